@@ -1,0 +1,1 @@
+"""A Kafka-compatible broker. The public surface is its command line and the wire protocol."""
