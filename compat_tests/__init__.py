@@ -1,0 +1,1 @@
+"""Real Kafka clients, run against wirebroker, Apache Kafka or a broker given by address."""

@@ -1,0 +1,1 @@
+"""Starts brokers and fetches the tools that tests drive them with."""
