@@ -1,0 +1,1 @@
+"""The metadata image, the controller that changes it and the store that keeps it."""

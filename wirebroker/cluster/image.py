@@ -1,0 +1,165 @@
+"""The cluster's metadata: an immutable image, and the changes that lead from one to the next."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from wirebroker.config.views import Endpoint
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+NO_LEADER = -1
+TOPIC_RESOURCE = 2  # Kafka's number for a topic among the resources that have settings.
+
+
+class Identity(NamedTuple):
+    cluster_id: str
+
+
+class Node(NamedTuple):
+    """A registered broker."""
+
+    id: int
+    epoch: int
+    endpoints: tuple[Endpoint, ...]
+    rack: str | None
+    directories: tuple[str, ...]  # The ids of its log directories that work.
+
+    def endpoint(self, listener: str) -> Endpoint | None:
+        return next((each for each in self.endpoints if each.listener == listener), None)
+
+
+class PartitionState(NamedTuple):
+    topic: str
+    partition: int
+    replicas: tuple[int, ...]
+    directories: tuple[str, ...]  # For each replica, the id of the log directory that holds it.
+    isr: tuple[int, ...]
+    leader: int
+    leader_epoch: int = 0
+    partition_epoch: int = 0
+
+
+class TopicAdded(NamedTuple):
+    name: str
+    id: bytes
+
+
+class TopicRemoved(NamedTuple):
+    """Takes the topic's partitions and settings with it."""
+
+    name: str
+
+
+class Overrides(NamedTuple):
+    """All the settings that were given to one topic, broker or group through the API."""
+
+    resource_type: int
+    resource_name: str
+    values: Mapping[str, str]
+
+
+class ProducerIdsTaken(NamedTuple):
+    next_id: int
+
+
+Change = Identity | Node | TopicAdded | TopicRemoved | PartitionState | Overrides | ProducerIdsTaken
+
+
+class Topic(NamedTuple):
+    name: str
+    id: bytes
+    partitions: tuple[PartitionState, ...]
+
+
+class Image:
+    """Never changed once made, so it can be held across an await and compared by identity."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        self.cluster_id = ""
+        self.next_producer_id = 0
+        self.nodes: Mapping[int, Node] = {}
+        self.topics: Mapping[str, Topic] = {}
+        self.topic_names: Mapping[bytes, str] = {}
+        self._overrides: Mapping[tuple[int, str], Mapping[str, str]] = {}
+
+    def topic(self, name: str) -> Topic:
+        topic = self.topics.get(name)
+        if topic is None:
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {name!r}.")
+        return topic
+
+    def topic_name(self, topic_id: bytes) -> str:
+        name = self.topic_names.get(topic_id)
+        if name is None:
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "No topic has that id.")
+        return name
+
+    def partition(self, topic: str, partition: int) -> PartitionState:
+        partitions = self.topic(topic).partitions
+        if not 0 <= partition < len(partitions):
+            raise ApiError(
+                ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+                f"Topic {topic!r} has no partition {partition}; it has {len(partitions)}.",
+            )
+        return partitions[partition]
+
+    def has_partition(self, topic: str, partition: int) -> bool:
+        return topic in self.topics and 0 <= partition < len(self.topics[topic].partitions)
+
+    def overrides(self, resource_type: int, name: str) -> Mapping[str, str]:
+        return self._overrides.get((resource_type, name), {})
+
+    def offline_replicas(self, state: PartitionState) -> list[int]:
+        return [
+            node
+            for node, directory in zip(state.replicas, state.directories, strict=True)
+            if node not in self.nodes or directory not in self.nodes[node].directories
+        ]
+
+    def snapshot(self) -> Iterator[Change]:
+        """The changes that make this image from an empty one."""
+        yield Identity(self.cluster_id)
+        yield ProducerIdsTaken(self.next_producer_id)
+        yield from self.nodes.values()
+        for topic in self.topics.values():
+            yield TopicAdded(topic.name, topic.id)
+            yield from topic.partitions
+        for (resource_type, name), values in self._overrides.items():
+            yield Overrides(resource_type, name, values)
+
+    def after(self, changes: Iterable[Change], version: int) -> "Image":
+        """The next image. A topic that no change touches is the same object in both."""
+        image = Image()
+        image.version = version
+        image.cluster_id, image.next_producer_id = self.cluster_id, self.next_producer_id
+        image.nodes = nodes = dict(self.nodes)
+        image.topics = topics = dict(self.topics)
+        image.topic_names = names = dict(self.topic_names)
+        image._overrides = overrides = dict(self._overrides)
+        partitions: dict[str, dict[int, PartitionState]] = {}
+        for change in changes:
+            match change:
+                case PartitionState(topic=name):
+                    if name not in partitions:
+                        partitions[name] = dict(enumerate(topics[name].partitions))
+                    partitions[name][change.partition] = change
+                case TopicAdded(name, topic_id):
+                    topics[name], names[topic_id] = Topic(name, topic_id, ()), name
+                case TopicRemoved(name):
+                    del names[topics.pop(name).id]
+                    partitions.pop(name, None)
+                    overrides.pop((TOPIC_RESOURCE, name), None)
+                case Overrides(resource_type, name, values) if values:
+                    overrides[resource_type, name] = values
+                case Overrides(resource_type, name):
+                    overrides.pop((resource_type, name), None)
+                case Node():
+                    nodes[change.id] = change
+                case Identity(cluster_id):
+                    image.cluster_id = cluster_id
+                case ProducerIdsTaken(next_id):
+                    image.next_producer_id = next_id
+        for name, states in partitions.items():
+            in_order = tuple(states[index] for index in range(len(states)))
+            topics[name] = topics[name]._replace(partitions=in_order)
+        return image

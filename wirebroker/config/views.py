@@ -1,0 +1,101 @@
+"""The settings that have an effect, typed, as the parts of the broker read them.
+
+An attribute is Kafka's name with `_` for each `.`. A setting that no view names has no effect,
+and the broker says so when it is given one.
+"""
+
+from typing import NamedTuple
+
+
+class Endpoint(NamedTuple):
+    listener: str
+    host: str  # Empty for every interface.
+    port: int
+
+
+class View:
+    """Its subclass's annotations say which settings it is filled with."""
+
+
+class NetworkSettings(View):
+    listeners: tuple[Endpoint, ...]
+    advertised_listeners: tuple[Endpoint, ...]  # Empty: those of `listeners`.
+    socket_request_max_bytes: int
+    request_timeout_ms: int
+
+
+class NodeSettings(View):
+    node_id: int
+    broker_rack: str | None
+    log_dirs: tuple[str, ...]
+    metadata_log_dir: str
+
+
+class ClusterSettings(View):
+    auto_create_topics_enable: bool
+    delete_topic_enable: bool
+    num_partitions: int
+    default_replication_factor: int
+    lenient_replication: bool
+    max_request_partition_size_limit: int
+
+
+class InternalTopicSettings(View):
+    offsets_topic_num_partitions: int
+    offsets_topic_replication_factor: int
+    offsets_topic_segment_bytes: int
+    transaction_state_log_num_partitions: int
+    transaction_state_log_replication_factor: int
+    transaction_state_log_min_isr: int
+    transaction_state_log_segment_bytes: int
+
+
+class FetchSettings(View):
+    fetch_max_bytes: int
+    fetch_yield_to_queued_requests: bool
+    max_incremental_fetch_session_cache_slots: int
+
+
+class LogKeeperSettings(View):
+    log_flush_offset_checkpoint_interval_ms: int
+    producer_id_expiration_ms: int
+    producer_id_expiration_check_interval_ms: int
+
+
+class GroupSettings(View):
+    group_initial_rebalance_delay_ms: int
+    group_min_session_timeout_ms: int
+    group_max_session_timeout_ms: int
+    group_max_size: int
+    offset_metadata_max_bytes: int
+    offsets_commit_timeout_ms: int
+    offsets_retention_minutes: int
+    offsets_retention_check_interval_ms: int
+
+
+class TransactionSettings(View):
+    transaction_max_timeout_ms: int
+    transactional_id_expiration_ms: int
+    transaction_abort_timed_out_transaction_cleanup_interval_ms: int
+    transaction_remove_expired_transaction_cleanup_interval_ms: int
+    transaction_partition_verification_enable: bool
+    add_partitions_to_txn_retry_backoff_ms: int
+    add_partitions_to_txn_retry_backoff_max_ms: int
+
+
+class TopicSettings(View):
+    """A topic's own values, over the broker's values for them, over the defaults."""
+
+    cleanup_policy: tuple[str, ...]
+    index_interval_bytes: int
+    internal_segment_bytes: int | None
+    max_message_bytes: int
+    max_decompressed_message_bytes: int
+    message_timestamp_type: str
+    message_timestamp_before_max_ms: int
+    message_timestamp_after_max_ms: int
+    min_insync_replicas: int
+    segment_bytes: int
+    segment_index_bytes: int
+    segment_jitter_ms: int
+    segment_ms: int

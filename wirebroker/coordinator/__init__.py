@@ -1,0 +1,1 @@
+"""The runtime that all coordinators share, and the group coordinator."""

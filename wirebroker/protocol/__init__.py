@@ -1,0 +1,1 @@
+"""The wire codec, error codes and `ApiError`."""

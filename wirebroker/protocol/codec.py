@@ -1,0 +1,54 @@
+"""Messages to bytes and back."""
+
+import struct
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from wirebroker.host.disk import Bytes, Region
+from wirebroker.protocol.primitives import Allowance, MalformedMessage
+from wirebroker.protocol.schema import Message
+from wirebroker.protocol.specialise import DecoderWriter, EncoderWriter
+
+MessageT = TypeVar("MessageT", bound=Message)
+
+UNLIMITED = 2**31
+
+
+@cache
+def _decoder(kind: type[Message], version: int) -> Callable[..., Any]:
+    return DecoderWriter(kind, version).build()
+
+
+@cache
+def _encoder(kind: type[Message], version: int) -> Callable[..., Any]:
+    return EncoderWriter(kind, version).build()
+
+
+def decode(
+    kind: type[MessageT], version: int, data: Bytes, start: int = 0, max_elements: int = UNLIMITED
+) -> MessageT:
+    """Bytes left over are ignored, as in Kafka. Record batches are views of `data`."""
+    if version not in kind.VERSIONS:
+        raise MalformedMessage(f"version {version} is not known")
+    try:
+        message: MessageT = _decoder(kind, version)(
+            memoryview(data), start, Allowance(max_elements)
+        )[0]
+    except (IndexError, struct.error):
+        raise MalformedMessage("it ends in the middle of a field") from None
+    return message
+
+
+def encode_into(out: bytearray, message: Message, version: int) -> list[tuple[int, Region]]:
+    """Returns the file regions that were left out, each with its place in `out`."""
+    regions: list[tuple[int, Region]] = []
+    _encoder(type(message), version)(message, out, regions)
+    return regions
+
+
+def encode(message: Message, version: int) -> bytes:
+    out = bytearray()
+    for place, region in reversed(encode_into(out, message, version)):
+        out[place:place] = region.read()
+    return bytes(out)

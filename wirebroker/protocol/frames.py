@@ -1,0 +1,148 @@
+"""Requests and responses as they travel: a length, a header, then the message."""
+
+import struct
+from typing import Any, NamedTuple
+
+from wirebroker.host.disk import Bytes
+from wirebroker.host.network import Chunk
+from wirebroker.protocol import codec
+from wirebroker.protocol.primitives import Allowance, MalformedMessage, read_tagged_fields
+from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
+
+LENGTH = struct.Struct(">i")
+_REQUEST_HEADER = struct.Struct(">hhih")
+_RESPONSE_START = struct.Struct(">ii")
+_API_VERSIONS_KEY = 18
+_MAX_HEADER_TAGS = 100
+
+
+class RequestHeader(NamedTuple):
+    api_key: int
+    version: int
+    correlation_id: int
+    client_id: str
+    end: int  # Tagged fields follow in flexible versions, and only the API knows which those are.
+
+
+def read_request_header(frame: memoryview) -> RequestHeader:
+    if len(frame) < _REQUEST_HEADER.size:
+        raise MalformedMessage("it is shorter than a request header")
+    api_key, version, correlation_id, id_size = _REQUEST_HEADER.unpack_from(frame)
+    end = _REQUEST_HEADER.size + max(id_size, 0)
+    if end > len(frame):
+        raise MalformedMessage("its client id runs past its end")
+    client_id = str(frame[_REQUEST_HEADER.size : end], "utf-8", "replace")
+    return RequestHeader(api_key, version, correlation_id, client_id, end)
+
+
+def read_request(
+    kind: type[codec.MessageT], header: RequestHeader, frame: memoryview, max_elements: int
+) -> codec.MessageT:
+    flexible = header.version >= kind.FLEXIBLE_FROM
+    start = _skip_tags(frame, header.end) if flexible else header.end
+    return codec.decode(kind, header.version, frame, start, max_elements)
+
+
+def write_response(response: Message, version: int, correlation_id: int) -> list[Chunk]:
+    out = bytearray(_RESPONSE_START.size + _response_header_has_tags(type(response), version))
+    regions = codec.encode_into(out, response, version)
+    size = len(out) - LENGTH.size
+    chunks: list[Chunk] = [out]
+    if regions:
+        view, sent = memoryview(out), 0
+        chunks = []
+        for place, region in regions:
+            chunks += view[sent:place], region
+            sent = place
+            size += region.size
+        chunks.append(view[sent:])
+    _RESPONSE_START.pack_into(out, 0, size, correlation_id)
+    return chunks
+
+
+def write_request(
+    request: ApiRequest[Any], version: int, correlation_id: int, client_id: str
+) -> bytes:
+    name = client_id.encode()
+    header = _REQUEST_HEADER.pack(request.KEY, version, correlation_id, len(name)) + name
+    no_tags = b"\0" if version >= request.FLEXIBLE_FROM else b""
+    frame = header + no_tags + codec.encode(request, version)
+    return LENGTH.pack(len(frame)) + frame
+
+
+def read_response(kind: type[ResponseT], version: int, frame: Bytes) -> tuple[int, ResponseT]:
+    """The correlation id and the response, from a frame without its length."""
+    start = LENGTH.size
+    if _response_header_has_tags(kind, version):
+        start = _skip_tags(memoryview(frame), start)
+    response = codec.decode(kind, version, frame, start)
+    return int.from_bytes(frame[: LENGTH.size], signed=True), response
+
+
+def _response_header_has_tags(kind: type[Message], version: int) -> bool:
+    # A client must be able to read ApiVersions before it knows which versions the broker has.
+    return version >= kind.FLEXIBLE_FROM and kind.KEY != _API_VERSIONS_KEY
+
+
+def _skip_tags(frame: memoryview, position: int) -> int:
+    try:
+        if not frame[position]:
+            return position + 1
+        return read_tagged_fields(frame, position, Allowance(_MAX_HEADER_TAGS))[1]
+    except IndexError:
+        raise MalformedMessage("it ends in the middle of its header") from None
+
+
+class FrameBuffer:
+    """Cuts a stream into frames. It holds the bytes that came, whatever length was announced."""
+
+    __slots__ = ("_head", "_later", "_max_frame_bytes", "size")
+
+    def __init__(self, max_frame_bytes: int) -> None:
+        self._max_frame_bytes = max_frame_bytes
+        self._head = memoryview(b"")
+        self._later = bytearray()  # What came after `_head`, joined to it once a frame is whole.
+        self.size = 0
+
+    def feed(self, data: bytes) -> None:
+        if not self.size:
+            self._head = memoryview(data)
+        else:
+            if not self._later:
+                self._later += self._head
+                self._head = memoryview(b"")
+            self._later += data
+        self.size += len(data)
+
+    def peek(self, size: int) -> bytes:
+        return bytes((self._later or self._head)[:size])
+
+    def missing_bytes(self) -> int:
+        """How many more bytes make the next frame, or at least its length, whole."""
+        if self.size < LENGTH.size:
+            return LENGTH.size - self.size
+        length: int = LENGTH.unpack_from(self._later or self._head)[0]
+        if not 0 < length <= self._max_frame_bytes:
+            raise MalformedMessage(_explain_length(length, self._max_frame_bytes))
+        return LENGTH.size + length - self.size
+
+    def take(self) -> memoryview | None:
+        """The next frame without its length, if it is all here."""
+        missing = self.missing_bytes()
+        if missing > 0:
+            return None
+        if self._later:
+            self._head, self._later = memoryview(self._later), bytearray()
+        end, self.size = self.size + missing, -missing
+        frame = self._head[LENGTH.size : end]
+        self._head = self._head[end:] if self.size else memoryview(b"")
+        return frame
+
+
+def _explain_length(length: int, limit: int) -> str:
+    start = LENGTH.pack(length)
+    if start.startswith(b"\x16\x03"):
+        return "it is a TLS handshake, and this listener is PLAINTEXT"
+    if start in (b"GET ", b"POST", b"PUT ", b"HEAD", b"PRI "):
+        return "it is HTTP, and this listener speaks Kafka's protocol"
+    return f"its length is {length}, and socket.request.max.bytes allows 1 to {limit}"

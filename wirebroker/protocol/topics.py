@@ -1,0 +1,51 @@
+"""How topics and partitions are named."""
+
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from random import Random
+from typing import NamedTuple
+
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+OFFSETS_TOPIC = "__consumer_offsets"
+TRANSACTIONS_TOPIC = "__transaction_state"
+INTERNAL_TOPICS = frozenset({OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state"})
+
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+
+class TopicPartition(NamedTuple):
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}-{self.partition}"
+
+
+def check_topic_name(name: str) -> None:
+    """A name becomes part of a path, so nothing may build one from a name that has not passed."""
+    if not _LEGAL_NAME.fullmatch(name) or name in (".", ".."):
+        raise ApiError(
+            ErrorCode.INVALID_TOPIC_EXCEPTION,
+            f"Topic name {name[:300]!r} is invalid: use 1 to 249 ASCII letters, digits, "
+            "'.', '_' and '-', but not '.' or '..' alone.",
+        )
+
+
+def new_id(random: Random) -> bytes:
+    """An id for a topic, a cluster or a directory."""
+    while True:
+        candidate = random.randbytes(16)
+        if not id_to_text(candidate).startswith("-"):  # A command line would take it for a flag.
+            return candidate
+
+
+def id_to_text(raw: bytes) -> str:
+    return urlsafe_b64encode(raw).decode().rstrip("=")
+
+
+def id_from_text(text: str) -> bytes:
+    raw = urlsafe_b64decode(text + "==")
+    if len(raw) != 16:
+        raise ValueError(f"{text!r} is not an id")
+    return raw

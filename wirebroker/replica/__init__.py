@@ -1,0 +1,1 @@
+"""Partitions in service: leadership, the high watermark, waiting produces and fetches."""
