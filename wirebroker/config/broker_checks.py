@@ -1,0 +1,74 @@
+"""What a broker's settings must satisfy together, beyond each one's type and range."""
+
+from typing import Final
+
+from wirebroker.config import catalogue
+from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.group_checks import check_group_values
+from wirebroker.config.listeners import check_listeners
+from wirebroker.config.values import SettingError, parse, refusal
+
+# To start without these would leave someone trusting a protection or a cluster that is not there.
+_UNSAFE_TO_IGNORE: Final = {
+    "authorizer.class.name": "enforces no ACLs yet",
+    "create.topic.policy.class.name": "cannot run a Java policy",
+    "alter.config.policy.class.name": "cannot run a Java policy",
+    "zookeeper.connect": "cannot join a cluster through ZooKeeper yet",
+}
+
+# The first of each pair may not exceed the second.
+_ORDERED: Final = (
+    ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
+    ("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
+    ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
+    ("replica.fetch.wait.max.ms", "replica.lag.time.max.ms"),
+)
+
+
+def check_broker(broker: BrokerValues) -> None:
+    _check_nothing_unsafe(broker)
+    check_listeners(broker)
+    if broker["node.id"] != broker["broker.id"]:
+        raise SettingError("node.id and broker.id are one setting, yet differ: remove broker.id.")
+    for name, text in broker.given.items():
+        base = catalogue.base_name(name)
+        if base != name and base in catalogue.BROKER:
+            parse(catalogue.BROKER[base]._replace(name=name), text)
+    for lesser, greater in _ORDERED:
+        _check_order(broker, lesser, greater)
+    if broker.number("queued.max.request.bytes") > 0:
+        _check_order(broker, "socket.request.max.bytes", "queued.max.request.bytes")
+    _check_log_times(broker)
+    check_group_values(broker, {name: broker[name] for name in _GROUP_DEFAULTS})
+
+
+_GROUP_DEFAULTS: Final = tuple(synonym for (synonym,) in catalogue.GROUP_SYNONYMS.values())
+
+
+def _check_nothing_unsafe(broker: BrokerValues) -> None:
+    for name, reason in _UNSAFE_TO_IGNORE.items():
+        if broker.given.get(name, "").strip():
+            raise SettingError(f"{name} is set, but wirebroker {reason}: remove the setting.")
+    if broker["remote.log.storage.system.enable"]:
+        raise SettingError(
+            "remote.log.storage.system.enable is true, but wirebroker has no tiered storage: "
+            "remove the setting."
+        )
+
+
+def _check_order(broker: BrokerValues, lesser: str, greater: str) -> None:
+    if broker.number(lesser) > broker.number(greater):
+        raise SettingError(
+            f"{lesser} ({broker[lesser]}) is more than {greater} ({broker[greater]}): "
+            "lower the first or raise the second."
+        )
+
+
+def _check_log_times(broker: BrokerValues) -> None:
+    """These have no range of their own, but every topic inherits them."""
+    for name in ("segment.ms", "segment.jitter.ms", "flush.ms", "retention.ms"):
+        synonym = next(each for each in catalogue.TOPIC_SYNONYMS[name] if broker[each] is not None)
+        inherited = broker.for_topics(name)
+        parse(catalogue.TOPIC[name]._replace(name=synonym), str(inherited))
+        if name == "retention.ms" and inherited == 0:
+            raise refusal(synonym, "0", "use at least 1, or -1 to keep records for ever")

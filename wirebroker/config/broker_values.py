@@ -1,0 +1,74 @@
+"""One broker's values, and those that its topics and groups inherit from it."""
+
+from collections.abc import Mapping
+from typing import Final
+
+from wirebroker.config import catalogue
+from wirebroker.config.values import Value, default_of, parse
+
+# A default of ours rises to meet its floor, or it would refuse a file that Kafka accepts.
+_FLOORS: Final = {
+    "queued.max.request.bytes": "socket.request.max.bytes",
+    "group.consumer.heartbeat.interval.ms": "group.consumer.min.heartbeat.interval.ms",
+    "group.share.heartbeat.interval.ms": "group.share.min.heartbeat.interval.ms",
+    "group.streams.heartbeat.interval.ms": "group.streams.min.heartbeat.interval.ms",
+}
+_MS_PER_UNIT: Final = {"hours": 3_600_000, "minutes": 60_000}
+
+
+class BrokerValues:
+    """Raises SettingError for a value of the wrong type or out of range; tolerates any name."""
+
+    def __init__(self, given: Mapping[str, str]) -> None:
+        texts = dict(given)
+        for name, alias in (("node.id", "broker.id"), ("broker.id", "node.id")):
+            if name in given:
+                texts.setdefault(alias, given[name])
+        self.given: Mapping[str, str] = texts
+        self._parsed = {
+            name: parse(catalogue.BROKER[name], text)
+            for name, text in texts.items()
+            if name in catalogue.BROKER
+        }
+
+    def __getitem__(self, name: str) -> Value:
+        return self._parsed[name] if name in self._parsed else self.default(name)
+
+    def default(self, name: str) -> Value:
+        value = default_of(catalogue.BROKER[name])
+        if name in _FLOORS and isinstance(value, int):
+            return max(value, self.number(_FLOORS[name]))
+        return value
+
+    def number(self, name: str) -> int:
+        value = self[name]
+        assert isinstance(value, int), name
+        return value
+
+    def items_of(self, name: str) -> tuple[str, ...]:
+        value = self[name] or ()
+        assert isinstance(value, tuple), name
+        return value
+
+    def log_dirs(self) -> tuple[str, ...]:
+        return self.items_of("log.dirs") or self.items_of("log.dir")
+
+    def for_topics(self, name: str) -> Value:
+        """The value of a topic setting, in a topic that does not set it."""
+        for synonym in catalogue.TOPIC_SYNONYMS.get(name, ()):
+            value = self[synonym]
+            if type(value) is int:
+                value *= _MS_PER_UNIT.get(synonym.rpartition(".")[2], 1)
+                return max(value, -1) if name == "retention.ms" else value  # -1: for ever.
+            if value is not None:
+                return value
+        return default_of(catalogue.TOPIC[name])
+
+    def for_groups(self, name: str) -> Value:
+        """The value of a group setting, in a group that does not set it."""
+        if name not in catalogue.GROUP_SYNONYMS:
+            return default_of(catalogue.GROUP[name])
+        (synonym,) = catalogue.GROUP_SYNONYMS[name]
+        if name == "streams.assignor.name":  # The broker lists them; a group has one.
+            return self.items_of(synonym)[0]
+        return self[synonym]

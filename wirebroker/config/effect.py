@@ -1,0 +1,84 @@
+"""Which settings do something here, and what to tell whoever gives one that does not."""
+
+from collections.abc import Iterable, Iterator
+from typing import Final
+
+from wirebroker.config import catalogue, views
+from wirebroker.config.catalogue import Resource
+
+# Settings that go into the value of another, and so have effect when it has.
+_INGREDIENTS: Final = {
+    "node.id": ("broker.id",),
+    "log.dirs": ("log.dir",),
+    "listeners": ("listener.security.protocol.map", "controller.listener.names"),
+}
+
+# What only a JVM, KRaft or tiered storage could use: thread pools, Java classes, the quorum.
+_FOREIGN_PREFIXES: Final = (
+    "config.providers",
+    "controller.",
+    "early.start.listeners",
+    "internal.metadata.",
+    "kafka.metrics.",
+    "metadata.log.",
+    "metadata.max.",
+    "metric.reporters",
+    "num.replica.fetchers",
+    "process.roles",
+    "remote.",
+    "security.providers",
+)
+_FOREIGN_SUFFIXES: Final = (".threads", ".threads.per.data.dir", ".class", ".class.name")
+
+
+def names_in(view: type[views.View]) -> dict[str, str]:
+    """The setting behind each attribute of a view."""
+    attributes = (name for base in view.__mro__ for name in getattr(base, "__annotations__", ()))
+    return {attribute: attribute.replace("_", ".") for attribute in attributes}
+
+
+def _broker_names_in_effect() -> Iterator[str]:
+    for view in vars(views).values():
+        if isinstance(view, type) and issubclass(view, views.View):
+            for name in names_in(view).values():
+                if view is views.TopicSettings:
+                    yield from catalogue.TOPIC_SYNONYMS.get(name, ())
+                else:
+                    yield from (name, *_INGREDIENTS.get(name, ()))
+
+
+BROKER_IN_EFFECT: Final = frozenset(_broker_names_in_effect())
+TOPIC_IN_EFFECT: Final = frozenset(names_in(views.TopicSettings).values())
+
+
+def notices(given: Iterable[str]) -> list[str]:
+    """What to say at start about the static settings that have no effect."""
+    lines, waiting, foreign = [], [], []
+    for name in sorted(set(given) - BROKER_IN_EFFECT):
+        base = catalogue.base_name(name)
+        if base not in catalogue.BROKER:
+            lines.append(f"Unknown setting {name!r} is ignored.{_hint(base)}")
+        elif base.startswith(_FOREIGN_PREFIXES) or base.endswith(_FOREIGN_SUFFIXES):
+            foreign.append(name)
+        else:
+            waiting.append(name)
+    if waiting:
+        lines.append(f"Accepted but not yet in effect: {', '.join(waiting)}.")
+    if foreign:
+        lines.append(
+            f"Only for Kafka's JVM, KRaft or tiered storage, so ignored: {', '.join(foreign)}."
+        )
+    return lines
+
+
+def is_idle(resource_type: int, name: str) -> bool:
+    """Whether a value that is set through the API is only stored."""
+    return resource_type != Resource.TOPIC or name not in TOPIC_IN_EFFECT
+
+
+def _hint(unknown: str) -> str:
+    if unknown in catalogue.TOPIC_SYNONYMS:
+        return (
+            f" That is a topic's name for it; a broker's is {catalogue.TOPIC_SYNONYMS[unknown][0]}."
+        )
+    return catalogue.suggestion(unknown, catalogue.BROKER)

@@ -1,0 +1,86 @@
+"""A broker's settings: checked once at start, then read through typed views."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Final, TypeVar, cast
+
+from wirebroker.config import catalogue, describe, effect, listeners, override_checks
+from wirebroker.config.broker_checks import check_broker
+from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.catalogue import Resource
+from wirebroker.config.values import SettingError, parse
+from wirebroker.config.views import TopicSettings, View
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+__all__ = ["SettingError", "Settings"]
+
+ViewT = TypeVar("ViewT", bound=View)
+
+_log = logging.getLogger("wirebroker.config")
+
+# A client can store broker settings under any name. Past this many, names are logged every time.
+_MAX_REMEMBERED_NAMES: Final = 2000
+
+
+class Settings:
+    def __init__(self, given: Mapping[str, str]) -> None:
+        self.static = BrokerValues(given)
+        check_broker(self.static)
+        self._views: dict[type[View], View] = {}
+        self._reported: set[tuple[int, str]] = set()
+
+    def view(self, view: type[ViewT]) -> ViewT:
+        if view not in self._views:
+            value_of = self.static.for_topics if view is TopicSettings else self._broker_value
+            filled = view()
+            for attribute, name in effect.names_in(view).items():
+                setattr(filled, attribute, value_of(name))
+            self._views[view] = filled
+        return cast(ViewT, self._views[view])
+
+    def for_topic(self, overrides: Mapping[str, str]) -> TopicSettings:
+        """`overrides` have passed `check_topic_overrides`."""
+        inherited = self.view(TopicSettings)
+        if not overrides:
+            return inherited
+        topic = TopicSettings()
+        vars(topic).update(vars(inherited))
+        for name, text in overrides.items():
+            if name in effect.TOPIC_IN_EFFECT:
+                setattr(topic, name.replace(".", "_"), parse(catalogue.TOPIC[name], text))
+        return topic
+
+    def check_topic_overrides(self, overrides: Mapping[str, str | None]) -> dict[str, str]:
+        """The overrides to store for a new topic."""
+        texts = {name: text for name, text in overrides.items() if text is not None}
+        if nulls := [name for name in overrides if name not in texts]:
+            message = f"A topic setting may not be null: {', '.join(nulls)}."
+            raise ApiError(ErrorCode.INVALID_CONFIG, message)
+        override_checks.check_topic(self.static, texts)
+        return texts
+
+    def describe_new_topic(self, overrides: Mapping[str, str]) -> list[describe.Entry]:
+        return describe.new_topic(self.static, overrides)
+
+    def notices(self) -> list[str]:
+        """Lines to log at start, about the given settings that have no effect."""
+        return effect.notices(self.static.given)
+
+    def report_idle(self, resource_type: int, names: Iterable[str]) -> None:
+        """Log, once each, those of these stored overrides that have no effect."""
+        for name in names:
+            if effect.is_idle(resource_type, name) and (resource_type, name) not in self._reported:
+                if len(self._reported) < _MAX_REMEMBERED_NAMES:
+                    self._reported.add((resource_type, name))
+                kind = Resource(resource_type).name.lower().replace("_", " ")
+                _log.warning("The %s override %r is stored but not yet in effect.", kind, name)
+
+    def _broker_value(self, name: str) -> object:
+        match name:
+            case "listeners" | "advertised.listeners":
+                return listeners.endpoints(self.static, name)
+            case "log.dirs":
+                return self.static.log_dirs()
+            case "metadata.log.dir":
+                return self.static[name] or self.static.log_dirs()[0]
+        return self.static[name]

@@ -1,0 +1,126 @@
+"""From a setting's text to its value and back, by the rules of Kafka's ConfigDef."""
+
+import math
+import re
+from typing import Final
+
+from wirebroker.config.catalogue import Definition
+
+Value = bool | int | float | str | tuple[str, ...] | None
+
+_BITS: Final = {"SHORT": 16, "INT": 32, "LONG": 64}
+_JAVA_BLANKS: Final = "".join(map(chr, range(33)))
+_DURATION: Final = r"(?i)P(?=.)(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+([.,]\d{0,9})?S)?)?"
+
+
+class SettingError(Exception):
+    """One line that names the setting, the cause and the remedy."""
+
+
+def refusal(name: str, text: str, remedy: str) -> SettingError:
+    shown = text if len(text) <= 200 else f"{text[:200]}..."
+    return SettingError(f"Invalid value {shown!r} for {name}: {remedy}.")
+
+
+def parse(definition: Definition, text: str) -> Value:
+    value = _convert(definition, text)
+    remedy = _outside_limits(definition, value)
+    if remedy:
+        raise refusal(definition.name, text, remedy)
+    return value
+
+
+def default_of(definition: Definition) -> Value:
+    return None if definition.default is None else _convert(definition, definition.default)
+
+
+def render(value: Value) -> str | None:
+    """The text that Kafka shows for a value."""
+    match value:
+        case None:
+            return None
+        case bool():
+            return str(value).lower()
+        case tuple():
+            return ",".join(value)
+        case float():
+            return _render_double(value)
+    return str(value)
+
+
+def split_list(text: str) -> list[str]:
+    text = text.strip(_JAVA_BLANKS)
+    return [item.strip(_JAVA_BLANKS) for item in text.split(",")] if text else []
+
+
+def _convert(definition: Definition, text: str) -> Value:
+    trimmed = text.strip(_JAVA_BLANKS)
+    match definition.type:
+        case "BOOLEAN":
+            if trimmed.lower() not in ("true", "false"):
+                raise refusal(definition.name, text, "use true or false")
+            return trimmed.lower() == "true"
+        case "SHORT" | "INT" | "LONG":
+            bound = 2 ** (_BITS[definition.type] - 1)
+            digits = re.fullmatch(r"([+-]?)0*(\d{1,19})", trimmed)
+            if digits and -bound <= (number := int(digits[1] + digits[2])) < bound:
+                return number
+            remedy = f"use a whole number that fits in {_BITS[definition.type]} bits"
+            raise refusal(definition.name, text, remedy)
+        case "DOUBLE":
+            # Java allows a suffix for the precision.
+            decimal = r"[+-]?(Infinity|([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?[fFdD]?)"
+            if not re.fullmatch(decimal, trimmed):
+                raise refusal(definition.name, text, "use a decimal number")
+            return float(trimmed.rstrip("fFdD"))
+        case "LIST" if definition.limits[:1] in (("items",), ("some items",)):
+            return tuple(dict.fromkeys(split_list(text)))
+        case "LIST":
+            return tuple(split_list(text))
+    return trimmed
+
+
+def _outside_limits(definition: Definition, value: Value) -> str | None:
+    """The remedy, if the value is not one that the setting takes."""
+    match definition.limits, value:
+        case ("range", int() | float() as least, None), int() | float() as number:
+            if number < least:
+                return f"use at least {least}"
+        case ("range", int() | float() as least, int() | float() as most, *also), int() | float():
+            if not least <= value <= most and value not in also:
+                return f"use {least} to {most}" + "".join(f", or {each}" for each in also)
+        case ("choice", *choices), str():
+            if value not in choices:
+                return f"use one of {', '.join(map(str, choices))}"
+        case ("choice in any case", *choices), str():
+            if value.upper() not in choices:
+                return f"use one of {', '.join(map(str, choices)).lower()}"
+        case ("not empty",), "":
+            return "give a value, or leave the setting out"
+        case ("some items", *_), ():
+            return "give at least one item"
+        case ("items" | "some items", *choices), tuple():
+            if "" in value:
+                return "remove the empty item from the list"
+            if choices and any(item not in choices for item in value):
+                return f"list only {', '.join(map(str, choices))}"
+        case ("replicas",), tuple():
+            pairs = all(re.fullmatch(r"([0-9]+:[0-9]+)?", item) for item in value)
+            if not pairs and "".join(value) != "*":
+                return "use * or a list of partition:broker pairs"
+        case ("offset reset",), str():
+            kind, _, duration = value.partition(":")
+            by_duration = kind == "by_duration" and re.fullmatch(_DURATION, duration)
+            if value not in ("earliest", "latest") and not by_duration:
+                return "use earliest, latest or an ISO 8601 age such as by_duration:PT2H"
+    return None
+
+
+def _render_double(number: float) -> str:
+    if math.isinf(number):
+        return "Infinity" if number > 0 else "-Infinity"
+    if number == 0 or 1e-3 <= abs(number) < 1e7:  # Where Java writes no exponent.
+        return repr(number)
+    candidates = (f"{number:.{places}E}" for places in range(1, 17))
+    digits, _, exponent = next(text for text in candidates if float(text) == number).partition("E")
+    return f"{digits}E{int(exponent)}"
