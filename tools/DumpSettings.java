@@ -12,6 +12,7 @@ public class DumpSettings {
     public static void main(String[] arguments) throws Exception {
         Map<String, Object> facts = new TreeMap<>();
         facts.put("broker", settings(AbstractKafkaConfig.CONFIG_DEF));
+        facts.put("broker_quotas", settings(QuotaConfig.brokerQuotaConfigs()));
         facts.put("topic", settings(LogConfig.configDefCopy()));
         facts.put("group", settings(GroupConfig.CONFIG_DEF));
         facts.put("client_metrics", settings(ClientMetricsConfigs.configDef()));

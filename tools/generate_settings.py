@@ -44,11 +44,12 @@ def generate(jar_directory: Path) -> str:
     printed = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout
     facts = json.loads(printed)
     parts = [_HEADER]
-    for resource in ("broker", "topic", "group", "client_metrics"):
+    for resource in ("broker", "broker_quotas", "topic", "group", "client_metrics"):
         rows = [_row(name, setting) for name, setting in facts[resource].items()]
         internal = [name for name, setting in facts[resource].items() if setting["internal"]]
         parts.append(_tuple(f"{resource.upper()}: tuple[Row, ...]", rows))
-        parts.append(_tuple(f"{resource.upper()}_INTERNAL: tuple[str, ...]", internal))
+        if internal:
+            parts.append(_tuple(f"{resource.upper()}_INTERNAL", internal))
     for mode in ("cluster-wide", "per-broker"):
         names = sorted(name for name, found in facts["update_modes"].items() if found == mode)
         parts.append(_tuple(f"DYNAMIC_{mode.upper().replace('-', '_')}", names))

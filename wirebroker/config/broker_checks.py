@@ -39,10 +39,11 @@ def check_broker(broker: BrokerValues) -> None:
     if broker.number("queued.max.request.bytes") > 0:
         _check_order(broker, "socket.request.max.bytes", "queued.max.request.bytes")
     _check_log_times(broker)
-    check_group_values(broker, {name: broker[name] for name in _GROUP_DEFAULTS})
-
-
-_GROUP_DEFAULTS: Final = tuple(synonym for (synonym,) in catalogue.GROUP_SYNONYMS.values())
+    for_groups = {name: broker[name] for (name,) in catalogue.GROUP_SYNONYMS.values()}
+    check_group_values(broker, for_groups)
+    for directory in broker.items_of("cordoned.log.dirs"):
+        if directory not in ("*", *broker.log_dirs()):
+            raise refusal("cordoned.log.dirs", directory, "list only entries of log.dirs, or *")
 
 
 def _check_nothing_unsafe(broker: BrokerValues) -> None:

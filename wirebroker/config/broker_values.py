@@ -40,6 +40,10 @@ class BrokerValues:
             return max(value, self.number(_FLOORS[name]))
         return value
 
+    def overlaid(self, *layers: Mapping[str, str]) -> "BrokerValues":
+        """What the values would be under these overrides, the weakest first."""
+        return BrokerValues({k: v for layer in (self.given, *layers) for k, v in layer.items()})
+
     def number(self, name: str) -> int:
         value = self[name]
         assert isinstance(value, int), name

@@ -62,7 +62,7 @@ def _with_our_defaults(definitions: dict[str, Definition]) -> dict[str, Definiti
 
 
 BROKER: Final[Mapping[str, Definition]] = _with_our_defaults(
-    _by_name(kafka_facts.BROKER + OUR_SETTINGS)
+    _by_name(kafka_facts.BROKER + kafka_facts.BROKER_QUOTAS + OUR_SETTINGS)
 )
 TOPIC: Final[Mapping[str, Definition]] = _by_name(kafka_facts.TOPIC)
 GROUP: Final[Mapping[str, Definition]] = _by_name(kafka_facts.GROUP)
@@ -81,6 +81,16 @@ GROUP_SYNONYMS: Final[Mapping[str, tuple[str, ...]]] = dict(kafka_facts.GROUP_SY
 
 # The broker settings that may be altered through the API. The rest are read-only.
 DYNAMIC: Final = frozenset(kafka_facts.DYNAMIC_CLUSTER_WIDE + kafka_facts.DYNAMIC_PER_BROKER)
+
+
+def broker_synonyms(name: str) -> tuple[str, ...]:
+    """The broker settings that give the same thing as this one, the strongest first."""
+    for family in TOPIC_SYNONYMS.values():
+        # The flush scheduler's interval backs another setting, but has a job of its own too.
+        if name in family and name != "log.flush.scheduler.interval.ms":
+            return family
+    base = base_name(name)
+    return (name,) if base == name else (name, base)
 
 
 def without_listener(name: str) -> str:

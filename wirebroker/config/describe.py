@@ -1,12 +1,13 @@
 """A resource's settings as clients are shown them: each value, and where it comes from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from itertools import dropwhile
+from typing import Final, NamedTuple
 
 from wirebroker.config import catalogue, kafka_facts
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.values import render
+from wirebroker.config.values import Value, default_of, parse, render
 
 
 class Source(IntEnum):
@@ -36,6 +37,16 @@ class Entry(NamedTuple):
     sensitive: bool = False
 
 
+class BrokerOverrides(NamedTuple):
+    """What was set through the API for this broker, and for all brokers."""
+
+    own: Mapping[str, str]
+    shared: Mapping[str, str]
+
+
+_QUOTAS: Final = tuple(row[0] for row in kafka_facts.BROKER_QUOTAS)
+
+
 def new_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> list[Entry]:
     """For CreateTopics, which echoes each override as it was written."""
     entries = []
@@ -47,3 +58,108 @@ def new_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> list[Entry]
             source = Source.STATIC_BROKER if given else Source.DEFAULT
             entries.append(Entry(name, render(broker.for_topics(name)), source, definition.type))
     return entries
+
+
+def topic(static: BrokerValues, overrides: Mapping[str, str]) -> Iterator[Entry]:
+    # Topics do not follow a broker's overrides yet, so they are not shown as if they did.
+    dynamic = BrokerOverrides({}, {})
+    for name, definition in catalogue.TOPIC.items():
+        if name in overrides or name not in kafka_facts.TOPIC_INTERNAL:
+            names = catalogue.TOPIC_SYNONYMS.get(name)
+            inherited = _broker_synonyms(static, dynamic, names[0]) if names else ()
+            yield _entry(definition, overrides, Source.TOPIC, static.for_topics(name), inherited)
+
+
+def group(
+    static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
+) -> Iterator[Entry]:
+    current = static.overlaid(dynamic.shared, dynamic.own)
+    for name, definition in catalogue.GROUP.items():
+        if name in catalogue.GROUP_SYNONYMS:
+            (broker_name,) = catalogue.GROUP_SYNONYMS[name]
+            is_given = name in overrides or broker_name in current.given
+            if name in kafka_facts.GROUP_INTERNAL and not is_given:
+                continue
+            inherited = _broker_synonyms(static, dynamic, broker_name)
+        else:
+            inherited = (Synonym(name, definition.default, Source.DEFAULT),)
+        yield _entry(definition, overrides, Source.GROUP, current.for_groups(name), inherited)
+
+
+def client_metrics(overrides: Mapping[str, str]) -> Iterator[Entry]:
+    for definition in catalogue.CLIENT_METRICS.values():
+        yield _entry(definition, overrides, Source.CLIENT_METRICS, default_of(definition), ())
+
+
+def broker(static: BrokerValues, dynamic: BrokerOverrides) -> Iterator[Entry]:
+    current = static.overlaid(dynamic.shared, dynamic.own)
+    for name in dict.fromkeys([*catalogue.BROKER, *current.given]):
+        if name in catalogue.BROKER and name not in kafka_facts.BROKER_INTERNAL + _QUOTAS:
+            text = render(current[name])
+        elif name in current.given:
+            text = current.given[name]
+        else:
+            continue
+        yield _broker_entry(name, text, _broker_synonyms(static, dynamic, name))
+
+
+def all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> Iterator[Entry]:
+    """Only what was set for all brokers through the API."""
+    for name, text in shared.items():
+        synonyms = _broker_synonyms(static, BrokerOverrides({}, shared), name)
+        of_this_layer = [each for each in synonyms if each.source == Source.DYNAMIC_DEFAULT_BROKER]
+        yield _broker_entry(name, text, of_this_layer)
+
+
+def _entry(
+    definition: catalogue.Definition,
+    overrides: Mapping[str, str],
+    source: Source,
+    otherwise: Value,
+    synonyms: tuple[Synonym, ...],
+) -> Entry:
+    name = definition.name
+    if name not in overrides:
+        return Entry(name, render(otherwise), _source(synonyms), definition.type, synonyms)
+    text = render(parse(definition, overrides[name]))
+    return Entry(name, text, source, definition.type, (Synonym(name, text, source), *synonyms))
+
+
+def _broker_entry(name: str, text: str | None, synonyms: Sequence[Synonym]) -> Entry:
+    definition = catalogue.BROKER.get(catalogue.base_name(name))
+    kind = definition.type if definition else "UNKNOWN"
+    sensitive = kind in ("PASSWORD", "UNKNOWN")  # A name we do not know might hold a secret.
+    if sensitive:
+        text, synonyms = None, [each._replace(value=None) for each in synonyms]
+    read_only = name not in catalogue.DYNAMIC
+    return Entry(name, text, _source(synonyms), kind, tuple(synonyms), read_only, sensitive)
+
+
+def _source(synonyms: Sequence[Synonym]) -> Source:
+    return synonyms[0].source if synonyms else Source.DEFAULT
+
+
+def _broker_synonyms(
+    static: BrokerValues, dynamic: BrokerOverrides, name: str
+) -> tuple[Synonym, ...]:
+    names = catalogue.broker_synonyms(name)
+    defaults = {
+        each: render(static.default(each))
+        for each in names
+        if each in catalogue.BROKER and each not in _QUOTAS
+    }
+    layers = (
+        (Source.DYNAMIC_BROKER, dynamic.own),
+        (Source.DYNAMIC_DEFAULT_BROKER, dynamic.shared),
+        (Source.STATIC_BROKER, static.given),
+        (Source.DEFAULT, defaults),
+    )
+    found = (
+        Synonym(each, layer[each], source)
+        for source, layer in layers
+        for each in names
+        if layer.get(each) is not None
+    )
+    # Kafka's list starts at the name that was asked for. So a topic whose retention comes from
+    # log.retention.hours has no synonyms and calls that a default, and tools expect as much.
+    return tuple(dropwhile(lambda each: each.name != name, found))

@@ -388,7 +388,7 @@ BROKER: tuple[Row, ...] = (
     ('unstable.feature.versions.enable', 'BOOLEAN', 'false', ()),
 )
 
-BROKER_INTERNAL: tuple[str, ...] = (
+BROKER_INTERNAL = (
     'controller.performance.always.log.threshold.ms',
     'controller.performance.sample.period.ms',
     'group.consumer.assignor.offload.enable',
@@ -418,6 +418,12 @@ BROKER_INTERNAL: tuple[str, ...] = (
     'unclean.leader.election.interval.ms',
     'unstable.api.versions.enable',
     'unstable.feature.versions.enable',
+)
+
+BROKER_QUOTAS: tuple[Row, ...] = (
+    ('follower.replication.throttled.rate', 'LONG', '9223372036854775807', ('range', 0, None)),
+    ('leader.replication.throttled.rate', 'LONG', '9223372036854775807', ('range', 0, None)),
+    ('replica.alter.log.dirs.io.max.bytes.per.second', 'LONG', '9223372036854775807', ('range', 0, None)),
 )
 
 TOPIC: tuple[Row, ...] = (
@@ -461,7 +467,7 @@ TOPIC: tuple[Row, ...] = (
     ('unclean.leader.election.enable', 'BOOLEAN', 'false', ()),
 )
 
-TOPIC_INTERNAL: tuple[str, ...] = (
+TOPIC_INTERNAL = (
     'internal.segment.bytes',
 )
 
@@ -495,7 +501,7 @@ GROUP: tuple[Row, ...] = (
     ('streams.task.offset.interval.ms', 'INT', '60000', ('range', 1, None)),
 )
 
-GROUP_INTERNAL: tuple[str, ...] = (
+GROUP_INTERNAL = (
     'consumer.assignor.offload.enable',
     'share.assignor.offload.enable',
     'streams.acceptable.recovery.lag',
@@ -508,9 +514,6 @@ CLIENT_METRICS: tuple[Row, ...] = (
     ('interval.ms', 'INT', '300000', ()),
     ('match', 'LIST', '', ('items',)),
     ('metrics', 'LIST', '', ('items',)),
-)
-
-CLIENT_METRICS_INTERNAL: tuple[str, ...] = (
 )
 
 DYNAMIC_CLUSTER_WIDE = (

@@ -1,18 +1,38 @@
 """Whether a resource may have a set of overrides. A refusal carries Kafka's code."""
 
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Final
 
-from wirebroker.config import catalogue
+from wirebroker.config import catalogue, kafka_facts
+from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.catalogue import Definition
-from wirebroker.config.values import SettingError, Value, parse
+from wirebroker.config.group_checks import check_group_values
+from wirebroker.config.values import SettingError, Value, parse, refusal, split_list
 from wirebroker.protocol.errors import ApiError, ErrorCode
+
+_SAME_FOR_ALL_BROKERS: Final = (
+    "max.connections",
+    "max.connection.creation.rate",
+    "num.network.threads",
+)
+_CLIENT_FACTS: Final = (
+    "client_id",
+    "client_instance_id",
+    "client_software_name",
+    "client_software_version",
+    "client_source_address",
+    "client_source_port",
+)
 
 
 def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
     with _refused_as(ErrorCode.INVALID_CONFIG):
-        values = _parse_all("topic", catalogue.TOPIC, overrides)
+        _check_names("topic", catalogue.TOPIC, overrides)
+        values = _parse_all(catalogue.TOPIC, overrides)
         names = "min.compaction.lag.ms", "max.compaction.lag.ms"
         least, most = (values.get(name, broker.for_topics(name)) for name in names)
         if isinstance(least, int) and isinstance(most, int) and least > most:
@@ -21,14 +41,85 @@ def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
             raise SettingError("remote.storage.enable must be false: there is no tiered storage.")
 
 
-def _parse_all(
-    kind: str, definitions: Mapping[str, Definition], overrides: Mapping[str, str]
-) -> dict[str, Value]:
+def check_group(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
+    with _refused_as(ErrorCode.INVALID_CONFIG):
+        _check_names("group", catalogue.GROUP, overrides)
+        values = _parse_all(catalogue.GROUP, overrides)
+        check_group_values(broker, values)
+        name = "streams.rack.aware.assignment.tags"
+        tags = split_list(overrides.get(name, ""))
+        if len(set(tags)) < len(tags):
+            raise refusal(name, overrides[name], "list each tag once")
+        name, assignors = "streams.assignor.name", broker.items_of("group.streams.assignors")
+        if name in values and values[name] not in assignors:
+            raise refusal(name, overrides[name], f"use one of {', '.join(assignors)}")
+        name = "errors.deadletterqueue.topic.name"
+        if str(values.get(name)).startswith("__"):
+            raise refusal(name, overrides[name], "leave names that start with __ to the broker")
+
+
+def check_client_metrics(overrides: Mapping[str, str]) -> None:
+    with _refused_as(ErrorCode.INVALID_REQUEST):
+        _check_names("client metrics", catalogue.CLIENT_METRICS, overrides)
+    with _refused_as(ErrorCode.INVALID_CONFIG):
+        interval_ms = _parse_all(catalogue.CLIENT_METRICS, overrides).get("interval.ms")
+    with _refused_as(ErrorCode.INVALID_REQUEST):
+        if isinstance(interval_ms, int) and not 100 <= interval_ms <= 3_600_000:
+            raise refusal("interval.ms", str(interval_ms), "use 100 to 3600000")
+    with _refused_as(ErrorCode.INVALID_CONFIG):
+        for selector in split_list(overrides.get("match", "")):
+            _check_selector(selector)
+
+
+def check_one_broker(
+    static: BrokerValues, shared: Mapping[str, str], own: Mapping[str, str]
+) -> None:
+    with _refused_as(ErrorCode.INVALID_REQUEST):
+        _check_dynamic(own)
+        check_broker(static.overlaid(shared, own))
+
+
+def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:
+    with _refused_as(ErrorCode.INVALID_REQUEST):
+        _check_dynamic(shared)
+        for name in shared:
+            base = catalogue.without_listener(name)
+            for_a_listener = base != name and base not in _SAME_FOR_ALL_BROKERS
+            if for_a_listener or name in kafka_facts.DYNAMIC_PER_BROKER:
+                raise SettingError(f"{name} cannot be set for all brokers: name one broker's id.")
+        check_broker(static.overlaid(shared))
+
+
+def _check_dynamic(overrides: Mapping[str, str]) -> None:
+    """An unknown name passes, as in Kafka, where it may be meant for a plug-in."""
     for name in overrides:
-        if name not in definitions:
-            hint = catalogue.suggestion(name, definitions)
+        if name in catalogue.BROKER and name not in catalogue.DYNAMIC:
+            raise SettingError(f"{name} is read-only: set it when the broker starts.")
+        if name in kafka_facts.DYNAMIC_PER_LISTENER:
+            raise SettingError(f"{name} is altered per listener: use listener.name.NAME.{name}.")
+
+
+def _check_selector(selector: str) -> None:
+    fact, *patterns = (part.strip() for part in selector.rstrip("=").split("="))
+    if fact not in _CLIENT_FACTS or len(patterns) != 1:
+        raise refusal("match", selector, f"use NAME=PATTERN, naming {' or '.join(_CLIENT_FACTS)}")
+    try:
+        # Python warns of classes such as [a&&b], which are sound in Java's dialect.
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(patterns[0])
+    except (re.error, RecursionError, OverflowError) as error:
+        raise refusal("match", selector, f"mend the regular expression ({error})") from None
+
+
+def _check_names(kind: str, known: Mapping[str, Definition], overrides: Mapping[str, str]) -> None:
+    for name in overrides:
+        if name not in known:
+            hint = catalogue.suggestion(name, known)
             raise SettingError(f"Unknown {kind} config name: {name}.{hint}")
-    return {name: parse(definitions[name], text) for name, text in overrides.items()}
+
+
+def _parse_all(known: Mapping[str, Definition], overrides: Mapping[str, str]) -> dict[str, Value]:
+    return {name: parse(known[name], text) for name, text in overrides.items()}
 
 
 @contextmanager

@@ -1,0 +1,158 @@
+import pytest
+
+from wirebroker.config.catalogue import Resource
+from wirebroker.config.describe import Source
+from wirebroker.config.settings import SettingError, Settings
+from wirebroker.config.views import Endpoint, NetworkSettings, NodeSettings, TopicSettings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+PROTOCOLS = "listener.security.protocol.map"
+
+
+def new_topic(given, overrides=None):
+    entries = Settings(given).describe_new_topic(overrides or {})
+    return {entry.name: (entry.value, entry.source) for entry in entries}
+
+
+def test_no_settings_make_a_broker_on_loopback_and_no_notices():
+    settings = Settings({})
+    assert settings.view(NetworkSettings).listeners == (Endpoint("PLAINTEXT", "localhost", 9092),)
+    node = settings.view(NodeSettings)
+    assert (node.node_id, node.log_dirs, node.metadata_log_dir) == (1, ("./data",), "./data")
+    assert settings.notices() == []
+
+
+def test_older_names_back_the_newer_ones():
+    settings = Settings({"broker.id": "7", "log.dir": "a"})
+    node = settings.view(NodeSettings)
+    assert (node.node_id, node.log_dirs, settings.notices()) == (7, ("a",), [])
+    node = Settings({"log.dir": "a", "log.dirs": "b, c"}).view(NodeSettings)
+    assert (node.log_dirs, node.metadata_log_dir) == (("b", "c"), "b")
+
+
+def test_a_kraft_nodes_settings_work_without_its_controller():
+    settings = Settings(
+        {
+            "process.roles": "broker,controller",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": "PLAINTEXT://:9092,CONTROLLER://:9093",
+            "advertised.listeners": "PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093",
+            "num.io.threads": "8",
+        }
+    )
+    network = settings.view(NetworkSettings)
+    assert network.listeners == (Endpoint("PLAINTEXT", "", 9092),)
+    assert network.advertised_listeners == (Endpoint("PLAINTEXT", "localhost", 9092),)
+    (notice,) = settings.notices()
+    assert notice.endswith("ignored: num.io.threads, process.roles.")
+
+
+@pytest.mark.parametrize(
+    ("listeners", "expected"),
+    [
+        ("a://[::1]:9092, B://127.0.0.1:9092", [("A", "::1", 9092), ("B", "127.0.0.1", 9092)]),
+        ("A://localhost:0,B://:0", [("A", "localhost", 0), ("B", "", 0)]),
+    ],
+)
+def test_there_may_be_several_plaintext_listeners(listeners, expected):
+    settings = Settings({"listeners": listeners, PROTOCOLS: "A:PLAINTEXT, b:plaintext"})
+    assert list(settings.view(NetworkSettings).listeners) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"listeners": "localhost:9092"}, "NAME://host:port"),
+        ({"listeners": "PLAINTEXT://localhost:70000"}, "up to 65535"),
+        ({"listeners": "SSL://:9093"}, "no TLS or SASL"),
+        ({"listeners": "A://:1", PROTOCOLS: "A:SASL_PLAINTEXT"}, "no TLS or SASL"),
+        ({"listeners": "A://:1"}, "add A:PLAINTEXT"),
+        ({PROTOCOLS: "PLAINTEXT"}, "follow NAME:"),
+        ({"listeners": "PLAINTEXT://:1,PLAINTEXT://:2"}, "PLAINTEXT twice"),
+        ({"listeners": "PLAINTEXT://a:1,SSL://b:1"}, "its own port"),
+        ({"listeners": "C://:1", "controller.listener.names": "c"}, "add one for clients"),
+        ({"listeners": "PLAINTEXT://0.0.0.0:1"}, "set advertised.listeners"),
+        ({"advertised.listeners": "PLAINTEXT://0.0.0.0:1"}, "no client can reach"),
+        ({"advertised.listeners": "OTHER://a:1"}, "OTHER, which is not in listeners"),
+        ({"authorizer.class.name": "Acls"}, "authorizer.class.name .* no ACLs"),
+        ({"create.topic.policy.class.name": "Policy"}, "cannot run a Java policy"),
+        ({"zookeeper.connect": "localhost:2181"}, "zookeeper.connect .* remove"),
+        ({"remote.log.storage.system.enable": "true"}, "no tiered storage"),
+        ({"node.id": "1", "broker.id": "2"}, "remove broker.id"),
+        ({"num.io.threads": "0"}, "num.io.threads: use at least 1"),
+        ({"listener.name.a.max.connections": "many"}, "listener.name.a.max.connections"),
+        ({"log.roll.ms": "0"}, "log.roll.ms: use at least 1"),
+        ({"log.retention.hours": "0"}, "log.retention.hours: use at least 1"),
+        ({"queued.max.request.bytes": "5"}, "more than queued.max.request.bytes"),
+        ({"group.max.session.timeout.ms": "5"}, "group.min.session.timeout.ms .* is more"),
+        ({"group.share.heartbeat.interval.ms": "5"}, "lower group.share.min.heartbeat"),
+        ({"cordoned.log.dirs": "elsewhere"}, "only entries of log.dirs"),
+    ],
+)
+def test_a_start_that_would_fail_or_mislead_is_stopped(given, complaint):
+    with pytest.raises(SettingError, match=complaint):
+        Settings(given)
+
+
+def test_our_defaults_give_way_to_settings_that_kafka_accepts():
+    given = {"socket.request.max.bytes": str(2**30), "group.share.min.heartbeat.interval.ms": "900"}
+    static = Settings(given).static
+    assert static["queued.max.request.bytes"] == 2**30
+    assert static["group.share.heartbeat.interval.ms"] == 900
+
+
+def test_each_setting_without_effect_is_named_once_and_its_value_never():
+    names = ["num.partition", "segment.ms", "listener.name.a.plain.sasl.jaas.config"]
+    notices = Settings(dict.fromkeys(names, "secret") | {"log.roll.hours": "1"}).notices()
+    assert notices == [
+        "Unknown setting 'num.partition' is ignored. Did you mean num.partitions?",
+        "Unknown setting 'segment.ms' is ignored. "
+        "That is a topic's name for it; a broker's is log.roll.ms.",
+        "Accepted but not yet in effect: listener.name.a.plain.sasl.jaas.config.",
+    ]
+
+
+def test_a_topics_value_wins_over_the_brokers_and_milliseconds_over_hours():
+    assert Settings({}).for_topic({}).segment_ms == 7 * 24 * 3_600_000
+    assert Settings({"log.roll.hours": "2"}).for_topic({}).segment_ms == 7_200_000
+    settings = Settings({"log.roll.hours": "2", "log.roll.ms": "5", "message.max.bytes": "9"})
+    topic = settings.for_topic({"segment.ms": " 6", "cleanup.policy": "compact"})
+    assert (topic.segment_ms, topic.cleanup_policy, topic.max_message_bytes) == (6, ("compact",), 9)
+    assert settings.for_topic({}).segment_ms == 5
+    assert settings.for_topic({}) is settings.view(TopicSettings)
+
+
+def test_a_new_topic_is_told_where_each_value_comes_from():
+    entries = new_topic({"log.retention.minutes": "2"}, {"flush.ms": "+5"})
+    assert entries["flush.ms"] == ("+5", Source.TOPIC)
+    assert entries["retention.ms"] == ("120000", Source.STATIC_BROKER)
+    assert entries["cleanup.policy"] == ("delete", Source.DEFAULT)
+    assert "internal.segment.bytes" not in entries
+    assert new_topic({"log.retention.hours": "-1"})["retention.ms"][0] == "-1"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "complaint"),
+    [
+        ({"retention.sm": "1"}, "Did you mean retention.ms"),
+        ({"retention.ms": None}, "may not be null"),
+        ({"cleanup.policy": "shred"}, "compact, delete"),
+        ({"min.compaction.lag.ms": "11"}, r"max.compaction.lag.ms \(10\)"),
+        ({"remote.storage.enable": "true"}, "no tiered storage"),
+    ],
+)
+def test_bad_overrides_for_a_new_topic_are_an_invalid_config(overrides, complaint):
+    with pytest.raises(ApiError, match=complaint) as raised:
+        Settings({"log.cleaner.max.compaction.lag.ms": "10"}).check_topic_overrides(overrides)
+    assert raised.value.code == ErrorCode.INVALID_CONFIG
+
+
+def test_an_override_without_effect_is_logged_once(caplog):
+    settings = Settings({})
+    for _ in range(2):
+        settings.report_idle(Resource.TOPIC, ["segment.ms", "remote.log.copy.disable"])
+        settings.report_idle(Resource.BROKER, ["log.roll.ms"])
+    assert caplog.messages == [
+        "The topic override 'remote.log.copy.disable' is stored but not yet in effect.",
+        "The broker override 'log.roll.ms' is stored but not yet in effect.",
+    ]

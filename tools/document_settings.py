@@ -1,0 +1,40 @@
+"""Rewrites the generated parts of docs/settings.md from the catalogue and the views.
+
+python -m tools.document_settings
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from wirebroker.config import catalogue, effect, kafka_facts
+
+PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
+
+
+def refreshed(page: str) -> str:
+    parts = {
+        "defaults": _defaults(),
+        "broker": _names(effect.BROKER_IN_EFFECT),
+        "topic": _names(effect.TOPIC_IN_EFFECT),
+    }
+    marked = r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)"
+    return re.sub(marked, lambda found: f"{found[1]}{parts[found[2]]}\n{found[3]}", page)
+
+
+def _defaults() -> str:
+    in_kafka = {name: f"`{text}`" if text else "none" for name, _, text, _ in kafka_facts.BROKER}
+    rows = [
+        f"| `{name}` | `{ours}` | {in_kafka[name]} |"
+        for name, ours in catalogue.OUR_DEFAULTS.items()
+    ]
+    return "\n".join(["| Setting | Here | In Kafka |", "|---|---|---|", *rows])
+
+
+def _names(names: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)), width=100)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(refreshed(PAGE.read_text()))
