@@ -189,6 +189,9 @@ class ApacheKafka(BrokerProcess):
             "listeners": f"PLAINTEXT://{self.bootstrap_servers},CONTROLLER://{controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"{self.node_id}@{controller}",
+            # Started after a kill, the node waits for its former session to end.
+            "broker.heartbeat.interval.ms": "500",
+            "broker.session.timeout.ms": "4000",
             "group.initial.rebalance.delay.ms": "0",
             "offsets.topic.replication.factor": "1",
             "share.coordinator.state.topic.min.isr": "1",

@@ -1,0 +1,1 @@
+"""The tests' side of the drivers: every client library behind one interface."""

@@ -1,0 +1,83 @@
+"""The broker that tests share, brokers of their own, and the clients that reach them."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from compat_tests.clients.catalog import CONFLUENT_KAFKA
+from compat_tests.clients.client import Client, Witness
+from compat_tests.clients.driver import Driver
+from compat_tests.harness.brokers import BROKERS
+
+# Tests pass without these, as they must under --bootstrap, but wait longer for the timers.
+QUICK_TIMERS = {
+    "group.min.session.timeout.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
+}
+DEFAULT_MIN_SESSION_TIMEOUT_MS = 6000
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("bootstrap"):
+        left_out = [item for item in items if "new_broker" in getattr(item, "fixturenames", ())]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(scope="session")
+def bootstrap(pytestconfig, tmp_path_factory):
+    """The address of the broker that tests share. A module may override it with its own."""
+    if given := pytestconfig.getoption("bootstrap"):
+        yield given
+        return
+    kind = BROKERS[pytestconfig.getoption("broker")]
+    with kind(tmp_path_factory.mktemp("shared-broker"), QUICK_TIMERS) as broker:
+        yield broker.bootstrap_servers
+
+
+@pytest.fixture(scope="module")
+def new_broker(pytestconfig, tmp_path_factory):
+    """Makes a broker, not yet started, that its module may stop and kill. Not under --bootstrap."""
+    kind = BROKERS[pytestconfig.getoption("broker")]
+    with ExitStack() as made:
+
+        def make(overrides=None):
+            broker = kind(tmp_path_factory.mktemp("broker"), {**QUICK_TIMERS, **(overrides or {})})
+            made.callback(broker.stop)
+            return broker
+
+        yield make
+
+
+@pytest.fixture
+def short_session_timeout_ms(pytestconfig):
+    return DEFAULT_MIN_SESSION_TIMEOUT_MS if pytestconfig.getoption("bootstrap") else 2000
+
+
+@pytest.fixture(scope="session")
+def driver_of():
+    """Gives a library's driver for a role, started when first needed and kept for the session."""
+    running = {}
+
+    def get(library, role="under test"):
+        key = library.name, role
+        if key not in running or not running[key].alive:
+            running[key] = Driver(library)
+        return running[key]
+
+    yield get
+    for driver in running.values():
+        driver.close()
+
+
+@pytest.fixture
+def client(library, driver_of, bootstrap):
+    """The library under test, as chosen by `each_library`."""
+    with Client(driver_of(library), bootstrap) as client:
+        yield client
+
+
+@pytest.fixture
+def witness(driver_of, bootstrap):
+    with Witness(driver_of(CONFLUENT_KAFKA, "witness"), bootstrap) as witness:
+        yield witness
