@@ -1,0 +1,1 @@
+"""Sends the same raw requests to wirebroker and to Apache Kafka, and compares the replies."""

@@ -1,0 +1,54 @@
+"""Where wirebroker may differ from Kafka. Anything else is a fault, and is fixed in the broker."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from tests.differential.comparison import ABSENT, Difference
+from wirebroker.protocol.errors import ErrorCode
+
+
+class Accepted(NamedTuple):
+    field: str
+    condition: Callable[[Difference], object]
+    reason: str
+
+
+def _is_refusal(entry):
+    return getattr(entry, "error_code", True)
+
+
+ACCEPTED = (
+    Accepted(
+        "*error_message",
+        lambda d: d.ours and _is_refusal(d.kafka_entry),
+        "A refusal is explained in our own words, also where Kafka gives none.",
+    ),
+    Accepted(
+        "*error_code",
+        lambda d: d.kafka == ErrorCode.UNKNOWN_SERVER_ERROR and d.ours > 0,
+        "Bad input that trips an exception in Kafka is refused with a code that names it.",
+    ),
+    Accepted(
+        "DescribeConfigs.results.configs.documentation",
+        lambda d: d.request.include_documentation,
+        "Kafka's prose is not copied.",
+    ),
+    Accepted(
+        "ApiVersions.api_keys",
+        lambda d: d.ours == ABSENT,
+        "An API is advertised only once it is served.",
+    ),
+    Accepted(
+        "ApiVersions.*_features",
+        lambda d: d.ours == ABSENT and d.kafka.name != "transaction.version",
+        "A feature is listed only once it is served.",
+    ),
+)
+
+
+def acceptance_of(difference):
+    for accepted in ACCEPTED:
+        if fnmatchcase(difference.field, accepted.field) and accepted.condition(difference):
+            return accepted
+    return None

@@ -1,0 +1,58 @@
+"""Which versions of which APIs have met a success and a refusal."""
+
+from tests.differential.comparison import error_codes
+from tests.differential.connection import Outcome
+from wirebroker.protocol.messages import (
+    api_versions,
+    describe_cluster,
+    describe_groups,
+    find_coordinator,
+    list_groups,
+    offset_fetch,
+    produce,
+)
+
+SUCCESS, REFUSAL, CLOSING = "success", "refusal", "closed connection"
+
+# No well-formed request is refused at these versions, on a broker without ACLs.
+_NEVER_REFUSED = {
+    api_versions.Request.KEY: range(3),
+    describe_cluster.Request.KEY: range(1),
+    find_coordinator.Request.KEY: range(1),
+    list_groups.Request.KEY: range(6),
+    offset_fetch.Request.KEY: range(7),
+    describe_groups.Request.KEY: range(6),
+}
+# Kafka 4 advertises these for old librdkafka's sake, and hangs up on them.
+_NEVER_SERVED = {produce.Request.KEY: range(3)}
+
+
+class Coverage:
+    def __init__(self):
+        self.exchanges = 0
+        self.names = {}
+        self._met = set()
+
+    def note(self, request, version, reply):
+        self.exchanges += 1
+        self.names[request.KEY] = request.NAME
+        if reply is Outcome.CLOSED:
+            self._met.add((request.KEY, version, CLOSING))
+        elif codes := list(error_codes(reply)):
+            self._met.add((request.KEY, version, REFUSAL if any(codes) else SUCCESS))
+
+    def gaps(self, advertised):
+        """What has yet to happen, given the range of versions for each API key."""
+        return [
+            f"{self.names.get(key, f'API {key}')} v{version} met no {outcome}"
+            for key, versions in sorted(advertised.items())
+            for version in versions
+            for outcome in _required(key, version)
+            if (key, version, outcome) not in self._met
+        ]
+
+
+def _required(key, version):
+    if version in _NEVER_SERVED.get(key, ()):
+        return [CLOSING]
+    return [SUCCESS] if version in _NEVER_REFUSED.get(key, ()) else [SUCCESS, REFUSAL]

@@ -1,0 +1,50 @@
+"""The lists that Kafka fills from a hash table, or shuffles. All others must match in order."""
+
+from wirebroker.protocol.messages import offset_fetch
+
+# Each with the fields that tell its entries apart.
+_KEYS = {
+    "AddPartitionsToTxn.results_by_topic_v3_and_below": ("name",),
+    "AddPartitionsToTxn.results_by_topic_v3_and_below.results_by_partition": ("partition_index",),
+    "AddPartitionsToTxn.results_by_transaction": ("transactional_id",),
+    "AddPartitionsToTxn.results_by_transaction.topic_results": ("name",),
+    "AddPartitionsToTxn.results_by_transaction.topic_results.results_by_partition": (
+        "partition_index",
+    ),
+    "ApiVersions.api_keys": ("api_key",),
+    "ApiVersions.finalized_features": ("name",),
+    "ApiVersions.supported_features": ("name",),
+    "DeleteGroups.results": ("group_id",),
+    "DeleteRecords.topics": ("name",),
+    "DeleteRecords.topics.partitions": ("partition_index",),
+    "DeleteTopics.responses": ("name", "topic_id"),
+    "DescribeConfigs.results.configs": ("name",),
+    "DescribeGroups.groups": ("group_id",),
+    "DescribeGroups.groups.members": ("client_id",),
+    "JoinGroup.members": ("metadata",),
+    "ListGroups.groups": ("group_id",),
+    "ListOffsets.topics": ("name",),
+    "ListOffsets.topics.partitions": ("partition_index",),
+    "Metadata.topics": ("name", "topic_id"),
+    "Metadata.topics.partitions": ("partition_index",),
+    "Produce.responses": ("name", "topic_id"),
+    "Produce.responses.partition_responses": ("index",),
+    "WriteTxnMarkers.markers": ("producer_id",),
+    "WriteTxnMarkers.markers.topics": ("name",),
+    "WriteTxnMarkers.markers.topics.partitions": ("partition_index",),
+}
+
+_KEYS_WHEN_ALL_OFFSETS_ARE_ASKED = {
+    "OffsetFetch.topics": ("name",),
+    "OffsetFetch.topics.partitions": ("partition_index",),
+    "OffsetFetch.groups.topics": ("name", "topic_id"),
+    "OffsetFetch.groups.topics.partitions": ("partition_index",),
+}
+
+
+def unordered_lists(request):
+    if isinstance(request, offset_fetch.Request) and any(
+        asked.topics is None for asked in (request, *request.groups)
+    ):
+        return _KEYS_WHEN_ALL_OFFSETS_ARE_ASKED
+    return _KEYS
