@@ -49,6 +49,8 @@ def test_every_version_of_every_api_is_answered_as_kafka_answers_it(arena, seed,
         pytest.fail("\n\n".join([*findings, advice]), pytrace=False)
     advertised = arena.advertised
     if request.config.getoption("broker") == "kafka":
-        advertised = {key: advertised[key] for key in coverage.names}
+        advertised = {
+            key: versions for key, versions in advertised.items() if key in coverage.names
+        }
     if not _ONLY_STORIES:
         assert coverage.gaps(advertised) == []

@@ -82,6 +82,16 @@ def size_limits(duel):
 
 
 @story
+def decompressed_size_limit(duel):
+    limit = 2000
+    topic = topics.create(duel, configs={"max.decompressed.message.bytes": str(limit)})
+    for codec in _ONE_OF_EACH_CODEC:
+        for sizes in ([limit - 11], [limit - 10], [limit - 9], [limit], [limit // 2] * 5):
+            records = [Record(value=bytes(size)) for size in sizes]
+            _write_at_any_codecs_version(duel, topic, Batch(records, codec))
+
+
+@story
 def keys_on_compacted_topics(duel):
     for policy in ("compact", "compact,delete"):
         topic = topics.create(duel, configs={"cleanup.policy": policy})

@@ -88,6 +88,8 @@ def endings(duel):
         if isinstance(before, bool):
             producer.end(before)
             copy(earlier).end(commit)
+            if not kip_890:
+                duel.ask(end_txn.Request(*earlier.identity, commit), 3, client_id="another")
         producer.end(commit)
         earlier.write(topic)
     for mistake in ({"id": 5_000_000}, {"transactional_id": ""}, {"transactional_id": "unknown"}):
