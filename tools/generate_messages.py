@@ -2,7 +2,7 @@
 
     python -m tools.generate_messages JAR_DIRECTORY
 
-It takes the facts of each definition (names, types, versions, tags, defaults) and none of its prose.
+It takes the facts of each definition (names, types, versions, tags, defaults), and no prose.
 """
 
 import json
@@ -19,6 +19,7 @@ JARS = ("clients", "group-coordinator", "transaction-coordinator", "share-coordi
 
 APIS = """
     AddOffsetsToTxn AddPartitionsToTxn AllocateProducerIds AlterConfigs ApiVersions
+    BrokerRegistration
     CreatePartitions CreateTopics DeleteGroups DeleteRecords DeleteTopics DescribeCluster
     DescribeConfigs DescribeGroups DescribeTopicPartitions EndTxn Fetch FindCoordinator Heartbeat
     IncrementalAlterConfigs InitProducerId JoinGroup LeaveGroup ListGroups ListOffsets Metadata

@@ -27,6 +27,13 @@ class Node(NamedTuple):
         return next((each for each in self.endpoints if each.listener == listener), None)
 
 
+class Address(NamedTuple):
+    node_id: int
+    host: str
+    port: int
+    rack: str | None
+
+
 class PartitionState(NamedTuple):
     topic: str
     partition: int
@@ -108,6 +115,17 @@ class Image:
 
     def overrides(self, resource_type: int, name: str) -> Mapping[str, str]:
         return self._overrides.get((resource_type, name), {})
+
+    def names_with_overrides(self, resource_type: int) -> list[str]:
+        return [name for kind, name in self._overrides if kind == resource_type]
+
+    def addresses(self, listener: str) -> list[Address]:
+        """The brokers, as a client that came in on that listener can reach them."""
+        return [
+            Address(node.id, endpoint.host, endpoint.port, node.rack)
+            for node in self.nodes.values()
+            if (endpoint := node.endpoint(listener))
+        ]
 
     def offline_replicas(self, state: PartitionState) -> list[int]:
         return [

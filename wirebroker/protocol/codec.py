@@ -16,12 +16,12 @@ UNLIMITED = 2**31
 
 
 @cache
-def _decoder(kind: type[Message], version: int) -> Callable[..., Any]:
+def _decoder(kind: type, version: int) -> Callable[..., Any]:
     return DecoderWriter(kind, version).build()
 
 
 @cache
-def _encoder(kind: type[Message], version: int) -> Callable[..., Any]:
+def _encoder(kind: type, version: int) -> Callable[..., Any]:
     return EncoderWriter(kind, version).build()
 
 

@@ -86,8 +86,9 @@ class _Writer(ABC):
         fields = [field for field in kind.FIELDS if field.first <= self.version <= field.last]
         plain = (field for field in fields if field.tag is None)
         runs: list[list[Field]] = []
-        for fixed, run in groupby(plain, lambda f: bool(_format_of(f)) and not f.array):
-            runs += [list(run)] if fixed else [[field] for field in run]
+        for fixed, neighbours in groupby(plain, lambda f: bool(_format_of(f)) and not f.array):
+            run = list(neighbours)
+            runs += [run] if fixed else [[field] for field in run]
         tagged = [field for field in fields if field.tag is not None and self.flexible]
         return runs, sorted(tagged, key=lambda field: field.tag or 0)
 

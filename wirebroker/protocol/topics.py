@@ -2,10 +2,14 @@
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterable
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
+
+KeyT = TypeVar("KeyT")
+ItemT = TypeVar("ItemT")
 
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
@@ -22,9 +26,29 @@ class TopicPartition(NamedTuple):
         return f"{self.topic}-{self.partition}"
 
 
+def by_topic(pairs: Iterable[tuple[KeyT, ItemT]]) -> dict[KeyT, list[ItemT]]:
+    """Messages nest their partitions under topics. Both keep the order in which they came."""
+    groups: dict[KeyT, list[ItemT]] = {}
+    for key, item in pairs:
+        groups.setdefault(key, []).append(item)
+    return groups
+
+
+def _is_legal(name: str) -> bool:
+    return _LEGAL_NAME.fullmatch(name) is not None and name not in (".", "..")
+
+
+def code_for_absent_topic(name: str) -> ErrorCode:
+    return (
+        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        if _is_legal(name)
+        else ErrorCode.INVALID_TOPIC_EXCEPTION
+    )
+
+
 def check_topic_name(name: str) -> None:
     """A name becomes part of a path, so nothing may build one from a name that has not passed."""
-    if not _LEGAL_NAME.fullmatch(name) or name in (".", ".."):
+    if not _is_legal(name):
         raise ApiError(
             ErrorCode.INVALID_TOPIC_EXCEPTION,
             f"Topic name {name[:300]!r} is invalid: use 1 to 249 ASCII letters, digits, "

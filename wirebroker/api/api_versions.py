@@ -1,0 +1,47 @@
+"""ApiVersions: what this broker serves, read off its handlers, so that it cannot overstate."""
+
+import re
+
+from wirebroker.api.call import Call, handles
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import api_versions as wire
+
+FEATURES = {"transaction.version": 2}
+_SOFTWARE_LABEL = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if error_code := _check(call, request):
+        return wire.Response(error_code)
+    # Before v4, clients fail on a feature whose lowest level is 0 (KAFKA-17011).
+    supported = FEATURES if call.version >= 4 else {}
+    return wire.Response(
+        api_keys=[
+            wire.ApiVersion(key, api.advertised[0], api.advertised[-1])
+            for key, api in call.broker.apis.items()
+            if api.advertised
+        ],
+        supported_features=[wire.SupportedFeatureKey(f, 0, top) for f, top in supported.items()],
+        finalized_features_epoch=call.image.version,
+        finalized_features=[wire.FinalizedFeatureKey(f, at, at) for f, at in FEATURES.items()],
+    )
+
+
+def _check(call: Call, request: wire.Request) -> ErrorCode:
+    labels = request.client_software_name, request.client_software_version
+    if call.version >= 3 and not all(_SOFTWARE_LABEL.fullmatch(label) for label in labels):
+        return ErrorCode.INVALID_REQUEST
+    if (request.cluster_id is None) != (request.node_id == -1):
+        return ErrorCode.INVALID_REQUEST
+    meant = request.cluster_id, request.node_id
+    if meant not in ((None, -1), (call.image.cluster_id, call.broker.link.node_id)):
+        return ErrorCode.REBOOTSTRAP_REQUIRED  # The address has come to mean another broker.
+    return ErrorCode.NONE
+
+
+def unsupported() -> wire.Response:
+    """For a client from the future: sent as v0, it says which versions to try instead."""
+    versions = wire.Request.VERSIONS
+    own_range = wire.ApiVersion(wire.Request.KEY, versions[0], versions[-1])
+    return wire.Response(ErrorCode.UNSUPPORTED_VERSION, [own_range])

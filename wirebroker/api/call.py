@@ -1,0 +1,104 @@
+"""What a handler is given besides its request."""
+
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import trio
+
+from wirebroker.cluster.controller import Controller
+from wirebroker.cluster.image import Image
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.cluster.producer_ids import ProducerIdPool
+from wirebroker.config.settings import Settings
+from wirebroker.host.machine import Host
+from wirebroker.host.signal import Condition
+from wirebroker.protocol.schema import ApiRequest, Message
+from wirebroker.replica.keeper import LogKeeper
+from wirebroker.replica.replicas import Replicas
+from wirebroker.replica.sessions import FetchSessions
+from wirebroker.txn.verification import Verifier
+
+RequestT = TypeVar("RequestT", bound=ApiRequest[Any])
+
+
+class Parts(NamedTuple):
+    """The parts of one broker. Only handlers see them together."""
+
+    host: Host
+    settings: Settings
+    apis: "Mapping[int, Api]"
+    link: ControllerLink
+    controller: Controller
+    producer_ids: ProducerIdPool
+    replicas: Replicas
+    keeper: LogKeeper
+    fetch_sessions: FetchSessions
+    verifier: Verifier
+    unpacking: trio.CapacityLimiter  # Large batches, each of which may take 100 MiB to check.
+
+
+class Caller(Protocol):
+    """A client's connection, or this broker calling itself."""
+
+    @property
+    def listener(self) -> str: ...
+
+    @property
+    def address(self) -> str: ...
+
+    async def flush(self) -> None:
+        """Send the replies that have collected. Call it before anything that may take time."""
+
+    async def wait(
+        self, condition: Condition, timeout_ms: float = math.inf, *, yielding: bool = False
+    ) -> None:
+        """A `yielding` wait also ends when a request of another API queues behind this one."""
+
+
+class Call:
+    __slots__ = ("broker", "caller", "client_id", "version")
+
+    def __init__(self, broker: Parts, caller: Caller, version: int, client_id: str) -> None:
+        self.broker = broker
+        self.caller = caller
+        self.version = version
+        self.client_id = client_id
+
+    @property
+    def image(self) -> Image:
+        return self.broker.link.image
+
+
+class Hangup(Exception):
+    """The only way left to tell this client of a refusal is to close its connection."""
+
+
+Handler = Callable[[Call, RequestT], Awaitable[Message | None]]  # None: no reply is owed.
+
+
+class Api(NamedTuple):
+    request: type[ApiRequest[Any]]
+    handler: Handler[Any]
+    advertised: range  # Empty for those that only brokers use.
+    pipelined: bool
+    changes_metadata: bool
+
+
+def handles(
+    request: type[RequestT],
+    *,
+    advertised: range | None = None,
+    pipelined: bool = False,
+    changes_metadata: bool = False,
+) -> Callable[[Handler[RequestT]], Api]:
+    """Makes a module's `handle` the handler of every version of that request.
+
+    Earlier replies may still be unsent while a `pipelined` handler runs, so it must flush before it
+    blocks. The reply of one that `changes_metadata` is held until the local image shows the change.
+    """
+    versions = request.VERSIONS if advertised is None else advertised
+    return lambda handler: Api(request, handler, versions, pipelined, changes_metadata)
+
+
+BROKERS_ONLY = range(0)

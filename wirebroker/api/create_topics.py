@@ -1,0 +1,59 @@
+"""CreateTopics: each topic succeeds or fails by itself."""
+
+from collections import Counter
+
+from wirebroker.api.call import Call, handles
+from wirebroker.cluster.draft import Draft
+from wirebroker.cluster.image import TOPIC_RESOURCE
+from wirebroker.cluster.topics import TopicMaker, check_partitions_per_request
+from wirebroker.config.settings import Settings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import create_topics as wire
+from wirebroker.protocol.topics import INTERNAL_TOPICS
+
+
+@handles(wire.Request, changes_metadata=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    settings = call.broker.settings
+    mentions = Counter(topic.name for topic in request.topics)
+    topics = [topic for topic in request.topics if mentions[topic.name] == 1]
+
+    def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
+        maker = TopicMaker(draft, settings)
+        check_partitions_per_request(sum(max(maker.partition_count(t), 0) for t in topics))
+        return [_create(maker, settings, topic) for topic in topics]
+
+    try:
+        results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+    except ApiError as error:
+        return wire.Response(topics=[_refusal(topic.name, error) for topic in request.topics])
+    for topic, result in zip(topics, results, strict=True):
+        if not (result.error_code or request.validate_only or topic.name in INTERNAL_TOPICS):
+            settings.report_idle(TOPIC_RESOURCE, [config.name for config in topic.configs])
+    repeated = ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
+    results += [_refusal(name, repeated) for name, count in mentions.items() if count > 1]
+    return wire.Response(topics=results)
+
+
+def _create(
+    maker: TopicMaker, settings: Settings, wanted: wire.CreatableTopic
+) -> wire.CreatableTopicResult:
+    try:
+        topic, overrides = maker.create(wanted)
+    except ApiError as error:
+        return _refusal(wanted.name, error)
+    return wire.CreatableTopicResult(
+        topic.name,
+        topic.id,
+        error_message=None,
+        num_partitions=len(topic.partitions),
+        replication_factor=len(topic.partitions[0].replicas),
+        configs=[
+            wire.CreatableTopicConfigs(e.name, e.value, e.read_only, e.source, e.sensitive)
+            for e in settings.describe_new_topic(overrides.values)
+        ],
+    )
+
+
+def _refusal(name: str, error: ApiError) -> wire.CreatableTopicResult:
+    return wire.CreatableTopicResult(name, error_code=error.code, error_message=error.message)

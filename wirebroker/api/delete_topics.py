@@ -1,0 +1,56 @@
+"""DeleteTopics: by name, or from v6 by id."""
+
+from collections import Counter
+
+from wirebroker.api.call import Call, handles
+from wirebroker.cluster.draft import Draft
+from wirebroker.cluster.image import Image, Topic, TopicRemoved
+from wirebroker.config.views import ClusterSettings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import delete_topics as wire
+from wirebroker.protocol.schema import NO_ID
+
+Reference = tuple[str | None, bytes]
+
+
+@handles(wire.Request, changes_metadata=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    references: list[Reference] = [(name, NO_ID) for name in request.topic_names]
+    references += [(topic.name, topic.topic_id) for topic in request.topics]
+    try:
+        if not call.broker.settings.view(ClusterSettings).delete_topic_enable:
+            is_known = call.version >= 3
+            code = ErrorCode.TOPIC_DELETION_DISABLED if is_known else ErrorCode.INVALID_REQUEST
+            raise ApiError(code, "The broker has delete.topic.enable=false.")
+        results = await call.broker.controller.decide(lambda draft: _delete(draft, references))
+    except ApiError as error:
+        results = [
+            wire.DeletableTopicResult(*each, error.code, error.message) for each in references
+        ]
+    return wire.Response(responses=results)
+
+
+def _delete(draft: Draft, references: list[Reference]) -> list[wire.DeletableTopicResult]:
+    mentions = Counter(references)
+    results: dict[Reference, wire.DeletableTopicResult] = {}
+    for reference, count in mentions.items():
+        try:
+            topic = _find(draft.image, *reference, count)
+            reference = topic.name, topic.id
+            if (topic.name, NO_ID) in mentions and (None, topic.id) in mentions:
+                message = "The request names this topic both by name and by id."
+                raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        except ApiError as error:
+            results[reference] = wire.DeletableTopicResult(*reference, error.code, error.message)
+        else:
+            draft.changes.append(TopicRemoved(topic.name))
+            results[None, topic.id] = wire.DeletableTopicResult(*reference)
+    return list(results.values())
+
+
+def _find(image: Image, name: str | None, topic_id: bytes, mentions: int) -> Topic:
+    if (name is None) == (topic_id == NO_ID):
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
+    if mentions > 1:
+        raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
+    return image.topic(image.topic_name(topic_id) if name is None else name)

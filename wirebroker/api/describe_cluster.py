@@ -1,0 +1,29 @@
+"""DescribeCluster: the cluster's id and brokers, without its topics."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import describe_cluster as wire
+from wirebroker.security import operations
+
+_BROKERS, _CONTROLLERS = 1, 2
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if request.endpoint_type != _BROKERS:
+        is_known = request.endpoint_type == _CONTROLLERS
+        code = (
+            ErrorCode.MISMATCHED_ENDPOINT_TYPE if is_known else ErrorCode.UNSUPPORTED_ENDPOINT_TYPE
+        )
+        message = (
+            f"This is a broker's endpoint, and the request is for type {request.endpoint_type}."
+        )
+        return wire.Response(error_code=code, error_message=message)
+    addresses = call.image.addresses(call.caller.listener)
+    asked = request.include_cluster_authorized_operations
+    return wire.Response(
+        cluster_id=call.image.cluster_id,
+        controller_id=call.broker.link.controller_id,
+        brokers=[wire.DescribeClusterBroker(*address) for address in addresses],
+        cluster_authorized_operations=operations.ON_CLUSTER if asked else operations.NOT_ASKED,
+    )

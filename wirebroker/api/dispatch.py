@@ -1,0 +1,79 @@
+"""From a request to its handler. Every module here that has a `handle` serves one API."""
+
+import importlib
+import math
+import pkgutil
+from collections.abc import Mapping
+from typing import cast
+
+import wirebroker.api
+from wirebroker.api import api_versions
+from wirebroker.api.call import Api, Call, Caller, Parts
+from wirebroker.host.network import Chunk
+from wirebroker.host.signal import Condition
+from wirebroker.host.waiting import wait
+from wirebroker.protocol import frames
+from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
+
+MAX_REQUEST_ELEMENTS = 250_000
+
+
+def find_apis() -> Mapping[int, Api]:
+    names = (module.name for module in pkgutil.iter_modules(wirebroker.api.__path__))
+    modules = (importlib.import_module(f"wirebroker.api.{name}") for name in names)
+    apis: list[Api] = [module.handle for module in modules if hasattr(module, "handle")]
+    return {api.request.KEY: api for api in sorted(apis, key=lambda api: api.request.KEY)}
+
+
+class LocalCaller:
+    """The broker itself. It has no replies to flush, and nothing can queue behind it."""
+
+    address = "127.0.0.1"
+
+    def __init__(self, listener: str) -> None:
+        self.listener = listener
+
+    async def flush(self) -> None:
+        return
+
+    async def wait(
+        self, condition: Condition, timeout_ms: float = math.inf, *, yielding: bool = False
+    ) -> None:
+        await wait(condition, timeout_ms)
+
+
+async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> list[Chunk]:
+    """The reply's bytes. `MalformedMessage` and `Hangup` mean that the connection must close."""
+    header = frames.read_request_header(frame)
+    api, version = broker.apis.get(header.api_key), header.version
+    if api is None or not api.advertised:
+        raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
+    if version not in api.request.VERSIONS:
+        if api is api_versions.handle:
+            return frames.write_response(api_versions.unsupported(), 0, header.correlation_id)
+        served = api.request.VERSIONS
+        raise MalformedMessage(
+            f"{api.request.NAME} v{version} is outside v{served[0]} to v{served[-1]}"
+        )
+    request = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
+    if not api.pipelined:
+        await caller.flush()
+    response = await _serve(api, Call(broker, caller, version, header.client_id), request)
+    if response is None:
+        return []
+    return frames.write_response(response, version, header.correlation_id)
+
+
+async def dispatch_local(
+    broker: Parts, caller: LocalCaller, request: ApiRequest[ResponseT]
+) -> ResponseT:
+    call = Call(broker, caller, request.VERSIONS[-1], client_id="")
+    return cast(ResponseT, await _serve(broker.apis[request.KEY], call, request))
+
+
+async def _serve(api: Api, call: Call, request: Message) -> Message | None:
+    response = await api.handler(call, request)
+    if api.changes_metadata:
+        await call.broker.link.catch_up()
+    return response

@@ -1,0 +1,68 @@
+"""ListOffsets: the offset for a time, or for one of the marks that negative times stand for."""
+
+from collections import Counter
+
+from wirebroker.api.call import Call, handles
+from wirebroker.log.timestamps import Found, first_at_or_after, first_with_greatest_timestamp
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import list_offsets as wire
+from wirebroker.protocol.topics import by_topic
+from wirebroker.replica.replica import Isolation, Replica
+
+_CONSUMER = -1
+_LATEST, _EARLIEST, _GREATEST_TIME, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
+    -1, -7, -1
+)
+_FIRST_VERSION_WITH = {
+    _LATEST: 1,
+    _EARLIEST: 1,
+    _GREATEST_TIME: 7,
+    _EARLIEST_LOCAL: 8,
+    _LATEST_TIERED: 9,
+    _NEXT_TO_TIER: 11,
+}
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    asked = [((t.name, p.partition_index), p) for t in request.topics for p in t.partitions]
+    mentions = Counter(key for key, _ in asked)
+    results = []
+    for (topic, index), partition in dict(asked).items():
+        try:
+            if mentions[topic, index] > 1:
+                raise ApiError(ErrorCode.INVALID_REQUEST)
+            found, code = _look_up(call, request, topic, partition), ErrorCode.NONE
+        except ApiError as error:
+            found, code = Found(), error.code
+        offset, timestamp, epoch = found
+        results.append(
+            (topic, wire.ListOffsetsPartitionResponse(index, code, timestamp, offset, epoch))
+        )
+    topics = [wire.ListOffsetsTopicResponse(*each) for each in by_topic(results).items()]
+    return wire.Response(topics=topics)
+
+
+def _look_up(
+    call: Call, request: wire.Request, topic: str, asked: wire.ListOffsetsPartition
+) -> Found:
+    isolation = Isolation.of_consumer(request.isolation_level)
+    time = asked.timestamp
+    if time < 0 and call.version < _FIRST_VERSION_WITH.get(time, call.version + 1):
+        raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
+    replica = call.broker.replicas.leader(topic, asked.partition_index, asked.current_leader_epoch)
+    limit = replica.limit(isolation if request.replica_id == _CONSUMER else Isolation.LOG_END)
+    return _find(replica, time, limit)
+
+
+def _find(replica: Replica, time: int, limit: int) -> Found:
+    log = replica.log
+    if time == _LATEST:
+        return Found(limit, leader_epoch=replica.state.leader_epoch)
+    if time in (_EARLIEST, _EARLIEST_LOCAL):
+        return Found(log.start_offset, leader_epoch=log.epochs.epoch_at(log.start_offset))
+    if time in (_LATEST_TIERED, _NEXT_TO_TIER):
+        return Found()  # Nothing is ever in tiered storage.
+    is_greatest = time == _GREATEST_TIME
+    found = first_with_greatest_timestamp(log) if is_greatest else first_at_or_after(log, time)
+    return found if found and found.offset < limit else Found()

@@ -1,0 +1,23 @@
+"""OffsetForLeaderEpoch: where an epoch ended, so that a reader can detect truncation (KIP-320)."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import offset_for_leader_epoch as wire
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    topics = [
+        wire.OffsetForLeaderTopicResult(t.topic, [_end(call, t.topic, p) for p in t.partitions])
+        for t in request.topics
+    ]
+    return wire.Response(topics=topics)
+
+
+def _end(call: Call, topic: str, asked: wire.OffsetForLeaderPartition) -> wire.EpochEndOffset:
+    try:
+        log = call.broker.replicas.leader(topic, asked.partition, asked.current_leader_epoch).log
+    except ApiError as error:
+        return wire.EpochEndOffset(error.code, asked.partition)
+    end = log.epochs.end_of(asked.leader_epoch, log.end_offset)
+    return wire.EpochEndOffset(ErrorCode.NONE, asked.partition, *end)

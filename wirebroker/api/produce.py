@@ -1,0 +1,191 @@
+"""Produce: check each partition's batch, append it, and reply when the client's acks allow."""
+
+from functools import partial
+
+from wirebroker.api.call import Call, Hangup, handles
+from wirebroker.log.producers import Guard
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import produce as wire
+from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
+from wirebroker.records.batch import Batch, Codec
+from wirebroker.records.compression import UnpacksTooLarge
+from wirebroker.records.record import Producer
+from wirebroker.records.validation import RecordsRefused, sole_batch, validate
+from wirebroker.replica.commits import PendingCommit, all_decided
+from wirebroker.replica.replica import Replica
+
+_NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
+_FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS, _FIRST_WITH_IDS = 7, 11, 12, 13
+_NONE = memoryview(b"")
+_ADMIN_CLIENT = "__admin_client"  # Kafka lets this one write to the internal topics.
+_UNPACKED_ON_LOOP_BYTES = 256 * 1024  # A batch that unpacks to more is checked in a thread.
+_COORDINATOR_TROUBLES = (
+    ErrorCode.NETWORK_EXCEPTION,
+    ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+    ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NOT_COORDINATOR,
+)
+# Kafka gives the log start with every other refusal that comes from the log.
+_WITHOUT_LOG_START = (
+    ErrorCode.CORRUPT_MESSAGE,
+    ErrorCode.MESSAGE_TOO_LARGE,
+    ErrorCode.RECORD_LIST_TOO_LARGE,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+)
+
+
+class _Write:
+    """One partition's batch, on its way through the stages below."""
+
+    __slots__ = ("batch", "guard", "partition", "result")
+
+    def __init__(
+        self, partition: TopicPartition, batch: Batch, result: wire.PartitionProduceResponse
+    ):
+        self.partition = partition
+        self.batch = batch
+        self.result = result
+        self.guard: Guard | None = None
+
+
+# We serve Produce from v3 yet advertise it from v0, as Kafka 4 does: some librdkafka releases
+# will not compress unless v0 is in the advertised range (KAFKA-18659).
+@handles(wire.Request, advertised=range(wire.Request.VERSIONS.stop), pipelined=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response | None:
+    topics, writes = _sort_out(call, request)
+    if transactional := [write for write in writes if write.batch.header.is_transactional]:
+        try:
+            await _verify(call, request.transactional_id, transactional)
+        except ApiError as error:
+            for topic in topics:
+                for result in topic.partition_responses:
+                    _refuse(result, error)
+
+    waiting: list[tuple[_Write, PendingCommit]] = []
+    for write in writes:
+        commit = None if write.result.error_code else await _append(call, request.acks, write)
+        if commit and request.acks == _ALL_ACKS and not commit.is_decided():
+            waiting.append((write, commit))
+    if waiting:
+        await call.caller.wait(all_decided([commit for _, commit in waiting]), request.timeout_ms)
+    for write, commit in waiting:
+        try:
+            commit.check()
+        except ApiError as error:
+            _refuse(write.result, error)
+
+    if request.acks != _NO_ACKS:
+        return wire.Response(topics)
+    for topic in topics:
+        for result in topic.partition_responses:
+            if result.error_code:
+                raise Hangup(f"its produce with acks=0 was refused. {result.error_message}")
+    return None
+
+
+def _sort_out(
+    call: Call, request: wire.Request
+) -> tuple[list[wire.TopicProduceResponse], list[_Write]]:
+    """The reply to fill in, and the batches that are worth a closer look."""
+    image, topics, writes = call.image, [], []
+    for topic in request.topic_data:
+        results = []
+        for data in topic.partition_data:
+            result = wire.PartitionProduceResponse(data.index, base_offset=-1)
+            results.append(result)
+            try:
+                by_id = call.version >= _FIRST_WITH_IDS
+                name = image.topic_name(topic.topic_id) if by_id else topic.name
+                image.partition(name, data.index)
+                batch = sole_batch(data.records if isinstance(data.records, memoryview) else _NONE)
+                if batch.header.codec == Codec.ZSTD and call.version < _FIRST_WITH_ZSTD:
+                    message = f"zstd needs Produce v{_FIRST_WITH_ZSTD}."
+                    raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, message)
+            except ApiError as error:
+                _refuse(result, error)
+            else:
+                writes.append(_Write(TopicPartition(name, data.index), batch, result))
+        if results:
+            topics.append(wire.TopicProduceResponse(topic.name, topic.topic_id, results))
+    return topics, writes
+
+
+async def _verify(call: Call, transactional_id: str | None, writes: list[_Write]) -> None:
+    if transactional_id is None:
+        message = "The batch is transactional, and the request has no transactional id."
+        raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)
+    headers = {w.partition: w.batch.header for w in writes if w.batch.header.has_producer}
+    producers = {
+        Producer(w.batch.header.producer_id, w.batch.header.producer_epoch) for w in writes
+    }
+    if len(producers) > 1 or not headers:
+        message = "The transactional batches of a request must all have one producer."
+        raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
+    await call.caller.flush()
+    verdicts = await call.broker.verifier.verify(
+        transactional_id,
+        producers.pop(),
+        {partition: header.base_sequence for partition, header in headers.items()},
+        enrols=call.version >= _FIRST_THAT_ENROLS,
+    )
+    for write in writes:
+        verdict = verdicts[write.partition]
+        if isinstance(verdict, ApiError):
+            _refuse(write.result, ApiError(_as_known(verdict.code, call.version), verdict.message))
+        else:
+            write.guard = verdict
+
+
+def _as_known(code: ErrorCode, version: int) -> ErrorCode:
+    """The nearest code that a producer of that version knows what to do with."""
+    if code == ErrorCode.TRANSACTION_ABORTABLE and version < _FIRST_WITH_ABORTABLE:
+        return ErrorCode.INVALID_TXN_STATE
+    is_busy = code == ErrorCode.CONCURRENT_TRANSACTIONS and version < _FIRST_THAT_ENROLS
+    return ErrorCode.NOT_ENOUGH_REPLICAS if is_busy or code in _COORDINATOR_TROUBLES else code
+
+
+async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
+    host, result = call.broker.host, write.result
+    replica = None
+    try:
+        if acks not in (_NO_ACKS, _LEADER_ACK, _ALL_ACKS):
+            raise ApiError(ErrorCode.INVALID_REQUIRED_ACKS, f"acks is 0, 1 or -1, not {acks}.")
+        if write.partition.topic in INTERNAL_TOPICS and call.client_id != _ADMIN_CLIENT:
+            message = f"{write.partition.topic} is written only by the broker."
+            raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
+        replica = call.broker.replicas.leader(*write.partition)
+        now_ms = host.wall_ms()
+        try:
+            batch = validate(write.batch, replica.policy, now_ms, _UNPACKED_ON_LOOP_BYTES)
+        except UnpacksTooLarge:
+            batch = await _validate_in_thread(call, replica, write.batch, now_ms)
+        if acks == _ALL_ACKS:
+            replica.check_enough_replicas()
+        appended = replica.append(batch, write.guard, now_ms)
+    except ApiError as error:
+        _refuse(result, error)
+        if replica and error.code not in _WITHOUT_LOG_START:
+            result.log_start_offset = replica.log.start_offset
+        return None
+    result.base_offset, result.log_append_time_ms = appended.base_offset, appended.log_append_time
+    result.log_start_offset = replica.log.start_offset
+    return PendingCommit(replica, appended)
+
+
+async def _validate_in_thread(call: Call, replica: Replica, batch: Batch, now_ms: int) -> Batch:
+    await call.caller.flush()
+    async with call.broker.unpacking:
+        checked = await call.broker.host.run_in_thread(
+            partial(validate, batch, replica.policy, now_ms)
+        )
+    replica.check_leader()
+    return checked
+
+
+def _refuse(result: wire.PartitionProduceResponse, error: ApiError) -> None:
+    result.error_code, result.error_message = error.code, error.message
+    if isinstance(error, RecordsRefused):
+        result.record_errors = [
+            wire.BatchIndexAndErrorMessage(each.position, each.message) for each in error.errors
+        ]

@@ -1,0 +1,89 @@
+"""`wirebroker serve`: from flags to settings, then a broker until a signal stops it."""
+
+import argparse
+import logging
+import signal
+import sys
+from contextlib import suppress
+
+from wirebroker.config.properties import read_properties
+from wirebroker.config.settings import SettingError, Settings
+
+logger = logging.getLogger("wirebroker")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Run a broker. --override goes over the flags, and they over the file."
+    parser.add_argument(
+        "properties", nargs="?", metavar="server.properties", help="settings, under Kafka's names"
+    )
+    parser.add_argument(
+        "--port",
+        type=_port,
+        metavar="N",
+        help="the default listener's port; 0 picks a free one (default: 9092)",
+    )
+    parser.add_argument("--data-dir", metavar="DIR", help="where logs are kept (default: ./data)")
+    parser.add_argument(
+        "--override",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="one setting; may be repeated",
+    )
+    parser.set_defaults(run=run)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    return key.strip(), value
+
+
+def run(options: argparse.Namespace) -> str | None:
+    """Returns the line to print if the broker could not start, or could not go on."""
+    # Until the broker takes these over, nothing is open that a plain exit could harm.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    try:
+        settings = Settings(_given_settings(options))
+    except SettingError as error:
+        return str(error)
+    _raise_descriptor_limit()
+
+    from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
+
+    return serve_until_signalled(settings)
+
+
+def _given_settings(options: argparse.Namespace) -> dict[str, str]:
+    given = read_properties(options.properties) if options.properties else {}
+    overrides = dict(options.override)
+    if options.data_dir is not None and "log.dir" not in overrides:
+        if "," in options.data_dir:
+            raise SettingError("--data-dir takes one directory; for several, set log.dirs")
+        given["log.dirs"] = options.data_dir
+    given |= overrides
+    if options.port is not None and "listeners" in given:
+        logger.info("--port is not used, since `listeners` replaces the default listener")
+    elif options.port is not None:
+        given["listeners"] = f"PLAINTEXT://localhost:{options.port}"
+    return given
+
+
+def _raise_descriptor_limit() -> None:
+    """The usual soft limit of 1,024 is only there for programs that call select()."""
+    import resource
+
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,0 +1,120 @@
+"""The controller's decision on altering the settings of a topic, broker, group or subscription."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import Final, NamedTuple
+
+from wirebroker.cluster.draft import Draft
+from wirebroker.cluster.image import Image, Overrides
+from wirebroker.config import catalogue, override_checks
+from wirebroker.config.catalogue import Resource
+from wirebroker.config.settings import Settings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import check_topic_name
+
+ALL_BROKERS: Final = ""  # The name of the broker resource that holds the cluster's defaults.
+
+MAX_TEXT_BYTES: Final = 32_767  # The longest string that every version of the protocol can carry.
+MAX_OVERRIDES: Final = 1000  # For one resource. Only a broker, which takes any name, can get there.
+MAX_RESOURCES: Final = 10_000  # Groups, or subscriptions, that have overrides.
+
+
+class Operation(IntEnum):
+    SET = 0
+    DELETE = 1
+    APPEND = 2
+    SUBTRACT = 3
+
+
+class Edit(NamedTuple):
+    name: str
+    operation: Operation
+    text: str
+
+
+class SettingsEditor:
+    """Serves one request, which names each resource once."""
+
+    def __init__(self, draft: Draft, settings: Settings) -> None:
+        self._draft = draft
+        self._settings = settings
+
+    def alter(
+        self, resource: Resource, name: str, edits: Sequence[Edit], *, from_scratch: bool
+    ) -> None:
+        """All the edits or none. `from_scratch` drops the overrides that they do not name."""
+        before = self._draft.image.overrides(resource, name)
+        values = {} if from_scratch else dict(before)
+        for edit in edits:
+            if edit.operation == Operation.SET:
+                values[edit.name] = edit.text
+            elif edit.operation == Operation.DELETE:
+                values.pop(edit.name, None)
+            else:
+                values[edit.name] = _edited_list(resource, values.get(edit.name), edit)
+        _check_sizes(values)
+        _check_values(self._draft.image, self._settings, resource, name, values)
+        if values and not before and resource in (Resource.GROUP, Resource.CLIENT_METRICS):
+            self._make_room(resource)
+        if values != before:
+            self._draft.changes.append(Overrides(resource.value, name, values))
+
+    def _make_room(self, resource: Resource) -> None:
+        """These need not exist to have settings, so nothing else bounds their number."""
+        if self._resource_counts[resource] >= MAX_RESOURCES:
+            message = f"{MAX_RESOURCES} resources of this type have settings: clear some first."
+            raise ApiError(ErrorCode.POLICY_VIOLATION, message)
+        self._resource_counts[resource] += 1
+
+    @cached_property
+    def _resource_counts(self) -> Counter[int]:
+        everything = self._draft.image.snapshot()
+        return Counter(each.resource_type for each in everything if isinstance(each, Overrides))
+
+
+def _edited_list(resource: Resource, current: str | None, edit: Edit) -> str:
+    definition = catalogue.DEFINITIONS[resource].get(edit.name)
+    if definition is None or definition.type != "LIST":
+        message = f"Cannot {edit.operation.name} on {edit.name}, which is not a list: use SET."
+        raise ApiError(ErrorCode.INVALID_CONFIG, message)
+    if current is None:
+        current = definition.default or ""  # As in Kafka, whatever the broker's value for it is.
+    items = [item for item in current.split(",") if item]
+    named = dict.fromkeys(edit.text.rstrip(",").split(","))
+    if edit.operation == Operation.SUBTRACT:
+        return ",".join(item for item in items if item not in named)
+    present = set(items)
+    return ",".join(items + [item for item in named if item not in present])
+
+
+def _check_sizes(values: Mapping[str, str]) -> None:
+    if len(values) > MAX_OVERRIDES:
+        message = f"A resource may have at most {MAX_OVERRIDES} settings."
+        raise ApiError(ErrorCode.POLICY_VIOLATION, message)
+    for name, text in values.items():
+        if len(text.encode()) > MAX_TEXT_BYTES:
+            message = f"A value may have at most {MAX_TEXT_BYTES} bytes; that of {name} has more."
+            raise ApiError(ErrorCode.INVALID_CONFIG, message)
+
+
+def _check_values(
+    image: Image, settings: Settings, resource: Resource, name: str, values: Mapping[str, str]
+) -> None:
+    if not name and resource != Resource.BROKER:
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Only a broker resource may have an empty name.")
+    match resource:
+        case Resource.TOPIC:
+            check_topic_name(name)
+            override_checks.check_topic(settings.static, values)
+            image.topic(name)  # Kafka finds a bad value before it finds the topic missing.
+        case Resource.BROKER if name == ALL_BROKERS:
+            override_checks.check_all_brokers(settings.static, values)
+        case Resource.BROKER:
+            shared = image.overrides(Resource.BROKER, ALL_BROKERS)
+            override_checks.check_one_broker(settings.static, shared, values)
+        case Resource.GROUP:
+            override_checks.check_group(settings.static, values)
+        case Resource.CLIENT_METRICS:
+            override_checks.check_client_metrics(values)

@@ -1,0 +1,108 @@
+"""The embedded store: one SQLite file, with a row for each thing that the image holds."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from functools import partial
+
+from wirebroker.cluster.documents import from_document, to_document
+from wirebroker.cluster.image import (
+    TOPIC_RESOURCE,
+    Change,
+    Identity,
+    Node,
+    Overrides,
+    PartitionState,
+    ProducerIdsTaken,
+    TopicAdded,
+    TopicRemoved,
+)
+from wirebroker.cluster.store import StoreFailed
+from wirebroker.host.machine import Host
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+FILE_NAME = "metadata.sqlite"
+_SET_UP = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    CREATE TABLE IF NOT EXISTS documents (path TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
+"""
+_PUT = "INSERT OR REPLACE INTO documents VALUES (?, ?)"
+_VERSION_PATH = "version"
+# Not a byte was kept after one of these, and the file is as good as before.
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+
+
+def _path(change: Change) -> str:
+    """A topic's own document sorts before those of its partitions, and they share its prefix."""
+    match change:
+        case Identity():
+            return "cluster"
+        case ProducerIdsTaken():
+            return "producer-ids"
+        case Node():
+            return f"brokers/{change.id}"
+        case TopicAdded(name) | TopicRemoved(name):
+            return f"topics/{name}/"
+        case PartitionState(topic, partition):
+            return f"topics/{topic}/partitions/{partition}"
+        case Overrides(resource_type, name) if resource_type == TOPIC_RESOURCE:
+            return f"topics/{name}/settings"
+    return f"settings/{change.resource_type}/{change.resource_name.encode().hex()}"
+
+
+class SqliteStore:
+    def __init__(self, host: Host, path: str) -> None:
+        self._host = host
+        self._path = path
+        try:
+            # The controller makes one call at a time, though not always from the same thread.
+            self._database = sqlite3.connect(path, timeout=0, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise self._failure(error) from None
+
+    async def load(self) -> tuple[int, Sequence[Change]]:
+        try:
+            self._database.executescript(_SET_UP)
+            rows = dict(self._database.execute("SELECT path, body FROM documents ORDER BY path"))
+            version = int(rows.pop(_VERSION_PATH, 0))
+            return version, [from_document(json.loads(body)) for body in rows.values()]
+        except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
+            raise self._failure(error) from None
+
+    async def commit(self, version: int, changes: Sequence[Change]) -> None:
+        rows = [(_path(change), _body(change)) for change in changes]
+        try:
+            await self._host.run_in_thread(
+                partial(self._write, [*rows, (_VERSION_PATH, str(version))])
+            )
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) in _NO_ROOM:
+                raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, f"{self._path}: {error}") from None
+            raise self._failure(error) from None
+
+    def _write(self, rows: list[tuple[str, str | None]]) -> None:
+        with self._database as database:
+            for path, body in rows:
+                if body is None:
+                    everything_under = path, path + "\x7f"
+                    database.execute(
+                        "DELETE FROM documents WHERE path BETWEEN ? AND ?", everything_under
+                    )
+                else:
+                    database.execute(_PUT, (path, body))
+
+    def _failure(self, error: Exception) -> StoreFailed:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            return StoreFailed(f"another process is using {self._path}; stop it first")
+        return StoreFailed(
+            f"cannot use {self._path} ({error}); check its disk, or restore it from a backup"
+        )
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _body(change: Change) -> str | None:
+    return None if isinstance(change, TopicRemoved) else json.dumps(to_document(change))

@@ -1,0 +1,31 @@
+"""Which partition of an internal topic, and so which broker, coordinates a key."""
+
+from array import array
+from functools import lru_cache
+
+from wirebroker.cluster.image import NO_LEADER, Image, PartitionState
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+
+@lru_cache(maxsize=256)
+def _java_hash(key: str) -> int:
+    """The size of `String.hashCode`, so that a key lands where Kafka's tools look for it."""
+    code = 0
+    for unit in array("H", key.encode("utf-16"))[1:]:
+        code = (31 * code + unit) & 0xFFFFFFFF
+    return min(code, 2**32 - code) % 2**31
+
+
+def partition_for(key: str, partition_count: int) -> int:
+    return _java_hash(key) % partition_count
+
+
+def home_of(image: Image, topic: str, key: str) -> PartitionState:
+    partitions = image.topics[topic].partitions if topic in image.topics else ()
+    if not partitions:
+        raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"{topic} does not exist.")
+    state = partitions[partition_for(key, len(partitions))]
+    if state.leader == NO_LEADER:
+        message = f"{topic}-{state.partition} has no leader."
+        raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
+    return state

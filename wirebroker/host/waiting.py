@@ -1,0 +1,23 @@
+"""Waiting for a condition."""
+
+import math
+
+import trio
+
+from wirebroker.host.signal import Condition
+
+
+async def wait(condition: Condition, timeout_ms: float = math.inf) -> None:
+    """Until it is met or the time is up; the caller looks to see which."""
+    if condition.is_met() or timeout_ms <= 0:
+        return
+    lot = trio.lowlevel.ParkingLot()
+
+    def wake() -> None:
+        lot.unpark()
+
+    # Nothing is awaited between a check and the parking, so no wake-up is lost.
+    with trio.move_on_after(timeout_ms / 1000), condition.watching(wake):
+        await lot.park()
+        while not condition.is_met():
+            await lot.park()

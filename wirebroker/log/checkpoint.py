@@ -1,0 +1,124 @@
+"""Making a log durable, and writing down how far it is, so that a start need not read it again."""
+
+import json
+from typing import NamedTuple
+
+from crc32c import crc32c
+
+from wirebroker.log import epochs, snapshots, steps
+from wirebroker.log.epochs import EpochStart
+from wirebroker.log.index import ABORTS, Saved
+from wirebroker.log.log import TOPIC_ID_FILE, Log
+from wirebroker.log.segment import Summary, stem_of
+from wirebroker.log.steps import Steps
+
+CHECKPOINT_FILE = "recovery-checkpoint"
+START_OFFSET_FILE = "log-start-offset"
+
+
+class Checkpoint(NamedTuple):
+    """Safe when stale or missing: all that it says can be learned again from the segments."""
+
+    segments: list[Summary]
+    epochs: list[EpochStart]
+
+    @property
+    def recovery_point(self) -> int:
+        return self.segments[-1].next_offset
+
+
+def sync_log(log: Log) -> Steps[None]:
+    """All that the log holds now will survive a power cut."""
+    disk, end_offset = log.directory.disk, log.end_offset
+    unsynced = [(s, s.size) for s in log.segments_from(log.synced_offset) if not s.is_synced]
+    is_new = unsynced and log.synced_offset <= log.segments[0].base_offset
+    for segment, _ in unsynced:
+        yield from steps.sync_file(segment.file)
+    if is_new:
+        yield from steps.sync_file(disk.open(f"{log.path}/{TOPIC_ID_FILE}"))
+        yield from steps.sync_directory(disk, log.directory.path)
+    if any(segment.synced_size is None for segment, _ in unsynced):
+        yield from steps.sync_directory(disk, log.path)
+    for segment, size in unsynced:
+        segment.synced_size = size
+    log.synced_offset = end_offset
+
+
+def needs_checkpoint(log: Log) -> bool:
+    return log.recovery_point < log.end_offset or not all(s.is_saved for s in log.segments)
+
+
+def write_checkpoint(log: Log) -> Steps[None]:
+    """The recovery point moves last, once all that it vouches for is durable."""
+    disk, segments = log.directory.disk, list(log.segments)
+    new_aborts = [s for s in log.segments_from(log.recovery_point - 1) if len(s.aborts)]
+    checkpoint = Checkpoint([s.save_indexes() for s in segments], list(log.epochs.starts))
+    point = checkpoint.recovery_point
+    snapshot = snapshots.encode_snapshot(log.producers)
+    # Kafka's tools read this file. We go by the copy in the checkpoint.
+    steps.write_file(disk, f"{log.path}/{epochs.FILE_NAME}", log.epochs.to_bytes())
+
+    yield from sync_log(log)
+    # The other two indexes can be rebuilt from their own segment, so they need no sync.
+    for segment in new_aborts:
+        yield from steps.sync_file(disk.open(segment.stem + ABORTS.suffix))
+    yield from steps.replace_file(disk, stem_of(log.path, point) + snapshots.SUFFIX, snapshot)
+    yield from steps.replace_file(disk, f"{log.path}/{CHECKPOINT_FILE}", _seal(checkpoint))
+    log.recovery_point = point
+    remove_spare_snapshots(log)
+
+
+def remove_spare_snapshots(log: Log) -> bool:
+    """Keeps the one at each segment's start, and the one at the recovery point."""
+    disk = log.directory.disk
+    kept = {log.recovery_point, *(segment.base_offset for segment in log.segments)}
+    spare = [offset for offset in offsets_of(log, snapshots.SUFFIX) if offset not in kept]
+    for offset in spare:
+        disk.remove(stem_of(log.path, offset) + snapshots.SUFFIX)
+    return bool(spare)
+
+
+def offsets_of(log: Log, suffix: str) -> list[int]:
+    """Of the log's files of one kind, in order."""
+    names = log.directory.disk.list(log.path)
+    return [int(name[:20]) for name in names if name[20:] == suffix and name[:20].isdecimal()]
+
+
+def read_checkpoint(log: Log) -> Checkpoint | None:
+    content = _unseal(steps.read_file(log.directory.disk, f"{log.path}/{CHECKPOINT_FILE}"))
+    if content is None:
+        return None
+    segments, starts = json.loads(content)
+    return Checkpoint(
+        [Summary._make([*row[:-3], *map(Saved._make, row[-3:])]) for row in segments],
+        [EpochStart(*start) for start in starts],
+    )
+
+
+def write_start_offset(log: Log, offset: int) -> Steps[None]:
+    """Unlike the checkpoint, this cannot be learned again: a start may lie inside a segment."""
+    if offset > log.start_offset:
+        disk = log.directory.disk
+        yield from steps.sync_file(disk.open(f"{log.path}/{TOPIC_ID_FILE}"))
+        yield from steps.replace_file(disk, f"{log.path}/{START_OFFSET_FILE}", _seal(offset))
+        yield from steps.sync_directory(disk, log.directory.path)
+        log.advance_start(offset)
+
+
+def read_start_offset(log: Log) -> int | None:
+    """Zero if it has never moved, None if the file is damaged."""
+    sealed = steps.read_file(log.directory.disk, f"{log.path}/{START_OFFSET_FILE}")
+    if sealed is None:
+        return 0
+    content = _unseal(sealed)
+    return None if content is None else int(content)
+
+
+def _seal(value: object) -> bytes:
+    content = json.dumps(value, separators=(",", ":")).encode()
+    return b"%s\n%08x\n" % (content, crc32c(content))
+
+
+def _unseal(sealed: bytes | None) -> bytes | None:
+    content, _, crc = (sealed or b"").partition(b"\n")
+    return content if content and crc == b"%08x\n" % crc32c(content) else None

@@ -1,0 +1,212 @@
+"""A partition's log: batches in segments, and the state that follows from them."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
+from zlib import crc32
+
+from wirebroker.config.views import TopicSettings
+from wirebroker.host.disk import Region
+from wirebroker.log import snapshots, steps
+from wirebroker.log.directory import LogDirectory
+from wirebroker.log.epochs import LeaderEpochs
+from wirebroker.log.producers import Producers
+from wirebroker.log.scan import scan_batches
+from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, stem_of
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import TopicPartition, id_to_text
+from wirebroker.records.batch import PREFIX, Batch, Header
+from wirebroker.records.markers import read_marker
+
+TOPIC_ID_FILE = "partition.metadata"
+_WIDEST_INDEX_ROW_BYTES = 12
+_base_offset = attrgetter("base_offset")
+
+
+class Stretch(NamedTuple):
+    """Bytes of one segment, from the start of a batch. The last batch may be cut short."""
+
+    segment: Segment
+    position: int
+    size: int
+    first_batch_size: int
+
+
+class Aborted(NamedTuple):
+    producer_id: int
+    first_offset: int
+
+
+class Log:
+    """It has no directory or file until its first append. I/O errors leave it as `ApiError`s."""
+
+    def __init__(
+        self,
+        directory: LogDirectory,
+        partition: TopicPartition,
+        topic_id: bytes,
+        settings: TopicSettings,
+    ) -> None:
+        self.directory = directory
+        self.partition = partition
+        self.topic_id = topic_id
+        self.settings = settings
+        self.path = directory.path_of(partition)
+        self.segments: list[Segment] = []
+        self.producers = Producers()
+        self.epochs = LeaderEpochs()
+        self.start_offset = self.end_offset = 0
+        self.synced_offset = 0  # What lies below would survive a power cut.
+        self.recovery_point = 0  # What lies below need not be read after a crash.
+        self.is_closed = False
+
+    def append(self, batch: Batch, leader_epoch: int, now_ms: int) -> int:
+        """Write a batch that has passed its checks, and return its base offset."""
+        header = batch.header.placed(self.end_offset, leader_epoch)
+        prefix = PREFIX.pack(header.base_offset, header.length, leader_epoch)
+        try:
+            if self._must_roll(header, now_ms):
+                self.roll(now_ms)
+            segment = self.segments[-1]
+            file = segment.file
+        except OSError as error:
+            raise self.directory.refusal(error) from None
+        try:
+            file.append((prefix, batch.data[PREFIX.size :]))
+        except OSError as error:
+            try:
+                file.truncate(segment.size)
+            except OSError as worse:
+                self.directory.fail(worse)
+            raise self.directory.refusal(error) from None
+        segment.written_ms = now_ms
+        self.absorb(header, batch)
+        return header.base_offset
+
+    def absorb(self, header: Header, batch: Batch) -> None:
+        """Bring memory in line with the batch at the end of the file: after a write or a crash."""
+        segment = self.segments[-1]
+        segment.note(header, self.settings.index_interval_bytes)
+        self.end_offset = segment.next_offset
+        self.epochs.begin(header.leader_epoch, header.base_offset)
+        if header.is_control:
+            marker = read_marker(batch)
+            first_offset = self.producers.apply_marker(header, marker)
+            if marker and not marker.committed and first_offset is not None:
+                stable = self.producers.first_open_offset(self.end_offset)
+                segment.aborts.add(0, header.producer_id, first_offset, header.base_offset, stable)
+        elif header.has_producer:
+            self.producers.apply_data(header)
+
+    @property
+    def segment_bytes(self) -> int:
+        return self.settings.internal_segment_bytes or self.settings.segment_bytes
+
+    def _must_roll(self, header: Header, now_ms: int) -> bool:
+        if not self.segments:
+            return True
+        segment, settings = self.segments[-1], self.settings
+        rows = len(segment.indexes()[0].columns[0])  # Loaded now, so that `absorb` cannot fail.
+        if segment.first_timestamp >= 0:
+            age_ms = header.max_timestamp - segment.first_timestamp
+        else:
+            age_ms = now_ms - segment.opened_ms
+        if settings.segment_jitter_ms:
+            # Fixed for a segment, and different from its neighbours' in other partitions.
+            jitter = crc32(segment.path.encode())
+            age_ms += jitter % min(settings.segment_jitter_ms, settings.segment_ms)
+        return segment.size > 0 and (
+            segment.size + header.size > self.segment_bytes
+            or age_ms > settings.segment_ms
+            or (rows + 1) * _WIDEST_INDEX_ROW_BYTES > settings.segment_index_bytes
+            or header.last_offset - segment.base_offset > MAX_RELATIVE_OFFSET
+        )
+
+    def roll(self, now_ms: int) -> None:
+        """Begin a segment at the log's end. If that fails half way, it can be tried again."""
+        disk, stem = self.directory.disk, stem_of(self.path, self.end_offset)
+        if not self.end_offset:
+            disk.make_directory(self.path)
+            self.write_topic_id()
+        if self.end_offset:
+            # Once older segments are gone, recovery has nothing else to start from.
+            steps.write_file(
+                disk, stem + snapshots.SUFFIX, snapshots.encode_snapshot(self.producers)
+            )
+        segment = Segment(self.directory, stem, self.end_offset, now_ms)
+        self.directory.files.get(segment.path, create=True)
+        self.segments.append(segment)
+
+    def write_topic_id(self) -> None:
+        content = f"version: 0\ntopic_id: {id_to_text(self.topic_id)}".encode()
+        steps.write_file(self.directory.disk, f"{self.path}/{TOPIC_ID_FILE}", content)
+
+    def advance_start(self, offset: int) -> None:
+        if offset > self.start_offset:
+            self.start_offset = offset
+            self.epochs.drop_before(offset)
+
+    def close(self) -> None:
+        self.is_closed = True
+        for segment in self.segments:
+            self.directory.files.forget(segment.path)
+
+    def segments_from(self, offset: int) -> list[Segment]:
+        return self.segments[self._index_of(offset) :]
+
+    def _index_of(self, offset: int) -> int:
+        return max(bisect_right(self.segments, offset, key=_base_offset) - 1, 0)
+
+    def stretch(self, offset: int, limit: int) -> Stretch | None:
+        """From the batch that holds `offset`, up to `limit` or the end of that batch's segment."""
+        if not self.start_offset <= offset <= self.end_offset:
+            raise ApiError(
+                ErrorCode.OFFSET_OUT_OF_RANGE,
+                f"{self.partition} runs from {self.start_offset} to {self.end_offset}, "
+                f"and offset {offset} is outside that.",
+            )
+        if offset >= limit:
+            return None
+        segment = self.segments[self._index_of(offset)]
+        try:
+            first = segment.locate(offset)
+            end = segment.size if limit >= segment.next_offset else segment.locate(limit).position
+        except OSError as error:
+            raise self.directory.refusal(error) from None
+        if end <= first.position:
+            return None
+        return Stretch(segment, first.position, end - first.position, first.size)
+
+    def read(self, segment: Segment, position: int, size: int) -> bytes | Region:
+        try:
+            return self.directory.files.for_sending(segment.path, position, size)
+        except OSError as error:
+            raise self.directory.refusal(error) from None
+
+    def offset_after(self, segment: Segment, position: int) -> int:
+        try:
+            return segment.offset_after(position)
+        except OSError as error:
+            raise self.directory.refusal(error) from None
+
+    def batches(self, offset: int) -> Iterator[Batch]:
+        """Whole and checked, to the log's end. The log may change between two of them."""
+        while stretch := self.stretch(max(offset, self.start_offset), self.end_offset):
+            segment, position, size, _ = stretch
+            try:
+                for batch in scan_batches(segment.file, segment.path, position, position + size):
+                    yield batch
+                    offset = batch.header.last_offset + 1
+            except OSError as error:
+                raise self.directory.refusal(error) from None
+
+    def aborted_between(self, first_offset: int, end_offset: int) -> Iterator[Aborted]:
+        """The aborted transactions that overlap those offsets, in the order of their markers."""
+        for segment in self.segments_from(first_offset):
+            _, producer_ids, firsts, markers, stables = segment.aborts.columns
+            for row in range(bisect_left(markers, first_offset), len(markers)):
+                if firsts[row] < end_offset:
+                    yield Aborted(producer_ids[row], firsts[row])
+                if stables[row] >= end_offset:
+                    return  # No transaction that was still open had begun by then.

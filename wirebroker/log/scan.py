@@ -1,0 +1,59 @@
+"""Reading a segment file from one batch to the next."""
+
+from collections.abc import Iterator
+
+from wirebroker.host.disk import File
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.records.batch import HEADER_BYTES, MAGIC, Batch, Header, read_header
+
+_HEADER_WINDOW_BYTES = 8 * 1024  # Twice the usual distance between two index entries.
+_BATCH_WINDOW_BYTES = 256 * 1024
+
+
+class Damage(ApiError):
+    def __init__(self, path: str, position: int, reason: str) -> None:
+        super().__init__(ErrorCode.CORRUPT_MESSAGE, f"{path}, byte {position}: {reason}")
+        self.position = position
+        self.reason = reason
+
+
+def scan_headers(file: File, path: str, position: int, end: int) -> Iterator[tuple[int, Header]]:
+    """Each batch's position and header, skipping its records."""
+    window, window_start = b"", position
+    while position < end:
+        if position + HEADER_BYTES > window_start + len(window):
+            window, window_start = file.read_at(position, _HEADER_WINDOW_BYTES), position
+        header = _plausible_header(window, position - window_start, path, position, end)
+        yield position, header
+        position += header.size
+
+
+def scan_batches(file: File, path: str, position: int, end: int) -> Iterator[Batch]:
+    """Each batch, checked against its CRC."""
+    window = memoryview(b"")
+    while position < end:
+        if len(window) < HEADER_BYTES:
+            window = memoryview(file.read_at(position, min(_BATCH_WINDOW_BYTES, end - position)))
+        header = _plausible_header(window, 0, path, position, end)
+        size = header.size
+        if len(window) < size:
+            window = memoryview(file.read_at(position, max(size, _BATCH_WINDOW_BYTES)))
+        batch = Batch(header, window[:size])
+        if not batch.is_intact():
+            raise Damage(path, position, "the batch does not match its CRC")
+        yield batch
+        window = window[size:]
+        position += size
+
+
+def _plausible_header(
+    window: bytes | memoryview, at: int, path: str, position: int, end: int
+) -> Header:
+    if len(window) - at < HEADER_BYTES:
+        raise Damage(path, position, "the file ends in the middle of a batch header")
+    header = read_header(window, at)
+    if header.magic != MAGIC or header.size < HEADER_BYTES:
+        raise Damage(path, position, "no batch starts here")
+    if position + header.size > end:
+        raise Damage(path, position, "the file ends in the middle of a batch")
+    return header

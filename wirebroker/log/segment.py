@@ -1,0 +1,196 @@
+"""One file of batches, named for its first offset, with the indexes that find a place in it."""
+
+import logging
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from wirebroker.host.disk import File
+from wirebroker.log.directory import LogDirectory
+from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, Saved
+from wirebroker.log.scan import scan_headers
+from wirebroker.records.batch import NO_TIMESTAMP, Header
+
+logger = logging.getLogger("wirebroker.log")
+
+SUFFIX = ".log"
+MAX_RELATIVE_OFFSET = 2**31 - 1
+_REBUILT_INDEX_INTERVAL_BYTES = 4096
+
+
+def stem_of(partition_path: str, offset: int) -> str:
+    return f"{partition_path}/{offset:020d}"
+
+
+class Summary(NamedTuple):
+    """All that opening a segment would otherwise have to read it for."""
+
+    base_offset: int
+    next_offset: int
+    size: int
+    first_timestamp: int
+    max_timestamp: int
+    max_timestamp_offset: int
+    written_ms: int
+    offsets: Saved
+    times: Saved
+    aborts: Saved
+
+
+class Place(NamedTuple):
+    """Where a batch is."""
+
+    position: int
+    size: int
+
+
+class Segment:
+    """Only the last segment of a log grows. Each begins at the offset where the one before ends."""
+
+    def __init__(self, directory: LogDirectory, stem: str, base_offset: int, now_ms: int) -> None:
+        self._directory = directory
+        self.stem = stem
+        self.path = stem + SUFFIX
+        self.base_offset = self.next_offset = self.max_timestamp_offset = base_offset
+        self.size = 0
+        self.synced_size: int | None = None  # None until the file's name is durable too.
+        self.first_timestamp = self.max_timestamp = NO_TIMESTAMP
+        self.opened_ms = self.written_ms = now_ms
+        self.aborts = Index(ABORTS)
+        self.summary: Summary | None = None  # As of the last time that the indexes were saved.
+        self._indexes: tuple[Index, Index] | None = (Index(OFFSETS), Index(TIMES))
+        self._indexed_position = 0
+        self._last_batch: tuple[int, Place] | None = None
+
+    def restore(self, summary: Summary) -> bool:
+        """Take it on trust, all but the aborted transactions. False if those are damaged."""
+        aborts = Index.load(ABORTS, self._directory.disk, self.stem, summary.aborts)
+        if aborts is None:
+            return False
+        self.aborts, self.summary, self._indexes = aborts, summary, None
+        self.next_offset = summary.next_offset
+        self.size = self.synced_size = summary.size
+        self.first_timestamp, self.max_timestamp = summary.first_timestamp, summary.max_timestamp
+        self.max_timestamp_offset, self.written_ms = (
+            summary.max_timestamp_offset,
+            summary.written_ms,
+        )
+        return True
+
+    @property
+    def file(self) -> File:
+        return self._directory.files.get(self.path)
+
+    def note(self, header: Header, index_interval_bytes: int) -> None:
+        """Take in the batch that has just been written at the end of the file."""
+        offsets, times = self._indexes or self.indexes()
+        position, size, last_offset = self.size, header.size, header.last_offset
+        if not position:
+            self.first_timestamp = header.max_timestamp
+        if header.max_timestamp > self.max_timestamp:
+            self.max_timestamp, self.max_timestamp_offset = header.max_timestamp, last_offset
+        if position - self._indexed_position > index_interval_bytes:
+            offsets.add(last_offset - self.base_offset, position)
+            self._index_max_timestamp(times)
+            self._indexed_position = position
+        self._last_batch = header.base_offset, Place(position, size)
+        self.size, self.next_offset = position + size, last_offset + 1
+
+    def _index_max_timestamp(self, times: Index) -> None:
+        timestamps = times.columns[0]
+        if self.max_timestamp > (timestamps[-1] if timestamps else NO_TIMESTAMP):
+            times.add(self.max_timestamp, self.max_timestamp_offset - self.base_offset)
+
+    def indexes(self) -> tuple[Index, Index]:
+        """The offset index and the time index, loaded when first needed."""
+        if self._indexes is None:
+            assert self.summary is not None
+            disk = self._directory.disk
+            offsets = Index.load(OFFSETS, disk, self.stem, self.summary.offsets)
+            times = Index.load(TIMES, disk, self.stem, self.summary.times)
+            if offsets is None or times is None:
+                offsets, times = self._rebuilt_indexes()
+                self.summary = None
+            self._indexes = offsets, times
+            self._indexed_position = offsets.columns[1][-1] if len(offsets) else 0
+        return self._indexes
+
+    def _rebuilt_indexes(self) -> tuple[Index, Index]:
+        logger.warning("%s has a missing or damaged index; rebuilding it", self.path)
+        twin = Segment(self._directory, self.stem, self.base_offset, self.opened_ms)
+        for _, header in self.headers():
+            twin.note(header, _REBUILT_INDEX_INTERVAL_BYTES)
+        return twin.indexes()
+
+    @property
+    def is_synced(self) -> bool:
+        return self.synced_size == self.size
+
+    @property
+    def is_saved(self) -> bool:
+        return self.summary is not None and self.summary.size == self.size
+
+    def save_indexes(self) -> Summary:
+        if self.summary is None or not self.is_saved:
+            disk = self._directory.disk
+            offsets, times = self.indexes()
+            self._index_max_timestamp(times)
+            offsets.save(disk, self.stem)
+            times.save(disk, self.stem)
+            if len(self.aborts) > self.aborts.saved.rows:
+                self.aborts.save(disk, self.stem)
+            self.summary = Summary(
+                self.base_offset,
+                self.next_offset,
+                self.size,
+                self.first_timestamp,
+                self.max_timestamp,
+                self.max_timestamp_offset,
+                self.written_ms,
+                offsets.saved,
+                times.saved,
+                self.aborts.saved,
+            )
+        return self.summary
+
+    def unload_indexes(self) -> None:
+        if self.is_saved:
+            self._indexes = None
+
+    def remove_files(self) -> None:
+        self._directory.files.forget(self.path)
+        # The log goes last, so that no index is left without it.
+        for suffix in (*(kind.suffix for kind in KINDS), SUFFIX):
+            with suppress(FileNotFoundError):
+                self._directory.disk.remove(self.stem + suffix)
+
+    def headers(self, position: int = 0) -> Iterator[tuple[int, Header]]:
+        return scan_headers(self.file, self.path, position, self.size)
+
+    def locate(self, offset: int) -> Place:
+        """The first batch that reaches `offset`, which must be below `next_offset`."""
+        if self._last_batch is not None and offset >= self._last_batch[0]:
+            return self._last_batch[1]  # Where a consumer that keeps up is reading.
+        for position, header in self.headers(self.position_before(offset)):
+            if header.last_offset >= offset:
+                return Place(position, header.size)
+        return Place(self.size, 0)
+
+    def position_before(self, offset: int) -> int:
+        """Of an indexed batch that is not past the one with `offset`."""
+        offsets, positions = self.indexes()[0].columns
+        row = bisect_right(offsets, offset - self.base_offset)
+        return positions[row - 1] if row else 0
+
+    def offset_before_time(self, timestamp: int) -> int:
+        """No batch before the one with this offset has reached `timestamp`."""
+        timestamps, offsets = self.indexes()[1].columns
+        row = bisect_right(timestamps, timestamp)
+        return self.base_offset + (offsets[row - 1] if row else 0)
+
+    def offset_after(self, position: int) -> int:
+        """Every batch that starts before `position` starts below this offset."""
+        offsets, positions = self.indexes()[0].columns
+        row = bisect_left(positions, position)
+        return self.base_offset + offsets[row] if row < len(offsets) else self.next_offset

@@ -1,0 +1,115 @@
+"""The v2 batch: a header of 61 bytes, then its records, compressed as one."""
+
+import struct
+from enum import IntEnum
+from typing import NamedTuple
+
+from crc32c import crc32c
+
+from wirebroker.host.disk import Bytes
+
+MAGIC = 2
+NO_PRODUCER = -1
+NO_TIMESTAMP = -1
+NO_LEADER_EPOCH = -1
+SEQUENCE_MODULUS = 2**31
+
+HEADER = struct.Struct(">qiibIhiqqqhii")
+HEADER_BYTES = HEADER.size
+# Base offset, length and leader epoch lie outside the CRC, so a broker sets them at no cost.
+PREFIX = struct.Struct(">qii")
+UNCOUNTED_BYTES = 12  # The length leaves out the base offset and itself.
+_CRC_AT, _CRC_COVERS_FROM = 17, 21
+
+CODEC_MASK = 0x07
+LOG_APPEND_TIME = 0x08
+TRANSACTIONAL = 0x10
+CONTROL = 0x20
+DELETE_HORIZON = 0x40
+
+
+class Codec(IntEnum):
+    NONE = 0
+    GZIP = 1
+    SNAPPY = 2
+    LZ4 = 3
+    ZSTD = 4
+
+
+class Header(NamedTuple):
+    base_offset: int = 0
+    length: int = 0
+    leader_epoch: int = NO_LEADER_EPOCH
+    magic: int = MAGIC
+    crc: int = 0
+    attributes: int = 0
+    last_offset_delta: int = 0
+    base_timestamp: int = NO_TIMESTAMP
+    max_timestamp: int = NO_TIMESTAMP
+    producer_id: int = NO_PRODUCER
+    producer_epoch: int = -1
+    base_sequence: int = -1
+    record_count: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.length + UNCOUNTED_BYTES
+
+    @property
+    def last_offset(self) -> int:
+        return self.base_offset + self.last_offset_delta
+
+    @property
+    def last_sequence(self) -> int:
+        if self.base_sequence < 0:
+            return -1
+        return (self.base_sequence + self.last_offset_delta) % SEQUENCE_MODULUS
+
+    @property
+    def codec(self) -> int:
+        return self.attributes & CODEC_MASK
+
+    @property
+    def has_producer(self) -> bool:
+        return self.producer_id > NO_PRODUCER
+
+    @property
+    def is_transactional(self) -> bool:
+        return self.attributes & TRANSACTIONAL != 0
+
+    @property
+    def is_control(self) -> bool:
+        return self.attributes & CONTROL != 0
+
+    @property
+    def has_log_append_time(self) -> bool:
+        return self.attributes & LOG_APPEND_TIME != 0
+
+    def placed(self, base_offset: int, leader_epoch: int) -> "Header":
+        return tuple.__new__(Header, (base_offset, self[1], leader_epoch, *self[3:]))
+
+
+def read_header(data: Bytes, position: int = 0) -> Header:
+    return tuple.__new__(Header, HEADER.unpack_from(data, position))
+
+
+class Batch(NamedTuple):
+    header: Header
+    data: memoryview  # All of it, header included.
+
+    @property
+    def body(self) -> memoryview:
+        return self.data[HEADER_BYTES:]
+
+    def is_intact(self) -> bool:
+        return crc32c(self.data[_CRC_COVERS_FROM:]) == self.header.crc
+
+
+def seal(header: Header, body: Bytes) -> Batch:
+    """A batch of that header and that body, with its length and CRC made right."""
+    header = header._replace(length=HEADER_BYTES - UNCOUNTED_BYTES + len(body))
+    data = bytearray(HEADER.pack(*header))
+    data += body
+    view = memoryview(data)
+    view[_CRC_AT:_CRC_COVERS_FROM] = crc32c(view[_CRC_COVERS_FROM:]).to_bytes(4)
+    return Batch(read_header(data), view)

@@ -1,0 +1,78 @@
+"""Records as objects, for the broker's own few. Produce and fetch never come this way."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from wirebroker.host.disk import Bytes
+from wirebroker.protocol.primitives import unsigned_varint
+from wirebroker.records.batch import NO_PRODUCER, TRANSACTIONAL, Batch, Header, seal
+from wirebroker.records.compression import unpack
+from wirebroker.records.walk import RecordCursor
+
+_NO_HEADERS = b"\0"
+
+
+class Record(NamedTuple):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Producer(NamedTuple):
+    id: int
+    epoch: int
+
+
+def read_records(batch: Batch) -> Iterator[Record]:
+    header = batch.header
+    data = unpack(header.codec, batch.body)
+    cursor = RecordCursor(data)
+    while cursor.advance():
+        created = header.base_timestamp + cursor.timestamp_delta
+        yield Record(
+            header.base_offset + cursor.offset_delta,
+            header.max_timestamp if header.has_log_append_time else created,
+            _optional(data, cursor.key_start, cursor.key_size),
+            _optional(data, cursor.value_start, cursor.value_size),
+        )
+
+
+def build_batch(
+    pairs: Sequence[tuple[bytes | None, bytes | None]],
+    timestamp: int,
+    transaction: Producer | None = None,
+    attributes: int = 0,
+) -> Batch:
+    """Keys and values, uncompressed and all of one time."""
+    body = bytearray()
+    for offset_delta, (key, value) in enumerate(pairs):
+        body += frame_record(0, offset_delta, _sized(key) + _sized(value) + _NO_HEADERS)
+    header = Header(
+        attributes=attributes | (TRANSACTIONAL if transaction else 0),
+        last_offset_delta=len(pairs) - 1,
+        base_timestamp=timestamp,
+        max_timestamp=timestamp,
+        producer_id=transaction.id if transaction else NO_PRODUCER,
+        producer_epoch=transaction.epoch if transaction else -1,
+        record_count=len(pairs),
+    )
+    return seal(header, body)
+
+
+def frame_record(timestamp_delta: int, offset_delta: int, content: Bytes) -> bytearray:
+    """One record, from its place in a batch and its encoded key, value and headers."""
+    record = bytearray(1) + _varint(timestamp_delta) + _varint(offset_delta) + content
+    return _varint(len(record)) + record
+
+
+def _varint(value: int) -> bytearray:
+    return unsigned_varint((value << 1) ^ (value >> 63))
+
+
+def _sized(data: bytes | None) -> bytearray:
+    return _varint(-1) if data is None else _varint(len(data)) + data
+
+
+def _optional(data: Bytes, start: int, size: int) -> bytes | None:
+    return None if size < 0 else bytes(data[start : start + size])

@@ -1,0 +1,175 @@
+"""The checks that a produced batch must pass, in Kafka's order so the same one speaks first."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from wirebroker.host.disk import Bytes
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.records import batch as layout
+from wirebroker.records.batch import NO_TIMESTAMP, Batch, Codec, Header
+from wirebroker.records.compression import MAX_UNPACKED_BYTES, pack, unpack
+from wirebroker.records.record import frame_record
+from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
+
+MAX_RECORD_ERRORS = 10_000
+_MAX_TIMESTAMP = 2**63 - 1
+_MAGIC_AT = 16
+_SMALLEST_LENGTH = 14  # Of a record in the oldest format.
+
+
+class Policy(NamedTuple):
+    """What a topic asks of its batches."""
+
+    max_batch_bytes: int
+    max_unpacked_record_bytes: int
+    requires_keys: bool
+    uses_log_append_time: bool
+    max_past_ms: int
+    max_future_ms: int
+
+
+class RecordError(NamedTuple):
+    position: int
+    code: ErrorCode
+    message: str
+
+
+class RecordsRefused(ApiError):
+    def __init__(self, errors: list[RecordError]) -> None:
+        first = next((e for e in errors if e.code == ErrorCode.INVALID_TIMESTAMP), errors[0])
+        super().__init__(first.code, f"Record {first.position} was refused. {first.message}")
+        self.errors = errors
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError(ErrorCode.INVALID_RECORD, message)
+
+
+def sole_batch(records: memoryview) -> Batch:
+    """A produce holds exactly one batch for each partition. A trailing fragment is ignored."""
+    size = _size_of_whole_batch(records)
+    if not size:
+        raise _invalid("The records hold no whole batch.")
+    if records[_MAGIC_AT] != layout.MAGIC:
+        raise _invalid(f"Only message format v2 is accepted, and this is v{records[_MAGIC_AT]}.")
+    if size < layout.HEADER_BYTES:
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than a batch header.")
+    if size < len(records) and _size_of_whole_batch(records[size:]):
+        raise _invalid("A produce may hold only one batch for each partition.")
+    return Batch(layout.read_header(records), records[:size])
+
+
+def _size_of_whole_batch(data: memoryview) -> int:
+    if len(data) < layout.UNCOUNTED_BYTES:
+        return 0
+    length = int.from_bytes(data[8 : layout.UNCOUNTED_BYTES], signed=True)
+    if length < _SMALLEST_LENGTH or (len(data) > _MAGIC_AT and data[_MAGIC_AT] > layout.MAGIC):
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The records do not start with a batch header.")
+    size = length + layout.UNCOUNTED_BYTES
+    return size if size <= len(data) else 0
+
+
+def validate(
+    batch: Batch, policy: Policy, now_ms: int, unpack_limit: int = MAX_UNPACKED_BYTES
+) -> Batch:
+    """The batch to store: the same bytes, unless its times or offsets had to be put right."""
+    _check_header(batch, policy)
+    header, body = batch.header, batch.body
+    records = unpack(header.codec, body, unpack_limit)
+    try:
+        count, earliest, latest, largest, all_keyed, in_order = survey(records)
+    except MalformedRecord as error:
+        raise _invalid(f"The batch is malformed: {error}.") from None
+    if count != header.record_count:
+        raise _invalid(f"The batch claims {header.record_count} records and holds {count}.")
+    if largest > policy.max_unpacked_record_bytes and header.codec != Codec.NONE:
+        raise _invalid(
+            f"A record unpacks to {largest} bytes, and max.decompressed.message.bytes is "
+            f"{policy.max_unpacked_record_bytes}."
+        )
+    earliest += header.base_timestamp
+    latest += header.base_timestamp
+    if (
+        (policy.requires_keys and not all_keyed)
+        or header.has_log_append_time
+        or not (_in_range(earliest, policy, now_ms) and _in_range(latest, policy, now_ms))
+    ) and (errors := list(islice(_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))):
+        raise RecordsRefused(errors)
+
+    attributes, max_timestamp = header.attributes & ~layout.LOG_APPEND_TIME, max(latest, -1)
+    if policy.uses_log_append_time:
+        attributes, max_timestamp = attributes | layout.LOG_APPEND_TIME, now_ms
+    if in_order and max_timestamp == header.max_timestamp and attributes == header.attributes:
+        return batch
+    header = header._replace(attributes=attributes, max_timestamp=max_timestamp)
+    batch = layout.seal(header, body if in_order else pack(header.codec, _renumbered(records)))
+    _check_size(batch.header, policy)
+    return batch
+
+
+def _check_header(batch: Batch, policy: Policy) -> None:
+    header = batch.header
+    if header.base_offset != 0:
+        raise _invalid(f"A produced batch has base offset 0, not {header.base_offset}.")
+    _check_size(header, policy)
+    if not batch.is_intact():
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
+    if header.record_count <= 0 or header.record_count != header.last_offset_delta + 1:
+        raise _invalid(
+            f"The batch claims {header.record_count} records "
+            f"and a last offset delta of {header.last_offset_delta}."
+        )
+    if header.is_control:
+        raise _invalid("Only a broker may write a control batch.")
+    if header.has_producer and header.base_sequence < 0:
+        raise _invalid(f"The batch has a producer id, but sequence {header.base_sequence}.")
+
+
+def _check_size(header: Header, policy: Policy) -> None:
+    if header.size > policy.max_batch_bytes:
+        raise ApiError(
+            ErrorCode.MESSAGE_TOO_LARGE,
+            f"The batch has {header.size} bytes, "
+            f"and the topic's max.message.bytes is {policy.max_batch_bytes}.",
+        )
+
+
+def _in_range(timestamp: int, policy: Policy, now_ms: int) -> bool:
+    return policy.uses_log_append_time or (
+        -policy.max_past_ms <= timestamp - now_ms <= policy.max_future_ms
+        and timestamp <= _MAX_TIMESTAMP
+    )
+
+
+def _errors(header: Header, records: Bytes, policy: Policy, now_ms: int) -> Iterator[RecordError]:
+    """The slow look, taken only when the survey suggests that some record is at fault."""
+    cursor = RecordCursor(records)
+    for position in range(header.record_count):
+        cursor.advance()
+        timestamp = header.base_timestamp + cursor.timestamp_delta
+        if header.has_log_append_time:
+            timestamp = header.max_timestamp
+        if policy.requires_keys and cursor.key_size < 0:
+            yield RecordError(position, ErrorCode.INVALID_RECORD, "A compacted topic needs a key.")
+        elif policy.uses_log_append_time or timestamp == NO_TIMESTAMP:
+            if header.has_log_append_time:
+                message = "Only a broker may mark a batch as LogAppendTime."
+                yield RecordError(position, ErrorCode.INVALID_TIMESTAMP, message)
+        elif not _in_range(timestamp, policy, now_ms):
+            side = "before" if timestamp < now_ms else "after"
+            message = (
+                f"Its timestamp {timestamp} is further from the broker's time, {now_ms}, "
+                f"than message.timestamp.{side}.max.ms allows."
+            )
+            yield RecordError(position, ErrorCode.INVALID_TIMESTAMP, message)
+
+
+def _renumbered(records: Bytes) -> bytearray:
+    """Stored as they came, wrong offset deltas would give two records one offset."""
+    cursor, out, offset_delta = RecordCursor(records), bytearray(), 0
+    while cursor.advance():
+        content = records[cursor.content_start : cursor.end]
+        out += frame_record(cursor.timestamp_delta, offset_delta, content)
+        offset_delta += 1
+    return out

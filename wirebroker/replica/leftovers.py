@@ -1,0 +1,79 @@
+"""The partition directories that an earlier run left, until each has found its partition."""
+
+import logging
+from collections.abc import Sequence
+
+from wirebroker.host.machine import Clock
+from wirebroker.log.directory import LogDirectory
+from wirebroker.log.log import Log
+from wirebroker.log.recovery import recover, stored_topic_id
+from wirebroker.log.steps import run_now
+from wirebroker.protocol.topics import TopicPartition
+
+logger = logging.getLogger("wirebroker.log")
+
+_PROGRESS_INTERVAL_MS = 2000
+_PROGRESS_STEP_BYTES = 1024 * 1024
+
+
+class Leftovers:
+    """Used only while the broker starts, so it waits for the disk without a thread."""
+
+    def __init__(self, directories: Sequence[LogDirectory], clock: Clock) -> None:
+        self._clock = clock
+        self._unclaimed = {
+            (directory, partition): None
+            for directory in directories
+            for partition in directory.partitions()
+        }
+        self._total = len(self._unclaimed)
+        self._read_bytes = 0
+        self._reported_ms = clock.monotonic_ms()
+
+    def restore(self, log: Log) -> None:
+        """Fill a new log from its files, if it has any."""
+        directory = log.directory
+        if (directory, log.partition) not in self._unclaimed:
+            return
+        del self._unclaimed[directory, log.partition]
+        try:
+            topic_id = stored_topic_id(directory, log.partition)
+            if topic_id not in (log.topic_id, None):
+                _set_aside(directory, log.partition)
+                return
+            if topic_id is None:
+                log.write_topic_id()
+            run_now(recover(log, self._clock.wall_ms(), self._count))
+        except OSError as error:
+            directory.fail(error)
+        self._report()
+
+    def set_aside_unclaimed(self) -> None:
+        for directory, partition in self._unclaimed:
+            try:
+                _set_aside(directory, partition)
+            except OSError as error:
+                directory.fail(error)
+        self._unclaimed.clear()
+
+    def _count(self, size: int) -> None:
+        self._read_bytes += size
+        if self._read_bytes % _PROGRESS_STEP_BYTES < size:
+            self._report()
+
+    def _report(self) -> None:
+        if self._clock.monotonic_ms() - self._reported_ms >= _PROGRESS_INTERVAL_MS:
+            self._reported_ms = self._clock.monotonic_ms()
+            logger.info(
+                "Recovering: at partition %d of %d, with %d MB read",
+                *(self._total - len(self._unclaimed), self._total, self._read_bytes // 10**6),
+            )
+
+
+def _set_aside(directory: LogDirectory, partition: TopicPartition) -> None:
+    """Most likely a deletion that a crash cut short, but it may be somebody's only copy."""
+    aside = run_now(directory.make_room_aside(partition))
+    directory.disk.rename(directory.path_of(partition), f"{aside}/{partition}")
+    logger.warning(
+        "%s belongs to no topic here; moved it to %s", directory.path_of(partition), aside
+    )

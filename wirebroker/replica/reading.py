@@ -1,0 +1,82 @@
+"""What one partition has for a fetch, and whether a fetch has enough to be answered."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wirebroker.host.disk import Region
+from wirebroker.host.signal import Condition
+from wirebroker.log.epochs import EpochEnd
+from wirebroker.log.log import Aborted, Stretch
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages.fetch import FetchPartition
+from wirebroker.records.batch import NO_LEADER_EPOCH
+from wirebroker.replica.replica import Isolation, Replica
+
+
+class Reading(NamedTuple):
+    records: bytes | Region = b""
+    aborted: Sequence[Aborted] | None = None
+    diverged_at: EpochEnd | None = None
+
+
+class Cursor(NamedTuple):
+    replica: Replica
+    asked: FetchPartition
+    isolation: Isolation
+
+    def divergence(self) -> EpochEnd | None:
+        """Where the reader's history parts from ours, if it does (KIP-595)."""
+        log, epoch = self.replica.log, self.asked.last_fetched_epoch
+        self.replica.check_leader(max(self.asked.current_leader_epoch, NO_LEADER_EPOCH))
+        if epoch < 0:
+            return None
+        end = log.epochs.end_of(epoch, log.end_offset)
+        if end == EpochEnd() or self.asked.fetch_offset < log.start_offset:
+            raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, f"{log.partition} has no such history.")
+        return end if end.epoch < epoch or end.end_offset < self.asked.fetch_offset else None
+
+    def stretch(self) -> Stretch | None:
+        return self.replica.log.stretch(self.asked.fetch_offset, self.replica.limit(self.isolation))
+
+    def read(self, budget_bytes: int, *, at_least_one_batch: bool) -> Reading:
+        """The first partition with data sends a batch however large, or a reader could stick."""
+        if diverged_at := self.divergence():
+            return Reading(diverged_at=diverged_at)
+        lists_aborted = self.isolation is Isolation.LAST_STABLE
+        stretch = self.stretch()
+        if stretch is None:
+            return Reading(aborted=() if lists_aborted else None)
+        size = min(budget_bytes, self.asked.partition_max_bytes)
+        if size < 0:
+            raise ApiError(ErrorCode.INVALID_FETCH_SIZE, f"A fetch cannot ask for {size} bytes.")
+        if at_least_one_batch:
+            size = max(size, stretch.first_batch_size)
+        if 0 < size < stretch.first_batch_size:
+            return Reading()
+        log, segment, position = self.replica.log, stretch.segment, stretch.position
+        size = min(size, stretch.size)
+        records = log.read(segment, position, size)
+        if not lists_aborted:
+            return Reading(records)
+        end_offset = log.offset_after(segment, position + size)
+        return Reading(records, list(log.aborted_between(self.asked.fetch_offset, end_offset)))
+
+
+def enough_to_answer(cursors: Sequence[Cursor], min_bytes: int) -> Condition:
+    def is_met() -> bool:
+        available = 0
+        try:
+            for cursor in cursors:
+                if cursor.divergence():
+                    return True
+                if stretch := cursor.stretch():
+                    available += min(stretch.size, cursor.asked.partition_max_bytes)
+                    limit = cursor.replica.limit(cursor.isolation)
+                    # A read stops at the end of its segment, so waiting would add nothing to it.
+                    if available >= min_bytes or stretch.segment.next_offset < limit:
+                        return True
+        except ApiError:
+            return True  # Fenced, moved, cut or deleted: the read that follows says which.
+        return available >= min_bytes or not cursors
+
+    return Condition(is_met, [cursor.replica.changed for cursor in cursors])

@@ -1,0 +1,147 @@
+"""One partition in service on this broker: who may write and read it, and how far."""
+
+from enum import Enum, auto
+from typing import NamedTuple, NoReturn
+
+from wirebroker.cluster.image import PartitionState
+from wirebroker.config.views import TopicSettings
+from wirebroker.host.signal import Signal
+from wirebroker.log.log import Log
+from wirebroker.log.producers import Guard
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch
+from wirebroker.records.markers import Marker, build_marker
+from wirebroker.records.validation import Policy
+
+
+class Isolation(Enum):
+    """How far a reader may see."""
+
+    LOG_END = auto()
+    HIGH_WATERMARK = auto()
+    LAST_STABLE = auto()
+
+    @staticmethod
+    def of_consumer(isolation_level: int) -> "Isolation":
+        if isolation_level not in (0, 1):
+            message = f"An isolation level is 0 or 1, not {isolation_level}."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        return Isolation.LAST_STABLE if isolation_level else Isolation.HIGH_WATERMARK
+
+
+class Appended(NamedTuple):
+    base_offset: int
+    end_offset: int
+    log_append_time: int
+    leader_epoch: int
+
+
+class Replica:
+    def __init__(self, node_id: int, log: Log, state: PartitionState) -> None:
+        self.log = log
+        self.changed = Signal()  # Its log, its high watermark or its role.
+        self.high_watermark = self.last_stable_offset = log.start_offset
+        self._node_id = node_id
+        self.update(state, log.settings)
+
+    def update(self, state: PartitionState, settings: TopicSettings) -> None:
+        self.state, self.log.settings = state, settings
+        self.policy = Policy(
+            max_batch_bytes=settings.max_message_bytes,
+            max_unpacked_record_bytes=settings.max_decompressed_message_bytes,
+            requires_keys="compact" in settings.cleanup_policy,
+            uses_log_append_time=settings.message_timestamp_type == "LogAppendTime",
+            max_past_ms=settings.message_timestamp_before_max_ms,
+            max_future_ms=settings.message_timestamp_after_max_ms,
+        )
+        self.is_leader = state.leader == self._node_id
+        if self.is_leader:
+            self.log.epochs.begin(state.leader_epoch, self.log.end_offset)
+        self.settle()
+
+    def close(self) -> None:
+        self.log.close()
+        self.changed.fire()
+
+    def check_leader(self, leader_epoch: int = NO_LEADER_EPOCH) -> None:
+        """`leader_epoch` is the one that the client believes in, if it says."""
+        log, state = self.log, self.state
+        log.directory.check_online()
+        if leader_epoch not in (state.leader_epoch, NO_LEADER_EPOCH):
+            stale = leader_epoch < state.leader_epoch
+            raise ApiError(
+                ErrorCode.FENCED_LEADER_EPOCH if stale else ErrorCode.UNKNOWN_LEADER_EPOCH,
+                f"{log.partition} is at leader epoch {state.leader_epoch}, not {leader_epoch}.",
+            )
+        if not self.is_leader or log.is_closed:
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{log.partition} is not led here.")
+
+    def refuse_follower(self, leader_epoch: int) -> NoReturn:
+        """For a broker that fetches without being one of the replicas."""
+        self.check_leader(max(leader_epoch, NO_LEADER_EPOCH))
+        # One that names our epoch may know of a reassignment that we have yet to hear of.
+        code = (
+            ErrorCode.UNKNOWN_LEADER_EPOCH
+            if leader_epoch >= 0
+            else ErrorCode.NOT_LEADER_OR_FOLLOWER
+        )
+        raise ApiError(code, f"That broker is not a follower of {self.log.partition}.")
+
+    def check_enough_replicas(self) -> None:
+        state = self.state
+        if len(state.isr) < min(self.log.settings.min_insync_replicas, len(state.replicas)):
+            message = f"{self.log.partition} has fewer replicas in sync than min.insync.replicas."
+            raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
+
+    def append(self, batch: Batch, guard: Guard | None, now_ms: int) -> Appended:
+        """A retry is not written again, and gets the answer that it got before."""
+        header, log = batch.header, self.log
+        if header.size > log.segment_bytes:
+            message = f"The batch has {header.size} bytes, and a segment {log.segment_bytes}."
+            raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, message)
+        if header.has_producer:
+            if first := log.producers.duplicate_of(header):
+                base_offset, end_offset = first.base_offset, first.last_offset + 1
+                return Appended(base_offset, end_offset, first.timestamp, self.state.leader_epoch)
+            log.producers.check_data(header, guard)
+        return self._write(batch, now_ms)
+
+    def append_marker(self, marker: Marker, now_ms: int, *, bumps_epoch: bool) -> Appended:
+        self.check_enough_replicas()
+        self.log.producers.check_marker(marker, bumps_epoch=bumps_epoch)
+        return self._write(build_marker(marker, now_ms), now_ms)
+
+    def _write(self, batch: Batch, now_ms: int) -> Appended:
+        header, leader_epoch = batch.header, self.state.leader_epoch
+        base_offset = self.log.append(batch, leader_epoch, now_ms)
+        self.settle()
+        time = header.max_timestamp if header.has_log_append_time else NO_TIMESTAMP
+        return Appended(base_offset, self.log.end_offset, time, leader_epoch)
+
+    def settle(self) -> None:
+        """Move the marks after any change to the log, and wake those who wait on them.
+
+        A record is committed once every replica in sync has it.
+        """
+        log = self.log
+        if self.state.isr == (self._node_id,):
+            self.high_watermark = log.end_offset
+        stable = log.producers.last_stable_offset(self.high_watermark)
+        self.last_stable_offset = max(stable, log.start_offset)
+        self.changed.fire()
+
+    def has_committed(self, appended: Appended) -> bool:
+        """Raises once the lead has been lost, since that offset may now be another record's."""
+        self.check_leader()
+        if self.state.leader_epoch != appended.leader_epoch:
+            raise ApiError(
+                ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{self.log.partition} changed leader."
+            )
+        return self.high_watermark >= appended.end_offset
+
+    def limit(self, isolation: Isolation) -> int:
+        if isolation is Isolation.HIGH_WATERMARK:
+            return self.high_watermark
+        return (
+            self.last_stable_offset if isolation is Isolation.LAST_STABLE else self.log.end_offset
+        )

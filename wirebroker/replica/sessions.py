@@ -1,0 +1,102 @@
+"""Incremental fetch sessions (KIP-227): each side names only the partitions that have changed."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from random import Random
+
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages.fetch import FetchPartition, PartitionData
+
+NO_SESSION = 0
+OPENING_EPOCH, CLOSING_EPOCH = 0, -1
+MAX_CACHED_PARTITIONS = 500_000
+_MAX_INT32 = 2**31 - 1
+_EVICTABLE_AFTER_MS = 120_000
+
+PartitionKey = tuple[str | bytes, int]  # The topic's name, or from Fetch v13 its id.
+
+
+class Session:
+    def __init__(self, session_id: int, by_topic_id: bool, now_ms: int) -> None:
+        self.id = session_id
+        self.by_topic_id = by_topic_id
+        self.epoch = OPENING_EPOCH + 1
+        self.used_ms = now_ms
+        self.partitions: dict[PartitionKey, FetchPartition] = {}
+        self._told: dict[PartitionKey, tuple[int, int]] = {}
+
+    def forget(self, key: PartitionKey) -> None:
+        self.partitions.pop(key, None)
+        self._told.pop(key, None)
+
+    def is_news(self, key: PartitionKey, data: PartitionData) -> bool:
+        """Whether the reader must be sent it. From here on it counts as sent."""
+        marks = data.high_watermark, data.log_start_offset
+        moved = self._told.get(key) != marks
+        self._told[key] = marks
+        return bool(moved or data.records or data.error_code or data.diverging_epoch)
+
+    def send_to_back(self, key: PartitionKey) -> None:
+        """So that a full partition cannot use up the byte limit of every fetch."""
+        if key in self.partitions:
+            self.partitions[key] = self.partitions.pop(key)
+
+
+class FetchSessions:
+    """When it is full, a new reader goes without: that costs it bytes, and nothing else."""
+
+    def __init__(self, slots: int, random: Random) -> None:
+        self._slots = slots
+        self._random = random
+        self._sessions: OrderedDict[int, Session] = OrderedDict()  # Least recently used first.
+        self._cached_partitions = 0
+
+    def open(
+        self, partitions: Mapping[PartitionKey, FetchPartition], by_topic_id: bool, now_ms: int
+    ) -> Session | None:
+        while len(self._sessions) >= self._slots or not self._has_room(len(partitions)):
+            oldest = next(iter(self._sessions.values()), None)
+            if oldest is None or now_ms - oldest.used_ms < _EVICTABLE_AFTER_MS:
+                return None
+            self.close(oldest.id)
+        session_id = NO_SESSION
+        while session_id == NO_SESSION or session_id in self._sessions:
+            session_id = self._random.randrange(_MAX_INT32)
+        session = self._sessions[session_id] = Session(session_id, by_topic_id, now_ms)
+        session.partitions.update(partitions)
+        self._cached_partitions += len(partitions)
+        return session
+
+    def _has_room(self, partitions: int) -> bool:
+        return self._cached_partitions + partitions <= MAX_CACHED_PARTITIONS
+
+    def close(self, session_id: int) -> None:
+        if session := self._sessions.pop(session_id, None):
+            self._cached_partitions -= len(session.partitions)
+
+    def resume(self, session_id: int, epoch: int, by_topic_id: bool, now_ms: int) -> Session:
+        session = self._sessions.get(session_id)
+        if session is None:
+            raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+        if session.epoch != epoch:
+            raise ApiError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
+        if session.by_topic_id != by_topic_id:
+            raise ApiError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
+        session.epoch, session.used_ms = epoch % _MAX_INT32 + 1, now_ms
+        self._sessions.move_to_end(session_id)
+        return session
+
+    def amend(
+        self,
+        session: Session,
+        changed: Mapping[PartitionKey, FetchPartition],
+        forgotten: Iterable[PartitionKey],
+    ) -> None:
+        self._cached_partitions -= len(session.partitions)
+        session.partitions.update(changed)
+        for key in forgotten:
+            session.forget(key)
+        self._cached_partitions += len(session.partitions)
+        if not self._has_room(0):
+            self.close(session.id)
+            raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)

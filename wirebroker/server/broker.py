@@ -1,0 +1,143 @@
+"""One broker, wired together: the only place where its rooms learn of each other."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import trio
+
+from wirebroker.api.call import Parts
+from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
+from wirebroker.cluster.controller import Controller
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.cluster.producer_ids import ProducerIdPool
+from wirebroker.config import views
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import Endpoint
+from wirebroker.host.machine import Host
+from wirebroker.host.signal import Condition
+from wirebroker.host.waiting import wait
+from wirebroker.log.directory import LogDirectory
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.replica.keeper import LogKeeper
+from wirebroker.replica.leftovers import Leftovers
+from wirebroker.replica.replicas import Replicas
+from wirebroker.replica.sessions import FetchSessions
+from wirebroker.server import listeners
+from wirebroker.server.failure import BrokerFailure
+from wirebroker.server.storage import open_storage
+from wirebroker.txn.verification import Verifier
+
+_LARGE_BATCHES_AT_ONCE = 2
+
+
+async def run_broker(
+    host: Host,
+    settings: Settings,
+    *,
+    task_status: trio.TaskStatus[Sequence[Endpoint]] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Reports where it listens once it can serve, and stops cleanly when it is cancelled."""
+    node, network = settings.view(views.NodeSettings), settings.view(views.NetworkSettings)
+    with ExitStack() as cleanup:
+        bound = []
+        for endpoint in network.listeners:
+            bound.append(await listeners.bind(host, endpoint))
+            cleanup.callback(bound[-1].close)
+        directories, controller = await open_storage(host, node, cleanup)
+        leftovers = Leftovers(directories, host)
+        replicas = Replicas(node.node_id, settings, directories, leftovers)
+        keeper = LogKeeper(host, replicas, settings.view(views.LogKeeperSettings))
+        try:
+            async with trio.open_nursery() as tasks:
+                broker = _wire(host, settings, controller, replicas, keeper, tasks, cleanup)
+                await _join(broker, listeners.advertised(host, network, bound), directories)
+                leftovers.set_aside_unclaimed()
+                _check_some_work(directories)
+                tasks.start_soon(_stop_when_none_works, directories)
+                for driver in (controller.run, broker.link.follow, keeper.run):
+                    tasks.start_soon(driver)
+                for endpoint, sockets in bound:
+                    for socket in sockets:
+                        tasks.start_soon(
+                            listeners.accept_forever, broker, endpoint.listener, socket, tasks
+                        )
+                task_status.started([each.endpoint for each in bound])
+        finally:
+            for each in bound:
+                each.close()
+            with trio.CancelScope(shield=True):
+                await keeper.close_logs()
+
+
+def _wire(
+    host: Host,
+    settings: Settings,
+    controller: Controller,
+    replicas: Replicas,
+    keeper: LogKeeper,
+    tasks: trio.Nursery,
+    cleanup: ExitStack,
+) -> Parts:
+    node_id, network = (
+        settings.view(views.NodeSettings).node_id,
+        settings.view(views.NetworkSettings),
+    )
+    oneself = LocalCaller(network.listeners[0].listener)
+
+    async def dispatch(request: ApiRequest[ResponseT]) -> ResponseT:
+        return await dispatch_local(broker, oneself, request)
+
+    def find(peer_id: int) -> Endpoint | None:
+        peer = link.image.nodes.get(peer_id)
+        return peer.endpoint(oneself.listener) if peer else None
+
+    peers = Peers(
+        host, node_id, dispatch=dispatch, find=find, timeout_ms=network.request_timeout_ms
+    )
+    cleanup.callback(peers.close)
+    link = ControllerLink(peers, controller_id=node_id)
+    slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
+    broker = Parts(
+        host=host,
+        settings=settings,
+        apis=find_apis(),
+        link=link,
+        controller=controller,
+        producer_ids=ProducerIdPool(link),
+        replicas=replicas,
+        keeper=keeper,
+        fetch_sessions=FetchSessions(slots, host.random),
+        verifier=Verifier(settings.view(views.TransactionSettings), replicas, link, peers, host),
+        unpacking=trio.CapacityLimiter(_LARGE_BATCHES_AT_ONCE),
+    )
+
+    def follow_image() -> None:
+        replicas.follow(link.image)
+
+    link.changed.connect(follow_image)
+    return broker
+
+
+async def _join(
+    broker: Parts, endpoints: Sequence[Endpoint], directories: Sequence[LogDirectory]
+) -> None:
+    """The first image comes back with the registration, and the logs are opened by it."""
+    rack = broker.settings.view(views.NodeSettings).broker_rack
+    try:
+        await broker.link.register(endpoints, rack, [directory.id for directory in directories])
+    except ApiError as error:
+        raise BrokerFailure(f"{error}; check the disk of metadata.log.dir") from None
+
+
+def _check_some_work(directories: Sequence[LogDirectory]) -> None:
+    if all(directory.failure for directory in directories):
+        causes = "; ".join(f"{each.path}: {each.failure}" for each in directories)
+        raise BrokerFailure(f"no log directory works ({causes}); mend the disk and start again")
+
+
+async def _stop_when_none_works(directories: Sequence[LogDirectory]) -> None:
+    signals = [directory.failed for directory in directories]
+    await wait(Condition(lambda: all(directory.failure for directory in directories), signals))
+    _check_some_work(directories)

@@ -1,0 +1,71 @@
+"""The ports that a broker listens on, and the addresses that it tells clients of."""
+
+import errno
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import trio
+
+from wirebroker.api.call import Parts
+from wirebroker.config.views import Endpoint, NetworkSettings
+from wirebroker.host.machine import Host
+from wirebroker.host.network import Listener
+from wirebroker.server.connection import Connection
+from wirebroker.server.failure import BrokerFailure
+
+logger = logging.getLogger("wirebroker.server")
+
+_ACCEPT_PAUSE_S = 0.1
+_REMEDIES = {
+    errno.EADDRINUSE: "the port is in use; stop what holds it, or choose another with --port",
+    errno.EACCES: "that port needs more rights; choose one above 1023 with --port",
+}
+
+
+class Bound(NamedTuple):
+    endpoint: Endpoint  # With the port that it really got.
+    sockets: Sequence[Listener]
+
+    def close(self) -> None:
+        for socket in self.sockets:
+            socket.close()
+
+
+async def bind(host: Host, endpoint: Endpoint) -> Bound:
+    try:
+        sockets = await host.listen(endpoint.host, endpoint.port)
+    except (OSError, UnicodeError) as error:
+        remedy = _REMEDIES.get(
+            getattr(error, "errno", 0), f"{error}; name an address of this machine in `listeners`"
+        )
+        raise BrokerFailure(f"cannot listen on {address_of(endpoint)}: {remedy}") from None
+    return Bound(endpoint._replace(port=sockets[0].port), sockets)
+
+
+def address_of(endpoint: Endpoint) -> str:
+    host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
+    return f"{host}:{endpoint.port}"
+
+
+def advertised(host: Host, settings: NetworkSettings, bound: Sequence[Bound]) -> list[Endpoint]:
+    listening = {each.endpoint.listener: each.endpoint for each in bound}
+    return [
+        Endpoint(name, address or host.name, port or listening[name].port)
+        for name, address, port in settings.advertised_listeners or listening.values()
+    ]
+
+
+async def accept_forever(broker: Parts, name: str, socket: Listener, tasks: trio.Nursery) -> None:
+    is_failing = False
+    while True:
+        try:
+            channel = await socket.accept()
+        except OSError as error:
+            if not is_failing:
+                logger.warning("Cannot accept connections for now: %s", error)
+            is_failing = True
+            await trio.sleep(_ACCEPT_PAUSE_S)
+        else:
+            is_failing = False
+            tasks.start_soon(Connection(broker, channel, name).run)

@@ -1,0 +1,48 @@
+"""The machine that the broker really runs on."""
+
+import resource
+import socket
+import time
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import TypeVar
+
+import trio
+
+from wirebroker.host.network import Channel, Listener
+from wirebroker.server import real_network
+from wirebroker.server.real_disk import RealDisk
+
+T = TypeVar("T")
+
+_PLENTY_OF_DESCRIPTORS = 2**20
+
+
+class RealHost:
+    def __init__(self) -> None:
+        self.disk = RealDisk()
+        self.random = Random()
+
+    @property
+    def name(self) -> str:
+        return socket.getfqdn()
+
+    @property
+    def descriptor_limit(self) -> int:
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        return _PLENTY_OF_DESCRIPTORS if limit == resource.RLIM_INFINITY else limit
+
+    def wall_ms(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def monotonic_ms(self) -> int:
+        return time.monotonic_ns() // 1_000_000
+
+    async def listen(self, address: str, port: int) -> Sequence[Listener]:
+        return real_network.listen(address, port)
+
+    async def connect(self, address: str, port: int) -> Channel:
+        return await real_network.connect(address, port)
+
+    async def run_in_thread(self, work: Callable[[], T]) -> T:
+        return await trio.to_thread.run_sync(work)
