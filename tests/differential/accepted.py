@@ -30,6 +30,11 @@ ACCEPTED = (
         "Bad input that trips an exception in Kafka is refused with a code that names it.",
     ),
     Accepted(
+        "DescribeTopicPartitions.topics.topic_authorized_operations",
+        lambda d: d.kafka_entry.error_code == ErrorCode.UNKNOWN_SERVER_ERROR,
+        "The empty name trips Kafka before it fills this in; we refuse it as any illegal name.",
+    ),
+    Accepted(
         "DescribeConfigs.results.configs.documentation",
         lambda d: d.request.include_documentation,
         "Kafka's prose is not copied.",

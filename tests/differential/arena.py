@@ -36,7 +36,7 @@ class Arena:
         self.advertised = {a.api_key: range(a.min_version, a.max_version + 1) for a in listed}
         for broker in self.brokers:
             with closing(Side(broker, "")) as side:
-                readiness.prepare(side, self.advertised)
+                readiness.prepare(side)
 
     def tell(self, name, story, seed, coverage):
         """Returns a description of each way in which the brokers differed."""

@@ -14,6 +14,7 @@ _KEYS = {
     "ApiVersions.api_keys": ("api_key",),
     "ApiVersions.finalized_features": ("name",),
     "ApiVersions.supported_features": ("name",),
+    "CreatePartitions.results": ("name",),
     "DeleteGroups.results": ("group_id",),
     "DeleteRecords.topics": ("name",),
     "DeleteRecords.topics.partitions": ("partition_index",),

@@ -32,7 +32,7 @@ from wirebroker.protocol.topics import INTERNAL_TOPICS
 COORDINATOR_SHARDS = 5
 
 _BARRIER_TOPIC = "barrier"
-_TOPIC_RESOURCE = 2
+_TOPIC_RESOURCE, _BROKER_RESOURCE = 2, 4
 _LOADING = {
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode.COORDINATOR_NOT_AVAILABLE,
@@ -50,17 +50,19 @@ _CHANGES_METADATA = (
 _KEY_OF_EACH_SHARD = [chr(ord("a") + shard) for shard in range(COORDINATOR_SHARDS)]
 
 
-def prepare(side, advertised_keys):
+def prepare(side):
     """Brings a new broker to where every story starts."""
     side.call(create_topics.Request([create_topics.CreatableTopic(_BARRIER_TOPIC, 1, 1)]), 7)
     patience = _LOADING if side.is_kafka else set()
-    if offset_fetch.Request.KEY in advertised_keys:
-        side.call_until(find_coordinator.Request("a", 0), 3, _free_of(patience))
+    for key_type in (0, 1):
+        side.call_until(find_coordinator.Request("a", key_type), 3, _free_of(patience))
+    if side.is_kafka:
         _await_group_shards(side)
-    if end_txn.Request.KEY in advertised_keys:
-        side.call_until(find_coordinator.Request("a", 1), 3, _free_of(patience))
         for key in _KEY_OF_EACH_SHARD:
-            side.call_until(end_txn.Request(key), 3, _free_of(patience))
+            side.call_until(end_txn.Request(key), 3, _free_of(_LOADING))
+    else:
+        # Kafka's first controller sets this for the cluster, as part of a feature (KIP-966).
+        _set_config(side, _BROKER_RESOURCE, "", "min.insync.replicas", "1")
 
 
 def remove_topics(side):
@@ -110,22 +112,25 @@ def _free_of(codes):
     return lambda reply: codes.isdisjoint(error_codes(reply))
 
 
+def _set_config(side, resource_type, name, key, value):
+    wire = incremental_alter_configs
+    resource = wire.AlterConfigsResource(resource_type, name, [wire.AlterableConfig(key, 0, value)])
+    side.call(wire.Request([resource]), 1)
+
+
 def _await_metadata(side):
     """Kafka shows a change in its cache first, and only then tells its logs and coordinators.
 
     It takes changes in order, several at a time. Once a change of ours shows, the earlier one is
     at least under way; once a second shows, it is done.
     """
-    wire, key = incremental_alter_configs, "retention.bytes"
+    key = "retention.bytes"
     read = describe_configs.Request(
         [describe_configs.DescribeConfigsResource(_TOPIC_RESOURCE, _BARRIER_TOPIC, [key])]
     )
     for _ in range(2):
         mark = str(uuid.uuid4().int >> 66)
-        change = [wire.AlterableConfig(key, 0, mark)]
-        side.call(
-            wire.Request([wire.AlterConfigsResource(_TOPIC_RESOURCE, _BARRIER_TOPIC, change)]), 1
-        )
+        _set_config(side, _TOPIC_RESOURCE, _BARRIER_TOPIC, key, mark)
         side.call_until(
             read, 4, lambda reply, mark=mark: [c.value for c in reply.results[0].configs] == [mark]
         )
@@ -135,7 +140,7 @@ def _await_group_shards(side):
     """A stable read waits for its shard's earlier writes, which other reads may not yet see."""
     groups = [offset_fetch.OffsetFetchRequestGroup(key) for key in _KEY_OF_EACH_SHARD]
     request = offset_fetch.Request(groups=groups, require_stable=True)
-    side.call_until(request, 8, _free_of(_LOADING if side.is_kafka else set()))
+    side.call_until(request, 8, _free_of(_LOADING))
 
 
 def _await_markers(side, request, producer):

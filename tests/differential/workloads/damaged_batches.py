@@ -100,7 +100,11 @@ _RECORD_DAMAGE = {
     "empty record": _one_record(varint(0)),
     "negative record length": _one_record(varint(-3) + _RECORD_START + _NULL * 2 + varint(0)),
     "record longer than its fields": _one_record(sized(_RECORD_START + _NULL * 2 + bytes(3))),
-    "record shorter than its fields": _one_record(varint(4) + _RECORD_START + _NULL * 2 + b"\0"),
+    # Compressed, this gets past Kafka, which stores a batch that no consumer can read. We refuse.
+    "record shorter than its fields": {
+        **_one_record(varint(4) + _RECORD_START + _NULL * 2 + b"\0"),
+        "codec": "none",
+    },
     "key past the record's end": _one_record(sized(_RECORD_START + varint(50) + b"key")),
     "value past the record's end": _one_record(sized(_RECORD_START + _NULL + varint(50) + b"v")),
     "key length below -1": _one_record(sized(_RECORD_START + varint(-7) + _NULL + varint(0))),

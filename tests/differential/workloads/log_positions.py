@@ -72,13 +72,16 @@ def topics_that_may_not_be_cut(duel):
 @story
 def walk(duel):
     segmented = {"internal.segment.bytes": "2500", "index.interval.bytes": "100"}
-    known = [topics.create(duel, 2), topics.create(duel, 1, segmented)]
+    known = [topics.create(duel, 2), *(topics.create(duel, 1, segmented) for _ in range(2))]
+    # Kafka searches one segment for a time, and gives up if the match there has been deleted.
+    # That is a fault that we do not copy, so no segmented log is both cut and searched.
+    never_cut, never_searched = known[1:]
     for step in range(300):
         places = topics.places(duel, known)
         times = (*_SPECIAL_TIMES, *range(PAST_MS - 1, PAST_MS + logs.TIME_SPAN_MS + 2, 3))
         epoch = duel.mostly(duel.pick(-1, 0), 1, -2)
         look_up = looking_up(
-            [(*place, duel.pick(*times)) for place in places],
+            [(t, n, duel.pick(*((-1, -2) if t is never_searched else times))) for t, n in places],
             duel.pick(0, 1),
             duel.mostly(-1, -2, 1, 7),
             epoch,
@@ -88,7 +91,7 @@ def walk(duel):
             duel.pick(
                 *[look_up] * 5,
                 *[logs.production([(*place, logs.random_batch(duel)) for place in places])] * 2,
-                trimming(cuts),
+                trimming([cut for cut in cuts if cut[0] is not never_cut]),
                 logs.fetching(*(logs.cursor(*cut, max_bytes=300) for cut in cuts)),
                 _epoch_ends([(*p, epoch, duel.mostly(0, -1, 1)) for p in places], duel.pick(-1, 1)),
             )

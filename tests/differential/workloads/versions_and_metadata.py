@@ -85,10 +85,12 @@ def auto_creation(duel):
 def pages_of_partitions(duel):
     wire = describe_topic_partitions
     known = [topics.create(duel, count).name for count in (3, 1, 4)]
-    duel.ask(wire.Request([wire.TopicRequest(known[0])]))
-    duel.ask(wire.Request([wire.TopicRequest("not legal")]))
+    for name in (known[0], *topics.ILLEGAL_NAMES):
+        duel.ask(wire.Request([wire.TopicRequest(name)]))
     for _ in range(60):
-        names = duel.some([*known, known[0], duel.name("missing"), "", OFFSETS_TOPIC], 5, least=0)
+        names = duel.some(
+            [*known, known[0], duel.name("missing"), "a b", OFFSETS_TOPIC], 5, least=0
+        )
         limit = duel.mostly(duel.random.randint(1, 6), 2000, 0, -1, 2**31 - 1)
         start = wire.Cursor(duel.mostly(duel.pick(*known), "zz"), duel.mostly(1, 0, 3, 9, -1))
         asked, cursor = [wire.TopicRequest(name) for name in names], duel.pick(None, None, start)
