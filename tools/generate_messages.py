@@ -19,7 +19,7 @@ JARS = ("clients", "group-coordinator", "transaction-coordinator", "share-coordi
 
 APIS = """
     AddOffsetsToTxn AddPartitionsToTxn AllocateProducerIds AlterConfigs ApiVersions
-    BrokerRegistration
+    AlterReplicaLogDirs AssignReplicasToDirs BrokerHeartbeat BrokerRegistration DescribeLogDirs
     CreatePartitions CreateTopics DeleteGroups DeleteRecords DeleteTopics DescribeCluster
     DescribeConfigs DescribeGroups DescribeTopicPartitions EndTxn Fetch FindCoordinator Heartbeat
     IncrementalAlterConfigs InitProducerId JoinGroup LeaveGroup ListGroups ListOffsets Metadata

@@ -15,14 +15,9 @@ MessageT = TypeVar("MessageT", bound=Message)
 UNLIMITED = 2**31
 
 
-@cache
-def _decoder(kind: type, version: int) -> Callable[..., Any]:
-    return DecoderWriter(kind, version).build()
-
-
-@cache
-def _encoder(kind: type, version: int) -> Callable[..., Any]:
-    return EncoderWriter(kind, version).build()
+_Specialised = Callable[[type[Message], int], Callable[..., Any]]
+_decoder: _Specialised = cache(lambda kind, version: DecoderWriter(kind, version).build())
+_encoder: _Specialised = cache(lambda kind, version: EncoderWriter(kind, version).build())
 
 
 def decode(
