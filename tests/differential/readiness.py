@@ -7,6 +7,7 @@ ready when it replies. Both may write a transaction's markers in their own time.
 import time
 import uuid
 
+from compat_tests.harness.toolchains import kafka_tool
 from tests.differential.comparison import error_codes
 from tests.differential.connection import Outcome
 from wirebroker.protocol.errors import ErrorCode
@@ -33,6 +34,7 @@ COORDINATOR_SHARDS = 5
 
 _BARRIER_TOPIC = "barrier"
 _TOPIC_RESOURCE, _BROKER_RESOURCE = 2, 4
+_SET, _DELETE = 0, 1
 _LOADING = {
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode.COORDINATOR_NOT_AVAILABLE,
@@ -60,9 +62,15 @@ def prepare(side):
         _await_group_shards(side)
         for key in _KEY_OF_EACH_SHARD:
             side.call_until(end_txn.Request(key), 3, _free_of(_LOADING))
-    else:
-        # Kafka's first controller sets this for the cluster, as part of a feature (KIP-966).
-        _set_config(side, _BROKER_RESOURCE, "", "min.insync.replicas", "1")
+        _disable_eligible_leaders(side)
+
+
+def _disable_eligible_leaders(side):
+    """wirebroker lacks this feature (KIP-966), which gives every topic a cluster-wide setting."""
+    address = ("--bootstrap-server", side.broker.bootstrap_servers)
+    kafka_tool("features", *address, "disable", "--feature", "eligible.leader.replicas.version")
+    _set_config(side, _BROKER_RESOURCE, "", "min.insync.replicas", None)
+    _await_metadata(side)
 
 
 def remove_topics(side):
@@ -114,8 +122,9 @@ def _free_of(codes):
 
 def _set_config(side, resource_type, name, key, value):
     wire = incremental_alter_configs
-    resource = wire.AlterConfigsResource(resource_type, name, [wire.AlterableConfig(key, 0, value)])
-    side.call(wire.Request([resource]), 1)
+    change = wire.AlterableConfig(key, _DELETE if value is None else _SET, value)
+    reply = side.call(wire.Request([wire.AlterConfigsResource(resource_type, name, [change])]), 1)
+    assert not any(error_codes(reply)), reply
 
 
 def _await_metadata(side):
