@@ -86,6 +86,8 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
         ({"queued.max.request.bytes": "5"}, "more than queued.max.request.bytes"),
         ({"group.max.session.timeout.ms": "5"}, "group.min.session.timeout.ms .* is more"),
         ({"group.share.heartbeat.interval.ms": "5"}, "lower group.share.min.heartbeat"),
+        ({"max.connections.per.ip": "0"}, "admit hosts"),
+        ({"max.connections.per.ip.overrides": "a:1,b"}, "'b' .* host:count"),
         ({"cordoned.log.dirs": "elsewhere"}, "only entries of log.dirs"),
     ],
 )

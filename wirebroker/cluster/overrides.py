@@ -12,11 +12,11 @@ from wirebroker.config import catalogue, override_checks
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.primitives import MAX_STRING_BYTES
 from wirebroker.protocol.topics import check_topic_name
 
 ALL_BROKERS: Final = ""  # The name of the broker resource that holds the cluster's defaults.
 
-MAX_TEXT_BYTES: Final = 32_767  # The longest string that every version of the protocol can carry.
 MAX_OVERRIDES: Final = 1000  # For one resource. Only a broker, which takes any name, can get there.
 MAX_RESOURCES: Final = 10_000  # Groups, or subscriptions, that have overrides.
 
@@ -75,6 +75,9 @@ class SettingsEditor:
 
 
 def _edited_list(resource: Resource, current: str | None, edit: Edit) -> str:
+    if resource not in (Resource.TOPIC, Resource.BROKER):  # Kafka refuses, even for a list.
+        message = f"Only the lists of topics and brokers take {edit.operation.name}: use SET."
+        raise ApiError(ErrorCode.INVALID_CONFIG, message)
     definition = catalogue.DEFINITIONS[resource].get(edit.name)
     if definition is None or definition.type != "LIST":
         message = f"Cannot {edit.operation.name} on {edit.name}, which is not a list: use SET."
@@ -82,9 +85,9 @@ def _edited_list(resource: Resource, current: str | None, edit: Edit) -> str:
     if current is None:
         current = definition.default or ""  # As in Kafka, whatever the broker's value for it is.
     items = [item for item in current.split(",") if item]
-    named = dict.fromkeys(edit.text.rstrip(",").split(","))
+    named = Counter(edit.text.rstrip(",").split(","))
     if edit.operation == Operation.SUBTRACT:
-        return ",".join(item for item in items if item not in named)
+        return ",".join((Counter(items) - named).elements())
     present = set(items)
     return ",".join(items + [item for item in named if item not in present])
 
@@ -94,8 +97,8 @@ def _check_sizes(values: Mapping[str, str]) -> None:
         message = f"A resource may have at most {MAX_OVERRIDES} settings."
         raise ApiError(ErrorCode.POLICY_VIOLATION, message)
     for name, text in values.items():
-        if len(text.encode()) > MAX_TEXT_BYTES:
-            message = f"A value may have at most {MAX_TEXT_BYTES} bytes; that of {name} has more."
+        if len(text.encode()) > MAX_STRING_BYTES:
+            message = f"A value may have at most {MAX_STRING_BYTES} bytes; that of {name} has more."
             raise ApiError(ErrorCode.INVALID_CONFIG, message)
 
 

@@ -1,12 +1,13 @@
 """What a broker's settings must satisfy together, beyond each one's type and range."""
 
+import re
 from typing import Final
 
 from wirebroker.config import catalogue
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import check_listeners
-from wirebroker.config.values import SettingError, parse, refusal
+from wirebroker.config.values import SettingError, parse, refusal, split_list
 
 # To start without these would leave someone trusting a protection or a cluster that is not there.
 _UNSAFE_TO_IGNORE: Final = {
@@ -39,6 +40,7 @@ def check_broker(broker: BrokerValues) -> None:
     if broker.number("queued.max.request.bytes") > 0:
         _check_order(broker, "socket.request.max.bytes", "queued.max.request.bytes")
     _check_log_times(broker)
+    _check_connection_limits(broker)
     for_groups = {name: broker[name] for (name,) in catalogue.GROUP_SYNONYMS.values()}
     check_group_values(broker, for_groups)
     for directory in broker.items_of("cordoned.log.dirs"):
@@ -73,3 +75,13 @@ def _check_log_times(broker: BrokerValues) -> None:
         parse(catalogue.TOPIC[name]._replace(name=synonym), str(inherited))
         if name == "retention.ms" and inherited == 0:
             raise refusal(synonym, "0", "use at least 1, or -1 to keep records for ever")
+
+
+def _check_connection_limits(broker: BrokerValues) -> None:
+    name = "max.connections.per.ip.overrides"
+    exceptions = split_list(str(broker[name]))
+    for pair in exceptions:
+        if not re.fullmatch(r"[\w%.:-]+\s*:\s*\d{1,10}", pair, re.ASCII):
+            raise refusal(name, pair, "use a list of host:count pairs")
+    if broker["max.connections.per.ip"] == 0 and not exceptions:
+        raise refusal("max.connections.per.ip", "0", f"use at least 1, or admit hosts in {name}")

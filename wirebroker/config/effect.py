@@ -73,7 +73,9 @@ def notices(given: Iterable[str]) -> list[str]:
 
 def is_idle(resource_type: int, name: str) -> bool:
     """Whether a value that is set through the API is only stored."""
-    return resource_type != Resource.TOPIC or name not in TOPIC_IN_EFFECT
+    if resource_type == Resource.TOPIC:
+        return name not in TOPIC_IN_EFFECT
+    return resource_type != Resource.BROKER_LOGGER
 
 
 def _hint(unknown: str) -> str:

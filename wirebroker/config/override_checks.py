@@ -92,7 +92,10 @@ def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:
 
 def _check_dynamic(overrides: Mapping[str, str]) -> None:
     """An unknown name passes, as in Kafka, where it may be meant for a plug-in."""
-    for name in overrides:
+    for name, text in overrides.items():
+        if name in ("max.connections", "max.connection.creation.rate"):
+            # Zero would lock out whoever tried to undo it.
+            parse(catalogue.BROKER[name]._replace(limits=("range", 1, None)), text)
         if name in catalogue.BROKER and name not in catalogue.DYNAMIC:
             raise SettingError(f"{name} is read-only: set it when the broker starts.")
         if name in kafka_facts.DYNAMIC_PER_LISTENER:
@@ -103,10 +106,12 @@ def _check_selector(selector: str) -> None:
     fact, *patterns = (part.strip() for part in selector.rstrip("=").split("="))
     if fact not in _CLIENT_FACTS or len(patterns) != 1:
         raise refusal("match", selector, f"use NAME=PATTERN, naming {' or '.join(_CLIENT_FACTS)}")
+    # The pattern is in Java's dialect. Python lacks its \p{...}, spells its named groups
+    # otherwise, and warns of its [a&&b].
+    pattern = re.sub(r"\(\?<\w+>", "(", re.sub(r"\\[pP]\{[\w=]+\}", r"\\w", patterns[0]))
     try:
-        # Python warns of classes such as [a&&b], which are sound in Java's dialect.
         with warnings.catch_warnings(action="ignore"):
-            re.compile(patterns[0])
+            re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
         raise refusal("match", selector, f"mend the regular expression ({error})") from None
 
