@@ -1,0 +1,1 @@
+"""Structured Streaming jobs that read and write Kafka topics."""
