@@ -8,8 +8,7 @@ from wirebroker.host.disk import Bytes
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records import batch as layout
 from wirebroker.records.batch import NO_TIMESTAMP, Batch, Codec, Header
-from wirebroker.records.compression import MAX_UNPACKED_BYTES, pack, unpack
-from wirebroker.records.record import frame_record
+from wirebroker.records.compression import MAX_UNPACKED_BYTES, unpack
 from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
 
 MAX_RECORD_ERRORS = 10_000
@@ -73,7 +72,7 @@ def _size_of_whole_batch(data: memoryview) -> int:
 def validate(
     batch: Batch, policy: Policy, now_ms: int, unpack_limit: int = MAX_UNPACKED_BYTES
 ) -> Batch:
-    """The batch to store: the same bytes, unless its times or offsets had to be put right."""
+    """The batch to store: the same bytes, unless its times had to be put right."""
     _check_header(batch, policy)
     header, body = batch.header, batch.body
     records = unpack(header.codec, body, unpack_limit)
@@ -96,16 +95,16 @@ def validate(
         or not (_in_range(earliest, policy, now_ms) and _in_range(latest, policy, now_ms))
     ) and (errors := list(islice(_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))):
         raise RecordsRefused(errors)
+    # Kafka looks at the records' own offsets only in a compressed batch.
+    if not in_order and header.codec != Codec.NONE:
+        raise _invalid("The offset deltas of the records do not count up from 0.")
 
     attributes, max_timestamp = header.attributes & ~layout.LOG_APPEND_TIME, max(latest, -1)
     if policy.uses_log_append_time:
         attributes, max_timestamp = attributes | layout.LOG_APPEND_TIME, now_ms
-    if in_order and max_timestamp == header.max_timestamp and attributes == header.attributes:
+    if max_timestamp == header.max_timestamp and attributes == header.attributes:
         return batch
-    header = header._replace(attributes=attributes, max_timestamp=max_timestamp)
-    batch = layout.seal(header, body if in_order else pack(header.codec, _renumbered(records)))
-    _check_size(batch.header, policy)
-    return batch
+    return layout.seal(header._replace(attributes=attributes, max_timestamp=max_timestamp), body)
 
 
 def _check_header(batch: Batch, policy: Policy) -> None:
@@ -163,13 +162,3 @@ def _errors(header: Header, records: Bytes, policy: Policy, now_ms: int) -> Iter
                 f"than message.timestamp.{side}.max.ms allows."
             )
             yield RecordError(position, ErrorCode.INVALID_TIMESTAMP, message)
-
-
-def _renumbered(records: Bytes) -> bytearray:
-    """Stored as they came, wrong offset deltas would give two records one offset."""
-    cursor, out, offset_delta = RecordCursor(records), bytearray(), 0
-    while cursor.advance():
-        content = records[cursor.content_start : cursor.end]
-        out += frame_record(cursor.timestamp_delta, offset_delta, content)
-        offset_delta += 1
-    return out
