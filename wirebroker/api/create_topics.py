@@ -5,7 +5,7 @@ from collections import Counter
 from wirebroker.api.call import Call, handles
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import TOPIC_RESOURCE
-from wirebroker.cluster.topics import TopicMaker, check_partitions_per_request
+from wirebroker.cluster.topics import KRAFT_METADATA_TOPIC, TopicMaker, check_partitions_per_request
 from wirebroker.config.settings import Settings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
@@ -32,6 +32,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             settings.report_idle(TOPIC_RESOURCE, [config.name for config in topic.configs])
     repeated = ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
     results += [_refusal(name, repeated) for name, count in mentions.items() if count > 1]
+    results.sort(key=lambda result: result.name == KRAFT_METADATA_TOPIC)  # Kafka lists it last.
     return wire.Response(topics=results)
 
 

@@ -91,7 +91,8 @@ def _sort_out(
     image, topics, writes = call.image, [], []
     for topic in request.topic_data:
         results = []
-        for data in topic.partition_data:
+        # Of a partition named twice, Kafka takes the last batch alone.
+        for data in {data.index: data for data in topic.partition_data}.values():
             result = wire.PartitionProduceResponse(data.index, base_offset=-1)
             results.append(result)
             try:

@@ -13,7 +13,7 @@ from wirebroker.protocol.topics import check_topic_name, new_id
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
 BROKER_DEFAULT = -1
-_KRAFT_METADATA_TOPIC = "__cluster_metadata"
+KRAFT_METADATA_TOPIC = "__cluster_metadata"
 
 
 def check_partitions_per_request(count: int) -> None:
@@ -49,7 +49,7 @@ class TopicMaker:
         return topic, overrides
 
     def _check_name(self, name: str) -> None:
-        if name == _KRAFT_METADATA_TOPIC:
+        if name == KRAFT_METADATA_TOPIC:
             raise ApiError(ErrorCode.INVALID_REQUEST, f"The name {name} is reserved.")
         if name in self._draft.image.topics:
             raise ApiError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")

@@ -28,7 +28,7 @@ def first_at_or_after(log: Log, timestamp: int) -> Found | None:
 
 def first_with_greatest_timestamp(log: Log) -> Found | None:
     segment = max(log.segments, key=lambda segment: segment.max_timestamp, default=None)
-    if segment is None or segment.max_timestamp == NO_TIMESTAMP:
+    if segment is None:
         return None
     # As in Kafka, that may be a record below the log start whose segment is still there.
     return _search_segment(log, segment, segment.max_timestamp, segment.base_offset)
