@@ -9,7 +9,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.replica.reading import Cursor, enough_to_answer
-from wirebroker.replica.replica import Isolation
+from wirebroker.replica.replica import Isolation, Replica
 from wirebroker.replica.sessions import (
     CLOSING_EPOCH,
     NO_SESSION,
@@ -24,6 +24,7 @@ _ABSENT = (ErrorCode.UNKNOWN_TOPIC_ID, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
 _FUTURE_REPLICA = -3
 
 Asked = Mapping[PartitionKey, wire.FetchPartition]
+Names = dict[PartitionKey, str]
 Answers = list[tuple[PartitionKey, wire.PartitionData]]
 
 
@@ -38,17 +39,24 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     is_incremental = request.session_epoch not in (OPENING_EPOCH, CLOSING_EPOCH)
     try:
         session = _resume(call, request, asked) if is_incremental else None
-        answers = await _answer(call, request, dict(session.partitions) if session else asked)
     except ApiError as error:
-        # Before sessions, a reply had no error of its own.
-        failed = [] if call.version >= 7 else [(key, _refusal(key, error.code)) for key in asked]
-        return wire.Response(error_code=error.code, responses=_by_topic(failed))
+        return wire.Response(error_code=error.code)
+    names = session.topic_names if session else {}
+    try:
+        answers = await _answer(
+            call, request, dict(session.partitions) if session else asked, names
+        )
+    except ApiError as error:
+        # Older clients may look for an error only in the partitions.
+        failed = [] if by_id else [(key, _early_refusal(key, error.code)) for key in asked]
+        return wire.Response(0, error.code, request.session_id, _by_topic(failed))
 
     if not is_incremental:
         sessions.close(request.session_id)
     if request.session_epoch == OPENING_EPOCH:
         session = sessions.open(asked, by_id, call.broker.host.monotonic_ms())
     if session:
+        session.topic_names = names
         answers = [(key, data) for key, data in answers if session.is_news(key, data)]
     if session and is_incremental:
         for key in (key for key, data in answers if data.records):
@@ -56,7 +64,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(
         session_id=session.id if session else NO_SESSION,
         responses=_by_topic(answers),
-        node_endpoints=_leaders_named(call, answers),
+        node_endpoints=_leaders_named(call, answers) if _replica_id(request) < 0 else (),
     )
 
 
@@ -77,9 +85,13 @@ def _resume(call: Call, request: wire.Request, changed: Asked) -> Session | None
     return session
 
 
-async def _answer(call: Call, request: wire.Request, asked: Asked) -> Answers:
+def _replica_id(request: wire.Request) -> int:
+    return request.replica_state.replica_id if request.replica_state else request.replica_id
+
+
+async def _answer(call: Call, request: wire.Request, asked: Asked, names: Names) -> Answers:
     settings = call.broker.settings.view(FetchSettings)
-    cursors, refused = _open_cursors(call, request, asked)
+    cursors, refused = _open_cursors(call, request, asked, names)
     budget = min(request.max_bytes, settings.fetch_max_bytes)
     # A partition that does not exist is no reason to hurry; any other refusal is.
     if all(data.error_code in _ABSENT for _, data in refused):
@@ -95,31 +107,51 @@ async def _answer(call: Call, request: wire.Request, asked: Asked) -> Answers:
         if data.records:
             budget, is_empty = budget - len(data.records), False
         budget = max(budget, 0)
-    return answers + refused
+    return _in_kafkas_order(asked, answers + refused) if refused else answers
+
+
+def _in_kafkas_order(asked: Asked, answers: Answers) -> Answers:
+    """As asked, but with each kind of absent partition moved to the end in turn."""
+    by_key, ranks = dict(answers), {int(code): rank for rank, code in enumerate(_ABSENT)}
+    keys = sorted(asked, key=lambda key: ranks.get(by_key[key].error_code, -1))
+    return [(key, by_key[key]) for key in keys]
 
 
 def _open_cursors(
-    call: Call, request: wire.Request, asked: Asked
+    call: Call, request: wire.Request, asked: Asked, names: Names
 ) -> tuple[dict[PartitionKey, Cursor], Answers]:
-    replica_id = request.replica_state.replica_id if request.replica_state else request.replica_id
+    replica_id = _replica_id(request)
     isolation = Isolation.of_consumer(request.isolation_level)
     cursors, refused = {}, []
     for key, partition in asked.items():
-        topic, index = key
         try:
-            name = call.image.topic_name(topic) if isinstance(topic, bytes) else topic
-            replica = call.broker.replicas.leader(name, index)
+            replica = _leader(call, key, names)
             if replica_id >= 0:
                 replica.refuse_follower(partition.current_leader_epoch)
         except ApiError as error:
-            data = _refusal_with_hint(call, key, error.code)
-            if error.code in _ABSENT:
-                data.aborted_transactions = ()
+            code = error.code
+            data = (
+                _early_refusal(key, code)
+                if code in _ABSENT
+                else _refusal_with_hint(call, key, code)
+            )
             refused.append((key, data))
         else:
             sees_all = replica_id == _FUTURE_REPLICA
             cursors[key] = Cursor(replica, partition, Isolation.LOG_END if sees_all else isolation)
     return cursors, refused
+
+
+def _leader(call: Call, key: PartitionKey, names: Names) -> Replica:
+    """A session remembers the name behind an id, and so can tell that a topic was made anew."""
+    topic, index = key
+    if isinstance(topic, str):
+        return call.broker.replicas.leader(topic, index)
+    name = names[key] = names.get(key) or call.image.topic_name(topic)
+    replica = call.broker.replicas.leader(name, index)
+    if topic not in call.image.topic_names:
+        raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID, f"Topic {name!r} has a new id.")
+    return replica
 
 
 def _read(
@@ -148,6 +180,11 @@ def _read(
 def _refusal(key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
     # Clients expect records to be empty here, and some fail on null.
     return wire.PartitionData(key[1], code, -1, aborted_transactions=None, records=b"")
+
+
+def _early_refusal(key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
+    """Where Kafka refuses before it reaches a log, its aborted list is empty and not null."""
+    return wire.PartitionData(key[1], code, -1, aborted_transactions=(), records=b"")
 
 
 def _refusal_with_hint(call: Call, key: PartitionKey, code: ErrorCode) -> wire.PartitionData:

@@ -70,7 +70,8 @@ def enough_to_answer(cursors: Sequence[Cursor], min_bytes: int) -> Condition:
                 if cursor.divergence():
                     return True
                 if stretch := cursor.stretch():
-                    available += min(stretch.size, cursor.asked.partition_max_bytes)
+                    at_least = 0 if available else stretch.first_batch_size
+                    available += min(stretch.size, max(cursor.asked.partition_max_bytes, at_least))
                     limit = cursor.replica.limit(cursor.isolation)
                     # A read stops at the end of its segment, so waiting would add nothing to it.
                     if available >= min_bytes or stretch.segment.next_offset < limit:

@@ -23,10 +23,12 @@ class Session:
         self.epoch = OPENING_EPOCH + 1
         self.used_ms = now_ms
         self.partitions: dict[PartitionKey, FetchPartition] = {}
+        self.topic_names: dict[PartitionKey, str] = {}  # What each topic id stood for at first.
         self._told: dict[PartitionKey, tuple[int, int]] = {}
 
     def forget(self, key: PartitionKey) -> None:
         self.partitions.pop(key, None)
+        self.topic_names.pop(key, None)
         self._told.pop(key, None)
 
     def is_news(self, key: PartitionKey, data: PartitionData) -> bool:
