@@ -16,14 +16,16 @@ _A_DAY_MS = 86_400_000
 _ON_BOTH = {
     "group.max.size": 4,
     "group.min.session.timeout.ms": 50,
-    "offsets.retention.check.interval.ms": _A_DAY_MS,  # Or empty groups vanish in a long run.
     "offsets.topic.num.partitions": readiness.COORDINATOR_SHARDS,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 100,
     "transaction.state.log.num.partitions": readiness.COORDINATOR_SHARDS,
+    # Compaction, retention and expiry would otherwise strike at moments of their own choosing.
+    "log.cleaner.backoff.ms": _A_DAY_MS,
+    "log.initial.task.delay.ms": _A_DAY_MS,
+    "log.retention.check.interval.ms": _A_DAY_MS,
+    "offsets.retention.check.interval.ms": _A_DAY_MS,
 }
-# Retention and compaction would otherwise strike at a moment of their own choosing.
-_ON_KAFKA = {"log.cleaner.backoff.ms": _A_DAY_MS, "log.initial.task.delay.ms": _A_DAY_MS}
-_ON_KAFKA |= {"controller.quorum.append.linger.ms": 0}  # For speed alone.
+_ON_KAFKA = {"controller.quorum.append.linger.ms": 0}  # For speed alone.
 # Kafka's behaviour, where wirebroker's default is another.
 _ON_WIREBROKER = {"fetch.yield.to.queued.requests": False}
 
