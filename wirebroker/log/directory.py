@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import posixpath
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -25,6 +26,10 @@ _SET_ASIDE = "set-aside"
 _PARTITION_NAME = re.compile(r"([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)")
 # These pass once room is made or descriptors are freed. Any other failure means a broken disk.
 _PASSING_FAILURES = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE})
+
+
+def is_passing(error: OSError) -> bool:
+    return error.errno in _PASSING_FAILURES and not isinstance(error, steps.SyncFailed)
 
 
 class UnusableDirectory(Exception):
@@ -86,6 +91,8 @@ class LogDirectory:
             self._meta |= mine
             content = "".join(f"{key}={value}\n" for key, value in self._meta.items())
             yield from steps.replace_file(self.disk, f"{self.path}/{_META_FILE}", content.encode())
+            # It may have just been made, and would take every synced log with it.
+            yield from steps.sync_directory(self.disk, posixpath.dirname(self.path) or ".")
         for key, value in mine.items():
             if self._meta[key] != value:
                 raise UnusableDirectory(
@@ -136,7 +143,7 @@ class LogDirectory:
 
     def refusal(self, error: OSError) -> ApiError:
         """Every I/O error ends here: a passing one is refused, any other takes the directory."""
-        if isinstance(error, steps.SyncFailed) or error.errno not in _PASSING_FAILURES:
+        if not is_passing(error):
             self.fail(error)
         elif error.errno != self._last_complaint:
             self._last_complaint = error.errno
