@@ -85,6 +85,13 @@ def _node() -> list[str]:
     return [require("node"), str(built_once("node-driver", sources, build) / "driver.js")]
 
 
+KAFKA_PYTHON = Library(
+    "kafka-python",
+    partial(_python, "kafka_python"),
+    lacks=Can.REPORT_FENCED_MEMBER,
+    in_python=True,
+)
+
 CONFLUENT_KAFKA = Library(
     "confluent-kafka",
     partial(_python, "confluent"),
@@ -93,12 +100,7 @@ CONFLUENT_KAFKA = Library(
 )
 
 LIBRARIES = (
-    Library(
-        "kafka-python",
-        partial(_python, "kafka_python"),
-        lacks=Can.REPORT_FENCED_MEMBER,
-        in_python=True,
-    ),
+    KAFKA_PYTHON,
     CONFLUENT_KAFKA,
     Library(
         "aiokafka",

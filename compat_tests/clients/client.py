@@ -126,6 +126,11 @@ class Witness(Client):
         self.await_topic(topic, partitions)
         return topic
 
+    def renew_admin(self) -> None:
+        """librdkafka's admin client holds on to leaders and coordinators that have changed."""
+        self.admin.close()
+        del self.admin
+
     def await_topic(self, topic: str, partitions: int = 1) -> None:
         """Kafka says that a partition exists a moment before it serves it."""
 
@@ -134,7 +139,7 @@ class Witness(Client):
                 for partition in range(partitions):
                     self.admin.offset_at(topic, LATEST, partition=partition)
             except ClientError as error:
-                self.admin.topics()  # Or librdkafka would go on believing its cached metadata.
+                self.renew_admin()
                 return error
             return None
 

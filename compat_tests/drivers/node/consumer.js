@@ -13,15 +13,26 @@ class Consumer {
       groupId: this.group,
       heartbeatInterval: settings.heartbeat_ms,
       maxWaitTimeInMs: settings.fetch_wait_ms,
+      // After a broker restart it joins as a new member, and waits this long for its old self.
+      rebalanceTimeout: 4000,
       readUncommitted: settings.isolation === "read_uncommitted",
       sessionTimeout: settings.session_timeout_ms,
     });
     const { CRASH, GROUP_JOIN } = this.consumer.events;
-    this.consumer.on(CRASH, ({ payload }) => this.events.push(failure(payload.error)));
+    this.consumer.on(CRASH, ({ payload }) => this.crashed(payload, settings));
     this.consumer.on(GROUP_JOIN, ({ payload }) => this.joined(payload.memberAssignment));
     await this.consumer.connect();
     await this.consumer.subscribe({ topic: this.topic, fromBeginning: true });
-    const running = this.consumer.run({
+    const running = this.run(settings);
+    if (settings.offset >= 0) {
+      const { topic, partition, offset } = settings;
+      this.consumer.seek({ topic, partition, offset: String(offset) });
+    }
+    await running;
+  }
+
+  run(settings) {
+    return this.consumer.run({
       autoCommit: false,
       eachMessage: async ({ partition, message }) => {
         if (settings.group || partition === settings.partition) {
@@ -29,11 +40,15 @@ class Consumer {
         }
       },
     });
-    if (settings.offset >= 0) {
-      const { topic, partition, offset } = settings;
-      this.consumer.seek({ topic, partition, offset: String(offset) });
+  }
+
+  async crashed({ error }, settings) {
+    this.events.push(failure(error));
+    // A Kafka that is starting lists no brokers for a moment, and KafkaJS then gives up.
+    if (error.name === "KafkaJSNoBrokerAvailableError") {
+      await this.consumer.connect();
+      await this.run(settings);
     }
-    await running;
   }
 
   joined(assignment) {

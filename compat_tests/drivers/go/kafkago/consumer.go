@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
@@ -37,6 +38,8 @@ func openConsumer(settings bridge.Request) (any, error) {
 		JoinGroupBackoff:  settings.Backoff.Duration(),
 		SessionTimeout:    settings.SessionTimeout.Duration(),
 		Topics:            []string{settings.Topic},
+		// After a broker restart it joins as a new member, and waits this long for its old self.
+		RebalanceTimeout: 4 * time.Second,
 	})
 	if err != nil {
 		return nil, err
