@@ -28,6 +28,8 @@ class Definition(NamedTuple):
 OUR_SETTINGS: Final[tuple[Row, ...]] = (
     ("fetch.yield.to.queued.requests", "BOOLEAN", "true", ()),
     ("lenient.replication", "BOOLEAN", "false", ()),
+    ("max.partitions.in.transactions", "INT", "1000000", ("range", 1, None)),
+    ("max.transactional.ids", "INT", "100000", ("range", 1, None)),
 )
 
 OUR_DEFAULTS: Final[Mapping[str, str]] = {

@@ -1,0 +1,35 @@
+"""AddOffsetsToTxn: in the old protocol, adds the partition that holds a group's offsets."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.config.views import InternalTopicSettings
+from wirebroker.coordinator.routing import partition_for
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import add_offsets_to_txn as wire
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
+from wirebroker.records.record import Producer
+from wirebroker.txn.requests import code_of, run_settled
+from wirebroker.txn.transaction import OLD_PROTOCOL
+
+_FIRST_WITH_FENCED = 2
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    name, producer = request.transactional_id, Producer(request.producer_id, request.producer_epoch)
+    home = TopicPartition(OFFSETS_TOPIC, partition_for(request.group_id, _partition_count(call)))
+    try:
+        await run_settled(
+            call.broker.transactions,
+            name,
+            lambda shard: shard.add_partitions(name, producer, [home], OLD_PROTOCOL),
+        )
+    except ApiError as error:
+        return wire.Response(0, code_of(error, knows_fenced=call.version >= _FIRST_WITH_FENCED))
+    return wire.Response()
+
+
+def _partition_count(call: Call) -> int:
+    """A client may send this before its FindCoordinator has made the topic."""
+    if topic := call.image.topics.get(OFFSETS_TOPIC):
+        return len(topic.partitions)
+    return call.broker.settings.view(InternalTopicSettings).offsets_topic_num_partitions

@@ -1,0 +1,73 @@
+"""AddPartitionsToTxn: all of a transaction's new partitions are added, or none.
+
+Clients of the old protocol send it, up to v3. From v4 a partition's leader does, to enrol a write
+or only to verify it (KIP-890).
+"""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import add_partitions_to_txn as wire
+from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition, by_topic
+from wirebroker.records.record import Producer
+from wirebroker.txn.requests import code_of, run_settled
+from wirebroker.txn.transaction import BUMPING_PROTOCOL, OLD_PROTOCOL
+
+_FIRST_WITH_FENCED, _FIRST_FROM_BROKERS = 2, 4
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if call.version >= _FIRST_FROM_BROKERS:
+        results = [
+            wire.AddPartitionsToTxnResult(each.transactional_id, _nest(await _serve(call, each)))
+            for each in request.transactions
+        ]
+        return wire.Response(results_by_transaction=results)
+    asked = wire.AddPartitionsToTxnTransaction(
+        request.v3_and_below_transactional_id,
+        request.v3_and_below_producer_id,
+        request.v3_and_below_producer_epoch,
+        topics=request.v3_and_below_topics,
+    )
+    return wire.Response(results_by_topic_v3_and_below=_nest(await _serve(call, asked)))
+
+
+async def _serve(
+    call: Call, asked: wire.AddPartitionsToTxnTransaction
+) -> dict[TopicPartition, ErrorCode]:
+    partitions = [TopicPartition(t.name, index) for t in asked.topics for index in t.partitions]
+    if objections := {each: code for each in partitions if (code := _objection(call, each))}:
+        return dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED) | objections
+    runtime, name = call.broker.transactions, asked.transactional_id
+    producer = Producer(asked.producer_id, asked.producer_epoch)
+    try:
+        if asked.verify_only:
+            added = set(await run_settled(runtime, name, lambda s: s.partitions_of(name, producer)))
+            return {
+                each: ErrorCode.NONE if each in added else ErrorCode.TRANSACTION_ABORTABLE
+                for each in partitions
+            }
+        version = BUMPING_PROTOCOL if call.version >= _FIRST_FROM_BROKERS else OLD_PROTOCOL
+        await run_settled(
+            runtime, name, lambda shard: shard.add_partitions(name, producer, partitions, version)
+        )
+    except ApiError as error:
+        code = code_of(error, knows_fenced=call.version >= _FIRST_WITH_FENCED)
+        return dict.fromkeys(partitions, code)
+    return dict.fromkeys(partitions, ErrorCode.NONE)
+
+
+def _objection(call: Call, partition: TopicPartition) -> ErrorCode:
+    if call.version < _FIRST_FROM_BROKERS and partition.topic in INTERNAL_TOPICS:
+        return ErrorCode.TOPIC_AUTHORIZATION_FAILED
+    if not call.image.has_partition(*partition):
+        return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+    return ErrorCode.NONE
+
+
+def _nest(codes: dict[TopicPartition, ErrorCode]) -> list[wire.AddPartitionsToTxnTopicResult]:
+    results = by_topic(
+        (topic, wire.AddPartitionsToTxnPartitionResult(index, code))
+        for (topic, index), code in codes.items()
+    )
+    return [wire.AddPartitionsToTxnTopicResult(*each) for each in results.items()]

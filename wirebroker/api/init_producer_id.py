@@ -1,0 +1,54 @@
+"""InitProducerId: a new id for an idempotent producer; a higher epoch for a transactional one."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.config.views import TransactionSettings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import init_producer_id as wire
+from wirebroker.records.record import Producer
+from wirebroker.txn.requests import check_transactional_id, code_of, run_settled
+from wirebroker.txn.transaction import NOBODY
+
+_FIRST_WITH_FENCED = 4
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    claimed = Producer(request.producer_id, request.producer_epoch)
+    try:
+        if (claimed.id == NOBODY.id) != (claimed.epoch == NOBODY.epoch):
+            message = "Give both a producer id and its epoch, or neither."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        if request.transactional_id is None:
+            await call.broker.producer_ids.fill()
+            producer = Producer(call.broker.producer_ids.take(), 0)
+        else:
+            name, timeout_ms = request.transactional_id, request.transaction_timeout_ms
+            producer = await _init_transactional(call, name, claimed, timeout_ms)
+    except ApiError as error:
+        code = code_of(error, knows_fenced=call.version >= _FIRST_WITH_FENCED)
+        return wire.Response(0, code, *NOBODY)
+    return wire.Response(0, ErrorCode.NONE, *producer)
+
+
+async def _init_transactional(
+    call: Call, name: str, claimed: Producer, timeout_ms: int
+) -> Producer:
+    check_transactional_id(name)
+    longest_ms = call.broker.settings.view(TransactionSettings).transaction_max_timeout_ms
+    if not 0 < timeout_ms <= longest_ms:
+        message = f"A time-out is from 1 to transaction.max.timeout.ms ({longest_ms})."
+        raise ApiError(ErrorCode.INVALID_TRANSACTION_TIMEOUT, message)
+
+    async def ask() -> Producer | None:
+        await call.broker.producer_ids.fill()
+        return await run_settled(
+            call.broker.transactions,
+            name,
+            lambda shard: shard.init_producer(name, claimed, timeout_ms),
+        )
+
+    # The first answer is None if it had to abort an open transaction.
+    producer = await ask() or await ask()
+    if producer is None:
+        raise ApiError(ErrorCode.CONCURRENT_TRANSACTIONS, "Another producer is using this id.")
+    return producer

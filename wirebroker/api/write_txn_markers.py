@@ -1,0 +1,80 @@
+"""WriteTxnMarkers: from a coordinator, or from a tool that aborts a hanging transaction."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.config.views import NetworkSettings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import write_txn_markers as wire
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition, by_topic
+from wirebroker.records.markers import Marker
+from wirebroker.records.record import Producer
+from wirebroker.replica.commits import PendingCommit, all_decided
+from wirebroker.txn.transaction import BUMPING_PROTOCOL
+
+_Result = wire.WritableTxnMarkerPartitionResult
+
+# The sender takes __consumer_offsets for a partition like any other.
+_COORDINATOR_TROUBLES = (
+    ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+    ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NOT_COORDINATOR,
+)
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    by_producer: dict[int, dict[TopicPartition, _Result]] = {}
+    waiting: list[tuple[_Result, PendingCommit]] = []
+    for asked in request.markers:
+        producer = Producer(asked.producer_id, asked.producer_epoch)
+        marker = Marker(producer, asked.transaction_result, asked.coordinator_epoch)
+        bumps_epoch = asked.transaction_version >= BUMPING_PROTOCOL
+        named = [TopicPartition(t.name, i) for t in asked.topics for i in t.partition_indexes]
+        for partition in dict.fromkeys(named):
+            result = _Result(partition.partition)
+            by_producer.setdefault(producer.id, {})[partition] = result
+            try:
+                commit = await _write(call, partition, marker, bumps_epoch)
+            except ApiError as error:
+                is_away = error.code in _COORDINATOR_TROUBLES
+                result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER if is_away else error.code
+            else:
+                if commit and commit.replica.high_watermark < commit.appended.end_offset:
+                    waiting.append((result, commit))
+    if waiting:
+        await _await_commits(call, waiting)
+    return wire.Response([_nest(*each) for each in by_producer.items()])
+
+
+async def _write(
+    call: Call, partition: TopicPartition, marker: Marker, bumps_epoch: bool
+) -> PendingCommit | None:
+    """None if it has been committed already."""
+    broker = call.broker
+    replica = broker.replicas.get(*partition)
+    if replica is None:
+        raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"{partition} is not held here.")
+    if min(marker.producer) < 0:
+        raise ApiError(ErrorCode.INVALID_REQUEST, "A marker needs a producer id and an epoch.")
+    if partition.topic == OFFSETS_TOPIC:
+        await broker.groups.write_marker(partition.partition, marker, bumps_epoch=bumps_epoch)
+        return None
+    replica.check_leader()
+    appended = replica.append_marker(marker, broker.host.wall_ms(), bumps_epoch=bumps_epoch)
+    return PendingCommit(replica, appended)
+
+
+async def _await_commits(call: Call, waiting: list[tuple[_Result, PendingCommit]]) -> None:
+    timeout_ms = call.broker.settings.view(NetworkSettings).request_timeout_ms
+    await call.caller.wait(all_decided([commit for _, commit in waiting]), timeout_ms)
+    for result, commit in waiting:
+        try:
+            commit.check()
+        except ApiError as error:
+            result.error_code = error.code
+
+
+def _nest(producer_id: int, results: dict[TopicPartition, _Result]) -> wire.WritableTxnMarkerResult:
+    topics = by_topic((partition.topic, result) for partition, result in results.items())
+    return wire.WritableTxnMarkerResult(
+        producer_id, [wire.WritableTxnMarkerTopicResult(*each) for each in topics.items()]
+    )

@@ -1,0 +1,56 @@
+"""The transaction coordinator, wired together: its shards, their runtime and the marker driver."""
+
+import trio
+
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.cluster.producer_ids import ProducerIdPool
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import NetworkSettings, TransactionSettings
+from wirebroker.coordinator.runtime import Runtime
+from wirebroker.host.machine import Host
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
+from wirebroker.replica.replicas import Replicas
+from wirebroker.txn.limits import Limits
+from wirebroker.txn.markers import MarkerDriver
+from wirebroker.txn.records import FORMATS
+from wirebroker.txn.shard import Ending, TransactionShard
+
+
+def start_transactions(
+    host: Host,
+    settings: Settings,
+    replicas: Replicas,
+    link: ControllerLink,
+    peers: Peers,
+    producer_ids: ProducerIdPool,
+    tasks: trio.Nursery,
+) -> Runtime[TransactionShard]:
+    view = settings.view(TransactionSettings)
+    limits = Limits(view)
+
+    def send_markers(ending: Ending) -> None:
+        tasks.start_soon(driver.finish, ending, name="markers")
+
+    def new_shard(partition: int, epoch: int) -> TransactionShard:
+        return TransactionShard(
+            partition,
+            epoch,
+            settings=view,
+            limits=limits,
+            clock=host,
+            new_id=producer_ids.take,
+            send_markers=send_markers,
+        )
+
+    runtime = Runtime(
+        TRANSACTIONS_TOPIC,
+        FORMATS,
+        new_shard,
+        replicas=replicas,
+        clock=host,
+        tasks=tasks,
+        timeout_ms=settings.view(NetworkSettings).request_timeout_ms,
+    )
+    driver = MarkerDriver(runtime, link, peers, producer_ids)
+    return runtime

@@ -1,0 +1,68 @@
+"""How much the clients of one broker may make its transaction coordinator hold."""
+
+import logging
+
+from wirebroker.config.views import TransactionSettings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.txn.transaction import Transaction
+
+logger = logging.getLogger("wirebroker.txn")
+
+_CHARACTERS_PER_ID = 256  # A longer id counts as several.
+# Half of the default max.message.bytes, so that the record that ends a transaction fits too.
+MAX_PARTITION_LIST_BYTES = 512 * 1024
+_BYTES_PER_PARTITION, _BYTES_PER_TOPIC, _LONGEST_TOPIC = 4, 6, 249
+_ALWAYS_FITS = MAX_PARTITION_LIST_BYTES // (
+    _BYTES_PER_PARTITION + _BYTES_PER_TOPIC + _LONGEST_TOPIC
+)
+
+
+class Limits:
+    """Shared by the shards. Only growth is refused: what is loaded is kept, and can always end."""
+
+    def __init__(self, settings: TransactionSettings) -> None:
+        self._settings = settings
+        self._ids = self._partitions = 0
+        self._last_complaint = ""
+
+    def count(self, name: str, before: Transaction | None, after: Transaction | None) -> None:
+        if before is not None:
+            self._ids -= _weight(name)
+            self._partitions -= len(before.partitions)
+        if after is not None:
+            self._ids += _weight(name)
+            self._partitions += len(after.partitions)
+
+    def check_new_id(self, name: str) -> None:
+        limit = self._settings.max_transactional_ids
+        if self._ids + _weight(name) > limit:
+            raise self._refusal(
+                f"A new transactional id would pass max.transactional.ids ({limit}). Reuse ids, "
+                "raise that limit, or lower transactional.id.expiration.ms."
+            )
+
+    def check_growth(self, before: Transaction, after: Transaction) -> None:
+        limit, partitions = self._settings.max_partitions_in_transactions, after.partitions
+        added = len(partitions) - len(before.partitions)
+        if added and self._partitions + added > limit:
+            raise self._refusal(
+                f"The open transactions would pass max.partitions.in.transactions ({limit})."
+            )
+        if len(partitions) > _ALWAYS_FITS:
+            names = sum(_BYTES_PER_TOPIC + len(topic) for topic in {t for t, _ in partitions})
+            if names + _BYTES_PER_PARTITION * len(partitions) > MAX_PARTITION_LIST_BYTES:
+                raise self._refusal(
+                    f"A transaction's list of partitions would pass {MAX_PARTITION_LIST_BYTES} "
+                    "bytes. Split the transaction."
+                )
+
+    def _refusal(self, complaint: str) -> ApiError:
+        """These replies have no field for a message, so the cause goes to the log."""
+        if complaint != self._last_complaint:
+            self._last_complaint = complaint
+            logger.warning("Refusing with POLICY_VIOLATION. %s", complaint)
+        return ApiError(ErrorCode.POLICY_VIOLATION, complaint)
+
+
+def _weight(name: str) -> int:
+    return -(-len(name) // _CHARACTERS_PER_ID)
