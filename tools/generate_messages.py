@@ -110,7 +110,9 @@ def _add_nested_classes(
             _add_nested_classes(nested, common, classes)
             source = _class(name, "Struct", [], nested)
             if classes.setdefault(name, source) != source:
-                raise ValueError(f"two different structs are called {name}")
+                # A response and its request share a module, and the response has taken this name.
+                field["type"] = field["type"].replace(name, f"Requested{name}")
+                classes[f"Requested{name}"] = _class(f"Requested{name}", "Struct", [], nested)
 
 
 def _message_class(message: Definition) -> str:

@@ -11,12 +11,15 @@ from wirebroker.cluster.image import Image
 from wirebroker.cluster.link import ControllerLink
 from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config.settings import Settings
+from wirebroker.coordinator.groups.shard import GroupShard
+from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.schema import ApiRequest, Message
 from wirebroker.replica.keeper import LogKeeper
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
+from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.verification import Verifier
 
 RequestT = TypeVar("RequestT", bound=ApiRequest[Any])
@@ -34,6 +37,8 @@ class Parts(NamedTuple):
     replicas: Replicas
     keeper: LogKeeper
     fetch_sessions: FetchSessions
+    groups: Runtime[GroupShard]
+    transactions: Runtime[TransactionShard]
     verifier: Verifier
     unpacking: trio.CapacityLimiter  # Large batches, each of which may take 100 MiB to check.
 

@@ -65,7 +65,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response | None:
     waiting: list[tuple[_Write, PendingCommit]] = []
     for write in writes:
         commit = None if write.result.error_code else await _append(call, request.acks, write)
-        if commit and request.acks == _ALL_ACKS and not commit.is_decided():
+        if commit and _must_wait(request.acks, commit):
             waiting.append((write, commit))
     if waiting:
         await call.caller.wait(all_decided([commit for _, commit in waiting]), request.timeout_ms)
@@ -82,6 +82,12 @@ async def handle(call: Call, request: wire.Request) -> wire.Response | None:
             if result.error_code:
                 raise Hangup(f"its produce with acks=0 was refused. {result.error_message}")
     return None
+
+
+def _must_wait(acks: int, commit: PendingCommit) -> bool:
+    # flush.messages holds the high watermark back, and with it every kind of acknowledgement.
+    is_held = acks == _ALL_ACKS or (acks == _LEADER_ACK and commit.replica.log.is_sync_due)
+    return is_held and not commit.is_decided()
 
 
 def _sort_out(

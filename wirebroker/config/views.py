@@ -58,6 +58,7 @@ class FetchSettings(View):
 
 class LogKeeperSettings(View):
     log_flush_offset_checkpoint_interval_ms: int
+    log_retention_check_interval_ms: int
     producer_id_expiration_ms: int
     producer_id_expiration_check_interval_ms: int
 
@@ -81,12 +82,20 @@ class TransactionSettings(View):
     transaction_partition_verification_enable: bool
     add_partitions_to_txn_retry_backoff_ms: int
     add_partitions_to_txn_retry_backoff_max_ms: int
+    max_transactional_ids: int
+    max_partitions_in_transactions: int
 
 
 class TopicSettings(View):
     """A topic's own values, over the broker's values for them, over the defaults."""
 
     cleanup_policy: tuple[str, ...]
+    compression_type: str
+    compression_gzip_level: int
+    compression_lz4_level: int
+    compression_zstd_level: int
+    flush_messages: int
+    flush_ms: int
     index_interval_bytes: int
     internal_segment_bytes: int | None
     max_message_bytes: int
@@ -95,6 +104,8 @@ class TopicSettings(View):
     message_timestamp_before_max_ms: int
     message_timestamp_after_max_ms: int
     min_insync_replicas: int
+    retention_bytes: int
+    retention_ms: int
     segment_bytes: int
     segment_index_bytes: int
     segment_jitter_ms: int

@@ -21,6 +21,7 @@ from wirebroker.records.markers import read_marker
 
 TOPIC_ID_FILE = "partition.metadata"
 _WIDEST_INDEX_ROW_BYTES = 12
+_NEVER = 2**63 - 1
 _base_offset = attrgetter("base_offset")
 
 
@@ -98,6 +99,16 @@ class Log:
                 segment.aborts.add(0, header.producer_id, first_offset, header.base_offset, stable)
         elif header.has_producer:
             self.producers.apply_data(header)
+
+    @property
+    def is_sync_due(self) -> bool:
+        return self.end_offset - self.synced_offset >= self.settings.flush_messages
+
+    @property
+    def awaits_sync(self) -> bool:
+        """Whether the topic's settings promise a sync that has yet to happen."""
+        has_timer = self.settings.flush_ms < _NEVER
+        return self.is_sync_due or (has_timer and self.synced_offset < self.end_offset)
 
     @property
     def segment_bytes(self) -> int:

@@ -82,6 +82,11 @@ class Segment:
     def file(self) -> File:
         return self._directory.files.get(self.path)
 
+    @property
+    def newest_ms(self) -> int:
+        """Its age counts from its newest record, or from its last write if none has a time."""
+        return self.max_timestamp if self.max_timestamp >= 0 else self.written_ms
+
     def note(self, header: Header, index_interval_bytes: int) -> None:
         """Take in the batch that has just been written at the end of the file."""
         offsets, times = self._indexes or self.indexes()

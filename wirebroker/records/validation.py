@@ -8,13 +8,18 @@ from wirebroker.host.disk import Bytes
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records import batch as layout
 from wirebroker.records.batch import NO_TIMESTAMP, Batch, Codec, Header
-from wirebroker.records.compression import MAX_UNPACKED_BYTES, unpack
+from wirebroker.records.compression import MAX_UNPACKED_BYTES, UnpacksTooLarge, pack, unpack
 from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
 
 MAX_RECORD_ERRORS = 10_000
 _MAX_TIMESTAMP = 2**63 - 1
 _MAGIC_AT = 16
 _SMALLEST_LENGTH = 14  # Of a record in the oldest format.
+
+
+class Packing(NamedTuple):
+    codec: Codec
+    level: int | None = None
 
 
 class Policy(NamedTuple):
@@ -26,6 +31,7 @@ class Policy(NamedTuple):
     uses_log_append_time: bool
     max_past_ms: int
     max_future_ms: int
+    packing: Packing | None = None  # None keeps the producer's.
 
 
 class RecordError(NamedTuple):
@@ -72,7 +78,7 @@ def _size_of_whole_batch(data: memoryview) -> int:
 def validate(
     batch: Batch, policy: Policy, now_ms: int, unpack_limit: int = MAX_UNPACKED_BYTES
 ) -> Batch:
-    """The batch to store: the same bytes, unless its times had to be put right."""
+    """The batch to store: the same bytes, unless its times or its codec must change."""
     _check_header(batch, policy)
     header, body = batch.header, batch.body
     records = unpack(header.codec, body, unpack_limit)
@@ -95,16 +101,25 @@ def validate(
         or not (_in_range(earliest, policy, now_ms) and _in_range(latest, policy, now_ms))
     ) and (errors := list(islice(_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))):
         raise RecordsRefused(errors)
-    # Kafka looks at the records' own offsets only in a compressed batch.
-    if not in_order and header.codec != Codec.NONE:
+    codec, level = policy.packing or (header.codec, None)
+    # Kafka looks at the records' own offsets only where compression is involved. We also do on a
+    # compacted topic, where a wrong one could make the cleaner drop another producer's record.
+    if not in_order and (header.codec or codec or policy.requires_keys):
         raise _invalid("The offset deltas of the records do not count up from 0.")
 
     attributes, max_timestamp = header.attributes & ~layout.LOG_APPEND_TIME, max(latest, -1)
     if policy.uses_log_append_time:
         attributes, max_timestamp = attributes | layout.LOG_APPEND_TIME, now_ms
-    if max_timestamp == header.max_timestamp and attributes == header.attributes:
+    if codec != header.codec:
+        if len(records) > unpack_limit:
+            raise UnpacksTooLarge(unpack_limit)  # Packing costs even more than unpacking.
+        body = memoryview(pack(codec, records, level))
+        attributes = attributes & ~layout.CODEC_MASK | codec
+    elif max_timestamp == header.max_timestamp and attributes == header.attributes:
         return batch
-    return layout.seal(header._replace(attributes=attributes, max_timestamp=max_timestamp), body)
+    batch = layout.seal(header._replace(attributes=attributes, max_timestamp=max_timestamp), body)
+    _check_size(batch.header, policy)
+    return batch
 
 
 def _check_header(batch: Batch, policy: Policy) -> None:

@@ -11,11 +11,13 @@ from wirebroker.config.views import LogKeeperSettings
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
+from wirebroker.log import retention
 from wirebroker.log.checkpoint import needs_checkpoint, write_checkpoint
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.replica.replica import Replica
 from wirebroker.replica.replicas import Replicas
 
 T = TypeVar("T")
@@ -76,18 +78,20 @@ class LogKeeper:
             for interval_ms, chore in (
                 (settings.log_flush_offset_checkpoint_interval_ms, self._checkpoint_busy_logs),
                 (settings.producer_id_expiration_check_interval_ms, self._expire_producers),
+                (settings.log_retention_check_interval_ms, self._enforce_retention),
             ):
                 chores.start_soon(self._repeat, interval_ms, chore)
 
-    async def _repeat(self, interval_ms: int, chore: Callable[[Log], Awaitable[None]]) -> None:
+    async def _repeat(self, interval_ms: int, chore: Callable[[Replica], Awaitable[None]]) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
             for replica in self._replicas:
                 if replica.log.segments:
                     with suppress(ApiError):  # The directory has logged it; next time may work.
-                        await chore(replica.log)
+                        await chore(replica)
 
-    async def _checkpoint_busy_logs(self, log: Log) -> None:
+    async def _checkpoint_busy_logs(self, replica: Replica) -> None:
+        log = replica.log
         *closed, active = log.segments
         unsaved_bytes = active.size - (active.summary.size if active.summary else 0)
         if unsaved_bytes >= _WORTH_A_CHECKPOINT_BYTES or not all(s.is_saved for s in closed):
@@ -95,8 +99,18 @@ class LogKeeper:
         for segment in closed:
             segment.unload_indexes()
 
-    async def _expire_producers(self, log: Log) -> None:
-        log.producers.expire(self._host.wall_ms() - self._settings.producer_id_expiration_ms)
+    async def _enforce_retention(self, replica: Replica) -> None:
+        log, now_ms = replica.log, self._host.wall_ms()
+        if retention.count_expired(log, replica.high_watermark, now_ms):
+            try:
+                await self.work_on(log, retention.enforce(log, replica.high_watermark, now_ms))
+            finally:
+                replica.settle()
+
+    async def _expire_producers(self, replica: Replica) -> None:
+        replica.log.producers.expire(
+            self._host.wall_ms() - self._settings.producer_id_expiration_ms
+        )
         await trio.lowlevel.checkpoint()
 
     def _note_deletion(self) -> None:

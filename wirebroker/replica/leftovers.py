@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from wirebroker.host.machine import Clock
+from wirebroker.log.checkpoint import sync_log
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
 from wirebroker.log.recovery import recover, stored_topic_id
@@ -44,6 +45,8 @@ class Leftovers:
             if topic_id is None:
                 log.write_topic_id()
             run_now(recover(log, self._clock.wall_ms(), self._count))
+            if log.is_sync_due:
+                run_now(sync_log(log))  # Or the high watermark would start below where it was.
         except OSError as error:
             directory.fail(error)
         self._report()

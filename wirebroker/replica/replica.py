@@ -1,5 +1,6 @@
 """One partition in service on this broker: who may write and read it, and how far."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple, NoReturn
 
@@ -9,9 +10,9 @@ from wirebroker.host.signal import Signal
 from wirebroker.log.log import Log
 from wirebroker.log.producers import Guard
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch
+from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch, Codec
 from wirebroker.records.markers import Marker, build_marker
-from wirebroker.records.validation import Policy
+from wirebroker.records.validation import Packing, Policy
 
 
 class Isolation(Enum):
@@ -36,12 +37,31 @@ class Appended(NamedTuple):
     leader_epoch: int
 
 
+def _packing(settings: TopicSettings) -> Packing | None:
+    # Kafka takes lz4's default level, 9, to mean the fast compressor, which the library calls 0.
+    lz4_level = settings.compression_lz4_level
+    return {
+        "uncompressed": Packing(Codec.NONE),
+        "gzip": Packing(Codec.GZIP, settings.compression_gzip_level),
+        "snappy": Packing(Codec.SNAPPY),
+        "lz4": Packing(Codec.LZ4, 0 if lz4_level == 9 else lz4_level),
+        "zstd": Packing(Codec.ZSTD, settings.compression_zstd_level),
+    }.get(settings.compression_type)
+
+
 class Replica:
-    def __init__(self, node_id: int, log: Log, state: PartitionState) -> None:
+    def __init__(
+        self,
+        node_id: int,
+        log: Log,
+        state: PartitionState,
+        request_sync: "Callable[[Replica], None]",
+    ) -> None:
         self.log = log
         self.changed = Signal()  # Its log, its high watermark or its role.
         self.high_watermark = self.last_stable_offset = log.start_offset
         self._node_id = node_id
+        self._request_sync = request_sync
         self.update(state, log.settings)
 
     def update(self, state: PartitionState, settings: TopicSettings) -> None:
@@ -53,6 +73,7 @@ class Replica:
             uses_log_append_time=settings.message_timestamp_type == "LogAppendTime",
             max_past_ms=settings.message_timestamp_before_max_ms,
             max_future_ms=settings.message_timestamp_after_max_ms,
+            packing=_packing(settings),
         )
         self.is_leader = state.leader == self._node_id
         if self.is_leader:
@@ -121,11 +142,15 @@ class Replica:
     def settle(self) -> None:
         """Move the marks after any change to the log, and wake those who wait on them.
 
-        A record is committed once every replica in sync has it.
+        A record is committed once every replica in sync has it, and has synced it if the topic's
+        flush.messages says so.
         """
         log = self.log
         if self.state.isr == (self._node_id,):
-            self.high_watermark = log.end_offset
+            held = log.synced_offset if log.is_sync_due else log.end_offset
+            self.high_watermark = max(self.high_watermark, held)
+        if log.awaits_sync:
+            self._request_sync(self)
         stable = log.producers.last_stable_offset(self.high_watermark)
         self.last_stable_offset = max(stable, log.start_offset)
         self.changed.fire()

@@ -1,7 +1,7 @@
 """The partitions that this broker holds, kept in step with the metadata image."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from wirebroker.cluster.image import TOPIC_RESOURCE, Image, PartitionState, Topic
 from wirebroker.config.settings import Settings
@@ -28,6 +28,7 @@ class Replicas:
     ) -> None:
         self.directories = directories
         self.deleted = Signal()  # Some partition's directory is waiting to be removed.
+        self.request_sync: Callable[[Replica], None]  # Set once there is a flusher.
         self._node_id = node_id
         self._settings = settings
         self._leftovers = leftovers
@@ -78,7 +79,7 @@ class Replicas:
             return
         log = Log(directory, partition, topic.id, settings)
         self._leftovers.restore(log)
-        self._replicas[partition] = Replica(self._node_id, log, state)
+        self._replicas[partition] = Replica(self._node_id, log, state, self.request_sync)
 
     def _delete(self, topic: Topic) -> None:
         for state in topic.partitions:

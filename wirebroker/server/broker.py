@@ -20,13 +20,16 @@ from wirebroker.log.directory import LogDirectory
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.replica.flusher import Flusher
 from wirebroker.replica.keeper import LogKeeper
 from wirebroker.replica.leftovers import Leftovers
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
 from wirebroker.server import listeners
 from wirebroker.server.failure import BrokerFailure
+from wirebroker.server.groups import start_groups
 from wirebroker.server.storage import open_storage
+from wirebroker.server.transactions import start_transactions
 from wirebroker.txn.verification import Verifier
 
 _LARGE_BATCHES_AT_ONCE = 2
@@ -51,6 +54,7 @@ async def run_broker(
         keeper = LogKeeper(host, replicas, settings.view(views.LogKeeperSettings))
         try:
             async with trio.open_nursery() as tasks:
+                replicas.request_sync = Flusher(keeper, tasks).watch
                 broker = _wire(host, settings, controller, replicas, keeper, tasks, cleanup)
                 await _join(broker, listeners.advertised(host, network, bound), directories)
                 leftovers.set_aside_unclaimed()
@@ -99,22 +103,27 @@ def _wire(
     cleanup.callback(peers.close)
     link = ControllerLink(peers, controller_id=node_id)
     slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
+    producer_ids = ProducerIdPool(link)
     broker = Parts(
         host=host,
         settings=settings,
         apis=find_apis(),
         link=link,
         controller=controller,
-        producer_ids=ProducerIdPool(link),
+        producer_ids=producer_ids,
         replicas=replicas,
         keeper=keeper,
         fetch_sessions=FetchSessions(slots, host.random),
+        groups=start_groups(host, settings, replicas, tasks),
+        transactions=start_transactions(host, settings, replicas, link, peers, producer_ids, tasks),
         verifier=Verifier(settings.view(views.TransactionSettings), replicas, link, peers, host),
         unpacking=trio.CapacityLimiter(_LARGE_BATCHES_AT_ONCE),
     )
 
     def follow_image() -> None:
         replicas.follow(link.image)
+        broker.groups.follow(link.image)
+        broker.transactions.follow(link.image)
 
     link.changed.connect(follow_image)
     return broker
