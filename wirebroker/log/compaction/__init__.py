@@ -1,0 +1,1 @@
+"""Compaction: rewriting closed segments so that each key keeps only its last record."""

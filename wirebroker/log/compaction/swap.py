@@ -1,0 +1,92 @@
+"""Putting one cleaned file in the place of a run of segments, safely at every step.
+
+The swap happens in one rename, of BASE.log.cleaned over the run's first segment. The rest of the
+run is then redundant, and an empty file BASE.END.swap says so until it has been removed. That note
+is made before the rename, so it counts only once the .cleaned file has gone.
+
+The checkpoint is removed first and written again last, so it never describes the wrong files.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from wirebroker.host.disk import Disk
+from wirebroker.log import checkpoint, steps
+from wirebroker.log.index import ABORTS, KINDS
+from wirebroker.log.log import Log
+from wirebroker.log.segment import SUFFIX, Segment
+from wirebroker.log.steps import Steps
+
+CLEANED = SUFFIX + ".cleaned"
+_NOTE = re.compile(r"([0-9]{20})\.([0-9]{20})\.swap")
+_SEGMENT_SUFFIXES = frozenset({SUFFIX, *(kind.suffix for kind in KINDS)})
+
+
+def swap_in(log: Log, run: Sequence[Segment], cleaned: Segment) -> Steps[None]:
+    """`cleaned` describes the .cleaned file, which is synced. Needs the log's turn throughout."""
+    disk, first = log.directory.disk, run[0]
+    # A record may only go once the one that replaces it would survive a power cut.
+    yield from checkpoint.sync_log(log)
+    first.indexes()
+    first.summary = None  # So that a checkpoint is due, should this stop half way.
+    _remove_if_there(disk, f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
+    yield from steps.sync_directory(disk, log.path)
+    if len(run) > 1:
+        disk.open(f"{first.stem}.{cleaned.next_offset:020d}.swap", create=True)
+        yield from steps.sync_directory(disk, log.path)
+
+    replaced = [first.file]
+    disk.rename(first.stem + CLEANED, first.path)
+    for segment in run:
+        log.directory.files.forget(segment.path)
+    at = log.segments.index(first)
+    log.segments[at : at + len(run)] = [cleaned]
+    yield replaced.clear
+
+    for kind in KINDS:
+        _remove_if_there(disk, first.stem + kind.suffix)
+    cleaned.save_indexes()
+    if len(cleaned.aborts):
+        yield from steps.sync_file(disk.open(cleaned.stem + ABORTS.suffix))
+    yield from finish_interrupted(log)
+    yield from checkpoint.write_checkpoint(log)
+
+
+def finish_interrupted(log: Log) -> Steps[None]:
+    """Undo a cleaning that stopped before its rename, and complete one that stopped after it.
+
+    It goes by the files alone, so it serves before recovery as well as on a log in service.
+    """
+    disk = log.directory.disk
+    names = disk.list(log.path)
+    unfinished = [name for name in names if name[20:] == CLEANED]
+    notes = [note for name in names if name.endswith(".swap") and (note := _NOTE.fullmatch(name))]
+    for note in notes:
+        if note[1] + CLEANED not in unfinished:
+            yield from steps.sync_directory(disk, log.path)
+            for name in names:
+                if note[1] < name[:20] < note[2] and name[20:] in _SEGMENT_SUFFIXES:
+                    yield from _remove_large(disk, f"{log.path}/{name}")
+            yield from steps.sync_directory(disk, log.path)
+        disk.remove(f"{log.path}/{note[0]}")
+    if unfinished:
+        # A note that outlived its .cleaned file would be taken for a swap that had happened.
+        yield from steps.sync_directory(disk, log.path)
+    for name in unfinished:
+        yield from _remove_large(disk, f"{log.path}/{name}")
+
+
+def _remove_large(disk: Disk, path: str) -> Steps[None]:
+    """Freeing a file's blocks is slow, and falls to its last holder: let that be a thread."""
+    try:
+        held = [disk.open(path)]
+    except FileNotFoundError:
+        return
+    disk.remove(path)
+    yield held.clear
+
+
+def _remove_if_there(disk: Disk, path: str) -> None:
+    with suppress(FileNotFoundError):
+        disk.remove(path)
