@@ -1,0 +1,52 @@
+# `make run` and `make test` set up all that they need, in .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := $(BIN)/python -m pytest
+SPREAD := -n 2 --dist loadfile
+
+.PHONY: run test test-quick test-full lint format clean
+
+run: .venv/installed
+	@exec $(BIN)/wirebroker serve $(ARGS)
+
+# Every test on wirebroker, then a fixed sample of the real clients on Apache Kafka.
+test: .venv/installed-dev
+	$(PYTEST) $(SPREAD) -m "not full"
+	$(PYTEST) compat_tests --broker kafka -m kafka_sample
+
+test-quick: .venv/installed-dev
+	$(PYTEST) $(SPREAD) -m "not slow and not full"
+
+# What `make test` leaves out.
+test-full: .venv/installed-dev
+	$(PYTEST) -m full
+	$(PYTEST) compat_tests --broker kafka -m "not kafka_sample"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed-dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+clean:
+	rm -rf .venv build dist *.egg-info wirebroker/records/*.so
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "wirebroker needs Python 3.11 or later: try make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+# The record walk is compiled by the install, so a change to it installs again.
+.venv/installed: pyproject.toml setup.py constraints.txt $(wildcard wirebroker/records/walk.p*) | $(BIN)/python
+	$(PIP) -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) -e ".[dev]"
+	@touch $@

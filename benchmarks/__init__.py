@@ -1,0 +1,1 @@
+"""Measurements, as ratios within one run. docs/performance.md has the method and the figures."""
