@@ -19,6 +19,7 @@ from random import Random
 from wirebroker.host.disk import Space
 
 PAGE_BYTES = 64  # Small, so that small batches span several.
+_SECTOR_BYTES = 16  # A page tears between two of these.
 _TOTAL_BYTES = 2**40
 
 
@@ -43,9 +44,11 @@ class _Content:
         self.cached = bytearray()
         self.durable = b""
         self.safe_size = 0  # Below this, the two agree.
+        self.cut_away = b""  # The longest that it was before a truncation since the last sync.
 
     def settle(self):
         self.durable, self.safe_size = bytes(self.cached), len(self.cached)
+        self.cut_away = b""
 
     def drop_dirty_pages(self):
         self.cached[:] = self.durable[: len(self.cached)].ljust(len(self.cached), b"\0")
@@ -53,7 +56,10 @@ class _Content:
 
     def lose_power(self, random):
         old, new, safe = self.durable, self.cached, self.safe_size
+        if self.cut_away and random.random() < 0.5:
+            old = self.cut_away  # The kernel had written it out unasked.
         if safe == len(old) == len(new):
+            self.settle()
             return
         longest = max(len(old), len(new))
         size = random.choice([len(old), len(new), len(new), random.randint(safe, longest)])
@@ -62,8 +68,9 @@ class _Content:
         self.cached = new[:size]
         for page in range(safe - safe % PAGE_BYTES, size, PAGE_BYTES):
             if random.random() < harm:
-                start, end = max(page, safe), min(page + PAGE_BYTES, size)
-                start = random.choice([start, start, random.randint(start, end)])
+                torn_at = random.choice([0, 0, random.randrange(0, PAGE_BYTES, _SECTOR_BYTES)])
+                end = min(page + PAGE_BYTES, size)
+                start = min(max(page + torn_at, safe), end)
                 self.cached[start:end] = random.choice([old[start:end], bytes(end - start)])
         self.settle()
 
@@ -116,6 +123,8 @@ class FakeFile:
         self._disk.check_alive(self._life)
         self._disk.count("truncate", self._path)
         content = self._content
+        if size < len(content.cached) > len(content.cut_away):
+            content.cut_away = bytes(content.cached)
         content.cached[size:] = bytes(max(size - len(content.cached), 0))
         content.safe_size = min(content.safe_size, size)
 
@@ -268,7 +277,7 @@ class FakeDisk:
 
     def _find(self, path, kind=object):
         node = self._root
-        for name in filter(None, path.split("/")):
+        for name in filter(None, posixpath.normpath(path or "/").split("/")):
             if not isinstance(node, _Directory):
                 raise _error(errno.ENOTDIR, path)
             if (node := node.cached.get(name)) is None:

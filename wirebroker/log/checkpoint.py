@@ -8,12 +8,11 @@ from crc32c import crc32c
 from wirebroker.log import epochs, snapshots, steps
 from wirebroker.log.epochs import EpochStart
 from wirebroker.log.index import ABORTS, Saved
-from wirebroker.log.log import TOPIC_ID_FILE, Log
+from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE, Log
 from wirebroker.log.segment import Summary, stem_of
 from wirebroker.log.steps import Steps
 
 CHECKPOINT_FILE = "recovery-checkpoint"
-START_OFFSET_FILE = "log-start-offset"
 
 
 class Checkpoint(NamedTuple):
@@ -34,14 +33,25 @@ def sync_log(log: Log) -> Steps[None]:
     is_new = unsynced and log.synced_offset <= log.segments[0].base_offset
     for segment, _ in unsynced:
         yield from steps.sync_file(segment.file)
+        if segment.synced_size is None and segment.base_offset:
+            yield from _sync_if_present(log, segment.stem + snapshots.SUFFIX)
     if is_new:
-        yield from steps.sync_file(disk.open(f"{log.path}/{TOPIC_ID_FILE}"))
+        yield from _sync_if_present(log, f"{log.path}/{TOPIC_ID_FILE}")
         yield from steps.sync_directory(disk, log.directory.path)
     if any(segment.synced_size is None for segment, _ in unsynced):
         yield from steps.sync_directory(disk, log.path)
     for segment, size in unsynced:
         segment.synced_size = size
     log.synced_offset = end_offset
+
+
+def _sync_if_present(log: Log, path: str) -> Steps[None]:
+    """Recovery may have had no room to write it again."""
+    try:
+        file = log.directory.disk.open(path)
+    except FileNotFoundError:
+        return
+    yield from steps.sync_file(file)
 
 
 def needs_checkpoint(log: Log) -> bool:
@@ -72,9 +82,14 @@ def remove_spare_snapshots(log: Log) -> bool:
     """Keeps the one at each segment's start, and the one at the recovery point."""
     disk = log.directory.disk
     kept = {log.recovery_point, *(segment.base_offset for segment in log.segments)}
-    spare = [offset for offset in offsets_of(log, snapshots.SUFFIX) if offset not in kept]
-    for offset in spare:
-        disk.remove(stem_of(log.path, offset) + snapshots.SUFFIX)
+    spare = [
+        stem_of(log.path, offset) + suffix
+        for suffix in (snapshots.SUFFIX, snapshots.SUFFIX + steps.TEMPORARY)
+        for offset in offsets_of(log, suffix)
+        if offset not in kept or suffix != snapshots.SUFFIX
+    ]
+    for path in spare:
+        disk.remove(path)
     return bool(spare)
 
 
@@ -96,22 +111,27 @@ def read_checkpoint(log: Log) -> Checkpoint | None:
 
 
 def write_start_offset(log: Log, offset: int) -> Steps[None]:
-    """Unlike the checkpoint, this cannot be learned again: a start may lie inside a segment."""
+    """Once this ends, the segments below `offset` may be removed in any order. It needs no room."""
+    # First, or a power cut could leave a start beyond the log's end.
+    yield from sync_log(log)
     if offset > log.start_offset:
-        disk = log.directory.disk
-        yield from steps.sync_file(disk.open(f"{log.path}/{TOPIC_ID_FILE}"))
-        yield from steps.replace_file(disk, f"{log.path}/{START_OFFSET_FILE}", _seal(offset))
-        yield from steps.sync_directory(disk, log.directory.path)
+        mark_start(log, offset)
+        yield from steps.sync_directory(log.directory.disk, log.path)
         log.advance_start(offset)
 
 
+def mark_start(log: Log, offset: int) -> None:
+    disk, marked = log.directory.disk, read_start_offset(log)
+    path = stem_of(log.path, offset) + START_SUFFIX
+    if marked is None:
+        disk.open(path, create=True)
+    elif marked < offset:
+        disk.rename(stem_of(log.path, marked) + START_SUFFIX, path)
+
+
 def read_start_offset(log: Log) -> int | None:
-    """Zero if it has never moved, None if the file is damaged."""
-    sealed = steps.read_file(log.directory.disk, f"{log.path}/{START_OFFSET_FILE}")
-    if sealed is None:
-        return 0
-    content = _unseal(sealed)
-    return None if content is None else int(content)
+    """Unlike the checkpoint, this cannot be learned again: a start may lie inside a segment."""
+    return max(offsets_of(log, START_SUFFIX), default=None)
 
 
 def _seal(value: object) -> bytes:

@@ -2,9 +2,9 @@
 
 import errno
 import logging
-import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from random import Random
 
@@ -92,7 +92,8 @@ class LogDirectory:
             content = "".join(f"{key}={value}\n" for key, value in self._meta.items())
             yield from steps.replace_file(self.disk, f"{self.path}/{_META_FILE}", content.encode())
             # It may have just been made, and would take every synced log with it.
-            yield from steps.sync_directory(self.disk, posixpath.dirname(self.path) or ".")
+            with suppress(PermissionError):  # Under a parent that we cannot read, it was not.
+                yield from steps.sync_directory(self.disk, f"{self.path}/..")
         for key, value in mine.items():
             if self._meta[key] != value:
                 raise UnusableDirectory(

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from zlib import crc32
 
 from wirebroker.config.views import TopicSettings
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import File, Region
 from wirebroker.log import snapshots, steps
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.epochs import LeaderEpochs
 from wirebroker.log.producers import Producers
-from wirebroker.log.scan import scan_batches
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, stem_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text
@@ -20,6 +19,8 @@ from wirebroker.records.batch import PREFIX, Batch, Header
 from wirebroker.records.markers import read_marker
 
 TOPIC_ID_FILE = "partition.metadata"
+# An empty file named for the log start. A rename moves it: atomic, and possible on a full disk.
+START_SUFFIX = ".start"
 _WIDEST_INDEX_ROW_BYTES = 12
 _NEVER = 2**63 - 1
 _base_offset = attrgetter("base_offset")
@@ -140,18 +141,21 @@ class Log:
         if not self.end_offset:
             disk.make_directory(self.path)
             self.write_topic_id()
-        if self.end_offset:
-            # Once older segments are gone, recovery has nothing else to start from.
-            steps.write_file(
-                disk, stem + snapshots.SUFFIX, snapshots.encode_snapshot(self.producers)
-            )
+            disk.open(stem + START_SUFFIX, create=True)
+        elif self.end_offset != self.recovery_point or not self.segments:
+            self.write_snapshot()  # Never over the checkpoint's own, which is durable.
         segment = Segment(self.directory, stem, self.end_offset, now_ms)
         self.directory.files.get(segment.path, create=True)
         self.segments.append(segment)
 
-    def write_topic_id(self) -> None:
+    def write_snapshot(self) -> None:
+        """For a new segment: once older ones are gone, recovery has nothing else to start from."""
+        path = stem_of(self.path, self.end_offset) + snapshots.SUFFIX
+        steps.write_file(self.directory.disk, path, snapshots.encode_snapshot(self.producers))
+
+    def write_topic_id(self) -> File:
         content = f"version: 0\ntopic_id: {id_to_text(self.topic_id)}".encode()
-        steps.write_file(self.directory.disk, f"{self.path}/{TOPIC_ID_FILE}", content)
+        return steps.write_file(self.directory.disk, f"{self.path}/{TOPIC_ID_FILE}", content)
 
     def advance_start(self, offset: int) -> None:
         if offset > self.start_offset:
@@ -206,7 +210,7 @@ class Log:
         while stretch := self.stretch(max(offset, self.start_offset), self.end_offset):
             segment, position, size, _ = stretch
             try:
-                for batch in scan_batches(segment.file, segment.path, position, position + size):
+                for batch in segment.batches(position, position + size):
                     yield batch
                     offset = batch.header.last_offset + 1
             except OSError as error:

@@ -6,11 +6,14 @@ checkpoint that fits the files, everything is. The first bad batch ends the log.
 
 import logging
 import re
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from wirebroker.log import checkpoint, snapshots, steps
 from wirebroker.log.checkpoint import Checkpoint
-from wirebroker.log.directory import LogDirectory
+from wirebroker.log.cutting import cut
+from wirebroker.log.directory import LogDirectory, is_passing
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
 from wirebroker.log.log import TOPIC_ID_FILE, Log
 from wirebroker.log.producers import Producers
@@ -22,7 +25,8 @@ from wirebroker.protocol.topics import TopicPartition, id_from_text
 logger = logging.getLogger("wirebroker.log")
 
 _TOPIC_ID = re.compile(rb"version: 0\s+topic_id: ([A-Za-z0-9_-]{22})\s*")
-_COPY_BYTES = 1024 * 1024
+
+Progress = Callable[[int], None]
 
 
 def stored_topic_id(directory: LogDirectory, partition: TopicPartition) -> bytes | None:
@@ -31,34 +35,70 @@ def stored_topic_id(directory: LogDirectory, partition: TopicPartition) -> bytes
     return id_from_text(match[1].decode()) if match else None
 
 
-def recover(log: Log, now_ms: int, progress: Callable[[int], None] = lambda _: None) -> Steps[None]:
+def recover(log: Log, now_ms: int, progress: Progress = lambda _: None) -> Steps[None]:
     """Fill a new `Log` from its directory. `progress` is told of each batch's bytes."""
-    disk = log.directory.disk
-    bases = checkpoint.offsets_of(log, SUFFIX)
-    segments = [Segment(log.directory, stem_of(log.path, base), base, now_ms) for base in bases]
-    saved = checkpoint.read_checkpoint(log)
-    if saved is None or not _resume(log, saved, segments):
+    saved, start = checkpoint.read_checkpoint(log), checkpoint.read_start_offset(log)
+    segments = yield from _find_segments(log, start or 0, now_ms)
+    if segments and segments[0].base_offset and not start and saved is None:
+        # Nothing was ever deleted, so a power cut took the first segment's name.
+        yield from cut(log, f"{log.path} has lost its first segment", segments)
+        segments = []
+    if segments:
+        with _if_there_is_room():
+            yield from _mend_identity(log, start, segments[0].base_offset)
+    is_resumed = saved is not None and _resume(log, saved, segments)
+    if not is_resumed:
         segments = [Segment(log.directory, s.stem, s.base_offset, now_ms) for s in segments]
-        if segments:
-            _start_over(log, segments[0])
-        if saved is not None:
-            logger.warning("%s does not match its checkpoint; reading all of it", log.path)
-            disk.remove(f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
-            yield from steps.sync_directory(disk, log.path)
-
-    unread = segments[len(log.segments) :]
-    try:
-        if segments:
-            _replay(log, unread, progress)
-    except Damage as damage:
-        yield from _cut(log, damage, segments[len(log.segments) :])
+        yield from _start_over(log, saved, segments)
+    if segments:
+        has_no_gaps = is_resumed and "compact" not in log.settings.cleanup_policy
+        yield from _replay(log, segments[len(log.segments) :], has_no_gaps, progress)
+        # A killed run may have left names unsynced. The next sync then sees to them.
+        log.segments[-1].synced_size = None
     if saved is not None and log.end_offset < saved.recovery_point:
         lost = log.path, log.end_offset, saved.recovery_point
         logger.error("%s ends at offset %d, though it was durable up to %d", *lost)
-    yield from _restore_start(log, now_ms)
+    yield from _restore_start(log, start or 0, now_ms)
+    _remove_stray_indexes(log)
     # One from beyond the new end would be believed, once the log had grown to its offset again.
     if checkpoint.remove_spare_snapshots(log):
+        yield from steps.sync_directory(log.directory.disk, log.path)
+
+
+@contextmanager
+def _if_there_is_room() -> Iterator[None]:
+    """For repairs that the log can serve without. The next start tries them again."""
+    try:
+        yield
+    except OSError as error:
+        if not is_passing(error):
+            raise
+
+
+def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
+    """Finishes the deletion of those below the start: a power cut can undo any part of one."""
+    bases = checkpoint.offsets_of(log, SUFFIX)
+    segments = [Segment(log.directory, stem_of(log.path, base), base, now_ms) for base in bases]
+    deleted = max(bisect_right(bases, start) - 1, 0)
+    while deleted and _snapshot_at(log, bases[deleted]) is None:
+        deleted -= 1  # The segment before is needed to learn of its producers again.
+    # The last run may have been killed before it had synced the snapshot, or the start's move.
+    disk = log.directory.disk
+    if deleted:
+        yield from steps.sync_file(disk.open(segments[deleted].stem + snapshots.SUFFIX))
+    if bases and bases[0] < start:
         yield from steps.sync_directory(disk, log.path)
+    for segment in segments[:deleted]:
+        segment.remove_files()
+    return segments[deleted:]
+
+
+def _mend_identity(log: Log, start: int | None, first_base: int) -> Steps[None]:
+    if start is None or start < first_base:
+        checkpoint.mark_start(log, first_base)
+        yield from steps.sync_directory(log.directory.disk, log.path)
+    if stored_topic_id(log.directory, log.partition) is None:
+        yield from steps.sync_file(log.write_topic_id())
 
 
 def _resume(log: Log, saved: Checkpoint, segments: list[Segment]) -> bool:
@@ -74,11 +114,8 @@ def _resume(log: Log, saved: Checkpoint, segments: list[Segment]) -> bool:
         grown = log.directory.disk.size(segment.path) - summary.size
         if grown < 0 or (grown and summary is not summaries[-1]) or not segment.restore(summary):
             return False
-    log.segments, log.producers, log.epochs.starts = (
-        segments[: len(summaries)],
-        producers,
-        saved.epochs,
-    )
+    log.segments, log.producers = segments[: len(summaries)], producers
+    log.epochs.starts = saved.epochs
     log.end_offset = log.synced_offset = log.recovery_point = saved.recovery_point
     indexed = set(checkpoint.offsets_of(log, OFFSETS.suffix))
     indexed.intersection_update(checkpoint.offsets_of(log, TIMES.suffix))
@@ -89,12 +126,21 @@ def _resume(log: Log, saved: Checkpoint, segments: list[Segment]) -> bool:
     return True
 
 
-def _start_over(log: Log, first: Segment) -> None:
-    log.segments = [first]
-    log.end_offset = log.synced_offset = log.recovery_point = first.base_offset
-    log.producers = _snapshot_at(log, first.base_offset) or Producers()
+def _start_over(log: Log, saved: Checkpoint | None, segments: list[Segment]) -> Steps[None]:
+    disk = log.directory.disk
+    base = segments[0].base_offset if segments else 0
+    if saved is not None:
+        if saved.recovery_point > base:  # Otherwise retention has merely overtaken it.
+            logger.warning("%s does not match its checkpoint; reading all of it", log.path)
+        disk.remove(f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
+        yield from steps.sync_directory(disk, log.path)
+    producers = _snapshot_at(log, base)
+    if base and producers is None:
+        logger.warning("%s has lost the state of its producers from before %d", log.path, base)
+    log.segments, log.producers = segments[:1], producers or Producers()
+    log.end_offset = log.synced_offset = log.recovery_point = base
     for offset in checkpoint.offsets_of(log, ABORTS.suffix):
-        log.directory.disk.remove(stem_of(log.path, offset) + ABORTS.suffix)
+        disk.remove(stem_of(log.path, offset) + ABORTS.suffix)
 
 
 def _snapshot_at(log: Log, offset: int) -> Producers | None:
@@ -102,69 +148,59 @@ def _snapshot_at(log: Log, offset: int) -> Producers | None:
     return snapshots.decode_snapshot(steps.read_file(log.directory.disk, path))
 
 
-def _replay(log: Log, later: list[Segment], progress: Callable[[int], None]) -> None:
-    _replay_last_segment(log, progress)
-    for segment in later:
-        if segment.base_offset != log.end_offset:
-            last = log.segments[-1]
-            reason = f"it ends at offset {log.end_offset}, short of the next segment"
-            raise Damage(last.path, last.size, reason)
-        log.segments.append(segment)
-        _replay_last_segment(log, progress)
+def _replay(log: Log, later: list[Segment], has_no_gaps: bool, progress: Progress) -> Steps[None]:
+    while True:
+        cause = None
+        try:
+            _replay_last_segment(log, has_no_gaps, progress)
+        except Damage as damage:
+            cause = damage.message
+        if not later or later[0].base_offset != log.end_offset:
+            break
+        if cause:
+            # No offset is missing: a power cut has brought back the bytes of a failed append.
+            yield from cut(log, cause, [])
+        if _snapshot_at(log, log.end_offset) is None:
+            with _if_there_is_room():
+                log.write_snapshot()
+        log.segments.append(later.pop(0))
+    if cause or later:
+        gap = f"{log.segments[-1].path} ends at offset {log.end_offset}, away from the next segment"
+        yield from cut(log, cause or gap, later)
 
 
-def _replay_last_segment(log: Log, progress: Callable[[int], None]) -> None:
+def _replay_last_segment(log: Log, has_no_gaps: bool, progress: Progress) -> None:
     segment = log.segments[-1]
     file_size = log.directory.disk.size(segment.path)
     if file_size == segment.size:
         return
+    last_possible = segment.base_offset + MAX_RELATIVE_OFFSET
     for batch in scan_batches(segment.file, segment.path, segment.size, file_size):
         header = batch.header
         # The CRC does not cover the base offset.
-        last_possible = segment.base_offset + MAX_RELATIVE_OFFSET
-        if not log.end_offset <= header.base_offset <= header.last_offset <= last_possible:
+        is_in_order = log.end_offset <= header.base_offset <= header.last_offset <= last_possible
+        if not is_in_order or (has_no_gaps and header.base_offset != log.end_offset):
             reason = f"offset {header.base_offset} cannot follow {log.end_offset - 1}"
             raise Damage(segment.path, segment.size, reason)
         log.absorb(header, batch)
         progress(header.size)
 
 
-def _cut(log: Log, damage: Damage, later: list[Segment]) -> Steps[None]:
-    """Nothing is thrown away: a torn tail cannot be told from damage with good data behind it."""
-    disk, last = log.directory.disk, log.segments[-1]
-    aside = yield from log.directory.make_room_aside(log.partition)
-    file, size = last.file, disk.size(last.path)
-    if size > last.size:
-        copy = disk.open(f"{stem_of(aside, last.base_offset)}.from-byte-{last.size}", create=True)
-        for position in range(last.size, size, _COPY_BYTES):
-            copy.append([file.read_at(position, _COPY_BYTES)])
-        yield from steps.sync_file(copy)
-    for segment in reversed(later):
-        disk.rename(segment.path, stem_of(aside, segment.base_offset) + SUFFIX)
-    for kind in KINDS:
-        for offset in checkpoint.offsets_of(log, kind.suffix):
-            if offset > last.base_offset:
-                disk.remove(stem_of(log.path, offset) + kind.suffix)
-    yield from steps.sync_directory(disk, aside)
-    yield from steps.sync_directory(disk, log.path)
-    file.truncate(last.size)
-    yield from steps.sync_file(file)
-    logger.warning(
-        "%s. %s now ends at offset %d; the %d bytes and %d segments after that are in %s",
-        *(damage.message, log.partition, log.end_offset, size - last.size, len(later), aside),
-    )
-
-
-def _restore_start(log: Log, now_ms: int) -> Steps[None]:
-    start = checkpoint.read_start_offset(log)
-    if start is None:
-        logger.error("%s has a damaged log start; deleted records may be visible again", log.path)
-    start = max(start or 0, log.segments[0].base_offset if log.segments else 0)
+def _restore_start(log: Log, start: int, now_ms: int) -> Steps[None]:
     if start > log.end_offset:
-        # Records were deleted before they had been synced. Their offsets must not be used again.
-        while log.segments:
-            log.segments.pop().remove_files()
-        yield from steps.sync_directory(log.directory.disk, log.path)
+        # Damage has cut the log below its start. The deleted offsets must not be used again.
+        deleted, log.segments = log.segments, []
         log.end_offset = log.synced_offset = log.recovery_point = start
         log.roll(now_ms)
-    log.advance_start(start)
+        yield from checkpoint.sync_log(log)
+        for segment in deleted:
+            segment.remove_files()
+    log.advance_start(max(start, log.segments[0].base_offset) if log.segments else 0)
+
+
+def _remove_stray_indexes(log: Log) -> None:
+    disk, suffixes = log.directory.disk, {kind.suffix for kind in KINDS}
+    bases = {segment.base_offset for segment in log.segments}
+    for name in disk.list(log.path):
+        if name[20:] in suffixes and name[:20].isdecimal() and int(name[:20]) not in bases:
+            disk.remove(f"{log.path}/{name}")

@@ -1,9 +1,8 @@
 """Deleting a log's oldest segments: by age, by the log's size, or because its start has passed."""
 
-from wirebroker.log import checkpoint, snapshots, steps
+from wirebroker.log import checkpoint
 from wirebroker.log.directory import is_passing
 from wirebroker.log.log import Log
-from wirebroker.log.segment import Segment
 from wirebroker.log.steps import Steps
 
 UNLIMITED = -1
@@ -33,17 +32,14 @@ def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
     count = count_expired(log, high_watermark, now_ms)
     if not count:
         return
-    try:
-        if count == len(log.segments):
+    if count == len(log.segments):
+        try:
             log.roll(now_ms)  # The new segment's name is all that will remember the log's end.
-        yield from _make_first(log, log.segments[count])
-    except OSError as error:
-        if not is_passing(error):
-            raise
-        # A full disk is when retention matters most, so it goes on with what it could not write.
-        count = min(count, len(log.segments) - 1)
-        yield from steps.sync_directory(log.directory.disk, log.path)
-        log.advance_start(log.segments[count].base_offset)
+        except OSError as error:
+            if not is_passing(error):
+                raise
+            count -= 1  # A full disk is when retention matters most, so the others still go.
+    yield from checkpoint.write_start_offset(log, log.segments[count].base_offset)
     for segment in log.segments[:count]:
         # A large file is slow to free, and that happens where its last holder lets go.
         held = [segment.file]
@@ -51,16 +47,3 @@ def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
         del log.segments[0]
         yield held.clear
     checkpoint.remove_spare_snapshots(log)
-
-
-def _make_first(log: Log, survivor: Segment) -> Steps[None]:
-    """Make durable all that only the segments before it could otherwise tell."""
-    if survivor.synced_size is None or log.recovery_point < survivor.base_offset:
-        yield from checkpoint.write_checkpoint(log)
-    try:
-        snapshot = log.directory.disk.open(survivor.stem + snapshots.SUFFIX)
-    except FileNotFoundError:
-        pass  # Lost; the one at the recovery point knows of the same producers.
-    else:
-        yield from steps.sync_file(snapshot)
-    yield from checkpoint.write_start_offset(log, survivor.base_offset)

@@ -2,12 +2,23 @@
 
 from collections.abc import Iterator
 
+from crc32c import crc32c
+
 from wirebroker.host.disk import File
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.records.batch import HEADER_BYTES, MAGIC, Batch, Header, read_header
+from wirebroker.records.batch import (
+    CRC_COVERS_FROM,
+    HEADER_BYTES,
+    MAGIC,
+    Batch,
+    Header,
+    read_header,
+)
 
 _HEADER_WINDOW_BYTES = 8 * 1024  # Twice the usual distance between two index entries.
 _BATCH_WINDOW_BYTES = 256 * 1024
+_MAX_UNCHECKED_BYTES = 4 * 1024 * 1024  # A longer batch may be a damaged length.
+_BAD_CRC = "the batch does not match its CRC"
 
 
 class Damage(ApiError):
@@ -37,13 +48,22 @@ def scan_batches(file: File, path: str, position: int, end: int) -> Iterator[Bat
         header = _plausible_header(window, 0, path, position, end)
         size = header.size
         if len(window) < size:
+            if size > _MAX_UNCHECKED_BYTES and _crc_in_pieces(file, position, size) != header.crc:
+                raise Damage(path, position, _BAD_CRC)
             window = memoryview(file.read_at(position, max(size, _BATCH_WINDOW_BYTES)))
         batch = Batch(header, window[:size])
         if not batch.is_intact():
-            raise Damage(path, position, "the batch does not match its CRC")
+            raise Damage(path, position, _BAD_CRC)
         yield batch
         window = window[size:]
         position += size
+
+
+def _crc_in_pieces(file: File, position: int, size: int) -> int:
+    crc, end = 0, position + size
+    for start in range(position + CRC_COVERS_FROM, end, _BATCH_WINDOW_BYTES):
+        crc = crc32c(file.read_at(start, min(_BATCH_WINDOW_BYTES, end - start)), crc)
+    return crc
 
 
 def _plausible_header(

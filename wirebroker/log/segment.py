@@ -9,8 +9,8 @@ from typing import NamedTuple
 from wirebroker.host.disk import File
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, Saved
-from wirebroker.log.scan import scan_headers
-from wirebroker.records.batch import NO_TIMESTAMP, Header
+from wirebroker.log.scan import Damage, scan_batches, scan_headers
+from wirebroker.records.batch import NO_TIMESTAMP, Batch, Header
 
 logger = logging.getLogger("wirebroker.log")
 
@@ -62,6 +62,7 @@ class Segment:
         self._indexes: tuple[Index, Index] | None = (Index(OFFSETS), Index(TIMES))
         self._indexed_position = 0
         self._last_batch: tuple[int, Place] | None = None
+        self._has_reported_damage = False
 
     def restore(self, summary: Summary) -> bool:
         """Take it on trust, all but the aborted transactions. False if those are damaged."""
@@ -124,8 +125,12 @@ class Segment:
     def _rebuilt_indexes(self) -> tuple[Index, Index]:
         logger.warning("%s has a missing or damaged index; rebuilding it", self.path)
         twin = Segment(self._directory, self.stem, self.base_offset, self.opened_ms)
-        for _, header in self.headers():
-            twin.note(header, _REBUILT_INDEX_INTERVAL_BYTES)
+        # What lies before the damage can still be read, and the segment can still grow.
+        with suppress(Damage):
+            for _, header in self.headers():
+                if not self.base_offset <= header.last_offset < self.next_offset:
+                    break
+                twin.note(header, _REBUILT_INDEX_INTERVAL_BYTES)
         return twin.indexes()
 
     @property
@@ -171,7 +176,24 @@ class Segment:
                 self._directory.disk.remove(self.stem + suffix)
 
     def headers(self, position: int = 0) -> Iterator[tuple[int, Header]]:
-        return scan_headers(self.file, self.path, position, self.size)
+        try:
+            yield from scan_headers(self.file, self.path, position, self.size)
+        except Damage as damage:
+            self._report(damage)
+            raise
+
+    def batches(self, position: int, end: int) -> Iterator[Batch]:
+        try:
+            yield from scan_batches(self.file, self.path, position, end)
+        except Damage as damage:
+            self._report(damage)
+            raise
+
+    def _report(self, damage: Damage) -> None:
+        """Once, since a client asks again and again."""
+        if not self._has_reported_damage:
+            self._has_reported_damage = True
+            logger.error("%s; reads that meet this damage are refused", damage.message)
 
     def locate(self, offset: int) -> Place:
         """The first batch that reaches `offset`, which must be below `next_offset`."""

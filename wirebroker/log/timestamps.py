@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from wirebroker.log.log import Log
-from wirebroker.log.scan import scan_batches
 from wirebroker.log.segment import Segment
 from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch
 from wirebroker.records.compression import unpack
@@ -41,9 +40,7 @@ def _search_segment(log: Log, segment: Segment, timestamp: int, from_offset: int
         start = segment.position_before(max(segment.offset_before_time(timestamp), from_offset))
         for position, header in segment.headers(start):
             if header.max_timestamp >= timestamp and header.last_offset >= from_offset:
-                (batch,) = scan_batches(
-                    segment.file, segment.path, position, position + header.size
-                )
+                (batch,) = segment.batches(position, position + header.size)
                 if found := _search_batch(batch, timestamp, from_offset):
                     return found
     except OSError as error:

@@ -19,7 +19,7 @@ HEADER_BYTES = HEADER.size
 # Base offset, length and leader epoch lie outside the CRC, so a broker sets them at no cost.
 PREFIX = struct.Struct(">qii")
 UNCOUNTED_BYTES = 12  # The length leaves out the base offset and itself.
-_CRC_AT, _CRC_COVERS_FROM = 17, 21
+_CRC_AT, CRC_COVERS_FROM = 17, 21
 
 CODEC_MASK = 0x07
 LOG_APPEND_TIME = 0x08
@@ -102,7 +102,7 @@ class Batch(NamedTuple):
         return self.data[HEADER_BYTES:]
 
     def is_intact(self) -> bool:
-        return crc32c(self.data[_CRC_COVERS_FROM:]) == self.header.crc
+        return crc32c(self.data[CRC_COVERS_FROM:]) == self.header.crc
 
 
 def seal(header: Header, body: Bytes) -> Batch:
@@ -111,5 +111,5 @@ def seal(header: Header, body: Bytes) -> Batch:
     data = bytearray(HEADER.pack(*header))
     data += body
     view = memoryview(data)
-    view[_CRC_AT:_CRC_COVERS_FROM] = crc32c(view[_CRC_COVERS_FROM:]).to_bytes(4)
+    view[_CRC_AT:CRC_COVERS_FROM] = crc32c(view[CRC_COVERS_FROM:]).to_bytes(4)
     return Batch(read_header(data), view)

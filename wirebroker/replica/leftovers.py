@@ -37,13 +37,13 @@ class Leftovers:
         if (directory, log.partition) not in self._unclaimed:
             return
         del self._unclaimed[directory, log.partition]
+        if directory.failure:
+            return
         try:
             topic_id = stored_topic_id(directory, log.partition)
             if topic_id not in (log.topic_id, None):
                 _set_aside(directory, log.partition)
                 return
-            if topic_id is None:
-                log.write_topic_id()
             run_now(recover(log, self._clock.wall_ms(), self._count))
             if log.is_sync_due:
                 run_now(sync_log(log))  # Or the high watermark would start below where it was.
@@ -54,7 +54,8 @@ class Leftovers:
     def set_aside_unclaimed(self) -> None:
         for directory, partition in self._unclaimed:
             try:
-                _set_aside(directory, partition)
+                if not directory.failure:
+                    _set_aside(directory, partition)
             except OSError as error:
                 directory.fail(error)
         self._unclaimed.clear()
