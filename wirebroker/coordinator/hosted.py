@@ -90,14 +90,22 @@ class HostedShard(Generic[ShardT]):
         replica.check_leader()
         replica.check_enough_replicas()
         producer, guard = transaction or (None, None)
-        batch = build_batch([self._encode(record) for record in decision.records], now_ms, producer)
-        if batch.header.size > replica.policy.max_batch_bytes:
-            raise ApiError(
-                ErrorCode.MESSAGE_TOO_LARGE,
-                f"The change takes {batch.header.size} bytes, which is more than "
-                f"max.message.bytes of {replica.log.partition.topic}.",
-            )
+        pairs, size_bytes = [], 0
+        for record in decision.records:
+            key, value = pair = self._encode(record)
+            pairs.append(pair)
+            # Every key repeats an id that the request gave once, so stop before all are encoded.
+            size_bytes += len(key) + len(value or b"")
+            self._check_size(size_bytes)
+        batch = build_batch(pairs, now_ms, producer)
+        self._check_size(batch.header.size)
         self._last_write = replica.append(batch, guard, now_ms)
+
+    def _check_size(self, size_bytes: int) -> None:
+        limit, topic = self.replica.policy.max_batch_bytes, self.replica.log.partition.topic
+        if size_bytes > limit:
+            message = f"The change takes more than {limit} bytes, the max.message.bytes of {topic}."
+            raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
 
     def _encode(self, record: CoordinatorRecord) -> tuple[bytes, bytes | None]:
         try:

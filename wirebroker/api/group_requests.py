@@ -1,0 +1,49 @@
+"""The steps that the handlers of group requests share."""
+
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import TypeVar
+
+import trio
+
+from wirebroker.api.call import Call
+from wirebroker.coordinator.groups.outbox import Answer
+from wirebroker.coordinator.runtime import as_coordinator_error
+from wirebroker.coordinator.shard import ReplyT
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+AskedT = TypeVar("AskedT")
+
+_GROUPS_PER_TURN = 32
+_MAX_REPEATS = 100
+
+
+def check_group_id(group_id: str) -> None:
+    """For the requests of members. Offsets may be kept under the empty id, as of old."""
+    if not group_id:
+        raise ApiError(ErrorCode.INVALID_GROUP_ID, "The group id is empty.")
+
+
+def check_repeats(asked: Sequence[Hashable]) -> None:
+    """Each repeat is answered in full, so a small request could ask for a reply of any size."""
+    if len(asked) > _MAX_REPEATS and len(asked) - len(set(asked)) > _MAX_REPEATS:
+        message = f"The request repeats itself more than {_MAX_REPEATS} times."
+        raise ApiError(ErrorCode.INVALID_REQUEST, message)
+
+
+async def wait_for(call: Call, answer: Answer[ReplyT]) -> ReplyT:
+    await call.caller.wait(answer.is_ready)
+    try:
+        return answer.take()
+    except ApiError as error:
+        raise as_coordinator_error(error) from None
+
+
+async def for_each_group(
+    groups: Sequence[AskedT], serve: Callable[[AskedT], Awaitable[ReplyT]]
+) -> list[ReplyT]:
+    replies = []
+    for group in groups:
+        replies.append(await serve(group))
+        if len(replies) % _GROUPS_PER_TURN == 0:
+            await trio.lowlevel.checkpoint()
+    return replies

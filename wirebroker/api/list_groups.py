@@ -1,0 +1,26 @@
+"""ListGroups: the groups that this broker coordinates."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.coordinator.groups.shard import GroupShard
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import list_groups as wire
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    states = {state.strip().lower() for state in request.states_filter}
+    types = {kind.lower() for kind in request.types_filter}
+
+    def look(shard: GroupShard) -> list[wire.ListedGroup]:
+        return [
+            wire.ListedGroup(group.id, group.protocol_type, group.state.value, group.TYPE)
+            for group in shard.groups.values()
+            if (not states or group.state.value.lower() in states)
+            and (not types or group.TYPE in types)
+        ]
+
+    try:
+        by_shard = await call.broker.groups.read_all(look)
+    except ApiError as error:
+        return wire.Response(error_code=error.code)
+    return wire.Response(groups=[group for listed in by_shard for group in listed])

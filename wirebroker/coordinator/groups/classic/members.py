@@ -1,0 +1,182 @@
+"""Who is in a classic group, indexed so that no request need look at every member."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from wirebroker.coordinator.groups.context import Alarm, Context
+from wirebroker.coordinator.groups.outbox import Answer
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import join_group, sync_group
+
+_MEMBER_OVERHEAD_BYTES = 1024
+_PROTOCOL_OVERHEAD_BYTES = 128
+
+
+class Sender(NamedTuple):
+    """Who a request claims to come from."""
+
+    member_id: str
+    instance_id: str | None
+    generation: int
+
+
+class Client(NamedTuple):
+    id: str
+    host: str
+
+
+class Terms(NamedTuple):
+    """What a member states anew each time it joins."""
+
+    protocols: Mapping[str, bytes]  # Its favourite first. Only the leader reads the metadata.
+    session_timeout_ms: int
+    rebalance_timeout_ms: int
+
+    @property
+    def size_bytes(self) -> int:
+        sizes = (len(name) + len(metadata) for name, metadata in self.protocols.items())
+        return sum(sizes) + _PROTOCOL_OVERHEAD_BYTES * len(self.protocols)
+
+
+class Applicant(NamedTuple):
+    """A JoinGroup, with the differences between its versions settled."""
+
+    member_id: str
+    instance_id: str | None
+    client: Client
+    protocol_type: str
+    terms: Terms
+    joins_in_two_steps: bool  # It can be told its id first (KIP-394).
+    can_skip_assignment: bool  # KIP-814
+
+
+def seat_bytes(*names: str | None) -> int:
+    return _MEMBER_OVERHEAD_BYTES + sum(len(name or "") for name in names)
+
+
+class Member:
+    __slots__ = (
+        "assignment",
+        "client",
+        "id",
+        "instance_id",
+        "is_new",
+        "owes_sync",
+        "session",
+        "sync",
+        "terms",
+    )
+
+    def __init__(
+        self,
+        member_id: str,
+        instance_id: str | None,
+        client: Client,
+        terms: Terms,
+        on_silence: Callable[["Member"], None],
+    ) -> None:
+        self.id = member_id
+        self.instance_id = instance_id
+        self.client = client
+        self.terms = terms
+        self.assignment = b""
+        self.is_new = False  # It has not been through a round.
+        self.owes_sync = False
+        self.sync: Answer[sync_group.Response] | None = None
+        self.session: Alarm = partial(on_silence, self)
+
+    @property
+    def size_bytes(self) -> int:
+        return seat_bytes(self.id, self.instance_id, self.client.id) + self.terms.size_bytes
+
+
+class Roster:
+    def __init__(self, context: Context) -> None:
+        self.leader: Member | None = None
+        self.joined: dict[Member, Answer[join_group.Response]] = {}  # Waiting in the open round.
+        self.promised: dict[str, Alarm] = {}  # Ids that were handed out and not yet used.
+        self._context = context
+        self._by_id: dict[str, Member] = {}
+        self._by_instance: dict[str, Member] = {}
+        self._supporters: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def __iter__(self) -> Iterator[Member]:
+        return iter(self._by_id.values())
+
+    def get(self, member_id: str) -> Member | None:
+        return self._by_id.get(member_id)
+
+    def holder_of(self, instance_id: str | None) -> Member | None:
+        return None if instance_id is None else self._by_instance.get(instance_id)
+
+    def identify(self, member_id: str, instance_id: str | None) -> Member:
+        member = self.get(member_id) if instance_id is None else self.holder_of(instance_id)
+        if member is None:
+            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "The group has no such member.")
+        if member.id != member_id:
+            raise ApiError(ErrorCode.FENCED_INSTANCE_ID, "Another member has that instance id.")
+        return member
+
+    def add(self, member: Member) -> None:
+        self._index(member)
+        self.leader = self.leader or member
+
+    def remove(self, member: Member) -> None:
+        self._unindex(member)
+        self._context.alarms.cancel(member.session)
+        if member is self.leader:
+            self.leader = next(iter(self), None)
+
+    def amend(self, member: Member, member_id: str, terms: Terms) -> None:
+        self._unindex(member)
+        member.id, member.terms = member_id, terms
+        self._index(member)
+
+    def _index(self, member: Member) -> None:
+        self._by_id[member.id] = member
+        if member.instance_id is not None:
+            self._by_instance[member.instance_id] = member
+        self._supporters.update(member.terms.protocols.keys())
+        self._context.capacity.member_bytes += member.size_bytes
+
+    def _unindex(self, member: Member) -> None:
+        del self._by_id[member.id]
+        if member.instance_id is not None:
+            del self._by_instance[member.instance_id]
+        for name in member.terms.protocols:
+            self._supporters[name] -= 1
+            if not self._supporters[name]:
+                del self._supporters[name]
+        self._context.capacity.member_bytes -= member.size_bytes
+
+    def promise(self, member_id: str, lapse: Alarm) -> None:
+        self.promised[member_id] = lapse
+        self._context.capacity.member_bytes += seat_bytes(member_id)
+
+    def withdraw_promise(self, member_id: str) -> bool:
+        lapse = self.promised.pop(member_id, None)
+        if lapse:
+            self._context.alarms.cancel(lapse)
+            self._context.capacity.member_bytes -= seat_bytes(member_id)
+        return lapse is not None
+
+    @property
+    def has_everyone_joined(self) -> bool:
+        return len(self.joined) == len(self) and not self.promised
+
+    @property
+    def rebalance_timeout_ms(self) -> int:
+        return max([0, *(member.terms.rebalance_timeout_ms for member in self)])
+
+    def all_support(self, protocol: str) -> bool:
+        return self._supporters[protocol] == len(self)
+
+    def vote(self, incumbent: str | None) -> str:
+        """Each votes for its favourite of the protocols that all support. A tie changes nothing."""
+        votes = Counter(next(filter(self.all_support, member.terms.protocols)) for member in self)
+        return max(votes, key=lambda protocol: (votes[protocol], protocol == incumbent))

@@ -1,0 +1,49 @@
+"""A classic group in the log: one record with the outcome of its last rebalance."""
+
+from collections.abc import Callable
+
+from wirebroker.coordinator.groups.classic.members import Client, Member, Terms
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.messages.group_records import (
+    GroupMetadataKey,
+    GroupMetadataValue,
+    MemberMetadata,
+)
+
+_VERSION = 3  # The one that Kafka writes.
+_NOT_STORED = -1
+
+
+def group_record(group_id: str, value: GroupMetadataValue) -> CoordinatorRecord:
+    return CoordinatorRecord(GroupMetadataKey(group_id), value, _VERSION)
+
+
+def group_tombstone(group_id: str) -> CoordinatorRecord:
+    return CoordinatorRecord(GroupMetadataKey(group_id), None)
+
+
+def stored_member(member: Member, protocol: str) -> MemberMetadata:
+    return MemberMetadata(
+        member.id,
+        member.instance_id,
+        *member.client,
+        rebalance_timeout=member.terms.rebalance_timeout_ms,
+        session_timeout=member.terms.session_timeout_ms,
+        subscription=member.terms.protocols[protocol],
+        assignment=member.assignment,
+    )
+
+
+def restored_member(
+    stored: MemberMetadata, protocol: str, on_silence: Callable[[Member], None]
+) -> Member:
+    session_ms, rebalance_ms = stored.session_timeout, stored.rebalance_timeout
+    terms = Terms(
+        {protocol: stored.subscription},
+        session_ms,
+        session_ms if rebalance_ms == _NOT_STORED else rebalance_ms,
+    )
+    client = Client(stored.client_id, stored.client_host)
+    member = Member(stored.member_id, stored.group_instance_id, client, terms, on_silence)
+    member.assignment = stored.assignment
+    return member

@@ -1,0 +1,36 @@
+"""The one thing that the broker reads in members' metadata: which topics consumers use."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from wirebroker.protocol import codec
+from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription
+from wirebroker.protocol.primitives import MalformedMessage
+
+CONSUMER_PROTOCOL_TYPE = "consumer"
+_VERSION_BYTES = 2
+_MAX_TOPICS_PER_MEMBER = 100_000
+
+
+class Subscriptions:
+    """Those of one generation. They are read only when offsets are to be deleted."""
+
+    def __init__(self, metadata: Sequence[bytes]) -> None:
+        self._metadata = metadata
+
+    @cached_property
+    def _topics(self) -> frozenset[str] | None:
+        try:
+            return frozenset(topic for each in self._metadata for topic in _read_topics(each))
+        except MalformedMessage:
+            return None
+
+    def may_include(self, topic: str) -> bool:
+        return self._topics is None or topic in self._topics
+
+
+def _read_topics(metadata: bytes) -> Sequence[str]:
+    # Every later version begins as version 0 does.
+    return codec.decode(
+        ConsumerProtocolSubscription, 0, metadata, _VERSION_BYTES, _MAX_TOPICS_PER_MEMBER
+    ).topics

@@ -1,0 +1,168 @@
+"""The groups and offsets that one partition of the offsets topic holds."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from wirebroker.cluster.image import Image
+from wirebroker.config.views import GroupSettings
+from wirebroker.coordinator.groups.capacity import Limits
+from wirebroker.coordinator.groups.classic import joining, leaving, snapshots, syncing
+from wirebroker.coordinator.groups.classic.group import ClassicGroup
+from wirebroker.coordinator.groups.classic.members import Applicant, Sender
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.offsets import Offsets, offset_record
+from wirebroker.coordinator.groups.outbox import Answer
+from wirebroker.coordinator.groups.sweeps import Step, Sweeper, next_batch
+from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.host.machine import Clock
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import join_group, leave_group, sync_group
+from wirebroker.protocol.messages.group_records import (
+    GroupMetadataKey,
+    GroupMetadataValue,
+    OffsetCommitKey,
+    OffsetCommitValue,
+)
+from wirebroker.protocol.topics import TopicPartition
+from wirebroker.records.batch import NO_PRODUCER
+
+Commits = Sequence[tuple[TopicPartition, OffsetCommitValue]]
+
+
+class GroupShard:
+    def __init__(
+        self, settings: GroupSettings, clock: Clock, random: Random, limits: Limits
+    ) -> None:
+        self.groups: dict[str, ClassicGroup] = {}
+        self.offsets = Offsets()
+        self._context = Context(settings, clock, random, limits)
+        self._outbox = self._context.outbox
+        self._sweeper = Sweeper(self._context, self.groups, self.offsets)
+        self._is_loading = True
+
+    def join(self, group_id: str, applicant: Applicant) -> Decision[Answer[join_group.Response]]:
+        if not applicant.member_id:
+            self._admit_group(group_id)
+        group = self._group(group_id, ErrorCode.UNKNOWN_MEMBER_ID)
+        return self._outbox.decide(joining.join(group, applicant))
+
+    def sync(self, request: sync_group.Request) -> Decision[Answer[sync_group.Response]]:
+        group = self._group(request.group_id, ErrorCode.UNKNOWN_MEMBER_ID)
+        return self._outbox.decide(syncing.sync(group, request))
+
+    def heartbeat(self, group_id: str, sender: Sender) -> Decision[ErrorCode]:
+        return Decision(self._group(group_id, ErrorCode.UNKNOWN_MEMBER_ID).heartbeat(sender))
+
+    def leave(
+        self, group_id: str, leavers: Sequence[leave_group.MemberIdentity]
+    ) -> Decision[list[ErrorCode]]:
+        if group_id not in self.groups:
+            return Decision([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
+        return self._outbox.decide(leaving.leave(self.groups[group_id], leavers))
+
+    def commit(
+        self, group_id: str, sender: Sender, commits: Commits, producer_id: int = NO_PRODUCER
+    ) -> Decision[list[ErrorCode]]:
+        if sender.generation < 0:
+            self._admit_group(group_id)
+        self._group(group_id).accept_commit(sender, is_transactional=producer_id != NO_PRODUCER)
+        capacity, offsets = self._context.capacity, self.offsets
+        if not capacity.holds_offsets(offsets.count + len(commits)):
+            new = {each for each, _ in commits if not offsets.has(group_id, each, producer_id)}
+            if new:
+                capacity.check_offsets(offsets.count + len(new))
+        limit = self._context.settings.offset_metadata_max_bytes
+        codes, records = [], []
+        for partition, value in commits:
+            if value.metadata and _java_length(value.metadata) > limit:
+                codes.append(ErrorCode.OFFSET_METADATA_TOO_LARGE)
+            else:
+                codes.append(ErrorCode.NONE)
+                records.append(offset_record(group_id, partition, value))
+        return Decision(codes, records)
+
+    def delete_offsets(
+        self, group_id: str, partitions: Sequence[TopicPartition]
+    ) -> Decision[list[ErrorCode]]:
+        group = self._group(group_id)
+        if not group.is_of_consumers:  # Nobody can tell what other members use.
+            group.check_empty()
+        codes, records = [], []
+        for partition in partitions:
+            is_in_use = group.is_subscribed_to(partition.topic)
+            codes.append(ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if is_in_use else ErrorCode.NONE)
+            if not is_in_use and self.offsets.has(group_id, partition):
+                records.append(offset_record(group_id, partition, None))
+        return Decision(codes, records)
+
+    def delete_group(self, group_id: str) -> Decision[bool]:
+        """Whether it is gone. One with many offsets takes several calls."""
+        self._group(group_id).check_empty()
+        steps: Iterator[Step] = (
+            (group_id, offset_record(group_id, partition, None))
+            for partition in self.offsets.partitions(group_id)
+        )
+        records, is_done = next_batch(steps)
+        if is_done:
+            records.append(snapshots.group_tombstone(group_id))
+        return Decision(is_done, records)
+
+    def _group(
+        self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND
+    ) -> ClassicGroup:
+        group = self.groups.get(group_id)
+        if group is None:
+            raise ApiError(if_absent, f"There is no group {group_id!r}.")
+        return group
+
+    def _admit_group(self, group_id: str) -> None:
+        """Nothing is stored of a new group until it has an assignment or an offset."""
+        if group_id not in self.groups:
+            self._context.capacity.check_groups(len(self.groups) + 1)
+            self.groups[group_id] = ClassicGroup(group_id, self._context)
+
+    def replay(self, record: CoordinatorRecord, offset: int, producer_id: int) -> None:
+        key, value, _ = record
+        if isinstance(key, OffsetCommitKey):
+            assert value is None or isinstance(value, OffsetCommitValue)
+            if value is not None and key.group not in self.groups:
+                self.groups[key.group] = ClassicGroup(key.group, self._context)
+            self.offsets.replay(key, value, offset, producer_id)
+        # A live classic group has written its own snapshot, and knows more than that says.
+        elif isinstance(key, GroupMetadataKey) and (value is None or self._is_loading):
+            if replaced := self.groups.pop(key.group, None):
+                replaced.dissolve()
+            if isinstance(value, GroupMetadataValue):
+                self.groups[key.group] = ClassicGroup.restored(key.group, value, self._context)
+
+    def end_transaction(self, producer_id: int, committed: bool) -> None:
+        self.offsets.end_transaction(producer_id, committed)
+
+    def start(self) -> Decision[None]:
+        self._is_loading = False
+        for group in self.groups.values():
+            group.resume()
+        self._sweeper.start()
+        return self._outbox.decide(None)
+
+    def observe(self, image: Image) -> Decision[None]:
+        self.offsets.observe(image)
+        self._sweeper.purge_deleted_topics()
+        return self._outbox.decide(None)
+
+    def stop(self) -> None:
+        self._outbox.close()
+
+    @property
+    def next_deadline(self) -> int | None:
+        return self._context.alarms.earliest
+
+    def expire(self, now_ms: int) -> Decision[None]:
+        if alarm := self._context.alarms.pop_due(now_ms):
+            alarm()
+        return self._outbox.decide(None)
+
+
+def _java_length(text: str) -> int:
+    """Despite its name, Kafka holds offset.metadata.max.bytes against UTF-16 units."""
+    return len(text) if text.isascii() else len(text.encode("utf-16-le", "replace")) // 2

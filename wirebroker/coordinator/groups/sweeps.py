@@ -1,0 +1,122 @@
+"""Removes expired offsets, those of deleted topics, and unused groups, a small batch at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from wirebroker.coordinator.groups.classic.group import ClassicGroup
+from wirebroker.coordinator.groups.classic.snapshots import group_tombstone
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.offsets import NO_EXPIRY, Offsets, offset_record
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.topics import TopicPartition
+
+_STEPS_PER_BATCH = 64
+_GROUP_ID_CHARACTERS_PER_BATCH = 16 * 1024  # Every key repeats the id, which may be long.
+_RETRY_MS = 10_000
+_MS_PER_MINUTE = 60_000
+
+# A group that has been looked at, and what to delete of it. None ends the batch.
+Step = tuple[str, CoordinatorRecord | None] | None
+
+
+def next_batch(steps: Iterator[Step]) -> tuple[list[CoordinatorRecord], bool]:
+    """The records, and whether those were the last steps."""
+    records: list[CoordinatorRecord] = []
+    characters = 0
+    for count, step in enumerate(steps, 1):
+        if step is None:
+            return records, False
+        group_id, record = step
+        if record:
+            records.append(record)
+            characters += len(group_id)
+        if count == _STEPS_PER_BATCH or characters >= _GROUP_ID_CHARACTERS_PER_BATCH:
+            return records, False
+    return records, True
+
+
+class _Sweep:
+    """Requests are served between its batches, so a step judges what is there when it is taken."""
+
+    def __init__(
+        self, context: Context, plan: Callable[[], Iterator[Step]], every_ms: int | None = None
+    ) -> None:
+        self._context = context
+        self._plan = plan
+        self._every_ms = every_ms
+        self._steps: Iterator[Step] = iter(())
+
+    def begin(self) -> None:
+        self._context.alarms.cancel(self.begin)
+        self._steps = self._plan()
+        self._advance()
+
+    def _advance(self) -> None:
+        records, is_done = next_batch(self._steps)
+        if records:
+            self._context.outbox.store(*records, undo=self._retry_later)
+        if not is_done:
+            self._context.call_in(0, self._advance)
+        elif self._every_ms is not None:
+            self._context.call_in(self._every_ms, self.begin)
+
+    def _retry_later(self) -> None:
+        self._context.alarms.cancel(self._advance)
+        self._context.call_in(min(self._every_ms or _RETRY_MS, _RETRY_MS), self.begin)
+
+
+class Sweeper:
+    def __init__(
+        self, context: Context, groups: Mapping[str, ClassicGroup], offsets: Offsets
+    ) -> None:
+        self._context = context
+        self._groups = groups
+        self._offsets = offsets
+        self._interval_ms = context.settings.offsets_retention_check_interval_ms
+        self._expiry = _Sweep(context, self._expiry_steps, self._interval_ms)
+        self._purge = _Sweep(context, lambda: self._offset_steps(self._is_hidden))
+
+    def start(self) -> None:
+        """Not at once: after a long stop, consumers get the time to come back first."""
+        self._context.call_in(self._interval_ms, self._expiry.begin)
+
+    def purge_deleted_topics(self) -> None:
+        if self._offsets.has_hidden:
+            self._purge.begin()
+
+    def _expiry_steps(self) -> Iterator[Step]:
+        yield from self._offset_steps(self._has_lapsed)
+        yield None  # Only once that batch is replayed does it show which groups have no offsets.
+        for group_id in list(self._groups):
+            group = self._groups.get(group_id)
+            is_unused = group and group.is_vacant and not self._offsets.has_any(group_id)
+            yield group_id, group_tombstone(group_id) if is_unused else None
+
+    def _offset_steps(self, is_due: Callable[[str, TopicPartition], bool]) -> Iterator[Step]:
+        offsets = self._offsets
+        for group_id in list(self._groups):
+            yield group_id, None
+            for partition in list(offsets.partitions(group_id)):
+                # A tombstone would take a transaction's pending offset with it.
+                goes = (
+                    offsets.has(group_id, partition)
+                    and not offsets.is_pending(group_id, partition)
+                    and is_due(group_id, partition)
+                )
+                yield group_id, offset_record(group_id, partition, None) if goes else None
+
+    def _is_hidden(self, group_id: str, partition: TopicPartition) -> bool:
+        return self._offsets.committed(group_id, partition) is None
+
+    def _has_lapsed(self, group_id: str, partition: TopicPartition) -> bool:
+        offset = self._offsets.committed(group_id, partition)
+        if offset is None:
+            return True
+        since_ms = self._groups[group_id].unused_since(partition.topic, offset.commit_timestamp)
+        if since_ms is None:
+            return False
+        now_ms = self._context.clock.wall_ms()
+        if offset.expire_timestamp != NO_EXPIRY:
+            return now_ms >= offset.expire_timestamp
+        return (
+            now_ms - since_ms >= self._context.settings.offsets_retention_minutes * _MS_PER_MINUTE
+        )
