@@ -25,12 +25,19 @@ _SEGMENT_SUFFIXES = frozenset({SUFFIX, *(kind.suffix for kind in KINDS)})
 
 def swap_in(log: Log, run: Sequence[Segment], cleaned: Segment) -> Steps[None]:
     """`cleaned` describes the .cleaned file, which is synced. Needs the log's turn throughout."""
-    disk, first = log.directory.disk, run[0]
     # A record may only go once the one that replaces it would survive a power cut.
     yield from checkpoint.sync_log(log)
-    first.indexes()
-    first.summary = None  # So that a checkpoint is due, should this stop half way.
-    _remove_if_there(disk, f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
+    _remove_if_there(log.directory.disk, f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
+    try:
+        yield from _replace(log, run, cleaned)
+        yield from checkpoint.write_checkpoint(log)
+    except BaseException:
+        log.recovery_point = log.segments[0].base_offset  # So that a checkpoint is due.
+        raise
+
+
+def _replace(log: Log, run: Sequence[Segment], cleaned: Segment) -> Steps[None]:
+    disk, first = log.directory.disk, run[0]
     yield from steps.sync_directory(disk, log.path)
     if len(run) > 1:
         disk.open(f"{first.stem}.{cleaned.next_offset:020d}.swap", create=True)
@@ -50,7 +57,6 @@ def swap_in(log: Log, run: Sequence[Segment], cleaned: Segment) -> Steps[None]:
     if len(cleaned.aborts):
         yield from steps.sync_file(disk.open(cleaned.stem + ABORTS.suffix))
     yield from finish_interrupted(log)
-    yield from checkpoint.write_checkpoint(log)
 
 
 def finish_interrupted(log: Log) -> Steps[None]:

@@ -1,0 +1,56 @@
+"""Keeping each stretch of a cleaning short, so that requests are served in between."""
+
+from collections.abc import Callable
+
+from wirebroker.host.disk import Bytes
+from wirebroker.log.steps import Steps
+from wirebroker.records.batch import Batch, Codec
+from wirebroker.records.compression import UnpacksTooLarge, pack, unpack
+
+# Work is counted in bytes handled, not timed, so that a simulated run repeats exactly.
+_STEP_BYTES = 128 * 1024
+_RECORD_OVERHEAD_BYTES = 2048
+_INLINE_PACKED_BYTES = 8 * 1024
+_INLINE_UNPACKED_BYTES = 32 * 1024
+
+
+class Pace:
+    """Says when about 0.2 ms of work has been done."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def is_due_after(self, size: int) -> bool:
+        """Call it for each record or batch handled."""
+        self._spent += size + _RECORD_OVERHEAD_BYTES
+        if self._spent < _STEP_BYTES:
+            return False
+        self._spent = 0
+        return True
+
+
+def unpacked(batch: Batch) -> Steps[memoryview]:
+    codec, body = batch.header.codec, batch.body
+    if codec == Codec.NONE:
+        return body
+    if len(body) <= _INLINE_PACKED_BYTES:
+        try:
+            return memoryview(unpack(codec, body, _INLINE_UNPACKED_BYTES))
+        except UnpacksTooLarge:
+            pass
+    return memoryview((yield from _in_thread(lambda: unpack(codec, body))))
+
+
+def packed(codec: int, records: Bytes) -> Steps[Bytes]:
+    if codec == Codec.NONE:
+        return records
+    if len(records) > _INLINE_PACKED_BYTES:
+        return (yield from _in_thread(lambda: pack(codec, records)))
+    yield None
+    return pack(codec, records)
+
+
+def _in_thread(work: Callable[[], Bytes]) -> Steps[Bytes]:
+    results: list[Bytes] = []
+    yield lambda: results.append(work())
+    return results.pop()

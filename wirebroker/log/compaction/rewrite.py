@@ -1,0 +1,124 @@
+"""Writing what is kept of a run of neighbouring segments into one file."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from wirebroker.host.disk import File
+from wirebroker.log import snapshots, steps
+from wirebroker.log.compaction.pace import Pace
+from wirebroker.log.compaction.sieve import Sieve
+from wirebroker.log.compaction.source import Entry, Source, check_unchanged
+from wirebroker.log.compaction.swap import CLEANED, finish_interrupted, swap_in
+from wirebroker.log.log import Log
+from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment
+from wirebroker.log.steps import Steps
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.records.batch import DELETE_HORIZON, HEADER_BYTES, Batch, Header, seal
+
+_MAX_SEGMENT_BYTES = 2**31 - 1  # An index holds positions in 32 bits.
+_TIME_INDEX_ROW_BYTES = 12
+# Other work on the log waits for a sync and for a swap, so neither may grow long.
+_SYNC_EVERY_BYTES = 8 * 1024 * 1024
+_LONGEST_RUN = 128
+
+
+class Rewrite:
+    _file: File
+
+    def __init__(self, log: Log, first: Segment, sieve: Sieve, pace: Pace) -> None:
+        self._log = log
+        self._sieve = sieve
+        self._pace = pace
+        self._run: list[Segment] = []
+        self._cleaned = Segment(log.directory, first.stem, first.base_offset, first.opened_ms)
+        self._unwritten = bytearray()
+        self._synced_size = 0
+        self._last_header = Header()
+        self._differs = False
+
+    def begin(self, first: Segment) -> Steps[None]:
+        check_unchanged(self._log, [first])
+        disk = self._log.directory.disk
+        self._file = steps.write_file(disk, first.stem + CLEANED, b"")
+        yield None
+        # Once older segments have gone, recovery may start from this snapshot. A transaction that
+        # is open in it would then stay open for ever, if its marker had been removed.
+        before = snapshots.decode_snapshot(steps.read_file(disk, first.stem + snapshots.SUFFIX))
+        for producer_id, state in before.states.items() if before else ():
+            if state.transaction_start is not None:
+                self._sieve.note_transaction(producer_id)
+
+    def has_room_for(self, segment: Segment) -> bool:
+        settings, size = self._log.settings, self._cleaned.size + segment.size
+        index_rows = size // max(settings.index_interval_bytes, HEADER_BYTES)
+        return not self._run or (
+            len(self._run) < _LONGEST_RUN
+            and size <= self._log.segment_bytes
+            and index_rows * _TIME_INDEX_ROW_BYTES <= settings.segment_index_bytes
+            and segment.next_offset - 1 - self._cleaned.base_offset <= MAX_RELATIVE_OFFSET
+        )
+
+    def add(self, segment: Segment) -> Iterator[Steps[None]]:
+        self._run.append(segment)
+        source = Source(self._log, segment)
+        while source.has_more:
+            yield self._copy_portion(source)
+
+    def finish(self) -> Steps[None]:
+        check_unchanged(self._log, self._run)
+        cleaned, last = self._cleaned, self._last_header
+        if cleaned.next_offset <= last.last_offset:
+            self._keep(_filler_for(last))
+        if not self._differs and len(self._run) == 1:
+            del self._file
+            yield from finish_interrupted(self._log)
+            return
+        self._write()
+        yield from steps.sync_file(self._file)
+        cleaned.synced_size, cleaned.written_ms = cleaned.size, self._run[-1].written_ms
+        yield from swap_in(self._log, self._run, cleaned)
+
+    def _copy_portion(self, source: Source) -> Steps[None]:
+        yield from source.visit_portion(self._copy, self._pace)
+        self._write()
+        if self._cleaned.size - self._synced_size >= _SYNC_EVERY_BYTES:
+            self._synced_size = self._cleaned.size
+            yield from steps.sync_file(self._file)
+
+    def _copy(self, entry: Entry) -> Steps[None]:
+        header = self._last_header = entry.batch.header
+        kept = yield from self._sieve.sift(entry)
+        if kept is not entry.batch:
+            # A filler that ends the run is put back as it was.
+            is_last = header.last_offset + 1 == self._run[-1].next_offset
+            self._differs |= not (is_last and header == _filler_for(header).header)
+        if kept is None:
+            return
+        self._keep(kept)
+        # A marker is stamped once its data has gone, and then readers need not be warned of it.
+        if entry.is_aborted and header.is_control and not kept.header.attributes & DELETE_HORIZON:
+            columns = self._run[-1].aborts.columns
+            row = bisect_left(columns[3], header.base_offset)
+            self._cleaned.aborts.add(*(column[row] for column in columns))
+
+    def _keep(self, batch: Batch) -> None:
+        if self._cleaned.size + len(batch.data) > _MAX_SEGMENT_BYTES:
+            message = f"{self._cleaned.path} would grow past 2 GiB."
+            raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, message)
+        self._unwritten += batch.data
+        self._cleaned.note(batch.header, self._log.settings.index_interval_bytes)
+
+    def _write(self) -> None:
+        if self._unwritten:
+            self._file.append([self._unwritten])
+            self._unwritten = bytearray()
+
+
+def _filler_for(header: Header) -> Batch:
+    """Holds a batch's offsets and nothing else, since a segment must end where the next begins."""
+    bare = Header(
+        base_offset=header.base_offset,
+        leader_epoch=header.leader_epoch,
+        last_offset_delta=header.last_offset_delta,
+    )
+    return seal(bare, b"")
