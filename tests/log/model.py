@@ -63,6 +63,7 @@ class Model:
         self.greatest_start = 0  # A move that was cut short may have happened.
         self.synced = 0
         self.epoch = 0
+        self.compacted = set()  # Offsets.
         self._serial = 0
 
     @property
@@ -102,20 +103,31 @@ class Model:
         records = self.records()
         assert records_from_start(log) == records
         self.check_producers(log)
-        aborted, _ = self.transactions()
-        assert list(log.aborted_between(self.start, self.end)) == [
-            (producer_id, first) for producer_id, first, marker in aborted if marker >= self.start
-        ]
-        for entry in self.entries:
-            if entry.end > self.start:
-                offset = max(entry.offset, self.start)
-                assert log.epochs.epoch_at(offset) == entry.epoch
-                assert first_batch_at(log, offset).base_offset == entry.offset
+        self.check_aborted(log)
+        for offset, _, _ in records:
+            entry = self._entry_at(offset)
+            assert log.epochs.epoch_at(offset) == entry.epoch
+            assert first_batch_at(log, offset).base_offset == entry.offset
         assert log.epochs.epoch_at(self.end) <= (self.entries[-1].epoch if self.entries else -1)
         for timestamp in {time for _, time, _ in records} | {0, 2**40}:
             found = first_at_or_after(log, timestamp)
             expected = next((offset for offset, time, _ in records if time >= timestamp), None)
             assert (found and found.offset) == expected
+
+    def check_aborted(self, log):
+        listed = list(log.aborted_between(self.start, self.end))
+        aborted = [each for each in self.transactions()[0] if each[2] >= self.start]
+        if self.compacted:  # Those whose records have all gone need no mention.
+            left = {offset for offset, _, _ in self.records()}
+            needed = [each for each in aborted if not left.isdisjoint(self._offsets_of(*each))]
+            assert {each[:2] for each in needed} <= set(listed)
+            assert all(self._is_inside(aborted, *each) for each in listed)
+        else:
+            assert listed == [each[:2] for each in aborted]
+
+    @staticmethod
+    def _is_inside(transactions, producer_id, offset):
+        return any(p == producer_id and first <= offset < end for p, first, end in transactions)
 
     def check_producers(self, log):
         _, still_open = self.transactions()
@@ -123,9 +135,10 @@ class Model:
         assert states.keys() == {entry.producer_id for entry in self.entries} - {-1}
         for producer_id, state in states.items():
             assert state.transaction_start == still_open.get(producer_id)
-            assert [(each.base_offset, each.last_sequence) for each in state.batches] == [
+            kept = -1 if self.compacted else -5  # Only a producer's last batch is sure to stay.
+            assert [(each.base_offset, each.last_sequence) for each in state.batches[kept:]] == [
                 (entry.offset, entry.sequence + len(entry.values) - 1)
-                for entry in self._data_of(producer_id)[-5:]
+                for entry in self._data_of(producer_id)[kept:]
             ]
         stable = min(still_open.values(), default=self.end)
         assert log.producers.last_stable_offset(self.end) == stable
@@ -136,8 +149,22 @@ class Model:
             (offset, entry.timestamp, value)
             for entry in self.entries
             for offset, value in enumerate(entry.values, entry.offset)
-            if offset >= self.start
+            if offset >= self.start and offset not in self.compacted
         ]
+
+    def compact(self, end):
+        """Below `end`, each key keeps its last value that was not aborted."""
+        aborted = {offset for each in self.transactions()[0] for offset in self._offsets_of(*each)}
+        data = {offset: value for offset, _, value in self.records() if value and offset < end}
+        latest = {key_of(value): offset for offset, value in data.items() if offset not in aborted}
+        self.compacted |= data.keys() - latest.values()
+
+    def _offsets_of(self, producer_id, first, marker):
+        entries = (each for each in self._data_of(producer_id) if first <= each.offset < marker)
+        return [offset for entry in entries for offset in range(entry.offset, entry.end)]
+
+    def _entry_at(self, offset):
+        return next(entry for entry in self.entries if offset < entry.end)
 
     def transactions(self):
         """The aborted ones as producer, first offset and marker; the open ones' first offsets."""
@@ -164,5 +191,5 @@ def records_from_start(log):
 def first_batch_at(log, offset):
     """As a fetch finds it."""
     segment, position, _, size = log.stretch(offset, log.end_offset)
-    (found,) = batches_in(log.read(segment, position, size))
+    (found,) = batches_in(segment.file.read_at(position, size))
     return found

@@ -213,6 +213,65 @@ def test_a_second_fault_during_recovery_costs_nothing_more(name, fault, seeds):
             life.carry_on()
 
 
+@every_seed
+def test_bytes_that_are_being_set_aside_survive_a_power_cut(seeds):
+    for seed in seeds:
+        for after in count():
+            life = Life(seed * 1000 + after)
+            life.play([*appends(0, 9), (Life.sync,)])
+            disk, damaged = life.disk, life.log.segments[1]
+            disk.overwrite(damaged.path, b"?" + disk.contents()[damaged.path][1:])
+            doomed = [disk.contents()[segment.path] for segment in life.log.segments[1:]]
+            disk.restart()
+            disk.plan(Fault.POWER_CUT, after)
+            with suppress(Crash):
+                open_log(disk, CONFIGS)
+            had_ended = disk.fault is None
+            life.model.synced = damaged.base_offset
+            life.reopen(power_cut=True)
+            assert life.log.end_offset == damaged.base_offset
+            assert set(doomed) <= set(disk.contents(f"{DATA_DIR}/set-aside").values())
+            if had_ended:
+                break
+
+
+def test_a_failed_append_that_a_power_cut_brings_back_costs_no_later_segment():
+    revivals = 0
+    for seed in range(30):
+        life = Life(seed)
+        life.play([*appends(0, 1), (Life.sync,)])
+        life.disk.plan(Fault.NO_SPACE)
+        with pytest.raises(ApiError):
+            life.play(appends(1, 2))
+        life.disk.heal()
+        life.log.roll(0)
+        life.play([*appends(1, 3), (Life.sync,)])
+        life.reopen(power_cut=True)
+        revivals += life.disk.exists(f"{DATA_DIR}/set-aside")
+    assert revivals
+
+
+def test_a_failed_roll_leaves_the_checkpoint_usable():
+    life = Life(0)
+    life.play([*appends(0, 9), (Life.checkpoint,)])
+    life.disk.plan(Fault.NO_SPACE)
+    with pytest.raises(OSError, match="No space"):
+        life.log.roll(0)
+    life.reopen()
+    assert life.log.recovery_point == life.model.end
+
+
+def test_retention_frees_a_full_disk():
+    life = Life(0)
+    life.play(appends(0, 11))
+    active = life.log.segments[-1]
+    life.disk.plan(Fault.NO_SPACE)
+    life.expire(99)
+    assert [path for path in life.disk.contents() if path.endswith(".log")] == [active.path]
+    life.reopen(power_cut=True)
+    assert life.log.start_offset == active.base_offset
+
+
 @pytest.mark.parametrize("fault", list(Fault), ids=lambda fault: fault.name)
 @every_seed
 def test_a_deleted_partition_never_shows_through_its_successor(fault, seeds):

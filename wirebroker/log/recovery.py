@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 from wirebroker.log import checkpoint, snapshots, steps
 from wirebroker.log.checkpoint import Checkpoint
+from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.cutting import cut
 from wirebroker.log.directory import LogDirectory, is_passing
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
@@ -37,6 +38,7 @@ def stored_topic_id(directory: LogDirectory, partition: TopicPartition) -> bytes
 
 def recover(log: Log, now_ms: int, progress: Progress = lambda _: None) -> Steps[None]:
     """Fill a new `Log` from its directory. `progress` is told of each batch's bytes."""
+    yield from finish_interrupted(log)
     saved, start = checkpoint.read_checkpoint(log), checkpoint.read_start_offset(log)
     segments = yield from _find_segments(log, start or 0, now_ms)
     if segments and segments[0].base_offset and not start and saved is None:
@@ -51,7 +53,7 @@ def recover(log: Log, now_ms: int, progress: Progress = lambda _: None) -> Steps
         segments = [Segment(log.directory, s.stem, s.base_offset, now_ms) for s in segments]
         yield from _start_over(log, saved, segments)
     if segments:
-        has_no_gaps = is_resumed and "compact" not in log.settings.cleanup_policy
+        has_no_gaps = is_resumed  # Compaction leaves none beyond a checkpoint.
         yield from _replay(log, segments[len(log.segments) :], has_no_gaps, progress)
         # A killed run may have left names unsynced. The next sync then sees to them.
         log.segments[-1].synced_size = None
