@@ -17,6 +17,7 @@ from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.schema import ApiRequest, Message
 from wirebroker.replica.keeper import LogKeeper
+from wirebroker.replica.mover import Mover
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
 from wirebroker.txn.shard import TransactionShard
@@ -36,6 +37,7 @@ class Parts(NamedTuple):
     producer_ids: ProducerIdPool
     replicas: Replicas
     keeper: LogKeeper
+    mover: Mover
     fetch_sessions: FetchSessions
     groups: Runtime[GroupShard]
     transactions: Runtime[TransactionShard]
@@ -51,6 +53,13 @@ class Caller(Protocol):
 
     @property
     def address(self) -> str: ...
+
+    @property
+    def room_for_records(self) -> int:
+        """The most that a reply should hold, given what other replies hold already."""
+
+    async def take_turns(self) -> None:
+        """Let other connections run if this one has had its turn. Call it within long work."""
 
     async def flush(self) -> None:
         """Send the replies that have collected. Call it before anything that may take time."""

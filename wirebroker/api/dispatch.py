@@ -30,9 +30,13 @@ class LocalCaller:
     """The broker itself. It has no replies to flush, and nothing can queue behind it."""
 
     address = "127.0.0.1"
+    room_for_records = 2**31 - 1
 
     def __init__(self, listener: str) -> None:
         self.listener = listener
+
+    async def take_turns(self) -> None:
+        return
 
     async def flush(self) -> None:
         return

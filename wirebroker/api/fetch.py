@@ -101,6 +101,7 @@ async def _answer(call: Call, request: wire.Request, asked: Asked, names: Names)
             yielding=settings.fetch_yield_to_queued_requests,
         )
     answers, is_empty = [], True
+    budget = min(budget, call.caller.room_for_records)
     for key, cursor in cursors.items():
         data = _read(call, key, cursor, budget, at_least_one_batch=is_empty)
         answers.append((key, data))

@@ -10,7 +10,7 @@ from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
 from wirebroker.records.batch import Batch, Codec
 from wirebroker.records.compression import UnpacksTooLarge
 from wirebroker.records.record import Producer
-from wirebroker.records.validation import RecordsRefused, sole_batch, validate
+from wirebroker.records.validation import MAX_RECORD_ERRORS, RecordsRefused, sole_batch, validate
 from wirebroker.replica.commits import PendingCommit, all_decided
 from wirebroker.replica.replica import Replica
 
@@ -63,8 +63,13 @@ async def handle(call: Call, request: wire.Request) -> wire.Response | None:
                     _refuse(result, error)
 
     waiting: list[tuple[_Write, PendingCommit]] = []
+    listable_errors = MAX_RECORD_ERRORS
     for write in writes:
+        await call.caller.take_turns()
         commit = None if write.result.error_code else await _append(call, request.acks, write)
+        if errors := write.result.record_errors:  # Each is many times the size of its record.
+            write.result.record_errors = errors[: max(listable_errors, 1)]
+            listable_errors -= len(errors)
         if commit and _must_wait(request.acks, commit):
             waiting.append((write, commit))
     if waiting:

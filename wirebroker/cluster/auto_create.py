@@ -10,7 +10,7 @@ from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 
-logger = logging.getLogger("wirebroker.cluster")
+logger = logging.getLogger("wirebroker.clients")
 
 
 async def create_missing(

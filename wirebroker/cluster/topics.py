@@ -9,7 +9,7 @@ from wirebroker.config.settings import Settings
 from wirebroker.config.views import ClusterSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.create_topics import CreatableTopic
-from wirebroker.protocol.topics import check_topic_name, new_id
+from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name, new_id
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
 BROKER_DEFAULT = -1
@@ -32,6 +32,7 @@ class TopicMaker:
         self._defaults = settings.view(ClusterSettings)
         self._placer = Placer(draft.image)
         self._lookalikes = {name.replace(".", "_"): name for name in draft.image.topics}
+        self._partitions = sum(len(topic.partitions) for topic in draft.image.topics.values())
 
     def partition_count(self, wanted: CreatableTopic) -> int:
         if wanted.assignments or wanted.num_partitions != BROKER_DEFAULT:
@@ -71,7 +72,7 @@ class TopicMaker:
             message = f"A partition count is positive, or -1 for the default, and not {count}."
             raise ApiError(ErrorCode.INVALID_PARTITIONS, message)
         if self._defaults.lenient_replication:
-            factor = min(factor, self._placer.broker_count)
+            factor = min(factor, self._placer.broker_count or 1)
         return self._place(wanted.name, range(count), factor, None)
 
     def _as_assigned(self, wanted: CreatableTopic) -> list[PartitionState]:
@@ -105,9 +106,22 @@ class TopicMaker:
     ) -> list[PartitionState]:
         for replicas in assigned or ():
             self._placer.check(replicas, factor)
-        return [
+        # A full cluster must still be able to start its groups and transactions.
+        if name not in INTERNAL_TOPICS or indexes.start:
+            self._check_room(len(indexes))
+        partitions = [
             self._placer.place(
                 name, index, assigned[n] if assigned else self._placer.choose(factor)
             )
             for n, index in enumerate(indexes)
         ]
+        self._partitions += len(partitions)
+        return partitions
+
+    def _check_room(self, added: int) -> None:
+        if self._partitions + added > self._defaults.max_partitions:
+            raise ApiError(
+                ErrorCode.POLICY_VIOLATION,
+                f"The cluster has {self._partitions} partitions, and {added} more would pass "
+                f"max.partitions, which is {self._defaults.max_partitions}.",
+            )

@@ -28,6 +28,8 @@ class Definition(NamedTuple):
 OUR_SETTINGS: Final[tuple[Row, ...]] = (
     ("fetch.yield.to.queued.requests", "BOOLEAN", "true", ()),
     ("lenient.replication", "BOOLEAN", "false", ()),
+    ("max.partitions", "INT", "100000", ("range", 1, None)),
+    ("queued.max.response.bytes", "LONG", str(200 * 1024 * 1024), ("range", 1, None)),
     ("max.partitions.in.transactions", "INT", "1000000", ("range", 1, None)),
     ("max.transactional.ids", "INT", "100000", ("range", 1, None)),
 )
@@ -38,6 +40,7 @@ OUR_DEFAULTS: Final[Mapping[str, str]] = {
     "listeners": "PLAINTEXT://localhost:9092",
     "log.dir": "./data",
     "queued.max.request.bytes": str(200 * 1024 * 1024),
+    "log.cleaner.dedupe.buffer.size": str(8 * 1024 * 1024),
     "offsets.topic.replication.factor": "1",
     "transaction.state.log.replication.factor": "1",
     "transaction.state.log.min.isr": "1",

@@ -24,11 +24,27 @@ class NetworkSettings(View):
     request_timeout_ms: int
 
 
+class ConnectionSettings(View):
+    connections_max_idle_ms: int  # Negative: for ever.
+    max_connections: int
+    max_connections_per_ip: int
+    max_connections_per_ip_overrides: str
+    queued_max_request_bytes: int  # Not positive: no limit.
+    queued_max_response_bytes: int
+
+
 class NodeSettings(View):
     node_id: int
     broker_rack: str | None
     log_dirs: tuple[str, ...]
     metadata_log_dir: str
+
+
+class DirectorySettings(View):
+    """Read under the overrides that are set through the API."""
+
+    cordoned_log_dirs: tuple[str, ...]
+    replica_alter_log_dirs_io_max_bytes_per_second: int
 
 
 class ClusterSettings(View):
@@ -37,6 +53,7 @@ class ClusterSettings(View):
     num_partitions: int
     default_replication_factor: int
     lenient_replication: bool
+    max_partitions: int
     max_request_partition_size_limit: int
 
 
@@ -61,6 +78,12 @@ class LogKeeperSettings(View):
     log_retention_check_interval_ms: int
     producer_id_expiration_ms: int
     producer_id_expiration_check_interval_ms: int
+
+
+class CleanerSettings(View):
+    log_cleaner_enable: bool
+    log_cleaner_backoff_ms: int
+    log_cleaner_dedupe_buffer_size: int
 
 
 class GroupSettings(View):
@@ -94,15 +117,19 @@ class TopicSettings(View):
     compression_gzip_level: int
     compression_lz4_level: int
     compression_zstd_level: int
+    delete_retention_ms: int
     flush_messages: int
     flush_ms: int
     index_interval_bytes: int
     internal_segment_bytes: int | None
+    max_compaction_lag_ms: int
     max_message_bytes: int
     max_decompressed_message_bytes: int
     message_timestamp_type: str
     message_timestamp_before_max_ms: int
     message_timestamp_after_max_ms: int
+    min_cleanable_dirty_ratio: float
+    min_compaction_lag_ms: int
     min_insync_replicas: int
     retention_bytes: int
     retention_ms: int

@@ -14,13 +14,27 @@ class Channel(Protocol):
     @property
     def remote_address(self) -> str: ...
 
+    @property
+    def moved_bytes(self) -> int:
+        """Sent and received so far."""
+
+    async def wait_readable(self) -> None:
+        """Yields to other tasks; safe to cancel."""
+
+    def receive_now(self, max_bytes: int) -> bytes | None:
+        """None if nothing has come; empty once the other side has closed."""
+
+    def has_peer_closed(self) -> bool:
+        """Without taking any of the bytes that it sent first."""
+
     async def receive(self, max_bytes: int) -> bytes:
         """Empty once the other side has closed. Yields to other tasks; safe to cancel."""
 
     async def send(self, chunks: Sequence[Chunk]) -> None:
         """Send all of it, without yielding unless the socket is full."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """A task that is waiting to send or receive gets an `OSError`."""
 
 
 class Listener(Protocol):

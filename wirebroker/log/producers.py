@@ -1,6 +1,7 @@
 """What a partition remembers of each producer: enough to spot a retry, a gap and a zombie."""
 
 from collections import deque
+from itertools import islice
 from typing import NamedTuple
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -9,6 +10,9 @@ from wirebroker.records.markers import Marker
 from wirebroker.records.record import Producer
 
 REMEMBERED_BATCHES = 5  # As many as a producer may have in flight.
+MAX_PRODUCERS = 20_000  # In one partition, and as many guards.
+MAX_OPEN_TRANSACTIONS = MAX_PRODUCERS // 2  # Those cannot be forgotten to make room.
+_FORGOTTEN_AT_ONCE = MAX_PRODUCERS // 20
 _MAX_EPOCH = 0x7FFF
 
 
@@ -75,6 +79,8 @@ class Producers:
             return None
         guard = self._guards.get(producer.id)
         if guard is None:
+            if len(self._guards) >= MAX_PRODUCERS:
+                self._guards = dict(islice(self._guards.items(), _FORGOTTEN_AT_ONCE, None))
             guard = self._guards[producer.id] = Guard(producer.epoch, sequence, bumps_epoch, now_ms)
         elif (producer.epoch, -sequence) > (guard.epoch, -guard.lowest_sequence):
             guard.epoch, guard.lowest_sequence = producer.epoch, sequence
@@ -103,6 +109,10 @@ class Producers:
         is_verified = in_transaction or (guard is not None and guard is current_guard)
         if header.is_transactional and not is_verified:
             raise ApiError(ErrorCode.INVALID_TXN_STATE, "The batch's transaction has ended.")
+        begins_transaction = header.is_transactional and not in_transaction
+        if begins_transaction and len(self._open) >= MAX_OPEN_TRANSACTIONS:
+            message = f"A partition may have {MAX_OPEN_TRANSACTIONS} transactions open."
+            raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         if header.base_sequence >= 0:  # A coordinator's own batches have none.
             _check_sequence(header, state, current_guard)
         if state and state.transaction_start is not None and not header.is_transactional:
@@ -160,13 +170,22 @@ class Producers:
         return start
 
     def _touch(self, header: Header) -> ProducerState:
-        state = self.states.get(header.producer_id)
+        state = self.states.pop(header.producer_id, None)  # Put back last: the order is by use.
         if state is None:
-            state = self.states[header.producer_id] = ProducerState(header.producer_epoch)
+            if len(self.states) >= MAX_PRODUCERS:
+                self._forget_quietest()
+            state = ProducerState(header.producer_epoch)
         elif state.epoch != header.producer_epoch:
             state.epoch, state.batches = header.producer_epoch, []
         state.last_timestamp = header.max_timestamp
+        self.states[header.producer_id] = state
         return state
+
+    def _forget_quietest(self) -> None:
+        """As if they had expired. Refusing newcomers would let one client shut out all others."""
+        idle = (key for key, state in self.states.items() if state.transaction_start is None)
+        for producer_id in list(islice(idle, _FORGOTTEN_AT_ONCE)):
+            del self.states[producer_id]
 
     def first_open_offset(self, otherwise: int) -> int:
         return next(iter(self._open), otherwise)

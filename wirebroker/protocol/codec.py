@@ -15,7 +15,7 @@ MessageT = TypeVar("MessageT", bound=Message)
 UNLIMITED = 2**31
 
 
-_Specialised = Callable[[type[Message], int], Callable[..., Any]]
+_Specialised = Callable[..., Callable[..., Any]]
 _decoder: _Specialised = cache(lambda kind, version: DecoderWriter(kind, version).build())
 _encoder: _Specialised = cache(lambda kind, version: EncoderWriter(kind, version).build())
 

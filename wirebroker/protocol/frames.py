@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 from wirebroker.host.disk import Bytes
 from wirebroker.host.network import Chunk
 from wirebroker.protocol import codec
-from wirebroker.protocol.primitives import Allowance, MalformedMessage, read_tagged_fields
+from wirebroker.protocol.primitives import (
+    SURELY_ENCODABLE_BYTES,
+    Allowance,
+    MalformedMessage,
+    check_encodable,
+    read_tagged_fields,
+)
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
 
 LENGTH = struct.Struct(">i")
@@ -32,6 +38,8 @@ def read_request_header(frame: memoryview) -> RequestHeader:
     if end > len(frame):
         raise MalformedMessage("its client id runs past its end")
     client_id = str(frame[_REQUEST_HEADER.size : end], "utf-8", "replace")
+    if id_size > SURELY_ENCODABLE_BYTES:
+        check_encodable(client_id, "its client id")
     return RequestHeader(api_key, version, correlation_id, client_id, end)
 
 

@@ -1,6 +1,7 @@
 """The pieces of the wire format that the specialised codecs call."""
 
 MAX_STRING_BYTES = 0x7FFF
+SURELY_ENCODABLE_BYTES = MAX_STRING_BYTES // 3  # A byte that is not UTF-8 comes back as three.
 
 
 class MalformedMessage(Exception):
@@ -21,6 +22,12 @@ class Allowance:
             raise MalformedMessage(f"an array claims {count} elements in {bytes_left} bytes")
         if self.left < 0:
             raise MalformedMessage(f"more than {self.limit} array elements in one message")
+
+
+def check_encodable(text: str, name: str) -> None:
+    """A string that was let in and cannot be sent would break every reply that lists it."""
+    if len(text.encode()) > MAX_STRING_BYTES:
+        raise MalformedMessage(f"{name} is not UTF-8, and is too long once that is mended")
 
 
 def read_unsigned_varint(data: memoryview, position: int) -> tuple[int, int]:

@@ -180,6 +180,9 @@ class DecoderWriter(_Writer):
             self.line(f"raise MalformedMessage(f'{field.name} claims {{size}} bytes')")
         convert = {"string": "str({}, 'utf-8', 'replace')", "bytes": "bytes({})", "records": "{}"}
         self.line(f"{target} = {convert[str(field.type)].format('data[at - size : at]')}")
+        if field.type == "string":
+            with self.block("if size > SURELY_ENCODABLE_BYTES"):
+                self.line(f"check_encodable({target}, '{field.name}')")
 
 
 class EncoderWriter(_Writer):

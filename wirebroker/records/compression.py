@@ -15,7 +15,9 @@ from wirebroker.records.batch import Codec
 
 MAX_UNPACKED_BYTES = 100 * 1024 * 1024
 _PIECE_BYTES = 256 * 1024
-_MAX_STREAMS = 1000  # gzip members or zstd frames in a batch; clients write one.
+_MAX_STREAMS = 100  # gzip members or zstd frames in a batch; clients write one.
+# A block costs time however little it holds. Clients fill theirs with 1 KiB or more.
+_FREE_BLOCKS, _LEAST_BYTES_PER_BLOCK = 100, 512
 
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES = 16
@@ -37,7 +39,9 @@ def unpack(codec: int, packed: memoryview, limit: int = MAX_UNPACKED_BYTES) -> B
         raise ApiError(ErrorCode.INVALID_RECORD, f"There is no compression codec {codec}.")
     unpacked = bytearray()
     try:
-        for piece in _UNPACKERS[codec](packed, limit):
+        for count, piece in enumerate(_UNPACKERS[codec](packed, limit)):
+            if count > _FREE_BLOCKS + len(unpacked) // _LEAST_BYTES_PER_BLOCK:
+                raise ValueError("it is cut into too many tiny blocks")
             if len(unpacked) + len(piece) > limit:
                 raise UnpacksTooLarge(limit)
             unpacked += piece

@@ -6,10 +6,11 @@ from random import Random
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.fetch import FetchPartition, PartitionData
+from wirebroker.protocol.topics import code_for_absent_topic
 
 NO_SESSION = 0
 OPENING_EPOCH, CLOSING_EPOCH = 0, -1
-MAX_CACHED_PARTITIONS = 500_000
+MAX_CACHED_PARTITIONS = 200_000
 _MAX_INT32 = 2**31 - 1
 _EVICTABLE_AFTER_MS = 120_000
 
@@ -35,7 +36,8 @@ class Session:
         """Whether the reader must be sent it. From here on it counts as sent."""
         marks = data.high_watermark, data.log_start_offset
         moved = self._told.get(key) != marks
-        self._told[key] = marks
+        if key in self.partitions:  # Another connection may have dropped it during the wait.
+            self._told[key] = marks
         return bool(moved or data.records or data.error_code or data.diverging_epoch)
 
     def send_to_back(self, key: PartitionKey) -> None:
@@ -56,6 +58,8 @@ class FetchSessions:
     def open(
         self, partitions: Mapping[PartitionKey, FetchPartition], by_topic_id: bool, now_ms: int
     ) -> Session | None:
+        if len(partitions) > MAX_CACHED_PARTITIONS or not _could_all_exist(partitions):
+            return None
         while len(self._sessions) >= self._slots or not self._has_room(len(partitions)):
             oldest = next(iter(self._sessions.values()), None)
             if oldest is None or now_ms - oldest.used_ms < _EVICTABLE_AFTER_MS:
@@ -99,6 +103,12 @@ class FetchSessions:
         for key in forgotten:
             session.forget(key)
         self._cached_partitions += len(session.partitions)
-        if not self._has_room(0):
+        if not (self._has_room(0) and _could_all_exist(changed)):
             self.close(session.id)
             raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+
+
+def _could_all_exist(keys: Iterable[PartitionKey]) -> bool:
+    """A topic's name is short, but a request's may take 32 KiB, and a session would keep it."""
+    names = {topic for topic, _ in keys if isinstance(topic, str)}
+    return all(code_for_absent_topic(n) != ErrorCode.INVALID_TOPIC_EXCEPTION for n in names)

@@ -1,5 +1,6 @@
 """One broker, wired together: the only place where its rooms learn of each other."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -14,19 +15,23 @@ from wirebroker.config import views
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
-from wirebroker.host.signal import Condition
-from wirebroker.host.waiting import wait
 from wirebroker.log.directory import LogDirectory
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.replica.cleaner import LogCleaner
+from wirebroker.replica.directory_policy import DirectoryPolicy
 from wirebroker.replica.flusher import Flusher
 from wirebroker.replica.keeper import LogKeeper
 from wirebroker.replica.leftovers import Leftovers
+from wirebroker.replica.mover import Mover
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
 from wirebroker.server import listeners
+from wirebroker.server.connections import Connections
+from wirebroker.server.directory_watch import DirectoryWatch
 from wirebroker.server.failure import BrokerFailure
+from wirebroker.server.flood_filter import FloodFilter
 from wirebroker.server.groups import start_groups
 from wirebroker.server.storage import open_storage
 from wirebroker.server.transactions import start_transactions
@@ -44,6 +49,9 @@ async def run_broker(
     """Reports where it listens once it can serve, and stops cleanly when it is cancelled."""
     node, network = settings.view(views.NodeSettings), settings.view(views.NetworkSettings)
     with ExitStack() as cleanup:
+        about_clients, flood_filter = logging.getLogger("wirebroker.clients"), FloodFilter()
+        about_clients.addFilter(flood_filter)
+        cleanup.callback(about_clients.removeFilter, flood_filter)
         bound = []
         for endpoint in network.listeners:
             bound.append(await listeners.bind(host, endpoint))
@@ -58,14 +66,21 @@ async def run_broker(
                 broker = _wire(host, settings, controller, replicas, keeper, tasks, cleanup)
                 await _join(broker, listeners.advertised(host, network, bound), directories)
                 leftovers.set_aside_unclaimed()
-                _check_some_work(directories)
-                tasks.start_soon(_stop_when_none_works, directories)
-                for driver in (controller.run, broker.link.follow, keeper.run):
+                watch = DirectoryWatch(
+                    host.disk, directories, node.metadata_log_dir, broker.link, broker.mover.policy
+                )
+                await watch.inspect()
+                tasks.start_soon(watch.run)
+                tasks.start_soon(broker.mover.run)
+                cleaner = LogCleaner(host, replicas, keeper, settings.view(views.CleanerSettings))
+                for driver in (controller.run, broker.link.follow, keeper.run, cleaner.run):
                     tasks.start_soon(driver)
+                connections = Connections(broker, tasks)
+                tasks.start_soon(connections.sweep_forever)
                 for endpoint, sockets in bound:
                     for socket in sockets:
                         tasks.start_soon(
-                            listeners.accept_forever, broker, endpoint.listener, socket, tasks
+                            listeners.accept_forever, connections, endpoint.listener, socket
                         )
                 task_status.started([each.endpoint for each in bound])
         finally:
@@ -113,6 +128,7 @@ def _wire(
         producer_ids=producer_ids,
         replicas=replicas,
         keeper=keeper,
+        mover=Mover(replicas, keeper, link, DirectoryPolicy(settings, link)),
         fetch_sessions=FetchSessions(slots, host.random),
         groups=start_groups(host, settings, replicas, tasks),
         transactions=start_transactions(host, settings, replicas, link, peers, producer_ids, tasks),
@@ -134,19 +150,8 @@ async def _join(
 ) -> None:
     """The first image comes back with the registration, and the logs are opened by it."""
     rack = broker.settings.view(views.NodeSettings).broker_rack
+    working = [directory.id for directory in directories if not directory.failure]
     try:
-        await broker.link.register(endpoints, rack, [directory.id for directory in directories])
+        await broker.link.register(endpoints, rack, working)
     except ApiError as error:
         raise BrokerFailure(f"{error}; check the disk of metadata.log.dir") from None
-
-
-def _check_some_work(directories: Sequence[LogDirectory]) -> None:
-    if all(directory.failure for directory in directories):
-        causes = "; ".join(f"{each.path}: {each.failure}" for each in directories)
-        raise BrokerFailure(f"no log directory works ({causes}); mend the disk and start again")
-
-
-async def _stop_when_none_works(directories: Sequence[LogDirectory]) -> None:
-    signals = [directory.failed for directory in directories]
-    await wait(Condition(lambda: all(directory.failure for directory in directories), signals))
-    _check_some_work(directories)

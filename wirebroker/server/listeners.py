@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.api.call import Parts
 from wirebroker.config.views import Endpoint, NetworkSettings
 from wirebroker.host.machine import Host
 from wirebroker.host.network import Listener
-from wirebroker.server.connection import Connection
+from wirebroker.server.connections import Connections
 from wirebroker.server.failure import BrokerFailure
 
-logger = logging.getLogger("wirebroker.server")
+logger = logging.getLogger("wirebroker.clients")
 
 _ACCEPT_PAUSE_S = 0.1
 _REMEDIES = {
@@ -56,7 +55,7 @@ def advertised(host: Host, settings: NetworkSettings, bound: Sequence[Bound]) ->
     ]
 
 
-async def accept_forever(broker: Parts, name: str, socket: Listener, tasks: trio.Nursery) -> None:
+async def accept_forever(connections: Connections, name: str, socket: Listener) -> None:
     is_failing = False
     while True:
         try:
@@ -68,4 +67,4 @@ async def accept_forever(broker: Parts, name: str, socket: Listener, tasks: trio
             await trio.sleep(_ACCEPT_PAUSE_S)
         else:
             is_failing = False
-            tasks.start_soon(Connection(broker, channel, name).run)
+            connections.admit(channel, name)

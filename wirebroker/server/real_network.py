@@ -2,8 +2,10 @@
 
 import errno
 import os
+import select
 import socket
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 import trio
@@ -16,66 +18,119 @@ _BACKLOG = 4096
 _MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)
 _NO_SUCH_FAMILY = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 _FREE_PORT_ATTEMPTS = 20
+_WORTH_A_SEND_BYTES = 256 * 1024  # Smaller pieces are joined; joining this one would only copy it.
+_PEER_CLOSED = getattr(select, "POLLRDHUP", 0)  # Elsewhere poll() reports a hang-up unasked.
 
 
 class RealChannel:
-    __slots__ = ("_socket", "remote_address")
+    __slots__ = ("_outgoing", "_socket", "moved_bytes", "remote_address")
 
     def __init__(self, connected: socket.socket, remote_address: str) -> None:
         connected.setblocking(False)
         with suppress(OSError):  # If the client has already left, the first read says so.
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self._socket = connected
+        self._outgoing: deque[Chunk] | None = None  # Here, so that `close` can free it at once.
         self.remote_address = remote_address
+        self.moved_bytes = 0
+
+    async def wait_readable(self) -> None:
+        try:
+            await wait_readable(self._open_socket())
+        except trio.ClosedResourceError:
+            raise ConnectionAbortedError from None
+
+    def receive_now(self, max_bytes: int) -> bytes | None:
+        try:
+            data = self._socket.recv(max_bytes)
+        except BlockingIOError:
+            return None
+        self.moved_bytes += len(data)
+        return data
 
     async def receive(self, max_bytes: int) -> bytes:
         while True:
-            await wait_readable(self._socket)
-            try:
-                return self._socket.recv(max_bytes)
-            except BlockingIOError:
-                continue
+            await self.wait_readable()
+            if (data := self.receive_now(max_bytes)) is not None:
+                return data
+
+    def has_peer_closed(self) -> bool:
+        if self._socket.fileno() < 0:
+            return True
+        poll = select.poll()
+        poll.register(self._socket, _PEER_CLOSED)
+        return bool(poll.poll(0))
 
     async def send(self, chunks: Sequence[Chunk]) -> None:
-        pending: list[Bytes] = []
-        for chunk in chunks:
-            if not isinstance(chunk, Region):
-                pending.append(chunk)
-            elif chunk.file.descriptor is None:
-                pending.append(chunk.read())
-            else:
-                await self._send_bytes(pending, _MORE_FOLLOWS)
-                await self._send_region(chunk, chunk.file.descriptor)
-                pending = []
-        await self._send_bytes(pending, 0)
+        outgoing = self._outgoing = deque(_joined(chunks))
+        while outgoing:
+            if not self._send_first(outgoing):
+                try:
+                    await wait_writable(self._socket)
+                except trio.ClosedResourceError:
+                    raise ConnectionAbortedError from None
+                self._open_socket()
+        self._outgoing = None
 
-    async def _send_bytes(self, pieces: list[Bytes], flags: int) -> None:
-        data = pieces[0] if len(pieces) == 1 else b"".join(pieces)
-        while data:
-            try:
-                sent = self._socket.send(data, flags)
-            except BlockingIOError:
-                await wait_writable(self._socket)
-                continue
-            if sent == len(data):
-                return
-            data = memoryview(data)[sent:]
+    def _send_first(self, outgoing: deque[Chunk]) -> bool:
+        """As much of it as the socket takes. False if that is nothing."""
+        first = outgoing[0]
+        try:
+            if isinstance(first, Region):
+                self._send_region(first, outgoing)
+                return True
+            sent = self._socket.send(first, _MORE_FOLLOWS if len(outgoing) > 1 else 0)
+        except BlockingIOError:
+            return False
+        self.moved_bytes += sent
+        if sent == len(first):
+            outgoing.popleft()
+        else:
+            outgoing[0] = memoryview(first)[sent:]
+        return True
 
-    async def _send_region(self, region: Region, descriptor: int) -> None:
+    def _send_region(self, region: Region, outgoing: deque[Chunk]) -> None:
         """From the page cache to the socket, without passing through this process."""
-        position, end = region.position, region.position + region.size
-        while position < end:
-            try:
-                sent = os.sendfile(self._socket.fileno(), descriptor, position, end - position)
-            except BlockingIOError:
-                await wait_writable(self._socket)
-                continue
-            if not sent:
-                raise ConnectionAbortedError("the log was cut while it was being sent")
-            position += sent
+        file, position, size = region.file, region.position, region.size
+        assert file.descriptor is not None
+        sent = os.sendfile(self._socket.fileno(), file.descriptor, position, size)
+        if not sent:
+            raise ConnectionAbortedError("the log was cut while it was being sent")
+        self.moved_bytes += sent
+        if sent == size:
+            outgoing.popleft()
+        else:
+            outgoing[0] = Region(file, position + sent, size - sent)
+
+    def _open_socket(self) -> socket.socket:
+        if self._socket.fileno() < 0:
+            raise ConnectionAbortedError
+        return self._socket
 
     def close(self) -> None:
+        if self._outgoing:
+            self._outgoing.clear()
         _close(self._socket)
+
+
+def _joined(chunks: Sequence[Chunk]) -> Iterator[Chunk]:
+    """The same bytes in fewer pieces, none of them empty."""
+    small: list[Bytes] = []
+    for chunk in chunks:
+        if isinstance(chunk, Region):
+            if chunk.file.descriptor is None:
+                small.append(chunk.read())
+                continue
+        elif len(chunk) < _WORTH_A_SEND_BYTES:
+            small.append(chunk)
+            continue
+        if data := b"".join(small):
+            yield data
+        small = []
+        yield chunk
+    if data := b"".join(small):
+        yield data
 
 
 class RealListener:

@@ -1,0 +1,135 @@
+"""All of a broker's connections: who is let in, and who has stayed too long."""
+
+import logging
+import socket
+from collections import Counter
+
+import trio
+
+from wirebroker.api.call import Parts
+from wirebroker.config.values import split_list
+from wirebroker.config.views import ConnectionSettings, NetworkSettings
+from wirebroker.host.network import Channel
+from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waiting import wait
+from wirebroker.server.connection import Awaiting, Connection
+from wirebroker.server.failure import BrokerFailure
+from wirebroker.server.memory import ReplyMemory, RequestMemory
+from wirebroker.server.storage import descriptors_needed
+
+logger = logging.getLogger("wirebroker.clients")
+
+_LONGEST_SWEEP_MS, _SHORTEST_SWEEP_MS = 1000, 10
+_LOOKS_PER_TURN = 1000
+
+
+class _Quiet:
+    """When the sweeper last saw a connection do something."""
+
+    __slots__ = ("moved_bytes", "since_ms")
+
+    def __init__(self, now_ms: int) -> None:
+        self.moved_bytes = 0
+        self.since_ms = now_ms
+
+
+class Connections:
+    """One sweeper looks at them all, so that no read or request needs a timer of its own."""
+
+    def __init__(self, broker: Parts, tasks: trio.Nursery) -> None:
+        self._broker = broker
+        self._tasks = tasks
+        self._settings = settings = broker.settings.view(ConnectionSettings)
+        self._requests: RequestMemory[Connection] = RequestMemory(
+            settings.queued_max_request_bytes,
+            broker.settings.view(NetworkSettings).socket_request_max_bytes,
+        )
+        self._replies: ReplyMemory[Connection] = ReplyMemory(settings.queued_max_response_bytes)
+        descriptors = broker.host.descriptor_limit
+        self._room_for_sockets = max(descriptors - descriptors_needed(descriptors), 1)
+        self._limits_by_address = _limits_by_address(settings.max_connections_per_ip_overrides)
+        self._open: dict[Connection, _Quiet] = {}
+        self._by_address: Counter[str] = Counter()
+        self._opened = Signal()
+
+    def admit(self, channel: Channel, listener: str) -> None:
+        address = channel.remote_address
+        if limit := self._limit_reached(address):
+            logger.warning("Refusing a connection from %s: %s", address, limit)
+            channel.close()
+            return
+        connection = Connection(self._broker, channel, listener, self._requests, self._replies)
+        self._open[connection] = _Quiet(self._broker.host.monotonic_ms())
+        self._by_address[address] += 1
+        self._tasks.start_soon(self._serve, connection)
+        self._opened.fire()
+
+    def _limit_reached(self, address: str) -> str | None:
+        settings, count = self._settings, len(self._open)
+        per_address = self._limits_by_address.get(address, settings.max_connections_per_ip)
+        if self._by_address[address] >= per_address:
+            return f"max.connections.per.ip allows it {per_address}"
+        if count >= settings.max_connections:
+            return f"max.connections is {settings.max_connections}"
+        if count >= self._room_for_sockets:
+            return f"the descriptor limit leaves room for {count}; raise `ulimit -n`"
+        return None
+
+    async def _serve(self, connection: Connection) -> None:
+        try:
+            await connection.run()
+        finally:
+            del self._open[connection]
+            self._by_address[connection.address] -= 1
+            if not self._by_address[connection.address]:
+                del self._by_address[connection.address]
+
+    async def sweep_forever(self) -> None:
+        idle_ms = self._settings.connections_max_idle_ms
+        pause_ms = _LONGEST_SWEEP_MS if idle_ms < 0 else min(idle_ms // 4, _LONGEST_SWEEP_MS)
+        while True:
+            await wait(Condition(lambda: bool(self._open), [self._opened]))
+            await trio.sleep(max(pause_ms, _SHORTEST_SWEEP_MS) / 1000)
+            now_ms = self._broker.host.monotonic_ms()
+            self._close_hoarders(now_ms)
+            for number, (connection, quiet) in enumerate(list(self._open.items()), 1):
+                self._look_at(connection, quiet, now_ms)
+                if not number % _LOOKS_PER_TURN:
+                    await trio.lowlevel.checkpoint()
+
+    def _look_at(self, connection: Connection, quiet: _Quiet, now_ms: int) -> None:
+        moved_bytes = connection.channel.moved_bytes
+        if connection.awaiting is Awaiting.EVENT:
+            connection.end_wait_if_client_left()
+        if connection.awaiting is not Awaiting.CLIENT or moved_bytes != quiet.moved_bytes:
+            quiet.moved_bytes, quiet.since_ms = moved_bytes, now_ms
+        elif 0 <= self._settings.connections_max_idle_ms <= now_ms - quiet.since_ms:
+            message = "Closing the connection from %s: it was idle for connections.max.idle.ms"
+            logger.info(message, connection.address)
+            connection.close()
+
+    def _close_hoarders(self, now_ms: int) -> None:
+        for connection in self._requests.hoarders(now_ms):
+            if connection.awaiting is not Awaiting.BROKER:
+                logger.warning(
+                    "Closing the connection from %s: it sits on a large request, "
+                    "and others wait for queued.max.request.bytes",
+                    connection.address,
+                )
+                connection.close()
+        for connection in self._replies.hoarders(now_ms):
+            connection.close_for_not_reading()
+
+
+def _limits_by_address(overrides: str) -> dict[str, int]:
+    limits: dict[str, int] = {}
+    for pair in split_list(overrides):
+        name, _, count = pair.rpartition(":")
+        try:
+            found = socket.getaddrinfo(name.strip(), 0, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            raise BrokerFailure(
+                f"max.connections.per.ip.overrides names {name!r}, which has no address ({error})"
+            ) from None
+        limits |= {str(place[0]): int(count) for *_, place in found}
+    return limits

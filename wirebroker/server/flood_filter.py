@@ -1,0 +1,35 @@
+"""Keeps clients from filling the broker's own log."""
+
+import logging
+
+_LINES_PER_WINDOW = 10
+_WINDOW_S = 60
+
+
+class _Window:
+    def __init__(self, start_s: float) -> None:
+        self.start_s = start_s
+        self.lines = 0
+
+
+class FloodFilter(logging.Filter):
+    """Lets through a few lines of each kind a minute, so that one kind cannot hide another.
+
+    A line's kind is its format string, which is never a client's text.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._windows: dict[str, _Window] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        window = self._windows.get(record.msg)
+        if window is None or not 0 <= record.created - window.start_s < _WINDOW_S:
+            left_out = window.lines - _LINES_PER_WINDOW if window else 0
+            window = self._windows[record.msg] = _Window(record.created)
+            if left_out > 0:
+                record.msg += f" ({left_out} more like this were left out)"
+        window.lines += 1
+        if window.lines == _LINES_PER_WINDOW:
+            record.msg += " (more like this are left out for a minute)"
+        return window.lines <= _LINES_PER_WINDOW
