@@ -40,14 +40,15 @@ async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
 
 
 def _present(group: ClassicGroup) -> wire.DescribedGroup:
-    # In a rebalance, the last generation's protocol and assignment no longer hold.
+    # In a rebalance, the last generation's protocol no longer holds. Its assignment still shows.
     protocol = group.protocol if group.state is State.STABLE else None
     members = []
     for member in group.roster:
         described = wire.DescribedGroupMember(member.id, member.instance_id, *member.client)
+        described.member_assignment = member.assignment
+        described.member_assignment = member.assignment
         if protocol is not None:
             described.member_metadata = member.terms.protocols[protocol]
-            described.member_assignment = member.assignment
         members.append(described)
     return wire.DescribedGroup(
         group_id=group.id,

@@ -85,10 +85,16 @@ class Runtime(Generic[ShardT]):
         return await self.run(key, lambda shard: Decision(look(shard)))
 
     async def read_all(self, look: Callable[[ShardT], ReplyT]) -> list[ReplyT]:
-        return [
-            await self.run_in(partition, lambda shard: Decision(look(shard)))
-            for partition in list(self._hosted)
-        ]
+        """A shard that has moved away, or whose disk has failed, is left out."""
+        replies = []
+        for partition in list(self._hosted):
+            try:
+                replies.append(await self.run_in(partition, lambda shard: Decision(look(shard))))
+            except ApiError as error:
+                if error.code != ErrorCode.NOT_COORDINATOR:
+                    raise
+            await trio.lowlevel.checkpoint()
+        return replies
 
     async def run_in(
         self,

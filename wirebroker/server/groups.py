@@ -5,11 +5,9 @@ import trio
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import GroupSettings
 from wirebroker.coordinator.groups.capacity import Limits
-from wirebroker.coordinator.groups.shard import GroupShard
+from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
 from wirebroker.coordinator.runtime import Runtime
-from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.host.machine import Host
-from wirebroker.protocol.messages import group_records as records
 from wirebroker.protocol.topics import OFFSETS_TOPIC
 from wirebroker.replica.replicas import Replicas
 
@@ -18,15 +16,9 @@ def start_groups(
     host: Host, settings: Settings, replicas: Replicas, tasks: trio.Nursery
 ) -> Runtime[GroupShard]:
     view = settings.view(GroupSettings)
-    formats = RecordFormats(
-        {
-            records.OffsetCommitKey: records.OffsetCommitValue,
-            records.GroupMetadataKey: records.GroupMetadataValue,
-        }
-    )
     return Runtime(
         OFFSETS_TOPIC,
-        formats,
+        FORMATS,
         lambda _partition, _epoch: GroupShard(view, host, host.random, Limits()),
         replicas=replicas,
         clock=host,

@@ -13,6 +13,7 @@ from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.groups.offsets import Offsets, offset_record
 from wirebroker.coordinator.groups.outbox import Answer
 from wirebroker.coordinator.groups.sweeps import Step, Sweeper, next_batch
+from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
 from wirebroker.host.machine import Clock
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -25,6 +26,8 @@ from wirebroker.protocol.messages.group_records import (
 )
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_PRODUCER
+
+FORMATS = RecordFormats({OffsetCommitKey: OffsetCommitValue, GroupMetadataKey: GroupMetadataValue})
 
 Commits = Sequence[tuple[TopicPartition, OffsetCommitValue]]
 

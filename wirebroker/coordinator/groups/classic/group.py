@@ -90,6 +90,8 @@ class ClassicGroup:
         if self.state is State.EMPTY:
             self._open_first_round()
             return
+        if self.state is State.COMPLETING_REBALANCE:
+            self._clear_assignments()
         if self.state is not State.PREPARING_REBALANCE:
             self._move(Event.ROUND_OPENED)
             self.context.alarms.cancel(self._evict_unsynced)
@@ -178,12 +180,15 @@ class ClassicGroup:
         for member in self.roster:
             member.assignment = assignments.get(member.id, b"")
             self._answer_sync(member, self.sync_reply(member))
-        self.store(undo=self._drop_assignment)
+        self.store(undo=self._rebalance_unassigned)
 
-    def _drop_assignment(self) -> None:
+    def _rebalance_unassigned(self) -> None:
+        self._clear_assignments()
+        self.rebalance()
+
+    def _clear_assignments(self) -> None:
         for member in self.roster:
             member.assignment = b""
-        self.rebalance()
 
     def sync_reply(self, member: Member) -> sync_group.Response:
         return sync_group.Response(

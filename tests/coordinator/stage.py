@@ -1,0 +1,179 @@
+"""A real group shard on a real log, with a clock and a disk that the test controls."""
+
+from random import Random
+
+from tests.support.fake_disk import FakeDisk, Fault
+from tests.support.fake_log import PARTITION, StoppedClock, open_log
+from wirebroker.cluster.image import Image, PartitionState, TopicAdded, TopicRemoved
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import GroupSettings
+from wirebroker.coordinator.groups.capacity import Limits
+from wirebroker.coordinator.groups.classic.members import Applicant, Client, Sender, Terms
+from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
+from wirebroker.coordinator.hosted import HostedShard, InTransaction
+from wirebroker.protocol import codec
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import leave_group, sync_group
+from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription
+from wirebroker.protocol.messages.group_records import OffsetCommitValue
+from wirebroker.protocol.topics import TopicPartition
+from wirebroker.records.markers import Marker
+from wirebroker.records.record import Producer
+from wirebroker.replica.replica import Replica
+
+SESSION_MS, REBALANCE_MS = 10_000, 60_000
+NOBODY = Sender("", None, -1)
+
+
+def subscription(*topics):
+    return bytes(2) + codec.encode(ConsumerProtocolSubscription(topics), 0)
+
+
+def is_waiting(answer):
+    return not answer.is_ready.is_met()
+
+
+def code_of(answer):
+    assert not is_waiting(answer)
+    try:
+        return answer.take().error_code
+    except ApiError as error:
+        return error.code
+
+
+class Stage:
+    def __init__(self, settings=None, **limits):
+        given = {name: str(value) for name, value in (settings or {}).items()}
+        self._settings, self._limits = Settings(given).view(GroupSettings), Limits(**limits)
+        self._random = Random(0)
+        self.clock, self.disk, self.image = StoppedClock(1_000_000), FakeDisk(), Image()
+        self._load()
+        self.create_topic("orders")
+        self.create_topic("refunds")
+
+    def _load(self):
+        state = PartitionState(*PARTITION, (1,), ("",), (1,), 1, self.disk.life)
+        self.replica = Replica(1, open_log(self.disk), state, lambda _replica: None)
+        self.shard = GroupShard(self._settings, self.clock, self._random, self._limits)
+        self.hosted = HostedShard(self.shard, self.replica, FORMATS, self.clock)
+        list(self.hosted.load())
+        self.hosted.apply(self.shard.start())
+        self._apply_unasked(self.shard.observe(self.image))
+
+    def crash(self, *meanwhile):
+        self.hosted.stop()
+        self.disk.restart()
+        self.image = self.image.after(meanwhile, self.image.version + 1)
+        self._load()
+
+    def fill_disk(self):
+        self.disk.plan(Fault.NO_SPACE)
+
+    def _apply_unasked(self, decision):
+        try:
+            self.hosted.apply(decision)
+        except ApiError:
+            assert self.disk.fault
+
+    def change_metadata(self, *changes):
+        self.image = self.image.after(changes, self.image.version + 1)
+        self._apply_unasked(self.shard.observe(self.image))
+
+    def new_topic(self, name):
+        return TopicAdded(name, self._random.randbytes(16))
+
+    def create_topic(self, name):
+        self.change_metadata(self.new_topic(name))
+
+    def delete_topic(self, name):
+        self.change_metadata(TopicRemoved(name))
+
+    def pass_time(self, duration_ms):
+        end_ms = self.clock.now_ms + duration_ms
+        while (due_ms := self.shard.next_deadline) <= end_ms:
+            self.clock.now_ms = max(due_ms, self.clock.now_ms)
+            self._apply_unasked(self.shard.expire(self.clock.now_ms))
+        self.clock.now_ms = end_ms
+
+    def join(
+        self,
+        member_id="",
+        instance_id=None,
+        *,
+        group_id="g",
+        protocols=None,
+        protocol_type="consumer",
+        session_ms=SESSION_MS,
+        rebalance_ms=REBALANCE_MS,
+        two_steps=False,
+    ):
+        terms = Terms(protocols or {"range": subscription("orders")}, session_ms, rebalance_ms)
+        client = Client("client", "/127.0.0.1")
+        applicant = Applicant(member_id, instance_id, client, protocol_type, terms, two_steps, True)
+        return self.hosted.apply(self.shard.join(group_id, applicant))
+
+    def sync(self, member_id, assignments=None):
+        shares = [sync_group.SyncGroupRequestAssignment(*a) for a in (assignments or {}).items()]
+        request = sync_group.Request("g", self.group.generation, member_id, assignments=shares)
+        return self.hosted.apply(self.shard.sync(request))
+
+    def heartbeat(self, member_id, instance_id=None):
+        sender = Sender(member_id, instance_id, self.group.generation)
+        try:
+            return self.hosted.apply(self.shard.heartbeat("g", sender))
+        except ApiError as error:
+            return error.code
+
+    def leave(self, member_id):
+        return self.hosted.apply(self.shard.leave("g", [leave_group.MemberIdentity(member_id)]))[0]
+
+    def assemble(self, *instance_ids, **terms):
+        """Members that have joined and not yet synced. Gives their ids, the leader's first."""
+        leader = self.join("", instance_ids[0], **terms).take().member_id
+        answers = [self.join("", each, **terms) for each in instance_ids[1:]]
+        if answers:
+            self.join(leader, instance_ids[0], **terms)
+        return [leader, *(answer.take().member_id for answer in answers)]
+
+    def settle(self, *instance_ids, **terms):
+        """A stable group, in which each member is assigned its own id."""
+        ids = self.assemble(*instance_ids, **terms)
+        for member_id in ids:
+            self.sync(member_id, {each: each.encode() for each in ids})
+        return ids
+
+    @property
+    def group(self):
+        return self.shard.groups["g"]
+
+    @property
+    def state(self):
+        return self.group.state.value
+
+    @property
+    def members(self):
+        return [member.id for member in self.group.roster]
+
+    def commit(
+        self, offset, topic="orders", indexes=(0,), *, group_id="g", by=None, txn=-1, expiry_ms=-1
+    ):
+        sender = Sender(by, None, self.group.generation) if by else NOBODY
+        topic_id = self.image.topics[topic].id
+        value = OffsetCommitValue(offset, -1, "", self.clock.now_ms, expiry_ms, topic_id)
+        commits = [(TopicPartition(topic, index), value) for index in indexes]
+        transaction = None
+        if txn >= 0:
+            producer = Producer(txn, 0)
+            guard = self.replica.log.producers.guard(producer, -1, bumps_epoch=False, now_ms=0)
+            transaction = InTransaction(producer, guard)
+        return self.hosted.apply(self.shard.commit(group_id, sender, commits, txn), transaction)
+
+    def end_transaction(self, producer_id, committed):
+        self.hosted.apply_marker(Marker(Producer(producer_id, 0), committed, 0), bumps_epoch=False)
+
+    def offset(self, topic="orders", index=0, group_id="g"):
+        stored = self.shard.offsets.committed(group_id, TopicPartition(topic, index))
+        return stored and stored.offset
+
+    def is_pending(self, topic="orders"):
+        return self.shard.offsets.is_pending("g", TopicPartition(topic, 0))
