@@ -20,7 +20,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     if call.version >= 4:
         return wire.Response(coordinators=[_find(call, topic, k) for k in request.coordinator_keys])
     one = _find(call, topic, request.key)
-    return wire.Response(0, one.error_code, one.error_message, one.node_id, one.host, one.port)
+    message = one.error_message if one.error_code else ErrorCode.NONE.name  # As Kafka sends it.
+    return wire.Response(0, one.error_code, message, one.node_id, one.host, one.port)
 
 
 def _find(call: Call, topic: str | None, key: str) -> wire.Coordinator:

@@ -220,4 +220,6 @@ class Segment:
         """Every batch that starts before `position` starts below this offset."""
         offsets, positions = self.indexes()[0].columns
         row = bisect_left(positions, position)
+        if positions and position == positions[0]:
+            row += 1  # Kafka's search passes over an exact hit on the first entry.
         return self.base_offset + offsets[row] if row < len(offsets) else self.next_offset
