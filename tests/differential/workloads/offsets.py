@@ -88,11 +88,14 @@ def offsets_go_with_their_topic(duel):
 def walk(duel):
     known = [topics.create(duel, 3), topics.create(duel, 2)]
     group_ids = [duel.name("group") for _ in range(3)]
+    # A group that Kafka makes without storing anything shows up only at its shard's next write.
+    always_stored = (topics.create(duel), 0, 1)
     for _ in range(300):
         group_id, places = duel.pick(*group_ids), topics.places(duel, known, 4)
         places += places[: duel.mostly(0, 1)]
         sender = duel.mostly(-1, 0, 1, -2), duel.mostly("", "invented"), duel.mostly(None, "static")
-        commit = committing(group_id, random_offsets(duel, places), *sender, duel.mostly(-1, 10**9))
+        offsets = [*random_offsets(duel, places), always_stored]
+        commit = committing(group_id, offsets, *sender, duel.mostly(-1, 10**9))
         read = reading(duel.some(group_ids, 3), duel.pick(places, None), duel.chance(0.3))
         rare = duel.pick(
             deleting(group_id, places),

@@ -47,7 +47,8 @@ def markers_at_every_version(duel):
 @story
 def markers_walk(duel):
     """The coordinator is never asked to end these, since its own markers might then be fenced."""
-    topic = topics.create(duel, 2)
+    # One segment: Kafka would start another even for a marker that it goes on to refuse.
+    topic = topics.create(duel, 2, {"segment.ms": str(2**63 - 1)})
     producers = [Producer(duel, kip_890=each).initialise().initialise() for each in (False, True)]
     for step in range(80):
         producer = duel.pick(*producers)
