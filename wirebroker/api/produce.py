@@ -1,5 +1,6 @@
 """Produce: check each partition's batch, append it, and reply when the client's acks allow."""
 
+from collections.abc import Callable
 from functools import partial
 
 from wirebroker.api.call import Call, Hangup, handles
@@ -10,7 +11,13 @@ from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
 from wirebroker.records.batch import Batch, Codec
 from wirebroker.records.compression import UnpacksTooLarge
 from wirebroker.records.record import Producer
-from wirebroker.records.validation import MAX_RECORD_ERRORS, RecordsRefused, sole_batch, validate
+from wirebroker.records.validation import (
+    MAX_RECORD_ERRORS,
+    Policy,
+    RecordsRefused,
+    sole_batch,
+    validate,
+)
 from wirebroker.replica.commits import PendingCommit, all_decided
 from wirebroker.replica.replica import Replica
 
@@ -189,10 +196,24 @@ async def _validate_in_thread(call: Call, replica: Replica, batch: Batch, now_ms
     await call.caller.flush()
     async with call.broker.unpacking:
         checked = await call.broker.host.run_in_thread(
-            partial(validate, batch, replica.policy, now_ms)
+            partial(_validate_or_explain, batch, replica.policy, now_ms)
         )
+    if not isinstance(checked, Batch):
+        raise checked()
     replica.check_leader()
     return checked
+
+
+def _validate_or_explain(
+    batch: Batch, policy: Policy, now_ms: int
+) -> Batch | Callable[[], ApiError]:
+    """An exception that left the thread would keep all that was unpacked alive in a cycle."""
+    try:
+        return validate(batch, policy, now_ms)
+    except RecordsRefused as error:
+        return partial(RecordsRefused, error.errors)
+    except ApiError as error:
+        return partial(ApiError, error.code, error.message)
 
 
 def _refuse(result: wire.PartitionProduceResponse, error: ApiError) -> None:
