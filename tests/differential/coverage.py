@@ -6,6 +6,7 @@ from wirebroker.protocol.messages import (
     api_versions,
     describe_cluster,
     describe_groups,
+    describe_log_dirs,
     find_coordinator,
     list_groups,
     offset_fetch,
@@ -18,6 +19,7 @@ SUCCESS, REFUSAL, CLOSING = "success", "refusal", "closed connection"
 _NEVER_REFUSED = {
     api_versions.Request.KEY: range(3),
     describe_cluster.Request.KEY: range(1),
+    describe_log_dirs.Request.KEY: range(6),
     find_coordinator.Request.KEY: range(1),
     list_groups.Request.KEY: range(6),
     offset_fetch.Request.KEY: range(7),

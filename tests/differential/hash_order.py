@@ -11,6 +11,8 @@ _KEYS = {
     "AddPartitionsToTxn.results_by_transaction.topic_results.results_by_partition": (
         "partition_index",
     ),
+    "AlterReplicaLogDirs.results": ("topic_name",),
+    "AlterReplicaLogDirs.results.partitions": ("partition_index",),
     "ApiVersions.api_keys": ("api_key",),
     "ApiVersions.finalized_features": ("name",),
     "ApiVersions.supported_features": ("name",),
@@ -22,6 +24,8 @@ _KEYS = {
     "DescribeConfigs.results.configs": ("name",),
     "DescribeGroups.groups": ("group_id",),
     "DescribeGroups.groups.members": ("client_id",),
+    "DescribeLogDirs.results.topics": ("name",),
+    "DescribeLogDirs.results.topics.partitions": ("partition_index",),
     "JoinGroup.members": ("metadata",),
     "ListGroups.groups": ("group_id",),
     "ListOffsets.topics": ("name",),

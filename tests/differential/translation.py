@@ -10,6 +10,7 @@ from wirebroker.protocol.schema import Struct
 
 _CLOCK_FIELDS = {"base_timestamp", "log_append_time_ms", "max_timestamp", "timestamp"}
 _CLOCK_SLACK_MS = 5_000
+LOG_DIR = "<the broker's log directory>"
 
 
 class Translator:
@@ -25,6 +26,8 @@ class Translator:
         if isinstance(value, Struct):
             fields = (field.name for field in value.FIELDS)
             return type(value)(*(self.for_broker(getattr(value, name), name) for name in fields))
+        if field_name == "path":
+            return value.replace(LOG_DIR, str(self._broker.log_dir))
         if isinstance(value, Batch):
             self._sent_payloads.add(value.payload())
             producer_id = self.for_broker(value.producer_id, "producer_id")
@@ -48,6 +51,8 @@ class Translator:
         if isinstance(value, list | tuple):
             if path == "ListGroups.groups":  # The groups of earlier stories go on timing out.
                 value = [group for group in value if group.group_id.startswith(self._namespace)]
+            if path == "DescribeLogDirs.results.topics":  # Internal ones hold those groups.
+                value = [topic for topic in value if topic.name.startswith(self._namespace)]
             if path in unordered:  # First, so that new ids get their aliases in one order.
                 value = sorted(value, key=lambda entry: self._rank(entry, unordered[path]))
             return [self._normal(element, path, unordered) for element in value]
@@ -60,6 +65,10 @@ class Translator:
             return "<the broker's clock>"
         if name in ("host", "port") and value == getattr(self._broker, name):
             return f"<the broker's {name}>"
+        if name == "log_dir" and value == str(self._broker.log_dir):
+            return LOG_DIR
+        if name == "usable_bytes" and value > 0:
+            return "<some room>"
         if name == "finalized_features_epoch" and value >= 0:
             return "<the metadata's version>"
         return value

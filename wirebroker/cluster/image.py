@@ -22,6 +22,11 @@ class Node(NamedTuple):
     endpoints: tuple[Endpoint, ...]
     rack: str | None
     directories: tuple[str, ...]  # The ids of its log directories that work.
+    cordoned: tuple[str, ...] = ()  # Those of them that take no new replicas.
+
+    @property
+    def open_directories(self) -> list[str]:
+        return [directory for directory in self.directories if directory not in self.cordoned]
 
     def endpoint(self, listener: str) -> Endpoint | None:
         return next((each for each in self.endpoints if each.listener == listener), None)
@@ -43,6 +48,9 @@ class PartitionState(NamedTuple):
     leader: int
     leader_epoch: int = 0
     partition_epoch: int = 0
+
+    def directory_of(self, node_id: int) -> str:
+        return self.directories[self.replicas.index(node_id)]
 
 
 class TopicAdded(NamedTuple):

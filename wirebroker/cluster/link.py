@@ -10,7 +10,8 @@ from wirebroker.host.signal import Signal
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import raise_for_code
 from wirebroker.protocol.internal import FetchImage
-from wirebroker.protocol.messages import broker_registration
+from wirebroker.protocol.messages import assign_replicas_to_dirs as assignment
+from wirebroker.protocol.messages import broker_heartbeat, broker_registration
 from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.protocol.topics import id_from_text
 
@@ -38,6 +39,27 @@ class ControllerLink:
         response = await self.ask(request)
         raise_for_code(response.error_code, "The controller could not record this broker.")
         self.node_epoch = response.broker_epoch
+
+    async def report_directories(self, offline: Sequence[str], cordoned: Sequence[str]) -> None:
+        request = broker_heartbeat.Request(
+            self.node_id,
+            self.node_epoch,
+            current_metadata_offset=self.image.version,
+            offline_log_dirs=[id_from_text(directory_id) for directory_id in offline],
+            cordoned_log_dirs=[id_from_text(directory_id) for directory_id in cordoned],
+        )
+        response = await self.ask(request)
+        raise_for_code(response.error_code, "The controller could not record a directory's state.")
+
+    async def assign(self, topic_id: bytes, partition: int, directory_id: str) -> None:
+        """Have it recorded that this broker's replica is now in that directory."""
+        topic = assignment.RequestedTopicData(
+            topic_id, [assignment.RequestedPartitionData(partition)]
+        )
+        directory = assignment.RequestedDirectoryData(id_from_text(directory_id), [topic])
+        response = await self.ask(assignment.Request(self.node_id, self.node_epoch, [directory]))
+        code = response.error_code or response.directories[0].topics[0].partitions[0].error_code
+        raise_for_code(code, "The controller could not record the move.")
 
     async def ask(self, request: ApiRequest[ResponseT]) -> ResponseT:
         """The controller's reply, once the local image shows what it did."""

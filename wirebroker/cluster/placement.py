@@ -11,7 +11,8 @@ class Placer:
     """Always the least loaded, counting what it has itself placed."""
 
     def __init__(self, image: Image) -> None:
-        self._nodes = {node.id: node for node in image.nodes.values() if node.directories}
+        self._nodes = {node.id: node for node in image.nodes.values() if node.open_directories}
+        self._closed = [node for node in image.nodes if node not in self._nodes]
         self._leads: Counter[int] = Counter()
         self._holds: Counter[int] = Counter()
         self._directory_holds: Counter[str] = Counter()
@@ -26,6 +27,12 @@ class Placer:
         return len(self._nodes)
 
     def choose(self, replication_factor: int) -> Sequence[int]:
+        if replication_factor > self.broker_count and self._closed:
+            raise ApiError(
+                ErrorCode.INVALID_REPLICATION_FACTOR,
+                f"Only {self.broker_count} brokers can take new replicas: every log directory of "
+                f"broker {self._closed[0]} is cordoned or offline.",
+            )
         if replication_factor > self.broker_count:
             raise ApiError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
@@ -41,6 +48,8 @@ class Placer:
         """For replicas that the client chose."""
         if not replicas:
             problem = "has no replicas"
+        elif closed := [node for node in replicas if node in self._closed]:
+            problem = f"names broker {closed[0]}, whose log directories are all cordoned or offline"
         elif unknown := [node for node in replicas if node not in self._nodes]:
             problem = f"names broker {unknown[0]}, which is not registered"
         elif len(set(replicas)) < len(replicas):
@@ -53,7 +62,7 @@ class Placer:
 
     def place(self, topic: str, partition: int, replicas: Sequence[int]) -> PartitionState:
         directories = tuple(
-            min(self._nodes[node].directories, key=self._directory_holds.__getitem__)
+            min(self._nodes[node].open_directories, key=self._directory_holds.__getitem__)
             for node in replicas
         )
         nodes = tuple(replicas)

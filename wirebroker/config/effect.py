@@ -75,6 +75,8 @@ def is_idle(resource_type: int, name: str) -> bool:
     """Whether a value that is set through the API is only stored."""
     if resource_type == Resource.TOPIC:
         return name not in TOPIC_IN_EFFECT
+    if resource_type == Resource.BROKER:
+        return name not in names_in(views.DirectorySettings).values()
     return resource_type != Resource.BROKER_LOGGER
 
 

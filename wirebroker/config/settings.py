@@ -38,6 +38,15 @@ class Settings:
             self._views[view] = filled
         return cast(ViewT, self._views[view])
 
+    def view_under(self, view: type[ViewT], *layers: Mapping[str, str]) -> ViewT:
+        """With overrides that were set through the API, the weakest first."""
+        static, filled = self.view(view), view()
+        for attribute, name in effect.names_in(view).items():
+            texts = [layer[name] for layer in layers if name in layer]
+            value = parse(catalogue.BROKER[name], texts[-1]) if texts else vars(static)[attribute]
+            setattr(filled, attribute, value)
+        return filled
+
     def for_topic(self, overrides: Mapping[str, str]) -> TopicSettings:
         """`overrides` have passed `check_topic_overrides`."""
         inherited = self.view(TopicSettings)

@@ -3,14 +3,15 @@
 import errno
 import logging
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from random import Random
 
-from wirebroker.host.disk import Disk
+from wirebroker.host.disk import Disk, Space
 from wirebroker.host.signal import Signal
-from wirebroker.log import steps
+from wirebroker.log import identity, steps
+from wirebroker.log.identity import UnusableDirectory
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -18,9 +19,7 @@ from wirebroker.protocol.topics import TopicPartition, id_to_text, new_id
 
 logger = logging.getLogger("wirebroker.log")
 
-FORMAT_VERSION = 1
-_META_FILE = "meta.properties"
-_FORMAT_KEY = "wirebroker.format"
+_ARRIVING = ".moving"
 _DOOMED = ".delete"
 _SET_ASIDE = "set-aside"
 _PARTITION_NAME = re.compile(r"([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)")
@@ -32,65 +31,74 @@ def is_passing(error: OSError) -> bool:
     return error.errno in _PASSING_FAILURES and not isinstance(error, steps.SyncFailed)
 
 
-class UnusableDirectory(Exception):
-    """The broker must not start on it. The message names the cause and the remedy."""
+def absolute(entry: str) -> str:
+    """The name by which requests know an entry of log.dirs. As in Kafka, links are not followed."""
+    return str(Path(entry).absolute())
+
+
+def partition_named(name: str) -> TopicPartition | None:
+    match = _PARTITION_NAME.fullmatch(name)
+    return TopicPartition(match[1], int(match[2])) if match else None
 
 
 class LogDirectory:
     def __init__(self, disk: Disk, files: OpenFiles, path: str, random: Random) -> None:
-        """Takes the directory's lock, and holds it until `release`."""
+        """Changes nothing on disk. One that cannot be read starts out with a `failure`."""
         self.disk = disk
         self.files = files
         self.path = path
         self.failure: OSError | None = None
         self.failed = Signal()
+        self.arrivals: set[str] = set()  # The paths of copies that the controller may name.
+        self.id = id_to_text(new_id(random))
         self._random = random
         self._last_complaint: int | None = None
-        disk.make_directory(path)
+        self._lock: object = None
+        self._meta_path = f"{path}/{identity.FILE_NAME}"
+        self._meta: dict[str, str] = {}
         try:
-            self._lock: object = disk.lock(f"{path}/.lock")
-        except BlockingIOError:
-            raise UnusableDirectory(
-                f"another broker is using {path}; stop it, or choose another --data-dir"
-            ) from None
-        self._meta = self._read_meta()
-        self.id = self._meta.get("directory.id") or id_to_text(new_id(random))
+            self._read_meta()
+        except OSError as error:
+            self.failure = error
 
     @property
     def cluster_id(self) -> str | None:
         """None until the directory has been claimed."""
         return self._meta.get("cluster.id")
 
+    @property
+    def is_blank(self) -> bool:
+        """Missing or new, or else emptied or not mounted: only the controller can tell."""
+        return not self._meta and self.failure is None
+
+    def _read_meta(self) -> None:
+        content = steps.read_file(self.disk, self._meta_path)
+        if content is not None:
+            self._meta = identity.parse(content, self.path)
+            self.id = self._meta["directory.id"]
+
+    def lock(self) -> None:
+        """Keeps other brokers out until `release`."""
+        if self._lock is None:
+            self.disk.make_directory(self.path)
+            try:
+                self._lock = self.disk.lock(f"{self.path}/.lock")
+            except BlockingIOError:
+                raise UnusableDirectory(
+                    f"another broker is using {self.path}; stop it, or choose another --data-dir"
+                ) from None
+            self._read_meta()
+
     def release(self) -> None:
         self._lock = None
 
-    def _read_meta(self) -> dict[str, str]:
-        content = steps.read_file(self.disk, f"{self.path}/{_META_FILE}")
-        if content is None:
-            return {}
-        lines = content.decode("utf-8-sig", "replace").splitlines()
-        meta = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in lines)}
-        version = meta.get(_FORMAT_KEY, "")
-        if not version.isdecimal() or not {"cluster.id", "directory.id", "node.id"} <= meta.keys():
-            raise UnusableDirectory(
-                f"{self.path}/{_META_FILE} is Apache Kafka's, or is damaged; "
-                "restore it, or choose another --data-dir"
-            )
-        if int(version) > FORMAT_VERSION:
-            raise UnusableDirectory(
-                f"{self.path} has data format {version}, and this wirebroker reads up to "
-                f"{FORMAT_VERSION}; upgrade wirebroker"
-            )
-        return meta
-
     def claim(self, cluster_id: str, node_id: int) -> Steps[None]:
         """Mark a new directory as this broker's, or make sure that an old one is."""
+        self.lock()
         mine = {"cluster.id": cluster_id, "node.id": str(node_id)}
-        if not self._meta:
-            self._meta = {"version": "1", _FORMAT_KEY: str(FORMAT_VERSION), "directory.id": self.id}
-            self._meta |= mine
-            content = "".join(f"{key}={value}\n" for key, value in self._meta.items())
-            yield from steps.replace_file(self.disk, f"{self.path}/{_META_FILE}", content.encode())
+        if self.cluster_id is None:
+            self._meta = {"directory.id": self.id, **mine}
+            yield from steps.replace_file(self.disk, self._meta_path, identity.encode(self._meta))
             # It may have just been made, and would take every synced log with it.
             with suppress(PermissionError):  # Under a parent that we cannot read, it was not.
                 yield from steps.sync_directory(self.disk, f"{self.path}/..")
@@ -101,22 +109,69 @@ class LogDirectory:
                     "restore the earlier settings, or choose another --data-dir"
                 )
 
+    def probe(self) -> None:
+        """Fails a directory that has been removed, emptied or unmounted."""
+        if self.failure is None:
+            try:
+                self.disk.size(self._meta_path)
+            except OSError as error:
+                self.fail(error)
+
+    def make_subdirectory(self, path: str) -> None:
+        self.disk.size(self._meta_path)  # Or a directory that has gone would be made anew.
+        self.disk.make_directory(path)
+
+    def space(self) -> Space:
+        self.check_online()
+        try:
+            return self.disk.space(self.path)
+        except OSError as error:
+            raise self.refusal(error) from None
+
     def path_of(self, partition: TopicPartition) -> str:
         return f"{self.path}/{partition}"
 
-    def partitions(self) -> Iterator[TopicPartition]:
-        for name in self.disk.list(self.path):
-            if match := _PARTITION_NAME.fullmatch(name):
-                yield TopicPartition(match[1], int(match[2]))
+    def arrival_path(self, partition: TopicPartition, topic_id: bytes) -> str:
+        """Where a log that is moving here is kept, until the controller says that it is here."""
+        return f"{self.path}/{topic_id.hex()}-{partition.partition}{_ARRIVING}"
+
+    def take_stock(self) -> list[TopicPartition]:
+        """The partitions that an earlier run left. Its copies are noted in `arrivals`."""
+        try:
+            names = () if self.failure else self.disk.list(self.path)
+        except OSError as error:
+            self.fail(error)
+            return []
+        self.arrivals.update(f"{self.path}/{name}" for name in names if name.endswith(_ARRIVING))
+        return [partition for name in names if (partition := partition_named(name))]
+
+    def adopt(self, partition: TopicPartition, topic_id: bytes) -> bool:
+        """Gives a copy its partition's name. If a power cut undoes that, a start does it again."""
+        path = self.arrival_path(partition, topic_id)
+        if path not in self.arrivals:
+            return False
+        self.arrivals.remove(path)
+        self.disk.rename(path, self.path_of(partition))
+        return True
 
     def doom(self, partition: TopicPartition) -> None:
+        self.discard(self.path_of(partition))
+
+    def discard(self, path: str) -> None:
         """Free the name at once. `remove_doomed` does the slow part."""
+        self.arrivals.discard(path)
+        if self.failure is not None:
+            return
         try:
-            self.disk.rename(self.path_of(partition), f"{self.path}/{self._unique()}{_DOOMED}")
+            self.disk.rename(path, f"{self.path}/{self._unique()}{_DOOMED}")
         except FileNotFoundError:
             pass  # It was never written to.
         except OSError as error:
-            self.fail(error)  # Whatever the cause, a new topic must not find the old one's files.
+            if is_passing(error):  # Even a rename may need room, which this makes.
+                with suppress(OSError):
+                    self.disk.remove(path)
+                    return
+            self.fail(error)  # A new topic must not find the old one's files.
 
     def remove_doomed(self) -> Steps[None]:
         doomed = [name for name in self.disk.list(self.path) if name.endswith(_DOOMED)]
@@ -129,7 +184,7 @@ class LogDirectory:
         """A new directory for bytes that are no longer part of a log, yet may matter to someone."""
         parent = f"{self.path}/{_SET_ASIDE}"
         path = f"{parent}/{str(partition)[-230:]}.{self._unique()}"
-        self.disk.make_directory(path)
+        self.make_subdirectory(path)
         yield from steps.sync_directory(self.disk, parent)
         yield from steps.sync_directory(self.disk, self.path)
         return path
@@ -154,5 +209,5 @@ class LogDirectory:
     def fail(self, error: OSError) -> None:
         if self.failure is None:
             self.failure = error
-            logger.error("%s is offline until the broker restarts: %s", self.path, error)
+            logger.error("%s is offline (%s); mend it and restart the broker", self.path, error)
             self.failed.fire()

@@ -139,7 +139,7 @@ class Log:
         """Begin a segment at the log's end. If that fails half way, it can be tried again."""
         disk, stem = self.directory.disk, stem_of(self.path, self.end_offset)
         if not self.end_offset:
-            disk.make_directory(self.path)
+            self.directory.make_subdirectory(self.path)
             self.write_topic_id()
             disk.open(stem + START_SUFFIX, create=True)
         elif self.end_offset != self.recovery_point or not self.segments:
@@ -170,6 +170,10 @@ class Log:
     def segments_from(self, offset: int) -> list[Segment]:
         return self.segments[self._index_of(offset) :]
 
+    def segment_at(self, base_offset: int) -> Segment | None:
+        segment = self.segments[self._index_of(base_offset)] if self.segments else None
+        return segment if segment and segment.base_offset == base_offset else None
+
     def _index_of(self, offset: int) -> int:
         return max(bisect_right(self.segments, offset, key=_base_offset) - 1, 0)
 
@@ -183,9 +187,15 @@ class Log:
             )
         if offset >= limit:
             return None
-        segment = self.segments[self._index_of(offset)]
+        index = self._index_of(offset)
+        segment = self.segments[index]
         try:
             first = segment.locate(offset)
+            # kafka-go and KafkaJS never get past a reply that holds only an empty batch.
+            while segment.next_offset < limit and segment.ends_with_filler_at(first):
+                index += 1
+                segment = self.segments[index]
+                first = segment.locate(segment.base_offset)
             end = segment.size if limit >= segment.next_offset else segment.locate(limit).position
         except OSError as error:
             raise self.directory.refusal(error) from None

@@ -45,11 +45,9 @@ class LogKeeper:
                 raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{log.partition} has gone.")
 
         async with self._turns.setdefault(log, trio.Lock()):
-            return await self._drive(steps, log.directory, check_open)
+            return await self.drive(steps, log.directory, check_open)
 
-    async def _drive(
-        self, steps: Steps[T], directory: LogDirectory, check: Callable[[], None]
-    ) -> T:
+    async def drive(self, steps: Steps[T], directory: LogDirectory, check: Callable[[], None]) -> T:
         failure: OSError | None = None
         try:
             while True:
@@ -122,7 +120,7 @@ class LogKeeper:
             self._may_have_doomed = False
             for directory in self._replicas.directories:
                 with suppress(ApiError):
-                    await self._drive(directory.remove_doomed(), directory, directory.check_online)
+                    await self.drive(directory.remove_doomed(), directory, directory.check_online)
 
     async def close_logs(self) -> None:
         """After this, the next start has nothing to read."""

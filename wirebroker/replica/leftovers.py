@@ -18,18 +18,25 @@ _PROGRESS_STEP_BYTES = 1024 * 1024
 
 
 class Leftovers:
-    """Used only while the broker starts, so it waits for the disk without a thread."""
+    """Used at a start, or on a fresh checkpoint, so it waits for the disk without a thread."""
 
     def __init__(self, directories: Sequence[LogDirectory], clock: Clock) -> None:
         self._clock = clock
+        self._directories = directories
+        self._restored: dict[TopicPartition, bytes] = {}
         self._unclaimed = {
             (directory, partition): None
             for directory in directories
-            for partition in directory.partitions()
+            for partition in directory.take_stock()
         }
         self._total = len(self._unclaimed)
         self._read_bytes = 0
         self._reported_ms = clock.monotonic_ms()
+
+    def expect(self, log: Log) -> None:
+        """For files that a move has brought, which may be long after the start."""
+        self._unclaimed[log.directory, log.partition] = None
+        self._reported_ms = self._clock.monotonic_ms()
 
     def restore(self, log: Log) -> None:
         """Fill a new log from its files, if it has any."""
@@ -49,16 +56,30 @@ class Leftovers:
                 run_now(sync_log(log))  # Or the high watermark would start below where it was.
         except OSError as error:
             directory.fail(error)
+        if log.segments and not directory.failure:
+            self._restored[log.partition] = log.topic_id
         self._report()
 
     def set_aside_unclaimed(self) -> None:
         for directory, partition in self._unclaimed:
             try:
                 if not directory.failure:
-                    _set_aside(directory, partition)
+                    self._dispose_of(directory, partition)
             except OSError as error:
                 directory.fail(error)
         self._unclaimed.clear()
+        self._restored.clear()
+        for directory in self._directories:
+            for path in sorted(directory.arrivals):
+                directory.discard(path)
+
+    def _dispose_of(self, directory: LogDirectory, partition: TopicPartition) -> None:
+        in_service = self._restored.get(partition)
+        if in_service and in_service == stored_topic_id(directory, partition):
+            logger.info("Removing %s, which has moved", directory.path_of(partition))
+            directory.doom(partition)
+        else:
+            _set_aside(directory, partition)
 
     def _count(self, size: int) -> None:
         self._read_bytes += size

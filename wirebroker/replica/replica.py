@@ -84,6 +84,11 @@ class Replica:
         self.log.close()
         self.changed.fire()
 
+    def reopen(self) -> None:
+        """After a move that came to nothing."""
+        self.log.is_closed = False
+        self.settle()
+
     def check_leader(self, leader_epoch: int = NO_LEADER_EPOCH) -> None:
         """`leader_epoch` is the one that the client believes in, if it says."""
         log, state = self.log, self.state

@@ -1,7 +1,8 @@
 """The partitions that this broker holds, kept in step with the metadata image."""
 
-import logging
+import errno
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from wirebroker.cluster.image import TOPIC_RESOURCE, Image, PartitionState, Topic
 from wirebroker.config.settings import Settings
@@ -14,8 +15,6 @@ from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_LEADER_EPOCH
 from wirebroker.replica.leftovers import Leftovers
 from wirebroker.replica.replica import Replica
-
-logger = logging.getLogger("wirebroker.replica")
 
 
 class Replicas:
@@ -34,6 +33,9 @@ class Replicas:
         self._leftovers = leftovers
         self._image = Image()
         self._replicas: dict[tuple[str, int], Replica] = {}
+        self._by_id = {directory.id: directory for directory in directories}
+        for directory in directories:
+            directory.failed.connect(partial(self._close_all_in, directory))
 
     def __iter__(self) -> Iterator[Replica]:
         return iter(list(self._replicas.values()))
@@ -41,17 +43,27 @@ class Replicas:
     def get(self, topic: str, partition: int) -> Replica | None:
         return self._replicas.get((topic, partition))
 
+    def has_partition_of(self, log: Log) -> bool:
+        """In whichever directory. False once its topic has been deleted."""
+        replica = self._replicas.get(log.partition)
+        return replica is not None and replica.log.topic_id == log.topic_id
+
     def leader(self, topic: str, partition: int, epoch: int = NO_LEADER_EPOCH) -> Replica:
         """Ask again after any await: the partition may have moved, or been made anew."""
-        replica = self._replicas.get((topic, partition))
-        if replica is None:
-            name = TopicPartition(topic, partition)
-            if self._node_id in self._image.partition(topic, partition).replicas:
-                message = f"The log directory that holds {name} is missing."
-                raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
-            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{name} is not led here.")
+        replica = self._replicas.get((topic, partition)) or self.held(topic, partition)
         replica.check_leader(epoch)
         return replica
+
+    def held(self, topic: str, partition: int) -> Replica:
+        """As leader or as follower, in a directory that works."""
+        name, state = TopicPartition(topic, partition), self._image.partition(topic, partition)
+        if self._node_id not in state.replicas:
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{name} is not held here.")
+        directory = self._by_id.get(state.directory_of(self._node_id))
+        if directory is None or directory.failure:
+            message = f"The log directory that holds {name} is offline."
+            raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
+        return self._replicas[name]
 
     def follow(self, image: Image) -> None:
         before, self._image = self._image, image
@@ -69,17 +81,43 @@ class Replicas:
 
     def _update(self, topic: Topic, state: PartitionState, settings: TopicSettings) -> None:
         partition = TopicPartition(topic.name, state.partition)
-        if replica := self._replicas.get(partition):
+        directory = self._by_id.get(state.directory_of(self._node_id))
+        replica = self._replicas.get(partition)
+        is_working = directory is not None and directory.failure is None
+        if replica and (replica.log.directory is directory or not is_working):
             replica.update(state, settings)
-            return
-        directory_id = state.directories[state.replicas.index(self._node_id)]
-        directory = next((each for each in self.directories if each.id == directory_id), None)
-        if directory is None:
-            logger.error("%s is offline: its log directory is not among log.dirs", partition)
-            return
-        log = Log(directory, partition, topic.id, settings)
+        elif directory and is_working:
+            log = self._open(Log(directory, partition, topic.id, settings))
+            if replica:
+                self._hand_over(replica.log, log)
+            if directory.failure is None:
+                self._replicas[partition] = Replica(self._node_id, log, state, self.request_sync)
+
+    def _open(self, log: Log) -> Log:
+        try:
+            if log.directory.adopt(log.partition, log.topic_id):
+                self._leftovers.expect(log)
+        except OSError as error:
+            log.directory.fail(error)
         self._leftovers.restore(log)
-        self._replicas[partition] = Replica(self._node_id, log, state, self.request_sync)
+        return log
+
+    def _hand_over(self, old: Log, new: Log) -> None:
+        """The end of a move. The old files stay for as long as the new ones are in doubt."""
+        if new.end_offset != old.end_offset:
+            cause = f"{new.path} ends at offset {new.end_offset}, not {old.end_offset}"
+            new.directory.fail(OSError(errno.EIO, cause))
+        if new.directory.failure is None:
+            new.producers = old.producers  # The same, but for the guards of writes under way.
+            new.advance_start(old.start_offset)
+            old.close()
+            old.directory.doom(old.partition)
+            self.deleted.fire()
+
+    def _close_all_in(self, directory: LogDirectory) -> None:
+        for replica in self:
+            if replica.log.directory is directory:
+                replica.close()
 
     def _delete(self, topic: Topic) -> None:
         for state in topic.partitions:

@@ -1,0 +1,209 @@
+"""A move that meets a crash, a full disk or a refusal, at each of its steps."""
+
+import errno
+import itertools
+import os
+import shutil
+import sqlite3
+import threading
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from random import Random
+
+import pytest
+import trio
+
+from compat_tests.harness.waiting import assert_becomes
+from tests.replica import directories as dirs
+from tests.support import fake_log
+from tests.support.batches import batch
+from tests.support.client import Client
+from tests.support.fake_disk import FakeDisk
+from wirebroker.config.settings import Settings
+from wirebroker.log.checkpoint import write_checkpoint
+from wirebroker.log.copying import LogCopy
+from wirebroker.log.directory import LogDirectory
+from wirebroker.log.log import Log
+from wirebroker.log.open_files import OpenFiles
+from wirebroker.log.steps import run_now
+from wirebroker.replica.leftovers import Leftovers
+from wirebroker.server.broker import run_broker
+from wirebroker.server.real_host import RealHost
+
+SMALL_SEGMENTS = {"internal.segment.bytes": 1200}
+
+
+class WatchedHost(RealHost):
+    """The real machine, which asks `before` ahead of each change of a name and each commit."""
+
+    def __init__(self):
+        super().__init__()
+        self.before = lambda operation, path: None
+        for name in ("open", "rename", "make_directory", "sync_directory"):
+            setattr(self.disk, name, partial(self._watched, getattr(self.disk, name)))
+
+    def _watched(self, operation, path, *arguments, **options):
+        if operation.__name__ != "open" or options.get("create"):
+            self.before(operation.__name__, path)
+        return operation(path, *arguments, **options)
+
+    async def run_in_thread(self, work):
+        if "SqliteStore" in repr(work):
+            self.before("commit", "")
+        return work()  # Here, so that nothing changes while a test looks at the files.
+
+
+@contextmanager
+def running(root):
+    host, started, stop = WatchedHost(), Future(), threading.Event()
+    settings = Settings({"listeners": "PLAINTEXT://127.0.0.1:0", **dirs.three_directories(root)[1]})
+
+    async def serve():
+        async with trio.open_nursery() as tasks:
+            started.set_result((await tasks.start(run_broker, host, settings))[0])
+            await trio.to_thread.run_sync(stop.wait)
+            tasks.cancel_scope.cancel()
+
+    thread = threading.Thread(target=trio.run, args=[serve])
+    thread.start()
+    try:
+        with Client(started.result(30)) as client:
+            yield host, client
+    finally:
+        stop.set()
+        thread.join()
+
+
+def no_room(path):
+    return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+
+
+def with_log_in_b(client, count=6):
+    client.create_topic("idle")
+    client.create_topic("t", configs=SMALL_SEGMENTS)
+    return dirs.fill(client, "t", count)
+
+
+def assert_only_copy_is_in(paths, home):
+    expected = [["t-0"] if path == home else [] for path in paths]
+    assert_becomes(lambda: [dirs.held_in(path) for path in paths], expected)
+
+
+@pytest.mark.slow
+def test_a_kill_at_any_step_leaves_one_whole_copy(tmp_path):
+    live, remains = tmp_path / "live", []
+
+    def keep_what_a_kill_would_leave(_operation, _path):
+        remains.append(shutil.copytree(live, tmp_path / f"killed-{len(remains)}"))
+
+    with running(live) as (host, client):
+        written = with_log_in_b(client)
+        host.before = keep_what_a_kill_would_leave
+        dirs.move(client, "t", live / "c")
+        assert_only_copy_is_in(dirs.three_directories(live)[0], live / "c")
+        host.before = lambda operation, path: None
+
+    homes = []
+    for root in remains:
+        with running(root) as (_, client):
+            assert dirs.read_all(client, "t") == written
+            assert dirs.write(client, "t", b"next") == len(written)
+            (home,) = dirs.copies(client, "t")
+            assert_only_copy_is_in(dirs.three_directories(root)[0], home)
+            homes.append(home.name)
+    assert [name for name, _ in itertools.groupby(homes)] == ["b", "c"]
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EMFILE])
+def test_a_target_that_fills_at_any_step_leaves_the_log_in_service(tmp_path, code):
+    _, b, c = paths = dirs.three_directories(tmp_path)[0]
+    with running(tmp_path) as (host, client):
+        written = with_log_in_b(client)
+        for allowed in itertools.count():
+            made = itertools.count()
+
+            def fill_up(operation, path, made=made, allowed=allowed):
+                is_new_name = operation in ("open", "make_directory") and path.startswith(str(c))
+                if is_new_name and next(made) >= allowed:
+                    raise OSError(code, os.strerror(code), path)
+
+            host.before = fill_up
+            assert dirs.start_move(client, "t", c) == 0
+            assert_becomes(lambda: len(dirs.copies(client, "t")), 1)
+            (home,) = dirs.copies(client, "t")
+            assert dirs.read_all(client, "t") == written
+            assert_only_copy_is_in(paths, home)
+            if home != b:
+                break
+        assert allowed > 5
+
+
+def test_a_log_can_leave_a_directory_that_is_full(tmp_path):
+    _, b, c = paths = dirs.three_directories(tmp_path)[0]
+
+    def refuse_in_b(operation, path):
+        if operation in ("open", "make_directory") and path.startswith(str(b)):
+            raise no_room(path)
+
+    with running(tmp_path) as (host, client):
+        written = with_log_in_b(client)
+        host.before = refuse_in_b
+        dirs.move(client, "t", c)
+        assert dirs.read_all(client, "t") == written
+        assert_only_copy_is_in(paths, c)
+
+
+def test_a_commit_that_is_refused_reopens_the_log_where_it_was(tmp_path, caplog):
+    _, b, c = paths = dirs.three_directories(tmp_path)[0]
+
+    def refuse_commits(operation, _path):
+        if operation == "commit":
+            full = sqlite3.OperationalError("database or disk is full")
+            full.sqlite_errorcode = sqlite3.SQLITE_FULL
+            raise full
+
+    with running(tmp_path) as (host, client):
+        written = with_log_in_b(client)
+        host.before = refuse_commits
+        assert dirs.start_move(client, "t", c) == 0
+
+        dirs.await_home(client, "t", b)
+        assert client.produce("t", batch(b"next")).base_offset == len(written)
+        assert_only_copy_is_in(paths, b)
+    assert f"t-0 stays in {b}. The controller could not record the move" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_sealed_copy_survives_a_power_cut(seed):
+    def open_target():
+        target = LogDirectory(disk, OpenFiles(disk, 8), "/target", Random(seed))
+        run_now(target.claim("cluster", 1))
+        return target
+
+    def append_and_copy(count):
+        for _ in range(count):
+            log.append(fake_log.as_batch(batch(bytes(200))), 0, 0)
+        for name in run_now(copy.outdated()):
+            while not run_now(copy.advance(name, 500))[1]:
+                pass
+
+    disk = FakeDisk(seed)
+    log = fake_log.open_log(disk, SMALL_SEGMENTS)
+    copy = LogCopy(log, open_target())
+    append_and_copy(6)
+    run_now(write_checkpoint(log))
+    append_and_copy(5)
+    stored = fake_log.stored_bytes(log)
+    log.close()
+    append_and_copy(0)
+    run_now(copy.seal())
+
+    disk.restart(power_cut=True)
+
+    moved = Log(open_target(), log.partition, log.topic_id, log.settings)
+    leftovers = Leftovers([moved.directory], fake_log.StoppedClock())
+    assert moved.directory.adopt(log.partition, log.topic_id)
+    leftovers.expect(moved)
+    leftovers.restore(moved)
+    assert fake_log.stored_bytes(moved) == stored

@@ -1,0 +1,27 @@
+"""BrokerHeartbeat: a broker tells the controller which of its directories to avoid."""
+
+from wirebroker.api.call import BROKERS_ONLY, Call, handles
+from wirebroker.cluster import membership
+from wirebroker.cluster.draft import Draft
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import broker_heartbeat as wire
+from wirebroker.protocol.topics import id_to_text
+
+
+@handles(wire.Request, advertised=BROKERS_ONLY)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    offline = [id_to_text(each) for each in request.offline_log_dirs]
+
+    def decide(draft: Draft) -> None:
+        node = membership.current_node(draft, request.broker_id, request.broker_epoch)
+        cordoned = node.cordoned
+        if request.cordoned_log_dirs is not None:
+            cordoned = tuple(id_to_text(each) for each in request.cordoned_log_dirs)
+        membership.note_directories(draft, node, offline, cordoned)
+
+    try:
+        await call.broker.controller.decide(decide)
+    except ApiError as error:
+        return wire.Response(error_code=error.code)
+    is_caught_up = request.current_metadata_offset >= request.broker_epoch
+    return wire.Response(is_caught_up=is_caught_up, is_fenced=False)

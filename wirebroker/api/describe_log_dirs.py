@@ -1,0 +1,55 @@
+"""DescribeLogDirs: what each directory holds, what is on its way there, and the room left."""
+
+from collections.abc import Iterator
+
+from wirebroker.api.call import Call, handles
+from wirebroker.log.directory import LogDirectory
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import describe_log_dirs as wire
+from wirebroker.protocol.topics import by_topic
+
+_Entry = tuple[str, wire.DescribeLogDirsPartition]
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    asked = {(each.topic, index) for each in request.topics or () for index in each.partitions}
+    results = []
+    for directory in call.broker.replicas.directories:
+        try:
+            space = directory.space()
+        except ApiError as error:
+            results.append(wire.DescribeLogDirsResult(error.code, directory.path))
+            continue
+        entries = by_topic(
+            (topic, entry)
+            for topic, entry in _entries(call, directory)
+            if request.topics is None or (topic, entry.partition_index) in asked
+        )
+        results.append(
+            wire.DescribeLogDirsResult(
+                log_dir=directory.path,
+                topics=[wire.DescribeLogDirsTopic(*each) for each in entries.items()],
+                total_bytes=space.total_bytes,
+                usable_bytes=space.usable_bytes,
+                is_cordoned=call.broker.mover.policy.is_cordoned(directory),
+            )
+        )
+    return wire.Response(results=results)
+
+
+def _entries(call: Call, directory: LogDirectory) -> Iterator[_Entry]:
+    for replica in call.broker.replicas:
+        log = replica.log
+        if log.directory is directory:
+            topic, index = log.partition
+            size = sum(segment.size for segment in log.segments)
+            lag = max(replica.high_watermark - log.end_offset, 0)
+            yield topic, wire.DescribeLogDirsPartition(index, size, lag)
+    for replica, move in call.broker.mover.pending():
+        if move.target is directory:
+            topic, index = move.partition
+            log, copy = replica.log, move.copy
+            size, offset = (copy.size, copy.offset) if copy else (0, log.start_offset)
+            lag = log.end_offset - offset
+            yield topic, wire.DescribeLogDirsPartition(index, size, lag, is_future_key=True)

@@ -1,0 +1,82 @@
+"""Tells the controller which log directories to avoid, and stops a broker that cannot go on."""
+
+import logging
+from collections.abc import Sequence
+
+from wirebroker.cluster import sqlite_store
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.host.disk import Disk
+from wirebroker.host.signal import Condition
+from wirebroker.host.waiting import wait
+from wirebroker.log.directory import LogDirectory, absolute
+from wirebroker.protocol.errors import ApiError
+from wirebroker.replica.directory_policy import DirectoryPolicy
+from wirebroker.server.failure import BrokerFailure
+from wirebroker.server.storage import check_enough_work
+
+logger = logging.getLogger("wirebroker.server")
+
+_PROBE_INTERVAL_MS = 1000
+
+
+class DirectoryWatch:
+    def __init__(
+        self,
+        disk: Disk,
+        directories: Sequence[LogDirectory],
+        metadata_log_dir: str,
+        link: ControllerLink,
+        policy: DirectoryPolicy,
+    ) -> None:
+        self._disk = disk
+        self._directories = directories
+        self._metadata_path = absolute(metadata_log_dir)
+        self._link = link
+        self._policy = policy
+        self._was_refused = False
+
+    async def run(self) -> None:
+        signals = [self._link.changed, *(directory.failed for directory in self._directories)]
+        while True:
+            news = Condition(lambda: not self._was_refused and self._has_news(), signals)
+            await wait(news, _PROBE_INTERVAL_MS)
+            await self.inspect()
+
+    async def inspect(self) -> None:
+        # A file that is open goes on taking writes after its directory has been removed.
+        for directory in self._directories:
+            directory.probe()
+        check_enough_work(self._directories, self._metadata_path)
+        self._probe_metadata()
+        if self._has_news():
+            await self._report()
+
+    def _probe_metadata(self) -> None:
+        path = f"{self._metadata_path}/{sqlite_store.FILE_NAME}"
+        try:
+            self._disk.size(path)
+        except OSError as error:
+            message = f"the metadata is gone ({path}: {error.strerror}); restore it and start again"
+            raise BrokerFailure(message) from None
+
+    def _cordoned(self) -> list[str]:
+        working = (directory for directory in self._directories if not directory.failure)
+        return [directory.id for directory in working if self._policy.is_cordoned(directory)]
+
+    def _has_news(self) -> bool:
+        node = self._link.image.nodes[self._link.node_id]
+        return list(node.cordoned) != self._cordoned() or any(
+            directory.failure and directory.id in node.directories
+            for directory in self._directories
+        )
+
+    async def _report(self) -> None:
+        offline = [directory.id for directory in self._directories if directory.failure]
+        try:
+            await self._link.report_directories(offline, self._cordoned())
+        except ApiError as error:
+            if not self._was_refused:
+                logger.error("%s Trying again every second.", error.message)
+            self._was_refused = True
+        else:
+            self._was_refused = False
