@@ -6,11 +6,11 @@ from random import Random
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.fetch import FetchPartition, PartitionData
-from wirebroker.protocol.topics import code_for_absent_topic
 
 NO_SESSION = 0
 OPENING_EPOCH, CLOSING_EPOCH = 0, -1
 MAX_CACHED_PARTITIONS = 200_000
+_MAX_TOPIC_NAME_BYTES = 249
 _MAX_INT32 = 2**31 - 1
 _EVICTABLE_AFTER_MS = 120_000
 
@@ -58,7 +58,7 @@ class FetchSessions:
     def open(
         self, partitions: Mapping[PartitionKey, FetchPartition], by_topic_id: bool, now_ms: int
     ) -> Session | None:
-        if len(partitions) > MAX_CACHED_PARTITIONS or not _could_all_exist(partitions):
+        if len(partitions) > MAX_CACHED_PARTITIONS or not _have_short_names(partitions):
             return None
         while len(self._sessions) >= self._slots or not self._has_room(len(partitions)):
             oldest = next(iter(self._sessions.values()), None)
@@ -103,12 +103,12 @@ class FetchSessions:
         for key in forgotten:
             session.forget(key)
         self._cached_partitions += len(session.partitions)
-        if not (self._has_room(0) and _could_all_exist(changed)):
+        if not (self._has_room(0) and _have_short_names(changed)):
             self.close(session.id)
             raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
 
 
-def _could_all_exist(keys: Iterable[PartitionKey]) -> bool:
+def _have_short_names(keys: Iterable[PartitionKey]) -> bool:
     """A topic's name is short, but a request's may take 32 KiB, and a session would keep it."""
     names = {topic for topic, _ in keys if isinstance(topic, str)}
-    return all(code_for_absent_topic(n) != ErrorCode.INVALID_TOPIC_EXCEPTION for n in names)
+    return all(len(name.encode()) <= _MAX_TOPIC_NAME_BYTES for name in names)
