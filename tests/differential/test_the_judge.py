@@ -60,11 +60,12 @@ def test_order_counts_except_where_kafka_has_none():
     def listing(*names):
         return [metadata.Response(topics=[metadata.MetadataResponseTopic(name=n) for n in names])]
 
+    def fetched(*names):
+        return [fetch.Response(responses=[fetch.FetchableTopicResponse(name) for name in names])]
+
     assert faults(metadata.Request(), listing("a", "b"), listing("b", "a")) == []
     assert faults(metadata.Request(), listing("a"), listing("a", "a"))
-    assert faults(
-        create_partitions.Request(), growth_results(["a"], ["b"]), growth_results(["b"], ["a"])
-    )
+    assert faults(fetch.Request(), fetched("a", "b"), fetched("b", "a"))
 
 
 @pytest.mark.parametrize(
