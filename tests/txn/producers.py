@@ -3,7 +3,7 @@
 import resource
 import uuid
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -22,8 +22,8 @@ from wirebroker.protocol.messages import (
 NOBODY = (-1, -1)
 PROMPT_TIME_OUTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10}
 NO_TIME_OUTS = dict.fromkeys(PROMPT_TIME_OUTS, 2**31 - 1)
-_FILE_LIMIT_BYTES = 4_000_000
-_PADDING = bytes(_FILE_LIMIT_BYTES // 5)
+FILE_LIMIT_BYTES = 4_000_000
+_PADDING = bytes(FILE_LIMIT_BYTES // 5)
 
 both_protocols = pytest.mark.parametrize("bumps", [False, True], ids=["old", "kip890"])
 
@@ -129,16 +129,22 @@ def story_of(broker, topic):
 
 
 @contextmanager
-def disk_full_for(broker, topic):
-    """Pads that topic's segment past a limit on file size which the broker's others stay under."""
+def limited_file_size(pid):
+    """Yields the limits as they were."""
     if not hasattr(resource, "prlimit"):
         pytest.skip("limiting another process's file size needs Linux")
+    before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (FILE_LIMIT_BYTES, before[1]))
+    try:
+        yield before
+    finally:
+        with suppress(ProcessLookupError):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
+
+
+def disk_full_for(broker, topic):
+    """Pads that topic's segment past a limit on file size which the broker's others stay under."""
     with Client(broker) as client:
         for _ in range(5):
             assert client.produce(topic, batch(_PADDING)).error_code == 0
-    pid = broker.pid
-    before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (_FILE_LIMIT_BYTES, before[1]))
-    yield
-    if broker.pid == pid:
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
+    return limited_file_size(broker.pid)

@@ -1,15 +1,20 @@
 """Once an outcome is decided, every partition gets its marker, whatever stands in the way."""
 
+import os
+import resource
+
 from compat_tests.harness.waiting import settled
 from tests.support.batches import batch
 from tests.support.client import Client, produce_request
 from tests.txn.producers import (
+    FILE_LIMIT_BYTES,
     NO_TIME_OUTS,
     PROMPT_TIME_OUTS,
     RawProducer,
     both_protocols,
     disk_full_for,
     is_open,
+    limited_file_size,
     new_topic,
     restart,
     story_of,
@@ -100,6 +105,24 @@ def test_a_time_out_runs_on_after_a_coordinator_dies_and_its_producer_recovers(s
     assert slow.end(committed=True) == ErrorCode.PRODUCER_FENCED
     assert slow.init(slow.identity) == 0
     assert slow.identity[1] == 1
+
+
+def test_a_time_out_that_could_not_be_recorded_is_tried_again(start_broker):
+    broker = start_broker({"transaction.state.log.num.partitions": 1, **NO_TIME_OUTS})
+    topic, slow = new_topic(broker), RawProducer(broker, timeout_ms=1).started()
+    slow.write(topic, b"slow")
+    padding = RawProducer(broker, "x" * 32_000)
+    for _ in range(FILE_LIMIT_BYTES // len(padding.name)):
+        padding.started()
+
+    broker.overrides |= PROMPT_TIME_OUTS
+    with limited_file_size(os.getpid()) as unlimited:
+        restart(broker)  # It inherits the limit.
+    settled(lambda: "Could not write to __transaction_state-0" in broker.output())
+    assert is_open(broker, topic)
+
+    resource.prlimit(broker.pid, resource.RLIMIT_FSIZE, unlimited)
+    assert story_of(broker, topic) == [b"slow", "abort"]
 
 
 def test_a_marker_without_a_leader_waits_for_one(start_broker, tmp_path):
