@@ -10,7 +10,7 @@ from wirebroker.host.disk import File
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, Saved
 from wirebroker.log.scan import Damage, scan_batches, scan_headers
-from wirebroker.records.batch import NO_TIMESTAMP, Batch, Header
+from wirebroker.records.batch import HEADER_BYTES, NO_TIMESTAMP, Batch, Header
 
 logger = logging.getLogger("wirebroker.log")
 
@@ -203,6 +203,11 @@ class Segment:
             if header.last_offset >= offset:
                 return Place(position, header.size)
         return Place(self.size, 0)
+
+    def ends_with_filler_at(self, place: Place) -> bool:
+        """Compaction leaves a bare header, of no producer, where a segment's last batch was."""
+        is_bare_end = place.size == HEADER_BYTES and place.position + place.size == self.size
+        return is_bare_end and not next(self.headers(place.position))[1].has_producer
 
     def position_before(self, offset: int) -> int:
         """Of an indexed batch that is not past the one with `offset`."""
