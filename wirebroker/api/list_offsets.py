@@ -29,6 +29,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     mentions = Counter(key for key, _ in asked)
     results = []
     for (topic, index), partition in dict(asked).items():
+        await call.caller.take_turns()  # A search by time unpacks a batch.
         try:
             if mentions[topic, index] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST)
