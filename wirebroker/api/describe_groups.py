@@ -46,7 +46,6 @@ def _present(group: ClassicGroup) -> wire.DescribedGroup:
     for member in group.roster:
         described = wire.DescribedGroupMember(member.id, member.instance_id, *member.client)
         described.member_assignment = member.assignment
-        described.member_assignment = member.assignment
         if protocol is not None:
             described.member_metadata = member.terms.protocols[protocol]
         members.append(described)
