@@ -14,8 +14,8 @@ PROGRESS_FILE = "cleaner-checkpoint"
 class Progress(NamedTuple):
     """No key has two records below `offset`. Losing this costs only a longer cleaning.
 
-    It describes the segment that it ends in, and is void unless that is still there: after a log has
-    been cut, the same offsets come to hold records that were never cleaned.
+    It describes the segment that it ends in, and is void unless that is still there: after a log
+    has been cut, the same offsets come to hold records that were never cleaned.
     """
 
     offset: int = 0
