@@ -6,6 +6,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c const
 PYTEST := $(BIN)/python -m pytest
 SPREAD := -n 2 --dist loadfile
 
+# Without cached bytecode, each of the brokers that the tests start compiles itself anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-quick test-full lint format clean
 
 run: .venv/installed

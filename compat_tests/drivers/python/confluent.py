@@ -25,6 +25,9 @@ class Producer:
             "enable.idempotence": settings.idempotent,
         }
         if settings.transactional_id:
+            # After it has bootstrapped anew, librdkafka can wait for ever on the group coordinator
+            # that it knew before, when it next adds offsets to a transaction.
+            config["metadata.recovery.strategy"] = "none"
             config["transactional.id"] = settings.transactional_id
             config["transaction.timeout.ms"] = settings.transaction_timeout_ms
         self._consumer = settings.consumer

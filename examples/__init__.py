@@ -1,0 +1,1 @@
+"""Programs to read and to run. docs/delivery.md explains them."""
