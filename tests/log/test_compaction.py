@@ -294,6 +294,15 @@ def test_more_keys_than_fit_take_several_passes_even_within_one_batch(topic, buf
     assert topic.text() == " ".join(f"{n}:k{n % 10}={n}" for n in range(20, 30))
 
 
+def test_a_tombstone_is_not_stamped_by_a_pass_that_had_no_room_for_its_key():
+    topic = Compacted({"delete.retention.ms": 0})
+    topic.write("a=1 b=1 c=1 d=1 d")
+
+    topic.clean(ROOM_FOR_THREE_KEYS)
+
+    assert topic.text() == "0:a=1 1:b=1 2:c=1 4:d"
+
+
 def test_learning_long_keys_takes_no_more_memory_than_short_ones(topic):
     for number in range(400):
         topic.append(build([(b"%020000d" % number, b"v")]))
