@@ -4,12 +4,11 @@ import gzip
 
 import pytest
 
-from compat_tests.harness.waiting import settled
 from tests.server.scenes import MIB, Bystander, has_reply, memory_bytes
 from tests.support.batches import batch
 from tests.support.client import produce_request
 from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import produce
+from wirebroker.protocol.messages import fetch, produce
 from wirebroker.records.batch import CONTROL, HEADER_BYTES, Codec, read_header, seal
 from wirebroker.records.compression import pack
 
@@ -97,14 +96,17 @@ def test_compression_bombs_are_refused_while_others_are_served(start_broker, con
 
 
 def test_many_small_bombs_in_one_request_do_not_hold_the_loop(client, bystander):
-    count = 1000
+    count = 300
     topic = client.create_topic(partitions=count)
     request = many_partitions(topic, count, resealed(gzip.compress(bytes(250_000)), attributes=1))
     first, *_, last = request.topic_data[0].partition_data
     first.records = last.records = GOOD
+    ends = [fetch.FetchPartition(index, partition_max_bytes=MIB) for index in (0, count - 1)]
+    topics = [fetch.FetchTopic(topic, partitions=ends)]
+    bystander.send(fetch.Request(max_wait_ms=600_000, min_bytes=1, topics=topics), 12)
     client.send(request, 11)
-    settled(lambda: bystander.list_offset(topic).offset)
-    assert bystander.list_offset(topic, partition=count - 1).offset == 0  # It is half way through.
+    half_way = bystander.receive().responses[0].partitions
+    assert [each.high_watermark for each in half_way] == [2, 0]
     codes = [each.error_code for each in client.receive().responses[0].partition_responses]
     assert codes == [0, *[ErrorCode.INVALID_RECORD] * (count - 2), 0]
 

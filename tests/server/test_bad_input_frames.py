@@ -131,3 +131,9 @@ def test_billions_of_partitions_are_refused_before_any_is_built(count, client, b
     assert "billions" not in topics
     assert len(topics[bystander.topic].partitions) == 1
     bystander.assert_is_served()
+
+
+def test_topics_without_partitions_count_towards_the_limit_of_a_request(client):
+    wanted = [create_topics.CreatableTopic(f"empty-{n}", 0, 1) for n in range(10_001)]
+    codes = {each.error_code for each in client.call(create_topics.Request(wanted)).topics}
+    assert codes == {ErrorCode.POLICY_VIOLATION}

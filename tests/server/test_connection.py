@@ -2,7 +2,6 @@
 
 import socket
 
-from compat_tests.harness.waiting import settled
 from tests.server.scenes import frame_of, has_reply
 from tests.support.batches import batch, values_in
 from tests.support.client import fetch_request, produce_request
@@ -81,5 +80,6 @@ def test_a_queue_of_costly_requests_takes_turns_with_other_clients(client, bysta
     costly = batch(bytes(250_000), codec=4)
     frame = frame_of(produce_request(bystander.topic, costly, acks=0), 11)
     count = 60_000 // len(frame)  # They all come in one read.
+    bystander.send(long_poll(bystander.topic), 12)
     client.socket.sendall(frame * count)
-    assert settled(lambda: bystander.list_offset(bystander.topic).offset) < count
+    assert 0 < bystander.receive().responses[0].partitions[0].high_watermark < count

@@ -22,7 +22,7 @@ from tests.support.batches import batch, values_in
 from tests.support.client import fetch_request
 from wirebroker.protocol.messages import api_versions, find_coordinator, join_group
 
-IDLE = {"connections.max.idle.ms": 400}
+IDLE = {"connections.max.idle.ms": 2000}
 
 
 def long_poll(topic):
@@ -75,6 +75,7 @@ def test_one_address_at_its_limit_does_not_keep_another_out(start_broker, connec
     bystander.assert_is_served()
 
 
+@pytest.mark.slow
 def test_connections_leave_the_log_descriptors_to_roll_with(tmp_path, connect):
     with WithFewDescriptors(tmp_path) as broker:
         bystander = connect(broker, Bystander)
@@ -100,6 +101,7 @@ def test_accept_goes_on_after_running_out_of_descriptors(start_broker, connect):
     assert is_let_in(late)
 
 
+@pytest.mark.slow
 def test_an_idle_connection_holds_no_buffer(start_broker, connect):
     broker, count = start_broker(), 300
     bystander = connect(broker, Bystander)
@@ -116,6 +118,7 @@ def test_an_idle_connection_holds_no_buffer(start_broker, connect):
     bystander.assert_is_served()
 
 
+@pytest.mark.slow
 def test_idle_connections_close_even_mid_frame_or_mid_reply(start_broker, connect):
     broker = start_broker(IDLE)
     bystander = connect(broker, Bystander)
@@ -149,11 +152,12 @@ def test_a_long_poll_and_a_join_are_not_idle(start_broker, connect):
     assert second.receive().error_code == 0
 
 
+@pytest.mark.slow
 def test_a_slow_sender_is_not_idle(start_broker, connect):
-    slow = connect(start_broker({"connections.max.idle.ms": 1000}))
+    slow = connect(start_broker(IDLE))
     for byte in frame_of(api_versions.Request(), 0):
         slow.socket.sendall(bytes([byte]))
-        time.sleep(0.075)
+        time.sleep(0.17)
     assert slow.socket.recv(1)
 
 

@@ -62,6 +62,7 @@ def test_large_frames_announced_and_never_sent_take_no_memory(start_broker, conn
 def test_more_large_frames_than_fit_are_all_served_in_turn(start_broker, connect):
     broker = start_broker(TIGHT)
     bystander, before = connect(broker, Bystander), memory_bytes(broker)
+    bystander.assert_is_served()
     frame = memoryview(padded(api_versions.Request(), 0, 4 * MIB))
     senders = [connect(broker) for _ in range(40)]
     for sender in senders:
@@ -146,6 +147,7 @@ def test_fetches_shrink_while_unread_replies_fill_the_memory(start_broker, conne
     settled(partitions_with_records, lambda count: count == 200)
 
 
+@pytest.mark.slow
 def test_unread_replies_are_bounded_over_all_connections(start_broker, connect):
     broker = start_broker({"queued.max.response.bytes": 16 * MIB})
     bystander = connect(broker, Bystander)

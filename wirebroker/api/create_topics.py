@@ -20,7 +20,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
     def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
         maker = TopicMaker(draft, settings)
-        check_partitions_per_request(sum(max(maker.partition_count(t), 0) for t in topics))
+        check_partitions_per_request(sum(max(maker.partition_count(t), 1) for t in topics))
         return [_create(maker, settings, topic) for topic in topics]
 
     try:

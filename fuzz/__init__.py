@@ -1,0 +1,1 @@
+"""Fuzz targets for atheris. docs/limits.md has the commands."""
