@@ -18,6 +18,7 @@ def refreshed(page: str) -> str:
         "defaults": _defaults(),
         "broker": _names(effect.BROKER_IN_EFFECT),
         "topic": _names(effect.TOPIC_IN_EFFECT),
+        "idle": _idle_topic_settings(),
     }
     marked = r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)"
     return re.sub(marked, lambda found: f"{found[1]}{parts[found[2]]}\n{found[3]}", page)
@@ -30,6 +31,17 @@ def _defaults() -> str:
         for name, ours in catalogue.OUR_DEFAULTS.items()
     ]
     return "\n".join(["| Setting | Here | In Kafka |", "|---|---|---|", *rows])
+
+
+def _idle_topic_settings() -> str:
+    reasons = effect.MEANINGLESS_TO_TOPICS
+    explained = effect.TOPIC_IN_EFFECT.union(*reasons.values())
+    waiting = sorted(name for name, *_ in kafka_facts.TOPIC if name not in explained)
+    rows = [
+        f"| {', '.join(f'`{name}`' for name in names)} | {reason} |"
+        for reason, names in {**reasons, "it takes replication, or share groups": waiting}.items()
+    ]
+    return "\n".join(["| Setting | Why |", "|---|---|", *rows])
 
 
 def _names(names: Iterable[str]) -> str:

@@ -155,6 +155,7 @@ def test_an_override_without_effect_is_logged_once(caplog):
         settings.report_idle(Resource.TOPIC, ["segment.ms", "remote.log.copy.disable"])
         settings.report_idle(Resource.BROKER, ["log.roll.ms"])
     assert caplog.messages == [
-        "The topic override 'remote.log.copy.disable' is stored but not yet in effect.",
+        "The topic override 'remote.log.copy.disable' is stored but means nothing here: "
+        "there is no tiered storage.",
         "The broker override 'log.roll.ms' is stored but not yet in effect.",
     ]

@@ -30,6 +30,21 @@ _FOREIGN_PREFIXES: Final = (
 )
 _FOREIGN_SUFFIXES: Final = (".threads", ".threads.per.data.dir", ".class", ".class.name")
 
+# Topic settings that will never have anything to act on, by the reason why.
+MEANINGLESS_TO_TOPICS: Final = {
+    "a deleted segment goes at once, and a reader keeps its open file": ("file.delete.delay.ms",),
+    "a segment's file is always as long as its batches": ("preallocate",),
+    "there is no tiered storage": (
+        "local.retention.bytes",
+        "local.retention.ms",
+        "remote.copy.lag.bytes",
+        "remote.copy.lag.ms",
+        "remote.log.copy.disable",
+        "remote.log.delete.on.disable",
+        "remote.storage.enable",
+    ),
+}
+
 
 def names_in(view: type[views.View]) -> dict[str, str]:
     """The setting behind each attribute of a view."""
@@ -78,6 +93,13 @@ def is_idle(resource_type: int, name: str) -> bool:
     if resource_type == Resource.BROKER:
         return name not in names_in(views.DirectorySettings).values()
     return resource_type != Resource.BROKER_LOGGER
+
+
+def why_idle(resource_type: int, name: str) -> str:
+    for reason, names in MEANINGLESS_TO_TOPICS.items():
+        if resource_type == Resource.TOPIC and name in names:
+            return f"means nothing here: {reason}"
+    return "not yet in effect"
 
 
 def _hint(unknown: str) -> str:

@@ -82,7 +82,8 @@ class Settings:
                 if len(self._reported) < _MAX_REMEMBERED_NAMES:
                     self._reported.add((resource_type, name))
                 kind = Resource(resource_type).name.lower().replace("_", " ")
-                _log.warning("The %s override %r is stored but not yet in effect.", kind, name)
+                why = effect.why_idle(resource_type, name)
+                _log.warning("The %s override %r is stored but %s.", kind, name, why)
 
     def _broker_value(self, name: str) -> object:
         match name:
