@@ -1,17 +1,77 @@
 """A broker on three log directories, and the requests that tests of them share."""
 
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+
+import trio
 
 from compat_tests.harness.waiting import assert_becomes, settled
 from tests.support.batches import batch, values_in
+from tests.support.client import Client
+from wirebroker.config.settings import Settings
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import alter_replica_log_dirs as alter
 from wirebroker.protocol.messages import delete_topics, metadata
 from wirebroker.protocol.messages import describe_log_dirs as describe
 from wirebroker.protocol.messages import incremental_alter_configs as configs
+from wirebroker.server.broker import run_broker
+from wirebroker.server.real_host import RealHost
 
 THROTTLE = "replica.alter.log.dirs.io.max.bytes.per.second"
 RETRIABLE = (ErrorCode.NOT_LEADER_OR_FOLLOWER,)
+
+
+class WatchedHost(RealHost):
+    """The real machine, which asks `before` ahead of each change of a name and each commit."""
+
+    def __init__(self):
+        super().__init__()
+        self.before = lambda operation, path: None
+        for name in ("open", "rename", "make_directory", "sync_directory"):
+            setattr(self.disk, name, partial(self._watched, getattr(self.disk, name)))
+
+    def _watched(self, operation, path, *arguments, **options):
+        if operation.__name__ != "open" or options.get("create"):
+            self.before(operation.__name__, path)
+        return operation(path, *arguments, **options)
+
+    async def run_in_thread(self, work):
+        if "SqliteStore" in repr(work):
+            self.before("commit", "")
+        return work()  # Here, so that nothing changes while a test looks at the files.
+
+
+@contextmanager
+def running(root, overrides=None):
+    """A broker in this process, which starts far sooner than one in its own."""
+    host, started, stop = WatchedHost(), Future(), threading.Event()
+    given = {
+        "listeners": "PLAINTEXT://127.0.0.1:0",
+        **three_directories(root)[1],
+        **(overrides or {}),
+    }
+    settings = Settings({name: str(value) for name, value in given.items()})
+
+    async def serve():
+        async with trio.open_nursery() as tasks:
+            started.set_result((await tasks.start(run_broker, host, settings))[0])
+            await trio.to_thread.run_sync(stop.wait)
+            tasks.cancel_scope.cancel()
+
+    thread = ThreadPoolExecutor(1)
+    serving = thread.submit(trio.run, serve)
+    try:
+        endpoint = started.result(30)
+        host.bootstrap_servers = f"{endpoint.host}:{endpoint.port}"
+        with Client(endpoint) as client:
+            yield host, client
+    finally:
+        stop.set()
+        thread.shutdown()
+        serving.result()
 
 
 def three_directories(root):

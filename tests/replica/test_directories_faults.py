@@ -5,22 +5,15 @@ import itertools
 import os
 import shutil
 import sqlite3
-import threading
-from concurrent.futures import Future
-from contextlib import contextmanager
-from functools import partial
 from random import Random
 
 import pytest
-import trio
 
 from compat_tests.harness.waiting import assert_becomes
 from tests.replica import directories as dirs
 from tests.support import fake_log
 from tests.support.batches import batch
-from tests.support.client import Client
 from tests.support.fake_disk import FakeDisk
-from wirebroker.config.settings import Settings
 from wirebroker.log.checkpoint import write_checkpoint
 from wirebroker.log.copying import LogCopy
 from wirebroker.log.directory import LogDirectory
@@ -28,51 +21,8 @@ from wirebroker.log.log import Log
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
 from wirebroker.replica.leftovers import Leftovers
-from wirebroker.server.broker import run_broker
-from wirebroker.server.real_host import RealHost
 
 SMALL_SEGMENTS = {"internal.segment.bytes": 1200}
-
-
-class WatchedHost(RealHost):
-    """The real machine, which asks `before` ahead of each change of a name and each commit."""
-
-    def __init__(self):
-        super().__init__()
-        self.before = lambda operation, path: None
-        for name in ("open", "rename", "make_directory", "sync_directory"):
-            setattr(self.disk, name, partial(self._watched, getattr(self.disk, name)))
-
-    def _watched(self, operation, path, *arguments, **options):
-        if operation.__name__ != "open" or options.get("create"):
-            self.before(operation.__name__, path)
-        return operation(path, *arguments, **options)
-
-    async def run_in_thread(self, work):
-        if "SqliteStore" in repr(work):
-            self.before("commit", "")
-        return work()  # Here, so that nothing changes while a test looks at the files.
-
-
-@contextmanager
-def running(root):
-    host, started, stop = WatchedHost(), Future(), threading.Event()
-    settings = Settings({"listeners": "PLAINTEXT://127.0.0.1:0", **dirs.three_directories(root)[1]})
-
-    async def serve():
-        async with trio.open_nursery() as tasks:
-            started.set_result((await tasks.start(run_broker, host, settings))[0])
-            await trio.to_thread.run_sync(stop.wait)
-            tasks.cancel_scope.cancel()
-
-    thread = threading.Thread(target=trio.run, args=[serve])
-    thread.start()
-    try:
-        with Client(started.result(30)) as client:
-            yield host, client
-    finally:
-        stop.set()
-        thread.join()
 
 
 def no_room(path):
@@ -97,7 +47,7 @@ def test_a_kill_at_any_step_leaves_one_whole_copy(tmp_path):
     def keep_what_a_kill_would_leave(_operation, _path):
         remains.append(shutil.copytree(live, tmp_path / f"killed-{len(remains)}"))
 
-    with running(live) as (host, client):
+    with dirs.running(live) as (host, client):
         written = with_log_in_b(client)
         host.before = keep_what_a_kill_would_leave
         dirs.move(client, "t", live / "c")
@@ -106,7 +56,7 @@ def test_a_kill_at_any_step_leaves_one_whole_copy(tmp_path):
 
     homes = []
     for root in remains:
-        with running(root) as (_, client):
+        with dirs.running(root) as (_, client):
             assert dirs.read_all(client, "t") == written
             assert dirs.write(client, "t", b"next") == len(written)
             (home,) = dirs.copies(client, "t")
@@ -118,7 +68,7 @@ def test_a_kill_at_any_step_leaves_one_whole_copy(tmp_path):
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EMFILE])
 def test_a_target_that_fills_at_any_step_leaves_the_log_in_service(tmp_path, code):
     _, b, c = paths = dirs.three_directories(tmp_path)[0]
-    with running(tmp_path) as (host, client):
+    with dirs.running(tmp_path) as (host, client):
         written = with_log_in_b(client)
         for allowed in itertools.count():
             made = itertools.count()
@@ -146,7 +96,7 @@ def test_a_log_can_leave_a_directory_that_is_full(tmp_path):
         if operation in ("open", "make_directory") and path.startswith(str(b)):
             raise no_room(path)
 
-    with running(tmp_path) as (host, client):
+    with dirs.running(tmp_path) as (host, client):
         written = with_log_in_b(client)
         host.before = refuse_in_b
         dirs.move(client, "t", c)
@@ -163,7 +113,7 @@ def test_a_commit_that_is_refused_reopens_the_log_where_it_was(tmp_path, caplog)
             full.sqlite_errorcode = sqlite3.SQLITE_FULL
             raise full
 
-    with running(tmp_path) as (host, client):
+    with dirs.running(tmp_path) as (host, client):
         written = with_log_in_b(client)
         host.before = refuse_commits
         assert dirs.start_move(client, "t", c) == 0

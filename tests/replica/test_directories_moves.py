@@ -18,10 +18,15 @@ def paths(tmp_path):
 
 
 @pytest.fixture
-def broker(start_broker, tmp_path):
+def running(tmp_path):
     timers = {"log.retention.check.interval.ms": 20, "log.cleaner.backoff.ms": 20}
-    overrides = dirs.three_directories(tmp_path)[1]
-    return start_broker(overrides | timers | {"offsets.topic.num.partitions": 1})
+    with dirs.running(tmp_path, timers | {"offsets.topic.num.partitions": 1}) as host_and_client:
+        yield host_and_client
+
+
+@pytest.fixture
+def client(running):
+    return running[1]
 
 
 def stall_a_move(client, topic, target):
@@ -34,7 +39,7 @@ def assert_left_on_disk(paths, *names):
     assert_becomes(lambda: [dirs.held_in(path) for path in paths], list(names))
 
 
-def test_a_log_moves_to_and_fro_under_an_idempotent_producer(broker, client, paths):
+def test_a_log_moves_to_and_fro_under_an_idempotent_producer(client, paths, caplog):
     client.create_topic("t", configs=SMALL_SEGMENTS)
     written = {}
 
@@ -55,10 +60,7 @@ def test_a_log_moves_to_and_fro_under_an_idempotent_producer(broker, client, pat
         assert dirs.read_all(client, "t") == written
 
     assert_left_on_disk(paths, [], [], ["t-0"])
-    broker.kill()
-    with Client(broker.start()) as client:
-        assert dirs.read_all(client, "t") == written
-    assert "WARNING" not in broker.output().replace("WARNING Running uncompiled", "")
+    assert not caplog.records
 
 
 def test_a_future_replica_shows_its_lag_and_a_second_request_redirects_it(client, paths):
@@ -103,7 +105,7 @@ def test_a_topic_made_anew_during_a_move_gets_none_of_the_old_records(client, pa
     [{"retention.bytes": 6000}, {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0}],
     ids=["retention", "compaction"],
 )
-def test_segments_may_go_while_they_are_being_copied(broker, client, paths, policy):
+def test_segments_may_go_while_they_are_being_copied(client, paths, policy, caplog):
     client.create_topic("t", configs=SMALL_SEGMENTS | policy)
     written = {}
 
@@ -123,36 +125,42 @@ def test_segments_may_go_while_they_are_being_copied(broker, client, paths, poli
     assert 0 not in read
     assert {63, 64, 65} <= read.keys()
     assert read.items() <= written.items()
-    assert "ERROR" not in broker.output()
+    assert not caplog.records
 
 
-def test_a_target_that_fails_leaves_the_log_where_it_was(broker, client, paths):
+def test_a_target_that_fails_leaves_the_log_where_it_was(client, paths, caplog):
     client.create_topic("t")
     written = dirs.fill(client, "t", 5)
     stall_a_move(client, "t", paths[1])
 
     paths[1].rename(paths[1].with_name("away"))
 
-    settled(lambda: f"t-0 stays in {paths[0]}" in broker.output())
+    settled(lambda: f"t-0 stays in {paths[0]}" in caplog.text)
     assert dirs.start_move(client, "t", paths[1]) == ErrorCode.KAFKA_STORAGE_ERROR
     assert dirs.read_all(client, "t") == written
     assert client.produce("t", batch(b"more")).base_offset == 5
 
 
-def test_a_kill_during_the_copy_leaves_nothing_in_the_target(broker, client, paths):
-    client.create_topic("t")
-    written = dirs.fill(client, "t", 5)
-    stall_a_move(client, "t", paths[1])
+@pytest.mark.slow
+def test_a_kill_keeps_a_finished_move_and_drops_an_unfinished_one(start_broker, tmp_path, paths):
+    broker = start_broker(dirs.three_directories(tmp_path)[1])
+    with Client(broker) as client:
+        client.create_topic("t")
+        written = dirs.fill(client, "t", 5)
+        dirs.move(client, "t", paths[2])
+        written |= dirs.fill(client, "t", 5)
+        stall_a_move(client, "t", paths[1])
 
     broker.kill()
 
     with Client(broker.start()) as client:
         assert dirs.read_all(client, "t") == written
-    assert_left_on_disk(paths, ["t-0"], [], [])
+    assert_left_on_disk(paths, [], [], ["t-0"])
 
 
-def test_a_coordinator_follows_its_partition(broker, client, paths):
-    consumer = Consumer({"bootstrap.servers": broker.bootstrap_servers, "group.id": "g"})
+def test_a_coordinator_follows_its_partition(running, paths):
+    host, client = running
+    consumer = Consumer({"bootstrap.servers": host.bootstrap_servers, "group.id": "g"})
     client.create_topic("t", 2)
     try:
         consumer.commit(offsets=[TopicPartition("t", 0, 11)], asynchronous=False)

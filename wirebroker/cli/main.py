@@ -4,13 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from wirebroker.cli import serve
+from wirebroker.cli import log, serve
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="wirebroker", description="A Kafka-compatible broker.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     serve.add_arguments(commands.add_parser("serve", help="run a broker"))
+    log.add_arguments(commands.add_parser("log", help="read or check logs, without a broker"))
     options = parser.parse_args(arguments)
     failure: str | None = options.run(options)
     if failure is None:

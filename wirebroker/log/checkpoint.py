@@ -100,7 +100,11 @@ def offsets_of(log: Log, suffix: str) -> list[int]:
 
 
 def read_checkpoint(log: Log) -> Checkpoint | None:
-    content = _unseal(steps.read_file(log.directory.disk, f"{log.path}/{CHECKPOINT_FILE}"))
+    return decode_checkpoint(steps.read_file(log.directory.disk, f"{log.path}/{CHECKPOINT_FILE}"))
+
+
+def decode_checkpoint(sealed: bytes | None) -> Checkpoint | None:
+    content = _unseal(sealed)
     if content is None:
         return None
     segments, starts = json.loads(content)

@@ -13,13 +13,17 @@ class UnusableDirectory(Exception):
     """Nothing may be read from it, or written. The message names the cause and the remedy."""
 
 
+class NewerFormat(UnusableDirectory):
+    """Not even its segments can be assumed to mean what they do here."""
+
+
 def parse(content: bytes, directory: str) -> dict[str, str]:
     lines = filter(str.strip, content.decode("utf-8-sig", "replace").splitlines())
     meta = {key.strip(): value.strip() for key, _, value in (s.partition("=") for s in lines)}
     version = meta.get(_FORMAT_KEY, "")
     is_versioned = re.fullmatch(r"[0-9]{1,9}", version)
     if is_versioned and int(version) > FORMAT_VERSION:
-        raise UnusableDirectory(
+        raise NewerFormat(
             f"{directory} has data format {version}, and this wirebroker reads up to "
             f"{FORMAT_VERSION}; upgrade wirebroker"
         )

@@ -32,6 +32,10 @@ Progress = Callable[[int], None]
 
 def stored_topic_id(directory: LogDirectory, partition: TopicPartition) -> bytes | None:
     content = steps.read_file(directory.disk, f"{directory.path_of(partition)}/{TOPIC_ID_FILE}")
+    return parse_topic_id(content)
+
+
+def parse_topic_id(content: bytes | None) -> bytes | None:
     match = _TOPIC_ID.fullmatch(content or b"")
     return id_from_text(match[1].decode()) if match else None
 

@@ -91,7 +91,11 @@ class Replicas:
             if replica:
                 self._hand_over(replica.log, log)
             if directory.failure is None:
-                self._replicas[partition] = Replica(self._node_id, log, state, self.request_sync)
+                opened = Replica(self._node_id, log, state, self.request_sync)
+                self._replicas[partition] = opened
+                if replica:
+                    opened.high_watermark = max(opened.high_watermark, replica.high_watermark)
+                    opened.settle()
 
     def _open(self, log: Log) -> Log:
         try:

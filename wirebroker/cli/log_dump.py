@@ -1,0 +1,63 @@
+"""`wirebroker log dump`: which batches and records to show."""
+
+import argparse
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from wirebroker.cli.log_output import JsonLines, Place, Text
+from wirebroker.host.disk import Disk
+from wirebroker.log.offline.records import flaw_of, whole_records
+from wirebroker.log.offline.stored import Listing, StoredLog, walk_segment
+from wirebroker.log.scan import Damage
+
+
+def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> str | None:
+    first = options.from_offset
+    last = math.inf if options.to_offset is None else options.to_offset
+    if first is not None and first > last:
+        return f"--from-offset {first} is beyond --to-offset {last}"
+    output = JsonLines() if options.json else Text()
+    damaged = 0
+    for log in logs:
+        listing = Listing(disk, log.path)
+        if log.only_base is None:
+            bases, start = listing.bases(), listing.start_offset if first is None else first
+        else:
+            bases, start = [log.only_base], first or 0
+        for base in bases[max(bisect_right(bases, start) - 1, 0) :]:
+            if base <= last:
+                damaged += _dump_segment(disk, log, base, start, last, output)
+    return f"damage at {damaged} places; `wirebroker log verify` says more" if damaged else None
+
+
+def _dump_segment(
+    disk: Disk, log: StoredLog, base: int, first: int, last: float, output: JsonLines | Text
+) -> int:
+    """Returns how many places were damaged."""
+    path, damaged = log.segment_path(base), 0
+    try:
+        file = disk.open(path)
+    except FileNotFoundError:
+        return 0  # A running broker has just deleted it.
+    size = file.size()
+    for position, batch in walk_segment(file, path):
+        place = Place(log.partition, path, position)
+        if isinstance(batch, Damage):
+            if batch.reason.startswith("the file ends") and file.size() != size:
+                break  # A running broker was in the middle of writing it.
+            flaw: str | None = batch.reason
+        elif batch.header.base_offset > last:
+            break
+        elif batch.header.last_offset < first:
+            continue
+        else:
+            output.batch(place, batch.header)
+            flaw = flaw_of(batch)
+            for record in () if flaw else whole_records(batch):
+                if first <= record.offset <= last:
+                    output.record(place, batch.header, record)
+        if flaw:
+            output.damage(place, flaw)
+            damaged += 1
+    return damaged

@@ -1,0 +1,1 @@
+"""Reading logs without a broker, or beside one. Nothing here writes."""

@@ -1,0 +1,57 @@
+"""Checks one segment's index files against its batches."""
+
+from collections.abc import Iterator
+
+from wirebroker.host.disk import Disk
+from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, Kind
+from wirebroker.log.offline.problems import Fate, Problem
+from wirebroker.log.segment import Summary
+from wirebroker.records.batch import NO_TIMESTAMP, Batch
+from wirebroker.records.markers import read_marker
+
+
+class SavedIndexes:
+    """Only the rows that the checkpoint vouches for: a broker never reads the others."""
+
+    def __init__(self, disk: Disk, stem: str, base_offset: int, summary: Summary | None) -> None:
+        self._stem = stem
+        self._base_offset = base_offset
+        self._max_timestamp = NO_TIMESTAMP
+        self._unreadable: list[Kind] = []
+        # Each row's byte, under what the log must show for it. It is struck off when that is seen.
+        self._unmet: dict[Kind, dict[tuple[int, int], int]] = {kind: {} for kind in KINDS}
+        if summary is None:
+            return
+        for kind, saved, (first, second) in (
+            (OFFSETS, summary.offsets, (0, 1)),
+            (TIMES, summary.times, (0, 1)),
+            (ABORTS, summary.aborts, (1, 3)),  # The producer, and the offset of its marker.
+        ):
+            index = Index.load(kind, disk, stem, saved)
+            if index is None:
+                self._unreadable.append(kind)
+            else:
+                rows = enumerate(zip(index.columns[first], index.columns[second], strict=True))
+                self._unmet[kind] = {row: number * index.row_bytes for number, row in rows}
+
+    def note(self, position: int, batch: Batch, *, is_readable: bool) -> None:
+        header = batch.header
+        relative_offset = header.last_offset - self._base_offset
+        self._unmet[OFFSETS].pop((relative_offset, position), None)
+        if header.max_timestamp > self._max_timestamp:
+            self._max_timestamp = header.max_timestamp
+            self._unmet[TIMES].pop((header.max_timestamp, relative_offset), None)
+        marker = read_marker(batch) if is_readable else None
+        if header.is_control and not (marker and marker.committed):
+            self._unmet[ABORTS].pop((header.producer_id, header.base_offset), None)
+
+    def problems(self, is_segment_sound: bool, is_believed: bool) -> Iterator[Problem]:
+        for kind in self._unreadable:
+            fate = Fate.REREAD if kind is ABORTS else Fate.REBUILT
+            what = "it is missing, or does not match the CRC in the checkpoint"
+            yield Problem(self._stem + kind.suffix, 0, what, fate)
+        for kind, unmet in self._unmet.items():
+            if unmet and is_segment_sound:  # Otherwise they only echo the segment's damage.
+                what = f"{len(unmet)} of its entries, from here on, match no batch"
+                fate = Fate.BELIEVED if is_believed else Fate.REBUILT
+                yield Problem(self._stem + kind.suffix, min(unmet.values()), what, fate)
