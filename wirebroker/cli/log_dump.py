@@ -28,7 +28,7 @@ def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> s
         for base in bases[max(bisect_right(bases, start) - 1, 0) :]:
             if base <= last:
                 damaged += _dump_segment(disk, log, base, start, last, output)
-    return f"damage at {damaged} places; `wirebroker log verify` says more" if damaged else None
+    return f"damaged places: {damaged}; `wirebroker log verify` says more" if damaged else None
 
 
 def _dump_segment(
