@@ -9,6 +9,7 @@ from compat_tests.clients.client import Client, unique
 from compat_tests.clients.errors import ClientError
 from compat_tests.clients.handles import EARLIEST, LATEST, share_out
 from compat_tests.clients.records import Record, by_offset, numbered, one_in_each, values
+from compat_tests.harness.brokers import ApacheKafka
 from compat_tests.harness.waiting import assert_becomes, settled
 
 pytestmark = pytest.mark.slow
@@ -16,7 +17,12 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def broker(new_broker):
-    return new_broker().start()
+    broker = new_broker()
+    if isinstance(broker, ApacheKafka):
+        # With one coordinator of each kind, one question tells whether all have loaded.
+        broker.overrides["offsets.topic.num.partitions"] = 1
+        broker.overrides["transaction.state.log.num.partitions"] = 1
+    return broker.start()
 
 
 @pytest.fixture
@@ -24,31 +30,34 @@ def bootstrap(broker):
     return broker.bootstrap_servers
 
 
-@pytest.fixture(params=["kill", "stop"])
-def restart(request, broker, witness):
-    def restart():
-        getattr(broker, request.param)()
+@pytest.fixture
+def start_again(broker, witness, driver_of):
+    def coordinators_answer():
+        # Not through the witness: librdkafka's admin client can crash on a loading coordinator.
+        with (
+            suppress(ClientError),
+            Client(driver_of(KAFKA_PYTHON), broker.bootstrap_servers) as probe,
+        ):
+            probe.admin.group_offsets("probe", "probe")
+            probe.producer(transactional_id="probe")
+            return True
+
+    def start_again():
         broker.start()
+        if isinstance(broker, ApacheKafka):  # wirebroker is ready when it says so.
+            settled(coordinators_answer)
         witness.renew_admin()
 
+    return start_again
+
+
+@pytest.fixture(params=["kill", "stop"])
+def restart(request, broker, start_again):
+    def restart():
+        getattr(broker, request.param)()
+        start_again()
+
     return restart
-
-
-@pytest.fixture
-def offsets_once_loaded(driver_of, bootstrap):
-    """A group's offsets, asked through kafka-python: librdkafka's admin client can crash when
-    it meets a coordinator that is still loading."""
-
-    def ask(group, topic):
-        with suppress(ClientError), Client(driver_of(KAFKA_PYTHON), bootstrap) as client:
-            return client.admin.group_offsets(group, topic)
-
-    return lambda *asked: settled(lambda: ask(*asked), lambda offsets: offsets is not None)
-
-
-def crash(broker):
-    broker.kill()
-    broker.start()
 
 
 def test_records_survive_and_the_log_goes_on(witness, restart):
@@ -81,18 +90,18 @@ def test_topics_and_their_settings_survive(witness, restart):
     assert (configs["retention.ms"], configs["max.message.bytes"]) == ("86400000", "5000")
 
 
-def test_deleted_records_stay_deleted_after_a_clean_stop(witness, broker):
+def test_deleted_records_stay_deleted_after_a_clean_stop(witness, broker, start_again):
     topic = witness.topic_with(numbered(5))
     witness.admin.delete_records(topic, before=3)
 
     broker.stop()
-    broker.start()
+    start_again()
 
     witness.await_topic(topic)
     assert witness.admin.offset_at(topic, EARLIEST) == 3
 
 
-def test_committed_offsets_survive_and_deleted_groups_do_not(witness, restart, offsets_once_loaded):
+def test_committed_offsets_survive_and_deleted_groups_do_not(witness, restart):
     topic = witness.topic_with(numbered(3))
     kept, deleted = (witness.group_that_read(topic, 3) for _ in range(2))
     assert_becomes(lambda: witness.admin.describe_group(deleted), ("empty", []))
@@ -102,7 +111,7 @@ def test_committed_offsets_survive_and_deleted_groups_do_not(witness, restart, o
     restart()
 
     assert by_offset(witness.read(topic, 1, group=kept)) == {3: b"unread-0"}
-    assert offsets_once_loaded(deleted, topic) == {}
+    assert witness.admin.group_offsets(deleted, topic) == {}
 
 
 def test_a_stable_group_keeps_its_members_without_a_rebalance(witness, restart):
@@ -124,9 +133,7 @@ def test_a_stable_group_keeps_its_members_without_a_rebalance(witness, restart):
     assert witness.admin.group_offsets(group, topic) == {0: 2, 1: 2}
 
 
-def test_pending_offsets_and_aborted_records_keep_their_state(
-    witness, restart, offsets_once_loaded
-):
+def test_pending_offsets_and_aborted_records_keep_their_state(witness, restart):
     source, target = witness.topic_with(numbered(3)), witness.new_topic()
     group = unique("group")
     member = witness.consumer(source, group=group)
@@ -143,34 +150,36 @@ def test_pending_offsets_and_aborted_records_keep_their_state(
 
     witness.await_topic(target)
     assert witness.admin.offset_at(target, LATEST, read_committed=True) == 2
-    assert offsets_once_loaded(group, source) == {}
+    assert witness.admin.group_offsets(group, source) == {}
     producer.commit()
     assert by_offset(witness.read(target, 1, read_committed=True)) == {2: b"open"}
     assert_becomes(lambda: witness.admin.group_offsets(group, source), {0: 3})
 
 
 @each_library()
-def test_a_live_producer_and_group_member_ride_out_a_crash(client, witness, broker):
+def test_a_live_producer_and_group_member_ride_out_a_crash(client, witness, broker, start_again):
     topic, group = witness.new_topic(), unique("group")
     producer, member = client.producer(), client.consumer(topic, group=group)
     producer.send(topic, [Record(b"before")])
     assert values(member.take(1)) == [b"before"]
     member.commit()
 
-    crash(broker)
+    broker.kill()
+    start_again()
 
     assert producer.send(topic, [Record(b"after")]) == [1]
     assert by_offset(member.take(1)) == {1: b"after"}
 
 
 @each_library(Can.TRANSACTIONS)
-def test_a_transaction_begun_before_a_crash_commits_after_it(client, witness, broker):
+def test_a_transaction_begun_before_a_crash_commits_after_it(client, witness, broker, start_again):
     topic = witness.new_topic()
     producer = client.producer(transactional_id=unique("txn"))
     producer.begin()
     producer.send(topic, [Record(b"before")])
 
-    crash(broker)
+    broker.kill()
+    start_again()
 
     witness.await_topic(topic)
     assert witness.admin.offset_at(topic, LATEST, read_committed=True) == 0

@@ -106,6 +106,7 @@ LIBRARIES = (
         "aiokafka",
         partial(_python, "aio_kafka"),
         lacks=Can.COOPERATIVE_REBALANCE
+        | Can.REPORT_FENCED_MEMBER
         | Can.REPORT_INVALID_RECORD
         | Can.DELETE_GROUPS
         | Can.DELETE_GROUP_OFFSETS,
