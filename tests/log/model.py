@@ -64,6 +64,7 @@ class Model:
         self.synced = 0
         self.epoch = 0
         self.compacted = set()  # Offsets.
+        self.was_cleaned = False
         self._serial = 0
 
     @property
@@ -117,7 +118,7 @@ class Model:
     def check_aborted(self, log):
         listed = list(log.aborted_between(self.start, self.end))
         aborted = [each for each in self.transactions()[0] if each[2] >= self.start]
-        if self.compacted:  # Those whose records have all gone need no mention.
+        if self.was_cleaned:  # Those whose records have all gone need no mention.
             left = {offset for offset, _, _ in self.records()}
             needed = [each for each in aborted if not left.isdisjoint(self._offsets_of(*each))]
             assert {each[:2] for each in needed} <= set(listed)
@@ -135,7 +136,7 @@ class Model:
         assert states.keys() == {entry.producer_id for entry in self.entries} - {-1}
         for producer_id, state in states.items():
             assert state.transaction_start == still_open.get(producer_id)
-            kept = -1 if self.compacted else -5  # Only a producer's last batch is sure to stay.
+            kept = -1 if self.was_cleaned else -5  # Compaction may leave only the last batch.
             assert [(each.base_offset, each.last_sequence) for each in state.batches[kept:]] == [
                 (entry.offset, entry.sequence + len(entry.values) - 1)
                 for entry in self._data_of(producer_id)[kept:]
@@ -158,6 +159,7 @@ class Model:
         data = {offset: value for offset, _, value in self.records() if value and offset < end}
         latest = {key_of(value): offset for offset, value in data.items() if offset not in aborted}
         self.compacted |= data.keys() - latest.values()
+        self.was_cleaned = True
 
     def _offsets_of(self, producer_id, first, marker):
         entries = (each for each in self._data_of(producer_id) if first <= each.offset < marker)

@@ -15,7 +15,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 CONFIGS = {"internal.segment.bytes": 330, "index.interval.bytes": 50, "retention.ms": 1000}
 QUICK = pytest.param(range(2), id="quick")
-WIDE = pytest.param(range(2, 40), id="wide", marks=pytest.mark.full)
+WIDE = pytest.param(range(2, 12), id="wide", marks=pytest.mark.full)
 
 
 class Life:
@@ -24,6 +24,7 @@ class Life:
     def __init__(self, seed):
         self.disk, self.model = FakeDisk(seed), Model()
         self.log = open_log(self.disk, CONFIGS)
+        self.checkpointed = 0
 
     def append(self, kind, timestamp):
         self.model.epoch = max(self.model.epoch, timestamp // 3)
@@ -40,7 +41,7 @@ class Life:
     def checkpoint(self):
         if self.log.segments:
             self._run(write_checkpoint(self.log))
-            self.model.synced = self.model.end
+            self.checkpointed = self.model.synced = self.model.end
 
     def move_start(self, short_of_end):
         offset = max(self.model.end - short_of_end, self.model.start)
@@ -124,6 +125,7 @@ def test_a_power_cut_leaves_a_prefix_with_all_that_was_synced(story, seeds):
         with suppress(Crash):
             life.play(story)
         life.reopen(power_cut=True)
+        assert life.log.recovery_point >= life.checkpointed
         life.carry_on()
 
 

@@ -109,6 +109,17 @@ def test_a_synced_directory_is_lost_unless_its_parent_is_synced_too():
     }
 
 
+@pytest.mark.parametrize("synced", ["/", "/inner"])
+def test_a_rename_lasts_once_either_of_its_directories_is_synced(synced):
+    def story(disk):
+        disk.make_directory("/inner")
+        write(disk, "/a", b"x", durably=True)
+        disk.rename("/a", "/inner/a")
+        disk.sync_directory(synced)
+
+    assert all(files == {"/inner/a": b"x"} for files in after_power_cuts(story))
+
+
 def test_a_full_disk_writes_short_and_works_again_once_healed():
     disk = FakeDisk()
     file = write(disk, "/a", b"")

@@ -84,7 +84,7 @@ class _Directory:
 @dataclass
 class _NameChange:
     edits: dict  # From a directory and a name to what that now means, or None.
-    unsynced: set  # It is sure to last once each of these directories has been synced.
+    directories: set  # A sync of any makes it last, since it is atomic. A failed sync never will.
 
 
 class FakeFile:
@@ -163,7 +163,7 @@ class FakeDisk:
     def restart(self, *, power_cut=False):
         """For the next process. The last one's files and locks are dead, and any fault is over."""
         if power_cut or self.fault is Fault.POWER_CUT:
-            self._commit(lambda change: not change.unsynced or self.random.random() < 0.5)
+            self._commit(lambda change: self.random.random() < 0.5)
             self._changes.clear()
             self._lose_power(self._root)
         self.life += 1
@@ -231,13 +231,12 @@ class FakeDisk:
 
     def sync_directory(self, path):
         self._count_opening("sync_directory", path)
-        directory, fails = self._find(path, _Directory), self.fault is Fault.FAILED_SYNC
-        for change in self._changes:
-            if directory in change.unsynced:
-                change.unsynced = {None} if fails else change.unsynced - {directory}
-        if fails:
+        directory = self._find(path, _Directory)
+        if self.fault is Fault.FAILED_SYNC:
+            for change in self._changes:
+                change.directories.discard(directory)
             raise self.refuse(errno.EIO)
-        self._commit(lambda change: not change.unsynced)
+        self._commit(lambda change: directory in change.directories)
 
     def lock(self, path):
         if path in self._locks:
