@@ -11,9 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from compat_tests.harness.waiting import settled
 from tests.support.batches import batch
 from tests.support.client import Client
-from wirebroker.protocol.messages import metadata
+from wirebroker.protocol.messages import delete_topics, metadata
 
 SERVE = [sys.executable, "-m", "wirebroker", "serve"]
 
@@ -116,6 +117,43 @@ def test_a_bad_setting_is_named(tmp_path, setting):
 
 def test_a_missing_properties_file_is_named(tmp_path):
     assert "absent.properties" in refusal(tmp_path / "absent.properties")
+
+
+def test_files_that_are_not_the_brokers_are_left_alone(tmp_path):
+    names = ["old.delete/a", "file.delete", "x-1.moving/a", "photos-2024/a.jpg", "notes-1"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    for _ in range(2):
+        with serving("--port", 0, "--data-dir", tmp_path) as broker, Client(broker) as client:
+            topic = client.create_topic()
+            client.produce(topic, batch(b"a"))
+            client.call(delete_topics.Request(topic_names=[topic]), 5)
+            settled(lambda: not list(tmp_path.glob("?" * 16 + ".delete")))
+        assert [(tmp_path / name).read_text() for name in names] == ["mine"] * len(names)
+
+
+def test_a_stranger_is_set_aside_when_a_partition_needs_its_name(tmp_path):
+    (tmp_path / "photos-0").mkdir()
+    (tmp_path / "photos-0" / "a.jpg").write_text("mine")
+    with serving("--port", 0, "--data-dir", tmp_path) as broker, Client(broker) as client:
+        assert client.produce(client.create_topic("photos"), batch(b"a")).base_offset == 0
+        client.call(delete_topics.Request(topic_names=["photos"]), 5)
+    assert [path.read_text() for path in tmp_path.glob("set-aside/**/a.jpg")] == ["mine"]
+
+
+def test_a_tilde_is_the_home_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with serving("--port", 0, "--override", "log.dirs=~/logs", cwd=tmp_path):
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["logs"]
+
+
+def test_reordered_directories_are_told_where_the_metadata_is(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    with serving("--port", 0, "--override", f"log.dirs={first},{second}"):
+        pass
+    line = refusal("--port", 0, "--override", f"log.dirs={second},{first}")
+    assert f"the metadata is in {first}" in line
 
 
 @pytest.fixture

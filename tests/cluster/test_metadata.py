@@ -97,3 +97,5 @@ async def test_a_broker_any_distance_behind_reaches_the_controllers_image(tmp_pa
     for image, (version, is_snapshot, changes) in zip(images, updates, strict=True):
         reached = (Image() if is_snapshot else image).after(changes, version)
         assert (reached.version, reached.topics) == (50, controller.image.topics)
+        differing = image.topics.keys() ^ reached.topics.keys()
+        assert differing <= set(reached.topics_changed_since(image))

@@ -18,7 +18,11 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         internal = call.broker.settings.view(InternalTopicSettings)
         await create_missing(call.broker.link, internal, [topic])
     if call.version >= 4:
-        return wire.Response(coordinators=[_find(call, topic, k) for k in request.coordinator_keys])
+        coordinators = []
+        for key in request.coordinator_keys:
+            await call.caller.take_turns()
+            coordinators.append(_find(call, topic, key))
+        return wire.Response(coordinators=coordinators)
     one = _find(call, topic, request.key)
     message = one.error_message if one.error_code else ErrorCode.NONE.name  # As Kafka sends it.
     return wire.Response(0, one.error_code, message, one.node_id, one.host, one.port)

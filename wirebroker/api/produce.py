@@ -7,6 +7,7 @@ from wirebroker.api.call import Call, Hangup, handles
 from wirebroker.log.producers import Guard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import produce as wire
+from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
 from wirebroker.records.batch import Batch, Codec
 from wirebroker.records.compression import UnpacksTooLarge
@@ -45,12 +46,17 @@ _WITHOUT_LOG_START = (
 class _Write:
     """One partition's batch, on its way through the stages below."""
 
-    __slots__ = ("batch", "guard", "partition", "result")
+    __slots__ = ("batch", "guard", "partition", "result", "topic_id")
 
     def __init__(
-        self, partition: TopicPartition, batch: Batch, result: wire.PartitionProduceResponse
-    ):
+        self,
+        partition: TopicPartition,
+        topic_id: bytes,
+        batch: Batch,
+        result: wire.PartitionProduceResponse,
+    ) -> None:
         self.partition = partition
+        self.topic_id = topic_id  # Zero where the client gave a name.
         self.batch = batch
         self.result = result
         self.guard: Guard | None = None
@@ -107,15 +113,19 @@ def _sort_out(
 ) -> tuple[list[wire.TopicProduceResponse], list[_Write]]:
     """The reply to fill in, and the batches that are worth a closer look."""
     image, topics, writes = call.image, [], []
+    # Of a partition named twice, Kafka takes the last batch alone.
+    asked: dict[tuple[str, bytes], dict[int, wire.PartitionProduceData]] = {}
     for topic in request.topic_data:
+        for data in topic.partition_data:
+            asked.setdefault((topic.name, topic.topic_id), {})[data.index] = data
+    for (given_name, topic_id), partitions in asked.items():
         results = []
-        # Of a partition named twice, Kafka takes the last batch alone.
-        for data in {data.index: data for data in topic.partition_data}.values():
+        for data in partitions.values():
             result = wire.PartitionProduceResponse(data.index, base_offset=-1)
             results.append(result)
             try:
                 by_id = call.version >= _FIRST_WITH_IDS
-                name = image.topic_name(topic.topic_id) if by_id else topic.name
+                name = image.topic_name(topic_id) if by_id else given_name
                 image.partition(name, data.index)
                 batch = sole_batch(data.records if isinstance(data.records, memoryview) else _NONE)
                 if batch.header.codec == Codec.ZSTD and call.version < _FIRST_WITH_ZSTD:
@@ -124,9 +134,8 @@ def _sort_out(
             except ApiError as error:
                 _refuse(result, error)
             else:
-                writes.append(_Write(TopicPartition(name, data.index), batch, result))
-        if results:
-            topics.append(wire.TopicProduceResponse(topic.name, topic.topic_id, results))
+                writes.append(_Write(TopicPartition(name, data.index), topic_id, batch, result))
+        topics.append(wire.TopicProduceResponse(given_name, topic_id, results))
     return topics, writes
 
 
@@ -145,11 +154,12 @@ async def _verify(call: Call, transactional_id: str | None, writes: list[_Write]
     verdicts = await call.broker.verifier.verify(
         transactional_id,
         producers.pop(),
-        {partition: header.base_sequence for partition, header in headers.items()},
+        # A write to an internal topic is refused below, and must not enrol it first.
+        {tp: h.base_sequence for tp, h in headers.items() if tp.topic not in INTERNAL_TOPICS},
         enrols=call.version >= _FIRST_THAT_ENROLS,
     )
     for write in writes:
-        verdict = verdicts[write.partition]
+        verdict = verdicts.get(write.partition)
         if isinstance(verdict, ApiError):
             _refuse(write.result, ApiError(_as_known(verdict.code, call.version), verdict.message))
         else:
@@ -174,6 +184,8 @@ async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
             message = f"{write.partition.topic} is written only by the broker."
             raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
         replica = call.broker.replicas.leader(*write.partition)
+        if write.topic_id not in (NO_ID, replica.log.topic_id):
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic has been deleted and made anew.")
         now_ms = host.wall_ms()
         try:
             batch = validate(write.batch, replica.policy, now_ms, _UNPACKED_ON_LOOP_BYTES)

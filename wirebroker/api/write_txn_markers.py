@@ -30,6 +30,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         bumps_epoch = asked.transaction_version >= BUMPING_PROTOCOL
         named = [TopicPartition(t.name, i) for t in asked.topics for i in t.partition_indexes]
         for partition in dict.fromkeys(named):
+            await call.caller.take_turns()
             result = _Result(partition.partition)
             by_producer.setdefault(producer.id, {})[partition] = result
             try:

@@ -2,14 +2,16 @@
 
 import argparse
 import logging
+import os
 import signal
-import sys
 from contextlib import suppress
 
 from wirebroker.config.properties import read_properties
 from wirebroker.config.settings import SettingError, Settings
 
 logger = logging.getLogger("wirebroker")
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,9 +52,9 @@ def _pair(text: str) -> tuple[str, str]:
 
 def run(options: argparse.Namespace) -> str | None:
     """Returns the line to print if the broker could not start, or could not go on."""
-    # Until the broker takes these over, nothing is open that a plain exit could harm.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit(0))
+    # Until the broker is ready and takes these over, all that it does is safe to cut short.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: os._exit(0))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     try:
         settings = Settings(_given_settings(options))
@@ -62,7 +64,10 @@ def run(options: argparse.Namespace) -> str | None:
 
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
-    return serve_until_signalled(settings)
+    failure = serve_until_signalled(settings)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not spoil the exit status.
+    return failure
 
 
 def _given_settings(options: argparse.Namespace) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The cluster's metadata: an immutable image, and the changes that lead from one to the next."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from wirebroker.config.views import Endpoint
@@ -95,6 +95,11 @@ class Image:
         self.nodes: Mapping[int, Node] = {}
         self.topics: Mapping[str, Topic] = {}
         self.topic_names: Mapping[bytes, str] = {}
+        self.partition_count = 0
+        self.lookalikes: Mapping[str, str] = {}  # Each topic's name, under its `lookalike`.
+        # The version that this was made from, and the topics that differ from that one's.
+        self._made_from = 0
+        self._changed_topics: Collection[str] = ()
         self._overrides: Mapping[tuple[int, str], Mapping[str, str]] = {}
 
     def topic(self, name: str) -> Topic:
@@ -153,6 +158,12 @@ class Image:
         for (resource_type, name), values in self._overrides.items():
             yield Overrides(resource_type, name, values)
 
+    def topics_changed_since(self, earlier: "Image") -> Collection[str]:
+        """At least those that were added, removed, or given other partitions or settings."""
+        if earlier.version == self._made_from:
+            return self._changed_topics
+        return {**earlier.topics, **self.topics}
+
     def after(self, changes: Iterable[Change], version: int) -> "Image":
         """The next image. A topic that no change touches is the same object in both."""
         image = Image()
@@ -162,8 +173,12 @@ class Image:
         image.topics = topics = dict(self.topics)
         image.topic_names = names = dict(self.topic_names)
         image._overrides = overrides = dict(self._overrides)
+        image.lookalikes = lookalikes = dict(self.lookalikes)
         partitions: dict[str, dict[int, PartitionState]] = {}
+        changed: dict[str, None] = {}
         for change in changes:
+            if changed_name := _topic_of(change):
+                changed[changed_name] = None
             match change:
                 case PartitionState(topic=name):
                     if name not in partitions:
@@ -171,8 +186,10 @@ class Image:
                     partitions[name][change.partition] = change
                 case TopicAdded(name, topic_id):
                     topics[name], names[topic_id] = Topic(name, topic_id, ()), name
+                    lookalikes[lookalike(name)] = name
                 case TopicRemoved(name):
                     del names[topics.pop(name).id]
+                    lookalikes.pop(lookalike(name), None)
                     partitions.pop(name, None)
                     overrides.pop((TOPIC_RESOURCE, name), None)
                 case Overrides(resource_type, name, values) if values:
@@ -188,4 +205,25 @@ class Image:
         for name, states in partitions.items():
             in_order = tuple(states[index] for index in range(len(states)))
             topics[name] = topics[name]._replace(partitions=in_order)
+        image._made_from, image._changed_topics = self.version, changed
+        image.partition_count = self.partition_count + sum(
+            image._partitions_in(name) - self._partitions_in(name) for name in changed
+        )
         return image
+
+    def _partitions_in(self, topic: str) -> int:
+        return len(self.topics[topic].partitions) if topic in self.topics else 0
+
+
+def lookalike(name: str) -> str:
+    """Kafka's metrics cannot tell '.' from '_', so it lets no two topics differ only in those."""
+    return name.replace(".", "_")
+
+
+def _topic_of(change: Change) -> str | None:
+    match change:
+        case PartitionState(topic=name) | TopicAdded(name) | TopicRemoved(name):
+            return name
+        case Overrides(resource_type, name) if resource_type == TOPIC_RESOURCE:
+            return name
+    return None

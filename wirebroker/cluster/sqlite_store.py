@@ -1,6 +1,7 @@
 """The embedded store: one SQLite file, with a row for each thing that the image holds."""
 
 import json
+import posixpath
 import sqlite3
 from collections.abc import Sequence
 from functools import partial
@@ -19,6 +20,7 @@ from wirebroker.cluster.image import (
 )
 from wirebroker.cluster.store import StoreFailed
 from wirebroker.host.machine import Host
+from wirebroker.log import reserve
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 FILE_NAME = "metadata.sqlite"
@@ -73,14 +75,28 @@ class SqliteStore:
 
     async def commit(self, version: int, changes: Sequence[Change]) -> None:
         rows = [(_path(change), _body(change)) for change in changes]
+        # A client that keeps asking for a new topic must not use up what a deletion will need.
+        adds_topic = any(isinstance(change, TopicAdded) for change in changes)
+        write = self._write if adds_topic else self._write_or_use_reserve
         try:
-            await self._host.run_in_thread(
-                partial(self._write, [*rows, (_VERSION_PATH, str(version))])
-            )
+            await self._host.run_in_thread(partial(write, [*rows, (_VERSION_PATH, str(version))]))
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", None) in _NO_ROOM:
+            if _is_for_lack_of_room(error):
                 raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, f"{self._path}: {error}") from None
             raise self._failure(error) from None
+
+    def _write_or_use_reserve(self, rows: list[tuple[str, str | None]]) -> None:
+        try:
+            self._write(rows)
+        except sqlite3.Error as error:
+            if not _is_for_lack_of_room(error):
+                raise
+            disk, directory = self._host.disk, posixpath.dirname(self._path)
+            reserve.release(disk, directory)
+            try:
+                self._write(rows)
+            finally:
+                reserve.refill(disk, directory)
 
     def _write(self, rows: list[tuple[str, str | None]]) -> None:
         with self._database as database:
@@ -102,6 +118,10 @@ class SqliteStore:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _is_for_lack_of_room(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", None) in _NO_ROOM
 
 
 def _body(change: Change) -> str | None:

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 from wirebroker.cluster.draft import Draft
-from wirebroker.cluster.image import TOPIC_RESOURCE, Overrides, PartitionState, Topic, TopicAdded
+from wirebroker.cluster.image import (
+    TOPIC_RESOURCE,
+    Overrides,
+    PartitionState,
+    Topic,
+    TopicAdded,
+    lookalike,
+)
 from wirebroker.cluster.placement import Placer
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import ClusterSettings
@@ -31,8 +38,7 @@ class TopicMaker:
         self._settings = settings
         self._defaults = settings.view(ClusterSettings)
         self._placer = Placer(draft.image)
-        self._lookalikes = {name.replace(".", "_"): name for name in draft.image.topics}
-        self._partitions = sum(len(topic.partitions) for topic in draft.image.topics.values())
+        self._partitions = draft.image.partition_count
 
     def partition_count(self, wanted: CreatableTopic) -> int:
         if wanted.assignments or wanted.num_partitions != BROKER_DEFAULT:
@@ -55,7 +61,7 @@ class TopicMaker:
         if name in self._draft.image.topics:
             raise ApiError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
         check_topic_name(name)
-        if twin := self._lookalikes.get(name.replace(".", "_")):
+        if twin := self._draft.image.lookalikes.get(lookalike(name)):
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
                 f"Topic {name!r} collides with {twin!r}: Kafka counts '.' and '_' as the same.",

@@ -22,8 +22,6 @@ logger = logging.getLogger("wirebroker.coordinator")
 
 ShardT = TypeVar("ShardT", bound=Shard)
 
-_RECORDS_PER_SLICE = 32
-
 
 class InTransaction(NamedTuple):
     producer: Producer
@@ -49,24 +47,20 @@ class HostedShard(Generic[ShardT]):
         replica.changed.connect(self._release_effects)
 
     def load(self) -> Iterator[None]:
-        """Yields wherever requests may be served."""
+        """Yields after each record."""
         for batch in self.replica.log.batches(0):
             header = batch.header
             if marker := read_marker(batch):
                 self.shard.end_transaction(header.producer_id, marker.committed)
-            if header.is_control:
-                continue
             producer_id = header.producer_id if header.is_transactional else NO_PRODUCER
-            for offset, _, key, value in read_records(batch):
+            for offset, _, key, value in () if header.is_control else read_records(batch):
                 try:
-                    record = self._formats.decode(key, value)
+                    self.shard.replay(self._formats.decode(key, value), offset, producer_id)
                 except MalformedMessage as error:
                     partition = self.replica.log.partition
                     logger.warning("Skipping offset %d of %s: %s", offset, partition, error)
-                else:
-                    self.shard.replay(record, offset, producer_id)
-                if offset % _RECORDS_PER_SLICE == 0:
-                    yield
+                yield
+            yield
 
     def apply(self, decision: Decision[ReplyT], transaction: InTransaction | None = None) -> ReplyT:
         if decision.records:

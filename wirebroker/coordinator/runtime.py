@@ -16,9 +16,12 @@ from wirebroker.coordinator.hosted import HostedShard, InTransaction, ShardT
 from wirebroker.coordinator.routing import partition_for
 from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import Decision, ReplyT
+from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
+from wirebroker.log.checkpoint import CHECKPOINT_FILE
+from wirebroker.log.scan import Damage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.markers import Marker
 from wirebroker.replica.commits import all_decided
@@ -28,6 +31,7 @@ from wirebroker.replica.replicas import Replicas
 logger = logging.getLogger("wirebroker.coordinator")
 
 _PAUSE_AFTER_FAILURE_MS = 1000
+_RECORDS_PER_SLICE = 32
 # A coordinator's client knows nothing of the log beneath it, and acts only on these two codes.
 _COORDINATOR_CODES = {
     ErrorCode.NOT_LEADER_OR_FOLLOWER: ErrorCode.NOT_COORDINATOR,
@@ -171,16 +175,28 @@ class Runtime(Generic[ShardT]):
             self._start(hosted)
 
     async def _load(self, hosted: HostedShard[ShardT]) -> None:
-        try:
-            for _ in hosted.load():
-                await trio.lowlevel.checkpoint()
-                if hosted.is_stopped:
-                    return
-        except ApiError as error:
-            logger.error("Cannot load %s. %s", hosted.replica.log.partition, error.message)
-            hosted.stop()
+        log = hosted.replica.log
+        with contained("loading", log.partition):
+            try:
+                for count, _ in enumerate(hosted.load(), 1):
+                    if count % _RECORDS_PER_SLICE == 0:
+                        await trio.lowlevel.checkpoint()
+                    if hosted.is_stopped:
+                        return
+                self._start(hosted)
+                return
+            except Damage as damage:
+                logger.error(
+                    "Cannot load %s, so its groups or transactions are unavailable: %s. To go on "
+                    "without what follows the damage, stop the broker and delete %s/%s",
+                    *(log.partition, damage.message, log.path, CHECKPOINT_FILE),
+                )
+            except ApiError:  # The directory has logged it.
+                await trio.sleep(_PAUSE_AFTER_FAILURE_MS / 1000)
+                if not (hosted.is_stopped or log.is_closed):
+                    self._host(log.partition.partition, hosted.replica)
         if not hosted.is_stopped:
-            self._start(hosted)
+            hosted.stop()
 
     def _start(self, hosted: HostedShard[ShardT]) -> None:
         hosted.is_loading = False
@@ -206,12 +222,18 @@ class Runtime(Generic[ShardT]):
         if self._deadline_of(hosted) < self._alarm_ms:
             self._alarm.cancel()
 
+    def _expire(self, hosted: HostedShard[ShardT], now_ms: int) -> None:
+        with contained("timers", hosted.replica.log.partition):
+            self._apply_unasked(hosted, hosted.shard.expire(now_ms))
+            return
+        hosted.stop()  # Its state is in doubt, and a restart rebuilds it from the log.
+
     async def _keep_time(self) -> None:
         while True:
             now_ms = self._clock.monotonic_ms()
             for hosted in list(self._hosted.values()):
                 if self._deadline_of(hosted) <= now_ms:
-                    self._apply_unasked(hosted, hosted.shard.expire(now_ms))
+                    self._expire(hosted, now_ms)
             self._alarm_ms = min(map(self._deadline_of, self._hosted.values()), default=math.inf)
             with trio.CancelScope() as self._alarm:
                 await trio.sleep(max(self._alarm_ms - self._clock.monotonic_ms(), 0) / 1000)

@@ -9,7 +9,7 @@ from wirebroker.log import epochs, snapshots, steps
 from wirebroker.log.epochs import EpochStart
 from wirebroker.log.index import ABORTS, Saved
 from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE, Log
-from wirebroker.log.segment import Summary, stem_of
+from wirebroker.log.segment import Summary, split_name, stem_of
 from wirebroker.log.steps import Steps
 
 CHECKPOINT_FILE = "recovery-checkpoint"
@@ -95,8 +95,8 @@ def remove_spare_snapshots(log: Log) -> bool:
 
 def offsets_of(log: Log, suffix: str) -> list[int]:
     """Of the log's files of one kind, in order."""
-    names = log.directory.disk.list(log.path)
-    return [int(name[:20]) for name in names if name[20:] == suffix and name[:20].isdecimal()]
+    names = (name for name in log.directory.disk.list(log.path) if name.endswith(suffix))
+    return [offset for offset, rest in filter(None, map(split_name, names)) if rest == suffix]
 
 
 def read_checkpoint(log: Log) -> Checkpoint | None:

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import re
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,10 @@ logger = logging.getLogger("wirebroker.log")
 _ARRIVING = ".moving"
 _DOOMED = ".delete"
 _SET_ASIDE = "set-aside"
+_QUIET_PROBES = 60  # Without a refusal, after which the next one is news again.
+# Only what has exactly such a name is ever removed, since the directory may hold other files.
+_ARRIVAL_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+" + re.escape(_ARRIVING))
+_DOOMED_NAME = re.compile(r"[0-9a-f]{16}" + re.escape(_DOOMED))
 _PARTITION_NAME = re.compile(r"([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)")
 # These pass once room is made or descriptors are freed. Any other failure means a broken disk.
 _PASSING_FAILURES = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE})
@@ -33,7 +38,7 @@ def is_passing(error: OSError) -> bool:
 
 def absolute(entry: str) -> str:
     """The name by which requests know an entry of log.dirs. As in Kafka, links are not followed."""
-    return str(Path(entry).absolute())
+    return str(Path(os.path.expanduser(entry)).absolute())
 
 
 def partition_named(name: str) -> TopicPartition | None:
@@ -52,7 +57,7 @@ class LogDirectory:
         self.arrivals: set[str] = set()  # The paths of copies that the controller may name.
         self.id = id_to_text(new_id(random))
         self._random = random
-        self._last_complaint: int | None = None
+        self._probes_since_refusal = _QUIET_PROBES
         self._lock: object = None
         self._meta_path = f"{path}/{identity.FILE_NAME}"
         self._meta: dict[str, str] = {}
@@ -111,6 +116,7 @@ class LogDirectory:
 
     def probe(self) -> None:
         """Fails a directory that has been removed, emptied or unmounted."""
+        self._probes_since_refusal += 1
         if self.failure is None:
             try:
                 self.disk.size(self._meta_path)
@@ -142,7 +148,9 @@ class LogDirectory:
         except OSError as error:
             self.fail(error)
             return []
-        self.arrivals.update(f"{self.path}/{name}" for name in names if name.endswith(_ARRIVING))
+        self.arrivals.update(
+            f"{self.path}/{name}" for name in names if _ARRIVAL_NAME.fullmatch(name)
+        )
         return [partition for name in names if (partition := partition_named(name))]
 
     def adopt(self, partition: TopicPartition, topic_id: bytes) -> bool:
@@ -174,7 +182,7 @@ class LogDirectory:
             self.fail(error)  # A new topic must not find the old one's files.
 
     def remove_doomed(self) -> Steps[None]:
-        doomed = [name for name in self.disk.list(self.path) if name.endswith(_DOOMED)]
+        doomed = [name for name in self.disk.list(self.path) if _DOOMED_NAME.fullmatch(name)]
         if doomed:
             yield from steps.sync_directory(self.disk, self.path)
         for name in doomed:
@@ -201,9 +209,10 @@ class LogDirectory:
         """Every I/O error ends here: a passing one is refused, any other takes the directory."""
         if not is_passing(error):
             self.fail(error)
-        elif error.errno != self._last_complaint:
-            self._last_complaint = error.errno
-            logger.error("%s: %s; writes are refused for as long as that lasts", self.path, error)
+        else:
+            if self._probes_since_refusal >= _QUIET_PROBES:
+                logger.error("%s: %s; writes are refused while that lasts", self.path, error)
+            self._probes_since_refusal = 0
         return ApiError(ErrorCode.KAFKA_STORAGE_ERROR, f"Log directory {self.path}: {error}")
 
     def fail(self, error: OSError) -> None:

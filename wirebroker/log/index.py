@@ -19,6 +19,7 @@ OFFSETS = Kind(".index", "ii")  # A batch's last offset, relative to the segment
 TIMES = Kind(".timeindex", "qi")  # The greatest timestamp so far; the relative offset that has it.
 ABORTS = Kind(".txnindex", "hqqqq")  # Version; producer; first, marker and last stable offset.
 KINDS = (OFFSETS, TIMES, ABORTS)
+WIDEST_ROW_BYTES = 12  # Of the two indexes that segment.index.bytes limits.
 
 
 class Saved(NamedTuple):

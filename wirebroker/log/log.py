@@ -11,6 +11,7 @@ from wirebroker.host.disk import File, Region
 from wirebroker.log import snapshots, steps
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.epochs import LeaderEpochs
+from wirebroker.log.index import WIDEST_ROW_BYTES
 from wirebroker.log.producers import Producers
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, stem_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -21,7 +22,6 @@ from wirebroker.records.markers import read_marker
 TOPIC_ID_FILE = "partition.metadata"
 # An empty file named for the log start. A rename moves it: atomic, and possible on a full disk.
 START_SUFFIX = ".start"
-_WIDEST_INDEX_ROW_BYTES = 12
 _NEVER = 2**63 - 1
 _base_offset = attrgetter("base_offset")
 
@@ -131,7 +131,7 @@ class Log:
         return segment.size > 0 and (
             segment.size + header.size > self.segment_bytes
             or age_ms > settings.segment_ms
-            or (rows + 1) * _WIDEST_INDEX_ROW_BYTES > settings.segment_index_bytes
+            or (rows + 1) * WIDEST_ROW_BYTES > settings.segment_index_bytes
             or header.last_offset - segment.base_offset > MAX_RELATIVE_OFFSET
         )
 

@@ -1,6 +1,6 @@
 """Deleting a log's oldest segments: by age, by the log's size, or because its start has passed."""
 
-from wirebroker.log import checkpoint
+from wirebroker.log import checkpoint, reserve
 from wirebroker.log.directory import is_passing
 from wirebroker.log.log import Log
 from wirebroker.log.steps import Steps
@@ -32,13 +32,9 @@ def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
     count = count_expired(log, high_watermark, now_ms)
     if not count:
         return
-    if count == len(log.segments):
-        try:
-            log.roll(now_ms)  # The new segment's name is all that will remember the log's end.
-        except OSError as error:
-            if not is_passing(error):
-                raise
-            count -= 1  # A full disk is when retention matters most, so the others still go.
+    # The new segment's name is all that will remember the log's end.
+    if count == len(log.segments) and not _roll_somehow(log, now_ms):
+        count -= 1
     yield from checkpoint.write_start_offset(log, log.segments[count].base_offset)
     for segment in log.segments[:count]:
         # A large file is slow to free, and that happens where its last holder lets go.
@@ -47,3 +43,18 @@ def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
         del log.segments[0]
         yield held.clear
     checkpoint.remove_spare_snapshots(log)
+
+
+def _roll_somehow(log: Log, now_ms: int) -> bool:
+    """A full disk is when retention matters most."""
+    for uses_reserve in (False, True):
+        if uses_reserve:
+            reserve.release(log.directory.disk, log.directory.path)
+        try:
+            log.roll(now_ms)
+        except OSError as error:
+            if not is_passing(error):
+                raise
+        else:
+            return True
+    return False

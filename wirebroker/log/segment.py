@@ -1,6 +1,7 @@
 """One file of batches, named for its first offset, with the indexes that find a place in it."""
 
 import logging
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,12 +16,19 @@ from wirebroker.records.batch import HEADER_BYTES, NO_TIMESTAMP, Batch, Header
 logger = logging.getLogger("wirebroker.log")
 
 SUFFIX = ".log"
+_OFFSET_NAME = re.compile(r"([0-9]{20})(\..+)")
 MAX_RELATIVE_OFFSET = 2**31 - 1
 _REBUILT_INDEX_INTERVAL_BYTES = 4096
 
 
 def stem_of(partition_path: str, offset: int) -> str:
     return f"{partition_path}/{offset:020d}"
+
+
+def split_name(name: str) -> tuple[int, str] | None:
+    """The offset and the suffix of a file that is named for an offset."""
+    match = _OFFSET_NAME.fullmatch(name)
+    return (int(match[1]), match[2]) if match else None
 
 
 class Summary(NamedTuple):

@@ -76,3 +76,13 @@ def replace_file(disk: Disk, path: str, content: Bytes) -> Steps[None]:
     yield from sync_file(write_file(disk, path + TEMPORARY, content))
     disk.rename(path + TEMPORARY, path)
     yield from sync_directory(disk, posixpath.dirname(path))
+
+
+def remove_large(disk: Disk, path: str) -> Steps[None]:
+    """Freeing a file's blocks is slow, and falls to its last holder: let that be a thread."""
+    try:
+        held = [disk.open(path)]
+    except FileNotFoundError:
+        return
+    disk.remove(path)
+    yield held.clear

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import trio
 
 from wirebroker.config.views import CleanerSettings
+from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
 from wirebroker.log.compaction.progress import Due, Progress, find_due, is_overdue, read_progress
 from wirebroker.log.compaction.swap import finish_interrupted
@@ -62,7 +63,8 @@ class LogCleaner:
         cleaned_any = False
         for _, replica in waiting:
             if due := self._find_due(replica):  # It may have changed while it waited.
-                cleaned_any |= await self._clean(replica.log, due.offsets)
+                with contained("compaction", replica.log.partition):
+                    cleaned_any |= await self._clean(replica.log, due.offsets)
         return cleaned_any
 
     def _find_due(self, replica: Replica) -> Due | None:

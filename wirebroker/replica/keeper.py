@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import trio
 
 from wirebroker.config.views import LogKeeperSettings
+from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
@@ -85,7 +86,8 @@ class LogKeeper:
             await trio.sleep(max(interval_ms, 1) / 1000)
             for replica in self._replicas:
                 if replica.log.segments:
-                    with suppress(ApiError):  # The directory has logged it; next time may work.
+                    # The directory has logged a refusal, and next time may work.
+                    with contained("upkeep", replica.log.partition), suppress(ApiError):
                         await chore(replica)
 
     async def _checkpoint_busy_logs(self, replica: Replica) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import sync_log
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.log import Log
+from wirebroker.log.log import TOPIC_ID_FILE, Log
 from wirebroker.log.recovery import recover, stored_topic_id
+from wirebroker.log.segment import split_name
 from wirebroker.log.steps import run_now
 from wirebroker.protocol.topics import TopicPartition
 
@@ -47,8 +48,8 @@ class Leftovers:
         if directory.failure:
             return
         try:
-            topic_id = stored_topic_id(directory, log.partition)
-            if topic_id not in (log.topic_id, None):
+            is_foreign = _is_foreign(directory, log.partition)
+            if is_foreign or stored_topic_id(directory, log.partition) not in (log.topic_id, None):
                 _set_aside(directory, log.partition)
                 return
             run_now(recover(log, self._clock.wall_ms(), self._count))
@@ -61,13 +62,16 @@ class Leftovers:
         self._report()
 
     def set_aside_unclaimed(self) -> None:
-        for directory, partition in self._unclaimed:
+        """What is not a log at all stays where it is, until a partition needs its name."""
+        for directory, partition in list(self._unclaimed):
             try:
-                if not directory.failure:
+                if not (directory.failure or _is_foreign(directory, partition)):
+                    del self._unclaimed[directory, partition]
                     self._dispose_of(directory, partition)
             except OSError as error:
                 directory.fail(error)
-        self._unclaimed.clear()
+        if self._read_bytes:
+            logger.info("Checked %d bytes that no checkpoint vouched for", self._read_bytes)
         self._restored.clear()
         for directory in self._directories:
             for path in sorted(directory.arrivals):
@@ -93,6 +97,17 @@ class Leftovers:
                 "Recovering: at partition %d of %d, with %d MB read",
                 *(self._total - len(self._unclaimed), self._total, self._read_bytes // 10**6),
             )
+
+
+def _is_foreign(directory: LogDirectory, partition: TopicPartition) -> bool:
+    """Somebody's own `photos-2024` only looks like a partition."""
+    try:
+        names = directory.disk.list(directory.path_of(partition))
+    except NotADirectoryError:
+        return True
+    except FileNotFoundError:
+        return False
+    return bool(names) and not any(n == TOPIC_ID_FILE or split_name(n) for n in names)
 
 
 def _set_aside(directory: LogDirectory, partition: TopicPartition) -> None:

@@ -67,14 +67,11 @@ class Replicas:
 
     def follow(self, image: Image) -> None:
         before, self._image = self._image, image
-        for topic in before.topics.values():
-            if topic.id not in image.topic_names:
-                self._delete(topic)
-        for name, topic in image.topics.items():
-            overrides = image.overrides(TOPIC_RESOURCE, name)
-            was = before.topics.get(name), before.overrides(TOPIC_RESOURCE, name)
-            if topic is not was[0] or overrides != was[1]:
-                settings = self._settings.for_topic(overrides)
+        for name in image.topics_changed_since(before):
+            if name in before.topics and before.topics[name].id not in image.topic_names:
+                self._delete(before.topics[name])
+            if topic := image.topics.get(name):
+                settings = self._settings.for_topic(image.overrides(TOPIC_RESOURCE, name))
                 for state in topic.partitions:
                     if self._node_id in state.replicas:
                         self._update(topic, state, settings)

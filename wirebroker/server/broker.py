@@ -9,9 +9,11 @@ import trio
 from wirebroker.api.call import Parts
 from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
 from wirebroker.cluster.controller import Controller
+from wirebroker.cluster.image import Image
 from wirebroker.cluster.link import ControllerLink
 from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config import views
+from wirebroker.config.catalogue import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
@@ -66,6 +68,7 @@ async def run_broker(
                 broker = _wire(host, settings, controller, replicas, keeper, tasks, cleanup)
                 await _join(broker, listeners.advertised(host, network, bound), directories)
                 leftovers.set_aside_unclaimed()
+                _report_idle_overrides(settings, broker.link.image)
                 watch = DirectoryWatch(
                     host.disk, directories, node.metadata_log_dir, broker.link, broker.mover.policy
                 )
@@ -149,9 +152,18 @@ async def _join(
     broker: Parts, endpoints: Sequence[Endpoint], directories: Sequence[LogDirectory]
 ) -> None:
     """The first image comes back with the registration, and the logs are opened by it."""
-    rack = broker.settings.view(views.NodeSettings).broker_rack
+    node = broker.settings.view(views.NodeSettings)
     working = [directory.id for directory in directories if not directory.failure]
     try:
-        await broker.link.register(endpoints, rack, working)
-    except ApiError as error:
-        raise BrokerFailure(f"{error}; check the disk of metadata.log.dir") from None
+        await broker.link.register(endpoints, node.broker_rack, working)
+    except ApiError:
+        raise BrokerFailure(
+            f"cannot write the metadata in {node.metadata_log_dir}; "
+            "its disk is full or broken, so make room on it, or mend it"
+        ) from None
+
+
+def _report_idle_overrides(settings: Settings, image: Image) -> None:
+    """Whoever set one may not be the one who now wonders why it does nothing."""
+    for name in image.names_with_overrides(Resource.BROKER):
+        settings.report_idle(Resource.BROKER, image.overrides(Resource.BROKER, name))

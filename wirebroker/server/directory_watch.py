@@ -8,6 +8,7 @@ from wirebroker.cluster.link import ControllerLink
 from wirebroker.host.disk import Disk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
+from wirebroker.log import reserve
 from wirebroker.log.directory import LogDirectory, absolute
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.directory_policy import DirectoryPolicy
@@ -48,6 +49,9 @@ class DirectoryWatch:
             directory.probe()
         check_enough_work(self._directories, self._metadata_path)
         self._probe_metadata()
+        working = (directory.path for directory in self._directories if not directory.failure)
+        for path in dict.fromkeys([self._metadata_path, *working]):
+            reserve.refill(self._disk, path)
         if self._has_news():
             await self._report()
 

@@ -16,9 +16,10 @@ from wirebroker.server.failure import BrokerFailure
 logger = logging.getLogger("wirebroker.clients")
 
 _ACCEPT_PAUSE_S = 0.1
+_WHERE = "with --port, or in `listeners` if you have set that"
 _REMEDIES = {
-    errno.EADDRINUSE: "the port is in use; stop what holds it, or choose another with --port",
-    errno.EACCES: "that port needs more rights; choose one above 1023 with --port",
+    errno.EADDRINUSE: f"the port is in use; stop what holds it, or choose another {_WHERE}",
+    errno.EACCES: f"that port needs more rights; choose one above 1023 {_WHERE}",
 }
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+from contextlib import ExitStack
 
 import trio
 
@@ -32,9 +33,12 @@ def serve_until_signalled(settings: Settings) -> str | None:
 
 
 async def _serve(settings: Settings) -> None:
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with ExitStack() as until_stopped:
         async with trio.open_nursery() as tasks:
             endpoints = await tasks.start(run_broker, RealHost(), settings)
+            # Not before: a recovery does not yield, and would put a signal off until its end.
+            receiver = trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM)
+            signals = until_stopped.enter_context(receiver)
             _announce(settings, endpoints[0])
             await anext(signals)
             tasks.cancel_scope.cancel()

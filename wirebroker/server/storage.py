@@ -83,6 +83,8 @@ def _trouble_of(directory: LogDirectory) -> str:
     assert failure is not None
     if isinstance(failure, _MaybeLost):
         return str(failure.strerror)
+    if isinstance(failure, FileExistsError | NotADirectoryError):
+        return f"{directory.path} is not a directory, nor a link to one; choose another --data-dir"
     return f"cannot use {directory.path} ({failure.strerror}); mend that and start again"
 
 
@@ -145,8 +147,9 @@ def _stands_in_doubt(directory: LogDirectory, lost: Counter[str]) -> OSError:
     held = " or ".join(f"{count} partitions as {each}" for each, count in lost.items())
     return _MaybeLost(
         errno.ENOENT,
-        f"{directory.path} is missing or empty, and may be the directory that held {held}; "
-        "mount or restore it and start again, or give up their records: make "
+        f"{directory.path} is missing or empty, or has lost its {identity.FILE_NAME}, and may be "
+        f"the directory that held {held}; mount or restore it and start again, or go on with "
+        "whatever it holds: make "
         f"{directory.path}/{identity.FILE_NAME} with the one line directory.id={next(iter(lost))}",
     )
 
@@ -179,6 +182,12 @@ async def _load_controller(
     try:
         host.disk.size(path)
     except FileNotFoundError:
+        for other in used:
+            if sqlite_store.FILE_NAME in host.disk.list(other):
+                raise BrokerFailure(
+                    f"the metadata is in {other}, not in {metadata_path}; "
+                    "put that directory first in log.dirs, or point metadata.log.dir at it"
+                ) from None
         if used:
             raise refuse("is missing") from None
         host.disk.make_directory(metadata_path)

@@ -5,6 +5,7 @@ from typing import Final
 from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages import transaction_records as wire
+from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Field
 from wirebroker.protocol.topics import TopicPartition, by_topic
 from wirebroker.records.record import Producer
@@ -86,6 +87,8 @@ def from_record(record: CoordinatorRecord) -> tuple[str, Transaction | None]:
     assert isinstance(key, wire.TransactionLogKey)
     if not isinstance(value, StoredTransaction):
         return key.transactional_id, None
+    if value.transaction_status not in tuple(State):
+        raise MalformedMessage(f"there is no transaction state {value.transaction_status}")
     previous = Producer(value.previous_producer_id, value.previous_producer_epoch)
     partitions = [
         TopicPartition(topic.topic, partition)

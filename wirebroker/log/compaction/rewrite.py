@@ -8,7 +8,8 @@ from wirebroker.log import snapshots, steps
 from wirebroker.log.compaction.pace import Pace
 from wirebroker.log.compaction.sieve import Sieve
 from wirebroker.log.compaction.source import Entry, Source, check_unchanged
-from wirebroker.log.compaction.swap import CLEANED, finish_interrupted, swap_in
+from wirebroker.log.compaction.swap import CLEANED, swap_in
+from wirebroker.log.index import WIDEST_ROW_BYTES
 from wirebroker.log.log import Log
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from wirebroker.log.steps import Steps
@@ -16,7 +17,6 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.batch import DELETE_HORIZON, HEADER_BYTES, Batch, Header, seal
 
 _MAX_SEGMENT_BYTES = 2**31 - 1  # An index holds positions in 32 bits.
-_TIME_INDEX_ROW_BYTES = 12
 # Other work on the log waits for a sync and for a swap, so neither may grow long.
 _SYNC_EVERY_BYTES = 8 * 1024 * 1024
 _LONGEST_RUN = 128
@@ -54,7 +54,7 @@ class Rewrite:
         return not self._run or (
             len(self._run) < _LONGEST_RUN
             and size <= self._log.segment_bytes
-            and index_rows * _TIME_INDEX_ROW_BYTES <= settings.segment_index_bytes
+            and index_rows * WIDEST_ROW_BYTES <= settings.segment_index_bytes
             and segment.next_offset - 1 - self._cleaned.base_offset <= MAX_RELATIVE_OFFSET
         )
 
@@ -71,7 +71,7 @@ class Rewrite:
             self._keep(_filler_for(last))
         if not self._differs and len(self._run) == 1:
             del self._file
-            yield from finish_interrupted(self._log)
+            yield from steps.remove_large(self._log.directory.disk, cleaned.stem + CLEANED)
             return
         self._write()
         yield from steps.sync_file(self._file)

@@ -23,8 +23,9 @@ class Overtaken(Exception):
 
 def check_unchanged(log: Log, run: Sequence[Segment]) -> None:
     """Retention may have taken those segments, or the topic may no longer be compacted."""
-    present = log.segments_from(run[0].base_offset)[:-1]
-    if present[: len(run)] != list(run) or "compact" not in log.settings.cleanup_policy:
+    are_present = all(log.segment_at(segment.base_offset) is segment for segment in run)
+    is_closed = are_present and run[-1] is not log.segments[-1]
+    if not is_closed or "compact" not in log.settings.cleanup_policy:
         raise Overtaken
 
 

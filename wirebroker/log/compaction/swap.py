@@ -73,24 +73,14 @@ def finish_interrupted(log: Log) -> Steps[None]:
             yield from steps.sync_directory(disk, log.path)
             for name in names:
                 if note[1] < name[:20] < note[2] and name[20:] in _SEGMENT_SUFFIXES:
-                    yield from _remove_large(disk, f"{log.path}/{name}")
+                    yield from steps.remove_large(disk, f"{log.path}/{name}")
             yield from steps.sync_directory(disk, log.path)
         disk.remove(f"{log.path}/{note[0]}")
     if unfinished:
         # A note that outlived its .cleaned file would be taken for a swap that had happened.
         yield from steps.sync_directory(disk, log.path)
     for name in unfinished:
-        yield from _remove_large(disk, f"{log.path}/{name}")
-
-
-def _remove_large(disk: Disk, path: str) -> Steps[None]:
-    """Freeing a file's blocks is slow, and falls to its last holder: let that be a thread."""
-    try:
-        held = [disk.open(path)]
-    except FileNotFoundError:
-        return
-    disk.remove(path)
-    yield held.clear
+        yield from steps.remove_large(disk, f"{log.path}/{name}")
 
 
 def _remove_if_there(disk: Disk, path: str) -> None:
