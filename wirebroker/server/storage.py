@@ -84,7 +84,7 @@ def _trouble_of(directory: LogDirectory) -> str:
     if isinstance(failure, _MaybeLost):
         return str(failure.strerror)
     if isinstance(failure, FileExistsError | NotADirectoryError):
-        return f"{directory.path} is not a directory, nor a link to one; choose another --data-dir"
+        return f"{directory.path} is not a directory, nor a link to one; mend that and start again"
     return f"cannot use {directory.path} ({failure.strerror}); mend that and start again"
 
 
