@@ -19,8 +19,9 @@ test: .venv/installed-dev
 	$(PYTEST) $(SPREAD) -m "not full"
 	$(PYTEST) compat_tests --broker kafka -m kafka_sample
 
+# Of the client libraries, kafka-python alone.
 test-quick: .venv/installed-dev
-	$(PYTEST) $(SPREAD) -m "not slow and not full"
+	$(PYTEST) $(SPREAD) -m "not slow and not full" -k "not aiokafka and not confluent-kafka"
 
 # What `make test` leaves out.
 test-full: .venv/installed-dev
