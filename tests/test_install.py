@@ -75,6 +75,7 @@ def test_a_built_wheel_serves_compiled(checkout, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", checkout)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     program = install(wheel, tmp_path / "venv")
+    assert wheel.name.startswith("-".join(run(program, "--version").split()))
     assert list((tmp_path / "venv").glob("lib/*/site-packages/wirebroker/py.typed"))
     assert UNCOMPILED not in log_of_a_round_trip(program, tmp_path)
 

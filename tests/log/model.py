@@ -6,8 +6,8 @@ Batches are built and read by kafka-python. Nothing here asks the log what it ou
 from typing import NamedTuple
 
 from tests.support.batches import batch, batches_in
-from tests.support.fake_log import as_batch, stored_bytes
-from wirebroker.log.timestamps import first_at_or_after
+from tests.support.fake_log import as_batch, first_found, stored_bytes
+from wirebroker.log.timestamps import at_or_after
 from wirebroker.records.markers import Marker, build_marker
 from wirebroker.records.record import Producer
 
@@ -111,7 +111,7 @@ class Model:
             assert first_batch_at(log, offset).base_offset == entry.offset
         assert log.epochs.epoch_at(self.end) <= (self.entries[-1].epoch if self.entries else -1)
         for timestamp in {time for _, time, _ in records} | {0, 2**40}:
-            found = first_at_or_after(log, timestamp)
+            found = first_found(at_or_after(log, timestamp))
             expected = next((offset for offset, time, _ in records if time >= timestamp), None)
             assert (found and found.offset) == expected
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.log.compacting import NOW_MS, RETENTION_MS, Compacted, build
 from tests.support.batches import values_in
+from tests.support.fake_log import first_found
 from wirebroker.host.disk import Region
 from wirebroker.log import checkpoint, retention, timestamps
 from wirebroker.log.compaction.source import Overtaken
@@ -86,8 +87,8 @@ def test_a_search_by_time_finds_only_survivors(topic):
 
     topic.clean()
 
-    assert timestamps.first_at_or_after(topic.log, 2001)[:2] == (3, 2001)
-    assert timestamps.first_with_greatest_timestamp(topic.log)[:2] == (4, 2002)
+    assert first_found(timestamps.at_or_after(topic.log, 2001))[:2] == (3, 2001)
+    assert first_found(timestamps.with_greatest_timestamp(topic.log))[:2] == (4, 2002)
 
 
 def test_tombstone_clock_only_the_first_cleanings_stamp_counts(topic):

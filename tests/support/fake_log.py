@@ -56,3 +56,8 @@ def as_batch(data):
 def stored_bytes(log):
     """Every batch from the log's start, for `tests.support.batches` to read."""
     return b"".join(batch.data for batch in log.batches(log.start_offset))
+
+
+def first_found(candidates):
+    """The end of a search by time."""
+    return next(filter(None, (candidate.search() for candidate in candidates)), None)

@@ -4,8 +4,7 @@ import math
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-import trio
-
+from wirebroker.api.unpacker import Unpacker
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.image import Image
 from wirebroker.cluster.link import ControllerLink
@@ -42,7 +41,7 @@ class Parts(NamedTuple):
     groups: Runtime[GroupShard]
     transactions: Runtime[TransactionShard]
     verifier: Verifier
-    unpacking: trio.CapacityLimiter  # Large batches, each of which may take 100 MiB to check.
+    unpacker: Unpacker
 
 
 class Caller(Protocol):

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from wirebroker.api.call import Call, handles
-from wirebroker.log.timestamps import Found, first_at_or_after, first_with_greatest_timestamp
+from wirebroker.log.timestamps import Found, at_or_after, with_greatest_timestamp
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire
 from wirebroker.protocol.topics import by_topic
@@ -33,7 +33,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         try:
             if mentions[topic, index] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST)
-            found, code = _look_up(call, request, topic, partition), ErrorCode.NONE
+            found, code = await _look_up(call, request, topic, partition), ErrorCode.NONE
         except ApiError as error:
             found, code = Found(), error.code
         offset, timestamp, epoch = found
@@ -44,7 +44,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(topics=topics)
 
 
-def _look_up(
+async def _look_up(
     call: Call, request: wire.Request, topic: str, asked: wire.ListOffsetsPartition
 ) -> Found:
     isolation = Isolation.of_consumer(request.isolation_level)
@@ -53,10 +53,10 @@ def _look_up(
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
     replica = call.broker.replicas.leader(topic, asked.partition_index, asked.current_leader_epoch)
     limit = replica.limit(isolation if request.replica_id == _CONSUMER else Isolation.LOG_END)
-    return _find(replica, time, limit)
+    return await _find(call, replica, time, limit)
 
 
-def _find(replica: Replica, time: int, limit: int) -> Found:
+async def _find(call: Call, replica: Replica, time: int, limit: int) -> Found:
     log = replica.log
     if time == _LATEST:
         return Found(limit, leader_epoch=replica.state.leader_epoch)
@@ -65,5 +65,9 @@ def _find(replica: Replica, time: int, limit: int) -> Found:
     if time in (_LATEST_TIERED, _NEXT_TO_TIER):
         return Found()  # Nothing is ever in tiered storage.
     is_greatest = time == _GREATEST_TIME
-    found = first_with_greatest_timestamp(log) if is_greatest else first_at_or_after(log, time)
-    return found if found and found.offset < limit else Found()
+    for candidate in with_greatest_timestamp(log) if is_greatest else at_or_after(log, time):
+        found = await call.broker.unpacker.run(candidate.search, call.caller.flush)
+        replica.check_leader()
+        if found:
+            return found if found.offset < limit else Found()
+    return Found()

@@ -1,6 +1,5 @@
 """Produce: check each partition's batch, append it, and reply when the client's acks allow."""
 
-from collections.abc import Callable
 from functools import partial
 
 from wirebroker.api.call import Call, Hangup, handles
@@ -10,23 +9,19 @@ from wirebroker.protocol.messages import produce as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
 from wirebroker.records.batch import Batch, Codec
-from wirebroker.records.compression import UnpacksTooLarge
 from wirebroker.records.record import Producer
 from wirebroker.records.validation import (
     MAX_RECORD_ERRORS,
-    Policy,
     RecordsRefused,
     sole_batch,
     validate,
 )
 from wirebroker.replica.commits import PendingCommit, all_decided
-from wirebroker.replica.replica import Replica
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
 _FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS, _FIRST_WITH_IDS = 7, 11, 12, 13
 _NONE = memoryview(b"")
 _ADMIN_CLIENT = "__admin_client"  # Kafka lets this one write to the internal topics.
-_UNPACKED_ON_LOOP_BYTES = 256 * 1024  # A batch that unpacks to more is checked in a thread.
 _COORDINATOR_TROUBLES = (
     ErrorCode.NETWORK_EXCEPTION,
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
@@ -187,10 +182,9 @@ async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
         if write.topic_id not in (NO_ID, replica.log.topic_id):
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic has been deleted and made anew.")
         now_ms = host.wall_ms()
-        try:
-            batch = validate(write.batch, replica.policy, now_ms, _UNPACKED_ON_LOOP_BYTES)
-        except UnpacksTooLarge:
-            batch = await _validate_in_thread(call, replica, write.batch, now_ms)
+        check = partial(validate, write.batch, replica.policy, now_ms)
+        batch = await call.broker.unpacker.run(check, call.caller.flush)
+        replica.check_leader()
         if acks == _ALL_ACKS:
             replica.check_enough_replicas()
         appended = replica.append(batch, write.guard, now_ms)
@@ -202,30 +196,6 @@ async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
     result.base_offset, result.log_append_time_ms = appended.base_offset, appended.log_append_time
     result.log_start_offset = replica.log.start_offset
     return PendingCommit(replica, appended)
-
-
-async def _validate_in_thread(call: Call, replica: Replica, batch: Batch, now_ms: int) -> Batch:
-    await call.caller.flush()
-    async with call.broker.unpacking:
-        checked = await call.broker.host.run_in_thread(
-            partial(_validate_or_explain, batch, replica.policy, now_ms)
-        )
-    if not isinstance(checked, Batch):
-        raise checked()
-    replica.check_leader()
-    return checked
-
-
-def _validate_or_explain(
-    batch: Batch, policy: Policy, now_ms: int
-) -> Batch | Callable[[], ApiError]:
-    """An exception that left the thread would keep all that was unpacked alive in a cycle."""
-    try:
-        return validate(batch, policy, now_ms)
-    except RecordsRefused as error:
-        return partial(RecordsRefused, error.errors)
-    except ApiError as error:
-        return partial(ApiError, error.code, error.message)
 
 
 def _refuse(result: wire.PartitionProduceResponse, error: ApiError) -> None:

@@ -8,6 +8,7 @@ import trio
 
 from wirebroker.api.call import Parts
 from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
+from wirebroker.api.unpacker import Unpacker
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.image import Image
 from wirebroker.cluster.link import ControllerLink
@@ -38,8 +39,6 @@ from wirebroker.server.groups import start_groups
 from wirebroker.server.storage import open_storage
 from wirebroker.server.transactions import start_transactions
 from wirebroker.txn.verification import Verifier
-
-_LARGE_BATCHES_AT_ONCE = 2
 
 
 async def run_broker(
@@ -136,7 +135,7 @@ def _wire(
         groups=start_groups(host, settings, replicas, tasks),
         transactions=start_transactions(host, settings, replicas, link, peers, producer_ids, tasks),
         verifier=Verifier(settings.view(views.TransactionSettings), replicas, link, peers, host),
-        unpacking=trio.CapacityLimiter(_LARGE_BATCHES_AT_ONCE),
+        unpacker=Unpacker(host),
     )
 
     def follow_image() -> None:

@@ -1,0 +1,49 @@
+"""Work that unpacks a batch: on the loop while the batch is small, and otherwise in a thread."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+import trio
+
+from wirebroker.host.machine import Host
+from wirebroker.protocol.errors import ApiError
+from wirebroker.records.compression import MAX_UNPACKED_BYTES, UnpacksTooLarge
+
+T = TypeVar("T")
+
+_ON_LOOP_BYTES = 256 * 1024
+_LARGE_BATCHES_AT_ONCE = 2  # Each may take 100 MiB.
+
+
+class Unpacker:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._large_batches = trio.CapacityLimiter(_LARGE_BATCHES_AT_ONCE)
+
+    async def run(
+        self, work: Callable[[int], T], before_blocking: Callable[[], Awaitable[None]]
+    ) -> T:
+        """`work` is given the most bytes that it may unpack, and may be called twice."""
+        try:
+            return work(_ON_LOOP_BYTES)
+        except UnpacksTooLarge:
+            pass
+        await before_blocking()
+        async with self._large_batches:
+            outcome = await self._host.run_in_thread(partial(_outcome_of, work))
+        if not isinstance(outcome, ApiError):
+            return outcome
+        try:
+            raise outcome
+        finally:
+            del outcome  # Its traceback holds this frame, and through it the whole request.
+
+
+def _outcome_of(work: Callable[[int], T]) -> T | ApiError:
+    """With its traceback, a refusal would keep all that was unpacked alive in a cycle."""
+    try:
+        return work(MAX_UNPACKED_BYTES)
+    except ApiError as error:
+        error.__context__ = None
+        return error.with_traceback(None)
