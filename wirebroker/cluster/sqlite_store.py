@@ -75,28 +75,21 @@ class SqliteStore:
 
     async def commit(self, version: int, changes: Sequence[Change]) -> None:
         rows = [(_path(change), _body(change)) for change in changes]
+        rows.append((_VERSION_PATH, str(version)))
         # A client that keeps asking for a new topic must not use up what a deletion will need.
-        adds_topic = any(isinstance(change, TopicAdded) for change in changes)
-        write = self._write if adds_topic else self._write_or_use_reserve
+        may_use_reserve = not any(isinstance(change, TopicAdded) for change in changes)
         try:
-            await self._host.run_in_thread(partial(write, [*rows, (_VERSION_PATH, str(version))]))
+            try:
+                await self._host.run_in_thread(partial(self._write, rows))
+            except sqlite3.Error as error:
+                if not (may_use_reserve and _is_for_lack_of_room(error)):
+                    raise
+                with reserve.lent(self._host.disk, posixpath.dirname(self._path)):
+                    self._write(rows)
         except sqlite3.Error as error:
             if _is_for_lack_of_room(error):
                 raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, f"{self._path}: {error}") from None
             raise self._failure(error) from None
-
-    def _write_or_use_reserve(self, rows: list[tuple[str, str | None]]) -> None:
-        try:
-            self._write(rows)
-        except sqlite3.Error as error:
-            if not _is_for_lack_of_room(error):
-                raise
-            disk, directory = self._host.disk, posixpath.dirname(self._path)
-            reserve.release(disk, directory)
-            try:
-                self._write(rows)
-            finally:
-                reserve.refill(disk, directory)
 
     def _write(self, rows: list[tuple[str, str | None]]) -> None:
         with self._database as database:

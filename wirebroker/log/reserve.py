@@ -4,7 +4,8 @@ Retention has to begin a new segment, and deleting a topic or starting the broke
 the metadata. Appends never get this room.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from wirebroker.host.disk import Disk
 
@@ -13,10 +14,15 @@ RESERVE_BYTES = 512 * 1024
 _PIECE_BYTES = 64 * 1024
 
 
-def release(disk: Disk, directory: str) -> None:
-    """Call it just before the write that needs it."""
+@contextmanager
+def lent(disk: Disk, directory: str) -> Iterator[None]:
+    """Await nothing inside, or a producer that is retrying would take the room."""
     with suppress(OSError):
         disk.open(f"{directory}/{FILE_NAME}").truncate(0)
+    try:
+        yield
+    finally:
+        refill(disk, directory)
 
 
 def refill(disk: Disk, directory: str) -> None:

@@ -1,5 +1,7 @@
 """Deleting a log's oldest segments: by age, by the log's size, or because its start has passed."""
 
+from contextlib import nullcontext
+
 from wirebroker.log import checkpoint, reserve
 from wirebroker.log.directory import is_passing
 from wirebroker.log.log import Log
@@ -47,11 +49,10 @@ def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
 
 def _roll_somehow(log: Log, now_ms: int) -> bool:
     """A full disk is when retention matters most."""
-    for uses_reserve in (False, True):
-        if uses_reserve:
-            reserve.release(log.directory.disk, log.directory.path)
+    for room in (nullcontext(), reserve.lent(log.directory.disk, log.directory.path)):
         try:
-            log.roll(now_ms)
+            with room:
+                log.roll(now_ms)
         except OSError as error:
             if not is_passing(error):
                 raise
