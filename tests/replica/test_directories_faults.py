@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import sqlite3
+from functools import partial
 from random import Random
 
 import pytest
@@ -104,18 +105,23 @@ def test_a_log_can_leave_a_directory_that_is_full(tmp_path):
         assert_only_copy_is_in(paths, c)
 
 
-def test_a_commit_that_is_refused_reopens_the_log_where_it_was(tmp_path, caplog):
+def test_a_commit_that_is_refused_reopens_the_log_where_it_was(tmp_path, caplog, monkeypatch):
     _, b, c = paths = dirs.three_directories(tmp_path)[0]
 
-    def refuse_commits(operation, _path):
-        if operation == "commit":
-            full = sqlite3.OperationalError("database or disk is full")
-            full.sqlite_errorcode = sqlite3.SQLITE_FULL
-            raise full
+    class Fillable(sqlite3.Connection):
+        is_full = False
 
-    with dirs.running(tmp_path) as (host, client):
+        def execute(self, *arguments):
+            if self.is_full:
+                full = sqlite3.OperationalError("database or disk is full")
+                full.sqlite_errorcode = sqlite3.SQLITE_FULL
+                raise full
+            return super().execute(*arguments)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Fillable))
+    with dirs.running(tmp_path) as (_, client):
         written = with_log_in_b(client)
-        host.before = refuse_commits
+        Fillable.is_full = True
         assert dirs.start_move(client, "t", c) == 0
 
         dirs.await_home(client, "t", b)
