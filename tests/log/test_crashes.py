@@ -13,6 +13,8 @@ from wirebroker.log.checkpoint import sync_log, write_checkpoint, write_start_of
 from wirebroker.log.steps import run_now
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
+pytestmark = pytest.mark.slow
+
 CONFIGS = {"internal.segment.bytes": 330, "index.interval.bytes": 50, "retention.ms": 1000}
 QUICK = pytest.param(range(2), id="quick")
 WIDE = pytest.param(range(2, 12), id="wide", marks=pytest.mark.full)

@@ -10,6 +10,8 @@ from tests.support.client import Client
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import delete_records
 
+pytestmark = pytest.mark.slow
+
 QUICK_CHECKS = {"log.retention.check.interval.ms": 20}
 HOUR_MS = 3_600_000
 VALUE = b"x" * 100

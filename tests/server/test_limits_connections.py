@@ -22,6 +22,8 @@ from tests.support.batches import batch, values_in
 from tests.support.client import fetch_request
 from wirebroker.protocol.messages import api_versions, find_coordinator, join_group
 
+pytestmark = pytest.mark.slow
+
 IDLE = {"connections.max.idle.ms": 2000}
 
 
@@ -75,7 +77,6 @@ def test_one_address_at_its_limit_does_not_keep_another_out(start_broker, connec
     bystander.assert_is_served()
 
 
-@pytest.mark.slow
 def test_connections_leave_the_log_descriptors_to_roll_with(tmp_path, connect):
     with WithFewDescriptors(tmp_path) as broker:
         bystander = connect(broker, Bystander)
@@ -101,7 +102,6 @@ def test_accept_goes_on_after_running_out_of_descriptors(start_broker, connect):
     assert is_let_in(late)
 
 
-@pytest.mark.slow
 def test_an_idle_connection_holds_no_buffer(start_broker, connect):
     broker, count = start_broker(), 300
     bystander = connect(broker, Bystander)
@@ -118,7 +118,6 @@ def test_an_idle_connection_holds_no_buffer(start_broker, connect):
     bystander.assert_is_served()
 
 
-@pytest.mark.slow
 def test_idle_connections_close_even_mid_frame_or_mid_reply(start_broker, connect):
     broker = start_broker(IDLE)
     bystander = connect(broker, Bystander)
@@ -135,7 +134,6 @@ def test_idle_connections_close_even_mid_frame_or_mid_reply(start_broker, connec
     assert broker.output().count("idle for connections.max.idle.ms") == 3
 
 
-@pytest.mark.slow
 def test_a_long_poll_and_a_join_are_not_idle(start_broker, connect):
     broker = start_broker(IDLE)
     poller = connect(broker)
@@ -152,7 +150,6 @@ def test_a_long_poll_and_a_join_are_not_idle(start_broker, connect):
     assert second.receive().error_code == 0
 
 
-@pytest.mark.slow
 def test_a_slow_sender_is_not_idle(start_broker, connect):
     slow = connect(start_broker(IDLE))
     for byte in frame_of(api_versions.Request(), 0):
