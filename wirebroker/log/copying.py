@@ -8,11 +8,10 @@ from wirebroker.log import steps
 from wirebroker.log.compaction.swap import CLEANED
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
-from wirebroker.log.segment import SUFFIX, Segment, Summary
+from wirebroker.log.segment import SUFFIX, Segment, Summary, split_name
 from wirebroker.log.steps import Steps
 
 _SLICE_BYTES = 256 * 1024
-_STEM_LENGTH = 20
 
 # While a file's origin stays the same object, the file can only grow. Its name promises nothing,
 # since compaction gives an old name to a new segment. None: it may be rewritten at any time.
@@ -61,8 +60,10 @@ class LogCopy:
         return outdated
 
     def _origin_of(self, name: str) -> Origin:
-        stem, suffix = name[:_STEM_LENGTH], name[_STEM_LENGTH:]
-        segment = self._log.segment_at(int(stem)) if stem.isascii() and stem.isdecimal() else None
+        if (parts := split_name(name)) is None:
+            return None
+        offset, suffix = parts
+        segment = self._log.segment_at(offset)
         if segment is None or suffix == SUFFIX:
             return segment
         is_settled = segment.is_saved and segment is not self._log.segments[-1]

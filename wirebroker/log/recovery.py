@@ -19,7 +19,7 @@ from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
 from wirebroker.log.log import TOPIC_ID_FILE, Log
 from wirebroker.log.producers import Producers
 from wirebroker.log.scan import Damage, scan_batches
-from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, stem_of
+from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, split_name, stem_of
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.topics import TopicPartition, id_from_text
 
@@ -208,5 +208,6 @@ def _remove_stray_indexes(log: Log) -> None:
     disk, suffixes = log.directory.disk, {kind.suffix for kind in KINDS}
     bases = {segment.base_offset for segment in log.segments}
     for name in disk.list(log.path):
-        if name[20:] in suffixes and name[:20].isdecimal() and int(name[:20]) not in bases:
+        offset, suffix = split_name(name) or (None, None)
+        if suffix in suffixes and offset not in bases:
             disk.remove(f"{log.path}/{name}")

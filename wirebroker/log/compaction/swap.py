@@ -15,7 +15,7 @@ from wirebroker.host.disk import Disk
 from wirebroker.log import checkpoint, steps
 from wirebroker.log.index import ABORTS, KINDS
 from wirebroker.log.log import Log
-from wirebroker.log.segment import SUFFIX, Segment
+from wirebroker.log.segment import SUFFIX, Segment, split_name
 from wirebroker.log.steps import Steps
 
 CLEANED = SUFFIX + ".cleaned"
@@ -66,13 +66,14 @@ def finish_interrupted(log: Log) -> Steps[None]:
     """
     disk = log.directory.disk
     names = disk.list(log.path)
-    unfinished = [name for name in names if name[20:] == CLEANED]
+    parts = {name: split for name in names if (split := split_name(name))}
+    unfinished = [name for name, (_, suffix) in parts.items() if suffix == CLEANED]
     notes = [note for name in names if name.endswith(".swap") and (note := _NOTE.fullmatch(name))]
     for note in notes:
         if note[1] + CLEANED not in unfinished:
             yield from steps.sync_directory(disk, log.path)
-            for name in names:
-                if note[1] < name[:20] < note[2] and name[20:] in _SEGMENT_SUFFIXES:
+            for name, (offset, suffix) in parts.items():
+                if int(note[1]) < offset < int(note[2]) and suffix in _SEGMENT_SUFFIXES:
                     yield from steps.remove_large(disk, f"{log.path}/{name}")
             yield from steps.sync_directory(disk, log.path)
         disk.remove(f"{log.path}/{note[0]}")
