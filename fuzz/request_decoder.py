@@ -15,7 +15,8 @@ with atheris.instrument_imports(include=["wirebroker.protocol"]):
     from wirebroker.protocol.primitives import MalformedMessage
     from wirebroker.protocol.schema import Field, Struct
 
-from wirebroker.api.dispatch import MAX_REQUEST_ELEMENTS, find_apis
+from wirebroker.api.call import MAX_REQUEST_ELEMENTS
+from wirebroker.api.dispatch import find_apis
 
 StructT = TypeVar("StructT", bound=Struct)
 

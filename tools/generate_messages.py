@@ -19,12 +19,13 @@ JARS = ("clients", "group-coordinator", "transaction-coordinator", "share-coordi
 
 APIS = """
     AddOffsetsToTxn AddPartitionsToTxn AllocateProducerIds AlterConfigs ApiVersions
-    AlterReplicaLogDirs AssignReplicasToDirs BrokerHeartbeat BrokerRegistration DescribeLogDirs
+    AlterReplicaLogDirs AssignReplicasToDirs BrokerHeartbeat DescribeLogDirs
     CreatePartitions CreateTopics DeleteGroups DeleteRecords DeleteTopics DescribeCluster
     DescribeConfigs DescribeGroups DescribeTopicPartitions EndTxn Fetch FindCoordinator Heartbeat
     IncrementalAlterConfigs InitProducerId JoinGroup LeaveGroup ListGroups ListOffsets Metadata
     OffsetCommit OffsetDelete OffsetFetch OffsetForLeaderEpoch Produce SyncGroup TxnOffsetCommit
-    WriteTxnMarkers
+    WriteTxnMarkers AlterPartition AlterPartitionReassignments ElectLeaders Envelope
+    ListPartitionReassignments
 """
 STORED = {
     "consumer_protocol": ["ConsumerProtocolSubscription"],

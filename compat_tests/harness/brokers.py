@@ -155,17 +155,32 @@ class BrokerProcess(ABC):
 
 
 class Wirebroker(BrokerProcess):
+    """With `brokers`, a whole cluster in one process. `host` and `port` are then broker 1's."""
+
     _clean_statuses = (0,)
+
+    def __init__(
+        self, directory: Path, overrides: Mapping[str, object] | None = None, brokers: int = 1
+    ) -> None:
+        super().__init__(directory, overrides)
+        self.brokers = brokers
+
+    @property
+    def bootstrap_servers(self) -> str:
+        return ",".join(f"{self.host}:{self.port + step}" for step in range(self.brokers))
 
     def _prepare(self) -> list[str]:
         command = [sys.executable, "-m", "wirebroker", "serve"]
         command += ["--port", str(self.port), "--data-dir", str(self.log_dir)]
+        command += ["--brokers", str(self.brokers)]
         for key, value in self._settings().items():
             command += ["--override", f"{key}={value}"]
         return command
 
     def _is_ready(self) -> bool:
-        ready = re.search(r"^wirebroker ready on (.+):(\d+)\n", self._printed("stdout"), re.M)
+        ready = re.search(
+            r"^wirebroker ready on ([^,]+):(\d+)(,.*)?\n", self._printed("stdout"), re.M
+        )
         if ready:
             self.host, self.port = ready[1], int(ready[2])
         return ready is not None

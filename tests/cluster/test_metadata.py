@@ -9,6 +9,7 @@ from tests.support.client import Client
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.image import Image, TopicAdded, TopicRemoved
 from wirebroker.cluster.sqlite_store import SqliteStore
+from wirebroker.config.settings import Settings
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import create_topics, delete_topics, metadata
 from wirebroker.protocol.messages import offset_for_leader_epoch as epochs
@@ -82,8 +83,8 @@ def test_lenient_replication_lowers_a_factor_that_the_refusal_names_it_for(clien
 @pytest.mark.trio
 async def test_a_broker_any_distance_behind_reaches_the_controllers_image(tmp_path):
     store = SqliteStore(RealHost(), str(tmp_path / "metadata.sqlite"))
-    controller = Controller(store, Random(0))
-    await controller.load()
+    controller = Controller(Settings({}), Random(0))
+    await controller.take_over(store)
     images = [controller.image]
     for number in range(50):
         added = TopicAdded(f"t{number}", number.to_bytes(16))

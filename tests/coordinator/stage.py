@@ -19,7 +19,7 @@ from wirebroker.protocol.messages.group_records import OffsetCommitValue
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.markers import Marker
 from wirebroker.records.record import Producer
-from wirebroker.replica.replica import Replica
+from wirebroker.replica.replica import Replica, Surroundings
 
 SESSION_MS, REBALANCE_MS = 10_000, 60_000
 NOBODY = Sender("", None, -1)
@@ -53,7 +53,9 @@ class Stage:
 
     def _load(self):
         state = PartitionState(*PARTITION, (1,), ("",), (1,), 1, self.disk.life)
-        self.replica = Replica(1, open_log(self.disk), state, lambda _replica: None)
+        around = Surroundings(1, self.clock, max_lag_ms=30_000)
+        around.request_sync = lambda _replica: None
+        self.replica = Replica(around, open_log(self.disk), state)
         self.shard = GroupShard(self._settings, self.clock, self._random, self._limits)
         self.hosted = HostedShard(self.shard, self.replica, FORMATS, self.clock)
         list(self.hosted.load())

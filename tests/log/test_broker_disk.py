@@ -18,7 +18,7 @@ from wirebroker.cluster import sqlite_store
 from wirebroker.config.settings import Settings
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import delete_records, delete_topics
-from wirebroker.server.broker import run_broker
+from wirebroker.server.cluster import run_cluster
 from wirebroker.server.failure import BrokerFailure
 from wirebroker.server.real_host import RealHost
 
@@ -50,8 +50,8 @@ def serve(disk, tmp_path, story):
 
     async def main():
         async with trio.open_nursery() as tasks:
-            (endpoint,) = await tasks.start(run_broker, HostOnFakeDisk(disk), settings)
-            result = await trio.to_thread.run_sync(connect_and_tell, endpoint)
+            (broker,) = await tasks.start(run_cluster, HostOnFakeDisk(disk), [settings])
+            result = await trio.to_thread.run_sync(connect_and_tell, broker.endpoints[0])
             tasks.cancel_scope.cancel()
         return result
 

@@ -17,7 +17,7 @@ from wirebroker.protocol.messages import alter_replica_log_dirs as alter
 from wirebroker.protocol.messages import delete_topics, metadata
 from wirebroker.protocol.messages import describe_log_dirs as describe
 from wirebroker.protocol.messages import incremental_alter_configs as configs
-from wirebroker.server.broker import run_broker
+from wirebroker.server.cluster import run_cluster
 from wirebroker.server.real_host import RealHost
 
 THROTTLE = "replica.alter.log.dirs.io.max.bytes.per.second"
@@ -57,7 +57,8 @@ def running(root, overrides=None):
 
     async def serve():
         async with trio.open_nursery() as tasks:
-            started.set_result((await tasks.start(run_broker, host, settings))[0])
+            (broker,) = await tasks.start(run_cluster, host, [settings])
+            started.set_result(broker.endpoints[0])
             await trio.to_thread.run_sync(stop.wait)
             tasks.cancel_scope.cancel()
 

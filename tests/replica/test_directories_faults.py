@@ -15,6 +15,7 @@ from tests.replica import directories as dirs
 from tests.support import fake_log
 from tests.support.batches import batch
 from tests.support.fake_disk import FakeDisk
+from wirebroker.cluster.image import Image
 from wirebroker.log.checkpoint import write_checkpoint
 from wirebroker.log.copying import LogCopy
 from wirebroker.log.directory import LogDirectory
@@ -158,8 +159,8 @@ def test_a_sealed_copy_survives_a_power_cut(seed):
     disk.restart(power_cut=True)
 
     moved = Log(open_target(), log.partition, log.topic_id, log.settings)
-    leftovers = Leftovers([moved.directory], fake_log.StoppedClock())
+    leftovers = Leftovers(1, [moved.directory], fake_log.StoppedClock())
     assert moved.directory.adopt(log.partition, log.topic_id)
     leftovers.expect(moved)
-    leftovers.restore(moved)
+    leftovers.restore(moved, Image())
     assert fake_log.stored_bytes(moved) == stored

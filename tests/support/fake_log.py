@@ -2,6 +2,7 @@
 
 from random import Random
 
+from wirebroker.cluster.image import Image
 from wirebroker.config.settings import Settings
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
@@ -44,7 +45,7 @@ def open_log(disk, configs=None, *, topic_id=TOPIC_ID, clock=None, directory=Non
     directory = directory or open_directory(disk)
     settings = _SETTINGS.for_topic({name: str(value) for name, value in (configs or {}).items()})
     log = Log(directory, PARTITION, topic_id, settings)
-    Leftovers([directory], clock or StoppedClock()).restore(log)
+    Leftovers(1, [directory], clock or StoppedClock()).restore(log, Image())
     return log
 
 

@@ -7,10 +7,9 @@ from wirebroker.protocol.messages import alter_configs as wire
 from wirebroker.protocol.messages import incremental_alter_configs as incremental
 
 
-@handles(wire.Request, changes_metadata=True)
+@handles(wire.Request, forwards_itself=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
-    edits = incremental.Request(list(map(_as_edits, request.resources)), request.validate_only)
-    outcomes = await alter(call, edits, from_scratch=True)
+    outcomes = await alter(call, request, list(map(_as_edits, request.resources)))
     responses = [
         wire.AlterConfigsResourceResponse(*outcome, asked.resource_type, asked.resource_name)
         for asked, outcome in zip(request.resources, outcomes, strict=True)

@@ -1,4 +1,4 @@
-"""BrokerHeartbeat: a broker tells the controller which of its directories to avoid."""
+"""BrokerHeartbeat: a broker tells the controller which directories to avoid, or that it stops."""
 
 from wirebroker.api.call import BROKERS_ONLY, Call, handles
 from wirebroker.cluster import membership
@@ -17,11 +17,14 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         cordoned = node.cordoned
         if request.cordoned_log_dirs is not None:
             cordoned = tuple(id_to_text(each) for each in request.cordoned_log_dirs)
-        membership.note_directories(draft, node, offline, cordoned)
+        membership.note_report(draft, node, offline, cordoned, request.want_shut_down)
 
     try:
         await call.broker.controller.decide(decide)
     except ApiError as error:
         return wire.Response(error_code=error.code)
-    is_caught_up = request.current_metadata_offset >= request.broker_epoch
-    return wire.Response(is_caught_up=is_caught_up, is_fenced=False)
+    if request.want_shut_down:
+        await call.broker.controller.await_spread()  # The new leaders know that they lead.
+    return wire.Response(
+        is_caught_up=True, is_fenced=False, should_shut_down=request.want_shut_down
+    )

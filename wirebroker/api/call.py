@@ -4,6 +4,8 @@ import math
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import trio
+
 from wirebroker.api.unpacker import Unpacker
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.image import Image
@@ -14,13 +16,17 @@ from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
+from wirebroker.peers.peers import Peers
 from wirebroker.protocol.schema import ApiRequest, Message
 from wirebroker.replica.keeper import LogKeeper
 from wirebroker.replica.mover import Mover
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
+from wirebroker.replica.throttle import Throttles
 from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.verification import Verifier
+
+MAX_REQUEST_ELEMENTS = 250_000
 
 RequestT = TypeVar("RequestT", bound=ApiRequest[Any])
 
@@ -31,12 +37,15 @@ class Parts(NamedTuple):
     host: Host
     settings: Settings
     apis: "Mapping[int, Api]"
+    opened: trio.Event  # To clients.
+    peers: Peers
     link: ControllerLink
     controller: Controller
     producer_ids: ProducerIdPool
     replicas: Replicas
     keeper: LogKeeper
     mover: Mover
+    throttles: Throttles
     fetch_sessions: FetchSessions
     groups: Runtime[GroupShard]
     transactions: Runtime[TransactionShard]
@@ -70,13 +79,22 @@ class Caller(Protocol):
 
 
 class Call:
-    __slots__ = ("broker", "caller", "client_id", "version")
+    __slots__ = ("broker", "caller", "client_id", "is_forwarded", "version")
 
-    def __init__(self, broker: Parts, caller: Caller, version: int, client_id: str) -> None:
+    def __init__(
+        self,
+        broker: Parts,
+        caller: Caller,
+        version: int,
+        client_id: str,
+        *,
+        is_forwarded: bool = False,
+    ) -> None:
         self.broker = broker
         self.caller = caller
         self.version = version
         self.client_id = client_id
+        self.is_forwarded = is_forwarded
 
     @property
     def image(self) -> Image:
@@ -96,6 +114,7 @@ class Api(NamedTuple):
     advertised: range  # Empty for those that only brokers use.
     pipelined: bool
     changes_metadata: bool
+    is_forwardable: bool
 
 
 def handles(
@@ -104,14 +123,19 @@ def handles(
     advertised: range | None = None,
     pipelined: bool = False,
     changes_metadata: bool = False,
+    forwards_itself: bool = False,
 ) -> Callable[[Handler[RequestT]], Api]:
     """Makes a module's `handle` the handler of every version of that request.
 
     Earlier replies may still be unsent while a `pipelined` handler runs, so it must flush before it
-    blocks. The reply of one that `changes_metadata` is held until the local image shows the change.
+    blocks. One that `changes_metadata` runs on the controller, and its reply is held until the
+    brokers' images show the change. One that `forwards_itself` sees to both.
     """
     versions = request.VERSIONS if advertised is None else advertised
-    return lambda handler: Api(request, handler, versions, pipelined, changes_metadata)
+    is_forwardable = changes_metadata or forwards_itself
+    return lambda handler: Api(
+        request, handler, versions, pipelined, changes_metadata, is_forwardable
+    )
 
 
 BROKERS_ONLY = range(0)

@@ -15,7 +15,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     topics = {topic.name: topic for topic in request.topics}.values()
 
     def decide(draft: Draft) -> list[wire.CreatePartitionsTopicResult]:
-        maker = TopicMaker(draft, call.broker.settings)
+        maker = TopicMaker(draft)
         return [_grow(maker, topic, mentions[topic.name]) for topic in topics]
 
     try:

@@ -19,7 +19,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     topics = [topic for topic in request.topics if mentions[topic.name] == 1]
 
     def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
-        maker = TopicMaker(draft, settings)
+        maker = TopicMaker(draft)
         check_partitions_per_request(sum(max(maker.partition_count(t), 1) for t in topics))
         return [_create(maker, settings, topic) for topic in topics]
 

@@ -1,29 +1,55 @@
 """DeleteRecords: moves a partition's log start forward, durably, before it replies."""
 
+from typing import NamedTuple
+
 from wirebroker.api.call import Call, handles
+from wirebroker.host.signal import Condition
 from wirebroker.log.checkpoint import write_start_offset
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_records as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, by_topic
+from wirebroker.replica.replica import Replica
 
 _TO_HIGH_WATERMARK = -1
+
+
+class _Deletion(NamedTuple):
+    replica: Replica
+    offset: int
+
+    def code(self) -> ErrorCode:
+        """It is done when every live replica has moved its start too."""
+        try:
+            self.replica.check_leader()
+        except ApiError as error:
+            return error.code
+        is_done = self.replica.low_watermark >= self.offset
+        return ErrorCode.NONE if is_done else ErrorCode.REQUEST_TIMED_OUT
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     offsets = {(t.name, p.partition_index): p.offset for t in request.topics for p in t.partitions}
-    results = []
-    for (topic, partition), offset in offsets.items():
+    results = {key: wire.DeleteRecordsPartitionResult(key[1], -1) for key in offsets}
+    begun: dict[tuple[str, int], _Deletion] = {}
+    for key, offset in offsets.items():
         try:
-            start, code = await _move_start(call, topic, partition, offset), ErrorCode.NONE
+            begun[key] = await _move_start(call, *key, offset)
         except ApiError as error:
-            start, code = -1, error.code
-        results.append((topic, wire.DeleteRecordsPartitionResult(partition, start, code)))
-    topics = [wire.DeleteRecordsTopicResult(*each) for each in by_topic(results).items()]
-    return wire.Response(topics=topics)
+            results[key].error_code = error.code
+    all_ended = Condition(
+        lambda: all(each.code() != ErrorCode.REQUEST_TIMED_OUT for each in begun.values()),
+        [each.replica.changed for each in begun.values()],
+    )
+    await call.caller.wait(all_ended, request.timeout_ms)
+    for key, deletion in begun.items():
+        results[key].error_code = deletion.code()
+        results[key].low_watermark = deletion.replica.low_watermark
+    topics = by_topic((topic, result) for (topic, _), result in results.items())
+    return wire.Response(topics=[wire.DeleteRecordsTopicResult(*each) for each in topics.items()])
 
 
-async def _move_start(call: Call, topic: str, partition: int, offset: int) -> int:
+async def _move_start(call: Call, topic: str, partition: int, offset: int) -> _Deletion:
     replica = call.broker.replicas.leader(topic, partition)
     log = replica.log
     if topic in INTERNAL_TOPICS:
@@ -36,4 +62,4 @@ async def _move_start(call: Call, topic: str, partition: int, offset: int) -> in
         raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
     await call.broker.keeper.work_on(log, write_start_offset(log, offset))
     replica.settle()
-    return log.start_offset
+    return _Deletion(replica, offset)

@@ -4,7 +4,8 @@ from collections import Counter
 
 from wirebroker.api.call import Call, handles
 from wirebroker.cluster.draft import Draft
-from wirebroker.cluster.image import Image, Topic, TopicRemoved
+from wirebroker.cluster.image import Image, Topic
+from wirebroker.cluster.topics import delete_topics
 from wirebroker.config.views import ClusterSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_topics as wire
@@ -33,6 +34,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 def _delete(draft: Draft, references: list[Reference]) -> list[wire.DeletableTopicResult]:
     mentions = Counter(references)
     results: dict[Reference, wire.DeletableTopicResult] = {}
+    doomed = []
     for reference, count in mentions.items():
         try:
             topic = _find(draft.image, *reference, count)
@@ -43,8 +45,9 @@ def _delete(draft: Draft, references: list[Reference]) -> list[wire.DeletableTop
         except ApiError as error:
             results[reference] = wire.DeletableTopicResult(*reference, error.code, error.message)
         else:
-            draft.changes.append(TopicRemoved(topic.name))
+            doomed.append(topic)
             results[None, topic.id] = wire.DeletableTopicResult(*reference)
+    delete_topics(draft, doomed)
     return list(results.values())
 
 

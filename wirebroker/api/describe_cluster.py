@@ -19,11 +19,16 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             f"This is a broker's endpoint, and the request is for type {request.endpoint_type}."
         )
         return wire.Response(error_code=code, error_message=message)
-    addresses = call.image.addresses(call.caller.listener)
+    brokers = [
+        wire.DescribeClusterBroker(node.id, endpoint.host, endpoint.port, node.rack, node.is_fenced)
+        for node in call.image.nodes.values()
+        if (endpoint := node.endpoint(call.caller.listener))
+        and (request.include_fenced_brokers or not node.is_fenced)
+    ]
     asked = request.include_cluster_authorized_operations
     return wire.Response(
         cluster_id=call.image.cluster_id,
         controller_id=call.broker.link.controller_id,
-        brokers=[wire.DescribeClusterBroker(*address) for address in addresses],
+        brokers=brokers,
         cluster_authorized_operations=operations.ON_CLUSTER if asked else operations.NOT_ASKED,
     )

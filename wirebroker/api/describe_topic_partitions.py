@@ -51,7 +51,7 @@ def _partition(
         leader_epoch=state.leader_epoch,
         replica_nodes=state.replicas,
         isr_nodes=state.isr,
-        eligible_leader_replicas=(),
-        last_known_elr=(),
+        eligible_leader_replicas=state.elr,
+        last_known_elr=state.last_known_elr,
         offline_replicas=image.offline_replicas(state),
     )

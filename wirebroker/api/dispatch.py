@@ -4,19 +4,19 @@ import importlib
 import math
 import pkgutil
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 import wirebroker.api
 from wirebroker.api import api_versions
-from wirebroker.api.call import Api, Call, Caller, Parts
+from wirebroker.api.call import MAX_REQUEST_ELEMENTS, Api, Call, Caller, Parts
+from wirebroker.api.forwarding import await_visible, forward
+from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.host.network import Chunk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
 from wirebroker.protocol import frames
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
-
-MAX_REQUEST_ELEMENTS = 250_000
 
 
 def find_apis() -> Mapping[int, Api]:
@@ -51,7 +51,7 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
     """The reply's bytes. `MalformedMessage` and `Hangup` mean that the connection must close."""
     header = frames.read_request_header(frame)
     api, version = broker.apis.get(header.api_key), header.version
-    if api is None or not api.advertised:
+    if api is None or not (api.advertised or _may_be_a_broker(broker, caller)):
         raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
     if version not in api.request.VERSIONS:
         if api is api_versions.handle:
@@ -61,6 +61,8 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
             f"{api.request.NAME} v{version} is outside v{served[0]} to v{served[-1]}"
         )
     request = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
+    if api.advertised and not broker.opened.is_set():
+        await broker.opened.wait()
     if not api.pipelined:
         await caller.flush()
     response = await _serve(api, Call(broker, caller, version, header.client_id), request)
@@ -76,8 +78,19 @@ async def dispatch_local(
     return cast(ResponseT, await _serve(broker.apis[request.KEY], call, request))
 
 
-async def _serve(api: Api, call: Call, request: Message) -> Message | None:
-    response = await api.handler(call, request)
-    if api.changes_metadata:
-        await call.broker.link.catch_up()
+def _may_be_a_broker(broker: Parts, caller: Caller) -> bool:
+    """A broker that is alone has nobody to take such requests from."""
+    is_alone = len(broker.link.image.nodes) == 1
+    if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
+        return False
+    return caller.listener == broker.settings.view(NetworkSettings).inter_broker_listener_name
+
+
+async def _serve(api: Api, call: Call, request: ApiRequest[Any]) -> Message | None:
+    if not api.changes_metadata:
+        return await api.handler(call, request)
+    response: Message | None = await forward(call, request)
+    if response is None:
+        response = await api.handler(call, request)
+    await await_visible(call)
     return response

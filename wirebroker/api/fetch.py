@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from itertools import groupby
 
+from wirebroker.api import leader_hints
 from wirebroker.api.call import Call, handles
+from wirebroker.api.fetch_readers import Reader
 from wirebroker.config.views import FetchSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.replica.reading import Cursor, enough_to_answer
-from wirebroker.replica.replica import Isolation, Replica
+from wirebroker.replica.replica import Replica
 from wirebroker.replica.sessions import (
     CLOSING_EPOCH,
     NO_SESSION,
@@ -19,9 +21,7 @@ from wirebroker.replica.sessions import (
 )
 
 _FIRST_WITH_STORAGE_ERROR, _FIRST_WITH_IDS, _FIRST_WITH_LEADER_HINTS = 6, 13, 16
-_LEADER_MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 _ABSENT = (ErrorCode.UNKNOWN_TOPIC_ID, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-_FUTURE_REPLICA = -3
 
 Asked = Mapping[PartitionKey, wire.FetchPartition]
 Names = dict[PartitionKey, str]
@@ -43,9 +43,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         return wire.Response(error_code=error.code)
     names = session.topic_names if session else {}
     try:
-        answers = await _answer(
-            call, request, dict(session.partitions) if session else asked, names
-        )
+        reader = Reader(call, request)
+        wanted = dict(session.partitions) if session else asked
+        answers = await _answer(call, request, reader, wanted, names)
     except ApiError as error:
         # Older clients may look for an error only in the partitions.
         failed = [] if by_id else [(key, _early_refusal(key, error.code)) for key in asked]
@@ -64,7 +64,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(
         session_id=session.id if session else NO_SESSION,
         responses=_by_topic(answers),
-        node_endpoints=_leaders_named(call, answers) if _replica_id(request) < 0 else (),
+        node_endpoints=() if reader.is_follower else _leaders_named(call, answers),
     )
 
 
@@ -85,30 +85,36 @@ def _resume(call: Call, request: wire.Request, changed: Asked) -> Session | None
     return session
 
 
-def _replica_id(request: wire.Request) -> int:
-    return request.replica_state.replica_id if request.replica_state else request.replica_id
-
-
-async def _answer(call: Call, request: wire.Request, asked: Asked, names: Names) -> Answers:
+async def _answer(
+    call: Call, request: wire.Request, reader: Reader, asked: Asked, names: Names
+) -> Answers:
     settings = call.broker.settings.view(FetchSettings)
-    cursors, refused = _open_cursors(call, request, asked, names)
+    cursors, settled = _open_cursors(call, reader, asked, names)
     budget = min(request.max_bytes, settings.fetch_max_bytes)
-    # A partition that does not exist is no reason to hurry; any other refusal is.
-    if all(data.error_code in _ABSENT for _, data in refused):
+    # A partition that does not exist is no reason for a consumer to hurry; any other refusal is.
+    if not settled or (not reader.is_follower and all(d.error_code in _ABSENT for _, d in settled)):
+        wait_ms: float = request.max_wait_ms
+        if reader.is_throttled:
+            wait_ms = min(wait_ms, call.broker.throttles.leader.delay_ms())
         await call.caller.wait(
             enough_to_answer(list(cursors.values()), min(request.min_bytes, budget)),
-            request.max_wait_ms,
-            yielding=settings.fetch_yield_to_queued_requests,
+            wait_ms,
+            yielding=settings.fetch_yield_to_queued_requests and not reader.is_follower,
         )
     answers, is_empty = [], True
     budget = min(budget, call.caller.room_for_records)
     for key, cursor in cursors.items():
-        data = _read(call, key, cursor, budget, at_least_one_batch=is_empty)
+        if cursor.replica.is_throttled:
+            cursor = cursor._replace(is_held_back=reader.is_held_back(cursor.replica))
+        data = _read(
+            call, key, cursor, budget, at_least_one_batch=is_empty, tells_start=reader.is_follower
+        )
         answers.append((key, data))
         if data.records:
             budget, is_empty = budget - len(data.records), False
+            reader.note_sent(cursor.replica, len(data.records))
         budget = max(budget, 0)
-    return _in_kafkas_order(asked, answers + refused) if refused else answers
+    return _in_kafkas_order(asked, answers + settled) if settled else answers
 
 
 def _in_kafkas_order(asked: Asked, answers: Answers) -> Answers:
@@ -119,44 +125,49 @@ def _in_kafkas_order(asked: Asked, answers: Answers) -> Answers:
 
 
 def _open_cursors(
-    call: Call, request: wire.Request, asked: Asked, names: Names
+    call: Call, reader: Reader, asked: Asked, names: Names
 ) -> tuple[dict[PartitionKey, Cursor], Answers]:
-    replica_id = _replica_id(request)
-    isolation = Isolation.of_consumer(request.isolation_level)
-    cursors, refused = {}, []
+    """The partitions to read, and the answers for those that are refused or sent elsewhere."""
+    cursors, settled = {}, []
     for key, partition in asked.items():
         try:
-            replica = _leader(call, key, names)
-            if replica_id >= 0:
-                replica.refuse_follower(partition.current_leader_epoch)
+            cursor = reader.cursor(_held(call, key, names), partition)
         except ApiError as error:
             code = error.code
-            data = (
-                _early_refusal(key, code)
-                if code in _ABSENT
-                else _refusal_with_hint(call, key, code)
-            )
-            refused.append((key, data))
+            is_absent = code in _ABSENT
+            data = _early_refusal(key, code) if is_absent else _refusal_with_hint(call, key, code)
+            settled.append((key, data))
+            continue
+        if (nearer := reader.nearer_replica(cursor)) is None:
+            cursors[key] = cursor
         else:
-            sees_all = replica_id == _FUTURE_REPLICA
-            cursors[key] = Cursor(replica, partition, Isolation.LOG_END if sees_all else isolation)
-    return cursors, refused
+            shut = cursor._replace(is_held_back=True)
+            data = _read(call, key, shut, 0, at_least_one_batch=False, tells_start=False)
+            data.preferred_read_replica = -1 if data.error_code else nearer
+            settled.append((key, data))
+    return cursors, settled
 
 
-def _leader(call: Call, key: PartitionKey, names: Names) -> Replica:
+def _held(call: Call, key: PartitionKey, names: Names) -> Replica:
     """A session remembers the name behind an id, and so can tell that a topic was made anew."""
     topic, index = key
     if isinstance(topic, str):
-        return call.broker.replicas.leader(topic, index)
+        return call.broker.replicas.held(topic, index)
     name = names[key] = names.get(key) or call.image.topic_name(topic)
-    replica = call.broker.replicas.leader(name, index)
+    replica = call.broker.replicas.held(name, index)
     if topic not in call.image.topic_names:
         raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID, f"Topic {name!r} has a new id.")
     return replica
 
 
 def _read(
-    call: Call, key: PartitionKey, cursor: Cursor, budget: int, *, at_least_one_batch: bool
+    call: Call,
+    key: PartitionKey,
+    cursor: Cursor,
+    budget: int,
+    *,
+    at_least_one_batch: bool,
+    tells_start: bool,
 ) -> wire.PartitionData:
     replica = cursor.replica
     try:
@@ -164,7 +175,10 @@ def _read(
             call.image.partition(*replica.log.partition)  # If it was deleted meanwhile, say so.
         records, aborted, diverged_at = cursor.read(budget, at_least_one_batch=at_least_one_batch)
     except ApiError as error:
-        return _refusal_with_hint(call, key, error.code)
+        data = _refusal_with_hint(call, key, error.code)
+        if error.code == ErrorCode.OFFSET_OUT_OF_RANGE and tells_start:
+            data.log_start_offset = replica.log.start_offset
+        return data
     return wire.PartitionData(
         partition_index=key[1],
         high_watermark=replica.high_watermark,
@@ -189,22 +203,18 @@ def _early_refusal(key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
 
 
 def _refusal_with_hint(call: Call, key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
-    """From v16 it names the present leader, which saves the client a Metadata call (KIP-951)."""
     if code == ErrorCode.KAFKA_STORAGE_ERROR and call.version < _FIRST_WITH_STORAGE_ERROR:
         code = ErrorCode.NOT_LEADER_OR_FOLLOWER
-    data, (topic, index) = _refusal(key, code), key
-    if code in _LEADER_MOVED and call.version >= _FIRST_WITH_LEADER_HINTS:
-        name = call.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
-        if name is not None:
-            state = call.image.partition(name, index)
-            data.current_leader = wire.LeaderIdAndEpoch(state.leader, state.leader_epoch)
+    data = _refusal(key, code)
+    takes_hint = leader_hints.has_leader_moved(code) and call.version >= _FIRST_WITH_LEADER_HINTS
+    if takes_hint and (leader := leader_hints.leader_and_epoch(call, *key)):
+        data.current_leader = wire.LeaderIdAndEpoch(*leader)
     return data
 
 
 def _leaders_named(call: Call, answers: Answers) -> list[wire.NodeEndpoint]:
     named = {data.current_leader.leader_id for _, data in answers if data.current_leader}
-    addresses = call.image.addresses(call.caller.listener) if named else []
-    return [wire.NodeEndpoint(*address) for address in addresses if address.node_id in named]
+    return [wire.NodeEndpoint(*address) for address in leader_hints.addresses_of(call, named)]
 
 
 def _by_topic(answers: Answers) -> list[wire.FetchableTopicResponse]:

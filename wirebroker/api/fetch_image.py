@@ -12,8 +12,16 @@ from wirebroker.protocol.internal import FetchImage, FetchImageResponse
 @handles(FetchImage, advertised=BROKERS_ONLY)
 async def handle(call: Call, request: FetchImage) -> FetchImageResponse:
     controller, known = call.broker.controller, request.known_version
-    moved_on = Condition(lambda: controller.image.version != known, [controller.changed])
-    await call.caller.wait(moved_on, request.max_wait_ms)
+    if controller.is_active:
+        controller.note_version_held(request.node_id, known)
+    has_news = Condition(
+        lambda: controller.image.version > known or not controller.is_active, [controller.changed]
+    )
+    await call.caller.wait(has_news, request.max_wait_ms)
+    if not controller.is_active:
+        return FetchImageResponse(ErrorCode.NOT_CONTROLLER)
+    if controller.image.version <= known:
+        return FetchImageResponse(ErrorCode.NONE, controller.image.version)
     version, is_snapshot, changes = controller.update_since(known)
     documents = json.dumps([to_document(change) for change in changes]).encode()
     return FetchImageResponse(ErrorCode.NONE, version, is_snapshot, documents)

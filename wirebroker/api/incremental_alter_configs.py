@@ -5,28 +5,33 @@ Each resource succeeds or fails by itself, and as a whole.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from copy import copy
+from typing import Any, Final, NamedTuple
 
 from wirebroker.api.call import Call, handles
 from wirebroker.api.describe_configs import check_is_this_broker, resource_of
+from wirebroker.api.forwarding import await_visible, forward
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.overrides import ALL_BROKERS, Edit, Operation, SettingsEditor
 from wirebroker.config import loggers
 from wirebroker.config.catalogue import Resource
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import alter_configs
 from wirebroker.protocol.messages import incremental_alter_configs as wire
 
 MAX_RESOURCES_PER_REQUEST: Final = 10_000
 
+Request = wire.Request | alter_configs.Request
+
 
 class Outcome(NamedTuple):
-    code: ErrorCode = ErrorCode.NONE
+    code: int = ErrorCode.NONE
     message: str | None = None
 
 
-@handles(wire.Request, changes_metadata=True)
+@handles(wire.Request, forwards_itself=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
-    outcomes = await alter(call, request, from_scratch=False)
+    outcomes = await alter(call, request, request.resources)
     responses = [
         wire.AlterConfigsResourceResponse(*outcome, asked.resource_type, asked.resource_name)
         for asked, outcome in zip(request.resources, outcomes, strict=True)
@@ -34,34 +39,70 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(responses=responses)
 
 
-async def alter(call: Call, request: wire.Request, *, from_scratch: bool) -> list[Outcome]:
-    """An outcome for each resource, in order."""
-    settings, resources = call.broker.settings, request.resources
-    mentions = Counter((asked.resource_type, asked.resource_name) for asked in resources)
+async def alter(
+    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> list[Outcome]:
+    """An outcome for each resource, in order. `resources` are the request's, as edits."""
+    if len(resources) > MAX_RESOURCES_PER_REQUEST:
+        message = f"A request may alter at most {MAX_RESOURCES_PER_REQUEST} resources."
+        return [Outcome(ErrorCode.POLICY_VIOLATION, message)] * len(resources)
+    outcomes = {} if call.is_forwarded else _settle_here(call, request, resources)
+    if rest := [index for index in range(len(resources)) if index not in outcomes]:
+        remainder: Any = copy(request)
+        remainder.resources = [request.resources[index] for index in rest]
+        if (reply := await forward(call, remainder)) is not None:
+            decided = [Outcome(each.error_code, each.error_message) for each in reply.responses]
+        else:
+            decided = await _decide(call, request, [resources[index] for index in rest])
+        outcomes.update(zip(rest, decided, strict=True))
+        await await_visible(call)
+    return [outcomes[index] for index in range(len(resources))]
 
-    def alter_one(editor: SettingsEditor, asked: wire.AlterConfigsResource) -> Outcome:
+
+def _settle_here(
+    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> dict[int, Outcome]:
+    """Only this broker has its loggers, and knows what it was started with."""
+    mentions = Counter((asked.resource_type, asked.resource_name) for asked in resources)
+    trial = SettingsEditor(Draft(call.image, call.broker.settings, call.broker.host.random))
+    from_scratch, outcomes = isinstance(request, alter_configs.Request), {}
+    for index, asked in enumerate(resources):
         try:
             if mentions[asked.resource_type, asked.resource_name] > 1:
                 raise _invalid("The request names this resource more than once.")
             kind, name, edits = resource_of(asked.resource_type), asked.resource_name, _edits(asked)
-            if kind == Resource.BROKER_LOGGER or (kind == Resource.BROKER and name != ALL_BROKERS):
+            if kind == Resource.BROKER and name != ALL_BROKERS:
                 check_is_this_broker(call, name)
-            if kind != Resource.BROKER_LOGGER:
-                editor.alter(kind, name, edits, from_scratch=from_scratch)
-            elif from_scratch:
-                raise _invalid("Log levels are altered with IncrementalAlterConfigs.")
-            else:
+                trial.alter(kind, name, edits, from_scratch=from_scratch)
+            elif kind == Resource.BROKER_LOGGER:
+                check_is_this_broker(call, name)
+                if from_scratch:
+                    raise _invalid("Log levels are altered with IncrementalAlterConfigs.")
                 loggers.set_levels(_levels(edits), validate_only=request.validate_only)
+                outcomes[index] = Outcome()
+        except ApiError as error:
+            outcomes[index] = Outcome(error.code, error.message)
+    return outcomes
+
+
+async def _decide(
+    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> list[Outcome]:
+    from_scratch = isinstance(request, alter_configs.Request)
+
+    def alter_one(editor: SettingsEditor, asked: wire.AlterConfigsResource) -> Outcome:
+        try:
+            kind = resource_of(asked.resource_type)
+            editor.alter(kind, asked.resource_name, _edits(asked), from_scratch=from_scratch)
         except ApiError as error:
             return Outcome(error.code, error.message)
         return Outcome()
 
     def decide(draft: Draft) -> list[Outcome]:
-        if len(resources) > MAX_RESOURCES_PER_REQUEST:
-            message = f"A request may alter at most {MAX_RESOURCES_PER_REQUEST} resources."
-            raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-        editor = SettingsEditor(draft, settings)
-        return [alter_one(editor, asked) for asked in resources]
+        editor = SettingsEditor(draft, trusts_brokers=call.is_forwarded)
+        outcomes = [alter_one(editor, asked) for asked in resources]
+        editor.finish()
+        return outcomes
 
     try:
         outcomes = await call.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -70,7 +111,7 @@ async def alter(call: Call, request: wire.Request, *, from_scratch: bool) -> lis
     for asked, outcome in zip(resources, outcomes, strict=True):
         if not (outcome.code or request.validate_only):
             stored = (c.name for c in asked.configs if c.config_operation != Operation.DELETE)
-            settings.report_idle(asked.resource_type, stored)
+            call.broker.settings.report_idle(asked.resource_type, stored)
     return outcomes
 
 

@@ -13,6 +13,8 @@ _CONSUMER = -1
 _LATEST, _EARLIEST, _GREATEST_TIME, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
     -1, -7, -1
 )
+_NEVER_FOUND = (_LATEST_TIERED, _NEXT_TO_TIER)  # Nothing is ever in tiered storage.
+_FIRST_WITH_OFFSET_NOT_AVAILABLE = 5
 _FIRST_VERSION_WITH = {
     _LATEST: 1,
     _EARLIEST: 1,
@@ -53,7 +55,15 @@ async def _look_up(
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
     replica = call.broker.replicas.leader(topic, asked.partition_index, asked.current_leader_epoch)
     limit = replica.limit(isolation if request.replica_id == _CONSUMER else Isolation.LOG_END)
-    return await _find(call, replica, time, limit)
+    is_unsure = request.replica_id == _CONSUMER and not replica.knows_committed_end
+    found = await _find(call, replica, time, limit)
+    # Its forerunner may have told of a later end, and an end must not run backwards (KIP-207).
+    if is_unsure and (time == _LATEST or (found.offset < 0 and time not in _NEVER_FOUND)):
+        is_known = call.version >= _FIRST_WITH_OFFSET_NOT_AVAILABLE
+        raise ApiError(
+            ErrorCode.OFFSET_NOT_AVAILABLE if is_known else ErrorCode.LEADER_NOT_AVAILABLE
+        )
+    return found
 
 
 async def _find(call: Call, replica: Replica, time: int, limit: int) -> Found:
@@ -62,8 +72,8 @@ async def _find(call: Call, replica: Replica, time: int, limit: int) -> Found:
         return Found(limit, leader_epoch=replica.state.leader_epoch)
     if time in (_EARLIEST, _EARLIEST_LOCAL):
         return Found(log.start_offset, leader_epoch=log.epochs.epoch_at(log.start_offset))
-    if time in (_LATEST_TIERED, _NEXT_TO_TIER):
-        return Found()  # Nothing is ever in tiered storage.
+    if time in _NEVER_FOUND:
+        return Found()
     is_greatest = time == _GREATEST_TIME
     for candidate in with_greatest_timestamp(log) if is_greatest else at_or_after(log, time):
         found = await call.broker.unpacker.run(candidate.search, call.caller.flush)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from wirebroker.api import leader_hints
 from wirebroker.api.call import Call, Hangup, handles
 from wirebroker.log.producers import Guard
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -20,7 +21,9 @@ from wirebroker.replica.commits import PendingCommit, all_decided
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
 _FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS, _FIRST_WITH_IDS = 7, 11, 12, 13
+_FIRST_WITH_LEADER_HINTS = 10
 _NONE = memoryview(b"")
+_NOT_LEADER = ErrorCode.NOT_LEADER_OR_FOLLOWER
 _ADMIN_CLIENT = "__admin_client"  # Kafka lets this one write to the internal topics.
 _COORDINATOR_TROUBLES = (
     ErrorCode.NETWORK_EXCEPTION,
@@ -89,12 +92,28 @@ async def handle(call: Call, request: wire.Request) -> wire.Response | None:
             _refuse(write.result, error)
 
     if request.acks != _NO_ACKS:
-        return wire.Response(topics)
+        return wire.Response(topics, node_endpoints=_add_leader_hints(call, topics))
     for topic in topics:
         for result in topic.partition_responses:
             if result.error_code:
                 raise Hangup(f"its produce with acks=0 was refused. {result.error_message}")
     return None
+
+
+def _add_leader_hints(
+    call: Call, topics: list[wire.TopicProduceResponse]
+) -> list[wire.NodeEndpoint]:
+    named = set()
+    for topic in topics:
+        for result in topic.partition_responses:
+            if result.error_code == _NOT_LEADER and call.version >= _FIRST_WITH_LEADER_HINTS:
+                key = topic.topic_id if call.version >= _FIRST_WITH_IDS else topic.name
+                if leader := leader_hints.leader_and_epoch(call, key, result.index):
+                    result.current_leader = wire.LeaderIdAndEpoch(*leader)
+                    named.add(leader[0])
+    if not named:
+        return []
+    return [wire.NodeEndpoint(*each) for each in leader_hints.addresses_of(call, named)]
 
 
 def _must_wait(acks: int, commit: PendingCommit) -> bool:

@@ -6,8 +6,10 @@ import os
 import signal
 from contextlib import suppress
 
+from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.properties import read_properties
-from wirebroker.config.settings import SettingError, Settings
+from wirebroker.config.settings import SettingError
+from wirebroker.server.log_names import SpeakerFormatter
 
 logger = logging.getLogger("wirebroker")
 
@@ -27,6 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--data-dir", metavar="DIR", help="where logs are kept (default: ./data)")
     parser.add_argument(
+        "--brokers",
+        type=_broker_count,
+        default=1,
+        metavar="N",
+        help="run a cluster of N brokers, on consecutive ports (default: 1)",
+    )
+    parser.add_argument(
         "--override",
         type=_pair,
         action="append",
@@ -43,6 +52,12 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _broker_count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_BROKERS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count from 1 to {MAX_BROKERS}")
+    return int(text)
+
+
 def _pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
@@ -55,9 +70,11 @@ def run(options: argparse.Namespace) -> str | None:
     # Until the broker is ready and takes these over, all that it does is safe to cut short.
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    to_stderr = logging.StreamHandler()
+    to_stderr.setFormatter(SpeakerFormatter())
+    logging.basicConfig(handlers=[to_stderr], level=logging.INFO)
     try:
-        settings = Settings(_given_settings(options))
+        settings = settings_of_brokers(_given_settings(options), options.brokers)
     except SettingError as error:
         return str(error)
     _raise_descriptor_limit()

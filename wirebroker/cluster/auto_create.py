@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from wirebroker.cluster.link import ControllerLink
 from wirebroker.cluster.topics import BROKER_DEFAULT
 from wirebroker.config.views import InternalTopicSettings
-from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 
 logger = logging.getLogger("wirebroker.clients")
+
+_PATIENCE_MS = 2000  # The client asks again, and its other requests wait behind this one.
 
 
 async def create_missing(
@@ -20,7 +22,10 @@ async def create_missing(
     missing = [_definition(name, internal) for name in names if name not in link.image.topics]
     if not missing:
         return {}
-    response = await link.ask(wire.Request(missing))
+    try:
+        response = await link.ask(wire.Request(missing), _PATIENCE_MS)
+    except ApiError as error:
+        return {topic.name: error.code for topic in missing}
     refused = [topic for topic in response.topics if topic.name not in link.image.topics]
     for topic in refused:
         if topic.error_code != ErrorCode.INVALID_TOPIC_EXCEPTION:

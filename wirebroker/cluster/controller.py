@@ -1,4 +1,7 @@
-"""The one writer of the cluster's metadata: decide, commit, apply, publish."""
+"""The one writer of the cluster's metadata: decide, commit, apply, publish.
+
+Every broker has one of these. It refuses all work unless its broker holds the seat.
+"""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,7 +12,9 @@ import trio
 
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import Change, Image
-from wirebroker.cluster.store import Store, StoreFailed
+from wirebroker.cluster.store import Deposed, Store, StoreFailed
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import NodeSettings
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -17,6 +22,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 T = TypeVar("T")
 
 _REMEMBERED_COMMITS = 32  # A broker that is further behind gets a snapshot.
+_SPREAD_TIMEOUT_MS = 500
 
 
 class Update(NamedTuple):
@@ -26,51 +32,86 @@ class Update(NamedTuple):
 
 
 class Controller:
-    def __init__(self, store: Store, random: Random) -> None:
+    def __init__(self, settings: Settings, random: Random) -> None:
         self.image = Image()
-        self.changed = Signal()
-        self._store = store
+        self.changed = Signal()  # Its image, or whether it is active.
+        self.failure: StoreFailed | None = None
+        self._settings = settings
         self._random = random
+        self._store: Store | None = None
         self._turn = trio.StrictFIFOLock()
         self._recent: deque[Sequence[Change]] = deque(maxlen=_REMEMBERED_COMMITS)
-        self._failure: StoreFailed | None = None
+        self._versions_held: dict[int, int] = {}
+        self._spread = Signal()
 
-    async def load(self) -> None:
-        version, changes = await self._store.load()
-        self.image = Image().after(changes, version)
+    @property
+    def is_active(self) -> bool:
+        return self._store is not None
 
-    async def run(self) -> None:
-        """Raises once the store has failed, since what it holds is then unknown."""
-        await wait(Condition(lambda: self._failure is not None, [self.changed]))
-        assert self._failure is not None
-        raise self._failure
+    def check_active(self) -> Store:
+        if self._store is None:
+            cause = (
+                self.failure or "No controller is in office; one is elected, or is out of reach."
+            )
+            raise ApiError(ErrorCode.NOT_CONTROLLER, str(cause))
+        return self._store
+
+    async def take_over(self, store: Store) -> None:
+        async with self._turn:
+            self.image = await store.load()
+            self._recent.clear()
+            self._store = store
+            self.changed.fire()
+
+    def resign(self) -> None:
+        self._store = None
+        self.changed.fire()
 
     async def decide(self, decision: Callable[[Draft], T], *, dry_run: bool = False) -> T:
         """Returns what the decision returns, once its changes are durable and published."""
         async with self._turn:
-            if self._failure is not None:
-                raise ApiError(ErrorCode.NOT_CONTROLLER, str(self._failure))
-            draft = Draft(self.image, self._random)
+            store, before = self.check_active(), self.image
+            draft = Draft(before, self._settings, self._random)
             result = decision(draft)
             if draft.changes and not dry_run:
-                await self._commit(draft.changes)
+                # Cut short, it would leave the store ahead of the image.
+                with trio.CancelScope(shield=True):
+                    await self._commit(store, draft.changes)
             return result
 
-    async def _commit(self, changes: Sequence[Change]) -> None:
-        version = self.image.version + 1
+    async def _commit(self, store: Store, changes: Sequence[Change]) -> None:
+        image = self.image.after(changes, self.image.version + 1)
         try:
-            await self._store.commit(version, changes)
-        except StoreFailed as failure:
-            self._failure = failure
-            self.changed.fire()
+            await store.commit(image, changes)
+        except (Deposed, StoreFailed) as failure:
+            if isinstance(failure, StoreFailed):
+                self.failure = failure
+            self.resign()
             raise ApiError(ErrorCode.NOT_CONTROLLER, str(failure)) from None
-        self.image = self.image.after(changes, version)
+        self.image = image
         self._recent.append(changes)
         self.changed.fire()
 
+    async def await_version_after(self, version: int) -> None:
+        await wait(Condition(lambda: self.image.version > version, [self.changed]))
+
     def update_since(self, version: int) -> Update:
         behind = self.image.version - version
-        if not 0 <= behind <= len(self._recent):
+        if behind > len(self._recent):
             return Update(self.image.version, True, list(self.image.snapshot()))
         missed = list(self._recent)[len(self._recent) - behind :]
         return Update(self.image.version, False, [each for commit in missed for each in commit])
+
+    def note_version_held(self, node_id: int, version: int) -> None:
+        self._versions_held[node_id] = version
+        self._spread.fire()
+
+    async def await_spread(self) -> None:
+        """Until the other brokers have this image, so that a client may ask any of them next."""
+        image, own_id = self.image, self._settings.view(NodeSettings).node_id
+        others = [n.id for n in image.nodes.values() if n.id != own_id and not n.is_fenced]
+
+        def has_spread() -> bool:
+            return all(self._versions_held.get(each, 0) >= image.version for each in others)
+
+        await wait(Condition(has_spread, [self._spread]), _SPREAD_TIMEOUT_MS)

@@ -4,6 +4,7 @@ from typing import Any
 
 from wirebroker.cluster.image import (
     Change,
+    Graveyard,
     Identity,
     Node,
     Overrides,
@@ -26,6 +27,7 @@ _CLASSES: dict[str, type[Change]] = {
     "topic-removed": TopicRemoved,
     "partition": PartitionState,
     "settings": Overrides,
+    "graveyard": Graveyard,
 }
 _KINDS = {change_class: kind for kind, change_class in _CLASSES.items()}
 

@@ -2,13 +2,28 @@
 
 from random import Random
 
-from wirebroker.cluster.image import Change, Image
+from wirebroker.cluster.image import TOPIC_RESOURCE, Change, Image
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import TopicSettings
 
 
 class Draft:
     """A decision reads `image` and adds to `changes`. Nothing is real until they are committed."""
 
-    def __init__(self, image: Image, random: Random) -> None:
+    def __init__(self, image: Image, settings: Settings, random: Random) -> None:
         self.image = image
+        self.settings = settings
         self.random = random
         self.changes: list[Change] = []
+        self._topic_settings: dict[str, TopicSettings] = {}
+
+    def suppose(self, *changes: Change) -> None:
+        """Go on deciding as if these had been made. It is for the caller to add them."""
+        self.image = self.image.after(changes, self.image.version)
+        self._topic_settings.clear()
+
+    def settings_of(self, topic: str) -> TopicSettings:
+        if topic not in self._topic_settings:
+            overrides = self.image.overrides(TOPIC_RESOURCE, topic)
+            self._topic_settings[topic] = self.settings.for_topic(overrides)
+        return self._topic_settings[topic]

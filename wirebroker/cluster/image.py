@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from wirebroker.config.views import Endpoint
+from wirebroker.config.views import Endpoint, TopicSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 NO_LEADER = -1
@@ -23,6 +23,13 @@ class Node(NamedTuple):
     rack: str | None
     directories: tuple[str, ...]  # The ids of its log directories that work.
     cordoned: tuple[str, ...] = ()  # Those of them that take no new replicas.
+    has_failed_directory: bool = False  # If not, a directory that it does not list is gone.
+    is_stopping: bool = False  # It has asked to hand over what it leads.
+    is_fenced: bool = False  # Its session has ended.
+
+    @property
+    def is_active(self) -> bool:
+        return not (self.is_fenced or self.is_stopping)
 
     @property
     def open_directories(self) -> list[str]:
@@ -48,9 +55,26 @@ class PartitionState(NamedTuple):
     leader: int
     leader_epoch: int = 0
     partition_epoch: int = 0
+    # Eligible leader replicas (KIP-966): out of the ISR, but nothing was committed without them.
+    elr: tuple[int, ...] = ()
+    last_known_elr: tuple[int, ...] = ()  # Eligible, until they stopped uncleanly.
+    # While a reassignment runs, `replicas` is its target, followed by those that it is removing.
+    adding: tuple[int, ...] = ()
+    removing: tuple[int, ...] = ()
+
+    @property
+    def is_reassigning(self) -> bool:
+        return bool(self.adding or self.removing)
 
     def directory_of(self, node_id: int) -> str:
         return self.directories[self.replicas.index(node_id)]
+
+    def with_directory(self, node_id: int, directory: str) -> "PartitionState":
+        pairs = zip(self.replicas, self.directories, strict=True)
+        return self._replace(directories=tuple(directory if n == node_id else d for n, d in pairs))
+
+    def min_isr(self, settings: TopicSettings) -> int:
+        return min(settings.min_insync_replicas, len(self.replicas))
 
 
 class TopicAdded(NamedTuple):
@@ -76,7 +100,22 @@ class ProducerIdsTaken(NamedTuple):
     next_id: int
 
 
-Change = Identity | Node | TopicAdded | TopicRemoved | PartitionState | Overrides | ProducerIdsTaken
+class Graveyard(NamedTuple):
+    """The ids of the topics deleted last, so that a broker that was away may delete its files."""
+
+    topic_ids: tuple[str, ...]
+
+
+Change = (
+    Identity
+    | Node
+    | TopicAdded
+    | TopicRemoved
+    | PartitionState
+    | Overrides
+    | ProducerIdsTaken
+    | Graveyard
+)
 
 
 class Topic(NamedTuple):
@@ -92,6 +131,7 @@ class Image:
         self.version = 0
         self.cluster_id = ""
         self.next_producer_id = 0
+        self.graveyard = Graveyard(())
         self.nodes: Mapping[int, Node] = {}
         self.topics: Mapping[str, Topic] = {}
         self.topic_names: Mapping[bytes, str] = {}
@@ -133,24 +173,39 @@ class Image:
         return [name for kind, name in self._overrides if kind == resource_type]
 
     def addresses(self, listener: str) -> list[Address]:
-        """The brokers, as a client that came in on that listener can reach them."""
+        """The live brokers, as a client that came in on that listener can reach them."""
         return [
             Address(node.id, endpoint.host, endpoint.port, node.rack)
             for node in self.nodes.values()
-            if (endpoint := node.endpoint(listener))
+            if not node.is_fenced and (endpoint := node.endpoint(listener))
         ]
 
     def offline_replicas(self, state: PartitionState) -> list[int]:
-        return [
-            node
-            for node, directory in zip(state.replicas, state.directories, strict=True)
-            if node not in self.nodes or directory not in self.nodes[node].directories
-        ]
+        return [node_id for node_id in state.replicas if not self.is_online(state, node_id)]
+
+    def is_online(self, state: PartitionState, node_id: int) -> bool:
+        node = self.nodes.get(node_id)
+        return bool(node and not node.is_fenced and state.directory_of(node_id) in node.directories)
+
+    def is_active(self, state: PartitionState, node_id: int) -> bool:
+        """Whether that replica may be given the lead, or a place in the ISR."""
+        return self.is_online(state, node_id) and not self.nodes[node_id].is_stopping
+
+    def is_lost(self, state: PartitionState, node_id: int) -> bool:
+        """Its broker is back, with every directory working, and none is the one that held it."""
+        node = self.nodes[node_id]
+        is_whole = not (node.is_fenced or node.has_failed_directory)
+        return is_whole and state.directory_of(node_id) not in node.directories
+
+    def partitions(self) -> Iterator[PartitionState]:
+        for topic in self.topics.values():
+            yield from topic.partitions
 
     def snapshot(self) -> Iterator[Change]:
         """The changes that make this image from an empty one."""
         yield Identity(self.cluster_id)
         yield ProducerIdsTaken(self.next_producer_id)
+        yield self.graveyard
         yield from self.nodes.values()
         for topic in self.topics.values():
             yield TopicAdded(topic.name, topic.id)
@@ -169,6 +224,7 @@ class Image:
         image = Image()
         image.version = version
         image.cluster_id, image.next_producer_id = self.cluster_id, self.next_producer_id
+        image.graveyard = self.graveyard
         image.nodes = nodes = dict(self.nodes)
         image.topics = topics = dict(self.topics)
         image.topic_names = names = dict(self.topic_names)
@@ -202,6 +258,8 @@ class Image:
                     image.cluster_id = cluster_id
                 case ProducerIdsTaken(next_id):
                     image.next_producer_id = next_id
+                case Graveyard():
+                    image.graveyard = change
         for name, states in partitions.items():
             in_order = tuple(states[index] for index in range(len(states)))
             topics[name] = topics[name]._replace(partitions=in_order)

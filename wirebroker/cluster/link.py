@@ -1,55 +1,70 @@
-"""A broker's side of the controller: it registers, and keeps its own copy of the image current."""
+"""A broker's side of the controller: it asks for changes, and keeps its own image current."""
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
+
+import trio
 
 from wirebroker.cluster.documents import from_document
 from wirebroker.cluster.image import Image
-from wirebroker.config.views import Endpoint
-from wirebroker.host.signal import Signal
+from wirebroker.cluster.presence import Presence
+from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waiting import unless, wait
 from wirebroker.peers.peers import Peers
-from wirebroker.protocol.errors import raise_for_code
+from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.internal import FetchImage
 from wirebroker.protocol.messages import assign_replicas_to_dirs as assignment
-from wirebroker.protocol.messages import broker_heartbeat, broker_registration
+from wirebroker.protocol.messages import broker_heartbeat
 from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.protocol.topics import id_from_text
 
 _LONG_POLL_MS = 10_000
+_PATIENCE_MS = 5_000
+_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 2, 200
 
 
 class ControllerLink:
-    def __init__(self, peers: Peers, controller_id: int) -> None:
+    def __init__(self, peers: Peers, presence: Presence) -> None:
         self.image = Image()
         self.changed = Signal()
-        self.controller_id = controller_id
         self.node_id = peers.node_id
-        self.node_epoch = -1
+        self.node_epoch = -1  # Until the first image has come.
         self._peers = peers
+        self._presence = presence
+        self._latest = self.image
+        presence.changed.connect(self._publish)
 
-    async def register(
-        self, endpoints: Sequence[Endpoint], rack: str | None, directory_ids: Sequence[str]
-    ) -> None:
-        request = broker_registration.Request(
-            broker_id=self.node_id,
-            listeners=[broker_registration.Listener(*endpoint) for endpoint in endpoints],
-            rack=rack,
-            log_dirs=[id_from_text(directory_id) for directory_id in directory_ids],
-        )
-        response = await self.ask(request)
-        raise_for_code(response.error_code, "The controller could not record this broker.")
-        self.node_epoch = response.broker_epoch
+    @property
+    def has_image(self) -> bool:
+        return self.node_epoch >= 0
+
+    @property
+    def controller_id(self) -> int:
+        """For clients, which send it admin requests. Any broker would pass those on."""
+        seated = self._presence.controller_id
+        node = None if seated is None else self.image.nodes.get(seated)
+        return node.id if node and not node.is_fenced else self.node_id
+
+    async def await_image(self) -> None:
+        await wait(Condition(lambda: self.has_image, [self.changed]))
 
     async def report_directories(self, offline: Sequence[str], cordoned: Sequence[str]) -> None:
-        request = broker_heartbeat.Request(
-            self.node_id,
-            self.node_epoch,
-            current_metadata_offset=self.image.version,
-            offline_log_dirs=[id_from_text(directory_id) for directory_id in offline],
-            cordoned_log_dirs=[id_from_text(directory_id) for directory_id in cordoned],
-        )
+        request = self._heartbeat()
+        request.offline_log_dirs = [id_from_text(directory_id) for directory_id in offline]
+        request.cordoned_log_dirs = [id_from_text(directory_id) for directory_id in cordoned]
         response = await self.ask(request)
         raise_for_code(response.error_code, "The controller could not record a directory's state.")
+
+    async def hand_over(self) -> None:
+        """Have others lead, wherever they can, all that this broker does."""
+        request = self._heartbeat()
+        request.want_shut_down = True
+        response = await self.ask(request)
+        raise_for_code(response.error_code, "The controller could not record that it is stopping.")
+
+    def _heartbeat(self) -> broker_heartbeat.Request:
+        return broker_heartbeat.Request(self.node_id, self.node_epoch, self.image.version)
 
     async def assign(self, topic_id: bytes, partition: int, directory_id: str) -> None:
         """Have it recorded that this broker's replica is now in that directory."""
@@ -61,29 +76,61 @@ class ControllerLink:
         code = response.error_code or response.directories[0].topics[0].partitions[0].error_code
         raise_for_code(code, "The controller could not record the move.")
 
-    async def ask(self, request: ApiRequest[ResponseT]) -> ResponseT:
+    async def ask(
+        self, request: ApiRequest[ResponseT], patience_ms: float = _PATIENCE_MS
+    ) -> ResponseT:
         """The controller's reply, once the local image shows what it did."""
-        response = await self._peers.call(self.controller_id, request)
-        await self.catch_up()
+        response = await self.call(request, patience_ms)
+        await self.catch_up(patience_ms)
         return response
 
-    async def catch_up(self) -> None:
-        target = await self._pull(0)
-        while self.image.version < target:
-            await self._pull(0)
+    async def call(self, request: ApiRequest[ResponseT], patience_ms: float) -> ResponseT:
+        """Tries until a controller answers. After REQUEST_TIMED_OUT one may have acted on it."""
+        pause_ms = _FIRST_PAUSE_MS
+        with trio.move_on_after(patience_ms / 1000):
+            while True:
+                response, elected = await self._try(request)
+                if response is not None:
+                    return response
+                await wait(elected, pause_ms)
+                pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+        raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "No controller could be reached.")
+
+    async def _try(self, request: ApiRequest[ResponseT]) -> tuple[ResponseT | None, Condition]:
+        """The reply, if any, and the condition that another broker has taken the seat."""
+        presence, asked = self._presence, self._presence.controller_id
+        elected = Condition(lambda: presence.controller_id != asked, [presence.changed])
+        if asked is not None:
+            with suppress(ApiError), unless(elected):
+                response = await self._peers.call(asked, request)
+                if getattr(response, "error_code", None) != ErrorCode.NOT_CONTROLLER:
+                    return response, elected
+        return None, elected
+
+    async def catch_up(self, patience_ms: float = _PATIENCE_MS) -> None:
+        target = await self._pull(0, patience_ms)
+        while self._latest.version < target:
+            await self._pull(0, patience_ms)
 
     async def follow(self) -> None:
         while True:
-            await self._pull(_LONG_POLL_MS)
+            with suppress(ApiError):
+                await self._pull(_LONG_POLL_MS, _LONG_POLL_MS + _PATIENCE_MS)
 
-    async def _pull(self, max_wait_ms: int) -> int:
+    async def _pull(self, max_wait_ms: int, patience_ms: float) -> int:
         """Returns the controller's version."""
-        known = self.image
-        update = await self._peers.call(self.controller_id, FetchImage(known.version, max_wait_ms))
-        raise_for_code(update.error_code)
+        known = self._latest
+        update = await self.call(FetchImage(self.node_id, known.version, max_wait_ms), patience_ms)
         # Another pull may have come back first, and then these changes no longer fit.
-        if self.image is known and update.version != known.version:
+        if self._latest is known and update.version > known.version:
             changes = map(from_document, json.loads(update.changes))
-            self.image = (Image() if update.is_snapshot else known).after(changes, update.version)
-            self.changed.fire()
+            self._latest = (Image() if update.is_snapshot else known).after(changes, update.version)
+            self._publish()
         return update.version
+
+    def _publish(self) -> None:
+        """What an image says of an earlier run of this broker, this run must not act on."""
+        node = self._latest.nodes.get(self.node_id)
+        if self.image is not self._latest and node and node.epoch in self._presence.own_epochs:
+            self.image, self.node_epoch = self._latest, node.epoch
+            self.changed.fire()

@@ -1,34 +1,76 @@
 """The controller's decisions about brokers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping, Sequence
 
 from wirebroker.cluster.draft import Draft
-from wirebroker.cluster.image import NO_LEADER, Identity, Node, PartitionState, ProducerIdsTaken
+from wirebroker.cluster.elections import settle
+from wirebroker.cluster.image import NO_LEADER, Image, Node, PartitionState, ProducerIdsTaken
+from wirebroker.cluster.placement import Placer
+from wirebroker.cluster.registry import Member
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import id_to_text, new_id
 
 PRODUCER_ID_BLOCK = 1000
 
 
-def found_cluster(draft: Draft) -> None:
-    if not draft.image.cluster_id:
-        draft.changes.append(Identity(id_to_text(new_id(draft.random))))
+def is_reconciled(image: Image, members: Mapping[int, Member]) -> bool:
+    live = {node.id: node.epoch for node in image.nodes.values() if not node.is_fenced}
+    return live == {node_id: member.node.epoch for node_id, member in members.items()}
 
 
-def register(draft: Draft, node: Node) -> int:
-    """Returns the broker's new epoch.
+def reconcile(draft: Draft, members: Mapping[int, Member]) -> None:
+    """Fence the brokers that have gone, and register those that have come."""
+    known = draft.image.nodes
+    gone = [node for node in known.values() if node.id not in members and not node.is_fenced]
+    come = [
+        member
+        for node_id, member in sorted(members.items())
+        if node_id not in known or known[node_id].epoch != member.node.epoch
+    ]
+    damaged = [
+        node.id
+        for node, _, intact_epochs in come
+        if node.id in known and known[node.id].epoch not in intact_epochs
+    ]
+    nodes = [node._replace(is_fenced=True) for node in gone] + [member.node for member in come]
+    _change_nodes(draft, nodes, [member.node.id for member in come], damaged)
 
-    It may have lost its unsynced tail, so whatever it leads gets a new leader epoch: that is how
-    a reader learns that an offset may since have been written again.
-    """
-    epoch = draft.image.version + 1
-    draft.changes.append(node._replace(epoch=epoch))
-    for state in _in_sync_on(draft, node):
-        if state.directory_of(node.id) not in node.directories:
-            _withdraw(draft, node, state)
-        elif state.leader in (node.id, NO_LEADER):
-            draft.changes.append(_led_by(node.id, state))
-    return epoch
+
+def _change_nodes(
+    draft: Draft,
+    nodes: Sequence[Node],
+    restarted: Collection[int] = (),
+    damaged: Collection[int] = (),
+) -> None:
+    """The nodes go last, so that the next controller makes again a commit that is cut short."""
+    draft.suppose(*nodes)
+    for state in draft.image.partitions():
+        settle(draft, state, restarted=restarted, damaged=damaged)
+    draft.changes += nodes
+
+
+def has_replicas_to_rehome(image: Image) -> bool:
+    return any(_to_rehome(image, state) for state in image.partitions())
+
+
+def rehome_lost_replicas(draft: Draft) -> None:
+    """A replica whose disk was replaced is copied anew, but only while there is one to copy."""
+    placer = Placer(draft.image)
+    for state in draft.image.partitions():
+        if lost := _to_rehome(draft.image, state):
+            for node_id in lost:
+                state = state.with_directory(node_id, placer.directory_on(node_id))
+            last_known = tuple(each for each in state.last_known_elr if each not in lost)
+            settle(draft, state._replace(last_known_elr=last_known))
+
+
+def _to_rehome(image: Image, state: PartitionState) -> list[int]:
+    if state.leader == NO_LEADER or len(state.isr) == len(state.replicas):
+        return []
+    return [
+        each
+        for each in state.replicas
+        if image.is_lost(state, each) and image.nodes[each].open_directories
+    ]
 
 
 def current_node(draft: Draft, node_id: int, node_epoch: int) -> Node:
@@ -38,17 +80,23 @@ def current_node(draft: Draft, node_id: int, node_epoch: int) -> Node:
     return node
 
 
-def note_directories(
-    draft: Draft, node: Node, offline: Collection[str], cordoned: tuple[str, ...]
+def note_report(
+    draft: Draft,
+    node: Node,
+    offline: Collection[str],
+    cordoned: tuple[str, ...],
+    is_stopping: bool,
 ) -> None:
-    """A directory that is offline stays so until its broker registers again."""
+    """An offline directory stays so, and a broker stays stopping, until it registers again."""
     working = tuple(directory for directory in node.directories if directory not in offline)
-    if (working, cordoned) != (node.directories, node.cordoned):
-        draft.changes.append(node._replace(directories=working, cordoned=cordoned))
-    if working != node.directories:
-        for state in _in_sync_on(draft, node):
-            if state.directory_of(node.id) not in working:
-                _withdraw(draft, node, state)
+    reported = node._replace(
+        directories=working,
+        cordoned=cordoned,
+        has_failed_directory=node.has_failed_directory or working != node.directories,
+        is_stopping=node.is_stopping or is_stopping,
+    )
+    if reported != node:
+        _change_nodes(draft, [reported])
 
 
 def assign_directory(draft: Draft, node: Node, state: PartitionState, directory: str) -> None:
@@ -58,35 +106,7 @@ def assign_directory(draft: Draft, node: Node, state: PartitionState, directory:
         return
     if not {state.directory_of(node.id), directory} <= set(node.directories):
         raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, "One of the two directories is offline.")
-    directories = tuple(
-        directory if each == node.id else state.directory_of(each) for each in state.replicas
-    )
-    epoch = state.partition_epoch + 1
-    draft.changes.append(state._replace(directories=directories, partition_epoch=epoch))
-
-
-def _in_sync_on(draft: Draft, node: Node) -> Iterator[PartitionState]:
-    for topic in draft.image.topics.values():
-        yield from (state for state in topic.partitions if node.id in state.isr)
-
-
-def _withdraw(draft: Draft, node: Node, state: PartitionState) -> None:
-    """The last replica in sync stays listed, since no other may lead when it is back."""
-    others = tuple(each for each in state.isr if each != node.id)
-    if state.leader == node.id:
-        offline = draft.image.offline_replicas(state)
-        heir = next((each for each in others if each not in offline), NO_LEADER)
-        draft.changes.append(_led_by(heir, state._replace(isr=others or state.isr)))
-    elif others:
-        draft.changes.append(state._replace(isr=others, partition_epoch=state.partition_epoch + 1))
-
-
-def _led_by(leader: int, state: PartitionState) -> PartitionState:
-    return state._replace(
-        leader=leader,
-        leader_epoch=state.leader_epoch + 1,
-        partition_epoch=state.partition_epoch + 1,
-    )
+    settle(draft, state.with_directory(node.id, directory))
 
 
 def allocate_producer_ids(draft: Draft, node_id: int, node_epoch: int) -> range:

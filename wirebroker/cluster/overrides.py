@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Final, NamedTuple
 
 from wirebroker.cluster.draft import Draft
+from wirebroker.cluster.elections import settle
 from wirebroker.cluster.image import Image, Overrides
 from wirebroker.config import catalogue, override_checks
 from wirebroker.config.catalogue import Resource
@@ -37,9 +38,10 @@ class Edit(NamedTuple):
 class SettingsEditor:
     """Serves one request, which names each resource once."""
 
-    def __init__(self, draft: Draft, settings: Settings) -> None:
+    def __init__(self, draft: Draft, *, trusts_brokers: bool = False) -> None:
+        """`trusts_brokers`: a broker has checked its own, against a file that only it has read."""
         self._draft = draft
-        self._settings = settings
+        self._trusts_brokers = trusts_brokers
 
     def alter(
         self, resource: Resource, name: str, edits: Sequence[Edit], *, from_scratch: bool
@@ -55,11 +57,22 @@ class SettingsEditor:
             else:
                 values[edit.name] = _edited_list(resource, values.get(edit.name), edit)
         _check_sizes(values)
-        _check_values(self._draft.image, self._settings, resource, name, values)
+        if not (self._trusts_brokers and resource == Resource.BROKER and name != ALL_BROKERS):
+            _check_values(self._draft.image, self._draft.settings, resource, name, values)
         if values and not before and resource in (Resource.GROUP, Resource.CLIENT_METRICS):
             self._make_room(resource)
         if values != before:
             self._draft.changes.append(Overrides(resource.value, name, values))
+
+    def finish(self) -> None:
+        """A topic's settings bear on who is eligible to lead it."""
+        draft = self._draft
+        altered = [each for each in draft.changes if isinstance(each, Overrides)]
+        draft.suppose(*altered)
+        for resource, name, _ in altered:
+            if resource == Resource.TOPIC:
+                for state in draft.image.topic(name).partitions:
+                    settle(draft, state)
 
     def _make_room(self, resource: Resource) -> None:
         """These need not exist to have settings, so nothing else bounds their number."""

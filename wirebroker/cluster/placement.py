@@ -1,77 +1,110 @@
 """Which brokers, and which of their directories, get the replicas of a new partition."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from wirebroker.cluster.image import Image, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 class Placer:
-    """Always the least loaded, counting what it has itself placed."""
+    """The least loaded, first within the topic and then overall, counting what it has placed."""
 
     def __init__(self, image: Image) -> None:
         self._nodes = {node.id: node for node in image.nodes.values() if node.open_directories}
         self._closed = [node for node in image.nodes if node not in self._nodes]
-        self._leads: Counter[int] = Counter()
-        self._holds: Counter[int] = Counter()
+        # These two count under a topic's name, and under None for all topics.
+        self._leads: Counter[tuple[str | None, int]] = Counter()
+        self._holds: Counter[tuple[str | None, int]] = Counter()
+        self._heirs: Counter[tuple[int, ...]] = Counter()  # Each pair of first and second replica.
         self._directory_holds: Counter[str] = Counter()
         # With a single directory in the cluster there is no choice, and nothing to count.
         if sum(len(node.directories) for node in self._nodes.values()) > 1:
-            for topic in image.topics.values():
-                for state in topic.partitions:
-                    self._count(state)
+            for state in image.partitions():
+                self._count(state.topic, state.replicas)
+                self._directory_holds.update(state.directories)
 
     @property
     def broker_count(self) -> int:
         return len(self._nodes)
 
-    def choose(self, replication_factor: int) -> Sequence[int]:
-        if replication_factor > self.broker_count and self._closed:
-            raise ApiError(
-                ErrorCode.INVALID_REPLICATION_FACTOR,
-                f"Only {self.broker_count} brokers can take new replicas: every log directory of "
-                f"broker {self._closed[0]} is cordoned or offline.",
+    def choose(self, topic: str, replication_factor: int) -> Sequence[int]:
+        """A broker that is down is given a replica only where the others are too few."""
+        self._check_enough_brokers(replication_factor)
+        nodes, leads, holds = self._nodes, self._leads, self._holds
+        active = [node.id for node in nodes.values() if node.is_active]
+        chosen = [min(active, key=lambda each: (leads[topic, each], leads[None, each], each))]
+
+        def cost(each: int) -> tuple[int, ...]:
+            rack = nodes[each].rack
+            return (
+                not nodes[each].is_active,
+                sum(rack is not None and nodes[other].rack == rack for other in chosen),
+                holds[topic, each],
+                # So that the partitions of a broker that fails do not all fall to one other.
+                self._heirs[chosen[0], each] if len(chosen) == 1 else 0,
+                holds[None, each],
+                each < chosen[0],
+                each,
             )
-        if replication_factor > self.broker_count:
-            raise ApiError(
-                ErrorCode.INVALID_REPLICATION_FACTOR,
+
+        while len(chosen) < replication_factor:
+            chosen.append(min((each for each in nodes if each not in chosen), key=cost))
+        return chosen
+
+    def _check_enough_brokers(self, replication_factor: int) -> None:
+        if replication_factor > self.broker_count and self._closed:
+            problem = (
+                f"Only {self.broker_count} brokers can take new replicas: every log directory of "
+                f"broker {self._closed[0]} is cordoned or offline."
+            )
+        elif replication_factor > self.broker_count:
+            problem = (
                 f"Replication factor {replication_factor} needs more brokers than the "
                 f"{self.broker_count} that there are. With lenient.replication=true, "
-                "the broker would lower it to fit.",
+                "the broker would lower it to fit."
             )
-        leader = min(self._nodes, key=lambda node: (self._leads[node], node))
-        others = sorted(self._nodes.keys() - {leader}, key=lambda node: (self._holds[node], node))
-        return [leader, *others[: replication_factor - 1]]
+        elif not any(node.is_active for node in self._nodes.values()):
+            problem = "Every broker that could take a replica is down or stopping."
+        else:
+            return
+        raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, problem)
 
-    def check(self, replicas: Sequence[int], replication_factor: int) -> None:
-        """For replicas that the client chose."""
+    def check(
+        self, replicas: Sequence[int], replication_factor: int, holders: Collection[int] = ()
+    ) -> None:
+        """For replicas that the client chose. `holders` have the partition already."""
+        new = [node for node in replicas if node not in holders]
         if not replicas:
             problem = "has no replicas"
-        elif closed := [node for node in replicas if node in self._closed]:
+        elif closed := [node for node in new if node in self._closed]:
             problem = f"names broker {closed[0]}, whose log directories are all cordoned or offline"
-        elif unknown := [node for node in replicas if node not in self._nodes]:
+        elif unknown := [node for node in new if node not in self._nodes]:
             problem = f"names broker {unknown[0]}, which is not registered"
         elif len(set(replicas)) < len(replicas):
             problem = "names a broker twice"
         elif len(replicas) != replication_factor:
             problem = f"has {len(replicas)} replicas, where the others have {replication_factor}"
+        elif not (holders or any(self._nodes[node].is_active for node in replicas)):
+            problem = "names only brokers that are down or stopping"
         else:
             return
         raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"An assigned partition {problem}.")
 
     def place(self, topic: str, partition: int, replicas: Sequence[int]) -> PartitionState:
-        directories = tuple(
-            min(self._nodes[node].open_directories, key=self._directory_holds.__getitem__)
-            for node in replicas
-        )
-        nodes = tuple(replicas)
-        state = PartitionState(topic, partition, nodes, directories, isr=nodes, leader=nodes[0])
-        self._count(state)
-        return state
+        self._count(topic, replicas)
+        directories = tuple(map(self.directory_on, replicas))
+        isr = tuple(node for node in replicas if self._nodes[node].is_active)
+        return PartitionState(topic, partition, tuple(replicas), directories, isr, leader=isr[0])
 
-    def _count(self, state: PartitionState) -> None:
-        self._leads[state.replicas[0]] += 1
-        for node, directory in zip(state.replicas, state.directories, strict=True):
-            self._holds[node] += 1
-            self._directory_holds[directory] += 1
+    def directory_on(self, node: int) -> str:
+        directory = min(self._nodes[node].open_directories, key=self._directory_holds.__getitem__)
+        self._directory_holds[directory] += 1
+        return directory
+
+    def _count(self, topic: str, replicas: Sequence[int]) -> None:
+        self._heirs[tuple(replicas[:2])] += 1
+        for scope in (topic, None):
+            self._leads[scope, replicas[0]] += 1
+            for node in replicas:
+                self._holds[scope, node] += 1

@@ -10,7 +10,9 @@ from wirebroker.cluster.documents import from_document, to_document
 from wirebroker.cluster.image import (
     TOPIC_RESOURCE,
     Change,
+    Graveyard,
     Identity,
+    Image,
     Node,
     Overrides,
     PartitionState,
@@ -43,6 +45,8 @@ def _path(change: Change) -> str:
             return "cluster"
         case ProducerIdsTaken():
             return "producer-ids"
+        case Graveyard():
+            return "graveyard"
         case Node():
             return f"brokers/{change.id}"
         case TopicAdded(name) | TopicRemoved(name):
@@ -64,18 +68,19 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise self._failure(error) from None
 
-    async def load(self) -> tuple[int, Sequence[Change]]:
+    async def load(self) -> Image:
         try:
             self._database.executescript(_SET_UP)
             rows = dict(self._database.execute("SELECT path, body FROM documents ORDER BY path"))
             version = int(rows.pop(_VERSION_PATH, 0))
-            return version, [from_document(json.loads(body)) for body in rows.values()]
+            changes = [from_document(json.loads(body)) for body in rows.values()]
+            return Image().after(changes, version)
         except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
             raise self._failure(error) from None
 
-    async def commit(self, version: int, changes: Sequence[Change]) -> None:
+    async def commit(self, image: Image, changes: Sequence[Change]) -> None:
         rows = [(_path(change), _body(change)) for change in changes]
-        rows.append((_VERSION_PATH, str(version)))
+        rows.append((_VERSION_PATH, str(image.version)))
         # A client that keeps asking for a new topic must not use up what a deletion will need.
         may_use_reserve = not any(isinstance(change, TopicAdded) for change in changes)
         try:
@@ -88,7 +93,11 @@ class SqliteStore:
                     self._write(rows)
         except sqlite3.Error as error:
             if _is_for_lack_of_room(error):
-                raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, f"{self._path}: {error}") from None
+                message = (
+                    f"cannot write the metadata in {self._path} ({error}); "
+                    "its disk is full or broken, so make room on it, or mend it"
+                )
+                raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message) from None
             raise self._failure(error) from None
 
     def _write(self, rows: list[tuple[str, str | None]]) -> None:

@@ -3,18 +3,23 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from wirebroker.cluster.image import Change
+from wirebroker.cluster.image import Change, Image
 
 
 class StoreFailed(Exception):
-    """The store cannot be read, or it is not known whether a commit happened."""
+    """The store cannot be used, and trying again would not help. The broker stops."""
+
+
+class Deposed(Exception):
+    """Another controller may lead, or the last commit may have been kept in whole or in part."""
 
 
 class Store(Protocol):
-    async def load(self) -> tuple[int, Sequence[Change]]:
-        """The latest version, and the changes that make its image from an empty one."""
+    async def load(self) -> Image:
+        """A version that a broker may already hold is never given to other content."""
 
-    async def commit(self, version: int, changes: Sequence[Change]) -> None:
-        """Durable on return. An `ApiError` means that none of it was kept."""
+    async def commit(self, image: Image, changes: Sequence[Change]) -> None:
+        """`image` is what the changes lead to. Durable on return; after `ApiError` none is kept.
 
-    def close(self) -> None: ...
+        A long list may be kept only up to some point, so decisions put them in a safe order.
+        """

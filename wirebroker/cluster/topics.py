@@ -5,22 +5,24 @@ from collections.abc import Sequence
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import (
     TOPIC_RESOURCE,
+    Graveyard,
     Overrides,
     PartitionState,
     Topic,
     TopicAdded,
+    TopicRemoved,
     lookalike,
 )
 from wirebroker.cluster.placement import Placer
-from wirebroker.config.settings import Settings
 from wirebroker.config.views import ClusterSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.create_topics import CreatableTopic
-from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name, new_id
+from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name, id_to_text, new_id
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
 BROKER_DEFAULT = -1
 KRAFT_METADATA_TOPIC = "__cluster_metadata"
+_REMEMBERED_DELETIONS = 2000
 
 
 def check_partitions_per_request(count: int) -> None:
@@ -32,11 +34,18 @@ def check_partitions_per_request(count: int) -> None:
         )
 
 
+def delete_topics(draft: Draft, topics: Sequence[Topic]) -> None:
+    draft.changes += [TopicRemoved(topic.name) for topic in topics]
+    if topics and len(draft.image.nodes) > 1:
+        ids = (*draft.image.graveyard.topic_ids, *(id_to_text(topic.id) for topic in topics))
+        draft.changes.append(Graveyard(ids[-_REMEMBERED_DELETIONS:]))
+
+
 class TopicMaker:
-    def __init__(self, draft: Draft, settings: Settings) -> None:
+    def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._settings = settings
-        self._defaults = settings.view(ClusterSettings)
+        self._settings = draft.settings
+        self._defaults = draft.settings.view(ClusterSettings)
         self._placer = Placer(draft.image)
         self._partitions = draft.image.partition_count
 
@@ -117,7 +126,7 @@ class TopicMaker:
             self._check_room(len(indexes))
         partitions = [
             self._placer.place(
-                name, index, assigned[n] if assigned else self._placer.choose(factor)
+                name, index, assigned[n] if assigned else self._placer.choose(name, factor)
             )
             for n, index in enumerate(indexes)
         ]

@@ -9,13 +9,14 @@ from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import check_listeners
 from wirebroker.config.values import SettingError, parse, refusal, split_list
 
-# To start without these would leave someone trusting a protection or a cluster that is not there.
+# To start without these would leave someone trusting a protection that is not there.
 _UNSAFE_TO_IGNORE: Final = {
     "authorizer.class.name": "enforces no ACLs yet",
     "create.topic.policy.class.name": "cannot run a Java policy",
     "alter.config.policy.class.name": "cannot run a Java policy",
-    "zookeeper.connect": "cannot join a cluster through ZooKeeper yet",
 }
+
+_RACK_AWARE_SELECTOR: Final = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
 # The first of each pair may not exceed the second.
 _ORDERED: Final = (
@@ -52,6 +53,10 @@ def _check_nothing_unsafe(broker: BrokerValues) -> None:
     for name, reason in _UNSAFE_TO_IGNORE.items():
         if broker.given.get(name, "").strip():
             raise SettingError(f"{name} is set, but wirebroker {reason}: remove the setting.")
+    selector = broker["replica.selector.class"]
+    if selector and selector != _RACK_AWARE_SELECTOR:
+        remedy = f"wirebroker runs no Java class, and stands in only for {_RACK_AWARE_SELECTOR}"
+        raise refusal("replica.selector.class", str(selector), remedy)
     if broker["remote.log.storage.system.enable"]:
         raise SettingError(
             "remote.log.storage.system.enable is true, but wirebroker has no tiered storage: "

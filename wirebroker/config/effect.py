@@ -91,7 +91,8 @@ def is_idle(resource_type: int, name: str) -> bool:
     if resource_type == Resource.TOPIC:
         return name not in TOPIC_IN_EFFECT
     if resource_type == Resource.BROKER:
-        return name not in names_in(views.DirectorySettings).values()
+        followed = names_in(views.DirectorySettings) | names_in(views.ThrottleSettings)
+        return name not in followed.values()
     return resource_type != Resource.BROKER_LOGGER
 
 

@@ -19,6 +19,17 @@ def endpoints(broker: BrokerValues, setting: str) -> tuple[Endpoint, ...]:
     return tuple(each for each in found if each.listener not in for_controller)
 
 
+def between_brokers(broker: BrokerValues) -> str:
+    """The name of the listener on which brokers call each other."""
+    advertised = endpoints(broker, "advertised.listeners") or endpoints(broker, "listeners")
+    names = [each.listener for each in advertised]
+    given = str(broker["inter.broker.listener.name"] or "").upper()
+    if given and given not in names:
+        remedy = f"name one of the advertised listeners, which are {', '.join(names)}"
+        raise refusal("inter.broker.listener.name", given, remedy)
+    return given or ("PLAINTEXT" if "PLAINTEXT" in names else names[0])
+
+
 def check_listeners(broker: BrokerValues) -> None:
     bound, advertised = endpoints(broker, "listeners"), endpoints(broker, "advertised.listeners")
     if not bound:
@@ -42,6 +53,7 @@ def check_listeners(broker: BrokerValues) -> None:
                 f"Listener {endpoint.listener} would be advertised as 0.0.0.0, which no client can "
                 "reach: set advertised.listeners to this machine's name or address."
             )
+    between_brokers(broker)
 
 
 def _endpoint(setting: str, text: str) -> Endpoint:

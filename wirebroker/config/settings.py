@@ -89,6 +89,8 @@ class Settings:
         match name:
             case "listeners" | "advertised.listeners":
                 return listeners.endpoints(self.static, name)
+            case "inter.broker.listener.name":
+                return listeners.between_brokers(self.static)
             case "log.dirs":
                 return self.static.log_dirs()
             case "metadata.log.dir":

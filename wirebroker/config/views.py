@@ -22,6 +22,7 @@ class NetworkSettings(View):
     advertised_listeners: tuple[Endpoint, ...]  # Empty: those of `listeners`.
     socket_request_max_bytes: int
     request_timeout_ms: int
+    inter_broker_listener_name: str
 
 
 class ConnectionSettings(View):
@@ -45,6 +46,37 @@ class DirectorySettings(View):
 
     cordoned_log_dirs: tuple[str, ...]
     replica_alter_log_dirs_io_max_bytes_per_second: int
+
+
+class ThrottleSettings(View):
+    """Read under the overrides that are set through the API. Both are in bytes a second."""
+
+    leader_replication_throttled_rate: int
+    follower_replication_throttled_rate: int
+
+
+class ZooKeeperSettings(View):
+    zookeeper_connect: str | None
+    zookeeper_session_timeout_ms: int
+    zookeeper_connection_timeout_ms: int | None  # None: the session time-out.
+
+
+class LeadershipSettings(View):
+    auto_leader_rebalance_enable: bool
+    leader_imbalance_check_interval_seconds: int
+    controlled_shutdown_enable: bool
+
+
+class ReplicationSettings(View):
+    replica_fetch_backoff_ms: int
+    replica_fetch_max_bytes: int
+    replica_fetch_min_bytes: int
+    replica_fetch_response_max_bytes: int
+    replica_fetch_wait_max_ms: int
+    replica_high_watermark_checkpoint_interval_ms: int
+    replica_lag_time_max_ms: int
+    replica_selector_class: str | None
+    replica_socket_timeout_ms: int
 
 
 class ClusterSettings(View):
@@ -120,8 +152,10 @@ class TopicSettings(View):
     delete_retention_ms: int
     flush_messages: int
     flush_ms: int
+    follower_replication_throttled_replicas: tuple[str, ...]
     index_interval_bytes: int
     internal_segment_bytes: int | None
+    leader_replication_throttled_replicas: tuple[str, ...]
     max_compaction_lag_ms: int
     max_message_bytes: int
     max_decompressed_message_bytes: int
@@ -137,3 +171,4 @@ class TopicSettings(View):
     segment_index_bytes: int
     segment_jitter_ms: int
     segment_ms: int
+    unclean_leader_election_enable: bool

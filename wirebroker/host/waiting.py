@@ -1,6 +1,8 @@
-"""Waiting for a condition."""
+"""Waiting for a condition, or working until one."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import trio
 
@@ -21,3 +23,16 @@ async def wait(condition: Condition, timeout_ms: float = math.inf) -> None:
         await lot.park()
         while not condition.is_met():
             await lot.park()
+
+
+@contextmanager
+def unless(condition: Condition) -> Iterator[trio.CancelScope]:
+    """Cancels the block once the condition is met."""
+
+    def look() -> None:
+        if condition.is_met():
+            scope.cancel()
+
+    with trio.CancelScope() as scope, condition.watching(look):
+        look()
+        yield scope

@@ -9,6 +9,7 @@ from wirebroker.log import epochs, snapshots, steps
 from wirebroker.log.epochs import EpochStart
 from wirebroker.log.index import ABORTS, Saved
 from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE, Log
+from wirebroker.log.producers import Producers
 from wirebroker.log.segment import Summary, split_name, stem_of
 from wirebroker.log.steps import Steps
 
@@ -73,9 +74,14 @@ def write_checkpoint(log: Log) -> Steps[None]:
     for segment in new_aborts:
         yield from steps.sync_file(disk.open(segment.stem + ABORTS.suffix))
     yield from steps.replace_file(disk, stem_of(log.path, point) + snapshots.SUFFIX, snapshot)
-    yield from steps.replace_file(disk, f"{log.path}/{CHECKPOINT_FILE}", _seal(checkpoint))
+    yield from steps.replace_file(disk, f"{log.path}/{CHECKPOINT_FILE}", seal(checkpoint))
     log.recovery_point = point
     remove_spare_snapshots(log)
+
+
+def snapshot_at(log: Log, offset: int) -> Producers | None:
+    path = stem_of(log.path, offset) + snapshots.SUFFIX
+    return snapshots.decode_snapshot(steps.read_file(log.directory.disk, path))
 
 
 def remove_spare_snapshots(log: Log) -> bool:
@@ -104,7 +110,7 @@ def read_checkpoint(log: Log) -> Checkpoint | None:
 
 
 def decode_checkpoint(sealed: bytes | None) -> Checkpoint | None:
-    content = _unseal(sealed)
+    content = unseal(sealed)
     if content is None:
         return None
     segments, starts = json.loads(content)
@@ -138,11 +144,11 @@ def read_start_offset(log: Log) -> int | None:
     return max(offsets_of(log, START_SUFFIX), default=None)
 
 
-def _seal(value: object) -> bytes:
+def seal(value: object) -> bytes:
     content = json.dumps(value, separators=(",", ":")).encode()
     return b"%s\n%08x\n" % (content, crc32c(content))
 
 
-def _unseal(sealed: bytes | None) -> bytes | None:
+def unseal(sealed: bytes | None) -> bytes | None:
     content, _, crc = (sealed or b"").partition(b"\n")
     return content if content and crc == b"%08x\n" % crc32c(content) else None

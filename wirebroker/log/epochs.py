@@ -48,6 +48,9 @@ class LeaderEpochs:
         if len(later) < len(self.starts):
             self.starts = [EpochStart(self.epoch_at(offset), offset), *later]
 
+    def drop_from(self, offset: int) -> None:
+        self.starts = [start for start in self.starts if start.offset < offset]
+
     def to_bytes(self) -> bytes:
         lines = [0, len(self.starts), *(f"{epoch} {offset}" for epoch, offset in self.starts)]
         return "".join(f"{line}\n" for line in lines).encode()

@@ -1,13 +1,13 @@
 """A partition's log: batches in segments, and the state that follows from them."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
 from wirebroker.config.views import TopicSettings
-from wirebroker.host.disk import File, Region
+from wirebroker.host.disk import Bytes, File, Region
 from wirebroker.log import snapshots, steps
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.epochs import LeaderEpochs
@@ -22,6 +22,8 @@ from wirebroker.records.markers import read_marker
 TOPIC_ID_FILE = "partition.metadata"
 # An empty file named for the log start. A rename moves it: atomic, and possible on a full disk.
 START_SUFFIX = ".start"
+# An empty file that says: a gap in the offsets beyond the checkpoint is no sign of damage here.
+GAPS_FILE = "copied-with-gaps"
 _NEVER = 2**63 - 1
 _base_offset = attrgetter("base_offset")
 
@@ -62,11 +64,36 @@ class Log:
         self.synced_offset = 0  # What lies below would survive a power cut.
         self.recovery_point = 0  # What lies below need not be read after a crash.
         self.is_closed = False
+        self._has_gaps_file = False
 
     def append(self, batch: Batch, leader_epoch: int, now_ms: int) -> int:
         """Write a batch that has passed its checks, and return its base offset."""
         header = batch.header.placed(self.end_offset, leader_epoch)
         prefix = PREFIX.pack(header.base_offset, header.length, leader_epoch)
+        self._write(header, batch, (prefix, batch.data[PREFIX.size :]), now_ms)
+        return header.base_offset
+
+    def copy(self, batch: Batch, now_ms: int) -> None:
+        """Write a batch just as the leader has it. Its compaction may have left a gap before it."""
+        header, end_offset = batch.header, self.end_offset
+        if header.base_offset > end_offset:
+            self._allow_gaps(now_ms)
+            # The epoch may have begun in the gap, and a replica cut too far only copies more.
+            self.epochs.begin(header.leader_epoch, end_offset)
+        self._write(header, batch, (batch.data,), now_ms)
+
+    def _allow_gaps(self, now_ms: int) -> None:
+        if not self._has_gaps_file:
+            try:
+                if not self.segments:
+                    self.roll(now_ms)
+                self.directory.disk.open(f"{self.path}/{GAPS_FILE}", create=True)
+                steps.run_now(steps.sync_directory(self.directory.disk, self.path))
+            except OSError as error:
+                raise self.directory.refusal(error) from None
+            self._has_gaps_file = True
+
+    def _write(self, header: Header, batch: Batch, chunks: Sequence[Bytes], now_ms: int) -> None:
         try:
             if self._must_roll(header, now_ms):
                 self.roll(now_ms)
@@ -75,7 +102,7 @@ class Log:
         except OSError as error:
             raise self.directory.refusal(error) from None
         try:
-            file.append((prefix, batch.data[PREFIX.size :]))
+            file.append(chunks)
         except OSError as error:
             try:
                 file.truncate(segment.size)
@@ -84,7 +111,6 @@ class Log:
             raise self.directory.refusal(error) from None
         segment.written_ms = now_ms
         self.absorb(header, batch)
-        return header.base_offset
 
     def absorb(self, header: Header, batch: Batch) -> None:
         """Bring memory in line with the batch at the end of the file: after a write or a crash."""
@@ -129,7 +155,8 @@ class Log:
             jitter = crc32(segment.path.encode())
             age_ms += jitter % min(settings.segment_jitter_ms, settings.segment_ms)
         return segment.size > 0 and (
-            segment.size + header.size > self.segment_bytes
+            segment.is_sealed
+            or segment.size + header.size > self.segment_bytes
             or age_ms > settings.segment_ms
             or (rows + 1) * WIDEST_ROW_BYTES > settings.segment_index_bytes
             or header.last_offset - segment.base_offset > MAX_RELATIVE_OFFSET
@@ -137,16 +164,26 @@ class Log:
 
     def roll(self, now_ms: int) -> None:
         """Begin a segment at the log's end. If that fails half way, it can be tried again."""
-        disk, stem = self.directory.disk, stem_of(self.path, self.end_offset)
+        stem = stem_of(self.path, self.end_offset)
         if not self.end_offset:
-            self.directory.make_subdirectory(self.path)
-            self.write_topic_id()
-            disk.open(stem + START_SUFFIX, create=True)
+            self._make_directory()
         elif self.end_offset != self.recovery_point or not self.segments:
             self.write_snapshot()  # Never over the checkpoint's own, which is durable.
         segment = Segment(self.directory, stem, self.end_offset, now_ms)
         self.directory.files.get(segment.path, create=True)
         self.segments.append(segment)
+
+    def begin_at(self, offset: int, now_ms: int) -> None:
+        """For a new log, whose leader has deleted all that came before."""
+        self.start_offset = self.end_offset = self.synced_offset = self.recovery_point = offset
+        if offset:
+            self._make_directory()
+            self.roll(now_ms)
+
+    def _make_directory(self) -> None:
+        self.directory.make_subdirectory(self.path)
+        self.write_topic_id()
+        self.directory.disk.open(stem_of(self.path, self.end_offset) + START_SUFFIX, create=True)
 
     def write_snapshot(self) -> None:
         """For a new segment: once older ones are gone, recovery has nothing else to start from."""
@@ -177,7 +214,7 @@ class Log:
     def _index_of(self, offset: int) -> int:
         return max(bisect_right(self.segments, offset, key=_base_offset) - 1, 0)
 
-    def stretch(self, offset: int, limit: int) -> Stretch | None:
+    def stretch(self, offset: int, limit: int, *, skips_filler: bool = True) -> Stretch | None:
         """From the batch that holds `offset`, up to `limit` or the end of that batch's segment."""
         if not self.start_offset <= offset <= self.end_offset:
             raise ApiError(
@@ -192,7 +229,9 @@ class Log:
         try:
             first = segment.locate(offset)
             # kafka-go and KafkaJS never get past a reply that holds only an empty batch.
-            while segment.next_offset < limit and segment.ends_with_filler_at(first):
+            while (
+                skips_filler and segment.next_offset < limit and segment.ends_with_filler_at(first)
+            ):
                 index += 1
                 segment = self.segments[index]
                 first = segment.locate(segment.base_offset)

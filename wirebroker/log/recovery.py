@@ -11,16 +11,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from wirebroker.log import checkpoint, snapshots, steps
-from wirebroker.log.checkpoint import Checkpoint
+from wirebroker.log.checkpoint import Checkpoint, snapshot_at
 from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.cutting import cut
 from wirebroker.log.directory import LogDirectory, is_passing
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
-from wirebroker.log.log import TOPIC_ID_FILE, Log
+from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE, Log
 from wirebroker.log.producers import Producers
 from wirebroker.log.scan import Damage, scan_batches
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, split_name, stem_of
 from wirebroker.log.steps import Steps
+from wirebroker.log.truncation import COPY_FILE
 from wirebroker.protocol.topics import TopicPartition, id_from_text
 
 logger = logging.getLogger("wirebroker.log")
@@ -57,7 +58,8 @@ def recover(log: Log, now_ms: int, progress: Progress = lambda _: None) -> Steps
         segments = [Segment(log.directory, s.stem, s.base_offset, now_ms) for s in segments]
         yield from _start_over(log, saved, segments)
     if segments:
-        has_no_gaps = is_resumed  # Compaction leaves none beyond a checkpoint.
+        # Our own compaction leaves none beyond a checkpoint.
+        has_no_gaps = is_resumed and GAPS_FILE not in log.directory.disk.list(log.path)
         yield from _replay(log, segments[len(log.segments) :], has_no_gaps, progress)
         # A killed run may have left names unsynced. The next sync then sees to them.
         log.segments[-1].synced_size = None
@@ -65,7 +67,7 @@ def recover(log: Log, now_ms: int, progress: Progress = lambda _: None) -> Steps
         lost = log.path, log.end_offset, saved.recovery_point
         logger.error("%s ends at offset %d, though it was durable up to %d", *lost)
     yield from _restore_start(log, start or 0, now_ms)
-    _remove_stray_indexes(log)
+    _remove_strays(log)
     # One from beyond the new end would be believed, once the log had grown to its offset again.
     if checkpoint.remove_spare_snapshots(log):
         yield from steps.sync_directory(log.directory.disk, log.path)
@@ -86,7 +88,7 @@ def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
     bases = checkpoint.offsets_of(log, SUFFIX)
     segments = [Segment(log.directory, stem_of(log.path, base), base, now_ms) for base in bases]
     deleted = max(bisect_right(bases, start) - 1, 0)
-    while deleted and _snapshot_at(log, bases[deleted]) is None:
+    while deleted and snapshot_at(log, bases[deleted]) is None:
         deleted -= 1  # The segment before is needed to learn of its producers again.
     # The last run may have been killed before it had synced the snapshot, or the start's move.
     disk = log.directory.disk
@@ -111,7 +113,7 @@ def _resume(log: Log, saved: Checkpoint, segments: list[Segment]) -> bool:
     """Believe the checkpoint, if the files are those that it describes."""
     first_base = segments[0].base_offset if segments else saved.recovery_point + 1
     summaries = [summary for summary in saved.segments if summary.base_offset >= first_base]
-    producers = _snapshot_at(log, saved.recovery_point)
+    producers = snapshot_at(log, saved.recovery_point)
     if producers is None or not 0 < len(summaries) <= len(segments):
         return False
     for segment, summary in zip(segments, summaries, strict=False):
@@ -140,18 +142,13 @@ def _start_over(log: Log, saved: Checkpoint | None, segments: list[Segment]) -> 
             logger.warning("%s does not match its checkpoint; reading all of it", log.path)
         disk.remove(f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
         yield from steps.sync_directory(disk, log.path)
-    producers = _snapshot_at(log, base)
+    producers = snapshot_at(log, base)
     if base and producers is None:
         logger.warning("%s has lost the state of its producers from before %d", log.path, base)
     log.segments, log.producers = segments[:1], producers or Producers()
     log.end_offset = log.synced_offset = log.recovery_point = base
     for offset in checkpoint.offsets_of(log, ABORTS.suffix):
         disk.remove(stem_of(log.path, offset) + ABORTS.suffix)
-
-
-def _snapshot_at(log: Log, offset: int) -> Producers | None:
-    path = stem_of(log.path, offset) + snapshots.SUFFIX
-    return snapshots.decode_snapshot(steps.read_file(log.directory.disk, path))
 
 
 def _replay(log: Log, later: list[Segment], has_no_gaps: bool, progress: Progress) -> Steps[None]:
@@ -166,7 +163,7 @@ def _replay(log: Log, later: list[Segment], has_no_gaps: bool, progress: Progres
         if cause:
             # No offset is missing: a power cut has brought back the bytes of a failed append.
             yield from cut(log, cause, [])
-        if _snapshot_at(log, log.end_offset) is None:
+        if snapshot_at(log, log.end_offset) is None:
             with _if_there_is_room():
                 log.write_snapshot()
         log.segments.append(later.pop(0))
@@ -204,10 +201,10 @@ def _restore_start(log: Log, start: int, now_ms: int) -> Steps[None]:
     log.advance_start(max(start, log.segments[0].base_offset) if log.segments else 0)
 
 
-def _remove_stray_indexes(log: Log) -> None:
+def _remove_strays(log: Log) -> None:
     disk, suffixes = log.directory.disk, {kind.suffix for kind in KINDS}
     bases = {segment.base_offset for segment in log.segments}
     for name in disk.list(log.path):
         offset, suffix = split_name(name) or (None, None)
-        if suffix in suffixes and offset not in bases:
+        if name == COPY_FILE or (suffix in suffixes and offset not in bases):
             disk.remove(f"{log.path}/{name}")

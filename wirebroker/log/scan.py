@@ -1,5 +1,6 @@
-"""Reading a segment file from one batch to the next."""
+"""Reading a segment file, or a piece of one, from one batch to the next."""
 
+import sys
 from collections.abc import Iterator
 
 from crc32c import crc32c
@@ -57,6 +58,20 @@ def scan_batches(file: File, path: str, position: int, end: int) -> Iterator[Bat
         yield batch
         window = window[size:]
         position += size
+
+
+def whole_batches(records: memoryview, source: str) -> Iterator[Batch]:
+    """Those of a fetch's reply, each checked. The last may have been cut short, and is left out."""
+    position = 0
+    while len(records) - position >= HEADER_BYTES:
+        header = _plausible_header(records, position, source, position, sys.maxsize)
+        batch = Batch(header, records[position : position + header.size])
+        if len(batch.data) < header.size:
+            return
+        if not batch.is_intact():
+            raise Damage(source, position, _BAD_CRC)
+        yield batch
+        position += header.size
 
 
 def _crc_in_pieces(file: File, position: int, size: int) -> int:

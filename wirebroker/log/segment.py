@@ -62,6 +62,7 @@ class Segment:
         self.path = stem + SUFFIX
         self.base_offset = self.next_offset = self.max_timestamp_offset = base_offset
         self.size = 0
+        self.is_sealed = False  # It may not grow, though it is the last.
         self.synced_size: int | None = None  # None until the file's name is durable too.
         self.first_timestamp = self.max_timestamp = NO_TIMESTAMP
         self.opened_ms = self.written_ms = now_ms

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import CleanerSettings
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
@@ -20,6 +21,7 @@ from wirebroker.replica.replicas import Replicas
 logger = logging.getLogger("wirebroker.log")
 
 _SHORTEST_BACKOFF_MS = 10
+_PATIENCE_MS = 200
 _FIRST_REST_MS = 1000
 _LONGEST_REST_MS = 10 * 60 * 1000
 
@@ -35,8 +37,14 @@ class _Standing:
 
 class LogCleaner:
     def __init__(
-        self, host: Host, replicas: Replicas, keeper: LogKeeper, settings: CleanerSettings
+        self,
+        host: Host,
+        replicas: Replicas,
+        keeper: LogKeeper,
+        link: ControllerLink,
+        settings: CleanerSettings,
     ) -> None:
+        self._link = link
         self._host = host
         self._replicas = replicas
         self._keeper = keeper
@@ -62,10 +70,20 @@ class LogCleaner:
         waiting.sort(key=lambda each: each[0], reverse=True)
         cleaned_any = False
         for _, replica in waiting:
+            may_purge = await self._has_every_replica_in_sync(replica)
             if due := self._find_due(replica):  # It may have changed while it waited.
                 with contained("compaction", replica.log.partition):
-                    cleaned_any |= await self._clean(replica.log, due.offsets)
+                    cleaned_any |= await self._clean(replica.log, due.offsets, may_purge)
         return cleaned_any
+
+    async def _has_every_replica_in_sync(self, replica: Replica) -> bool:
+        """One that missed a tombstone would bring its key back, and a marker, its transaction."""
+        if len(self._link.image.nodes) > 1:
+            try:
+                await self._link.catch_up(_PATIENCE_MS)
+            except ApiError:
+                return False
+        return len(replica.state.isr) == len(replica.state.replicas)
 
     def _find_due(self, replica: Replica) -> Due | None:
         log, now_ms = replica.log, self._host.wall_ms()
@@ -83,7 +101,7 @@ class LogCleaner:
             return None
         return find_due(log, standing.progress, replica.last_stable_offset, now_ms)
 
-    async def _clean(self, log: Log, dirty: range) -> bool:
+    async def _clean(self, log: Log, dirty: range, may_purge: bool) -> bool:
         # Most brokers never clean a log, and so never load these.
         from wirebroker.log.compaction.cleaning import clean
         from wirebroker.log.compaction.source import Overtaken
@@ -92,7 +110,7 @@ class LogCleaner:
         standing.progress = None
         buffer_bytes = self._settings.log_cleaner_dedupe_buffer_size
         try:
-            for turn in clean(log, dirty, buffer_bytes, self._host.wall_ms()):
+            for turn in clean(log, dirty, buffer_bytes, self._host.wall_ms(), may_purge=may_purge):
                 await self._keeper.work_on(log, turn)
         except Overtaken:
             pass

@@ -37,13 +37,19 @@ class LogKeeper:
         self._may_have_doomed = True
         replicas.deleted.connect(self._note_deletion)
 
-    async def work_on(self, log: Log, steps: Steps[T]) -> T:
-        """One piece of work at a time on each log. It is dropped if the log closes under it."""
+    async def work_on(
+        self, log: Log, steps: Steps[T], check: Callable[[], None] = lambda: None
+    ) -> T:
+        """One piece of work at a time on each log. It is dropped if the log closes under it.
+
+        `check` runs before each step, and drops the work by raising.
+        """
 
         def check_open() -> None:
             log.directory.check_online()
             if log.is_closed:
                 raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{log.partition} has gone.")
+            check()
 
         async with self._turns.setdefault(log, trio.Lock()):
             return await self.drive(steps, log.directory, check_open)

@@ -85,7 +85,8 @@ class Mover:
             replica = self._replica_of(move)
             if replica and not replica.log.is_closed:
                 await self._carry_out(move, replica)
-            if self._moves[move.partition] is move:
+            is_begun_anew = self._replica_of(move) not in (None, replica)
+            if self._moves[move.partition] is move and not is_begun_anew:
                 del self._moves[move.partition]
 
     async def _carry_out(self, move: Move, replica: Replica) -> None:

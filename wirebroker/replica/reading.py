@@ -12,6 +12,8 @@ from wirebroker.protocol.messages.fetch import FetchPartition
 from wirebroker.records.batch import NO_LEADER_EPOCH
 from wirebroker.replica.replica import Isolation, Replica
 
+NO_WATERMARK = 2**63 - 1  # A reader that gives this is not woken when the high watermark moves.
+
 
 class Reading(NamedTuple):
     records: bytes | Region = b""
@@ -23,11 +25,14 @@ class Cursor(NamedTuple):
     replica: Replica
     asked: FetchPartition
     isolation: Isolation
+    needs_leader: bool = True
+    is_held_back: bool = False  # By a throttle.
 
     def divergence(self) -> EpochEnd | None:
         """Where the reader's history parts from ours, if it does (KIP-595)."""
         log, epoch = self.replica.log, self.asked.last_fetched_epoch
-        self.replica.check_leader(max(self.asked.current_leader_epoch, NO_LEADER_EPOCH))
+        check = self.replica.check_leader if self.needs_leader else self.replica.check_readable
+        check(max(self.asked.current_leader_epoch, NO_LEADER_EPOCH))
         if epoch < 0:
             return None
         end = log.epochs.end_of(epoch, log.end_offset)
@@ -36,7 +41,10 @@ class Cursor(NamedTuple):
         return end if end.epoch < epoch or end.end_offset < self.asked.fetch_offset else None
 
     def stretch(self) -> Stretch | None:
-        return self.replica.log.stretch(self.asked.fetch_offset, self.replica.limit(self.isolation))
+        offset = self.asked.fetch_offset
+        limit = offset if self.is_held_back else self.replica.limit(self.isolation)
+        is_copying = self.isolation is Isolation.LOG_END
+        return self.replica.log.stretch(offset, limit, skips_filler=not is_copying)
 
     def read(self, budget_bytes: int, *, at_least_one_batch: bool) -> Reading:
         """The first partition with data sends a batch however large, or a reader could stick."""
@@ -67,7 +75,10 @@ def enough_to_answer(cursors: Sequence[Cursor], min_bytes: int) -> Condition:
         available = 0
         try:
             for cursor in cursors:
-                if cursor.divergence():
+                if (
+                    cursor.divergence()
+                    or cursor.replica.high_watermark > cursor.asked.high_watermark
+                ):
                     return True
                 if stretch := cursor.stretch():
                     at_least = 0 if available else stretch.first_batch_size

@@ -1,11 +1,13 @@
 """One partition in service on this broker: who may write and read it, and how far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
-from wirebroker.cluster.image import PartitionState
+from wirebroker.cluster.image import Image, PartitionState
+from wirebroker.cluster.isr import ANY_EPOCH
 from wirebroker.config.views import TopicSettings
+from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Signal
 from wirebroker.log.log import Log
 from wirebroker.log.producers import Guard
@@ -13,6 +15,8 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch, Codec
 from wirebroker.records.markers import Marker, build_marker
 from wirebroker.records.validation import Packing, Policy
+from wirebroker.replica.leadership import Leadership
+from wirebroker.replica.throttle import is_listed
 
 
 class Isolation(Enum):
@@ -49,19 +53,35 @@ def _packing(settings: TopicSettings) -> Packing | None:
     }.get(settings.compression_type)
 
 
+class Surroundings:
+    """What all of a broker's replicas share."""
+
+    def __init__(self, node_id: int, clock: Clock, max_lag_ms: int) -> None:
+        self.node_id = node_id
+        self.clock = clock
+        self.max_lag_ms = max_lag_ms
+        self.image = Image()
+        # These are set once the drivers exist.
+        self.request_sync: Callable[[Replica], None]
+        self.note_proposal: Callable[[Replica], None]
+        self.note_role: Callable[[Replica], None]
+
+
 class Replica:
     def __init__(
         self,
-        node_id: int,
+        around: Surroundings,
         log: Log,
         state: PartitionState,
-        request_sync: "Callable[[Replica], None]",
+        high_watermark: int = 0,
+        leadership: Leadership | None = None,
     ) -> None:
         self.log = log
         self.changed = Signal()  # Its log, its high watermark or its role.
-        self.high_watermark = self.last_stable_offset = log.start_offset
-        self._node_id = node_id
-        self._request_sync = request_sync
+        self.high_watermark = max(min(high_watermark, log.end_offset), log.start_offset)
+        self.last_stable_offset = log.start_offset
+        self.leadership = leadership
+        self._around = around
         self.update(state, log.settings)
 
     def update(self, state: PartitionState, settings: TopicSettings) -> None:
@@ -75,14 +95,32 @@ class Replica:
             max_future_ms=settings.message_timestamp_after_max_ms,
             packing=_packing(settings),
         )
-        self.is_leader = state.leader == self._node_id
-        if self.is_leader:
-            self.log.epochs.begin(state.leader_epoch, self.log.end_offset)
+        around, log = self._around, self.log
+        self.is_leader = state.leader == around.node_id
+        if not self.is_leader:
+            self.leadership = None
+            throttled = settings.follower_replication_throttled_replicas
+        else:
+            log.epochs.begin(state.leader_epoch, log.end_offset)
+            if not self.leadership or self.leadership.state.leader_epoch != state.leader_epoch:
+                self.leadership = Leadership(state, log.epochs.starts[-1].offset, around.max_lag_ms)
+            self.leadership.follow(around.image, state, around.clock.monotonic_ms())
+            throttled = settings.leader_replication_throttled_replicas
+        self.is_throttled = is_listed(throttled, state.partition, around.node_id)
+        # While the controller counts on an eligible replica having everything, it must stay true.
+        is_counted_on = bool(state.elr or state.last_known_elr)
+        self._has_enough_replicas = len(state.isr) >= state.min_isr(settings) and not is_counted_on
         self.settle()
 
     def close(self) -> None:
         self.log.close()
         self.changed.fire()
+
+    def retire(self) -> None:
+        """This broker no longer holds the partition, or holds it in another log."""
+        self.leadership, self.is_leader = None, False
+        self.close()
+        self._around.note_role(self)
 
     def reopen(self) -> None:
         """After a move that came to nothing."""
@@ -91,6 +129,11 @@ class Replica:
 
     def check_leader(self, leader_epoch: int = NO_LEADER_EPOCH) -> None:
         """`leader_epoch` is the one that the client believes in, if it says."""
+        self.check_readable(leader_epoch)
+        if not self.is_leader:
+            raise self._not_led()
+
+    def check_readable(self, leader_epoch: int) -> None:
         log, state = self.log, self.state
         log.directory.check_online()
         if leader_epoch not in (state.leader_epoch, NO_LEADER_EPOCH):
@@ -99,23 +142,72 @@ class Replica:
                 ErrorCode.FENCED_LEADER_EPOCH if stale else ErrorCode.UNKNOWN_LEADER_EPOCH,
                 f"{log.partition} is at leader epoch {state.leader_epoch}, not {leader_epoch}.",
             )
-        if not self.is_leader or log.is_closed:
-            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{log.partition} is not led here.")
+        if log.is_closed:
+            raise self._not_led()
 
-    def refuse_follower(self, leader_epoch: int) -> NoReturn:
-        """For a broker that fetches without being one of the replicas."""
+    def _not_led(self) -> ApiError:
+        return ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{self.log.partition} is not led here.")
+
+    def check_follower(self, node_id: int, broker_epoch: int, leader_epoch: int) -> None:
         self.check_leader(max(leader_epoch, NO_LEADER_EPOCH))
-        # One that names our epoch may know of a reassignment that we have yet to hear of.
-        code = (
-            ErrorCode.UNKNOWN_LEADER_EPOCH
-            if leader_epoch >= 0
-            else ErrorCode.NOT_LEADER_OR_FOLLOWER
+        assert self.leadership is not None
+        if node_id not in self.leadership.followers:
+            # One that names our epoch may know of a reassignment that we have yet to hear of.
+            code = (
+                ErrorCode.UNKNOWN_LEADER_EPOCH
+                if leader_epoch >= 0
+                else ErrorCode.NOT_LEADER_OR_FOLLOWER
+            )
+            raise ApiError(code, f"That broker is not a follower of {self.log.partition}.")
+        if ANY_EPOCH != broker_epoch < self._around.image.nodes[node_id].epoch:
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "That broker has registered again.")
+
+    def note_fetch(self, node_id: int, broker_epoch: int, offset: int, start_offset: int) -> None:
+        """From a follower whose log is known to agree with ours up to `offset`."""
+        around, leadership = self._around, self.leadership
+        assert leadership is not None
+        follower = leadership.followers[node_id]
+        has_moved = offset != follower.end_offset or start_offset != follower.start_offset
+        follower.broker_epoch, follower.start_offset = broker_epoch, start_offset
+        follower.note_fetch(offset, self.log.end_offset, around.clock.monotonic_ms())
+        if leadership.propose_adding(around.image, node_id, self.high_watermark):
+            around.note_proposal(self)
+        if has_moved:
+            self.settle()
+
+    def drop_laggards(self) -> bool:
+        around, leadership = self._around, self.leadership
+        if not (leadership and leadership.followers) or self.log.is_closed:
+            return False
+        if self.high_watermark < self.log.end_offset:
+            self.settle()  # It may have been waiting for one that was about to join.
+        now_ms = around.clock.monotonic_ms()
+        is_proposed = leadership.propose_dropping_laggards(
+            around.image, self.log.end_offset, now_ms
         )
-        raise ApiError(code, f"That broker is not a follower of {self.log.partition}.")
+        if is_proposed:
+            around.note_proposal(self)
+        return is_proposed
+
+    @property
+    def proposal(self) -> Mapping[int, int] | None:
+        return self.leadership.proposal if self.leadership else None
+
+    @property
+    def low_watermark(self) -> int:
+        """No live replica has a record below it."""
+        followers = self.leadership.followers if self.leadership else {}
+        image, state = self._around.image, self.state
+        starts = (f.start_offset for each, f in followers.items() if image.is_online(state, each))
+        return min([self.log.start_offset, *starts])
+
+    @property
+    def knows_committed_end(self) -> bool:
+        """A new leader's watermark may at first be short of what its forerunner told clients."""
+        return self.leadership is not None and self.high_watermark >= self.leadership.start_offset
 
     def check_enough_replicas(self) -> None:
-        state = self.state
-        if len(state.isr) < min(self.log.settings.min_insync_replicas, len(state.replicas)):
+        if not self._has_enough_replicas:
             message = f"{self.log.partition} has fewer replicas in sync than min.insync.replicas."
             raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
 
@@ -150,12 +242,14 @@ class Replica:
         A record is committed once every replica in sync has it, and has synced it if the topic's
         flush.messages says so.
         """
-        log = self.log
-        if self.state.isr == (self._node_id,):
+        log, around, leadership = self.log, self._around, self.leadership
+        if leadership and self._has_enough_replicas:
             held = log.synced_offset if log.is_sync_due else log.end_offset
+            if leadership.followers:
+                held = leadership.held_by_all(around.image, held, around.clock.monotonic_ms())
             self.high_watermark = max(self.high_watermark, held)
         if log.awaits_sync:
-            self._request_sync(self)
+            around.request_sync(self)
         stable = log.producers.last_stable_offset(self.high_watermark)
         self.last_stable_offset = max(stable, log.start_offset)
         self.changed.fire()

@@ -1,7 +1,7 @@
 """The partitions that this broker holds, kept in step with the metadata image."""
 
 import errno
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from wirebroker.cluster.image import TOPIC_RESOURCE, Image, PartitionState, Topic
@@ -13,25 +13,25 @@ from wirebroker.log.log import Log
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_LEADER_EPOCH
+from wirebroker.replica.leadership import Leadership
 from wirebroker.replica.leftovers import Leftovers
-from wirebroker.replica.replica import Replica
+from wirebroker.replica.replica import Replica, Surroundings
 
 
 class Replicas:
     def __init__(
         self,
-        node_id: int,
+        around: Surroundings,
         settings: Settings,
         directories: Sequence[LogDirectory],
         leftovers: Leftovers,
     ) -> None:
         self.directories = directories
         self.deleted = Signal()  # Some partition's directory is waiting to be removed.
-        self.request_sync: Callable[[Replica], None]  # Set once there is a flusher.
-        self._node_id = node_id
+        self._around = around
+        self._node_id = around.node_id
         self._settings = settings
         self._leftovers = leftovers
-        self._image = Image()
         self._replicas: dict[tuple[str, int], Replica] = {}
         self._by_id = {directory.id: directory for directory in directories}
         for directory in directories:
@@ -56,7 +56,11 @@ class Replicas:
 
     def held(self, topic: str, partition: int) -> Replica:
         """As leader or as follower, in a directory that works."""
-        name, state = TopicPartition(topic, partition), self._image.partition(topic, partition)
+        replica = self._replicas.get((topic, partition))
+        if replica and not replica.log.is_closed:
+            return replica
+        name = TopicPartition(topic, partition)
+        state = self._around.image.partition(topic, partition)
         if self._node_id not in state.replicas:
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{name} is not held here.")
         directory = self._by_id.get(state.directory_of(self._node_id))
@@ -66,15 +70,23 @@ class Replicas:
         return self._replicas[name]
 
     def follow(self, image: Image) -> None:
-        before, self._image = self._image, image
+        before, self._around.image = self._around.image, image
         for name in image.topics_changed_since(before):
-            if name in before.topics and before.topics[name].id not in image.topic_names:
-                self._delete(before.topics[name])
+            earlier = before.topics.get(name)
+            if earlier and earlier.id not in image.topic_names:
+                for state in earlier.partitions:
+                    self._drop(state)
             if topic := image.topics.get(name):
                 settings = self._settings.for_topic(image.overrides(TOPIC_RESOURCE, name))
                 for state in topic.partitions:
                     if self._node_id in state.replicas:
                         self._update(topic, state, settings)
+                    else:
+                        self._drop(state)
+        if before.nodes and image.nodes != before.nodes:  # That bears on who a leader waits for.
+            for replica in self:
+                if replica.leadership and replica.leadership.followers:
+                    replica.update(replica.state, replica.log.settings)
 
     def _update(self, topic: Topic, state: PartitionState, settings: TopicSettings) -> None:
         partition = TopicPartition(topic.name, state.partition)
@@ -82,47 +94,76 @@ class Replicas:
         replica = self._replicas.get(partition)
         is_working = directory is not None and directory.failure is None
         if replica and (replica.log.directory is directory or not is_working):
-            replica.update(state, settings)
+            if state is not replica.state or settings is not replica.log.settings:
+                leader_epoch = replica.state.leader_epoch
+                replica.update(state, settings)
+                if state.leader_epoch != leader_epoch:
+                    self._around.note_role(replica)
         elif directory and is_working:
-            log = self._open(Log(directory, partition, topic.id, settings))
-            if replica:
-                self._hand_over(replica.log, log)
-            if directory.failure is None:
-                opened = Replica(self._node_id, log, state, self.request_sync)
-                self._replicas[partition] = opened
-                if replica:
-                    opened.high_watermark = max(opened.high_watermark, replica.high_watermark)
-                    opened.settle()
+            self._open(Log(directory, partition, topic.id, settings), state, replica)
 
-    def _open(self, log: Log) -> Log:
+    def _open(self, log: Log, state: PartitionState, old: Replica | None) -> None:
+        has_moved = False
         try:
-            if log.directory.adopt(log.partition, log.topic_id):
+            if has_moved := log.directory.adopt(log.partition, log.topic_id):
                 self._leftovers.expect(log)
         except OSError as error:
             log.directory.fail(error)
-        self._leftovers.restore(log)
-        return log
+        high_watermark = self._leftovers.restore(log, self._around.image)
+        # A log that was never written moves without files. Otherwise, with none, it was taken from
+        # this broker and given back between two of its images, and starts afresh.
+        if old and old.log.segments and not has_moved:
+            old = None
+        if old:
+            _carry_over(old.log, log)
+        if log.directory.failure is None:
+            leadership = old.leadership if old else None
+            self._drop(state)
+            self._take_up(log, state, old.high_watermark if old else high_watermark, leadership)
 
-    def _hand_over(self, old: Log, new: Log) -> None:
-        """The end of a move. The old files stay for as long as the new ones are in doubt."""
-        if new.end_offset != old.end_offset:
-            cause = f"{new.path} ends at offset {new.end_offset}, not {old.end_offset}"
-            new.directory.fail(OSError(errno.EIO, cause))
-        if new.directory.failure is None:
-            new.producers = old.producers  # The same, but for the guards of writes under way.
-            new.advance_start(old.start_offset)
-            old.close()
-            old.directory.doom(old.partition)
-            self.deleted.fire()
+    def _take_up(
+        self, log: Log, state: PartitionState, high_watermark: int, leadership: Leadership | None
+    ) -> Replica:
+        replica = Replica(self._around, log, state, high_watermark, leadership)
+        self._replicas[log.partition] = replica
+        self._around.note_role(replica)
+        return replica
+
+    def begin_anew(self, replica: Replica, offset: int) -> Replica:
+        """For a follower: an empty log that starts at `offset` takes the place of its log."""
+        old, now_ms = replica.log, self._around.clock.wall_ms()
+        directory = old.directory
+        self._drop(replica.state)
+        log = Log(directory, old.partition, old.topic_id, old.settings)
+        try:
+            directory.check_online()
+            log.begin_at(offset, now_ms)
+        except (OSError, ApiError) as error:
+            directory.doom(old.partition)
+            log = Log(directory, old.partition, old.topic_id, old.settings)
+            refusal = directory.refusal(error) if isinstance(error, OSError) else error
+            log.is_closed = directory.failure is not None
+            self._take_up(log, replica.state, 0, None)
+            raise refusal from None
+        return self._take_up(log, replica.state, offset, None)
 
     def _close_all_in(self, directory: LogDirectory) -> None:
         for replica in self:
             if replica.log.directory is directory:
                 replica.close()
 
-    def _delete(self, topic: Topic) -> None:
-        for state in topic.partitions:
-            if replica := self._replicas.pop((topic.name, state.partition), None):
-                replica.close()
-                replica.log.directory.doom(replica.log.partition)
-        self.deleted.fire()
+    def _drop(self, state: PartitionState) -> None:
+        if replica := self._replicas.pop((state.topic, state.partition), None):
+            replica.retire()
+            replica.log.directory.doom(replica.log.partition)
+            self.deleted.fire()
+
+
+def _carry_over(old: Log, new: Log) -> None:
+    """The end of a move. The old files stay for as long as the new ones are in doubt."""
+    if new.end_offset != old.end_offset:
+        cause = f"{new.path} ends at offset {new.end_offset}, not {old.end_offset}"
+        new.directory.fail(OSError(errno.EIO, cause))
+    else:
+        new.producers = old.producers  # The same, but for the guards of writes under way.
+        new.advance_start(old.start_offset)

@@ -17,6 +17,10 @@ _EVICTABLE_AFTER_MS = 120_000
 PartitionKey = tuple[str | bytes, int]  # The topic's name, or from Fetch v13 its id.
 
 
+def next_epoch(epoch: int) -> int:
+    return epoch % _MAX_INT32 + 1
+
+
 class Session:
     def __init__(self, session_id: int, by_topic_id: bool, now_ms: int) -> None:
         self.id = session_id
@@ -36,9 +40,12 @@ class Session:
         """Whether the reader must be sent it. From here on it counts as sent."""
         marks = data.high_watermark, data.log_start_offset
         moved = self._told.get(key) != marks
-        if key in self.partitions:  # Another connection may have dropped it during the wait.
+        if data.diverging_epoch:
+            self._told.pop(key, None)  # The reader can make no use of them until it has truncated.
+        elif key in self.partitions:  # Another connection may have dropped it during the wait.
             self._told[key] = marks
-        return bool(moved or data.records or data.error_code or data.diverging_epoch)
+        is_sent_on = data.preferred_read_replica >= 0
+        return bool(moved or data.records or data.error_code or data.diverging_epoch or is_sent_on)
 
     def send_to_back(self, key: PartitionKey) -> None:
         """So that a full partition cannot use up the byte limit of every fetch."""
@@ -88,7 +95,7 @@ class FetchSessions:
             raise ApiError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
         if session.by_topic_id != by_topic_id:
             raise ApiError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
-        session.epoch, session.used_ms = epoch % _MAX_INT32 + 1, now_ms
+        session.epoch, session.used_ms = next_epoch(epoch), now_ms
         self._sessions.move_to_end(session_id)
         return session
 

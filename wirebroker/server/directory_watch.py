@@ -9,7 +9,7 @@ from wirebroker.host.disk import Disk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
 from wirebroker.log import reserve
-from wirebroker.log.directory import LogDirectory, absolute
+from wirebroker.log.directory import LogDirectory
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.directory_policy import DirectoryPolicy
 from wirebroker.server.failure import BrokerFailure
@@ -25,13 +25,13 @@ class DirectoryWatch:
         self,
         disk: Disk,
         directories: Sequence[LogDirectory],
-        metadata_log_dir: str,
+        metadata_path: str | None,
         link: ControllerLink,
         policy: DirectoryPolicy,
     ) -> None:
         self._disk = disk
         self._directories = directories
-        self._metadata_path = absolute(metadata_log_dir)
+        self._metadata_path = metadata_path
         self._link = link
         self._policy = policy
         self._was_refused = False
@@ -48,9 +48,10 @@ class DirectoryWatch:
         for directory in self._directories:
             directory.probe()
         check_enough_work(self._directories, self._metadata_path)
-        self._probe_metadata()
+        if self._metadata_path:
+            self._probe_metadata()
         working = (directory.path for directory in self._directories if not directory.failure)
-        for path in dict.fromkeys([self._metadata_path, *working]):
+        for path in dict.fromkeys(filter(None, [self._metadata_path, *working])):
             reserve.refill(self._disk, path)
         if self._has_news():
             await self._report()

@@ -16,6 +16,8 @@ from wirebroker.server.failure import BrokerFailure
 logger = logging.getLogger("wirebroker.clients")
 
 _ACCEPT_PAUSE_S = 0.1
+_TRIES_FOR_A_ROW = 100
+_EVERY_INTERFACE = ("", "0.0.0.0", "::")
 _WHERE = "with --port, or in `listeners` if you have set that"
 _REMEDIES = {
     errno.EADDRINUSE: f"the port is in use; stop what holds it, or choose another {_WHERE}",
@@ -32,15 +34,38 @@ class Bound(NamedTuple):
             socket.close()
 
 
-async def bind(host: Host, endpoint: Endpoint) -> Bound:
+async def bind_row(host: Host, endpoints: Sequence[Endpoint]) -> list[Bound]:
+    """One listener of each broker. With port 0, the first's is picked and the others follow it."""
+    tries_left = _TRIES_FOR_A_ROW if endpoints[0].port == 0 else 1
+    while True:
+        row: list[Bound] = []
+        try:
+            for step, endpoint in enumerate(endpoints):
+                port = endpoint.port or (row[0].endpoint.port + step if row else 0)
+                row.append(await _bind(host, endpoint._replace(port=port)))
+            return row
+        except BrokerFailure:
+            for bound in row:
+                bound.close()
+            tries_left -= 1
+            if not (row and tries_left):
+                raise
+
+
+async def _bind(host: Host, endpoint: Endpoint) -> Bound:
     try:
         sockets = await host.listen(endpoint.host, endpoint.port)
-    except (OSError, UnicodeError) as error:
+    except (OSError, UnicodeError, OverflowError) as error:
         remedy = _REMEDIES.get(
             getattr(error, "errno", 0), f"{error}; name an address of this machine in `listeners`"
         )
         raise BrokerFailure(f"cannot listen on {address_of(endpoint)}: {remedy}") from None
     return Bound(endpoint._replace(port=sockets[0].port), sockets)
+
+
+def locally(endpoint: Endpoint) -> Endpoint:
+    """How a program on this machine reaches what listens there."""
+    return endpoint._replace(host="localhost") if endpoint.host in _EVERY_INTERFACE else endpoint
 
 
 def address_of(endpoint: Endpoint) -> str:

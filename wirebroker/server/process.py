@@ -1,50 +1,50 @@
-"""A broker as a whole process: the ready line, and the signals that stop it."""
+"""Brokers as a whole process: the ready line, and the signals that stop it."""
 
 import logging
 import signal
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import trio
 
+from wirebroker.cluster.registry import Refused
 from wirebroker.cluster.store import StoreFailed
 from wirebroker.config.settings import Settings
-from wirebroker.config.views import Endpoint
 from wirebroker.records import walk
-from wirebroker.server.broker import run_broker
-from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.listeners import address_of
+from wirebroker.server.broker import Broker
+from wirebroker.server.cluster import run_cluster
+from wirebroker.server.failure import BrokerFailure, first_cause
+from wirebroker.server.listeners import address_of, locally
 from wirebroker.server.real_host import RealHost
 
 logger = logging.getLogger("wirebroker.server")
 
-_EVERY_INTERFACE = ("", "0.0.0.0", "::")
 
-
-def serve_until_signalled(settings: Settings) -> str | None:
-    """Returns why the broker failed, if it did."""
-    failure: BaseException | None = None
+def serve_until_signalled(settings: Sequence[Settings]) -> str | None:
+    """Returns why it failed, if it did."""
+    failure = None
     try:
         trio.run(_serve, settings)
-    except* (BrokerFailure, StoreFailed) as failures:
-        failure = failures
-    while isinstance(failure, BaseExceptionGroup):
-        failure = failure.exceptions[0]
-    return None if failure is None else str(failure)
+    except* (BrokerFailure, Refused, StoreFailed) as failures:
+        failure = str(first_cause(failures))
+    return failure
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Sequence[Settings]) -> None:
     with ExitStack() as until_stopped:
         async with trio.open_nursery() as tasks:
-            endpoints = await tasks.start(run_broker, RealHost(), settings)
+            brokers = await tasks.start(run_cluster, RealHost(len(settings)), settings)
             # Not before: a recovery does not yield, and would put a signal off until its end.
             receiver = trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM)
             signals = until_stopped.enter_context(receiver)
-            _announce(settings, endpoints[0])
+            _announce(settings[0], brokers)
             await anext(signals)
+            if len(brokers) == 1:  # Several stop together, with nobody left to hand over to.
+                await brokers[0].hand_over()
             tasks.cancel_scope.cancel()
 
 
-def _announce(settings: Settings, endpoint: Endpoint) -> None:
+def _announce(settings: Settings, brokers: Sequence[Broker]) -> None:
     for notice in settings.notices():
         logger.warning("%s", notice)
     if not walk.COMPILED:
@@ -52,6 +52,5 @@ def _announce(settings: Settings, endpoint: Endpoint) -> None:
             "Running uncompiled, which costs more CPU for each produced record. "
             "Install wirebroker where there is a C compiler to change that."
         )
-    if endpoint.host in _EVERY_INTERFACE:
-        endpoint = endpoint._replace(host="localhost")
-    print(f"wirebroker ready on {address_of(endpoint)}", flush=True)
+    addresses = ",".join(address_of(locally(broker.endpoints[0])) for broker in brokers)
+    print(f"wirebroker ready on {addresses}", flush=True)

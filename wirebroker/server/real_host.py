@@ -19,7 +19,9 @@ _PLENTY_OF_DESCRIPTORS = 2**20
 
 
 class RealHost:
-    def __init__(self) -> None:
+    def __init__(self, brokers: int = 1) -> None:
+        """Each of the process's `brokers` has an equal share of its descriptors."""
+        self._brokers = brokers
         self.disk = RealDisk()
         self.random = Random()
 
@@ -30,7 +32,8 @@ class RealHost:
     @property
     def descriptor_limit(self) -> int:
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        return _PLENTY_OF_DESCRIPTORS if limit == resource.RLIM_INFINITY else limit
+        total = _PLENTY_OF_DESCRIPTORS if limit == resource.RLIM_INFINITY else limit
+        return total // self._brokers
 
     def wall_ms(self) -> int:
         return time.time_ns() // 1_000_000

@@ -18,12 +18,17 @@ from wirebroker.log.segment import Segment
 from wirebroker.log.steps import Steps
 
 
-def clean(log: Log, dirty: range, buffer_bytes: int, now_ms: int) -> Iterator[Steps[None]]:
-    """Run each turn to its end before asking for the next. If one raises, `finish_interrupted`."""
+def clean(
+    log: Log, dirty: range, buffer_bytes: int, now_ms: int, *, may_purge: bool = True
+) -> Iterator[Steps[None]]:
+    """Run each turn to its end before asking for the next. If one raises, `finish_interrupted`.
+
+    Without `may_purge`, tombstones and markers stay however old they are.
+    """
     yield finish_interrupted(log)
     pace = Pace()
     while dirty:
-        sieve = Sieve(log, dirty, now_ms, pace)
+        sieve = Sieve(log, dirty, now_ms, pace, may_purge)
         yield sieve.keys.allocate(buffer_bytes, len(dirty))
         yield from _learn_keys(log, sieve, pace)
         # Oldest first: a tombstone or a marker must outlast the records that it speaks for.

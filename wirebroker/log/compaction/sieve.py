@@ -23,13 +23,14 @@ _LATEST_HORIZON_MS = 2**62
 class Sieve:
     """Learns the keys of the dirty records, then is shown every batch from the log's first."""
 
-    def __init__(self, log: Log, dirty: range, now_ms: int, pace: Pace) -> None:
+    def __init__(self, log: Log, dirty: range, now_ms: int, pace: Pace, may_purge: bool) -> None:
         self.keys = LastOffsets()
         self.learned = dirty  # Cut short once there is no room for another key.
         self._log = log
         self._now_ms = now_ms
         self._horizon_ms = min(now_ms + log.settings.delete_retention_ms, _LATEST_HORIZON_MS)
         self._pace = pace
+        self._may_purge = may_purge
         self._in_transaction: set[int] = set()
 
     def learn(self, entry: Entry) -> Steps[None]:
@@ -125,7 +126,8 @@ class Sieve:
         return seal(header, (yield from packed(header.codec, moved)))
 
     def _has_expired(self, header: Header) -> bool:
-        return bool(header.attributes & DELETE_HORIZON) and header.base_timestamp <= self._now_ms
+        is_stamped = bool(header.attributes & DELETE_HORIZON)
+        return self._may_purge and is_stamped and header.base_timestamp <= self._now_ms
 
     def _holds_last_sequence(self, header: Header) -> bool:
         state = self._log.producers.states.get(header.producer_id)

@@ -7,7 +7,7 @@ from wirebroker.host.disk import Disk
 from wirebroker.log import snapshots, steps
 from wirebroker.log.checkpoint import CHECKPOINT_FILE, Checkpoint, decode_checkpoint
 from wirebroker.log.index import ABORTS, Index
-from wirebroker.log.log import TOPIC_ID_FILE
+from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE
 from wirebroker.log.offline.indexes import SavedIndexes
 from wirebroker.log.offline.problems import Fate, Problem
 from wirebroker.log.offline.records import flaw_of
@@ -34,6 +34,7 @@ class Verification:
         self._saved = saved
         self._summaries = {each.base_offset: each for each in saved.segments} if saved else {}
         self._is_believed = saved is not None and self._fits(saved)
+        self._has_gaps = steps.read_file(disk, f"{log.path}/{GAPS_FILE}") is not None
         self._is_cut = False
         self._is_whole = True
         self._end_offset = 0
@@ -123,8 +124,8 @@ class Verification:
         self._end_offset, is_sound = base, True
         for position, batch in walk_segment(file, path):
             is_trusted = position < trusted_bytes
-            # Only compaction leaves gaps, and only below the checkpoint.
-            allows_no_gap = is_sound and self._is_believed and not is_trusted
+            # Only compaction leaves gaps: below the checkpoint, or in what a follower has copied.
+            allows_no_gap = is_sound and self._is_believed and not (is_trusted or self._has_gaps)
             if isinstance(batch, Damage):
                 what = batch.reason
             elif not self._may_follow(batch, base, allows_no_gap):

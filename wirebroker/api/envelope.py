@@ -1,0 +1,26 @@
+"""Envelope: a client's admin request, which another broker has passed on to the controller."""
+
+from wirebroker.api.call import BROKERS_ONLY, MAX_REQUEST_ELEMENTS, Call, handles
+from wirebroker.api.forwarding import await_visible
+from wirebroker.protocol import frames
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import envelope as wire
+
+
+@handles(wire.Request, advertised=BROKERS_ONLY)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    frame = memoryview(request.request_data)
+    header = frames.read_request_header(frame)
+    api = call.broker.apis.get(header.api_key)
+    if api is None or not api.is_forwardable or header.version not in api.request.VERSIONS:
+        return wire.Response(error_code=ErrorCode.INVALID_REQUEST)
+    if not (call.broker.controller.is_active and call.broker.link.has_image):
+        return wire.Response(error_code=ErrorCode.NOT_CONTROLLER)
+    inner = Call(call.broker, call.caller, header.version, header.client_id, is_forwarded=True)
+    asked = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
+    response = await api.handler(inner, asked)
+    assert response is not None
+    await await_visible(call)
+    (reply,) = frames.write_response(response, header.version, header.correlation_id)
+    assert isinstance(reply, bytearray)
+    return wire.Response(bytes(reply[frames.LENGTH.size :]))

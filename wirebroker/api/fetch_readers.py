@@ -1,0 +1,71 @@
+"""Who is fetching, a consumer or a follower, and so where each partition's cursor may stand."""
+
+from contextlib import suppress
+
+from wirebroker.api.call import Call
+from wirebroker.config.views import ReplicationSettings
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import fetch as wire
+from wirebroker.replica.nearest import nearer_replica
+from wirebroker.replica.reading import Cursor
+from wirebroker.replica.replica import Isolation, Replica
+
+_FIRST_WITH_RACKS = 11
+_DEBUGGING_CONSUMER, _FUTURE_REPLICA = -2, -3
+
+
+class Reader:
+    def __init__(self, call: Call, request: wire.Request) -> None:
+        state = request.replica_state
+        self.node_id = state.replica_id if state else request.replica_id
+        self.is_follower = self.node_id >= 0
+        self.is_throttled = False  # For some partition.
+        self._broker_epoch = state.replica_epoch if state else -1
+        self._call = call
+        self._isolation = Isolation.of_consumer(request.isolation_level)
+        if self.is_follower or self.node_id == _FUTURE_REPLICA:
+            self._isolation = Isolation.LOG_END
+        knows_racks = call.version >= _FIRST_WITH_RACKS and not self.is_follower
+        self._needs_leader = not knows_racks and self.node_id != _DEBUGGING_CONSUMER
+        has_selector = call.broker.settings.view(ReplicationSettings).replica_selector_class
+        self._rack = request.rack_id if knows_racks and has_selector else ""
+
+    def cursor(self, replica: Replica, asked: wire.FetchPartition) -> Cursor:
+        if self.is_follower:
+            return self._follower_cursor(replica, asked)
+        if self._needs_leader:
+            replica.check_leader()
+        return Cursor(replica, asked, self._isolation, self._needs_leader)
+
+    def _follower_cursor(self, replica: Replica, asked: wire.FetchPartition) -> Cursor:
+        replica.check_follower(self.node_id, self._broker_epoch, asked.current_leader_epoch)
+        cursor, log = Cursor(replica, asked, self._isolation), replica.log
+        # An offset says what the follower holds only if its log agrees with ours that far.
+        with suppress(ApiError):  # The read reports it.
+            if not cursor.divergence() and log.start_offset <= asked.fetch_offset <= log.end_offset:
+                replica.note_fetch(
+                    self.node_id, self._broker_epoch, asked.fetch_offset, asked.log_start_offset
+                )
+        if self.is_held_back(replica):
+            self.is_throttled = True
+            return cursor._replace(is_held_back=True)
+        return cursor
+
+    def is_held_back(self, replica: Replica) -> bool:
+        return (
+            replica.is_throttled
+            and self.is_follower
+            and self.node_id not in replica.state.isr
+            and self._call.broker.throttles.leader.delay_ms() > 0
+        )
+
+    def note_sent(self, replica: Replica, size: int) -> None:
+        if self.is_follower and replica.is_throttled:
+            is_in_sync = self.node_id in replica.state.isr
+            self._call.broker.throttles.leader.count(size, is_in_sync=is_in_sync)
+
+    def nearer_replica(self, cursor: Cursor) -> int | None:
+        if not self._rack:
+            return None
+        offset = cursor.asked.fetch_offset
+        return nearer_replica(self._call.image, cursor.replica, self._rack, offset)

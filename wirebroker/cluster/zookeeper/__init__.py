@@ -1,0 +1,1 @@
+"""The registry and the store of brokers that do not share a process."""

@@ -1,0 +1,66 @@
+"""From one set of settings to those of each broker that a process runs."""
+
+import re
+from collections.abc import Mapping
+
+from wirebroker.config.settings import Settings
+from wirebroker.config.values import SettingError, split_list
+from wirebroker.config.views import NodeSettings, ZooKeeperSettings
+
+MAX_BROKERS = 16
+_KAFKAS_REPLICATION_FACTOR = 3
+
+
+def directory_name(node_id: int) -> str:
+    return f"broker-{node_id}"
+
+
+def settings_of_brokers(given: Mapping[str, str], count: int) -> list[Settings]:
+    shared = Settings(given)
+    if shared.view(ZooKeeperSettings).zookeeper_connect:
+        if count > 1:
+            raise SettingError(
+                "--brokers runs a cluster without ZooKeeper: remove zookeeper.connect, "
+                "or start each broker as a process of its own."
+            )
+        return [Settings(_internal_topics(_KAFKAS_REPLICATION_FACTOR) | dict(given))]
+    if count == 1:
+        return [shared]
+    if "node.id" in shared.static.given:
+        raise SettingError(f"--brokers numbers them 1 to {count}: remove node.id or broker.id.")
+    common = _internal_topics(min(count, _KAFKAS_REPLICATION_FACTOR)) | dict(given)
+    return [Settings(common | _own_settings(shared, index)) for index in range(count)]
+
+
+def _internal_topics(replicas: int) -> dict[str, str]:
+    return {
+        "offsets.topic.replication.factor": str(replicas),
+        "transaction.state.log.replication.factor": str(replicas),
+        "transaction.state.log.min.isr": str(max(replicas - 1, 1)),
+    }
+
+
+def _own_settings(shared: Settings, index: int) -> dict[str, str]:
+    node, node_id = shared.view(NodeSettings), index + 1
+
+    def own_directory(entry: str) -> str:
+        return entry if entry == "*" else f"{entry}/{directory_name(node_id)}"
+
+    own = {
+        "node.id": str(node_id),
+        "log.dirs": ",".join(map(own_directory, node.log_dirs)),
+        "metadata.log.dir": node.metadata_log_dir,
+    }
+    if cordoned := shared.static.items_of("cordoned.log.dirs"):
+        own["cordoned.log.dirs"] = ",".join(map(own_directory, cordoned))
+    for name in ("listeners", "advertised.listeners"):
+        if entries := shared.static.items_of(name):
+            own[name] = ",".join(_with_later_port(entry, index) for entry in entries)
+    if racks := split_list(node.broker_rack or ""):
+        own["broker.rack"] = racks[index % len(racks)]
+    return own
+
+
+def _with_later_port(listener: str, step: int) -> str:
+    """Port 0 stays, and is settled when it is bound."""
+    return re.sub(r"\d+$", lambda port: str(int(port[0]) and int(port[0]) + step), listener)

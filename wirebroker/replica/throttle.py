@@ -1,0 +1,63 @@
+"""The limits on replication traffic, which keep a reassignment from crowding out clients."""
+
+import math
+from collections.abc import Sequence
+
+from wirebroker.cluster.image import Image
+from wirebroker.config.catalogue import Resource
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import ThrottleSettings
+from wirebroker.host.machine import Clock
+
+_WINDOW_S = 11  # As long as Kafka's samples reach back.
+
+
+def is_listed(throttled_replicas: Sequence[str], partition: int, node_id: int) -> bool:
+    pairs = (entry.split(":") for entry in throttled_replicas if entry)
+    return any(pair == ["*"] or [*map(int, pair)] == [partition, node_id] for pair in pairs)
+
+
+class Throttle:
+    """Counts every throttled replica's bytes, but holds back only those outside the ISR."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._bytes_per_second = math.inf
+        self._debt_bytes = 0.0
+        self._paid_ms = 0
+
+    def set_rate(self, bytes_per_second: int) -> None:
+        self._pay()
+        self._bytes_per_second = bytes_per_second
+
+    def count(self, size: int, *, is_in_sync: bool) -> None:
+        self._pay()
+        debt = self._debt_bytes + size
+        if is_in_sync:  # Nothing slows these, so their debt would grow for ever.
+            debt = max(self._debt_bytes, min(debt, self._bytes_per_second * _WINDOW_S))
+        self._debt_bytes = debt
+
+    def delay_ms(self) -> float:
+        self._pay()
+        rate = self._bytes_per_second
+        return math.floor(1000 * self._debt_bytes / rate) if rate else math.inf
+
+    def _pay(self) -> None:
+        now_ms = self._clock.monotonic_ms()
+        if self._debt_bytes and now_ms > self._paid_ms:
+            paid = self._bytes_per_second * (now_ms - self._paid_ms) / 1000
+            self._debt_bytes = max(self._debt_bytes - paid, 0)
+        self._paid_ms = now_ms
+
+
+class Throttles:
+    def __init__(self, node_id: int, settings: Settings, clock: Clock) -> None:
+        self.leader, self.follower = Throttle(clock), Throttle(clock)
+        self._names = ("", str(node_id))
+        self._settings = settings
+
+    def follow(self, image: Image) -> None:
+        layers = [image.overrides(Resource.BROKER, name) for name in self._names]
+        rates = self._settings.view_under(ThrottleSettings, *layers)
+        self.leader.set_rate(rates.leader_replication_throttled_rate)
+        self.follower.set_rate(rates.follower_replication_throttled_rate)

@@ -1,0 +1,105 @@
+"""The only place where a broker's rooms learn of each other."""
+
+from contextlib import ExitStack
+
+import trio
+
+from wirebroker.api.call import Parts
+from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
+from wirebroker.api.unpacker import Unpacker
+from wirebroker.cluster.controller import Controller
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.cluster.presence import Presence
+from wirebroker.cluster.producer_ids import ProducerIdPool
+from wirebroker.config import views
+from wirebroker.config.settings import Settings
+from wirebroker.host.machine import Host
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.replica.directory_policy import DirectoryPolicy
+from wirebroker.replica.fetchers import Fetchers
+from wirebroker.replica.flusher import Flusher
+from wirebroker.replica.isr_changes import IsrChanges
+from wirebroker.replica.keeper import LogKeeper
+from wirebroker.replica.mover import Mover
+from wirebroker.replica.replica import Surroundings
+from wirebroker.replica.replicas import Replicas
+from wirebroker.replica.sessions import FetchSessions
+from wirebroker.replica.throttle import Throttles
+from wirebroker.server.groups import start_groups
+from wirebroker.server.transactions import start_transactions
+from wirebroker.txn.verification import Verifier
+
+
+def wire(
+    host: Host,
+    settings: Settings,
+    presence: Presence,
+    around: Surroundings,
+    replicas: Replicas,
+    keeper: LogKeeper,
+    tasks: trio.Nursery,
+    cleanup: ExitStack,
+) -> Parts:
+    network = settings.view(views.NetworkSettings)
+    oneself = LocalCaller(network.inter_broker_listener_name)
+
+    async def dispatch(request: ApiRequest[ResponseT]) -> ResponseT:
+        return await dispatch_local(broker, oneself, request)
+
+    peers = Peers(
+        host,
+        presence.node_id,
+        dispatch=dispatch,
+        find=presence.find,
+        changed=presence.changed,
+        timeout_ms=network.request_timeout_ms,
+    )
+    cleanup.callback(peers.close)
+    link = ControllerLink(peers, presence)
+    slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
+    producer_ids = ProducerIdPool(link)
+    broker = Parts(
+        host=host,
+        settings=settings,
+        apis=find_apis(),
+        opened=trio.Event(),
+        peers=peers,
+        link=link,
+        controller=Controller(settings, host.random),
+        producer_ids=producer_ids,
+        replicas=replicas,
+        keeper=keeper,
+        mover=Mover(replicas, keeper, link, DirectoryPolicy(settings, link)),
+        throttles=Throttles(presence.node_id, settings, host),
+        fetch_sessions=FetchSessions(slots, host.random),
+        groups=start_groups(host, settings, replicas, tasks),
+        transactions=start_transactions(host, settings, replicas, link, peers, producer_ids, tasks),
+        verifier=Verifier(settings.view(views.TransactionSettings), replicas, link, peers, host),
+        unpacker=Unpacker(host),
+    )
+    _start_replication(broker, around, tasks)
+
+    def follow_image() -> None:
+        broker.throttles.follow(link.image)
+        replicas.follow(link.image)
+        broker.groups.follow(link.image)
+        broker.transactions.follow(link.image)
+
+    link.changed.connect(follow_image)
+    return broker
+
+
+def _start_replication(broker: Parts, around: Surroundings, tasks: trio.Nursery) -> None:
+    settings = broker.settings.view(views.ReplicationSettings)
+    link, replicas, keeper = broker.link, broker.replicas, broker.keeper
+    throttle = broker.throttles.follower
+    fetchers = Fetchers(
+        broker.host, settings, link, broker.peers, replicas, keeper, throttle, tasks
+    )
+    isr_changes = IsrChanges(replicas, link, settings)
+    around.request_sync = Flusher(keeper, tasks).watch
+    around.note_proposal = isr_changes.note_proposal
+    around.note_role = fetchers.note_role
+    tasks.start_soon(isr_changes.run)
+    tasks.start_soon(isr_changes.watch_for_laggards)
