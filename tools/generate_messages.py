@@ -25,10 +25,36 @@ APIS = """
     IncrementalAlterConfigs InitProducerId JoinGroup LeaveGroup ListGroups ListOffsets Metadata
     OffsetCommit OffsetDelete OffsetFetch OffsetForLeaderEpoch Produce SyncGroup TxnOffsetCommit
     WriteTxnMarkers AlterPartition AlterPartitionReassignments ElectLeaders Envelope
-    ListPartitionReassignments
+    ListPartitionReassignments ConsumerGroupDescribe ConsumerGroupHeartbeat
+    AlterShareGroupOffsets DeleteShareGroupOffsets DescribeShareGroupOffsets ShareAcknowledge
+    ShareFetch ShareGroupDescribe ShareGroupHeartbeat DeleteShareGroupState
+    InitializeShareGroupState ReadShareGroupState ReadShareGroupStateSummary WriteShareGroupState
+    StreamsGroupDescribe StreamsGroupHeartbeat StreamsGroupTopologyDescriptionUpdate
+    AddRaftVoter DescribeProducers DescribeQuorum DescribeTransactions ListConfigResources
+    ListTransactions RemoveRaftVoter UnregisterBroker UnregisterController UpdateFeatures
+    CreateAcls DeleteAcls DescribeAcls
 """
+
+
+def _keys_and_values(prefix: str, names: str) -> list[str]:
+    return [f"{prefix}{name}{part}" for name in names.split() for part in ("Key", "Value")]
+
+
+_OF_EVERY_KIND = (
+    "Metadata MemberMetadata TargetAssignmentMetadata TargetAssignmentMember "
+    "CurrentMemberAssignment"
+)
 STORED = {
     "consumer_protocol": ["ConsumerProtocolSubscription"],
+    "consumer_protocol_assignment": ["ConsumerProtocolAssignment"],
+    "consumer_group_records": _keys_and_values(
+        "ConsumerGroup", f"{_OF_EVERY_KIND} RegularExpression"
+    ),
+    "share_group_records": _keys_and_values(
+        "ShareGroup", f"{_OF_EVERY_KIND} StatePartitionMetadata"
+    ),
+    "share_state_records": _keys_and_values("Share", "Snapshot Update"),
+    "streams_group_records": _keys_and_values("StreamsGroup", f"{_OF_EVERY_KIND} Topology"),
     "group_records": [
         "OffsetCommitKey",
         "OffsetCommitValue",

@@ -20,7 +20,7 @@ def test_the_docs_list_what_the_code_does():
     page = document_settings.PAGE.read_text()
     assert page == document_settings.refreshed(page), "run python -m tools.document_settings"
     for name, _, default, _ in catalogue.OUR_SETTINGS:
-        assert f"| `{name}` | `{default}` |" in page
+        assert f"| `{name}` | {f'`{default}`' if default else 'none'} |" in page
 
 
 @pytest.mark.parametrize("resource", catalogue.DEFINITIONS)

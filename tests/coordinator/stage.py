@@ -6,9 +6,9 @@ from tests.support.fake_disk import FakeDisk, Fault
 from tests.support.fake_log import PARTITION, StoppedClock, open_log
 from wirebroker.cluster.image import Image, PartitionState, TopicAdded, TopicRemoved
 from wirebroker.config.settings import Settings
-from wirebroker.config.views import GroupSettings
 from wirebroker.coordinator.groups.capacity import Limits
-from wirebroker.coordinator.groups.classic.members import Applicant, Client, Sender, Terms
+from wirebroker.coordinator.groups.classic.members import Applicant, Client, Terms
+from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
 from wirebroker.coordinator.hosted import HostedShard, InTransaction
 from wirebroker.protocol import codec
@@ -44,7 +44,7 @@ def code_of(answer):
 class Stage:
     def __init__(self, settings=None, **limits):
         given = {name: str(value) for name, value in (settings or {}).items()}
-        self._settings, self._limits = Settings(given).view(GroupSettings), Limits(**limits)
+        self._settings, self._limits = Settings(given), Limits(**limits)
         self._random = Random(0)
         self.clock, self.disk, self.image = StoppedClock(1_000_000), FakeDisk(), Image()
         self._load()
@@ -168,7 +168,7 @@ class Stage:
             producer = Producer(txn, 0)
             guard = self.replica.log.producers.guard(producer, -1, bumps_epoch=False, now_ms=0)
             transaction = InTransaction(producer, guard)
-        return self.hosted.apply(self.shard.commit(group_id, sender, commits, txn), transaction)
+        return self.hosted.apply(self.shard.commit(group_id, sender, commits, 9, txn), transaction)
 
     def end_transaction(self, producer_id, committed):
         self.hosted.apply_marker(Marker(Producer(producer_id, 0), committed, 0), bumps_epoch=False)

@@ -31,7 +31,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
     def look(shard: GroupShard) -> wire.DescribedGroup:
         group = shard.groups.get(group_id)
-        return _present(group) if group else _absent(group_id, call.version)
+        return (
+            _present(group) if isinstance(group, ClassicGroup) else _absent(group_id, call.version)
+        )
 
     try:
         return await call.broker.groups.read(group_id, look)
@@ -61,7 +63,7 @@ def _present(group: ClassicGroup) -> wire.DescribedGroup:
 def _absent(group_id: str, version: int) -> wire.DescribedGroup:
     described = wire.DescribedGroup(group_id=group_id, group_state="Dead")
     if version >= _FIRST_WITH_GROUP_NOT_FOUND:
-        error = ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
+        error = ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no classic group {group_id!r}.")
         described.error_code, described.error_message = error.code, error.message
     return described
 

@@ -2,7 +2,7 @@
 
 from wirebroker.api.call import Call, handles
 from wirebroker.api.group_requests import check_group_id
-from wirebroker.coordinator.groups.classic.members import Sender
+from wirebroker.coordinator.groups.group import Sender
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import heartbeat as wire
 

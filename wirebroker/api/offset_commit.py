@@ -2,7 +2,7 @@
 
 from wirebroker.api.call import Call, handles
 from wirebroker.api.offset_requests import Triage, commit_refusal, commits_of
-from wirebroker.coordinator.groups.classic.members import Sender
+from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_commit as wire
@@ -39,7 +39,7 @@ async def _commit(
     )
     try:
         return await call.broker.groups.run(
-            group_id, lambda shard: shard.commit(group_id, sender, commits)
+            group_id, lambda shard: shard.commit(group_id, sender, commits, call.version)
         )
     except ApiError as error:
         is_recent = call.version >= _FIRST_WITH_GROUP_NOT_FOUND

@@ -34,6 +34,8 @@ async def _fetch(
 ) -> wire.OffsetFetchResponseGroup:
     def look(shard: GroupShard) -> list[wire.OffsetFetchResponseTopics]:
         offsets, group_id = shard.offsets, group.group_id
+        if found_group := shard.groups.get(group_id):
+            found_group.check_offset_reader(group.member_id, group.member_epoch)
         asked = _all_committed(call, offsets, group_id) if group.topics is None else group.topics
         found, unknown = [], []
         for topic in asked:

@@ -3,7 +3,7 @@
 from wirebroker.api.call import Call, handles
 from wirebroker.api.group_requests import check_group_id
 from wirebroker.api.offset_requests import Triage, commit_refusal, commits_of
-from wirebroker.coordinator.groups.classic.members import Sender
+from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.hosted import InTransaction
 from wirebroker.coordinator.runtime import as_coordinator_error
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -43,7 +43,9 @@ async def _commit(
         transaction = await _verify(call, request)
         return await call.broker.groups.run(
             group_id,
-            lambda shard: shard.commit(group_id, sender, commits, request.producer_id),
+            lambda shard: shard.commit(
+                group_id, sender, commits, call.version, request.producer_id
+            ),
             transaction,
         )
     except ApiError as error:

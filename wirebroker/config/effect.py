@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Final
 
-from wirebroker.config import catalogue, views
+from wirebroker.config import catalogue, consumer_views, share_views, streams_views, views
 from wirebroker.config.catalogue import Resource
 
 # Settings that go into the value of another, and so have effect when it has.
@@ -52,18 +52,32 @@ def names_in(view: type[views.View]) -> dict[str, str]:
     return {attribute: attribute.replace("_", ".") for attribute in attributes}
 
 
+def _all_views() -> Iterator[type[views.View]]:
+    for module in (views, consumer_views, share_views, streams_views):
+        for view in vars(module).values():
+            if isinstance(view, type) and issubclass(view, views.View):
+                yield view
+
+
 def _broker_names_in_effect() -> Iterator[str]:
-    for view in vars(views).values():
-        if isinstance(view, type) and issubclass(view, views.View):
-            for name in names_in(view).values():
-                if view is views.TopicSettings:
-                    yield from catalogue.TOPIC_SYNONYMS.get(name, ())
-                else:
-                    yield from (name, *_INGREDIENTS.get(name, ()))
+    for view in _all_views():
+        for name in names_in(view).values():
+            if view is views.TopicSettings:
+                yield from catalogue.TOPIC_SYNONYMS.get(name, ())
+            elif issubclass(view, views.GroupView):
+                yield from catalogue.GROUP_SYNONYMS.get(name, ())
+            else:
+                yield from (name, *_INGREDIENTS.get(name, ()))
 
 
 BROKER_IN_EFFECT: Final = frozenset(_broker_names_in_effect())
 TOPIC_IN_EFFECT: Final = frozenset(names_in(views.TopicSettings).values())
+GROUP_IN_EFFECT: Final = frozenset(
+    name
+    for view in _all_views()
+    if issubclass(view, views.GroupView)
+    for name in names_in(view).values()
+)
 
 
 def notices(given: Iterable[str]) -> list[str]:
@@ -90,6 +104,8 @@ def is_idle(resource_type: int, name: str) -> bool:
     """Whether a value that is set through the API is only stored."""
     if resource_type == Resource.TOPIC:
         return name not in TOPIC_IN_EFFECT
+    if resource_type == Resource.GROUP:
+        return name not in GROUP_IN_EFFECT
     if resource_type == Resource.BROKER:
         followed = names_in(views.DirectorySettings) | names_in(views.ThrottleSettings)
         return name not in followed.values()

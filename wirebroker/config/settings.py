@@ -1,7 +1,7 @@
 """A broker's settings: checked once at start, then read through typed views."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Final, TypeVar, cast
 
 from wirebroker.config import catalogue, describe, effect, listeners, override_checks
@@ -9,12 +9,13 @@ from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.values import SettingError, parse
-from wirebroker.config.views import TopicSettings, View
+from wirebroker.config.views import GroupView, TopicSettings, View
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 __all__ = ["SettingError", "Settings"]
 
 ViewT = TypeVar("ViewT", bound=View)
+GroupViewT = TypeVar("GroupViewT", bound=GroupView)
 
 _log = logging.getLogger("wirebroker.config")
 
@@ -31,7 +32,11 @@ class Settings:
 
     def view(self, view: type[ViewT]) -> ViewT:
         if view not in self._views:
-            value_of = self.static.for_topics if view is TopicSettings else self._broker_value
+            value_of: Callable[[str], object] = self._broker_value
+            if view is TopicSettings:
+                value_of = self.static.for_topics
+            elif issubclass(view, GroupView):
+                value_of = self.static.for_groups
             filled = view()
             for attribute, name in effect.names_in(view).items():
                 setattr(filled, attribute, value_of(name))
@@ -58,6 +63,17 @@ class Settings:
             if name in effect.TOPIC_IN_EFFECT:
                 setattr(topic, name.replace(".", "_"), parse(catalogue.TOPIC[name], text))
         return topic
+
+    def for_group(self, view: type[GroupViewT], overrides: Mapping[str, str]) -> GroupViewT:
+        inherited = self.view(view)
+        if not overrides:
+            return inherited
+        group = view()
+        vars(group).update(vars(inherited))
+        for attribute, name in effect.names_in(view).items():
+            if name in overrides:
+                setattr(group, attribute, parse(catalogue.GROUP[name], overrides[name]))
+        return group
 
     def check_topic_overrides(self, overrides: Mapping[str, str | None]) -> dict[str, str]:
         """The overrides to store for a new topic."""

@@ -17,6 +17,10 @@ class View:
     """Its subclass's annotations say which settings it is filled with."""
 
 
+class GroupView(View):
+    """Filled with a group's own values, over the broker's values for them."""
+
+
 class NetworkSettings(View):
     listeners: tuple[Endpoint, ...]
     advertised_listeners: tuple[Endpoint, ...]  # Empty: those of `listeners`.

@@ -58,9 +58,11 @@ class Leadership:
         ):
             self.proposal = None
         self.state = state
-        for each in state.replicas:
-            if each != state.leader and each not in self.followers:
-                self.followers[each] = Follower(now_ms if each in state.isr else _NEVER)
+        self.followers = {
+            each: self.followers.get(each) or Follower(now_ms if each in state.isr else _NEVER)
+            for each in state.replicas
+            if each != state.leader
+        }
 
     def held_by_all(self, image: Image, leader_end: int, now_ms: int) -> int:
         """A follower that is about to join is waited for too, or it could never draw level."""

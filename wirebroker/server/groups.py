@@ -19,7 +19,7 @@ def start_groups(
     return Runtime(
         OFFSETS_TOPIC,
         FORMATS,
-        lambda _partition, _epoch: GroupShard(view, host, host.random, Limits()),
+        lambda _partition, _epoch: GroupShard(settings, host, host.random, Limits()),
         replicas=replicas,
         clock=host,
         tasks=tasks,

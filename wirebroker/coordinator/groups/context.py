@@ -2,26 +2,42 @@
 
 from collections.abc import Callable
 from random import Random
+from typing import TypeVar
 
-from wirebroker.config.views import GroupSettings
+from wirebroker.cluster.image import Image
+from wirebroker.config.catalogue import Resource
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import GroupSettings, GroupView
 from wirebroker.coordinator.deadlines import Deadlines
 from wirebroker.coordinator.groups.capacity import Capacity, Limits
+from wirebroker.coordinator.groups.group import Group
+from wirebroker.coordinator.groups.offsets import Offsets
 from wirebroker.coordinator.groups.outbox import Outbox
 from wirebroker.host.machine import Clock
 
+GroupViewT = TypeVar("GroupViewT", bound=GroupView)
 Alarm = Callable[[], None]
 
 
 class Context:
-    def __init__(
-        self, settings: GroupSettings, clock: Clock, random: Random, limits: Limits
-    ) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, clock: Clock, random: Random, limits: Limits) -> None:
+        self.broker_settings = settings
+        self.groups: dict[str, Group] = {}
+        self.offsets = Offsets()
+        self.image = Image()
+        self.is_loading = True
         self.clock = clock
         self.random = random
         self.capacity = Capacity(limits)
         self.outbox = Outbox()
         self.alarms: Deadlines[Alarm] = Deadlines()
+
+    @property
+    def settings(self) -> GroupSettings:
+        return self.broker_settings.view(GroupSettings)
+
+    def settings_of(self, view: type[GroupViewT], group_id: str) -> GroupViewT:
+        return self.broker_settings.for_group(view, self.image.overrides(Resource.GROUP, group_id))
 
     def call_in(self, delay_ms: int, alarm: Alarm) -> None:
         """An alarm that is already set is moved."""

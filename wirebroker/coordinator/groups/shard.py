@@ -4,14 +4,18 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from wirebroker.cluster.image import Image
-from wirebroker.config.views import GroupSettings
+from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups.capacity import Limits
-from wirebroker.coordinator.groups.classic import joining, leaving, snapshots, syncing
+from wirebroker.coordinator.groups.classic import joining, leaving, syncing
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.members import Applicant, Sender
+from wirebroker.coordinator.groups.classic.members import Applicant
+from wirebroker.coordinator.groups.consumer.kind import ConsumerGroups
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.offsets import Offsets, offset_record
+from wirebroker.coordinator.groups.group import Commit, Group, Kind, Sender
+from wirebroker.coordinator.groups.offsets import offset_record
 from wirebroker.coordinator.groups.outbox import Answer
+from wirebroker.coordinator.groups.share.kind import ShareGroups
+from wirebroker.coordinator.groups.streams.kind import StreamsGroups
 from wirebroker.coordinator.groups.sweeps import Step, Sweeper, next_batch
 from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
@@ -24,51 +28,68 @@ from wirebroker.protocol.messages.group_records import (
     OffsetCommitKey,
     OffsetCommitValue,
 )
+from wirebroker.protocol.schema import Message
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_PRODUCER
 
-FORMATS = RecordFormats({OffsetCommitKey: OffsetCommitValue, GroupMetadataKey: GroupMetadataValue})
+FORMATS = RecordFormats(
+    {
+        OffsetCommitKey: OffsetCommitValue,
+        GroupMetadataKey: GroupMetadataValue,
+        **ConsumerGroups.RECORDS,
+        **ShareGroups.RECORDS,
+        **StreamsGroups.RECORDS,
+    }
+)
 
 Commits = Sequence[tuple[TopicPartition, OffsetCommitValue]]
 
 
 class GroupShard:
-    def __init__(
-        self, settings: GroupSettings, clock: Clock, random: Random, limits: Limits
-    ) -> None:
-        self.groups: dict[str, ClassicGroup] = {}
-        self.offsets = Offsets()
-        self._context = Context(settings, clock, random, limits)
+    def __init__(self, settings: Settings, clock: Clock, random: Random, limits: Limits) -> None:
+        self._context = context = Context(settings, clock, random, limits)
+        self.groups, self.offsets = context.groups, context.offsets
+        self.consumers = ConsumerGroups(context)
+        self.shares = ShareGroups(context)
+        self.streams = StreamsGroups(context)
+        self._kinds: Sequence[Kind] = (self.consumers, self.shares, self.streams)
         self._outbox = self._context.outbox
-        self._sweeper = Sweeper(self._context, self.groups, self.offsets)
-        self._is_loading = True
+        self._sweeper = Sweeper(context)
 
     def join(self, group_id: str, applicant: Applicant) -> Decision[Answer[join_group.Response]]:
         if not applicant.member_id:
             self._admit_group(group_id)
-        group = self._group(group_id, ErrorCode.UNKNOWN_MEMBER_ID)
+        group = self._classic(group_id, ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         return self._outbox.decide(joining.join(group, applicant))
 
     def sync(self, request: sync_group.Request) -> Decision[Answer[sync_group.Response]]:
-        group = self._group(request.group_id, ErrorCode.UNKNOWN_MEMBER_ID)
+        group = self._classic(request.group_id)
         return self._outbox.decide(syncing.sync(group, request))
 
     def heartbeat(self, group_id: str, sender: Sender) -> Decision[ErrorCode]:
-        return Decision(self._group(group_id, ErrorCode.UNKNOWN_MEMBER_ID).heartbeat(sender))
+        return Decision(self._classic(group_id).heartbeat(sender))
 
     def leave(
         self, group_id: str, leavers: Sequence[leave_group.MemberIdentity]
     ) -> Decision[list[ErrorCode]]:
         if group_id not in self.groups:
             return Decision([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
-        return self._outbox.decide(leaving.leave(self.groups[group_id], leavers))
+        return self._outbox.decide(leaving.leave(self._classic(group_id), leavers))
 
     def commit(
-        self, group_id: str, sender: Sender, commits: Commits, producer_id: int = NO_PRODUCER
+        self,
+        group_id: str,
+        sender: Sender,
+        commits: Commits,
+        version: int,
+        producer_id: int = NO_PRODUCER,
     ) -> Decision[list[ErrorCode]]:
         if sender.generation < 0:
             self._admit_group(group_id)
-        self._group(group_id).accept_commit(sender, is_transactional=producer_id != NO_PRODUCER)
+        partitions = [(partition, value.topic_id) for partition, value in commits]
+        self._group(group_id).accept_commit(
+            Commit(sender, partitions, producer_id != NO_PRODUCER, version)
+        )
         capacity, offsets = self._context.capacity, self.offsets
         if not capacity.holds_offsets(offsets.count + len(commits)):
             new = {each for each, _ in commits if not offsets.has(group_id, each, producer_id)}
@@ -88,8 +109,7 @@ class GroupShard:
         self, group_id: str, partitions: Sequence[TopicPartition]
     ) -> Decision[list[ErrorCode]]:
         group = self._group(group_id)
-        if not group.is_of_consumers:  # Nobody can tell what other members use.
-            group.check_empty()
+        group.check_offsets_deletable()
         codes, records = [], []
         for partition in partitions:
             is_in_use = group.is_subscribed_to(partition.topic)
@@ -100,22 +120,29 @@ class GroupShard:
 
     def delete_group(self, group_id: str) -> Decision[bool]:
         """Whether it is gone. One with many offsets takes several calls."""
-        self._group(group_id).check_empty()
+        group = self._group(group_id)
+        group.check_empty()
         steps: Iterator[Step] = (
-            (group_id, offset_record(group_id, partition, None))
+            (group_id, [offset_record(group_id, partition, None)])
             for partition in self.offsets.partitions(group_id)
         )
         records, is_done = next_batch(steps)
         if is_done:
-            records.append(snapshots.group_tombstone(group_id))
+            records += group.tombstones()
         return Decision(is_done, records)
 
-    def _group(
-        self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND
-    ) -> ClassicGroup:
+    def _group(self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND) -> Group:
         group = self.groups.get(group_id)
         if group is None:
             raise ApiError(if_absent, f"There is no group {group_id!r}.")
+        return group
+
+    def _classic(
+        self, group_id: str, if_other: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID
+    ) -> ClassicGroup:
+        group = self._group(group_id, ErrorCode.UNKNOWN_MEMBER_ID)
+        if not isinstance(group, ClassicGroup):
+            raise ApiError(if_other, f"Group {group_id!r} is a {group.TYPE} group.")
         return group
 
     def _admit_group(self, group_id: str) -> None:
@@ -131,25 +158,38 @@ class GroupShard:
             if value is not None and key.group not in self.groups:
                 self.groups[key.group] = ClassicGroup(key.group, self._context)
             self.offsets.replay(key, value, offset, producer_id)
+        elif isinstance(key, GroupMetadataKey):
+            self._replay_classic(key.group, value)
+        else:
+            next(kind for kind in self._kinds if type(key) in kind.RECORDS).replay(record)
+
+    def _replay_classic(self, group_id: str, value: Message | None) -> None:
         # A live classic group has written its own snapshot, and knows more than that says.
-        elif isinstance(key, GroupMetadataKey) and (value is None or self._is_loading):
-            if replaced := self.groups.pop(key.group, None):
+        if value is None or self._context.is_loading:
+            if isinstance(replaced := self.groups.get(group_id), ClassicGroup):
+                del self.groups[group_id]
                 replaced.dissolve()
             if isinstance(value, GroupMetadataValue):
-                self.groups[key.group] = ClassicGroup.restored(key.group, value, self._context)
+                self.groups[group_id] = ClassicGroup.restored(group_id, value, self._context)
 
     def end_transaction(self, producer_id: int, committed: bool) -> None:
         self.offsets.end_transaction(producer_id, committed)
 
     def start(self) -> Decision[None]:
-        self._is_loading = False
+        self._context.is_loading = False
         for group in self.groups.values():
-            group.resume()
+            if isinstance(group, ClassicGroup):
+                group.resume()
+        for kind in self._kinds:
+            kind.start()
         self._sweeper.start()
         return self._outbox.decide(None)
 
     def observe(self, image: Image) -> Decision[None]:
+        self._context.image = image
         self.offsets.observe(image)
+        for kind in self._kinds:
+            kind.observe()
         self._sweeper.purge_deleted_topics()
         return self._outbox.decide(None)
 

@@ -1,11 +1,9 @@
 """Removes expired offsets, those of deleted topics, and unused groups, a small batch at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 
-from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.snapshots import group_tombstone
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.offsets import NO_EXPIRY, Offsets, offset_record
+from wirebroker.coordinator.groups.offsets import NO_EXPIRY, offset_record
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.topics import TopicPartition
 
@@ -15,7 +13,7 @@ _RETRY_MS = 10_000
 _MS_PER_MINUTE = 60_000
 
 # A group that has been looked at, and what to delete of it. None ends the batch.
-Step = tuple[str, CoordinatorRecord | None] | None
+Step = tuple[str, Sequence[CoordinatorRecord]] | None
 
 
 def next_batch(steps: Iterator[Step]) -> tuple[list[CoordinatorRecord], bool]:
@@ -25,10 +23,9 @@ def next_batch(steps: Iterator[Step]) -> tuple[list[CoordinatorRecord], bool]:
     for count, step in enumerate(steps, 1):
         if step is None:
             return records, False
-        group_id, record = step
-        if record:
-            records.append(record)
-            characters += len(group_id)
+        group_id, tombstones = step
+        records += tombstones
+        characters += len(group_id) * len(tombstones)
         if count == _STEPS_PER_BATCH or characters >= _GROUP_ID_CHARACTERS_PER_BATCH:
             return records, False
     return records, True
@@ -65,12 +62,10 @@ class _Sweep:
 
 
 class Sweeper:
-    def __init__(
-        self, context: Context, groups: Mapping[str, ClassicGroup], offsets: Offsets
-    ) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._groups = groups
-        self._offsets = offsets
+        self._groups = context.groups
+        self._offsets = context.offsets
         self._interval_ms = context.settings.offsets_retention_check_interval_ms
         self._expiry = _Sweep(context, self._expiry_steps, self._interval_ms)
         self._purge = _Sweep(context, lambda: self._offset_steps(self._is_hidden))
@@ -88,13 +83,15 @@ class Sweeper:
         yield None  # Only once that batch is replayed does it show which groups have no offsets.
         for group_id in list(self._groups):
             group = self._groups.get(group_id)
-            is_unused = group and group.is_vacant and not self._offsets.has_any(group_id)
-            yield group_id, group_tombstone(group_id) if is_unused else None
+            if group and group.is_vacant and not self._offsets.has_any(group_id):
+                yield group_id, group.tombstones()
+            else:
+                yield group_id, ()
 
     def _offset_steps(self, is_due: Callable[[str, TopicPartition], bool]) -> Iterator[Step]:
         offsets = self._offsets
         for group_id in list(self._groups):
-            yield group_id, None
+            yield group_id, ()
             for partition in list(offsets.partitions(group_id)):
                 # A tombstone would take a transaction's pending offset with it.
                 goes = (
@@ -102,7 +99,7 @@ class Sweeper:
                     and not offsets.is_pending(group_id, partition)
                     and is_due(group_id, partition)
                 )
-                yield group_id, offset_record(group_id, partition, None) if goes else None
+                yield group_id, [offset_record(group_id, partition, None)] if goes else ()
 
     def _is_hidden(self, group_id: str, partition: TopicPartition) -> bool:
         return self._offsets.committed(group_id, partition) is None

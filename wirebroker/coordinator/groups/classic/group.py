@@ -4,17 +4,19 @@ All of it is soft state. The log gets a snapshot whenever the group settles, as 
 """
 
 import logging
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Self
 
 from wirebroker.coordinator.groups.classic import snapshots
-from wirebroker.coordinator.groups.classic.members import Member, Roster, Sender
+from wirebroker.coordinator.groups.classic.members import Member, Roster
 from wirebroker.coordinator.groups.classic.states import TRANSITIONS, Event, State
 from wirebroker.coordinator.groups.classic.subscriptions import (
     CONSUMER_PROTOCOL_TYPE,
     Subscriptions,
 )
 from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.group import Commit, Sender
+from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, sync_group
 from wirebroker.protocol.messages.group_records import GroupMetadataValue
@@ -26,7 +28,7 @@ _MIN_EXTENSION_MS = 100  # A rebalance time-out of 0 must not make a round spin.
 
 
 class ClassicGroup:
-    TYPE = "classic"
+    TYPE: ClassVar[str] = "classic"
 
     def __init__(self, group_id: str, context: Context) -> None:
         self.id = group_id
@@ -241,7 +243,8 @@ class ClassicGroup:
             raise ApiError(ErrorCode.ILLEGAL_GENERATION, f"The generation is {self.generation}.")
         return member
 
-    def accept_commit(self, sender: Sender, *, is_transactional: bool) -> None:
+    def accept_commit(self, commit: Commit) -> None:
+        sender, is_transactional = commit.sender, commit.is_transactional
         if sender.generation < 0:
             # Before KIP-447 a producer did not say for which member it committed.
             is_anonymous = not sender.member_id and sender.instance_id is None
@@ -252,6 +255,16 @@ class ClassicGroup:
             if self.state is State.COMPLETING_REBALANCE:
                 raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "The assignment is not yet known.")
             self.keep_alive(member)
+
+    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
+        """Anyone may read a classic group's offsets."""
+
+    def check_offsets_deletable(self) -> None:
+        if not self.is_of_consumers:  # Nobody can tell what other members use.
+            self.check_empty()
+
+    def tombstones(self) -> Sequence[CoordinatorRecord]:
+        return [snapshots.group_tombstone(self.id)]
 
     def check_empty(self) -> None:
         if self.state is not State.EMPTY:
@@ -275,7 +288,6 @@ class ClassicGroup:
         return self._subscriptions.may_include(topic)
 
     def unused_since(self, topic: str, committed_ms: int) -> int | None:
-        """When the retention of an offset began to run (KIP-211). None while it may be in use."""
         if self.state is State.EMPTY:
             had_members = self.protocol_type and self._state_since_ms != _UNKNOWN_TIME
             return self._state_since_ms if had_members else committed_ms

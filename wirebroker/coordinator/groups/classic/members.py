@@ -14,14 +14,6 @@ _MEMBER_OVERHEAD_BYTES = 1024
 _PROTOCOL_OVERHEAD_BYTES = 128
 
 
-class Sender(NamedTuple):
-    """Who a request claims to come from."""
-
-    member_id: str
-    instance_id: str | None
-    generation: int
-
-
 class Client(NamedTuple):
     id: str
     host: str

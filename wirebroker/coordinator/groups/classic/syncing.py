@@ -1,8 +1,8 @@
 """SyncGroup: a member asks for its share of the assignment, which the leader's request brings."""
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.members import Sender
 from wirebroker.coordinator.groups.classic.states import State
+from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.outbox import Answer
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.sync_group import Request, Response

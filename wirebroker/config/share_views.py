@@ -1,0 +1,1 @@
+"""The settings of share groups that have an effect. `views.py` says how they are named."""

@@ -1,0 +1,24 @@
+"""All of a shard's consumer groups."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.schema import Message
+
+
+class ConsumerGroups:
+    RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = {}
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def replay(self, record: CoordinatorRecord) -> None:
+        return
+
+    def start(self) -> None:
+        return
+
+    def observe(self) -> None:
+        return

@@ -1,0 +1,1 @@
+"""Share groups: their members, and who reads which partitions (KIP-932)."""
