@@ -1,0 +1,93 @@
+"""Runs a story on a simulated cluster, so that the same seed gives the same run."""
+
+import logging
+import sys
+from contextlib import contextmanager
+
+import trio
+import trio.testing
+
+from tests.simulation.cluster import Cluster, running_host
+from wirebroker.server.failure import first_cause
+
+_LONGEST_STORY_S = 24 * 3600
+
+
+def simulate(story, *, seed=0, brokers=3, settings=None, quiet=False):
+    """Returns what `await story(cluster)` does. Unless `quiet`, a failure prints the journal."""
+    scribe = _Scribe()
+
+    async def main():
+        async with trio.open_nursery() as tasks:
+            cluster = scribe.cluster = Cluster(seed, brokers, settings or {}, tasks)
+            try:
+                with trio.fail_after(_LONGEST_STORY_S):
+                    await cluster.start(*cluster.ids)
+                    return await story(cluster)
+            finally:
+                cluster.end()
+
+    try:
+        with _seeded_scheduler(seed), scribe.listening():
+            try:
+                result = trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+            finally:
+                scribe.raise_first_bug()  # It is the likely cause of any other failure.
+        assert not scribe.cluster.failures, f"brokers gave up: {scribe.cluster.failures}"
+    except (Exception, BaseExceptionGroup) as failure:
+        cause = first_cause(failure)
+        cause.add_note(f"The seed was {seed}.")
+        if not quiet:
+            for time_s, who, text in scribe.cluster.journal:
+                print(f"{time_s:8.3f} {who}: {text}", file=sys.stderr)
+        raise cause from cause.__cause__
+    return result
+
+
+@contextmanager
+def _seeded_scheduler(seed):
+    """trio has no public way to seed the order in which it runs the tasks that are ready."""
+    from trio._core import _run
+
+    before = _run._ALLOW_DETERMINISTIC_SCHEDULING, _run._r.getstate()
+    _run._ALLOW_DETERMINISTIC_SCHEDULING = True
+    _run._r.seed(seed)
+    try:
+        yield
+    finally:
+        _run._ALLOW_DETERMINISTIC_SCHEDULING = before[0]
+        _run._r.setstate(before[1])
+
+
+class _Scribe(logging.Handler):
+    """Puts what living brokers log in the journal. A traceback there is a bug."""
+
+    def __init__(self):
+        super().__init__()
+        self.cluster = None
+        self._bugs = []
+
+    def emit(self, record):
+        host = running_host.get()
+        if host is None or host.is_alive:
+            self.cluster.note(record.getMessage(), host.name if host else "test")
+            if record.exc_info:
+                self._bugs.append(record)
+
+    def raise_first_bug(self):
+        for record in self._bugs:
+            raise AssertionError(f"bug logged: {record.getMessage()}") from record.exc_info[1]
+
+    @contextmanager
+    def listening(self):
+        logger = logging.getLogger("wirebroker")
+        level, propagates = logger.level, logger.propagate
+        logger.addHandler(self)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        try:
+            yield
+        finally:
+            logger.removeHandler(self)
+            logger.setLevel(level)
+            logger.propagate = propagates
