@@ -13,7 +13,8 @@ import pytest
 # The JVM flags that start fastest, at the price of peak speed that a test never reaches.
 QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
 
-_POM = Path(__file__).with_name("pom.xml")
+_KAFKA_POM = Path(__file__).with_name("pom.xml")
+_ZOOKEEPER_POM = Path(__file__).with_name("zookeeper-pom.xml")
 
 _REMEDIES = {
     "go": "install Go",
@@ -105,12 +106,19 @@ def built_once(name: str, sources: Iterable[Path], build: Callable[[Path], objec
 
 def kafka_jars() -> Path:
     """The directory of Apache Kafka's jars: broker, clients, tools, Streams and Connect."""
+    return _jars("kafka", _KAFKA_POM)
 
+
+def zookeeper_jars() -> Path:
+    return _jars("zookeeper", _ZOOKEEPER_POM)
+
+
+def _jars(name: str, pom: Path) -> Path:
     def fetch(into: Path) -> None:
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={into}"]
-        run([require("mvn"), "--quiet", "--batch-mode", "--file", _POM, *goal])
+        run([require("mvn"), "--quiet", "--batch-mode", "--file", pom, *goal])
 
-    return built_once("kafka", [_POM], fetch)
+    return built_once(name, [pom], fetch)
 
 
 def java_command(

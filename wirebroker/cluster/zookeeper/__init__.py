@@ -1,1 +1,1 @@
-"""The registry and the store of brokers that do not share a process."""
+"""The registry and the store of brokers in separate processes, on Apache ZooKeeper."""
