@@ -9,6 +9,7 @@ from wirebroker.protocol.messages import (
     describe_log_dirs,
     find_coordinator,
     list_groups,
+    list_partition_reassignments,
     offset_fetch,
     produce,
 )
@@ -22,6 +23,7 @@ _NEVER_REFUSED = {
     describe_log_dirs.Request.KEY: range(6),
     find_coordinator.Request.KEY: range(1),
     list_groups.Request.KEY: range(6),
+    list_partition_reassignments.Request.KEY: range(1),
     offset_fetch.Request.KEY: range(7),
     describe_groups.Request.KEY: range(6),
 }

@@ -1,6 +1,6 @@
 """The lists that Kafka fills from a hash table, or shuffles. All others must match in order."""
 
-from wirebroker.protocol.messages import offset_fetch
+from wirebroker.protocol.messages import elect_leaders, offset_fetch
 
 # Each with the fields that tell its entries apart.
 _KEYS = {
@@ -52,4 +52,6 @@ def unordered_lists(request):
         asked.topics is None for asked in (request, *request.groups)
     ):
         return _KEYS_WHEN_ALL_OFFSETS_ARE_ASKED
+    if isinstance(request, elect_leaders.Request) and request.topic_partitions is None:
+        return {"ElectLeaders.replica_election_results": ("topic",)}
     return _KEYS

@@ -11,6 +11,8 @@ from wirebroker.protocol.messages import elect_leaders as wire
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if request.topic_partitions is not None and not request.topic_partitions:
+        return wire.Response()  # Kafka does not look at the election type either.
     try:
         if request.election_type not in tuple(Election):
             message = f"An election type is 0 or 1, not {request.election_type}."

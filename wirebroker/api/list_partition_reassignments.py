@@ -1,21 +1,29 @@
 """ListPartitionReassignments: the moves between brokers that are under way."""
 
+from collections.abc import Iterator, Sequence
+
 from wirebroker.api.call import Call, handles
+from wirebroker.cluster.image import Image, PartitionState
 from wirebroker.protocol.messages import list_partition_reassignments as wire
-from wirebroker.protocol.topics import by_topic
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
-    image = call.image
-    states = image.partitions()
-    if request.topics is not None:
-        asked = ((t.name, index) for t in request.topics for index in t.partition_indexes)
-        states = (image.partition(*each) for each in asked if image.has_partition(*each))
-    moving = by_topic(
-        (s.topic, wire.OngoingPartitionReassignment(s.partition, s.replicas, s.adding, s.removing))
-        for s in states
-        if s.is_reassigning
-    )
-    topics = [wire.OngoingTopicReassignment(*each) for each in moving.items()]
+    topics = []
+    for name, states in _asked(call.image, request):
+        moving = [
+            wire.OngoingPartitionReassignment(s.partition, s.replicas, s.adding, s.removing)
+            for s in states
+            if s.is_reassigning
+        ]
+        if moving:
+            topics.append(wire.OngoingTopicReassignment(name, moving))
     return wire.Response(error_message=None, topics=topics)
+
+
+def _asked(image: Image, request: wire.Request) -> Iterator[tuple[str, Sequence[PartitionState]]]:
+    if request.topics is None:
+        yield from ((topic.name, topic.partitions) for topic in image.topics.values())
+    for asked in request.topics or ():
+        indexes = (n for n in asked.partition_indexes if image.has_partition(asked.name, n))
+        yield asked.name, [image.partition(asked.name, index) for index in indexes]

@@ -1,7 +1,7 @@
 """Which brokers, and which of their directories, get the replicas of a new partition."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from wirebroker.cluster.image import Image, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -71,21 +71,20 @@ class Placer:
         raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, problem)
 
     def check(
-        self, replicas: Sequence[int], replication_factor: int, holders: Collection[int] = ()
+        self, replicas: Sequence[int], replication_factor: int, *, is_new: bool = True
     ) -> None:
-        """For replicas that the client chose. `holders` have the partition already."""
-        new = [node for node in replicas if node not in holders]
+        """For replicas that the client chose. A new partition needs one that can lead it."""
         if not replicas:
             problem = "has no replicas"
-        elif closed := [node for node in new if node in self._closed]:
+        elif closed := [node for node in replicas if node in self._closed]:
             problem = f"names broker {closed[0]}, whose log directories are all cordoned or offline"
-        elif unknown := [node for node in new if node not in self._nodes]:
+        elif unknown := [node for node in replicas if node not in self._nodes]:
             problem = f"names broker {unknown[0]}, which is not registered"
         elif len(set(replicas)) < len(replicas):
             problem = "names a broker twice"
         elif len(replicas) != replication_factor:
             problem = f"has {len(replicas)} replicas, where the others have {replication_factor}"
-        elif not (holders or any(self._nodes[node].is_active for node in replicas)):
+        elif is_new and not any(self._nodes[node].is_active for node in replicas):
             problem = "names only brokers that are down or stopping"
         else:
             return

@@ -15,7 +15,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 def reassign(
     draft: Draft, placer: Placer, state: PartitionState, target: Sequence[int], *, may_resize: bool
 ) -> None:
-    placer.check(target, len(target), holders=state.replicas)
+    placer.check(target, len(target), is_new=False)
     size = len(state.replicas) - len(state.removing)
     if not may_resize and len(target) != size:
         message = f"The replication factor would change from {size} to {len(target)}."
