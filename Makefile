@@ -14,9 +14,10 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/installed
 	@exec $(BIN)/wirebroker serve $(ARGS)
 
-# Every test on wirebroker, then a fixed sample of the real clients on Apache Kafka.
+# Every test on wirebroker, then fixed samples of the real clients: on three brokers, and on Kafka.
 test: .venv/installed-dev
 	$(PYTEST) $(SPREAD) -m "not full"
+	$(PYTEST) compat_tests --brokers 3 -m cluster_sample
 	$(PYTEST) compat_tests --broker kafka -m kafka_sample
 
 # Of the client libraries, kafka-python alone.
@@ -26,7 +27,8 @@ test-quick: .venv/installed-dev
 # What `make test` leaves out.
 test-full: .venv/installed-dev
 	$(PYTEST) -m full
-	$(PYTEST) compat_tests --broker kafka -m "not kafka_sample"
+	$(PYTEST) compat_tests --brokers 3
+	$(PYTEST) compat_tests tests/cluster/test_moves.py --broker kafka -m "not kafka_sample"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -7,7 +7,7 @@ import pytest
 from compat_tests.clients.catalog import CONFLUENT_KAFKA
 from compat_tests.clients.client import Client, Witness
 from compat_tests.clients.driver import Driver
-from compat_tests.harness.brokers import BROKERS
+from compat_tests.harness.clusters import cluster_of
 
 # Tests pass without these, as they must under --bootstrap, but wait longer for the timers.
 QUICK_TIMERS = {
@@ -15,6 +15,23 @@ QUICK_TIMERS = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
 }
 DEFAULT_MIN_SESSION_TIMEOUT_MS = 6000
+
+
+def pytest_addoption(parser):
+    parser.getgroup("wirebroker").addoption(
+        "--brokers",
+        type=int,
+        choices=range(1, 6),
+        default=1,
+        metavar="N",
+        help="run compat_tests on a cluster of N, with up to three replicas (default: 1)",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cluster_sample: also run on three brokers by `make test`")
+    if config.getoption("bootstrap") and config.getoption("brokers") > 1:
+        raise pytest.UsageError("--bootstrap names a cluster that is running: remove --brokers")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -30,19 +47,23 @@ def bootstrap(pytestconfig, tmp_path_factory):
     if given := pytestconfig.getoption("bootstrap"):
         yield given
         return
-    kind = BROKERS[pytestconfig.getoption("broker")]
-    with kind(tmp_path_factory.mktemp("shared-broker"), QUICK_TIMERS) as broker:
+    kind, count = pytestconfig.getoption("broker"), pytestconfig.getoption("brokers")
+    with cluster_of(kind, count, tmp_path_factory.mktemp("shared-broker"), QUICK_TIMERS) as broker:
         yield broker.bootstrap_servers
 
 
 @pytest.fixture(scope="module")
 def new_broker(pytestconfig, tmp_path_factory):
-    """Makes a broker, not yet started, that its module may stop and kill. Not under --bootstrap."""
-    kind = BROKERS[pytestconfig.getoption("broker")]
+    """Makes a broker, not yet started, that its module may stop and kill. Not under --bootstrap.
+
+    With --brokers, or a count of the test's own, it is a cluster that stops and starts as one.
+    """
+    kind, usual_count = pytestconfig.getoption("broker"), pytestconfig.getoption("brokers")
     with ExitStack() as made:
 
-        def make(overrides=None):
-            broker = kind(tmp_path_factory.mktemp("broker"), {**QUICK_TIMERS, **(overrides or {})})
+        def make(overrides=None, brokers=usual_count):
+            settings = {**QUICK_TIMERS, **(overrides or {})}
+            broker = cluster_of(kind, brokers, tmp_path_factory.mktemp("broker"), settings)
             made.callback(broker.stop)
             return broker
 

@@ -9,13 +9,15 @@ from compat_tests.clients.catalog import Can, each_library
 from compat_tests.clients.client import unique
 from compat_tests.clients.errors import Code, refused
 from compat_tests.clients.handles import LATEST, share_out
+from compat_tests.clients.layout import layout
 from compat_tests.clients.records import numbered, one_in_each
 from compat_tests.harness.waiting import assert_becomes
 
 
+@pytest.mark.cluster_sample
 @pytest.mark.kafka_sample
 @each_library()
-def test_a_topic_is_created_grown_and_deleted(client, witness):
+def test_a_topic_is_created_grown_and_deleted(client, witness, bootstrap, pytestconfig):
     topic = unique("topic")
 
     client.admin.create_topic(topic, partitions=2)
@@ -25,6 +27,9 @@ def test_a_topic_is_created_grown_and_deleted(client, witness):
     assert_becomes(lambda: client.admin.topics().get(topic), 3)
     witness.await_topic(topic, partitions=3)
     assert client.producer().send(topic, numbered(1, partition=2)) == [0]
+    if not pytestconfig.getoption("bootstrap"):
+        replicas = min(pytestconfig.getoption("brokers"), 3)
+        assert [len(each.replicas) for each in layout(bootstrap, topic)] == [replicas] * 3
 
     client.admin.delete_topic(topic)
     assert_becomes(lambda: witness.admin.topics().get(topic), None)

@@ -9,6 +9,7 @@ import pytest
 from compat_tests.clients.catalog import CODECS, CONFLUENT_KAFKA, Can, each_library
 from compat_tests.clients.client import Witness, unique
 from compat_tests.clients.handles import EARLIEST, LATEST
+from compat_tests.clients.layout import layout
 from compat_tests.clients.records import Record, by_offset
 from compat_tests.harness.toolchains import kafka_tool
 from compat_tests.harness.waiting import assert_becomes, settled
@@ -171,7 +172,9 @@ def test_a_tombstone_goes_at_a_cleaning_after_its_time(author):
 @pytest.mark.kafka_sample
 def test_dump_log_reads_cleaned_segments(broker, gappy, transactional):
     def dump(topic, suffix, *options):
-        files = [p for p in broker.log_dir.glob(f"{topic}-0/*.{suffix}") if p.stat().st_size]
+        (partition,) = layout(broker.bootstrap_servers, topic)
+        log_dir = broker.share_of(broker.log_dir, partition.leader)
+        files = [p for p in log_dir.glob(f"{topic}-0/*.{suffix}") if p.stat().st_size]
         done = kafka_tool("dump-log", "--files", ",".join(map(str, sorted(files))), *options)
         assert not re.search(r"isvalid: false|invalid bytes|Exception", done.stdout + done.stderr)
         return done.stdout

@@ -51,8 +51,9 @@ def stored(new_broker, driver_of):
             producer.send(bulk, [Record(noise.randbytes(50_000), timestamp=start + number)])
 
     def files(pattern):
-        found = sorted(path for path in broker.log_dir.glob(pattern) if path.stat().st_size)
-        assert found, f"nothing matches {pattern} in {broker.log_dir}"
+        log_dir = broker.share_of(broker.log_dir, broker.node_id)
+        found = sorted(path for path in log_dir.glob(pattern) if path.stat().st_size)
+        assert found, f"nothing matches {pattern} in {log_dir}"
         return found
 
     topics = {"mixed": mixed, "transactional": transactional, "bulk": bulk}

@@ -18,6 +18,7 @@ def group():
     return unique("group")
 
 
+@pytest.mark.cluster_sample
 @pytest.mark.kafka_sample
 @each_library()
 def test_a_group_resumes_from_its_last_commit(client, witness, group):

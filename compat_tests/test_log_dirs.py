@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -23,14 +24,15 @@ def broker(new_broker):
     return broker.start()
 
 
-def paths(broker):
-    return broker.overrides["log.dirs"].split(",")
+def paths(broker, node_id):
+    entries = broker.overrides["log.dirs"].split(",")
+    return [str(broker.share_of(Path(entry), node_id)) for entry in entries]
 
 
 def filled_topic(broker, partitions, values):
     topic, settings = unique("dirs"), {"bootstrap.servers": broker.bootstrap_servers}
     admin = AdminClient(settings)
-    admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result()
+    admin.create_topics([NewTopic(topic, partitions, broker.brokers)])[topic].result()
     producer = Producer(settings)
     for partition in range(partitions):
         for value in values:
@@ -40,7 +42,7 @@ def filled_topic(broker, partitions, values):
 
 
 def directories_with(broker, name):
-    return [path for path in paths(broker) if (broker.directory / path / name).exists()]
+    return [path for path in paths(broker, broker.node_id) if Path(path, name).exists()]
 
 
 def test_log_dirs_shows_partitions_spread_over_the_directories(broker):
@@ -49,13 +51,15 @@ def test_log_dirs_shows_partitions_spread_over_the_directories(broker):
     server = "--bootstrap-server", broker.bootstrap_servers
     printed = kafka_tool("log-dirs", *server, "--describe", "--topic-list", topic).stdout
 
-    (described,) = json.loads(printed.splitlines()[-1])["brokers"]
-    assert sorted(each["logDir"] for each in described["logDirs"]) == sorted(paths(broker))
-    for directory in described["logDirs"]:
+    described = json.loads(printed.splitlines()[-1])["brokers"]
+    assert {b["broker"]: sorted(d["logDir"] for d in b["logDirs"]) for b in described} == {
+        node_id: sorted(paths(broker, node_id)) for node_id in broker.addresses
+    }
+    for directory in (directory for each in described for directory in each["logDirs"]):
         assert directory["error"] is None
         assert len(directory["partitions"]) == 2
         for entry in directory["partitions"]:
-            files = (broker.directory / directory["logDir"] / entry["partition"]).glob("*.log")
+            files = Path(directory["logDir"], entry["partition"]).glob("*.log")
             assert entry["size"] == sum(file.stat().st_size for file in files) > 0
             assert (entry["offsetLag"], entry["isFuture"]) == (0, False)
 
@@ -63,7 +67,7 @@ def test_log_dirs_shows_partitions_spread_over_the_directories(broker):
 def test_a_replica_moves_to_another_directory(broker):
     values = [b"%d" % number for number in range(500)]
     topic = filled_topic(broker, 1, values)
-    (target,) = set(paths(broker)) - set(directories_with(broker, f"{topic}-0"))
+    (target,) = set(paths(broker, broker.node_id)) - set(directories_with(broker, f"{topic}-0"))
     replica = topic, 0, broker.node_id
 
     with closing(KafkaAdminClient(bootstrap_servers=broker.bootstrap_servers)) as admin:

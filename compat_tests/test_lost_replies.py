@@ -4,21 +4,21 @@ import pytest
 
 from compat_tests.clients.catalog import CONFLUENT_KAFKA, Can, case, each_library
 from compat_tests.clients.records import Record, values
-from compat_tests.harness.proxy import LossyProxy
+from compat_tests.harness.proxy_row import ProxyRow
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def proxy():
-    with LossyProxy() as proxy:
+def proxy(pytestconfig):
+    with ProxyRow(pytestconfig.getoption("brokers")) as proxy:
         yield proxy
 
 
 @pytest.fixture(scope="module")
 def broker(new_broker, proxy):
     broker = new_broker({"advertised.listeners": f"PLAINTEXT://127.0.0.1:{proxy.port}"}).start()
-    proxy.upstream = broker.host, broker.port
+    proxy.lead_to(broker.addresses.values())
     return broker
 
 

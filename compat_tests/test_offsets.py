@@ -34,6 +34,7 @@ def test_a_time_finds_the_first_record_at_or_after_it(library, client, witness, 
     assert {ms: client.admin.offset_at(topic, start + ms) for ms in expected} == expected
 
 
+@pytest.mark.cluster_sample
 @each_library(Can.DELETE_RECORDS)
 def test_deleting_records_moves_the_start_even_into_a_batch(client, witness):
     topic = witness.topic_with(numbered(5))

@@ -106,6 +106,7 @@ def test_every_acks_level_stores_the_records(client, witness, acks):
     assert witness.read(topic, 10) == first + second
 
 
+@pytest.mark.cluster_sample
 @each_library(Can.IDEMPOTENCE)
 def test_an_idempotent_producer_keeps_a_sequence_for_each_partition(client, witness):
     topic = witness.new_topic(partitions=2)

@@ -9,7 +9,7 @@ from compat_tests.clients.client import Client, unique
 from compat_tests.clients.errors import ClientError
 from compat_tests.clients.handles import EARLIEST, LATEST, share_out
 from compat_tests.clients.records import Record, by_offset, numbered, one_in_each, values
-from compat_tests.harness.brokers import ApacheKafka
+from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.waiting import assert_becomes, settled
 
 pytestmark = pytest.mark.slow
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def broker(new_broker):
     broker = new_broker()
-    if isinstance(broker, ApacheKafka):
+    if not isinstance(broker, Wirebroker):
         # With one coordinator of each kind, one question tells whether all have loaded.
         broker.overrides["offsets.topic.num.partitions"] = 1
         broker.overrides["transaction.state.log.num.partitions"] = 1
@@ -44,7 +44,7 @@ def start_again(broker, witness, driver_of):
 
     def start_again():
         broker.start()
-        if isinstance(broker, ApacheKafka):  # wirebroker is ready when it says so.
+        if not isinstance(broker, Wirebroker):  # wirebroker is ready when it says so.
             settled(coordinators_answer)
         witness.renew_admin()
 
@@ -60,6 +60,7 @@ def restart(request, broker, start_again):
     return restart
 
 
+@pytest.mark.cluster_sample
 def test_records_survive_and_the_log_goes_on(witness, restart):
     topic = witness.new_topic()
     sent = []
@@ -133,6 +134,7 @@ def test_a_stable_group_keeps_its_members_without_a_rebalance(witness, restart):
     assert witness.admin.group_offsets(group, topic) == {0: 2, 1: 2}
 
 
+@pytest.mark.cluster_sample
 def test_pending_offsets_and_aborted_records_keep_their_state(witness, restart):
     source, target = witness.topic_with(numbered(3)), witness.new_topic()
     group = unique("group")

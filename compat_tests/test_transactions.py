@@ -41,6 +41,7 @@ def test_aborted_records_are_hidden_only_from_read_committed(client, witness):
     assert by_offset(client.read(topic, 4)) == {**committed, 3: b"aborted"}
 
 
+@pytest.mark.cluster_sample
 @each_library(Can.TRANSACTIONS)
 def test_a_transaction_spans_topics_and_partitions(client, witness):
     orders, audit = witness.new_topic(partitions=2), witness.new_topic()
@@ -91,6 +92,7 @@ def test_interleaved_transactions_end_independently(client, witness):
     assert values(client.read(topic, 1, offset=2, read_committed=True)) == [b"won-2"]
 
 
+@pytest.mark.cluster_sample
 @each_library(Can.TRANSACTIONS)
 def test_a_restarted_producer_fences_its_old_self(client, witness):
     topic, transactional_id = witness.new_topic(), unique("txn")

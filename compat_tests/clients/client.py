@@ -39,7 +39,7 @@ class Client:
 
     def __init__(self, driver: Driver, bootstrap: str) -> None:
         self._driver = driver
-        self._bootstrap = bootstrap
+        self._bootstrap = bootstrap.split(",")[-1]  # A driver takes one, and finds the others.
         self._opened = ExitStack()
 
     def __enter__(self) -> Self:

@@ -30,6 +30,7 @@ class BrokerProcess(ABC):
     """
 
     node_id = 1
+    brokers = 1
     _clean_statuses: tuple[int, ...]
 
     def __init__(self, directory: Path, overrides: Mapping[str, object] | None = None) -> None:
@@ -44,6 +45,15 @@ class BrokerProcess(ABC):
     @property
     def bootstrap_servers(self) -> str:
         return f"{self.host}:{self.port}"
+
+    @property
+    def addresses(self) -> dict[int, tuple[str, int]]:
+        """Where each broker listens, by its id."""
+        return {self.node_id + step: (self.host, self.port + step) for step in range(self.brokers)}
+
+    def share_of(self, directory: Path, node_id: int) -> Path:
+        """Where that broker keeps its partitions, for an entry of log.dirs such as `log_dir`."""
+        return directory / f"broker-{node_id}" if self.brokers > 1 else directory
 
     @property
     def pid(self) -> int:
@@ -187,16 +197,16 @@ class Wirebroker(BrokerProcess):
 
 
 class ApacheKafka(BrokerProcess):
-    """One KRaft node that is its own controller."""
+    """One KRaft node that is its own controller, unless the overrides give it another."""
 
     _clean_statuses = (0, 143)  # A JVM reports SIGTERM even when its shutdown hooks succeed.
-    _controller_port = 0
+    controller_port = 0
 
     def _prepare(self) -> list[str]:
-        if not self._controller_port:
-            spare_port, self._controller_port = _free_ports(2)
+        if not self.controller_port:
+            spare_port, self.controller_port = free_ports(2)
             self.port = self.port or spare_port
-        controller = f"{self.host}:{self._controller_port}"
+        controller = f"{self.host}:{self.controller_port}"
         settings = {
             "process.roles": "broker,controller",
             "node.id": str(self.node_id),
@@ -217,7 +227,7 @@ class ApacheKafka(BrokerProcess):
         }
         properties = self.directory / "server.properties"
         properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        if not (self.log_dir / "meta.properties").exists():
+        if not Path(settings["log.dirs"].split(",")[0], "meta.properties").exists():
             kafka_tool("storage", "format", "-t", "Y29tcGF0LXRlc3RzLWlkMA", "-c", properties)
         options = ["-Xmx1g", "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"]
         return [*java_command("kafka.Kafka", options=options), str(properties)]
@@ -229,7 +239,7 @@ class ApacheKafka(BrokerProcess):
 BROKERS: Mapping[str, type[BrokerProcess]] = {"wirebroker": Wirebroker, "kafka": ApacheKafka}
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with ExitStack() as held:
         listeners = [
             held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)

@@ -27,7 +27,7 @@ final class AdminHandle {
     }
 
     void createTopic(JsonNode request) throws Exception {
-        var topic = new NewTopic(topic(request), request.get("partitions").asInt(), (short) 1);
+        var topic = new NewTopic(topic(request), request.get("partitions").asInt(), (short) -1);
         admin.createTopics(List.of(topic.configs(configs(request)))).all().get();
     }
 

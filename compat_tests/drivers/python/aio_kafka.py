@@ -150,6 +150,7 @@ class Admin:
     @blocking
     async def create_topic(self, topic, partitions, configs):
         new_topic = admin.NewTopic(topic, partitions, 1, topic_configs=configs)
+        new_topic.replication_factor = -1  # The broker's default, which the constructor refuses.
         reply = await self._admin.create_topics([new_topic])
         _check(reply.topic_errors[0][1])
 

@@ -132,7 +132,7 @@ class Admin:
         self._admin = admin.AdminClient(_connection(settings))
 
     def create_topic(self, topic, partitions, configs):
-        _only(self._admin.create_topics([admin.NewTopic(topic, partitions, 1, config=configs)]))
+        _only(self._admin.create_topics([admin.NewTopic(topic, partitions, config=configs)]))
 
     def delete_topic(self, topic):
         _only(self._admin.delete_topics([topic]))

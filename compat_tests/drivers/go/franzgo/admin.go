@@ -17,7 +17,7 @@ func openAdmin(settings bridge.Request) (any, error) {
 }
 
 func (a *admin) CreateTopic(r bridge.Request) error {
-	_, err := a.client.CreateTopic(ctx, r.Partitions, 1, r.ConfigPointers(), r.Topic)
+	_, err := a.client.CreateTopic(ctx, r.Partitions, -1, r.ConfigPointers(), r.Topic)
 	return err
 }
 

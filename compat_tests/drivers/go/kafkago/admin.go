@@ -20,7 +20,7 @@ func openAdmin(settings bridge.Request) (any, error) {
 }
 
 func (a *admin) CreateTopic(r bridge.Request) error {
-	topic := kafka.TopicConfig{Topic: r.Topic, NumPartitions: int(r.Partitions), ReplicationFactor: 1}
+	topic := kafka.TopicConfig{Topic: r.Topic, NumPartitions: int(r.Partitions), ReplicationFactor: -1}
 	for name, value := range r.Configs {
 		topic.ConfigEntries = append(topic.ConfigEntries, kafka.ConfigEntry{ConfigName: name, ConfigValue: value})
 	}

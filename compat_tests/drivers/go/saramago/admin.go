@@ -20,7 +20,7 @@ func openAdmin(settings bridge.Request) (any, error) {
 }
 
 func (a *admin) CreateTopic(r bridge.Request) error {
-	detail := sarama.TopicDetail{NumPartitions: r.Partitions, ReplicationFactor: 1, ConfigEntries: r.ConfigPointers()}
+	detail := sarama.TopicDetail{NumPartitions: r.Partitions, ReplicationFactor: -1, ConfigEntries: r.ConfigPointers()}
 	return a.client.CreateTopic(r.Topic, &detail, false)
 }
 
