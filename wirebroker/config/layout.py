@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.values import SettingError, split_list
-from wirebroker.config.views import NodeSettings, ZooKeeperSettings
+from wirebroker.config.views import NetworkSettings, NodeSettings, ZooKeeperSettings
 
 MAX_BROKERS = 16
 _KAFKAS_REPLICATION_FACTOR = 3
+_LAST_PORT = 65535
 
 
 def directory_name(node_id: int) -> str:
@@ -28,8 +30,26 @@ def settings_of_brokers(given: Mapping[str, str], count: int) -> list[Settings]:
         return [shared]
     if "node.id" in shared.static.given:
         raise SettingError(f"--brokers numbers them 1 to {count}: remove node.id or broker.id.")
+    _check_room_for_ports(shared.view(NetworkSettings), count)
     common = _internal_topics(min(count, _KAFKAS_REPLICATION_FACTOR)) | dict(given)
     return [Settings(common | _own_settings(shared, index)) for index in range(count)]
+
+
+def _check_room_for_ports(network: NetworkSettings, count: int) -> None:
+    needs = f"--brokers {count} takes {count} consecutive ports"
+    for endpoint in (*network.listeners, *network.advertised_listeners):
+        if endpoint.port + count - 1 > _LAST_PORT:
+            raise SettingError(
+                f"{needs}, and from {endpoint.port} they would pass {_LAST_PORT}: "
+                f"start at {_LAST_PORT - count + 1} or lower."
+            )
+    listeners = sorted((each.host, each.port) for each in network.listeners if each.port)
+    for (host, port), (next_host, next_port) in pairwise(listeners):
+        if host == next_host and next_port - port < count:
+            raise SettingError(
+                f"{needs} for each listener, so those from {port} and from {next_port} would "
+                f"overlap: in `listeners`, set them at least {count} apart."
+            )
 
 
 def _internal_topics(replicas: int) -> dict[str, str]:

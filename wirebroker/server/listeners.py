@@ -44,12 +44,15 @@ async def bind_row(host: Host, endpoints: Sequence[Endpoint]) -> list[Bound]:
                 port = endpoint.port or (row[0].endpoint.port + step if row else 0)
                 row.append(await _bind(host, endpoint._replace(port=port)))
             return row
-        except BrokerFailure:
+        except BrokerFailure as failure:
             for bound in row:
                 bound.close()
             tries_left -= 1
-            if not (row and tries_left):
+            if not row:
                 raise
+            if not tries_left:
+                taken = f"{len(endpoints)} consecutive ports from {row[0].endpoint.port}"
+                raise BrokerFailure(f"{failure} (--brokers takes {taken})") from None
 
 
 async def _bind(host: Host, endpoint: Endpoint) -> Bound:
