@@ -160,13 +160,16 @@ def test_neither_a_dry_run_nor_a_resource_named_twice_changes_anything(client):
     assert shown(client, TOPIC, topic, "segment.ms") == ("604800000", DEFAULT)
 
 
-def test_a_brokers_overrides_are_kept_and_shown_but_no_topic_claims_them(start_broker):
+def test_a_brokers_overrides_are_kept_and_shown_and_its_topics_inherit_them(start_broker):
     broker = start_broker({"message.max.bytes": 3000})
     with Client(broker) as client:
         topic = client.create_topic()
         assert alter(client, BROKER, "", ("message.max.bytes", SET, "2000")) == 0
         assert alter(client, BROKER, "1", ("message.max.bytes", SET, "1000")) == 0
-    assert broker.output().count("'message.max.bytes' is stored but not yet in effect") == 1
+        for _ in range(2):
+            assert alter(client, BROKER, "1", ("log.cleaner.threads", SET, "2")) == 0
+    (notice,) = (line for line in broker.output().splitlines() if "is stored but" in line)
+    assert "'log.cleaner.threads' is stored but not yet in effect" in notice
     broker.kill()
     with Client(broker.start()) as client:
         config = describe(client, BROKER, "1")["message.max.bytes"]
@@ -178,8 +181,8 @@ def test_a_brokers_overrides_are_kept_and_shown_but_no_topic_claims_them(start_b
             ("1048588", DEFAULT),
         ]
         assert list(describe(client, BROKER, "")) == ["message.max.bytes"]
-        assert shown(client, TOPIC, topic, "max.message.bytes") == ("3000", STATIC)
-        assert client.produce(topic, batch(bytes(2500))).error_code == 0
+        assert shown(client, TOPIC, topic, "max.message.bytes") == ("1000", FROM_BROKER)
+        assert client.produce(topic, batch(bytes(1500))).error_code == ErrorCode.MESSAGE_TOO_LARGE
 
 
 def test_a_secret_is_never_shown_nor_logged(start_broker):
@@ -200,6 +203,10 @@ def test_a_secret_is_never_shown_nor_logged(start_broker):
         (BROKER, "1", ("max.connections", SET, "0"), INVALID_REQUEST),
         (BROKER, "1", ("ssl.key.password", SET, "x"), INVALID_REQUEST),
         (BROKER, "1", ("listeners", SET, "SSL://localhost:0"), INVALID_REQUEST),
+        (BROKER, "1", ("listeners", SET, "PLAINTEXT://localhost:1"), INVALID_REQUEST),
+        (BROKER, "1", ("min.insync.replicas", SET, "2"), INVALID_CONFIG),
+        (BROKER, "", ("min.insync.replicas", DELETE, None), INVALID_CONFIG),
+        (BROKER, "", ("min.insync.replicas", SET, "2"), 0),
         (BROKER, "1", ("message.max.bytes", APPEND, "1"), INVALID_CONFIG),
         (BROKER, "", ("listener.name.a.ssl.key.password", SET, "x"), INVALID_REQUEST),
         (BROKER, "", ("listener.name.a.max.connections", SET, "5"), 0),

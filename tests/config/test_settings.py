@@ -154,9 +154,9 @@ def test_an_override_without_effect_is_logged_once(caplog):
     settings = Settings({})
     for _ in range(2):
         settings.report_idle(Resource.TOPIC, ["segment.ms", "remote.log.copy.disable"])
-        settings.report_idle(Resource.BROKER, ["log.roll.ms"])
+        settings.report_idle(Resource.BROKER, ["log.cleaner.threads"])
     assert caplog.messages == [
         "The topic override 'remote.log.copy.disable' is stored but means nothing here: "
         "there is no tiered storage.",
-        "The broker override 'log.roll.ms' is stored but not yet in effect.",
+        "The broker override 'log.cleaner.threads' is stored but not yet in effect.",
     ]

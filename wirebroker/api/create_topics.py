@@ -21,7 +21,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
         maker = TopicMaker(draft)
         check_partitions_per_request(sum(max(maker.partition_count(t), 1) for t in topics))
-        return [_create(maker, settings, topic) for topic in topics]
+        return [_create(maker, draft.settings, topic) for topic in topics]
 
     try:
         results = await call.broker.controller.decide(decide, dry_run=request.validate_only)

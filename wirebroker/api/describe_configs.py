@@ -6,7 +6,7 @@ from typing import Final
 import trio
 
 from wirebroker.api.call import Call, handles
-from wirebroker.cluster.overrides import ALL_BROKERS
+from wirebroker.cluster.image import ALL_BROKERS
 from wirebroker.config import describe, loggers
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.describe import Entry, Source
@@ -71,17 +71,13 @@ def _own_name(call: Call) -> str:
 
 
 def _entries(call: Call, kind: Resource, name: str) -> Iterable[Entry]:
-    image, static = call.image, call.broker.settings.static
+    image, static, dynamic = call.image, call.broker.settings.static, call.broker.settings.dynamic
     overrides = image.overrides(kind, name)
-    dynamic = describe.BrokerOverrides(
-        own=image.overrides(Resource.BROKER, _own_name(call)),
-        shared=image.overrides(Resource.BROKER, ALL_BROKERS),
-    )
     match kind:
         case Resource.TOPIC:
             check_topic_name(name)
             image.topic(name)
-            return describe.topic(static, overrides)
+            return describe.topic(static, dynamic, overrides)
         case Resource.BROKER if name == ALL_BROKERS:
             return describe.all_brokers(static, overrides)
         case Resource.BROKER:

@@ -12,7 +12,8 @@ from wirebroker.api.call import Call, handles
 from wirebroker.api.describe_configs import check_is_this_broker, resource_of
 from wirebroker.api.forwarding import await_visible, forward
 from wirebroker.cluster.draft import Draft
-from wirebroker.cluster.overrides import ALL_BROKERS, Edit, Operation, SettingsEditor
+from wirebroker.cluster.image import ALL_BROKERS
+from wirebroker.cluster.overrides import Edit, Operation, SettingsEditor
 from wirebroker.config import loggers
 from wirebroker.config.catalogue import Resource
 from wirebroker.protocol.errors import ApiError, ErrorCode

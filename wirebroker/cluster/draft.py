@@ -4,7 +4,7 @@ from random import Random
 
 from wirebroker.cluster.image import TOPIC_RESOURCE, Change, Image
 from wirebroker.config.settings import Settings
-from wirebroker.config.views import TopicSettings
+from wirebroker.config.views import NodeSettings, TopicSettings
 
 
 class Draft:
@@ -12,7 +12,8 @@ class Draft:
 
     def __init__(self, image: Image, settings: Settings, random: Random) -> None:
         self.image = image
-        self.settings = settings
+        self._node_id = settings.view(NodeSettings).node_id
+        self.settings = settings.under(image.broker_overrides(self._node_id))
         self.random = random
         self.changes: list[Change] = []
         self._topic_settings: dict[str, TopicSettings] = {}
@@ -20,6 +21,7 @@ class Draft:
     def suppose(self, *changes: Change) -> None:
         """Go on deciding as if these had been made. It is for the caller to add them."""
         self.image = self.image.after(changes, self.image.version)
+        self.settings = self.settings.under(self.image.broker_overrides(self._node_id))
         self._topic_settings.clear()
 
     def settings_of(self, topic: str) -> TopicSettings:

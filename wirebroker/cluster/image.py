@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from wirebroker.config.broker_values import BrokerOverrides
+from wirebroker.config.catalogue import Resource
 from wirebroker.config.views import Endpoint, TopicSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 NO_LEADER = -1
 TOPIC_RESOURCE = 2  # Kafka's number for a topic among the resources that have settings.
+ALL_BROKERS = ""  # The name of the broker resource that holds the cluster's defaults.
 
 
 class Identity(NamedTuple):
@@ -168,6 +171,10 @@ class Image:
 
     def overrides(self, resource_type: int, name: str) -> Mapping[str, str]:
         return self._overrides.get((resource_type, name), {})
+
+    def broker_overrides(self, node_id: int) -> BrokerOverrides:
+        own = self.overrides(Resource.BROKER, str(node_id))
+        return BrokerOverrides(own, shared=self.overrides(Resource.BROKER, ALL_BROKERS))
 
     def names_with_overrides(self, resource_type: int) -> list[str]:
         return [name for kind, name in self._overrides if kind == resource_type]

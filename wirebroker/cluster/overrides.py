@@ -1,22 +1,20 @@
 """The controller's decision on altering the settings of a topic, broker, group or subscription."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from typing import Final, NamedTuple
 
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.elections import settle
-from wirebroker.cluster.image import Image, Overrides
+from wirebroker.cluster.image import ALL_BROKERS, Image, Overrides
 from wirebroker.config import catalogue, override_checks
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MAX_STRING_BYTES
 from wirebroker.protocol.topics import check_topic_name
-
-ALL_BROKERS: Final = ""  # The name of the broker resource that holds the cluster's defaults.
 
 MAX_OVERRIDES: Final = 1000  # For one resource. Only a broker, which takes any name, can get there.
 MAX_RESOURCES: Final = 10_000  # Groups, or subscriptions, that have overrides.
@@ -59,20 +57,23 @@ class SettingsEditor:
         _check_sizes(values)
         if not (self._trusts_brokers and resource == Resource.BROKER and name != ALL_BROKERS):
             _check_values(self._draft.image, self._draft.settings, resource, name, values)
+        if resource == Resource.BROKER:
+            _check_min_isr(name, {*before, *(edit.name for edit in edits)}, values)
         if values and not before and resource in (Resource.GROUP, Resource.CLIENT_METRICS):
             self._make_room(resource)
         if values != before:
             self._draft.changes.append(Overrides(resource.value, name, values))
 
     def finish(self) -> None:
-        """A topic's settings bear on who is eligible to lead it."""
+        """A topic's settings, its own or inherited, bear on who is eligible to lead it."""
         draft = self._draft
         altered = [each for each in draft.changes if isinstance(each, Overrides)]
+        rules = _election_rules(draft)
         draft.suppose(*altered)
-        for resource, name, _ in altered:
-            if resource == Resource.TOPIC:
-                for state in draft.image.topic(name).partitions:
-                    settle(draft, state)
+        names = [name for resource, name, _ in altered if resource == Resource.TOPIC]
+        for name in names if _election_rules(draft) == rules else draft.image.topics:
+            for state in draft.image.topic(name).partitions:
+                settle(draft, state)
 
     def _make_room(self, resource: Resource) -> None:
         """These need not exist to have settings, so nothing else bounds their number."""
@@ -85,6 +86,22 @@ class SettingsEditor:
     def _resource_counts(self) -> Counter[int]:
         everything = self._draft.image.snapshot()
         return Counter(each.resource_type for each in everything if isinstance(each, Overrides))
+
+
+def _election_rules(draft: Draft) -> tuple[int, bool]:
+    inherited = draft.settings.for_topic({})
+    return inherited.min_insync_replicas, inherited.unclean_leader_election_enable
+
+
+def _check_min_isr(broker: str, mentioned: Collection[str], values: Mapping[str, str]) -> None:
+    """Eligible leaders (KIP-966) need the controller and every leader to agree on it."""
+    name = "min.insync.replicas"
+    if name in mentioned and broker != ALL_BROKERS:
+        message = f"{name} cannot be altered for one broker: set it for all, or for a topic."
+        raise ApiError(ErrorCode.INVALID_CONFIG, message)
+    if name in mentioned and name not in values:
+        message = f"The cluster's {name} cannot be removed: give it another value."
+        raise ApiError(ErrorCode.INVALID_CONFIG, message)
 
 
 def _edited_list(resource: Resource, current: str | None, edit: Edit) -> str:
@@ -123,7 +140,7 @@ def _check_values(
     match resource:
         case Resource.TOPIC:
             check_topic_name(name)
-            override_checks.check_topic(settings.static, values)
+            override_checks.check_topic(settings.current, values)
             image.topic(name)  # Kafka finds a bad value before it finds the topic missing.
         case Resource.BROKER if name == ALL_BROKERS:
             override_checks.check_all_brokers(settings.static, values)
@@ -131,6 +148,6 @@ def _check_values(
             shared = image.overrides(Resource.BROKER, ALL_BROKERS)
             override_checks.check_one_broker(settings.static, shared, values)
         case Resource.GROUP:
-            override_checks.check_group(settings.static, values)
+            override_checks.check_group(settings.current, values)
         case Resource.CLIENT_METRICS:
             override_checks.check_client_metrics(values)

@@ -1,7 +1,7 @@
 """One broker's values, and those that its topics and groups inherit from it."""
 
 from collections.abc import Mapping
-from typing import Final
+from typing import Final, NamedTuple
 
 from wirebroker.config import catalogue
 from wirebroker.config.values import Value, default_of, parse
@@ -14,6 +14,13 @@ _FLOORS: Final = {
     "group.streams.heartbeat.interval.ms": "group.streams.min.heartbeat.interval.ms",
 }
 _MS_PER_UNIT: Final = {"hours": 3_600_000, "minutes": 60_000}
+
+
+class BrokerOverrides(NamedTuple):
+    """What was set through the API for this broker, and for all brokers."""
+
+    own: Mapping[str, str]
+    shared: Mapping[str, str]
 
 
 class BrokerValues:

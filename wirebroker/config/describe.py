@@ -6,7 +6,7 @@ from itertools import dropwhile
 from typing import Final, NamedTuple
 
 from wirebroker.config import catalogue, kafka_facts
-from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.values import Value, default_of, parse, render
 
 
@@ -37,37 +37,35 @@ class Entry(NamedTuple):
     sensitive: bool = False
 
 
-class BrokerOverrides(NamedTuple):
-    """What was set through the API for this broker, and for all brokers."""
-
-    own: Mapping[str, str]
-    shared: Mapping[str, str]
-
-
 _QUOTAS: Final = tuple(row[0] for row in kafka_facts.BROKER_QUOTAS)
 
 
-def new_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> list[Entry]:
+def new_topic(
+    static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
+) -> list[Entry]:
     """For CreateTopics, which echoes each override as it was written."""
     entries = []
+    current, layers = static.overlaid(dynamic.shared, dynamic.own), _layers(static, dynamic)
     for name, definition in catalogue.TOPIC.items():
         if name in overrides:
             entries.append(Entry(name, overrides[name], Source.TOPIC, definition.type))
         elif name not in kafka_facts.TOPIC_INTERNAL:
-            given = any(each in broker.given for each in catalogue.TOPIC_SYNONYMS.get(name, ()))
-            source = Source.STATIC_BROKER if given else Source.DEFAULT
-            entries.append(Entry(name, render(broker.for_topics(name)), source, definition.type))
+            names = catalogue.TOPIC_SYNONYMS.get(name, ())
+            sources = (source for source, layer in layers for each in names if each in layer)
+            text = render(current.for_topics(name))
+            entries.append(Entry(name, text, next(sources, Source.DEFAULT), definition.type))
     return entries
 
 
-def topic(static: BrokerValues, overrides: Mapping[str, str]) -> Iterator[Entry]:
-    # Topics do not follow a broker's overrides yet, so they are not shown as if they did.
-    dynamic = BrokerOverrides({}, {})
+def topic(
+    static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
+) -> Iterator[Entry]:
+    current = static.overlaid(dynamic.shared, dynamic.own)
     for name, definition in catalogue.TOPIC.items():
         if name in overrides or name not in kafka_facts.TOPIC_INTERNAL:
             names = catalogue.TOPIC_SYNONYMS.get(name)
             inherited = _broker_synonyms(static, dynamic, names[0]) if names else ()
-            yield _entry(definition, overrides, Source.TOPIC, static.for_topics(name), inherited)
+            yield _entry(definition, overrides, Source.TOPIC, current.for_topics(name), inherited)
 
 
 def group(
@@ -139,6 +137,16 @@ def _source(synonyms: Sequence[Synonym]) -> Source:
     return synonyms[0].source if synonyms else Source.DEFAULT
 
 
+def _layers(
+    static: BrokerValues, dynamic: BrokerOverrides
+) -> Sequence[tuple[Source, Mapping[str, str | None]]]:
+    return (
+        (Source.DYNAMIC_BROKER, dynamic.own),
+        (Source.DYNAMIC_DEFAULT_BROKER, dynamic.shared),
+        (Source.STATIC_BROKER, static.given),
+    )
+
+
 def _broker_synonyms(
     static: BrokerValues, dynamic: BrokerOverrides, name: str
 ) -> tuple[Synonym, ...]:
@@ -148,12 +156,7 @@ def _broker_synonyms(
         for each in names
         if each in catalogue.BROKER and each not in _QUOTAS
     }
-    layers = (
-        (Source.DYNAMIC_BROKER, dynamic.own),
-        (Source.DYNAMIC_DEFAULT_BROKER, dynamic.shared),
-        (Source.STATIC_BROKER, static.given),
-        (Source.DEFAULT, defaults),
-    )
+    layers = (*_layers(static, dynamic), (Source.DEFAULT, defaults))
     found = (
         Synonym(each, layer[each], source)
         for source, layer in layers

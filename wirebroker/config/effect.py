@@ -107,8 +107,7 @@ def is_idle(resource_type: int, name: str) -> bool:
     if resource_type == Resource.GROUP:
         return name not in GROUP_IN_EFFECT
     if resource_type == Resource.BROKER:
-        followed = names_in(views.DirectorySettings) | names_in(views.ThrottleSettings)
-        return name not in followed.values()
+        return name not in BROKER_IN_EFFECT
     return resource_type != Resource.BROKER_LOGGER
 
 

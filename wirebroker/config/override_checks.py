@@ -19,6 +19,8 @@ _SAME_FOR_ALL_BROKERS: Final = (
     "max.connection.creation.rate",
     "num.network.threads",
 )
+# Kafka can open a listener while it runs, though it cannot advertise one.
+_BOUND_AT_START: Final = ("listeners", "listener.security.protocol.map")
 _CLIENT_FACTS: Final = (
     "client_id",
     "client_instance_id",
@@ -76,7 +78,11 @@ def check_one_broker(
 ) -> None:
     with _refused_as(ErrorCode.INVALID_REQUEST):
         _check_dynamic(own)
-        check_broker(static.overlaid(shared, own))
+        altered = static.overlaid(shared, own)
+        check_broker(altered)
+        for name in _BOUND_AT_START:
+            if altered[name] != static[name]:
+                raise SettingError(f"{name} cannot be altered while wirebroker runs: restart it.")
 
 
 def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:

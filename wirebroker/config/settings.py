@@ -1,12 +1,13 @@
-"""A broker's settings: checked once at start, then read through typed views."""
+"""A broker's settings: those that it started with, under those set since, read as typed views."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Final, TypeVar, cast
 
 from wirebroker.config import catalogue, describe, effect, listeners, override_checks
 from wirebroker.config.broker_checks import check_broker
-from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.values import SettingError, parse
 from wirebroker.config.views import GroupView, TopicSettings, View
@@ -27,30 +28,47 @@ class Settings:
     def __init__(self, given: Mapping[str, str]) -> None:
         self.static = BrokerValues(given)
         check_broker(self.static)
+        self.dynamic = BrokerOverrides({}, {})
+        self.current = self.static  # Under `dynamic`.
         self._views: dict[type[View], View] = {}
         self._reported: set[tuple[int, str]] = set()
 
     def view(self, view: type[ViewT]) -> ViewT:
+        """It may be kept, since `follow` refills it. A value that is copied out goes stale."""
         if view not in self._views:
-            value_of: Callable[[str], object] = self._broker_value
-            if view is TopicSettings:
-                value_of = self.static.for_topics
-            elif issubclass(view, GroupView):
-                value_of = self.static.for_groups
-            filled = view()
-            for attribute, name in effect.names_in(view).items():
-                setattr(filled, attribute, value_of(name))
-            self._views[view] = filled
+            self._views[view] = self._fill(view())
         return cast(ViewT, self._views[view])
 
-    def view_under(self, view: type[ViewT], *layers: Mapping[str, str]) -> ViewT:
-        """With overrides that were set through the API, the weakest first."""
-        static, filled = self.view(view), view()
-        for attribute, name in effect.names_in(view).items():
-            texts = [layer[name] for layer in layers if name in layer]
-            value = parse(catalogue.BROKER[name], texts[-1]) if texts else vars(static)[attribute]
-            setattr(filled, attribute, value)
-        return filled
+    def follow(self, dynamic: BrokerOverrides) -> None:
+        """Put into effect what was set through the API."""
+        if dynamic == self.dynamic:
+            return
+        self.dynamic, self.current = dynamic, self.static.overlaid(dynamic.shared, dynamic.own)
+        for kind, view in self._views.items():
+            if kind is not TopicSettings:
+                self._fill(view)
+            # Topics take copies of this one, and know by its identity when to take them again.
+            elif vars(inherited := self._fill(TopicSettings())) != vars(view):
+                self._views[kind] = inherited
+
+    def under(self, dynamic: BrokerOverrides) -> "Settings":
+        """For a decision that is ahead of what this broker follows."""
+        if dynamic == self.dynamic:
+            return self
+        supposed = copy(self)
+        supposed._views = {}
+        supposed.follow(dynamic)
+        return supposed
+
+    def _fill(self, view: ViewT) -> ViewT:
+        value_of: Callable[[str], object] = self._broker_value
+        if isinstance(view, TopicSettings):
+            value_of = self.current.for_topics
+        elif isinstance(view, GroupView):
+            value_of = self.current.for_groups
+        for attribute, name in effect.names_in(type(view)).items():
+            setattr(view, attribute, value_of(name))
+        return view
 
     def for_topic(self, overrides: Mapping[str, str]) -> TopicSettings:
         """`overrides` have passed `check_topic_overrides`."""
@@ -81,11 +99,11 @@ class Settings:
         if nulls := [name for name in overrides if name not in texts]:
             message = f"A topic setting may not be null: {', '.join(nulls)}."
             raise ApiError(ErrorCode.INVALID_CONFIG, message)
-        override_checks.check_topic(self.static, texts)
+        override_checks.check_topic(self.current, texts)
         return texts
 
     def describe_new_topic(self, overrides: Mapping[str, str]) -> list[describe.Entry]:
-        return describe.new_topic(self.static, overrides)
+        return describe.new_topic(self.static, self.dynamic, overrides)
 
     def notices(self) -> list[str]:
         """Lines to log at start, about the given settings that have no effect."""
@@ -111,4 +129,4 @@ class Settings:
                 return self.static.log_dirs()
             case "metadata.log.dir":
                 return self.static[name] or self.static.log_dirs()[0]
-        return self.static[name]
+        return self.current[name]

@@ -46,14 +46,12 @@ class NodeSettings(View):
 
 
 class DirectorySettings(View):
-    """Read under the overrides that are set through the API."""
-
     cordoned_log_dirs: tuple[str, ...]
     replica_alter_log_dirs_io_max_bytes_per_second: int
 
 
 class ThrottleSettings(View):
-    """Read under the overrides that are set through the API. Both are in bytes a second."""
+    """Both are in bytes a second."""
 
     leader_replication_throttled_rate: int
     follower_replication_throttled_rate: int

@@ -10,6 +10,8 @@ from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import CleanerSettings
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
+from wirebroker.host.signal import Condition
+from wirebroker.host.waiting import wait
 from wirebroker.log.compaction.progress import Due, Progress, find_due, is_overdue, read_progress
 from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.log import Log
@@ -53,11 +55,16 @@ class LogCleaner:
 
     async def run(self) -> None:
         while self._settings.log_cleaner_enable:
-            await trio.sleep(
-                max(self._settings.log_cleaner_backoff_ms, _SHORTEST_BACKOFF_MS) / 1000
-            )
+            await self._back_off()
             while await self._clean_all_due():
                 pass
+
+    async def _back_off(self) -> None:
+        settings, pause_ms = self._settings, self._settings.log_cleaner_backoff_ms
+        altered = Condition(
+            lambda: settings.log_cleaner_backoff_ms != pause_ms, [self._link.changed]
+        )
+        await wait(altered, max(pause_ms, _SHORTEST_BACKOFF_MS))
 
     async def _clean_all_due(self) -> bool:
         """The dirtiest first. Says whether any was cleaned."""

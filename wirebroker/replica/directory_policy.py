@@ -1,8 +1,5 @@
 """The settings about log directories, which may be altered while the broker runs."""
 
-from wirebroker.cluster.link import ControllerLink
-from wirebroker.config.catalogue import Resource
-from wirebroker.config.settings import Settings
 from wirebroker.config.views import DirectorySettings
 from wirebroker.log.directory import LogDirectory, absolute
 
@@ -10,21 +7,15 @@ _UNLIMITED = 2**63 - 1
 
 
 class DirectoryPolicy:
-    def __init__(self, settings: Settings, link: ControllerLink) -> None:
+    def __init__(self, settings: DirectorySettings) -> None:
         self._settings = settings
-        self._link = link
-
-    def _now(self) -> DirectorySettings:
-        image, names = self._link.image, ("", str(self._link.node_id))
-        layers = [image.overrides(Resource.BROKER, name) for name in names]
-        return self._settings.view_under(DirectorySettings, *layers)
 
     def is_cordoned(self, directory: LogDirectory) -> bool:
         """It keeps what it has, and is given nothing more (KIP-1066)."""
-        entries = self._now().cordoned_log_dirs
+        entries = self._settings.cordoned_log_dirs
         return any(each == "*" or absolute(each) == directory.path for each in entries)
 
     @property
     def move_bytes_per_second(self) -> int | None:
-        limit = self._now().replica_alter_log_dirs_io_max_bytes_per_second
+        limit = self._settings.replica_alter_log_dirs_io_max_bytes_per_second
         return limit if limit < _UNLIMITED else None

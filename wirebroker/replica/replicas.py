@@ -31,6 +31,7 @@ class Replicas:
         self._around = around
         self._node_id = around.node_id
         self._settings = settings
+        self._inherited = settings.for_topic({})
         self._leftovers = leftovers
         self._replicas: dict[tuple[str, int], Replica] = {}
         self._by_id = {directory.id: directory for directory in directories}
@@ -71,7 +72,9 @@ class Replicas:
 
     def follow(self, image: Image) -> None:
         before, self._around.image = self._around.image, image
-        for name in image.topics_changed_since(before):
+        inherited, self._inherited = self._inherited, self._settings.for_topic({})
+        changed = image.topics_changed_since(before)
+        for name in changed if inherited is self._inherited else {**before.topics, **image.topics}:
             earlier = before.topics.get(name)
             if earlier and earlier.id not in image.topic_names:
                 for state in earlier.partitions:

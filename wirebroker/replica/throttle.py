@@ -3,9 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from wirebroker.cluster.image import Image
-from wirebroker.config.catalogue import Resource
-from wirebroker.config.settings import Settings
 from wirebroker.config.views import ThrottleSettings
 from wirebroker.host.machine import Clock
 
@@ -51,13 +48,10 @@ class Throttle:
 
 
 class Throttles:
-    def __init__(self, node_id: int, settings: Settings, clock: Clock) -> None:
+    def __init__(self, rates: ThrottleSettings, clock: Clock) -> None:
         self.leader, self.follower = Throttle(clock), Throttle(clock)
-        self._names = ("", str(node_id))
-        self._settings = settings
+        self._rates = rates
 
-    def follow(self, image: Image) -> None:
-        layers = [image.overrides(Resource.BROKER, name) for name in self._names]
-        rates = self._settings.view_under(ThrottleSettings, *layers)
-        self.leader.set_rate(rates.leader_replication_throttled_rate)
-        self.follower.set_rate(rates.follower_replication_throttled_rate)
+    def follow_settings(self) -> None:
+        self.leader.set_rate(self._rates.leader_replication_throttled_rate)
+        self.follower.set_rate(self._rates.follower_replication_throttled_rate)

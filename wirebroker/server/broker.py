@@ -65,7 +65,10 @@ async def run_broker(
     settings, bound, directories, metadata_path = premises
     node_id = settings.view(views.NodeSettings).node_id
     replication = settings.view(views.ReplicationSettings)
-    claim_directories(directories, metadata_path, await registry.peek(), node_id)
+    stored = await registry.peek()
+    settings.follow(stored.broker_overrides(node_id))
+    claim_directories(directories, metadata_path, stored, node_id)
+    del stored  # Or this frame would hold it for as long as the broker runs.
     leftovers = Leftovers(node_id, directories, host)
     presence = Presence(node_id, registry, leftovers.intact_epochs)
     around = Surroundings(node_id, host, replication.replica_lag_time_max_ms)
@@ -96,6 +99,7 @@ async def run_broker(
 def _listen(broker: Parts, bound: Sequence[listeners.Bound], tasks: trio.Nursery) -> None:
     connections = Connections(broker, tasks)
     tasks.start_soon(connections.sweep_forever)
+    tasks.start_soon(connections.address_limits.follow_settings)
     for endpoint, sockets in bound:
         for socket in sockets:
             tasks.start_soon(listeners.accept_forever, connections, endpoint.listener, socket)

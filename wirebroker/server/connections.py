@@ -1,19 +1,17 @@
 """All of a broker's connections: who is let in, and who has stayed too long."""
 
 import logging
-import socket
 from collections import Counter
 
 import trio
 
 from wirebroker.api.call import Parts
-from wirebroker.config.values import split_list
 from wirebroker.config.views import ConnectionSettings, NetworkSettings
 from wirebroker.host.network import Channel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
+from wirebroker.server.address_limits import AddressLimits
 from wirebroker.server.connection import Awaiting, Connection
-from wirebroker.server.failure import BrokerFailure
 from wirebroker.server.memory import ReplyMemory, RequestMemory
 from wirebroker.server.storage import descriptors_needed
 
@@ -47,7 +45,7 @@ class Connections:
         self._replies: ReplyMemory[Connection] = ReplyMemory(settings.queued_max_response_bytes)
         descriptors = broker.host.descriptor_limit
         self._room_for_sockets = max(descriptors - descriptors_needed(descriptors), 1)
-        self._limits_by_address = _limits_by_address(settings.max_connections_per_ip_overrides)
+        self.address_limits = AddressLimits(broker.host, broker.settings, broker.link.changed)
         self._open: dict[Connection, _Quiet] = {}
         self._by_address: Counter[str] = Counter()
         self._opened = Signal()
@@ -66,7 +64,7 @@ class Connections:
 
     def _limit_reached(self, address: str) -> str | None:
         settings, count = self._settings, len(self._open)
-        per_address = self._limits_by_address.get(address, settings.max_connections_per_ip)
+        per_address = self.address_limits.of(address)
         if self._by_address[address] >= per_address:
             return f"max.connections.per.ip allows it {per_address}"
         if count >= settings.max_connections:
@@ -119,17 +117,3 @@ class Connections:
                 connection.close()
         for connection in self._replies.hoarders(now_ms):
             connection.close_for_not_reading()
-
-
-def _limits_by_address(overrides: str) -> dict[str, int]:
-    limits: dict[str, int] = {}
-    for pair in split_list(overrides):
-        name, _, count = pair.rpartition(":")
-        try:
-            found = socket.getaddrinfo(name.strip(), 0, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError) as error:
-            raise BrokerFailure(
-                f"max.connections.per.ip.overrides names {name!r}, which has no address ({error})"
-            ) from None
-        limits |= {str(place[0]): int(count) for *_, place in found}
-    return limits

@@ -70,8 +70,10 @@ def wire(
         producer_ids=producer_ids,
         replicas=replicas,
         keeper=keeper,
-        mover=Mover(replicas, keeper, link, DirectoryPolicy(settings, link)),
-        throttles=Throttles(presence.node_id, settings, host),
+        mover=Mover(
+            replicas, keeper, link, DirectoryPolicy(settings.view(views.DirectorySettings))
+        ),
+        throttles=Throttles(settings.view(views.ThrottleSettings), host),
         fetch_sessions=FetchSessions(slots, host.random),
         groups=start_groups(host, settings, replicas, tasks),
         transactions=start_transactions(host, settings, replicas, link, peers, producer_ids, tasks),
@@ -81,7 +83,8 @@ def wire(
     _start_replication(broker, around, tasks)
 
     def follow_image() -> None:
-        broker.throttles.follow(link.image)
+        settings.follow(link.image.broker_overrides(link.node_id))
+        broker.throttles.follow_settings()
         replicas.follow(link.image)
         broker.groups.follow(link.image)
         broker.transactions.follow(link.image)
