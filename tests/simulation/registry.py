@@ -28,7 +28,7 @@ class FakeRegistry:
         self.is_up = True
         self.stale = set()  # The brokers that hear no news.
         self._tasks = tasks
-        self._last_epoch = 0
+        self.last_epoch = 0
         self._spoilers = []
         self._is_holding = lambda changes: False
         self._released = Signal()
@@ -74,8 +74,8 @@ class FakeRegistry:
         return self.is_up and host.is_alive and self.network.can_reach(host.party, REGISTRY)
 
     def admit(self, host, member):
-        self._last_epoch += 1
-        member = member._replace(node=member.node._replace(epoch=self._last_epoch))
+        self.last_epoch += 1
+        member = member._replace(node=member.node._replace(epoch=self.last_epoch))
         session = self.sessions[host.party] = _Session(self, host, member)
         session.refresh()
         self._tasks.start_soon(session.keep_in_touch)

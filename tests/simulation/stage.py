@@ -1,5 +1,6 @@
 """Runs a story on a simulated cluster, so that the same seed gives the same run."""
 
+import gc
 import logging
 import sys
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ def simulate(story, *, seed=0, brokers=3, settings=None, quiet=False):
                 cluster.end()
 
     try:
-        with _seeded_scheduler(seed), scribe.listening():
+        with _seeded_scheduler(seed), _without_collector(), scribe.listening():
             try:
                 result = trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
             finally:
@@ -57,6 +58,18 @@ def _seeded_scheduler(seed):
     finally:
         _run._ALLOW_DETERMINISTIC_SCHEDULING = before[0]
         _run._r.setstate(before[1])
+
+
+@contextmanager
+def _without_collector():
+    """When it runs depends on what the process did before, and weak references would show that."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Scribe(logging.Handler):

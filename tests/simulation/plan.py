@@ -1,0 +1,74 @@
+"""What a seed decides before its run begins: the cluster's shape, and which faults it meets."""
+
+from enum import Enum, auto
+from random import Random
+from typing import NamedTuple
+
+TOPIC, PASSING_TOPIC = "data", "passing"  # The second is deleted and made again.
+PARTITIONS = 2
+RETENTION_MS = 1500
+TRANSACTION_TIMEOUT_MS = 2000
+
+
+class Cleanup(Enum):
+    NONE = auto()
+    RETENTION = auto()
+    COMPACTION = auto()
+
+
+class Plan(NamedTuple):
+    brokers: int
+    cleanup: Cleanup
+    min_isr: int
+    syncs_every_write: bool
+    segment_bytes: int
+    fetch_bytes: int
+    rebalances_leaders: bool
+    duration_s: float
+
+    @staticmethod
+    def of(seed):
+        random = Random(f"plan {seed}")
+        return Plan(
+            brokers=random.choice([3, 3, 4]),
+            cleanup=random.choice([Cleanup.NONE, *Cleanup]),
+            min_isr=random.choice([1, 2, 2, 2]),
+            syncs_every_write=random.random() < 0.2,
+            segment_bytes=random.choice([200, 500, 10_000]),
+            fetch_bytes=random.choice([100, 10_000, 10_000]),
+            rebalances_leaders=random.random() < 0.3,
+            duration_s=random.choice([1, 1.5, 2, 4]),
+        )
+
+    def broker_settings(self):
+        settings = {
+            "zookeeper.session.timeout.ms": 600,
+            "replica.lag.time.max.ms": 700,
+            "replica.fetch.backoff.ms": 300,
+            "replica.fetch.max.bytes": self.fetch_bytes,
+            "replica.high.watermark.checkpoint.interval.ms": 1500,
+            "min.insync.replicas": self.min_isr,
+            "transaction.state.log.min.isr": self.min_isr,
+            "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+            "auto.leader.rebalance.enable": str(self.rebalances_leaders).lower(),
+            "leader.imbalance.check.interval.seconds": 1,
+            "log.flush.offset.checkpoint.interval.ms": 2500,
+        }
+        if self.syncs_every_write:
+            settings["log.flush.interval.messages"] = 1
+        if self.cleanup is Cleanup.RETENTION:
+            settings["log.retention.check.interval.ms"] = 700
+        if self.cleanup is Cleanup.COMPACTION:  # Of the internal topics too.
+            settings["log.roll.ms"] = 1000
+            settings["log.cleaner.backoff.ms"] = 900
+            settings["log.cleaner.min.cleanable.ratio"] = 0.1
+            settings["log.cleaner.delete.retention.ms"] = 100
+        return settings
+
+    def topic_settings(self):
+        settings = {"internal.segment.bytes": self.segment_bytes}
+        if self.cleanup is Cleanup.RETENTION:
+            settings["retention.ms"] = RETENTION_MS
+        if self.cleanup is Cleanup.COMPACTION:
+            settings["cleanup.policy"] = "compact"
+        return settings

@@ -1,0 +1,117 @@
+"""Looks into each replica whenever it changes, and notes all that a high watermark passes."""
+
+from functools import partial
+
+import trio
+
+from tests.simulation.history import Invariant, Lane, Violation, entries_in
+from tests.simulation.host import true_time_ms
+
+_LOOK_AROUND_S = 0.2  # Sooner than a new process deletes or compacts anything.
+
+
+def lane_of(replica):
+    return Lane(*replica.log.partition, replica.log.topic_id)
+
+
+def is_compacted(replica):
+    return "compact" in replica.log.settings.cleanup_policy
+
+
+def stored_entries(replica, first=0, end=2**63):
+    """Straight from its files, which the disk does not count as an operation."""
+    log, entries = replica.log, {}
+    for segment in log.segments_from(first):
+        (data,) = log.directory.disk.contents(segment.path).values()
+        entries |= entries_in(data, first, end)[0]
+    return entries
+
+
+class Watcher:
+    def __init__(self, cluster, history):
+        self._cluster = cluster
+        self._history = history
+        self._checked = {}  # For each replica, the watermark up to which it has been read.
+        self._links = {}
+        self._committing_epochs = {}
+        self._violation = None
+
+    async def run(self):
+        """Raises here, since an exception inside a broker would be taken for that broker's."""
+        cluster = self._cluster
+        while self._violation is None:
+            for parts in map(cluster.parts, filter(cluster.is_ready, cluster.ids)):
+                if parts.link not in self._links:
+                    self._links[parts.link] = None
+                    parts.link.changed.connect(partial(self._find_replicas, parts))
+                self._find_replicas(parts)
+            await trio.sleep(_LOOK_AROUND_S)
+        self.check()
+
+    def check(self):
+        if self._violation:
+            raise self._violation
+
+    def _find_replicas(self, parts):
+        for replica in parts.replicas:
+            if replica not in self._checked:
+                self._checked[replica] = 0
+                look = partial(self._look, parts.host, parts.host.disk.life, replica)
+                replica.changed.connect(look)
+                look()
+
+    def _look(self, host, life, replica):
+        is_alive = host.is_alive and host.disk.life == life
+        if is_alive and not replica.log.is_closed and self._violation is None:
+            who = f"{lane_of(replica)} on broker {host.party}"
+            try:
+                self._check_marks(who, replica)
+                self._note_committed(who, replica)
+                self._check_start(who, replica)
+                self._check_leader(who, replica)
+            except Violation as violation:
+                self._cluster.note(str(violation))
+                self._violation = violation
+
+    def _check_marks(self, who, replica):
+        log = replica.log
+        marks = [log.start_offset, replica.last_stable_offset, replica.high_watermark]
+        if (marks := [*marks, log.end_offset]) != sorted(marks):
+            raise Violation(Invariant.MARKS, f"{who} has them out of order: {marks}")
+
+    def _note_committed(self, who, replica):
+        history, lane = self._history, lane_of(replica)
+        first, end = max(self._checked[replica], replica.log.start_offset), replica.high_watermark
+        self._checked[replica] = end
+        if first >= end:
+            return
+        committed, held = history.committed[lane], stored_entries(replica, first, end)
+        for offset, entry in held.items():
+            if committed.setdefault(offset, entry) != entry:
+                detail = f"{who} has {entry} at {offset}, where {committed[offset]} was committed"
+                raise Violation(Invariant.ONE_HISTORY, detail)
+        if len(held) < end - first and not is_compacted(replica):
+            raise Violation(Invariant.NO_LOSS, f"{who} has a hole between {first} and {end}")
+        if end > history.committed_end[lane]:
+            history.committed_end[lane] = end
+            self._committing_epochs[lane] = replica.state.leader_epoch
+
+    def _check_start(self, who, replica):
+        history, lane, start = self._history, lane_of(replica), replica.log.start_offset
+        if start <= history.highest_start[lane]:
+            return
+        settings = replica.log.settings
+        expired_ms = true_time_ms() + history.clock_lead_ms - settings.retention_ms
+        for offset in range(max(history.highest_start[lane], history.deleted_before[lane]), start):
+            entry = history.committed[lane].get(offset)
+            if entry is None or entry.timestamp >= expired_ms or is_compacted(replica):
+                raise Violation(Invariant.NO_LOSS, f"{who} has deleted {entry} at {offset}")
+        history.highest_start[lane] = start
+
+    def _check_leader(self, who, replica):
+        """One that has been deposed without knowing may well be behind."""
+        lane, end = lane_of(replica), replica.log.end_offset
+        is_current = replica.state.leader_epoch >= self._committing_epochs.get(lane, 0)
+        if replica.is_leader and is_current and end < self._history.committed_end[lane]:
+            detail = f"{who} leads and ends at {end}, below {self._history.committed_end[lane]}"
+            raise Violation(Invariant.NO_LOSS, detail)
