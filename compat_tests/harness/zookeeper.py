@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,7 +18,6 @@ from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.toolchains import QUICK_JVM, require, zookeeper_jars
 from compat_tests.harness.waiting import PATIENCE_S, settled
 
-MIN_SESSION_TIMEOUT_MS = 500
 _HOST = "127.0.0.1"
 
 
@@ -45,7 +44,7 @@ class ZooKeeper:
             "clientPortAddress": self.host,
             "clientPort": self.port,
             "tickTime": 100,
-            "minSessionTimeout": MIN_SESSION_TIMEOUT_MS,
+            "minSessionTimeout": 500,
             "maxSessionTimeout": 60_000,
             "maxClientCnxns": 0,
             "preAllocSize": 1024,
@@ -133,14 +132,15 @@ class ProcessCluster:
 
     def read(self, path: str) -> Any:
         """The JSON of a node, or None if there is no such node."""
-        with self.zookeeper.client(self.chroot) as client:
-            try:
-                return json.loads(client.get(path)[0])
-            except NoNodeError:
-                return None
+        return self._read_all([path])[0]
 
     def state(self, topic: str, partition: int) -> Any:
-        return self.read(f"/brokers/topics/{topic}/partitions/{partition}/state")
+        return self.states(topic)[partition]
+
+    def states(self, topic: str) -> list[Any]:
+        path = f"/brokers/topics/{topic}"
+        count = len(self.read(path)["partitions"])
+        return self._read_all([f"{path}/partitions/{each}/state" for each in range(count)])
 
     def controller(self) -> Wirebroker:
         return self.brokers[settled(lambda: self.read("/controller"))["brokerid"]]
@@ -156,3 +156,15 @@ class ProcessCluster:
 
     def __exit__(self, *_exception: object) -> None:
         self._running.close()
+
+    def _read_all(self, paths: Sequence[str]) -> list[Any]:
+        # A session of its own each time, since a test may have restarted ZooKeeper.
+        with self.zookeeper.client(self.chroot) as client:
+            return [_document(client, path) for path in paths]
+
+
+def _document(client: Any, path: str) -> Any:
+    try:
+        return json.loads(client.get(path)[0])
+    except NoNodeError:
+        return None

@@ -20,6 +20,7 @@ class Worker:
     def __init__(self, name, client, history, seed):
         self.name = name
         self.successes = 0
+        self.errors = []
         self._client = client
         self._history = history
         self._random = Random(f"{seed} {name}")
@@ -73,6 +74,7 @@ class TransactionalWorker(Worker):
                 self._producer.abort()
         except ClientError as error:
             print(f"{self.name}: {error}")
+            self.errors.append(error)
             if is_last:
                 raise
             self._producer = None  # Its successor fences it, and ends what it left open.
@@ -91,6 +93,28 @@ class Reader(Worker):
             records, consumer.unread = consumer.refresh().unread, []
             self._history.polls[self.name, partition] += [(r.offset, r.value) for r in records]
             self.successes += bool(records)
+        time.sleep(0.02)
+
+
+class GroupReader(Worker):
+    """After a rebalance it may be given a record again, but never another at the same offset."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._consumer = self._client.consumer(TOPIC, group=self.name, read_committed=True)
+        self._seen = {}
+
+    def step(self, *, is_last):
+        records, self._consumer.unread = self._consumer.refresh().unread, []
+        for record in records:
+            place = record.partition, record.offset
+            if place not in self._seen:
+                self._history.polls[self.name, record.partition] += [(record.offset, record.value)]
+            assert self._seen.setdefault(place, record.value) == record.value
+        if records:
+            with suppress(ClientError):  # In a rebalance.
+                self._consumer.commit()
+                self.successes += 1
         time.sleep(0.02)
 
 

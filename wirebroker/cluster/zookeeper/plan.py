@@ -51,9 +51,11 @@ class Plan:
             self._add(change)
             if position in due:
                 self.operations.append(heading(after.topics[due[position]]))
-        # Last, so that the changes that follow a deletion are not kept waiting by its bulk.
-        for name in list(self._demolitions):
-            self._demolish(name)
+
+    @property
+    def clearing(self) -> list[Operation]:
+        """Takes down deleted topics. If it fails they stay deleted, and a load clears the rest."""
+        return [Operation(Action.DELETE, p) for paths in self._demolitions.values() for p in paths]
 
     def _alters_assignment(self, after: Image, state: PartitionState) -> bool:
         old, new = self._before.topics.get(state.topic), after.topics.get(state.topic)
@@ -67,7 +69,7 @@ class Plan:
             case PartitionState():
                 self._add_state(change)
             case TopicAdded(name, topic_id):
-                self._demolish(name)
+                self._delete(self._demolitions.pop(name, []))
                 self._written[name] = topic_id, 0
                 self._create(
                     layout.topic_path(name), layout.encode_topic(Topic(name, topic_id, ()))
@@ -107,9 +109,6 @@ class Plan:
         for index in range(count):
             paths += [layout.state_path(name, index), layout.partition_path(name, index)]
         self._demolitions[name] = [*paths, layout.partitions_path(name), layout.topic_path(name)]
-
-    def _demolish(self, name: str) -> None:
-        self._delete(self._demolitions.pop(name, []))
 
     def _as_written(self, name: str) -> tuple[bytes, int]:
         if name in self._written:

@@ -56,6 +56,8 @@ class ZooKeeperStore:
         plan.check_sizes(planned.operations, self._chroot)
         with self._as_store_errors():
             await self._write(planned.operations)
+            if clearing := planned.clearing:
+                await self._write(clearing)
         self._image, self._paths = image, planned.paths
 
     async def _write(self, operations: Sequence[Operation]) -> None:
