@@ -1,16 +1,19 @@
 """The verdict on a history, once the cluster has healed and everything has been read again."""
 
+import math
 from collections import defaultdict
 
 from tests.simulation.history import Invariant, Outcome, Violation, fates
 from tests.simulation.watcher import is_compacted, lane_of, stored_entries
+from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
+from wirebroker.txn.records import FORMATS, from_record
+from wirebroker.txn.transaction import State
 
 
 class Checker:
-    def __init__(self, history, lanes, compacts):
-        """`lanes` are those that were read again. `compacts` is about them."""
+    def __init__(self, history, *, compacts):
+        """`compacts` is about the topic that consumers read."""
         self._history = history
-        self._lanes = lanes
         self._compacts = compacts
         self._fates = defaultdict(dict)
         self._offsets = defaultdict(list)  # By `_name_of` each record.
@@ -75,6 +78,25 @@ class Checker:
             told = [offset for asker, offset in self._history.stable_offsets if asker == name]
             if last_offsets[name] != max(counted, default=-1) or set(told) - {-1, *counted}:
                 detail = f"{name} committed offsets {counted}, and was told of {told}"
+                raise Violation(Invariant.WHOLE_TRANSACTIONS, detail)
+
+    def check_markers(self):
+        """Until the decision is committed, the next coordinator may decide otherwise."""
+        history, decided_at, markers = self._history, {}, []
+        for (lane, offset), time_s in history.committed_at.items():
+            entry = history.committed[lane][offset]
+            if entry.is_marker:
+                markers.append(
+                    ((entry.transaction_of, entry.producer_epoch, entry.commits), time_s)
+                )
+            elif lane.topic == TRANSACTIONS_TOPIC and entry.value:
+                _, state = from_record(FORMATS.decode(entry.key, entry.value))
+                if state.is_prepared:
+                    decision = *state.producer, state.state is State.PREPARE_COMMIT
+                    decided_at.setdefault(decision, time_s)
+        for decision, time_s in markers:
+            if time_s < decided_at.get(decision, math.inf):
+                detail = f"the marker {decision} was committed before its PREPARE"
                 raise Violation(Invariant.WHOLE_TRANSACTIONS, detail)
 
     def _has_committed(self, transaction):

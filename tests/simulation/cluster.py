@@ -12,6 +12,7 @@ from tests.simulation.network import PORT, REGISTRY, Network, address_of
 from tests.simulation.registry import FakeRegistry
 from tests.support.fake_disk import Crash, FakeDisk, Fault
 from wirebroker.config.settings import Settings
+from wirebroker.host.signal import Signal
 from wirebroker.server.broker import run_broker
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.server.premises import take_premises
@@ -48,6 +49,7 @@ class Cluster:
         self.settings = DEFAULTS | settings  # Read at each start.
         self.journal = []  # The time, who, and what.
         self.failures = []  # A broker's id, and the `BrokerFailure` that stopped it.
+        self.became_ready = Signal()  # Some broker.
         self.tasks = tasks  # Cancelled when the story ends.
         self.network = Network(Random(self.random.getrandbits(64)))
         timeout_s = int(self.settings["zookeeper.session.timeout.ms"]) / 1000
@@ -197,6 +199,7 @@ class Cluster:
                 registry = self.registry.seen_from(host)
                 async with trio.open_nursery() as tasks:
                     process.broker = await tasks.start(run_broker, host, premises, registry)
+                    self.became_ready.fire()
         except* Crash:
             pass
         except* BrokerFailure as failures:

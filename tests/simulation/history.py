@@ -45,6 +45,7 @@ class Entry(NamedTuple):
     timestamp: int
     leader_epoch: int
     transaction_of: int | None  # The producer's id, in a transaction.
+    producer_epoch: int
     commits: bool | None  # None unless it is a marker.
 
     @property
@@ -73,8 +74,9 @@ def entries_in(data, first=0, end=2**63):
 def _decode(data):
     (batch,) = batches_in(data)
     owner = batch.producer_id if batch.is_transactional else None
+    origin = batch.leader_epoch, owner, batch.producer_epoch
     return [
-        (r.offset, Entry(r.key, r.value, r.timestamp, batch.leader_epoch, owner, commits))
+        (r.offset, Entry(r.key, r.value, r.timestamp, *origin, commits))
         for r in batch
         for commits in [r.key[3] == 1 if batch.is_control_batch else None]
     ]
@@ -137,6 +139,7 @@ class Commits:
 class History:
     def __init__(self):
         self.committed = defaultdict(dict)  # By lane and offset: all that a watermark has passed.
+        self.committed_at = {}  # The time, by lane and offset.
         self.committed_end = defaultdict(int)
         self.highest_start = defaultdict(int)  # That any replica has had.
         self.deleted_before = defaultdict(int)  # As asked of DeleteRecords.

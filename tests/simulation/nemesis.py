@@ -48,7 +48,7 @@ class Nemesis:
         self._admin = Router(cluster, "admin")
         self._busy = set()  # Brokers that some fault is stopping or starting.
         self._bereft = None  # A broker that has lost data, and its epoch when it did.
-        self._cue = None
+        self._cue = self._cued = None
 
     def faults(self):
         return [

@@ -15,6 +15,7 @@ from tests.simulation.producers import IdempotentProducer, PlainProducer, Transa
 from tests.simulation.stage import simulate
 from tests.simulation.watcher import Watcher
 
+SEEDS_IN_TESTS = 240
 HEALS_WITHIN_S = 20
 _LOOK_AGAIN_S = 0.1
 
@@ -50,13 +51,13 @@ class _Run:
         self._idempotent = IdempotentProducer(cluster, "idempotent", plan, history, lanes)
         self._transactor = TransactionalProducer(cluster, "transactor", plan, history, lanes)
         self._members = [GroupMember(cluster, n, history) for n in range(PARTITIONS)]
+        self._states = {}
         self._awaited = ""
 
     async def carry_out(self):
         cluster, history = self._cluster, self._history
         cluster.network.on_send = self._overhear
         cluster.registry.committed.connect(self._note_commit)
-        self._states = {}
         await self._make_topics()
         cluster.tasks.start_soon(self._watcher.run)
         async with trio.open_nursery() as workloads:
@@ -121,9 +122,10 @@ class _Run:
                 await reader.read_to_end(lane)
         await self._await_rest()
         self._watcher.check()
-        checker = Checker(history, self._lanes, self._plan.cleanup is Cleanup.COMPACTION)
+        checker = Checker(history, compacts=self._plan.cleanup is Cleanup.COMPACTION)
         checker.check_writes()
         checker.check_transactions({transactor.transactional_id: last_offset})
+        checker.check_markers()
         checker.check_polls()
         for node_id in self._cluster.ids:
             for replica in self._cluster.parts(node_id).replicas:

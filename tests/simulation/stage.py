@@ -12,6 +12,7 @@ from tests.simulation.cluster import Cluster, running_host
 from wirebroker.server.failure import first_cause
 
 _LONGEST_STORY_S = 24 * 3600
+_MOST_STEPS_AT_ONE_TIME = 20_000
 
 
 def simulate(story, *, seed=0, brokers=3, settings=None, quiet=False):
@@ -21,12 +22,14 @@ def simulate(story, *, seed=0, brokers=3, settings=None, quiet=False):
     async def main():
         async with trio.open_nursery() as tasks:
             cluster = scribe.cluster = Cluster(seed, brokers, settings or {}, tasks)
+            trio.lowlevel.add_instrument(spinning := _SpinDetector(cluster))
             try:
                 with trio.fail_after(_LONGEST_STORY_S):
                     await cluster.start(*cluster.ids)
                     return await story(cluster)
             finally:
                 cluster.end()
+                assert not spinning.culprit, f"{spinning.culprit} runs for ever and never waits"
 
     try:
         with _seeded_scheduler(seed), _without_collector(), scribe.listening():
@@ -70,6 +73,23 @@ def _without_collector():
     finally:
         if was_enabled:
             gc.enable()
+
+
+class _SpinDetector(trio.abc.Instrument):
+    """Time passes only when every task waits, so one that never does would hang the run."""
+
+    def __init__(self, cluster):
+        self.culprit = None
+        self._cluster = cluster
+        self._time_s = self._steps = 0
+
+    def before_task_step(self, task):
+        self._steps += 1
+        if self._steps % _MOST_STEPS_AT_ONE_TIME == 0:
+            if trio.current_time() == self._time_s:
+                self.culprit = task.name
+                self._cluster.end()
+            self._time_s = trio.current_time()
 
 
 class _Scribe(logging.Handler):

@@ -7,8 +7,6 @@ import trio
 from tests.simulation.history import Invariant, Lane, Violation, entries_in
 from tests.simulation.host import true_time_ms
 
-_LOOK_AROUND_S = 0.2  # Sooner than a new process deletes or compacts anything.
-
 
 def lane_of(replica):
     return Lane(*replica.log.partition, replica.log.topic_id)
@@ -32,25 +30,29 @@ class Watcher:
         self._cluster = cluster
         self._history = history
         self._checked = {}  # For each replica, the watermark up to which it has been read.
-        self._links = {}
+        self._links = set()
         self._committing_epochs = {}
         self._violation = None
+        self._has_violation = trio.Event()
 
     async def run(self):
         """Raises here, since an exception inside a broker would be taken for that broker's."""
-        cluster = self._cluster
-        while self._violation is None:
-            for parts in map(cluster.parts, filter(cluster.is_ready, cluster.ids)):
-                if parts.link not in self._links:
-                    self._links[parts.link] = None
-                    parts.link.changed.connect(partial(self._find_replicas, parts))
-                self._find_replicas(parts)
-            await trio.sleep(_LOOK_AROUND_S)
+        self._cluster.became_ready.connect(self._find_brokers)
+        self._find_brokers()
+        await self._has_violation.wait()
         self.check()
 
     def check(self):
         if self._violation:
             raise self._violation
+
+    def _find_brokers(self):
+        cluster = self._cluster
+        for parts in map(cluster.parts, filter(cluster.is_ready, cluster.ids)):
+            if parts.link not in self._links:
+                self._links.add(parts.link)
+                parts.link.changed.connect(partial(self._find_replicas, parts))
+                self._find_replicas(parts)
 
     def _find_replicas(self, parts):
         for replica in parts.replicas:
@@ -72,6 +74,7 @@ class Watcher:
             except Violation as violation:
                 self._cluster.note(str(violation))
                 self._violation = violation
+                self._has_violation.set()
 
     def _check_marks(self, who, replica):
         log = replica.log
@@ -87,6 +90,7 @@ class Watcher:
             return
         committed, held = history.committed[lane], stored_entries(replica, first, end)
         for offset, entry in held.items():
+            history.committed_at.setdefault((lane, offset), trio.current_time())
             if committed.setdefault(offset, entry) != entry:
                 detail = f"{who} has {entry} at {offset}, where {committed[offset]} was committed"
                 raise Violation(Invariant.ONE_HISTORY, detail)

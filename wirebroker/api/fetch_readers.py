@@ -39,7 +39,8 @@ class Reader:
 
     def _follower_cursor(self, replica: Replica, asked: wire.FetchPartition) -> Cursor:
         replica.check_follower(self.node_id, self._broker_epoch, asked.current_leader_epoch)
-        cursor, log = Cursor(replica, asked, self._isolation), replica.log
+        log, is_complete = replica.log, self.node_id in (*replica.state.isr, *replica.state.elr)
+        cursor = Cursor(replica, asked, self._isolation, may_have_strayed=not is_complete)
         # An offset says what the follower holds only if its log agrees with ours that far.
         with suppress(ApiError):  # The read reports it.
             if not cursor.divergence() and log.start_offset <= asked.fetch_offset <= log.end_offset:

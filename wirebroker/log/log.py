@@ -75,12 +75,9 @@ class Log:
 
     def copy(self, batch: Batch, now_ms: int) -> None:
         """Write a batch just as the leader has it. Its compaction may have left a gap before it."""
-        header, end_offset = batch.header, self.end_offset
-        if header.base_offset > end_offset:
+        if batch.header.base_offset > self.end_offset:
             self._allow_gaps(now_ms)
-            # The epoch may have begun in the gap, and a replica cut too far only copies more.
-            self.epochs.begin(header.leader_epoch, end_offset)
-        self._write(header, batch, (batch.data,), now_ms)
+        self._write(batch.header, batch, (batch.data,), now_ms)
 
     def _allow_gaps(self, now_ms: int) -> None:
         if not self._has_gaps_file:
@@ -116,8 +113,9 @@ class Log:
         """Bring memory in line with the batch at the end of the file: after a write or a crash."""
         segment = self.segments[-1]
         segment.note(header, self.settings.index_interval_bytes)
+        # Its epoch may have begun in a gap before it, and a replica cut too far only copies more.
+        self.epochs.begin(header.leader_epoch, self.end_offset)
         self.end_offset = segment.next_offset
-        self.epochs.begin(header.leader_epoch, header.base_offset)
         if header.is_control:
             marker = read_marker(batch)
             first_offset = self.producers.apply_marker(header, marker)

@@ -178,7 +178,7 @@ class Fetcher:
 
         check_still_wanted()
         is_left_behind = (
-            data.log_start_offset > log.end_offset or log.start_offset == log.end_offset
+            data.log_start_offset >= log.end_offset or log.start_offset == log.end_offset
         )
         if data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE and is_left_behind:
             self._begin_anew(replica, data.log_start_offset)

@@ -27,6 +27,7 @@ class Cursor(NamedTuple):
     isolation: Isolation
     needs_leader: bool = True
     is_held_back: bool = False  # By a throttle.
+    may_have_strayed: bool = False  # A follower that is not known to hold all that is committed.
 
     def divergence(self) -> EpochEnd | None:
         """Where the reader's history parts from ours, if it does (KIP-595)."""
@@ -36,9 +37,16 @@ class Cursor(NamedTuple):
         if epoch < 0:
             return None
         end = log.epochs.end_of(epoch, log.end_offset)
-        if end == EpochEnd() or self.asked.fetch_offset < log.start_offset:
+        if end == EpochEnd() or self._is_beyond_comparing():
             raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, f"{log.partition} has no such history.")
         return end if end.epoch < epoch or end.end_offset < self.asked.fetch_offset else None
+
+    def _is_beyond_comparing(self) -> bool:
+        """Where an epoch ended is forgotten with its records, so ours may have parted earlier."""
+        log, offset = self.replica.log, self.asked.fetch_offset
+        if self.may_have_strayed and 0 < offset == log.start_offset:
+            return self.asked.last_fetched_epoch < log.epochs.starts[0].epoch
+        return offset < log.start_offset
 
     def stretch(self) -> Stretch | None:
         offset = self.asked.fetch_offset

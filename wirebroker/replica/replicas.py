@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from wirebroker.cluster.image import TOPIC_RESOURCE, Image, PartitionState, Topic
@@ -98,10 +99,12 @@ class Replicas:
         is_working = directory is not None and directory.failure is None
         if replica and (replica.log.directory is directory or not is_working):
             if state is not replica.state or settings is not replica.log.settings:
-                leader_epoch = replica.state.leader_epoch
+                earlier = replica.state
                 replica.update(state, settings)
-                if state.leader_epoch != leader_epoch:
+                if state.leader_epoch != earlier.leader_epoch:
                     self._around.note_role(replica)
+                    if state.partition_epoch > earlier.partition_epoch + 1:
+                        self._empty_if_given_back(replica)
         elif directory and is_working:
             self._open(Log(directory, partition, topic.id, settings), state, replica)
 
@@ -122,7 +125,22 @@ class Replicas:
         if log.directory.failure is None:
             leadership = old.leadership if old else None
             self._drop(state)
-            self._take_up(log, state, old.high_watermark if old else high_watermark, leadership)
+            high_watermark = old.high_watermark if old else high_watermark
+            replica = self._take_up(log, state, high_watermark, leadership)
+            if not old:
+                self._empty_if_given_back(replica)
+
+    def _empty_if_given_back(self, replica: Replica) -> None:
+        """Call it after a time without news, in which this broker may not have been a replica.
+
+        Nobody kept tombstones and markers for it then, so its old records could outlive them.
+        """
+        state, log = replica.state, replica.log
+        counted_on = (*state.isr, *state.elr, *state.last_known_elr)
+        is_newcomer = self._node_id in state.adding and self._node_id not in counted_on
+        if is_newcomer and log.segments and "compact" in log.settings.cleanup_policy:
+            with suppress(ApiError):  # The directory has logged it.
+                self.begin_anew(replica, 0)
 
     def _take_up(
         self, log: Log, state: PartitionState, high_watermark: int, leadership: Leadership | None

@@ -1,0 +1,18 @@
+"""Half of the seeds that every change must pass. Two files, so that two workers share them."""
+
+import pytest
+
+from tests.simulation.run import SEEDS_IN_TESTS, run_seed
+
+
+def test_a_few_runs_get_work_done_under_faults():
+    reports = [run_seed(seed) for seed in range(SEEDS_IN_TESTS, SEEDS_IN_TESTS + 5)]
+    assert sum(each.acknowledged for each in reports) > 25
+    assert sum(each.transactions for each in reports) > 0
+    assert len({fault for each in reports for fault in each.faults}) > 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(0, SEEDS_IN_TESTS, 2))
+def test_the_invariants_hold(seed):
+    assert run_seed(seed).faults
