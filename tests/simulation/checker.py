@@ -39,7 +39,7 @@ class Checker:
                 raise Violation(Invariant.NO_DUPLICATE, f"{write} was refused, and is at {offsets}")
             # A replica that began after a record was deleted cannot know a retry of it.
             kept = [each for each in offsets[:-1] if each >= history.highest_start[write.lane]]
-            if kept and write.value is not None:
+            if kept:
                 raise Violation(Invariant.NO_DUPLICATE, f"{write} is at {offsets}")
             if write.order and offsets:
                 stream = write.lane, write.order[0]

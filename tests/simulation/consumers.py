@@ -28,8 +28,9 @@ class Consumer:
         while True:
             await self.router.pause(0.2)
             lane = random.choice(lanes)
-            if random.random() < 0.35:
-                await self.ask_for_end(lane)
+            if random.random() < 0.4:
+                if await self.ask_for_end(lane) is None:
+                    await self.ask_for_end(lane)  # A new leader is least sure at first.
             else:
                 await self.poll(lane, random.choice([200, 10_000, 10_000]))
 
@@ -43,16 +44,21 @@ class Consumer:
     async def ask_for_end(self, lane):
         if (leader := await self.router.leader(lane)) is None:
             return None
+        history = self._history
         asked = list_offsets.ListOffsetsPartition(lane.partition, leader[0], _LATEST)
         topics = [list_offsets.ListOffsetsTopic(lane.topic, [asked])]
         request = list_offsets.Request(-1, int(self.reads_committed), topics)
+        # Any client may have been told of that end. Only a deposed leader does not know it.
+        is_current = leader[0] >= history.committing_epoch[lane]
+        floor = history.committed_end[lane] if is_current and not self.reads_committed else 0
         response = await self.router.call(leader[1], request)
         if response is None or first_code(response):
             self.router.doubt(lane)
             return None
-        end, earlier = response.topics[0].partitions[0].offset, self._ends.get(lane, 0)
+        end = response.topics[0].partitions[0].offset
+        earlier = max(self._ends.get(lane, 0), floor)
         # A start inside an open transaction is its end too, and replicas' starts may differ.
-        is_start = self.reads_committed and earlier <= self._history.highest_start[lane]
+        is_start = self.reads_committed and earlier <= history.highest_start[lane]
         if end < earlier and not is_start:
             raise Violation(Invariant.MARKS, f"the end of {lane} went from {earlier} to {end}")
         self._ends[lane] = end

@@ -101,7 +101,7 @@ class Outcome(Enum):
 
 @dataclass
 class Write:
-    """One record. Its value is unique, or else it is a tombstone and its timestamp is."""
+    """One record. Its value is unique, or else it is the only tombstone of its key."""
 
     lane: Lane
     key: bytes
@@ -141,6 +141,7 @@ class History:
         self.committed = defaultdict(dict)  # By lane and offset: all that a watermark has passed.
         self.committed_at = {}  # The time, by lane and offset.
         self.committed_end = defaultdict(int)
+        self.committing_epoch = defaultdict(int)  # The leader epoch in which that end was reached.
         self.highest_start = defaultdict(int)  # That any replica has had.
         self.deleted_before = defaultdict(int)  # As asked of DeleteRecords.
         self.clock_lead_ms = 0  # The most that any broker's clock has been ahead.

@@ -7,7 +7,7 @@ import trio
 
 from tests.simulation.client import topic_request
 from tests.simulation.network import REGISTRY
-from tests.simulation.plan import PASSING_TOPIC, Cleanup
+from tests.simulation.plan import PASSING_TOPIC
 from tests.simulation.routing import Router
 from tests.support.fake_disk import Fault
 from wirebroker.protocol.internal import FetchImage
@@ -50,28 +50,15 @@ class Nemesis:
         self._bereft = None  # A broker that has lost data, and its epoch when it did.
         self._cue = self._cued = None
 
-    def faults(self):
-        return [
-            *(self.crash, self.crash_in_disk_operation, self.cut_power, self.wipe, self.stop),
-            *(self.crash_all, self.isolate, self.cut_link, self.starve_followers, self.delay),
-            *(self.reset, self.hold_message, self.slow_disk, self.jump_clock),
-            *(self.expire_session, self.freeze_view, self.registry_outage, self.spoil_commit),
-            *(self.reassign, self.elect_preferred, self.remake_topic, self.delete_records),
-        ]
-
     async def run(self):
-        """Few kinds in one run meet each other more often than all kinds would."""
-        random, deadline = self._random, trio.current_time() + self._plan.duration_s
-        chosen = random.sample(self.faults(), random.randint(3, 10))
-        chosen += [random.choice([self.crash, self.stop, self.isolate]), self.starve_followers]
-        chosen += [self.delete_records] * (self._plan.cleanup is Cleanup.RETENTION)
+        deadline = trio.current_time() + self._plan.duration_s
         async with trio.open_nursery() as faults:
             while trio.current_time() < deadline:
                 await self._a_while(0.3)
-                fault, node_id = random.choice(chosen), await self._await_cue()
-                self._cluster.note(f"{fault.__name__}, near broker {node_id}", "nemesis")
-                self.brought.append(fault.__name__)
-                faults.start_soon(fault, node_id)
+                fault, node_id = self._random.choice(self._plan.faults), await self._await_cue()
+                self._cluster.note(f"{fault}, near broker {node_id}", "nemesis")
+                self.brought.append(fault)
+                faults.start_soon(getattr(self, fault), node_id)
 
     def overhear(self, message):
         if self._cue and not message.is_reply and message.kind is self._cue[0]:
@@ -105,7 +92,7 @@ class Nemesis:
         if node_id not in self._busy:
             with self._taking(node_id):
                 await end(node_id)
-                await self._a_while(self._random.choice([0.05, 1.5]))
+                await self._a_while(self._random.choice([0.05, 1, 3]))
 
     def _may_lose_data(self, node_id, *, is_synced_enough):
         """A committed record is on min.insync.replicas brokers, so at most one may lose it."""
@@ -283,7 +270,7 @@ class Nemesis:
     async def delete_records(self, _):
         history, lane = self._history, self._random.choice(self._lanes)
         self._admin.doubt(lane)
-        if self._plan.cleanup is Cleanup.RETENTION and (leader := await self._admin.leader(lane)):
+        if leader := await self._admin.leader(lane):
             offset = max(history.committed_end[lane] - self._random.randrange(5), 0)
             history.deleted_before[lane] = max(history.deleted_before[lane], offset)
             wanted = [delete_records.DeleteRecordsPartition(lane.partition, offset)]

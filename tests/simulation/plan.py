@@ -9,6 +9,14 @@ PARTITIONS = 2
 RETENTION_MS = 1500
 TRANSACTION_TIMEOUT_MS = 2000
 
+# Methods of `Nemesis`.
+FAULTS = [
+    *("crash", "crash_in_disk_operation", "cut_power", "wipe", "stop", "crash_all"),
+    *("isolate", "cut_link", "starve_followers", "delay", "reset", "hold_message"),
+    *("slow_disk", "jump_clock", "expire_session", "freeze_view", "registry_outage"),
+    *("spoil_commit", "reassign", "elect_preferred", "remake_topic"),
+]
+
 
 class Cleanup(Enum):
     NONE = auto()
@@ -24,20 +32,31 @@ class Plan(NamedTuple):
     segment_bytes: int
     fetch_bytes: int
     rebalances_leaders: bool
+    reads_committed: bool
+    group_members: int
     duration_s: float
+    faults: list[str]
 
     @staticmethod
     def of(seed):
         random = Random(f"plan {seed}")
+        cleanup = random.choice([Cleanup.NONE, *Cleanup])
+        # A few kinds in one run meet each other more often than all kinds would.
+        faults = random.sample(FAULTS, random.randint(2, 8))
+        faults += [random.choice(["crash", "stop", "isolate"]), "starve_followers"]
+        faults += ["delete_records"] * 2 * (cleanup is Cleanup.RETENTION)
         return Plan(
             brokers=random.choice([3, 3, 4]),
-            cleanup=random.choice([Cleanup.NONE, *Cleanup]),
+            cleanup=cleanup,
             min_isr=random.choice([1, 2, 2, 2]),
             syncs_every_write=random.random() < 0.2,
             segment_bytes=random.choice([200, 500, 10_000]),
             fetch_bytes=random.choice([100, 10_000, 10_000]),
             rebalances_leaders=random.random() < 0.3,
+            reads_committed=random.random() < 0.5,
+            group_members=random.randint(0, PARTITIONS),
             duration_s=random.choice([1, 1.5, 2, 4]),
+            faults=faults,
         )
 
     def broker_settings(self):
@@ -60,7 +79,7 @@ class Plan(NamedTuple):
             settings["log.retention.check.interval.ms"] = 700
         if self.cleanup is Cleanup.COMPACTION:  # Of the internal topics too.
             settings["log.roll.ms"] = 1000
-            settings["log.cleaner.backoff.ms"] = 900
+            settings["log.cleaner.backoff.ms"] = 400
             settings["log.cleaner.min.cleanable.ratio"] = 0.1
             settings["log.cleaner.delete.retention.ms"] = 100
         return settings

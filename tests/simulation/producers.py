@@ -95,16 +95,30 @@ class Writer:
 class PlainProducer(Writer):
     """It never retries. It also writes the tombstones, and to the topic that comes and goes."""
 
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._living_keys = {}
+
     async def run(self):
         while True:
             await self.router.pause(0.2)
             passing = await self.router.look_up(PASSING_TOPIC) if self.random.random() < 0.2 else []
             writes = self.new_batch(self.random.choice(passing or self.lanes))
-            if self.plan.cleanup is Cleanup.COMPACTION and self.random.random() < 0.5:
-                writes[-1].value = None
+            if self.plan.cleanup is Cleanup.COMPACTION:
+                self._rekey(writes)
             if await self.send(writes, self.random.choice([1, -1])) in _NOT_APPENDED:
                 for write in writes:
                     write.outcome = Outcome.REFUSED
+
+    def _rekey(self, writes):
+        """Each key is written once and deleted once, so that nothing hides a missed tombstone."""
+        living = self._living_keys.setdefault(writes[0].lane, [])
+        for write in writes:
+            if len(living) > 2 and self.random.random() < 0.6:
+                write.key, write.value = living.pop(0), None
+            else:
+                write.key = write.value
+                living.append(write.key)
 
 
 class IdempotentProducer(Writer):

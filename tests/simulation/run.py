@@ -97,11 +97,12 @@ class _Run:
 
     def _start_workloads(self, workloads):
         cluster = self._cluster
-        members = self._members[: cluster.random.randint(0, len(self._members))]
+        members = self._members[: self._plan.group_members]
         for workload in (self._plain, self._idempotent, self._transactor, *members):
             workloads.start_soon(workload.run)
-        reads_committed = cluster.random.random() < 0.6
-        consumer = Consumer(cluster, "consumer", self._history, reads_committed=reads_committed)
+        consumer = Consumer(
+            cluster, "consumer", self._history, reads_committed=self._plan.reads_committed
+        )
         workloads.start_soon(consumer.run, self._lanes)
 
     async def _heal_and_check(self):

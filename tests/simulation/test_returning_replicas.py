@@ -41,11 +41,13 @@ async def lose_the_lead_with(cluster, *unshared):
     await cluster.until(lambda: cluster.state("t").leader == 2)
 
 
+def deletion(offset, timeout_ms=5000):
+    wanted = [delete_records.DeleteRecordsPartition(0, offset)]
+    return delete_records.Request([delete_records.DeleteRecordsTopic("t", wanted)], timeout_ms)
+
+
 async def delete_before(cluster, offset):
-    topics = [
-        delete_records.DeleteRecordsTopic("t", [delete_records.DeleteRecordsPartition(0, offset)])
-    ]
-    response = await cluster.client().call(2, delete_records.Request(topics, 5000))
+    response = await cluster.client().call(2, deletion(offset))
     assert response.topics[0].partitions[0].low_watermark == offset
 
 
@@ -143,3 +145,26 @@ def test_a_replica_taken_away_and_given_back_while_absent_brings_no_deleted_key_
         await cluster.until(lambda: cluster.registry.image.nodes[node_id].is_fenced)
 
     simulate(story, settings=QUICK_CLEANER)
+
+
+def test_a_log_that_is_empty_because_all_was_deleted_is_still_the_longest():
+    async def story(cluster):
+        await cluster.client().create_topic("t", [[2, 3]], {"min.insync.replicas": 2})
+        await write(cluster, first := record(b"first"))
+        await write(cluster, record(b"second"))
+        cluster.network.cut(2, 3)
+        cluster.tasks.start_soon(cluster.client().call, 2, deletion(2, timeout_ms=0))
+        await cluster.until(lambda: cluster.replica(2, "t").log.start_offset == 2)
+        await trio.sleep(0.1)
+        path = cluster.replica(3, "t").log.segments[0].path
+        for node_id in cluster.ids:
+            await cluster.crash(node_id)
+        disk = cluster.hosts[3].disk
+        disk.overwrite(path, disk.contents(path)[path][: len(first)])
+        cluster.heal()
+        await cluster.start(*cluster.ids)
+        await cluster.until(lambda: len(cluster.state("t").isr) == 2)
+        await trio.sleep(0.1)
+        assert await write(cluster, record(b"third")) == 2
+
+    simulate(story)

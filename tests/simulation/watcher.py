@@ -31,7 +31,6 @@ class Watcher:
         self._history = history
         self._checked = {}  # For each replica, the watermark up to which it has been read.
         self._links = set()
-        self._committing_epochs = {}
         self._violation = None
         self._has_violation = trio.Event()
 
@@ -98,7 +97,7 @@ class Watcher:
             raise Violation(Invariant.NO_LOSS, f"{who} has a hole between {first} and {end}")
         if end > history.committed_end[lane]:
             history.committed_end[lane] = end
-            self._committing_epochs[lane] = replica.state.leader_epoch
+            history.committing_epoch[lane] = replica.state.leader_epoch
 
     def _check_start(self, who, replica):
         history, lane, start = self._history, lane_of(replica), replica.log.start_offset
@@ -115,7 +114,7 @@ class Watcher:
     def _check_leader(self, who, replica):
         """One that has been deposed without knowing may well be behind."""
         lane, end = lane_of(replica), replica.log.end_offset
-        is_current = replica.state.leader_epoch >= self._committing_epochs.get(lane, 0)
+        is_current = replica.state.leader_epoch >= self._history.committing_epoch[lane]
         if replica.is_leader and is_current and end < self._history.committed_end[lane]:
             detail = f"{who} leads and ends at {end}, below {self._history.committed_end[lane]}"
             raise Violation(Invariant.NO_LOSS, detail)

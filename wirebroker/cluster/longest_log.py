@@ -1,6 +1,6 @@
 """The election after every eligible replica has crashed: the one that kept the most leads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.draft import Draft
@@ -37,12 +37,18 @@ async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
                 and now.partition(state.topic, state.partition) == state
             )
             if is_same and all(each in unchanged for each in last):
-                _, _, longest = max((ends[each][state], -n, each) for n, each in enumerate(last))
+                longest = _longest({each: ends[each][state] for each in last})
                 settle(draft, led_alone_by(state, longest))
 
     await controller.decide(decide)
     if failure:
         raise failure
+
+
+def _longest(ends: Mapping[int, LogEnd]) -> int:
+    """An empty log has no epoch, but all below its end was committed before it was deleted."""
+    committed = max((offset for epoch, offset in ends.values() if epoch < 0), default=0)
+    return max((each for each in ends if ends[each][1] >= committed), key=ends.__getitem__)
 
 
 async def _ask(
