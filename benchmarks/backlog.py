@@ -34,7 +34,7 @@ class Subject:
         self._append = produce_frame(TOPIC, 0, batch)
         self._end_offset = 0
         wire.create_topic(TOPIC)
-        self.append(size_bytes // len(batch))
+        self.append(size_bytes // len(batch.data))
         if wire.read(TOPIC, 0, [0])[0].high_watermark != self._end_offset:
             raise SystemExit(f"the broker refused some batches:\n{broker.output()}")
 

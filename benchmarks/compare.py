@@ -1,0 +1,95 @@
+"""Runs the same loads on wirebroker and on Apache Kafka, in alternating rounds."""
+
+import argparse
+import re
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks import plan, report, subjects
+from benchmarks.plan import Load
+from benchmarks.report import Result
+from benchmarks.subjects import KAFKA, WIREBROKER, Figures, Subject
+from benchmarks.usage import age_seconds, resident_mb
+from benchmarks.wire import Wire
+from wirebroker.protocol.messages import metadata
+
+_RIVALS = (WIREBROKER, KAFKA)
+_SLOW_ROUNDS = 3
+_WARMING_S = 6  # For each load, so that the JVM has compiled its path.
+
+
+def _in_turn(everyone: Sequence[Subject], load: Load, rounds: int) -> Iterator[Result]:
+    print(f"{load.name}...", file=sys.stderr)
+    for subject in everyone:
+        deadline = time.monotonic() + (_WARMING_S if subject.name == KAFKA else 0)
+        load.run(subject, 1)
+        while time.monotonic() < deadline:
+            load.run(subject, 1)
+    figures: dict[str, list[Figures]] = {subject.name: [] for subject in everyone}
+    for number in range(min(rounds, _SLOW_ROUNDS) if load.is_slow else rounds):
+        for subject in everyone[:: -1 if number % 2 else 1]:
+            for each in everyone:
+                each.settle()
+            figures[subject.name].append(load.run(subject, 1))
+    for row in load.rows:
+        yield Result(row, {name: [f[row.figure] for f in all_] for name, all_ in figures.items()})
+
+
+def _starts(directory: Path, rounds: int) -> Iterator[Result]:
+    """Each on a new data directory. Formatting Kafka's is not counted."""
+    times: dict[str, list[float]] = {name: [] for name in _RIVALS}
+    sizes: dict[str, list[float]] = {name: [] for name in _RIVALS}
+    for number in range(min(rounds, _SLOW_ROUNDS)):
+        for name in _RIVALS:
+            with subjects.broker_named(name, directory / f"start-{name}-{number}") as broker:
+                with Wire(broker.host, broker.port) as wire:
+                    wire.call(metadata.Request(), 12)
+                times[name].append(age_seconds(broker.pid))
+                time.sleep(2)
+                sizes[name].append(resident_mb(broker.pid))
+    yield from (Result(plan.START, times), Result(plan.IDLE_MEMORY, sizes))
+
+
+def _compare(directory: Path, rounds: int, only: str) -> Iterator[Result]:
+    if re.search(only, "start"):
+        yield from _starts(directory, rounds)
+    if loads := [load for load in plan.ON_ONE_BROKER if re.search(only, load.name)]:
+        with ExitStack() as running:
+            rivals = [running.enter_context(subjects.alone(n, directory / n)) for n in _RIVALS]
+            floor = running.enter_context(subjects.floor(directory / subjects.FLOOR))
+            for load in loads:
+                yield from _in_turn([*rivals, floor] if load.has_floor else rivals, load, rounds)
+            yield Result(plan.USED_MEMORY, {s.name: [resident_mb(*s.pids)] for s in rivals})
+    if re.search(only, plan.ON_THREE_BROKERS.name):
+        with ExitStack() as running:
+            rivals = [running.enter_context(subjects.three(n, directory / f"{n}-3")) for n in _RIVALS]
+            yield from _in_turn(rivals, plan.ON_THREE_BROKERS, rounds)
+
+
+def allow_many_sockets() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", default="", metavar="PATTERN", help="of the loads' names")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), metavar="DIR")
+    options = parser.parse_args()
+    allow_many_sockets()
+    with tempfile.TemporaryDirectory() as directory:
+        results = list(_compare(Path(directory), options.rounds, options.only))
+    options.out.mkdir(parents=True, exist_ok=True)
+    (options.out / "comparison.md").write_text(report.table(results))
+    (options.out / "comparison.svg").write_text(report.chart(results))
+    print(report.table(results), f"The table and a chart are in {options.out}.", sep="\n")
+
+
+if __name__ == "__main__":
+    main()

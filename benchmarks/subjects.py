@@ -1,0 +1,132 @@
+"""What is measured: either broker, alone or as three processes, or the floor."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.usage import cpu_seconds
+from benchmarks.wire import Wire
+from compat_tests.harness.brokers import ApacheKafka, BrokerProcess, Wirebroker
+from compat_tests.harness.clusters import KafkaCluster
+from compat_tests.harness.toolchains import QUICK_JVM
+from compat_tests.harness.zookeeper import ProcessCluster, ZooKeeper
+
+WIREBROKER, KAFKA, FLOOR = "wirebroker", "kafka", "floor"
+# Those of Kafka's own start script.
+_KAFKAS_JVM = ["-Xms1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
+_SETTINGS = {
+    "log.cleaner.backoff.ms": 200,
+    "log.segment.delete.delay.ms": 0,  # Or Kafka would delete one load's files during another.
+}
+
+Figures = Mapping[str, float]
+
+
+def at_full_speed(java_command: Sequence[str], options: Sequence[str] = ()) -> list[str]:
+    """Without the options by which the tests trade a JVM's speed for a quick start."""
+    java, *rest = (each for each in java_command if each not in QUICK_JVM)
+    return [java, *options, *rest]
+
+
+class ProductionKafka(ApacheKafka):
+    def _prepare(self) -> list[str]:
+        return at_full_speed(super()._prepare(), _KAFKAS_JVM)
+
+
+class ProductionKafkaCluster(KafkaCluster):
+    node_kind = ProductionKafka
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    wall_s: float
+
+
+class Subject:
+    def __init__(self, name: str, host: str, port: int, pids: Sequence[int], log_dir: Path) -> None:
+        self.name = name
+        self.host, self.port = host, port
+        self.pids = pids
+        self.log_dir = log_dir
+        self._numbers = count()
+
+    def connect(self) -> Wire:
+        return Wire(self.host, self.port)
+
+    def new_name(self) -> str:
+        return f"load-{next(self._numbers)}"
+
+    @contextmanager
+    def topic(
+        self, partitions: int = 1, configs: Mapping[str, object] | None = None
+    ) -> Iterator[tuple[Wire, str]]:
+        """A connection, and a topic that lasts as long as it."""
+        name = self.new_name()
+        with self.connect() as wire:
+            if self.name == FLOOR:
+                yield wire, name
+                return
+            wire.create_topic(name, partitions, configs)
+            wire.ends(name, range(partitions))
+            yield wire, name
+            wire.delete_topic(name)
+
+    def clock(self) -> Cost:
+        return Cost(sum(map(cpu_seconds, self.pids)), time.perf_counter())
+
+    def cost_since(self, start: Cost) -> Cost:
+        now = self.clock()
+        return Cost(now.cpu_s - start.cpu_s, now.wall_s - start.wall_s)
+
+    def settle(self) -> None:
+        """Until what a load has left it to do, such as deleting or compiling, is done."""
+        for _ in range(200):
+            start = self.clock()
+            time.sleep(0.05)
+            if self.cost_since(start).cpu_s < 0.004 * len(self.pids):
+                return
+
+
+def broker_named(name: str, directory: Path) -> BrokerProcess:
+    return (ProductionKafka if name == KAFKA else Wirebroker)(directory, _SETTINGS)
+
+
+@contextmanager
+def alone(name: str, directory: Path) -> Iterator[Subject]:
+    with broker_named(name, directory) as broker:
+        yield Subject(name, broker.host, broker.port, [broker.pid], broker.log_dir)
+        broker.kill()  # A clean stop would only sync files that are about to be removed.
+
+
+@contextmanager
+def three(name: str, directory: Path) -> Iterator[Subject]:
+    if name == KAFKA:
+        with ProductionKafkaCluster(directory, _SETTINGS, 3) as kafka:
+            pids = [node.pid for node in kafka.nodes]
+            yield Subject(name, kafka.host, kafka.port, pids, kafka.log_dir)
+            kafka.kill()
+    else:
+        with (
+            ZooKeeper(directory / "zookeeper") as zookeeper,
+            ProcessCluster(zookeeper, directory, _SETTINGS) as cluster,
+        ):
+            first, pids = cluster.brokers[1], [each.pid for each in cluster.brokers.values()]
+            yield Subject(name, first.host, first.port, pids, first.log_dir)
+
+
+@contextmanager
+def floor(directory: Path) -> Iterator[Subject]:
+    directory.mkdir(parents=True)
+    command = [sys.executable, "-m", "benchmarks.floor", str(directory)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout is not None
+        try:
+            port = int(process.stdout.readline())
+            yield Subject(FLOOR, "127.0.0.1", port, [process.pid], directory)
+        finally:
+            process.kill()
