@@ -67,7 +67,9 @@ def _compare(directory: Path, rounds: int, only: str) -> Iterator[Result]:
             yield Result(plan.USED_MEMORY, {s.name: [resident_mb(*s.pids)] for s in rivals})
     if re.search(only, plan.ON_THREE_BROKERS.name):
         with ExitStack() as running:
-            rivals = [running.enter_context(subjects.three(n, directory / f"{n}-3")) for n in _RIVALS]
+            rivals = [
+                running.enter_context(subjects.three(n, directory / f"{n}-3")) for n in _RIVALS
+            ]
             yield from _in_turn(rivals, plan.ON_THREE_BROKERS, rounds)
 
 

@@ -39,7 +39,10 @@ def _rounded(value: float, digits: int = 3) -> str:
 
 
 def table(results: Sequence[Result]) -> str:
-    lines = [f"| load | {WIREBROKER} | Kafka | floor | ratio (least-most) | aim |", "|---" * 6 + "|"]
+    lines = [
+        f"| load | {WIREBROKER} | Kafka | floor | ratio (least-most) | aim |",
+        "|---" * 6 + "|",
+    ]
     for result in results:
         row, ratios = result.row, result.ratios
         low, middle, high = (_rounded(pick(ratios), 2) for pick in (min, median, max))

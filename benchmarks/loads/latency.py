@@ -26,7 +26,9 @@ _FEWEST_SAMPLES = 300
 _TOPIC_RESOURCE, _SET = 2, 0
 
 
-def _measure(subject: Subject, begin: Callable[[], None], goes_on: Callable[[int], bool]) -> Figures:
+def _measure(
+    subject: Subject, begin: Callable[[], None], goes_on: Callable[[int], bool]
+) -> Figures:
     with subject.topic() as (producer, topic), subject.connect() as consumer:
         record, samples = produce_frame(topic, 0, batch_of(1)), list[float]()
 
@@ -58,7 +60,9 @@ def during_compaction(subject: Subject, scale: int) -> Figures:
     """From when a topic of 50 MB, with 14,800 keys, is first cleaned until it has been."""
     with subject.topic(configs={"segment.bytes": 8 * 2**20}) as (wire, topic):
         keys = (b"%08d" % number for number in range(100 * RECORDS_IN_16_KB))
-        frames = [produce_frame(topic, 0, batch_of(RECORDS_IN_16_KB, keys=keys)) for _ in range(100)]
+        frames = [
+            produce_frame(topic, 0, batch_of(RECORDS_IN_16_KB, keys=keys)) for _ in range(100)
+        ]
         wire.pump(frames * 30 * scale)
         directory = subject.log_dir / f"{topic}-0"
         dirty_bytes, deadline = _size_of(directory), time.monotonic() + 60 * scale
@@ -66,7 +70,9 @@ def during_compaction(subject: Subject, scale: int) -> Figures:
         def begin() -> None:
             subject.settle()
             compact = [alter.AlterableConfig("cleanup.policy", _SET, "compact")]
-            wire.call(alter.Request([alter.AlterConfigsResource(_TOPIC_RESOURCE, topic, compact)]), 1)
+            wire.call(
+                alter.Request([alter.AlterConfigsResource(_TOPIC_RESOURCE, topic, compact)]), 1
+            )
             start = subject.clock()
             until(lambda: subject.cost_since(start).cpu_s > 0.02)
 
