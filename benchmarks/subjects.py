@@ -22,6 +22,7 @@ _KAFKAS_JVM = ["-Xms1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
 _SETTINGS = {
     "log.cleaner.backoff.ms": 200,
     "log.segment.delete.delay.ms": 0,  # Or Kafka would delete one load's files during another.
+    "socket.listen.backlog.size": 4096,
 }
 
 Figures = Mapping[str, float]

@@ -37,7 +37,7 @@ def new_partitions(subject: Subject, scale: int) -> Figures:
 
 
 def idle_consumers(subject: Subject, scale: int) -> Figures:
-    """Each asks again when its wait ends. They are spread over the wait, as real ones come to be."""
+    """Each asks again when its wait ends. They are spread out, as real ones come to be."""
     count = 1000 * scale
     with subject.topic() as (_, topic), ExitStack() as connected:
         selector = connected.enter_context(selectors.DefaultSelector())

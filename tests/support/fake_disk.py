@@ -111,6 +111,9 @@ class FakeFile:
             raise disk.refuse(errno.ENOSPC)
         self._content.cached += data
 
+    def is_cached(self, position, size):
+        return True
+
     def read_at(self, position, size):
         disk = self._disk
         disk.check_alive(self._life)

@@ -6,6 +6,7 @@ from itertools import groupby
 from wirebroker.api import leader_hints
 from wirebroker.api.call import Call, handles
 from wirebroker.api.fetch_readers import Reader
+from wirebroker.api.warming import warm
 from wirebroker.config.views import FetchSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
@@ -91,6 +92,7 @@ async def _answer(
     settings = call.broker.settings.view(FetchSettings)
     cursors, settled = _open_cursors(call, reader, asked, names)
     budget = min(request.max_bytes, settings.fetch_max_bytes)
+    await warm(call, cursors.values(), budget)
     # A partition that does not exist is no reason for a consumer to hurry; any other refusal is.
     if not settled or (not reader.is_follower and all(d.error_code in _ABSENT for _, d in settled)):
         wait_ms: float = request.max_wait_ms
@@ -214,6 +216,8 @@ def _refusal_with_hint(call: Call, key: PartitionKey, code: ErrorCode) -> wire.P
 
 def _leaders_named(call: Call, answers: Answers) -> list[wire.NodeEndpoint]:
     named = {data.current_leader.leader_id for _, data in answers if data.current_leader}
+    if not named:
+        return []
     return [wire.NodeEndpoint(*address) for address in leader_hints.addresses_of(call, named)]
 
 

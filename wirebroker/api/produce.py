@@ -76,12 +76,13 @@ async def handle(call: Call, request: wire.Request) -> wire.Response | None:
     waiting: list[tuple[_Write, PendingCommit]] = []
     listable_errors = MAX_RECORD_ERRORS
     for write in writes:
-        await call.caller.take_turns()
+        if write is not writes[0]:
+            await call.caller.take_turns()
         commit = None if write.result.error_code else await _append(call, request.acks, write)
         if errors := write.result.record_errors:  # Each is many times the size of its record.
             write.result.record_errors = errors[: max(listable_errors, 1)]
             listable_errors -= len(errors)
-        if commit and _must_wait(request.acks, commit):
+        if commit:
             waiting.append((write, commit))
     if waiting:
         await call.caller.wait(all_decided([commit for _, commit in waiting]), request.timeout_ms)
@@ -116,12 +117,6 @@ def _add_leader_hints(
     return [wire.NodeEndpoint(*each) for each in leader_hints.addresses_of(call, named)]
 
 
-def _must_wait(acks: int, commit: PendingCommit) -> bool:
-    # flush.messages holds the high watermark back, and with it every kind of acknowledgement.
-    is_held = acks == _ALL_ACKS or (acks == _LEADER_ACK and commit.replica.log.is_sync_due)
-    return is_held and not commit.is_decided()
-
-
 def _sort_out(
     call: Call, request: wire.Request
 ) -> tuple[list[wire.TopicProduceResponse], list[_Write]]:
@@ -142,7 +137,7 @@ def _sort_out(
                 name = image.topic_name(topic_id) if by_id else given_name
                 image.partition(name, data.index)
                 batch = sole_batch(data.records if isinstance(data.records, memoryview) else _NONE)
-                if batch.header.codec == Codec.ZSTD and call.version < _FIRST_WITH_ZSTD:
+                if call.version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
                     message = f"zstd needs Produce v{_FIRST_WITH_ZSTD}."
                     raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, message)
             except ApiError as error:
@@ -189,6 +184,7 @@ def _as_known(code: ErrorCode, version: int) -> ErrorCode:
 
 
 async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
+    """Returns what the reply must wait for, if anything."""
     host, result = call.broker.host, write.result
     replica = None
     try:
@@ -201,9 +197,12 @@ async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
         if write.topic_id not in (NO_ID, replica.log.topic_id):
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic has been deleted and made anew.")
         now_ms = host.wall_ms()
-        check = partial(validate, write.batch, replica.policy, now_ms)
-        batch = await call.broker.unpacker.run(check, call.caller.flush)
-        replica.check_leader()
+        if write.batch.header.codec or replica.policy.packing:
+            check = partial(validate, write.batch, replica.policy, now_ms)
+            batch = await call.broker.unpacker.run(check, call.caller.flush)
+            replica.check_leader()
+        else:
+            batch = validate(write.batch, replica.policy, now_ms)
         if acks == _ALL_ACKS:
             replica.check_enough_replicas()
         appended = replica.append(batch, write.guard, now_ms)
@@ -214,7 +213,11 @@ async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
         return None
     result.base_offset, result.log_append_time_ms = appended.base_offset, appended.log_append_time
     result.log_start_offset = replica.log.start_offset
-    return PendingCommit(replica, appended)
+    if replica.high_watermark >= appended.end_offset:
+        return None
+    # flush.messages holds the high watermark back, and with it every kind of acknowledgement.
+    is_held = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
+    return PendingCommit(replica, appended) if is_held else None
 
 
 def _refuse(result: wire.PartitionProduceResponse, error: ApiError) -> None:

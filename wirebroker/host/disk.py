@@ -21,6 +21,9 @@ class File(Protocol):
     def read_at(self, position: int, size: int) -> bytes:
         """Shorter than `size` only at the end of the file."""
 
+    def is_cached(self, position: int, size: int) -> bool:
+        """Whether a read would probably not wait for the disk. True where one cannot tell."""
+
     def truncate(self, size: int) -> None: ...
 
     def sync(self) -> None:

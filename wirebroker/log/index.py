@@ -48,6 +48,11 @@ class Index:
         for column, value in zip(self.columns, row, strict=True):
             column.append(value)
 
+    def add_pair(self, first: int, second: int) -> None:
+        """As `add`, at a fraction of its cost, for the two indexes that most batches enter."""
+        self.columns[0].append(first)
+        self.columns[1].append(second)
+
     def save(self, disk: Disk, stem: str) -> File:
         """Append the new rows. Those already saved stay valid, whatever becomes of this write."""
         rows, width = self.saved.rows, self.row_bytes

@@ -25,6 +25,8 @@ START_SUFFIX = ".start"
 # An empty file that says: a gap in the offsets beyond the checkpoint is no sign of damage here.
 GAPS_FILE = "copied-with-gaps"
 _NEVER = 2**63 - 1
+_SURELY_CACHED_BYTES = 64 * 1024  # At the log's end. If not, they are soon read.
+_INDEX_SLACK_BYTES = 32 * 1024  # An index entry lies somewhat before the batch that is wanted.
 _base_offset = attrgetter("base_offset")
 
 
@@ -132,8 +134,8 @@ class Log:
     @property
     def awaits_sync(self) -> bool:
         """Whether the topic's settings promise a sync that has yet to happen."""
-        has_timer = self.settings.flush_ms < _NEVER
-        return self.is_sync_due or (has_timer and self.synced_offset < self.end_offset)
+        settings, unsynced = self.settings, self.end_offset - self.synced_offset
+        return unsynced >= (1 if settings.flush_ms < _NEVER else settings.flush_messages)
 
     @property
     def segment_bytes(self) -> int:
@@ -239,6 +241,21 @@ class Log:
         if end <= first.position:
             return None
         return Stretch(segment, first.position, end - first.position, first.size)
+
+    def uncached(self, offset: int, size: int) -> Region | None:
+        """What a read from `offset` would have to wait for the disk to bring, if anything."""
+        if not self.start_offset <= offset < self.end_offset:
+            return None
+        segment = self.segments[self._index_of(offset)]
+        try:
+            position = segment.position_before(offset)
+            unread = segment.size - position
+            if unread <= 0 or (unread <= _SURELY_CACHED_BYTES and segment is self.segments[-1]):
+                return None
+            region = Region(segment.file, position, min(unread, max(size, 0) + _INDEX_SLACK_BYTES))
+        except OSError:
+            return None  # The read will meet it too, and report it.
+        return None if region.file.is_cached(position, region.size) else region
 
     def read(self, segment: Segment, position: int, size: int) -> bytes | Region:
         try:

@@ -192,8 +192,10 @@ class Producers:
 
     def last_stable_offset(self, high_watermark: int) -> int:
         """Below it, every transaction has a marker that every replica holds."""
-        stable = min(self.first_open_offset(high_watermark), high_watermark)
         ended = self._ended
+        if not (self._open or ended):
+            return high_watermark
+        stable = min(self.first_open_offset(high_watermark), high_watermark)
         while ended and ended[0][1] < high_watermark:
             ended.popleft()
         return min(stable, *(start for start, _ in ended)) if ended else stable

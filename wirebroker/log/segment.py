@@ -70,7 +70,7 @@ class Segment:
         self.summary: Summary | None = None  # As of the last time that the indexes were saved.
         self._indexes: tuple[Index, Index] | None = (Index(OFFSETS), Index(TIMES))
         self._indexed_position = 0
-        self._last_batch: tuple[int, Place] | None = None
+        self._last_batch: tuple[int, int] | None = None  # Its base offset and its position.
         self._has_reported_damage = False
 
     def restore(self, summary: Summary) -> bool:
@@ -106,16 +106,16 @@ class Segment:
         if header.max_timestamp > self.max_timestamp:
             self.max_timestamp, self.max_timestamp_offset = header.max_timestamp, last_offset
         if position - self._indexed_position > index_interval_bytes:
-            offsets.add(last_offset - self.base_offset, position)
+            offsets.add_pair(last_offset - self.base_offset, position)
             self._index_max_timestamp(times)
             self._indexed_position = position
-        self._last_batch = header.base_offset, Place(position, size)
+        self._last_batch = header.base_offset, position
         self.size, self.next_offset = position + size, last_offset + 1
 
     def _index_max_timestamp(self, times: Index) -> None:
         timestamps = times.columns[0]
         if self.max_timestamp > (timestamps[-1] if timestamps else NO_TIMESTAMP):
-            times.add(self.max_timestamp, self.max_timestamp_offset - self.base_offset)
+            times.add_pair(self.max_timestamp, self.max_timestamp_offset - self.base_offset)
 
     def indexes(self) -> tuple[Index, Index]:
         """The offset index and the time index, loaded when first needed."""
@@ -207,7 +207,8 @@ class Segment:
     def locate(self, offset: int) -> Place:
         """The first batch that reaches `offset`, which must be below `next_offset`."""
         if self._last_batch is not None and offset >= self._last_batch[0]:
-            return self._last_batch[1]  # Where a consumer that keeps up is reading.
+            position = self._last_batch[1]  # Where a consumer that keeps up is reading.
+            return Place(position, self.size - position)
         for position, header in self.headers(self.position_before(offset)):
             if header.last_offset >= offset:
                 return Place(position, header.size)

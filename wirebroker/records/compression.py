@@ -37,13 +37,15 @@ def unpack(codec: int, packed: memoryview, limit: int = MAX_UNPACKED_BYTES) -> B
         return packed
     if codec not in _UNPACKERS:
         raise ApiError(ErrorCode.INVALID_RECORD, f"There is no compression codec {codec}.")
-    unpacked = bytearray()
+    unpacked: bytes | bytearray = b""
     try:
         for count, piece in enumerate(_UNPACKERS[codec](packed, limit)):
             if count > _FREE_BLOCKS + len(unpacked) // _LEAST_BYTES_PER_BLOCK:
                 raise ValueError("it is cut into too many tiny blocks")
             if len(unpacked) + len(piece) > limit:
                 raise UnpacksTooLarge(limit)
+            if count == 1:
+                unpacked = bytearray(unpacked)  # Most batches come in one piece, never copied.
             unpacked += piece
     except ValueError as error:
         raise ApiError(

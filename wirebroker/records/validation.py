@@ -1,5 +1,6 @@
 """The checks that a produced batch must pass, in Kafka's order so the same one speaks first."""
 
+import struct
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
 
 MAX_RECORD_ERRORS = 10_000
 _MAX_TIMESTAMP = 2**63 - 1
+_LENGTH = struct.Struct(">8xi")
 _MAGIC_AT = 16
 _SMALLEST_LENGTH = 14  # Of a record in the oldest format.
 
@@ -68,7 +70,7 @@ def sole_batch(records: memoryview) -> Batch:
 def _size_of_whole_batch(data: memoryview) -> int:
     if len(data) < layout.UNCOUNTED_BYTES:
         return 0
-    length = int.from_bytes(data[8 : layout.UNCOUNTED_BYTES], signed=True)
+    length: int = _LENGTH.unpack_from(data)[0]
     if length < _SMALLEST_LENGTH or (len(data) > _MAGIC_AT and data[_MAGIC_AT] > layout.MAGIC):
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The records do not start with a batch header.")
     size = length + layout.UNCOUNTED_BYTES
@@ -81,14 +83,15 @@ def validate(
     """The batch to store: the same bytes, unless its times or its codec must change."""
     _check_header(batch, policy)
     header, body = batch.header, batch.body
-    records = unpack(header.codec, body, unpack_limit)
+    given_codec = header.codec
+    records = unpack(given_codec, body, unpack_limit) if given_codec else body
     try:
         count, earliest, latest, largest, all_keyed, in_order = survey(records)
     except MalformedRecord as error:
         raise _invalid(f"The batch is malformed: {error}.") from None
     if count != header.record_count:
         raise _invalid(f"The batch claims {header.record_count} records and holds {count}.")
-    if largest > policy.max_unpacked_record_bytes and header.codec != Codec.NONE:
+    if largest > policy.max_unpacked_record_bytes and given_codec:
         raise _invalid(
             f"A record unpacks to {largest} bytes, and max.decompressed.message.bytes is "
             f"{policy.max_unpacked_record_bytes}."
@@ -98,19 +101,19 @@ def validate(
     if (
         (policy.requires_keys and not all_keyed)
         or header.has_log_append_time
-        or not (_in_range(earliest, policy, now_ms) and _in_range(latest, policy, now_ms))
+        or not _in_range(earliest, latest, policy, now_ms)
     ) and (errors := list(islice(_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))):
         raise RecordsRefused(errors)
-    codec, level = policy.packing or (header.codec, None)
+    codec, level = policy.packing or (given_codec, None)
     # Kafka looks at the records' own offsets only where compression is involved. We also do on a
     # compacted topic, where a wrong one could make the cleaner drop another producer's record.
-    if not in_order and (header.codec or codec or policy.requires_keys):
+    if not in_order and (given_codec or codec or policy.requires_keys):
         raise _invalid("The offset deltas of the records do not count up from 0.")
 
     attributes, max_timestamp = header.attributes & ~layout.LOG_APPEND_TIME, max(latest, -1)
     if policy.uses_log_append_time:
         attributes, max_timestamp = attributes | layout.LOG_APPEND_TIME, now_ms
-    if codec != header.codec:
+    if codec != given_codec:
         if len(records) > unpack_limit:
             raise UnpacksTooLarge(unpack_limit)  # Packing costs even more than unpacking.
         body = memoryview(pack(codec, records, level))
@@ -136,7 +139,7 @@ def _check_header(batch: Batch, policy: Policy) -> None:
         )
     if header.is_control:
         raise _invalid("Only a broker may write a control batch.")
-    if header.has_producer and header.base_sequence < 0:
+    if header.base_sequence < 0 and header.has_producer:
         raise _invalid(f"The batch has a producer id, but sequence {header.base_sequence}.")
 
 
@@ -149,10 +152,11 @@ def _check_size(header: Header, policy: Policy) -> None:
         )
 
 
-def _in_range(timestamp: int, policy: Policy, now_ms: int) -> bool:
+def _in_range(earliest: int, latest: int, policy: Policy, now_ms: int) -> bool:
     return policy.uses_log_append_time or (
-        -policy.max_past_ms <= timestamp - now_ms <= policy.max_future_ms
-        and timestamp <= _MAX_TIMESTAMP
+        now_ms - earliest <= policy.max_past_ms
+        and latest - now_ms <= policy.max_future_ms
+        and latest <= _MAX_TIMESTAMP
     )
 
 
@@ -170,7 +174,7 @@ def _errors(header: Header, records: Bytes, policy: Policy, now_ms: int) -> Iter
             if header.has_log_append_time:
                 message = "Only a broker may mark a batch as LogAppendTime."
                 yield RecordError(position, ErrorCode.INVALID_TIMESTAMP, message)
-        elif not _in_range(timestamp, policy, now_ms):
+        elif not _in_range(timestamp, timestamp, policy, now_ms):
             side = "before" if timestamp < now_ms else "after"
             message = (
                 f"Its timestamp {timestamp} is further from the broker's time, {now_ms}, "

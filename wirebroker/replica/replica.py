@@ -129,7 +129,9 @@ class Replica:
 
     def check_leader(self, leader_epoch: int = NO_LEADER_EPOCH) -> None:
         """`leader_epoch` is the one that the client believes in, if it says."""
-        self.check_readable(leader_epoch)
+        log = self.log
+        if leader_epoch != NO_LEADER_EPOCH or log.is_closed or log.directory.failure:
+            self.check_readable(leader_epoch)
         if not self.is_leader:
             raise self._not_led()
 
@@ -243,15 +245,17 @@ class Replica:
         flush.messages says so.
         """
         log, around, leadership = self.log, self._around, self.leadership
+        awaits_sync = log.awaits_sync
         if leadership and self._has_enough_replicas:
-            held = log.synced_offset if log.is_sync_due else log.end_offset
+            held = log.synced_offset if awaits_sync and log.is_sync_due else log.end_offset
             if leadership.followers:
                 held = leadership.held_by_all(around.image, held, around.clock.monotonic_ms())
-            self.high_watermark = max(self.high_watermark, held)
-        if log.awaits_sync:
+            if held > self.high_watermark:
+                self.high_watermark = held
+        if awaits_sync:
             around.request_sync(self)
         stable = log.producers.last_stable_offset(self.high_watermark)
-        self.last_stable_offset = max(stable, log.start_offset)
+        self.last_stable_offset = stable if stable > log.start_offset else log.start_offset
         self.changed.fire()
 
     def has_committed(self, appended: Appended) -> bool:

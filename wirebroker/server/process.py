@@ -1,5 +1,6 @@
 """Brokers as a whole process: the ready line, and the signals that stop it."""
 
+import gc
 import logging
 import signal
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from wirebroker.server.real_host import RealHost
 
 logger = logging.getLogger("wirebroker.server")
 
+_OBJECTS_PER_COLLECTION = 5000  # Requests leave no cycles, so looking often finds nothing.
+
 
 def serve_until_signalled(settings: Sequence[Settings]) -> str | None:
     """Returns why it failed, if it did."""
@@ -37,6 +40,8 @@ async def _serve(settings: Sequence[Settings]) -> None:
             # Not before: a recovery does not yield, and would put a signal off until its end.
             receiver = trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM)
             signals = until_stopped.enter_context(receiver)
+            gc.freeze()  # All that the start made stays, so no collection need look at it again.
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
             _announce(settings[0], brokers)
             await anext(signals)
             if len(brokers) == 1:  # Several stop together, with nobody left to hand over to.

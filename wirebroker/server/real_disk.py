@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from wirebroker.host.disk import Bytes, Space
 
 _sync_data = getattr(os, "fdatasync", os.fsync)
+_WITHOUT_WAITING = getattr(os, "RWF_NOWAIT", 0)
 
 
 class RealFile:
@@ -32,6 +33,15 @@ class RealFile:
 
     def read_at(self, position: int, size: int) -> bytes:
         return os.pread(self.descriptor, size, position)
+
+    def is_cached(self, position: int, size: int) -> bool:
+        if _WITHOUT_WAITING:
+            try:
+                for probed in (position, position + size - 1):
+                    os.preadv(self.descriptor, [bytearray(1)], probed, _WITHOUT_WAITING)
+            except OSError as error:
+                return not isinstance(error, BlockingIOError)
+        return True
 
     def truncate(self, size: int) -> None:
         os.ftruncate(self.descriptor, size)
