@@ -9,7 +9,7 @@ SPREAD := -n 2 --dist loadfile
 # Without cached bytecode, each of the brokers that the tests start compiles itself anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-quick test-full lint format clean
+.PHONY: run test test-quick test-full bench lint format clean
 
 run: .venv/installed
 	@exec $(BIN)/wirebroker serve $(ARGS)
@@ -29,6 +29,10 @@ test-full: .venv/installed-dev
 	$(PYTEST) -m full
 	$(PYTEST) compat_tests --brokers 3
 	$(PYTEST) compat_tests tests/cluster/test_moves.py --broker kafka -m "not kafka_sample"
+
+# wirebroker beside Apache Kafka. It needs the machine to itself.
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

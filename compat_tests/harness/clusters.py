@@ -19,29 +19,30 @@ class KafkaCluster:
     """A JVM for each broker, laid out as `wirebroker serve --brokers` is. The first controls."""
 
     node_id = 1
+    node_kind = ApacheKafka
 
     def __init__(self, directory: Path, overrides: Mapping[str, object], brokers: int) -> None:
         self.directory = directory
         self.log_dir = directory / "data"
         self.overrides = dict(overrides)
         self.brokers = brokers
-        self._nodes = [ApacheKafka(directory / f"node-{n}") for n in range(1, brokers + 1)]
+        self.nodes = [self.node_kind(directory / f"node-{n}") for n in range(1, brokers + 1)]
         controller_port, *ports = free_ports(brokers + 1)
-        for node_id, (node, port) in enumerate(zip(self._nodes, ports, strict=True), start=1):
+        for node_id, (node, port) in enumerate(zip(self.nodes, ports, strict=True), start=1):
             node.node_id, node.port, node.controller_port = node_id, port, controller_port
-        self.addresses = {node.node_id: (node.host, node.port) for node in self._nodes}
+        self.addresses = {node.node_id: (node.host, node.port) for node in self.nodes}
         self.host, self.port = self.addresses[self.node_id]
-        self.bootstrap_servers = ",".join(node.bootstrap_servers for node in self._nodes)
+        self.bootstrap_servers = ",".join(node.bootstrap_servers for node in self.nodes)
 
     def share_of(self, directory: Path, node_id: int) -> Path:
         return directory / f"broker-{node_id}"
 
     def start(self) -> Self:
-        for node in self._nodes:
+        for node in self.nodes:
             node.overrides = self._settings_of(node)
         try:
             with ThreadPoolExecutor() as pool:
-                list(pool.map(ApacheKafka.start, self._nodes))
+                list(pool.map(ApacheKafka.start, self.nodes))
         except BaseException:
             self.kill()
             raise
@@ -49,12 +50,12 @@ class KafkaCluster:
 
     def stop(self) -> None:
         with ExitStack() as stopping:  # The controller last, since the others take leave of it.
-            for node in self._nodes:
+            for node in self.nodes:
                 stopping.callback(node.stop)
 
     def kill(self) -> None:
         with ExitStack() as killing:
-            for node in self._nodes:
+            for node in self.nodes:
                 killing.callback(node.kill)
 
     def __enter__(self) -> Self:
