@@ -29,7 +29,7 @@ def test_a_topic_is_created_grown_and_deleted(client, witness, bootstrap, pytest
     assert client.producer().send(topic, numbered(1, partition=2)) == [0]
     if not pytestconfig.getoption("bootstrap"):
         replicas = min(pytestconfig.getoption("brokers"), 3)
-        assert [len(each.replicas) for each in layout(bootstrap, topic)] == [replicas] * 3
+        assert_becomes(lambda: [len(p.replicas) for p in layout(bootstrap, topic)], [replicas] * 3)
 
     client.admin.delete_topic(topic)
     assert_becomes(lambda: witness.admin.topics().get(topic), None)

@@ -8,7 +8,7 @@ import pytest
 
 from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.proxy_row import listeners_in_a_row
-from compat_tests.harness.waiting import assert_becomes
+from compat_tests.harness.waiting import assert_becomes, settled
 from tests.cli.test_serve import refusal
 from tests.cluster.three_brokers import (
     await_full_isr,
@@ -100,7 +100,7 @@ def test_a_broker_is_added_empty_and_takes_replicas(cluster):
     assert "Broker 4 is new" in cluster.output()
     assert [each.replica_nodes for each in partitions(cluster, topic)] == ON_EACH
     move(cluster, topic, [4])
-    assert_becomes(lambda: partitions(cluster, topic)[0].leader_id, 4)
+    assert_becomes(lambda: {partitions(cluster, topic, n)[0].leader_id for n in (1, 4)}, {4})
     assert contents(cluster, topic) == held
 
 
@@ -194,7 +194,7 @@ def test_the_others_go_on_when_one_brokers_directory_is_removed(cluster, victim)
 
     for node_id in survivors:
         assert_becomes(lambda node_id=node_id: sorted(listed(cluster, node_id)), survivors)
-    assert re.search(rf"the others go on: .*broker-{gone}", cluster.output())
+    settled(cluster.output, re.compile(rf"the others go on: .*broker-{gone}").search)
     for partition in range(3):
         write(cluster, topic, [b"after"], partition)
     assert contents(cluster, topic) == [[*values, b"after"] for values in held]

@@ -11,6 +11,13 @@ function toMessage({ partition, timestamp, key, value, headers }) {
   return { partition, timestamp, key: toBytes(key), value: toBytes(value), headers: byName };
 }
 
+// When one broker refuses its part of a send, KafkaJS also repeats the parts that others have yet
+// to answer, under new sequence numbers. No broker can tell those from new records.
+function byPartition(records) {
+  const partitions = [...new Set(records.map(({ partition }) => partition))];
+  return partitions.map((number) => records.filter(({ partition }) => partition === number));
+}
+
 class Producer {
   async open(kafka, settings) {
     this.settings = settings;
@@ -24,12 +31,16 @@ class Producer {
   }
 
   async send({ topic, records }) {
-    const reports = await (this.transaction ?? this.producer).send({
-      topic,
-      acks: this.settings.acks,
-      compression: codecs[this.settings.compression],
-      messages: records.map(toMessage),
-    });
+    const reports = [];
+    for (const part of this.settings.idempotent ? byPartition(records) : [records]) {
+      const sent = await (this.transaction ?? this.producer).send({
+        topic,
+        acks: this.settings.acks,
+        compression: codecs[this.settings.compression],
+        messages: part.map(toMessage),
+      });
+      reports.push(...sent);
+    }
     const next = new Map(reports.map((report) => [report.partition, Number(report.baseOffset)]));
     return records.map(({ partition }) => {
       const offset = next.get(partition);
