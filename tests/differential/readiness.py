@@ -66,7 +66,7 @@ def prepare(side):
 
 
 def _disable_eligible_leaders(side):
-    """wirebroker lacks this feature (KIP-966), which gives every topic a cluster-wide setting."""
+    """In Kafka this feature (KIP-966) gives every topic a cluster-wide setting; not in ours."""
     address = ("--bootstrap-server", side.broker.bootstrap_servers)
     kafka_tool("features", *address, "disable", "--feature", "eligible.leader.replicas.version")
     _set_config(side, _BROKER_RESOURCE, "", "min.insync.replicas", None)

@@ -130,11 +130,22 @@ def damaged_frames(duel):
     duel.ask(request, duel.version(metadata, first=9), edit_frame=unknown_tag)
 
 
+def _blank(kind):
+    """With defaults, and with every nested struct present."""
+    message = kind()
+    for field in kind.FIELDS:
+        is_struct = isinstance(field.type, type) and not field.array
+        if is_struct and getattr(message, field.name) is None:
+            setattr(message, field.name, _blank(field.type))
+    return message
+
+
 @story
 def every_api_cut_short_or_out_of_range(duel):
     for file in pkgutil.iter_modules(messages.__path__):
         wire = importlib.import_module(f"{messages.__name__}.{file.name}")
         if hasattr(wire, "Request"):
-            duel.ask(wire.Request(), edit_frame=_reframed(lambda body: body[:-1]))
-            duel.ask(wire.Request(), wire.Request.VERSIONS.stop)
-            duel.ask(wire.Request(), wire.Request.VERSIONS.start - 1)
+            request = _blank(wire.Request)
+            duel.ask(request, edit_frame=_reframed(lambda body: body[:-1]))
+            duel.ask(request, request.VERSIONS.stop)
+            duel.ask(request, request.VERSIONS.start - 1)
