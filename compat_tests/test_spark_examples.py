@@ -47,8 +47,7 @@ def totals(records):
 def test_word_count_resumes_from_its_checkpoint_and_stops_on_ctrl_c(witness, bootstrap, tmp_path):
     source = witness.topic_with([Record(b"To be, or not to be"), Record(None), Record(b"...")])
     target = witness.new_topic()
-    server = bootstrap.split(",")[0]
-    where = ["--bootstrap-server", server, "--checkpoint", tmp_path, "--jars", connector_jars()]
+    where = ["--bootstrap-server", bootstrap, "--checkpoint", tmp_path, "--jars", connector_jars()]
 
     status, complaints = finish(word_count(source, target, *where, "--once"))
     assert status == 0, complaints

@@ -49,17 +49,18 @@ def start_query(
     return (writer.trigger(availableNow=True) if options.once else writer).start()
 
 
-def require_broker(address: str) -> None:
+def require_broker(addresses: str) -> None:
     """Fail at once where Spark would retry for minutes."""
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise SetupError(f"--bootstrap-server must be HOST:PORT, not {address!r}")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except (OSError, UnicodeError) as error:
-        raise SetupError(
-            f"no broker at {address} ({error}): start one, or give --bootstrap-server"
-        ) from None
+    for address in addresses.split(","):
+        host, _, port = address.strip().rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise SetupError(f"--bootstrap-server must be HOST:PORT, not {address!r}")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            return
+        except (OSError, UnicodeError) as error:
+            cause = error
+    raise SetupError(f"no broker at {addresses} ({cause}): start one, or give --bootstrap-server")
 
 
 def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
