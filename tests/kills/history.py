@@ -22,6 +22,7 @@ class Transaction:
     group: str
     position: int  # The offset that it commits for its group; it rises from one to the next.
     outcome: Outcome = Outcome.UNKNOWN
+    sends_position: bool = True  # If not, `position` only tells it from the others.
 
 
 @dataclass
@@ -145,7 +146,8 @@ def whole_transactions(history, last):
         expected = {Outcome.DONE: True, Outcome.REFUSED: False}.get(outcome, shown[0])
         if set(shown) != {expected}:
             yield f"{group}'s transaction {position} is {outcome.name}, and shows {shown}"
-    for group in {group for group, _, _ in seen}:
+    transactions = [send.transaction for send in history.sends if send.transaction]
+    for group in {each.group for each in transactions if each.sends_position}:
         if last.positions.get(group) != max(visible[group], default=None):
             yield f"{group} is at {last.positions.get(group)}, not where its last commit left it"
         if strays := set(history.positions[group]) - visible[group]:

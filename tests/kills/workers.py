@@ -48,13 +48,17 @@ class IdempotentWorker(Worker):
 
 
 class TransactionalWorker(Worker):
+    sends_position = True
+
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self._positions = itertools.count(1)
         self._member = self._client.consumer(INPUT_TOPIC, group=self.name)
 
     def step(self, *, is_last):
-        transaction = Transaction(self.name, next(self._positions))
+        transaction = Transaction(
+            self.name, next(self._positions), sends_position=self.sends_position
+        )
         commits = is_last or self._random.random() < 0.7
         try:
             self._producer = self._producer or self._client.producer(
@@ -64,7 +68,8 @@ class TransactionalWorker(Worker):
             self._producer.begin()
             transaction.outcome = Outcome.REFUSED  # Until a commit has been asked for.
             self._send(transaction)
-            self._producer.send_offset(INPUT_TOPIC, transaction.position)
+            if self.sends_position:
+                self._producer.send_offset(INPUT_TOPIC, transaction.position)
             if commits:
                 transaction.outcome = Outcome.UNKNOWN
                 self._producer.commit()
@@ -78,6 +83,12 @@ class TransactionalWorker(Worker):
             if is_last:
                 raise
             self._producer = None  # Its successor fences it, and ends what it left open.
+
+
+class RecordsOnlyWorker(TransactionalWorker):
+    """librdkafka hangs on sending offsets once the group's coordinator has left the metadata."""
+
+    sends_position = False
 
 
 class Reader(Worker):

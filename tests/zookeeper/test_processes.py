@@ -20,6 +20,7 @@ from tests.kills.workers import (
     TOPIC,
     GroupReader,
     IdempotentWorker,
+    RecordsOnlyWorker,
     TransactionalWorker,
 )
 from tests.support.client import Client as RawClient
@@ -37,7 +38,7 @@ KILL, STOP = Wirebroker.kill, Wirebroker.stop
 CAST = (
     (IdempotentWorker, "confluent-kafka"),
     (IdempotentWorker, "java"),
-    (TransactionalWorker, "confluent-kafka"),
+    (RecordsOnlyWorker, "confluent-kafka"),
     (TransactionalWorker, "java"),
     (GroupReader, "confluent-kafka"),
 )
@@ -195,7 +196,7 @@ def try_with(cluster, steps):
 
     with suppress(AssertionError):  # The checker says so if a transaction never ends.
         settled(lambda: all(m.last_stable == m.high_watermark for m in marks(cluster).values()))
-    groups = [worker.name for worker in workers if isinstance(worker, TransactionalWorker)]
+    groups = [worker.name for worker in workers if type(worker) is TransactionalWorker]
     positions = {group: settled(partial(position, cluster, group)) for group in groups}
     last = LastRead(read_committed(cluster), marks(cluster), positions)
     assert check(history, last)[:10] == [], f"with KILL_SEED={SEED}"
