@@ -18,6 +18,9 @@ def _is_refusal(entry):
     return getattr(entry, "error_code", True)
 
 
+_OF_GROUPS = ("group.version", "share.version", "streams.version")
+_OF_THE_RAFT_LOG = ("high_watermark", "leader_epoch", "log_end_offset")
+
 ACCEPTED = (
     Accepted(
         "*error_message",
@@ -45,9 +48,31 @@ ACCEPTED = (
         "An API is advertised only once it is served.",
     ),
     Accepted(
-        "ApiVersions.*_features",
-        lambda d: d.ours == ABSENT and d.kafka.name != "transaction.version",
+        "ApiVersions.finalized_features",
+        lambda d: d.ours == ABSENT and d.kafka.name in _OF_GROUPS,
         "A feature is listed only once it is served.",
+    ),
+    Accepted(
+        "ApiVersions.finalized_features.*_level",
+        lambda d: (d.kafka_entry.name, d.ours) == ("share.version", 1),
+        "Level 2 stands for dead-letter queues.",
+    ),
+    Accepted(
+        "ApiVersions.supported_features*",
+        lambda d: True,
+        "A feature is supported at its finalized level alone.",
+    ),
+    Accepted(
+        "DescribeQuorum.topics.partitions.*",
+        lambda d: (
+            d.field.endswith(_OF_THE_RAFT_LOG) and not getattr(d.kafka_entry, "error_code", 0)
+        ),
+        "There is no Raft log: the metadata's version and the controller's term stand in.",
+    ),
+    Accepted(
+        "DescribeQuorum.nodes.listeners.*",
+        lambda d: d.ours in ("PLAINTEXT", "<the broker's port>"),
+        "The controller has no listener of its own.",
     ),
 )
 

@@ -45,6 +45,7 @@ def aliases_by_field():
         "leader": members,
         "member_id": members,
         "producer_id": producers,
+        "producer_id_filters": producers,
         "session_id": Aliases(lambda n, _: 10**9 + n, 0),
         "topic_id": Aliases(lambda n, _: b"<topic %8d>" % n, NO_ID),
         "v3_and_below_producer_id": producers,

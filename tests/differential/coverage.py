@@ -3,15 +3,24 @@
 from tests.differential.comparison import error_codes
 from tests.differential.connection import Outcome
 from wirebroker.protocol.messages import (
+    add_raft_voter,
     api_versions,
+    create_acls,
+    delete_acls,
+    describe_acls,
     describe_cluster,
     describe_groups,
     describe_log_dirs,
     find_coordinator,
+    list_config_resources,
     list_groups,
     list_partition_reassignments,
+    list_transactions,
     offset_fetch,
     produce,
+    remove_raft_voter,
+    unregister_broker,
+    unregister_controller,
 )
 
 SUCCESS, REFUSAL, CLOSING = "success", "refusal", "closed connection"
@@ -22,10 +31,20 @@ _NEVER_REFUSED = {
     describe_cluster.Request.KEY: range(1),
     describe_log_dirs.Request.KEY: range(6),
     find_coordinator.Request.KEY: range(1),
+    list_config_resources.Request.KEY: range(1),
+    list_transactions.Request.KEY: range(2),
     list_groups.Request.KEY: range(6),
     list_partition_reassignments.Request.KEY: range(1),
     offset_fetch.Request.KEY: range(7),
     describe_groups.Request.KEY: range(6),
+}
+# These succeed only with an authorizer, a dynamic quorum, or a second node.
+_ALWAYS_REFUSED = {
+    wire.Request.KEY
+    for wire in (
+        *(create_acls, delete_acls, describe_acls, add_raft_voter, remove_raft_voter),
+        *(unregister_broker, unregister_controller),
+    )
 }
 # Kafka 4 advertises these for old librdkafka's sake, and hangs up on them.
 _NEVER_SERVED = {produce.Request.KEY: range(3)}
@@ -59,4 +78,6 @@ class Coverage:
 def _required(key, version):
     if version in _NEVER_SERVED.get(key, ()):
         return [CLOSING]
+    if key in _ALWAYS_REFUSED:
+        return [REFUSAL]
     return [SUCCESS] if version in _NEVER_REFUSED.get(key, ()) else [SUCCESS, REFUSAL]

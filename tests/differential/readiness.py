@@ -7,7 +7,6 @@ ready when it replies. Both may write a transaction's markers in their own time.
 import time
 import uuid
 
-from compat_tests.harness.toolchains import kafka_tool
 from tests.differential.comparison import error_codes
 from tests.differential.connection import Outcome
 from wirebroker.protocol.errors import ErrorCode
@@ -62,15 +61,8 @@ def prepare(side):
         _await_group_shards(side)
         for key in _KEY_OF_EACH_SHARD:
             side.call_until(end_txn.Request(key), 3, _free_of(_LOADING))
-        _disable_eligible_leaders(side)
-
-
-def _disable_eligible_leaders(side):
-    """In Kafka this feature (KIP-966) gives every topic a cluster-wide setting; not in ours."""
-    address = ("--bootstrap-server", side.broker.bootstrap_servers)
-    kafka_tool("features", *address, "disable", "--feature", "eligible.leader.replicas.version")
-    _set_config(side, _BROKER_RESOURCE, "", "min.insync.replicas", None)
-    _await_metadata(side)
+    else:  # Kafka does this by itself, when it first runs with eligible leaders (KIP-966).
+        _set_config(side, _BROKER_RESOURCE, "", "min.insync.replicas", "1")
 
 
 def remove_topics(side):

@@ -9,7 +9,13 @@ from tests.differential.hash_order import unordered_lists
 from wirebroker.protocol.schema import Struct
 
 _CLOCK_FIELDS = {"base_timestamp", "log_append_time_ms", "max_timestamp", "timestamp"}
+_CLOCK_FIELDS |= {"last_caught_up_timestamp", "last_fetch_timestamp", "last_timestamp"}
+_CLOCK_FIELDS |= {"transaction_start_time_ms"}
 _CLOCK_SLACK_MS = 5_000
+_UNORDERED_SCALARS = {
+    "DescribeTransactions.transaction_states.topics.partitions",
+    "ListTransactions.unknown_state_filters",
+}
 LOG_DIR = "<the broker's log directory>"
 
 
@@ -33,7 +39,7 @@ class Translator:
             producer_id = self.for_broker(value.producer_id, "producer_id")
             return dataclasses.replace(value, producer_id=producer_id).encode()
         if isinstance(value, list | tuple):
-            return [self.for_broker(element) for element in value]
+            return [self.for_broker(element, field_name) for element in value]
         return self._aliases[field_name].real(value) if field_name in self._aliases else value
 
     def normalise(self, reply, request):
@@ -53,6 +59,12 @@ class Translator:
                 value = [group for group in value if group.group_id.startswith(self._namespace)]
             if path == "DescribeLogDirs.results.topics":  # Internal ones hold those groups.
                 value = [topic for topic in value if topic.name.startswith(self._namespace)]
+            if path == "ListTransactions.transaction_states":
+                value = [t for t in value if t.transactional_id.startswith(self._namespace)]
+            if path == "ListConfigResources.config_resources":
+                value = [r for r in value if r.resource_name.startswith((self._namespace, "1"))]
+            if path in _UNORDERED_SCALARS:
+                value = sorted(value)
             if path in unordered:  # First, so that new ids get their aliases in one order.
                 value = sorted(value, key=lambda entry: self._rank(entry, unordered[path]))
             return [self._normal(element, path, unordered) for element in value]

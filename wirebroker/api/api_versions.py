@@ -3,10 +3,10 @@
 import re
 
 from wirebroker.api.call import Call, handles
+from wirebroker.api.features import feature_levels
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions as wire
 
-FEATURES = {"transaction.version": 2}
 _SOFTWARE_LABEL = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
@@ -14,17 +14,16 @@ _SOFTWARE_LABEL = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     if error_code := _check(call, request):
         return wire.Response(error_code)
-    # Before v4, clients fail on a feature whose lowest level is 0 (KAFKA-17011).
-    supported = FEATURES if call.version >= 4 else {}
+    features = {name: level for name, level in feature_levels(call.broker.apis).items() if level}
     return wire.Response(
         api_keys=[
             wire.ApiVersion(key, api.advertised[0], api.advertised[-1])
             for key, api in call.broker.apis.items()
             if api.advertised
         ],
-        supported_features=[wire.SupportedFeatureKey(f, 0, top) for f, top in supported.items()],
+        supported_features=[wire.SupportedFeatureKey(f, at, at) for f, at in features.items()],
         finalized_features_epoch=call.image.version,
-        finalized_features=[wire.FinalizedFeatureKey(f, at, at) for f, at in FEATURES.items()],
+        finalized_features=[wire.FinalizedFeatureKey(f, at, at) for f, at in features.items()],
     )
 
 

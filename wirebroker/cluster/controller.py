@@ -106,6 +106,10 @@ class Controller:
         self._versions_held[node_id] = version
         self._spread.fire()
 
+    def version_held_by(self, node_id: int) -> int:
+        """-1 until it has asked this controller."""
+        return self._versions_held.get(node_id, -1)
+
     async def await_spread(self) -> None:
         """Until the other brokers have this image, so that a client may ask any of them next."""
         image, own_id = self.image, self._settings.view(NodeSettings).node_id

@@ -42,6 +42,12 @@ class Node(NamedTuple):
         return next((each for each in self.endpoints if each.listener == listener), None)
 
 
+class NodeRemoved(NamedTuple):
+    """Partitions may go on naming it among their replicas, though never in the ISR."""
+
+    id: int
+
+
 class Address(NamedTuple):
     node_id: int
     host: str
@@ -112,6 +118,7 @@ class Graveyard(NamedTuple):
 Change = (
     Identity
     | Node
+    | NodeRemoved
     | TopicAdded
     | TopicRemoved
     | PartitionState
@@ -200,9 +207,10 @@ class Image:
 
     def is_lost(self, state: PartitionState, node_id: int) -> bool:
         """Its broker is back, with every directory working, and none is the one that held it."""
-        node = self.nodes[node_id]
-        is_whole = not (node.is_fenced or node.has_failed_directory)
-        return is_whole and state.directory_of(node_id) not in node.directories
+        node = self.nodes.get(node_id)
+        if node is None or node.is_fenced or node.has_failed_directory:
+            return False
+        return state.directory_of(node_id) not in node.directories
 
     def partitions(self) -> Iterator[PartitionState]:
         for topic in self.topics.values():
@@ -261,6 +269,8 @@ class Image:
                     overrides.pop((resource_type, name), None)
                 case Node():
                     nodes[change.id] = change
+                case NodeRemoved(node_id):
+                    nodes.pop(node_id, None)
                 case Identity(cluster_id):
                     image.cluster_id = cluster_id
                 case ProducerIdsTaken(next_id):

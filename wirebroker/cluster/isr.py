@@ -37,5 +37,5 @@ def alter_isr(
 
 def is_eligible(image: Image, state: PartitionState, follower: int, broker_epoch: int) -> bool:
     """Once this has turned false for an epoch that an image has shown, it stays false."""
-    is_same_run = broker_epoch in (ANY_EPOCH, image.nodes[follower].epoch)
-    return is_same_run and image.is_active(state, follower)
+    is_active = image.is_active(state, follower)
+    return is_active and broker_epoch in (ANY_EPOCH, image.nodes[follower].epoch)

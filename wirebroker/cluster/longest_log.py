@@ -30,7 +30,7 @@ async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
 
     def decide(draft: Draft) -> None:
         now = draft.image
-        unchanged = [each for each in ends if now.nodes[each] == image.nodes[each]]
+        unchanged = [each for each in ends if now.nodes.get(each) == image.nodes[each]]
         for state, last in rivals.items():
             is_same = (
                 image.topics[state.topic].id in now.topic_names

@@ -4,7 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.elections import settle
-from wirebroker.cluster.image import NO_LEADER, Image, Node, PartitionState, ProducerIdsTaken
+from wirebroker.cluster.image import (
+    NO_LEADER,
+    Image,
+    Node,
+    NodeRemoved,
+    PartitionState,
+    ProducerIdsTaken,
+)
 from wirebroker.cluster.placement import Placer
 from wirebroker.cluster.registry import Member
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -29,7 +36,7 @@ def reconcile(draft: Draft, members: Mapping[int, Member]) -> None:
     damaged = [
         node.id
         for node, _, intact_epochs in come
-        if node.id in known and known[node.id].epoch not in intact_epochs
+        if node.id not in known or known[node.id].epoch not in intact_epochs
     ]
     nodes = [node._replace(is_fenced=True) for node in gone] + [member.node for member in come]
     _change_nodes(draft, nodes, [member.node.id for member in come], damaged)
@@ -46,6 +53,17 @@ def _change_nodes(
     for state in draft.image.partitions():
         settle(draft, state, restarted=restarted, damaged=damaged)
     draft.changes += nodes
+
+
+def unregister(draft: Draft, node_id: int) -> None:
+    """Its replicas stay assigned and offline. If it ever returns, its logs are not trusted."""
+    node = draft.image.nodes.get(node_id)
+    if node is None:
+        raise ApiError(ErrorCode.BROKER_ID_NOT_REGISTERED, f"No broker {node_id} is registered.")
+    if not node.is_fenced:  # It would be registered again at once.
+        message = f"Broker {node_id} is live: stop it first, or wait for its session to end."
+        raise ApiError(ErrorCode.INVALID_REQUEST, message)
+    draft.changes.append(NodeRemoved(node_id))
 
 
 def has_replicas_to_rehome(image: Image) -> bool:

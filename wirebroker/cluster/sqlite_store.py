@@ -14,6 +14,7 @@ from wirebroker.cluster.image import (
     Identity,
     Image,
     Node,
+    NodeRemoved,
     Overrides,
     PartitionState,
     ProducerIdsTaken,
@@ -47,7 +48,7 @@ def _path(change: Change) -> str:
             return "producer-ids"
         case Graveyard():
             return "graveyard"
-        case Node():
+        case Node() | NodeRemoved():
             return f"brokers/{change.id}"
         case TopicAdded(name) | TopicRemoved(name):
             return f"topics/{name}/"
@@ -104,7 +105,7 @@ class SqliteStore:
         with self._database as database:
             for path, body in rows:
                 if body is None:
-                    everything_under = path, path + "\x7f"
+                    everything_under = path, path + "\x7f" if path.endswith("/") else path
                     database.execute(
                         "DELETE FROM documents WHERE path BETWEEN ? AND ?", everything_under
                     )
@@ -127,4 +128,5 @@ def _is_for_lack_of_room(error: sqlite3.Error) -> bool:
 
 
 def _body(change: Change) -> str | None:
-    return None if isinstance(change, TopicRemoved) else json.dumps(to_document(change))
+    is_removal = isinstance(change, TopicRemoved | NodeRemoved)
+    return None if is_removal else json.dumps(to_document(change))

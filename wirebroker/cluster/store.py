@@ -6,6 +6,11 @@ from typing import Protocol
 from wirebroker.cluster.image import Change, Image
 
 
+def term_of(version: int) -> int:
+    """A store that counts its controllers keeps that count in the high half of each version."""
+    return version >> 32
+
+
 class StoreFailed(Exception):
     """The store cannot be used, and trying again would not help. The broker stops."""
 

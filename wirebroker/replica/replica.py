@@ -161,7 +161,8 @@ class Replica:
                 else ErrorCode.NOT_LEADER_OR_FOLLOWER
             )
             raise ApiError(code, f"That broker is not a follower of {self.log.partition}.")
-        if ANY_EPOCH != broker_epoch < self._around.image.nodes[node_id].epoch:
+        node = self._around.image.nodes.get(node_id)  # None if it was unregistered.
+        if node and ANY_EPOCH != broker_epoch < node.epoch:
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "That broker has registered again.")
 
     def note_fetch(self, node_id: int, broker_epoch: int, offset: int, start_offset: int) -> None:

@@ -3,6 +3,7 @@
 from enum import IntFlag
 
 NOT_ASKED = -(2**31)
+NO_AUTHORIZER = "The broker has no authorizer, so it keeps no ACLs and allows everything."
 
 
 class Operation(IntFlag):

@@ -68,6 +68,8 @@ def _check_layout(host: Host, directory: str, image: Image, brokers: Sequence[Pr
     """One broker keeps its logs in the data directory itself, and several in one each below it."""
     names = host.disk.list(directory)
     had = len(image.nodes)
+    if had == 1 and identity.FILE_NAME not in names and directory_name(2) in names:
+        had = 2  # The others have been unregistered, and the logs are still laid out for them.
     was_alone = had == 1 or (identity.FILE_NAME in names and directory_name(1) not in names)
     if (len(brokers) > 1 and was_alone) or (len(brokers) == 1 and had > 1):
         remedy = "leave out --brokers" if was_alone else f"use --brokers {had}"

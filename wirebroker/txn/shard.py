@@ -1,6 +1,6 @@
 """The transactional ids that one partition of __transaction_state holds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -51,6 +51,10 @@ class TransactionShard:
         self._transactions: dict[str, Transaction] = {}
         self._deadlines = Deadlines[str]()
         self._changed = Signal()
+
+    @property
+    def transactions(self) -> Mapping[str, Transaction]:
+        return self._transactions
 
     def init_producer(
         self, name: str, claimed: Producer, timeout_ms: int

@@ -31,6 +31,11 @@ class State(IntEnum):
     COMPLETE_COMMIT = 4
     COMPLETE_ABORT = 5
 
+    @property
+    def label(self) -> str:
+        """As clients are shown it: PrepareCommit."""
+        return self.name.title().replace("_", "")
+
 
 class Event(Enum):
     INIT = auto()

@@ -141,12 +141,17 @@ def resources(duel):
 
 @story
 def broker_settings(duel):
-    """wirebroker stores and describes these, but no topic inherits them yet."""
+    # Kafka cleans at once when message.max.bytes is altered, and the records are old.
+    topic = topics.create(duel, configs={"retention.ms": "-1"})
     keys = ["message.max.bytes", "log.cleanup.policy", "log.retention.ms"]
 
     def observe():
         _describe(duel, _BROKER, "1", _BROKER_KEYS)
         _describe(duel, _BROKER, "", keys)
+        _describe(duel, _TOPIC, topic.name)
+        duel.ask(create_topics.Request([topics.creatable(duel.name("dry"))], validate_only=True), 7)
+        for key, size in ((None, 5), (b"key", 3000)):
+            logs.write(duel, topic, Batch([Record(key, bytes(size))]))
 
     observe()
     try:
@@ -158,6 +163,9 @@ def broker_settings(duel):
             ("", ("message.max.bytes", _SET, "big")),
             ("1", ("message.max.bytes", _SET, "-5")),
             ("1", ("auto.create.topics.enable", _SET, "false")),
+            ("1", ("min.insync.replicas", _SET, "2")),
+            ("1", ("min.insync.replicas", _DELETE, None)),
+            ("", ("min.insync.replicas", _DELETE, None)),
             ("", ("log.dirs", _SET, "elsewhere")),
             ("1", ("message.max.bytes", _DELETE, None)),
         ):

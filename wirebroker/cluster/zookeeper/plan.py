@@ -13,6 +13,7 @@ from wirebroker.cluster.image import (
     Identity,
     Image,
     Node,
+    NodeRemoved,
     Overrides,
     PartitionState,
     ProducerIdsTaken,
@@ -83,6 +84,8 @@ class Plan:
                 self._delete(self._forget(layout.config_path(kind, name)))
             case Node():
                 self._put(f"{layout.NODES}/{change.id}", layout.encode_change(change))
+            case NodeRemoved(node_id):
+                self._delete(self._forget(f"{layout.NODES}/{node_id}"))
             case Graveyard():
                 self._put(layout.GRAVEYARD, layout.encode_change(change))
             case Identity(cluster_id):

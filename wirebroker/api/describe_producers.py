@@ -1,0 +1,46 @@
+"""DescribeProducers: what a replica remembers of each producer, open transactions too (KIP-664)."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.log.producers import ProducerState
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import describe_producers as wire
+from wirebroker.protocol.topics import check_topic_name
+
+MAX_PRODUCERS_PER_REPLY = 500_000  # Four bytes of request can ask for thousands, again and again.
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    topics, room = [], MAX_PRODUCERS_PER_REPLY
+    for topic in request.topics:
+        partitions = []
+        for index in topic.partition_indexes:
+            await call.caller.take_turns()
+            try:
+                producers = _producers(call, topic.name, index, room)
+            except ApiError as error:
+                partitions.append(wire.PartitionResponse(index, error.code, error.message))
+            else:
+                partitions.append(wire.PartitionResponse(index, active_producers=producers))
+                room -= len(producers)
+        topics.append(wire.TopicResponse(topic.name, partitions))
+    return wire.Response(topics=topics)
+
+
+def _producers(call: Call, topic: str, partition: int, room: int) -> list[wire.ProducerState]:
+    check_topic_name(topic)
+    states = call.broker.replicas.held(topic, partition).log.producers.states  # A follower's too.
+    if len(states) > room:
+        raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer partitions.")
+    return [_shape(*each) for each in states.items()]
+
+
+def _shape(producer_id: int, state: ProducerState) -> wire.ProducerState:
+    return wire.ProducerState(
+        producer_id,
+        state.epoch,
+        last_sequence=state.batches[-1].last_sequence if state.batches else -1,
+        last_timestamp=state.last_timestamp,
+        coordinator_epoch=state.coordinator_epoch,
+        current_txn_start_offset=-1 if state.transaction_start is None else state.transaction_start,
+    )

@@ -1,0 +1,40 @@
+"""DescribeTransactions: what the coordinator knows of some transactional ids (KIP-664)."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import describe_transactions as wire
+from wirebroker.protocol.topics import by_topic
+from wirebroker.txn.requests import check_transactional_id
+
+MAX_PARTITIONS_PER_REPLY = 1_000_000  # A request may name a large transaction again and again.
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    states, room = [], MAX_PARTITIONS_PER_REPLY
+    for name in request.transactional_ids:
+        await call.caller.take_turns()
+        try:
+            states.append(await _describe(call, name, room))
+            room -= sum(len(topic.partitions) for topic in states[-1].topics)
+        except ApiError as error:
+            states.append(wire.TransactionState(error.code, name))
+    return wire.Response(transaction_states=states)
+
+
+async def _describe(call: Call, name: str, room: int) -> wire.TransactionState:
+    check_transactional_id(name)
+    found = await call.broker.transactions.read(name, lambda shard: shard.transactions.get(name))
+    if found is None:
+        raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
+    if len(found.partitions) > room:
+        raise ApiError(ErrorCode.POLICY_VIOLATION)
+    return wire.TransactionState(
+        transactional_id=name,
+        transaction_state=found.state.label,
+        transaction_timeout_ms=found.timeout_ms,
+        transaction_start_time_ms=found.started_ms,
+        producer_id=found.producer.id,
+        producer_epoch=found.producer.epoch,
+        topics=[wire.TopicData(*each) for each in by_topic(found.partitions).items()],
+    )

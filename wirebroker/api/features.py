@@ -1,0 +1,28 @@
+"""Kafka's feature flags (KIP-584). Each has one level here: the one that the broker behaves as."""
+
+from collections.abc import Container
+from typing import Final
+
+from wirebroker.protocol.messages import (
+    consumer_group_heartbeat,
+    share_group_heartbeat,
+    streams_group_heartbeat,
+)
+
+_ALWAYS: Final = {
+    "eligible.leader.replicas.version": 1,
+    "kraft.version": 0,  # A static quorum.
+    "metadata.version": 33,  # Kafka's tools show it as 4.4-IV2.
+    "transaction.version": 2,
+}
+# Each with the API that it stands for, and its level if that is served.
+_OF_GROUPS: Final = (
+    ("group.version", consumer_group_heartbeat.Request.KEY, 1),
+    ("share.version", share_group_heartbeat.Request.KEY, 1),
+    ("streams.version", streams_group_heartbeat.Request.KEY, 1),
+)
+
+
+def feature_levels(served: Container[int]) -> dict[str, int]:
+    """Level 0 means off."""
+    return _ALWAYS | {name: level if key in served else 0 for name, key, level in _OF_GROUPS}

@@ -1,0 +1,49 @@
+"""ListTransactions: the transactional ids that this broker coordinates (KIP-664, KIP-1152)."""
+
+from collections.abc import Callable
+
+from wirebroker.api.call import Call, handles
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import list_transactions as wire
+from wirebroker.txn.transaction import State
+
+# Kafka passes through the last two, so a filter may name them. No transaction here is ever in one.
+_STATE_LABELS = frozenset([*(state.label for state in State), "Dead", "PrepareEpochFence"])
+_MAX_PATTERN_BYTES = 1024 * 1024  # Once compiled.
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    labels, producer_ids = dict.fromkeys(request.state_filters), set(request.producer_id_filters)
+    try:
+        matches = _matcher(request.transactional_id_pattern)
+        by_shard = await call.broker.transactions.read_all(lambda shard: dict(shard.transactions))
+    except ApiError as error:
+        return wire.Response(error_code=error.code)
+    listed, least_ms, now_ms = [], request.duration_filter, call.broker.host.wall_ms()
+    for transactions in by_shard:
+        for name, each in transactions.items():
+            await call.caller.take_turns()
+            if (
+                (not producer_ids or each.producer.id in producer_ids)
+                and (not labels or each.state.label in labels)
+                and (least_ms < 0 or now_ms - each.started_ms > least_ms)
+                and matches(name)
+            ):
+                listed.append(wire.TransactionState(name, each.producer.id, each.state.label))
+    unknown = [label for label in labels if label not in _STATE_LABELS]
+    return wire.Response(unknown_state_filters=unknown, transaction_states=listed)
+
+
+def _matcher(pattern: str | None) -> Callable[[str], object]:
+    if not pattern:
+        return lambda _: True
+    import re2
+
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, _MAX_PATTERN_BYTES
+    try:
+        compiled = re2.compile(pattern, options)
+    except re2.error:
+        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION) from None
+    return lambda name: compiled.fullmatch(name)
