@@ -20,7 +20,7 @@ from tests.cluster.three_brokers import (
     segments,
     write,
 )
-from wirebroker.protocol.messages import metadata
+from wirebroker.protocol.messages import describe_cluster, metadata, unregister_broker
 
 pytestmark = pytest.mark.slow
 
@@ -121,6 +121,12 @@ def test_a_broker_is_left_out_only_once_it_holds_nothing(cluster):
     assert "Broker 3 holds no replica and is left out" in cluster.output()
     assert list(listed(cluster, 1)) == [1, 2]
     assert contents(cluster, topic) == held
+
+    with client_of(cluster, 1) as client:
+        assert client.call(unregister_broker.Request(3)).error_code == 0
+    cluster.kill()
+    with client_of(cluster.start(), 2) as client:
+        assert len(client.call(describe_cluster.Request(include_fenced_brokers=True)).brokers) == 2
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,13 @@ from tests.zookeeper.stage import (
     peek,
     registry_at,
 )
-from wirebroker.cluster.image import Graveyard, Overrides, ProducerIdsTaken, TopicRemoved
+from wirebroker.cluster.image import (
+    Graveyard,
+    NodeRemoved,
+    Overrides,
+    ProducerIdsTaken,
+    TopicRemoved,
+)
 from wirebroker.cluster.store import Deposed, StoreFailed
 from wirebroker.cluster.zookeeper import plan
 from wirebroker.config.catalogue import Resource
@@ -61,6 +67,16 @@ async def test_a_broker_and_the_controller_are_in_kafkas_json(direct, tree):
     assert controller == {"version": 1, "brokerid": 1}
     assert tree.get("/controller_epoch")[0] == b"1"
     assert document(tree, "/cluster/id") == {"version": "1", "id": registry.cluster_id}
+
+
+async def test_an_unregistered_broker_leaves_no_node(direct, tree):
+    async with joined(direct, 1) as session:
+        term = await elected(session)
+        await term.commit(member(2).node, member(20).node)
+        await term.commit(NodeRemoved(2))
+
+    assert tree.get_children("/wirebroker/brokers") == ["20"]
+    assert list((await peek(direct)).nodes) == [20]
 
 
 async def test_topics_settings_and_producer_ids_are_in_kafkas_json(direct, tree):
