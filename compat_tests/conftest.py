@@ -8,6 +8,7 @@ from compat_tests.clients.catalog import CONFLUENT_KAFKA
 from compat_tests.clients.client import Client, Witness
 from compat_tests.clients.driver import Driver
 from compat_tests.harness.clusters import cluster_of
+from compat_tests.harness.toolchains import kafka_tool
 
 # Tests pass without these, as they must under --bootstrap, but wait longer for the timers.
 QUICK_TIMERS = {
@@ -102,3 +103,13 @@ def client(library, driver_of, bootstrap):
 def witness(driver_of, bootstrap):
     with Witness(driver_of(CONFLUENT_KAFKA, "witness"), bootstrap) as witness:
         yield witness
+
+
+@pytest.fixture
+def tool(bootstrap):
+    """Runs one of Kafka's command-line tools on the shared broker, and gives what it printed."""
+
+    def tool(name, *args, stdin=""):
+        return kafka_tool(name, "--bootstrap-server", bootstrap, *args, stdin=stdin).stdout
+
+    return tool

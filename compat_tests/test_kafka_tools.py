@@ -7,18 +7,9 @@ import pytest
 from compat_tests.clients.client import unique
 from compat_tests.clients.handles import share_out
 from compat_tests.clients.records import Record, now_ms, numbered, one_in_each
-from compat_tests.harness.toolchains import kafka_tool
 from compat_tests.harness.waiting import assert_becomes
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def tool(bootstrap):
-    def tool(name, *args, stdin=""):
-        return kafka_tool(name, "--bootstrap-server", bootstrap, *args, stdin=stdin).stdout
-
-    return tool
 
 
 def rows(table):

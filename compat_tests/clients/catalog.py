@@ -55,13 +55,18 @@ def _python(module: str) -> list[str]:
     return [sys.executable, "-m", f"compat_tests.drivers.python.{module}"]
 
 
-def _java() -> list[str]:
+def java_driver() -> Path:
+    """The directory of its classes."""
     sources = list((_DRIVERS / "java").glob("*.java"))
 
     def build(into: Path) -> None:
         run([require("javac"), "-proc:none", "-cp", kafka_jars() / "*", "-d", into, *sources])
 
-    return java_command("Driver", classpath=[built_once("java-driver", sources, build)])
+    return built_once("java-driver", sources, build)
+
+
+def _java() -> list[str]:
+    return java_command("Driver", classpath=[java_driver()])
 
 
 def _go(library: str) -> list[str]:

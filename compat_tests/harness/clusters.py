@@ -42,7 +42,7 @@ class KafkaCluster:
             node.overrides = self._settings_of(node)
         try:
             with ThreadPoolExecutor() as pool:
-                list(pool.map(ApacheKafka.start, self.nodes))
+                list(pool.map(ApacheKafka.start, self.nodes[: self.brokers]))
         except BaseException:
             self.kill()
             raise

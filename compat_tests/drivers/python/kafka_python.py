@@ -1,11 +1,10 @@
-"""The driver for kafka-python."""
+"""The driver for kafka-python. Its producer and consumer also run on the 2.x releases."""
 
 import re
 
 import kafka
 from kafka import errors
 from kafka.admin import ConfigResource
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from compat_tests.drivers.python import bridge
@@ -19,6 +18,14 @@ def _connection(settings):
         "reconnect_backoff_max_ms": 10 * settings.backoff_ms,
         "retry_backoff_ms": settings.backoff_ms,
     }
+
+
+def _assignor(cooperative):
+    if not cooperative:
+        return RangePartitionAssignor
+    from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+
+    return CooperativeStickyAssignor
 
 
 class Producer:
@@ -70,7 +77,6 @@ class Producer:
 class Consumer(bridge.PolledConsumer, kafka.ConsumerRebalanceListener):
     def __init__(self, settings):
         super().__init__()
-        assignor = CooperativeStickyAssignor if settings.cooperative else RangePartitionAssignor
         self._consumer = kafka.KafkaConsumer(
             **_connection(settings),
             auto_offset_reset="earliest",
@@ -80,7 +86,7 @@ class Consumer(bridge.PolledConsumer, kafka.ConsumerRebalanceListener):
             group_instance_id=settings.instance_id,
             heartbeat_interval_ms=settings.heartbeat_ms,
             isolation_level=settings.isolation,
-            partition_assignment_strategy=[assignor],
+            partition_assignment_strategy=[_assignor(settings.cooperative)],
             session_timeout_ms=settings.session_timeout_ms,
         )
         if settings.group:
@@ -113,6 +119,8 @@ class Consumer(bridge.PolledConsumer, kafka.ConsumerRebalanceListener):
                 self.events.record(*place, each.key, each.value, each.headers)
 
     def group_metadata(self):
+        if kafka.__version__.startswith("2."):
+            return self._consumer.config["group_id"]
         return self.between_polls(self._consumer.group_metadata)
 
     def commit(self):
