@@ -69,6 +69,7 @@ def test_metadata_quorum_lists_every_broker_and_cannot_remove_a_voter(tool, boot
     assert "UnsupportedVersionException" in said
 
 
+@pytest.mark.full
 def test_cluster_prints_the_id(bootstrap, cluster):
     printed = kafka_tool("cluster", "cluster-id", "--bootstrap-server", bootstrap).stdout
     assert printed == f"Cluster ID: {cluster.cluster_id}\n"
@@ -104,6 +105,7 @@ def test_cluster_unregisters_a_broker_that_has_left(new_broker):
     assert_becomes(states, {"1": "unfenced", "2": "unfenced"})
 
 
+@pytest.mark.full
 def test_broker_api_versions_finds_the_admin_apis_usable(tool):
     printed = tool("broker-api-versions")
 
@@ -112,6 +114,7 @@ def test_broker_api_versions_finds_the_admin_apis_usable(tool):
     assert wanted.items() <= usable.items()
 
 
+@pytest.mark.full
 def test_groups_lists_a_group_with_its_type(tool, witness):
     group = witness.group_that_read(witness.topic_with(numbered(1)), 1)
 

@@ -19,6 +19,7 @@ def events(printed, name):
     return [event for event in found if event.get("name") == name]
 
 
+@pytest.mark.full
 def test_the_perf_tests_move_every_record(tool, witness):
     topic = witness.new_topic(partitions=2)
     load = ("--topic", topic, "--num-records", "2000")
@@ -31,6 +32,7 @@ def test_the_perf_tests_move_every_record(tool, witness):
     assert row["data.consumed.in.nMsg"] == "2000"
 
 
+@pytest.mark.full
 def test_e2e_latency_gets_each_record_back(tool, witness):
     topic = witness.new_topic()
     load = ("--num-records", "20", "--record-size", "10", "--producer-acks", "all")
@@ -41,6 +43,7 @@ def test_e2e_latency_gets_each_record_back(tool, witness):
     assert len(witness.read(topic, 20)) == 20
 
 
+@pytest.mark.full
 def test_the_verifiable_consumer_reads_and_commits_what_the_producer_wrote(tool, witness):
     topic, group = witness.new_topic(), unique("group")
     load = ("--topic", topic, "--max-messages", "20")
