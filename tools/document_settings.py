@@ -17,6 +17,7 @@ def refreshed(page: str) -> str:
     parts = {
         "defaults": _defaults(),
         "broker": _names(effect.BROKER_IN_EFFECT),
+        "group": _names(effect.GROUP_IN_EFFECT),
         "topic": _names(effect.TOPIC_IN_EFFECT),
         "idle": _idle_topic_settings(),
     }

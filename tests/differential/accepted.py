@@ -53,11 +53,6 @@ ACCEPTED = (
         "A feature is listed only once it is served.",
     ),
     Accepted(
-        "ApiVersions.finalized_features.*_level",
-        lambda d: (d.kafka_entry.name, d.ours) == ("share.version", 1),
-        "Level 2 stands for dead-letter queues.",
-    ),
-    Accepted(
         "ApiVersions.supported_features*",
         lambda d: True,
         "A feature is supported at its finalized level alone.",

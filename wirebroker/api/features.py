@@ -18,7 +18,7 @@ _ALWAYS: Final = {
 # Each with the API that it stands for, and its level if that is served.
 _OF_GROUPS: Final = (
     ("group.version", consumer_group_heartbeat.Request.KEY, 1),
-    ("share.version", share_group_heartbeat.Request.KEY, 1),
+    ("share.version", share_group_heartbeat.Request.KEY, 2),  # With dead-letter queues.
     ("streams.version", streams_group_heartbeat.Request.KEY, 1),
 )
 
