@@ -7,6 +7,7 @@ from wirebroker.config import catalogue
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import check_listeners
+from wirebroker.config.streams_views import check_streams_assignors
 from wirebroker.config.values import SettingError, parse, refusal, split_list
 
 # To start without these would leave someone trusting a protection that is not there.
@@ -30,6 +31,7 @@ _ORDERED: Final = (
 def check_broker(broker: BrokerValues) -> None:
     _check_nothing_unsafe(broker)
     check_listeners(broker)
+    check_streams_assignors(broker.items_of("group.streams.assignors"))
     if broker["node.id"] != broker["broker.id"]:
         raise SettingError("node.id and broker.id are one setting, yet differ: remove broker.id.")
     for name, text in broker.given.items():

@@ -3,22 +3,88 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from wirebroker.coordinator.groups.classic.group import ClassicGroup
+from wirebroker.coordinator.groups.classic.states import State as ClassicState
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.coordinator.groups.streams import membership, records, timers
+from wirebroker.coordinator.groups.streams.group import StreamsGroup
+from wirebroker.coordinator.groups.streams.heartbeat import Exchange, Outcome
+from wirebroker.coordinator.groups.streams.members import JOINING
+from wirebroker.coordinator.groups.streams.requests import Heartbeat
+from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import Message
 
 
 class StreamsGroups:
-    RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = {}
+    RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = records.VALUE_CLASSES
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._groups = context.groups
+        self._is_resuming = False
+
+    def group(self, group_id: str) -> StreamsGroup:
+        group = self._groups.get(group_id)
+        if group is None:
+            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
+        if not isinstance(group, StreamsGroup):
+            message = f"Group {group_id!r} is a {group.TYPE} group, and not a streams group."
+            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
+        return group
+
+    def heartbeat(self, heartbeat: Heartbeat) -> Decision[Outcome]:
+        request = heartbeat.request
+        if request.member_epoch < JOINING:
+            outcome = Outcome(membership.leave(self.group(request.group_id), request))
+        else:
+            outcome = self._exchange(heartbeat).run()
+        return self._context.outbox.decide(outcome)
+
+    def _exchange(self, heartbeat: Heartbeat) -> Exchange:
+        group_id = heartbeat.request.group_id
+        found = self._groups.get(group_id)
+        if heartbeat.is_joining and found is None:
+            self._context.capacity.check_groups(len(self._groups) + 1)
+            return Exchange(StreamsGroup(group_id, self._context), heartbeat)
+        is_unused = isinstance(found, ClassicGroup) and found.state is ClassicState.EMPTY
+        if heartbeat.is_joining and found and is_unused:
+            # An application that has stopped may come back under this protocol, with its offsets.
+            return Exchange(StreamsGroup(group_id, self._context), heartbeat, found.tombstones())
+        return Exchange(self.group(group_id), heartbeat)
 
     def replay(self, record: CoordinatorRecord) -> None:
-        return
+        key = record.key
+        assert isinstance(key, records.GroupKey | records.MemberKey)
+        group = self._groups.get(key.group_id)
+        if not isinstance(group, StreamsGroup):
+            if record.value is None:
+                return
+            # Offsets that come first in the log have made a classic group to hold them.
+            group = self._groups[key.group_id] = StreamsGroup(key.group_id, self._context)
+        if isinstance(key, records.EpochKey) and record.value is None:
+            del self._groups[group.id]
+            group.footprint.release()
+            timers.stop_gathering(group)
+            return
+        group.replay(record)
+        is_removal = isinstance(key, records.ProfileKey) and record.value is None
+        if not self._context.is_loading and (is_removal or isinstance(key, records.ProgressKey)):
+            assert isinstance(key, records.MemberKey)
+            timers.follow_member(group, key.member_id)
 
     def start(self) -> None:
-        return
+        self._is_resuming = True
 
     def observe(self) -> None:
-        return
+        """Sessions start with the first image, which holds each group's own time-out.
+
+        A group looks at its topics when it is next sent a heartbeat.
+        """
+        if self._is_resuming:
+            self._is_resuming = False
+            for group in self._groups.values():
+                if isinstance(group, StreamsGroup):
+                    group.roster.drop_strays()
+                    for member in group.roster:
+                        timers.follow_member(group, member.id)

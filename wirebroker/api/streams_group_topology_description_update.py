@@ -1,0 +1,15 @@
+"""StreamsGroupTopologyDescriptionUpdate: an application's processors, for display (KIP-1331).
+
+Kafka hands the description to a Java plugin, and has none by default. It then never asks a member
+for a description, and refuses one that is sent anyway. So do we.
+"""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import streams_group_topology_description_update as wire
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    message = "Topology descriptions are not stored: that takes a Java plugin in the broker."
+    return wire.Response(error_code=ErrorCode.UNSUPPORTED_VERSION, error_message=message)

@@ -1,0 +1,80 @@
+"""A streams group as StreamsGroupDescribe shows it."""
+
+from collections.abc import Iterable, Mapping
+
+from wirebroker.coordinator.groups.streams.group import StreamsGroup
+from wirebroker.coordinator.groups.streams.layout import Layout
+from wirebroker.coordinator.groups.streams.members import Member
+from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks, by_subtopology
+from wirebroker.coordinator.groups.streams.topology import Topology
+from wirebroker.protocol.messages import streams_group_describe as wire
+from wirebroker.protocol.messages.streams_group_records import TopicInfo
+
+
+def describe(group: StreamsGroup) -> wire.DescribedGroup:
+    return wire.DescribedGroup(
+        group_id=group.id,
+        group_state=group.state.value,
+        group_epoch=group.epoch,
+        assignment_epoch=group.assignment_epoch,
+        topology=_topology(group.topology, group.layout) if group.topology else None,
+        members=[_member(each, group.targets.get(each.id, NO_TASKS)) for each in group.roster],
+        assignor_name=group.settings.streams_assignor_name,
+    )
+
+
+def _topology(topology: Topology, layout: Layout | None) -> wire.Topology:
+    """Partition counts are the application's own until all its topics are in place."""
+    decided = layout.internal_partitions if layout and not layout.obstacle else {}
+
+    def internal(topics: Iterable[TopicInfo]) -> list[wire.TopicInfo]:
+        return [
+            wire.TopicInfo(
+                topic.name,
+                decided.get(topic.name, topic.partitions),
+                topic.replication_factor,
+                [wire.KeyValue(config.key, config.value) for config in topic.topic_configs],
+            )
+            for topic in sorted(topics, key=lambda topic: topic.name)
+        ]
+
+    subtopologies = [
+        wire.Subtopology(
+            name,
+            sorted(set(each.source_topics)),
+            sorted(set(each.repartition_sink_topics)),
+            internal(each.state_changelog_topics),
+            internal(each.repartition_source_topics),
+        )
+        for name, each in sorted(topology.subtopologies.items())
+    ]
+    return wire.Topology(topology.epoch, subtopologies)
+
+
+def _member(member: Member, target: Tasks) -> wire.Member:
+    profile = member.profile
+    return wire.Member(
+        member.id,
+        member.progress.epoch,
+        profile.instance_id,
+        profile.rack_id,
+        profile.client_id,
+        profile.client_host,
+        profile.topology_epoch,
+        profile.process_id,
+        wire.Endpoint(*profile.endpoint) if profile.endpoint else None,
+        [wire.KeyValue(*pair) for pair in profile.tags.items()],
+        _offsets(member.report.offsets),
+        _offsets(member.report.end_offsets),
+        _assignment(member.progress.assigned),
+        _assignment(target),
+    )
+
+
+def _offsets(offsets: Mapping[Task, int]) -> list[wire.TaskOffset]:
+    return [wire.TaskOffset(*task, offset) for task, offset in sorted(offsets.items())]
+
+
+def _assignment(tasks: Tasks) -> wire.Assignment:
+    active, standby = ([wire.TaskIds(*each) for each in by_subtopology(role)] for role in tasks)
+    return wire.Assignment(active, standby)

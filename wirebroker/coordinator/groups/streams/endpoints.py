@@ -1,0 +1,36 @@
+"""Which endpoint serves which partitions, so that a member can route an interactive query."""
+
+from collections.abc import Iterable
+
+from wirebroker.cluster.image import Image
+from wirebroker.coordinator.groups.streams.members import Member
+from wirebroker.coordinator.groups.streams.tasks import Task, by_subtopology
+from wirebroker.coordinator.groups.streams.topology import Topology, inputs_of
+from wirebroker.protocol.messages import streams_group_heartbeat as wire
+
+
+def moves_endpoints(before: Member, after: Member) -> bool:
+    if before.profile.endpoint != after.profile.endpoint:
+        return True
+    return bool(after.profile.endpoint) and before.progress.assigned != after.progress.assigned
+
+
+def list_endpoints(
+    members: Iterable[Member], topology: Topology, image: Image
+) -> list[wire.EndpointToPartitions]:
+    def partitions_of(tasks: Iterable[Task]) -> list[wire.TopicPartition]:
+        # A subtopology's narrower inputs have no partition for its last tasks.
+        return [
+            wire.TopicPartition(topic, partitions)
+            for name, numbers in by_subtopology(tasks)
+            for topic in inputs_of(topology.subtopologies[name])
+            if (partitions := [n for n in numbers if image.has_partition(topic, n)])
+        ]
+
+    return [
+        wire.EndpointToPartitions(
+            wire.Endpoint(*member.profile.endpoint), *map(partitions_of, member.progress.assigned)
+        )
+        for member in members
+        if member.profile.endpoint
+    ]

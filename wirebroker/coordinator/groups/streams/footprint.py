@@ -1,0 +1,58 @@
+"""The memory that a group takes, counted against its shard's allowance for members."""
+
+from collections.abc import Iterable, Mapping
+
+from wirebroker.coordinator.groups.capacity import Capacity
+from wirebroker.coordinator.groups.streams.members import Report
+from wirebroker.coordinator.groups.streams.records import MemberKey, ProfileKey
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol import codec
+
+_BYTES_PER_PART = 256
+_BYTES_PER_STORED_BYTE = 16  # A task takes four bytes in a record, and far more as objects.
+_BYTES_PER_REPORTED_TASK = 128
+
+# The size of each part, which is named by its class and its member, if it has one.
+Sizes = Mapping[tuple[type, str | None], int]
+
+
+def sizes_of(records: Iterable[CoordinatorRecord]) -> Sizes:
+    sizes: dict[tuple[type, str | None], int] = {}
+    for key, value, version in records:
+        member_id = key.member_id if isinstance(key, MemberKey) else None
+        sizes[type(key), member_id] = 0
+        if value is not None:
+            stored_bytes = len(codec.encode(value, version))
+            size = _BYTES_PER_PART + len(member_id or "") + _BYTES_PER_STORED_BYTE * stored_bytes
+            sizes[type(key), member_id] = size
+        elif isinstance(key, ProfileKey):
+            sizes[Report, member_id] = 0
+    return sizes
+
+
+def size_of_report(member_id: str, report: Report) -> Sizes:
+    tasks = (*report.offsets, *report.end_offsets)
+    size = sum(_BYTES_PER_REPORTED_TASK + len(task.subtopology) for task in tasks)
+    return {(Report, member_id): size}
+
+
+class Footprint:
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
+        self._sizes: dict[tuple[type, str | None], int] = {}
+
+    def check(self, sizes: Sizes) -> None:
+        self._capacity.check_member_bytes(self._growth(sizes))
+
+    def update(self, sizes: Sizes) -> None:
+        self._capacity.member_bytes += self._growth(sizes)
+        for part, size in sizes.items():
+            self._sizes[part] = size
+            if not size:
+                del self._sizes[part]
+
+    def release(self) -> None:
+        self.update(dict.fromkeys(self._sizes, 0))
+
+    def _growth(self, sizes: Sizes) -> int:
+        return sum(size - self._sizes.get(part, 0) for part, size in sizes.items())

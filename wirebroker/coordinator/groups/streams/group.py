@@ -1,0 +1,178 @@
+"""One streams group: what the log says of it, and what it lets be done with its offsets.
+
+The group's epoch rises whenever its assignment is out of date. The assignment's epoch catches up
+when new targets are computed, and each member's epoch when it has given up what it must.
+"""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import ClassVar
+
+from wirebroker.cluster.image import Image
+from wirebroker.config.streams_views import StreamsGroupSettings
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.group import Commit, Sender
+from wirebroker.coordinator.groups.streams import records
+from wirebroker.coordinator.groups.streams.footprint import Footprint, size_of_report, sizes_of
+from wirebroker.coordinator.groups.streams.layout import Layout, fingerprint_of, lay_out
+from wirebroker.coordinator.groups.streams.members import Member, Report
+from wirebroker.coordinator.groups.streams.roster import Roster
+from wirebroker.coordinator.groups.streams.tasks import Task, Tasks
+from wirebroker.coordinator.groups.streams.topology import Topology
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import TopicPartition
+
+_FIRST_EPOCH = 1  # A member that is sent 0 would take itself for one that has yet to join.
+_FIRST_COMMIT_WITH_EPOCHS = 9
+_NOBODY = Sender("", None, -1)
+
+
+class State(Enum):
+    EMPTY = "Empty"
+    NOT_READY = "NotReady"
+    ASSIGNING = "Assigning"
+    RECONCILING = "Reconciling"
+    STABLE = "Stable"
+
+
+class StreamsGroup:
+    TYPE: ClassVar[str] = "streams"
+    protocol_type = "streams"
+
+    def __init__(self, group_id: str, context: Context) -> None:
+        self.id = group_id
+        self.context = context
+        self.epoch = self.assignment_epoch = _FIRST_EPOCH
+        self.assigned_at_ms = records.NEVER_MS
+        self.basis = records.Basis()
+        self.topology: Topology | None = None
+        self.roster = Roster()
+        self.targets: dict[str, Tasks] = {}
+        self.footprint = Footprint(context.capacity)
+        # The rest is soft state, as in Kafka.
+        self.shutdown_asked_by: str | None = None
+        self.endpoints_epoch = 0
+        self.layout: Layout | None = None  # As of the last heartbeat.
+        self._laid_out_at = -1  # The image's version.
+
+    @property
+    def settings(self) -> StreamsGroupSettings:
+        return self.context.settings_of(StreamsGroupSettings, self.id)
+
+    @property
+    def state(self) -> State:
+        if not self.roster:
+            return State.EMPTY
+        if not self.topology or self.topology.epoch != self.basis.validated_topology_epoch:
+            return State.NOT_READY
+        if self.epoch > self.assignment_epoch:
+            return State.ASSIGNING
+        if all(member.progress.has_reached(self.assignment_epoch) for member in self.roster):
+            return State.STABLE
+        return State.RECONCILING
+
+    def member(self, member_id: str) -> Member:
+        if member_id not in self.roster:
+            message = f"Group {self.id!r} has no member {member_id!r}."
+            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, message)
+        return self.roster[member_id]
+
+    def refresh_layout(self, topology: Topology, image: Image) -> Layout:
+        layout = self.layout
+        if layout is None or (
+            image.version != self._laid_out_at
+            and fingerprint_of(topology, image) != layout.fingerprint
+        ):
+            layout = lay_out(topology, image)
+        if topology is self.topology:  # Else it has yet to be stored, and may never be.
+            self.layout, self._laid_out_at = layout, image.version
+        return layout
+
+    def keep_report(self, member_id: str, report: Report) -> None:
+        self.footprint.update(size_of_report(member_id, report))
+        self.roster.reports[member_id] = report
+        if report == Report():
+            del self.roster.reports[member_id]
+
+    def replay(self, record: CoordinatorRecord) -> None:
+        self.footprint.update(sizes_of([record]))
+        match record.key, record.value:
+            case _, records.EpochValue() as value:
+                self.epoch, self.basis = value.epoch, records.read_basis(value)
+            case _, records.TopologyValue() as value:
+                self.topology, self.layout = Topology(value.epoch, value.subtopologies), None
+            case records.TopologyKey(), None:
+                self.topology = self.layout = None
+            case _, records.AssignedValue() as value:
+                self.assignment_epoch = value.assignment_epoch
+                self.assigned_at_ms = value.assignment_timestamp
+            case records.AssignedKey(), None:
+                self.assignment_epoch, self.assigned_at_ms = _FIRST_EPOCH, records.NEVER_MS
+            case records.ProfileKey() as key, records.ProfileValue() as value:
+                self.roster.set_profile(key.member_id, records.read_profile(value))
+            case records.ProfileKey() as key, None:
+                self.roster.set_profile(key.member_id, None)
+                if not self.roster:
+                    self.shutdown_asked_by = None  # It is done, and the application may return.
+            case records.TargetKey() as key, records.TargetValue() as value:
+                self.targets[key.member_id] = records.read_target(value)
+            case records.TargetKey() as key, None:
+                self.targets.pop(key.member_id, None)
+            case records.ProgressKey() as key, records.ProgressValue() as value:
+                self.roster.set_progress(key.member_id, records.read_progress(value))
+            case records.ProgressKey() as key, None:
+                self.roster.set_progress(key.member_id, None)
+
+    @property
+    def is_vacant(self) -> bool:
+        return not self.roster
+
+    def check_empty(self) -> None:
+        if self.roster:
+            raise ApiError(ErrorCode.NON_EMPTY_GROUP, f"Group {self.id!r} has members.")
+
+    def tombstones(self) -> Sequence[CoordinatorRecord]:
+        return records.group_tombstones(self.id)
+
+    def accept_commit(self, commit: Commit) -> None:
+        sender, epoch = commit.sender, commit.sender.generation
+        if (epoch < 0 and not self.roster) or (commit.is_transactional and sender == _NOBODY):
+            return
+        member = self.member(sender.member_id)
+        if not commit.is_transactional and commit.version < _FIRST_COMMIT_WITH_EPOCHS:
+            message = f"A streams group takes OffsetCommit from v{_FIRST_COMMIT_WITH_EPOCHS}."
+            raise ApiError(ErrorCode.UNSUPPORTED_VERSION, message)
+        # A commit can cross the heartbeat that raises the epoch. It does no harm if the member has
+        # had those tasks all along (KIP-1251).
+        is_only_late = epoch < member.progress.epoch and all(
+            self._has_owned(member, partition, epoch) for partition, _ in commit.partitions
+        )
+        if not is_only_late:
+            _check_epoch(member, epoch)
+
+    def _has_owned(self, member: Member, partition: TopicPartition, since_epoch: int) -> bool:
+        if not self.topology or partition.topic not in self.topology.readers:
+            return False
+        task = Task(self.topology.readers[partition.topic], partition.partition)
+        owned_since = member.progress.owned_since
+        return task in owned_since and owned_since[task] <= since_epoch
+
+    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
+        if member_id is not None or member_epoch >= 0:
+            _check_epoch(self.member(member_id or ""), member_epoch)
+
+    def check_offsets_deletable(self) -> None:
+        """Those of any topic that it does not read may go at any time."""
+
+    def is_subscribed_to(self, topic: str) -> bool:
+        return bool(self.roster and self.topology and topic in self.topology.readers)
+
+    def unused_since(self, topic: str, committed_ms: int) -> int | None:
+        return None if self.is_subscribed_to(topic) else committed_ms
+
+
+def _check_epoch(member: Member, epoch: int) -> None:
+    if epoch != member.progress.epoch:
+        message = f"The member is at epoch {member.progress.epoch}, and not {epoch}."
+        raise ApiError(ErrorCode.STALE_MEMBER_EPOCH, message)

@@ -1,0 +1,203 @@
+"""One heartbeat of a member that joins or stays: the whole of the protocol passes through here.
+
+It may change the member, which may raise the group's epoch, which may bring new targets, towards
+which the member then takes a step. Nothing is changed until nothing more can be refused.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from wirebroker.coordinator.groups.streams import membership, records, targets, timers
+from wirebroker.coordinator.groups.streams.endpoints import list_endpoints, moves_endpoints
+from wirebroker.coordinator.groups.streams.footprint import size_of_report, sizes_of
+from wirebroker.coordinator.groups.streams.group import StreamsGroup
+from wirebroker.coordinator.groups.streams.layout import Layout
+from wirebroker.coordinator.groups.streams.members import Member, Report
+from wirebroker.coordinator.groups.streams.reconciliation import reconcile
+from wirebroker.coordinator.groups.streams.requests import Heartbeat
+from wirebroker.coordinator.groups.streams.statuses import StatusCode
+from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Tasks, by_subtopology
+from wirebroker.coordinator.groups.streams.topology import Topology
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import streams_group_heartbeat as wire
+from wirebroker.protocol.messages.create_topics import CreatableTopic
+
+
+class Outcome(NamedTuple):
+    response: wire.Response
+    topics_to_create: Sequence[CreatableTopic] = ()
+
+
+class Exchange:
+    def __init__(
+        self, group: StreamsGroup, heartbeat: Heartbeat, first: Sequence[CoordinatorRecord] = ()
+    ) -> None:
+        """`first` are records to store ahead of its own."""
+        self._group, self._heartbeat, self._request = group, heartbeat, heartbeat.request
+        self._settings = group.settings
+        self._records = list(first)
+        self._statuses: list[wire.Status] = []
+        self._targets: Mapping[str, Tasks] = group.targets
+        self._replaced: Member | None = None
+        delay_ms = self._settings.streams_initial_rebalance_delay_ms
+        self._starts_gathering = delay_ms > 0 and not (group.roster or timers.is_gathering(group))
+
+    def run(self) -> Outcome:
+        group, heartbeat = self._group, self._heartbeat
+        before = self._find_sender()
+        member = before._replace(profile=heartbeat.update_profile(before.profile))
+        if member.profile != before.profile:
+            self._records.append(records.profile_record(group.id, member.id, member.profile))
+        topology = self._agree_on_topology(member)
+        layout = group.refresh_layout(topology, group.context.image)
+        if not layout.obstacle:
+            heartbeat.check_tasks_exist(layout.task_counts)
+        member = member._replace(report=heartbeat.update_report(before.report))
+
+        assignment_epoch = self._update_targets(before, member, topology, layout)
+        self._check_room(before, member)
+        target = self._targets.get(member.id, NO_TASKS)
+        progress = reconcile(member, heartbeat.owned, target, assignment_epoch, group.roster)
+        member = member._replace(progress=progress)
+        if progress != before.progress:
+            self._records.append(records.progress_record(group.id, member.id, progress))
+
+        self._apply(before, member)
+        self._statuses += self._warnings(member, layout)
+        return Outcome(self._respond(before, member, topology), layout.missing_topics)
+
+    def _find_sender(self) -> Member:
+        group = self._group
+        if not self._heartbeat.is_joining:
+            member = membership.identify(group, self._request)
+            membership.check_epoch(member, self._heartbeat)
+            return member
+        member, self._replaced = membership.admit(group, self._request)
+        if self._replaced:
+            inherited = group.targets.get(self._replaced.id, NO_TASKS)
+            self._targets = {**group.targets, member.id: inherited}
+            self._records += records.member_tombstones(group.id, self._replaced.id)
+            self._records.append(records.profile_record(group.id, member.id, member.profile))
+            self._records.append(records.target_record(group.id, member.id, inherited))
+        return member
+
+    def _agree_on_topology(self, member: Member) -> Topology:
+        known, given = self._group.topology, self._heartbeat.topology
+        if known is None:
+            if given is None:
+                message = "The group's topology was lost with part of its log. Join again."
+                raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
+            self._records.append(records.topology_record(self._group.id, given))
+            return given
+        if given and given.epoch >= known.epoch and not given.is_same_as(known):
+            raise ApiError(
+                ErrorCode.INVALID_REQUEST,
+                "The topology differs from the group's, which cannot be changed. "
+                "Delete the group first, or use another application.id.",
+            )
+        if (epoch := member.profile.topology_epoch) < known.epoch:
+            detail = f"The member has topology epoch {epoch}, and the group has {known.epoch}."
+            self._statuses.append(StatusCode.STALE_TOPOLOGY.because(detail))
+        return known
+
+    def _update_targets(
+        self, before: Member, member: Member, topology: Topology, layout: Layout
+    ) -> int:
+        """Gives the epoch of the assignment that is then in force."""
+        group, basis = self._group, targets.basis_of(topology, layout, self._settings)
+        if self._request.instance_id is None:
+            has_changed = member.profile != before.profile
+        else:  # A static member comes back with a new client id, and nothing need move for that.
+            has_changed = member.profile.placement != before.profile.placement
+        epoch = group.epoch
+        if has_changed or basis != group.basis:
+            epoch += 1
+            self._records.append(records.epoch_record(group.id, epoch, basis))
+
+        if epoch <= group.assignment_epoch:
+            return group.assignment_epoch
+        if setting := self._setting_that_delays():
+            detail = f"The next assignment waits for {setting} to pass."
+            self._statuses.append(StatusCode.ASSIGNMENT_DELAYED.because(detail))
+            return group.assignment_epoch
+        old = self._targets
+        self._targets = targets.compute_targets(self._members_with(member), topology, layout, basis)
+        self._records += targets.target_records(group, epoch, old, self._targets)
+        return epoch
+
+    def _setting_that_delays(self) -> str | None:
+        if self._starts_gathering or timers.is_gathering(self._group):
+            return "streams.initial.rebalance.delay.ms"
+        if targets.is_too_soon(self._group, self._settings):
+            return "streams.assignment.interval.ms"
+        return None
+
+    def _members_with(self, member: Member) -> list[Member]:
+        """The group as it will be once this heartbeat is stored."""
+        gone = (member.id, self._replaced and self._replaced.id)
+        return [*(other for other in self._group.roster if other.id not in gone), member]
+
+    def _check_room(self, before: Member, member: Member) -> None:
+        """A step towards a target is not counted, so that a full shard's groups still settle."""
+        sizes = dict(sizes_of(self._records))
+        if member.report is not before.report:
+            sizes |= size_of_report(member.id, member.report)
+        self._group.footprint.check(sizes)
+
+    def _apply(self, before: Member, member: Member) -> None:
+        group, settings = self._group, self._settings
+        if self._records:
+            group.context.outbox.store(*self._records, undo=self._undo)
+        if member.id in group.roster:
+            timers.renew_session(group, member.id, settings.streams_session_timeout_ms)
+        if self._starts_gathering:
+            timers.start_gathering(group, settings.streams_initial_rebalance_delay_ms)
+        if self._request.shutdown_application:
+            group.shutdown_asked_by = group.shutdown_asked_by or member.id
+        # A group comes into being when its records are replayed, and with no soft state.
+        if group.context.groups.get(group.id) is group:
+            group.endpoints_epoch += moves_endpoints(before, member)
+            if member.report is not before.report:
+                group.keep_report(member.id, member.report)
+
+    def _undo(self) -> None:
+        if self._starts_gathering:
+            timers.stop_gathering(self._group)
+        if self._request.member_id not in self._group.roster:
+            self._group.keep_report(self._request.member_id, Report())
+
+    def _warnings(self, member: Member, layout: Layout) -> Iterator[wire.Status]:
+        if layout.obstacle:
+            yield layout.obstacle
+        if asker := self._group.shutdown_asked_by:
+            detail = f"The whole application is to stop, at the request of member {asker}."
+            yield StatusCode.SHUTDOWN_APPLICATION.because(detail)
+        required = self._settings.streams_rack_aware_assignment_tags
+        if lacking := [f"client.tag.{tag}" for tag in required if tag not in member.profile.tags]:
+            detail = f"The group expects its members to set {', '.join(lacking)}."
+            yield StatusCode.MISSING_CLIENT_TAGS.because(detail)
+
+    def _respond(self, before: Member, member: Member, topology: Topology) -> wire.Response:
+        group, settings, assigned = self._group, self._settings, member.progress.assigned
+        response = wire.Response(
+            member_id=member.id,
+            member_epoch=member.progress.epoch,
+            heartbeat_interval_ms=settings.streams_heartbeat_interval_ms,
+            task_offset_interval_ms=settings.streams_task_offset_interval_ms,
+            acceptable_recovery_lag=settings.streams_acceptable_recovery_lag,
+            status=self._statuses,
+            endpoint_information_epoch=group.endpoints_epoch,
+        )
+        # Kafka sends a change only once. If that reply is lost, the new tasks are never run.
+        missed_a_reply = self._heartbeat.owned not in (None, assigned)
+        if self._heartbeat.is_joining or missed_a_reply or assigned != before.progress.assigned:
+            response.active_tasks, response.standby_tasks = (
+                [wire.TaskIds(*each) for each in by_subtopology(role)] for role in assigned
+            )
+            response.warmup_tasks = []
+        is_behind = self._request.endpoint_information_epoch != group.endpoints_epoch
+        if is_behind or moves_endpoints(before, member):
+            members, image = self._members_with(member), group.context.image
+            response.partitions_by_user_endpoint = list_endpoints(members, topology, image)
+        return response

@@ -1,0 +1,45 @@
+"""The unit of work in Kafka Streams: one subtopology, on one partition of each of its inputs."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from wirebroker.protocol.topics import by_topic
+
+
+class Task(NamedTuple):
+    subtopology: str
+    partition: int
+
+
+class Tasks(NamedTuple):
+    """An active task processes records. A standby only keeps a copy of the task's state.
+
+    The protocol has a third role, the warm-up, which Kafka 4.4 never assigns.
+    """
+
+    active: frozenset[Task] = frozenset()
+    standby: frozenset[Task] = frozenset()
+
+    def overlaps(self, other: "Tasks") -> bool:
+        return bool(self.active & other.active or self.standby & other.standby)
+
+    def is_within(self, other: "Tasks") -> bool:
+        return self.active <= other.active and self.standby <= other.standby
+
+
+NO_TASKS = Tasks()
+
+
+class Listed(Protocol):
+    """Every message and record has a struct of its own with these fields."""
+
+    subtopology_id: str
+    partitions: Sequence[int]
+
+
+def read_tasks(listed: Iterable[Listed]) -> frozenset[Task]:
+    return frozenset(Task(each.subtopology_id, n) for each in listed for n in each.partitions)
+
+
+def by_subtopology(tasks: Iterable[Task]) -> Iterable[tuple[str, list[int]]]:
+    return by_topic(sorted(tasks)).items()
