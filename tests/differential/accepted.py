@@ -43,6 +43,16 @@ ACCEPTED = (
         "Kafka's prose is not copied.",
     ),
     Accepted(
+        "StreamsGroupHeartbeat.status.status_detail",
+        lambda d: d.ours,
+        "A status is explained in our own words.",
+    ),
+    Accepted(
+        "StreamsGroupHeartbeat.*_tasks",
+        lambda d: d.kafka is None and d.request.active_tasks is not None and not d.request.topology,
+        "A member that reports other tasks than it was assigned may have lost that reply.",
+    ),
+    Accepted(
         "ApiVersions.api_keys",
         lambda d: d.ours == ABSENT,
         "An API is advertised only once it is served.",

@@ -38,6 +38,13 @@ _KEYS = {
     "Metadata.topics.partitions": ("partition_index",),
     "Produce.responses": ("name", "topic_id"),
     "Produce.responses.partition_responses": ("index",),
+    "StreamsGroupDescribe.groups": ("group_id",),
+    "StreamsGroupDescribe.groups.members": ("member_id",),
+    "StreamsGroupDescribe.groups.members.client_tags": ("key",),
+    "StreamsGroupDescribe.groups.topology.subtopologies.state_changelog_topics.topic_configs": (
+        "key",
+    ),
+    "StreamsGroupHeartbeat.partitions_by_user_endpoint": ("user_endpoint",),
     "WriteTxnMarkers.markers": ("producer_id",),
     "WriteTxnMarkers.markers.topics": ("name",),
     "WriteTxnMarkers.markers.topics.partitions": ("partition_index",),
