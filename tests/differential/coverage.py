@@ -19,6 +19,7 @@ from wirebroker.protocol.messages import (
     offset_fetch,
     produce,
     remove_raft_voter,
+    streams_group_topology_description_update,
     unregister_broker,
     unregister_controller,
 )
@@ -38,12 +39,12 @@ _NEVER_REFUSED = {
     offset_fetch.Request.KEY: range(7),
     describe_groups.Request.KEY: range(6),
 }
-# These succeed only with an authorizer, a dynamic quorum, or a second node.
+# These succeed only with an authorizer, a dynamic quorum, a second node, or a Java plugin.
 _ALWAYS_REFUSED = {
     wire.Request.KEY
     for wire in (
         *(create_acls, delete_acls, describe_acls, add_raft_voter, remove_raft_voter),
-        *(unregister_broker, unregister_controller),
+        *(unregister_broker, unregister_controller, streams_group_topology_description_update),
     )
 }
 # Kafka 4 advertises these for old librdkafka's sake, and hangs up on them.
