@@ -10,6 +10,8 @@ from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import delete_records
 
 PROMPT = {"log.retention.check.interval.ms": 200, "log.cleaner.backoff.ms": 200}
+# A live producer's last batch would keep its marker anyway.
+FORGETFUL = {"producer.id.expiration.ms": 100, "producer.id.expiration.check.interval.ms": 100}
 COMPACTED = {
     "cleanup.policy": "compact",
     "segment.ms": 1,
@@ -120,7 +122,7 @@ async def test_missed_tombstone_is_kept_until_every_replica_has_it(scene):
 
 
 @pytest.mark.parametrize("outcome", [COMMIT, ABORT])
-@schedule(PROMPT)
+@schedule(PROMPT | FORGETFUL)
 async def test_missed_marker_is_kept_until_every_replica_has_it(scene, outcome):
     await scene.create([A, B], COMPACTED)
     producer = await Transactor.coordinated_on(scene, [A, C])
@@ -137,28 +139,31 @@ async def test_missed_marker_is_kept_until_every_replica_has_it(scene, outcome):
     await scene.until(scene.is_level)
     await scene.move_lead(B)
     assert (await scene.client.list_offset(B, TOPIC, isolation_level=1)).offset == 8
+    await have_it_cleaned(scene)
+    assert outcome not in await scene.values(A)
 
 
 @pytest.mark.parametrize("fault", ["crash", "cut_power"])
-@schedule(PROMPT)
+@schedule(PROMPT | {"log.cleaner.enable": lambda node_id: "true" if node_id == A else "false"})
 async def test_a_follower_keeps_a_compacted_logs_gaps_through_a_crash(scene, fault):
     cluster = scene.cluster
     await scene.create([A, B], COMPACTED | {"flush.messages": 1})
-    await cluster.stop(B)
+    await scene.write(b"before the checkpoint", key=b"zero")
+    await cluster.stop(B)  # Beyond a checkpoint, a gap is otherwise a sign of damage.
     for number, key in enumerate([b"x", b"one", b"x", b"x", b"two", b"x", b"three"]):
         await scene.write(b"%d" % number, key=key)
     await trio.sleep(1)
     compacted = await scene.entries(A)
-    assert list(compacted) == [1, 4, 5, 6]
+    assert list(compacted) == [0, 2, 5, 6, 7]
     await cluster.start(B)
     await scene.until(scene.is_level)
-    assert next(scene.replica(B).log.batches(0)).header.base_offset == 1
+    assert scene.replica(B).log.recovery_point == 1
 
     await getattr(cluster, fault)(B)
     scene.network.cut(A, B)
     await cluster.start(B)
 
-    assert scene.replica(B).log.end_offset == 7
+    assert scene.replica(B).log.end_offset == 8
     scene.network.mend(A, B)
     await scene.until(scene.is_level)
     await scene.move_lead(B)

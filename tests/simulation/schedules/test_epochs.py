@@ -49,21 +49,21 @@ async def test_unshared_epochs_are_cut_away_in_as_many_rounds_as_it_takes(scene)
     await cluster.stop(B)
     await scene.write(b"a1", acks=1)
     epochs = [scene.state().leader_epoch]
-    for leaving, coming, value in [(A, B, b"b1"), (B, A, b"a2"), (A, B, b"b2")]:
+    for leaving, coming, values in [(A, B, [b"b1", b"b2"]), (B, A, [b"a2"]), (A, B, [b"b3"])]:
         await cluster.stop(leaving)
         await cluster.start(coming)
         await scene.until_led_by(coming)
-        await scene.write(value, acks=1)
+        await scene.write(*values, acks=1)
         epochs.append(scene.state().leader_epoch)
 
     await cluster.start(A)
-    assert scene.replica(A).log.end_offset == scene.replica(B).log.end_offset == 3
+    assert scene.replica(A).log.end_offset == 3  # Where B's first epoch ends too.
     await scene.until(scene.is_level)
 
     answers = [data for reply in scene.replies(fetch.Request, A, B) for data in fetched(reply)]
     partings = [(e.epoch, e.end_offset) for data in answers if (e := data.diverging_epoch)]
-    assert partings == [(epochs[1], 2), (epochs[0], 1)]
-    assert await scene.values(A) == [b"shared", b"b1", b"b2"]
+    assert partings == [(epochs[1], 3), (epochs[0], 1)]
+    assert await scene.values(A) == [b"shared", b"b1", b"b2", b"b3"]
 
 
 @pytest.mark.parametrize("replica_id", [-1, C], ids=["consumer", "follower"])
