@@ -89,7 +89,7 @@ class Translator:
         return self._started_ms - _CLOCK_SLACK_MS < time_ms < time.time() * 1000 + _CLOCK_SLACK_MS
 
     def _rank(self, entry, key_fields):
-        key = []
+        key = [] if key_fields else [entry]
         for name in key_fields:
             value = getattr(entry, name)
             key.append(

@@ -12,7 +12,7 @@ from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.record import Producer
 
 _FIRST_THAT_AWAITS_LOADING, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS = 2, 4, 5
-_FIRST_WITH_IDS = _FIRST_WITH_GROUP_NOT_FOUND = 6
+_FIRST_WITH_IDS = _FIRST_WITH_GROUP_NOT_FOUND = _FIRST_WITH_STALE_EPOCH = 6
 _NO_SEQUENCE = -1
 
 
@@ -77,4 +77,6 @@ def _as_known(code: ErrorCode, version: int) -> ErrorCode:
         return ErrorCode.COORDINATOR_NOT_AVAILABLE
     if code == ErrorCode.TRANSACTION_ABORTABLE and version < _FIRST_WITH_ABORTABLE:
         return ErrorCode.INVALID_TXN_STATE
+    if code == ErrorCode.STALE_MEMBER_EPOCH and version < _FIRST_WITH_STALE_EPOCH:
+        return ErrorCode.ILLEGAL_GENERATION
     return commit_refusal(code, knows_group_not_found=version >= _FIRST_WITH_GROUP_NOT_FOUND)

@@ -5,6 +5,7 @@ from typing import Final
 
 from wirebroker.config import catalogue
 from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.consumer_views import check_consumer_assignors
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import check_listeners
 from wirebroker.config.streams_views import check_streams_assignors
@@ -46,6 +47,7 @@ def check_broker(broker: BrokerValues) -> None:
     _check_connection_limits(broker)
     for_groups = {name: broker[name] for (name,) in catalogue.GROUP_SYNONYMS.values()}
     check_group_values(broker, for_groups)
+    check_consumer_assignors(broker.items_of("group.consumer.assignors"))
     for directory in broker.items_of("cordoned.log.dirs"):
         if directory not in ("*", *broker.log_dirs()):
             raise refusal("cordoned.log.dirs", directory, "list only entries of log.dirs, or *")

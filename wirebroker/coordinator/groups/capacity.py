@@ -15,11 +15,13 @@ class Limits(NamedTuple):
     offsets: int = 500_000  # Committed, or pending in a transaction.
     group_size: int = 10_000  # Members, and ids that were handed out and not yet used.
     member_bytes: int = 64 * 1024 * 1024  # Their ids and metadata, and 1 KiB each.
+    assigned: int = 500_000  # Partitions: once in a member's target, and once in its hands.
 
 
 class Capacity:
     def __init__(self, limits: Limits) -> None:
         self.member_bytes = 0
+        self.assigned = 0
         self._limits = limits
         self._reported: set[str] = set()
 
@@ -42,6 +44,11 @@ class Capacity:
     def check_member_bytes(self, more: int) -> None:
         if more > 0 and self.member_bytes + more > self._limits.member_bytes:
             limit = f"{self._limits.member_bytes} bytes of members and their metadata"
+            raise self._refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
+
+    def check_assigned(self, more: int) -> None:
+        if more > 0 and self.assigned + more > self._limits.assigned:
+            limit = f"{self._limits.assigned // 2} partitions assigned to consumer groups"
             raise self._refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
 
     def _refusal(self, code: ErrorCode, limit: str) -> ApiError:

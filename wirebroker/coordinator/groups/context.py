@@ -23,6 +23,8 @@ class Context:
     def __init__(self, settings: Settings, clock: Clock, random: Random, limits: Limits) -> None:
         self.broker_settings = settings
         self.groups: dict[str, Group] = {}
+        # Classic groups that take over an id as soon as their first record is replayed.
+        self.heirs: dict[str, Group] = {}
         self.offsets = Offsets()
         self.image = Image()
         self.is_loading = True

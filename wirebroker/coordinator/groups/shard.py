@@ -9,6 +9,8 @@ from wirebroker.coordinator.groups.capacity import Limits
 from wirebroker.coordinator.groups.classic import joining, leaving, syncing
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import Applicant
+from wirebroker.coordinator.groups.consumer import classic_members
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.kind import ConsumerGroups
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.groups.group import Commit, Group, Kind, Sender
@@ -18,7 +20,7 @@ from wirebroker.coordinator.groups.share.kind import ShareGroups
 from wirebroker.coordinator.groups.streams.kind import StreamsGroups
 from wirebroker.coordinator.groups.sweeps import Step, Sweeper, next_batch
 from wirebroker.coordinator.serde import RecordFormats
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT
 from wirebroker.host.machine import Clock
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
@@ -42,6 +44,8 @@ FORMATS = RecordFormats(
     }
 )
 
+_YIELD_WHEN_EMPTY = ("consumer", "streams")  # To a classic member. The offsets stay.
+
 Commits = Sequence[tuple[TopicPartition, OffsetCommitValue]]
 
 
@@ -57,24 +61,46 @@ class GroupShard:
         self._sweeper = Sweeper(context)
 
     def join(self, group_id: str, applicant: Applicant) -> Decision[Answer[join_group.Response]]:
-        if not applicant.member_id:
-            self._admit_group(group_id)
-        group = self._classic(group_id, ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
-        return self._outbox.decide(joining.join(group, applicant))
+        other = self.groups.get(group_id)
+        if other is None or isinstance(other, ClassicGroup):
+            if not applicant.member_id:
+                self._admit_group(group_id)
+            return self._outbox.decide(joining.join(self._classic(group_id), applicant))
+        if other.TYPE in _YIELD_WHEN_EMPTY and other.is_vacant:
+            heir = ClassicGroup(group_id, self._context)
+            answer = joining.join(heir, applicant)
+            heir.succeed(other)
+            return self._outbox.decide(answer)
+        reply = join_group.Response(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+        if isinstance(other, ConsumerGroup):
+            try:
+                reply = classic_members.join(self._context, other, applicant)
+            except ApiError as error:  # Unlike a classic group's refusal, it echoes no member id.
+                reply.error_code = error.code
+        return self._answer(reply)
 
     def sync(self, request: sync_group.Request) -> Decision[Answer[sync_group.Response]]:
-        group = self._classic(request.group_id)
-        return self._outbox.decide(syncing.sync(group, request))
+        if isinstance(group := self.groups.get(request.group_id), ConsumerGroup):
+            return self._answer(classic_members.sync(self._context, group, request))
+        return self._outbox.decide(syncing.sync(self._classic(request.group_id), request))
 
     def heartbeat(self, group_id: str, sender: Sender) -> Decision[ErrorCode]:
+        if isinstance(group := self.groups.get(group_id), ConsumerGroup):
+            return Decision(classic_members.heartbeat(self._context, group, sender))
         return Decision(self._classic(group_id).heartbeat(sender))
 
     def leave(
         self, group_id: str, leavers: Sequence[leave_group.MemberIdentity]
     ) -> Decision[list[ErrorCode]]:
-        if group_id not in self.groups:
-            return Decision([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
-        return self._outbox.decide(leaving.leave(self._classic(group_id), leavers))
+        group = self.groups.get(group_id)
+        if isinstance(group, ConsumerGroup):
+            return self._outbox.decide(classic_members.leave(self._context, group, leavers))
+        if isinstance(group, ClassicGroup):
+            return self._outbox.decide(leaving.leave(group, leavers))
+        return Decision([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
+
+    def _answer(self, reply: ReplyT) -> Decision[Answer[ReplyT]]:
+        return self._outbox.decide(Answer[ReplyT](self._outbox).give(reply))
 
     def commit(
         self,
@@ -86,7 +112,15 @@ class GroupShard:
     ) -> Decision[list[ErrorCode]]:
         if sender.generation < 0:
             self._admit_group(group_id)
-        partitions = [(partition, value.topic_id) for partition, value in commits]
+        limit = self._context.settings.offset_metadata_max_bytes
+        codes, partitions, records = [], [], []
+        for partition, value in commits:
+            if value.metadata and _java_length(value.metadata) > limit:
+                codes.append(ErrorCode.OFFSET_METADATA_TOO_LARGE)
+            else:
+                codes.append(ErrorCode.NONE)
+                partitions.append((partition, value.topic_id))
+                records.append(offset_record(group_id, partition, value))
         self._group(group_id).accept_commit(
             Commit(sender, partitions, producer_id != NO_PRODUCER, version)
         )
@@ -95,14 +129,6 @@ class GroupShard:
             new = {each for each, _ in commits if not offsets.has(group_id, each, producer_id)}
             if new:
                 capacity.check_offsets(offsets.count + len(new))
-        limit = self._context.settings.offset_metadata_max_bytes
-        codes, records = [], []
-        for partition, value in commits:
-            if value.metadata and _java_length(value.metadata) > limit:
-                codes.append(ErrorCode.OFFSET_METADATA_TOO_LARGE)
-            else:
-                codes.append(ErrorCode.NONE)
-                records.append(offset_record(group_id, partition, value))
         return Decision(codes, records)
 
     def delete_offsets(
@@ -137,12 +163,12 @@ class GroupShard:
             raise ApiError(if_absent, f"There is no group {group_id!r}.")
         return group
 
-    def _classic(
-        self, group_id: str, if_other: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID
-    ) -> ClassicGroup:
+    def _classic(self, group_id: str) -> ClassicGroup:
         group = self._group(group_id, ErrorCode.UNKNOWN_MEMBER_ID)
         if not isinstance(group, ClassicGroup):
-            raise ApiError(if_other, f"Group {group_id!r} is a {group.TYPE} group.")
+            raise ApiError(
+                ErrorCode.UNKNOWN_MEMBER_ID, f"Group {group_id!r} is a {group.TYPE} group."
+            )
         return group
 
     def _admit_group(self, group_id: str) -> None:
@@ -164,8 +190,10 @@ class GroupShard:
             next(kind for kind in self._kinds if type(key) in kind.RECORDS).replay(record)
 
     def _replay_classic(self, group_id: str, value: Message | None) -> None:
+        if heir := self._context.heirs.pop(group_id, None):
+            self.groups[group_id] = heir
         # A live classic group has written its own snapshot, and knows more than that says.
-        if value is None or self._context.is_loading:
+        elif value is None or self._context.is_loading:
             if isinstance(replaced := self.groups.get(group_id), ClassicGroup):
                 del self.groups[group_id]
                 replaced.dissolve()

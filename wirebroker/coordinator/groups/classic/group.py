@@ -15,7 +15,7 @@ from wirebroker.coordinator.groups.classic.subscriptions import (
     Subscriptions,
 )
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.group import Commit, Sender
+from wirebroker.coordinator.groups.group import Commit, Group, Sender
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, sync_group
@@ -43,6 +43,7 @@ class ClassicGroup:
         # A first round stays open for as long as newcomers keep coming, but not past this.
         self._gathering_until_ms: int | None = None
         self._has_newcomer = False
+        self._owes_round = False
 
     @classmethod
     def restored(cls, group_id: str, stored: GroupMetadataValue, context: Context) -> Self:
@@ -55,6 +56,7 @@ class ClassicGroup:
                 snapshots.restored_member(each, group.protocol or "", group.on_silence)
             )
         group.roster.leader = group.roster.get(stored.leader or "") or group.roster.leader
+        group._owes_round = bool(stored.members) and stored.leader is None
         group._note_subscriptions()
         return group
 
@@ -62,18 +64,56 @@ class ClassicGroup:
         """After loading, every member has a whole session in which to find its coordinator."""
         for member in self.roster:
             self.keep_alive(member)
-        if len(self.roster) > self.context.settings.group_max_size:
+        if self._owes_round or len(self.roster) > self.context.settings.group_max_size:
             self.rebalance()
 
+    def adopt(self, generation: int, protocol: str) -> None:
+        """The roster has been filled from a consumer group."""
+        self.state, self._state_since_ms = State.STABLE, self.context.clock.wall_ms()
+        self.generation, self.protocol = generation, protocol
+        self.protocol_type = CONSUMER_PROTOCOL_TYPE
+        self._note_subscriptions()
+        self.resume()
+
+    def succeed(self, predecessor: Group, undo: Callable[[], None] | None = None) -> None:
+        """Takes over the id and the offsets of a group of another kind, if the write succeeds."""
+
+        def abdicate() -> None:
+            del self.context.heirs[self.id]
+            self.dissolve()
+            if undo:
+                undo()
+
+        if predecessor.is_vacant:  # A first round leaves no trace until it has an assignment.
+            snapshot = GroupMetadataValue("", 0, None, None, self.context.clock.wall_ms())
+        else:
+            snapshot = self._snapshot()
+            if self.state is not State.STABLE:
+                snapshot.leader = None  # So that whoever loads it opens the round again.
+        self.context.heirs[self.id] = self
+        record = snapshots.group_record(self.id, snapshot)
+        self.context.outbox.store(*predecessor.tombstones(), record, undo=abdicate)
+
+    def dismiss_waiters(self) -> None:
+        """The group is about to become a consumer group, which they must ask anew."""
+        for member in self.roster:
+            self.turn_away(member, ErrorCode.REBALANCE_IN_PROGRESS, member.id)
+            self.keep_alive(member)
+
     def dissolve(self) -> None:
+        for alarm in (self._gather, self._close_round, self._evict_unsynced):
+            self.context.alarms.cancel(alarm)
         for member in list(self.roster):
             self.roster.remove(member)
         for member_id in list(self.roster.promised):
             self.roster.withdraw_promise(member_id)
 
     def store(self, undo: Callable[[], None] | None = None) -> None:
+        self.context.outbox.store(snapshots.group_record(self.id, self._snapshot()), undo=undo)
+
+    def _snapshot(self) -> GroupMetadataValue:
         leader = self.roster.leader
-        value = GroupMetadataValue(
+        return GroupMetadataValue(
             self.protocol_type,
             self.generation,
             self.protocol,
@@ -81,7 +121,6 @@ class ClassicGroup:
             self._state_since_ms,
             [snapshots.stored_member(member, self.protocol or "") for member in self.roster],
         )
-        self.context.outbox.store(snapshots.group_record(self.id, value), undo=undo)
 
     def _move(self, event: Event) -> None:
         self.state = TRANSITIONS[self.state, event]

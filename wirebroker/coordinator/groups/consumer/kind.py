@@ -1,24 +1,86 @@
-"""All of a shard's consumer groups."""
+"""All of a shard's consumer groups. Their timers and their bounds follow from their records."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
+from wirebroker.coordinator.groups.classic.group import ClassicGroup
+from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.coordinator.groups.consumer import heartbeats, leaving, records
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
+from wirebroker.coordinator.groups.consumer.patterns import Patterns
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 from wirebroker.protocol.schema import Message
 
 
 class ConsumerGroups:
-    RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = {}
+    RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = records.VALUE_CLASSES
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._patterns = Patterns(context)
+        self._image = context.image
+
+    def heartbeat(self, request: wire.Request, client: Client) -> Decision[wire.Response]:
+        return self._context.outbox.decide(heartbeats.heartbeat(self._context, request, client))
+
+    def find(self, group_id: str) -> ConsumerGroup:
+        return heartbeats.find(self._context, group_id)
 
     def replay(self, record: CoordinatorRecord) -> None:
-        return
+        key, value, _ = record
+        assert isinstance(key, records.Key)
+        groups, capacity = self._context.groups, self._context.capacity
+        group = groups.get(key.group_id)
+        if not isinstance(group, ConsumerGroup):
+            if value is None:
+                return  # A tombstone can outlive what it deletes.
+            if isinstance(group, ClassicGroup):  # Offsets that came earlier in the log made it.
+                group.dissolve()
+            group = groups[key.group_id] = ConsumerGroup(key.group_id)
+        before = group.members.get(key.member_id) if isinstance(key, records.ProfileKey) else None
+        capacity.member_bytes -= group.size_bytes
+        capacity.assigned -= group.partition_entries
+        group.apply(record)
+        if isinstance(key, records.EpochKey) and value is None:
+            del groups[group.id]
+            return
+        capacity.member_bytes += group.size_bytes
+        capacity.assigned += group.partition_entries
+        if not self._context.is_loading:
+            self._follow(group, key, before.subscription.pattern if before else "")
+
+    def _follow(self, group: ConsumerGroup, key: records.Key, old_pattern: str) -> None:
+        """Brings soft state into line with a record that has just been written."""
+        if isinstance(key, records.ProgressKey) and key.member_id in group.members:
+            leaving.watch_revocation(self._context, group, key.member_id)
+        elif isinstance(key, records.ProfileKey):
+            leaving.release_duties(self._context, group, key.member_id)
+            profile = group.members.get(key.member_id)
+            if old_pattern and old_pattern not in group.patterns:
+                self._patterns.forget((group.id, old_pattern))
+            if profile:
+                leaving.keep_alive(self._context, group, key.member_id)
+                if (pattern := profile.subscription.pattern) not in ("", old_pattern):
+                    self._patterns.request((group.id, pattern))
 
     def start(self) -> None:
-        return
+        """Every member has a whole session in which to find its coordinator."""
+        for group in self._groups():
+            for member_id in group.members:
+                leaving.keep_alive(self._context, group, member_id)
+                leaving.watch_revocation(self._context, group, member_id)
 
     def observe(self) -> None:
-        return
+        """Patterns follow at once. Other changes are noticed by a group's next heartbeat."""
+        old, new = self._image, self._context.image
+        self._image = new
+        changed = new.topics_changed_since(old)
+        if any((name in old.topics) != (name in new.topics) for name in changed):
+            for group in self._groups():
+                for pattern in group.patterns:
+                    self._patterns.request((group.id, pattern))
+
+    def _groups(self) -> Iterator[ConsumerGroup]:
+        return (each for each in self._context.groups.values() if isinstance(each, ConsumerGroup))

@@ -1,0 +1,64 @@
+"""ConsumerGroupHeartbeat: all that a member of a consumer group has to say (KIP-848)."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.consumer_group_requests import check_enabled
+from wirebroker.config.consumer_views import ConsumerSettings
+from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.coordinator.groups.consumer.members import AWAY, JOINING, LEAVING, NO_TIMEOUT
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import consumer_group_heartbeat as wire
+
+_FIRST_WITH_OWN_MEMBER_ID = 1  # KIP-1082
+_BLANKS = "".join(map(chr, range(ord(" ") + 1)))  # What Java trims from a string.
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    client = Client(call.client_id, f"/{call.caller.address}")  # As Java prints an address.
+    try:
+        check_enabled(call)
+        if fault := _fault_in(request, call.version):
+            raise ApiError(ErrorCode.INVALID_REQUEST, fault)
+        _check_assignor(call, request.server_assignor)
+        return await call.broker.groups.run(
+            request.group_id, lambda shard: shard.consumers.heartbeat(request, client)
+        )
+    except ApiError as error:
+        return wire.Response(error_code=error.code, error_message=error.message)
+
+
+def _fault_in(request: wire.Request, version: int) -> str | None:
+    epoch = request.member_epoch
+    needs_id = version >= _FIRST_WITH_OWN_MEMBER_ID or epoch > JOINING or epoch == LEAVING
+    names = {
+        "member id": request.member_id if needs_id else None,
+        "group id": request.group_id,
+        "instance id": request.instance_id,
+        "rack id": request.rack_id,
+    }
+    for what, name in names.items():
+        if name is not None and not name.strip(_BLANKS):
+            return f"The {what} is empty."
+    if epoch < AWAY:
+        return f"No member has the epoch {epoch}."
+    if epoch == AWAY and request.instance_id is None:
+        return "Only a member with an instance id can leave for a while."
+    return _fault_in_joining(request) if epoch == JOINING else None
+
+
+def _fault_in_joining(request: wire.Request) -> str | None:
+    if request.rebalance_timeout_ms == NO_TIMEOUT:
+        return "A member that joins must give its rebalance time-out."
+    if request.topic_partitions is None or request.topic_partitions:
+        return "A member that joins must give an empty list of the partitions that it owns."
+    if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:
+        return "A member that joins must give a list of topics, or a pattern."
+    return None
+
+
+def _check_assignor(call: Call, name: str | None) -> None:
+    if name is not None:
+        offered = call.broker.settings.view(ConsumerSettings).assignors
+        if name not in offered:
+            message = f"There is no assignor {name[:100]!r}. Use one of: {', '.join(offered)}."
+            raise ApiError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)

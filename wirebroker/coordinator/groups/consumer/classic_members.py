@@ -1,0 +1,175 @@
+"""Members that speak the classic protocol to a consumer group.
+
+Each is led to believe that it follows some leader, in a round of its own: JoinGroup reports what
+it owns, SyncGroup fetches its assignment, and Heartbeat sends it round again when there is news.
+"""
+
+from collections.abc import Sequence
+
+from wirebroker.coordinator.groups.classic.members import Applicant, Terms
+from wirebroker.coordinator.groups.consumer import conversion, embedded, leaving, rebalancing
+from wirebroker.coordinator.groups.consumer.draft import Draft
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, State
+from wirebroker.coordinator.groups.consumer.leaving import Deadline, Duty
+from wirebroker.coordinator.groups.consumer.members import (
+    NO_TIMEOUT,
+    Phase,
+    Profile,
+    new_member_id,
+)
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.group import Sender
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import join_group, leave_group, sync_group
+from wirebroker.protocol.primitives import MalformedMessage
+
+
+def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_group.Response:
+    member_id = applicant.member_id or new_member_id(context.random)
+    _check_applicant(context, group, applicant)
+    if not applicant.member_id and applicant.instance_id is None and applicant.joins_in_two_steps:
+        return join_group.Response(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id)
+    draft, holder = Draft(group), group.holder_of(applicant.instance_id)
+    if applicant.member_id and applicant.instance_id is not None:
+        group.identify(member_id, applicant.instance_id)
+    elif holder:
+        rebalancing.take_over(draft, holder, member_id)
+    protocol, metadata = _favourite(applicant.terms)
+    try:
+        stated = embedded.read_subscription(metadata, context.image)
+    except MalformedMessage as error:
+        message = f"The subscription cannot be read: {error}."
+        raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message) from None
+
+    profile = _amended(draft.group.members.get(member_id, Profile()), applicant, stated)
+    resubscribed = rebalancing.update_member(context, draft, member_id, profile)
+    replaces_new_style = holder is not None and not group.members[holder].classic
+    downgrades = replaces_new_style and conversion.is_due_for_downgrade(context, draft.group)
+    progress = draft.group.progress_of(member_id)
+    if not downgrades:
+        rebalancing.update_target(context, draft)
+    if not (downgrades and draft.group.state is State.ASSIGNING):
+        progress = rebalancing.reconcile(
+            draft, context.image, member_id, stated.owned, resubscribed=resubscribed
+        )
+
+    if downgrades:
+        conversion.downgrade(context, draft, is_settled=draft.group.state is State.STABLE)
+    else:
+        if member_id in group.members:
+            leaving.keep_alive(context, group, member_id)
+        Deadline(context, group.id, member_id, Duty.JOIN).cancel()
+        sync_deadline = Deadline(context, group.id, member_id, Duty.SYNC)
+        sync_deadline.set(profile.rebalance_timeout_ms)
+        context.outbox.store(*draft.records, undo=sync_deadline.cancel)
+    return join_group.Response(
+        generation_id=progress.epoch,
+        protocol_type=group.protocol_type,
+        protocol_name=protocol,
+        member_id=member_id,
+    )
+
+
+def _check_applicant(context: Context, group: ConsumerGroup, applicant: Applicant) -> None:
+    settings = rebalancing.broker_settings(context)
+    if not (settings.allows_upgrade or settings.allows_downgrade):
+        message = "group.consumer.migration.policy keeps classic members out of consumer groups."
+        raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
+    rebalancing.check_room(context, group, applicant.member_id, applicant.instance_id)
+    # The classic members need a protocol in common, should the group be downgraded.
+    common = set(applicant.terms.protocols)
+    for profile in group.members.values():
+        if profile.classic:
+            common &= profile.classic.protocols.keys()
+    if applicant.protocol_type != group.protocol_type or not common:
+        message = "The member shares no protocol with the rest of its group."
+        raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
+
+
+def _amended(old: Profile, applicant: Applicant, stated: embedded.Statement) -> Profile:
+    terms = applicant.terms
+    if terms.rebalance_timeout_ms == NO_TIMEOUT:
+        terms = terms._replace(rebalance_timeout_ms=old.rebalance_timeout_ms)
+    return Profile(
+        applicant.client,
+        old.instance_id if applicant.instance_id is None else applicant.instance_id,
+        stated.rack_id or old.rack_id,
+        stated.subscription,
+        old.assignor,
+        terms.rebalance_timeout_ms,
+        terms,
+    )
+
+
+def sync(
+    context: Context, group: ConsumerGroup, request: sync_group.Request
+) -> sync_group.Response:
+    member_id = request.member_id
+    sender = Sender(member_id, request.group_instance_id, request.generation_id)
+    terms, progress = _authenticate(group, sender), group.progress_of(member_id)
+    protocol, metadata = _favourite(terms)
+    is_same_type = request.protocol_type in (None, group.protocol_type)
+    if not (is_same_type and request.protocol_name in (None, protocol)):
+        raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, "It was told another protocol.")
+    # One that has partitions to give up is behind until it has learnt which, from this reply.
+    if progress.epoch < group.target_epoch and progress.phase is not Phase.REVOKING:
+        Deadline(context, group.id, member_id, Duty.JOIN).set_if_absent(terms.rebalance_timeout_ms)
+        raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "Join the group again.")
+    Deadline(context, group.id, member_id, Duty.SYNC).cancel()
+    leaving.keep_alive(context, group, member_id)
+    return sync_group.Response(
+        protocol_type=request.protocol_type,
+        protocol_name=request.protocol_name,
+        assignment=embedded.write_assignment(progress.assigned, metadata, context.image),
+    )
+
+
+def heartbeat(context: Context, group: ConsumerGroup, sender: Sender) -> ErrorCode:
+    member_id, terms = sender.member_id, _authenticate(group, sender)
+    leaving.keep_alive(context, group, member_id)
+    if not _has_news(group, member_id):
+        return ErrorCode.NONE
+    Deadline(context, group.id, member_id, Duty.JOIN).set_if_absent(terms.rebalance_timeout_ms)
+    return ErrorCode.REBALANCE_IN_PROGRESS
+
+
+def _has_news(group: ConsumerGroup, member_id: str) -> bool:
+    progress = group.progress_of(member_id)
+    if progress.epoch < group.target_epoch or progress.phase is Phase.REVOKING:
+        return True
+    # A round is costly, so it is called only when all that it waits for is free.
+    awaited = (each for each in group.target_of(member_id) if each not in progress.assigned)
+    return progress.phase is Phase.WAITING and group.holders.keys().isdisjoint(awaited)
+
+
+def leave(
+    context: Context, group: ConsumerGroup, leavers: Sequence[leave_group.MemberIdentity]
+) -> list[ErrorCode]:
+    """An administrator removes members of either protocol in this way."""
+    codes, going = [], dict[str, None]()
+    for leaver in leavers:
+        member_id = leaver.member_id or group.holder_of(leaver.group_instance_id) or ""
+        try:
+            group.identify(member_id, leaver.group_instance_id)
+        except ApiError as error:
+            codes.append(error.code)
+        else:
+            codes.append(ErrorCode.NONE)
+            going[member_id] = None
+    if going:
+        leaving.remove(context, group, going)
+    return codes
+
+
+def _authenticate(group: ConsumerGroup, sender: Sender) -> Terms:
+    terms = group.identify(sender.member_id, sender.instance_id).classic
+    if terms is None:
+        raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "That member does not speak this protocol.")
+    epoch = group.progress_of(sender.member_id).epoch
+    if sender.generation != epoch:
+        raise ApiError(ErrorCode.ILLEGAL_GENERATION, f"The member's generation is {epoch}.")
+    return terms
+
+
+def _favourite(terms: Terms) -> tuple[str, bytes]:
+    return next(iter(terms.protocols.items()))

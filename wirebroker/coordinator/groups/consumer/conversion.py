@@ -1,0 +1,91 @@
+"""A classic group becomes a consumer group, and back, while its members go on consuming.
+
+The first member of the new protocol upgrades a group, and the last one to go downgrades it.
+A classic generation and a group epoch are the same counter.
+"""
+
+from collections.abc import Callable
+
+from wirebroker.coordinator.groups.classic.group import ClassicGroup
+from wirebroker.coordinator.groups.classic.members import Member
+from wirebroker.coordinator.groups.classic.states import State
+from wirebroker.coordinator.groups.consumer import embedded, rebalancing
+from wirebroker.coordinator.groups.consumer.draft import Draft
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
+from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.primitives import MalformedMessage
+
+
+def upgrade(context: Context, classic: ClassicGroup) -> Draft:
+    draft = Draft(ConsumerGroup(classic.id), *classic.tombstones())
+    if classic.state is State.EMPTY:
+        return draft
+    settings = rebalancing.broker_settings(context)
+    if not settings.allows_upgrade:
+        raise _no_upgrade(classic, "group.consumer.migration.policy does not allow it")
+    if not classic.is_of_consumers:
+        raise _no_upgrade(classic, "its members are not consumers")
+    if len(classic.roster) > settings.group_consumer_max_size:
+        raise _no_upgrade(classic, "it has more members than group.consumer.max.size")
+    try:
+        for member in classic.roster:
+            _carry_over(draft, classic, member)
+    except MalformedMessage:
+        raise _no_upgrade(classic, "a subscription or an assignment cannot be read") from None
+    context.capacity.check_assigned(draft.group.partition_entries)
+    # In a round the assignment is out of date. A hash that does not match has it made anew.
+    is_current = classic.state is State.STABLE
+    topics_hash = rebalancing.hash_topics(draft.group, context.image) if is_current else 0
+    draft.set_epoch(classic.generation, topics_hash)
+    draft.set_target_epoch(classic.generation)
+    return draft
+
+
+def _carry_over(draft: Draft, classic: ClassicGroup, member: Member) -> None:
+    image, terms, epoch = classic.context.image, member.terms, classic.generation
+    partitions, user_data = embedded.read_assignment(member.assignment, image)
+    if user_data:
+        raise _no_upgrade(classic, "the data that its custom assignor hands out would be lost")
+    metadata = terms.protocols.get(classic.protocol or "", next(iter(terms.protocols.values())))
+    subscription, rack_id, _ = embedded.read_subscription(metadata, image)
+    profile = Profile(member.client, member.instance_id, rack_id, subscription)
+    profile = profile._replace(rebalance_timeout_ms=terms.rebalance_timeout_ms, classic=terms)
+    holdings = dict.fromkeys(partitions, epoch)
+    draft.set_profile(member.id, profile)
+    draft.set_target(member.id, partitions)
+    draft.set_progress(member.id, Progress(epoch, epoch, Phase.STABLE, holdings))
+
+
+def _no_upgrade(classic: ClassicGroup, reason: str) -> ApiError:
+    message = f"Classic group {classic.id!r} cannot become a consumer group: {reason}."
+    return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
+
+
+def is_due_for_downgrade(context: Context, group: ConsumerGroup) -> bool:
+    return (
+        0 < len(group.members) <= context.settings.group_max_size
+        and all(profile.classic for profile in group.members.values())
+        and rebalancing.broker_settings(context).allows_downgrade
+    )
+
+
+def downgrade(
+    context: Context, draft: Draft, *, is_settled: bool, undo: Callable[[], None] | None = None
+) -> None:
+    """Stores, in place of the draft's records, a classic group of the draft's members."""
+    group, heir = draft.group, ClassicGroup(draft.original.id, context)
+    for member_id, profile in group.members.items():
+        assert profile.classic is not None
+        heir.roster.add(
+            Member(member_id, profile.instance_id, profile.client, profile.classic, heir.on_silence)
+        )
+    protocol = heir.roster.vote(None)
+    for member in heir.roster:
+        target, metadata = group.target_of(member.id), member.terms.protocols[protocol]
+        member.assignment = embedded.write_assignment(target, metadata, context.image)
+    heir.adopt(draft.original.epoch, protocol)
+    if not is_settled:
+        heir.rebalance()
+    heir.succeed(draft.original, undo)

@@ -1,0 +1,74 @@
+"""The bytes in which classic consumers state their subscriptions and are told their partitions."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+from wirebroker.cluster.image import Image
+from wirebroker.coordinator.groups.consumer.members import Partition, Subscription, by_topic_id
+from wirebroker.protocol import codec
+from wirebroker.protocol.messages import consumer_protocol, consumer_protocol_assignment
+from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription
+from wirebroker.protocol.messages.consumer_protocol_assignment import ConsumerProtocolAssignment
+from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.protocol.schema import Message
+
+MessageT = TypeVar("MessageT", bound=Message)
+
+_VERSION_BYTES = 2
+_MAX_ELEMENTS = 250_000
+
+
+class Statement(NamedTuple):
+    subscription: Subscription
+    rack_id: str | None
+    owned: frozenset[Partition]
+
+
+def read_subscription(metadata: bytes, image: Image) -> Statement:
+    stated = _read(ConsumerProtocolSubscription, metadata)
+    owned = _by_id(stated.owned_partitions, image)
+    return Statement(Subscription(frozenset(stated.topics)), stated.rack_id or None, owned)
+
+
+def read_assignment(data: bytes, image: Image) -> tuple[frozenset[Partition], bytes | None]:
+    """The partitions, and whatever a custom assignor has added."""
+    assignment = _read(ConsumerProtocolAssignment, data) if data else ConsumerProtocolAssignment()
+    return _by_id(assignment.assigned_partitions, image), assignment.user_data
+
+
+def write_assignment(partitions: Iterable[Partition], metadata: bytes, image: Image) -> bytes:
+    """In the version of the member's own `metadata`."""
+    topics = [
+        consumer_protocol_assignment.TopicPartition(image.topic_names[topic_id], indexes)
+        for topic_id, indexes in by_topic_id(partitions).items()
+        if topic_id in image.topic_names
+    ]
+    version = max(_version_of(ConsumerProtocolAssignment, metadata), 0)
+    body = codec.encode(ConsumerProtocolAssignment(topics), version)
+    return version.to_bytes(_VERSION_BYTES) + body
+
+
+def _version_of(message: type[Message], data: bytes) -> int:
+    """A version from the future begins as the last known one does."""
+    return min(int.from_bytes(data[:_VERSION_BYTES], signed=True), message.VERSIONS[-1])
+
+
+def _read(message: type[MessageT], data: bytes) -> MessageT:
+    version = _version_of(message, data)
+    if version < 0:
+        raise MalformedMessage("its version is negative")
+    return codec.decode(message, version, data, _VERSION_BYTES, _MAX_ELEMENTS)
+
+
+def _by_id(
+    topics: Iterable[
+        consumer_protocol.TopicPartition | consumer_protocol_assignment.TopicPartition
+    ],
+    image: Image,
+) -> frozenset[Partition]:
+    return frozenset(
+        (image.topics[each.topic].id, index)
+        for each in topics
+        if each.topic in image.topics
+        for index in each.partitions
+    )

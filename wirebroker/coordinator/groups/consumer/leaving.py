@@ -1,0 +1,102 @@
+"""Members go: because they say so, or because they have missed a deadline."""
+
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+
+from wirebroker.config.consumer_views import ConsumerGroupSettings
+from wirebroker.coordinator.groups.consumer import conversion, rebalancing
+from wirebroker.coordinator.groups.consumer.draft import Draft
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
+from wirebroker.coordinator.groups.context import Context
+
+logger = logging.getLogger("wirebroker.coordinator")
+
+_RETRY_MS = 1000
+
+
+def remove(
+    context: Context,
+    group: ConsumerGroup,
+    member_ids: Collection[str],
+    undo: Callable[[], None] | None = None,
+) -> None:
+    draft = Draft(group)
+    for member_id in member_ids:
+        draft.remove_member(member_id)
+    if conversion.is_due_for_downgrade(context, draft.group):
+        conversion.downgrade(context, draft, is_settled=False, undo=undo)
+        return
+    draft.remove_unused_patterns()
+    rebalancing.begin_epoch(draft, context.image)
+    if not draft.group.members:
+        draft.set_target_epoch(draft.group.epoch)
+    context.outbox.store(*draft.records, undo=undo)
+
+
+class Duty(Enum):
+    """What a member must do in time. The last two are asked only of classic members."""
+
+    HEARTBEAT = "its session timed out"
+    REVOKE = "it did not give up its partitions within the rebalance time-out"
+    JOIN = "it did not join within the rebalance time-out"
+    SYNC = "it did not sync within the rebalance time-out"
+
+
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    """An alarm that equals any other for the same duty, so nobody has to keep hold of it."""
+
+    context: Context
+    group_id: str
+    member_id: str
+    duty: Duty
+
+    def set(self, delay_ms: int) -> None:
+        self.context.call_in(delay_ms, self)
+
+    def set_if_absent(self, delay_ms: int) -> None:
+        if self not in self.context.alarms:
+            self.set(delay_ms)
+
+    def cancel(self) -> None:
+        self.context.alarms.cancel(self)
+
+    def __call__(self) -> None:
+        group = self.context.groups.get(self.group_id)
+        if isinstance(group, ConsumerGroup) and self.member_id in group.members:
+            logger.info("Removed %r from group %r: %s.", self.member_id, group.id, self.duty.value)
+            remove(self.context, group, [self.member_id], undo=partial(self.set, _RETRY_MS))
+
+
+def keep_alive(context: Context, group: ConsumerGroup, member_id: str) -> None:
+    if terms := group.members[member_id].classic:
+        session_ms = terms.session_timeout_ms
+    else:
+        session_ms = context.settings_of(
+            ConsumerGroupSettings, group.id
+        ).consumer_session_timeout_ms
+    Deadline(context, group.id, member_id, Duty.HEARTBEAT).set(session_ms)
+
+
+def watch_revocation(context: Context, group: ConsumerGroup, member_id: str) -> None:
+    """A classic member's time runs from when a heartbeat has told it to join again."""
+    deadline, profile = (
+        Deadline(context, group.id, member_id, Duty.REVOKE),
+        group.members[member_id],
+    )
+    if group.progress_of(member_id).revoking and not profile.classic:
+        deadline.set(profile.rebalance_timeout_ms)
+    else:
+        deadline.cancel()
+
+
+def release_duties(context: Context, group: ConsumerGroup, member_id: str) -> None:
+    """Those that no longer apply, since it has gone or has changed its protocol."""
+    profile, duties = group.members.get(member_id), list(Duty)
+    if profile:
+        duties = [Duty.REVOKE] if profile.classic else [Duty.JOIN, Duty.SYNC]
+    for duty in duties:
+        Deadline(context, group.id, member_id, duty).cancel()

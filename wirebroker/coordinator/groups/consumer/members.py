@@ -1,0 +1,82 @@
+"""What a consumer group knows of one member: what it asks for, and how far it has got."""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from random import Random
+from types import MappingProxyType
+from typing import NamedTuple
+
+from wirebroker.coordinator.groups.classic.members import Client, Terms, seat_bytes
+
+# The epochs that a heartbeat gives in order to join, to leave, and to leave for a while.
+JOINING, LEAVING, AWAY = 0, -1, -2
+NO_TIMEOUT = -1
+NAME_OVERHEAD_BYTES = 96
+
+Partition = tuple[bytes, int]  # A topic's id, and an index.
+Holdings = Mapping[Partition, int]  # Each with the epoch in which the member was given it.
+NOTHING: Holdings = MappingProxyType({})
+
+
+class Subscription(NamedTuple):
+    names: frozenset[str] = frozenset()
+    pattern: str = ""  # Empty for none.
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.pattern) + sum(map(len, self.names)) + NAME_OVERHEAD_BYTES * len(self.names)
+
+
+class Profile(NamedTuple):
+    """What a member has said of itself. A heartbeat names only what has changed."""
+
+    client: Client = Client("", "")
+    instance_id: str | None = None
+    rack_id: str | None = None
+    subscription: Subscription = Subscription()
+    assignor: str | None = None
+    rebalance_timeout_ms: int = NO_TIMEOUT
+    classic: Terms | None = None  # If it speaks JoinGroup and SyncGroup.
+
+    def size_bytes(self, member_id: str) -> int:
+        """Without its subscription, which members share."""
+        seat = seat_bytes(member_id, self.instance_id, self.rack_id, self.client.id)
+        return seat + (self.classic.size_bytes if self.classic else 0)
+
+
+class Phase(IntEnum):
+    """By the numbers that are stored."""
+
+    STABLE = 0
+    REVOKING = 1  # It stays in its epoch until it confirms that it has let some partitions go.
+    WAITING = 2  # For partitions that others have yet to let go.
+
+
+class Progress(NamedTuple):
+    """A member's way towards its target."""
+
+    epoch: int = JOINING
+    previous_epoch: int = -1
+    phase: Phase = Phase.STABLE
+    assigned: Holdings = NOTHING
+    revoking: Holdings = NOTHING
+
+    @property
+    def held(self) -> list[Partition]:
+        """Nobody else may be given these."""
+        return [*self.assigned, *self.revoking]
+
+    def has_reached(self, target_epoch: int) -> bool:
+        return self.phase is Phase.STABLE and self.epoch == target_epoch
+
+
+def by_topic_id(partitions: Iterable[Partition]) -> dict[bytes, list[int]]:
+    indexes: dict[bytes, list[int]] = {}
+    for topic_id, index in sorted(partitions):
+        indexes.setdefault(topic_id, []).append(index)
+    return indexes
+
+
+def new_member_id(random: Random) -> str:
+    return urlsafe_b64encode(random.randbytes(16)).rstrip(b"=").decode()

@@ -1,0 +1,121 @@
+"""Finds the topics that subscriptions' regular expressions match, a few names at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from wirebroker.coordinator.groups.consumer import rebalancing
+from wirebroker.coordinator.groups.consumer.draft import Draft
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, matches_bytes
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+MAX_PATTERN_BYTES = 32_767  # It is part of a record's key.
+_MAX_PROGRAM_BYTES = 1024 * 1024
+_NAMES_PER_SLICE = 128
+_INSTRUCTIONS_PER_SLICE = 20_000
+_RETRY_MS = 10_000
+
+Job = tuple[str, str]  # A group's id, and one of its patterns.
+
+
+class Matcher(NamedTuple):
+    matches: Callable[[bytes], object]
+    names_per_slice: int
+
+
+def compile_pattern(pattern: str) -> Matcher:
+    """RE2 takes time in proportion to the name and to the pattern, whatever they are."""
+    import re2
+
+    source = pattern.encode(errors="replace")
+    if len(source) > MAX_PATTERN_BYTES:
+        message = f"The subscription's pattern is longer than {MAX_PATTERN_BYTES} bytes."
+        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION, message)
+    options = re2.Options()
+    options.log_errors, options.never_capture, options.max_mem = False, True, _MAX_PROGRAM_BYTES
+    try:
+        program = re2.compile(source, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")[:200]
+        message = f"The subscription's pattern is not valid in RE2's syntax: {cause}."
+        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION, message) from None
+    affordable = max(_INSTRUCTIONS_PER_SLICE // program.programsize, 1)
+    return Matcher(program.fullmatch, min(affordable, _NAMES_PER_SLICE))
+
+
+class Patterns:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._queue: dict[Job, None] = {}
+        # The topics that a pattern's stored matches were chosen from. Only others need a test.
+        self._tested: dict[Job, Mapping[str, object]] = {}
+        self._postponed: dict[Job, None] = {}
+        self._slices: Iterator[None] | None = None
+
+    def request(self, job: Job) -> None:
+        self._queue[job] = None
+        if self._work not in self._context.alarms:
+            self._context.call_in(0, self._work)
+
+    def forget(self, job: Job) -> None:
+        for jobs in (self._queue, self._tested, self._postponed):
+            jobs.pop(job, None)
+
+    def _work(self) -> None:
+        if self._slices is None and self._queue:
+            job = next(iter(self._queue))
+            del self._queue[job]
+            self._slices = self._resolve(job)
+        if self._slices is not None:
+            try:
+                next(self._slices)
+            except StopIteration:
+                self._slices = None
+        if self._slices is not None or self._queue:
+            self._context.call_in(0, self._work)
+
+    def _user_of(self, job: Job) -> ConsumerGroup | None:
+        group = self._context.groups.get(job[0])
+        return group if isinstance(group, ConsumerGroup) and job[1] in group.patterns else None
+
+    def _resolve(self, job: Job) -> Iterator[None]:
+        pattern, image, group = job[1], self._context.image, self._user_of(job)
+        if group is None:
+            return
+        tested = self._tested.pop(job, {})
+        found = {n for n in group.matches.get(pattern, ()) if n in tested and n in image.topics}
+        try:
+            matcher = compile_pattern(pattern)
+            for count, name in enumerate(sorted(image.topics.keys() - tested.keys()), 1):
+                if matcher.matches(name.encode()):
+                    found.add(name)
+                if count % matcher.names_per_slice == 0:
+                    yield
+            if group := self._user_of(job):
+                self._tested[job] = image.topics
+                self._store(job, group, frozenset(found), image.version)
+        except ApiError:  # The shard is full, and its log says so.
+            self._postpone(job)
+
+    def _store(self, job: Job, group: ConsumerGroup, found: frozenset[str], version: int) -> None:
+        context, pattern = self._context, job[1]
+        if group.matches.get(pattern) == found:
+            return
+        before = group.matches.get(pattern, frozenset())
+        context.capacity.check_member_bytes(matches_bytes(found) - matches_bytes(before))
+        draft = Draft(group)
+        draft.set_matches(pattern, found, version, context.clock.wall_ms())
+        if found != before:
+            rebalancing.begin_epoch(draft, context.image)
+        context.outbox.store(*draft.records, undo=lambda: self._postpone(job))
+
+    def _postpone(self, job: Job) -> None:
+        self._tested.pop(job, None)
+        self._postponed[job] = None
+        if self._retry not in self._context.alarms:
+            self._context.call_in(_RETRY_MS, self._retry)
+
+    def _retry(self) -> None:
+        jobs, self._postponed = self._postponed, {}
+        for job in jobs:
+            self.request(job)
