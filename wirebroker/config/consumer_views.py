@@ -20,6 +20,13 @@ class ConsumerSettings(View):
     group_consumer_max_size: int
     group_consumer_migration_policy: str
     group_coordinator_rebalance_protocols: tuple[str, ...]
+    # `group_checks.py` holds a group's own values to these.
+    group_consumer_min_assignment_interval_ms: int
+    group_consumer_max_assignment_interval_ms: int
+    group_consumer_min_heartbeat_interval_ms: int
+    group_consumer_max_heartbeat_interval_ms: int
+    group_consumer_min_session_timeout_ms: int
+    group_consumer_max_session_timeout_ms: int
 
     @property
     def assignors(self) -> list[str]:

@@ -40,11 +40,12 @@ final class ConsumerHandle implements ConsumerRebalanceListener {
         config.put("isolation.level", settings.get("isolation").asText());
         config.put("partition.assignment.strategy", assignor.getName());
         config.put("session.timeout.ms", settings.get("session_timeout_ms").asInt());
+        GroupProtocol.choose(settings, config);
         consumer = new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
 
         String topic = settings.get("topic").asText();
         if (settings.hasNonNull("group")) {
-            consumer.subscribe(List.of(topic), this);
+            GroupProtocol.subscribe(consumer, topic, this);
         } else {
             var partition = new TopicPartition(topic, settings.get("partition").asInt());
             consumer.assign(List.of(partition));

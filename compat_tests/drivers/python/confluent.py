@@ -3,7 +3,7 @@
 import confluent_kafka as kafka
 from confluent_kafka import admin
 
-from compat_tests.drivers.python import bridge
+from compat_tests.drivers.python import bridge, group_protocol
 
 
 def _connection(settings):
@@ -77,7 +77,7 @@ class Producer:
 class Consumer(bridge.PolledConsumer):
     def __init__(self, settings):
         super().__init__()
-        self._consumer = kafka.Consumer(
+        self._consumer = group_protocol.new_consumer(
             {
                 **_connection(settings),
                 "auto.offset.reset": "earliest",
@@ -94,7 +94,8 @@ class Consumer(bridge.PolledConsumer):
                     "cooperative-sticky" if settings.cooperative else "range"
                 ),
                 "session.timeout.ms": settings.session_timeout_ms,
-            }
+            },
+            settings,
         )
         if settings.group:
             self._consumer.subscribe(

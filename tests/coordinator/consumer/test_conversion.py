@@ -42,18 +42,18 @@ def test_the_policy_says_which_way_a_live_group_may_go(
     assert refusal(old.poll) == (None if admits_classic else ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
 
     new.leave()
-    assert stage.group.TYPE == ("classic" if downgrades else "consumer")
+    assert ("classic" if downgrades else "consumer") == stage.group.TYPE
 
 
 def test_an_upgraded_groups_members_keep_what_need_not_move_through_a_restart():
     stage = ConsumerStage()
     old, new = mixed_group(stage)
-    shares = indexes(old), indexes(new)
+    assert (indexes(old), indexes(new)) == ([0, 1], [2, 3])
 
     stage.crash()
     stage.converge(old, new)
 
-    assert (indexes(old), indexes(new)) == shares == ([0, 1], [2, 3])
+    assert (indexes(old), indexes(new)) == ([0, 1], [2, 3])
     assert (stage.group.TYPE, stage.state) == ("consumer", "Stable")
 
 
@@ -133,6 +133,17 @@ def test_a_group_too_big_for_the_other_kind_stays_as_it_is():
     stage = ConsumerStage({"group.consumer.max.size": 1})
     stage.assemble("a", "b")
     assert refusal(Consumer(stage, "new", instance_id="a").poll) == ErrorCode.GROUP_ID_NOT_FOUND
+
+
+def test_a_group_too_big_for_one_record_is_not_downgraded_and_its_leaver_still_goes():
+    stage, topics = ConsumerStage(), [letter * 30_000 for letter in "abcde"]
+    new = Consumer(stage, "new").poll()
+    for _ in range(7):
+        ClassicConsumer(stage, topics=topics).join()
+
+    new.leave()
+
+    assert (stage.group.TYPE, len(stage.members)) == ("consumer", 7)
 
 
 @pytest.mark.parametrize("omission", ["join", "sync"])

@@ -30,12 +30,14 @@ def test_there_is_a_limit_to_the_groups_of_a_shard():
     assert refusal(Consumer(stage, "a", group_id="h").poll) == ErrorCode.POLICY_VIOLATION
 
 
-def test_a_subscription_counts_once_however_many_share_it():
+def test_a_subscription_that_others_share_takes_less_room_than_a_new_one():
     stage, names = ConsumerStage(member_bytes=20_000), [f"topic-{n}" for n in range(100)]
     stage.converge(*(Consumer(stage, name, names) for name in "abcd"))
 
     assert refusal(Consumer(stage, "e", names[1:]).poll) == FULL
-    assert stage.members == list("abcd")
+    Consumer(stage, "e", names).poll()
+    assert refusal(Consumer(stage, "f", names).poll) == FULL
+    assert stage.members == list("abcde")
 
 
 def test_a_patterns_matches_wait_until_there_is_room_for_them():

@@ -6,6 +6,7 @@ A classic generation and a group epoch are the same counter.
 
 from collections.abc import Callable
 
+from wirebroker.config.catalogue import Resource
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import Member
 from wirebroker.coordinator.groups.classic.states import State
@@ -16,6 +17,12 @@ from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progr
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.protocol.topics import OFFSETS_TOPIC
+
+_RECORDS_PER_MEMBER = 4  # Three tombstones, and a place in the snapshot.
+_FRAMING_BYTES = 128
+_BYTES_PER_PARTITION = 8
+_USABLE_SHARE = 0.9  # Of a batch. The rest is for the tombstones of the group and of its leavers.
 
 
 def upgrade(context: Context, classic: ClassicGroup) -> Draft:
@@ -68,7 +75,24 @@ def is_due_for_downgrade(context: Context, group: ConsumerGroup) -> bool:
         0 < len(group.members) <= context.settings.group_max_size
         and all(profile.classic for profile in group.members.values())
         and rebalancing.broker_settings(context).allows_downgrade
+        and _fits_one_batch(context, group)
     )
+
+
+def _fits_one_batch(context: Context, group: ConsumerGroup) -> bool:
+    """An estimate from above. A downgrade that cannot be written would keep a leaver for ever."""
+    size_bytes = 0
+    for member_id, profile in group.members.items():
+        assert profile.classic is not None
+        ids = group.id + member_id
+        names = ids * _RECORDS_PER_MEMBER + (profile.instance_id or "") + "".join(profile.client)
+        # An assignment repeats at most the names in the subscription.
+        metadata_bytes = 2 * max(map(len, profile.classic.protocols.values()))
+        target_bytes = _BYTES_PER_PARTITION * len(group.target_of(member_id))
+        size_bytes += _FRAMING_BYTES + len(names.encode()) + metadata_bytes + target_bytes
+    overrides = context.image.overrides(Resource.TOPIC, OFFSETS_TOPIC)
+    limit_bytes = context.broker_settings.for_topic(overrides).max_message_bytes
+    return size_bytes <= limit_bytes * _USABLE_SHARE
 
 
 def downgrade(

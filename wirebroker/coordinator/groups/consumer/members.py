@@ -25,7 +25,7 @@ class Subscription(NamedTuple):
 
     @property
     def size_bytes(self) -> int:
-        return len(self.pattern) + sum(map(len, self.names)) + NAME_OVERHEAD_BYTES * len(self.names)
+        return NAME_OVERHEAD_BYTES * len(self.names)
 
 
 class Profile(NamedTuple):
@@ -40,9 +40,10 @@ class Profile(NamedTuple):
     classic: Terms | None = None  # If it speaks JoinGroup and SyncGroup.
 
     def size_bytes(self, member_id: str) -> int:
-        """Without its subscription, which members share."""
+        """Members share a subscription's objects, but a description repeats its text for each."""
         seat = seat_bytes(member_id, self.instance_id, self.rack_id, self.client.id)
-        return seat + (self.classic.size_bytes if self.classic else 0)
+        text = len(self.subscription.pattern) + sum(len(n) + 1 for n in self.subscription.names)
+        return seat + text + (self.classic.size_bytes if self.classic else 0)
 
 
 class Phase(IntEnum):
