@@ -25,7 +25,8 @@ def test_a_silent_member_is_removed_and_its_partitions_go_to_the_rest(stage):
     assert refusal(silent.poll) == ErrorCode.UNKNOWN_MEMBER_ID
 
 
-def test_a_groups_own_settings_outrank_the_brokers(stage):
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_groups_own_settings_outrank_the_brokers(stage, crashes):
     member = Consumer(stage, "one").poll()
     assert member.send().heartbeat_interval_ms == 500
 
@@ -34,6 +35,8 @@ def test_a_groups_own_settings_outrank_the_brokers(stage):
     )
 
     assert member.send().heartbeat_interval_ms == 900
+    if crashes:
+        stage.crash()
     stage.pass_time(49_999)
     assert stage.members == ["one"]
     stage.pass_time(1)

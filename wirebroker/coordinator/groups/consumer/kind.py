@@ -21,6 +21,7 @@ class ConsumerGroups:
         self._context = context
         self._patterns = Patterns(context)
         self._image = context.image
+        self._is_resuming = False
 
     def heartbeat(self, request: wire.Request, client: Client) -> Decision[wire.Response]:
         return self._context.outbox.decide(heartbeats.heartbeat(self._context, request, client))
@@ -66,7 +67,12 @@ class ConsumerGroups:
                     self._patterns.request((group.id, pattern))
 
     def start(self) -> None:
+        """Sessions wait for the first image, which has each group's own time-out."""
+        self._is_resuming = True
+
+    def _resume(self) -> None:
         """Every member has a whole session in which to find its coordinator."""
+        self._is_resuming = False
         for group in self._groups():
             for member_id in group.members:
                 leaving.keep_alive(self._context, group, member_id)
@@ -74,6 +80,8 @@ class ConsumerGroups:
 
     def observe(self) -> None:
         """Patterns follow at once. Other changes are noticed by a group's next heartbeat."""
+        if self._is_resuming:
+            self._resume()
         old, new = self._image, self._context.image
         self._image = new
         changed = new.topics_changed_since(old)
