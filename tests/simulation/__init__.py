@@ -22,4 +22,10 @@ The stage:
 - `registry.FakeRegistry`, at `cluster.registry`: expire, stale views, outages, spoiled commits.
 - `host.FakeHost`, at `cluster.hosts[id]`: the `FakeDisk`, wall-clock jumps, slow syncs.
 - `client.Client`, from `cluster.client()`: sends exactly the request that a test builds.
+
+Internal topics have one partition and, unless `settings` say more, one replica.
+
+`run.run_seed` is the story that a seed tells: `plan` shapes it, `nemesis` brings faults upon
+`producers` and `consumers`, `watcher` notes in the `history` all that is committed, and `checker`
+gives the verdict. `planted` has the bugs that it must be able to catch.
 """

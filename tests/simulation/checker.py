@@ -80,23 +80,19 @@ class Checker:
                 detail = f"{name} committed offsets {counted}, and was told of {told}"
                 raise Violation(Invariant.WHOLE_TRANSACTIONS, detail)
 
-    def check_markers(self):
-        """Until the decision is committed, the next coordinator may decide otherwise."""
-        history, decided_at, markers = self._history, {}, []
+    def check_decisions(self):
+        """Until a decision is committed, the next coordinator may decide otherwise."""
+        history, decided_at = self._history, {}
         for (lane, offset), time_s in history.committed_at.items():
             entry = history.committed[lane][offset]
-            if entry.is_marker:
-                markers.append(
-                    ((entry.transaction_of, entry.producer_epoch, entry.commits), time_s)
-                )
-            elif lane.topic == TRANSACTIONS_TOPIC and entry.value:
-                _, state = from_record(FORMATS.decode(entry.key, entry.value))
-                if state.is_prepared:
-                    decision = *state.producer, state.state is State.PREPARE_COMMIT
-                    decided_at.setdefault(decision, time_s)
-        for decision, time_s in markers:
-            if time_s < decided_at.get(decision, math.inf):
-                detail = f"the marker {decision} was committed before its PREPARE"
+            if lane.topic == TRANSACTIONS_TOPIC and entry.value:
+                _, stored = from_record(FORMATS.decode(entry.key, entry.value))
+                if stored.is_prepared:
+                    outcome = *stored.producer, stored.state is State.PREPARE_COMMIT
+                    decided_at.setdefault(outcome, time_s)
+        for outcome, time_s in history.revealed_at.items():
+            if time_s < decided_at.get(outcome, math.inf):
+                detail = f"a marker or a reply showed {outcome} before its PREPARE was committed"
                 raise Violation(Invariant.WHOLE_TRANSACTIONS, detail)
 
     def _has_committed(self, transaction):

@@ -149,4 +149,6 @@ class History:
         self.polls = []
         self.transactions = defaultdict(list)  # By transactional id, which names its group too.
         self.stable_offsets = []  # A transactional id, and what OffsetFetch said for its group.
+        # When a transaction's outcome first showed, by producer id, epoch and whether it commits.
+        self.revealed_at = {}
         self.assignments = {}  # By generation.

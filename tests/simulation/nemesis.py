@@ -39,6 +39,7 @@ class Nemesis:
 
     def __init__(self, cluster, plan, history, lanes):
         self.brought = []  # The name of each fault.
+        self.losses = 0  # Power cuts and wipes that could take committed records from a broker.
         self._cluster = cluster
         self._network = cluster.network
         self._plan = plan
@@ -104,6 +105,7 @@ class Nemesis:
         is_doubled = all(len(each.isr) + len(each.elr) > 1 for each in image.partitions())
         if self._plan.min_isr < 2 or not is_doubled or not self._is_whole_again():
             return False
+        self.losses += 1
         self._bereft = node_id, self._cluster.registry.last_epoch
         return True
 

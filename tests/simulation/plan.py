@@ -67,6 +67,8 @@ class Plan(NamedTuple):
             "replica.fetch.max.bytes": self.fetch_bytes,
             "replica.high.watermark.checkpoint.interval.ms": 1500,
             "min.insync.replicas": self.min_isr,
+            "offsets.topic.replication.factor": 3,
+            "transaction.state.log.replication.factor": 3,
             "transaction.state.log.min.isr": self.min_isr,
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
             "auto.leader.rebalance.enable": str(self.rebalances_leaders).lower(),

@@ -100,7 +100,7 @@ def follower_keeps_no_producer_state(patch):
 
 
 def acks_all_does_not_wait(patch):
-    patch(produce, "_must_wait", lambda acks, commit: False)
+    patch(produce, "PendingCommit", lambda replica, appended: None)
 
 
 def coordinator_replies_before_the_commit(patch):

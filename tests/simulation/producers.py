@@ -2,6 +2,8 @@
 
 import itertools
 
+import trio
+
 from tests.simulation.client import GROUP, TRANSACTION
 from tests.simulation.history import Invariant, Outcome, Transaction, Violation, Write
 from tests.simulation.host import true_time_ms
@@ -223,6 +225,8 @@ class TransactionalProducer(Writer):
         code, response = await self._ask(request, 5 if self._bumps_epoch else 3)
         if commits and not code:
             transaction.commit = Outcome.DONE
+            outcome = self.producer[0], self.producer[1] + self._bumps_epoch, True
+            self.history.revealed_at.setdefault(outcome, trio.current_time())
         if self._bumps_epoch and not code:
             self.become(response)
         return not code

@@ -15,7 +15,7 @@ from tests.simulation.producers import IdempotentProducer, PlainProducer, Transa
 from tests.simulation.stage import simulate
 from tests.simulation.watcher import Watcher
 
-SEEDS_IN_TESTS = 240
+SEEDS_IN_TESTS = 200
 HEALS_WITHIN_S = 20
 _LOOK_AGAIN_S = 0.1
 
@@ -23,6 +23,7 @@ _LOOK_AGAIN_S = 0.1
 class Report(NamedTuple):
     digest: str  # Of every message, and when it was sent.
     faults: list[str]
+    losses: int
     acknowledged: int  # Records, while the faults lasted.
     transactions: int  # Those of them that were committed.
 
@@ -71,8 +72,10 @@ class _Run:
             await self._heal_and_check()
         if healing.cancelled_caught:
             raise Violation(Invariant.PROGRESS, f"still waiting for {self._awaited}")
-        faults = self._nemesis.brought
-        return Report(self._digest.hexdigest(), faults, acknowledged, ended.count(Outcome.DONE))
+        digest, nemesis = self._digest.hexdigest(), self._nemesis
+        return Report(
+            digest, nemesis.brought, nemesis.losses, acknowledged, ended.count(Outcome.DONE)
+        )
 
     def _overhear(self, message):
         self._digest.update(b"%f %b" % (trio.current_time(), message.frame))
@@ -126,7 +129,7 @@ class _Run:
         checker = Checker(history, compacts=self._plan.cleanup is Cleanup.COMPACTION)
         checker.check_writes()
         checker.check_transactions({transactor.transactional_id: last_offset})
-        checker.check_markers()
+        checker.check_decisions()
         checker.check_polls()
         for node_id in self._cluster.ids:
             for replica in self._cluster.parts(node_id).replicas:

@@ -6,9 +6,10 @@ from tests.simulation.run import SEEDS_IN_TESTS, run_seed
 
 
 def test_a_few_runs_get_work_done_under_faults():
-    reports = [run_seed(seed) for seed in range(SEEDS_IN_TESTS, SEEDS_IN_TESTS + 5)]
+    reports = [run_seed(seed) for seed in range(240, 245)]
     assert sum(each.acknowledged for each in reports) > 25
     assert sum(each.transactions for each in reports) > 0
+    assert sum(each.losses for each in reports) > 0
     assert len({fault for each in reports for fault in each.faults}) > 5
 
 

@@ -30,7 +30,9 @@ class Watcher:
         self._cluster = cluster
         self._history = history
         self._checked = {}  # For each replica, the watermark up to which it has been read.
+        self._written = {}  # For each leader, how far it has been searched for markers.
         self._links = set()
+        self._link_of = {}
         self._violation = None
         self._has_violation = trio.Event()
 
@@ -56,7 +58,7 @@ class Watcher:
     def _find_replicas(self, parts):
         for replica in parts.replicas:
             if replica not in self._checked:
-                self._checked[replica] = 0
+                self._checked[replica], self._link_of[replica] = 0, parts.link
                 look = partial(self._look, parts.host, parts.host.disk.life, replica)
                 replica.changed.connect(look)
                 look()
@@ -70,6 +72,8 @@ class Watcher:
                 self._note_committed(who, replica)
                 self._check_start(who, replica)
                 self._check_leader(who, replica)
+                self._check_follower(who, replica)
+                self._note_markers(replica)
             except Violation as violation:
                 self._cluster.note(str(violation))
                 self._violation = violation
@@ -118,3 +122,23 @@ class Watcher:
         if replica.is_leader and is_current and end < self._history.committed_end[lane]:
             detail = f"{who} leads and ends at {end}, below {self._history.committed_end[lane]}"
             raise Violation(Invariant.NO_LOSS, detail)
+
+    def _check_follower(self, who, replica):
+        """While this run of its broker is in the ISR, it could be made the leader at any moment."""
+        image, lane = self._cluster.registry.image, lane_of(replica)
+        link = self._link_of[replica]
+        is_known = lane.topic_id in image.topic_names and image.has_partition(*lane[:2])
+        if is_known and image.nodes[link.node_id].epoch == link.node_epoch:
+            end, wanted = replica.log.end_offset, self._history.committed_end[lane]
+            if link.node_id in image.partition(*lane[:2]).isr and end < wanted:
+                detail = f"{who} is in the ISR and ends at {end}, below {wanted}"
+                raise Violation(Invariant.NO_LOSS, detail)
+
+    def _note_markers(self, replica):
+        end = replica.log.end_offset
+        first, self._written[replica] = self._written.get(replica, end), end
+        has_written = replica.is_leader and first < end
+        for entry in stored_entries(replica, first).values() if has_written else ():
+            if entry.is_marker:
+                outcome = entry.transaction_of, entry.producer_epoch, entry.commits
+                self._history.revealed_at.setdefault(outcome, trio.current_time())

@@ -1,0 +1,97 @@
+"""The runs are trusted only because they catch these.
+
+Any change to the broker sends a seed down another path, so each test begins with a seed that has
+caught its bug, and goes on through others whose plans give that bug a chance.
+"""
+
+import itertools
+
+import pytest
+
+from tests.simulation import planted
+from tests.simulation.history import Invariant, Violation
+from tests.simulation.plan import Cleanup, Plan
+from tests.simulation.run import run_seed
+
+LOSS = (Invariant.NO_LOSS, Invariant.ONE_HISTORY)
+TORN = (Invariant.WHOLE_TRANSACTIONS,)
+
+
+def any_plan(plan):
+    return True
+
+
+def keeps_everything(plan):
+    return plan.cleanup is Cleanup.NONE
+
+
+def has_small_segments(plan):
+    return keeps_everything(plan) and plan.segment_bytes < 1000
+
+
+def loses_pages_as_all_crash(plan):
+    return "crash_all" in plan.faults and plan.min_isr > 1 and not plan.syncs_every_write
+
+
+def asks_for_the_watermark(plan):
+    return not plan.reads_committed and plan.min_isr > 1 and plan.duration_s >= 2
+
+
+def compacts_while_brokers_stop(plan):
+    is_busy = plan.segment_bytes < 1000 and plan.duration_s >= 2
+    return plan.cleanup is Cleanup.COMPACTION and is_busy and {"crash", "stop"} & {*plan.faults}
+
+
+def case(bug, seed, invariants, suits=any_plan, marker=pytest.mark.slow):
+    return pytest.param(bug, seed, invariants, suits, id=bug.__name__, marks=marker)
+
+
+CASES = [
+    case(planted.high_watermark_raised_early, 0, LOSS),
+    case(planted.truncation_by_high_watermark, 7, LOSS),
+    case(planted.joining_the_isr_early, 2, LOSS),
+    case(planted.electing_from_outside_the_isr, 6, LOSS),
+    case(planted.acks_all_does_not_wait, 0, LOSS),
+    case(planted.follower_keeps_no_producer_state, 18, [Invariant.NO_DUPLICATE], keeps_everything),
+    case(planted.last_batch_of_a_segment_is_skipped, 4, [Invariant.NO_SKIP], has_small_segments),
+    case(planted.marker_before_its_prepare_commits, 0, TORN),
+    case(planted.aborts_are_sought_in_one_segment, 4, TORN, has_small_segments),
+    case(planted.new_coordinator_drops_prepared_transactions, 0, [Invariant.PROGRESS]),
+    case(
+        planted.new_leader_tells_of_its_lagging_watermark,
+        152,
+        [Invariant.MARKS],
+        asks_for_the_watermark,
+        pytest.mark.full,
+    ),
+    case(planted.unclean_restart_keeps_its_place, 17, LOSS, loses_pages_as_all_crash),
+    case(planted.coordinator_replies_before_the_commit, 0, LOSS + TORN),
+    case(
+        planted.tombstones_go_while_a_replica_is_away,
+        167,
+        [Invariant.REPLICAS_AGREE],
+        compacts_while_brokers_stop,
+        pytest.mark.full,
+    ),
+]
+_MOST_SEEDS = 150
+
+
+def first_catch(first_seed, invariants, suits):
+    suited = (seed for seed in itertools.count(first_seed) if suits(Plan.of(seed)))
+    for seed in itertools.islice(suited, _MOST_SEEDS):
+        try:
+            run_seed(seed, quiet=True)
+        except Violation as violation:
+            if violation.invariant in invariants:
+                return seed, violation
+    pytest.fail(f"none of {_MOST_SEEDS} seeds has caught it")
+
+
+@pytest.mark.parametrize(("bug", "first_seed", "invariants", "suits"), CASES)
+def test_it_is_caught_by_a_seed_that_passes_without_it(bug, first_seed, invariants, suits):
+    with pytest.MonkeyPatch.context() as patches:
+        bug(patches.setattr)
+        seed, violation = first_catch(first_seed, invariants, suits)
+    print(f"Seed {seed} catches {bug.__name__}: {violation}")
+    run_seed(seed)
