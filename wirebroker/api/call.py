@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import trio
 
+from wirebroker.api.shares import Shares
 from wirebroker.api.unpacker import Unpacker
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.image import Image
@@ -50,6 +51,7 @@ class Parts(NamedTuple):
     groups: Runtime[GroupShard]
     transactions: Runtime[TransactionShard]
     verifier: Verifier
+    shares: Shares
     unpacker: Unpacker
 
 

@@ -8,7 +8,7 @@ from wirebroker.cluster.topics import BROKER_DEFAULT
 from wirebroker.config.views import InternalTopicSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
-from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from wirebroker.protocol.topics import OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC
 
 logger = logging.getLogger("wirebroker.clients")
 
@@ -53,6 +53,16 @@ def _definition(name: str, internal: InternalTopicSettings) -> wire.CreatableTop
             "min.insync.replicas": internal.transaction_state_log_min_isr,
             "segment.bytes": internal.transaction_state_log_segment_bytes,
             "unclean.leader.election.enable": "false",
+        }
+    elif name == SHARE_STATE_TOPIC:
+        partitions = internal.share_coordinator_state_topic_num_partitions
+        replicas = internal.share_coordinator_state_topic_replication_factor
+        values = {
+            "cleanup.policy": "delete",  # Its coordinators move its start themselves.
+            "compression.type": "producer",
+            "min.insync.replicas": internal.share_coordinator_state_topic_min_isr,
+            "retention.ms": -1,
+            "segment.bytes": internal.share_coordinator_state_topic_segment_bytes,
         }
     configs = [wire.CreatableTopicConfig(key, str(value)) for key, value in values.items()]
     return wire.CreatableTopic(name, partitions, replicas, configs=configs)

@@ -55,6 +55,8 @@ def _check_room_for_ports(network: NetworkSettings, count: int) -> None:
 def _internal_topics(replicas: int) -> dict[str, str]:
     return {
         "offsets.topic.replication.factor": str(replicas),
+        "share.coordinator.state.topic.replication.factor": str(replicas),
+        "share.coordinator.state.topic.min.isr": str(max(replicas - 1, 1)),
         "transaction.state.log.replication.factor": str(replicas),
         "transaction.state.log.min.isr": str(max(replicas - 1, 1)),
     }

@@ -95,6 +95,10 @@ class InternalTopicSettings(View):
     offsets_topic_num_partitions: int
     offsets_topic_replication_factor: int
     offsets_topic_segment_bytes: int
+    share_coordinator_state_topic_min_isr: int
+    share_coordinator_state_topic_num_partitions: int
+    share_coordinator_state_topic_replication_factor: int
+    share_coordinator_state_topic_segment_bytes: int
     transaction_state_log_num_partitions: int
     transaction_state_log_replication_factor: int
     transaction_state_log_min_isr: int
@@ -152,6 +156,7 @@ class TopicSettings(View):
     compression_lz4_level: int
     compression_zstd_level: int
     delete_retention_ms: int
+    errors_deadletterqueue_group_enable: bool
     flush_messages: int
     flush_ms: int
     follower_replication_throttled_replicas: tuple[str, ...]

@@ -27,6 +27,7 @@ from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
 from wirebroker.replica.throttle import Throttles
 from wirebroker.server.groups import start_groups
+from wirebroker.server.shares import SharesOnDemand
 from wirebroker.server.transactions import start_transactions
 from wirebroker.txn.verification import Verifier
 
@@ -59,6 +60,7 @@ def wire(
     link = ControllerLink(peers, presence)
     slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
     producer_ids = ProducerIdPool(link)
+    shares = SharesOnDemand(lambda: broker, tasks)
     broker = Parts(
         host=host,
         settings=settings,
@@ -78,6 +80,7 @@ def wire(
         groups=start_groups(host, settings, replicas, tasks),
         transactions=start_transactions(host, settings, replicas, link, peers, producer_ids, tasks),
         verifier=Verifier(settings.view(views.TransactionSettings), replicas, link, peers, host),
+        shares=shares,
         unpacker=Unpacker(host),
     )
     _start_replication(broker, around, tasks)
@@ -88,6 +91,7 @@ def wire(
         replicas.follow(link.image)
         broker.groups.follow(link.image)
         broker.transactions.follow(link.image)
+        shares.follow(link.image)
 
     link.changed.connect(follow_image)
     return broker

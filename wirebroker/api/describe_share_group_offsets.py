@@ -1,0 +1,69 @@
+"""DescribeShareGroupOffsets: each share partition's start offset, and what is left to deliver."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.group_requests import check_group_id, check_repeats, for_each_group
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import describe_share_group_offsets as wire
+from wirebroker.protocol.topics import by_topic
+from wirebroker.share.keys import NO_OFFSET
+
+_Group = wire.DescribeShareGroupOffsetsResponseGroup
+_Topic = wire.DescribeShareGroupOffsetsResponseTopic
+_Partition = wire.DescribeShareGroupOffsetsResponsePartition
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    group_ids = [group.group_id for group in request.groups]
+    try:
+        check_repeats(group_ids)
+    except ApiError as error:
+        refusals = [
+            _Group(each, (), error.code, error.message) for each in dict.fromkeys(group_ids)
+        ]
+        return wire.Response(groups=refusals)
+    return wire.Response(groups=await for_each_group(request.groups, partial(_describe, call)))
+
+
+async def _describe(call: Call, asked: wire.DescribeShareGroupOffsetsRequestGroup) -> _Group:
+    group_id = asked.group_id
+    try:
+        if asked.topics is None:
+            named = await _all_partitions(call, group_id)
+        else:
+            named = by_topic((t.topic_name, n) for t in asked.topics for n in t.partitions)
+        return _Group(group_id, await _topics(call, group_id, named))
+    except ApiError as error:
+        return _Group(group_id, (), error.code, error.message)
+
+
+async def _all_partitions(call: Call, group_id: str) -> dict[str, list[int]]:
+    places = await call.broker.groups.read(group_id, lambda s: s.shares.initialized(group_id))
+    names = call.image.topic_names
+    return by_topic((names[topic_id], index) for topic_id, index in places if topic_id in names)
+
+
+async def _topics(call: Call, group_id: str, named: Mapping[str, Sequence[int]]) -> list[_Topic]:
+    """What does not exist has no offset, and that is no error."""
+    image = call.image
+    ids = {name: image.topics[name].id for name in named if name in image.topics}
+    if ids:
+        check_group_id(group_id)
+    places = {(ids[t], n): None for t in ids for n in named[t] if image.has_partition(t, n)}
+    found = await call.broker.shares.room.offsets.describe(group_id, list(places)) if ids else {}
+
+    def partition(topic_id: bytes, index: int) -> _Partition:
+        outcome = found.get((topic_id, index))
+        if isinstance(outcome, ApiError):
+            return _Partition(index, NO_OFFSET, 0, -1, outcome.code, outcome.message)
+        return _Partition(index, *outcome) if outcome else _Partition(index, NO_OFFSET)
+
+    known = [_Topic(t, ids[t], [partition(ids[t], n) for n in named[t]]) for t in ids]
+    return known + [
+        _Topic(name, partitions=[_Partition(index, NO_OFFSET) for index in indexes])
+        for name, indexes in named.items()
+        if name not in ids
+    ]

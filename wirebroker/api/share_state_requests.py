@@ -1,0 +1,68 @@
+"""The five requests to a share coordinator have one shape: a group, topics, partitions."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import trio
+
+from wirebroker.api.call import Call
+from wirebroker.coordinator.shard import Decision, ReplyT
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.topics import by_topic
+from wirebroker.share.keys import ShareKey
+
+if TYPE_CHECKING:
+    from wirebroker.share.state_shard import StateShard
+
+_AT_ONCE = 32  # They lie in different shards, whose commits can be awaited together.
+
+
+class _Partition(Protocol):
+    partition: int
+
+
+AskedT = TypeVar("AskedT", bound=_Partition, covariant=True)
+ResultT = TypeVar("ResultT")
+
+
+class _Topic(Protocol[AskedT]):
+    topic_id: bytes
+
+    @property
+    def partitions(self) -> Sequence[AskedT]: ...
+
+
+async def for_each_partition(
+    call: Call,
+    group_id: str,
+    topics: Sequence[_Topic[AskedT]],
+    decide: "Callable[[StateShard, ShareKey, AskedT], Decision[ReplyT]]",
+    result: Callable[[int, int, str | None], ResultT],
+    fill: Callable[[ResultT, ReplyT], None] | None = None,
+) -> list[tuple[bytes, list[ResultT]]]:
+    """`result` is given an index, an error code and a message. `fill` adds to a success."""
+    if not (group_id and all(topic.partitions for topic in topics)):
+        return []  # As Kafka answers.
+    states = call.broker.shares.room.states
+    asked = {ShareKey(group_id, t.topic_id, p.partition): p for t in topics for p in t.partitions}
+    results: dict[ShareKey, ResultT] = {}
+
+    async def serve(key: ShareKey) -> None:
+        try:
+            reply = await states.run(str(key), lambda shard: decide(shard, key, asked[key]))
+        except ApiError as error:
+            results[key] = result(key.partition, error.code, error.message)
+            return
+        results[key] = result(key.partition, 0, None)
+        if fill:
+            fill(results[key], reply)
+
+    keys = list(asked)
+    if len(keys) == 1:
+        await serve(keys[0])
+    else:
+        for start in range(0, len(keys), _AT_ONCE):
+            async with trio.open_nursery() as tasks:
+                for key in keys[start : start + _AT_ONCE]:
+                    tasks.start_soon(serve, key)
+    return list(by_topic((key.topic_id, results[key]) for key in keys).items())

@@ -1,0 +1,127 @@
+"""A share group and its members. Its progress is with the share coordinators, not in offsets."""
+
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import ClassVar, NamedTuple
+
+from wirebroker.cluster.image import Image
+from wirebroker.coordinator.groups.group import Commit
+from wirebroker.coordinator.groups.share import assignor
+from wirebroker.coordinator.groups.share.assignor import Assignment
+from wirebroker.coordinator.groups.share.ledger import Ledger
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import share_group_describe as described
+from wirebroker.protocol.messages import share_group_records as stored
+
+_BYTES_PER_MEMBER, _BYTES_PER_TOPIC = 1024, 64
+_FIRST_EPOCH = 1  # A member at epoch 0 is joining.
+
+
+class State(Enum):
+    EMPTY = "Empty"
+    STABLE = "Stable"  # Members need give nothing up, so there is no state in between.
+
+
+class Profile(NamedTuple):
+    """What a member says of itself."""
+
+    rack_id: str | None = None
+    client_id: str = ""
+    client_host: str = ""
+    topics: Sequence[str] = ()  # Sorted.
+
+    @property
+    def weight_bytes(self) -> int:
+        texts = len(self.rack_id or "") + len(self.client_id) + sum(map(len, self.topics))
+        return _BYTES_PER_MEMBER + texts + _BYTES_PER_TOPIC * len(self.topics)
+
+
+class Member:
+    def __init__(self, member_id: str, lapse: Callable[[], None]) -> None:
+        self.id = member_id
+        self.lapse = lapse  # The alarm of its session.
+        self.profile = Profile()
+        self.epoch = 0
+        self.previous_epoch = -1
+        self.target: Assignment = {}  # As of the group's assignment epoch.
+        self.assigned: Assignment = {}  # What it has been told.
+
+
+class ShareGroup:
+    TYPE: ClassVar[str] = "share"
+    protocol_type = "share"
+    is_vacant = False  # As in Kafka, it stays until it is deleted.
+
+    def __init__(self, group_id: str) -> None:
+        self.id = group_id
+        self.members: dict[str, Member] = {}
+        self.epoch = self.assignment_epoch = _FIRST_EPOCH
+        self.metadata_hash = 0  # Of the subscribed topics, at that epoch.
+        self.assigned_ms = 0
+        self.ledger = Ledger({}, {}, [])
+        # The version of the image under which a heartbeat last found nothing to do for the group.
+        self.settled_at: int | None = None
+
+    @property
+    def state(self) -> State:
+        return State.STABLE if self.members else State.EMPTY
+
+    def check_empty(self) -> None:
+        if self.members:
+            raise ApiError(ErrorCode.NON_EMPTY_GROUP, "The share group has members.")
+
+    def epoch_record(self, metadata_hash: int) -> CoordinatorRecord:
+        """It raises the epoch by one."""
+        value = stored.ShareGroupMetadataValue(self.epoch + 1, metadata_hash)
+        return CoordinatorRecord(stored.ShareGroupMetadataKey(self.id), value)
+
+    def tombstones(self) -> Sequence[CoordinatorRecord]:
+        keys = (
+            stored.ShareGroupTargetAssignmentMetadataKey,
+            stored.ShareGroupStatePartitionMetadataKey,
+            stored.ShareGroupMetadataKey,
+        )
+        return [CoordinatorRecord(key(self.id), None) for key in keys]
+
+    def describe(self, image: Image) -> described.DescribedGroup:
+        def member(each: Member) -> described.Member:
+            rack_id, client_id, client_host, topics = each.profile
+            assignment = described.Assignment(
+                [
+                    described.TopicPartitions(topic_id, image.topic_names[topic_id], indexes)
+                    for topic_id, indexes in each.assigned.items()
+                    if topic_id in image.topic_names
+                ]
+            )
+            return described.Member(
+                each.id, rack_id, each.epoch, client_id, client_host, topics, assignment
+            )
+
+        return described.DescribedGroup(
+            group_id=self.id,
+            group_state=self.state.value,
+            group_epoch=self.epoch,
+            assignment_epoch=self.assignment_epoch,
+            assignor_name=assignor.NAME,
+            members=[member(each) for each in self.members.values()],
+        )
+
+    def _has_no_offsets(self) -> ApiError:
+        message = f"Group {self.id!r} is a share group, which commits no offsets."
+        return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
+
+    def accept_commit(self, commit: Commit) -> None:
+        raise self._has_no_offsets()
+
+    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
+        raise self._has_no_offsets()
+
+    def check_offsets_deletable(self) -> None:
+        raise self._has_no_offsets()
+
+    def is_subscribed_to(self, topic: str) -> bool:
+        return any(topic in member.profile.topics for member in self.members.values())
+
+    def unused_since(self, topic: str, committed_ms: int) -> int | None:
+        return committed_ms

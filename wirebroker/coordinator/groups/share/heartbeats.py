@@ -1,0 +1,152 @@
+"""A heartbeat brings three things up to date in turn: the group's epoch, its target, the member."""
+
+from collections.abc import Mapping, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from wirebroker.cluster.image import Image, Topic
+from wirebroker.config.share_views import ShareMembershipSettings
+from wirebroker.coordinator.groups.share.assignor import Assignment, Place, assign, places_in
+from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.messages import share_group_records as stored
+from wirebroker.protocol.topics import by_topic
+
+_STABLE = 0  # Kafka's number for the only state that a member of a share group has.
+_BY_STRATEGY = -1  # As a start offset, it leaves the choice to share.auto.offset.reset.
+
+
+class Subscriptions:
+    """The subscribed topics that exist, each with its subscribers."""
+
+    def __init__(self, profiles: Mapping[str, Profile], image: Image) -> None:
+        self.subscribers = by_topic(
+            (image.topics[name].id, member_id)
+            for member_id, profile in profiles.items()
+            for name in profile.topics
+            if name in image.topics
+        )
+        self._topics: Sequence[Topic] = [
+            image.topics[image.topic_names[topic_id]] for topic_id in sorted(self.subscribers)
+        ]
+
+    @property
+    def hash(self) -> int:
+        facts = b"".join(topic.id + len(topic.partitions).to_bytes(4) for topic in self._topics)
+        return int.from_bytes(blake2b(facts, digest_size=8).digest(), signed=True) if facts else 0
+
+    def assignable(self, group: ShareGroup) -> Assignment:
+        ready = group.ledger.initialized
+        return {topic.id: ready[topic.id] for topic in self._topics if ready.get(topic.id)}
+
+    def uninitialized(self, group: ShareGroup) -> dict[Place, int]:
+        """With their start offsets. One that is added to a topic in use is read from its start."""
+        starts = {}
+        for topic in self._topics:
+            ready = set(group.ledger.initialized.get(topic.id, ()))
+            is_in_use = ready and topic.id not in group.ledger.initializing
+            for index in range(len(topic.partitions)):
+                if index not in ready:
+                    starts[topic.id, index] = 0 if is_in_use else _BY_STRATEGY
+        return starts
+
+
+def profiles_in(group: ShareGroup) -> dict[str, Profile]:
+    return {member.id: member.profile for member in group.members.values()}
+
+
+class Outcome(NamedTuple):
+    records: Sequence[CoordinatorRecord]
+    member_epoch: int
+    assigned: Assignment
+    needs_state: bool  # Some subscribed partition has yet to be initialized.
+
+
+def beat(
+    group: ShareGroup,
+    member: Member,
+    profile: Profile,
+    image: Image,
+    settings: ShareMembershipSettings,
+    now_ms: int,
+) -> Outcome:
+    """The group and the member may both be new, and then only the records make them."""
+    is_known = profile == member.profile
+    if is_known and group.settled_at == image.version and member.epoch == group.epoch:
+        return Outcome((), member.epoch, member.assigned, needs_state=False)
+    records = []
+    if not is_known:
+        key = stored.ShareGroupMemberMetadataKey(group.id, member.id)
+        records.append(CoordinatorRecord(key, stored.ShareGroupMemberMetadataValue(*profile)))
+    members = group.members | {member.id: member}
+    subscriptions = Subscriptions(profiles_in(group) | {member.id: profile}, image)
+    assignable, epoch = subscriptions.assignable(group), group.epoch
+    in_target = {place for each in members.values() for place in places_in(each.target)}
+    if (
+        profile.topics != member.profile.topics
+        or subscriptions.hash != group.metadata_hash
+        or (group.assignment_epoch == epoch and not in_target.issuperset(places_in(assignable)))
+    ):
+        records.append(group.epoch_record(subscriptions.hash))
+        epoch += 1
+
+    target, target_epoch = member.target, group.assignment_epoch
+    # The interval spares a busy group. One that has nothing assigned yet is not kept waiting.
+    is_due = not 0 <= now_ms - group.assigned_ms < settings.share_assignment_interval_ms
+    if target_epoch < epoch and (is_due or not in_target):
+        before = {each.id: each.target for each in members.values()}
+        targets = assign(assignable, subscriptions.subscribers, before)
+        changed = (m for m in members if targets[m] != before[m] or m not in group.members)
+        records += [_target_record(group, each, targets[each]) for each in changed]
+        records.append(_target_epoch_record(group, epoch, now_ms))
+        target, target_epoch = targets[member.id], epoch
+
+    subscribers = subscriptions.subscribers
+    assigned = {t: indexes for t, indexes in target.items() if member.id in subscribers.get(t, ())}
+    if (target_epoch, assigned) != (member.epoch, member.assigned):
+        records.append(_assignment_record(group, member, target_epoch, assigned))
+    needs_state = bool(subscriptions.uninitialized(group))
+    if not (records or needs_state) and target_epoch == epoch:
+        group.settled_at = image.version
+    return Outcome(records, target_epoch, assigned, needs_state)
+
+
+def leave(group: ShareGroup, member: Member, image: Image) -> list[CoordinatorRecord]:
+    keys = (
+        stored.ShareGroupCurrentMemberAssignmentKey,
+        stored.ShareGroupTargetAssignmentMemberKey,
+        stored.ShareGroupMemberMetadataKey,
+    )
+    records = [CoordinatorRecord(key(group.id, member.id), None) for key in keys]
+    others = profiles_in(group)
+    del others[member.id]
+    records.append(group.epoch_record(Subscriptions(others, image).hash))
+    if not others:
+        records.append(_target_epoch_record(group, group.epoch + 1, 0))
+    return records
+
+
+def _target_record(group: ShareGroup, member_id: str, target: Assignment) -> CoordinatorRecord:
+    topics = [stored.TopicPartition(*each) for each in target.items()]
+    return CoordinatorRecord(
+        stored.ShareGroupTargetAssignmentMemberKey(group.id, member_id),
+        stored.ShareGroupTargetAssignmentMemberValue(topics),
+    )
+
+
+def _target_epoch_record(group: ShareGroup, epoch: int, now_ms: int) -> CoordinatorRecord:
+    return CoordinatorRecord(
+        stored.ShareGroupTargetAssignmentMetadataKey(group.id),
+        stored.ShareGroupTargetAssignmentMetadataValue(epoch, now_ms),
+    )
+
+
+def _assignment_record(
+    group: ShareGroup, member: Member, epoch: int, assigned: Assignment
+) -> CoordinatorRecord:
+    previous = member.previous_epoch if epoch == member.epoch else member.epoch
+    topics = [stored.TopicPartitions(*each) for each in assigned.items()]
+    return CoordinatorRecord(
+        stored.ShareGroupCurrentMemberAssignmentKey(group.id, member.id),
+        stored.ShareGroupCurrentMemberAssignmentValue(epoch, previous, _STABLE, topics),
+    )

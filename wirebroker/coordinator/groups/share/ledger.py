@@ -1,0 +1,75 @@
+"""Which partitions a share group has state for, at the share coordinators."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from wirebroker.cluster.image import Image
+from wirebroker.coordinator.groups.share.assignor import Assignment, Place, assignment_of, places_in
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.messages import share_group_records as stored
+
+
+class Starts(NamedTuple):
+    """Share partitions to make, or to make anew."""
+
+    state_epoch: int
+    offsets: Mapping[Place, int]
+
+
+class Ledger(NamedTuple):
+    initializing: Assignment  # These may or may not have state.
+    initialized: Assignment  # Only these are assigned to members.
+    deleting: Collection[bytes]  # Topics that may still have some.
+
+    @staticmethod
+    def of(value: stored.ShareGroupStatePartitionMetadataValue) -> "Ledger":
+        return Ledger(
+            {topic.topic_id: sorted(topic.partitions) for topic in value.initializing_topics},
+            {topic.topic_id: sorted(topic.partitions) for topic in value.initialized_topics},
+            [topic.topic_id for topic in value.deleting_topics],
+        )
+
+    @property
+    def topic_ids(self) -> dict[bytes, None]:
+        return dict.fromkeys([*self.initializing, *self.initialized, *self.deleting])
+
+    def beginning(self, places: Collection[Place]) -> "Ledger":
+        initializing = assignment_of([*places_in(self.initializing), *places])
+        return self._replace(initializing=initializing)
+
+    def having_initialized(self, places: Collection[Place]) -> "Ledger":
+        initialized = assignment_of([*places_in(self.initialized), *places])
+        return Ledger(
+            assignment_of(set(places_in(self.initializing)).difference(places)),
+            initialized,
+            [topic_id for topic_id in self.deleting if topic_id not in initialized],
+        )
+
+    def without(self, topic_ids: Collection[bytes]) -> "Ledger":
+        gone = set(topic_ids)
+        return Ledger(
+            {
+                topic_id: each
+                for topic_id, each in self.initializing.items()
+                if topic_id not in gone
+            },
+            {topic_id: each for topic_id, each in self.initialized.items() if topic_id not in gone},
+            [topic_id for topic_id in self.deleting if topic_id not in gone],
+        )
+
+    def dooming(self, topic_ids: Collection[bytes]) -> "Ledger":
+        rest = self.without(topic_ids)
+        return rest._replace(deleting=[*rest.deleting, *topic_ids])
+
+    def record(self, group_id: str, image: Image) -> CoordinatorRecord:
+        """Deleted topics are left out: the share coordinators drop their state unasked."""
+        names = image.topic_names
+        initializing, initialized = (
+            [stored.TopicPartitionsInfo(t, names[t], ns) for t, ns in topics.items() if t in names]
+            for topics in (self.initializing, self.initialized)
+        )
+        deleting = [stored.TopicInfo(each, names[each]) for each in self.deleting if each in names]
+        return CoordinatorRecord(
+            stored.ShareGroupStatePartitionMetadataKey(group_id),
+            stored.ShareGroupStatePartitionMetadataValue(initializing, initialized, deleting),
+        )

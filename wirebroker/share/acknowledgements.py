@@ -1,0 +1,57 @@
+"""What a member says of the records that it holds."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from itertools import groupby
+from typing import NamedTuple, Protocol
+
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+
+class Verdict(IntEnum):
+    GAP = 0  # No record has that offset: it is a marker's, or was compacted away.
+    ACCEPT = 1
+    RELEASE = 2
+    REJECT = 3
+    RENEW = 4
+
+
+class Acknowledgement(NamedTuple):
+    first: int
+    last: int
+    verdict: Verdict
+
+
+class AcknowledgementBatch(Protocol):
+    """As both ShareFetch and ShareAcknowledge carry it."""
+
+    first_offset: int
+    last_offset: int
+    acknowledge_types: Sequence[int]  # One for all its offsets, or one for each.
+
+
+def check_batches(batches: Sequence[AcknowledgementBatch], *, may_renew: bool) -> None:
+    highest, before = Verdict.RENEW if may_renew else Verdict.REJECT, -1
+    for batch in batches:
+        first, last, types = batch.first_offset, batch.last_offset, batch.acknowledge_types
+        if not before <= first <= last:
+            fault = "Acknowledged offsets must rise."
+        elif len(types) not in (1, last - first + 1):
+            fault = "Give one acknowledge type for a batch, or one for each of its offsets."
+        elif min(types) < 0 or max(types) > highest:
+            fault = "An acknowledge type is 0 to 3, or 4 (renew) in a request with is_renew_ack."
+        else:
+            before = last
+            continue
+        raise ApiError(ErrorCode.INVALID_REQUEST, fault)
+
+
+def verdicts_in(batch: AcknowledgementBatch) -> Iterator[Acknowledgement]:
+    first, types = batch.first_offset, batch.acknowledge_types
+    if len(types) == 1:
+        yield Acknowledgement(first, batch.last_offset, Verdict(types[0]))
+        return
+    for verdict, alike in groupby(types):
+        end = first + len(list(alike))
+        yield Acknowledgement(first, end - 1, Verdict(verdict))
+        first = end

@@ -1,0 +1,188 @@
+"""The dead-letter topic (KIP-1191): a record for each one that a group has given up on."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Protocol, TypeVar
+
+import trio
+
+from wirebroker.cluster.image import TOPIC_RESOURCE, Topic
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.cluster.topics import BROKER_DEFAULT
+from wirebroker.config.settings import Settings
+from wirebroker.config.share_views import ShareDeliverySettings, ShareSettings
+from wirebroker.config.views import TopicSettings
+from wirebroker.host.machine import Clock
+from wirebroker.log.log import Log
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
+from wirebroker.protocol.messages import create_topics, produce
+from wirebroker.protocol.primitives import unsigned_varint
+from wirebroker.records.batch import HEADER_BYTES, Batch, Header, seal
+from wirebroker.records.compression import unpack
+from wirebroker.records.record import frame_record
+from wirebroker.records.walk import RecordCursor
+from wirebroker.share.spans import Span
+
+logger = logging.getLogger("wirebroker.share")
+
+T = TypeVar("T")
+
+_ENABLING_SETTING = "errors.deadletterqueue.group.enable"
+# Kafka's words, since consumers of the topic may match on them.
+_REJECTED = "Offset rejected by client."
+_EXHAUSTED = "Offset delivery count exceeded the threshold."
+_NO_KEY_OR_VALUE = b"\x01\x01"
+_MAX_FRAMING_BYTES = 12
+_LETTERS_PER_BATCH = 200
+_ALL_ACKS, _PRODUCE_TIMEOUT_MS = -1, 15_000
+_PAUSES_S = (0.1, 1, 2, 4, 8)
+_PASSING = (
+    ErrorCode.NETWORK_EXCEPTION,
+    ErrorCode.NOT_ENOUGH_REPLICAS,
+    ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.REQUEST_TIMED_OUT,
+    ErrorCode.UNKNOWN_TOPIC_ID,
+)
+
+
+class Unpack(Protocol):
+    """Runs `work` with the most bytes that it may unpack, in a thread if that is many."""
+
+    def __call__(self, work: Callable[[int], T]) -> Awaitable[T]: ...
+
+
+class DeadLetters:
+    def __init__(
+        self, settings: Settings, clock: Clock, link: ControllerLink, peers: Peers, unpack: Unpack
+    ) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._link = link
+        self._peers = peers
+        self._unpack = unpack
+        self._last_complaint = ""
+
+    async def send(
+        self, group_id: str, group: ShareDeliverySettings, log: Log, spans: Sequence[Span]
+    ) -> None:
+        """As in Kafka, a letter that cannot be written is logged and does not hold the group up."""
+        name = group.errors_deadletterqueue_topic_name
+        copies = group.errors_deadletterqueue_copy_record_enable
+        for span in spans:
+            try:
+                topic = await self._topic(name)
+                await self._send_span(group_id, log, span, topic, copies=copies)
+            except ApiError as error:
+                if log.is_closed:
+                    raise
+                self._complain(group_id, log, error)
+
+    def _complain(self, group_id: str, log: Log, error: ApiError) -> None:
+        complaint = f"Share group {group_id[:300]!r} archives records of {log.partition}"
+        if (complaint := f"{complaint} without dead letters. {error}") != self._last_complaint:
+            self._last_complaint = complaint
+            logger.warning("%s", complaint)
+
+    async def _topic(self, name: str) -> Topic:
+        broker = self._settings.view(ShareSettings)
+        prefix = broker.errors_deadletterqueue_topic_name_prefix
+        if not name.startswith(prefix):
+            raise _unfit(name, f"lacks the errors.deadletterqueue.topic.name.prefix {prefix!r}")
+        if name not in self._link.image.topics:
+            if not broker.errors_deadletterqueue_auto_create_topics_enable:
+                raise _unfit(name, "does not exist")
+            values = {_ENABLING_SETTING: "true", "message.timestamp.type": "CreateTime"}
+            configs = [create_topics.CreatableTopicConfig(*each) for each in values.items()]
+            wanted = create_topics.CreatableTopic(name, BROKER_DEFAULT, BROKER_DEFAULT, (), configs)
+            (result,) = (await self._link.ask(create_topics.Request([wanted]))).topics
+            if name not in self._link.image.topics:
+                raise_for_code(result.error_code, result.error_message)
+        if not self._settings_of(name).errors_deadletterqueue_group_enable:
+            raise _unfit(name, f"does not have {_ENABLING_SETTING}=true")
+        return self._link.image.topic(name)
+
+    def _settings_of(self, topic: str) -> TopicSettings:
+        return self._settings.for_topic(self._link.image.overrides(TOPIC_RESOURCE, topic))
+
+    async def _send_span(
+        self, group_id: str, log: Log, span: Span, topic: Topic, *, copies: bool
+    ) -> None:
+        index = log.partition.partition % len(topic.partitions)
+        max_bytes = self._settings_of(topic.name).max_message_bytes - HEADER_BYTES
+        letters: list[bytes] = []
+        size = 0
+        for batch in log.batches(min(span.first, log.end_offset)):
+            if batch.header.base_offset > span.last:
+                break
+            for offset, content in await self._unpack(partial(_contents, batch, span, copies)):
+                headers = _headers(group_id, log, offset, span)
+                fits = len(content) + len(headers) + _MAX_FRAMING_BYTES <= max_bytes
+                letter = (content if fits else _NO_KEY_OR_VALUE) + headers
+                size += len(letter) + _MAX_FRAMING_BYTES
+                if letters and (size > max_bytes or len(letters) == _LETTERS_PER_BATCH):
+                    await self._produce(topic, index, letters)
+                    letters, size = [], len(letter) + _MAX_FRAMING_BYTES
+                letters.append(letter)
+        if letters:
+            await self._produce(topic, index, letters)
+
+    async def _produce(self, topic: Topic, index: int, letters: Sequence[bytes]) -> None:
+        now_ms, count = self._clock.wall_ms(), len(letters)
+        header = Header(
+            last_offset_delta=count - 1,
+            base_timestamp=now_ms,
+            max_timestamp=now_ms,
+            record_count=count,
+        )
+        body = b"".join(frame_record(0, delta, letter) for delta, letter in enumerate(letters))
+        data = [produce.PartitionProduceData(index, seal(header, body).data)]
+        topics = [produce.TopicProduceData(topic.name, topic.id, data)]
+        request = produce.Request(None, _ALL_ACKS, _PRODUCE_TIMEOUT_MS, topics)
+        for pause_s in (*_PAUSES_S, None):
+            await trio.lowlevel.checkpoint()
+            try:
+                leader = self._link.image.partition(topic.name, index).leader
+                reply = await self._peers.call(leader, request)
+                result = reply.responses[0].partition_responses[0]
+                return raise_for_code(result.error_code, result.error_message)
+            except ApiError as error:
+                if pause_s is None or error.code not in _PASSING:
+                    raise
+                await trio.sleep(pause_s)
+        return None
+
+
+def _unfit(topic: str, why: str) -> ApiError:
+    return ApiError(ErrorCode.INVALID_CONFIG, f"Its dead-letter topic {topic!r} {why}.")
+
+
+def _contents(batch: Batch, span: Span, copies: bool, limit: int) -> list[tuple[int, bytes]]:
+    """The offset of each record of the span, with the key and value for its letter, encoded."""
+    header, found = batch.header, []
+    data = b"" if header.is_control else unpack(header.codec, batch.body, limit)
+    cursor = RecordCursor(data)
+    while cursor.advance() and (offset := header.base_offset + cursor.offset_delta) <= span.last:
+        if offset >= span.first:
+            end = cursor.value_start + max(cursor.value_size, 0)
+            content = bytes(data[cursor.content_start : end]) if copies else _NO_KEY_OR_VALUE
+            found.append((offset, content))
+    return found
+
+
+def _headers(group_id: str, log: Log, offset: int, span: Span) -> bytes:
+    facts = {
+        "topic": log.partition.topic,
+        "partition": log.partition.partition,
+        "offset": offset,
+        "group": group_id,
+        "delivery.count": span.deliveries,
+        "message": _REJECTED if span.was_rejected else _EXHAUSTED,
+    }
+    encoded = unsigned_varint(2 * len(facts))  # Zigzag doubles what is not negative.
+    for name, value in facts.items():
+        for text in (f"__dlq.errors.{name}".encode(), str(value).encode()):
+            encoded += unsigned_varint(2 * len(text)) + text
+    return bytes(encoded)

@@ -1,0 +1,29 @@
+"""A share partition is one group's progress through one partition."""
+
+import re
+from typing import NamedTuple
+
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import id_from_text, id_to_text
+
+NO_OFFSET = -1  # As a start offset: share.auto.offset.reset has yet to choose one.
+OPENING_EPOCH, CLOSING_EPOCH = 0, -1  # Of a share session.
+
+Place = tuple[bytes, int]  # A topic's id, and the index of a partition.
+
+
+class ShareKey(NamedTuple):
+    group_id: str
+    topic_id: bytes
+    partition: int
+
+    def __str__(self) -> str:
+        """The hash of this text picks its partition of the state topic."""
+        return f"{self.group_id}:{id_to_text(self.topic_id)}:{self.partition}"
+
+    @staticmethod
+    def parse(text: str) -> "ShareKey":
+        match = re.fullmatch(r"(?s)(.*):([\w-]{22})(?:==)?:([-+]?\d{1,10}):*", text, re.ASCII)
+        if not (match and match[1].strip() and -(2**31) <= int(match[3]) < 2**31):
+            raise ApiError(ErrorCode.INVALID_REQUEST, "A share key is group:topic id:partition.")
+        return ShareKey(match[1], id_from_text(match[2]), int(match[3]))

@@ -1,0 +1,194 @@
+"""The client of the share coordinators, for partition leaders and for the group coordinator."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+import trio
+
+from wirebroker.cluster.auto_create import create_missing
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import InternalTopicSettings
+from wirebroker.coordinator.routing import home_of
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import delete_share_group_state as deleting
+from wirebroker.protocol.messages import initialize_share_group_state as initializing
+from wirebroker.protocol.messages import read_share_group_state as reading
+from wirebroker.protocol.messages import read_share_group_state_summary as summarizing
+from wirebroker.protocol.messages import write_share_group_state as writing
+from wirebroker.protocol.topics import SHARE_STATE_TOPIC, by_topic
+from wirebroker.share.keys import Place, ShareKey
+from wirebroker.share.window import Update
+
+PATIENCE_MS = 15_000  # Less than a client's request.timeout.ms.
+_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 500
+_PASSING = (
+    ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+    ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NETWORK_EXCEPTION,
+    ErrorCode.NOT_COORDINATOR,
+)
+
+
+class _Result(Protocol):
+    partition: int
+    error_code: int
+    error_message: str | None
+
+
+ResultT = TypeVar("ResultT", bound=_Result, covariant=True)
+
+
+class _TopicResults(Protocol[ResultT]):
+    topic_id: bytes
+
+    @property
+    def partitions(self) -> Sequence[ResultT]: ...
+
+
+class _Reply(Protocol[ResultT]):
+    @property
+    def results(self) -> Sequence[_TopicResults[ResultT]]: ...
+
+
+_Topics = Iterable[tuple[bytes, list[int]]]
+
+
+class _Send(Protocol[ResultT]):
+    async def __call__(self, node_id: int, topics: _Topics) -> _Reply[ResultT]: ...
+
+
+class Persister:
+    """Each call is tried until `PATIENCE_MS` is up, and then is COORDINATOR_NOT_AVAILABLE."""
+
+    def __init__(self, settings: Settings, link: ControllerLink, peers: Peers) -> None:
+        self._settings = settings
+        self._link = link
+        self._peers = peers
+
+    async def initialize(
+        self, group_id: str, state_epoch: int, starts: Mapping[Place, int]
+    ) -> dict[Place, ApiError]:
+        """Gives the refusals."""
+
+        async def send(node_id: int, topics: _Topics) -> initializing.Response:
+            data = [
+                initializing.InitializeStateData(
+                    topic,
+                    [initializing.PartitionData(n, state_epoch, starts[topic, n]) for n in ns],
+                )
+                for topic, ns in topics
+            ]
+            return await self._peers.call(node_id, initializing.Request(group_id, data))
+
+        return _refusals(await self._ask(group_id, starts, send))
+
+    async def delete(self, group_id: str, places: Iterable[Place]) -> dict[Place, ApiError]:
+        """Gives the refusals."""
+
+        async def send(node_id: int, topics: _Topics) -> deleting.Response:
+            data = [
+                deleting.DeleteStateData(topic, [deleting.PartitionData(n) for n in indexes])
+                for topic, indexes in topics
+            ]
+            return await self._peers.call(node_id, deleting.Request(group_id, data))
+
+        return _refusals(await self._ask(group_id, places, send))
+
+    async def summarize(
+        self, group_id: str, places: Iterable[Place]
+    ) -> Mapping[Place, summarizing.PartitionResult | ApiError]:
+        async def send(node_id: int, topics: _Topics) -> summarizing.Response:
+            data = [
+                summarizing.ReadStateSummaryData(topic, [summarizing.PartitionData(n) for n in ns])
+                for topic, ns in topics
+            ]
+            return await self._peers.call(node_id, summarizing.Request(group_id, data))
+
+        return await self._ask(group_id, places, send)
+
+    async def read(self, key: ShareKey, leader_epoch: int) -> reading.PartitionResult:
+        data = reading.PartitionData(key.partition, leader_epoch)
+        request = reading.Request(key.group_id, [reading.ReadStateData(key.topic_id, [data])])
+
+        async def send(node_id: int, topics: _Topics) -> reading.Response:
+            return await self._peers.call(node_id, request)
+
+        return await self._ask_one(key, send)
+
+    async def write(
+        self, key: ShareKey, state_epoch: int, leader_epoch: int, update: Update
+    ) -> None:
+        start, count, runs = update
+        batches = [writing.StateBatch(*run) for run in runs]
+        data = writing.PartitionData(
+            key.partition, state_epoch, leader_epoch, start, count, batches
+        )
+        request = writing.Request(key.group_id, [writing.WriteStateData(key.topic_id, [data])])
+
+        async def send(node_id: int, topics: _Topics) -> writing.Response:
+            return await self._peers.call(node_id, request)
+
+        await self._ask_one(key, send)
+
+    async def _ask_one(self, key: ShareKey, send: _Send[ResultT]) -> ResultT:
+        (outcome,) = (await self._ask(key.group_id, [key[1:]], send)).values()
+        if isinstance(outcome, ApiError):
+            raise outcome
+        return outcome
+
+    async def _ask(
+        self, group_id: str, places: Iterable[Place], send: _Send[ResultT]
+    ) -> Mapping[Place, ResultT | ApiError]:
+        outcomes: dict[Place, ResultT | ApiError] = {}
+        unanswered, pause_ms = list(places), _FIRST_PAUSE_MS
+        with trio.move_on_after(PATIENCE_MS / 1000):
+            while unanswered:
+                for node_id, group in (await self._by_coordinator(group_id, unanswered)).items():
+                    await _collect(node_id, group, send, outcomes.__setitem__)
+                if unanswered := [place for place in unanswered if place not in outcomes]:
+                    await trio.sleep(pause_ms / 1000)
+                    pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+        for place in unanswered:
+            message = "The coordinator of the group's share state cannot be reached."
+            outcomes.setdefault(place, ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message))
+        return outcomes
+
+    async def _by_coordinator(self, group_id: str, places: list[Place]) -> dict[int, list[Place]]:
+        """Without those that have none just now."""
+        if SHARE_STATE_TOPIC not in self._link.image.topics:
+            internal = self._settings.view(InternalTopicSettings)
+            if await create_missing(self._link, internal, [SHARE_STATE_TOPIC]):
+                await trio.sleep(_LONGEST_PAUSE_MS / 1000)  # Each refusal is logged.
+        image, homes = self._link.image, []
+        for place in places:
+            with suppress(ApiError):
+                key = str(ShareKey(group_id, *place))
+                homes.append((home_of(image, SHARE_STATE_TOPIC, key).leader, place))
+            if len(places) > 1:
+                await trio.lowlevel.checkpoint()  # A long group id is slow to hash.
+        return by_topic(homes)
+
+
+async def _collect(
+    node_id: int,
+    places: list[Place],
+    send: _Send[ResultT],
+    note: Callable[[Place, ResultT | ApiError], None],
+) -> None:
+    """Notes each outcome that another attempt would not change."""
+    try:
+        reply = await send(node_id, by_topic(places).items())
+    except ApiError:  # The broker cannot be reached.
+        return
+    for topic in reply.results:
+        for result in topic.partitions:
+            place, code = (topic.topic_id, result.partition), ErrorCode(result.error_code)
+            if code not in _PASSING:
+                note(place, ApiError(code, result.error_message) if code else result)
+
+
+def _refusals(outcomes: Mapping[Place, object]) -> dict[Place, ApiError]:
+    return {place: each for place, each in outcomes.items() if isinstance(each, ApiError)}

@@ -1,0 +1,59 @@
+"""Offsets that only a partition's leader knows: where a group begins, and where the log ends."""
+
+import re
+from collections.abc import Iterable
+
+from wirebroker.cluster.image import Image
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import list_offsets as wire
+from wirebroker.protocol.topics import TopicPartition, by_topic
+
+LATEST, _EARLIEST = -1, -2
+_CONSUMER = -1
+_MS_PER_UNIT = {"D": 86_400_000, "H": 3_600_000, "M": 60_000, "S": 1000}
+
+
+async def look_up(
+    peers: Peers, image: Image, partitions: Iterable[TopicPartition], timestamp: int
+) -> dict[TopicPartition, int | ApiError]:
+    found: dict[TopicPartition, int | ApiError] = {}
+    for leader, led in by_topic((image.partition(*p).leader, p) for p in partitions).items():
+        asked = ((topic, wire.ListOffsetsPartition(n, timestamp=timestamp)) for topic, n in led)
+        topics = [wire.ListOffsetsTopic(*each) for each in by_topic(asked).items()]
+        try:
+            response = await peers.call(leader, wire.Request(_CONSUMER, topics=topics))
+        except ApiError as error:
+            found |= dict.fromkeys(led, ApiError(ErrorCode.LEADER_NOT_AVAILABLE, error.message))
+            continue
+        for topic in response.topics:
+            for each in topic.partitions:
+                refusal = ApiError(ErrorCode(each.error_code)) if each.error_code else None
+                found[TopicPartition(topic.name, each.partition_index)] = refusal or each.offset
+    return found
+
+
+async def first_offset(
+    peers: Peers, image: Image, partition: TopicPartition, strategy: str, now_ms: int
+) -> int:
+    """As share.auto.offset.reset says."""
+
+    async def at(timestamp: int) -> int:
+        found = (await look_up(peers, image, [partition], timestamp))[partition]
+        if isinstance(found, ApiError):
+            raise found
+        return found
+
+    if strategy == "earliest":
+        return await at(_EARLIEST)
+    end = await at(LATEST)
+    if strategy == "latest":
+        return end
+    recent = await at(int(max(now_ms - _duration_ms(strategy.partition(":")[2]), 0)))
+    return end if recent < 0 else recent
+
+
+def _duration_ms(text: str) -> float:
+    """Of an ISO 8601 duration that the settings' checks have passed."""
+    parts = re.findall(r"([\d.]+)([DHMS])", text.upper().replace(",", "."))
+    return sum(float(number) * _MS_PER_UNIT[unit] for number, unit in parts)

@@ -1,0 +1,87 @@
+"""The parts of share groups, put together."""
+
+from contextlib import suppress
+
+import trio
+
+from wirebroker.cluster.image import Image
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.config.settings import Settings
+from wirebroker.config.share_views import ShareStateSettings
+from wirebroker.coordinator.groups.shard import GroupShard
+from wirebroker.coordinator.runtime import Runtime
+from wirebroker.host.bugs import contained
+from wirebroker.host.machine import Clock
+from wirebroker.log.checkpoint import write_start_offset
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.topics import SHARE_STATE_TOPIC
+from wirebroker.replica.keeper import LogKeeper
+from wirebroker.replica.replicas import Replicas
+from wirebroker.share.dead_letters import DeadLetters, Unpack
+from wirebroker.share.deliveries import Deliveries
+from wirebroker.share.fetching import Fetching
+from wirebroker.share.group_offsets import GroupOffsets
+from wirebroker.share.partition import Services
+from wirebroker.share.persister import Persister
+from wirebroker.share.sessions import Session
+from wirebroker.share.state_shard import Limits, StateShard
+from wirebroker.share.stored import FORMATS
+
+
+class ShareRoom:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        clock: Clock,
+        link: ControllerLink,
+        peers: Peers,
+        replicas: Replicas,
+        keeper: LogKeeper,
+        groups: Runtime[GroupShard],
+        unpack: Unpack,
+        tasks: trio.Nursery,
+    ) -> None:
+        self._replicas = replicas
+        self._keeper = keeper
+        view = settings.view(ShareStateSettings)
+
+        def new_shard(partition: int, epoch: int) -> StateShard:
+            def prune(offset: int) -> None:
+                tasks.start_soon(self._prune, partition, epoch, offset)
+
+            return StateShard(view, Limits(), clock, prune)
+
+        self.states = Runtime(
+            SHARE_STATE_TOPIC,
+            FORMATS,
+            new_shard,
+            replicas=replicas,
+            clock=clock,
+            tasks=tasks,
+            timeout_ms=view.share_coordinator_write_timeout_ms,
+        )
+        persister = Persister(settings, link, peers)
+        dead_letters = DeadLetters(settings, clock, link, peers, unpack)
+        services = Services(clock, link, peers, replicas, persister, dead_letters)
+        self.deliveries = Deliveries(settings, services, tasks)
+        self.offsets = GroupOffsets(groups, link, peers, persister, tasks)
+        self.follow(link.image)
+
+    def follow(self, image: Image) -> None:
+        """Call it after the replicas have followed the same image."""
+        self.states.follow(image)
+        self.deliveries.follow()
+
+    def begin_fetch(self, session: Session) -> Fetching:
+        return Fetching(self.deliveries, session)
+
+    async def _prune(self, partition: int, epoch: int, offset: int) -> None:
+        """Retention removes the segments below a log's start, and followers copy that start."""
+        with contained("pruning", f"{SHARE_STATE_TOPIC}-{partition}"), suppress(ApiError):
+            replica = self._replicas.leader(SHARE_STATE_TOPIC, partition, epoch)
+            if offset > replica.log.start_offset:
+                steps = write_start_offset(replica.log, offset)
+                await self._keeper.work_on(replica.log, steps, lambda: replica.check_leader(epoch))
+                replica.settle()

@@ -1,0 +1,61 @@
+"""What is stored of records in flight: runs of offsets, each with one state and delivery count."""
+
+import heapq
+from collections.abc import Iterable
+from enum import IntEnum
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+
+class State(IntEnum):
+    """Kafka's numbers."""
+
+    AVAILABLE = 0
+    ACQUIRED = 1  # Never stored: a lock does not outlive its leader.
+    ACKNOWLEDGED = 2
+    ARCHIVING = 3  # Given up on, and on its way to the dead-letter topic.
+    ARCHIVED = 4
+
+
+class Run(NamedTuple):
+    first: int
+    last: int
+    state: int
+    deliveries: int
+
+
+class _StateBatch(Protocol):
+    """Each message has a class of its own for a run."""
+
+    first_offset: int
+    last_offset: int
+    delivery_state: int
+    delivery_count: int
+
+
+def runs_in(batches: Iterable[_StateBatch]) -> list[Run]:
+    return [Run(b.first_offset, b.last_offset, b.delivery_state, b.delivery_count) for b in batches]
+
+
+def combine(runs: Iterable[Run], start_offset: int) -> list[Run]:
+    """The fewest runs that say the same from `start_offset` on, in order.
+
+    Where two overlap, the later delivery wins, and then the later state. So a write that arrives
+    twice, or late, does no harm.
+    """
+    waiting = sorted((run for run in runs if run.last >= start_offset), reverse=True)
+    edges = {max(edge, start_offset) for run in waiting for edge in (run.first, run.last + 1)}
+    begun: list[tuple[int, int, int]] = []  # A heap, with the winner on top.
+    combined: list[Run] = []
+    for first, end in pairwise(sorted(edges)):
+        while waiting and waiting[-1].first <= first:
+            run = waiting.pop()
+            heapq.heappush(begun, (-run.deliveries, -run.state, run.last))
+        while begun and begun[0][2] < first:
+            heapq.heappop(begun)
+        if begun:
+            state, deliveries = -begun[0][1], -begun[0][0]
+            if combined and combined[-1][1:] == (first - 1, state, deliveries):
+                first = combined.pop().first
+            combined.append(Run(first, end - 1, state, deliveries))
+    return combined
