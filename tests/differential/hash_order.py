@@ -54,6 +54,8 @@ _KEYS = {
         "key",
     ),
     "StreamsGroupHeartbeat.partitions_by_user_endpoint": ("user_endpoint",),
+    "ShareFetch.responses.partitions": ("partition_index",),
+    "ShareGroupDescribe.groups.members": ("client_id",),
     "WriteTxnMarkers.markers": ("producer_id",),
     "WriteTxnMarkers.markers.topics": ("name",),
     "WriteTxnMarkers.markers.topics.partitions": ("partition_index",),
