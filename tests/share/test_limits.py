@@ -1,0 +1,78 @@
+"""What clients can make sessions and the share coordinator hold, and what those refuse."""
+
+import pytest
+
+from tests.support.fake_log import TOPIC_ID, StoppedClock
+from wirebroker.cluster.image import Image, PartitionState, TopicAdded
+from wirebroker.config.settings import Settings
+from wirebroker.config.share_views import ShareStateSettings
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages.write_share_group_state import PartitionData, StateBatch
+from wirebroker.share.keys import ShareKey
+from wirebroker.share.sessions import Session, Sessions
+from wirebroker.share.state_shard import Limits, StateShard
+
+KEY = ShareKey("g", TOPIC_ID, 0)
+
+
+class Coordinator:
+    def __init__(self, **limits):
+        settings = Settings({}).view(ShareStateSettings)
+        self.shard = StateShard(settings, Limits(**limits), StoppedClock(), lambda _offset: None)
+        changes = TopicAdded("t", TOPIC_ID), PartitionState("t", 0, (1,), ("",), (1,), 1)
+        self.shard.observe(Image().after(changes, 1))
+        self.apply(self.shard.initialize(KEY, 1, 0))
+
+    def apply(self, decision):
+        for record in decision.records:
+            self.shard.replay(record, 0, -1)
+        return decision.reply
+
+    def write(self, *runs, start=0):
+        asked = PartitionData(0, 1, 0, start, 0, [StateBatch(*run) for run in runs])
+        self.apply(self.shard.write(KEY, asked))
+
+
+def test_share_partitions_are_bounded_and_a_long_group_id_counts_for_more():
+    coordinator = Coordinator(keys=2)
+    with pytest.raises(ApiError, match="at most 2 share partitions"):
+        coordinator.shard.initialize(KEY._replace(group_id="g" * 300), 1, 0)
+    coordinator.apply(coordinator.shard.delete(KEY))
+    assert coordinator.shard.initialize(KEY._replace(group_id="g" * 300), 1, 0).records
+
+
+@pytest.mark.parametrize("limit", ["runs", "runs_of_one"])
+def test_runs_are_bounded_but_progress_is_never_refused(limit):
+    coordinator = Coordinator(**{limit: 2})
+    coordinator.write((0, 0, 0, 1), (2, 2, 2, 1))
+    with pytest.raises(ApiError, match="at most 2 runs"):
+        coordinator.write((4, 4, 2, 1))
+    coordinator.write((0, 2, 2, 2))
+    assert coordinator.apply(coordinator.shard.read(KEY, 0)).runs == [(0, 2, 2, 2)]
+
+
+@pytest.mark.parametrize("run", [(2, 1, 0, 1), (-1, 1, 0, 1), (0, 2**63 - 1, 2, 1), (0, 0, 5, 1)])
+def test_a_run_that_no_leader_could_load_is_refused(run):
+    with pytest.raises(ApiError, match="INVALID_REQUEST"):
+        Coordinator().write(run)
+
+
+def test_an_initialization_that_arrives_twice_undoes_nothing():
+    coordinator = Coordinator()
+    coordinator.apply(coordinator.shard.read(KEY, 0))
+    coordinator.write(start=7)
+    coordinator.apply(coordinator.shard.initialize(KEY, 1, 0))
+    assert coordinator.shard.summarize(KEY).reply.start_offset == 7
+
+
+def test_sessions_and_their_partitions_are_bounded():
+    sessions, places = Sessions(max_partitions=3), [(TOPIC_ID, n) for n in range(4)]
+    for _ in range(2):
+        sessions.open(Session("g", "a", bool), places[:3], max_sessions=1)
+    with pytest.raises(ApiError, match=r"group\.share\.max\.share\.sessions"):
+        sessions.open(Session("g", "b", bool), [], max_sessions=1)
+    with pytest.raises(ApiError, match="at most 3 partitions"):
+        sessions.resume("g", "a", 1, places)
+    sessions.close(sessions.resume("g", "a", 1))
+    sessions.open(Session("g", "b", bool), places[1:], max_sessions=1)
+    assert [session.member_id for session in sessions] == ["b"]
