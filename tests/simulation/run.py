@@ -12,6 +12,7 @@ from tests.simulation.history import History, Invariant, Lane, Outcome, Violatio
 from tests.simulation.nemesis import Nemesis
 from tests.simulation.plan import PARTITIONS, PASSING_TOPIC, TOPIC, Cleanup, Plan
 from tests.simulation.producers import IdempotentProducer, PlainProducer, TransactionalProducer
+from tests.simulation.share_consumers import consume_as_share_group
 from tests.simulation.stage import simulate
 from tests.simulation.watcher import Watcher
 
@@ -105,6 +106,9 @@ class _Run:
             workloads.start_soon(workload.run)
         consumer = Consumer(
             cluster, "consumer", self._history, reads_committed=self._plan.reads_committed
+        )
+        workloads.start_soon(
+            consume_as_share_group, cluster, self._plan, self._history, self._lanes
         )
         workloads.start_soon(consumer.run, self._lanes)
 
