@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from wirebroker.api import leader_hints
 from wirebroker.api.call import Call, handles
 from wirebroker.api.share_requests import acknowledge, check_ids, leader_hint
+from wirebroker.api.warming import warm
 from wirebroker.config.views import FetchSettings
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from wirebroker.share.sessions import Session
 
 _LOAD_WAIT_MS = 1000  # Even a fetch that will not wait for records waits so long for their state.
+_WARM_BYTES = 1024 * 1024  # Clients allow far more bytes than their max_records will take.
 _ACQUIRE_MODES = (0, 1)  # batch_optimized, record_limit
 
 
@@ -93,6 +95,7 @@ async def _fetch(
     fetching = shares.room.begin_fetch(session)
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)
     await call.caller.wait(fetching.has_loaded(), _LOAD_WAIT_MS)
+    await warm(call, fetching.cursors(_WARM_BYTES), max_bytes)
     await call.caller.wait(
         fetching.has_enough(min(request.min_bytes, max_bytes)),
         request.max_wait_ms if request.max_records > 0 else 0,

@@ -1,8 +1,14 @@
 """One ShareFetch across the partitions of its session: when to answer, and with what."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_fetch as wire
+from wirebroker.protocol.messages.fetch import FetchPartition
+from wirebroker.replica.reading import Cursor
+from wirebroker.replica.replica import Isolation
 from wirebroker.share.acquiring import Appetite
 from wirebroker.share.deliveries import Deliveries
 from wirebroker.share.keys import Place
@@ -38,16 +44,23 @@ class Fetching:
 
         return Condition(is_met, [partition.changed for partition in loading])
 
+    def cursors(self, max_bytes: int) -> Iterator[Cursor]:
+        """Where each partition is about to be read."""
+        for (_, index), partition in self._partitions.items():
+            offset = partition.window.next_offset() if partition.window else None
+            if offset is not None:
+                asked = FetchPartition(index, fetch_offset=offset, partition_max_bytes=max_bytes)
+                with suppress(ApiError):
+                    yield Cursor(partition.replica(), asked, Isolation.HIGH_WATERMARK)
+
     def has_enough(self, min_bytes: int) -> Condition:
         """One that failed to load is no reason to hurry, or its consumer would spin."""
         working: list[SharePartition] = []
         signals: list[Signal] = []
         for partition in self._partitions.values():
-            try:
+            with suppress(ApiError):
                 signals += (partition.replica().changed, partition.changed)
                 working.append(partition)
-            except ApiError:
-                pass
 
         def is_met() -> bool:
             available = 0
