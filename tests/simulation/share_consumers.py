@@ -20,8 +20,12 @@ _GROUP_KEY = 0
 _SHARE_OF_RUNS = 0.4
 
 
+def takes_part(plan):
+    return Random(repr(plan)).random() < _SHARE_OF_RUNS
+
+
 async def consume_as_share_group(cluster, plan, history, lanes):
-    if Random(repr(plan)).random() < _SHARE_OF_RUNS:
+    if takes_part(plan):
         is_compacted = plan.cleanup is Cleanup.COMPACTION
         await ShareGroup(cluster, history, is_compacted=is_compacted).run(lanes, plan.min_isr)
 

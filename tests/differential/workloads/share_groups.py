@@ -133,7 +133,7 @@ def records_in_flight(duel):
             held[member] += member.fetch(
                 max_records=duel.pick(1, 3, 20, 500),
                 batch_size=duel.pick(1, 6, 500),
-                max_bytes=duel.mostly(1 << 20, 1, 700),
+                max_bytes=duel.mostly(1 << 20, 1),  # At others, Kafka may add a torn batch.
                 share_acquire_mode=duel.pick(0, _RECORD_LIMIT),
             )
             continue
@@ -322,6 +322,8 @@ def offsets(duel):
     duel.ask(deleting(group.id, topic))
     duel.ask(group.describing_offsets())
     duel.ask(group.describing_offsets((topic, 0)))
+    group.start_at(idle)
+    duel.ask(deleting(group.id, idle))
 
 
 @story

@@ -1,0 +1,36 @@
+"""The simulator's share group notices real bugs, or its passing would prove nothing."""
+
+import pytest
+
+from tests.simulation.history import Violation
+from tests.simulation.plan import Plan
+from tests.simulation.run import run_seed
+from tests.simulation.share_consumers import takes_part
+from wirebroker.share.runs import State
+from wirebroker.share.stored import Stored
+from wirebroker.share.window import Window
+
+pytestmark = [pytest.mark.slow, pytest.mark.full]
+
+
+def verdicts_are_not_stored(patch):
+    patch(Stored, "after", lambda self, update: self)
+
+
+def a_release_archives(patch):
+    patch(Window, "_release", lambda self, span: self._change(span, State.ARCHIVED))
+
+
+@pytest.mark.parametrize(
+    ("plant", "complaint"),
+    [(verdicts_are_not_stored, "delivers accepted"), (a_release_archives, "has passed")],
+)
+def test_a_planted_bug_is_found(monkeypatch, plant, complaint):
+    def run_seeds():
+        for seed in range(100):
+            if takes_part(Plan.of(seed)):
+                run_seed(seed, quiet=True)
+
+    plant(monkeypatch.setattr)
+    with pytest.raises(Violation, match=complaint):
+        run_seeds()
