@@ -17,7 +17,9 @@ pytestmark = pytest.mark.trio
 def peers(broker):
     """As broker 2 would have them, knowing of broker 1 alone."""
     known = {1: Peer(Endpoint("PLAINTEXT", broker.host, broker.port), epoch=1)}
-    return Peers(RealHost(), 2, dispatch=None, find=known.get, changed=Signal(), timeout_ms=30_000)
+    return Peers(
+        RealHost(), 2, "cluster", dispatch=None, find=known.get, changed=Signal(), timeout_ms=30_000
+    )
 
 
 async def test_another_broker_answers_one_call_after_another(peers, broker):

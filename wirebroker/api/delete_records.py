@@ -1,5 +1,6 @@
 """DeleteRecords: moves a partition's log start forward, durably, before it replies."""
 
+from functools import partial
 from typing import NamedTuple
 
 from wirebroker.api.call import Call, handles
@@ -60,6 +61,11 @@ async def _move_start(call: Call, topic: str, partition: int, offset: int) -> _D
         offset = replica.high_watermark
     if not 0 <= offset <= replica.high_watermark:
         raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
-    await call.broker.keeper.work_on(log, write_start_offset(log, offset))
+    is_still_leader = partial(replica.check_leader, replica.state.leader_epoch)
+    try:
+        await call.broker.keeper.work_on(log, write_start_offset(log, offset), is_still_leader)
+    except ApiError as error:
+        is_deposed = error.code == ErrorCode.FENCED_LEADER_EPOCH
+        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER if is_deposed else error.code) from None
     replica.settle()
     return _Deletion(replica, offset)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import wirebroker.api
 from wirebroker.api import api_versions
-from wirebroker.api.call import MAX_REQUEST_ELEMENTS, Api, Call, Caller, Parts
+from wirebroker.api.call import MAX_REQUEST_ELEMENTS, Api, Call, Caller, Hangup, Parts
 from wirebroker.api.forwarding import await_visible, forward
 from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.host.network import Chunk
@@ -53,6 +53,8 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
     api, version = broker.apis.get(header.api_key), header.version
     if api is None or not (api.advertised or _may_be_a_broker(broker, caller)):
         raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
+    if not api.advertised and broker.peers.is_of_another_cluster(header.client_id):
+        raise Hangup(f"{header.client_id!r} is a broker of another cluster")
     if version not in api.request.VERSIONS:
         if api is api_versions.handle:
             return frames.write_response(api_versions.unsupported(), 0, header.correlation_id)

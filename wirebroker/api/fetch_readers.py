@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from wirebroker.api.call import Call
-from wirebroker.config.views import ReplicationSettings
-from wirebroker.protocol.errors import ApiError
+from wirebroker.config.views import NetworkSettings, ReplicationSettings
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica.nearest import nearer_replica
 from wirebroker.replica.reading import Cursor
@@ -24,6 +24,10 @@ class Reader:
         self._call = call
         self._isolation = Isolation.of_consumer(request.isolation_level)
         if self.is_follower or self.node_id == _FUTURE_REPLICA:
+            listener = call.broker.settings.view(NetworkSettings).inter_broker_listener_name
+            if call.caller.listener != listener:
+                message = f"Only on listener {listener} may one fetch as a replica."
+                raise ApiError(ErrorCode.CLUSTER_AUTHORIZATION_FAILED, message)
             self._isolation = Isolation.LOG_END
         knows_racks = call.version >= _FIRST_WITH_RACKS and not self.is_follower
         self._needs_leader = not knows_racks and self.node_id != _DEBUGGING_CONSUMER

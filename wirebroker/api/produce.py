@@ -215,9 +215,8 @@ async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
     result.log_start_offset = replica.log.start_offset
     if replica.high_watermark >= appended.end_offset:
         return None
-    # flush.messages holds the high watermark back, and with it every kind of acknowledgement.
     is_held = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
-    return PendingCommit(replica, appended) if is_held else None
+    return PendingCommit(replica, appended, acks == _LEADER_ACK) if is_held else None
 
 
 def _refuse(result: wire.PartitionProduceResponse, error: ApiError) -> None:

@@ -1,7 +1,9 @@
 """What the controller does unasked, for as long as it is in office."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import trio
 
@@ -37,7 +39,9 @@ class Duties:
             return
         async with trio.open_nursery() as duties:
             duties.start_soon(self._follow_members, session)
-            duties.start_soon(self._mend_partitions)
+            elect = partial(elect_longest_logs, self._controller, self._peers)
+            duties.start_soon(self._keep_mending, elect)
+            duties.start_soon(self._keep_mending, self._rehome)
             if self._settings.auto_leader_rebalance_enable:
                 duties.start_soon(self._rebalance_leaders)
 
@@ -63,16 +67,14 @@ class Duties:
                     logger.info("Broker %d has gone", node.id)
         await self._controller.decide(lambda draft: membership.reconcile(draft, session.members))
 
-    async def _mend_partitions(self) -> None:
+    async def _keep_mending(self, mend: Callable[[], Awaitable[None]]) -> None:
         """What a broker's return makes possible, and takes more than one decision."""
         controller, pause_ms = self._controller, _FIRST_PAUSE_MS
         while True:
             image = controller.image
             try:
                 if len(image.nodes) > 1:
-                    await elect_longest_logs(controller, self._peers)
-                    if membership.has_replicas_to_rehome(controller.image):
-                        await controller.decide(membership.rehome_lost_replicas)
+                    await mend()
             except ApiError:
                 await trio.sleep(pause_ms / 1000)
                 pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
@@ -80,6 +82,10 @@ class Duties:
                 pause_ms = _FIRST_PAUSE_MS
                 await controller.await_version_after(image.version)
                 await trio.sleep(pause_ms / 1000)  # One look serves a burst of changes.
+
+    async def _rehome(self) -> None:
+        if membership.has_replicas_to_rehome(self._controller.image):
+            await self._controller.decide(membership.rehome_lost_replicas)
 
     async def _rebalance_leaders(self) -> None:
         while True:

@@ -26,6 +26,7 @@ def settle(
     *,
     restarted: Collection[int] = (),
     damaged: Collection[int] = (),
+    is_unclean: bool = False,
 ) -> PartitionState:
     """Add to the draft the nearest sound state to `wanted`, if the partition is not in it.
 
@@ -34,9 +35,12 @@ def settle(
     image = draft.image
     before = image.topics[wanted.topic].partitions[wanted.partition]
     state = _with_reassignment_ended(_without_absentees(image, wanted, damaged))
-    state = _with_eligible(draft, state, (*before.isr, *before.elr), damaged)
+    complete = () if is_unclean else (*before.isr, *before.elr)
+    state = _with_eligible(draft, state, complete, damaged)
     if state.leader not in state.isr:
         state = _with_new_leader(draft, state)
+        if state.is_reassigning:  # The new leader may be the replica that it was waiting for.
+            state = _with_eligible(draft, _with_reassignment_ended(state), state.elr, ())
     # A leader that restarted may write an offset again, and the epoch is how its readers find out.
     is_new_era = (
         state.leader != before.leader
@@ -172,11 +176,7 @@ def _elect_uncleanly(draft: Draft, state: PartitionState) -> None:
         elected = _led_uncleanly_by(moved, anew[0].id)
     else:
         raise ApiError(ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE, "None of its replicas is online.")
-    draft.changes.append(
-        elected._replace(
-            leader_epoch=state.leader_epoch + 1, partition_epoch=state.partition_epoch + 1
-        )
-    )
+    settle(draft, elected, is_unclean=True)
 
 
 def restore_preferred_leaders(draft: Draft) -> None:

@@ -1,8 +1,8 @@
 """A broker's side of the controller: it asks for changes, and keeps its own image current."""
 
 import json
+import logging
 from collections.abc import Sequence
-from contextlib import suppress
 
 import trio
 
@@ -19,6 +19,8 @@ from wirebroker.protocol.messages import broker_heartbeat
 from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.protocol.topics import id_from_text
 
+logger = logging.getLogger("wirebroker.controller")
+
 _LONG_POLL_MS = 10_000
 _PATIENCE_MS = 5_000
 _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 2, 200
@@ -33,6 +35,7 @@ class ControllerLink:
         self._peers = peers
         self._presence = presence
         self._latest = self.image
+        self._obstacle: str | None = None  # Why the last call did not reach the controller.
         presence.changed.connect(self._publish)
 
     @property
@@ -101,10 +104,14 @@ class ControllerLink:
         presence, asked = self._presence, self._presence.controller_id
         elected = Condition(lambda: presence.controller_id != asked, [presence.changed])
         if asked is not None:
-            with suppress(ApiError), unless(elected):
-                response = await self._peers.call(asked, request)
-                if getattr(response, "error_code", None) != ErrorCode.NOT_CONTROLLER:
-                    return response, elected
+            try:
+                with unless(elected):
+                    response = await self._peers.call(asked, request)
+                    self._obstacle = None
+                    if getattr(response, "error_code", None) != ErrorCode.NOT_CONTROLLER:
+                        return response, elected
+            except ApiError as error:
+                self._obstacle = error.message
         return None, elected
 
     async def catch_up(self, patience_ms: float = _PATIENCE_MS) -> None:
@@ -113,9 +120,19 @@ class ControllerLink:
             await self._pull(0, patience_ms)
 
     async def follow(self) -> None:
+        has_complained = False
         while True:
-            with suppress(ApiError):
+            try:
                 await self._pull(_LONG_POLL_MS, _LONG_POLL_MS + _PATIENCE_MS)
+                has_complained = False
+            except ApiError:
+                if not has_complained and (seated := self._presence.controller_id) is not None:
+                    has_complained = True
+                    logger.warning(
+                        "Cannot reach the controller, and trying on. %s. If that lasts, check "
+                        "its advertised.listeners",
+                        self._obstacle or f"Broker {seated} does not answer",
+                    )
 
     async def _pull(self, max_wait_ms: int, patience_ms: float) -> int:
         """Returns the controller's version."""

@@ -27,6 +27,7 @@ class Presence:
 
     def __init__(self, node_id: int, registry: Registry, intact_epochs: Sequence[int]) -> None:
         self.node_id = node_id
+        self.cluster_id = registry.cluster_id
         self.changed = Signal()
         self.own_epochs: list[int] = []  # Those that this process has had.
         self._registry = registry

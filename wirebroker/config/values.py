@@ -105,7 +105,7 @@ def _outside_limits(definition: Definition, value: Value) -> str | None:
             if choices and any(item not in choices for item in value):
                 return f"list only {', '.join(map(str, choices))}"
         case ("replicas",), tuple():
-            pairs = re.fullmatch(r"(?:(?:[0-9]+:[0-9]+)?,)*", ",".join(value) + ",")
+            pairs = re.fullmatch(r"(?:(?:[0-9]{1,10}:[0-9]{1,10})?,)*", ",".join(value) + ",")
             if not pairs and "".join(value) != "*":
                 return "use * or a list of partition:broker pairs"
         case ("offset reset",), str():

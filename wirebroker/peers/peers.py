@@ -36,6 +36,7 @@ class Peers:
         self,
         host: Host,
         node_id: int,
+        cluster_id: str,
         *,
         dispatch: LocalDispatch,
         find: Callable[[int], Peer | None],
@@ -44,6 +45,7 @@ class Peers:
     ) -> None:
         """`changed` fires when `find` may have a new answer."""
         self.node_id = node_id
+        self._cluster_id = cluster_id
         self._host = host
         self._dispatch = dispatch
         self._find = find
@@ -65,8 +67,15 @@ class Peers:
                 with trio.fail_after((timeout_ms or self._timeout_ms) / 1000), unless(has_left):
                     return await self._call_over_socket(node_id, peer, request)
             except (OSError, MalformedMessage, trio.TooSlowError) as error:
-                cause = str(error) or "it did not answer in time"
+                self._close_idle(node_id)  # Whatever ails this one may well ail them.
+                address = f"{peer.endpoint.host}:{peer.endpoint.port}"
+                cause = f"{str(error) or 'it did not answer in time'} ({address})"
         raise ApiError(ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {cause}")
+
+    def is_of_another_cluster(self, client_id: str) -> bool:
+        """A broker may call an address that has since come to be another cluster's."""
+        _, at, cluster_id = client_id.partition("@")
+        return bool(at) and cluster_id != self._cluster_id
 
     async def _call_over_socket(
         self, node_id: int, peer: Peer, request: ApiRequest[ResponseT]
@@ -74,7 +83,7 @@ class Peers:
         channel = await self._channel_to(node_id, peer)
         version, incoming = request.VERSIONS[-1], frames.FrameBuffer(_MAX_RESPONSE_BYTES)
         try:
-            client_id = f"broker-{self.node_id}"
+            client_id = f"broker-{self.node_id}@{self._cluster_id}"
             await channel.send([frames.write_request(request, version, 0, client_id)])
             while (frame := incoming.take()) is None:
                 if not (data := await channel.receive(_RECEIVE_BYTES)):
@@ -83,7 +92,6 @@ class Peers:
             _, response = frames.read_response(request.RESPONSE, version, frame)
         except BaseException:
             channel.close()
-            self._close_idle(node_id)  # Whatever ails this one may well ail them.
             raise
         if len(idle := self._idle.setdefault(node_id, [])) < _MAX_IDLE_CHANNELS:
             idle.append((peer, channel))

@@ -11,16 +11,24 @@ from wirebroker.replica.replica import Appended, Replica
 class PendingCommit(NamedTuple):
     replica: Replica
     appended: Appended
+    needs_only_sync: bool = False  # The leader's own, for acks=1 under flush.messages.
+
+    def _is_done(self) -> bool:
+        log = self.replica.log
+        return self.replica.has_committed(self.appended) or (
+            self.needs_only_sync
+            and (log.synced_offset >= self.appended.end_offset or not log.is_sync_due)
+        )
 
     def is_decided(self) -> bool:
         try:
-            return self.replica.has_committed(self.appended)
+            return self._is_done()
         except ApiError:
             return True  # `check` says how.
 
     def check(self) -> None:
         """After the wait. A time-out is not a refusal: the records may yet commit."""
-        if not self.replica.has_committed(self.appended):
+        if not self._is_done():
             message = f"{self.replica.log.partition} has the records, but has not committed them."
             raise ApiError(ErrorCode.REQUEST_TIMED_OUT, message)
 

@@ -26,6 +26,12 @@ class FetchPlan:
         self._session_id = NO_SESSION
         self._epoch = OPENING_EPOCH
         self._told: Mapping[Key, Position] = {}
+        self._has_been_refused = False
+
+    @property
+    def is_about_to_open(self) -> bool:
+        """Whether the next reply is likely to bring a new session's id."""
+        return self._epoch == OPENING_EPOCH and not self._has_been_refused
 
     def fill(self, request: wire.Request, positions: Mapping[Key, Position]) -> None:
         """Names only what has changed. Unless `note_reply` follows, the next names everything."""
@@ -46,6 +52,7 @@ class FetchPlan:
     ) -> None:
         if not reply.error_code:
             self._session_id = reply.session_id
+            self._has_been_refused = reply.session_id == NO_SESSION
             if reply.session_id != NO_SESSION:
                 self._epoch, self._told = next_epoch(request.session_epoch), positions
 

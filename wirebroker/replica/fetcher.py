@@ -58,6 +58,7 @@ class Fetcher:
         self._followed: dict[Key, Replica] = {}
         self._rests: dict[Key, _Rest] = {}
         self._has_newcomer = False
+        self._obstacle: str | None = f"Broker {leader_id} refuses."
         self._assigned = Signal()
 
     def add(self, key: Key, replica: Replica) -> None:
@@ -80,7 +81,9 @@ class Fetcher:
                     pause_ms = _FIRST_PAUSE_MS
                     continue
             await wait(newcomer, pause_ms)
-            pause_ms = self._longer(pause_ms)
+            last_ms, pause_ms = pause_ms, self._longer(pause_ms)
+            if last_ms < pause_ms == self._longer(pause_ms):
+                logger.warning("Cannot copy from a leader for now. %s", self._obstacle)
 
     def _longer(self, pause_ms: int) -> int:
         return max(min(2 * pause_ms, self._with.settings.replica_fetch_backoff_ms), 1)
@@ -94,14 +97,17 @@ class Fetcher:
         if not positions:
             await wait(newcomer, idle_ms)
             return True
-        request = self._request(idle_ms)
+        # If that reply were given up, the leader would keep a session that nobody can close.
+        is_opening = self._plan.is_about_to_open
+        request = self._request(0 if is_opening else idle_ms)
         self._plan.fill(request, positions)
         timeout_ms = self._with.settings.replica_socket_timeout_ms + request.max_wait_ms
         # A new partition's first write must not wait for this long poll to end.
-        with unless(newcomer) as call:
+        with trio.CancelScope() if is_opening else unless(newcomer) as call:
             try:
                 reply = await self._with.peers.call(self._leader_id, request, timeout_ms)
-            except ApiError:
+            except ApiError as error:
+                self._obstacle = error.message
                 return False
         if call.cancelled_caught:
             return True
@@ -152,10 +158,11 @@ class Fetcher:
                 replica, asked = self._followed.get(key), positions.get(key)
                 if replica is None or asked is None:
                     continue
+                last_rest = self._rests.get(key)  # Emptying its log makes it a newcomer.
                 try:
                     await self._take_in_one(replica, asked, data)
                 except ApiError as error:
-                    self._rest(key, asked.leader_epoch, error)
+                    self._rest(key, asked.leader_epoch, last_rest, error)
                 else:
                     self._rests.pop(key, None)
                 if replica.log.is_sync_due:
@@ -230,10 +237,9 @@ class Fetcher:
             logger.info("%s has nothing left that its leader has, and is emptied", log.partition)
         return self._with.replicas.begin_anew(replica, offset)
 
-    def _rest(self, key: Key, leader_epoch: int, error: ApiError) -> None:
+    def _rest(self, key: Key, leader_epoch: int, last: _Rest | None, error: ApiError) -> None:
         now = self._followed.get(key)
         if now and now.state.leader_epoch == leader_epoch:
-            last = self._rests.get(key)
             length_ms = self._longer(last.length_ms) if last else _FIRST_PAUSE_MS
             self._rests[key] = _Rest(self._with.clock.monotonic_ms() + length_ms, length_ms)
             if last and last.length_ms < length_ms == self._longer(length_ms):

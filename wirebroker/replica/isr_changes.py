@@ -19,6 +19,7 @@ from wirebroker.replica.replicas import Replicas
 logger = logging.getLogger("wirebroker.replica")
 
 _RETRY_PAUSE_S = 0.05
+_MOST_IN_A_REQUEST = 5000
 
 
 class IsrChanges:
@@ -52,9 +53,10 @@ class IsrChanges:
             await wait(Condition(lambda: bool(self._proposing), [self._proposed]))
             asked = [(replica, replica.proposal) for replica in self._proposing if replica.proposal]
             self._proposing = dict.fromkeys(replica for replica, _ in asked)
+            del asked[_MOST_IN_A_REQUEST:]
             if asked:
-                with suppress(ApiError):
-                    await self._link.ask(self._request(list(self._proposing)))
+                with suppress(ApiError):  # The link logs a controller that stays out of reach.
+                    await self._link.ask(self._request([replica for replica, _ in asked]))
             if any(replica.proposal is proposal for replica, proposal in asked):
                 await trio.sleep(_RETRY_PAUSE_S)
 

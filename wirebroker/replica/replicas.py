@@ -8,6 +8,7 @@ from functools import partial
 from wirebroker.cluster.image import TOPIC_RESOURCE, Image, PartitionState, Topic
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import TopicSettings
+from wirebroker.host.bugs import contained
 from wirebroker.host.signal import Signal
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
@@ -76,21 +77,25 @@ class Replicas:
         inherited, self._inherited = self._inherited, self._settings.for_topic({})
         changed = image.topics_changed_since(before)
         for name in changed if inherited is self._inherited else {**before.topics, **image.topics}:
-            earlier = before.topics.get(name)
-            if earlier and earlier.id not in image.topic_names:
-                for state in earlier.partitions:
-                    self._drop(state)
-            if topic := image.topics.get(name):
-                settings = self._settings.for_topic(image.overrides(TOPIC_RESOURCE, name))
-                for state in topic.partitions:
-                    if self._node_id in state.replicas:
-                        self._update(topic, state, settings)
-                    else:
-                        self._drop(state)
+            with contained("upkeep", f"topic {name}"):  # The other topics must still follow.
+                self._follow_topic(before.topics.get(name), image.topics.get(name))
         if before.nodes and image.nodes != before.nodes:  # That bears on who a leader waits for.
             for replica in self:
                 if replica.leadership and replica.leadership.followers:
                     replica.update(replica.state, replica.log.settings)
+
+    def _follow_topic(self, earlier: Topic | None, topic: Topic | None) -> None:
+        image = self._around.image
+        if earlier and earlier.id not in image.topic_names:
+            for state in earlier.partitions:
+                self._drop(state)
+        if topic:
+            settings = self._settings.for_topic(image.overrides(TOPIC_RESOURCE, topic.name))
+            for state in topic.partitions:
+                if self._node_id in state.replicas:
+                    self._update(topic, state, settings)
+                else:
+                    self._drop(state)
 
     def _update(self, topic: Topic, state: PartitionState, settings: TopicSettings) -> None:
         partition = TopicPartition(topic.name, state.partition)

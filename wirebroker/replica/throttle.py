@@ -1,7 +1,7 @@
 """The limits on replication traffic, which keep a reassignment from crowding out clients."""
 
 import math
-from collections.abc import Sequence
+from functools import lru_cache
 
 from wirebroker.config.views import ThrottleSettings
 from wirebroker.host.machine import Clock
@@ -9,9 +9,16 @@ from wirebroker.host.machine import Clock
 _WINDOW_S = 11  # As long as Kafka's samples reach back.
 
 
-def is_listed(throttled_replicas: Sequence[str], partition: int, node_id: int) -> bool:
-    pairs = (entry.split(":") for entry in throttled_replicas if entry)
-    return any(pair == ["*"] or [*map(int, pair)] == [partition, node_id] for pair in pairs)
+def is_listed(throttled_replicas: tuple[str, ...], partition: int, node_id: int) -> bool:
+    if not throttled_replicas:
+        return False
+    pairs = _pairs_in(throttled_replicas)
+    return (partition, node_id) in pairs if pairs else "*" in throttled_replicas
+
+
+@lru_cache(maxsize=4)  # Each partition of a topic asks in turn, and the list may name them all.
+def _pairs_in(entries: tuple[str, ...]) -> frozenset[tuple[int, ...]]:
+    return frozenset(tuple(map(int, each.split(":"))) for each in entries if ":" in each)
 
 
 class Throttle:

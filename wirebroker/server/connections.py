@@ -43,6 +43,11 @@ class Connections:
             broker.settings.view(NetworkSettings).socket_request_max_bytes,
         )
         self._replies: ReplyMemory[Connection] = ReplyMemory(settings.queued_max_response_bytes)
+        # As in Kafka, clients cannot crowd out brokers that have a listener to themselves.
+        network = broker.settings.view(NetworkSettings)
+        self._brokers_listener = (
+            network.inter_broker_listener_name if len(network.listeners) > 1 else None
+        )
         descriptors = broker.host.descriptor_limit
         self._room_for_sockets = max(descriptors - descriptors_needed(descriptors), 1)
         self.address_limits = AddressLimits(broker.host, broker.settings, broker.link.changed)
@@ -52,7 +57,7 @@ class Connections:
 
     def admit(self, channel: Channel, listener: str) -> None:
         address = channel.remote_address
-        if limit := self._limit_reached(address):
+        if limit := self._limit_reached(address, listener):
             logger.warning("Refusing a connection from %s: %s", address, limit)
             channel.close()
             return
@@ -62,14 +67,16 @@ class Connections:
         self._tasks.start_soon(self._serve, connection)
         self._opened.fire()
 
-    def _limit_reached(self, address: str) -> str | None:
+    def _limit_reached(self, address: str, listener: str) -> str | None:
         settings, count = self._settings, len(self._open)
         per_address = self.address_limits.of(address)
         if self._by_address[address] >= per_address:
             return f"max.connections.per.ip allows it {per_address}"
-        if count >= settings.max_connections:
+        is_for_brokers = listener == self._brokers_listener
+        if count >= settings.max_connections and not is_for_brokers:
             return f"max.connections is {settings.max_connections}"
-        if count >= self._room_for_sockets:
+        kept = self._room_for_sockets // 16 if self._brokers_listener and not is_for_brokers else 0
+        if count >= self._room_for_sockets - kept:
             return f"the descriptor limit leaves room for {count}; raise `ulimit -n`"
         return None
 

@@ -51,6 +51,7 @@ def wire(
     peers = Peers(
         host,
         presence.node_id,
+        presence.cluster_id,
         dispatch=dispatch,
         find=presence.find,
         changed=presence.changed,
