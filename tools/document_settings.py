@@ -40,7 +40,8 @@ def _idle_topic_settings() -> str:
     waiting = sorted(name for name, *_ in kafka_facts.TOPIC if name not in explained)
     rows = [
         f"| {', '.join(f'`{name}`' for name in names)} | {reason} |"
-        for reason, names in {**reasons, "it takes replication, or share groups": waiting}.items()
+        for reason, names in {**reasons, "not yet in effect": waiting}.items()
+        if names
     ]
     return "\n".join(["| Setting | Why |", "|---|---|", *rows])
 

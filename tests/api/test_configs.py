@@ -246,7 +246,7 @@ def test_a_group_or_subscription_need_not_exist_to_have_settings(
     assert shown(client, kind, name, key) == (default, DEFAULT)
     assert alter(client, kind, name, (key, SET, "50000")) == 0
     assert shown(client, kind, name, key) == ("50000", source)
-    assert f"'{key}' is stored but not yet in effect" in broker.output()
+    assert (f"'{key}' is stored but not yet in effect" in broker.output()) == (kind == METRICS)
 
 
 def test_a_loggers_level_decides_what_is_printed(start_broker):

@@ -38,6 +38,7 @@ async def test_acks_1_waits_for_the_leaders_sync_and_not_for_followers(scene):
 @schedule({"max.incremental.fetch.session.cache.slots": 3})
 async def test_a_follower_keeps_to_one_session_however_often_it_gains_a_partition(scene):
     await scene.create([A, B])
+    await scene.write(b"x")
     for number in range(10):
         await scene.create([A, B], topic=f"t{number}")
         await trio.sleep(0.05)
@@ -51,11 +52,12 @@ async def test_a_follower_keeps_to_one_session_however_often_it_gains_a_partitio
 @schedule()
 async def test_a_broker_that_cannot_reach_the_controller_says_so_once(scene):
     await scene.create([B])
+    await scene.write(b"x")
     await scene.cluster.stop(A)
     scene.network.cut(A, D)
     scene.cluster.launch(A)
     await trio.sleep(60)
 
-    assert sum("Cannot reach the controller" in line for line in scene.cluster.journal) == 1
+    assert sum("Cannot reach the controller" in text for *_, text in scene.cluster.journal) == 1
     scene.network.mend(A, D)
     await scene.until(lambda: scene.cluster.is_ready(A))
