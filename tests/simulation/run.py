@@ -14,6 +14,7 @@ from tests.simulation.plan import PARTITIONS, PASSING_TOPIC, TOPIC, Cleanup, Pla
 from tests.simulation.producers import IdempotentProducer, PlainProducer, TransactionalProducer
 from tests.simulation.share_consumers import consume_as_share_group
 from tests.simulation.stage import simulate
+from tests.simulation.streams import run_streams_application
 from tests.simulation.watcher import Watcher
 
 SEEDS_IN_TESTS = 200
@@ -111,6 +112,7 @@ class _Run:
             consume_as_share_group, cluster, self._plan, self._history, self._lanes
         )
         workloads.start_soon(consumer.run, self._lanes)
+        workloads.start_soon(run_streams_application, cluster)
 
     async def _heal_and_check(self):
         history, transactor = self._history, self._transactor
