@@ -54,6 +54,8 @@ _KEYS = {
         "key",
     ),
     "StreamsGroupHeartbeat.partitions_by_user_endpoint": ("user_endpoint",),
+    "StreamsGroupHeartbeat.partitions_by_user_endpoint.active_partitions": ("topic",),
+    "StreamsGroupHeartbeat.partitions_by_user_endpoint.standby_partitions": ("topic",),
     "ShareFetch.responses.partitions": ("partition_index",),
     "ShareGroupDescribe.groups.members": ("client_id",),
     "WriteTxnMarkers.markers": ("producer_id",),
