@@ -7,6 +7,7 @@ import trio
 
 from tests.simulation.checker import Checker
 from tests.simulation.client import GROUP, TRANSACTION
+from tests.simulation.consumer_groups import run_consumer_group
 from tests.simulation.consumers import Consumer, GroupMember
 from tests.simulation.history import History, Invariant, Lane, Outcome, Violation
 from tests.simulation.nemesis import Nemesis
@@ -105,6 +106,8 @@ class _Run:
         members = self._members[: self._plan.group_members]
         for workload in (self._plain, self._idempotent, self._transactor, *members):
             workloads.start_soon(workload.run)
+        if not members:  # One kind of group in a run is enough.
+            workloads.start_soon(run_consumer_group, cluster)
         consumer = Consumer(
             cluster, "consumer", self._history, reads_committed=self._plan.reads_committed
         )

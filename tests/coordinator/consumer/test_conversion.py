@@ -10,6 +10,7 @@ from tests.coordinator.consumer.stage import (
     refusal,
 )
 from tests.coordinator.stage import REBALANCE_MS, SESSION_MS, code_of, is_waiting
+from tests.coordinator.streams.stage import StreamsStage
 from wirebroker.protocol.errors import ErrorCode
 
 POLICY = "group.consumer.migration.policy"
@@ -184,3 +185,15 @@ def test_an_empty_groups_offsets_pass_to_the_other_kind_and_back_through_restart
     stage.crash()
 
     assert (stage.group.TYPE, stage.offset()) == ("classic", 5)
+
+
+def test_a_classic_member_takes_over_a_streams_group_only_once_it_is_empty():
+    stage = StreamsStage()
+    (thread,) = stage.start("a1")
+    assert code_of(stage.join()) == ErrorCode.INCONSISTENT_GROUP_PROTOCOL
+
+    thread.leave()
+
+    assert code_of(stage.join()) == ErrorCode.NONE
+    stage.crash()
+    assert stage.group.TYPE == "classic"

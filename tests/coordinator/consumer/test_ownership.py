@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from tests.coordinator.consumer.stage import ClassicConsumer, Consumer, ConsumerStage
+from tests.coordinator.consumer.stage import ClassicConsumer, Consumer, ConsumerStage, refusal
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -22,6 +22,8 @@ def poll(member):
         if error.code not in LOST:
             raise
         member.forget()
+        if error.code == ErrorCode.FENCED_MEMBER_EPOCH and "instance_id" in member.stated:
+            member.leave(-2)  # Or its own instance id would keep it out.
 
 
 def disturb(stage, random, member):
@@ -30,7 +32,8 @@ def disturb(stage, random, member):
         if roll < 0.3 and member.id:
             member.leave()
     elif roll < 0.35 and member.epoch:
-        member.send(**member.everything())
+        # The reply is lost. Two in a row can leave it too far behind.
+        assert refusal(member.send, **member.everything()) in (None, ErrorCode.FENCED_MEMBER_EPOCH)
     elif roll < 0.5:
         member.stated["subscribed_topic_names"] = random.sample(TOPICS, random.randint(0, 3))
     elif roll < 0.6:

@@ -125,6 +125,7 @@ def static_members(duel):
     old, other = Consumer(group, "old", [topic], "a"), Consumer(group, "other", [topic], "b")
     group.settle(old, other)
     new = Consumer(group, "new", [topic], "a")
+    Consumer(group, "other", [topic], "b").join()  # Under the id that holds the instance.
     new.join()
     new.beat(member_epoch=old.epoch)
     old.beat(instance_id="unknown")
