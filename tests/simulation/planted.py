@@ -100,7 +100,7 @@ def follower_keeps_no_producer_state(patch):
 
 
 def acks_all_does_not_wait(patch):
-    patch(produce, "PendingCommit", lambda replica, appended: None)
+    patch(produce, "PendingCommit", lambda *_: None)
 
 
 def coordinator_replies_before_the_commit(patch):
