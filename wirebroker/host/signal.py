@@ -1,7 +1,6 @@
 """How a core says that something changed, without knowing who waits for it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
@@ -29,12 +28,23 @@ class Condition(NamedTuple):
     is_met: Callable[[], bool]
     signals: Sequence[Signal]
 
-    @contextmanager
-    def watching(self, wake: Callable[[], None]) -> Iterator[None]:
-        for signal in self.signals:
-            signal.connect(wake)
-        try:
-            yield
-        finally:
-            for signal in self.signals:
-                signal.disconnect(wake)
+    def watching(self, wake: Callable[[], None]) -> "_Watch":
+        return _Watch(self.signals, wake)
+
+
+class _Watch:
+    """A class, since every long poll enters one, and `contextmanager` costs twice as much."""
+
+    __slots__ = ("_signals", "_wake")
+
+    def __init__(self, signals: Sequence[Signal], wake: Callable[[], None]) -> None:
+        self._signals = signals
+        self._wake = wake
+
+    def __enter__(self) -> None:
+        for signal in self._signals:
+            signal.connect(self._wake)
+
+    def __exit__(self, *_exception: object) -> None:
+        for signal in self._signals:
+            signal.disconnect(self._wake)
