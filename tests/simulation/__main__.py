@@ -1,6 +1,7 @@
 """`python -m tests.simulation --seeds 0-9999`. A single seed that fails prints its journal."""
 
 import argparse
+import gc
 import sys
 import time
 import traceback
@@ -19,6 +20,8 @@ def main():
     seeds, failed = parser.parse_args().seeds, []
     if not seeds:
         parser.error("--seeds must name the lower seed first")
+    gc.freeze()
+    gc.set_threshold(100_000)  # By default, collecting takes a quarter of a run.
     for seed in seeds:
         try:
             report = run_seed(seed, quiet=len(seeds) > 1)
