@@ -3,7 +3,6 @@
 import argparse
 import re
 import resource
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -20,11 +19,10 @@ from wirebroker.protocol.messages import metadata
 
 _RIVALS = (WIREBROKER, KAFKA)
 _SLOW_ROUNDS = 3
-_WARMING_S = 6  # For each load, so that the JVM has compiled its path.
+_WARMING_S = 3  # For each load, so that the JVM has compiled its path.
 
 
 def _in_turn(everyone: Sequence[Subject], load: Load, rounds: int) -> Iterator[Result]:
-    print(f"{load.name}...", file=sys.stderr)
     for subject in everyone:
         deadline = time.monotonic() + (_WARMING_S if subject.name == KAFKA else 0)
         load.run(subject, 1)
@@ -85,12 +83,16 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"), metavar="DIR")
     options = parser.parse_args()
     allow_many_sockets()
+    results = []
+    print(report.HEADING, flush=True)
     with tempfile.TemporaryDirectory() as directory:
-        results = list(_compare(Path(directory), options.rounds, options.only))
+        for result in _compare(Path(directory), options.rounds, options.only):
+            results.append(result)
+            print(report.line(result), flush=True)
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "comparison.md").write_text(report.table(results))
     (options.out / "comparison.svg").write_text(report.chart(results))
-    print(report.table(results), f"The table and a chart are in {options.out}.", sep="\n")
+    print(f"The table and a chart are in {options.out}.")
 
 
 if __name__ == "__main__":

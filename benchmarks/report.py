@@ -9,6 +9,7 @@ from typing import NamedTuple
 from benchmarks.plan import Row
 from benchmarks.subjects import FLOOR, KAFKA, WIREBROKER
 
+HEADING = "| load | wirebroker | Kafka | floor | ratio (least-most) | aim |\n" + "|---" * 6 + "|"
 _LINE, _LABELS, _DECADE = 22, 330, 110  # In pixels.
 _LEAST, _MOST = 0.1, 100
 
@@ -39,18 +40,16 @@ def _rounded(value: float, digits: int = 3) -> str:
 
 
 def table(results: Sequence[Result]) -> str:
-    lines = [
-        f"| load | {WIREBROKER} | Kafka | floor | ratio (least-most) | aim |",
-        "|---" * 6 + "|",
-    ]
-    for result in results:
-        row, ratios = result.row, result.ratios
-        low, middle, high = (_rounded(pick(ratios), 2) for pick in (min, median, max))
-        aim = "" if row.aim is None else f"{'≥' if row.unit.is_gain else '≤'} {row.aim:g}"
-        cells = [row.title, *map(result.shown, (WIREBROKER, KAFKA, FLOOR))]
-        cells += f"{middle} ({low}-{high})", aim + " **missed**" * result.is_missed
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
+    return "\n".join([HEADING, *map(line, results)]) + "\n"
+
+
+def line(result: Result) -> str:
+    row, ratios = result.row, result.ratios
+    low, middle, high = (_rounded(pick(ratios), 2) for pick in (min, median, max))
+    aim = "" if row.aim is None else f"{'≥' if row.unit.is_gain else '≤'} {row.aim:g}"
+    cells = [row.title, *map(result.shown, (WIREBROKER, KAFKA, FLOOR))]
+    cells += f"{middle} ({low}-{high})", aim + " **missed**" * result.is_missed
+    return f"| {' | '.join(cells)} |"
 
 
 def chart(results: Sequence[Result]) -> str:

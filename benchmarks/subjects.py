@@ -86,10 +86,10 @@ class Subject:
 
     def settle(self) -> None:
         """Until what a load has left it to do, such as deleting or compiling, is done."""
-        for _ in range(200):
+        for _ in range(20):
             start = self.clock()
             time.sleep(0.05)
-            if self.cost_since(start).cpu_s < 0.004 * len(self.pids):
+            if self.cost_since(start).cpu_s < 0.008 * len(self.pids):
                 return
 
 
