@@ -19,12 +19,16 @@ from wirebroker.protocol.messages import metadata
 
 _RIVALS = (WIREBROKER, KAFKA)
 _SLOW_ROUNDS = 3
-_WARMING_S = 3  # For each load, so that the JVM has compiled its path.
+# So that the JVM has compiled what it runs. The first load has the most for it to compile.
+_FIRST_WARMING_S, _WARMING_S = 25, 3
 
 
-def _in_turn(everyone: Sequence[Subject], load: Load, rounds: int) -> Iterator[Result]:
+def _in_turn(
+    everyone: Sequence[Subject], load: Load, rounds: int, *, is_first: bool
+) -> Iterator[Result]:
     for subject in everyone:
-        deadline = time.monotonic() + (_WARMING_S if subject.name == KAFKA else 0)
+        warming_s = _FIRST_WARMING_S if is_first else _WARMING_S
+        deadline = time.monotonic() + (warming_s if subject.name == KAFKA else 0)
         load.run(subject, 1)
         while time.monotonic() < deadline:
             load.run(subject, 1)
@@ -61,14 +65,15 @@ def _compare(directory: Path, rounds: int, only: str) -> Iterator[Result]:
             rivals = [running.enter_context(subjects.alone(n, directory / n)) for n in _RIVALS]
             floor = running.enter_context(subjects.floor(directory / subjects.FLOOR))
             for load in loads:
-                yield from _in_turn([*rivals, floor] if load.has_floor else rivals, load, rounds)
+                everyone = [*rivals, floor] if load.has_floor else rivals
+                yield from _in_turn(everyone, load, rounds, is_first=load is loads[0])
             yield Result(plan.USED_MEMORY, {s.name: [resident_mb(*s.pids)] for s in rivals})
     if re.search(only, plan.ON_THREE_BROKERS.name):
         with ExitStack() as running:
             rivals = [
                 running.enter_context(subjects.three(n, directory / f"{n}-3")) for n in _RIVALS
             ]
-            yield from _in_turn(rivals, plan.ON_THREE_BROKERS, rounds)
+            yield from _in_turn(rivals, plan.ON_THREE_BROKERS, rounds, is_first=True)
 
 
 def allow_many_sockets() -> None:

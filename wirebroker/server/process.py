@@ -21,6 +21,7 @@ from wirebroker.server.real_host import RealHost
 logger = logging.getLogger("wirebroker.server")
 
 _OBJECTS_PER_COLLECTION = 5000  # Requests leave no cycles, so looking often finds nothing.
+_LARGEST_REUSED_BYTES = 8 * 1024 * 1024
 
 
 def serve_until_signalled(settings: Sequence[Settings]) -> str | None:
@@ -42,6 +43,9 @@ async def _serve(settings: Sequence[Settings]) -> None:
             signals = until_stopped.enter_context(receiver)
             gc.freeze()  # All that the start made stays, so no collection need look at it again.
             gc.set_threshold(_OBJECTS_PER_COLLECTION)
+            # glibc maps fresh pages for each block larger than any that it has seen freed, and
+            # their faults would double the cost of a large batch.
+            bytes(_LARGEST_REUSED_BYTES)
             _announce(settings[0], brokers)
             await anext(signals)
             if len(brokers) == 1:  # Several stop together, with nobody left to hand over to.
