@@ -3,9 +3,8 @@
 import pytest
 
 from tests.simulation.history import Violation
-from tests.simulation.plan import Plan
+from tests.simulation.plan import OtherGroup, Plan
 from tests.simulation.run import run_seed
-from tests.simulation.share_consumers import takes_part
 from wirebroker.share.runs import State
 from wirebroker.share.stored import Stored
 from wirebroker.share.window import Window
@@ -27,8 +26,8 @@ def a_release_archives(patch):
 )
 def test_a_planted_bug_is_found(monkeypatch, plant, complaint):
     def run_seeds():
-        for seed in range(100):
-            if takes_part(Plan.of(seed)):
+        for seed in range(300):
+            if Plan.of(seed).other_group is OtherGroup.SHARE:
                 run_seed(seed, quiet=True)
 
     plant(monkeypatch.setattr)

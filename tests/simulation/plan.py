@@ -24,6 +24,12 @@ class Cleanup(Enum):
     COMPACTION = auto()
 
 
+class OtherGroup(Enum):
+    CONSUMER = auto()
+    SHARE = auto()
+    STREAMS = auto()
+
+
 class Plan(NamedTuple):
     brokers: int
     cleanup: Cleanup
@@ -36,6 +42,7 @@ class Plan(NamedTuple):
     group_members: int
     duration_s: float
     faults: list[str]
+    other_group: OtherGroup | None  # Beside the classic one.
 
     @staticmethod
     def of(seed):
@@ -55,8 +62,9 @@ class Plan(NamedTuple):
             rebalances_leaders=random.random() < 0.3,
             reads_committed=random.random() < 0.5,
             group_members=random.randint(0, PARTITIONS),
-            duration_s=random.choice([1, 1.5, 2, 4]),
+            duration_s=random.choices([1, 1.5, 2, 4], weights=[4, 3, 2, 1])[0],
             faults=faults,
+            other_group=random.choice([None, None, None, *OtherGroup]),
         )
 
     def broker_settings(self):

@@ -11,7 +11,7 @@ from tests.simulation.consumer_groups import run_consumer_group
 from tests.simulation.consumers import Consumer, GroupMember
 from tests.simulation.history import History, Invariant, Lane, Outcome, Violation
 from tests.simulation.nemesis import Nemesis
-from tests.simulation.plan import PARTITIONS, PASSING_TOPIC, TOPIC, Cleanup, Plan
+from tests.simulation.plan import PARTITIONS, PASSING_TOPIC, TOPIC, Cleanup, OtherGroup, Plan
 from tests.simulation.producers import IdempotentProducer, PlainProducer, TransactionalProducer
 from tests.simulation.share_consumers import consume_as_share_group
 from tests.simulation.stage import simulate
@@ -106,16 +106,19 @@ class _Run:
         members = self._members[: self._plan.group_members]
         for workload in (self._plain, self._idempotent, self._transactor, *members):
             workloads.start_soon(workload.run)
-        if not members:  # One kind of group in a run is enough.
-            workloads.start_soon(run_consumer_group, cluster)
         consumer = Consumer(
             cluster, "consumer", self._history, reads_committed=self._plan.reads_committed
         )
-        workloads.start_soon(
-            consume_as_share_group, cluster, self._plan, self._history, self._lanes
-        )
         workloads.start_soon(consumer.run, self._lanes)
-        workloads.start_soon(run_streams_application, cluster)
+        match self._plan.other_group:
+            case OtherGroup.CONSUMER:
+                workloads.start_soon(run_consumer_group, cluster)
+            case OtherGroup.SHARE:
+                workloads.start_soon(
+                    consume_as_share_group, cluster, self._plan, self._history, self._lanes
+                )
+            case OtherGroup.STREAMS:
+                workloads.start_soon(run_streams_application, cluster)
 
     async def _heal_and_check(self):
         history, transactor = self._history, self._transactor

@@ -1,7 +1,6 @@
 """A share group: a record that it has accepted is never delivered again, and none is skipped."""
 
 from collections import defaultdict
-from random import Random
 
 import trio
 
@@ -17,17 +16,11 @@ from wirebroker.protocol.topics import SHARE_STATE_TOPIC
 GROUP = "queue"
 _DELIVERY_LIMIT = 10
 _GROUP_KEY = 0
-_SHARE_OF_RUNS = 0.4
-
-
-def takes_part(plan):
-    return Random(repr(plan)).random() < _SHARE_OF_RUNS
 
 
 async def consume_as_share_group(cluster, plan, history, lanes):
-    if takes_part(plan):
-        is_compacted = plan.cleanup is Cleanup.COMPACTION
-        await ShareGroup(cluster, history, is_compacted=is_compacted).run(lanes, plan.min_isr)
+    is_compacted = plan.cleanup is Cleanup.COMPACTION
+    await ShareGroup(cluster, history, is_compacted=is_compacted).run(lanes, plan.min_isr)
 
 
 class ShareGroup:

@@ -19,7 +19,7 @@ _REBALANCE_TIMEOUT_MS = 600_000  # Like the session, it outlasts the run: nobody
 async def run_streams_application(cluster):
     owners = {}  # By epoch and task.
     async with trio.open_nursery() as threads:
-        for number in range(cluster.random.randint(0, 2)):
+        for number in range(cluster.random.randint(1, 2)):
             threads.start_soon(_Thread(cluster, f"thread-{number}", owners).run)
 
 
