@@ -9,9 +9,10 @@ from wirebroker.api.group_requests import check_group_id, check_repeats, for_eac
 from wirebroker.cluster.image import Image
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.members import Partition, by_topic_id
+from wirebroker.coordinator.groups.consumer.members import by_topic_id
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import consumer_group_describe as wire
+from wirebroker.protocol.topics import Place
 from wirebroker.security.operations import ON_GROUP
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
@@ -69,7 +70,7 @@ def _present(call: Call, group: ConsumerGroup) -> wire.DescribedGroup:
     )
 
 
-def _assignment(image: Image, partitions: Iterable[Partition]) -> wire.Assignment:
+def _assignment(image: Image, partitions: Iterable[Place]) -> wire.Assignment:
     return wire.Assignment(
         [
             wire.TopicPartitions(topic_id, image.topic_names[topic_id], indexes)

@@ -4,12 +4,17 @@ from wirebroker.api.call import Call, handles
 from wirebroker.api.consumer_group_requests import check_enabled
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.classic.members import Client
-from wirebroker.coordinator.groups.consumer.members import AWAY, JOINING, LEAVING, NO_TIMEOUT
+from wirebroker.coordinator.groups.member_requests import (
+    AWAY,
+    JOINING,
+    LEAVING,
+    NO_TIMEOUT,
+    check_not_blank,
+)
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 
 _FIRST_WITH_OWN_MEMBER_ID = 1  # KIP-1082
-_BLANKS = "".join(map(chr, range(ord(" ") + 1)))  # What Java trims from a string.
 
 
 @handles(wire.Request)
@@ -17,7 +22,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     client = Client(call.client_id, f"/{call.caller.address}")  # As Java prints an address.
     try:
         check_enabled(call)
-        if fault := _fault_in(request, call.version):
+        _check_ids(request, call.version)
+        if fault := _fault_in(request):
             raise ApiError(ErrorCode.INVALID_REQUEST, fault)
         _check_assignor(call, request.server_assignor)
         return await call.broker.groups.run(
@@ -27,18 +33,19 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         return wire.Response(error_code=error.code, error_message=error.message)
 
 
-def _fault_in(request: wire.Request, version: int) -> str | None:
+def _check_ids(request: wire.Request, version: int) -> None:
     epoch = request.member_epoch
     needs_id = version >= _FIRST_WITH_OWN_MEMBER_ID or epoch > JOINING or epoch == LEAVING
-    names = {
-        "member id": request.member_id if needs_id else None,
-        "group id": request.group_id,
-        "instance id": request.instance_id,
-        "rack id": request.rack_id,
-    }
-    for what, name in names.items():
-        if name is not None and not name.strip(_BLANKS):
-            return f"The {what} is empty."
+    check_not_blank(
+        member_id=request.member_id if needs_id else None,
+        group_id=request.group_id,
+        instance_id=request.instance_id,
+        rack_id=request.rack_id,
+    )
+
+
+def _fault_in(request: wire.Request) -> str | None:
+    epoch = request.member_epoch
     if epoch < AWAY:
         return f"No member has the epoch {epoch}."
     if epoch == AWAY and request.instance_id is None:

@@ -11,8 +11,8 @@ from wirebroker.config.views import FetchSettings
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_fetch as wire
-from wirebroker.protocol.topics import by_topic
-from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH, Place
+from wirebroker.protocol.topics import Place, by_topic
+from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 
 if TYPE_CHECKING:
     from wirebroker.share.sessions import Session

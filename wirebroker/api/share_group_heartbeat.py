@@ -2,7 +2,7 @@
 
 from wirebroker.api.call import Call, handles
 from wirebroker.api.share_requests import check_ids
-from wirebroker.coordinator.groups.share.kind import JOINING_EPOCH, LEAVING_EPOCH
+from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING, check_not_blank
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_group_heartbeat as wire
 
@@ -26,13 +26,12 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _check(request: wire.Request) -> None:
-    names = *check_ids(request.group_id, request.member_id), request.rack_id
-    if any(name is not None and not name.strip() for name in names):
-        fault = "A group id, member id or rack id cannot be blank."
-    elif request.member_epoch == JOINING_EPOCH and not request.subscribed_topic_names:
+    group_id, member_id = check_ids(request.group_id, request.member_id)
+    check_not_blank(member_id=member_id, group_id=group_id, rack_id=request.rack_id)
+    if request.member_epoch == JOINING and not request.subscribed_topic_names:
         fault = "A member that joins must subscribe to a topic."
-    elif request.member_epoch < LEAVING_EPOCH:
-        fault = f"A member epoch is at least {LEAVING_EPOCH}."
+    elif request.member_epoch < LEAVING:
+        fault = f"A member epoch is at least {LEAVING}."
     else:
         return
     raise ApiError(ErrorCode.INVALID_REQUEST, fault)

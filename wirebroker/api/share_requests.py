@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from wirebroker.api import leader_hints
 from wirebroker.api.call import Call
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.share.keys import Place
+from wirebroker.protocol.topics import Place
 
 if TYPE_CHECKING:
     from wirebroker.share.acknowledgements import AcknowledgementBatch

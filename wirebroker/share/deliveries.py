@@ -9,8 +9,9 @@ from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareDeliverySettings, ShareSettings
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import Place
 from wirebroker.share.acknowledgements import AcknowledgementBatch, check_batches
-from wirebroker.share.keys import Place, ShareKey
+from wirebroker.share.keys import ShareKey
 from wirebroker.share.partition import Saving, Services, SharePartition
 from wirebroker.share.sessions import Session, Sessions
 

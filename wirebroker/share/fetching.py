@@ -7,11 +7,11 @@ from wirebroker.host.signal import Condition, Signal
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_fetch as wire
 from wirebroker.protocol.messages.fetch import FetchPartition
+from wirebroker.protocol.topics import Place
 from wirebroker.replica.reading import Cursor
 from wirebroker.replica.replica import Isolation
 from wirebroker.share.acquiring import Appetite
 from wirebroker.share.deliveries import Deliveries
-from wirebroker.share.keys import Place
 from wirebroker.share.partition import Delivery, SharePartition
 from wirebroker.share.sessions import Session
 

@@ -19,9 +19,9 @@ from wirebroker.host.bugs import contained
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import TopicPartition
+from wirebroker.protocol.topics import Place, TopicPartition
 from wirebroker.share import positions
-from wirebroker.share.keys import NO_OFFSET, Place
+from wirebroker.share.keys import NO_OFFSET
 from wirebroker.share.persister import Persister
 
 logger = logging.getLogger("wirebroker.share")

@@ -9,8 +9,6 @@ from wirebroker.protocol.topics import id_from_text, id_to_text
 NO_OFFSET = -1  # As a start offset: share.auto.offset.reset has yet to choose one.
 OPENING_EPOCH, CLOSING_EPOCH = 0, -1  # Of a share session.
 
-Place = tuple[bytes, int]  # A topic's id, and the index of a partition.
-
 
 class ShareKey(NamedTuple):
     group_id: str

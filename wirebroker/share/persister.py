@@ -18,8 +18,8 @@ from wirebroker.protocol.messages import initialize_share_group_state as initial
 from wirebroker.protocol.messages import read_share_group_state as reading
 from wirebroker.protocol.messages import read_share_group_state_summary as summarizing
 from wirebroker.protocol.messages import write_share_group_state as writing
-from wirebroker.protocol.topics import SHARE_STATE_TOPIC, by_topic
-from wirebroker.share.keys import Place, ShareKey
+from wirebroker.protocol.topics import SHARE_STATE_TOPIC, Place, by_topic
+from wirebroker.share.keys import ShareKey
 from wirebroker.share.window import Update
 
 PATIENCE_MS = 15_000  # Less than a client's request.timeout.ms.

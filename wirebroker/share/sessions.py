@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH, Place
+from wirebroker.protocol.topics import Place
+from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 
 MAX_PARTITIONS = 500_000  # In all sessions together.
 _LAST_EPOCH = 2**31 - 1

@@ -1,6 +1,6 @@
 """What the groups of one shard have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import TypeVar
 
@@ -14,8 +14,10 @@ from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.offsets import Offsets
 from wirebroker.coordinator.groups.outbox import Outbox
 from wirebroker.host.machine import Clock
+from wirebroker.protocol.errors import ApiError, ErrorCode
 
 GroupViewT = TypeVar("GroupViewT", bound=GroupView)
+GroupT = TypeVar("GroupT", bound=Group)
 Alarm = Callable[[], None]
 
 
@@ -40,6 +42,18 @@ class Context:
 
     def settings_of(self, view: type[GroupViewT], group_id: str) -> GroupViewT:
         return self.broker_settings.for_group(view, self.image.overrides(Resource.GROUP, group_id))
+
+    def find(self, kind: type[GroupT], group_id: str) -> GroupT:
+        group = self.groups.get(group_id)
+        if group is None:
+            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
+        if not isinstance(group, kind):
+            message = f"Group {group_id!r} is not a {kind.TYPE} group, but a {group.TYPE} group."
+            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
+        return group
+
+    def groups_of(self, kind: type[GroupT]) -> Iterator[GroupT]:
+        return (group for group in self.groups.values() if isinstance(group, kind))
 
     def call_in(self, delay_ms: int, alarm: Alarm) -> None:
         """An alarm that is already set is moved."""

@@ -68,8 +68,8 @@ class Kind(Protocol):
     def replay(self, record: CoordinatorRecord) -> None:
         """After compaction a group's records may come in any order."""
 
-    def start(self) -> None:
-        """The log has been replayed. The image follows."""
+    def resume(self) -> None:
+        """Gives each member a whole session. It follows the first image, which has its length."""
 
     def observe(self) -> None:
         """The context has a new image."""

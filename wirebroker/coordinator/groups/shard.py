@@ -59,6 +59,7 @@ class GroupShard:
         self._kinds: Sequence[Kind] = (self.consumers, self.shares, self.streams)
         self._outbox = self._context.outbox
         self._sweeper = Sweeper(context)
+        self._has_resumed = False
 
     def join(self, group_id: str, applicant: Applicant) -> Decision[Answer[join_group.Response]]:
         other = self.groups.get(group_id)
@@ -208,14 +209,16 @@ class GroupShard:
         for group in self.groups.values():
             if isinstance(group, ClassicGroup):
                 group.resume()
-        for kind in self._kinds:
-            kind.start()
         self._sweeper.start()
         return self._outbox.decide(None)
 
     def observe(self, image: Image) -> Decision[None]:
         self._context.image = image
         self.offsets.observe(image)
+        if not self._has_resumed:
+            self._has_resumed = True
+            for kind in self._kinds:
+                kind.resume()
         for kind in self._kinds:
             kind.observe()
         self._sweeper.purge_deleted_topics()

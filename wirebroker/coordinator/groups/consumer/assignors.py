@@ -6,7 +6,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Final, NamedTuple
 
-from wirebroker.coordinator.groups.consumer.members import Partition
+from wirebroker.protocol.topics import Place
 
 # With one subscription for all, the first pass is exact. Overlapping ones converge step by step.
 _MAX_LEVELLING_PASSES = 16
@@ -16,11 +16,11 @@ class Candidate(NamedTuple):
     id: str
     instance_id: str | None
     topics: frozenset[bytes]
-    previous: Collection[Partition]  # Its last target.
+    previous: Collection[Place]  # Its last target.
 
 
 Sizes = Mapping[bytes, int]  # The partition count of each topic that some candidate wants.
-Shares = list[list[Partition]]  # In the order of the candidates.
+Shares = list[list[Place]]  # In the order of the candidates.
 
 
 def assign_ranges(candidates: Sequence[Candidate], sizes: Sizes) -> Shares:
@@ -74,11 +74,11 @@ class _Pool:
 
     def __init__(self, subscribers: list[int], loads: list[int]) -> None:
         self.subscribers = subscribers
-        self.shares: dict[int, list[Partition]] = {}
+        self.shares: dict[int, list[Place]] = {}
         self._loads = loads  # Of every member, over all pools.
-        self._unowned: list[Partition] = []
+        self._unowned: list[Place] = []
 
-    def add(self, partition: Partition, owner: int | None) -> None:
+    def add(self, partition: Place, owner: int | None) -> None:
         if owner is None:
             self._unowned.append(partition)
         else:
@@ -118,7 +118,7 @@ class _Pool:
         heapq.heapify(heap)
         return heap
 
-    def _give(self, partition: Partition, takers: list[tuple[int, int]]) -> None:
+    def _give(self, partition: Place, takers: list[tuple[int, int]]) -> None:
         taker = takers[0][1]
         self.add(partition, taker)
         heapq.heapreplace(takers, (self._loads[taker], taker))

@@ -10,15 +10,12 @@ from wirebroker.coordinator.groups.classic.members import Applicant, Terms
 from wirebroker.coordinator.groups.consumer import conversion, embedded, leaving, rebalancing
 from wirebroker.coordinator.groups.consumer.draft import Draft
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, State
-from wirebroker.coordinator.groups.consumer.leaving import Deadline, Duty
-from wirebroker.coordinator.groups.consumer.members import (
-    NO_TIMEOUT,
-    Phase,
-    Profile,
-    new_member_id,
-)
+from wirebroker.coordinator.groups.consumer.leaving import Deadline
+from wirebroker.coordinator.groups.consumer.members import Phase, Profile, new_member_id
 from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.duties import Duty
 from wirebroker.coordinator.groups.group import Sender
+from wirebroker.coordinator.groups.member_requests import NO_TIMEOUT
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
 from wirebroker.protocol.primitives import MalformedMessage

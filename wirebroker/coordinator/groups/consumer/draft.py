@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
+from wirebroker.coordinator.groups.assigning import NEVER_MS
 from wirebroker.coordinator.groups.consumer import records
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.members import Partition, Profile, Progress
+from wirebroker.coordinator.groups.consumer.members import Profile, Progress
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.schema import Message
+from wirebroker.protocol.topics import Place
 
 
 class Draft:
@@ -30,7 +32,7 @@ class Draft:
     def set_epoch(self, epoch: int, topics_hash: int) -> None:
         self._write(records.EpochKey(self.original.id), records.EpochValue(epoch, topics_hash))
 
-    def set_target_epoch(self, epoch: int, made_ms: int = 0) -> None:
+    def set_target_epoch(self, epoch: int, made_ms: int = NEVER_MS) -> None:
         key = records.TargetEpochKey(self.original.id)
         self._write(key, records.TargetEpochValue(epoch, made_ms))
 
@@ -38,7 +40,7 @@ class Draft:
         key = records.ProfileKey(self.original.id, member_id)
         self._write(key, records.stored_profile(profile))
 
-    def set_target(self, member_id: str, partitions: Iterable[Partition]) -> None:
+    def set_target(self, member_id: str, partitions: Iterable[Place]) -> None:
         key = records.TargetKey(self.original.id, member_id)
         self._write(key, records.stored_target(partitions))
 

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 from wirebroker.cluster.image import Image
-from wirebroker.coordinator.groups.consumer.members import Partition, Subscription, by_topic_id
+from wirebroker.coordinator.groups.consumer.members import Subscription, by_topic_id
 from wirebroker.protocol import codec
 from wirebroker.protocol.messages import consumer_protocol, consumer_protocol_assignment
 from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription
 from wirebroker.protocol.messages.consumer_protocol_assignment import ConsumerProtocolAssignment
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Message
+from wirebroker.protocol.topics import Place
 
 MessageT = TypeVar("MessageT", bound=Message)
 
@@ -21,7 +22,7 @@ _MAX_ELEMENTS = 250_000
 class Statement(NamedTuple):
     subscription: Subscription
     rack_id: str | None
-    owned: frozenset[Partition]
+    owned: frozenset[Place]
 
 
 def read_subscription(metadata: bytes, image: Image) -> Statement:
@@ -30,13 +31,13 @@ def read_subscription(metadata: bytes, image: Image) -> Statement:
     return Statement(Subscription(frozenset(stated.topics)), stated.rack_id or None, owned)
 
 
-def read_assignment(data: bytes, image: Image) -> tuple[frozenset[Partition], bytes | None]:
+def read_assignment(data: bytes, image: Image) -> tuple[frozenset[Place], bytes | None]:
     """The partitions, and whatever a custom assignor has added."""
     assignment = _read(ConsumerProtocolAssignment, data) if data else ConsumerProtocolAssignment()
     return _by_id(assignment.assigned_partitions, image), assignment.user_data
 
 
-def write_assignment(partitions: Iterable[Partition], metadata: bytes, image: Image) -> bytes:
+def write_assignment(partitions: Iterable[Place], metadata: bytes, image: Image) -> bytes:
     """In the version of the member's own `metadata`."""
     topics = [
         consumer_protocol_assignment.TopicPartition(image.topic_names[topic_id], indexes)
@@ -65,7 +66,7 @@ def _by_id(
         consumer_protocol.TopicPartition | consumer_protocol_assignment.TopicPartition
     ],
     image: Image,
-) -> frozenset[Partition]:
+) -> frozenset[Place]:
     return frozenset(
         (image.topics[each.topic].id, index)
         for each in topics

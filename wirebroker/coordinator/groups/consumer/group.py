@@ -11,24 +11,26 @@ from copy import copy
 from enum import Enum
 from typing import ClassVar, Self, TypeVar
 
+from wirebroker.coordinator.groups.assigning import NEVER_MS
 from wirebroker.coordinator.groups.classic.subscriptions import CONSUMER_PROTOCOL_TYPE
 from wirebroker.coordinator.groups.consumer import records
 from wirebroker.coordinator.groups.consumer.members import (
     NAME_OVERHEAD_BYTES,
-    Partition,
     Profile,
     Progress,
     Subscription,
 )
-from wirebroker.coordinator.groups.group import Commit, Sender
+from wirebroker.coordinator.groups.group import Commit
+from wirebroker.coordinator.groups.member_requests import (
+    ANONYMOUS,
+    FIRST_COMMIT_WITH_EPOCH,
+    FIRST_EPOCH,
+)
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import Place
 
 KeyT = TypeVar("KeyT")
-
-_FIRST_EPOCH = 1  # 0 is how a member asks to join.
-_FIRST_COMMIT_WITH_EPOCH = 9
-_ANONYMOUS = Sender("", None, -1)
 
 
 class State(Enum):
@@ -46,11 +48,11 @@ class ConsumerGroup:
 
     def __init__(self, group_id: str) -> None:
         self.id = group_id
-        self.epoch = self.target_epoch = _FIRST_EPOCH
+        self.epoch = self.target_epoch = FIRST_EPOCH
         self.topics_hash = 0  # Of its topics, as they were when the epoch began.
-        self.target_made_ms = 0
+        self.target_made_ms = NEVER_MS
         self.members: dict[str, Profile] = {}
-        self.targets: dict[str, frozenset[Partition]] = {}
+        self.targets: dict[str, frozenset[Place]] = {}
         self.progress: dict[str, Progress] = {}
         self.matches: dict[str, frozenset[str]] = {}  # The topics of each pattern, once known.
         # Soft state: the version of the last image that was found to agree with `topics_hash`.
@@ -59,7 +61,7 @@ class ConsumerGroup:
         self.instances: dict[str, str] = {}
         self.subscribers: Counter[Subscription] = Counter()
         # A count, because a compacted log may show a partition's new holder before its old one.
-        self.holders: Counter[Partition] = Counter()
+        self.holders: Counter[Place] = Counter()
         self.size_bytes = 0
         self.partition_entries = 0  # In targets, and held.
         self._votes: Counter[str] = Counter()
@@ -156,7 +158,7 @@ class ConsumerGroup:
     def progress_of(self, member_id: str) -> Progress:
         return self.progress.get(member_id) or Progress()
 
-    def target_of(self, member_id: str) -> frozenset[Partition]:
+    def target_of(self, member_id: str) -> frozenset[Place]:
         return self.targets.get(member_id, frozenset())
 
     def assignor(self, offered: Sequence[str]) -> str:
@@ -198,11 +200,11 @@ class ConsumerGroup:
     def accept_commit(self, commit: Commit) -> None:
         member_id, _, epoch = commit.sender
         # Before KIP-447 a producer did not say for which member it committed.
-        is_anonymous = commit.is_transactional and commit.sender == _ANONYMOUS
+        is_anonymous = commit.is_transactional and commit.sender == ANONYMOUS
         if is_anonymous or (epoch < 0 and not self.members):
             return
         profile, progress = self.identify(member_id), self.progress_of(member_id)
-        is_too_old = not commit.is_transactional and commit.version < _FIRST_COMMIT_WITH_EPOCH
+        is_too_old = not commit.is_transactional and commit.version < FIRST_COMMIT_WITH_EPOCH
         if is_too_old and not profile.classic:
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION, "Use OffsetCommit v9 or later.")
         if epoch > progress.epoch:

@@ -7,10 +7,6 @@ from wirebroker.coordinator.groups.consumer import conversion, leaving, rebalanc
 from wirebroker.coordinator.groups.consumer.draft import Draft
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.members import (
-    AWAY,
-    JOINING,
-    LEAVING,
-    NO_TIMEOUT,
     NOTHING,
     Profile,
     Progress,
@@ -21,6 +17,7 @@ from wirebroker.coordinator.groups.consumer.members import (
 from wirebroker.coordinator.groups.consumer.patterns import compile_pattern
 from wirebroker.coordinator.groups.consumer.reconciliation import Owned
 from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.member_requests import AWAY, JOINING, LEAVING, NO_TIMEOUT
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 
@@ -60,16 +57,6 @@ def heartbeat(context: Context, request: wire.Request, client: Client) -> wire.R
     return response
 
 
-def find(context: Context, group_id: str) -> ConsumerGroup:
-    group = context.groups.get(group_id)
-    if group is None:
-        raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
-    if not isinstance(group, ConsumerGroup):
-        message = f"Group {group_id!r} is not a consumer group, but a {group.TYPE} group."
-        raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
-    return group
-
-
 def _open(context: Context, request: wire.Request) -> Draft:
     group = context.groups.get(request.group_id)
     if request.member_epoch == JOINING and group is None:
@@ -77,7 +64,7 @@ def _open(context: Context, request: wire.Request) -> Draft:
         return Draft(ConsumerGroup(request.group_id))
     if request.member_epoch == JOINING and isinstance(group, ClassicGroup):
         return conversion.upgrade(context, group)
-    return Draft(find(context, request.group_id))
+    return Draft(context.find(ConsumerGroup, request.group_id))
 
 
 def _claim_instance(draft: Draft, member_id: str, instance_id: str | None) -> None:
@@ -138,7 +125,7 @@ def _states_everything(request: wire.Request) -> bool:
 
 
 def _leave(context: Context, request: wire.Request) -> wire.Response:
-    group, member_id = find(context, request.group_id), request.member_id
+    group, member_id = context.find(ConsumerGroup, request.group_id), request.member_id
     group.identify(member_id, request.instance_id)
     if request.member_epoch == LEAVING:
         leaving.remove(context, group, [member_id])

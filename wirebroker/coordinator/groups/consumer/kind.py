@@ -1,6 +1,6 @@
 """All of a shard's consumer groups. Their timers and their bounds follow from their records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
@@ -21,13 +21,12 @@ class ConsumerGroups:
         self._context = context
         self._patterns = Patterns(context)
         self._image = context.image
-        self._is_resuming = False
 
     def heartbeat(self, request: wire.Request, client: Client) -> Decision[wire.Response]:
         return self._context.outbox.decide(heartbeats.heartbeat(self._context, request, client))
 
     def find(self, group_id: str) -> ConsumerGroup:
-        return heartbeats.find(self._context, group_id)
+        return self._context.find(ConsumerGroup, group_id)
 
     def replay(self, record: CoordinatorRecord) -> None:
         key, value, _ = record
@@ -66,29 +65,18 @@ class ConsumerGroups:
                 if (pattern := profile.subscription.pattern) not in ("", old_pattern):
                     self._patterns.request((group.id, pattern))
 
-    def start(self) -> None:
-        """Sessions wait for the first image, which has each group's own time-out."""
-        self._is_resuming = True
-
-    def _resume(self) -> None:
-        """Every member has a whole session in which to find its coordinator."""
-        self._is_resuming = False
-        for group in self._groups():
+    def resume(self) -> None:
+        for group in self._context.groups_of(ConsumerGroup):
             for member_id in group.members:
                 leaving.keep_alive(self._context, group, member_id)
                 leaving.watch_revocation(self._context, group, member_id)
 
     def observe(self) -> None:
         """Patterns follow at once. Other changes are noticed by a group's next heartbeat."""
-        if self._is_resuming:
-            self._resume()
         old, new = self._image, self._context.image
         self._image = new
         changed = new.topics_changed_since(old)
         if any((name in old.topics) != (name in new.topics) for name in changed):
-            for group in self._groups():
+            for group in self._context.groups_of(ConsumerGroup):
                 for pattern in group.patterns:
                     self._patterns.request((group.id, pattern))
-
-    def _groups(self) -> Iterator[ConsumerGroup]:
-        return (each for each in self._context.groups.values() if isinstance(each, ConsumerGroup))

@@ -1,20 +1,13 @@
 """Members go: because they say so, or because they have missed a deadline."""
 
-import logging
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from enum import Enum
-from functools import partial
 
 from wirebroker.config.consumer_views import ConsumerGroupSettings
 from wirebroker.coordinator.groups.consumer import conversion, rebalancing
 from wirebroker.coordinator.groups.consumer.draft import Draft
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.context import Context
-
-logger = logging.getLogger("wirebroker.coordinator")
-
-_RETRY_MS = 1000
+from wirebroker.coordinator.groups.duties import Duty, MemberDeadline
 
 
 def remove(
@@ -36,39 +29,13 @@ def remove(
     context.outbox.store(*draft.records, undo=undo)
 
 
-class Duty(Enum):
-    """What a member must do in time. The last two are asked only of classic members."""
-
-    HEARTBEAT = "its session timed out"
-    REVOKE = "it did not give up its partitions within the rebalance time-out"
-    JOIN = "it did not join within the rebalance time-out"
-    SYNC = "it did not sync within the rebalance time-out"
-
-
-@dataclass(frozen=True, slots=True)
-class Deadline:
-    """An alarm that equals any other for the same duty, so nobody has to keep hold of it."""
-
-    context: Context
-    group_id: str
-    member_id: str
-    duty: Duty
-
-    def set(self, delay_ms: int) -> None:
-        self.context.call_in(delay_ms, self)
-
-    def set_if_absent(self, delay_ms: int) -> None:
-        if self not in self.context.alarms:
-            self.set(delay_ms)
-
-    def cancel(self) -> None:
-        self.context.alarms.cancel(self)
-
-    def __call__(self) -> None:
+class Deadline(MemberDeadline):
+    def evict(self, undo: Callable[[], None]) -> bool:
         group = self.context.groups.get(self.group_id)
-        if isinstance(group, ConsumerGroup) and self.member_id in group.members:
-            logger.info("Removed %r from group %r: %s.", self.member_id, group.id, self.duty.value)
-            remove(self.context, group, [self.member_id], undo=partial(self.set, _RETRY_MS))
+        if not (isinstance(group, ConsumerGroup) and self.member_id in group.members):
+            return False
+        remove(self.context, group, [self.member_id], undo)
+        return True
 
 
 def keep_alive(context: Context, group: ConsumerGroup, member_id: str) -> None:

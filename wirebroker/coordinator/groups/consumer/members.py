@@ -8,14 +8,12 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from wirebroker.coordinator.groups.classic.members import Client, Terms, seat_bytes
+from wirebroker.coordinator.groups.member_requests import JOINING, NO_TIMEOUT
+from wirebroker.protocol.topics import Place
 
-# The epochs that a heartbeat gives in order to join, to leave, and to leave for a while.
-JOINING, LEAVING, AWAY = 0, -1, -2
-NO_TIMEOUT = -1
 NAME_OVERHEAD_BYTES = 96
 
-Partition = tuple[bytes, int]  # A topic's id, and an index.
-Holdings = Mapping[Partition, int]  # Each with the epoch in which the member was given it.
+Holdings = Mapping[Place, int]  # Each with the epoch in which the member was given it.
 NOTHING: Holdings = MappingProxyType({})
 
 
@@ -64,7 +62,7 @@ class Progress(NamedTuple):
     revoking: Holdings = NOTHING
 
     @property
-    def held(self) -> list[Partition]:
+    def held(self) -> list[Place]:
         """Nobody else may be given these."""
         return [*self.assigned, *self.revoking]
 
@@ -72,7 +70,7 @@ class Progress(NamedTuple):
         return self.phase is Phase.STABLE and self.epoch == target_epoch
 
 
-def by_topic_id(partitions: Iterable[Partition]) -> dict[bytes, list[int]]:
+def by_topic_id(partitions: Iterable[Place]) -> dict[bytes, list[int]]:
     indexes: dict[bytes, list[int]] = {}
     for topic_id, index in sorted(partitions):
         indexes.setdefault(topic_id, []).append(index)

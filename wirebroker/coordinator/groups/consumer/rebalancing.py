@@ -1,22 +1,17 @@
 """The steps from what a member says to what it is assigned, whichever protocol it speaks."""
 
-from hashlib import blake2b
-
 from wirebroker.cluster.image import Image, Topic
 from wirebroker.config.consumer_views import ConsumerGroupSettings, ConsumerSettings
+from wirebroker.coordinator.groups.assigning import hash_of, is_too_soon
 from wirebroker.coordinator.groups.consumer import reconciliation
 from wirebroker.coordinator.groups.consumer.assignors import ASSIGNORS, Candidate
 from wirebroker.coordinator.groups.consumer.draft import Draft
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.members import (
-    JOINING,
-    Partition,
-    Phase,
-    Profile,
-    Progress,
-)
+from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress
 from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.member_requests import JOINING
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import Place
 
 
 def broker_settings(context: Context) -> ConsumerSettings:
@@ -98,10 +93,7 @@ def subscribed_topics(group: ConsumerGroup, image: Image) -> list[Topic]:
 
 
 def hash_topics(group: ConsumerGroup, image: Image) -> int:
-    """Of all that the assignors know of them, so that a change shows even after a restart."""
-    facts = [t.id + len(t.partitions).to_bytes(4) for t in subscribed_topics(group, image)]
-    digest = blake2b(b"".join(facts), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True) if facts else 0
+    return hash_of(subscribed_topics(group, image))
 
 
 def _growth(draft: Draft, topics: list[Topic]) -> int:
@@ -111,14 +103,11 @@ def _growth(draft: Draft, topics: list[Topic]) -> int:
 
 
 def update_target(context: Context, draft: Draft) -> None:
-    """At most once in an interval, so that a crowd of newcomers costs few assignments."""
     group, now_ms = draft.group, context.clock.wall_ms()
     if group.target_epoch >= group.epoch:
         return
     settings = context.settings_of(ConsumerGroupSettings, group.id)
-    # A time in the future comes from another broker's clock, and is not waited for.
-    age_ms = now_ms - group.target_made_ms
-    if group.target_made_ms and 0 <= age_ms < settings.consumer_assignment_interval_ms:
+    if is_too_soon(group.target_made_ms, now_ms, settings.consumer_assignment_interval_ms):
         return
     topics = subscribed_topics(group, context.image)
     try:
@@ -155,7 +144,7 @@ def reconcile(
         return before
     topics = group.topics_of(group.members[member_id].subscription)
 
-    def is_wanted(partition: Partition) -> bool:
+    def is_wanted(partition: Place) -> bool:
         return image.topic_names.get(partition[0]) in topics
 
     if stays:

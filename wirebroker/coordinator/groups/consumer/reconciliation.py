@@ -6,16 +6,17 @@ target's epoch, and takes each new partition as soon as nobody else holds it.
 
 from collections.abc import Callable, Container, Set
 
-from wirebroker.coordinator.groups.consumer.members import Holdings, Partition, Phase, Progress
+from wirebroker.coordinator.groups.consumer.members import Holdings, Phase, Progress
+from wirebroker.protocol.topics import Place
 
-Owned = Set[Partition] | None  # What a member says it is using. None: the same as it last said.
+Owned = Set[Place] | None  # What a member says it is using. None: the same as it last said.
 
 
 def advance(
     progress: Progress,
     target_epoch: int,
-    target: Set[Partition],
-    held: Container[Partition],
+    target: Set[Place],
+    held: Container[Place],
     owned: Owned,
 ) -> Progress:
     """For a member that has nothing left to revoke. `held` is what any member holds."""
@@ -28,7 +29,7 @@ def advance(
     return Progress(target_epoch, progress.epoch, phase, kept | dict.fromkeys(free, target_epoch))
 
 
-def narrow(progress: Progress, is_wanted: Callable[[Partition], bool], owned: Owned) -> Progress:
+def narrow(progress: Progress, is_wanted: Callable[[Place], bool], owned: Owned) -> Progress:
     """A member loses the topics that it has dropped at once, without waiting for a new target."""
     kept, dropped = _split(progress.assigned, is_wanted)
     if not dropped:
@@ -44,7 +45,7 @@ def may_own(owned: Owned, partitions: Holdings) -> bool:
 
 
 def _split(
-    holdings: Holdings, stays: Callable[[Partition], bool]
-) -> tuple[dict[Partition, int], dict[Partition, int]]:
+    holdings: Holdings, stays: Callable[[Place], bool]
+) -> tuple[dict[Place, int], dict[Place, int]]:
     kept = {each: epoch for each, epoch in holdings.items() if stays(each)}
     return kept, {each: epoch for each, epoch in holdings.items() if each not in kept}

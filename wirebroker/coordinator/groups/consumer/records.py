@@ -6,7 +6,6 @@ from typing import Final
 from wirebroker.coordinator.groups.classic.members import Client, Terms
 from wirebroker.coordinator.groups.consumer.members import (
     Holdings,
-    Partition,
     Phase,
     Profile,
     Progress,
@@ -16,6 +15,7 @@ from wirebroker.coordinator.groups.consumer.members import (
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages import consumer_group_records as stored
 from wirebroker.protocol.schema import Message
+from wirebroker.protocol.topics import Place
 
 EpochKey = stored.ConsumerGroupMetadataKey
 EpochValue = stored.ConsumerGroupMetadataValue
@@ -81,11 +81,11 @@ def restored_profile(value: ProfileValue) -> Profile:
     )
 
 
-def stored_target(partitions: Iterable[Partition]) -> TargetValue:
+def stored_target(partitions: Iterable[Place]) -> TargetValue:
     return TargetValue([stored.TopicPartition(*each) for each in by_topic_id(partitions).items()])
 
 
-def restored_target(value: TargetValue) -> frozenset[Partition]:
+def restored_target(value: TargetValue) -> frozenset[Place]:
     return frozenset((t.topic_id, index) for t in value.topic_partitions for index in t.partitions)
 
 

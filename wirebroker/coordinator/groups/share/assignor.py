@@ -3,11 +3,10 @@
 import heapq
 from collections.abc import Collection, Mapping, Sequence
 
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import Place, by_topic
 
 NAME = "simple"
 
-Place = tuple[bytes, int]  # A topic's id, and the index of a partition.
 Assignment = Mapping[bytes, Sequence[int]]  # Indexes, in order, by topic id.
 
 

@@ -1,11 +1,13 @@
 """A share group and its members. Its progress is with the share coordinators, not in offsets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from wirebroker.cluster.image import Image
+from wirebroker.coordinator.groups.assigning import NEVER_MS
 from wirebroker.coordinator.groups.group import Commit
+from wirebroker.coordinator.groups.member_requests import FIRST_EPOCH, JOINING
 from wirebroker.coordinator.groups.share import assignor
 from wirebroker.coordinator.groups.share.assignor import Assignment
 from wirebroker.coordinator.groups.share.ledger import Ledger
@@ -15,7 +17,6 @@ from wirebroker.protocol.messages import share_group_describe as described
 from wirebroker.protocol.messages import share_group_records as stored
 
 _BYTES_PER_MEMBER, _BYTES_PER_TOPIC = 1024, 64
-_FIRST_EPOCH = 1  # A member at epoch 0 is joining.
 
 
 class State(Enum):
@@ -38,11 +39,10 @@ class Profile(NamedTuple):
 
 
 class Member:
-    def __init__(self, member_id: str, lapse: Callable[[], None]) -> None:
+    def __init__(self, member_id: str) -> None:
         self.id = member_id
-        self.lapse = lapse  # The alarm of its session.
         self.profile = Profile()
-        self.epoch = 0
+        self.epoch = JOINING
         self.previous_epoch = -1
         self.target: Assignment = {}  # As of the group's assignment epoch.
         self.assigned: Assignment = {}  # What it has been told.
@@ -56,9 +56,9 @@ class ShareGroup:
     def __init__(self, group_id: str) -> None:
         self.id = group_id
         self.members: dict[str, Member] = {}
-        self.epoch = self.assignment_epoch = _FIRST_EPOCH
+        self.epoch = self.assignment_epoch = FIRST_EPOCH
         self.metadata_hash = 0  # Of the subscribed topics, at that epoch.
-        self.assigned_ms = 0
+        self.assigned_ms = NEVER_MS
         self.ledger = Ledger({}, {}, [])
         # The version of the image under which a heartbeat last found nothing to do for the group.
         self.settled_at: int | None = None

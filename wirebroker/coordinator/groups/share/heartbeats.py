@@ -1,16 +1,16 @@
 """A heartbeat brings three things up to date in turn: the group's epoch, its target, the member."""
 
 from collections.abc import Mapping, Sequence
-from hashlib import blake2b
 from typing import NamedTuple
 
 from wirebroker.cluster.image import Image, Topic
 from wirebroker.config.share_views import ShareMembershipSettings
-from wirebroker.coordinator.groups.share.assignor import Assignment, Place, assign, places_in
+from wirebroker.coordinator.groups.assigning import NEVER_MS, hash_of, is_too_soon
+from wirebroker.coordinator.groups.share.assignor import Assignment, assign, places_in
 from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages import share_group_records as stored
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import Place, by_topic
 
 _STABLE = 0  # Kafka's number for the only state that a member of a share group has.
 _BY_STRATEGY = -1  # As a start offset, it leaves the choice to share.auto.offset.reset.
@@ -32,8 +32,7 @@ class Subscriptions:
 
     @property
     def hash(self) -> int:
-        facts = b"".join(topic.id + len(topic.partitions).to_bytes(4) for topic in self._topics)
-        return int.from_bytes(blake2b(facts, digest_size=8).digest(), signed=True) if facts else 0
+        return hash_of(self._topics)
 
     def assignable(self, group: ShareGroup) -> Assignment:
         ready = group.ledger.initialized
@@ -92,7 +91,7 @@ def beat(
 
     target, target_epoch = member.target, group.assignment_epoch
     # The interval spares a busy group. One that has nothing assigned yet is not kept waiting.
-    is_due = not 0 <= now_ms - group.assigned_ms < settings.share_assignment_interval_ms
+    is_due = not is_too_soon(group.assigned_ms, now_ms, settings.share_assignment_interval_ms)
     if target_epoch < epoch and (is_due or not in_target):
         before = {each.id: each.target for each in members.values()}
         targets = assign(assignable, subscriptions.subscribers, before)
@@ -122,7 +121,7 @@ def leave(group: ShareGroup, member: Member, image: Image) -> list[CoordinatorRe
     del others[member.id]
     records.append(group.epoch_record(Subscriptions(others, image).hash))
     if not others:
-        records.append(_target_epoch_record(group, group.epoch + 1, 0))
+        records.append(_target_epoch_record(group, group.epoch + 1, NEVER_MS))
     return records
 
 

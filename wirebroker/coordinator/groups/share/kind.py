@@ -1,13 +1,15 @@
 """All of a shard's share groups."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import ClassVar, NamedTuple
 
 from wirebroker.config.share_views import ShareMembershipSettings, ShareSettings
 from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.duties import Duty, MemberDeadline
+from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING
 from wirebroker.coordinator.groups.share import heartbeats
-from wirebroker.coordinator.groups.share.assignor import Place, places_in
+from wirebroker.coordinator.groups.share.assignor import places_in
 from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
 from wirebroker.coordinator.groups.share.ledger import Ledger, Starts
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
@@ -16,8 +18,8 @@ from wirebroker.protocol.messages import share_group_describe
 from wirebroker.protocol.messages import share_group_heartbeat as wire
 from wirebroker.protocol.messages import share_group_records as stored
 from wirebroker.protocol.schema import Message
+from wirebroker.protocol.topics import Place
 
-JOINING_EPOCH, LEAVING_EPOCH = 0, -1
 _RETRY_MS = 1000
 
 _MemberKey = (
@@ -37,6 +39,16 @@ class Beat(NamedTuple):
     needs_state: bool = False
 
 
+class _Session(MemberDeadline):
+    def evict(self, undo: Callable[[], None]) -> bool:
+        context, group = self.context, self.context.groups.get(self.group_id)
+        if not (isinstance(group, ShareGroup) and self.member_id in group.members):
+            return False
+        records = heartbeats.leave(group, group.members[self.member_id], context.image)
+        context.outbox.store(*records, undo=undo)
+        return True
+
+
 class ShareGroups:
     RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = {
         stored.ShareGroupMetadataKey: stored.ShareGroupMetadataValue,
@@ -52,16 +64,15 @@ class ShareGroups:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._groups: dict[str, ShareGroup] = {}
-        self._is_resuming = False
         self._unswept: list[str] = []
 
     def heartbeat(self, request: wire.Request, client_id: str, host: str) -> Decision[Beat]:
         context, member_id, epoch = self._context, request.member_id, request.member_epoch
-        is_joining = epoch == JOINING_EPOCH
+        is_joining = epoch == JOINING
         group = (
             self._existing_or_new(request.group_id) if is_joining else self._get(request.group_id)
         )
-        if epoch == LEAVING_EPOCH:
+        if epoch == LEAVING:
             records = heartbeats.leave(group, _member_of(group, member_id), context.image)
             return Decision(Beat(wire.Response(member_id=member_id, member_epoch=epoch)), records)
         member = self._admit(group, member_id, epoch)
@@ -79,7 +90,7 @@ class ShareGroups:
         now_ms = context.clock.wall_ms()
         outcome = heartbeats.beat(group, member, profile, context.image, settings, now_ms)
         if member_id in group.members:
-            context.call_in(settings.share_session_timeout_ms, member.lapse)
+            self._session(group, member).set(settings.share_session_timeout_ms)
         response = wire.Response(
             member_id=member_id,
             member_epoch=outcome.member_epoch,
@@ -96,32 +107,23 @@ class ShareGroups:
         if member_id not in group.members and len(group.members) >= most:
             message = f"The share group has group.share.max.size ({most}) members."
             raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, message)
-        if epoch == JOINING_EPOCH:
-            return group.members.get(member_id) or self._new_member(group, member_id)
+        if epoch == JOINING:
+            return group.members.get(member_id) or Member(member_id)
         member = _member_of(group, member_id)
         if epoch not in (member.epoch, member.previous_epoch):
             message = f"The member is at epoch {member.epoch}, not {epoch}. It must join again."
             raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
         return member
 
-    def _new_member(self, group: ShareGroup, member_id: str) -> Member:
-        return Member(member_id, partial(self._lapse, group, member_id))
-
-    def _lapse(self, group: ShareGroup, member_id: str) -> None:
-        context, member = self._context, group.members[member_id]
-        records = heartbeats.leave(group, member, context.image)
-        context.outbox.store(*records, undo=partial(context.call_in, _RETRY_MS, member.lapse))
+    def _session(self, group: ShareGroup, member: Member) -> _Session:
+        return _Session(self._context, group.id, member.id, Duty.HEARTBEAT)
 
     def _start_session(self, group: ShareGroup, member: Member) -> None:
         settings = self._context.settings_of(ShareMembershipSettings, group.id)
-        self._context.call_in(settings.share_session_timeout_ms, member.lapse)
+        self._session(group, member).set(settings.share_session_timeout_ms)
 
     def _get(self, group_id: str) -> ShareGroup:
-        group = self._context.groups.get(group_id)
-        if not isinstance(group, ShareGroup):
-            what = f"is a {group.TYPE} group" if group else "does not exist"
-            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id!r} {what}.")
-        return group
+        return self._context.find(ShareGroup, group_id)
 
     def _existing_or_new(self, group_id: str) -> ShareGroup:
         if group_id in self._context.groups:
@@ -215,7 +217,7 @@ class ShareGroups:
                 self._drop_member(group, member)
             return
         if member is None:
-            member = group.members[key.member_id] = self._new_member(group, key.member_id)
+            member = group.members[key.member_id] = Member(key.member_id)
             capacity.member_bytes += member.profile.weight_bytes
             if not self._context.is_loading:
                 self._start_session(group, member)
@@ -233,7 +235,7 @@ class ShareGroups:
     def _drop_member(self, group: ShareGroup, member: Member) -> None:
         del group.members[member.id]
         self._context.capacity.member_bytes -= member.profile.weight_bytes
-        self._context.alarms.cancel(member.lapse)
+        self._session(group, member).cancel()
 
     def _drop(self, group: ShareGroup) -> None:
         for member in list(group.members.values()):
@@ -242,15 +244,12 @@ class ShareGroups:
         if self._context.groups.get(group.id) is group:
             del self._context.groups[group.id]
 
-    def start(self) -> None:
-        self._is_resuming = True  # Each group's session time-out comes with the image.
+    def resume(self) -> None:
+        for group in self._groups.values():
+            for member in group.members.values():
+                self._start_session(group, member)
 
     def observe(self) -> None:
-        if self._is_resuming:
-            self._is_resuming = False
-            for group in self._groups.values():
-                for member in group.members.values():
-                    self._start_session(group, member)
         names = self._context.image.topic_names
         self._unswept = [
             group.id

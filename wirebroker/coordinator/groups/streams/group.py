@@ -10,8 +10,14 @@ from typing import ClassVar
 
 from wirebroker.cluster.image import Image
 from wirebroker.config.streams_views import StreamsGroupSettings
+from wirebroker.coordinator.groups.assigning import NEVER_MS
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.group import Commit, Sender
+from wirebroker.coordinator.groups.group import Commit
+from wirebroker.coordinator.groups.member_requests import (
+    ANONYMOUS,
+    FIRST_COMMIT_WITH_EPOCH,
+    FIRST_EPOCH,
+)
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.footprint import Footprint, size_of_report, sizes_of
 from wirebroker.coordinator.groups.streams.layout import Layout, fingerprint_of, lay_out
@@ -22,10 +28,6 @@ from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
-
-_FIRST_EPOCH = 1  # A member that is sent 0 would take itself for one that has yet to join.
-_FIRST_COMMIT_WITH_EPOCHS = 9
-_NOBODY = Sender("", None, -1)
 
 
 class State(Enum):
@@ -43,8 +45,8 @@ class StreamsGroup:
     def __init__(self, group_id: str, context: Context) -> None:
         self.id = group_id
         self.context = context
-        self.epoch = self.assignment_epoch = _FIRST_EPOCH
-        self.assigned_at_ms = records.NEVER_MS
+        self.epoch = self.assignment_epoch = FIRST_EPOCH
+        self.assigned_at_ms = NEVER_MS
         self.basis = records.Basis()
         self.topology: Topology | None = None
         self.roster = Roster()
@@ -108,7 +110,7 @@ class StreamsGroup:
                 self.assignment_epoch = value.assignment_epoch
                 self.assigned_at_ms = value.assignment_timestamp
             case records.AssignedKey(), None:
-                self.assignment_epoch, self.assigned_at_ms = _FIRST_EPOCH, records.NEVER_MS
+                self.assignment_epoch, self.assigned_at_ms = FIRST_EPOCH, NEVER_MS
             case records.ProfileKey() as key, records.ProfileValue() as value:
                 self.roster.set_profile(key.member_id, records.read_profile(value))
             case records.ProfileKey() as key, None:
@@ -137,11 +139,11 @@ class StreamsGroup:
 
     def accept_commit(self, commit: Commit) -> None:
         sender, epoch = commit.sender, commit.sender.generation
-        if (epoch < 0 and not self.roster) or (commit.is_transactional and sender == _NOBODY):
+        if (epoch < 0 and not self.roster) or (commit.is_transactional and sender == ANONYMOUS):
             return
         member = self.member(sender.member_id)
-        if not commit.is_transactional and commit.version < _FIRST_COMMIT_WITH_EPOCHS:
-            message = f"A streams group takes OffsetCommit from v{_FIRST_COMMIT_WITH_EPOCHS}."
+        if not commit.is_transactional and commit.version < FIRST_COMMIT_WITH_EPOCH:
+            message = f"A streams group takes OffsetCommit from v{FIRST_COMMIT_WITH_EPOCH}."
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION, message)
         # A commit can cross the heartbeat that raises the epoch. It does no harm if the member has
         # had those tasks all along (KIP-1251).

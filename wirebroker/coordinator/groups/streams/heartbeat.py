@@ -7,6 +7,7 @@ which the member then takes a step. Nothing is changed until nothing more can be
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from wirebroker.coordinator.groups.assigning import is_too_soon
 from wirebroker.coordinator.groups.streams import membership, records, targets, timers
 from wirebroker.coordinator.groups.streams.endpoints import list_endpoints, moves_endpoints
 from wirebroker.coordinator.groups.streams.footprint import size_of_report, sizes_of
@@ -129,7 +130,8 @@ class Exchange:
     def _setting_that_delays(self) -> str | None:
         if self._starts_gathering or timers.is_gathering(self._group):
             return "streams.initial.rebalance.delay.ms"
-        if targets.is_too_soon(self._group, self._settings):
+        group, interval_ms = self._group, self._settings.streams_assignment_interval_ms
+        if is_too_soon(group.assigned_at_ms, group.context.clock.wall_ms(), interval_ms):
             return "streams.assignment.interval.ms"
         return None
 

@@ -6,13 +6,12 @@ from typing import ClassVar
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.states import State as ClassicState
 from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.member_requests import JOINING
 from wirebroker.coordinator.groups.streams import membership, records, timers
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.heartbeat import Exchange, Outcome
-from wirebroker.coordinator.groups.streams.members import JOINING
 from wirebroker.coordinator.groups.streams.requests import Heartbeat
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
-from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import Message
 
 
@@ -22,16 +21,9 @@ class StreamsGroups:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._groups = context.groups
-        self._is_resuming = False
 
     def group(self, group_id: str) -> StreamsGroup:
-        group = self._groups.get(group_id)
-        if group is None:
-            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
-        if not isinstance(group, StreamsGroup):
-            message = f"Group {group_id!r} is a {group.TYPE} group, and not a streams group."
-            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
-        return group
+        return self._context.find(StreamsGroup, group_id)
 
     def heartbeat(self, heartbeat: Heartbeat) -> Decision[Outcome]:
         request = heartbeat.request
@@ -73,18 +65,11 @@ class StreamsGroups:
             assert isinstance(key, records.MemberKey)
             timers.follow_member(group, key.member_id)
 
-    def start(self) -> None:
-        self._is_resuming = True
+    def resume(self) -> None:
+        for group in self._context.groups_of(StreamsGroup):
+            group.roster.drop_strays()
+            for member in group.roster:
+                timers.follow_member(group, member.id)
 
     def observe(self) -> None:
-        """Sessions start with the first image, which holds each group's own time-out.
-
-        A group looks at its topics when it is next sent a heartbeat.
-        """
-        if self._is_resuming:
-            self._is_resuming = False
-            for group in self._groups.values():
-                if isinstance(group, StreamsGroup):
-                    group.roster.drop_strays()
-                    for member in group.roster:
-                        timers.follow_member(group, member.id)
+        """A group looks at its topics when it is next sent a heartbeat."""

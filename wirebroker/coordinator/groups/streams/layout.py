@@ -6,11 +6,11 @@ changelogs, for every partition of its widest input.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from hashlib import blake2b
 from typing import NamedTuple
 
 from wirebroker.cluster.image import Image
 from wirebroker.cluster.topics import BROKER_DEFAULT
+from wirebroker.coordinator.groups.assigning import hash_of
 from wirebroker.coordinator.groups.streams.statuses import StatusCode, first_few
 from wirebroker.coordinator.groups.streams.topology import (
     UNDECIDED,
@@ -40,9 +40,7 @@ class _Mismatch(Exception):
 
 def fingerprint_of(topology: Topology, image: Image) -> int:
     """It changes when a topic that the topology needs comes, goes or grows."""
-    topics = [image.topics[name] for name in topology.required_topics if name in image.topics]
-    facts = b"".join(topic.id + len(topic.partitions).to_bytes(4) for topic in topics)
-    return int.from_bytes(blake2b(facts, digest_size=8).digest(), signed=True) if topics else 0
+    return hash_of(image.topics[name] for name in topology.required_topics if name in image.topics)
 
 
 def lay_out(topology: Topology, image: Image) -> Layout:

@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
+from wirebroker.coordinator.groups.member_requests import JOINING, NO_TIMEOUT
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
-
-# What a heartbeat may give in place of an epoch.
-JOINING, LEAVING, LEAVING_FOR_NOW = 0, -1, -2
-UNCHANGED_TIMEOUT = -1
 
 
 class Profile(NamedTuple):
@@ -18,7 +15,7 @@ class Profile(NamedTuple):
     rack_id: str | None = None
     client_id: str = ""
     client_host: str = ""
-    rebalance_timeout_ms: int = UNCHANGED_TIMEOUT
+    rebalance_timeout_ms: int = NO_TIMEOUT
     topology_epoch: int = -1
     process_id: str = ""
     endpoint: tuple[str, int] | None = None  # Where its process answers interactive queries.

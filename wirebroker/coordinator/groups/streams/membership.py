@@ -5,9 +5,11 @@ ends, for a member with that instance id to take its place.
 """
 
 from wirebroker.config.streams_views import StreamsSettings
+from wirebroker.coordinator.groups.assigning import NEVER_MS
+from wirebroker.coordinator.groups.member_requests import AWAY, JOINING
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.members import JOINING, LEAVING_FOR_NOW, Member
+from wirebroker.coordinator.groups.streams.members import Member
 from wirebroker.coordinator.groups.streams.requests import Heartbeat
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS
 from wirebroker.coordinator.shard import CoordinatorRecord
@@ -24,7 +26,7 @@ def admit(group: StreamsGroup, request: wire.Request) -> tuple[Member, Member | 
             return roster[member_id], None
         _check_room(group)
         return Member(member_id), None
-    if absentee.progress.epoch != LEAVING_FOR_NOW:
+    if absentee.progress.epoch != AWAY:
         message = f"Instance {instance_id!r} is member {absentee.id!r}, which has not left."
         raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
     if member_id != absentee.id and member_id in roster:
@@ -76,9 +78,9 @@ def leave(group: StreamsGroup, request: wire.Request) -> wire.Response:
     if request.shutdown_application:
         group.shutdown_asked_by = group.shutdown_asked_by or request.member_id
     member = identify(group, request)
-    if request.member_epoch == LEAVING_FOR_NOW:
+    if request.member_epoch == AWAY:
         parked = member.progress._replace(
-            epoch=LEAVING_FOR_NOW,
+            epoch=AWAY,
             revoking=NO_TASKS,
             owned_since=dict.fromkeys(member.progress.assigned.active, JOINING),
         )
@@ -93,5 +95,5 @@ def removal(group: StreamsGroup, member_id: str) -> list[CoordinatorRecord]:
     removing = records.member_tombstones(group.id, member_id)
     removing.append(records.epoch_record(group.id, epoch, group.basis))
     if len(group.roster) == 1:  # Nothing is left to assign, and the next member need not wait.
-        removing.append(records.assigned_record(group.id, epoch, records.NEVER_MS))
+        removing.append(records.assigned_record(group.id, epoch, NEVER_MS))
     return removing

@@ -36,7 +36,6 @@ VALUE_CLASSES: Mapping[type[Message], type[Message]] = {
 }
 
 NOT_VALIDATED = -1
-NEVER_MS = 0
 
 
 class Basis(NamedTuple):

@@ -3,13 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from wirebroker.coordinator.groups.streams.members import (
-    JOINING,
-    LEAVING_FOR_NOW,
-    UNCHANGED_TIMEOUT,
-    Profile,
-    Report,
-)
+from wirebroker.coordinator.groups.member_requests import AWAY, JOINING, NO_TIMEOUT, check_not_blank
+from wirebroker.coordinator.groups.streams.members import Profile, Report
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks, read_tasks
 from wirebroker.coordinator.groups.streams.topology import (
     Topology,
@@ -20,8 +15,6 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 ValueT = TypeVar("ValueT")
-
-_JAVA_BLANKS = "".join(map(chr, range(ord(" ") + 1)))
 
 
 class Heartbeat(NamedTuple):
@@ -51,7 +44,7 @@ class Heartbeat(NamedTuple):
             _given_or(request.rack_id, old.rack_id),
             self.client_id,
             self.client_host,
-            old.rebalance_timeout_ms if timeout_ms == UNCHANGED_TIMEOUT else timeout_ms,
+            old.rebalance_timeout_ms if timeout_ms == NO_TIMEOUT else timeout_ms,
             self.topology.epoch if self.topology else old.topology_epoch,
             _given_or(request.process_id, old.process_id),
             endpoint,
@@ -86,19 +79,21 @@ def read_heartbeat(request: wire.Request, client_id: str, client_host: str) -> H
             not any(each.source_topic_regex for each in given.subtopologies),
             "A streams group cannot read topics by pattern: use group.protocol=classic.",
         )
-    for field in ("member_id", "group_id", "instance_id", "rack_id"):
-        text = getattr(request, field)
-        if text is not None and not text.strip(_JAVA_BLANKS):
-            raise ApiError(ErrorCode.INVALID_REQUEST, f"The {field.replace('_', ' ')} is empty.")
+    check_not_blank(
+        member_id=request.member_id,
+        group_id=request.group_id,
+        instance_id=request.instance_id,
+        rack_id=request.rack_id,
+    )
     lists = _task_lists(request)
     if epoch == JOINING:
-        has_timeout = request.rebalance_timeout_ms != UNCHANGED_TIMEOUT
+        has_timeout = request.rebalance_timeout_ms != NO_TIMEOUT
         _require(has_timeout, "A member that joins must give its rebalance time-out.")
         is_idle = all(each is not None and not each for each in lists)
         _require(is_idle, "A member that joins must list its tasks, and have none.")
-    _require(epoch >= LEAVING_FOR_NOW, "A member's epoch is -2 or more.")
+    _require(epoch >= AWAY, "A member's epoch is -2 or more.")
     _require(
-        epoch != LEAVING_FOR_NOW or request.instance_id is not None,
+        epoch != AWAY or request.instance_id is not None,
         "Only a member with an instance id may leave with epoch -2.",
     )
     _require(

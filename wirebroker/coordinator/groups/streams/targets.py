@@ -23,14 +23,6 @@ def basis_of(topology: Topology, layout: Layout, settings: StreamsGroupSettings)
     return records.Basis(layout.fingerprint, validated, configs)
 
 
-def is_too_soon(group: StreamsGroup, settings: StreamsGroupSettings) -> bool:
-    """Members that come and go within the interval cost one assignment between them."""
-    elapsed_ms = group.context.clock.wall_ms() - group.assigned_at_ms
-    # The clock may have been set back, or may be behind that of the last coordinator.
-    is_recent = 0 <= elapsed_ms < settings.streams_assignment_interval_ms
-    return is_recent and group.assigned_at_ms != records.NEVER_MS
-
-
 def compute_targets(
     members: Iterable[Member], topology: Topology, layout: Layout, basis: records.Basis
 ) -> Mapping[str, Tasks]:
