@@ -12,6 +12,7 @@ from kazoo.security import READ_ACL_UNSAFE
 
 from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.waiting import PATIENCE_S
+from tests.cluster.three_brokers import create
 from tests.zookeeper.stage import document, elected, joined, registry_at
 from wirebroker.cluster.image import ProducerIdsTaken
 from wirebroker.cluster.registry import Refused
@@ -83,6 +84,19 @@ def test_a_duplicate_broker_id(tmp_path, direct):
 
     assert "broker 5 is registered in ZooKeeper" in line
     assert "its own broker.id" in line
+
+
+@pytest.mark.parametrize("has_topic", [False, True])
+def test_a_forgotten_broker_id_leaves_the_new_directory_fit_for_use(tmp_path, direct, has_topic):
+    with Wirebroker(tmp_path / "first", {"zookeeper.connect": direct}) as first:
+        if has_topic:
+            create(first, [[1]])
+
+        line = refusal(tmp_path, direct, "zookeeper.session.timeout.ms=700")
+
+        assert "give each broker its own broker.id" in line
+        with Wirebroker(tmp_path, {"zookeeper.connect": direct, "broker.id": 2}) as second:
+            assert "node.id=2" in (second.log_dir / "meta.properties").read_text()
 
 
 def test_a_data_directory_of_another_cluster(tmp_path, direct, tree):

@@ -8,7 +8,7 @@ from wirebroker.cluster.embedded import EmbeddedRegistry, found_cluster
 from wirebroker.cluster.image import Image
 from wirebroker.cluster.registry import Registry
 from wirebroker.config.layout import directory_name
-from wirebroker.config.views import ZooKeeperSettings
+from wirebroker.config.views import NodeSettings, ZooKeeperSettings
 from wirebroker.host.machine import Host
 from wirebroker.log import identity
 from wirebroker.server.failure import BrokerFailure
@@ -25,6 +25,8 @@ async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterato
 
         settings, known = first.settings.view(ZooKeeperSettings), next(iter(used.items()), None)
         async with zookeeper.open_registry(settings, host, host.random, known) as registry:
+            if not used:  # Or a new directory is taken for a live broker's, and given its id.
+                await registry.await_vacancy(first.settings.view(NodeSettings).node_id)
             yield registry
     else:
         with ExitStack() as cleanup:

@@ -9,11 +9,11 @@ from typing import TypeVar
 import trio
 
 from wirebroker.cluster.image import Image
-from wirebroker.cluster.registry import Member, Refused, Registry, Session, Standing
+from wirebroker.cluster.registry import Member, Refused, Session, Standing
 from wirebroker.cluster.zookeeper.address import parse_address
 from wirebroker.cluster.zookeeper.connection import Connection, OutOfTouch
 from wirebroker.cluster.zookeeper.founding import found_cluster, read_cluster_id
-from wirebroker.cluster.zookeeper.session import ZooKeeperSession
+from wirebroker.cluster.zookeeper.session import ZooKeeperSession, await_turn
 from wirebroker.cluster.zookeeper.survey import Survey
 from wirebroker.config.views import ZooKeeperSettings
 from wirebroker.host.machine import Clock
@@ -32,7 +32,7 @@ _RETRY_PAUSE_S = 0.1
 @asynccontextmanager
 async def open_registry(
     settings: ZooKeeperSettings, clock: Clock, random: Random, known_cluster: tuple[str, str] | None
-) -> AsyncIterator[Registry]:
+) -> AsyncIterator["ZooKeeperRegistry"]:
     """`known_cluster` is a data directory that has been in use, and the id of its cluster."""
     registry = ZooKeeperRegistry(settings, clock)
     await registry.identify(id_to_text(new_id(random)), known_cluster)
@@ -67,6 +67,9 @@ class ZooKeeperRegistry:
                 "ZooKeeper's data, or choose another --data-dir"
             )
         self.cluster_id = found or ""
+
+    async def await_vacancy(self, node_id: int) -> None:
+        await self._visit(lambda connection: await_turn(connection, self._clock, node_id))
 
     async def peek(self) -> Image:
         return await self._visit(lambda connection: Survey(connection).take(version=0))

@@ -63,26 +63,9 @@ class ZooKeeperSession:
 
     async def _claim_id(self) -> Znode:
         """Looks before it writes, since an earlier try may have landed without its reply."""
-        connection = self._connection
-        patience_ms = 2 * connection.timeout_ms
-        deadline_ms, has_said = self._clock.monotonic_ms() + patience_ms, False
-        while True:
-            (holder,) = await connection.read([self._path])
-            if holder and holder.owner == connection.session_id:
-                return holder
-            if self._clock.monotonic_ms() > deadline_ms and holder:
-                raise Refused(
-                    f"broker {self._node_id} is registered in ZooKeeper at {connection.address} "
-                    f"by another process, and still was after {patience_ms} ms; "
-                    "stop that one, or give each broker its own broker.id"
-                )
-            if holder is None:
-                await self._create_node()
-                continue
-            if not has_said:
-                has_said = True
-                logger.info("Waiting for an earlier session of broker %d to end", self._node_id)
-            await trio.sleep(_POLL_S)
+        while not (own := await await_turn(self._connection, self._clock, self._node_id)):
+            await self._create_node()
+        return own
 
     async def _create_node(self) -> None:
         data = layout.encode_member(self._member, self._clock.wall_ms())
@@ -171,6 +154,26 @@ class ZooKeeperSession:
             f"{path} in ZooKeeper at {self._connection.address} is missing or unreadable; "
             "restore ZooKeeper's data from a backup"
         )
+
+
+async def await_turn(connection: Connection, clock: Clock, node_id: int) -> Znode | None:
+    """Until no other session has this id. Returns the id's node if this session has it."""
+    patience_ms = 2 * connection.timeout_ms
+    deadline_ms, has_said = clock.monotonic_ms() + patience_ms, False
+    while True:
+        (holder,) = await connection.read([f"{layout.MEMBERS}/{node_id}"])
+        if holder is None or holder.owner == connection.session_id:
+            return holder
+        if clock.monotonic_ms() > deadline_ms:
+            raise Refused(
+                f"broker {node_id} is registered in ZooKeeper at {connection.address} "
+                f"by another process, and still was after {patience_ms} ms; "
+                "stop that one, or give each broker its own broker.id"
+            )
+        if not has_said:
+            has_said = True
+            logger.info("Waiting for an earlier session of broker %d to end", node_id)
+        await trio.sleep(_POLL_S)
 
 
 def _holder_of(seat: Znode | None) -> int | None:
