@@ -115,6 +115,32 @@ def test_each_setting_without_effect_is_named_once_and_its_value_never():
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("share.delivery.count.limit", "a broker's is group.share.delivery.count.limit."),
+        ("share.auto.offset.reset", "set share.auto.offset.reset with kafka-configs"),
+        ("group.share.auto.offset.reset", "set share.auto.offset.reset with kafka-configs"),
+    ],
+)
+def test_a_groups_setting_given_to_the_broker_is_told_where_it_belongs(name, hint):
+    (notice,) = Settings({name: "2"}).notices()
+    assert hint in notice
+
+
+def test_a_misspelt_override_is_not_said_to_be_waiting_for_its_effect(caplog):
+    Settings({}).report_idle(Resource.BROKER, ["message.max.byte"])
+    assert caplog.messages == [
+        "The broker override 'message.max.byte' is stored but unknown. "
+        "Did you mean message.max.bytes?"
+    ]
+
+
+def test_the_classic_protocol_cannot_be_turned_off():
+    with pytest.raises(SettingError, match="add classic"):
+        Settings({"group.coordinator.rebalance.protocols": "consumer,streams"})
+
+
 def test_a_topics_value_wins_over_the_brokers_and_milliseconds_over_hours():
     assert Settings({}).for_topic({}).segment_ms == 7 * 24 * 3_600_000
     assert Settings({"log.roll.hours": "2"}).for_topic({}).segment_ms == 7_200_000

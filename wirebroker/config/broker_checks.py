@@ -18,6 +18,7 @@ _UNSAFE_TO_IGNORE: Final = {
     "alter.config.policy.class.name": "cannot run a Java policy",
 }
 
+_PROTOCOLS: Final = "group.coordinator.rebalance.protocols"
 _RACK_AWARE_SELECTOR: Final = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
 # The first of each pair may not exceed the second.
@@ -48,6 +49,8 @@ def check_broker(broker: BrokerValues) -> None:
     for_groups = {name: broker[name] for (name,) in catalogue.GROUP_SYNONYMS.values()}
     check_group_values(broker, for_groups)
     check_consumer_assignors(broker.items_of("group.consumer.assignors"))
+    if "classic" not in (protocols := broker.items_of(_PROTOCOLS)):
+        raise refusal(_PROTOCOLS, ",".join(protocols), "add classic, which cannot be turned off")
     for directory in broker.items_of("cordoned.log.dirs"):
         if directory not in ("*", *broker.log_dirs()):
             raise refusal("cordoned.log.dirs", directory, "list only entries of log.dirs, or *")

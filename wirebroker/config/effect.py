@@ -112,10 +112,13 @@ def is_idle(resource_type: int, name: str) -> bool:
 
 
 def why_idle(resource_type: int, name: str) -> str:
+    """The end of a sentence, with its full stop."""
     for reason, names in MEANINGLESS_TO_TOPICS.items():
         if resource_type == Resource.TOPIC and name in names:
-            return f"means nothing here: {reason}"
-    return "not yet in effect"
+            return f"means nothing here: {reason}."
+    if resource_type == Resource.BROKER and catalogue.base_name(name) not in catalogue.BROKER:
+        return f"unknown.{_hint(name)}"
+    return "not yet in effect."
 
 
 def _hint(unknown: str) -> str:
@@ -123,4 +126,10 @@ def _hint(unknown: str) -> str:
         return (
             f" That is a topic's name for it; a broker's is {catalogue.TOPIC_SYNONYMS[unknown][0]}."
         )
+    if unknown in catalogue.GROUP_SYNONYMS:
+        return (
+            f" That is a group's name for it; a broker's is {catalogue.GROUP_SYNONYMS[unknown][0]}."
+        )
+    if (name := unknown.removeprefix("group.")) in catalogue.GROUP:
+        return f" Only a group has it: set {name} with kafka-configs --entity-type groups."
     return catalogue.suggestion(unknown, catalogue.BROKER)

@@ -117,7 +117,7 @@ class Settings:
                     self._reported.add((resource_type, name))
                 kind = Resource(resource_type).name.lower().replace("_", " ")
                 why = effect.why_idle(resource_type, name)
-                _log.warning("The %s override %r is stored but %s.", kind, name, why)
+                _log.warning("The %s override %r is stored but %s", kind, name, why)
 
     def _broker_value(self, name: str) -> object:
         match name:
