@@ -101,6 +101,9 @@ def test_a_broker_is_added_empty_and_takes_replicas(cluster):
     assert [each.replica_nodes for each in partitions(cluster, topic)] == ON_EACH
     move(cluster, topic, [4])
     assert_becomes(lambda: {partitions(cluster, topic, n)[0].leader_id for n in (1, 4)}, {4})
+    for news in ("Being reassigned", "Broker 4 now leads", "Reassignment has ended"):
+        assert f"{news}: {topic}-0\n" in cluster.output()
+    assert "uncleanly" not in cluster.output()
     assert contents(cluster, topic) == held
 
 
@@ -119,6 +122,7 @@ def test_a_broker_is_left_out_only_once_it_holds_nothing(cluster):
     cluster.start()
 
     assert "Broker 3 holds no replica and is left out" in cluster.output()
+    assert "until `kafka-cluster unregister --id 3`" in cluster.output()
     assert list(listed(cluster, 1)) == [1, 2]
     assert contents(cluster, topic) == held
 

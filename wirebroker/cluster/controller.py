@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
+from wirebroker.cluster import news
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import Change, Image
 from wirebroker.cluster.store import Deposed, Store, StoreFailed
@@ -88,6 +89,7 @@ class Controller:
                 self.failure = failure
             self.resign()
             raise ApiError(ErrorCode.NOT_CONTROLLER, str(failure)) from None
+        news.report(self.image, changes)
         self.image = image
         self._recent.append(changes)
         self.changed.fire()

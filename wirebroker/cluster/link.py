@@ -126,7 +126,9 @@ class ControllerLink:
                 await self._pull(_LONG_POLL_MS, _LONG_POLL_MS + _PATIENCE_MS)
                 has_complained = False
             except ApiError:
-                if not has_complained and (seated := self._presence.controller_id) is not None:
+                seated = self._presence.controller_id
+                # Out of touch with the registry, it has said so, and that is the likelier cause.
+                if not has_complained and seated is not None and self._presence.is_in_touch:
                     has_complained = True
                     logger.warning(
                         "Cannot reach the controller, and trying on. %s. If that lasts, check "

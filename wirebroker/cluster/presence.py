@@ -38,6 +38,10 @@ class Presence:
     def controller_id(self) -> int | None:
         return self._session.controller_id if self._session else None
 
+    @property
+    def is_in_touch(self) -> bool:
+        return self._session is not None and self._session.standing is Standing.CONNECTED
+
     def find(self, node_id: int) -> Peer | None:
         member = self._session.members.get(node_id) if self._session else None
         return member and Peer(member.peer_endpoint, member.node.epoch)

@@ -61,7 +61,11 @@ def _check_count(image: Image, count: int) -> None:
             "kafka-reassign-partitions"
         )
     for node_id in left_out:
-        logger.info("Broker %d holds no replica and is left out: it counts as down", node_id)
+        logger.info(
+            "Broker %d holds no replica and is left out: it counts as down, and may be given "
+            "replicas until `kafka-cluster unregister --id %d`",
+            *(node_id, node_id),
+        )
     for node_id in range(1, count + 1):
         if image.nodes and node_id not in image.nodes:
             logger.info("Broker %d is new: topics stay where they are until reassigned", node_id)

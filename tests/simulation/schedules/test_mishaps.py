@@ -61,3 +61,14 @@ async def test_a_broker_that_cannot_reach_the_controller_says_so_once(scene):
     assert sum("Cannot reach the controller" in text for *_, text in scene.cluster.journal) == 1
     scene.network.mend(A, D)
     await scene.until(lambda: scene.cluster.is_ready(A))
+
+
+@schedule()
+async def test_the_controllers_address_is_not_blamed_while_the_registry_is_away(scene):
+    await scene.create([B])
+    await scene.write(b"x")
+    scene.cluster.registry.go_down()
+    await trio.sleep(60)
+
+    assert not any("advertised.listeners" in text for *_, text in scene.cluster.journal)
+    scene.cluster.heal()
