@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Final
 
-import trio
-
 from wirebroker.api.call import Call, handles
 from wirebroker.cluster.image import ALL_BROKERS
 from wirebroker.config import describe, loggers
@@ -47,7 +45,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             results.append(wire.DescribeConfigsResult(0, "", kind, asked.resource_name, configs))
         except ApiError as error:
             results.append(_refusal(asked, error))
-        await trio.lowlevel.checkpoint()  # A console asks about every topic at once.
+        await call.caller.take_turns()  # A console asks about every topic at once.
     return wire.Response(results=results)
 
 

@@ -20,7 +20,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         ]
 
     try:
-        by_shard = await call.broker.groups.read_all(look)
+        by_shard = await call.broker.groups.read_all(look, call.caller.take_turns)
     except ApiError as error:
         return wire.Response(error_code=error.code)
     return wire.Response(groups=[group for listed in by_shard for group in listed])

@@ -17,7 +17,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     labels, producer_ids = dict.fromkeys(request.state_filters), set(request.producer_id_filters)
     try:
         matches = _matcher(request.transactional_id_pattern)
-        by_shard = await call.broker.transactions.read_all(lambda shard: dict(shard.transactions))
+        by_shard = await call.broker.transactions.read_all(
+            lambda shard: dict(shard.transactions), call.caller.take_turns
+        )
     except ApiError as error:
         return wire.Response(error_code=error.code)
     listed, least_ms, now_ms = [], request.duration_filter, call.broker.host.wall_ms()

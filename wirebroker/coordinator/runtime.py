@@ -6,7 +6,7 @@ until the high watermark has passed the shard's last write: nobody sees state th
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Generic
 
 import trio
@@ -88,7 +88,9 @@ class Runtime(Generic[ShardT]):
     async def read(self, key: str, look: Callable[[ShardT], ReplyT]) -> ReplyT:
         return await self.run(key, lambda shard: Decision(look(shard)))
 
-    async def read_all(self, look: Callable[[ShardT], ReplyT]) -> list[ReplyT]:
+    async def read_all(
+        self, look: Callable[[ShardT], ReplyT], take_turns: Callable[[], Awaitable[None]]
+    ) -> list[ReplyT]:
         """A shard that has moved away, or whose disk has failed, is left out."""
         replies = []
         for partition in list(self._hosted):
@@ -97,7 +99,7 @@ class Runtime(Generic[ShardT]):
             except ApiError as error:
                 if error.code != ErrorCode.NOT_COORDINATOR:
                     raise
-            await trio.lowlevel.checkpoint()
+            await take_turns()
         return replies
 
     async def run_in(
