@@ -3,6 +3,8 @@ import pytest
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.describe import Source
 from wirebroker.config.settings import SettingError, Settings
+from wirebroker.config.share_views import ShareDeliverySettings
+from wirebroker.config.streams_views import StreamsGroupSettings
 from wirebroker.config.views import Endpoint, NetworkSettings, NodeSettings, TopicSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -186,3 +188,39 @@ def test_an_override_without_effect_is_logged_once(caplog):
         "there is no tiered storage.",
         "The broker override 'log.cleaner.threads' is stored but not yet in effect.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("view", "name", "stored", "bound", "used"),
+    [
+        (
+            ShareDeliverySettings,
+            "share.delivery.count.limit",
+            9,
+            "share.max.delivery.count.limit",
+            6,
+        ),
+        (
+            StreamsGroupSettings,
+            "streams.session.timeout.ms",
+            10_000,
+            "streams.min.session.timeout.ms",
+            20_000,
+        ),
+        (
+            StreamsGroupSettings,
+            "streams.num.standby.replicas",
+            2,
+            "streams.max.standby.replicas",
+            1,
+        ),
+    ],
+)
+def test_a_groups_setting_is_held_within_the_brokers_present_bounds(
+    view, name, stored, bound, used, caplog
+):
+    settings = Settings({f"group.{bound}": str(used)})
+
+    for _ in range(2):
+        assert vars(settings.for_group(view, {name: str(stored)}))[name.replace(".", "_")] == used
+    assert caplog.text.count(name) == 1

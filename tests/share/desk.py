@@ -12,7 +12,7 @@ from wirebroker.share.shelf import Shelf
 from wirebroker.share.window import Window
 
 LOCK_MS = 30_000
-_BROKER = Settings({})
+_BROKER = Settings({"group.share.max.partition.max.record.locks": "10000"})
 
 
 class Desk:

@@ -23,10 +23,22 @@ def check_group_values(broker: BrokerValues, values: Mapping[str, Value]) -> Non
             )
 
 
-def _check_bounds(broker: BrokerValues, name: str, value: int) -> None:
+def within_bounds(broker: BrokerValues, name: str, value: int) -> int:
+    least, most = _bounds_of(name)
+    if least in catalogue.BROKER and value < broker.number(least):
+        return broker.number(least)
+    return min(value, broker.number(most)) if most in catalogue.BROKER else value
+
+
+def _bounds_of(name: str) -> tuple[str, str]:
     # `share.session.timeout.ms` lies between `group.share.min.session.timeout.ms` and its max.
     kind, _, rest = name.removeprefix("group.").partition(".")
-    least, most = (f"group.{kind}.{end}.{rest.removeprefix('num.')}" for end in ("min", "max"))
+    rest = rest.removeprefix("num.")
+    return f"group.{kind}.min.{rest}", f"group.{kind}.max.{rest}"
+
+
+def _check_bounds(broker: BrokerValues, name: str, value: int) -> None:
+    least, most = _bounds_of(name)
     if least in catalogue.BROKER and value < broker.number(least):
         raise refusal(name, str(value), f"use at least {broker[least]}, or lower {least}")
     if most in catalogue.BROKER and value > broker.number(most):

@@ -9,6 +9,7 @@ from wirebroker.config import catalogue, describe, effect, listeners, override_c
 from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.catalogue import Resource
+from wirebroker.config.group_checks import within_bounds
 from wirebroker.config.values import SettingError, parse
 from wirebroker.config.views import GroupView, TopicSettings, View
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -32,6 +33,7 @@ class Settings:
         self.current = self.static  # Under `dynamic`.
         self._views: dict[type[View], View] = {}
         self._reported: set[tuple[int, str]] = set()
+        self._clamped: set[str] = set()
 
     def view(self, view: type[ViewT]) -> ViewT:
         """It may be kept, since `follow` refills it. A value that is copied out goes stale."""
@@ -90,8 +92,20 @@ class Settings:
         vars(group).update(vars(inherited))
         for attribute, name in effect.names_in(view).items():
             if name in overrides:
-                setattr(group, attribute, parse(catalogue.GROUP[name], overrides[name]))
+                setattr(group, attribute, self._group_value(name, overrides[name]))
         return group
+
+    def _group_value(self, name: str, text: str) -> object:
+        """The broker's bounds may have narrowed since it was stored."""
+        value = parse(catalogue.GROUP[name], text)
+        if type(value) is not int:
+            return value
+        bounded = within_bounds(self.current, name, value)
+        if bounded != value and name not in self._clamped:
+            self._clamped.add(name)
+            message = "A group has %s=%d, which is outside this broker's bounds. It gets %d."
+            _log.warning(message, name, value, bounded)
+        return bounded
 
     def check_topic_overrides(self, overrides: Mapping[str, str | None]) -> dict[str, str]:
         """The overrides to store for a new topic."""
