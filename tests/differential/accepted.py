@@ -18,7 +18,6 @@ def _is_refusal(entry):
     return getattr(entry, "error_code", True)
 
 
-_OF_GROUPS = ("group.version", "share.version", "streams.version")
 _OF_THE_RAFT_LOG = ("high_watermark", "leader_epoch", "log_end_offset")
 
 ACCEPTED = (
@@ -56,11 +55,6 @@ ACCEPTED = (
         "ApiVersions.api_keys",
         lambda d: d.ours == ABSENT,
         "An API is advertised only once it is served.",
-    ),
-    Accepted(
-        "ApiVersions.finalized_features",
-        lambda d: d.ours == ABSENT and d.kafka.name in _OF_GROUPS,
-        "A feature is listed only once it is served.",
     ),
     Accepted(
         "ApiVersions.supported_features*",

@@ -1,7 +1,7 @@
 """OffsetCommit: store how far a group has read."""
 
 from wirebroker.api.call import Call, handles
-from wirebroker.api.offset_requests import Triage, commit_refusal, commits_of
+from wirebroker.api.offset_requests import Triage, code_for_absent_group, commit_refusal, commits_of
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -37,10 +37,15 @@ async def _commit(
     sender = Sender(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
+    if_absent = code_for_absent_group(
+        knows_group_not_found=call.version >= _FIRST_WITH_GROUP_NOT_FOUND
+    )
     try:
         return await call.broker.groups.run(
-            group_id, lambda shard: shard.commit(group_id, sender, commits, call.version)
+            group_id,
+            lambda shard: shard.commit(
+                group_id, sender, commits, call.version, if_absent=if_absent
+            ),
         )
     except ApiError as error:
-        is_recent = call.version >= _FIRST_WITH_GROUP_NOT_FOUND
-        return [commit_refusal(error.code, knows_group_not_found=is_recent)] * len(commits)
+        return [commit_refusal(error.code)] * len(commits)

@@ -94,9 +94,12 @@ def commits_of(triage: Triage[CommitT], now_ms: int, expiry_ms: int = NO_EXPIRY)
     ]
 
 
-def commit_refusal(code: ErrorCode, *, knows_group_not_found: bool) -> ErrorCode:
-    if code == ErrorCode.GROUP_ID_NOT_FOUND and not knows_group_not_found:
-        return ErrorCode.ILLEGAL_GENERATION
+def code_for_absent_group(*, knows_group_not_found: bool) -> ErrorCode:
+    """A share group is GROUP_ID_NOT_FOUND at every version, as in Kafka."""
+    return ErrorCode.GROUP_ID_NOT_FOUND if knows_group_not_found else ErrorCode.ILLEGAL_GENERATION
+
+
+def commit_refusal(code: ErrorCode) -> ErrorCode:
     if code in (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE):
         return ErrorCode.INVALID_COMMIT_OFFSET_SIZE
     return code

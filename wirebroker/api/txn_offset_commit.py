@@ -2,7 +2,7 @@
 
 from wirebroker.api.call import Call, handles
 from wirebroker.api.group_requests import check_group_id
-from wirebroker.api.offset_requests import Triage, commit_refusal, commits_of
+from wirebroker.api.offset_requests import Triage, code_for_absent_group, commit_refusal, commits_of
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.hosted import InTransaction
 from wirebroker.coordinator.runtime import as_coordinator_error
@@ -38,13 +38,16 @@ async def _commit(
     sender = Sender(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
+    if_absent = code_for_absent_group(
+        knows_group_not_found=call.version >= _FIRST_WITH_GROUP_NOT_FOUND
+    )
     try:
         check_group_id(group_id)
         transaction = await _verify(call, request)
         return await call.broker.groups.run(
             group_id,
             lambda shard: shard.commit(
-                group_id, sender, commits, call.version, request.producer_id
+                group_id, sender, commits, call.version, request.producer_id, if_absent
             ),
             transaction,
         )
@@ -79,4 +82,4 @@ def _as_known(code: ErrorCode, version: int) -> ErrorCode:
         return ErrorCode.INVALID_TXN_STATE
     if code == ErrorCode.STALE_MEMBER_EPOCH and version < _FIRST_WITH_STALE_EPOCH:
         return ErrorCode.ILLEGAL_GENERATION
-    return commit_refusal(code, knows_group_not_found=version >= _FIRST_WITH_GROUP_NOT_FOUND)
+    return commit_refusal(code)
