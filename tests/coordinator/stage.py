@@ -4,7 +4,8 @@ from random import Random
 
 from tests.support.fake_disk import FakeDisk, Fault
 from tests.support.fake_log import PARTITION, StoppedClock, open_log
-from wirebroker.cluster.image import Image, PartitionState, TopicAdded, TopicRemoved
+from wirebroker.cluster.image import Image, Overrides, PartitionState, TopicAdded, TopicRemoved
+from wirebroker.config.catalogue import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups.capacity import Limits
 from wirebroker.coordinator.groups.classic.members import Applicant, Client, Terms
@@ -16,7 +17,7 @@ from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import leave_group, sync_group
 from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription
 from wirebroker.protocol.messages.group_records import OffsetCommitValue
-from wirebroker.protocol.topics import TopicPartition
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.markers import Marker
 from wirebroker.records.record import Producer
 from wirebroker.replica.replica import Replica, Surroundings
@@ -70,6 +71,11 @@ class Stage:
 
     def fill_disk(self):
         self.disk.plan(Fault.NO_SPACE)
+
+    def limit_batches(self, size_bytes):
+        self.replica.policy = self.replica.policy._replace(max_batch_bytes=size_bytes)
+        overrides = {"max.message.bytes": str(size_bytes)}
+        self.change_metadata(Overrides(Resource.TOPIC, OFFSETS_TOPIC, overrides))
 
     def _apply_unasked(self, decision):
         try:

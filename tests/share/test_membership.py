@@ -115,3 +115,52 @@ def test_a_member_gets_only_what_it_subscribes_to():
     subscribers = {b"x": ["a", "b"], b"y": ["b"]}
     assigned = assign({b"x": [0], b"y": [0, 1]}, subscribers, {"a": {b"y": [0]}, "b": {}, "c": {}})
     assert assigned == {"a": {b"x": [0]}, "b": {b"x": [0], b"y": [0, 1]}, "c": {}}
+
+
+def grow(stage, count):
+    stage.change_metadata(
+        *(PartitionState("orders", n, (1,), ("",), (1,), 1) for n in range(count))
+    )
+
+
+def test_a_new_partition_is_read_from_its_start_even_if_the_first_attempt_failed():
+    stage = stage_with_partitions()
+    beat(stage, "a")
+    grow(stage, 3)
+
+    plans = [stage.hosted.apply(stage.shard.shares.plan_new("g")) for _ in range(2)]
+
+    assert [list(plan.offsets.values()) for plan in plans] == [[0], [0]]
+
+
+def test_an_assignment_too_large_to_store_leaves_the_last_one_until_it_fits(caplog):
+    stage = stage_with_partitions({"group.share.assignment.interval.ms": 0})
+    stage.limit_batches(1500)
+    beat(stage, "a")
+    assert partitions_in(beat(stage, "a")) == [0, 1]
+
+    grow(stage, 200)
+    for _ in range(4):
+        assert partitions_in(beat(stage, "a")) == [0, 1]
+    assert caplog.text.count("keeps its last assignment") == 1
+
+    stage.limit_batches(4000)
+    assert len(partitions_in(beat(stage, "a"))) == 200
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_an_idle_groups_partitions_take_room_until_it_is_deleted(crashes):
+    stage = stage_with_partitions(assigned=7)
+    beat(stage, "a")
+    assert partitions_in(beat(stage, "a")) == [0, 1]
+    if crashes:
+        stage.crash()
+    with pytest.raises(ApiError, match="GROUP_MAX_SIZE_REACHED"):
+        beat(stage, "b", group_id="h")
+
+    beat(stage, "a", -1)
+    beat(stage, "b", group_id="h")
+    assert partitions_in(beat(stage, "b", group_id="h")) == []
+
+    stage.hosted.apply(stage.shard.delete_group("g"))
+    assert partitions_in(beat(stage, "b", group_id="h")) == [0, 1]

@@ -197,3 +197,39 @@ def test_a_classic_member_takes_over_a_streams_group_only_once_it_is_empty():
     assert code_of(stage.join()) == ErrorCode.NONE
     stage.crash()
     assert stage.group.TYPE == "classic"
+
+
+def test_a_downgrade_in_mid_move_and_an_upgrade_give_no_partition_two_owners():
+    stage = ConsumerStage()
+    old, new = ClassicConsumer(stage).found_group(), Consumer(stage, "new").poll()
+    new.leave()  # The old member has yet to hear that half of its partitions were to move.
+
+    stage.crash()
+    newer = Consumer(stage, "newer").poll()
+
+    assert (indexes(old), indexes(newer)) == ([0, 1, 2, 3], [])
+
+
+def classic_only_group():
+    stage = ConsumerStage({POLICY: "upgrade"})
+    return stage, *mixed_group(stage)
+
+
+def test_classic_members_left_in_a_consumer_group_get_the_leavers_partitions():
+    stage, old, new = classic_only_group()
+
+    new.leave()
+    stage.converge(old)
+
+    assert (stage.group.TYPE, indexes(old)) == ("consumer", [0, 1, 2, 3])
+
+
+def test_classic_members_left_in_a_consumer_group_get_new_partitions():
+    stage, old, new = classic_only_group()
+    new.leave()
+    old.join().sync()
+
+    stage.grow("orders", 5)
+    stage.converge(old)
+
+    assert indexes(old) == [0, 1, 2, 3, 4]

@@ -90,3 +90,28 @@ def test_the_first_assignor_is_the_default_and_the_majority_outvotes_it():
 def test_an_assignor_in_java_is_refused_at_start():
     with pytest.raises(SettingError, match=r"com\.example\.Own.*only uniform and range"):
         Settings({"group.consumer.assignors": "uniform,com.example.Own"})
+
+
+def test_an_assignment_too_large_to_store_leaves_the_last_one_until_it_fits(caplog):
+    stage = ConsumerStage()
+    stage.limit_batches(2000)
+    member = Consumer(stage, "a").poll()
+
+    stage.grow("orders", 200)
+    stage.converge(member)
+    assert (stage.state, len(member.owned)) == ("Assigning", 4)
+    assert caplog.text.count("keeps its last assignment") == 1
+
+    stage.limit_batches(4000)
+    stage.converge(member)
+    assert (stage.state, len(member.owned)) == ("Stable", 200)
+
+
+def test_an_assignment_that_only_fits_a_batch_of_its_own_comes_with_the_next_heartbeat():
+    stage = ConsumerStage()
+    stage.limit_batches(2000)
+    stage.grow("orders", 100)
+    member = Consumer(stage, "a", ("orders", "x" * 900))
+
+    assert member.poll().owned == set()
+    assert len(member.poll().owned) == 100

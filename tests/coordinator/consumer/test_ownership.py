@@ -52,7 +52,8 @@ def disturb(stage, random, member):
 
 
 def facts(group):
-    return {name: value for name, value in vars(group).items() if name != "checked_image"}
+    soft_state = ("checked_image", "size_gate")
+    return {name: value for name, value in vars(group).items() if name not in soft_state}
 
 
 def loaded_from(stage, records):

@@ -88,3 +88,13 @@ def test_a_pattern_that_would_make_other_engines_backtrack_is_answered(stage):
 def test_a_pattern_that_is_invalid_or_too_large_is_refused_and_leaves_no_group(stage, pattern):
     assert refusal(subscriber, stage, pattern) == ErrorCode.INVALID_REGULAR_EXPRESSION
     assert not stage.shard.groups
+
+
+def test_a_member_that_turns_to_a_pattern_without_matches_frees_its_partitions(stage):
+    one, two = (Consumer(stage, name, (), subscribed_topic_regex="ord.*") for name in "ab")
+    stage.converge(one, two)
+
+    one.stated["subscribed_topic_regex"] = "nothing"
+    stage.converge(one, two)
+
+    assert (one.owned, two.owned) == (set(), stage.partitions("orders"))

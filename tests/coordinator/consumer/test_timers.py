@@ -108,7 +108,8 @@ def test_assignments_are_an_interval_apart_but_the_first_is_made_at_once(stage):
     assert (stage.state, len(second.owned)) == ("Stable", 2)
 
 
-def test_offsets_expire_from_their_commit_once_nobody_subscribes_and_then_the_group_goes(stage):
+def test_offsets_expire_from_their_commit_once_nobody_subscribes_and_then_the_group_goes():
+    stage = ConsumerStage({"group.consumer.max.session.timeout.ms": 2 * WEEK_MS})
     stage.configure_group({"consumer.session.timeout.ms": 2 * WEEK_MS})
     member = Consumer(stage, "one", (), subscribed_topic_regex="ord.*")
     stage.converge(member)

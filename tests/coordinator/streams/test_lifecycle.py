@@ -222,6 +222,10 @@ def test_tasks_count_against_the_shards_memory():
         Thread(stage, "a").join()
 
 
+def _joining(groups):
+    return [wire.Subtopology("0", ["clicks"], copartition_groups=groups)]
+
+
 def _too_wide():
     wide = wire.TopicInfo("wide", MAX_INPUT_PARTITIONS)
     return [*COUNTING.subtopologies, wire.Subtopology("2", repartition_source_topics=[wide])]
@@ -232,6 +236,8 @@ def _too_wide():
     [
         ([wire.Subtopology(str(n), ["clicks"]) for n in range(1001)], MAX_SUBTOPOLOGIES),
         ([wire.Subtopology("0", ["clicks"] * 10_001)], MAX_TOPIC_MENTIONS),
+        (_joining([wire.CopartitionGroup()] * 10_000), MAX_TOPIC_MENTIONS),
+        (_joining([wire.CopartitionGroup([0] * 10_000)]), MAX_TOPIC_MENTIONS),
         (_too_wide(), MAX_INPUT_PARTITIONS),
     ],
 )
@@ -245,3 +251,36 @@ def test_a_topology_past_a_limit_is_told_which(subtopologies, limit):
 def test_a_broker_will_not_start_with_an_assignor_that_it_lacks():
     with pytest.raises(SettingError, match=r"com\.example\.Mine.*group\.streams\.assignors"):
         Settings({"group.streams.assignors": "sticky,com.example.Mine"})
+
+
+def test_an_assignment_too_large_to_store_is_delayed_until_it_fits(caplog):
+    stage = StreamsStage()
+    stage.limit_batches(2000)
+    stateless = wire.Topology(0, [wire.Subtopology("0", ["clicks"])])
+    thread = Thread(stage, "a")
+    thread.join(topology=stateless)
+
+    stage.widen("clicks", 200)
+    for _ in range(3):
+        assert statuses(thread.beat()) == [StatusCode.ASSIGNMENT_DELAYED]
+    assert (len(thread.owned.active), caplog.text.count("keeps its last assignment")) == (2, 1)
+
+    stage.limit_batches(4000)
+    stage.converge(thread)
+    assert len(thread.owned.active) == 200
+
+
+@pytest.mark.parametrize("cause", ["UNKNOWN_MEMBER_ID", "KAFKA_STORAGE_ERROR"])
+def test_a_refused_request_to_stop_an_empty_group_does_not_stop_its_next_run(cause):
+    stage = StreamsStage()
+    (thread,) = stage.start("a")
+    thread.leave()
+    ask = thread.leave
+    if cause == "KAFKA_STORAGE_ERROR":
+        stage.fill_disk()
+        ask = thread.join
+    with refused(cause):
+        ask(shutdown_application=True)
+    stage.disk.fault = None
+
+    assert statuses(Thread(stage, "b").join()) == []

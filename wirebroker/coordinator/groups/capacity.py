@@ -15,7 +15,8 @@ class Limits(NamedTuple):
     offsets: int = 500_000  # Committed, or pending in a transaction.
     group_size: int = 10_000  # Members, and ids that were handed out and not yet used.
     member_bytes: int = 64 * 1024 * 1024  # Their ids and metadata, and 1 KiB each.
-    assigned: int = 500_000  # Partitions: once in a member's target, and once in its hands.
+    # Partitions: once in a member's target, once in its hands, once in a share group's ledger.
+    assigned: int = 500_000
 
 
 class Capacity:
@@ -48,7 +49,10 @@ class Capacity:
 
     def check_assigned(self, more: int) -> None:
         if more > 0 and self.assigned + more > self._limits.assigned:
-            limit = f"{self._limits.assigned // 2} partitions assigned to consumer groups"
+            limit = (
+                f"{self._limits.assigned // 2} partitions assigned to consumer groups, "
+                f"or {self._limits.assigned // 3} to share groups"
+            )
             raise self._refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
 
     def _refusal(self, code: ErrorCode, limit: str) -> ApiError:

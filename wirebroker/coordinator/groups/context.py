@@ -15,6 +15,7 @@ from wirebroker.coordinator.groups.offsets import Offsets
 from wirebroker.coordinator.groups.outbox import Outbox
 from wirebroker.host.machine import Clock
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import OFFSETS_TOPIC
 
 GroupViewT = TypeVar("GroupViewT", bound=GroupView)
 GroupT = TypeVar("GroupT", bound=Group)
@@ -39,6 +40,11 @@ class Context:
     @property
     def settings(self) -> GroupSettings:
         return self.broker_settings.view(GroupSettings)
+
+    @property
+    def max_batch_bytes(self) -> int:
+        overrides = self.image.overrides(Resource.TOPIC, OFFSETS_TOPIC)
+        return self.broker_settings.for_topic(overrides).max_message_bytes
 
     def settings_of(self, view: type[GroupViewT], group_id: str) -> GroupViewT:
         return self.broker_settings.for_group(view, self.image.overrides(Resource.GROUP, group_id))

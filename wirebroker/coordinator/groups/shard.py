@@ -87,7 +87,7 @@ class GroupShard:
 
     def heartbeat(self, group_id: str, sender: Sender) -> Decision[ErrorCode]:
         if isinstance(group := self.groups.get(group_id), ConsumerGroup):
-            return Decision(classic_members.heartbeat(self._context, group, sender))
+            return self._outbox.decide(classic_members.heartbeat(self._context, group, sender))
         return Decision(self._classic(group_id).heartbeat(sender))
 
     def leave(
@@ -110,6 +110,7 @@ class GroupShard:
         commits: Commits,
         version: int,
         producer_id: int = NO_PRODUCER,
+        if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND,
     ) -> Decision[list[ErrorCode]]:
         if sender.generation < 0:
             self._admit_group(group_id)
@@ -122,7 +123,7 @@ class GroupShard:
                 codes.append(ErrorCode.NONE)
                 partitions.append((partition, value.topic_id))
                 records.append(offset_record(group_id, partition, value))
-        self._group(group_id).accept_commit(
+        self._group(group_id, if_absent).accept_commit(
             Commit(sender, partitions, producer_id != NO_PRODUCER, version)
         )
         capacity, offsets = self._context.capacity, self.offsets

@@ -44,7 +44,7 @@ def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_g
     downgrades = replaces_new_style and conversion.is_due_for_downgrade(context, draft.group)
     progress = draft.group.progress_of(member_id)
     if not downgrades:
-        rebalancing.update_target(context, draft)
+        rebalancing.update_target(context, draft, member_id)
     if not (downgrades and draft.group.state is State.ASSIGNING):
         progress = rebalancing.reconcile(
             draft, context.image, member_id, stated.owned, resubscribed=resubscribed
@@ -124,9 +124,13 @@ def sync(
 def heartbeat(context: Context, group: ConsumerGroup, sender: Sender) -> ErrorCode:
     member_id, terms = sender.member_id, _authenticate(group, sender)
     leaving.keep_alive(context, group, member_id)
-    if not _has_news(group, member_id):
+    draft, join_deadline = Draft(group), Deadline(context, group.id, member_id, Duty.JOIN)
+    rebalancing.catch_up(context, draft)
+    if draft.records:
+        context.outbox.store(*draft.records, undo=join_deadline.cancel)
+    if not _has_news(draft.group, member_id):
         return ErrorCode.NONE
-    Deadline(context, group.id, member_id, Duty.JOIN).set_if_absent(terms.rebalance_timeout_ms)
+    join_deadline.set_if_absent(terms.rebalance_timeout_ms)
     return ErrorCode.REBALANCE_IN_PROGRESS
 
 

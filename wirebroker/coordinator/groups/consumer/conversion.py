@@ -6,22 +6,20 @@ A classic generation and a group epoch are the same counter.
 
 from collections.abc import Callable
 
-from wirebroker.config.catalogue import Resource
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import Member
 from wirebroker.coordinator.groups.classic.states import State
 from wirebroker.coordinator.groups.consumer import embedded, rebalancing
 from wirebroker.coordinator.groups.consumer.draft import Draft
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress
+from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress, by_topic_id
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
-from wirebroker.protocol.topics import OFFSETS_TOPIC
 
 _RECORDS_PER_MEMBER = 4  # Three tombstones, and a place in the snapshot.
 _FRAMING_BYTES = 128
-_BYTES_PER_PARTITION = 8
+_BYTES_PER_PARTITION = 10  # With the framing of its topic, should it be alone in that.
 _USABLE_SHARE = 0.9  # Of a batch. The rest is for the tombstones of the group and of its leavers.
 
 
@@ -86,13 +84,12 @@ def _fits_one_batch(context: Context, group: ConsumerGroup) -> bool:
         assert profile.classic is not None
         ids = group.id + member_id
         names = ids * _RECORDS_PER_MEMBER + (profile.instance_id or "") + "".join(profile.client)
-        # An assignment repeats at most the names in the subscription.
-        metadata_bytes = 2 * max(map(len, profile.classic.protocols.values()))
-        target_bytes = _BYTES_PER_PARTITION * len(group.target_of(member_id))
-        size_bytes += _FRAMING_BYTES + len(names.encode()) + metadata_bytes + target_bytes
-    overrides = context.image.overrides(Resource.TOPIC, OFFSETS_TOPIC)
-    limit_bytes = context.broker_settings.for_topic(overrides).max_message_bytes
-    return size_bytes <= limit_bytes * _USABLE_SHARE
+        metadata_bytes = max(map(len, profile.classic.protocols.values()))
+        held = group.progress_of(member_id).held
+        names += "".join(context.image.topic_names.get(each, "") for each in by_topic_id(held))
+        held_bytes = _BYTES_PER_PARTITION * len(held)
+        size_bytes += _FRAMING_BYTES + len(names.encode()) + metadata_bytes + held_bytes
+    return size_bytes <= context.max_batch_bytes * _USABLE_SHARE
 
 
 def downgrade(
@@ -107,8 +104,9 @@ def downgrade(
         )
     protocol = heir.roster.vote(None)
     for member in heir.roster:
-        target, metadata = group.target_of(member.id), member.terms.protocols[protocol]
-        member.assignment = embedded.write_assignment(target, metadata, context.image)
+        # Not its target: an upgrade before the next round takes this for what it is using.
+        held, metadata = group.progress_of(member.id).held, member.terms.protocols[protocol]
+        member.assignment = embedded.write_assignment(held, metadata, context.image)
     heir.adopt(draft.original.epoch, protocol)
     if not is_settled:
         heir.rebalance()

@@ -11,7 +11,7 @@ from copy import copy
 from enum import Enum
 from typing import ClassVar, Self, TypeVar
 
-from wirebroker.coordinator.groups.assigning import NEVER_MS
+from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.classic.subscriptions import CONSUMER_PROTOCOL_TYPE
 from wirebroker.coordinator.groups.consumer import records
 from wirebroker.coordinator.groups.consumer.members import (
@@ -57,6 +57,7 @@ class ConsumerGroup:
         self.matches: dict[str, frozenset[str]] = {}  # The topics of each pattern, once known.
         # Soft state: the version of the last image that was found to agree with `topics_hash`.
         self.checked_image = -1
+        self.size_gate = SizeGate(group_id)  # Soft state too. Copies share it.
         # The rest follows from the above.
         self.instances: dict[str, str] = {}
         self.subscribers: Counter[Subscription] = Counter()

@@ -37,7 +37,7 @@ def heartbeat(context: Context, request: wire.Request, client: Client) -> wire.R
     before = draft.group.progress_of(member_id)
     profile = _amended(draft.group.members.get(member_id, Profile()), request, client)
     resubscribed = rebalancing.update_member(context, draft, member_id, profile)
-    rebalancing.update_target(context, draft)
+    rebalancing.update_target(context, draft, member_id)
     after = rebalancing.reconcile(draft, context.image, member_id, owned, resubscribed=resubscribed)
 
     context.outbox.store(*draft.records)

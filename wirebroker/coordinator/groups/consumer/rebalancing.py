@@ -52,7 +52,10 @@ def update_member(context: Context, draft: Draft, member_id: str, profile: Profi
         draft.set_profile(member_id, profile)
         group = draft.group
         # A pattern that is new to the group counts only once its topics have been looked up.
-        has_other_matches = old.pattern != new.pattern and new.pattern in ("", *group.matches)
+        # There may be none, so what the old one matched is given up now.
+        has_other_matches = old.pattern != new.pattern and (
+            new.pattern in ("", *group.matches) or bool(group.matches.get(old.pattern))
+        )
         is_outdated = (
             old.names != new.names or has_other_matches or group.assignor(offered) != assignor
         )
@@ -102,9 +105,10 @@ def _growth(draft: Draft, topics: list[Topic]) -> int:
     return max(needed, draft.group.partition_entries) - draft.original.partition_entries
 
 
-def update_target(context: Context, draft: Draft) -> None:
+def update_target(context: Context, draft: Draft, sender_id: str | None = None) -> None:
+    """The sender is the member whose progress may be stored in the same batch."""
     group, now_ms = draft.group, context.clock.wall_ms()
-    if group.target_epoch >= group.epoch:
+    if group.target_epoch >= group.epoch or group.size_gate.has_refused(context, group.epoch):
         return
     settings = context.settings_of(ConsumerGroupSettings, group.id)
     if is_too_soon(group.target_made_ms, now_ms, settings.consumer_assignment_interval_ms):
@@ -127,10 +131,28 @@ def update_target(context: Context, draft: Draft) -> None:
     ]
     assign = ASSIGNORS[group.assignor(broker_settings(context).assignors)]
     shares = assign(candidates, {topic.id: len(topic.partitions) for topic in topics})
+    assignment, holdings = Draft(group), Draft(group)
     for candidate, share in zip(candidates, shares, strict=True):
         if group.targets.get(candidate.id) != frozenset(share):
-            draft.set_target(candidate.id, share)
-    draft.set_target_epoch(group.epoch, now_ms)
+            assignment.set_target(candidate.id, share)
+    assignment.set_target_epoch(group.epoch, now_ms)
+    if sender_id is not None:
+        holdings.set_progress(sender_id, group.progress_of(sender_id))
+    if group.size_gate.admits(
+        context, group.epoch, assignment.records, draft.records, holdings.records
+    ):
+        draft.records += assignment.records
+
+
+def catch_up(context: Context, draft: Draft) -> None:
+    """Does for a group of classic members what the others' heartbeats would, if it had any."""
+    group = draft.group
+    have_topics_changed = _have_topics_changed(group, context.image)
+    is_outdated = have_topics_changed or group.target_epoch < group.epoch
+    if is_outdated and all(profile.classic for profile in group.members.values()):
+        if have_topics_changed:
+            begin_epoch(draft, context.image)
+        update_target(context, draft)
 
 
 def reconcile(

@@ -14,6 +14,10 @@ def places_in(assignment: Assignment) -> list[Place]:
     return [(topic_id, index) for topic_id, indexes in assignment.items() for index in indexes]
 
 
+def size_of(assignment: Assignment) -> int:
+    return sum(map(len, assignment.values()))
+
+
 def assignment_of(places: Collection[Place]) -> Assignment:
     return by_topic(sorted(set(places)))
 

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from wirebroker.cluster.image import Image
-from wirebroker.coordinator.groups.assigning import NEVER_MS
+from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.group import Commit
 from wirebroker.coordinator.groups.member_requests import FIRST_EPOCH, JOINING
 from wirebroker.coordinator.groups.share import assignor
@@ -47,6 +47,10 @@ class Member:
         self.target: Assignment = {}  # As of the group's assignment epoch.
         self.assigned: Assignment = {}  # What it has been told.
 
+    @property
+    def partition_entries(self) -> int:
+        return assignor.size_of(self.target) + assignor.size_of(self.assigned)
+
 
 class ShareGroup:
     TYPE: ClassVar[str] = "share"
@@ -60,6 +64,7 @@ class ShareGroup:
         self.metadata_hash = 0  # Of the subscribed topics, at that epoch.
         self.assigned_ms = NEVER_MS
         self.ledger = Ledger({}, {}, [])
+        self.size_gate = SizeGate(group_id)
         # The version of the image under which a heartbeat last found nothing to do for the group.
         self.settled_at: int | None = None
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wirebroker.cluster.image import Image, Topic
-from wirebroker.config.share_views import ShareMembershipSettings
 from wirebroker.coordinator.groups.assigning import NEVER_MS, hash_of, is_too_soon
-from wirebroker.coordinator.groups.share.assignor import Assignment, assign, places_in
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.share.assignor import Assignment, assign, places_in, size_of
 from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_records as stored
 from wirebroker.protocol.topics import Place, by_topic
 
@@ -43,10 +44,9 @@ class Subscriptions:
         starts = {}
         for topic in self._topics:
             ready = set(group.ledger.initialized.get(topic.id, ()))
-            is_in_use = ready and topic.id not in group.ledger.initializing
             for index in range(len(topic.partitions)):
                 if index not in ready:
-                    starts[topic.id, index] = 0 if is_in_use else _BY_STRATEGY
+                    starts[topic.id, index] = 0 if ready else _BY_STRATEGY
         return starts
 
 
@@ -62,14 +62,10 @@ class Outcome(NamedTuple):
 
 
 def beat(
-    group: ShareGroup,
-    member: Member,
-    profile: Profile,
-    image: Image,
-    settings: ShareMembershipSettings,
-    now_ms: int,
+    context: Context, group: ShareGroup, member: Member, profile: Profile, interval_ms: int
 ) -> Outcome:
     """The group and the member may both be new, and then only the records make them."""
+    image, now_ms = context.image, context.clock.wall_ms()
     is_known = profile == member.profile
     if is_known and group.settled_at == image.version and member.epoch == group.epoch:
         return Outcome((), member.epoch, member.assigned, needs_state=False)
@@ -91,14 +87,22 @@ def beat(
 
     target, target_epoch = member.target, group.assignment_epoch
     # The interval spares a busy group. One that has nothing assigned yet is not kept waiting.
-    is_due = not is_too_soon(group.assigned_ms, now_ms, settings.share_assignment_interval_ms)
-    if target_epoch < epoch and (is_due or not in_target):
+    is_due = not is_too_soon(group.assigned_ms, now_ms, interval_ms)
+    if (
+        target_epoch < epoch
+        and (is_due or not in_target)
+        and not group.size_gate.has_refused(context, epoch)
+    ):
         before = {each.id: each.target for each in members.values()}
         targets = assign(assignable, subscriptions.subscribers, before)
         changed = (m for m in members if targets[m] != before[m] or m not in group.members)
-        records += [_target_record(group, each, targets[each]) for each in changed]
-        records.append(_target_epoch_record(group, epoch, now_ms))
-        target, target_epoch = targets[member.id], epoch
+        changes = [_target_record(group, each, targets[each]) for each in changed]
+        changes.append(_target_epoch_record(group, epoch, now_ms))
+        if _has_room(context, group, targets) and group.size_gate.admits(
+            context, epoch, changes, records
+        ):
+            records += changes
+            target, target_epoch = targets[member.id], epoch
 
     subscribers = subscriptions.subscribers
     assigned = {t: indexes for t, indexes in target.items() if member.id in subscribers.get(t, ())}
@@ -108,6 +112,16 @@ def beat(
     if not (records or needs_state) and target_epoch == epoch:
         group.settled_at = image.version
     return Outcome(records, target_epoch, assigned, needs_state)
+
+
+def _has_room(context: Context, group: ShareGroup, targets: Mapping[str, Assignment]) -> bool:
+    """Each partition will be in a member's target, and in its hands."""
+    present = sum(member.partition_entries for member in group.members.values())
+    try:
+        context.capacity.check_assigned(2 * sum(map(size_of, targets.values())) - present)
+    except ApiError:
+        return False  # The members go on with what they have, and the log says why.
+    return True
 
 
 def leave(group: ShareGroup, member: Member, image: Image) -> list[CoordinatorRecord]:

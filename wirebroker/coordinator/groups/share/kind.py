@@ -87,8 +87,8 @@ class ShareGroups:
             held_bytes = before.weight_bytes if member_id in group.members else 0
             context.capacity.check_member_bytes(profile.weight_bytes - held_bytes)
         settings = context.settings_of(ShareMembershipSettings, group.id)
-        now_ms = context.clock.wall_ms()
-        outcome = heartbeats.beat(group, member, profile, context.image, settings, now_ms)
+        interval_ms = settings.share_assignment_interval_ms
+        outcome = heartbeats.beat(context, group, member, profile, interval_ms)
         if member_id in group.members:
             self._session(group, member).set(settings.share_session_timeout_ms)
         response = wire.Response(
@@ -186,7 +186,11 @@ class ShareGroups:
         return Decision(None, self._noting(group, group.ledger.without(done)))
 
     def _noting(self, group: ShareGroup, ledger: Ledger) -> list[CoordinatorRecord]:
-        return [] if ledger == group.ledger else [ledger.record(group.id, self._context.image)]
+        if ledger == group.ledger:
+            return []
+        growth = ledger.partition_entries - group.ledger.partition_entries
+        self._context.capacity.check_assigned(growth)
+        return [ledger.record(group.id, self._context.image)]
 
     def replay(self, record: CoordinatorRecord) -> None:
         key, value, _ = record
@@ -206,7 +210,9 @@ class ShareGroups:
             group.assignment_epoch = value.assignment_epoch
             group.assigned_ms = value.assignment_timestamp
         elif isinstance(value, stored.ShareGroupStatePartitionMetadataValue):
-            group.ledger = Ledger.of(value)
+            before, group.ledger = group.ledger, Ledger.of(value)
+            growth = group.ledger.partition_entries - before.partition_entries
+            self._context.capacity.assigned += growth
         elif isinstance(key, stored.ShareGroupMetadataKey):  # The last of a group's tombstones.
             self._drop(group)
 
@@ -221,6 +227,7 @@ class ShareGroups:
             capacity.member_bytes += member.profile.weight_bytes
             if not self._context.is_loading:
                 self._start_session(group, member)
+        capacity.assigned -= member.partition_entries
         if isinstance(value, stored.ShareGroupMemberMetadataValue):
             topics = sorted(value.subscribed_topic_names)
             profile = Profile(value.rack_id, value.client_id, value.client_host, topics)
@@ -231,15 +238,18 @@ class ShareGroups:
         elif isinstance(value, stored.ShareGroupCurrentMemberAssignmentValue):
             member.epoch, member.previous_epoch = value.member_epoch, value.previous_member_epoch
             member.assigned = {t.topic_id: sorted(t.partitions) for t in value.assigned_partitions}
+        capacity.assigned += member.partition_entries
 
     def _drop_member(self, group: ShareGroup, member: Member) -> None:
         del group.members[member.id]
         self._context.capacity.member_bytes -= member.profile.weight_bytes
+        self._context.capacity.assigned -= member.partition_entries
         self._session(group, member).cancel()
 
     def _drop(self, group: ShareGroup) -> None:
         for member in list(group.members.values()):
             self._drop_member(group, member)
+        self._context.capacity.assigned -= group.ledger.partition_entries
         del self._groups[group.id]
         if self._context.groups.get(group.id) is group:
             del self._context.groups[group.id]

@@ -34,6 +34,12 @@ class Ledger(NamedTuple):
     def topic_ids(self) -> dict[bytes, None]:
         return dict.fromkeys([*self.initializing, *self.initialized, *self.deleting])
 
+    @property
+    def partition_entries(self) -> int:
+        """One that is being reset counts once, so that a full shard's groups can be reset."""
+        places = {*places_in(self.initializing), *places_in(self.initialized)}
+        return len(places) + len(self.deleting)
+
     def beginning(self, places: Collection[Place]) -> "Ledger":
         initializing = assignment_of([*places_in(self.initializing), *places])
         return self._replace(initializing=initializing)

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from wirebroker.cluster.image import Image
 from wirebroker.config.streams_views import StreamsGroupSettings
-from wirebroker.coordinator.groups.assigning import NEVER_MS
+from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.groups.group import Commit
 from wirebroker.coordinator.groups.member_requests import (
@@ -55,6 +55,7 @@ class StreamsGroup:
         # The rest is soft state, as in Kafka.
         self.shutdown_asked_by: str | None = None
         self.endpoints_epoch = 0
+        self.size_gate = SizeGate(group_id)
         self.layout: Layout | None = None  # As of the last heartbeat.
         self._laid_out_at = -1  # The image's version.
 

@@ -122,10 +122,27 @@ class Exchange:
             detail = f"The next assignment waits for {setting} to pass."
             self._statuses.append(StatusCode.ASSIGNMENT_DELAYED.because(detail))
             return group.assignment_epoch
-        old = self._targets
-        self._targets = targets.compute_targets(self._members_with(member), topology, layout, basis)
-        self._records += targets.target_records(group, epoch, old, self._targets)
+        if not self._assign(epoch, member, topology, layout, basis):
+            detail = "The next assignment does not fit in max.message.bytes of __consumer_offsets."
+            self._statuses.append(StatusCode.ASSIGNMENT_DELAYED.because(detail))
+            return group.assignment_epoch
         return epoch
+
+    def _assign(
+        self, epoch: int, member: Member, topology: Topology, layout: Layout, basis: records.Basis
+    ) -> bool:
+        """Whether the new targets can be stored."""
+        group = self._group
+        if group.size_gate.has_refused(group.context, epoch):
+            return False
+        new = targets.compute_targets(self._members_with(member), topology, layout, basis)
+        changes = targets.target_records(group, epoch, self._targets, new)
+        progress = [records.progress_record(group.id, member.id, member.progress)]
+        if not group.size_gate.admits(group.context, epoch, changes, self._records, progress):
+            return False
+        self._targets = new
+        self._records += changes
+        return True
 
     def _setting_that_delays(self) -> str | None:
         if self._starts_gathering or timers.is_gathering(self._group):
@@ -164,6 +181,8 @@ class Exchange:
                 group.keep_report(member.id, member.report)
 
     def _undo(self) -> None:
+        if not self._group.roster:
+            self._group.shutdown_asked_by = None
         if self._starts_gathering:
             timers.stop_gathering(self._group)
         if self._request.member_id not in self._group.roster:

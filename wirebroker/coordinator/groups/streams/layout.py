@@ -85,6 +85,8 @@ class _Widths:
         # The application has chosen these, with `Repartitioned.numberOfPartitions`.
         self._fixed = {t.name: t.partitions for t in repartitioned if t.partitions != UNDECIDED}
         self.wanted = dict(self._fixed)
+        # One of each width can stand for them all.
+        self._fixed_samples = list({self._width(name): name for name in self._fixed}.values())
 
     def _width(self, name: str) -> int:
         return len(self._topics[name].partitions) if name in self._topics else self.wanted[name]
@@ -115,7 +117,7 @@ class _Widths:
         """Source topics set the width; failing those, the fixed ones; failing those, the widest."""
         sources = [name for name in joined if name not in self._repartitioned]
         # Kafka consults every fixed topic of the topology here, joined or not.
-        deciding = {name: self._width(name) for name in sources or self._fixed}
+        deciding = {name: self._width(name) for name in sources or self._fixed_samples}
         width = max(deciding.values() or map(self._width, joined))
         deciding |= {name: self._width(name) for name in joined if name in self._fixed}
         if len(set(deciding.values())) > 1:

@@ -75,7 +75,8 @@ def check_epoch(member: Member, heartbeat: Heartbeat) -> None:
 
 def leave(group: StreamsGroup, request: wire.Request) -> wire.Response:
     # A thread that has failed may have been fenced too, and its request to stop still counts.
-    if request.shutdown_application:
+    # In an empty group there is nobody to stop but the application's next run.
+    if request.shutdown_application and group.roster:
         group.shutdown_asked_by = group.shutdown_asked_by or request.member_id
     member = identify(group, request)
     if request.member_epoch == AWAY:

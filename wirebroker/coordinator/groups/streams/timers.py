@@ -75,4 +75,5 @@ def _assign(group: StreamsGroup) -> None:
         records = targets.target_records(group, group.epoch, group.targets, new)
         with suppress(ApiError):
             group.footprint.check(sizes_of(records))
-            group.context.outbox.store(*records)
+            if group.size_gate.admits(group.context, group.epoch, records):
+                group.context.outbox.store(*records)

@@ -45,8 +45,12 @@ def check_topic_names(given: wire.Topology) -> None:
     if len(given.subtopologies) > MAX_SUBTOPOLOGIES:
         raise invalid_topology(f"A topology has at most {MAX_SUBTOPOLOGIES} subtopologies.")
     names = [name for each in given.subtopologies for name in _topics_named_in(each)]
-    if len(names) > MAX_TOPIC_MENTIONS:
-        raise invalid_topology(f"A topology names topics at most {MAX_TOPIC_MENTIONS} times.")
+    joins = (group for each in given.subtopologies for group in each.copartition_groups)
+    if len(names) + sum(map(_mentions_in, joins)) > MAX_TOPIC_MENTIONS:
+        raise invalid_topology(
+            f"A topology names topics at most {MAX_TOPIC_MENTIONS} times, "
+            "counting those in its co-partition groups."
+        )
     for name in names:
         if name in INTERNAL_TOPICS:
             raise invalid_topology(f"{name} is the broker's own topic: no topology may use it.")
@@ -61,6 +65,12 @@ def _topics_named_in(subtopology: wire.Subtopology) -> Iterator[str]:
     yield from subtopology.repartition_sink_topics
     yield from (topic.name for topic in subtopology.repartition_source_topics)
     yield from (topic.name for topic in subtopology.state_changelog_topics)
+
+
+def _mentions_in(group: wire.CopartitionGroup) -> int:
+    """An empty one takes room too."""
+    lists = group.source_topics, group.source_topic_regex, group.repartition_source_topics
+    return max(sum(map(len, lists)), 1)
 
 
 def read_topology(given: wire.Topology) -> Topology:
