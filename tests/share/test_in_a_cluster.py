@@ -13,6 +13,7 @@ from wirebroker.protocol.messages import (
     delete_groups,
     delete_records,
     delete_topics,
+    offset_commit,
     share_group_heartbeat,
 )
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
@@ -331,3 +332,49 @@ def test_a_follower_names_the_leader():
         )
 
     tell(story, brokers=2)
+
+
+@pytest.mark.parametrize("change", ["reset", "delete"])
+def test_a_session_left_open_hides_no_change_of_offsets_from_the_next(change):
+    async def story(queue):
+        await queue.open(3)
+        await queue.take(left_open := queue.session("old"))
+        assert await queue.say(left_open, dict.fromkeys(range(3), ACCEPT)) == 0
+
+        if change == "reset":
+            await queue.to_coordinator(asking.resetting("g", "t", {0: 0}))
+        else:  # The new group comes to the same state epoch.
+            await queue.to_coordinator(delete_groups.Request(["g"]))
+            await queue.join_and_leave()
+
+        assert await queue.take(queue.session("new")) == {0: 1, 1: 1, 2: 1}
+
+    tell(story)
+
+
+def test_a_new_session_leaves_the_locks_of_the_others_alone():
+    async def story(queue):
+        await queue.open(3)
+        await queue.take(first := queue.session("first"))
+        assert await queue.say(first, {0: ACCEPT, 2: ACCEPT}) == 0
+
+        assert await queue.take(queue.session("second")) == {}
+        assert await queue.say(first, {1: ACCEPT}) == 0
+
+    tell(story)
+
+
+@pytest.mark.parametrize(
+    ("group_id", "code"), [("g", "GROUP_ID_NOT_FOUND"), ("absent", "ILLEGAL_GENERATION")]
+)
+def test_an_old_commit_is_told_of_a_share_group_but_not_of_a_missing_one(group_id, code):
+    async def story(queue):
+        await queue.open(0)
+        partitions = [offset_commit.OffsetCommitRequestPartition(0, 1)]
+        topics = [offset_commit.OffsetCommitRequestTopic("t", partitions=partitions)]
+        reply = await queue.client.call(
+            1, offset_commit.Request(group_id, 1, "m", topics=topics), 8
+        )
+        assert reply.topics[0].partitions[0].error_code == ErrorCode[code]
+
+    tell(story)

@@ -1,5 +1,7 @@
 """What clients can make sessions and the share coordinator hold, and what those refuse."""
 
+from random import Random
+
 import pytest
 
 from tests.support.fake_log import TOPIC_ID, StoppedClock
@@ -9,6 +11,7 @@ from wirebroker.config.share_views import ShareStateSettings
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages.write_share_group_state import PartitionData, StateBatch
 from wirebroker.share.keys import ShareKey
+from wirebroker.share.runs import Run, combine
 from wirebroker.share.sessions import Session, Sessions
 from wirebroker.share.state_shard import Limits, StateShard
 
@@ -76,3 +79,33 @@ def test_sessions_and_their_partitions_are_bounded():
     sessions.close(sessions.resume("g", "a", 1))
     sessions.open(Session("g", "b", bool), places[1:], max_sessions=1)
     assert [session.member_id for session in sessions] == ["b"]
+
+
+def test_a_write_from_before_a_group_was_deleted_and_made_anew_is_fenced():
+    with pytest.raises(ApiError, match="FENCED_STATE_EPOCH"):
+        Coordinator().shard.write(KEY, PartitionData(0, 7, 0, 100, 0, []))
+
+
+def test_a_write_rebuilds_only_the_runs_that_it_touches():
+    coordinator = Coordinator()
+    coordinator.write(*((n, n, 2, 1) for n in range(0, 300, 3)))
+    before = coordinator.apply(coordinator.shard.read(KEY, 0)).runs
+
+    coordinator.write((4, 4, 2, 1), (295, 295, 2, 1))
+
+    after = coordinator.apply(coordinator.shard.read(KEY, 0)).runs
+    assert sum(old is not new for old, new in zip(before, after, strict=True)) <= 3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_writes_add_up_to_what_all_their_runs_say_together(seed):
+    random, coordinator, written = Random(seed), Coordinator(), []
+    for start in range(0, 60, 2):
+        firsts = [random.randrange(150) for _ in range(random.randrange(5))]
+        runs = [
+            Run(n, n + random.choice((0, 1, 2, 12)), random.choice((0, 2)), random.choice((1, 2)))
+            for n in firsts
+        ]
+        coordinator.write(*runs, start=start)
+        written += runs
+        assert coordinator.apply(coordinator.shard.read(KEY, 0)).runs == combine(written, start)

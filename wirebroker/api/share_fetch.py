@@ -91,6 +91,8 @@ async def _fetch(
 ) -> dict[Place, wire.PartitionData]:
     shares, settings = call.broker.shares, call.broker.settings.view(FetchSettings)
     sessions = shares.room.deliveries.sessions
+    if request.share_session_epoch == OPENING_EPOCH:
+        await call.caller.wait(shares.room.deliveries.all_checked(session), _LOAD_WAIT_MS)
     sessions.check_at(session, epoch)
     fetching = shares.room.begin_fetch(session)
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)

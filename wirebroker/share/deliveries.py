@@ -47,11 +47,23 @@ class Deliveries:
         most = self._settings.view(ShareSettings).group_share_max_share_sessions
         self.sessions.open(session, places, most)
         for partition in self._by_group.get(group_id, {}).values():
-            partition.is_wanted = True
+            partition.want_anew()
         if not self._is_sweeping:
             self._is_sweeping = True
             self._tasks.start_soon(self._sweep)
         return session
+
+    def all_checked(self, session: Session) -> Condition:
+        """Whether each window that it found in service is known to be current, or has ended."""
+        partitions = self._by_group.get(session.group_id, {})
+        doubted = [partitions[place] for place in session.partitions if place in partitions]
+
+        def is_met() -> bool:
+            while doubted and not doubted[-1].is_in_doubt:
+                doubted.pop()
+            return not doubted
+
+        return Condition(is_met, [partition.changed for partition in doubted])
 
     def close(self, session: Session) -> list[Saving]:
         """What its member still holds is released."""

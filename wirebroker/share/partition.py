@@ -4,8 +4,8 @@ It lives for one leader epoch. Whatever ends it, the next fetch loads the durabl
 """
 
 import logging
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import trio
 
@@ -28,11 +28,13 @@ from wirebroker.share.acquiring import Acquired, Appetite, acquire
 from wirebroker.share.dead_letters import DeadLetters
 from wirebroker.share.keys import NO_OFFSET, ShareKey
 from wirebroker.share.persister import Persister
-from wirebroker.share.runs import runs_in
+from wirebroker.share.runs import Run, runs_in
 from wirebroker.share.shelf import Shelf
 from wirebroker.share.window import Update, Window
 
 logger = logging.getLogger("wirebroker.share")
+
+ResultT = TypeVar("ResultT")
 
 _RETRY_S = 0.1
 _PASSING = (ErrorCode.COORDINATOR_NOT_AVAILABLE, ErrorCode.OFFSET_NOT_AVAILABLE)
@@ -59,6 +61,18 @@ class Delivery(NamedTuple):
     acquired: Sequence[Acquired] = ()
 
 
+class _Outline(NamedTuple):
+    """Enough of the durable state to tell that it has been made anew, even at the same epoch."""
+
+    state_epoch: int
+    start: int = NO_OFFSET
+    end: int = NO_OFFSET  # Of its runs.
+
+    def after(self, start: int, runs: Iterable[Run]) -> "_Outline":
+        end = max(self.end, start, *(run.last + 1 for run in runs))
+        return _Outline(self.state_epoch, max(self.start, start), end)
+
+
 class SharePartition:
     def __init__(
         self, key: ShareKey, replica: Replica, settings: ShareDeliverySettings, services: Services
@@ -70,7 +84,8 @@ class SharePartition:
         self.changed = Signal()
         self.is_wanted = True  # Its group has a session here.
         self._leader_epoch = replica.state.leader_epoch
-        self._state_epoch = 0
+        self._stored = _Outline(0)
+        self._doubts = 0  # Calls for a check of that outline, which have yet to be met.
         self._saved_count = 0  # Of changes to the window, ever.
         self._settings = settings
         self._services = services
@@ -97,6 +112,16 @@ class SharePartition:
             self.changed.fire()
         except ApiError as error:
             self._end(error)
+
+    def want_anew(self) -> None:
+        """For a new session. An old one may have kept the window through a reset of offsets."""
+        self.is_wanted = True
+        self._doubts += 1
+        self.changed.fire()
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._doubts > 0 and self.failure is None
 
     def let_go(self) -> None:
         """It ends once it has nothing left to write, so that a reset of offsets is seen."""
@@ -166,7 +191,7 @@ class SharePartition:
     async def run(self) -> None:
         with contained("delivery", self.name), self._scope:
             try:
-                window = self.window = await self._load()
+                window = self.window = await _persistently(self._read_window)
                 self.changed.fire()
                 async with trio.open_nursery() as tasks:
                     await self._keep(window, tasks)
@@ -176,19 +201,11 @@ class SharePartition:
                 self._end(cause)
         self._end(ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "Its state is to be loaded again."))
 
-    async def _load(self) -> Window:
-        while True:
-            try:
-                return await self._read_window()
-            except ApiError as error:
-                if error.code not in _PASSING:
-                    raise
-            await trio.sleep(_RETRY_S)
-
     async def _read_window(self) -> Window:
         clock, link, peers, *_ = self._services
         stored = await self._services.persister.read(self.key, self._leader_epoch)
-        self._state_epoch, start = stored.state_epoch, stored.start_offset
+        start, runs = stored.start_offset, runs_in(stored.state_batches)
+        self._stored = _Outline(stored.state_epoch).after(start, runs)
         if start == NO_OFFSET:
             self.replica()
             strategy = self._settings.share_auto_offset_reset
@@ -197,17 +214,27 @@ class SharePartition:
             )
             # At once, or after a restart `latest` would skip what has arrived since.
             await self._write(Update(start, 0, ()))
-        runs = (run for run in runs_in(stored.state_batches) if run.first >= start)
-        return Window(start, runs, self._settings)
+        return Window(start, (run for run in runs if run.first >= start), self._settings)
+
+    async def _check_window(self) -> None:
+        doubts = self._doubts
+        stored = await self._services.persister.read(self.key, self._leader_epoch)
+        runs = runs_in(stored.state_batches)
+        if _Outline(stored.state_epoch).after(stored.start_offset, runs) != self._stored:
+            raise ApiError(ErrorCode.FENCED_STATE_EPOCH, "The group's offsets have been reset.")
+        self._doubts -= doubts
+        self.changed.fire()
 
     async def _write(self, update: Update) -> None:
         """It does not give up on an absent coordinator, which may have taken the write."""
         while True:
             try:
                 persister = self._services.persister
-                return await persister.write(
-                    self.key, self._state_epoch, self._leader_epoch, update
+                await persister.write(
+                    self.key, self._stored.state_epoch, self._leader_epoch, update
                 )
+                self._stored = self._stored.after(update.start_offset, update.runs)
+                return
             except ApiError as error:
                 if error.code not in _PASSING:
                     raise
@@ -217,6 +244,8 @@ class SharePartition:
         """One write at a time, which takes all the changes that came during the last."""
         clock = self._services.clock
         while True:
+            if self._doubts:
+                await _persistently(self._check_window)
             window.expire(clock.monotonic_ms())
             if window.unsaved_count:
                 update = window.update()
@@ -233,7 +262,10 @@ class SharePartition:
     async def _rest(self, window: Window) -> None:
         deadline_ms = window.next_deadline
         has_work = Condition(
-            lambda: bool(window.unsaved_count) or window.next_deadline < deadline_ms, [self.changed]
+            lambda: (
+                bool(window.unsaved_count or self._doubts) or window.next_deadline < deadline_ms
+            ),
+            [self.changed],
         )
         await trio.lowlevel.checkpoint_if_cancelled()
         await wait(has_work, deadline_ms - self._services.clock.monotonic_ms())
@@ -246,6 +278,16 @@ class SharePartition:
             self.changed.fire()
         if not self.is_wanted:
             self.let_go()
+
+
+async def _persistently(attempt: Callable[[], Awaitable[ResultT]]) -> ResultT:
+    while True:
+        try:
+            return await attempt()
+        except ApiError as error:
+            if error.code not in _PASSING:
+                raise
+        await trio.sleep(_RETRY_S)
 
 
 class Saving(NamedTuple):

@@ -1,10 +1,14 @@
 """What is stored of records in flight: runs of offsets, each with one state and delivery count."""
 
 import heapq
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple, Protocol
+
+_first, _last = attrgetter("first"), attrgetter("last")
 
 
 class State(IntEnum):
@@ -59,3 +63,20 @@ def combine(runs: Iterable[Run], start_offset: int) -> list[Run]:
                 first = combined.pop().first
             combined.append(Run(first, end - 1, state, deliveries))
     return combined
+
+
+def amend(combined: Sequence[Run], more: Iterable[Run], start_offset: int) -> list[Run]:
+    """As `combine` of both, but it works only on the runs that `more` overlaps or adjoins."""
+    taken = bisect_left(combined, start_offset, key=_last) + 1
+    amended = combine(combined[taken - 1 : taken], start_offset)
+    for run in combine(more, start_offset):
+        begin = bisect_left(combined, run.first - 1, taken, key=_last)
+        end = bisect_right(combined, run.last + 1, begin, key=_first)
+        amended += combined[taken:begin]
+        touched = [run, *combined[begin:end]]
+        while amended and amended[-1].last >= run.first - 1:
+            touched.append(amended.pop())
+        amended += combine(touched, start_offset)
+        taken = end
+    amended += combined[taken:]
+    return amended

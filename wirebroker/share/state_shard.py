@@ -62,8 +62,8 @@ class StateShard:
     def initialize(self, key: ShareKey, state_epoch: int, start_offset: int) -> Decision[None]:
         _check_not_negative(key, state_epoch)
         before = self._stored.get(key)
-        if before:
-            _check_state_epoch(before, state_epoch)
+        if before and state_epoch < before.state_epoch:
+            raise _fenced_by(before)
         self._check_exists(key)
         if before is None:
             self._check_room(keys=_weight(key))
@@ -92,7 +92,9 @@ class StateShard:
     def write(self, key: ShareKey, asked: write_share_group_state.PartitionData) -> Decision[None]:
         _check_not_negative(key, asked.leader_epoch, asked.state_epoch)
         stored = self._led_at(key, asked.leader_epoch)
-        _check_state_epoch(stored, asked.state_epoch)
+        # A higher epoch is stale too: it is that of a deleted group of the same name.
+        if asked.state_epoch != stored.state_epoch:
+            raise _fenced_by(stored)
         self._check_exists(key)
         runs = runs_in(asked.state_batches)
         for first, last, state, deliveries in runs:
@@ -259,7 +261,6 @@ def _check_not_negative(key: ShareKey, *epochs: int) -> None:
         raise ApiError(ErrorCode.INVALID_REQUEST, "A partition or an epoch cannot be negative.")
 
 
-def _check_state_epoch(stored: Stored, state_epoch: int) -> None:
-    if state_epoch < stored.state_epoch:
-        message = f"The group's offsets were reset, at state epoch {stored.state_epoch}."
-        raise ApiError(ErrorCode.FENCED_STATE_EPOCH, message)
+def _fenced_by(stored: Stored) -> ApiError:
+    message = f"The group's offsets were reset, at state epoch {stored.state_epoch}."
+    return ApiError(ErrorCode.FENCED_STATE_EPOCH, message)

@@ -13,7 +13,7 @@ from wirebroker.protocol.messages.share_state_records import (
     StateBatch,
 )
 from wirebroker.share.keys import NO_OFFSET, ShareKey
-from wirebroker.share.runs import Run, combine, runs_in
+from wirebroker.share.runs import Run, amend, combine, runs_in
 
 FORMATS = RecordFormats({ShareSnapshotKey: ShareSnapshotValue, ShareUpdateKey: ShareUpdateValue})
 
@@ -25,7 +25,7 @@ class Stored(NamedTuple):
     leader_epoch: int = 0  # Of the last leader to read it, to fence earlier ones.
     start_offset: int = NO_OFFSET
     complete_count: int = UNKNOWN_COUNT
-    runs: Sequence[Run] = ()
+    runs: Sequence[Run] = ()  # As `combine` leaves them.
     snapshot_epoch: int = -1
     created_ms: int = 0
     written_ms: int = 0
@@ -52,7 +52,7 @@ class Stored(NamedTuple):
             leader_epoch=max(self.leader_epoch, update.leader_epoch),
             start_offset=start_offset,
             complete_count=update.delivery_complete_count,
-            runs=combine([*self.runs, *runs_in(update.state_batches)], start_offset),
+            runs=amend(self.runs, runs_in(update.state_batches), start_offset),
             update_count=self.update_count + 1,
         )
 

@@ -68,7 +68,8 @@ def membership(duel):
     group.describe()
     duel.ask(list_groups.Request(types_filter=["share"]), 5)
     duel.ask(describe_groups.Request([group.id]))
-    duel.ask(commits.committing(group.id, [(topic, 0, 1)]), 9)
+    for version in (8, 9):
+        duel.ask(commits.committing(group.id, [(topic, 0, 1)]), version)
     duel.ask(delete_groups.Request([group.id]))
     duel.ask(group.resetting((topic, 0, 0)))
     for member in (second, first):
@@ -355,7 +356,7 @@ def durable_state(duel):
     for leader_epoch in (-1, 2, 1):
         show(leader_epoch)
     for version in (0, 1):
-        for epochs in ((2, 2), (3, 1), (-1, 2), (3, -1), (3, 2), (4, 3)):
+        for epochs in ((2, 2), (3, 1), (-1, 2), (3, -1), (3, 2), (3, 3)):
             write(*epochs, 5, version=version)
     for _ in range(12):
         firsts = [duel.random.randrange(40) for _ in range(duel.random.randrange(4))]
