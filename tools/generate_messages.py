@@ -32,7 +32,9 @@ APIS = """
     StreamsGroupDescribe StreamsGroupHeartbeat StreamsGroupTopologyDescriptionUpdate
     AddRaftVoter DescribeProducers DescribeQuorum DescribeTransactions ListConfigResources
     ListTransactions RemoveRaftVoter UnregisterBroker UnregisterController UpdateFeatures
-    CreateAcls DeleteAcls DescribeAcls
+    CreateAcls DeleteAcls DescribeAcls SaslAuthenticate SaslHandshake AlterClientQuotas
+    DescribeClientQuotas AlterUserScramCredentials DescribeUserScramCredentials
+    CreateDelegationToken DescribeDelegationToken ExpireDelegationToken RenewDelegationToken
 """
 
 

@@ -76,7 +76,7 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
         ({"listeners": "PLAINTEXT://0.0.0.0:1"}, "set advertised.listeners"),
         ({"advertised.listeners": "PLAINTEXT://0.0.0.0:1"}, "no client can reach"),
         ({"advertised.listeners": "OTHER://a:1"}, "OTHER, which is not in listeners"),
-        ({"authorizer.class.name": "Acls"}, "authorizer.class.name .* no ACLs"),
+        ({"authorizer.class.name": "Acls"}, "authorizer.class.name: .*StandardAuthorizer"),
         ({"create.topic.policy.class.name": "Policy"}, "cannot run a Java policy"),
         ({"replica.selector.class": "com.example.Selector"}, "runs no Java class"),
         ({"inter.broker.listener.name": "INTERNAL"}, "name one of the advertised listeners"),

@@ -7,6 +7,7 @@ from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import add_offsets_to_txn as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.record import Producer
+from wirebroker.security.rights import Operation, Target
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import OLD_PROTOCOL
 
@@ -18,6 +19,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     name, producer = request.transactional_id, Producer(request.producer_id, request.producer_epoch)
     home = TopicPartition(OFFSETS_TOPIC, partition_for(request.group_id, _partition_count(call)))
     try:
+        call.require(Operation.WRITE, Target.transaction(name))
+        call.require(Operation.READ, Target.group(request.group_id))
         await run_settled(
             call.broker.transactions,
             name,

@@ -9,6 +9,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import add_partitions_to_txn as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition, by_topic
 from wirebroker.records.record import Producer
+from wirebroker.security.rights import CLUSTER, Operation, Target
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import BUMPING_PROTOCOL, OLD_PROTOCOL
 
@@ -18,6 +19,8 @@ _FIRST_WITH_FENCED, _FIRST_FROM_BROKERS = 2, 4
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     if call.version >= _FIRST_FROM_BROKERS:
+        if denial := call.denial(Operation.CLUSTER_ACTION, CLUSTER):
+            return wire.Response(error_code=denial.code)
         results = [
             wire.AddPartitionsToTxnResult(each.transactional_id, _nest(await _serve(call, each)))
             for each in request.transactions
@@ -36,6 +39,10 @@ async def _serve(
     call: Call, asked: wire.AddPartitionsToTxnTransaction
 ) -> dict[TopicPartition, ErrorCode]:
     partitions = [TopicPartition(t.name, index) for t in asked.topics for index in t.partitions]
+    if call.version < _FIRST_FROM_BROKERS and (
+        denial := call.denial(Operation.WRITE, Target.transaction(asked.transactional_id))
+    ):
+        return dict.fromkeys(partitions, denial.code)
     if objections := {each: code for each in partitions if (code := _objection(call, each))}:
         return dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED) | objections
     runtime, name = call.broker.transactions, asked.transactional_id
@@ -58,7 +65,10 @@ async def _serve(
 
 
 def _objection(call: Call, partition: TopicPartition) -> ErrorCode:
-    if call.version < _FIRST_FROM_BROKERS and partition.topic in INTERNAL_TOPICS:
+    if call.version < _FIRST_FROM_BROKERS and (
+        partition.topic in INTERNAL_TOPICS
+        or call.denial(Operation.WRITE, Target.topic(partition.topic))
+    ):
         return ErrorCode.TOPIC_AUTHORIZATION_FAILED
     if not call.image.has_partition(*partition):
         return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION

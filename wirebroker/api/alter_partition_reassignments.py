@@ -9,13 +9,15 @@ from wirebroker.cluster.placement import Placer
 from wirebroker.cluster.reassignment import cancel, reassign
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_partition_reassignments as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
-    if not request.topics:
-        return wire.Response()
     try:
+        call.require(Operation.ALTER, CLUSTER)
+        if not request.topics:
+            return wire.Response()
         results = await call.broker.controller.decide(lambda draft: _alter(draft, request))
     except ApiError as error:
         failure = error

@@ -4,6 +4,7 @@ from wirebroker.api.call import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_replica_log_dirs as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request)
@@ -18,6 +19,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     for partition, path in paths.items():
         result = wire.AlterReplicaLogDirPartitionResult(partition.partition)
         try:
+            call.require(Operation.ALTER, CLUSTER)
             _start_move(call, partition, path)
         except ApiError as error:
             is_elsewhere = error.code == ErrorCode.NOT_LEADER_OR_FOLLOWER

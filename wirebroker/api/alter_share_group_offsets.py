@@ -1,11 +1,12 @@
 """AlterShareGroupOffsets: an empty share group starts anew at given offsets, or comes to be."""
 
 from wirebroker.api.call import Call, handles
-from wirebroker.api.group_requests import check_group_id
+from wirebroker.api.group_requests import check_group_id, topic_denials
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import by_topic
+from wirebroker.security.rights import Operation, Target
 
 _Partition = wire.AlterShareGroupOffsetsResponsePartition
 
@@ -19,8 +20,14 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         for each in topic.partitions
     }
     ids = {name: image.topics[name].id for name, _ in asked if name in image.topics}
-    offsets = {(ids[t], n): offset for (t, n), offset in asked.items() if image.has_partition(t, n)}
     try:
+        call.require(Operation.READ, Target.group(request.group_id))
+        denials = topic_denials(call, Operation.READ, (name for name, _ in asked))
+        offsets = {
+            (ids[name], index): offset
+            for (name, index), offset in asked.items()
+            if image.has_partition(name, index) and name not in denials
+        }
         check_group_id(request.group_id)
         refusals = await call.broker.shares.room.offsets.reset(request.group_id, offsets)
     except ApiError as error:
@@ -28,13 +35,15 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
     def answer(name: str, index: int) -> _Partition:
         try:
+            if name in denials:
+                raise denials[name]
             image.partition(name, index)
             refusal = refusals.get((ids[name], index))
         except ApiError as error:
             refusal = error
         return _Partition(index, refusal.code, refusal.message) if refusal else _Partition(index)
 
-    in_kafkas_order = sorted(asked, key=lambda key: key[0] in ids)
+    in_kafkas_order = sorted(asked, key=lambda key: key[0] in ids and key[0] not in denials)
     topics = by_topic((name, answer(name, index)) for name, index in in_kafkas_order)
     return wire.Response(
         responses=[

@@ -18,12 +18,23 @@ from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.peers.peers import Peers
+from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.schema import ApiRequest, Message
 from wirebroker.replica.keeper import LogKeeper
 from wirebroker.replica.mover import Mover
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
 from wirebroker.replica.throttle import Throttles
+from wirebroker.security.authorizer import Authorizer, Question
+from wirebroker.security.denials import describe_denial, log_denial
+from wirebroker.security.rights import (
+    CLUSTER,
+    DENIAL_CODES,
+    OPERATIONS_ON,
+    Operation,
+    Principal,
+    Target,
+)
 from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.verification import Verifier
 
@@ -42,6 +53,7 @@ class Parts(NamedTuple):
     peers: Peers
     link: ControllerLink
     controller: Controller
+    authorizer: Authorizer | None  # None allows everything.
     producer_ids: ProducerIdPool
     replicas: Replicas
     keeper: LogKeeper
@@ -65,6 +77,9 @@ class Caller(Protocol):
     def address(self) -> str: ...
 
     @property
+    def principal(self) -> Principal: ...
+
+    @property
     def room_for_records(self) -> int:
         """The most that a reply should hold, given what other replies hold already."""
 
@@ -80,8 +95,15 @@ class Caller(Protocol):
         """A `yielding` wait also ends when a request of another API queues behind this one."""
 
 
+class Origin(NamedTuple):
+    """The client whose request another broker has passed on."""
+
+    principal: Principal
+    address: str
+
+
 class Call:
-    __slots__ = ("broker", "caller", "client_id", "is_forwarded", "version")
+    __slots__ = ("broker", "caller", "client_id", "origin", "version")
 
     def __init__(
         self,
@@ -89,18 +111,52 @@ class Call:
         caller: Caller,
         version: int,
         client_id: str,
-        *,
-        is_forwarded: bool = False,
+        origin: Origin | None = None,
     ) -> None:
         self.broker = broker
         self.caller = caller
         self.version = version
         self.client_id = client_id
-        self.is_forwarded = is_forwarded
+        self.origin: Origin | Caller = origin or caller
 
     @property
     def image(self) -> Image:
         return self.broker.link.image
+
+    @property
+    def is_forwarded(self) -> bool:
+        return self.origin is not self.caller
+
+    def may(self, operation: Operation, target: Target) -> bool:
+        """Logs nothing, so it is for filtering a list, or for a right that has an alternative."""
+        authorizer = self.broker.authorizer
+        return authorizer is None or authorizer.allows(self._question(operation, target))
+
+    def denial(self, operation: Operation, target: Target) -> ApiError | None:
+        """Logged. Ask before any look-up, or the error code would reveal what exists."""
+        authorizer = self.broker.authorizer
+        if authorizer is None or authorizer.allows(question := self._question(operation, target)):
+            return None
+        log_denial(question, authorizer.denier(question))
+        return ApiError(DENIAL_CODES[target.kind], describe_denial(question))
+
+    def require(self, operation: Operation, target: Target) -> None:
+        if denial := self.denial(operation, target):
+            raise denial
+
+    def creation_denial(self, topic: str) -> ApiError | None:
+        if self.may(Operation.CREATE, CLUSTER):
+            return None
+        return self.denial(Operation.CREATE, Target.topic(topic))
+
+    def operations_on(self, target: Target) -> int:
+        """For an authorised-operations field."""
+        if target == CLUSTER and not self.may(Operation.DESCRIBE, CLUSTER):
+            return 0
+        return sum(1 << each for each in OPERATIONS_ON[target.kind] if self.may(each, target))
+
+    def _question(self, operation: Operation, target: Target) -> Question:
+        return Question(self.origin.principal, self.origin.address, operation, target)
 
 
 class Hangup(Exception):

@@ -5,7 +5,12 @@ from functools import partial
 
 from wirebroker.api.call import Call, handles
 from wirebroker.api.consumer_group_requests import check_enabled
-from wirebroker.api.group_requests import check_group_id, check_repeats, for_each_group
+from wirebroker.api.group_requests import (
+    check_group_id,
+    check_may_see,
+    check_repeats,
+    for_each_group,
+)
 from wirebroker.cluster.image import Image
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
@@ -13,7 +18,7 @@ from wirebroker.coordinator.groups.consumer.members import by_topic_id
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import consumer_group_describe as wire
 from wirebroker.protocol.topics import Place
-from wirebroker.security.operations import ON_GROUP
+from wirebroker.security.rights import Operation, Target
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 
@@ -29,18 +34,24 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = ON_GROUP
+                group.authorized_operations = call.operations_on(Target.group(group.group_id))
     return wire.Response(groups=groups)
 
 
 async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
     try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
         check_group_id(group_id)
-        return await call.broker.groups.read(
+        group = await call.broker.groups.read(
             group_id, lambda shard: _present(call, shard.consumers.find(group_id))
+        )
+        shares = (each for m in group.members for each in (m.assignment, m.target_assignment))
+        check_may_see(
+            call, (t.topic_name for each in shares if each for t in each.topic_partitions)
         )
     except ApiError as error:
         return _refusal(group_id, error)
+    return group
 
 
 def _present(call: Call, group: ConsumerGroup) -> wire.DescribedGroup:

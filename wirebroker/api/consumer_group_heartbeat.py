@@ -2,6 +2,7 @@
 
 from wirebroker.api.call import Call, handles
 from wirebroker.api.consumer_group_requests import check_enabled
+from wirebroker.api.group_requests import check_may_subscribe
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.classic.members import Client
 from wirebroker.coordinator.groups.member_requests import (
@@ -22,6 +23,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     client = Client(call.client_id, f"/{call.caller.address}")  # As Java prints an address.
     try:
         check_enabled(call)
+        check_may_subscribe(call, request.group_id, request.subscribed_topic_names)
         _check_ids(request, call.version)
         if fault := _fault_in(request):
             raise ApiError(ErrorCode.INVALID_REQUEST, fault)

@@ -7,6 +7,7 @@ from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.topics import TopicMaker
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_partitions as wire
+from wirebroker.security.rights import Operation, Target
 
 
 @handles(wire.Request, changes_metadata=True)
@@ -16,7 +17,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
     def decide(draft: Draft) -> list[wire.CreatePartitionsTopicResult]:
         maker = TopicMaker(draft)
-        return [_grow(maker, topic, mentions[topic.name]) for topic in topics]
+        return [_grow(call, maker, topic, mentions[topic.name]) for topic in topics]
 
     try:
         results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -28,7 +29,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _grow(
-    maker: TopicMaker, topic: wire.CreatePartitionsTopic, mentions: int
+    call: Call, maker: TopicMaker, topic: wire.CreatePartitionsTopic, mentions: int
 ) -> wire.CreatePartitionsTopicResult:
     assigned = None if topic.assignments is None else [a.broker_ids for a in topic.assignments]
     try:
@@ -36,6 +37,7 @@ def _grow(
             raise ApiError(
                 ErrorCode.INVALID_REQUEST, "The request names this topic more than once."
             )
+        call.require(Operation.ALTER, Target.topic(topic.name))
         maker.grow(topic.name, topic.count, assigned)
     except ApiError as error:
         return wire.CreatePartitionsTopicResult(topic.name, error.code, error.message)

@@ -10,6 +10,7 @@ from wirebroker.config.settings import Settings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS
+from wirebroker.security.rights import Operation, Target
 
 
 @handles(wire.Request, changes_metadata=True)
@@ -21,7 +22,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
         maker = TopicMaker(draft)
         check_partitions_per_request(sum(max(maker.partition_count(t), 1) for t in topics))
-        return [_create(maker, draft.settings, topic) for topic in topics]
+        return [_create(call, maker, draft.settings, topic) for topic in topics]
 
     try:
         results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -37,12 +38,19 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _create(
-    maker: TopicMaker, settings: Settings, wanted: wire.CreatableTopic
+    call: Call, maker: TopicMaker, settings: Settings, wanted: wire.CreatableTopic
 ) -> wire.CreatableTopicResult:
     try:
+        if denial := call.creation_denial(wanted.name):
+            raise denial
         topic, overrides = maker.create(wanted)
     except ApiError as error:
         return _refusal(wanted.name, error)
+    if not call.may(Operation.DESCRIBE_CONFIGS, Target.topic(topic.name)):
+        unseen = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        return wire.CreatableTopicResult(
+            topic.name, topic.id, error_message=None, topic_config_error_code=unseen
+        )
     return wire.CreatableTopicResult(
         topic.name,
         topic.id,

@@ -10,6 +10,7 @@ from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.shard import Decision
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import delete_groups as wire
+from wirebroker.security.rights import Operation, Target
 
 
 @handles(wire.Request)
@@ -27,6 +28,7 @@ async def _delete(call: Call, group_id: str) -> wire.DeletableGroupResult:
         return Decision(False) if has_share_state else shard.delete_group(group_id)
 
     try:
+        call.require(Operation.DELETE, Target.group(group_id))
         while not await call.broker.groups.run(group_id, step):
             if has_share_state:
                 await _delete_share_state(call, group_id)

@@ -10,6 +10,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_records as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, by_topic
 from wirebroker.replica.replica import Replica
+from wirebroker.security.rights import Operation, Target
 
 _TO_HIGH_WATERMARK = -1
 
@@ -51,6 +52,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 async def _move_start(call: Call, topic: str, partition: int, offset: int) -> _Deletion:
+    call.require(Operation.DELETE, Target.topic(topic))
     replica = call.broker.replicas.leader(topic, partition)
     log = replica.log
     if topic in INTERNAL_TOPICS:

@@ -10,6 +10,7 @@ from wirebroker.config.views import ClusterSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_topics as wire
 from wirebroker.protocol.schema import NO_ID
+from wirebroker.security.rights import CLUSTER, Operation, Target
 
 Reference = tuple[str | None, bytes]
 
@@ -23,7 +24,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             is_known = call.version >= 3
             code = ErrorCode.TOPIC_DELETION_DISABLED if is_known else ErrorCode.INVALID_REQUEST
             raise ApiError(code, "The broker has delete.topic.enable=false.")
-        results = await call.broker.controller.decide(lambda draft: _delete(draft, references))
+        results = await call.broker.controller.decide(
+            lambda draft: _delete(call, draft, references)
+        )
     except ApiError as error:
         results = [
             wire.DeletableTopicResult(*each, error.code, error.message) for each in references
@@ -31,13 +34,15 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(responses=results)
 
 
-def _delete(draft: Draft, references: list[Reference]) -> list[wire.DeletableTopicResult]:
+def _delete(
+    call: Call, draft: Draft, references: list[Reference]
+) -> list[wire.DeletableTopicResult]:
     mentions = Counter(references)
     results: dict[Reference, wire.DeletableTopicResult] = {}
     doomed = []
     for reference, count in mentions.items():
         try:
-            topic = _find(draft.image, *reference, count)
+            topic = _find(call, draft.image, *reference, count)
             reference = topic.name, topic.id
             if (topic.name, NO_ID) in mentions and (None, topic.id) in mentions:
                 message = "The request names this topic both by name and by id."
@@ -51,9 +56,18 @@ def _delete(draft: Draft, references: list[Reference]) -> list[wire.DeletableTop
     return list(results.values())
 
 
-def _find(image: Image, name: str | None, topic_id: bytes, mentions: int) -> Topic:
+def _find(call: Call, image: Image, name: str | None, topic_id: bytes, mentions: int) -> Topic:
     if (name is None) == (topic_id == NO_ID):
         raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
     if mentions > 1:
         raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
-    return image.topic(image.topic_name(topic_id) if name is None else name)
+    is_by_id = name is None
+    name = image.topic_name(topic_id) if name is None else name
+    target = Target.topic(name)
+    if not call.may(Operation.DELETE, CLUSTER):
+        if call.may(Operation.DESCRIBE, target):
+            image.topic(name)  # It may know that there is none.
+        elif is_by_id and call.denial(Operation.DELETE, target):
+            raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
+        call.require(Operation.DELETE, target)
+    return image.topic(name)

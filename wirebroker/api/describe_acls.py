@@ -1,11 +1,25 @@
-"""DescribeAcls: answered as by a Kafka with no authorizer."""
+"""DescribeAcls: those that a filter matches, by resource."""
 
+from itertools import groupby
+
+from wirebroker.api.acl_requests import check_acls_are_open, filter_of
 from wirebroker.api.call import Call, handles
-from wirebroker.protocol.errors import ErrorCode
+from wirebroker.cluster.acls import select_acls
+from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_acls as wire
-from wirebroker.security.operations import NO_AUTHORIZER
+from wirebroker.security.rights import Operation
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
-    return wire.Response(0, ErrorCode.SECURITY_DISABLED, NO_AUTHORIZER)
+    try:
+        check_acls_are_open(call, Operation.DESCRIBE)
+        matching = select_acls(call.image, filter_of(request))
+    except ApiError as error:
+        return wire.Response(0, error.code, error.message)
+    return wire.Response(
+        resources=[
+            wire.DescribeAclsResource(kind, name, pattern, [wire.AclDescription(*acl[3:]) for acl in acls])
+            for (kind, name, pattern), acls in groupby(matching, lambda acl: acl[:3])
+        ]
+    )

@@ -3,7 +3,7 @@
 from wirebroker.api.call import Call, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_cluster as wire
-from wirebroker.security import operations
+from wirebroker.security.rights import CLUSTER, NOT_ASKED
 
 _BROKERS, _CONTROLLERS = 1, 2
 
@@ -30,5 +30,5 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         cluster_id=call.image.cluster_id,
         controller_id=call.broker.link.controller_id,
         brokers=brokers,
-        cluster_authorized_operations=operations.ON_CLUSTER if asked else operations.NOT_ASKED,
+        cluster_authorized_operations=call.operations_on(CLUSTER) if asked else NOT_ASKED,
     )

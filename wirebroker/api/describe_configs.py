@@ -12,6 +12,7 @@ from wirebroker.config.views import NodeSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_configs as wire
 from wirebroker.protocol.topics import check_topic_name
+from wirebroker.security.rights import CLUSTER, Operation, Target
 
 # A few bytes of request can ask for kilobytes, any number of times. This is about 10,000 topics.
 MAX_REPLY_BYTES: Final = 64 * 1024 * 1024
@@ -33,6 +34,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     results, room_bytes = [], MAX_REPLY_BYTES
     for kind, asked in zip(kinds, request.resources, strict=True):
         try:
+            call.require(Operation.DESCRIBE_CONFIGS, guard_of(kind, asked.resource_name))
             if room_bytes <= 0:
                 raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer.")
             wanted = set(asked.configuration_keys or ())
@@ -55,6 +57,13 @@ def resource_of(resource_type: int) -> Resource:
     except ValueError:
         message = f"{resource_type} is not a type of resource that has settings."
         raise ApiError(ErrorCode.INVALID_REQUEST, message) from None
+
+
+def guard_of(kind: Resource, name: str) -> Target:
+    """What the right to its settings is granted on."""
+    if kind == Resource.TOPIC:
+        return Target.topic(name)
+    return Target.group(name) if kind == Resource.GROUP else CLUSTER
 
 
 def check_is_this_broker(call: Call, name: str) -> None:

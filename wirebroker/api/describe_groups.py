@@ -9,7 +9,7 @@ from wirebroker.coordinator.groups.classic.states import State
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_groups as wire
-from wirebroker.security.operations import ON_GROUP
+from wirebroker.security.rights import Operation, Target
 
 _FIRST_WITH_GROUP_NOT_FOUND = 6
 
@@ -24,7 +24,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = ON_GROUP
+                group.authorized_operations = call.operations_on(Target.group(group.group_id))
     return wire.Response(groups=groups)
 
 
@@ -36,6 +36,7 @@ async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
         )
 
     try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
         return await call.broker.groups.read(group_id, look)
     except ApiError as error:
         return _refusal(group_id, error)

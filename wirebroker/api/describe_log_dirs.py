@@ -7,12 +7,15 @@ from wirebroker.log.directory import LogDirectory
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_log_dirs as wire
 from wirebroker.protocol.topics import by_topic
+from wirebroker.security.rights import CLUSTER, Operation
 
 _Entry = tuple[str, wire.DescribeLogDirsPartition]
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if denial := call.denial(Operation.DESCRIBE, CLUSTER):
+        return wire.Response(error_code=denial.code)
     asked = {(each.topic, index) for each in request.topics or () for index in each.partitions}
     results = []
     for directory in call.broker.replicas.directories:

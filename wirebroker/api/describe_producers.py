@@ -5,6 +5,7 @@ from wirebroker.log.producers import ProducerState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_producers as wire
 from wirebroker.protocol.topics import check_topic_name
+from wirebroker.security.rights import Operation, Target
 
 MAX_PRODUCERS_PER_REPLY = 500_000  # Four bytes of request can ask for thousands, again and again.
 
@@ -29,6 +30,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 def _producers(call: Call, topic: str, partition: int, room: int) -> list[wire.ProducerState]:
     check_topic_name(topic)
+    call.require(Operation.READ, Target.topic(topic))
     states = call.broker.replicas.held(topic, partition).log.producers.states  # A follower's too.
     if len(states) > room:
         raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer partitions.")

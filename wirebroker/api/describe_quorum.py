@@ -10,10 +10,13 @@ from wirebroker.cluster.topics import KRAFT_METADATA_TOPIC
 from wirebroker.config.views import NetworkSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_quorum as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request, forwards_itself=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if denial := call.denial(Operation.DESCRIBE, CLUSTER):
+        return wire.Response(denial.code, denial.message)
     asked = [(t.topic_name, [p.partition_index for p in t.partitions]) for t in request.topics]
     if asked != [(KRAFT_METADATA_TOPIC, [0])]:
         message = f"Ask for partition 0 of {KRAFT_METADATA_TOPIC}, and for nothing else."

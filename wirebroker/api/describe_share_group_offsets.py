@@ -4,10 +4,17 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from wirebroker.api.call import Call, handles
-from wirebroker.api.group_requests import check_group_id, check_repeats, for_each_group
+from wirebroker.api.group_requests import (
+    check_group_id,
+    check_repeats,
+    for_each_group,
+    topic_denials,
+)
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_share_group_offsets as wire
+from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import by_topic
+from wirebroker.security.rights import Operation, Target
 from wirebroker.share.keys import NO_OFFSET
 
 _Group = wire.DescribeShareGroupOffsetsResponseGroup
@@ -31,11 +38,22 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 async def _describe(call: Call, asked: wire.DescribeShareGroupOffsetsRequestGroup) -> _Group:
     group_id = asked.group_id
     try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
         if asked.topics is None:
             named = await _all_partitions(call, group_id)
         else:
             named = by_topic((t.topic_name, n) for t in asked.topics for n in t.partitions)
-        return _Group(group_id, await _topics(call, group_id, named))
+        denials = topic_denials(call, Operation.DESCRIBE, named)
+        topics = await _topics(call, group_id, {t: named[t] for t in named if t not in denials})
+        topics += [
+            _Topic(
+                name,
+                NO_ID,
+                [_Partition(n, NO_OFFSET, 0, -1, d.code, d.message) for n in named[name]],
+            )
+            for name, d in denials.items()
+        ]
+        return _Group(group_id, topics)
     except ApiError as error:
         return _Group(group_id, (), error.code, error.message)
 
@@ -43,7 +61,8 @@ async def _describe(call: Call, asked: wire.DescribeShareGroupOffsetsRequestGrou
 async def _all_partitions(call: Call, group_id: str) -> dict[str, list[int]]:
     places = await call.broker.groups.read(group_id, lambda s: s.shares.initialized(group_id))
     names = call.image.topic_names
-    return by_topic((names[topic_id], index) for topic_id, index in places if topic_id in names)
+    named = by_topic((names[topic_id], index) for topic_id, index in places if topic_id in names)
+    return {t: named[t] for t in named if call.may(Operation.DESCRIBE, Target.topic(t))}
 
 
 async def _topics(call: Call, group_id: str, named: Mapping[str, Sequence[int]]) -> list[_Topic]:

@@ -6,7 +6,7 @@ from wirebroker.config.views import ClusterSettings
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_topic_partitions as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
-from wirebroker.security import operations
+from wirebroker.security.rights import Operation, Target
 
 
 @handles(wire.Request)
@@ -16,16 +16,29 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     if cursor.partition_index < 0 or (request.cursor and asked and cursor.topic_name not in asked):
         return wire.Response(topics=[_topic(name, ErrorCode.INVALID_REQUEST) for name in asked])
 
-    limit = call.broker.settings.view(ClusterSettings).max_request_partition_size_limit
-    room = max(min(limit, request.response_partition_limit), 1)
-    topics: list[wire.DescribeTopicPartitionsResponseTopic] = []
+    names, denied = [], []
     for name in sorted({name for name in asked or image.topics if name >= cursor.topic_name}):
+        if call.may(Operation.DESCRIBE, Target.topic(name)):
+            names.append(name)
+        elif asked and (denial := call.denial(Operation.DESCRIBE, Target.topic(name))):
+            denied.append(_topic(name, denial.code))
+    response = _page(call, names, cursor, request.response_partition_limit)
+    response.topics = [*response.topics, *denied]
+    return response
+
+
+def _page(call: Call, names: list[str], cursor: wire.Cursor, wanted: int) -> wire.Response:
+    image = call.image
+    limit = call.broker.settings.view(ClusterSettings).max_request_partition_size_limit
+    room = max(min(limit, wanted), 1)
+    topics: list[wire.DescribeTopicPartitionsResponseTopic] = []
+    for name in names:
         if not room:
             return wire.Response(topics=topics, next_cursor=wire.Cursor(name, 0))
         topic = image.topics.get(name)
         described = _topic(name, ErrorCode.NONE if topic else code_for_absent_topic(name))
         described.is_internal = name in INTERNAL_TOPICS
-        described.topic_authorized_operations = operations.ON_TOPIC
+        described.topic_authorized_operations = call.operations_on(Target.topic(name))
         topics.append(described)
         if topic:
             start = cursor.partition_index if name == cursor.topic_name else 0

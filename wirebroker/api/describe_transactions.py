@@ -4,6 +4,7 @@ from wirebroker.api.call import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_transactions as wire
 from wirebroker.protocol.topics import by_topic
+from wirebroker.security.rights import Operation, Target
 from wirebroker.txn.requests import check_transactional_id
 
 MAX_PARTITIONS_PER_REPLY = 1_000_000  # A request may name a large transaction again and again.
@@ -23,6 +24,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 async def _describe(call: Call, name: str, room: int) -> wire.TransactionState:
+    call.require(Operation.DESCRIBE, Target.transaction(name))
     check_transactional_id(name)
     found = await call.broker.transactions.read(name, lambda shard: shard.transactions.get(name))
     if found is None:
@@ -36,5 +38,9 @@ async def _describe(call: Call, name: str, room: int) -> wire.TransactionState:
         transaction_start_time_ms=found.started_ms,
         producer_id=found.producer.id,
         producer_epoch=found.producer.epoch,
-        topics=[wire.TopicData(*each) for each in by_topic(found.partitions).items()],
+        topics=[
+            wire.TopicData(topic, partitions)
+            for topic, partitions in by_topic(found.partitions).items()
+            if call.may(Operation.DESCRIBE, Target.topic(topic))
+        ],
     )

@@ -15,8 +15,10 @@ from wirebroker.host.network import Chunk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
 from wirebroker.protocol import frames
+from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
+from wirebroker.security.rights import CLUSTER, ONESELF, Operation
 
 
 def find_apis() -> Mapping[int, Api]:
@@ -30,6 +32,7 @@ class LocalCaller:
     """The broker itself. It has no replies to flush, and nothing can queue behind it."""
 
     address = "127.0.0.1"
+    principal = ONESELF
     room_for_records = 2**31 - 1
 
     def __init__(self, listener: str) -> None:
@@ -67,7 +70,13 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
         await broker.opened.wait()
     if not api.pipelined:
         await caller.flush()
-    response = await _serve(api, Call(broker, caller, version, header.client_id), request)
+    call = Call(broker, caller, version, header.client_id)
+    if not api.advertised and (code := _refusal_of_broker(call)):
+        response = request.RESPONSE(error_code=code)
+    elif api.changes_metadata:
+        response = await _serve(api, call, request)
+    else:
+        response = await api.handler(call, request)
     if response is None:
         return []
     return frames.write_response(response, version, header.correlation_id)
@@ -86,6 +95,15 @@ def _may_be_a_broker(broker: Parts, caller: Caller) -> bool:
     if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
         return False
     return caller.listener == broker.settings.view(NetworkSettings).inter_broker_listener_name
+
+
+def _refusal_of_broker(call: Call) -> ErrorCode:
+    """Only a broker may call the APIs that clients are not offered."""
+    broker = call.broker
+    if broker.authorizer and not (broker.link.has_image or broker.controller.is_active):
+        return ErrorCode.NOT_CONTROLLER  # It has no ACLs to judge by yet.
+    denial = call.denial(Operation.CLUSTER_ACTION, CLUSTER)
+    return denial.code if denial else ErrorCode.NONE
 
 
 async def _serve(api: Api, call: Call, request: ApiRequest[Any]) -> Message | None:

@@ -7,13 +7,15 @@ from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.elections import Election, elect
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import elect_leaders as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
-    if request.topic_partitions is not None and not request.topic_partitions:
-        return wire.Response()  # Kafka does not look at the election type either.
     try:
+        call.require(Operation.ALTER, CLUSTER)
+        if request.topic_partitions is not None and not request.topic_partitions:
+            return wire.Response()  # Kafka does not look at the election type either.
         if request.election_type not in tuple(Election):
             message = f"An election type is 0 or 1, not {request.election_type}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)

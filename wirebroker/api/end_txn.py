@@ -4,6 +4,7 @@ from wirebroker.api.call import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import end_txn as wire
 from wirebroker.records.record import Producer
+from wirebroker.security.rights import Operation, Target
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import LAST_EPOCH
 
@@ -15,6 +16,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     name, producer = request.transactional_id, Producer(request.producer_id, request.producer_epoch)
     bumps = call.version >= _FIRST_THAT_BUMPS
     try:
+        call.require(Operation.WRITE, Target.transaction(name))
         if bumps and producer.epoch == LAST_EPOCH:
             await call.broker.producer_ids.fill()
         successor = await run_settled(

@@ -1,10 +1,14 @@
 """Envelope: a client's admin request, which another broker has passed on to the controller."""
 
-from wirebroker.api.call import BROKERS_ONLY, MAX_REQUEST_ELEMENTS, Call, handles
+import json
+from contextlib import suppress
+
+from wirebroker.api.call import BROKERS_ONLY, MAX_REQUEST_ELEMENTS, Call, Origin, handles
 from wirebroker.api.forwarding import await_visible
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import envelope as wire
+from wirebroker.security.rights import Principal
 
 
 @handles(wire.Request, advertised=BROKERS_ONLY)
@@ -16,7 +20,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         return wire.Response(error_code=ErrorCode.INVALID_REQUEST)
     if not (call.broker.controller.is_active and call.broker.link.has_image):
         return wire.Response(error_code=ErrorCode.NOT_CONTROLLER)
-    inner = Call(call.broker, call.caller, header.version, header.client_id, is_forwarded=True)
+    if (origin := _origin(call, request)) is None:
+        return wire.Response(error_code=ErrorCode.PRINCIPAL_DESERIALIZATION_FAILURE)
+    inner = Call(call.broker, call.caller, header.version, header.client_id, origin)
     asked = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
     response = await api.handler(inner, asked)
     assert response is not None
@@ -24,3 +30,13 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     (reply,) = frames.write_response(response, header.version, header.correlation_id)
     assert isinstance(reply, bytearray)
     return wire.Response(bytes(reply[frames.LENGTH.size :]))
+
+
+def _origin(call: Call, request: wire.Request) -> Origin | None:
+    if not request.request_principal:
+        return Origin(call.caller.principal, call.caller.address)
+    with suppress(ValueError, RecursionError):
+        match json.loads(request.request_principal):
+            case [str(kind), str(name), bool(by_token)]:
+                return Origin(Principal(kind, name, by_token), request.client_host_address.decode())
+    return None

@@ -22,7 +22,11 @@ from wirebroker.replica.sessions import (
 )
 
 _FIRST_WITH_STORAGE_ERROR, _FIRST_WITH_IDS, _FIRST_WITH_LEADER_HINTS = 6, 13, 16
-_ABSENT = (ErrorCode.UNKNOWN_TOPIC_ID, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+_ABSENT = (  # Or as good as absent, to this client.
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+)
 
 Asked = Mapping[PartitionKey, wire.FetchPartition]
 Names = dict[PartitionKey, str]
@@ -133,7 +137,7 @@ def _open_cursors(
     cursors, settled = {}, []
     for key, partition in asked.items():
         try:
-            cursor = reader.cursor(_held(call, key, names), partition)
+            cursor = reader.cursor(_held(call, reader, key, names), partition)
         except ApiError as error:
             code = error.code
             is_absent = code in _ABSENT
@@ -150,12 +154,14 @@ def _open_cursors(
     return cursors, settled
 
 
-def _held(call: Call, key: PartitionKey, names: Names) -> Replica:
+def _held(call: Call, reader: Reader, key: PartitionKey, names: Names) -> Replica:
     """A session remembers the name behind an id, and so can tell that a topic was made anew."""
     topic, index = key
     if isinstance(topic, str):
+        reader.check_may_read(topic)
         return call.broker.replicas.held(topic, index)
     name = names[key] = names.get(key) or call.image.topic_name(topic)
+    reader.check_may_read(name)
     replica = call.broker.replicas.held(name, index)
     if topic not in call.image.topic_names:
         raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID, f"Topic {name!r} has a new id.")

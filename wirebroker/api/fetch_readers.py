@@ -9,6 +9,7 @@ from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica.nearest import nearer_replica
 from wirebroker.replica.reading import Cursor
 from wirebroker.replica.replica import Isolation, Replica
+from wirebroker.security.rights import CLUSTER, Operation, Target
 
 _FIRST_WITH_RACKS = 11
 _DEBUGGING_CONSUMER, _FUTURE_REPLICA = -2, -3
@@ -33,6 +34,15 @@ class Reader:
         self._needs_leader = not knows_racks and self.node_id != _DEBUGGING_CONSUMER
         has_selector = call.broker.settings.view(ReplicationSettings).replica_selector_class
         self._rack = request.rack_id if knows_racks and has_selector else ""
+
+    def check_may_read(self, topic: str) -> None:
+        call = self._call
+        if call.broker.authorizer and (
+            call.denial(Operation.CLUSTER_ACTION, CLUSTER)
+            if self.is_follower
+            else call.denial(Operation.READ, Target.topic(topic))
+        ):
+            raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
 
     def cursor(self, replica: Replica, asked: wire.FetchPartition) -> Cursor:
         if self.is_follower:

@@ -7,6 +7,7 @@ from wirebroker.coordinator.routing import home_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import find_coordinator as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC
+from wirebroker.security.rights import CLUSTER, Operation, Target
 from wirebroker.share.keys import ShareKey
 
 _TOPIC_OF_KEY_TYPE = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC, 2: SHARE_STATE_TOPIC}
@@ -40,7 +41,12 @@ def _topic_and_key(call: Call, key_type: int, key: str) -> tuple[str, str]:
     if topic is None or (topic == SHARE_STATE_TOPIC and call.version < _FIRST_WITH_SHARE_KEYS):
         message = f"Version {call.version} has no coordinators for keys of type {key_type}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    return topic, str(ShareKey.parse(key)) if topic == SHARE_STATE_TOPIC else key
+    if topic == SHARE_STATE_TOPIC:
+        call.require(Operation.CLUSTER_ACTION, CLUSTER)
+        return topic, str(ShareKey.parse(key))
+    target = Target.group(key) if topic == OFFSETS_TOPIC else Target.transaction(key)
+    call.require(Operation.DESCRIBE, target)
+    return topic, key
 
 
 def _find(call: Call, topic: str, key: str) -> tuple[int, str, int]:

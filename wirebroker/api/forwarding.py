@@ -1,5 +1,6 @@
 """Any broker takes an admin request, and passes it on to the controller (KIP-590)."""
 
+import json
 from contextlib import suppress
 
 from wirebroker.api.call import Call
@@ -7,6 +8,7 @@ from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import envelope
 from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.security.rights import ONESELF
 
 _PATIENCE_MS = 10_000
 
@@ -16,7 +18,10 @@ async def forward(call: Call, request: ApiRequest[ResponseT]) -> ResponseT | Non
     if call.is_forwarded or call.broker.controller.is_active:
         return None
     frame = frames.write_request(request, call.version, 0, call.client_id)[frames.LENGTH.size :]
-    sealed = envelope.Request(frame, client_host_address=call.caller.address.encode())
+    # A broker's own request has no principal but the one that the controller sees it connect as.
+    principal = call.caller.principal
+    named = None if principal is ONESELF else json.dumps(principal).encode()
+    sealed = envelope.Request(frame, named, call.caller.address.encode())
     try:
         reply = await call.broker.link.call(sealed, _PATIENCE_MS)
     except ApiError:

@@ -1,6 +1,6 @@
 """The steps that the handlers of group requests share."""
 
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 import trio
@@ -10,6 +10,7 @@ from wirebroker.coordinator.groups.outbox import Answer
 from wirebroker.coordinator.runtime import as_coordinator_error
 from wirebroker.coordinator.shard import ReplyT
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.security.rights import Operation, Target
 
 AskedT = TypeVar("AskedT")
 
@@ -28,6 +29,24 @@ def check_repeats(asked: Sequence[Hashable]) -> None:
     if len(asked) > _MAX_REPEATS and len(asked) - len(set(asked)) > _MAX_REPEATS:
         message = f"The request repeats itself more than {_MAX_REPEATS} times."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
+
+
+def topic_denials(call: Call, operation: Operation, names: Iterable[str]) -> dict[str, ApiError]:
+    denials = ((name, call.denial(operation, Target.topic(name))) for name in dict.fromkeys(names))
+    return {name: denial for name, denial in denials if denial}
+
+
+def check_may_subscribe(call: Call, group_id: str, topics: Iterable[str] | None) -> None:
+    call.require(Operation.READ, Target.group(group_id))
+    for name in topics or ():
+        call.require(Operation.DESCRIBE, Target.topic(name))
+
+
+def check_may_see(call: Call, topics: Iterable[str]) -> None:
+    """Of a group's description. The refusal must not name the topic either."""
+    if call.broker.authorizer and topic_denials(call, Operation.DESCRIBE, topics):
+        message = "The group uses a topic that this client may not describe."
+        raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, message)
 
 
 async def wait_for(call: Call, answer: Answer[ReplyT]) -> ReplyT:

@@ -5,6 +5,7 @@ from wirebroker.api.group_requests import check_group_id
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import heartbeat as wire
+from wirebroker.security.rights import Operation, Target
 
 
 @handles(wire.Request)
@@ -12,6 +13,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     group_id = request.group_id
     sender = Sender(request.member_id, request.group_instance_id, request.generation_id)
     try:
+        call.require(Operation.READ, Target.group(group_id))
         check_group_id(group_id)
         code = await call.broker.groups.run(
             group_id, lambda shard: shard.heartbeat(group_id, sender)

@@ -9,7 +9,7 @@ from copy import copy
 from typing import Any, Final, NamedTuple
 
 from wirebroker.api.call import Call, handles
-from wirebroker.api.describe_configs import check_is_this_broker, resource_of
+from wirebroker.api.describe_configs import check_is_this_broker, guard_of, resource_of
 from wirebroker.api.forwarding import await_visible, forward
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import ALL_BROKERS
@@ -19,6 +19,7 @@ from wirebroker.config.catalogue import Resource
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_configs
 from wirebroker.protocol.messages import incremental_alter_configs as wire
+from wirebroker.security import rights
 
 MAX_RESOURCES_PER_REQUEST: Final = 10_000
 
@@ -72,6 +73,7 @@ def _settle_here(
             if mentions[asked.resource_type, asked.resource_name] > 1:
                 raise _invalid("The request names this resource more than once.")
             kind, name, edits = resource_of(asked.resource_type), asked.resource_name, _edits(asked)
+            call.require(rights.Operation.ALTER_CONFIGS, guard_of(kind, name))
             if kind == Resource.BROKER and name != ALL_BROKERS:
                 check_is_this_broker(call, name)
                 trial.alter(kind, name, edits, from_scratch=from_scratch)
@@ -94,6 +96,7 @@ async def _decide(
     def alter_one(editor: SettingsEditor, asked: wire.AlterConfigsResource) -> Outcome:
         try:
             kind = resource_of(asked.resource_type)
+            call.require(rights.Operation.ALTER_CONFIGS, guard_of(kind, asked.resource_name))
             editor.alter(kind, asked.resource_name, _edits(asked), from_scratch=from_scratch)
         except ApiError as error:
             return Outcome(error.code, error.message)

@@ -5,6 +5,7 @@ from wirebroker.config.views import TransactionSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import init_producer_id as wire
 from wirebroker.records.record import Producer
+from wirebroker.security.rights import CLUSTER, Kind, Operation, Target
 from wirebroker.txn.requests import check_transactional_id, code_of, run_settled
 from wirebroker.txn.transaction import NOBODY
 
@@ -15,6 +16,7 @@ _FIRST_WITH_FENCED = 4
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     claimed = Producer(request.producer_id, request.producer_epoch)
     try:
+        _authorise(call, request.transactional_id)
         if (claimed.id == NOBODY.id) != (claimed.epoch == NOBODY.epoch):
             message = "Give both a producer id and its epoch, or neither."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
@@ -28,6 +30,16 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         code = code_of(error, knows_fenced=call.version >= _FIRST_WITH_FENCED)
         return wire.Response(0, code, *NOBODY)
     return wire.Response(0, ErrorCode.NONE, *producer)
+
+
+def _authorise(call: Call, transactional_id: str | None) -> None:
+    authorizer, origin = call.broker.authorizer, call.origin
+    if transactional_id is not None:
+        call.require(Operation.WRITE, Target.transaction(transactional_id))
+    elif authorizer and not authorizer.allows_some(
+        origin.principal, origin.address, Operation.WRITE, Kind.TOPIC
+    ):  # The right to write to any topic will do (KIP-679).
+        call.require(Operation.IDEMPOTENT_WRITE, CLUSTER)
 
 
 async def _init_transactional(

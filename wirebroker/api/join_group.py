@@ -8,6 +8,7 @@ from wirebroker.config.views import GroupSettings
 from wirebroker.coordinator.groups.classic.members import Applicant, Client, Terms
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group as wire
+from wirebroker.security.rights import Operation, Target
 
 _FIRST_WITH_REBALANCE_TIMEOUT, _FIRST_IN_TWO_STEPS = 1, 4
 _FIRST_WITH_NULL_PROTOCOL, _FIRST_THAT_SKIPS_ASSIGNMENT = 7, 9
@@ -24,6 +25,7 @@ _REFUSALS_THAT_ECHO_THE_ID = (
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     group_id = request.group_id
     try:
+        call.require(Operation.READ, Target.group(group_id))
         check_group_id(group_id)
         applicant = _applicant(call, request)
         answer = await call.broker.groups.run(

@@ -4,6 +4,7 @@ from wirebroker.api.call import Call, handles
 from wirebroker.api.group_requests import check_group_id
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import leave_group as wire
+from wirebroker.security.rights import Operation, Target
 
 _FIRST_WITH_SEVERAL_MEMBERS = 3
 
@@ -13,6 +14,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     group_id, is_batch = request.group_id, call.version >= _FIRST_WITH_SEVERAL_MEMBERS
     leavers = request.members if is_batch else [wire.MemberIdentity(request.member_id)]
     try:
+        call.require(Operation.READ, Target.group(group_id))
         check_group_id(group_id)
         codes = await call.broker.groups.run(group_id, lambda shard: shard.leave(group_id, leavers))
     except ApiError as error:

@@ -6,10 +6,13 @@ from wirebroker.api.call import Call, handles
 from wirebroker.config.catalogue import Resource
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import list_config_resources as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if denial := call.denial(Operation.DESCRIBE_CONFIGS, CLUSTER):
+        return wire.Response(error_code=denial.code)
     # Version 0 was ListClientMetricsResources.
     known = sorted(Resource, reverse=True) if call.version else [Resource.CLIENT_METRICS]
     wanted = set(request.resource_types or known)

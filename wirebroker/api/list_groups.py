@@ -4,12 +4,14 @@ from wirebroker.api.call import Call, handles
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_groups as wire
+from wirebroker.security.rights import CLUSTER, Operation, Target
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     states = {state.strip().lower() for state in request.states_filter}
     types = {kind.lower() for kind in request.types_filter}
+    sees_all = call.may(Operation.DESCRIBE, CLUSTER)
 
     def look(shard: GroupShard) -> list[wire.ListedGroup]:
         return [
@@ -17,6 +19,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             for group in shard.groups.values()
             if (not states or group.state.value.lower() in states)
             and (not types or group.TYPE in types)
+            and (sees_all or call.may(Operation.DESCRIBE, Target.group(group.id)))
         ]
 
     try:

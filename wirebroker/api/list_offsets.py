@@ -8,6 +8,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire
 from wirebroker.protocol.topics import by_topic
 from wirebroker.replica.replica import Isolation, Replica
+from wirebroker.security.rights import Operation, Target
 
 _CONSUMER = -1
 _LATEST, _EARLIEST, _GREATEST_TIME, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
@@ -33,6 +34,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     for (topic, index), partition in dict(asked).items():
         await call.caller.take_turns()  # A search by time unpacks a batch.
         try:
+            call.require(Operation.DESCRIBE, Target.topic(topic))
             if mentions[topic, index] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST)
             found, code = await _look_up(call, request, topic, partition), ErrorCode.NONE

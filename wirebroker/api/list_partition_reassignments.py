@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from wirebroker.api.call import Call, handles
 from wirebroker.cluster.image import Image, PartitionState
 from wirebroker.protocol.messages import list_partition_reassignments as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if denial := call.denial(Operation.DESCRIBE, CLUSTER):
+        return wire.Response(0, denial.code, denial.message)
     topics = []
     for name, states in _asked(call.image, request):
         moving = [

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from wirebroker.api.call import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_transactions as wire
+from wirebroker.security.rights import Operation, Target
 from wirebroker.txn.transaction import State
 
 # Kafka passes through the last two, so a filter may name them. No transaction here is ever in one.
@@ -31,6 +32,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
                 and (not labels or each.state.label in labels)
                 and (least_ms < 0 or now_ms - each.started_ms > least_ms)
                 and matches(name)
+                and call.may(Operation.DESCRIBE, Target.transaction(name))
             ):
                 listed.append(wire.TransactionState(name, each.producer.id, each.state.label))
     unknown = [label for label in labels if label not in _STATE_LABELS]

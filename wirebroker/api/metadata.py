@@ -6,11 +6,11 @@ from wirebroker.api.call import Call, handles
 from wirebroker.cluster.auto_create import create_missing
 from wirebroker.cluster.image import NO_LEADER, Image, Topic
 from wirebroker.config.views import ClusterSettings, InternalTopicSettings
-from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
-from wirebroker.security import operations
+from wirebroker.security.rights import CLUSTER, Operation, Target
 
 
 @handles(wire.Request)
@@ -19,18 +19,33 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     if call.version < 12 and any(t.name is None or t.topic_id != NO_ID for t in asked):
         return _refuse(asked)
     unknown_ids: list[bytes] = []
+    denied: list[wire.MetadataResponseTopic] = []
     refusals: dict[str, int] = {}
     if request.topics is None or (call.version == 0 and not asked):
-        names = list(call.image.topics)
+        names = [t for t in call.image.topics if call.may(Operation.DESCRIBE, Target.topic(t))]
     elif ids := list(dict.fromkeys(t.topic_id for t in asked if t.topic_id != NO_ID)):
-        known = call.image.topic_names
-        names = [known[topic_id] for topic_id in ids if topic_id in known]
-        unknown_ids = [topic_id for topic_id in ids if topic_id not in known]
+        known, names = call.image.topic_names, []
+        for topic_id in ids:
+            if topic_id not in known:
+                unknown_ids.append(topic_id)
+            elif denial := call.denial(Operation.DESCRIBE, Target.topic(known[topic_id])):
+                denied.append(wire.MetadataResponseTopic(denial.code, None, topic_id))
+            else:
+                names.append(known[topic_id])
     elif any(t.name is None for t in asked):
         return _refuse(asked)
     else:
-        names = list(dict.fromkeys(t.name or "" for t in asked))
-        refusals = await _auto_create(call, names) if request.allow_auto_topic_creation else {}
+        settings, names = call.broker.settings, []
+        creates = request.allow_auto_topic_creation
+        creates = creates and settings.view(ClusterSettings).auto_create_topics_enable
+        for name in dict.fromkeys(t.name or "" for t in asked):
+            if denial := _denial(call, name, creates=creates):
+                denied.append(wire.MetadataResponseTopic(denial.code, name))
+            else:
+                names.append(name)
+        if creates:
+            internal = settings.view(InternalTopicSettings)
+            refusals = await create_missing(call.broker.link, internal, names)
 
     image = call.image
     topics = [
@@ -38,8 +53,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         for name in names
     ]
     if request.include_topic_authorized_operations:
-        for topic in topics:
-            topic.topic_authorized_operations = operations.ON_TOPIC
+        for name, topic in zip(names, topics, strict=True):
+            topic.topic_authorized_operations = call.operations_on(Target.topic(name))
     response = wire.Response(
         brokers=[
             wire.MetadataResponseBroker(*each) for each in image.addresses(call.caller.listener)
@@ -49,18 +64,19 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         topics=[
             *(wire.MetadataResponseTopic(ErrorCode.UNKNOWN_TOPIC_ID, None, i) for i in unknown_ids),
             *topics,
+            *denied,
         ],
     )
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = operations.ON_CLUSTER
+        response.cluster_authorized_operations = call.operations_on(CLUSTER)
     return response
 
 
-async def _auto_create(call: Call, names: Sequence[str]) -> dict[str, int]:
-    settings = call.broker.settings
-    if not settings.view(ClusterSettings).auto_create_topics_enable:
-        return {}
-    return await create_missing(call.broker.link, settings.view(InternalTopicSettings), names)
+def _denial(call: Call, name: str, *, creates: bool) -> ApiError | None:
+    denial = call.denial(Operation.DESCRIBE, Target.topic(name))
+    if creates and name not in call.image.topics:
+        return denial or call.creation_denial(name)
+    return denial
 
 
 def _describe(image: Image, topic: Topic) -> wire.MetadataResponseTopic:

@@ -6,6 +6,7 @@ from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_commit as wire
+from wirebroker.security.rights import Operation, Target
 
 _FIRST_WITH_GROUP_NOT_FOUND, _FIRST_WITH_IDS = 9, 10
 _BROKERS_RETENTION = -1
@@ -15,7 +16,8 @@ _END_OF_TIME_MS = 2**63 - 1
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     asked = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
-    triage = Triage(call.image, asked, by_id=call.version >= _FIRST_WITH_IDS)
+    denial = call.denial(Operation.READ, Target.group(request.group_id))
+    triage = Triage(call, asked, denial, by_id=call.version >= _FIRST_WITH_IDS)
     codes = await _commit(call, request, triage) if triage.known else []
     return wire.Response(
         topics=[

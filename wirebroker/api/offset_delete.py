@@ -7,13 +7,16 @@ from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import offset_delete as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import TopicPartition
+from wirebroker.security.rights import Operation, Target
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     group_id = request.group_id
+    if denial := call.denial(Operation.DELETE, Target.group(group_id)):
+        return wire.Response(error_code=denial.code)
     asked = [(topic.name, NO_ID, topic.partitions) for topic in request.topics]
-    triage = Triage(call.image, asked, by_id=False)
+    triage = Triage(call, asked, by_id=False)
     partitions = [
         TopicPartition(topic.name, each.partition_index)
         for topic, known in triage.known

@@ -10,6 +10,7 @@ from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_fetch as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.security.rights import Operation, Target
 
 _FIRST_WITH_GROUP_ERROR, _FIRST_WITH_SEVERAL_GROUPS, _FIRST_WITH_IDS = 2, 8, 10
 _NO_OFFSET = -1
@@ -44,6 +45,9 @@ async def _fetch(
             if name is None:
                 unknown.append(_refused_topic(topic, ErrorCode.UNKNOWN_TOPIC_ID))
                 continue
+            if denial := call.denial(Operation.DESCRIBE, Target.topic(name)):
+                unknown.append(_refused_topic(topic, denial.code))
+                continue
             results = [
                 _look_up(offsets, group_id, TopicPartition(name, index), require_stable)
                 for index in topic.partition_indexes
@@ -52,6 +56,7 @@ async def _fetch(
         return found + unknown
 
     try:
+        call.require(Operation.DESCRIBE, Target.group(group.group_id))
         check_repeats(
             [(t.name, t.topic_id, i) for t in group.topics or () for i in t.partition_indexes]
         )
@@ -68,6 +73,7 @@ def _all_committed(call: Call, offsets: Offsets, group_id: str) -> Sequence[_Ask
     return [
         _Asked(name, call.image.topic(name).id, indexes)
         for name, indexes in by_topic(committed).items()
+        if call.may(Operation.DESCRIBE, Target.topic(name))
     ]
 
 

@@ -3,6 +3,7 @@
 from wirebroker.api.call import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_for_leader_epoch as wire
+from wirebroker.security.rights import CLUSTER, Operation, Target
 
 
 @handles(wire.Request)
@@ -16,6 +17,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 def _end(call: Call, topic: str, asked: wire.OffsetForLeaderPartition) -> wire.EpochEndOffset:
     try:
+        if not call.may(Operation.CLUSTER_ACTION, CLUSTER):
+            call.require(Operation.DESCRIBE, Target.topic(topic))
         log = call.broker.replicas.leader(topic, asked.partition, asked.current_leader_epoch).log
     except ApiError as error:
         return wire.EpochEndOffset(error.code, asked.partition)

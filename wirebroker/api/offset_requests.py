@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from wirebroker.cluster.image import Image, Topic
+from wirebroker.api.call import Call
+from wirebroker.cluster.image import Topic
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.coordinator.groups.shard import Commits
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.group_records import OffsetCommitValue
 from wirebroker.protocol.topics import TopicPartition
+from wirebroker.security.rights import Operation, Target
 
 
 class _Partition(Protocol):
@@ -33,13 +35,25 @@ class TopicOutcome(NamedTuple):
 
 class Triage(Generic[PartitionT]):
     def __init__(
-        self, image: Image, topics: Iterable[tuple[str, bytes, Sequence[PartitionT]]], by_id: bool
+        self,
+        call: Call,
+        topics: Iterable[tuple[str, bytes, Sequence[PartitionT]]],
+        denial: ApiError | None = None,
+        *,
+        by_id: bool,
     ) -> None:
+        """A `denial` of the whole request is given for every partition."""
+        image = call.image
         self.known: list[tuple[Topic, list[PartitionT]]] = []
         self._refused: list[TopicOutcome] = []
         for name, topic_id, asked in topics:
+            if denial:
+                self._refuse(name, topic_id, asked, denial.code)
+                continue
             try:
-                topic = image.topic(image.topic_name(topic_id) if by_id else name)
+                meant = image.topic_name(topic_id) if by_id else name
+                call.require(Operation.READ, Target.topic(meant))
+                topic = image.topic(meant)
             except ApiError as error:
                 self._refuse(name, topic_id, asked, error.code)
                 continue

@@ -18,6 +18,7 @@ from wirebroker.records.validation import (
     validate,
 )
 from wirebroker.replica.commits import PendingCommit, all_decided
+from wirebroker.security.rights import Operation, Target
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
 _FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS, _FIRST_WITH_IDS = 7, 11, 12, 13
@@ -135,6 +136,8 @@ def _sort_out(
             try:
                 by_id = call.version >= _FIRST_WITH_IDS
                 name = image.topic_name(topic_id) if by_id else given_name
+                if call.broker.authorizer and call.denial(Operation.WRITE, Target.topic(name)):
+                    raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
                 image.partition(name, data.index)
                 batch = sole_batch(data.records if isinstance(data.records, memoryview) else _NONE)
                 if call.version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
@@ -152,6 +155,7 @@ async def _verify(call: Call, transactional_id: str | None, writes: list[_Write]
     if transactional_id is None:
         message = "The batch is transactional, and the request has no transactional id."
         raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)
+    call.require(Operation.WRITE, Target.transaction(transactional_id))
     headers = {w.partition: w.batch.header for w in writes if w.batch.header.has_producer}
     producers = {
         Producer(w.batch.header.producer_id, w.batch.header.producer_epoch) for w in writes

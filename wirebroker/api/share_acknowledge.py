@@ -6,6 +6,7 @@ from wirebroker.api.share_requests import acknowledge, check_ids, leader_hint
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_acknowledge as wire
 from wirebroker.protocol.topics import by_topic
+from wirebroker.security.rights import Operation, Target
 from wirebroker.share.keys import CLOSING_EPOCH
 
 
@@ -13,7 +14,9 @@ from wirebroker.share.keys import CLOSING_EPOCH
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     deliveries, epoch = call.broker.shares.room.deliveries, request.share_session_epoch
     try:
-        session = deliveries.sessions.resume(*check_ids(request.group_id, request.member_id), epoch)
+        ids = check_ids(request.group_id, request.member_id)
+        call.require(Operation.READ, Target.group(ids[0]))
+        session = deliveries.sessions.resume(*ids, epoch)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
     asked = {

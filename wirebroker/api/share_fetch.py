@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 from wirebroker.api import leader_hints
 from wirebroker.api.call import Call, handles
-from wirebroker.api.share_requests import acknowledge, check_ids, leader_hint
+from wirebroker.api.share_requests import acknowledge, check_ids, check_may_read, leader_hint
 from wirebroker.api.warming import warm
 from wirebroker.config.views import FetchSettings
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_fetch as wire
 from wirebroker.protocol.topics import Place, by_topic
+from wirebroker.security.rights import Operation, Target
 from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ def _session(
     call: Call, request: wire.Request, places: list[Place], *, acknowledges: bool
 ) -> "Session":
     ids, shares = check_ids(request.group_id, request.member_id), call.broker.shares
+    call.require(Operation.READ, Target.group(ids[0]))
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
         message = "A request that renews fetches nothing: its limits and its wait must all be 0."
@@ -94,7 +96,7 @@ async def _fetch(
     if request.share_session_epoch == OPENING_EPOCH:
         await call.caller.wait(shares.room.deliveries.all_checked(session), _LOAD_WAIT_MS)
     sessions.check_at(session, epoch)
-    fetching = shares.room.begin_fetch(session)
+    fetching = shares.room.begin_fetch(session, partial(check_may_read, call))
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)
     await call.caller.wait(fetching.has_loaded(), _LOAD_WAIT_MS)
     await warm(call, fetching.cursors(_WARM_BYTES), max_bytes)

@@ -3,10 +3,15 @@
 from functools import partial
 
 from wirebroker.api.call import Call, handles
-from wirebroker.api.group_requests import check_group_id, check_repeats, for_each_group
+from wirebroker.api.group_requests import (
+    check_group_id,
+    check_may_see,
+    check_repeats,
+    for_each_group,
+)
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_describe as wire
-from wirebroker.security.operations import ON_GROUP
+from wirebroker.security.rights import Operation, Target
 
 
 @handles(wire.Request)
@@ -19,16 +24,22 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = ON_GROUP
+                group.authorized_operations = call.operations_on(Target.group(group.group_id))
     return wire.Response(groups=groups)
 
 
 async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
     try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
         check_group_id(group_id)
-        return await call.broker.groups.read(group_id, lambda s: s.shares.describe(group_id))
+        group = await call.broker.groups.read(group_id, lambda s: s.shares.describe(group_id))
+        shares = (member.assignment for member in group.members)
+        check_may_see(
+            call, (t.topic_name for each in shares if each for t in each.topic_partitions)
+        )
     except ApiError as error:
         return _refusal(group_id, error)
+    return group
 
 
 def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:

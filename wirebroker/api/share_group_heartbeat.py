@@ -1,6 +1,7 @@
 """ShareGroupHeartbeat: join a share group, stay in it or leave, and learn what to fetch."""
 
 from wirebroker.api.call import Call, handles
+from wirebroker.api.group_requests import check_may_subscribe
 from wirebroker.api.share_requests import check_ids
 from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING, check_not_blank
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -13,6 +14,7 @@ _STATE_WAIT_MS = 2000
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     group_id, host = request.group_id, f"/{call.caller.address}"
     try:
+        check_may_subscribe(call, group_id, request.subscribed_topic_names)
         _check(request)
         response, needs_state = await call.broker.groups.run(
             group_id, lambda shard: shard.shares.heartbeat(request, call.client_id, host)

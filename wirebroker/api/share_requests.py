@@ -7,6 +7,7 @@ from wirebroker.api import leader_hints
 from wirebroker.api.call import Call
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import Place
+from wirebroker.security.rights import Operation, Target
 
 if TYPE_CHECKING:
     from wirebroker.share.acknowledgements import AcknowledgementBatch
@@ -25,6 +26,13 @@ def check_ids(group_id: str | None, member_id: str | None) -> tuple[str, str]:
     return group_id, member_id
 
 
+def check_may_read(call: Call, place: Place) -> None:
+    topic_id, _ = place
+    name = call.image.topic_names.get(topic_id)
+    if name and call.denial(Operation.READ, Target.topic(name)):
+        raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
+
+
 async def acknowledge(
     call: Call,
     session: "Session",
@@ -39,6 +47,7 @@ async def acknowledge(
     savings = {}
     for place, batches in asked.items():
         try:
+            check_may_read(call, place)
             if saving := deliveries.acknowledge(session, place, batches, may_renew=may_renew):
                 savings[place] = saving
         except ApiError as error:

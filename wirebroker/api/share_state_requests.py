@@ -9,6 +9,7 @@ from wirebroker.api.call import Call
 from wirebroker.coordinator.shard import Decision, ReplyT
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import by_topic
+from wirebroker.security.rights import CLUSTER, Operation
 from wirebroker.share.keys import ShareKey
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ async def for_each_partition(
     fill: Callable[[ResultT, ReplyT], None] | None = None,
 ) -> list[tuple[bytes, list[ResultT]]]:
     """`result` is given an index, an error code and a message. `fill` adds to a success."""
+    if denial := call.denial(Operation.CLUSTER_ACTION, CLUSTER):
+        return [
+            (t.topic_id, [result(p.partition, denial.code, denial.message) for p in t.partitions])
+            for t in topics
+        ]
     if not (group_id and all(topic.partitions for topic in topics)):
         return []  # As Kafka answers.
     states = call.broker.shares.room.states

@@ -3,12 +3,17 @@
 from functools import partial
 
 from wirebroker.api.call import Call, handles
-from wirebroker.api.group_requests import check_group_id, check_repeats, for_each_group
-from wirebroker.api.streams_group_requests import check_enabled
+from wirebroker.api.group_requests import (
+    check_group_id,
+    check_may_see,
+    check_repeats,
+    for_each_group,
+)
+from wirebroker.api.streams_group_requests import check_enabled, topics_in
 from wirebroker.coordinator.groups.streams.description import describe
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import streams_group_describe as wire
-from wirebroker.security.operations import ON_GROUP
+from wirebroker.security.rights import Operation, Target
 
 _DESCRIPTION_NOT_STORED = 1  # Kafka stores one only through a plugin (KIP-1331).
 
@@ -26,14 +31,17 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 async def _describe(call: Call, request: wire.Request, group_id: str) -> wire.DescribedGroup:
     try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
         check_group_id(group_id)
         described = await call.broker.groups.read(
             group_id, lambda shard: describe(shard.streams.group(group_id))
         )
+        if described.topology:
+            check_may_see(call, topics_in(described.topology.subtopologies or ()))
     except ApiError as error:
         return _refusal(group_id, error)
     if request.include_authorized_operations:
-        described.authorized_operations = ON_GROUP
+        described.authorized_operations = call.operations_on(Target.group(group_id))
     if request.include_topology_description:
         described.topology_description_status = _DESCRIPTION_NOT_STORED
     return described

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from wirebroker.api.call import Call, handles
-from wirebroker.api.streams_group_requests import check_enabled
+from wirebroker.api.group_requests import check_may_subscribe
+from wirebroker.api.streams_group_requests import check_enabled, topics_in
 from wirebroker.cluster.topics import MAX_PARTITIONS_PER_REQUEST
 from wirebroker.coordinator.groups.streams.requests import read_heartbeat
 from wirebroker.coordinator.groups.streams.statuses import StatusCode, first_few
@@ -20,6 +21,8 @@ _PATIENCE_MS = 2000  # The next heartbeat asks again.
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     try:
         check_enabled(call)
+        topics = topics_in(request.topology.subtopologies) if request.topology else None
+        check_may_subscribe(call, request.group_id, topics)
         heartbeat = read_heartbeat(request, call.client_id, f"/{call.caller.address}")
         response, topics_to_create = await call.broker.groups.run(
             request.group_id, lambda shard: shard.streams.heartbeat(heartbeat)
@@ -38,6 +41,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 async def _create(call: Call, topics: Sequence[create_topics.CreatableTopic]) -> list[str]:
     """As many as one request may make. Gives the reason for each that could not be made."""
+    if denied := [d.message or "" for t in topics if (d := call.creation_denial(t.name))]:
+        return denied
     totals = accumulate(topic.num_partitions for topic in topics)
     fitting = sum(total <= MAX_PARTITIONS_PER_REQUEST for total in totals)
     request = create_topics.Request(topics[: max(fitting, 1)])

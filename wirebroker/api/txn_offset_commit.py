@@ -10,6 +10,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import txn_offset_commit as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.record import Producer
+from wirebroker.security.rights import Operation, Target
 
 _FIRST_THAT_AWAITS_LOADING, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS = 2, 4, 5
 _FIRST_WITH_IDS = _FIRST_WITH_GROUP_NOT_FOUND = _FIRST_WITH_STALE_EPOCH = 6
@@ -19,7 +20,9 @@ _NO_SEQUENCE = -1
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     asked = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
-    triage = Triage(call.image, asked, by_id=call.version >= _FIRST_WITH_IDS)
+    denial = call.denial(Operation.WRITE, Target.transaction(request.transactional_id))
+    denial = denial or call.denial(Operation.READ, Target.group(request.group_id))
+    triage = Triage(call, asked, denial, by_id=call.version >= _FIRST_WITH_IDS)
     codes = await _commit(call, request, triage) if triage.known else []
     return wire.Response(
         topics=[

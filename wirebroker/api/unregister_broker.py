@@ -4,11 +4,13 @@ from wirebroker.api.call import Call, handles
 from wirebroker.cluster.membership import unregister
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import unregister_broker as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     try:
+        call.require(Operation.ALTER, CLUSTER)
         await call.broker.controller.decide(lambda draft: unregister(draft, request.broker_id))
     except ApiError as error:
         return wire.Response(0, error.code, error.message)

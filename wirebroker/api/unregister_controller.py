@@ -4,6 +4,7 @@ from wirebroker.api.call import Call, handles
 from wirebroker.api.forwarding import forward
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import unregister_controller as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 @handles(wire.Request, forwards_itself=True)
@@ -11,6 +12,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     if (reply := await forward(call, request)) is not None:
         return reply
     try:
+        call.require(Operation.ALTER, CLUSTER)
         call.broker.controller.check_active()
     except ApiError as error:
         return wire.Response(0, error.code, error.message)

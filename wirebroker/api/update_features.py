@@ -6,12 +6,15 @@ from wirebroker.api.call import Call, handles
 from wirebroker.api.features import feature_levels
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import update_features as wire
+from wirebroker.security.rights import CLUSTER, Operation
 
 _UPGRADE_TYPES = (1, 2, 3)  # An upgrade, a safe downgrade, an unsafe one.
 
 
 @handles(wire.Request)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if denial := call.denial(Operation.ALTER, CLUSTER):
+        return wire.Response(0, denial.code, denial.message)
     levels = feature_levels(call.broker.apis)
     for update in {each.feature: each for each in request.feature_updates}.values():
         if problem := _problem(update, levels):

@@ -4,11 +4,14 @@ from wirebroker.api.call import Call
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import add_raft_voter, remove_raft_voter
 from wirebroker.protocol.schema import NO_ID
+from wirebroker.security.rights import CLUSTER, Operation
 
 
 def refusal_of(
     call: Call, request: add_raft_voter.Request | remove_raft_voter.Request
-) -> tuple[ErrorCode, str]:
+) -> tuple[ErrorCode, str | None]:
+    if denial := call.denial(Operation.ALTER, CLUSTER):
+        return denial.code, denial.message
     if request.cluster_id not in (None, call.image.cluster_id):
         return ErrorCode.INCONSISTENT_CLUSTER_ID, f"This is cluster {call.image.cluster_id}."
     if request.voter_id < 0 or request.voter_directory_id == NO_ID:

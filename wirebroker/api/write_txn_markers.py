@@ -8,6 +8,7 @@ from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition, by_topic
 from wirebroker.records.markers import Marker
 from wirebroker.records.record import Producer
 from wirebroker.replica.commits import PendingCommit, all_decided
+from wirebroker.security.rights import CLUSTER, Operation
 from wirebroker.txn.transaction import BUMPING_PROTOCOL
 
 _Result = wire.WritableTxnMarkerPartitionResult
@@ -50,6 +51,8 @@ async def _write(
     call: Call, partition: TopicPartition, marker: Marker, bumps_epoch: bool
 ) -> PendingCommit | None:
     """None if it has been committed already."""
+    if not call.may(Operation.ALTER, CLUSTER):
+        call.require(Operation.CLUSTER_ACTION, CLUSTER)
     broker = call.broker
     replica = broker.replicas.get(*partition)
     if replica is None:

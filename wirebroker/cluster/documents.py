@@ -11,6 +11,7 @@ from wirebroker.cluster.image import (
     Overrides,
     PartitionState,
     ProducerIdsTaken,
+    Row,
     TopicAdded,
     TopicRemoved,
 )
@@ -30,6 +31,7 @@ _CLASSES: dict[str, type[Change]] = {
     "partition": PartitionState,
     "settings": Overrides,
     "graveyard": Graveyard,
+    "row": Row,
 }
 _KINDS = {change_class: kind for kind, change_class in _CLASSES.items()}
 

@@ -1,7 +1,8 @@
 """The cluster's metadata: an immutable image, and the changes that lead from one to the next."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 from wirebroker.config.broker_values import BrokerOverrides
 from wirebroker.config.catalogue import Resource
@@ -115,6 +116,32 @@ class Graveyard(NamedTuple):
     topic_ids: tuple[str, ...]
 
 
+class Table(StrEnum):
+    ACLS = "acls"
+    CREDENTIALS = "credentials"
+    QUOTAS = "quotas"
+    TOKENS = "tokens"
+
+
+Rows = Mapping[str, Mapping[str, Any]]
+_NO_ROWS: Rows = {}
+
+
+class Row(NamedTuple):
+    """What its fields mean is for the table's own module to say."""
+
+    table: str
+    key: str
+    fields: Mapping[str, Any] | None  # None removes it.
+
+    @property
+    def place(self) -> str:
+        """A name for it that any store can use, whatever its key holds."""
+        from hashlib import sha256
+
+        return f"{self.table}-{sha256(self.key.encode(errors='surrogatepass')).hexdigest()}"
+
+
 Change = (
     Identity
     | Node
@@ -125,6 +152,7 @@ Change = (
     | Overrides
     | ProducerIdsTaken
     | Graveyard
+    | Row
 )
 
 
@@ -151,6 +179,7 @@ class Image:
         self._made_from = 0
         self._changed_topics: Collection[str] = ()
         self._overrides: Mapping[tuple[int, str], Mapping[str, str]] = {}
+        self._tables: Mapping[str, Rows] = {}
 
     def topic(self, name: str) -> Topic:
         topic = self.topics.get(name)
@@ -178,6 +207,10 @@ class Image:
 
     def overrides(self, resource_type: int, name: str) -> Mapping[str, str]:
         return self._overrides.get((resource_type, name), {})
+
+    def rows(self, table: Table) -> Rows:
+        """The same object in every image, until one of them changes."""
+        return self._tables.get(table, _NO_ROWS)
 
     def broker_overrides(self, node_id: int) -> BrokerOverrides:
         own = self.overrides(Resource.BROKER, str(node_id))
@@ -227,6 +260,8 @@ class Image:
             yield from topic.partitions
         for (resource_type, name), values in self._overrides.items():
             yield Overrides(resource_type, name, values)
+        for table, rows in self._tables.items():
+            yield from (Row(table, key, fields) for key, fields in rows.items())
 
     def topics_changed_since(self, earlier: "Image") -> Collection[str]:
         """At least those that were added, removed, or given other partitions or settings."""
@@ -246,6 +281,7 @@ class Image:
         image._overrides = overrides = dict(self._overrides)
         image.lookalikes = lookalikes = dict(self.lookalikes)
         partitions: dict[str, dict[int, PartitionState]] = {}
+        tables: dict[str, dict[str, Mapping[str, Any]]] = {}
         changed: dict[str, None] = {}
         for change in changes:
             if changed_name := _topic_of(change):
@@ -277,6 +313,14 @@ class Image:
                     image.next_producer_id = next_id
                 case Graveyard():
                     image.graveyard = change
+                case Row(table, key, fields):
+                    if table not in tables:
+                        tables[table] = dict(self._tables.get(table, _NO_ROWS))
+                    if fields is None:
+                        tables[table].pop(key, None)
+                    else:
+                        tables[table][key] = fields
+        image._tables = {**self._tables, **tables}
         for name, states in partitions.items():
             in_order = tuple(states[index] for index in range(len(states)))
             topics[name] = topics[name]._replace(partitions=in_order)

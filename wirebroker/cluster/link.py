@@ -9,6 +9,7 @@ import trio
 from wirebroker.cluster.documents import from_document
 from wirebroker.cluster.image import Image
 from wirebroker.cluster.presence import Presence
+from wirebroker.cluster.registry import Refused
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import unless, wait
 from wirebroker.peers.peers import Peers
@@ -107,12 +108,22 @@ class ControllerLink:
             try:
                 with unless(elected):
                     response = await self._peers.call(asked, request)
-                    self._obstacle = None
-                    if getattr(response, "error_code", None) != ErrorCode.NOT_CONTROLLER:
+                    self._obstacle, code = None, getattr(response, "error_code", None)
+                    if code == ErrorCode.CLUSTER_AUTHORIZATION_FAILED:
+                        self._note_denial(asked)
+                    elif code != ErrorCode.NOT_CONTROLLER:
                         return response, elected
             except ApiError as error:
                 self._obstacle = error.message
         return None, elected
+
+    def _note_denial(self, controller_id: int) -> None:
+        self._obstacle = (
+            f"broker {controller_id} denies broker {self.node_id} the ClusterAction right; list "
+            "the brokers' principal in super.users (on PLAINTEXT it is User:ANONYMOUS)"
+        )
+        if not self.has_image:
+            raise Refused(self._obstacle)
 
     async def catch_up(self, patience_ms: float = _PATIENCE_MS) -> None:
         target = await self._pull(0, patience_ms)

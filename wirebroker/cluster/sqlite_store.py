@@ -1,6 +1,7 @@
 """The embedded store: one SQLite file, with a row for each thing that the image holds."""
 
 import json
+import os
 import posixpath
 import sqlite3
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from wirebroker.cluster.image import (
     Overrides,
     PartitionState,
     ProducerIdsTaken,
+    Row,
     TopicAdded,
     TopicRemoved,
 )
@@ -48,6 +50,8 @@ def _path(change: Change) -> str:
             return "producer-ids"
         case Graveyard():
             return "graveyard"
+        case Row():
+            return f"rows/{change.place}"
         case Node() | NodeRemoved():
             return f"brokers/{change.id}"
         case TopicAdded(name) | TopicRemoved(name):
@@ -64,9 +68,11 @@ class SqliteStore:
         self._host = host
         self._path = path
         try:
+            # It holds credentials. SQLite gives its journal the same mode.
+            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
             # The controller makes one call at a time, though not always from the same thread.
             self._database = sqlite3.connect(path, timeout=0, check_same_thread=False)
-        except sqlite3.Error as error:
+        except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from None
 
     async def load(self) -> Image:
@@ -129,4 +135,5 @@ def _is_for_lack_of_room(error: sqlite3.Error) -> bool:
 
 def _body(change: Change) -> str | None:
     is_removal = isinstance(change, TopicRemoved | NodeRemoved)
+    is_removal |= isinstance(change, Row) and change.fields is None
     return None if is_removal else json.dumps(to_document(change))

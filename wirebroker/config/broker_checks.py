@@ -4,6 +4,7 @@ import re
 from typing import Final
 
 from wirebroker.config import catalogue
+from wirebroker.config.acl_views import check_acl_settings
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.consumer_views import check_consumer_assignors
 from wirebroker.config.group_checks import check_group_values
@@ -13,7 +14,6 @@ from wirebroker.config.values import SettingError, parse, refusal, split_list
 
 # To start without these would leave someone trusting a protection that is not there.
 _UNSAFE_TO_IGNORE: Final = {
-    "authorizer.class.name": "enforces no ACLs yet",
     "create.topic.policy.class.name": "cannot run a Java policy",
     "alter.config.policy.class.name": "cannot run a Java policy",
 }
@@ -33,6 +33,7 @@ _ORDERED: Final = (
 def check_broker(broker: BrokerValues) -> None:
     _check_nothing_unsafe(broker)
     check_listeners(broker)
+    check_acl_settings(broker)
     check_streams_assignors(broker.items_of("group.streams.assignors"))
     if broker["node.id"] != broker["broker.id"]:
         raise SettingError("node.id and broker.id are one setting, yet differ: remove broker.id.")

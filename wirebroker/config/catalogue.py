@@ -32,6 +32,9 @@ OUR_SETTINGS: Final[tuple[Row, ...]] = (
     ("queued.max.response.bytes", "LONG", str(200 * 1024 * 1024), ("range", 1, None)),
     ("max.partitions.in.transactions", "INT", "1000000", ("range", 1, None)),
     ("max.transactional.ids", "INT", "100000", ("range", 1, None)),
+    # Kafka's authorizer reads these itself.
+    ("allow.everyone.if.no.acl.found", "BOOLEAN", "false", ()),
+    ("super.users", "STRING", "", ()),
     # Kafka had these until 4.0.
     ("zookeeper.connect", "STRING", None, ()),
     ("zookeeper.connection.timeout.ms", "INT", None, ("range", 1, None)),

@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Final
 
-from wirebroker.config import catalogue, consumer_views, share_views, streams_views, views
+from wirebroker.config import (
+    acl_views,
+    catalogue,
+    consumer_views,
+    share_views,
+    streams_views,
+    views,
+)
 from wirebroker.config.catalogue import Resource
 
 # Settings that go into the value of another, and so have effect when it has.
@@ -53,7 +60,7 @@ def names_in(view: type[views.View]) -> dict[str, str]:
 
 
 def _all_views() -> Iterator[type[views.View]]:
-    for module in (views, consumer_views, share_views, streams_views):
+    for module in (views, acl_views, consumer_views, share_views, streams_views):
         for view in vars(module).values():
             if isinstance(view, type) and issubclass(view, views.View):
                 yield view

@@ -15,6 +15,7 @@ from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
 from wirebroker.protocol.frames import LENGTH, FrameBuffer
 from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.security.rights import ANONYMOUS
 from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
 
 logger = logging.getLogger("wirebroker.clients")
@@ -46,6 +47,7 @@ class Connection:
     ) -> None:
         self.listener = listener
         self.address = channel.remote_address
+        self.principal = ANONYMOUS
         self.channel = channel
         self.awaiting = Awaiting.CLIENT
         self._broker = broker

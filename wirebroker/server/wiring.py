@@ -12,6 +12,7 @@ from wirebroker.cluster.link import ControllerLink
 from wirebroker.cluster.presence import Presence
 from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config import views
+from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.settings import Settings
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers
@@ -26,6 +27,7 @@ from wirebroker.replica.replica import Surroundings
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
 from wirebroker.replica.throttle import Throttles
+from wirebroker.server.acls import start_authorizer
 from wirebroker.server.groups import start_groups
 from wirebroker.server.shares import SharesOnDemand
 from wirebroker.server.transactions import start_transactions
@@ -62,6 +64,7 @@ def wire(
     slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
     producer_ids = ProducerIdPool(link)
     shares = SharesOnDemand(lambda: broker, tasks)
+    controller = Controller(settings, host.random)
     broker = Parts(
         host=host,
         settings=settings,
@@ -69,7 +72,8 @@ def wire(
         opened=trio.Event(),
         peers=peers,
         link=link,
-        controller=Controller(settings, host.random),
+        controller=controller,
+        authorizer=start_authorizer(settings.view(AclSettings), link, controller),
         producer_ids=producer_ids,
         replicas=replicas,
         keeper=keeper,

@@ -1,6 +1,6 @@
 """One ShareFetch across the partitions of its session: when to answer, and with what."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from wirebroker.host.signal import Condition, Signal
@@ -17,13 +17,17 @@ from wirebroker.share.sessions import Session
 
 
 class Fetching:
-    def __init__(self, deliveries: Deliveries, session: Session) -> None:
+    def __init__(
+        self, deliveries: Deliveries, session: Session, check: Callable[[Place], None]
+    ) -> None:
+        """`check` refuses a partition that the client may not read."""
         self._session = session
         self._partitions: dict[Place, SharePartition] = {}
         self._loading: list[SharePartition] = []
         self._refusals: dict[Place, ApiError] = {}
         for place in session.partitions:
             try:
+                check(place)
                 partition = deliveries.in_service(session.group_id, place)
                 if partition is None:
                     partition = deliveries.take_up(session.group_id, place)

@@ -1,5 +1,6 @@
 """The parts of share groups, put together."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import trio
@@ -15,7 +16,7 @@ from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import write_start_offset
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError
-from wirebroker.protocol.topics import SHARE_STATE_TOPIC
+from wirebroker.protocol.topics import SHARE_STATE_TOPIC, Place
 from wirebroker.replica.keeper import LogKeeper
 from wirebroker.replica.replicas import Replicas
 from wirebroker.share.dead_letters import DeadLetters, Unpack
@@ -74,8 +75,8 @@ class ShareRoom:
         self.states.follow(image)
         self.deliveries.follow()
 
-    def begin_fetch(self, session: Session) -> Fetching:
-        return Fetching(self.deliveries, session)
+    def begin_fetch(self, session: Session, check: Callable[[Place], None]) -> Fetching:
+        return Fetching(self.deliveries, session, check)
 
     async def _prune(self, partition: int, epoch: int, offset: int) -> None:
         """Retention removes the segments below a log's start, and followers copy that start."""

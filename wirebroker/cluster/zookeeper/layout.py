@@ -17,6 +17,7 @@ FORMAT = 1
 OURS = "/wirebroker"  # Holds the format.
 NODES = "/wirebroker/brokers"
 GRAVEYARD = "/wirebroker/graveyard"
+ROWS = "/wirebroker/rows"
 CLUSTER_ID = "/cluster/id"
 MEMBERS = "/brokers/ids"
 TOPICS = "/brokers/topics"
@@ -39,7 +40,7 @@ _OUR_KEY = "wirebroker"
 
 def skeleton(cluster_id: str) -> dict[str, bytes]:
     """A new cluster's nodes, parents first."""
-    folders = ["/cluster", "/brokers", "/config", NODES, MEMBERS, TOPICS, *CONFIGS.values()]
+    folders = ["/cluster", "/brokers", "/config", NODES, ROWS, MEMBERS, TOPICS, *CONFIGS.values()]
     return {
         OURS: _encode({"format": FORMAT}),
         **dict.fromkeys(folders, b""),

@@ -17,6 +17,7 @@ from wirebroker.cluster.image import (
     Overrides,
     PartitionState,
     ProducerIdsTaken,
+    Row,
     Topic,
     TopicAdded,
     TopicRemoved,
@@ -86,6 +87,10 @@ class Plan:
                 self._put(f"{layout.NODES}/{change.id}", layout.encode_change(change))
             case NodeRemoved(node_id):
                 self._delete(self._forget(f"{layout.NODES}/{node_id}"))
+            case Row(fields=None):
+                self._delete(self._forget(f"{layout.ROWS}/{change.place}"))
+            case Row():
+                self._put(f"{layout.ROWS}/{change.place}", layout.encode_change(change))
             case Graveyard():
                 self._put(layout.GRAVEYARD, layout.encode_change(change))
             case Identity(cluster_id):

@@ -42,7 +42,7 @@ class Survey:
         return Image().after(self._changes, version)
 
     async def _read_records(self) -> None:
-        (node_ids,) = await self._connection.children([layout.NODES])
+        node_ids, rows = await self._connection.children([layout.NODES, layout.ROWS])
         in_order = sorted(node_ids, key=lambda text: (len(text), text))
         decoders: dict[str, Callable[[bytes], Change]] = {
             layout.CLUSTER_ID: lambda data: Identity(layout.decode_cluster_id(data)),
@@ -51,6 +51,7 @@ class Survey:
             ),
             layout.GRAVEYARD: layout.decode_change,
             **{f"{layout.NODES}/{each}": layout.decode_change for each in in_order},
+            **{f"{layout.ROWS}/{each}": layout.decode_change for each in sorted(rows)},
         }
         for path, znode in await self._read_present(list(decoders)):
             self.paths.add(path)

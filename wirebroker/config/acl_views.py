@@ -1,0 +1,31 @@
+"""The settings that switch ACLs on."""
+
+from typing import Final
+
+from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.values import refusal
+from wirebroker.config.views import View
+
+_STANDARD: Final = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+_OF_ZOOKEEPER_DAYS: Final = "kafka.security.authorizer.AclAuthorizer"
+
+
+class AclSettings(View):
+    authorizer_class_name: str | None
+    allow_everyone_if_no_acl_found: bool
+    super_users: str
+
+
+def super_users(text: str) -> list[str]:
+    """A certificate's name has commas in it, so semicolons divide them."""
+    return [each.strip() for each in text.split(";") if each.strip()]
+
+
+def check_acl_settings(broker: BrokerValues) -> None:
+    name = str(broker["authorizer.class.name"] or "")
+    if name not in ("", _STANDARD, _OF_ZOOKEEPER_DAYS):
+        remedy = f"wirebroker runs no Java class, and stands in only for {_STANDARD}"
+        raise refusal("authorizer.class.name", name, remedy)
+    for each in super_users(str(broker["super.users"])):
+        if ":" not in each:
+            raise refusal("super.users", each, "write each as User:NAME, with ; between them")

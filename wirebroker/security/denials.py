@@ -1,0 +1,54 @@
+"""What the log says of a denial: who wanted what, and the command that would allow it."""
+
+import logging
+import shlex
+
+from wirebroker.security.acls import WILDCARD, Acl, Pattern
+from wirebroker.security.authorizer import Question
+from wirebroker.security.rights import Kind, Operation, as_kafka_writes
+
+logger = logging.getLogger("wirebroker.clients")
+
+_LONGEST_NAME = 500
+_OPTIONS = {
+    Kind.TOPIC: "--topic",
+    Kind.GROUP: "--group",
+    Kind.TRANSACTIONAL_ID: "--transactional-id",
+    Kind.DELEGATION_TOKEN: "--delegation-token",
+    Kind.USER: "--user-principal",
+}
+
+
+def describe_denial(question: Question) -> str:
+    principal, _, operation, (kind, name) = question
+    wish = f"{as_kafka_writes(operation)} on {as_kafka_writes(kind)} {name[:_LONGEST_NAME]!r}"
+    return f"{_printable(str(principal))} is denied {wish}."
+
+
+def log_denial(question: Question, denier: Acl | None) -> None:
+    principal, address, operation, (kind, name) = question
+    if denier:
+        words = ["--remove", "--deny-principal", denier.principal]
+        words += ["--deny-host", denier.host] if denier.host != WILDCARD else []
+        words += _right(Operation(denier.operation), kind, denier.name)
+        if denier.pattern == Pattern.PREFIXED:
+            words += "--resource-pattern-type", "prefixed"
+    else:
+        words = ["--add", "--allow-principal", str(principal), *_right(operation, kind, name)]
+    logger.warning(
+        "%s It came from %s. To allow it: kafka-acls --bootstrap-server HOST:PORT %s",
+        describe_denial(question),
+        address,
+        shlex.join(map(_printable, words)),
+    )
+
+
+def _right(operation: Operation, kind: Kind, name: str) -> list[str]:
+    resource = ["--cluster"] if kind == Kind.CLUSTER else [_OPTIONS[kind], name]
+    return ["--operation", as_kafka_writes(operation), *resource]
+
+
+def _printable(text: str) -> str:
+    """A client chooses its names, and must not be able to forge a line of the log."""
+    text = text[:_LONGEST_NAME]
+    return text if text.isprintable() else text.encode("unicode_escape").decode()

@@ -1,0 +1,32 @@
+"""Keeps a broker's authorizer in step with the ACLs."""
+
+from wirebroker.cluster.acls import acls_in
+from wirebroker.cluster.controller import Controller
+from wirebroker.cluster.image import Table
+from wirebroker.cluster.link import ControllerLink
+from wirebroker.config.acl_views import AclSettings, super_users
+from wirebroker.security.authorizer import Authorizer
+
+
+def start_authorizer(
+    settings: AclSettings, link: ControllerLink, controller: Controller
+) -> Authorizer | None:
+    if not settings.authorizer_class_name:
+        return None
+    authorizer = Authorizer(
+        super_users(settings.super_users),
+        allows_unguarded=settings.allow_everyone_if_no_acl_found,
+    )
+    followed = link.image.rows(Table.ACLS)
+
+    def follow() -> None:
+        nonlocal followed
+        # A controller must judge the other brokers before its own broker has an image.
+        image = max(link.image, controller.image, key=lambda each: each.version)
+        if image.rows(Table.ACLS) is not followed:
+            followed = image.rows(Table.ACLS)
+            authorizer.follow(acls_in(image))
+
+    link.changed.connect(follow)
+    controller.changed.connect(follow)
+    return authorizer
