@@ -66,8 +66,9 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
     [
         ({"listeners": "localhost:9092"}, "NAME://host:port"),
         ({"listeners": "PLAINTEXT://localhost:70000"}, "up to 65535"),
-        ({"listeners": "SSL://:9093"}, "no TLS or SASL"),
-        ({"listeners": "A://:1", PROTOCOLS: "A:SASL_PLAINTEXT"}, "no TLS or SASL"),
+        ({"listener.name.SSL.ssl.client.auth": "required"}, "listener.name.ssl.ssl.client.auth"),
+        ({"security.inter.broker.protocol": "SSL"}, "one of the advertised listeners"),
+        ({"super.users": "User:a;b"}, "'b' for super.users"),
         ({"listeners": "A://:1"}, "add A:PLAINTEXT"),
         ({PROTOCOLS: "PLAINTEXT"}, "follow NAME:"),
         ({"listeners": "PLAINTEXT://:1,PLAINTEXT://:2"}, "PLAINTEXT twice"),

@@ -27,6 +27,7 @@ from wirebroker.replica.sessions import FetchSessions
 from wirebroker.replica.throttle import Throttles
 from wirebroker.security.authorizer import Authorizer, Question
 from wirebroker.security.denials import describe_denial, log_denial
+from wirebroker.security.quotas import Quotas
 from wirebroker.security.rights import (
     CLUSTER,
     DENIAL_CODES,
@@ -35,6 +36,7 @@ from wirebroker.security.rights import (
     Principal,
     Target,
 )
+from wirebroker.security.sasl.login import Login
 from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.verification import Verifier
 
@@ -54,6 +56,7 @@ class Parts(NamedTuple):
     link: ControllerLink
     controller: Controller
     authorizer: Authorizer | None  # None allows everything.
+    quotas: Quotas
     producer_ids: ProducerIdPool
     replicas: Replicas
     keeper: LogKeeper
@@ -70,6 +73,8 @@ class Parts(NamedTuple):
 class Caller(Protocol):
     """A client's connection, or this broker calling itself."""
 
+    pause_ms: int  # For how long it is not heard, after this reply.
+
     @property
     def listener(self) -> str: ...
 
@@ -78,6 +83,10 @@ class Caller(Protocol):
 
     @property
     def principal(self) -> Principal: ...
+
+    @property
+    def login(self) -> Login | None:
+        """None where there is no SASL."""
 
     @property
     def room_for_records(self) -> int:
@@ -173,6 +182,7 @@ class Api(NamedTuple):
     pipelined: bool
     changes_metadata: bool
     is_forwardable: bool
+    is_login: bool
 
 
 def handles(
@@ -182,17 +192,19 @@ def handles(
     pipelined: bool = False,
     changes_metadata: bool = False,
     forwards_itself: bool = False,
+    is_login: bool = False,
 ) -> Callable[[Handler[RequestT]], Api]:
     """Makes a module's `handle` the handler of every version of that request.
 
     Earlier replies may still be unsent while a `pipelined` handler runs, so it must flush before it
     blocks. One that `changes_metadata` runs on the controller, and its reply is held until the
-    brokers' images show the change. One that `forwards_itself` sees to both.
+    brokers' images show the change. One that `forwards_itself` sees to both. One that `is_login`
+    is served while the broker starts, and counts against no quota.
     """
     versions = request.VERSIONS if advertised is None else advertised
     is_forwardable = changes_metadata or forwards_itself
     return lambda handler: Api(
-        request, handler, versions, pipelined, changes_metadata, is_forwardable
+        request, handler, versions, pipelined, changes_metadata, is_forwardable, is_login
     )
 
 

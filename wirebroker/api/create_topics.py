@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from wirebroker.api.metering import MutationMeter
 from wirebroker.api.call import Call, handles
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import TOPIC_RESOURCE
@@ -12,17 +13,19 @@ from wirebroker.protocol.messages import create_topics as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS
 from wirebroker.security.rights import Operation, Target
 
+_FIRST_WITH_STRICT_QUOTA = 6
+
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
-    settings = call.broker.settings
+    settings, meter = call.broker.settings, MutationMeter(call, _FIRST_WITH_STRICT_QUOTA)
     mentions = Counter(topic.name for topic in request.topics)
     topics = [topic for topic in request.topics if mentions[topic.name] == 1]
 
     def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
         maker = TopicMaker(draft)
         check_partitions_per_request(sum(max(maker.partition_count(t), 1) for t in topics))
-        return [_create(call, maker, draft.settings, topic) for topic in topics]
+        return [_create(call, meter, maker, draft.settings, topic) for topic in topics]
 
     try:
         results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -34,16 +37,22 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     repeated = ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
     results += [_refusal(name, repeated) for name, count in mentions.items() if count > 1]
     results.sort(key=lambda result: result.name == KRAFT_METADATA_TOPIC)  # Kafka lists it last.
-    return wire.Response(topics=results)
+    return wire.Response(meter.pause_ms, results)
 
 
 def _create(
-    call: Call, maker: TopicMaker, settings: Settings, wanted: wire.CreatableTopic
+    call: Call,
+    meter: MutationMeter,
+    maker: TopicMaker,
+    settings: Settings,
+    wanted: wire.CreatableTopic,
 ) -> wire.CreatableTopicResult:
     try:
         if denial := call.creation_denial(wanted.name):
             raise denial
+        meter.check()
         topic, overrides = maker.create(wanted)
+        meter.count(len(topic.partitions))
     except ApiError as error:
         return _refusal(wanted.name, error)
     if not call.may(Operation.DESCRIBE_CONFIGS, Target.topic(topic.name)):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from wirebroker.api.metering import MutationMeter
 from wirebroker.api.call import Call, handles
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import Image, Topic
@@ -14,28 +15,31 @@ from wirebroker.security.rights import CLUSTER, Operation, Target
 
 Reference = tuple[str | None, bytes]
 
+_FIRST_WITH_STRICT_QUOTA = 5
+
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     references: list[Reference] = [(name, NO_ID) for name in request.topic_names]
     references += [(topic.name, topic.topic_id) for topic in request.topics]
+    meter = MutationMeter(call, _FIRST_WITH_STRICT_QUOTA)
     try:
         if not call.broker.settings.view(ClusterSettings).delete_topic_enable:
             is_known = call.version >= 3
             code = ErrorCode.TOPIC_DELETION_DISABLED if is_known else ErrorCode.INVALID_REQUEST
             raise ApiError(code, "The broker has delete.topic.enable=false.")
         results = await call.broker.controller.decide(
-            lambda draft: _delete(call, draft, references)
+            lambda draft: _delete(call, meter, draft, references)
         )
     except ApiError as error:
         results = [
             wire.DeletableTopicResult(*each, error.code, error.message) for each in references
         ]
-    return wire.Response(responses=results)
+    return wire.Response(meter.pause_ms, results)
 
 
 def _delete(
-    call: Call, draft: Draft, references: list[Reference]
+    call: Call, meter: MutationMeter, draft: Draft, references: list[Reference]
 ) -> list[wire.DeletableTopicResult]:
     mentions = Counter(references)
     results: dict[Reference, wire.DeletableTopicResult] = {}
@@ -47,6 +51,8 @@ def _delete(
             if (topic.name, NO_ID) in mentions and (None, topic.id) in mentions:
                 message = "The request names this topic both by name and by id."
                 raise ApiError(ErrorCode.INVALID_REQUEST, message)
+            meter.check()
+            meter.count(len(topic.partitions))
         except ApiError as error:
             results[reference] = wire.DeletableTopicResult(*reference, error.code, error.message)
         else:

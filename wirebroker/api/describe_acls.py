@@ -19,7 +19,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         return wire.Response(0, error.code, error.message)
     return wire.Response(
         resources=[
-            wire.DescribeAclsResource(kind, name, pattern, [wire.AclDescription(*acl[3:]) for acl in acls])
+            wire.DescribeAclsResource(
+                kind, name, pattern, [wire.AclDescription(*acl[3:]) for acl in acls]
+            )
             for (kind, name, pattern), acls in groupby(matching, lambda acl: acl[:3])
         ]
     )

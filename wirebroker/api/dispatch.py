@@ -10,15 +10,18 @@ import wirebroker.api
 from wirebroker.api import api_versions
 from wirebroker.api.call import MAX_REQUEST_ELEMENTS, Api, Call, Caller, Hangup, Parts
 from wirebroker.api.forwarding import await_visible, forward
+from wirebroker.api.metering import metered
+from wirebroker.api.sasl_requests import slow_down_guessing
 from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.host.network import Chunk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
 from wirebroker.protocol import frames
-from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
 from wirebroker.security.rights import CLUSTER, ONESELF, Operation
+from wirebroker.security.sasl.login import Login
 
 
 def find_apis() -> Mapping[int, Api]:
@@ -33,6 +36,8 @@ class LocalCaller:
 
     address = "127.0.0.1"
     principal = ONESELF
+    login = None
+    pause_ms = 0
     room_for_records = 2**31 - 1
 
     def __init__(self, listener: str) -> None:
@@ -52,6 +57,11 @@ class LocalCaller:
 
 async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> list[Chunk]:
     """The reply's bytes. `MalformedMessage` and `Hangup` mean that the connection must close."""
+    if login := caller.login:
+        if login.expects_bare_message:
+            return await _answer_bare(broker, login, frame)
+        if objection := login.objection_to(int.from_bytes(frame[:2])):
+            raise Hangup(objection)
     header = frames.read_request_header(frame)
     api, version = broker.apis.get(header.api_key), header.version
     if api is None or not (api.advertised or _may_be_a_broker(broker, caller)):
@@ -66,13 +76,15 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
             f"{api.request.NAME} v{version} is outside v{served[0]} to v{served[-1]}"
         )
     request = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
-    if api.advertised and not broker.opened.is_set():
+    if not broker.opened.is_set() and api.advertised and not api.is_login:
         await broker.opened.wait()
     if not api.pipelined:
         await caller.flush()
     call = Call(broker, caller, version, header.client_id)
     if not api.advertised and (code := _refusal_of_broker(call)):
         response = request.RESPONSE(error_code=code)
+    elif broker.quotas.limits and not api.is_login:
+        response = await metered(call, request, len(frame), _serve(api, call, request))
     elif api.changes_metadata:
         response = await _serve(api, call, request)
     else:
@@ -80,6 +92,16 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
     if response is None:
         return []
     return frames.write_response(response, version, header.correlation_id)
+
+
+async def _answer_bare(broker: Parts, login: Login, message: memoryview) -> list[Chunk]:
+    """SASL as it was before SaslAuthenticate: no header, and no way to say no but to hang up."""
+    try:
+        reply = await login.answer(bytes(message))
+    except ApiError:
+        await slow_down_guessing(broker)
+        return []
+    return [frames.LENGTH.pack(len(reply)), reply]
 
 
 async def dispatch_local(

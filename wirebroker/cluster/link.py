@@ -12,7 +12,7 @@ from wirebroker.cluster.presence import Presence
 from wirebroker.cluster.registry import Refused
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import unless, wait
-from wirebroker.peers.peers import Peers
+from wirebroker.peers.peers import Distrust, Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.internal import FetchImage
 from wirebroker.protocol.messages import assign_replicas_to_dirs as assignment
@@ -115,6 +115,8 @@ class ControllerLink:
                         return response, elected
             except ApiError as error:
                 self._obstacle = error.message
+                if isinstance(error, Distrust) and not self.has_image:
+                    raise Refused(f"cannot call the controller. {error.message}") from None
         return None, elected
 
     def _note_denial(self, controller_id: int) -> None:

@@ -102,7 +102,8 @@ class TopicMaker:
         assigned = [each.broker_ids for each in assignments]
         return self._place(wanted.name, indexes, len(assigned[0]), assigned)
 
-    def grow(self, name: str, total: int, assigned: Sequence[Sequence[int]] | None) -> None:
+    def grow(self, name: str, total: int, assigned: Sequence[Sequence[int]] | None) -> int:
+        """Returns how many partitions it has added."""
         partitions = self._draft.image.topic(name).partitions
         indexes = range(len(partitions), total)
         if not indexes:
@@ -115,6 +116,7 @@ class TopicMaker:
             raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
         check_partitions_per_request(len(self._draft.changes) + len(indexes))
         self._draft.changes += self._place(name, indexes, len(partitions[0].replicas), assigned)
+        return len(indexes)
 
     def _place(
         self, name: str, indexes: range, factor: int, assigned: Sequence[Sequence[int]] | None

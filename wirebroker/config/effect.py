@@ -7,6 +7,7 @@ from wirebroker.config import (
     acl_views,
     catalogue,
     consumer_views,
+    security_views,
     share_views,
     streams_views,
     views,
@@ -18,7 +19,10 @@ _INGREDIENTS: Final = {
     "node.id": ("broker.id",),
     "log.dirs": ("log.dir",),
     "listeners": ("listener.security.protocol.map", "controller.listener.names"),
+    "inter.broker.listener.name": ("security.inter.broker.protocol",),
 }
+
+_ALSO_OF_A_LISTENER: Final = "max.connections"
 
 # What only a JVM, KRaft or tiered storage could use: thread pools, Java classes, the quorum.
 _FOREIGN_PREFIXES: Final = (
@@ -60,7 +64,7 @@ def names_in(view: type[views.View]) -> dict[str, str]:
 
 
 def _all_views() -> Iterator[type[views.View]]:
-    for module in (views, acl_views, consumer_views, share_views, streams_views):
+    for module in (views, acl_views, consumer_views, security_views, share_views, streams_views):
         for view in vars(module).values():
             if isinstance(view, type) and issubclass(view, views.View):
                 yield view
@@ -92,6 +96,8 @@ def notices(given: Iterable[str]) -> list[str]:
     lines, waiting, foreign = [], [], []
     for name in sorted(set(given) - BROKER_IN_EFFECT):
         base = catalogue.base_name(name)
+        if base in security_views.OF_A_LISTENER or base == _ALSO_OF_A_LISTENER:
+            continue
         if base not in catalogue.BROKER:
             lines.append(f"Unknown setting {name!r} is ignored.{_hint(base)}")
         elif base.startswith(_FOREIGN_PREFIXES) or base.endswith(_FOREIGN_SUFFIXES):
@@ -114,7 +120,7 @@ def is_idle(resource_type: int, name: str) -> bool:
     if resource_type == Resource.GROUP:
         return name not in GROUP_IN_EFFECT
     if resource_type == Resource.BROKER:
-        return name not in BROKER_IN_EFFECT
+        return name not in BROKER_IN_EFFECT and catalogue.base_name(name) != _ALSO_OF_A_LISTENER
     return resource_type != Resource.BROKER_LOGGER
 
 

@@ -9,6 +9,7 @@ from wirebroker.config.values import SettingError, refusal, split_list
 from wirebroker.config.views import Endpoint
 
 _PROTOCOL_MAP = "listener.security.protocol.map"
+_BETWEEN_BROKERS = ("inter.broker.listener.name", "security.inter.broker.protocol")
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
 
@@ -23,10 +24,13 @@ def between_brokers(broker: BrokerValues) -> str:
     """The name of the listener on which brokers call each other."""
     advertised = endpoints(broker, "advertised.listeners") or endpoints(broker, "listeners")
     names = [each.listener for each in advertised]
-    given = str(broker["inter.broker.listener.name"] or "").upper()
+    settings = [each for each in _BETWEEN_BROKERS if broker.given.get(each, "").strip()]
+    if len(settings) > 1:
+        raise SettingError(f"Both {settings[0]} and {settings[1]} are set: remove the second.")
+    given = str(broker[settings[0]]).upper() if settings else ""
     if given and given not in names:
         remedy = f"name one of the advertised listeners, which are {', '.join(names)}"
-        raise refusal("inter.broker.listener.name", given, remedy)
+        raise refusal(settings[0], given, remedy)
     return given or ("PLAINTEXT" if "PLAINTEXT" in names else names[0])
 
 
@@ -40,7 +44,7 @@ def check_listeners(broker: BrokerValues) -> None:
     _check_names_differ("listeners", bound)
     _check_names_differ("advertised.listeners", advertised)
     _check_ports_differ(bound)
-    _check_protocols(broker, bound)
+    protocols_of(broker)
     names = [each.listener for each in bound]
     for endpoint in advertised or bound:
         if endpoint.listener not in names:
@@ -69,7 +73,7 @@ def _check_names_differ(setting: str, found: Sequence[Endpoint]) -> None:
         if one.listener == other.listener:
             raise SettingError(
                 f"{setting} names {one.listener} twice: give each listener its own name, "
-                f"and map it to PLAINTEXT in {_PROTOCOL_MAP}."
+                f"and its protocol in {_PROTOCOL_MAP}."
             )
 
 
@@ -92,21 +96,19 @@ def _ip_version(endpoint: Endpoint) -> int | None:
         return None
 
 
-def _check_protocols(broker: BrokerValues, bound: Sequence[Endpoint]) -> None:
+def protocols_of(broker: BrokerValues) -> dict[str, str]:
+    """The security protocol of each listener."""
     protocols = {}
     for pair in filter(None, split_list(str(broker[_PROTOCOL_MAP]))):
         name, _, protocol = (part.strip().upper() for part in pair.partition(":"))
         if protocol not in _PROTOCOLS:
             raise refusal(_PROTOCOL_MAP, pair, f"follow NAME: with one of {', '.join(_PROTOCOLS)}")
         protocols[name] = protocol
-    for name, _, _ in bound:
+    names = [each.listener for each in endpoints(broker, "listeners")]
+    for name in names:
         if name not in protocols:
             raise SettingError(
                 f"listeners names {name}, which has no security protocol: add {name}:PLAINTEXT to "
                 f"{_PROTOCOL_MAP}, or name it in controller.listener.names to leave it out."
             )
-        if protocols[name] != "PLAINTEXT":
-            raise SettingError(
-                f"listeners has {name} on {protocols[name]}, but wirebroker has no TLS or SASL "
-                "yet: use only PLAINTEXT listeners."
-            )
+    return {name: protocols[name] for name in names}

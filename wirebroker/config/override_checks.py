@@ -11,6 +11,8 @@ from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.catalogue import Definition
 from wirebroker.config.group_checks import check_group_values
+from wirebroker.config.listeners import protocols_of
+from wirebroker.config.security_views import OF_A_LISTENER
 from wirebroker.config.values import SettingError, Value, parse, refusal, split_list
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -80,6 +82,12 @@ def check_one_broker(
         _check_dynamic(own)
         altered = static.overlaid(shared, own)
         check_broker(altered)
+        if set(protocols_of(static).values()) != {"PLAINTEXT"}:
+            for name in own:
+                if catalogue.base_name(name) in OF_A_LISTENER:
+                    raise SettingError(
+                        f"{name} cannot be altered while wirebroker runs: restart it."
+                    )
         for name in _BOUND_AT_START:
             if altered[name] != static[name]:
                 raise SettingError(f"{name} cannot be altered while wirebroker runs: restart it.")

@@ -7,17 +7,20 @@ import trio
 
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
-from wirebroker.host.network import Channel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import unless
-from wirebroker.protocol import frames
+from wirebroker.peers.dialing import Dialer, Line
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.security.gates import Pass
+from wirebroker.security.sasl.exchange import Rejected
 
-_MAX_RESPONSE_BYTES = 2**31 - 1
 _MAX_IDLE_CHANNELS = 8
-_RECEIVE_BYTES = 1024 * 1024
+
+
+class Distrust(ApiError):
+    """Two brokers' security settings do not agree. Trying again is unlikely to help."""
 
 
 class LocalDispatch(Protocol):
@@ -42,17 +45,19 @@ class Peers:
         find: Callable[[int], Peer | None],
         changed: Signal,
         timeout_ms: int,
+        dialer: Dialer | None = None,
     ) -> None:
         """`changed` fires when `find` may have a new answer."""
         self.node_id = node_id
         self._cluster_id = cluster_id
         self._host = host
+        self._dialer = dialer or Dialer(host, Pass())
         self._dispatch = dispatch
         self._find = find
         self._changed = changed
         self._timeout_ms = timeout_ms
-        # A channel carries one call at a time, so that no call waits behind a long poll.
-        self._idle: dict[int, list[tuple[Peer, Channel]]] = {}
+        # A line carries one call at a time, so that no call waits behind a long poll.
+        self._idle: dict[int, list[tuple[Peer, Line]]] = {}
 
     async def call(
         self, node_id: int, request: ApiRequest[ResponseT], timeout_ms: int | None = None
@@ -70,7 +75,14 @@ class Peers:
                 self._close_idle(node_id)  # Whatever ails this one may well ail them.
                 address = f"{peer.endpoint.host}:{peer.endpoint.port}"
                 cause = f"{str(error) or 'it did not answer in time'} ({address})"
+            except Rejected as rejection:
+                raise Distrust(
+                    ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {rejection}"
+                ) from None
         raise ApiError(ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {cause}")
+
+    def is_of_this_cluster(self, client_id: str) -> bool:
+        return client_id.partition("@")[2] == self._cluster_id
 
     def is_of_another_cluster(self, client_id: str) -> bool:
         """A broker may call an address that has since come to be another cluster's."""
@@ -80,36 +92,30 @@ class Peers:
     async def _call_over_socket(
         self, node_id: int, peer: Peer, request: ApiRequest[ResponseT]
     ) -> ResponseT:
-        channel = await self._channel_to(node_id, peer)
-        version, incoming = request.VERSIONS[-1], frames.FrameBuffer(_MAX_RESPONSE_BYTES)
+        line = await self._line_to(node_id, peer)
         try:
-            client_id = f"broker-{self.node_id}@{self._cluster_id}"
-            await channel.send([frames.write_request(request, version, 0, client_id)])
-            while (frame := incoming.take()) is None:
-                if not (data := await channel.receive(_RECEIVE_BYTES)):
-                    raise ConnectionResetError("it closed the connection")
-                incoming.feed(data)
-            _, response = frames.read_response(request.RESPONSE, version, frame)
+            response = await line.call(request)
         except BaseException:
-            channel.close()
+            line.channel.close()
             raise
         if len(idle := self._idle.setdefault(node_id, [])) < _MAX_IDLE_CHANNELS:
-            idle.append((peer, channel))
+            idle.append((peer, line))
         else:
-            channel.close()
+            line.channel.close()
         return response
 
-    async def _channel_to(self, node_id: int, peer: Peer) -> Channel:
+    async def _line_to(self, node_id: int, peer: Peer) -> Line:
         while idle := self._idle.get(node_id):
-            other_end, channel = idle.pop()
-            if other_end == peer and not channel.has_peer_closed():
-                return channel
-            channel.close()
-        return await self._host.connect(peer.endpoint.host, peer.endpoint.port)
+            other_end, line = idle.pop()
+            is_usable = other_end == peer and self._host.monotonic_ms() < line.usable_until_ms
+            if is_usable and not line.channel.has_peer_closed():
+                return line
+            line.channel.close()
+        return await self._dialer.dial(peer.endpoint, f"broker-{self.node_id}@{self._cluster_id}")
 
     def _close_idle(self, node_id: int) -> None:
-        for _, channel in self._idle.pop(node_id, ()):
-            channel.close()
+        for _, line in self._idle.pop(node_id, ()):
+            line.channel.close()
 
     def close(self) -> None:
         for node_id in list(self._idle):

@@ -104,10 +104,11 @@ def _skip_tags(frame: memoryview, position: int) -> int:
 class FrameBuffer:
     """Cuts a stream into frames. It holds the bytes that came, whatever length was announced."""
 
-    __slots__ = ("_head", "_later", "_max_frame_bytes", "size")
+    __slots__ = ("_head", "_later", "limit_name", "max_frame_bytes", "size")
 
     def __init__(self, max_frame_bytes: int) -> None:
-        self._max_frame_bytes = max_frame_bytes
+        self.max_frame_bytes = max_frame_bytes
+        self.limit_name = "socket.request.max.bytes"
         self._head = memoryview(b"")
         self._later = bytearray()  # What came after `_head`, joined to it once a frame is whole.
         self.size = 0
@@ -130,8 +131,8 @@ class FrameBuffer:
         if self.size < LENGTH.size:
             return LENGTH.size - self.size
         length: int = LENGTH.unpack_from(self._later or self._head)[0]
-        if not 0 < length <= self._max_frame_bytes:
-            raise MalformedMessage(_explain_length(length, self._max_frame_bytes))
+        if not 0 < length <= self.max_frame_bytes:
+            raise MalformedMessage(_explain_length(length, self.limit_name, self.max_frame_bytes))
         return LENGTH.size + length - self.size
 
     def take(self) -> memoryview | None:
@@ -147,10 +148,10 @@ class FrameBuffer:
         return frame
 
 
-def _explain_length(length: int, limit: int) -> str:
+def _explain_length(length: int, limit_name: str, limit: int) -> str:
     start = LENGTH.pack(length)
     if start.startswith(b"\x16\x03"):
-        return "it is a TLS handshake, and this listener is PLAINTEXT"
+        return "it is a TLS handshake, and this listener has no TLS"
     if start in (b"GET ", b"POST", b"PUT ", b"HEAD", b"PRI "):
         return "it is HTTP, and this listener speaks Kafka's protocol"
-    return f"its length is {length}, and socket.request.max.bytes allows 1 to {limit}"
+    return f"its length is {length}, and {limit_name} allows 1 to {limit}"

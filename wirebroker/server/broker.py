@@ -62,7 +62,7 @@ async def run_broker(
     task_status: trio.TaskStatus[Broker] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Reports once it can serve, and stops cleanly when it is cancelled."""
-    settings, bound, directories, metadata_path = premises
+    settings, bound, directories, metadata_path, _, _ = premises
     node_id = settings.view(views.NodeSettings).node_id
     replication = settings.view(views.ReplicationSettings)
     stored = await registry.peek()
@@ -78,8 +78,8 @@ async def run_broker(
     try:
         with ExitStack() as cleanup:
             async with trio.open_nursery() as tasks:
-                broker = wire(host, settings, presence, around, replicas, keeper, tasks, cleanup)
-                _listen(broker, bound, tasks)  # It may be the controller before it is ready.
+                broker = wire(host, premises, presence, around, replicas, keeper, tasks, cleanup)
+                _listen(broker, premises, tasks)  # It may be the controller before it is ready.
                 await _join(broker, premises, presence, tasks)
                 leftovers.set_aside_unclaimed(broker.link.image)
                 await _start_upkeep(broker, premises, tasks)
@@ -96,11 +96,11 @@ async def run_broker(
                 await saver.note_clean_stop(presence.own_epochs)
 
 
-def _listen(broker: Parts, bound: Sequence[listeners.Bound], tasks: trio.Nursery) -> None:
-    connections = Connections(broker, tasks)
+def _listen(broker: Parts, premises: Premises, tasks: trio.Nursery) -> None:
+    connections = Connections(broker, premises.gates, tasks)
     tasks.start_soon(connections.sweep_forever)
     tasks.start_soon(connections.address_limits.follow_settings)
-    for endpoint, sockets in bound:
+    for endpoint, sockets in premises.bound:
         for socket in sockets:
             tasks.start_soon(listeners.accept_forever, connections, endpoint.listener, socket)
 

@@ -15,7 +15,10 @@ from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
 from wirebroker.protocol.frames import LENGTH, FrameBuffer
 from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.security.gates import Gate
 from wirebroker.security.rights import ANONYMOUS
+from wirebroker.security.sasl.exchange import Rejected
+from wirebroker.security.sasl.login import Login
 from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
 
 logger = logging.getLogger("wirebroker.clients")
@@ -48,6 +51,9 @@ class Connection:
         self.listener = listener
         self.address = channel.remote_address
         self.principal = ANONYMOUS
+        self.login: Login | None = None
+        self.is_admitted = False  # It has passed its listener's gate.
+        self.pause_ms = 0
         self.channel = channel
         self.awaiting = Awaiting.CLIENT
         self._broker = broker
@@ -65,22 +71,51 @@ class Connection:
         self._unsent: list[Chunk] = []
         self._unsent_bytes = 0
 
-    async def run(self) -> None:
+    async def run(self, gate: Gate) -> None:
         try:
             try:
+                await self._enter(gate)
                 await self._serve_requests()
             except MalformedMessage as cause:
                 message = "Closing the connection from %s: a bad request: %s"
                 logger.warning(message, self.address, cause)
-            except Hangup as cause:
+            except (Hangup, Rejected) as cause:
                 logger.warning("Closing the connection from %s: %s", self.address, cause)
             await self.flush()
         except _Disconnected:
             pass
         except Exception:
             logger.exception("Closing the connection from %s after a bug", self.address)
-        finally:
-            self.close()
+
+    async def _enter(self, gate: Gate) -> None:
+        if gate.tls:
+            try:
+                self.channel, self.principal = await gate.tls.accept(self.channel)
+            except OSError:
+                raise _Disconnected from None
+        if gate.offers is None:
+            self.is_admitted = True
+        else:
+            self.login = Login(gate.offers, self._broker.host)
+            self._incoming.max_frame_bytes = gate.max_login_frame_bytes
+            self._incoming.limit_name = "before a login, sasl.server.max.receive.size"
+
+    def _follow_login(self, login: Login) -> None:
+        if login.failure:
+            raise Hangup(login.failure)
+        if login.principal and not self.is_admitted:
+            self.principal, self.is_admitted = login.principal, True
+            network = self._broker.settings.view(NetworkSettings)
+            self._incoming.max_frame_bytes = network.socket_request_max_bytes
+            self._incoming.limit_name = "socket.request.max.bytes"
+
+    async def _pause(self) -> None:
+        """For a quota. The reply goes first, so that the client knows why it is not heard."""
+        pause_ms, self.pause_ms = self.pause_ms, 0
+        await self.flush()
+        self.awaiting = Awaiting.EVENT
+        # One that has left may have left requests behind, and those must wait their turn too.
+        await wait(Condition(lambda: self._is_closed, [self._nudged]), pause_ms)
 
     def close(self) -> None:
         """Safe from any task. Nothing is cancelled, so a request is never left half done."""
@@ -103,7 +138,11 @@ class Connection:
                 if self._is_counted:
                     self._is_counted = False
                     self._requests.release(self, self._now_ms())
-                if self._unsent_bytes >= OWN_BYTES:
+                if self.login:
+                    self._follow_login(self.login)
+                if self.pause_ms:
+                    await self._pause()
+                elif self._unsent_bytes >= OWN_BYTES:
                     await self.flush()  # A client that does not read is not read from either.
             elif self._has_ended:
                 return

@@ -2,14 +2,18 @@
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 
 import trio
 
 from wirebroker.api.call import Parts
+from wirebroker.config.security_views import LoginSettings, prefix_of
 from wirebroker.config.views import ConnectionSettings, NetworkSettings
 from wirebroker.host.network import Channel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
+from wirebroker.security.gates import Gate
+from wirebroker.security.quotas import CONNECTIONS
 from wirebroker.server.address_limits import AddressLimits
 from wirebroker.server.connection import Awaiting, Connection
 from wirebroker.server.memory import ReplyMemory, RequestMemory
@@ -24,20 +28,22 @@ _LOOKS_PER_TURN = 1000
 class _Quiet:
     """When the sweeper last saw a connection do something."""
 
-    __slots__ = ("moved_bytes", "since_ms")
+    __slots__ = ("moved_bytes", "opened_ms", "since_ms")
 
     def __init__(self, now_ms: int) -> None:
         self.moved_bytes = 0
-        self.since_ms = now_ms
+        self.opened_ms = self.since_ms = now_ms
 
 
 class Connections:
     """One sweeper looks at them all, so that no read or request needs a timer of its own."""
 
-    def __init__(self, broker: Parts, tasks: trio.Nursery) -> None:
+    def __init__(self, broker: Parts, gates: Mapping[str, Gate], tasks: trio.Nursery) -> None:
         self._broker = broker
+        self._gates = gates
         self._tasks = tasks
         self._settings = settings = broker.settings.view(ConnectionSettings)
+        self._login_ms = broker.settings.view(LoginSettings).connection_authentication_timeout_ms
         self._requests: RequestMemory[Connection] = RequestMemory(
             settings.queued_max_request_bytes,
             broker.settings.view(NetworkSettings).socket_request_max_bytes,
@@ -53,6 +59,7 @@ class Connections:
         self.address_limits = AddressLimits(broker.host, broker.settings, broker.link.changed)
         self._open: dict[Connection, _Quiet] = {}
         self._by_address: Counter[str] = Counter()
+        self._by_listener: Counter[str] = Counter()
         self._opened = Signal()
 
     def admit(self, channel: Channel, listener: str) -> None:
@@ -64,6 +71,7 @@ class Connections:
         connection = Connection(self._broker, channel, listener, self._requests, self._replies)
         self._open[connection] = _Quiet(self._broker.host.monotonic_ms())
         self._by_address[address] += 1
+        self._by_listener[listener] += 1
         self._tasks.start_soon(self._serve, connection)
         self._opened.fire()
 
@@ -72,6 +80,11 @@ class Connections:
         per_address = self.address_limits.of(address)
         if self._by_address[address] >= per_address:
             return f"max.connections.per.ip allows it {per_address}"
+        own_limit = f"{prefix_of(listener)}max.connections"
+        if self._by_listener[listener] >= int(
+            self._broker.settings.current.given.get(own_limit, count + 1)
+        ):
+            return f"{own_limit} is {self._by_listener[listener]}"
         is_for_brokers = listener == self._brokers_listener
         if count >= settings.max_connections and not is_for_brokers:
             return f"max.connections is {settings.max_connections}"
@@ -82,12 +95,29 @@ class Connections:
 
     async def _serve(self, connection: Connection) -> None:
         try:
-            await connection.run()
+            if pause_ms := self._pause_for_rate(connection):
+                await trio.sleep(pause_ms / 1000)  # Or it would be back at once.
+            else:
+                await connection.run(self._gates[connection.listener])
         finally:
+            connection.close()
             del self._open[connection]
+            self._by_listener[connection.listener] -= 1
             self._by_address[connection.address] -= 1
             if not self._by_address[connection.address]:
                 del self._by_address[connection.address]
+
+    def _pause_for_rate(self, connection: Connection) -> int:
+        """Before it is closed, if its address has opened too many. Zero: it may stay."""
+        is_spared = connection.listener == self._brokers_listener
+        bucket = None if is_spared else self._broker.quotas.of_address(connection.address)
+        if not (bucket and (pause_ms := bucket.spend(1))):
+            return 0
+        bucket.spend(-1)
+        logger.warning(
+            "Refusing a connection from %s: it is over %s", connection.address, CONNECTIONS
+        )
+        return min(pause_ms, _LONGEST_SWEEP_MS)
 
     async def sweep_forever(self) -> None:
         idle_ms = self._settings.connections_max_idle_ms
@@ -103,6 +133,13 @@ class Connections:
                     await trio.lowlevel.checkpoint()
 
     def _look_at(self, connection: Connection, quiet: _Quiet, now_ms: int) -> None:
+        if not connection.is_admitted and now_ms - quiet.opened_ms >= self._login_ms:
+            logger.warning(
+                "Closing the connection from %s: it did not prove who it is within "
+                "connection.authentication.timeout.ms",
+                connection.address,
+            )
+            connection.close()
         moved_bytes = connection.channel.moved_bytes
         if connection.awaiting is Awaiting.EVENT:
             connection.end_wait_if_client_left()

@@ -13,7 +13,7 @@ from wirebroker.cluster.presence import Presence
 from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config import views
 from wirebroker.config.acl_views import AclSettings
-from wirebroker.config.settings import Settings
+from wirebroker.config.security_views import QuotaSettings
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.schema import ApiRequest, ResponseT
@@ -27,8 +27,9 @@ from wirebroker.replica.replica import Surroundings
 from wirebroker.replica.replicas import Replicas
 from wirebroker.replica.sessions import FetchSessions
 from wirebroker.replica.throttle import Throttles
-from wirebroker.server.acls import start_authorizer
 from wirebroker.server.groups import start_groups
+from wirebroker.server.policies import start_authorizer, start_quotas
+from wirebroker.server.premises import Premises
 from wirebroker.server.shares import SharesOnDemand
 from wirebroker.server.transactions import start_transactions
 from wirebroker.txn.verification import Verifier
@@ -36,7 +37,7 @@ from wirebroker.txn.verification import Verifier
 
 def wire(
     host: Host,
-    settings: Settings,
+    premises: Premises,
     presence: Presence,
     around: Surroundings,
     replicas: Replicas,
@@ -44,6 +45,7 @@ def wire(
     tasks: trio.Nursery,
     cleanup: ExitStack,
 ) -> Parts:
+    settings = premises.settings
     network = settings.view(views.NetworkSettings)
     oneself = LocalCaller(network.inter_broker_listener_name)
 
@@ -58,6 +60,7 @@ def wire(
         find=presence.find,
         changed=presence.changed,
         timeout_ms=network.request_timeout_ms,
+        dialer=premises.dialer,
     )
     cleanup.callback(peers.close)
     link = ControllerLink(peers, presence)
@@ -74,6 +77,7 @@ def wire(
         link=link,
         controller=controller,
         authorizer=start_authorizer(settings.view(AclSettings), link, controller),
+        quotas=start_quotas(settings.view(QuotaSettings), host, link),
         producer_ids=producer_ids,
         replicas=replicas,
         keeper=keeper,

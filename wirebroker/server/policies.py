@@ -1,11 +1,15 @@
-"""Keeps a broker's authorizer in step with the ACLs."""
+"""Keeps a broker's authorizer and quotas in step with the metadata."""
 
 from wirebroker.cluster.acls import acls_in
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.image import Table
 from wirebroker.cluster.link import ControllerLink
+from wirebroker.cluster.quotas import quotas_in
 from wirebroker.config.acl_views import AclSettings, super_users
+from wirebroker.config.security_views import QuotaSettings
+from wirebroker.host.machine import Clock
 from wirebroker.security.authorizer import Authorizer
+from wirebroker.security.quotas import Quotas
 
 
 def start_authorizer(
@@ -30,3 +34,16 @@ def start_authorizer(
     link.changed.connect(follow)
     controller.changed.connect(follow)
     return authorizer
+
+
+def start_quotas(settings: QuotaSettings, clock: Clock, link: ControllerLink) -> Quotas:
+    quotas, followed = Quotas(settings, clock), link.image.rows(Table.QUOTAS)
+
+    def follow() -> None:
+        nonlocal followed
+        if link.image.rows(Table.QUOTAS) is not followed:
+            followed = link.image.rows(Table.QUOTAS)
+            quotas.follow(quotas_in(link.image))
+
+    link.changed.connect(follow)
+    return quotas

@@ -1,0 +1,97 @@
+"""Charges a request to its client's quotas, and pauses a connection that is over one (KIP-219)."""
+
+import time
+import types
+from collections.abc import Coroutine, Generator
+from copy import copy
+from typing import Any, TypeVar
+
+from wirebroker.api.call import Call
+from wirebroker.config.security_views import QuotaSettings
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import fetch, produce, share_fetch
+from wirebroker.protocol.schema import Message
+from wirebroker.security.quotas import (
+    FETCHED_BYTES,
+    MUTATIONS,
+    PRODUCED_BYTES,
+    REQUEST_TIME,
+    Bucket,
+)
+from wirebroker.security.rights import CLUSTER, ONESELF, Operation
+
+T = TypeVar("T")
+
+
+async def metered(
+    call: Call, request: Message, size: int, serving: Coroutine[Any, Any, Message | None]
+) -> Message | None:
+    pause_ms = 0
+    if bucket := _bucket(call, REQUEST_TIME):
+        response, busy_s = await _timed(serving)
+        window_ms = call.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
+        pause_ms = min(bucket.spend(busy_s * 100), window_ms)
+    else:
+        response = await serving
+    if isinstance(request, produce.Request) and (bucket := _bucket(call, PRODUCED_BYTES)):
+        pause_ms = max(pause_ms, bucket.spend(size))
+    elif isinstance(response, fetch.Response | share_fetch.Response) and (
+        bucket := _bucket(call, FETCHED_BYTES)
+    ):
+        sent = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
+        pause_ms = max(pause_ms, bucket.spend(sent))
+    # The controller may have set one already, for what the request changed.
+    pause_ms = max(pause_ms, getattr(response, "throttle_time_ms", 0))
+    if pause_ms:
+        if response is not None and hasattr(response, "throttle_time_ms"):
+            response = copy(response)  # Members of a group may share a reply.
+            setattr(response, "throttle_time_ms", pause_ms)  # noqa: B010
+        call.caller.pause_ms = pause_ms
+    return response
+
+
+class MutationMeter:
+    """Counts the partitions that one request makes or deletes (KIP-599)."""
+
+    def __init__(self, call: Call, first_strict_version: int) -> None:
+        """An older client cannot be refused, and only pauses."""
+        self.pause_ms = 0
+        self._bucket = _bucket(call, MUTATIONS) if call.broker.quotas.limits else None
+        self._is_strict = call.version >= first_strict_version
+
+    def check(self) -> None:
+        if self._bucket and self._is_strict and (pause_ms := self._bucket.spend(0)):
+            self.pause_ms = pause_ms
+            raise ApiError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, f"{MUTATIONS} is used up for now.")
+
+    def count(self, partitions: int) -> None:
+        if self._bucket and (pause_ms := self._bucket.spend(partitions)) and not self._is_strict:
+            self.pause_ms = pause_ms
+
+
+def _bucket(call: Call, quota: str) -> Bucket | None:
+    principal = call.origin.principal
+    is_broker = principal is ONESELF or (
+        call.broker.peers.is_of_this_cluster(call.client_id)
+        and call.may(Operation.CLUSTER_ACTION, CLUSTER)
+    )
+    return (
+        None if is_broker else call.broker.quotas.of_client(quota, principal.name, call.client_id)
+    )
+
+
+@types.coroutine
+def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, tuple[T, float]]:
+    """Its result, and the seconds for which it ran. A long poll's wait costs nobody anything."""
+    busy_s, resumption = 0.0, None
+    try:
+        while True:
+            began_s = time.perf_counter()
+            try:
+                suspension = work.send(resumption)
+            except StopIteration as end:
+                return end.value, busy_s + time.perf_counter() - began_s
+            busy_s += time.perf_counter() - began_s
+            resumption = yield suspension  # trio sends a cancellation too, and never throws one.
+    finally:
+        work.close()

@@ -1,0 +1,88 @@
+"""Which quota a client falls under, and how long it must pause to keep within it."""
+
+import math
+from collections.abc import Mapping
+from typing import Final
+
+from wirebroker.config.security_views import QuotaSettings
+from wirebroker.host.machine import Clock
+
+USER, CLIENT_ID, IP = "user", "client-id", "ip"
+PRODUCED_BYTES: Final = "producer_byte_rate"
+FETCHED_BYTES: Final = "consumer_byte_rate"
+REQUEST_TIME: Final = "request_percentage"
+MUTATIONS: Final = "controller_mutation_rate"
+CONNECTIONS: Final = "connection_creation_rate"
+
+Entity = tuple[tuple[str, str | None], ...]  # Sorted by type. No name stands for the default.
+
+_MAX_BUCKETS = 20_000
+_LONGEST_PAUSE_MS = 2**31 - 1
+
+
+class Bucket:
+    """Fills at its rate. Work is never refused for being large: it leaves a debt to wait out."""
+
+    __slots__ = ("_clock", "_filled_ms", "_level", "burst_s", "rate")
+
+    def __init__(self, clock: Clock) -> None:
+        self.rate = self.burst_s = 1.0
+        self._clock = clock
+        self._filled_ms = clock.monotonic_ms()
+        self._level = math.inf
+
+    def spend(self, amount: float) -> int:
+        """Returns the milliseconds until the debt is paid."""
+        now_ms = self._clock.monotonic_ms()
+        self._level += (now_ms - self._filled_ms) * self.rate / 1000
+        self._level, self._filled_ms = min(self._level, self.rate * self.burst_s) - amount, now_ms
+        return math.ceil(min(max(-self._level, 0) * 1000 / self.rate, _LONGEST_PAUSE_MS))
+
+
+class Quotas:
+    def __init__(self, settings: QuotaSettings, clock: Clock) -> None:
+        self.limits: Mapping[Entity, Mapping[str, float]] = {}
+        self._settings = settings
+        self._clock = clock
+        self._buckets: dict[tuple[str, ...], Bucket] = {}  # The last used comes last.
+
+    def follow(self, limits: Mapping[Entity, Mapping[str, float]]) -> None:
+        self.limits = limits
+        if not limits:
+            self._buckets.clear()
+
+    def of_client(self, quota: str, user: str, client_id: str) -> Bucket | None:
+        """The most specific entity that has this quota counts. Whom it names share a bucket."""
+        for name in (user, None):
+            for client in (client_id, None):
+                if rate := self._rate(((CLIENT_ID, client), (USER, name)), quota):
+                    return self._bucket(rate, quota, USER, user, client_id)
+            if rate := self._rate(((USER, name),), quota):
+                return self._bucket(rate, quota, USER, user)
+        for client in (client_id, None):
+            if rate := self._rate(((CLIENT_ID, client),), quota):
+                return self._bucket(rate, quota, CLIENT_ID, client_id)
+        return None
+
+    def of_address(self, address: str) -> Bucket | None:
+        rate = self._rate(((IP, address),), CONNECTIONS) or self._rate(((IP, None),), CONNECTIONS)
+        return self._bucket(rate, CONNECTIONS, address) if rate else None
+
+    def _rate(self, entity: Entity, quota: str) -> float | None:
+        limits = self.limits.get(entity)
+        return limits.get(quota) if limits else None
+
+    def _bucket(self, rate: float, quota: str, *owner: str) -> Bucket:
+        settings, key = self._settings, (quota, *(name[:255] for name in owner))
+        bucket = self._buckets.pop(key) if key in self._buckets else Bucket(self._clock)
+        self._buckets[key] = bucket
+        if len(self._buckets) > _MAX_BUCKETS:
+            del self._buckets[next(iter(self._buckets))]
+        bucket.rate = rate
+        if quota == MUTATIONS:
+            windows = settings.controller_quota_window_num
+            bucket.burst_s = windows * settings.controller_quota_window_size_seconds
+        else:  # Kafka averages a rate over all its windows but the one that is filling.
+            windows = max(settings.quota_window_num - 1, 1)
+            bucket.burst_s = windows * settings.quota_window_size_seconds
+        return bucket

@@ -1,0 +1,55 @@
+"""What every mechanism is to the rest of the broker. None of them is imported unless enabled."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol, TypeVar
+
+from wirebroker.security.rights import Principal
+
+T = TypeVar("T")
+
+
+class Rejected(Exception):
+    """The message goes to the client and to the log, so it never holds a secret."""
+
+
+class Proof(NamedTuple):
+    principal: Principal
+    expires_ms: int | None = None  # By the wall clock.
+
+
+class Step(NamedTuple):
+    reply: bytes
+    proof: Proof | None = None  # None: the client has more to say.
+
+
+class Credential(NamedTuple):
+    """What is kept of a SCRAM password. The password cannot be worked out from it."""
+
+    salt: bytes
+    iterations: int
+    stored_key: bytes
+    server_key: bytes
+
+
+class Means(Protocol):
+    """What a mechanism may need of its broker."""
+
+    async def run_in_thread(self, work: Callable[[], T]) -> T: ...
+
+    async def credential(self, mechanism: str, user: str, *, waits: bool) -> Credential | None:
+        """If it `waits`, then until the broker has the cluster's metadata."""
+
+    async def token(self, token_id: str) -> tuple[str, Proof] | None:
+        """The password that a live delegation token stands for, and what it proves."""
+
+
+Exchange = Callable[[bytes], Awaitable[Step]]  # Given each of a client's messages in turn.
+Mechanism = Callable[[Means], Exchange]
+Converse = Callable[[bytes], Awaitable[bytes]]  # A client's side: say this, and hear the reply.
+
+
+def as_text(message: bytes) -> str:
+    try:
+        return message.decode()
+    except UnicodeDecodeError:
+        raise Rejected("the message is not UTF-8") from None

@@ -1,0 +1,137 @@
+"""OAUTHBEARER (RFC 7628): a JSON Web Token, signed by a key in the issuer's key set."""
+
+import json
+import logging
+import math
+import re
+import time
+from http.client import HTTPException
+from urllib.parse import urlsplit
+from urllib.request import urlopen
+
+import jwt
+
+from wirebroker.config.security_views import OAuthSettings
+from wirebroker.config.values import SettingError
+from wirebroker.security.rights import Principal
+from wirebroker.security.sasl.exchange import Exchange, Means, Proof, Rejected, Step, as_text
+
+logger = logging.getLogger("wirebroker.clients")
+
+_URL = "sasl.oauthbearer.jwks.endpoint.url"
+_MESSAGE = re.compile(r"n,(?:a=([^,]*))?,\x01((?:[A-Za-z]+=[^\x01]*\x01)+)\x01")
+_SIGNATURES = [family + bits for family in ("RS", "PS", "ES") for bits in ("256", "384", "512")]
+_SIGNATURES += ["EdDSA"]  # Never HS256: anyone can read a key set.
+_FETCH_TIMEOUT_S = 10
+_MOST_KEY_SET_BYTES = 1024 * 1024
+_BETWEEN_FETCHES_S = 5  # Any client can name an unknown key.
+_UNREADABLE = (OSError, HTTPException, ValueError, TypeError, AttributeError, jwt.PyJWTError)
+
+
+class OAuthBearer:
+    def __init__(self, settings: OAuthSettings) -> None:
+        _check(settings)
+        self._settings = settings
+        self._url = settings.sasl_oauthbearer_jwks_endpoint_url or ""
+        self._fetched_s = time.monotonic()
+        try:
+            self._keys = self._fetch()
+        except _UNREADABLE as error:
+            raise SettingError(f"{_URL} gives no key set ({error}): check it.") from None
+
+    def __call__(self, means: Means) -> Exchange:
+        complaint = None
+
+        async def step(message: bytes) -> Step:
+            nonlocal complaint
+            if complaint:  # The RFC has a client answer a refusal before it is thrown out.
+                raise complaint
+            try:
+                return Step(b"", await self._prove(means, as_text(message)))
+            except Rejected as rejection:
+                complaint = rejection
+                return Step(b'{"status":"invalid_token"}')
+
+        return step
+
+    async def _prove(self, means: Means, message: str) -> Proof:
+        settings, parts = self._settings, _MESSAGE.fullmatch(message)
+        pairs = dict(each.split("=", 1) for each in parts[2].split("\x01")[:-1]) if parts else {}
+        scheme, _, token = pairs.get("auth", "").partition(" ")
+        if not parts or scheme.lower() != "bearer":
+            raise Rejected("the OAUTHBEARER message holds no bearer token")
+        audience, token = settings.sasl_oauthbearer_expected_audience, token.strip()
+        try:
+            header = jwt.get_unverified_header(token)
+            claims = jwt.decode(
+                token,
+                (await self._key(means, header.get("kid"))).key,
+                _SIGNATURES,
+                options={"require": ["exp", "iat"], "verify_aud": bool(audience)},
+                audience=audience or None,
+                issuer=settings.sasl_oauthbearer_expected_issuer or None,
+                leeway=settings.sasl_oauthbearer_clock_skew_seconds,
+            )
+            expires_ms = math.floor(float(claims["exp"]) * 1000)
+        except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
+            raise Rejected(f"the token is not valid: {str(error)[:200]!r}") from None
+        name = claims.get(settings.sasl_oauthbearer_sub_claim_name)
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise Rejected(f"the token has no {settings.sasl_oauthbearer_sub_claim_name} claim")
+        if parts[1] and parts[1] != name:
+            raise Rejected("a user cannot act as another")
+        return Proof(Principal.user(name.strip()), expires_ms)
+
+    async def _key(self, means: Means, key_id: str | None) -> jwt.PyJWK:
+        age_s = time.monotonic() - self._fetched_s
+        is_stale = age_s * 1000 > self._settings.sasl_oauthbearer_jwks_endpoint_refresh_ms
+        if is_stale or (not self._named(key_id) and age_s > _BETWEEN_FETCHES_S):
+            self._fetched_s = time.monotonic()
+            try:
+                self._keys = await means.run_in_thread(self._fetch)
+            except _UNREADABLE as error:
+                logger.warning("Keeping the keys that %s gave before: %s", _URL, error)
+        if len(named := self._named(key_id)) != 1:
+            raise Rejected("the token's key is not in the key set")
+        return named[0]
+
+    def _named(self, key_id: str | None) -> list[jwt.PyJWK]:
+        return [key for key in self._keys if key_id in (None, key.key_id)]
+
+    def _fetch(self) -> list[jwt.PyJWK]:
+        with urlopen(self._url, timeout=_FETCH_TIMEOUT_S) as source:
+            keys = jwt.PyJWKSet.from_dict(json.loads(source.read(_MOST_KEY_SET_BYTES))).keys
+        return [key for key in keys if key.public_key_use in (None, "sig")]
+
+
+def _check(settings: OAuthSettings) -> None:
+    url = settings.sasl_oauthbearer_jwks_endpoint_url or ""
+    if urlsplit(url).scheme not in ("file", "http", "https"):
+        raise SettingError(
+            f"OAUTHBEARER needs {_URL}, as a file: or http(s): URL. "
+            "wirebroker takes no unsigned token."
+        )
+    if not (
+        settings.sasl_oauthbearer_expected_audience
+        or settings.sasl_oauthbearer_allow_unverified_audience
+    ):
+        raise _unverified("audience")
+    if not (
+        settings.sasl_oauthbearer_expected_issuer
+        or settings.sasl_oauthbearer_allow_unverified_issuer
+    ):
+        raise _unverified("issuer")
+    if not settings.sasl_oauthbearer_jwt_validator_class.endswith(
+        (".oauthbearer.DefaultJwtValidator", ".oauthbearer.BrokerJwtValidator")
+    ):
+        raise SettingError(
+            "sasl.oauthbearer.jwt.validator.class is set, but wirebroker runs no Java class: "
+            "remove the setting."
+        )
+
+
+def _unverified(claim: str) -> SettingError:
+    return SettingError(
+        f"OAUTHBEARER needs sasl.oauthbearer.expected.{claim}: set it, or set "
+        f"sasl.oauthbearer.allow.unverified.{claim}=true."
+    )

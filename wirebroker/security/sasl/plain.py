@@ -1,0 +1,47 @@
+"""PLAIN (RFC 4616): a name and a password, checked against those in sasl.jaas.config."""
+
+import hashlib
+import hmac
+from collections.abc import Mapping
+
+from wirebroker.security.rights import Principal
+from wirebroker.security.sasl.exchange import (
+    Converse,
+    Exchange,
+    Means,
+    Proof,
+    Rejected,
+    Step,
+    as_text,
+)
+
+MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule"
+
+
+class Plain:
+    def __init__(self, passwords: Mapping[str, str]) -> None:
+        self._digests = {user: _digest(password) for user, password in passwords.items()}
+
+    def __call__(self, _means: Means) -> Exchange:
+        return self._check
+
+    async def _check(self, message: bytes) -> Step:
+        parts = as_text(message).split("\0")
+        if len(parts) != 3:
+            raise Rejected(f"a PLAIN message has 3 parts, not {len(parts)}")
+        acting_as, user, password = parts
+        # Digests have one length, so the time taken tells nothing of a password's.
+        is_right = hmac.compare_digest(_digest(password), self._digests.get(user, bytes(32)))
+        if not (is_right and password):
+            raise Rejected("Invalid username or password")
+        if acting_as not in ("", user):
+            raise Rejected("a user cannot act as another")
+        return Step(b"", Proof(Principal.user(user)))
+
+
+async def log_in(converse: Converse, user: str, password: str) -> None:
+    await converse(f"\0{user}\0{password}".encode())
+
+
+def _digest(password: str) -> bytes:
+    return hashlib.sha256(password.encode()).digest()

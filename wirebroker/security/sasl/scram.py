@@ -1,0 +1,141 @@
+"""SCRAM (RFC 5802): each side proves that it knows the password, and neither sends it."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from base64 import b64decode, b64encode
+from functools import cache, partial
+
+from wirebroker.security.rights import Principal
+from wirebroker.security.sasl.exchange import (
+    Converse,
+    Credential,
+    Exchange,
+    Means,
+    Proof,
+    Rejected,
+    Step,
+    as_text,
+)
+
+MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
+HASHES = {"SCRAM-SHA-256": "sha256", "SCRAM-SHA-512": "sha512"}
+LEAST_ITERATIONS, MOST_ITERATIONS = 4096, 16_384
+
+_BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+_CLIENT_FIRST = re.compile(r"([ny],(?:a=([^,]*))?,)(n=([^,]+),r=([^,]+)((?:,[^,]+)*))")
+_SERVER_FIRST = re.compile(rf"r=([^,]+),s=({_BASE64}),i=([0-9]{{1,5}})")
+_CLIENT_FINAL = re.compile(rf"(c=({_BASE64}),r=([^,]+)(?:,[^,]+)*),p=({_BASE64})")
+
+
+def credential_of(mechanism: str, salted: bytes, salt: bytes, iterations: int) -> Credential:
+    name = HASHES[mechanism]
+    stored_key = hashlib.new(name, hmac.digest(salted, b"Client Key", name)).digest()
+    return Credential(salt, iterations, stored_key, hmac.digest(salted, b"Server Key", name))
+
+
+def _derive(mechanism: str, password: str) -> Credential:
+    salt = secrets.token_bytes(16)
+    salted = _salted(mechanism, password, salt, LEAST_ITERATIONS)
+    return credential_of(mechanism, salted, salt, LEAST_ITERATIONS)
+
+
+def _salted(mechanism: str, password: str, salt: bytes, iterations: int) -> bytes:
+    return hashlib.pbkdf2_hmac(HASHES[mechanism], password.encode(), salt, iterations)
+
+
+class Scram:
+    def __init__(self, mechanism: str, brokers: tuple[str, str] | None = None) -> None:
+        """Brokers must know each other before they have any metadata, so their name and password
+        count until a credential is stored for that name."""
+        self.name = mechanism
+        self._brokers = {brokers[0]: _derive(mechanism, brokers[1])} if brokers else {}
+        self._pepper = secrets.token_bytes(32)
+
+    def __call__(self, means: Means) -> Exchange:
+        return _Exchange(self, means).step
+
+    async def look_up(self, means: Means, user: str, is_token: bool) -> tuple[Credential, Proof]:
+        if is_token:
+            if token := await means.token(user):
+                return await means.run_in_thread(partial(_derive, self.name, token[0])), token[1]
+        else:
+            stored = await means.credential(self.name, user, waits=user not in self._brokers)
+            if credential := stored or self._brokers.get(user):
+                return credential, Proof(Principal.user(user))
+        # It fails at the last step like a wrong password, so that names cannot be probed.
+        salt = hmac.digest(self._pepper, user.encode(), "sha256")[:16]
+        return Credential(salt, LEAST_ITERATIONS, b"", b""), Proof(Principal.user(user))
+
+
+class _Exchange:
+    def __init__(self, scram: Scram, means: Means) -> None:
+        self._scram = scram
+        self._means = means
+        self._said = ""
+
+    async def step(self, message: bytes) -> Step:
+        text = as_text(message)
+        return self._finish(text) if self._said else await self._begin(text)
+
+    async def _begin(self, text: str) -> Step:
+        if not (first := _CLIENT_FIRST.fullmatch(text)):
+            raise Rejected("the first SCRAM message is malformed")
+        self._header, acting_as, bare, name, nonce, extensions = first.groups()
+        if acting_as and acting_as != name:
+            raise Rejected("a user cannot act as another")
+        user = name.replace("=2C", ",").replace("=3D", "=")
+        is_token = "tokenauth=true" in extensions.lower().split(",")
+        self._credential, self._proof = await self._scram.look_up(self._means, user, is_token)
+        self._nonce = nonce + secrets.token_hex(16)
+        salt, iterations, _, _ = self._credential
+        reply = f"r={self._nonce},s={_text(salt)},i={iterations}"
+        self._said = f"{bare},{reply}"
+        return Step(reply.encode())
+
+    def _finish(self, text: str) -> Step:
+        if not (final := _CLIENT_FINAL.fullmatch(text)):
+            raise Rejected("the last SCRAM message is malformed")
+        unproved, header, nonce, proof = final.groups()
+        name, (_, _, stored_key, server_key) = HASHES[self._scram.name], self._credential
+        said = f"{self._said},{unproved}".encode()
+        client_key = _xor(b64decode(proof), hmac.digest(stored_key, said, name))
+        if not (
+            hmac.compare_digest(hashlib.new(name, client_key).digest(), stored_key)
+            and b64decode(header) == self._header.encode()
+            and nonce.endswith(self._nonce)  # librdkafka before 2.6.1 repeats its own part.
+        ):
+            raise Rejected(f"invalid credentials with SASL mechanism {self._scram.name}")
+        return Step(f"v={_text(hmac.digest(server_key, said, name))}".encode(), self._proof)
+
+
+class ScramClient:
+    def __init__(self, mechanism: str) -> None:
+        self._hash = HASHES[mechanism]
+        self._salted = cache(partial(_salted, mechanism))  # Slow by design; salts rarely change.
+
+    async def log_in(self, converse: Converse, user: str, password: str) -> None:
+        own_nonce = secrets.token_hex(16)
+        bare = f"n={user.replace('=', '=3D').replace(',', '=2C')},r={own_nonce}"
+        challenge = as_text(await converse(f"n,,{bare}".encode()))
+        first = _SERVER_FIRST.fullmatch(challenge)
+        if not first or not first[1].startswith(own_nonce) or int(first[3]) < LEAST_ITERATIONS:
+            raise Rejected("its SCRAM challenge is malformed")
+        salted = self._salted(password, b64decode(first[2]), int(first[3]))
+        unproved = f"c={_text(b'n,,')},r={first[1]}"
+        said = f"{bare},{challenge},{unproved}".encode()
+        client_key = hmac.digest(salted, b"Client Key", self._hash)
+        signature = hmac.digest(hashlib.new(self._hash, client_key).digest(), said, self._hash)
+        reply = await converse(f"{unproved},p={_text(_xor(client_key, signature))}".encode())
+        expected = hmac.digest(hmac.digest(salted, b"Server Key", self._hash), said, self._hash)
+        if not hmac.compare_digest(reply, f"v={_text(expected)}".encode()):
+            raise Rejected("it could not prove that it knows the password")
+
+
+def _xor(one: bytes, other: bytes) -> bytes:
+    return bytes(a ^ b for a, b in zip(one, other, strict=False))
+
+
+def _text(data: bytes) -> str:
+    return b64encode(data).decode()

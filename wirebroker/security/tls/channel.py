@@ -1,0 +1,102 @@
+"""A channel inside TLS. Records pass through this process, so there is no sendfile."""
+
+import ssl
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import trio
+
+from wirebroker.host.disk import Bytes, Region
+from wirebroker.host.network import Channel, Chunk
+
+_PIECE_BYTES = 256 * 1024
+_RECORD_BYTES = 17 * 1024
+
+
+class TlsChannel:
+    def __init__(self, inner: Channel, context: ssl.SSLContext, server: str | None = None) -> None:
+        """To be a client, name the `server`."""
+        self.remote_address = inner.remote_address
+        self._inner = inner
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server is None, server)
+
+    @property
+    def moved_bytes(self) -> int:
+        return self._inner.moved_bytes
+
+    async def shake_hands(self) -> bytes | None:
+        """Returns the other side's certificate, verified, if it showed one."""
+        while True:
+            try:
+                self._tls.do_handshake()
+            except ssl.SSLWantReadError:
+                await self._send_encrypted()
+                if not (data := await self._inner.receive(_RECORD_BYTES)):
+                    raise ConnectionResetError("it left during the TLS handshake") from None
+                self._incoming.write(data)
+            except ssl.SSLError:
+                with suppress(OSError):
+                    await self._send_encrypted()  # The alert that tells it why.
+                raise
+            else:
+                await self._send_encrypted()
+                return self._tls.getpeercert(binary_form=True)
+
+    async def wait_readable(self) -> None:
+        if self._incoming.pending or self._tls.pending():
+            await trio.lowlevel.checkpoint()
+        else:
+            await self._inner.wait_readable()
+
+    def receive_now(self, max_bytes: int) -> bytes | None:
+        has_ended = False
+        if self._incoming.pending < max(max_bytes, _RECORD_BYTES):
+            data = self._inner.receive_now(max(max_bytes, _RECORD_BYTES))
+            has_ended = data == b""
+            self._incoming.write(data or b"")
+        pieces = []
+        with suppress(ssl.SSLWantReadError):
+            while max_bytes:
+                if not (piece := self._tls.read(min(max_bytes, _RECORD_BYTES))):
+                    has_ended = True
+                    break
+                pieces.append(piece)
+                max_bytes -= len(piece)
+        return b"".join(pieces) if pieces or has_ended else None
+
+    async def receive(self, max_bytes: int) -> bytes:
+        while True:
+            await self.wait_readable()
+            if (data := self.receive_now(max_bytes)) is not None:
+                return data
+
+    def has_peer_closed(self) -> bool:
+        return self._inner.has_peer_closed()
+
+    async def send(self, chunks: Sequence[Chunk]) -> None:
+        for piece in _pieces(chunks):
+            self._tls.write(piece)
+            if self._outgoing.pending >= _PIECE_BYTES:
+                await self._send_encrypted()
+        await self._send_encrypted()
+
+    async def _send_encrypted(self) -> None:
+        if self._outgoing.pending:
+            await self._inner.send([self._outgoing.read()])
+
+    def close(self) -> None:
+        self._inner.close()
+
+
+def _pieces(chunks: Sequence[Chunk]) -> Iterator[Bytes]:
+    """So that a large fetch is never in memory all at once."""
+    for chunk in chunks:
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            if isinstance(chunk, Region):
+                size = min(chunk.size - start, _PIECE_BYTES)
+                if len(piece := chunk.file.read_at(chunk.position + start, size)) < size:
+                    raise ConnectionAbortedError("the log was cut while it was being sent")
+                yield piece
+            else:
+                yield memoryview(chunk)[start : start + _PIECE_BYTES]
