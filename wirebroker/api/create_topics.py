@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from wirebroker.api.metering import MutationMeter
 from wirebroker.api.call import Call, handles
+from wirebroker.api.metering import MutationMeter
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import TOPIC_RESOURCE
 from wirebroker.cluster.topics import KRAFT_METADATA_TOPIC, TopicMaker, check_partitions_per_request

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from wirebroker.api.metering import MutationMeter
 from wirebroker.api.call import Call, handles
+from wirebroker.api.metering import MutationMeter
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import Image, Topic
 from wirebroker.cluster.topics import delete_topics

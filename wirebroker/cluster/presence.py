@@ -8,10 +8,8 @@ import trio
 
 from wirebroker.cluster.controller import Controller
 from wirebroker.cluster.duties import Duties
-from wirebroker.cluster.image import Node
 from wirebroker.cluster.registry import Member, Registry, Session, Standing
 from wirebroker.cluster.store import Deposed, Store
-from wirebroker.config.views import Endpoint
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import unless, wait
 from wirebroker.peers.peers import Peer
@@ -48,14 +46,13 @@ class Presence:
 
     async def keep(
         self,
-        describe: Callable[[], Node],
-        peer_endpoint: Endpoint,
+        describe: Callable[[], Member],
         controller: Controller,
         duties: Duties,
     ) -> None:
         while True:
             intact = (*self._inherited_epochs, *self.own_epochs)[-_REMEMBERED_EPOCHS:]
-            async with self._registry.join(Member(describe(), peer_endpoint, intact)) as session:
+            async with self._registry.join(describe()._replace(intact_epochs=intact)) as session:
                 self._session = session
                 self.own_epochs.append(session.epoch)
                 session.changed.connect(self.changed.fire)

@@ -25,6 +25,8 @@ class Member(NamedTuple):
     peer_endpoint: Endpoint  # Where other brokers reach it.
     # Its earlier epochs since which it has lost nothing that it wrote.
     intact_epochs: tuple[int, ...]
+    # Each listener that is not PLAINTEXT, with its protocol. Only outside tools read it.
+    protocols: tuple[tuple[str, str], ...] = ()
 
 
 class Standing(Enum):

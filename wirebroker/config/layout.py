@@ -35,6 +35,19 @@ def settings_of_brokers(given: Mapping[str, str], count: int) -> list[Settings]:
     return [Settings(common | _own_settings(shared, index)) for index in range(count)]
 
 
+def unmet_replication(settings: Settings, count: int) -> list[str]:
+    """Lines to log at start. Kafka too starts with these, and then makes no such topic."""
+    values = settings.current
+    if values["zookeeper.connect"] or values["lenient.replication"]:
+        return []
+    return [
+        f"{name} is {values[name]}, but the cluster has {count}, so no such topic can be made: "
+        "lower it, add --brokers, or set lenient.replication=true."
+        for name in ("default.replication.factor", *_internal_topics(count))
+        if name.endswith(".factor") and values.number(name) > count
+    ]
+
+
 def _check_room_for_ports(network: NetworkSettings, count: int) -> None:
     needs = f"--brokers {count} takes {count} consecutive ports"
     for endpoint in (*network.listeners, *network.advertised_listeners):

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -12,9 +11,10 @@ from wirebroker.api.call import Parts
 from wirebroker.cluster.duties import Duties
 from wirebroker.cluster.image import Image, Node
 from wirebroker.cluster.presence import Presence
-from wirebroker.cluster.registry import Registry
+from wirebroker.cluster.registry import Member, Registry
 from wirebroker.config import views
 from wirebroker.config.catalogue import Resource
+from wirebroker.config.listeners import protocols_of
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
@@ -114,8 +114,14 @@ async def _join(broker: Parts, premises: Premises, presence: Presence, tasks: tr
     reachable = local if premises.metadata_path else advertised
     (for_peers,) = (e for e in reachable if e.listener == network.inter_broker_listener_name)
     duties = Duties(broker.controller, broker.peers, settings.view(views.LeadershipSettings))
-    describe = partial(_describe, broker, premises, advertised)
-    tasks.start_soon(presence.keep, describe, for_peers, broker.controller, duties)
+    secured = tuple(
+        each for each in protocols_of(settings.static).items() if each[1] != "PLAINTEXT"
+    )
+
+    def describe() -> Member:
+        return Member(_describe(broker, premises, advertised), for_peers, (), secured)
+
+    tasks.start_soon(presence.keep, describe, broker.controller, duties)
     tasks.start_soon(broker.link.follow)
     await broker.link.await_image()
     _report_idle_overrides(settings, broker.link.image)

@@ -10,6 +10,7 @@ import trio
 
 from wirebroker.cluster.registry import Refused
 from wirebroker.cluster.store import StoreFailed
+from wirebroker.config.layout import unmet_replication
 from wirebroker.config.settings import Settings
 from wirebroker.records import walk
 from wirebroker.server.broker import Broker
@@ -54,7 +55,7 @@ async def _serve(settings: Sequence[Settings]) -> None:
 
 
 def _announce(settings: Settings, brokers: Sequence[Broker]) -> None:
-    for notice in settings.notices():
+    for notice in (*settings.notices(), *unmet_replication(settings, len(brokers))):
         logger.warning("%s", notice)
     if not walk.COMPILED:
         logger.warning(

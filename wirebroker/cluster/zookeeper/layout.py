@@ -101,13 +101,14 @@ def decode_controller(data: bytes) -> int:
 
 def encode_member(member: Member, wall_ms: int) -> bytes:
     node = member.node
+    protocols = {each.listener: "PLAINTEXT" for each in node.endpoints} | dict(member.protocols)
     return _encode(
         {
             "version": 4,
             "host": node.endpoints[0].host,
             "port": node.endpoints[0].port,
             "endpoints": [_url(endpoint) for endpoint in node.endpoints],
-            "listener_security_protocol_map": {e.listener: "PLAINTEXT" for e in node.endpoints},
+            "listener_security_protocol_map": protocols,
             **({"rack": node.rack} if node.rack else {}),
             "jmx_port": -1,
             "timestamp": str(wall_ms),

@@ -1,13 +1,14 @@
 """All of a shard's consumer groups. Their timers and their bounds follow from their records."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
+from wirebroker.cluster.image import Table
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import Client
 from wirebroker.coordinator.groups.consumer import heartbeats, leaving, records
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.patterns import Patterns
+from wirebroker.coordinator.groups.consumer.patterns import Patterns, Viewer
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
@@ -22,7 +23,12 @@ class ConsumerGroups:
         self._patterns = Patterns(context)
         self._image = context.image
 
-    def heartbeat(self, request: wire.Request, client: Client) -> Decision[wire.Response]:
+    def heartbeat(
+        self, request: wire.Request, client: Client, sees: Callable[[str], bool] | None = None
+    ) -> Decision[wire.Response]:
+        """Under ACLs, `sees` says which topics the client may describe."""
+        if sees and isinstance(group := self._context.groups.get(request.group_id), ConsumerGroup):
+            self._patterns.offer_viewer(group, Viewer(request.member_id, sees))
         return self._context.outbox.decide(heartbeats.heartbeat(self._context, request, client))
 
     def find(self, group_id: str) -> ConsumerGroup:
@@ -75,6 +81,8 @@ class ConsumerGroups:
         """Patterns follow at once. Other changes are noticed by a group's next heartbeat."""
         old, new = self._image, self._context.image
         self._image = new
+        if new.rows(Table.ACLS) is not old.rows(Table.ACLS):
+            self._patterns.look_again()
         changed = new.topics_changed_since(old)
         if any((name in old.topics) != (name in new.topics) for name in changed):
             for group in self._context.groups_of(ConsumerGroup):

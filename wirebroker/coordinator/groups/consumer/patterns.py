@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from wirebroker.config.acl_views import AclSettings
 from wirebroker.coordinator.groups.consumer import rebalancing
 from wirebroker.coordinator.groups.consumer.draft import Draft
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, matches_bytes
@@ -16,6 +17,16 @@ _INSTRUCTIONS_PER_SLICE = 20_000
 _RETRY_MS = 10_000
 
 Job = tuple[str, str]  # A group's id, and one of its patterns.
+
+
+class Viewer(NamedTuple):
+    member_id: str
+    sees: Callable[[str], bool]
+
+
+def _pattern_of(group: ConsumerGroup, viewer: Viewer) -> str:
+    profile = group.members.get(viewer.member_id)
+    return profile.subscription.pattern if profile else ""
 
 
 class Matcher(NamedTuple):
@@ -49,6 +60,8 @@ class Patterns:
         self._queue: dict[Job, None] = {}
         # The topics that a pattern's stored matches were chosen from. Only others need a test.
         self._tested: dict[Job, Mapping[str, object]] = {}
+        # Under ACLs, a pattern matches only what one of its subscribers may describe.
+        self._viewers: dict[Job, Viewer] = {}
         self._postponed: dict[Job, None] = {}
         self._slices: Iterator[None] | None = None
 
@@ -58,8 +71,21 @@ class Patterns:
             self._context.call_in(0, self._work)
 
     def forget(self, job: Job) -> None:
-        for jobs in (self._queue, self._tested, self._postponed):
+        for jobs in (self._queue, self._tested, self._viewers, self._postponed):
             jobs.pop(job, None)
+
+    def offer_viewer(self, group: ConsumerGroup, viewer: Viewer) -> None:
+        """The first subscriber to be heard from keeps the part for as long as it subscribes."""
+        if pattern := _pattern_of(group, viewer):
+            job = group.id, pattern
+            if job not in self._viewers or _pattern_of(group, self._viewers[job]) != pattern:
+                self._viewers[job] = viewer
+                self.request(job)
+
+    def look_again(self) -> None:
+        """The ACLs have changed."""
+        for job in self._viewers:
+            self.request(job)
 
     def _work(self) -> None:
         if self._slices is None and self._queue:
@@ -80,14 +106,16 @@ class Patterns:
 
     def _resolve(self, job: Job) -> Iterator[None]:
         pattern, image, group = job[1], self._context.image, self._user_of(job)
-        if group is None:
+        viewer = self._viewers.get(job)
+        has_acls = self._context.broker_settings.view(AclSettings).authorizer_class_name
+        if group is None or (has_acls and viewer is None):
             return
-        tested = self._tested.pop(job, {})
+        tested = {} if viewer else self._tested.pop(job, {})
         found = {n for n in group.matches.get(pattern, ()) if n in tested and n in image.topics}
         try:
             matcher = compile_pattern(pattern)
             for count, name in enumerate(sorted(image.topics.keys() - tested.keys()), 1):
-                if matcher.matches(name.encode()):
+                if matcher.matches(name.encode()) and (viewer is None or viewer.sees(name)):
                     found.add(name)
                 if count % matcher.names_per_slice == 0:
                     yield
