@@ -134,6 +134,8 @@ def _sort_out(
             result = wire.PartitionProduceResponse(data.index, base_offset=-1)
             results.append(result)
             try:
+                if call.broker.authorizer and request.transactional_id is not None:
+                    call.require(Operation.WRITE, Target.transaction(request.transactional_id))
                 by_id = call.version >= _FIRST_WITH_IDS
                 name = image.topic_name(topic_id) if by_id else given_name
                 if call.broker.authorizer and call.denial(Operation.WRITE, Target.topic(name)):
@@ -155,7 +157,6 @@ async def _verify(call: Call, transactional_id: str | None, writes: list[_Write]
     if transactional_id is None:
         message = "The batch is transactional, and the request has no transactional id."
         raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)
-    call.require(Operation.WRITE, Target.transaction(transactional_id))
     headers = {w.partition: w.batch.header for w in writes if w.batch.header.has_producer}
     producers = {
         Producer(w.batch.header.producer_id, w.batch.header.producer_epoch) for w in writes

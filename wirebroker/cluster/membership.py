@@ -35,7 +35,7 @@ def reconcile(draft: Draft, members: Mapping[int, Member]) -> None:
     ]
     damaged = [
         node.id
-        for node, _, intact_epochs in come
+        for node, _, intact_epochs, _ in come
         if node.id not in known or known[node.id].epoch not in intact_epochs
     ]
     nodes = [node._replace(is_fenced=True) for node in gone] + [member.node for member in come]

@@ -1,0 +1,1 @@
+"""Run with `--broker kafka`, those that use `secured` show what Kafka does."""
