@@ -28,7 +28,7 @@ test-quick: .venv/installed-dev
 test-full: .venv/installed-dev
 	$(PYTEST) -m full
 	$(PYTEST) compat_tests --brokers 3
-	$(PYTEST) compat_tests tests/cluster/test_moves.py --broker kafka -m "not kafka_sample"
+	$(PYTEST) compat_tests tests/cluster/test_moves.py tests/security --broker kafka -m "not kafka_sample"
 
 # wirebroker beside Apache Kafka. It needs the machine to itself.
 bench: .venv/installed-dev

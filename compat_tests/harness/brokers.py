@@ -11,6 +11,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import javaproperties
+
 from compat_tests.harness.toolchains import java_command, kafka_tool
 
 _START_TIMEOUT_S = 120
@@ -226,7 +228,7 @@ class ApacheKafka(BrokerProcess):
             **self._settings(),
         }
         properties = self.directory / "server.properties"
-        properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        properties.write_text(javaproperties.dumps(settings))
         if not Path(settings["log.dirs"].split(",")[0], "meta.properties").exists():
             kafka_tool("storage", "format", "-t", "Y29tcGF0LXRlc3RzLWlkMA", "-c", properties)
         options = ["-Xmx1g", "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"]

@@ -2,14 +2,14 @@
 
 import ssl
 from collections.abc import Mapping
-from pathlib import Path
-
 from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Address
+from pathlib import Path
 from uuid import uuid4
-from cryptography.hazmat.primitives.asymmetric import ec
+
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import pkcs12
 
 from compat_tests.harness.brokers import BROKERS, ApacheKafka, BrokerProcess, free_ports

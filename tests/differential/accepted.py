@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from tests.differential.comparison import ABSENT, Difference
+from tests.differential.comparison import Difference
 from wirebroker.protocol.errors import ErrorCode
 
 
@@ -50,11 +50,6 @@ ACCEPTED = (
         "StreamsGroupHeartbeat.*_tasks",
         lambda d: d.kafka is None and d.request.active_tasks is not None and not d.request.topology,
         "A member that reports other tasks than it was assigned may have lost that reply.",
-    ),
-    Accepted(
-        "ApiVersions.api_keys",
-        lambda d: d.ours == ABSENT,
-        "An API is advertised only once it is served.",
     ),
     Accepted(
         "ApiVersions.supported_features*",

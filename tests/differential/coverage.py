@@ -6,11 +6,15 @@ from wirebroker.protocol.messages import (
     add_raft_voter,
     api_versions,
     create_acls,
+    create_delegation_token,
     delete_acls,
     describe_acls,
     describe_cluster,
+    describe_delegation_token,
     describe_groups,
     describe_log_dirs,
+    describe_user_scram_credentials,
+    expire_delegation_token,
     find_coordinator,
     list_config_resources,
     list_groups,
@@ -19,6 +23,9 @@ from wirebroker.protocol.messages import (
     offset_fetch,
     produce,
     remove_raft_voter,
+    renew_delegation_token,
+    sasl_authenticate,
+    sasl_handshake,
     streams_group_topology_description_update,
     unregister_broker,
     unregister_controller,
@@ -39,11 +46,14 @@ _NEVER_REFUSED = {
     offset_fetch.Request.KEY: range(7),
     describe_groups.Request.KEY: range(6),
 }
-# These succeed only with an authorizer, a dynamic quorum, a second node, or a Java plugin.
+# These succeed only with a login or an authorizer (see tests/security), a dynamic quorum, a second
+# node, or a Java plugin.
 _ALWAYS_REFUSED = {
     wire.Request.KEY
     for wire in (
         *(create_acls, delete_acls, describe_acls, add_raft_voter, remove_raft_voter),
+        *(sasl_handshake, sasl_authenticate, create_delegation_token, describe_delegation_token),
+        *(renew_delegation_token, expire_delegation_token, describe_user_scram_credentials),
         *(unregister_broker, unregister_controller, streams_group_topology_description_update),
     )
 }

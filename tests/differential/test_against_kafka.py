@@ -35,7 +35,7 @@ def arena(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("seed", _seeds())
-def test_every_version_of_every_api_is_answered_as_kafka_answers_it(arena, seed, request):
+def test_every_version_of_every_api_is_answered_as_kafka_answers_it(arena, seed):
     stories = {name: s for name, s in all_stories().items() if re.search(_ONLY_STORIES, name)}
     assert stories, f"DIFFERENTIAL_STORIES={_ONLY_STORIES} matches none of {list(all_stories())}"
     coverage = Coverage()
@@ -47,10 +47,5 @@ def test_every_version_of_every_api_is_answered_as_kafka_answers_it(arena, seed,
     if findings:
         advice = f"To repeat one: DIFFERENTIAL_SEEDS={seed} DIFFERENTIAL_STORIES=<its name>"
         pytest.fail("\n\n".join([*findings, advice]), pytrace=False)
-    advertised = arena.advertised
-    if request.config.getoption("broker") == "kafka":
-        advertised = {
-            key: versions for key, versions in advertised.items() if key in coverage.names
-        }
     if not _ONLY_STORIES:
-        assert coverage.gaps(advertised) == []
+        assert coverage.gaps(arena.advertised) == []

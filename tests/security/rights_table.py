@@ -500,7 +500,7 @@ CASES = [
             ]
         ),
     ),
-    Case("DescribeUserScramCredentials", _DESCRIBE, lambda w, s: w.Request(None)),
+    Case("DescribeUserScramCredentials", _DESCRIBE, lambda w, s: w.Request([])),
     Case(
         "AlterUserScramCredentials",
         _ALTER,

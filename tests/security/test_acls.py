@@ -100,7 +100,9 @@ def test_a_wildcard_covers_every_name_and_a_deny_of_it_leaves_no_idempotent_writ
 def test_a_topic_is_made_on_first_use_only_for_one_who_may_create_it(guarded, admin):
     grant(admin, acl("ann", DESCRIBE, topic("auto")), acl("bob", ALL, topic("auto")))
     with logged_in(guarded, "ann") as ann, logged_in(guarded, "bob") as bob:
-        assert ask_about(ann, "auto", creates=True).error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        assert (
+            ask_about(ann, "auto", creates=True).error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        )
         assert ask_about(ann, "auto").error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         assert_becomes(lambda: ask_about(bob, "auto", creates=True).error_code, 0)
 
@@ -108,7 +110,9 @@ def test_a_topic_is_made_on_first_use_only_for_one_who_may_create_it(guarded, ad
 def test_a_new_topics_settings_are_shown_only_to_one_who_may_see_them(guarded, admin):
     grant(admin, acl("ann", Operation.CREATE, topic("unseen")))
     with logged_in(guarded, "ann") as ann:
-        (made,) = ann.call(create_topics.Request([create_topics.CreatableTopic("unseen", 1, 1)])).topics
+        (made,) = ann.call(
+            create_topics.Request([create_topics.CreatableTopic("unseen", 1, 1)])
+        ).topics
     assert (made.error_code, list(made.configs), made.num_partitions) == (0, [], -1)
     assert made.topic_config_error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED
 
@@ -116,9 +120,13 @@ def test_a_new_topics_settings_are_shown_only_to_one_who_may_see_them(guarded, a
 def test_a_pattern_gets_only_topics_that_its_subscriber_may_describe(guarded, admin):
     ids = {name: ask_about(admin, admin.create_topic(name)).topic_id for name in ("re-a", "re-b")}
     group = Target.group("by-pattern")
-    grant(admin, acl("ann", READ, group), acl("ann", READ, topic("re-a")), acl("bob", DESCRIBE, group))
+    grant(
+        admin, acl("ann", READ, group), acl("ann", READ, topic("re-a")), acl("bob", DESCRIBE, group)
+    )
     settled(lambda: not codes_in(admin.call(find_coordinator.Request("", 0, [group.name]))))
-    request = consumer_group_heartbeat.Request(group.name, "m", 0, None, None, 1000, None, "re-.*", None, [])
+    request = consumer_group_heartbeat.Request(
+        group.name, "m", 0, None, None, 1000, None, "re-.*", None, []
+    )
 
     def assigned():
         response = ann.call(request)
@@ -165,12 +173,17 @@ def test_filters_select_by_name_by_pattern_and_by_what_would_apply(admin):
 def test_a_bad_acl_fails_alone(admin, bad):
     good = acl("cy", READ, topic("beside-a-bad-one"))
     request = create_acls.Request([create_acls.AclCreation(*each) for each in (bad, good)])
-    assert [each.error_code for each in admin.call(request).results] == [ErrorCode.INVALID_REQUEST, 0]
+    assert [each.error_code for each in admin.call(request).results] == [
+        ErrorCode.INVALID_REQUEST,
+        0,
+    ]
 
 
 @pytest.mark.slow
 def test_everyone_may_be_allowed_what_no_acl_names(secured):
-    lenient = secured({"SASL": "SASL_PLAINTEXT"}, SETTINGS | {"allow.everyone.if.no.acl.found": True})
+    lenient = secured(
+        {"SASL": "SASL_PLAINTEXT"}, SETTINGS | {"allow.everyone.if.no.acl.found": True}
+    )
     with logged_in(lenient, "admin") as admin:
         grant(admin, acl("ann", READ, topic("anns"), PREFIXED))
     lenient.stop()

@@ -6,13 +6,12 @@ import pytest
 
 from compat_tests.harness.security import plain_users
 from compat_tests.harness.waiting import assert_becomes, settled
+from tests.security.limits import altering, listed, set_quotas
 from tests.security.logins import codes_in, connect, logged_in
 from tests.support.batches import batch
 from tests.support.client import fetch_request, produce_request
 from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import alter_client_quotas as alter
 from wirebroker.protocol.messages import api_versions, create_partitions, create_topics, metadata
-from wirebroker.protocol.messages import describe_client_quotas as describe
 
 PRODUCED, FETCHED, PLENTY = "producer_byte_rate", "consumer_byte_rate", 10**12
 EXACT, DEFAULT, ANY = 0, 1, 2
@@ -22,7 +21,9 @@ EXACT, DEFAULT, ANY = 0, 1, 2
 def guarded(secured):
     settings = {
         "sasl.enabled.mechanisms": "PLAIN",
-        "listener.name.sasl.plain.sasl.jaas.config": plain_users("ann", *(f"u{n}" for n in range(8))),
+        "listener.name.sasl.plain.sasl.jaas.config": plain_users(
+            "ann", *(f"u{n}" for n in range(8))
+        ),
     }
     return secured({"SASL": "SASL_PLAINTEXT"}, settings)
 
@@ -33,26 +34,6 @@ def admin(guarded):
         yield client
         for entity, limits in listed(client).items():
             set_quotas(client, dict(entity), **dict.fromkeys(limits))
-
-
-def altering(entity, limits, validate_only=False):
-    ops = [alter.OpData(key, value or 0, value is None) for key, value in limits.items()]
-    parts = [alter.EntityData(*each) for each in entity.items()]
-    return alter.Request([alter.RequestedEntryData(parts, ops)], validate_only)
-
-
-def listed(client, *components, strict=False):
-    request = describe.Request([describe.ComponentData(*each) for each in components], strict)
-    return {
-        frozenset((e.entity_type, e.entity_name) for e in entry.entity): {v.key: v.value for v in entry.values}
-        for entry in client.call(request).entries
-    }
-
-
-def set_quotas(admin, entity, **limits):
-    assert not codes_in(admin.call(altering(entity, limits)))
-    kept = {key: value for key, value in limits.items() if value}
-    assert_becomes(lambda: listed(admin).get(frozenset(entity.items()), {}), kept)
 
 
 def ready_topic(admin):
@@ -67,7 +48,12 @@ def pause_after_producing(guarded, topic, user, client_id):
 
 
 def test_filters_select_by_name_by_default_and_by_type(admin):
-    entities = [{"user": "ann"}, {"user": None}, {"user": "ann", "client-id": "c"}, {"client-id": None}]
+    entities = [
+        {"user": "ann"},
+        {"user": None},
+        {"user": "ann", "client-id": "c"},
+        {"client-id": None},
+    ]
     for entity in entities:
         set_quotas(admin, entity, producer_byte_rate=PLENTY)
     ann, anyone, pair, _ = (frozenset(each.items()) for each in entities)
@@ -101,7 +87,11 @@ def test_a_bad_quota_is_refused_whole(admin, entity, limits):
 def test_the_more_specific_quota_counts(guarded, admin, rank):
     topic, user, client_id = ready_topic(admin), f"u{rank}", f"c{rank}"
     by_precedence = [
-        *({"user": name, **client} for name in (user, None) for client in ({"client-id": client_id}, {"client-id": None}, {})),
+        *(
+            {"user": name, **client}
+            for name in (user, None)
+            for client in ({"client-id": client_id}, {"client-id": None}, {})
+        ),
         {"client-id": client_id},
         {"client-id": None},
     ]
@@ -129,7 +119,10 @@ def test_request_time_counts_work_and_not_waiting(guarded, admin):
     set_quotas(admin, {"client-id": "patient"}, request_percentage=2)
     set_quotas(admin, {"client-id": "busy"}, request_percentage=0.0001)
     with connect(guarded, "PLAINTEXT", client_id="patient") as patient:
-        assert patient.call(fetch_request(topic, max_wait_ms=300, min_bytes=1), 12).throttle_time_ms == 0
+        assert (
+            patient.call(fetch_request(topic, max_wait_ms=300, min_bytes=1), 12).throttle_time_ms
+            == 0
+        )
     with connect(guarded, "PLAINTEXT", client_id="busy") as busy:
         assert 0 < settled(lambda: busy.call(metadata.Request(None)).throttle_time_ms) <= 1000
 
@@ -149,7 +142,9 @@ def test_partitions_are_made_only_as_fast_as_the_quota_allows(guarded, admin):
     refused = {ErrorCode.THROTTLING_QUOTA_EXCEEDED}, True
     assert outcome(making("first")) == (set(), False)
     assert outcome(making("second")) == refused
-    growing = create_partitions.Request([create_partitions.CreatePartitionsTopic("first", 6, None)], 30_000)
+    growing = create_partitions.Request(
+        [create_partitions.CreatePartitionsTopic("first", 6, None)], 30_000
+    )
     assert outcome(growing) == refused
     assert outcome(making("by-an-old-client"), 5) == (set(), True)
 

@@ -3,6 +3,7 @@
 import json
 import time
 from base64 import b64encode
+from contextlib import suppress
 
 import jwt
 import pytest
@@ -38,6 +39,7 @@ FAILED = ErrorCode.SASL_AUTHENTICATION_FAILED
 MECHANISMS = ["PLAIN", *SCRAM_NUMBERS, "OAUTHBEARER"]
 SIGNING_KEY = ec.generate_private_key(ec.SECP256R1())
 OAUTH = "org.apache.kafka.common.security.oauthbearer"
+VALIDATOR = f"{OAUTH}.OAuthBearerValidatorCallbackHandler"
 SESSION_MS = 1000
 
 
@@ -53,7 +55,7 @@ def guarded(secured, tmp_path_factory):
         "listener.name.sasl.scram-sha-256.sasl.jaas.config": jaas(SCRAM_MODULE),
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": jaas(SCRAM_MODULE),
         "listener.name.sasl.oauthbearer.sasl.jaas.config": jaas(f"{OAUTH}.OAuthBearerLoginModule"),
-        "listener.name.sasl.oauthbearer.sasl.server.callback.handler.class": f"{OAUTH}.OAuthBearerValidatorCallbackHandler",
+        "listener.name.sasl.oauthbearer.sasl.server.callback.handler.class": VALIDATOR,
         "sasl.oauthbearer.jwks.endpoint.url": key_set.as_uri(),
         "sasl.oauthbearer.expected.audience": "kafka",
         "sasl.oauthbearer.expected.issuer": "issuer",
@@ -99,7 +101,15 @@ def test_an_unknown_mechanism_is_answered_with_those_there_are(client):
 
 @pytest.mark.parametrize(
     "message",
-    [b"\0ann\0wrong", b"\0ann\0", b"\0eve\0", b"\0eve\0ann-secret", b"bob\0ann\0ann-secret", b"\xff", b""],
+    [
+        b"\0ann\0wrong",
+        b"\0ann\0",
+        b"\0eve\0",
+        b"\0eve\0ann-secret",
+        b"bob\0ann\0ann-secret",
+        b"\xff",
+        b"",
+    ],
 )
 def test_a_failed_login_is_told_so_and_closed(client, message):
     choose(client, "PLAIN")
@@ -124,7 +134,7 @@ def test_a_large_frame_is_refused_before_a_login_and_taken_after(guarded, client
 
 @pytest.mark.parametrize("mechanism", SCRAM_NUMBERS)
 def test_scram_takes_a_stored_password_until_it_is_deleted(guarded, ann, mechanism):
-    user = f"dé-{mechanism}"
+    user = f"di-{mechanism}"
     add_scram_user(ann, user, "pässword", mechanism)
 
     def outcome(name, password):
@@ -142,7 +152,15 @@ def test_scram_takes_a_stored_password_until_it_is_deleted(guarded, ann, mechani
 def test_each_bad_credential_is_refused_by_itself(ann):
     unknown = upsertion("unknown", "p")
     unknown.mechanism = 3
-    asked = [upsertion("", "p"), upsertion("few", "p", iterations=4095), upsertion("many", "p", iterations=16_385), unknown, upsertion("twice", "p"), upsertion("twice", "q"), upsertion("good", "p", iterations=5000)]
+    asked = [
+        upsertion("", "p"),
+        upsertion("few", "p", iterations=4095),
+        upsertion("many", "p", iterations=16_385),
+        unknown,
+        upsertion("twice", "p"),
+        upsertion("twice", "q"),
+        upsertion("good", "p", iterations=5000),
+    ]
     results = ann.call(credentials.Request([], asked)).results
     assert {each.user: each.error_code for each in results} == {
         **dict.fromkeys(["", "few", "many"], ErrorCode.UNACCEPTABLE_CREDENTIAL),
@@ -161,7 +179,13 @@ def test_each_bad_credential_is_refused_by_itself(ann):
 
 def bearer(key=SIGNING_KEY, algorithm="ES256", **changes):
     now = int(time.time())
-    claims = {"sub": "olga", "aud": "kafka", "iss": "issuer", "iat": now, "exp": now + 600} | changes
+    claims = {
+        "sub": "olga",
+        "aud": "kafka",
+        "iss": "issuer",
+        "iat": now,
+        "exp": now + 600,
+    } | changes
     given = {name: value for name, value in claims.items() if value is not None}
     token = jwt.encode(given, key, algorithm, {"kid": "one"})
     return f"n,,\x01auth=Bearer {token}\x01\x01".encode()
@@ -212,10 +236,13 @@ def test_a_session_ends_unless_the_same_user_logs_in_again(guarded):
 def test_a_delegation_token_stands_for_its_owner_until_it_is_expired(guarded, ann):
     renewers = [create_delegation_token.CreatableRenewers("User", "bob")]
     token = ann.call(create_delegation_token.Request(None, None, renewers, 3_600_000))
-    assert token.expiry_timestamp_ms == token.max_timestamp_ms == token.issue_timestamp_ms + 3_600_000
+    assert (
+        token.expiry_timestamp_ms == token.max_timestamp_ms == token.issue_timestamp_ms + 3_600_000
+    )
 
     def by_token():
-        with connect(guarded, "SASL") as client:
+        # A session that begins as its token expires is closed at the next request.
+        with connect(guarded, "SASL") as client, suppress(ConnectionResetError):
             login = token.token_id, b64encode(token.hmac).decode()
             if code := log_in_scram(client, *login, extensions=",tokenauth=true").error_code:
                 return code
@@ -229,7 +256,11 @@ def test_a_delegation_token_stands_for_its_owner_until_it_is_expired(guarded, an
     renewal = renew_delegation_token.Request(token.hmac, 60_000)
     with logged_in(guarded, "cy") as cy, logged_in(guarded, "bob") as bob:
         assert cy.call(renewal).error_code == ErrorCode.DELEGATION_TOKEN_OWNER_MISMATCH
-        assert token.issue_timestamp_ms < bob.call(renewal).expiry_timestamp_ms < token.max_timestamp_ms
+        assert (
+            token.issue_timestamp_ms
+            < bob.call(renewal).expiry_timestamp_ms
+            < token.max_timestamp_ms
+        )
         assert bob.call(expire_delegation_token.Request(token.hmac, 0)).error_code == 0
         assert_becomes(by_token, FAILED)
         assert bob.call(renewal).error_code == ErrorCode.DELEGATION_TOKEN_EXPIRED

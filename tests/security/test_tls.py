@@ -45,14 +45,16 @@ def test_large_and_pipelined_records_pass_whole(guarded, authority):
             client.send(produce_request(topic, batch(value)), 11)
         offsets = [client.receive().responses[0].partition_responses[0].base_offset for _ in values]
         assert offsets == [0, 1, 2, 3, 4]
-        assert values_in(client.fetch(topic).records) == values
+        assert values_in(client.fetch(topic).records) == dict(enumerate(values))
 
 
 @pytest.mark.parametrize(
     ("name", "user"),
     [("svc-pay", "SVC-PAY@TESTS"), ("a/x", "a"), ("x, y", r"CN=x\, y,OU=tests,O=wirebroker")],
 )
-def test_a_certificate_names_its_user_by_the_first_rule_that_matches(guarded, authority, name, user):
+def test_a_certificate_names_its_user_by_the_first_rule_that_matches(
+    guarded, authority, name, user
+):
     assert who_is(guarded, "MUTUAL", authority.client_context(authority.pem(name))) == user
 
 
@@ -94,7 +96,15 @@ def test_plaintext_is_not_served_on_a_tls_listener(guarded):
 @pytest.mark.slow
 def test_a_key_may_be_inline_and_a_trust_store_made_by_keytool(secured, authority, tmp_path):
     store = tmp_path / "trusted.p12"
-    options = ["-noprompt", "-file", authority.path, "-keystore", store, "-storepass", STORE_PASSWORD]
+    options = [
+        "-noprompt",
+        "-file",
+        authority.path,
+        "-keystore",
+        store,
+        "-storepass",
+        STORE_PASSWORD,
+    ]
     subprocess.run([require("keytool"), "-importcert", *options], check=True, capture_output=True)
     key, marker, chain = authority.pem("inline").read_text().partition("-----BEGIN CERT")
     settings = {

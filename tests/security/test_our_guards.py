@@ -1,0 +1,98 @@
+"""What wirebroker does about security that Kafka does otherwise, or not at all."""
+
+import shlex
+import stat
+
+import pytest
+
+from compat_tests.harness.security import WITH_ACLS, plain_users, secured_broker
+from compat_tests.harness.waiting import settled
+from tests.security.logins import acl, choose, codes_in, connect, grant, logged_in
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import heartbeat, incremental_alter_configs, metadata
+from wirebroker.security.acls import Pattern, Permission
+from wirebroker.security.rights import Operation, Target
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory, authority):
+    settings = (
+        WITH_ACLS
+        | authority.store_settings()
+        | {
+            "sasl.enabled.mechanisms": "PLAIN",
+            "sasl.jaas.config": plain_users("admin", "ann"),
+            "connection.authentication.timeout.ms": 500,
+            "listener.name.few.max.connections": 1,
+        }
+    )
+    protocols = {"SASL": "SASL_PLAINTEXT", "SSL": "SSL", "FEW": "PLAINTEXT"}
+    broker, ports = secured_broker(
+        "wirebroker", tmp_path_factory.mktemp("guards"), protocols, settings
+    )
+    broker.ports = ports
+    with broker:
+        yield broker
+
+
+def advice_after(broker, group_id):
+    before = len(broker.output())
+    with logged_in(broker, "ann") as ann:
+        assert (
+            ann.call(heartbeat.Request(group_id)).error_code == ErrorCode.GROUP_AUTHORIZATION_FAILED
+        )
+    (line,) = settled(lambda: broker.output()[before:]).splitlines()
+    assert f"User:ann is denied Read on Group {group_id!r}" in line
+    return shlex.split(line.partition("kafka-acls --bootstrap-server HOST:PORT ")[2])
+
+
+def test_a_denial_is_logged_with_the_command_that_would_allow_it(guarded):
+    adding = ["--add", "--allow-principal", "User:ann", "--operation", "Read", "--group"]
+    assert advice_after(guarded, "it's $(mine)") == [*adding, "it's $(mine)"]
+    assert advice_after(guarded, "two\nlines") == [*adding, r"two\nlines"]
+    with logged_in(guarded, "admin") as admin:
+        grant(
+            admin, acl("*", Operation.ALL, Target.group("shut"), Pattern.PREFIXED, Permission.DENY)
+        )
+    assert " ".join(advice_after(guarded, "shut-out")) == (
+        "--remove --deny-principal User:* --operation All --group shut "
+        "--resource-pattern-type prefixed"
+    )
+
+
+@pytest.mark.slow
+def test_one_that_does_not_log_in_is_closed_and_one_that_has_is_not(guarded):
+    with (
+        logged_in(guarded, "ann") as ann,
+        connect(guarded, "SSL") as mute,
+        connect(guarded, "SASL") as halfway,
+    ):
+        choose(halfway, "PLAIN")
+        assert mute.is_closed_by_broker()
+        assert halfway.is_closed_by_broker()
+        assert ann.call(metadata.Request()).brokers
+
+
+def test_a_listener_has_a_limit_of_its_own(guarded):
+    with connect(guarded, "FEW") as first:
+        assert first.call(metadata.Request()).brokers
+        with connect(guarded, "FEW") as second, logged_in(guarded, "ann"):
+            assert second.is_closed_by_broker()
+
+
+def test_the_file_of_credentials_is_its_owners_alone(guarded):
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in guarded.log_dir.glob("metadata.sqlite*")}
+    assert modes == {0o600}
+
+
+def test_a_listeners_security_cannot_seem_to_change_while_it_runs(guarded):
+    w = incremental_alter_configs
+    change = w.AlterableConfig("listener.name.ssl.ssl.client.auth", 0, "required")
+    with logged_in(guarded, "admin") as admin:
+        response = admin.call(w.Request([w.AlterConfigsResource(4, "1", [change])]))
+    assert codes_in(response) == {ErrorCode.INVALID_REQUEST}
+
+
+def test_no_security_setting_is_reported_as_idle(guarded):
+    assert "not yet in effect" not in guarded.output()
+    assert "Unknown setting" not in guarded.output()
