@@ -148,6 +148,7 @@ class _Connection:
             yield session
         finally:
             session.has_left = True
+            session.changed.fire()  # As the real connection does, for a commit that is under way.
             if registry.can_hear(self._host):
                 registry.end(session)
             registry.changed.fire()
@@ -228,7 +229,9 @@ class _Session:
         await self._travel()
 
         def is_in_doubt():
-            return self.standing is not Standing.CONNECTED or not self.host.is_alive
+            return (
+                self.standing is not Standing.CONNECTED or self.has_left or not self.host.is_alive
+            )
 
         signals = [self._registry.changed, self.changed]
         await wait(Condition(lambda: self._is_heard() or is_in_doubt(), signals))

@@ -66,7 +66,10 @@ class _Run:
         cluster.tasks.start_soon(self._watcher.run)
         async with trio.open_nursery() as workloads:
             self._start_workloads(workloads)
-            await self._nemesis.run()
+            with trio.move_on_after(HEALS_WITHIN_S) as faults:
+                await self._nemesis.run()
+            if faults.cancelled_caught:
+                raise Violation(Invariant.PROGRESS, "a broker never finished stopping")
             cluster.heal()
             workloads.cancel_scope.cancel()
         acknowledged = sum(each.outcome is Outcome.DONE for each in history.writes)
