@@ -68,6 +68,12 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
         ({"listeners": "PLAINTEXT://localhost:70000"}, "up to 65535"),
         ({"listener.name.SSL.ssl.client.auth": "required"}, "listener.name.ssl.ssl.client.auth"),
         ({"security.inter.broker.protocol": "SSL"}, "one of the advertised listeners"),
+        (
+            {"listeners": "SSL://:1", "listener.name.sl.ssl.client.auth": "required"},
+            "names no listener",
+        ),
+        ({"config.providers": "env", "sasl.jaas.config": 'a="${env:A}"'}, "config.providers"),
+        ({"zookeeper.connect": "localhost:1", "zookeeper.set.acl": "true"}, "without TLS"),
         ({"super.users": "User:a;b"}, "'b' for super.users"),
         ({"listeners": "A://:1"}, "add A:PLAINTEXT"),
         ({PROTOCOLS: "PLAINTEXT"}, "follow NAME:"),
@@ -114,7 +120,7 @@ def test_each_setting_without_effect_is_named_once_and_its_value_never():
         "Unknown setting 'num.partition' is ignored. Did you mean num.partitions?",
         "Unknown setting 'segment.ms' is ignored. "
         "That is a topic's name for it; a broker's is log.roll.ms.",
-        "Accepted but not yet in effect: listener.name.a.plain.sasl.jaas.config.",
+        "No listener has TLS or SASL, so these do nothing: listener.name.a.plain.sasl.jaas.config.",
     ]
 
 

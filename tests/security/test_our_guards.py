@@ -2,12 +2,16 @@
 
 import shlex
 import stat
+from contextlib import suppress
 
 import pytest
 
 from compat_tests.harness.security import WITH_ACLS, plain_users, secured_broker
 from compat_tests.harness.waiting import settled
+from tests.security.limits import set_quotas
 from tests.security.logins import acl, choose, codes_in, connect, grant, logged_in
+from tests.support.batches import batch
+from tests.support.client import fetch_request
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import heartbeat, incremental_alter_configs, metadata
 from wirebroker.security.acls import Pattern, Permission
@@ -96,3 +100,30 @@ def test_a_listeners_security_cannot_seem_to_change_while_it_runs(guarded):
 def test_no_security_setting_is_reported_as_idle(guarded):
     assert "not yet in effect" not in guarded.output()
     assert "Unknown setting" not in guarded.output()
+
+
+def test_a_fetch_quota_is_not_shed_by_a_new_connection_or_a_brokers_client_id(guarded):
+    with logged_in(guarded, "admin") as admin:
+        topic, cluster_id = admin.create_topic(), admin.call(metadata.Request()).cluster_id
+        admin.produce(topic, batch(bytes(500_000)))
+        set_quotas(admin, {"client-id": f"x@{cluster_id}"}, consumer_byte_rate=1000)
+    first, second = (logged_in(guarded, "admin", client_id=f"x@{cluster_id}") for _ in range(2))
+    with first, second:
+        assert first.call(fetch_request(topic), 12).throttle_time_ms > 400_000
+        second.socket.settimeout(0.2)
+        with pytest.raises(TimeoutError):
+            second.fetch(topic)
+
+
+@pytest.mark.slow
+def test_a_paused_client_that_leaves_gives_up_its_place(guarded):
+    with logged_in(guarded, "admin") as admin:
+        topic = admin.create_topic()
+        set_quotas(admin, {"client-id": "leaver"}, producer_byte_rate=1)
+
+    def is_served():
+        with connect(guarded, "FEW", client_id="leaver") as client, suppress(ConnectionError):
+            return client.produce(topic, batch(bytes(1000)))
+
+    assert settled(is_served).base_offset == 0
+    assert settled(is_served).base_offset == 1

@@ -71,7 +71,12 @@ def test_of_sasl(given, cause):
         ({"ssl.keystore.location": ""}, "TLS needs a key"),
         ({"ssl.keystore.location": "/no/such.p12"}, "No such file"),
         ({"ssl.keystore.password": "wrong-secret"}, "check ssl.keystore.password"),
-        ({"ssl.keystore.key": "my-secret"}, "Cannot open ssl.keystore.key"),
+        (
+            {"ssl.keystore.key": "my-secret", "ssl.keystore.location": ""},
+            "Cannot open ssl.keystore.key",
+        ),
+        ({"ssl.keystore.key": "my-secret"}, "Both ssl.keystore.key and"),
+        ({"listener.name.ssl.ssl.truststore.certificates": "x"}, "Both ssl.truststore"),
         ({"ssl.client.auth": "required", "ssl.truststore.location": ""}, "whom to trust"),
         ({"ssl.enabled.protocols": "TLSv1.1"}, "list TLSv1.2 or TLSv1.3"),
         ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "all or none"),

@@ -11,7 +11,16 @@ from compat_tests.harness.security import SCRAM_MODULE, WITH_ACLS, jaas
 from compat_tests.harness.waiting import assert_becomes
 from compat_tests.harness.zookeeper import ProcessCluster, ZooKeeper
 from tests.security.limits import listed, set_quotas
-from tests.security.logins import acl, add_scram_user, codes_in, connect, grant, log_in_scram
+from tests.security.logins import (
+    acl,
+    add_scram_user,
+    choose,
+    codes_in,
+    connect,
+    grant,
+    log_in_scram,
+    say,
+)
 from tests.support.batches import batch
 from wirebroker.api.dispatch import find_apis
 from wirebroker.protocol.errors import ErrorCode
@@ -87,6 +96,12 @@ def test_an_api_between_brokers_takes_a_login_and_the_cluster_action_right(clust
     assert codes_in(client.call(request)) == {denied}
     grant(admin, acl(kind.NAME, Operation.CLUSTER_ACTION, CLUSTER))
     assert denied not in codes_in(client.call(request))
+
+
+def test_a_long_scram_message_is_refused_unread(cluster, at):
+    client = at(cluster.port)
+    choose(client, "SCRAM-SHA-256")
+    assert "at most" in say(client, b"n,,n=admin,r=nonce" + b",a" * 10_000).error_message
 
 
 def test_the_right_to_read_is_no_right_to_fetch_as_a_follower(cluster, at):

@@ -13,6 +13,7 @@ from wirebroker.cluster.image import Image
 from wirebroker.cluster.link import ControllerLink
 from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config.settings import Settings
+from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
@@ -32,6 +33,7 @@ from wirebroker.security.rights import (
     CLUSTER,
     DENIAL_CODES,
     OPERATIONS_ON,
+    Kind,
     Operation,
     Principal,
     Target,
@@ -41,6 +43,7 @@ from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.verification import Verifier
 
 MAX_REQUEST_ELEMENTS = 250_000
+_LOGGED_DENIALS = 5  # Of one request.
 
 RequestT = TypeVar("RequestT", bound=ApiRequest[Any])
 
@@ -104,6 +107,14 @@ class Caller(Protocol):
         """A `yielding` wait also ends when a request of another API queues behind this one."""
 
 
+def may_be_a_broker(broker: Parts, caller: Caller) -> bool:
+    """By where it came in. A broker that is alone has no other to hear from."""
+    is_alone = len(broker.link.image.nodes) == 1
+    if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
+        return False
+    return caller.listener == broker.settings.view(NetworkSettings).inter_broker_listener_name
+
+
 class Origin(NamedTuple):
     """The client whose request another broker has passed on."""
 
@@ -112,7 +123,7 @@ class Origin(NamedTuple):
 
 
 class Call:
-    __slots__ = ("broker", "caller", "client_id", "origin", "version")
+    __slots__ = ("_denials", "broker", "caller", "client_id", "origin", "version")
 
     def __init__(
         self,
@@ -127,6 +138,7 @@ class Call:
         self.version = version
         self.client_id = client_id
         self.origin: Origin | Caller = origin or caller
+        self._denials = 0
 
     @property
     def image(self) -> Image:
@@ -141,12 +153,27 @@ class Call:
         authorizer = self.broker.authorizer
         return authorizer is None or authorizer.allows(self._question(operation, target))
 
+    def may_some(self, operation: Operation, kind: Kind) -> bool:
+        authorizer, who = self.broker.authorizer, (self.origin.principal, self.origin.address)
+        return authorizer is None or authorizer.allows_some(*who, operation, kind)
+
+    def sight(self) -> Callable[[str], bool] | None:
+        """Under ACLs, which topics it may describe. This may be kept after the request."""
+        authorizer, who = self.broker.authorizer, (self.origin.principal, self.origin.address)
+        if authorizer is None:
+            return None
+        return lambda name: authorizer.allows(
+            Question(*who, Operation.DESCRIBE, Target.topic(name))
+        )
+
     def denial(self, operation: Operation, target: Target) -> ApiError | None:
         """Logged. Ask before any look-up, or the error code would reveal what exists."""
         authorizer = self.broker.authorizer
         if authorizer is None or authorizer.allows(question := self._question(operation, target)):
             return None
-        log_denial(question, authorizer.denier(question))
+        self._denials += 1
+        if self._denials <= _LOGGED_DENIALS:
+            log_denial(question, authorizer.denier(question))
         return ApiError(DENIAL_CODES[target.kind], describe_denial(question))
 
     def require(self, operation: Operation, target: Target) -> None:

@@ -1,7 +1,5 @@
 """ConsumerGroupHeartbeat: all that a member of a consumer group has to say (KIP-848)."""
 
-from collections.abc import Callable
-
 from wirebroker.api.call import Call, handles
 from wirebroker.api.consumer_group_requests import check_enabled
 from wirebroker.api.group_requests import check_may_subscribe
@@ -16,8 +14,6 @@ from wirebroker.coordinator.groups.member_requests import (
 )
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
-from wirebroker.security.authorizer import Question
-from wirebroker.security.rights import Operation, Target
 
 _FIRST_WITH_OWN_MEMBER_ID = 1  # KIP-1082
 
@@ -34,7 +30,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         _check_assignor(call, request.server_assignor)
         return await call.broker.groups.run(
             request.group_id,
-            lambda shard: shard.consumers.heartbeat(request, client, _sight_of(call)),
+            lambda shard: shard.consumers.heartbeat(request, client, call.sight()),
         )
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
@@ -68,14 +64,6 @@ def _fault_in_joining(request: wire.Request) -> str | None:
     if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:
         return "A member that joins must give a list of topics, or a pattern."
     return None
-
-
-def _sight_of(call: Call) -> Callable[[str], bool] | None:
-    """It outlives the request, so it must not hold on to the connection."""
-    authorizer, who = call.broker.authorizer, (call.caller.principal, call.caller.address)
-    if authorizer is None:
-        return None
-    return lambda name: authorizer.allows(Question(*who, Operation.DESCRIBE, Target.topic(name)))
 
 
 def _check_assignor(call: Call, name: str | None) -> None:

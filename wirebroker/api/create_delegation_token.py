@@ -12,7 +12,8 @@ from wirebroker.protocol.messages import create_delegation_token as wire
 from wirebroker.protocol.topics import id_to_text, new_id
 from wirebroker.security.rights import Kind, Operation, Principal, Target
 
-MAX_TOKENS = 10_000  # Any user may make them, and finding one by its secret tries each.
+# Any user may make them, and a request about one looks at each.
+MAX_TOKENS, MAX_TOKENS_OF_A_USER, MAX_RENEWERS = 10_000, 1000, 10
 _END_OF_TIME_MS = 2**63 - 1
 
 
@@ -38,7 +39,8 @@ def _new_token(call: Call, request: wire.Request, owner: Principal) -> Token:
     renewers = tuple(Principal(r.principal_type, r.principal_name) for r in request.renewers)
     if any(each.type != "User" for each in renewers):
         raise ApiError(ErrorCode.INVALID_PRINCIPAL_TYPE)
-    if sum(len(str(each)) for each in (owner, *renewers)) > MAX_KEY_CHARACTERS:
+    characters = sum(len(str(each)) for each in (owner, *renewers))
+    if len(renewers) > MAX_RENEWERS or characters > MAX_KEY_CHARACTERS:
         raise ApiError(ErrorCode.POLICY_VIOLATION)
     settings, host = call.broker.settings.view(TokenSettings), call.broker.host
     now_ms = host.wall_ms()
@@ -50,10 +52,12 @@ def _new_token(call: Call, request: wire.Request, owner: Principal) -> Token:
 
 
 def _store(draft: Draft, token: Token) -> None:
-    editor = TableEditor(draft, Table.TOKENS)
+    editor, own = TableEditor(draft, Table.TOKENS), 0
     for each in tokens_in(draft.image.rows(Table.TOKENS)):
         if each.expires_ms < token.issued_ms:
             editor.remove(each.id)
-    if len(editor.rows) >= MAX_TOKENS:
+        else:
+            own += each.requester == token.requester
+    if len(editor.rows) >= MAX_TOKENS or own >= MAX_TOKENS_OF_A_USER:
         raise ApiError(ErrorCode.POLICY_VIOLATION)
     put_token(editor, token)

@@ -4,15 +4,23 @@ import importlib
 import math
 import pkgutil
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, cast
 
 import wirebroker.api
 from wirebroker.api import api_versions
-from wirebroker.api.call import MAX_REQUEST_ELEMENTS, Api, Call, Caller, Hangup, Parts
+from wirebroker.api.call import (
+    MAX_REQUEST_ELEMENTS,
+    Api,
+    Call,
+    Caller,
+    Hangup,
+    Parts,
+    may_be_a_broker,
+)
 from wirebroker.api.forwarding import await_visible, forward
 from wirebroker.api.metering import metered
 from wirebroker.api.sasl_requests import slow_down_guessing
-from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.host.network import Chunk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
@@ -64,7 +72,7 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
             raise Hangup(objection)
     header = frames.read_request_header(frame)
     api, version = broker.apis.get(header.api_key), header.version
-    if api is None or not (api.advertised or _may_be_a_broker(broker, caller)):
+    if api is None or not (api.advertised or may_be_a_broker(broker, caller)):
         raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
     if not api.advertised and broker.peers.is_of_another_cluster(header.client_id):
         raise Hangup(f"{header.client_id!r} is a broker of another cluster")
@@ -84,7 +92,7 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
     if not api.advertised and (code := _refusal_of_broker(call)):
         response = request.RESPONSE(error_code=code)
     elif broker.quotas.limits and not api.is_login:
-        response = await metered(call, request, len(frame), _serve(api, call, request))
+        response = await metered(call, request, len(frame), partial(_serve, api, call, request))
     elif api.changes_metadata:
         response = await _serve(api, call, request)
     else:
@@ -109,14 +117,6 @@ async def dispatch_local(
 ) -> ResponseT:
     call = Call(broker, caller, request.VERSIONS[-1], client_id="")
     return cast(ResponseT, await _serve(broker.apis[request.KEY], call, request))
-
-
-def _may_be_a_broker(broker: Parts, caller: Caller) -> bool:
-    """A broker that is alone has nobody to take such requests from."""
-    is_alone = len(broker.link.image.nodes) == 1
-    if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
-        return False
-    return caller.listener == broker.settings.view(NetworkSettings).inter_broker_listener_name
 
 
 def _refusal_of_broker(call: Call) -> ErrorCode:

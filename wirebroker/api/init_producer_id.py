@@ -33,12 +33,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _authorise(call: Call, transactional_id: str | None) -> None:
-    authorizer, origin = call.broker.authorizer, call.origin
     if transactional_id is not None:
         call.require(Operation.WRITE, Target.transaction(transactional_id))
-    elif authorizer and not authorizer.allows_some(
-        origin.principal, origin.address, Operation.WRITE, Kind.TOPIC
-    ):  # The right to write to any topic will do (KIP-679).
+    elif not call.may_some(Operation.WRITE, Kind.TOPIC):  # That will do too (KIP-679).
         call.require(Operation.IDEMPOTENT_WRITE, CLUSTER)
 
 

@@ -2,12 +2,13 @@
 
 import time
 import types
-from collections.abc import Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from copy import copy
 from typing import Any, TypeVar
 
-from wirebroker.api.call import Call
+from wirebroker.api.call import Call, Hangup, may_be_a_broker
 from wirebroker.config.security_views import QuotaSettings
+from wirebroker.host.signal import NEVER
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch, produce, share_fetch
 from wirebroker.protocol.schema import Message
@@ -22,24 +23,32 @@ from wirebroker.security.rights import CLUSTER, ONESELF, Operation
 
 T = TypeVar("T")
 
+_CLOCK_SLACK_MS = 5
+
 
 async def metered(
-    call: Call, request: Message, size: int, serving: Coroutine[Any, Any, Message | None]
+    call: Call,
+    request: Message,
+    size: int,
+    serve: Callable[[], Coroutine[Any, Any, Message | None]],
 ) -> Message | None:
-    pause_ms = 0
+    pause_ms, fetched = 0, None
+    if isinstance(request, fetch.Request | share_fetch.Request) and (
+        fetched := _bucket(call, FETCHED_BYTES)
+    ):
+        await _wait_out_debt(call, fetched)
+        request.max_bytes = min(request.max_bytes, int(fetched.rate * fetched.burst_s))
     if bucket := _bucket(call, REQUEST_TIME):
-        response, busy_s = await _timed(serving)
+        response, busy_s = await _timed(serve())
         window_ms = call.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
         pause_ms = min(bucket.spend(busy_s * 100), window_ms)
     else:
-        response = await serving
+        response = await serve()
     if isinstance(request, produce.Request) and (bucket := _bucket(call, PRODUCED_BYTES)):
         pause_ms = max(pause_ms, bucket.spend(size))
-    elif isinstance(response, fetch.Response | share_fetch.Response) and (
-        bucket := _bucket(call, FETCHED_BYTES)
-    ):
+    elif fetched and isinstance(response, fetch.Response | share_fetch.Response):
         sent = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
-        pause_ms = max(pause_ms, bucket.spend(sent))
+        pause_ms = max(pause_ms, fetched.spend(sent))
     # The controller may have set one already, for what the request changed.
     pause_ms = max(pause_ms, getattr(response, "throttle_time_ms", 0))
     if pause_ms:
@@ -48,6 +57,16 @@ async def metered(
             setattr(response, "throttle_time_ms", pause_ms)  # noqa: B010
         call.caller.pause_ms = pause_ms
     return response
+
+
+async def _wait_out_debt(call: Call, bucket: Bucket) -> None:
+    """One that other connections ran up. Or a client could shed its pause by connecting again."""
+    if debt_ms := bucket.spend(0):
+        clock = call.broker.host.monotonic_ms
+        due_ms = clock() + debt_ms
+        await call.caller.wait(NEVER, debt_ms)
+        if clock() < due_ms - _CLOCK_SLACK_MS:
+            raise Hangup(f"it left while it was over its {FETCHED_BYTES}")
 
 
 class MutationMeter:
@@ -73,6 +92,7 @@ def _bucket(call: Call, quota: str) -> Bucket | None:
     principal = call.origin.principal
     is_broker = principal is ONESELF or (
         call.broker.peers.is_of_this_cluster(call.client_id)
+        and may_be_a_broker(call.broker, call.caller)
         and call.may(Operation.CLUSTER_ACTION, CLUSTER)
     )
     return (

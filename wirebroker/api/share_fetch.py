@@ -8,7 +8,7 @@ from wirebroker.api.call import Call, handles
 from wirebroker.api.share_requests import acknowledge, check_ids, check_may_read, leader_hint
 from wirebroker.api.warming import warm
 from wirebroker.config.views import FetchSettings
-from wirebroker.host.signal import Condition
+from wirebroker.host.signal import NEVER
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_fetch as wire
 from wirebroker.protocol.topics import Place, by_topic
@@ -49,9 +49,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             answers = await _fetch(call, request, session, epoch, leaders)
     except ApiError as error:
         if error.code == ErrorCode.SHARE_SESSION_LIMIT_REACHED:
-            await call.caller.wait(
-                Condition(lambda: False, ()), request.max_wait_ms
-            )  # Or the client would spin.
+            await call.caller.wait(NEVER, request.max_wait_ms)  # Or the client would spin.
         return wire.Response(error_code=error.code, error_message=error.message)
     for place, refusal in outcomes.items():
         data = answers.setdefault(place, _empty(place))

@@ -9,7 +9,7 @@ from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.consumer_views import check_consumer_assignors
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import check_listeners
-from wirebroker.config.security_views import OF_A_LISTENER
+from wirebroker.config.security_checks import check_security
 from wirebroker.config.streams_views import check_streams_assignors
 from wirebroker.config.values import SettingError, parse, refusal, split_list
 
@@ -36,7 +36,7 @@ def check_broker(broker: BrokerValues) -> None:
     _check_nothing_unsafe(broker)
     check_listeners(broker)
     check_acl_settings(broker)
-    _check_prefixes(broker)
+    check_security(broker)
     check_streams_assignors(broker.items_of("group.streams.assignors"))
     if broker["node.id"] != broker["broker.id"]:
         raise SettingError("node.id and broker.id are one setting, yet differ: remove broker.id.")
@@ -73,13 +73,6 @@ def _check_nothing_unsafe(broker: BrokerValues) -> None:
             "remote.log.storage.system.enable is true, but wirebroker has no tiered storage: "
             "remove the setting."
         )
-
-
-def _check_prefixes(broker: BrokerValues) -> None:
-    """Kafka ignores a prefix that is not in lower case, and the check that it was meant to add."""
-    for name in broker.given:
-        if name != name.lower() and catalogue.base_name(name) in OF_A_LISTENER:
-            raise SettingError(f"{name} would have no effect: write it as {name.lower()}.")
 
 
 def _check_order(broker: BrokerValues, lesser: str, greater: str) -> None:

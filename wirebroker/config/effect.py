@@ -91,19 +91,23 @@ GROUP_IN_EFFECT: Final = frozenset(
 )
 
 
-def notices(given: Iterable[str]) -> list[str]:
+def notices(given: Iterable[str], *, is_secured: bool) -> list[str]:
     """What to say at start about the static settings that have no effect."""
-    lines, waiting, foreign = [], [], []
+    lines, waiting, foreign, unused = [], [], [], []
     for name in sorted(set(given) - BROKER_IN_EFFECT):
         base = catalogue.base_name(name)
-        if base in security_views.OF_A_LISTENER or base == _ALSO_OF_A_LISTENER:
+        if base in security_views.OF_A_LISTENER and not is_secured:
+            unused.append(name)
+        elif base in security_views.OF_A_LISTENER or base == _ALSO_OF_A_LISTENER:
             continue
-        if base not in catalogue.BROKER:
+        elif base not in catalogue.BROKER:
             lines.append(f"Unknown setting {name!r} is ignored.{_hint(base)}")
         elif base.startswith(_FOREIGN_PREFIXES) or base.endswith(_FOREIGN_SUFFIXES):
             foreign.append(name)
         else:
             waiting.append(name)
+    if unused:
+        lines.append(f"No listener has TLS or SASL, so these do nothing: {', '.join(unused)}.")
     if waiting:
         lines.append(f"Accepted but not yet in effect: {', '.join(waiting)}.")
     if foreign:

@@ -96,6 +96,10 @@ def _ip_version(endpoint: Endpoint) -> int | None:
         return None
 
 
+def is_secured(broker: BrokerValues) -> bool:
+    return set(protocols_of(broker).values()) != {"PLAINTEXT"}
+
+
 def protocols_of(broker: BrokerValues) -> dict[str, str]:
     """The security protocol of each listener."""
     protocols = {}

@@ -11,7 +11,7 @@ from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.catalogue import Definition
 from wirebroker.config.group_checks import check_group_values
-from wirebroker.config.listeners import protocols_of
+from wirebroker.config.listeners import is_secured
 from wirebroker.config.security_views import OF_A_LISTENER
 from wirebroker.config.values import SettingError, Value, parse, refusal, split_list
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -82,7 +82,7 @@ def check_one_broker(
         _check_dynamic(own)
         altered = static.overlaid(shared, own)
         check_broker(altered)
-        if set(protocols_of(static).values()) != {"PLAINTEXT"}:
+        if is_secured(static):
             for name in own:
                 if catalogue.base_name(name) in OF_A_LISTENER:
                     raise SettingError(

@@ -121,7 +121,7 @@ class Settings:
 
     def notices(self) -> list[str]:
         """Lines to log at start, about the given settings that have no effect."""
-        return effect.notices(self.static.given)
+        return effect.notices(self.static.given, is_secured=listeners.is_secured(self.static))
 
     def report_idle(self, resource_type: int, names: Iterable[str]) -> None:
         """Log, once each, those of these stored overrides that have no effect."""

@@ -32,6 +32,9 @@ class Condition(NamedTuple):
         return _Watch(self.signals, wake)
 
 
+NEVER = Condition(lambda: False, ())
+
+
 class _Watch:
     """A class, since every long poll enters one, and `contextmanager` costs twice as much."""
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from wirebroker.security.acls import WILDCARD, Acl, Pattern, Permission
@@ -33,7 +34,10 @@ class Authorizer:
 
     def follow(self, acls: Iterable[Acl]) -> None:
         self._acls: dict[tuple[int, int, str], list[Acl]] = defaultdict(list)
+        self._allowed_to: dict[str, list[Acl]] = defaultdict(list)
         for acl in acls:
+            if acl.permission == Permission.ALLOW:
+                self._allowed_to[acl.principal].append(acl)
             self._acls[acl.kind, acl.pattern, acl.name].append(acl)
         self._prefix_lengths = sorted({len(n) for _, p, n in self._acls if p == Pattern.PREFIXED})
         self._verdicts: dict[Question, bool] = {}
@@ -61,14 +65,16 @@ class Authorizer:
     def allows_some(self, principal: Principal, address: str, wish: Operation, kind: Kind) -> bool:
         """On at least one thing of that kind, whether or not it exists."""
 
-        def allows(name: str) -> bool:
-            return self.allows(Question(principal, address, wish, Target(kind, name)))
-
+        question = Question(principal, address, wish, Target(kind, ""))
         # No topic can have a space, so only a prefix or the wildcard speaks of such a name.
-        return allows(" ") or any(
-            allows(f"{name} " if pattern == Pattern.PREFIXED else name)
-            for of_kind, pattern, name in self._acls
-            if of_kind == kind
+        names = (
+            f"{acl.name} " if acl.pattern == Pattern.PREFIXED else acl.name
+            for who in (str(principal), _EVERY_USER)
+            for acl in self._allowed_to.get(who, ())
+            if acl.kind == kind and _speaks_to(acl, question)
+        )
+        return any(
+            self.allows(question._replace(target=Target(kind, name))) for name in chain(" ", names)
         )
 
     def denier(self, question: Question) -> Acl | None:

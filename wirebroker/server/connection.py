@@ -11,7 +11,7 @@ from wirebroker.api.dispatch import dispatch_frame
 from wirebroker.config.views import NetworkSettings
 from wirebroker.host.disk import Region
 from wirebroker.host.network import Channel, Chunk
-from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.signal import NEVER, Condition, Signal
 from wirebroker.host.waiting import wait
 from wirebroker.protocol.frames import LENGTH, FrameBuffer
 from wirebroker.protocol.primitives import MalformedMessage
@@ -96,7 +96,7 @@ class Connection:
         if gate.offers is None:
             self.is_admitted = True
         else:
-            self.login = Login(gate.offers, self._broker.host)
+            self.login = Login(gate.offers, self._broker.host, gate.max_login_frame_bytes)
             self._incoming.max_frame_bytes = gate.max_login_frame_bytes
             self._incoming.limit_name = "before a login, sasl.server.max.receive.size"
 
@@ -112,10 +112,7 @@ class Connection:
     async def _pause(self) -> None:
         """For a quota. The reply goes first, so that the client knows why it is not heard."""
         pause_ms, self.pause_ms = self.pause_ms, 0
-        await self.flush()
-        self.awaiting = Awaiting.EVENT
-        # One that has left may have left requests behind, and those must wait their turn too.
-        await wait(Condition(lambda: self._is_closed, [self._nudged]), pause_ms)
+        await self.wait(NEVER, pause_ms)
 
     def close(self) -> None:
         """Safe from any task. Nothing is cancelled, so a request is never left half done."""

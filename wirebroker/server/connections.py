@@ -109,8 +109,7 @@ class Connections:
 
     def _pause_for_rate(self, connection: Connection) -> int:
         """Before it is closed, if its address has opened too many. Zero: it may stay."""
-        is_spared = connection.listener == self._brokers_listener
-        bucket = None if is_spared else self._broker.quotas.of_address(connection.address)
+        bucket = self._broker.quotas.of_address(connection.address)
         if not (bucket and (pause_ms := bucket.spend(1))):
             return 0
         bucket.spend(-1)

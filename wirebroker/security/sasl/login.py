@@ -19,13 +19,14 @@ class Offer(NamedTuple):
 
 
 class Login:
-    def __init__(self, offers: Mapping[str, Offer], clock: Clock) -> None:
+    def __init__(self, offers: Mapping[str, Offer], clock: Clock, max_message_bytes: int) -> None:
         self.offers = offers
         self.principal: Principal | None = None
         self.session_ms = 0  # What the client is told. Zero: it need never log in again.
         self.failure: str | None = None  # Why the connection must close, once it has its reply.
         self.expects_bare_message = False  # After SaslHandshake v0, a frame is not a request.
         self._clock = clock
+        self._max_message_bytes = max_message_bytes
         self._mechanism = ""
         self._exchange: Exchange | None = None
         self._expires_ms = math.inf
@@ -58,6 +59,8 @@ class Login:
             raise ApiError(ErrorCode.ILLEGAL_SASL_STATE, "The connection has logged in already.")
         self.session_ms = 0
         try:
+            if len(message) > self._max_message_bytes:  # At a second login, frames may be large.
+                raise Rejected("the message is longer than sasl.server.max.receive.size")
             reply, proof = await self._exchange(message)
             if proof:
                 self._accept(proof)

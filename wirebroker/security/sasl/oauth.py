@@ -4,7 +4,9 @@ import json
 import logging
 import math
 import re
+import threading
 import time
+from functools import partial
 from http.client import HTTPException
 from urllib.parse import urlsplit
 from urllib.request import urlopen
@@ -22,7 +24,7 @@ _URL = "sasl.oauthbearer.jwks.endpoint.url"
 _MESSAGE = re.compile(r"n,(?:a=([^,]*))?,\x01((?:[A-Za-z]+=[^\x01]*\x01)+)\x01")
 _SIGNATURES = [family + bits for family in ("RS", "PS", "ES") for bits in ("256", "384", "512")]
 _SIGNATURES += ["EdDSA"]  # Never HS256: anyone can read a key set.
-_FETCH_TIMEOUT_S = 10
+_FETCH_TIMEOUT_S = 3  # A login waits for it.
 _MOST_KEY_SET_BYTES = 1024 * 1024
 _BETWEEN_FETCHES_S = 5  # Any client can name an unknown key.
 _UNREADABLE = (OSError, HTTPException, ValueError, TypeError, AttributeError, jwt.PyJWTError)
@@ -34,6 +36,7 @@ class OAuthBearer:
         self._settings = settings
         self._url = settings.sasl_oauthbearer_jwks_endpoint_url or ""
         self._fetched_s = time.monotonic()
+        self._refreshing = threading.Lock()
         try:
             self._keys = self._fetch()
         except _UNREADABLE as error:
@@ -83,17 +86,25 @@ class OAuthBearer:
         return Proof(Principal.user(name.strip()), expires_ms)
 
     async def _key(self, means: Means, key_id: str | None) -> jwt.PyJWK:
-        age_s = time.monotonic() - self._fetched_s
-        is_stale = age_s * 1000 > self._settings.sasl_oauthbearer_jwks_endpoint_refresh_ms
-        if is_stale or (not self._named(key_id) and age_s > _BETWEEN_FETCHES_S):
-            self._fetched_s = time.monotonic()
-            try:
-                self._keys = await means.run_in_thread(self._fetch)
-            except _UNREADABLE as error:
-                logger.warning("Keeping the keys that %s gave before: %s", _URL, error)
+        if not self._named(key_id) or self._is_due(key_id):
+            await means.run_in_thread(partial(self._refresh, key_id))
         if len(named := self._named(key_id)) != 1:
             raise Rejected("the token's key is not in the key set")
         return named[0]
+
+    def _is_due(self, key_id: str | None) -> bool:
+        refresh_s = self._settings.sasl_oauthbearer_jwks_endpoint_refresh_ms / 1000
+        due_s = refresh_s if self._named(key_id) else min(refresh_s, _BETWEEN_FETCHES_S)
+        return time.monotonic() - self._fetched_s > due_s
+
+    def _refresh(self, key_id: str | None) -> None:
+        with self._refreshing:  # All who bring a new key wait for the one fetch.
+            if self._is_due(key_id):
+                self._fetched_s = time.monotonic()
+                try:
+                    self._keys = self._fetch()
+                except _UNREADABLE as error:
+                    logger.warning("Keeping the keys that %s gave before: %s", _URL, error)
 
     def _named(self, key_id: str | None) -> list[jwt.PyJWK]:
         return [key for key in self._keys if key_id in (None, key.key_id)]

@@ -23,6 +23,7 @@ MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 HASHES = {"SCRAM-SHA-256": "sha256", "SCRAM-SHA-512": "sha512"}
 LEAST_ITERATIONS, MOST_ITERATIONS = 4096, 16_384
 
+_MAX_MESSAGE_BYTES = 16 * 1024
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _CLIENT_FIRST = re.compile(r"([ny],(?:a=([^,]*))?,)(n=([^,]+),r=([^,]+)((?:,[^,]+)*))")
 _SERVER_FIRST = re.compile(rf"r=([^,]+),s=({_BASE64}),i=([0-9]{{1,5}})")
@@ -64,7 +65,7 @@ class Scram:
             stored = await means.credential(self.name, user, waits=user not in self._brokers)
             if credential := stored or self._brokers.get(user):
                 return credential, Proof(Principal.user(user))
-        # It fails at the last step like a wrong password, so that names cannot be probed.
+        # It fails at the last step with the same words as a wrong password.
         salt = hmac.digest(self._pepper, user.encode(), "sha256")[:16]
         return Credential(salt, LEAST_ITERATIONS, b"", b""), Proof(Principal.user(user))
 
@@ -76,6 +77,8 @@ class _Exchange:
         self._said = ""
 
     async def step(self, message: bytes) -> Step:
+        if len(message) > _MAX_MESSAGE_BYTES:
+            raise Rejected(f"a SCRAM message has at most {_MAX_MESSAGE_BYTES} bytes")
         text = as_text(message)
         return self._finish(text) if self._said else await self._begin(text)
 

@@ -27,6 +27,8 @@ class Identity(NamedTuple):
 
 
 def identity_of(settings: TlsSettings) -> Identity:
+    if settings.ssl_keystore_key and settings.ssl_keystore_location:
+        raise _both("ssl.keystore.key", "ssl.keystore.location")
     if settings.ssl_keystore_key:
         setting = "ssl.keystore.key and ssl.keystore.certificate.chain"
         content = f"{settings.ssl_keystore_key} {settings.ssl_keystore_certificate_chain}".encode()
@@ -50,6 +52,8 @@ def identity_of(settings: TlsSettings) -> Identity:
 
 def trusted_by(settings: TlsSettings) -> list[x509.Certificate] | None:
     """None: no trust store is set."""
+    if settings.ssl_truststore_certificates and settings.ssl_truststore_location:
+        raise _both("ssl.truststore.certificates", "ssl.truststore.location")
     if settings.ssl_truststore_certificates:
         setting = "ssl.truststore.certificates"
         content = settings.ssl_truststore_certificates.encode()
@@ -66,6 +70,10 @@ def trusted_by(settings: TlsSettings) -> list[x509.Certificate] | None:
     if not trusted:
         raise SettingError(f"There is no certificate in {setting}.")
     return trusted
+
+
+def _both(one: str, other: str) -> SettingError:
+    return SettingError(f"Both {one} and {other} apply to a listener: remove one, or set it empty.")
 
 
 def _read(store: str, path: str) -> bytes:
