@@ -117,6 +117,7 @@ def test_a_generated_plan_empties_a_broker(tool, reassign, json_file, placed, wi
     assert_becomes(lambda: bytes_held(cluster, 1, topic), 0)
 
 
+@pytest.mark.full
 def test_a_throttle_holds_a_move_back_until_it_is_lifted(tool, reassign, bulky, witness, cluster):
     (topic, records), bootstrap = bulky, cluster.bootstrap_servers
 

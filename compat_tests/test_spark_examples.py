@@ -44,6 +44,7 @@ def totals(records):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_word_count_resumes_from_its_checkpoint_and_stops_on_ctrl_c(witness, bootstrap, tmp_path):
     source = witness.topic_with([Record(b"To be, or not to be"), Record(None), Record(b"...")])
     target = witness.new_topic()

@@ -80,6 +80,7 @@ def test_a_built_wheel_serves_compiled(checkout, tmp_path):
     assert UNCOMPILED not in log_of_a_round_trip(program, tmp_path)
 
 
+@pytest.mark.full
 def test_a_git_url_serves_without_a_compiler_and_says_so_once(checkout, tmp_path):
     program = install(f"git+{checkout.as_uri()}", tmp_path / "venv", CC="no-such-compiler")
     assert log_of_a_round_trip(program, tmp_path).count(UNCOMPILED) == 1

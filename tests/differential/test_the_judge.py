@@ -84,13 +84,15 @@ def test_a_refusal_may_differ_only_in_words_or_by_being_more_exact(kafka, ours, 
     assert (faults(create_partitions.Request(), *replies) == []) == is_accepted
 
 
-def test_an_api_may_be_missing_but_not_narrower():
+def test_an_api_may_be_neither_missing_nor_narrower():
     def advertising(*ranges):
         return [api_versions.Response(api_keys=[api_versions.ApiVersion(*r) for r in ranges])]
 
     request, kafka = api_versions.Request(), ((0, 0, 13), (1, 4, 18))
-    assert faults(request, advertising(*kafka), advertising((1, 4, 18))) == []
-    assert faults(request, advertising(*kafka), advertising((1, 4, 17))) == [
+    assert faults(request, advertising(*kafka), advertising((1, 4, 18))) == [
+        "ApiVersions.api_keys[0]"
+    ]
+    assert faults(request, advertising(*kafka), advertising((0, 0, 13), (1, 4, 17))) == [
         "ApiVersions.api_keys[1].max_version"
     ]
 

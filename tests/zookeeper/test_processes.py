@@ -53,6 +53,7 @@ def test_kill_9_of_a_leader_and_of_the_controller(zookeeper, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_sigstop_past_the_session_time_out(zookeeper, tmp_path):
     with ProcessCluster(zookeeper, tmp_path, SETTINGS | SHORT_SESSIONS) as cluster:
         try_with(cluster, pause(cluster, leader) + pause(cluster, controller))
@@ -75,6 +76,7 @@ def test_a_rolling_restart_fails_no_send(zookeeper, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_data_flows_through_a_zookeeper_restart(own_zookeeper, tmp_path):
     with ProcessCluster(own_zookeeper, tmp_path, SETTINGS) as cluster:
         registered = [cluster.read(f"/brokers/ids/{each}") for each in cluster.brokers]
