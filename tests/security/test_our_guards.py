@@ -9,7 +9,7 @@ import pytest
 from compat_tests.harness.security import WITH_ACLS, plain_users, secured_broker
 from compat_tests.harness.waiting import settled
 from tests.security.limits import set_quotas
-from tests.security.logins import acl, choose, codes_in, connect, grant, logged_in
+from tests.security.logins import acl, choose, codes_in, connect, grant, log_in_plain, logged_in
 from tests.support.batches import batch
 from tests.support.client import fetch_request
 from wirebroker.protocol.errors import ErrorCode
@@ -75,6 +75,17 @@ def test_one_that_does_not_log_in_is_closed_and_one_that_has_is_not(guarded):
         assert mute.is_closed_by_broker()
         assert halfway.is_closed_by_broker()
         assert ann.call(metadata.Request()).brokers
+
+
+def test_a_failed_login_is_logged_by_name_however_often_another_client_fails(guarded):
+    for _ in range(12):
+        with connect(guarded, "SASL") as stray:
+            stray.send(metadata.Request())
+            assert stray.is_closed_by_broker()
+    with connect(guarded, "SASL") as client:
+        log_in_plain(client, "ann", "wrong")
+    line = "log in as 'ann' by PLAIN: Invalid username or password (listener SASL)"
+    assert settled(lambda: line in guarded.output())
 
 
 def test_a_listener_has_a_limit_of_its_own(guarded):

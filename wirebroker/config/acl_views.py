@@ -27,5 +27,5 @@ def check_acl_settings(broker: BrokerValues) -> None:
         remedy = f"wirebroker runs no Java class, and stands in only for {_STANDARD}"
         raise refusal("authorizer.class.name", name, remedy)
     for each in super_users(str(broker["super.users"])):
-        if ":" not in each:
+        if ":" not in each or ",User:" in each.replace(" ", ""):
             raise refusal("super.users", each, "write each as User:NAME, with ; between them")

@@ -123,10 +123,14 @@ def base_name(name: str) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to append to the complaint that `name` is unknown; empty if nothing is close."""
+    meant = nearest(name, known)
+    return f" Did you mean {meant}?" if meant else ""
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
     import difflib
 
     longest_worth_comparing = 100
     if len(name) > longest_worth_comparing:
-        return ""
-    close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8)
-    return f" Did you mean {close[0]}?" if close else ""
+        return None
+    return next(iter(difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8)), None)

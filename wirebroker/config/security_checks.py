@@ -1,6 +1,7 @@
 """Settings that, if passed over, would leave someone trusting a protection that is not there."""
 
 import re
+from collections.abc import Iterable
 from typing import Final
 
 from wirebroker.config import catalogue
@@ -9,6 +10,12 @@ from wirebroker.config.listeners import is_secured, protocols_of
 from wirebroker.config.security_views import OF_A_LISTENER, prefix_of
 from wirebroker.config.values import SettingError, split_list
 
+_GUARDS: Final = {
+    *OF_A_LISTENER,
+    "authorizer.class.name",
+    "listener.security.protocol.map",
+    "listeners",
+}
 _OF_ZOOKEEPER: Final = ("zookeeper.set.acl", "zookeeper.ssl.client.enable")
 
 
@@ -21,6 +28,18 @@ def check_security(broker: BrokerValues) -> None:
                 f"{name} is true, but wirebroker speaks to ZooKeeper without TLS, SASL or ACLs: "
                 "remove the setting."
             )
+
+
+def check_spelling(names: Iterable[str]) -> None:
+    """Any other unknown name is only logged. This one might be all that keeps strangers out."""
+    for name in names:
+        if (base := catalogue.base_name(name)) not in catalogue.BROKER:
+            meant = catalogue.nearest(base, catalogue.BROKER)
+            if meant in _GUARDS or re.search(
+                r"(^|\.)(ssl|sasl)\.", base.removeprefix("zookeeper.ssl")
+            ):
+                hint = f" Did you mean {meant}?" if meant else ""
+                raise SettingError(f"Unknown security setting {name!r}: mend or remove it.{hint}")
 
 
 def _check_prefixes(broker: BrokerValues) -> None:

@@ -10,6 +10,7 @@ from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.group_checks import within_bounds
+from wirebroker.config.security_checks import check_spelling
 from wirebroker.config.values import SettingError, parse
 from wirebroker.config.views import GroupView, TopicSettings, View
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -28,6 +29,7 @@ _MAX_REMEMBERED_NAMES: Final = 2000
 class Settings:
     def __init__(self, given: Mapping[str, str]) -> None:
         self.static = BrokerValues(given)
+        check_spelling(given)
         check_broker(self.static)
         self.dynamic = BrokerOverrides({}, {})
         self.current = self.static  # Under `dynamic`.

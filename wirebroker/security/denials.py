@@ -10,6 +10,7 @@ from wirebroker.security.rights import Kind, Operation, as_kafka_writes
 logger = logging.getLogger("wirebroker.clients")
 
 _LONGEST_NAME = 500
+_USED_BY = {Kind.TOPIC: "Write or Read", Kind.GROUP: "Read", Kind.TRANSACTIONAL_ID: "Write"}
 _OPTIONS = {
     Kind.TOPIC: "--topic",
     Kind.GROUP: "--group",
@@ -35,10 +36,12 @@ def log_denial(question: Question, denier: Acl | None) -> None:
             words += "--resource-pattern-type", "prefixed"
     else:
         words = ["--add", "--allow-principal", str(principal), *_right(operation, kind, name)]
+    is_first_step = operation == Operation.DESCRIBE and kind in _USED_BY and not denier
     logger.warning(
-        "%s It came from %s. To allow it: kafka-acls --bootstrap-server HOST:PORT %s",
+        "%s It came from %s.%s To allow it: kafka-acls --bootstrap-server HOST:PORT %s",
         describe_denial(question),
         address,
+        f" To use it takes {_USED_BY[kind]}, which includes this." if is_first_step else "",
         shlex.join(map(_printable, words)),
     )
 

@@ -3,6 +3,7 @@
 A setting that cannot be honoured raises `SettingError`, before any port is open.
 """
 
+import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +23,8 @@ from wirebroker.security.sasl.login import Offer
 if TYPE_CHECKING:  # Their libraries take longer to import than the broker does to start.
     from wirebroker.security.sasl.offers import BrokersLogin
     from wirebroker.security.tls.ends import TlsClient, TlsServer
+
+logger = logging.getLogger("wirebroker.server")
 
 
 class Gate(NamedTuple):
@@ -48,6 +51,12 @@ def _gate(broker: BrokerValues, listener: str, protocol: str) -> Gate:
         settings = for_listener(broker, TlsSettings, listener)
         # As in Kafka, a SASL listener asks for certificates only if it is told to by name.
         if has_sasl and f"{prefix_of(listener)}ssl.client.auth" not in broker.given:
+            if settings.ssl_client_auth != "none":
+                logger.warning(
+                    "Listener %s has SASL, so it asks for certificates only by %sssl.client.auth",
+                    listener,
+                    prefix_of(listener),
+                )
             settings.ssl_client_auth = "none"
         gate = gate._replace(tls=TlsServer(settings, names_clients=not has_sasl))
     if has_sasl:

@@ -80,7 +80,8 @@ class Connection:
                 message = "Closing the connection from %s: a bad request: %s"
                 logger.warning(message, self.address, cause)
             except (Hangup, Rejected) as cause:
-                logger.warning("Closing the connection from %s: %s", self.address, cause)
+                where = f" (listener {self.listener})" if gate.tls or gate.offers else ""
+                logger.warning("Closing the connection from %s: %s%s", self.address, cause, where)
             await self.flush()
         except _Disconnected:
             pass

@@ -10,12 +10,15 @@ class _Window:
     def __init__(self, start_s: float) -> None:
         self.start_s = start_s
         self.lines = 0
+        self.left_out = 0
+        self.texts: set[str] = set()
 
 
 class FloodFilter(logging.Filter):
     """Lets through a few lines of each kind a minute, so that one kind cannot hide another.
 
-    A line's kind is its format string, which is never a client's text.
+    A line's kind is its format string, which is never a client's text. Nor can one line that
+    is repeated hide a different one of its kind.
     """
 
     def __init__(self) -> None:
@@ -23,13 +26,18 @@ class FloodFilter(logging.Filter):
         self._windows: dict[str, _Window] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        window = self._windows.get(record.msg)
+        window, text = self._windows.get(record.msg), record.getMessage()
         if window is None or not 0 <= record.created - window.start_s < _WINDOW_S:
-            left_out = window.lines - _LINES_PER_WINDOW if window else 0
+            left_out = window.left_out if window else 0
             window = self._windows[record.msg] = _Window(record.created)
             if left_out > 0:
                 record.msg += f" ({left_out} more like this were left out)"
         window.lines += 1
         if window.lines == _LINES_PER_WINDOW:
             record.msg += " (more like this are left out for a minute)"
-        return window.lines <= _LINES_PER_WINDOW
+        is_news = text not in window.texts and len(window.texts) < _LINES_PER_WINDOW
+        if is_news:
+            window.texts.add(text)
+        is_kept = is_news or window.lines <= _LINES_PER_WINDOW
+        window.left_out += not is_kept
+        return is_kept

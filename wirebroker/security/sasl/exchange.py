@@ -11,6 +11,10 @@ T = TypeVar("T")
 class Rejected(Exception):
     """The message goes to the client and to the log, so it never holds a secret."""
 
+    def __init__(self, message: str, user: str = "") -> None:
+        super().__init__(message)
+        self.user = user  # Whom the client claimed to be.
+
 
 class Proof(NamedTuple):
     principal: Principal

@@ -35,7 +35,7 @@ def read_options(setting: str, text: str, module: str) -> dict[str, str]:
             tokens.append(("text", unescaped))
     shape, words = "".join(kind[0] for kind, _ in tokens), [word for _, word in tokens]
     if not shape.endswith(";"):
-        raise malformed("does not end with a semicolon")
+        raise malformed("does not end with a semicolon (to go on, a line must end in \\ alone)")
     if not re.fullmatch("tt(t=t)*;", shape) or words[1].lower() not in _FLAGS:
         raise malformed("is not one login module, its flag and its options")
     if words[0] != module:

@@ -65,7 +65,8 @@ class Login:
             if proof:
                 self._accept(proof)
         except Rejected as rejection:
-            self.failure = f"it failed to log in by {self._mechanism}: {rejection}"
+            claim = f" as {rejection.user[:100]!r}" if rejection.user else ""
+            self.failure = f"it failed to log in{claim} by {self._mechanism}: {rejection}"
             message_for_client = f"Authentication failed: {rejection}"
             raise ApiError(ErrorCode.SASL_AUTHENTICATION_FAILED, message_for_client) from None
         return reply

@@ -76,6 +76,11 @@ class OAuthBearer:
                 leeway=settings.sasl_oauthbearer_clock_skew_seconds,
             )
             expires_ms = math.floor(float(claims["exp"]) * 1000)
+        except (jwt.InvalidIssuerError, jwt.InvalidAudienceError) as error:
+            what = "issuer" if isinstance(error, jwt.InvalidIssuerError) else "audience"
+            given = jwt.decode(token, options={"verify_signature": False}).get(what[:3])
+            message = f"the token's {what}, {given!r:.200}, is not sasl.oauthbearer.expected.{what}"
+            raise Rejected(message) from None
         except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
             raise Rejected(f"the token is not valid: {str(error)[:200]!r}") from None
         name = claims.get(settings.sasl_oauthbearer_sub_claim_name)
@@ -111,7 +116,13 @@ class OAuthBearer:
 
     def _fetch(self) -> list[jwt.PyJWK]:
         with urlopen(self._url, timeout=_FETCH_TIMEOUT_S) as source:
-            keys = jwt.PyJWKSet.from_dict(json.loads(source.read(_MOST_KEY_SET_BYTES))).keys
+            content = source.read(_MOST_KEY_SET_BYTES)
+        try:
+            keys = jwt.PyJWKSet.from_dict(json.loads(content)).keys
+        except json.JSONDecodeError as error:
+            raise ValueError(f"it is not JSON: {error}") from None
+        except jwt.PyJWKSetError:
+            raise ValueError('"keys" lists no well-formed RSA, EC or OKP key') from None
         return [key for key in keys if key.public_key_use in (None, "sig")]
 
 

@@ -33,7 +33,7 @@ class Plain:
         # Digests have one length, so the time taken tells nothing of a password's.
         is_right = hmac.compare_digest(_digest(password), self._digests.get(user, bytes(32)))
         if not (is_right and password):
-            raise Rejected("Invalid username or password")
+            raise Rejected("Invalid username or password", user)
         if acting_as not in ("", user):
             raise Rejected("a user cannot act as another")
         return Step(b"", Proof(Principal.user(user)))

@@ -109,7 +109,8 @@ class _Exchange:
             and b64decode(header) == self._header.encode()
             and nonce.endswith(self._nonce)  # librdkafka before 2.6.1 repeats its own part.
         ):
-            raise Rejected(f"invalid credentials with SASL mechanism {self._scram.name}")
+            message = f"invalid credentials with SASL mechanism {self._scram.name}"
+            raise Rejected(message, self._proof.principal.name)
         return Step(f"v={_text(hmac.digest(server_key, said, name))}".encode(), self._proof)
 
 

@@ -41,7 +41,8 @@ async def _shake_hands(channel: TlsChannel) -> bytes | None:
     try:
         return await channel.shake_hands()
     except ssl.SSLCertVerificationError as error:
-        raise Rejected(f"its certificate is not trusted: {error.verify_message}") from None
+        message = f"its certificate is not trusted ({error.verify_message}); see ssl.truststore.*"
+        raise Rejected(message) from None
     except ssl.SSLError as error:
         cause = str(error.reason).replace("_", " ").lower()
         hint = "; is it set to use TLS?" if "version number" in cause else ""

@@ -1,10 +1,12 @@
 """Keys and certificates, from PEM or PKCS12. As in Java, a file's content says which it is."""
 
+import logging
 import re
 import shlex
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ from cryptography.hazmat.primitives.serialization import load_der_private_key, p
 
 from wirebroker.config.security_views import TlsSettings
 from wirebroker.config.values import SettingError
+
+logger = logging.getLogger("wirebroker.server")
 
 _JAVAS_OWN_FORMATS = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS and JCEKS.
 # In a properties file the lines of a block are joined by spaces, or by nothing.
@@ -47,6 +51,8 @@ def identity_of(settings: TlsSettings) -> Identity:
         raise SettingError(f"There must be a private key and its certificate in {setting}.")
     if chain[0].public_key() != key.public_key():
         raise SettingError(f"The first certificate in {setting} is not that of the key.")
+    if (last := chain[0].not_valid_after_utc) < datetime.now(UTC):
+        logger.warning("Clients will refuse the certificate in %s: it expired on %s", setting, last)
     return Identity(key, chain)
 
 
@@ -81,6 +87,8 @@ def _read(store: str, path: str) -> bytes:
         content = Path(path).read_bytes()
     except (OSError, ValueError) as error:
         raise SettingError(f"Cannot read {store}.location: {error}.") from None
+    if not content.strip():
+        raise SettingError(f"{store}.location ({path}) is an empty file.")
     if content.startswith(_JAVAS_OWN_FORMATS):
         converted = str(Path(path).with_suffix(".converted.p12"))
         command = ["keytool", "-importkeystore", "-srckeystore", path, "-destkeystore", converted]
