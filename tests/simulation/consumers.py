@@ -20,6 +20,7 @@ class Consumer:
         self.router = Router(cluster, name)
         self.reads_committed = reads_committed
         self.positions = {}
+        self._cluster = cluster
         self._history = history
         self._ends = {}
 
@@ -69,9 +70,14 @@ class Consumer:
         position, history = self.positions.get(lane, 0), self._history
         data = await self._fetch(lane, position, max_bytes)
         if data and data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
-            if position >= history.highest_start[lane]:
+            # A start moves before its files go, and the watcher judges it only afterwards.
+            replicas = (self._cluster.replica(each, *lane[:2]) for each in self._cluster.ids)
+            start = max(
+                history.highest_start[lane], 0, *(r.log.start_offset for r in replicas if r)
+            )
+            if position >= start:
                 raise Violation(Invariant.NO_SKIP, f"{position} is out of the range of {lane}")
-            self.positions[lane] = history.highest_start[lane]
+            self.positions[lane] = start
             return True
         if data is None or data.error_code:
             self.router.doubt(lane)

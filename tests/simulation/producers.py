@@ -32,6 +32,7 @@ _RETRIABLE = (
     None,
     *_NOT_APPENDED,
     ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.KAFKA_STORAGE_ERROR,  # From a broker that is back with a wiped disk.
     ErrorCode.REQUEST_TIMED_OUT,
     ErrorCode.CONCURRENT_TRANSACTIONS,
 )
