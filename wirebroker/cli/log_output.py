@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from wirebroker.cli.text import printable, quoted
 from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
-from wirebroker.log.offline.records import WholeRecord
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Struct
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, TopicPartition
 from wirebroker.records.batch import Codec, Header
+from wirebroker.records.whole import WholeRecord
 from wirebroker.txn.records import FORMATS as TRANSACTION_FORMATS
 from wirebroker.txn.records import StoredTransaction
 from wirebroker.txn.transaction import State

@@ -9,8 +9,6 @@ from wirebroker.records.batch import NO_PRODUCER, TRANSACTIONAL, Batch, Header, 
 from wirebroker.records.compression import unpack
 from wirebroker.records.walk import RecordCursor
 
-_NO_HEADERS = b"\0"
-
 
 class Record(NamedTuple):
     offset: int
@@ -47,7 +45,7 @@ def build_batch(
     """Keys and values, uncompressed and all of one time."""
     body = bytearray()
     for offset_delta, (key, value) in enumerate(pairs):
-        body += frame_record(0, offset_delta, _sized(key) + _sized(value) + _NO_HEADERS)
+        body += frame_record(0, offset_delta, record_content(key, value))
     header = Header(
         attributes=attributes | (TRANSACTIONAL if transaction else 0),
         last_offset_delta=len(pairs) - 1,
@@ -58,6 +56,15 @@ def build_batch(
         record_count=len(pairs),
     )
     return seal(header, body)
+
+
+def record_content(
+    key: bytes | None, value: bytes | None, headers: Sequence[tuple[str, bytes | None]] = ()
+) -> bytearray:
+    content = _sized(key) + _sized(value) + _varint(len(headers))
+    for name, data in headers:
+        content += _sized(name.encode()) + _sized(data)
+    return content
 
 
 def frame_record(timestamp_delta: int, offset_delta: int, content: Bytes) -> bytearray:

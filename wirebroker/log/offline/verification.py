@@ -10,12 +10,12 @@ from wirebroker.log.index import ABORTS, Index
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE
 from wirebroker.log.offline.indexes import SavedIndexes
 from wirebroker.log.offline.problems import Fate, Problem
-from wirebroker.log.offline.records import flaw_of
 from wirebroker.log.offline.stored import Listing, StoredLog, walk_segment
 from wirebroker.log.recovery import parse_topic_id
 from wirebroker.log.scan import Damage
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, stem_of
 from wirebroker.records.batch import Batch
+from wirebroker.records.whole import flaw_of
 
 
 class Verification:

@@ -1,0 +1,121 @@
+"""What all of the client's operations share: metadata, and trying again."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+import trio
+
+from wirebroker.client.transport import Hopeless, Transport
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import metadata
+from wirebroker.protocol.topics import check_topic_name
+
+T = TypeVar("T")
+TopicLayout = metadata.MetadataResponseTopic
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 0.25
+_RETRIABLE = frozenset(
+    {
+        ErrorCode.BROKER_NOT_AVAILABLE,
+        ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+        ErrorCode.COORDINATOR_NOT_AVAILABLE,
+        ErrorCode.FENCED_LEADER_EPOCH,
+        ErrorCode.INCONSISTENT_TOPIC_ID,
+        ErrorCode.KAFKA_STORAGE_ERROR,
+        ErrorCode.LEADER_NOT_AVAILABLE,
+        ErrorCode.NETWORK_EXCEPTION,
+        ErrorCode.NOT_CONTROLLER,
+        ErrorCode.NOT_COORDINATOR,
+        ErrorCode.NOT_ENOUGH_REPLICAS,
+        ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+        ErrorCode.NOT_LEADER_OR_FOLLOWER,
+        ErrorCode.OFFSET_NOT_AVAILABLE,
+        ErrorCode.REPLICA_NOT_AVAILABLE,
+        ErrorCode.REQUEST_TIMED_OUT,
+        ErrorCode.THROTTLING_QUOTA_EXCEEDED,
+        ErrorCode.UNKNOWN_LEADER_EPOCH,
+        ErrorCode.UNKNOWN_TOPIC_ID,
+        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    }
+)
+
+
+def is_retriable(error: ApiError) -> bool:
+    return error.code in _RETRIABLE and not isinstance(error, Hopeless)
+
+
+def check(code: int, doing: str, message: str | None = None) -> None:
+    """Raises for an error code in a reply. `doing` completes "Cannot ..."."""
+    if not code:
+        return
+    try:
+        known = ErrorCode(code)
+    except ValueError:
+        known, message = ErrorCode.UNKNOWN_SERVER_ERROR, message or f"error code {code}"
+    cause = message or known.name.replace("_", " ").lower()
+    raise ApiError(known, f"Cannot {doing}: {cause.rstrip('.')}.")
+
+
+def check_exists(topic: TopicLayout) -> None:
+    if topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+        raise Hopeless(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {topic.name!r}.")
+    check(topic.error_code, f"look up topic {topic.name!r}")
+
+
+def check_partition(topic: TopicLayout, index: int) -> None:
+    if not 0 <= index < len(topic.partitions):
+        raise Hopeless(
+            ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+            f"Topic {topic.name!r} has no partition {index}: "
+            f"it has 0 to {len(topic.partitions) - 1}.",
+        )
+
+
+def leader_of(topic: TopicLayout, index: int) -> int:
+    check_partition(topic, index)
+    leader = next(each.leader_id for each in topic.partitions if each.partition_index == index)
+    if leader < 0:
+        raise ApiError(ErrorCode.LEADER_NOT_AVAILABLE, f"{topic.name}-{index} has no leader.")
+    return leader
+
+
+class Asker:
+    def __init__(self, transport: Transport, patience_s: float) -> None:
+        self.call = transport.call
+        self.patience_s = patience_s
+        self.timeout_ms = int(min(patience_s * 1000, 2**31 - 1))
+
+    async def patiently(self, attempt: Callable[[], Awaitable[T]], extra_s: float = 0) -> T:
+        """Repeats an attempt until it succeeds, fails for good, or time is up."""
+        pause_s, last = _FIRST_PAUSE_S, None
+        with trio.move_on_after(self.patience_s + extra_s):
+            while True:
+                try:
+                    return await attempt()
+                except ApiError as error:
+                    if not is_retriable(error):
+                        raise
+                    last = error
+                await trio.sleep(pause_s)
+                pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
+        last = last or ApiError(ErrorCode.REQUEST_TIMED_OUT, "The broker did not answer.")
+        cause = (last.message or last.code.name).rstrip(".")
+        raise Hopeless(last.code, f"{cause}. Gave up after {self.patience_s:g} s.")
+
+    async def metadata(
+        self, topics: Sequence[str] | None = (), *, create: bool = False
+    ) -> metadata.Response:
+        """None asks for every topic. Nothing is cached, so nothing can be stale."""
+        for name in topics or ():
+            check_topic_name(name)
+        asked = None if topics is None else [metadata.MetadataRequestTopic(name=n) for n in topics]
+        response = await self.call(None, metadata.Request(asked, allow_auto_topic_creation=create))
+        check(response.error_code, "describe the cluster")
+        if not response.brokers:
+            raise ApiError(ErrorCode.BROKER_NOT_AVAILABLE, "The cluster has no live broker.")
+        return response
+
+    async def layout(self, topic: str) -> TopicLayout:
+        [found] = (await self.metadata([topic])).topics
+        check_exists(found)
+        return found

@@ -1,0 +1,114 @@
+"""`Client`: the everyday operations on a cluster."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from wirebroker.client import groups, reading, topics, transactions
+from wirebroker.client.asking import Asker
+from wirebroker.client.producing import Producer
+from wirebroker.client.transport import Transport
+from wirebroker.client.values import (
+    Broker,
+    Group,
+    NewRecord,
+    Page,
+    Position,
+    Setting,
+    Topic,
+    Transaction,
+)
+from wirebroker.protocol.topics import TopicPartition
+
+
+def _system_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Client:
+    """Each step is tried again for up to `patience_s`. Every failure is an `ApiError`.
+
+    Several tasks may use one client at once. `wall_ms` dates the records that bring no timestamp.
+    """
+
+    def __init__(
+        self, transport: Transport, patience_s: float = 10, wall_ms: Callable[[], int] = _system_ms
+    ) -> None:
+        self._asker = Asker(transport, patience_s)
+        self._producer = Producer(self._asker, wall_ms)
+
+    async def brokers(self) -> list[Broker]:
+        cluster = await self._asker.patiently(self._asker.metadata)
+        return sorted(
+            Broker(b.node_id, b.host, b.port, b.rack, b.node_id == cluster.controller_id)
+            for b in cluster.brokers
+        )
+
+    async def topics(self, names: Sequence[str] | None = None) -> list[Topic]:
+        """Sorted by name. A name that no topic has is UNKNOWN_TOPIC_OR_PARTITION."""
+        return await topics.describe(self._asker, names)
+
+    async def topic_config(self, name: str) -> dict[str, Setting]:
+        return await topics.settings(self._asker, name)
+
+    async def create_topic(
+        self,
+        name: str,
+        partitions: int = -1,
+        replication_factor: int = -1,
+        config: Mapping[str, str] | None = None,
+    ) -> None:
+        """-1 is the broker's default."""
+        await topics.create(self._asker, name, partitions, replication_factor, config or {})
+
+    async def check_new_topic(
+        self, name: str, partitions: int, replication_factor: int, config: Mapping[str, str]
+    ) -> dict[str, str | None]:
+        """Raises what `create_topic` would, or returns the settings that the topic would have."""
+        return await topics.create(
+            self._asker, name, partitions, replication_factor, config, check_only=True
+        )
+
+    async def delete_topic(self, name: str) -> None:
+        await topics.delete(self._asker, name)
+
+    async def produce(self, topic: str, records: Sequence[NewRecord]) -> list[Position]:
+        """Returns each record's position, once all in-sync replicas have it."""
+        return await self._producer.produce(topic, records)
+
+    async def read(
+        self,
+        topic: str,
+        partition: int,
+        offset: int,
+        *,
+        limit: int,
+        committed: bool = True,
+        wait_ms: int = 0,
+    ) -> Page:
+        """Up to `limit` records or about 16 MB. An offset before the start means the start.
+
+        Unless `committed`, it includes the records of aborted and of open transactions.
+        """
+        reader = reading.Reader(self._asker, TopicPartition(topic, partition), committed=committed)
+        return await reader.read(offset, limit, wait_ms)
+
+    async def bounds(self, topic: str, *, committed: bool = True) -> dict[int, range]:
+        """The offsets that can be read in each partition. Unlike `topics`, it needs every leader."""
+        return await self._asker.patiently(partial(reading.bounds, self._asker, topic, committed))
+
+    async def readable(
+        self, topic: str, offsets: Mapping[int, int], *, committed: bool = True, wait_ms: int = 0
+    ) -> list[int]:
+        """The partitions worth reading from their offsets. It waits up to `wait_ms` for one."""
+        return await reading.readable(self._asker, topic, offsets, committed, wait_ms)
+
+    async def groups(self, names: Sequence[str] | None = None) -> list[Group]:
+        """Sorted by id. A name that no group has is GROUP_ID_NOT_FOUND."""
+        return await groups.describe(self._asker, names)
+
+    async def delete_group(self, id: str) -> None:
+        await groups.delete(self._asker, id)
+
+    async def transactions(self) -> list[Transaction]:
+        return await self._asker.patiently(partial(transactions.open_transactions, self._asker))

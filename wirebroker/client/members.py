@@ -1,0 +1,98 @@
+"""A group's state and members. Each kind of group has an API of its own for them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from wirebroker.client.asking import Asker, check
+from wirebroker.client.values import Member
+from wirebroker.protocol import codec
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import (
+    consumer_group_describe,
+    describe_groups,
+    share_group_describe,
+    streams_group_describe,
+)
+from wirebroker.protocol.messages.consumer_protocol_assignment import ConsumerProtocolAssignment
+from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.protocol.topics import TopicPartition
+
+_VERSION_BYTES = 2
+_Described = (
+    describe_groups.DescribedGroup
+    | consumer_group_describe.DescribedGroup
+    | share_group_describe.DescribedGroup
+    | streams_group_describe.DescribedGroup
+)
+
+
+class Roll(NamedTuple):
+    state: str
+    members: tuple[Member, ...]
+
+
+async def rolls(
+    asker: Asker, coordinator: int, kind: str, ids: Sequence[str], sizes: Mapping[str, int]
+) -> dict[str, Roll]:
+    """`sizes` has each topic's count of partitions. A group that has gone is left out."""
+    groups: Sequence[_Described]
+    if kind == "consumer":
+        groups = (await asker.call(coordinator, consumer_group_describe.Request(ids))).groups
+    elif kind == "share":
+        groups = (await asker.call(coordinator, share_group_describe.Request(ids))).groups
+    elif kind == "streams":
+        groups = (await asker.call(coordinator, streams_group_describe.Request(ids))).groups
+    else:
+        groups = (await asker.call(coordinator, describe_groups.Request(ids))).groups
+    found = {}
+    for group in groups:
+        if group.error_code != ErrorCode.GROUP_ID_NOT_FOUND:
+            check(group.error_code, f"describe group {group.group_id!r}", group.error_message)
+            members = (
+                Member(m.member_id, m.client_id, m.client_host.lstrip("/"), tuple(sorted(places)))
+                for m, places in zip(group.members, _assignments(group, sizes), strict=True)
+            )
+            found[group.group_id] = Roll(group.group_state, tuple(sorted(members)))
+    return found
+
+
+def _assignments(group: _Described, sizes: Mapping[str, int]) -> Iterator[set[TopicPartition]]:
+    if isinstance(group, describe_groups.DescribedGroup):
+        is_of_consumers = group.protocol_type == "consumer"
+        for classic in group.members:
+            yield _embedded(classic.member_assignment) if is_of_consumers else set()
+    elif isinstance(group, streams_group_describe.DescribedGroup):
+        parts = group.topology.subtopologies or () if group.topology else ()
+        sources = {
+            part.subtopology_id: [
+                *part.source_topics,
+                *(topic.name for topic in part.repartition_source_topics),
+            ]
+            for part in parts
+        }
+        for streamer in group.members:
+            yield {
+                TopicPartition(topic, index)
+                for tasks in streamer.assignment.active_tasks
+                for topic in sources.get(tasks.subtopology_id, ())
+                for index in tasks.partitions
+                if index < sizes.get(topic, 0)
+            }
+    else:
+        for member in group.members:
+            yield {
+                TopicPartition(topic.topic_name, index)
+                for topic in member.assignment.topic_partitions
+                for index in topic.partitions
+            }
+
+
+def _embedded(data: bytes) -> set[TopicPartition]:
+    """Every version begins as the first does. The bytes are a client's, so they may be anything."""
+    try:
+        assignment = codec.decode(ConsumerProtocolAssignment, 0, data, _VERSION_BYTES)
+    except MalformedMessage:
+        return set()
+    return {
+        TopicPartition(t.topic, i) for t in assignment.assigned_partitions for i in t.partitions
+    }

@@ -1,0 +1,75 @@
+"""Where partitions start and end, as far as their leaders will say."""
+
+from collections.abc import Iterable
+
+import trio
+
+from wirebroker.client.asking import Asker, TopicLayout, check, is_retriable
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import list_offsets as wire
+from wirebroker.protocol.topics import TopicPartition, by_topic
+
+START, END = -2, -1
+
+_CONSUMER = -1
+_TRIES, _PAUSE_S = 4, 0.1  # A leader that was just named may not know of it yet.
+_LONGEST_WAIT_S = 3
+
+
+async def known_offsets(
+    asker: Asker, topics: Iterable[TopicLayout], *ends: int
+) -> list[dict[TopicPartition, int]]:
+    """For each of `ends`, leaving out the partitions whose leader is absent or silent."""
+    led = by_topic(
+        (each.leader_id, TopicPartition(topic.name or "", each.partition_index))
+        for topic in topics
+        for each in topic.partitions
+        if each.leader_id >= 0
+    )
+    found: list[dict[TopicPartition, int]] = [{} for _ in ends]
+    refusals: list[ApiError] = []
+
+    async def ask(leader: int, partitions: list[TopicPartition]) -> None:
+        for _ in range(_TRIES):
+            try:
+                for end, offsets in zip(ends, found, strict=True):
+                    await list_offsets(asker, leader, partitions, end, offsets)
+                return
+            except ApiError as error:
+                if not is_retriable(error):
+                    refusals.append(error)
+                    return
+            await trio.sleep(_PAUSE_S)
+
+    with trio.move_on_after(min(asker.patience_s, _LONGEST_WAIT_S)):
+        async with trio.open_nursery() as nursery:
+            for leader, partitions in led.items():
+                nursery.start_soon(ask, leader, partitions)
+    if refusals:
+        raise refusals[0]
+    return found
+
+
+async def list_offsets(
+    asker: Asker,
+    leader: int,
+    partitions: Iterable[TopicPartition],
+    end: int,
+    into: dict[TopicPartition, int],
+    *,
+    committed: bool = False,
+) -> None:
+    """Stores the offsets that came, and then raises for any that did not."""
+    topics = [
+        wire.ListOffsetsTopic(name, [wire.ListOffsetsPartition(i, timestamp=end) for i in indexes])
+        for name, indexes in by_topic(partitions).items()
+    ]
+    request = wire.Request(_CONSUMER, int(committed), topics, asker.timeout_ms)
+    answers = {
+        TopicPartition(topic.name, each.partition_index): each
+        for topic in (await asker.call(leader, request)).topics
+        for each in topic.partitions
+    }
+    into.update({place: each.offset for place, each in answers.items() if not each.error_code})
+    for place, each in answers.items():
+        check(each.error_code, f"find the offsets of {place}")

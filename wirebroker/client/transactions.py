@@ -1,0 +1,36 @@
+"""The transactions that have begun and not yet ended."""
+
+from wirebroker.client.asking import Asker, check
+from wirebroker.client.values import Transaction
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import describe_transactions, list_transactions
+from wirebroker.protocol.topics import TopicPartition
+
+_OPEN = ("Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence")
+
+
+async def open_transactions(asker: Asker) -> list[Transaction]:
+    found = []
+    for broker in (await asker.metadata()).brokers:
+        listed = await asker.call(broker.node_id, list_transactions.Request(_OPEN))
+        check(listed.error_code, f"list the transactions of broker {broker.node_id}")
+        if ids := [each.transactional_id for each in listed.transaction_states]:
+            described = await asker.call(broker.node_id, describe_transactions.Request(ids))
+            for each in described.transaction_states:
+                if each.error_code != ErrorCode.TRANSACTIONAL_ID_NOT_FOUND:
+                    check(each.error_code, f"describe transaction {each.transactional_id!r}")
+                if each.transaction_state in _OPEN:
+                    found.append(_transaction(each))
+    return sorted(found)
+
+
+def _transaction(described: describe_transactions.TransactionState) -> Transaction:
+    places = (TopicPartition(t.topic, index) for t in described.topics for index in t.partitions)
+    return Transaction(
+        described.transactional_id,
+        described.producer_id,
+        described.transaction_state,
+        described.transaction_start_time_ms,
+        described.transaction_timeout_ms,
+        tuple(sorted(places)),
+    )

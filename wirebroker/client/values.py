@@ -1,0 +1,107 @@
+"""What the client takes and returns. None stands for what no broker can say at the moment."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from wirebroker.protocol.topics import TopicPartition
+
+RecordHeader = tuple[str, bytes | None]
+RecordState = Literal["committed", "aborted", "open"]
+
+
+class Broker(NamedTuple):
+    id: int
+    host: str
+    port: int
+    rack: str | None
+    is_controller: bool  # A KRaft cluster names any one broker here.
+
+
+class Partition(NamedTuple):
+    index: int  # type: ignore[assignment]  # It hides tuple.index.
+    leader: int | None
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...]
+    start_offset: int | None
+    end_offset: int | None
+
+
+class Topic(NamedTuple):
+    name: str
+    is_internal: bool
+    partitions: tuple[Partition, ...]
+
+
+class Setting(NamedTuple):
+    value: str | None
+    is_default: bool  # False if it was set on the topic itself.
+
+
+class NewRecord(NamedTuple):
+    value: bytes | None
+    key: bytes | None = None
+    headers: Sequence[RecordHeader] = ()
+    partition: int | None = None
+    timestamp: int | None = None  # In milliseconds since 1970.
+
+
+class Position(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: tuple[RecordHeader, ...]
+    state: RecordState
+
+
+class Page(NamedTuple):
+    records: list[Record]
+    next_offset: int
+    start_offset: int
+    end_offset: int  # As far as this reader may go: for committed records, the last stable offset.
+
+
+class Member(NamedTuple):
+    id: str
+    client_id: str
+    host: str
+    assignment: tuple[TopicPartition, ...]
+
+
+class GroupOffset(NamedTuple):
+    topic: str
+    partition: int
+    committed: int | None  # None: assigned, with no commit yet. Of a share group, its start offset.
+    end: int | None
+    lag: int | None
+
+
+class Group(NamedTuple):
+    id: str
+    kind: str  # classic, consumer, share or streams.
+    state: str
+    members: tuple[Member, ...]
+    offsets: tuple[GroupOffset, ...]
+
+    @property
+    def lag(self) -> int | None:
+        """The sum over the partitions whose lag is known."""
+        known = [each.lag for each in self.offsets if each.lag is not None]
+        return sum(known) if known else None
+
+
+class Transaction(NamedTuple):
+    id: str
+    producer_id: int
+    state: str
+    start_time_ms: int
+    timeout_ms: int
+    partitions: tuple[TopicPartition, ...]
