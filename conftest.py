@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from compat_tests.harness.brokers import without_kafka_variables
+
 
 def pytest_addoption(parser):
     group = parser.getgroup("wirebroker")
@@ -20,6 +22,12 @@ def pytest_addoption(parser):
         type=_address,
         help="run compat_tests on this running broker, leaving out tests that start their own",
     )
+
+
+def pytest_configure():
+    # For the brokers that tests start without the harness.
+    for name in os.environ.keys() - without_kafka_variables(os.environ).keys():
+        del os.environ[name]
 
 
 def _address(text):

@@ -1,5 +1,6 @@
 """wirebroker and Apache Kafka as child processes, behind one interface."""
 
+import os
 import re
 import socket
 import subprocess
@@ -28,7 +29,7 @@ class BrokerProcess(ABC):
     """A single node, with id 1. Started again, it keeps its port and its data.
 
     `directory` holds all that the broker writes: partitions in `log_dir`, its output beside that.
-    `overrides` may be changed between runs.
+    `overrides` may be changed between runs. Of KAFKA_ variables it sees only those in `variables`.
     """
 
     node_id = 1
@@ -38,6 +39,7 @@ class BrokerProcess(ABC):
     def __init__(self, directory: Path, overrides: Mapping[str, object] | None = None) -> None:
         self.directory = Path(directory)
         self.overrides = dict(overrides or {})
+        self.variables: dict[str, str] = {}
         self.log_dir = self.directory / "data"
         self.host = "127.0.0.1"
         self.port = 0
@@ -69,13 +71,14 @@ class BrokerProcess(ABC):
             raise RuntimeError("the broker is already running")
         self.directory.mkdir(parents=True, exist_ok=True)
         command = self._prepare()
+        environment = without_kafka_variables(os.environ) | self.variables
         self._earlier_output = self.output()
         with (
             (self.directory / "stdout.txt").open("wb") as stdout,
             (self.directory / "stderr.txt").open("wb") as stderr,
         ):
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
+                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=environment
             )
         try:
             self._await_ready(process)
@@ -239,6 +242,15 @@ class ApacheKafka(BrokerProcess):
 
 
 BROKERS: Mapping[str, type[BrokerProcess]] = {"wirebroker": Wirebroker, "kafka": ApacheKafka}
+
+
+def without_kafka_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """A broker would take them for settings."""
+    return {
+        name: text
+        for name, text in environ.items()
+        if not name.startswith("KAFKA_") and name != "CLUSTER_ID"
+    }
 
 
 def free_ports(count: int) -> list[int]:

@@ -7,8 +7,8 @@ import signal
 from contextlib import suppress
 
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
-from wirebroker.config.properties import read_properties
 from wirebroker.config.settings import SettingError
+from wirebroker.config.sources import gather_settings
 from wirebroker.server.log_names import SpeakerFormatter
 
 logger = logging.getLogger("wirebroker")
@@ -88,13 +88,12 @@ def run(options: argparse.Namespace) -> str | None:
 
 
 def _given_settings(options: argparse.Namespace) -> dict[str, str]:
-    given = read_properties(options.properties) if options.properties else {}
     overrides = dict(options.override)
     if options.data_dir is not None and "log.dir" not in overrides:
         if "," in options.data_dir:
             raise SettingError("--data-dir takes one directory; for several, set log.dirs")
-        given["log.dirs"] = options.data_dir
-    given |= overrides
+        overrides.setdefault("log.dirs", options.data_dir)
+    given = gather_settings(options.properties, os.environ, overrides)
     if options.port is not None and "listeners" in given:
         logger.info("--port is not used, since `listeners` replaces the default listener")
     elif options.port is not None:

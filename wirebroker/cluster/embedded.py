@@ -14,8 +14,8 @@ from wirebroker.host.waiting import wait
 from wirebroker.protocol.topics import id_to_text, new_id
 
 
-async def found_cluster(host: Host, store: Store, empty: Image) -> Image:
-    changes = [Identity(id_to_text(new_id(host.random)))]
+async def found_cluster(host: Host, store: Store, empty: Image, cluster_id: str | None) -> Image:
+    changes = [Identity(cluster_id or id_to_text(new_id(host.random)))]
     image = empty.after(changes, empty.version + 1)
     await store.commit(image, changes)
     return image

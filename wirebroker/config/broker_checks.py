@@ -8,6 +8,7 @@ from wirebroker.config.acl_views import check_acl_settings
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.consumer_views import check_consumer_assignors
 from wirebroker.config.group_checks import check_group_values
+from wirebroker.config.kraft_checks import check_kraft
 from wirebroker.config.listeners import check_listeners
 from wirebroker.config.security_checks import check_security
 from wirebroker.config.streams_views import check_streams_assignors
@@ -34,6 +35,7 @@ _ORDERED: Final = (
 
 def check_broker(broker: BrokerValues) -> None:
     _check_nothing_unsafe(broker)
+    check_kraft(broker)
     check_listeners(broker)
     check_acl_settings(broker)
     check_security(broker)

@@ -26,6 +26,7 @@ class Definition(NamedTuple):
 
 
 OUR_SETTINGS: Final[tuple[Row, ...]] = (
+    ("cluster.id", "STRING", None, ("one word",)),
     ("connection.authentication.timeout.ms", "INT", "10000", ("range", 1, None)),
     ("fetch.yield.to.queued.requests", "BOOLEAN", "true", ()),
     ("lenient.replication", "BOOLEAN", "false", ()),

@@ -26,9 +26,12 @@ _ALSO_OF_A_LISTENER: Final = "max.connections"
 
 # What only a JVM, KRaft or tiered storage could use: thread pools, Java classes, the quorum.
 _FOREIGN_PREFIXES: Final = (
+    "broker.heartbeat.",
+    "broker.session.",
     "config.providers",
     "controller.",
     "early.start.listeners",
+    "initial.broker.registration.",
     "internal.metadata.",
     "kafka.metrics.",
     "metadata.log.",
@@ -37,6 +40,7 @@ _FOREIGN_PREFIXES: Final = (
     "num.replica.fetchers",
     "process.roles",
     "remote.",
+    "sasl.mechanism.controller.",
     "security.providers",
 )
 _FOREIGN_SUFFIXES: Final = (".threads", ".threads.per.data.dir", ".class", ".class.name")

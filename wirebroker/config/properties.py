@@ -7,18 +7,26 @@ from typing import Final
 from wirebroker.config.values import SettingError
 
 _MAX_BYTES: Final = 1024 * 1024
+_QUOTES: Final = ('""', "''", "\u201c\u201d", "\u2018\u2019")
 
 
 def read_properties(path: str) -> dict[str, str]:
-    """As in Java, the last of several values for one name wins."""
+    return {name: text for name, (text, _) in read_numbered(path).items()}
+
+
+def read_numbered(path: str) -> dict[str, tuple[str, int]]:
+    """Each value with its line. As in Java, the last of several for one name wins."""
     import javaproperties
 
     found, line = {}, 1
     try:
-        for element in javaproperties.parse(_read_text(path)):
+        for element in javaproperties.parse(read_text(path)):
             if isinstance(element, javaproperties.KeyValue):
-                _check_characters(f"{path}, line {line}", element.key + element.value)
-                found[element.key] = element.value
+                place, name = f"{path}, line {line}", unquoted("", element.key.strip())
+                _check_characters(place, name + element.value)
+                if is_path(name):
+                    _check_backslashes(place, element.source)
+                found[name] = unquoted(name, element.value), line
             line += len(re.findall(r"\r\n?|\n", element.source))
     except javaproperties.InvalidUEscapeError:
         raise SettingError(
@@ -28,7 +36,19 @@ def read_properties(path: str) -> dict[str, str]:
     return found
 
 
-def _read_text(path: str) -> str:
+def unquoted(name: str, text: str) -> str:
+    """Java would keep the quotes. Only in a password can they have been meant."""
+    bare = text.strip()
+    is_quoted = len(bare) > 1 and bare[0] + bare[-1] in _QUOTES
+    is_secret = re.search(r"(?i)(passwords?|secret\.key)$", name)
+    return bare[1:-1] if is_quoted and not is_secret else text
+
+
+def is_path(name: str) -> bool:
+    return name.endswith((".dir", ".dirs", ".location"))
+
+
+def read_text(path: str) -> str:
     try:
         with open(path, "rb") as file:
             data = file.read(_MAX_BYTES + 1)
@@ -43,6 +63,14 @@ def _read_text(path: str) -> str:
         return data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+
+
+def _check_backslashes(place: str, source: str) -> None:
+    # Java drops them, and the broker would keep its data under some other name.
+    if re.search(r"\\(?!u[0-9a-fA-F]{4})\w", source.replace("\\\\", "")):
+        raise SettingError(
+            f"{place}: a backslash is an escape: use / in a path, or write \\\\ for each."
+        )
 
 
 def _check_characters(place: str, text: str) -> None:

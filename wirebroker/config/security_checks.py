@@ -35,11 +35,14 @@ def check_spelling(names: Iterable[str]) -> None:
     for name in names:
         if (base := catalogue.base_name(name)) not in catalogue.BROKER:
             meant = catalogue.nearest(base, catalogue.BROKER)
-            if meant in _GUARDS or re.search(
-                r"(^|\.)(ssl|sasl)\.", base.removeprefix("zookeeper.ssl")
-            ):
+            if meant in _GUARDS or is_about_tls_or_sasl(base):
                 hint = f" Did you mean {meant}?" if meant else ""
-                raise SettingError(f"Unknown security setting {name!r}: mend or remove it.{hint}")
+                message = f"Unknown security setting {name!r}: mend or remove it.{hint}"
+                raise SettingError(message, name)
+
+
+def is_about_tls_or_sasl(name: str) -> bool:
+    return bool(re.search(r"(^|\.)(ssl|sasl)\.", name.removeprefix("zookeeper.ssl")))
 
 
 def _check_prefixes(broker: BrokerValues) -> None:

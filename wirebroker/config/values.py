@@ -16,10 +16,14 @@ _DURATION: Final = r"(?i)P(?=.)(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+([.,]\d{0,9})?S)?
 class SettingError(Exception):
     """One line that names the setting, the cause and the remedy."""
 
+    def __init__(self, message: str, setting: str = "") -> None:
+        super().__init__(message)
+        self.setting = setting  # Where it is about just one.
+
 
 def refusal(name: str, text: str, remedy: str) -> SettingError:
     shown = text if len(text) <= 200 else f"{text[:200]}..."
-    return SettingError(f"Invalid value {shown!r} for {name}: {remedy}.")
+    return SettingError(f"Invalid value {shown!r} for {name}: {remedy}.", name)
 
 
 def parse(definition: Definition, text: str) -> Value:
@@ -95,6 +99,9 @@ def _outside_limits(definition: Definition, value: Value) -> str | None:
         case ("choice in any case", *choices), str():
             if value.upper() not in choices:
                 return f"use one of {', '.join(map(str, choices)).lower()}"
+        case ("one word",), str():
+            if not re.fullmatch(r"[!-~]{1,200}", value):
+                return "use 1 to 200 ASCII characters, without spaces"
         case ("not empty",), "":
             return "give a value, or leave the setting out"
         case ("some items", *_), ():

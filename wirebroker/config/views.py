@@ -39,6 +39,7 @@ class ConnectionSettings(View):
 
 
 class NodeSettings(View):
+    cluster_id: str | None  # None: a new cluster draws one.
     node_id: int
     broker_rack: str | None
     log_dirs: tuple[str, ...]
@@ -58,6 +59,7 @@ class ThrottleSettings(View):
 
 
 class ZooKeeperSettings(View):
+    cluster_id: str | None
     zookeeper_connect: str | None
     zookeeper_session_timeout_ms: int
     zookeeper_connection_timeout_ms: int | None  # None: the session time-out.

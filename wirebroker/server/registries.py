@@ -1,5 +1,6 @@
 """Opens the registry that the settings name, and checks that it goes with the brokers' disks."""
 
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
@@ -15,10 +16,13 @@ from wirebroker.server.failure import BrokerFailure
 from wirebroker.server.premises import Premises
 from wirebroker.server.storage import explained
 
+logger = logging.getLogger("wirebroker.server")
+
 
 @asynccontextmanager
 async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterator[Registry]:
     first = brokers[0]
+    wanted_id = first.settings.view(NodeSettings).cluster_id
     used = {d.path: d.cluster_id for each in brokers for d in each.directories if d.cluster_id}
     if first.metadata_path is None:
         from wirebroker.cluster.zookeeper import registry as zookeeper  # kazoo is slow to load.
@@ -27,6 +31,7 @@ async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterato
         async with zookeeper.open_registry(settings, host, host.random, known) as registry:
             if not used:  # Or a new directory is taken for a live broker's, and given its id.
                 await registry.await_vacancy(first.settings.view(NodeSettings).node_id)
+            _compare_ids(wanted_id, registry.cluster_id)
             yield registry
     else:
         with ExitStack() as cleanup:
@@ -38,8 +43,14 @@ async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterato
                 if used and not image.cluster_id:
                     raise _orphaned(next(iter(used)), first.metadata_path, "knows of no cluster")
                 if not image.cluster_id:
-                    image = await found_cluster(host, store, image)
+                    image = await found_cluster(host, store, image, wanted_id)
+            _compare_ids(wanted_id, image.cluster_id)
             yield EmbeddedRegistry(store, image, founders=len(brokers))
+
+
+def _compare_ids(wanted: str | None, found: str) -> None:
+    if wanted not in (None, found):
+        logger.warning("cluster.id is %s, but the cluster keeps its first id, %s", wanted, found)
 
 
 def _open_store(host: Host, directory: str, used: Sequence[str]) -> sqlite_store.SqliteStore:

@@ -35,7 +35,7 @@ async def open_registry(
 ) -> AsyncIterator["ZooKeeperRegistry"]:
     """`known_cluster` is a data directory that has been in use, and the id of its cluster."""
     registry = ZooKeeperRegistry(settings, clock)
-    await registry.identify(id_to_text(new_id(random)), known_cluster)
+    await registry.identify(settings.cluster_id or id_to_text(new_id(random)), known_cluster)
     yield registry
 
 

@@ -1,0 +1,187 @@
+"""Settings from variables, as the apache/kafka, Confluent and Bitnami images read them.
+
+Those images take every KAFKA_ variable for a setting. A developer's shell also holds an
+application's, so here one counts only if it names a setting, or is close to one.
+"""
+
+import logging
+import re
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+
+from wirebroker.config import catalogue, image_secrets
+from wirebroker.config.image_secrets import Variables
+from wirebroker.config.properties import is_path, unquoted
+from wirebroker.config.security_checks import is_about_tls_or_sasl
+from wirebroker.config.values import SettingError, split_list
+
+_log = logging.getLogger("wirebroker.config")
+
+_PREFIX: Final = "KAFKA_"
+_BITNAMI_PREFIX: Final = "KAFKA_CFG_"
+_BITNAMI_ALIASES: Final = {
+    "KAFKA_CLUSTER_ID": "cluster.id",
+    "KAFKA_KRAFT_CLUSTER_ID": "cluster.id",
+    "KAFKA_INITIAL_CONTROLLERS": "controller.quorum.voters",
+    "KAFKA_LOGS_DIRS": "log.dirs",
+    "KAFKA_MAX_MESSAGE_BYTES": "message.max.bytes",
+    "KAFKA_SEGMENT_BYTES": "log.segment.bytes",
+    "KAFKA_ZOOKEEPER_CONNECT_TIMEOUT_MS": "zookeeper.connection.timeout.ms",
+}
+_COMMANDS: Final = (
+    "KAFKA_BROKER_ID_COMMAND",
+    "KAFKA_CONTROLLER_QUORUM_VOTERS_COMMAND",
+    "KAFKA_NODE_ID_COMMAND",
+)
+# Kubernetes makes the last two kinds for each service, such as kafka or kafka-headless.
+_SOMEONE_ELSES: Final = re.compile(
+    r"KAFKA_(CREATE_TOPICS\w*|HOME|VERSION|(\w+_)?SERVICE_(HOST|PORT\w*)"
+    r"|(\w+_)?PORT_\d+_(TCP|UDP)\w*)"
+)
+_OF_THE_JVM: Final = re.compile(r"KAFKA_((\w+_)?OPTS|JMX_\w+|(TOOLS_)?LOG4J_\w+)")
+# Only a client has these, however much they look like a broker's.
+_OF_A_CLIENT: Final = re.compile(
+    r"security\.protocol|sasl\.(mechanisms?|(plain\.)?(user(name)?|password))"
+    r"|ssl\.(ca|cert(ificate)?|key)\.?(file|location|path|pem)"
+)
+
+
+class Reading(NamedTuple):
+    settings: dict[str, str]
+    variables: dict[str, str]  # The one behind each setting, where it is just one.
+    notices: list[str]
+
+
+def settings_from_environment(
+    environ: Mapping[str, str], beside: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """`beside` holds the settings from elsewhere, which may name the listeners."""
+    reading = read_environment(environ, beside or {})
+    announce(reading)
+    return reading.settings
+
+
+def announce(reading: Reading) -> None:
+    for notice in reading.notices:
+        _log.info("%s", notice)
+
+
+def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> Reading:
+    texts = {
+        name: text
+        for name, text in sorted(environ.items())
+        if name.startswith(_PREFIX)
+        and not _SOMEONE_ELSES.fullmatch(name)
+        and not (name.endswith("_PORT") and text.startswith(("tcp://", "udp://")))
+    }
+    if not texts:
+        return Reading({}, {}, [])
+    for name in _COMMANDS:
+        if texts.get(name):
+            remedy = f"set {name.removesuffix('_COMMAND')} itself"
+            raise SettingError(f"{name} is set, but wirebroker runs no command: {remedy}.")
+    variables = Variables(texts)
+    is_bitnami = any(name.startswith(_BITNAMI_PREFIX) for name in texts)
+    reading = Reading({}, {}, [])
+    for variable in texts:
+        if (name := _setting_of(variable)) in catalogue.BROKER:
+            _take(reading, variables, variable, name)
+    _fill_in(reading, environ, beside)
+    protocols = _protocols({**beside, **reading.settings})
+    for variable in variables.unread():
+        name = _with_listener_restored(_setting_of(variable), protocols)
+        if _is_meant_for_the_broker(variable, name, protocols, {**beside, **reading.settings}):
+            _take(reading, variables, variable, name)
+    given = {**beside, **reading.settings}
+    reading.settings.update(image_secrets.settings_of(variables, given, protocols, is_bitnami))
+    return reading._replace(notices=_notices(variables))
+
+
+def _setting_of(variable: str) -> str:
+    if variable in _BITNAMI_ALIASES:
+        return _BITNAMI_ALIASES[variable]
+    words = variable.removeprefix(_BITNAMI_PREFIX).removeprefix(_PREFIX).lower()
+    return words.replace("_", ".").replace("...", "-").replace("..", "_")
+
+
+def _take(reading: Reading, variables: Variables, variable: str, name: str) -> None:
+    text = _value(variable, name, variables.raw(variable))
+    definition = catalogue.BROKER.get(catalogue.base_name(name))
+    if not text and not (definition and definition.type == "STRING"):
+        return  # What a compose file makes of ${UNSET}.
+    if reading.settings.setdefault(name, text) != text:
+        other = reading.variables[name]
+        raise SettingError(f"{other} and {variable} are one setting, yet differ: remove one.")
+    reading.variables[name] = variable
+
+
+def _value(variable: str, name: str, raw: str) -> str:
+    """The images paste it into a properties file, so a backslash is an escape there."""
+    if re.search("[\ud800-\udfff]", raw):
+        raise SettingError(f"{variable} is not UTF-8 text: set it again.")
+    text = unquoted(name, raw.strip())
+    if "\\" not in text or is_path(name):
+        return text
+    import javaproperties
+
+    try:
+        return javaproperties.unescape(re.sub(r"\\\r?\n\s*", "", text))
+    except javaproperties.InvalidUEscapeError:
+        remedy = "write \\\\ for a backslash"
+        raise SettingError(f"In {variable}, \\u lacks its four hex digits: {remedy}.") from None
+
+
+def _fill_in(reading: Reading, environ: Mapping[str, str], beside: Mapping[str, str]) -> None:
+    settings, given = reading.settings, {**beside, **reading.settings}
+    if "advertised.listeners" in settings and "listeners" not in given:
+        settings["listeners"] = re.sub(r"://[^,]*:", "://:", settings["advertised.listeners"])
+        reading.variables["listeners"] = reading.variables["advertised.listeners"]
+    # Many other programs have a CLUSTER_ID. The images read theirs only for KRaft.
+    cluster_id = unquoted("cluster.id", environ.get("CLUSTER_ID", "").strip())
+    if cluster_id and "process.roles" in given and "cluster.id" not in settings:
+        settings["cluster.id"], reading.variables["cluster.id"] = cluster_id, "CLUSTER_ID"
+
+
+def _protocols(given: Mapping[str, str]) -> dict[str, str]:
+    """Each listener's, both in lower case. What is malformed is refused later."""
+    pairs = split_list(given.get("listener.security.protocol.map", "").lower())
+    mapped = {name.strip(): text.strip() for name, _, text in (p.partition(":") for p in pairs)}
+    left_out = split_list(given.get("controller.listener.names", "").lower())
+    names = (each.partition("://")[0] for each in split_list(given.get("listeners", "").lower()))
+    return {name: mapped.get(name, name) for name in names if name not in left_out}
+
+
+def _with_listener_restored(name: str, protocols: Mapping[str, str]) -> str:
+    """A single underscore will do for the one in SASL_SSL, or for a dash in SCRAM-SHA-256."""
+    for listener in sorted(protocols, key=len, reverse=True):
+        dotted = f"listener.name.{re.sub('[_-]', '.', listener)}."
+        if name.startswith(dotted):
+            name = f"listener.name.{listener}.{name.removeprefix(dotted)}"
+            break
+    return name.replace(".scram.sha.", ".scram-sha-")
+
+
+def _is_meant_for_the_broker(
+    variable: str, name: str, protocols: Mapping[str, str], given: Mapping[str, str]
+) -> bool:
+    """If so and it is unknown, `Settings` suggests a name, or stops for a security setting."""
+    if variable.startswith(_BITNAMI_PREFIX) or name.startswith("listener.name."):
+        return True
+    if image_secrets.is_theirs(variable) or _OF_A_CLIENT.fullmatch(name):
+        return False
+    if name.startswith("zookeeper."):
+        return bool(given.get("zookeeper.connect"))
+    if is_about_tls_or_sasl(name):
+        return any(protocol != "plaintext" for protocol in protocols.values())
+    return not _OF_THE_JVM.fullmatch(variable) and bool(catalogue.nearest(name, catalogue.BROKER))
+
+
+def _notices(variables: Variables) -> list[str]:
+    unread = variables.unread()
+    of_the_jvm = [name for name in unread if _OF_THE_JVM.fullmatch(name)]
+    groups = {
+        "Read from the environment": sorted(variables.read),
+        "Only for Kafka's JVM, so ignored": of_the_jvm,
+        "Not settings of this broker, so ignored": [n for n in unread if n not in of_the_jvm],
+    }
+    return [f"{what}: {', '.join(names)}." for what, names in groups.items() if names]
