@@ -3,19 +3,18 @@
 import argparse
 import os
 
-from wirebroker.host.disk import Disk
+from wirebroker.host.disk import Disk, File
 from wirebroker.log.offline.stored import NotALog, StoredLog, find_logs
-from wirebroker.server.real_disk import RealDisk, RealFile
+from wirebroker.server.real_disk import RealDisk, open_to_read
 
 
 class ReadOnlyDisk(RealDisk):
-    def open(self, path: str, *, create: bool = False) -> RealFile:
-        # Without O_NONBLOCK, opening a named pipe would wait for ever.
-        return RealFile(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    def open(self, path: str, *, create: bool = False) -> File:
+        return open_to_read(path)
 
 
 def select_logs(disk: Disk, options: argparse.Namespace) -> list[StoredLog]:
-    path = os.path.abspath(options.path)
+    path = os.path.abspath(options.path).replace(os.sep, "/")
     logs, topic, index = find_logs(disk, path), options.topic, options.partition
     if topic is None and index is None:
         return logs

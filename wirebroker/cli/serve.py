@@ -4,16 +4,14 @@ import argparse
 import logging
 import os
 import signal
-from contextlib import suppress
 
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import gather_settings
 from wirebroker.server.log_names import SpeakerFormatter
+from wirebroker.server.system import STOP_SIGNALS, raise_descriptor_limit
 
 logger = logging.getLogger("wirebroker")
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +66,7 @@ def _pair(text: str) -> tuple[str, str]:
 def run(options: argparse.Namespace) -> str | None:
     """Returns the line to print if the broker could not start, or could not go on."""
     # Until the broker is ready and takes these over, all that it does is safe to cut short.
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))
     to_stderr = logging.StreamHandler()
     to_stderr.setFormatter(SpeakerFormatter())
@@ -77,12 +75,12 @@ def run(options: argparse.Namespace) -> str | None:
         settings = settings_of_brokers(_given_settings(options), options.brokers)
     except SettingError as error:
         return str(error)
-    _raise_descriptor_limit()
+    raise_descriptor_limit()
 
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
     failure = serve_until_signalled(settings)
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not spoil the exit status.
     return failure
 
@@ -99,12 +97,3 @@ def _given_settings(options: argparse.Namespace) -> dict[str, str]:
     elif options.port is not None:
         given["listeners"] = f"PLAINTEXT://localhost:{options.port}"
     return given
-
-
-def _raise_descriptor_limit() -> None:
-    """The usual soft limit of 1,024 is only there for programs that call select()."""
-    import resource
-
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

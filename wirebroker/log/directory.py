@@ -13,6 +13,7 @@ from wirebroker.host.disk import Disk, Space
 from wirebroker.host.signal import Signal
 from wirebroker.log import identity, steps
 from wirebroker.log.identity import UnusableDirectory
+from wirebroker.log.names import PartitionNames, plain_name
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -27,7 +28,6 @@ _QUIET_PROBES = 60  # Without a refusal, after which the next one is news again.
 # Only what has exactly such a name is ever removed, since the directory may hold other files.
 _ARRIVAL_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+" + re.escape(_ARRIVING))
 _DOOMED_NAME = re.compile(r"[0-9a-f]{16}" + re.escape(_DOOMED))
-_PARTITION_NAME = re.compile(r"([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)")
 # These pass once room is made or descriptors are freed. Any other failure means a broken disk.
 _PASSING_FAILURES = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE})
 
@@ -38,12 +38,7 @@ def is_passing(error: OSError) -> bool:
 
 def absolute(entry: str) -> str:
     """The name by which requests know an entry of log.dirs. As in Kafka, links are not followed."""
-    return str(Path(os.path.expanduser(entry)).absolute())
-
-
-def partition_named(name: str) -> TopicPartition | None:
-    match = _PARTITION_NAME.fullmatch(name)
-    return TopicPartition(match[1], int(match[2])) if match else None
+    return Path(os.path.expanduser(entry)).absolute().as_posix()
 
 
 class LogDirectory:
@@ -54,6 +49,7 @@ class LogDirectory:
         self.path = path
         self.failure: OSError | None = None
         self.failed = Signal()
+        self.names = PartitionNames()
         self.arrivals: set[str] = set()  # The paths of copies that the controller may name.
         self.id = id_to_text(new_id(random))
         self._random = random
@@ -135,7 +131,7 @@ class LogDirectory:
             raise self.refusal(error) from None
 
     def path_of(self, partition: TopicPartition) -> str:
-        return f"{self.path}/{partition}"
+        return f"{self.path}/{self.names.name_of(partition)}"
 
     def arrival_path(self, partition: TopicPartition, topic_id: bytes) -> str:
         """Where a log that is moving here is kept, until the controller says that it is here."""
@@ -151,7 +147,7 @@ class LogDirectory:
         self.arrivals.update(
             f"{self.path}/{name}" for name in names if _ARRIVAL_NAME.fullmatch(name)
         )
-        return [partition for name in names if (partition := partition_named(name))]
+        return self.names.take_stock(names)
 
     def adopt(self, partition: TopicPartition, topic_id: bytes) -> bool:
         """Gives a copy its partition's name. If a power cut undoes that, a start does it again."""
@@ -191,7 +187,7 @@ class LogDirectory:
     def make_room_aside(self, partition: TopicPartition) -> Steps[str]:
         """A new directory for bytes that are no longer part of a log, yet may matter to someone."""
         parent = f"{self.path}/{_SET_ASIDE}"
-        path = f"{parent}/{str(partition)[-230:]}.{self._unique()}"
+        path = f"{parent}/{plain_name(partition)[-230:]}.{self._unique()}"
         self.make_subdirectory(path)
         yield from steps.sync_directory(self.disk, parent)
         yield from steps.sync_directory(self.disk, self.path)

@@ -8,6 +8,7 @@ from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import sync_log
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import TOPIC_ID_FILE, Log
+from wirebroker.log.names import plain_name
 from wirebroker.log.recovery import recover, stored_topic_id
 from wirebroker.log.segment import split_name
 from wirebroker.log.steps import run_now
@@ -136,7 +137,7 @@ def _is_foreign(directory: LogDirectory, partition: TopicPartition) -> bool:
 def _set_aside(directory: LogDirectory, partition: TopicPartition) -> None:
     """Most likely a deletion that a crash cut short, but it may be somebody's only copy."""
     aside = run_now(directory.make_room_aside(partition))
-    directory.disk.rename(directory.path_of(partition), f"{aside}/{partition}")
+    directory.disk.rename(directory.path_of(partition), f"{aside}/{plain_name(partition)}")
     logger.warning(
         "%s belongs to no topic here; moved it to %s", directory.path_of(partition), aside
     )

@@ -182,6 +182,7 @@ class Replicas:
         if replica := self._replicas.pop((state.topic, state.partition), None):
             replica.retire()
             replica.log.directory.doom(replica.log.partition)
+            replica.log.directory.names.release(replica.log.partition)
             self.deleted.fire()
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import signal
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -18,6 +17,7 @@ from wirebroker.server.cluster import run_cluster
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.server.listeners import address_of, locally
 from wirebroker.server.real_host import RealHost
+from wirebroker.server.system import STOP_SIGNALS
 
 logger = logging.getLogger("wirebroker.server")
 
@@ -40,7 +40,7 @@ async def _serve(settings: Sequence[Settings]) -> None:
         async with trio.open_nursery() as tasks:
             brokers = await tasks.start(run_cluster, RealHost(len(settings)), settings)
             # Not before: a recovery does not yield, and would put a signal off until its end.
-            receiver = trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM)
+            receiver = trio.open_signal_receiver(*STOP_SIGNALS)
             signals = until_stopped.enter_context(receiver)
             gc.freeze()  # All that the start made stays, so no collection need look at it again.
             gc.set_threshold(_OBJECTS_PER_COLLECTION)

@@ -1,6 +1,5 @@
 """The machine that the broker really runs on."""
 
-import resource
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -10,12 +9,10 @@ from typing import TypeVar
 import trio
 
 from wirebroker.host.network import Channel, Listener
-from wirebroker.server import real_network
+from wirebroker.server import real_network, system
 from wirebroker.server.real_disk import RealDisk
 
 T = TypeVar("T")
-
-_PLENTY_OF_DESCRIPTORS = 2**20
 
 
 class RealHost:
@@ -31,9 +28,7 @@ class RealHost:
 
     @property
     def descriptor_limit(self) -> int:
-        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        total = _PLENTY_OF_DESCRIPTORS if limit == resource.RLIM_INFINITY else limit
-        return total // self._brokers
+        return system.descriptor_limit() // self._brokers
 
     def wall_ms(self) -> int:
         return time.time_ns() // 1_000_000

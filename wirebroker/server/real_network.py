@@ -19,7 +19,8 @@ _MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)
 _NO_SUCH_FAMILY = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 _FREE_PORT_ATTEMPTS = 20
 _WORTH_A_SEND_BYTES = 256 * 1024  # Smaller pieces are joined; joining this one would only copy it.
-_PEER_CLOSED = getattr(select, "POLLRDHUP", 0)  # Elsewhere poll() reports a hang-up unasked.
+_PEER_CLOSED = getattr(select, "POLLRDHUP", 0)
+_HAS_SENDFILE = hasattr(os, "sendfile")
 
 
 class RealChannel:
@@ -58,9 +59,18 @@ class RealChannel:
     def has_peer_closed(self) -> bool:
         if self._socket.fileno() < 0:
             return True
+        if not _PEER_CLOSED:
+            return self._is_at_end()
         poll = select.poll()
         poll.register(self._socket, _PEER_CLOSED)
         return bool(poll.poll(0))
+
+    def _is_at_end(self) -> bool:
+        """It cannot see a close behind bytes that are yet to be read."""
+        try:
+            return not self._socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
 
     async def send(self, chunks: Sequence[Chunk]) -> None:
         outgoing = self._outgoing = deque(_joined(chunks))
@@ -93,7 +103,9 @@ class RealChannel:
     def _send_region(self, region: Region, outgoing: deque[Chunk]) -> None:
         """From the page cache to the socket, without passing through this process."""
         file, position, size = region.file, region.position, region.size
-        assert file.descriptor is not None
+        if file.descriptor is None or not _HAS_SENDFILE:
+            _read_some(region, outgoing)
+            return
         sent = os.sendfile(self._socket.fileno(), file.descriptor, position, size)
         if not sent:
             raise ConnectionAbortedError("the log was cut while it was being sent")
@@ -114,15 +126,22 @@ class RealChannel:
         _close(self._socket)
 
 
+def _read_some(region: Region, outgoing: deque[Chunk]) -> None:
+    """A piece at a time, since a region is not counted as a reply's memory."""
+    data = region.file.read_at(region.position, min(region.size, _WORTH_A_SEND_BYTES))
+    if not data:
+        raise ConnectionAbortedError("the log was cut while it was being sent")
+    outgoing.popleft()
+    if rest := region.size - len(data):
+        outgoing.appendleft(Region(region.file, region.position + len(data), rest))
+    outgoing.appendleft(data)
+
+
 def _joined(chunks: Sequence[Chunk]) -> Iterator[Chunk]:
     """The same bytes in fewer pieces, none of them empty."""
     small: list[Bytes] = []
     for chunk in chunks:
-        if isinstance(chunk, Region):
-            if chunk.file.descriptor is None:
-                small.append(chunk.read())
-                continue
-        elif len(chunk) < _WORTH_A_SEND_BYTES:
+        if not isinstance(chunk, Region) and len(chunk) < _WORTH_A_SEND_BYTES:
             small.append(chunk)
             continue
         if data := b"".join(small):
@@ -187,4 +206,4 @@ def _listen_on_all(places: dict[str, socket.AddressFamily], port: int) -> list[R
 
 async def connect(address: str, port: int) -> RealChannel:
     async with await trio.open_tcp_stream(address, port) as stream:
-        return RealChannel(socket.socket(fileno=os.dup(stream.socket.fileno())), address)
+        return RealChannel(socket.socket(fileno=stream.socket.detach()), address)

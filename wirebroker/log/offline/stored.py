@@ -9,8 +9,8 @@ from typing import NamedTuple
 from wirebroker.host.disk import Disk, File
 from wirebroker.log import identity, steps
 from wirebroker.log.compaction.swap import CLEANED
-from wirebroker.log.directory import partition_named
 from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE
+from wirebroker.log.names import partition_named
 from wirebroker.log.scan import Damage, scan_batches, scan_headers
 from wirebroker.log.segment import SUFFIX, stem_of
 from wirebroker.protocol.topics import TopicPartition
@@ -74,8 +74,8 @@ def find_logs(disk: Disk, path: str) -> list[StoredLog]:
         return [_log_in(disk, parent, base_offset)]
     if TOPIC_ID_FILE in names or Listing(disk, path).offsets(SUFFIX):
         return [_log_in(disk, path)]
-    partitions = sorted(filter(None, map(partition_named, names)))
-    logs = [StoredLog(f"{path}/{partition}", partition) for partition in partitions]
+    partitions = sorted((found, each) for each in names if (found := partition_named(each)))
+    logs = [StoredLog(f"{path}/{each}", partition) for partition, each in partitions]
     if identity.FILE_NAME not in names and not any(_has_segments(disk, log) for log in logs):
         raise NotALog(f"{path} is neither a data directory nor a partition's directory")
     _check_format(disk, path)
