@@ -50,7 +50,7 @@ def sections(text: str, path: str) -> dict[str, list[str]]:
 def settings_of(text: str, path: str, listeners: Sequence[str]) -> dict[str, str]:
     by_name, found = sections(text, path), {}
     for listener in listeners:
-        for entry in by_name.get(f"{listener}.KafkaServer") or by_name.get("KafkaServer", ()):
+        for entry in by_name.get(f"{listener}.KafkaServer") or by_name.get("KafkaServer", []):
             for mechanism in _MECHANISMS.get(entry.split()[0], ()):
                 found[f"{prefix_of(listener, mechanism)}sasl.jaas.config"] = entry
     return found
