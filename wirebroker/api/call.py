@@ -71,6 +71,7 @@ class Parts(NamedTuple):
     verifier: Verifier
     shares: Shares
     unpacker: Unpacker
+    tap: "Tap | None"
 
 
 class Caller(Protocol):
@@ -197,6 +198,22 @@ class Call:
 
 class Hangup(Exception):
     """The only way left to tell this client of a refusal is to close its connection."""
+
+
+class QuietHangup(Hangup):
+    """One that was asked for, and is not worth a line in the log."""
+
+
+Serve = Callable[[ApiRequest[Any]], Awaitable[Message | None]]
+
+
+class Tap(Protocol):
+    """Sees each request that comes over a socket, and may serve it otherwise."""
+
+    @property
+    def is_on(self) -> bool: ...
+
+    async def serve(self, call: Call, request: ApiRequest[Any], serve: Serve) -> Message | None: ...
 
 
 Handler = Callable[[Call, RequestT], Awaitable[Message | None]]  # None: no reply is owed.

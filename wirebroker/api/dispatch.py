@@ -89,17 +89,23 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
     if not api.pipelined:
         await caller.flush()
     call = Call(broker, caller, version, header.client_id)
-    if not api.advertised and (code := _refusal_of_broker(call)):
-        response = request.RESPONSE(error_code=code)
-    elif broker.quotas.limits and not api.is_login:
-        response = await metered(call, request, len(frame), partial(_serve, api, call, request))
-    elif api.changes_metadata:
-        response = await _serve(api, call, request)
+    if broker.tap and broker.tap.is_on:
+        response = await broker.tap.serve(call, request, partial(_respond, api, call, len(frame)))
     else:
-        response = await api.handler(call, request)
+        response = await _respond(api, call, len(frame), request)
     if response is None:
         return []
     return frames.write_response(response, version, header.correlation_id)
+
+
+async def _respond(api: Api, call: Call, size: int, request: ApiRequest[Any]) -> Message | None:
+    if not api.advertised and (code := _refusal_of_broker(call)):
+        return cast(Message, request.RESPONSE(error_code=code))
+    if call.broker.quotas.limits and not api.is_login:
+        return await metered(call, request, size, partial(_serve, api, call, request))
+    if api.changes_metadata:
+        return await _serve(api, call, request)
+    return await api.handler(call, request)
 
 
 async def _answer_bare(broker: Parts, login: Login, message: memoryview) -> list[Chunk]:

@@ -12,3 +12,5 @@ class Shares(Protocol):
 
     def has_left(self, caller: object) -> bool:
         """Whether that caller's connection has closed, which ends the sessions that it opened."""
+
+    def note_clock_jump(self) -> None: ...

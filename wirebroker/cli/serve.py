@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import signal
+from contextlib import ExitStack
 
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
@@ -12,6 +13,8 @@ from wirebroker.server.log_names import SpeakerFormatter
 from wirebroker.server.system import STOP_SIGNALS, raise_descriptor_limit
 
 logger = logging.getLogger("wirebroker")
+
+_DIRECTORY_SETTINGS = ("log.dirs", "log.dir", "metadata.log.dir")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="one setting; may be repeated",
     )
+    parser.add_argument(
+        "--ephemeral", action="store_true", help="keep nothing: data goes when the broker stops"
+    )
+    parser.add_argument("--log-requests", action="store_true", help="log a line for each request")
     parser.set_defaults(run=run)
 
 
@@ -65,24 +72,63 @@ def _pair(text: str) -> tuple[str, str]:
 
 def run(options: argparse.Namespace) -> str | None:
     """Returns the line to print if the broker could not start, or could not go on."""
+    cleanup = ExitStack()
     # Until the broker is ready and takes these over, all that it does is safe to cut short.
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: os._exit(0))
+        signal.signal(number, lambda *_: _quit(cleanup))
     to_stderr = logging.StreamHandler()
     to_stderr.setFormatter(SpeakerFormatter())
     logging.basicConfig(handlers=[to_stderr], level=logging.INFO)
+    with cleanup:
+        try:
+            failure = _serve(options, cleanup)
+        except SettingError as error:
+            return str(error)
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not spoil the exit status.
+    return failure
+
+
+def _quit(cleanup: ExitStack) -> None:
     try:
-        settings = settings_of_brokers(_given_settings(options), options.brokers)
-    except SettingError as error:
-        return str(error)
+        cleanup.close()
+    finally:
+        os._exit(0)
+
+
+def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
+    given = _given_settings(options)
+    if options.ephemeral:
+        given = _ephemeral(given, options, cleanup)
+    settings = settings_of_brokers(given, options.brokers)
     raise_descriptor_limit()
 
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
-    failure = serve_until_signalled(settings)
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not spoil the exit status.
-    return failure
+    if not (options.ephemeral or options.log_requests):
+        return serve_until_signalled(settings)
+
+    from wirebroker.cli.extras import run_with_extras
+
+    return serve_until_signalled(
+        settings, lambda tasks: tasks.start(run_with_extras, settings, options, None, None)
+    )
+
+
+def _ephemeral(
+    given: dict[str, str], options: argparse.Namespace, cleanup: ExitStack
+) -> dict[str, str]:
+    from tempfile import TemporaryDirectory
+
+    if options.data_dir is not None:
+        raise SettingError("--ephemeral keeps nothing, so it takes no --data-dir")
+    if given.get("zookeeper.connect"):
+        raise SettingError("--ephemeral keeps nothing, and ZooKeeper would: use one or the other")
+    if unused := [name for name in _DIRECTORY_SETTINGS if name in given]:
+        logger.info("--ephemeral does not use %s", " or ".join(unused))
+    kept = {name: value for name, value in given.items() if name not in unused}
+    directory = TemporaryDirectory(prefix="wirebroker-", ignore_cleanup_errors=True)
+    return kept | {"log.dirs": cleanup.enter_context(directory)}
 
 
 def _given_settings(options: argparse.Namespace) -> dict[str, str]:

@@ -34,6 +34,20 @@ class EmbeddedRegistry:
         self._last_epoch = max((node.epoch for node in image.nodes.values()), default=0)
         self._term: _Term | None = None
         self._writing = trio.Lock()
+        self._sessions: dict[int, _Session] = {}
+
+    def expect(self, founders: int) -> None:
+        """They have all left, and are about to start again."""
+        self._awaited = founders
+
+    def cut_off(self, node_id: int) -> None:
+        """As with ZooKeeper: the others see it leave, and it goes on with what it last knew."""
+        self._sessions[node_id].suspend()
+        self._drop(node_id)
+
+    def reconnect(self, node_id: int) -> None:
+        self._sessions[node_id].standing = Standing.EXPIRED
+        self.changed.fire()
 
     async def peek(self) -> Image:
         return self._image
@@ -47,18 +61,23 @@ class EmbeddedRegistry:
         self._awaited -= 1
         self.members[node_id] = member._replace(node=member.node._replace(epoch=self._last_epoch))
         self.changed.fire()
+        session = self._sessions[node_id] = _Session(self, node_id, self._last_epoch)
         try:
-            yield _Session(self, node_id, self._last_epoch)
+            yield session
         finally:
-            del self.members[node_id]
-            if self.controller_id == node_id:
-                self.controller_id = self._term = None
-            self.changed.fire()
+            del self._sessions[node_id]
+            self._drop(node_id)
+
+    def _drop(self, node_id: int) -> None:
+        self.members.pop(node_id, None)
+        if self.controller_id == node_id:
+            self.controller_id = self._term = None
+        self.changed.fire()
 
     async def seat(self, node_id: int) -> Store | None:
         await wait(Condition(lambda: self._awaited <= 0, [self.changed]))
         async with self._writing:  # The last controller's last commit has ended.
-            if self.controller_id not in (None, node_id):
+            if self.controller_id not in (None, node_id) or node_id not in self.members:
                 return None
             self.controller_id, self._term = node_id, _Term(self)
         self.changed.fire()
@@ -92,10 +111,16 @@ class _Session:
         self.members: Mapping[int, Member] = registry.members
         self._registry = registry
         self._node_id = node_id
+        self._last_controller_id: int | None = None
 
     @property
     def controller_id(self) -> int | None:
-        return self._registry.controller_id
+        is_in_touch = self.standing is Standing.CONNECTED
+        return self._registry.controller_id if is_in_touch else self._last_controller_id
+
+    def suspend(self) -> None:
+        self.members, self._last_controller_id = dict(self.members), self.controller_id
+        self.standing = Standing.SUSPENDED
 
     async def campaign(self) -> Store | None:
         return await self._registry.seat(self._node_id)

@@ -35,6 +35,7 @@ _SET_UP = """
     PRAGMA synchronous = FULL;
     CREATE TABLE IF NOT EXISTS documents (path TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
 """
+_SET_UP_UNSYNCED = "PRAGMA synchronous = OFF;" + _SET_UP.replace("FULL", "OFF")
 _PUT = "INSERT OR REPLACE INTO documents VALUES (?, ?)"
 _VERSION_PATH = "version"
 # Not a byte was kept after one of these, and the file is as good as before.
@@ -77,7 +78,7 @@ class SqliteStore:
 
     async def load(self) -> Image:
         try:
-            self._database.executescript(_SET_UP)
+            self._database.executescript(_SET_UP if self._host.is_durable else _SET_UP_UNSYNCED)
             rows = dict(self._database.execute("SELECT path, body FROM documents ORDER BY path"))
             version = int(rows.pop(_VERSION_PATH, 0))
             changes = [from_document(json.loads(body)) for body in rows.values()]

@@ -71,6 +71,12 @@ class Runtime(Generic[ShardT]):
         self._alarm_ms = math.inf
         tasks.start_soon(self._keep_time)
 
+    @property
+    def shards(self) -> list[ShardT]:
+        """With what has yet to be committed, so no client may be answered from these."""
+        hosted = self._hosted.values()
+        return [each.shard for each in hosted if not (each.is_loading or each.is_stopped)]
+
     def partition_of(self, key: str) -> int:
         topic = self._image.topics.get(self._topic)
         if topic is None:
@@ -229,6 +235,14 @@ class Runtime(Generic[ShardT]):
             self._apply_unasked(hosted, hosted.shard.expire(now_ms))
             return
         hosted.stop()  # Its state is in doubt, and a restart rebuilds it from the log.
+
+    def note_clock_jump(self) -> None:
+        """Deals at once with all that has become due."""
+        now_ms = self._clock.monotonic_ms()
+        for hosted in list(self._hosted.values()):
+            while self._deadline_of(hosted) <= now_ms:
+                self._expire(hosted, now_ms)
+        self._alarm.cancel()
 
     async def _keep_time(self) -> None:
         while True:

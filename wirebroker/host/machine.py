@@ -32,6 +32,10 @@ class Host(Clock, Protocol):
     @property
     def descriptor_limit(self) -> int: ...
 
+    @property
+    def is_durable(self) -> bool:
+        """False where data is thrown away afterwards, and so nothing is ever synced."""
+
     async def listen(self, address: str, port: int) -> Sequence[Listener]:
         """On all that `address` resolves to, with one port. An empty address is every interface."""
 

@@ -84,6 +84,13 @@ class Peers:
     def is_of_this_cluster(self, client_id: str) -> bool:
         return client_id.partition("@")[2] == self._cluster_id
 
+    def broker_behind(self, client_id: str) -> int | None:
+        """Which of this cluster's brokers a client id says that it is."""
+        if not self.is_of_this_cluster(client_id):
+            return None
+        number = client_id.partition("@")[0].removeprefix("broker-")
+        return int(number) if number.isdecimal() and len(number) <= 10 else None
+
     def is_of_another_cluster(self, client_id: str) -> bool:
         """A broker may call an address that has since come to be another cluster's."""
         _, at, cluster_id = client_id.partition("@")

@@ -52,6 +52,7 @@ class LogCleaner:
         self._keeper = keeper
         self._settings = settings
         self._standings: WeakKeyDictionary[Log, _Standing] = WeakKeyDictionary()
+        self._turn = trio.Lock()
 
     async def run(self) -> None:
         while self._settings.log_cleaner_enable:
@@ -77,11 +78,21 @@ class LogCleaner:
         waiting.sort(key=lambda each: each[0], reverse=True)
         cleaned_any = False
         for _, replica in waiting:
-            may_purge = await self._has_every_replica_in_sync(replica)
-            if due := self._find_due(replica):  # It may have changed while it waited.
-                with contained("compaction", replica.log.partition):
-                    cleaned_any |= await self._clean(replica.log, due.offsets, may_purge)
+            async with self._turn:
+                may_purge = await self._has_every_replica_in_sync(replica)
+                if due := self._find_due(replica):  # It may have changed while it waited.
+                    with contained("compaction", replica.log.partition):
+                        cleaned_any |= await self._clean(replica.log, due.offsets, may_purge)
         return cleaned_any
+
+    async def clean_now(self, replica: Replica) -> bool:
+        """All of its closed segments that may be cleaned, however clean they are. False: failed."""
+        async with self._turn:
+            may_purge = await self._has_every_replica_in_sync(replica)
+            log = replica.log
+            self._standings.setdefault(log, _Standing())
+            due = find_due(log, Progress(), replica.last_stable_offset, self._host.wall_ms(), -1)
+            return due is None or await self._clean(log, due.offsets, may_purge)
 
     async def _has_every_replica_in_sync(self, replica: Replica) -> bool:
         """One that missed a tombstone would bring its key back, and a marker, its transaction."""

@@ -87,14 +87,21 @@ class LogKeeper:
             ):
                 chores.start_soon(self._repeat, interval_ms, chore)
 
+    async def expire_now(self) -> None:
+        await self._on_every_log(self._expire_producers)
+        await self._on_every_log(self._enforce_retention)
+
     async def _repeat(self, interval_ms: int, chore: Callable[[Replica], Awaitable[None]]) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
-            for replica in self._replicas:
-                if replica.log.segments:
-                    # The directory has logged a refusal, and next time may work.
-                    with contained("upkeep", replica.log.partition), suppress(ApiError):
-                        await chore(replica)
+            await self._on_every_log(chore)
+
+    async def _on_every_log(self, chore: Callable[[Replica], Awaitable[None]]) -> None:
+        for replica in self._replicas:
+            if replica.log.segments:
+                # The directory has logged a refusal, and next time may work.
+                with contained("upkeep", replica.log.partition), suppress(ApiError):
+                    await chore(replica)
 
     async def _checkpoint_busy_logs(self, replica: Replica) -> None:
         log = replica.log

@@ -83,6 +83,9 @@ class FetchSessions:
     def _has_room(self, partitions: int) -> bool:
         return self._cached_partitions + partitions <= MAX_CACHED_PARTITIONS
 
+    def partitions_of(self, session_id: int) -> Iterable[PartitionKey]:
+        return self._sessions[session_id].partitions if session_id in self._sessions else ()
+
     def close(self, session_id: int) -> None:
         if session := self._sessions.pop(session_id, None):
             self._cached_partitions -= len(session.partitions)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.api.call import Parts
+from wirebroker.api.call import Parts, Tap
 from wirebroker.cluster.duties import Duties
 from wirebroker.cluster.image import Image, Node
 from wirebroker.cluster.presence import Presence
@@ -30,6 +30,7 @@ from wirebroker.server.connections import Connections
 from wirebroker.server.directory_watch import DirectoryWatch
 from wirebroker.server.premises import Premises
 from wirebroker.server.storage import claim_directories
+from wirebroker.server.strays import Strays
 from wirebroker.server.wiring import wire
 
 logger = logging.getLogger("wirebroker.server")
@@ -40,6 +41,7 @@ _LINGER_S = 0.1  # For the replies that send clients to the new leaders.
 class Broker(NamedTuple):
     endpoints: Sequence[Endpoint]  # Where it listens.
     parts: Parts
+    cleaner: LogCleaner
 
     async def hand_over(self) -> None:
         """A controlled shutdown. Await it before cancelling a broker that others will outlive."""
@@ -58,6 +60,7 @@ async def run_broker(
     host: Host,
     premises: Premises,
     registry: Registry,
+    tap: Tap | None = None,
     *,
     task_status: trio.TaskStatus[Broker] = trio.TASK_STATUS_IGNORED,
 ) -> None:
@@ -78,15 +81,17 @@ async def run_broker(
     try:
         with ExitStack() as cleanup:
             async with trio.open_nursery() as tasks:
-                broker = wire(host, premises, presence, around, replicas, keeper, tasks, cleanup)
+                broker = wire(
+                    host, premises, presence, around, replicas, keeper, tap, tasks, cleanup
+                )
                 _listen(broker, premises, tasks)  # It may be the controller before it is ready.
                 await _join(broker, premises, presence, tasks)
                 leftovers.set_aside_unclaimed(broker.link.image)
-                await _start_upkeep(broker, premises, tasks)
+                cleaner = await _start_upkeep(broker, premises, tasks)
                 interval_ms = replication.replica_high_watermark_checkpoint_interval_ms
                 tasks.start_soon(saver.run, interval_ms)
                 broker.opened.set()
-                task_status.started(Broker([each.endpoint for each in bound], broker))
+                task_status.started(Broker([each.endpoint for each in bound], broker, cleaner))
     finally:
         for each in bound:
             each.close()
@@ -97,7 +102,8 @@ async def run_broker(
 
 
 def _listen(broker: Parts, premises: Premises, tasks: trio.Nursery) -> None:
-    connections = Connections(broker, premises.gates, tasks)
+    strays = Strays(broker.host, broker.link, [each.endpoint for each in premises.bound])
+    connections = Connections(broker, premises.gates, strays, tasks)
     tasks.start_soon(connections.sweep_forever)
     tasks.start_soon(connections.address_limits.follow_settings)
     for endpoint, sockets in premises.bound:
@@ -141,7 +147,7 @@ def _describe(broker: Parts, premises: Premises, endpoints: Sequence[Endpoint]) 
     )
 
 
-async def _start_upkeep(broker: Parts, premises: Premises, tasks: trio.Nursery) -> None:
+async def _start_upkeep(broker: Parts, premises: Premises, tasks: trio.Nursery) -> LogCleaner:
     host, link, keeper = broker.host, broker.link, broker.keeper
     watch = DirectoryWatch(
         host.disk, premises.directories, premises.metadata_path, link, broker.mover.policy
@@ -153,6 +159,7 @@ async def _start_upkeep(broker: Parts, premises: Premises, tasks: trio.Nursery) 
         tasks.start_soon(driver)
     if premises.metadata_path is None:
         tasks.start_soon(broker.producer_ids.keep_stocked)
+    return cleaner
 
 
 def _report_idle_overrides(settings: Settings, image: Image) -> None:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import trio
 
-from wirebroker.api.call import Hangup, Parts
+from wirebroker.api.call import Hangup, Parts, QuietHangup
 from wirebroker.api.dispatch import dispatch_frame
 from wirebroker.config.views import NetworkSettings
 from wirebroker.host.disk import Region
@@ -20,6 +20,7 @@ from wirebroker.security.rights import ANONYMOUS
 from wirebroker.security.sasl.exchange import Rejected
 from wirebroker.security.sasl.login import Login
 from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
+from wirebroker.server.strays import Errand
 
 logger = logging.getLogger("wirebroker.clients")
 
@@ -54,6 +55,7 @@ class Connection:
         self.login: Login | None = None
         self.is_admitted = False  # It has passed its listener's gate.
         self.pause_ms = 0
+        self.errand = Errand()
         self.channel = channel
         self.awaiting = Awaiting.CLIENT
         self._broker = broker
@@ -79,6 +81,8 @@ class Connection:
             except MalformedMessage as cause:
                 message = "Closing the connection from %s: a bad request: %s"
                 logger.warning(message, self.address, cause)
+            except QuietHangup:
+                pass
             except (Hangup, Rejected) as cause:
                 where = f" (listener {self.listener})" if gate.tls or gate.offers else ""
                 logger.warning("Closing the connection from %s: %s%s", self.address, cause, where)
@@ -154,6 +158,8 @@ class Connection:
         frame = self._incoming.take()
         assert frame is not None
         self._serving_key = bytes(frame[_API_KEY])
+        if not self.errand.has_arrived:
+            self.errand.note(self._serving_key)
         reply = await dispatch_frame(self._broker, self, frame)
         self._unsent += reply
         self._unsent_bytes += sum(map(len, reply))

@@ -18,6 +18,7 @@ from wirebroker.server.address_limits import AddressLimits
 from wirebroker.server.connection import Awaiting, Connection
 from wirebroker.server.memory import ReplyMemory, RequestMemory
 from wirebroker.server.storage import descriptors_needed
+from wirebroker.server.strays import Strays
 
 logger = logging.getLogger("wirebroker.clients")
 
@@ -38,9 +39,12 @@ class _Quiet:
 class Connections:
     """One sweeper looks at them all, so that no read or request needs a timer of its own."""
 
-    def __init__(self, broker: Parts, gates: Mapping[str, Gate], tasks: trio.Nursery) -> None:
+    def __init__(
+        self, broker: Parts, gates: Mapping[str, Gate], strays: Strays, tasks: trio.Nursery
+    ) -> None:
         self._broker = broker
         self._gates = gates
+        self._strays = strays
         self._tasks = tasks
         self._settings = settings = broker.settings.view(ConnectionSettings)
         self._login_ms = broker.settings.view(LoginSettings).connection_authentication_timeout_ms
@@ -101,6 +105,7 @@ class Connections:
                 await connection.run(self._gates[connection.listener])
         finally:
             connection.close()
+            self._look_for_stray(connection, is_open=False)
             del self._open[connection]
             self._by_listener[connection.listener] -= 1
             self._by_address[connection.address] -= 1
@@ -139,6 +144,7 @@ class Connections:
                 connection.address,
             )
             connection.close()
+        self._look_for_stray(connection, is_open=True)
         moved_bytes = connection.channel.moved_bytes
         if connection.awaiting is Awaiting.EVENT:
             connection.end_wait_if_client_left()
@@ -148,6 +154,10 @@ class Connections:
             message = "Closing the connection from %s: it was idle for connections.max.idle.ms"
             logger.info(message, connection.address)
             connection.close()
+
+    def _look_for_stray(self, connection: Connection, *, is_open: bool) -> None:
+        if not connection.errand.is_settled:
+            self._strays.look(connection.address, connection.listener, connection.errand, is_open)
 
     def _close_hoarders(self, now_ms: int) -> None:
         for connection in self._requests.hoarders(now_ms):

@@ -49,6 +49,19 @@ async def take_premises(
     return taken
 
 
+async def retake(host: Host, left: Premises, cleanup: ExitStack) -> Premises:
+    """For a broker that has stopped and starts again: the same ports, and its disk read afresh."""
+    bound = []
+    for earlier in left.bound:
+        bound += await listeners.bind_row(host, [earlier.endpoint])
+        cleanup.callback(bound[-1].close)
+    for directory in left.directories:
+        directory.release()
+    log_dirs = left.settings.view(NodeSettings).log_dirs
+    directories = lock_directories(host, log_dirs, left.metadata_path, cleanup)
+    return left._replace(bound=bound, directories=directories)
+
+
 def _dialer(host: Host, brokers: Sequence[Settings]) -> Dialer:
     settings, network = brokers[0], brokers[0].view(NetworkSettings)
     if settings.view(ZooKeeperSettings).zookeeper_connect:

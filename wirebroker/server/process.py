@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import ExitStack
 
 import trio
@@ -25,20 +25,26 @@ _OBJECTS_PER_COLLECTION = 5000  # Requests leave no cycles, so looking often fin
 _LARGEST_REUSED_BYTES = 8 * 1024 * 1024
 
 
-def serve_until_signalled(settings: Sequence[Settings]) -> str | None:
-    """Returns why it failed, if it did."""
+Start = Callable[[trio.Nursery], Awaitable[Collection[Broker]]]  # It may follow who is running.
+
+
+def serve_until_signalled(settings: Sequence[Settings], start: Start | None = None) -> str | None:
+    """Returns why it failed, if it did. `start` is another way to start those brokers."""
     failure = None
     try:
-        trio.run(_serve, settings)
+        trio.run(_serve, settings, start)
     except* (BrokerFailure, Refused, StoreFailed) as failures:
         failure = str(first_cause(failures))
     return failure
 
 
-async def _serve(settings: Sequence[Settings]) -> None:
+async def _serve(settings: Sequence[Settings], start: Start | None) -> None:
     with ExitStack() as until_stopped:
         async with trio.open_nursery() as tasks:
-            brokers = await tasks.start(run_cluster, RealHost(len(settings)), settings)
+            if start:
+                brokers = await start(tasks)
+            else:
+                brokers = await tasks.start(run_cluster, RealHost(len(settings)), settings)
             # Not before: a recovery does not yield, and would put a signal off until its end.
             receiver = trio.open_signal_receiver(*STOP_SIGNALS)
             signals = until_stopped.enter_context(receiver)
@@ -47,10 +53,10 @@ async def _serve(settings: Sequence[Settings]) -> None:
             # glibc maps fresh pages for each block larger than any that it has seen freed, and
             # their faults would double the cost of a large batch.
             bytes(_LARGEST_REUSED_BYTES)
-            _announce(settings[0], brokers)
+            _announce(settings[0], sorted(brokers, key=lambda each: each.parts.link.node_id))
             await anext(signals)
-            if len(brokers) == 1:  # Several stop together, with nobody left to hand over to.
-                await brokers[0].hand_over()
+            if len(settings) == len(brokers) == 1:  # Several have nobody left to hand over to.
+                await next(iter(brokers)).hand_over()
             tasks.cancel_scope.cancel()
 
 

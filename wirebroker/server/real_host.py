@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import trio
 
+from wirebroker.host.disk import Disk
 from wirebroker.host.network import Channel, Listener
 from wirebroker.server import real_network, system
 from wirebroker.server.real_disk import RealDisk
@@ -16,10 +17,12 @@ T = TypeVar("T")
 
 
 class RealHost:
+    is_durable = True
+
     def __init__(self, brokers: int = 1) -> None:
         """Each of the process's `brokers` has an equal share of its descriptors."""
         self._brokers = brokers
-        self.disk = RealDisk()
+        self.disk: Disk = RealDisk()
         self.random = Random()
 
     @property

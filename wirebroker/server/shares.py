@@ -36,6 +36,11 @@ class SharesOnDemand:
         elif SHARE_STATE_TOPIC in image.topics:
             self._room = self._start()
 
+    def note_clock_jump(self) -> None:
+        if self._room is not None:
+            self._room.states.note_clock_jump()
+            self._room.deliveries.note_clock_jump()
+
     def _start(self) -> "ShareRoom":
         from wirebroker.share.room import ShareRoom
 

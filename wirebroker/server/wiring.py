@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import trio
 
-from wirebroker.api.call import Parts
+from wirebroker.api.call import Parts, Tap
 from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
 from wirebroker.api.unpacker import Unpacker
 from wirebroker.cluster.controller import Controller
@@ -42,6 +42,7 @@ def wire(
     around: Surroundings,
     replicas: Replicas,
     keeper: LogKeeper,
+    tap: Tap | None,
     tasks: trio.Nursery,
     cleanup: ExitStack,
 ) -> Parts:
@@ -91,6 +92,7 @@ def wire(
         verifier=Verifier(settings.view(views.TransactionSettings), replicas, link, peers, host),
         shares=shares,
         unpacker=Unpacker(host),
+        tap=tap,
     )
     _start_replication(broker, around, tasks)
 

@@ -39,6 +39,11 @@ class Deliveries:
             for partition in partitions.values():
                 partition.follow(settings)
 
+    def note_clock_jump(self) -> None:
+        for partitions in self._by_group.values():
+            for partition in partitions.values():
+                partition.changed.fire()
+
     def open(
         self, group_id: str, member_id: str, places: Collection[Place], has_left: Callable[[], bool]
     ) -> Session:

@@ -263,7 +263,9 @@ class SharePartition:
         deadline_ms = window.next_deadline
         has_work = Condition(
             lambda: (
-                bool(window.unsaved_count or self._doubts) or window.next_deadline < deadline_ms
+                bool(window.unsaved_count or self._doubts)
+                or window.next_deadline < deadline_ms
+                or deadline_ms <= self._services.clock.monotonic_ms()
             ),
             [self.changed],
         )

@@ -138,7 +138,12 @@ class TransactionShard:
             self._changed.fire()
 
     def _deadline_of(self, transaction: Transaction) -> int:
-        """When it times out if it is open, and otherwise when its id is forgotten."""
+        """At the first sweep after its time is up, which lets busy producers share one alarm."""
+        left_ms, interval_ms = self._left_and_sweep_ms(transaction)
+        return ((self._clock.monotonic_ms() + left_ms) // interval_ms + 1) * interval_ms
+
+    def _left_and_sweep_ms(self, transaction: Transaction) -> tuple[int, int]:
+        """Until it times out if it is open, and otherwise until its id is forgotten."""
         settings = self._settings
         if transaction.state is State.ONGOING:
             since_ms, allowed_ms = transaction.started_ms, transaction.timeout_ms
@@ -146,9 +151,13 @@ class TransactionShard:
         else:
             since_ms, allowed_ms = transaction.updated_ms, settings.transactional_id_expiration_ms
             interval_ms = settings.transaction_remove_expired_transaction_cleanup_interval_ms
-        left_ms = allowed_ms - max(self._clock.wall_ms() - since_ms, 0)
-        # At the first sweep after that, which also lets busy producers share one alarm.
-        return ((self._clock.monotonic_ms() + left_ms) // interval_ms + 1) * interval_ms
+        return allowed_ms - max(self._clock.wall_ms() - since_ms, 0), interval_ms
+
+    def sweep_now(self) -> None:
+        """Whatever is overdue need not wait for its sweep."""
+        for name, transaction in self._transactions.items():
+            if not transaction.is_prepared and self._left_and_sweep_ms(transaction)[0] <= 0:
+                self._deadlines.set(name, self._clock.monotonic_ms())
 
     def end_transaction(self, producer_id: int, committed: bool) -> None:
         """No record here is part of a transaction, so a marker has nothing to end."""

@@ -5,6 +5,7 @@ from random import Random
 
 from wirebroker.cluster.image import Image
 from wirebroker.config.settings import Settings
+from wirebroker.coordinator.groups import forced
 from wirebroker.coordinator.groups.capacity import Limits
 from wirebroker.coordinator.groups.classic import joining, leaving, syncing
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
@@ -158,6 +159,11 @@ class GroupShard:
         if is_done:
             records += group.tombstones()
         return Decision(is_done, records)
+
+    def rebalance(self, group_id: str) -> Decision[None]:
+        """With no member asking for it."""
+        forced.rebalance(self._context, self._group(group_id))
+        return self._outbox.decide(None)
 
     def _group(self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND) -> Group:
         group = self.groups.get(group_id)

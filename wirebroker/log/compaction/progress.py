@@ -50,7 +50,9 @@ def _progress_at(log: Log, offset: int) -> Progress:
     return Progress(offset, segment.base_offset, segment.size, segment.max_timestamp)
 
 
-def find_due(log: Log, progress: Progress, stable_offset: int, now_ms: int) -> Due | None:
+def find_due(
+    log: Log, progress: Progress, stable_offset: int, now_ms: int, least_ratio: float | None = None
+) -> Due | None:
     """The offsets to clean now, if there are enough of them or they have waited long enough."""
     settings, closed = log.settings, log.segments[:-1]
     if not closed:
@@ -68,8 +70,9 @@ def find_due(log: Log, progress: Progress, stable_offset: int, now_ms: int) -> D
         return None
     dirty_bytes = sum(segment.size for segment in cleanable)
     clean_bytes = sum(segment.size for segment in closed if segment.next_offset <= start)
-    ratio = dirty_bytes / (dirty_bytes + clean_bytes)
-    if ratio > settings.min_cleanable_dirty_ratio or any(is_overdue(log, s, now_ms) for s in dirty):
+    ratio = dirty_bytes / max(dirty_bytes + clean_bytes, 1)
+    least_ratio = settings.min_cleanable_dirty_ratio if least_ratio is None else least_ratio
+    if ratio > least_ratio or any(is_overdue(log, s, now_ms) for s in dirty):
         return Due(ratio, range(start, cleanable[-1].next_offset))
     return None
 

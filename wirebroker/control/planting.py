@@ -1,0 +1,23 @@
+"""What a cluster holds before its first client is served."""
+
+from collections.abc import Awaitable, Callable
+
+from wirebroker.client.client import Client
+from wirebroker.log import steps
+from wirebroker.log.directory import LogDirectory
+from wirebroker.server.storage import explained
+
+MARK_FILE = ".seeded"
+
+Planting = Callable[[Client], Awaitable[None]]  # Run again, it finishes what it began.
+
+
+async def plant_once(client: Client, seed: Planting, directory: LogDirectory) -> None:
+    """Once to a data directory, so that what a user deletes later stays deleted."""
+    mark = f"{directory.path}/{MARK_FILE}"
+    with explained(directory.path):
+        if steps.read_file(directory.disk, mark) is not None:
+            return
+    await seed(client)
+    with explained(directory.path):
+        steps.run_now(steps.replace_file(directory.disk, mark, b""))

@@ -1,0 +1,89 @@
+"""What clients have asked of late, and running totals of it."""
+
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import NamedTuple
+
+RECENT_REQUESTS = 1000
+LATENCY_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+DROPPED = "DROPPED"  # In place of an error, where the connection was closed with no reply.
+_KEPT_NAMES, _KEPT_CHARACTERS = 10, 249
+
+
+class Exchange(NamedTuple):
+    """A request and what came of it."""
+
+    number: int
+    time_ms: int  # When it ended.
+    broker: int
+    client_id: str
+    address: str
+    api: str
+    version: int
+    topics: tuple[str, ...]
+    groups: tuple[str, ...]
+    errors: tuple[str, ...]
+    duration_ms: float
+    fault: int | None  # The id of the one that struck it.
+
+    @property
+    def summary(self) -> str:
+        """Without its times. What the client chose is quoted, so that it stays one line."""
+        words = [f"broker={self.broker}", f"client={self.client_id!r}"]
+        words.append(f"{self.api} v{self.version}")
+        for label, names in (("topics", self.topics), ("groups", self.groups)):
+            words += [f"{label}={','.join(map(repr, names))}"] if names else []
+        words.append(f"error={','.join(self.errors) or 'NONE'}")
+        return " ".join(words + ([] if self.fault is None else [f"fault={self.fault}"]))
+
+
+def kept(names: Iterable[str | None]) -> tuple[str, ...]:
+    """The first few, each once and cut short: a request may name any number of any length."""
+    distinct = (name for name in dict.fromkeys(names) if name is not None)
+    return tuple(name[:_KEPT_CHARACTERS] for name in islice(distinct, _KEPT_NAMES))
+
+
+class ApiTotals:
+    def __init__(self) -> None:
+        self.requests = 0
+        self.errors: Counter[str] = Counter()  # Requests whose reply had each.
+        self.seconds = 0.0
+        # Those that took up to each bound and more than the one before; last, the rest.
+        self.latencies = [0] * (len(LATENCY_BOUNDS_S) + 1)
+
+
+class TopicTotals:
+    def __init__(self) -> None:
+        self.bytes_in = self.bytes_out = 0
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.recent: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
+        self.count = 0
+        self.by_api: dict[str, ApiTotals] = {}
+        self.by_topic: dict[str, TopicTotals] = {}
+
+    def latest(self) -> list[Exchange]:
+        return list(self.recent)
+
+    def note(self, exchange: Exchange) -> None:
+        self.count += 1
+        self.recent.append(exchange)
+        if (totals := self.by_api.get(exchange.api)) is None:
+            totals = self.by_api[exchange.api] = ApiTotals()
+        seconds = exchange.duration_ms / 1000
+        totals.requests += 1
+        totals.seconds += seconds
+        totals.latencies[bisect_left(LATENCY_BOUNDS_S, seconds)] += 1
+        for error in exchange.errors:
+            totals.errors[error] += 1
+
+    def of_topic(self, name: str, existing: Collection[str]) -> TopicTotals:
+        if name not in self.by_topic:
+            if len(self.by_topic) > len(existing):  # Then some have been deleted.
+                self.by_topic = {n: each for n, each in self.by_topic.items() if n in existing}
+            self.by_topic[name] = TopicTotals()
+        return self.by_topic[name]

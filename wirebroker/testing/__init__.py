@@ -1,0 +1,27 @@
+"""A Kafka cluster for a test. `__all__` is the public interface, and docs/testing.md its manual."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wirebroker.client.values import Position, Record
+    from wirebroker.testing.cluster import Cluster
+    from wirebroker.testing.errors import ClusterError
+    from wirebroker.testing.faults import Fault
+
+__all__ = ["Cluster", "ClusterError", "Fault", "Position", "Record"]
+
+_HOMES = {
+    "Cluster": "wirebroker.testing.cluster",
+    "ClusterError": "wirebroker.testing.errors",
+    "Fault": "wirebroker.testing.faults",
+    "Position": "wirebroker.client.values",
+    "Record": "wirebroker.client.values",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """On first use, since every run of pytest imports this package to find the plugin."""
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(__import__(_HOMES[name], fromlist=[name]), name)

@@ -1,0 +1,70 @@
+"""`cluster.faults`, and the handle that adding one gives."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+from wirebroker.control import faults as kept
+
+Call = Callable[..., Any]
+
+
+class Fault:
+    """As a context manager, it is removed on leaving."""
+
+    def __init__(self, call: Call, fault: kept.Fault) -> None:
+        self._call = call
+        self._fault = fault
+        self._is_removed = False
+
+    @property
+    def hits(self) -> int:
+        """How many requests it has struck."""
+        if not self._is_removed:
+            self._fault = self._call("faults.get", self._fault.id)
+        return self._fault.hits
+
+    def remove(self) -> None:
+        """Requests that it is delaying go on at once."""
+        if not self._is_removed:
+            self._fault = self._call("faults.remove", self._fault.id)
+            self._is_removed = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.remove()
+
+
+class Faults:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._added: list[Fault] = []
+
+    def add(
+        self,
+        api: str,
+        *,
+        error: str | None = None,
+        delay_ms: int = 0,
+        drop: Literal["request", "response"] | None = None,
+        times: int | None = None,
+        topic: str | None = None,
+        partition: int | None = None,
+        group: str | None = None,
+        client_id: str | None = None,
+        broker: int | None = None,
+    ) -> Fault:
+        """Makes clients' requests of `api` ("*": of any) fail, `times` times or until removed."""
+        effect = {"error": error, "delay_ms": delay_ms, "drop": drop, "times": times}
+        subject = {"topic": topic, "partition": partition, "group": group}
+        kept = self._call(
+            "faults.add", api, **effect, **subject, client_id=client_id, broker=broker
+        )
+        self._added = [*(f for f in self._added if not f._is_removed), Fault(self._call, kept)]
+        return self._added[-1]
+
+    def clear(self) -> None:
+        """Each keeps its count of hits."""
+        while self._added:
+            self._added.pop().remove()
