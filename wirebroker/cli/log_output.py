@@ -2,10 +2,9 @@
 
 import json
 from base64 import b64encode
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from wirebroker.cli.text import printable, quoted
+from wirebroker.cli.text import moment, printable, quoted
 from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Struct
@@ -22,7 +21,6 @@ _FORMATS = {OFFSETS_TOPIC: GROUP_FORMATS, TRANSACTIONS_TOPIC: TRANSACTION_FORMAT
 _CODECS = {codec.value: codec.name.lower() for codec in Codec}
 _STATES = {state.value: state.name for state in State}
 _OUTCOMES = {0: "abort", 1: "commit"}
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Place(NamedTuple):
@@ -69,7 +67,7 @@ class Text:
         else:
             words = [f"key={quoted(record.key)} value={quoted(record.value)}"]
         words += [f"header {quoted(name)}={quoted(value)}" for name, value in record.headers]
-        print(f"    {record.offset} {_time(record.timestamp)} {' '.join(words)}")
+        print(f"    {record.offset} {moment(record.timestamp)} {' '.join(words)}")
 
     def damage(self, place: Place, reason: str) -> None:
         self._announce(place)
@@ -155,13 +153,3 @@ def _plain(value: object) -> object:
         except UnicodeDecodeError:
             return {"base64": b64encode(value).decode()}
     return value
-
-
-def _time(timestamp: int) -> str:
-    if timestamp < 0:
-        return "-"
-    try:
-        moment = _EPOCH + timedelta(milliseconds=timestamp)
-    except OverflowError:
-        return f"{timestamp}ms"
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -3,17 +3,32 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from wirebroker import __version__
-from wirebroker.cli import log, serve
+
+# Each has a module of its name. Only the one that is run is imported, so none slows another.
+_COMMANDS = {
+    "serve": "run a broker",
+    "topics": "list, describe, create or delete topics",
+    "produce": "write records",
+    "consume": "print records",
+    "groups": "list, describe or delete groups, with their lag",
+    "ping": "check that every broker answers",
+    "log": "read or check logs, without a broker",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(prog="wirebroker", description="A Kafka-compatible broker.")
     parser.add_argument("--version", action="version", version=f"wirebroker {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    serve.add_arguments(commands.add_parser("serve", help="run a broker"))
-    log.add_arguments(commands.add_parser("log", help="read or check logs, without a broker"))
+    chosen = next((each for each in arguments if not each.startswith("-")), None)
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name == chosen:
+            import_module(f"wirebroker.cli.{name}").add_arguments(command)
     options = parser.parse_args(arguments)
     failure: str | None = options.run(options)
     if failure is None:

@@ -1,9 +1,11 @@
 """Showing users' bytes so that a terminal takes none of them for a command or a new line."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 
 _FIRST_RAW_BYTE, _LAST_RAW_BYTE = 0xDC80, 0xDCFF  # Where `surrogateescape` puts them.
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def printable(text: str) -> str:
@@ -18,6 +20,16 @@ def quoted(data: bytes | None) -> str:
         return "null"
     text = data.decode("utf-8", "surrogateescape").replace("\\", "\\\\").replace('"', '\\"')
     return f'"{printable(text)}"'
+
+
+def moment(timestamp: int) -> str:
+    if timestamp < 0:
+        return "-"
+    try:
+        when = _EPOCH + timedelta(milliseconds=timestamp)
+    except OverflowError:
+        return f"{timestamp}ms"
+    return when.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _escape(character: str) -> str:

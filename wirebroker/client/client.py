@@ -93,9 +93,13 @@ class Client:
         reader = reading.Reader(self._asker, TopicPartition(topic, partition), committed=committed)
         return await reader.read(offset, limit, wait_ms)
 
-    async def bounds(self, topic: str, *, committed: bool = True) -> dict[int, range]:
-        """The offsets that can be read in each partition. Unlike `topics`, it needs every leader."""
-        return await self._asker.patiently(partial(reading.bounds, self._asker, topic, committed))
+    async def bounds(
+        self, topic: str, partitions: Sequence[int] | None = None, *, committed: bool = True
+    ) -> dict[int, range]:
+        """The offsets that can be read in each partition. It needs every leader."""
+        return await self._asker.patiently(
+            partial(reading.bounds, self._asker, topic, partitions, committed)
+        )
 
     async def readable(
         self, topic: str, offsets: Mapping[int, int], *, committed: bool = True, wait_ms: int = 0

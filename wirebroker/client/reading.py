@@ -1,6 +1,6 @@
 """Reading a partition, and telling what became of each record's transaction."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -234,9 +234,11 @@ async def readable(
     return [index for index in offsets if index not in quiet]
 
 
-async def bounds(asker: Asker, topic: str, committed: bool) -> dict[int, range]:
+async def bounds(
+    asker: Asker, topic: str, partitions: Sequence[int] | None, committed: bool
+) -> dict[int, range]:
     layout = await asker.layout(topic)
-    places = [TopicPartition(topic, index) for index in range(len(layout.partitions))]
+    places = [TopicPartition(topic, i) for i in partitions or range(len(layout.partitions))]
     starts: dict[TopicPartition, int] = {}
     ends: dict[TopicPartition, int] = {}
     for leader, led in by_topic((leader_of(layout, p.partition), p) for p in places).items():

@@ -55,7 +55,9 @@ def _context(side: "ssl._SSLMethod", settings: TlsSettings) -> ssl.SSLContext:
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Java trusts whatever is in the store.
     _limit_ciphers(context, settings.ssl_enabled_protocols, settings.ssl_cipher_suites)
     try:
-        _load_identity(context, identity_of(settings))
+        has_key = settings.ssl_keystore_key or settings.ssl_keystore_location
+        if has_key or side == ssl.PROTOCOL_TLS_SERVER:
+            _load_identity(context, identity_of(settings))
         if trusted := trusted_by(settings):
             context.load_verify_locations(
                 cadata=b"".join(c.public_bytes(Encoding.DER) for c in trusted)

@@ -1,0 +1,140 @@
+"""What the commands that talk to a cluster share: their flags, their client, and how they end."""
+
+import argparse
+import math
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+import trio
+
+from wirebroker.cli.text import printable
+from wirebroker.client.client import Client
+from wirebroker.client.credentials import credentials_of
+from wirebroker.client.sockets import SocketTransport
+from wirebroker.config.properties import read_properties
+from wirebroker.config.values import SettingError
+from wirebroker.protocol.errors import ApiError
+
+_STATUS_OF_SIGINT, _STATUS_OF_SIGPIPE = 130, 141  # As a shell reports them.
+_DEFAULT_ADDRESS = "localhost:9092"
+_LONGEST_CONNECT_S = 10
+
+
+class Remote(NamedTuple):
+    client: Client
+    transport: SocketTransport
+
+
+Action = Callable[[Remote, argparse.Namespace], Awaitable[None]]
+
+
+def add_command(parser: argparse.ArgumentParser, action: Action, timeout_s: float = 10) -> None:
+    _add_shared_flags(parser, timeout_s)
+    parser.set_defaults(
+        run=_run, action=action, bootstrap_server=None, command_config=None, json=False
+    )
+    parser.set_defaults(timeout=timeout_s)
+
+
+def add_subcommand(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
+    name: str,
+    summary: str,
+    action: Action,
+) -> argparse.ArgumentParser:
+    """The shared flags may come before it or after it."""
+    parser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+    _add_shared_flags(parser, 10)
+    parser.set_defaults(action=action)
+    return parser
+
+
+def _add_shared_flags(parser: argparse.ArgumentParser, timeout_s: float) -> None:
+    flags = parser.add_argument_group("for every command", argument_default=argparse.SUPPRESS)
+    flags.add_argument(
+        "-b",
+        "--bootstrap-server",
+        metavar="HOST:PORT",
+        help=f"one address or several, with commas between (default: {_DEFAULT_ADDRESS})",
+    )
+    flags.add_argument(
+        "--command-config", metavar="FILE", help="TLS and SASL settings, as for Kafka's tools"
+    )
+    flags.add_argument(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help=f"how long to keep trying (default: {timeout_s:g})",
+    )
+    flags.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return seconds
+
+
+def whole(least: int = 0) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 19 and int(text) >= least):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return convert
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not UTF-8") from None
+    return name.strip(), value
+
+
+def _run(options: argparse.Namespace) -> str | None:
+    """Returns the line to print if the command failed."""
+    failure = None
+    try:
+        with _transport(options) as transport:
+            trio.run(options.action, Remote(Client(transport, options.timeout), transport), options)
+        sys.stdout.flush()
+    except* KeyboardInterrupt:
+        raise SystemExit(_STATUS_OF_SIGINT) from None
+    except* BrokenPipeError:
+        # Python flushes once more as it exits, and would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(_STATUS_OF_SIGPIPE) from None
+    except* (ApiError, SettingError, OSError) as errors:
+        failure = printable(_line_for(errors))
+    return failure
+
+
+def _line_for(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return _line_for(error.exceptions[0])
+    if isinstance(error, OSError):
+        return f"Cannot go on: {error.strerror}."
+    return error.message or str(error) if isinstance(error, ApiError) else str(error)
+
+
+def _transport(options: argparse.Namespace) -> SocketTransport:
+    settings = read_properties(options.command_config) if options.command_config else {}
+    try:
+        credentials = credentials_of(settings)
+    except SettingError as error:
+        raise SettingError(f"{options.command_config}: {error}") from None
+    addresses = options.bootstrap_server
+    if addresses is None:
+        addresses = settings.get("bootstrap.servers", _DEFAULT_ADDRESS)
+    # Less than the whole time, so that an address that is silent gets named.
+    return SocketTransport(addresses, credentials, min(options.timeout * 0.4, _LONGEST_CONNECT_S))

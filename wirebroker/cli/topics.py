@@ -1,0 +1,122 @@
+"""`wirebroker topics`."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+
+from wirebroker.cli.remote import Remote, add_command, add_subcommand, pair, whole
+from wirebroker.cli.tables import note_unknown_offsets, print_json, print_table
+from wirebroker.client.values import Topic
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Manage topics. With no command, list them."
+    add_command(parser, _list)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    listing = add_subcommand(commands, "list", "list topics", _list)
+    for each, default in ((parser, False), (listing, argparse.SUPPRESS)):
+        each.add_argument("--all", action="store_true", default=default, help="internal ones too")
+    describe = add_subcommand(commands, "describe", "show partitions and settings", _describe)
+    create = add_subcommand(commands, "create", "create topics", _create)
+    delete = add_subcommand(commands, "delete", "delete topics and their records", _delete)
+    for each in (describe, create, delete):
+        each.add_argument("names", nargs="+", metavar="TOPIC")
+    for flag in ("--partitions", "--replication-factor"):
+        create.add_argument(
+            flag, type=whole(1), default=-1, metavar="N", help="default: the broker's"
+        )
+    create.add_argument(
+        "--config",
+        type=pair,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="one setting; may be repeated",
+    )
+    create.add_argument("--if-not-exists", action="store_true", help="pass over one that exists")
+    delete.add_argument("--if-exists", action="store_true", help="pass over one that is absent")
+
+
+async def _list(remote: Remote, options: argparse.Namespace) -> None:
+    topics = [each for each in await remote.client.topics() if options.all or not each.is_internal]
+    if options.json:
+        print_json(topics)
+    else:
+        print_table(["TOPIC", "PARTITIONS", "REPLICAS", "OFFSETS"], map(_summary, topics))
+    _note_gaps(topics)
+
+
+def _summary(topic: Topic) -> Sequence[object]:
+    spans = [
+        each.end_offset - each.start_offset
+        for each in topic.partitions
+        if each.end_offset is not None and each.start_offset is not None
+    ]
+    replicas = max((len(each.replicas) for each in topic.partitions), default=0)
+    total = sum(spans) if len(spans) == len(topic.partitions) else None
+    return topic.name, len(topic.partitions), replicas, total
+
+
+async def _describe(remote: Remote, options: argparse.Namespace) -> None:
+    topics = await remote.client.topics(options.names)
+    own = {}
+    for topic in topics:
+        settings = await remote.client.topic_config(topic.name)
+        own[topic.name] = {name: s.value for name, s in settings.items() if not s.is_default}
+    if options.json:
+        print_json([topic._asdict() | {"settings": own[topic.name]} for topic in topics])
+    else:
+        print_table(
+            ["TOPIC", "PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END"],
+            (
+                (t.name, index, leader, _ids(replicas), _ids(isr), start, end)
+                for t in topics
+                for index, leader, replicas, isr, start, end in t.partitions
+            ),
+        )
+        if rows := [(topic, *each) for topic, found in own.items() for each in found.items()]:
+            print()
+            print_table(["TOPIC", "SETTING", "VALUE"], rows)
+    _note_gaps(topics)
+
+
+def _ids(brokers: Iterable[int]) -> str | None:
+    return ",".join(map(str, brokers)) or None
+
+
+def _note_gaps(topics: Iterable[Topic]) -> None:
+    if any(each.end_offset is None for topic in topics for each in topic.partitions):
+        note_unknown_offsets()
+
+
+async def _create(remote: Remote, options: argparse.Namespace) -> None:
+    for name in options.names:
+        try:
+            await remote.client.create_topic(
+                name, options.partitions, options.replication_factor, dict(options.config)
+            )
+        except ApiError as error:
+            if not (options.if_not_exists and error.code == ErrorCode.TOPIC_ALREADY_EXISTS):
+                raise
+            _report(options, name, "created", "exists already")
+        else:
+            _report(options, name, "created")
+
+
+async def _delete(remote: Remote, options: argparse.Namespace) -> None:
+    for name in options.names:
+        try:
+            await remote.client.delete_topic(name)
+        except ApiError as error:
+            if not (options.if_exists and error.code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION):
+                raise
+            _report(options, name, "deleted", "does not exist")
+        else:
+            _report(options, name, "deleted")
+
+
+def _report(options: argparse.Namespace, name: str, done: str, why_not: str = "") -> None:
+    if options.json:
+        print_json({"topic": name, done: not why_not})
+    else:
+        print(f"Topic {name} {why_not}." if why_not else f"{done.capitalize()} topic {name}.")

@@ -1,0 +1,167 @@
+"""YAML, TOML and JSON as one kind of tree, whose nodes know their lines.
+
+A scalar keeps the text that was written, so `no`, `007` and `1.10` stay what they look like.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Collection, Sequence
+from datetime import date, time
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from wirebroker.config.catalogue import suggestion
+from wirebroker.config.values import SettingError
+
+JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+MAX_DEPTH = 100
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
+
+Where = Callable[[], str]  # Finding a line of TOML is slow, so it waits for a complaint.
+
+
+class Bare(str):
+    """A number or a boolean, which needs no quotes in JSON."""
+
+
+class Node(NamedTuple):
+    content: "dict[str, Node] | list[Node] | str | None"
+    where: Where
+
+    def fault(self, complaint: str) -> SettingError:
+        return fault(self.where(), complaint)
+
+    def text(self, what: str) -> str:
+        if not isinstance(self.content, str):
+            raise self.fault(f"{what} must be a single value")
+        return str(self.content)
+
+    def whole(self, what: str, allowed: range) -> int:
+        text = self.text(what).strip()
+        if not re.fullmatch(r"[0-9]{1,19}", text) or int(text) not in allowed:
+            limits = f"from {allowed[0]} to {allowed[-1]}"
+            raise self.fault(f"{what} must be a whole number {limits}, not {text[:100]!r}")
+        return int(text)
+
+    def entries(self, what: str, known: Collection[str] | None = None) -> "dict[str, Node]":
+        """Nothing counts as an empty mapping."""
+        if self.content is None:
+            return {}
+        if not isinstance(self.content, dict):
+            raise self.fault(f"{what} must be a mapping of names to values")
+        for name, node in self.content.items():
+            if known is not None and name not in known:
+                hint = suggestion(name, known) or f" It takes {', '.join(known)}."
+                raise node.fault(f"{what} has no key {name[:100]!r}.{hint}")
+        return self.content
+
+    def items(self) -> "list[Node]":
+        """One thing counts as a list of one."""
+        if self.content is None:
+            return []
+        return self.content if isinstance(self.content, list) else [self]
+
+    def as_json(self) -> str:
+        match self.content:
+            case dict() as entries:
+                pairs = (f"{_quoted(name)}:{node.as_json()}" for name, node in entries.items())
+                return "{" + ",".join(pairs) + "}"
+            case list() as items:
+                return "[" + ",".join(each.as_json() for each in items) + "]"
+            case Bare() as bare:
+                return bare.lower() if bare.isalpha() else str(bare)
+        return _quoted(self.content)
+
+
+_quoted = partial(json.dumps, ensure_ascii=False)
+
+
+def fault(where: str, complaint: str) -> SettingError:
+    return SettingError(f"{where}: {complaint}{'' if complaint.endswith(('.', '?')) else '.'}")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """Every line of the result ends in a plain newline."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise SettingError(f"Cannot read {path}: {cause}.") from None
+    if len(data) > max_bytes:
+        raise SettingError(f"{path} is over the limit of {max_bytes // 2**20} MiB.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if is_utf16 else "utf-8-sig"
+    try:
+        text = re.sub(r"\r\n?", "\n", data.decode(encoding))
+        before, is_binary, _ = text.partition("\0")
+    except UnicodeDecodeError as error:
+        before, is_binary = data[: error.start].decode(encoding, "replace"), "yes"
+    if is_binary:
+        where = at_line(path, before.count("\n") + 1)
+        raise fault(where, "this is not UTF-8 text: save the file as UTF-8")
+    return text
+
+
+def at_line(source: object, line: int) -> str:
+    return f"{source}, line {line}"
+
+
+def parse_json_line(text: str, source: object, line: int) -> Node:
+    where = partial(at_line, source, line)
+
+    def refuse_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise fault(where(), "an object has the same key twice")
+        return found
+
+    def refuse_constant(name: str) -> None:
+        raise fault(where(), f"{name} is not JSON")
+
+    try:
+        value = json.loads(
+            text,
+            parse_int=Bare,
+            parse_float=Bare,
+            parse_constant=refuse_constant,
+            object_pairs_hook=refuse_repeats,
+        )
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        raise fault(where(), f"each line must be one JSON value ({cause})") from None
+    except RecursionError:
+        raise fault(where(), TOO_DEEP) from None
+    return tree_of(value, (), lambda _: where())
+
+
+def tree_of(
+    value: object, path: tuple[str | int, ...], locate: Callable[[Sequence[str | int]], str]
+) -> Node:
+    where = partial(locate, path)
+    if len(path) > MAX_DEPTH:
+        raise fault(where(), TOO_DEEP)
+    match value:
+        case dict():
+            pairs = ((whole_text(k, where), v) for k, v in value.items())
+            return Node({k: tree_of(v, (*path, k), locate) for k, v in pairs}, where)
+        case list():
+            return Node([tree_of(v, (*path, i), locate) for i, v in enumerate(value)], where)
+        case int():
+            return Node(Bare(str(value).lower()), where)
+        case date() | time():
+            return Node(value.isoformat(), where)
+        case str():
+            return Node(whole_text(value, where), where)
+    return Node(None, where)
+
+
+def whole_text(text: str, where: Where) -> str:
+    """An escape can spell the two halves of a character, or just one."""
+    if text.isascii():
+        return text
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise fault(where(), "a \\u escape gives half of a surrogate pair") from None
