@@ -6,9 +6,7 @@ from compat_tests.harness.waiting import PATIENCE_S
 
 
 def produce(address, topic, values, client=None, key=None):
-    producer = Producer(
-        {"bootstrap.servers": address, "max.in.flight": 1, **(client or {})}
-    )
+    producer = Producer({"bootstrap.servers": address, "max.in.flight": 1, **(client or {})})
     errors = []
     for value in values:
         producer.produce(topic, value, key, 0, on_delivery=lambda error, _: errors.append(error))

@@ -105,8 +105,7 @@ def _run(options: argparse.Namespace) -> str | None:
     """Returns the line to print if the command failed."""
     failure = None
     try:
-        with _transport(options) as transport:
-            trio.run(options.action, Remote(Client(transport, options.timeout), transport), options)
+        trio.run(_act, options)
         sys.stdout.flush()
     except* KeyboardInterrupt:
         raise SystemExit(_STATUS_OF_SIGINT) from None
@@ -117,6 +116,11 @@ def _run(options: argparse.Namespace) -> str | None:
     except* (ApiError, SettingError, OSError) as errors:
         failure = printable(_line_for(errors))
     return failure
+
+
+async def _act(options: argparse.Namespace) -> None:
+    async with _transport(options) as transport:
+        await options.action(Remote(Client(transport, options.timeout), transport), options)
 
 
 def _line_for(error: BaseException) -> str:

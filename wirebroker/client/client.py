@@ -35,6 +35,7 @@ class Client:
         self, transport: Transport, patience_s: float = 10, wall_ms: Callable[[], int] = _system_ms
     ) -> None:
         self._asker = Asker(transport, patience_s)
+        self.wall_ms = wall_ms
         self._producer = Producer(self._asker, wall_ms)
 
     async def brokers(self) -> list[Broker]:

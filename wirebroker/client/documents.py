@@ -98,7 +98,7 @@ def read_text(path: Path, max_bytes: int) -> str:
         text = re.sub(r"\r\n?", "\n", data.decode(encoding))
         before, is_binary, _ = text.partition("\0")
     except UnicodeDecodeError as error:
-        before, is_binary = data[: error.start].decode(encoding, "replace"), "yes"
+        before, is_binary = error.object[: error.start].decode(encoding, "replace"), "yes"
     if is_binary:
         where = at_line(path, before.count("\n") + 1)
         raise fault(where, "this is not UTF-8 text: save the file as UTF-8")

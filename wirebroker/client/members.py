@@ -1,7 +1,7 @@
 """A group's state and members. Each kind of group has an API of its own for them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from wirebroker.client.asking import Asker, check
 from wirebroker.client.values import Member
@@ -26,6 +26,12 @@ _Described = (
 )
 
 
+class _Named(Protocol):
+    member_id: str
+    client_id: str
+    client_host: str
+
+
 class Roll(NamedTuple):
     state: str
     members: tuple[Member, ...]
@@ -48,43 +54,43 @@ async def rolls(
     for group in groups:
         if group.error_code != ErrorCode.GROUP_ID_NOT_FOUND:
             check(group.error_code, f"describe group {group.group_id!r}", group.error_message)
-            members = (
-                Member(m.member_id, m.client_id, m.client_host.lstrip("/"), tuple(sorted(places)))
-                for m, places in zip(group.members, _assignments(group, sizes), strict=True)
-            )
-            found[group.group_id] = Roll(group.group_state, tuple(sorted(members)))
+            found[group.group_id] = Roll(group.group_state, tuple(sorted(_members(group, sizes))))
     return found
 
 
-def _assignments(group: _Described, sizes: Mapping[str, int]) -> Iterator[set[TopicPartition]]:
+def _members(group: _Described, sizes: Mapping[str, int]) -> Iterator[Member]:
     if isinstance(group, describe_groups.DescribedGroup):
         is_of_consumers = group.protocol_type == "consumer"
         for classic in group.members:
-            yield _embedded(classic.member_assignment) if is_of_consumers else set()
+            yield _member(classic, _embedded(classic.member_assignment) if is_of_consumers else ())
     elif isinstance(group, streams_group_describe.DescribedGroup):
-        parts = group.topology.subtopologies or () if group.topology else ()
         sources = {
             part.subtopology_id: [
                 *part.source_topics,
                 *(topic.name for topic in part.repartition_source_topics),
             ]
-            for part in parts
+            for part in (group.topology and group.topology.subtopologies) or ()
         }
         for streamer in group.members:
-            yield {
+            places = (
                 TopicPartition(topic, index)
-                for tasks in streamer.assignment.active_tasks
+                for tasks in (streamer.assignment.active_tasks if streamer.assignment else ())
                 for topic in sources.get(tasks.subtopology_id, ())
                 for index in tasks.partitions
                 if index < sizes.get(topic, 0)
-            }
+            )
+            yield _member(streamer, places)
     else:
         for member in group.members:
-            yield {
-                TopicPartition(topic.topic_name, index)
-                for topic in member.assignment.topic_partitions
-                for index in topic.partitions
-            }
+            topics = member.assignment.topic_partitions if member.assignment else ()
+            yield _member(
+                member, (TopicPartition(t.topic_name, i) for t in topics for i in t.partitions)
+            )
+
+
+def _member(described: _Named, places: Iterable[TopicPartition]) -> Member:
+    host = described.client_host.lstrip("/")
+    return Member(described.member_id, described.client_id, host, tuple(sorted(places)))
 
 
 def _embedded(data: bytes) -> set[TopicPartition]:

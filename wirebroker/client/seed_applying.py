@@ -62,7 +62,12 @@ async def _check(client: Client, topic: SeedTopic, partitions_now: int | None) -
             logger.warning(message, topic.name, partitions_now, topic.partitions)
     max_bytes = int(settings.get("max.message.bytes") or 2**31)
     needs_keys = "compact" in split_list(settings.get("cleanup.policy") or "")
+    now_ms, is_stamped = client.wall_ms(), settings.get("message.timestamp.type") == "LogAppendTime"
     for record, where in topic.records:
+        if record.timestamp is not None and not is_stamped:
+            name = f"message.timestamp.{'after' if record.timestamp > now_ms else 'before'}.max.ms"
+            if abs(record.timestamp - now_ms) > int(settings.get(name) or 2**63):
+                raise fault(where(), f"its timestamp is further from now than {name} allows")
         if needs_keys and record.key is None:
             raise fault(where(), f"{topic.name} is compacted, so a record needs a key")
         if (size := size_alone(record)) > max_bytes:

@@ -44,10 +44,10 @@ class SocketTransport:
         self._idle: dict[Address, list[Connection]] = {}  # For each address that ever answered.
         self._favourite = self._bootstrap[0]
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *_exception: object) -> None:
+    async def __aexit__(self, *_exception: object) -> None:
         for address in self._idle:
             self._close_idle(address)
 
