@@ -1,0 +1,36 @@
+# Any Debian image whose python3 is 3.11 or later and has venv and its C headers.
+ARG BASE=docker.io/library/python:3.13-slim
+
+FROM ${BASE} AS build
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
+WORKDIR /source
+COPY constraints.txt pyproject.toml setup.py MANIFEST.in README.md LICENSE ./
+COPY wirebroker wirebroker
+# An install goes on without the compiled walk, so the last command insists on it.
+RUN python3 -m venv /opt/wirebroker \
+ && /opt/wirebroker/bin/pip install --no-cache-dir -c constraints.txt . \
+ && /opt/wirebroker/bin/pip uninstall -y pip setuptools \
+ && /opt/wirebroker/bin/python -I -c "from wirebroker.records import walk; assert walk.COMPILED"
+
+FROM ${BASE}
+COPY docker /opt/wirebroker-docker
+# Official Python images ship without bytecode, which this user could not write at a start.
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends netcat-openbsd \
+ && rm -rf /var/lib/apt/lists/* \
+ && python3 -c "import compileall, sysconfig; \
+compileall.compile_dir(sysconfig.get_path('stdlib'), maxlevels=1, quiet=2)" \
+ && useradd --uid 1000 --gid 0 --home-dir /var/lib/kafka wirebroker \
+ && sh /opt/wirebroker-docker/install / \
+ && mkdir -p /var/lib/kafka/data /bitnami/kafka \
+ && chown -R 1000:0 /var/lib/kafka /bitnami /etc/confluent/docker \
+ && chmod -R g+w /var/lib/kafka /bitnami /etc/confluent/docker
+COPY --from=build /opt/wirebroker /opt/wirebroker
+ENV PATH=/opt/wirebroker/bin:$PATH
+USER 1000
+# The default data directory is ./data.
+WORKDIR /var/lib/kafka
+VOLUME /var/lib/kafka/data
+EXPOSE 9092
+HEALTHCHECK --interval=5s --timeout=10s --start-period=60s CMD ["wirebroker-health"]
+ENTRYPOINT ["wirebroker-entrypoint"]

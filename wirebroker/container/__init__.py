@@ -1,0 +1,1 @@
+"""What the container image runs under the names that Kafka's images use."""

@@ -1,0 +1,43 @@
+"""`python -m wirebroker.container NAME ARGUMENT...` does what the script called NAME would."""
+
+import sys
+from importlib import import_module
+
+from wirebroker.container.asking import Unanswered
+
+# Each is imported only when it is run: a health check comes every few seconds.
+_TOOLS = {
+    "run": "start.start",
+    "launch": "start.start",
+    "wirebroker-start": "start.start",
+    "wirebroker-health": "health.check",
+    "zookeeper-server-start": "start.skip_zookeeper",
+    "cub": "tools.cub",
+    "kafka-broker-api-versions": "tools.broker_api_versions",
+    "kafka-cluster": "tools.cluster",
+    "kafka-topics": "topics.run",
+}
+_INSTEAD = {
+    "kafka-console-producer": "wirebroker produce",
+    "kafka-console-consumer": "wirebroker consume",
+    "kafka-consumer-groups": "wirebroker groups",
+    "kafka-metadata-quorum": "wirebroker ping",
+    "kafka-storage": "a data directory as it is, for it needs no formatting",
+}
+
+
+def main(name: str, *arguments: str) -> str | None:
+    """Returns why it failed, if it did."""
+    name = name.removesuffix(".sh")
+    if name not in _TOOLS:
+        instead = _INSTEAD.get(name, "Kafka's own from another container")
+        return f"{name} needs a JVM, which this image lacks: use {instead}."
+    module, function = _TOOLS[name].split(".")
+    try:
+        failure = getattr(import_module(f"wirebroker.container.{module}"), function)(arguments)
+    except Unanswered as error:
+        failure = str(error)
+    return f"{name if module != 'start' else 'wirebroker'}: {failure}" if failure else None
+
+
+sys.exit(main(*sys.argv[1:]))

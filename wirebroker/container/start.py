@@ -1,0 +1,101 @@
+"""`wirebroker serve` with a container's defaults, and the log line that Testcontainers awaits."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from typing import TextIO
+
+from wirebroker.cli import serve
+from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.environment import read_environment
+from wirebroker.config.listeners import protocols_of
+from wirebroker.config.properties import read_properties
+from wirebroker.config.values import SettingError
+from wirebroker.container import health
+
+_MOUNTED_SETTINGS = (
+    "/mnt/shared/config/server.properties",
+    "/bitnami/kafka/config/server.properties",
+)
+_READY = "wirebroker ready on "
+
+
+def start(arguments: Sequence[str]) -> str | None:
+    parser = argparse.ArgumentParser(prog="wirebroker-start")
+    serve.add_arguments(parser)
+    options = parser.parse_args(arguments)
+    options.properties = options.properties or next(filter(os.path.isfile, _MOUNTED_SETTINGS), None)
+    # Testcontainers writes that file, and starts a ZooKeeper beside the broker, for Kafka's sake.
+    is_beside = os.environ.get("KAFKA_ZOOKEEPER_CONNECT") == "localhost:2181"
+    if is_beside and os.path.isfile("zookeeper.properties"):
+        del os.environ["KAFKA_ZOOKEEPER_CONNECT"]
+    try:
+        given = _given(options)
+    except SettingError as error:
+        return str(error)
+    if "listeners" not in given:
+        port, options.port = 9092 if options.port is None else options.port, None
+        _default(given, "listeners", f"PLAINTEXT://:{port}")
+        _default(given, "advertised.listeners", f"PLAINTEXT://localhost:{port}")
+    _default_as_other_images_do(given)
+    with redirect_stdout(_ReadyWatch(sys.stdout, given)):
+        failure: str | None = options.run(options)
+    return failure
+
+
+def skip_zookeeper(_arguments: Sequence[str]) -> None:
+    print("This image has no ZooKeeper, and one broker needs none.", file=sys.stderr)
+
+
+def _given(options: argparse.Namespace) -> dict[str, str]:
+    from_file = read_properties(options.properties) if options.properties else {}
+    overrides = dict(options.override)
+    return from_file | read_environment(os.environ, from_file | overrides).settings | overrides
+
+
+def _default(given: dict[str, str], name: str, text: str) -> None:
+    if name not in given:
+        given[name] = os.environ[f"KAFKA_{name.upper().replace('.', '_')}"] = text
+
+
+def _default_as_other_images_do(given: dict[str, str]) -> None:
+    # Files that were written for confluent-local count on these two.
+    if "CONTROLLER://" in given["listeners"] and "zookeeper.connect" not in given:
+        _default(given, "controller.listener.names", "CONTROLLER")
+    if "PLAINTEXT_HOST://" in given["listeners"]:
+        protocols = "PLAINTEXT:PLAINTEXT,PLAINTEXT_HOST:PLAINTEXT"
+        _default(given, "listener.security.protocol.map", protocols)
+    if any(map(os.path.ismount, ("/bitnami", "/bitnami/kafka", "/bitnami/kafka/data"))):
+        _default(given, "log.dir", "/bitnami/kafka/data")
+
+
+class _ReadyWatch(io.StringIO):
+    """Passes standard output on, and acts once the ready line has gone by."""
+
+    def __init__(self, output: TextIO, given: Mapping[str, str]) -> None:
+        super().__init__()
+        self._output = output
+        self._given = given
+        self._line = ""
+
+    def write(self, text: str) -> int:
+        self._output.write(text)
+        *lines, self._line = (self._line + text).split("\n")
+        for line in lines:
+            if line.startswith(_READY):
+                self._announce(line.removeprefix(_READY).split(",")[0])
+        return len(text)
+
+    def flush(self) -> None:
+        self._output.flush()
+
+    def _announce(self, address: str) -> None:
+        values = BrokerValues(self._given)
+        health.note_ready(address, next(iter(protocols_of(values).values())))
+        self._output.write(
+            f"For tools that wait on Kafka's log: [KafkaServer id={values['node.id']}] started; "
+            "Kafka Server started; Transitioning from RECOVERY to RUNNING\n"
+        )
