@@ -131,7 +131,7 @@ class RealDisk:
         file, msvcrt = WindowsFile(path, descriptor), import_module("msvcrt")
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        except PermissionError:
+        except OSError:
             raise BlockingIOError(errno.EAGAIN, "it is locked", path) from None
         self._windows.settle_in(os.path.dirname(path))
         return file
