@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import trio
 
+from wirebroker.cli import http
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.control.controls import open_controls
 from wirebroker.control.planting import Planting
@@ -21,16 +22,21 @@ async def run_with_extras(
     *,
     task_status: trio.TaskStatus[Collection[Broker]],
 ) -> None:
-    async with open_controls(
-        settings, is_durable=not options.ephemeral, logs_requests=options.log_requests
-    ) as controls:
+    async with (
+        open_controls(
+            settings, is_durable=not options.ephemeral, logs_requests=options.log_requests
+        ) as controls,
+        trio.open_nursery() as tasks,
+    ):
+        if has_http := options.http_port is not None:
+            await http.start(options, controls, tasks)
         try:
             await controls.open(seed, topics)
         except ApiError as error:
             raise BrokerFailure(f"cannot make the first topics: {error.message}") from None
         except SettingError as error:
             raise BrokerFailure(str(error)) from None
-        if not options.log_requests:
+        if not (options.log_requests or has_http):
             controls.stop_watching()
         task_status.started(controls.fleet.running_view)
         await trio.sleep_forever()

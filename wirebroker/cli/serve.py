@@ -6,6 +6,7 @@ import os
 import signal
 from contextlib import ExitStack
 
+from wirebroker.cli import http
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import gather_settings
@@ -48,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--ephemeral", action="store_true", help="keep nothing: data goes when the broker stops"
     )
     parser.add_argument("--log-requests", action="store_true", help="log a line for each request")
+    http.add_arguments(parser)
     parser.set_defaults(run=run)
 
 
@@ -97,6 +99,8 @@ def _quit(cleanup: ExitStack) -> None:
 
 
 def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
+    if options.http_host is not None and options.http_port is None:
+        raise SettingError("--http-host needs --http-port")
     given = _given_settings(options)
     if options.ephemeral:
         given = _ephemeral(given, options, cleanup)
@@ -105,7 +109,7 @@ def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
 
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
-    if not (options.ephemeral or options.log_requests):
+    if not (options.ephemeral or options.log_requests or options.http_port is not None):
         return serve_until_signalled(settings)
 
     from wirebroker.cli.extras import run_with_extras

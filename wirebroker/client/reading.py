@@ -61,7 +61,7 @@ class Reader:
                     if len(records) >= limit or size >= _PAGE_BYTES:
                         return Page(records, record.offset, fetched.start_offset, end)
                     records.append(record)
-                    size += len(record.key or b"") + len(record.value or b"")
+                    size += record.size
                 offset = max(offset, batch.header.last_offset + 1)
             if not fetched.batches or offset >= goal or len(records) >= limit:
                 return Page(records, offset, fetched.start_offset, end)

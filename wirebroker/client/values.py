@@ -61,6 +61,12 @@ class Record(NamedTuple):
     headers: tuple[RecordHeader, ...]
     state: RecordState
 
+    @property
+    def size(self) -> int:
+        """Of its key, value and headers."""
+        of_headers = sum(len(name) + len(value or b"") for name, value in self.headers)
+        return len(self.key or b"") + len(self.value or b"") + of_headers
+
 
 class Page(NamedTuple):
     records: list[Record]

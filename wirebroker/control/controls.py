@@ -54,8 +54,12 @@ class Controls:
         self._tap.is_on = False
 
     @property
+    def has_opened(self) -> bool:
+        return self._plantings is not None
+
+    @property
     def is_ready(self) -> bool:
-        return self._plantings is not None and bool(self.fleet.running)
+        return self.has_opened and bool(self.fleet.running)
 
     @property
     def is_guarded(self) -> bool:

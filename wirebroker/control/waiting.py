@@ -1,5 +1,8 @@
 """What a test waits for: a topic's records, and a group that has caught up."""
 
+import sys
+from typing import NamedTuple
+
 import trio
 
 from wirebroker.client.client import Client
@@ -11,12 +14,30 @@ _PAGE_RECORDS = 2000
 _POLL_S = 0.01
 
 
+class Allowance(NamedTuple):
+    """The most that one read of a whole topic may hold, and what to do about a larger one."""
+
+    records: int
+    size_bytes: int
+    remedy: str
+
+
+_IN_TESTS = Allowance(MAX_RECORDS, sys.maxsize, "use a consumer")
+
+
 async def read_topic(
-    client: Client, topic: str, partition: int | None, committed: bool, count: int, timeout_s: float
+    client: Client,
+    topic: str,
+    partition: int | None,
+    committed: bool,
+    count: int,
+    timeout_s: float,
+    most: Allowance = _IN_TESTS,
 ) -> list[Record]:
     """All that it holds, once that is at least `count`. By partition, then by offset."""
     deadline, offsets = trio.current_time() + timeout_s, dict[int, int]()
     records: list[Record] = []
+    size = 0
     while True:
         try:
             bounds = await client.bounds(topic, committed=committed)
@@ -37,8 +58,11 @@ async def read_topic(
                 )
                 records += page.records
                 offsets[index] = page.next_offset
-                if len(records) > MAX_RECORDS:
-                    message = f"Topic {topic!r} has over {MAX_RECORDS} records: use a consumer."
+                size += sum(record.size for record in page.records)
+                if len(records) > most.records or size > most.size_bytes:
+                    limits = f"{most.records} records", f"{most.size_bytes} bytes"
+                    passed = limits[size > most.size_bytes]
+                    message = f"Topic {topic!r} has over {passed}: {most.remedy}."
                     raise ApiError(ErrorCode.INVALID_REQUEST, message)
                 if page.next_offset <= offset:
                     break

@@ -158,6 +158,10 @@ class RealListener:
         self._socket = listening
         self.port: int = listening.getsockname()[1]
 
+    @property
+    def listening(self) -> socket.socket:
+        return self._socket
+
     async def accept(self) -> RealChannel:
         while True:
             await wait_readable(self._socket)

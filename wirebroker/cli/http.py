@@ -1,0 +1,94 @@
+"""`--http-port`: its flags, its token and its port. `web/` is loaded only once it is asked for."""
+
+from __future__ import annotations
+
+import argparse
+import errno
+import logging
+import os
+import re
+from typing import TYPE_CHECKING
+
+from wirebroker.server.failure import BrokerFailure
+
+if TYPE_CHECKING:
+    import socket
+
+    import trio
+
+    from wirebroker.control.controls import Controls
+
+logger = logging.getLogger("wirebroker.http")
+
+TOKEN_VARIABLE = "WIREBROKER_HTTP_TOKEN"
+_REMEDIES = {
+    errno.EADDRINUSE: "the port is in use; stop what holds it, or choose another --http-port",
+    errno.EACCES: "that port needs more rights; choose an --http-port above 1023",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--http-port",
+        type=_port,
+        metavar="N",
+        help="serve the console, the JSON API and metrics on this port; 0 picks a free one",
+    )
+    parser.add_argument(
+        "--http-host",
+        metavar="ADDRESS",
+        help=f"where to serve them (default: localhost); elsewhere they need {TOKEN_VARIABLE}, "
+        "or the token that is made and logged without it",
+    )
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nursery) -> None:
+    """Returns once it listens, which may be before the brokers are ready."""
+    import secrets
+
+    from wirebroker.config.views import Endpoint
+    from wirebroker.server.listeners import address_of, locally
+    from wirebroker.web.guard import Access, is_loopback
+    from wirebroker.web.serving import serve
+
+    given = _given_token()
+    host = ("localhost" if options.http_host is None else options.http_host).strip("[]").lower()
+    sockets = _bind(host, options.http_port)
+    is_local = all(is_loopback(each.getsockname()[0]) for each in sockets)
+    made = (
+        secrets.token_urlsafe(24) if not given and (controls.is_guarded or not is_local) else None
+    )
+    tasks.start_soon(serve, controls, Access(host if is_local else None, given or made), sockets)
+    address = address_of(locally(Endpoint("HTTP", host, sockets[0].getsockname()[1])))
+    logger.info("The console is at http://%s/", address)
+    if made:
+        logger.warning(
+            "HTTP needs this token, which in a browser is the password (set %s to choose it): %s",
+            TOKEN_VARIABLE,
+            made,
+        )
+
+
+def _given_token() -> str | None:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not re.fullmatch("[!-~]*", token):
+        raise BrokerFailure(f"{TOKEN_VARIABLE} must be ASCII without spaces, to fit in a header")
+    return token or None
+
+
+def _bind(host: str, port: int) -> list[socket.socket]:
+    from wirebroker.server.real_network import listen
+
+    try:
+        return [each.listening for each in listen(host, port)]
+    except (OSError, UnicodeError) as error:
+        remedy = _REMEDIES.get(
+            getattr(error, "errno", 0), f"{error}; give --http-host an address of this machine"
+        )
+        raise BrokerFailure(f"cannot serve HTTP on {host}:{port}: {remedy}") from None

@@ -1,0 +1,1 @@
+"""The operations of the JSON API, a file for each subject."""

@@ -1,0 +1,131 @@
+// The frame around the pages, and the beat that keeps them fresh.
+// A page is a function from a route to `{sources, draw}`.
+
+import { h, patch } from "./dom.js";
+import { duration } from "./format.js";
+import { icon } from "./icons.js";
+import { onKey, showShortcuts } from "./keyboard.js";
+import { badge, button, card, empty, problem } from "./parts.js";
+import { currentRoute, href } from "./routes.js";
+import { cluster, faults } from "./sources.js";
+import { brokersPage, isWell } from "./views/brokers.js";
+import { faultsPage, isArmed } from "./views/faults.js";
+import { groupPage, groupsPage } from "./views/groups.js";
+import { overviewPage } from "./views/overview.js";
+import { requestsPage } from "./views/requests.js";
+import { topicPage } from "./views/topic.js";
+import { topicsPage } from "./views/topics.js";
+import { transactionsPage } from "./views/transactions.js";
+
+const BEAT_MS = 1000;
+const SECTIONS = new Map([
+  ["overview", { title: "Overview", list: overviewPage }],
+  ["topics", { title: "Topics", list: topicsPage, one: topicPage }],
+  ["groups", { title: "Groups", list: groupsPage, one: groupPage }],
+  ["transactions", { title: "Transactions", list: transactionsPage }],
+  ["brokers", { title: "Brokers", list: brokersPage }],
+  ["requests", { title: "Requests", list: requestsPage }],
+  ["faults", { title: "Faults", list: faultsPage }],
+]);
+
+const missingPage = () => ({
+  sources: [],
+  draw: () => card(null, empty("search", "No such page", "Pick one from the menu.")),
+});
+
+let route, page;
+let visit = 0; // Fields keep what was typed into them until it changes.
+
+function navigate() {
+  const before = route;
+  route = currentRoute();
+  route.section ||= "overview";
+  const section = SECTIONS.get(route.section);
+  page = ((route.name === undefined ? section?.list : section?.one) ?? missingPage)(route);
+  document.title = [route.name ?? section?.title, "wirebroker"].filter(Boolean).join(" · ");
+  if (before?.section !== route.section || before.name !== route.name) {
+    visit++;
+    scrollTo(0, 0);
+  }
+  draw();
+  showChoices();
+  refresh();
+}
+
+/** After Back or Forward, a field that was typed in would otherwise keep its text. */
+function showChoices() {
+  for (const field of document.querySelectorAll("main input")) field.value = field.defaultValue;
+  for (const option of document.querySelectorAll("main option[selected]")) option.selected = true;
+}
+
+function refresh() {
+  if (document.hidden) return;
+  for (const source of new Set([cluster, faults, ...page.sources])) source.refresh();
+}
+
+function warningOf(section) {
+  const count = {
+    brokers: cluster.value?.brokers.filter((broker) => !isWell(broker)).length,
+    faults: faults.value?.filter(isArmed).length,
+  }[section];
+  return count > 0 && badge(count, "warn");
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const isDark = dataset.theme
+    ? dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", dataset.theme);
+}
+
+function sidebar() {
+  const link = ([name, { title }], at) =>
+    h("a",
+      { href: href(name), "data-shortcut": at + 1, "aria-current": name === route.section && "page" },
+      icon(name), h("span", title), warningOf(name));
+  const tool = (symbol, title, onclick, key) =>
+    button(icon(symbol), onclick, { class: "quiet", title, "data-shortcut": key });
+  const shift = cluster.value?.clock_shift_ms;
+  return [
+    h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "wirebroker"),
+    h("nav", [...SECTIONS].map(link)),
+    h("div.status",
+      h("span.pulse", { class: cluster.error && "bad" }, cluster.error ? "No answer" : "Connected"),
+      cluster.value?.bootstrap_servers.split(",").slice(0, 3).map((each) => h("code", each)),
+      shift > 0 && badge(`Clock ${duration(shift)} ahead`, "warn")),
+    h("div.tools",
+      tool("theme", "Light or dark", switchTheme, "t"),
+      tool("keys", "Keyboard", showShortcuts, "?"),
+      h("a.button.quiet", { href: "openapi.json", title: "The API, as OpenAPI" }, icon("code"))),
+  ];
+}
+
+function draw() {
+  const isLost = cluster.error?.code === "UNREACHABLE";
+  patch(document.getElementById("side"), sidebar());
+  patch(document.getElementById("main"),
+    isLost && problem({ message: cluster.error.message }),
+    h("div.content", { "data-key": visit, class: isLost && "stale" }, page.draw()));
+}
+
+let isDrawDue = false;
+
+function drawSoon() {
+  if (isDrawDue) return;
+  isDrawDue = true;
+  requestAnimationFrame(() => {
+    isDrawDue = false;
+    draw();
+  });
+}
+
+document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
+addEventListener("hashchange", navigate);
+addEventListener("redraw", drawSoon);
+addEventListener("reload", refresh);
+addEventListener("visibilitychange", refresh);
+addEventListener("keydown", onKey);
+setInterval(refresh, BEAT_MS);
+navigate();

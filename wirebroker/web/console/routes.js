@@ -1,0 +1,32 @@
+// The address holds all that picks what is shown: `#/topics/orders?search=paid`.
+
+import { queryOf } from "./api.js";
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text; // Typed by hand, with a stray percent sign.
+  }
+}
+
+export function currentRoute() {
+  const [, section, name, query] = location.hash.match(/^#?\/?([^/?]*)(?:\/([^?]*))?\??(.*)$/s);
+  return {
+    section,
+    name: name === undefined ? undefined : decoded(name),
+    query: Object.fromEntries(new URLSearchParams(query)),
+  };
+}
+
+export function href(section, name, query = {}) {
+  const tail = name === undefined ? "" : `/${encodeURIComponent(name)}`;
+  return `#/${section}${tail}${queryOf(query)}`;
+}
+
+/** The same page with other choices. An empty one is dropped. */
+export function choose(changes) {
+  const { section, name, query } = currentRoute();
+  const kept = Object.entries({ ...query, ...changes }).filter(([, value]) => value);
+  location.hash = href(section, name, Object.fromEntries(kept));
+}

@@ -1,0 +1,75 @@
+// The list of topics.
+
+import { post } from "../api.js";
+import { ask, field, input, lines, numberOf, pairsOf, whole } from "../dialogs.js";
+import { counted, exact, sum } from "../format.js";
+import * as parts from "../parts.js";
+import { href } from "../routes.js";
+import { topics } from "../sources.js";
+
+const { badge, card, empty, heading, holds, loaded, primary, searchBox, table, toggle } = parts;
+
+export const isUnderReplicated = (partition) => partition.isr.length < partition.replicas.length;
+
+export function span({ start_offset: start, end_offset: end }) {
+  return start === null || end === null ? null : BigInt(end) - BigInt(start);
+}
+
+export function health(partitions) {
+  const leaderless = partitions.filter((partition) => partition.leader === null).length;
+  const short = partitions.filter(isUnderReplicated).length;
+  const some = (count) => (partitions.length > 1 ? `${count} ` : "");
+  if (leaderless) return badge(`${some(leaderless)}without a leader`, "bad");
+  return short ? badge(`${some(short)}under-replicated`, "warn") : badge("in sync", "good");
+}
+
+function newTopic() {
+  const byDefault = { min: 1, placeholder: "The broker's default" };
+  ask({
+    title: "New topic",
+    verb: "Create",
+    fields: [
+      field("Name", input("name", { required: true }), "full"),
+      field("Partitions", whole("partitions", byDefault)),
+      field("Replication factor", whole("replicas", byDefault)),
+      field("Settings", lines("config", { placeholder: "cleanup.policy=compact" }), "full"),
+    ],
+    async submit({ name, partitions, replicas, config }) {
+      await post("topics", {
+        name,
+        partitions: numberOf(partitions),
+        replication_factor: numberOf(replicas),
+        config: Object.fromEntries(pairsOf(config, "Settings")),
+      });
+      location.hash = href("topics", name);
+      return `Created ${name}`;
+    },
+  });
+}
+
+const COLUMNS = [
+  ["Topic", (topic) => [parts.topicLink(topic.name), topic.is_internal && badge("internal")]],
+  ["Partitions", (topic) => exact(topic.partitions.length), "number"],
+  ["Replicas", (topic) => topic.partitions[0]?.replicas.length, "number"],
+  ["Offsets held", (topic) => exact(sum(topic.partitions, span)), "number"],
+  ["State", (topic) => health(topic.partitions), "last"],
+];
+
+export function topicsPage({ query }) {
+  const list = (all) => {
+    const shown = all.filter(
+      (topic) => (query.internal || !topic.is_internal) && holds(topic.name, query.filter));
+    if (shown.length) return table(COLUMNS, shown, (topic) => topic.name);
+    if (query.filter) return empty("search", "No topic matches", "Try fewer letters.");
+    return empty("topics", "No topics yet", "Create one here, or produce to it from a client.");
+  };
+  const count = () => counted(topics.value.filter((topic) => !topic.is_internal).length, "topic");
+  const draw = () => [
+    heading("Topics", topics.value && count(),
+      searchBox("filter", query.filter, "Filter by name"),
+      toggle("internal", "Internal", Boolean(query.internal)),
+      primary("New topic", newTopic)),
+    card(null, loaded(topics, list)),
+  ];
+  return { sources: [topics], draw };
+}

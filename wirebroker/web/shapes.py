@@ -1,0 +1,140 @@
+"""How the types in an operation's signature look in JSON: written out, and described.
+
+A NamedTuple is an object. Bytes are a string if they are UTF-8, and else `{"base64": ...}`.
+"""
+
+import inspect
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+Schema = dict[str, Any]
+
+REQUIRED = inspect.Parameter.empty
+_SCALARS: Mapping[Any, Schema] = {
+    bool: {"type": "boolean"},
+    int: {"type": "integer", "format": "int64"},
+    float: {"type": "number"},
+    str: {"type": "string"},
+    NoneType: {"type": "null"},
+}
+_BYTES: Schema = {
+    "description": "Text stands for its UTF-8. Other bytes are given in base64.",
+    "oneOf": [
+        {"type": "string"},
+        {
+            "type": "object",
+            "properties": {"base64": {"type": "string", "contentEncoding": "base64"}},
+            "required": ["base64"],
+            "additionalProperties": False,
+        },
+    ],
+}
+
+
+class Between(NamedTuple):
+    """In `Annotated`: the range of a number, or of the bytes in a string."""
+
+    least: int
+    most: int
+
+
+class Field(NamedTuple):
+    shape: Any
+    default: Any
+
+
+@cache
+def fields_of(source: Callable[..., Any]) -> Mapping[str, Field]:
+    """Of a NamedTuple, or the parameters of a function."""
+    shapes = get_type_hints(source, include_extras=True)
+    parameters = inspect.signature(source).parameters
+    return {name: Field(shapes[name], each.default) for name, each in parameters.items()}
+
+
+class Form(NamedTuple):
+    """A type, taken apart."""
+
+    kind: Any
+    inner: tuple[Any, ...] = ()
+    is_optional: bool = False
+    bounds: Between | None = None
+
+
+@cache
+def form_of(shape: Any) -> Form:
+    origin, inner = get_origin(shape), get_args(shape)
+    if origin is Annotated:
+        return form_of(inner[0])._replace(bounds=inner[1])
+    if origin in (Union, UnionType):
+        (present,) = (each for each in inner if each is not NoneType)
+        return form_of(present)._replace(is_optional=True)
+    if origin in (list, Sequence) or (origin is tuple and inner[-1] is ...):
+        return Form(list, inner[:1])
+    return Form(dict if origin is Mapping else origin or shape, inner)
+
+
+def plain(value: Any) -> Any:
+    """What `json.dumps` takes."""
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return {"base64": b64encode(value).decode()}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, map(plain, value), strict=True))
+    if isinstance(value, tuple | list):
+        return list(map(plain, value))
+    if isinstance(value, dict):
+        return {name: plain(each) for name, each in value.items()}
+    return value
+
+
+class Schemas:
+    """JSON Schemas, which refer to those in `named` as OpenAPI's components."""
+
+    def __init__(self) -> None:
+        self.named: dict[str, Schema] = {}
+
+    def of(self, shape: Any, *, is_input: bool) -> Schema:
+        form = form_of(shape)
+        schema = self._of_kind(form, is_input)
+        if form.bounds:
+            limits = ("minLength", "maxLength") if form.kind is str else ("minimum", "maximum")
+            schema = schema | dict(zip(limits, form.bounds, strict=True))
+        return {"anyOf": [schema, {"type": "null"}]} if form.is_optional else schema
+
+    def of_field(self, field: Field, *, is_input: bool) -> Schema:
+        schema = self.of(field.shape, is_input=is_input)
+        has_default = is_input and field.default is not REQUIRED and field.default is not None
+        return schema | {"default": plain(field.default)} if has_default else schema
+
+    def of_fields(self, fields: Mapping[str, Field], *, is_input: bool) -> Schema:
+        schema: Schema = {
+            "type": "object",
+            "properties": {n: self.of_field(f, is_input=is_input) for n, f in fields.items()},
+            "required": [n for n, f in fields.items() if f.default is REQUIRED or not is_input],
+        }
+        return schema | {"additionalProperties": False} if is_input else schema
+
+    def _of_kind(self, form: Form, is_input: bool) -> Schema:
+        kind = form.kind
+        if kind in _SCALARS:
+            return _SCALARS[kind]
+        if kind is Literal:
+            return {"type": "string", "enum": list(form.inner)}
+        inner = [self.of(each, is_input=is_input) for each in form.inner]
+        if kind is list:
+            return {"type": "array", "items": inner[0]}
+        if kind is tuple:
+            count = len(inner)
+            return {"type": "array", "prefixItems": inner, "minItems": count, "maxItems": count}
+        if kind is dict:
+            return {"type": "object", "additionalProperties": inner[1]}
+        name = "Bytes" if kind is bytes else kind.__name__
+        schema = _BYTES if kind is bytes else self.of_fields(fields_of(kind), is_input=is_input)
+        if self.named.setdefault(name, schema) != schema:
+            raise TypeError(f"Two shapes are named {name}")
+        return {"$ref": f"#/components/schemas/{name}"}
