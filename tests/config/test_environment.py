@@ -26,6 +26,7 @@ OF_OTHERS = {
     "KAFKA_OPTS": "-Djava.security.auth.login.config=/absent/client.conf",
     "KAFKA_PORT": "tcp://10.0.0.1:9092",
     "KAFKA_PORT_9092_TCP_ADDR": "10.0.0.1",
+    "KAFKA_REST_LISTENERS": "http://0.0.0.0:8082",
     "KAFKA_SASL_MECHANISM": "PLAIN",
     "KAFKA_SASL_PASSWORD": "hunter2",
     "KAFKA_SECURITY_PROTOCOL": "SASL_SSL",

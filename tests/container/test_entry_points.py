@@ -41,8 +41,10 @@ def test_the_usual_health_checks_pass(image, container):
     printed = container.exec(f"{script} cluster-id --bootstrap-server localhost:1,{address}")
     assert (printed.returncode, printed.stdout) == (0, "Cluster ID: ours\n")
     assert container.exec(f"cub kafka-ready -b {address} 1 20").returncode == 0
+    assert container.exec(f"kafka-topics --bootstrap-server {address} --list").returncode == 0
 
 
+@pytest.mark.full
 def test_a_start_up_script_can_create_topics_and_list_them(container):
     topics = f"kafka-topics.sh --bootstrap-server={container.bootstrap_servers}"
     create = f"{topics} --create --topic orders --partitions 3 --config retention.ms=5000"
@@ -55,13 +57,14 @@ def test_a_start_up_script_can_create_topics_and_list_them(container):
     assert len(admin.list_topics().topics["orders"].partitions) == 3
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [
-        ("kafka-topics --bootstrap-server 127.0.0.1:{closed} --list", "cannot reach"),
+        ("kafka-topics --bootstrap-server 127.0.0.1:{closed} --list --timeout .1", "Cannot reach"),
         ("kafka-topics --bootstrap-server {address} --alter", "does not do: --alter"),
         ("kafka-console-producer.sh", "kafka-console-producer needs a JVM.*wirebroker produce"),
-        ("cub kafka-ready -b {address} 2 0", "only 1 of 2 brokers"),
+        ("cub kafka-ready -b {address} 2 1", "Only 1 of 2 brokers"),
         ("WIREBROKER_READY_FILE=absent wirebroker-health", "not ready"),
     ],
 )
@@ -101,7 +104,9 @@ MODULES = {
 }
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize(
+    "module", [pytest.param(m, marks=[] if m == "java" else pytest.mark.full) for m in MODULES]
+)
 def test_it_starts_as_testcontainers_starts_it(image, tmp_path, module):
     (variables, script, awaited), (port,) = MODULES[module], free_ports(1)
     variables = variables | {
@@ -119,6 +124,7 @@ def test_it_starts_as_testcontainers_starts_it(image, tmp_path, module):
         round_trip(container.bootstrap_servers)
 
 
+@pytest.mark.full
 def test_a_broker_with_tls_is_healthy_until_it_stops_and_logs_no_complaint(image, tmp_path):
     store = Authority(tmp_path).pem("broker")
     variables = {"KAFKA_LISTENERS": "SSL://localhost:0", "KAFKA_SSL_KEYSTORE_LOCATION": str(store)}

@@ -7,6 +7,9 @@ from confluent_kafka.admin import AdminClient
 from compat_tests.harness.brokers import Wirebroker, free_ports
 from compat_tests.harness.security import PLAIN_MODULE, Authority
 from tests.support.round_trip import round_trip
+from wirebroker.config.settings import Settings
+from wirebroker.config.sources import gather_settings
+from wirebroker.config.views import NetworkSettings
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +48,11 @@ def cluster_of(broker, **client):
 
 
 @pytest.mark.parametrize(
-    ("prefix", "id_variable"), [("KAFKA_", "CLUSTER_ID"), ("KAFKA_CFG_", "KAFKA_KRAFT_CLUSTER_ID")]
+    ("prefix", "id_variable"),
+    [
+        ("KAFKA_", "CLUSTER_ID"),
+        pytest.param("KAFKA_CFG_", "KAFKA_KRAFT_CLUSTER_ID", marks=pytest.mark.full),
+    ],
 )
 def test_a_single_kraft_nodes_variables(tmp_path, prefix, id_variable):
     variables = prefixed(prefix, KRAFT | listening("PLAINTEXT", *free_ports(1)))
@@ -61,13 +68,40 @@ def test_a_single_kraft_nodes_variables(tmp_path, prefix, id_variable):
         assert f"cluster.id is another, but the cluster keeps its first id, {ID}" in broker.output()
 
 
+@pytest.mark.parametrize(
+    "quorum", ["bootstrap.servers=localhost:9093", "voters=1@localhost:9093"], ids=["4", "3"]
+)
+def test_a_file_with_the_settings_that_kafka_ships(tmp_path, quorum):
+    lines = [
+        f"controller.quorum.{quorum}",
+        "process.roles=broker,controller",
+        "listeners=PLAINTEXT://:9092,CONTROLLER://:9093",
+        "advertised.listeners=PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093",
+        "inter.broker.listener.name=PLAINTEXT",
+        "controller.listener.names=CONTROLLER",
+        "listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL",
+        *(f"num.{name}=2" for name in ("network.threads", "recovery.threads.per.data.dir")),
+        *(f"socket.{way}.buffer.bytes=102400" for way in ("send", "receive")),
+    ]
+    (path := tmp_path / "server.properties").write_text("\n".join(lines))
+    settings = Settings(gather_settings(str(path), {}, {}))
+    assert settings.view(NetworkSettings).advertised_listeners == (
+        ("PLAINTEXT", "localhost", 9092),
+    )
+    assert [notice.partition(": ")[2] for notice in settings.notices()] == [
+        "socket.receive.buffer.bytes, socket.send.buffer.bytes.",
+        f"controller.quorum.{quorum.partition('=')[0]}, num.network.threads, "
+        "num.recovery.threads.per.data.dir, process.roles.",
+    ]
+
+
 def test_the_harness_keeps_a_developers_variables_from_its_brokers(tmp_path, monkeypatch):
     monkeypatch.setenv("KAFKA_NODE_ID", "9")
     with Wirebroker(tmp_path) as broker:
         assert list(cluster_of(broker).brokers) == [1]
 
 
-@pytest.mark.parametrize("image", ["apache", "bitnami"])
+@pytest.mark.parametrize("image", [pytest.param("apache", marks=pytest.mark.full), "bitnami"])
 def test_each_images_variables_for_keys_and_logins(tmp_path, image):
     authority = Authority(tmp_path)
     store, settings = authority.pem("broker"), KRAFT | listening("SASL_SSL", *free_ports(1))

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from compat_tests.harness.brokers import Wirebroker
@@ -124,3 +124,10 @@ def test_topics_that_differ_only_by_case_get_directories_that_differ_by_more(sta
         assert consume(broker.bootstrap_servers, topic) == [topic.encode()]
     dump = [sys.executable, "-m", "wirebroker", "log", "dump", broker.log_dir, "--topic", "ORDERS"]
     assert "ORDERS" in subprocess.run(dump, stdout=-1, text=True).stdout.splitlines()[-1]
+
+
+def test_twins_whose_directories_could_not_be_told_apart_are_refused(broker):
+    admin = AdminClient({"bootstrap.servers": broker.bootstrap_servers, "log_level": 0})
+    done(admin.create_topics([NewTopic(name, 1) for name in ("t" * 240, "T" * 240, "t" * 241)]))
+    with pytest.raises(KafkaException, match="TOPIC_EXCEPTION"):
+        done(admin.create_topics([NewTopic("T" * 241, 1)]))

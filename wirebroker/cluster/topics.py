@@ -15,6 +15,7 @@ from wirebroker.cluster.image import (
 )
 from wirebroker.cluster.placement import Placer
 from wirebroker.config.views import ClusterSettings
+from wirebroker.log.names import LONGEST_TWIN
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.create_topics import CreatableTopic
 from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name, id_to_text, new_id
@@ -74,6 +75,13 @@ class TopicMaker:
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
                 f"Topic {name!r} collides with {twin!r}: Kafka counts '.' and '_' as the same.",
+            )
+        others = self._draft.image.topics if len(name) > LONGEST_TWIN else ()
+        if twin := next((each for each in others if each.lower() == name.lower()), None):
+            raise ApiError(
+                ErrorCode.INVALID_TOPIC_EXCEPTION,
+                f"Topic {name!r} differs from {twin!r} only by case, and such names may have "
+                f"{LONGEST_TWIN} characters at most.",
             )
 
     def _spread(self, wanted: CreatableTopic) -> list[PartitionState]:

@@ -3,8 +3,6 @@
 import sys
 from importlib import import_module
 
-from wirebroker.container.asking import Unanswered
-
 # Each is imported only when it is run: a health check comes every few seconds.
 _TOOLS = {
     "run": "start.start",
@@ -33,10 +31,7 @@ def main(name: str, *arguments: str) -> str | None:
         instead = _INSTEAD.get(name, "Kafka's own from another container")
         return f"{name} needs a JVM, which this image lacks: use {instead}."
     module, function = _TOOLS[name].split(".")
-    try:
-        failure = getattr(import_module(f"wirebroker.container.{module}"), function)(arguments)
-    except Unanswered as error:
-        failure = str(error)
+    failure = getattr(import_module(f"wirebroker.container.{module}"), function)(arguments)
     return f"{name if module != 'start' else 'wirebroker'}: {failure}" if failure else None
 
 

@@ -1,11 +1,15 @@
-"""The image's health check. It needs no login, and no route to an advertised address."""
+"""The image's health check. It needs no login, and no route to an advertised address.
+
+It runs every few seconds, so it loads neither the client nor an event loop.
+"""
 
 import os
+import socket
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from wirebroker.container.asking import ask, connect
+from wirebroker.protocol import frames
 from wirebroker.protocol.messages import api_versions
 
 _TIMEOUT_S = 5
@@ -28,8 +32,14 @@ def check(_arguments: Sequence[str]) -> str | None:
         address, protocol = _ready_file().read_text().split()
     except (OSError, ValueError):
         return "the broker is not ready yet"
-    if protocol.endswith("SSL"):  # It may want a certificate, and we have none.
-        connect(address, _TIMEOUT_S).close()
-    else:
-        ask(address, api_versions.Request(), 0, _TIMEOUT_S)
+    host, _, port = address.rpartition(":")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), _TIMEOUT_S) as connection:
+            if not protocol.endswith("SSL"):  # That may want a certificate, and we have none.
+                connection.sendall(frames.write_request(api_versions.Request(), 0, 0, "health"))
+                with connection.makefile("rb") as reply:
+                    if not reply.read(int.from_bytes(reply.read(frames.LENGTH.size))):
+                        return f"{address} closed the connection"
+    except OSError as error:
+        return f"cannot reach {address}: {error}"
     return None

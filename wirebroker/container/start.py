@@ -5,7 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import TextIO
 
 from wirebroker.cli import serve
@@ -39,7 +39,8 @@ def start(arguments: Sequence[str]) -> str | None:
     if "listeners" not in given:
         port, options.port = 9092 if options.port is None else options.port, None
         _default(given, "listeners", f"PLAINTEXT://:{port}")
-        _default(given, "advertised.listeners", f"PLAINTEXT://localhost:{port}")
+        if not given.get("zookeeper.connect"):  # Other brokers need this container's own name.
+            _default(given, "advertised.listeners", f"PLAINTEXT://localhost:{port}")
     _default_as_other_images_do(given)
     with redirect_stdout(_ReadyWatch(sys.stdout, given)):
         failure: str | None = options.run(options)
@@ -68,8 +69,16 @@ def _default_as_other_images_do(given: dict[str, str]) -> None:
     if "PLAINTEXT_HOST://" in given["listeners"]:
         protocols = "PLAINTEXT:PLAINTEXT,PLAINTEXT_HOST:PLAINTEXT"
         _default(given, "listener.security.protocol.map", protocols)
-    if any(map(os.path.ismount, ("/bitnami", "/bitnami/kafka", "/bitnami/kafka/data"))):
+    if _has_bitnami_volume():
         _default(given, "log.dir", "/bitnami/kafka/data")
+
+
+def _has_bitnami_volume() -> bool:
+    # os.path.ismount misses a directory that is bound from the same file system.
+    with suppress(OSError), open("/proc/self/mounts", "rb") as mounts:
+        places = {line.split()[1] for line in mounts}
+        return bool(places & {b"/bitnami", b"/bitnami/kafka", b"/bitnami/kafka/data"})
+    return False
 
 
 class _ReadyWatch(io.StringIO):

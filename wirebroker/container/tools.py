@@ -1,54 +1,63 @@
-"""Stand-ins for the tools that compose files use to ask whether Kafka is up."""
+"""Stand-ins for the tools that compose files use to ask whether Kafka is up.
 
-import time
+They ask only the bootstrap address: inside a container, an advertised one often leads nowhere.
+"""
+
+import argparse
 from collections.abc import Sequence
+from functools import partial
 
-from wirebroker.container.asking import ToolParser, Unanswered, ask
-from wirebroker.protocol.messages import api_versions, metadata
-
-_PAUSE_S = 0.1
-
-
-def describe(addresses: str, timeout_s: float = 30) -> metadata.Response:
-    return ask(addresses, metadata.Request([]), 4, timeout_s)
+from wirebroker.cli.remote import Remote, whole
+from wirebroker.cli.text import printable
+from wirebroker.client.asking import Asker
+from wirebroker.container.stand_in import StandIn, carry_out
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import api_versions
 
 
-def cluster(arguments: Sequence[str]) -> None:
-    parser = ToolParser("kafka-cluster")
+def cluster(arguments: Sequence[str]) -> str | None:
+    parser = StandIn("kafka-cluster", _print_cluster_id)
     parser.add_argument("command", choices=["cluster-id"])
-    parser.add_argument("-b", "--bootstrap-server", required=True)
-    print(f"Cluster ID: {describe(parser.parse_args(arguments).bootstrap_server).cluster_id}")
+    parser.add_argument("-c", "--config", dest="command_config", metavar="FILE")
+    return carry_out(parser.read(arguments))
 
 
-def broker_api_versions(arguments: Sequence[str]) -> None:
-    """Kafka's asks each broker. Those of one wirebroker cluster are taken to have the same."""
-    parser = ToolParser("kafka-broker-api-versions")
-    parser.add_argument("--bootstrap-server", required=True)
-    addresses = parser.parse_args(arguments).bootstrap_server
-    apis = ask(addresses, api_versions.Request(), 0).api_keys
+async def _print_cluster_id(remote: Remote, options: argparse.Namespace) -> None:
+    asker = Asker(remote.transport, options.timeout)
+    print(printable(f"Cluster ID: {(await asker.patiently(asker.metadata)).cluster_id}"))
+
+
+def broker_api_versions(arguments: Sequence[str]) -> str | None:
+    return carry_out(StandIn("kafka-broker-api-versions", _print_versions).read(arguments))
+
+
+async def _print_versions(remote: Remote, options: argparse.Namespace) -> None:
+    """Each broker is shown with the versions of the one that was asked."""
+    asker, request = Asker(remote.transport, options.timeout), api_versions.Request("cli", "1")
+    apis = (await asker.patiently(partial(asker.call, None, request))).api_keys
     lines = ",\n".join(f"\t({api.api_key}): {api.min_version} to {api.max_version}" for api in apis)
-    for broker in describe(addresses).brokers:
-        rack = broker.rack or "null"
-        print(f"{broker.host}:{broker.port} (id: {broker.node_id} rack: {rack}) -> (\n{lines}\n)")
+    for node_id, host, port, rack, _ in await remote.client.brokers():
+        print(printable(f"{host}:{port} (id: {node_id} rack: {rack or 'null'}) -> ("))
+        print(f"{lines}\n)")
 
 
 def cub(arguments: Sequence[str]) -> str | None:
-    parser = ToolParser("cub")
+    parser = StandIn("cub", _await_brokers)
     parser.add_argument("command", choices=["kafka-ready"])
-    parser.add_argument("expected_brokers", type=int)
-    parser.add_argument("timeout", type=int, help="in seconds")
-    parser.add_argument("-b", "--bootstrap_broker_list", "--bootstrap-servers", required=True)
-    options = parser.parse_intermixed_args(arguments)
-    deadline_s = time.monotonic() + options.timeout
-    while True:
-        try:
-            left_s = max(deadline_s - time.monotonic(), _PAUSE_S)
-            count = len(describe(options.bootstrap_broker_list, left_s).brokers)
-            if count >= options.expected_brokers:
-                return None
-            lack = f"only {count} of {options.expected_brokers} brokers are up"
-        except Unanswered as error:
-            lack = str(error)
-        if time.monotonic() >= deadline_s:
-            return f"after {options.timeout} s, {lack}"
-        time.sleep(_PAUSE_S)
+    parser.add_argument("brokers", type=whole())
+    parser.add_argument("seconds", type=whole(1))
+    parser.add_argument("-c", "--config", dest="command_config", metavar="FILE")
+    options = parser.read(arguments)
+    options.timeout = options.seconds
+    return carry_out(options)
+
+
+async def _await_brokers(remote: Remote, options: argparse.Namespace) -> None:
+    asker = Asker(remote.transport, options.timeout)
+
+    async def attempt() -> None:
+        if (count := len((await asker.metadata()).brokers)) < options.brokers:
+            lack = f"Only {count} of {options.brokers} brokers are up."
+            raise ApiError(ErrorCode.BROKER_NOT_AVAILABLE, lack)
+
+    await asker.patiently(attempt)

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 
 from wirebroker.protocol.topics import TopicPartition
 
+LONGEST_TWIN = 240  # A longer topic name leaves no room for both the index and the mark.
+_LONGEST_NAME = 255
 _NAME = re.compile(r"~?([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)(~[1-9][0-9]*)?")
 _DEVICE = re.compile(r"(aux|con|nul|prn|com[0-9]|lpt[0-9])\.", re.IGNORECASE)
 
@@ -20,7 +22,8 @@ def partition_named(name: str) -> TopicPartition | None:
 
 
 def plain_name(partition: TopicPartition) -> str:
-    return f"~{partition}" if _DEVICE.match(partition.topic) else str(partition)
+    name = str(partition)
+    return f"~{name}" if _DEVICE.match(name) and len(name) < _LONGEST_NAME else name
 
 
 class PartitionNames:
