@@ -6,9 +6,11 @@ import pytest
 
 from compat_tests.harness.waiting import settled
 from tests.cli.test_serve import refusal, serving
-from tests.support.batches import batch
+from tests.support.batches import batch, values_in
 from tests.support.client import Client
 from tests.testing.clients import producer_of, send
+from wirebroker.protocol.messages import delete_topics, metadata
+from wirebroker.testing import Cluster
 
 pytestmark = pytest.mark.slow
 
@@ -53,3 +55,42 @@ def test_only_a_client_that_was_sent_to_a_wrong_port_is_reported(start_broker):
     assert "set advertised.listeners" in wrong.output()
     assert send(idle, "t", b"a") is None
     assert "has not come back" not in sound.output()
+
+
+SEED = """
+settings:
+  num.partitions: 2
+topics:
+  orders:
+    records_from: orders.jsonl
+"""
+
+
+def test_a_seed_is_there_at_the_ready_line_and_is_applied_only_once(tmp_path, monkeypatch):
+    (tmp_path / "seed.yaml").write_text(SEED)
+    (tmp_path / "orders.jsonl").write_text('{"value": "a", "partition": 1}\n')
+    monkeypatch.setenv("KAFKA_CREATE_TOPICS", "listed:3:1")
+    found = []
+    for _ in range(2):
+        with (
+            serving("--port", 0, "--seed", "seed.yaml", cwd=tmp_path) as broker,
+            Client(broker) as client,
+        ):
+            topics = client.call(metadata.Request(None)).topics
+            found.append({topic.name: len(topic.partitions) for topic in topics})
+            found.append(values_in(client.fetch("orders", partition=1).records))
+            client.call(delete_topics.Request(topic_names=["orders", "listed"]), 5)
+    assert found == [{"orders": 2, "listed": 3}, {0: b"a"}, {"listed": 3}, {}]
+    with Cluster(seed=tmp_path / "seed.yaml") as cluster:
+        cluster.delete_topic("orders")
+        cluster.reset()
+        assert [(record.partition, record.value) for record in cluster.read("orders")] == [
+            (1, b"a")
+        ]
+
+
+def test_a_seed_that_the_cluster_cannot_hold_stops_the_start_at_its_line(tmp_path):
+    (tmp_path / "seed.yaml").write_text("topics:\n  wide:\n    replication_factor: 3\n")
+    line = refusal("--port", 0, "--ephemeral", "--seed", tmp_path / "seed.yaml")
+    assert "seed.yaml, line 2" in line
+    assert "lenient.replication" in line

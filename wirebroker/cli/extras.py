@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 import trio
 
 from wirebroker.cli import http
+from wirebroker.client.seed import Seed
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.control.controls import open_controls
-from wirebroker.control.planting import Planting
+from wirebroker.control.planting import planting_of
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.broker import Broker
 from wirebroker.server.failure import BrokerFailure
@@ -17,8 +18,8 @@ from wirebroker.server.failure import BrokerFailure
 async def run_with_extras(
     settings: Sequence[Settings],
     options: argparse.Namespace,
-    seed: Planting | None,
-    topics: Planting | None,
+    seed: Seed | None,
+    topics: Seed | None,
     *,
     task_status: trio.TaskStatus[Collection[Broker]],
 ) -> None:
@@ -31,7 +32,7 @@ async def run_with_extras(
         if has_http := options.http_port is not None:
             await http.start(options, controls, tasks)
         try:
-            await controls.open(seed, topics)
+            await controls.open(seed, topics and planting_of(topics))
         except ApiError as error:
             raise BrokerFailure(f"cannot make the first topics: {error.message}") from None
         except SettingError as error:

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from wirebroker.cli import http
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
@@ -12,6 +13,9 @@ from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import gather_settings
 from wirebroker.server.log_names import SpeakerFormatter
 from wirebroker.server.system import STOP_SIGNALS, raise_descriptor_limit
+
+if TYPE_CHECKING:
+    from wirebroker.client.seed import Seed
 
 logger = logging.getLogger("wirebroker")
 
@@ -44,6 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="KEY=VALUE",
         help="one setting; may be repeated",
+    )
+    parser.add_argument(
+        "--seed", metavar="FILE", help="topics and records for a new data directory: YAML or TOML"
     )
     parser.add_argument(
         "--ephemeral", action="store_true", help="keep nothing: data goes when the broker stops"
@@ -101,7 +108,8 @@ def _quit(cleanup: ExitStack) -> None:
 def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
     if options.http_host is not None and options.http_port is None:
         raise SettingError("--http-host needs --http-port")
-    given = _given_settings(options)
+    seed, topics = _seeds(options)
+    given = _given_settings(options, seed.settings if seed else {})
     if options.ephemeral:
         given = _ephemeral(given, options, cleanup)
     settings = settings_of_brokers(given, options.brokers)
@@ -109,14 +117,28 @@ def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
 
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
-    if not (options.ephemeral or options.log_requests or options.http_port is not None):
+    has_http = options.http_port is not None
+    if not (options.ephemeral or options.log_requests or has_http or seed or topics):
         return serve_until_signalled(settings)
 
     from wirebroker.cli.extras import run_with_extras
 
     return serve_until_signalled(
-        settings, lambda tasks: tasks.start(run_with_extras, settings, options, None, None)
+        settings, lambda tasks: tasks.start(run_with_extras, settings, options, seed, topics)
     )
+
+
+def _seeds(options: argparse.Namespace) -> tuple["Seed | None", "Seed | None"]:
+    """That of --seed, and that of KAFKA_CREATE_TOPICS."""
+    listed = os.environ.get("KAFKA_CREATE_TOPICS", "").strip()
+    if options.seed is None and not listed:
+        return None, None
+
+    from wirebroker.client.seed import parse_create_topics, read_seed
+
+    separator = os.environ.get("KAFKA_CREATE_TOPICS_SEPARATOR") or ","
+    seed = None if options.seed is None else read_seed(options.seed)
+    return seed, parse_create_topics(listed, separator) if listed else None
 
 
 def _ephemeral(
@@ -135,13 +157,13 @@ def _ephemeral(
     return kept | {"log.dirs": cleanup.enter_context(directory)}
 
 
-def _given_settings(options: argparse.Namespace) -> dict[str, str]:
+def _given_settings(options: argparse.Namespace, seeded: dict[str, str]) -> dict[str, str]:
     overrides = dict(options.override)
     if options.data_dir is not None and "log.dir" not in overrides:
         if "," in options.data_dir:
             raise SettingError("--data-dir takes one directory; for several, set log.dirs")
         overrides.setdefault("log.dirs", options.data_dir)
-    given = gather_settings(options.properties, os.environ, overrides)
+    given = seeded | gather_settings(options.properties, os.environ, overrides)
     if options.port is not None and "listeners" in given:
         logger.info("--port is not used, since `listeners` replaces the default listener")
     elif options.port is not None:

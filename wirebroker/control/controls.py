@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, closing, suppress
 
 from wirebroker.api.dispatch import find_apis
 from wirebroker.client.client import Client
+from wirebroker.client.seed import Seed
 from wirebroker.client.values import Record
 from wirebroker.cluster.image import NO_LEADER
 from wirebroker.config.acl_views import AclSettings
@@ -14,7 +15,7 @@ from wirebroker.config.views import NodeSettings
 from wirebroker.control import upheavals, waiting
 from wirebroker.control.faults import Faults
 from wirebroker.control.fleet import BrokerStatus, Fleet
-from wirebroker.control.planting import Planting, plant_once
+from wirebroker.control.planting import Planting, plant_once, planting_of
 from wirebroker.control.rigged_host import RiggedHost
 from wirebroker.control.tap import RequestTap
 from wirebroker.control.traffic import Traffic
@@ -38,7 +39,7 @@ class Controls:
         self._tap = tap
         self._plantings: Sequence[Planting] | None = None  # Until it has opened.
 
-    async def open(self, seed: Planting | None = None, topics: Planting | None = None) -> None:
+    async def open(self, seed: Seed | None = None, topics: Planting | None = None) -> None:
         """Starts the brokers. Clients are served once the seed and those topics are there."""
         await self._crew.start(self._crew.premises)
         if seed:
@@ -46,7 +47,7 @@ class Controls:
             await plant_once(self.client, seed, directory)
         if topics:
             await topics(self.client)
-        self._plantings = [each for each in (seed, topics) if each]
+        self._plantings = [each for each in (seed and planting_of(seed), topics) if each]
         self._tap.admit_clients()
 
     def stop_watching(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from wirebroker.client.client import Client
+from wirebroker.client.seed import Seed, apply_seed
 from wirebroker.log import steps
 from wirebroker.log.directory import LogDirectory
 from wirebroker.server.storage import explained
@@ -12,12 +13,16 @@ MARK_FILE = ".seeded"
 Planting = Callable[[Client], Awaitable[None]]  # Run again, it finishes what it began.
 
 
-async def plant_once(client: Client, seed: Planting, directory: LogDirectory) -> None:
+def planting_of(seed: Seed) -> Planting:
+    return lambda client: apply_seed(client, seed)
+
+
+async def plant_once(client: Client, seed: Seed, directory: LogDirectory) -> None:
     """Once to a data directory, so that what a user deletes later stays deleted."""
     mark = f"{directory.path}/{MARK_FILE}"
     with explained(directory.path):
         if steps.read_file(directory.disk, mark) is not None:
             return
-    await seed(client)
+    await apply_seed(client, seed)
     with explained(directory.path):
         steps.run_now(steps.replace_file(directory.disk, mark, b""))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wirebroker.client.client import Client
+from wirebroker.client.seed import Seed, read_seed
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
-from wirebroker.control.planting import Planting
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.testing.errors import ClusterError
 
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
                 if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
                     raise
 
-    def read(self) -> tuple[list[Settings], Planting | None]:
+    def read(self) -> tuple[list[Settings], Seed | None]:
         if type(self.brokers) is not int or not 1 <= self.brokers <= MAX_BROKERS:
             raise SettingError(f"brokers is a count from 1 to {MAX_BROKERS}, not {self.brokers!r}")
         if "," in self.data_dir:
@@ -64,7 +64,9 @@ class Plan(NamedTuple):
             "log.dirs": self.data_dir,
             "default.replication.factor": str(min(self.brokers, _USUAL_REPLICAS)),
         }
-        return settings_of_brokers(given | self.config, self.brokers), None
+        seed = None if self.seed_path is None else read_seed(self.seed_path)
+        given |= (seed.settings if seed else {}) | self.config
+        return settings_of_brokers(given, self.brokers), seed
 
 
 def as_settings(config: Mapping[str, object] | None) -> dict[str, str]:
