@@ -81,8 +81,8 @@ def ping(ports, tmp_path):
 
 @pytest.mark.slow
 def test_ping_blames_advertised_listeners(ping):
-    assert "advertised.listeners must name" in ping("ASTRAY", {}, "--timeout", 0.5).complaint()
-    assert "another cluster answers" in ping("STRANGER", {}, "--timeout", 0.5).complaint()
+    assert "advertised.listeners must name" in ping("ASTRAY", {}, "--timeout", 0.8).complaint()
+    assert "another cluster answers" in ping("STRANGER", {}, "--timeout", 0.8).complaint()
     assert "Broker 1 advertises" in ping("ASTRAY", {}, "--bootstrap-only").succeeded()
 
 
@@ -112,14 +112,18 @@ def test_a_mismatch_of_security_settings_is_named(ping, authority):
     tls = authority.trust_settings() | {"security.protocol": "SSL"}
     for listener, settings, cause in [
         ("SSL", {"security.protocol": "SSL"}, "certificate is not trusted"),
-        ("SSL", {}, "security.protocol"),
-        ("PLAINTEXT", tls, "security.protocol"),
-        ("SASL", tls, "security.protocol"),
         ("SSL", tls | login("PLAIN", "x"), "it has no SASL"),
         ("SASL", tls | login("PLAIN", "wrong"), "refuses the login"),
         ("SASL", tls | login("SCRAM-SHA-256", "x"), "it offers PLAIN, SCRAM-SHA-512"),
     ]:
-        assert cause in ping(listener, settings, "--timeout", 1).complaint()
+        assert cause in ping(listener, settings).complaint()
+
+
+@pytest.mark.full
+def test_a_listener_that_hangs_up_points_to_the_protocol(ping, authority):
+    tls = authority.trust_settings() | {"security.protocol": "SSL"}
+    for listener, settings in [("SSL", {}), ("PLAINTEXT", tls), ("SASL", tls)]:
+        assert "security.protocol" in ping(listener, settings, "--timeout", 2).complaint()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 
 import pytest
@@ -29,9 +29,18 @@ def run(broker):
 
 @pytest.fixture
 def spawn(broker):
+    # A shell that starts the tests in the background has them ignore Ctrl-C.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+
+    @contextmanager
     def spawn(*arguments):
         words = [*WIREBROKER, *arguments, "-b", broker.bootstrap_servers]
-        return subprocess.Popen(words, stdin=-1, stdout=-1, stderr=-1)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(words, preexec_fn=heed_ctrl_c, **pipes) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     return spawn
 
@@ -77,6 +86,7 @@ def test_what_is_already_so_fails_unless_allowed(run, witness):
     )
 
 
+@pytest.mark.slow
 def test_lines_become_records_however_they_end(run, witness):
     topic, lines = witness.new_topic(), b"\xef\xbb\xbfa\t1\r\n\r\nb\t\xff\t2\n\t"
 
@@ -89,6 +99,7 @@ def test_lines_become_records_however_they_end(run, witness):
     ]
 
 
+@pytest.mark.slow
 def test_a_bad_line_stops_the_input_there(run, witness):
     topic = witness.new_topic()
 
@@ -99,7 +110,7 @@ def test_a_bad_line_stops_the_input_there(run, witness):
     assert witness.values(topic) == [b"1"]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_json_carries_a_topic_into_another_unchanged(run, witness):
     source, copy = witness.new_topic(2), witness.new_topic(2)
     witness.write(source, b"\xff\n", None, b"", key=b"k", headers=[("h", None), ("h", b"\xfe")])
@@ -132,7 +143,7 @@ def test_json_carries_a_topic_into_another_unchanged(run, witness):
 def test_consume_reads_the_part_that_is_asked_for(run, witness, flags, values):
     topic = witness.new_topic(2)
     run("produce", topic, "a", "b", "c", "-p", 0).succeeded()
-    run("produce", topic, "d", "e", "-p", 1).succeeded()
+    run("produce", topic, "-p", 1, "d", "e").succeeded()
     assert run("consume", topic, "--values", *flags).succeeded().split() == list(values)
 
 
@@ -153,6 +164,8 @@ def test_users_text_reaches_the_terminal_as_text(run, witness):
 
     assert described.count(DISARMED) == 4
     assert run("consume", topic).succeeded().count(DISARMED) == 4
+    assert run("consume", topic, "--values").succeeded() == f"{HOSTILE}\n"
+    assert run("consume", topic, "--values", terminal=True).succeeded() == f"{DISARMED}\n"
     assert DISARMED in run("groups", "delete", group).succeeded()
     assert run("groups", "describe", group).complaint().isprintable()
 
@@ -174,6 +187,7 @@ def test_follow_prints_what_comes_and_ctrl_c_is_quiet(spawn, witness):
             assert (process.wait(30), process.stderr.read()) == (130, b"")
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet(spawn, witness):
     topic = witness.new_topic()
     witness.write(topic, *[b"x" * 100_000] * 5)

@@ -8,8 +8,10 @@ from wirebroker.client.sockets import SocketTransport
 
 @pytest.fixture(scope="session")
 def bootstrap(request, tmp_path_factory):
-    """With `--broker kafka`, the tests that share a broker run on Kafka."""
-    if request.config.getoption("broker") == "kafka":
+    """The tests that share a broker follow `--broker` and `--bootstrap`."""
+    if given := request.config.getoption("bootstrap"):
+        yield given
+    elif request.config.getoption("broker") == "kafka":
         with ApacheKafka(tmp_path_factory.mktemp("kafka")) as kafka:
             yield kafka.bootstrap_servers
     else:

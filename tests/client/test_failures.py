@@ -53,7 +53,7 @@ async def test_a_lost_reply_does_not_hide_that_a_topic_was_there(transport, witn
         await Client(LosingFirstReplies(transport)).create_topic(witness.new_topic())
 
 
-@pytest.mark.slow
+@pytest.mark.full
 async def test_a_client_outlasts_a_restart(start_broker):
     broker = start_broker({"auto.create.topics.enable": False})
     async with SocketTransport(broker.bootstrap_servers) as transport:

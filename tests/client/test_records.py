@@ -51,7 +51,8 @@ async def test_positions_are_where_the_records_went_and_keys_go_where_javas_do(o
     keys = [b"key-%d" % n for n in range(30)]
     like_java = witness.producer(partitioner="murmur2_random", linger_ms=0)
     for key in keys:
-        witness.write(theirs, key, key=key, producer=like_java)
+        like_java.produce(theirs, key, key)
+    witness.write(theirs, producer=like_java)
 
     positions = await ours.produce(topic, [NewRecord(key, key) for key in keys])
 

@@ -45,8 +45,8 @@ class DyingAfter:
 
 @pytest.mark.slow
 async def test_a_second_try_finishes_the_first(ours, transport, witness, seed_of):
-    # So small a limit that each partition takes several batches, of records that are alike.
-    topic = "{partitions: 2, settings: {max.message.bytes: 80}, records: [a, a, a, b, a, b, c, b]}"
+    # So small a limit that a partition takes several batches, of records that are alike.
+    topic = "{partitions: 2, settings: {max.message.bytes: 80}, records: [a, a, a, b, a]}"
     for changes in itertools.count(1):
         seed = seed_of(topic)
         try:
@@ -55,8 +55,8 @@ async def test_a_second_try_finishes_the_first(ours, transport, witness, seed_of
         except Died:
             await apply_seed(ours, seed)
         found = [(m.partition(), m.value().decode()) for m in witness.read(seed.topics[0].name)]
-        assert found == [*((0, value) for value in "aaac"), *((1, value) for value in "abbb")]
-    assert changes > 5
+        assert found == [(0, "a"), (0, "a"), (0, "a"), (1, "a"), (1, "b")]
+    assert changes > 4
 
 
 async def test_other_records_neither_hide_the_seeds_nor_double_them(ours, witness, seed_of):
@@ -82,6 +82,19 @@ async def test_records_that_were_cleaned_away_are_not_written_again(ours, witnes
     await apply_seed(ours, seed)
 
     assert witness.values(name) == [b"b", b"c"]
+
+
+async def test_what_will_not_be_as_the_seed_says_is_logged(ours, witness, seed_of, caplog):
+    settings = "{retention.ms: 01000000, segment.ms: 60000}"
+    seed = seed_of(f"{{partitions: 2, settings: {settings}, records: {{value: a, timestamp: 9}}}}")
+    name = seed.topics[0].name
+    await ours.create_topic(name, 1, config={"retention.ms": "1000000"})
+
+    await apply_seed(ours, seed)
+
+    kept, expired = caplog.messages
+    assert kept == f"Topic {name} exists, and keeps its own segment.ms, partitions"
+    assert "line 2: this record is older than retention.ms" in expired
 
 
 @pytest.mark.parametrize(

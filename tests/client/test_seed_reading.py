@@ -117,6 +117,12 @@ def test_yaml_reinterprets_nothing(read, written, in_json):
     assert [each.record for each in topic.records] == [NewRecord(raw), NewRecord(nested, raw)]
 
 
+@pytest.mark.parametrize("name", ["s.yaml", "s.toml"])
+def test_an_empty_seed_is_refused(read, name):
+    with pytest.raises(SettingError, match="is empty"):
+        read(name, "# Nothing yet.\n")
+
+
 def test_yaml_anchors_and_merges_work(read):
     text = "topics:\n  a: &usual {partitions: 4, replication_factor: 1}\n"
     seed = read("s.yml", text + "  b: {<<: *usual, partitions: 2}")

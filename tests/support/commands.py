@@ -33,12 +33,13 @@ class Outcome(NamedTuple):
         return line.removeprefix("wirebroker: ")
 
 
-def command(*arguments, stdin=None):
+def command(*arguments, stdin=None, terminal=False):
     arguments = [str(each) for each in arguments]
     if stdin is not None:
         done = subprocess.run([*WIREBROKER, *arguments], input=stdin, capture_output=True)
         return Outcome(done.returncode, done.stdout.decode(), done.stderr.decode())
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    out.isatty = lambda: terminal
     with redirect_stdout(out), redirect_stderr(err):
         status = main(arguments)
     return Outcome(status, *(each.buffer.getvalue().decode() for each in (out, err)))

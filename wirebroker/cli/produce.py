@@ -22,9 +22,11 @@ _MAX_LINE_BYTES = 100 * 1024 * 1024
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] TOPIC [VALUE ...]"
     parser.description = "Write each VALUE as a record, or else each line of standard input."
     parser.add_argument("topic", metavar="TOPIC")
-    parser.add_argument("values", nargs="*", type=os.fsencode, default=[], metavar="VALUE")
+    # With nargs="*", Python 3.11's argparse takes no values after a flag.
+    parser.add_argument("values", nargs="+", type=os.fsencode, metavar="VALUE").required = False
     keys = parser.add_mutually_exclusive_group()
     keys.add_argument("-k", "--key", type=os.fsencode, help="the key of every record")
     keys.add_argument(

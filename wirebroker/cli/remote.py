@@ -19,7 +19,6 @@ from wirebroker.protocol.errors import ApiError
 
 _STATUS_OF_SIGINT, _STATUS_OF_SIGPIPE = 130, 141  # As a shell reports them.
 _DEFAULT_ADDRESS = "localhost:9092"
-_LONGEST_CONNECT_S = 10
 
 
 class Remote(NamedTuple):
@@ -33,9 +32,13 @@ Action = Callable[[Remote, argparse.Namespace], Awaitable[None]]
 def add_command(parser: argparse.ArgumentParser, action: Action, timeout_s: float = 10) -> None:
     _add_shared_flags(parser, timeout_s)
     parser.set_defaults(
-        run=_run, action=action, bootstrap_server=None, command_config=None, json=False
+        run=_run,
+        action=action,
+        bootstrap_server=None,
+        command_config=None,
+        json=False,
+        timeout=timeout_s,
     )
-    parser.set_defaults(timeout=timeout_s)
 
 
 def add_subcommand(
@@ -141,4 +144,5 @@ def _transport(options: argparse.Namespace) -> SocketTransport:
     if addresses is None:
         addresses = settings.get("bootstrap.servers", _DEFAULT_ADDRESS)
     # Less than the whole time, so that an address that is silent gets named.
-    return SocketTransport(addresses, credentials, min(options.timeout * 0.4, _LONGEST_CONNECT_S))
+    connect_s = min(options.timeout * 0.8, 1 + options.timeout * 0.2)
+    return SocketTransport(addresses, credentials, connect_s)

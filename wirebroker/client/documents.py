@@ -50,7 +50,8 @@ class Node(NamedTuple):
         if self.content is None:
             return {}
         if not isinstance(self.content, dict):
-            raise self.fault(f"{what} must be a mapping of names to values")
+            found = "a list" if isinstance(self.content, list) else repr(self.content[:100])
+            raise self.fault(f"{what} must be a mapping of names to values, not {found}")
         for name, node in self.content.items():
             if known is not None and name not in known:
                 hint = suggestion(name, known) or f" It takes {', '.join(known)}."

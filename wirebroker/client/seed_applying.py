@@ -4,6 +4,7 @@ Each record's partition depends only on the seed, so the log itself shows how fa
 """
 
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -13,8 +14,9 @@ from wirebroker.client.partitioning import partition_of
 from wirebroker.client.producing import size_alone
 from wirebroker.client.seed_reading import Seed, SeedTopic
 from wirebroker.client.values import NewRecord, Record
-from wirebroker.config.values import split_list
-from wirebroker.protocol.errors import ApiError
+from wirebroker.config import catalogue
+from wirebroker.config.values import parse, render, split_list
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import by_topic
 
 logger = logging.getLogger("wirebroker.seed")
@@ -24,16 +26,14 @@ _RECORDS_AT_ONCE = 2000
 
 async def apply_seed(client: Client, seed: Seed) -> None:
     """Raises `SettingError`. What the cluster would refuse is found before anything is changed."""
-    if not seed.topics:
-        return
-    with _blamed_on(seed.topics[0]):
-        existing = {each.name: len(each.partitions) for each in await client.topics()}
+    new = []
     for topic in seed.topics:
         with _blamed_on(topic):
-            await _check(client, topic, existing.get(topic.name))
+            if await _check_whether_new(client, topic):
+                new.append(topic.name)
     for topic in seed.topics:
         with _blamed_on(topic):
-            if topic.name not in existing:
+            if topic.name in new:
                 await client.create_topic(
                     topic.name, topic.partitions, topic.replication_factor, topic.settings
                 )
@@ -49,31 +49,66 @@ def _blamed_on(topic: SeedTopic) -> Iterator[None]:
         raise fault(topic.where(), error.message or error.code.name) from None
 
 
-async def _check(client: Client, topic: SeedTopic, partitions_now: int | None) -> None:
-    settings: Mapping[str, str | None]
-    if partitions_now is None:
+async def _check_whether_new(client: Client, topic: SeedTopic) -> bool:
+    try:
         settings = await client.check_new_topic(
             topic.name, topic.partitions, topic.replication_factor, topic.settings
         )
-    else:
-        settings = {k: v.value for k, v in (await client.topic_config(topic.name)).items()}
-        if topic.partitions not in (-1, partitions_now):
-            message = "Topic %s keeps the %d partitions that it has, though the seed gives it %d"
-            logger.warning(message, topic.name, partitions_now, topic.partitions)
-    max_bytes = int(settings.get("max.message.bytes") or 2**31)
-    needs_keys = "compact" in split_list(settings.get("cleanup.policy") or "")
-    now_ms, is_stamped = client.wall_ms(), settings.get("message.timestamp.type") == "LogAppendTime"
+    except ApiError as error:
+        if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
+            raise
+        await _check_existing(client, topic)
+        return False
+    _check_records(topic, settings, client.wall_ms())
+    return True
+
+
+async def _check_existing(client: Client, topic: SeedTopic) -> None:
+    [found] = await client.topics([topic.name])
+    settings = {name: each.value for name, each in (await client.topic_config(topic.name)).items()}
+    differing = [
+        name
+        for name, text in topic.settings.items()
+        if settings.get(name) != render(parse(catalogue.TOPIC[name], text))
+    ]
+    if topic.partitions not in (-1, len(found.partitions)):
+        differing.append("partitions")
+    if topic.replication_factor not in (-1, len(found.partitions[0].replicas)):
+        differing.append("replication factor")
+    if differing:
+        logger.warning("Topic %s exists, and keeps its own %s", topic.name, ", ".join(differing))
     for record, where in topic.records:
-        if record.timestamp is not None and not is_stamped:
-            name = f"message.timestamp.{'after' if record.timestamp > now_ms else 'before'}.max.ms"
-            if abs(record.timestamp - now_ms) > int(settings.get(name) or 2**63):
-                raise fault(where(), f"its timestamp is further from now than {name} allows")
-        if needs_keys and record.key is None:
+        if (record.partition or 0) >= len(found.partitions):
+            raise fault(where(), f"{topic.name} exists, and has no partition {record.partition}")
+    _check_records(topic, settings, client.wall_ms())
+
+
+def _check_records(topic: SeedTopic, settings: Mapping[str, str | None], now_ms: int) -> None:
+    def limit(name: str) -> float:
+        number = int(settings.get(name) or -1)
+        return number if number >= 0 else math.inf
+
+    policies = split_list(settings.get("cleanup.policy") or "")
+    keeps_timestamps = settings.get("message.timestamp.type") != "LogAppendTime"
+    max_bytes, expired = limit("max.message.bytes"), []
+    for record, where in topic.records:
+        if "compact" in policies and record.key is None:
             raise fault(where(), f"{topic.name} is compacted, so a record needs a key")
         if (size := size_alone(record)) > max_bytes:
             raise fault(where(), f"it takes {size} bytes, and max.message.bytes is {max_bytes}")
-        if partitions_now is not None and (record.partition or 0) >= partitions_now:
-            raise fault(where(), f"{topic.name} exists, and has no partition {record.partition}")
+        if record.timestamp is not None and keeps_timestamps:
+            age_ms = now_ms - record.timestamp
+            name = f"message.timestamp.{'before' if age_ms > 0 else 'after'}.max.ms"
+            if abs(age_ms) > limit(name):
+                raise fault(where(), f"its timestamp is further from now than {name} allows")
+            if "delete" in policies and age_ms > limit("retention.ms"):
+                expired.append(where)
+    if expired:
+        logger.warning(
+            "%s: this record is older than retention.ms, so it may be deleted at once. "
+            "Give timestamps in milliseconds, or set retention.ms to -1",
+            expired[0](),
+        )
 
 
 async def _fill(client: Client, topic: SeedTopic) -> None:

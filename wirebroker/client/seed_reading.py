@@ -45,6 +45,8 @@ def read_seed(path: str | os.PathLike[str]) -> Seed:
     parts = _parser_for(path)(read_text(path, _MAX_SEED_BYTES), path).entries(
         "a seed", ("settings", "topics")
     )
+    if not parts:
+        raise SettingError(f"{path} is empty: a seed has topics, settings or both.")
     topics = parts["topics"].entries("topics") if "topics" in parts else {}
     return Seed(
         _settings(parts.get("settings"), catalogue.BROKER, "broker"),
@@ -98,7 +100,8 @@ def _settings(
 ) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, value in _flattened(node) if node else ():
-        if (definition := known.get(catalogue.base_name(name))) is None:
+        base = catalogue.base_name(name) if kind == "broker" else name
+        if (definition := known.get(base)) is None:
             hint = catalogue.suggestion(name, known)
             raise value.fault(f"there is no {kind} setting {name[:100]!r}.{hint}")
         if name in found:

@@ -85,7 +85,12 @@ async def create(
             check(result.error_code, f"create topic {name!r}", result.error_message)
         return {each.name: each.value for each in result.configs or ()}
 
-    in_effect = await asker.patiently(attempt)
+    try:
+        in_effect = await asker.patiently(attempt)
+    except ApiError as error:
+        if error.code == ErrorCode.TOPIC_ALREADY_EXISTS:  # The caller may go on to use it.
+            await _until_shown(asker, name, exists=True)
+        raise
     if not check_only:
         await _until_shown(asker, name, exists=True)
     return in_effect
