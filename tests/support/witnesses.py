@@ -5,7 +5,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from compat_tests.clients.client import unique
-from compat_tests.harness.waiting import settled
+from compat_tests.harness.waiting import assert_becomes, settled
 
 _QUICK = {"retry.backoff.ms": 10, "log_level": 2}
 
@@ -52,7 +52,14 @@ class Librdkafka:
     def commit(self, group, topic, offsets):
         consumer = self.consumer(group)
         places = [TopicPartition(topic, *each) for each in offsets.items()]
-        consumer.commit(offsets=places, asynchronous=False)
+
+        def failure():  # Kafka refuses the first commits while it loads its offsets topic.
+            try:
+                consumer.commit(offsets=places, asynchronous=False)
+            except confluent_kafka.KafkaException as error:
+                return error
+
+        assert_becomes(failure, None)
         consumer.close()
 
     def read(self, topic):
