@@ -9,10 +9,14 @@ SPREAD := -n 2 --dist loadfile --no-loadscope-reorder
 # Without cached bytecode, each of the brokers that the tests start compiles itself anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-quick test-full bench lint format clean
+.PHONY: run pipeline test test-quick test-full bench lint format clean
 
 run: .venv/installed
 	@exec $(BIN)/wirebroker serve $(ARGS)
+
+# Web logs through a broker and Spark. ARGS may name your own.
+pipeline: .venv/installed-spark
+	@exec $(BIN)/python -m spark_examples.weblogs run $(ARGS)
 
 # Every test on wirebroker, then fixed samples of the real clients: on three brokers, and on Kafka.
 test: .venv/installed-dev
@@ -55,6 +59,11 @@ $(BIN)/python:
 # The record walk is compiled by the install, so a change to it installs again.
 .venv/installed: pyproject.toml setup.py constraints.txt $(wildcard wirebroker/records/walk.p*) | $(BIN)/python
 	$(PIP) -e .
+	@touch $@
+
+.venv/installed-spark: .venv/installed
+	@echo "Installing pyspark, which is large."
+	$(PIP) -e ".[spark]"
 	@touch $@
 
 .venv/installed-dev: .venv/installed

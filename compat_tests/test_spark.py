@@ -8,20 +8,15 @@ from compat_tests.clients.catalog import CODECS
 from compat_tests.clients.client import unique
 from compat_tests.clients.handles import LATEST
 from compat_tests.clients.records import Record, now_ms, numbered, one_in_each
-from compat_tests.harness.spark import SPARK_ENVIRONMENT, connector_jars
+from compat_tests.harness.spark import quick_session
 from compat_tests.harness.waiting import assert_becomes
-from spark_examples.connector import find_connector, local_session
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def spark():
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in SPARK_ENVIRONMENT.items():
-            patch.setenv(name, value)
-        session = local_session("compat-tests", find_connector(connector_jars()))
-    with session:
+    with quick_session() as session:
         yield session
 
 

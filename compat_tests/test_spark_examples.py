@@ -48,7 +48,7 @@ def totals(records):
 def test_word_count_resumes_from_its_checkpoint_and_stops_on_ctrl_c(witness, bootstrap, tmp_path):
     source = witness.topic_with([Record(b"To be, or not to be"), Record(None), Record(b"...")])
     target = witness.new_topic()
-    where = ["--bootstrap-server", bootstrap, "--checkpoint", tmp_path, "--jars", connector_jars()]
+    where = ["--bootstrap-servers", bootstrap, "--checkpoint", tmp_path, "--jars", connector_jars()]
 
     status, complaints = finish(word_count(source, target, *where, "--once"))
     assert status == 0, complaints
@@ -100,7 +100,7 @@ def test_a_wrong_address_is_reported_in_one_line(address, complaint):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         address = address.format(not_listening.getsockname()[1])
-        status, complaints = finish(word_count("in", "out", "--bootstrap-server", address))
+        status, complaints = finish(word_count("in", "out", "--bootstrap-servers", address))
 
     (line,) = complaints.splitlines()
     assert status == 1

@@ -1,0 +1,79 @@
+"""The lines that have not been shipped yet, from all the files of some logs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from spark_examples.weblogs.logfile import READ_ERRORS, Line, LogFile, Rewritten
+from spark_examples.weblogs.ordering import by_time
+from spark_examples.weblogs.positions import Ledger, start_alike
+from spark_examples.weblogs.rotation import Found, find_files
+
+
+class Scanner:
+    """Keeps no file open between scans: whatever has changed is recognised anew by its content."""
+
+    def __init__(
+        self,
+        patterns: Sequence[str],
+        ledger: Ledger,
+        *,
+        is_following: bool,
+        on_unreadable: Callable[[Path, str], None],
+    ) -> None:
+        self._patterns = patterns
+        self._ledger = ledger
+        self._is_following = is_following
+        self._on_unreadable = on_unreadable
+        self._seen: dict[Path, tuple[int, ...]] = {}
+        self.has_more = False  # Whether the last scan left a file for the next.
+
+    def scan(self) -> Iterator[Line]:
+        """The caller must advance each file past its lines before the next scan."""
+        self.has_more = False
+        files = find_files(self._patterns, self._ledger)
+        self._seen = {f.path: f.version for f in files if self._seen.get(f.path) == f.version}
+        with ExitStack() as opened:
+            reading: list[tuple[LogFile, Found]] = []
+            for found in files:
+                if found.path in self._seen:
+                    continue
+                try:
+                    file = opened.enter_context(closing(LogFile(found.path)))
+                    if file.head and any(start_alike(file.head, f.head) for f, _ in reading):
+                        self.has_more = True  # Perhaps a copy. The other's position will tell.
+                        continue
+                    self._seen[found.path] = found.version
+                    if self._take_up(file, found):
+                        reading.append((file, found))
+                    else:
+                        file.close()
+                except READ_ERRORS as error:
+                    self._give_up(found, error)
+            yield from by_time(self._lines(file, found) for file, found in reading)
+
+    def _take_up(self, file: LogFile, found: Found) -> bool:
+        if not file.head or not file.resume(self._ledger.positions):
+            return False
+        return file.position.offset > 0 or not found.is_history
+
+    def _lines(self, file: LogFile, found: Found) -> Iterator[Line]:
+        is_complete = not self._is_following or file.is_gzip or found.is_settled
+        try:
+            lines = file.lines(is_complete=is_complete)
+            if not file.position.offset and (first := next(lines, None)):
+                self._ledger.positions.append(file.position)
+                yield first
+            yield from lines
+        except READ_ERRORS as error:
+            self._give_up(found, error)
+
+    def _give_up(self, found: Found, error: Exception) -> None:
+        if isinstance(error, Rewritten | FileNotFoundError):  # Rotated just now.
+            self._seen.pop(found.path, None)
+            self.has_more = True
+            return
+        self._seen[found.path] = found.version
+        may_be_growing = isinstance(error, EOFError) and self._is_following and not found.is_settled
+        if not may_be_growing and not found.is_history:
+            self._on_unreadable(found.path, getattr(error, "strerror", None) or str(error))

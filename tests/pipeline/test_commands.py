@@ -1,0 +1,163 @@
+"""The commands as their users run them."""
+
+import gzip
+import socket
+import sys
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+from rich.console import Console
+
+from compat_tests.harness.security import PLAIN_MODULE, jaas, plain_users, secured_broker
+from compat_tests.harness.spark import connector_jars
+from compat_tests.harness.toolchains import require
+from spark_examples.weblogs import report
+from spark_examples.weblogs.__main__ import main
+from spark_examples.weblogs.reconcile import Reconciliation
+from spark_examples.weblogs.results import Window
+from tests.pipeline.jobs import Job
+from tests.pipeline.oracle import event_of, write_log
+
+
+@pytest.mark.slow
+def test_one_command_takes_logs_to_a_chart_and_reconciles(tmp_path):
+    lines = write_log(tmp_path / "access.log", 2000)
+    dead = sum(event_of(line) is None for line in lines)
+    where = "--output", tmp_path / "out", "--jars", connector_jars(), "--master", "local[1]"
+
+    printed = Job("run", tmp_path / "access.log", *where).finish()
+
+    assert dead
+    assert printed.endswith(f"2,000 lines in = {2000 - dead:,} events + {dead} dead letters\n")
+    assert f"{2000 - dead:,}    in windows" in printed
+    assert "/api/cart" in printed
+    assert (tmp_path / "out/traffic.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+@pytest.mark.full
+def test_made_up_traffic_goes_through_a_cluster_that_wants_a_login(pytestconfig, tmp_path):
+    settings = {
+        "sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.users.plain.sasl.jaas.config": plain_users("ann"),
+    }
+    kind, listeners = pytestconfig.getoption("broker"), {"USERS": "SASL_PLAINTEXT"}
+    broker, ports = secured_broker(kind, tmp_path / "broker", listeners, settings)
+    client, connector = tmp_path / "client.properties", tmp_path / "connector.properties"
+    plain = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n"
+    login = jaas(PLAIN_MODULE, username="ann", password="ann-secret")
+    connector.write_text(f"{plain}sasl.jaas.config={login}")
+    where = "--bootstrap-servers", f"127.0.0.1:{ports['USERS']}", "--client-config", client
+    spark = "--connector-config", connector, "--jars", connector_jars(), "--output", tmp_path
+    with broker:
+        client.write_text(f"{plain}sasl.username=ann\nsasl.password=wrong")
+        (line,) = Job("topics", *where).finish(status=1).splitlines()
+        assert "Invalid username or password" in line
+
+        client.write_text(f"{plain}sasl.username=ann\nsasl.password=ann-secret")
+        assert "Reconciled: 999 lines in" in Job("run", "--lines", 999, *where, *spark).finish()
+
+
+@pytest.mark.parametrize("command", [["ship", __file__], ["stream"], ["report"], ["run"]])
+def test_an_unreachable_broker_is_reported_in_one_line(command, capsys):
+    require("java")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{not_listening.getsockname()[1]}"
+        assert main([*command, "--bootstrap-servers", address]) == 1
+
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.endswith("start one, or give --bootstrap-servers")
+
+
+def test_a_missing_java_or_log_is_reported_before_anything_starts(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+
+    assert [main(command) for command in (["run"], ["ship", "*.log"], ["ship", "."])] == [1] * 3
+
+    java, pattern, directory = capsys.readouterr().err.splitlines()
+    assert "install Java 17" in java
+    assert "no regular file matches *.log" in pattern
+    assert ". is a directory" in directory
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.full
+def test_shipping_needs_no_spark_and_streaming_says_that_it_does(bootstrap):
+    without = "import runpy, sys; sys.modules['pyspark'] = None; "
+    without += "runpy.run_module('spark_examples.weblogs', run_name='__main__')"
+    program = sys.executable, "-c", without
+
+    Job("ship", __file__, "--bootstrap-servers", bootstrap, program=program).finish()
+    assert "pip install pyspark" in Job("stream", program=program).finish(status=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("stream --window 0s", "such as 30s"),
+        ("stream --time-zone Mars", "Europe/Paris"),
+        ("stream --once --interval 1s", "not allowed with"),
+        ("run --lines 5 access.log", "not allowed with"),
+        ("ship a --name a,b", "as for a topic"),
+        ("backfill out --since 2025-03-01", "with its zone"),
+        ("backfill out --offsets 0:9-1", "PARTITION:FROM-TO"),
+        ("backfill out --offsets 0:1-2 --offsets 0:3-4", "twice"),
+        ("report --chart a.txt", ".png"),
+    ],
+)
+def test_a_bad_option_is_refused_with_its_remedy(arguments, complaint, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments.split())
+
+    assert complaint in capsys.readouterr().err
+
+
+def test_generate_writes_as_many_lines_as_asked_and_over_no_file(tmp_path, capsys):
+    command = ["generate", str(tmp_path / "a.gz"), "--lines", "777", "--format", "json"]
+
+    assert (main(command), main(command)) == (0, 1)
+    assert gzip.decompress((tmp_path / "a.gz").read_bytes()).count(b"\n") == 777
+    assert "File exists" in capsys.readouterr().err
+
+
+def window(minute, path, requests, errors):
+    start = datetime(2025, 3, 1, 12, minute, tzinfo=UTC)
+    return Window(start, 60, path, requests, 0, errors, errors / requests, bytes=1000)
+
+
+def test_the_table_sums_windows_and_shows_a_path_as_text():
+    hostile, console = "/[red]\x1b[2J", Console(record=True, width=100)
+    windows = [window(0, hostile, 30, 0), window(1, hostile, 10, 10), window(0, "/rare", 1, 0)]
+
+    console.print(report.table(windows, top=1))
+
+    shown = " ".join(console.export_text().split())
+    assert r"/[red]\x1b[2J 40 0.0% 25.0% 2.0 kB - - all 2 41" in shown
+
+
+def test_the_chart_shows_a_gap_as_no_traffic():
+    windows = [window(0, "/", 30, 0), window(0, "/a", 10, 10), window(2, "/", 5, 5)]
+
+    traffic, failures = report.chart(windows).axes
+
+    assert list(traffic.patches[0].get_data().values) == [40, 0, 5]
+    assert list(failures.patches[1].get_data().values[::2]) == [0.25, 1]
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [
+        ((10, 9, 9, 1, 7), "Reconciled: 10 lines in = 9 events + 1 dead letters"),
+        ((11, 9, 9, 0, 9), "NOT RECONCILED: 1 lines have not come out"),
+        ((9, 9, 9, 0, 9), "NOT RECONCILED: 1 more came out"),
+        ((10, 9, 8, 0, 9), "NOT RECONCILED: 1 events are repeated"),
+        ((10, 9, 9, 0, 10), "NOT RECONCILED: the windows count 1 events"),
+    ],
+)
+def test_reconciliation_names_each_kind_of_difference(counts, verdict):
+    assert verdict in str(Reconciliation(*counts, Counter(blank=1)))

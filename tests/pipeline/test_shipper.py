@@ -1,0 +1,84 @@
+"""The shipper and a real broker."""
+
+from threading import Event
+
+import pytest
+from confluent_kafka import Producer
+
+from compat_tests.harness.waiting import assert_becomes, settled
+from spark_examples.weblogs.positions import Ledger
+from spark_examples.weblogs.shipper import Shipper
+from tests.pipeline.jobs import Job, at, records
+
+pytestmark = pytest.mark.slow
+
+
+def shipped(topics, partition=0):
+    return [record.value() for record in records(topics, topics.lines, partition)]
+
+
+def ship(topics, log):
+    shipper = Shipper(topics, [str(log)], partition=0, lines_per_commit=2)
+    shipper.run(Event(), follow=False)
+    return shipper.shipped
+
+
+def test_a_restart_goes_on_from_the_last_commit_and_not_from_an_open_one(topics, tmp_path):
+    log = tmp_path / "access.log"
+    log.write_bytes(b"one\n\nthr\xe9e\n")
+    assert ship(topics, log) == 3
+    (position,) = Ledger(topics.latest(topics.positions)).positions
+    position.offset, position.lines = 99, 9
+    killed = Producer(topics.for_client({"transactional.id": f"{topics.name}.shipper-0"}))
+    killed.init_transactions()
+    killed.list_topics()
+    killed.begin_transaction()
+    killed.produce(topics.lines, b"four")
+    killed.produce(topics.positions, position.encode(), position.key)
+    killed.flush()
+    log.rename(f"{log}.1")
+    with open(f"{log}.1", "ab") as rotated:
+        rotated.write(b"four\n")
+
+    assert ship(topics, log) == 1
+    assert Ledger(topics.latest(topics.positions)).lines == 4
+    assert_becomes(lambda: shipped(topics), [b"one", b"", b"thr\xe9e", b"four"])
+
+
+@pytest.mark.full
+def test_a_follower_ships_through_a_rotation_and_stops_on_ctrl_c(topics, tmp_path):
+    log = tmp_path / "access.log"
+    with log.open("wb", buffering=0) as server, Job("ship", "--follow", log, *at(topics)) as job:
+        server.write(b"one\ntw")
+        assert_becomes(lambda: shipped(topics), [b"one"])
+        log.rename(f"{log}-20250301")
+        server.write(b"o\n")
+        log.write_bytes(b"three\n")
+        assert_becomes(lambda: sorted(shipped(topics)), [b"one", b"three", b"two"])
+
+        assert "shipped 3 new lines" in job.interrupt()
+
+
+@pytest.mark.full
+def test_a_second_shipper_on_a_partition_stops_the_first(topics, tmp_path):
+    log = tmp_path / "access.log"
+    log.write_bytes(b"one\n")
+    with Job("ship", "--follow", log, *at(topics)) as first:
+        settled(lambda: shipped(topics))
+        assert ship(topics, log) == 0
+        log.write_bytes(b"one\ntwo\n")
+
+        assert "give each its own --partition" in first.finish(status=1)
+    assert shipped(topics) == [b"one"]
+
+
+@pytest.mark.full
+def test_partitions_are_added_for_more_shippers(topics, tmp_path):
+    log = tmp_path / "access.log"
+    log.write_bytes(b"one\n")
+    second = "ship", log, "--partition", 1, *at(topics)
+
+    assert "run `topics --partitions 2` first" in Job(*second).finish(status=1)
+    Job("topics", "--partitions", 2, *at(topics)).finish()
+    Job(*second).finish()
+    assert_becomes(lambda: shipped(topics, partition=1), [b"one"])

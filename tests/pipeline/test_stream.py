@@ -1,0 +1,129 @@
+"""Watermarks, late events and the batch jobs."""
+
+import json
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from threading import Event
+
+import pytest
+
+from compat_tests.harness.waiting import assert_becomes
+from spark_examples.preflight import SetupError
+from spark_examples.weblogs.backfill import Backfill, recount
+from spark_examples.weblogs.parsing import Dialect
+from spark_examples.weblogs.reconcile import reconcile
+from spark_examples.weblogs.shipper import Shipper
+from spark_examples.weblogs.stream import Stream
+from tests.pipeline import oracle
+from tests.pipeline.jobs import records
+
+pytestmark = [pytest.mark.slow, pytest.mark.full]
+
+MINUTE = timedelta(minutes=1)
+
+
+def ship(topics, *logs, partition=0):
+    Shipper(topics, list(map(str, logs)), partition, 50_000).run(Event(), follow=False)
+    end = topics.end_offset(topics.lines, partition)
+    assert_becomes(lambda: bool(records(topics, topics.lines, partition)), end > 0)
+
+
+def stream(spark, topics, output, lines_per_batch=10_000):
+    assert Stream(topics, str(output), Dialect(), MINUTE, 10 * MINUTE, lines_per_batch, None).run(
+        spark
+    )
+
+
+def line_at(time, date="01/Mar/2025"):
+    return f'::1 - - [{date}:{time}:00 +0000] "GET / HTTP/1.1" 200 1\n'
+
+
+def requests_by_minute(topics):
+    windows = oracle.last_values(topics, topics.windows)
+    return {window["start"][11:16]: window["requests"] for _, window in windows}
+
+
+def test_neither_a_second_file_nor_a_shipper_that_starts_later_is_late(spark, topics, tmp_path):
+    logs = [tmp_path / f"{host}.log" for host in "abc"]
+    lines = [line for n, log in enumerate(logs) for line in oracle.write_log(log, 1000, seed=n)]
+    topics.create(partitions=2)
+
+    ship(topics, *logs[:2])
+    stream(spark, topics, tmp_path, lines_per_batch=700)
+    ship(topics, logs[2], partition=1)
+    stream(spark, topics, tmp_path, lines_per_batch=700)
+
+    oracle.check_outputs(spark, topics, tmp_path, lines)
+
+
+def test_late_events_are_kept_and_counted_and_can_be_recounted(spark, topics, tmp_path):
+    log, early = tmp_path / "access.log", line_at("12:00") + line_at("13:00")
+    log.write_text(early + line_at("00:00", date="01/Jan/2100"))
+    ship(topics, log)
+    stream(spark, topics, tmp_path)
+    with log.open("a") as more:
+        more.write(line_at("12:00") * 2 + line_at("12:55"))
+    ship(topics, log)
+    assert "3 lines have not come out" in reconcile(spark, topics, str(tmp_path)).fault
+    stream(spark, topics, tmp_path)
+
+    outcome = reconcile(spark, topics, str(tmp_path))
+    assert (outcome.fault, outcome.events) == (None, 6)
+    assert (outcome.late_events, outcome.future_events) == (2, 1)
+    assert requests_by_minute(topics) == {"12:00": 1, "12:55": 1, "13:00": 1}
+
+    recount(spark, topics, str(tmp_path), MINUTE)
+    assert requests_by_minute(topics) == {"12:00": 3, "12:55": 1, "13:00": 1}
+
+
+def test_a_batch_that_is_run_twice_counts_once(spark, topics, tmp_path):
+    lines = oracle.write_log(tmp_path / "access.log", 2000)
+    ship(topics, tmp_path / "access.log")
+    stream(spark, topics, tmp_path)
+    written = len(records(topics, topics.dead_letters))
+    # As if the driver had died after each sink's write, and before its own note of that.
+    for query in (tmp_path / "checkpoints").iterdir():
+        for note in [*(query / "commits").iterdir(), *(query / "offsets").glob("*1*")]:
+            note.unlink()
+
+    stream(spark, topics, tmp_path)
+
+    assert len(records(topics, topics.dead_letters)) == 2 * written > 0
+    oracle.check_outputs(spark, topics, tmp_path, lines)
+    assert reconcile(spark, topics, str(tmp_path)).fault is None
+
+
+def test_nothing_but_broken_lines_reconciles_too(spark, topics, tmp_path):
+    (tmp_path / "access.log").write_bytes(b"\xff\n" + b"\x01" * 100_000)
+    ship(topics, tmp_path / "access.log")
+
+    stream(spark, topics, tmp_path)
+
+    outcome = reconcile(spark, topics, str(tmp_path))
+    assert (outcome.fault, outcome.events, outcome.dead_letters.total()) == (None, 0, 2)
+
+
+def test_a_backfill_takes_a_range_of_offsets_or_of_times(spark, topics, tmp_path):
+    lines = oracle.write_log(tmp_path / "access.log", 3000)
+    ship(topics, tmp_path / "access.log")
+    events = list(map(oracle.event_of, lines))
+    since = datetime(2025, 2, 28, 23, 50, tzinfo=UTC)
+
+    by_offset = Backfill(topics, Dialect(), MINUTE, {0: range(100, 2900)}, None, None)
+    rows = by_offset.write(spark, str(tmp_path / "offsets"))
+    by_time = Backfill(topics, Dialect(), MINUTE, {}, since, since + 20 * MINUTE)
+    by_time.write(spark, str(tmp_path / "times"))
+
+    wanted = list(filter(None, events[100:2900]))
+    assert (rows["events"], rows["dead-letters"]) == (len(wanted), 2800 - len(wanted))
+    assert oracle.stored(spark, tmp_path / "offsets/events") == Counter(wanted)
+    windows = spark.read.parquet(str(tmp_path / "offsets/windows")).selectExpr("to_json(struct(*))")
+    oracle.check_windows([json.loads(row[0]) for row in windows.collect()], wanted)
+    assert oracle.stored(spark, tmp_path / "times/events") == Counter(
+        event for event in events if event and 0 <= event.second - since.timestamp() < 1200
+    )
+
+
+def test_a_backfill_past_the_end_is_refused_at_once(topics):
+    with pytest.raises(SetupError, match="ends at offset 0, not 5"):
+        Backfill(topics, Dialect(), MINUTE, {0: range(5)}, None, None).check()
