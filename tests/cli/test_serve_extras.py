@@ -59,9 +59,10 @@ def test_only_a_client_that_was_sent_to_a_wrong_port_is_reported(start_broker):
 
 SEED = """
 settings:
-  num.partitions: 2
+  auto.create.topics.enable: false
 topics:
   orders:
+    partitions: 2
     records_from: orders.jsonl
 """
 
@@ -79,6 +80,11 @@ def test_a_seed_is_there_at_the_ready_line_and_is_applied_only_once(tmp_path, mo
             topics = client.call(metadata.Request(None)).topics
             found.append({topic.name: len(topic.partitions) for topic in topics})
             found.append(values_in(client.fetch("orders", partition=1).records))
+            assert (
+                client.call(metadata.Request([metadata.MetadataRequestTopic(name="new")]))
+                .topics[0]
+                .error_code
+            )
             client.call(delete_topics.Request(topic_names=["orders", "listed"]), 5)
     assert found == [{"orders": 2, "listed": 3}, {0: b"a"}, {"listed": 3}, {}]
     with Cluster(seed=tmp_path / "seed.yaml") as cluster:

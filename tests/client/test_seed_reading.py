@@ -143,6 +143,7 @@ IN_A = "topics:\n  a:\n    "
         ("s.yml", IN_A + "settings: {retention.ms: 1e3}", "line 3: Invalid value '1e3'"),
         ("s.yml", IN_A + "settings: {retention.ms: }", "line 3: retention.ms has no value"),
         ("s.yml", "settings:\n  delete.topic.enable: no", "line 2: .*use true or false"),
+        ("s.yml", IN_A + "records: a.jsonl", "line 3: .*for a file, use records_from"),
         ("s.yml", IN_A + "records: [{vaule: 1}]", "line 3: .*Did you mean value"),
         ("s.yml", IN_A + "records: [{value: 1, partition: 1}]", "line 3: partition 1 needs"),
         ("s.yml", IN_A + "records: [{value: 1, timestamp: 2030-01-01}]", "line 3: .*its zone"),
