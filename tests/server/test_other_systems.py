@@ -41,7 +41,7 @@ def names_in(directory, pattern):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("system", ["macos", "windows"])
+@pytest.mark.parametrize("system", [pytest.param("macos", marks=pytest.mark.full), "windows"])
 def test_a_broker_stores_compacts_deletes_and_recovers(system, tmp_path):
     with BrokerOn(system, tmp_path, QUICK) as broker:
         address, data = broker.bootstrap_servers, broker.log_dir
@@ -51,7 +51,8 @@ def test_a_broker_stores_compacts_deletes_and_recovers(system, tmp_path):
         topics = {"kept": small, "doomed": {}, "compacted": compacted}
         done(admin.create_topics([NewTopic(name, 1, config=topics[name]) for name in topics]))
         for topic in topics:
-            produce(address, topic, LARGE, key=b"same")
+            # A batch each, so that a segment holds three.
+            produce(address, topic, LARGE, {"batch.num.messages": 1}, key=b"same")
         assert consume(address, "doomed") == LARGE
         assert_becomes(lambda: consume(address, "compacted"), LARGE[5:])
         done(admin.delete_records([TopicPartition("kept", 0, 3)]))
@@ -76,6 +77,7 @@ def test_a_broker_stores_compacts_deletes_and_recovers(system, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_brokers_replicate_without_poll_dup_or_sendfile(tmp_path):
     both = {"default.replication.factor": 2, "min.insync.replicas": 2}
     with BrokerOn("windows", tmp_path, both, brokers=2) as cluster:
