@@ -1,6 +1,5 @@
 """wirebroker's everyday commands work on any Kafka."""
 
-
 import pytest
 
 from compat_tests.clients.client import unique

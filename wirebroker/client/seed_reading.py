@@ -127,7 +127,7 @@ def _flattened(node: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
 
 def _records(given: Mapping[str, Node], directory: Path) -> Iterator[SeedRecord]:
     if "records" in given and isinstance(given["records"].content, str):
-        raise fault(given["records"].where, "records is a list; for a file, use records_from")
+        raise fault(given["records"].where(), "records is a list; for a file, use records_from")
     for source in _SOURCES:
         for item in given[source].items() if source in given else ():
             if source == "records":
