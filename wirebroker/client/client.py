@@ -94,6 +94,12 @@ class Client:
         reader = reading.Reader(self._asker, TopicPartition(topic, partition), committed=committed)
         return await reader.read(offset, limit, wait_ms)
 
+    async def readers(self, topic: str, *, committed: bool = True) -> list[reading.Reader]:
+        """One for each partition. Unlike `read`, they do not look the topic up for every page."""
+        layout = await self._asker.patiently(partial(self._asker.layout, topic))
+        places = (TopicPartition(topic, index) for index in range(len(layout.partitions)))
+        return [reading.Reader(self._asker, each, layout, committed=committed) for each in places]
+
     async def bounds(
         self, topic: str, partitions: Sequence[int] | None = None, *, committed: bool = True
     ) -> dict[int, range]:

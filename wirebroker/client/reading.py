@@ -20,6 +20,9 @@ from wirebroker.records.walk import MalformedRecord
 from wirebroker.records.whole import whole_records
 
 _FETCH_BYTES = 1024 * 1024
+_LEAST_FETCH_BYTES = 16 * 1024
+_USUAL_RECORD_BYTES = 128
+_BETWEEN_PAUSES = 200  # Records or batches. A broker may be waiting on the same loop.
 _PAGE_BYTES = 16 * 1024 * 1024
 _MAGIC_AT = 16
 _SHARED_WAIT_MS = 100
@@ -34,18 +37,27 @@ class _Fetched(NamedTuple):
 
 
 class Reader:
-    """Reads one page."""
+    """Reads a partition, one page at a time."""
 
-    def __init__(self, asker: Asker, place: TopicPartition, *, committed: bool) -> None:
+    def __init__(
+        self,
+        asker: Asker,
+        place: TopicPartition,
+        layout: TopicLayout | None = None,
+        *,
+        committed: bool,
+    ) -> None:
         self._asker = asker
         self._place = place
         self._committed = committed
-        self._layout: TopicLayout | None = None
+        self._layout = layout
+        self._fetch_bytes = _FETCH_BYTES
 
-    async def read(self, offset: int, limit: int, wait_ms: int) -> Page:
+    async def read(self, offset: int, limit: int, wait_ms: int = 0) -> Page:
         offset = min(max(offset, 0), 2**63 - 1)
         records: list[Record] = []
         size, goal = 0, None
+        self._fetch_bytes = min(max(limit * _USUAL_RECORD_BYTES, _LEAST_FETCH_BYTES), _FETCH_BYTES)
         while True:
             fetched, states = await self._fetch_with_states(offset, wait_ms)
             offset, wait_ms = max(offset, fetched.start_offset), 0
@@ -55,13 +67,13 @@ class Reader:
                 is_shown = not batch.header.is_control and not (
                     self._committed and state == "aborted"
                 )
-                for record in self._records(batch, state) if is_shown else ():
-                    if record.offset < offset:
-                        continue
+                for record in self._records(batch, state, offset) if is_shown else ():
                     if len(records) >= limit or size >= _PAGE_BYTES:
                         return Page(records, record.offset, fetched.start_offset, end)
                     records.append(record)
                     size += record.size
+                    if len(records) % _BETWEEN_PAUSES == 0:
+                        await trio.lowlevel.checkpoint()
                 offset = max(offset, batch.header.last_offset + 1)
             if not fetched.batches or offset >= goal or len(records) >= limit:
                 return Page(records, offset, fetched.start_offset, end)
@@ -105,15 +117,21 @@ class Reader:
             nonlocal offset
             layout, self._layout = self._layout or await self._asker.layout(topic), None
             leader = leader_of(layout, index)
-            ask = partial(_fetch, self._asker, leader, layout, wait_ms, stable, _FETCH_BYTES)
+            ask = partial(_fetch, self._asker, leader, layout, wait_ms, stable, self._fetch_bytes)
             [data] = await ask({index: offset})
             if data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
                 offset = await self._within_the_log(leader, offset)
                 [data] = await ask({index: offset})
             check(data.error_code, f"read {self._place}")
             self._layout = layout
+            self._fetch_bytes = min(2 * self._fetch_bytes, _FETCH_BYTES)
+            batches = []
+            for batch in self._whole_batches(data):
+                batches.append(batch)
+                if len(batches) % _BETWEEN_PAUSES == 0:
+                    await trio.lowlevel.checkpoint()
             return _Fetched(
-                list(self._whole_batches(data)),
+                batches,
                 data.log_start_offset,
                 data.last_stable_offset,
                 data.high_watermark,
@@ -147,9 +165,9 @@ class Reader:
             yield batch
             rest = rest[header.size :]
 
-    def _records(self, batch: Batch, state: RecordState) -> Iterator[Record]:
+    def _records(self, batch: Batch, state: RecordState, first: int) -> Iterator[Record]:
         try:
-            for offset, timestamp, key, value, headers in whole_records(batch):
+            for offset, timestamp, key, value, headers in whole_records(batch, first):
                 named = tuple(((n or b"").decode(errors="replace"), v) for n, v in headers)
                 yield Record(*self._place, offset, timestamp, key, value, named, state)
         except MalformedRecord as error:

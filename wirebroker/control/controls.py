@@ -154,6 +154,7 @@ class Controls:
         for plant in self._plantings or ():
             await plant(self.client)
         self.traffic.recent.clear()
+        self.traffic.recent_failures.clear()
 
 
 @asynccontextmanager

@@ -62,6 +62,8 @@ class TopicTotals:
 class Traffic:
     def __init__(self) -> None:
         self.recent: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
+        # Apart, or idle consumers would soon crowd them out.
+        self.recent_failures: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
         self.count = 0
         self.by_api: dict[str, ApiTotals] = {}
         self.by_topic: dict[str, TopicTotals] = {}
@@ -72,6 +74,8 @@ class Traffic:
     def note(self, exchange: Exchange) -> None:
         self.count += 1
         self.recent.append(exchange)
+        if exchange.errors:
+            self.recent_failures.append(exchange)
         if (totals := self.by_api.get(exchange.api)) is None:
             totals = self.by_api[exchange.api] = ApiTotals()
         seconds = exchange.duration_ms / 1000

@@ -40,12 +40,14 @@ def flaw_of(batch: Batch) -> str | None:
     return None
 
 
-def whole_records(batch: Batch) -> Iterator[WholeRecord]:
-    """Of a batch that has no flaw."""
+def whole_records(batch: Batch, first_offset: int | None = None) -> Iterator[WholeRecord]:
+    """Of a batch that has no flaw. Those before `first_offset` are passed over undecoded."""
     header = batch.header
     data = memoryview(unpack(header.codec, batch.body))
     cursor = RecordCursor(data)
     while cursor.advance():
+        if first_offset is not None and header.base_offset + cursor.offset_delta < first_offset:
+            continue
         key, position = _sized(data, cursor.content_start)
         value, position = _sized(data, position)
         count, position = _varint(data, position)

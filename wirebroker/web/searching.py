@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Annotated, NamedTuple
 
+import trio
+
 from wirebroker.client.client import Client
+from wirebroker.client.reading import Reader
 from wirebroker.client.values import Partition, Record
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.web.inputs import refuse
@@ -19,6 +22,7 @@ _MAX_SCANNED_BYTES = 64 * 1024 * 1024
 _PAGE_BYTES = 4 * 1024 * 1024
 _FIRST_STEP_RECORDS = 32  # Shared among the partitions. Only those that are drawn on read more.
 _LARGEST_STEP_RECORDS = 1024
+_BETWEEN_PAUSES = 200
 _PLACE = re.compile(r"([0-9]{1,10}):([0-9]{1,19})")
 
 
@@ -44,23 +48,22 @@ class Findings(NamedTuple):
 class _Walk:
     """Through one partition. `left` holds the offsets that it has yet to fetch."""
 
-    def __init__(
-        self, client: Client, topic: str, partition: int, query: Query, left: range, step: int
-    ) -> None:
+    def __init__(self, reader: Reader, left: range, step: int, *, is_backward: bool) -> None:
         self.ahead: deque[Record] = deque()
-        self._client, self._topic, self._partition, self._query = client, topic, partition, query
+        self._reader = reader
+        self._is_backward = is_backward
         self._left = left
         self._step = step
 
     @property
     def place(self) -> int:
-        if self._query.is_backward:
+        if self._is_backward:
             return self.ahead[0].offset + 1 if self.ahead else self._left.stop
         return self.ahead[0].offset if self.ahead else self._left.start
 
     async def has_more(self) -> bool:
         if not self.ahead and self._left:
-            await (self._fetch_backward() if self._query.is_backward else self._fetch_forward())
+            await (self._fetch_backward() if self._is_backward else self._fetch_forward())
             self._step = min(2 * self._step, _LARGEST_STEP_RECORDS)
         return bool(self.ahead)
 
@@ -83,35 +86,36 @@ class _Walk:
                 width *= 2  # For the gaps that compaction leaves.
 
     async def _read(self, offset: int) -> tuple[list[Record], int]:
-        page = await self._client.read(
-            self._topic, self._partition, offset, limit=self._step, committed=self._query.committed
-        )
+        page = await self._reader.read(offset, self._step)
         stop = self._left.stop
         reached = min(page.next_offset, stop) if page.records else stop
         return [record for record in page.records if record.offset < stop], reached
 
 
 async def search_topic(client: Client, topic: str, query: Query) -> Findings:
+    readers = await client.readers(topic, committed=query.committed)
     (described,) = await client.topics([topic])
+    known = described.partitions[: len(readers)]  # It may have grown in between.
     starts, stops = _places("start", query.start), _places("stop", query.stop)
     picked = () if query.partition is None else (query.partition,)
     for index in (*picked, *starts, *stops):
-        if not 0 <= index < len(described.partitions):
+        if not 0 <= index < len(known):
             message = f"Topic {topic!r} has no partition {index}."
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
     partitions = [
         each
-        for each in described.partitions
+        for each in known
         if query.partition in (None, each.index) and (not starts or each.index in starts)
     ]
     step = max(_FIRST_STEP_RECORDS // max(len(partitions), 1), 1)
     walks, ends = {}, {}
     for each in partitions:
-        if (held := await _held(client, topic, each, query.committed)) is not None:
+        reader = readers[each.index]
+        if (held := await _held(reader, each, query.committed)) is not None:
             low, high = (stops, starts) if query.is_backward else (starts, stops)
             first, last = low.get(each.index, held.start), high.get(each.index, held.stop)
             left = range(max(first, held.start), min(last, held.stop))
-            walks[each.index] = _Walk(client, topic, each.index, query, left, step)
+            walks[each.index] = _Walk(reader, left, step, is_backward=query.is_backward)
             ends[each.index] = held.stop
     records, is_full, scanned = await _merge(walks, query)
     places = starts | {index: walk.place for index, walk in walks.items()}
@@ -120,12 +124,12 @@ async def search_topic(client: Client, topic: str, query: Query) -> Findings:
     return Findings(records, is_full, scanned, onward, _cursor(ends), unavailable)
 
 
-async def _held(client: Client, topic: str, partition: Partition, committed: bool) -> range | None:
+async def _held(reader: Reader, partition: Partition, committed: bool) -> range | None:
     start, end = partition.start_offset, partition.end_offset
     if start is None or end is None:
         return None
     if committed and start < end:  # Then it ends at the last stable offset.
-        end = min(end, (await client.read(topic, partition.index, end, limit=1)).end_offset)
+        end = min(end, (await reader.read(end, 1)).end_offset)
     return range(start, end)
 
 
@@ -147,10 +151,11 @@ async def _merge(walks: Mapping[int, _Walk], query: Query) -> tuple[list[Record]
         _, index = heapq.heappop(heads)
         record = walks[index].ahead.popleft()
         await line_up(index)
-        parts = list(_parts(record))
-        size = sum(map(len, parts))
+        size = record.size
         scanned, scanned_bytes = scanned + 1, scanned_bytes + size
-        if not wanted or any(wanted in each.decode(errors="replace").casefold() for each in parts):
+        if scanned % _BETWEEN_PAUSES == 0:
+            await trio.lowlevel.checkpoint()
+        if not wanted or any(wanted in each.casefold() for each in _texts(record)):
             found.append(record)
             found_bytes += size
             if is_full := len(found) == query.limit or found_bytes >= _PAGE_BYTES:
@@ -158,12 +163,10 @@ async def _merge(walks: Mapping[int, _Walk], query: Query) -> tuple[list[Record]
     return found, is_full, scanned
 
 
-def _parts(record: Record) -> Iterator[bytes]:
-    yield record.value or b""
-    yield record.key or b""
-    for name, value in record.headers:
-        yield name.encode()
-        yield value or b""
+def _texts(record: Record) -> Iterator[str]:
+    for data in (record.value, record.key, *(value for _, value in record.headers)):
+        yield (data or b"").decode(errors="replace")
+    yield from (name for name, _ in record.headers)
 
 
 def _places(field: str, cursor: str | None) -> dict[int, int]:

@@ -23,9 +23,11 @@ async def recent_requests(
 
     def is_wanted(each: Exchange) -> bool:
         names = each.client_id, each.api, *each.topics, *each.groups, *each.errors
-        return (bool(each.errors) or not errors_only) and any(wanted in n.casefold() for n in names)
+        return any(wanted in name.casefold() for name in names)
 
-    return list(islice(filter(is_wanted, reversed(site.controls.traffic.recent)), limit))
+    traffic = site.controls.traffic
+    kept = traffic.recent_failures if errors_only else traffic.recent
+    return list(islice(filter(is_wanted, reversed(kept)), limit))
 
 
 async def recent_rates(site: Site) -> list[Rates]:
