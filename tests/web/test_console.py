@@ -1,0 +1,198 @@
+"""The console, in Chromium."""
+
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from compat_tests.harness.toolchains import require
+
+pytestmark = pytest.mark.slow
+
+MARKUP = '<img src=x onerror="document.title=1">'
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: while Playwright is open, this thread can run no asyncio loop."""
+    chromium = require("chromium")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def visit(browser):
+    """A script's error, a breach of the policy or a request to elsewhere fails the test."""
+    troubles, contexts = [], []
+
+    def open_page(site, place="", **options):
+        contexts.append(browser.new_context(**options))
+        page, home = contexts[-1].new_page(), site.url
+        page.on("pageerror", troubles.append)
+        page.on("console", lambda said: "Policy" in said.text and troubles.append(said.text))
+        page.on("request", lambda asked: home in asked.url or troubles.append(asked.url))
+        page.goto(f"{home}#/{place}")
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert troubles == []
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def fill(page, **fields):
+    for label, text in fields.items():
+        page.get_by_role("dialog").get_by_label(label, exact=True).fill(text)
+
+
+def test_a_topic_is_made_and_written_to_and_a_mistake_loses_nothing(site, visit):
+    page = visit(site, "topics")
+    press(page, "New topic")
+    fill(page, Name="by hand", Partitions="2")
+    press(page, "Create")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("INVALID_TOPIC")
+    fill(page, Name="by-hand")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("2 partitions, 1 replica")).to_be_visible()
+    expect(page.get_by_text("No records here")).to_be_visible()
+
+    page.keyboard.press("n")
+    fill(page, Key="ff 0", Value="two\nlines", Headers="a=b=c")
+    page.get_by_label("Key format").select_option("Hex")
+    press(page, "Send")
+    expect(page.get_by_role("dialog")).to_contain_text("The key is not hex")
+    fill(page, Key="ff 00")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".record")).to_contain_text("hex ff 00")
+    (record,) = site.get("topics/by-hand/records")
+    assert (record["key"], record["value"]) == ({"base64": "/wA="}, "two\nlines")
+    assert record["headers"] == [["a", "b=c"]]
+
+
+def test_a_record_is_shown_unrounded_and_as_text(site, visit):
+    value = '{"n":18446744073709551615,"x":1.10,"x":[{},"<b>\\u00e9\\"]"]}'
+    record = {"value": value, "key": MARKUP, "headers": [[MARKUP, MARKUP]], "timestamp": 2**62 + 1}
+    topic = site.topic([{"value": "before"}, record, {"value": "after"}])
+    page = visit(site, f"topics/{topic}?partition=0&offset=1")
+    assert page.locator(".value pre").text_content().splitlines() == [
+        "{",
+        '  "n": 18446744073709551615,',
+        '  "x": 1.10,',
+        '  "x": [',
+        "    {},",
+        '    "<b>\\u00e9\\"]"',
+        "  ]",
+        "}",
+    ]
+    expect(page.locator(".record .opener")).to_have_text(["1", "0"])
+    expect(page.locator(".detail")).to_contain_text(f"Timestamp {2**62 + 1}")
+    expect(page.locator(".key pre, .headers > *")).to_have_text([MARKUP] * 3)
+    assert page.locator("main img, main b").count() == 0
+    press(page.locator(".value"), "Hex")
+    expect(page.locator(".value pre")).to_contain_text("000000 7b 22 6e 22")
+    with page.expect_download() as download:
+        press(page.locator(".value"), "Download")
+    assert download.value.path().read_text() == value
+
+
+def test_records_are_paged_and_searched_by_keyboard(site, visit):
+    page = visit(site, f"topics/{site.topic([{'value': f'v{n};'} for n in range(120)])}")
+    offsets = page.locator(".record .opener")
+    for key, first, last in (("", 119, 70), ("]", 69, 20), ("]", 19, 0), ("[", 69, 20)):
+        page.keyboard.type(key)
+        expect(offsets).to_have_text([str(n) for n in range(first, last - 1, -1)])
+    page.keyboard.type("/V100;\n")
+    expect(offsets).to_have_text(["100"])
+    page.reload()
+    expect(page.get_by_text("1 record among 120 records read")).to_be_visible()
+    page.keyboard.type("j\n")
+    expect(page.locator(".value pre")).to_have_text("v100;")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+def test_the_live_tail_adds_records_and_learns_their_fate(site, visit):
+    topic = site.topic()
+    producer = site.transact(topic)
+    page = visit(site, "transactions")
+    page.get_by_role("link", name=topic).click()
+    rows = page.locator(".record td:last-child")
+    expect(rows).to_have_text(["openpending", "abortedundone", "kept"])
+    press(page, "Live")
+    expect(page.get_by_text("Following the end")).to_be_visible()
+    page.get_by_role("searchbox").fill("half typed")
+    producer.abort_transaction()
+    site.post(f"topics/{topic}/records", records=[{"value": "fresh"}])
+    expect(rows).to_have_text(["fresh", "abortedpending", "abortedundone", "kept"])
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("searchbox")).to_have_value("half typed")
+
+
+def test_a_group_of_any_name_shows_its_members_and_lag(site, visit):
+    topic, group = site.topic([{"value": "x"}] * 7), f"{MARKUP}/?#%"
+    site.commit(group, topic, 2)
+    with site.consumer(group, client_id=MARKUP) as consumer:
+        consumer.subscribe([topic])
+        assert consumer.poll(30).offset() == 2
+        page = visit(site, f"groups?filter={quote(MARKUP)}")
+        page.get_by_role("link", name=group).click()
+        members = page.get_by_role("region", name="Members")
+        expect(members.locator("td").first).to_have_text(MARKUP)
+    offsets = page.get_by_role("region", name="Offsets")
+    expect(offsets.locator("td")).to_have_text([topic, "0", "2", "7", "5"])
+    expect(page.locator(".legend")).to_have_text(f"{group}5")
+    assert page.locator("main img").count() == 0
+
+
+def test_a_fault_is_added_and_shows_in_requests_and_charts(site, visit):
+    topic, error = site.topic(), "NOT_ENOUGH_REPLICAS"
+    site.call("DELETE", "faults")
+    page = visit(site, "faults")
+    press(page, "New fault")
+    fill(page, Error=error, Times="1", Topic=topic)
+    press(page, "Add")
+    expect(page.locator("tbody tr")).to_contain_text("0 of 1")
+    producer = site.producer()
+    producer.list_topics(topic)
+    producer.produce(topic, b"x")
+    assert producer.flush(30) == 0
+    expect(page.locator("tbody tr")).to_contain_text("spent")
+    press(page, "Remove")
+    expect(page.get_by_text("No faults")).to_be_visible()
+
+    page.keyboard.press("1")
+    chart = page.get_by_role("img", name="Throughput")
+    expect(chart.locator(".curve")).to_have_count(2)
+    page.get_by_role("link", name="See all").click()
+    expect(page.locator("tbody tr", has_text=topic)).to_contain_text(error)
+    assert any(sample["requests_per_s"] for sample in site.get("traffic"))
+
+
+def test_brokers_are_run_from_behind_a_token_until_nothing_answers(start_site, visit, monkeypatch):
+    monkeypatch.setenv("WIREBROKER_HTTP_TOKEN", "sesame")
+    site = start_site(brokers=2)
+    site.token = "sesame"
+    topic = site.topic(replication_factor=2)
+    page = visit(site, "brokers", http_credentials={"username": "", "password": "sesame"})
+    second = page.get_by_role("region", name="Broker 2")
+    for order, state in (("Cut off", "cut off"), ("Reconnect", "running"), ("Stop", "stopped")):
+        press(second, order)
+        expect(second.locator(".badge").last).to_have_text(state)
+    page.goto(f"{site.url}#/topics/{topic}?tab=partitions")
+    expect(page.get_by_title("Broker 2: out of sync")).to_be_visible()
+    page.get_by_role("link", name="Settings").click()
+    expect(page.locator("tr", has_text="cleanup.policy")).to_contain_text("delete")
+
+    page.keyboard.press("t")
+    page.goto(f"{site.url}#/topics/absent")
+    page.reload()
+    expect(page.get_by_text("No such topic")).to_be_visible()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    site.stop()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
