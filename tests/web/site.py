@@ -14,7 +14,8 @@ from jsonschema import Draft202012Validator
 
 from compat_tests.harness.brokers import Wirebroker
 
-QUICK = {
+OVERRIDES = {
+    "log.message.timestamp.after.max.ms": 2**63 - 1,
     "group.initial.rebalance.delay.ms": 0,
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
@@ -35,7 +36,7 @@ class Site(Wirebroker):
     token = None
 
     def __init__(self, directory, overrides=None, brokers=1, flags=()):
-        super().__init__(directory, QUICK | (overrides or {}), brokers)
+        super().__init__(directory, OVERRIDES | (overrides or {}), brokers)
         self.flags = list(flags)
 
     def _prepare(self):

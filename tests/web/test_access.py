@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 from base64 import b64encode
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 
 import pytest
 
@@ -69,7 +70,8 @@ def assert_needs(site, token):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("overrides", "flags"), [(ACLS, []), (SASL, []), ({}, ["--http-host", "0.0.0.0"])]
+    ("overrides", "flags"),
+    [(ACLS, []), pytest.param(SASL, [], marks=pytest.mark.full), ({}, ["--http-host", "0.0.0.0"])],
 )
 def test_a_guarded_or_exposed_cluster_makes_a_token_and_shows_it_once(start_site, overrides, flags):
     site = start_site(overrides, flags=flags)
@@ -109,6 +111,16 @@ def test_nothing_of_it_is_loaded_unasked():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "wirebroker.cli.http" in loaded
     assert not {"wirebroker.web", "starlette", "hypercorn", "prometheus_client"} & set(loaded)
+
+
+def test_a_connection_that_its_client_has_closed_no_longer_counts(site):
+    port = site.http_port
+    for _ in range(6):
+        with ExitStack() as held:
+            for _ in range(MAX_CONNECTIONS // 4):
+                connection = held.enter_context(closing(HTTPConnection("127.0.0.1", port)))
+                connection.request("GET", "/ready")
+                assert connection.getresponse().read() == b"ready\n"
 
 
 @pytest.mark.slow

@@ -1,14 +1,17 @@
 """The helpers and faults over JSON, seen from real clients."""
 
 import inspect
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from openapi_spec_validator import validate
 
 from tests.web.site import Site
 from wirebroker.control.faults import Faults
+from wirebroker.web.table import OPERATIONS
 
 DAY_MS = 86_400_000
 
@@ -20,6 +23,13 @@ def values(records):
 def test_the_description_is_valid_openapi(site):
     validate(site.description)
     assert site.description["security"] == []
+
+
+def test_the_docs_list_each_operation_with_its_fields():
+    page = (Path(__file__).parents[2] / "docs" / "http.md").read_text()
+    rows = re.findall(r"^\| `(GET|POST|DELETE) (/\S+)` \|(.*?)\|", page, re.M)
+    listed = [(method, f"/api{path}", re.findall(r"\w+", names)) for method, path, names in rows]
+    assert listed == [(each.method, each.path, list(each.other_fields)) for each in OPERATIONS]
 
 
 def test_a_fault_takes_the_fields_that_it_takes_in_python(site):

@@ -34,7 +34,7 @@ def test_requests_errors_latency_and_bytes_are_counted(site):
     assert growth("request_duration_seconds_bucket", le="0.05") <= 1
     assert growth("request_duration_seconds_sum") >= 0.06
     stored = sum(file.stat().st_size for file in site.log_dir.glob(f"{topic}-0/*.log"))
-    assert after("topic_in_bytes_total", topic=topic) == stored
+    assert after("topic_in_bytes_total", topic=topic) == 2 * stored
     assert after("topic_out_bytes_total", topic=topic) == stored
     assert after("scrape_complete") == after("broker_up", broker="1") == 1
 

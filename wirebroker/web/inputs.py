@@ -32,7 +32,7 @@ def refuse(message: str) -> NoReturn:
 
 def parse_body(body: bytes) -> Any:
     try:
-        return json.loads(body.strip() or b"{}", object_pairs_hook=each_once)
+        return json.loads(body or b"{}", object_pairs_hook=each_once)
     except RecursionError:
         refuse("The body is nested too deeply.")
     except ValueError as error:

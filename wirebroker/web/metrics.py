@@ -71,8 +71,12 @@ def _of_requests(traffic: Traffic) -> Iterator[Metric]:
 
 
 def _of_bytes(traffic: Traffic) -> Iterator[Metric]:
-    taken = CounterMetricFamily("wirebroker_topic_in_bytes", "Bytes produced.", labels=["topic"])
-    given = CounterMetricFamily("wirebroker_topic_out_bytes", "Bytes fetched.", labels=["topic"])
+    taken = CounterMetricFamily(
+        "wirebroker_topic_in_bytes", "Sent, taken or not.", labels=["topic"]
+    )
+    given = CounterMetricFamily(
+        "wirebroker_topic_out_bytes", "Fetched by clients.", labels=["topic"]
+    )
     for topic, totals in sorted(traffic.by_topic.items()):
         taken.add_metric([topic], totals.bytes_in)
         given.add_metric([topic], totals.bytes_out)

@@ -51,15 +51,15 @@ class _Connections:
         config.keep_alive_timeout = _IDLE_S
         config.h2_max_concurrent_streams = 8
         self._app = wrap_app(cast(Any, partial(_leaving_nothing_unread, app)), 0, "asgi")
-        self._context = WorkerContext(None)
         self._count = 0
 
     async def serve(self, stream: trio.SocketStream) -> None:
         if self._count >= MAX_CONNECTIONS:
             return
         self._count += 1
-        impatient = cast(Any, _ImpatientStream(stream))
-        server = TCPServer(self._app, self._config, self._context, ConnectionState({}), impatient)
+        context = WorkerContext(None)
+        watched = cast(Any, _WatchedStream(stream, context))
+        server = TCPServer(self._app, self._config, context, ConnectionState({}), watched)
         async with trio.open_nursery() as tasks:
             await tasks.start(_close_when_cancelled, stream)
             with contained("serving", "an HTTP connection"):
@@ -77,14 +77,23 @@ async def _close_when_cancelled(
         await trio.sleep_forever()
 
 
-class _ImpatientStream:
-    """Gives up on a client that takes no reply."""
+class _WatchedStream:
+    """Gives up on a client that takes no reply, or has gone."""
 
-    def __init__(self, stream: trio.SocketStream) -> None:
+    def __init__(self, stream: trio.SocketStream, context: WorkerContext) -> None:
         self._stream = stream
+        self._context = context
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+    async def receive_some(self, max_bytes: int) -> bytes:
+        data = b""
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            data = await self._stream.receive_some(max_bytes)
+        if not data:  # Or hypercorn would keep it until its idle time is over.
+            await self._context.terminated.set()
+        return data
 
     async def send_all(self, data: bytes) -> None:
         with trio.move_on_after(_SEND_TIMEOUT_S):
