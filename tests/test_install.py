@@ -77,6 +77,8 @@ def test_a_built_wheel_serves_compiled(checkout, tmp_path):
     program = install(wheel, tmp_path / "venv")
     assert wheel.name.startswith("-".join(run(program, "--version").split()))
     assert list((tmp_path / "venv").glob("lib/*/site-packages/wirebroker/py.typed"))
+    (console,) = (tmp_path / "venv").glob("lib/*/site-packages/wirebroker/web/console")
+    assert len(list(console.rglob("*"))) == len(list(checkout.glob("wirebroker/web/console/**/*")))
     assert UNCOMPILED not in log_of_a_round_trip(program, tmp_path)
 
 

@@ -32,6 +32,13 @@ class Reply(NamedTuple):
         return json.loads(self.text) if self.text else None
 
 
+def request(port, method, path, body=None, headers=None):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request(method, path, body, headers or {})
+        response = connection.getresponse()
+        return Reply(response.status, response.headers, response.read().decode())
+
+
 class Site(Wirebroker):
     token = None
 
@@ -51,10 +58,7 @@ class Site(Wirebroker):
         return f"http://localhost:{self.http_port}/"
 
     def request(self, method, path, body=None, headers=None):
-        with closing(HTTPConnection("127.0.0.1", self.http_port, timeout=60)) as connection:
-            connection.request(method, path, body, headers or {})
-            response = connection.getresponse()
-            return Reply(response.status, response.headers, response.read().decode())
+        return request(self.http_port, method, path, body, headers)
 
     @cached_property
     def description(self):

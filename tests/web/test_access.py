@@ -5,12 +5,18 @@ import re
 import socket
 import subprocess
 import sys
+from argparse import Namespace
 from base64 import b64encode
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 
 import pytest
+import trio
 
+from tests.web.site import request
+from wirebroker.cli import http
+from wirebroker.config.layout import settings_of_brokers
+from wirebroker.control.controls import open_controls
 from wirebroker.web.serving import MAX_CONNECTIONS
 
 ACLS = {"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer"}
@@ -90,7 +96,7 @@ def test_a_given_token_is_always_needed_and_never_logged(start_site, monkeypatch
     assert "sesame" not in site.output()
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_start_that_cannot_serve_http_says_why_in_one_line(site):
     def failure(*flags, **environment):
         command = [sys.executable, "-m", "wirebroker", "serve", "--ephemeral", "--port", "0"]
@@ -104,6 +110,26 @@ def test_a_start_that_cannot_serve_http_says_why_in_one_line(site):
     assert "the port is in use" in failure("--http-port", str(site.http_port))
     assert "needs --http-port" in failure("--http-host", "localhost")
     assert "without spaces" in failure("--http-port", "0", WIREBROKER_HTTP_TOKEN="a b")
+
+
+@pytest.mark.trio
+async def test_it_answers_while_the_brokers_are_still_starting(tmp_path, caplog):
+    caplog.set_level("INFO")
+    given = {"listeners": "PLAINTEXT://localhost:0", "log.dirs": str(tmp_path)}
+
+    def statuses():
+        port = int(re.search(r"localhost:(\d+)/", caplog.text)[1])
+        return [request(port, "GET", path).status for path in ("/ready", "/api/topics", "/metrics")]
+
+    async with (
+        open_controls(settings_of_brokers(given, 1), is_durable=False) as controls,
+        trio.open_nursery() as tasks,
+    ):
+        await http.start(Namespace(http_host=None, http_port=0), controls, tasks)
+        assert await trio.to_thread.run_sync(statuses) == [503, 503, 200]
+        await controls.open()
+        assert await trio.to_thread.run_sync(statuses) == [200, 200, 200]
+        tasks.cancel_scope.cancel()
 
 
 def test_nothing_of_it_is_loaded_unasked():

@@ -1,7 +1,5 @@
 """The console, in Chromium."""
 
-from urllib.parse import quote
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -133,6 +131,10 @@ def test_the_live_tail_adds_records_and_learns_their_fate(site, visit):
     expect(page.get_by_role("searchbox")).to_be_focused()
     expect(page.get_by_role("searchbox")).to_have_value("half typed")
 
+    site.call("DELETE", f"topics/{topic}")
+    site.post(f"topics/{topic}/records", records=[{"value": "anew"}])
+    expect(rows).to_have_text(["anew"])
+
 
 def test_a_group_of_any_name_shows_its_members_and_lag(site, visit):
     topic, group = site.topic([{"value": "x"}] * 7), f"{MARKUP}/?#%"
@@ -140,7 +142,10 @@ def test_a_group_of_any_name_shows_its_members_and_lag(site, visit):
     with site.consumer(group, client_id=MARKUP) as consumer:
         consumer.subscribe([topic])
         assert consumer.poll(30).offset() == 2
-        page = visit(site, f"groups?filter={quote(MARKUP)}")
+        page = visit(site, "groups")
+        page.keyboard.type("/<IMG src")
+        expect(page.locator("tbody tr")).to_have_count(1)
+        expect(page.get_by_role("searchbox")).to_have_value("<IMG src")
         page.get_by_role("link", name=group).click()
         members = page.get_by_role("region", name="Members")
         expect(members.locator("td").first).to_have_text(MARKUP)

@@ -86,7 +86,7 @@ def test_too_much_is_refused(site, count, size, cause):
     assert cause in reply.json["message"]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_no_extreme_value_of_any_field_meets_a_bug(start_site):
     site = start_site()
     usual = {"topic": "t", "name": "n", "group": "g", "api": "Fetch", "timeout_s": 0, "ms": 0}

@@ -45,16 +45,34 @@ export function chart(name, times, series, format) {
   const reading = ({ values }) => ((values[at] ?? null) === null ? "–" : format(values[at]));
   const frame = { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none" };
 
-  return h("div.chart",
-    h("div.legend",
+  return h(
+    "div.chart",
+    h(
+      "div.legend",
       series.map((each, number) =>
-        h("span", h("i", { class: toneOf(each, number) }), h("bdi", each.label),
-          h("b", reading(each)))),
-      isPointed && h("time", clock(times[at]))),
-    h("div.y-axis", [top, top / 2, 0].map((value) => h("span", format(value)))),
-    h("svg", { ...frame, role: "img", "aria-label": name, onpointermove, onpointerleave },
+        h(
+          "span",
+          h("i", { class: toneOf(each, number) }),
+          h("bdi", each.label),
+          h("b", reading(each)),
+        ),
+      ),
+      isPointed && h("time", clock(times[at])),
+    ),
+    h(
+      "div.y-axis",
+      [top, top / 2, 0].map((value) => h("span", format(value))),
+    ),
+    h(
+      "svg",
+      { ...frame, role: "img", "aria-label": name, onpointermove, onpointerleave },
       [0, SIZE / 2, SIZE].map((level) => h("line.grid", { x2: SIZE, y1: level, y2: level })),
       series.map(curve),
-      isPointed && h("line.pointer", { x1: x(times[at]), x2: x(times[at]), y2: SIZE })),
-    h("div.x-axis", [1, 0.5, 0].map((part) => h("span", clock(end - span * part)))));
+      isPointed && h("line.pointer", { x1: x(times[at]), x2: x(times[at]), y2: SIZE }),
+    ),
+    h(
+      "div.x-axis",
+      [1, 0.5, 0].map((part) => h("span", clock(end - span * part))),
+    ),
+  );
 }

@@ -56,11 +56,14 @@ export function ask({ title, note, fields = [], verb, isHarmful = false, submit 
     }
     confirm.ariaBusy = null;
   };
-  const form = h("form", { onsubmit },
+  const form = h(
+    "form",
+    { onsubmit },
     note && h("p", note),
     h("div.fields", fields),
     outcome,
-    h("div.actions", closeButton("Cancel"), confirm));
+    h("div.actions", closeButton("Cancel"), confirm),
+  );
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   });
@@ -81,9 +84,12 @@ export const whole = (name, more = {}) => input(name, { type: "number", min: 0, 
 export const numberOf = (text) => (text === "" ? undefined : Number(text));
 
 export function pairsOf(text, label) {
-  return text.split(/\r?\n/).filter((line) => line.trim()).map((line) => {
-    const at = line.indexOf("=");
-    if (at < 1) throw new Error(`${label}: "${line}" is not of the form name=value.`);
-    return [line.slice(0, at).trim(), line.slice(at + 1)];
-  });
+  return text
+    .split(/\r?\n/)
+    .filter((line) => line.trim())
+    .map((line) => {
+      const at = line.indexOf("=");
+      if (at < 1) throw new Error(`${label}: "${line}" is not of the form name=value.`);
+      return [line.slice(0, at).trim(), line.slice(at + 1)];
+    });
 }

@@ -18,7 +18,12 @@ export function bytes(count) {
 }
 
 export function duration(ms) {
-  const units = [[DAY_MS, "d"], [3_600_000, "h"], [60_000, "min"], [1000, "s"]];
+  const units = [
+    [DAY_MS, "d"],
+    [3_600_000, "h"],
+    [60_000, "min"],
+    [1000, "s"],
+  ];
   const [size, unit] = units.find(([each]) => ms >= each) ?? [1, "ms"];
   return `${THREE_DIGITS.format(Number(ms) / size)} ${unit}`;
 }

@@ -49,7 +49,7 @@ function navigate() {
   }
   draw();
   showChoices();
-  refresh();
+  refresh(true);
 }
 
 /** After Back or Forward, a field that was typed in would otherwise keep its text. */
@@ -58,9 +58,9 @@ function showChoices() {
   for (const option of document.querySelectorAll("main option[selected]")) option.selected = true;
 }
 
-function refresh() {
+function refresh(isUrgent) {
   if (document.hidden) return;
-  for (const source of new Set([cluster, faults, ...page.sources])) source.refresh();
+  for (const source of new Set([cluster, faults, ...page.sources])) source.refresh(isUrgent);
 }
 
 function warningOf(section) {
@@ -82,32 +82,49 @@ function switchTheme() {
 
 function sidebar() {
   const link = ([name, { title }], at) =>
-    h("a",
-      { href: href(name), "data-shortcut": at + 1, "aria-current": name === route.section && "page" },
-      icon(name), h("span", title), warningOf(name));
+    h(
+      "a",
+      {
+        href: href(name),
+        "data-shortcut": at + 1,
+        "aria-current": name === route.section && "page",
+      },
+      icon(name),
+      h("span", title),
+      warningOf(name),
+    );
   const tool = (symbol, title, onclick, key) =>
     button(icon(symbol), onclick, { class: "quiet", title, "data-shortcut": key });
   const shift = cluster.value?.clock_shift_ms;
   return [
     h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "wirebroker"),
     h("nav", [...SECTIONS].map(link)),
-    h("div.status",
+    h(
+      "div.status",
       h("span.pulse", { class: cluster.error && "bad" }, cluster.error ? "No answer" : "Connected"),
-      cluster.value?.bootstrap_servers.split(",").slice(0, 3).map((each) => h("code", each)),
-      shift > 0 && badge(`Clock ${duration(shift)} ahead`, "warn")),
-    h("div.tools",
+      cluster.value?.bootstrap_servers
+        .split(",")
+        .slice(0, 3)
+        .map((each) => h("code", each)),
+      shift > 0 && badge(`Clock ${duration(shift)} ahead`, "warn"),
+    ),
+    h(
+      "div.tools",
       tool("theme", "Light or dark", switchTheme, "t"),
       tool("keys", "Keyboard", showShortcuts, "?"),
-      h("a.button.quiet", { href: "openapi.json", title: "The API, as OpenAPI" }, icon("code"))),
+      h("a.button.quiet", { href: "openapi.json", title: "The API, as OpenAPI" }, icon("code")),
+    ),
   ];
 }
 
 function draw() {
   const isLost = cluster.error?.code === "UNREACHABLE";
   patch(document.getElementById("side"), sidebar());
-  patch(document.getElementById("main"),
+  patch(
+    document.getElementById("main"),
     isLost && problem({ message: cluster.error.message }),
-    h("div.content", { "data-key": visit, class: isLost && "stale" }, page.draw()));
+    h("div.content", { "data-key": visit, class: isLost && "stale" }, page.draw()),
+  );
 }
 
 let isDrawDue = false;
@@ -124,8 +141,8 @@ function drawSoon() {
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 addEventListener("hashchange", navigate);
 addEventListener("redraw", drawSoon);
-addEventListener("reload", refresh);
-addEventListener("visibilitychange", refresh);
+addEventListener("reload", () => refresh(true));
+addEventListener("visibilitychange", () => refresh(true));
 addEventListener("keydown", onKey);
-setInterval(refresh, BEAT_MS);
+setInterval(() => refresh(false), BEAT_MS);
 navigate();

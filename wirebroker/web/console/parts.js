@@ -31,7 +31,12 @@ export function card(title, body, ...actions) {
 }
 
 export function stat(label, value, note, tone) {
-  return h("div.card.stat", h("span", label), h("strong", value), h("small", { class: tone }, note));
+  return h(
+    "div.card.stat",
+    h("span", label),
+    h("strong", value),
+    h("small", { class: tone }, note),
+  );
 }
 
 export const empty = (symbol, title, hint) =>
@@ -50,30 +55,51 @@ export function loaded({ value, error }, draw) {
 /** A column is `[title, cell, class]`. */
 export function table(columns, rows, keyOf) {
   const line = (row) =>
-    h("tr", { "data-key": keyOf(row) },
-      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))));
-  return h("div.scroll",
-    h("table",
-      h("thead", h("tr", columns.map(([title, , kind]) => h("th", { class: kind }, title)))),
-      h("tbody", rows.slice(0, MOST_ROWS).map(line))),
-    rows.length > MOST_ROWS && h("footer", `The first ${MOST_ROWS} of ${exact(rows.length)}.`));
+    h(
+      "tr",
+      { "data-key": keyOf(row) },
+      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))),
+    );
+  return h(
+    "div.scroll",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([title, , kind]) => h("th", { class: kind }, title)),
+        ),
+      ),
+      h("tbody", rows.slice(0, MOST_ROWS).map(line)),
+    ),
+    rows.length > MOST_ROWS && h("footer", `The first ${MOST_ROWS} of ${exact(rows.length)}.`),
+  );
 }
 
-/** Its text goes into the address, under `name`. */
-export function searchBox(name, value, placeholder, alsoChanged = {}) {
-  const seek = (text) => choose({ [name]: text, ...alsoChanged });
+/** `onText(text, isEntered)` hears of every change, and of Enter. */
+export function searchBox(value, placeholder, onText) {
   const onsubmit = (event) => {
     event.preventDefault();
-    seek(event.currentTarget.elements[0].value);
+    onText(event.currentTarget.elements[0].value, true);
   };
-  const oninput = ({ target }) => target.value || seek("");
+  const oninput = ({ target }) => onText(target.value, false);
   const attributes = { type: "search", value, placeholder, "aria-label": placeholder, oninput };
-  return h("form.search", { onsubmit }, icon("search"),
-    h("input", { ...attributes, "data-shortcut": "/", spellcheck: "false" }));
+  return h(
+    "form.search",
+    { onsubmit },
+    icon("search"),
+    h("input", { ...attributes, "data-shortcut": "/", spellcheck: "false" }),
+  );
 }
 
+export const filterBox = (query, placeholder) =>
+  searchBox(query.filter, placeholder, (filter) => choose({ filter }, true));
+
 export const options = (choices, chosen) =>
-  choices.map(([value, label = value]) => h("option", { value, selected: value === chosen }, label));
+  choices.map(([value, label = value]) =>
+    h("option", { value, selected: value === chosen }, label),
+  );
 
 export const toggle = (name, label, isOn) =>
   button(label, () => choose({ [name]: isOn ? "" : "1" }), { "aria-pressed": `${isOn}` });
@@ -84,5 +110,6 @@ export function places(partitions) {
   const byTopic = Map.groupBy(partitions, (each) => each.topic);
   if (!byTopic.size) return h("span.absent", "none");
   return [...byTopic].map(([topic, own]) =>
-    h("div", topicLink(topic), " ", h("span.dim", own.map((each) => each.partition).join(", "))));
+    h("div", topicLink(topic), " ", h("span.dim", own.map((each) => each.partition).join(", "))),
+  );
 }

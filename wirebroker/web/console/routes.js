@@ -24,9 +24,13 @@ export function href(section, name, query = {}) {
   return `#/${section}${tail}${queryOf(query)}`;
 }
 
-/** The same page with other choices. An empty one is dropped. */
-export function choose(changes) {
+/** The same page with other choices. An empty one is dropped. Back skips those made in passing. */
+export function choose(changes, isInPassing = false) {
   const { section, name, query } = currentRoute();
   const kept = Object.entries({ ...query, ...changes }).filter(([, value]) => value);
-  location.hash = href(section, name, Object.fromEntries(kept));
+  const address = href(section, name, Object.fromEntries(kept));
+  if (isInPassing) {
+    history.replaceState(null, "", address);
+    dispatchEvent(new Event("hashchange"));
+  } else location.hash = address;
 }

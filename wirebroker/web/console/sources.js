@@ -2,6 +2,8 @@
 
 import { get } from "./api.js";
 
+const LONGEST_REST_MS = 10_000;
+
 export const redraw = () => dispatchEvent(new Event("redraw"));
 export const reload = () => dispatchEvent(new Event("reload"));
 
@@ -10,17 +12,22 @@ export class Source {
   error;
   #load;
   #isLoading = false;
+  #restsUntil = 0;
 
   constructor(load) {
     this.#load = load;
   }
 
-  async refresh() {
-    if (this.#isLoading) return;
+  /** What is costly for the broker is asked less often, unless the user is waiting for it. */
+  async refresh(isUrgent) {
+    const began = performance.now();
+    if (this.#isLoading || (began < this.#restsUntil && !isUrgent)) return;
     this.#isLoading = true;
     try {
       this.value = await this.#load();
       this.error = undefined;
+      const ended = performance.now();
+      this.#restsUntil = ended + Math.min(3 * (ended - began), LONGEST_REST_MS);
     } catch (error) {
       this.error = error;
     }

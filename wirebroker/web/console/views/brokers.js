@@ -7,17 +7,25 @@ import { duration, exact } from "../format.js";
 import { badge, button, card, heading, loaded } from "../parts.js";
 import { cluster, topics } from "../sources.js";
 
-const UNITS = [[1000, "seconds"], [60_000, "minutes"], [3_600_000, "hours"], [86_400_000, "days"]];
+const UNITS = [
+  [1000, "seconds"],
+  [60_000, "minutes"],
+  [3_600_000, "hours"],
+  [86_400_000, "days"],
+];
 
 export const isWell = (broker) => broker.state === "running";
 
 function brokerCard(broker) {
   const { id, state } = broker;
   const order = (label, verb, done, fields) =>
-    button(label, action(async () => {
-      await post(`brokers/${id}/${verb}`, fields);
-      return `Broker ${id} ${done}`;
-    }));
+    button(
+      label,
+      action(async () => {
+        await post(`brokers/${id}/${verb}`, fields);
+        return `Broker ${id} ${done}`;
+      }),
+    );
   const partitions = topics.value?.flatMap((topic) => topic.partitions);
   const count = (test) => exact(partitions?.filter(test).length ?? null);
   const facts = [
@@ -25,20 +33,38 @@ function brokerCard(broker) {
     ["Replicas", count((each) => each.replicas.includes(id))],
     ["In sync", count((each) => each.isr.includes(id))],
   ];
-  return h("section.card.broker", { "aria-label": `Broker ${id}` },
-    h("header", h("h2", `Broker ${id}`), h("div.actions",
-      broker.is_controller && badge("controller", "accent"),
-      badge(state, { running: "good", stopped: "bad" }[state] ?? "warn"))),
+  return h(
+    "section.card.broker",
+    { "aria-label": `Broker ${id}` },
+    h(
+      "header",
+      h("h2", `Broker ${id}`),
+      h(
+        "div.actions",
+        broker.is_controller && badge("controller", "accent"),
+        badge(state, { running: "good", stopped: "bad" }[state] ?? "warn"),
+      ),
+    ),
     h("code", broker.address),
-    h("dl.facts", facts.map(([label, value]) => h("div", h("dt", label), h("dd", value)))),
-    h("footer", h("div.actions", state === "stopped"
-      ? order("Start", "start", "has started")
-      : [
-        order("Stop", "stop", "has stopped"),
-        isWell(broker)
-          ? order("Cut off", "cut-off", "is cut off from the others")
-          : order("Reconnect", "reconnect", "is connected again"),
-      ])));
+    h(
+      "dl.facts",
+      facts.map(([label, value]) => h("div", h("dt", label), h("dd", value))),
+    ),
+    h(
+      "footer",
+      h(
+        "div.actions",
+        state === "stopped"
+          ? order("Start", "start", "has started")
+          : [
+              order("Stop", "stop", "has stopped"),
+              isWell(broker)
+                ? order("Cut off", "cut-off", "is cut off from the others")
+                : order("Reconnect", "reconnect", "is connected again"),
+            ],
+      ),
+    ),
+  );
 }
 
 function advanceClock() {
@@ -67,10 +93,18 @@ function confirmed(verb, note, done, isHarmful) {
 
 export function brokersPage() {
   const draw = () => [
-    heading("Brokers", "Stop one, or cut it off from the others, and see how your clients cope.",
+    heading(
+      "Brokers",
+      "Stop one, or cut it off from the others, and see how your clients cope.",
       button("Advance the clock", advanceClock),
       confirmed("Restart", "Every broker stops, and starts on the same data.", "Restarted"),
-      confirmed("Reset", "All topics, records, offsets and faults are lost, and the seed is applied again.", "Reset", true)),
+      confirmed(
+        "Reset",
+        "All topics, records, offsets and faults are lost, and the seed is applied again.",
+        "Reset",
+        true,
+      ),
+    ),
     cluster.value
       ? loaded(cluster, ({ brokers }) => h("div.tiles", brokers.map(brokerCard)))
       : card(null, loaded(cluster)),

@@ -9,7 +9,11 @@ import { cluster, faults } from "../sources.js";
 
 const AIMS = ["topic", "partition", "group", "client_id", "broker"];
 const NUMBERS = ["delay_ms", "times", "partition", "broker"];
-const DROPS = [["", "Nothing"], ["request", "The request"], ["response", "The response"]];
+const DROPS = [
+  ["", "Nothing"],
+  ["request", "The request"],
+  ["response", "The response"],
+];
 
 export const isArmed = (fault) => fault.hits !== fault.times;
 
@@ -24,7 +28,11 @@ function askForFault({ apis, errors }) {
     fields: [
       field("API", select("api", [["*", "Every API"], ...apis.map((api) => [api])], "Produce")),
       field("Error", error),
-      h("datalist", { id: "error-names" }, errors.map((value) => h("option", { value }))),
+      h(
+        "datalist",
+        { id: "error-names" },
+        errors.map((value) => h("option", { value })),
+      ),
       field("Delay in ms", whole("delay_ms", { placeholder: "0" }), "third"),
       field("Drop", select("drop", DROPS), "third"),
       field("Times", whole("times", { min: 1, placeholder: "Until removed" }), "third"),
@@ -44,7 +52,8 @@ function askForFault({ apis, errors }) {
   });
 }
 
-const newFault = () => get("fault-choices").then(askForFault, (error) => toast(error.message, true));
+const newFault = () =>
+  get("fault-choices").then(askForFault, (error) => toast(error.message, true));
 
 const removal = (path, done) =>
   action(async () => {
@@ -69,7 +78,11 @@ const COLUMNS = [
   ["API", (fault) => (fault.api === "*" ? "Every API" : fault.api), "name"],
   ["Effect", effect],
   ["For", aim],
-  ["Hits", ({ hits, times }) => exact(hits) + (times === null ? "" : ` of ${exact(times)}`), "number"],
+  [
+    "Hits",
+    ({ hits, times }) => exact(hits) + (times === null ? "" : ` of ${exact(times)}`),
+    "number",
+  ],
   ["State", (fault) => (isArmed(fault) ? badge("armed", "accent") : badge("spent")), "last"],
   ["", ({ id }) => button("Remove", removal(`faults/${id}`, `Removed fault ${id}`)), "last"],
 ];
@@ -80,9 +93,14 @@ export function faultsPage() {
       ? table(COLUMNS, all, (fault) => fault.id)
       : empty("faults", "No faults", "Add one to make requests fail, wait or vanish.");
   const draw = () => [
-    heading("Faults", "They strike Kafka clients, never this console.",
-      button("Remove all", removal("faults", "Removed all faults"), { disabled: !faults.value?.length }),
-      primary("New fault", newFault)),
+    heading(
+      "Faults",
+      "They strike Kafka clients, never this console.",
+      button("Remove all", removal("faults", "Removed all faults"), {
+        disabled: !faults.value?.length,
+      }),
+      primary("New fault", newFault),
+    ),
     card(null, loaded(faults, list)),
   ];
   return { sources: [], draw };

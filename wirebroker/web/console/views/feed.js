@@ -11,7 +11,13 @@ const TAIL_CHARACTERS = 20_000_000;
 export const placeOf = (record) => `${record.partition}:${record.offset}`;
 
 const placesOf = (...cursors) =>
-  new Map(cursors.join().split(",").filter(Boolean).map((each) => each.split(":")));
+  new Map(
+    cursors
+      .join()
+      .split(",")
+      .filter(Boolean)
+      .map((each) => each.split(":")),
+  );
 const cursorOf = (places) => [...places].map((each) => each.join(":")).join();
 
 function withPayloads(record) {
@@ -88,6 +94,10 @@ export class Feed extends Source {
       }
     }
     const page = await this.#search({ stop: cursorOf(stops), limit: TAIL_RECORDS });
+    const before = placesOf(shown.ends);
+    const hasShrunk = ([partition, end]) => BigInt(end) < BigInt(before.get(partition) ?? 0);
+    // The topic was made anew, so the offsets on show now stand for other records.
+    if ([...placesOf(page.ends)].some(hasShrunk)) return this.#search({ limit: PAGE_RECORDS });
     const read = new Map(page.records.map((record) => [placeOf(record), record]));
     const older = shown.records.map((record) => read.get(placeOf(record)) ?? record);
     const known = new Set(older.map(placeOf));

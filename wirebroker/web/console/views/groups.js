@@ -14,16 +14,24 @@ const CHARTED_GROUPS = 4;
 const STATE_TONES = { Stable: "good", Empty: "", Dead: "bad" };
 
 const stateBadge = ({ state }) => badge(words(state), STATE_TONES[state] ?? "warn");
-const noGroups = () => empty("groups", "No groups yet", "One appears when a consumer joins or commits.");
+const noGroups = () =>
+  empty("groups", "No groups yet", "One appears when a consumer joins or commits.");
 
 export function lagChart(all) {
   if (!all.length) return noGroups();
   const furthest = all.toSorted((a, b) => lessThan(b.lag, a.lag)).slice(0, CHARTED_GROUPS);
-  const series = all.filter((group) => furthest.includes(group)).map(({ id }) => ({
-    label: id,
-    values: lagHistory.map(({ lags }) => lags.get(id) ?? null),
-  }));
-  return chart("Consumer lag", lagHistory.map(({ time }) => time), series, rough);
+  const series = all
+    .filter((group) => furthest.includes(group))
+    .map(({ id }) => ({
+      label: id,
+      values: lagHistory.map(({ lags }) => lags.get(id) ?? null),
+    }));
+  return chart(
+    "Consumer lag",
+    lagHistory.map(({ time }) => time),
+    series,
+    rough,
+  );
 }
 
 function lagColumn(rows) {
@@ -49,8 +57,11 @@ export function groupsPage({ query }) {
     return table(columns, shown, (group) => group.id);
   };
   const draw = () => [
-    heading("Groups", groups.value && counted(groups.value.length, "group"),
-      parts.searchBox("filter", query.filter, "Filter by name")),
+    heading(
+      "Groups",
+      groups.value && counted(groups.value.length, "group"),
+      parts.filterBox(query, "Filter by name"),
+    ),
     card(null, loaded(groups, list)),
     groups.value?.length > 0 && card("Consumer lag", lagChart(groups.value)),
   ];
@@ -108,8 +119,12 @@ export function groupPage({ name }) {
       return [heading(title), card(null, loaded(groups, missing))];
     }
     return [
-      heading(title, [`A ${group.kind} group`, stateBadge(group)],
-        button("Rebalance", rebalance), button("Delete", () => deleteGroup(name))),
+      heading(
+        title,
+        [`A ${group.kind} group`, stateBadge(group)],
+        button("Rebalance", rebalance),
+        button("Delete", () => deleteGroup(name)),
+      ),
       loaded(groups, () => [
         card("Lag", lagChart([group])),
         card("Members", memberTable(group)),

@@ -25,8 +25,13 @@ function topicStat(all) {
   return [exact(own.length), note, short ? "warn" : ""];
 }
 
-const groupStat = (all) =>
-  [exact(all.length), counted(sum(all, (group) => group.members.length), "member")];
+const groupStat = (all) => [
+  exact(all.length),
+  counted(
+    sum(all, (group) => group.members.length),
+    "member",
+  ),
+];
 
 function lagStat(all) {
   const behind = all.filter((group) => group.lag > 0).length;
@@ -40,10 +45,22 @@ function tile(section, label, source, read) {
 }
 
 function rateChart(name, format, ...series) {
-  return card(name, loaded(traffic, (samples) => {
-    const line = ([label, field, tone]) => ({ label, tone, values: samples.map((s) => s[field]) });
-    return chart(name, samples.map((sample) => sample.time_ms), series.map(line), format);
-  }));
+  return card(
+    name,
+    loaded(traffic, (samples) => {
+      const line = ([label, field, tone]) => ({
+        label,
+        tone,
+        values: samples.map((s) => s[field]),
+      });
+      return chart(
+        name,
+        samples.map((sample) => sample.time_ms),
+        series.map(line),
+        format,
+      );
+    }),
+  );
 }
 
 export function overviewPage() {
@@ -51,19 +68,34 @@ export function overviewPage() {
   const calm = () => empty("requests", "No errors", "No recent request has failed.");
   const draw = () => [
     heading("Overview", cluster.value && `wirebroker ${cluster.value.version}`),
-    h("div.stats",
+    h(
+      "div.stats",
       tile("brokers", "Brokers", cluster, brokerStat),
       tile("topics", "Topics", topics, topicStat),
       tile("groups", "Groups", groups, groupStat),
-      tile("groups", "Lag", groups, lagStat)),
-    h("div.halves",
-      rateChart("Throughput", (rate) => `${bytes(rate)}/s`,
-        ["In", "bytes_in_per_s"], ["Out", "bytes_out_per_s"]),
-      rateChart("Requests", (rate) => `${rough(rate)}/s`,
-        ["All", "requests_per_s"], ["Errors", "errors_per_s", "bad"]),
+      tile("groups", "Lag", groups, lagStat),
+    ),
+    h(
+      "div.halves",
+      rateChart(
+        "Throughput",
+        (rate) => `${bytes(rate)}/s`,
+        ["In", "bytes_in_per_s"],
+        ["Out", "bytes_out_per_s"],
+      ),
+      rateChart(
+        "Requests",
+        (rate) => `${rough(rate)}/s`,
+        ["All", "requests_per_s"],
+        ["Errors", "errors_per_s", "bad"],
+      ),
       card("Consumer lag", loaded(groups, lagChart)),
-      card("Latest errors", loaded(failures, (all) => (all.length ? failureList(all) : calm())),
-        h("a", { href: href("requests", undefined, { errors: 1 }) }, "See all"))),
+      card(
+        "Latest errors",
+        loaded(failures, (all) => (all.length ? failureList(all) : calm())),
+        h("a", { href: href("requests", undefined, { errors: 1 }) }, "See all"),
+      ),
+    ),
   ];
   return { sources: [topics, groups, traffic, failures], draw };
 }

@@ -4,7 +4,12 @@ import { post, topicPath } from "../api.js";
 import { ask, field, input, lines, numberOf, pairsOf, select } from "../dialogs.js";
 import { typedPayload } from "../payload.js";
 
-const FORMS = [["text", "Text"], ["json", "JSON"], ["hex", "Hex"], ["null", "Null"]];
+const FORMS = [
+  ["text", "Text"],
+  ["json", "JSON"],
+  ["hex", "Hex"],
+  ["null", "Null"],
+];
 
 export function produce(topic, partitions, onProduced) {
   const choices = [["", "By key"], ...partitions.map(({ index }) => [index])];
@@ -16,7 +21,11 @@ export function produce(topic, partitions, onProduced) {
       field("Key format", select("keyForm", FORMS.slice(0, 3)), "narrow"),
       field("Value", lines("value", { rows: 7, autofocus: true }), "wide"),
       field("Value format", select("valueForm", FORMS), "narrow"),
-      field("Headers", lines("headers", { rows: 2, placeholder: "name=value, one a line" }), "wide"),
+      field(
+        "Headers",
+        lines("headers", { rows: 2, placeholder: "name=value, one a line" }),
+        "wide",
+      ),
       field("Partition", select("partition", choices), "narrow"),
     ],
     async submit({ key, keyForm, value, valueForm, headers, partition }) {

@@ -25,28 +25,53 @@ function pane(label, payload, record, forms) {
     redraw();
   };
   const file = `${record.topic}-${record.partition}-${record.offset}.${label.toLowerCase()}`;
-  return h("div.pane", { class: label.toLowerCase() },
-    h("header", h("h3", label), !payload.isNull && [
-      h("span.dim", bytes(payload.bytes.length)),
-      h("div.segments", payload.forms.map((each) =>
-        button(FORM_NAMES[each], show(each), { "aria-pressed": `${each === form}` }))),
-      button("Download", () => download(payload, file), { class: "quiet" }),
-    ]),
-    h("pre", { class: form }, payload.whole(form)));
+  return h(
+    "div.pane",
+    { class: label.toLowerCase() },
+    h(
+      "header",
+      h("h3", label),
+      !payload.isNull && [
+        h("span.dim", bytes(payload.bytes.length)),
+        h(
+          "div.segments",
+          payload.forms.map((each) =>
+            button(FORM_NAMES[each], show(each), { "aria-pressed": `${each === form}` }),
+          ),
+        ),
+        button("Download", () => download(payload, file), { class: "quiet" }),
+      ],
+    ),
+    h("pre", { class: form }, payload.whole(form)),
+  );
 }
 
 function detail(record, forms) {
   const { topic, partition, offset, headers } = record;
   const header = ({ key, value }) => [h("dt", key), h("dd", value.whole(value.kind))];
-  return h("tr.detail", { "data-key": `${placeOf(record)} detail` },
-    h("td", { colspan: 5 }, h("div.panes",
-      pane("Value", record.value, record, forms),
-      h("div.side",
-        pane("Key", record.key, record, forms),
-        headers.length > 0 && h("div.pane", h("header", h("h3", "Headers")),
-          h("dl.headers", headers.map(header))),
-        h("p.dim", `Timestamp ${record.timestamp} · `,
-          h("a", { href: href("topics", topic, { partition, offset }) }, "Link to this record"))))));
+  return h(
+    "tr.detail",
+    { "data-key": `${placeOf(record)} detail` },
+    h(
+      "td",
+      { colspan: 5 },
+      h(
+        "div.panes",
+        pane("Value", record.value, record, forms),
+        h(
+          "div.side",
+          pane("Key", record.key, record, forms),
+          headers.length > 0 &&
+            h("div.pane", h("header", h("h3", "Headers")), h("dl.headers", headers.map(header))),
+          h(
+            "p.dim",
+            `Timestamp ${record.timestamp} · `,
+            h("a", { href: href("topics", topic, { partition, offset }) }, "Link to this record"),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 function recordTable(records, opened) {
@@ -60,28 +85,53 @@ function recordTable(records, opened) {
     };
     const kind = `${record.state}${record.isNew ? " new" : ""}`;
     return [
-      h("tr.record", { "data-key": place, class: kind, onclick },
-        h("td", h("button.opener", { "aria-expanded": `${Boolean(forms)}` }, icon("open"),
-          `${record.offset}`)),
+      h(
+        "tr.record",
+        { "data-key": place, class: kind, onclick },
+        h(
+          "td",
+          h(
+            "button.opener",
+            { "aria-expanded": `${Boolean(forms)}` },
+            icon("open"),
+            `${record.offset}`,
+          ),
+        ),
         h("td", h("span.chip", record.partition)),
         h("td.dim", moment(record.timestamp)),
         h("td.mono", record.key.preview()),
-        h("td.mono",
+        h(
+          "td.mono",
           record.state !== "committed" && badge(record.state, STATE_TONES[record.state]),
-          h("span.preview", record.value.preview()))),
+          h("span.preview", record.value.preview()),
+        ),
+      ),
       forms && detail(record, forms),
     ];
   };
   const titles = ["Offset", "Partition", "Time", "Key", "Value"];
-  return h("div.scroll", h("table.records",
-    h("thead", h("tr", titles.map((title) => h("th", title)))),
-    h("tbody", records.map(rows))));
+  return h(
+    "div.scroll",
+    h(
+      "table.records",
+      h(
+        "thead",
+        h(
+          "tr",
+          titles.map((title) => h("th", title)),
+        ),
+      ),
+      h("tbody", records.map(rows)),
+    ),
+  );
 }
 
 function nothing(page, query) {
   if (page.isSearching) return h("div.loading");
-  if (query.live) return empty("overview", "Waiting for records", "New ones appear as they arrive.");
-  if (query.search) return empty("search", "No record matches", "Keys, values and headers were read.");
+  if (query.live)
+    return empty("overview", "Waiting for records", "New ones appear as they arrive.");
+  if (query.search)
+    return empty("search", "No record matches", "Keys, values and headers were read.");
   return empty("topics", "No records here", "Produce one with the button above, or from a client.");
 }
 
@@ -98,30 +148,67 @@ function footer(page, query) {
   };
   const back = () => choose({ from: previousPages.get(query.from) });
   const [backward, onward] = query.order === "oldest" ? ["Older", "Newer"] : ["Newer", "Older"];
-  return h("footer", h("span", query.search ? searched : shown), h("div.actions",
-    button(previousPages.has(query.from) || !query.from ? backward : "First page", back,
-      { disabled: !query.from, "data-shortcut": "[" }),
-    button(onward, forward, { disabled: !page.next || page.isSearching, "data-shortcut": "]" })));
+  return h(
+    "footer",
+    h("span", query.search ? searched : shown),
+    h(
+      "div.actions",
+      button(previousPages.has(query.from) || !query.from ? backward : "First page", back, {
+        disabled: !query.from,
+        "data-shortcut": "[",
+      }),
+      button(onward, forward, { disabled: !page.next || page.isSearching, "data-shortcut": "]" }),
+    ),
+  );
 }
 
 function toolbar(topic, query) {
   const afresh = (changes) => choose({ from: "", ...changes });
   const menu = (label, name, choices, more = {}) =>
-    h("select", { "aria-label": label, onchange: (e) => afresh({ [name]: e.target.value, ...more }) },
-      options(choices, query[name] ?? ""));
-  const partitions = (topic.value?.partitions ?? []).map(({ index }) => [`${index}`, `Partition ${index}`]);
-  return h("div.toolbar",
-    searchBox("search", query.search, "Search keys, values and headers", { from: "" }),
+    h(
+      "select",
+      { "aria-label": label, onchange: (e) => afresh({ [name]: e.target.value, ...more }) },
+      options(choices, query[name] ?? ""),
+    );
+  const partitions = (topic.value?.partitions ?? []).map(({ index }) => [
+    `${index}`,
+    `Partition ${index}`,
+  ]);
+  return h(
+    "div.toolbar",
+    searchBox(
+      query.search,
+      "Search keys, values and headers",
+      (search, isEntered) => (isEntered || !search) && afresh({ search }),
+    ),
     menu("Partition", "partition", [["", "All partitions"], ...partitions], { offset: "" }),
-    query.partition && h("input.offset", {
-      "data-key": "offset", "aria-label": "From offset", placeholder: "From offset", value: query.offset,
-      onchange: ({ target }) => afresh({ offset: target.value.trim(), live: "" }),
-    }),
-    menu("Order", "order", [["", "Newest first"], ["oldest", "Oldest first"]], { live: "" }),
-    menu("Transactions", "committed", [["", "All records"], ["1", "Committed only"]]),
-    button(h("span.pulse", { class: !query.live && "off" }, "Live"),
+    query.partition &&
+      h("input.offset", {
+        "data-key": "offset",
+        "aria-label": "From offset",
+        placeholder: "From offset",
+        value: query.offset,
+        onchange: ({ target }) => afresh({ offset: target.value.trim(), live: "" }),
+      }),
+    menu(
+      "Order",
+      "order",
+      [
+        ["", "Newest first"],
+        ["oldest", "Oldest first"],
+      ],
+      { live: "" },
+    ),
+    menu("Transactions", "committed", [
+      ["", "All records"],
+      ["1", "Committed only"],
+    ]),
+    button(
+      h("span.pulse", { class: !query.live && "off" }, "Live"),
       () => afresh({ live: query.live ? "" : "1", order: "", offset: "" }),
-      { "aria-pressed": `${Boolean(query.live)}`, "data-shortcut": "l" }));
+      { "aria-pressed": `${Boolean(query.live)}`, "data-shortcut": "l" },
+    ),
+  );
 }
 
 export function recordsTab(name, topic, query) {

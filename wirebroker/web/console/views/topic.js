@@ -18,7 +18,13 @@ function moveLeader(name, { index, leader, isr }) {
   ask({
     title: `Move the leader of partition ${index}`,
     verb: "Move",
-    fields: field("To broker", select("to", isr.filter((id) => id !== leader).map((id) => [id]))),
+    fields: field(
+      "To broker",
+      select(
+        "to",
+        isr.filter((id) => id !== leader).map((id) => [id]),
+      ),
+    ),
     async submit({ to }) {
       const moved = await post(`${topicPath(name)}/partitions/${index}/move-leader`, {
         to: numberOf(to),
@@ -38,14 +44,21 @@ function replicaChips({ leader, replicas, isr }) {
 
 function partitionsTab(name, topic) {
   const columns = [
-    ["Partition", ({ index }) => h("a.name", { href: href("topics", name, { partition: index }) }, index)],
+    [
+      "Partition",
+      ({ index }) => h("a.name", { href: href("topics", name, { partition: index }) }, index),
+    ],
     ["Leader", ({ leader }) => (leader === null ? "none" : `Broker ${leader}`)],
     ["Replicas", replicaChips],
     ["ISR", ({ isr }) => isr.join(", ")],
     ["Start", (each) => exact(each.start_offset), "number"],
     ["End", (each) => exact(each.end_offset), "number"],
     ["State", (each) => health([each]), "last"],
-    ["", (each) => each.isr.length > 1 && button("Move leader", () => moveLeader(name, each)), "last"],
+    [
+      "",
+      (each) => each.isr.length > 1 && button("Move leader", () => moveLeader(name, each)),
+      "last",
+    ],
   ];
   const list = ({ partitions }) => table(columns, partitions, (each) => each.index);
   return { sources: [], draw: () => card(null, loaded({ value: topic.value }, list)) };
@@ -86,11 +99,14 @@ export function topicPage({ name, query }) {
   const open = { records: recordsTab, partitions: partitionsTab, settings: settingsTab }[tabName];
   const tab = open(name, topic, query);
   const upkeep = (label, verb, done) =>
-    button(label, action(async () => {
-      await post(`${topicPath(name)}/${verb}`);
-      tab.restart?.();
-      return `${done} ${name}`;
-    }));
+    button(
+      label,
+      action(async () => {
+        await post(`${topicPath(name)}/${verb}`);
+        tab.restart?.();
+        return `${done} ${name}`;
+      }),
+    );
   const tools = [
     upkeep("Roll", "roll", "Rolled"),
     upkeep("Compact", "compact", "Compacted"),
@@ -102,7 +118,11 @@ export function topicPage({ name, query }) {
     health(partitions),
   ];
   const tabLink = ([tab, label]) =>
-    h("a", { href: href("topics", name, { tab }), "aria-current": tab === tabName && "page" }, label);
+    h(
+      "a",
+      { href: href("topics", name, { tab }), "aria-current": tab === tabName && "page" },
+      label,
+    );
 
   const draw = () => {
     const title = crumbs("topics", "Topics", name);

@@ -7,7 +7,7 @@ import * as parts from "../parts.js";
 import { href } from "../routes.js";
 import { topics } from "../sources.js";
 
-const { badge, card, empty, heading, holds, loaded, primary, searchBox, table, toggle } = parts;
+const { badge, card, empty, filterBox, heading, holds, loaded, primary, table, toggle } = parts;
 
 export const isUnderReplicated = (partition) => partition.isr.length < partition.replicas.length;
 
@@ -58,17 +58,21 @@ const COLUMNS = [
 export function topicsPage({ query }) {
   const list = (all) => {
     const shown = all.filter(
-      (topic) => (query.internal || !topic.is_internal) && holds(topic.name, query.filter));
+      (topic) => (query.internal || !topic.is_internal) && holds(topic.name, query.filter),
+    );
     if (shown.length) return table(COLUMNS, shown, (topic) => topic.name);
     if (query.filter) return empty("search", "No topic matches", "Try fewer letters.");
     return empty("topics", "No topics yet", "Create one here, or produce to it from a client.");
   };
   const count = () => counted(topics.value.filter((topic) => !topic.is_internal).length, "topic");
   const draw = () => [
-    heading("Topics", topics.value && count(),
-      searchBox("filter", query.filter, "Filter by name"),
+    heading(
+      "Topics",
+      topics.value && count(),
+      filterBox(query, "Filter by name"),
       toggle("internal", "Internal", Boolean(query.internal)),
-      primary("New topic", newTopic)),
+      primary("New topic", newTopic),
+    ),
     card(null, loaded(topics, list)),
   ];
   return { sources: [topics], draw };
