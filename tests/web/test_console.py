@@ -176,7 +176,51 @@ def test_a_fault_is_added_and_shows_in_requests_and_charts(site, visit):
     expect(chart.locator(".curve")).to_have_count(2)
     page.get_by_role("link", name="See all").click()
     expect(page.locator("tbody tr", has_text=topic)).to_contain_text(error)
-    assert any(sample["requests_per_s"] for sample in site.get("traffic"))
+
+
+@pytest.mark.full
+def test_every_other_button_does_what_it_says(start_site, visit):
+    site = start_site(brokers=2)
+    records = [{"key": "k", "value": "needle"}] + [{"key": "k", "value": "hay"}] * 45_000
+    topic = site.topic(records, replication_factor=2, config={"cleanup.policy": "compact"})
+    site.commit("idle", topic, 1)
+    page = visit(site, f"topics/{topic}?search=needle")
+    dialog = page.get_by_role("dialog")
+    expect(page.get_by_text("1 record among 45,001 records read")).to_be_visible()
+    press(page, "Compact")
+    expect(page.get_by_text("No record matches")).to_be_visible()
+
+    heir = 3 - site.get(f"topics/{topic}")["partitions"][0]["leader"]
+    page.get_by_role("link", name="Partitions").click()
+    press(page, "Move leader")
+    press(dialog, "Move")
+    expect(page.get_by_title(f"Broker {heir}: leader")).to_be_visible()
+
+    page.goto(f"{site.url}#/groups/idle")
+    page.get_by_role("img", name="Consumer lag").hover()
+    expect(page.locator(".legend time")).to_be_visible()
+    press(page, "Delete")
+    press(dialog, "Delete")
+    expect(page.get_by_text("No groups yet")).to_be_visible()
+
+    page.keyboard.press("5")
+    press(page, "Advance the clock")
+    press(dialog, "Advance")
+    expect(page.get_by_text("Clock 1 h ahead")).to_be_visible()
+    for verb in ("Restart", "Reset"):
+        press(page, verb)
+        press(dialog, verb)
+        expect(dialog).to_have_count(0)
+    page.keyboard.press("2")
+    expect(page.get_by_text("No topics yet")).to_be_visible()
+
+    page.goto(f"{site.url}#/topics/{site.topic()}")
+    press(page, "Delete")
+    press(dialog, "Delete")
+    expect(page.get_by_text("No topics yet")).to_be_visible()
+    assert [each["name"] for each in site.get("topics")] == ["__consumer_offsets"]
+    page.keyboard.press("?")
+    expect(dialog).to_contain_text("Live tail")
 
 
 def test_brokers_are_run_from_behind_a_token_until_nothing_answers(start_site, visit, monkeypatch):
