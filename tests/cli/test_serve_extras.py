@@ -1,5 +1,6 @@
 """`--ephemeral`, `--log-requests`, and the warning about a wrong advertised address."""
 
+import signal
 import socket
 
 import pytest
@@ -15,14 +16,22 @@ from wirebroker.testing import Cluster
 pytestmark = pytest.mark.slow
 
 
-def test_an_ephemeral_broker_leaves_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_an_ephemeral_broker_leaves_nothing(tmp_path, monkeypatch, request, number):
+    previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, previous))
+    monkeypatch.setenv(
+        "KAFKA_ADVERTISED_LISTENERS", "PLAINTEXT://localhost:1"
+    )  # --port still holds.
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with serving("--port", 0, "--ephemeral", cwd=tmp_path) as broker, Client(broker) as client:
         assert client.produce(client.create_topic("t"), batch(b"a")).error_code == 0
         assert list(tmp_path.glob("wirebroker-*/t-0"))
-        broker.process.terminate()
+        assert broker.port != 1
+        broker.process.send_signal(number)
         assert broker.process.wait() == 0
     assert list(tmp_path.iterdir()) == []
+    monkeypatch.delenv("KAFKA_ADVERTISED_LISTENERS")
     assert "takes no --data-dir" in refusal("--ephemeral", "--data-dir", tmp_path)
 
 

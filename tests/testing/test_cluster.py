@@ -1,7 +1,10 @@
 """A cluster's life in a test, and its helpers."""
 
 import asyncio
+import enum
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -11,7 +14,8 @@ import aiokafka
 import pytest
 import trio
 
-from tests.testing.clients import poll_until, producer_of, send, values_of
+from tests.testing.clients import poll_until, producer_of, raw_client, send, values_of
+from wirebroker.protocol.messages import list_transactions, metadata
 from wirebroker.testing import Cluster, ClusterError
 
 in_both_places = pytest.mark.parametrize(
@@ -96,6 +100,34 @@ def test_a_reset_cluster_is_as_it_started(start):
         3,
     )
     assert (cluster.read("t"), send(producer, "t", b"c"), fault.hits) == ([], None, 0)
+
+
+def test_a_reset_ends_transactions_and_is_not_raced_by_a_client_that_makes_topics(start):
+    cluster = start(topics={"orders": 6, "other": 1})
+    writer = producer_of(cluster, transactional_id="open")
+    writer.init_transactions()
+    writer.begin_transaction()
+    send(writer, "other", b"a")
+    request, counts = metadata.Request([metadata.MetadataRequestTopic(name="orders")]), set()
+    with raw_client(cluster) as client, ThreadPoolExecutor(1) as threads:
+        resetting = threads.submit(cluster.reset)
+        while not resetting.done() or not counts:
+            counts.add(len(client.call(request).topics[0].partitions))
+        resetting.result()
+        listed = client.call(list_transactions.Request(state_filters=["Ongoing"]))
+    assert (counts, list(listed.transaction_states)) == ({6}, [])
+
+
+@pytest.mark.slow
+def test_a_child_cluster_takes_an_enum_for_a_name_and_stops_beside_a_fork():
+    name = enum.StrEnum("Local", {"ORDERS": "orders"}).ORDERS
+    with Cluster(topics={name: 1}, subprocess=True) as cluster:
+        assert cluster.produce(name, "a").topic == "orders"
+        fork = multiprocessing.get_context("fork").Process(target=signal.pause)
+        fork.start()
+    assert fork.is_alive()
+    fork.kill()
+    fork.join()
 
 
 def test_a_data_directory_outlives_its_cluster(tmp_path):

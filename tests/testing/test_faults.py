@@ -2,6 +2,7 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import confluent_kafka
 import kafka
@@ -13,7 +14,7 @@ from tests.protocol.samples import filled
 from tests.testing.clients import poll_until, producer_of, raw_client, send, values_of
 from wirebroker.api.dispatch import find_apis
 from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import metadata
+from wirebroker.protocol.messages import fetch, metadata
 from wirebroker.protocol.schema import Struct
 from wirebroker.testing import Cluster, ClusterError
 
@@ -119,6 +120,25 @@ def test_a_fetch_fault_finds_a_partition_that_only_the_session_names(start):
     settled(lambda: has_read(4))
     consumer.close()
     assert values[2:] == [b"free", b"held"]
+
+
+def test_a_narrowed_fault_leaves_the_rest_of_a_fetch_or_a_look_up_as_it_was(start):
+    cluster = start(topics={"t": 3})
+    cluster.faults.add("Fetch", error="KAFKA_STORAGE_ERROR", partition=1)
+    cluster.faults.add("Metadata", error="LEADER_NOT_AVAILABLE", topic="struck")
+    with raw_client(cluster) as client:
+        asked = fetch.FetchTopic("t", partitions=[fetch.FetchPartition(n) for n in range(3)])
+        (topic,) = client.call(fetch.Request(topics=[asked]), 12).responses
+        names = [metadata.MetadataRequestTopic(name=name) for name in ("struck", "new")]
+        found = client.call(metadata.Request(names)).topics
+    assert {p.partition_index: p.error_code for p in topic.partitions} == {0: 0, 1: 56, 2: 0}
+    assert {t.name: t.error_code for t in found} == {"struck": 5, "new": 0}
+    assert sorted(topic for topic in ("struck", "new") if _exists(cluster, topic)) == ["new"]
+
+
+def _exists(cluster, topic):
+    with suppress(ClusterError):
+        return cluster.leader(topic)
 
 
 def test_a_fault_of_one_group_spares_another(start, consumer_of):

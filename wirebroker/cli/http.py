@@ -30,7 +30,7 @@ _REMEDIES = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--http-port",
-        type=_port,
+        type=port_number,
         metavar="N",
         help="serve the console, the JSON API and metrics on this port; 0 picks a free one",
     )
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _port(text: str) -> int:
+def port_number(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
     return int(text)
@@ -53,8 +53,9 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
     import secrets
 
     from wirebroker.config.views import Endpoint
+    from wirebroker.host.network import is_loopback
     from wirebroker.server.listeners import address_of, locally
-    from wirebroker.web.guard import Access, is_loopback
+    from wirebroker.web.guard import Access
     from wirebroker.web.serving import serve
 
     given = _given_token()

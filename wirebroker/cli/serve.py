@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--port",
-        type=_port,
+        type=http.port_number,
         metavar="N",
         help="the default listener's port; 0 picks a free one (default: 9092)",
     )
@@ -58,12 +58,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--log-requests", action="store_true", help="log a line for each request")
     http.add_arguments(parser)
     parser.set_defaults(run=run)
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
 
 
 def _broker_count(text: str) -> int:
@@ -163,9 +157,8 @@ def _given_settings(options: argparse.Namespace, seeded: dict[str, str]) -> dict
         if "," in options.data_dir:
             raise SettingError("--data-dir takes one directory; for several, set log.dirs")
         overrides.setdefault("log.dirs", options.data_dir)
-    given = seeded | gather_settings(options.properties, os.environ, overrides)
-    if options.port is not None and "listeners" in given:
+    at_port = {} if options.port is None else {"listeners": f"PLAINTEXT://localhost:{options.port}"}
+    given = gather_settings(options.properties, os.environ, overrides, at_port | seeded)
+    if at_port and given["listeners"] != at_port["listeners"]:
         logger.info("--port is not used, since `listeners` replaces the default listener")
-    elif options.port is not None:
-        given["listeners"] = f"PLAINTEXT://localhost:{options.port}"
     return given

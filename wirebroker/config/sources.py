@@ -9,11 +9,14 @@ from wirebroker.config.values import SettingError
 
 
 def gather_settings(
-    path: str | None, environ: Mapping[str, str], above: Mapping[str, str]
+    path: str | None,
+    environ: Mapping[str, str],
+    above: Mapping[str, str],
+    below: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
     """A complaint about one setting names the line or the variable that gave it."""
     numbered = read_numbered(path) if path else {}
-    from_file = {name: text for name, (text, _) in numbered.items()}
+    from_file = {**(below or {}), **{name: text for name, (text, _) in numbered.items()}}
     reading = read_environment(environ, {**from_file, **above})
     given = {**from_file, **reading.settings, **above}
     places = {name: f"{path}, line {line}" for name, (_, line) in numbered.items()}

@@ -3,10 +3,13 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 
+import trio
+
 from wirebroker.api.dispatch import find_apis
 from wirebroker.client.client import Client
 from wirebroker.client.seed import Seed
 from wirebroker.client.values import Record
+from wirebroker.cluster.embedded import EmbeddedRegistry
 from wirebroker.cluster.image import NO_LEADER
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.listeners import protocols_of
@@ -37,6 +40,7 @@ class Controls:
         self._crew = crew
         self._host = host
         self._tap = tap
+        self._resetting = trio.Lock()
         self._plantings: Sequence[Planting] | None = None  # Until it has opened.
 
     async def open(self, seed: Seed | None = None, topics: Planting | None = None) -> None:
@@ -60,7 +64,7 @@ class Controls:
 
     @property
     def is_ready(self) -> bool:
-        return self.has_opened and bool(self.fleet.running)
+        return self.has_opened and bool(self.fleet.reachable)
 
     @property
     def is_guarded(self) -> bool:
@@ -137,24 +141,35 @@ class Controls:
 
     async def reset(self) -> None:
         """No fault, every broker up, and no topic or offset but those that it opened with."""
-        self.faults.clear()
-        for broker in self.brokers():
-            if broker.state == "cut off":
-                await self.reconnect(broker.id)
-        for broker in self.brokers():
-            if broker.state == "stopped":
-                await self.start_broker(broker.id)
+        if not isinstance(self._crew.registry, EmbeddedRegistry):
+            message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        async with self._resetting:
+            self.faults.clear()
+            for broker in self.brokers():
+                if broker.state == "cut off":
+                    await self.reconnect(broker.id)
+                elif broker.state == "stopped":
+                    await self.start_broker(broker.id)
+            self._tap.hold_clients()
+            try:
+                await self._empty()
+                for plant in self._plantings or ():
+                    await plant(self.client)
+            finally:
+                self._tap.admit_clients()
+            self.traffic.recent.clear()
+            self.traffic.recent_failures.clear()
+
+    async def _empty(self) -> None:
         self._host.wall_shift_ms = 0
+        await upheavals.abort_transactions(self.fleet)
         for topic in await self.client.topics():
             if not topic.is_internal:
                 await self.client.delete_topic(topic.name)
         for group in await self.client.groups():
             with suppress(ApiError):  # One that has members stays, and has lost its offsets.
                 await self.client.delete_group(group.id)
-        for plant in self._plantings or ():
-            await plant(self.client)
-        self.traffic.recent.clear()
-        self.traffic.recent_failures.clear()
 
 
 @asynccontextmanager

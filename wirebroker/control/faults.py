@@ -140,7 +140,9 @@ class Faults:
 
 
 def _can_show(fault: Fault, api: str, subjects: Sequence[Subject]) -> bool:
-    """Clients look for these two APIs' errors by topic, so a request about none is let through."""
+    if api in _NOT_BY_TOPIC and fault.level >= Level.TOPIC:
+        return False
+    # Clients look for these two APIs' errors by topic, so a request about none is let through.
     if api not in ("Metadata", "Fetch") or not fault.error or is_of_whole_request(fault.error):
         return True
     return any(subject.topic is not None for subject in subjects)

@@ -34,7 +34,7 @@ async def refuse(
     if isinstance(request, fetch.Request) and not is_of_whole_request(fault.error):
         return await _refuse_partitions(call, request, fault, code, serve)
     if isinstance(request, metadata.Request) and not is_of_whole_request(fault.error):
-        return await _refuse_topics(request, fault, code, serve)
+        return await _refuse_topics(reading, request, fault, code, serve)
     if isinstance(request, fetch.Request | metadata.Request):
         fault = fault._replace(topic=None, partition=None)
     struck = reading.part(request, fault.is_about) or request
@@ -50,9 +50,11 @@ async def refuse(
 
 
 async def _refuse_topics(
-    request: metadata.Request, fault: Fault, code: ErrorCode, serve: Serve
+    reading: Reading, request: metadata.Request, fault: Fault, code: ErrorCode, serve: Serve
 ) -> Message:
     """A client needs the brokers that are in the reply, whatever became of its topics."""
+    if rest := reading.part(request, lambda subject: not fault.is_about(subject)):
+        await serve(rest)  # It may make them.
     request.allow_auto_topic_creation = False
     reply = await serve(request)
     assert isinstance(reply, metadata.Response)
@@ -81,7 +83,8 @@ async def _refuse_partitions(
         name, topic_id = ("", topic) if isinstance(topic, bytes) else (topic, NO_ID)
         data = fetch.PartitionData(index, code, -1, aborted_transactions=None, records=b"")
         topics.append(fetch.FetchableTopicResponse(name, topic_id, [data]))
-    reply.responses = topics
+    reply.responses = ()
+    merge(reply, fetch.Response(responses=topics), call.version)  # sarama takes a topic only once.
     return reply
 
 

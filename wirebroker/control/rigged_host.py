@@ -3,6 +3,7 @@
 import socket
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,8 @@ from wirebroker.host.network import Channel, Listener
 from wirebroker.server.real_host import RealHost
 
 T = TypeVar("T")
+
+_MOST_THREADS = 40
 
 
 class _Unsynced:
@@ -43,6 +46,7 @@ class RiggedHost(RealHost):
             self.disk = cast(Disk, _Unsynced(self.disk))
         self.wall_shift_ms = self._monotonic_shift_ms = 0
         self._held: dict[int, socket.socket] = {}
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "wirebroker")
 
     def advance(self, ms: int) -> None:
         self.wall_shift_ms += ms
@@ -55,11 +59,14 @@ class RiggedHost(RealHost):
         return super().monotonic_ms() + self._monotonic_shift_ms
 
     async def run_in_thread(self, work: Callable[[], T]) -> T:
-        if self.is_durable:
-            return await super().run_in_thread(work)
-        # With no sync to wait for, a thread costs more than it saves, and would outlive a test.
-        await trio.lowlevel.checkpoint()
-        return work()
+        """In threads of its own, since trio's would outlive a test."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        is_done, token = trio.Event(), trio.lowlevel.current_trio_token()
+        outcome = self._threads.submit(work)
+        outcome.add_done_callback(lambda _: token.run_sync_soon(is_done.set))
+        with trio.CancelScope(shield=True):
+            await is_done.wait()
+        return outcome.result()
 
     async def connect(self, address: str, port: int) -> Channel:
         return await super().connect(_numeric(address), port)  # A name takes a thread to look up.
@@ -79,6 +86,7 @@ class RiggedHost(RealHost):
         return await super().listen(address, port)
 
     def close(self) -> None:
+        self._threads.shutdown()
         while self._held:
             self._held.popitem()[1].close()
 

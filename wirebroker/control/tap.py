@@ -12,6 +12,7 @@ from wirebroker.control.faults import Fault, Faults
 from wirebroker.control.subjects import Level, Reading, Subject
 from wirebroker.control.traffic import DROPPED, Exchange, Traffic, kept
 from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waiting import wait
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, produce, share_fetch
 from wirebroker.protocol.schema import ApiRequest, Message
@@ -29,8 +30,11 @@ class RequestTap:
         self._cuts: dict[int, bool] = {}  # By broker: whether its clients are cut off too.
         self._mended = Signal()
 
+    def hold_clients(self) -> None:
+        """Or one could make a topic, with the default settings, before the seed does."""
+        self._admits_clients = False
+
     def admit_clients(self) -> None:
-        """Until now they have waited, or one could make a topic before the seed does."""
         self._admits_clients = True
         self._mended.fire()
 
@@ -93,7 +97,8 @@ class RequestTap:
     ) -> Message | None:
         if fault.delay_ms:
             is_lifted = Condition(lambda: not self._faults.has(fault.id), [self._faults.removed])
-            await call.caller.wait(is_lifted, fault.delay_ms)
+            await call.caller.flush()
+            await wait(is_lifted, fault.delay_ms)  # In full, even if the client gives up.
         if fault.error:
             return await injection.refuse(call, request, fault, serve)
         reply = None if fault.drop == "request" else await serve(request)

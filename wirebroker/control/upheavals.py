@@ -8,11 +8,12 @@ from wirebroker.control.fleet import Fleet, comes_true
 from wirebroker.coordinator.routing import home_of
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import alter_partition_reassignments as reassign
-from wirebroker.protocol.messages import elect_leaders
+from wirebroker.protocol.messages import elect_leaders, init_producer_id
 from wirebroker.protocol.topics import OFFSETS_TOPIC
 from wirebroker.replica.replica import Replica
 from wirebroker.server.broker import Broker
 from wirebroker.txn.shard import TransactionShard
+from wirebroker.txn.transaction import State
 
 _PATIENCE_S = 30
 _MARKERS_S = 5
@@ -99,10 +100,21 @@ async def catch_up_with_clock(fleet: Fleet) -> None:
             shards.append(shard)
         for timed in (parts.transactions, parts.groups, parts.shares):
             timed.note_clock_jump()
-    await comes_true(lambda: not any(map(_awaits_markers, shards)), _MARKERS_S)
+    await comes_true(lambda: all(map(_has_sent_markers, shards)), _MARKERS_S)
     for broker in fleet.running:
         await fleet.within(broker, broker.parts.keeper.expire_now)
 
 
-def _awaits_markers(shard: TransactionShard) -> bool:
-    return any(transaction.is_prepared for transaction in shard.transactions.values())
+async def abort_transactions(fleet: Fleet) -> None:
+    """As a new producer with the same id would."""
+    for broker in fleet.running:
+        for shard in broker.parts.transactions.shards:
+            for name, transaction in list(shard.transactions.items()):
+                if transaction.state is State.ONGOING:
+                    request = init_producer_id.Request(name, transaction.timeout_ms)
+                    await fleet.call(broker.parts.link.node_id, request)
+            await comes_true(partial(_has_sent_markers, shard), _MARKERS_S)
+
+
+def _has_sent_markers(shard: TransactionShard) -> bool:
+    return not any(each.is_prepared for each in shard.transactions.values())

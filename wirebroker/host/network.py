@@ -1,11 +1,19 @@
 """The seam between a broker and its sockets. Failures are `OSError`s."""
 
 from collections.abc import Sequence
+from ipaddress import ip_address
 from typing import Protocol
 
 from wirebroker.host.disk import Bytes, Region
 
 Chunk = Bytes | Region
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
 
 
 class Channel(Protocol):

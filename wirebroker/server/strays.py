@@ -6,11 +6,11 @@ and if that is wrong, the broker hears no more than the question again.
 
 import logging
 from collections.abc import Sequence
-from ipaddress import ip_address
 
 from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Clock
+from wirebroker.host.network import is_loopback
 from wirebroker.protocol.messages import (
     api_versions,
     describe_cluster,
@@ -86,9 +86,9 @@ class Strays:
         told = node.endpoint(listener) if node else None
         if told is None:
             return
-        if _is_loopback(told.host) and not _is_loopback(address):
+        if is_loopback(told.host) and not is_loopback(address):
             trouble = "which from another machine or container is the client's own"
-        elif not _is_loopback(told.host):
+        elif not is_loopback(told.host):
             trouble = "and may be unable to resolve or reach that"
         elif told.port != self._ports[listener]:
             trouble = f"while this broker listens on port {self._ports[listener]}"
@@ -100,10 +100,3 @@ class Strays:
             "(KAFKA_ADVERTISED_LISTENERS) to %s://HOST:PORT as that client reaches this broker.",
             *(address, told.host, told.port, trouble, listener),
         )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

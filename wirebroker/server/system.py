@@ -7,6 +7,8 @@ from contextlib import suppress
 STOP_SIGNALS: tuple[signal.Signals, ...] = tuple(
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)
 )
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
+    STOP_SIGNALS += (signal.SIGHUP,)
 
 _PLENTY_OF_DESCRIPTORS = 2**20
 _DESCRIPTORS_ON_MACOS = 10240  # OPEN_MAX, which it grants though it refuses its own hard limit.

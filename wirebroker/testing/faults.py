@@ -11,9 +11,10 @@ Call = Callable[..., Any]
 class Fault:
     """As a context manager, it is removed on leaving."""
 
-    def __init__(self, call: Call, fault: kept.Fault) -> None:
+    def __init__(self, call: Call, fault: kept.Fault, forget: Callable[["Fault"], None]) -> None:
         self._call = call
         self._fault = fault
+        self._forget = forget
         self._is_removed = False
 
     @property
@@ -26,8 +27,9 @@ class Fault:
     def remove(self) -> None:
         """Requests that it is delaying go on at once."""
         if not self._is_removed:
-            self._fault = self._call("faults.remove", self._fault.id)
             self._is_removed = True
+            self._forget(self)
+            self._fault = self._call("faults.remove", self._fault.id)
 
     def __enter__(self) -> Self:
         return self
@@ -61,10 +63,11 @@ class Faults:
         kept = self._call(
             "faults.add", api, **effect, **subject, client_id=client_id, broker=broker
         )
-        self._added = [*(f for f in self._added if not f._is_removed), Fault(self._call, kept)]
-        return self._added[-1]
+        fault = Fault(self._call, kept, self._added.remove)
+        self._added.append(fault)
+        return fault
 
     def clear(self) -> None:
         """Each keeps its count of hits."""
-        while self._added:
-            self._added.pop().remove()
+        for fault in list(self._added):
+            fault.remove()

@@ -4,6 +4,7 @@ They talk in pickles over the child's standard input and output. The child stops
 ends, so it does not outlive a parent that is killed.
 """
 
+import io
 import logging
 import pickle
 import signal
@@ -38,7 +39,7 @@ class InProcess:
         self._reader.start()
         try:
             with suppress(BrokenPipeError):
-                _send(self._orders, plan)
+                _send(self._orders, _pickled(plan))
             started.result()
         except BaseException:
             self._end()
@@ -50,9 +51,10 @@ class InProcess:
             if _STOP not in self._awaited or self._orders.closed:
                 raise ClusterError("The cluster's process has ended.")
             number = next(self._numbers)
+            message = _pickled((number, order))
             self._awaited[number] = future
             with suppress(BrokenPipeError):  # The reader meets the end too, and reports it.
-                _send(self._orders, (number, order))
+                _send(self._orders, message)
         return future
 
     def stop(self) -> None:
@@ -61,7 +63,9 @@ class InProcess:
 
     def _end(self) -> None:
         with self._lock, suppress(BrokenPipeError):
-            self._orders.close()
+            if not self._orders.closed:
+                with self._orders:  # Closing is not enough, since a fork may hold the pipe open.
+                    _send(self._orders, _pickled(None))
         self._reader.join()
         self._child.wait()
 
@@ -79,8 +83,21 @@ class InProcess:
                 self._awaited.popitem()[1].set_exception(ended)
 
 
-def _send(stream: IO[bytes], message: object) -> None:
-    stream.write(pickle.dumps(message))
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, thing: object) -> Any:
+        """The child may be unable to import a test's own kinds of string, such as an enum."""
+        if isinstance(thing, str):
+            return str, (str.__str__(thing),)
+        return (int, (int(thing),)) if isinstance(thing, int) else NotImplemented
+
+
+def _pickled(message: object) -> bytes:
+    _PlainPickler(out := io.BytesIO()).dump(message)
+    return out.getvalue()
+
+
+def _send(stream: IO[bytes], message: bytes) -> None:
+    stream.write(message)
     stream.flush()
 
 
@@ -93,7 +110,7 @@ def _serve_parent() -> None:
 
     def reply(number: int, result: object, error: BaseException | None) -> None:
         with sending, suppress(BrokenPipeError):
-            _send(replies, (number, result, error))
+            _send(replies, _pickled((number, result, error)))
 
     def pass_on(number: int, done: "Future[Any]") -> None:
         reply(number, None if done.exception() else done.result(), done.exception())
@@ -104,8 +121,8 @@ def _serve_parent() -> None:
         reply(_START, None, None)
         awaited = _STOP
         with suppress(EOFError):
-            while True:
-                number, order = pickle.load(orders)
+            while message := pickle.load(orders):
+                number, order = message
                 cluster.submit(order).add_done_callback(partial(pass_on, number))
         cluster.stop()
         reply(_STOP, None, None)

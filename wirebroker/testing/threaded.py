@@ -34,11 +34,12 @@ class InThread:
             target=self._run, args=(plan,), name="wirebroker", daemon=True
         )
         self._stop_scope = trio.CancelScope()
+        self._has_loop = threading.Event()
         self._thread.start()
         try:
             self._ready.result()
-        except ClusterError:
-            self._thread.join()
+        except BaseException:  # Ctrl-C too.
+            self._end()
             raise
 
     def submit(self, order: Order) -> "Future[Any]":
@@ -57,12 +58,15 @@ class InThread:
         return future
 
     def stop(self) -> None:
-        if self._thread.is_alive():
-            with suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(self._stop_scope.cancel)
-            self._thread.join()
+        self._end()
         if self._failure:
             raise self._failure
+
+    def _end(self) -> None:
+        self._has_loop.wait()
+        with suppress(trio.RunFinishedError):
+            self._token.run_sync_soon(self._stop_scope.cancel)
+        self._thread.join()
 
     def _stopped(self) -> ClusterError:
         return ClusterError(
@@ -79,20 +83,24 @@ class InThread:
 
     async def _serve(self, plan: Plan) -> None:
         self._token, self._is_open = trio.lowlevel.current_trio_token(), False
+        self._has_loop.set()
         settings, seed = plan.read()
         for notice in (*settings[0].notices(), *unmet_replication(settings[0], plan.brokers)):
             logger.warning("%s", notice)
-        async with open_controls(settings, is_durable=False) as controls:
-            self._controls: Controls = controls
-            await controls.open(seed, plan.make_topics)
-            with self._stop_scope:
-                async with trio.open_nursery() as self._calls:
-                    self._is_open = True
-                    self._ready.set_result(None)
-                    try:
-                        await trio.sleep_forever()
-                    finally:
-                        self._is_open = False
+        with self._stop_scope:
+            async with open_controls(settings, is_durable=False) as controls:
+                await controls.open(seed, plan.make_topics)
+                await self._take_calls(controls)
+
+    async def _take_calls(self, controls: Controls) -> None:
+        self._controls = controls
+        async with trio.open_nursery() as self._calls:
+            self._is_open = True
+            self._ready.set_result(None)
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._is_open = False
 
     async def _carry_out(self, order: Order, future: "Future[Any]") -> None:
         path, arguments, keywords = order

@@ -1,7 +1,6 @@
 """Who may ask: the checks of Host, Origin and token that every request passes first."""
 
 import hmac
-import ipaddress
 import re
 from base64 import b64decode
 from http import HTTPStatus
@@ -11,6 +10,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from wirebroker.host.network import is_loopback
 from wirebroker.web.replies import http_refusal
 
 _OPEN_PATH = "/ready"
@@ -32,13 +32,6 @@ _ON_EVERY_REPLY = [
 class Access(NamedTuple):
     loopback_name: str | None  # What it was told to bind to, if only this machine reaches that.
     token: str | None
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 class Guard:
