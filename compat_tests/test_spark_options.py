@@ -162,6 +162,23 @@ def test_the_continuous_trigger_copies_records_as_they_come(spark, kafka, witnes
     assert [record.value for record in copied] == [b"early-0", b"late-0"]
 
 
+def test_a_partition_is_found_while_the_query_runs(spark, kafka, witness, tmp_path):
+    source, target = witness.topic_with(numbered(1, "early")), witness.new_topic()
+    records = kafka(spark.readStream, subscribe=source, startingOffsets="earliest").load()
+    sink = kafka(records.select("value").writeStream, topic=target, checkpointLocation=tmp_path)
+    query = sink.trigger(processingTime="200 milliseconds").start()
+    try:
+        witness.read(target, 1)
+        witness.admin.grow_topic(source, partitions=2)
+        witness.await_topic(source, partitions=2)
+        witness.write(source, numbered(1, "grown", partition=1))
+        copied = witness.read(target, 2)
+    finally:
+        query.stop()
+
+    assert [record.value for record in copied] == [b"early-0", b"grown-0"]
+
+
 def test_the_sink_writes_keys_headers_and_partitions(spark, kafka, witness):
     headers = (("trace", b"1"), ("trace", b"2"), ("empty", b""))
     sent = Record(b"value", b"key", headers, partition=1)

@@ -6,7 +6,7 @@ import io
 import logging
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -117,6 +117,8 @@ class LogFile:
                 return True
             if len(tail) < position.tail_bytes:
                 original = position
+        if original and original.path == self.label.decode() and len(self.head) == HEAD_BYTES:
+            raise NotALog("lines that were shipped have been cut out of it: rotate it instead")
         if original:
             log.warning(
                 "%s starts as %s did, and is shorter: skipped as a copy", self.path, original.path
@@ -124,7 +126,7 @@ class LogFile:
         self._content.seek(0)
         return original is None
 
-    def lines(self, *, is_complete: bool) -> Iterator[Line]:
+    def lines(self, *, is_complete: Callable[[], bool]) -> Iterator[Line]:
         """A last line with no newline waits for the rest of itself, unless `is_complete`."""
         read_piece, skipped = self._content.readline, 0
         piece = read_piece(_PIECE_BYTES)
@@ -135,7 +137,7 @@ class LogFile:
             size = skipped + len(piece)
             while piece[-1] != 10:  # Not a newline: the line is too long, or the file ends.
                 if not (more := read_piece(_PIECE_BYTES)):
-                    if not is_complete:
+                    if not is_complete():
                         return
                     break
                 piece, size = more, size + len(more)

@@ -20,11 +20,13 @@ class Reconciliation:
     future_events: int
     windowed_events: int
     dead_letters: Counter[str]
+    # From the newest window on, those in no window. None of these can have been late.
+    awaited_events: int = 0
 
     @property
     def late_events(self) -> int:
         """Spark's numRowsDroppedByWatermark would not do: it counts partly aggregated rows."""
-        return self.events - self.future_events - self.windowed_events
+        return self.events - self.future_events - self.windowed_events - self.awaited_events
 
     @property
     def fault(self) -> str | None:
@@ -35,6 +37,8 @@ class Reconciliation:
             return f"{missing:,} lines have not come out: let the stream catch up"
         if missing < 0:
             return f"{-missing:,} more came out than the shippers sent: is there another producer?"
+        if self.awaited_events > 0:
+            return f"{self.awaited_events:,} events are in no window yet: let the stream catch up"
         if self.late_events < 0:
             return f"the windows count {-self.late_events:,} events that are not in Parquet"
         return None
@@ -56,17 +60,22 @@ class Reconciliation:
 
 
 def reconcile(spark: SparkSession, topics: Topics, output: str) -> Reconciliation:
+    windows = read_windows(topics)
+    newest = max((window.start for window in windows), default=None)
+    is_recent = sql.col("event_time") >= sql.lit(newest) if newest else sql.lit(True)
     totals = tables.stored_events(spark, output).agg(
         sql.count("*"),
         sql.count_distinct("partition", "offset"),
         sql.count_if(tables.is_from_the_future()),
+        sql.count_if(is_recent & ~tables.is_from_the_future()),
     )
-    ((events, distinct, future),) = totals.collect()
+    ((events, distinct, future, recent),) = totals.collect()
     return Reconciliation(
         lines=Ledger(topics.latest(topics.positions)).lines,
         events=events,
         distinct_events=distinct,
         future_events=future,
-        windowed_events=sum(window.requests for window in read_windows(topics)),
+        windowed_events=sum(window.requests for window in windows),
         dead_letters=count_dead_letters(topics),
+        awaited_events=max(recent - sum(w.requests for w in windows if w.start == newest), 0),
     )

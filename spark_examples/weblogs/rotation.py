@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import stat
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from spark_examples.weblogs.positions import Ledger
 _ROTATED = r"(?:[.-]\d[\d_-]*(?:\.gz)?|\.gz)"
 # A server goes on writing to a renamed file until it is told to open the new one.
 _SETTLING_S = 5
+_MID_LINE_S = 1  # A last line with no newline that is younger than this may be half written.
 
 
 class Found(NamedTuple):
@@ -45,6 +47,10 @@ def find_files(patterns: Sequence[str], ledger: Ledger) -> list[Found]:
         watched_ns = ledger.watched_since_ns(os.fsencode(log), written_ns)
         for rotation in _rotations(log):
             since_ns.setdefault(rotation, watched_ns)
+        # logrotate's `extension` makes access.1.log. That may also be a log that nobody asked for,
+        # so it counts as history: it is read only if it continues a file that has been shipped.
+        for rotation in _rotations(log.with_suffix(""), log.suffix) if log.suffix else ():
+            since_ns.setdefault(rotation, sys.maxsize)
     found = []
     for path, since in since_ns.items():
         if status := _status(path):
@@ -55,15 +61,24 @@ def find_files(patterns: Sequence[str], ledger: Ledger) -> list[Found]:
     return sorted(found, key=lambda each: (-each.version[0], each.path))
 
 
+def stays_as_it_is(found: Found) -> bool:
+    """Waits to see, if it has only just been written."""
+    size, _, changed_ns, _ = found.version
+    time.sleep(min(max(changed_ns / 1e9 + _MID_LINE_S - time.time(), 0), _MID_LINE_S))
+    status = _status(found.path)
+    return status is not None and status.st_size == size
+
+
 def _expand(pattern: str) -> list[Path]:
     """A plain name stands even while rotation has left no such file."""
     is_plain = os.path.exists(pattern) or glob.escape(pattern) == pattern
     return [Path(os.path.abspath(name)) for name in ([pattern] if is_plain else glob.glob(pattern))]
 
 
-def _rotations(log: Path) -> Iterator[Path]:
+def _rotations(log: Path, extension: str = "") -> Iterator[Path]:
+    ending = rf"[.-]\d[\d_-]*{re.escape(extension)}(?:\.gz)?" if extension else _ROTATED
     for name in glob.glob(glob.escape(str(log)) + "[.-]*"):
-        if re.fullmatch(_ROTATED, name.removeprefix(str(log))):
+        if re.fullmatch(ending, name.removeprefix(str(log))):
             yield Path(name)
 
 

@@ -1,13 +1,16 @@
 """The lines that have not been shipped yet, from all the files of some logs."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from spark_examples.weblogs.logfile import READ_ERRORS, Line, LogFile, Rewritten
 from spark_examples.weblogs.ordering import by_time
-from spark_examples.weblogs.positions import Ledger, start_alike
-from spark_examples.weblogs.rotation import Found, find_files
+from spark_examples.weblogs.positions import Ledger, Position, start_alike
+from spark_examples.weblogs.rotation import Found, find_files, stays_as_it_is
+
+log = logging.getLogger(__name__)
 
 
 class Scanner:
@@ -26,6 +29,7 @@ class Scanner:
         self._is_following = is_following
         self._on_unreadable = on_unreadable
         self._seen: dict[Path, tuple[int, ...]] = {}
+        self._held: dict[Path, Position] = {}  # What each file was last found to continue.
         self.has_more = False  # Whether the last scan left a file for the next.
 
     def scan(self) -> Iterator[Line]:
@@ -33,6 +37,7 @@ class Scanner:
         self.has_more = False
         files = find_files(self._patterns, self._ledger)
         self._seen = {f.path: f.version for f in files if self._seen.get(f.path) == f.version}
+        self._held = {path: self._held[path] for path in self._held.keys() & self._seen.keys()}
         with ExitStack() as opened:
             reading: list[tuple[LogFile, Found]] = []
             for found in files:
@@ -43,13 +48,18 @@ class Scanner:
                     if file.head and any(start_alike(file.head, f.head) for f, _ in reading):
                         self.has_more = True  # Perhaps a copy. The other's position will tell.
                         continue
-                    self._seen[found.path] = found.version
-                    if self._take_up(file, found):
+                    is_taken = self._take_up(file, found)
+                    if any(file.position is other.position for other, _ in reading):
+                        self.has_more = True  # They began alike. Once one has moved on, they part.
+                        continue
+                    self._seen[found.path], self._held[found.path] = found.version, file.position
+                    if is_taken:
                         reading.append((file, found))
                     else:
                         file.close()
                 except READ_ERRORS as error:
                     self._give_up(found, error)
+            self._warn_of_vanished([file for file, _ in reading if not file.position.offset])
             yield from by_time(self._lines(file, found) for file, found in reading)
 
     def _take_up(self, file: LogFile, found: Found) -> bool:
@@ -57,8 +67,21 @@ class Scanner:
             return False
         return file.position.offset > 0 or not found.is_history
 
+    def _warn_of_vanished(self, new_files: Sequence[LogFile]) -> None:
+        for file in new_files:
+            earlier = [each for each in self._ledger.positions if each.path == file.label.decode()]
+            if earlier and earlier[-1] not in self._held.values():
+                log.warning(
+                    "%s is a new file, and the one before it was not found: any lines that it got "
+                    "after its first %s are not shipped. Name it, if it is elsewhere.",
+                    *(file.path, f"{earlier[-1].lines:,}"),
+                )
+
     def _lines(self, file: LogFile, found: Found) -> Iterator[Line]:
-        is_complete = not self._is_following or file.is_gzip or found.is_settled
+        def is_complete() -> bool:
+            is_final = file.is_gzip or found.is_settled
+            return is_final or (not self._is_following and stays_as_it_is(found))
+
         try:
             lines = file.lines(is_complete=is_complete)
             if not file.position.offset and (first := next(lines, None)):

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.streaming.query import StreamingQuery
 
+from spark_examples.preflight import SetupError
 from spark_examples.stopping import await_queries
 from spark_examples.weblogs import tables
 from spark_examples.weblogs.parsing import Dialect, parse
@@ -38,6 +39,7 @@ class Stream:
         return await_queries(queries, _Progress(queries).show)
 
     def start(self, spark: SparkSession) -> list[StreamingQuery]:
+        self._claim_output(spark)
         records = (
             spark.readStream.format("kafka")
             .options(**self.topics.for_spark())
@@ -74,6 +76,16 @@ class Stream:
             queries.append(writer.start())
         return queries
 
+    def _claim_output(self, spark: SparkSession) -> None:
+        """Spark knows a topic only by name, and would resume a new one at the old one's offsets."""
+        path, topic_id = f"{self.output}/topic-id", self.topics.id_of(self.topics.lines)
+        spark.range(1, numPartitions=1).select(sql.lit(topic_id)).write.mode("ignore").text(path)
+        if any(row.value != topic_id for row in spark.read.text(path).collect()):
+            raise SetupError(
+                f"{self.output} was written from another topic than this {self.topics.lines}: "
+                "choose a new --output"
+            )
+
     def _watermarked(self, records: DataFrame) -> DataFrame:
         """A watermark for each partition, of which Spark follows the slowest.
 
@@ -83,6 +95,9 @@ class Stream:
         count = min(partitions, MAX_WATERMARKS)
         if count < partitions:
             log.warning("%d partitions share %d watermarks", partitions, count)
+        for partition in range(partitions if partitions > 1 else 0):
+            if not self.topics.end_offset(self.topics.lines, partition):
+                log.warning("partition %d has no lines, and keeps every window open", partition)
         shares = (
             tables.events(parse(records.where(sql.col("partition") % count == n), self.dialect))
             .where(~tables.is_from_the_future())

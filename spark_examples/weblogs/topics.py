@@ -8,8 +8,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import OFFSET_BEGINNING, NewPartitions, NewTopic
 
 from spark_examples.preflight import SetupError, require_broker
@@ -66,6 +73,8 @@ class Topics:
             self.windows: (1, _COMPACTED),
         }
         for topic, (count, config) in wanted.items():
+            if topic in cluster.topics:
+                self._check_policy(topic)
             if topic not in cluster.topics:
                 new = NewTopic(topic, count, replicas, config=config)
                 error = self._admin.create_topics([new])[topic].exception()
@@ -78,6 +87,18 @@ class Topics:
                 raise SetupError(f"cannot make the topic {topic}: {error.args[0].str()}")
             for partition in range(count):  # Kafka serves a partition a moment after making it.
                 self.end_offset(topic, partition)
+
+    def _check_policy(self, topic: str) -> None:
+        """Compaction would keep one line of each file, and retention would forget positions."""
+        if needed := {self.lines: "delete", self.positions: "compact"}.get(topic):
+            (answer,) = self._admin.describe_configs([ConfigResource("topic", topic)]).values()
+            if (policy := answer.result()["cleanup.policy"].value) != needed:
+                raise SetupError(f"{topic} has cleanup.policy={policy}: set it to {needed}")
+
+    def id_of(self, topic: str) -> str:
+        """It differs for a topic that has been made anew."""
+        (answer,) = self._admin.describe_topics(TopicCollection([topic])).values()
+        return str(answer.result().topic_id)
 
     def partition_count(self, topic: str) -> int:
         found = self._describe().topics.get(topic)

@@ -51,6 +51,11 @@ def log(tmp_path):
     return tmp_path / "access.log"
 
 
+@pytest.fixture(autouse=True)
+def no_wait_for_the_end_of_a_line(monkeypatch):
+    monkeypatch.setattr(rotation, "_MID_LINE_S", 0)
+
+
 def append(path, content):
     with path.open("ab") as file:
         file.write(content)
@@ -192,6 +197,58 @@ def test_a_shorter_file_with_the_same_long_start_is_not_taken_for_a_copy_in_sile
 
     assert len(Reader(tmp_path / "*.log").read()) == 200
     assert "b.log starts as" in caplog.text
+
+
+def test_files_that_were_the_same_and_then_part_are_each_shipped_once(tmp_path):
+    logs, reader = [tmp_path / "a.log", tmp_path / "b.log"], Reader(tmp_path / "*.log")
+    for log in logs:
+        log.write_bytes(b"health\n")
+    read, written = reader.read(), [b"health"] * 2
+    for step in range(3):
+        for log in logs:
+            append(log, joined(lines := numbered(f"{log.name} {step}", 100)))
+            written += lines
+        read += reader.read()
+
+    assert sorted(read) == sorted(written)
+
+
+@pytest.mark.parametrize(
+    ("rotated", "is_found"),
+    [("access.log.1", True), ("access.1.log", True), ("old/access.log.1", False)],
+)
+def test_the_rest_of_a_rotated_file_is_shipped_or_said_to_be_missing(
+    log, caplog, rotated, is_found
+):
+    reader = Reader(log)
+    log.write_bytes(b"one\n")
+    log.with_name("access-8080.log").write_bytes(b"not asked for\n")
+    reader.read()
+    append(log, b"two\n")
+    (log.parent / "old").mkdir()
+    log.rename(log.parent / rotated)
+    log.write_bytes(b"three\n")
+
+    assert sorted(reader.read()) == [b"three", b"two"][: 1 + is_found]
+    assert ("was not found" in caplog.text) != is_found
+
+
+def test_a_line_that_is_still_being_written_is_left_for_the_next_run(log):
+    reader = Reader(log)
+    log.write_bytes(b"one\n12")
+
+    assert reader.read(after_first=lambda: append(log, b"345\n")) == [b"one"]
+    assert reader.read() == [b"12345"]
+
+
+def test_a_log_that_lines_were_cut_out_of_is_named(log):
+    reader, lines = Reader(log), numbered("a", 200)
+    log.write_bytes(joined(lines))
+    reader.read()
+    log.write_bytes(joined(lines[:100] + lines[150:]))
+
+    assert reader.read() == []
+    assert "cut out of it" in reader.complaints[0]
 
 
 def test_earlier_rotations_are_shipped_only_if_named(log):

@@ -4,10 +4,14 @@ from threading import Event
 
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
 
+from compat_tests.clients.client import unique
 from compat_tests.harness.waiting import assert_becomes, settled
+from spark_examples.preflight import SetupError
 from spark_examples.weblogs.positions import Ledger
 from spark_examples.weblogs.shipper import Shipper
+from spark_examples.weblogs.topics import Topics
 from tests.pipeline.jobs import Job, at, records
 
 pytestmark = pytest.mark.slow
@@ -82,3 +86,15 @@ def test_partitions_are_added_for_more_shippers(topics, tmp_path):
     Job("topics", "--partitions", 2, *at(topics)).finish()
     Job(*second).finish()
     assert_becomes(lambda: shipped(topics, partition=1), [b"one"])
+
+
+@pytest.mark.parametrize(("ending", "policy"), [("lines", "compact"), ("positions", "delete")])
+def test_a_topic_whose_cleaning_would_lose_lines_is_refused(bootstrap, ending, policy):
+    topics = Topics(bootstrap, unique("logs"))
+    admin = AdminClient(topics.for_client({}))
+    made = NewTopic(f"{topics.name}.{ending}", 1, 1, config={"cleanup.policy": policy})
+    admin.create_topics([made])[made.topic].result()
+    topics.end_offset(made.topic, 0)
+
+    with pytest.raises(SetupError, match=f"has cleanup.policy={policy}"):
+        topics.create()

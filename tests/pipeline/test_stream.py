@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 from threading import Event
 
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
 
-from compat_tests.harness.waiting import assert_becomes
+from compat_tests.harness.waiting import assert_becomes, settled
 from spark_examples.preflight import SetupError
 from spark_examples.weblogs.backfill import Backfill, recount
 from spark_examples.weblogs.parsing import Dialect
@@ -91,6 +93,30 @@ def test_a_batch_that_is_run_twice_counts_once(spark, topics, tmp_path):
     assert len(records(topics, topics.dead_letters)) == 2 * written > 0
     oracle.check_outputs(spark, topics, tmp_path, lines)
     assert reconcile(spark, topics, str(tmp_path)).fault is None
+
+
+def test_windows_that_are_behind_do_not_pass_for_late_events(spark, topics, tmp_path):
+    log = tmp_path / "access.log"
+    log.write_text(line_at("12:00") + line_at("13:00"))
+    ship(topics, log)
+    stream(spark, topics, tmp_path)
+    (newest,) = (key for key in topics.latest(topics.windows) if b"13:00" in key)
+    producer = Producer(topics.for_client({}))
+    producer.produce(topics.windows, None, newest)
+    producer.flush()
+
+    assert "1 events are in no window yet" in reconcile(spark, topics, str(tmp_path)).fault
+
+
+def test_an_output_is_not_resumed_from_a_topic_that_was_made_anew(spark, topics, tmp_path):
+    stream(spark, topics, tmp_path)
+    admin = AdminClient(topics.for_client({}))
+    admin.delete_topics([topics.lines])[topics.lines].result()
+    settled(lambda: topics.lines not in admin.list_topics(timeout=10).topics)
+    topics.create()
+
+    with pytest.raises(SetupError, match="choose a new --output"):
+        stream(spark, topics, tmp_path)
 
 
 def test_nothing_but_broken_lines_reconciles_too(spark, topics, tmp_path):
