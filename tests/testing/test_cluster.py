@@ -11,6 +11,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import aiokafka
+import confluent_kafka
 import pytest
 import trio
 
@@ -58,7 +59,7 @@ def test_reading_waits_for_a_count_and_says_how_many_came(start):
     cluster = start()
     with ThreadPoolExecutor(1) as threads:
         reading = threads.submit(values_of, cluster, "later", count=2)
-        cluster.produce_many("later", "ab")
+        cluster.produce_many("later", ["a", "b"])
         assert reading.result() == [b"a", b"b"]
     with pytest.raises(ClusterError, match="has 2 of 3 records"):
         cluster.read("later", count=3, timeout_s=0)
@@ -130,6 +131,18 @@ def test_a_child_cluster_takes_an_enum_for_a_name_and_stops_beside_a_fork():
     fork.join()
 
 
+def test_clients_that_outlive_a_reset_carry_on(start, consumer_of):
+    cluster = start(2, {"t": 1})
+    producer, consumer = producer_of(cluster), consumer_of(cluster)
+    cluster.move_leader("t")
+    consumer.assign([confluent_kafka.TopicPartition("t", 0)])
+    assert send(producer, "t", b"old") is None
+    assert poll_until(bool, consumer) == [b"old"]
+    cluster.reset()
+    assert [send(producer, "t", value) for value in (b"new", b"newer")] == [None, None]
+    assert poll_until(lambda got: b"newer" in got, consumer) == [b"new", b"newer"]
+
+
 def test_a_data_directory_outlives_its_cluster(tmp_path):
     for expected in ([b"a"], [b"a", b"a"]):
         with Cluster(topics={"t": 1}, data_dir=tmp_path) as cluster:
@@ -168,6 +181,7 @@ def test_several_run_at_once_under_trio_and_share_nothing():
         ({"topics": {"t": {"partition": 2}}}, "not 'partition'"),
         ({"topics": {"t": "2"}}, "give a number"),
         ({"topics": {"a b": 1}}, "'a b' is invalid"),
+        ({"config": {"auto.create.topic.enable": False}}, "auto.create.topics.enable"),
         ({"config": {"num.partitions": "many"}}, "num.partitions"),
         ({"config": {"num.partitions": "many"}, "subprocess": True}, "num.partitions"),
     ],
@@ -200,7 +214,7 @@ def test_it_leaves_no_thread_file_socket_or_child(tmp_path, in_child):
         gc.disable()
         before = holdings()
         with Cluster(3, {{"t": 3}}, subprocess={in_child}) as cluster:
-            cluster.produce_many("t", "abc")
+            cluster.produce_many("t", ["a", "b", "c"])
             cluster.restart()
             cluster.stop_broker(2)
             assert len(cluster.read("t")) == 3

@@ -225,6 +225,7 @@ def _id_of(client, topic):
     [
         ({"api": "produce", "drop": "request"}, "Did you mean 'Produce'"),
         ({"api": "Produce", "error": "NOT_LEADER_FOR_PARTITION"}, "'NOT_LEADER_OR_FOLLOWER'"),
+        ({"api": "Produce", "error": 6}, "that of 6 is 'NOT_LEADER_OR_FOLLOWER'"),
         ({"api": "Produce", "error": "NONE"}, "is no error"),
         ({"api": "Produce", "drop": "reply"}, "is no drop"),
         ({"api": "Produce"}, "needs an error"),

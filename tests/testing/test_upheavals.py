@@ -36,7 +36,7 @@ def test_a_producer_carries_on_while_each_leader_stops_and_returns(start, hand_o
 @pytest.mark.parametrize("brokers", [1, 3])
 def test_a_restart_keeps_records_offsets_and_ports(start, consumer_of, brokers):
     cluster = start(brokers, {"t": 1})
-    cluster.produce_many("t", "ab")
+    cluster.produce_many("t", ["a", "b"])
     consumer = consumer_of(cluster, reconnect_backoff_ms=10)
     consumer.commit(offsets=[confluent_kafka.TopicPartition("t", 0, 2)], asynchronous=False)
     with raw_client(cluster) as client:

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("topic", metavar="TOPIC")
     parser.add_argument("-p", "--partition", type=whole(), metavar="N", help="only this one")
     start = parser.add_mutually_exclusive_group()
+    start.add_argument("--from-beginning", action="store_true", help="the default")
     start.add_argument("--offset", type=whole(), metavar="N", help="start here in each partition")
     start.add_argument(
         "--last", type=whole(), metavar="N", help="start N offsets before each partition's end"

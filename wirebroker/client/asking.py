@@ -53,7 +53,8 @@ def check(code: int, doing: str, message: str | None = None) -> None:
     except ValueError:
         known, message = ErrorCode.UNKNOWN_SERVER_ERROR, message or f"error code {code}"
     cause = message or known.name.replace("_", " ").lower()
-    raise ApiError(known, f"Cannot {doing}: {cause.rstrip('.')}.")
+    ending = "" if cause.endswith((".", "?")) else "."
+    raise ApiError(known, f"Cannot {doing}: {cause}{ending}")
 
 
 def check_exists(topic: TopicLayout) -> None:

@@ -37,6 +37,7 @@ class Controller:
         self.image = Image()
         self.changed = Signal()  # Its image, or whether it is active.
         self.failure: StoreFailed | None = None
+        self.first_leader_epoch = 0  # Of new partitions.
         self._settings = settings
         self._random = random
         self._store: Store | None = None
@@ -72,7 +73,7 @@ class Controller:
         """Returns what the decision returns, once its changes are durable and published."""
         async with self._turn:
             store, before = self.check_active(), self.image
-            draft = Draft(before, self._settings, self._random)
+            draft = Draft(before, self._settings, self._random, self.first_leader_epoch)
             result = decision(draft)
             if draft.changes and not dry_run:
                 # Cut short, it would leave the store ahead of the image.

@@ -10,11 +10,14 @@ from wirebroker.config.views import NodeSettings, TopicSettings
 class Draft:
     """A decision reads `image` and adds to `changes`. Nothing is real until they are committed."""
 
-    def __init__(self, image: Image, settings: Settings, random: Random) -> None:
+    def __init__(
+        self, image: Image, settings: Settings, random: Random, first_leader_epoch: int = 0
+    ) -> None:
         self.image = image
         self._node_id = settings.view(NodeSettings).node_id
         self.settings = settings.under(image.broker_overrides(self._node_id))
         self.random = random
+        self.first_leader_epoch = first_leader_epoch  # Of new partitions.
         self.changes: list[Change] = []
         self._topic_settings: dict[str, TopicSettings] = {}
 

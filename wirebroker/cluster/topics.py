@@ -137,7 +137,7 @@ class TopicMaker:
         partitions = [
             self._placer.place(
                 name, index, assigned[n] if assigned else self._placer.choose(name, factor)
-            )
+            )._replace(leader_epoch=self._draft.first_leader_epoch)
             for n, index in enumerate(indexes)
         ]
         self._partitions += len(partitions)

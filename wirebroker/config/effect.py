@@ -13,6 +13,7 @@ from wirebroker.config import (
     views,
 )
 from wirebroker.config.catalogue import Resource
+from wirebroker.config.values import SettingError
 
 # Settings that go into the value of another, and so have effect when it has.
 _INGREDIENTS: Final = {
@@ -119,6 +120,14 @@ def notices(given: Iterable[str], *, is_secured: bool) -> list[str]:
             f"Only for Kafka's JVM, KRaft or tiered storage, so ignored: {', '.join(foreign)}."
         )
     return lines
+
+
+def refuse_unknown(given: Iterable[str]) -> None:
+    """Where nobody reads the log, as in a test that passes."""
+    for name in sorted(set(given) - BROKER_IN_EFFECT):
+        base = catalogue.base_name(name)
+        if base not in (*catalogue.BROKER, *security_views.OF_A_LISTENER, _ALSO_OF_A_LISTENER):
+            raise SettingError(f"There is no setting {name!r}.{_hint(base)}")
 
 
 def is_idle(resource_type: int, name: str) -> bool:

@@ -94,6 +94,7 @@ class Controls:
         count: int = 0,
         timeout_s: float = 10,
     ) -> list[Record]:
+        self.fleet.any()  # With none running, there is nothing to wait for.
         return await waiting.read_topic(self.client, topic, partition, committed, count, timeout_s)
 
     async def wait_for_group(
@@ -164,6 +165,10 @@ class Controls:
     async def _empty(self) -> None:
         self._host.wall_shift_ms = 0
         await upheavals.abort_transactions(self.fleet)
+        # Clients ignore a lower epoch under a name that they know. A higher one makes a consumer
+        # check its position, and so find out that the log is new.
+        epochs = (state.leader_epoch for state in self.fleet.any().parts.link.image.partitions())
+        self.fleet.begin_epochs_at(max(epochs, default=-1) + 1)
         for topic in await self.client.topics():
             if not topic.is_internal:
                 await self.client.delete_topic(topic.name)

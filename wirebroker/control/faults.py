@@ -155,6 +155,9 @@ def is_of_whole_request(error: str) -> bool:
 def _check_effect(fault: Fault) -> None:
     _check_number("delay_ms", fault.delay_ms, 0, MAX_DELAY_MS)
     _check_number("times", fault.times, 1)
+    for code in ErrorCode:
+        if code and str(code.value) == str(fault.error):
+            raise _invalid(f"An error goes by its name, and that of {code.value} is {code.name!r}.")
     if fault.error is not None:
         _check_choice("error", fault.error, [code.name for code in ErrorCode if code])
     if fault.drop is not None:

@@ -45,6 +45,7 @@ class Fleet:
         self._crew = crew
         self._host = host
         self._tap = tap
+        self._first_leader_epoch = 0
         self._turn = trio.StrictFIFOLock()
 
     @property
@@ -147,6 +148,12 @@ class Fleet:
             self._registry().reconnect(node_id)
             await self.settle()
 
+    def begin_epochs_at(self, leader_epoch: int) -> None:
+        """For partitions that are made from now on, whichever broker is then the controller."""
+        self._first_leader_epoch = max(leader_epoch, self._first_leader_epoch)
+        for broker in self.running:
+            broker.parts.controller.first_leader_epoch = self._first_leader_epoch
+
     async def settle(self) -> None:
         await comes_true(self._is_settled, _SETTLING_S)
 
@@ -181,6 +188,7 @@ class Fleet:
             await self._crew.start(node_ids)
         except* BrokerFailure as failures:
             raise ApiError(ErrorCode.BROKER_NOT_AVAILABLE, str(first_cause(failures))) from None
+        self.begin_epochs_at(self._first_leader_epoch)
         await self.settle()
 
     def _check_known(self, node_id: int) -> None:

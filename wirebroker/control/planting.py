@@ -1,5 +1,6 @@
 """What a cluster holds before its first client is served."""
 
+import logging
 from collections.abc import Awaitable, Callable
 
 from wirebroker.client.client import Client
@@ -7,6 +8,8 @@ from wirebroker.client.seed import Seed, apply_seed
 from wirebroker.log import steps
 from wirebroker.log.directory import LogDirectory
 from wirebroker.server.storage import explained
+
+logger = logging.getLogger("wirebroker.seed")
 
 MARK_FILE = ".seeded"
 
@@ -22,6 +25,9 @@ async def plant_once(client: Client, seed: Seed, directory: LogDirectory) -> Non
     mark = f"{directory.path}/{MARK_FILE}"
     with explained(directory.path):
         if steps.read_file(directory.disk, mark) is not None:
+            logger.info(
+                "The seed is not applied: %s has had one. Empty it to seed anew.", directory.path
+            )
             return
     await apply_seed(client, seed)
     with explained(directory.path):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 RECENT_REQUESTS = 1000
 LATENCY_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DROPPED = "DROPPED"  # In place of an error, where the connection was closed with no reply.
+_USUAL_FIRST_JOIN = ("MEMBER_ID_REQUIRED",)
 _KEPT_NAMES, _KEPT_CHARACTERS = 10, 249
 
 
@@ -74,7 +75,7 @@ class Traffic:
     def note(self, exchange: Exchange) -> None:
         self.count += 1
         self.recent.append(exchange)
-        if exchange.errors:
+        if exchange.errors not in ((), _USUAL_FIRST_JOIN):
             self.recent_failures.append(exchange)
         if (totals := self.by_api.get(exchange.api)) is None:
             totals = self.by_api[exchange.api] = ApiTotals()

@@ -117,6 +117,8 @@ class Cluster:
         timestamp: int | None = None,
     ) -> Position:
         """Bytes and None go as they are, text as UTF-8, and anything else as JSON."""
+        if not isinstance(timestamp, int | None):
+            raise ClusterError(f"timestamp is in milliseconds since 1970, not {timestamp!r}.")
         pairs = [(name, _as_bytes(each)) for name, each in (headers or {}).items()]
         record = NewRecord(_as_bytes(value), _as_bytes(key), pairs, partition, timestamp)
         position: Position = self._call("client.produce", topic, [record])[0]
@@ -125,6 +127,10 @@ class Cluster:
     def produce_many(
         self, topic: str, values: Iterable[object], *, partition: int | None = None
     ) -> list[Position]:
+        if isinstance(values, str | bytes | Mapping):
+            raise ClusterError(
+                f"produce_many takes a list of values, not a {type(values).__name__}."
+            )
         records = [NewRecord(_as_bytes(value), partition=partition) for value in values]
         return list(self._call("client.produce", topic, records))
 

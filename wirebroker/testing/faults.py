@@ -31,6 +31,10 @@ class Fault:
             self._forget(self)
             self._fault = self._call("faults.remove", self._fault.id)
 
+    def __repr__(self) -> str:
+        """With its hits as they were last read."""
+        return repr(self._fault)
+
     def __enter__(self) -> Self:
         return self
 

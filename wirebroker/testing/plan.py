@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from wirebroker.client.client import Client
 from wirebroker.client.seed import Seed, read_seed
+from wirebroker.config.effect import refuse_unknown
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -64,6 +65,7 @@ class Plan(NamedTuple):
             "log.dirs": self.data_dir,
             "default.replication.factor": str(min(self.brokers, _USUAL_REPLICAS)),
         }
+        refuse_unknown(self.config)
         seed = None if self.seed_path is None else read_seed(self.seed_path)
         given |= (seed.settings if seed else {}) | self.config
         return settings_of_brokers(given, self.brokers), seed

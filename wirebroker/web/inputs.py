@@ -115,12 +115,19 @@ class _Checker:
                 return tuple(self._value(inner[n], v, f"{at}[{n}]") for n, v in enumerate(value))
             case dict() if kind is dict:
                 return {
-                    self._value(str, name, at): self._value(inner[1], each, f"{at}.{name}")
+                    self._value(str, name, at): self._value(
+                        inner[1], _as_text(each), f"{at}.{name}"
+                    )
                     for name, each in value.items()
                 }
             case dict() if hasattr(kind, "_fields"):
                 return kind(**self.fields(fields_of(kind), value, f"{at}."))
         refuse(f"{_shown(at)} must be {_expected(form)}, not {_shown(value)}.")
+
+
+def _as_text(setting: Any) -> Any:
+    """Objects with free names hold settings, which people write as numbers and booleans too."""
+    return json.dumps(setting) if isinstance(setting, int | float) else setting
 
 
 def _expected(form: Form) -> str:

@@ -35,7 +35,12 @@ const groupStat = (all) => [
 
 function lagStat(all) {
   const behind = all.filter((group) => group.lag > 0).length;
-  const note = behind ? `${counted(behind, "group")} behind` : "Nobody is behind";
+  const unknown = sum(all, (group) => group.offsets.filter((each) => each.lag === null).length);
+  const notes = [
+    behind && `${counted(behind, "group")} behind`,
+    unknown && `unknown for ${counted(unknown, "partition")}`,
+  ];
+  const note = notes.filter(Boolean).join(", ") || "Every commit is up to date";
   return [exact(sum(all, (group) => group.lag)), note];
 }
 
