@@ -156,7 +156,7 @@ def main() -> None:
                 output = top / f"{subject.name}-{number}"
                 trips[subject.name].append(done := trip(subject, topics, log, output))
                 to_check.append((topics, output))
-                print(f"{subject.name}: {done}", file=sys.stderr)
+                print(f"{subject.name} took {done.wall_s:.0f} s", file=sys.stderr)
                 os.sync()
         # Only now, so that its JVM is not beside the timed ones.
         spark = running.enter_context(local_session("bench", find_connector(connector_jars())))

@@ -70,8 +70,7 @@ class Backfill:
             }
         return (
             spark.read.format("kafka")
-            .options(**self.topics.for_spark(), **which)
-            .option("kafka.isolation.level", "read_committed")
+            .options(**self.topics.for_spark_source(), **which)
             .option("minPartitions", spark.sparkContext.defaultParallelism)
             .load()
         )

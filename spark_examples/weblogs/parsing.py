@@ -16,7 +16,7 @@ _ESCAPED = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
 _QUOTED = f'"({_ESCAPED})"'
 _TEXT_LINE = (
     r"\uFEFF?\s*+(?:[^\s:]++:\d++ )?"  # Apache's vhost_combined starts with the site.
-    r'(\S++) \S++ ([^\["]+|"") \[([^\]]*+)\] '
+    r'([!-~]++) \S++ ([^\["]+|"") \[([^\]]*+)\] '
     rf"{_QUOTED} (\S++) (\S++)(?: {_QUOTED} {_QUOTED})?+"
     # Any more fields, but not the time of a second line that has run into this one.
     rf'(?!.*\[\d\d/\w\w\w/\d{{4}}:)((?:[ \t]++(?:[^\s"]|"{_ESCAPED}")++)*+)\s*+'
@@ -112,6 +112,8 @@ def _text_fields() -> Column:
 
 def _field(name: str) -> Column:
     places = [sql.get("json", 0)[key] for key in _JSON_KEYS.get(name, ())]
+    if name in ("status", "size"):  # JSON has one kind of number, and some writers give 200.0.
+        places = [sql.regexp_replace(place, r"\.0+$", "") for place in places]
     if name in _TEXT_FIELDS:
         places.insert(0, sql.get("text", _TEXT_FIELDS.index(name)))
     return sql.coalesce(*(sql.when(place != "", place) for place in places))

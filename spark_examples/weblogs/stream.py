@@ -42,8 +42,7 @@ class Stream:
         self._claim_output(spark)
         records = (
             spark.readStream.format("kafka")
-            .options(**self.topics.for_spark())
-            .option("kafka.isolation.level", "read_committed")
+            .options(**self.topics.for_spark_source())
             .option("subscribe", self.topics.lines)
             .option("startingOffsets", "earliest")
             .option("maxOffsetsPerTrigger", self.lines_per_batch)

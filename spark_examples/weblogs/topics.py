@@ -62,6 +62,11 @@ class Topics:
         settings = {**self.connector_settings, "bootstrap.servers": self.bootstrap_servers}
         return {f"kafka.{key}": value for key, value in settings.items()}
 
+    def for_spark_source(self) -> dict[str, str]:
+        # With the default of 500, a read costs the broker and Spark several times the CPU.
+        batching = {"kafka.max.poll.records": "100000"}
+        return {**batching, **self.for_spark(), "kafka.isolation.level": "read_committed"}
+
     def create(self, partitions: int = 1, replication_factor: int | None = None) -> None:
         """Make those that are missing, and give those that shippers write enough partitions."""
         cluster = self._describe()

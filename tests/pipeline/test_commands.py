@@ -12,11 +12,12 @@ from rich.console import Console
 from compat_tests.harness.security import PLAIN_MODULE, jaas, plain_users, secured_broker
 from compat_tests.harness.spark import connector_jars
 from compat_tests.harness.toolchains import require
+from compat_tests.harness.waiting import settled
 from spark_examples.weblogs import report
 from spark_examples.weblogs.__main__ import main
 from spark_examples.weblogs.reconcile import Reconciliation
 from spark_examples.weblogs.results import Window
-from tests.pipeline.jobs import Job
+from tests.pipeline.jobs import PATIENCE_S, Job, at
 from tests.pipeline.oracle import event_of, write_log
 
 
@@ -57,6 +58,28 @@ def test_made_up_traffic_goes_through_a_cluster_that_wants_a_login(pytestconfig,
 
         client.write_text(f"{plain}sasl.username=ann\nsasl.password=ann-secret")
         assert "Reconciled: 999 lines in" in Job("run", "--lines", 999, *where, *spark).finish()
+
+
+@pytest.mark.slow
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_the_commands_work_one_by_one_on_json_lines(topics, tmp_path):
+    log, spark = tmp_path / "access.jsonl.gz", (*at(topics), "--jars", connector_jars())
+    output = "--output", tmp_path / "out"
+    Job("generate", log, "--lines", 500, "--format", "json").finish()
+    Job("ship", log, *at(topics)).finish()
+
+    with Job("stream", *spark, *output) as stream:
+        settled(lambda: stream.output.count("at offset 501") == 3, patience_s=PATIENCE_S)
+        assert "Traceback" not in stream.interrupt()
+    Job("recount", *spark, *output, "--window", "1h").finish()
+
+    shown = Job("report", *at(topics), "--chart", tmp_path / "chart.svg").finish()
+    assert "3600 s windows" in shown
+    assert "<svg" in (tmp_path / "chart.svg").read_text()
+    backfill = "backfill", tmp_path / "again", "--offsets", "0:0-10", *spark
+    assert f" 10  rows in {tmp_path}/again/events" in Job(*backfill).finish()
+    assert "already exists" in Job(*backfill).finish(status=1).splitlines()[-1]
 
 
 @pytest.mark.parametrize("command", [["ship", __file__], ["stream"], ["report"], ["run"]])

@@ -60,6 +60,7 @@ EVENTS = {
     record(path=None, request="POST /b HTTP/1.1", status="503", request_time="0.250"): {
         **{"method": "POST", "path": "/b", "status": 503, "latency_ms": 250, "bytes": None}
     },
+    record(status=404.0, size=10.0): {"status": 404, "bytes": 10},
     record(time=1740830400.25): {"time": NOON + ".25"},
     record(time=1740830400250): {"time": NOON + ".25"},
     record(time="01/Mar/2025:12:00:00 +0000"): {"time": NOON},
@@ -74,6 +75,7 @@ DEAD_LETTERS = {
     "": "blank line",
     "\ufeff \t\r": "blank line",
     "\udcff\udcfe\0": NO_FORMAT,
+    "\x1b[32m" + text(): NO_FORMAT,
     text()[:50]: NO_FORMAT,
     text()[:50] + text(): NO_FORMAT,
     text() + text(): NO_FORMAT,
@@ -104,6 +106,7 @@ DEAD_LETTERS = {
     record(time={"a": 1}): "bad time",
     record(path=None, request={"uri": "/"}): "no request or path",
     record(path=None): "no request or path",
+    record(status=200.5): "bad status",
     record(status=None): "bad status",
 }
 
