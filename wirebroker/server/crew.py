@@ -60,7 +60,7 @@ class Crew:
             for node_id in wanted:
                 starting.start_soon(start_one, node_id)
         started = [self.running[node_id] for node_id in wanted]
-        if len(self.running) == len(self.premises) > 1:
+        if len(wanted) == len(self.premises) > 1:
             with trio.move_on_after(_RECOVERY_PATIENCE_S):
                 await _await_recovery(list(self.running.values()))
         return started
