@@ -16,7 +16,9 @@ _ESCAPED = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
 _QUOTED = f'"({_ESCAPED})"'
 _TEXT_LINE = (
     r"\uFEFF?\s*+(?:[^\s:]++:\d++ )?"  # Apache's vhost_combined starts with the site.
-    r'([!-~]++) \S++ ([^\["]+|"") \[([^\]]*+)\] '
+    r"([!-~&&[^,]]++)(?:, ?[^\s,]++)*+ "  # X-Forwarded-For lists proxies after the client.
+    # A user may have spaces only after the usual dash, or any prefix would pass for these fields.
+    r'(?:- |\S++ (?=\S++ \[))([^\["]+|"") \[([^\]]*+)\] '
     rf"{_QUOTED} (\S++) (\S++)(?: {_QUOTED} {_QUOTED})?+"
     # Any more fields, but not the time of a second line that has run into this one.
     rf'(?!.*\[\d\d/\w\w\w/\d{{4}}:)((?:[ \t]++(?:[^\s"]|"{_ESCAPED}")++)*+)\s*+'

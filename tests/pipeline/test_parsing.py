@@ -60,6 +60,7 @@ EVENTS = {
     record(path=None, request="POST /b HTTP/1.1", status="503", request_time="0.250"): {
         **{"method": "POST", "path": "/b", "status": 503, "latency_ms": 250, "bytes": None}
     },
+    "203.0.113.7, " + text(): {"client": "203.0.113.7", "user": None},
     record(status=404.0, size=10.0): {"status": 404, "bytes": 10},
     record(time=1740830400.25): {"time": NOON + ".25"},
     record(time=1740830400250): {"time": NOON + ".25"},
@@ -76,6 +77,8 @@ DEAD_LETTERS = {
     "\ufeff \t\r": "blank line",
     "\udcff\udcfe\0": NO_FORMAT,
     "\x1b[32m" + text(): NO_FORMAT,
+    "example.com " + text(): NO_FORMAT,
+    "Mar 11 12:00:00 web nginx: " + text(): NO_FORMAT,
     text()[:50]: NO_FORMAT,
     text()[:50] + text(): NO_FORMAT,
     text() + text(): NO_FORMAT,
