@@ -196,7 +196,7 @@ def test_kafkas_tools_describe_rewind_and_delete_a_streams_group(
         assert sorted(lags) == [["0", "0"], ["1", "0"]]
         stop(app)
 
-    segments = ",".join(map(str, broker.log_dir.glob("__consumer_offsets-*/*.log")))
+    segments = ",".join(map(str, broker.log_dir.rglob("__consumer_offsets-*/*.log")))
     dumped = kafka_tool("dump-log", "--offsets-decoder", "--files", segments).stdout
     decoded = re.findall(rf'key: {{"type":"(\d+)".*{shop.app_id}.* payload: {{"version"', dumped)
     assert set(map(int, decoded)) == {OFFSET_RECORD, *STREAMS_GROUP_RECORDS}
