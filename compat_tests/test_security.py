@@ -129,8 +129,11 @@ def test_kafka_python_writes_and_reads(secured):
     assert [each.value for each in records] == [b"v"]
 
 
-def test_kcat_logs_in_by_scram(secured):
-    options = [f"-X{name}={value}" for name, value in secured.librdkafka_settings().items()]
+def test_kcat_logs_in(secured, pytestconfig):
+    settings = secured.librdkafka_settings()
+    if pytestconfig.getoption("broker") == "kafka":  # It refuses SCRAM to librdkafka before 2.6.1.
+        settings = secured.librdkafka_settings("PLAIN", "admin")
+    options = [f"-X{name}={value}" for name, value in settings.items()]
     assert f"at {secured.address}" in run([require("kcat"), "-L", *options]).stdout
 
 

@@ -262,7 +262,7 @@ def test_a_delegation_token_stands_for_its_owner_until_it_is_expired(guarded, an
             < token.max_timestamp_ms
         )
         assert bob.call(expire_delegation_token.Request(token.hmac, 0)).error_code == 0
-        assert_becomes(by_token, FAILED)
+        settled(by_token, lambda got: got in (FAILED, None))  # Kafka lets it in, and hangs up.
         assert bob.call(renewal).error_code == ErrorCode.DELEGATION_TOKEN_EXPIRED
         assert bob.call(expire_delegation_token.Request(token.hmac, -1)).error_code == 0
         assert_becomes(lambda: bob.call(renewal).error_code, ErrorCode.DELEGATION_TOKEN_NOT_FOUND)
