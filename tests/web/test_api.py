@@ -39,7 +39,7 @@ def test_a_fault_takes_the_fields_that_it_takes_in_python(site):
 
 
 def test_a_topic_is_created_described_and_deleted(site):
-    name = site.topic(partitions=2, config={"retention.ms": "5000"})
+    name = site.topic(partitions=2, config={"retention.ms": 5000})
     assert [each["leader"] for each in site.get(f"topics/{name}")["partitions"]] == [1, 1]
     assert name in [topic["name"] for topic in site.get("topics")]
     setting = site.get(f"topics/{name}/config")["retention.ms"]

@@ -35,7 +35,7 @@ def known(site):
         ("/api/faults?api=Fetch", "{}", "in a JSON body"),
         ("/api/topics", '{"name": "a b"}', "a b"),
         ("/api/topics", '{"name": "\\ud800"}', "half of a surrogate pair"),
-        ("/api/topics", '{"name": "a", "config": {"retention.ms": 5}}', '"config.retention.ms"'),
+        ("/api/topics", '{"name": "a", "config": {"retention.ms": [5]}}', '"config.retention.ms"'),
         ("/api/groups/wait", '{"group": "g", "timeout_s": NaN}', "from 0 to 120, not NaN"),
         ("/api/brokers/one/stop", "", '"broker" must be a whole number, not "one"'),
         (RECORDS, '{"records": [{"value": "a"}, {"value": {"n": 1}}]}', '"records[1].value"'),
