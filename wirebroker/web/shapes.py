@@ -132,7 +132,8 @@ class Schemas:
             count = len(inner)
             return {"type": "array", "prefixItems": inner, "minItems": count, "maxItems": count}
         if kind is dict:
-            return {"type": "object", "additionalProperties": inner[1]}
+            setting = {"type": ["string", "number", "boolean"]}
+            return {"type": "object", "additionalProperties": setting if is_input else inner[1]}
         name = "Bytes" if kind is bytes else kind.__name__
         schema = _BYTES if kind is bytes else self.of_fields(fields_of(kind), is_input=is_input)
         if self.named.setdefault(name, schema) != schema:
