@@ -93,13 +93,14 @@ def test_only_a_released_record_comes_back_and_only_until_the_limit(witness, new
 
 
 def test_consumers_share_one_partition_and_each_record_goes_to_one(witness, new_group, join):
-    topic, group = witness.topic_with(numbered(12)), new_group()
+    # More than they take, since Java's consumer at times fetches ahead of its next poll.
+    topic, group = witness.topic_with(numbered(40)), new_group()
     four = {"max.poll.records": 4, "share.acquire.mode": "record_limit"}
 
     hands = [join(group, topic, four).take() for _ in range(3)]
 
     assert [len(hand) for hand in hands] == [4, 4, 4]
-    assert hands[0] | hands[1] | hands[2] == {f"record-{number}": 1 for number in range(12)}
+    assert list((hands[0] | hands[1] | hands[2]).values()) == [1] * 12
 
 
 @pytest.mark.parametrize("how", ["closes", "stalls"])
