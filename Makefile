@@ -24,9 +24,10 @@ test: .venv/installed-dev
 	$(PYTEST) compat_tests --brokers 3 -m cluster_sample
 	$(PYTEST) compat_tests --broker kafka -m kafka_sample
 
-# Of the client libraries, kafka-python alone.
+# The broker itself, without the tools around it. Of the client libraries, kafka-python alone.
 test-quick: .venv/installed-dev
-	$(PYTEST) $(SPREAD) -m "not slow and not full" -k "not aiokafka and not confluent-kafka"
+	$(PYTEST) $(SPREAD) -m "not slow and not full" -k "not aiokafka and not confluent-kafka" \
+		$(addprefix --ignore tests/,client container pipeline simulation testing web)
 
 # What `make test` leaves out.
 test-full: .venv/installed-dev
