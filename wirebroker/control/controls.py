@@ -12,7 +12,7 @@ from wirebroker.client.values import Record
 from wirebroker.cluster.embedded import EmbeddedRegistry
 from wirebroker.cluster.image import NO_LEADER
 from wirebroker.config.acl_views import AclSettings
-from wirebroker.config.listeners import protocols_of
+from wirebroker.config.listeners import is_secured
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
 from wirebroker.control import upheavals, waiting
@@ -70,9 +70,8 @@ class Controls:
     def is_guarded(self) -> bool:
         """Whether Kafka clients must show who they are, or have the right to what they do."""
         settings = next(iter(self._crew.premises.values())).settings
-        protocols = protocols_of(settings.static).values()
         has_acls = bool(settings.view(AclSettings).authorizer_class_name)
-        return has_acls or any(protocol != "PLAINTEXT" for protocol in protocols)
+        return has_acls or is_secured(settings.static)
 
     @property
     def bootstrap_servers(self) -> str:

@@ -73,22 +73,17 @@ class Fleet:
         return self._crew.running[node_id]
 
     def statuses(self) -> list[BrokerStatus]:
-        statuses = []
-        for node_id, premises in self._crew.premises.items():
-            address = address_of(locally(premises.bound[0].endpoint))
-            if broker := self._crew.running.get(node_id):
-                is_cut_off, is_active = (
-                    self._tap.is_cut_off(node_id),
-                    broker.parts.controller.is_active,
-                )
-                statuses.append(
-                    BrokerStatus(
-                        node_id, address, "cut off" if is_cut_off else "running", is_active
-                    )
-                )
-            else:
-                statuses.append(BrokerStatus(node_id, address, "stopped", False))
-        return statuses
+        return [self._status_of(node_id) for node_id in self._crew.premises]
+
+    def _status_of(self, node_id: int) -> BrokerStatus:
+        address = address_of(locally(self._crew.premises[node_id].bound[0].endpoint))
+        broker = self._crew.running.get(node_id)
+        if broker is None:
+            return BrokerStatus(node_id, address, "stopped", False)
+        is_controller = broker.parts.controller.is_active
+        if self._tap.is_cut_off(node_id):
+            return BrokerStatus(node_id, address, "cut off", is_controller)
+        return BrokerStatus(node_id, address, "running", is_controller)
 
     async def call(self, node_id: int | None, request: ApiRequest[ResponseT]) -> ResponseT:
         """A client's transport, with no socket: it meets no fault, login or ACL."""
