@@ -12,6 +12,7 @@ from wirebroker.protocol.messages import (
     create_acls,
     create_topics,
     delete_acls,
+    delete_topics,
     find_coordinator,
     init_producer_id,
     metadata,
@@ -115,6 +116,19 @@ def test_a_new_topics_settings_are_shown_only_to_one_who_may_see_them(guarded, a
         ).topics
     assert (made.error_code, list(made.configs), made.num_partitions) == (0, [], -1)
     assert made.topic_config_error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED
+
+
+def test_a_refused_deletion_by_id_names_the_topic_only_to_one_who_may_describe_it(guarded, admin):
+    seen, hidden = admin.create_topic(), admin.create_topic()
+    grant(admin, acl("ann", DESCRIBE, topic(seen)))
+    settled(lambda: not ask_about(admin, hidden).error_code)
+    ids = [ask_about(admin, name).topic_id for name in (seen, hidden)]
+    states = [delete_topics.DeleteTopicState(None, each) for each in ids]
+    with logged_in(guarded, "ann") as ann:
+        results = ann.call(delete_topics.Request(states, timeout_ms=30_000)).responses
+    assert codes_in(results) == {ErrorCode.TOPIC_AUTHORIZATION_FAILED}
+    assert {each.topic_id: each.name for each in results} == {ids[0]: seen, ids[1]: None}
+    assert hidden not in str(results)
 
 
 def test_a_pattern_gets_only_topics_that_its_subscriber_may_describe(guarded, admin):

@@ -116,14 +116,24 @@ def test_no_security_setting_is_reported_as_idle(guarded):
 def test_a_fetch_quota_is_not_shed_by_a_new_connection_or_a_brokers_client_id(guarded):
     with logged_in(guarded, "admin") as admin:
         topic, cluster_id = admin.create_topic(), admin.call(metadata.Request()).cluster_id
-        admin.produce(topic, batch(bytes(500_000)))
+        admin.produce(topic, batch(bytes(9000)))
         set_quotas(admin, {"client-id": f"x@{cluster_id}"}, consumer_byte_rate=1000)
     first, second = (logged_in(guarded, "admin", client_id=f"x@{cluster_id}") for _ in range(2))
     with first, second:
-        assert first.call(fetch_request(topic), 12).throttle_time_ms > 400_000
-        second.socket.settimeout(0.2)
-        with pytest.raises(TimeoutError):
-            second.fetch(topic)
+        assert first.fetch(topic).records
+        refused = second.call(fetch_request(topic), 12)
+        assert refused.throttle_time_ms
+        assert not refused.responses
+
+
+def test_a_batch_larger_than_the_whole_fetch_quota_is_sent_after_the_throttle_time(guarded):
+    with logged_in(guarded, "admin") as admin:
+        topic = admin.create_topic()
+        admin.produce(topic, batch(bytes(510_000)))
+        set_quotas(admin, {"client-id": "modest"}, consumer_byte_rate=50_000)
+    with logged_in(guarded, "admin", client_id="modest") as client:
+        assert not client.call(fetch_request(topic), 12).responses
+        assert len(client.fetch(topic).records) > 510_000
 
 
 @pytest.mark.slow

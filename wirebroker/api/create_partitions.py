@@ -20,8 +20,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     topics = {topic.name: topic for topic in request.topics}.values()
 
     def decide(draft: Draft) -> list[wire.CreatePartitionsTopicResult]:
-        maker = TopicMaker(draft)
-        return [_grow(call, meter, maker, topic, mentions[topic.name]) for topic in topics]
+        maker = TopicMaker(draft, meter.charge)
+        return [_grow(call, maker, topic, mentions[topic.name]) for topic in topics]
 
     try:
         results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -33,11 +33,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _grow(
-    call: Call,
-    meter: MutationMeter,
-    maker: TopicMaker,
-    topic: wire.CreatePartitionsTopic,
-    mentions: int,
+    call: Call, maker: TopicMaker, topic: wire.CreatePartitionsTopic, mentions: int
 ) -> wire.CreatePartitionsTopicResult:
     assigned = None if topic.assignments is None else [a.broker_ids for a in topic.assignments]
     try:
@@ -46,8 +42,7 @@ def _grow(
                 ErrorCode.INVALID_REQUEST, "The request names this topic more than once."
             )
         call.require(Operation.ALTER, Target.topic(topic.name))
-        meter.check()
-        meter.count(maker.grow(topic.name, topic.count, assigned))
+        maker.grow(topic.name, topic.count, assigned)
     except ApiError as error:
         return wire.CreatePartitionsTopicResult(topic.name, error.code, error.message)
     return wire.CreatePartitionsTopicResult(topic.name)

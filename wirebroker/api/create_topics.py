@@ -23,9 +23,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     topics = [topic for topic in request.topics if mentions[topic.name] == 1]
 
     def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
-        maker = TopicMaker(draft)
+        maker = TopicMaker(draft, meter.charge)
         check_partitions_per_request(sum(max(maker.partition_count(t), 1) for t in topics))
-        return [_create(call, meter, maker, draft.settings, topic) for topic in topics]
+        return [_create(call, maker, draft.settings, topic) for topic in topics]
 
     try:
         results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -41,18 +41,13 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _create(
-    call: Call,
-    meter: MutationMeter,
-    maker: TopicMaker,
-    settings: Settings,
-    wanted: wire.CreatableTopic,
+    call: Call, maker: TopicMaker, settings: Settings, wanted: wire.CreatableTopic
 ) -> wire.CreatableTopicResult:
     try:
-        if denial := call.creation_denial(wanted.name):
+        # The reserved name is refused as such, whoever asks.
+        if wanted.name != KRAFT_METADATA_TOPIC and (denial := call.creation_denial(wanted.name)):
             raise denial
-        meter.check()
         topic, overrides = maker.create(wanted)
-        meter.count(len(topic.partitions))
     except ApiError as error:
         return _refusal(wanted.name, error)
     if not call.may(Operation.DESCRIBE_CONFIGS, Target.topic(topic.name)):

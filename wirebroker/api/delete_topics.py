@@ -47,12 +47,14 @@ def _delete(
     for reference, count in mentions.items():
         try:
             topic = _find(call, draft.image, *reference, count)
+            reference = topic.name, reference[1]  # A denial adds the name, but never the id.
+            if not call.may(Operation.DELETE, CLUSTER):
+                call.require(Operation.DELETE, Target.topic(topic.name))
             reference = topic.name, topic.id
             if (topic.name, NO_ID) in mentions and (None, topic.id) in mentions:
                 message = "The request names this topic both by name and by id."
                 raise ApiError(ErrorCode.INVALID_REQUEST, message)
-            meter.check()
-            meter.count(len(topic.partitions))
+            meter.charge(len(topic.partitions))
         except ApiError as error:
             results[reference] = wire.DeletableTopicResult(*reference, error.code, error.message)
         else:
@@ -63,6 +65,7 @@ def _delete(
 
 
 def _find(call: Call, image: Image, name: str | None, topic_id: bytes, mentions: int) -> Topic:
+    """Refuses a client that may not learn the topic's name, or whether it exists."""
     if (name is None) == (topic_id == NO_ID):
         raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
     if mentions > 1:
@@ -70,10 +73,10 @@ def _find(call: Call, image: Image, name: str | None, topic_id: bytes, mentions:
     is_by_id = name is None
     name = image.topic_name(topic_id) if name is None else name
     target = Target.topic(name)
-    if not call.may(Operation.DELETE, CLUSTER):
-        if call.may(Operation.DESCRIBE, target):
-            image.topic(name)  # It may know that there is none.
-        elif is_by_id and call.denial(Operation.DELETE, target):
+    if not (call.may(Operation.DELETE, CLUSTER) or call.may(Operation.DESCRIBE, target)):
+        if not is_by_id:
+            call.require(Operation.DELETE, target)
+            call.require(Operation.DESCRIBE, target)  # Delete implies it, unless an ACL denies it.
+        elif call.denial(Operation.DELETE, target):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
-        call.require(Operation.DELETE, target)
     return image.topic(name)

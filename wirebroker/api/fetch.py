@@ -6,6 +6,7 @@ from itertools import groupby
 from wirebroker.api import leader_hints
 from wirebroker.api.call import Call, handles
 from wirebroker.api.fetch_readers import Reader
+from wirebroker.api.metering import charge_fetch
 from wirebroker.api.warming import warm
 from wirebroker.config.views import FetchSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -58,6 +59,10 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
     if not is_incremental:
         sessions.close(request.session_id)
+    if call.broker.quotas.limits:
+        size = sum(len(data.records or b"") for _, data in answers)
+        if throttle_ms := charge_fetch(call, size):  # Before a session counts anything as sent.
+            return wire.Response(throttle_ms, session_id=session.id if session else NO_SESSION)
     if request.session_epoch == OPENING_EPOCH:
         session = sessions.open(asked, by_id, call.broker.host.monotonic_ms())
     if session:
@@ -113,7 +118,7 @@ async def _answer(
         if cursor.replica.is_throttled:
             cursor = cursor._replace(is_held_back=reader.is_held_back(cursor.replica))
         data = _read(
-            call, key, cursor, budget, at_least_one_batch=is_empty, tells_start=reader.is_follower
+            call, key, cursor, budget, at_least_one_batch=is_empty, is_follower=reader.is_follower
         )
         answers.append((key, data))
         if data.records:
@@ -148,7 +153,7 @@ def _open_cursors(
             cursors[key] = cursor
         else:
             shut = cursor._replace(is_held_back=True)
-            data = _read(call, key, shut, 0, at_least_one_batch=False, tells_start=False)
+            data = _read(call, key, shut, 0, at_least_one_batch=False, is_follower=False)
             data.preferred_read_replica = -1 if data.error_code else nearer
             settled.append((key, data))
     return cursors, settled
@@ -175,7 +180,7 @@ def _read(
     budget: int,
     *,
     at_least_one_batch: bool,
-    tells_start: bool,
+    is_follower: bool,
 ) -> wire.PartitionData:
     replica = cursor.replica
     try:
@@ -184,7 +189,7 @@ def _read(
         records, aborted, diverged_at = cursor.read(budget, at_least_one_batch=at_least_one_batch)
     except ApiError as error:
         data = _refusal_with_hint(call, key, error.code)
-        if error.code == ErrorCode.OFFSET_OUT_OF_RANGE and tells_start:
+        if error.code == ErrorCode.OFFSET_OUT_OF_RANGE and is_follower:
             data.log_start_offset = replica.log.start_offset
         return data
     return wire.PartitionData(
@@ -197,6 +202,8 @@ def _read(
         if aborted is None
         else [wire.AbortedTransaction(*a) for a in aborted],
         records=records,
+        purge_offset=replica.log.purge_offset if is_follower else 0,
+        purge_count=replica.log.purge_count if is_follower else 0,
     )
 
 

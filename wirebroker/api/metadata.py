@@ -1,8 +1,10 @@
 """Metadata: the brokers, and who leads each partition. Asking about a topic may create it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from wirebroker.api.call import Call, handles
+from wirebroker.api.forwarding import ask_for_client
 from wirebroker.cluster.auto_create import create_missing
 from wirebroker.cluster.image import NO_LEADER, Image, Topic
 from wirebroker.config.views import ClusterSettings, InternalTopicSettings
@@ -45,7 +47,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
                 names.append(name)
         if creates:
             internal = settings.view(InternalTopicSettings)
-            refusals = await create_missing(call.broker.link, internal, names)
+            ask = partial(ask_for_client, call)
+            refusals = await create_missing(call.broker.link, internal, names, ask)
 
     image = call.image
     topics = [

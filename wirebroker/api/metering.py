@@ -36,20 +36,23 @@ async def metered(
     if isinstance(request, fetch.Request | share_fetch.Request) and (
         fetched := _bucket(call, FETCHED_BYTES)
     ):
-        await _wait_out_debt(call, fetched)
+        if isinstance(request, share_fetch.Request):
+            await _wait_out_debt(call, fetched)
         request.max_bytes = min(request.max_bytes, int(fetched.rate * fetched.burst_s))
     if bucket := _bucket(call, REQUEST_TIME):
         response, busy_s = await _timed(serve())
-        window_ms = call.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
-        pause_ms = min(bucket.spend(busy_s * 100), window_ms)
+        pause_ms = _spend_request_time(call, bucket, busy_s)
     else:
         response = await serve()
     if isinstance(request, produce.Request) and (bucket := _bucket(call, PRODUCED_BYTES)):
         pause_ms = max(pause_ms, bucket.spend(size))
-    elif fetched and isinstance(response, fetch.Response | share_fetch.Response):
+    elif isinstance(response, fetch.Response) and not response.throttle_time_ms:
+        pause_ms = 0  # A throttled fetch has no records, so the next one pays for this one's time.
+    elif fetched and isinstance(response, share_fetch.Response):
+        # They are acquired already. Withheld, they would stay locked and use up a delivery.
         sent = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
         pause_ms = max(pause_ms, fetched.spend(sent))
-    # The controller may have set one already, for what the request changed.
+    # The handler may have set one already, for a fetch or for what the request changed.
     pause_ms = max(pause_ms, getattr(response, "throttle_time_ms", 0))
     if pause_ms:
         if response is not None and hasattr(response, "throttle_time_ms"):
@@ -57,6 +60,20 @@ async def metered(
             setattr(response, "throttle_time_ms", pause_ms)  # noqa: B010
         call.caller.pause_ms = pause_ms
     return response
+
+
+def charge_fetch(call: Call, size: int) -> int:
+    """Returns a throttle time if the reply must go without its records, which then cost nothing."""
+    if (bucket := _bucket(call, REQUEST_TIME)) and (
+        pause_ms := _spend_request_time(call, bucket, 0)
+    ):
+        return pause_ms
+    return bucket.try_spend(size) if (bucket := _bucket(call, FETCHED_BYTES)) else 0
+
+
+def _spend_request_time(call: Call, bucket: Bucket, busy_s: float) -> int:
+    window_ms = call.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
+    return min(bucket.spend(busy_s * 100), window_ms)
 
 
 async def _wait_out_debt(call: Call, bucket: Bucket) -> None:
@@ -78,12 +95,12 @@ class MutationMeter:
         self._bucket = _bucket(call, MUTATIONS) if call.broker.quotas.limits else None
         self._is_strict = call.version >= first_strict_version
 
-    def check(self) -> None:
+    def charge(self, partitions: int) -> None:
+        """Call it after validation, so that a spent quota does not hide another error."""
         if self._bucket and self._is_strict and (pause_ms := self._bucket.spend(0)):
             self.pause_ms = pause_ms
-            raise ApiError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, f"{MUTATIONS} is used up for now.")
-
-    def count(self, partitions: int) -> None:
+            message = f"The {MUTATIONS} quota is used up for now."
+            raise ApiError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, message)
         if self._bucket and (pause_ms := self._bucket.spend(partitions)) and not self._is_strict:
             self.pause_ms = pause_ms
 

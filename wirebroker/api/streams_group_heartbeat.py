@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from wirebroker.api.call import Call, handles
+from wirebroker.api.forwarding import ask_for_client
 from wirebroker.api.group_requests import check_may_subscribe
 from wirebroker.api.streams_group_requests import check_enabled, topics_in
 from wirebroker.cluster.topics import MAX_PARTITIONS_PER_REQUEST
@@ -47,7 +48,7 @@ async def _create(call: Call, topics: Sequence[create_topics.CreatableTopic]) ->
     fitting = sum(total <= MAX_PARTITIONS_PER_REQUEST for total in totals)
     request = create_topics.Request(topics[: max(fitting, 1)])
     try:
-        response = await call.broker.link.ask(request, _PATIENCE_MS)
+        response = await ask_for_client(call, request, _PATIENCE_MS)
     except ApiError as error:
         return [error.message or error.code.name]
     return [

@@ -1,7 +1,7 @@
 """Topics that are made when they are first needed."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from wirebroker.cluster.link import ControllerLink
 from wirebroker.cluster.topics import BROKER_DEFAULT
@@ -16,14 +16,20 @@ _PATIENCE_MS = 2000  # The client asks again, and its other requests wait behind
 
 
 async def create_missing(
-    link: ControllerLink, internal: InternalTopicSettings, names: Sequence[str]
+    link: ControllerLink,
+    internal: InternalTopicSettings,
+    names: Sequence[str],
+    ask: Callable[[wire.Request, float], Awaitable[wire.Response]] | None = None,
 ) -> dict[str, int]:
-    """Returns the error code for each of them that could not be made."""
+    """Returns the error code for each of them that could not be made.
+
+    The broker asks the controller in its own name, unless `ask` does it in a client's.
+    """
     missing = [_definition(name, internal) for name in names if name not in link.image.topics]
     if not missing:
         return {}
     try:
-        response = await link.ask(wire.Request(missing), _PATIENCE_MS)
+        response = await (ask or link.ask)(wire.Request(missing), _PATIENCE_MS)
     except ApiError as error:
         return {topic.name: error.code for topic in missing}
     refused = [topic for topic in response.topics if topic.name not in link.image.topics]

@@ -1,6 +1,6 @@
 """The controller's decisions about topics. Each one refuses before it changes anything."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from wirebroker.cluster.draft import Draft
 from wirebroker.cluster.image import (
@@ -43,8 +43,10 @@ def delete_topics(draft: Draft, topics: Sequence[Topic]) -> None:
 
 
 class TopicMaker:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, charge_quota: Callable[[int], None]) -> None:
+        """`charge_quota` is given the number of new partitions, and may refuse them."""
         self._draft = draft
+        self._charge_quota = charge_quota
         self._settings = draft.settings
         self._defaults = draft.settings.view(ClusterSettings)
         self._placer = Placer(draft.image)
@@ -60,6 +62,8 @@ class TopicMaker:
         self._check_name(name)
         values = self._settings.check_topic_overrides({c.name: c.value for c in wanted.configs})
         partitions = self._as_assigned(wanted) if wanted.assignments else self._spread(wanted)
+        self._charge_quota(len(partitions))
+        self._partitions += len(partitions)
         topic = Topic(name, new_id(self._draft.random), tuple(partitions))
         overrides = Overrides(TOPIC_RESOURCE, name, values)
         self._draft.changes += [TopicAdded(name, topic.id), overrides, *partitions]
@@ -110,8 +114,7 @@ class TopicMaker:
         assigned = [each.broker_ids for each in assignments]
         return self._place(wanted.name, indexes, len(assigned[0]), assigned)
 
-    def grow(self, name: str, total: int, assigned: Sequence[Sequence[int]] | None) -> int:
-        """Returns how many partitions it has added."""
+    def grow(self, name: str, total: int, assigned: Sequence[Sequence[int]] | None) -> None:
         partitions = self._draft.image.topic(name).partitions
         indexes = range(len(partitions), total)
         if not indexes:
@@ -123,8 +126,9 @@ class TopicMaker:
             )
             raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
         check_partitions_per_request(len(self._draft.changes) + len(indexes))
+        self._charge_quota(len(indexes))  # Kafka does so before it checks the assigned brokers.
         self._draft.changes += self._place(name, indexes, len(partitions[0].replicas), assigned)
-        return len(indexes)
+        self._partitions += len(indexes)
 
     def _place(
         self, name: str, indexes: range, factor: int, assigned: Sequence[Sequence[int]] | None
@@ -134,14 +138,12 @@ class TopicMaker:
         # A full cluster must still be able to start its groups and transactions.
         if name not in INTERNAL_TOPICS or indexes.start:
             self._check_room(len(indexes))
-        partitions = [
+        return [
             self._placer.place(
                 name, index, assigned[n] if assigned else self._placer.choose(name, factor)
             )._replace(leader_epoch=self._draft.first_leader_epoch)
             for n, index in enumerate(indexes)
         ]
-        self._partitions += len(partitions)
-        return partitions
 
     def _check_room(self, added: int) -> None:
         if self._partitions + added > self._defaults.max_partitions:

@@ -21,22 +21,37 @@ _LONGEST_PAUSE_MS = 2**31 - 1
 
 
 class Bucket:
-    """Fills at its rate. Work is never refused for being large: it leaves a debt to wait out."""
+    """Fills at its rate. Work is never refused for good because it is large."""
 
-    __slots__ = ("_clock", "_filled_ms", "_level", "burst_s", "rate")
+    __slots__ = ("_clock", "_filled_ms", "_level", "_oversized", "burst_s", "rate")
 
     def __init__(self, clock: Clock) -> None:
         self.rate = self.burst_s = 1.0
         self._clock = clock
         self._filled_ms = clock.monotonic_ms()
         self._level = math.inf
+        self._oversized = 0.0  # A refused amount that the bucket may fill up to, beyond its burst.
 
     def spend(self, amount: float) -> int:
         """Returns the milliseconds until the debt is paid."""
         now_ms = self._clock.monotonic_ms()
         self._level += (now_ms - self._filled_ms) * self.rate / 1000
-        self._level, self._filled_ms = min(self._level, self.rate * self.burst_s) - amount, now_ms
-        return math.ceil(min(max(-self._level, 0) * 1000 / self.rate, _LONGEST_PAUSE_MS))
+        capacity = max(self.rate * self.burst_s, self._oversized)
+        self._level, self._filled_ms = min(self._level, capacity) - amount, now_ms
+        return self._ms_until(0)
+
+    def try_spend(self, amount: float) -> int:
+        """Spends it and returns 0, or returns the milliseconds until it could be spent."""
+        self.spend(0)
+        wait_ms = self._ms_until(amount)
+        if amount > self.rate * self.burst_s:  # Kafka never sends a batch that is this large.
+            self._oversized = max(self._oversized, amount) if wait_ms else 0
+        if not wait_ms:
+            self._level -= amount
+        return wait_ms
+
+    def _ms_until(self, level: float) -> int:
+        return math.ceil(min(max(level - self._level, 0) * 1000 / self.rate, _LONGEST_PAUSE_MS))
 
 
 class Quotas:
