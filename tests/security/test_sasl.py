@@ -117,6 +117,30 @@ def test_a_failed_login_is_told_so_and_closed(client, message):
     assert client.is_closed_by_broker()
 
 
+def test_a_scram_name_outside_ascii_can_be_stored_and_cannot_log_in(ann, client):
+    add_scram_user(ann, "zoë", "secret")
+    assert log_in_scram(client, "zoë", "secret").error_code == FAILED
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("n,,n=a=2Cb=3D,r=nonce", 0),
+        ("n,,m=x,n=a=2Cb=3D,r=nonce,key=value", 0),
+        ("n,,n=a=2Cb=,r=nonce", FAILED),
+        ("y,,n=a=2Cb=3D,r=nonce", FAILED),
+        ("n,a=,n=a=2Cb=3D,r=nonce", FAILED),
+        ("n,,n=a=2Cb=3D,r=two words", FAILED),
+        ("n,,n=a=2Cb=3D,r=nonce,flag", FAILED),
+        ("n,,n=a=2Cb=3D,r=nonce,key=é", FAILED),
+    ],
+)
+def test_the_first_scram_message_follows_kafkas_grammar(ann, client, message, code):
+    add_scram_user(ann, "a,b=", "secret")
+    choose(client, "SCRAM-SHA-256")
+    assert say(client, message.encode()).error_code == code
+
+
 def test_after_the_first_handshake_version_messages_come_bare(client):
     assert client.call(sasl_handshake.Request("PLAIN"), 0).error_code == 0
     message = b"\0bob\0bob-secret"

@@ -25,9 +25,13 @@ LEAST_ITERATIONS, MOST_ITERATIONS = 4096, 16_384
 
 _MAX_MESSAGE_BYTES = 16 * 1024
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
-_CLIENT_FIRST = re.compile(r"([ny],(?:a=([^,]*))?,)(n=([^,]+),r=([^,]+)((?:,[^,]+)*))")
+# Kafka's grammar is narrower than the RFC's: ASCII only, and no "y" for channel binding.
+_NAME, _VALUE, _NONCE = r"(?:[^\0=,]|=2C|=3D)+", r"[^\0,]+", r"[!-+\--~]+"
+_CLIENT_FIRST = re.compile(
+    rf"(n,(?:a=({_NAME}))?,)((?:m={_VALUE},)?n=({_NAME}),r=({_NONCE})((?:,[A-Za-z]+={_VALUE})*))"
+)
 _SERVER_FIRST = re.compile(rf"r=([^,]+),s=({_BASE64}),i=([0-9]{{1,5}})")
-_CLIENT_FINAL = re.compile(rf"(c=({_BASE64}),r=([^,]+)(?:,[^,]+)*),p=({_BASE64})")
+_CLIENT_FINAL = re.compile(rf"(c=({_BASE64}),r=([^,]+)(?:,[A-Za-z]+={_VALUE})*),p=({_BASE64})")
 
 
 def credential_of(mechanism: str, salted: bytes, salt: bytes, iterations: int) -> Credential:
@@ -79,6 +83,8 @@ class _Exchange:
     async def step(self, message: bytes) -> Step:
         if len(message) > _MAX_MESSAGE_BYTES:
             raise Rejected(f"a SCRAM message has at most {_MAX_MESSAGE_BYTES} bytes")
+        if not message.isascii():
+            raise Rejected("a SCRAM user name or message may have only ASCII characters")
         text = as_text(message)
         return self._finish(text) if self._said else await self._begin(text)
 
