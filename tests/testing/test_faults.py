@@ -71,7 +71,8 @@ def test_the_rest_of_a_request_is_served_when_one_partition_is_struck(start):
     producer.flush()
     producer.close()
     assert [each.succeeded() for each in sent] == [False, True, True]
-    assert [r.topics for r in cluster.requests if r.fault] == [("t", "u")]
+    # kafka-python drains partitions from a set, so their order follows the hash seed.
+    assert [sorted(r.topics) for r in cluster.requests if r.fault] == [["t", "u"]]
     assert [(r.topic, r.partition) for r in cluster.read("t") + cluster.read("u")] == [
         ("t", 1),
         ("u", 0),
