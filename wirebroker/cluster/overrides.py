@@ -144,9 +144,13 @@ def _check_values(
             image.topic(name)  # Kafka finds a bad value before it finds the topic missing.
         case Resource.BROKER if name == ALL_BROKERS:
             override_checks.check_all_brokers(settings.static, values)
+            altered = settings.static.overlaid(values, settings.dynamic.own)
+            override_checks.check_thread_counts(settings.current, altered)
         case Resource.BROKER:
             shared = image.overrides(Resource.BROKER, ALL_BROKERS)
             override_checks.check_one_broker(settings.static, shared, values)
+            altered = settings.static.overlaid(shared, values)
+            override_checks.check_thread_counts(settings.current, altered)
         case Resource.GROUP:
             override_checks.check_group(settings.current, values)
         case Resource.CLIENT_METRICS:

@@ -11,7 +11,7 @@ from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.catalogue import Definition
 from wirebroker.config.group_checks import check_group_values
-from wirebroker.config.listeners import is_secured
+from wirebroker.config.listeners import endpoints, is_secured
 from wirebroker.config.security_views import OF_A_LISTENER
 from wirebroker.config.values import SettingError, Value, parse, refusal, split_list
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -23,6 +23,18 @@ _SAME_FOR_ALL_BROKERS: Final = (
 )
 # Kafka can open a listener while it runs, though it cannot advertise one.
 _BOUND_AT_START: Final = ("listeners", "listener.security.protocol.map")
+_THREAD_COUNTS: Final = (
+    "background.threads",
+    "log.cleaner.threads",
+    "num.io.threads",
+    "num.network.threads",
+    "num.recovery.threads.per.data.dir",
+    "num.replica.fetchers",
+    "remote.log.manager.copier.thread.pool.size",
+    "remote.log.manager.expiration.thread.pool.size",
+    "remote.log.manager.follower.thread.pool.size",
+    "remote.log.reader.threads",
+)
 _CLIENT_FACTS: Final = (
     "client_id",
     "client_instance_id",
@@ -102,6 +114,28 @@ def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:
             if for_a_listener or name in kafka_facts.DYNAMIC_PER_BROKER:
                 raise SettingError(f"{name} cannot be set for all brokers: name one broker's id.")
         check_broker(static.overlaid(shared))
+
+
+def check_thread_counts(current: BrokerValues, altered: BrokerValues) -> None:
+    """One change may at most halve or double a thread pool, also by deleting an override."""
+    with _refused_as(ErrorCode.INVALID_REQUEST):
+        before, after = _thread_counts(current), _thread_counts(altered)
+        for name, count in after.items():
+            least, most = max(before[name] // 2, 1), before[name] * 2
+            if count != before[name] and not least <= count <= most:
+                advice = f"use {least} to {most}, as one change may halve or double {before[name]}"
+                raise refusal(name, str(count), advice)
+
+
+def _thread_counts(broker: BrokerValues) -> dict[str, int]:
+    counts = {name: broker.number(name) for name in _THREAD_COUNTS}
+    name = "num.network.threads"  # Each listener has a pool of its own.
+    for endpoint in endpoints(broker, "listeners"):
+        own = f"listener.name.{endpoint.listener.lower()}.{name}"
+        count = parse(catalogue.BROKER[name], broker.given.get(own, str(counts[name])))
+        assert isinstance(count, int)
+        counts[own] = count
+    return counts
 
 
 def _check_dynamic(overrides: Mapping[str, str]) -> None:

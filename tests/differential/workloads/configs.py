@@ -41,6 +41,11 @@ _BROKER_KEYS = (
     *("message.max.bytes", "num.partitions", "offset.metadata.max.bytes", "no.such.key"),
     "transaction.max.timeout.ms",
 )
+_THREAD_COUNTS = (
+    *("background.threads", "log.cleaner.threads", "num.io.threads", "num.network.threads"),
+    *("num.recovery.threads.per.data.dir", "num.replica.fetchers", "remote.log.reader.threads"),
+    *(f"remote.log.manager.{job}.thread.pool.size" for job in ("copier", "expiration", "follower")),
+)
 
 
 def _describe(duel, kind, name, keys=None, version=None):
@@ -175,6 +180,29 @@ def broker_settings(duel):
         undo = [(key, _DELETE, None) for key in keys]
         duel.ask(_changing((_BROKER, "", undo), (_BROKER, "1", undo)))
     observe()
+
+
+@story
+def thread_counts(duel):
+    """One change may at most halve or double each."""
+    per_listener = "listener.name.plaintext.num.network.threads"
+    described = _describe(duel, _BROKER, "1", _THREAD_COUNTS)
+    for name, now in [(per_listener, 3), *((each.name, int(each.value)) for each in described)]:
+        for count in (0, now // 2 - 1, now // 2, now * 2, now * 2 + 1):
+            change = (_BROKER, duel.pick("", "1"), [(name, _SET, str(count))])
+            duel.ask(_changing(change, validate_only=True))
+    for broker, operation, count in (
+        ("", _SET, "20"),
+        ("1", _SET, "41"),
+        ("1", _SET, "40"),
+        ("", _SET, "1"),  # The broker's own value hides it.
+        ("1", _DELETE, None),
+        ("", _DELETE, None),
+        ("1", _DELETE, None),
+        ("1", _SET, "20"),
+        ("1", _DELETE, None),
+    ):
+        duel.ask(_changing((_BROKER, broker, [("background.threads", operation, count)])))
 
 
 @story
