@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
+import signal
 import socket
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +18,7 @@ from kazoo.exceptions import NoNodeError
 
 from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.toolchains import QUICK_JVM, require, zookeeper_jars
-from compat_tests.harness.waiting import PATIENCE_S, settled
+from compat_tests.harness.waiting import PATIENCE_S, assert_becomes, settled
 
 _HOST = "127.0.0.1"
 
@@ -25,12 +27,10 @@ class ZooKeeper:
     """One server. Started again, it keeps its port and its data."""
 
     def __init__(self, directory: Path) -> None:
+        self.overrides: dict[str, object] = {}  # For zoo.cfg.
         self.directory = Path(directory)
         self.data_dir = self.directory / "data"
-        # Bound for good, though never listening, so that nothing else takes the port meanwhile.
-        self._reservation = socket.socket()
-        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._reservation.bind((_HOST, 0))
+        self._reservation = _reserve_port()
         self.host, self.port = self._reservation.getsockname()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -39,6 +39,16 @@ class ZooKeeper:
         return f"{self.host}:{self.port}"
 
     def start(self) -> Self:
+        self.launch()
+        try:
+            settled(self.mode)
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def launch(self) -> None:
+        """Starts the process, and does not wait for it to serve."""
         settings = {
             "dataDir": self.data_dir,
             "clientPortAddress": self.host,
@@ -49,23 +59,25 @@ class ZooKeeper:
             "maxClientCnxns": 0,
             "preAllocSize": 1024,
             "admin.enableServer": "false",
+            **self.overrides,
         }
         self.directory.mkdir(parents=True, exist_ok=True)
         config = self.directory / "zoo.cfg"
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         command = [require("java"), *QUICK_JVM, "-Xmx256m", "-cp", f"{zookeeper_jars()}{os.sep}*"]
         command += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        command += ["org.apache.zookeeper.server.ZooKeeperServerMain", str(config)]
+        command += ["org.apache.zookeeper.server.quorum.QuorumPeerMain", str(config)]
         with (self.directory / "output.txt").open("ab") as output:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
-        try:
-            settled(self._is_serving)
-        except BaseException:
-            self.kill()
-            raise
-        return self
+
+    def freeze(self) -> None:
+        """The kernel goes on accepting connections, and nothing answers them."""
+        self._running().send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._running().send_signal(signal.SIGCONT)
 
     def kill(self) -> None:
         process, self._process = self._process, None
@@ -76,17 +88,19 @@ class ZooKeeper:
     def wipe(self) -> None:
         shutil.rmtree(self.data_dir)
 
-    @contextmanager
-    def client(self, chroot: str = "") -> Iterator[Any]:
-        """kazoo's own, for looking at the tree and meddling with it."""
-        client = KazooClient(self.address, PATIENCE_S)
-        client.start(PATIENCE_S)
-        client.chroot = chroot  # Not before: it warns of one that does not exist yet.
+    def client(self, chroot: str = "") -> AbstractContextManager[Any]:
+        return _client(self.address, chroot)
+
+    def mode(self) -> str | None:
+        """standalone, leader or follower; None while it does not serve."""
+        self._running()
         try:
-            yield client
-        finally:
-            client.stop()
-            client.close()
+            with socket.create_connection((self.host, self.port), timeout=1) as connection:
+                connection.sendall(b"srvr")
+                found = re.search(rb"^Mode: (\w+)", connection.makefile("rb").read(), re.M)
+        except OSError:
+            return None
+        return found[1].decode() if found else None
 
     def __enter__(self) -> Self:
         return self.start()
@@ -95,15 +109,78 @@ class ZooKeeper:
         self.kill()
         self._reservation.close()
 
-    def _is_serving(self) -> bool:
+    def _running(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             raise RuntimeError(f"ZooKeeper exited:\n{(self.directory / 'output.txt').read_text()}")
-        try:
-            with socket.create_connection((self.host, self.port), timeout=1) as connection:
-                connection.sendall(b"srvr")
-                return b"Mode: standalone" in connection.makefile("rb").read()
-        except OSError:
-            return False
+        return self._process
+
+
+class Ensemble:
+    """Three servers that form a quorum."""
+
+    def __init__(self, directory: Path) -> None:
+        self.servers = [ZooKeeper(directory / f"server-{number}") for number in (1, 2, 3)]
+        self._down: list[ZooKeeper] = []
+        self._running = ExitStack()
+
+    @property
+    def address(self) -> str:
+        return ",".join(server.address for server in self.servers)
+
+    def with_mode(self, mode: str) -> ZooKeeper:
+        """A leader or a follower, once there is one."""
+        return settled(lambda: [server for server in self._up() if server.mode() == mode])[0]
+
+    def kill(self, server: ZooKeeper) -> None:
+        self._down.append(server)
+        server.kill()
+
+    def freeze(self, server: ZooKeeper) -> None:
+        self._down.append(server)
+        server.freeze()
+
+    def restart(self, server: ZooKeeper) -> None:
+        server.launch()
+        self._await_rejoined(server)
+
+    def thaw(self, server: ZooKeeper) -> None:
+        server.thaw()
+        self._await_rejoined(server)
+
+    def client(self, chroot: str = "") -> AbstractContextManager[Any]:
+        return _client(",".join(server.address for server in self._up()), chroot)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as running:
+            peers = {}
+            for number, server in enumerate(self.servers, 1):
+                running.push(server)
+                quorum, election = (running.enter_context(_reserve_port()) for _ in range(2))
+                ports = f"{quorum.getsockname()[1]}:{election.getsockname()[1]}"
+                peers[f"server.{number}"] = f"{_HOST}:{ports}"
+                server.data_dir.mkdir(parents=True)
+                (server.data_dir / "myid").write_text(str(number))
+            for server in self.servers:
+                # In ticks of 100 ms. Followers give up on a silent leader after `syncLimit`.
+                server.overrides = {"initLimit": 100, "syncLimit": 30, **peers}
+                server.launch()
+            self._await_quorum()
+            self._running = running.pop_all()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._running.close()
+
+    def _up(self) -> list[ZooKeeper]:
+        return [server for server in self.servers if server not in self._down]
+
+    def _await_rejoined(self, server: ZooKeeper) -> None:
+        self._down.remove(server)
+        self._await_quorum()
+
+    def _await_quorum(self) -> None:
+        whole = ["follower", "follower", "leader"]
+        assert_becomes(lambda: sorted(str(server.mode()) for server in self.servers), whole)
 
 
 class ProcessCluster:
@@ -111,7 +188,7 @@ class ProcessCluster:
 
     def __init__(
         self,
-        zookeeper: ZooKeeper,
+        zookeeper: ZooKeeper | Ensemble,
         directory: Path,
         overrides: Mapping[str, object] | None = None,
         size: int = 3,
@@ -161,6 +238,27 @@ class ProcessCluster:
         # A session of its own each time, since a test may have restarted ZooKeeper.
         with self.zookeeper.client(self.chroot) as client:
             return [_document(client, path) for path in paths]
+
+
+def _reserve_port() -> socket.socket:
+    """Bound for good, though never listening, so that nothing else takes the port meanwhile."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind((_HOST, 0))
+    return reservation
+
+
+@contextmanager
+def _client(servers: str, chroot: str) -> Iterator[Any]:
+    """kazoo's own, for looking at the tree and meddling with it."""
+    client = KazooClient(servers, PATIENCE_S)
+    client.start(PATIENCE_S)
+    client.chroot = chroot  # Not before: it warns of one that does not exist yet.
+    try:
+        yield client
+    finally:
+        client.stop()
+        client.close()
 
 
 def _document(client: Any, path: str) -> Any:

@@ -23,12 +23,14 @@ SHORT_MS = 1500  # For a session that is meant to expire.
 LONG_MS = 60_000  # Longer than a test's patience, so that no test passes by an expiry.
 
 
-def registry_at(connect, timeout_ms=LONG_MS, known_cluster=None):
+def registry_at(
+    connect, timeout_ms=LONG_MS, known_cluster=None, connection_timeout_ms=PATIENCE_S * 1000
+):
     settings = Settings(
         {
             "zookeeper.connect": connect,
             "zookeeper.session.timeout.ms": str(timeout_ms),
-            "zookeeper.connection.timeout.ms": str(PATIENCE_S * 1000),
+            "zookeeper.connection.timeout.ms": str(connection_timeout_ms),
         }
     )
     host = RealHost()
@@ -41,8 +43,11 @@ def member(node_id):
 
 
 @asynccontextmanager
-async def joined(connect, node_id, timeout_ms=LONG_MS):
-    async with registry_at(connect, timeout_ms) as registry, registry.join(member(node_id)) as own:
+async def joined(connect, node_id, timeout_ms=LONG_MS, **options):
+    async with (
+        registry_at(connect, timeout_ms, **options) as registry,
+        registry.join(member(node_id)) as own,
+    ):
         yield own
 
 

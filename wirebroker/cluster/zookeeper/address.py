@@ -15,6 +15,10 @@ class Address(NamedTuple):
     servers: str
     chroot: str  # Empty for the root.
 
+    @property
+    def server_count(self) -> int:
+        return self.servers.count(",") + 1
+
     def __str__(self) -> str:
         return self.servers + self.chroot
 

@@ -1,4 +1,4 @@
-"""One ZooKeeper session, for trio. Only this module touches kazoo, or runs on its threads."""
+"""One ZooKeeper session, for trio. Only this module and `timeouts` touch kazoo or its threads."""
 
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -14,6 +14,7 @@ from kazoo.protocol.states import KazooState
 
 from wirebroker.cluster.registry import Refused, Standing
 from wirebroker.cluster.zookeeper.address import Address
+from wirebroker.cluster.zookeeper.timeouts import TimeoutHandler
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
 
@@ -75,26 +76,13 @@ class Conflict(Exception):
         self.operation = operation
 
 
-class _KazooLog(logging.Logger):
-    """Says nothing. It is also the only place where kazoo tells the time-out that it was given."""
-
-    def __init__(self, timeout_ms: int) -> None:
-        super().__init__("kazoo")
-        self.disabled = True
-        self.timeout_ms = timeout_ms
-
-    def log(self, level: int, msg: object, *args: Any, **kwargs: Any) -> None:
-        if str(msg).startswith("Session created"):
-            self.timeout_ms = args[2]
-
-
 class Connection:
     """Once expired it stays so, though kazoo would go on with a new session.
 
     Paths are below the chroot. Every call has a deadline, and fails at once while out of touch.
     """
 
-    def __init__(self, address: Address, timeout_ms: int) -> None:
+    def __init__(self, address: Address, timeout_ms: int, connect_timeout_ms: int) -> None:
         self.address = address
         self.changed = Signal()  # Its standing.
         self.stirred = Signal()  # A watch has fired, or has been lost.
@@ -103,19 +91,24 @@ class Connection:
         self._standing = Standing.SUSPENDED
         self._overdue: list[Any] = []
         self._token = trio.lowlevel.current_trio_token()
-        self._log = _KazooLog(timeout_ms)
+        self._handler = TimeoutHandler(address.server_count, timeout_ms, connect_timeout_ms)
+        muted = logging.Logger(
+            "kazoo"
+        )  # It warns of every attempt; the broker logs an outage once.
+        muted.disabled = True
         self._client = KazooClient(
             address.servers,
             timeout_ms / 1000,
             connection_retry=_RETRY,
             command_retry=_RETRY,
-            logger=self._log,
+            handler=self._handler,
+            logger=muted,
         )
 
     @property
     def timeout_ms(self) -> int:
         """The session's, which the server keeps within bounds of its own."""
-        return self._log.timeout_ms
+        return self._handler.session_timeout_ms
 
     @property
     def standing(self) -> Standing:
@@ -228,7 +221,7 @@ class Connection:
         await wait(Condition(result.ready, [answered]), self.timeout_ms * 2 / 3)
         self.last_zxid = max(self.last_zxid, self._client.last_zxid)
         if not result.ready():
-            # Each request puts off the ping by which kazoo notices a dead link, so send no more.
+            # More requests would only queue behind this one.
             self._overdue.append(result)
             self.changed.fire()
 
@@ -256,6 +249,8 @@ class Connection:
     # The rest runs on other threads.
 
     def _on_state(self, state: str) -> None:
+        if state == KazooState.CONNECTED:
+            self._handler.note_connected()
         session_id, _password = self._client.client_id or (0, b"")
         self._hand_over(partial(self._note_standing, _STANDINGS[state], session_id))
 

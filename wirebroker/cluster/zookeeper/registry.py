@@ -89,7 +89,7 @@ class ZooKeeperRegistry:
     @asynccontextmanager
     async def _connected(self, patience_ms: float) -> AsyncIterator[Connection]:
         """If it has not connected in that time, its first call says so."""
-        connection = Connection(self._address, self._timeout_ms)
+        connection = Connection(self._address, self._timeout_ms, self._patience_ms)
         async with connection.opened():
             await wait(connection.is_settled, patience_ms)
             yield connection
