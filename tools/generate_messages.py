@@ -68,6 +68,14 @@ STORED = {
 
 Definition = dict[str, Any]
 
+# Tagged fields of our own, by struct. Only brokers are sent them; the tags are far from Kafka's.
+OWN_FIELDS: dict[tuple[str, str], list[Definition]] = {
+    ("FetchResponse", "PartitionData"): [
+        {"name": "PurgeOffset", "type": "int64", "versions": "12+", "tag": 10_000},
+        {"name": "PurgeCount", "type": "int64", "versions": "12+", "tag": 10_001},
+    ]
+}
+
 # For each wire type: its annotation, and its default where the definition gives none.
 _SCALARS = {
     "bool": ("bool", "False"),
@@ -115,7 +123,7 @@ def _module(messages: list[Definition]) -> str:
     classes: dict[str, str] = {}
     for message in messages:
         common = {struct["name"]: struct["fields"] for struct in message.get("commonStructs", [])}
-        _add_nested_classes(message["fields"], common, classes)
+        _add_nested_classes(message["name"], message["fields"], common, classes)
         classes[message["name"]] = _message_class(message)
     body = "\n\n".join(classes.values())
     used = ("NO_ID", "ApiRequest", "Field", "Message", "Records", "Struct")
@@ -130,13 +138,16 @@ def _module(messages: list[Definition]) -> str:
 
 
 def _add_nested_classes(
-    fields: list[Definition], common: dict[str, list[Definition]], classes: dict[str, str]
+    message: str,
+    fields: list[Definition],
+    common: dict[str, list[Definition]],
+    classes: dict[str, str],
 ) -> None:
     for field in fields:
         name = field["type"].removeprefix("[]")
         if name not in _SCALARS:
-            nested = field.get("fields") or common[name]
-            _add_nested_classes(nested, common, classes)
+            nested = (field.get("fields") or common[name]) + OWN_FIELDS.get((message, name), [])
+            _add_nested_classes(message, nested, common, classes)
             source = _class(name, "Struct", [], nested)
             if classes.setdefault(name, source) != source:
                 # A response and its request share a module, and the response has taken this name.

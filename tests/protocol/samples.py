@@ -50,7 +50,9 @@ def label(kind):
 
 
 def fields_at(kind, version):
-    return [field for field in kind.FIELDS if field.first <= version <= field.last]
+    """Without the tagged fields of our own, which another codec drops."""
+    kafkas = (field for field in kind.FIELDS if (field.tag or 0) < 10_000)
+    return [field for field in kafkas if field.first <= version <= field.last]
 
 
 @cache

@@ -1,5 +1,7 @@
 """Where each leader's writes begin, so that two histories can find where they part (KIP-101)."""
 
+from bisect import bisect_left
+from operator import attrgetter
 from typing import NamedTuple
 
 FILE_NAME = "leader-epoch-checkpoint"
@@ -31,6 +33,10 @@ class LeaderEpochs:
             starts.pop()  # A leader that wrote nothing leaves no trace.
         if not starts or starts[-1].epoch < epoch:
             starts.append(EpochStart(epoch, offset))
+
+    def begins_at(self, offset: int) -> bool:
+        row = bisect_left(self.starts, offset, key=attrgetter("offset"))
+        return row < len(self.starts) and self.starts[row].offset == offset
 
     def epoch_at(self, offset: int) -> int:
         return next((s.epoch for s in reversed(self.starts) if s.offset <= offset), -1)

@@ -16,7 +16,7 @@ from wirebroker.log.producers import Producers
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, stem_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text
-from wirebroker.records.batch import PREFIX, Batch, Header
+from wirebroker.records.batch import HEADER_BYTES, PREFIX, Batch, Header
 from wirebroker.records.markers import read_marker
 
 TOPIC_ID_FILE = "partition.metadata"
@@ -65,6 +65,8 @@ class Log:
         self.start_offset = self.end_offset = 0
         self.synced_offset = 0  # What lies below would survive a power cut.
         self.recovery_point = 0  # What lies below need not be read after a crash.
+        self.purge_offset = 0  # Tombstones and markers below it may have been removed.
+        self.purge_count = 0  # How many swaps have removed any, in this run of the broker.
         self.is_closed = False
         self._has_gaps_file = False
 
@@ -115,7 +117,7 @@ class Log:
         """Bring memory in line with the batch at the end of the file: after a write or a crash."""
         segment = self.segments[-1]
         segment.note(header, self.settings.index_interval_bytes)
-        # Its epoch may have begun in a gap before it, and a replica cut too far only copies more.
+        # Compaction keeps each epoch's last batch, so a gap before this one is of its own epoch.
         self.epochs.begin(header.leader_epoch, self.end_offset)
         self.end_offset = segment.next_offset
         if header.is_control:
@@ -224,17 +226,14 @@ class Log:
             )
         if offset >= limit:
             return None
-        index = self._index_of(offset)
-        segment = self.segments[index]
         try:
-            first = segment.locate(offset)
-            # kafka-go and KafkaJS never get past a reply that holds only an empty batch.
-            while (
-                skips_filler and segment.next_offset < limit and segment.ends_with_filler_at(first)
-            ):
-                index += 1
-                segment = self.segments[index]
-                first = segment.locate(segment.base_offset)
+            while True:
+                segment = self.segments[self._index_of(offset)]
+                first = segment.locate(offset)
+                # kafka-go and KafkaJS never get past a reply that holds only an empty batch.
+                filler = skips_filler and first.size == HEADER_BYTES and segment.filler_at(first)
+                if not filler or (offset := filler.last_offset + 1) >= limit:
+                    break
             end = segment.size if limit >= segment.next_offset else segment.locate(limit).position
         except OSError as error:
             raise self.directory.refusal(error) from None

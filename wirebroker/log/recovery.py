@@ -18,6 +18,7 @@ from wirebroker.log.directory import LogDirectory, is_passing
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE, Log
 from wirebroker.log.producers import Producers
+from wirebroker.log.purge_offset import read_purge_offset
 from wirebroker.log.scan import Damage, scan_batches
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, split_name, stem_of
 from wirebroker.log.steps import Steps
@@ -67,6 +68,7 @@ def recover(log: Log, now_ms: int, progress: Progress = lambda _: None) -> Steps
         lost = log.path, log.end_offset, saved.recovery_point
         logger.error("%s ends at offset %d, though it was durable up to %d", *lost)
     yield from _restore_start(log, start or 0, now_ms)
+    log.purge_offset = read_purge_offset(log)
     _remove_strays(log)
     # One from beyond the new end would be believed, once the log had grown to its offset again.
     if checkpoint.remove_spare_snapshots(log):

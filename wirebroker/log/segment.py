@@ -214,10 +214,10 @@ class Segment:
                 return Place(position, header.size)
         return Place(self.size, 0)
 
-    def ends_with_filler_at(self, place: Place) -> bool:
-        """Compaction leaves a bare header, of no producer, where a segment's last batch was."""
-        is_bare_end = place.size == HEADER_BYTES and place.position + place.size == self.size
-        return is_bare_end and not next(self.headers(place.position))[1].has_producer
+    def filler_at(self, place: Place) -> Header | None:
+        """Compaction leaves a bare header, of no producer, to end a segment or a leader epoch."""
+        _, header = next(self.headers(place.position))
+        return None if header.has_producer else header
 
     def position_before(self, offset: int) -> int:
         """Of an indexed batch that is not past the one with `offset`."""

@@ -23,7 +23,6 @@ from wirebroker.replica.replicas import Replicas
 logger = logging.getLogger("wirebroker.log")
 
 _SHORTEST_BACKOFF_MS = 10
-_PATIENCE_MS = 200
 _FIRST_REST_MS = 1000
 _LONGEST_REST_MS = 10 * 60 * 1000
 
@@ -79,29 +78,18 @@ class LogCleaner:
         cleaned_any = False
         for _, replica in waiting:
             async with self._turn:
-                may_purge = await self._has_every_replica_in_sync(replica)
                 if due := self._find_due(replica):  # It may have changed while it waited.
                     with contained("compaction", replica.log.partition):
-                        cleaned_any |= await self._clean(replica.log, due.offsets, may_purge)
+                        cleaned_any |= await self._clean(replica, due.offsets)
         return cleaned_any
 
     async def clean_now(self, replica: Replica) -> bool:
         """All of its closed segments that may be cleaned, however clean they are. False: failed."""
         async with self._turn:
-            may_purge = await self._has_every_replica_in_sync(replica)
             log = replica.log
             self._standings.setdefault(log, _Standing())
             due = find_due(log, Progress(), replica.last_stable_offset, self._host.wall_ms(), -1)
-            return due is None or await self._clean(log, due.offsets, may_purge)
-
-    async def _has_every_replica_in_sync(self, replica: Replica) -> bool:
-        """One that missed a tombstone would bring its key back, and a marker, its transaction."""
-        if len(self._link.image.nodes) > 1:
-            try:
-                await self._link.catch_up(_PATIENCE_MS)
-            except ApiError:
-                return False
-        return len(replica.state.isr) == len(replica.state.replicas)
+            return due is None or await self._clean(replica, due.offsets)
 
     def _find_due(self, replica: Replica) -> Due | None:
         log, now_ms = replica.log, self._host.wall_ms()
@@ -119,11 +107,14 @@ class LogCleaner:
             return None
         return find_due(log, standing.progress, replica.last_stable_offset, now_ms)
 
-    async def _clean(self, log: Log, dirty: range, may_purge: bool) -> bool:
+    async def _clean(self, replica: Replica, dirty: range) -> bool:
         # Most brokers never clean a log, and so never load these.
         from wirebroker.log.compaction.cleaning import clean
         from wirebroker.log.compaction.source import Overtaken
 
+        log, state = replica.log, replica.state
+        # A replica that misses a purge has to copy the whole log again, so wait for it.
+        may_purge = len(state.isr) == len(state.replicas)
         standing = self._standings[log]
         standing.progress = None
         buffer_bytes = self._settings.log_cleaner_dedupe_buffer_size

@@ -30,6 +30,7 @@ logger = logging.getLogger("wirebroker.replica")
 
 # Most refusals mean only that the leader's image is a moment behind ours, or ahead of it.
 _FIRST_PAUSE_MS = 5
+_NOTHING_SHARED = "has nothing left that its leader has"
 
 
 class Equipment(NamedTuple):
@@ -188,12 +189,15 @@ class Fetcher:
             data.log_start_offset >= log.end_offset or log.start_offset == log.end_offset
         )
         if data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE and is_left_behind:
-            self._begin_anew(replica, data.log_start_offset)
+            self._begin_anew(replica, data.log_start_offset, _NOTHING_SHARED)
             return
         raise_for_code(data.error_code, "Its leader refused.")
         if diverged := data.diverging_epoch:
             end = following.agreed_end(log, EpochEnd(diverged.epoch, diverged.end_offset))
             await self._truncate(replica, end, check_still_wanted)
+        elif following.may_miss_purged(replica, data) and not following.is_blank(log):
+            cause = f"ends before offset {data.purge_offset}, below which tombstones have gone"
+            self._begin_anew(replica, data.log_start_offset, cause)
         else:
             self._copy(replica, data)
             if data.records:
@@ -202,18 +206,30 @@ class Fetcher:
     def _copy(self, replica: Replica, data: wire.PartitionData) -> None:
         records = data.records if isinstance(data.records, memoryview) else memoryview(b"")
         if (start := following.earlier_start(replica.log, records)) is not None:
-            replica = self._begin_anew(replica, start)
+            replica = self._begin_anew(replica, start, _NOTHING_SHARED)
+        now_ms = self._with.clock.wall_ms()
+        if following.may_miss_purged(replica, data):
+            following.begin_copy(replica, data, now_ms)
         if replica.is_throttled:
             is_in_sync = self._with.link.node_id in replica.state.isr
             self._with.throttle.count(len(records), is_in_sync=is_in_sync)
-        following.copy_records(replica, records, data.high_watermark, self._with.clock.wall_ms())
+        following.copy_records(replica, records, data.high_watermark, now_ms)
         if data.log_start_offset > replica.log.start_offset:
             self._with.follow_start(replica, data.log_start_offset)
 
     async def _truncate(self, replica: Replica, end: int, check: Callable[[], None]) -> None:
         log, before = replica.log, replica.log.end_offset
+        if end < replica.high_watermark:
+            logger.error(
+                "%s is cut at offset %d, below its high watermark: its leader lacks committed "
+                "records, as after an unclean election or a power cut on every replica",
+                *(log.partition, end),
+            )
         if end <= log.start_offset:
-            self._begin_anew(replica, end)
+            self._begin_anew(replica, end, _NOTHING_SHARED)
+            return
+        if following.was_compacted_beyond(replica, end):
+            self._begin_anew(replica, 0, "was compacted by records that its leader lacks")
             return
 
         def check_unmoved() -> None:
@@ -223,18 +239,17 @@ class Fetcher:
 
         steps = truncate(log, end, replica.high_watermark, self._with.clock.wall_ms())
         await self._with.keeper.work_on(log, steps, check_unmoved)
-        logger.log(
-            logging.WARNING if log.end_offset < replica.high_watermark else logging.INFO,
+        logger.info(
             "%s is cut from offset %d to %d, where it parts from its leader's log",
             *(log.partition, before, log.end_offset),
         )
         replica.high_watermark = min(replica.high_watermark, log.end_offset)
         replica.settle()
 
-    def _begin_anew(self, replica: Replica, offset: int) -> Replica:
+    def _begin_anew(self, replica: Replica, offset: int, cause: str) -> Replica:
         log = replica.log
         if log.start_offset < log.end_offset:
-            logger.info("%s has nothing left that its leader has, and is emptied", log.partition)
+            logger.info("%s %s; it is emptied and copied again", log.partition, cause)
         return self._with.replicas.begin_anew(replica, offset)
 
     def _rest(self, key: Key, leader_epoch: int, last: _Rest | None, error: ApiError) -> None:

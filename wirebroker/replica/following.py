@@ -2,8 +2,10 @@
 
 from wirebroker.log.epochs import EpochEnd
 from wirebroker.log.log import Log
+from wirebroker.log.purge_offset import reset_purge_offset
 from wirebroker.log.scan import whole_batches
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages.fetch import PartitionData
 from wirebroker.records.batch import read_header
 from wirebroker.replica.replica import Replica
 
@@ -26,6 +28,31 @@ def earlier_start(log: Log, records: memoryview) -> int | None:
         return None
     base_offset = read_header(records).base_offset
     return base_offset if base_offset < log.end_offset else None
+
+
+def may_miss_purged(replica: Replica, data: PartitionData) -> bool:
+    """Whether the leader may have removed the tombstone or the marker of a record that is here.
+
+    It has not if all of them came from this leader, since its last purge.
+    """
+    source = replica.state.leader_epoch, data.purge_count
+    return replica.log.end_offset < data.purge_offset and replica.copy_source != source
+
+
+def is_blank(log: Log) -> bool:
+    return log.start_offset == log.end_offset and not log.producers.states
+
+
+def begin_copy(replica: Replica, data: PartitionData, now_ms: int) -> None:
+    """Into a blank log, which will lack whatever the leader's does."""
+    reset_purge_offset(replica.log, data.purge_offset, now_ms)
+    replica.copy_source = replica.state.leader_epoch, data.purge_count
+
+
+def was_compacted_beyond(replica: Replica, offset: int) -> bool:
+    """Then a cut there would leave out the values that the records after it had replaced."""
+    is_compacted = "compact" in replica.log.settings.cleanup_policy
+    return offset < replica.log.purge_offset or (is_compacted and offset < replica.high_watermark)
 
 
 def copy_records(replica: Replica, records: memoryview, high_watermark: int, now_ms: int) -> None:

@@ -1,6 +1,7 @@
 """One partition in service on this broker: who may write and read it, and how far."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Signal
 from wirebroker.log.log import Log
 from wirebroker.log.producers import Guard
+from wirebroker.log.purge_offset import reset_purge_offset
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch, Codec
 from wirebroker.records.markers import Marker, build_marker
@@ -81,6 +83,8 @@ class Replica:
         self.high_watermark = max(min(high_watermark, log.end_offset), log.start_offset)
         self.last_stable_offset = log.start_offset
         self.leadership = leadership
+        # The leader's epoch and purge count, when this log began as a copy of a purged one.
+        self.copy_source: tuple[int, int] | None = None
         self._around = around
         self.update(state, log.settings)
 
@@ -102,6 +106,10 @@ class Replica:
             throttled = settings.follower_replication_throttled_replicas
         else:
             log.epochs.begin(state.leader_epoch, log.end_offset)
+            if log.purge_offset > log.end_offset and not log.is_closed:
+                # Elected with half a copy. Its followers must not take themselves for behind.
+                with suppress(ApiError):  # The directory has logged it.
+                    reset_purge_offset(log, log.end_offset, around.clock.wall_ms())
             if not self.leadership or self.leadership.state.leader_epoch != state.leader_epoch:
                 self.leadership = Leadership(state, log.epochs.starts[-1].offset, around.max_lag_ms)
             self.leadership.follow(around.image, state, around.clock.monotonic_ms())

@@ -2,7 +2,6 @@
 
 import errno
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 
 from wirebroker.cluster.image import TOPIC_RESOURCE, Image, PartitionState, Topic
@@ -108,8 +107,6 @@ class Replicas:
                 replica.update(state, settings)
                 if state.leader_epoch != earlier.leader_epoch:
                     self._around.note_role(replica)
-                    if state.partition_epoch > earlier.partition_epoch + 1:
-                        self._empty_if_given_back(replica)
         elif directory and is_working:
             self._open(Log(directory, partition, topic.id, settings), state, replica)
 
@@ -131,21 +128,7 @@ class Replicas:
             leadership = old.leadership if old else None
             self._drop(state)
             high_watermark = old.high_watermark if old else high_watermark
-            replica = self._take_up(log, state, high_watermark, leadership)
-            if not old:
-                self._empty_if_given_back(replica)
-
-    def _empty_if_given_back(self, replica: Replica) -> None:
-        """Call it after a time without news, in which this broker may not have been a replica.
-
-        Nobody kept tombstones and markers for it then, so its old records could outlive them.
-        """
-        state, log = replica.state, replica.log
-        counted_on = (*state.isr, *state.elr, *state.last_known_elr)
-        is_newcomer = self._node_id in state.adding and self._node_id not in counted_on
-        if is_newcomer and log.segments and "compact" in log.settings.cleanup_policy:
-            with suppress(ApiError):  # The directory has logged it.
-                self.begin_anew(replica, 0)
+            self._take_up(log, state, high_watermark, leadership)
 
     def _take_up(
         self, log: Log, state: PartitionState, high_watermark: int, leadership: Leadership | None
@@ -193,4 +176,5 @@ def _carry_over(old: Log, new: Log) -> None:
         new.directory.fail(OSError(errno.EIO, cause))
     else:
         new.producers = old.producers  # The same, but for the guards of writes under way.
+        new.purge_count = old.purge_count
         new.advance_start(old.start_offset)

@@ -11,6 +11,7 @@ from wirebroker.log.compaction.source import Entry, Source, check_unchanged
 from wirebroker.log.compaction.swap import CLEANED, swap_in
 from wirebroker.log.index import WIDEST_ROW_BYTES
 from wirebroker.log.log import Log
+from wirebroker.log.purge_offset import write_purge_offset
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -69,14 +70,17 @@ class Rewrite:
         cleaned, last = self._cleaned, self._last_header
         if cleaned.next_offset <= last.last_offset:
             self._keep(_filler_for(last))
+        # The swap syncs the directory before it removes anything.
+        write_purge_offset(self._log, max(self._log.purge_offset, self._sieve.purge_offset))
         if not self._differs and len(self._run) == 1:
             del self._file
             yield from steps.remove_large(self._log.directory.disk, cleaned.stem + CLEANED)
             return
         self._write()
         yield from steps.sync_file(self._file)
+        has_purged = self._sieve.purge_offset > cleaned.base_offset
         cleaned.synced_size, cleaned.written_ms = cleaned.size, self._run[-1].written_ms
-        yield from swap_in(self._log, self._run, cleaned)
+        yield from swap_in(self._log, self._run, cleaned, has_purged)
 
     def _copy_portion(self, source: Source) -> Steps[None]:
         yield from source.visit_portion(self._copy, self._pace)
@@ -88,12 +92,15 @@ class Rewrite:
     def _copy(self, entry: Entry) -> Steps[None]:
         header = self._last_header = entry.batch.header
         kept = yield from self._sieve.sift(entry)
-        if kept is not entry.batch:
-            # A filler that ends the run is put back as it was.
-            is_last = header.last_offset + 1 == self._run[-1].next_offset
-            self._differs |= not (is_last and header == _filler_for(header).header)
         if kept is None:
+            # A replica that copies this log learns where an epoch ended from its last batch.
+            ends_epoch = self._log.epochs.begins_at(header.last_offset + 1)
+            ends_run = header.last_offset + 1 == self._run[-1].next_offset  # `finish` fills that.
+            self._differs |= not (ends_epoch or ends_run) or header != _filler_for(header).header
+            if ends_epoch:
+                self._keep(_filler_for(header))
             return
+        self._differs |= kept is not entry.batch
         self._keep(kept)
         # A marker is stamped once its data has gone, and then readers need not be warned of it.
         if entry.is_aborted and header.is_control and not kept.header.attributes & DELETE_HORIZON:
@@ -115,7 +122,7 @@ class Rewrite:
 
 
 def _filler_for(header: Header) -> Batch:
-    """Holds a batch's offsets and nothing else, since a segment must end where the next begins."""
+    """Holds a batch's offsets and leader epoch, to mark the end of a segment or of that epoch."""
     bare = Header(
         base_offset=header.base_offset,
         leader_epoch=header.leader_epoch,

@@ -26,6 +26,7 @@ class Sieve:
     def __init__(self, log: Log, dirty: range, now_ms: int, pace: Pace, may_purge: bool) -> None:
         self.keys = LastOffsets()
         self.learned = dirty  # Cut short once there is no room for another key.
+        self.purge_offset = 0  # After the last tombstone or marker that has expired.
         self._log = log
         self._now_ms = now_ms
         self._horizon_ms = min(now_ms + log.settings.delete_retention_ms, _LATEST_HORIZON_MS)
@@ -73,7 +74,10 @@ class Sieve:
             return batch
         if not header.attributes & DELETE_HORIZON:
             return (yield from self._stamped(header, (yield from unpacked(batch))))
-        return None if self._has_expired(header) and not self._holds_epoch(header) else batch
+        if not self._has_expired(header) or self._holds_epoch(header):
+            return batch
+        self.purge_offset = header.last_offset + 1
+        return None
 
     def _sift_records(self, batch: Batch) -> Steps[Batch | None]:
         header, unlearned = batch.header, self.learned.stop
@@ -85,10 +89,10 @@ class Sieve:
         while cursor.advance():
             offset, is_tombstone = header.base_offset + cursor.offset_delta, cursor.value_size < 0
             key_start, key_size = cursor.key_start, cursor.key_size
-            if offset >= unlearned or (
-                key_size >= 0
-                and not (is_tombstone and drops_tombstones)
-                and offset >= self.keys.get(records[key_start : key_start + key_size])
+            if offset < unlearned and is_tombstone and drops_tombstones:
+                self.purge_offset = offset + 1
+            elif offset >= unlearned or (
+                key_size >= 0 and offset >= self.keys.get(records[key_start : key_start + key_size])
             ):
                 kept += records[cursor.start : cursor.end]
                 count += 1

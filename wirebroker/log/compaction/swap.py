@@ -23,20 +23,20 @@ _NOTE = re.compile(r"([0-9]{20})\.([0-9]{20})\.swap")
 _SEGMENT_SUFFIXES = frozenset({SUFFIX, *(kind.suffix for kind in KINDS)})
 
 
-def swap_in(log: Log, run: Sequence[Segment], cleaned: Segment) -> Steps[None]:
+def swap_in(log: Log, run: Sequence[Segment], cleaned: Segment, has_purged: bool) -> Steps[None]:
     """`cleaned` describes the .cleaned file, which is synced. Needs the log's turn throughout."""
     # A record may only go once the one that replaces it would survive a power cut.
     yield from checkpoint.sync_log(log)
     _remove_if_there(log.directory.disk, f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
     try:
-        yield from _replace(log, run, cleaned)
+        yield from _replace(log, run, cleaned, has_purged)
         yield from checkpoint.write_checkpoint(log)
     except BaseException:
         log.recovery_point = log.segments[0].base_offset  # So that a checkpoint is due.
         raise
 
 
-def _replace(log: Log, run: Sequence[Segment], cleaned: Segment) -> Steps[None]:
+def _replace(log: Log, run: Sequence[Segment], cleaned: Segment, has_purged: bool) -> Steps[None]:
     disk, first = log.directory.disk, run[0]
     yield from steps.sync_directory(disk, log.path)
     if len(run) > 1:
@@ -49,6 +49,7 @@ def _replace(log: Log, run: Sequence[Segment], cleaned: Segment) -> Steps[None]:
         log.directory.files.forget(segment.path)
     at = log.segments.index(first)
     log.segments[at : at + len(run)] = [cleaned]
+    log.purge_count += has_purged
     yield replaced.clear
 
     for kind in KINDS:

@@ -64,6 +64,8 @@ class PartitionData(Struct):
         "log_start_offset",
         "partition_index",
         "preferred_read_replica",
+        "purge_count",
+        "purge_offset",
         "records",
         "snapshot_id",
     )
@@ -79,6 +81,8 @@ class PartitionData(Struct):
         Field("aborted_transactions", AbortedTransaction, array=True, first=4, nullable_from=4),
         Field("preferred_read_replica", "int32", first=11),
         Field("records", "records", nullable_from=0),
+        Field("purge_offset", "int64", first=12, tag=10000),
+        Field("purge_count", "int64", first=12, tag=10001),
     )
 
     def __init__(
@@ -94,6 +98,8 @@ class PartitionData(Struct):
         aborted_transactions: Sequence[AbortedTransaction] | None = (),
         preferred_read_replica: int = -1,
         records: Records | None = None,
+        purge_offset: int = 0,
+        purge_count: int = 0,
     ) -> None:
         self.partition_index = partition_index
         self.error_code = error_code
@@ -106,6 +112,8 @@ class PartitionData(Struct):
         self.aborted_transactions = aborted_transactions
         self.preferred_read_replica = preferred_read_replica
         self.records = records
+        self.purge_offset = purge_offset
+        self.purge_count = purge_count
 
 
 class FetchableTopicResponse(Struct):
