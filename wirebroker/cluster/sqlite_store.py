@@ -5,6 +5,7 @@ import os
 import posixpath
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from wirebroker.cluster.documents import from_document, to_document
@@ -24,18 +25,21 @@ from wirebroker.cluster.image import (
     TopicRemoved,
 )
 from wirebroker.cluster.store import StoreFailed
+from wirebroker.config.catalogue import Resource
 from wirebroker.host.machine import Host
 from wirebroker.log import reserve
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 FILE_NAME = "metadata.sqlite"
+# The locking mode comes first, or SQLite makes a shared-memory file, which a full disk refuses.
+# Checkpoints are frequent, so that on a full disk the reserve is enough to finish one.
 _SET_UP = """
     PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA synchronous = {synchronous};
     PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
+    PRAGMA wal_autocheckpoint = 64;
     CREATE TABLE IF NOT EXISTS documents (path TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
 """
-_SET_UP_UNSYNCED = "PRAGMA synchronous = OFF;" + _SET_UP.replace("FULL", "OFF")
 _PUT = "INSERT OR REPLACE INTO documents VALUES (?, ?)"
 _VERSION_PATH = "version"
 # Not a byte was kept after one of these, and the file is as good as before.
@@ -78,7 +82,8 @@ class SqliteStore:
 
     async def load(self) -> Image:
         try:
-            self._database.executescript(_SET_UP if self._host.is_durable else _SET_UP_UNSYNCED)
+            synchronous = "FULL" if self._host.is_durable else "OFF"
+            self._database.executescript(_SET_UP.format(synchronous=synchronous))
             rows = dict(self._database.execute("SELECT path, body FROM documents ORDER BY path"))
             version = int(rows.pop(_VERSION_PATH, 0))
             changes = [from_document(json.loads(body)) for body in rows.values()]
@@ -89,8 +94,7 @@ class SqliteStore:
     async def commit(self, image: Image, changes: Sequence[Change]) -> None:
         rows = [(_path(change), _body(change)) for change in changes]
         rows.append((_VERSION_PATH, str(image.version)))
-        # A client that keeps asking for a new topic must not use up what a deletion will need.
-        may_use_reserve = not any(isinstance(change, TopicAdded) for change in changes)
+        may_use_reserve = not any(map(_is_addition, changes))
         try:
             try:
                 await self._host.run_in_thread(partial(self._write, rows))
@@ -98,7 +102,10 @@ class SqliteStore:
                 if not (may_use_reserve and _is_for_lack_of_room(error)):
                     raise
                 with reserve.lent(self._host.disk, posixpath.dirname(self._path)):
-                    self._write(rows)
+                    try:
+                        self._write(rows)
+                    finally:
+                        self._empty_wal()
         except sqlite3.Error as error:
             if _is_for_lack_of_room(error):
                 message = (
@@ -119,6 +126,16 @@ class SqliteStore:
                 else:
                     database.execute(_PUT, (path, body))
 
+    def _empty_wal(self) -> None:
+        """It never shrinks by itself, so it would keep a part of the reserve at each commit."""
+        with suppress(OSError, sqlite3.Error):  # What was committed stays in it.
+            ((pages,),) = self._database.execute("PRAGMA page_count")
+            ((page_bytes,),) = self._database.execute("PRAGMA page_size")
+            growth = pages * page_bytes - self._host.disk.size(self._path)
+            # A checkpoint that runs out of room keeps all that it took, and frees nothing.
+            if growth <= self._host.disk.space(posixpath.dirname(self._path)).usable_bytes:
+                self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _failure(self, error: Exception) -> StoreFailed:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
             return StoreFailed(f"another process is using {self._path}; stop it first")
@@ -128,6 +145,18 @@ class SqliteStore:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _is_addition(change: Change) -> bool:
+    """A client that keeps asking for these must not use up the room that a deletion will need."""
+    match change:
+        case PartitionState():
+            return change.partition_epoch == 0
+        case Row():
+            return change.fields is not None
+        case Overrides():
+            return change.resource_type not in (Resource.TOPIC, Resource.BROKER)
+    return isinstance(change, TopicAdded)
 
 
 def _is_for_lack_of_room(error: sqlite3.Error) -> bool:
