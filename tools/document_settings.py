@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wirebroker.config import catalogue, effect, kafka_facts
+from wirebroker.config.providers import PROVIDERS
 from wirebroker.config.security_views import OF_A_LISTENER
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
@@ -17,7 +18,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 def refreshed(page: str) -> str:
     parts = {
         "defaults": _defaults(),
-        "broker": _names(effect.BROKER_IN_EFFECT | OF_A_LISTENER),
+        "broker": _names(effect.BROKER_IN_EFFECT | OF_A_LISTENER | {PROVIDERS}),
         "group": _names(effect.GROUP_IN_EFFECT),
         "topic": _names(effect.TOPIC_IN_EFFECT),
         "idle": _idle_topic_settings(),

@@ -86,6 +86,12 @@ def test_listeners_follow_the_advertised_ones_unless_they_are_given():
     assert "listeners" not in settings_from_environment(environ, {"listeners": "A://:1,B://:2"})
 
 
+def test_a_trailing_comma_adds_no_listener():
+    environ = {"KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://kafka:9092,", "KAFKA_SSL_VERIFY": "no"}
+    settings = checked(environ)
+    assert (settings.static["listeners"], settings.notices()) == (("PLAINTEXT://:9092",), [])
+
+
 def test_the_variables_of_other_programs_do_no_harm_and_no_value_is_logged(caplog):
     caplog.set_level(logging.INFO)
     assert settings_from_environment(OF_OTHERS) == {}
@@ -115,6 +121,7 @@ def test_a_mistyped_variable_gets_a_suggestion(variable):
         ({"KAFKA_BROKER_RACK": "Z\udcfcrich"}, "KAFKA_BROKER_RACK is not UTF-8"),
         ({"KAFKA_NODE_ID": "1", "KAFKA_CFG_NODE_ID": "2"}, "one setting, yet differ"),
         ({"KAFKA_NODE_ID_COMMAND": "echo 1"}, "runs no command"),
+        ({"KAFKA_LISTENERS": "A://_{HOSTNAME_COMMAND}:1"}, "HOSTNAME_COMMAND.*runs no command"),
         ({"KAFKA_CONTROLLER_QUORUM_VOTERS": "1@a:1,2@b:1"}, "2 controllers.*docs/cluster.md"),
         ({"KAFKA_CFG_CONTROLLER_QUORUM_BOOTSTRAP_SERVERS": "a:1,b:1"}, "docs/cluster.md"),
         ({"KAFKA_INITIAL_CONTROLLERS": "1@a:1:x,2@b:1:y"}, "^KAFKA_INITIAL.*docs/cluster.md"),

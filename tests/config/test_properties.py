@@ -66,7 +66,8 @@ def test_quotes_are_part_of_a_password_only(tmp_path):
         "num.partitions=3 # three",
         "listeners=PLAINTEXT://:9092,\\ \n  SSL://:9093",
         "listeners=localhost:9092",
-        "ssl.client.auht=required",
+        "log.dirs=/a,\n/b",
+        "ssl.client.auht=required\nlisteners=SSL://:9093",
         "controller.quorum.voters=1@a:9093,2@b:9093",
     ],
 )

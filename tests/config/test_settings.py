@@ -1,14 +1,25 @@
 import pytest
 
+from wirebroker.config import catalogue
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.describe import Source
+from wirebroker.config.layout import settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.config.share_views import ShareDeliverySettings
 from wirebroker.config.streams_views import StreamsGroupSettings
-from wirebroker.config.views import Endpoint, NetworkSettings, NodeSettings, TopicSettings
+from wirebroker.config.views import (
+    ConnectionSettings,
+    Endpoint,
+    NetworkSettings,
+    NodeSettings,
+    TopicSettings,
+    ZooKeeperSettings,
+)
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 PROTOCOLS = "listener.security.protocol.map"
+TLS = {"listeners": "SSL://localhost:1"}
+SASL = {"listeners": "SASL_PLAINTEXT://localhost:1"}
 
 
 def new_topic(given, overrides=None):
@@ -66,7 +77,7 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
     [
         ({"listeners": "localhost:9092"}, "NAME://host:port"),
         ({"listeners": "PLAINTEXT://localhost:70000"}, "up to 65535"),
-        ({"listener.name.SSL.ssl.client.auth": "required"}, "listener.name.ssl.ssl.client.auth"),
+        (TLS | {"listener.name.SSL.ssl.client.auth": "required"}, "listener.name.ssl.ssl.client"),
         ({"security.inter.broker.protocol": "SSL"}, "one of the advertised listeners"),
         (
             {"listeners": "SSL://:1", "listener.name.sl.ssl.client.auth": "required"},
@@ -76,8 +87,16 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
         ({"zookeeper.connect": "localhost:1", "zookeeper.set.acl": "true"}, "without TLS"),
         ({"authorizer.classname": "x"}, "Did you mean authorizer.class.name"),
         ({"listener": "SSL://:1"}, "Did you mean listeners"),
-        ({"ssl.client.authentication": "required"}, "Unknown security setting"),
-        ({"listeners.name.ssl.ssl.client.auth": "required"}, "Unknown security setting"),
+        (TLS | {"ssl.client.authentication": "required"}, "Unknown security setting"),
+        (TLS | {"listeners.name.ssl.ssl.client.auth": "required"}, "Unknown security setting"),
+        (TLS | {"ssl.require.certificates": "true"}, "Unknown security setting"),
+        (TLS | {"SSL_CLIENT_AUTH": "required"}, "Did you mean ssl.client.auth"),
+        (TLS | {"tls.client.auth": "required"}, "Did you mean ssl.client.auth"),
+        (SASL | {"sasl.oauthbearer.expected.audiences": "a"}, "Unknown security setting"),
+        (SASL | {"connection.max.reauth.ms": "5"}, "Did you mean connections.max.reauth.ms"),
+        ({"zookeeper.connect": "localhost:1", "zookeeper.sasl.enabled": "true"}, "without TLS"),
+        ({"listeners": "SSL://:1", PROTOCOLS: "A:PLAINTEXT"}, "add SSL:SSL"),
+        ({"log.cleanup.policy": ","}, "empty item"),
         ({"super.users": "User:a, User:b"}, "with ; between"),
         ({"super.users": "User:a;b"}, "'b' for super.users"),
         ({"listeners": "A://:1"}, "add A:PLAINTEXT"),
@@ -109,6 +128,63 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
 def test_a_start_that_would_fail_or_mislead_is_stopped(given, complaint):
     with pytest.raises(SettingError, match=complaint):
         Settings(given)
+
+
+@pytest.mark.parametrize(
+    ("listeners", "name"),
+    [
+        *(
+            (listeners, name)
+            for listeners in ({}, TLS, SASL)
+            for name in (
+                "sasl.mechanism",
+                "security.protocol",
+                "sasl.inter.broker.protocol",
+                "confluent.metrics.reporter.sasl.mechanism",
+                "confluent.metrics.reporter.ssl.truststore.location",
+                "client.ssl.truststore.location",
+                "zookeeper.sasl.enabled",
+            )
+        ),
+        ({}, "ssl.client.authentication"),
+        ({}, "listener.name.SSL.ssl.client.auth"),
+        ({}, "listener"),
+        (SASL, "ssl.client.authentication"),
+        (TLS, "sasl.enabled.mechanism"),
+    ],
+)
+def test_a_setting_that_is_safe_to_ignore_is_only_logged(listeners, name):
+    (notice,) = Settings(listeners | {name: "none"}).notices()
+    assert name in notice
+
+
+LISTS = {
+    name: definition.default or "a"
+    for name, definition in catalogue.BROKER.items()
+    if definition.type == "LIST"
+} | {
+    "advertised.listeners": "PLAINTEXT://localhost:9092",
+    "cordoned.log.dirs": "./data",
+    "process.roles": "broker,controller",
+}
+
+
+@pytest.mark.parametrize("form", ["{},", " , {}", "{},, "])
+def test_every_list_may_have_empty_items_at_start(form):
+    for name, text in LISTS.items():
+        assert Settings({name: form.format(text)}).static[name] == tuple(text.split(",")), name
+    given = {
+        PROTOCOLS: "PLAINTEXT:PLAINTEXT",
+        "max.connections.per.ip.overrides": "a:1",
+        "listener.name.plaintext.sasl.enabled.mechanisms": "PLAIN",
+    }
+    settings = Settings({name: form.format(text) for name, text in given.items()})
+    assert settings.static.given["listener.name.plaintext.sasl.enabled.mechanisms"] == "PLAIN"
+    assert settings.view(ConnectionSettings).max_connections_per_ip_overrides == "a:1"
+    rooted = Settings({"zookeeper.connect": form.format("a:1,b:2") + "/c,"})
+    assert rooted.view(ZooKeeperSettings).zookeeper_connect == "a:1,b:2/c,"
+    brokers = settings_of_brokers({"broker.rack": form.format("a,b")}, 3)
+    assert [each.view(NodeSettings).broker_rack for each in brokers] == ["a", "b", "a"]
 
 
 def test_our_defaults_give_way_to_settings_that_kafka_accepts():

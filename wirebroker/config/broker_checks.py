@@ -8,11 +8,12 @@ from wirebroker.config.acl_views import check_acl_settings
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.consumer_views import check_consumer_assignors
 from wirebroker.config.group_checks import check_group_values
+from wirebroker.config.internal_topics import check_internal_topics
 from wirebroker.config.kraft_checks import check_kraft
 from wirebroker.config.listeners import check_listeners
 from wirebroker.config.security_checks import check_security
 from wirebroker.config.streams_views import check_streams_assignors
-from wirebroker.config.values import SettingError, parse, refusal, split_list
+from wirebroker.config.values import SettingError, items_in, parse, refusal
 
 # To start without these would leave someone trusting a protection that is not there.
 _UNSAFE_TO_IGNORE: Final = {
@@ -51,6 +52,7 @@ def check_broker(broker: BrokerValues) -> None:
     if broker.number("queued.max.request.bytes") > 0:
         _check_order(broker, "socket.request.max.bytes", "queued.max.request.bytes")
     _check_log_times(broker)
+    check_internal_topics(broker)
     _check_connection_limits(broker)
     for_groups = {name: broker[name] for (name,) in catalogue.GROUP_SYNONYMS.values()}
     check_group_values(broker, for_groups)
@@ -97,7 +99,7 @@ def _check_log_times(broker: BrokerValues) -> None:
 
 def _check_connection_limits(broker: BrokerValues) -> None:
     name = "max.connections.per.ip.overrides"
-    exceptions = split_list(str(broker[name]))
+    exceptions = items_in(str(broker[name]))
     for pair in exceptions:
         if not re.fullmatch(r"[\w%.:-]+\s*:\s*\d{1,10}", pair, re.ASCII):
             raise refusal(name, pair, "use a list of host:count pairs")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Final, NamedTuple
 
 from wirebroker.config import catalogue
-from wirebroker.config.values import Value, default_of, parse
+from wirebroker.config.values import Value, default_of, parse, without_empty_items
 
 # A default of ours rises to meet its floor, or it would refuse a file that Kafka accepts.
 _FLOORS: Final = {
@@ -37,6 +37,16 @@ class BrokerValues:
             for name, text in texts.items()
             if name in catalogue.BROKER
         }
+
+    @classmethod
+    def at_start(cls, given: Mapping[str, str]) -> "BrokerValues":
+        """Unlike a change through the API, these may have empty items in their lists."""
+        return cls(
+            {
+                name: without_empty_items(catalogue.BROKER.get(catalogue.base_name(name)), text)
+                for name, text in given.items()
+            }
+        )
 
     def __getitem__(self, name: str) -> Value:
         return self._parsed[name] if name in self._parsed else self.default(name)

@@ -13,6 +13,7 @@ from wirebroker.config import (
     views,
 )
 from wirebroker.config.catalogue import Resource
+from wirebroker.config.providers import is_provider_setting
 from wirebroker.config.values import SettingError
 
 # Settings that go into the value of another, and so have effect when it has.
@@ -29,7 +30,6 @@ _ALSO_OF_A_LISTENER: Final = "max.connections"
 _FOREIGN_PREFIXES: Final = (
     "broker.heartbeat.",
     "broker.session.",
-    "config.providers",
     "controller.",
     "early.start.listeners",
     "initial.broker.registration.",
@@ -103,7 +103,9 @@ def notices(given: Iterable[str], *, is_secured: bool) -> list[str]:
         base = catalogue.base_name(name)
         if base in security_views.OF_A_LISTENER and not is_secured:
             unused.append(name)
-        elif base in security_views.OF_A_LISTENER or base == _ALSO_OF_A_LISTENER:
+        elif base in (*security_views.OF_A_LISTENER, _ALSO_OF_A_LISTENER) or is_provider_setting(
+            name
+        ):
             continue
         elif base not in catalogue.BROKER:
             lines.append(f"Unknown setting {name!r} is ignored.{_hint(base)}")
@@ -126,7 +128,7 @@ def refuse_unknown(given: Iterable[str]) -> None:
     """Where nobody reads the log, as in a test that passes."""
     for name in sorted(set(given) - BROKER_IN_EFFECT):
         base = catalogue.base_name(name)
-        if base not in (*catalogue.BROKER, *security_views.OF_A_LISTENER, _ALSO_OF_A_LISTENER):
+        if base not in catalogue.BROKER and not is_provider_setting(name):
             raise SettingError(f"There is no setting {name!r}.{_hint(base)}")
 
 

@@ -12,8 +12,9 @@ from typing import Final, NamedTuple
 from wirebroker.config import catalogue, image_secrets
 from wirebroker.config.image_secrets import Variables
 from wirebroker.config.properties import is_path, unquoted
-from wirebroker.config.security_checks import is_about_tls_or_sasl
-from wirebroker.config.values import SettingError, split_list
+from wirebroker.config.providers import is_provider_setting, placeholders, resolve
+from wirebroker.config.security_checks import OF_A_CLIENT, is_about_tls_or_sasl
+from wirebroker.config.values import SettingError, items_in
 
 _log = logging.getLogger("wirebroker.config")
 
@@ -39,10 +40,11 @@ _SOMEONE_ELSES: Final = re.compile(
     r"|(\w+_)?PORT_\d+_(TCP|UDP)\w*)"
 )
 _OF_THE_JVM: Final = re.compile(r"KAFKA_((\w+_)?OPTS|JMX_\w+|(TOOLS_)?LOG4J_\w+)")
-# Only a client has these, however much they look like a broker's.
-_OF_A_CLIENT: Final = re.compile(
-    r"security\.protocol|sasl\.(mechanisms?|(plain\.)?(user(name)?|password))"
-    r"|ssl\.(ca|cert(ificate)?|key)\.?(file|location|path|pem)"
+_OF_LISTENERS: Final = (
+    "advertised.listeners",
+    "controller.listener.names",
+    "listener.security.protocol.map",
+    "listeners",
 )
 
 
@@ -84,10 +86,13 @@ def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> R
     is_bitnami = any(name.startswith(_BITNAMI_PREFIX) for name in texts)
     reading = Reading({}, {}, [])
     for variable in texts:
-        if (name := _setting_of(variable)) in catalogue.BROKER:
+        if (name := _setting_of(variable)) in catalogue.BROKER or is_provider_setting(name):
             _take(reading, variables, variable, name)
     _fill_in(reading, environ, beside)
-    protocols = _protocols({**beside, **reading.settings})
+    protocols = _protocols(resolve({**beside, **reading.settings}, _OF_LISTENERS, environ))
+    # One that a placeholder names is a value, however much its name looks like a setting's.
+    values = (*beside.values(), *texts.values())
+    variables.read |= texts.keys() & {key for text in values for *_, key in placeholders(text)}
     for variable in variables.unread():
         name = _with_listener_restored(_setting_of(variable), protocols)
         if _is_meant_for_the_broker(variable, name, protocols, {**beside, **reading.settings}):
@@ -119,6 +124,11 @@ def _value(variable: str, name: str, raw: str) -> str:
     """The images paste it into a properties file, so a backslash is an escape there."""
     if re.search("[\ud800-\udfff]", raw):
         raise SettingError(f"{variable} is not UTF-8 text: set it again.")
+    if command := re.search(r"_\{\w+_COMMAND\}", raw):  # As in the wurstmeister/kafka image.
+        remedy = "write the value itself"
+        raise SettingError(
+            f"{variable} has {command[0]}, but wirebroker runs no command: {remedy}."
+        )
     text = unquoted(name, raw.strip())
     if "\\" not in text or is_path(name):
         return text
@@ -134,7 +144,8 @@ def _value(variable: str, name: str, raw: str) -> str:
 def _fill_in(reading: Reading, environ: Mapping[str, str], beside: Mapping[str, str]) -> None:
     settings, given = reading.settings, {**beside, **reading.settings}
     if "advertised.listeners" in settings and "listeners" not in given:
-        settings["listeners"] = re.sub(r"://[^,]*:", "://:", settings["advertised.listeners"])
+        advertised = resolve(given, ["advertised.listeners"], environ)["advertised.listeners"]
+        settings["listeners"] = re.sub(r"://[^,]*:", "://:", advertised)
         reading.variables["listeners"] = reading.variables["advertised.listeners"]
     # Many other programs have a CLUSTER_ID. The images read theirs only for KRaft.
     cluster_id = unquoted("cluster.id", environ.get("CLUSTER_ID", "").strip())
@@ -144,10 +155,10 @@ def _fill_in(reading: Reading, environ: Mapping[str, str], beside: Mapping[str, 
 
 def _protocols(given: Mapping[str, str]) -> dict[str, str]:
     """Each listener's, both in lower case. What is malformed is refused later."""
-    pairs = split_list(given.get("listener.security.protocol.map", "").lower())
+    pairs = items_in(given.get("listener.security.protocol.map", "").lower())
     mapped = {name.strip(): text.strip() for name, _, text in (p.partition(":") for p in pairs)}
-    left_out = split_list(given.get("controller.listener.names", "").lower())
-    names = (each.partition("://")[0] for each in split_list(given.get("listeners", "").lower()))
+    left_out = items_in(given.get("controller.listener.names", "").lower())
+    names = (each.partition("://")[0] for each in items_in(given.get("listeners", "").lower()))
     return {name: mapped.get(name, name) for name in names if name not in left_out}
 
 
@@ -167,7 +178,7 @@ def _is_meant_for_the_broker(
     """If so and it is unknown, `Settings` suggests a name, or stops for a security setting."""
     if variable.startswith(_BITNAMI_PREFIX) or name.startswith("listener.name."):
         return True
-    if image_secrets.is_theirs(variable) or _OF_A_CLIENT.fullmatch(name):
+    if image_secrets.is_theirs(variable) or OF_A_CLIENT.fullmatch(name):
         return False
     if name.startswith("zookeeper."):
         return bool(given.get("zookeeper.connect"))

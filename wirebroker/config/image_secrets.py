@@ -96,7 +96,8 @@ def _check_zookeeper(variables: Variables) -> None:
     path = _jaas_path(variables)
     may_log_in = path and "-Dzookeeper.sasl.client=false" not in variables.get("KAFKA_OPTS")
     if path and may_log_in and "Client" in jaas_file.sections(_content("KAFKA_OPTS", path), path):
-        raise SettingError(f"KAFKA_OPTS names {path}, which has a Client, {lack}: remove that.")
+        remedy = "remove that section, or add -Dzookeeper.sasl.client=false to KAFKA_OPTS"
+        raise SettingError(f"KAFKA_OPTS names {path}, which has a Client, {lack}: {remedy}.")
 
 
 def _mounted_stores(variables: Variables) -> dict[str, str]:

@@ -1,11 +1,13 @@
 """From one set of settings to those of each broker that a process runs."""
 
+import os
 import re
 from collections.abc import Mapping
 from itertools import pairwise
 
+from wirebroker.config.providers import resolve_for_broker
 from wirebroker.config.settings import Settings
-from wirebroker.config.values import SettingError, split_list
+from wirebroker.config.values import SettingError, items_in
 from wirebroker.config.views import NetworkSettings, NodeSettings, ZooKeeperSettings
 
 MAX_BROKERS = 16
@@ -18,6 +20,7 @@ def directory_name(node_id: int) -> str:
 
 
 def settings_of_brokers(given: Mapping[str, str], count: int) -> list[Settings]:
+    given = resolve_for_broker(given, os.environ)
     shared = Settings(given)
     if shared.view(ZooKeeperSettings).zookeeper_connect:
         if count > 1:
@@ -91,7 +94,7 @@ def _own_settings(shared: Settings, index: int) -> dict[str, str]:
     for name in ("listeners", "advertised.listeners"):
         if entries := shared.static.items_of(name):
             own[name] = ",".join(_with_later_port(entry, index) for entry in entries)
-    if racks := split_list(node.broker_rack or ""):
+    if racks := items_in(node.broker_rack or ""):
         own["broker.rack"] = racks[index % len(racks)]
     return own
 

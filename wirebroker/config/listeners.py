@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.values import SettingError, refusal, split_list
+from wirebroker.config.values import SettingError, items_in, refusal
 from wirebroker.config.views import Endpoint
 
 _PROTOCOL_MAP = "listener.security.protocol.map"
@@ -103,7 +103,7 @@ def is_secured(broker: BrokerValues) -> bool:
 def protocols_of(broker: BrokerValues) -> dict[str, str]:
     """The security protocol of each listener."""
     protocols = {}
-    for pair in filter(None, split_list(str(broker[_PROTOCOL_MAP]))):
+    for pair in items_in(str(broker[_PROTOCOL_MAP])):
         name, _, protocol = (part.strip().upper() for part in pair.partition(":"))
         if protocol not in _PROTOCOLS:
             raise refusal(_PROTOCOL_MAP, pair, f"follow NAME: with one of {', '.join(_PROTOCOLS)}")
@@ -111,8 +111,9 @@ def protocols_of(broker: BrokerValues) -> dict[str, str]:
     names = [each.listener for each in endpoints(broker, "listeners")]
     for name in names:
         if name not in protocols:
+            pair = f"{name}:{name if name in _PROTOCOLS else 'PLAINTEXT'}"
             raise SettingError(
-                f"listeners names {name}, which has no security protocol: add {name}:PLAINTEXT to "
+                f"listeners names {name}, which has no security protocol: add {pair} to "
                 f"{_PROTOCOL_MAP}, or name it in controller.listener.names to leave it out."
             )
     return {name: protocols[name] for name in names}

@@ -19,6 +19,7 @@ def read_numbered(path: str) -> dict[str, tuple[str, int]]:
     import javaproperties
 
     found, line = {}, 1
+    open_list = None  # Where the last setting is, if its value ends in a comma.
     try:
         for element in javaproperties.parse(read_text(path)):
             if isinstance(element, javaproperties.KeyValue):
@@ -26,6 +27,13 @@ def read_numbered(path: str) -> dict[str, tuple[str, int]]:
                 _check_characters(place, name + element.value)
                 if is_path(name):
                     _check_backslashes(place, element.source)
+                if open_list and "=" not in element.source:
+                    raise SettingError(
+                        f"{open_list}: to continue a list on the next line, "
+                        "end this one with a backslash, and put no space after it."
+                    )
+                is_open = "=" in element.source and element.value.rstrip().endswith(",")
+                open_list = place if is_open and not _is_secret(name) else None
                 found[name] = unquoted(name, element.value), line
             line += len(re.findall(r"\r\n?|\n", element.source))
     except javaproperties.InvalidUEscapeError:
@@ -40,8 +48,11 @@ def unquoted(name: str, text: str) -> str:
     """Java would keep the quotes. Only in a password can they have been meant."""
     bare = text.strip()
     is_quoted = len(bare) > 1 and bare[0] + bare[-1] in _QUOTES
-    is_secret = re.search(r"(?i)(passwords?|secret\.key)$", name)
-    return bare[1:-1] if is_quoted and not is_secret else text
+    return bare[1:-1] if is_quoted and not _is_secret(name) else text
+
+
+def _is_secret(name: str) -> bool:
+    return bool(re.search(r"(?i)(passwords?|secret\.key)$", name))
 
 
 def is_path(name: str) -> bool:

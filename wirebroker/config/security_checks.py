@@ -1,22 +1,31 @@
 """Settings that, if passed over, would leave someone trusting a protection that is not there."""
 
 import re
-from collections.abc import Iterable
 from typing import Final
 
 from wirebroker.config import catalogue
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.listeners import is_secured, protocols_of
+from wirebroker.config.providers import PROVIDERS, is_provider_setting, placeholders
 from wirebroker.config.security_views import OF_A_LISTENER, prefix_of
-from wirebroker.config.values import SettingError, split_list
+from wirebroker.config.values import SettingError, items_in, split_list
 
-_GUARDS: Final = {
-    *OF_A_LISTENER,
-    "authorizer.class.name",
-    "listener.security.protocol.map",
-    "listeners",
-}
-_OF_ZOOKEEPER: Final = ("zookeeper.set.acl", "zookeeper.ssl.client.enable")
+_OF_ZOOKEEPER: Final = (
+    "zookeeper.sasl.client",
+    "zookeeper.sasl.enabled",
+    "zookeeper.set.acl",
+    "zookeeper.ssl.client.enable",
+)
+# Only a client has these, however much they look like a broker's.
+OF_A_CLIENT: Final = re.compile(
+    r"security\.protocol|sasl\.(mechanisms?|(plain\.)?(user(name)?|password))"
+    r"|ssl\.(ca|cert(ificate)?|key)\.?(file|location|path|pem)"
+)
+# Without one of these a login or a handshake may fail, but no more of them succeed.
+_SAFE_TO_MISSPELL: Final = re.compile(
+    r"sasl\.(.*(inter\.broker|controller)\.protocol|kerberos\..*)"
+    r"|ssl\.(endpoint\.identification\.algorithm|protocol|provider)"
+)
 
 
 def check_security(broker: BrokerValues) -> None:
@@ -26,19 +35,37 @@ def check_security(broker: BrokerValues) -> None:
         if broker.given.get(name, "").strip().lower() == "true":
             raise SettingError(
                 f"{name} is true, but wirebroker speaks to ZooKeeper without TLS, SASL or ACLs: "
-                "remove the setting."
+                "remove the setting.",
+                name,
             )
 
 
-def check_spelling(names: Iterable[str]) -> None:
+def check_spelling(broker: BrokerValues) -> None:
     """Any other unknown name is only logged. This one might be all that keeps strangers out."""
-    for name in names:
-        if (base := catalogue.base_name(name)) not in catalogue.BROKER:
+    for name, text in broker.given.items():
+        base = catalogue.base_name(name)
+        if base not in catalogue.BROKER and not is_provider_setting(name):
             meant = catalogue.nearest(base, catalogue.BROKER)
-            if meant in _GUARDS or is_about_tls_or_sasl(base):
+            if _weakens_security_if_ignored(broker, base, meant or "", text):
                 hint = f" Did you mean {meant}?" if meant else ""
-                message = f"Unknown security setting {name!r}: mend or remove it.{hint}"
+                message = f"Unknown security setting {name!r}: correct or remove it.{hint}"
                 raise SettingError(message, name)
+
+
+def _weakens_security_if_ignored(broker: BrokerValues, name: str, meant: str, text: str) -> bool:
+    if meant == "authorizer.class.name":
+        return bool(text.strip())
+    if meant in ("listeners", "listener.security.protocol.map"):
+        return bool(re.search("(?i)ssl|sasl", text))
+    if OF_A_CLIENT.fullmatch(name) or _SAFE_TO_MISSPELL.fullmatch(meant):
+        return False
+    # Under any other prefix, such as confluent.metrics.reporter, it is for a plug-in's own client.
+    own = re.match(r"(?i)(?:listener.*?[._])?(ssl|sasl)[._]", name)
+    if not own and not (meant in OF_A_LISTENER and not name.endswith(f".{meant}")):
+        return False
+    protocols = ",".join(protocols_of(broker).values())
+    layer = (own[1] if own and not meant else meant.partition(".")[0]).upper()
+    return layer in protocols if layer in ("SSL", "SASL") else is_secured(broker)
 
 
 def is_about_tls_or_sasl(name: str) -> bool:
@@ -47,6 +74,8 @@ def is_about_tls_or_sasl(name: str) -> bool:
 
 def _check_prefixes(broker: BrokerValues) -> None:
     """Kafka ignores a setting under a mistyped prefix, and so the check that it was to add."""
+    if not is_secured(broker):
+        return
     mapped = split_list(str(broker["listener.security.protocol.map"]))
     listeners = [pair.partition(":")[0].strip() for pair in mapped]
     known = tuple(map(prefix_of, [*listeners, *broker.items_of("controller.listener.names")]))
@@ -54,17 +83,18 @@ def _check_prefixes(broker: BrokerValues) -> None:
         if name not in OF_A_LISTENER and catalogue.base_name(name) in OF_A_LISTENER:
             if name != name.lower():
                 raise SettingError(f"{name} would have no effect: write it as {name.lower()}.")
-            if not name.startswith(known) and is_secured(broker):
+            if not name.startswith(known):
                 names = ", ".join(protocols_of(broker)).lower()
                 raise SettingError(f"{name} names no listener; the listeners are {names}.")
 
 
 def _check_placeholders(broker: BrokerValues) -> None:
-    """Left as it is, the placeholder for a password would be the password."""
-    providers = split_list(broker.given.get("config.providers", ""))
-    for name, text in broker.given.items():
-        if any(each in providers for each in re.findall(r"\$\{([^}:]*):", text)):
+    """Those given at start are resolved by now. Left as it is, one would be the password."""
+    providers = items_in(broker.given.get(PROVIDERS, ""))
+    for name, text in broker.given.items() if providers else ():
+        is_known = catalogue.base_name(name) in catalogue.BROKER
+        if is_known and any(provider in providers for provider, *_ in placeholders(text)):
             raise SettingError(
-                f"{name} takes a value from config.providers, but wirebroker runs no Java class: "
-                "write the value itself."
+                f"{name} has a placeholder, but {PROVIDERS} applies only to the settings that "
+                "the broker starts with: write the value itself."
             )

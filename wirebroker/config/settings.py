@@ -5,13 +5,21 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Final, TypeVar, cast
 
-from wirebroker.config import catalogue, describe, effect, listeners, override_checks
+from wirebroker.config import (
+    catalogue,
+    describe,
+    effect,
+    internal_topics,
+    listeners,
+    override_checks,
+    providers,
+)
 from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.group_checks import within_bounds
 from wirebroker.config.security_checks import check_spelling
-from wirebroker.config.values import SettingError, parse
+from wirebroker.config.values import SettingError, items_in, parse
 from wirebroker.config.views import GroupView, TopicSettings, View
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -28,8 +36,8 @@ _MAX_REMEMBERED_NAMES: Final = 2000
 
 class Settings:
     def __init__(self, given: Mapping[str, str]) -> None:
-        self.static = BrokerValues(given)
-        check_spelling(given)
+        self.static = BrokerValues.at_start(given)
+        check_spelling(self.static)
         check_broker(self.static)
         self.dynamic = BrokerOverrides({}, {})
         self.current = self.static  # Under `dynamic`.
@@ -123,7 +131,8 @@ class Settings:
 
     def notices(self) -> list[str]:
         """Lines to log at start, about the given settings that have no effect."""
-        return effect.notices(self.static.given, is_secured=listeners.is_secured(self.static))
+        idle = effect.notices(self.static.given, is_secured=listeners.is_secured(self.static))
+        return [*idle, *internal_topics.notices(self.static), *providers.notices(self.static.given)]
 
     def report_idle(self, resource_type: int, names: Iterable[str]) -> None:
         """Log, once each, those of these stored overrides that have no effect."""
@@ -145,4 +154,11 @@ class Settings:
                 return self.static.log_dirs()
             case "metadata.log.dir":
                 return self.static[name] or self.static.log_dirs()[0]
+            case "max.connections.per.ip.overrides":
+                return ",".join(items_in(str(self.current[name])))
+            case "zookeeper.connect" if text := self.current[name]:
+                servers, slash, chroot = str(text).partition("/")
+                return (",".join(items_in(servers)) or servers) + slash + chroot
+            case _ if name in internal_topics.SEGMENT_SETTINGS:
+                return internal_topics.segment_bytes(self.current, name)
         return self.current[name]

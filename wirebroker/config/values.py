@@ -23,6 +23,8 @@ class SettingError(Exception):
 
 def refusal(name: str, text: str, remedy: str) -> SettingError:
     shown = text if len(text) <= 200 else f"{text[:200]}..."
+    if re.search(r"\$\{\w+:[^-]", shown):
+        remedy += ", or list the placeholder's provider in config.providers"
     return SettingError(f"Invalid value {shown!r} for {name}: {remedy}.", name)
 
 
@@ -55,6 +57,21 @@ def render(value: Value) -> str | None:
 def split_list(text: str) -> list[str]:
     text = text.strip(_JAVA_BLANKS)
     return [item.strip(_JAVA_BLANKS) for item in text.split(",")] if text else []
+
+
+def items_in(text: str) -> list[str]:
+    """The items of a list that are not empty."""
+    return [item for item in split_list(text) if item]
+
+
+def without_empty_items(definition: Definition | None, text: str) -> str:
+    """Kafka 4.4 refuses a stray comma, but files and tools written for Kafka 3 have them.
+
+    A list of nothing but commas stays as it is, to be refused: an empty list has its own meaning.
+    """
+    if definition and definition.type == "LIST" and "" in split_list(text):
+        return ",".join(items_in(text)) or text
+    return text
 
 
 def _convert(definition: Definition, text: str) -> Value:
