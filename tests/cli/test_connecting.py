@@ -17,6 +17,8 @@ from compat_tests.harness.security import (
 )
 from tests.support.commands import command
 
+ENV_PROVIDER = "org.apache.kafka.common.config.provider.EnvVarConfigProvider"
+
 
 def test_ping_passes_over_an_address_that_is_down(broker):
     [closed] = free_ports(1)
@@ -108,6 +110,43 @@ def test_kafkas_client_settings_get_through_tls_and_sasl(ping, authority):
 
 
 @pytest.mark.slow
+def test_an_applications_settings_are_named_as_ignored_and_do_no_harm(ping, authority, monkeypatch):
+    monkeypatch.setenv("PASSWORD", password_of("ann"))
+    used = {
+        "config.providers": "env",
+        "config.providers.env.class": ENV_PROVIDER,
+        "ssl.enabled.protocols": "TLSv1.3,",
+        **authority.trust_settings(),
+        **login("PLAIN", "${env:PASSWORD}"),
+    }
+    ignored = {
+        "request.timeout.ms": 20000,
+        "acks": "all",
+        "group.id": "billing",
+        "client.dns.lookup": "use_all_dns_ips",
+        "partitioner.class": "Ours",
+        "ssl.protocol": "TLSv1.3",
+        "ssl.client.auth": "none",
+        "sasl.kerberos.service.name": "kafka",
+        "sasl.username": "ann",
+        "schema.registry.ssl.keystore.location": "absent",
+        "basic.auth.user.info": "${env:ABSENT}",
+    }
+    said = ping("SASL", used | ignored)
+    assert (said.status, said.out.startswith("Broker 1 answers")) == (0, True)
+    assert said.err == f"wirebroker: These client settings are ignored: {', '.join(ignored)}.\n"
+
+
+@pytest.mark.parametrize(
+    "text", ["sasl.mechanism=PLAIN", "security.protocol=PLAINTEXT\nssl.truststore.location=absent"]
+)
+def test_plaintext_may_come_with_unused_security_settings(broker, tmp_path, text):
+    (path := tmp_path / "client.properties").write_text(text)
+    said = command("ping", "-b", broker.bootstrap_servers, "--command-config", path)
+    assert (said.status, "are ignored: s" in said.err) == (0, True)
+
+
+@pytest.mark.slow
 def test_a_mismatch_of_security_settings_is_named(ping, authority):
     tls = authority.trust_settings() | {"security.protocol": "SSL"}
     for listener, settings, cause in [
@@ -129,14 +168,21 @@ def test_a_listener_that_hangs_up_points_to_the_protocol(ping, authority):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("acks=1\nlinger.ms=5", "do not honour acks, linger.ms."),
+        ("bootstrap.server=localhost:1", "Did you mean bootstrap.servers?"),
+        ("SECURITY_PROTOCOL=SSL", "Did you mean security.protocol?"),
+        ("producer.security.protocol=SSL", "Did you mean security.protocol?"),
+        ("security.protocol=SSL\nssl.ca.location=ca.pem", "Did you mean ssl.truststore.location?"),
+        ("security.protocol=SSL\nssl.engine.factory.class=Pinning", "runs no Java class"),
+        ("security.protocol=SASL_SSL\nsasl.username=ann", "Did you mean sasl.jaas.config?"),
+        ("partitioner.class=Ours", "cannot honour partitioner.class"),
+        ("transactional.id=a", "cannot honour transactional.id"),
         ("security.protocl=SSL", "Did you mean security.protocol?"),
         ("ssl.truststore.location=ca.pem", "no effect while security.protocol is PLAINTEXT"),
         ("security.protocol=SASL_PLAINTEXT", "'GSSAPI' for sasl.mechanism"),
         ("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN", "Set sasl.jaas.config"),
     ],
 )
-def test_a_setting_that_would_do_nothing_is_refused_by_name(broker, tmp_path, text, cause):
+def test_a_setting_that_is_not_safe_to_ignore_is_refused_by_name(broker, tmp_path, text, cause):
     (path := tmp_path / "client.properties").write_text(text)
-    said = command("topics", "-b", broker.bootstrap_servers, "--command-config", path)
+    said = command("produce", "a", "b", "-b", broker.bootstrap_servers, "--command-config", path)
     assert cause in said.complaint()

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 from functools import partial
 
@@ -108,6 +109,44 @@ def test_a_bad_line_stops_the_input_there(run, witness):
     assert said.startswith("standard input, line 2: it has no ':' after a key.")
     assert "1 record" in said
     assert witness.values(topic) == [b"1"]
+
+
+@pytest.mark.slow
+def test_json_lines_may_be_blank_or_end_in_any_way_and_plain_objects_are_explained(run, witness):
+    topic = witness.new_topic()
+    lines = b'{"value":"a"}\r \t\r\n{"value":"b","partition":0.0}\n{"id":1}'
+
+    said = run("produce", topic, "--from-json", stdin=lines).complaint()
+
+    assert said.startswith('standard input, line 4: a record must be a mapping with a "value"')
+    assert "leave out --from-json" in said
+    assert witness.values(topic) == [b"a", b"b"]
+
+
+@pytest.mark.parametrize(
+    ("config", "warns"),
+    [
+        ("retention.ms=3600000", True),
+        ("retention.ms=86400000", False),
+        ("retention.ms=-1", False),
+        ("cleanup.policy=compact", False),
+        ("message.timestamp.type=LogAppendTime", False),
+    ],
+)
+def test_the_first_record_that_is_older_than_retention_gets_a_warning(run, config, warns):
+    topic, now_ms = unique("copy"), int(time.time() * 1000)
+    run("topics", "create", topic, "--config", "retention.ms=3600000", "--config", config)
+    ages_ms = 0, 7_200_000, 7_200_000
+    records = [f'{{"key":"k","value":1,"timestamp":{now_ms - age}.0}}' for age in ages_ms]
+
+    said = run("produce", topic, "--from-json", *records)
+
+    assert said.out == f"Wrote 3 records to {topic}.\n"
+    warnings = [line.partition(", so")[0] for line in said.err.splitlines()]
+    assert (
+        warnings
+        == ["wirebroker: the values, line 2: this record is older than retention.ms"] * warns
+    )
 
 
 @pytest.mark.full

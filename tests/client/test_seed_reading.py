@@ -135,7 +135,7 @@ IN_A = "topics:\n  a:\n    "
 @pytest.mark.parametrize(
     ("name", "text", "complaint"),
     [
-        ("s.yml", "topic: {}", "line 1: a seed has no key 'topic'. Did you mean topics?"),
+        ("s.yml", "topic: {}", "line 1: a seed has an unknown key 'topic'. Did you mean topics?"),
         ("s.yml", IN_A + "partition: 1", "line 3: .*Did you mean partitions"),
         ("s.yml", IN_A + "partitions: 1e3", "line 3: partitions must be a whole number"),
         ("s.yml", IN_A + "partitions: 0", "line 3: partitions must be a whole number from 1"),
@@ -171,13 +171,21 @@ def test_a_mistake_is_named_with_its_line(read, name, text, complaint):
     ("line", "complaint"),
     [
         (b'{"value": 1', "each line must be one JSON value"),
+        (b"[", "each line .*starts an array"),
+        (b"{", "each line .*several lines"),
+        (b"// two", "each line .*comment"),
+        (b'{"value": 1},', "each line .*trailing comma"),
+        (b'[{"value": 1}]', "this is a list, not a record"),
+        (b'{"value": 1, "partition": 0.5}', "partition must be a whole number"),
         (b'{"value": NaN}', "NaN is not JSON"),
         (b'{"value": 1, "value": 2}', "an object has the same key twice"),
-        (b'{"id": 1}', "a record has no key 'id'"),
+        (b'{"id": 1}', 'a record must be a mapping with a "value".* use values_from'),
+        (b'{"id": 1, "value": 2}', "a record has an unknown key 'id'.* use values_from"),
+        (b'{"Value": 2}', "a record has an unknown key 'Value'. Did you mean value"),
         (b'{"value": "caf\xe9"}', "this is not UTF-8"),
         (b"[" * 5000, "it is nested more than 100 deep"),
     ],
-    ids=range(6),
+    ids=range(14),
 )
 @pytest.mark.parametrize("start", [b"", codecs.BOM_UTF8], ids=["plain", "bom"])
 def test_a_mistake_in_a_file_of_records_is_named_with_its_line(

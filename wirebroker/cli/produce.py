@@ -4,21 +4,40 @@ import argparse
 import codecs
 import os
 import sys
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
+from typing import NamedTuple, TypeVar
 
 import trio
 
-from wirebroker.cli.remote import Remote, add_command, pair, whole
+from wirebroker.cli.remote import Remote, add_command, note, pair, whole
 from wirebroker.cli.tables import print_json
+from wirebroker.client.client import Client
 from wirebroker.client.documents import at_line, fault, parse_json_line
 from wirebroker.client.record_forms import record_of
+from wirebroker.client.retention import EXPIRED_ON_ARRIVAL, oldest_retained_ms
 from wirebroker.client.values import NewRecord
+from wirebroker.config import catalogue
 from wirebroker.config.values import SettingError
 from wirebroker.protocol.errors import ApiError
 
 _READ_BYTES = 512 * 1024
 _MAX_LINE_BYTES = 100 * 1024 * 1024
+_WITHOUT_FROM_JSON = "If each line is itself a value, leave out --from-json"
+_DEFAULT_RETENTION = {
+    name: catalogue.TOPIC[name].default for name in ("cleanup.policy", "retention.ms")
+}
+
+# A producer that ignored these would write to other partitions, or outside a transaction.
+PLACEMENT_SETTINGS = ("partitioner.class", "partitioner.ignore.keys", "transactional.id")
+
+T = TypeVar("T")
+
+
+class _Numbered(NamedTuple):
+    record: NewRecord
+    source: str
+    line: int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-p", "--partition", type=whole(), metavar="N", help="default: by the key, as Java does"
     )
     add_command(parser, _produce)
+    parser.set_defaults(refused_settings=PLACEMENT_SETTINGS)
 
 
 def _separator(text: str) -> bytes:
@@ -57,15 +77,16 @@ def _separator(text: str) -> bytes:
 
 
 async def _produce(remote: Remote, options: argparse.Namespace) -> None:
-    written = 0
+    written, retention = 0, _RetentionCheck(remote.client, options.topic)
     try:
         async with aclosing(_lots(options)) as lots:
-            async for records in lots:
-                positions = await remote.client.produce(options.topic, records)
+            async for lot in lots:
+                positions = await remote.client.produce(options.topic, [n.record for n in lot])
                 written += len(positions)
                 for position in positions if options.json else ():
                     print_json(position)
                 sys.stdout.flush()
+                await retention.warn_once(lot)
     except (ApiError, SettingError) as error:
         if not written:
             raise
@@ -75,15 +96,61 @@ async def _produce(remote: Remote, options: argparse.Namespace) -> None:
         print(_summary(written, options.topic))
 
 
+class _RetentionCheck:
+    def __init__(self, client: Client, topic: str) -> None:
+        self._client = client
+        self._topic = topic
+        self._settings: Mapping[str, str | None] | None = None
+        self._has_warned = False
+
+    async def warn_once(self, written: Sequence[_Numbered]) -> None:
+        dated = [(n.record.timestamp, n) for n in written if n.record.timestamp is not None]
+        if self._has_warned or not dated:
+            return
+        self._settings = self._settings or await self._read_settings()
+        oldest_ms = oldest_retained_ms(self._settings, self._client.wall_ms())
+        if first := next((each for timestamp, each in dated if timestamp < oldest_ms), None):
+            self._has_warned = True
+            note(f"{at_line(first.source, first.line)}: {EXPIRED_ON_ARRIVAL}.")
+
+    async def _read_settings(self) -> Mapping[str, str | None]:
+        try:
+            settings = await self._client.topic_config(self._topic)
+        except ApiError:  # A user who may write need not be allowed to describe configs.
+            return _DEFAULT_RETENTION
+        return {name: each.value for name, each in settings.items()}
+
+
 def _summary(count: int, topic: str) -> str:
     return f"Wrote {count} record{'' if count == 1 else 's'} to {topic}."
 
 
-async def _lots(options: argparse.Namespace) -> AsyncGenerator[list[NewRecord], None]:
-    """What has come is sent at once. All lines before a bad one are sent, and none after it."""
+async def _lots(options: argparse.Namespace) -> AsyncGenerator[list[_Numbered], None]:
+    def numbered(source: str, line: bytes, number: int) -> _Numbered:
+        return _Numbered(_record(line, source, number, options), source, number)
+
+    def unless_blank(line: bytes, number: int) -> _Numbered | None:
+        # Spaces are a value, but they are neither JSON nor a key and a value.
+        separator = options.key_separator
+        is_parsed = options.from_json or (separator and separator not in line)
+        is_blank = not (line.strip() if is_parsed else line)
+        return None if is_blank else numbered("standard input", line, number)
+
     if options.values:
-        yield [_record(v, "the values", n, options) for n, v in enumerate(options.values, start=1)]
+        yield [numbered("the values", v, n) for n, v in enumerate(options.values, start=1)]
         return
+    async with aclosing(lots_of_lines(unless_blank, ends_at_cr=options.from_json)) as lots:
+        async for lot in lots:
+            yield lot
+
+
+async def lots_of_lines(
+    convert: Callable[[bytes, int], T | None], *, ends_at_cr: bool
+) -> AsyncGenerator[list[T], None]:
+    """Standard input as it comes: all lines before a bad one, and none after it.
+
+    `convert` takes a line and its number, and returns None to skip it.
+    """
     number, unfinished, has_ended = 0, bytearray(), False
     while not has_ended:
         data = await trio.to_thread.run_sync(os.read, 0, _READ_BYTES, abandon_on_cancel=True)
@@ -93,13 +160,17 @@ async def _lots(options: argparse.Namespace) -> AsyncGenerator[list[NewRecord], 
             raise fault(at_line("standard input", number + 1), "it is over 100 MiB long")
         if data and b"\n" not in data:
             continue
-        *lines, rest = bytes(unfinished + b"\n" * has_ended).split(b"\n")
+        *lines, rest = bytes(unfinished + b"\n" * (has_ended and bool(unfinished))).split(b"\n")
         unfinished, records = bytearray(rest), []
+        lines = [line.removesuffix(b"\r") for line in lines]
+        if ends_at_cr:
+            lines = [part for line in lines for part in line.split(b"\r")]
         try:
             for line in lines:
                 number += 1
-                if line := (line if number > 1 else _without_mark(line)).removesuffix(b"\r"):
-                    records.append(_record(line, "standard input", number, options))
+                record = convert(line if number > 1 else _without_mark(line), number)
+                if record is not None:
+                    records.append(record)
         except SettingError:
             yield records
             raise
@@ -116,7 +187,7 @@ def _record(line: bytes, source: str, number: int, options: argparse.Namespace) 
     record = NewRecord(line, options.key)
     if options.from_json:
         try:
-            record = record_of(parse_json_line(line.decode(), source, number))
+            record = record_of(parse_json_line(line.decode(), source, number), _WITHOUT_FROM_JSON)
         except UnicodeDecodeError:
             raise fault(at_line(source, number), "this is not UTF-8") from None
     elif options.key_separator:

@@ -4,16 +4,18 @@ import argparse
 import math
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
 import trio
 
 from wirebroker.cli.text import printable
 from wirebroker.client.client import Client
-from wirebroker.client.credentials import credentials_of
+from wirebroker.client.client_settings import ignored_settings
+from wirebroker.client.credentials import HONOURED, Credentials, credentials_of
 from wirebroker.client.sockets import SocketTransport
 from wirebroker.config.properties import read_properties
+from wirebroker.config.providers import resolve
 from wirebroker.config.values import SettingError
 from wirebroker.protocol.errors import ApiError
 
@@ -24,6 +26,7 @@ _DEFAULT_ADDRESS = "localhost:9092"
 class Remote(NamedTuple):
     client: Client
     transport: SocketTransport
+    settings: Mapping[str, str]  # The client's.
 
 
 Action = Callable[[Remote, argparse.Namespace], Awaitable[None]]
@@ -36,6 +39,9 @@ def add_command(parser: argparse.ArgumentParser, action: Action, timeout_s: floa
         action=action,
         bootstrap_server=None,
         command_config=None,
+        client_properties=[],  # Over those of that file.
+        honoured_settings=(),  # Client settings that this command reads itself.
+        refused_settings=(),  # Those that it would be wrong for this command to ignore.
         json=False,
         timeout=timeout_s,
     )
@@ -63,7 +69,7 @@ def _add_shared_flags(parser: argparse.ArgumentParser, timeout_s: float) -> None
         help=f"one address or several, with commas between (default: {_DEFAULT_ADDRESS})",
     )
     flags.add_argument(
-        "--command-config", metavar="FILE", help="TLS and SASL settings, as for Kafka's tools"
+        "--command-config", metavar="FILE", help="a client's properties, as for Kafka's tools"
     )
     flags.add_argument(
         "--timeout",
@@ -122,8 +128,10 @@ def _run(options: argparse.Namespace) -> str | None:
 
 
 async def _act(options: argparse.Namespace) -> None:
-    async with _transport(options) as transport:
-        await options.action(Remote(Client(transport, options.timeout), transport), options)
+    settings, credentials = _client_settings(options)
+    async with _transport(options, settings, credentials) as transport:
+        client = Client(transport, options.timeout)
+        await options.action(Remote(client, transport, settings), options)
 
 
 def _line_for(error: BaseException) -> str:
@@ -134,12 +142,30 @@ def _line_for(error: BaseException) -> str:
     return error.message or str(error) if isinstance(error, ApiError) else str(error)
 
 
-def _transport(options: argparse.Namespace) -> SocketTransport:
+def _client_settings(options: argparse.Namespace) -> tuple[dict[str, str], Credentials]:
     settings = read_properties(options.command_config) if options.command_config else {}
+    settings |= options.client_properties
     try:
+        settings = resolve(settings, (*HONOURED, *options.honoured_settings), os.environ)
+        ignored = [n for n in ignored_settings(settings) if n not in options.honoured_settings]
+        for name in options.refused_settings:
+            if settings.get(name, "").strip().lower() not in ("", "false"):
+                raise SettingError(f"This command cannot honour {name}: remove it.")
         credentials = credentials_of(settings)
     except SettingError as error:
-        raise SettingError(f"{options.command_config}: {error}") from None
+        raise SettingError(f"{options.command_config or 'client settings'}: {error}") from None
+    if ignored:
+        note(f"These client settings are ignored: {', '.join(ignored)}.")
+    return settings, credentials
+
+
+def note(text: str) -> None:
+    print(printable(f"wirebroker: {text}"), file=sys.stderr)
+
+
+def _transport(
+    options: argparse.Namespace, settings: Mapping[str, str], credentials: Credentials
+) -> SocketTransport:
     addresses = options.bootstrap_server
     if addresses is None:
         addresses = settings.get("bootstrap.servers", _DEFAULT_ADDRESS)

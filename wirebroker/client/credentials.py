@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from wirebroker.config import catalogue
 from wirebroker.config.security_views import TlsSettings
-from wirebroker.config.values import SettingError, default_of, parse, refusal
+from wirebroker.config.values import SettingError, default_of, parse, refusal, without_empty_items
 from wirebroker.security.sasl import jaas, plain, scram
 from wirebroker.security.sasl.exchange import Converse
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", *scram.HASHES)
 _MAX_CLIENT_ID_BYTES = 2**15 - 1
-_OF_TLS = tuple(
+OF_TLS = tuple(
     attribute.replace("_", ".")
     for attribute in TlsSettings.__annotations__
     if attribute not in ("ssl_client_auth", "ssl_principal_mapping_rules")
 )
-_OF_SASL = ("sasl.mechanism", "sasl.jaas.config")
-_HONOURED = ("bootstrap.servers", "client.id", "security.protocol", *_OF_SASL, *_OF_TLS)
+OF_SASL = ("sasl.mechanism", "sasl.jaas.config")
+HONOURED = ("bootstrap.servers", "client.id", "security.protocol", *OF_SASL, *OF_TLS)
 
 
 class Login(NamedTuple):
@@ -35,18 +35,16 @@ class Credentials(NamedTuple):
     login: Login | None = None
 
 
-def credentials_of(settings: Mapping[str, str]) -> Credentials:
-    """Raises `SettingError` for any setting that would have no effect."""
-    if others := [name for name in settings if name not in _HONOURED]:
-        hint = catalogue.suggestion(others[0], _HONOURED) or " Remove what is not needed."
-        raise SettingError(f"wirebroker's commands do not honour {', '.join(others)}.{hint}")
+def protocol_of(settings: Mapping[str, str]) -> str:
     protocol = settings.get("security.protocol", "PLAINTEXT").strip().upper()
     if protocol not in _PROTOCOLS:
         raise refusal("security.protocol", protocol, f"use one of {', '.join(_PROTOCOLS)}")
+    return protocol
+
+
+def credentials_of(settings: Mapping[str, str]) -> Credentials:
+    protocol = protocol_of(settings)
     has_tls, has_sasl = protocol.endswith("SSL"), protocol.startswith("SASL")
-    for name in settings:
-        if (name in _OF_TLS and not has_tls) or (name in _OF_SASL and not has_sasl):
-            raise SettingError(f"{name} has no effect while security.protocol is {protocol}.")
     client_id = settings.get("client.id", Credentials().client_id).strip()
     if len(client_id.encode()) > _MAX_CLIENT_ID_BYTES:
         raise refusal("client.id", client_id, "shorten it")
@@ -59,9 +57,11 @@ def _tls(settings: Mapping[str, str]) -> ssl.SSLContext:
     from wirebroker.security.tls.contexts import client_context  # Slow to import.
 
     view = TlsSettings()
-    for name in _OF_TLS:
+    for name in OF_TLS:
         definition = catalogue.BROKER[name]
-        value = parse(definition, settings[name]) if name in settings else default_of(definition)
+        value = default_of(definition)
+        if name in settings:
+            value = parse(definition, without_empty_items(definition, settings[name]))
         setattr(view, name.replace(".", "_"), value)
     return client_context(view)
 

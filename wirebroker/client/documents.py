@@ -18,6 +18,7 @@ from wirebroker.config.values import SettingError
 JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 MAX_DEPTH = 100
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
+ONE_ITEM_A_LINE = "`jq -c '.[]'` puts each item on a line"
 
 Where = Callable[[], str]  # Finding a line of TOML is slow, so it waits for a complaint.
 
@@ -40,10 +41,12 @@ class Node(NamedTuple):
 
     def whole(self, what: str, allowed: range) -> int:
         text = self.text(what).strip()
-        if not re.fullmatch(r"[0-9]{1,19}", text) or int(text) not in allowed:
+        # pandas writes a column of whole numbers as 1.0 if any of them is missing.
+        digits = re.fullmatch(r"([0-9]{1,19})(\.0)?", text)
+        if not digits or int(digits[1]) not in allowed:
             limits = f"from {allowed[0]} to {allowed[-1]}"
             raise self.fault(f"{what} must be a whole number {limits}, not {text[:100]!r}")
-        return int(text)
+        return int(digits[1])
 
     def entries(self, what: str, known: Collection[str] | None = None) -> "dict[str, Node]":
         """Nothing counts as an empty mapping."""
@@ -55,7 +58,7 @@ class Node(NamedTuple):
         for name, node in self.content.items():
             if known is not None and name not in known:
                 hint = suggestion(name, known) or f" It takes {', '.join(known)}."
-                raise node.fault(f"{what} has no key {name[:100]!r}.{hint}")
+                raise node.fault(f"{what} has an unknown key {name[:100]!r}.{hint}")
         return self.content
 
     def items(self) -> "list[Node]":
@@ -130,11 +133,23 @@ def parse_json_line(text: str, source: object, line: int) -> Node:
             object_pairs_hook=refuse_repeats,
         )
     except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        cause = _cause_of(error, text.strip())
         raise fault(where(), f"each line must be one JSON value ({cause})") from None
     except RecursionError:
         raise fault(where(), TOO_DEEP) from None
     return tree_of(value, (), lambda _: where())
+
+
+def _cause_of(error: json.JSONDecodeError, line: str) -> str:
+    if line.startswith("[") and not line.endswith("]"):
+        return f"this starts an array; {ONE_ITEM_A_LINE}"
+    if line == "{":
+        return "this one goes on for several lines; `jq -c .` puts each on one"
+    if line.startswith(("#", "//", "/*", "```")):
+        return "this is a comment or a code fence; remove it"
+    if re.search(r",\s*[]}]*$", line):
+        return "remove the trailing comma"
+    return f"{error.msg.removesuffix(' at')} at column {error.colno}"
 
 
 def tree_of(

@@ -4,18 +4,30 @@ import binascii
 from base64 import b64decode, b64encode
 from datetime import UTC, datetime, timedelta
 
-from wirebroker.client.documents import Node
+from wirebroker.client.documents import ONE_ITEM_A_LINE, Node
 from wirebroker.client.values import NewRecord, Record, RecordHeader
+from wirebroker.config.catalogue import nearest
+from wirebroker.config.values import SettingError
 
 _FIELDS = ("key", "value", "headers", "partition", "timestamp")
 _OF_ITS_OLD_HOME = ("topic", "offset", "state")  # So that printed records can be written again.
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def record_of(node: Node) -> NewRecord:
-    _check_spelling(node)
+def record_of(node: Node, for_plain_values: str) -> NewRecord:
+    """`for_plain_values` says what to do with input that holds values, not records."""
+    if isinstance(node.content, list):
+        raise node.fault(f"this is a list, not a record: {ONE_ITEM_A_LINE}. {for_plain_values}")
     if not isinstance(node.content, dict) or "value" not in node.content:
-        raise node.fault('a record must be a mapping with a "value", which may be null')
+        if isinstance(node.content, dict) and any(nearest(n, ["value"]) for n in node.content):
+            _check_spelling(node)
+        raise node.fault(
+            f'a record must be a mapping with a "value", which may be null. {for_plain_values}'
+        )
+    try:
+        _check_spelling(node)
+    except SettingError as error:
+        raise SettingError(f"{error} {for_plain_values}.") from None
     given = {name: each for name, each in node.content.items() if each.content is not None}
     return NewRecord(
         bytes_of(node.content["value"]),
@@ -57,7 +69,7 @@ def _headers(node: Node) -> tuple[RecordHeader, ...]:
 
 def _timestamp(node: Node) -> int:
     text = node.text("timestamp").strip()
-    if text.isdecimal():
+    if text.removesuffix(".0").isdecimal():
         return node.whole("timestamp", range(2**63 - 1))
     try:
         moment = datetime.fromisoformat(text)

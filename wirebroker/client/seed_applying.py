@@ -12,6 +12,7 @@ from wirebroker.client.client import Client
 from wirebroker.client.documents import fault
 from wirebroker.client.partitioning import partition_of
 from wirebroker.client.producing import size_alone
+from wirebroker.client.retention import EXPIRED_ON_ARRIVAL, oldest_retained_ms
 from wirebroker.client.seed_reading import Seed, SeedTopic
 from wirebroker.client.values import NewRecord, Record
 from wirebroker.config import catalogue
@@ -91,6 +92,7 @@ def _check_records(topic: SeedTopic, settings: Mapping[str, str | None], now_ms:
     policies = split_list(settings.get("cleanup.policy") or "")
     keeps_timestamps = settings.get("message.timestamp.type") != "LogAppendTime"
     max_bytes, expired = limit("max.message.bytes"), []
+    oldest_ms = oldest_retained_ms(settings, now_ms)
     for record, where in topic.records:
         if "compact" in policies and record.key is None:
             raise fault(where(), f"{topic.name} is compacted, so a record needs a key")
@@ -101,14 +103,10 @@ def _check_records(topic: SeedTopic, settings: Mapping[str, str | None], now_ms:
             name = f"message.timestamp.{'before' if age_ms > 0 else 'after'}.max.ms"
             if abs(age_ms) > limit(name):
                 raise fault(where(), f"its timestamp is further from now than {name} allows")
-            if "delete" in policies and age_ms > limit("retention.ms"):
+            if record.timestamp < oldest_ms:
                 expired.append(where)
     if expired:
-        logger.warning(
-            "%s: this record is older than retention.ms, so it may be deleted at once. "
-            "Give timestamps in milliseconds, or set retention.ms to -1",
-            expired[0](),
-        )
+        logger.warning("%s: %s", expired[0](), EXPIRED_ON_ARRIVAL)
 
 
 async def _fill(client: Client, topic: SeedTopic) -> None:

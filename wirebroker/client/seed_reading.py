@@ -17,6 +17,8 @@ from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name
 _MAX_SEED_BYTES, _MAX_RECORDS_FILE_BYTES = 1024 * 1024, 100 * 1024 * 1024
 _SOURCES = ("records", "records_from", "values_from")
 _OF_A_TOPIC = ("partitions", "replication_factor", "settings", *_SOURCES, "key_field")
+_UNDER_VALUE = 'Put the data itself under "value"'
+_USE_VALUES_FROM = "If each line is itself a value, use values_from"
 _PARTITIONS, _REPLICAS = range(1, 2**31), range(1, 2**15)
 
 
@@ -132,12 +134,12 @@ def _records(given: Mapping[str, Node], directory: Path) -> Iterator[SeedRecord]
         for item in given[source].items() if source in given else ():
             if source == "records":
                 is_bare = isinstance(item.content, str)
-                record = NewRecord(bytes_of(item)) if is_bare else record_of(item)
+                record = NewRecord(bytes_of(item)) if is_bare else record_of(item, _UNDER_VALUE)
                 yield SeedRecord(record, item.where)
                 continue
             for line, node in _json_lines(item, source, directory):
                 if source == "records_from":
-                    yield SeedRecord(record_of(node), node.where)
+                    yield SeedRecord(record_of(node, _USE_VALUES_FROM), node.where)
                 else:
                     key = _key_in(node, given["key_field"]) if "key_field" in given else None
                     yield SeedRecord(NewRecord(line.encode(), key), node.where)
