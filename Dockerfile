@@ -21,14 +21,14 @@ RUN apt-get update \
  && python3 -c "import compileall, sysconfig; \
 compileall.compile_dir(sysconfig.get_path('stdlib'), maxlevels=1, quiet=2)" \
  && useradd --uid 1000 --gid 0 --home-dir /var/lib/kafka wirebroker \
- && sh /opt/wirebroker-docker/install / \
+ && sh /opt/wirebroker-docker/install / /opt/wirebroker/bin \
  && mkdir -p /var/lib/kafka/data /bitnami/kafka \
  && chown -R 1000:0 /var/lib/kafka /bitnami /etc/confluent/docker \
  && chmod -R g+w /var/lib/kafka /bitnami /etc/confluent/docker
 COPY --from=build /opt/wirebroker /opt/wirebroker
 ENV PATH=/opt/wirebroker/bin:$PATH
 USER 1000
-# The default data directory is ./data.
+# The default data directory is ./data. docker/install links ./opt and the like to the root's.
 WORKDIR /var/lib/kafka
 VOLUME /var/lib/kafka/data
 EXPOSE 9092

@@ -8,13 +8,14 @@ from pathlib import Path
 from compat_tests.harness.brokers import Wirebroker
 
 ROOT = Path(__file__).parents[2]
+BIN = os.path.dirname(sys.executable)
 
 
 class Image:
     def __init__(self, root):
-        subprocess.run(["sh", ROOT / "docker" / "install", root], check=True)
+        subprocess.run(["sh", ROOT / "docker" / "install", root, BIN], check=True)
         self.root = root
-        path = [str(root / "usr" / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]]
+        path = [str(root / "usr" / "bin"), BIN, os.environ["PATH"]]
         self.variables = {"PATH": os.pathsep.join(path), "PYTHONPATH": str(ROOT)}
 
 

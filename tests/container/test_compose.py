@@ -4,12 +4,13 @@ from contextlib import ExitStack
 
 import pytest
 import yaml
+from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from compat_tests.harness.brokers import free_ports
 from compat_tests.harness.zookeeper import ZooKeeper
 from tests.container.image import ROOT, Container, Image
-from tests.support.round_trip import consume, produce
+from tests.support.round_trip import consume, produce, round_trip
 
 pytestmark = [pytest.mark.slow, pytest.mark.full]
 
@@ -55,3 +56,18 @@ def test_the_three_brokers_form_a_cluster_that_outlives_one(tmp_path):
         containers[partition.leader - 1].kill()
         produce(bootstrap, "orders", [b"after"])
         assert consume(bootstrap, "orders") == [b"before", b"after"]
+
+
+def test_a_broker_without_an_id_is_alone_and_its_groups_work(tmp_path):
+    image, (port,) = Image(tmp_path / "root"), free_ports(1)
+    with ZooKeeper(tmp_path / "zookeeper") as zookeeper:
+        variables = {
+            "KAFKA_CFG_ZOOKEEPER_CONNECT": f"{zookeeper.address},",
+            "KAFKA_CFG_LISTENERS": f"PLAINTEXT://127.0.0.1:{port}",
+        }
+        with Container(image, tmp_path / "kafka", variables) as container:
+            producer = Producer(
+                {"bootstrap.servers": container.bootstrap_servers, "transactional.id": "a"}
+            )
+            producer.init_transactions(30)
+            round_trip(container.bootstrap_servers)

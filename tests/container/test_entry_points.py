@@ -44,6 +44,36 @@ def test_the_usual_health_checks_pass(image, container):
     assert container.exec(f"kafka-topics --bootstrap-server {address} --list").returncode == 0
 
 
+def test_the_tools_work_in_a_login_shell_and_by_a_path_from_the_working_directory(image, container):
+    address, work = container.bootstrap_servers, image.root / "var" / "lib" / "kafka"
+    # A login shell sets PATH anew, without the directory that wirebroker is installed in.
+    printed = container.exec(
+        f"cd {work} && PATH={image.root}/usr/bin && wirebroker --version && "
+        f"./opt/kafka/bin/kafka-cluster.sh cluster-id --bootstrap-server {address} '||' exit 1"
+    )
+    assert (printed.stderr, printed.stdout.splitlines()[1:]) == ("", ["Cluster ID: ours"])
+
+
+@pytest.mark.full
+def test_the_working_directory_may_be_the_data_directory(tmp_path):
+    image = Image(tmp_path)
+    work = tmp_path / "var" / "lib" / "kafka"
+    for _ in range(2):
+        with Container(image, work, {"KAFKA_LOG_DIRS": str(work)}, "--port", "0") as container:
+            assert container.exec("wirebroker-health").returncode == 0
+    assert (work / "opt" / "kafka" / "bin" / "kafka-topics.sh").exists()
+
+
+@pytest.mark.full
+def test_the_advertised_host_name_of_older_files_is_advertised(image, tmp_path):
+    (port,) = free_ports(1)
+    variables = {"KAFKA_ADVERTISED_HOST_NAME": "127.0.0.2", "KAFKA_PORT": str(port)}
+    with Container(image, tmp_path, variables):
+        admin = AdminClient({"bootstrap.servers": f"127.0.0.1:{port}"})
+        (broker,) = admin.list_topics(timeout=30).brokers.values()
+    assert (broker.host, broker.port) == ("127.0.0.2", port)
+
+
 @pytest.mark.full
 def test_a_start_up_script_can_create_topics_and_list_them(container):
     topics = f"kafka-topics.sh --bootstrap-server={container.bootstrap_servers}"
@@ -63,7 +93,18 @@ def test_a_start_up_script_can_create_topics_and_list_them(container):
     [
         ("kafka-topics --bootstrap-server 127.0.0.1:{closed} --list --timeout .1", "Cannot reach"),
         ("kafka-topics --bootstrap-server {address} --alter", "does not do: --alter"),
-        ("kafka-console-producer.sh", "kafka-console-producer needs a JVM.*wirebroker produce"),
+        ("kafka-consumer-groups.sh", "kafka-consumer-groups needs a JVM.*wirebroker groups"),
+        ("kafka-topics --bootstrap-server {address} --describe --topic no", "'no' does not exist"),
+        ("kafka-console-consumer --topic a --bootstrap-server {address} --group g", "do: --group"),
+        (
+            "kafka-console-consumer --topic a --bootstrap-server {address} --property a=1",
+            "does not do: --property a",
+        ),
+        (
+            "echo a | kafka-console-producer --topic a --broker-list {address} "
+            "--property parse.key=true",
+            "line 1: it has no key.separator",
+        ),
         ("cub kafka-ready -b {address} 2 1", "Only 1 of 2 brokers"),
         ("WIREBROKER_READY_FILE=absent wirebroker-health", "not ready"),
     ],

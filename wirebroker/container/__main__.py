@@ -13,11 +13,11 @@ _TOOLS = {
     "cub": "tools.cub",
     "kafka-broker-api-versions": "tools.broker_api_versions",
     "kafka-cluster": "tools.cluster",
+    "kafka-console-consumer": "console_consumer.run",
+    "kafka-console-producer": "console_producer.run",
     "kafka-topics": "topics.run",
 }
 _INSTEAD = {
-    "kafka-console-producer": "wirebroker produce",
-    "kafka-console-consumer": "wirebroker consume",
     "kafka-consumer-groups": "wirebroker groups",
     "kafka-metadata-quorum": "wirebroker ping",
     "kafka-storage": "a data directory as it is, for it needs no formatting",

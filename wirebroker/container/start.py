@@ -11,8 +11,10 @@ from typing import TextIO
 from wirebroker.cli import serve
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.environment import read_environment
+from wirebroker.config.internal_topics import INTERNAL_TOPIC_PREFIXES
 from wirebroker.config.listeners import protocols_of
-from wirebroker.config.properties import read_properties
+from wirebroker.config.properties import read_properties, unquoted
+from wirebroker.config.providers import resolve_for_broker
 from wirebroker.config.values import SettingError
 from wirebroker.container import health
 
@@ -36,12 +38,15 @@ def start(arguments: Sequence[str]) -> str | None:
         given = _given(options)
     except SettingError as error:
         return str(error)
+    if "listeners" not in given and options.port is None:
+        _default_from_host_name(given)
     if "listeners" not in given:
         port, options.port = 9092 if options.port is None else options.port, None
         _default(given, "listeners", f"PLAINTEXT://:{port}")
         if not given.get("zookeeper.connect"):  # Other brokers need this container's own name.
             _default(given, "advertised.listeners", f"PLAINTEXT://localhost:{port}")
     _default_as_other_images_do(given)
+    _default_replication(given)
     with redirect_stdout(_ReadyWatch(sys.stdout, given)):
         failure: str | None = options.run(options)
     return failure
@@ -54,12 +59,46 @@ def skip_zookeeper(_arguments: Sequence[str]) -> None:
 def _given(options: argparse.Namespace) -> dict[str, str]:
     from_file = read_properties(options.properties) if options.properties else {}
     overrides = dict(options.override)
-    return from_file | read_environment(os.environ, from_file | overrides).settings | overrides
+    given = from_file | read_environment(os.environ, from_file | overrides).settings | overrides
+    return resolve_for_broker(given, os.environ)
 
 
 def _default(given: dict[str, str], name: str, text: str) -> None:
     if name not in given:
         given[name] = os.environ[f"KAFKA_{name.upper().replace('.', '_')}"] = text
+
+
+def _default_from_host_name(given: dict[str, str]) -> None:
+    """Kafka had advertised.host.name until 3.0, and files for wurstmeister/kafka still use it."""
+    if "advertised.listeners" in given or not (host := _take("KAFKA_ADVERTISED_HOST_NAME")):
+        return
+    # Kubernetes sets KAFKA_PORT to a URL.
+    port = _take("KAFKA_PORT") if os.environ.get("KAFKA_PORT", "").isdecimal() else "9092"
+    advertised = f"PLAINTEXT://{host}:{_take('KAFKA_ADVERTISED_PORT') or port}"
+    _default(given, "listeners", f"PLAINTEXT://:{port}")
+    _default(given, "advertised.listeners", advertised)
+    print(f"From KAFKA_ADVERTISED_HOST_NAME, the broker advertises {advertised}.", file=sys.stderr)
+
+
+def _take(variable: str) -> str:
+    """It is removed, or the log would call it ignored."""
+    return unquoted(variable, os.environ.pop(variable, "").strip())
+
+
+def _default_replication(given: dict[str, str]) -> None:
+    """Files for Bitnami's and wurstmeister's images count on internal topics of one replica."""
+    if not given.get("zookeeper.connect") or "offsets.topic.replication.factor" in given:
+        return
+    if "broker.id" in given or "node.id" in given:
+        print(
+            "With ZooKeeper, groups work once 3 brokers have joined. With fewer, "
+            "set KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR=1.",
+            file=sys.stderr,
+        )
+        return
+    # The brokers of a cluster each need an id, so this one is alone.
+    for prefix in INTERNAL_TOPIC_PREFIXES:
+        _default(given, f"{prefix}.replication.factor", "1")
 
 
 def _default_as_other_images_do(given: dict[str, str]) -> None:
@@ -102,7 +141,7 @@ class _ReadyWatch(io.StringIO):
         self._output.flush()
 
     def _announce(self, address: str) -> None:
-        values = BrokerValues(self._given)
+        values = BrokerValues.at_start(self._given)
         health.note_ready(address, next(iter(protocols_of(values).values())))
         self._output.write(
             f"For tools that wait on Kafka's log: [KafkaServer id={values['node.id']}] started; "
