@@ -16,6 +16,7 @@ from wirebroker.protocol.messages import (
     offset_commit,
     share_group_heartbeat,
 )
+from wirebroker.protocol.messages import read_share_group_state_summary as summary
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
 
 pytestmark = pytest.mark.slow
@@ -96,6 +97,11 @@ class Queue:
         reply = await self.client.call(self.leader, asking.describing("g", "t"))
         found = reply.groups[0].topics[0].partitions[0]
         return found.start_offset, found.lag
+
+    async def state_epoch(self):
+        asked = summary.ReadStateSummaryData(self.topic_id, [summary.PartitionData(0)])
+        reply = await self.client.call(self.leader, summary.Request("g", [asked]))
+        return reply.results[0].partitions[0].state_epoch
 
     async def restart(self):
         await self.cluster.crash(1)
@@ -350,6 +356,46 @@ def test_a_session_left_open_hides_no_change_of_offsets_from_the_next(change):
         assert await queue.take(queue.session("new")) == {0: 1, 1: 1, 2: 1}
 
     tell(story)
+
+
+def test_locks_from_before_a_group_was_deleted_hold_up_no_new_member():
+    async def story(queue):
+        await queue.open(0)
+        await queue.to_coordinator(asking.resetting("g", "t", {0: 0}))
+        await queue.produce(b"0", b"1")
+        await queue.take(queue.session("old"))
+        epoch = await queue.state_epoch()
+
+        await queue.to_coordinator(delete_groups.Request(["g"]))
+        while await queue.state_epoch() < epoch:
+            await queue.to_coordinator(asking.resetting("g", "t", {0: 0}))
+
+        assert await queue.state_epoch() == epoch
+        assert await queue.take(queue.session("new")) == {0: 1, 1: 1}
+
+    tell(story)
+
+
+@pytest.mark.parametrize("idle_s", [0, 1000], ids=["at once", "after a new snapshot"])
+def test_a_session_from_before_a_group_was_deleted_skips_nothing_for_the_new_group(idle_s):
+    async def story(queue):
+        await queue.open(3, configs={"retention.ms": -1})
+        await queue.take(left_open := queue.session("old"))
+        assert await queue.say(left_open, {0: ACCEPT, 1: ACCEPT}) == 0
+        epoch = await queue.state_epoch()
+
+        await queue.to_coordinator(delete_groups.Request(["g"]))
+        await queue.join_and_leave()
+        for _ in range(idle_s // 100):
+            await trio.sleep(100)
+            await queue.to_coordinator(asking.resetting("busy", "t", {0: 0}))
+
+        assert await queue.state_epoch() == epoch
+        assert await queue.say(left_open, {2: ACCEPT}) == ErrorCode.NOT_LEADER_OR_FOLLOWER
+        assert await queue.take(queue.session("new")) == {0: 1, 1: 1, 2: 1}
+
+    locks = (f"group.share.{limit}record.lock.duration.ms" for limit in ("", "max."))
+    tell(story, settings=dict.fromkeys(locks, 3_600_000))
 
 
 def test_a_new_session_leaves_the_locks_of_the_others_alone():

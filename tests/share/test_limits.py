@@ -25,6 +25,7 @@ class Coordinator:
         changes = TopicAdded("t", TOPIC_ID), PartitionState("t", 0, (1,), ("",), (1,), 1)
         self.shard.observe(Image().after(changes, 1))
         self.apply(self.shard.initialize(KEY, 1, 0))
+        self.apply(self.shard.read(KEY, 0))
 
     def apply(self, decision):
         for record in decision.records:

@@ -4,7 +4,7 @@ It lives for one leader epoch. Whatever ends it, the next fetch loads the durabl
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import trio
@@ -28,7 +28,7 @@ from wirebroker.share.acquiring import Acquired, Appetite, acquire
 from wirebroker.share.dead_letters import DeadLetters
 from wirebroker.share.keys import NO_OFFSET, ShareKey
 from wirebroker.share.persister import Persister
-from wirebroker.share.runs import Run, runs_in
+from wirebroker.share.runs import runs_in
 from wirebroker.share.shelf import Shelf
 from wirebroker.share.window import Update, Window
 
@@ -61,18 +61,6 @@ class Delivery(NamedTuple):
     acquired: Sequence[Acquired] = ()
 
 
-class _Outline(NamedTuple):
-    """Enough of the durable state to tell that it has been made anew, even at the same epoch."""
-
-    state_epoch: int
-    start: int = NO_OFFSET
-    end: int = NO_OFFSET  # Of its runs.
-
-    def after(self, start: int, runs: Iterable[Run]) -> "_Outline":
-        end = max(self.end, start, *(run.last + 1 for run in runs))
-        return _Outline(self.state_epoch, max(self.start, start), end)
-
-
 class SharePartition:
     def __init__(
         self, key: ShareKey, replica: Replica, settings: ShareDeliverySettings, services: Services
@@ -84,8 +72,8 @@ class SharePartition:
         self.changed = Signal()
         self.is_wanted = True  # Its group has a session here.
         self._leader_epoch = replica.state.leader_epoch
-        self._stored = _Outline(0)
-        self._doubts = 0  # Calls for a check of that outline, which have yet to be met.
+        self._state_epoch = 0
+        self._doubts = 0  # Calls for a check that the window is current, which have yet to be met.
         self._saved_count = 0  # Of changes to the window, ever.
         self._settings = settings
         self._services = services
@@ -205,7 +193,7 @@ class SharePartition:
         clock, link, peers, *_ = self._services
         stored = await self._services.persister.read(self.key, self._leader_epoch)
         start, runs = stored.start_offset, runs_in(stored.state_batches)
-        self._stored = _Outline(stored.state_epoch).after(start, runs)
+        self._state_epoch = stored.state_epoch
         if start == NO_OFFSET:
             self.replica()
             strategy = self._settings.share_auto_offset_reset
@@ -216,24 +204,12 @@ class SharePartition:
             await self._write(Update(start, 0, ()))
         return Window(start, (run for run in runs if run.first >= start), self._settings)
 
-    async def _check_window(self) -> None:
-        doubts = self._doubts
-        stored = await self._services.persister.read(self.key, self._leader_epoch)
-        runs = runs_in(stored.state_batches)
-        if _Outline(stored.state_epoch).after(stored.start_offset, runs) != self._stored:
-            raise ApiError(ErrorCode.FENCED_STATE_EPOCH, "The group's offsets have been reset.")
-        self._doubts -= doubts
-        self.changed.fire()
-
     async def _write(self, update: Update) -> None:
         """It does not give up on an absent coordinator, which may have taken the write."""
         while True:
             try:
                 persister = self._services.persister
-                await persister.write(
-                    self.key, self._stored.state_epoch, self._leader_epoch, update
-                )
-                self._stored = self._stored.after(update.start_offset, update.runs)
+                await persister.write(self.key, self._state_epoch, self._leader_epoch, update)
                 return
             except ApiError as error:
                 if error.code not in _PASSING:
@@ -244,12 +220,12 @@ class SharePartition:
         """One write at a time, which takes all the changes that came during the last."""
         clock = self._services.clock
         while True:
-            if self._doubts:
-                await _persistently(self._check_window)
             window.expire(clock.monotonic_ms())
-            if window.unsaved_count:
-                update = window.update()
+            # Even an empty write is fenced if the group's offsets have been reset.
+            if window.unsaved_count or self._doubts:
+                update, doubts = window.update(), self._doubts
                 await self._write(update)
+                self._doubts -= doubts
                 window.note_saved(update)
                 self._saved_count += len(update.runs)
                 self.changed.fire()

@@ -74,7 +74,6 @@ class StateShard:
             state_epoch,
             start_offset=start_offset,
             complete_count=UNKNOWN_COUNT if start_offset == NO_OFFSET else 0,
-            snapshot_epoch=before.snapshot_epoch if before else -1,
             created_ms=now_ms,
         )
         return Decision(None, [fresh.snapshot(key, now_ms)])
@@ -84,7 +83,7 @@ class StateShard:
         _check_not_negative(key, leader_epoch)
         stored = self._led_at(key, leader_epoch)
         self._check_exists(key)
-        if leader_epoch == stored.leader_epoch:
+        if leader_epoch == stored.leader_epoch and not stored.is_unread:
             return Decision(stored)
         claim = stored.update(leader_epoch, stored.start_offset, stored.complete_count, ())
         return Decision(stored, [self._record(key, stored, claim)])
@@ -92,8 +91,8 @@ class StateShard:
     def write(self, key: ShareKey, asked: write_share_group_state.PartitionData) -> Decision[None]:
         _check_not_negative(key, asked.leader_epoch, asked.state_epoch)
         stored = self._led_at(key, asked.leader_epoch)
-        # A higher epoch is stale too: it is that of a deleted group of the same name.
-        if asked.state_epoch != stored.state_epoch:
+        # A deleted group of the same name may have had a higher epoch, or this very one.
+        if asked.state_epoch != stored.state_epoch or stored.is_unread:
             raise _fenced_by(stored)
         self._check_exists(key)
         runs = runs_in(asked.state_batches)
@@ -226,7 +225,7 @@ class StateShard:
         if keys := self._next_batch(self._cold):
             self._do_in(0, self._renew_cold)
             now_ms = self._clock.wall_ms()
-            return Decision(None, [self._stored[key].snapshot(key, now_ms) for key in keys])
+            return Decision(None, [self._stored[key].renewal(key, now_ms) for key in keys])
         return Decision(None, effects=[partial(self._prune, self._floor())])
 
     def _floor(self) -> int:

@@ -46,6 +46,11 @@ class Stored(NamedTuple):
             offset,
         )
 
+    @property
+    def is_unread(self) -> bool:
+        """It is new, and no partition leader has loaded it."""
+        return self.snapshot_epoch == 0 and not self.update_count
+
     def after(self, update: ShareUpdateValue) -> "Stored":
         start_offset = max(self.start_offset, update.start_offset)
         return self._replace(
@@ -68,6 +73,10 @@ class Stored(NamedTuple):
             [StateBatch(*run) for run in self.runs],
         )
         return CoordinatorRecord(ShareSnapshotKey(*key), value)
+
+    def renewal(self, key: ShareKey, now_ms: int) -> CoordinatorRecord:
+        """A snapshot that changes nothing, so one that is unread stays so."""
+        return (self._replace(snapshot_epoch=-1) if self.is_unread else self).snapshot(key, now_ms)
 
     def update(
         self, leader_epoch: int, start_offset: int, complete_count: int, runs: Sequence[Run]
