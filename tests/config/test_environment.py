@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from wirebroker.config.environment import settings_from_environment
+from wirebroker.config.environment import read_environment, settings_from_environment
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.config.sources import gather_settings
 from wirebroker.security.sasl.jaas import read_options
@@ -177,8 +177,7 @@ def test_a_jaas_file_gives_each_listener_its_logins(tmp_path):
     assert read_options("", entry, PLAIN) == {"user_a": "b;} //"}
     assert found["listener.name.inner.scram-sha-512.sasl.jaas.config"] == f"{SCRAM} required;"
     assert "listener.name.inner.plain.sasl.jaas.config" not in found
-    with pytest.raises(SettingError, match="has a Client"):
-        settings_from_environment(environ | WITH_ZOOKEEPER)
+    assert "a Client in it is ignored" in read_environment(environ | WITH_ZOOKEEPER, {}).notices[-1]
     path.write_text(f'KafkaServer {{\n{PLAIN} required user_a="b"\n}};')
     with pytest.raises(SettingError, match=r"jaas\.conf, line 3"):
         settings_from_environment(environ)

@@ -98,8 +98,8 @@ def test_a_plug_ins_placeholder_is_left_alone(settings):
 def test_a_placeholder_whose_provider_is_not_listed_is_pointed_out():
     (notice,) = Settings({"delegation.token.secret.key": "${env:KEY}"}).notices()
     assert notice.startswith("delegation.token.secret.key has a placeholder")
-    with pytest.raises(SettingError, match=r"provider in config\.providers"):
-        Settings({"num.partitions": "${env:COUNT}"})
+    with pytest.raises(SettingError, match=r"config\.providers does not list"):
+        gather_settings(None, {"KAFKA_NUM_PARTITIONS": "${env:COUNT}"}, {})
 
 
 def test_listeners_follow_advertised_ones_that_have_placeholders():

@@ -99,7 +99,7 @@ def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> R
             _take(reading, variables, variable, name)
     given = {**beside, **reading.settings}
     reading.settings.update(image_secrets.settings_of(variables, given, protocols, is_bitnami))
-    return reading._replace(notices=_notices(variables))
+    return reading._replace(notices=_notices(variables) + variables.notices)
 
 
 def _setting_of(variable: str) -> str:

@@ -32,6 +32,7 @@ class Variables:
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self.read: set[str] = set()
+        self.notices: list[str] = []
         self._texts = texts
 
     def raw(self, name: str) -> str:
@@ -93,11 +94,11 @@ def _check_zookeeper(variables: Variables) -> None:
     lack = "but wirebroker speaks to ZooKeeper without TLS, SASL or ACLs"
     if (protocol := variables.get("KAFKA_ZOOKEEPER_PROTOCOL", "PLAINTEXT")) != "PLAINTEXT":
         raise SettingError(f"KAFKA_ZOOKEEPER_PROTOCOL is {protocol}, {lack}: remove it.")
-    path = _jaas_path(variables)
-    may_log_in = path and "-Dzookeeper.sasl.client=false" not in variables.get("KAFKA_OPTS")
-    if path and may_log_in and "Client" in jaas_file.sections(_content("KAFKA_OPTS", path), path):
-        remedy = "remove that section, or add -Dzookeeper.sasl.client=false to KAFKA_OPTS"
-        raise SettingError(f"KAFKA_OPTS names {path}, which has a Client, {lack}: {remedy}.")
+    # That login protects nothing without zookeeper.set.acl, which is refused.
+    if _jaas_path(variables):
+        variables.notices.append(
+            f"KAFKA_OPTS names a JAAS file, {lack}: a Client in it is ignored."
+        )
 
 
 def _mounted_stores(variables: Variables) -> dict[str, str]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from wirebroker.config import providers
 from wirebroker.config.environment import announce, read_environment
 from wirebroker.config.properties import read_numbered
-from wirebroker.config.providers import resolve_for_broker
 from wirebroker.config.settings import Settings
 from wirebroker.config.values import SettingError
 
@@ -24,9 +24,13 @@ def gather_settings(
     places |= {name: reading.variables.get(name, "the environment") for name in reading.settings}
     if places:
         try:
-            Settings(given := resolve_for_broker(given, environ))
+            Settings(given := providers.resolve_for_broker(given, environ))
         except SettingError as error:
             if error.setting in places and error.setting not in above:
-                raise SettingError(f"{places[error.setting]}: {error}") from None
+                hints = providers.notices({error.setting: given[error.setting]})
+                hints = [] if given.get(providers.PROVIDERS) else hints
+                raise SettingError(
+                    " ".join([f"{places[error.setting]}: {error}", *hints])
+                ) from None
     announce(reading)
     return given

@@ -23,8 +23,6 @@ class SettingError(Exception):
 
 def refusal(name: str, text: str, remedy: str) -> SettingError:
     shown = text if len(text) <= 200 else f"{text[:200]}..."
-    if re.search(r"\$\{\w+:[^-]", shown):
-        remedy += ", or list the placeholder's provider in config.providers"
     return SettingError(f"Invalid value {shown!r} for {name}: {remedy}.", name)
 
 
