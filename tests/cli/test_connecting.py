@@ -104,7 +104,7 @@ def test_kafkas_client_settings_get_through_tls_and_sasl(ping, authority):
         ("SSL", tls),
         ("MUTUAL", tls | authority.store_settings("ann")),
         ("SASL", tls | login("PLAIN", password_of("ann"))),
-        ("SASL", tls | login("SCRAM-SHA-512", password_of("ann"))),
+        ("SASL", tls | login("scram-sha-512", password_of("ann"))),
     ]:
         assert "Broker 1 answers" in ping(listener, settings).succeeded()
 

@@ -67,7 +67,7 @@ def _tls(settings: Mapping[str, str]) -> ssl.SSLContext:
 
 
 def _login(settings: Mapping[str, str]) -> Login:
-    mechanism = settings.get("sasl.mechanism", "GSSAPI").strip()
+    mechanism = settings.get("sasl.mechanism", "GSSAPI").strip().upper()
     if mechanism not in _MECHANISMS:
         raise refusal("sasl.mechanism", mechanism, f"use one of {', '.join(_MECHANISMS)}")
     module = plain.MODULE if mechanism == "PLAIN" else scram.MODULE
