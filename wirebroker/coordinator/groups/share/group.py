@@ -120,7 +120,7 @@ class ShareGroup:
         raise self._has_no_offsets()
 
     def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
-        raise self._has_no_offsets()
+        """Anyone may ask, and finds none: a lag monitor fetches the offsets of every group."""
 
     def check_offsets_deletable(self) -> None:
         raise self._has_no_offsets()
