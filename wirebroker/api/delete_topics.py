@@ -51,7 +51,7 @@ def _delete(
             if not call.may(Operation.DELETE, CLUSTER):
                 call.require(Operation.DELETE, Target.topic(topic.name))
             reference = topic.name, topic.id
-            if (topic.name, NO_ID) in mentions and (None, topic.id) in mentions:
+            if mentions[topic.name, NO_ID] == 1 and (None, topic.id) in mentions:
                 message = "The request names this topic both by name and by id."
                 raise ApiError(ErrorCode.INVALID_REQUEST, message)
             meter.charge(len(topic.partitions))

@@ -41,9 +41,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         except ApiError as error:
             found, code = Found(), error.code
         offset, timestamp, epoch = found
-        results.append(
-            (topic, wire.ListOffsetsPartitionResponse(index, code, timestamp, offset, epoch))
-        )
+        result = wire.ListOffsetsPartitionResponse(index, code, timestamp, offset, epoch)
+        is_denied = code == ErrorCode.TOPIC_AUTHORIZATION_FAILED  # Kafka then answers each mention.
+        results += [(topic, result)] * (mentions[topic, index] if is_denied else 1)
     topics = [wire.ListOffsetsTopicResponse(*each) for each in by_topic(results).items()]
     return wire.Response(topics=topics)
 

@@ -6,7 +6,6 @@ from wirebroker.api.share_requests import acknowledge, check_ids, leader_hint
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_acknowledge as wire
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.rights import Operation, Target
 from wirebroker.share.keys import CLOSING_EPOCH
 
 
@@ -14,8 +13,7 @@ from wirebroker.share.keys import CLOSING_EPOCH
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     deliveries, epoch = call.broker.shares.room.deliveries, request.share_session_epoch
     try:
-        ids = check_ids(request.group_id, request.member_id)
-        call.require(Operation.READ, Target.group(ids[0]))
+        ids = check_ids(call, request.group_id, request.member_id)
         session = deliveries.sessions.resume(*ids, epoch)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)

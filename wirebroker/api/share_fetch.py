@@ -12,7 +12,6 @@ from wirebroker.host.signal import NEVER
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_fetch as wire
 from wirebroker.protocol.topics import Place, by_topic
-from wirebroker.security.rights import Operation, Target
 from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 
 if TYPE_CHECKING:
@@ -68,8 +67,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 def _session(
     call: Call, request: wire.Request, places: list[Place], *, acknowledges: bool
 ) -> "Session":
-    ids, shares = check_ids(request.group_id, request.member_id), call.broker.shares
-    call.require(Operation.READ, Target.group(ids[0]))
+    ids, shares = check_ids(call, request.group_id, request.member_id), call.broker.shares
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
         message = "A request that renews fetches nothing: its limits and its wait must all be 0."

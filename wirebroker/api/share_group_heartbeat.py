@@ -14,6 +14,7 @@ _STATE_WAIT_MS = 2000
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     group_id, host = request.group_id, f"/{call.caller.address}"
     try:
+        check_ids(call, group_id, request.member_id)
         check_may_subscribe(call, group_id, request.subscribed_topic_names)
         _check(request)
         response, needs_state = await call.broker.groups.run(
@@ -28,8 +29,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _check(request: wire.Request) -> None:
-    group_id, member_id = check_ids(request.group_id, request.member_id)
-    check_not_blank(member_id=member_id, group_id=group_id, rack_id=request.rack_id)
+    check_not_blank(member_id=request.member_id, group_id=request.group_id, rack_id=request.rack_id)
     if request.member_epoch == JOINING and not request.subscribed_topic_names:
         fault = "A member that joins must subscribe to a topic."
     elif request.member_epoch < LEAVING:

@@ -17,9 +17,11 @@ _MAX_MEMBER_ID_CHARACTERS = 36  # A UUID's.
 _SAVE_WAIT_MS = 15_000  # Less than a client's request.timeout.ms.
 
 
-def check_ids(group_id: str | None, member_id: str | None) -> tuple[str, str]:
+def check_ids(call: Call, group_id: str | None, member_id: str | None) -> tuple[str, str]:
+    """And the right to read the group, which Kafka checks between the two."""
     if group_id is None:
         raise ApiError(ErrorCode.INVALID_REQUEST, "The group id is null.")
+    call.require(Operation.READ, Target.group(group_id))
     if not member_id or len(member_id) > _MAX_MEMBER_ID_CHARACTERS:
         message = f"A member id has 1 to {_MAX_MEMBER_ID_CHARACTERS} characters."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
