@@ -120,9 +120,9 @@ def test_requests_for_more_metadata_leave_the_reserve_whole(disk):
     with Cluster(topics={"grown": 1}, data_dir=disk) as cluster:
         fill(disk)
         reserve_bytes = (disk / ".reserve").stat().st_size
-        with KafkaAdminClient(bootstrap_servers=cluster.bootstrap_servers) as admin:
-            with pytest.raises(KafkaError, match="make room"):
-                admin.create_partitions({"grown": 1500})
+        admin = KafkaAdminClient(bootstrap_servers=cluster.bootstrap_servers)
+        with admin, pytest.raises(KafkaError, match="make room"):
+            admin.create_partitions({"grown": 1500})
         with pytest.raises(ClusterError, match="make room"):
             cluster.create_topic("new", 1500)
         assert (disk / ".reserve").stat().st_size == reserve_bytes

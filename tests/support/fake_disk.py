@@ -117,6 +117,7 @@ class FakeFile:
     def read_at(self, position, size):
         disk = self._disk
         disk.check_alive(self._life)
+        disk.check_unbroken(self._path)
         data = bytes(self._content.cached[position : position + size])
         disk.bytes_read[self._path] += len(data)
         disk.largest_read = max(disk.largest_read, size)
@@ -150,6 +151,7 @@ class FakeDisk:
         self.largest_read = 0
         self.fault = None  # The one in force.
         self.refusals = 0  # How many operations the latest fault has failed.
+        self.broken_path = None  # Until `restart`, all I/O at or under it fails with EIO.
         self.life = 0
         self._planned = None
         self._root = _Directory()
@@ -170,6 +172,7 @@ class FakeDisk:
             self._changes.clear()
             self._lose_power(self._root)
         self.life += 1
+        self.broken_path = None
         self._locks.clear()
         self.heal()
 
@@ -184,7 +187,12 @@ class FakeDisk:
             if self.fault in (Fault.KILL, Fault.POWER_CUT):
                 interrupted()
                 raise Crash
+        self.check_unbroken(path)
         self.operations.append((name, path))
+
+    def check_unbroken(self, path):
+        if self.broken_path and f"{path}/".startswith(f"{self.broken_path}/"):
+            raise _error(errno.EIO, path)
 
     def refuse(self, code, path=None):
         self.refusals += 1
@@ -201,6 +209,7 @@ class FakeDisk:
 
     def size(self, path):
         self.check_alive()
+        self.check_unbroken(path)
         return len(self._find(path, _Content).cached)
 
     def rename(self, source, target):

@@ -33,8 +33,7 @@ def cut(log: Log, cause: str, later: Sequence[Segment]) -> Steps[None]:
     else:
         for segment in reversed(later):
             disk.rename(segment.path, stem_of(aside, segment.base_offset) + SUFFIX)
-        yield from steps.sync_directory(disk, aside)
-        yield from steps.sync_directory(disk, log.path)
+        yield from steps.sync_directory(disk, aside)  # A rename is atomic, so this is enough.
         fate = f"in {aside}"
     if last and tail_bytes:
         last.file.truncate(last.size)

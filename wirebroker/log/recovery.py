@@ -104,11 +104,14 @@ def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
 
 
 def _mend_identity(log: Log, start: int | None, first_base: int) -> Steps[None]:
-    if start is None or start < first_base:
+    lacks_start = start is None or start < first_base
+    lacks_id = stored_topic_id(log.directory, log.partition) is None
+    if lacks_start:
         checkpoint.mark_start(log, first_base)
-        yield from steps.sync_directory(log.directory.disk, log.path)
-    if stored_topic_id(log.directory, log.partition) is None:
+    if lacks_id:
         yield from steps.sync_file(log.write_topic_id())
+    if lacks_start or lacks_id:
+        yield from steps.sync_directory(log.directory.disk, log.path)
 
 
 def _resume(log: Log, saved: Checkpoint, segments: list[Segment]) -> bool:

@@ -11,7 +11,7 @@ from wirebroker.host.disk import File
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, Saved
 from wirebroker.log.scan import Damage, scan_batches, scan_headers
-from wirebroker.records.batch import HEADER_BYTES, NO_TIMESTAMP, Batch, Header
+from wirebroker.records.batch import NO_TIMESTAMP, Batch, Header
 
 logger = logging.getLogger("wirebroker.log")
 
