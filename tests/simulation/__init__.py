@@ -16,7 +16,7 @@ A test is a story, which `stage.simulate` runs on a cluster whose brokers are al
 It fails if a broker logs a bug or stops by itself, and then prints its seed and its journal.
 
 The stage:
-- `cluster.Cluster`: start, stop, crash, cut_power, wipe, isolate, heal; and looks inside.
+- `cluster.Cluster`: start, stop, crash, cut_power, paused, wipe, isolate, heal; and looks inside.
 - `network.Network`, at `cluster.network`: cut, delay, reset, and `hold` for chosen messages. A
   party is a broker's id, a client's name, or `REGISTRY`. A broker's call to itself is not on it.
 - `registry.FakeRegistry`, at `cluster.registry`: expire, stale views, outages, spoiled commits.

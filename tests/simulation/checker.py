@@ -3,7 +3,10 @@
 import math
 from collections import defaultdict
 
+from tests.simulation.consumers import visible
 from tests.simulation.history import Invariant, Outcome, Violation, fates
+from tests.simulation.host import START_OF_TIME_MS
+from tests.simulation.plan import Cleanup
 from tests.simulation.watcher import is_compacted, lane_of, stored_entries
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
 from wirebroker.txn.records import FORMATS, from_record
@@ -11,10 +14,10 @@ from wirebroker.txn.transaction import State
 
 
 class Checker:
-    def __init__(self, history, *, compacts):
-        """`compacts` is about the topic that consumers read."""
+    def __init__(self, history, plan):
         self._history = history
-        self._compacts = compacts
+        self._compacts = Cleanup.COMPACTION in plan.cleanup  # The topic that consumers read.
+        self._expiration_ms = plan.producer_expiration_ms
         self._fates = defaultdict(dict)
         self._offsets = defaultdict(list)  # By `_name_of` each record.
         for lane, entries in history.committed.items():
@@ -39,6 +42,8 @@ class Checker:
                 raise Violation(Invariant.NO_DUPLICATE, f"{write} was refused, and is at {offsets}")
             # A replica that began after a record was deleted cannot know a retry of it.
             kept = [each for each in offsets[:-1] if each >= history.highest_start[write.lane]]
+            if offsets and self._may_have_outlived_its_producer(write, offsets[-1]):
+                continue
             if kept:
                 raise Violation(Invariant.NO_DUPLICATE, f"{write} is at {offsets}")
             if write.order and offsets:
@@ -46,6 +51,13 @@ class Checker:
                 if offsets[0] < last_offsets.get(stream, 0):
                     raise Violation(Invariant.NO_DUPLICATE, f"{write} overtook an earlier one")
                 last_offsets[stream] = offsets[0]
+
+    def _may_have_outlived_its_producer(self, write, offset):
+        """A retry that comes after producer.id.expiration.ms is taken for a new batch."""
+        history = self._history
+        committed_ms = START_OF_TIME_MS + 1000 * history.committed_at[write.lane, offset]
+        age_ms = committed_ms + history.clock_lead_ms - write.timestamp
+        return write.order and age_ms >= self._expiration_ms
 
     def check_polls(self):
         for poll in self._history.polls:
@@ -124,6 +136,20 @@ class Checker:
             differences = held.items() ^ wanted.items()
         if differences:
             raise Violation(Invariant.REPLICAS_AGREE, f"{who} differs in {differences}")
+        shown = visible(held, log.aborted_between(log.start_offset, end))
+        if wrong := shown.keys() ^ {offset for offset in held if self._fates[lane].get(offset)}:
+            detail = f"{who} has the wrong outcome for the transactions at {sorted(wrong)}"
+            raise Violation(Invariant.REPLICAS_AGREE, detail)
+
+    def check_epochs(self, node_id, replica):
+        """Also of the records that it has never held, since a follower may ask about those."""
+        lane, log = lane_of(replica), replica.log
+        for offset, entry in self._history.committed[lane].items():
+            if offset >= log.start_offset and log.epochs.epoch_at(offset) != entry.leader_epoch:
+                detail = (
+                    f"{lane} on broker {node_id} has {log.epochs.starts}, not {entry} at {offset}"
+                )
+                raise Violation(Invariant.EPOCHS_AGREE, detail)
 
     def _offsets_of(self, write):
         return self._offsets.get(_name_of(write.lane, write), [])

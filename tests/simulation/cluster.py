@@ -1,14 +1,14 @@
 """Brokers, each a process on a machine of its own, and what can befall them."""
 
-from contextlib import ExitStack
-from contextvars import ContextVar
+from contextlib import ExitStack, contextmanager
 from random import Random
 
 import trio
 
 from tests.simulation.client import Client
-from tests.simulation.host import FakeHost
+from tests.simulation.host import FakeHost, running_host
 from tests.simulation.network import PORT, REGISTRY, Network, address_of
+from tests.simulation.pausing import Pause
 from tests.simulation.registry import FakeRegistry
 from tests.support.fake_disk import Crash, FakeDisk, Fault
 from wirebroker.config.settings import Settings
@@ -31,8 +31,6 @@ DEFAULTS = {
 }
 _POLL_S = 0.01
 
-running_host = ContextVar("running_host", default=None)
-
 
 class _Process:
     def __init__(self):
@@ -47,6 +45,7 @@ class Cluster:
         self.random = Random(seed)
         self.ids = list(range(1, brokers + 1))
         self.settings = DEFAULTS | settings  # Read at each start.
+        self.client_pace = 1  # Workloads pause for this many times as long.
         self.journal = []  # The time, who, and what.
         self.failures = []  # A broker's id, and the `BrokerFailure` that stopped it.
         self.became_ready = Signal()  # Some broker.
@@ -101,6 +100,18 @@ class Cluster:
     async def cut_power(self, node_id):
         """Unsynced pages may be lost, and other parties hear only silence."""
         await self._kill(node_id, Fault.POWER_CUT)
+
+    @contextmanager
+    def paused(self, node_id):
+        """As between SIGSTOP and SIGCONT: its sockets stay open, and its session may expire."""
+        self.note(f"pauses broker {node_id}")
+        try:
+            with Pause(self.hosts[node_id]):
+                self.registry.changed.fire()
+                yield
+        finally:
+            self.note(f"resumes broker {node_id}")
+            self.registry.changed.fire()
 
     def wipe(self, node_id):
         assert not self.is_running(node_id), f"broker {node_id} is still running"

@@ -87,7 +87,7 @@ class Consumer:
         marks = [data.log_start_offset, data.last_stable_offset, data.high_watermark]
         if marks != sorted(marks) or after > max(limit, position):
             raise Violation(Invariant.MARKS, f"{lane} sent up to {after}, with marks {marks}")
-        delivered = _visible(entries, data.aborted_transactions or ())
+        delivered = visible(entries, data.aborted_transactions or ())
         offsets, end = range(position, after), history.committed_end[lane]
         history.polls.append(Poll(lane, self.reads_committed, offsets, delivered, end))
         self.positions[lane] = after
@@ -105,18 +105,18 @@ class Consumer:
         return response and response.responses[0].partitions[0]
 
 
-def _visible(entries, aborted):
+def visible(entries, aborted):
     """As Kafka's consumer sifts a reply: from an aborted transaction's start to its marker."""
     waiting = sorted((each.first_offset, each.producer_id) for each in aborted)
-    skipping, visible = set(), {}
+    skipping, shown = set(), {}
     for offset, entry in entries.items():
         while waiting and waiting[0][0] <= offset:
             skipping.add(waiting.pop(0)[1])
         if entry.commits is False:
             skipping.discard(entry.transaction_of)
         elif not entry.is_marker and entry.transaction_of not in skipping:
-            visible[offset] = entry
-    return visible
+            shown[offset] = entry
+    return shown
 
 
 class GroupMember:

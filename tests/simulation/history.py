@@ -18,6 +18,8 @@ class Invariant(Enum):
     MARKS = "marks"
     PROGRESS = "progress"
     REPLICAS_AGREE = "replicas agree"
+    EPOCHS_AGREE = "leader epochs agree"
+    NO_COMMITTED_CUT = "no committed record is truncated"
 
 
 class Violation(AssertionError):
@@ -143,6 +145,7 @@ class History:
         self.committed_end = defaultdict(int)
         self.committing_epoch = defaultdict(int)  # The leader epoch in which that end was reached.
         self.highest_start = defaultdict(int)  # That any replica has had.
+        self.highest_purge = defaultdict(int)  # Likewise, the purge offset.
         self.deleted_before = defaultdict(int)  # As asked of DeleteRecords.
         self.clock_lead_ms = 0  # The most that any broker's clock has been ahead.
         self.writes = []

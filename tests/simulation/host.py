@@ -1,5 +1,6 @@
 """A `Host` whose disk, sockets, clocks and threads are all the simulation's."""
 
+from contextvars import ContextVar
 from random import Random
 
 import trio
@@ -8,6 +9,8 @@ from tests.simulation.network import address_of
 from tests.support.fake_disk import Crash, FakeDisk, Fault
 
 START_OF_TIME_MS = 1_800_000_000_000
+
+running_host = ContextVar("running_host", default=None)  # Whose process a task belongs to.
 
 
 def true_time_ms():
@@ -24,6 +27,7 @@ class FakeHost:
         self.disk = FakeDisk(seed)
         self.wall_offset_ms = 0  # Change it to make the wall clock jump.
         self.longest_sync_s = 0.002
+        self.is_paused = False
         self._network = network
         self._booted_ms = 0
 

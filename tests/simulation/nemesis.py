@@ -14,6 +14,7 @@ from wirebroker.protocol.internal import FetchImage
 from wirebroker.protocol.messages import (
     add_partitions_to_txn,
     alter_partition,
+    alter_replica_log_dirs,
     delete_records,
     delete_topics,
     elect_leaders,
@@ -55,7 +56,7 @@ class Nemesis:
         deadline = trio.current_time() + self._plan.duration_s
         async with trio.open_nursery() as faults:
             while trio.current_time() < deadline:
-                await self._a_while(0.3)
+                await self._a_while(self._plan.longest_calm_s)
                 fault, node_id = self._random.choice(self._plan.faults), await self._await_cue()
                 self._cluster.note(f"{fault}, near broker {node_id}", "nemesis")
                 self.brought.append(fault)
@@ -160,6 +161,20 @@ class Nemesis:
         hand_over = self._random.random() < 0.7
         await self._restart(node_id, lambda each: self._cluster.stop(each, hand_over=hand_over))
 
+    async def stop_for_long(self, node_id):
+        """So that logs are cleaned, and replicas move, without it."""
+        if node_id not in self._busy:
+            with self._taking(node_id):
+                await self._cluster.stop(node_id)
+                await self._a_while(8)
+
+    async def pause(self, node_id):
+        if node_id not in self._busy and self._cluster.is_ready(node_id):
+            self._busy.add(node_id)
+            with self._cluster.paused(node_id):
+                await self._a_while(self._random.choice([0.3, 2]))
+            self._busy.remove(node_id)
+
     async def isolate(self, node_id):
         others = [each for each in self._cluster.ids if each != node_id]
         await self._cut(node_id, self._random.choice([others, [*others, REGISTRY], [REGISTRY]]))
@@ -216,6 +231,40 @@ class Nemesis:
         await self._a_while(2)
         host.longest_sync_s = 0.002
 
+    async def fill_disk(self, node_id):
+        """A restart finds room again."""
+        disk = self._cluster.hosts[node_id].disk
+        if disk.fault is None and self._cluster.is_ready(node_id):
+            disk.fault, disk.refusals = Fault.NO_SPACE, 0
+            await self._a_while(2)
+            if disk.fault is Fault.NO_SPACE:
+                disk.fault = None
+
+    async def break_disk(self, node_id):
+        """One log directory fails until a restart. The broker stops if it has no other."""
+        cluster, random = self._cluster, self._random
+        if node_id in self._busy or not cluster.is_ready(node_id):
+            return
+        kill = cluster.cut_power if self._may_cut_power(node_id) else cluster.crash
+
+        async def end(node_id):
+            cluster.hosts[node_id].disk.broken_path = random.choice(self._plan.log_dirs)
+            await self._a_while(2)
+            if cluster.is_running(node_id):
+                await random.choice([kill, cluster.stop])(node_id)
+            if len(self._plan.log_dirs) == 1:
+                cluster.failures[:] = [each for each in cluster.failures if each[0] != node_id]
+
+        await self._restart(node_id, end)
+
+    async def move_directory(self, node_id):
+        lane = self._random.choice(self._lanes)
+        topics = [alter_replica_log_dirs.AlterReplicaLogDirTopic(lane.topic, [lane.partition])]
+        path = self._random.choice(self._plan.log_dirs)
+        self._cluster.note(f"moves {lane} on broker {node_id} to {path}", "nemesis")
+        wanted = [alter_replica_log_dirs.AlterReplicaLogDir(path, topics)]
+        await self._admin.call(node_id, alter_replica_log_dirs.Request(wanted))
+
     async def jump_clock(self, node_id):
         host, history = self._cluster.hosts[node_id], self._history
         host.wall_offset_ms = self._random.choice([-600_000, -2000, 2000, 600_000])
@@ -248,17 +297,36 @@ class Nemesis:
     async def reassign(self, _):
         random, ids = self._random, self._cluster.ids
         state = random.choice(list(self._cluster.registry.image.partitions()))
-
-        async def ask(target):
-            self._cluster.note(f"moves {state.topic}-{state.partition} to {target}", "nemesis")
-            wanted = [reassignments.ReassignablePartition(state.partition, target)]
-            topics = [reassignments.ReassignableTopic(state.topic, wanted)]
-            await self._admin.call_any(reassignments.Request(topics=topics))
-
-        await ask(random.sample(ids, random.choice([2, 3, 3])))
+        await self._assign(state, random.sample(ids, random.choice([2, 3, 3])))
         if random.random() < 0.4:
             await self._a_while(random.choice([0, 0.5]))
-            await ask(None)
+            await self._assign(state, None)
+
+    async def replace_replica(self, _):
+        """A broker that has none of the log takes a replica's place, and often the lead."""
+        random, state = self._random, self._cluster.state(*self._random.choice(self._lanes)[:2])
+        if spare := [each for each in self._cluster.ids if each not in state.replicas]:
+            # One that is away keeps its place, as it would if nobody knew how long it would be.
+            leaving = random.choice(state.isr or state.replicas)
+            kept = [each for each in state.replicas if each != leaving]
+            await self._assign(state, [random.choice(spare), *kept])
+            await self._a_while(random.choice([0.02, 0.5]))
+            await random.choice([self.elect_preferred, self._shuffle_replicas])(state)
+
+    async def move_leader(self, _):
+        await self._shuffle_replicas(self._random.choice(self._lanes))
+
+    async def _shuffle_replicas(self, place):
+        state = self._cluster.state(place.topic, place.partition)
+        staying = [each for each in state.replicas if each not in state.removing]
+        await self._assign(state, self._random.sample(staying, len(staying)))
+        await self.elect_preferred(None)
+
+    async def _assign(self, state, target):
+        self._cluster.note(f"moves {state.topic}-{state.partition} to {target}", "nemesis")
+        wanted = [reassignments.ReassignablePartition(state.partition, target)]
+        topics = [reassignments.ReassignableTopic(state.topic, wanted)]
+        await self._admin.call_any(reassignments.Request(topics=topics))
 
     async def elect_preferred(self, _):
         await self._admin.call_any(elect_leaders.Request(0, None))

@@ -7,11 +7,10 @@ from wirebroker.cluster import elections, membership
 from wirebroker.coordinator.hosted import HostedShard
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.coordinator.shard import Decision
+from wirebroker.log.epochs import LeaderEpochs
 from wirebroker.log.log import Log
-from wirebroker.log.segment import Segment
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica import following
-from wirebroker.replica.cleaner import LogCleaner
 from wirebroker.replica.fetcher import Fetcher
 from wirebroker.replica.leadership import Leadership
 from wirebroker.replica.replica import Replica
@@ -129,11 +128,28 @@ def aborts_are_sought_in_one_segment(patch):
 
 
 def last_batch_of_a_segment_is_skipped(patch):
-    patch(Segment, "ends_with_filler_at", lambda self, at: at.position + at.size == self.size)
+    stretch = Log.stretch
+
+    def skip_last(self, offset, limit, *, skips_filler=True):
+        found = stretch(self, offset, limit, skips_filler=skips_filler)
+        is_last = found and found.position + found.first_batch_size == found.segment.size
+        if skips_filler and is_last and found.segment.next_offset < limit:
+            return stretch(self, found.segment.next_offset, limit)
+        return found
+
+    patch(Log, "stretch", skip_last)
 
 
-def tombstones_go_while_a_replica_is_away(patch):
-    async def always(self, replica):
-        return True
+def follower_goes_on_past_a_purge(patch):
+    patch(following, "may_miss_purged", lambda replica, data: False)
 
-    patch(LogCleaner, "_has_every_replica_in_sync", always)
+
+def compaction_forgets_where_epochs_end(patch):
+    patch(LeaderEpochs, "begins_at", lambda self, offset: False)
+
+
+def compaction_ignores_replication(patch):
+    """Both of those. A follower is cut back to the start of a gap, and goes on from there."""
+    follower_goes_on_past_a_purge(patch)
+    compaction_forgets_where_epochs_end(patch)
+    patch(following, "was_compacted_beyond", lambda replica, offset: False)

@@ -89,6 +89,13 @@ class Writer:
                 write.outcome, write.offset = Outcome.DONE, offset
         return result and ErrorCode(result.error_code)
 
+    async def rest_sometimes(self):
+        """For long enough that brokers may forget this producer."""
+        if self.plan.is_long and self.random.random() < 0.1:
+            await trio.sleep(
+                self.random.uniform(0.5, 1.5) * self.plan.producer_expiration_ms / 1000
+            )
+
     async def send_until_answered(self, writes):
         while (code := await self.send(writes)) in _RETRIABLE:
             await self.router.pause()
@@ -107,7 +114,7 @@ class PlainProducer(Writer):
             await self.router.pause(0.2)
             passing = await self.router.look_up(PASSING_TOPIC) if self.random.random() < 0.2 else []
             writes = self.new_batch(self.random.choice(passing or self.lanes))
-            if self.plan.cleanup is Cleanup.COMPACTION:
+            if Cleanup.COMPACTION in self.plan.cleanup:
                 self._rekey(writes)
             if await self.send(writes, self.random.choice([1, -1])) in _NOT_APPENDED:
                 for write in writes:
@@ -128,6 +135,7 @@ class IdempotentProducer(Writer):
     async def run(self):
         while True:
             await self.router.pause(0.15)
+            await self.rest_sometimes()
             if self.producer is None:
                 response = await self.router.call_any(init_producer_id.Request(None))
                 if response and not response.error_code:
@@ -159,6 +167,7 @@ class TransactionalProducer(Writer):
                 self._bumps_epoch or unanswered == self.router.unanswered
             ):
                 await self.router.pause(0.25)
+                await self.rest_sometimes()
 
     async def initialise(self):
         request = init_producer_id.Request(self.transactional_id, TRANSACTION_TIMEOUT_MS)

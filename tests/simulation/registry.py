@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
+from tests.simulation.host import running_host
 from tests.simulation.network import REGISTRY
 from wirebroker.cluster.image import Identity, Image, Overrides, TopicAdded
 from wirebroker.cluster.registry import Refused, Standing
@@ -71,7 +72,8 @@ class FakeRegistry:
         return _Connection(self, host)
 
     def can_hear(self, host):
-        return self.is_up and host.is_alive and self.network.can_reach(host.party, REGISTRY)
+        is_running = host.is_alive and not host.is_paused
+        return self.is_up and is_running and self.network.can_reach(host.party, REGISTRY)
 
     def admit(self, host, member):
         self.last_epoch += 1
@@ -199,6 +201,7 @@ class _Session:
         await trio.sleep(self._registry.network.latency_s(self.host.party, REGISTRY))
 
     async def keep_in_touch(self):
+        running_host.set(None)  # This is the server's side too, which no pause stops.
         while self.is_live or not self.has_left:
             await self._until(lambda: not self._is_heard() or self._has_news())
             await self._travel()
@@ -219,7 +222,8 @@ class _Session:
 
         await self._until(is_over, 2 * third_s)
         if not self._is_heard():
-            self._stand(Standing.SUSPENDED)
+            if not self.host.is_paused:
+                self._stand(Standing.SUSPENDED)
             if not await self._until(is_over, third_s):
                 registry.end(self)
             await self._until(lambda: self._is_heard() or (self.has_left and registry.is_up))

@@ -29,12 +29,13 @@ class Router:
         self.client.timeout_s = 1.5 * REQUEST_TIMEOUT_MS / 1000
         self.unanswered = 0  # Requests that may yet arrive, however late.
         self._ids = cluster.ids
+        self._pace = cluster.client_pace
         self._leaders = {}  # By lane: the highest epoch heard of, and its leader.
         self._trusted = set()
         self._coordinators = {}
 
     async def pause(self, mean_s=_RETRY_PAUSE_S):
-        await trio.sleep(round(self.random.uniform(0, 2 * mean_s), 3))
+        await trio.sleep(round(self.random.uniform(0, 2 * mean_s * self._pace), 3))
 
     async def call(self, node_id, request, version=None):
         """None if there was no answer."""

@@ -11,7 +11,7 @@ from tests.simulation.consumer_groups import run_consumer_group
 from tests.simulation.consumers import Consumer, GroupMember
 from tests.simulation.history import History, Invariant, Lane, Outcome, Violation
 from tests.simulation.nemesis import Nemesis
-from tests.simulation.plan import PARTITIONS, PASSING_TOPIC, TOPIC, Cleanup, OtherGroup, Plan
+from tests.simulation.plan import PARTITIONS, PASSING_TOPIC, TOPIC, OtherGroup, Plan
 from tests.simulation.producers import IdempotentProducer, PlainProducer, TransactionalProducer
 from tests.simulation.share_consumers import consume_as_share_group
 from tests.simulation.stage import simulate
@@ -29,6 +29,7 @@ class Report(NamedTuple):
     losses: int
     acknowledged: int  # Records, while the faults lasted.
     transactions: int  # Those of them that were committed.
+    purged: int  # Partitions in which some replica has removed a tombstone or a marker.
 
 
 def run_seed(seed, *, quiet=False):
@@ -36,6 +37,7 @@ def run_seed(seed, *, quiet=False):
 
     async def story(cluster):
         cluster.note(plan)
+        cluster.client_pace = plan.client_pace
         return await _Run(cluster, plan).carry_out()
 
     settings = plan.broker_settings()
@@ -66,7 +68,7 @@ class _Run:
         cluster.tasks.start_soon(self._watcher.run)
         async with trio.open_nursery() as workloads:
             self._start_workloads(workloads)
-            with trio.move_on_after(HEALS_WITHIN_S) as faults:
+            with trio.move_on_after(self._plan.duration_s + HEALS_WITHIN_S) as faults:
                 await self._nemesis.run()
             if faults.cancelled_caught:
                 raise Violation(Invariant.PROGRESS, "a broker never finished stopping")
@@ -74,14 +76,16 @@ class _Run:
             workloads.cancel_scope.cancel()
         acknowledged = sum(each.outcome is Outcome.DONE for each in history.writes)
         ended = [each.commit for each in history.transactions[self._transactor.transactional_id]]
-        with trio.move_on_after(HEALS_WITHIN_S) as healing:
+        with trio.move_on_after(HEALS_WITHIN_S * self._plan.client_pace) as healing:
             await self._heal_and_check()
         if healing.cancelled_caught:
             raise Violation(Invariant.PROGRESS, f"still waiting for {self._awaited}")
         digest, nemesis = self._digest.hexdigest(), self._nemesis
-        return Report(
-            digest, nemesis.brought, nemesis.losses, acknowledged, ended.count(Outcome.DONE)
+        committed, purged = (
+            ended.count(Outcome.DONE),
+            sum(map(bool, history.highest_purge.values())),
         )
+        return Report(digest, nemesis.brought, nemesis.losses, acknowledged, committed, purged)
 
     def _overhear(self, message):
         self._digest.update(b"%f %b" % (trio.current_time(), message.frame))
@@ -141,14 +145,15 @@ class _Run:
                 await reader.read_to_end(lane)
         await self._await_rest()
         self._watcher.check()
-        checker = Checker(history, compacts=self._plan.cleanup is Cleanup.COMPACTION)
+        checker = Checker(history, self._plan)
         checker.check_writes()
         checker.check_transactions({transactor.transactional_id: last_offset})
         checker.check_decisions()
         checker.check_polls()
-        for node_id in self._cluster.ids:
-            for replica in self._cluster.parts(node_id).replicas:
-                checker.check_replica(node_id, replica)
+        for check in (checker.check_replica, checker.check_epochs):
+            for node_id in self._cluster.ids:
+                for replica in self._cluster.parts(node_id).replicas:
+                    check(node_id, replica)
         self._awaited = "a new transaction to commit"
         await transactor.initialise()
         while not await transactor.transact(must_commit=True):

@@ -19,7 +19,7 @@ _GROUP_KEY = 0
 
 
 async def consume_as_share_group(cluster, plan, history, lanes):
-    is_compacted = plan.cleanup is Cleanup.COMPACTION
+    is_compacted = Cleanup.COMPACTION in plan.cleanup
     await ShareGroup(cluster, history, is_compacted=is_compacted).run(lanes, plan.min_isr)
 
 

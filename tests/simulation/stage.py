@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import trio
 import trio.testing
 
-from tests.simulation.cluster import Cluster, running_host
+from tests.simulation.cluster import Cluster
+from tests.simulation.host import running_host
 from wirebroker.server.failure import first_cause
 
 _LONGEST_STORY_S = 24 * 3600

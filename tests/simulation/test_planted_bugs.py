@@ -15,6 +15,7 @@ from tests.simulation.run import run_seed
 
 LOSS = (Invariant.NO_LOSS, Invariant.ONE_HISTORY)
 TORN = (Invariant.WHOLE_TRANSACTIONS,)
+DELETED_RETURNS = (Invariant.REPLICAS_AGREE, Invariant.NO_COMMITTED_CUT)
 
 
 def any_plan(plan):
@@ -37,9 +38,8 @@ def asks_for_the_watermark(plan):
     return not plan.reads_committed and plan.min_isr > 1 and plan.duration_s >= 2
 
 
-def compacts_while_brokers_stop(plan):
-    is_busy = plan.segment_bytes < 1000 and plan.duration_s >= 2
-    return plan.cleanup is Cleanup.COMPACTION and is_busy and {"crash", "stop"} & {*plan.faults}
+def compacts_for_long(plan):
+    return plan.is_long and Cleanup.COMPACTION in plan.cleanup
 
 
 def case(bug, seed, invariants, suits=any_plan, marker=pytest.mark.slow):
@@ -67,10 +67,20 @@ CASES = [
     case(planted.unclean_restart_keeps_its_place, 17, LOSS, loses_pages_as_all_crash),
     case(planted.coordinator_replies_before_the_commit, 0, LOSS + TORN),
     case(
-        planted.tombstones_go_while_a_replica_is_away,
-        167,
-        [Invariant.REPLICAS_AGREE],
-        compacts_while_brokers_stop,
+        planted.compaction_forgets_where_epochs_end, 4, [Invariant.EPOCHS_AGREE], compacts_for_long
+    ),
+    case(
+        planted.follower_goes_on_past_a_purge,
+        4,
+        DELETED_RETURNS,
+        compacts_for_long,
+        pytest.mark.full,
+    ),
+    case(
+        planted.compaction_ignores_replication,
+        4,
+        DELETED_RETURNS,
+        compacts_for_long,
         pytest.mark.full,
     ),
 ]

@@ -63,6 +63,21 @@ def test_only_a_power_cut_loses_what_was_not_synced():
     assert 0 in {kept("cut_power", seed) for seed in range(4)}
 
 
+def test_a_paused_broker_does_nothing_until_it_is_resumed():
+    async def story(cluster):
+        client = await with_topic(cluster)
+        with cluster.paused(3):
+            operations = len(cluster.hosts[3].disk.operations)
+            await client.produce(1, "t", record(b"b"), acks=1)
+            await cluster.until(lambda: 3 not in cluster.registry.sessions)
+            assert len(cluster.hosts[3].disk.operations) == operations
+            assert cluster.replica(3, "t").log.end_offset == 1
+        await cluster.until(lambda: 3 in cluster.state("t").isr)
+        assert cluster.replica(3, "t").log.end_offset == 2
+
+    simulate(story)
+
+
 def test_a_held_reply_arrives_when_it_is_released():
     async def story(cluster):
         client = await with_topic(cluster)

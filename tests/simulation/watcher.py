@@ -4,8 +4,8 @@ from functools import partial
 
 import trio
 
-from tests.simulation.history import Invariant, Lane, Violation, entries_in
-from tests.simulation.host import true_time_ms
+from tests.simulation.history import Invariant, Lane, Violation, entries_in, fates
+from tests.simulation.host import running_host, true_time_ms
 
 
 def lane_of(replica):
@@ -25,12 +25,21 @@ def stored_entries(replica, first=0, end=2**63):
     return entries
 
 
+def _may_be_compacted(committed, offset):
+    entry, counts = committed[offset], fates(committed)
+    is_replaced = any(n > offset and counts[n] and committed[n].key == entry.key for n in counts)
+    return is_replaced or entry.value is None or not counts.get(offset)
+
+
 class Watcher:
     def __init__(self, cluster, history):
         self._cluster = cluster
         self._history = history
         self._checked = {}  # For each replica, the watermark up to which it has been read.
         self._written = {}  # For each leader, how far it has been searched for markers.
+        self._extents = {}  # For each replica, its end and its epochs when it was last seen.
+        self._latest = {}  # By a broker's link, then by lane: the replica last seen there.
+        self._emptied = {}  # For a replica that has just been emptied, the one that it replaces.
         self._links = set()
         self._link_of = {}
         self._violation = None
@@ -53,11 +62,22 @@ class Watcher:
             if parts.link not in self._links:
                 self._links.add(parts.link)
                 parts.link.changed.connect(partial(self._find_replicas, parts))
+                find_soon = partial(cluster.tasks.start_soon, self._find_emptied, parts)
+                parts.replicas.deleted.connect(find_soon)
                 self._find_replicas(parts)
 
+    async def _find_emptied(self, parts):
+        """A follower that empties its log gets a new replica, with no change to the image."""
+        running_host.set(None)
+        self._find_replicas(parts)
+
     def _find_replicas(self, parts):
-        for replica in parts.replicas:
+        earlier = self._latest.get(parts.link, {})
+        self._latest[parts.link] = {lane_of(replica): replica for replica in parts.replicas}
+        for lane, replica in self._latest[parts.link].items():
             if replica not in self._checked:
+                if lane in earlier and earlier[lane].state is replica.state:
+                    self._emptied[replica] = earlier[lane]
                 self._checked[replica], self._link_of[replica] = 0, parts.link
                 look = partial(self._look, parts.host, parts.host.disk.life, replica)
                 replica.changed.connect(look)
@@ -71,6 +91,8 @@ class Watcher:
                 self._check_marks(who, replica)
                 self._note_committed(who, replica)
                 self._check_start(who, replica)
+                self._check_truncation(who, replica)
+                self._check_emptying(who, replica)
                 self._check_leader(who, replica)
                 self._check_follower(who, replica)
                 self._note_markers(replica)
@@ -109,11 +131,38 @@ class Watcher:
             return
         settings = replica.log.settings
         expired_ms = true_time_ms() + history.clock_lead_ms - settings.retention_ms
+        committed = history.committed[lane]
         for offset in range(max(history.highest_start[lane], history.deleted_before[lane]), start):
-            entry = history.committed[lane].get(offset)
-            if entry is None or entry.timestamp >= expired_ms or is_compacted(replica):
+            entry = committed.get(offset)
+            is_deletable = entry and "delete" in settings.cleanup_policy
+            if not is_deletable or not (
+                entry.timestamp < expired_ms
+                or (is_compacted(replica) and _may_be_compacted(committed, offset))
+            ):
                 raise Violation(Invariant.NO_LOSS, f"{who} has deleted {entry} at {offset}")
         history.highest_start[lane] = start
+
+    def _check_truncation(self, who, replica):
+        """An offset and a leader epoch name one record, so those say whether it was committed."""
+        history, lane, log = self._history, lane_of(replica), replica.log
+        history.highest_purge[lane] = max(history.highest_purge[lane], log.purge_offset)
+        end, starts = self._extents.get(replica, (0, ()))
+        self._extents[replica] = log.end_offset, log.epochs.starts  # A cut makes a new list.
+        if log.end_offset < end and (entry := history.committed[lane].get(log.end_offset)):
+            epochs = [each.epoch for each in starts if each.offset <= log.end_offset]
+            if epochs[-1:] == [entry.leader_epoch]:
+                detail = f"{who} is cut from {end} to {log.end_offset}, and loses {entry}"
+                raise Violation(Invariant.NO_COMMITTED_CUT, detail)
+
+    def _check_emptying(self, who, replica):
+        """Only a log that has missed a deletion or a purge may be copied again."""
+        old, history, lane = self._emptied.pop(replica, None), self._history, lane_of(replica)
+        if old is None or old.log.directory is not replica.log.directory:
+            return
+        start = max(old.log.start_offset, replica.log.start_offset, history.highest_start[lane])
+        if start < old.high_watermark and old.log.end_offset >= history.highest_purge[lane]:
+            detail = f"{who} is emptied of offsets {start} to {old.high_watermark}"
+            raise Violation(Invariant.NO_COMMITTED_CUT, detail)
 
     def _check_leader(self, who, replica):
         """One that has been deposed without knowing may well be behind."""
