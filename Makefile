@@ -5,11 +5,15 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/python -m pytest
 SPREAD := -n 2 --dist loadfile --no-loadscope-reorder
+QUICK := -m "not slow and not full" -k "not aiokafka and not confluent-kafka"
+LOWEST := .venv/lowest
+LOWEST_PIP := $(BIN)/python -m pip --python $(LOWEST)/bin/python install --quiet \
+	--disable-pip-version-check --no-compile
 
 # Without cached bytecode, each of the brokers that the tests start compiles itself anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run pipeline test test-quick test-full bench lint format clean
+.PHONY: run pipeline test test-quick test-lowest test-full bench lint format clean
 
 run: .venv/installed
 	@exec $(BIN)/wirebroker serve $(ARGS)
@@ -26,8 +30,13 @@ test: .venv/installed-dev
 
 # The broker itself, without the tools around it. Of the client libraries, kafka-python alone.
 test-quick: .venv/installed-dev
-	$(PYTEST) $(SPREAD) -m "not slow and not full" -k "not aiokafka and not confluent-kafka" \
+	$(PYTEST) $(SPREAD) $(QUICK) \
 		$(addprefix --ignore tests/,client container pipeline simulation testing web)
+
+# The quick tests, on the lowest version of each dependency that pyproject.toml allows.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/python -m pytest $(SPREAD) $(QUICK) --ignore compat_tests/test_spark_examples.py \
+		$(addprefix --ignore tests/,container pipeline simulation testing web/test_console.py)
 
 # What `make test` leaves out.
 test-full: .venv/installed-dev
@@ -69,4 +78,18 @@ $(BIN)/python:
 
 .venv/installed-dev: .venv/installed
 	$(PIP) -e ".[dev]"
+	@touch $@
+
+# Built from a copy, so that the lowest Cython neither reuses nor replaces the record walk here.
+$(LOWEST)/installed: tools/lowest_versions.py .venv/installed-dev
+	$(PYTHON) -m venv --clear --without-pip $(LOWEST)
+	$(BIN)/python -m tools.lowest_versions > $(LOWEST)/constraints.txt
+	mkdir $(LOWEST)/source
+	cp -R pyproject.toml setup.py README.md LICENSE wirebroker $(LOWEST)/source
+	rm -f $(LOWEST)/source/wirebroker/records/*.so
+	$(LOWEST_PIP) -c $(LOWEST)/constraints.txt setuptools Cython aiokafka confluent-kafka hypothesis \
+		kafka-python lz4 pytest pytest-timeout pytest-trio pytest-xdist python-snappy zstandard
+	$(LOWEST_PIP) openapi-spec-validator==0.7.2  # The last that leaves pydantic-core's version to us.
+	$(LOWEST_PIP) -c $(LOWEST)/constraints.txt --no-build-isolation $(LOWEST)/source
+	$(LOWEST)/bin/python -I -c "from wirebroker.records import walk; assert walk.COMPILED"
 	@touch $@

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -14,6 +15,22 @@ from compat_tests.harness.toolchains import require
 
 ROOT = Path(__file__).parent.parent
 UNCOMPILED = "Running uncompiled"
+PYTHONS = ["3.11", "3.12", "3.13", "3.14", "3.15"]
+# uv's name for each system, and the wheels that it takes.
+SYSTEMS = {
+    "x86_64-apple-darwin": ["macosx_11_0_x86_64"],
+    "aarch64-apple-darwin": ["macosx_11_0_arm64"],
+    "x86_64-pc-windows-msvc": ["win_amd64"],
+    "aarch64-pc-windows-msvc": ["win_arm64"],
+    "x86_64-unknown-linux-musl": ["musllinux_1_2_x86_64", "musllinux_1_1_x86_64"],
+    "aarch64-unknown-linux-musl": ["musllinux_1_2_aarch64", "musllinux_1_1_aarch64"],
+}
+TARGETS = [
+    (system, python)
+    for system in SYSTEMS
+    for python in PYTHONS
+    if (system, python) != ("aarch64-pc-windows-msvc", "3.11")  # PyYAML has no wheel for it.
+]
 
 pytestmark = pytest.mark.slow
 
@@ -97,3 +114,46 @@ def test_make_run_sets_up_a_fresh_clone_and_serves(checkout):
             assert make.stdout.readline().startswith("wirebroker ready on localhost:")
         finally:
             make.terminate()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("system", "python"), TARGETS)
+def test_every_dependency_has_a_wheel(system, python, tmp_path):
+    """uv picks the versions, since pip reads markers for this machine, and since with
+    --only-binary it would fall back on an older release where a plain install compiles."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    declared = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
+    resolve = [sys.executable, "-m", "uv", "pip", "compile", "-", "--no-header", "--no-annotate"]
+    resolve += ["--python", sys.executable, "--python-platform", system, "--python-version", python]
+    download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:"]
+    download += ["--dest", tmp_path, "--python-version", python]
+    download += [f"--platform={tag}" for tag in SYSTEMS[system]]
+
+    newest = run(*resolve, input="\n".join(declared)).split()
+    pinned = run(*resolve, "-c", ROOT / "constraints.txt", input="\n".join(declared)).split()
+    run(*download, *newest)
+    if others := sorted(set(pinned) - set(newest)):
+        run(*download, *others)
+
+    assert len(list(tmp_path.glob("*.whl"))) == len({*newest, *pinned})
+
+
+@pytest.mark.parametrize(
+    "versions", ["pytest==6.2.5 pluggy==0.13.1", "pytest==7.4.4 pluggy==1.0.0"]
+)
+def test_the_plugin_works_in_an_old_pytest(versions, tmp_path):
+    run(sys.executable, "-m", "pip", "install", "--target", tmp_path / "old", *versions.split())
+    (tmp_path / "pytest.ini").write_text("[pytest]\n")
+    (tmp_path / "test_it.py").write_text(
+        "def test_unrelated(): pass\ndef test_failing(kafka): assert not kafka.bootstrap_servers\n"
+    )
+    only_ours = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(tmp_path / "old")}
+    command = [sys.executable, "-m", "pytest", "-p", "wirebroker.testing.plugin", "test_it.py"]
+
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | only_ours, capture_output=True, text=True
+    )
+
+    assert versions.replace("==", "-").split()[1] in done.stdout, done.stderr
+    assert "1 failed, 1 passed" in done.stdout
+    assert "Last Kafka requests" in done.stdout

@@ -2,6 +2,7 @@ import tracemalloc
 from random import Random
 
 import kafka.codec as theirs
+import lz4.frame
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,7 +37,7 @@ contents = st.builds(
 def test_each_side_unpacks_what_the_other_packed(codec, encode, decode, content):
     packed = memoryview(encode(content))
     assert unpack(codec, packed, len(content)) == content
-    assert decode(bytes(pack(codec, content))) == content
+    assert decode(bytes(pack(codec, memoryview(content)))) == content
     with pytest.raises(UnpacksTooLarge):
         unpack(codec, packed, len(content) - 1)
 
@@ -86,3 +87,19 @@ def test_snappy_blocks_may_be_as_small_as_javas_smallest_but_not_tiny():
     assert unpack(Codec.SNAPPY, memoryview(theirs.snappy_encode(content, True, 1024))) == content
     with pytest.raises(ApiError, match="tiny blocks"):
         unpack(Codec.SNAPPY, memoryview(theirs.snappy_encode(content[:2000], True, 10)))
+
+
+@pytest.mark.parametrize("option", ["store_size", "content_checksum", "block_checksum"])
+def test_what_follows_the_first_lz4_frame_is_ignored_as_java_ignores_it(option):
+    content = Random(0).randbytes(70_000) + bytes(70_000)  # Blocks both stored and compressed.
+    frame = lz4.frame.compress(content, block_linked=False, **{"store_size": False, option: True})
+    for rest in (b"", b"junk", frame):
+        assert unpack(Codec.LZ4, memoryview(frame + rest)) == content
+
+
+def test_tiny_lz4_blocks_count_against_the_limit():
+    header = lz4.frame.compress(b"x", block_linked=False, store_size=False)[:7]
+    frame = memoryview(header + b"\x01\x00\x00\x80x" * 1000 + bytes(4))
+    assert unpack(Codec.LZ4, frame) == b"x" * 1000
+    with pytest.raises(UnpacksTooLarge):
+        unpack(Codec.LZ4, frame, 100_000)

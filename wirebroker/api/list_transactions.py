@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from wirebroker.api.call import Call, handles
-from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_transactions as wire
+from wirebroker.protocol.patterns import compile_re2
 from wirebroker.security.rights import Operation, Target
 from wirebroker.txn.transaction import State
 
 # Kafka passes through the last two, so a filter may name them. No transaction here is ever in one.
 _STATE_LABELS = frozenset([*(state.label for state in State), "Dead", "PrepareEpochFence"])
-_MAX_PATTERN_BYTES = 1024 * 1024  # Once compiled.
 
 
 @handles(wire.Request)
@@ -40,14 +40,4 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _matcher(pattern: str | None) -> Callable[[str], object]:
-    if not pattern:
-        return lambda _: True
-    import re2
-
-    options = re2.Options()
-    options.log_errors, options.max_mem = False, _MAX_PATTERN_BYTES
-    try:
-        compiled = re2.compile(pattern, options)
-    except re2.error:
-        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION) from None
-    return lambda name: compiled.fullmatch(name)
+    return compile_re2(pattern).matches if pattern else lambda _: True

@@ -1,6 +1,6 @@
 """The four codecs. Each library is imported when a batch first needs it.
 
-Unpacking trusts no declared size: it goes in pieces, and stops once it passes its limit.
+Unpacking trusts no declared size: it stops once it passes its limit.
 """
 
 import sys
@@ -22,7 +22,11 @@ _FREE_BLOCKS, _LEAST_BYTES_PER_BLOCK = 100, 512
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES = 16
 _SNAPPY_MAX_EXPANSION = 22  # Its densest element spends three bytes on 64.
-_LZ4_FLAGS_AT, _LZ4_INDEPENDENT_BLOCKS = 4, 0x20
+_LZ4_MAGIC = b"\x04\x22\x4d\x18"
+_LZ4_HEADER_BYTES = 7  # Without its optional fields.
+_LZ4_DICTIONARY_ID, _LZ4_CONTENT_CHECKSUM, _LZ4_CONTENT_SIZE = 0x01, 0x04, 0x08
+_LZ4_BLOCK_CHECKSUMS, _LZ4_INDEPENDENT_BLOCKS = 0x10, 0x20
+_LZ4_SIZE_MASK = 0x7FFF_FFFF  # The top bit marks a block that is not compressed.
 
 
 class UnpacksTooLarge(ApiError):
@@ -108,21 +112,35 @@ def _xerial_blocks(packed: memoryview) -> Iterator[memoryview]:
 
 
 def _lz4(packed: memoryview, limit: int) -> Iterator[bytes]:
-    import lz4.frame
+    import cramjam
 
-    if len(packed) > _LZ4_FLAGS_AT and not packed[_LZ4_FLAGS_AT] & _LZ4_INDEPENDENT_BLOCKS:
+    frame = _first_lz4_frame(packed, limit)
+    try:
+        yield bytes(cramjam.lz4.decompress(frame, 4 * len(frame), max_output_size=limit))
+    except cramjam.OutputLimitExceededError:
+        raise UnpacksTooLarge(limit) from None
+    except cramjam.DecompressionError as error:
+        raise ValueError(error) from None
+
+
+def _first_lz4_frame(packed: memoryview, limit: int) -> memoryview:
+    """Java consumers stop at the first end mark, and the library would read on."""
+    if len(packed) < _LZ4_HEADER_BYTES or packed[:4] != _LZ4_MAGIC:
+        raise ValueError("it does not start with a frame header")
+    flags = packed[4]
+    if not flags & _LZ4_INDEPENDENT_BLOCKS:
         raise ValueError("its blocks are linked, and Java consumers read only independent ones")
-    context = lz4.frame.create_decompression_context()
-    finished = False
-    while not finished:
-        try:
-            piece, used, finished = lz4.frame.decompress_chunk(context, packed, _PIECE_BYTES)
-        except RuntimeError as error:
-            raise ValueError(error) from None
-        if not (piece or used or finished):
+    position = _LZ4_HEADER_BYTES + (8 if flags & _LZ4_CONTENT_SIZE else 0)
+    position += 4 if flags & _LZ4_DICTIONARY_ID else 0
+    for _ in range(_FREE_BLOCKS + limit // _LEAST_BYTES_PER_BLOCK):
+        if position + 4 > len(packed):
             raise ValueError("it is cut short")
-        packed = packed[used:]
-        yield piece
+        block_header = int.from_bytes(packed[position : position + 4], "little")
+        position += 4
+        if not block_header:
+            return packed[: position + (4 if flags & _LZ4_CONTENT_CHECKSUM else 0)]
+        position += (block_header & _LZ4_SIZE_MASK) + (4 if flags & _LZ4_BLOCK_CHECKSUMS else 0)
+    raise UnpacksTooLarge(limit)  # A tiny block counts as one of the least size.
 
 
 def _zstd_module() -> ModuleType:
@@ -159,12 +177,11 @@ def pack(codec: int, records: Bytes, level: int | None = None) -> Bytes:
         versions = (1).to_bytes(4) * 2
         return _XERIAL_MAGIC + versions + len(block).to_bytes(4) + block
     if codec == Codec.LZ4:
-        import lz4.frame
+        import cramjam
 
-        frame: bytes = lz4.frame.compress(
-            records, compression_level=level or 0, block_linked=False, store_size=False
-        )
-        return frame
+        compressor = cramjam.lz4.Compressor(level or 0, content_checksum=False, block_linked=False)
+        compressor.compress(bytes(records))
+        return bytes(compressor.finish())
     if codec == Codec.ZSTD:
         return bytes(_zstd_module().compress(records, level))
     return records

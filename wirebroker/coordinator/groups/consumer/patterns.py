@@ -8,10 +8,9 @@ from wirebroker.coordinator.groups.consumer import rebalancing
 from wirebroker.coordinator.groups.consumer.draft import Draft
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, matches_bytes
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.patterns import compile_re2
 
-MAX_PATTERN_BYTES = 32_767  # It is part of a record's key.
-_MAX_PROGRAM_BYTES = 1024 * 1024
 _NAMES_PER_SLICE = 128
 _INSTRUCTIONS_PER_SLICE = 20_000
 _RETRY_MS = 10_000
@@ -30,28 +29,13 @@ def _pattern_of(group: ConsumerGroup, viewer: Viewer) -> str:
 
 
 class Matcher(NamedTuple):
-    matches: Callable[[bytes], object]
+    matches: Callable[[str], bool]
     names_per_slice: int
 
 
 def compile_pattern(pattern: str) -> Matcher:
-    """RE2 takes time in proportion to the name and to the pattern, whatever they are."""
-    import re2
-
-    source = pattern.encode(errors="replace")
-    if len(source) > MAX_PATTERN_BYTES:
-        message = f"The subscription's pattern is longer than {MAX_PATTERN_BYTES} bytes."
-        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION, message)
-    options = re2.Options()
-    options.log_errors, options.never_capture, options.max_mem = False, True, _MAX_PROGRAM_BYTES
-    try:
-        program = re2.compile(source, options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")[:200]
-        message = f"The subscription's pattern is not valid in RE2's syntax: {cause}."
-        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION, message) from None
-    affordable = max(_INSTRUCTIONS_PER_SLICE // program.programsize, 1)
-    return Matcher(program.fullmatch, min(affordable, _NAMES_PER_SLICE))
+    matches, size = compile_re2(pattern)
+    return Matcher(matches, min(max(_INSTRUCTIONS_PER_SLICE // size, 1), _NAMES_PER_SLICE))
 
 
 class Patterns:
@@ -115,7 +99,7 @@ class Patterns:
         try:
             matcher = compile_pattern(pattern)
             for count, name in enumerate(sorted(image.topics.keys() - tested.keys()), 1):
-                if matcher.matches(name.encode()) and (viewer is None or viewer.sees(name)):
+                if matcher.matches(name) and (viewer is None or viewer.sees(name)):
                     found.add(name)
                 if count % matcher.names_per_slice == 0:
                     yield
