@@ -52,6 +52,11 @@ ACCEPTED = (
         "A member that reports other tasks than it was assigned may have lost that reply.",
     ),
     Accepted(
+        "ShareGroupDescribe.groups.group_epoch",
+        lambda d: d.ours == d.kafka + 1 and not d.kafka_entry.members,
+        "Resetting offsets raises the epoch, which fences acknowledgements from before.",
+    ),
+    Accepted(
         "ApiVersions.supported_features*",
         lambda d: True,
         "A feature is supported at its finalized level alone.",

@@ -58,9 +58,10 @@ class Arena:
 
 
 @contextmanager
-def open_arena(directory, subject_kind):
+def open_arena(directory, subject_kind, overrides=None):
+    alike = _ON_BOTH | (overrides or {})
     brokers = [
-        kind(directory / role, _ON_BOTH | (_ON_KAFKA if kind is ApacheKafka else _ON_WIREBROKER))
+        kind(directory / role, alike | (_ON_KAFKA if kind is ApacheKafka else _ON_WIREBROKER))
         for role, kind in (("reference", ApacheKafka), ("subject", subject_kind))
     ]
     with ExitStack() as running:

@@ -57,7 +57,7 @@ _KEYS = {
     "StreamsGroupHeartbeat.partitions_by_user_endpoint.active_partitions": ("topic",),
     "StreamsGroupHeartbeat.partitions_by_user_endpoint.standby_partitions": ("topic",),
     "ShareFetch.responses.partitions": ("partition_index",),
-    "ShareGroupDescribe.groups.members": ("client_id",),
+    "ShareGroupDescribe.groups.members": ("client_id", "member_id"),
     "WriteTxnMarkers.markers": ("producer_id",),
     "WriteTxnMarkers.markers.topics": ("name",),
     "WriteTxnMarkers.markers.topics.partitions": ("partition_index",),

@@ -11,6 +11,7 @@ import re
 import pytest
 
 from compat_tests.harness.brokers import BROKERS
+from compat_tests.harness.security import WITH_ACLS
 from tests.differential.arena import open_arena
 from tests.differential.coverage import Coverage
 from tests.differential.workloads import all_stories
@@ -34,18 +35,37 @@ def arena(request, tmp_path_factory):
         yield arena
 
 
+@pytest.fixture(scope="module")
+def arena_with_acls(request, tmp_path_factory):
+    subject_kind = BROKERS[request.config.getoption("broker")]
+    overrides = WITH_ACLS | {"super.users": "User:admin", "allow.everyone.if.no.acl.found": "true"}
+    with open_arena(tmp_path_factory.mktemp("acls"), subject_kind, overrides) as arena:
+        yield arena
+
+
 @pytest.mark.parametrize("seed", _seeds())
 def test_every_version_of_every_api_is_answered_as_kafka_answers_it(arena, seed):
     stories = {name: s for name, s in all_stories().items() if re.search(_ONLY_STORIES, name)}
     assert stories, f"DIFFERENTIAL_STORIES={_ONLY_STORIES} matches none of {list(all_stories())}"
-    coverage = Coverage()
 
-    findings = []
+    coverage = _tell(arena, stories, seed)
+
+    if not _ONLY_STORIES:
+        assert coverage.gaps(arena.advertised) == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", _seeds())
+def test_a_missing_right_and_another_fault_are_answered_as_by_kafka(arena_with_acls, seed):
+    stories = {name: s for name, s in all_stories().items() if name.startswith("two_faults.")}
+    _tell(arena_with_acls, {n: s for n, s in stories.items() if re.search(_ONLY_STORIES, n)}, seed)
+
+
+def _tell(arena, stories, seed):
+    coverage, findings = Coverage(), []
     for name, story in stories.items():
         findings += arena.tell(name, story, seed, coverage)
-
     if findings:
         advice = f"To repeat one: DIFFERENTIAL_SEEDS={seed} DIFFERENTIAL_STORIES=<its name>"
         pytest.fail("\n\n".join([*findings, advice]), pytrace=False)
-    if not _ONLY_STORIES:
-        assert coverage.gaps(arena.advertised) == []
+    return coverage

@@ -18,6 +18,11 @@ from wirebroker.protocol.messages import (
 _GROUP_RESOURCE, _SET = 32, 0
 _ROUNDS_TO_SETTLE = 3
 _LOST = (ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.FENCED_INSTANCE_ID)
+CONSUMER_CONFIGS = {
+    "consumer.assignment.interval.ms": 0,
+    "consumer.heartbeat.interval.ms": 7000,  # The brokers' defaults differ.
+    "consumer.session.timeout.ms": 60_000,
+}
 
 
 def owning(partitions):
@@ -28,11 +33,7 @@ class ConsumerGroup:
     def __init__(self, duel, group_id=None, assignment_interval_ms=0):
         self.duel = duel
         self.id = group_id or duel.name("group")
-        settings = {
-            "consumer.assignment.interval.ms": assignment_interval_ms,
-            "consumer.heartbeat.interval.ms": 7000,  # The brokers' defaults differ.
-            "consumer.session.timeout.ms": 60_000,
-        }
+        settings = CONSUMER_CONFIGS | {"consumer.assignment.interval.ms": assignment_interval_ms}
         wire = incremental_alter_configs
         changes = [wire.AlterableConfig(name, _SET, str(value)) for name, value in settings.items()]
         duel.ask(wire.Request([wire.AlterConfigsResource(_GROUP_RESOURCE, self.id, changes)]))

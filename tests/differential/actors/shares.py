@@ -19,7 +19,7 @@ SHARE_KEY = 2
 UNTIL_THERE_ARE_RECORDS_MS = 30_000
 _GROUP_RESOURCE = 32
 # The defaults differ for the first. The others would make replies depend on the clock.
-_ON_BOTH = {
+SHARE_CONFIGS = {
     "share.heartbeat.interval.ms": 5000,
     "share.assignment.interval.ms": 0,
     "share.record.lock.duration.ms": 60_000,
@@ -36,7 +36,7 @@ class ShareGroup:
         self.duel = duel
         self.id = duel.name("share")
         wire = incremental_alter_configs
-        values = (_ON_BOTH | (settings or {})).items()
+        values = (SHARE_CONFIGS | (settings or {})).items()
         configs = [wire.AlterableConfig(name, 0, str(value)) for name, value in values]
         duel.ask(wire.Request([wire.AlterConfigsResource(_GROUP_RESOURCE, self.id, configs)]))
         finding = find_coordinator.Request("", SHARE_KEY, [f"any:{'A' * 22}:0"])

@@ -9,7 +9,7 @@ _GROUP_RESOURCE, _SET = 32, 0
 _MISSING_INTERNAL_TOPICS = 3
 _NO_TASKS = {"active_tasks": [], "standby_tasks": [], "warmup_tasks": []}
 # The brokers' defaults differ, or would make the outcome depend on the clock.
-_ALIKE = {
+STREAMS_CONFIGS = {
     "heartbeat.interval.ms": 5000,
     "initial.rebalance.delay.ms": 0,
     "assignment.interval.ms": 0,
@@ -37,7 +37,7 @@ class Application:
         self.duel = duel
         self.id = group_id or duel.name("app")
         self.topology = wire.Topology(epoch, subtopologies)
-        self.configure(_ALIKE | (settings or {}))
+        self.configure(STREAMS_CONFIGS | (settings or {}))
 
     def configure(self, settings):
         api = incremental_alter_configs
@@ -57,7 +57,9 @@ class Application:
         ]
         request = metadata.Request(asked, allow_auto_topic_creation=False)
         self.duel.wait_until(request, 9, lambda reply: not any(t.error_code for t in reply.topics))
-        self.configure(_ALIKE)  # Any change waits until Kafka's coordinator has seen the last.
+        self.configure(
+            STREAMS_CONFIGS
+        )  # Any change waits until Kafka's coordinator has seen the last.
         topics.describe(self.duel, *(topic.name for topic in asked))
 
     def settle(self, *threads):
