@@ -80,6 +80,17 @@ def read_once_by_their_owners(witness, topic, label, *members):
         settled(partial(has_committed, member))
 
 
+def one_after_the_other(witness, topic, join):
+    """Two members, of which the first has committed on every partition before the second joins.
+
+    If a rebalance interrupts librdkafka's ListOffsets for auto.offset.reset, it asks again later,
+    and may then rewind a partition that it has since been given with a committed offset.
+    """
+    first = join()
+    read_once_by_their_owners(witness, topic, "first", first)
+    return [first, join()]
+
+
 def has_committed(member):
     try:
         member.commit()
@@ -164,7 +175,7 @@ def test_a_group_rolls_to_the_new_protocol_and_back(client, witness, group, styl
         return client.member(topic, group)
 
     topic = witness.new_topic(partitions=4)
-    members = [classic(), classic()]
+    members = one_after_the_other(witness, topic, classic)
     read_once_by_their_owners(witness, topic, "start", *members)
 
     for step, restart in enumerate([modern, modern, classic, classic]):
@@ -173,7 +184,7 @@ def test_a_group_rolls_to_the_new_protocol_and_back(client, witness, group, styl
         members.append(restart())
         read_once_by_their_owners(witness, topic, f"step {step}", *members)
 
-    assert witness.admin.group_offsets(group, topic) == dict.fromkeys(range(4), 5)
+    assert witness.admin.group_offsets(group, topic) == dict.fromkeys(range(4), 6)
     assert [member.errors for member in members] == [[], []]
 
 
@@ -198,7 +209,7 @@ def test_offsets_count_only_when_their_transaction_commits(client, witness, grou
 @both_libraries
 def test_members_keep_their_partitions_when_the_broker_is_killed(client, witness, group, broker):
     topic = witness.new_topic(partitions=4)
-    members = [client.member(topic, group), client.member(topic, group)]
+    members = one_after_the_other(witness, topic, partial(client.member, topic, group))
     read_once_by_their_owners(witness, topic, "before", *members)
     for member in members:
         member.revoked.clear()

@@ -116,7 +116,9 @@ def test_committed_offsets_survive_and_deleted_groups_do_not(witness, restart):
 
 
 def test_a_stable_group_keeps_its_members_without_a_rebalance(witness, restart):
-    topic, group = witness.new_topic(partitions=2), unique("group")
+    topic = witness.topic_with(one_in_each(range(2), "read"), partitions=2)
+    group = witness.group_that_read(topic, 2)
+    # With committed offsets: librdkafka may rewind if a rebalance interrupts its offset reset.
     members = [witness.consumer(topic, group=group) for _ in range(2)]
     shares = share_out(2, *members)
     witness.write(topic, one_in_each(range(2), "before"))
@@ -131,7 +133,7 @@ def test_a_stable_group_keeps_its_members_without_a_rebalance(witness, restart):
     for member in members:
         member.commit()  # Refused unless the broker remembers the member and its generation.
         assert member.refresh().revoked == []
-    assert witness.admin.group_offsets(group, topic) == {0: 2, 1: 2}
+    assert witness.admin.group_offsets(group, topic) == {0: 3, 1: 3}
 
 
 @pytest.mark.cluster_sample
