@@ -15,13 +15,14 @@ from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.listeners import is_secured
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
-from wirebroker.control import upheavals, waiting
+from wirebroker.control import upheavals
 from wirebroker.control.faults import Faults
 from wirebroker.control.fleet import BrokerStatus, Fleet
 from wirebroker.control.planting import Planting, plant_once, planting_of
 from wirebroker.control.rigged_host import RiggedHost
 from wirebroker.control.tap import RequestTap
 from wirebroker.control.traffic import Traffic
+from wirebroker.control.waiting import Waits
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.server.cluster import open_crew
 from wirebroker.server.crew import Crew
@@ -37,6 +38,7 @@ class Controls:
         self.traffic = traffic
         self.fleet = Fleet(crew, host, tap)
         self.client = Client(self.fleet, wall_ms=host.wall_ms)
+        self.waits = Waits(self.fleet, self.client)
         self._crew = crew
         self._host = host
         self._tap = tap
@@ -94,12 +96,7 @@ class Controls:
         timeout_s: float = 10,
     ) -> list[Record]:
         self.fleet.any()  # With none running, there is nothing to wait for.
-        return await waiting.read_topic(self.client, topic, partition, committed, count, timeout_s)
-
-    async def wait_for_group(
-        self, group: str, topic: str | None = None, timeout_s: float = 10
-    ) -> None:
-        await waiting.wait_for_group(self.client, group, topic, timeout_s)
+        return await self.waits.for_records(topic, partition, committed, count, timeout_s)
 
     def leader(self, topic: str, partition: int) -> int | None:
         leader = self.fleet.any().parts.link.image.partition(topic, partition).leader

@@ -9,6 +9,7 @@ from wirebroker.api.dispatch import LocalCaller, dispatch_local
 from wirebroker.cluster.embedded import EmbeddedRegistry
 from wirebroker.control.rigged_host import RiggedHost
 from wirebroker.control.tap import RequestTap
+from wirebroker.control.watching import END, Watch
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import unless
 from wirebroker.protocol import codec
@@ -21,7 +22,6 @@ from wirebroker.server.listeners import address_of, locally
 
 T = TypeVar("T")
 
-_POLL_S = 0.002
 _SETTLING_S = 5
 
 
@@ -30,14 +30,6 @@ class BrokerStatus(NamedTuple):
     address: str
     state: Literal["running", "stopped", "cut off"]
     is_controller: bool
-
-
-async def comes_true(is_true: Callable[[], bool], timeout_s: float) -> bool:
-    """Polls, since the brokers that could signal it may come and go meanwhile."""
-    with trio.move_on_after(timeout_s):
-        while not is_true():  # noqa: ASYNC110
-            await trio.sleep(_POLL_S)
-    return is_true()
 
 
 class Fleet:
@@ -103,6 +95,21 @@ class Fleet:
             return await work()
         raise ApiError(ErrorCode.NETWORK_EXCEPTION, "The broker has stopped.")
 
+    def watch(self) -> Watch:
+        return Watch(self._crew)
+
+    async def comes_true(
+        self, is_true: Callable[[], bool], timeout_s: float, topic: str | None = None
+    ) -> bool:
+        """Only the metadata, who is running, and appends to `topic` may change the answer."""
+        deadline = trio.current_time() + timeout_s
+        while not is_true() and trio.current_time() < deadline:
+            with self.watch() as watch:
+                if topic:
+                    watch.add_topic(topic, END)
+                await watch.wait(deadline)
+        return is_true()
+
     async def stop(self, node_id: int, *, hand_over: bool) -> None:
         async with self._turn:
             broker = self.broker(node_id)
@@ -150,7 +157,7 @@ class Fleet:
             broker.parts.controller.first_leader_epoch = self._first_leader_epoch
 
     async def settle(self) -> None:
-        await comes_true(self._is_settled, _SETTLING_S)
+        await self.comes_true(self._is_settled, _SETTLING_S)
 
     def _is_settled(self) -> bool:
         """All that are in touch hold one image, which has them in sync and the rest fenced."""

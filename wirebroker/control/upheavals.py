@@ -1,15 +1,15 @@
 """What a cluster does by itself sooner or later, made to happen now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from wirebroker.cluster.image import PartitionState
-from wirebroker.control.fleet import Fleet, comes_true
+from wirebroker.control.fleet import Fleet
 from wirebroker.coordinator.routing import home_of
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import alter_partition_reassignments as reassign
 from wirebroker.protocol.messages import elect_leaders, init_producer_id
-from wirebroker.protocol.topics import OFFSETS_TOPIC
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from wirebroker.replica.replica import Replica
 from wirebroker.server.broker import Broker
 from wirebroker.txn.shard import TransactionShard
@@ -41,7 +41,11 @@ async def move_leader(fleet: Fleet, topic: str, partition: int, to: int | None) 
     for result in (reply, *(each for moved in reply.responses for each in moved.partitions)):
         assert isinstance(result, reassign.Response | reassign.ReassignablePartitionResponse)
         raise_for_code(result.error_code, result.error_message)
-    if await comes_true(lambda: heir in state().isr and not state().is_reassigning, _PATIENCE_S):
+
+    def has_caught_up() -> bool:
+        return heir in state().isr and not state().is_reassigning
+
+    if await fleet.comes_true(has_caught_up, _PATIENCE_S):
         chosen = [elect_leaders.TopicPartitions(topic, [partition])]
         await fleet.call(None, elect_leaders.Request(topic_partitions=chosen))
     if state().leader != heir:
@@ -100,7 +104,7 @@ async def catch_up_with_clock(fleet: Fleet) -> None:
             shards.append(shard)
         for timed in (parts.transactions, parts.groups, parts.shares):
             timed.note_clock_jump()
-    await comes_true(lambda: all(map(_has_sent_markers, shards)), _MARKERS_S)
+    await _await_markers(fleet, shards)
     for broker in fleet.running:
         await fleet.within(broker, broker.parts.keeper.expire_now)
 
@@ -113,8 +117,11 @@ async def abort_transactions(fleet: Fleet) -> None:
                 if transaction.state is State.ONGOING:
                     request = init_producer_id.Request(name, transaction.timeout_ms)
                     await fleet.call(broker.parts.link.node_id, request)
-            await comes_true(partial(_has_sent_markers, shard), _MARKERS_S)
+            await _await_markers(fleet, [shard])
 
 
-def _has_sent_markers(shard: TransactionShard) -> bool:
-    return not any(each.is_prepared for each in shard.transactions.values())
+async def _await_markers(fleet: Fleet, shards: Sequence[TransactionShard]) -> None:
+    def are_sent() -> bool:
+        return not any(each.is_prepared for shard in shards for each in shard.transactions.values())
+
+    await fleet.comes_true(are_sent, _MARKERS_S, TRANSACTIONS_TOPIC)

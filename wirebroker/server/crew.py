@@ -44,7 +44,7 @@ class Crew:
         self._tasks = tasks
         self._scopes: dict[int, trio.CancelScope] = {}
         self._have_run: set[int] = set()
-        self.changed = Signal()  # One is stopping, or has stopped.
+        self.changed = Signal()  # One has started, is stopping, or has stopped.
 
     async def start(self, node_ids: Iterable[int]) -> list[Broker]:
         wanted = sorted(node_ids)
@@ -86,6 +86,7 @@ class Crew:
                 async with trio.open_nursery() as own:
                     arguments = self._host, premises, self.registry, self._tap
                     self.running[node_id] = await own.start(run_broker, *arguments)
+                    self.changed.fire()
                     task_status.started()
         except* BrokerFailure as failures:
             if node_id not in self.running or len(self.running) == 1:

@@ -147,10 +147,20 @@ class Cluster:
         return list(self._call("read", topic, partition, committed, count, timeout_s))
 
     def wait_for_group(
-        self, group: str, topic: str | None = None, *, timeout_s: float = 10
+        self,
+        group: str,
+        topic: str | Iterable[str] | None = None,
+        *,
+        topics: Iterable[str] | None = None,
+        timeout_s: float = 10,
     ) -> None:
-        """Until it has committed past every record of `topic`, or else of all that it reads."""
-        self._call("wait_for_group", group, topic, timeout_s)
+        """Until it has committed past every record of the topics named, or of all that it reads.
+
+        Several go in `topics`, or in place of `topic`.
+        """
+        if topics is None and not isinstance(topic, str):
+            topic, topics = None, topic
+        self._call("waits.for_group", group, topic, _as_names(topics), timeout_s)
 
     def leader(self, topic: str, partition: int = 0) -> int | None:
         leader: int | None = self._call("leader", topic, partition)
@@ -203,6 +213,15 @@ class Cluster:
         if self._runner is None:
             raise ClusterError("The cluster is not running: use it in a `with` block.")
         return self._runner.submit((path, arguments, keywords)).result()
+
+
+def _as_names(topics: Iterable[str] | None) -> list[str] | None:
+    if topics is None:
+        return None
+    names = [topics] if isinstance(topics, str) or not isinstance(topics, Iterable) else [*topics]
+    if not all(isinstance(name, str) for name in names):
+        raise ClusterError(f"wait_for_group takes the names of topics, not {topics!r}.")
+    return names
 
 
 def _as_bytes(value: object) -> bytes | None:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 
 from wirebroker.control.controls import Controls
+from wirebroker.host.signal import NEVER, Condition
 from wirebroker.web.history import History
 from wirebroker.web.shapes import Between, Field, fields_of
 
@@ -16,6 +17,7 @@ class Site(NamedTuple):
 
     controls: Controls
     history: History
+    disconnected: Condition = NEVER  # Met once the client of this request has gone.
 
 
 class Operation(NamedTuple):

@@ -27,10 +27,19 @@ async def delete_group(site: Site, group: str) -> None:
 
 
 async def wait_for_group(
-    site: Site, group: str, topic: str | None = None, timeout_s: WaitSeconds = 10
+    site: Site,
+    group: str,
+    topic: str | None = None,
+    topics: list[str] | None = None,
+    timeout_s: WaitSeconds = 10,
 ) -> None:
-    """Wait until a group has committed all that there is to read."""
-    await site.controls.wait_for_group(group, topic, timeout_s)
+    """Wait until a group has committed all that there is to read.
+
+    Name one `topic` or several `topics`. With neither, it waits on every topic that the group has
+    offsets of, that a member subscribes to, or that one subscribed to when it left. A time-out
+    names the partitions that are behind, each with its lag.
+    """
+    await site.controls.waits.for_group(group, topic, topics, timeout_s, site.disconnected)
 
 
 async def rebalance(site: Site, group: str) -> None:

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from wirebroker.client.values import NewRecord, Position, Record, Transaction
-from wirebroker.control.waiting import Allowance, read_topic
+from wirebroker.control.waiting import Allowance
 from wirebroker.web.operations import Site, WaitSeconds
 from wirebroker.web.searching import Cursor, Findings, Query, search_topic
 from wirebroker.web.shapes import Between
@@ -31,8 +31,9 @@ async def read(
     operation pages through any number.
     """
     most = Allowance(_MOST_READ_RECORDS, _MOST_READ_BYTES, "page through it with its search")
-    client = site.controls.client
-    return await read_topic(client, topic, partition, committed, count, timeout_s, most)
+    return await site.controls.waits.for_records(
+        topic, partition, committed, count, timeout_s, most, site.disconnected
+    )
 
 
 async def search(

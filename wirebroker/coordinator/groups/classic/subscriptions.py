@@ -21,7 +21,7 @@ class Subscriptions:
     @cached_property
     def _topics(self) -> frozenset[str] | None:
         try:
-            return frozenset(topic for each in self._metadata for topic in _read_topics(each))
+            return frozenset(topic for each in self._metadata for topic in read_topics(each))
         except MalformedMessage:
             return None
 
@@ -29,7 +29,7 @@ class Subscriptions:
         return self._topics is None or topic in self._topics
 
 
-def _read_topics(metadata: bytes) -> Sequence[str]:
+def read_topics(metadata: bytes) -> Sequence[str]:
     # Every later version begins as version 0 does.
     return codec.decode(
         ConsumerProtocolSubscription, 0, metadata, _VERSION_BYTES, _MAX_TOPICS_PER_MEMBER

@@ -1,0 +1,59 @@
+"""Where a group is behind, and how a time-out says so."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from wirebroker.client.client import Client
+from wirebroker.client.values import GroupOffset
+
+_MOST_LISTED = 20
+
+
+class Lag(NamedTuple):
+    topic: str
+    partition: int
+    committed: int | None
+    end: int
+    offsets: int
+
+    def __str__(self) -> str:
+        place = f"{self.topic}-{self.partition}"
+        if self.committed is None:
+            return f"it has committed no offset of {place} (lag {self.offsets})"
+        return (
+            f"it is at {self.committed} in {place}, which ends at {self.end} (lag {self.offsets})"
+        )
+
+
+async def lags_in(
+    client: Client, topic: str, commits: Mapping[tuple[str, int], GroupOffset], *, first_only: bool
+) -> list[Lag]:
+    """Of the partitions that have a record past the group's offset."""
+    lags = []
+    for index, held in sorted((await client.bounds(topic)).items()):
+        known = commits.get((topic, index), GroupOffset(topic, index, None, None, None))
+        offset = max(known.committed or 0, held.start)
+        if known.lag == 0 or offset >= held.stop:
+            continue
+        # Markers and aborted records take offsets too, and no consumer commits past those.
+        if (await client.read(topic, index, offset, limit=1)).records:
+            # A share group's own lag leaves out what it has acknowledged past its offset.
+            behind = min(held.stop - offset, known.lag or held.stop)
+            lags.append(Lag(topic, index, known.committed, held.stop, behind))
+            if first_only:
+                break
+    return lags
+
+
+def describe(lags: Sequence[Lag]) -> str:
+    """Past the first few partitions, it gives a sum for each topic."""
+    partitions, offsets = Counter[str](), Counter[str]()
+    for lag in lags[_MOST_LISTED:]:
+        partitions[lag.topic] += 1
+        offsets[lag.topic] += lag.offsets
+    sums = (
+        f"it is behind in {count} more of the partitions of {topic} (lag {offsets[topic]})"
+        for topic, count in partitions.items()
+    )
+    return "; ".join([*map(str, lags[:_MOST_LISTED]), *sums])
