@@ -48,18 +48,18 @@ def case(bug, seed, invariants, suits=any_plan, marker=pytest.mark.slow):
 
 CASES = [
     case(planted.high_watermark_raised_early, 0, LOSS),
-    case(planted.truncation_by_high_watermark, 7, LOSS),
-    case(planted.joining_the_isr_early, 2, LOSS),
-    case(planted.electing_from_outside_the_isr, 6, LOSS),
-    case(planted.acks_all_does_not_wait, 0, LOSS),
-    case(planted.follower_keeps_no_producer_state, 18, [Invariant.NO_DUPLICATE], keeps_everything),
-    case(planted.last_batch_of_a_segment_is_skipped, 4, [Invariant.NO_SKIP], has_small_segments),
+    case(planted.truncation_by_high_watermark, 44, LOSS),
+    case(planted.joining_the_isr_early, 4, LOSS),
+    case(planted.electing_from_outside_the_isr, 11, LOSS),
+    case(planted.acks_all_does_not_wait, 5, LOSS),
+    case(planted.follower_keeps_no_producer_state, 75, [Invariant.NO_DUPLICATE], keeps_everything),
+    case(planted.last_batch_of_a_segment_is_skipped, 6, [Invariant.NO_SKIP], has_small_segments),
     case(planted.marker_before_its_prepare_commits, 0, TORN),
-    case(planted.aborts_are_sought_in_one_segment, 4, TORN, has_small_segments),
-    case(planted.new_coordinator_drops_prepared_transactions, 0, [Invariant.PROGRESS]),
+    case(planted.aborts_are_sought_in_one_segment, 6, TORN, has_small_segments),
+    case(planted.new_coordinator_drops_prepared_transactions, 3, [Invariant.PROGRESS]),
     case(
         planted.new_leader_tells_of_its_lagging_watermark,
-        152,
+        219,
         [Invariant.MARKS],
         asks_for_the_watermark,
         pytest.mark.full,
@@ -71,18 +71,12 @@ CASES = [
     ),
     case(
         planted.follower_goes_on_past_a_purge,
-        4,
+        339,
         DELETED_RETURNS,
         compacts_for_long,
         pytest.mark.full,
     ),
-    case(
-        planted.compaction_ignores_replication,
-        4,
-        DELETED_RETURNS,
-        compacts_for_long,
-        pytest.mark.full,
-    ),
+    case(planted.compaction_ignores_replication, 99, DELETED_RETURNS, compacts_for_long),
 ]
 _MOST_SEEDS = 150
 
