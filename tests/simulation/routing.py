@@ -5,6 +5,7 @@ from random import Random
 
 import trio
 
+from tests.simulation.client import GROUP
 from tests.simulation.history import Lane
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import metadata
@@ -28,6 +29,7 @@ class Router:
         self.client = cluster.client(name)
         self.client.timeout_s = 1.5 * REQUEST_TIMEOUT_MS / 1000
         self.unanswered = 0  # Requests that may yet arrive, however late.
+        self._cluster = cluster
         self._ids = cluster.ids
         self._pace = cluster.client_pace
         self._leaders = {}  # By lane: the highest epoch heard of, and its leader.
@@ -68,6 +70,18 @@ class Router:
 
     def doubt(self, lane):
         self._trusted.discard(lane)
+
+    def leave_deposed_coordinator(self, group):
+        """Whether the last answer for the group came from one that has lost its partition."""
+        node_id, offsets = self._coordinators[group, GROUP], ("__consumer_offsets", 0)
+        current, replica = self._cluster.state(*offsets), self._cluster.replica(node_id, *offsets)
+        if replica and (node_id, replica.state.leader_epoch) == (
+            current.leader,
+            current.leader_epoch,
+        ):
+            return False
+        self._coordinators[group, GROUP] = None
+        return True
 
     async def ask_coordinator(self, key, key_type, request, version=None, code_of=None):
         """Tries until one has something final to say. Returns the code and the response."""

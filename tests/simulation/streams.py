@@ -49,6 +49,8 @@ class _Thread:
         if code == ErrorCode.FENCED_MEMBER_EPOCH and self._router.unanswered:
             self._epoch, self._tasks = 0, []  # Requests that we gave up on have moved it on.
             return
+        if code and self._router.leave_deposed_coordinator(_GROUP):
+            return  # As in Kafka, it refuses from the members that it knew.
         if code or reply.member_epoch < self._epoch:
             raise Violation(Invariant.NO_LOSS, f"{self._id} at epoch {self._epoch} got {reply}")
         self._epoch = reply.member_epoch
