@@ -104,6 +104,18 @@ def test_a_group_of_any_name_shows_its_lag_and_is_awaited(site):
     assert site.attempt("GET", "groups", group=group).status == 404
 
 
+def test_a_group_is_awaited_on_the_topics_named(site):
+    first, second, behind = (site.topic([{"value": "x"}] * 3) for _ in range(3))
+    for topic, offset in {first: 3, second: 3, behind: 1}.items():
+        site.commit(first, topic, offset)
+    site.post("groups/wait", group=first, topic=second)
+    site.post("groups/wait", group=first, topics=[first, second])
+    late = site.attempt("POST", "groups/wait", group=first, topics=[first, behind], timeout_s=0)
+    assert late.status == 504
+    assert late.json["message"].endswith(f": it is at 1 in {behind}-0, which ends at 3 (lag 2).")
+    assert site.attempt("POST", "groups/wait", group=first, topics=[]).status == 400
+
+
 def test_a_forced_rebalance_assigns_a_consumer_anew(site):
     topic, assignments = site.topic(), []
     with site.consumer(topic, heartbeat_interval_ms=20) as consumer:
