@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -29,6 +30,7 @@ from wirebroker.server import listeners
 from wirebroker.server.connections import Connections
 from wirebroker.server.directory_watch import DirectoryWatch
 from wirebroker.server.premises import Premises
+from wirebroker.server.shortage import Shortage
 from wirebroker.server.storage import claim_directories
 from wirebroker.server.strays import Strays
 from wirebroker.server.wiring import wire
@@ -107,8 +109,10 @@ def _listen(broker: Parts, premises: Premises, tasks: trio.Nursery) -> None:
     tasks.start_soon(connections.sweep_forever)
     tasks.start_soon(connections.address_limits.follow_settings)
     for endpoint, sockets in premises.bound:
+        admit = partial(connections.admit, listener=endpoint.listener)
+        shortage = Shortage(endpoint.listener)
         for socket in sockets:
-            tasks.start_soon(listeners.accept_forever, connections, endpoint.listener, socket)
+            tasks.start_soon(listeners.accept_forever, socket.accept, admit, shortage)
 
 
 async def _join(broker: Parts, premises: Premises, presence: Presence, tasks: trio.Nursery) -> None:

@@ -20,6 +20,7 @@ from wirebroker.security.rights import ANONYMOUS
 from wirebroker.security.sasl.exchange import Rejected
 from wirebroker.security.sasl.login import Login
 from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
+from wirebroker.server.shortage import REMEDY, is_out_of_descriptors
 from wirebroker.server.strays import Errand
 
 logger = logging.getLogger("wirebroker.clients")
@@ -89,8 +90,13 @@ class Connection:
             await self.flush()
         except _Disconnected:
             pass
-        except Exception:
-            logger.exception("Closing the connection from %s after a bug", self.address)
+        except Exception as error:
+            if is_out_of_descriptors(error):  # Such as in loading a codec on its first use.
+                logger.warning(
+                    "Closing the connection from %s: %s; %s", self.address, error, REMEDY
+                )
+            else:
+                logger.exception("Closing the connection from %s after a bug", self.address)
 
     async def _enter(self, gate: Gate) -> None:
         if gate.tls:

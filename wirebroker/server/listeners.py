@@ -1,19 +1,18 @@
 """The ports that a broker listens on, and the addresses that it tells clients of."""
 
 import errno
-import logging
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import trio
 
 from wirebroker.config.views import Endpoint, NetworkSettings
 from wirebroker.host.machine import Host
 from wirebroker.host.network import Listener
-from wirebroker.server.connections import Connections
 from wirebroker.server.failure import BrokerFailure
+from wirebroker.server.shortage import Shortage
 
-logger = logging.getLogger("wirebroker.clients")
+T = TypeVar("T")
 
 _ACCEPT_PAUSE_S = 0.1
 _TRIES_FOR_A_ROW = 100
@@ -84,16 +83,15 @@ def advertised(host: Host, settings: NetworkSettings, bound: Sequence[Bound]) ->
     ]
 
 
-async def accept_forever(connections: Connections, name: str, socket: Listener) -> None:
-    is_failing = False
+async def accept_forever(
+    accept: Callable[[], Awaitable[T]], admit: Callable[[T], None], shortage: Shortage
+) -> None:
+    """While accepting fails, new connections wait in the backlog."""
     while True:
         try:
-            channel = await socket.accept()
+            connection = await accept()
         except OSError as error:
-            if not is_failing:
-                logger.warning("Cannot accept connections for now: %s", error)
-            is_failing = True
+            shortage.report(error)
             await trio.sleep(_ACCEPT_PAUSE_S)
         else:
-            is_failing = False
-            connections.admit(channel, name)
+            admit(connection)

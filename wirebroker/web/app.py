@@ -14,8 +14,11 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from wirebroker.host.signal import NEVER, Condition
 from wirebroker.protocol.errors import ApiError
+from wirebroker.server.shortage import REMEDY, Shortage, is_out_of_descriptors
 from wirebroker.web import inputs, metrics, openapi
+from wirebroker.web.disconnects import while_connected
 from wirebroker.web.guard import Access, Guard
 from wirebroker.web.operations import Operation, Site
 from wirebroker.web.replies import JSON, encode, http_refusal, kafka_refusal, success
@@ -28,7 +31,7 @@ _CONSOLE = Path(__file__).with_name("console")
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def build_app(site: Site, access: Access) -> ASGIApp:
+def build_app(site: Site, access: Access, shortage: Shortage) -> ASGIApp:
     by_path: dict[str, dict[str, Operation]] = {}
     for operation in OPERATIONS:
         by_path.setdefault(operation.path, {})[operation.method] = operation
@@ -39,8 +42,9 @@ def build_app(site: Site, access: Access) -> ASGIApp:
         *(Route(path, partial(_operate, site, own), methods=own) for path, own in by_path.items()),
         *_console_routes(),
     ]
+    on_os_error = partial(_on_os_error, shortage)
     handlers = {HTTPException: _on_refusal, ApiError: _on_refusal, Exception: _on_refusal}
-    app = Starlette(routes=routes, exception_handlers=handlers)
+    app = Starlette(routes=routes, exception_handlers={**handlers, OSError: on_os_error})
     app.router.redirect_slashes = False
     return Guard(app, access)
 
@@ -63,8 +67,9 @@ async def _ready(site: Site, _: Request) -> Response:
     return PlainTextResponse("ready\n")
 
 
-async def _metrics(site: Site, _: Request) -> Response:
-    return Response(await metrics.scrape(site.controls), media_type=metrics.CONTENT_TYPE)
+async def _metrics(site: Site, request: Request) -> Response:
+    scraped = await while_connected(request, lambda _: metrics.scrape(site.controls))
+    return Response(scraped, media_type=metrics.CONTENT_TYPE)
 
 
 async def _description(access: Access, _: Request) -> Response:
@@ -77,7 +82,12 @@ async def _operate(site: Site, by_method: Mapping[str, Operation], request: Requ
     arguments = await _arguments(operation, request)
     if not site.controls.has_opened:
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "The brokers are still starting.")
-    return await success(await operation.run(site, **arguments))
+
+    async def run(disconnected: Condition) -> Any:
+        return await operation.run(site._replace(disconnected=disconnected), **arguments)
+
+    outcome = await (while_connected(request, run) if operation.is_read_only else run(NEVER))
+    return await success(outcome)
 
 
 async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
@@ -105,6 +115,14 @@ async def _body(request: Request) -> bytes:
     except (trio.TooSlowError, ClientDisconnect):
         raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, "The body did not arrive whole.") from None
     return bytes(body)
+
+
+async def _on_os_error(shortage: Shortage, _: Request, error: Exception) -> Response:
+    if not is_out_of_descriptors(error):
+        raise error
+    shortage.report(error)
+    message = f"The broker is out of file descriptors: {REMEDY}."
+    return http_refusal(HTTPStatus.SERVICE_UNAVAILABLE, message)
 
 
 async def _on_refusal(request: Request, error: Exception) -> Response:

@@ -24,10 +24,16 @@ class Operation(NamedTuple):
     method: Literal["GET", "POST", "DELETE"]
     path: str
     run: Callable[..., Awaitable[Any]]
+    is_query: bool = False  # A POST that changes nothing.
 
     @property
     def description(self) -> str:
         return inspect.getdoc(self.run) or ""
+
+    @property
+    def is_read_only(self) -> bool:
+        """Only such a one may be cancelled. Any other would be left half done."""
+        return self.method == "GET" or self.is_query
 
     @property
     def has_body(self) -> bool:

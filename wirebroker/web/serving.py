@@ -7,7 +7,7 @@ ends with an exception in any of them, and cannot be stopped while a client take
 import logging
 import socket
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, cast
 
@@ -21,7 +21,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wirebroker.control.controls import Controls
 from wirebroker.host.bugs import contained
+from wirebroker.server.listeners import accept_forever
+from wirebroker.server.shortage import Shortage
 from wirebroker.web.app import build_app
+from wirebroker.web.disconnects import HAS_CLOSED
 from wirebroker.web.guard import Access
 from wirebroker.web.history import History
 from wirebroker.web.operations import Site
@@ -32,15 +35,24 @@ MAX_CONNECTIONS = 128
 _IDLE_S = 75  # Longer than clients keep an idle one, so that they do not race with its closing.
 _SEND_TIMEOUT_S = 60
 _UNREAD_BODY_S = 2
+_CHUNK_BYTES, _CHUNKS_AHEAD = 16 * 1024, 8
 
 
 async def serve(controls: Controls, access: Access, sockets: Sequence[socket.socket]) -> None:
     history = History(controls.traffic)
-    connections = _Connections(build_app(Site(controls, history), access))
+    shortage = Shortage("HTTP")
+    connections = _Connections(build_app(Site(controls, history), access, shortage))
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(each)) for each in sockets]
-    async with trio.open_nursery() as tasks:
-        tasks.start_soon(history.keep)
-        await trio.serve_listeners(connections.serve, listeners)
+
+    def admit(stream: trio.SocketStream) -> None:
+        tasks.start_soon(connections.serve, stream)
+
+    with ExitStack() as cleanup:
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(history.keep)
+            for listener in listeners:
+                cleanup.callback(listener.socket.close)
+                tasks.start_soon(accept_forever, listener.accept, admit, shortage)
 
 
 class _Connections:
@@ -55,13 +67,16 @@ class _Connections:
 
     async def serve(self, stream: trio.SocketStream) -> None:
         if self._count >= MAX_CONNECTIONS:
+            await stream.aclose()
             return
         self._count += 1
         context = WorkerContext(None)
-        watched = cast(Any, _WatchedStream(stream, context))
-        server = TCPServer(self._app, self._config, context, ConnectionState({}), watched)
+        watched = _WatchedStream(stream, context)
+        state = ConnectionState({HAS_CLOSED: watched.has_closed})
+        server = TCPServer(self._app, self._config, context, state, cast(Any, watched))
         async with trio.open_nursery() as tasks:
             await tasks.start(_close_when_cancelled, stream)
+            tasks.start_soon(watched.read_ahead)
             with contained("serving", "an HTTP connection"):
                 await server.run()
             tasks.cancel_scope.cancel()
@@ -83,17 +98,24 @@ class _WatchedStream:
     def __init__(self, stream: trio.SocketStream, context: WorkerContext) -> None:
         self._stream = stream
         self._context = context
+        self._received, self._unread = trio.open_memory_channel[bytes](_CHUNKS_AHEAD)
+        self.has_closed = trio.Event()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
-    async def receive_some(self, max_bytes: int) -> bytes:
-        data = b""
-        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-            data = await self._stream.receive_some(max_bytes)
-        if not data:  # Or hypercorn would keep it until its idle time is over.
-            await self._context.terminated.set()
-        return data
+    async def read_ahead(self) -> None:
+        """hypercorn stops reading at a pipelined request, and would miss a close behind it."""
+        with self._received, suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            while data := await self._stream.receive_some(_CHUNK_BYTES):
+                await self._received.send(data)
+        self.has_closed.set()
+
+    async def receive_some(self, _max_bytes: int) -> bytes:
+        with suppress(trio.EndOfChannel):
+            return await self._unread.receive()
+        await self._context.terminated.set()  # Or hypercorn would keep it for its idle time.
+        return b""
 
     async def send_all(self, data: bytes) -> None:
         with trio.move_on_after(_SEND_TIMEOUT_S):

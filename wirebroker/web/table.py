@@ -22,11 +22,11 @@ OPERATIONS = (
     Operation("POST", "/api/topics/{topic}/partitions/{partition}/move-leader", topics.move_leader),
     Operation("GET", "/api/topics/{topic}/records", records.read),
     Operation("POST", "/api/topics/{topic}/records", records.produce),
-    Operation("POST", "/api/topics/{topic}/search", records.search),
+    Operation("POST", "/api/topics/{topic}/search", records.search, is_query=True),
     # A group's id is any text, ".." too, so it is never part of a path.
     Operation("GET", "/api/groups", groups.list_groups),
     Operation("DELETE", "/api/groups", groups.delete_group),
-    Operation("POST", "/api/groups/wait", groups.wait_for_group),
+    Operation("POST", "/api/groups/wait", groups.wait_for_group, is_query=True),
     Operation("POST", "/api/groups/rebalance", groups.rebalance),
     Operation("GET", "/api/transactions", records.open_transactions),
     Operation("GET", "/api/faults", faults.list_faults),
