@@ -10,7 +10,12 @@ from confluent_kafka.admin import AdminClient
 
 from tests.support import share_requests
 from tests.testing.clients import poll_until, producer_of, raw_client, send
-from wirebroker.protocol.messages import metadata, offset_delete, share_group_heartbeat
+from wirebroker.protocol.messages import (
+    metadata,
+    offset_delete,
+    share_group_heartbeat,
+    streams_group_heartbeat,
+)
 from wirebroker.testing import ClusterError
 
 FOREVER_S = 3600  # Past pytest's own time-out, so a wait that is not woken fails its test.
@@ -262,3 +267,22 @@ def test_a_share_group_wait_is_woken_by_an_acknowledgement(shop, begin, consumer
         catching_up = begin(cluster.wait_for_group, "readers")
         client.call(session.acknowledging({0: share_requests.ACCEPT}))
         assert catching_up.result(30) is None
+
+
+def test_a_closed_streams_group_is_behind_on_a_source_that_it_never_committed(shop, consumer_of):
+    cluster, wire = shop(), streams_group_heartbeat
+    commit(consumer_of(cluster), "orders", 1)
+    joining = wire.Request(
+        "readers",
+        "m",
+        rebalance_timeout_ms=10_000,
+        topology=wire.Topology(0, [wire.Subtopology("0", ["orders", "refunds"])]),
+        active_tasks=[],
+        standby_tasks=[],
+        warmup_tasks=[],
+        process_id="p",
+    )
+    with raw_client(cluster) as client:
+        for request in (joining, wire.Request("readers", "m", member_epoch=-1)):
+            assert client.call(request).error_code == 0
+    assert lack(cluster) == REFUNDS_ARE_BEHIND
