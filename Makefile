@@ -31,18 +31,18 @@ test: .venv/installed-dev
 # The broker itself, without the tools around it. Of the client libraries, kafka-python alone.
 test-quick: .venv/installed-dev
 	$(PYTEST) $(SPREAD) $(QUICK) \
-		$(addprefix --ignore tests/,client container pipeline simulation testing web)
+		$(addprefix --ignore tests/,client container devtools pipeline simulation testing)
 
 # The quick tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest $(SPREAD) $(QUICK) --ignore compat_tests/test_spark_examples.py \
-		$(addprefix --ignore tests/,container pipeline simulation testing web/test_console.py)
+		$(addprefix --ignore tests/,container pipeline simulation testing devtools/web/test_console.py)
 
 # What `make test` leaves out.
 test-full: .venv/installed-dev
 	$(PYTEST) -m full
 	$(PYTEST) compat_tests --brokers 3
-	$(PYTEST) compat_tests tests/cluster/test_moves.py tests/security --broker kafka -m "not kafka_sample"
+	$(PYTEST) compat_tests tests/controller/test_moves.py tests/security --broker kafka -m "not kafka_sample"
 
 # wirebroker beside Apache Kafka. It needs the machine to itself.
 bench: .venv/installed-dev

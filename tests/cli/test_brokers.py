@@ -10,7 +10,7 @@ from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.proxy_row import listeners_in_a_row
 from compat_tests.harness.waiting import assert_becomes, settled
 from tests.cli.test_serve import refusal
-from tests.cluster.three_brokers import (
+from tests.support.three_brokers import (
     await_full_isr,
     client_of,
     create,

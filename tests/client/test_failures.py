@@ -7,7 +7,7 @@ import pytest
 from compat_tests.clients.client import unique
 from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.waiting import settled
-from tests.cluster import three_brokers
+from tests.support import three_brokers
 from tests.support.witnesses import Librdkafka
 from wirebroker.client.client import Client
 from wirebroker.client.sockets import SocketTransport

@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 import trio
 
-from tests.simulation.client import TRANSACTION
-from tests.simulation.host import FakeHost
-from tests.simulation.network import PORT, address_of
-from tests.simulation.stage import simulate
 from tests.support.batches import batch, batches_in, values_in
+from tests.support.simulator.client import TRANSACTION
+from tests.support.simulator.host import FakeHost
+from tests.support.simulator.network import PORT, address_of
+from tests.support.simulator.stage import simulate
 from wirebroker.config import catalogue, effect, views
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import incremental_alter_configs as incremental

@@ -3,9 +3,9 @@
 import pytest
 from confluent_kafka.admin import AdminClient, ConfigResource
 
-from wirebroker.cluster.topics import MAX_PARTITIONS_PER_REQUEST
 from wirebroker.config import catalogue
 from wirebroker.config.settings import SettingError, Settings
+from wirebroker.controller.topics import MAX_PARTITIONS_PER_REQUEST
 from wirebroker.testing import Cluster
 
 TOPICS = {

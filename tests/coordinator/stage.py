@@ -4,7 +4,6 @@ from random import Random
 
 from tests.support.fake_disk import FakeDisk, Fault
 from tests.support.fake_log import PARTITION, StoppedClock, open_log
-from wirebroker.cluster.image import Image, Overrides, PartitionState, TopicAdded, TopicRemoved
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups.capacity import Limits
@@ -12,6 +11,7 @@ from wirebroker.coordinator.groups.classic.members import Applicant, Client, Ter
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
 from wirebroker.coordinator.hosted import HostedShard, InTransaction
+from wirebroker.metadata.image import Image, Overrides, PartitionState, TopicAdded, TopicRemoved
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import leave_group, sync_group

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.coordinator.stage import Stage
-from wirebroker.cluster.image import TopicRemoved
+from wirebroker.metadata.image import TopicRemoved
 
 RETENTION_MS, CHECK_MS = 60_000, 1000
 LONG_MS = 1_000_000

@@ -14,13 +14,13 @@ import trio
 from tests.support.batches import batch, values_in
 from tests.support.client import Client, fetch_request
 from tests.support.fake_disk import FakeDisk, Fault
-from wirebroker.cluster import sqlite_store
 from wirebroker.config.settings import Settings
+from wirebroker.controller.backends.embedded import sqlite_store
+from wirebroker.host.real.machine import RealHost
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import delete_records, delete_topics
 from wirebroker.server.cluster import run_cluster
 from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.real_host import RealHost
 
 MEGABYTE = 10**6
 needs_prlimit = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="Linux only")

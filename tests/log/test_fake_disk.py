@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from tests.support.fake_disk import PAGE_BYTES, Crash, FakeDisk, Fault
-from wirebroker.server.real_disk import RealDisk
+from wirebroker.host.real.disk import RealDisk
 
 SEEDS = range(200)
 

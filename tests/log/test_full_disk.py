@@ -10,7 +10,7 @@ from kafka.errors import KafkaError
 
 from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.waiting import settled
-from tests.api.test_topic_settings import set_topic
+from tests.api.admin.test_topic_settings import set_topic
 from tests.support.batches import batch, values_in
 from tests.support.client import Client
 from wirebroker.protocol.errors import ErrorCode

@@ -3,12 +3,12 @@
 import pytest
 
 from wirebroker.config.views import Endpoint
+from wirebroker.host.real.machine import RealHost
 from wirebroker.host.signal import Signal
 from wirebroker.peers.peers import Peer, Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.internal import FetchImage
 from wirebroker.protocol.messages import describe_cluster
-from wirebroker.server.real_host import RealHost
 
 pytestmark = pytest.mark.trio
 

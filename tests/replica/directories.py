@@ -12,13 +12,13 @@ from compat_tests.harness.waiting import assert_becomes, settled
 from tests.support.batches import batch, values_in
 from tests.support.client import Client
 from wirebroker.config.settings import Settings
+from wirebroker.host.real.machine import RealHost
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import alter_replica_log_dirs as alter
 from wirebroker.protocol.messages import delete_topics, metadata
 from wirebroker.protocol.messages import describe_log_dirs as describe
 from wirebroker.protocol.messages import incremental_alter_configs as configs
 from wirebroker.server.cluster import run_cluster
-from wirebroker.server.real_host import RealHost
 
 THROTTLE = "replica.alter.log.dirs.io.max.bytes.per.second"
 RETRIABLE = (ErrorCode.NOT_LEADER_OR_FOLLOWER,)

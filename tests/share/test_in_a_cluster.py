@@ -3,11 +3,11 @@
 import pytest
 import trio
 
-from tests.simulation.client import GROUP
-from tests.simulation.stage import simulate
 from tests.support import share_requests as asking
 from tests.support.batches import batch, batches_in, values_in
 from tests.support.share_requests import ACCEPT, GAP, REJECT, RELEASE, Session
+from tests.support.simulator.client import GROUP
+from tests.support.simulator.stage import simulate
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import (
     delete_groups,

@@ -5,9 +5,9 @@ from random import Random
 import pytest
 
 from tests.support.fake_log import TOPIC_ID, StoppedClock
-from wirebroker.cluster.image import Image, PartitionState, TopicAdded
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareStateSettings
+from wirebroker.metadata.image import Image, PartitionState, TopicAdded
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages.write_share_group_state import PartitionData, StateBatch
 from wirebroker.share.keys import ShareKey

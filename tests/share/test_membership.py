@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from tests.coordinator.stage import Stage
-from wirebroker.cluster.image import PartitionState, TopicRemoved
 from wirebroker.coordinator.groups.share.assignor import assign, places_in
+from wirebroker.metadata.image import PartitionState, TopicRemoved
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_heartbeat as wire
 

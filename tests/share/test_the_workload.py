@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.simulation.history import Violation
-from tests.simulation.plan import OtherGroup, Plan
-from tests.simulation.run import run_seed
+from tests.support.simulator.history import Violation
+from tests.support.simulator.plan import OtherGroup, Plan
+from tests.support.simulator.run import run_seed
 from wirebroker.share.runs import State
 from wirebroker.share.stored import Stored
 from wirebroker.share.window import Window

@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 
-from tests.simulation.run import run_seed
+from tests.support.simulator.run import run_seed
 
 
 def seed_range(text):

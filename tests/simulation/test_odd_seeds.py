@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation.run import SEEDS_IN_TESTS, run_seed
+from tests.support.simulator.run import SEEDS_IN_TESTS, run_seed
 
 
 @pytest.mark.slow

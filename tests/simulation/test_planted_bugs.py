@@ -8,10 +8,10 @@ import itertools
 
 import pytest
 
-from tests.simulation import planted
-from tests.simulation.history import Invariant, Violation
-from tests.simulation.plan import Cleanup, Plan
-from tests.simulation.run import run_seed
+from tests.support.simulator import planted
+from tests.support.simulator.history import Invariant, Violation
+from tests.support.simulator.plan import Cleanup, Plan
+from tests.support.simulator.run import run_seed
 
 LOSS = (Invariant.NO_LOSS, Invariant.ONE_HISTORY)
 TORN = (Invariant.WHOLE_TRANSACTIONS,)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation.run import run_seed
+from tests.support.simulator.run import run_seed
 
 _ROOT = Path(__file__).parents[2]
 _SEEDS = range(1, 7)
 _PRINT_DIGESTS = f"""
-from tests.simulation.run import run_seed
+from tests.support.simulator.run import run_seed
 for seed in reversed({_SEEDS}):
     print(run_seed(seed).digest)
 """

@@ -3,10 +3,10 @@
 import pytest
 import trio
 
-from tests.simulation.host import true_time_ms
-from tests.simulation.stage import simulate
-from tests.simulation.watcher import stored_entries
 from tests.support.batches import batch
+from tests.support.simulator.host import true_time_ms
+from tests.support.simulator.stage import simulate
+from tests.support.simulator.watcher import stored_entries
 from wirebroker.protocol.messages import alter_partition_reassignments as reassignments
 from wirebroker.protocol.messages import delete_records, elect_leaders, fetch
 

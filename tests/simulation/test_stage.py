@@ -5,10 +5,10 @@ import logging
 import pytest
 import trio
 
-from tests.simulation.stage import simulate
 from tests.support.batches import batch, values_in
-from wirebroker.cluster.image import TopicAdded
-from wirebroker.cluster.registry import Standing
+from tests.support.simulator.stage import simulate
+from wirebroker.controller.backends.registry import Standing
+from wirebroker.metadata.image import TopicAdded
 from wirebroker.protocol.messages import fetch, produce
 
 

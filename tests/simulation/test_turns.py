@@ -3,8 +3,8 @@
 import pytest
 import trio
 
-from tests.simulation.stage import simulate
-from wirebroker.cluster.image import TOPIC_RESOURCE
+from tests.support.simulator.stage import simulate
+from wirebroker.metadata.image import TOPIC_RESOURCE
 from wirebroker.protocol.messages import describe_configs, list_groups, list_transactions
 from wirebroker.protocol.topics import OFFSETS_TOPIC
 

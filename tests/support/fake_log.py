@@ -2,12 +2,12 @@
 
 from random import Random
 
-from wirebroker.cluster.image import Image
 from wirebroker.config.settings import Settings
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import Batch, read_header
 from wirebroker.replica.leftovers import Leftovers

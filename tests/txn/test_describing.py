@@ -1,8 +1,8 @@
 """A reply that describes producers or transactions is bounded, however often one is asked for."""
 
-from tests.simulation.client import TRANSACTION
-from tests.simulation.stage import simulate
 from tests.support.batches import batch
+from tests.support.simulator.client import TRANSACTION
+from tests.support.simulator.stage import simulate
 from wirebroker import api
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_producers, describe_transactions, init_producer_id

@@ -2,8 +2,8 @@
 
 import re
 
+from wirebroker.api.admin.features import feature_levels
 from wirebroker.api.call import Call, handles
-from wirebroker.api.features import feature_levels
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions as wire
 

@@ -8,16 +8,16 @@ import trio
 
 from wirebroker.api.shares import Shares
 from wirebroker.api.unpacker import Unpacker
-from wirebroker.cluster.controller import Controller
-from wirebroker.cluster.image import Image
-from wirebroker.cluster.link import ControllerLink
-from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
+from wirebroker.controller.controller import Controller
+from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
+from wirebroker.metadata.image import Image
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.schema import ApiRequest, Message

@@ -20,7 +20,7 @@ from wirebroker.api.call import (
 )
 from wirebroker.api.forwarding import await_visible, forward
 from wirebroker.api.metering import metered
-from wirebroker.api.sasl_requests import slow_down_guessing
+from wirebroker.api.security.sasl_requests import slow_down_guessing
 from wirebroker.host.network import Chunk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
@@ -33,8 +33,8 @@ from wirebroker.security.sasl.login import Login
 
 
 def find_apis() -> Mapping[int, Api]:
-    names = (module.name for module in pkgutil.iter_modules(wirebroker.api.__path__))
-    modules = (importlib.import_module(f"wirebroker.api.{name}") for name in names)
+    found = pkgutil.walk_packages(wirebroker.api.__path__, "wirebroker.api.")
+    modules = (importlib.import_module(each.name) for each in found)
     apis: list[Api] = [module.handle for module in modules if hasattr(module, "handle")]
     return {api.request.KEY: api for api in sorted(apis, key=lambda api: api.request.KEY)}
 

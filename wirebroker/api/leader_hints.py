@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from wirebroker.api.call import Call
-from wirebroker.cluster.image import Address
+from wirebroker.metadata.image import Address
 from wirebroker.protocol.errors import ErrorCode
 
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 import trio
 
 from wirebroker.cli import http
-from wirebroker.client.seed import Seed
 from wirebroker.config.settings import SettingError, Settings
-from wirebroker.control.controls import open_controls
-from wirebroker.control.planting import planting_of
+from wirebroker.devtools.control.controls import open_controls
+from wirebroker.devtools.control.planting import planting_of
+from wirebroker.devtools.seed import Seed
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.broker import Broker
 from wirebroker.server.failure import BrokerFailure

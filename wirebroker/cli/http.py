@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     import trio
 
-    from wirebroker.control.controls import Controls
+    from wirebroker.devtools.control.controls import Controls
 
 logger = logging.getLogger("wirebroker.http")
 
@@ -53,10 +53,10 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
     import secrets
 
     from wirebroker.config.views import Endpoint
+    from wirebroker.devtools.web.guard import Access
+    from wirebroker.devtools.web.serving import serve
     from wirebroker.host.network import is_loopback
     from wirebroker.server.listeners import address_of, locally
-    from wirebroker.web.guard import Access
-    from wirebroker.web.serving import serve
 
     given = _given_token()
     host = ("localhost" if options.http_host is None else options.http_host).strip("[]").lower()
@@ -84,7 +84,7 @@ def _given_token() -> str | None:
 
 
 def _bind(host: str, port: int) -> list[socket.socket]:
-    from wirebroker.server.real_network import listen
+    from wirebroker.host.real.network import listen
 
     try:
         return [each.listening for each in listen(host, port)]

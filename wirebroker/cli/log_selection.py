@@ -4,8 +4,8 @@ import argparse
 import os
 
 from wirebroker.host.disk import Disk, File
+from wirebroker.host.real.disk import RealDisk, open_to_read
 from wirebroker.log.offline.stored import NotALog, StoredLog, find_logs
-from wirebroker.server.real_disk import RealDisk, open_to_read
 
 
 class ReadOnlyDisk(RealDisk):

@@ -13,12 +13,12 @@ import trio
 from wirebroker.cli.remote import Remote, add_command, note, pair, whole
 from wirebroker.cli.tables import print_json
 from wirebroker.client.client import Client
-from wirebroker.client.documents import at_line, fault, parse_json_line
-from wirebroker.client.record_forms import record_of
 from wirebroker.client.retention import EXPIRED_ON_ARRIVAL, oldest_retained_ms
 from wirebroker.client.values import NewRecord
 from wirebroker.config import catalogue
 from wirebroker.config.values import SettingError
+from wirebroker.devtools.seed.documents import at_line, fault, parse_json_line
+from wirebroker.devtools.seed.record_forms import record_of
 from wirebroker.protocol.errors import ApiError
 
 _READ_BYTES = 512 * 1024

@@ -11,11 +11,11 @@ from wirebroker.cli import http
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import gather_settings
+from wirebroker.host.real.system import STOP_SIGNALS, raise_descriptor_limit
 from wirebroker.server.log_names import SpeakerFormatter
-from wirebroker.server.system import STOP_SIGNALS, raise_descriptor_limit
 
 if TYPE_CHECKING:
-    from wirebroker.client.seed import Seed
+    from wirebroker.devtools.seed import Seed
 
 logger = logging.getLogger("wirebroker")
 
@@ -128,7 +128,7 @@ def _seeds(options: argparse.Namespace) -> tuple["Seed | None", "Seed | None"]:
     if options.seed is None and not listed:
         return None, None
 
-    from wirebroker.client.seed import parse_create_topics, read_seed
+    from wirebroker.devtools.seed import parse_create_topics, read_seed
 
     separator = os.environ.get("KAFKA_CREATE_TOPICS_SEPARATOR") or ","
     seed = None if options.seed is None else read_seed(options.seed)

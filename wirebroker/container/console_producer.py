@@ -9,9 +9,9 @@ from functools import partial
 
 from wirebroker.cli.produce import PLACEMENT_SETTINGS, lots_of_lines
 from wirebroker.cli.remote import Remote
-from wirebroker.client.documents import at_line, fault
 from wirebroker.client.values import NewRecord, RecordHeader
 from wirebroker.container.stand_in import StandIn, carry_out, is_true
+from wirebroker.devtools.seed.documents import at_line, fault
 
 _READER_DEFAULTS = {
     "parse.key": "false",

@@ -3,7 +3,7 @@
 from array import array
 from functools import lru_cache
 
-from wirebroker.cluster.image import NO_LEADER, Image, PartitionState
+from wirebroker.metadata.image import NO_LEADER, Image, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 

@@ -11,7 +11,6 @@ from typing import Generic
 
 import trio
 
-from wirebroker.cluster.image import Image
 from wirebroker.coordinator.hosted import HostedShard, InTransaction, ShardT
 from wirebroker.coordinator.routing import partition_for
 from wirebroker.coordinator.serde import RecordFormats
@@ -22,6 +21,7 @@ from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait
 from wirebroker.log.checkpoint import CHECKPOINT_FILE
 from wirebroker.log.scan import Damage
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.markers import Marker
 from wirebroker.replica.commits import all_decided

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from wirebroker.cluster.image import Image
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.schema import Message
 

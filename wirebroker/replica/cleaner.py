@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import CleanerSettings
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition

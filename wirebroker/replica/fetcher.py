@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import ReplicationSettings
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal

@@ -2,11 +2,11 @@
 
 import trio
 
-from wirebroker.cluster.image import NO_LEADER
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import ReplicationSettings
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import write_start_offset
+from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.replica.fetch_plan import Key

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import ReplicationSettings
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
 from wirebroker.protocol.errors import ApiError

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from wirebroker.cluster.image import Image, PartitionState
-from wirebroker.cluster.isr import ANY_EPOCH, is_eligible
+from wirebroker.controller.isr import ANY_EPOCH, is_eligible
+from wirebroker.metadata.image import Image, PartitionState
 
 UNKNOWN = -1
 _NEVER = -(2**62)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-from wirebroker.cluster.image import Image
 from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import sync_log
 from wirebroker.log.directory import LogDirectory
@@ -13,6 +12,7 @@ from wirebroker.log.recovery import recover, stored_topic_id
 from wirebroker.log.segment import split_name
 from wirebroker.log.steps import run_now
 from wirebroker.log.watermarks import key_of, read_watermarks
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.topics import TopicPartition, id_to_text
 
 logger = logging.getLogger("wirebroker.log")

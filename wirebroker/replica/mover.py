@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
 from wirebroker.log.checkpoint import needs_checkpoint, write_checkpoint

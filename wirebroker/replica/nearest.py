@@ -1,6 +1,6 @@
 """Sends a consumer to a replica in its own rack (KIP-392)."""
 
-from wirebroker.cluster.image import Image
+from wirebroker.metadata.image import Image
 from wirebroker.replica.replica import Replica
 
 

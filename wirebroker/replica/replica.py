@@ -5,14 +5,14 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
-from wirebroker.cluster.image import Image, PartitionState
-from wirebroker.cluster.isr import ANY_EPOCH
 from wirebroker.config.views import TopicSettings
+from wirebroker.controller.isr import ANY_EPOCH
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Signal
 from wirebroker.log.log import Log
 from wirebroker.log.producers import Guard
 from wirebroker.log.purge_offset import reset_purge_offset
+from wirebroker.metadata.image import Image, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch, Codec
 from wirebroker.records.markers import Marker, build_marker

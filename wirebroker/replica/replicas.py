@@ -4,13 +4,13 @@ import errno
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from wirebroker.cluster.image import TOPIC_RESOURCE, Image, PartitionState, Topic
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import TopicSettings
 from wirebroker.host.bugs import contained
 from wirebroker.host.signal import Signal
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
+from wirebroker.metadata.image import TOPIC_RESOURCE, Image, PartitionState, Topic
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_LEADER_EPOCH

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import trio
 
 from wirebroker.api.call import Parts, Tap
-from wirebroker.cluster.duties import Duties
-from wirebroker.cluster.image import Image, Node
-from wirebroker.cluster.presence import Presence
-from wirebroker.cluster.registry import Member, Registry
 from wirebroker.config import views
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.listeners import protocols_of
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint
+from wirebroker.controller.backends.registry import Member, Registry
+from wirebroker.controller.duties import Duties
+from wirebroker.controller.presence import Presence
 from wirebroker.host.machine import Host
+from wirebroker.metadata.image import Image, Node
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.cleaner import LogCleaner
 from wirebroker.replica.keeper import LogKeeper

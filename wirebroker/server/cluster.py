@@ -8,9 +8,9 @@ from contextlib import ExitStack, asynccontextmanager
 import trio
 
 from wirebroker.api.call import Tap
-from wirebroker.cluster.image import Image
 from wirebroker.config.settings import Settings
 from wirebroker.host.machine import Host
+from wirebroker.metadata.image import Image
 from wirebroker.server.broker import Broker
 from wirebroker.server.crew import Crew
 from wirebroker.server.failure import BrokerFailure

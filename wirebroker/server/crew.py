@@ -7,13 +7,13 @@ from contextlib import ExitStack
 import trio
 
 from wirebroker.api.call import Tap
-from wirebroker.cluster.embedded import EmbeddedRegistry
-from wirebroker.cluster.image import NO_LEADER, PartitionState
-from wirebroker.cluster.registry import Registry
 from wirebroker.config.views import NodeSettings
+from wirebroker.controller.backends.embedded.registry import EmbeddedRegistry
+from wirebroker.controller.backends.registry import Registry
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waiting import wait
+from wirebroker.metadata.image import NO_LEADER, PartitionState
 from wirebroker.replica.replica import Replica
 from wirebroker.server.broker import Broker, run_broker
 from wirebroker.server.failure import BrokerFailure, first_cause

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from wirebroker.cluster import sqlite_store
-from wirebroker.cluster.link import ControllerLink
+from wirebroker.controller.backends.embedded import sqlite_store
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.disk import Disk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waiting import wait

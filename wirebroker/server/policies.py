@@ -1,13 +1,13 @@
 """Keeps a broker's authorizer and quotas in step with the metadata."""
 
-from wirebroker.cluster.acls import acls_in
-from wirebroker.cluster.controller import Controller
-from wirebroker.cluster.image import Table
-from wirebroker.cluster.link import ControllerLink
-from wirebroker.cluster.quotas import quotas_in
 from wirebroker.config.acl_views import AclSettings, super_users
 from wirebroker.config.security_views import QuotaSettings
+from wirebroker.controller.controller import Controller
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.machine import Clock
+from wirebroker.metadata.acls import acls_in
+from wirebroker.metadata.image import Table
+from wirebroker.metadata.quotas import quotas_in
 from wirebroker.security.authorizer import Authorizer
 from wirebroker.security.quotas import Quotas
 

@@ -7,17 +7,17 @@ from contextlib import ExitStack
 
 import trio
 
-from wirebroker.cluster.registry import Refused
-from wirebroker.cluster.store import StoreFailed
 from wirebroker.config.layout import unmet_replication
 from wirebroker.config.settings import Settings
+from wirebroker.controller.backends.registry import Refused
+from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.host.real.machine import RealHost
+from wirebroker.host.real.system import STOP_SIGNALS
 from wirebroker.records import walk
 from wirebroker.server.broker import Broker
 from wirebroker.server.cluster import run_cluster
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.server.listeners import address_of, locally
-from wirebroker.server.real_host import RealHost
-from wirebroker.server.system import STOP_SIGNALS
 
 logger = logging.getLogger("wirebroker.server")
 

@@ -4,14 +4,14 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
-from wirebroker.cluster import sqlite_store
-from wirebroker.cluster.embedded import EmbeddedRegistry, found_cluster
-from wirebroker.cluster.image import Image
-from wirebroker.cluster.registry import Registry
 from wirebroker.config.layout import directory_name
 from wirebroker.config.views import NodeSettings, ZooKeeperSettings
+from wirebroker.controller.backends.embedded import sqlite_store
+from wirebroker.controller.backends.embedded.registry import EmbeddedRegistry, found_cluster
+from wirebroker.controller.backends.registry import Registry
 from wirebroker.host.machine import Host
 from wirebroker.log import identity
+from wirebroker.metadata.image import Image
 from wirebroker.server.failure import BrokerFailure
 from wirebroker.server.premises import Premises
 from wirebroker.server.storage import explained
@@ -25,7 +25,9 @@ async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterato
     wanted_id = first.settings.view(NodeSettings).cluster_id
     used = {d.path: d.cluster_id for each in brokers for d in each.directories if d.cluster_id}
     if first.metadata_path is None:
-        from wirebroker.cluster.zookeeper import registry as zookeeper  # kazoo is slow to load.
+        from wirebroker.controller.backends.zookeeper import (
+            registry as zookeeper,  # kazoo is slow to load.
+        )
 
         settings, known = first.settings.view(ZooKeeperSettings), next(iter(used.items()), None)
         async with zookeeper.open_registry(settings, host, host.random, known) as registry:

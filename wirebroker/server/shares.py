@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from wirebroker.api.call import Parts
-from wirebroker.cluster.image import Image
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
 from wirebroker.server.connection import Connection
 

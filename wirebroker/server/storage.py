@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from wirebroker.cluster.image import Image, PartitionState
 from wirebroker.host.machine import Host
 from wirebroker.log import identity
 from wirebroker.log.directory import LogDirectory, absolute
 from wirebroker.log.identity import UnusableDirectory
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
+from wirebroker.metadata.image import Image, PartitionState
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure
 

@@ -7,8 +7,8 @@ and if that is wrong, the broker hears no more than the question again.
 import logging
 from collections.abc import Sequence
 
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import Endpoint
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.machine import Clock
 from wirebroker.host.network import is_loopback
 from wirebroker.protocol.messages import (

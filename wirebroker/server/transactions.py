@@ -2,10 +2,10 @@
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
-from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, TransactionSettings
+from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers

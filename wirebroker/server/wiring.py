@@ -7,13 +7,13 @@ import trio
 from wirebroker.api.call import Parts, Tap
 from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
 from wirebroker.api.unpacker import Unpacker
-from wirebroker.cluster.controller import Controller
-from wirebroker.cluster.link import ControllerLink
-from wirebroker.cluster.presence import Presence
-from wirebroker.cluster.producer_ids import ProducerIdPool
 from wirebroker.config import views
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.security_views import QuotaSettings
+from wirebroker.controller.controller import Controller
+from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.presence import Presence
+from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.schema import ApiRequest, ResponseT

@@ -7,14 +7,14 @@ from typing import Protocol, TypeVar
 
 import trio
 
-from wirebroker.cluster.image import TOPIC_RESOURCE, Topic
-from wirebroker.cluster.link import ControllerLink
-from wirebroker.cluster.topics import BROKER_DEFAULT
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareDeliverySettings, ShareSettings
 from wirebroker.config.views import TopicSettings
+from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.topics import BROKER_DEFAULT
 from wirebroker.host.machine import Clock
 from wirebroker.log.log import Log
+from wirebroker.metadata.image import TOPIC_RESOURCE, Topic
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import create_topics, produce

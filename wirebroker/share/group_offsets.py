@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
+from wirebroker.controller.link import ControllerLink
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.groups.share.ledger import Starts
 from wirebroker.coordinator.runtime import Runtime

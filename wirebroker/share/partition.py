@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.share_views import ShareDeliverySettings
+from wirebroker.controller.link import ControllerLink
 from wirebroker.host.bugs import contained
 from wirebroker.host.disk import Region
 from wirebroker.host.machine import Clock

@@ -6,10 +6,10 @@ from typing import Protocol, TypeVar
 
 import trio
 
-from wirebroker.cluster.auto_create import create_missing
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import InternalTopicSettings
+from wirebroker.controller.auto_create import create_missing
+from wirebroker.controller.link import ControllerLink
 from wirebroker.coordinator.routing import home_of
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode

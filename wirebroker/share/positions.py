@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from wirebroker.cluster.image import Image
+from wirebroker.metadata.image import Image
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire

@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.cluster.image import Image
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareStateSettings
+from wirebroker.controller.link import ControllerLink
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import write_start_offset
+from wirebroker.metadata.image import Image
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC, Place

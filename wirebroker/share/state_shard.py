@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from wirebroker.cluster.image import Image
 from wirebroker.config.share_views import ShareStateSettings
 from wirebroker.coordinator.deadlines import Deadlines
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
 from wirebroker.host.machine import Clock
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import write_share_group_state
 from wirebroker.protocol.messages.share_state_records import (

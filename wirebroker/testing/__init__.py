@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wirebroker.client.values import Position, Record
-    from wirebroker.control.traffic import Exchange
+    from wirebroker.devtools.control.traffic import Exchange
     from wirebroker.testing.cluster import Cluster
     from wirebroker.testing.errors import ClusterError
     from wirebroker.testing.faults import Fault
@@ -14,7 +14,7 @@ __all__ = ["Cluster", "ClusterError", "Exchange", "Fault", "Position", "Record"]
 _HOMES = {
     "Cluster": "wirebroker.testing.cluster",
     "ClusterError": "wirebroker.testing.errors",
-    "Exchange": "wirebroker.control.traffic",
+    "Exchange": "wirebroker.devtools.control.traffic",
     "Fault": "wirebroker.testing.faults",
     "Position": "wirebroker.client.values",
     "Record": "wirebroker.client.values",

@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from wirebroker.client.values import NewRecord, Position, Record
-from wirebroker.control.traffic import Exchange
+from wirebroker.devtools.control.traffic import Exchange
 from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.faults import Faults
 from wirebroker.testing.plan import Plan, as_settings, topic_plans

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
-from wirebroker.control import faults as kept
+from wirebroker.devtools.control import faults as kept
 
 Call = Callable[..., Any]
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wirebroker.client.client import Client
-from wirebroker.client.seed import Seed, read_seed
 from wirebroker.config.effect import refuse_unknown
 from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
+from wirebroker.devtools.seed import Seed, read_seed
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.testing.errors import ClusterError
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import trio
 
-from wirebroker.cluster.registry import Refused
-from wirebroker.cluster.store import StoreFailed
 from wirebroker.config.layout import unmet_replication
 from wirebroker.config.settings import SettingError
-from wirebroker.control.controls import Controls, open_controls
+from wirebroker.controller.backends.registry import Refused
+from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.devtools.control.controls import Controls, open_controls
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.testing.errors import ClusterError

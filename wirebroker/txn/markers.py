@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import trio
 
-from wirebroker.cluster.image import NO_LEADER
-from wirebroker.cluster.link import ControllerLink
-from wirebroker.cluster.producer_ids import ProducerIdPool
+from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.runtime import Runtime
+from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import write_txn_markers as wire

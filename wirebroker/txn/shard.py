@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from wirebroker.cluster.image import Image
 from wirebroker.config.views import TransactionSettings
 from wirebroker.coordinator.deadlines import Deadlines
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.record import Producer

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import trio
 
-from wirebroker.cluster.link import ControllerLink
 from wirebroker.config.views import TransactionSettings
+from wirebroker.controller.link import ControllerLink
 from wirebroker.coordinator.routing import home_of
 from wirebroker.host.machine import Clock
 from wirebroker.log.producers import Guard

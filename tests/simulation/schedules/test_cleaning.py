@@ -3,9 +3,9 @@
 import pytest
 import trio
 
-from tests.simulation.schedules.ledger import ABORT, COMMIT, Entry, latest_by_key
-from tests.simulation.schedules.scene import PATIENT, TOPIC, A, B, C, records, schedule
-from tests.simulation.schedules.transacting import Transactor
+from tests.support.simulator.ledger import ABORT, COMMIT, Entry, latest_by_key
+from tests.support.simulator.scene import PATIENT, TOPIC, A, B, C, records, schedule
+from tests.support.simulator.transacting import Transactor
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import delete_records
 

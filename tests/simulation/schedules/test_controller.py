@@ -3,11 +3,11 @@
 import pytest
 import trio
 
-from tests.simulation.client import topic_request
-from tests.simulation.schedules.ledger import COMMIT
-from tests.simulation.schedules.scene import MIN_ISR_2, TOPIC, A, B, C, D, records, schedule
-from tests.simulation.schedules.transacting import Transactor, stable_offset
-from wirebroker.cluster.image import PartitionState
+from tests.support.simulator.client import topic_request
+from tests.support.simulator.ledger import COMMIT
+from tests.support.simulator.scene import MIN_ISR_2, TOPIC, A, B, C, D, records, schedule
+from tests.support.simulator.transacting import Transactor, stable_offset
+from wirebroker.metadata.image import PartitionState
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import list_partition_reassignments
 from wirebroker.protocol.topics import OFFSETS_TOPIC

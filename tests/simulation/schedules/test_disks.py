@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.simulation.schedules.scene import MIN_ISR_2, A, B, C, records, schedule
 from tests.support.fake_disk import Fault
+from tests.support.simulator.scene import MIN_ISR_2, A, B, C, records, schedule
 from wirebroker.protocol.errors import ErrorCode
 
 SYNC_EACH = {"flush.messages": 1}

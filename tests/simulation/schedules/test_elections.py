@@ -3,9 +3,9 @@
 import pytest
 import trio
 
-from tests.simulation.schedules.scene import MIN_ISR_2, TOPIC, A, B, C, D, records, schedule
-from wirebroker.cluster.elections import Election
-from wirebroker.cluster.image import NO_LEADER
+from tests.support.simulator.scene import MIN_ISR_2, TOPIC, A, B, C, D, records, schedule
+from wirebroker.controller.elections import Election
+from wirebroker.metadata.image import NO_LEADER
 from wirebroker.protocol.errors import ErrorCode
 
 UNCLEAN = "unclean.leader.election.enable"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.simulation.schedules.scene import (
+from tests.support.client import fetch_request, produce_request
+from tests.support.simulator.scene import (
     MIN_ISR_2,
     PATIENT,
     TOPIC,
@@ -13,7 +14,6 @@ from tests.simulation.schedules.scene import (
     records,
     schedule,
 )
-from tests.support.client import fetch_request, produce_request
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, list_offsets, offset_for_leader_epoch
 

@@ -3,9 +3,9 @@
 import pytest
 import trio
 
-from tests.simulation.schedules.ledger import ABORT, COMMIT
-from tests.simulation.schedules.scene import MIN_ISR_2, PATIENT, A, B, C, D, schedule
-from tests.simulation.schedules.transacting import (
+from tests.support.simulator.ledger import ABORT, COMMIT
+from tests.support.simulator.scene import MIN_ISR_2, PATIENT, A, B, C, D, schedule
+from tests.support.simulator.transacting import (
     GROUP,
     Transactor,
     call_group_coordinator,

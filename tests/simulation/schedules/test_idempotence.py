@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.simulation.schedules.scene import PATIENT, TOPIC, A, B, C, D, records, schedule
-from wirebroker.cluster.image import ProducerIdsTaken
+from tests.support.simulator.scene import PATIENT, TOPIC, A, B, C, D, records, schedule
+from wirebroker.metadata.image import ProducerIdsTaken
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import init_producer_id, produce
 

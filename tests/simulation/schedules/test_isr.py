@@ -3,18 +3,8 @@
 import pytest
 import trio
 
-from tests.simulation.schedules.scene import (
-    LAG_S,
-    MIN_ISR_2,
-    PATIENT,
-    A,
-    B,
-    C,
-    D,
-    records,
-    schedule,
-)
-from wirebroker.cluster.image import Node
+from tests.support.simulator.scene import LAG_S, MIN_ISR_2, PATIENT, A, B, C, D, records, schedule
+from wirebroker.metadata.image import Node
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.internal import FetchImage, ListLogEnds
 from wirebroker.protocol.messages import alter_partition, broker_heartbeat, fetch

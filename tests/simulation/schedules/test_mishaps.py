@@ -3,8 +3,8 @@
 import pytest
 import trio
 
-from tests.simulation.schedules.scene import MIN_ISR_2, A, B, D, records, schedule
-from wirebroker.cluster.elections import Election
+from tests.support.simulator.scene import MIN_ISR_2, A, B, D, records, schedule
+from wirebroker.controller.elections import Election
 from wirebroker.protocol.messages import fetch
 
 

@@ -3,12 +3,12 @@
 import pytest
 import trio
 
-from tests.simulation.schedules.ledger import ABORT, COMMIT, latest_by_key
-from tests.simulation.schedules.scene import A, B, C, D, fetched, schedule
 from tests.simulation.schedules.test_cleaning import COMPACTED, FORGETFUL, have_it_cleaned
-from tests.simulation.schedules.transacting import Transactor
-from tests.simulation.watcher import stored_entries
-from wirebroker.cluster.elections import Election
+from tests.support.simulator.ledger import ABORT, COMMIT, latest_by_key
+from tests.support.simulator.scene import A, B, C, D, fetched, schedule
+from tests.support.simulator.transacting import Transactor
+from tests.support.simulator.watcher import stored_entries
+from wirebroker.controller.elections import Election
 from wirebroker.protocol.messages import fetch
 
 ONLY_A_CLEANS = FORGETFUL | {

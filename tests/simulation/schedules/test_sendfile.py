@@ -12,14 +12,14 @@ from tests.support.batches import batch
 from tests.support.fake_log import PARTITION, TOPIC_ID, as_batch, stored_bytes
 from wirebroker.config.settings import Settings
 from wirebroker.host.disk import Region
+from wirebroker.host.real.disk import RealDisk
+from wirebroker.host.real.network import RealChannel
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.scan import Damage, whole_batches
 from wirebroker.log.steps import run_now
 from wirebroker.log.truncation import truncate
-from wirebroker.server.real_disk import RealDisk
-from wirebroker.server.real_network import RealChannel
 
 BATCHES = 40
 BATCH_BYTES = 10_000

@@ -3,10 +3,10 @@
 import pytest
 import trio
 
-from tests.simulation.schedules.ledger import ABORT, COMMIT
-from tests.simulation.schedules.scene import PATIENT, TOPIC, A, B, C, D, schedule
-from tests.simulation.schedules.transacting import Transactor
-from wirebroker.cluster.image import NO_LEADER
+from tests.support.simulator.ledger import ABORT, COMMIT
+from tests.support.simulator.scene import PATIENT, TOPIC, A, B, C, D, schedule
+from tests.support.simulator.transacting import Transactor
+from wirebroker.metadata.image import NO_LEADER
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import add_partitions_to_txn, write_txn_markers
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
-from wirebroker.cluster.image import Topic
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.metadata.image import Topic
 from wirebroker.protocol.primitives import MalformedMessage
 
 logger = logging.getLogger("wirebroker.coordinator")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from random import Random
 from typing import TypeVar
 
-from wirebroker.cluster.image import Image
 from wirebroker.config.catalogue import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import GroupSettings, GroupView
@@ -14,6 +13,7 @@ from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.offsets import Offsets
 from wirebroker.coordinator.groups.outbox import Outbox
 from wirebroker.host.machine import Clock
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import OFFSETS_TOPIC
 

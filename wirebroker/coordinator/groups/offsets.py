@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from wirebroker.cluster.image import Image
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.messages.group_records import OffsetCommitKey, OffsetCommitValue
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import TopicPartition

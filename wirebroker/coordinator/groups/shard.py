@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from wirebroker.cluster.image import Image
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups import forced
 from wirebroker.coordinator.groups.capacity import Limits
@@ -23,6 +22,7 @@ from wirebroker.coordinator.groups.sweeps import Step, Sweeper, next_batch
 from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT
 from wirebroker.host.machine import Clock
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
 from wirebroker.protocol.messages.group_records import (

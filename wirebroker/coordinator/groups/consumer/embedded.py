@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
-from wirebroker.cluster.image import Image
 from wirebroker.coordinator.groups.consumer.members import Subscription, by_topic_id
+from wirebroker.metadata.image import Image
 from wirebroker.protocol import codec
 from wirebroker.protocol.messages import consumer_protocol, consumer_protocol_assignment
 from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription

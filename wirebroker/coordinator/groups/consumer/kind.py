@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-from wirebroker.cluster.image import Table
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import Client
 from wirebroker.coordinator.groups.consumer import heartbeats, leaving, records
@@ -11,6 +10,7 @@ from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.patterns import Patterns, Viewer
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.metadata.image import Table
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 from wirebroker.protocol.schema import Message
 

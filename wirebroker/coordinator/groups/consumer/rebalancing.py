@@ -1,6 +1,5 @@
 """The steps from what a member says to what it is assigned, whichever protocol it speaks."""
 
-from wirebroker.cluster.image import Image, Topic
 from wirebroker.config.consumer_views import ConsumerGroupSettings, ConsumerSettings
 from wirebroker.coordinator.groups.assigning import hash_of, is_too_soon
 from wirebroker.coordinator.groups.consumer import reconciliation
@@ -10,6 +9,7 @@ from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.groups.member_requests import JOINING
+from wirebroker.metadata.image import Image, Topic
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import Place
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-from wirebroker.cluster.image import Image
 from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.group import Commit
 from wirebroker.coordinator.groups.member_requests import FIRST_EPOCH, JOINING
@@ -12,6 +11,7 @@ from wirebroker.coordinator.groups.share import assignor
 from wirebroker.coordinator.groups.share.assignor import Assignment
 from wirebroker.coordinator.groups.share.ledger import Ledger
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_group_describe as described
 from wirebroker.protocol.messages import share_group_records as stored

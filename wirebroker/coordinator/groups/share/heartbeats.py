@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wirebroker.cluster.image import Image, Topic
 from wirebroker.coordinator.groups.assigning import NEVER_MS, hash_of, is_too_soon
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.groups.share.assignor import Assignment, assign, places_in, size_of
 from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.metadata.image import Image, Topic
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_records as stored
 from wirebroker.protocol.topics import Place, by_topic

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from wirebroker.cluster.image import Image
 from wirebroker.coordinator.groups.share.assignor import Assignment, assignment_of, places_in
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.messages import share_group_records as stored
 from wirebroker.protocol.topics import Place
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from wirebroker.cluster.image import Image
 from wirebroker.coordinator.groups.streams.members import Member
 from wirebroker.coordinator.groups.streams.tasks import Task, by_subtopology
 from wirebroker.coordinator.groups.streams.topology import Topology, inputs_of
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 

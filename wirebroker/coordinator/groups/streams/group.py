@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import ClassVar
 
-from wirebroker.cluster.image import Image
 from wirebroker.config.streams_views import StreamsGroupSettings
 from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.context import Context
@@ -26,6 +25,7 @@ from wirebroker.coordinator.groups.streams.roster import Roster
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks
 from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 

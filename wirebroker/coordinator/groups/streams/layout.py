@@ -8,8 +8,7 @@ changelogs, for every partition of its widest input.
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from wirebroker.cluster.image import Image
-from wirebroker.cluster.topics import BROKER_DEFAULT
+from wirebroker.controller.topics import BROKER_DEFAULT
 from wirebroker.coordinator.groups.assigning import hash_of
 from wirebroker.coordinator.groups.streams.statuses import StatusCode, first_few
 from wirebroker.coordinator.groups.streams.topology import (
@@ -19,6 +18,7 @@ from wirebroker.coordinator.groups.streams.topology import (
     internal_topics_of,
     invalid_topology,
 )
+from wirebroker.metadata.image import Image
 from wirebroker.protocol.messages.create_topics import CreatableTopic, CreatableTopicConfig
 from wirebroker.protocol.messages.streams_group_heartbeat import Status
 from wirebroker.protocol.messages.streams_group_records import TopicInfo

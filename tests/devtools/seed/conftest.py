@@ -1,0 +1,3 @@
+from tests.client.conftest import bootstrap, ours, transport, witness
+
+__all__ = ["bootstrap", "ours", "transport", "witness"]

@@ -1,0 +1,1 @@
+"""The admin client's APIs: topics, configs, quotas, reassignments and the quorum."""

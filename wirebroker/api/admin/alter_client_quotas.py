@@ -1,0 +1,45 @@
+"""AlterClientQuotas: each entity succeeds or fails by itself, and as a whole (KIP-546)."""
+
+from collections import Counter
+
+from wirebroker.api.call import Call, handles
+from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.image import Table
+from wirebroker.metadata.quotas import alter_quotas, entity_of
+from wirebroker.metadata.tables import TableEditor
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import alter_client_quotas as wire
+from wirebroker.security.rights import CLUSTER, Operation
+
+
+@handles(wire.Request, changes_metadata=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    mentions = Counter(frozenset(_parts(entry)) for entry in request.entries)
+    entries = {frozenset(_parts(entry)): entry for entry in request.entries}
+
+    def decide(draft: Draft) -> list[wire.EntryData]:
+        editor = TableEditor(draft, Table.QUOTAS)
+        return [_alter(editor, entry, mentions[key]) for key, entry in entries.items()]
+
+    try:
+        call.require(Operation.ALTER_CONFIGS, CLUSTER)
+        results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+    except ApiError as error:
+        results = [wire.EntryData(error.code, error.message, e.entity) for e in request.entries]
+    return wire.Response(entries=results)
+
+
+def _alter(editor: TableEditor, entry: wire.RequestedEntryData, mentions: int) -> wire.EntryData:
+    changes = {each.key: None if each.remove else each.value for each in entry.ops}
+    try:
+        if mentions > 1 or len(changes) < len(entry.ops):
+            message = "The request names this entity, or one of its quotas, more than once."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        alter_quotas(editor, entity_of(_parts(entry)), changes)
+    except ApiError as error:
+        return wire.EntryData(error.code, error.message, entry.entity)
+    return wire.EntryData(ErrorCode.NONE, None, entry.entity)
+
+
+def _parts(entry: wire.RequestedEntryData) -> list[tuple[str, str | None]]:
+    return [(each.entity_type, each.entity_name) for each in entry.entity]

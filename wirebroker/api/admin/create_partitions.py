@@ -1,0 +1,48 @@
+"""CreatePartitions: raises a topic's partition count to a new total."""
+
+from collections import Counter
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.metering import MutationMeter
+from wirebroker.controller.topics import TopicMaker
+from wirebroker.metadata.draft import Draft
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import create_partitions as wire
+from wirebroker.security.rights import Operation, Target
+
+_FIRST_WITH_STRICT_QUOTA = 3
+
+
+@handles(wire.Request, changes_metadata=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    meter = MutationMeter(call, _FIRST_WITH_STRICT_QUOTA)
+    mentions = Counter(topic.name for topic in request.topics)
+    topics = {topic.name: topic for topic in request.topics}.values()
+
+    def decide(draft: Draft) -> list[wire.CreatePartitionsTopicResult]:
+        maker = TopicMaker(draft, meter.charge)
+        return [_grow(call, maker, topic, mentions[topic.name]) for topic in topics]
+
+    try:
+        results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+    except ApiError as error:
+        results = [
+            wire.CreatePartitionsTopicResult(t.name, error.code, error.message) for t in topics
+        ]
+    return wire.Response(meter.pause_ms, results)
+
+
+def _grow(
+    call: Call, maker: TopicMaker, topic: wire.CreatePartitionsTopic, mentions: int
+) -> wire.CreatePartitionsTopicResult:
+    assigned = None if topic.assignments is None else [a.broker_ids for a in topic.assignments]
+    try:
+        if mentions > 1:
+            raise ApiError(
+                ErrorCode.INVALID_REQUEST, "The request names this topic more than once."
+            )
+        call.require(Operation.ALTER, Target.topic(topic.name))
+        maker.grow(topic.name, topic.count, assigned)
+    except ApiError as error:
+        return wire.CreatePartitionsTopicResult(topic.name, error.code, error.message)
+    return wire.CreatePartitionsTopicResult(topic.name)

@@ -1,0 +1,82 @@
+"""DeleteTopics: by name, or from v6 by id."""
+
+from collections import Counter
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.metering import MutationMeter
+from wirebroker.config.views import ClusterSettings
+from wirebroker.controller.topics import delete_topics
+from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.image import Image, Topic
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import delete_topics as wire
+from wirebroker.protocol.schema import NO_ID
+from wirebroker.security.rights import CLUSTER, Operation, Target
+
+Reference = tuple[str | None, bytes]
+
+_FIRST_WITH_STRICT_QUOTA = 5
+
+
+@handles(wire.Request, changes_metadata=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    references: list[Reference] = [(name, NO_ID) for name in request.topic_names]
+    references += [(topic.name, topic.topic_id) for topic in request.topics]
+    meter = MutationMeter(call, _FIRST_WITH_STRICT_QUOTA)
+    try:
+        if not call.broker.settings.view(ClusterSettings).delete_topic_enable:
+            is_known = call.version >= 3
+            code = ErrorCode.TOPIC_DELETION_DISABLED if is_known else ErrorCode.INVALID_REQUEST
+            raise ApiError(code, "The broker has delete.topic.enable=false.")
+        results = await call.broker.controller.decide(
+            lambda draft: _delete(call, meter, draft, references)
+        )
+    except ApiError as error:
+        results = [
+            wire.DeletableTopicResult(*each, error.code, error.message) for each in references
+        ]
+    return wire.Response(meter.pause_ms, results)
+
+
+def _delete(
+    call: Call, meter: MutationMeter, draft: Draft, references: list[Reference]
+) -> list[wire.DeletableTopicResult]:
+    mentions = Counter(references)
+    results: dict[Reference, wire.DeletableTopicResult] = {}
+    doomed = []
+    for reference, count in mentions.items():
+        try:
+            topic = _find(call, draft.image, *reference, count)
+            reference = topic.name, reference[1]  # A denial adds the name, but never the id.
+            if not call.may(Operation.DELETE, CLUSTER):
+                call.require(Operation.DELETE, Target.topic(topic.name))
+            reference = topic.name, topic.id
+            if mentions[topic.name, NO_ID] == 1 and (None, topic.id) in mentions:
+                message = "The request names this topic both by name and by id."
+                raise ApiError(ErrorCode.INVALID_REQUEST, message)
+            meter.charge(len(topic.partitions))
+        except ApiError as error:
+            results[reference] = wire.DeletableTopicResult(*reference, error.code, error.message)
+        else:
+            doomed.append(topic)
+            results[None, topic.id] = wire.DeletableTopicResult(*reference)
+    delete_topics(draft, doomed)
+    return list(results.values())
+
+
+def _find(call: Call, image: Image, name: str | None, topic_id: bytes, mentions: int) -> Topic:
+    """Refuses a client that may not learn the topic's name, or whether it exists."""
+    if (name is None) == (topic_id == NO_ID):
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
+    if mentions > 1:
+        raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
+    is_by_id = name is None
+    name = image.topic_name(topic_id) if name is None else name
+    target = Target.topic(name)
+    if not (call.may(Operation.DELETE, CLUSTER) or call.may(Operation.DESCRIBE, target)):
+        if not is_by_id:
+            call.require(Operation.DELETE, target)
+            call.require(Operation.DESCRIBE, target)  # Delete implies it, unless an ACL denies it.
+        elif call.denial(Operation.DELETE, target):
+            raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
+    return image.topic(name)

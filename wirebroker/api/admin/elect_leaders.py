@@ -1,0 +1,58 @@
+"""ElectLeaders: gives the lead back to the preferred replica, or to any that is left (KIP-460)."""
+
+from collections.abc import Callable
+
+from wirebroker.api.call import Call, handles
+from wirebroker.controller.elections import Election, elect
+from wirebroker.metadata.draft import Draft
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import elect_leaders as wire
+from wirebroker.security.rights import CLUSTER, Operation
+
+
+@handles(wire.Request, changes_metadata=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    try:
+        call.require(Operation.ALTER, CLUSTER)
+        if request.topic_partitions is not None and not request.topic_partitions:
+            return wire.Response()  # Kafka does not look at the election type either.
+        if request.election_type not in tuple(Election):
+            message = f"An election type is 0 or 1, not {request.election_type}."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        results = await call.broker.controller.decide(lambda draft: _elect_all(draft, request))
+    except ApiError as error:
+        code, cause = error.code, error.message
+        refused = _for_each(request, lambda _, index: wire.PartitionResult(index, code, cause))
+        return wire.Response(0, code, refused)
+    return wire.Response(replica_election_results=results)
+
+
+def _elect_all(draft: Draft, request: wire.Request) -> list[wire.ReplicaElectionResult]:
+    held: dict[tuple[str, int], wire.PartitionResult] = {}  # A partition may be named twice.
+
+    def outcome(topic: str, index: int) -> wire.PartitionResult:
+        if (topic, index) not in held:
+            try:
+                elect(draft, draft.image.partition(topic, index), Election(request.election_type))
+                held[topic, index] = wire.PartitionResult(index, error_message=None)
+            except ApiError as error:
+                held[topic, index] = wire.PartitionResult(index, error.code, error.message)
+        return held[topic, index]
+
+    if request.topic_partitions is not None:
+        return _for_each(request, outcome)
+    results = []
+    for topic in draft.image.topics.values():
+        outcomes = (outcome(topic.name, state.partition) for state in topic.partitions)
+        needed = [each for each in outcomes if each.error_code != ErrorCode.ELECTION_NOT_NEEDED]
+        results.append(wire.ReplicaElectionResult(topic.name, needed))
+    return results
+
+
+def _for_each(
+    request: wire.Request, outcome: Callable[[str, int], wire.PartitionResult]
+) -> list[wire.ReplicaElectionResult]:
+    return [
+        wire.ReplicaElectionResult(t.topic, [outcome(t.topic, index) for index in t.partitions])
+        for t in request.topic_partitions or ()
+    ]

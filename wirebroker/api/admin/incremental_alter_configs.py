@@ -1,0 +1,143 @@
+"""IncrementalAlterConfigs: edits the settings that it names, and keeps the rest (KIP-339).
+
+Each resource succeeds or fails by itself, and as a whole.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Final, NamedTuple
+
+from wirebroker.api.admin.describe_configs import check_is_this_broker, guard_of, resource_of
+from wirebroker.api.call import Call, handles
+from wirebroker.api.forwarding import await_visible, forward
+from wirebroker.config import loggers
+from wirebroker.config.catalogue import Resource
+from wirebroker.controller.overrides import Edit, Operation, SettingsEditor
+from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.image import ALL_BROKERS
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import alter_configs
+from wirebroker.protocol.messages import incremental_alter_configs as wire
+from wirebroker.security import rights
+
+MAX_RESOURCES_PER_REQUEST: Final = 10_000
+
+Request = wire.Request | alter_configs.Request
+
+
+class Outcome(NamedTuple):
+    code: int = ErrorCode.NONE
+    message: str | None = None
+
+
+@handles(wire.Request, forwards_itself=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    outcomes = await alter(call, request, request.resources)
+    responses = [
+        wire.AlterConfigsResourceResponse(*outcome, asked.resource_type, asked.resource_name)
+        for asked, outcome in zip(request.resources, outcomes, strict=True)
+    ]
+    return wire.Response(responses=responses)
+
+
+async def alter(
+    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> list[Outcome]:
+    """An outcome for each resource, in order. `resources` are the request's, as edits."""
+    if len(resources) > MAX_RESOURCES_PER_REQUEST:
+        message = f"A request may alter at most {MAX_RESOURCES_PER_REQUEST} resources."
+        return [Outcome(ErrorCode.POLICY_VIOLATION, message)] * len(resources)
+    outcomes = {} if call.is_forwarded else _settle_here(call, request, resources)
+    if rest := [index for index in range(len(resources)) if index not in outcomes]:
+        remainder: Any = copy(request)
+        remainder.resources = [request.resources[index] for index in rest]
+        if (reply := await forward(call, remainder)) is not None:
+            decided = [Outcome(each.error_code, each.error_message) for each in reply.responses]
+        else:
+            decided = await _decide(call, request, [resources[index] for index in rest])
+        outcomes.update(zip(rest, decided, strict=True))
+        await await_visible(call)
+    return [outcomes[index] for index in range(len(resources))]
+
+
+def _settle_here(
+    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> dict[int, Outcome]:
+    """Only this broker has its loggers, and knows what it was started with."""
+    mentions = Counter((asked.resource_type, asked.resource_name) for asked in resources)
+    trial = SettingsEditor(Draft(call.image, call.broker.settings, call.broker.host.random))
+    from_scratch, outcomes = isinstance(request, alter_configs.Request), {}
+    for index, asked in enumerate(resources):
+        try:
+            if mentions[asked.resource_type, asked.resource_name] > 1:
+                raise _invalid("The request names this resource more than once.")
+            kind, name, edits = resource_of(asked.resource_type), asked.resource_name, _edits(asked)
+            call.require(rights.Operation.ALTER_CONFIGS, guard_of(kind, name))
+            if kind == Resource.BROKER and name != ALL_BROKERS:
+                check_is_this_broker(call, name)
+                trial.alter(kind, name, edits, from_scratch=from_scratch)
+            elif kind == Resource.BROKER_LOGGER:
+                check_is_this_broker(call, name)
+                if from_scratch:
+                    raise _invalid("Log levels are altered with IncrementalAlterConfigs.")
+                loggers.set_levels(_levels(edits), validate_only=request.validate_only)
+                outcomes[index] = Outcome()
+        except ApiError as error:
+            outcomes[index] = Outcome(error.code, error.message)
+    return outcomes
+
+
+async def _decide(
+    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> list[Outcome]:
+    from_scratch = isinstance(request, alter_configs.Request)
+
+    def alter_one(editor: SettingsEditor, asked: wire.AlterConfigsResource) -> Outcome:
+        try:
+            kind = resource_of(asked.resource_type)
+            call.require(rights.Operation.ALTER_CONFIGS, guard_of(kind, asked.resource_name))
+            editor.alter(kind, asked.resource_name, _edits(asked), from_scratch=from_scratch)
+        except ApiError as error:
+            return Outcome(error.code, error.message)
+        return Outcome()
+
+    def decide(draft: Draft) -> list[Outcome]:
+        editor = SettingsEditor(draft, trusts_brokers=call.is_forwarded)
+        outcomes = [alter_one(editor, asked) for asked in resources]
+        editor.finish()
+        return outcomes
+
+    try:
+        outcomes = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+    except ApiError as error:
+        return [Outcome(error.code, error.message)] * len(resources)
+    for asked, outcome in zip(resources, outcomes, strict=True):
+        if not (outcome.code or request.validate_only):
+            stored = (c.name for c in asked.configs if c.config_operation != Operation.DELETE)
+            call.broker.settings.report_idle(asked.resource_type, stored)
+    return outcomes
+
+
+def _edits(asked: wire.AlterConfigsResource) -> list[Edit]:
+    edits: dict[str, Edit] = {}
+    for config in asked.configs:
+        if config.name in edits:
+            raise _invalid(f"The request names {config.name} more than once.")
+        if config.config_operation not in tuple(Operation):
+            raise _invalid(f"{config.config_operation} is not an operation on a setting.")
+        operation = Operation(config.config_operation)
+        if config.value is None and operation != Operation.DELETE:
+            raise _invalid(f"The value of {config.name} may not be null.")
+        edits[config.name] = Edit(config.name, operation, config.value or "")
+    return list(edits.values())
+
+
+def _levels(edits: Sequence[Edit]) -> dict[str, str | None]:
+    if any(edit.operation not in (Operation.SET, Operation.DELETE) for edit in edits):
+        raise _invalid("A log level is not a list: use SET or DELETE.")
+    return {edit.name: edit.text if edit.operation == Operation.SET else None for edit in edits}
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError(ErrorCode.INVALID_REQUEST, message)

@@ -1,0 +1,32 @@
+"""ListPartitionReassignments: the moves between brokers that are under way."""
+
+from collections.abc import Iterator, Sequence
+
+from wirebroker.api.call import Call, handles
+from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.protocol.messages import list_partition_reassignments as wire
+from wirebroker.security.rights import CLUSTER, Operation
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    if denial := call.denial(Operation.DESCRIBE, CLUSTER):
+        return wire.Response(0, denial.code, denial.message)
+    topics = []
+    for name, states in _asked(call.image, request):
+        moving = [
+            wire.OngoingPartitionReassignment(s.partition, s.replicas, s.adding, s.removing)
+            for s in states
+            if s.is_reassigning
+        ]
+        if moving:
+            topics.append(wire.OngoingTopicReassignment(name, moving))
+    return wire.Response(error_message=None, topics=topics)
+
+
+def _asked(image: Image, request: wire.Request) -> Iterator[tuple[str, Sequence[PartitionState]]]:
+    if request.topics is None:
+        yield from ((topic.name, topic.partitions) for topic in image.topics.values())
+    for asked in request.topics or ():
+        indexes = (n for n in asked.partition_indexes if image.has_partition(asked.name, n))
+        yield asked.name, [image.partition(asked.name, index) for index in indexes]

@@ -1,0 +1,70 @@
+"""DescribeTopicPartitions: the topics of Metadata, a page at a time (KIP-966)."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.config.views import ClusterSettings
+from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import describe_topic_partitions as wire
+from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
+from wirebroker.security.rights import Operation, Target
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    image, cursor = call.image, request.cursor or wire.Cursor()
+    asked = [topic.name for topic in request.topics]
+    if cursor.partition_index < 0 or (request.cursor and asked and cursor.topic_name not in asked):
+        return wire.Response(topics=[_topic(name, ErrorCode.INVALID_REQUEST) for name in asked])
+
+    names, denied = [], []
+    for name in sorted({name for name in asked or image.topics if name >= cursor.topic_name}):
+        if call.may(Operation.DESCRIBE, Target.topic(name)):
+            names.append(name)
+        elif asked and (denial := call.denial(Operation.DESCRIBE, Target.topic(name))):
+            denied.append(_topic(name, denial.code))
+    response = _page(call, names, cursor, request.response_partition_limit)
+    response.topics = [*response.topics, *denied]
+    return response
+
+
+def _page(call: Call, names: list[str], cursor: wire.Cursor, wanted: int) -> wire.Response:
+    image = call.image
+    limit = call.broker.settings.view(ClusterSettings).max_request_partition_size_limit
+    room = max(min(limit, wanted), 1)
+    topics: list[wire.DescribeTopicPartitionsResponseTopic] = []
+    for name in names:
+        if not room:
+            return wire.Response(topics=topics, next_cursor=wire.Cursor(name, 0))
+        topic = image.topics.get(name)
+        described = _topic(name, ErrorCode.NONE if topic else code_for_absent_topic(name))
+        described.is_internal = name in INTERNAL_TOPICS
+        described.topic_authorized_operations = call.operations_on(Target.topic(name))
+        topics.append(described)
+        if topic:
+            start = cursor.partition_index if name == cursor.topic_name else 0
+            page = topic.partitions[start : start + room]
+            described.topic_id = topic.id
+            described.partitions = [_partition(image, state) for state in page]
+            if start + room < len(topic.partitions):
+                return wire.Response(topics=topics, next_cursor=wire.Cursor(name, start + room))
+            room -= len(page)
+    return wire.Response(topics=topics)
+
+
+def _topic(name: str, code: ErrorCode) -> wire.DescribeTopicPartitionsResponseTopic:
+    return wire.DescribeTopicPartitionsResponseTopic(code, name)
+
+
+def _partition(
+    image: Image, state: PartitionState
+) -> wire.DescribeTopicPartitionsResponsePartition:
+    return wire.DescribeTopicPartitionsResponsePartition(
+        partition_index=state.partition,
+        leader_id=state.leader,
+        leader_epoch=state.leader_epoch,
+        replica_nodes=state.replicas,
+        isr_nodes=state.isr,
+        eligible_leader_replicas=state.elr,
+        last_known_elr=state.last_known_elr,
+        offline_replicas=image.offline_replicas(state),
+    )

@@ -1,0 +1,112 @@
+"""Metadata: the brokers, and who leads each partition. Asking about a topic may create it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.forwarding import ask_for_client
+from wirebroker.config.views import ClusterSettings, InternalTopicSettings
+from wirebroker.controller.auto_create import create_missing
+from wirebroker.metadata.image import NO_LEADER, Image, Topic
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import metadata as wire
+from wirebroker.protocol.schema import NO_ID
+from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
+from wirebroker.security.rights import CLUSTER, Operation, Target
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    asked = request.topics or ()
+    if call.version < 12 and any(t.name is None or t.topic_id != NO_ID for t in asked):
+        return _refuse(asked)
+    unknown_ids: list[bytes] = []
+    denied: list[wire.MetadataResponseTopic] = []
+    refusals: dict[str, int] = {}
+    if request.topics is None or (call.version == 0 and not asked):
+        names = [t for t in call.image.topics if call.may(Operation.DESCRIBE, Target.topic(t))]
+    elif ids := list(dict.fromkeys(t.topic_id for t in asked if t.topic_id != NO_ID)):
+        known, names = call.image.topic_names, []
+        for topic_id in ids:
+            if topic_id not in known:
+                unknown_ids.append(topic_id)
+            elif denial := call.denial(Operation.DESCRIBE, Target.topic(known[topic_id])):
+                denied.append(wire.MetadataResponseTopic(denial.code, None, topic_id))
+            else:
+                names.append(known[topic_id])
+    elif any(t.name is None for t in asked):
+        return _refuse(asked)
+    else:
+        settings, names = call.broker.settings, []
+        creates = request.allow_auto_topic_creation
+        creates = creates and settings.view(ClusterSettings).auto_create_topics_enable
+        for name in dict.fromkeys(t.name or "" for t in asked):
+            if denial := _denial(call, name, creates=creates):
+                denied.append(wire.MetadataResponseTopic(denial.code, name))
+            else:
+                names.append(name)
+        if creates:
+            internal = settings.view(InternalTopicSettings)
+            ask = partial(ask_for_client, call)
+            refusals = await create_missing(call.broker.link, internal, names, ask)
+
+    image = call.image
+    topics = [
+        _describe(image, image.topics[name]) if name in image.topics else _absent(name, refusals)
+        for name in names
+    ]
+    if request.include_topic_authorized_operations:
+        for name, topic in zip(names, topics, strict=True):
+            topic.topic_authorized_operations = call.operations_on(Target.topic(name))
+    response = wire.Response(
+        brokers=[
+            wire.MetadataResponseBroker(*each) for each in image.addresses(call.caller.listener)
+        ],
+        cluster_id=image.cluster_id,
+        controller_id=call.broker.link.controller_id,
+        topics=[
+            *(wire.MetadataResponseTopic(ErrorCode.UNKNOWN_TOPIC_ID, None, i) for i in unknown_ids),
+            *topics,
+            *denied,
+        ],
+    )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = call.operations_on(CLUSTER)
+    return response
+
+
+def _denial(call: Call, name: str, *, creates: bool) -> ApiError | None:
+    denial = call.denial(Operation.DESCRIBE, Target.topic(name))
+    if creates and name not in call.image.topics:
+        return denial or call.creation_denial(name)
+    return denial
+
+
+def _describe(image: Image, topic: Topic) -> wire.MetadataResponseTopic:
+    partitions = [
+        wire.MetadataResponsePartition(
+            ErrorCode.LEADER_NOT_AVAILABLE if state.leader == NO_LEADER else ErrorCode.NONE,
+            state.partition,
+            state.leader,
+            state.leader_epoch,
+            state.replicas,
+            state.isr,
+            image.offline_replicas(state),
+        )
+        for state in topic.partitions
+    ]
+    is_internal = topic.name in INTERNAL_TOPICS
+    return wire.MetadataResponseTopic(ErrorCode.NONE, topic.name, topic.id, is_internal, partitions)
+
+
+def _absent(name: str, refusals: dict[str, int]) -> wire.MetadataResponseTopic:
+    code = code_for_absent_topic(name)
+    if refusals.get(name) == ErrorCode.INVALID_REPLICATION_FACTOR:
+        code = ErrorCode.INVALID_REPLICATION_FACTOR  # Asking again would never help.
+    return wire.MetadataResponseTopic(code, name, is_internal=name in INTERNAL_TOPICS)
+
+
+def _refuse(asked: Sequence[wire.MetadataRequestTopic]) -> wire.Response:
+    code = ErrorCode.INVALID_REQUEST
+    topics = [wire.MetadataResponseTopic(code, t.name or "", t.topic_id) for t in asked]
+    return wire.Response(topics=topics, error_code=code)

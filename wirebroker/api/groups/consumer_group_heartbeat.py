@@ -1,0 +1,74 @@
+"""ConsumerGroupHeartbeat: all that a member of a consumer group has to say (KIP-848)."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.consumer_group_requests import check_enabled
+from wirebroker.api.groups.group_requests import check_may_subscribe
+from wirebroker.config.consumer_views import ConsumerSettings
+from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.coordinator.groups.member_requests import (
+    AWAY,
+    JOINING,
+    LEAVING,
+    NO_TIMEOUT,
+    check_not_blank,
+)
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import consumer_group_heartbeat as wire
+
+_FIRST_WITH_OWN_MEMBER_ID = 1  # KIP-1082
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    client = Client(call.client_id, f"/{call.caller.address}")  # As Java prints an address.
+    try:
+        check_enabled(call)
+        check_may_subscribe(call, request.group_id, request.subscribed_topic_names)
+        _check_ids(request, call.version)
+        if fault := _fault_in(request):
+            raise ApiError(ErrorCode.INVALID_REQUEST, fault)
+        _check_assignor(call, request.server_assignor)
+        return await call.broker.groups.run(
+            request.group_id,
+            lambda shard: shard.consumers.heartbeat(request, client, call.sight()),
+        )
+    except ApiError as error:
+        return wire.Response(error_code=error.code, error_message=error.message)
+
+
+def _check_ids(request: wire.Request, version: int) -> None:
+    epoch = request.member_epoch
+    needs_id = version >= _FIRST_WITH_OWN_MEMBER_ID or epoch > JOINING or epoch == LEAVING
+    check_not_blank(
+        member_id=request.member_id if needs_id else None,
+        group_id=request.group_id,
+        instance_id=request.instance_id,
+        rack_id=request.rack_id,
+    )
+
+
+def _fault_in(request: wire.Request) -> str | None:
+    epoch = request.member_epoch
+    if epoch < AWAY:
+        return f"No member has the epoch {epoch}."
+    if epoch == AWAY and request.instance_id is None:
+        return "Only a member with an instance id can leave for a while."
+    return _fault_in_joining(request) if epoch == JOINING else None
+
+
+def _fault_in_joining(request: wire.Request) -> str | None:
+    if request.rebalance_timeout_ms == NO_TIMEOUT:
+        return "A member that joins must give its rebalance time-out."
+    if request.topic_partitions is None or request.topic_partitions:
+        return "A member that joins must give an empty list of the partitions that it owns."
+    if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:
+        return "A member that joins must give a list of topics, or a pattern."
+    return None
+
+
+def _check_assignor(call: Call, name: str | None) -> None:
+    if name is not None:
+        offered = call.broker.settings.view(ConsumerSettings).assignors
+        if name not in offered:
+            message = f"There is no assignor {name[:100]!r}. Use one of: {', '.join(offered)}."
+            raise ApiError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)

@@ -1,0 +1,73 @@
+"""DescribeGroups: the state and members of classic groups."""
+
+from functools import partial
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.group_requests import check_repeats, for_each_group
+from wirebroker.coordinator.groups.classic.group import ClassicGroup
+from wirebroker.coordinator.groups.classic.states import State
+from wirebroker.coordinator.groups.shard import GroupShard
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import describe_groups as wire
+from wirebroker.security.rights import Operation, Target
+
+_FIRST_WITH_GROUP_NOT_FOUND = 6
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    try:
+        check_repeats(request.groups)
+    except ApiError as error:
+        return wire.Response(groups=[_refusal(group_id, error) for group_id in request.groups])
+    groups = await for_each_group(request.groups, partial(_describe, call))
+    if request.include_authorized_operations:
+        for group in groups:
+            if not group.error_code:
+                group.authorized_operations = call.operations_on(Target.group(group.group_id))
+    return wire.Response(groups=groups)
+
+
+async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
+    def look(shard: GroupShard) -> wire.DescribedGroup:
+        group = shard.groups.get(group_id)
+        return (
+            _present(group) if isinstance(group, ClassicGroup) else _absent(group_id, call.version)
+        )
+
+    try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
+        return await call.broker.groups.read(group_id, look)
+    except ApiError as error:
+        return _refusal(group_id, error)
+
+
+def _present(group: ClassicGroup) -> wire.DescribedGroup:
+    # In a rebalance, the last generation's protocol no longer holds. Its assignment still shows.
+    protocol = group.protocol if group.state is State.STABLE else None
+    members = []
+    for member in group.roster:
+        described = wire.DescribedGroupMember(member.id, member.instance_id, *member.client)
+        described.member_assignment = member.assignment
+        if protocol is not None:
+            described.member_metadata = member.terms.protocols[protocol]
+        members.append(described)
+    return wire.DescribedGroup(
+        group_id=group.id,
+        group_state=group.state.value,
+        protocol_type=group.protocol_type,
+        protocol_data=protocol or "",
+        members=members,
+    )
+
+
+def _absent(group_id: str, version: int) -> wire.DescribedGroup:
+    described = wire.DescribedGroup(group_id=group_id, group_state="Dead")
+    if version >= _FIRST_WITH_GROUP_NOT_FOUND:
+        error = ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no classic group {group_id!r}.")
+        described.error_code, described.error_message = error.code, error.message
+    return described
+
+
+def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:
+    return wire.DescribedGroup(error.code, error.message, group_id)

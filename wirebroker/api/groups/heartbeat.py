@@ -1,0 +1,25 @@
+"""Heartbeat: keeps a member's session alive, and tells it when to join again."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.group_requests import check_group_id
+from wirebroker.coordinator.groups.group import Sender
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import heartbeat as wire
+from wirebroker.security.rights import Operation, Target
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    group_id = request.group_id
+    sender = Sender(request.member_id, request.group_instance_id, request.generation_id)
+    try:
+        call.require(Operation.READ, Target.group(group_id))
+        check_group_id(group_id)
+        code = await call.broker.groups.run(
+            group_id, lambda shard: shard.heartbeat(group_id, sender)
+        )
+    except ApiError as error:
+        # No session runs while the shard loads, so the member has nothing to act on.
+        is_loading = error.code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+        code = ErrorCode.NONE if is_loading else error.code
+    return wire.Response(error_code=code)

@@ -1,0 +1,133 @@
+"""OffsetFetch: the offsets that groups have committed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.group_requests import check_repeats, for_each_group
+from wirebroker.coordinator.groups.offsets import Offsets
+from wirebroker.coordinator.groups.shard import GroupShard
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import offset_fetch as wire
+from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.security.rights import Operation, Target
+
+_FIRST_WITH_GROUP_ERROR, _FIRST_WITH_SEVERAL_GROUPS, _FIRST_WITH_IDS = 2, 8, 10
+_NO_OFFSET = -1
+
+_Asked = wire.OffsetFetchRequestTopics
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    fetch = partial(_fetch, call, request.require_stable)
+    if call.version < _FIRST_WITH_SEVERAL_GROUPS:
+        return _as_sole_group(await fetch(_sole_group(request)))
+    try:
+        check_repeats([group.group_id for group in request.groups])
+    except ApiError as error:
+        return wire.Response(groups=[_refusal(call, each, error.code) for each in request.groups])
+    return wire.Response(groups=await for_each_group(request.groups, fetch))
+
+
+async def _fetch(
+    call: Call, require_stable: bool, group: wire.OffsetFetchRequestGroup
+) -> wire.OffsetFetchResponseGroup:
+    def look(shard: GroupShard) -> list[wire.OffsetFetchResponseTopics]:
+        offsets, group_id = shard.offsets, group.group_id
+        if found_group := shard.groups.get(group_id):
+            found_group.check_offset_reader(group.member_id, group.member_epoch)
+        asked = _all_committed(call, offsets, group_id) if group.topics is None else group.topics
+        found, unknown = [], []
+        for topic in asked:
+            by_id = call.version >= _FIRST_WITH_IDS
+            name = call.image.topic_names.get(topic.topic_id) if by_id else topic.name
+            if name is None:
+                unknown.append(_refused_topic(topic, ErrorCode.UNKNOWN_TOPIC_ID))
+                continue
+            if denial := call.denial(Operation.DESCRIBE, Target.topic(name)):
+                unknown.append(_refused_topic(topic, denial.code))
+                continue
+            results = [
+                _look_up(offsets, group_id, TopicPartition(name, index), require_stable)
+                for index in topic.partition_indexes
+            ]
+            found.append(wire.OffsetFetchResponseTopics(name, topic.topic_id, results))
+        return found + unknown
+
+    try:
+        call.require(Operation.DESCRIBE, Target.group(group.group_id))
+        check_repeats(
+            [(t.name, t.topic_id, i) for t in group.topics or () for i in t.partition_indexes]
+        )
+        topics = await call.broker.groups.read(group.group_id, look)
+    except ApiError as error:
+        # Old clients give up on COORDINATOR_NOT_AVAILABLE here, but look again after this one.
+        is_unavailable = error.code == ErrorCode.COORDINATOR_NOT_AVAILABLE
+        return _refusal(call, group, ErrorCode.NOT_COORDINATOR if is_unavailable else error.code)
+    return wire.OffsetFetchResponseGroup(group.group_id, topics)
+
+
+def _all_committed(call: Call, offsets: Offsets, group_id: str) -> Sequence[_Asked]:
+    committed = (each for each in offsets.partitions(group_id) if offsets.committed(group_id, each))
+    return [
+        _Asked(name, call.image.topic(name).id, indexes)
+        for name, indexes in by_topic(committed).items()
+        if call.may(Operation.DESCRIBE, Target.topic(name))
+    ]
+
+
+def _look_up(
+    offsets: Offsets, group_id: str, partition: TopicPartition, require_stable: bool
+) -> wire.OffsetFetchResponsePartitions:
+    if require_stable and offsets.is_pending(group_id, partition):
+        return _no_offset(partition.partition, ErrorCode.UNSTABLE_OFFSET_COMMIT)
+    stored = offsets.committed(group_id, partition)
+    if stored is None:
+        return _no_offset(partition.partition, ErrorCode.NONE)
+    return wire.OffsetFetchResponsePartitions(
+        partition.partition, stored.offset, stored.leader_epoch, stored.metadata
+    )
+
+
+def _no_offset(index: int, code: ErrorCode) -> wire.OffsetFetchResponsePartitions:
+    return wire.OffsetFetchResponsePartitions(index, _NO_OFFSET, error_code=code)
+
+
+def _refused_topic(topic: _Asked, code: ErrorCode) -> wire.OffsetFetchResponseTopics:
+    results = [_no_offset(index, code) for index in topic.partition_indexes]
+    return wire.OffsetFetchResponseTopics(topic.name, topic.topic_id, results)
+
+
+def _refusal(
+    call: Call, group: wire.OffsetFetchRequestGroup, code: ErrorCode
+) -> wire.OffsetFetchResponseGroup:
+    if call.version >= _FIRST_WITH_GROUP_ERROR:
+        return wire.OffsetFetchResponseGroup(group.group_id, error_code=code)
+    topics = [_refused_topic(topic, code) for topic in group.topics or ()]
+    return wire.OffsetFetchResponseGroup(group.group_id, topics)
+
+
+def _sole_group(request: wire.Request) -> wire.OffsetFetchRequestGroup:
+    if request.topics is None:
+        return wire.OffsetFetchRequestGroup(request.group_id, topics=None)
+    topics = [_Asked(t.name, partition_indexes=t.partition_indexes) for t in request.topics]
+    return wire.OffsetFetchRequestGroup(request.group_id, topics=topics)
+
+
+def _as_sole_group(group: wire.OffsetFetchResponseGroup) -> wire.Response:
+    topics = [
+        wire.OffsetFetchResponseTopic(topic.name, [_in_old_form(p) for p in topic.partitions])
+        for topic in group.topics
+    ]
+    return wire.Response(topics=topics, error_code=group.error_code)
+
+
+def _in_old_form(new: wire.OffsetFetchResponsePartitions) -> wire.OffsetFetchResponsePartition:
+    return wire.OffsetFetchResponsePartition(
+        new.partition_index,
+        new.committed_offset,
+        new.committed_leader_epoch,
+        new.metadata,
+        new.error_code,
+    )

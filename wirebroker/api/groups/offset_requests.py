@@ -1,0 +1,119 @@
+"""What the requests that change offsets share: only partitions that exist reach the group."""
+
+from collections.abc import Iterable, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from wirebroker.api.call import Call
+from wirebroker.coordinator.groups.offsets import NO_EXPIRY
+from wirebroker.coordinator.groups.shard import Commits
+from wirebroker.metadata.image import Topic
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages.group_records import OffsetCommitValue
+from wirebroker.protocol.topics import TopicPartition
+from wirebroker.security.rights import Operation, Target
+
+
+class _Partition(Protocol):
+    partition_index: int
+
+
+class _Commit(_Partition, Protocol):
+    committed_offset: int
+    committed_leader_epoch: int
+    committed_metadata: str | None
+
+
+PartitionT = TypeVar("PartitionT", bound=_Partition)
+CommitT = TypeVar("CommitT", bound=_Commit)
+
+
+class TopicOutcome(NamedTuple):
+    name: str
+    id: bytes
+    codes: list[tuple[int, ErrorCode]]  # With the index of each partition.
+
+
+class Triage(Generic[PartitionT]):
+    def __init__(
+        self,
+        call: Call,
+        topics: Iterable[tuple[str, bytes, Sequence[PartitionT]]],
+        denial: ApiError | None = None,
+        *,
+        by_id: bool,
+    ) -> None:
+        """A `denial` of the whole request is given for every partition."""
+        image = call.image
+        self.known: list[tuple[Topic, list[PartitionT]]] = []
+        self._refused: list[TopicOutcome] = []
+        for name, topic_id, asked in topics:
+            if denial:
+                self._refuse(name, topic_id, asked, denial.code)
+                continue
+            try:
+                meant = image.topic_name(topic_id) if by_id else name
+                call.require(Operation.READ, Target.topic(meant))
+                topic = image.topic(meant)
+            except ApiError as error:
+                self._refuse(name, topic_id, asked, error.code)
+                continue
+            indexes = range(len(topic.partitions))
+            known = [each for each in asked if each.partition_index in indexes]
+            if known:
+                self.known.append((topic, known))
+            if len(known) < len(asked):
+                unknown = [each for each in asked if each.partition_index not in indexes]
+                self._refuse(topic.name, topic.id, unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+
+    def _refuse(
+        self, name: str, topic_id: bytes, asked: Sequence[PartitionT], code: ErrorCode
+    ) -> None:
+        codes = [(each.partition_index, code) for each in asked]
+        self._refused.append(TopicOutcome(name, topic_id, codes))
+
+    def outcomes(self, codes: Iterable[ErrorCode]) -> list[TopicOutcome]:
+        """Given a code for each known partition. As in Kafka, the unknown ones come first."""
+        remaining = iter(codes)
+        served = [
+            TopicOutcome(
+                topic.name, topic.id, [(p.partition_index, next(remaining)) for p in asked]
+            )
+            for topic, asked in self.known
+        ]
+        if not self._refused:
+            return served
+        merged: dict[tuple[str, bytes], TopicOutcome] = {}
+        for name, topic_id, results in self._refused + served:
+            merged.setdefault((name, topic_id), TopicOutcome(name, topic_id, [])).codes.extend(
+                results
+            )
+        return list(merged.values())
+
+
+def commits_of(triage: Triage[CommitT], now_ms: int, expiry_ms: int = NO_EXPIRY) -> Commits:
+    return [
+        (
+            TopicPartition(topic.name, each.partition_index),
+            OffsetCommitValue(
+                each.committed_offset,
+                each.committed_leader_epoch,
+                each.committed_metadata or "",
+                now_ms,
+                expiry_ms,
+                topic.id,
+            ),
+        )
+        for topic, asked in triage.known
+        for each in asked
+    ]
+
+
+def code_for_absent_group(*, knows_group_not_found: bool) -> ErrorCode:
+    """A share group is GROUP_ID_NOT_FOUND at every version, as in Kafka."""
+    return ErrorCode.GROUP_ID_NOT_FOUND if knows_group_not_found else ErrorCode.ILLEGAL_GENERATION
+
+
+def commit_refusal(code: ErrorCode) -> ErrorCode:
+    if code in (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE):
+        return ErrorCode.INVALID_COMMIT_OFFSET_SIZE
+    return code

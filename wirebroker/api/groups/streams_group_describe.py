@@ -1,0 +1,51 @@
+"""StreamsGroupDescribe: the topology, members and tasks of streams groups."""
+
+from functools import partial
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.group_requests import (
+    check_group_id,
+    check_may_see,
+    check_repeats,
+    for_each_group,
+)
+from wirebroker.api.groups.streams_group_requests import check_enabled, topics_in
+from wirebroker.coordinator.groups.streams.description import describe
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import streams_group_describe as wire
+from wirebroker.security.rights import Operation, Target
+
+_DESCRIPTION_NOT_STORED = 1  # Kafka stores one only through a plugin (KIP-1331).
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    try:
+        check_enabled(call)
+        check_repeats(request.group_ids)
+    except ApiError as error:
+        return wire.Response(groups=[_refusal(group_id, error) for group_id in request.group_ids])
+    groups = await for_each_group(request.group_ids, partial(_describe, call, request))
+    return wire.Response(groups=groups)
+
+
+async def _describe(call: Call, request: wire.Request, group_id: str) -> wire.DescribedGroup:
+    try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
+        check_group_id(group_id)
+        described = await call.broker.groups.read(
+            group_id, lambda shard: describe(shard.streams.group(group_id))
+        )
+        if described.topology:
+            check_may_see(call, topics_in(described.topology.subtopologies or ()))
+    except ApiError as error:
+        return _refusal(group_id, error)
+    if request.include_authorized_operations:
+        described.authorized_operations = call.operations_on(Target.group(group_id))
+    if request.include_topology_description:
+        described.topology_description_status = _DESCRIPTION_NOT_STORED
+    return described
+
+
+def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:
+    return wire.DescribedGroup(error.code, error.message, group_id)

@@ -1,0 +1,1 @@
+"""The APIs that brokers and the controller call on each other."""

@@ -1,0 +1,17 @@
+"""AllocateProducerIds: the controller gives a broker a block of ids that no other will get."""
+
+from wirebroker.api.call import BROKERS_ONLY, Call, handles
+from wirebroker.controller.membership import allocate_producer_ids
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import allocate_producer_ids as wire
+
+
+@handles(wire.Request, advertised=BROKERS_ONLY)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    try:
+        block = await call.broker.controller.decide(
+            lambda draft: allocate_producer_ids(draft, request.broker_id, request.broker_epoch)
+        )
+    except ApiError as error:
+        return wire.Response(error_code=error.code)
+    return wire.Response(producer_id_start=block.start, producer_id_len=len(block))

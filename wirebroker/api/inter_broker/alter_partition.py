@@ -1,0 +1,48 @@
+"""AlterPartition: a leader asks the controller to change its partitions' ISRs (KIP-497)."""
+
+from wirebroker.api.call import BROKERS_ONLY, Call, handles
+from wirebroker.controller import membership
+from wirebroker.controller.isr import ANY_EPOCH, alter_isr
+from wirebroker.metadata.draft import Draft
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import alter_partition as wire
+
+
+@handles(wire.Request, advertised=BROKERS_ONLY)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    def decide(draft: Draft) -> list[wire.TopicData]:
+        sender = membership.current_node(draft, request.broker_id, request.broker_epoch).id
+        asked = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
+        if len(set(asked)) < len(asked):
+            raise ApiError(ErrorCode.INVALID_REQUEST, "The request names a partition twice.")
+        return [
+            wire.TopicData(t.topic_id, [_alter(draft, sender, t.topic_id, p) for p in t.partitions])
+            for t in request.topics
+        ]
+
+    try:
+        return wire.Response(topics=await call.broker.controller.decide(decide))
+    except ApiError as error:
+        return wire.Response(error_code=error.code)
+
+
+def _alter(
+    draft: Draft, sender: int, topic_id: bytes, asked: wire.RequestedPartitionData
+) -> wire.PartitionData:
+    index = asked.partition_index
+    isr = dict.fromkeys(asked.new_isr, ANY_EPOCH)
+    isr |= {member.broker_id: member.broker_epoch for member in asked.new_isr_with_epochs}
+    try:
+        state = draft.image.partition(draft.image.topic_name(topic_id), index)
+        state = alter_isr(draft, state, sender, asked.leader_epoch, asked.partition_epoch, isr)
+    except ApiError as error:
+        return wire.PartitionData(index, error.code)
+    if state.leader != sender:  # The change has ended a reassignment that takes the sender away.
+        return wire.PartitionData(index, ErrorCode.NEW_LEADER_ELECTED)
+    return wire.PartitionData(
+        index,
+        leader_id=state.leader,
+        leader_epoch=state.leader_epoch,
+        isr=state.isr,
+        partition_epoch=state.partition_epoch,
+    )

@@ -1,0 +1,30 @@
+"""BrokerHeartbeat: a broker tells the controller which directories to avoid, or that it stops."""
+
+from wirebroker.api.call import BROKERS_ONLY, Call, handles
+from wirebroker.controller import membership
+from wirebroker.metadata.draft import Draft
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import broker_heartbeat as wire
+from wirebroker.protocol.topics import id_to_text
+
+
+@handles(wire.Request, advertised=BROKERS_ONLY)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    offline = [id_to_text(each) for each in request.offline_log_dirs]
+
+    def decide(draft: Draft) -> None:
+        node = membership.current_node(draft, request.broker_id, request.broker_epoch)
+        cordoned = node.cordoned
+        if request.cordoned_log_dirs is not None:
+            cordoned = tuple(id_to_text(each) for each in request.cordoned_log_dirs)
+        membership.note_report(draft, node, offline, cordoned, request.want_shut_down)
+
+    try:
+        await call.broker.controller.decide(decide)
+    except ApiError as error:
+        return wire.Response(error_code=error.code)
+    if request.want_shut_down:
+        await call.broker.controller.await_spread()  # The new leaders know that they lead.
+    return wire.Response(
+        is_caught_up=True, is_fenced=False, should_shut_down=request.want_shut_down
+    )

@@ -1,0 +1,27 @@
+"""FetchImage: a broker's long poll of the controller for changes to the metadata."""
+
+import json
+
+from wirebroker.api.call import BROKERS_ONLY, Call, handles
+from wirebroker.host.signal import Condition
+from wirebroker.metadata.documents import to_document
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.internal import FetchImage, FetchImageResponse
+
+
+@handles(FetchImage, advertised=BROKERS_ONLY)
+async def handle(call: Call, request: FetchImage) -> FetchImageResponse:
+    controller, known = call.broker.controller, request.known_version
+    if controller.is_active:
+        controller.note_version_held(request.node_id, known)
+    has_news = Condition(
+        lambda: controller.image.version > known or not controller.is_active, [controller.changed]
+    )
+    await call.caller.wait(has_news, request.max_wait_ms)
+    if not controller.is_active:
+        return FetchImageResponse(ErrorCode.NOT_CONTROLLER)
+    if controller.image.version <= known:
+        return FetchImageResponse(ErrorCode.NONE, controller.image.version)
+    version, is_snapshot, changes = controller.update_since(known)
+    documents = json.dumps([to_document(change) for change in changes]).encode()
+    return FetchImageResponse(ErrorCode.NONE, version, is_snapshot, documents)

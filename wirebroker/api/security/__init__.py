@@ -1,0 +1,1 @@
+"""SASL authentication, ACLs, SCRAM credentials and delegation tokens."""

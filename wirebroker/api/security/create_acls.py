@@ -1,0 +1,36 @@
+"""CreateAcls: each succeeds or fails by itself. One that exists already is a success."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.security.acl_requests import check_acls_are_open
+from wirebroker.metadata.acls import add_acl
+from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.image import Table
+from wirebroker.metadata.tables import TableEditor
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import create_acls as wire
+from wirebroker.security.acls import Acl
+from wirebroker.security.rights import Operation
+
+
+@handles(wire.Request, changes_metadata=True)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    def decide(draft: Draft) -> list[wire.AclCreationResult]:
+        editor = TableEditor(draft, Table.ACLS)
+        return [_create(editor, asked) for asked in request.creations]
+
+    try:
+        check_acls_are_open(call, Operation.ALTER)
+        results = await call.broker.controller.decide(decide)
+    except ApiError as error:
+        results = [wire.AclCreationResult(error.code, error.message)] * len(request.creations)
+    return wire.Response(results=results)
+
+
+def _create(editor: TableEditor, asked: wire.AclCreation) -> wire.AclCreationResult:
+    resource = asked.resource_type, asked.resource_name, asked.resource_pattern_type
+    acl = Acl(*resource, asked.principal, asked.host, asked.operation, asked.permission_type)
+    try:
+        add_acl(editor, acl)
+    except ApiError as error:
+        return wire.AclCreationResult(error.code, error.message)
+    return wire.AclCreationResult()

@@ -1,0 +1,27 @@
+"""DescribeAcls: those that a filter matches, by resource."""
+
+from itertools import groupby
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
+from wirebroker.metadata.acls import select_acls
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import describe_acls as wire
+from wirebroker.security.rights import Operation
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    try:
+        check_acls_are_open(call, Operation.DESCRIBE)
+        matching = select_acls(call.image, filter_of(request))
+    except ApiError as error:
+        return wire.Response(0, error.code, error.message)
+    return wire.Response(
+        resources=[
+            wire.DescribeAclsResource(
+                kind, name, pattern, [wire.AclDescription(*acl[3:]) for acl in acls]
+            )
+            for (kind, name, pattern), acls in groupby(matching, lambda acl: acl[:3])
+        ]
+    )

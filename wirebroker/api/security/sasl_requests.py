@@ -1,0 +1,42 @@
+"""What the SASL requests share, and what a mechanism is given of the broker."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+
+from wirebroker.api.call import Parts
+from wirebroker.config.security_views import LoginSettings, TokenSettings
+from wirebroker.metadata.credentials import credential_in
+from wirebroker.metadata.tokens import secret_of, token_in
+from wirebroker.security.sasl.exchange import Credential, Proof
+
+T = TypeVar("T")
+
+
+class BrokersMeans:
+    def __init__(self, broker: Parts) -> None:
+        self._broker = broker
+
+    async def run_in_thread(self, work: Callable[[], T]) -> T:
+        return await self._broker.host.run_in_thread(work)
+
+    async def credential(self, mechanism: str, user: str, *, waits: bool) -> Credential | None:
+        if waits:
+            await self._broker.opened.wait()
+        return credential_in(self._broker.link.image, mechanism, user)
+
+    async def token(self, token_id: str) -> tuple[str, Proof] | None:
+        await self._broker.opened.wait()
+        token = token_in(self._broker.link.image, token_id)
+        key = self._broker.settings.view(TokenSettings).delegation_token_secret_key
+        if not (token and key) or token.expires_ms < self._broker.host.wall_ms():
+            return None
+        proof = Proof(token.owner._replace(by_token=True), token.expires_ms)
+        return b64encode(secret_of(token_id, key)).decode(), proof
+
+
+async def slow_down_guessing(broker: Parts) -> None:
+    delay_ms = broker.settings.view(LoginSettings).connection_failed_authentication_delay_ms
+    await trio.sleep(delay_ms / 1000)

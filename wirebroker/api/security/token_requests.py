@@ -1,0 +1,50 @@
+"""What the four requests about delegation tokens share."""
+
+from wirebroker.api.call import Call
+from wirebroker.config.security_views import TokenSettings
+from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.image import Table
+from wirebroker.metadata.tables import TableEditor
+from wirebroker.metadata.tokens import find_token, put_token
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.security.rights import ANONYMOUS
+
+NO_TIME = -1
+
+
+def secret_key_for(call: Call) -> str:
+    """Only for one who has proved who it is, and not by a token: that could renew itself."""
+    principal = call.origin.principal
+    if principal.by_token or principal == ANONYMOUS:
+        raise ApiError(ErrorCode.DELEGATION_TOKEN_REQUEST_NOT_ALLOWED)
+    if not (key := call.broker.settings.view(TokenSettings).delegation_token_secret_key):
+        raise ApiError(ErrorCode.DELEGATION_TOKEN_AUTH_DISABLED)
+    return key
+
+
+async def move_expiry(call: Call, secret: bytes, period_ms: int) -> tuple[ErrorCode, int]:
+    """To that long from now. A negative period removes the token."""
+
+    def decide(draft: Draft) -> int:
+        editor, now_ms = TableEditor(draft, Table.TOKENS), call.broker.host.wall_ms()
+        token = find_token(editor.rows, secret, key)
+        if call.origin.principal not in (token.owner, *token.renewers):
+            raise ApiError(ErrorCode.DELEGATION_TOKEN_OWNER_MISMATCH)
+        if period_ms < 0:
+            editor.remove(token.id)
+            return now_ms
+        if token.expires_ms < now_ms:
+            raise ApiError(ErrorCode.DELEGATION_TOKEN_EXPIRED)
+        token = token._replace(expires_ms=min(now_ms + period_ms, token.last_ms))
+        put_token(editor, token)
+        return token.expires_ms
+
+    try:
+        key = secret_key_for(call)
+        return ErrorCode.NONE, await call.broker.controller.decide(decide)
+    except ApiError as error:
+        return error.code, NO_TIME
+
+
+def at_most(asked_ms: int, longest_ms: int) -> int:
+    return asked_ms if 0 < asked_ms < longest_ms else longest_ms

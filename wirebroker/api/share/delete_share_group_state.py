@@ -1,0 +1,17 @@
+"""DeleteShareGroupState: the group coordinator has share partitions removed."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.share.share_state_requests import for_each_partition
+from wirebroker.protocol.messages import delete_share_group_state as wire
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    topics = await for_each_partition(
+        call,
+        request.group_id,
+        request.topics,
+        lambda shard, key, _asked: shard.delete(key),
+        wire.PartitionResult,
+    )
+    return wire.Response([wire.DeleteStateResult(*each) for each in topics])

@@ -1,0 +1,88 @@
+"""DescribeShareGroupOffsets: each share partition's start offset, and what is left to deliver."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.group_requests import (
+    check_group_id,
+    check_repeats,
+    for_each_group,
+    topic_denials,
+)
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import describe_share_group_offsets as wire
+from wirebroker.protocol.schema import NO_ID
+from wirebroker.protocol.topics import by_topic
+from wirebroker.security.rights import Operation, Target
+from wirebroker.share.keys import NO_OFFSET
+
+_Group = wire.DescribeShareGroupOffsetsResponseGroup
+_Topic = wire.DescribeShareGroupOffsetsResponseTopic
+_Partition = wire.DescribeShareGroupOffsetsResponsePartition
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    group_ids = [group.group_id for group in request.groups]
+    try:
+        check_repeats(group_ids)
+    except ApiError as error:
+        refusals = [
+            _Group(each, (), error.code, error.message) for each in dict.fromkeys(group_ids)
+        ]
+        return wire.Response(groups=refusals)
+    return wire.Response(groups=await for_each_group(request.groups, partial(_describe, call)))
+
+
+async def _describe(call: Call, asked: wire.DescribeShareGroupOffsetsRequestGroup) -> _Group:
+    group_id = asked.group_id
+    try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
+        if asked.topics is None:
+            named = await _all_partitions(call, group_id)
+        else:
+            named = by_topic((t.topic_name, n) for t in asked.topics for n in t.partitions)
+        denials = topic_denials(call, Operation.DESCRIBE, named)
+        topics = await _topics(call, group_id, {t: named[t] for t in named if t not in denials})
+        topics += [
+            _Topic(
+                name,
+                NO_ID,
+                [_Partition(n, NO_OFFSET, 0, -1, d.code, d.message) for n in named[name]],
+            )
+            for name, d in denials.items()
+        ]
+        return _Group(group_id, topics)
+    except ApiError as error:
+        return _Group(group_id, (), error.code, error.message)
+
+
+async def _all_partitions(call: Call, group_id: str) -> dict[str, list[int]]:
+    places = await call.broker.groups.read(group_id, lambda s: s.shares.initialized(group_id))
+    names = call.image.topic_names
+    named = by_topic((names[topic_id], index) for topic_id, index in places if topic_id in names)
+    return {t: named[t] for t in named if call.may(Operation.DESCRIBE, Target.topic(t))}
+
+
+async def _topics(call: Call, group_id: str, named: Mapping[str, Sequence[int]]) -> list[_Topic]:
+    """What does not exist has no offset, and that is no error."""
+    image = call.image
+    ids = {name: image.topics[name].id for name in named if name in image.topics}
+    if ids:
+        check_group_id(group_id)
+    places = {(ids[t], n): None for t in ids for n in named[t] if image.has_partition(t, n)}
+    found = await call.broker.shares.room.offsets.describe(group_id, list(places)) if ids else {}
+
+    def partition(topic_id: bytes, index: int) -> _Partition:
+        outcome = found.get((topic_id, index))
+        if isinstance(outcome, ApiError):
+            return _Partition(index, NO_OFFSET, 0, -1, outcome.code, outcome.message)
+        return _Partition(index, *outcome) if outcome else _Partition(index, NO_OFFSET)
+
+    known = [_Topic(t, ids[t], [partition(ids[t], n) for n in named[t]]) for t in ids]
+    return known + [
+        _Topic(name, partitions=[_Partition(index, NO_OFFSET) for index in indexes])
+        for name, indexes in named.items()
+        if name not in ids
+    ]

@@ -1,0 +1,28 @@
+"""ReadShareGroupState: a partition's leader takes over a share partition, and fences the last."""
+
+from typing import TYPE_CHECKING
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.share.share_state_requests import for_each_partition
+from wirebroker.protocol.messages import read_share_group_state as wire
+
+if TYPE_CHECKING:
+    from wirebroker.share.stored import Stored
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    topics = await for_each_partition(
+        call,
+        request.group_id,
+        request.topics,
+        lambda shard, key, asked: shard.read(key, asked.leader_epoch),
+        wire.PartitionResult,
+        _fill,
+    )
+    return wire.Response([wire.ReadStateResult(*each) for each in topics])
+
+
+def _fill(result: wire.PartitionResult, stored: "Stored") -> None:
+    result.state_epoch, result.start_offset = stored.state_epoch, stored.start_offset
+    result.state_batches = [wire.StateBatch(*run) for run in stored.runs]

@@ -1,0 +1,46 @@
+"""ShareGroupDescribe: the members of share groups, and what each is assigned."""
+
+from functools import partial
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.group_requests import (
+    check_group_id,
+    check_may_see,
+    check_repeats,
+    for_each_group,
+)
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import share_group_describe as wire
+from wirebroker.security.rights import Operation, Target
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    try:
+        check_repeats(request.group_ids)
+    except ApiError as error:
+        return wire.Response(groups=[_refusal(g, error) for g in dict.fromkeys(request.group_ids)])
+    groups = await for_each_group(request.group_ids, partial(_describe, call))
+    if request.include_authorized_operations:
+        for group in groups:
+            if not group.error_code:
+                group.authorized_operations = call.operations_on(Target.group(group.group_id))
+    return wire.Response(groups=groups)
+
+
+async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
+    try:
+        call.require(Operation.DESCRIBE, Target.group(group_id))
+        check_group_id(group_id)
+        group = await call.broker.groups.read(group_id, lambda s: s.shares.describe(group_id))
+        shares = (member.assignment for member in group.members)
+        check_may_see(
+            call, (t.topic_name for each in shares if each for t in each.topic_partitions)
+        )
+    except ApiError as error:
+        return _refusal(group_id, error)
+    return group
+
+
+def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:
+    return wire.DescribedGroup(error.code, error.message, group_id)

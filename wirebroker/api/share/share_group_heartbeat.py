@@ -1,0 +1,39 @@
+"""ShareGroupHeartbeat: join a share group, stay in it or leave, and learn what to fetch."""
+
+from wirebroker.api.call import Call, handles
+from wirebroker.api.groups.group_requests import check_may_subscribe
+from wirebroker.api.share.share_requests import check_ids
+from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING, check_not_blank
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import share_group_heartbeat as wire
+
+_STATE_WAIT_MS = 2000
+
+
+@handles(wire.Request)
+async def handle(call: Call, request: wire.Request) -> wire.Response:
+    group_id, host = request.group_id, f"/{call.caller.address}"
+    try:
+        check_ids(call, group_id, request.member_id)
+        check_may_subscribe(call, group_id, request.subscribed_topic_names)
+        _check(request)
+        response, needs_state = await call.broker.groups.run(
+            group_id, lambda shard: shard.shares.heartbeat(request, call.client_id, host)
+        )
+    except ApiError as error:
+        return wire.Response(error_code=error.code, error_message=error.message)
+    if needs_state:  # Waiting for it means that the very next heartbeat brings the partitions.
+        initialized = call.broker.shares.room.offsets.initialize_soon(group_id)
+        await call.caller.wait(initialized, _STATE_WAIT_MS)
+    return response
+
+
+def _check(request: wire.Request) -> None:
+    check_not_blank(member_id=request.member_id, group_id=request.group_id, rack_id=request.rack_id)
+    if request.member_epoch == JOINING and not request.subscribed_topic_names:
+        fault = "A member that joins must subscribe to a topic."
+    elif request.member_epoch < LEAVING:
+        fault = f"A member epoch is at least {LEAVING}."
+    else:
+        return
+    raise ApiError(ErrorCode.INVALID_REQUEST, fault)

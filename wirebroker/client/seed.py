@@ -1,6 +1,0 @@
-"""Seeds: the topics, settings and records that a new cluster starts with."""
-
-from wirebroker.client.seed_applying import apply_seed
-from wirebroker.client.seed_reading import Seed, parse_create_topics, read_seed
-
-__all__ = ["Seed", "apply_seed", "parse_create_topics", "read_seed"]

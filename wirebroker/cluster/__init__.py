@@ -1,1 +1,0 @@
-"""The metadata image, the controller that changes it and the store that keeps it."""

@@ -1,0 +1,1 @@
+"""Where brokers register, elect a controller and store the cluster's metadata."""

@@ -1,0 +1,1 @@
+"""The backend of brokers in one process: memory and SQLite."""

@@ -1,0 +1,169 @@
+"""The embedded store: one SQLite file, with a row for each thing that the image holds."""
+
+import json
+import os
+import posixpath
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from wirebroker.config.catalogue import Resource
+from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.host.machine import Host
+from wirebroker.log import reserve
+from wirebroker.metadata.documents import from_document, to_document
+from wirebroker.metadata.image import (
+    TOPIC_RESOURCE,
+    Change,
+    Graveyard,
+    Identity,
+    Image,
+    Node,
+    NodeRemoved,
+    Overrides,
+    PartitionState,
+    ProducerIdsTaken,
+    Row,
+    TopicAdded,
+    TopicRemoved,
+)
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+FILE_NAME = "metadata.sqlite"
+# The locking mode comes first, or SQLite makes a shared-memory file, which a full disk refuses.
+# Checkpoints are frequent, so that on a full disk the reserve is enough to finish one.
+_SET_UP = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA synchronous = {synchronous};
+    PRAGMA journal_mode = WAL;
+    PRAGMA wal_autocheckpoint = 64;
+    CREATE TABLE IF NOT EXISTS documents (path TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
+"""
+_PUT = "INSERT OR REPLACE INTO documents VALUES (?, ?)"
+_VERSION_PATH = "version"
+# Not a byte was kept after one of these, and the file is as good as before.
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+
+
+def _path(change: Change) -> str:
+    """A topic's own document sorts before those of its partitions, and they share its prefix."""
+    match change:
+        case Identity():
+            return "cluster"
+        case ProducerIdsTaken():
+            return "producer-ids"
+        case Graveyard():
+            return "graveyard"
+        case Row():
+            return f"rows/{change.place}"
+        case Node() | NodeRemoved():
+            return f"brokers/{change.id}"
+        case TopicAdded(name) | TopicRemoved(name):
+            return f"topics/{name}/"
+        case PartitionState(topic, partition):
+            return f"topics/{topic}/partitions/{partition}"
+        case Overrides(resource_type, name) if resource_type == TOPIC_RESOURCE:
+            return f"topics/{name}/settings"
+    return f"settings/{change.resource_type}/{change.resource_name.encode().hex()}"
+
+
+class SqliteStore:
+    def __init__(self, host: Host, path: str) -> None:
+        self._host = host
+        self._path = path
+        try:
+            # It holds credentials. SQLite gives its journal the same mode.
+            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+            # The controller makes one call at a time, though not always from the same thread.
+            self._database = sqlite3.connect(path, timeout=0, check_same_thread=False)
+        except (OSError, sqlite3.Error) as error:
+            raise self._failure(error) from None
+
+    async def load(self) -> Image:
+        try:
+            synchronous = "FULL" if self._host.is_durable else "OFF"
+            self._database.executescript(_SET_UP.format(synchronous=synchronous))
+            rows = dict(self._database.execute("SELECT path, body FROM documents ORDER BY path"))
+            version = int(rows.pop(_VERSION_PATH, 0))
+            changes = [from_document(json.loads(body)) for body in rows.values()]
+            return Image().after(changes, version)
+        except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
+            raise self._failure(error) from None
+
+    async def commit(self, image: Image, changes: Sequence[Change]) -> None:
+        rows = [(_path(change), _body(change)) for change in changes]
+        rows.append((_VERSION_PATH, str(image.version)))
+        may_use_reserve = not any(map(_is_addition, changes))
+        try:
+            try:
+                await self._host.run_in_thread(partial(self._write, rows))
+            except sqlite3.Error as error:
+                if not (may_use_reserve and _is_for_lack_of_room(error)):
+                    raise
+                with reserve.lent(self._host.disk, posixpath.dirname(self._path)):
+                    try:
+                        self._write(rows)
+                    finally:
+                        self._empty_wal()
+        except sqlite3.Error as error:
+            if _is_for_lack_of_room(error):
+                message = (
+                    f"cannot write the metadata in {self._path} ({error}); "
+                    "its disk is full or broken, so make room on it, or mend it"
+                )
+                raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message) from None
+            raise self._failure(error) from None
+
+    def _write(self, rows: list[tuple[str, str | None]]) -> None:
+        with self._database as database:
+            for path, body in rows:
+                if body is None:
+                    everything_under = path, path + "\x7f" if path.endswith("/") else path
+                    database.execute(
+                        "DELETE FROM documents WHERE path BETWEEN ? AND ?", everything_under
+                    )
+                else:
+                    database.execute(_PUT, (path, body))
+
+    def _empty_wal(self) -> None:
+        """It never shrinks by itself, so it would keep a part of the reserve at each commit."""
+        with suppress(OSError, sqlite3.Error):  # What was committed stays in it.
+            ((pages,),) = self._database.execute("PRAGMA page_count")
+            ((page_bytes,),) = self._database.execute("PRAGMA page_size")
+            growth = pages * page_bytes - self._host.disk.size(self._path)
+            # A checkpoint that runs out of room keeps all that it took, and frees nothing.
+            if growth <= self._host.disk.space(posixpath.dirname(self._path)).usable_bytes:
+                self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _failure(self, error: Exception) -> StoreFailed:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            return StoreFailed(f"another process is using {self._path}; stop it first")
+        return StoreFailed(
+            f"cannot use {self._path} ({error}); check its disk, or restore it from a backup"
+        )
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _is_addition(change: Change) -> bool:
+    """A client that keeps asking for these must not use up the room that a deletion will need."""
+    match change:
+        case PartitionState():
+            return change.partition_epoch == 0
+        case Row():
+            return change.fields is not None
+        case Overrides():
+            return change.resource_type not in (Resource.TOPIC, Resource.BROKER)
+    return isinstance(change, TopicAdded)
+
+
+def _is_for_lack_of_room(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", None) in _NO_ROOM
+
+
+def _body(change: Change) -> str | None:
+    is_removal = isinstance(change, TopicRemoved | NodeRemoved)
+    is_removal |= isinstance(change, Row) and change.fields is None
+    return None if is_removal else json.dumps(to_document(change))

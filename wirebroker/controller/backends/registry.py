@@ -1,0 +1,74 @@
+"""What brokers agree through: who is alive, which of them is the controller, and its store.
+
+There is no consensus here. One process keeps all this in memory, and several ask ZooKeeper.
+"""
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from wirebroker.config.views import Endpoint
+from wirebroker.controller.backends.store import Store
+from wirebroker.host.signal import Signal
+from wirebroker.metadata.image import Image, Node
+
+
+class Refused(Exception):
+    """This broker cannot be part of the cluster. The message names the cause and the remedy."""
+
+
+class Member(NamedTuple):
+    """What a live broker says of itself. The registry gives `node` its epoch."""
+
+    node: Node
+    peer_endpoint: Endpoint  # Where other brokers reach it.
+    # Its earlier epochs since which it has lost nothing that it wrote.
+    intact_epochs: tuple[int, ...]
+    # Each listener that is not PLAINTEXT, with its protocol. Only outside tools read it.
+    protocols: tuple[tuple[str, str], ...] = ()
+
+
+class Standing(Enum):
+    CONNECTED = auto()
+    SUSPENDED = auto()  # Out of touch: it may have expired without knowing.
+    EXPIRED = auto()
+
+
+class Session(Protocol):
+    """One registration of one broker. Out of touch, it goes on showing what it last knew."""
+
+    @property
+    def epoch(self) -> int:
+        """The broker epoch: higher than that of any session before."""
+
+    @property
+    def standing(self) -> Standing: ...
+
+    @property
+    def members(self) -> Mapping[int, Member]: ...
+
+    @property
+    def controller_id(self) -> int | None:
+        """None while the seat is empty. It empties when its holder's session ends."""
+
+    @property
+    def changed(self) -> Signal:
+        """Any of the above."""
+
+    async def campaign(self) -> Store | None:
+        """Take the seat if it is empty or already this session's, and fence every earlier store.
+
+        On a win `members` has been read afresh. None: lost, or the outcome is not known.
+        """
+
+
+class Registry(Protocol):
+    @property
+    def cluster_id(self) -> str: ...
+
+    async def peek(self) -> Image:
+        """The metadata as it is stored, for a broker that has yet to join."""
+
+    def join(self, member: Member) -> AbstractAsyncContextManager[Session]:
+        """Waits for as long as the registry is away. Leaving ends the session at once."""

@@ -1,0 +1,124 @@
+"""The one writer of the cluster's metadata: decide, commit, apply, publish.
+
+Every broker has one of these. It refuses all work unless its broker holds the seat.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import NamedTuple, TypeVar
+
+import trio
+
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import NodeSettings
+from wirebroker.controller import news
+from wirebroker.controller.backends.store import Deposed, Store, StoreFailed
+from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waiting import wait
+from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.image import Change, Image
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+T = TypeVar("T")
+
+_REMEMBERED_COMMITS = 32  # A broker that is further behind gets a snapshot.
+_SPREAD_TIMEOUT_MS = 500
+
+
+class Update(NamedTuple):
+    version: int
+    is_snapshot: bool
+    changes: Sequence[Change]
+
+
+class Controller:
+    def __init__(self, settings: Settings, random: Random) -> None:
+        self.image = Image()
+        self.changed = Signal()  # Its image, or whether it is active.
+        self.failure: StoreFailed | None = None
+        self.first_leader_epoch = 0  # Of new partitions.
+        self._settings = settings
+        self._random = random
+        self._store: Store | None = None
+        self._turn = trio.StrictFIFOLock()
+        self._recent: deque[Sequence[Change]] = deque(maxlen=_REMEMBERED_COMMITS)
+        self._versions_held: dict[int, int] = {}
+        self._spread = Signal()
+
+    @property
+    def is_active(self) -> bool:
+        return self._store is not None
+
+    def check_active(self) -> Store:
+        if self._store is None:
+            cause = (
+                self.failure or "No controller is in office; one is elected, or is out of reach."
+            )
+            raise ApiError(ErrorCode.NOT_CONTROLLER, str(cause))
+        return self._store
+
+    async def take_over(self, store: Store) -> None:
+        async with self._turn:
+            self.image = await store.load()
+            self._recent.clear()
+            self._store = store
+            self.changed.fire()
+
+    def resign(self) -> None:
+        self._store = None
+        self.changed.fire()
+
+    async def decide(self, decision: Callable[[Draft], T], *, dry_run: bool = False) -> T:
+        """Returns what the decision returns, once its changes are durable and published."""
+        async with self._turn:
+            store, before = self.check_active(), self.image
+            draft = Draft(before, self._settings, self._random, self.first_leader_epoch)
+            result = decision(draft)
+            if draft.changes and not dry_run:
+                # Cut short, it would leave the store ahead of the image.
+                with trio.CancelScope(shield=True):
+                    await self._commit(store, draft.changes)
+            return result
+
+    async def _commit(self, store: Store, changes: Sequence[Change]) -> None:
+        image = self.image.after(changes, self.image.version + 1)
+        try:
+            await store.commit(image, changes)
+        except (Deposed, StoreFailed) as failure:
+            if isinstance(failure, StoreFailed):
+                self.failure = failure
+            self.resign()
+            raise ApiError(ErrorCode.NOT_CONTROLLER, str(failure)) from None
+        news.report(self.image, changes)
+        self.image = image
+        self._recent.append(changes)
+        self.changed.fire()
+
+    async def await_version_after(self, version: int) -> None:
+        await wait(Condition(lambda: self.image.version > version, [self.changed]))
+
+    def update_since(self, version: int) -> Update:
+        behind = self.image.version - version
+        if behind > len(self._recent):
+            return Update(self.image.version, True, list(self.image.snapshot()))
+        missed = list(self._recent)[len(self._recent) - behind :]
+        return Update(self.image.version, False, [each for commit in missed for each in commit])
+
+    def note_version_held(self, node_id: int, version: int) -> None:
+        self._versions_held[node_id] = version
+        self._spread.fire()
+
+    def version_held_by(self, node_id: int) -> int:
+        """-1 until it has asked this controller."""
+        return self._versions_held.get(node_id, -1)
+
+    async def await_spread(self) -> None:
+        """Until the other brokers have this image, so that a client may ask any of them next."""
+        image, own_id = self.image, self._settings.view(NodeSettings).node_id
+        others = [n.id for n in image.nodes.values() if n.id != own_id and not n.is_fenced]
+
+        def has_spread() -> bool:
+            return all(self._versions_held.get(each, 0) >= image.version for each in others)
+
+        await wait(Condition(has_spread, [self._spread]), _SPREAD_TIMEOUT_MS)

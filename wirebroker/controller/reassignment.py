@@ -1,0 +1,45 @@
+"""The controller's decisions on moving a partition's replicas between brokers (KIP-455).
+
+The new replicas are added first. `settle` drops the old ones once the new are in the ISR.
+"""
+
+from collections.abc import Sequence
+
+from wirebroker.controller.elections import settle, with_replicas
+from wirebroker.controller.placement import Placer
+from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.image import PartitionState
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+
+def reassign(
+    draft: Draft, placer: Placer, state: PartitionState, target: Sequence[int], *, may_resize: bool
+) -> None:
+    placer.check(target, len(target), is_new=False)
+    size = len(state.replicas) - len(state.removing)
+    if not may_resize and len(target) != size:
+        message = f"The replication factor would change from {size} to {len(target)}."
+        raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+    removing = sorted(each for each in state.replicas if each not in target)
+    adding = sorted(each for each in target if each not in state.replicas or each in state.adding)
+    replicas = (*target, *removing)
+    directories = tuple(
+        state.directory_of(each) if each in state.replicas else placer.directory_on(each)
+        for each in replicas
+    )
+    wanted = state._replace(
+        replicas=replicas, directories=directories, adding=tuple(adding), removing=tuple(removing)
+    )
+    settle(draft, wanted)
+
+
+def cancel(draft: Draft, state: PartitionState) -> None:
+    if not state.is_reassigning:
+        raise ApiError(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "It is not being reassigned.")
+    reverted = with_replicas(state, [each for each in state.replicas if each not in state.adding])
+    if not (reverted.isr or draft.settings_of(state.topic).unclean_leader_election_enable):
+        raise ApiError(
+            ErrorCode.INVALID_REPLICA_ASSIGNMENT,
+            "None of its earlier replicas is in sync, so going back takes an unclean election.",
+        )
+    settle(draft, reverted)

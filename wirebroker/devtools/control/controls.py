@@ -1,0 +1,186 @@
+"""All that a test or the HTTP API can do to a cluster. Every refusal is an `ApiError`."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+
+import trio
+
+from wirebroker.api.dispatch import find_apis
+from wirebroker.client.client import Client
+from wirebroker.client.values import Record
+from wirebroker.config.acl_views import AclSettings
+from wirebroker.config.listeners import is_secured
+from wirebroker.config.settings import Settings
+from wirebroker.config.views import NodeSettings
+from wirebroker.controller.backends.embedded.registry import EmbeddedRegistry
+from wirebroker.devtools.control import upheavals
+from wirebroker.devtools.control.faults import Faults
+from wirebroker.devtools.control.fleet import BrokerStatus, Fleet
+from wirebroker.devtools.control.planting import Planting, plant_once, planting_of
+from wirebroker.devtools.control.rigged_host import RiggedHost
+from wirebroker.devtools.control.tap import RequestTap
+from wirebroker.devtools.control.traffic import Traffic
+from wirebroker.devtools.control.waiting import Waits
+from wirebroker.devtools.seed import Seed
+from wirebroker.metadata.image import NO_LEADER
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.server.cluster import open_crew
+from wirebroker.server.crew import Crew
+
+MAX_ADVANCE_MS = 100 * 366 * 24 * 3600 * 1000
+
+
+class Controls:
+    def __init__(
+        self, crew: Crew, host: RiggedHost, tap: RequestTap, faults: Faults, traffic: Traffic
+    ) -> None:
+        self.faults = faults
+        self.traffic = traffic
+        self.fleet = Fleet(crew, host, tap)
+        self.client = Client(self.fleet, wall_ms=host.wall_ms)
+        self.waits = Waits(self.fleet, self.client)
+        self._crew = crew
+        self._host = host
+        self._tap = tap
+        self._resetting = trio.Lock()
+        self._plantings: Sequence[Planting] | None = None  # Until it has opened.
+
+    async def open(self, seed: Seed | None = None, topics: Planting | None = None) -> None:
+        """Starts the brokers. Clients are served once the seed and those topics are there."""
+        await self._crew.start(self._crew.premises)
+        if seed:
+            directory = next(iter(self._crew.premises.values())).directories[0]
+            await plant_once(self.client, seed, directory)
+        if topics:
+            await topics(self.client)
+        self._plantings = [each for each in (seed and planting_of(seed), topics) if each]
+        self._tap.admit_clients()
+
+    def stop_watching(self) -> None:
+        """No fault or trace will be asked for, so requests need not pay for them."""
+        self._tap.is_on = False
+
+    @property
+    def has_opened(self) -> bool:
+        return self._plantings is not None
+
+    @property
+    def is_ready(self) -> bool:
+        return self.has_opened and bool(self.fleet.reachable)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether Kafka clients must show who they are, or have the right to what they do."""
+        settings = next(iter(self._crew.premises.values())).settings
+        has_acls = bool(settings.view(AclSettings).authorizer_class_name)
+        return has_acls or is_secured(settings.static)
+
+    @property
+    def bootstrap_servers(self) -> str:
+        return ",".join(broker.address for broker in self.brokers())
+
+    @property
+    def clock_shift_ms(self) -> int:
+        return self._host.wall_shift_ms
+
+    def brokers(self) -> list[BrokerStatus]:
+        """Those of this process."""
+        return self.fleet.statuses()
+
+    async def read(
+        self,
+        topic: str,
+        partition: int | None = None,
+        committed: bool = True,
+        count: int = 0,
+        timeout_s: float = 10,
+    ) -> list[Record]:
+        self.fleet.any()  # With none running, there is nothing to wait for.
+        return await self.waits.for_records(topic, partition, committed, count, timeout_s)
+
+    def leader(self, topic: str, partition: int) -> int | None:
+        leader = self.fleet.any().parts.link.image.partition(topic, partition).leader
+        return None if leader == NO_LEADER else leader
+
+    async def stop_broker(self, broker: int, hand_over: bool = True) -> None:
+        await self.fleet.stop(broker, hand_over=hand_over)
+
+    async def start_broker(self, broker: int) -> None:
+        await self.fleet.start(broker)
+
+    async def cut_off(self, broker: int, from_clients: bool = False) -> None:
+        await self.fleet.cut_off(broker, from_clients=from_clients)
+
+    async def reconnect(self, broker: int) -> None:
+        await self.fleet.reconnect(broker)
+
+    async def restart(self) -> None:
+        await self.fleet.restart()
+
+    async def move_leader(self, topic: str, partition: int, to: int | None = None) -> int:
+        return await upheavals.move_leader(self.fleet, topic, partition, to)
+
+    async def rebalance(self, group: str) -> None:
+        await upheavals.rebalance(self.fleet, group)
+
+    async def roll(self, topic: str) -> None:
+        upheavals.roll(self.fleet, topic)
+
+    async def compact(self, topic: str) -> None:
+        await upheavals.compact(self.fleet, topic)
+
+    async def advance_clock(self, ms: int) -> None:
+        if type(ms) is not int or not 0 <= ms <= MAX_ADVANCE_MS - self.clock_shift_ms:
+            message = f"The clock goes forward, by 100 years at most in all: not by {ms!r} ms."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        self._host.advance(ms)
+        await upheavals.catch_up_with_clock(self.fleet)
+
+    async def reset(self) -> None:
+        """No fault, every broker up, and no topic or offset but those that it opened with."""
+        if not isinstance(self._crew.registry, EmbeddedRegistry):
+            message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        async with self._resetting:
+            self.faults.clear()
+            for broker in self.brokers():
+                if broker.state == "cut off":
+                    await self.reconnect(broker.id)
+                elif broker.state == "stopped":
+                    await self.start_broker(broker.id)
+            self._tap.hold_clients()
+            try:
+                await self._empty()
+                for plant in self._plantings or ():
+                    await plant(self.client)
+            finally:
+                self._tap.admit_clients()
+            self.traffic.recent.clear()
+            self.traffic.recent_failures.clear()
+
+    async def _empty(self) -> None:
+        self._host.wall_shift_ms = 0
+        await upheavals.abort_transactions(self.fleet)
+        # Clients ignore a lower epoch under a name that they know. A higher one makes a consumer
+        # check its position, and so find out that the log is new.
+        epochs = (state.leader_epoch for state in self.fleet.any().parts.link.image.partitions())
+        self.fleet.begin_epochs_at(max(epochs, default=-1) + 1)
+        for topic in await self.client.topics():
+            if not topic.is_internal:
+                await self.client.delete_topic(topic.name)
+        for group in await self.client.groups():
+            with suppress(ApiError):  # One that has members stays, and has lost its offsets.
+                await self.client.delete_group(group.id)
+
+
+@asynccontextmanager
+async def open_controls(
+    settings: Sequence[Settings], *, is_durable: bool, logs_requests: bool = False
+) -> AsyncIterator[Controls]:
+    """Its brokers have their ports, and start with `Controls.open`."""
+    broker_ids = [each.view(NodeSettings).node_id for each in settings]
+    faults, traffic = Faults(find_apis(), broker_ids), Traffic()
+    tap = RequestTap(faults, traffic, logs_requests=logs_requests)
+    with closing(RiggedHost(len(settings), is_durable=is_durable)) as host:
+        async with open_crew(host, settings, tap) as crew:
+            yield Controls(crew, host, tap, faults, traffic)

@@ -1,0 +1,132 @@
+"""The error codes in any API's reply: reading them, and building a reply that carries one.
+
+A reply mirrors the lists of its request. Here that is done from the fields alone, so a new API
+needs nothing added.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from wirebroker.devtools.control.subjects import (
+    LEVEL_OF_LIST,
+    NAMING_FIELDS,
+    Level,
+    Reading,
+    fields_at,
+    per_version,
+)
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.schema import ApiRequest, ResponseT, Struct
+
+MESSAGE = "A fault that was added to wirebroker on purpose."
+
+_CODE_FIELDS = ("error_code", "partition_error_code")
+_ECHOED = ("topic_id", "resource_type", "transactional_id", "producer_id", "entity")
+_UNKNOWN_IS_MINUS_ONE = ("base_offset", "committed_offset", "node_id", "port")
+_TOPIC_NAMES = tuple(name for name in NAMING_FIELDS[Level.TOPIC] if name != "topic_id")
+_NAMES = (*NAMING_FIELDS[Level.GROUP], *_TOPIC_NAMES, "user", "transactional_id")
+
+
+class _Places(NamedTuple):
+    """Where a struct has error codes."""
+
+    own: str | None
+    lists: Sequence[tuple[str, type[Struct]]]
+
+
+@per_version
+def _places(kind: type[Struct], version: int) -> _Places:
+    fields = fields_at(kind, version)
+    return _Places(
+        next((name for name in _CODE_FIELDS if name in fields), None),
+        [
+            (field.name, field.type)
+            for field in fields.values()
+            if field.array and not isinstance(field.type, str) and any(_places(field.type, version))
+        ],
+    )
+
+
+def codes_in(reply: Struct, version: int) -> Iterator[int]:
+    own, lists = _places(type(reply), version)
+    if own and (code := getattr(reply, own)):
+        yield code
+    for name, _ in lists:
+        for item in getattr(reply, name) or ():
+            yield from codes_in(item, version)
+
+
+class Refusal(NamedTuple):
+    reading: Reading
+    code: ErrorCode
+    level: Level  # The code goes no further out than this, if the reply has room for it there.
+
+    def reply_to(self, request: ApiRequest[ResponseT]) -> ResponseT:
+        is_of_one_group = self.reading.name_of(request, Level.GROUP) is not None
+        level = Level.GROUP if is_of_one_group else Level.OTHER
+        reply: ResponseT = self._mirror(request.RESPONSE, request, level)
+        return reply
+
+    def _mirror(self, kind: type[Struct], asked: Any, level: Level) -> Any:
+        version, reply = self.reading.version, kind()
+        own, lists = _places(kind, version)
+        items = list(self._items(asked))
+        if own and (level >= self.level or not (lists and items)):
+            self._refuse(reply, own)
+            return reply
+        name, item_kind = lists[0]
+        mirrored = []
+        for item, item_level in items or [(None, level)]:  # Or the code would be nowhere.
+            mirrored.append(self._mirror(item_kind, item, item_level))
+            self._echo(mirrored[-1], item, item_level)
+        setattr(reply, name, mirrored)
+        return reply
+
+    def _items(self, asked: Any) -> Iterator[tuple[Any, Level]]:
+        fields = fields_at(type(asked), self.reading.version) if isinstance(asked, Struct) else {}
+        for field in fields.values():
+            for item in (getattr(asked, field.name) or ()) if field.array else ():
+                if field.name == "dirs":  # The reply is by topic, whatever the directory.
+                    yield from self._items(item)
+                else:
+                    yield item, LEVEL_OF_LIST.get(field.name, Level.OTHER)
+
+    def _refuse(self, reply: Struct, code_field: str) -> None:
+        setattr(reply, code_field, self.code)
+        for name in fields_at(type(reply), self.reading.version):
+            if name == "error_message":
+                setattr(reply, name, MESSAGE)
+            elif name in _UNKNOWN_IS_MINUS_ONE:
+                setattr(reply, name, -1)
+
+    def _echo(self, reply: Struct, asked: Any, level: Level) -> None:
+        """Says in an item of the reply which item of the request it answers."""
+        version = self.reading.version
+        fields, name = fields_at(type(reply), version), self.reading.name_of(asked, level)
+        if isinstance(asked, Struct):
+            for echoed in _ECHOED:
+                if echoed in fields and echoed in fields_at(type(asked), version):
+                    setattr(reply, echoed, getattr(asked, echoed))
+            name = getattr(asked, "name", None) if name is None else name
+        candidates = NAMING_FIELDS[level] if level is Level.PARTITION else _NAMES
+        if name is not None and (place := next((f for f in candidates if f in fields), None)):
+            setattr(reply, place, name)
+
+
+def merge(reply: Struct, other: Struct, version: int) -> None:
+    """Adds to `reply` the answers to another part of the same request."""
+    for name, _ in _places(type(reply), version).lists:
+        items = list(getattr(reply, name) or ())
+        for item in getattr(other, name) or ():
+            twins = [each for each in items if _identity(each, version) == _identity(item, version)]
+            if twins and _places(type(item), version).lists:
+                merge(twins[0], item, version)
+            else:
+                items.append(item)
+        setattr(reply, name, items)
+
+
+def _identity(item: Struct, version: int) -> list[object]:
+    fields = fields_at(type(item), version)
+    names = [name for name in (*_NAMES, *_ECHOED) if name in fields]
+    return [getattr(item, name) for name in names[:1]]

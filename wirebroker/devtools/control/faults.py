@@ -1,0 +1,185 @@
+"""The faults that a cluster has been told to show, and which request each one is for."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import count
+from typing import Any, NamedTuple
+
+from wirebroker.api.call import Api
+from wirebroker.devtools.control.subjects import Level, Subject, levels_of
+from wirebroker.host.signal import Signal
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+MAX_FAULTS = 1000
+MAX_DELAY_MS = 3_600_000
+EVERY_API = "*"
+_DROPS = ("request", "response")
+_MAX_INT32 = 2**31 - 1
+# These name topics only now and then, or are not answered by topic.
+_NOT_BY_TOPIC = ("ConsumerGroupHeartbeat", "DescribeLogDirs", "ShareFetch")
+
+
+class Fault(NamedTuple):
+    id: int
+    api: str
+    error: str | None = None
+    delay_ms: int = 0
+    drop: str | None = None
+    times: int | None = None  # None: until it is removed.
+    topic: str | None = None
+    partition: int | None = None
+    group: str | None = None
+    client_id: str | None = None
+    broker: int | None = None
+    hits: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.hits == self.times
+
+    @property
+    def level(self) -> Level:
+        """The innermost that it is narrowed by."""
+        named = [self.api, self.group, self.topic, self.partition]
+        return max(level for level in Level if named[level] is not None)
+
+    def is_about(self, subject: Subject) -> bool:
+        wanted = Subject(self.group, self.topic, self.partition)
+        return all(each in (None, found) for each, found in zip(wanted, subject, strict=True))
+
+
+class Faults:
+    def __init__(self, apis: Mapping[int, Api], broker_ids: Collection[int]) -> None:
+        self.removed = Signal()
+        self._requests = {api.request.NAME: api.request for api in apis.values() if api.advertised}
+        self._broker_ids = broker_ids
+        self._faults: dict[int, Fault] = {}
+        self._ids = count(1)
+
+    @property
+    def api_names(self) -> list[str]:
+        return sorted(self._requests)
+
+    def add(
+        self,
+        api: str,
+        *,
+        error: str | None = None,
+        delay_ms: int = 0,
+        drop: str | None = None,
+        times: int | None = None,
+        topic: str | None = None,
+        partition: int | None = None,
+        group: str | None = None,
+        client_id: str | None = None,
+        broker: int | None = None,
+    ) -> Fault:
+        if len(self._faults) >= MAX_FAULTS:
+            raise _invalid(f"There are {MAX_FAULTS} faults already: remove some.")
+        fault = Fault(
+            0, api, error, delay_ms, drop, times, topic, partition, group, client_id, broker
+        )
+        _check_effect(fault)
+        self._check_aim(fault)
+        fault = fault._replace(id=next(self._ids))
+        self._faults[fault.id] = fault
+        return fault
+
+    def all(self) -> list[Fault]:
+        return list(self._faults.values())
+
+    def get(self, fault_id: int) -> Fault:
+        if fault_id not in self._faults:
+            raise ApiError(ErrorCode.RESOURCE_NOT_FOUND, f"There is no fault {fault_id}.")
+        return self._faults[fault_id]
+
+    def has(self, fault_id: int) -> bool:
+        return fault_id in self._faults
+
+    def remove(self, fault_id: int) -> Fault:
+        fault = self._faults.pop(self.get(fault_id).id)
+        self.removed.fire()
+        return fault
+
+    def clear(self) -> list[Fault]:
+        return [self.remove(fault_id) for fault_id in list(self._faults)]
+
+    def strike(
+        self, api: str, broker: int, client_id: str, subjects: Sequence[Subject]
+    ) -> Fault | None:
+        """The oldest that is for this request. It counts as hit."""
+        for fault in self._faults.values():
+            if (
+                fault.api in (api, EVERY_API)
+                and not fault.is_spent
+                and fault.broker in (None, broker)
+                and fault.client_id in (None, client_id)
+                and any(map(fault.is_about, subjects))
+                and _can_show(fault, api, subjects)
+            ):
+                hit = self._faults[fault.id] = fault._replace(hits=fault.hits + 1)
+                return hit
+        return None
+
+    def _check_aim(self, fault: Fault) -> None:
+        _check_choice("api", fault.api, [*self._requests, EVERY_API])
+        for name in ("topic", "group", "client_id"):
+            if not isinstance(value := getattr(fault, name), str | None):
+                raise _invalid(f"{name} is text, not {value!r}.")
+        _check_number("partition", fault.partition, 0)
+        if fault.broker is not None and fault.broker not in self._broker_ids:
+            listed = ", ".join(map(str, self._broker_ids))
+            raise _invalid(f"There is no broker {fault.broker!r} here: choose from {listed}.")
+        if fault.api != EVERY_API:
+            levels = levels_of(self._requests[fault.api])
+            if fault.api in _NOT_BY_TOPIC:
+                levels -= {Level.TOPIC, Level.PARTITION}
+            for level in (Level.GROUP, Level.TOPIC, Level.PARTITION):
+                if getattr(fault, name := level.name.lower()) is not None and level not in levels:
+                    raise _invalid(f"A fault of {fault.api} cannot be narrowed by {name}.")
+
+
+def _can_show(fault: Fault, api: str, subjects: Sequence[Subject]) -> bool:
+    if api in _NOT_BY_TOPIC and fault.level >= Level.TOPIC:
+        return False
+    # Clients look for these two APIs' errors by topic, so a request about none is let through.
+    if api not in ("Metadata", "Fetch") or not fault.error or is_of_whole_request(fault.error):
+        return True
+    return any(subject.topic is not None for subject in subjects)
+
+
+def is_of_whole_request(error: str) -> bool:
+    return "FETCH_SESSION" in error or error == "REBOOTSTRAP_REQUIRED"
+
+
+def _check_effect(fault: Fault) -> None:
+    _check_number("delay_ms", fault.delay_ms, 0, MAX_DELAY_MS)
+    _check_number("times", fault.times, 1)
+    for code in ErrorCode:
+        if code and str(code.value) == str(fault.error):
+            raise _invalid(f"An error goes by its name, and that of {code.value} is {code.name!r}.")
+    if fault.error is not None:
+        _check_choice("error", fault.error, [code.name for code in ErrorCode if code])
+    if fault.drop is not None:
+        _check_choice("drop", fault.drop, _DROPS)
+    if fault.error and fault.drop:
+        raise _invalid("A fault has an error or a drop, not both: a dropped request has no reply.")
+    if not (fault.error or fault.drop or fault.delay_ms):
+        raise _invalid("A fault needs an error, a delay_ms or a drop.")
+
+
+def _check_number(name: str, value: Any, least: int, most: int = _MAX_INT32) -> None:
+    if value is not None and not (type(value) is int and least <= value <= most):
+        raise _invalid(f"{name} is a whole number from {least} to {most}, not {value!r}.")
+
+
+def _check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    by_folded = {choice.lower(): choice for choice in choices}
+    if value not in by_folded.values():
+        near = get_close_matches(str(value).lower()[:100], by_folded, 1, 0.5)
+        offered = [by_folded[each] for each in near or list(by_folded)[:2]]
+        raise _invalid(f"{value!r} is no {name}. Did you mean {' or '.join(map(repr, offered))}?")
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError(ErrorCode.INVALID_REQUEST, message)

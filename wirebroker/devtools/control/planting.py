@@ -1,0 +1,34 @@
+"""What a cluster holds before its first client is served."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from wirebroker.client.client import Client
+from wirebroker.devtools.seed import Seed, apply_seed
+from wirebroker.log import steps
+from wirebroker.log.directory import LogDirectory
+from wirebroker.server.storage import explained
+
+logger = logging.getLogger("wirebroker.seed")
+
+MARK_FILE = ".seeded"
+
+Planting = Callable[[Client], Awaitable[None]]  # Run again, it finishes what it began.
+
+
+def planting_of(seed: Seed) -> Planting:
+    return lambda client: apply_seed(client, seed)
+
+
+async def plant_once(client: Client, seed: Seed, directory: LogDirectory) -> None:
+    """Once to a data directory, so that what a user deletes later stays deleted."""
+    mark = f"{directory.path}/{MARK_FILE}"
+    with explained(directory.path):
+        if steps.read_file(directory.disk, mark) is not None:
+            logger.info(
+                "The seed is not applied: %s has had one. Empty it to seed anew.", directory.path
+            )
+            return
+    await apply_seed(client, seed)
+    with explained(directory.path):
+        steps.run_now(steps.replace_file(directory.disk, mark, b""))

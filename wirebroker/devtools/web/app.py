@@ -1,0 +1,136 @@
+"""The routes: the operations, the console's files, and what monitors ask for."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import trio
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from wirebroker.devtools.web import inputs, metrics, openapi
+from wirebroker.devtools.web.disconnects import while_connected
+from wirebroker.devtools.web.guard import Access, Guard
+from wirebroker.devtools.web.operations import Operation, Site
+from wirebroker.devtools.web.replies import JSON, encode, http_refusal, kafka_refusal, success
+from wirebroker.devtools.web.table import OPERATIONS
+from wirebroker.host.signal import NEVER, Condition
+from wirebroker.protocol.errors import ApiError
+from wirebroker.server.shortage import REMEDY, Shortage, is_out_of_descriptors
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+_BODY_TIMEOUT_S = 30
+_CONSOLE = Path(__file__).with_name("console")
+# Not from `mimetypes`, which on Windows believes what other programs left in the registry.
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def build_app(site: Site, access: Access, shortage: Shortage) -> ASGIApp:
+    by_path: dict[str, dict[str, Operation]] = {}
+    for operation in OPERATIONS:
+        by_path.setdefault(operation.path, {})[operation.method] = operation
+    routes = [
+        Route("/ready", partial(_ready, site)),
+        Route("/metrics", partial(_metrics, site)),
+        Route("/openapi.json", partial(_description, access)),
+        *(Route(path, partial(_operate, site, own), methods=own) for path, own in by_path.items()),
+        *_console_routes(),
+    ]
+    on_os_error = partial(_on_os_error, shortage)
+    handlers = {HTTPException: _on_refusal, ApiError: _on_refusal, Exception: _on_refusal}
+    app = Starlette(routes=routes, exception_handlers={**handlers, OSError: on_os_error})
+    app.router.redirect_slashes = False
+    return Guard(app, access)
+
+
+def _console_routes() -> Iterator[Route]:
+    yield Route("/", partial(_file, _CONSOLE / "index.html", "text/html"))
+    for file in sorted(_CONSOLE.rglob("*")):
+        if media_type := _MEDIA_TYPES.get(file.suffix):
+            path = f"/console/{file.relative_to(_CONSOLE).as_posix()}"
+            yield Route(path, partial(_file, file, media_type))
+
+
+async def _file(file: Path, media_type: str, _: Request) -> Response:
+    return Response(await trio.Path(file).read_bytes(), media_type=media_type)
+
+
+async def _ready(site: Site, _: Request) -> Response:
+    if not site.controls.is_ready:
+        raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "No broker is serving clients.")
+    return PlainTextResponse("ready\n")
+
+
+async def _metrics(site: Site, request: Request) -> Response:
+    scraped = await while_connected(request, lambda _: metrics.scrape(site.controls))
+    return Response(scraped, media_type=metrics.CONTENT_TYPE)
+
+
+async def _description(access: Access, _: Request) -> Response:
+    description = openapi.describe(OPERATIONS, needs_token=access.token is not None)
+    return Response(encode(description), media_type=JSON)
+
+
+async def _operate(site: Site, by_method: Mapping[str, Operation], request: Request) -> Response:
+    operation = by_method["GET" if request.method == "HEAD" else request.method]
+    arguments = await _arguments(operation, request)
+    if not site.controls.has_opened:
+        raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "The brokers are still starting.")
+
+    async def run(disconnected: Condition) -> Any:
+        return await operation.run(site._replace(disconnected=disconnected), **arguments)
+
+    outcome = await (while_connected(request, run) if operation.is_read_only else run(NEVER))
+    return await success(outcome)
+
+
+async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
+    body = inputs.parse_body(await _body(request))
+    query = inputs.each_once(request.query_params.multi_items())
+    arguments = inputs.from_address(operation.path_fields, request.path_params)
+    if operation.has_body:
+        if query:
+            inputs.refuse("A POST takes its fields in a JSON body, not in the query.")
+        return arguments | inputs.from_json(operation.other_fields, body)
+    if body != {}:
+        inputs.refuse(f"A {operation.method} takes its fields in the query, not in a body.")
+    return arguments | inputs.from_address(operation.other_fields, query)
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        with trio.fail_after(_BODY_TIMEOUT_S):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    message = f"The body is over {MAX_BODY_BYTES} bytes: send it in parts."
+                    raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+    except (trio.TooSlowError, ClientDisconnect):
+        raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, "The body did not arrive whole.") from None
+    return bytes(body)
+
+
+async def _on_os_error(shortage: Shortage, _: Request, error: Exception) -> Response:
+    if not is_out_of_descriptors(error):
+        raise error
+    shortage.report(error)
+    message = f"The broker is out of file descriptors: {REMEDY}."
+    return http_refusal(HTTPStatus.SERVICE_UNAVAILABLE, message)
+
+
+async def _on_refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, ApiError):
+        return kafka_refusal(error)
+    if not isinstance(error, HTTPException):  # Starlette raises it again, and hypercorn logs it.
+        return http_refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "A bug: see the broker's log.")
+    status, message = HTTPStatus(error.status_code), error.detail
+    if status in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED):
+        message = f"There is no {request.method} {request.scope['path']}: see /openapi.json."
+    return http_refusal(status, message, error.headers)

@@ -1,0 +1,107 @@
+"""`/metrics`. The brokers keep plain totals, which become Prometheus's only when it asks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
+
+import trio
+from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from wirebroker.client.values import Group, Topic
+from wirebroker.devtools.control.controls import Controls
+from wirebroker.devtools.control.traffic import LATENCY_BOUNDS_S, Traffic
+from wirebroker.protocol.errors import ApiError
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_PATIENCE_S = 3  # For each of two questions. Prometheus gives a scrape 10 s unless told otherwise.
+
+
+class _Scrape(Collector):
+    def __init__(self, families: Sequence[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Sequence[Metric]:
+        return self._families
+
+
+async def scrape(controls: Controls) -> bytes:
+    """A cluster in trouble still gives what it can."""
+    topics = groups = None
+    if controls.is_ready:
+        with trio.move_on_after(_PATIENCE_S), suppress(ApiError):
+            topics = await controls.client.topics()
+        with trio.move_on_after(_PATIENCE_S), suppress(ApiError):
+            groups = await controls.client.groups()
+    up = GaugeMetricFamily("wirebroker_broker_up", "0 if stopped or cut off.", labels=["broker"])
+    for broker in controls.brokers():
+        up.add_metric([str(broker.id)], broker.state == "running")
+    is_whole = topics is not None and groups is not None
+    families = [
+        up,
+        GaugeMetricFamily("wirebroker_scrape_complete", "0 if some gauges are left out.", is_whole),
+        *_of_requests(controls.traffic),
+        *_of_bytes(controls.traffic),
+        *(() if topics is None else _of_partitions(topics)),
+        *(() if groups is None else _of_groups(groups)),
+    ]
+    registry = CollectorRegistry()
+    registry.register(_Scrape(families))
+    return generate_latest(registry)
+
+
+def _of_requests(traffic: Traffic) -> Iterator[Metric]:
+    requests = CounterMetricFamily("wirebroker_requests", "Clients' requests.", labels=["api"])
+    errors = CounterMetricFamily(
+        "wirebroker_request_errors", "Requests whose reply had this error.", labels=["api", "error"]
+    )
+    latency = HistogramMetricFamily(
+        "wirebroker_request_duration_seconds", "Time to a reply, waits included.", labels=["api"]
+    )
+    bounds = [*map(floatToGoString, LATENCY_BOUNDS_S), "+Inf"]
+    for api, totals in sorted(traffic.by_api.items()):
+        requests.add_metric([api], totals.requests)
+        for error, count in sorted(totals.errors.items()):
+            errors.add_metric([api, error], count)
+        buckets = list(zip(bounds, accumulate(totals.latencies), strict=True))
+        latency.add_metric([api], buckets, totals.seconds)
+    yield from (requests, errors, latency)
+
+
+def _of_bytes(traffic: Traffic) -> Iterator[Metric]:
+    taken = CounterMetricFamily(
+        "wirebroker_topic_in_bytes", "Sent, taken or not.", labels=["topic"]
+    )
+    given = CounterMetricFamily(
+        "wirebroker_topic_out_bytes", "Fetched by clients.", labels=["topic"]
+    )
+    for topic, totals in sorted(traffic.by_topic.items()):
+        taken.add_metric([topic], totals.bytes_in)
+        given.add_metric([topic], totals.bytes_out)
+    yield from (taken, given)
+
+
+def _of_partitions(topics: Sequence[Topic]) -> Iterator[Metric]:
+    partitions = [partition for topic in topics for partition in topic.partitions]
+    short = sum(len(each.isr) < len(each.replicas) for each in partitions)
+    offline = sum(each.leader is None for each in partitions)
+    yield GaugeMetricFamily("wirebroker_partitions", "All, internal ones too.", len(partitions))
+    yield GaugeMetricFamily(
+        "wirebroker_under_replicated_partitions", "Those with a replica out of sync.", short
+    )
+    yield GaugeMetricFamily("wirebroker_offline_partitions", "Those without a leader.", offline)
+
+
+def _of_groups(groups: Sequence[Group]) -> Iterator[Metric]:
+    lag = GaugeMetricFamily(
+        "wirebroker_consumer_lag",
+        "Offsets from a group's commit to the partition's end.",
+        labels=["group", "topic", "partition"],
+    )
+    for group in groups:
+        for each in group.offsets:
+            if each.lag is not None:
+                lag.add_metric([group.id, each.topic, str(each.partition)], each.lag)
+    yield lag

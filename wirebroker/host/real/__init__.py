@@ -1,0 +1,1 @@
+"""The host interfaces on a real machine: Linux, macOS or Windows."""

@@ -1,0 +1,141 @@
+"""The machine's own file system."""
+
+import errno
+import os
+import shutil
+from collections.abc import Sequence
+from importlib import import_module
+
+from wirebroker.host.disk import Bytes, File, Space
+
+_IS_POSIX = hasattr(os, "pread")
+if _IS_POSIX:
+    import fcntl
+else:
+    from wirebroker.host.real.windows_files import WindowsFile, WindowsFiles
+
+_FULL_SYNC = getattr(fcntl, "F_FULLFSYNC", 0) if _IS_POSIX else 0
+_NO_FULL_SYNC = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
+_WITHOUT_WAITING = getattr(os, "RWF_NOWAIT", 0)
+
+
+def _sync_fully(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache."""
+    try:
+        fcntl.fcntl(descriptor, _FULL_SYNC)
+    except OSError as error:
+        if error.errno not in _NO_FULL_SYNC:  # Not every file system has it.
+            raise
+        os.fsync(descriptor)
+
+
+_sync_data = _sync_fully if _FULL_SYNC else getattr(os, "fdatasync", os.fsync)
+
+
+class RealFile:
+    __slots__ = ("descriptor",)
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def __del__(self) -> None:
+        os.close(self.descriptor)
+
+    def size(self) -> int:
+        return os.fstat(self.descriptor).st_size
+
+    def append(self, chunks: Sequence[Bytes]) -> None:
+        written = os.writev(self.descriptor, chunks)
+        if written < sum(map(len, chunks)):
+            # A short write does not say why. The next one does, or finishes the job.
+            rest = memoryview(b"".join(chunks))[written:]
+            while rest:
+                rest = rest[os.write(self.descriptor, rest) :]
+
+    def read_at(self, position: int, size: int) -> bytes:
+        return os.pread(self.descriptor, size, position)
+
+    def is_cached(self, position: int, size: int) -> bool:
+        if _WITHOUT_WAITING:
+            try:
+                for probed in (position, position + size - 1):
+                    os.preadv(self.descriptor, [bytearray(1)], probed, _WITHOUT_WAITING)
+            except OSError as error:
+                return not isinstance(error, BlockingIOError)
+        return True
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self.descriptor, size)
+
+    def sync(self) -> None:
+        _sync_data(self.descriptor)
+
+
+def open_to_read(path: str) -> File:
+    if not _IS_POSIX:
+        return WindowsFile(path, os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
+    # Without O_NONBLOCK, opening a named pipe would wait for ever.
+    return RealFile(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+
+
+class RealDisk:
+    def __init__(self) -> None:
+        self._windows = None if _IS_POSIX else WindowsFiles()
+
+    def open(self, path: str, *, create: bool = False) -> File:
+        if self._windows:
+            return self._windows.open(path, create=create)
+        return RealFile(
+            os.open(path, os.O_RDWR | os.O_APPEND | (os.O_CREAT if create else 0), 0o666)
+        )
+
+    def size(self, path: str) -> int:
+        return os.stat(path).st_size
+
+    def rename(self, source: str, target: str) -> None:
+        if self._windows:
+            self._windows.rename(source, target)
+        else:
+            os.replace(source, target)
+
+    def remove(self, path: str) -> None:
+        if self._windows:
+            self._windows.remove(path)
+        elif os.path.isdir(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)
+
+    def list(self, directory: str) -> Sequence[str]:
+        return sorted(os.listdir(directory))
+
+    def make_directory(self, path: str) -> None:
+        os.makedirs(path, exist_ok=True)
+
+    def sync_directory(self, path: str) -> None:
+        if self._windows:
+            os.stat(path)  # A directory cannot be opened there, and NTFS journals its names.
+            return
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            (_sync_fully if _FULL_SYNC else os.fsync)(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def lock(self, path: str) -> File:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        if not self._windows:
+            file: File = RealFile(descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return file
+        file, msvcrt = WindowsFile(path, descriptor), import_module("msvcrt")
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except OSError:
+            raise BlockingIOError(errno.EAGAIN, "it is locked", path) from None
+        self._windows.settle_in(os.path.dirname(path))
+        return file
+
+    def space(self, path: str) -> Space:
+        usage = shutil.disk_usage(path)
+        return Space(usage.total, usage.free)

@@ -1,0 +1,30 @@
+"""The ACLs as rows of the image."""
+
+import json
+from collections.abc import Iterator
+
+from wirebroker.metadata.image import Image, Table
+from wirebroker.metadata.tables import TableEditor
+from wirebroker.security.acls import Acl, AclFilter
+
+
+def acls_in(image: Image) -> Iterator[Acl]:
+    return (Acl(**fields) for fields in image.rows(Table.ACLS).values())
+
+
+def add_acl(editor: TableEditor, acl: Acl) -> None:
+    acl.check()
+    editor.put(_key(acl), acl._asdict())
+
+
+def remove_acl(editor: TableEditor, acl: Acl) -> None:
+    editor.remove(_key(acl))
+
+
+def select_acls(image: Image, wanted: AclFilter) -> list[Acl]:
+    wanted.check()
+    return sorted(filter(wanted.matches, acls_in(image)))
+
+
+def _key(acl: Acl) -> str:
+    return json.dumps(acl, ensure_ascii=False)

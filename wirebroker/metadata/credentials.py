@@ -1,0 +1,36 @@
+"""SCRAM credentials as rows of the image."""
+
+from collections.abc import Iterator
+
+from wirebroker.metadata.image import Image, Table
+from wirebroker.metadata.tables import TableEditor
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.security.sasl.exchange import Credential
+
+MECHANISMS = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}  # By their numbers on the wire.
+
+
+def credential_in(image: Image, mechanism: str, user: str) -> Credential | None:
+    if (fields := image.rows(Table.CREDENTIALS).get(_key(mechanism, user))) is None:
+        return None
+    salt, *keys = (bytes.fromhex(fields[each]) for each in ("salt", "stored_key", "server_key"))
+    return Credential(salt, fields["iterations"], *keys)
+
+
+def users_in(image: Image) -> Iterator[str]:
+    return (key.partition(" ")[2] for key in image.rows(Table.CREDENTIALS))
+
+
+def put_credential(editor: TableEditor, mechanism: str, user: str, credential: Credential) -> None:
+    fields = {k: v.hex() if isinstance(v, bytes) else v for k, v in credential._asdict().items()}
+    editor.put(_key(mechanism, user), fields)
+
+
+def remove_credential(editor: TableEditor, mechanism: str, user: str) -> None:
+    if _key(mechanism, user) not in editor.rows:
+        raise ApiError(ErrorCode.RESOURCE_NOT_FOUND, f"The user has no {mechanism} credential.")
+    editor.remove(_key(mechanism, user))
+
+
+def _key(mechanism: str, user: str) -> str:
+    return f"{mechanism} {user}"

@@ -1,0 +1,53 @@
+"""A change to the metadata as a JSON document: how it is stored, and how it travels."""
+
+from typing import Any
+
+from wirebroker.config.views import Endpoint
+from wirebroker.metadata.image import (
+    Change,
+    Graveyard,
+    Identity,
+    Node,
+    NodeRemoved,
+    Overrides,
+    PartitionState,
+    ProducerIdsTaken,
+    Row,
+    TopicAdded,
+    TopicRemoved,
+)
+from wirebroker.protocol.topics import id_from_text, id_to_text
+
+Document = dict[str, Any]
+
+# These names, and those of the fields, are on disk. A new field needs a default.
+_CLASSES: dict[str, type[Change]] = {
+    "cluster": Identity,
+    "producer-ids": ProducerIdsTaken,
+    "broker": Node,
+    "broker-removed": NodeRemoved,
+    "topic": TopicAdded,
+    "topic-removed": TopicRemoved,
+    "partition": PartitionState,
+    "settings": Overrides,
+    "graveyard": Graveyard,
+    "row": Row,
+}
+_KINDS = {change_class: kind for kind, change_class in _CLASSES.items()}
+
+
+def to_document(change: Change) -> Document:
+    document: Document = {"kind": _KINDS[type(change)], **change._asdict()}
+    if isinstance(change, TopicAdded):
+        document["id"] = id_to_text(change.id)
+    return document
+
+
+def from_document(document: Document) -> Change:
+    fields: Document = {k: tuple(v) if isinstance(v, list) else v for k, v in document.items()}
+    change_class = _CLASSES[fields.pop("kind")]
+    if change_class is TopicAdded:
+        fields["id"] = id_from_text(fields["id"])
+    elif change_class is Node:
+        fields["endpoints"] = tuple(Endpoint(*endpoint) for endpoint in fields["endpoints"])
+    return change_class(**fields)

@@ -1,0 +1,60 @@
+"""Delegation tokens (KIP-48) as rows of the image. A token's secret is worked out, never kept."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from wirebroker.metadata.image import Image, Rows, Table
+from wirebroker.metadata.tables import TableEditor
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.security.rights import Principal
+
+
+class Token(NamedTuple):
+    id: str
+    owner: Principal
+    requester: Principal
+    renewers: tuple[Principal, ...]
+    issued_ms: int
+    expires_ms: int
+    last_ms: int  # No renewal takes it further.
+
+    @property
+    def parties(self) -> tuple[Principal, ...]:
+        return self.owner, self.requester, *self.renewers
+
+
+def secret_of(token_id: str, key: str) -> bytes:
+    import hmac
+
+    return hmac.digest(key.encode(), token_id.encode(), "sha512")
+
+
+def token_in(image: Image, token_id: str) -> Token | None:
+    fields = image.rows(Table.TOKENS).get(token_id)
+    return None if fields is None else _token(token_id, fields)
+
+
+def tokens_in(rows: Rows) -> Iterator[Token]:
+    return (_token(*each) for each in rows.items())
+
+
+def find_token(rows: Rows, secret: bytes, key: str) -> Token:
+    import hmac
+
+    for token_id, fields in rows.items():
+        if hmac.compare_digest(secret_of(token_id, key), secret):
+            return _token(token_id, fields)
+    raise ApiError(ErrorCode.DELEGATION_TOKEN_NOT_FOUND)
+
+
+def put_token(editor: TableEditor, token: Token) -> None:
+    fields = {
+        "principals": [[each.type, each.name] for each in token.parties],
+        "times_ms": [token.issued_ms, token.expires_ms, token.last_ms],
+    }
+    editor.put(token.id, fields)
+
+
+def _token(token_id: str, fields: Mapping[str, Any]) -> Token:
+    owner, requester, *renewers = (Principal(*each) for each in fields["principals"])
+    return Token(token_id, owner, requester, tuple(renewers), *fields["times_ms"])
