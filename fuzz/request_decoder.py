@@ -15,8 +15,8 @@ with atheris.instrument_imports(include=["wirebroker.protocol"]):
     from wirebroker.protocol.primitives import MalformedMessage
     from wirebroker.protocol.schema import Field, Struct
 
-from wirebroker.api.call import MAX_REQUEST_ELEMENTS
 from wirebroker.api.dispatch import find_apis
+from wirebroker.api.request_context import MAX_REQUEST_ELEMENTS
 
 StructT = TypeVar("StructT", bound=Struct)
 

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from wirebroker.config import catalogue, effect, kafka_facts
+from wirebroker.config import definitions, kafka_definitions, supported
 from wirebroker.config.providers import PROVIDERS
 from wirebroker.config.security_views import OF_A_LISTENER
 
@@ -18,9 +18,9 @@ PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 def refreshed(page: str) -> str:
     parts = {
         "defaults": _defaults(),
-        "broker": _names(effect.BROKER_IN_EFFECT | OF_A_LISTENER | {PROVIDERS}),
-        "group": _names(effect.GROUP_IN_EFFECT),
-        "topic": _names(effect.TOPIC_IN_EFFECT),
+        "broker": _names(supported.BROKER_IN_EFFECT | OF_A_LISTENER | {PROVIDERS}),
+        "group": _names(supported.GROUP_IN_EFFECT),
+        "topic": _names(supported.TOPIC_IN_EFFECT),
         "idle": _idle_topic_settings(),
     }
     marked = r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)"
@@ -28,18 +28,20 @@ def refreshed(page: str) -> str:
 
 
 def _defaults() -> str:
-    in_kafka = {name: f"`{text}`" if text else "none" for name, _, text, _ in kafka_facts.BROKER}
+    in_kafka = {
+        name: f"`{text}`" if text else "none" for name, _, text, _ in kafka_definitions.BROKER
+    }
     rows = [
         f"| `{name}` | `{ours}` | {in_kafka[name]} |"
-        for name, ours in catalogue.OUR_DEFAULTS.items()
+        for name, ours in definitions.OUR_DEFAULTS.items()
     ]
     return "\n".join(["| Setting | Here | In Kafka |", "|---|---|---|", *rows])
 
 
 def _idle_topic_settings() -> str:
-    reasons = effect.MEANINGLESS_TO_TOPICS
-    explained = effect.TOPIC_IN_EFFECT.union(*reasons.values())
-    waiting = sorted(name for name, *_ in kafka_facts.TOPIC if name not in explained)
+    reasons = supported.MEANINGLESS_TO_TOPICS
+    explained = supported.TOPIC_IN_EFFECT.union(*reasons.values())
+    waiting = sorted(name for name, *_ in kafka_definitions.TOPIC if name not in explained)
     rows = [
         f"| {', '.join(f'`{name}`' for name in names)} | {reason} |"
         for reason, names in {**reasons, "not yet in effect": waiting}.items()

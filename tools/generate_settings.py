@@ -1,4 +1,4 @@
-"""Writes wirebroker/config/kafka_facts.py from the settings that Kafka's jars define.
+"""Writes wirebroker/config/kafka_definitions.py from the settings that Kafka's jars define.
 
     python -m tools.generate_settings JAR_DIRECTORY
 

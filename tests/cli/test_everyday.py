@@ -240,5 +240,5 @@ def test_serve_parses_its_flags_without_the_other_commands_libraries():
     words = [sys.executable, "-X", "importtime", "-m", "wirebroker", "serve", "--help"]
     report = subprocess.run(words, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
-    assert "wirebroker.config.layout" in imported
+    assert "wirebroker.config.per_broker" in imported
     assert not imported & {"rich", "trio", "yaml", "wirebroker.client"}

@@ -3,7 +3,7 @@ import pytest
 from compat_tests.harness.brokers import ApacheKafka
 from tests.support.witnesses import Librdkafka
 from wirebroker.client.client import Client
-from wirebroker.client.sockets import SocketTransport
+from wirebroker.client.socket_transport import SocketTransport
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ from compat_tests.clients.client import unique
 from compat_tests.harness.waiting import settled
 from tests.support.client import Client as RawClient
 from tests.support.share_requests import resetting
-from wirebroker.client.sockets import parse_addresses
-from wirebroker.client.values import NewRecord
+from wirebroker.client.models import NewRecord
+from wirebroker.client.socket_transport import parse_addresses
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import (
     delete_topics,

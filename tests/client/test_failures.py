@@ -10,8 +10,8 @@ from compat_tests.harness.waiting import settled
 from tests.support import three_brokers
 from tests.support.witnesses import Librdkafka
 from wirebroker.client.client import Client
-from wirebroker.client.sockets import SocketTransport
-from wirebroker.client.values import NewRecord
+from wirebroker.client.models import NewRecord
+from wirebroker.client.socket_transport import SocketTransport
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 pytestmark = pytest.mark.trio

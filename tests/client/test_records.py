@@ -9,8 +9,8 @@ from kafka.partitioner.default import murmur2
 
 from compat_tests.clients.client import unique
 from compat_tests.harness.waiting import settled
-from wirebroker.client.partitioning import partition_of
-from wirebroker.client.values import NewRecord
+from wirebroker.client.models import NewRecord
+from wirebroker.client.partitioner import partition_of
 from wirebroker.protocol.errors import ApiError
 
 pytestmark = pytest.mark.trio

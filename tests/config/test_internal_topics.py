@@ -3,7 +3,7 @@
 import pytest
 from confluent_kafka.admin import AdminClient, ConfigResource
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.controller.topics import MAX_PARTITIONS_PER_REQUEST
 from wirebroker.testing import Cluster
@@ -18,7 +18,7 @@ TOPICS = {
 def test_segments_below_a_topics_minimum_are_raised_to_it(caplog):
     config = {f"{prefix}.segment.bytes": 8000 for prefix in TOPICS}
     config |= {f"{prefix}.num.partitions": 1 for prefix in TOPICS}
-    _, least, _ = catalogue.TOPIC["segment.bytes"].limits
+    _, least, _ = definitions.TOPIC["segment.bytes"].limits
     with Cluster(config=config) as cluster:
         servers = {"bootstrap.servers": cluster.bootstrap_servers}
         admin = AdminClient(servers | {"allow.auto.create.topics": True})

@@ -8,10 +8,10 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from compat_tests.harness.brokers import Wirebroker, free_ports
 from compat_tests.harness.security import PLAIN_MODULE
-from wirebroker.config.effect import refuse_unknown
-from wirebroker.config.layout import settings_of_brokers
+from wirebroker.config.per_broker import settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.config.sources import gather_settings
+from wirebroker.config.supported import refuse_unknown
 
 PACKAGE = "org.apache.kafka.common.config.provider"
 PROVIDERS = {

@@ -1,9 +1,9 @@
 import pytest
 
-from wirebroker.config import catalogue
-from wirebroker.config.catalogue import Resource
+from wirebroker.config import definitions
+from wirebroker.config.definitions import Resource
 from wirebroker.config.describe import Source
-from wirebroker.config.layout import settings_of_brokers
+from wirebroker.config.per_broker import settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.config.share_views import ShareDeliverySettings
 from wirebroker.config.streams_views import StreamsGroupSettings
@@ -160,7 +160,7 @@ def test_a_setting_that_is_safe_to_ignore_is_only_logged(listeners, name):
 
 LISTS = {
     name: definition.default or "a"
-    for name, definition in catalogue.BROKER.items()
+    for name, definition in definitions.BROKER.items()
     if definition.type == "LIST"
 } | {
     "advertised.listeners": "PLAINTEXT://localhost:9092",

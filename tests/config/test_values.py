@@ -1,6 +1,6 @@
 import pytest
 
-from wirebroker.config.catalogue import BROKER, GROUP, TOPIC
+from wirebroker.config.definitions import BROKER, GROUP, TOPIC
 from wirebroker.config.values import SettingError, parse, render
 
 ALL = {**BROKER, **GROUP, **TOPIC}

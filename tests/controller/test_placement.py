@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from wirebroker.controller.placement import Placer
+from wirebroker.controller.replica_placement import Placer
 from wirebroker.metadata.image import Image, Node
 from wirebroker.protocol.errors import ApiError
 

@@ -4,13 +4,13 @@ from random import Random
 
 from tests.support.fake_disk import FakeDisk, Fault
 from tests.support.fake_log import PARTITION, StoppedClock, open_log
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups.capacity import Limits
 from wirebroker.coordinator.groups.classic.members import Applicant, Client, Terms
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
-from wirebroker.coordinator.hosted import HostedShard, InTransaction
+from wirebroker.coordinator.shard_context import HostedShard, InTransaction
 from wirebroker.metadata.image import Image, Overrides, PartitionState, TopicAdded, TopicRemoved
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ApiError
@@ -20,7 +20,7 @@ from wirebroker.protocol.messages.group_records import OffsetCommitValue
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.markers import Marker
 from wirebroker.records.record import Producer
-from wirebroker.replica.replica import Replica, Surroundings
+from wirebroker.replica.partition import Replica, Surroundings
 
 SESSION_MS, REBALANCE_MS = 10_000, 60_000
 NOBODY = Sender("", None, -1)

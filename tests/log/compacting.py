@@ -8,8 +8,8 @@ from tests.support.batches import batches_in
 from tests.support.fake_disk import FakeDisk
 from tests.support.fake_log import LOG_PATH, as_batch, open_log, stored_bytes
 from wirebroker.log.checkpoint import CHECKPOINT_FILE
-from wirebroker.log.compaction.cleaning import clean
-from wirebroker.log.compaction.progress import find_due, read_progress
+from wirebroker.log.compaction.cleaner import clean
+from wirebroker.log.compaction.cleaner_checkpoint import find_due, read_progress
 from wirebroker.log.steps import run_now
 from wirebroker.records.markers import Marker, build_marker
 from wirebroker.records.record import Producer

@@ -10,7 +10,7 @@ from tests.support.batches import values_in
 from tests.support.fake_log import first_found
 from wirebroker.host.disk import Region
 from wirebroker.log import checkpoint, retention, timestamps
-from wirebroker.log.compaction.source import Overtaken
+from wirebroker.log.compaction.segment_reader import Overtaken
 from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.steps import run_now
 from wirebroker.records.batch import DELETE_HORIZON, LOG_APPEND_TIME, Codec, seal

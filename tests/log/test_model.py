@@ -22,7 +22,7 @@ from wirebroker.log.checkpoint import (
     write_checkpoint,
     write_start_offset,
 )
-from wirebroker.log.compaction.cleaning import clean
+from wirebroker.log.compaction.cleaner import clean
 from wirebroker.log.steps import run_now
 from wirebroker.protocol.errors import ApiError
 

@@ -9,7 +9,7 @@ from tests.log.model import ABORT, COMMIT, IDEMPOTENT, PLAIN, TRANSACTIONAL, Mod
 from tests.support.fake_disk import FakeDisk, Fault
 from tests.support.fake_log import DATA_DIR, LOG_PATH, StoppedClock, open_directory, open_log
 from wirebroker.log.checkpoint import needs_checkpoint, write_checkpoint, write_start_offset
-from wirebroker.log.identity import UnusableDirectory
+from wirebroker.log.meta_properties import UnusableDirectory
 from wirebroker.log.steps import run_now
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

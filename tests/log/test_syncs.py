@@ -14,8 +14,8 @@ from tests.support.fake_disk import Crash, Fault
 from tests.support.fake_log import DATA_DIR, LOG_PATH, PARTITION, TOPIC_ID, open_log
 from wirebroker.log import checkpoint
 from wirebroker.log.compaction import rewrite
-from wirebroker.log.copying import LogCopy
 from wirebroker.log.directory import LogDirectory
+from wirebroker.log.future_log import LogCopy
 from wirebroker.log.log import TOPIC_ID_FILE
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.purge_offset import reset_purge_offset

@@ -16,13 +16,13 @@ from tests.support import fake_log
 from tests.support.batches import batch
 from tests.support.fake_disk import FakeDisk
 from wirebroker.log.checkpoint import write_checkpoint
-from wirebroker.log.copying import LogCopy
 from wirebroker.log.directory import LogDirectory
+from wirebroker.log.future_log import LogCopy
 from wirebroker.log.log import Log
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
 from wirebroker.metadata.image import Image
-from wirebroker.replica.leftovers import Leftovers
+from wirebroker.replica.log_loader import Leftovers
 
 SMALL_SEGMENTS = {"internal.segment.bytes": 1200}
 

@@ -8,8 +8,8 @@ from tests.security.logins import upsertion
 from tests.support.batches import batch
 from wirebroker.api.dispatch import find_apis
 from wirebroker.protocol.errors import ErrorCode as Code
-from wirebroker.security.rights import CLUSTER, Kind, Target
-from wirebroker.security.rights import Operation as Op
+from wirebroker.security.resources import CLUSTER, Kind, Target
+from wirebroker.security.resources import Operation as Op
 
 REQUESTS = {api.request.NAME: api.request for api in find_apis().values() if api.advertised}
 

@@ -18,7 +18,7 @@ from wirebroker.protocol.messages import (
     metadata,
 )
 from wirebroker.security.acls import Pattern, Permission
-from wirebroker.security.rights import CLUSTER, Kind, Operation, Target
+from wirebroker.security.resources import CLUSTER, Kind, Operation, Target
 
 DENY, PREFIXED, topic = Permission.DENY, Pattern.PREFIXED, Target.topic
 READ, WRITE, DESCRIBE, ALL = Operation.READ, Operation.WRITE, Operation.DESCRIBE, Operation.ALL

@@ -8,7 +8,7 @@ from tests.security.logins import acl, codes_in, connect, grant, logged_in
 from tests.security.rights_table import CASES, REQUESTS, Scene
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions, create_topics
-from wirebroker.security.rights import DENIAL_CODES
+from wirebroker.security.resources import DENIAL_CODES
 
 BY_NAME = {case.name: case for case in CASES}
 each_case = pytest.mark.parametrize("case", CASES, ids=list(BY_NAME))

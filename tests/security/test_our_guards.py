@@ -15,7 +15,7 @@ from tests.support.client import fetch_request
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import heartbeat, incremental_alter_configs, metadata
 from wirebroker.security.acls import Pattern, Permission
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 @pytest.fixture(scope="module")

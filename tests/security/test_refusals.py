@@ -5,7 +5,7 @@ import pytest
 from compat_tests.harness.brokers import BrokerFailure, Wirebroker
 from compat_tests.harness.security import PLAIN_MODULE, WITH_ACLS, Authority, jaas, plain_users
 from wirebroker.config.settings import SettingError, Settings
-from wirebroker.security.gates import gates_of, pass_of
+from wirebroker.security.listener_security import gates_of, pass_of
 from wirebroker.security.sasl.jaas import read_options
 
 PLAIN = {"sasl.enabled.mechanisms": "PLAIN", "sasl.jaas.config": plain_users("ann")}

@@ -25,7 +25,7 @@ from tests.support.batches import batch
 from wirebroker.api.dispatch import find_apis
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import create_topics, metadata
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 
 pytestmark = pytest.mark.slow
 

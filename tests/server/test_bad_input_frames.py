@@ -7,7 +7,7 @@ import pytest
 from tests.server.scenes import MIB, Bystander, await_logged, frame_of, framed, request_header
 from tests.support.batches import batch
 from tests.support.client import produce_request
-from wirebroker.api.call import MAX_REQUEST_ELEMENTS
+from wirebroker.api.request_context import MAX_REQUEST_ELEMENTS
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions, create_partitions, create_topics, metadata

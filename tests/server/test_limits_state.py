@@ -6,7 +6,7 @@ from compat_tests.harness.waiting import settled
 from tests.server.scenes import Bystander
 from tests.support.batches import batch
 from tests.support.client import fetch_request, produce_request
-from wirebroker.log.producers import MAX_OPEN_TRANSACTIONS, MAX_PRODUCERS, Producers
+from wirebroker.log.producer_state import MAX_OPEN_TRANSACTIONS, MAX_PRODUCERS, Producers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import (
     create_partitions,

@@ -6,10 +6,10 @@ from tests.support.fake_log import as_batch, open_log
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareDeliverySettings
 from wirebroker.protocol.messages.share_acknowledge import AcknowledgementBatch
-from wirebroker.share.acquiring import Appetite, acquire
-from wirebroker.share.runs import combine
-from wirebroker.share.shelf import Shelf
-from wirebroker.share.window import Window
+from wirebroker.share.acquisition import Appetite, acquire
+from wirebroker.share.batch_reader import Shelf
+from wirebroker.share.in_flight_records import Window
+from wirebroker.share.state_batches import combine
 
 LOCK_MS = 30_000
 _BROKER = Settings({"group.share.max.partition.max.record.locks": "10000"})

@@ -11,8 +11,8 @@ from wirebroker.metadata.image import Image, PartitionState, TopicAdded
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages.write_share_group_state import PartitionData, StateBatch
 from wirebroker.share.keys import ShareKey
-from wirebroker.share.runs import Run, combine
 from wirebroker.share.sessions import Session, Sessions
+from wirebroker.share.state_batches import Run, combine
 from wirebroker.share.state_shard import Limits, StateShard
 
 KEY = ShareKey("g", TOPIC_ID, 0)

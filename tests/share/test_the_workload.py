@@ -5,9 +5,9 @@ import pytest
 from tests.support.simulator.history import Violation
 from tests.support.simulator.plan import OtherGroup, Plan
 from tests.support.simulator.run import run_seed
-from wirebroker.share.runs import State
-from wirebroker.share.stored import Stored
-from wirebroker.share.window import Window
+from wirebroker.share.in_flight_records import Window
+from wirebroker.share.persisted_state import Stored
+from wirebroker.share.state_batches import State
 
 pytestmark = [pytest.mark.slow, pytest.mark.full]
 

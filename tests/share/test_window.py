@@ -8,8 +8,8 @@ from tests.share.desk import LOCK_MS, Desk
 from tests.support.share_requests import ACCEPT, GAP, REJECT, RELEASE, RENEW
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages.share_acknowledge import AcknowledgementBatch
-from wirebroker.share.acquiring import MAX_OVERSHOOT
-from wirebroker.share.runs import Run, combine
+from wirebroker.share.acquisition import MAX_OVERSHOOT
+from wirebroker.share.state_batches import Run, combine
 
 
 def test_a_batch_is_finished_unless_the_limit_is_exact():

@@ -7,7 +7,7 @@ import trio
 
 from tests.support.batches import batch, values_in
 from tests.support.simulator.stage import simulate
-from wirebroker.controller.backends.registry import Standing
+from wirebroker.controller.backends.backend import Standing
 from wirebroker.metadata.image import TopicAdded
 from wirebroker.protocol.messages import fetch, produce
 

@@ -10,7 +10,7 @@ from wirebroker.log.steps import run_now
 from wirebroker.metadata.image import Image
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import Batch, read_header
-from wirebroker.replica.leftovers import Leftovers
+from wirebroker.replica.log_loader import Leftovers
 
 DATA_DIR = "/data"
 PARTITION = TopicPartition("events", 0)

@@ -18,7 +18,7 @@ from tests.txn.producers import (
     story_of,
 )
 from wirebroker.coordinator.routing import partition_for
-from wirebroker.log.producers import Producers
+from wirebroker.log.producer_state import Producers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
 from wirebroker.records.markers import Marker, build_marker

@@ -3,7 +3,7 @@
 import re
 
 from wirebroker.api.admin.features import feature_levels
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions as wire
 

@@ -9,7 +9,8 @@ from typing import Any, cast
 
 import wirebroker.api
 from wirebroker.api import api_versions
-from wirebroker.api.call import (
+from wirebroker.api.forwarding import await_visible, forward
+from wirebroker.api.request_context import (
     MAX_REQUEST_ELEMENTS,
     Api,
     Call,
@@ -18,18 +19,17 @@ from wirebroker.api.call import (
     Parts,
     may_be_a_broker,
 )
-from wirebroker.api.forwarding import await_visible, forward
-from wirebroker.api.metering import metered
 from wirebroker.api.security.sasl_requests import slow_down_guessing
+from wirebroker.api.throttling import metered
 from wirebroker.host.network import Chunk
 from wirebroker.host.signal import Condition
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
-from wirebroker.security.rights import CLUSTER, ONESELF, Operation
-from wirebroker.security.sasl.login import Login
+from wirebroker.security.resources import CLUSTER, ONESELF, Operation
+from wirebroker.security.sasl.authenticator import Login
 
 
 def find_apis() -> Mapping[int, Api]:

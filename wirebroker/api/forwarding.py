@@ -3,12 +3,12 @@
 import json
 from contextlib import suppress
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import envelope
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.security.rights import ONESELF
+from wirebroker.security.resources import ONESELF
 
 _PATIENCE_MS = 10_000
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.metadata.image import Address
 from wirebroker.protocol.errors import ErrorCode
 

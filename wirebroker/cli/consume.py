@@ -8,9 +8,9 @@ from collections.abc import Callable
 from wirebroker.cli.remote import Remote, add_command, whole
 from wirebroker.cli.text import moment, printable, quoted
 from wirebroker.client.client import Client
-from wirebroker.client.values import Record
+from wirebroker.client.models import Record
 from wirebroker.config.values import SettingError
-from wirebroker.devtools.seed.record_forms import form_of
+from wirebroker.devtools.seed.record_format import form_of
 
 _PAGE_RECORDS = 20_000
 _WAIT_MS = 1000

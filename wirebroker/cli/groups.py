@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from wirebroker.cli.remote import Remote, add_command, add_subcommand
 from wirebroker.cli.tables import note_unknown_offsets, print_json, print_table
 from wirebroker.cli.text import printable
-from wirebroker.client.values import Group, Member
+from wirebroker.client.models import Group, Member
 from wirebroker.protocol.topics import by_topic
 
 

@@ -53,8 +53,8 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
     import secrets
 
     from wirebroker.config.views import Endpoint
-    from wirebroker.devtools.web.guard import Access
-    from wirebroker.devtools.web.serving import serve
+    from wirebroker.devtools.web.access_control import Access
+    from wirebroker.devtools.web.server import serve
     from wirebroker.host.network import is_loopback
     from wirebroker.server.listeners import address_of, locally
 

@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> str | None:
     """Returns the line to print if the logs could not be read, or are damaged."""
     from wirebroker.cli.log_selection import ReadOnlyDisk, select_logs
     from wirebroker.cli.text import printable
-    from wirebroker.log.offline.stored import NotALog
+    from wirebroker.log.offline.stored_log import NotALog
 
     disk, command = ReadOnlyDisk(), import_module(f"wirebroker.cli.{options.module}")
     try:

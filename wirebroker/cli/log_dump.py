@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from wirebroker.cli.log_output import JsonLines, Place, Text
 from wirebroker.host.disk import Disk
-from wirebroker.log.offline.stored import Listing, StoredLog, walk_segment
+from wirebroker.log.offline.stored_log import Listing, StoredLog, walk_segment
 from wirebroker.log.scan import Damage
-from wirebroker.records.whole import flaw_of, whole_records
+from wirebroker.records.decoder import flaw_of, whole_records
 
 
 def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> str | None:

@@ -10,7 +10,7 @@ from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Struct
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, TopicPartition
 from wirebroker.records.batch import Codec, Header
-from wirebroker.records.whole import WholeRecord
+from wirebroker.records.decoder import WholeRecord
 from wirebroker.txn.records import FORMATS as TRANSACTION_FORMATS
 from wirebroker.txn.records import StoredTransaction
 from wirebroker.txn.transaction import State

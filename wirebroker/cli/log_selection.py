@@ -5,7 +5,7 @@ import os
 
 from wirebroker.host.disk import Disk, File
 from wirebroker.host.real.disk import RealDisk, open_to_read
-from wirebroker.log.offline.stored import NotALog, StoredLog, find_logs
+from wirebroker.log.offline.stored_log import NotALog, StoredLog, find_logs
 
 
 class ReadOnlyDisk(RealDisk):

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from wirebroker.cli.text import printable
 from wirebroker.host.disk import Disk
-from wirebroker.log import identity
+from wirebroker.log import meta_properties
 from wirebroker.log.offline.problems import Fate, Problem
-from wirebroker.log.offline.stored import StoredLog, identity_refusal
+from wirebroker.log.offline.stored_log import StoredLog, identity_refusal
 from wirebroker.log.offline.verification import Verification
 
 _MAX_PROBLEMS_PER_LOG = 1000
@@ -21,7 +21,7 @@ def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> s
     path = os.path.abspath(options.path)
     if os.path.isdir(path) and identity_refusal(disk, path):
         what = "it is damaged, or is Apache Kafka's"
-        _print(Problem(f"{path}/{identity.FILE_NAME}", 0, what, Fate.NO_START), options.json)
+        _print(Problem(f"{path}/{meta_properties.FILE_NAME}", 0, what, Fate.NO_START), options.json)
         found += 1
     for log in logs:
         problems, log_batches, log_records = _lasting_problems(disk, log)

@@ -8,8 +8,8 @@ import trio
 from wirebroker.cli.remote import Remote, add_command
 from wirebroker.cli.tables import print_json
 from wirebroker.cli.text import printable
-from wirebroker.client.asking import Asker
 from wirebroker.client.connection import Address
+from wirebroker.client.requester import Asker
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata
 

@@ -13,19 +13,19 @@ import trio
 from wirebroker.cli.remote import Remote, add_command, note, pair, whole
 from wirebroker.cli.tables import print_json
 from wirebroker.client.client import Client
+from wirebroker.client.models import NewRecord
 from wirebroker.client.retention import EXPIRED_ON_ARRIVAL, oldest_retained_ms
-from wirebroker.client.values import NewRecord
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.values import SettingError
 from wirebroker.devtools.seed.documents import at_line, fault, parse_json_line
-from wirebroker.devtools.seed.record_forms import record_of
+from wirebroker.devtools.seed.record_format import record_of
 from wirebroker.protocol.errors import ApiError
 
 _READ_BYTES = 512 * 1024
 _MAX_LINE_BYTES = 100 * 1024 * 1024
 _WITHOUT_FROM_JSON = "If each line is itself a value, leave out --from-json"
 _DEFAULT_RETENTION = {
-    name: catalogue.TOPIC[name].default for name in ("cleanup.policy", "retention.ms")
+    name: definitions.TOPIC[name].default for name in ("cleanup.policy", "retention.ms")
 }
 
 # A producer that ignored these would write to other partitions, or outside a transaction.

@@ -13,7 +13,7 @@ from wirebroker.cli.text import printable
 from wirebroker.client.client import Client
 from wirebroker.client.client_settings import ignored_settings
 from wirebroker.client.credentials import HONOURED, Credentials, credentials_of
-from wirebroker.client.sockets import SocketTransport
+from wirebroker.client.socket_transport import SocketTransport
 from wirebroker.config.properties import read_properties
 from wirebroker.config.providers import resolve
 from wirebroker.config.values import SettingError

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from wirebroker.cli import http
-from wirebroker.config.layout import MAX_BROKERS, settings_of_brokers
+from wirebroker.config.per_broker import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import gather_settings
 from wirebroker.host.real.system import STOP_SIGNALS, raise_descriptor_limit
@@ -115,7 +115,7 @@ def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
     if not (options.ephemeral or options.log_requests or has_http or seed or topics):
         return serve_until_signalled(settings)
 
-    from wirebroker.cli.extras import run_with_extras
+    from wirebroker.cli.serve_with_devtools import run_with_extras
 
     return serve_until_signalled(
         settings, lambda tasks: tasks.start(run_with_extras, settings, options, seed, topics)

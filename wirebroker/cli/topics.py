@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from wirebroker.cli.remote import Remote, add_command, add_subcommand, pair, whole
 from wirebroker.cli.tables import note_unknown_offsets, print_json, print_table
-from wirebroker.client.values import Topic
+from wirebroker.client.models import Topic
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 

@@ -4,11 +4,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from wirebroker.client import groups, reading, topics, transactions
-from wirebroker.client.asking import Asker
-from wirebroker.client.producing import Producer
-from wirebroker.client.transport import Transport
-from wirebroker.client.values import (
+from wirebroker.client import groups, partition_reader, topics, transactions
+from wirebroker.client.models import (
     Broker,
     Group,
     NewRecord,
@@ -18,6 +15,9 @@ from wirebroker.client.values import (
     Topic,
     Transaction,
 )
+from wirebroker.client.producer import Producer
+from wirebroker.client.requester import Asker
+from wirebroker.client.transport import Transport
 from wirebroker.protocol.topics import TopicPartition
 
 
@@ -91,28 +91,33 @@ class Client:
 
         Unless `committed`, it includes the records of aborted and of open transactions.
         """
-        reader = reading.Reader(self._asker, TopicPartition(topic, partition), committed=committed)
+        reader = partition_reader.Reader(
+            self._asker, TopicPartition(topic, partition), committed=committed
+        )
         return await reader.read(offset, limit, wait_ms)
 
-    async def readers(self, topic: str, *, committed: bool = True) -> list[reading.Reader]:
+    async def readers(self, topic: str, *, committed: bool = True) -> list[partition_reader.Reader]:
         """One for each partition. Unlike `read`, they do not look the topic up for every page."""
         layout = await self._asker.patiently(partial(self._asker.layout, topic))
         places = (TopicPartition(topic, index) for index in range(len(layout.partitions)))
-        return [reading.Reader(self._asker, each, layout, committed=committed) for each in places]
+        return [
+            partition_reader.Reader(self._asker, each, layout, committed=committed)
+            for each in places
+        ]
 
     async def bounds(
         self, topic: str, partitions: Sequence[int] | None = None, *, committed: bool = True
     ) -> dict[int, range]:
         """The offsets that can be read in each partition. It needs every leader."""
         return await self._asker.patiently(
-            partial(reading.bounds, self._asker, topic, partitions, committed)
+            partial(partition_reader.bounds, self._asker, topic, partitions, committed)
         )
 
     async def readable(
         self, topic: str, offsets: Mapping[int, int], *, committed: bool = True, wait_ms: int = 0
     ) -> list[int]:
         """The partitions worth reading from their offsets. It waits up to `wait_ms` for one."""
-        return await reading.readable(self._asker, topic, offsets, committed, wait_ms)
+        return await partition_reader.readable(self._asker, topic, offsets, committed, wait_ms)
 
     async def groups(self, names: Sequence[str] | None = None) -> list[Group]:
         """Sorted by id. A name that no group has is GROUP_ID_NOT_FOUND."""

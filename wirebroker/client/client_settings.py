@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from wirebroker.client.credentials import HONOURED, OF_SASL, OF_TLS, protocol_of
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.providers import is_provider_setting
 from wirebroker.config.values import SettingError
 
@@ -46,14 +46,14 @@ def ignored_settings(settings: Mapping[str, str]) -> list[str]:
 
 
 def _check_safe_to_ignore(name: str, settings: Mapping[str, str], is_layer_used: bool) -> None:
-    if name in catalogue.BROKER:  # Kafka's clients and brokers share their TLS and SASL settings.
+    if name in definitions.BROKER:  # Kafka's clients and brokers share their TLS and SASL settings.
         if is_layer_used and name.endswith(".class"):
             raise SettingError(f"{name} is set, but wirebroker runs no Java class: remove it.")
         return
     meant = next((java for other, java in _JAVA_NAMES.items() if re.fullmatch(other, name)), None)
     if meant is None and name.lower().endswith(".security.protocol"):
         meant = "security.protocol"
-    meant = meant or catalogue.nearest(name, HONOURED)
+    meant = meant or definitions.nearest(name, HONOURED)
     if meant is None or meant == "client.id" or meant in settings:
         return
     # With a prefix, such as schema.registry, it is for another client.

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.security_views import TlsSettings
 from wirebroker.config.values import SettingError, default_of, parse, refusal, without_empty_items
 from wirebroker.security.sasl import jaas, plain, scram
@@ -58,7 +58,7 @@ def _tls(settings: Mapping[str, str]) -> ssl.SSLContext:
 
     view = TlsSettings()
     for name in OF_TLS:
-        definition = catalogue.BROKER[name]
+        definition = definitions.BROKER[name]
         value = default_of(definition)
         if name in settings:
             value = parse(definition, without_empty_items(definition, settings[name]))

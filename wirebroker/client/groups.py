@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from wirebroker.client.asking import Asker, check
 from wirebroker.client.members import rolls
+from wirebroker.client.models import Group, GroupOffset
 from wirebroker.client.offsets import END, known_offsets
-from wirebroker.client.values import Group, GroupOffset
+from wirebroker.client.requester import Asker, check
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import (
     delete_groups,

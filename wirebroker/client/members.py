@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from wirebroker.client.asking import Asker, check
-from wirebroker.client.values import Member
+from wirebroker.client.models import Member
+from wirebroker.client.requester import Asker, check
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import (

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import trio
 
-from wirebroker.client.asking import Asker, TopicLayout, check, is_retriable
+from wirebroker.client.requester import Asker, TopicLayout, check, is_retriable
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_offsets as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from wirebroker.client.asking import Asker, TopicLayout, check, check_exists
+from wirebroker.client.models import Partition, Setting, Topic
 from wirebroker.client.offsets import END, START, known_offsets
+from wirebroker.client.requester import Asker, TopicLayout, check, check_exists
 from wirebroker.client.transport import Hopeless
-from wirebroker.client.values import Partition, Setting, Topic
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics, delete_topics, describe_configs, metadata
 from wirebroker.protocol.topics import TopicPartition, check_topic_name

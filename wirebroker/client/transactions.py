@@ -1,7 +1,7 @@
 """The transactions that have begun and not yet ended."""
 
-from wirebroker.client.asking import Asker, check
-from wirebroker.client.values import Transaction
+from wirebroker.client.models import Transaction
+from wirebroker.client.requester import Asker, check
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_transactions, list_transactions
 from wirebroker.protocol.topics import TopicPartition

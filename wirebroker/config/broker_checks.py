@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.acl_views import check_acl_settings
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.consumer_views import check_consumer_assignors
@@ -44,9 +44,9 @@ def check_broker(broker: BrokerValues) -> None:
     if broker["node.id"] != broker["broker.id"]:
         raise SettingError("node.id and broker.id are one setting, yet differ: remove broker.id.")
     for name, text in broker.given.items():
-        base = catalogue.base_name(name)
-        if base != name and base in catalogue.BROKER:
-            parse(catalogue.BROKER[base]._replace(name=name), text)
+        base = definitions.base_name(name)
+        if base != name and base in definitions.BROKER:
+            parse(definitions.BROKER[base]._replace(name=name), text)
     for lesser, greater in _ORDERED:
         _check_order(broker, lesser, greater)
     if broker.number("queued.max.request.bytes") > 0:
@@ -54,7 +54,7 @@ def check_broker(broker: BrokerValues) -> None:
     _check_log_times(broker)
     check_internal_topics(broker)
     _check_connection_limits(broker)
-    for_groups = {name: broker[name] for (name,) in catalogue.GROUP_SYNONYMS.values()}
+    for_groups = {name: broker[name] for (name,) in definitions.GROUP_SYNONYMS.values()}
     check_group_values(broker, for_groups)
     check_consumer_assignors(broker.items_of("group.consumer.assignors"))
     if "classic" not in (protocols := broker.items_of(_PROTOCOLS)):
@@ -90,9 +90,11 @@ def _check_order(broker: BrokerValues, lesser: str, greater: str) -> None:
 def _check_log_times(broker: BrokerValues) -> None:
     """These have no range of their own, but every topic inherits them."""
     for name in ("segment.ms", "segment.jitter.ms", "flush.ms", "retention.ms"):
-        synonym = next(each for each in catalogue.TOPIC_SYNONYMS[name] if broker[each] is not None)
+        synonym = next(
+            each for each in definitions.TOPIC_SYNONYMS[name] if broker[each] is not None
+        )
         inherited = broker.for_topics(name)
-        parse(catalogue.TOPIC[name]._replace(name=synonym), str(inherited))
+        parse(definitions.TOPIC[name]._replace(name=synonym), str(inherited))
         if name == "retention.ms" and inherited == 0:
             raise refusal(synonym, "0", "use at least 1, or -1 to keep records for ever")
 

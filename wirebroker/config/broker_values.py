@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Final, NamedTuple
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.values import Value, default_of, parse, without_empty_items
 
 # A default of ours rises to meet its floor, or it would refuse a file that Kafka accepts.
@@ -33,9 +33,9 @@ class BrokerValues:
                 texts.setdefault(alias, given[name])
         self.given: Mapping[str, str] = texts
         self._parsed = {
-            name: parse(catalogue.BROKER[name], text)
+            name: parse(definitions.BROKER[name], text)
             for name, text in texts.items()
-            if name in catalogue.BROKER
+            if name in definitions.BROKER
         }
 
     @classmethod
@@ -43,7 +43,7 @@ class BrokerValues:
         """Unlike a change through the API, these may have empty items in their lists."""
         return cls(
             {
-                name: without_empty_items(catalogue.BROKER.get(catalogue.base_name(name)), text)
+                name: without_empty_items(definitions.BROKER.get(definitions.base_name(name)), text)
                 for name, text in given.items()
             }
         )
@@ -52,7 +52,7 @@ class BrokerValues:
         return self._parsed[name] if name in self._parsed else self.default(name)
 
     def default(self, name: str) -> Value:
-        value = default_of(catalogue.BROKER[name])
+        value = default_of(definitions.BROKER[name])
         if name in _FLOORS and isinstance(value, int):
             return max(value, self.number(_FLOORS[name]))
         return value
@@ -76,20 +76,20 @@ class BrokerValues:
 
     def for_topics(self, name: str) -> Value:
         """The value of a topic setting, in a topic that does not set it."""
-        for synonym in catalogue.TOPIC_SYNONYMS.get(name, ()):
+        for synonym in definitions.TOPIC_SYNONYMS.get(name, ()):
             value = self[synonym]
             if type(value) is int:
                 value *= _MS_PER_UNIT.get(synonym.rpartition(".")[2], 1)
                 return max(value, -1) if name == "retention.ms" else value  # -1: for ever.
             if value is not None:
                 return value
-        return default_of(catalogue.TOPIC[name])
+        return default_of(definitions.TOPIC[name])
 
     def for_groups(self, name: str) -> Value:
         """The value of a group setting, in a group that does not set it."""
-        if name not in catalogue.GROUP_SYNONYMS:
-            return default_of(catalogue.GROUP[name])
-        (synonym,) = catalogue.GROUP_SYNONYMS[name]
+        if name not in definitions.GROUP_SYNONYMS:
+            return default_of(definitions.GROUP[name])
+        (synonym,) = definitions.GROUP_SYNONYMS[name]
         if name == "streams.assignor.name":  # The broker lists them; a group has one.
             return self.items_of(synonym)[0]
         return self[synonym]

@@ -5,7 +5,7 @@ from enum import IntEnum
 from itertools import dropwhile
 from typing import Final, NamedTuple
 
-from wirebroker.config import catalogue, kafka_facts
+from wirebroker.config import definitions, kafka_definitions
 from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.values import Value, default_of, parse, render
 
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     sensitive: bool = False
 
 
-_QUOTAS: Final = tuple(row[0] for row in kafka_facts.BROKER_QUOTAS)
+_QUOTAS: Final = tuple(row[0] for row in kafka_definitions.BROKER_QUOTAS)
 
 
 def new_topic(
@@ -46,11 +46,11 @@ def new_topic(
     """For CreateTopics, which echoes each override as it was written."""
     entries = []
     current, layers = static.overlaid(dynamic.shared, dynamic.own), _layers(static, dynamic)
-    for name, definition in catalogue.TOPIC.items():
+    for name, definition in definitions.TOPIC.items():
         if name in overrides:
             entries.append(Entry(name, overrides[name], Source.TOPIC, definition.type))
-        elif name not in kafka_facts.TOPIC_INTERNAL:
-            names = catalogue.TOPIC_SYNONYMS.get(name, ())
+        elif name not in kafka_definitions.TOPIC_INTERNAL:
+            names = definitions.TOPIC_SYNONYMS.get(name, ())
             sources = (source for source, layer in layers for each in names if each in layer)
             text = render(current.for_topics(name))
             entries.append(Entry(name, text, next(sources, Source.DEFAULT), definition.type))
@@ -61,9 +61,9 @@ def topic(
     static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
 ) -> Iterator[Entry]:
     current = static.overlaid(dynamic.shared, dynamic.own)
-    for name, definition in catalogue.TOPIC.items():
-        if name in overrides or name not in kafka_facts.TOPIC_INTERNAL:
-            names = catalogue.TOPIC_SYNONYMS.get(name)
+    for name, definition in definitions.TOPIC.items():
+        if name in overrides or name not in kafka_definitions.TOPIC_INTERNAL:
+            names = definitions.TOPIC_SYNONYMS.get(name)
             inherited = _broker_synonyms(static, dynamic, names[0]) if names else ()
             yield _entry(definition, overrides, Source.TOPIC, current.for_topics(name), inherited)
 
@@ -72,11 +72,11 @@ def group(
     static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
 ) -> Iterator[Entry]:
     current = static.overlaid(dynamic.shared, dynamic.own)
-    for name, definition in catalogue.GROUP.items():
-        if name in catalogue.GROUP_SYNONYMS:
-            (broker_name,) = catalogue.GROUP_SYNONYMS[name]
+    for name, definition in definitions.GROUP.items():
+        if name in definitions.GROUP_SYNONYMS:
+            (broker_name,) = definitions.GROUP_SYNONYMS[name]
             is_given = name in overrides or broker_name in current.given
-            if name in kafka_facts.GROUP_INTERNAL and not is_given:
+            if name in kafka_definitions.GROUP_INTERNAL and not is_given:
                 continue
             inherited = _broker_synonyms(static, dynamic, broker_name)
         else:
@@ -85,14 +85,14 @@ def group(
 
 
 def client_metrics(overrides: Mapping[str, str]) -> Iterator[Entry]:
-    for definition in catalogue.CLIENT_METRICS.values():
+    for definition in definitions.CLIENT_METRICS.values():
         yield _entry(definition, overrides, Source.CLIENT_METRICS, default_of(definition), ())
 
 
 def broker(static: BrokerValues, dynamic: BrokerOverrides) -> Iterator[Entry]:
     current = static.overlaid(dynamic.shared, dynamic.own)
-    for name in dict.fromkeys([*catalogue.BROKER, *current.given]):
-        if name in catalogue.BROKER and name not in kafka_facts.BROKER_INTERNAL + _QUOTAS:
+    for name in dict.fromkeys([*definitions.BROKER, *current.given]):
+        if name in definitions.BROKER and name not in kafka_definitions.BROKER_INTERNAL + _QUOTAS:
             text = render(current[name])
         elif name in current.given:
             text = current.given[name]
@@ -110,7 +110,7 @@ def all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> Iterator[Ent
 
 
 def _entry(
-    definition: catalogue.Definition,
+    definition: definitions.Definition,
     overrides: Mapping[str, str],
     source: Source,
     otherwise: Value,
@@ -124,12 +124,12 @@ def _entry(
 
 
 def _broker_entry(name: str, text: str | None, synonyms: Sequence[Synonym]) -> Entry:
-    definition = catalogue.BROKER.get(catalogue.base_name(name))
+    definition = definitions.BROKER.get(definitions.base_name(name))
     kind = definition.type if definition else "UNKNOWN"
     sensitive = kind in ("PASSWORD", "UNKNOWN")  # A name we do not know might hold a secret.
     if sensitive:
         text, synonyms = None, [each._replace(value=None) for each in synonyms]
-    read_only = name not in catalogue.DYNAMIC
+    read_only = name not in definitions.DYNAMIC
     return Entry(name, text, _source(synonyms), kind, tuple(synonyms), read_only, sensitive)
 
 
@@ -150,11 +150,11 @@ def _layers(
 def _broker_synonyms(
     static: BrokerValues, dynamic: BrokerOverrides, name: str
 ) -> tuple[Synonym, ...]:
-    names = catalogue.broker_synonyms(name)
+    names = definitions.broker_synonyms(name)
     defaults = {
         each: render(static.default(each))
         for each in names
-        if each in catalogue.BROKER and each not in _QUOTAS
+        if each in definitions.BROKER and each not in _QUOTAS
     }
     layers = (*_layers(static, dynamic), (Source.DEFAULT, defaults))
     found = (

@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Final, NamedTuple
 
-from wirebroker.config import catalogue, image_secrets
+from wirebroker.config import definitions, image_secrets
 from wirebroker.config.image_secrets import Variables
 from wirebroker.config.properties import is_path, unquoted
 from wirebroker.config.providers import is_provider_setting, placeholders, resolve
@@ -86,7 +86,7 @@ def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> R
     is_bitnami = any(name.startswith(_BITNAMI_PREFIX) for name in texts)
     reading = Reading({}, {}, [])
     for variable in texts:
-        if (name := _setting_of(variable)) in catalogue.BROKER or is_provider_setting(name):
+        if (name := _setting_of(variable)) in definitions.BROKER or is_provider_setting(name):
             _take(reading, variables, variable, name)
     _fill_in(reading, environ, beside)
     protocols = _protocols(resolve({**beside, **reading.settings}, _OF_LISTENERS, environ))
@@ -111,7 +111,7 @@ def _setting_of(variable: str) -> str:
 
 def _take(reading: Reading, variables: Variables, variable: str, name: str) -> None:
     text = _value(variable, name, variables.raw(variable))
-    definition = catalogue.BROKER.get(catalogue.base_name(name))
+    definition = definitions.BROKER.get(definitions.base_name(name))
     if not text and not (definition and definition.type == "STRING"):
         return  # What a compose file makes of ${UNSET}.
     if reading.settings.setdefault(name, text) != text:
@@ -184,7 +184,9 @@ def _is_meant_for_the_broker(
         return bool(given.get("zookeeper.connect"))
     if is_about_tls_or_sasl(name):
         return any(protocol != "plaintext" for protocol in protocols.values())
-    return not _OF_THE_JVM.fullmatch(variable) and bool(catalogue.nearest(name, catalogue.BROKER))
+    return not _OF_THE_JVM.fullmatch(variable) and bool(
+        definitions.nearest(name, definitions.BROKER)
+    )
 
 
 def _notices(variables: Variables) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.values import SettingError, Value, refusal
 
@@ -25,9 +25,9 @@ def check_group_values(broker: BrokerValues, values: Mapping[str, Value]) -> Non
 
 def within_bounds(broker: BrokerValues, name: str, value: int) -> int:
     least, most = _bounds_of(name)
-    if least in catalogue.BROKER and value < broker.number(least):
+    if least in definitions.BROKER and value < broker.number(least):
         return broker.number(least)
-    return min(value, broker.number(most)) if most in catalogue.BROKER else value
+    return min(value, broker.number(most)) if most in definitions.BROKER else value
 
 
 def _bounds_of(name: str) -> tuple[str, str]:
@@ -39,7 +39,7 @@ def _bounds_of(name: str) -> tuple[str, str]:
 
 def _check_bounds(broker: BrokerValues, name: str, value: int) -> None:
     least, most = _bounds_of(name)
-    if least in catalogue.BROKER and value < broker.number(least):
+    if least in definitions.BROKER and value < broker.number(least):
         raise refusal(name, str(value), f"use at least {broker[least]}, or lower {least}")
-    if most in catalogue.BROKER and value > broker.number(most):
+    if most in definitions.BROKER and value > broker.number(most):
         raise refusal(name, str(value), f"use at most {broker[most]}, or raise {most}")

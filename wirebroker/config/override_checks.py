@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Final
 
-from wirebroker.config import catalogue, kafka_facts
+from wirebroker.config import definitions, kafka_definitions
 from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.catalogue import Definition
+from wirebroker.config.definitions import Definition
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import endpoints, is_secured
 from wirebroker.config.security_views import OF_A_LISTENER
@@ -47,8 +47,8 @@ _CLIENT_FACTS: Final = (
 
 def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
     with _refused_as(ErrorCode.INVALID_CONFIG):
-        _check_names("topic", catalogue.TOPIC, overrides)
-        values = _parse_all(catalogue.TOPIC, overrides)
+        _check_names("topic", definitions.TOPIC, overrides)
+        values = _parse_all(definitions.TOPIC, overrides)
         names = "min.compaction.lag.ms", "max.compaction.lag.ms"
         least, most = (values.get(name, broker.for_topics(name)) for name in names)
         if isinstance(least, int) and isinstance(most, int) and least > most:
@@ -59,8 +59,8 @@ def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
 
 def check_group(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
     with _refused_as(ErrorCode.INVALID_CONFIG):
-        _check_names("group", catalogue.GROUP, overrides)
-        values = _parse_all(catalogue.GROUP, overrides)
+        _check_names("group", definitions.GROUP, overrides)
+        values = _parse_all(definitions.GROUP, overrides)
         check_group_values(broker, values)
         name = "streams.rack.aware.assignment.tags"
         tags = split_list(overrides.get(name, ""))
@@ -76,9 +76,9 @@ def check_group(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
 
 def check_client_metrics(overrides: Mapping[str, str]) -> None:
     with _refused_as(ErrorCode.INVALID_REQUEST):
-        _check_names("client metrics", catalogue.CLIENT_METRICS, overrides)
+        _check_names("client metrics", definitions.CLIENT_METRICS, overrides)
     with _refused_as(ErrorCode.INVALID_CONFIG):
-        interval_ms = _parse_all(catalogue.CLIENT_METRICS, overrides).get("interval.ms")
+        interval_ms = _parse_all(definitions.CLIENT_METRICS, overrides).get("interval.ms")
     with _refused_as(ErrorCode.INVALID_REQUEST):
         if isinstance(interval_ms, int) and not 100 <= interval_ms <= 3_600_000:
             raise refusal("interval.ms", str(interval_ms), "use 100 to 3600000")
@@ -96,7 +96,7 @@ def check_one_broker(
         check_broker(altered)
         if is_secured(static):
             for name in own:
-                if catalogue.base_name(name) in OF_A_LISTENER:
+                if definitions.base_name(name) in OF_A_LISTENER:
                     raise SettingError(
                         f"{name} cannot be altered while wirebroker runs: restart it."
                     )
@@ -109,9 +109,9 @@ def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:
     with _refused_as(ErrorCode.INVALID_REQUEST):
         _check_dynamic(shared)
         for name in shared:
-            base = catalogue.without_listener(name)
+            base = definitions.without_listener(name)
             for_a_listener = base != name and base not in _SAME_FOR_ALL_BROKERS
-            if for_a_listener or name in kafka_facts.DYNAMIC_PER_BROKER:
+            if for_a_listener or name in kafka_definitions.DYNAMIC_PER_BROKER:
                 raise SettingError(f"{name} cannot be set for all brokers: name one broker's id.")
         check_broker(static.overlaid(shared))
 
@@ -132,7 +132,7 @@ def _thread_counts(broker: BrokerValues) -> dict[str, int]:
     name = "num.network.threads"  # Each listener has a pool of its own.
     for endpoint in endpoints(broker, "listeners"):
         own = f"listener.name.{endpoint.listener.lower()}.{name}"
-        count = parse(catalogue.BROKER[name], broker.given.get(own, str(counts[name])))
+        count = parse(definitions.BROKER[name], broker.given.get(own, str(counts[name])))
         assert isinstance(count, int)
         counts[own] = count
     return counts
@@ -143,10 +143,10 @@ def _check_dynamic(overrides: Mapping[str, str]) -> None:
     for name, text in overrides.items():
         if name in ("max.connections", "max.connection.creation.rate"):
             # Zero would lock out whoever tried to undo it.
-            parse(catalogue.BROKER[name]._replace(limits=("range", 1, None)), text)
-        if name in catalogue.BROKER and name not in catalogue.DYNAMIC:
+            parse(definitions.BROKER[name]._replace(limits=("range", 1, None)), text)
+        if name in definitions.BROKER and name not in definitions.DYNAMIC:
             raise SettingError(f"{name} is read-only: set it when the broker starts.")
-        if name in kafka_facts.DYNAMIC_PER_LISTENER:
+        if name in kafka_definitions.DYNAMIC_PER_LISTENER:
             raise SettingError(f"{name} is altered per listener: use listener.name.NAME.{name}.")
 
 
@@ -167,7 +167,7 @@ def _check_selector(selector: str) -> None:
 def _check_names(kind: str, known: Mapping[str, Definition], overrides: Mapping[str, str]) -> None:
     for name in overrides:
         if name not in known:
-            hint = catalogue.suggestion(name, known)
+            hint = definitions.suggestion(name, known)
             raise SettingError(f"Unknown {kind} config name: {name}.{hint}")
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Final
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.properties import read_text
 from wirebroker.config.values import SettingError, items_in, refusal
 
@@ -42,7 +42,7 @@ def placeholders(text: str) -> list[tuple[str, str, str]]:
 
 def resolve_for_broker(given: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
     """An unknown setting is never read, so its placeholders are left alone."""
-    known = (name for name in given if catalogue.base_name(name) in catalogue.BROKER)
+    known = (name for name in given if definitions.base_name(name) in definitions.BROKER)
     return resolve(given, known, environ)
 
 
@@ -80,7 +80,7 @@ def notices(given: Mapping[str, str]) -> list[str]:
         f"{name} has a placeholder, which is used as it is written, since {PROVIDERS} "
         "does not list its provider."
         for name, text in given.items()
-        if catalogue.base_name(name) in catalogue.BROKER
+        if definitions.base_name(name) in definitions.BROKER
         and any(provider in ("env", "file", "directory") for provider, *_ in placeholders(text))
     ]
 

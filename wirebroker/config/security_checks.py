@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.listeners import is_secured, protocols_of
 from wirebroker.config.providers import PROVIDERS, is_provider_setting, placeholders
@@ -43,9 +43,9 @@ def check_security(broker: BrokerValues) -> None:
 def check_spelling(broker: BrokerValues) -> None:
     """Any other unknown name is only logged. This one might be all that keeps strangers out."""
     for name, text in broker.given.items():
-        base = catalogue.base_name(name)
-        if base not in catalogue.BROKER and not is_provider_setting(name):
-            meant = catalogue.nearest(base, catalogue.BROKER)
+        base = definitions.base_name(name)
+        if base not in definitions.BROKER and not is_provider_setting(name):
+            meant = definitions.nearest(base, definitions.BROKER)
             if _weakens_security_if_ignored(broker, base, meant or "", text):
                 hint = f" Did you mean {meant}?" if meant else ""
                 message = f"Unknown security setting {name!r}: correct or remove it.{hint}"
@@ -80,7 +80,7 @@ def _check_prefixes(broker: BrokerValues) -> None:
     listeners = [pair.partition(":")[0].strip() for pair in mapped]
     known = tuple(map(prefix_of, [*listeners, *broker.items_of("controller.listener.names")]))
     for name in broker.given:
-        if name not in OF_A_LISTENER and catalogue.base_name(name) in OF_A_LISTENER:
+        if name not in OF_A_LISTENER and definitions.base_name(name) in OF_A_LISTENER:
             if name != name.lower():
                 raise SettingError(f"{name} would have no effect: write it as {name.lower()}.")
             if not name.startswith(known):
@@ -92,7 +92,7 @@ def _check_placeholders(broker: BrokerValues) -> None:
     """Those given at start are resolved by now. Left as it is, one would be the password."""
     providers = items_in(broker.given.get(PROVIDERS, ""))
     for name, text in broker.given.items() if providers else ():
-        is_known = catalogue.base_name(name) in catalogue.BROKER
+        is_known = definitions.base_name(name) in definitions.BROKER
         if is_known and any(provider in providers for provider, *_ in placeholders(text)):
             raise SettingError(
                 f"{name} has a placeholder, but {PROVIDERS} applies only to the settings that "

@@ -2,7 +2,7 @@
 
 from typing import Final, TypeVar
 
-from wirebroker.config import catalogue
+from wirebroker.config import definitions
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.values import parse
 from wirebroker.config.views import View
@@ -94,6 +94,6 @@ def for_listener(
     for attribute in view.__annotations__:
         name = attribute.replace("_", ".")
         text = next((broker.given[p + name] for p in prefixes if p + name in broker.given), None)
-        value = broker[name] if text is None else parse(catalogue.BROKER[name], text)
+        value = broker[name] if text is None else parse(definitions.BROKER[name], text)
         setattr(filled, attribute, value)
     return filled

@@ -6,17 +6,17 @@ from copy import copy
 from typing import Final, TypeVar, cast
 
 from wirebroker.config import (
-    catalogue,
+    definitions,
     describe,
-    effect,
     internal_topics,
     listeners,
     override_checks,
     providers,
+    supported,
 )
 from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.config.group_checks import within_bounds
 from wirebroker.config.security_checks import check_spelling
 from wirebroker.config.values import SettingError, items_in, parse
@@ -78,7 +78,7 @@ class Settings:
             value_of = self.current.for_topics
         elif isinstance(view, GroupView):
             value_of = self.current.for_groups
-        for attribute, name in effect.names_in(type(view)).items():
+        for attribute, name in supported.names_in(type(view)).items():
             setattr(view, attribute, value_of(name))
         return view
 
@@ -90,8 +90,8 @@ class Settings:
         topic = TopicSettings()
         vars(topic).update(vars(inherited))
         for name, text in overrides.items():
-            if name in effect.TOPIC_IN_EFFECT:
-                setattr(topic, name.replace(".", "_"), parse(catalogue.TOPIC[name], text))
+            if name in supported.TOPIC_IN_EFFECT:
+                setattr(topic, name.replace(".", "_"), parse(definitions.TOPIC[name], text))
         return topic
 
     def for_group(self, view: type[GroupViewT], overrides: Mapping[str, str]) -> GroupViewT:
@@ -100,14 +100,14 @@ class Settings:
             return inherited
         group = view()
         vars(group).update(vars(inherited))
-        for attribute, name in effect.names_in(view).items():
+        for attribute, name in supported.names_in(view).items():
             if name in overrides:
                 setattr(group, attribute, self._group_value(name, overrides[name]))
         return group
 
     def _group_value(self, name: str, text: str) -> object:
         """The broker's bounds may have narrowed since it was stored."""
-        value = parse(catalogue.GROUP[name], text)
+        value = parse(definitions.GROUP[name], text)
         if type(value) is not int:
             return value
         bounded = within_bounds(self.current, name, value)
@@ -131,17 +131,20 @@ class Settings:
 
     def notices(self) -> list[str]:
         """Lines to log at start, about the given settings that have no effect."""
-        idle = effect.notices(self.static.given, is_secured=listeners.is_secured(self.static))
+        idle = supported.notices(self.static.given, is_secured=listeners.is_secured(self.static))
         return [*idle, *internal_topics.notices(self.static), *providers.notices(self.static.given)]
 
     def report_idle(self, resource_type: int, names: Iterable[str]) -> None:
         """Log, once each, those of these stored overrides that have no effect."""
         for name in names:
-            if effect.is_idle(resource_type, name) and (resource_type, name) not in self._reported:
+            if (
+                supported.is_idle(resource_type, name)
+                and (resource_type, name) not in self._reported
+            ):
                 if len(self._reported) < _MAX_REMEMBERED_NAMES:
                     self._reported.add((resource_type, name))
                 kind = Resource(resource_type).name.lower().replace("_", " ")
-                why = effect.why_idle(resource_type, name)
+                why = supported.why_idle(resource_type, name)
                 _log.warning("The %s override %r is stored but %s", kind, name, why)
 
     def _broker_value(self, name: str) -> object:

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Final
 
-from wirebroker.config.catalogue import Definition
+from wirebroker.config.definitions import Definition
 
 Value = bool | int | float | str | tuple[str, ...] | None
 

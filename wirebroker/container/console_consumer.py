@@ -12,10 +12,10 @@ import trio
 
 from wirebroker.cli.remote import Remote, whole
 from wirebroker.cli.text import printable
-from wirebroker.client.asking import Asker, check
-from wirebroker.client.values import Record
+from wirebroker.client.models import Record
+from wirebroker.client.requester import Asker, check
 from wirebroker.config.values import SettingError, refusal
-from wirebroker.container.stand_in import StandIn, carry_out, is_true
+from wirebroker.container.tool_arguments import StandIn, carry_out, is_true
 from wirebroker.protocol.errors import ErrorCode
 
 _COLUMNS = ("timestamp", "partition", "offset", "headers", "key", "value")

@@ -9,8 +9,8 @@ from functools import partial
 
 from wirebroker.cli.produce import PLACEMENT_SETTINGS, lots_of_lines
 from wirebroker.cli.remote import Remote
-from wirebroker.client.values import NewRecord, RecordHeader
-from wirebroker.container.stand_in import StandIn, carry_out, is_true
+from wirebroker.client.models import NewRecord, RecordHeader
+from wirebroker.container.tool_arguments import StandIn, carry_out, is_true
 from wirebroker.devtools.seed.documents import at_line, fault
 
 _READER_DEFAULTS = {

@@ -9,8 +9,8 @@ from functools import partial
 
 from wirebroker.cli.remote import Remote, whole
 from wirebroker.cli.text import printable
-from wirebroker.client.asking import Asker
-from wirebroker.container.stand_in import StandIn, carry_out
+from wirebroker.client.requester import Asker
+from wirebroker.container.tool_arguments import StandIn, carry_out
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import api_versions
 

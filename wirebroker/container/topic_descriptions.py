@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from wirebroker.cli.text import printable
-from wirebroker.client.asking import Asker, check
-from wirebroker.config.catalogue import Resource
+from wirebroker.client.requester import Asker, check
+from wirebroker.config.definitions import Resource
 from wirebroker.config.describe import Source
 from wirebroker.protocol.messages import describe_configs
 from wirebroker.protocol.messages import describe_topic_partitions as wire

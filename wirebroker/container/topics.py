@@ -7,9 +7,9 @@ from functools import partial
 
 from wirebroker.cli.remote import Remote, pair, whole
 from wirebroker.cli.text import printable
-from wirebroker.client.asking import Asker
+from wirebroker.client.requester import Asker
 from wirebroker.config.values import SettingError, items_in
-from wirebroker.container.stand_in import StandIn, carry_out
+from wirebroker.container.tool_arguments import StandIn, carry_out
 from wirebroker.container.topic_descriptions import print_description
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

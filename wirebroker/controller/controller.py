@@ -12,11 +12,11 @@ import trio
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
-from wirebroker.controller import news
+from wirebroker.controller import change_logging
 from wirebroker.controller.backends.store import Deposed, Store, StoreFailed
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waiting import wait
-from wirebroker.metadata.draft import Draft
+from wirebroker.host.waits import wait
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Change, Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -90,7 +90,7 @@ class Controller:
                 self.failure = failure
             self.resign()
             raise ApiError(ErrorCode.NOT_CONTROLLER, str(failure)) from None
-        news.report(self.image, changes)
+        change_logging.report(self.image, changes)
         self.image = image
         self._recent.append(changes)
         self.changed.fire()

@@ -8,7 +8,7 @@ eligible to lead (KIP-966). One that may have lost its unsynced tail is only "la
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import NO_LEADER, Image, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import allocate_producer_ids as wire
 

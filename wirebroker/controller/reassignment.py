@@ -6,8 +6,8 @@ The new replicas are added first. `settle` drops the old ones once the new are i
 from collections.abc import Sequence
 
 from wirebroker.controller.elections import settle, with_replicas
-from wirebroker.controller.placement import Placer
-from wirebroker.metadata.draft import Draft
+from wirebroker.controller.replica_placement import Placer
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from wirebroker.config.views import ClusterSettings
-from wirebroker.controller.placement import Placer
+from wirebroker.controller.replica_placement import Placer
 from wirebroker.log.names import LONGEST_TWIN
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import (
     TOPIC_RESOURCE,
     Graveyard,

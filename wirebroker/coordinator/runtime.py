@@ -11,22 +11,22 @@ from typing import Generic
 
 import trio
 
-from wirebroker.coordinator.hosted import HostedShard, InTransaction, ShardT
 from wirebroker.coordinator.routing import partition_for
 from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import Decision, ReplyT
+from wirebroker.coordinator.shard_context import HostedShard, InTransaction, ShardT
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.log.checkpoint import CHECKPOINT_FILE
 from wirebroker.log.scan import Damage
 from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.markers import Marker
-from wirebroker.replica.commits import all_decided
-from wirebroker.replica.replica import Replica
-from wirebroker.replica.replicas import Replicas
+from wirebroker.replica.delayed_produce import all_decided
+from wirebroker.replica.partition import Replica
+from wirebroker.replica.replica_manager import Replicas
 
 logger = logging.getLogger("wirebroker.coordinator")
 

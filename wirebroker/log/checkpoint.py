@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from crc32c import crc32c
 
-from wirebroker.log import epochs, snapshots, steps
-from wirebroker.log.epochs import EpochStart
+from wirebroker.log import leader_epoch_cache, producer_snapshot, steps
 from wirebroker.log.index import ABORTS, Saved
+from wirebroker.log.leader_epoch_cache import EpochStart
 from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE, Log
-from wirebroker.log.producers import Producers
+from wirebroker.log.producer_state import Producers
 from wirebroker.log.segment import Summary, split_name, stem_of
 from wirebroker.log.steps import Steps
 
@@ -35,7 +35,7 @@ def sync_log(log: Log) -> Steps[None]:
     for segment, _ in unsynced:
         yield from steps.sync_file(segment.file)
         if segment.synced_size is None and segment.base_offset:
-            yield from _sync_if_present(log, segment.stem + snapshots.SUFFIX)
+            yield from _sync_if_present(log, segment.stem + producer_snapshot.SUFFIX)
     if is_new:
         yield from _sync_if_present(log, f"{log.path}/{TOPIC_ID_FILE}")
         yield from steps.sync_directory(disk, log.directory.path)
@@ -65,23 +65,25 @@ def write_checkpoint(log: Log) -> Steps[None]:
     new_aborts = [s for s in log.segments_from(log.recovery_point - 1) if len(s.aborts)]
     checkpoint = Checkpoint([s.save_indexes() for s in segments], list(log.epochs.starts))
     point = checkpoint.recovery_point
-    snapshot = snapshots.encode_snapshot(log.producers)
+    snapshot = producer_snapshot.encode_snapshot(log.producers)
     # Kafka's tools read this file. We go by the copy in the checkpoint.
-    steps.write_file(disk, f"{log.path}/{epochs.FILE_NAME}", log.epochs.to_bytes())
+    steps.write_file(disk, f"{log.path}/{leader_epoch_cache.FILE_NAME}", log.epochs.to_bytes())
 
     yield from sync_log(log)
     # The other two indexes can be rebuilt from their own segment, so they need no sync.
     for segment in new_aborts:
         yield from steps.sync_file(disk.open(segment.stem + ABORTS.suffix))
-    yield from steps.replace_file(disk, stem_of(log.path, point) + snapshots.SUFFIX, snapshot)
+    yield from steps.replace_file(
+        disk, stem_of(log.path, point) + producer_snapshot.SUFFIX, snapshot
+    )
     yield from steps.replace_file(disk, f"{log.path}/{CHECKPOINT_FILE}", seal(checkpoint))
     log.recovery_point = point
     remove_spare_snapshots(log)
 
 
 def snapshot_at(log: Log, offset: int) -> Producers | None:
-    path = stem_of(log.path, offset) + snapshots.SUFFIX
-    return snapshots.decode_snapshot(steps.read_file(log.directory.disk, path))
+    path = stem_of(log.path, offset) + producer_snapshot.SUFFIX
+    return producer_snapshot.decode_snapshot(steps.read_file(log.directory.disk, path))
 
 
 def remove_spare_snapshots(log: Log) -> bool:
@@ -90,9 +92,9 @@ def remove_spare_snapshots(log: Log) -> bool:
     kept = {log.recovery_point, *(segment.base_offset for segment in log.segments)}
     spare = [
         stem_of(log.path, offset) + suffix
-        for suffix in (snapshots.SUFFIX, snapshots.SUFFIX + steps.TEMPORARY)
+        for suffix in (producer_snapshot.SUFFIX, producer_snapshot.SUFFIX + steps.TEMPORARY)
         for offset in offsets_of(log, suffix)
-        if offset not in kept or suffix != snapshots.SUFFIX
+        if offset not in kept or suffix != producer_snapshot.SUFFIX
     ]
     for path in spare:
         disk.remove(path)

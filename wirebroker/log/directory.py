@@ -11,8 +11,8 @@ from random import Random
 
 from wirebroker.host.disk import Disk, Space
 from wirebroker.host.signal import Signal
-from wirebroker.log import identity, steps
-from wirebroker.log.identity import UnusableDirectory
+from wirebroker.log import meta_properties, steps
+from wirebroker.log.meta_properties import UnusableDirectory
 from wirebroker.log.names import PartitionNames, plain_name
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import Steps
@@ -55,7 +55,7 @@ class LogDirectory:
         self._random = random
         self._probes_since_refusal = _QUIET_PROBES
         self._lock: object = None
-        self._meta_path = f"{path}/{identity.FILE_NAME}"
+        self._meta_path = f"{path}/{meta_properties.FILE_NAME}"
         self._meta: dict[str, str] = {}
         try:
             self._read_meta()
@@ -75,7 +75,7 @@ class LogDirectory:
     def _read_meta(self) -> None:
         content = steps.read_file(self.disk, self._meta_path)
         if content is not None:
-            self._meta = identity.parse(content, self.path)
+            self._meta = meta_properties.parse(content, self.path)
             self.id = self._meta["directory.id"]
 
     def lock(self) -> None:
@@ -99,7 +99,9 @@ class LogDirectory:
         mine = {"cluster.id": cluster_id, "node.id": str(node_id)}
         if self.cluster_id is None:
             self._meta = {"directory.id": self.id, **mine}
-            yield from steps.replace_file(self.disk, self._meta_path, identity.encode(self._meta))
+            yield from steps.replace_file(
+                self.disk, self._meta_path, meta_properties.encode(self._meta)
+            )
             # It may have just been made, and would take every synced log with it.
             with suppress(PermissionError):  # Under a parent that we cannot read, it was not.
                 yield from steps.sync_directory(self.disk, f"{self.path}/..")

@@ -8,11 +8,11 @@ from zlib import crc32
 
 from wirebroker.config.views import TopicSettings
 from wirebroker.host.disk import Bytes, File, Region
-from wirebroker.log import snapshots, steps
+from wirebroker.log import producer_snapshot, steps
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.epochs import LeaderEpochs
 from wirebroker.log.index import WIDEST_ROW_BYTES
-from wirebroker.log.producers import Producers
+from wirebroker.log.leader_epoch_cache import LeaderEpochs
+from wirebroker.log.producer_state import Producers
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, stem_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text
@@ -189,8 +189,10 @@ class Log:
 
     def write_snapshot(self) -> None:
         """For a new segment: once older ones are gone, recovery has nothing else to start from."""
-        path = stem_of(self.path, self.end_offset) + snapshots.SUFFIX
-        steps.write_file(self.directory.disk, path, snapshots.encode_snapshot(self.producers))
+        path = stem_of(self.path, self.end_offset) + producer_snapshot.SUFFIX
+        steps.write_file(
+            self.directory.disk, path, producer_snapshot.encode_snapshot(self.producers)
+        )
 
     def write_topic_id(self) -> File:
         content = f"version: 0\ntopic_id: {id_to_text(self.topic_id)}".encode()

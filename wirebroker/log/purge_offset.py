@@ -6,7 +6,7 @@ Kafka has no such offset, and relies on every replica returning within delete.re
 """
 
 from wirebroker.log import checkpoint, steps
-from wirebroker.log.compaction.progress import read_progress
+from wirebroker.log.compaction.cleaner_checkpoint import read_progress
 from wirebroker.log.log import Log
 from wirebroker.log.segment import stem_of
 

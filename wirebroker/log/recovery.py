@@ -10,14 +10,14 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from wirebroker.log import checkpoint, snapshots, steps
+from wirebroker.log import checkpoint, producer_snapshot, steps
 from wirebroker.log.checkpoint import Checkpoint, snapshot_at
 from wirebroker.log.compaction.swap import finish_interrupted
-from wirebroker.log.cutting import cut
+from wirebroker.log.damage import cut
 from wirebroker.log.directory import LogDirectory, is_passing
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE, Log
-from wirebroker.log.producers import Producers
+from wirebroker.log.producer_state import Producers
 from wirebroker.log.purge_offset import read_purge_offset
 from wirebroker.log.scan import Damage, scan_batches
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, split_name, stem_of
@@ -95,7 +95,7 @@ def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
     # The last run may have been killed before it had synced the snapshot, or the start's move.
     disk = log.directory.disk
     if deleted:
-        yield from steps.sync_file(disk.open(segments[deleted].stem + snapshots.SUFFIX))
+        yield from steps.sync_file(disk.open(segments[deleted].stem + producer_snapshot.SUFFIX))
     if bases and bases[0] < start:
         yield from steps.sync_directory(disk, log.path)
     for segment in segments[:deleted]:

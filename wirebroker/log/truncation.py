@@ -9,7 +9,7 @@ from contextlib import suppress
 from wirebroker.log import checkpoint, steps
 from wirebroker.log.index import KINDS
 from wirebroker.log.log import Log
-from wirebroker.log.producers import Producers
+from wirebroker.log.producer_state import Producers
 from wirebroker.log.segment import Segment
 from wirebroker.log.steps import Steps
 

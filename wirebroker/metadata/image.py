@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from wirebroker.config.broker_values import BrokerOverrides
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.config.views import Endpoint, TopicSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Row, Table
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

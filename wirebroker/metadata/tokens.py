@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from wirebroker.metadata.image import Image, Rows, Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.security.rights import Principal
+from wirebroker.security.resources import Principal
 
 
 class Token(NamedTuple):

@@ -8,12 +8,12 @@ import trio
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waiting import unless
-from wirebroker.peers.dialing import Dialer, Line
+from wirebroker.host.waits import unless
+from wirebroker.peers.connector import Dialer, Line
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.security.gates import Pass
+from wirebroker.security.listener_security import Pass
 from wirebroker.security.sasl.exchange import Rejected
 
 _MAX_IDLE_CHANNELS = 8

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 from wirebroker.host.disk import Bytes, Region
+from wirebroker.protocol.codegen import DecoderWriter, EncoderWriter
 from wirebroker.protocol.primitives import Allowance, MalformedMessage
 from wirebroker.protocol.schema import Message
-from wirebroker.protocol.specialise import DecoderWriter, EncoderWriter
 
 MessageT = TypeVar("MessageT", bound=Message)
 

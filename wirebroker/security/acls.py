@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.security.rights import CLUSTER, Kind, Operation
+from wirebroker.security.resources import CLUSTER, Kind, Operation
 
 WILDCARD = "*"
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from wirebroker.security.acls import WILDCARD, Acl, Pattern, Permission
-from wirebroker.security.rights import ONESELF, Kind, Operation, Principal, Target
+from wirebroker.security.resources import ONESELF, Kind, Operation, Principal, Target
 
 _EVERY_USER = "User:*"
 _REMEMBERED_VERDICTS = 10_000

@@ -5,7 +5,7 @@ import shlex
 
 from wirebroker.security.acls import WILDCARD, Acl, Pattern
 from wirebroker.security.authorizer import Question
-from wirebroker.security.rights import Kind, Operation, as_kafka_writes
+from wirebroker.security.resources import Kind, Operation, as_kafka_writes
 
 logger = logging.getLogger("wirebroker.clients")
 

@@ -9,7 +9,7 @@ from wirebroker.config.values import split_list
 from wirebroker.config.views import ConnectionSettings
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.server.failure import BrokerFailure
 
 logger = logging.getLogger("wirebroker.server")

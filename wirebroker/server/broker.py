@@ -8,31 +8,31 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.api.call import Parts, Tap
+from wirebroker.api.request_context import Parts, Tap
 from wirebroker.config import views
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.config.listeners import protocols_of
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.backends.registry import Member, Registry
-from wirebroker.controller.duties import Duties
-from wirebroker.controller.presence import Presence
+from wirebroker.controller.backends.backend import Member, Registry
+from wirebroker.controller.broker_lifecycle import Presence
+from wirebroker.controller.periodic_tasks import Duties
 from wirebroker.host.machine import Host
 from wirebroker.metadata.image import Image, Node
 from wirebroker.protocol.errors import ApiError
-from wirebroker.replica.cleaner import LogCleaner
-from wirebroker.replica.keeper import LogKeeper
-from wirebroker.replica.leftovers import Leftovers
-from wirebroker.replica.replica import Surroundings
-from wirebroker.replica.replicas import Replicas
-from wirebroker.replica.watermark_saver import WatermarkSaver
+from wirebroker.replica.high_watermark_checkpointer import WatermarkSaver
+from wirebroker.replica.log_cleaner import LogCleaner
+from wirebroker.replica.log_loader import Leftovers
+from wirebroker.replica.log_manager import LogKeeper
+from wirebroker.replica.partition import Surroundings
+from wirebroker.replica.replica_manager import Replicas
 from wirebroker.server import listeners
-from wirebroker.server.connections import Connections
+from wirebroker.server.advertised_address_check import Strays
+from wirebroker.server.connection_manager import Connections
+from wirebroker.server.descriptor_exhaustion import Shortage
 from wirebroker.server.directory_watch import DirectoryWatch
-from wirebroker.server.premises import Premises
-from wirebroker.server.shortage import Shortage
+from wirebroker.server.resources import Premises
 from wirebroker.server.storage import claim_directories
-from wirebroker.server.strays import Strays
 from wirebroker.server.wiring import wire
 
 logger = logging.getLogger("wirebroker.server")

@@ -7,16 +7,16 @@ from contextlib import ExitStack, asynccontextmanager
 
 import trio
 
-from wirebroker.api.call import Tap
+from wirebroker.api.request_context import Tap
 from wirebroker.config.settings import Settings
 from wirebroker.host.machine import Host
 from wirebroker.metadata.image import Image
 from wirebroker.server.broker import Broker
-from wirebroker.server.crew import Crew
 from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.flood_filter import FloodFilter
-from wirebroker.server.premises import take_premises
-from wirebroker.server.registries import open_registry
+from wirebroker.server.log_rate_limit import FloodFilter
+from wirebroker.server.metadata_backend import open_registry
+from wirebroker.server.resources import take_premises
+from wirebroker.server.supervisor import Crew
 
 logger = logging.getLogger("wirebroker.server")
 

@@ -6,22 +6,22 @@ from enum import Enum, auto
 
 import trio
 
-from wirebroker.api.call import Hangup, Parts, QuietHangup
 from wirebroker.api.dispatch import dispatch_frame
+from wirebroker.api.request_context import Hangup, Parts, QuietHangup
 from wirebroker.config.views import NetworkSettings
 from wirebroker.host.disk import Region
 from wirebroker.host.network import Channel, Chunk
 from wirebroker.host.signal import NEVER, Condition, Signal
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.protocol.frames import LENGTH, FrameBuffer
 from wirebroker.protocol.primitives import MalformedMessage
-from wirebroker.security.gates import Gate
-from wirebroker.security.rights import ANONYMOUS
+from wirebroker.security.listener_security import Gate
+from wirebroker.security.resources import ANONYMOUS
+from wirebroker.security.sasl.authenticator import Login
 from wirebroker.security.sasl.exchange import Rejected
-from wirebroker.security.sasl.login import Login
+from wirebroker.server.advertised_address_check import Errand
+from wirebroker.server.descriptor_exhaustion import REMEDY, is_out_of_descriptors
 from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
-from wirebroker.server.shortage import REMEDY, is_out_of_descriptors
-from wirebroker.server.strays import Errand
 
 logger = logging.getLogger("wirebroker.clients")
 

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 
 from wirebroker.controller.backends.embedded import sqlite_store
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.host.disk import Disk
 from wirebroker.host.signal import Condition
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.log import reserve
 from wirebroker.log.directory import LogDirectory
 from wirebroker.protocol.errors import ApiError

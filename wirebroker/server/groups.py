@@ -9,7 +9,7 @@ from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
 from wirebroker.protocol.topics import OFFSETS_TOPIC
-from wirebroker.replica.replicas import Replicas
+from wirebroker.replica.replica_manager import Replicas
 
 
 def start_groups(

@@ -9,8 +9,8 @@ import trio
 from wirebroker.config.views import Endpoint, NetworkSettings
 from wirebroker.host.machine import Host
 from wirebroker.host.network import Listener
+from wirebroker.server.descriptor_exhaustion import Shortage
 from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.shortage import Shortage
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from wirebroker.config.acl_views import AclSettings, super_users
 from wirebroker.config.security_views import QuotaSettings
 from wirebroker.controller.controller import Controller
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.host.machine import Clock
 from wirebroker.metadata.acls import acls_in
 from wirebroker.metadata.image import Table

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 import trio
 
-from wirebroker.config.layout import unmet_replication
+from wirebroker.config.per_broker import unmet_replication
 from wirebroker.config.settings import Settings
-from wirebroker.controller.backends.registry import Refused
+from wirebroker.controller.backends.backend import Refused
 from wirebroker.controller.backends.store import StoreFailed
 from wirebroker.host.real.machine import RealHost
 from wirebroker.host.real.system import STOP_SIGNALS

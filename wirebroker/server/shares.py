@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from wirebroker.api.call import Parts
+from wirebroker.api.request_context import Parts
 from wirebroker.metadata.image import Image
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
 from wirebroker.server.connection import Connection
 
 if TYPE_CHECKING:
-    from wirebroker.share.room import ShareRoom
+    from wirebroker.share.service import ShareRoom
 
 
 class SharesOnDemand:
@@ -42,7 +42,7 @@ class SharesOnDemand:
             self._room.deliveries.note_clock_jump()
 
     def _start(self) -> "ShareRoom":
-        from wirebroker.share.room import ShareRoom
+        from wirebroker.share.service import ShareRoom
 
         broker = self._parts()
         return ShareRoom(

@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from wirebroker.host.machine import Host
-from wirebroker.log import identity
+from wirebroker.log import meta_properties
 from wirebroker.log.directory import LogDirectory, absolute
-from wirebroker.log.identity import UnusableDirectory
+from wirebroker.log.meta_properties import UnusableDirectory
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
 from wirebroker.metadata.image import Image, PartitionState
@@ -146,10 +146,10 @@ def _stands_in_doubt(directory: LogDirectory, lost: Counter[str]) -> OSError:
     held = " or ".join(f"{count} partitions as {each}" for each, count in lost.items())
     return _MaybeLost(
         errno.ENOENT,
-        f"{directory.path} is missing or empty, or has lost its {identity.FILE_NAME}, and may be "
+        f"{directory.path} is missing or empty, or has lost its {meta_properties.FILE_NAME}, and may be "
         f"the directory that held {held}; mount or restore it and start again, or go on with "
         "whatever it holds: make "
-        f"{directory.path}/{identity.FILE_NAME} with the one line directory.id={next(iter(lost))}",
+        f"{directory.path}/{meta_properties.FILE_NAME} with the one line directory.id={next(iter(lost))}",
     )
 
 

@@ -4,13 +4,13 @@ import trio
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, TransactionSettings
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
-from wirebroker.replica.replicas import Replicas
+from wirebroker.replica.replica_manager import Replicas
 from wirebroker.txn.limits import Limits
 from wirebroker.txn.markers import MarkerDriver
 from wirebroker.txn.records import FORMATS

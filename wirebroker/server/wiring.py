@@ -4,32 +4,32 @@ from contextlib import ExitStack
 
 import trio
 
-from wirebroker.api.call import Parts, Tap
+from wirebroker.api.decompressor import Unpacker
 from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
-from wirebroker.api.unpacker import Unpacker
+from wirebroker.api.request_context import Parts, Tap
 from wirebroker.config import views
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.security_views import QuotaSettings
+from wirebroker.controller.broker_lifecycle import Presence
 from wirebroker.controller.controller import Controller
-from wirebroker.controller.link import ControllerLink
-from wirebroker.controller.presence import Presence
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.replica.alter_log_dirs_manager import Mover
+from wirebroker.replica.alter_partition_manager import IsrChanges
 from wirebroker.replica.directory_policy import DirectoryPolicy
-from wirebroker.replica.fetchers import Fetchers
-from wirebroker.replica.flusher import Flusher
-from wirebroker.replica.isr_changes import IsrChanges
-from wirebroker.replica.keeper import LogKeeper
-from wirebroker.replica.mover import Mover
-from wirebroker.replica.replica import Surroundings
-from wirebroker.replica.replicas import Replicas
-from wirebroker.replica.sessions import FetchSessions
-from wirebroker.replica.throttle import Throttles
+from wirebroker.replica.fetch_sessions import FetchSessions
+from wirebroker.replica.log_flusher import Flusher
+from wirebroker.replica.log_manager import LogKeeper
+from wirebroker.replica.partition import Surroundings
+from wirebroker.replica.replica_fetcher_manager import Fetchers
+from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.replication_quota import Throttles
 from wirebroker.server.groups import start_groups
 from wirebroker.server.policies import start_authorizer, start_quotas
-from wirebroker.server.premises import Premises
+from wirebroker.server.resources import Premises
 from wirebroker.server.shares import SharesOnDemand
 from wirebroker.server.transactions import start_transactions
 from wirebroker.txn.verification import Verifier

@@ -10,7 +10,7 @@ import trio
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareDeliverySettings, ShareSettings
 from wirebroker.config.views import TopicSettings
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.controller.topics import BROKER_DEFAULT
 from wirebroker.host.machine import Clock
 from wirebroker.log.log import Log
@@ -23,7 +23,7 @@ from wirebroker.records.batch import HEADER_BYTES, Batch, Header, seal
 from wirebroker.records.compression import unpack
 from wirebroker.records.record import frame_record
 from wirebroker.records.walk import RecordCursor
-from wirebroker.share.spans import Span
+from wirebroker.share.in_flight_batches import Span
 
 logger = logging.getLogger("wirebroker.share")
 

@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.coordinator.groups.shard import GroupShard
-from wirebroker.coordinator.groups.share.ledger import Starts
+from wirebroker.coordinator.groups.share.partition_metadata import Starts
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.host.bugs import contained
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import Place, TopicPartition
-from wirebroker.share import positions
+from wirebroker.share import offset_lookup
 from wirebroker.share.keys import NO_OFFSET
 from wirebroker.share.persister import Persister
 
@@ -141,7 +141,7 @@ class GroupOffsets:
             progress = outcomes[place] = Progress(summary.start_offset, summary.leader_epoch)
             if summary.start_offset != NO_OFFSET and summary.delivery_complete_count >= 0:
                 begun[name] = place, progress, summary.delivery_complete_count
-        ends = await positions.look_up(self._peers, image, begun, positions.LATEST)
+        ends = await offset_lookup.look_up(self._peers, image, begun, offset_lookup.LATEST)
         for name, (place, progress, complete_count) in begun.items():
             if isinstance(end := ends[name], ApiError):
                 outcomes[place] = end

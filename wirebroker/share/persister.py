@@ -9,7 +9,7 @@ import trio
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import InternalTopicSettings
 from wirebroker.controller.auto_create import create_missing
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.coordinator.routing import home_of
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -19,8 +19,8 @@ from wirebroker.protocol.messages import read_share_group_state as reading
 from wirebroker.protocol.messages import read_share_group_state_summary as summarizing
 from wirebroker.protocol.messages import write_share_group_state as writing
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC, Place, by_topic
+from wirebroker.share.in_flight_records import Update
 from wirebroker.share.keys import ShareKey
-from wirebroker.share.window import Update
 
 PATIENCE_MS = 15_000  # Less than a client's request.timeout.ms.
 _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 500

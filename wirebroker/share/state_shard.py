@@ -9,8 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 from wirebroker.config.share_views import ShareStateSettings
-from wirebroker.coordinator.deadlines import Deadlines
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.coordinator.timers import Deadlines
 from wirebroker.host.machine import Clock
 from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -22,8 +22,8 @@ from wirebroker.protocol.messages.share_state_records import (
     ShareUpdateValue,
 )
 from wirebroker.share.keys import NO_OFFSET, ShareKey
-from wirebroker.share.runs import State, runs_in
-from wirebroker.share.stored import UNKNOWN_COUNT, Stored, tombstone
+from wirebroker.share.persisted_state import UNKNOWN_COUNT, Stored, tombstone
+from wirebroker.share.state_batches import State, runs_in
 
 _CHARACTERS_PER_KEY = 256  # A share partition of a group with a longer id counts as several.
 _OFFSETS = range(2**62)

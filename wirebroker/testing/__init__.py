@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wirebroker.client.values import Position, Record
-    from wirebroker.devtools.control.traffic import Exchange
+    from wirebroker.client.models import Position, Record
+    from wirebroker.devtools.control.request_log import Exchange
     from wirebroker.testing.cluster import Cluster
     from wirebroker.testing.errors import ClusterError
     from wirebroker.testing.faults import Fault
@@ -14,10 +14,10 @@ __all__ = ["Cluster", "ClusterError", "Exchange", "Fault", "Position", "Record"]
 _HOMES = {
     "Cluster": "wirebroker.testing.cluster",
     "ClusterError": "wirebroker.testing.errors",
-    "Exchange": "wirebroker.devtools.control.traffic",
+    "Exchange": "wirebroker.devtools.control.request_log",
     "Fault": "wirebroker.testing.faults",
-    "Position": "wirebroker.client.values",
-    "Record": "wirebroker.client.values",
+    "Position": "wirebroker.client.models",
+    "Record": "wirebroker.client.models",
 }
 
 if not TYPE_CHECKING:

@@ -9,15 +9,15 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
-from wirebroker.client.values import NewRecord, Position, Record
-from wirebroker.devtools.control.traffic import Exchange
+from wirebroker.client.models import NewRecord, Position, Record
+from wirebroker.devtools.control.request_log import Exchange
+from wirebroker.testing.cluster_config import Plan, as_settings, topic_plans
 from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.faults import Faults
-from wirebroker.testing.plan import Plan, as_settings, topic_plans
-from wirebroker.testing.threaded import InThread
+from wirebroker.testing.thread_runner import InThread
 
 if TYPE_CHECKING:
-    from wirebroker.testing.spawned import InProcess
+    from wirebroker.testing.subprocess_runner import InProcess
 
 Path = str | os.PathLike[str]
 
@@ -56,7 +56,7 @@ class Cluster:
                 plan = plan._replace(data_dir=tempfile.mkdtemp(prefix="wirebroker-"))
                 cleanup.callback(shutil.rmtree, plan.data_dir)
             if self._in_subprocess:
-                from wirebroker.testing.spawned import InProcess
+                from wirebroker.testing.subprocess_runner import InProcess
 
                 self._runner = InProcess(plan)
             else:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import trio
 
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.metadata.image import NO_LEADER

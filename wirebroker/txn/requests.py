@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.coordinator.shard import Decision, ReplyT
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.txn.shard import TransactionShard
 

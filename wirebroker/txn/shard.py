@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from wirebroker.config.views import TransactionSettings
-from wirebroker.coordinator.deadlines import Deadlines
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT
+from wirebroker.coordinator.timers import Deadlines
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.metadata.image import Image

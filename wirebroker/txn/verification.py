@@ -8,16 +8,16 @@ from collections.abc import Mapping, Sequence
 import trio
 
 from wirebroker.config.views import TransactionSettings
-from wirebroker.controller.link import ControllerLink
+from wirebroker.controller.controller_channel import ControllerLink
 from wirebroker.coordinator.routing import home_of
 from wirebroker.host.machine import Clock
-from wirebroker.log.producers import Guard
+from wirebroker.log.producer_state import Guard
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import add_partitions_to_txn as wire
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC, TopicPartition, by_topic
 from wirebroker.records.record import Producer
-from wirebroker.replica.replicas import Replicas
+from wirebroker.replica.replica_manager import Replicas
 
 Verdict = Guard | ApiError | None
 

@@ -4,8 +4,8 @@ import pytest
 import trio
 import trio.testing
 
-from wirebroker.client.values import NewRecord
-from wirebroker.config.layout import settings_of_brokers
+from wirebroker.client.models import NewRecord
+from wirebroker.config.per_broker import settings_of_brokers
 from wirebroker.devtools.control.controls import open_controls
 from wirebroker.protocol.errors import ApiError
 

@@ -15,9 +15,9 @@ import trio
 
 from tests.devtools.web.site import request
 from wirebroker.cli import http
-from wirebroker.config.layout import settings_of_brokers
+from wirebroker.config.per_broker import settings_of_brokers
 from wirebroker.devtools.control.controls import open_controls
-from wirebroker.devtools.web.serving import MAX_CONNECTIONS
+from wirebroker.devtools.web.server import MAX_CONNECTIONS
 
 ACLS = {"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer"}
 SASL = {
@@ -133,7 +133,9 @@ async def test_it_answers_while_the_brokers_are_still_starting(tmp_path, caplog)
 
 
 def test_nothing_of_it_is_loaded_unasked():
-    program = "import sys, wirebroker.cli.main, wirebroker.cli.extras; print(*sys.modules)"
+    program = (
+        "import sys, wirebroker.cli.main, wirebroker.cli.serve_with_devtools; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "wirebroker.cli.http" in loaded
     assert not {"wirebroker.devtools.web", "starlette", "hypercorn", "prometheus_client"} & set(

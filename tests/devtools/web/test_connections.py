@@ -13,7 +13,7 @@ import pytest
 
 from compat_tests.harness.waiting import assert_becomes
 from tests.server.scenes import await_logged, descriptors
-from wirebroker.devtools.web.serving import MAX_CONNECTIONS
+from wirebroker.devtools.web.server import MAX_CONNECTIONS
 
 GROUP_WAIT = json.dumps({"group": "nobody", "timeout_s": 120})
 RECORDS_WAIT = "/api/topics/absent/records?count=1&timeout_s=120"

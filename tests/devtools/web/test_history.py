@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from wirebroker.devtools.control.traffic import Traffic
+from wirebroker.devtools.control.request_log import Traffic
 from wirebroker.devtools.web.history import History
 
 

@@ -6,7 +6,7 @@ from tests.differential.actors import topics
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import create_acls, describe_acls
 from wirebroker.security.acls import Pattern, Permission
-from wirebroker.security.rights import Kind, Operation
+from wirebroker.security.resources import Kind, Operation
 
 
 def singles_and_pairs(faults):

@@ -6,16 +6,16 @@ from random import Random
 import trio
 
 from tests.support.fake_disk import Crash, FakeDisk, Fault
+from tests.support.simulator.backend import FakeRegistry
 from tests.support.simulator.client import Client
 from tests.support.simulator.host import FakeHost, running_host
 from tests.support.simulator.network import PORT, REGISTRY, Network, address_of
 from tests.support.simulator.pausing import Pause
-from tests.support.simulator.registry import FakeRegistry
 from wirebroker.config.settings import Settings
 from wirebroker.host.signal import Signal
 from wirebroker.server.broker import run_broker
 from wirebroker.server.failure import BrokerFailure, first_cause
-from wirebroker.server.premises import take_premises
+from wirebroker.server.resources import take_premises
 
 LOG_DIR = "/data"
 # Kafka's are too slow for a short run, or need more partitions than it can afford.

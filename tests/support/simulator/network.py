@@ -12,7 +12,7 @@ import trio
 from wirebroker.api.dispatch import find_apis
 from wirebroker.host.disk import Region
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 from wirebroker.protocol import frames
 
 REGISTRY = "registry"

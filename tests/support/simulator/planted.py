@@ -3,17 +3,17 @@
 from contextlib import suppress
 
 from wirebroker.api.data import produce
-from wirebroker.controller import elections, membership
-from wirebroker.coordinator.hosted import HostedShard
+from wirebroker.controller import broker_registration, elections
 from wirebroker.coordinator.runtime import Runtime
 from wirebroker.coordinator.shard import Decision
-from wirebroker.log.epochs import LeaderEpochs
+from wirebroker.coordinator.shard_context import HostedShard
+from wirebroker.log.leader_epoch_cache import LeaderEpochs
 from wirebroker.log.log import Log
 from wirebroker.protocol.errors import ApiError
-from wirebroker.replica import following
-from wirebroker.replica.fetcher import Fetcher
-from wirebroker.replica.leadership import Leadership
-from wirebroker.replica.replica import Replica
+from wirebroker.replica import follower_log
+from wirebroker.replica.leader_state import Leadership
+from wirebroker.replica.partition import Replica
+from wirebroker.replica.replica_fetcher import Fetcher
 from wirebroker.txn.shard import TransactionShard
 
 
@@ -45,7 +45,7 @@ def truncation_by_high_watermark(patch):
         return await fetch(self, newcomer)
 
     patch(Fetcher, "_fetch", cut_then_fetch)
-    patch(following, "last_epoch", lambda log: -1)
+    patch(follower_log, "last_epoch", lambda log: -1)
 
 
 def marker_before_its_prepare_commits(patch):
@@ -79,12 +79,12 @@ def electing_from_outside_the_isr(patch):
 
 
 def unclean_restart_keeps_its_place(patch):
-    change = membership._change_nodes
+    change = broker_registration._change_nodes
 
     def trust_everyone(draft, nodes, restarted=(), damaged=()):
         change(draft, nodes, restarted)
 
-    patch(membership, "_change_nodes", trust_everyone)
+    patch(broker_registration, "_change_nodes", trust_everyone)
 
 
 def follower_keeps_no_producer_state(patch):
@@ -141,7 +141,7 @@ def last_batch_of_a_segment_is_skipped(patch):
 
 
 def follower_goes_on_past_a_purge(patch):
-    patch(following, "may_miss_purged", lambda replica, data: False)
+    patch(follower_log, "may_miss_purged", lambda replica, data: False)
 
 
 def compaction_forgets_where_epochs_end(patch):
@@ -152,4 +152,4 @@ def compaction_ignores_replication(patch):
     """Both of those. A follower is cut back to the start of a gap, and goes on from there."""
     follower_goes_on_past_a_purge(patch)
     compaction_forgets_where_epochs_end(patch)
-    patch(following, "was_compacted_beyond", lambda replica, offset: False)
+    patch(follower_log, "was_compacted_beyond", lambda replica, offset: False)

@@ -1,7 +1,7 @@
 """AddRaftVoter: always refused."""
 
 from wirebroker.api.admin.voters import refusal_of
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.messages import add_raft_voter as wire
 
 

@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from wirebroker.api.call import Call, handles
-from wirebroker.metadata.draft import Draft
+from wirebroker.api.request_context import Call, handles
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.quotas import alter_quotas, entity_of
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_client_quotas as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request, changes_metadata=True)

@@ -1,8 +1,8 @@
 """AlterConfigs: replaces a resource's overrides, so each that it does not name is dropped."""
 
 from wirebroker.api.admin.incremental_alter_configs import alter
-from wirebroker.api.call import Call, handles
-from wirebroker.controller.overrides import Operation
+from wirebroker.api.request_context import Call, handles
+from wirebroker.controller.dynamic_configs import Operation
 from wirebroker.protocol.messages import alter_configs as wire
 from wirebroker.protocol.messages import incremental_alter_configs as incremental
 

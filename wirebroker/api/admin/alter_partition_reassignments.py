@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from wirebroker.api.call import Call, handles
-from wirebroker.controller.placement import Placer
+from wirebroker.api.request_context import Call, handles
 from wirebroker.controller.reassignment import cancel, reassign
-from wirebroker.metadata.draft import Draft
+from wirebroker.controller.replica_placement import Placer
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Change
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_partition_reassignments as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request, changes_metadata=True)

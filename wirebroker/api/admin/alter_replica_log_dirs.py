@@ -1,10 +1,10 @@
 """AlterReplicaLogDirs: starts moves between directories. DescribeLogDirs shows how they go."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_replica_log_dirs as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request)

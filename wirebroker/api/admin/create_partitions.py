@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from wirebroker.api.call import Call, handles
-from wirebroker.api.metering import MutationMeter
+from wirebroker.api.request_context import Call, handles
+from wirebroker.api.throttling import MutationMeter
 from wirebroker.controller.topics import TopicMaker
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_partitions as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_WITH_STRICT_QUOTA = 3
 

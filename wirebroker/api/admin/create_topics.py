@@ -2,20 +2,20 @@
 
 from collections import Counter
 
-from wirebroker.api.call import Call, handles
-from wirebroker.api.metering import MutationMeter
+from wirebroker.api.request_context import Call, handles
+from wirebroker.api.throttling import MutationMeter
 from wirebroker.config.settings import Settings
 from wirebroker.controller.topics import (
     KRAFT_METADATA_TOPIC,
     TopicMaker,
     check_partitions_per_request,
 )
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import TOPIC_RESOURCE
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_WITH_STRICT_QUOTA = 6
 

@@ -2,16 +2,16 @@
 
 from collections import Counter
 
-from wirebroker.api.call import Call, handles
-from wirebroker.api.metering import MutationMeter
+from wirebroker.api.request_context import Call, handles
+from wirebroker.api.throttling import MutationMeter
 from wirebroker.config.views import ClusterSettings
 from wirebroker.controller.topics import delete_topics
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Image, Topic
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_topics as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 
 Reference = tuple[str | None, bytes]
 

@@ -1,10 +1,10 @@
 """DescribeClientQuotas: the entities that a filter matches, with their quotas (KIP-546)."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_client_quotas as wire
 from wirebroker.security.quotas import CLIENT_ID, IP, USER, Entity
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 _THAT_NAME, _THE_DEFAULT, _ANY_NAME = 0, 1, 2
 

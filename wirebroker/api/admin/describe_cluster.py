@@ -1,9 +1,9 @@
 """DescribeCluster: the cluster's id and brokers, without its topics."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_cluster as wire
-from wirebroker.security.rights import CLUSTER, NOT_ASKED
+from wirebroker.security.resources import CLUSTER, NOT_ASKED
 
 _BROKERS, _CONTROLLERS = 1, 2
 

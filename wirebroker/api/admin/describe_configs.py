@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Final
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config import describe, loggers
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.config.describe import Entry, Source
 from wirebroker.config.views import NodeSettings
 from wirebroker.metadata.image import ALL_BROKERS
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_configs as wire
 from wirebroker.protocol.topics import check_topic_name
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 
 # A few bytes of request can ask for kilobytes, any number of times. This is about 10,000 topics.
 MAX_REPLY_BYTES: Final = 64 * 1024 * 1024

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.log.directory import LogDirectory
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_log_dirs as wire
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 _Entry = tuple[str, wire.DescribeLogDirsPartition]
 

@@ -3,14 +3,14 @@
 There is no Raft log, so the version of the metadata stands in for its offsets.
 """
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.forwarding import forward
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import NetworkSettings
 from wirebroker.controller.backends.store import term_of
 from wirebroker.controller.topics import KRAFT_METADATA_TOPIC
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_quorum as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request, forwards_itself=True)

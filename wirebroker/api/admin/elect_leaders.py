@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.controller.elections import Election, elect
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import elect_leaders as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request, changes_metadata=True)

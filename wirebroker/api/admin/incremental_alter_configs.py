@@ -9,17 +9,17 @@ from copy import copy
 from typing import Any, Final, NamedTuple
 
 from wirebroker.api.admin.describe_configs import check_is_this_broker, guard_of, resource_of
-from wirebroker.api.call import Call, handles
 from wirebroker.api.forwarding import await_visible, forward
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config import loggers
-from wirebroker.config.catalogue import Resource
-from wirebroker.controller.overrides import Edit, Operation, SettingsEditor
-from wirebroker.metadata.draft import Draft
+from wirebroker.config.definitions import Resource
+from wirebroker.controller.dynamic_configs import Edit, Operation, SettingsEditor
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import ALL_BROKERS
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_configs
 from wirebroker.protocol.messages import incremental_alter_configs as wire
-from wirebroker.security import rights
+from wirebroker.security import resources as rights
 
 MAX_RESOURCES_PER_REQUEST: Final = 10_000
 

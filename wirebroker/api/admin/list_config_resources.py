@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from wirebroker.api.call import Call, handles
-from wirebroker.config.catalogue import Resource
+from wirebroker.api.request_context import Call, handles
+from wirebroker.config.definitions import Resource
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import list_config_resources as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request)

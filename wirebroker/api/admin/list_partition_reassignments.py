@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.metadata.image import Image, PartitionState
 from wirebroker.protocol.messages import list_partition_reassignments as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request)

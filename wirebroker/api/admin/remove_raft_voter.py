@@ -1,7 +1,7 @@
 """RemoveRaftVoter: always refused."""
 
 from wirebroker.api.admin.voters import refusal_of
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.messages import remove_raft_voter as wire
 
 

@@ -1,10 +1,10 @@
 """UnregisterBroker: forgets a broker that has left for good."""
 
-from wirebroker.api.call import Call, handles
-from wirebroker.controller.membership import unregister
+from wirebroker.api.request_context import Call, handles
+from wirebroker.controller.broker_registration import unregister
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import unregister_broker as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request, changes_metadata=True)

@@ -1,10 +1,10 @@
 """UnregisterController: only the controller in office counts as registered, and it has to stay."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.forwarding import forward
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import unregister_controller as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 @handles(wire.Request, forwards_itself=True)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from wirebroker.api.admin.features import feature_levels
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import update_features as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 _UPGRADE_TYPES = (1, 2, 3)  # An upgrade, a safe downgrade, an unsafe one.
 

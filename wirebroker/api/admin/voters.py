@@ -1,10 +1,10 @@
 """Why a voter cannot be added or removed: Kafka's answers for a static quorum (KIP-853)."""
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import add_raft_voter, remove_raft_voter
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 def refusal_of(

@@ -3,14 +3,14 @@
 from functools import partial
 from typing import NamedTuple
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.host.signal import Condition
 from wirebroker.log.checkpoint import write_start_offset
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_records as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, by_topic
-from wirebroker.replica.replica import Replica
-from wirebroker.security.rights import Operation, Target
+from wirebroker.replica.partition import Replica
+from wirebroker.security.resources import Operation, Target
 
 _TO_HIGH_WATERMARK = -1
 

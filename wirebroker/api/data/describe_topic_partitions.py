@@ -1,12 +1,12 @@
 """DescribeTopicPartitions: the topics of Metadata, a page at a time (KIP-966)."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import ClusterSettings
 from wirebroker.metadata.image import Image, PartitionState
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_topic_partitions as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 @handles(wire.Request)

@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from wirebroker.api import leader_hints
-from wirebroker.api.call import Call, handles
-from wirebroker.api.data.fetch_readers import Reader
-from wirebroker.api.data.warming import warm
-from wirebroker.api.metering import charge_fetch
+from wirebroker.api.data.fetch_params import Reader
+from wirebroker.api.data.prefetch import warm
+from wirebroker.api.request_context import Call, handles
+from wirebroker.api.throttling import charge_fetch
 from wirebroker.config.views import FetchSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.replica.reading import Cursor, enough_to_answer
-from wirebroker.replica.replica import Replica
-from wirebroker.replica.sessions import (
+from wirebroker.replica.delayed_fetch import Cursor, enough_to_answer
+from wirebroker.replica.fetch_sessions import (
     CLOSING_EPOCH,
     NO_SESSION,
     OPENING_EPOCH,
     PartitionKey,
     Session,
 )
+from wirebroker.replica.partition import Replica
 
 _FIRST_WITH_STORAGE_ERROR, _FIRST_WITH_IDS, _FIRST_WITH_LEADER_HINTS = 6, 13, 16
 _ABSENT = (  # Or as good as absent, to this client.

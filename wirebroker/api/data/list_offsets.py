@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.log.timestamps import Found, at_or_after, with_greatest_timestamp
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire
 from wirebroker.protocol.topics import by_topic
-from wirebroker.replica.replica import Isolation, Replica
-from wirebroker.security.rights import Operation, Target
+from wirebroker.replica.partition import Isolation, Replica
+from wirebroker.security.resources import Operation, Target
 
 _CONSUMER = -1
 _LATEST, _EARLIEST, _GREATEST_TIME, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.forwarding import ask_for_client
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import ClusterSettings, InternalTopicSettings
 from wirebroker.controller.auto_create import create_missing
 from wirebroker.metadata.image import NO_LEADER, Image, Topic
@@ -12,7 +12,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 
 
 @handles(wire.Request)

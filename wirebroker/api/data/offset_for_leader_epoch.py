@@ -1,9 +1,9 @@
 """OffsetForLeaderEpoch: where an epoch ended, so that a reader can detect truncation (KIP-320)."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_for_leader_epoch as wire
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 
 
 @handles(wire.Request)

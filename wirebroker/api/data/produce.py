@@ -3,8 +3,8 @@
 from functools import partial
 
 from wirebroker.api import leader_hints
-from wirebroker.api.call import Call, Hangup, handles
-from wirebroker.log.producers import Guard
+from wirebroker.api.request_context import Call, Hangup, handles
+from wirebroker.log.producer_state import Guard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import produce as wire
 from wirebroker.protocol.schema import NO_ID
@@ -17,8 +17,8 @@ from wirebroker.records.validation import (
     sole_batch,
     validate,
 )
-from wirebroker.replica.commits import PendingCommit, all_decided
-from wirebroker.security.rights import Operation, Target
+from wirebroker.replica.delayed_produce import PendingCommit, all_decided
+from wirebroker.security.resources import Operation, Target
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
 _FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS, _FIRST_WITH_IDS = 7, 11, 12, 13

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import partial
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.consumer_group_requests import check_enabled
 from wirebroker.api.groups.group_requests import (
     check_group_id,
@@ -11,6 +10,7 @@ from wirebroker.api.groups.group_requests import (
     check_repeats,
     for_each_group,
 )
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.members import by_topic_id
@@ -18,7 +18,7 @@ from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import consumer_group_describe as wire
 from wirebroker.protocol.topics import Place
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 

@@ -1,8 +1,8 @@
 """ConsumerGroupHeartbeat: all that a member of a consumer group has to say (KIP-848)."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.consumer_group_requests import check_enabled
 from wirebroker.api.groups.group_requests import check_may_subscribe
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.classic.members import Client
 from wirebroker.coordinator.groups.member_requests import (

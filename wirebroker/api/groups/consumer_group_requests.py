@@ -1,6 +1,6 @@
 """The step that the handlers of consumer groups share."""
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

@@ -4,13 +4,13 @@ from functools import partial
 
 import trio
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import for_each_group
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.shard import Decision
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import delete_groups as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 @handles(wire.Request)

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_repeats, for_each_group
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.states import State
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_groups as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_WITH_GROUP_NOT_FOUND = 6
 

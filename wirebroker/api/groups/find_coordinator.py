@@ -1,13 +1,13 @@
 """FindCoordinator: the leader of the internal partition that a key maps to."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import InternalTopicSettings
 from wirebroker.controller.auto_create import create_missing
 from wirebroker.coordinator.routing import home_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import find_coordinator as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 from wirebroker.share.keys import ShareKey
 
 _TOPIC_OF_KEY_TYPE = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC, 2: SHARE_STATE_TOPIC}

@@ -5,12 +5,12 @@ from typing import TypeVar
 
 import trio
 
-from wirebroker.api.call import Call
-from wirebroker.coordinator.groups.outbox import Answer
+from wirebroker.api.request_context import Call
+from wirebroker.coordinator.groups.result_builder import Answer
 from wirebroker.coordinator.runtime import as_coordinator_error
 from wirebroker.coordinator.shard import ReplyT
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 AskedT = TypeVar("AskedT")
 

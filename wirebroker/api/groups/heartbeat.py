@@ -1,11 +1,11 @@
 """Heartbeat: keeps a member's session alive, and tells it when to join again."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import heartbeat as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 @handles(wire.Request)

@@ -2,13 +2,13 @@
 
 from copy import copy
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id, wait_for
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import GroupSettings
 from wirebroker.coordinator.groups.classic.members import Applicant, Client, Terms
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_WITH_REBALANCE_TIMEOUT, _FIRST_IN_TWO_STEPS = 1, 4
 _FIRST_WITH_NULL_PROTOCOL, _FIRST_THAT_SKIPS_ASSIGNMENT = 7, 9

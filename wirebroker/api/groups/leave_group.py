@@ -1,10 +1,10 @@
 """LeaveGroup: a member leaves, or an administrator removes static members."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import leave_group as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_WITH_SEVERAL_MEMBERS = 3
 

@@ -1,10 +1,10 @@
 """ListGroups: the groups that this broker coordinates."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_groups as wire
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 
 
 @handles(wire.Request)

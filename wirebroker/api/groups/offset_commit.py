@@ -1,17 +1,17 @@
 """OffsetCommit: store how far a group has read."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.offset_requests import (
     Triage,
     code_for_absent_group,
     commit_refusal,
     commits_of,
 )
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_commit as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_WITH_GROUP_NOT_FOUND, _FIRST_WITH_IDS = 9, 10
 _BROKERS_RETENTION = -1

@@ -1,13 +1,13 @@
 """OffsetDelete: forget offsets of topics that a group no longer reads (KIP-496)."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.groups.offset_requests import Triage
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import offset_delete as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import TopicPartition
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 @handles(wire.Request)

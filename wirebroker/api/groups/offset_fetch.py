@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_repeats, for_each_group
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.offsets import Offsets
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_fetch as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_WITH_GROUP_ERROR, _FIRST_WITH_SEVERAL_GROUPS, _FIRST_WITH_IDS = 2, 8, 10
 _NO_OFFSET = -1

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.coordinator.groups.shard import Commits
 from wirebroker.metadata.image import Topic
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.group_records import OffsetCommitValue
 from wirebroker.protocol.topics import TopicPartition
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 class _Partition(Protocol):

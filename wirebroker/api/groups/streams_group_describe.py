@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import (
     check_group_id,
     check_may_see,
@@ -10,10 +9,11 @@ from wirebroker.api.groups.group_requests import (
     for_each_group,
 )
 from wirebroker.api.groups.streams_group_requests import check_enabled, topics_in
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.streams.description import describe
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import streams_group_describe as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _DESCRIPTION_NOT_STORED = 1  # Kafka stores one only through a plugin (KIP-1331).
 

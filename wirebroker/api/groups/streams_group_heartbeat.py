@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.forwarding import ask_for_client
 from wirebroker.api.groups.group_requests import check_may_subscribe
 from wirebroker.api.groups.streams_group_requests import check_enabled, topics_in
+from wirebroker.api.request_context import Call, handles
 from wirebroker.controller.topics import MAX_PARTITIONS_PER_REQUEST
 from wirebroker.coordinator.groups.streams.requests import read_heartbeat
 from wirebroker.coordinator.groups.streams.statuses import StatusCode, first_few

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.config.streams_views import StreamsSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import streams_group_describe as describe

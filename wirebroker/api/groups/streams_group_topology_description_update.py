@@ -4,10 +4,10 @@ Kafka hands the description to a Java plugin, and has none by default. It then n
 for a description, and refuses one that is sent anyway. So do we.
 """
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import streams_group_topology_description_update as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 @handles(wire.Request)

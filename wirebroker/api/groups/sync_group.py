@@ -1,10 +1,10 @@
 """SyncGroup: the leader hands in the assignment, and every member waits for its share."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id, wait_for
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import sync_group as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_THAT_NAMES_THE_PROTOCOL = 5
 

@@ -1,7 +1,7 @@
 """AllocateProducerIds: the controller gives a broker a block of ids that no other will get."""
 
-from wirebroker.api.call import BROKERS_ONLY, Call, handles
-from wirebroker.controller.membership import allocate_producer_ids
+from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.controller.broker_registration import allocate_producer_ids
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import allocate_producer_ids as wire
 

@@ -1,9 +1,9 @@
 """AlterPartition: a leader asks the controller to change its partitions' ISRs (KIP-497)."""
 
-from wirebroker.api.call import BROKERS_ONLY, Call, handles
-from wirebroker.controller import membership
-from wirebroker.controller.isr import ANY_EPOCH, alter_isr
-from wirebroker.metadata.draft import Draft
+from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.controller import broker_registration
+from wirebroker.controller.alter_isr import ANY_EPOCH, alter_isr
+from wirebroker.metadata.delta import Draft
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_partition as wire
 
@@ -11,7 +11,7 @@ from wirebroker.protocol.messages import alter_partition as wire
 @handles(wire.Request, advertised=BROKERS_ONLY)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     def decide(draft: Draft) -> list[wire.TopicData]:
-        sender = membership.current_node(draft, request.broker_id, request.broker_epoch).id
+        sender = broker_registration.current_node(draft, request.broker_id, request.broker_epoch).id
         asked = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
         if len(set(asked)) < len(asked):
             raise ApiError(ErrorCode.INVALID_REQUEST, "The request names a partition twice.")

@@ -1,8 +1,8 @@
 """AssignReplicasToDirs: a broker has the controller record where its replicas now are."""
 
-from wirebroker.api.call import BROKERS_ONLY, Call, handles
-from wirebroker.controller import membership
-from wirebroker.metadata.draft import Draft
+from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.controller import broker_registration
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Node
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import assign_replicas_to_dirs as wire
@@ -12,7 +12,7 @@ from wirebroker.protocol.topics import id_to_text
 @handles(wire.Request, advertised=BROKERS_ONLY)
 async def handle(call: Call, request: wire.Request) -> wire.Response:
     def decide(draft: Draft) -> list[wire.DirectoryData]:
-        node = membership.current_node(draft, request.broker_id, request.broker_epoch)
+        node = broker_registration.current_node(draft, request.broker_id, request.broker_epoch)
         return [
             wire.DirectoryData(each.id, [_assign(draft, node, t, each.id) for t in each.topics])
             for each in request.directories
@@ -32,7 +32,7 @@ def _assign(
     for result in results:
         try:
             state = image.partition(image.topic_name(topic.topic_id), result.partition_index)
-            membership.assign_directory(draft, node, state, id_to_text(directory_id))
+            broker_registration.assign_directory(draft, node, state, id_to_text(directory_id))
         except ApiError as error:
             result.error_code = error.code
     return wire.TopicData(topic.topic_id, results)

@@ -1,8 +1,8 @@
 """BrokerHeartbeat: a broker tells the controller which directories to avoid, or that it stops."""
 
-from wirebroker.api.call import BROKERS_ONLY, Call, handles
-from wirebroker.controller import membership
-from wirebroker.metadata.draft import Draft
+from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.controller import broker_registration
+from wirebroker.metadata.delta import Draft
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import broker_heartbeat as wire
 from wirebroker.protocol.topics import id_to_text
@@ -13,11 +13,11 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     offline = [id_to_text(each) for each in request.offline_log_dirs]
 
     def decide(draft: Draft) -> None:
-        node = membership.current_node(draft, request.broker_id, request.broker_epoch)
+        node = broker_registration.current_node(draft, request.broker_id, request.broker_epoch)
         cordoned = node.cordoned
         if request.cordoned_log_dirs is not None:
             cordoned = tuple(id_to_text(each) for each in request.cordoned_log_dirs)
-        membership.note_report(draft, node, offline, cordoned, request.want_shut_down)
+        broker_registration.note_report(draft, node, offline, cordoned, request.want_shut_down)
 
     try:
         await call.broker.controller.decide(decide)

@@ -3,12 +3,12 @@
 import json
 from contextlib import suppress
 
-from wirebroker.api.call import BROKERS_ONLY, MAX_REQUEST_ELEMENTS, Call, Origin, handles
 from wirebroker.api.forwarding import await_visible
+from wirebroker.api.request_context import BROKERS_ONLY, MAX_REQUEST_ELEMENTS, Call, Origin, handles
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import envelope as wire
-from wirebroker.security.rights import Principal
+from wirebroker.security.resources import Principal
 
 
 @handles(wire.Request, advertised=BROKERS_ONLY)

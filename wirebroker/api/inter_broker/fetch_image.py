@@ -2,9 +2,9 @@
 
 import json
 
-from wirebroker.api.call import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
 from wirebroker.host.signal import Condition
-from wirebroker.metadata.documents import to_document
+from wirebroker.metadata.serde import to_document
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.internal import FetchImage, FetchImageResponse
 

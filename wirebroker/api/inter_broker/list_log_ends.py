@@ -1,9 +1,9 @@
 """ListLogEnds: tells the controller how far some replicas reach, so that the longest may lead."""
 
-from wirebroker.api.call import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.internal import ListLogEnds, ListLogEndsResponse
-from wirebroker.replica.following import last_epoch
+from wirebroker.replica.follower_log import last_epoch
 
 
 @handles(ListLogEnds, advertised=BROKERS_ONLY)

@@ -1,10 +1,10 @@
 """What the three ACL requests share."""
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_acls, describe_acls
 from wirebroker.security.acls import AclFilter
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 
 def check_acls_are_open(call: Call, operation: Operation) -> None:

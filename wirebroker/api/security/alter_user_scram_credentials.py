@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.metadata.credentials import MECHANISMS, put_credential, remove_credential
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_user_scram_credentials as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 _Change = wire.ScramCredentialDeletion | wire.ScramCredentialUpsertion
 _Result = wire.AlterUserScramCredentialsResult

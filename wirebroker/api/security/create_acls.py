@@ -1,15 +1,15 @@
 """CreateAcls: each succeeds or fails by itself. One that exists already is a success."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open
 from wirebroker.metadata.acls import add_acl
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import create_acls as wire
 from wirebroker.security.acls import Acl
-from wirebroker.security.rights import Operation
+from wirebroker.security.resources import Operation
 
 
 @handles(wire.Request, changes_metadata=True)

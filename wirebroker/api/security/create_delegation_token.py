@@ -1,16 +1,16 @@
 """CreateDelegationToken: a short-lived SCRAM login that stands for its owner (KIP-48, KIP-373)."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.token_requests import NO_TIME, at_most, secret_key_for
 from wirebroker.config.security_views import TokenSettings
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import MAX_KEY_CHARACTERS, TableEditor
 from wirebroker.metadata.tokens import Token, put_token, secret_of, tokens_in
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_delegation_token as wire
 from wirebroker.protocol.topics import id_to_text, new_id
-from wirebroker.security.rights import Kind, Operation, Principal, Target
+from wirebroker.security.resources import Kind, Operation, Principal, Target
 
 # Any user may make them, and a request about one looks at each.
 MAX_TOKENS, MAX_TOKENS_OF_A_USER, MAX_RENEWERS = 10_000, 1000, 10

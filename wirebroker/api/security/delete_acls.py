@@ -1,14 +1,14 @@
 """DeleteAcls: removes what each filter matches, and lists it."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
 from wirebroker.metadata.acls import remove_acl, select_acls
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_acls as wire
-from wirebroker.security.rights import Operation
+from wirebroker.security.resources import Operation
 
 MAX_COMPARISONS = 1_000_000  # Each filter is held against each ACL.
 

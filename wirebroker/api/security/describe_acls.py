@@ -2,12 +2,12 @@
 
 from itertools import groupby
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
 from wirebroker.metadata.acls import select_acls
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_acls as wire
-from wirebroker.security.rights import Operation
+from wirebroker.security.resources import Operation
 
 
 @handles(wire.Request)

@@ -1,12 +1,12 @@
 """DescribeDelegationToken: the live tokens that the client may see, secrets and all."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.token_requests import secret_key_for
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tokens import Token, secret_of, tokens_in
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_delegation_token as wire
-from wirebroker.security.rights import Kind, Operation, Principal, Target
+from wirebroker.security.resources import Kind, Operation, Principal, Target
 
 
 @handles(wire.Request)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.metadata.credentials import MECHANISMS, credential_in, users_in
 from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_user_scram_credentials as wire
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 
 _Result = wire.DescribeUserScramCredentialsResult
 

@@ -1,6 +1,6 @@
 """ExpireDelegationToken: its owner or a renewer ends it, now or after a while."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.token_requests import move_expiry
 from wirebroker.protocol.messages import expire_delegation_token as wire
 

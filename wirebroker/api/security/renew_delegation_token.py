@@ -1,6 +1,6 @@
 """RenewDelegationToken: its owner or a renewer gives it another period."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.token_requests import at_most, move_expiry
 from wirebroker.config.security_views import TokenSettings
 from wirebroker.protocol.messages import renew_delegation_token as wire

@@ -1,6 +1,6 @@
 """SaslAuthenticate: one message of the mechanism that SaslHandshake picked."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.sasl_requests import slow_down_guessing
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import sasl_authenticate as wire

@@ -1,6 +1,6 @@
 """SaslHandshake: a client picks a mechanism, to log in or to log in again."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.security.sasl_requests import BrokersMeans
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import sasl_handshake as wire

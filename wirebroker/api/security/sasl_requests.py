@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import trio
 
-from wirebroker.api.call import Parts
+from wirebroker.api.request_context import Parts
 from wirebroker.config.security_views import LoginSettings, TokenSettings
 from wirebroker.metadata.credentials import credential_in
 from wirebroker.metadata.tokens import secret_of, token_in

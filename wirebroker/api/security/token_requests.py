@@ -1,13 +1,13 @@
 """What the four requests about delegation tokens share."""
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.config.security_views import TokenSettings
-from wirebroker.metadata.draft import Draft
+from wirebroker.metadata.delta import Draft
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.metadata.tokens import find_token, put_token
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.security.rights import ANONYMOUS
+from wirebroker.security.resources import ANONYMOUS
 
 NO_TIME = -1
 

@@ -1,12 +1,12 @@
 """AlterShareGroupOffsets: an empty share group starts anew at given offsets, or comes to be."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id, topic_denials
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _Partition = wire.AlterShareGroupOffsetsResponsePartition
 

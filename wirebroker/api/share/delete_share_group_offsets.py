@@ -1,11 +1,11 @@
 """DeleteShareGroupOffsets: an empty share group forgets its progress through some topics."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id, topic_denials
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _Topic = wire.DeleteShareGroupOffsetsResponseTopic
 

@@ -1,6 +1,6 @@
 """DeleteShareGroupState: the group coordinator has share partitions removed."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
 from wirebroker.protocol.messages import delete_share_group_state as wire
 

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import (
     check_group_id,
     check_repeats,
     for_each_group,
     topic_denials,
 )
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 from wirebroker.share.keys import NO_OFFSET
 
 _Group = wire.DescribeShareGroupOffsetsResponseGroup

@@ -1,6 +1,6 @@
 """InitializeShareGroupState: the group coordinator has share partitions made, or made anew."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
 from wirebroker.protocol.messages import initialize_share_group_state as wire
 

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
 from wirebroker.protocol.messages import read_share_group_state as wire
 
 if TYPE_CHECKING:
-    from wirebroker.share.stored import Stored
+    from wirebroker.share.persisted_state import Stored
 
 
 @handles(wire.Request)

@@ -1,7 +1,7 @@
 """ShareAcknowledge: a member accepts, releases, rejects or renews records that it holds."""
 
 from wirebroker.api import leader_hints
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.share.share_requests import acknowledge, check_ids, leader_hint
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_acknowledge as wire

@@ -4,8 +4,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from wirebroker.api import leader_hints
-from wirebroker.api.call import Call, handles
-from wirebroker.api.data.warming import warm
+from wirebroker.api.data.prefetch import warm
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.share.share_requests import acknowledge, check_ids, check_may_read, leader_hint
 from wirebroker.config.views import FetchSettings
 from wirebroker.host.signal import NEVER

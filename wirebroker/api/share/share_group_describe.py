@@ -2,16 +2,16 @@
 
 from functools import partial
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import (
     check_group_id,
     check_may_see,
     check_repeats,
     for_each_group,
 )
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_describe as wire
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 
 @handles(wire.Request)

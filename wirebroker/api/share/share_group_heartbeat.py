@@ -1,7 +1,7 @@
 """ShareGroupHeartbeat: join a share group, stay in it or leave, and learn what to fetch."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_may_subscribe
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.share.share_requests import check_ids
 from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING, check_not_blank
 from wirebroker.protocol.errors import ApiError, ErrorCode

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from wirebroker.api import leader_hints
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import Place
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 if TYPE_CHECKING:
     from wirebroker.share.acknowledgements import AcknowledgementBatch

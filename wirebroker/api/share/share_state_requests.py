@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import trio
 
-from wirebroker.api.call import Call
+from wirebroker.api.request_context import Call
 from wirebroker.coordinator.shard import Decision, ReplyT
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, Operation
 from wirebroker.share.keys import ShareKey
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """WriteShareGroupState: a partition's leader stores what has become of records in flight."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
 from wirebroker.protocol.messages import write_share_group_state as wire
 

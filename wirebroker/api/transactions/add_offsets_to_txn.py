@@ -1,13 +1,13 @@
 """AddOffsetsToTxn: in the old protocol, adds the partition that holds a group's offsets."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import InternalTopicSettings
 from wirebroker.coordinator.routing import partition_for
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import add_offsets_to_txn as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.record import Producer
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import OLD_PROTOCOL
 

@@ -4,12 +4,12 @@ Clients of the old protocol send it, up to v3. From v4 a partition's leader does
 or only to verify it (KIP-890).
 """
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import add_partitions_to_txn as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition, by_topic
 from wirebroker.records.record import Producer
-from wirebroker.security.rights import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, Operation, Target
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import BUMPING_PROTOCOL, OLD_PROTOCOL
 

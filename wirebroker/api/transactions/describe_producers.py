@@ -1,11 +1,11 @@
 """DescribeProducers: what a replica remembers of each producer, open transactions too (KIP-664)."""
 
-from wirebroker.api.call import Call, handles
-from wirebroker.log.producers import ProducerState
+from wirebroker.api.request_context import Call, handles
+from wirebroker.log.producer_state import ProducerState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_producers as wire
 from wirebroker.protocol.topics import check_topic_name
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 MAX_PRODUCERS_PER_REPLY = 500_000  # Four bytes of request can ask for thousands, again and again.
 

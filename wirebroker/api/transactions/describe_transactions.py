@@ -1,10 +1,10 @@
 """DescribeTransactions: what the coordinator knows of some transactional ids (KIP-664)."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_transactions as wire
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 from wirebroker.txn.requests import check_transactional_id
 
 MAX_PARTITIONS_PER_REPLY = 1_000_000  # A request may name a large transaction again and again.

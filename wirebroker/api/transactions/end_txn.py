@@ -1,10 +1,10 @@
 """EndTxn: answered once the outcome is committed to the log. The markers follow."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import end_txn as wire
 from wirebroker.records.record import Producer
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import LAST_EPOCH
 

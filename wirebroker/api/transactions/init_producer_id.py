@@ -1,11 +1,11 @@
 """InitProducerId: a new id for an idempotent producer; a higher epoch for a transactional one."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import TransactionSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import init_producer_id as wire
 from wirebroker.records.record import Producer
-from wirebroker.security.rights import CLUSTER, Kind, Operation, Target
+from wirebroker.security.resources import CLUSTER, Kind, Operation, Target
 from wirebroker.txn.requests import check_transactional_id, code_of, run_settled
 from wirebroker.txn.transaction import NOBODY
 

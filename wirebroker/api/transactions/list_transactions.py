@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_transactions as wire
 from wirebroker.protocol.patterns import compile_re2
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 from wirebroker.txn.transaction import State
 
 # Kafka passes through the last two, so a filter may name them. No transaction here is ever in one.

@@ -1,6 +1,5 @@
 """TxnOffsetCommit: offsets that count only once their transaction commits."""
 
-from wirebroker.api.call import Call, handles
 from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.groups.offset_requests import (
     Triage,
@@ -8,14 +7,15 @@ from wirebroker.api.groups.offset_requests import (
     commit_refusal,
     commits_of,
 )
+from wirebroker.api.request_context import Call, handles
 from wirebroker.coordinator.groups.group import Sender
-from wirebroker.coordinator.hosted import InTransaction
 from wirebroker.coordinator.runtime import as_coordinator_error
+from wirebroker.coordinator.shard_context import InTransaction
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import txn_offset_commit as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.record import Producer
-from wirebroker.security.rights import Operation, Target
+from wirebroker.security.resources import Operation, Target
 
 _FIRST_THAT_AWAITS_LOADING, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS = 2, 4, 5
 _FIRST_WITH_IDS = _FIRST_WITH_GROUP_NOT_FOUND = _FIRST_WITH_STALE_EPOCH = 6

@@ -1,14 +1,14 @@
 """WriteTxnMarkers: from a coordinator, or from a tool that aborts a hanging transaction."""
 
-from wirebroker.api.call import Call, handles
+from wirebroker.api.request_context import Call, handles
 from wirebroker.config.views import NetworkSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import write_txn_markers as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition, by_topic
 from wirebroker.records.markers import Marker
 from wirebroker.records.record import Producer
-from wirebroker.replica.commits import PendingCommit, all_decided
-from wirebroker.security.rights import CLUSTER, Operation
+from wirebroker.replica.delayed_produce import PendingCommit, all_decided
+from wirebroker.security.resources import CLUSTER, Operation
 from wirebroker.txn.transaction import BUMPING_PROTOCOL
 
 _Result = wire.WritableTxnMarkerPartitionResult

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from random import Random
 from typing import TypeVar
 
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import GroupSettings, GroupView
-from wirebroker.coordinator.deadlines import Deadlines
 from wirebroker.coordinator.groups.capacity import Capacity, Limits
 from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.offsets import Offsets
-from wirebroker.coordinator.groups.outbox import Outbox
+from wirebroker.coordinator.groups.result_builder import Outbox
+from wirebroker.coordinator.timers import Deadlines
 from wirebroker.host.machine import Clock
 from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode

@@ -4,21 +4,22 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from wirebroker.config.settings import Settings
-from wirebroker.coordinator.groups import forced
+from wirebroker.coordinator.groups import forced_rebalance
 from wirebroker.coordinator.groups.capacity import Limits
-from wirebroker.coordinator.groups.classic import joining, leaving, syncing
+from wirebroker.coordinator.groups.classic import join_group as joining
+from wirebroker.coordinator.groups.classic import leaving, syncing
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import Applicant
 from wirebroker.coordinator.groups.consumer import classic_members
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.kind import ConsumerGroups
+from wirebroker.coordinator.groups.consumer.manager import ConsumerGroups
 from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.expiration import Step, Sweeper, next_batch
 from wirebroker.coordinator.groups.group import Commit, Group, Kind, Sender
 from wirebroker.coordinator.groups.offsets import offset_record
-from wirebroker.coordinator.groups.outbox import Answer
-from wirebroker.coordinator.groups.share.kind import ShareGroups
-from wirebroker.coordinator.groups.streams.kind import StreamsGroups
-from wirebroker.coordinator.groups.sweeps import Step, Sweeper, next_batch
+from wirebroker.coordinator.groups.result_builder import Answer
+from wirebroker.coordinator.groups.share.manager import ShareGroups
+from wirebroker.coordinator.groups.streams.manager import StreamsGroups
 from wirebroker.coordinator.serde import RecordFormats
 from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT
 from wirebroker.host.machine import Clock
@@ -162,7 +163,7 @@ class GroupShard:
 
     def rebalance(self, group_id: str) -> Decision[None]:
         """With no member asking for it."""
-        forced.rebalance(self._context, self._group(group_id))
+        forced_rebalance.rebalance(self._context, self._group(group_id))
         return self._outbox.decide(None)
 
     def _group(self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND) -> Group:

@@ -7,25 +7,25 @@ import trio
 
 from wirebroker.api.dispatch import find_apis
 from wirebroker.client.client import Client
-from wirebroker.client.values import Record
+from wirebroker.client.models import Record
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.listeners import is_secured
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
-from wirebroker.controller.backends.embedded.registry import EmbeddedRegistry
-from wirebroker.devtools.control import upheavals
+from wirebroker.controller.backends.embedded.backend import EmbeddedRegistry
+from wirebroker.devtools.control import actions
+from wirebroker.devtools.control.broker_control import BrokerStatus, Fleet
+from wirebroker.devtools.control.controllable_host import RiggedHost
 from wirebroker.devtools.control.faults import Faults
-from wirebroker.devtools.control.fleet import BrokerStatus, Fleet
-from wirebroker.devtools.control.planting import Planting, plant_once, planting_of
-from wirebroker.devtools.control.rigged_host import RiggedHost
-from wirebroker.devtools.control.tap import RequestTap
-from wirebroker.devtools.control.traffic import Traffic
-from wirebroker.devtools.control.waiting import Waits
+from wirebroker.devtools.control.interceptor import RequestTap
+from wirebroker.devtools.control.request_log import Traffic
+from wirebroker.devtools.control.seeding import Planting, plant_once, planting_of
+from wirebroker.devtools.control.waits import Waits
 from wirebroker.devtools.seed import Seed
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.server.cluster import open_crew
-from wirebroker.server.crew import Crew
+from wirebroker.server.supervisor import Crew
 
 MAX_ADVANCE_MS = 100 * 366 * 24 * 3600 * 1000
 
@@ -118,23 +118,23 @@ class Controls:
         await self.fleet.restart()
 
     async def move_leader(self, topic: str, partition: int, to: int | None = None) -> int:
-        return await upheavals.move_leader(self.fleet, topic, partition, to)
+        return await actions.move_leader(self.fleet, topic, partition, to)
 
     async def rebalance(self, group: str) -> None:
-        await upheavals.rebalance(self.fleet, group)
+        await actions.rebalance(self.fleet, group)
 
     async def roll(self, topic: str) -> None:
-        upheavals.roll(self.fleet, topic)
+        actions.roll(self.fleet, topic)
 
     async def compact(self, topic: str) -> None:
-        await upheavals.compact(self.fleet, topic)
+        await actions.compact(self.fleet, topic)
 
     async def advance_clock(self, ms: int) -> None:
         if type(ms) is not int or not 0 <= ms <= MAX_ADVANCE_MS - self.clock_shift_ms:
             message = f"The clock goes forward, by 100 years at most in all: not by {ms!r} ms."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         self._host.advance(ms)
-        await upheavals.catch_up_with_clock(self.fleet)
+        await actions.catch_up_with_clock(self.fleet)
 
     async def reset(self) -> None:
         """No fault, every broker up, and no topic or offset but those that it opened with."""
@@ -160,7 +160,7 @@ class Controls:
 
     async def _empty(self) -> None:
         self._host.wall_shift_ms = 0
-        await upheavals.abort_transactions(self.fleet)
+        await actions.abort_transactions(self.fleet)
         # Clients ignore a lower epoch under a name that they know. A higher one makes a consumer
         # check its position, and so find out that the log is new.
         epochs = (state.leader_epoch for state in self.fleet.any().parts.link.image.partitions())

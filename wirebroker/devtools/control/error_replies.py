@@ -7,7 +7,7 @@ needs nothing added.
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from wirebroker.devtools.control.subjects import (
+from wirebroker.devtools.control.request_resources import (
     LEVEL_OF_LIST,
     NAMING_FIELDS,
     Level,

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from itertools import count
 from typing import Any, NamedTuple
 
-from wirebroker.api.call import Api
-from wirebroker.devtools.control.subjects import Level, Subject, levels_of
+from wirebroker.api.request_context import Api
+from wirebroker.devtools.control.request_resources import Level, Subject, levels_of
 from wirebroker.host.signal import Signal
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

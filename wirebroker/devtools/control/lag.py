@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wirebroker.client.client import Client
-from wirebroker.client.values import GroupOffset
+from wirebroker.client.models import GroupOffset
 
 _MOST_LISTED = 20
 

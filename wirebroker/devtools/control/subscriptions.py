@@ -11,8 +11,8 @@ from contextlib import suppress
 import trio
 
 from wirebroker.client.client import Client
-from wirebroker.client.reading import Reader
-from wirebroker.client.values import Record
+from wirebroker.client.models import Record
+from wirebroker.client.partition_reader import Reader
 from wirebroker.coordinator.groups.classic.subscriptions import CONSUMER_PROTOCOL_TYPE, read_topics
 from wirebroker.coordinator.groups.consumer import records as consumer
 from wirebroker.coordinator.groups.consumer.members import Subscription

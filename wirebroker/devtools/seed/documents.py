@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from wirebroker.config.catalogue import suggestion
+from wirebroker.config.definitions import suggestion
 from wirebroker.config.values import SettingError
 
 JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")

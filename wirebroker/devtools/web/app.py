@@ -15,14 +15,14 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from wirebroker.devtools.web import inputs, metrics, openapi
+from wirebroker.devtools.web.access_control import Access, Guard
 from wirebroker.devtools.web.disconnects import while_connected
-from wirebroker.devtools.web.guard import Access, Guard
 from wirebroker.devtools.web.operations import Operation, Site
 from wirebroker.devtools.web.replies import JSON, encode, http_refusal, kafka_refusal, success
 from wirebroker.devtools.web.table import OPERATIONS
 from wirebroker.host.signal import NEVER, Condition
 from wirebroker.protocol.errors import ApiError
-from wirebroker.server.shortage import REMEDY, Shortage, is_out_of_descriptors
+from wirebroker.server.descriptor_exhaustion import REMEDY, Shortage, is_out_of_descriptors
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 _BODY_TIMEOUT_S = 30

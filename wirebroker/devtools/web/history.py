@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.devtools.control.traffic import Traffic
+from wirebroker.devtools.control.request_log import Traffic
 
 _INTERVAL_S = 2
 _KEPT_SAMPLES = 150

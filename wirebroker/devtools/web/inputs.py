@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, Literal, NoReturn
 
-from wirebroker.devtools.web.shapes import REQUIRED, Between, Field, Form, fields_of, form_of
+from wirebroker.devtools.web.json_schema import REQUIRED, Between, Field, Form, fields_of, form_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 MAX_VALUES = 20_000  # Each is checked in Python, while the brokers wait.

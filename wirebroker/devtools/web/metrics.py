@@ -10,9 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from wirebroker.client.values import Group, Topic
+from wirebroker.client.models import Group, Topic
 from wirebroker.devtools.control.controls import Controls
-from wirebroker.devtools.control.traffic import LATENCY_BOUNDS_S, Traffic
+from wirebroker.devtools.control.request_log import LATENCY_BOUNDS_S, Traffic
 from wirebroker.protocol.errors import ApiError
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from types import NoneType
 
 from wirebroker import __version__
+from wirebroker.devtools.web.json_schema import REQUIRED, Schema, Schemas
 from wirebroker.devtools.web.operations import Operation
 from wirebroker.devtools.web.replies import JSON, Refusal
-from wirebroker.devtools.web.shapes import REQUIRED, Schema, Schemas
 
 
 def describe(operations: Iterable[Operation], *, needs_token: bool) -> Schema:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 
 from wirebroker.devtools.control.controls import Controls
 from wirebroker.devtools.web.history import History
-from wirebroker.devtools.web.shapes import Between, Field, fields_of
+from wirebroker.devtools.web.json_schema import Between, Field, fields_of
 from wirebroker.host.signal import NEVER, Condition
 
 WaitSeconds = Annotated[float, Between(0, 120)]

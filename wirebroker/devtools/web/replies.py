@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import trio
 from starlette.responses import Response
 
-from wirebroker.devtools.web.shapes import plain
+from wirebroker.devtools.web.json_schema import plain
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 JSON = "application/json"

@@ -4,11 +4,11 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from wirebroker.host.disk import File
-from wirebroker.log import snapshots, steps
-from wirebroker.log.compaction.pace import Pace
-from wirebroker.log.compaction.sieve import Sieve
-from wirebroker.log.compaction.source import Entry, Source, check_unchanged
+from wirebroker.log import producer_snapshot, steps
+from wirebroker.log.compaction.record_filter import Sieve
+from wirebroker.log.compaction.segment_reader import Entry, Source, check_unchanged
 from wirebroker.log.compaction.swap import CLEANED, swap_in
+from wirebroker.log.compaction.work_budget import Pace
 from wirebroker.log.index import WIDEST_ROW_BYTES
 from wirebroker.log.log import Log
 from wirebroker.log.purge_offset import write_purge_offset
@@ -44,7 +44,9 @@ class Rewrite:
         yield None
         # Once older segments have gone, recovery may start from this snapshot. A transaction that
         # is open in it would then stay open for ever, if its marker had been removed.
-        before = snapshots.decode_snapshot(steps.read_file(disk, first.stem + snapshots.SUFFIX))
+        before = producer_snapshot.decode_snapshot(
+            steps.read_file(disk, first.stem + producer_snapshot.SUFFIX)
+        )
         for producer_id, state in before.states.items() if before else ():
             if state.transaction_start is not None:
                 self._sieve.note_transaction(producer_id)

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from wirebroker.host.disk import Disk
-from wirebroker.log import snapshots, steps
+from wirebroker.log import producer_snapshot, steps
 from wirebroker.log.checkpoint import CHECKPOINT_FILE, Checkpoint, decode_checkpoint
 from wirebroker.log.index import ABORTS, Index
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE
 from wirebroker.log.offline.indexes import SavedIndexes
 from wirebroker.log.offline.problems import Fate, Problem
-from wirebroker.log.offline.stored import Listing, StoredLog, walk_segment
+from wirebroker.log.offline.stored_log import Listing, StoredLog, walk_segment
 from wirebroker.log.recovery import parse_topic_id
 from wirebroker.log.scan import Damage
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, stem_of
 from wirebroker.records.batch import Batch
-from wirebroker.records.whole import flaw_of
+from wirebroker.records.decoder import flaw_of
 
 
 class Verification:
@@ -72,10 +72,10 @@ class Verification:
             if Index.load(ABORTS, self._disk, stem, summary.aborts) is None:
                 return False
         snapshot = steps.read_file(self._disk, self._snapshot_path(saved.recovery_point))
-        return snapshots.decode_snapshot(snapshot) is not None
+        return producer_snapshot.decode_snapshot(snapshot) is not None
 
     def _snapshot_path(self, offset: int) -> str:
-        return stem_of(self._log.path, offset) + snapshots.SUFFIX
+        return stem_of(self._log.path, offset) + producer_snapshot.SUFFIX
 
     def _check_small_files(self) -> Iterator[Problem]:
         path, bases = f"{self._log.path}/{TOPIC_ID_FILE}", self._bases
@@ -97,7 +97,7 @@ class Verification:
                 continue  # Retention has overtaken the checkpoint.
             path = self._snapshot_path(offset)
             content = steps.read_file(self._disk, path)
-            producers = snapshots.decode_snapshot(content)
+            producers = producer_snapshot.decode_snapshot(content)
             if producers is None:
                 what = "it is missing" if content is None else "it does not match its CRC"
                 is_replayed = not self._is_believed or offset > (point or 0)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, TypeVar
 
-from wirebroker.security.rights import Principal
+from wirebroker.security.resources import Principal
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ import jwt
 
 from wirebroker.config.security_views import OAuthSettings
 from wirebroker.config.values import SettingError
-from wirebroker.security.rights import Principal
+from wirebroker.security.resources import Principal
 from wirebroker.security.sasl.exchange import Exchange, Means, Proof, Rejected, Step, as_text
 
 logger = logging.getLogger("wirebroker.clients")

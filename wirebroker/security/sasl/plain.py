@@ -4,7 +4,7 @@ import hashlib
 import hmac
 from collections.abc import Mapping
 
-from wirebroker.security.rights import Principal
+from wirebroker.security.resources import Principal
 from wirebroker.security.sasl.exchange import (
     Converse,
     Exchange,

@@ -7,7 +7,7 @@ import secrets
 from base64 import b64decode, b64encode
 from functools import cache, partial
 
-from wirebroker.security.rights import Principal
+from wirebroker.security.resources import Principal
 from wirebroker.security.sasl.exchange import (
     Converse,
     Credential,

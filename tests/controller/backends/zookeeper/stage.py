@@ -8,8 +8,8 @@ import trio
 from compat_tests.harness.waiting import PATIENCE_S
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint, ZooKeeperSettings
-from wirebroker.controller.backends.registry import Member
-from wirebroker.controller.backends.zookeeper.registry import open_registry
+from wirebroker.controller.backends.backend import Member
+from wirebroker.controller.backends.zookeeper.backend import open_registry
 from wirebroker.host.real.machine import RealHost
 from wirebroker.metadata.image import TOPIC_RESOURCE, Node, Overrides, PartitionState, TopicAdded
 

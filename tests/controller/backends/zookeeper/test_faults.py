@@ -19,7 +19,7 @@ from tests.controller.backends.zookeeper.stage import (
     registry_at,
     until,
 )
-from wirebroker.controller.backends.registry import Refused, Standing
+from wirebroker.controller.backends.backend import Refused, Standing
 from wirebroker.controller.backends.store import Deposed
 from wirebroker.metadata.image import ProducerIdsTaken
 from wirebroker.protocol.errors import ApiError, ErrorCode

@@ -14,7 +14,7 @@ from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.waiting import PATIENCE_S
 from tests.controller.backends.zookeeper.stage import document, elected, joined, registry_at
 from tests.support.three_brokers import create
-from wirebroker.controller.backends.registry import Refused
+from wirebroker.controller.backends.backend import Refused
 from wirebroker.controller.backends.zookeeper.address import parse_address
 from wirebroker.metadata.image import ProducerIdsTaken
 

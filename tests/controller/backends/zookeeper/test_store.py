@@ -15,10 +15,10 @@ from tests.controller.backends.zookeeper.stage import (
     peek,
     registry_at,
 )
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.config.views import Endpoint
 from wirebroker.controller.backends.store import Deposed, StoreFailed
-from wirebroker.controller.backends.zookeeper import plan
+from wirebroker.controller.backends.zookeeper import write_plan
 from wirebroker.metadata.image import (
     Graveyard,
     NodeRemoved,
@@ -182,7 +182,7 @@ async def test_a_commit_cut_short_anywhere_is_kept_whole_or_not_at_all(
         for writes in itertools.count(1):
             await clean_slate(term)
             with monkeypatch.context() as patched:
-                patched.setattr(plan, "_MULTI_BYTES", 1)  # One write to a multi.
+                patched.setattr(write_plan, "_MULTI_BYTES", 1)  # One write to a multi.
                 proxy.lose_reply_to_multi(writes)
                 try:
                     await term.commit(*changes)

@@ -12,7 +12,7 @@ from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.proxy import ZooKeeperProxy
 from compat_tests.harness.zookeeper import ProcessCluster, ZooKeeper
 from tests.controller.backends.zookeeper.stage import elected, joined, new_topic, until
-from wirebroker.controller.backends.registry import Standing
+from wirebroker.controller.backends.backend import Standing
 
 pytestmark = pytest.mark.slow
 

@@ -1,9 +1,9 @@
 """A shard with topics that have partitions, and consumers that speak to it in either protocol."""
 
 from tests.coordinator.stage import REBALANCE_MS, Stage
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.coordinator.groups.classic.members import Client
-from wirebroker.coordinator.groups.consumer import embedded
+from wirebroker.coordinator.groups.consumer import consumer_protocol as embedded
 from wirebroker.coordinator.groups.consumer.members import by_topic_id
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.metadata.image import Overrides, PartitionState

@@ -1,7 +1,7 @@
 """Stream threads that speak to a real group shard, and hold what it tells them to."""
 
 from tests.coordinator.stage import Stage
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.coordinator.groups.streams.description import describe
 from wirebroker.coordinator.groups.streams.requests import read_heartbeat
 from wirebroker.coordinator.groups.streams.statuses import StatusCode

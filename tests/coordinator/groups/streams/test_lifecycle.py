@@ -11,7 +11,7 @@ from tests.coordinator.groups.streams.stage import (
     statuses,
 )
 from wirebroker.config.settings import SettingError, Settings
-from wirebroker.coordinator.groups.streams.layout import MAX_INPUT_PARTITIONS
+from wirebroker.coordinator.groups.streams.configured_topology import MAX_INPUT_PARTITIONS
 from wirebroker.coordinator.groups.streams.statuses import StatusCode
 from wirebroker.coordinator.groups.streams.topology import MAX_SUBTOPOLOGIES, MAX_TOPIC_MENTIONS
 from wirebroker.protocol.errors import ApiError

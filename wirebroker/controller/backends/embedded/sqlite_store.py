@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from wirebroker.config.catalogue import Resource
+from wirebroker.config.definitions import Resource
 from wirebroker.controller.backends.store import StoreFailed
 from wirebroker.host.machine import Host
 from wirebroker.log import reserve
-from wirebroker.metadata.documents import from_document, to_document
 from wirebroker.metadata.image import (
     TOPIC_RESOURCE,
     Change,
@@ -28,6 +27,7 @@ from wirebroker.metadata.image import (
     TopicAdded,
     TopicRemoved,
 )
+from wirebroker.metadata.serde import from_document, to_document
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 FILE_NAME = "metadata.sqlite"

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from wirebroker.controller.backends.registry import Refused
+from wirebroker.controller.backends.backend import Refused
 
 _LABEL = r"[A-Za-z0-9_-]{1,63}"
 _SERVER = re.compile(rf"(?:(?:{_LABEL}\.)*{_LABEL}\.?|\[[0-9A-Fa-f:.]+\])(?::([0-9]{{1,5}}))?")

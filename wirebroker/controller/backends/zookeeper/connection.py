@@ -12,11 +12,11 @@ from kazoo import exceptions as errors
 from kazoo.client import KazooClient
 from kazoo.protocol.states import KazooState
 
-from wirebroker.controller.backends.registry import Refused, Standing
+from wirebroker.controller.backends.backend import Refused, Standing
 from wirebroker.controller.backends.zookeeper.address import Address
 from wirebroker.controller.backends.zookeeper.timeouts import TimeoutHandler
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 
 # kazoo wakes its thread with a byte for each request, on a blocking socket that holds a few
 # hundred. More in flight than that, and a stalled link would stall the event loop too.

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.controller.backends.registry import Member, Refused, Standing
+from wirebroker.controller.backends.backend import Member, Refused, Standing
 from wirebroker.controller.backends.store import Store
-from wirebroker.controller.backends.zookeeper import layout
+from wirebroker.controller.backends.zookeeper import znodes as layout
 from wirebroker.controller.backends.zookeeper.connection import (
     Action,
     Conflict,
@@ -20,7 +20,7 @@ from wirebroker.controller.backends.zookeeper.connection import (
 from wirebroker.controller.backends.zookeeper.store import ZooKeeperStore
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waiting import wait
+from wirebroker.host.waits import wait
 
 logger = logging.getLogger("wirebroker.zookeeper")
 

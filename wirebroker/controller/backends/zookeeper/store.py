@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from wirebroker.controller.backends.registry import Refused
+from wirebroker.controller.backends.backend import Refused
 from wirebroker.controller.backends.store import Deposed, StoreFailed
-from wirebroker.controller.backends.zookeeper import layout, plan
+from wirebroker.controller.backends.zookeeper import write_plan, znodes
 from wirebroker.controller.backends.zookeeper.connection import (
     Action,
     Conflict,
@@ -14,7 +14,7 @@ from wirebroker.controller.backends.zookeeper.connection import (
     Operation,
     OutOfTouch,
 )
-from wirebroker.controller.backends.zookeeper.survey import Survey
+from wirebroker.controller.backends.zookeeper.tree_reader import Survey
 from wirebroker.metadata.image import Change, Image
 
 logger = logging.getLogger("wirebroker.controller")
@@ -25,7 +25,7 @@ class ZooKeeperStore:
         self._connection = connection
         self._chroot = connection.address.chroot
         self._controller_epoch = controller_epoch
-        self._fence = Operation(Action.CHECK, layout.CONTROLLER_EPOCH, version=epoch_version)
+        self._fence = Operation(Action.CHECK, znodes.CONTROLLER_EPOCH, version=epoch_version)
         self._image = Image()
         self._paths: set[str] = set()
 
@@ -42,8 +42,8 @@ class ZooKeeperStore:
                 )
             repairs = [
                 operation
-                for operation in map(plan.heading, survey.outdated)
-                if plan.size_of(operation, self._chroot) <= plan.MAX_WRITE_BYTES
+                for operation in map(write_plan.heading, survey.outdated)
+                if write_plan.size_of(operation, self._chroot) <= write_plan.MAX_WRITE_BYTES
             ]
             if repairs := repairs + await self._deletions(survey.debris):
                 await self._write(repairs)
@@ -51,9 +51,9 @@ class ZooKeeperStore:
         return image
 
     async def commit(self, image: Image, changes: Sequence[Change]) -> None:
-        planned = plan.Plan(self._image, self._paths, self._controller_epoch)
+        planned = write_plan.Plan(self._image, self._paths, self._controller_epoch)
         planned.add(image, changes)
-        plan.check_sizes(planned.operations, self._chroot)
+        write_plan.check_sizes(planned.operations, self._chroot)
         with self._as_store_errors():
             await self._write(planned.operations)
             if clearing := planned.clearing:
@@ -62,7 +62,7 @@ class ZooKeeperStore:
 
     async def _write(self, operations: Sequence[Operation]) -> None:
         # One at a time: were they pipelined, one might be kept after an earlier one had failed.
-        for multi in plan.multis(operations, self._chroot):
+        for multi in write_plan.multis(operations, self._chroot):
             await self._connection.write([self._fence, *multi])
 
     async def _deletions(self, roots: list[str]) -> list[Operation]:

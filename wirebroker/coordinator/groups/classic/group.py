@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
-from wirebroker.coordinator.groups.classic import snapshots
+from wirebroker.coordinator.groups.classic import records
 from wirebroker.coordinator.groups.classic.members import Member, Roster
 from wirebroker.coordinator.groups.classic.states import TRANSITIONS, Event, State
 from wirebroker.coordinator.groups.classic.subscriptions import (
@@ -52,9 +52,7 @@ class ClassicGroup:
         group.generation, group._state_since_ms = stored.generation, stored.current_state_timestamp
         group.protocol_type, group.protocol = stored.protocol_type, stored.protocol
         for each in stored.members:
-            group.roster.add(
-                snapshots.restored_member(each, group.protocol or "", group.on_silence)
-            )
+            group.roster.add(records.restored_member(each, group.protocol or "", group.on_silence))
         group.roster.leader = group.roster.get(stored.leader or "") or group.roster.leader
         group._owes_round = bool(stored.members) and stored.leader is None
         group._note_subscriptions()
@@ -91,7 +89,7 @@ class ClassicGroup:
             if self.state is not State.STABLE:
                 snapshot.leader = None  # So that whoever loads it opens the round again.
         self.context.heirs[self.id] = self
-        record = snapshots.group_record(self.id, snapshot)
+        record = records.group_record(self.id, snapshot)
         self.context.outbox.store(*predecessor.tombstones(), record, undo=abdicate)
 
     def dismiss_waiters(self) -> None:
@@ -109,7 +107,7 @@ class ClassicGroup:
             self.roster.withdraw_promise(member_id)
 
     def store(self, undo: Callable[[], None] | None = None) -> None:
-        self.context.outbox.store(snapshots.group_record(self.id, self._snapshot()), undo=undo)
+        self.context.outbox.store(records.group_record(self.id, self._snapshot()), undo=undo)
 
     def _snapshot(self) -> GroupMetadataValue:
         leader = self.roster.leader
@@ -119,7 +117,7 @@ class ClassicGroup:
             self.protocol,
             leader.id if leader else None,
             self._state_since_ms,
-            [snapshots.stored_member(member, self.protocol or "") for member in self.roster],
+            [records.stored_member(member, self.protocol or "") for member in self.roster],
         )
 
     def _move(self, event: Event) -> None:
@@ -303,7 +301,7 @@ class ClassicGroup:
             self.check_empty()
 
     def tombstones(self) -> Sequence[CoordinatorRecord]:
-        return [snapshots.group_tombstone(self.id)]
+        return [records.group_tombstone(self.id)]
 
     def check_empty(self) -> None:
         if self.state is not State.EMPTY:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from wirebroker.coordinator.groups.context import Alarm, Context
-from wirebroker.coordinator.groups.outbox import Answer
+from wirebroker.coordinator.groups.result_builder import Answer
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, sync_group
 

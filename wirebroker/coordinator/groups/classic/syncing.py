@@ -3,7 +3,7 @@
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.states import State
 from wirebroker.coordinator.groups.group import Sender
-from wirebroker.coordinator.groups.outbox import Answer
+from wirebroker.coordinator.groups.result_builder import Answer
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.sync_group import Request, Response
 

@@ -7,15 +7,20 @@ it owns, SyncGroup fetches its assignment, and Heartbeat sends it round again wh
 from collections.abc import Sequence
 
 from wirebroker.coordinator.groups.classic.members import Applicant, Terms
-from wirebroker.coordinator.groups.consumer import conversion, embedded, leaving, rebalancing
-from wirebroker.coordinator.groups.consumer.draft import Draft
+from wirebroker.coordinator.groups.consumer import (
+    consumer_protocol,
+    conversion,
+    member_removal,
+    target_assignment,
+)
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, State
-from wirebroker.coordinator.groups.consumer.leaving import Deadline
+from wirebroker.coordinator.groups.consumer.group_delta import Draft
+from wirebroker.coordinator.groups.consumer.member_removal import Deadline
 from wirebroker.coordinator.groups.consumer.members import Phase, Profile, new_member_id
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.duties import Duty
 from wirebroker.coordinator.groups.group import Sender
 from wirebroker.coordinator.groups.member_requests import NO_TIMEOUT
+from wirebroker.coordinator.groups.member_timeouts import Duty
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
 from wirebroker.protocol.primitives import MalformedMessage
@@ -30,23 +35,23 @@ def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_g
     if applicant.member_id and applicant.instance_id is not None:
         group.identify(member_id, applicant.instance_id)
     elif holder:
-        rebalancing.take_over(draft, holder, member_id)
+        target_assignment.take_over(draft, holder, member_id)
     protocol, metadata = _favourite(applicant.terms)
     try:
-        stated = embedded.read_subscription(metadata, context.image)
+        stated = consumer_protocol.read_subscription(metadata, context.image)
     except MalformedMessage as error:
         message = f"The subscription cannot be read: {error}."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message) from None
 
     profile = _amended(draft.group.members.get(member_id, Profile()), applicant, stated)
-    resubscribed = rebalancing.update_member(context, draft, member_id, profile)
+    resubscribed = target_assignment.update_member(context, draft, member_id, profile)
     replaces_new_style = holder is not None and not group.members[holder].classic
     downgrades = replaces_new_style and conversion.is_due_for_downgrade(context, draft.group)
     progress = draft.group.progress_of(member_id)
     if not downgrades:
-        rebalancing.update_target(context, draft, member_id)
+        target_assignment.update_target(context, draft, member_id)
     if not (downgrades and draft.group.state is State.ASSIGNING):
-        progress = rebalancing.reconcile(
+        progress = target_assignment.reconcile(
             draft, context.image, member_id, stated.owned, resubscribed=resubscribed
         )
 
@@ -54,7 +59,7 @@ def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_g
         conversion.downgrade(context, draft, is_settled=draft.group.state is State.STABLE)
     else:
         if member_id in group.members:
-            leaving.keep_alive(context, group, member_id)
+            member_removal.keep_alive(context, group, member_id)
         Deadline(context, group.id, member_id, Duty.JOIN).cancel()
         sync_deadline = Deadline(context, group.id, member_id, Duty.SYNC)
         sync_deadline.set(profile.rebalance_timeout_ms)
@@ -68,11 +73,11 @@ def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_g
 
 
 def _check_applicant(context: Context, group: ConsumerGroup, applicant: Applicant) -> None:
-    settings = rebalancing.broker_settings(context)
+    settings = target_assignment.broker_settings(context)
     if not (settings.allows_upgrade or settings.allows_downgrade):
         message = "group.consumer.migration.policy keeps classic members out of consumer groups."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
-    rebalancing.check_room(context, group, applicant.member_id, applicant.instance_id)
+    target_assignment.check_room(context, group, applicant.member_id, applicant.instance_id)
     # The classic members need a protocol in common, should the group be downgraded.
     common = set(applicant.terms.protocols)
     for profile in group.members.values():
@@ -83,7 +88,7 @@ def _check_applicant(context: Context, group: ConsumerGroup, applicant: Applican
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
 
 
-def _amended(old: Profile, applicant: Applicant, stated: embedded.Statement) -> Profile:
+def _amended(old: Profile, applicant: Applicant, stated: consumer_protocol.Statement) -> Profile:
     terms = applicant.terms
     if terms.rebalance_timeout_ms == NO_TIMEOUT:
         terms = terms._replace(rebalance_timeout_ms=old.rebalance_timeout_ms)
@@ -113,19 +118,19 @@ def sync(
         Deadline(context, group.id, member_id, Duty.JOIN).set_if_absent(terms.rebalance_timeout_ms)
         raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "Join the group again.")
     Deadline(context, group.id, member_id, Duty.SYNC).cancel()
-    leaving.keep_alive(context, group, member_id)
+    member_removal.keep_alive(context, group, member_id)
     return sync_group.Response(
         protocol_type=request.protocol_type,
         protocol_name=request.protocol_name,
-        assignment=embedded.write_assignment(progress.assigned, metadata, context.image),
+        assignment=consumer_protocol.write_assignment(progress.assigned, metadata, context.image),
     )
 
 
 def heartbeat(context: Context, group: ConsumerGroup, sender: Sender) -> ErrorCode:
     member_id, terms = sender.member_id, _authenticate(group, sender)
-    leaving.keep_alive(context, group, member_id)
+    member_removal.keep_alive(context, group, member_id)
     draft, join_deadline = Draft(group), Deadline(context, group.id, member_id, Duty.JOIN)
-    rebalancing.catch_up(context, draft)
+    target_assignment.catch_up(context, draft)
     if draft.records:
         context.outbox.store(*draft.records, undo=join_deadline.cancel)
     if not _has_news(draft.group, member_id):
@@ -158,7 +163,7 @@ def leave(
             codes.append(ErrorCode.NONE)
             going[member_id] = None
     if going:
-        leaving.remove(context, group, going)
+        member_removal.remove(context, group, going)
     return codes
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import Member
 from wirebroker.coordinator.groups.classic.states import State
-from wirebroker.coordinator.groups.consumer import embedded, rebalancing
-from wirebroker.coordinator.groups.consumer.draft import Draft
+from wirebroker.coordinator.groups.consumer import consumer_protocol, target_assignment
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
+from wirebroker.coordinator.groups.consumer.group_delta import Draft
 from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress, by_topic_id
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -27,7 +27,7 @@ def upgrade(context: Context, classic: ClassicGroup) -> Draft:
     draft = Draft(ConsumerGroup(classic.id), *classic.tombstones())
     if classic.state is State.EMPTY:
         return draft
-    settings = rebalancing.broker_settings(context)
+    settings = target_assignment.broker_settings(context)
     if not settings.allows_upgrade:
         raise _no_upgrade(classic, "group.consumer.migration.policy does not allow it")
     if not classic.is_of_consumers:
@@ -42,7 +42,7 @@ def upgrade(context: Context, classic: ClassicGroup) -> Draft:
     context.capacity.check_assigned(draft.group.partition_entries)
     # In a round the assignment is out of date. A hash that does not match has it made anew.
     is_current = classic.state is State.STABLE
-    topics_hash = rebalancing.hash_topics(draft.group, context.image) if is_current else 0
+    topics_hash = target_assignment.hash_topics(draft.group, context.image) if is_current else 0
     draft.set_epoch(classic.generation, topics_hash)
     draft.set_target_epoch(classic.generation)
     return draft
@@ -50,11 +50,11 @@ def upgrade(context: Context, classic: ClassicGroup) -> Draft:
 
 def _carry_over(draft: Draft, classic: ClassicGroup, member: Member) -> None:
     image, terms, epoch = classic.context.image, member.terms, classic.generation
-    partitions, user_data = embedded.read_assignment(member.assignment, image)
+    partitions, user_data = consumer_protocol.read_assignment(member.assignment, image)
     if user_data:
         raise _no_upgrade(classic, "the data that its custom assignor hands out would be lost")
     metadata = terms.protocols.get(classic.protocol or "", next(iter(terms.protocols.values())))
-    subscription, rack_id, _ = embedded.read_subscription(metadata, image)
+    subscription, rack_id, _ = consumer_protocol.read_subscription(metadata, image)
     profile = Profile(member.client, member.instance_id, rack_id, subscription)
     profile = profile._replace(rebalance_timeout_ms=terms.rebalance_timeout_ms, classic=terms)
     holdings = dict.fromkeys(partitions, epoch)
@@ -72,7 +72,7 @@ def is_due_for_downgrade(context: Context, group: ConsumerGroup) -> bool:
     return (
         0 < len(group.members) <= context.settings.group_max_size
         and all(profile.classic for profile in group.members.values())
-        and rebalancing.broker_settings(context).allows_downgrade
+        and target_assignment.broker_settings(context).allows_downgrade
         and _fits_one_batch(context, group)
     )
 
@@ -106,7 +106,7 @@ def downgrade(
     for member in heir.roster:
         # Not its target: an upgrade before the next round takes this for what it is using.
         held, metadata = group.progress_of(member.id).held, member.terms.protocols[protocol]
-        member.assignment = embedded.write_assignment(held, metadata, context.image)
+        member.assignment = consumer_protocol.write_assignment(held, metadata, context.image)
     heir.adopt(draft.original.epoch, protocol)
     if not is_settled:
         heir.rebalance()

@@ -11,7 +11,7 @@ from copy import copy
 from enum import Enum
 from typing import ClassVar, Self, TypeVar
 
-from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
+from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.classic.subscriptions import CONSUMER_PROTOCOL_TYPE
 from wirebroker.coordinator.groups.consumer import records
 from wirebroker.coordinator.groups.consumer.members import (

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
+from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.group import Commit
 from wirebroker.coordinator.groups.member_requests import FIRST_EPOCH, JOINING
 from wirebroker.coordinator.groups.share import assignor
 from wirebroker.coordinator.groups.share.assignor import Assignment
-from wirebroker.coordinator.groups.share.ledger import Ledger
+from wirebroker.coordinator.groups.share.partition_metadata import Ledger
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.metadata.image import Image
 from wirebroker.protocol.errors import ApiError, ErrorCode

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from wirebroker.coordinator.groups.streams.configured_topology import Layout
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.layout import Layout
 from wirebroker.coordinator.groups.streams.members import Member
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks, by_subtopology
 from wirebroker.coordinator.groups.streams.topology import Topology

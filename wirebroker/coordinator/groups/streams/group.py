@@ -9,7 +9,7 @@ from enum import Enum
 from typing import ClassVar
 
 from wirebroker.config.streams_views import StreamsGroupSettings
-from wirebroker.coordinator.groups.assigning import NEVER_MS, SizeGate
+from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, SizeGate
 from wirebroker.coordinator.groups.context import Context
 from wirebroker.coordinator.groups.group import Commit
 from wirebroker.coordinator.groups.member_requests import (
@@ -18,10 +18,14 @@ from wirebroker.coordinator.groups.member_requests import (
     FIRST_EPOCH,
 )
 from wirebroker.coordinator.groups.streams import records
-from wirebroker.coordinator.groups.streams.footprint import Footprint, size_of_report, sizes_of
-from wirebroker.coordinator.groups.streams.layout import Layout, fingerprint_of, lay_out
+from wirebroker.coordinator.groups.streams.configured_topology import (
+    Layout,
+    fingerprint_of,
+    lay_out,
+)
+from wirebroker.coordinator.groups.streams.member_index import Roster
 from wirebroker.coordinator.groups.streams.members import Member, Report
-from wirebroker.coordinator.groups.streams.roster import Roster
+from wirebroker.coordinator.groups.streams.memory_usage import Footprint, size_of_report, sizes_of
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks
 from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.coordinator.shard import CoordinatorRecord

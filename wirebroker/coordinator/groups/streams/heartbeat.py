@@ -7,13 +7,13 @@ which the member then takes a step. Nothing is changed until nothing more can be
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.assigning import is_too_soon
-from wirebroker.coordinator.groups.streams import membership, records, targets, timers
+from wirebroker.coordinator.groups.assignment_checks import is_too_soon
+from wirebroker.coordinator.groups.streams import membership, records, target_assignment, timers
+from wirebroker.coordinator.groups.streams.configured_topology import Layout
 from wirebroker.coordinator.groups.streams.endpoints import list_endpoints, moves_endpoints
-from wirebroker.coordinator.groups.streams.footprint import size_of_report, sizes_of
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.layout import Layout
 from wirebroker.coordinator.groups.streams.members import Member, Report
+from wirebroker.coordinator.groups.streams.memory_usage import size_of_report, sizes_of
 from wirebroker.coordinator.groups.streams.reconciliation import reconcile
 from wirebroker.coordinator.groups.streams.requests import Heartbeat
 from wirebroker.coordinator.groups.streams.statuses import StatusCode
@@ -106,7 +106,7 @@ class Exchange:
         self, before: Member, member: Member, topology: Topology, layout: Layout
     ) -> int:
         """Gives the epoch of the assignment that is then in force."""
-        group, basis = self._group, targets.basis_of(topology, layout, self._settings)
+        group, basis = self._group, target_assignment.basis_of(topology, layout, self._settings)
         if self._request.instance_id is None:
             has_changed = member.profile != before.profile
         else:  # A static member comes back with a new client id, and nothing need move for that.
@@ -135,8 +135,8 @@ class Exchange:
         group = self._group
         if group.size_gate.has_refused(group.context, epoch):
             return False
-        new = targets.compute_targets(self._members_with(member), topology, layout, basis)
-        changes = targets.target_records(group, epoch, self._targets, new)
+        new = target_assignment.compute_targets(self._members_with(member), topology, layout, basis)
+        changes = target_assignment.target_records(group, epoch, self._targets, new)
         progress = [records.progress_record(group.id, member.id, member.progress)]
         if not group.size_gate.admits(group.context, epoch, changes, self._records, progress):
             return False

@@ -5,8 +5,8 @@ Then it takes the target's epoch, and gets each new task as soon as nobody is in
 that only changes its role on the same member is never closed in between, so its state stays open.
 """
 
+from wirebroker.coordinator.groups.streams.member_index import Roster
 from wirebroker.coordinator.groups.streams.members import Member, Phase, Progress
-from wirebroker.coordinator.groups.streams.roster import Roster
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.duties import Duty, MemberDeadline
 from wirebroker.coordinator.groups.member_requests import AWAY
-from wirebroker.coordinator.groups.streams import targets
-from wirebroker.coordinator.groups.streams.footprint import sizes_of
+from wirebroker.coordinator.groups.member_timeouts import Duty, MemberDeadline
+from wirebroker.coordinator.groups.streams import target_assignment
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.members import Phase
 from wirebroker.coordinator.groups.streams.membership import removal
+from wirebroker.coordinator.groups.streams.memory_usage import sizes_of
 from wirebroker.protocol.errors import ApiError
 
 
@@ -71,8 +71,10 @@ def stop_gathering(group: StreamsGroup) -> None:
 def _assign(group: StreamsGroup) -> None:
     """If this cannot be done, the next heartbeat does it, or is told why not."""
     if group.roster and group.topology and group.layout:
-        new = targets.compute_targets(group.roster, group.topology, group.layout, group.basis)
-        records = targets.target_records(group, group.epoch, group.targets, new)
+        new = target_assignment.compute_targets(
+            group.roster, group.topology, group.layout, group.basis
+        )
+        records = target_assignment.target_records(group, group.epoch, group.targets, new)
         with suppress(ApiError):
             group.footprint.check(sizes_of(records))
             if group.size_gate.admits(group.context, group.epoch, records):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from wirebroker import __version__
-from wirebroker.devtools.control.fleet import BrokerStatus
+from wirebroker.devtools.control.broker_control import BrokerStatus
 from wirebroker.devtools.web.operations import Site
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wirebroker.client.values import GroupOffset, Member
+from wirebroker.client.models import GroupOffset, Member
 from wirebroker.devtools.web.operations import Site, WaitSeconds
 
 

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from wirebroker.client.values import NewRecord, Position, Record, Transaction
-from wirebroker.devtools.control.waiting import Allowance
+from wirebroker.client.models import NewRecord, Position, Record, Transaction
+from wirebroker.devtools.control.waits import Allowance
+from wirebroker.devtools.web.json_schema import Between
 from wirebroker.devtools.web.operations import Site, WaitSeconds
-from wirebroker.devtools.web.searching import Cursor, Findings, Query, search_topic
-from wirebroker.devtools.web.shapes import Between
+from wirebroker.devtools.web.search import Cursor, Findings, Query, search_topic
 
 _MOST_READ_RECORDS = 10_000
 _MOST_READ_BYTES = 16 * 1024 * 1024

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wirebroker.client.values import Setting, Topic
+from wirebroker.client.models import Setting, Topic
 from wirebroker.devtools.web.operations import Site
 
 

@@ -3,10 +3,10 @@
 from itertools import islice
 from typing import Annotated
 
-from wirebroker.devtools.control.traffic import RECENT_REQUESTS, Exchange
+from wirebroker.devtools.control.request_log import RECENT_REQUESTS, Exchange
 from wirebroker.devtools.web.history import Rates
+from wirebroker.devtools.web.json_schema import Between
 from wirebroker.devtools.web.operations import Site
-from wirebroker.devtools.web.shapes import Between
 
 
 async def recent_requests(

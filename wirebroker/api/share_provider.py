@@ -1,0 +1,16 @@
+"""How handlers reach the code of share groups, which is loaded only when it is first needed."""
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from wirebroker.share.service import ShareRoom
+
+
+class Shares(Protocol):
+    @property
+    def room(self) -> "ShareRoom": ...
+
+    def has_left(self, caller: object) -> bool:
+        """Whether that caller's connection has closed, which ends the sessions that it opened."""
+
+    def note_clock_jump(self) -> None: ...

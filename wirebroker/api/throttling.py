@@ -1,0 +1,134 @@
+"""Charges a request to its client's quotas, and pauses a connection that is over one (KIP-219)."""
+
+import time
+import types
+from collections.abc import Callable, Coroutine, Generator
+from copy import copy
+from typing import Any, TypeVar
+
+from wirebroker.api.request_context import Call, Hangup, may_be_a_broker
+from wirebroker.config.security_views import QuotaSettings
+from wirebroker.host.signal import NEVER
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import fetch, produce, share_fetch
+from wirebroker.protocol.schema import Message
+from wirebroker.security.quotas import (
+    FETCHED_BYTES,
+    MUTATIONS,
+    PRODUCED_BYTES,
+    REQUEST_TIME,
+    Bucket,
+)
+from wirebroker.security.resources import CLUSTER, ONESELF, Operation
+
+T = TypeVar("T")
+
+_CLOCK_SLACK_MS = 5
+
+
+async def metered(
+    call: Call,
+    request: Message,
+    size: int,
+    serve: Callable[[], Coroutine[Any, Any, Message | None]],
+) -> Message | None:
+    pause_ms, fetched = 0, None
+    if isinstance(request, fetch.Request | share_fetch.Request) and (
+        fetched := _bucket(call, FETCHED_BYTES)
+    ):
+        if isinstance(request, share_fetch.Request):
+            await _wait_out_debt(call, fetched)
+        request.max_bytes = min(request.max_bytes, int(fetched.rate * fetched.burst_s))
+    if bucket := _bucket(call, REQUEST_TIME):
+        response, busy_s = await _timed(serve())
+        pause_ms = _spend_request_time(call, bucket, busy_s)
+    else:
+        response = await serve()
+    if isinstance(request, produce.Request) and (bucket := _bucket(call, PRODUCED_BYTES)):
+        pause_ms = max(pause_ms, bucket.spend(size))
+    elif isinstance(response, fetch.Response) and not response.throttle_time_ms:
+        pause_ms = 0  # A throttled fetch has no records, so the next one pays for this one's time.
+    elif fetched and isinstance(response, share_fetch.Response):
+        # They are acquired already. Withheld, they would stay locked and use up a delivery.
+        sent = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
+        pause_ms = max(pause_ms, fetched.spend(sent))
+    # The handler may have set one already, for a fetch or for what the request changed.
+    pause_ms = max(pause_ms, getattr(response, "throttle_time_ms", 0))
+    if pause_ms:
+        if response is not None and hasattr(response, "throttle_time_ms"):
+            response = copy(response)  # Members of a group may share a reply.
+            setattr(response, "throttle_time_ms", pause_ms)  # noqa: B010
+        call.caller.pause_ms = pause_ms
+    return response
+
+
+def charge_fetch(call: Call, size: int) -> int:
+    """Returns a throttle time if the reply must go without its records, which then cost nothing."""
+    if (bucket := _bucket(call, REQUEST_TIME)) and (
+        pause_ms := _spend_request_time(call, bucket, 0)
+    ):
+        return pause_ms
+    return bucket.try_spend(size) if (bucket := _bucket(call, FETCHED_BYTES)) else 0
+
+
+def _spend_request_time(call: Call, bucket: Bucket, busy_s: float) -> int:
+    window_ms = call.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
+    return min(bucket.spend(busy_s * 100), window_ms)
+
+
+async def _wait_out_debt(call: Call, bucket: Bucket) -> None:
+    """One that other connections ran up. Or a client could shed its pause by connecting again."""
+    if debt_ms := bucket.spend(0):
+        clock = call.broker.host.monotonic_ms
+        due_ms = clock() + debt_ms
+        await call.caller.wait(NEVER, debt_ms)
+        if clock() < due_ms - _CLOCK_SLACK_MS:
+            raise Hangup(f"it left while it was over its {FETCHED_BYTES}")
+
+
+class MutationMeter:
+    """Counts the partitions that one request makes or deletes (KIP-599)."""
+
+    def __init__(self, call: Call, first_strict_version: int) -> None:
+        """An older client cannot be refused, and only pauses."""
+        self.pause_ms = 0
+        self._bucket = _bucket(call, MUTATIONS) if call.broker.quotas.limits else None
+        self._is_strict = call.version >= first_strict_version
+
+    def charge(self, partitions: int) -> None:
+        """Call it after validation, so that a spent quota does not hide another error."""
+        if self._bucket and self._is_strict and (pause_ms := self._bucket.spend(0)):
+            self.pause_ms = pause_ms
+            message = f"The {MUTATIONS} quota is used up for now."
+            raise ApiError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, message)
+        if self._bucket and (pause_ms := self._bucket.spend(partitions)) and not self._is_strict:
+            self.pause_ms = pause_ms
+
+
+def _bucket(call: Call, quota: str) -> Bucket | None:
+    principal = call.origin.principal
+    is_broker = principal is ONESELF or (
+        call.broker.peers.is_of_this_cluster(call.client_id)
+        and may_be_a_broker(call.broker, call.caller)
+        and call.may(Operation.CLUSTER_ACTION, CLUSTER)
+    )
+    return (
+        None if is_broker else call.broker.quotas.of_client(quota, principal.name, call.client_id)
+    )
+
+
+@types.coroutine
+def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, tuple[T, float]]:
+    """Its result, and the seconds for which it ran. A long poll's wait costs nobody anything."""
+    busy_s, resumption = 0.0, None
+    try:
+        while True:
+            began_s = time.perf_counter()
+            try:
+                suspension = work.send(resumption)
+            except StopIteration as end:
+                return end.value, busy_s + time.perf_counter() - began_s
+            busy_s += time.perf_counter() - began_s
+            resumption = yield suspension  # trio sends a cancellation too, and never throws one.
+    finally:
+        work.close()

@@ -1,0 +1,43 @@
+"""What `serve` does beyond plain brokers. Only a start that asks for some of it loads this."""
+
+import argparse
+from collections.abc import Collection, Sequence
+
+import trio
+
+from wirebroker.cli import http
+from wirebroker.config.settings import SettingError, Settings
+from wirebroker.devtools.control.controls import open_controls
+from wirebroker.devtools.control.seeding import planting_of
+from wirebroker.devtools.seed import Seed
+from wirebroker.protocol.errors import ApiError
+from wirebroker.server.broker import Broker
+from wirebroker.server.failure import BrokerFailure
+
+
+async def run_with_extras(
+    settings: Sequence[Settings],
+    options: argparse.Namespace,
+    seed: Seed | None,
+    topics: Seed | None,
+    *,
+    task_status: trio.TaskStatus[Collection[Broker]],
+) -> None:
+    async with (
+        open_controls(
+            settings, is_durable=not options.ephemeral, logs_requests=options.log_requests
+        ) as controls,
+        trio.open_nursery() as tasks,
+    ):
+        if has_http := options.http_port is not None:
+            await http.start(options, controls, tasks)
+        try:
+            await controls.open(seed, topics and planting_of(topics))
+        except ApiError as error:
+            raise BrokerFailure(f"cannot make the first topics: {error.message}") from None
+        except SettingError as error:
+            raise BrokerFailure(str(error)) from None
+        if not (options.log_requests or has_http):
+            controls.stop_watching()
+        task_status.started(controls.fleet.running_view)
+        await trio.sleep_forever()

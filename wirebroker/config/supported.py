@@ -1,0 +1,163 @@
+"""Which settings do something here, and what to tell whoever gives one that does not."""
+
+from collections.abc import Iterable, Iterator
+from typing import Final
+
+from wirebroker.config import (
+    acl_views,
+    consumer_views,
+    definitions,
+    security_views,
+    share_views,
+    streams_views,
+    views,
+)
+from wirebroker.config.definitions import Resource
+from wirebroker.config.providers import is_provider_setting
+from wirebroker.config.values import SettingError
+
+# Settings that go into the value of another, and so have effect when it has.
+_INGREDIENTS: Final = {
+    "node.id": ("broker.id",),
+    "log.dirs": ("log.dir",),
+    "listeners": ("listener.security.protocol.map", "controller.listener.names"),
+    "inter.broker.listener.name": ("security.inter.broker.protocol",),
+}
+
+_ALSO_OF_A_LISTENER: Final = "max.connections"
+
+# What only a JVM, KRaft or tiered storage could use: thread pools, Java classes, the quorum.
+_FOREIGN_PREFIXES: Final = (
+    "broker.heartbeat.",
+    "broker.session.",
+    "controller.",
+    "early.start.listeners",
+    "initial.broker.registration.",
+    "internal.metadata.",
+    "kafka.metrics.",
+    "metadata.log.",
+    "metadata.max.",
+    "metric.reporters",
+    "num.replica.fetchers",
+    "process.roles",
+    "remote.",
+    "sasl.mechanism.controller.",
+    "security.providers",
+)
+_FOREIGN_SUFFIXES: Final = (".threads", ".threads.per.data.dir", ".class", ".class.name")
+
+# Topic settings that will never have anything to act on, by the reason why.
+MEANINGLESS_TO_TOPICS: Final = {
+    "a deleted segment goes at once, and a reader keeps its open file": ("file.delete.delay.ms",),
+    "a segment's file is always as long as its batches": ("preallocate",),
+    "there is no tiered storage": (
+        "local.retention.bytes",
+        "local.retention.ms",
+        "remote.copy.lag.bytes",
+        "remote.copy.lag.ms",
+        "remote.log.copy.disable",
+        "remote.log.delete.on.disable",
+        "remote.storage.enable",
+    ),
+}
+
+
+def names_in(view: type[views.View]) -> dict[str, str]:
+    """The setting behind each attribute of a view."""
+    attributes = (name for base in view.__mro__ for name in getattr(base, "__annotations__", ()))
+    return {attribute: attribute.replace("_", ".") for attribute in attributes}
+
+
+def _all_views() -> Iterator[type[views.View]]:
+    for module in (views, acl_views, consumer_views, security_views, share_views, streams_views):
+        for view in vars(module).values():
+            if isinstance(view, type) and issubclass(view, views.View):
+                yield view
+
+
+def _broker_names_in_effect() -> Iterator[str]:
+    for view in _all_views():
+        for name in names_in(view).values():
+            if view is views.TopicSettings:
+                yield from definitions.TOPIC_SYNONYMS.get(name, ())
+            elif issubclass(view, views.GroupView):
+                yield from definitions.GROUP_SYNONYMS.get(name, ())
+            else:
+                yield from (name, *_INGREDIENTS.get(name, ()))
+
+
+BROKER_IN_EFFECT: Final = frozenset(_broker_names_in_effect())
+TOPIC_IN_EFFECT: Final = frozenset(names_in(views.TopicSettings).values())
+GROUP_IN_EFFECT: Final = frozenset(
+    name
+    for view in _all_views()
+    if issubclass(view, views.GroupView)
+    for name in names_in(view).values()
+)
+
+
+def notices(given: Iterable[str], *, is_secured: bool) -> list[str]:
+    """What to say at start about the static settings that have no effect."""
+    lines, waiting, foreign, unused = [], [], [], []
+    for name in sorted(set(given) - BROKER_IN_EFFECT):
+        base = definitions.base_name(name)
+        if base in security_views.OF_A_LISTENER and not is_secured:
+            unused.append(name)
+        elif base in (*security_views.OF_A_LISTENER, _ALSO_OF_A_LISTENER) or is_provider_setting(
+            name
+        ):
+            continue
+        elif base not in definitions.BROKER:
+            lines.append(f"Unknown setting {name!r} is ignored.{_hint(base)}")
+        elif base.startswith(_FOREIGN_PREFIXES) or base.endswith(_FOREIGN_SUFFIXES):
+            foreign.append(name)
+        else:
+            waiting.append(name)
+    if unused:
+        lines.append(f"No listener has TLS or SASL, so these do nothing: {', '.join(unused)}.")
+    if waiting:
+        lines.append(f"Accepted but not yet in effect: {', '.join(waiting)}.")
+    if foreign:
+        lines.append(
+            f"Only for Kafka's JVM, KRaft or tiered storage, so ignored: {', '.join(foreign)}."
+        )
+    return lines
+
+
+def refuse_unknown(given: Iterable[str]) -> None:
+    """Where nobody reads the log, as in a test that passes."""
+    for name in sorted(set(given) - BROKER_IN_EFFECT):
+        base = definitions.base_name(name)
+        if base not in definitions.BROKER and not is_provider_setting(name):
+            raise SettingError(f"There is no setting {name!r}.{_hint(base)}")
+
+
+def is_idle(resource_type: int, name: str) -> bool:
+    """Whether a value that is set through the API is only stored."""
+    if resource_type == Resource.TOPIC:
+        return name not in TOPIC_IN_EFFECT
+    if resource_type == Resource.GROUP:
+        return name not in GROUP_IN_EFFECT
+    if resource_type == Resource.BROKER:
+        return name not in BROKER_IN_EFFECT and definitions.base_name(name) != _ALSO_OF_A_LISTENER
+    return resource_type != Resource.BROKER_LOGGER
+
+
+def why_idle(resource_type: int, name: str) -> str:
+    """The end of a sentence, with its full stop."""
+    for reason, names in MEANINGLESS_TO_TOPICS.items():
+        if resource_type == Resource.TOPIC and name in names:
+            return f"means nothing here: {reason}."
+    if resource_type == Resource.BROKER and definitions.base_name(name) not in definitions.BROKER:
+        return f"unknown.{_hint(name)}"
+    return "not yet in effect."
+
+
+def _hint(unknown: str) -> str:
+    if unknown in definitions.TOPIC_SYNONYMS:
+        return f" That is a topic's name for it; a broker's is {definitions.TOPIC_SYNONYMS[unknown][0]}."
+    if unknown in definitions.GROUP_SYNONYMS:
+        return f" That is a group's name for it; a broker's is {definitions.GROUP_SYNONYMS[unknown][0]}."
+    if (name := unknown.removeprefix("group.")) in definitions.GROUP:
+        return f" Only a group has it: set {name} with kafka-configs --entity-type groups."
+    return definitions.suggestion(unknown, definitions.BROKER)

@@ -1,0 +1,41 @@
+"""The controller's decision on a leader's request to change its ISR (KIP-497)."""
+
+from collections.abc import Mapping
+
+from wirebroker.controller.elections import settle
+from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+ANY_EPOCH = -1
+
+
+def alter_isr(
+    draft: Draft,
+    state: PartitionState,
+    sender: int,
+    leader_epoch: int,
+    partition_epoch: int,
+    isr: Mapping[int, int],
+) -> PartitionState:
+    """`isr` gives each member's broker epoch, so that one that came back empty is not believed."""
+    if leader_epoch > state.leader_epoch or partition_epoch > state.partition_epoch:
+        raise ApiError(ErrorCode.NOT_CONTROLLER, "The sender has heard from a later controller.")
+    if leader_epoch < state.leader_epoch:
+        raise ApiError(ErrorCode.FENCED_LEADER_EPOCH)
+    if sender != state.leader:
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Only the leader may change the ISR.")
+    if partition_epoch < state.partition_epoch:
+        raise ApiError(ErrorCode.INVALID_UPDATE_VERSION)
+    if sender not in isr or any(each not in state.replicas for each in isr):
+        raise ApiError(ErrorCode.INVALID_REQUEST, "An ISR is the leader, and other replicas.")
+    for follower, epoch in isr.items():
+        if follower != sender and not is_eligible(draft.image, state, follower, epoch):
+            raise ApiError(ErrorCode.INELIGIBLE_REPLICA)
+    return settle(draft, state._replace(isr=tuple(isr)))
+
+
+def is_eligible(image: Image, state: PartitionState, follower: int, broker_epoch: int) -> bool:
+    """Once this has turned false for an epoch that an image has shown, it stays false."""
+    is_active = image.is_active(state, follower)
+    return is_active and broker_epoch in (ANY_EPOCH, image.nodes[follower].epoch)

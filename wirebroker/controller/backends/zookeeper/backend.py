@@ -1,0 +1,153 @@
+"""The registry of brokers that agree through ZooKeeper."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from random import Random
+from typing import TypeVar
+
+import trio
+
+from wirebroker.config.views import ZooKeeperSettings
+from wirebroker.controller.backends.backend import Member, Refused, Session, Standing
+from wirebroker.controller.backends.zookeeper.address import parse_address
+from wirebroker.controller.backends.zookeeper.cluster_id import found_cluster, read_cluster_id
+from wirebroker.controller.backends.zookeeper.connection import Connection, OutOfTouch
+from wirebroker.controller.backends.zookeeper.session import ZooKeeperSession, await_turn
+from wirebroker.controller.backends.zookeeper.tree_reader import Survey
+from wirebroker.host.machine import Clock
+from wirebroker.host.signal import Condition
+from wirebroker.host.waits import wait
+from wirebroker.metadata.image import Image
+from wirebroker.protocol.topics import id_to_text, new_id
+
+logger = logging.getLogger("wirebroker.zookeeper")
+
+T = TypeVar("T")
+
+_PROBE_INTERVAL_MS = 2000
+_RETRY_PAUSE_S = 0.1
+
+
+@asynccontextmanager
+async def open_registry(
+    settings: ZooKeeperSettings, clock: Clock, random: Random, known_cluster: tuple[str, str] | None
+) -> AsyncIterator["ZooKeeperRegistry"]:
+    """`known_cluster` is a data directory that has been in use, and the id of its cluster."""
+    registry = ZooKeeperRegistry(settings, clock)
+    await registry.identify(settings.cluster_id or id_to_text(new_id(random)), known_cluster)
+    yield registry
+
+
+class ZooKeeperRegistry:
+    def __init__(self, settings: ZooKeeperSettings, clock: Clock) -> None:
+        self.cluster_id = ""
+        self._address = parse_address(settings.zookeeper_connect or "")
+        self._timeout_ms = settings.zookeeper_session_timeout_ms
+        self._patience_ms = settings.zookeeper_connection_timeout_ms or self._timeout_ms
+        self._clock = clock
+        self._joined: Connection | None = None  # The last that a session had.
+
+    async def identify(self, spare_id: str, known_cluster: tuple[str, str] | None) -> None:
+        async def read_or_found(connection: Connection) -> str | None:
+            while not (found := await read_cluster_id(connection)) and not known_cluster:
+                await found_cluster(connection, spare_id)
+            if connection.timeout_ms != self._timeout_ms:
+                logger.warning(
+                    "zookeeper.session.timeout.ms is %d, and ZooKeeper makes it %d",
+                    *(self._timeout_ms, connection.timeout_ms),
+                )
+            return found
+
+        found = await self._visit(read_or_found)
+        if known_cluster and found != known_cluster[1]:
+            raise Refused(
+                f"{known_cluster[0]} belongs to cluster {known_cluster[1]}, but ZooKeeper at "
+                f"{self._address} holds {_named(found)}; correct zookeeper.connect, restore "
+                "ZooKeeper's data, or choose another --data-dir"
+            )
+        self.cluster_id = found or ""
+
+    async def await_vacancy(self, node_id: int) -> None:
+        await self._visit(lambda connection: await_turn(connection, self._clock, node_id))
+
+    async def peek(self) -> Image:
+        return await self._visit(lambda connection: Survey(connection).take(version=0))
+
+    async def _visit(self, errand: Callable[[Connection], Awaitable[T]]) -> T:
+        """For a broker that is starting, and so gives up on a ZooKeeper that is away."""
+        deadline_ms = self._clock.monotonic_ms() + self._patience_ms
+        while (left_ms := deadline_ms - self._clock.monotonic_ms()) > 0:
+            with suppress(OutOfTouch):
+                async with self._connected(left_ms) as connection:
+                    return await errand(connection)
+        raise Refused(
+            f"cannot reach ZooKeeper at {self._address.servers} within {self._patience_ms} ms; "
+            "start it, correct zookeeper.connect, or raise zookeeper.connection.timeout.ms"
+        )
+
+    @asynccontextmanager
+    async def _connected(self, patience_ms: float) -> AsyncIterator[Connection]:
+        """If it has not connected in that time, its first call says so."""
+        connection = Connection(self._address, self._timeout_ms, self._patience_ms)
+        async with connection.opened():
+            await wait(connection.is_settled, patience_ms)
+            yield connection
+
+    @asynccontextmanager
+    async def join(self, member: Member) -> AsyncIterator[Session]:
+        while True:
+            seen_zxid = self._seen_zxid
+            async with self._connected(self._timeout_ms) as connection:
+                session = ZooKeeperSession(connection, self._clock, member)
+                if await self._recognise(connection, seen_zxid) and await session.register():
+                    self._joined = connection
+                    async with trio.open_nursery() as tasks:
+                        tasks.start_soon(session.follow)
+                        tasks.start_soon(self._attend_outages, connection)
+                        yield session
+                        tasks.cancel_scope.cancel()
+                    return
+            await trio.sleep(_RETRY_PAUSE_S)
+
+    @property
+    def _seen_zxid(self) -> int:
+        return self._joined.last_zxid if self._joined else 0
+
+    async def _attend_outages(self, connection: Connection) -> None:
+        """A server that has lost data hangs up on a session that saw more, so ask with another."""
+        is_away = Condition(lambda: connection.standing is Standing.SUSPENDED, [connection.changed])
+        while True:
+            await wait(is_away)
+            logger.warning("Out of touch with ZooKeeper at %s; serving as before", self._address)
+            await wait(connection.is_settled, _PROBE_INTERVAL_MS)
+            while is_away.is_met():
+                seen_zxid = self._seen_zxid
+                async with self._connected(_PROBE_INTERVAL_MS) as probe:
+                    await self._recognise(probe, seen_zxid)
+                await wait(connection.is_settled, _PROBE_INTERVAL_MS)
+            if connection.standing is Standing.CONNECTED:
+                logger.info("In touch with ZooKeeper again")
+
+    async def _recognise(self, connection: Connection, seen_zxid: int) -> bool:
+        """False if it did not answer. `seen_zxid` dates from before this connection was made."""
+        try:
+            found = await read_cluster_id(connection)
+        except OutOfTouch:
+            return False
+        if found != self.cluster_id:
+            raise Refused(
+                f"ZooKeeper at {self._address} has lost cluster {self.cluster_id}, and now holds "
+                f"{_named(found)}; restore ZooKeeper's data, then start the broker again"
+            )
+        if connection.last_zxid < seen_zxid:
+            raise Refused(
+                f"ZooKeeper at {self._address} has gone back from transaction {seen_zxid} to "
+                f"{connection.last_zxid}; restore its latest data, or stop every broker and "
+                "start them again on what it holds"
+            )
+        return True
+
+
+def _named(cluster_id: str | None) -> str:
+    return f"cluster {cluster_id}" if cluster_id else "no cluster"

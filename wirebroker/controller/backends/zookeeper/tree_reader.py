@@ -1,0 +1,111 @@
+"""Reads the whole tree, and tells the metadata from what a commit that was cut short has left.
+
+A topic's own node says how many partitions count. With none, there is no such topic.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from wirebroker.controller.backends.zookeeper import znodes
+from wirebroker.controller.backends.zookeeper.connection import Connection, Znode
+from wirebroker.metadata.image import (
+    TOPIC_RESOURCE,
+    Change,
+    Identity,
+    Image,
+    Overrides,
+    ProducerIdsTaken,
+    Topic,
+    TopicAdded,
+)
+
+T = TypeVar("T")
+
+
+class Survey:
+    """Taken while a controller writes, it may find damage that is not there."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.paths: set[str] = set()  # Those that were found, outside the topics' subtrees.
+        self.debris: list[str] = []  # Subtrees that are no part of the image.
+        self.outdated: list[Topic] = []  # Whose own node lags behind their partitions'.
+        self.damaged: list[str] = []  # Missing or unreadable. The image goes without them.
+        self._connection = connection
+        self._changes: list[Change] = []
+        self._topics: set[str] = set()
+
+    async def take(self, version: int) -> Image:
+        await self._read_records()
+        await self._read_topics()
+        await self._read_configs()
+        return Image().after(self._changes, version)
+
+    async def _read_records(self) -> None:
+        node_ids, rows = await self._connection.children([znodes.NODES, znodes.ROWS])
+        in_order = sorted(node_ids, key=lambda text: (len(text), text))
+        decoders: dict[str, Callable[[bytes], Change]] = {
+            znodes.CLUSTER_ID: lambda data: Identity(znodes.decode_cluster_id(data)),
+            znodes.PRODUCER_IDS: lambda data: ProducerIdsTaken(
+                znodes.decode_next_producer_id(data)
+            ),
+            znodes.GRAVEYARD: znodes.decode_change,
+            **{f"{znodes.NODES}/{each}": znodes.decode_change for each in in_order},
+            **{f"{znodes.ROWS}/{each}": znodes.decode_change for each in sorted(rows)},
+        }
+        for path, znode in await self._read_present(list(decoders)):
+            self.paths.add(path)
+            if change := self._decode(path, znode, decoders[path]):
+                self._changes.append(change)
+
+    async def _read_topics(self) -> None:
+        (names,) = await self._connection.children([znodes.TOPICS])
+        headed: list[tuple[str, bytes, int, Znode]] = []
+        for path, znode in await self._read_present([znodes.topic_path(each) for each in names]):
+            match self._decode(path, znode, znodes.decode_topic):
+                case (_, 0):
+                    self.debris.append(path)
+                case (topic_id, count):
+                    headed.append((path.rpartition("/")[2], topic_id, count, znode))
+        listed = await self._connection.children([znodes.partitions_path(h[0]) for h in headed])
+        paths = [znodes.state_path(name, n) for name, _, count, _ in headed for n in range(count)]
+        found = zip(paths, await self._connection.read(paths), strict=True)
+        for (name, topic_id, count, head), children in zip(headed, listed, strict=True):
+            decoded = [
+                self._decode(*next(found), partial(znodes.decode_state, name, index))
+                for index in range(count)
+            ]
+            topic = Topic(name, topic_id, tuple(filter(None, decoded)))
+            if len(topic.partitions) == count:
+                self._note_topic(topic, head, children)
+
+    def _note_topic(self, topic: Topic, head: Znode, children: Sequence[str]) -> None:
+        self._topics.add(topic.name)
+        self._changes += [TopicAdded(topic.name, topic.id), *topic.partitions]
+        counted = {str(state.partition) for state in topic.partitions}
+        self.debris += [znodes.partition_path(topic.name, c) for c in children if c not in counted]
+        if head.data != znodes.encode_topic(topic):
+            self.outdated.append(topic)
+
+    async def _read_configs(self) -> None:
+        listed = await self._connection.children(list(znodes.CONFIGS.values()))
+        for (kind, folder), steps in zip(znodes.CONFIGS.items(), listed, strict=True):
+            for path, znode in await self._read_present([f"{folder}/{step}" for step in steps]):
+                name = znodes.config_name(path.rpartition("/")[2])
+                if kind == TOPIC_RESOURCE and name not in self._topics:
+                    self.debris.append(path)
+                    continue
+                self.paths.add(path)
+                if values := self._decode(path, znode, znodes.decode_config):
+                    self._changes.append(Overrides(int(kind), name, values))
+
+    async def _read_present(self, paths: Sequence[str]) -> list[tuple[str, Znode]]:
+        znodes = await self._connection.read(paths)
+        return [(path, znode) for path, znode in zip(paths, znodes, strict=True) if znode]
+
+    def _decode(self, path: str, znode: Znode | None, decode: Callable[[bytes], T]) -> T | None:
+        try:
+            return decode(znode.data if znode else b"")
+        except znodes.MALFORMED:
+            self.damaged.append(path)
+            return None

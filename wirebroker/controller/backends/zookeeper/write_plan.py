@@ -1,0 +1,178 @@
+"""Turns a commit into writes, in an order that leaves a sound tree wherever it is cut short.
+
+New partitions are written before the topic's own node counts them. A deleted topic's node first
+counts none, and only then is its subtree taken down.
+"""
+
+from collections.abc import Iterator, Sequence, Set
+
+from wirebroker.controller.backends.zookeeper import znodes
+from wirebroker.controller.backends.zookeeper.connection import Action, Operation
+from wirebroker.metadata.image import (
+    TOPIC_RESOURCE,
+    Change,
+    Graveyard,
+    Identity,
+    Image,
+    Node,
+    NodeRemoved,
+    Overrides,
+    PartitionState,
+    ProducerIdsTaken,
+    Row,
+    Topic,
+    TopicAdded,
+    TopicRemoved,
+)
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+# ZooKeeper drops a connection that sends more than jute.maxbuffer, which is 1 MiB less a byte.
+MAX_WRITE_BYTES = 1_000_000
+_MULTI_BYTES = 500_000
+_FRAMING_BYTES = 64  # An operation's header, lengths and ACL.
+
+
+class Plan:
+    def __init__(self, before: Image, paths: Set[str], controller_epoch: int) -> None:
+        """`paths` are those that exist, outside the topics' subtrees."""
+        self.operations: list[Operation] = []
+        self.paths = set(paths)
+        self._before = before
+        self._controller_epoch = controller_epoch
+        self._written: dict[str, tuple[bytes, int]] = {}  # A topic's id and partitions, so far.
+        self._demolitions: dict[str, list[str]] = {}
+
+    def add(self, after: Image, changes: Sequence[Change]) -> None:
+        last_to_assign = {
+            change.topic: position
+            for position, change in enumerate(changes)
+            if isinstance(change, PartitionState) and self._alters_assignment(after, change)
+        }
+        due = {position: name for name, position in last_to_assign.items() if name in after.topics}
+        for position, change in enumerate(changes):
+            self._add(change)
+            if position in due:
+                self.operations.append(heading(after.topics[due[position]]))
+
+    @property
+    def clearing(self) -> list[Operation]:
+        """Takes down deleted topics. If it fails they stay deleted, and a load clears the rest."""
+        return [Operation(Action.DELETE, p) for paths in self._demolitions.values() for p in paths]
+
+    def _alters_assignment(self, after: Image, state: PartitionState) -> bool:
+        old, new = self._before.topics.get(state.topic), after.topics.get(state.topic)
+        if not (old and new and old.id == new.id and state.partition < len(old.partitions)):
+            return True
+        was = old.partitions[state.partition]
+        return _assignment(was) != _assignment(state)
+
+    def _add(self, change: Change) -> None:
+        match change:
+            case PartitionState():
+                self._add_state(change)
+            case TopicAdded(name, topic_id):
+                self._delete(self._demolitions.pop(name, []))
+                self._written[name] = topic_id, 0
+                self._create(
+                    znodes.topic_path(name), znodes.encode_topic(Topic(name, topic_id, ()))
+                )
+                self._create(znodes.partitions_path(name))
+            case TopicRemoved(name):
+                self._remove_topic(name)
+            case Overrides(kind, name, values) if values or kind == TOPIC_RESOURCE:
+                self._put(znodes.config_path(kind, name), znodes.encode_config(values))
+            case Overrides(kind, name):
+                self._delete(self._forget(znodes.config_path(kind, name)))
+            case Node():
+                self._put(f"{znodes.NODES}/{change.id}", znodes.encode_change(change))
+            case NodeRemoved(node_id):
+                self._delete(self._forget(f"{znodes.NODES}/{node_id}"))
+            case Row(fields=None):
+                self._delete(self._forget(f"{znodes.ROWS}/{change.place}"))
+            case Row():
+                self._put(f"{znodes.ROWS}/{change.place}", znodes.encode_change(change))
+            case Graveyard():
+                self._put(znodes.GRAVEYARD, znodes.encode_change(change))
+            case Identity(cluster_id):
+                self._put(znodes.CLUSTER_ID, znodes.encode_cluster_id(cluster_id))
+            case ProducerIdsTaken(next_id):
+                block = range(self._before.next_producer_id, next_id)
+                self._put(znodes.PRODUCER_IDS, znodes.encode_producer_ids(block))
+
+    def _add_state(self, state: PartitionState) -> None:
+        path = znodes.state_path(state.topic, state.partition)
+        data = znodes.encode_state(state, self._controller_epoch)
+        topic_id, count = self._as_written(state.topic)
+        if state.partition < count:
+            self.operations.append(Operation(Action.SET, path, data))
+        else:
+            self._create(znodes.partition_path(state.topic, state.partition))
+            self._create(path, data)
+            self._written[state.topic] = topic_id, state.partition + 1
+
+    def _remove_topic(self, name: str) -> None:
+        topic_id, count = self._as_written(name)
+        self.operations.append(heading(Topic(name, topic_id, ())))
+        paths = self._forget(znodes.config_path(TOPIC_RESOURCE, name))
+        for index in range(count):
+            paths += [znodes.state_path(name, index), znodes.partition_path(name, index)]
+        self._demolitions[name] = [*paths, znodes.partitions_path(name), znodes.topic_path(name)]
+
+    def _as_written(self, name: str) -> tuple[bytes, int]:
+        if name in self._written:
+            return self._written[name]
+        topic = self._before.topics[name]
+        return topic.id, len(topic.partitions)
+
+    def _put(self, path: str, data: bytes) -> None:
+        action = Action.SET if path in self.paths else Action.CREATE
+        self.operations.append(Operation(action, path, data))
+        self.paths.add(path)
+
+    def _create(self, path: str, data: bytes = b"") -> None:
+        self.operations.append(Operation(Action.CREATE, path, data))
+
+    def _delete(self, paths: Sequence[str]) -> None:
+        self.operations += [Operation(Action.DELETE, path) for path in paths]
+
+    def _forget(self, path: str) -> list[str]:
+        """The path, if there is such a node."""
+        found = [path] if path in self.paths else []
+        self.paths.discard(path)
+        return found
+
+
+def _assignment(state: PartitionState) -> tuple[tuple[int, ...], ...]:
+    return state.replicas, state.adding, state.removing
+
+
+def heading(topic: Topic) -> Operation:
+    return Operation(Action.SET, znodes.topic_path(topic.name), znodes.encode_topic(topic))
+
+
+def size_of(operation: Operation, chroot: str) -> int:
+    return len((chroot + operation.path).encode()) + len(operation.data) + _FRAMING_BYTES
+
+
+def check_sizes(operations: Sequence[Operation], chroot: str) -> None:
+    for operation in operations:
+        if (size := size_of(operation, chroot)) > MAX_WRITE_BYTES:
+            raise ApiError(
+                ErrorCode.POLICY_VIOLATION,
+                f"{operation.path[:300]} would take {size} bytes in ZooKeeper, "
+                f"where a node holds at most {MAX_WRITE_BYTES}.",
+            )
+
+
+def multis(operations: Sequence[Operation], chroot: str) -> Iterator[list[Operation]]:
+    """At least one, though it be empty."""
+    multi: list[Operation] = []
+    total = 0
+    for operation in operations:
+        size = size_of(operation, chroot)
+        if multi and total + size > _MULTI_BYTES:
+            yield multi
+            multi, total = [], 0
+        multi.append(operation)
+        total += size
+    yield multi

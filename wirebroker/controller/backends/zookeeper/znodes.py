@@ -1,0 +1,203 @@
+"""Where each thing is in ZooKeeper, and its JSON: Kafka's, with keys of ours beside it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+from wirebroker.config.definitions import Resource
+from wirebroker.config.views import Endpoint
+from wirebroker.controller.backends.backend import Member
+from wirebroker.metadata.image import Change, Node, PartitionState, Topic
+from wirebroker.metadata.serde import Document, from_document, to_document
+from wirebroker.protocol.topics import id_from_text, id_to_text
+
+FORMAT = 1
+
+OURS = "/wirebroker"  # Holds the format.
+NODES = "/wirebroker/brokers"
+GRAVEYARD = "/wirebroker/graveyard"
+ROWS = "/wirebroker/rows"
+CLUSTER_ID = "/cluster/id"
+MEMBERS = "/brokers/ids"
+TOPICS = "/brokers/topics"
+CONTROLLER = "/controller"
+CONTROLLER_EPOCH = "/controller_epoch"
+PRODUCER_IDS = "/latest_producer_id_block"
+CONFIGS: Mapping[int, str] = {
+    Resource.TOPIC: "/config/topics",
+    Resource.BROKER: "/config/brokers",
+    Resource.CLIENT_METRICS: "/config/client-metrics",
+    Resource.GROUP: "/config/groups",
+}
+
+# What decoding raises for a node that somebody else wrote.
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+
+_UNNAMED = "<default>"
+_OUR_KEY = "wirebroker"
+
+
+def skeleton(cluster_id: str) -> dict[str, bytes]:
+    """A new cluster's nodes, parents first."""
+    folders = ["/cluster", "/brokers", "/config", NODES, ROWS, MEMBERS, TOPICS, *CONFIGS.values()]
+    return {
+        OURS: _encode({"format": FORMAT}),
+        **dict.fromkeys(folders, b""),
+        CLUSTER_ID: encode_cluster_id(cluster_id),
+        CONTROLLER_EPOCH: b"0",
+    }
+
+
+def topic_path(topic: str) -> str:
+    return f"{TOPICS}/{topic}"
+
+
+def partitions_path(topic: str) -> str:
+    return f"{TOPICS}/{topic}/partitions"
+
+
+def partition_path(topic: str, partition: int | str) -> str:
+    return f"{TOPICS}/{topic}/partitions/{partition}"
+
+
+def state_path(topic: str, partition: int) -> str:
+    return f"{TOPICS}/{topic}/partitions/{partition}/state"
+
+
+def config_path(resource_type: int, name: str) -> str:
+    """Any text becomes one step of a path."""
+    step = quote(name, safe="", errors="surrogatepass") or _UNNAMED
+    return f"{CONFIGS[resource_type]}/{step if step.strip('.') else step.replace('.', '%2E')}"
+
+
+def config_name(step: str) -> str:
+    return "" if step == _UNNAMED else unquote(step, errors="surrogatepass")
+
+
+def _encode(document: Document) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def decode_format(data: bytes) -> int:
+    return int(json.loads(data)["format"])
+
+
+def encode_cluster_id(cluster_id: str) -> bytes:
+    return _encode({"version": "1", "id": cluster_id})
+
+
+def decode_cluster_id(data: bytes) -> str:
+    return str(json.loads(data)["id"])
+
+
+def encode_controller(node_id: int, wall_ms: int) -> bytes:
+    return _encode({"version": 1, "brokerid": node_id, "timestamp": str(wall_ms)})
+
+
+def decode_controller(data: bytes) -> int:
+    return int(json.loads(data)["brokerid"])
+
+
+def encode_member(member: Member, wall_ms: int) -> bytes:
+    node = member.node
+    protocols = {each.listener: "PLAINTEXT" for each in node.endpoints} | dict(member.protocols)
+    return _encode(
+        {
+            "version": 4,
+            "host": node.endpoints[0].host,
+            "port": node.endpoints[0].port,
+            "endpoints": [_url(endpoint) for endpoint in node.endpoints],
+            "listener_security_protocol_map": protocols,
+            **({"rack": node.rack} if node.rack else {}),
+            "jmx_port": -1,
+            "timestamp": str(wall_ms),
+            _OUR_KEY: {
+                "node": to_document(node),
+                "peer_endpoint": member.peer_endpoint,
+                "intact_epochs": member.intact_epochs,
+            },
+        }
+    )
+
+
+def _url(endpoint: Endpoint) -> str:
+    host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
+    return f"{endpoint.listener}://{host}:{endpoint.port}"
+
+
+def decode_member(data: bytes, epoch: int) -> Member:
+    ours = json.loads(data)[_OUR_KEY]
+    node = from_document(ours["node"] | {"epoch": epoch})
+    if not isinstance(node, Node):
+        raise TypeError("not a broker")
+    return Member(node, Endpoint(*ours["peer_endpoint"]), tuple(ours["intact_epochs"]))
+
+
+def encode_topic(topic: Topic) -> bytes:
+    states = topic.partitions
+    return _encode(
+        {
+            "version": 3,
+            "topic_id": id_to_text(topic.id),
+            "partitions": {each.partition: each.replicas for each in states},
+            "adding_replicas": {each.partition: each.adding for each in states if each.adding},
+            "removing_replicas": {s.partition: s.removing for s in states if s.removing},
+        }
+    )
+
+
+def decode_topic(data: bytes) -> tuple[bytes, int]:
+    """Its id, and how many partitions it has."""
+    document = json.loads(data)
+    return id_from_text(document["topic_id"]), len(document["partitions"])
+
+
+def encode_state(state: PartitionState, controller_epoch: int) -> bytes:
+    """All of it, the replicas too, so that a partition changes in one write."""
+    ours = state._asdict()
+    del ours["topic"], ours["partition"]
+    kafkas = {key: ours.pop(key) for key in ("leader", "leader_epoch", "isr")}
+    return _encode({"version": 1, "controller_epoch": controller_epoch, **kafkas, _OUR_KEY: ours})
+
+
+def decode_state(topic: str, partition: int, data: bytes) -> PartitionState:
+    document = json.loads(data)
+    fields: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in document[_OUR_KEY].items()
+    }
+    return PartitionState(
+        topic,
+        partition,
+        isr=tuple(document["isr"]),
+        leader=document["leader"],
+        leader_epoch=document["leader_epoch"],
+        **fields,
+    )
+
+
+def encode_config(values: Mapping[str, str]) -> bytes:
+    return _encode({"version": 1, "config": dict(values)})
+
+
+def decode_config(data: bytes) -> dict[str, str]:
+    return dict(json.loads(data)["config"])
+
+
+def encode_producer_ids(block: range) -> bytes:
+    first, last = str(block.start), str(block.stop - 1)
+    return _encode({"version": 1, "broker": -1, "block_start": first, "block_end": last})
+
+
+def decode_next_producer_id(data: bytes) -> int:
+    return int(json.loads(data)["block_end"]) + 1
+
+
+def encode_change(change: Change) -> bytes:
+    """For what Kafka has no place for."""
+    return _encode(to_document(change))
+
+
+def decode_change(data: bytes) -> Change:
+    return from_document(json.loads(data))

@@ -1,0 +1,65 @@
+"""The election after every eligible replica has crashed: the one that kept the most leads."""
+
+from collections.abc import Mapping, Sequence
+
+from wirebroker.controller.controller import Controller
+from wirebroker.controller.elections import contenders, led_alone_by, settle
+from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.peers.peers import Peers
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.internal import ListLogEnds
+
+LogEnd = tuple[int, int]  # The leader epoch of the last batch, and the offset after it.
+
+
+async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
+    """Raises if some partition must wait for another try."""
+    image = controller.image
+    rivals = {state: last for state in image.partitions() if (last := contenders(image, state))}
+    if not rivals:
+        return
+    ends: dict[int, dict[PartitionState, LogEnd]] = {}
+    failure: ApiError | None = None
+    for node_id in image.nodes:
+        if states := [state for state, last in rivals.items() if node_id in last]:
+            try:
+                ends[node_id] = await _ask(peers, image, node_id, states)
+            except ApiError as error:
+                failure = error
+
+    def decide(draft: Draft) -> None:
+        now = draft.image
+        unchanged = [each for each in ends if now.nodes.get(each) == image.nodes[each]]
+        for state, last in rivals.items():
+            is_same = (
+                image.topics[state.topic].id in now.topic_names
+                and now.partition(state.topic, state.partition) == state
+            )
+            if is_same and all(each in unchanged for each in last):
+                longest = _longest({each: ends[each][state] for each in last})
+                settle(draft, led_alone_by(state, longest))
+
+    await controller.decide(decide)
+    if failure:
+        raise failure
+
+
+def _longest(ends: Mapping[int, LogEnd]) -> int:
+    """An empty log has no epoch, but all below its end was committed before it was deleted."""
+    committed = max((offset for epoch, offset in ends.values() if epoch < 0), default=0)
+    return max((each for each in ends if ends[each][1] >= committed), key=ends.__getitem__)
+
+
+async def _ask(
+    peers: Peers, image: Image, node_id: int, states: Sequence[PartitionState]
+) -> dict[PartitionState, LogEnd]:
+    request = ListLogEnds(
+        image.nodes[node_id].epoch,
+        [image.topics[state.topic].id for state in states],
+        [state.partition for state in states],
+    )
+    reply = await peers.call(node_id, request)
+    if reply.error_code:
+        raise ApiError(ErrorCode(reply.error_code), f"Broker {node_id} has not opened its logs.")
+    return dict(zip(states, zip(reply.epochs, reply.end_offsets, strict=True), strict=True))

@@ -1,0 +1,90 @@
+"""All of a shard's consumer groups. Their timers and their bounds follow from their records."""
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar
+
+from wirebroker.coordinator.groups.classic.group import ClassicGroup
+from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.coordinator.groups.consumer import heartbeat, member_removal, records
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
+from wirebroker.coordinator.groups.consumer.regex_resolver import Patterns, Viewer
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.metadata.image import Table
+from wirebroker.protocol.messages import consumer_group_heartbeat as wire
+from wirebroker.protocol.schema import Message
+
+
+class ConsumerGroups:
+    RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = records.VALUE_CLASSES
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._patterns = Patterns(context)
+        self._image = context.image
+
+    def heartbeat(
+        self, request: wire.Request, client: Client, sees: Callable[[str], bool] | None = None
+    ) -> Decision[wire.Response]:
+        """Under ACLs, `sees` says which topics the client may describe."""
+        if sees and isinstance(group := self._context.groups.get(request.group_id), ConsumerGroup):
+            self._patterns.offer_viewer(group, Viewer(request.member_id, sees))
+        return self._context.outbox.decide(heartbeat.heartbeat(self._context, request, client))
+
+    def find(self, group_id: str) -> ConsumerGroup:
+        return self._context.find(ConsumerGroup, group_id)
+
+    def replay(self, record: CoordinatorRecord) -> None:
+        key, value, _ = record
+        assert isinstance(key, records.Key)
+        groups, capacity = self._context.groups, self._context.capacity
+        group = groups.get(key.group_id)
+        if not isinstance(group, ConsumerGroup):
+            if value is None:
+                return  # A tombstone can outlive what it deletes.
+            if isinstance(group, ClassicGroup):  # Offsets that came earlier in the log made it.
+                group.dissolve()
+            group = groups[key.group_id] = ConsumerGroup(key.group_id)
+        before = group.members.get(key.member_id) if isinstance(key, records.ProfileKey) else None
+        capacity.member_bytes -= group.size_bytes
+        capacity.assigned -= group.partition_entries
+        group.apply(record)
+        if isinstance(key, records.EpochKey) and value is None:
+            del groups[group.id]
+            return
+        capacity.member_bytes += group.size_bytes
+        capacity.assigned += group.partition_entries
+        if not self._context.is_loading:
+            self._follow(group, key, before.subscription.pattern if before else "")
+
+    def _follow(self, group: ConsumerGroup, key: records.Key, old_pattern: str) -> None:
+        """Brings soft state into line with a record that has just been written."""
+        if isinstance(key, records.ProgressKey) and key.member_id in group.members:
+            member_removal.watch_revocation(self._context, group, key.member_id)
+        elif isinstance(key, records.ProfileKey):
+            member_removal.release_duties(self._context, group, key.member_id)
+            profile = group.members.get(key.member_id)
+            if old_pattern and old_pattern not in group.patterns:
+                self._patterns.forget((group.id, old_pattern))
+            if profile:
+                member_removal.keep_alive(self._context, group, key.member_id)
+                if (pattern := profile.subscription.pattern) not in ("", old_pattern):
+                    self._patterns.request((group.id, pattern))
+
+    def resume(self) -> None:
+        for group in self._context.groups_of(ConsumerGroup):
+            for member_id in group.members:
+                member_removal.keep_alive(self._context, group, member_id)
+                member_removal.watch_revocation(self._context, group, member_id)
+
+    def observe(self) -> None:
+        """Patterns follow at once. Other changes are noticed by a group's next heartbeat."""
+        old, new = self._image, self._context.image
+        self._image = new
+        if new.rows(Table.ACLS) is not old.rows(Table.ACLS):
+            self._patterns.look_again()
+        changed = new.topics_changed_since(old)
+        if any((name in old.topics) != (name in new.topics) for name in changed):
+            for group in self._context.groups_of(ConsumerGroup):
+                for pattern in group.patterns:
+                    self._patterns.request((group.id, pattern))

@@ -1,0 +1,133 @@
+"""Finds the topics that subscriptions' regular expressions match, a few names at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from wirebroker.config.acl_views import AclSettings
+from wirebroker.coordinator.groups.consumer import target_assignment
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, matches_bytes
+from wirebroker.coordinator.groups.consumer.group_delta import Draft
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.patterns import compile_re2
+
+_NAMES_PER_SLICE = 128
+_INSTRUCTIONS_PER_SLICE = 20_000
+_RETRY_MS = 10_000
+
+Job = tuple[str, str]  # A group's id, and one of its patterns.
+
+
+class Viewer(NamedTuple):
+    member_id: str
+    sees: Callable[[str], bool]
+
+
+def _pattern_of(group: ConsumerGroup, viewer: Viewer) -> str:
+    profile = group.members.get(viewer.member_id)
+    return profile.subscription.pattern if profile else ""
+
+
+class Matcher(NamedTuple):
+    matches: Callable[[str], bool]
+    names_per_slice: int
+
+
+def compile_pattern(pattern: str) -> Matcher:
+    matches, size = compile_re2(pattern)
+    return Matcher(matches, min(max(_INSTRUCTIONS_PER_SLICE // size, 1), _NAMES_PER_SLICE))
+
+
+class Patterns:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._queue: dict[Job, None] = {}
+        # The topics that a pattern's stored matches were chosen from. Only others need a test.
+        self._tested: dict[Job, Mapping[str, object]] = {}
+        # Under ACLs, a pattern matches only what one of its subscribers may describe.
+        self._viewers: dict[Job, Viewer] = {}
+        self._postponed: dict[Job, None] = {}
+        self._slices: Iterator[None] | None = None
+
+    def request(self, job: Job) -> None:
+        self._queue[job] = None
+        if self._work not in self._context.alarms:
+            self._context.call_in(0, self._work)
+
+    def forget(self, job: Job) -> None:
+        for jobs in (self._queue, self._tested, self._viewers, self._postponed):
+            jobs.pop(job, None)
+
+    def offer_viewer(self, group: ConsumerGroup, viewer: Viewer) -> None:
+        """The first subscriber to be heard from keeps the part for as long as it subscribes."""
+        if pattern := _pattern_of(group, viewer):
+            job = group.id, pattern
+            if job not in self._viewers or _pattern_of(group, self._viewers[job]) != pattern:
+                self._viewers[job] = viewer
+                self.request(job)
+
+    def look_again(self) -> None:
+        """The ACLs have changed."""
+        for job in self._viewers:
+            self.request(job)
+
+    def _work(self) -> None:
+        if self._slices is None and self._queue:
+            job = next(iter(self._queue))
+            del self._queue[job]
+            self._slices = self._resolve(job)
+        if self._slices is not None:
+            try:
+                next(self._slices)
+            except StopIteration:
+                self._slices = None
+        if self._slices is not None or self._queue:
+            self._context.call_in(0, self._work)
+
+    def _user_of(self, job: Job) -> ConsumerGroup | None:
+        group = self._context.groups.get(job[0])
+        return group if isinstance(group, ConsumerGroup) and job[1] in group.patterns else None
+
+    def _resolve(self, job: Job) -> Iterator[None]:
+        pattern, image, group = job[1], self._context.image, self._user_of(job)
+        viewer = self._viewers.get(job)
+        has_acls = self._context.broker_settings.view(AclSettings).authorizer_class_name
+        if group is None or (has_acls and viewer is None):
+            return
+        tested = {} if viewer else self._tested.pop(job, {})
+        found = {n for n in group.matches.get(pattern, ()) if n in tested and n in image.topics}
+        try:
+            matcher = compile_pattern(pattern)
+            for count, name in enumerate(sorted(image.topics.keys() - tested.keys()), 1):
+                if matcher.matches(name) and (viewer is None or viewer.sees(name)):
+                    found.add(name)
+                if count % matcher.names_per_slice == 0:
+                    yield
+            if group := self._user_of(job):
+                self._tested[job] = image.topics
+                self._store(job, group, frozenset(found), image.version)
+        except ApiError:  # The shard is full, and its log says so.
+            self._postpone(job)
+
+    def _store(self, job: Job, group: ConsumerGroup, found: frozenset[str], version: int) -> None:
+        context, pattern = self._context, job[1]
+        if group.matches.get(pattern) == found:
+            return
+        before = group.matches.get(pattern, frozenset())
+        context.capacity.check_member_bytes(matches_bytes(found) - matches_bytes(before))
+        draft = Draft(group)
+        draft.set_matches(pattern, found, version, context.clock.wall_ms())
+        if found != before:
+            target_assignment.begin_epoch(draft, context.image)
+        context.outbox.store(*draft.records, undo=lambda: self._postpone(job))
+
+    def _postpone(self, job: Job) -> None:
+        self._tested.pop(job, None)
+        self._postponed[job] = None
+        if self._retry not in self._context.alarms:
+            self._context.call_in(_RETRY_MS, self._retry)
+
+    def _retry(self) -> None:
+        jobs, self._postponed = self._postponed, {}
+        for job in jobs:
+            self.request(job)

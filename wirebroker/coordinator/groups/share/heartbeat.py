@@ -1,0 +1,165 @@
+"""A heartbeat brings three things up to date in turn: the group's epoch, its target, the member."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, hash_of, is_too_soon
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.share.assignor import Assignment, assign, places_in, size_of
+from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.metadata.image import Image, Topic
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.messages import share_group_records as stored
+from wirebroker.protocol.topics import Place, by_topic
+
+_STABLE = 0  # Kafka's number for the only state that a member of a share group has.
+_BY_STRATEGY = -1  # As a start offset, it leaves the choice to share.auto.offset.reset.
+
+
+class Subscriptions:
+    """The subscribed topics that exist, each with its subscribers."""
+
+    def __init__(self, profiles: Mapping[str, Profile], image: Image) -> None:
+        self.subscribers = by_topic(
+            (image.topics[name].id, member_id)
+            for member_id, profile in profiles.items()
+            for name in profile.topics
+            if name in image.topics
+        )
+        self._topics: Sequence[Topic] = [
+            image.topics[image.topic_names[topic_id]] for topic_id in sorted(self.subscribers)
+        ]
+
+    @property
+    def hash(self) -> int:
+        return hash_of(self._topics)
+
+    def assignable(self, group: ShareGroup) -> Assignment:
+        ready = group.ledger.initialized
+        return {topic.id: ready[topic.id] for topic in self._topics if ready.get(topic.id)}
+
+    def uninitialized(self, group: ShareGroup) -> dict[Place, int]:
+        """With their start offsets. One that is added to a topic in use is read from its start."""
+        starts = {}
+        for topic in self._topics:
+            ready = set(group.ledger.initialized.get(topic.id, ()))
+            for index in range(len(topic.partitions)):
+                if index not in ready:
+                    starts[topic.id, index] = 0 if ready else _BY_STRATEGY
+        return starts
+
+
+def profiles_in(group: ShareGroup) -> dict[str, Profile]:
+    return {member.id: member.profile for member in group.members.values()}
+
+
+class Outcome(NamedTuple):
+    records: Sequence[CoordinatorRecord]
+    member_epoch: int
+    assigned: Assignment
+    needs_state: bool  # Some subscribed partition has yet to be initialized.
+
+
+def beat(
+    context: Context, group: ShareGroup, member: Member, profile: Profile, interval_ms: int
+) -> Outcome:
+    """The group and the member may both be new, and then only the records make them."""
+    image, now_ms = context.image, context.clock.wall_ms()
+    is_known = profile == member.profile
+    if is_known and group.settled_at == image.version and member.epoch == group.epoch:
+        return Outcome((), member.epoch, member.assigned, needs_state=False)
+    records = []
+    if not is_known:
+        key = stored.ShareGroupMemberMetadataKey(group.id, member.id)
+        records.append(CoordinatorRecord(key, stored.ShareGroupMemberMetadataValue(*profile)))
+    members = group.members | {member.id: member}
+    subscriptions = Subscriptions(profiles_in(group) | {member.id: profile}, image)
+    assignable, epoch = subscriptions.assignable(group), group.epoch
+    in_target = {place for each in members.values() for place in places_in(each.target)}
+    if (
+        profile.topics != member.profile.topics
+        or subscriptions.hash != group.metadata_hash
+        or (group.assignment_epoch == epoch and not in_target.issuperset(places_in(assignable)))
+    ):
+        records.append(group.epoch_record(subscriptions.hash))
+        epoch += 1
+
+    target, target_epoch = member.target, group.assignment_epoch
+    # The interval spares a busy group. One that has nothing assigned yet is not kept waiting.
+    is_due = not is_too_soon(group.assigned_ms, now_ms, interval_ms)
+    if (
+        target_epoch < epoch
+        and (is_due or not in_target)
+        and not group.size_gate.has_refused(context, epoch)
+    ):
+        before = {each.id: each.target for each in members.values()}
+        targets = assign(assignable, subscriptions.subscribers, before)
+        changed = (m for m in members if targets[m] != before[m] or m not in group.members)
+        changes = [_target_record(group, each, targets[each]) for each in changed]
+        changes.append(_target_epoch_record(group, epoch, now_ms))
+        if _has_room(context, group, targets) and group.size_gate.admits(
+            context, epoch, changes, records
+        ):
+            records += changes
+            target, target_epoch = targets[member.id], epoch
+
+    subscribers = subscriptions.subscribers
+    assigned = {t: indexes for t, indexes in target.items() if member.id in subscribers.get(t, ())}
+    if (target_epoch, assigned) != (member.epoch, member.assigned):
+        records.append(_assignment_record(group, member, target_epoch, assigned))
+    needs_state = bool(subscriptions.uninitialized(group))
+    if not (records or needs_state) and target_epoch == epoch:
+        group.settled_at = image.version
+    return Outcome(records, target_epoch, assigned, needs_state)
+
+
+def _has_room(context: Context, group: ShareGroup, targets: Mapping[str, Assignment]) -> bool:
+    """Each partition will be in a member's target, and in its hands."""
+    present = sum(member.partition_entries for member in group.members.values())
+    try:
+        context.capacity.check_assigned(2 * sum(map(size_of, targets.values())) - present)
+    except ApiError:
+        return False  # The members go on with what they have, and the log says why.
+    return True
+
+
+def leave(group: ShareGroup, member: Member, image: Image) -> list[CoordinatorRecord]:
+    keys = (
+        stored.ShareGroupCurrentMemberAssignmentKey,
+        stored.ShareGroupTargetAssignmentMemberKey,
+        stored.ShareGroupMemberMetadataKey,
+    )
+    records = [CoordinatorRecord(key(group.id, member.id), None) for key in keys]
+    others = profiles_in(group)
+    del others[member.id]
+    records.append(group.epoch_record(Subscriptions(others, image).hash))
+    if not others:
+        records.append(_target_epoch_record(group, group.epoch + 1, NEVER_MS))
+    return records
+
+
+def _target_record(group: ShareGroup, member_id: str, target: Assignment) -> CoordinatorRecord:
+    topics = [stored.TopicPartition(*each) for each in target.items()]
+    return CoordinatorRecord(
+        stored.ShareGroupTargetAssignmentMemberKey(group.id, member_id),
+        stored.ShareGroupTargetAssignmentMemberValue(topics),
+    )
+
+
+def _target_epoch_record(group: ShareGroup, epoch: int, now_ms: int) -> CoordinatorRecord:
+    return CoordinatorRecord(
+        stored.ShareGroupTargetAssignmentMetadataKey(group.id),
+        stored.ShareGroupTargetAssignmentMetadataValue(epoch, now_ms),
+    )
+
+
+def _assignment_record(
+    group: ShareGroup, member: Member, epoch: int, assigned: Assignment
+) -> CoordinatorRecord:
+    previous = member.previous_epoch if epoch == member.epoch else member.epoch
+    topics = [stored.TopicPartitions(*each) for each in assigned.items()]
+    return CoordinatorRecord(
+        stored.ShareGroupCurrentMemberAssignmentKey(group.id, member.id),
+        stored.ShareGroupCurrentMemberAssignmentValue(epoch, previous, _STABLE, topics),
+    )

@@ -1,0 +1,286 @@
+"""All of a shard's share groups."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+from wirebroker.config.share_views import ShareMembershipSettings, ShareSettings
+from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING
+from wirebroker.coordinator.groups.member_timeouts import Duty, MemberDeadline
+from wirebroker.coordinator.groups.share import heartbeat
+from wirebroker.coordinator.groups.share.assignor import places_in
+from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
+from wirebroker.coordinator.groups.share.partition_metadata import Ledger, Starts
+from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import share_group_describe
+from wirebroker.protocol.messages import share_group_heartbeat as wire
+from wirebroker.protocol.messages import share_group_records as stored
+from wirebroker.protocol.schema import Message
+from wirebroker.protocol.topics import Place
+
+_RETRY_MS = 1000
+
+_MemberKey = (
+    stored.ShareGroupMemberMetadataKey
+    | stored.ShareGroupTargetAssignmentMemberKey
+    | stored.ShareGroupCurrentMemberAssignmentKey
+)
+_GroupKey = (
+    stored.ShareGroupMetadataKey
+    | stored.ShareGroupTargetAssignmentMetadataKey
+    | stored.ShareGroupStatePartitionMetadataKey
+)
+
+
+class Beat(NamedTuple):
+    response: wire.Response
+    needs_state: bool = False
+
+
+class _Session(MemberDeadline):
+    def evict(self, undo: Callable[[], None]) -> bool:
+        context, group = self.context, self.context.groups.get(self.group_id)
+        if not (isinstance(group, ShareGroup) and self.member_id in group.members):
+            return False
+        records = heartbeat.leave(group, group.members[self.member_id], context.image)
+        context.outbox.store(*records, undo=undo)
+        return True
+
+
+class ShareGroups:
+    RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = {
+        stored.ShareGroupMetadataKey: stored.ShareGroupMetadataValue,
+        stored.ShareGroupMemberMetadataKey: stored.ShareGroupMemberMetadataValue,
+        stored.ShareGroupTargetAssignmentMetadataKey: (
+            stored.ShareGroupTargetAssignmentMetadataValue
+        ),
+        stored.ShareGroupTargetAssignmentMemberKey: stored.ShareGroupTargetAssignmentMemberValue,
+        stored.ShareGroupCurrentMemberAssignmentKey: stored.ShareGroupCurrentMemberAssignmentValue,
+        stored.ShareGroupStatePartitionMetadataKey: stored.ShareGroupStatePartitionMetadataValue,
+    }
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._groups: dict[str, ShareGroup] = {}
+        self._unswept: list[str] = []
+
+    def heartbeat(self, request: wire.Request, client_id: str, host: str) -> Decision[Beat]:
+        context, member_id, epoch = self._context, request.member_id, request.member_epoch
+        is_joining = epoch == JOINING
+        group = (
+            self._existing_or_new(request.group_id) if is_joining else self._get(request.group_id)
+        )
+        if epoch == LEAVING:
+            records = heartbeat.leave(group, _member_of(group, member_id), context.image)
+            return Decision(Beat(wire.Response(member_id=member_id, member_epoch=epoch)), records)
+        member = self._admit(group, member_id, epoch)
+        topics, before = request.subscribed_topic_names, member.profile
+        profile = Profile(
+            request.rack_id or before.rack_id,
+            client_id,
+            host,
+            before.topics if topics is None else sorted(set(topics)),
+        )
+        if profile != before:
+            held_bytes = before.weight_bytes if member_id in group.members else 0
+            context.capacity.check_member_bytes(profile.weight_bytes - held_bytes)
+        settings = context.settings_of(ShareMembershipSettings, group.id)
+        interval_ms = settings.share_assignment_interval_ms
+        outcome = heartbeat.beat(context, group, member, profile, interval_ms)
+        if member_id in group.members:
+            self._session(group, member).set(settings.share_session_timeout_ms)
+        response = wire.Response(
+            member_id=member_id,
+            member_epoch=outcome.member_epoch,
+            heartbeat_interval_ms=settings.share_heartbeat_interval_ms,
+        )
+        # A member that is behind has lost a reply, and with it the assignment.
+        if topics is not None or outcome.assigned != member.assigned or epoch != member.epoch:
+            assigned = [wire.TopicPartitions(*each) for each in outcome.assigned.items()]
+            response.assignment = wire.Assignment(assigned)
+        return Decision(Beat(response, outcome.needs_state), outcome.records)
+
+    def _admit(self, group: ShareGroup, member_id: str, epoch: int) -> Member:
+        most = self._context.broker_settings.view(ShareSettings).group_share_max_size
+        if member_id not in group.members and len(group.members) >= most:
+            message = f"The share group has group.share.max.size ({most}) members."
+            raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, message)
+        if epoch == JOINING:
+            return group.members.get(member_id) or Member(member_id)
+        member = _member_of(group, member_id)
+        if epoch not in (member.epoch, member.previous_epoch):
+            message = f"The member is at epoch {member.epoch}, not {epoch}. It must join again."
+            raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
+        return member
+
+    def _session(self, group: ShareGroup, member: Member) -> _Session:
+        return _Session(self._context, group.id, member.id, Duty.HEARTBEAT)
+
+    def _start_session(self, group: ShareGroup, member: Member) -> None:
+        settings = self._context.settings_of(ShareMembershipSettings, group.id)
+        self._session(group, member).set(settings.share_session_timeout_ms)
+
+    def _get(self, group_id: str) -> ShareGroup:
+        return self._context.find(ShareGroup, group_id)
+
+    def _existing_or_new(self, group_id: str) -> ShareGroup:
+        if group_id in self._context.groups:
+            return self._get(group_id)
+        self._context.capacity.check_groups(len(self._context.groups) + 1)
+        return ShareGroup(group_id)
+
+    def describe(self, group_id: str) -> share_group_describe.DescribedGroup:
+        return self._get(group_id).describe(self._context.image)
+
+    def has_state(self, group_id: str) -> bool:
+        return group_id in self._groups and bool(self._groups[group_id].ledger.topic_ids)
+
+    def initialized(self, group_id: str) -> list[Place]:
+        group = self._groups.get(group_id)
+        return places_in(group.ledger.initialized) if group else []
+
+    def plan_new(self, group_id: str) -> Decision[Starts]:
+        group = self._get(group_id)
+        subscriptions = heartbeat.Subscriptions(heartbeat.profiles_in(group), self._context.image)
+        offsets = subscriptions.uninitialized(group)
+        records = self._noting(group, group.ledger.beginning(offsets))
+        return Decision(Starts(group.epoch, offsets), records)
+
+    def plan_reset(self, group_id: str, offsets: Mapping[Place, int]) -> Decision[Starts]:
+        """The group's epoch is the state epoch, so it is raised to fence any state from before."""
+        group = self._existing_or_new(group_id)
+        group.check_empty()
+        records = self._noting(group, group.ledger.beginning(offsets))
+        if group.ledger.topic_ids.keys().isdisjoint(topic_id for topic_id, _ in offsets):
+            return Decision(Starts(group.epoch, offsets), records)
+        records.append(group.epoch_record(group.metadata_hash))
+        return Decision(Starts(group.epoch + 1, offsets), records)
+
+    def note_initialized(
+        self, group_id: str, places: Collection[Place], *, is_fenced: bool
+    ) -> Decision[None]:
+        group = self._get(group_id)
+        records = self._noting(group, group.ledger.having_initialized(places))
+        if is_fenced:  # By what an earlier group of this name left behind. In time we pass it.
+            records.append(group.epoch_record(group.metadata_hash))
+        return Decision(None, records)
+
+    def plan_deletion(
+        self, group_id: str, topic_ids: Collection[bytes] | None
+    ) -> Decision[list[Place]]:
+        """Of those topics, or of all."""
+        group, image = self._get(group_id), self._context.image
+        group.check_empty()
+        known = group.ledger.topic_ids
+        doomed = dict.fromkeys(t for t in (known if topic_ids is None else topic_ids) if t in known)
+        topics = [image.topics[image.topic_names[t]] for t in doomed if t in image.topic_names]
+        places = [(topic.id, index) for topic in topics for index in range(len(topic.partitions))]
+        ledger = group.ledger.dooming(doomed)
+        return Decision(places, [ledger.record(group_id, image)] if doomed else ())
+
+    def note_deleted(self, group_id: str, topic_ids: Collection[bytes]) -> Decision[None]:
+        group = self._get(group_id)
+        done = set(topic_ids).intersection(group.ledger.deleting)
+        return Decision(None, self._noting(group, group.ledger.without(done)))
+
+    def _noting(self, group: ShareGroup, ledger: Ledger) -> list[CoordinatorRecord]:
+        if ledger == group.ledger:
+            return []
+        growth = ledger.partition_entries - group.ledger.partition_entries
+        self._context.capacity.check_assigned(growth)
+        return [ledger.record(group.id, self._context.image)]
+
+    def replay(self, record: CoordinatorRecord) -> None:
+        key, value, _ = record
+        assert isinstance(key, _MemberKey | _GroupKey)
+        group = self._groups.get(key.group_id)
+        if group is None:
+            if value is None:
+                return
+            group = ShareGroup(key.group_id)
+            self._groups[group.id] = self._context.groups[group.id] = group
+        group.settled_at = None
+        if isinstance(key, _MemberKey):
+            self._replay_member(group, key, value)
+        elif isinstance(value, stored.ShareGroupMetadataValue):
+            group.epoch, group.metadata_hash = value.epoch, value.metadata_hash
+        elif isinstance(value, stored.ShareGroupTargetAssignmentMetadataValue):
+            group.assignment_epoch = value.assignment_epoch
+            group.assigned_ms = value.assignment_timestamp
+        elif isinstance(value, stored.ShareGroupStatePartitionMetadataValue):
+            before, group.ledger = group.ledger, Ledger.of(value)
+            growth = group.ledger.partition_entries - before.partition_entries
+            self._context.capacity.assigned += growth
+        elif isinstance(key, stored.ShareGroupMetadataKey):  # The last of a group's tombstones.
+            self._drop(group)
+
+    def _replay_member(self, group: ShareGroup, key: _MemberKey, value: Message | None) -> None:
+        member, capacity = group.members.get(key.member_id), self._context.capacity
+        if value is None:
+            if member and isinstance(key, stored.ShareGroupMemberMetadataKey):  # Its last one.
+                self._drop_member(group, member)
+            return
+        if member is None:
+            member = group.members[key.member_id] = Member(key.member_id)
+            capacity.member_bytes += member.profile.weight_bytes
+            if not self._context.is_loading:
+                self._start_session(group, member)
+        capacity.assigned -= member.partition_entries
+        if isinstance(value, stored.ShareGroupMemberMetadataValue):
+            topics = sorted(value.subscribed_topic_names)
+            profile = Profile(value.rack_id, value.client_id, value.client_host, topics)
+            capacity.member_bytes += profile.weight_bytes - member.profile.weight_bytes
+            member.profile = profile
+        elif isinstance(value, stored.ShareGroupTargetAssignmentMemberValue):
+            member.target = {t.topic_id: sorted(t.partitions) for t in value.topic_partitions}
+        elif isinstance(value, stored.ShareGroupCurrentMemberAssignmentValue):
+            member.epoch, member.previous_epoch = value.member_epoch, value.previous_member_epoch
+            member.assigned = {t.topic_id: sorted(t.partitions) for t in value.assigned_partitions}
+        capacity.assigned += member.partition_entries
+
+    def _drop_member(self, group: ShareGroup, member: Member) -> None:
+        del group.members[member.id]
+        self._context.capacity.member_bytes -= member.profile.weight_bytes
+        self._context.capacity.assigned -= member.partition_entries
+        self._session(group, member).cancel()
+
+    def _drop(self, group: ShareGroup) -> None:
+        for member in list(group.members.values()):
+            self._drop_member(group, member)
+        self._context.capacity.assigned -= group.ledger.partition_entries
+        del self._groups[group.id]
+        if self._context.groups.get(group.id) is group:
+            del self._context.groups[group.id]
+
+    def resume(self) -> None:
+        for group in self._groups.values():
+            for member in group.members.values():
+                self._start_session(group, member)
+
+    def observe(self) -> None:
+        names = self._context.image.topic_names
+        self._unswept = [
+            group.id
+            for group in self._groups.values()
+            if any(topic_id not in names for topic_id in group.ledger.topic_ids)
+        ]
+        if self._unswept:
+            self._context.call_in(0, self._forget_deleted_topics)
+
+    def _forget_deleted_topics(self) -> None:
+        """Of one group, so that the batch stays small."""
+        context = self._context
+        if self._unswept and (group := self._groups.get(self._unswept.pop())):
+            record = group.ledger.record(group.id, context.image)
+            context.outbox.store(record, undo=partial(context.call_in, _RETRY_MS, self.observe))
+        if self._unswept:
+            context.call_in(0, self._forget_deleted_topics)
+
+
+def _member_of(group: ShareGroup, member_id: str) -> Member:
+    member = group.members.get(member_id)
+    if member is None:
+        raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, f"The group has no member {member_id!r}.")
+    return member

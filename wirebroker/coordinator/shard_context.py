@@ -1,0 +1,129 @@
+"""One shard joined to its partition: load it, then append each decision and replay it at once."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from wirebroker.coordinator.serde import RecordFormats
+from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT, Shard
+from wirebroker.host.machine import Clock
+from wirebroker.host.signal import Signal
+from wirebroker.log.producer_state import Guard
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.records.batch import NO_PRODUCER, NO_TIMESTAMP
+from wirebroker.records.markers import Marker, read_marker
+from wirebroker.records.record import Producer, build_batch, read_records
+from wirebroker.replica.delayed_produce import PendingCommit
+from wirebroker.replica.partition import Appended, Replica
+
+logger = logging.getLogger("wirebroker.coordinator")
+
+ShardT = TypeVar("ShardT", bound=Shard)
+
+
+class InTransaction(NamedTuple):
+    producer: Producer
+    guard: Guard | None
+
+
+class HostedShard(Generic[ShardT]):
+    """It lives for one leader epoch. Its refusals are the log's; the runtime translates them."""
+
+    def __init__(self, shard: ShardT, replica: Replica, formats: RecordFormats, clock: Clock):
+        self.shard = shard
+        self.replica = replica
+        self.epoch = replica.state.leader_epoch
+        self.is_loading = True
+        self.is_stopped = False
+        self.loading_ended = Signal()
+        self.paused_until_ms = 0  # Its timers rest after a write of theirs has failed.
+        self._formats = formats
+        self._clock = clock
+        end_offset = replica.log.end_offset
+        self._last_write = Appended(end_offset, end_offset, NO_TIMESTAMP, self.epoch)
+        self._effects: deque[tuple[int, Callable[[], None]]] = deque()
+        replica.changed.connect(self._release_effects)
+
+    def load(self) -> Iterator[None]:
+        """Yields after each record."""
+        for batch in self.replica.log.batches(0):
+            header = batch.header
+            if marker := read_marker(batch):
+                self.shard.end_transaction(header.producer_id, marker.committed)
+            producer_id = header.producer_id if header.is_transactional else NO_PRODUCER
+            for offset, _, key, value in () if header.is_control else read_records(batch):
+                try:
+                    self.shard.replay(self._formats.decode(key, value), offset, producer_id)
+                except MalformedMessage as error:
+                    partition = self.replica.log.partition
+                    logger.warning("Skipping offset %d of %s: %s", offset, partition, error)
+                yield
+            yield
+
+    def apply(self, decision: Decision[ReplyT], transaction: InTransaction | None = None) -> ReplyT:
+        if decision.records:
+            try:
+                self._append(decision, transaction)
+            except ApiError as error:
+                # A failed append is cut away, so the shard still agrees with its log.
+                if decision.on_failure:
+                    decision.on_failure(error)
+                raise
+            producer_id = transaction.producer.id if transaction else NO_PRODUCER
+            for offset, record in enumerate(decision.records, self._last_write.base_offset):
+                self.shard.replay(record, offset, producer_id)
+        if decision.effects:
+            self._effects += [(self._last_write.end_offset, each) for each in decision.effects]
+            self._release_effects()
+        return decision.reply
+
+    def _append(self, decision: Decision[ReplyT], transaction: InTransaction | None) -> None:
+        replica, now_ms = self.replica, self._clock.wall_ms()
+        replica.check_leader()
+        replica.check_enough_replicas()
+        producer, guard = transaction or (None, None)
+        pairs, size_bytes = [], 0
+        for record in decision.records:
+            key, value = pair = self._encode(record)
+            pairs.append(pair)
+            # Every key repeats an id that the request gave once, so stop before all are encoded.
+            size_bytes += len(key) + len(value or b"")
+            self._check_size(size_bytes)
+        batch = build_batch(pairs, now_ms, producer)
+        self._check_size(batch.header.size)
+        self._last_write = replica.append(batch, guard, now_ms)
+
+    def _check_size(self, size_bytes: int) -> None:
+        limit, topic = self.replica.policy.max_batch_bytes, self.replica.log.partition.topic
+        if size_bytes > limit:
+            message = f"The change takes more than {limit} bytes, the max.message.bytes of {topic}."
+            raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
+
+    def _encode(self, record: CoordinatorRecord) -> tuple[bytes, bytes | None]:
+        try:
+            return self._formats.encode(record)
+        except MalformedMessage as error:
+            raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"It cannot be stored: {error}.") from None
+
+    def apply_marker(self, marker: Marker, *, bumps_epoch: bool) -> None:
+        now_ms = self._clock.wall_ms()
+        self._last_write = self.replica.append_marker(marker, now_ms, bumps_epoch=bumps_epoch)
+        self.shard.end_transaction(marker.producer.id, marker.committed)
+
+    @property
+    def last_write(self) -> PendingCommit:
+        return PendingCommit(self.replica, self._last_write)
+
+    def _release_effects(self) -> None:
+        if self.replica.state.leader_epoch == self.epoch:
+            while self._effects and self._effects[0][0] <= self.replica.high_watermark:
+                self._effects.popleft()[1]()
+
+    def stop(self) -> None:
+        self.replica.changed.disconnect(self._release_effects)
+        self.is_stopped, self.is_loading = True, False
+        self._effects.clear()
+        self.shard.stop()
+        self.loading_ended.fire()

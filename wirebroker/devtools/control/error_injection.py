@@ -1,0 +1,108 @@
+"""Serving a request that a fault has struck with an error. What it refuses is not applied."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+from wirebroker.api.request_context import Call, QuietHangup, Serve
+from wirebroker.devtools.control.error_replies import Refusal, merge
+from wirebroker.devtools.control.faults import Fault, is_of_whole_request
+from wirebroker.devtools.control.request_resources import Reading, Subject
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import fetch, metadata, produce
+from wirebroker.protocol.schema import NO_ID, ApiRequest, Message
+from wirebroker.replica.fetch_sessions import CLOSING_EPOCH, OPENING_EPOCH, PartitionKey
+
+_FIRST_FETCH_WITH_IDS = 13
+
+
+def subjects_of(call: Call, request: ApiRequest[Any]) -> Sequence[Subject]:
+    """With those that the request implies and does not name."""
+    if isinstance(request, fetch.Request):
+        return [_subject_of(call, key) for key in _fetched(call, request)] or [Subject()]
+    if isinstance(request, metadata.Request) and request.topics is None:
+        return [Subject(topic=name) for name in call.image.topics] or [Subject()]
+    return Reading(call.version, call.image.topic_names).subjects(request)
+
+
+async def refuse(
+    call: Call, request: ApiRequest[Any], fault: Fault, serve: Serve
+) -> Message | None:
+    """The parts of the request that the fault is not about are served as usual."""
+    assert fault.error is not None
+    code, reading = ErrorCode[fault.error], Reading(call.version, call.image.topic_names)
+    if isinstance(request, fetch.Request) and not is_of_whole_request(fault.error):
+        return await _refuse_partitions(call, request, fault, code, serve)
+    if isinstance(request, metadata.Request) and not is_of_whole_request(fault.error):
+        return await _refuse_topics(reading, request, fault, code, serve)
+    if isinstance(request, fetch.Request | metadata.Request):
+        fault = fault._replace(topic=None, partition=None)
+    struck = reading.part(request, fault.is_about) or request
+    rest = reading.part(request, lambda subject: not fault.is_about(subject))
+    refusal: Message = Refusal(reading, code, fault.level).reply_to(struck)
+    reply = await serve(rest) if rest and not getattr(refusal, "error_code", 0) else None
+    if isinstance(request, produce.Request) and request.acks == 0:
+        raise QuietHangup  # As Kafka does, with no reply to put the error in.
+    if reply is None:
+        return refusal
+    merge(reply, refusal, call.version)
+    return reply
+
+
+async def _refuse_topics(
+    reading: Reading, request: metadata.Request, fault: Fault, code: ErrorCode, serve: Serve
+) -> Message:
+    """A client needs the brokers that are in the reply, whatever became of its topics."""
+    if rest := reading.part(request, lambda subject: not fault.is_about(subject)):
+        await serve(rest)  # It may make them.
+    request.allow_auto_topic_creation = False
+    reply = await serve(request)
+    assert isinstance(reply, metadata.Response)
+    for topic in reply.topics:
+        if fault.is_about(Subject(topic=topic.name)):
+            topic.error_code, topic.partitions = code, ()
+    return reply
+
+
+async def _refuse_partitions(
+    call: Call, request: fetch.Request, fault: Fault, code: ErrorCode, serve: Serve
+) -> Message:
+    """The whole request is served, so that its session stays in step. A read changes nothing."""
+    struck = [key for key in _fetched(call, request) if fault.is_about(_subject_of(call, key))]
+    request.max_wait_ms = 0
+    reply = await serve(request)
+    assert isinstance(reply, fetch.Response)
+    if reply.error_code:
+        return reply
+    topics, refused = [], set(struck)
+    for served in reply.responses:
+        kept, key = copy(served), served.topic or served.topic_id
+        kept.partitions = [p for p in served.partitions if (key, p.partition_index) not in refused]
+        topics += [kept] if kept.partitions else []
+    for topic, index in struck:
+        name, topic_id = ("", topic) if isinstance(topic, bytes) else (topic, NO_ID)
+        data = fetch.PartitionData(index, code, -1, aborted_transactions=None, records=b"")
+        topics.append(fetch.FetchableTopicResponse(name, topic_id, [data]))
+    reply.responses = ()
+    merge(reply, fetch.Response(responses=topics), call.version)  # sarama takes a topic only once.
+    return reply
+
+
+def _fetched(call: Call, request: fetch.Request) -> list[PartitionKey]:
+    by_id = call.version >= _FIRST_FETCH_WITH_IDS
+    keys: dict[PartitionKey, None] = {}
+    if request.session_epoch not in (OPENING_EPOCH, CLOSING_EPOCH):
+        keys = dict.fromkeys(call.broker.fetch_sessions.partitions_of(request.session_id))
+    for topic in request.topics:
+        for each in topic.partitions:
+            keys[topic.topic_id if by_id else topic.topic, each.partition] = None
+    for forgotten in request.forgotten_topics_data:
+        for index in forgotten.partitions:
+            keys.pop((forgotten.topic_id if by_id else forgotten.topic, index), None)
+    return list(keys)
+
+
+def _subject_of(call: Call, key: PartitionKey) -> Subject:
+    topic, index = key
+    name = call.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
+    return Subject(None, name, index)

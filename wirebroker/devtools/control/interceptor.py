@@ -1,0 +1,147 @@
+"""Stands between the connections and the handlers: it records requests, and applies faults."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from wirebroker.api.request_context import Call, Hangup, QuietHangup, Serve
+from wirebroker.devtools.control import error_injection
+from wirebroker.devtools.control.error_replies import codes_in
+from wirebroker.devtools.control.faults import Fault, Faults
+from wirebroker.devtools.control.request_log import DROPPED, Exchange, Traffic, kept
+from wirebroker.devtools.control.request_resources import Level, Reading, Subject
+from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waits import wait
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import fetch, produce, share_fetch
+from wirebroker.protocol.schema import ApiRequest, Message
+
+logger = logging.getLogger("wirebroker.requests")
+
+
+class RequestTap:
+    def __init__(self, faults: Faults, traffic: Traffic, *, logs_requests: bool) -> None:
+        self.is_on = True
+        self._faults = faults
+        self._traffic = traffic
+        self._logs_requests = logs_requests
+        self._admits_clients = False
+        self._cuts: dict[int, bool] = {}  # By broker: whether its clients are cut off too.
+        self._mended = Signal()
+
+    def hold_clients(self) -> None:
+        """Or one could make a topic, with the default settings, before the seed does."""
+        self._admits_clients = False
+
+    def admit_clients(self) -> None:
+        self._admits_clients = True
+        self._mended.fire()
+
+    def cut_off(self, node_id: int, *, from_clients: bool) -> None:
+        self._cuts[node_id] = from_clients
+        self._mended.fire()
+
+    def reconnect(self, node_id: int) -> None:
+        del self._cuts[node_id]
+        self._mended.fire()
+
+    def is_cut_off(self, node_id: int) -> bool:
+        return node_id in self._cuts
+
+    async def serve(self, call: Call, request: ApiRequest[Any], serve: Serve) -> Message | None:
+        sender = call.broker.peers.broker_behind(call.client_id)
+        if self._cuts:
+            await self._cross(call, sender)
+        if sender is not None:
+            reply = await serve(request)
+        else:
+            if not self._admits_clients:
+                await call.caller.wait(Condition(lambda: self._admits_clients, [self._mended]))
+            reply = await self._serve_client(call, request, serve)
+        if self._cuts:
+            await self._cross(call, sender)
+        return reply
+
+    async def _cross(self, call: Call, sender: int | None) -> None:
+        """Across a cut there is only silence, and when it is mended the connection is gone."""
+        own_id, cuts = call.broker.link.node_id, self._cuts
+
+        def is_passable() -> bool:
+            if sender is None:
+                return not cuts.get(own_id)
+            return own_id not in cuts and sender not in cuts
+
+        if not is_passable():
+            await call.caller.wait(Condition(is_passable, [self._mended]))
+            raise QuietHangup
+
+    async def _serve_client(
+        self, call: Call, request: ApiRequest[Any], serve: Serve
+    ) -> Message | None:
+        began_s, subjects = time.perf_counter(), error_injection.subjects_of(call, request)
+        node_id = call.broker.link.node_id
+        fault = self._faults.strike(request.NAME, node_id, call.client_id, subjects)
+        try:
+            reply = await (self._suffer(call, request, fault, serve) if fault else serve(request))
+        except Hangup:
+            self._note(call, request, subjects, (DROPPED,), began_s, fault)
+            raise
+        codes = dict.fromkeys(codes_in(reply, call.version)) if reply else ()
+        self._note(call, request, subjects, tuple(ErrorCode(c).name for c in codes), began_s, fault)
+        self._count_bytes(call, request, reply)
+        return reply
+
+    async def _suffer(
+        self, call: Call, request: ApiRequest[Any], fault: Fault, serve: Serve
+    ) -> Message | None:
+        if fault.delay_ms:
+            is_lifted = Condition(lambda: not self._faults.has(fault.id), [self._faults.removed])
+            await call.caller.flush()
+            await wait(is_lifted, fault.delay_ms)  # In full, even if the client gives up.
+        if fault.error:
+            return await error_injection.refuse(call, request, fault, serve)
+        reply = None if fault.drop == "request" else await serve(request)
+        if fault.drop:
+            raise QuietHangup  # Replies come in order, so no later one could be sent either.
+        return reply
+
+    def _note(
+        self,
+        call: Call,
+        request: ApiRequest[Any],
+        subjects: Sequence[Subject],
+        errors: tuple[str, ...],
+        began_s: float,
+        fault: Fault | None,
+    ) -> None:
+        exchange = Exchange(
+            self._traffic.count + 1,
+            time.time_ns() // 1_000_000,
+            call.broker.link.node_id,
+            kept([call.client_id])[0],
+            call.caller.address,
+            request.NAME,
+            call.version,
+            kept(subject.topic for subject in subjects),
+            kept(subject.group for subject in subjects),
+            errors,
+            (time.perf_counter() - began_s) * 1000,
+            fault and fault.id,
+        )
+        self._traffic.note(exchange)
+        if self._logs_requests:
+            logger.info("%s %.2f ms", exchange.summary, exchange.duration_ms)
+
+    def _count_bytes(self, call: Call, request: ApiRequest[Any], reply: Message | None) -> None:
+        reading, existing = Reading(call.version, call.image.topic_names), call.image.topics
+        if isinstance(request, produce.Request):
+            for sent in request.topic_data:
+                if (name := reading.name_of(sent, Level.TOPIC)) in existing:
+                    size = sum(len(each.records or b"") for each in sent.partition_data)
+                    self._traffic.of_topic(name, existing).bytes_in += size
+        elif isinstance(reply, fetch.Response | share_fetch.Response):
+            for read in reply.responses:
+                if (name := reading.name_of(read, Level.TOPIC)) in existing:
+                    size = sum(len(each.records or b"") for each in read.partitions)
+                    self._traffic.of_topic(name, existing).bytes_out += size

@@ -1,0 +1,191 @@
+"""What a test waits for: a topic's records, and a group that has caught up."""
+
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+import trio
+
+from wirebroker.client.client import Client
+from wirebroker.client.models import Record
+from wirebroker.devtools.control import lag
+from wirebroker.devtools.control.broker_control import Fleet
+from wirebroker.devtools.control.change_watcher import END, START, Watch
+from wirebroker.devtools.control.subscriptions import Subscriptions
+from wirebroker.host.signal import NEVER, Condition
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import SHARE_STATE_TOPIC
+
+MAX_RECORDS = 1_000_000
+_PAGE_RECORDS = 2000
+_LEAST_PAUSE_S = 0.01  # Between checks, so that a busy topic does not cause one for each batch.
+_ABSENT = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.INVALID_TOPIC_EXCEPTION)
+
+# It is told whether it is the last. It returns what is lacking, or None if nothing is.
+Check = Callable[[Watch, bool], Awaitable[str | None]]
+
+
+class Allowance(NamedTuple):
+    """The most that one read of a whole topic may hold, and what to do about a larger one."""
+
+    records: int
+    size_bytes: int
+    remedy: str
+
+
+_IN_TESTS = Allowance(MAX_RECORDS, sys.maxsize, "use a consumer")
+
+
+class Waits:
+    """Each wait ends in a refusal at its time-out, or once `abandoned` is met."""
+
+    def __init__(self, fleet: Fleet, client: Client) -> None:
+        self._fleet = fleet
+        self._client = client
+        self._subscriptions = Subscriptions(client)
+
+    async def for_records(
+        self,
+        topic: str,
+        partition: int | None,
+        committed: bool,
+        count: int,
+        timeout_s: float,
+        most: Allowance = _IN_TESTS,
+        abandoned: Condition = NEVER,
+    ) -> list[Record]:
+        """All that it holds, once that is at least `count`. By partition, then by offset."""
+        reading = _Reading(self._client, topic, partition, committed, most)
+
+        async def check(watch: Watch, is_last: bool) -> str | None:
+            watch.add_topic(topic, END, partition)
+            # What is awaited may make the topic too.
+            await reading.catch_up(may_be_absent=count > 0 and not is_last)
+            found = len(reading.records)
+            return None if found >= count else f"{topic!r} has {found} of {count} records"
+
+        await self._until(check, timeout_s, abandoned)
+        return sorted(reading.records, key=lambda record: (record.partition, record.offset))
+
+    async def for_group(
+        self,
+        group: str,
+        topic: str | None,
+        topics: Sequence[str] | None,
+        timeout_s: float,
+        abandoned: Condition = NEVER,
+    ) -> None:
+        """With no topic named, on all that it has offsets of or has subscribed to."""
+        if topic is not None and topics is not None:
+            raise ApiError(ErrorCode.INVALID_REQUEST, "Give `topic` or `topics`, not both.")
+        named = topics if topic is None else [topic]
+        if named is not None and not named:
+            message = "`topics` is empty: name some, or leave it out for all that the group reads."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+
+        async def check(watch: Watch, is_last: bool) -> str | None:
+            lack = await self._what_group_lacks(group, named, watch, in_full=is_last)
+            return lack and f"group {group!r} has not caught up: {lack}"
+
+        await self._until(check, timeout_s, abandoned)
+
+    async def _until(self, check: Check, timeout_s: float, abandoned: Condition) -> None:
+        deadline = trio.current_time() + timeout_s
+        while True:
+            is_last = trio.current_time() >= deadline
+            with self._fleet.watch() as watch:
+                for signal in abandoned.signals:
+                    watch.add_signal(signal)
+                if not (lack := await check(watch, is_last)):
+                    return
+                if is_last:
+                    raise ApiError(ErrorCode.REQUEST_TIMED_OUT, f"After {timeout_s:g} s, {lack}.")
+                rested = min(trio.current_time() + _LEAST_PAUSE_S, deadline)
+                if not abandoned.is_met():
+                    await watch.wait(deadline)
+            if abandoned.is_met():
+                message = f"The client has closed its connection, and {lack}."
+                raise ApiError(ErrorCode.REQUEST_TIMED_OUT, message)
+            await trio.sleep_until(rested)
+
+    async def _what_group_lacks(
+        self, name: str, named: Sequence[str] | None, watch: Watch, *, in_full: bool
+    ) -> str | None:
+        watch.add_group(name)
+        # Before its kind is known, or an acknowledgement in between would be missed.
+        watch.add_topic(SHARE_STATE_TOPIC, END)
+        try:
+            (group,) = await self._client.groups([name])
+        except ApiError as error:
+            if error.code != ErrorCode.GROUP_ID_NOT_FOUND:
+                raise
+            return "no member has joined it"
+        commits = {(each.topic, each.partition): each for each in group.offsets}
+        if named is None:
+            topics = {topic for topic, _ in commits} | await self._subscriptions.topics_of(name)
+        else:
+            topics = set(named)
+        lags: list[lag.Lag] = []
+        for topic in sorted(topics):
+            watch.add_topic(topic, START)  # An append can only put the group further behind.
+            try:
+                lags += await lag.lags_in(self._client, topic, commits, first_only=not in_full)
+            except ApiError as error:
+                if named or error.code not in _ABSENT:
+                    raise
+                topics.remove(topic)
+        if not topics:
+            return "it has no partitions and no offsets"
+        if not lags:
+            return None
+        could_narrow = named is None and topics != {each.topic for each in lags}
+        return lag.describe(lags) + (". To wait for only some topics, name them" * could_narrow)
+
+
+class _Reading:
+    """A topic's records so far."""
+
+    def __init__(
+        self, client: Client, topic: str, partition: int | None, committed: bool, most: Allowance
+    ) -> None:
+        self.records: list[Record] = []
+        self._client = client
+        self._topic = topic
+        self._partition = partition
+        self._committed = committed
+        self._most = most
+        self._offsets: dict[int, int] = {}
+        self._size_bytes = 0
+
+    async def catch_up(self, *, may_be_absent: bool) -> None:
+        topic, partition = self._topic, self._partition
+        try:
+            bounds = await self._client.bounds(topic, committed=self._committed)
+        except ApiError as error:
+            if may_be_absent and error.code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+                return
+            raise
+        if partition is not None:
+            if partition not in bounds:
+                message = f"Topic {topic!r} has no partition {partition}."
+                raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
+            bounds = {partition: bounds[partition]}
+        for index, held in bounds.items():
+            while (offset := max(self._offsets.get(index, 0), held.start)) < held.stop:
+                page = await self._client.read(
+                    topic, index, offset, limit=_PAGE_RECORDS, committed=self._committed
+                )
+                self._keep(page.records)
+                self._offsets[index] = page.next_offset
+                if page.next_offset <= offset:
+                    break
+
+    def _keep(self, records: Sequence[Record]) -> None:
+        most = self._most
+        self.records += records
+        self._size_bytes += sum(record.size for record in records)
+        if len(self.records) > most.records or self._size_bytes > most.size_bytes:
+            limits = f"{most.records} records", f"{most.size_bytes} bytes"
+            passed = limits[self._size_bytes > most.size_bytes]
+            message = f"Topic {self._topic!r} has over {passed}: {most.remedy}."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)

@@ -1,0 +1,155 @@
+"""Putting a seed into a cluster, in such a way that a second try finishes what a first began.
+
+Each record's partition depends only on the seed, so the log itself shows how far a try got.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from wirebroker.client.client import Client
+from wirebroker.client.models import NewRecord, Record
+from wirebroker.client.partitioner import partition_of
+from wirebroker.client.producer import size_alone
+from wirebroker.client.retention import EXPIRED_ON_ARRIVAL, oldest_retained_ms
+from wirebroker.config import definitions
+from wirebroker.config.values import parse, render, split_list
+from wirebroker.devtools.seed.documents import fault
+from wirebroker.devtools.seed.seed_file import Seed, SeedTopic
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import by_topic
+
+logger = logging.getLogger("wirebroker.seed")
+
+_RECORDS_AT_ONCE = 2000
+
+
+async def apply_seed(client: Client, seed: Seed) -> None:
+    """Raises `SettingError`. What the cluster would refuse is found before anything is changed."""
+    new = []
+    for topic in seed.topics:
+        with _blamed_on(topic):
+            if await _check_whether_new(client, topic):
+                new.append(topic.name)
+    for topic in seed.topics:
+        with _blamed_on(topic):
+            if topic.name in new:
+                await client.create_topic(
+                    topic.name, topic.partitions, topic.replication_factor, topic.settings
+                )
+            if topic.records:
+                await _fill(client, topic)
+
+
+@contextmanager
+def _blamed_on(topic: SeedTopic) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        raise fault(topic.where(), error.message or error.code.name) from None
+
+
+async def _check_whether_new(client: Client, topic: SeedTopic) -> bool:
+    try:
+        settings = await client.check_new_topic(
+            topic.name, topic.partitions, topic.replication_factor, topic.settings
+        )
+    except ApiError as error:
+        if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
+            raise
+        await _check_existing(client, topic)
+        return False
+    _check_records(topic, settings, client.wall_ms())
+    return True
+
+
+async def _check_existing(client: Client, topic: SeedTopic) -> None:
+    [found] = await client.topics([topic.name])
+    settings = {name: each.value for name, each in (await client.topic_config(topic.name)).items()}
+    differing = [
+        name
+        for name, text in topic.settings.items()
+        if settings.get(name) != render(parse(definitions.TOPIC[name], text))
+    ]
+    if topic.partitions not in (-1, len(found.partitions)):
+        differing.append("partitions")
+    if topic.replication_factor not in (-1, len(found.partitions[0].replicas)):
+        differing.append("replication factor")
+    if differing:
+        logger.warning("Topic %s exists, and keeps its own %s", topic.name, ", ".join(differing))
+    for record, where in topic.records:
+        if (record.partition or 0) >= len(found.partitions):
+            raise fault(where(), f"{topic.name} exists, and has no partition {record.partition}")
+    _check_records(topic, settings, client.wall_ms())
+
+
+def _check_records(topic: SeedTopic, settings: Mapping[str, str | None], now_ms: int) -> None:
+    def limit(name: str) -> float:
+        number = int(settings.get(name) or -1)
+        return number if number >= 0 else math.inf
+
+    policies = split_list(settings.get("cleanup.policy") or "")
+    keeps_timestamps = settings.get("message.timestamp.type") != "LogAppendTime"
+    max_bytes, expired = limit("max.message.bytes"), []
+    oldest_ms = oldest_retained_ms(settings, now_ms)
+    for record, where in topic.records:
+        if "compact" in policies and record.key is None:
+            raise fault(where(), f"{topic.name} is compacted, so a record needs a key")
+        if (size := size_alone(record)) > max_bytes:
+            raise fault(where(), f"it takes {size} bytes, and max.message.bytes is {max_bytes}")
+        if record.timestamp is not None and keeps_timestamps:
+            age_ms = now_ms - record.timestamp
+            name = f"message.timestamp.{'before' if age_ms > 0 else 'after'}.max.ms"
+            if abs(age_ms) > limit(name):
+                raise fault(where(), f"its timestamp is further from now than {name} allows")
+            if record.timestamp < oldest_ms:
+                expired.append(where)
+    if expired:
+        logger.warning("%s: %s", expired[0](), EXPIRED_ON_ARRIVAL)
+
+
+async def _fill(client: Client, topic: SeedTopic) -> None:
+    bounds = await client.bounds(topic.name, committed=False)
+    for partition, share in by_topic(_placed(topic, len(bounds))).items():
+        done = await _already_written(client, topic.name, partition, bounds[partition], share)
+        for start in range(done, len(share), _RECORDS_AT_ONCE):
+            await client.produce(topic.name, share[start : start + _RECORDS_AT_ONCE])
+
+
+def _placed(topic: SeedTopic, partitions: int) -> Iterator[tuple[int, NewRecord]]:
+    for number, (record, _) in enumerate(topic.records):
+        partition = record.partition
+        if partition is None:
+            key = record.key
+            partition = number % partitions if key is None else partition_of(key, partitions)
+        yield partition, record._replace(partition=partition)
+
+
+async def _already_written(
+    client: Client, topic: str, partition: int, offsets: range, share: Sequence[NewRecord]
+) -> int:
+    """While records sit at the offsets that the seed gives them, a gap is one that was cleaned.
+
+    Once someone else's record has come between, the seed's are looked for in order.
+    """
+    done, offset, is_aligned = 0, offsets.start, True
+    while offset < offsets.stop and done < len(share):
+        page = await client.read(topic, partition, offset, limit=_RECORDS_AT_ONCE, committed=False)
+        for record in page.records:
+            is_aligned = is_aligned and _is_at(share, record.offset, record)
+            if is_aligned:
+                done = record.offset + 1
+            elif _is_at(share, done, record):
+                done += 1
+        offset = max(page.next_offset, offset + 1)
+    return done
+
+
+def _is_at(share: Sequence[NewRecord], index: int, found: Record) -> bool:
+    return (
+        index < len(share)
+        and found.state == "committed"
+        and share[index][:2] == (found.value, found.key)
+        and tuple(share[index].headers) == found.headers
+    )

@@ -1,0 +1,191 @@
+"""From a seed file, or from KAFKA_CREATE_TOPICS, to a `Seed` that has been checked."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from wirebroker.client.models import NewRecord
+from wirebroker.config import definitions
+from wirebroker.config.values import SettingError, parse
+from wirebroker.devtools.seed.documents import Node, Where, fault, parse_json_line, read_text
+from wirebroker.devtools.seed.record_format import bytes_of, record_of
+from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name
+
+_MAX_SEED_BYTES, _MAX_RECORDS_FILE_BYTES = 1024 * 1024, 100 * 1024 * 1024
+_SOURCES = ("records", "records_from", "values_from")
+_OF_A_TOPIC = ("partitions", "replication_factor", "settings", *_SOURCES, "key_field")
+_UNDER_VALUE = 'Put the data itself under "value"'
+_USE_VALUES_FROM = "If each line is itself a value, use values_from"
+_PARTITIONS, _REPLICAS = range(1, 2**31), range(1, 2**15)
+
+
+class SeedRecord(NamedTuple):
+    record: NewRecord
+    where: Where
+
+
+class SeedTopic(NamedTuple):
+    name: str
+    partitions: int  # -1, here and for the replicas, is the broker's default.
+    replication_factor: int
+    settings: dict[str, str]
+    records: list[SeedRecord]
+    where: Where
+
+
+class Seed(NamedTuple):
+    settings: dict[str, str]  # The brokers' own, which they need before they start.
+    topics: list[SeedTopic]
+
+
+def read_seed(path: str | os.PathLike[str]) -> Seed:
+    """Raises `SettingError`, naming the file and the line."""
+    path = Path(path)
+    parts = _parser_for(path)(read_text(path, _MAX_SEED_BYTES), path).entries(
+        "a seed", ("settings", "topics")
+    )
+    if not parts:
+        raise SettingError(f"{path} is empty: a seed has topics, settings or both.")
+    topics = parts["topics"].entries("topics") if "topics" in parts else {}
+    return Seed(
+        _settings(parts.get("settings"), definitions.BROKER, "broker"),
+        [_topic(name, node, path.parent) for name, node in topics.items()],
+    )
+
+
+def _parser_for(path: Path) -> Callable[[str, Path], Node]:
+    if path.suffix.lower() == ".toml":
+        from wirebroker.devtools.seed.toml_documents import parse_toml
+
+        return parse_toml
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from wirebroker.devtools.seed.yaml_documents import parse_yaml
+
+        return parse_yaml
+    raise SettingError(f"{path} is not a seed: its name must end in .yaml, .yml or .toml.")
+
+
+def _topic(name: str, node: Node, directory: Path) -> SeedTopic:
+    _check_name(name, node)
+    if isinstance(node.content, str):
+        node = node._replace(content={"partitions": node})
+    given = node.entries(f"topic {name!r}", _OF_A_TOPIC)
+    if "key_field" in given and "values_from" not in given:
+        raise given["key_field"].fault("key_field goes with values_from")
+    partitions, replicas = (
+        given[key].whole(key, allowed) if key in given else -1
+        for key, allowed in (("partitions", _PARTITIONS), ("replication_factor", _REPLICAS))
+    )
+    settings = _settings(given.get("settings"), definitions.TOPIC, "topic")
+    records = list(_records(given, directory))
+    for record, where in records:
+        if record.partition is not None and record.partition >= max(partitions, 1):
+            complaint = f"partition {record.partition} needs the topic's partitions to be at least"
+            raise fault(where(), f"{complaint} {record.partition + 1}")
+    return SeedTopic(name, partitions, replicas, settings, records, node.where)
+
+
+def _check_name(name: str, node: Node) -> None:
+    try:
+        check_topic_name(name)
+    except ApiError as error:
+        raise node.fault(str(error.message)) from None
+    if name in INTERNAL_TOPICS:
+        raise node.fault(f"{name} is the broker's own topic")
+
+
+def _settings(
+    node: Node | None, known: Mapping[str, definitions.Definition], kind: str
+) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, value in _flattened(node) if node else ():
+        base = definitions.base_name(name) if kind == "broker" else name
+        if (definition := known.get(base)) is None:
+            hint = definitions.suggestion(name, known)
+            raise value.fault(f"there is no {kind} setting {name[:100]!r}.{hint}")
+        if name in found:
+            raise value.fault(f"{name} is given twice")
+        if value.content is None:
+            raise value.fault(f'{name} has no value; write "" for an empty one')
+        found[name] = ",".join(each.text(name) for each in value.items())
+        try:
+            parse(definition, found[name])
+        except SettingError as error:
+            raise value.fault(str(error)) from None
+    return found
+
+
+def _flattened(node: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
+    """TOML reads an unquoted `retention.ms` as a table within a table."""
+    for name, value in node.entries("settings").items():
+        if isinstance(value.content, dict) and value.content:
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _records(given: Mapping[str, Node], directory: Path) -> Iterator[SeedRecord]:
+    if "records" in given and isinstance(given["records"].content, str):
+        raise fault(given["records"].where(), "records is a list; for a file, use records_from")
+    for source in _SOURCES:
+        for item in given[source].items() if source in given else ():
+            if source == "records":
+                is_bare = isinstance(item.content, str)
+                record = NewRecord(bytes_of(item)) if is_bare else record_of(item, _UNDER_VALUE)
+                yield SeedRecord(record, item.where)
+                continue
+            for line, node in _json_lines(item, source, directory):
+                if source == "records_from":
+                    yield SeedRecord(record_of(node, _USE_VALUES_FROM), node.where)
+                else:
+                    key = _key_in(node, given["key_field"]) if "key_field" in given else None
+                    yield SeedRecord(NewRecord(line.encode(), key), node.where)
+
+
+def _json_lines(named: Node, source: str, directory: Path) -> Iterator[tuple[str, Node]]:
+    path = directory / named.text(source)
+    try:
+        text = read_text(path, _MAX_RECORDS_FILE_BYTES)
+    except SettingError as error:
+        raise named.fault(str(error)) from None
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip():
+            yield line.strip(" \t"), parse_json_line(line, path, number)
+
+
+def _key_in(value: Node, key_field: Node) -> bytes | None:
+    name = key_field.text("key_field")
+    if not isinstance(value.content, dict) or name not in value.content:
+        raise value.fault(f"this value has no {name!r}, which is the key_field")
+    return bytes_of(value.content[name])
+
+
+def parse_create_topics(text: str, separator: str = ",") -> Seed:
+    """`name:partitions:replicas[:cleanup.policy]`, any number of times."""
+    text = text.strip()
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        text = text[1:-1]  # A compose file's list form leaves its quotes in the value.
+    topics: dict[str, SeedTopic] = {}
+    for entry in re.split(f"[{re.escape(separator)}\n]", text):
+        if entry.strip():
+            topic = _listed_topic(entry.strip())
+            if topic.name in topics:
+                raise fault(topic.where(), f"{topic.name} is given twice")
+            topics[topic.name] = topic
+    return Seed({}, list(topics.values()))
+
+
+def _listed_topic(entry: str) -> SeedTopic:
+    def where() -> str:
+        return f"KAFKA_CREATE_TOPICS, at {entry[:300]!r}"
+
+    name, *fields = (Node(each.strip(), where) for each in entry.split(":"))
+    if len(fields) not in (2, 3):
+        raise name.fault("write name:partitions:replicas, or that and :cleanup.policy")
+    given = {"partitions": fields[0], "replication_factor": fields[1]}
+    if fields[2:] and fields[2].content:
+        given["settings"] = Node({"cleanup.policy": fields[2]}, where)
+    return _topic(name.text("a name"), Node(given, where), Path())

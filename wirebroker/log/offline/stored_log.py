@@ -1,0 +1,128 @@
+"""Finding the logs that a path names, and reading on past their damage."""
+
+import posixpath
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from wirebroker.host.disk import Disk, File
+from wirebroker.log import meta_properties, steps
+from wirebroker.log.compaction.swap import CLEANED
+from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE
+from wirebroker.log.names import partition_named
+from wirebroker.log.scan import Damage, scan_batches, scan_headers
+from wirebroker.log.segment import SUFFIX, stem_of
+from wirebroker.protocol.topics import TopicPartition
+from wirebroker.records.batch import Batch
+
+_OFFSET_DIGITS = 20
+
+
+class NotALog(Exception):
+    """The message is one line for whoever gave the path."""
+
+
+def offset_in(name: str, suffix: str) -> int | None:
+    digits = name[:_OFFSET_DIGITS]
+    is_number = len(digits) == _OFFSET_DIGITS and digits.isascii() and digits.isdecimal()
+    return int(digits) if is_number and name[_OFFSET_DIGITS:] == suffix else None
+
+
+class Listing:
+    """A partition's directory at one moment."""
+
+    def __init__(self, disk: Disk, path: str) -> None:
+        self.names: Sequence[str] = ()
+        with suppress(FileNotFoundError):  # A running broker has just deleted or moved it.
+            self.names = disk.list(path)
+        self.start_offset = max(self.offsets(START_SUFFIX), default=0)
+
+    def offsets(self, suffix: str) -> list[int]:
+        return [each for name in self.names if (each := offset_in(name, suffix)) is not None]
+
+    def bases(self) -> list[int]:
+        """Without the segments that retention or compaction has yet to finish removing."""
+        bases = self.offsets(SUFFIX)
+        for name in self.names:
+            first, _, rest = name.partition(".")
+            end, base = offset_in(rest, ".swap"), offset_in(first, "")
+            if base is not None and end is not None and first + CLEANED not in self.names:
+                bases = [each for each in bases if not base < each < end]
+        return bases[max(bisect_right(bases, self.start_offset) - 1, 0) :]
+
+
+class StoredLog(NamedTuple):
+    path: str
+    partition: TopicPartition | None  # None if its directory has been given another name.
+    only_base: int | None = None  # When one segment was named.
+
+    def segment_path(self, base_offset: int) -> str:
+        return stem_of(self.path, base_offset) + SUFFIX
+
+
+def find_logs(disk: Disk, path: str) -> list[StoredLog]:
+    """`path` is absolute, and is a data directory, a partition's directory or a segment."""
+    parent, name = posixpath.split(path)
+    try:
+        names = disk.list(path)
+    except NotADirectoryError:
+        disk.size(path)
+        base_offset = offset_in(name, SUFFIX)
+        if base_offset is None:
+            raise NotALog(f"{path} is not a segment, whose name is 20 digits and .log") from None
+        return [_log_in(disk, parent, base_offset)]
+    if TOPIC_ID_FILE in names or Listing(disk, path).offsets(SUFFIX):
+        return [_log_in(disk, path)]
+    partitions = sorted((found, each) for each in names if (found := partition_named(each)))
+    logs = [StoredLog(f"{path}/{each}", partition) for partition, each in partitions]
+    if meta_properties.FILE_NAME not in names and not any(_has_segments(disk, log) for log in logs):
+        raise NotALog(f"{path} is neither a data directory nor a partition's directory")
+    _check_format(disk, path)
+    return logs
+
+
+def _has_segments(disk: Disk, log: StoredLog) -> bool:
+    try:
+        return bool(Listing(disk, log.path).offsets(SUFFIX))
+    except NotADirectoryError:
+        return False
+
+
+def _log_in(disk: Disk, path: str, only_base: int | None = None) -> StoredLog:
+    parent, name = posixpath.split(path)
+    _check_format(disk, parent)
+    return StoredLog(path, partition_named(name), only_base)
+
+
+def _check_format(disk: Disk, directory: str) -> None:
+    if isinstance(refusal := identity_refusal(disk, directory), meta_properties.NewerFormat):
+        raise NotALog(str(refusal))
+
+
+def identity_refusal(disk: Disk, directory: str) -> meta_properties.UnusableDirectory | None:
+    try:
+        content = steps.read_file(disk, f"{directory}/{meta_properties.FILE_NAME}")
+        if content is not None:
+            meta_properties.parse(content, directory)
+    except meta_properties.UnusableDirectory as refusal:
+        return refusal
+    return None
+
+
+def walk_segment(file: File, path: str, position: int = 0) -> Iterator[tuple[int, Batch | Damage]]:
+    """Each batch with its position. It goes on after damage whose length can be believed."""
+    end = file.size()
+    while position < end:
+        try:
+            for batch in scan_batches(file, path, position, end):
+                yield position, batch
+                position += batch.header.size
+        except Damage as damage:
+            yield position, damage
+            try:
+                headers = scan_headers(file, path, position, end)
+                next(headers)
+                position, _ = next(headers, (end, None))
+            except Damage:
+                return

@@ -1,0 +1,48 @@
+"""Syncs the logs of topics that ask for it with flush.messages or flush.ms."""
+
+import trio
+
+from wirebroker.host.signal import Condition
+from wirebroker.host.waits import wait
+from wirebroker.log.checkpoint import sync_log
+from wirebroker.log.log import Log
+from wirebroker.protocol.errors import ApiError
+from wirebroker.replica.log_manager import LogKeeper
+from wirebroker.replica.partition import Replica
+
+_RETRY_PAUSE_S = 0.1
+
+
+class Flusher:
+    """One sync covers all that was appended while the one before it ran."""
+
+    def __init__(self, keeper: LogKeeper, tasks: trio.Nursery) -> None:
+        self._keeper = keeper
+        self._tasks = tasks
+        self._watched: set[Replica] = set()
+
+    def watch(self, replica: Replica) -> None:
+        if replica not in self._watched:
+            self._watched.add(replica)
+            self._tasks.start_soon(self._sync_until_clean, replica)
+
+    async def _sync_until_clean(self, replica: Replica) -> None:
+        log = replica.log
+        while log.awaits_sync and _is_usable(log):
+            settings = log.settings
+
+            def cannot_wait(settings: object = settings) -> bool:
+                return log.is_sync_due or log.settings is not settings or log.is_closed
+
+            await wait(Condition(cannot_wait, [replica.changed]), settings.flush_ms)
+            try:
+                await self._keeper.work_on(log, sync_log(log))
+            except ApiError:
+                if _is_usable(log):  # No sync has failed: a file could not be opened.
+                    await trio.sleep(_RETRY_PAUSE_S)
+            replica.settle()
+        self._watched.remove(replica)
+
+
+def _is_usable(log: Log) -> bool:
+    return not (log.is_closed or log.directory.failure)

@@ -1,0 +1,154 @@
+"""Drives the slow work on logs, so that requests are served while it goes on."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import trio
+
+from wirebroker.config.views import LogKeeperSettings
+from wirebroker.host.bugs import contained
+from wirebroker.host.machine import Host
+from wirebroker.host.signal import Condition
+from wirebroker.host.waits import wait
+from wirebroker.log import retention
+from wirebroker.log.checkpoint import needs_checkpoint, write_checkpoint
+from wirebroker.log.directory import LogDirectory
+from wirebroker.log.log import Log
+from wirebroker.log.steps import Steps
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.replica.partition import Replica
+from wirebroker.replica.replica_manager import Replicas
+
+T = TypeVar("T")
+
+# Reading less than this after a crash costs less than the syncs that would spare it.
+_WORTH_A_CHECKPOINT_BYTES = 1024 * 1024
+_CLOSING_WORKERS = 8  # A file system commits syncs that wait together in one go.
+
+
+class LogKeeper:
+    def __init__(self, host: Host, replicas: Replicas, settings: LogKeeperSettings) -> None:
+        self._host = host
+        self._replicas = replicas
+        self._settings = settings
+        self._turns: WeakKeyDictionary[Log, trio.Lock] = WeakKeyDictionary()
+        self._may_have_doomed = True
+        replicas.deleted.connect(self._note_deletion)
+
+    async def work_on(
+        self, log: Log, steps: Steps[T], check: Callable[[], None] = lambda: None
+    ) -> T:
+        """One piece of work at a time on each log. It is dropped if the log closes under it.
+
+        `check` runs before each step, and drops the work by raising.
+        """
+
+        def check_open() -> None:
+            log.directory.check_online()
+            if log.is_closed:
+                raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{log.partition} has gone.")
+            check()
+
+        async with self._turns.setdefault(log, trio.Lock()):
+            return await self.drive(steps, log.directory, check_open)
+
+    async def drive(self, steps: Steps[T], directory: LogDirectory, check: Callable[[], None]) -> T:
+        failure: OSError | None = None
+        try:
+            while True:
+                check()
+                step = steps.throw(failure) if failure else next(steps)
+                try:
+                    if step is None:
+                        await trio.lowlevel.checkpoint()
+                    else:
+                        await self._host.run_in_thread(step)
+                    failure = None
+                except OSError as error:
+                    failure = error
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        except OSError as error:
+            raise directory.refusal(error) from None
+        finally:
+            steps.close()
+
+    async def run(self) -> None:
+        settings = self._settings
+        async with trio.open_nursery() as chores:
+            chores.start_soon(self._remove_doomed)
+            for interval_ms, chore in (
+                (settings.log_flush_offset_checkpoint_interval_ms, self._checkpoint_busy_logs),
+                (settings.producer_id_expiration_check_interval_ms, self._expire_producers),
+                (settings.log_retention_check_interval_ms, self._enforce_retention),
+            ):
+                chores.start_soon(self._repeat, interval_ms, chore)
+
+    async def expire_now(self) -> None:
+        await self._on_every_log(self._expire_producers)
+        await self._on_every_log(self._enforce_retention)
+
+    async def _repeat(self, interval_ms: int, chore: Callable[[Replica], Awaitable[None]]) -> None:
+        while True:
+            await trio.sleep(max(interval_ms, 1) / 1000)
+            await self._on_every_log(chore)
+
+    async def _on_every_log(self, chore: Callable[[Replica], Awaitable[None]]) -> None:
+        for replica in self._replicas:
+            if replica.log.segments:
+                # The directory has logged a refusal, and next time may work.
+                with contained("upkeep", replica.log.partition), suppress(ApiError):
+                    await chore(replica)
+
+    async def _checkpoint_busy_logs(self, replica: Replica) -> None:
+        log = replica.log
+        *closed, active = log.segments
+        unsaved_bytes = active.size - (active.summary.size if active.summary else 0)
+        if unsaved_bytes >= _WORTH_A_CHECKPOINT_BYTES or not all(s.is_saved for s in closed):
+            await self.work_on(log, write_checkpoint(log))
+        for segment in closed:
+            segment.unload_indexes()
+
+    async def _enforce_retention(self, replica: Replica) -> None:
+        log, now_ms = replica.log, self._host.wall_ms()
+        if retention.count_expired(log, replica.high_watermark, now_ms):
+            try:
+                await self.work_on(log, retention.enforce(log, replica.high_watermark, now_ms))
+            finally:
+                replica.settle()
+
+    async def _expire_producers(self, replica: Replica) -> None:
+        replica.log.producers.expire(
+            self._host.wall_ms() - self._settings.producer_id_expiration_ms
+        )
+        await trio.lowlevel.checkpoint()
+
+    def _note_deletion(self) -> None:
+        self._may_have_doomed = True
+
+    async def _remove_doomed(self) -> None:
+        while True:
+            await wait(Condition(lambda: self._may_have_doomed, [self._replicas.deleted]))
+            self._may_have_doomed = False
+            for directory in self._replicas.directories:
+                with suppress(ApiError):
+                    await self.drive(directory.remove_doomed(), directory, directory.check_online)
+
+    async def close_logs(self) -> None:
+        """After this, the next start has nothing to read."""
+        logs = [replica.log for replica in self._replicas if needs_checkpoint(replica.log)]
+
+        async def checkpoint_some() -> None:
+            while logs:
+                log = logs.pop()
+                with suppress(ApiError):
+                    await self.work_on(log, write_checkpoint(log))
+
+        async with trio.open_nursery() as workers:
+            for _ in range(_CLOSING_WORKERS):
+                workers.start_soon(checkpoint_some)
+        for replica in self._replicas:
+            replica.close()

@@ -1,0 +1,88 @@
+"""What each listener asks of those who connect, and what this broker shows to the others.
+
+A setting that cannot be honoured raises `SettingError`, before any port is open.
+"""
+
+import logging
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from wirebroker.config import definitions
+from wirebroker.config.broker_values import BrokerValues
+from wirebroker.config.listeners import between_brokers, protocols_of
+from wirebroker.config.security_views import (
+    JavaClassSettings,
+    SaslSettings,
+    TlsSettings,
+    for_listener,
+    prefix_of,
+)
+from wirebroker.config.values import SettingError
+from wirebroker.security.sasl.authenticator import Offer
+
+if TYPE_CHECKING:  # Their libraries take longer to import than the broker does to start.
+    from wirebroker.security.sasl.mechanisms import BrokersLogin
+    from wirebroker.security.tls.handshake import TlsClient, TlsServer
+
+logger = logging.getLogger("wirebroker.server")
+
+
+class Gate(NamedTuple):
+    tls: "TlsServer | None" = None
+    offers: Mapping[str, Offer] | None = None  # None: no SASL.
+    max_login_frame_bytes: int = 0
+
+
+class Pass(NamedTuple):
+    tls: "TlsClient | None" = None
+    login: "BrokersLogin | None" = None
+
+
+def gates_of(broker: BrokerValues) -> dict[str, Gate]:
+    return {name: _gate(broker, name, kind) for name, kind in protocols_of(broker).items()}
+
+
+def _gate(broker: BrokerValues, listener: str, protocol: str) -> Gate:
+    _check_no_java(broker, listener)
+    gate, has_sasl = Gate(), protocol.startswith("SASL")
+    if protocol.endswith("SSL"):
+        from wirebroker.security.tls.handshake import TlsServer
+
+        settings = for_listener(broker, TlsSettings, listener)
+        # As in Kafka, a SASL listener asks for certificates only if it is told to by name.
+        if has_sasl and f"{prefix_of(listener)}ssl.client.auth" not in broker.given:
+            if settings.ssl_client_auth != "none":
+                logger.warning(
+                    "Listener %s has SASL, so it asks for certificates only by %sssl.client.auth",
+                    listener,
+                    prefix_of(listener),
+                )
+            settings.ssl_client_auth = "none"
+        gate = gate._replace(tls=TlsServer(settings, names_clients=not has_sasl))
+    if has_sasl:
+        from wirebroker.security.sasl.mechanisms import offers_of
+
+        limit = for_listener(broker, SaslSettings, listener).sasl_server_max_receive_size
+        gate = gate._replace(offers=offers_of(broker, listener), max_login_frame_bytes=limit)
+    return gate
+
+
+def pass_of(broker: BrokerValues) -> Pass:
+    listener, shown = between_brokers(broker), Pass()
+    protocol = protocols_of(broker)[listener]
+    if protocol.endswith("SSL"):
+        from wirebroker.security.tls.handshake import TlsClient
+
+        shown = shown._replace(tls=TlsClient(for_listener(broker, TlsSettings, listener)))
+    if protocol.startswith("SASL"):
+        from wirebroker.security.sasl.mechanisms import brokers_login
+
+        shown = shown._replace(login=brokers_login(broker, listener))
+    return shown
+
+
+def _check_no_java(broker: BrokerValues, listener: str) -> None:
+    for attribute, value in vars(for_listener(broker, JavaClassSettings, listener)).items():
+        name = attribute.replace("_", ".")
+        if value and value != definitions.BROKER[name].default:
+            raise SettingError(f"{name} is set, but wirebroker runs no Java class: remove it.")

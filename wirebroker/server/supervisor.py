@@ -1,0 +1,122 @@
+"""Starts and stops the brokers of one process, together or one at a time."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+
+import trio
+
+from wirebroker.api.request_context import Tap
+from wirebroker.config.views import NodeSettings
+from wirebroker.controller.backends.backend import Registry
+from wirebroker.controller.backends.embedded.backend import EmbeddedRegistry
+from wirebroker.host.machine import Host
+from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waits import wait
+from wirebroker.metadata.image import NO_LEADER, PartitionState
+from wirebroker.replica.partition import Replica
+from wirebroker.server.broker import Broker, run_broker
+from wirebroker.server.failure import BrokerFailure, first_cause
+from wirebroker.server.log_names import speak_as
+from wirebroker.server.resources import Premises, retake
+
+logger = logging.getLogger("wirebroker.server")
+
+_RECOVERY_PATIENCE_S = 5  # Copying a lost directory again may take far longer.
+
+
+class Crew:
+    """Once all have started, the others go on without one that fails."""
+
+    def __init__(
+        self,
+        host: Host,
+        premises: Sequence[Premises],
+        registry: Registry,
+        tap: Tap | None,
+        tasks: trio.Nursery,
+    ) -> None:
+        self.premises = {each.settings.view(NodeSettings).node_id: each for each in premises}
+        self.registry = registry
+        self.running: dict[int, Broker] = {}
+        self._host = host
+        self._tap = tap
+        self._tasks = tasks
+        self._scopes: dict[int, trio.CancelScope] = {}
+        self._have_run: set[int] = set()
+        self.changed = Signal()  # One has started, is stopping, or has stopped.
+
+    async def start(self, node_ids: Iterable[int]) -> list[Broker]:
+        wanted = sorted(node_ids)
+        if isinstance(self.registry, EmbeddedRegistry) and not self.running:
+            self.registry.expect(len(wanted))
+
+        async def start_one(node_id: int) -> None:
+            if len(self.premises) > 1:
+                speak_as(node_id)
+            await self._tasks.start(self._run, node_id)
+
+        async with trio.open_nursery() as starting:  # No broker is ready before all have joined.
+            for node_id in wanted:
+                starting.start_soon(start_one, node_id)
+        started = [self.running[node_id] for node_id in wanted]
+        if len(wanted) == len(self.premises) > 1:
+            with trio.move_on_after(_RECOVERY_PATIENCE_S):
+                await _await_recovery(list(self.running.values()))
+        return started
+
+    async def stop(self, node_ids: Iterable[int]) -> None:
+        """Cleanly, but with no handing over."""
+        wanted = list(node_ids)
+        for node_id in wanted:
+            self._scopes[node_id].cancel()
+            self.running.pop(node_id)
+        self.changed.fire()
+        await wait(Condition(lambda: self._scopes.keys().isdisjoint(wanted), [self.changed]))
+
+    async def _run(self, node_id: int, task_status: trio.TaskStatus[None]) -> None:
+        scope = self._scopes[node_id] = trio.CancelScope()
+        try:
+            with scope, ExitStack() as cleanup:
+                if node_id in self._have_run:
+                    premises = await retake(self._host, self.premises[node_id], cleanup)
+                else:
+                    premises = self.premises[node_id]
+                self._have_run.add(node_id)
+                async with trio.open_nursery() as own:
+                    arguments = self._host, premises, self.registry, self._tap
+                    self.running[node_id] = await own.start(run_broker, *arguments)
+                    self.changed.fire()
+                    task_status.started()
+        except* BrokerFailure as failures:
+            if node_id not in self.running or len(self.running) == 1:
+                raise
+            logger.error("Stopped, and the others go on: %s", first_cause(failures))
+        finally:
+            self.running.pop(node_id, None)
+            del self._scopes[node_id]
+            self.changed.fire()
+
+
+async def _await_recovery(brokers: Sequence[Broker]) -> None:
+    """After a crash the longest logs are elected, and show their records only once copied."""
+    links = [broker.parts.link for broker in brokers]
+
+    def is_whole(state: PartitionState) -> bool:
+        return state.leader != NO_LEADER and {*state.isr, *state.adding} == {*state.replicas}
+
+    await wait(
+        Condition(
+            lambda: all(is_whole(state) for link in links for state in link.image.partitions()),
+            [link.changed for link in links],
+        )
+    )
+    for broker in brokers:
+        for replica in broker.parts.replicas:
+            await wait(_shows_all_committed(replica))
+
+
+def _shows_all_committed(replica: Replica) -> Condition:
+    return Condition(
+        lambda: replica.leadership is None or replica.knows_committed_end, [replica.changed]
+    )

@@ -1,0 +1,95 @@
+"""A share partition as the state topic holds it: a snapshot, and the updates since."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wirebroker.coordinator.serde import RecordFormats
+from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.messages.share_state_records import (
+    ShareSnapshotKey,
+    ShareSnapshotValue,
+    ShareUpdateKey,
+    ShareUpdateValue,
+    StateBatch,
+)
+from wirebroker.share.keys import NO_OFFSET, ShareKey
+from wirebroker.share.state_batches import Run, amend, combine, runs_in
+
+FORMATS = RecordFormats({ShareSnapshotKey: ShareSnapshotValue, ShareUpdateKey: ShareUpdateValue})
+
+UNKNOWN_COUNT = -1
+
+
+class Stored(NamedTuple):
+    state_epoch: int = 0  # Raised when the group's offsets are reset, to fence writes from before.
+    leader_epoch: int = 0  # Of the last leader to read it, to fence earlier ones.
+    start_offset: int = NO_OFFSET
+    complete_count: int = UNKNOWN_COUNT
+    runs: Sequence[Run] = ()  # As `combine` leaves them.
+    snapshot_epoch: int = -1
+    created_ms: int = 0
+    written_ms: int = 0
+    snapshot_offset: int = 0  # Nothing before it in the log is needed for this share partition.
+    update_count: int = 0
+
+    @staticmethod
+    def of(value: ShareSnapshotValue, offset: int) -> "Stored":
+        return Stored(
+            value.state_epoch,
+            value.leader_epoch,
+            value.start_offset,
+            value.delivery_complete_count,
+            runs_in(value.state_batches),
+            value.snapshot_epoch,
+            value.create_timestamp,
+            value.write_timestamp,
+            offset,
+        )
+
+    @property
+    def is_unread(self) -> bool:
+        """It is new, and no partition leader has loaded it."""
+        return self.snapshot_epoch == 0 and not self.update_count
+
+    def after(self, update: ShareUpdateValue) -> "Stored":
+        start_offset = max(self.start_offset, update.start_offset)
+        return self._replace(
+            leader_epoch=max(self.leader_epoch, update.leader_epoch),
+            start_offset=start_offset,
+            complete_count=update.delivery_complete_count,
+            runs=amend(self.runs, runs_in(update.state_batches), start_offset),
+            update_count=self.update_count + 1,
+        )
+
+    def snapshot(self, key: ShareKey, now_ms: int) -> CoordinatorRecord:
+        value = ShareSnapshotValue(
+            (self.snapshot_epoch + 1) % 2**31,
+            self.state_epoch,
+            self.leader_epoch,
+            self.start_offset,
+            self.complete_count,
+            self.created_ms,
+            now_ms,
+            [StateBatch(*run) for run in self.runs],
+        )
+        return CoordinatorRecord(ShareSnapshotKey(*key), value)
+
+    def renewal(self, key: ShareKey, now_ms: int) -> CoordinatorRecord:
+        """A snapshot that changes nothing, so one that is unread stays so."""
+        return (self._replace(snapshot_epoch=-1) if self.is_unread else self).snapshot(key, now_ms)
+
+    def update(
+        self, leader_epoch: int, start_offset: int, complete_count: int, runs: Sequence[Run]
+    ) -> ShareUpdateValue:
+        """Writes may overtake each other, and progress must not run backwards."""
+        start_offset, complete_count = max(
+            (start_offset, complete_count), (self.start_offset, self.complete_count)
+        )
+        batches = [StateBatch(*run) for run in combine(runs, start_offset)]
+        return ShareUpdateValue(
+            self.snapshot_epoch, leader_epoch, start_offset, complete_count, batches
+        )
+
+
+def tombstone(key: ShareKey) -> CoordinatorRecord:
+    return CoordinatorRecord(ShareSnapshotKey(*key), None)

@@ -1,0 +1,81 @@
+"""What a `Cluster` was asked to be, and the settings and seeds that make it so."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from wirebroker.client.client import Client
+from wirebroker.config.per_broker import MAX_BROKERS, settings_of_brokers
+from wirebroker.config.settings import SettingError, Settings
+from wirebroker.config.supported import refuse_unknown
+from wirebroker.devtools.seed import Seed, read_seed
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.testing.errors import ClusterError
+
+_USUAL_REPLICAS = 3
+
+
+class TopicPlan(NamedTuple):
+    name: str
+    partitions: int = -1
+    replication_factor: int = -1
+    config: Mapping[str, str] | None = None
+
+
+def topic_plans(topics: Mapping[str, int | Mapping[str, Any]] | None) -> list[TopicPlan]:
+    if not isinstance(topics, Mapping | None):
+        raise ClusterError(f"topics maps names to partition counts, as in {{'a': 3}}: {topics!r}")
+    plans, known = [], TopicPlan._fields[1:]
+    for name, given in (topics or {}).items():
+        fields: dict[str, Any] = (
+            dict(given) if isinstance(given, Mapping) else {"partitions": given}
+        )
+        if unknown := [key for key in fields if key not in known]:
+            raise ClusterError(f"Topic {name!r} takes {', '.join(known)}, not {unknown[0]!r}.")
+        config = as_settings(fields.pop("config", None))
+        if wrong := [key for key, value in fields.items() if type(value) is not int]:
+            raise ClusterError(
+                f"Topic {name!r} has {wrong[0]}={fields[wrong[0]]!r}: give a number."
+            )
+        plans.append(TopicPlan(name, **fields, config=config))
+    return plans
+
+
+class Plan(NamedTuple):
+    brokers: int
+    topics: list[TopicPlan]
+    config: dict[str, str]
+    seed_path: str | None
+    data_dir: str
+
+    async def make_topics(self, client: Client) -> None:
+        for topic in self.topics:
+            try:
+                await client.create_topic(*topic)
+            except ApiError as error:
+                if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
+                    raise
+
+    def read(self) -> tuple[list[Settings], Seed | None]:
+        if type(self.brokers) is not int or not 1 <= self.brokers <= MAX_BROKERS:
+            raise SettingError(f"brokers is a count from 1 to {MAX_BROKERS}, not {self.brokers!r}")
+        if "," in self.data_dir:
+            raise SettingError(f"a data directory can have no comma in its path: {self.data_dir}")
+        given = {
+            "listeners": "PLAINTEXT://127.0.0.1:0",
+            "log.dirs": self.data_dir,
+            "default.replication.factor": str(min(self.brokers, _USUAL_REPLICAS)),
+        }
+        refuse_unknown(self.config)
+        seed = None if self.seed_path is None else read_seed(self.seed_path)
+        given |= (seed.settings if seed else {}) | self.config
+        return settings_of_brokers(given, self.brokers), seed
+
+
+def as_settings(config: Mapping[str, object] | None) -> dict[str, str]:
+    return {name: _as_text(value) for name, value in (config or {}).items()}
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,124 @@
+"""Runs a cluster on an event loop of its own, in one thread, and takes calls from any other."""
+
+import inspect
+import logging
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+import trio
+
+from wirebroker.config.per_broker import unmet_replication
+from wirebroker.config.settings import SettingError
+from wirebroker.controller.backends.backend import Refused
+from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.devtools.control.controls import Controls, open_controls
+from wirebroker.protocol.errors import ApiError
+from wirebroker.server.failure import BrokerFailure, first_cause
+from wirebroker.testing.cluster_config import Plan
+from wirebroker.testing.errors import ClusterError
+
+logger = logging.getLogger("wirebroker.server")
+
+Order = tuple[str, tuple[Any, ...], dict[str, Any]]  # A path from `Controls`, and its arguments.
+
+
+class InThread:
+    def __init__(self, plan: Plan) -> None:
+        """Returns once the cluster can serve."""
+        self._ready: Future[None] = Future()
+        self._failure: BaseException | None = None
+        self._thread = threading.Thread(
+            target=self._run, args=(plan,), name="wirebroker", daemon=True
+        )
+        self._stop_scope = trio.CancelScope()
+        self._has_loop = threading.Event()
+        self._thread.start()
+        try:
+            self._ready.result()
+        except BaseException:  # Ctrl-C too.
+            self._end()
+            raise
+
+    def submit(self, order: Order) -> "Future[Any]":
+        future: Future[Any] = Future()
+
+        def begin() -> None:
+            if self._is_open:
+                self._calls.start_soon(self._carry_out, order, future)
+            else:
+                future.set_exception(self._stopped())
+
+        try:
+            self._token.run_sync_soon(begin)
+        except trio.RunFinishedError:
+            future.set_exception(self._stopped())
+        return future
+
+    def stop(self) -> None:
+        self._end()
+        if self._failure:
+            raise self._failure
+
+    def _end(self) -> None:
+        self._has_loop.wait()
+        with suppress(trio.RunFinishedError):
+            self._token.run_sync_soon(self._stop_scope.cancel)
+        self._thread.join()
+
+    def _stopped(self) -> ClusterError:
+        return ClusterError(
+            f"The cluster has stopped{f': {self._failure}' if self._failure else '.'}"
+        )
+
+    def _run(self, plan: Plan) -> None:
+        try:
+            trio.run(self._serve, plan)
+        except BaseException as failure:
+            self._failure = _for_caller(first_cause(failure))
+            if not self._ready.done():
+                self._ready.set_exception(self._failure)
+
+    async def _serve(self, plan: Plan) -> None:
+        self._token, self._is_open = trio.lowlevel.current_trio_token(), False
+        self._has_loop.set()
+        settings, seed = plan.read()
+        for notice in (*settings[0].notices(), *unmet_replication(settings[0], plan.brokers)):
+            logger.warning("%s", notice)
+        with self._stop_scope:
+            async with open_controls(settings, is_durable=False) as controls:
+                await controls.open(seed, plan.make_topics)
+                await self._take_calls(controls)
+
+    async def _take_calls(self, controls: Controls) -> None:
+        self._controls = controls
+        async with trio.open_nursery() as self._calls:
+            self._is_open = True
+            self._ready.set_result(None)
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._is_open = False
+
+    async def _carry_out(self, order: Order, future: "Future[Any]") -> None:
+        path, arguments, keywords = order
+        try:
+            result = attrgetter(path)(self._controls)
+            if callable(result):
+                result = result(*arguments, **keywords)
+            future.set_result(await result if inspect.isawaitable(result) else result)
+        except Exception as error:
+            future.set_exception(_for_caller(first_cause(error)))
+        finally:
+            if not future.done():
+                future.set_exception(self._stopped())
+
+
+def _for_caller(error: BaseException) -> BaseException:
+    if isinstance(error, ApiError):
+        return ClusterError(error.message or error.code.name, error.code.name)
+    if isinstance(error, SettingError | BrokerFailure | Refused | StoreFailed):
+        return ClusterError(str(error))
+    return error
