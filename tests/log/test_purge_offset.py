@@ -5,6 +5,8 @@ import pytest
 from tests.log.compacting import RETENTION_MS, Compacted, build
 from tests.support.fake_log import LOG_PATH
 from wirebroker.log import purge_offset
+from wirebroker.log.steps import run_now
+from wirebroker.log.truncation import truncate
 
 
 @pytest.fixture
@@ -38,6 +40,18 @@ def test_a_log_from_before_purge_offsets_counts_all_that_it_cleaned_as_purged(to
     topic.restart()
 
     assert topic.log.purge_offset == 5
+
+
+def test_a_cleaner_checkpoint_from_before_a_truncation_gives_no_purge_offset(topic):
+    purge_a_tombstone(topic)
+    (name,) = [each for each in topic.names() if each.endswith(purge_offset.SUFFIX)]
+    topic.disk.remove(f"{LOG_PATH}/{name}")
+    run_now(truncate(topic.log, 2, 2, topic.now_ms))
+    topic.write("d=1 e=1 f=1 g=1")
+
+    topic.restart()
+
+    assert topic.log.purge_offset == 0
 
 
 def test_a_copy_of_a_compacted_log_has_the_same_leader_epochs(topic):

@@ -154,10 +154,10 @@ def why_idle(resource_type: int, name: str) -> str:
 
 
 def _hint(unknown: str) -> str:
-    if unknown in definitions.TOPIC_SYNONYMS:
-        return f" That is a topic's name for it; a broker's is {definitions.TOPIC_SYNONYMS[unknown][0]}."
-    if unknown in definitions.GROUP_SYNONYMS:
-        return f" That is a group's name for it; a broker's is {definitions.GROUP_SYNONYMS[unknown][0]}."
+    if synonyms := definitions.TOPIC_SYNONYMS.get(unknown):
+        return f" That is a topic's name for it; a broker's is {synonyms[0]}."
+    if synonyms := definitions.GROUP_SYNONYMS.get(unknown):
+        return f" That is a group's name for it; a broker's is {synonyms[0]}."
     if (name := unknown.removeprefix("group.")) in definitions.GROUP:
         return f" Only a group has it: set {name} with kafka-configs --entity-type groups."
     return definitions.suggestion(unknown, definitions.BROKER)

@@ -6,7 +6,7 @@ Kafka has no such offset, and relies on every replica returning within delete.re
 """
 
 from wirebroker.log import checkpoint, steps
-from wirebroker.log.compaction.cleaner_checkpoint import read_progress
+from wirebroker.log.compaction.cleaner_checkpoint import clean_offset, read_progress
 from wirebroker.log.log import Log
 from wirebroker.log.segment import stem_of
 
@@ -16,7 +16,7 @@ SUFFIX = ".purged"  # An empty file, named for the offset.
 def read_purge_offset(log: Log) -> int:
     """A log that was cleaned before this file existed may have lost any that it had cleaned."""
     offsets = checkpoint.offsets_of(log, SUFFIX)
-    return max(offsets) if offsets else min(read_progress(log).offset, log.end_offset)
+    return max(offsets) if offsets else clean_offset(log, read_progress(log))
 
 
 def write_purge_offset(log: Log, offset: int) -> None:

@@ -1,5 +1,6 @@
 """What a follower does with its leader's answer for one partition."""
 
+from wirebroker.log.compaction.cleaner_checkpoint import clean_offset, read_progress
 from wirebroker.log.leader_epoch_cache import EpochEnd
 from wirebroker.log.log import Log
 from wirebroker.log.purge_offset import reset_purge_offset
@@ -43,16 +44,25 @@ def is_blank(log: Log) -> bool:
     return log.start_offset == log.end_offset and not log.producers.states
 
 
-def begin_copy(replica: Replica, data: PartitionData, now_ms: int) -> None:
-    """Into a blank log, which will lack whatever the leader's does."""
-    reset_purge_offset(replica.log, data.purge_offset, now_ms)
-    replica.copy_source = replica.state.leader_epoch, data.purge_count
+def follow_purge_offset(replica: Replica, data: PartitionData, now_ms: int) -> None:
+    """Set the log's purge offset for the records that it is about to copy from this leader."""
+    log = replica.log
+    if may_miss_purged(replica, data):  # The log is empty, and will lack what the leader's lacks.
+        reset_purge_offset(log, data.purge_offset, now_ms)
+        replica.copy_source = replica.state.leader_epoch, data.purge_count
+    elif log.purge_offset > (highest := max(data.purge_offset, log.end_offset)):
+        # Half a copy of another leader's log. Left too high, the offset would make an ordinary
+        # truncation empty this log, even in the ISR.
+        reset_purge_offset(log, highest, now_ms)
 
 
 def was_compacted_beyond(replica: Replica, offset: int) -> bool:
-    """Then a cut there would leave out the values that the records after it had replaced."""
-    is_compacted = "compact" in replica.log.settings.cleanup_policy
-    return offset < replica.log.purge_offset or (is_compacted and offset < replica.high_watermark)
+    """Whether truncating to `offset` would drop records that replaced earlier, removed ones."""
+    log = replica.log
+    # A crash can set the high watermark back, and the cleanup policy can change.
+    if offset < max(log.purge_offset, clean_offset(log, read_progress(log))):
+        return True
+    return "compact" in log.settings.cleanup_policy and offset < replica.high_watermark
 
 
 def copy_records(replica: Replica, records: memoryview, high_watermark: int, now_ms: int) -> None:

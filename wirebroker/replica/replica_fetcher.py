@@ -208,8 +208,7 @@ class Fetcher:
         if (start := follower_log.earlier_start(replica.log, records)) is not None:
             replica = self._begin_anew(replica, start, _NOTHING_SHARED)
         now_ms = self._with.clock.wall_ms()
-        if follower_log.may_miss_purged(replica, data):
-            follower_log.begin_copy(replica, data, now_ms)
+        follower_log.follow_purge_offset(replica, data, now_ms)
         if replica.is_throttled:
             is_in_sync = self._with.link.node_id in replica.state.isr
             self._with.throttle.count(len(records), is_in_sync=is_in_sync)

@@ -144,12 +144,13 @@ def _missing_replicas(
 
 def _stands_in_doubt(directory: LogDirectory, lost: Counter[str]) -> OSError:
     held = " or ".join(f"{count} partitions as {each}" for each, count in lost.items())
+    name = meta_properties.FILE_NAME
     return _MaybeLost(
         errno.ENOENT,
-        f"{directory.path} is missing or empty, or has lost its {meta_properties.FILE_NAME}, and may be "
+        f"{directory.path} is missing or empty, or has lost its {name}, and may be "
         f"the directory that held {held}; mount or restore it and start again, or go on with "
         "whatever it holds: make "
-        f"{directory.path}/{meta_properties.FILE_NAME} with the one line directory.id={next(iter(lost))}",
+        f"{directory.path}/{name} with the one line directory.id={next(iter(lost))}",
     )
 
 

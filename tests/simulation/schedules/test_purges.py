@@ -109,14 +109,18 @@ async def test_a_follower_that_lost_what_was_then_purged_copies_the_log_again(sc
     await check_settled_on(scene, B)
 
 
-async def hold_c_after_its_first_batch(scene, leader):
-    trap = scene.network.hold(
+def hold_after_the_first_batch(scene, follower, leader):
+    return scene.network.hold(
         fetch.Request,
-        source=C,
+        source=follower,
         target=leader,
         replies=True,
-        where=lambda reply: scene.replica(C).log.end_offset and fetched(reply),
+        where=lambda reply: scene.replica(follower).log.end_offset and fetched(reply),
     )
+
+
+async def hold_c_after_its_first_batch(scene, leader):
+    trap = hold_after_the_first_batch(scene, C, leader)
     assert await scene.reassign([A, B, C]) == 0
     await trap.caught()
     return trap
@@ -176,7 +180,54 @@ async def test_half_a_copy_that_is_elected_uncleanly_leaves_its_followers_in_pea
 
 
 @schedule(ONLY_A_CLEANS)
-async def test_a_follower_compacted_by_records_that_an_unclean_leader_lacks_is_copied_again(scene):
+async def test_half_a_copy_finished_from_an_unclean_leader_survives_an_ordinary_truncation(scene):
+    await scene.create([A], COMPACTED)
+    await scene.write(b"kept", key=b"kept")
+    await have_it_cleaned(scene, times=6)
+    await (await write_first_record(scene, "tombstone"))()
+    await have_it_cleaned(scene, times=6)
+    traps = [hold_after_the_first_batch(scene, each, A) for each in (B, C)]
+    assert await scene.reassign([A, B, C]) == 0
+    for trap in traps:
+        await trap.caught()
+    lost = range(1, scene.replica(A).log.end_offset)
+    await scene.cluster.stop(A)
+    for trap in traps:
+        trap.drop()
+    assert await scene.elect(Election.UNCLEAN) == 0
+    scene.ledger.forfeit("t", lost)
+    await scene.until_led_by(B)
+    await scene.cluster.start(A)
+    await scene.until(scene.is_level)
+    await scene.write(b"acknowledged", key=b"later")
+
+    to_a = scene.network.hold(fetch.Request, source=A, target=B, replies=True)
+    await scene.write(b"never committed", key=b"tail", acks=1)
+    await scene.until(lambda: scene.replica(C).log.end_offset == 3)
+    to_c = scene.network.hold(
+        fetch.Request,
+        source=C,
+        target=A,
+        replies=True,
+        where=lambda reply: any(data.records for data in fetched(reply)),
+    )
+    await scene.cluster.stop(B, hand_over=False)
+    to_a.drop()
+    await scene.until_led_by(A)
+    await scene.until(lambda: scene.replica(C).log.end_offset < 3)
+    await scene.cluster.stop(A, hand_over=False)
+    to_c.drop()
+
+    await scene.until_led_by(C)
+    assert await scene.values(C) == [b"kept", b"acknowledged"]
+    await scene.cluster.start(A, B)
+
+
+@pytest.mark.parametrize("meanwhile", ["stop", "crash", "change the policy"])
+@schedule(ONLY_A_CLEANS)
+async def test_a_follower_compacted_by_records_that_an_unclean_leader_lacks_is_copied_again(
+    scene, meanwhile
+):
     await scene.create([A, B], COMPACTED)
     await scene.write(b"replaced", key=b"filler")
     await scene.write(b"kept", key=b"kept")
@@ -184,8 +235,11 @@ async def test_a_follower_compacted_by_records_that_an_unclean_leader_lacks_is_c
     await have_it_cleaned(scene)
     lost = range(2, scene.replica(A).log.end_offset)
     assert 0 not in stored_entries(scene.replica(A))
-    await scene.cluster.stop(A)
+    if meanwhile == "change the policy":
+        await scene.configure("cleanup.policy", "delete")
+    await (scene.cluster.crash if meanwhile == "crash" else scene.cluster.stop)(A)
     await scene.cluster.start(B)
+    await scene.until(lambda: scene.state().leader != A, within_s=30)
     assert await scene.elect(Election.UNCLEAN) == 0
     scene.ledger.forfeit("t", lost)
 

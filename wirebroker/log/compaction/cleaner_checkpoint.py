@@ -38,6 +38,12 @@ def read_progress(log: Log) -> Progress:
     return Progress(offset, base_offset, size, max_timestamp)
 
 
+def clean_offset(log: Log, progress: Progress) -> int:
+    """The offset up to which `log` has been cleaned, or 0 if `progress` no longer describes it."""
+    is_current = log.segments and progress == _progress_at(log, progress.offset)
+    return progress.offset if is_current else 0
+
+
 def write_progress(log: Log, offset: int) -> Steps[None]:
     yield from sync_log(log)  # It must not vouch for records that a power cut could take back.
     content = b"%d %d %d %d\n" % _progress_at(log, offset)
@@ -57,8 +63,7 @@ def find_due(
     settings, closed = log.settings, log.segments[:-1]
     if not closed:
         return None
-    clean_offset = progress.offset if progress == _progress_at(log, progress.offset) else 0
-    start = max(clean_offset, log.start_offset)
+    start = max(clean_offset(log, progress), log.start_offset)
     dirty = [segment for segment in closed if segment.next_offset > start]
     lag_ms = settings.min_compaction_lag_ms
     cleanable = []
