@@ -17,9 +17,9 @@ walk = sanitized_walk.install()
 with atheris.instrument_imports(include=["wirebroker.records"]):
     from wirebroker.protocol.errors import ApiError
     from wirebroker.records.batch import HEADER_BYTES, Codec, read_header, seal
-    from wirebroker.records.compression import pack
+    from wirebroker.records.compression import compress
     from wirebroker.records.record import build_batch, read_records
-    from wirebroker.records.validation import Policy, sole_batch, validate
+    from wirebroker.records.validation import ValidationPolicy, sole_batch, validate
 
 _NOW_MS = 1_700_000_000_000
 _LIMIT_BYTES = 1024 * 1024
@@ -34,8 +34,10 @@ def check_one(data: bytes) -> None:
     _walk_alone(records[HEADER_BYTES:])
     if choices & _MEND_CRC and len(records) >= HEADER_BYTES:  # Or little would get past the CRC.
         header, body = read_header(records), records[HEADER_BYTES:]
-        records = bytes(seal(header, pack(header.codec, body) if choices & _PACK else body).data)
-    policy = Policy(
+        records = bytes(
+            seal(header, compress(header.codec, body) if choices & _PACK else body).data
+        )
+    policy = ValidationPolicy(
         max_batch_bytes=_LIMIT_BYTES,
         max_unpacked_record_bytes=_LIMIT_BYTES,
         requires_keys=bool(choices & _KEYED),
@@ -67,7 +69,7 @@ def _seeds() -> Iterator[bytes]:
     plain = build_batch([(b"key", b"value" * 30), (None, b""), (b"k", None)], _NOW_MS)
     for codec in Codec:
         header = plain.header._replace(attributes=codec)
-        yield bytes([_MEND_CRC]) + seal(header, pack(codec, plain.body)).data
+        yield bytes([_MEND_CRC]) + seal(header, compress(codec, plain.body)).data
         yield bytes([_MEND_CRC | _PACK]) + seal(header, plain.body).data
 
 

@@ -19,7 +19,7 @@ from tests.replica import directories as dirs
 from tests.support.batches import batch
 from tests.support.client import Client
 from wirebroker.cli.main import main
-from wirebroker.log.offline.problems import Fate
+from wirebroker.log.offline.problems import RecoveryAction
 from wirebroker.records.batch import HEADER_BYTES, read_header, seal
 
 HOSTILE = b'\x1b[2J\r\n"\\\xff\xe2\x80\xae\xc2\x9b caf\xc3\xa9'
@@ -199,19 +199,25 @@ def flipped(position):
 @pytest.mark.parametrize(
     ("name", "damage", "byte", "fate", "end_offset"),
     [
-        (segment(8), lambda path: append(path, b"torn"), 4 * BATCH_BYTES, Fate.CUT, 12),
-        (segment(8), lambda path: cut_short(path, -9), 3 * BATCH_BYTES, Fate.CUT, 11),
-        (segment(4), lambda path: append(path, bytes(99)), 4 * BATCH_BYTES, Fate.TRIMMED, 12),
-        (segment(4), flipped(BATCH_BYTES + 99), BATCH_BYTES, Fate.UNREAD, 12),
-        (segment(4), uncheckpointed(flipped(BATCH_BYTES + 99)), BATCH_BYTES, Fate.CUT, 5),
-        (segment(4), uncheckpointed(flipped(BATCH_BYTES + 1)), BATCH_BYTES, Fate.CUT, 5),
-        (segment(4), lambda path: cut_short(path, BATCH_BYTES), BATCH_BYTES, Fate.CUT, 5),
-        (segment(4, ".index"), flipped(3), 0, Fate.REBUILT, 12),
-        (segment(4, ".timeindex"), os.unlink, 0, Fate.REBUILT, 12),
-        (segment(12, ".snapshot"), flipped(12), 0, Fate.REREAD, 12),
-        (segment(4, ".snapshot"), flipped(12), 0, Fate.FORGOTTEN, 12),
-        ("recovery-checkpoint", flipped(5), 0, Fate.REREAD, 12),
-        ("partition.metadata", flipped(0), 0, Fate.REWRITTEN, 12),
+        (segment(8), lambda path: append(path, b"torn"), 4 * BATCH_BYTES, RecoveryAction.CUT, 12),
+        (segment(8), lambda path: cut_short(path, -9), 3 * BATCH_BYTES, RecoveryAction.CUT, 11),
+        (
+            segment(4),
+            lambda path: append(path, bytes(99)),
+            4 * BATCH_BYTES,
+            RecoveryAction.TRIMMED,
+            12,
+        ),
+        (segment(4), flipped(BATCH_BYTES + 99), BATCH_BYTES, RecoveryAction.UNREAD, 12),
+        (segment(4), uncheckpointed(flipped(BATCH_BYTES + 99)), BATCH_BYTES, RecoveryAction.CUT, 5),
+        (segment(4), uncheckpointed(flipped(BATCH_BYTES + 1)), BATCH_BYTES, RecoveryAction.CUT, 5),
+        (segment(4), lambda path: cut_short(path, BATCH_BYTES), BATCH_BYTES, RecoveryAction.CUT, 5),
+        (segment(4, ".index"), flipped(3), 0, RecoveryAction.REBUILT, 12),
+        (segment(4, ".timeindex"), os.unlink, 0, RecoveryAction.REBUILT, 12),
+        (segment(12, ".snapshot"), flipped(12), 0, RecoveryAction.REREAD, 12),
+        (segment(4, ".snapshot"), flipped(12), 0, RecoveryAction.FORGOTTEN, 12),
+        ("recovery-checkpoint", flipped(5), 0, RecoveryAction.REREAD, 12),
+        ("partition.metadata", flipped(0), 0, RecoveryAction.REWRITTEN, 12),
     ],
 )
 def test_verify_foretells_what_the_broker_does(log, data, name, damage, byte, fate, end_offset):
@@ -224,8 +230,8 @@ def test_verify_foretells_what_the_broker_does(log, data, name, damage, byte, fa
     with dirs.running(data.parent, {"log.dirs": data}) as (_, client):
         assert client.list_offset("plain").offset == end_offset
         client.fetch("plain", 4)
-    assert (data / "set-aside").exists() == (fate is Fate.TRIMMED or "cuts" in fate.value)
-    log("verify", data, status=int(fate in (Fate.UNREAD, Fate.FORGOTTEN)))
+    assert (data / "set-aside").exists() == (fate is RecoveryAction.TRIMMED or "cuts" in fate.value)
+    log("verify", data, status=int(fate in (RecoveryAction.UNREAD, RecoveryAction.FORGOTTEN)))
 
 
 def test_verify_sees_inside_a_batch_whose_crc_is_right(log, data):
@@ -235,7 +241,10 @@ def test_verify_sees_inside_a_batch_whose_crc_is_right(log, data):
 
     printed = log("verify", path, status=1).out
 
-    assert f"{path}, byte 0: a record's size does not fit its batch. {Fate.SERVED.value}" in printed
+    assert (
+        f"{path}, byte 0: a record's size does not fit its batch. {RecoveryAction.SERVED.value}"
+        in printed
+    )
 
 
 def test_verify_compares_indexes_and_snapshots_with_the_log(log, data):

@@ -29,7 +29,7 @@ PROMPT_CHORES = {
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": 10}
 
 
-async def alter(cluster, broker, name, value, kind=definitions.Resource.BROKER):
+async def alter(cluster, broker, name, value, kind=definitions.ConfigResourceType.BROKER):
     """None deletes it."""
     edit = incremental.AlterableConfig(name, value is None, None if value is None else str(value))
     request = incremental.Request([incremental.AlterConfigsResource(kind, str(broker), [edit])])
@@ -228,10 +228,10 @@ def test_a_topic_beats_its_broker_which_beats_all_brokers_which_beat_the_file():
         assert await thousands_taken() == [1, 3]
         await alter(cluster, ALL, "message.max.bytes", 2000)
         assert await thousands_taken() == [2, 3]
-        await alter(cluster, "t", "max.message.bytes", 4000, definitions.Resource.TOPIC)
+        await alter(cluster, "t", "max.message.bytes", 4000, definitions.ConfigResourceType.TOPIC)
         await alter(cluster, 2, "message.max.bytes", None)
         assert await thousands_taken() == [4, 4]
-        await alter(cluster, "t", "max.message.bytes", None, definitions.Resource.TOPIC)
+        await alter(cluster, "t", "max.message.bytes", None, definitions.ConfigResourceType.TOPIC)
         assert await thousands_taken() == [2, 2]
 
     simulate(story, brokers=2, settings={"message.max.bytes": 1000})
@@ -289,7 +289,9 @@ def test_a_replication_throttle_holds_a_follower_back_until_it_is_lifted(side):
 def test_a_decision_that_is_only_supposed_leaves_the_brokers_settings_alone():
     async def story(cluster):
         edit = incremental.AlterableConfig("message.max.bytes", 0, "100")
-        resource = incremental.AlterConfigsResource(definitions.Resource.BROKER, ALL, [edit])
+        resource = incremental.AlterConfigsResource(
+            definitions.ConfigResourceType.BROKER, ALL, [edit]
+        )
         reply = await cluster.client().call(1, incremental.Request([resource], validate_only=True))
         assert reply.responses[0].error_code == 0
         assert cluster.parts(1).settings.view(views.TopicSettings).max_message_bytes == 1048588

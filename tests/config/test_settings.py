@@ -1,8 +1,8 @@
 import pytest
 
 from wirebroker.config import definitions
-from wirebroker.config.definitions import Resource
-from wirebroker.config.describe import Source
+from wirebroker.config.definitions import ConfigResourceType
+from wirebroker.config.describe import ConfigSource
 from wirebroker.config.per_broker import settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.config.share_views import ShareDeliverySettings
@@ -219,7 +219,7 @@ def test_a_groups_setting_given_to_the_broker_is_told_where_it_belongs(name, hin
 
 
 def test_a_misspelt_override_is_not_said_to_be_waiting_for_its_effect(caplog):
-    Settings({}).report_idle(Resource.BROKER, ["message.max.byte"])
+    Settings({}).report_idle(ConfigResourceType.BROKER, ["message.max.byte"])
     assert caplog.messages == [
         "The broker override 'message.max.byte' is stored but unknown. "
         "Did you mean message.max.bytes?"
@@ -243,9 +243,9 @@ def test_a_topics_value_wins_over_the_brokers_and_milliseconds_over_hours():
 
 def test_a_new_topic_is_told_where_each_value_comes_from():
     entries = new_topic({"log.retention.minutes": "2"}, {"flush.ms": "+5"})
-    assert entries["flush.ms"] == ("+5", Source.TOPIC)
-    assert entries["retention.ms"] == ("120000", Source.STATIC_BROKER)
-    assert entries["cleanup.policy"] == ("delete", Source.DEFAULT)
+    assert entries["flush.ms"] == ("+5", ConfigSource.TOPIC)
+    assert entries["retention.ms"] == ("120000", ConfigSource.STATIC_BROKER)
+    assert entries["cleanup.policy"] == ("delete", ConfigSource.DEFAULT)
     assert "internal.segment.bytes" not in entries
     assert new_topic({"log.retention.hours": "-1"})["retention.ms"][0] == "-1"
 
@@ -269,8 +269,8 @@ def test_bad_overrides_for_a_new_topic_are_an_invalid_config(overrides, complain
 def test_an_override_without_effect_is_logged_once(caplog):
     settings = Settings({})
     for _ in range(2):
-        settings.report_idle(Resource.TOPIC, ["segment.ms", "remote.log.copy.disable"])
-        settings.report_idle(Resource.BROKER, ["log.cleaner.threads"])
+        settings.report_idle(ConfigResourceType.TOPIC, ["segment.ms", "remote.log.copy.disable"])
+        settings.report_idle(ConfigResourceType.BROKER, ["log.cleaner.threads"])
     assert caplog.messages == [
         "The topic override 'remote.log.copy.disable' is stored but means nothing here: "
         "there is no tiered storage.",

@@ -7,7 +7,12 @@ from tests.support.batches import batch, values_in
 from tests.support.simulator.stage import simulate
 from wirebroker.controller.backends.embedded.sqlite_store import SqliteStore
 from wirebroker.host.real.machine import RealHost
-from wirebroker.metadata.image import NO_LEADER, Image, Node, NodeRemoved
+from wirebroker.metadata.image import (
+    NO_LEADER,
+    BrokerRegistration,
+    BrokerUnregistered,
+    MetadataImage,
+)
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import alter_partition_reassignments as reassignments
 from wirebroker.protocol.messages import (
@@ -104,9 +109,12 @@ def test_unregistering_the_only_complete_replica_loses_nothing_unless_asked_to()
 
 @pytest.mark.trio
 async def test_sqlite_forgets_that_broker_alone(tmp_path):
-    store, image = SqliteStore(RealHost(), str(tmp_path / "metadata.sqlite")), Image()
+    store, image = SqliteStore(RealHost(), str(tmp_path / "metadata.sqlite")), MetadataImage()
     await store.load()
-    for changes in ([Node(n, 1, (), None, ()) for n in (1, 10, 2)], [NodeRemoved(1)]):
+    for changes in (
+        [BrokerRegistration(n, 1, (), None, ()) for n in (1, 10, 2)],
+        [BrokerUnregistered(1)],
+    ):
         image = image.after(changes, image.version + 1)
         await store.commit(image, changes)
     assert sorted((await store.load()).nodes) == [2, 10]

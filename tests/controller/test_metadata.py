@@ -10,7 +10,7 @@ from wirebroker.config.settings import Settings
 from wirebroker.controller.backends.embedded.sqlite_store import SqliteStore
 from wirebroker.controller.controller import Controller
 from wirebroker.host.real.machine import RealHost
-from wirebroker.metadata.image import Image, TopicAdded, TopicRemoved
+from wirebroker.metadata.image import MetadataImage, TopicAdded, TopicRemoved
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import create_topics, delete_topics, metadata
 from wirebroker.protocol.messages import offset_for_leader_epoch as epochs
@@ -96,7 +96,7 @@ async def test_a_broker_any_distance_behind_reaches_the_controllers_image(tmp_pa
     updates = [controller.update_since(image.version) for image in images]
     assert {update.is_snapshot for update in updates} == {True, False}
     for image, (version, is_snapshot, changes) in zip(images, updates, strict=True):
-        reached = (Image() if is_snapshot else image).after(changes, version)
+        reached = (MetadataImage() if is_snapshot else image).after(changes, version)
         assert (reached.version, reached.topics) == (50, controller.image.topics)
         differing = image.topics.keys() ^ reached.topics.keys()
         assert differing <= set(reached.topics_changed_since(image))

@@ -4,18 +4,20 @@ from collections import Counter
 
 import pytest
 
-from wirebroker.controller.replica_placement import Placer
-from wirebroker.metadata.image import Image, Node
+from wirebroker.controller.replica_placement import ReplicaPlacer
+from wirebroker.metadata.image import BrokerRegistration, MetadataImage
 from wirebroker.protocol.errors import ApiError
 
 
 def image_of(racks):
-    nodes = [Node(n, 1, (), rack, (f"dir-{n}",)) for n, rack in enumerate(racks, start=1)]
-    return Image().after(nodes, 1)
+    nodes = [
+        BrokerRegistration(n, 1, (), rack, (f"dir-{n}",)) for n, rack in enumerate(racks, start=1)
+    ]
+    return MetadataImage().after(nodes, 1)
 
 
 def place(racks, factor, topics, partitions):
-    placer = Placer(image_of(racks))
+    placer = ReplicaPlacer(image_of(racks))
     return [
         placer.place(f"topic-{t}", index, placer.choose(f"topic-{t}", factor)).replicas
         for t in range(topics)
@@ -61,4 +63,4 @@ def test_a_cordoned_broker_may_not_be_named_even_for_what_it_holds():
     image = image.after([image.nodes[2]._replace(cordoned=("dir-2",))], 2)
 
     with pytest.raises(ApiError, match="broker 2, whose log directories are all cordoned"):
-        Placer(image).check([1, 2], 2, is_new=False)
+        ReplicaPlacer(image).check([1, 2], 2, is_new=False)

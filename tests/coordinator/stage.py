@@ -4,26 +4,32 @@ from random import Random
 
 from tests.support.fake_disk import FakeDisk, Fault
 from tests.support.fake_log import PARTITION, StoppedClock, open_log
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.settings import Settings
-from wirebroker.coordinator.groups.capacity import Limits
-from wirebroker.coordinator.groups.classic.members import Applicant, Client, Terms
-from wirebroker.coordinator.groups.group import Sender
+from wirebroker.coordinator.groups.capacity import GroupLimits
+from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters, JoinRequest
+from wirebroker.coordinator.groups.group import MemberIdentity
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
-from wirebroker.coordinator.shard_context import HostedShard, InTransaction
-from wirebroker.metadata.image import Image, Overrides, PartitionState, TopicAdded, TopicRemoved
+from wirebroker.coordinator.shard_context import ShardContext, TransactionalWrite
+from wirebroker.metadata.image import (
+    DynamicConfig,
+    MetadataImage,
+    PartitionState,
+    TopicAdded,
+    TopicRemoved,
+)
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import leave_group, sync_group
 from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription
 from wirebroker.protocol.messages.group_records import OffsetCommitValue
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
-from wirebroker.records.markers import Marker
-from wirebroker.records.record import Producer
-from wirebroker.replica.partition import Replica, Surroundings
+from wirebroker.records.markers import EndTransactionMarker
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.replica.partition import Partition, PartitionContext
 
 SESSION_MS, REBALANCE_MS = 10_000, 60_000
-NOBODY = Sender("", None, -1)
+NOBODY = MemberIdentity("", None, -1)
 
 
 def subscription(*topics):
@@ -45,20 +51,20 @@ def code_of(answer):
 class Stage:
     def __init__(self, settings=None, **limits):
         given = {name: str(value) for name, value in (settings or {}).items()}
-        self._settings, self._limits = Settings(given), Limits(**limits)
+        self._settings, self._limits = Settings(given), GroupLimits(**limits)
         self._random = Random(0)
-        self.clock, self.disk, self.image = StoppedClock(1_000_000), FakeDisk(), Image()
+        self.clock, self.disk, self.image = StoppedClock(1_000_000), FakeDisk(), MetadataImage()
         self._load()
         self.create_topic("orders")
         self.create_topic("refunds")
 
     def _load(self):
         state = PartitionState(*PARTITION, (1,), ("",), (1,), 1, self.disk.life)
-        around = Surroundings(1, self.clock, max_lag_ms=30_000)
+        around = PartitionContext(1, self.clock, max_lag_ms=30_000)
         around.request_sync = lambda _replica: None
-        self.replica = Replica(around, open_log(self.disk), state)
+        self.replica = Partition(around, open_log(self.disk), state)
         self.shard = GroupShard(self._settings, self.clock, self._random, self._limits)
-        self.hosted = HostedShard(self.shard, self.replica, FORMATS, self.clock)
+        self.hosted = ShardContext(self.shard, self.replica, FORMATS, self.clock)
         list(self.hosted.load())
         self.hosted.apply(self.shard.start())
         self._apply_unasked(self.shard.observe(self.image))
@@ -75,7 +81,7 @@ class Stage:
     def limit_batches(self, size_bytes):
         self.replica.policy = self.replica.policy._replace(max_batch_bytes=size_bytes)
         overrides = {"max.message.bytes": str(size_bytes)}
-        self.change_metadata(Overrides(Resource.TOPIC, OFFSETS_TOPIC, overrides))
+        self.change_metadata(DynamicConfig(ConfigResourceType.TOPIC, OFFSETS_TOPIC, overrides))
 
     def _apply_unasked(self, decision):
         try:
@@ -115,9 +121,13 @@ class Stage:
         rebalance_ms=REBALANCE_MS,
         two_steps=False,
     ):
-        terms = Terms(protocols or {"range": subscription("orders")}, session_ms, rebalance_ms)
-        client = Client("client", "/127.0.0.1")
-        applicant = Applicant(member_id, instance_id, client, protocol_type, terms, two_steps, True)
+        terms = JoinParameters(
+            protocols or {"range": subscription("orders")}, session_ms, rebalance_ms
+        )
+        client = ClientInfo("client", "/127.0.0.1")
+        applicant = JoinRequest(
+            member_id, instance_id, client, protocol_type, terms, two_steps, True
+        )
         return self.hosted.apply(self.shard.join(group_id, applicant))
 
     def sync(self, member_id, assignments=None):
@@ -126,7 +136,7 @@ class Stage:
         return self.hosted.apply(self.shard.sync(request))
 
     def heartbeat(self, member_id, instance_id=None):
-        sender = Sender(member_id, instance_id, self.group.generation)
+        sender = MemberIdentity(member_id, instance_id, self.group.generation)
         try:
             return self.hosted.apply(self.shard.heartbeat("g", sender))
         except ApiError as error:
@@ -165,19 +175,22 @@ class Stage:
     def commit(
         self, offset, topic="orders", indexes=(0,), *, group_id="g", by=None, txn=-1, expiry_ms=-1
     ):
-        sender = Sender(by, None, self.group.generation) if by else NOBODY
+        sender = MemberIdentity(by, None, self.group.generation) if by else NOBODY
         topic_id = self.image.topics[topic].id
         value = OffsetCommitValue(offset, -1, "", self.clock.now_ms, expiry_ms, topic_id)
         commits = [(TopicPartition(topic, index), value) for index in indexes]
         transaction = None
         if txn >= 0:
-            producer = Producer(txn, 0)
+            producer = ProducerIdAndEpoch(txn, 0)
             guard = self.replica.log.producers.guard(producer, -1, bumps_epoch=False, now_ms=0)
-            transaction = InTransaction(producer, guard)
+            transaction = TransactionalWrite(producer, guard)
         return self.hosted.apply(self.shard.commit(group_id, sender, commits, 9, txn), transaction)
 
     def end_transaction(self, producer_id, committed):
-        self.hosted.apply_marker(Marker(Producer(producer_id, 0), committed, 0), bumps_epoch=False)
+        self.hosted.apply_marker(
+            EndTransactionMarker(ProducerIdAndEpoch(producer_id, 0), committed, 0),
+            bumps_epoch=False,
+        )
 
     def offset(self, topic="orders", index=0, group_id="g"):
         stored = self.shard.offsets.committed(group_id, TopicPartition(topic, index))

@@ -11,8 +11,8 @@ from wirebroker.log.checkpoint import CHECKPOINT_FILE
 from wirebroker.log.compaction.cleaner import clean
 from wirebroker.log.compaction.cleaner_checkpoint import find_due, read_progress
 from wirebroker.log.steps import run_now
-from wirebroker.records.markers import Marker, build_marker
-from wirebroker.records.record import Producer
+from wirebroker.records.markers import EndTransactionMarker, build_marker
+from wirebroker.records.record import ProducerIdAndEpoch
 
 NOW_MS = 1_000_000
 RETENTION_MS = 5_000
@@ -58,7 +58,9 @@ class Compacted:
         return self.write(text, producer=producer, transactional=True)
 
     def end(self, producer, *, commit, epoch=0):
-        return self.append(build_marker(Marker(Producer(producer, epoch), commit, 7), 1000))
+        return self.append(
+            build_marker(EndTransactionMarker(ProducerIdAndEpoch(producer, epoch), commit, 7), 1000)
+        )
 
     def roll(self):
         if self.log.segments[-1].size:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tests.support.batches import batch, batches_in
 from tests.support.fake_log import as_batch, first_found, stored_bytes
 from wirebroker.log.timestamps import at_or_after
-from wirebroker.records.markers import Marker, build_marker
-from wirebroker.records.record import Producer
+from wirebroker.records.markers import EndTransactionMarker, build_marker
+from wirebroker.records.record import ProducerIdAndEpoch
 
 PLAIN, IDEMPOTENT, TRANSACTIONAL, COMMIT, ABORT = KINDS = (
     "plain",
@@ -38,9 +38,11 @@ class Entry(NamedTuple):
         return self.kind in (COMMIT, ABORT)
 
     def build(self):
-        producer = None if self.kind == PLAIN else Producer(self.producer_id, 0)
+        producer = None if self.kind == PLAIN else ProducerIdAndEpoch(self.producer_id, 0)
         if self.is_marker:
-            return build_marker(Marker(producer, self.kind == COMMIT, 0), self.timestamp)
+            return build_marker(
+                EndTransactionMarker(producer, self.kind == COMMIT, 0), self.timestamp
+            )
         data = batch(
             *self.values,
             keys=[key_of(value) for value in self.values],

@@ -8,9 +8,9 @@ import pytest
 from tests.log.compacting import NOW_MS, RETENTION_MS, Compacted, build
 from tests.support.batches import values_in
 from tests.support.fake_log import first_found
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.log import checkpoint, retention, timestamps
-from wirebroker.log.compaction.segment_reader import Overtaken
+from wirebroker.log.compaction.segment_reader import CleaningAborted
 from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.steps import run_now
 from wirebroker.records.batch import DELETE_HORIZON, LOG_APPEND_TIME, Codec, seal
@@ -347,7 +347,7 @@ def test_readers_in_the_middle_of_a_segment_keep_the_old_bytes(topic):
 
     topic.clean()
 
-    assert isinstance(region, Region)
+    assert isinstance(region, FileRegion)
     assert list(values_in(region.read())) == [0, 1, 2]
     assert [batch.header.base_offset for batch in loading] == [1, 2]
     assert list(topic.records()) == [2]
@@ -364,7 +364,7 @@ def test_retention_may_overtake_a_cleaning_between_any_two_turns():
                 if number == count:
                     run_now(retention.enforce(topic.log, 6, NOW_MS))
                 run_now(turn)
-        except Overtaken:
+        except CleaningAborted:
             run_now(finish_interrupted(topic.log))
         topic.clean()
         topic.restart()

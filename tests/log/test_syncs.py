@@ -15,7 +15,7 @@ from tests.support.fake_log import DATA_DIR, LOG_PATH, PARTITION, TOPIC_ID, open
 from wirebroker.log import checkpoint
 from wirebroker.log.compaction import rewrite
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.future_log import LogCopy
+from wirebroker.log.future_log import FutureLog
 from wirebroker.log.log import TOPIC_ID_FILE
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.purge_offset import reset_purge_offset
@@ -136,7 +136,7 @@ def test_a_sealed_copy_in_another_directory_is_whole():
         disk = life.disk
         target = LogDirectory(disk, OpenFiles(disk, 8), "/other", Random(0))
         run_now(target.claim("cluster", 1))
-        copy = LogCopy(life.log, target)
+        copy = FutureLog(life.log, target)
         life.log.close()
         for name in run_now(copy.outdated()):
             run_now(copy.advance(name, 2**20))

@@ -17,12 +17,12 @@ from tests.support.batches import batch
 from tests.support.fake_disk import FakeDisk
 from wirebroker.log.checkpoint import write_checkpoint
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.future_log import LogCopy
+from wirebroker.log.future_log import FutureLog
 from wirebroker.log.log import Log
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
-from wirebroker.metadata.image import Image
-from wirebroker.replica.log_loader import Leftovers
+from wirebroker.metadata.image import MetadataImage
+from wirebroker.replica.log_loader import LogLoader
 
 SMALL_SEGMENTS = {"internal.segment.bytes": 1200}
 
@@ -147,7 +147,7 @@ def test_a_sealed_copy_survives_a_power_cut(seed):
 
     disk = FakeDisk(seed)
     log = fake_log.open_log(disk, SMALL_SEGMENTS)
-    copy = LogCopy(log, open_target())
+    copy = FutureLog(log, open_target())
     append_and_copy(6)
     run_now(write_checkpoint(log))
     append_and_copy(5)
@@ -159,8 +159,8 @@ def test_a_sealed_copy_survives_a_power_cut(seed):
     disk.restart(power_cut=True)
 
     moved = Log(open_target(), log.partition, log.topic_id, log.settings)
-    leftovers = Leftovers(1, [moved.directory], fake_log.StoppedClock())
+    leftovers = LogLoader(1, [moved.directory], fake_log.StoppedClock())
     assert moved.directory.adopt(log.partition, log.topic_id)
     leftovers.expect(moved)
-    leftovers.restore(moved, Image())
+    leftovers.restore(moved, MetadataImage())
     assert fake_log.stored_bytes(moved) == stored

@@ -16,7 +16,7 @@ from wirebroker.protocol.messages import (
     sasl_authenticate,
     sasl_handshake,
 )
-from wirebroker.security.acls import Acl, Pattern, Permission
+from wirebroker.security.acls import Acl, PatternType, PermissionType
 
 SCRAM_NUMBERS = {"SCRAM-SHA-256": 1, "SCRAM-SHA-512": 2}
 
@@ -76,7 +76,9 @@ def add_scram_user(admin, user, password, mechanism="SCRAM-SHA-256"):
     settled(lambda: admin.call(asked).results[0].credential_infos)
 
 
-def acl(user, operation, target, pattern=Pattern.LITERAL, permission=Permission.ALLOW, host="*"):
+def acl(
+    user, operation, target, pattern=PatternType.LITERAL, permission=PermissionType.ALLOW, host="*"
+):
     return Acl(*target, pattern, f"User:{user}", host, operation, permission)
 
 

@@ -8,8 +8,8 @@ from tests.security.logins import upsertion
 from tests.support.batches import batch
 from wirebroker.api.dispatch import find_apis
 from wirebroker.protocol.errors import ErrorCode as Code
-from wirebroker.security.resources import CLUSTER, Kind, Target
-from wirebroker.security.resources import Operation as Op
+from wirebroker.security.resources import CLUSTER, Resource, ResourceType
+from wirebroker.security.resources import AclOperation as Op
 
 REQUESTS = {api.request.NAME: api.request for api in find_apis().values() if api.advertised}
 
@@ -21,14 +21,14 @@ class Scene(NamedTuple):
     id: bytes
 
     def target(self, kind):
-        if kind == Kind.CLUSTER:
+        if kind == ResourceType.CLUSTER:
             return CLUSTER
-        return Target(kind, f"User:{self.name}" if kind == Kind.USER else self.name)
+        return Resource(kind, f"User:{self.name}" if kind == ResourceType.USER else self.name)
 
 
 class Case(NamedTuple):
     api: str
-    rights: list[tuple[Op, Kind]]
+    rights: list[tuple[Op, ResourceType]]
     build: Callable  # Given the API's message module and a scene.
     served: Code = Code.NONE  # What is left to object to, once the rights are there.
     shows: Callable | None = None  # For a reply that is filtered: whether the scene is in it.
@@ -45,19 +45,19 @@ class Case(NamedTuple):
 
 
 def on_topic(operation):
-    return [(operation, Kind.TOPIC)]
+    return [(operation, ResourceType.TOPIC)]
 
 
 def on_group(operation):
-    return [(operation, Kind.GROUP)]
+    return [(operation, ResourceType.GROUP)]
 
 
 def on_cluster(operation):
-    return [(operation, Kind.CLUSTER)]
+    return [(operation, ResourceType.CLUSTER)]
 
 
 def on_transaction(operation):
-    return [(operation, Kind.TRANSACTIONAL_ID)]
+    return [(operation, ResourceType.TRANSACTIONAL_ID)]
 
 
 def _produce(w, s, transactional_id=None, **fields):
@@ -90,7 +90,7 @@ def _configs(resource_type, name=None):
     return build
 
 
-_NO_ACL = (Kind.TOPIC, "nothing", 3, "User:nobody", "*", Op.READ, 3)
+_NO_ACL = (ResourceType.TOPIC, "nothing", 3, "User:nobody", "*", Op.READ, 3)
 _READ_BOTH = on_group(Op.READ) + on_topic(Op.READ)
 _SUBSCRIBE = on_group(Op.READ) + on_topic(Op.DESCRIBE)
 _DESCRIBE_BOTH = on_group(Op.DESCRIBE) + on_topic(Op.DESCRIBE)
@@ -508,12 +508,12 @@ CASES = [
     ),
     Case(
         "CreateDelegationToken",
-        [(Op.CREATE_TOKENS, Kind.USER)],
+        [(Op.CREATE_TOKENS, ResourceType.USER)],
         lambda w, s: w.Request("User", s.name),
     ),
     Case(
         "DescribeDelegationToken",
-        [(Op.DESCRIBE_TOKENS, Kind.USER)],
+        [(Op.DESCRIBE_TOKENS, ResourceType.USER)],
         lambda w, s: w.Request(None),
         shows=lambda r, s: r.tokens,
     ),

@@ -17,11 +17,16 @@ from wirebroker.protocol.messages import (
     init_producer_id,
     metadata,
 )
-from wirebroker.security.acls import Pattern, Permission
-from wirebroker.security.resources import CLUSTER, Kind, Operation, Target
+from wirebroker.security.acls import PatternType, PermissionType
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource, ResourceType
 
-DENY, PREFIXED, topic = Permission.DENY, Pattern.PREFIXED, Target.topic
-READ, WRITE, DESCRIBE, ALL = Operation.READ, Operation.WRITE, Operation.DESCRIBE, Operation.ALL
+DENY, PREFIXED, topic = PermissionType.DENY, PatternType.PREFIXED, Resource.topic
+READ, WRITE, DESCRIBE, ALL = (
+    AclOperation.READ,
+    AclOperation.WRITE,
+    AclOperation.DESCRIBE,
+    AclOperation.ALL,
+)
 SETTINGS = WITH_ACLS | {
     "sasl.enabled.mechanisms": "PLAIN",
     "listener.name.sasl.plain.sasl.jaas.config": plain_users("admin", "ann", "bob", "cy", "di"),
@@ -50,18 +55,18 @@ def rights_on(broker, user, name):
     """Empty if it may not even describe it."""
     with logged_in(broker, user) as client:
         bits = ask_about(client, name).topic_authorized_operations
-    return {each for each in Operation if bits >> each & 1}
+    return {each for each in AclOperation if bits >> each & 1}
 
 
 def test_an_allow_implies_describe_and_a_deny_implies_nothing(guarded, admin):
     grant(
         admin,
         acl("ann", READ, topic("implied")),
-        acl("ann", Operation.ALTER_CONFIGS, topic("implied")),
+        acl("ann", AclOperation.ALTER_CONFIGS, topic("implied")),
         acl("bob", WRITE, topic("implied")),
         acl("bob", WRITE, topic("implied"), permission=DENY),
     )
-    of_settings = {Operation.ALTER_CONFIGS, Operation.DESCRIBE_CONFIGS}
+    of_settings = {AclOperation.ALTER_CONFIGS, AclOperation.DESCRIBE_CONFIGS}
     assert rights_on(guarded, "ann", "implied") == {READ, DESCRIBE, *of_settings}
     assert rights_on(guarded, "bob", "implied") == {DESCRIBE}
     assert rights_on(guarded, "cy", "implied") == set()
@@ -109,7 +114,7 @@ def test_a_topic_is_made_on_first_use_only_for_one_who_may_create_it(guarded, ad
 
 
 def test_a_new_topics_settings_are_shown_only_to_one_who_may_see_them(guarded, admin):
-    grant(admin, acl("ann", Operation.CREATE, topic("unseen")))
+    grant(admin, acl("ann", AclOperation.CREATE, topic("unseen")))
     with logged_in(guarded, "ann") as ann:
         (made,) = ann.call(
             create_topics.Request([create_topics.CreatableTopic("unseen", 1, 1)])
@@ -133,7 +138,7 @@ def test_a_refused_deletion_by_id_names_the_topic_only_to_one_who_may_describe_i
 
 def test_a_pattern_gets_only_topics_that_its_subscriber_may_describe(guarded, admin):
     ids = {name: ask_about(admin, admin.create_topic(name)).topic_id for name in ("re-a", "re-b")}
-    group = Target.group("by-pattern")
+    group = Resource.group("by-pattern")
     grant(
         admin, acl("ann", READ, group), acl("ann", READ, topic("re-a")), acl("bob", DESCRIBE, group)
     )
@@ -155,29 +160,37 @@ def test_a_pattern_gets_only_topics_that_its_subscriber_may_describe(guarded, ad
 
 def test_filters_select_by_name_by_pattern_and_by_what_would_apply(admin):
     literal, prefixed, other = made = [
-        acl("cy", WRITE, Target.transaction("tx-1")),
-        acl("cy", WRITE, Target.transaction("tx-"), PREFIXED),
-        acl("cy", DESCRIBE, Target.transaction("tx-1"), PREFIXED, DENY),
+        acl("cy", WRITE, Resource.transaction("tx-1")),
+        acl("cy", WRITE, Resource.transaction("tx-"), PREFIXED),
+        acl("cy", DESCRIBE, Resource.transaction("tx-1"), PREFIXED, DENY),
     ]
     grant(admin, *made, literal)
 
-    def selected(name, pattern, operation=Operation.ANY):
-        return Kind.TRANSACTIONAL_ID, name, pattern, "User:cy", None, operation, Permission.ANY
+    def selected(name, pattern, operation=AclOperation.ANY):
+        return (
+            ResourceType.TRANSACTIONAL_ID,
+            name,
+            pattern,
+            "User:cy",
+            None,
+            operation,
+            PermissionType.ANY,
+        )
 
-    assert described_acls(admin, *selected("tx-1", Pattern.LITERAL)) == {literal}
-    assert described_acls(admin, *selected("tx-1", Pattern.ANY)) == {literal, other}
-    assert described_acls(admin, *selected("tx-1", Pattern.MATCH)) == set(made)
-    assert described_acls(admin, *selected("tx-2", Pattern.MATCH)) == {prefixed}
-    doomed = delete_acls.DeleteAclsFilter(*selected(None, Pattern.ANY, WRITE))
+    assert described_acls(admin, *selected("tx-1", PatternType.LITERAL)) == {literal}
+    assert described_acls(admin, *selected("tx-1", PatternType.ANY)) == {literal, other}
+    assert described_acls(admin, *selected("tx-1", PatternType.MATCH)) == set(made)
+    assert described_acls(admin, *selected("tx-2", PatternType.MATCH)) == {prefixed}
+    doomed = delete_acls.DeleteAclsFilter(*selected(None, PatternType.ANY, WRITE))
     (result,) = admin.call(delete_acls.Request([doomed])).filter_results
     assert sorted(each.resource_name for each in result.matching_acls) == ["tx-", "tx-1"]
-    assert_becomes(lambda: described_acls(admin, *selected(None, Pattern.ANY)), {other})
+    assert_becomes(lambda: described_acls(admin, *selected(None, PatternType.ANY)), {other})
 
 
 @pytest.mark.parametrize(
     "bad",
     [
-        acl("ann", READ, Target(Kind.CLUSTER, "mine")),
+        acl("ann", READ, Resource(ResourceType.CLUSTER, "mine")),
         acl("ann", READ, topic("")),
         acl("ann", READ, CLUSTER)._replace(principal="ann"),
         acl("ann", READ, CLUSTER, host=""),

@@ -14,8 +14,8 @@ from tests.support.batches import batch
 from tests.support.client import fetch_request
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import heartbeat, incremental_alter_configs, metadata
-from wirebroker.security.acls import Pattern, Permission
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.acls import PatternType, PermissionType
+from wirebroker.security.resources import AclOperation, Resource
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,14 @@ def test_a_denial_is_logged_with_the_command_that_would_allow_it(guarded):
     assert advice_after(guarded, "two\nlines") == [*adding, r"two\nlines"]
     with logged_in(guarded, "admin") as admin:
         grant(
-            admin, acl("*", Operation.ALL, Target.group("shut"), Pattern.PREFIXED, Permission.DENY)
+            admin,
+            acl(
+                "*",
+                AclOperation.ALL,
+                Resource.group("shut"),
+                PatternType.PREFIXED,
+                PermissionType.DENY,
+            ),
         )
     assert " ".join(advice_after(guarded, "shut-out")) == (
         "--remove --deny-principal User:* --operation All --group shut "

@@ -25,7 +25,7 @@ from tests.support.batches import batch
 from wirebroker.api.dispatch import find_apis
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import create_topics, metadata
-from wirebroker.security.resources import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 pytestmark = pytest.mark.slow
 
@@ -78,7 +78,7 @@ def leaders_port(client, topic):
 def test_a_request_that_is_passed_on_is_judged_as_its_clients(cluster, at):
     admin = at(cluster.port, "admin")
     add_scram_user(admin, "ann", "secret")
-    grant(admin, *(acl("ann", Operation.CREATE, Target.topic(f"anns-{n}")) for n in range(3)))
+    grant(admin, *(acl("ann", AclOperation.CREATE, Resource.topic(f"anns-{n}")) for n in range(3)))
     for step in range(3):
         wanted = [create_topics.CreatableTopic(f"{who}-{step}", 1, 3) for who in ("anns", "bobs")]
         made = at(cluster.port + step, "ann").call(create_topics.Request(wanted)).topics
@@ -94,7 +94,7 @@ def test_an_api_between_brokers_takes_a_login_and_the_cluster_action_right(clust
     client, denied = at(cluster.port, kind.NAME), ErrorCode.CLUSTER_AUTHORIZATION_FAILED
     request = kind(bytes(10)) if kind.NAME == "Envelope" else kind()
     assert codes_in(client.call(request)) == {denied}
-    grant(admin, acl(kind.NAME, Operation.CLUSTER_ACTION, CLUSTER))
+    grant(admin, acl(kind.NAME, AclOperation.CLUSTER_ACTION, CLUSTER))
     assert denied not in codes_in(client.call(request))
 
 
@@ -108,7 +108,7 @@ def test_the_right_to_read_is_no_right_to_fetch_as_a_follower(cluster, at):
     admin = at(cluster.port, "admin")
     topic = admin.create_topic()
     add_scram_user(admin, "reader", "secret")
-    grant(admin, acl("reader", Operation.READ, Target.topic(topic)))
+    grant(admin, acl("reader", AclOperation.READ, Resource.topic(topic)))
     reader = at(leaders_port(admin, topic), "reader")
     assert reader.fetch(topic).error_code == 0
     assert reader.fetch(topic, replica_id=2).error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED
@@ -133,7 +133,7 @@ def test_zookeeper_keeps_credentials_acls_and_quotas(tmp_path, authority, at):
         admin = at(cluster.brokers[2].port, "admin")
         topic = admin.create_topic()
         add_scram_user(admin, "ann", "secret")
-        grant(admin, acl("ann", Operation.WRITE, Target.topic(topic)))
+        grant(admin, acl("ann", AclOperation.WRITE, Resource.topic(topic)))
         set_quotas(admin, {"user": "gone"}, producer_byte_rate=10**9)
         set_quotas(admin, {"user": "gone"}, producer_byte_rate=None)
         set_quotas(admin, {"user": "ann"}, producer_byte_rate=10**9)

@@ -10,7 +10,7 @@ from tests.support.client import produce_request
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, produce
 from wirebroker.records.batch import CONTROL, HEADER_BYTES, Codec, read_header, seal
-from wirebroker.records.compression import pack
+from wirebroker.records.compression import compress
 
 GOOD = batch(b"first", b"second")
 BODY = GOOD[HEADER_BYTES:]
@@ -56,7 +56,7 @@ LIES = {
 @pytest.mark.parametrize("lie", LIES)
 def test_a_batch_that_lies_about_its_records_is_invalid(lie, codec, refusal_of):
     body, fields = LIES[lie]
-    records = resealed(pack(codec, body), attributes=codec, **fields)
+    records = resealed(compress(codec, body), attributes=codec, **fields)
     assert refusal_of(records).error_code == ErrorCode.INVALID_RECORD
 
 
@@ -80,7 +80,7 @@ def test_a_batch_one_byte_over_the_limit_is_too_large(refusal_of, bystander):
 def test_compression_bombs_are_refused_while_others_are_served(start_broker, connect):
     broker = start_broker()
     bystander, before = connect(broker, Bystander), memory_bytes(broker)
-    gigabyte = resealed(pack(Codec.ZSTD, bytes(20 * MIB)) * 50, attributes=Codec.ZSTD)
+    gigabyte = resealed(compress(Codec.ZSTD, bytes(20 * MIB)) * 50, attributes=Codec.ZSTD)
     senders = [connect(broker) for _ in range(8)]
     topic = senders[0].create_topic()
     for sender in senders:
@@ -112,7 +112,7 @@ def test_many_small_bombs_in_one_request_do_not_hold_the_loop(client, bystander)
 
 
 def test_a_batch_of_tiny_snappy_blocks_is_invalid(refusal_of):
-    blocks = pack(Codec.SNAPPY, BODY) + b"\0\0\0\1\0" * 200_000
+    blocks = compress(Codec.SNAPPY, BODY) + b"\0\0\0\1\0" * 200_000
     result = refusal_of(resealed(blocks, attributes=Codec.SNAPPY))
     assert result.error_code == ErrorCode.INVALID_RECORD
     assert "tiny blocks" in result.error_message

@@ -1,10 +1,10 @@
 import logging
 
-from wirebroker.server.log_rate_limit import FloodFilter
+from wirebroker.server.log_rate_limit import RateLimitFilter
 
 
 def test_each_kind_of_line_has_ten_a_minute_and_the_rest_are_counted():
-    flood_filter = FloodFilter()
+    flood_filter = RateLimitFilter()
 
     def shown(template, at_s):
         record = logging.makeLogRecord({"msg": template, "args": ("x",), "created": at_s})

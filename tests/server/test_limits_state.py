@@ -6,7 +6,7 @@ from compat_tests.harness.waiting import settled
 from tests.server.scenes import Bystander
 from tests.support.batches import batch
 from tests.support.client import fetch_request, produce_request
-from wirebroker.log.producer_state import MAX_OPEN_TRANSACTIONS, MAX_PRODUCERS, Producers
+from wirebroker.log.producer_state import MAX_OPEN_TRANSACTIONS, MAX_PRODUCERS, ProducerStateManager
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import (
     create_partitions,
@@ -15,8 +15,8 @@ from wirebroker.protocol.messages import (
     find_coordinator,
     metadata,
 )
-from wirebroker.records.batch import TRANSACTIONAL, Header
-from wirebroker.records.record import Producer
+from wirebroker.records.batch import TRANSACTIONAL, BatchHeader
+from wirebroker.records.record import ProducerIdAndEpoch
 
 
 def test_the_cluster_has_at_most_max_partitions(start_broker, connect):
@@ -89,15 +89,15 @@ def test_a_flood_of_producer_ids_displaces_only_the_quietest(client, bystander):
 
 def first_batch(producer_id, attributes=TRANSACTIONAL):
     fields = {"producer_id": producer_id, "producer_epoch": 0, "base_sequence": 0}
-    return Header(base_offset=producer_id, attributes=attributes, **fields)
+    return BatchHeader(base_offset=producer_id, attributes=attributes, **fields)
 
 
 def guard_for(producers, producer_id):
-    return producers.guard(Producer(producer_id, 0), 0, bumps_epoch=False, now_ms=0)
+    return producers.guard(ProducerIdAndEpoch(producer_id, 0), 0, bumps_epoch=False, now_ms=0)
 
 
 def test_the_oldest_guards_are_voided_to_make_room():
-    producers = Producers()
+    producers = ProducerStateManager()
     guards = [guard_for(producers, number) for number in range(MAX_PRODUCERS + 1)]
     producers.check_data(first_batch(MAX_PRODUCERS), guards[-1])
     with pytest.raises(ApiError, match="transaction has ended"):
@@ -105,7 +105,7 @@ def test_the_oldest_guards_are_voided_to_make_room():
 
 
 def test_open_transactions_are_never_forgotten_and_so_have_a_limit():
-    producers = Producers()
+    producers = ProducerStateManager()
     for number in range(MAX_OPEN_TRANSACTIONS):
         producers.apply_data(first_batch(number))
     for number in range(MAX_PRODUCERS, 2 * MAX_PRODUCERS):

@@ -6,9 +6,9 @@ from tests.support.fake_log import as_batch, open_log
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareDeliverySettings
 from wirebroker.protocol.messages.share_acknowledge import AcknowledgementBatch
-from wirebroker.share.acquisition import Appetite, acquire
-from wirebroker.share.batch_reader import Shelf
-from wirebroker.share.in_flight_records import Window
+from wirebroker.share.acquisition import FetchLimits, acquire
+from wirebroker.share.batch_reader import BatchReader
+from wirebroker.share.in_flight_records import InFlightRecords
 from wirebroker.share.state_batches import combine
 
 LOCK_MS = 30_000
@@ -28,7 +28,7 @@ class Desk:
             self.append(size)
 
     def reload(self):
-        self.window = Window(self.stored_start, self.stored_runs, self._settings)
+        self.window = InFlightRecords(self.stored_start, self.stored_runs, self._settings)
 
     def append(self, size, *, after_gap=0):
         """The gap is one that compaction might leave."""
@@ -42,8 +42,8 @@ class Desk:
         if stretch is None:
             return []
         size = max(max_bytes, stretch.first_batch_size)
-        shelf = Shelf(self.log, stretch, size, hides_aborted=False)
-        acquired = acquire(self.window, shelf, Appetite(member, most, lot, exact), self.now_ms)
+        shelf = BatchReader(self.log, stretch, size, hides_aborted=False)
+        acquired = acquire(self.window, shelf, FetchLimits(member, most, lot, exact), self.now_ms)
         if acquired:
             records = shelf.records(acquired[0].first, acquired[-1].last)
             self.sent = values_in(records if isinstance(records, bytes) else records.read())

@@ -7,23 +7,26 @@ import pytest
 from tests.support.fake_log import TOPIC_ID, StoppedClock
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareStateSettings
-from wirebroker.metadata.image import Image, PartitionState, TopicAdded
+from wirebroker.metadata.image import MetadataImage, PartitionState, TopicAdded
 from wirebroker.protocol.errors import ApiError
-from wirebroker.protocol.messages.write_share_group_state import PartitionData, StateBatch
-from wirebroker.share.keys import ShareKey
-from wirebroker.share.sessions import Session, Sessions
-from wirebroker.share.state_batches import Run, combine
-from wirebroker.share.state_shard import Limits, StateShard
+from wirebroker.protocol.messages.write_share_group_state import PartitionData
+from wirebroker.protocol.messages.write_share_group_state import StateBatch as WireStateBatch
+from wirebroker.share.keys import SharePartitionKey
+from wirebroker.share.sessions import ShareSession, ShareSessionCache
+from wirebroker.share.state_batches import StateBatch, combine
+from wirebroker.share.state_shard import ShareCoordinatorShard, ShareStateLimits
 
-KEY = ShareKey("g", TOPIC_ID, 0)
+KEY = SharePartitionKey("g", TOPIC_ID, 0)
 
 
 class Coordinator:
     def __init__(self, **limits):
         settings = Settings({}).view(ShareStateSettings)
-        self.shard = StateShard(settings, Limits(**limits), StoppedClock(), lambda _offset: None)
+        self.shard = ShareCoordinatorShard(
+            settings, ShareStateLimits(**limits), StoppedClock(), lambda _offset: None
+        )
         changes = TopicAdded("t", TOPIC_ID), PartitionState("t", 0, (1,), ("",), (1,), 1)
-        self.shard.observe(Image().after(changes, 1))
+        self.shard.observe(MetadataImage().after(changes, 1))
         self.apply(self.shard.initialize(KEY, 1, 0))
         self.apply(self.shard.read(KEY, 0))
 
@@ -33,7 +36,7 @@ class Coordinator:
         return decision.reply
 
     def write(self, *runs, start=0):
-        asked = PartitionData(0, 1, 0, start, 0, [StateBatch(*run) for run in runs])
+        asked = PartitionData(0, 1, 0, start, 0, [WireStateBatch(*run) for run in runs])
         self.apply(self.shard.write(KEY, asked))
 
 
@@ -70,15 +73,15 @@ def test_an_initialization_that_arrives_twice_undoes_nothing():
 
 
 def test_sessions_and_their_partitions_are_bounded():
-    sessions, places = Sessions(max_partitions=3), [(TOPIC_ID, n) for n in range(4)]
+    sessions, places = ShareSessionCache(max_partitions=3), [(TOPIC_ID, n) for n in range(4)]
     for _ in range(2):
-        sessions.open(Session("g", "a", bool), places[:3], max_sessions=1)
+        sessions.open(ShareSession("g", "a", bool), places[:3], max_sessions=1)
     with pytest.raises(ApiError, match=r"group\.share\.max\.share\.sessions"):
-        sessions.open(Session("g", "b", bool), [], max_sessions=1)
+        sessions.open(ShareSession("g", "b", bool), [], max_sessions=1)
     with pytest.raises(ApiError, match="at most 3 partitions"):
         sessions.resume("g", "a", 1, places)
     sessions.close(sessions.resume("g", "a", 1))
-    sessions.open(Session("g", "b", bool), places[1:], max_sessions=1)
+    sessions.open(ShareSession("g", "b", bool), places[1:], max_sessions=1)
     assert [session.member_id for session in sessions] == ["b"]
 
 
@@ -104,7 +107,9 @@ def test_writes_add_up_to_what_all_their_runs_say_together(seed):
     for start in range(0, 60, 2):
         firsts = [random.randrange(150) for _ in range(random.randrange(5))]
         runs = [
-            Run(n, n + random.choice((0, 1, 2, 12)), random.choice((0, 2)), random.choice((1, 2)))
+            StateBatch(
+                n, n + random.choice((0, 1, 2, 12)), random.choice((0, 2)), random.choice((1, 2))
+            )
             for n in firsts
         ]
         coordinator.write(*runs, start=start)

@@ -5,19 +5,19 @@ import pytest
 from tests.support.simulator.history import Violation
 from tests.support.simulator.plan import OtherGroup, Plan
 from tests.support.simulator.run import run_seed
-from wirebroker.share.in_flight_records import Window
-from wirebroker.share.persisted_state import Stored
-from wirebroker.share.state_batches import State
+from wirebroker.share.in_flight_records import InFlightRecords
+from wirebroker.share.persisted_state import PersistedState
+from wirebroker.share.state_batches import RecordState
 
 pytestmark = [pytest.mark.slow, pytest.mark.full]
 
 
 def verdicts_are_not_stored(patch):
-    patch(Stored, "after", lambda self, update: self)
+    patch(PersistedState, "after", lambda self, update: self)
 
 
 def a_release_archives(patch):
-    patch(Window, "_release", lambda self, span: self._change(span, State.ARCHIVED))
+    patch(InFlightRecords, "_release", lambda self, span: self._change(span, RecordState.ARCHIVED))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tests.support.share_requests import ACCEPT, GAP, REJECT, RELEASE, RENEW
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages.share_acknowledge import AcknowledgementBatch
 from wirebroker.share.acquisition import MAX_OVERSHOOT
-from wirebroker.share.state_batches import Run, combine
+from wirebroker.share.state_batches import StateBatch, combine
 
 
 def test_a_batch_is_finished_unless_the_limit_is_exact():
@@ -157,7 +157,7 @@ def test_combined_runs_keep_the_latest_word_on_each_offset(seed):
     for _ in range(40):
         firsts, start = random.choices(range(30), k=random.randrange(8)), random.randrange(-1, 20)
         runs = [
-            Run(n, n + random.randrange(8), random.choice([0, 2, 4]), random.randint(1, 3))
+            StateBatch(n, n + random.randrange(8), random.choice([0, 2, 4]), random.randint(1, 3))
             for n in firsts
         ]
         expected = {}

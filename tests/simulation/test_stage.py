@@ -7,7 +7,7 @@ import trio
 
 from tests.support.batches import batch, values_in
 from tests.support.simulator.stage import simulate
-from wirebroker.controller.backends.backend import Standing
+from wirebroker.controller.backends.backend import SessionState
 from wirebroker.metadata.image import TopicAdded
 from wirebroker.protocol.messages import fetch, produce
 
@@ -115,10 +115,10 @@ def test_an_isolated_controller_is_suspended_before_it_is_replaced():
         old = cluster.controller_id
         session = cluster.registry.sessions[old]
         cluster.isolate(old)
-        await cluster.until(lambda: session.standing is Standing.SUSPENDED)
+        await cluster.until(lambda: session.standing is SessionState.SUSPENDED)
         assert cluster.registry.controller_id == old
         await cluster.until(lambda: cluster.controller_id not in (None, old))
-        assert session.standing is Standing.SUSPENDED
+        assert session.standing is SessionState.SUSPENDED
         cluster.heal()
         await cluster.until(lambda: cluster.parts(old).link.node_epoch > session.epoch)
         assert cluster.registry.image.version >> 32 == 2

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from random import Random
 
-from wirebroker.host.disk import Space
+from wirebroker.host.disk import DiskSpace
 
 PAGE_BYTES = 64  # Small, so that small batches span several.
 _SECTOR_BYTES = 16  # A page tears between two of these.
@@ -258,7 +258,7 @@ class FakeDisk:
 
     def space(self, path):
         used = sum(map(len, self.contents().values()))
-        return Space(_TOTAL_BYTES, 0 if self.fault is Fault.NO_SPACE else _TOTAL_BYTES - used)
+        return DiskSpace(_TOTAL_BYTES, 0 if self.fault is Fault.NO_SPACE else _TOTAL_BYTES - used)
 
     def exists(self, path):
         try:

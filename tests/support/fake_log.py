@@ -7,10 +7,10 @@ from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import Batch, read_header
-from wirebroker.replica.log_loader import Leftovers
+from wirebroker.replica.log_loader import LogLoader
 
 DATA_DIR = "/data"
 PARTITION = TopicPartition("events", 0)
@@ -45,7 +45,7 @@ def open_log(disk, configs=None, *, topic_id=TOPIC_ID, clock=None, directory=Non
     directory = directory or open_directory(disk)
     settings = _SETTINGS.for_topic({name: str(value) for name, value in (configs or {}).items()})
     log = Log(directory, PARTITION, topic_id, settings)
-    Leftovers(1, [directory], clock or StoppedClock()).restore(log, Image())
+    LogLoader(1, [directory], clock or StoppedClock()).restore(log, MetadataImage())
     return log
 
 

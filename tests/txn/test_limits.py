@@ -8,10 +8,10 @@ from wirebroker.config.settings import Settings
 from wirebroker.config.views import TransactionSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
-from wirebroker.records.record import Producer
-from wirebroker.txn.limits import MAX_PARTITION_LIST_BYTES, Limits
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.txn.limits import MAX_PARTITION_LIST_BYTES, TransactionLimits
 from wirebroker.txn.records import FORMATS, to_record
-from wirebroker.txn.transaction import Transaction
+from wirebroker.txn.transaction import TransactionMetadata
 
 REFUSED = ErrorCode.POLICY_VIOLATION
 PROMPT_EXPIRY = {
@@ -44,9 +44,9 @@ def test_partitions_past_the_limit_are_refused_until_a_transaction_ends(start_br
 
 
 def test_the_longest_list_of_partitions_that_is_allowed_can_be_stored():
-    limits = Limits(Settings({}).view(TransactionSettings))
-    producer = Producer(1, 0)
-    empty = Transaction(producer, timeout_ms=1, updated_ms=0)
+    limits = TransactionLimits(Settings({}).view(TransactionSettings))
+    producer = ProducerIdAndEpoch(1, 0)
+    empty = TransactionMetadata(producer, timeout_ms=1, updated_ms=0)
     partitions = [TopicPartition(f"{number:0249}", 0) for number in range(2025)]
     longest = empty.extended(producer, partitions[:-1], 0, 0)
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import TopicPartition
-from wirebroker.records.record import Producer
+from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.txn.records import FORMATS, from_record, to_record
-from wirebroker.txn.transaction import LAST_EPOCH, NOBODY, State, Transaction
+from wirebroker.txn.transaction import LAST_EPOCH, NOBODY, TransactionMetadata, TransactionState
 
 STEPS = ["start", "bump", "add", "commit", "abort", "commit2", "abort2", "time out", "mark"]
 
@@ -24,7 +24,7 @@ def take(step, transaction, producer, new_id):
             return transaction.ended(producer, step == "commit", 0)
         case "commit2" | "abort2":
             return transaction.ended_with_bump(producer, step == "commit2", 0, new_id)
-        case "time out" if transaction.state is State.ONGOING:
+        case "time out" if transaction.state is TransactionState.ONGOING:
             return transaction.fenced(0)
         case "mark" if transaction.is_prepared:
             return transaction.completed(0, new_id)
@@ -36,7 +36,7 @@ def take(step, transaction, producer, new_id):
     st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 2)), min_size=30, max_size=80),
 )
 def test_epochs_only_rise_outcomes_stand_and_records_lose_nothing(epoch, steps):
-    before, new_id = Transaction(Producer(0, epoch), 1, 0), count(1).__next__
+    before, new_id = TransactionMetadata(ProducerIdAndEpoch(0, epoch), 1, 0), count(1).__next__
     issued = [before.producer] * 3
     for step, age in steps:
         try:
@@ -48,7 +48,7 @@ def test_epochs_only_rise_outcomes_stand_and_records_lose_nothing(epoch, steps):
         assert after.producer.epoch <= LAST_EPOCH + after.is_prepared
         if before.is_prepared and after != before:
             assert after.state.name == before.state.name.replace("PREPARE", "COMPLETE")
-        elif before.state is State.ONGOING:
+        elif before.state is TransactionState.ONGOING:
             assert after.partitions == before.partitions
         stored = FORMATS.decode(*FORMATS.encode(to_record("id", after)))
         assert from_record(stored) == ("id", after)
@@ -58,8 +58,8 @@ def test_epochs_only_rise_outcomes_stand_and_records_lose_nothing(epoch, steps):
 
 
 def test_a_bump_of_the_last_epoch_brings_one_new_id_however_often_it_is_repeated():
-    spent, new_id = Producer(0, LAST_EPOCH), count(1).__next__
-    transaction = Transaction(spent, 1, 0)
+    spent, new_id = ProducerIdAndEpoch(0, LAST_EPOCH), count(1).__next__
+    transaction = TransactionMetadata(spent, 1, 0)
     for _ in range(3):
         transaction = transaction.initialised(spent, 1, 0, new_id)
         assert transaction.producer == (1, 0)

@@ -3,7 +3,7 @@
 import re
 
 from wirebroker.api.admin.features import feature_levels
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions as wire
 
@@ -11,30 +11,30 @@ _SOFTWARE_LABEL = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    if error_code := _check(call, request):
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    if error_code := _check(context, request):
         return wire.Response(error_code)
-    features = {name: level for name, level in feature_levels(call.broker.apis).items() if level}
+    features = {name: level for name, level in feature_levels(context.broker.apis).items() if level}
     return wire.Response(
         api_keys=[
             wire.ApiVersion(key, api.advertised[0], api.advertised[-1])
-            for key, api in call.broker.apis.items()
+            for key, api in context.broker.apis.items()
             if api.advertised
         ],
         supported_features=[wire.SupportedFeatureKey(f, at, at) for f, at in features.items()],
-        finalized_features_epoch=call.image.version,
+        finalized_features_epoch=context.image.version,
         finalized_features=[wire.FinalizedFeatureKey(f, at, at) for f, at in features.items()],
     )
 
 
-def _check(call: Call, request: wire.Request) -> ErrorCode:
+def _check(context: RequestContext, request: wire.Request) -> ErrorCode:
     labels = request.client_software_name, request.client_software_version
-    if call.version >= 3 and not all(_SOFTWARE_LABEL.fullmatch(label) for label in labels):
+    if context.version >= 3 and not all(_SOFTWARE_LABEL.fullmatch(label) for label in labels):
         return ErrorCode.INVALID_REQUEST
     if (request.cluster_id is None) != (request.node_id == -1):
         return ErrorCode.INVALID_REQUEST
     meant = request.cluster_id, request.node_id
-    if meant not in ((None, -1), (call.image.cluster_id, call.broker.link.node_id)):
+    if meant not in ((None, -1), (context.image.cluster_id, context.broker.link.node_id)):
         return ErrorCode.REBOOTSTRAP_REQUIRED  # The address has come to mean another broker.
     return ErrorCode.NONE
 

@@ -8,7 +8,7 @@ import trio
 
 from wirebroker.host.machine import Host
 from wirebroker.protocol.errors import ApiError
-from wirebroker.records.compression import MAX_UNPACKED_BYTES, UnpacksTooLarge
+from wirebroker.records.compression import MAX_UNPACKED_BYTES, DecompressedTooLarge
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ _ON_LOOP_BYTES = 256 * 1024
 _LARGE_BATCHES_AT_ONCE = 2  # Each may take 100 MiB.
 
 
-class Unpacker:
+class Decompressor:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._large_batches = trio.CapacityLimiter(_LARGE_BATCHES_AT_ONCE)
@@ -27,7 +27,7 @@ class Unpacker:
         """`work` is given the most bytes that it may unpack, and may be called twice."""
         try:
             return work(_ON_LOOP_BYTES)
-        except UnpacksTooLarge:
+        except DecompressedTooLarge:
             pass
         await before_blocking()
         async with self._large_batches:

@@ -13,10 +13,10 @@ from wirebroker.api.forwarding import await_visible, forward
 from wirebroker.api.request_context import (
     MAX_REQUEST_ELEMENTS,
     Api,
-    Call,
+    BrokerServices,
     Caller,
-    Hangup,
-    Parts,
+    CloseConnection,
+    RequestContext,
     may_be_a_broker,
 )
 from wirebroker.api.security.sasl_requests import slow_down_guessing
@@ -28,8 +28,8 @@ from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
-from wirebroker.security.resources import CLUSTER, ONESELF, Operation
-from wirebroker.security.sasl.authenticator import Login
+from wirebroker.security.resources import CLUSTER, ONESELF, AclOperation
+from wirebroker.security.sasl.authenticator import SaslAuthenticator
 
 
 def find_apis() -> Mapping[int, Api]:
@@ -63,19 +63,19 @@ class LocalCaller:
         await wait(condition, timeout_ms)
 
 
-async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> list[Chunk]:
-    """The reply's bytes. `MalformedMessage` and `Hangup` mean that the connection must close."""
+async def dispatch_frame(broker: BrokerServices, caller: Caller, frame: memoryview) -> list[Chunk]:
+    """The reply's bytes. `MalformedMessage` and `CloseConnection` mean that the connection must close."""
     if login := caller.login:
         if login.expects_bare_message:
             return await _answer_bare(broker, login, frame)
         if objection := login.objection_to(int.from_bytes(frame[:2])):
-            raise Hangup(objection)
+            raise CloseConnection(objection)
     header = frames.read_request_header(frame)
     api, version = broker.apis.get(header.api_key), header.version
     if api is None or not (api.advertised or may_be_a_broker(broker, caller)):
         raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
     if not api.advertised and broker.peers.is_of_another_cluster(header.client_id):
-        raise Hangup(f"{header.client_id!r} is a broker of another cluster")
+        raise CloseConnection(f"{header.client_id!r} is a broker of another cluster")
     if version not in api.request.VERSIONS:
         if api is api_versions.handle:
             return frames.write_response(api_versions.unsupported(), 0, header.correlation_id)
@@ -88,27 +88,33 @@ async def dispatch_frame(broker: Parts, caller: Caller, frame: memoryview) -> li
         await broker.opened.wait()
     if not api.pipelined:
         await caller.flush()
-    call = Call(broker, caller, version, header.client_id)
-    if broker.tap and broker.tap.is_on:
-        response = await broker.tap.serve(call, request, partial(_respond, api, call, len(frame)))
+    context = RequestContext(broker, caller, version, header.client_id)
+    if broker.interceptor and broker.interceptor.is_on:
+        response = await broker.interceptor.serve(
+            context, request, partial(_respond, api, context, len(frame))
+        )
     else:
-        response = await _respond(api, call, len(frame), request)
+        response = await _respond(api, context, len(frame), request)
     if response is None:
         return []
     return frames.write_response(response, version, header.correlation_id)
 
 
-async def _respond(api: Api, call: Call, size: int, request: ApiRequest[Any]) -> Message | None:
-    if not api.advertised and (code := _refusal_of_broker(call)):
+async def _respond(
+    api: Api, context: RequestContext, size: int, request: ApiRequest[Any]
+) -> Message | None:
+    if not api.advertised and (code := _refusal_of_broker(context)):
         return cast(Message, request.RESPONSE(error_code=code))
-    if call.broker.quotas.limits and not api.is_login:
-        return await metered(call, request, size, partial(_serve, api, call, request))
+    if context.broker.quotas.limits and not api.is_login:
+        return await metered(context, request, size, partial(_serve, api, context, request))
     if api.changes_metadata:
-        return await _serve(api, call, request)
-    return await api.handler(call, request)
+        return await _serve(api, context, request)
+    return await api.handler(context, request)
 
 
-async def _answer_bare(broker: Parts, login: Login, message: memoryview) -> list[Chunk]:
+async def _answer_bare(
+    broker: BrokerServices, login: SaslAuthenticator, message: memoryview
+) -> list[Chunk]:
     """SASL as it was before SaslAuthenticate: no header, and no way to say no but to hang up."""
     try:
         reply = await login.answer(bytes(message))
@@ -119,26 +125,26 @@ async def _answer_bare(broker: Parts, login: Login, message: memoryview) -> list
 
 
 async def dispatch_local(
-    broker: Parts, caller: LocalCaller, request: ApiRequest[ResponseT]
+    broker: BrokerServices, caller: LocalCaller, request: ApiRequest[ResponseT]
 ) -> ResponseT:
-    call = Call(broker, caller, request.VERSIONS[-1], client_id="")
-    return cast(ResponseT, await _serve(broker.apis[request.KEY], call, request))
+    context = RequestContext(broker, caller, request.VERSIONS[-1], client_id="")
+    return cast(ResponseT, await _serve(broker.apis[request.KEY], context, request))
 
 
-def _refusal_of_broker(call: Call) -> ErrorCode:
+def _refusal_of_broker(context: RequestContext) -> ErrorCode:
     """Only a broker may call the APIs that clients are not offered."""
-    broker = call.broker
+    broker = context.broker
     if broker.authorizer and not (broker.link.has_image or broker.controller.is_active):
         return ErrorCode.NOT_CONTROLLER  # It has no ACLs to judge by yet.
-    denial = call.denial(Operation.CLUSTER_ACTION, CLUSTER)
+    denial = context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)
     return denial.code if denial else ErrorCode.NONE
 
 
-async def _serve(api: Api, call: Call, request: ApiRequest[Any]) -> Message | None:
+async def _serve(api: Api, context: RequestContext, request: ApiRequest[Any]) -> Message | None:
     if not api.changes_metadata:
-        return await api.handler(call, request)
-    response: Message | None = await forward(call, request)
+        return await api.handler(context, request)
+    response: Message | None = await forward(context, request)
     if response is None:
-        response = await api.handler(call, request)
-    await await_visible(call)
+        response = await api.handler(context, request)
+    await await_visible(context)
     return response

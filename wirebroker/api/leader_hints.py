@@ -2,17 +2,19 @@
 
 from collections.abc import Collection
 
-from wirebroker.api.request_context import Call
-from wirebroker.metadata.image import Address
+from wirebroker.api.request_context import RequestContext
+from wirebroker.metadata.image import BrokerAddress
 from wirebroker.protocol.errors import ErrorCode
 
 
-def leader_and_epoch(call: Call, topic: str | bytes, index: int) -> tuple[int, int] | None:
+def leader_and_epoch(
+    context: RequestContext, topic: str | bytes, index: int
+) -> tuple[int, int] | None:
     """`topic` is a name or an id."""
-    name = call.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
-    if name is None or not call.image.has_partition(name, index):
+    name = context.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
+    if name is None or not context.image.has_partition(name, index):
         return None
-    state = call.image.partition(name, index)
+    state = context.image.partition(name, index)
     return state.leader, state.leader_epoch
 
 
@@ -20,6 +22,6 @@ def has_leader_moved(code: int) -> bool:
     return code in (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 
 
-def addresses_of(call: Call, node_ids: Collection[int]) -> list[Address]:
-    addresses = call.image.addresses(call.caller.listener) if node_ids else []
+def addresses_of(context: RequestContext, node_ids: Collection[int]) -> list[BrokerAddress]:
+    addresses = context.image.addresses(context.caller.listener) if node_ids else []
     return [address for address in addresses if address.node_id in node_ids]

@@ -6,41 +6,41 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import trio
 
-from wirebroker.api.decompressor import Unpacker
-from wirebroker.api.share_provider import Shares
+from wirebroker.api.decompressor import Decompressor
+from wirebroker.api.share_provider import ShareProvider
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.controller.controller import Controller
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.groups.shard import GroupShard
-from wirebroker.coordinator.runtime import Runtime
+from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.schema import ApiRequest, Message
-from wirebroker.replica.alter_log_dirs_manager import Mover
-from wirebroker.replica.fetch_sessions import FetchSessions
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.replica_manager import Replicas
-from wirebroker.replica.replication_quota import Throttles
-from wirebroker.security.authorizer import Authorizer, Question
+from wirebroker.replica.alter_log_dirs_manager import AlterLogDirsManager
+from wirebroker.replica.fetch_sessions import FetchSessionCache
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.replica_manager import ReplicaManager
+from wirebroker.replica.replication_quota import ReplicationQuotas
+from wirebroker.security.authorizer import AccessRequest, Authorizer
 from wirebroker.security.denials import describe_denial, log_denial
-from wirebroker.security.quotas import Quotas
+from wirebroker.security.quotas import QuotaManager
 from wirebroker.security.resources import (
     CLUSTER,
     DENIAL_CODES,
     OPERATIONS_ON,
-    Kind,
-    Operation,
+    AclOperation,
     Principal,
-    Target,
+    Resource,
+    ResourceType,
 )
-from wirebroker.security.sasl.authenticator import Login
+from wirebroker.security.sasl.authenticator import SaslAuthenticator
 from wirebroker.txn.shard import TransactionShard
-from wirebroker.txn.verification import Verifier
+from wirebroker.txn.verification import TransactionVerifier
 
 MAX_REQUEST_ELEMENTS = 250_000
 _LOGGED_DENIALS = 5  # Of one request.
@@ -48,7 +48,7 @@ _LOGGED_DENIALS = 5  # Of one request.
 RequestT = TypeVar("RequestT", bound=ApiRequest[Any])
 
 
-class Parts(NamedTuple):
+class BrokerServices(NamedTuple):
     """The parts of one broker. Only handlers see them together."""
 
     host: Host
@@ -56,22 +56,22 @@ class Parts(NamedTuple):
     apis: "Mapping[int, Api]"
     opened: trio.Event  # To clients.
     peers: Peers
-    link: ControllerLink
+    link: ControllerChannel
     controller: Controller
     authorizer: Authorizer | None  # None allows everything.
-    quotas: Quotas
+    quotas: QuotaManager
     producer_ids: ProducerIdPool
-    replicas: Replicas
-    keeper: LogKeeper
-    mover: Mover
-    throttles: Throttles
-    fetch_sessions: FetchSessions
-    groups: Runtime[GroupShard]
-    transactions: Runtime[TransactionShard]
-    verifier: Verifier
-    shares: Shares
-    unpacker: Unpacker
-    tap: "Tap | None"
+    replicas: ReplicaManager
+    log_manager: LogManager
+    alter_log_dirs: AlterLogDirsManager
+    replication_quotas: ReplicationQuotas
+    fetch_sessions: FetchSessionCache
+    groups: CoordinatorRuntime[GroupShard]
+    transactions: CoordinatorRuntime[TransactionShard]
+    verifier: TransactionVerifier
+    shares: ShareProvider
+    decompressor: Decompressor
+    interceptor: "RequestInterceptor | None"
 
 
 class Caller(Protocol):
@@ -89,7 +89,7 @@ class Caller(Protocol):
     def principal(self) -> Principal: ...
 
     @property
-    def login(self) -> Login | None:
+    def login(self) -> SaslAuthenticator | None:
         """None where there is no SASL."""
 
     @property
@@ -108,7 +108,7 @@ class Caller(Protocol):
         """A `yielding` wait also ends when a request of another API queues behind this one."""
 
 
-def may_be_a_broker(broker: Parts, caller: Caller) -> bool:
+def may_be_a_broker(broker: BrokerServices, caller: Caller) -> bool:
     """By where it came in. A broker that is alone has no other to hear from."""
     is_alone = len(broker.link.image.nodes) == 1
     if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
@@ -116,45 +116,45 @@ def may_be_a_broker(broker: Parts, caller: Caller) -> bool:
     return caller.listener == broker.settings.view(NetworkSettings).inter_broker_listener_name
 
 
-class Origin(NamedTuple):
+class ForwardedClient(NamedTuple):
     """The client whose request another broker has passed on."""
 
     principal: Principal
     address: str
 
 
-class Call:
+class RequestContext:
     __slots__ = ("_denials", "broker", "caller", "client_id", "origin", "version")
 
     def __init__(
         self,
-        broker: Parts,
+        broker: BrokerServices,
         caller: Caller,
         version: int,
         client_id: str,
-        origin: Origin | None = None,
+        origin: ForwardedClient | None = None,
     ) -> None:
         self.broker = broker
         self.caller = caller
         self.version = version
         self.client_id = client_id
-        self.origin: Origin | Caller = origin or caller
+        self.origin: ForwardedClient | Caller = origin or caller
         self._denials = 0
 
     @property
-    def image(self) -> Image:
+    def image(self) -> MetadataImage:
         return self.broker.link.image
 
     @property
     def is_forwarded(self) -> bool:
         return self.origin is not self.caller
 
-    def may(self, operation: Operation, target: Target) -> bool:
+    def may(self, operation: AclOperation, target: Resource) -> bool:
         """Logs nothing, so it is for filtering a list, or for a right that has an alternative."""
         authorizer = self.broker.authorizer
         return authorizer is None or authorizer.allows(self._question(operation, target))
 
-    def may_some(self, operation: Operation, kind: Kind) -> bool:
+    def may_some(self, operation: AclOperation, kind: ResourceType) -> bool:
         authorizer, who = self.broker.authorizer, (self.origin.principal, self.origin.address)
         return authorizer is None or authorizer.allows_some(*who, operation, kind)
 
@@ -164,10 +164,10 @@ class Call:
         if authorizer is None:
             return None
         return lambda name: authorizer.allows(
-            Question(*who, Operation.DESCRIBE, Target.topic(name))
+            AccessRequest(*who, AclOperation.DESCRIBE, Resource.topic(name))
         )
 
-    def denial(self, operation: Operation, target: Target) -> ApiError | None:
+    def denial(self, operation: AclOperation, target: Resource) -> ApiError | None:
         """Logged. Ask before any look-up, or the error code would reveal what exists."""
         authorizer = self.broker.authorizer
         if authorizer is None or authorizer.allows(question := self._question(operation, target)):
@@ -177,46 +177,48 @@ class Call:
             log_denial(question, authorizer.denier(question))
         return ApiError(DENIAL_CODES[target.kind], describe_denial(question))
 
-    def require(self, operation: Operation, target: Target) -> None:
+    def require(self, operation: AclOperation, target: Resource) -> None:
         if denial := self.denial(operation, target):
             raise denial
 
     def creation_denial(self, topic: str) -> ApiError | None:
-        if self.may(Operation.CREATE, CLUSTER):
+        if self.may(AclOperation.CREATE, CLUSTER):
             return None
-        return self.denial(Operation.CREATE, Target.topic(topic))
+        return self.denial(AclOperation.CREATE, Resource.topic(topic))
 
-    def operations_on(self, target: Target) -> int:
+    def operations_on(self, target: Resource) -> int:
         """For an authorised-operations field."""
-        if target == CLUSTER and not self.may(Operation.DESCRIBE, CLUSTER):
+        if target == CLUSTER and not self.may(AclOperation.DESCRIBE, CLUSTER):
             return 0
         return sum(1 << each for each in OPERATIONS_ON[target.kind] if self.may(each, target))
 
-    def _question(self, operation: Operation, target: Target) -> Question:
-        return Question(self.origin.principal, self.origin.address, operation, target)
+    def _question(self, operation: AclOperation, target: Resource) -> AccessRequest:
+        return AccessRequest(self.origin.principal, self.origin.address, operation, target)
 
 
-class Hangup(Exception):
+class CloseConnection(Exception):
     """The only way left to tell this client of a refusal is to close its connection."""
 
 
-class QuietHangup(Hangup):
+class CloseConnectionQuietly(CloseConnection):
     """One that was asked for, and is not worth a line in the log."""
 
 
 Serve = Callable[[ApiRequest[Any]], Awaitable[Message | None]]
 
 
-class Tap(Protocol):
+class RequestInterceptor(Protocol):
     """Sees each request that comes over a socket, and may serve it otherwise."""
 
     @property
     def is_on(self) -> bool: ...
 
-    async def serve(self, call: Call, request: ApiRequest[Any], serve: Serve) -> Message | None: ...
+    async def serve(
+        self, context: RequestContext, request: ApiRequest[Any], serve: Serve
+    ) -> Message | None: ...
 
 
-Handler = Callable[[Call, RequestT], Awaitable[Message | None]]  # None: no reply is owed.
+Handler = Callable[[RequestContext, RequestT], Awaitable[Message | None]]  # None: no reply is owed.
 
 
 class Api(NamedTuple):

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from wirebroker.share.service import ShareRoom
+    from wirebroker.share.service import ShareService
 
 
-class Shares(Protocol):
+class ShareProvider(Protocol):
     @property
-    def room(self) -> "ShareRoom": ...
+    def room(self) -> "ShareService": ...
 
     def has_left(self, caller: object) -> bool:
         """Whether that caller's connection has closed, which ends the sessions that it opened."""

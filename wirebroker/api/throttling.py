@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Generator
 from copy import copy
 from typing import Any, TypeVar
 
-from wirebroker.api.request_context import Call, Hangup, may_be_a_broker
+from wirebroker.api.request_context import CloseConnection, RequestContext, may_be_a_broker
 from wirebroker.config.security_views import QuotaSettings
 from wirebroker.host.signal import NEVER
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -17,9 +17,9 @@ from wirebroker.security.quotas import (
     MUTATIONS,
     PRODUCED_BYTES,
     REQUEST_TIME,
-    Bucket,
+    TokenBucket,
 )
-from wirebroker.security.resources import CLUSTER, ONESELF, Operation
+from wirebroker.security.resources import CLUSTER, ONESELF, AclOperation
 
 T = TypeVar("T")
 
@@ -27,24 +27,24 @@ _CLOCK_SLACK_MS = 5
 
 
 async def metered(
-    call: Call,
+    context: RequestContext,
     request: Message,
     size: int,
     serve: Callable[[], Coroutine[Any, Any, Message | None]],
 ) -> Message | None:
     pause_ms, fetched = 0, None
     if isinstance(request, fetch.Request | share_fetch.Request) and (
-        fetched := _bucket(call, FETCHED_BYTES)
+        fetched := _bucket(context, FETCHED_BYTES)
     ):
         if isinstance(request, share_fetch.Request):
-            await _wait_out_debt(call, fetched)
+            await _wait_out_debt(context, fetched)
         request.max_bytes = min(request.max_bytes, int(fetched.rate * fetched.burst_s))
-    if bucket := _bucket(call, REQUEST_TIME):
+    if bucket := _bucket(context, REQUEST_TIME):
         response, busy_s = await _timed(serve())
-        pause_ms = _spend_request_time(call, bucket, busy_s)
+        pause_ms = _spend_request_time(context, bucket, busy_s)
     else:
         response = await serve()
-    if isinstance(request, produce.Request) and (bucket := _bucket(call, PRODUCED_BYTES)):
+    if isinstance(request, produce.Request) and (bucket := _bucket(context, PRODUCED_BYTES)):
         pause_ms = max(pause_ms, bucket.spend(size))
     elif isinstance(response, fetch.Response) and not response.throttle_time_ms:
         pause_ms = 0  # A throttled fetch has no records, so the next one pays for this one's time.
@@ -58,42 +58,42 @@ async def metered(
         if response is not None and hasattr(response, "throttle_time_ms"):
             response = copy(response)  # Members of a group may share a reply.
             setattr(response, "throttle_time_ms", pause_ms)  # noqa: B010
-        call.caller.pause_ms = pause_ms
+        context.caller.pause_ms = pause_ms
     return response
 
 
-def charge_fetch(call: Call, size: int) -> int:
+def charge_fetch(context: RequestContext, size: int) -> int:
     """Returns a throttle time if the reply must go without its records, which then cost nothing."""
-    if (bucket := _bucket(call, REQUEST_TIME)) and (
-        pause_ms := _spend_request_time(call, bucket, 0)
+    if (bucket := _bucket(context, REQUEST_TIME)) and (
+        pause_ms := _spend_request_time(context, bucket, 0)
     ):
         return pause_ms
-    return bucket.try_spend(size) if (bucket := _bucket(call, FETCHED_BYTES)) else 0
+    return bucket.try_spend(size) if (bucket := _bucket(context, FETCHED_BYTES)) else 0
 
 
-def _spend_request_time(call: Call, bucket: Bucket, busy_s: float) -> int:
-    window_ms = call.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
+def _spend_request_time(context: RequestContext, bucket: TokenBucket, busy_s: float) -> int:
+    window_ms = context.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
     return min(bucket.spend(busy_s * 100), window_ms)
 
 
-async def _wait_out_debt(call: Call, bucket: Bucket) -> None:
+async def _wait_out_debt(context: RequestContext, bucket: TokenBucket) -> None:
     """One that other connections ran up. Or a client could shed its pause by connecting again."""
     if debt_ms := bucket.spend(0):
-        clock = call.broker.host.monotonic_ms
+        clock = context.broker.host.monotonic_ms
         due_ms = clock() + debt_ms
-        await call.caller.wait(NEVER, debt_ms)
+        await context.caller.wait(NEVER, debt_ms)
         if clock() < due_ms - _CLOCK_SLACK_MS:
-            raise Hangup(f"it left while it was over its {FETCHED_BYTES}")
+            raise CloseConnection(f"it left while it was over its {FETCHED_BYTES}")
 
 
-class MutationMeter:
+class ControllerMutationQuota:
     """Counts the partitions that one request makes or deletes (KIP-599)."""
 
-    def __init__(self, call: Call, first_strict_version: int) -> None:
+    def __init__(self, context: RequestContext, first_strict_version: int) -> None:
         """An older client cannot be refused, and only pauses."""
         self.pause_ms = 0
-        self._bucket = _bucket(call, MUTATIONS) if call.broker.quotas.limits else None
-        self._is_strict = call.version >= first_strict_version
+        self._bucket = _bucket(context, MUTATIONS) if context.broker.quotas.limits else None
+        self._is_strict = context.version >= first_strict_version
 
     def charge(self, partitions: int) -> None:
         """Call it after validation, so that a spent quota does not hide another error."""
@@ -105,15 +105,17 @@ class MutationMeter:
             self.pause_ms = pause_ms
 
 
-def _bucket(call: Call, quota: str) -> Bucket | None:
-    principal = call.origin.principal
+def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
+    principal = context.origin.principal
     is_broker = principal is ONESELF or (
-        call.broker.peers.is_of_this_cluster(call.client_id)
-        and may_be_a_broker(call.broker, call.caller)
-        and call.may(Operation.CLUSTER_ACTION, CLUSTER)
+        context.broker.peers.is_of_this_cluster(context.client_id)
+        and may_be_a_broker(context.broker, context.caller)
+        and context.may(AclOperation.CLUSTER_ACTION, CLUSTER)
     )
     return (
-        None if is_broker else call.broker.quotas.of_client(quota, principal.name, call.client_id)
+        None
+        if is_broker
+        else context.broker.quotas.of_client(quota, principal.name, context.client_id)
     )
 
 

@@ -5,9 +5,9 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from wirebroker.cli.log_output import JsonLines, Place, Text
+from wirebroker.cli.log_output import BatchLocation, JsonLinesOutput, TextOutput
 from wirebroker.host.disk import Disk
-from wirebroker.log.offline.stored_log import Listing, StoredLog, walk_segment
+from wirebroker.log.offline.stored_log import DirectoryListing, StoredLog, walk_segment
 from wirebroker.log.scan import Damage
 from wirebroker.records.decoder import flaw_of, whole_records
 
@@ -17,10 +17,10 @@ def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> s
     last = math.inf if options.to_offset is None else options.to_offset
     if first is not None and first > last:
         return f"--from-offset {first} is beyond --to-offset {last}"
-    output = JsonLines() if options.json else Text()
+    output = JsonLinesOutput() if options.json else TextOutput()
     damaged = 0
     for log in logs:
-        listing = Listing(disk, log.path)
+        listing = DirectoryListing(disk, log.path)
         if log.only_base is None:
             bases, start = listing.bases(), listing.start_offset if first is None else first
         else:
@@ -32,7 +32,12 @@ def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> s
 
 
 def _dump_segment(
-    disk: Disk, log: StoredLog, base: int, first: int, last: float, output: JsonLines | Text
+    disk: Disk,
+    log: StoredLog,
+    base: int,
+    first: int,
+    last: float,
+    output: JsonLinesOutput | TextOutput,
 ) -> int:
     """Returns how many places were damaged."""
     path, damaged = log.segment_path(base), 0
@@ -42,7 +47,7 @@ def _dump_segment(
         return 0  # A running broker has just deleted it.
     size = file.size()
     for position, batch in walk_segment(file, path):
-        place = Place(log.partition, path, position)
+        place = BatchLocation(log.partition, path, position)
         if isinstance(batch, Damage):
             if batch.reason.startswith("the file ends") and file.size() != size:
                 break  # A running broker was in the middle of writing it.

@@ -9,36 +9,36 @@ from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Struct
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, TopicPartition
-from wirebroker.records.batch import Codec, Header
-from wirebroker.records.decoder import WholeRecord
+from wirebroker.records.batch import BatchHeader, Codec
+from wirebroker.records.decoder import DecodedRecord
 from wirebroker.txn.records import FORMATS as TRANSACTION_FORMATS
 from wirebroker.txn.records import StoredTransaction
-from wirebroker.txn.transaction import State
+from wirebroker.txn.transaction import TransactionState
 
 Fields = dict[str, object]
 
 _FORMATS = {OFFSETS_TOPIC: GROUP_FORMATS, TRANSACTIONS_TOPIC: TRANSACTION_FORMATS}
 _CODECS = {codec.value: codec.name.lower() for codec in Codec}
-_STATES = {state.value: state.name for state in State}
+_STATES = {state.value: state.name for state in TransactionState}
 _OUTCOMES = {0: "abort", 1: "commit"}
 
 
-class Place(NamedTuple):
+class BatchLocation(NamedTuple):
     partition: TopicPartition | None
     path: str
     position: int
 
 
-class Text:
+class TextOutput:
     def __init__(self) -> None:
         self._path = ""
 
-    def _announce(self, place: Place) -> None:
+    def _announce(self, place: BatchLocation) -> None:
         if place.path != self._path:
             self._path = place.path
             print(printable(place.path))
 
-    def batch(self, place: Place, header: Header) -> None:
+    def batch(self, place: BatchLocation, header: BatchHeader) -> None:
         self._announce(place)
         words = [
             f"batch {header.base_offset}-{header.last_offset} byte={place.position}",
@@ -56,7 +56,7 @@ class Text:
             words.append("log_append_time")
         print(" ", *words)
 
-    def record(self, place: Place, header: Header, record: WholeRecord) -> None:
+    def record(self, place: BatchLocation, header: BatchHeader, record: DecodedRecord) -> None:
         if header.is_control:
             words = [f"{name}={value}" for name, value in _marker(record).items()]
         elif decoded := _decoded(place, record):
@@ -69,13 +69,13 @@ class Text:
         words += [f"header {quoted(name)}={quoted(value)}" for name, value in record.headers]
         print(f"    {record.offset} {moment(record.timestamp)} {' '.join(words)}")
 
-    def damage(self, place: Place, reason: str) -> None:
+    def damage(self, place: BatchLocation, reason: str) -> None:
         self._announce(place)
         print(printable(f"  damage at byte {place.position}: {reason}"))
 
 
-class JsonLines:
-    def batch(self, place: Place, header: Header) -> None:
+class JsonLinesOutput:
+    def batch(self, place: BatchLocation, header: BatchHeader) -> None:
         fields: Fields = {
             "file": place.path,
             "byte": place.position,
@@ -94,7 +94,7 @@ class JsonLines:
         }
         self._print("batch", place, fields)
 
-    def record(self, place: Place, header: Header, record: WholeRecord) -> None:
+    def record(self, place: BatchLocation, header: BatchHeader, record: DecodedRecord) -> None:
         fields: Fields = {"offset": record.offset, "timestamp": record.timestamp}
         if header.is_control:
             self._print("marker", place, fields | _marker(record))
@@ -105,18 +105,18 @@ class JsonLines:
             fields["decoded"] = decoded
         self._print("record", place, fields)
 
-    def damage(self, place: Place, reason: str) -> None:
+    def damage(self, place: BatchLocation, reason: str) -> None:
         self._print(
             "damage", place, {"file": place.path, "byte": place.position, "problem": reason}
         )
 
     @staticmethod
-    def _print(kind: str, place: Place, fields: Fields) -> None:
+    def _print(kind: str, place: BatchLocation, fields: Fields) -> None:
         topic, partition = place.partition or (None, None)
         print(json.dumps({"type": kind, "topic": topic, "partition": partition, **fields}))
 
 
-def _marker(record: WholeRecord) -> Fields:
+def _marker(record: DecodedRecord) -> Fields:
     kind, epoch = (record.key or b"")[2:4], (record.value or b"")[2:6]
     return {
         "marker": _OUTCOMES.get(int.from_bytes(kind), int.from_bytes(kind)),
@@ -124,7 +124,7 @@ def _marker(record: WholeRecord) -> Fields:
     }
 
 
-def _decoded(place: Place, record: WholeRecord) -> Fields | None:
+def _decoded(place: BatchLocation, record: DecodedRecord) -> Fields | None:
     """None unless it is a coordinator's record of a kind that is known here."""
     formats = _FORMATS.get(place.partition.topic) if place.partition else None
     if formats is None:

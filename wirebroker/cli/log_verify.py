@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from wirebroker.cli.text import printable
 from wirebroker.host.disk import Disk
 from wirebroker.log import meta_properties
-from wirebroker.log.offline.problems import Fate, Problem
+from wirebroker.log.offline.problems import Problem, RecoveryAction
 from wirebroker.log.offline.stored_log import StoredLog, identity_refusal
 from wirebroker.log.offline.verification import Verification
 
@@ -21,7 +21,10 @@ def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> s
     path = os.path.abspath(options.path)
     if os.path.isdir(path) and identity_refusal(disk, path):
         what = "it is damaged, or is Apache Kafka's"
-        _print(Problem(f"{path}/{meta_properties.FILE_NAME}", 0, what, Fate.NO_START), options.json)
+        _print(
+            Problem(f"{path}/{meta_properties.FILE_NAME}", 0, what, RecoveryAction.NO_START),
+            options.json,
+        )
         found += 1
     for log in logs:
         problems, log_batches, log_records = _lasting_problems(disk, log)
@@ -60,7 +63,11 @@ def _one_pass(disk: Disk, log: StoredLog) -> tuple[list[Problem], int, int]:
                 break
     except OSError as error:
         what = f"it cannot be read ({error.strerror})"
-        return [*problems, Problem(error.filename or log.path, 0, what, Fate.OFFLINE)], 0, 0
+        return (
+            [*problems, Problem(error.filename or log.path, 0, what, RecoveryAction.OFFLINE)],
+            0,
+            0,
+        )
     return problems, verification.batches, verification.records
 
 

@@ -12,7 +12,7 @@ from wirebroker.config.per_broker import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import gather_settings
 from wirebroker.host.real.system import STOP_SIGNALS, raise_descriptor_limit
-from wirebroker.server.log_names import SpeakerFormatter
+from wirebroker.server.log_names import BrokerNameFormatter
 
 if TYPE_CHECKING:
     from wirebroker.devtools.seed import Seed
@@ -80,7 +80,7 @@ def run(options: argparse.Namespace) -> str | None:
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: _quit(cleanup))
     to_stderr = logging.StreamHandler()
-    to_stderr.setFormatter(SpeakerFormatter())
+    to_stderr.setFormatter(BrokerNameFormatter())
     logging.basicConfig(handlers=[to_stderr], level=logging.INFO)
     with cleanup:
         try:

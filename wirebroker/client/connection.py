@@ -15,7 +15,7 @@ from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions, sasl_authenticate, sasl_handshake
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.security.sasl.exchange import Rejected
+from wirebroker.security.sasl.exchange import AuthenticationFailed
 
 _MAX_GREETING_BYTES, _MAX_RESPONSE_BYTES = 1024 * 1024, 2**31 - 1
 _RECEIVE_BYTES = 1024 * 1024
@@ -87,21 +87,23 @@ class Connection:
         if self._credentials.login:
             try:
                 await self._log_in(self._credentials.login)
-            except Rejected as rejection:
+            except AuthenticationFailed as rejection:
                 raise Distrusted(str(rejection)) from None
 
     async def _log_in(self, login: Login) -> None:
         async def converse(message: bytes) -> bytes:
             response = await self.call(sasl_authenticate.Request(message))
             if response.error_code:
-                raise Rejected(f"it refuses the login ({response.error_message})")
+                raise AuthenticationFailed(f"it refuses the login ({response.error_message})")
             return response.auth_bytes
 
         offer = await self.call(sasl_handshake.Request(login.mechanism))
         if offer.error_code == ErrorCode.ILLEGAL_SASL_STATE:
-            raise Rejected("it has no SASL on this port; check security.protocol")
+            raise AuthenticationFailed("it has no SASL on this port; check security.protocol")
         if offer.error_code:
-            raise Rejected(f"it offers {', '.join(offer.mechanisms)}, and not {login.mechanism}")
+            raise AuthenticationFailed(
+                f"it offers {', '.join(offer.mechanisms)}, and not {login.mechanism}"
+            )
         await login.log_in(converse, login.user, login.password)
 
     def _version_for(self, request: ApiRequest[ResponseT]) -> int:

@@ -8,7 +8,7 @@ from wirebroker.config import definitions
 from wirebroker.config.security_views import TlsSettings
 from wirebroker.config.values import SettingError, default_of, parse, refusal, without_empty_items
 from wirebroker.security.sasl import jaas, plain, scram
-from wirebroker.security.sasl.exchange import Converse
+from wirebroker.security.sasl.exchange import SendToken
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", *scram.HASHES)
@@ -26,7 +26,7 @@ class Login(NamedTuple):
     mechanism: str
     user: str
     password: str
-    log_in: Callable[[Converse, str, str], Awaitable[None]]
+    log_in: Callable[[SendToken, str, str], Awaitable[None]]
 
 
 class Credentials(NamedTuple):

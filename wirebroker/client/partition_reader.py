@@ -10,7 +10,7 @@ from wirebroker.client.models import Page, Record, RecordState
 from wirebroker.client.offsets import END, START, list_offsets
 from wirebroker.client.requester import Asker, TopicLayout, check, check_partition, leader_of
 from wirebroker.client.transport import Hopeless
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch
 from wirebroker.protocol.topics import TopicPartition, by_topic
@@ -152,7 +152,7 @@ class Reader:
     def _whole_batches(self, data: fetch.PartitionData) -> Iterator[Batch]:
         """A reply may end in the middle of one."""
         records = data.records or b""
-        rest = memoryview(records.read() if isinstance(records, Region) else records)
+        rest = memoryview(records.read() if isinstance(records, FileRegion) else records)
         while len(rest) > _MAGIC_AT:
             if rest[_MAGIC_AT] != MAGIC:
                 message = f"{self._place} holds records in a format from before Kafka 0.11."

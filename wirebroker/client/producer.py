@@ -10,11 +10,11 @@ from wirebroker.client.models import NewRecord, Position
 from wirebroker.client.partitioner import partition_of
 from wirebroker.client.requester import Asker, TopicLayout, check, check_partition, leader_of
 from wirebroker.client.transport import Hopeless
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_configs, init_producer_id, metadata, produce
 from wirebroker.protocol.topics import by_topic
-from wirebroker.records.batch import HEADER_BYTES, SEQUENCE_MODULUS, Header, seal
+from wirebroker.records.batch import HEADER_BYTES, SEQUENCE_MODULUS, BatchHeader, seal
 from wirebroker.records.record import frame_record, record_content
 
 _BATCH_BYTES = 512 * 1024  # Half of Kafka's default limit. A batch that is refused is halved.
@@ -115,7 +115,9 @@ class Producer:
 
     async def _creates_none(self, cluster: metadata.Response) -> bool:
         node_id, name = cluster.brokers[0].node_id, "auto.create.topics.enable"
-        resource = describe_configs.DescribeConfigsResource(Resource.BROKER, str(node_id), [name])
+        resource = describe_configs.DescribeConfigsResource(
+            ConfigResourceType.BROKER, str(node_id), [name]
+        )
         [result] = (await self._asker.call(node_id, describe_configs.Request([resource]))).results
         return any(each.value == "false" for each in result.configs)
 
@@ -167,7 +169,7 @@ def _batches(records: Sequence[_Encoded]) -> Iterator[list[_Encoded]]:
 
 def _seal(identity: _Identity, sequence: int, batch: Sequence[_Encoded]) -> memoryview:
     base = batch[0].timestamp
-    header = Header(
+    header = BatchHeader(
         last_offset_delta=len(batch) - 1,
         base_timestamp=base,
         max_timestamp=max(each.timestamp for each in batch),

@@ -7,7 +7,7 @@ from wirebroker.client.models import Partition, Setting, Topic
 from wirebroker.client.offsets import END, START, known_offsets
 from wirebroker.client.requester import Asker, TopicLayout, check, check_exists
 from wirebroker.client.transport import Hopeless
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics, delete_topics, describe_configs, metadata
 from wirebroker.protocol.topics import TopicPartition, check_topic_name
@@ -47,7 +47,7 @@ async def describe(asker: Asker, names: Sequence[str] | None) -> list[Topic]:
 async def settings(asker: Asker, name: str) -> dict[str, Setting]:
     async def attempt() -> dict[str, Setting]:
         await asker.layout(name)
-        resource = describe_configs.DescribeConfigsResource(Resource.TOPIC, name, None)
+        resource = describe_configs.DescribeConfigsResource(ConfigResourceType.TOPIC, name, None)
         [result] = (await asker.call(None, describe_configs.Request([resource]))).results
         check(result.error_code, f"read the settings of topic {name!r}", result.error_message)
         return {

@@ -8,7 +8,7 @@ from wirebroker.config import kafka_definitions
 from wirebroker.config.kafka_definitions import Limits, Row
 
 
-class Resource(IntEnum):
+class ConfigResourceType(IntEnum):
     """What can have settings, by its number on the wire."""
 
     TOPIC = 2
@@ -18,7 +18,7 @@ class Resource(IntEnum):
     GROUP = 32
 
 
-class Definition(NamedTuple):
+class ConfigDefinition(NamedTuple):
     name: str
     type: str  # As Kafka names it: BOOLEAN, INT, LIST and so on.
     default: str | None
@@ -66,27 +66,27 @@ OUR_DEFAULTS: Final[Mapping[str, str]] = {
 }
 
 
-def _by_name(rows: Iterable[Row]) -> dict[str, Definition]:
-    return {row[0]: Definition._make(row) for row in rows}
+def _by_name(rows: Iterable[Row]) -> dict[str, ConfigDefinition]:
+    return {row[0]: ConfigDefinition._make(row) for row in rows}
 
 
-def _with_our_defaults(definitions: dict[str, Definition]) -> dict[str, Definition]:
+def _with_our_defaults(definitions: dict[str, ConfigDefinition]) -> dict[str, ConfigDefinition]:
     ours = {name: definitions[name]._replace(default=text) for name, text in OUR_DEFAULTS.items()}
     return definitions | ours
 
 
-BROKER: Final[Mapping[str, Definition]] = _with_our_defaults(
+BROKER: Final[Mapping[str, ConfigDefinition]] = _with_our_defaults(
     _by_name(kafka_definitions.BROKER + kafka_definitions.BROKER_QUOTAS + OUR_SETTINGS)
 )
-TOPIC: Final[Mapping[str, Definition]] = _by_name(kafka_definitions.TOPIC)
-GROUP: Final[Mapping[str, Definition]] = _by_name(kafka_definitions.GROUP)
-CLIENT_METRICS: Final[Mapping[str, Definition]] = _by_name(kafka_definitions.CLIENT_METRICS)
+TOPIC: Final[Mapping[str, ConfigDefinition]] = _by_name(kafka_definitions.TOPIC)
+GROUP: Final[Mapping[str, ConfigDefinition]] = _by_name(kafka_definitions.GROUP)
+CLIENT_METRICS: Final[Mapping[str, ConfigDefinition]] = _by_name(kafka_definitions.CLIENT_METRICS)
 
-DEFINITIONS: Final[Mapping[int, Mapping[str, Definition]]] = {
-    Resource.TOPIC: TOPIC,
-    Resource.BROKER: BROKER,
-    Resource.CLIENT_METRICS: CLIENT_METRICS,
-    Resource.GROUP: GROUP,
+DEFINITIONS: Final[Mapping[int, Mapping[str, ConfigDefinition]]] = {
+    ConfigResourceType.TOPIC: TOPIC,
+    ConfigResourceType.BROKER: BROKER,
+    ConfigResourceType.CLIENT_METRICS: CLIENT_METRICS,
+    ConfigResourceType.GROUP: GROUP,
 }
 
 # The broker settings that stand in for one that a topic or group lacks, the strongest first.

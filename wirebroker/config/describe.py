@@ -10,7 +10,7 @@ from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.values import Value, default_of, parse, render
 
 
-class Source(IntEnum):
+class ConfigSource(IntEnum):
     TOPIC = 1
     DYNAMIC_BROKER = 2
     DYNAMIC_DEFAULT_BROKER = 3
@@ -21,18 +21,18 @@ class Source(IntEnum):
     GROUP = 8
 
 
-class Synonym(NamedTuple):
+class ConfigSynonym(NamedTuple):
     name: str
     value: str | None
-    source: Source
+    source: ConfigSource
 
 
-class Entry(NamedTuple):
+class ConfigEntry(NamedTuple):
     name: str
     value: str | None
-    source: Source
+    source: ConfigSource
     type: str = "UNKNOWN"
-    synonyms: tuple[Synonym, ...] = ()  # Every value that could apply, the strongest first.
+    synonyms: tuple[ConfigSynonym, ...] = ()  # Every value that could apply, the strongest first.
     read_only: bool = False
     sensitive: bool = False
 
@@ -42,35 +42,39 @@ _QUOTAS: Final = tuple(row[0] for row in kafka_definitions.BROKER_QUOTAS)
 
 def new_topic(
     static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
-) -> list[Entry]:
+) -> list[ConfigEntry]:
     """For CreateTopics, which echoes each override as it was written."""
     entries = []
     current, layers = static.overlaid(dynamic.shared, dynamic.own), _layers(static, dynamic)
     for name, definition in definitions.TOPIC.items():
         if name in overrides:
-            entries.append(Entry(name, overrides[name], Source.TOPIC, definition.type))
+            entries.append(ConfigEntry(name, overrides[name], ConfigSource.TOPIC, definition.type))
         elif name not in kafka_definitions.TOPIC_INTERNAL:
             names = definitions.TOPIC_SYNONYMS.get(name, ())
             sources = (source for source, layer in layers for each in names if each in layer)
             text = render(current.for_topics(name))
-            entries.append(Entry(name, text, next(sources, Source.DEFAULT), definition.type))
+            entries.append(
+                ConfigEntry(name, text, next(sources, ConfigSource.DEFAULT), definition.type)
+            )
     return entries
 
 
 def topic(
     static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
-) -> Iterator[Entry]:
+) -> Iterator[ConfigEntry]:
     current = static.overlaid(dynamic.shared, dynamic.own)
     for name, definition in definitions.TOPIC.items():
         if name in overrides or name not in kafka_definitions.TOPIC_INTERNAL:
             names = definitions.TOPIC_SYNONYMS.get(name)
             inherited = _broker_synonyms(static, dynamic, names[0]) if names else ()
-            yield _entry(definition, overrides, Source.TOPIC, current.for_topics(name), inherited)
+            yield _entry(
+                definition, overrides, ConfigSource.TOPIC, current.for_topics(name), inherited
+            )
 
 
 def group(
     static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
-) -> Iterator[Entry]:
+) -> Iterator[ConfigEntry]:
     current = static.overlaid(dynamic.shared, dynamic.own)
     for name, definition in definitions.GROUP.items():
         if name in definitions.GROUP_SYNONYMS:
@@ -80,16 +84,16 @@ def group(
                 continue
             inherited = _broker_synonyms(static, dynamic, broker_name)
         else:
-            inherited = (Synonym(name, definition.default, Source.DEFAULT),)
-        yield _entry(definition, overrides, Source.GROUP, current.for_groups(name), inherited)
+            inherited = (ConfigSynonym(name, definition.default, ConfigSource.DEFAULT),)
+        yield _entry(definition, overrides, ConfigSource.GROUP, current.for_groups(name), inherited)
 
 
-def client_metrics(overrides: Mapping[str, str]) -> Iterator[Entry]:
+def client_metrics(overrides: Mapping[str, str]) -> Iterator[ConfigEntry]:
     for definition in definitions.CLIENT_METRICS.values():
-        yield _entry(definition, overrides, Source.CLIENT_METRICS, default_of(definition), ())
+        yield _entry(definition, overrides, ConfigSource.CLIENT_METRICS, default_of(definition), ())
 
 
-def broker(static: BrokerValues, dynamic: BrokerOverrides) -> Iterator[Entry]:
+def broker(static: BrokerValues, dynamic: BrokerOverrides) -> Iterator[ConfigEntry]:
     current = static.overlaid(dynamic.shared, dynamic.own)
     for name in dict.fromkeys([*definitions.BROKER, *current.given]):
         if name in definitions.BROKER and name not in kafka_definitions.BROKER_INTERNAL + _QUOTAS:
@@ -101,64 +105,68 @@ def broker(static: BrokerValues, dynamic: BrokerOverrides) -> Iterator[Entry]:
         yield _broker_entry(name, text, _broker_synonyms(static, dynamic, name))
 
 
-def all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> Iterator[Entry]:
+def all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> Iterator[ConfigEntry]:
     """Only what was set for all brokers through the API."""
     for name, text in shared.items():
         synonyms = _broker_synonyms(static, BrokerOverrides({}, shared), name)
-        of_this_layer = [each for each in synonyms if each.source == Source.DYNAMIC_DEFAULT_BROKER]
+        of_this_layer = [
+            each for each in synonyms if each.source == ConfigSource.DYNAMIC_DEFAULT_BROKER
+        ]
         yield _broker_entry(name, text, of_this_layer)
 
 
 def _entry(
-    definition: definitions.Definition,
+    definition: definitions.ConfigDefinition,
     overrides: Mapping[str, str],
-    source: Source,
+    source: ConfigSource,
     otherwise: Value,
-    synonyms: tuple[Synonym, ...],
-) -> Entry:
+    synonyms: tuple[ConfigSynonym, ...],
+) -> ConfigEntry:
     name = definition.name
     if name not in overrides:
-        return Entry(name, render(otherwise), _source(synonyms), definition.type, synonyms)
+        return ConfigEntry(name, render(otherwise), _source(synonyms), definition.type, synonyms)
     text = render(parse(definition, overrides[name]))
-    return Entry(name, text, source, definition.type, (Synonym(name, text, source), *synonyms))
+    return ConfigEntry(
+        name, text, source, definition.type, (ConfigSynonym(name, text, source), *synonyms)
+    )
 
 
-def _broker_entry(name: str, text: str | None, synonyms: Sequence[Synonym]) -> Entry:
+def _broker_entry(name: str, text: str | None, synonyms: Sequence[ConfigSynonym]) -> ConfigEntry:
     definition = definitions.BROKER.get(definitions.base_name(name))
     kind = definition.type if definition else "UNKNOWN"
     sensitive = kind in ("PASSWORD", "UNKNOWN")  # A name we do not know might hold a secret.
     if sensitive:
         text, synonyms = None, [each._replace(value=None) for each in synonyms]
     read_only = name not in definitions.DYNAMIC
-    return Entry(name, text, _source(synonyms), kind, tuple(synonyms), read_only, sensitive)
+    return ConfigEntry(name, text, _source(synonyms), kind, tuple(synonyms), read_only, sensitive)
 
 
-def _source(synonyms: Sequence[Synonym]) -> Source:
-    return synonyms[0].source if synonyms else Source.DEFAULT
+def _source(synonyms: Sequence[ConfigSynonym]) -> ConfigSource:
+    return synonyms[0].source if synonyms else ConfigSource.DEFAULT
 
 
 def _layers(
     static: BrokerValues, dynamic: BrokerOverrides
-) -> Sequence[tuple[Source, Mapping[str, str | None]]]:
+) -> Sequence[tuple[ConfigSource, Mapping[str, str | None]]]:
     return (
-        (Source.DYNAMIC_BROKER, dynamic.own),
-        (Source.DYNAMIC_DEFAULT_BROKER, dynamic.shared),
-        (Source.STATIC_BROKER, static.given),
+        (ConfigSource.DYNAMIC_BROKER, dynamic.own),
+        (ConfigSource.DYNAMIC_DEFAULT_BROKER, dynamic.shared),
+        (ConfigSource.STATIC_BROKER, static.given),
     )
 
 
 def _broker_synonyms(
     static: BrokerValues, dynamic: BrokerOverrides, name: str
-) -> tuple[Synonym, ...]:
+) -> tuple[ConfigSynonym, ...]:
     names = definitions.broker_synonyms(name)
     defaults = {
         each: render(static.default(each))
         for each in names
         if each in definitions.BROKER and each not in _QUOTAS
     }
-    layers = (*_layers(static, dynamic), (Source.DEFAULT, defaults))
+    layers = (*_layers(static, dynamic), (ConfigSource.DEFAULT, defaults))
     found = (
-        Synonym(each, layer[each], source)
+        ConfigSynonym(each, layer[each], source)
         for source, layer in layers
         for each in names
         if layer.get(each) is not None

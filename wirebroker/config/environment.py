@@ -48,7 +48,7 @@ _OF_LISTENERS: Final = (
 )
 
 
-class Reading(NamedTuple):
+class EnvironmentSettings(NamedTuple):
     settings: dict[str, str]
     variables: dict[str, str]  # The one behind each setting, where it is just one.
     notices: list[str]
@@ -63,12 +63,12 @@ def settings_from_environment(
     return reading.settings
 
 
-def announce(reading: Reading) -> None:
+def announce(reading: EnvironmentSettings) -> None:
     for notice in reading.notices:
         _log.info("%s", notice)
 
 
-def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> Reading:
+def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> EnvironmentSettings:
     texts = {
         name: text
         for name, text in sorted(environ.items())
@@ -77,14 +77,14 @@ def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> R
         and not (name.endswith("_PORT") and text.startswith(("tcp://", "udp://")))
     }
     if not texts:
-        return Reading({}, {}, [])
+        return EnvironmentSettings({}, {}, [])
     for name in _COMMANDS:
         if texts.get(name):
             remedy = f"set {name.removesuffix('_COMMAND')} itself"
             raise SettingError(f"{name} is set, but wirebroker runs no command: {remedy}.")
     variables = Variables(texts)
     is_bitnami = any(name.startswith(_BITNAMI_PREFIX) for name in texts)
-    reading = Reading({}, {}, [])
+    reading = EnvironmentSettings({}, {}, [])
     for variable in texts:
         if (name := _setting_of(variable)) in definitions.BROKER or is_provider_setting(name):
             _take(reading, variables, variable, name)
@@ -109,7 +109,7 @@ def _setting_of(variable: str) -> str:
     return words.replace("_", ".").replace("...", "-").replace("..", "_")
 
 
-def _take(reading: Reading, variables: Variables, variable: str, name: str) -> None:
+def _take(reading: EnvironmentSettings, variables: Variables, variable: str, name: str) -> None:
     text = _value(variable, name, variables.raw(variable))
     definition = definitions.BROKER.get(definitions.base_name(name))
     if not text and not (definition and definition.type == "STRING"):
@@ -141,7 +141,9 @@ def _value(variable: str, name: str, raw: str) -> str:
         raise SettingError(f"In {variable}, \\u lacks its four hex digits: {remedy}.") from None
 
 
-def _fill_in(reading: Reading, environ: Mapping[str, str], beside: Mapping[str, str]) -> None:
+def _fill_in(
+    reading: EnvironmentSettings, environ: Mapping[str, str], beside: Mapping[str, str]
+) -> None:
     settings, given = reading.settings, {**beside, **reading.settings}
     if "advertised.listeners" in settings and "listeners" not in given:
         advertised = resolve(given, ["advertised.listeners"], environ)["advertised.listeners"]

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Final
 
-from wirebroker.config.describe import Entry, Source
+from wirebroker.config.describe import ConfigEntry, ConfigSource
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 ROOT: Final = "root"
@@ -22,11 +22,11 @@ _LEVELS: Final = {
 }
 
 
-def describe() -> Iterator[Entry]:
+def describe() -> Iterator[ConfigEntry]:
     for name, logger in _loggers().items():
         level = logger.getEffectiveLevel()
         shown = next((text for text, number in _LEVELS.items() if number <= level), "TRACE")
-        yield Entry(name, shown, Source.BROKER_LOGGER)
+        yield ConfigEntry(name, shown, ConfigSource.BROKER_LOGGER)
 
 
 def set_levels(levels: Mapping[str, str | None], *, validate_only: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Final
 from wirebroker.config import definitions, kafka_definitions
 from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.definitions import Definition
+from wirebroker.config.definitions import ConfigDefinition
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import endpoints, is_secured
 from wirebroker.config.security_views import OF_A_LISTENER
@@ -164,14 +164,18 @@ def _check_selector(selector: str) -> None:
         raise refusal("match", selector, f"mend the regular expression ({error})") from None
 
 
-def _check_names(kind: str, known: Mapping[str, Definition], overrides: Mapping[str, str]) -> None:
+def _check_names(
+    kind: str, known: Mapping[str, ConfigDefinition], overrides: Mapping[str, str]
+) -> None:
     for name in overrides:
         if name not in known:
             hint = definitions.suggestion(name, known)
             raise SettingError(f"Unknown {kind} config name: {name}.{hint}")
 
 
-def _parse_all(known: Mapping[str, Definition], overrides: Mapping[str, str]) -> dict[str, Value]:
+def _parse_all(
+    known: Mapping[str, ConfigDefinition], overrides: Mapping[str, str]
+) -> dict[str, Value]:
     return {name: parse(known[name], text) for name, text in overrides.items()}
 
 

@@ -16,7 +16,7 @@ from wirebroker.config import (
 )
 from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.group_checks import within_bounds
 from wirebroker.config.security_checks import check_spelling
 from wirebroker.config.values import SettingError, items_in, parse
@@ -126,7 +126,7 @@ class Settings:
         override_checks.check_topic(self.current, texts)
         return texts
 
-    def describe_new_topic(self, overrides: Mapping[str, str]) -> list[describe.Entry]:
+    def describe_new_topic(self, overrides: Mapping[str, str]) -> list[describe.ConfigEntry]:
         return describe.new_topic(self.static, self.dynamic, overrides)
 
     def notices(self) -> list[str]:
@@ -143,7 +143,7 @@ class Settings:
             ):
                 if len(self._reported) < _MAX_REMEMBERED_NAMES:
                     self._reported.add((resource_type, name))
-                kind = Resource(resource_type).name.lower().replace("_", " ")
+                kind = ConfigResourceType(resource_type).name.lower().replace("_", " ")
                 why = supported.why_idle(resource_type, name)
                 _log.warning("The %s override %r is stored but %s", kind, name, why)
 

@@ -12,7 +12,7 @@ from wirebroker.config import (
     streams_views,
     views,
 )
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.providers import is_provider_setting
 from wirebroker.config.values import SettingError
 
@@ -134,21 +134,24 @@ def refuse_unknown(given: Iterable[str]) -> None:
 
 def is_idle(resource_type: int, name: str) -> bool:
     """Whether a value that is set through the API is only stored."""
-    if resource_type == Resource.TOPIC:
+    if resource_type == ConfigResourceType.TOPIC:
         return name not in TOPIC_IN_EFFECT
-    if resource_type == Resource.GROUP:
+    if resource_type == ConfigResourceType.GROUP:
         return name not in GROUP_IN_EFFECT
-    if resource_type == Resource.BROKER:
+    if resource_type == ConfigResourceType.BROKER:
         return name not in BROKER_IN_EFFECT and definitions.base_name(name) != _ALSO_OF_A_LISTENER
-    return resource_type != Resource.BROKER_LOGGER
+    return resource_type != ConfigResourceType.BROKER_LOGGER
 
 
 def why_idle(resource_type: int, name: str) -> str:
     """The end of a sentence, with its full stop."""
     for reason, names in MEANINGLESS_TO_TOPICS.items():
-        if resource_type == Resource.TOPIC and name in names:
+        if resource_type == ConfigResourceType.TOPIC and name in names:
             return f"means nothing here: {reason}."
-    if resource_type == Resource.BROKER and definitions.base_name(name) not in definitions.BROKER:
+    if (
+        resource_type == ConfigResourceType.BROKER
+        and definitions.base_name(name) not in definitions.BROKER
+    ):
         return f"unknown.{_hint(name)}"
     return "not yet in effect."
 

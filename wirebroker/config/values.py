@@ -4,7 +4,7 @@ import math
 import re
 from typing import Final
 
-from wirebroker.config.definitions import Definition
+from wirebroker.config.definitions import ConfigDefinition
 
 Value = bool | int | float | str | tuple[str, ...] | None
 
@@ -26,7 +26,7 @@ def refusal(name: str, text: str, remedy: str) -> SettingError:
     return SettingError(f"Invalid value {shown!r} for {name}: {remedy}.", name)
 
 
-def parse(definition: Definition, text: str) -> Value:
+def parse(definition: ConfigDefinition, text: str) -> Value:
     value = _convert(definition, text)
     remedy = _outside_limits(definition, value)
     if remedy:
@@ -34,7 +34,7 @@ def parse(definition: Definition, text: str) -> Value:
     return value
 
 
-def default_of(definition: Definition) -> Value:
+def default_of(definition: ConfigDefinition) -> Value:
     return None if definition.default is None else _convert(definition, definition.default)
 
 
@@ -62,7 +62,7 @@ def items_in(text: str) -> list[str]:
     return [item for item in split_list(text) if item]
 
 
-def without_empty_items(definition: Definition | None, text: str) -> str:
+def without_empty_items(definition: ConfigDefinition | None, text: str) -> str:
     """Kafka 4.4 refuses a stray comma, but files and tools written for Kafka 3 have them.
 
     A list of nothing but commas stays as it is, to be refused: an empty list has its own meaning.
@@ -72,7 +72,7 @@ def without_empty_items(definition: Definition | None, text: str) -> str:
     return text
 
 
-def _convert(definition: Definition, text: str) -> Value:
+def _convert(definition: ConfigDefinition, text: str) -> Value:
     trimmed = text.strip(_JAVA_BLANKS)
     match definition.type:
         case "BOOLEAN":
@@ -99,7 +99,7 @@ def _convert(definition: Definition, text: str) -> Value:
     return trimmed
 
 
-def _outside_limits(definition: Definition, value: Value) -> str | None:
+def _outside_limits(definition: ConfigDefinition, value: Value) -> str | None:
     """The remedy, if the value is not one that the setting takes."""
     match definition.limits, value:
         case ("range", int() | float() as least, None), int() | float() as number:

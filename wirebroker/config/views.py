@@ -113,7 +113,7 @@ class FetchSettings(View):
     max_incremental_fetch_session_cache_slots: int
 
 
-class LogKeeperSettings(View):
+class LogManagerSettings(View):
     log_flush_offset_checkpoint_interval_ms: int
     log_retention_check_interval_ms: int
     producer_id_expiration_ms: int

@@ -15,7 +15,7 @@ from wirebroker.cli.text import printable
 from wirebroker.client.models import Record
 from wirebroker.client.requester import Asker, check
 from wirebroker.config.values import SettingError, refusal
-from wirebroker.container.tool_arguments import StandIn, carry_out, is_true
+from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out, is_true
 from wirebroker.protocol.errors import ErrorCode
 
 _COLUMNS = ("timestamp", "partition", "offset", "headers", "key", "value")
@@ -35,7 +35,7 @@ _WAIT_MS = 200
 
 
 def run(arguments: Sequence[str]) -> str | None:
-    parser = StandIn("kafka-console-consumer", _consume)
+    parser = ToolArgumentParser("kafka-console-consumer", _consume)
     parser.add_argument("--topic", required=True)
     parser.add_argument("--partition", type=whole())
     start = parser.add_mutually_exclusive_group()

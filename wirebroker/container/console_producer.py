@@ -10,7 +10,7 @@ from functools import partial
 from wirebroker.cli.produce import PLACEMENT_SETTINGS, lots_of_lines
 from wirebroker.cli.remote import Remote
 from wirebroker.client.models import NewRecord, RecordHeader
-from wirebroker.container.tool_arguments import StandIn, carry_out, is_true
+from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out, is_true
 from wirebroker.devtools.seed.documents import at_line, fault
 
 _READER_DEFAULTS = {
@@ -37,7 +37,7 @@ _TUNING = {
 
 
 def run(arguments: Sequence[str]) -> str | None:
-    parser = StandIn("kafka-console-producer", _produce)
+    parser = ToolArgumentParser("kafka-console-producer", _produce)
     parser.add_argument("--topic", required=True)
     parser.add_argument("--broker-list", dest="bootstrap_server", metavar="HOST:PORT")
     parser.add_argument("--sync", action="store_true", help="each write is awaited anyway")

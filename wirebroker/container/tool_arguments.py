@@ -11,7 +11,7 @@ from wirebroker.cli.remote import Action, add_command, pair
 _PATIENCE_S = 30
 
 
-class StandIn(argparse.ArgumentParser):
+class ToolArgumentParser(argparse.ArgumentParser):
     def __init__(self, name: str, action: Action) -> None:
         description = "Stands in for Kafka's tool, with only these options."
         super().__init__(

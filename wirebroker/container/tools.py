@@ -10,13 +10,13 @@ from functools import partial
 from wirebroker.cli.remote import Remote, whole
 from wirebroker.cli.text import printable
 from wirebroker.client.requester import Asker
-from wirebroker.container.tool_arguments import StandIn, carry_out
+from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import api_versions
 
 
 def cluster(arguments: Sequence[str]) -> str | None:
-    parser = StandIn("kafka-cluster", _print_cluster_id)
+    parser = ToolArgumentParser("kafka-cluster", _print_cluster_id)
     parser.add_argument("command", choices=["cluster-id"])
     parser.add_argument("-c", "--config", dest="command_config", metavar="FILE")
     return carry_out(parser.read(arguments))
@@ -28,7 +28,9 @@ async def _print_cluster_id(remote: Remote, options: argparse.Namespace) -> None
 
 
 def broker_api_versions(arguments: Sequence[str]) -> str | None:
-    return carry_out(StandIn("kafka-broker-api-versions", _print_versions).read(arguments))
+    return carry_out(
+        ToolArgumentParser("kafka-broker-api-versions", _print_versions).read(arguments)
+    )
 
 
 async def _print_versions(remote: Remote, options: argparse.Namespace) -> None:
@@ -42,7 +44,7 @@ async def _print_versions(remote: Remote, options: argparse.Namespace) -> None:
 
 
 def cub(arguments: Sequence[str]) -> str | None:
-    parser = StandIn("cub", _await_brokers)
+    parser = ToolArgumentParser("cub", _await_brokers)
     parser.add_argument("command", choices=["kafka-ready"])
     parser.add_argument("brokers", type=whole())
     parser.add_argument("seconds", type=whole(1))

@@ -5,8 +5,8 @@ from functools import partial
 
 from wirebroker.cli.text import printable
 from wirebroker.client.requester import Asker, check
-from wirebroker.config.definitions import Resource
-from wirebroker.config.describe import Source
+from wirebroker.config.definitions import ConfigResourceType
+from wirebroker.config.describe import ConfigSource
 from wirebroker.protocol.messages import describe_configs
 from wirebroker.protocol.messages import describe_topic_partitions as wire
 from wirebroker.protocol.topics import id_to_text
@@ -52,8 +52,8 @@ async def _layout(asker: Asker, name: str) -> tuple[_Topic, Sequence[_Partition]
 
 
 async def _configs(asker: Asker, name: str) -> str:
-    resource = describe_configs.DescribeConfigsResource(Resource.TOPIC, name, None)
+    resource = describe_configs.DescribeConfigsResource(ConfigResourceType.TOPIC, name, None)
     [result] = (await asker.call(None, describe_configs.Request([resource]))).results
     check(result.error_code, f"read the settings of topic {name!r}", result.error_message)
-    given = (each for each in result.configs if each.config_source != Source.DEFAULT)
+    given = (each for each in result.configs if each.config_source != ConfigSource.DEFAULT)
     return printable(",".join(sorted(f"{each.name}={each.value}" for each in given)))

@@ -9,13 +9,13 @@ from wirebroker.cli.remote import Remote, pair, whole
 from wirebroker.cli.text import printable
 from wirebroker.client.requester import Asker
 from wirebroker.config.values import SettingError, items_in
-from wirebroker.container.tool_arguments import StandIn, carry_out
+from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out
 from wirebroker.container.topic_descriptions import print_description
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 def run(arguments: Sequence[str]) -> str | None:
-    parser = StandIn("kafka-topics", _list)
+    parser = ToolArgumentParser("kafka-topics", _list)
     actions = {"list": _list, "describe": _describe, "create": _create, "delete": _delete}
     for flag in (*actions, "exclude-internal", "if-not-exists", "if-exists"):
         parser.add_argument(f"--{flag}", action="store_true")

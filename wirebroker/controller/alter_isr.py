@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 from wirebroker.controller.elections import settle
-from wirebroker.metadata.delta import Draft
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 ANY_EPOCH = -1
 
 
 def alter_isr(
-    draft: Draft,
+    draft: MetadataDelta,
     state: PartitionState,
     sender: int,
     leader_epoch: int,
@@ -35,7 +35,9 @@ def alter_isr(
     return settle(draft, state._replace(isr=tuple(isr)))
 
 
-def is_eligible(image: Image, state: PartitionState, follower: int, broker_epoch: int) -> bool:
+def is_eligible(
+    image: MetadataImage, state: PartitionState, follower: int, broker_epoch: int
+) -> bool:
     """Once this has turned false for an epoch that an image has shown, it stays false."""
     is_active = image.is_active(state, follower)
     return is_active and broker_epoch in (ANY_EPOCH, image.nodes[follower].epoch)

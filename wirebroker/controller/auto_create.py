@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 
 from wirebroker.config.views import InternalTopicSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.topics import BROKER_DEFAULT
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
@@ -16,7 +16,7 @@ _PATIENCE_MS = 2000  # The client asks again, and its other requests wait behind
 
 
 async def create_missing(
-    link: ControllerLink,
+    link: ControllerChannel,
     internal: InternalTopicSettings,
     names: Sequence[str],
     ask: Callable[[wire.Request, float], Awaitable[wire.Response]] | None = None,

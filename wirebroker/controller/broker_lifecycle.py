@@ -6,10 +6,15 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.controller.backends.backend import Member, Registry, Session, Standing
-from wirebroker.controller.backends.store import Deposed, Store
+from wirebroker.controller.backends.backend import (
+    BackendSession,
+    LiveBroker,
+    MetadataBackend,
+    SessionState,
+)
+from wirebroker.controller.backends.store import ControllerFenced, MetadataStore
 from wirebroker.controller.controller import Controller
-from wirebroker.controller.periodic_tasks import Duties
+from wirebroker.controller.periodic_tasks import PeriodicTasks
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import unless, wait
 from wirebroker.peers.peers import Peer
@@ -20,17 +25,19 @@ _PAUSE_AFTER_CAMPAIGN_MS = 100
 _REMEMBERED_EPOCHS = 100
 
 
-class Presence:
+class BrokerLifecycle:
     """Between two sessions it goes on showing the last, so that data keeps flowing."""
 
-    def __init__(self, node_id: int, registry: Registry, intact_epochs: Sequence[int]) -> None:
+    def __init__(
+        self, node_id: int, registry: MetadataBackend, intact_epochs: Sequence[int]
+    ) -> None:
         self.node_id = node_id
         self.cluster_id = registry.cluster_id
         self.changed = Signal()
         self.own_epochs: list[int] = []  # Those that this process has had.
         self._registry = registry
         self._inherited_epochs = intact_epochs
-        self._session: Session | None = None
+        self._session: BackendSession | None = None
 
     @property
     def controller_id(self) -> int | None:
@@ -38,7 +45,7 @@ class Presence:
 
     @property
     def is_in_touch(self) -> bool:
-        return self._session is not None and self._session.standing is Standing.CONNECTED
+        return self._session is not None and self._session.standing is SessionState.CONNECTED
 
     def find(self, node_id: int) -> Peer | None:
         member = self._session.members.get(node_id) if self._session else None
@@ -46,9 +53,9 @@ class Presence:
 
     async def keep(
         self,
-        describe: Callable[[], Member],
+        describe: Callable[[], LiveBroker],
         controller: Controller,
-        duties: Duties,
+        duties: PeriodicTasks,
     ) -> None:
         while True:
             intact = (*self._inherited_epochs, *self.own_epochs)[-_REMEMBERED_EPOCHS:]
@@ -61,14 +68,14 @@ class Presence:
             logger.warning("Broker %d has lost its session, and registers again", self.node_id)
 
     async def _stand_for_controller(
-        self, session: Session, controller: Controller, duties: Duties
+        self, session: BackendSession, controller: Controller, duties: PeriodicTasks
     ) -> None:
         def may_stand() -> bool:
             is_free = session.controller_id in (None, self.node_id)
-            return is_free and session.standing is Standing.CONNECTED
+            return is_free and session.standing is SessionState.CONNECTED
 
         def has_expired() -> bool:
-            return session.standing is Standing.EXPIRED
+            return session.standing is SessionState.EXPIRED
 
         while True:
             await wait(Condition(lambda: may_stand() or has_expired(), [session.changed]))
@@ -79,17 +86,22 @@ class Presence:
             await trio.sleep(_PAUSE_AFTER_CAMPAIGN_MS / 1000)
 
     async def _serve_term(
-        self, session: Session, store: Store, controller: Controller, duties: Duties
+        self,
+        session: BackendSession,
+        store: MetadataStore,
+        controller: Controller,
+        duties: PeriodicTasks,
     ) -> None:
         # Out of touch, it may have been replaced without knowing.
         is_in_doubt = Condition(
             lambda: (
-                session.standing is not Standing.CONNECTED or session.controller_id != self.node_id
+                session.standing is not SessionState.CONNECTED
+                or session.controller_id != self.node_id
             ),
             [session.changed],
         )
         try:
-            with suppress(Deposed), unless(is_in_doubt):
+            with suppress(ControllerFenced), unless(is_in_doubt):
                 await controller.take_over(store)
                 if len(controller.image.nodes.keys() | session.members.keys()) > 1:
                     logger.info("Broker %d is the controller", self.node_id)

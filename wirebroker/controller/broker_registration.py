@@ -2,29 +2,29 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from wirebroker.controller.backends.backend import Member
+from wirebroker.controller.backends.backend import LiveBroker
 from wirebroker.controller.elections import settle
-from wirebroker.controller.replica_placement import Placer
-from wirebroker.metadata.delta import Draft
+from wirebroker.controller.replica_placement import ReplicaPlacer
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import (
     NO_LEADER,
-    Image,
-    Node,
-    NodeRemoved,
+    BrokerRegistration,
+    BrokerUnregistered,
+    MetadataImage,
     PartitionState,
-    ProducerIdsTaken,
+    ProducerIdsAllocated,
 )
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 PRODUCER_ID_BLOCK = 1000
 
 
-def is_reconciled(image: Image, members: Mapping[int, Member]) -> bool:
+def is_reconciled(image: MetadataImage, members: Mapping[int, LiveBroker]) -> bool:
     live = {node.id: node.epoch for node in image.nodes.values() if not node.is_fenced}
     return live == {node_id: member.node.epoch for node_id, member in members.items()}
 
 
-def reconcile(draft: Draft, members: Mapping[int, Member]) -> None:
+def reconcile(draft: MetadataDelta, members: Mapping[int, LiveBroker]) -> None:
     """Fence the brokers that have gone, and register those that have come."""
     known = draft.image.nodes
     gone = [node for node in known.values() if node.id not in members and not node.is_fenced]
@@ -43,8 +43,8 @@ def reconcile(draft: Draft, members: Mapping[int, Member]) -> None:
 
 
 def _change_nodes(
-    draft: Draft,
-    nodes: Sequence[Node],
+    draft: MetadataDelta,
+    nodes: Sequence[BrokerRegistration],
     restarted: Collection[int] = (),
     damaged: Collection[int] = (),
 ) -> None:
@@ -55,7 +55,7 @@ def _change_nodes(
     draft.changes += nodes
 
 
-def unregister(draft: Draft, node_id: int) -> None:
+def unregister(draft: MetadataDelta, node_id: int) -> None:
     """Its replicas stay assigned and offline. If it ever returns, its logs are not trusted."""
     node = draft.image.nodes.get(node_id)
     if node is None:
@@ -63,16 +63,16 @@ def unregister(draft: Draft, node_id: int) -> None:
     if not node.is_fenced:  # It would be registered again at once.
         message = f"Broker {node_id} is live: stop it first, or wait for its session to end."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    draft.changes.append(NodeRemoved(node_id))
+    draft.changes.append(BrokerUnregistered(node_id))
 
 
-def has_replicas_to_rehome(image: Image) -> bool:
+def has_replicas_to_rehome(image: MetadataImage) -> bool:
     return any(_to_rehome(image, state) for state in image.partitions())
 
 
-def rehome_lost_replicas(draft: Draft) -> None:
+def rehome_lost_replicas(draft: MetadataDelta) -> None:
     """A replica whose disk was replaced is copied anew, but only while there is one to copy."""
-    placer = Placer(draft.image)
+    placer = ReplicaPlacer(draft.image)
     for state in draft.image.partitions():
         if lost := _to_rehome(draft.image, state):
             for node_id in lost:
@@ -81,7 +81,7 @@ def rehome_lost_replicas(draft: Draft) -> None:
             settle(draft, state._replace(last_known_elr=last_known))
 
 
-def _to_rehome(image: Image, state: PartitionState) -> list[int]:
+def _to_rehome(image: MetadataImage, state: PartitionState) -> list[int]:
     if state.leader == NO_LEADER or len(state.isr) == len(state.replicas):
         return []
     return [
@@ -91,7 +91,7 @@ def _to_rehome(image: Image, state: PartitionState) -> list[int]:
     ]
 
 
-def current_node(draft: Draft, node_id: int, node_epoch: int) -> Node:
+def current_node(draft: MetadataDelta, node_id: int, node_epoch: int) -> BrokerRegistration:
     node = draft.image.nodes.get(node_id)
     if node is None or node.epoch != node_epoch:
         raise ApiError(ErrorCode.STALE_BROKER_EPOCH, f"Broker {node_id} has registered again.")
@@ -99,8 +99,8 @@ def current_node(draft: Draft, node_id: int, node_epoch: int) -> Node:
 
 
 def note_report(
-    draft: Draft,
-    node: Node,
+    draft: MetadataDelta,
+    node: BrokerRegistration,
     offline: Collection[str],
     cordoned: tuple[str, ...],
     is_stopping: bool,
@@ -117,7 +117,9 @@ def note_report(
         _change_nodes(draft, [reported])
 
 
-def assign_directory(draft: Draft, node: Node, state: PartitionState, directory: str) -> None:
+def assign_directory(
+    draft: MetadataDelta, node: BrokerRegistration, state: PartitionState, directory: str
+) -> None:
     if node.id not in state.replicas:
         raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"Broker {node.id} has no such replica.")
     if state.directory_of(node.id) == directory:
@@ -127,8 +129,8 @@ def assign_directory(draft: Draft, node: Node, state: PartitionState, directory:
     settle(draft, state.with_directory(node.id, directory))
 
 
-def allocate_producer_ids(draft: Draft, node_id: int, node_epoch: int) -> range:
+def allocate_producer_ids(draft: MetadataDelta, node_id: int, node_epoch: int) -> range:
     current_node(draft, node_id, node_epoch)
     block = range(draft.image.next_producer_id, draft.image.next_producer_id + PRODUCER_ID_BLOCK)
-    draft.changes.append(ProducerIdsTaken(block.stop))
+    draft.changes.append(ProducerIdsAllocated(block.stop))
     return block

@@ -4,7 +4,13 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from wirebroker.metadata.image import NO_LEADER, Change, Image, Node, PartitionState
+from wirebroker.metadata.image import (
+    NO_LEADER,
+    BrokerRegistration,
+    MetadataImage,
+    MetadataRecord,
+    PartitionState,
+)
 from wirebroker.protocol.topics import INTERNAL_TOPICS
 
 logger = logging.getLogger("wirebroker.controller")
@@ -13,12 +19,12 @@ _NAMED_PARTITIONS = 5
 _UNCLEAN = "Elected uncleanly, so committed records may be lost"
 
 
-def report(before: Image, changes: Sequence[Change]) -> None:
+def report(before: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
     if len(before.nodes) < 2:  # A lone broker's partitions follow its own starts and stops.
         return
     news: defaultdict[str, list[PartitionState]] = defaultdict(list)
     for change in changes:
-        if isinstance(change, Node):
+        if isinstance(change, BrokerRegistration):
             known = before.nodes.get(change.id)
             if known and known.is_fenced and not change.is_fenced:
                 logger.info("Broker %d is back", change.id)

@@ -13,11 +13,11 @@ import trio
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
 from wirebroker.controller import change_logging
-from wirebroker.controller.backends.store import Deposed, Store, StoreFailed
+from wirebroker.controller.backends.store import ControllerFenced, MetadataStore, StoreFailed
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
-from wirebroker.metadata.delta import Draft
-from wirebroker.metadata.image import Change, Image
+from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.image import MetadataImage, MetadataRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 T = TypeVar("T")
@@ -26,23 +26,23 @@ _REMEMBERED_COMMITS = 32  # A broker that is further behind gets a snapshot.
 _SPREAD_TIMEOUT_MS = 500
 
 
-class Update(NamedTuple):
+class MetadataUpdate(NamedTuple):
     version: int
     is_snapshot: bool
-    changes: Sequence[Change]
+    changes: Sequence[MetadataRecord]
 
 
 class Controller:
     def __init__(self, settings: Settings, random: Random) -> None:
-        self.image = Image()
+        self.image = MetadataImage()
         self.changed = Signal()  # Its image, or whether it is active.
         self.failure: StoreFailed | None = None
         self.first_leader_epoch = 0  # Of new partitions.
         self._settings = settings
         self._random = random
-        self._store: Store | None = None
+        self._store: MetadataStore | None = None
         self._turn = trio.StrictFIFOLock()
-        self._recent: deque[Sequence[Change]] = deque(maxlen=_REMEMBERED_COMMITS)
+        self._recent: deque[Sequence[MetadataRecord]] = deque(maxlen=_REMEMBERED_COMMITS)
         self._versions_held: dict[int, int] = {}
         self._spread = Signal()
 
@@ -50,7 +50,7 @@ class Controller:
     def is_active(self) -> bool:
         return self._store is not None
 
-    def check_active(self) -> Store:
+    def check_active(self) -> MetadataStore:
         if self._store is None:
             cause = (
                 self.failure or "No controller is in office; one is elected, or is out of reach."
@@ -58,7 +58,7 @@ class Controller:
             raise ApiError(ErrorCode.NOT_CONTROLLER, str(cause))
         return self._store
 
-    async def take_over(self, store: Store) -> None:
+    async def take_over(self, store: MetadataStore) -> None:
         async with self._turn:
             self.image = await store.load()
             self._recent.clear()
@@ -69,11 +69,11 @@ class Controller:
         self._store = None
         self.changed.fire()
 
-    async def decide(self, decision: Callable[[Draft], T], *, dry_run: bool = False) -> T:
+    async def decide(self, decision: Callable[[MetadataDelta], T], *, dry_run: bool = False) -> T:
         """Returns what the decision returns, once its changes are durable and published."""
         async with self._turn:
             store, before = self.check_active(), self.image
-            draft = Draft(before, self._settings, self._random, self.first_leader_epoch)
+            draft = MetadataDelta(before, self._settings, self._random, self.first_leader_epoch)
             result = decision(draft)
             if draft.changes and not dry_run:
                 # Cut short, it would leave the store ahead of the image.
@@ -81,11 +81,11 @@ class Controller:
                     await self._commit(store, draft.changes)
             return result
 
-    async def _commit(self, store: Store, changes: Sequence[Change]) -> None:
+    async def _commit(self, store: MetadataStore, changes: Sequence[MetadataRecord]) -> None:
         image = self.image.after(changes, self.image.version + 1)
         try:
             await store.commit(image, changes)
-        except (Deposed, StoreFailed) as failure:
+        except (ControllerFenced, StoreFailed) as failure:
             if isinstance(failure, StoreFailed):
                 self.failure = failure
             self.resign()
@@ -98,12 +98,14 @@ class Controller:
     async def await_version_after(self, version: int) -> None:
         await wait(Condition(lambda: self.image.version > version, [self.changed]))
 
-    def update_since(self, version: int) -> Update:
+    def update_since(self, version: int) -> MetadataUpdate:
         behind = self.image.version - version
         if behind > len(self._recent):
-            return Update(self.image.version, True, list(self.image.snapshot()))
+            return MetadataUpdate(self.image.version, True, list(self.image.snapshot()))
         missed = list(self._recent)[len(self._recent) - behind :]
-        return Update(self.image.version, False, [each for commit in missed for each in commit])
+        return MetadataUpdate(
+            self.image.version, False, [each for commit in missed for each in commit]
+        )
 
     def note_version_held(self, node_id: int, version: int) -> None:
         self._versions_held[node_id] = version

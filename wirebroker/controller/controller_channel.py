@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import trio
 
-from wirebroker.controller.backends.backend import Refused
-from wirebroker.controller.broker_lifecycle import Presence
+from wirebroker.controller.backends.backend import RegistrationRefused
+from wirebroker.controller.broker_lifecycle import BrokerLifecycle
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import unless, wait
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.metadata.serde import from_document
 from wirebroker.peers.peers import Distrust, Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
@@ -27,9 +27,9 @@ _PATIENCE_MS = 5_000
 _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 2, 200
 
 
-class ControllerLink:
-    def __init__(self, peers: Peers, presence: Presence) -> None:
-        self.image = Image()
+class ControllerChannel:
+    def __init__(self, peers: Peers, presence: BrokerLifecycle) -> None:
+        self.image = MetadataImage()
         self.changed = Signal()
         self.node_id = peers.node_id
         self.node_epoch = -1  # Until the first image has come.
@@ -116,7 +116,9 @@ class ControllerLink:
             except ApiError as error:
                 self._obstacle = error.message
                 if isinstance(error, Distrust) and not self.has_image:
-                    raise Refused(f"cannot call the controller. {error.message}") from None
+                    raise RegistrationRefused(
+                        f"cannot call the controller. {error.message}"
+                    ) from None
         return None, elected
 
     def _note_denial(self, controller_id: int) -> None:
@@ -125,7 +127,7 @@ class ControllerLink:
             "the brokers' principal in super.users (on PLAINTEXT it is User:ANONYMOUS)"
         )
         if not self.has_image:
-            raise Refused(self._obstacle)
+            raise RegistrationRefused(self._obstacle)
 
     async def catch_up(self, patience_ms: float = _PATIENCE_MS) -> None:
         target = await self._pull(0, patience_ms)
@@ -156,7 +158,9 @@ class ControllerLink:
         # Another pull may have come back first, and then these changes no longer fit.
         if self._latest is known and update.version > known.version:
             changes = map(from_document, json.loads(update.changes))
-            self._latest = (Image() if update.is_snapshot else known).after(changes, update.version)
+            self._latest = (MetadataImage() if update.is_snapshot else known).after(
+                changes, update.version
+            )
             self._publish()
         return update.version
 

@@ -8,12 +8,12 @@ eligible to lead (KIP-966). One that may have lost its unsynced tail is only "la
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 
-from wirebroker.metadata.delta import Draft
-from wirebroker.metadata.image import NO_LEADER, Image, PartitionState
+from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.image import NO_LEADER, MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
-class Election(IntEnum):
+class ElectionType(IntEnum):
     """As numbered in ElectLeaders."""
 
     PREFERRED = 0
@@ -21,7 +21,7 @@ class Election(IntEnum):
 
 
 def settle(
-    draft: Draft,
+    draft: MetadataDelta,
     wanted: PartitionState,
     *,
     restarted: Collection[int] = (),
@@ -57,7 +57,7 @@ def settle(
 
 
 def _without_absentees(
-    image: Image, state: PartitionState, damaged: Collection[int]
+    image: MetadataImage, state: PartitionState, damaged: Collection[int]
 ) -> PartitionState:
     isr = tuple(each for each in state.isr if each not in damaged and image.is_active(state, each))
     leader = state.leader
@@ -89,7 +89,7 @@ def with_replicas(state: PartitionState, replicas: Sequence[int]) -> PartitionSt
 
 
 def _with_eligible(
-    draft: Draft, state: PartitionState, complete: Sequence[int], damaged: Collection[int]
+    draft: MetadataDelta, state: PartitionState, complete: Sequence[int], damaged: Collection[int]
 ) -> PartitionState:
     """`complete` are the replicas that had every committed record before this change."""
     elr: tuple[int, ...] = ()
@@ -108,7 +108,7 @@ def _with_eligible(
     return state._replace(elr=elr, last_known_elr=last_known)
 
 
-def _with_new_leader(draft: Draft, state: PartitionState) -> PartitionState:
+def _with_new_leader(draft: MetadataDelta, state: PartitionState) -> PartitionState:
     active = [each for each in state.replicas if draft.image.is_active(state, each)]
     if state.isr:
         return state._replace(leader=next(each for each in state.replicas if each in state.isr))
@@ -122,7 +122,7 @@ def _with_new_leader(draft: Draft, state: PartitionState) -> PartitionState:
     return state._replace(leader=NO_LEADER)
 
 
-def contenders(image: Image, state: PartitionState) -> list[int]:
+def contenders(image: MetadataImage, state: PartitionState) -> list[int]:
     """Once no replica is sure to be complete, and all that may be are back: the longest leads."""
     if state.isr or state.elr:
         return []
@@ -139,15 +139,15 @@ def _led_uncleanly_by(state: PartitionState, leader: int) -> PartitionState:
     return led_alone_by(state, leader)._replace(elr=(), last_known_elr=())
 
 
-def elect(draft: Draft, state: PartitionState, election: Election) -> None:
+def elect(draft: MetadataDelta, state: PartitionState, election: ElectionType) -> None:
     """At an operator's request."""
-    if election is Election.PREFERRED:
+    if election is ElectionType.PREFERRED:
         _elect_preferred(draft, state)
     else:
         _elect_uncleanly(draft, state)
 
 
-def _elect_preferred(draft: Draft, state: PartitionState) -> None:
+def _elect_preferred(draft: MetadataDelta, state: PartitionState) -> None:
     preferred = state.replicas[0]
     if state.leader == preferred:
         raise ApiError(ErrorCode.ELECTION_NOT_NEEDED, f"Broker {preferred} leads it already.")
@@ -157,7 +157,7 @@ def _elect_preferred(draft: Draft, state: PartitionState) -> None:
     settle(draft, state._replace(leader=preferred))
 
 
-def _elect_uncleanly(draft: Draft, state: PartitionState) -> None:
+def _elect_uncleanly(draft: MetadataDelta, state: PartitionState) -> None:
     if state.leader != NO_LEADER:
         raise ApiError(ErrorCode.ELECTION_NOT_NEEDED, f"Broker {state.leader} leads it.")
     image = draft.image
@@ -179,7 +179,7 @@ def _elect_uncleanly(draft: Draft, state: PartitionState) -> None:
     settle(draft, elected, is_unclean=True)
 
 
-def restore_preferred_leaders(draft: Draft) -> None:
+def restore_preferred_leaders(draft: MetadataDelta) -> None:
     for state in draft.image.partitions():
         if state.leader != state.replicas[0] and state.replicas[0] in state.isr:
             _elect_preferred(draft, state)

@@ -9,7 +9,7 @@ import trio
 
 from wirebroker.config.views import LeadershipSettings
 from wirebroker.controller import broker_registration, elections
-from wirebroker.controller.backends.backend import Session
+from wirebroker.controller.backends.backend import BackendSession
 from wirebroker.controller.backends.store import StoreFailed
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.unclean_recovery import elect_longest_logs
@@ -23,13 +23,13 @@ logger = logging.getLogger("wirebroker.controller")
 _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 1000
 
 
-class Duties:
+class PeriodicTasks:
     def __init__(self, controller: Controller, peers: Peers, settings: LeadershipSettings) -> None:
         self._controller = controller
         self._peers = peers
         self._settings = settings
 
-    async def carry_out(self, session: Session) -> None:
+    async def carry_out(self, session: BackendSession) -> None:
         # Also where no broker has come or gone: the last controller may have stopped half way.
         try:
             await self._reconcile(session)
@@ -45,7 +45,7 @@ class Duties:
             if self._settings.auto_leader_rebalance_enable:
                 duties.start_soon(self._rebalance_leaders)
 
-    async def _follow_members(self, session: Session) -> None:
+    async def _follow_members(self, session: BackendSession) -> None:
         controller = self._controller
         has_news = Condition(
             lambda: not broker_registration.is_reconciled(controller.image, session.members),
@@ -59,7 +59,7 @@ class Duties:
                 logger.warning("Cannot record who is in the cluster. %s", error.message)
                 await trio.sleep(_LONGEST_PAUSE_MS / 1000)
 
-    async def _reconcile(self, session: Session) -> None:
+    async def _reconcile(self, session: BackendSession) -> None:
         before = self._controller.image.nodes
         if len(before) > 1:
             for node in before.values():

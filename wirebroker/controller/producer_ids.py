@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -17,7 +17,7 @@ _RETRY_PAUSE_S = 1
 class ProducerIdPool:
     """A block is durable before any of its ids is used, and what is left of it dies with us."""
 
-    def __init__(self, link: ControllerLink) -> None:
+    def __init__(self, link: ControllerChannel) -> None:
         self._link = link
         self._blocks: list[range] = []
         self._refilling = trio.Lock()

@@ -6,14 +6,19 @@ The new replicas are added first. `settle` drops the old ones once the new are i
 from collections.abc import Sequence
 
 from wirebroker.controller.elections import settle, with_replicas
-from wirebroker.controller.replica_placement import Placer
-from wirebroker.metadata.delta import Draft
+from wirebroker.controller.replica_placement import ReplicaPlacer
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 def reassign(
-    draft: Draft, placer: Placer, state: PartitionState, target: Sequence[int], *, may_resize: bool
+    draft: MetadataDelta,
+    placer: ReplicaPlacer,
+    state: PartitionState,
+    target: Sequence[int],
+    *,
+    may_resize: bool,
 ) -> None:
     placer.check(target, len(target), is_new=False)
     size = len(state.replicas) - len(state.removing)
@@ -33,7 +38,7 @@ def reassign(
     settle(draft, wanted)
 
 
-def cancel(draft: Draft, state: PartitionState) -> None:
+def cancel(draft: MetadataDelta, state: PartitionState) -> None:
     if not state.is_reassigning:
         raise ApiError(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "It is not being reassigned.")
     reverted = with_replicas(state, [each for each in state.replicas if each not in state.adding])

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
-class Placer:
+class ReplicaPlacer:
     """The least loaded, first within the topic and then overall, counting what it has placed."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: MetadataImage) -> None:
         self._nodes = {node.id: node for node in image.nodes.values() if node.open_directories}
         self._closed = [node for node in image.nodes if node not in self._nodes]
         # These two count under a topic's name, and under None for all topics.

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from wirebroker.config.views import ClusterSettings
-from wirebroker.controller.replica_placement import Placer
+from wirebroker.controller.replica_placement import ReplicaPlacer
 from wirebroker.log.names import LONGEST_TWIN
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import (
     TOPIC_RESOURCE,
-    Graveyard,
-    Overrides,
+    DeletedTopics,
+    DynamicConfig,
     PartitionState,
-    Topic,
     TopicAdded,
+    TopicImage,
     TopicRemoved,
     lookalike,
 )
@@ -35,21 +35,21 @@ def check_partitions_per_request(count: int) -> None:
         )
 
 
-def delete_topics(draft: Draft, topics: Sequence[Topic]) -> None:
+def delete_topics(draft: MetadataDelta, topics: Sequence[TopicImage]) -> None:
     draft.changes += [TopicRemoved(topic.name) for topic in topics]
     if topics and len(draft.image.nodes) > 1:
         ids = (*draft.image.graveyard.topic_ids, *(id_to_text(topic.id) for topic in topics))
-        draft.changes.append(Graveyard(ids[-_REMEMBERED_DELETIONS:]))
+        draft.changes.append(DeletedTopics(ids[-_REMEMBERED_DELETIONS:]))
 
 
-class TopicMaker:
-    def __init__(self, draft: Draft, charge_quota: Callable[[int], None]) -> None:
+class TopicCreator:
+    def __init__(self, draft: MetadataDelta, charge_quota: Callable[[int], None]) -> None:
         """`charge_quota` is given the number of new partitions, and may refuse them."""
         self._draft = draft
         self._charge_quota = charge_quota
         self._settings = draft.settings
         self._defaults = draft.settings.view(ClusterSettings)
-        self._placer = Placer(draft.image)
+        self._placer = ReplicaPlacer(draft.image)
         self._partitions = draft.image.partition_count
 
     def partition_count(self, wanted: CreatableTopic) -> int:
@@ -57,15 +57,15 @@ class TopicMaker:
             return len(wanted.assignments) or wanted.num_partitions
         return self._defaults.num_partitions
 
-    def create(self, wanted: CreatableTopic) -> tuple[Topic, Overrides]:
+    def create(self, wanted: CreatableTopic) -> tuple[TopicImage, DynamicConfig]:
         name = wanted.name
         self._check_name(name)
         values = self._settings.check_topic_overrides({c.name: c.value for c in wanted.configs})
         partitions = self._as_assigned(wanted) if wanted.assignments else self._spread(wanted)
         self._charge_quota(len(partitions))
         self._partitions += len(partitions)
-        topic = Topic(name, new_id(self._draft.random), tuple(partitions))
-        overrides = Overrides(TOPIC_RESOURCE, name, values)
+        topic = TopicImage(name, new_id(self._draft.random), tuple(partitions))
+        overrides = DynamicConfig(TOPIC_RESOURCE, name, values)
         self._draft.changes += [TopicAdded(name, topic.id), overrides, *partitions]
         return topic, overrides
 

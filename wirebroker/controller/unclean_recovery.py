@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.elections import contenders, led_alone_by, settle
-from wirebroker.metadata.delta import Draft
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.internal import ListLogEnds
@@ -28,7 +28,7 @@ async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
             except ApiError as error:
                 failure = error
 
-    def decide(draft: Draft) -> None:
+    def decide(draft: MetadataDelta) -> None:
         now = draft.image
         unchanged = [each for each in ends if now.nodes.get(each) == image.nodes[each]]
         for state, last in rivals.items():
@@ -52,7 +52,7 @@ def _longest(ends: Mapping[int, LogEnd]) -> int:
 
 
 async def _ask(
-    peers: Peers, image: Image, node_id: int, states: Sequence[PartitionState]
+    peers: Peers, image: MetadataImage, node_id: int, states: Sequence[PartitionState]
 ) -> dict[PartitionState, LogEnd]:
     request = ListLogEnds(
         image.nodes[node_id].epoch,

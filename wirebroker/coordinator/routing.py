@@ -3,7 +3,7 @@
 from array import array
 from functools import lru_cache
 
-from wirebroker.metadata.image import NO_LEADER, Image, PartitionState
+from wirebroker.metadata.image import NO_LEADER, MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
@@ -20,7 +20,7 @@ def partition_for(key: str, partition_count: int) -> int:
     return _java_hash(key) % partition_count
 
 
-def home_of(image: Image, topic: str, key: str) -> PartitionState:
+def home_of(image: MetadataImage, topic: str, key: str) -> PartitionState:
     partitions = image.topics[topic].partitions if topic in image.topics else ()
     if not partitions:
         raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"{topic} does not exist.")

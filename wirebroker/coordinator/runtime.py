@@ -12,21 +12,21 @@ from typing import Generic
 import trio
 
 from wirebroker.coordinator.routing import partition_for
-from wirebroker.coordinator.serde import RecordFormats
-from wirebroker.coordinator.shard import Decision, ReplyT
-from wirebroker.coordinator.shard_context import HostedShard, InTransaction, ShardT
+from wirebroker.coordinator.serde import RecordSerde
+from wirebroker.coordinator.shard import CoordinatorResult, ReplyT
+from wirebroker.coordinator.shard_context import ShardContext, ShardT, TransactionalWrite
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
 from wirebroker.log.checkpoint import CHECKPOINT_FILE
 from wirebroker.log.scan import Damage
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.records.markers import Marker
+from wirebroker.records.markers import EndTransactionMarker
 from wirebroker.replica.delayed_produce import all_decided
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_manager import ReplicaManager
 
 logger = logging.getLogger("wirebroker.coordinator")
 
@@ -45,14 +45,14 @@ def as_coordinator_error(error: ApiError) -> ApiError:
     return ApiError(_COORDINATOR_CODES.get(error.code, error.code), error.message)
 
 
-class Runtime(Generic[ShardT]):
+class CoordinatorRuntime(Generic[ShardT]):
     def __init__(
         self,
         topic: str,
-        formats: RecordFormats,
+        formats: RecordSerde,
         new_shard: Callable[[int, int], ShardT],
         *,
-        replicas: Replicas,
+        replicas: ReplicaManager,
         clock: Clock,
         tasks: trio.Nursery,
         timeout_ms: int,
@@ -65,8 +65,8 @@ class Runtime(Generic[ShardT]):
         self._clock = clock
         self._tasks = tasks
         self._timeout_ms = timeout_ms
-        self._image = Image()
-        self._hosted: dict[int, HostedShard[ShardT]] = {}
+        self._image = MetadataImage()
+        self._hosted: dict[int, ShardContext[ShardT]] = {}
         self._alarm = trio.CancelScope()
         self._alarm_ms = math.inf
         tasks.start_soon(self._keep_time)
@@ -86,13 +86,13 @@ class Runtime(Generic[ShardT]):
     async def run(
         self,
         key: str,
-        decide: Callable[[ShardT], Decision[ReplyT]],
-        transaction: InTransaction | None = None,
+        decide: Callable[[ShardT], CoordinatorResult[ReplyT]],
+        transaction: TransactionalWrite | None = None,
     ) -> ReplyT:
         return await self.run_in(self.partition_of(key), decide, transaction)
 
     async def read(self, key: str, look: Callable[[ShardT], ReplyT]) -> ReplyT:
-        return await self.run(key, lambda shard: Decision(look(shard)))
+        return await self.run(key, lambda shard: CoordinatorResult(look(shard)))
 
     async def read_all(
         self, look: Callable[[ShardT], ReplyT], take_turns: Callable[[], Awaitable[None]]
@@ -101,7 +101,9 @@ class Runtime(Generic[ShardT]):
         replies = []
         for partition in list(self._hosted):
             try:
-                replies.append(await self.run_in(partition, lambda shard: Decision(look(shard))))
+                replies.append(
+                    await self.run_in(partition, lambda shard: CoordinatorResult(look(shard)))
+                )
             except ApiError as error:
                 if error.code != ErrorCode.NOT_COORDINATOR:
                     raise
@@ -111,8 +113,8 @@ class Runtime(Generic[ShardT]):
     async def run_in(
         self,
         partition: int,
-        decide: Callable[[ShardT], Decision[ReplyT]],
-        transaction: InTransaction | None = None,
+        decide: Callable[[ShardT], CoordinatorResult[ReplyT]],
+        transaction: TransactionalWrite | None = None,
     ) -> ReplyT:
         hosted = await self._loaded(partition)
         try:
@@ -124,7 +126,9 @@ class Runtime(Generic[ShardT]):
         await self._await_commit(hosted)
         return reply
 
-    async def write_marker(self, partition: int, marker: Marker, *, bumps_epoch: bool) -> None:
+    async def write_marker(
+        self, partition: int, marker: EndTransactionMarker, *, bumps_epoch: bool
+    ) -> None:
         hosted = await self._loaded(partition)
         try:
             hosted.replica.check_leader()
@@ -133,7 +137,7 @@ class Runtime(Generic[ShardT]):
             raise as_coordinator_error(error) from None
         await self._await_commit(hosted)
 
-    async def _loaded(self, partition: int) -> HostedShard[ShardT]:
+    async def _loaded(self, partition: int) -> ShardContext[ShardT]:
         """A request waits for the loading, where Kafka would send its client into back-off."""
         hosted = self._hosted.get(partition)
         if hosted is not None and hosted.is_loading:
@@ -146,7 +150,7 @@ class Runtime(Generic[ShardT]):
             raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         return hosted
 
-    async def _await_commit(self, hosted: HostedShard[ShardT]) -> None:
+    async def _await_commit(self, hosted: ShardContext[ShardT]) -> None:
         commit = hosted.last_write
         if not commit.is_decided():
             await wait(all_decided([commit]), self._timeout_ms)
@@ -155,7 +159,7 @@ class Runtime(Generic[ShardT]):
         except ApiError as error:
             raise as_coordinator_error(error) from None
 
-    def follow(self, image: Image) -> None:
+    def follow(self, image: MetadataImage) -> None:
         """Call it after the replicas have followed the same image."""
         self._image = image
         topic = image.topics.get(self._topic)
@@ -174,15 +178,15 @@ class Runtime(Generic[ShardT]):
             if partition not in self._hosted:
                 self._host(partition, replica)
 
-    def _host(self, partition: int, replica: Replica) -> None:
+    def _host(self, partition: int, replica: Partition) -> None:
         shard = self._new_shard(partition, replica.state.leader_epoch)
-        hosted = self._hosted[partition] = HostedShard(shard, replica, self._formats, self._clock)
+        hosted = self._hosted[partition] = ShardContext(shard, replica, self._formats, self._clock)
         if replica.log.segments:
             self._tasks.start_soon(self._load, hosted)
         else:
             self._start(hosted)
 
-    async def _load(self, hosted: HostedShard[ShardT]) -> None:
+    async def _load(self, hosted: ShardContext[ShardT]) -> None:
         log = hosted.replica.log
         with contained("loading", log.partition):
             try:
@@ -206,13 +210,15 @@ class Runtime(Generic[ShardT]):
         if not hosted.is_stopped:
             hosted.stop()
 
-    def _start(self, hosted: HostedShard[ShardT]) -> None:
+    def _start(self, hosted: ShardContext[ShardT]) -> None:
         hosted.is_loading = False
         self._apply_unasked(hosted, hosted.shard.start())
         self._apply_unasked(hosted, hosted.shard.observe(self._image))
         hosted.loading_ended.fire()
 
-    def _apply_unasked(self, hosted: HostedShard[ShardT], decision: Decision[None]) -> None:
+    def _apply_unasked(
+        self, hosted: ShardContext[ShardT], decision: CoordinatorResult[None]
+    ) -> None:
         """For decisions that no request is waiting on."""
         try:
             hosted.apply(decision)
@@ -222,15 +228,15 @@ class Runtime(Generic[ShardT]):
         self._reset_alarm(hosted)
 
     @staticmethod
-    def _deadline_of(hosted: HostedShard[ShardT]) -> float:
+    def _deadline_of(hosted: ShardContext[ShardT]) -> float:
         deadline = None if hosted.is_loading or hosted.is_stopped else hosted.shard.next_deadline
         return math.inf if deadline is None else max(deadline, hosted.paused_until_ms)
 
-    def _reset_alarm(self, hosted: HostedShard[ShardT]) -> None:
+    def _reset_alarm(self, hosted: ShardContext[ShardT]) -> None:
         if self._deadline_of(hosted) < self._alarm_ms:
             self._alarm.cancel()
 
-    def _expire(self, hosted: HostedShard[ShardT], now_ms: int) -> None:
+    def _expire(self, hosted: ShardContext[ShardT], now_ms: int) -> None:
         with contained("timers", hosted.replica.log.partition):
             self._apply_unasked(hosted, hosted.shard.expire(now_ms))
             return

@@ -10,7 +10,7 @@ from wirebroker.protocol.schema import Message
 _PREFIX_BYTES = 2
 
 
-class RecordFormats:
+class RecordSerde:
     def __init__(self, value_classes: Mapping[type[Message], type[Message]]) -> None:
         """The class of the value that goes with each class of key."""
         self._classes = {key.KEY: (key, value) for key, value in value_classes.items()}

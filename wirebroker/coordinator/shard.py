@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.schema import Message
 
@@ -16,7 +16,7 @@ class CoordinatorRecord(NamedTuple):
     version: int = 0  # Of the value.
 
 
-class Decision(NamedTuple, Generic[ReplyT]):
+class CoordinatorResult(NamedTuple, Generic[ReplyT]):
     """The records go into one batch, so they are kept or lost together."""
 
     reply: ReplyT
@@ -27,7 +27,7 @@ class Decision(NamedTuple, Generic[ReplyT]):
     on_failure: Callable[[ApiError], None] | None = None
 
 
-class Shard(Protocol):
+class CoordinatorShard(Protocol):
     """The state that one partition of an internal topic holds.
 
     Hard state changes only in `replay` and `end_transaction`, live and on loading alike. Soft
@@ -39,10 +39,10 @@ class Shard(Protocol):
 
     def end_transaction(self, producer_id: int, committed: bool) -> None: ...
 
-    def start(self) -> Decision[None]:
+    def start(self) -> CoordinatorResult[None]:
         """The log has been replayed: set the deadlines, and resume what was under way."""
 
-    def observe(self, image: Image) -> Decision[None]:
+    def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
         """Called after `start`, and whenever the metadata changes."""
 
     def stop(self) -> None:
@@ -52,5 +52,5 @@ class Shard(Protocol):
     def next_deadline(self) -> int | None:
         """On the monotonic clock."""
 
-    def expire(self, now_ms: int) -> Decision[None]:
+    def expire(self, now_ms: int) -> CoordinatorResult[None]:
         """Deal with something that is due. It is called again for as long as anything is."""

@@ -5,33 +5,38 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from wirebroker.coordinator.serde import RecordFormats
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT, Shard
+from wirebroker.coordinator.serde import RecordSerde
+from wirebroker.coordinator.shard import (
+    CoordinatorRecord,
+    CoordinatorResult,
+    CoordinatorShard,
+    ReplyT,
+)
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Signal
-from wirebroker.log.producer_state import Guard
+from wirebroker.log.producer_state import VerificationGuard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.records.batch import NO_PRODUCER, NO_TIMESTAMP
-from wirebroker.records.markers import Marker, read_marker
-from wirebroker.records.record import Producer, build_batch, read_records
-from wirebroker.replica.delayed_produce import PendingCommit
-from wirebroker.replica.partition import Appended, Replica
+from wirebroker.records.markers import EndTransactionMarker, read_marker
+from wirebroker.records.record import ProducerIdAndEpoch, build_batch, read_records
+from wirebroker.replica.delayed_produce import DelayedProduce
+from wirebroker.replica.partition import LogAppendInfo, Partition
 
 logger = logging.getLogger("wirebroker.coordinator")
 
-ShardT = TypeVar("ShardT", bound=Shard)
+ShardT = TypeVar("ShardT", bound=CoordinatorShard)
 
 
-class InTransaction(NamedTuple):
-    producer: Producer
-    guard: Guard | None
+class TransactionalWrite(NamedTuple):
+    producer: ProducerIdAndEpoch
+    guard: VerificationGuard | None
 
 
-class HostedShard(Generic[ShardT]):
+class ShardContext(Generic[ShardT]):
     """It lives for one leader epoch. Its refusals are the log's; the runtime translates them."""
 
-    def __init__(self, shard: ShardT, replica: Replica, formats: RecordFormats, clock: Clock):
+    def __init__(self, shard: ShardT, replica: Partition, formats: RecordSerde, clock: Clock):
         self.shard = shard
         self.replica = replica
         self.epoch = replica.state.leader_epoch
@@ -42,7 +47,7 @@ class HostedShard(Generic[ShardT]):
         self._formats = formats
         self._clock = clock
         end_offset = replica.log.end_offset
-        self._last_write = Appended(end_offset, end_offset, NO_TIMESTAMP, self.epoch)
+        self._last_write = LogAppendInfo(end_offset, end_offset, NO_TIMESTAMP, self.epoch)
         self._effects: deque[tuple[int, Callable[[], None]]] = deque()
         replica.changed.connect(self._release_effects)
 
@@ -62,7 +67,9 @@ class HostedShard(Generic[ShardT]):
                 yield
             yield
 
-    def apply(self, decision: Decision[ReplyT], transaction: InTransaction | None = None) -> ReplyT:
+    def apply(
+        self, decision: CoordinatorResult[ReplyT], transaction: TransactionalWrite | None = None
+    ) -> ReplyT:
         if decision.records:
             try:
                 self._append(decision, transaction)
@@ -79,7 +86,9 @@ class HostedShard(Generic[ShardT]):
             self._release_effects()
         return decision.reply
 
-    def _append(self, decision: Decision[ReplyT], transaction: InTransaction | None) -> None:
+    def _append(
+        self, decision: CoordinatorResult[ReplyT], transaction: TransactionalWrite | None
+    ) -> None:
         replica, now_ms = self.replica, self._clock.wall_ms()
         replica.check_leader()
         replica.check_enough_replicas()
@@ -107,14 +116,14 @@ class HostedShard(Generic[ShardT]):
         except MalformedMessage as error:
             raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"It cannot be stored: {error}.") from None
 
-    def apply_marker(self, marker: Marker, *, bumps_epoch: bool) -> None:
+    def apply_marker(self, marker: EndTransactionMarker, *, bumps_epoch: bool) -> None:
         now_ms = self._clock.wall_ms()
         self._last_write = self.replica.append_marker(marker, now_ms, bumps_epoch=bumps_epoch)
         self.shard.end_transaction(marker.producer.id, marker.committed)
 
     @property
-    def last_write(self) -> PendingCommit:
-        return PendingCommit(self.replica, self._last_write)
+    def last_write(self) -> DelayedProduce:
+        return DelayedProduce(self.replica, self._last_write)
 
     def _release_effects(self) -> None:
         if self.replica.state.leader_epoch == self.epoch:

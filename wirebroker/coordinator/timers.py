@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 KeyT = TypeVar("KeyT", bound=Hashable)
 
 
-class Deadlines(Generic[KeyT]):
+class Timers(Generic[KeyT]):
     """At most one for each key. Putting one off, as every heartbeat does, only changes a dict."""
 
     def __init__(self) -> None:

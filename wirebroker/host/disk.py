@@ -30,7 +30,7 @@ class File(Protocol):
         """Make the content durable. Its name takes `Disk.sync_directory`."""
 
 
-class Space(NamedTuple):
+class DiskSpace(NamedTuple):
     total_bytes: int
     usable_bytes: int
 
@@ -57,10 +57,10 @@ class Disk(Protocol):
     def lock(self, path: str) -> File:
         """Lock out other brokers for as long as the result is held, or raise `BlockingIOError`."""
 
-    def space(self, path: str) -> Space: ...
+    def space(self, path: str) -> DiskSpace: ...
 
 
-class Region:
+class FileRegion:
     """A stretch of a file on its way to a socket. It keeps the file open."""
 
     __slots__ = ("__weakref__", "file", "position", "size")

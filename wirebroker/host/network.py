@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from ipaddress import ip_address
 from typing import Protocol
 
-from wirebroker.host.disk import Bytes, Region
+from wirebroker.host.disk import Bytes, FileRegion
 
-Chunk = Bytes | Region
+Chunk = Bytes | FileRegion
 
 
 def is_loopback(host: str) -> bool:

@@ -6,21 +6,21 @@ from typing import NamedTuple
 from crc32c import crc32c
 
 from wirebroker.log import leader_epoch_cache, producer_snapshot, steps
-from wirebroker.log.index import ABORTS, Saved
-from wirebroker.log.leader_epoch_cache import EpochStart
+from wirebroker.log.index import ABORTS, SavedIndex
+from wirebroker.log.leader_epoch_cache import EpochEntry
 from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE, Log
-from wirebroker.log.producer_state import Producers
-from wirebroker.log.segment import Summary, split_name, stem_of
+from wirebroker.log.producer_state import ProducerStateManager
+from wirebroker.log.segment import SegmentSummary, split_name, stem_of
 from wirebroker.log.steps import Steps
 
 CHECKPOINT_FILE = "recovery-checkpoint"
 
 
-class Checkpoint(NamedTuple):
+class RecoveryCheckpoint(NamedTuple):
     """Safe when stale or missing: all that it says can be learned again from the segments."""
 
-    segments: list[Summary]
-    epochs: list[EpochStart]
+    segments: list[SegmentSummary]
+    epochs: list[EpochEntry]
 
     @property
     def recovery_point(self) -> int:
@@ -63,7 +63,7 @@ def write_checkpoint(log: Log) -> Steps[None]:
     """The recovery point moves last, once all that it vouches for is durable."""
     disk, segments = log.directory.disk, list(log.segments)
     new_aborts = [s for s in log.segments_from(log.recovery_point - 1) if len(s.aborts)]
-    checkpoint = Checkpoint([s.save_indexes() for s in segments], list(log.epochs.starts))
+    checkpoint = RecoveryCheckpoint([s.save_indexes() for s in segments], list(log.epochs.starts))
     point = checkpoint.recovery_point
     snapshot = producer_snapshot.encode_snapshot(log.producers)
     # Kafka's tools read this file. We go by the copy in the checkpoint.
@@ -81,7 +81,7 @@ def write_checkpoint(log: Log) -> Steps[None]:
     remove_spare_snapshots(log)
 
 
-def snapshot_at(log: Log, offset: int) -> Producers | None:
+def snapshot_at(log: Log, offset: int) -> ProducerStateManager | None:
     path = stem_of(log.path, offset) + producer_snapshot.SUFFIX
     return producer_snapshot.decode_snapshot(steps.read_file(log.directory.disk, path))
 
@@ -107,18 +107,18 @@ def offsets_of(log: Log, suffix: str) -> list[int]:
     return [offset for offset, rest in filter(None, map(split_name, names)) if rest == suffix]
 
 
-def read_checkpoint(log: Log) -> Checkpoint | None:
+def read_checkpoint(log: Log) -> RecoveryCheckpoint | None:
     return decode_checkpoint(steps.read_file(log.directory.disk, f"{log.path}/{CHECKPOINT_FILE}"))
 
 
-def decode_checkpoint(sealed: bytes | None) -> Checkpoint | None:
+def decode_checkpoint(sealed: bytes | None) -> RecoveryCheckpoint | None:
     content = unseal(sealed)
     if content is None:
         return None
     segments, starts = json.loads(content)
-    return Checkpoint(
-        [Summary._make([*row[:-3], *map(Saved._make, row[-3:])]) for row in segments],
-        [EpochStart(*start) for start in starts],
+    return RecoveryCheckpoint(
+        [SegmentSummary._make([*row[:-3], *map(SavedIndex._make, row[-3:])]) for row in segments],
+        [EpochEntry(*start) for start in starts],
     )
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from wirebroker.host.disk import Disk, Space
+from wirebroker.host.disk import Disk, DiskSpace
 from wirebroker.host.signal import Signal
 from wirebroker.log import meta_properties, steps
 from wirebroker.log.meta_properties import UnusableDirectory
@@ -125,7 +125,7 @@ class LogDirectory:
         self.disk.size(self._meta_path)  # Or a directory that has gone would be made anew.
         self.disk.make_directory(path)
 
-    def space(self) -> Space:
+    def space(self) -> DiskSpace:
         self.check_online()
         try:
             return self.disk.space(self.path)

@@ -8,14 +8,14 @@ from wirebroker.log import steps
 from wirebroker.log.compaction.swap import CLEANED
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
-from wirebroker.log.segment import SUFFIX, Segment, Summary, split_name
+from wirebroker.log.segment import SUFFIX, Segment, SegmentSummary, split_name
 from wirebroker.log.steps import Steps
 
 _SLICE_BYTES = 256 * 1024
 
 # While a file's origin stays the same object, the file can only grow. Its name promises nothing,
 # since compaction gives an old name to a new segment. None: it may be rewritten at any time.
-Origin = Segment | Summary | None
+Origin = Segment | SegmentSummary | None
 
 
 class _Copied(NamedTuple):
@@ -23,7 +23,7 @@ class _Copied(NamedTuple):
     size: int
 
 
-class LogCopy:
+class FutureLog:
     """The target's I/O errors leave as its `ApiError`s, and the source's as they are."""
 
     def __init__(self, log: Log, target: LogDirectory) -> None:

@@ -10,19 +10,23 @@ from crc32c import crc32c
 from wirebroker.host.disk import Disk, File
 
 
-class Kind(NamedTuple):
+class IndexKind(NamedTuple):
     suffix: str
     columns: str  # An `array` type code for each.
 
 
-OFFSETS = Kind(".index", "ii")  # A batch's last offset, relative to the segment's; its position.
-TIMES = Kind(".timeindex", "qi")  # The greatest timestamp so far; the relative offset that has it.
-ABORTS = Kind(".txnindex", "hqqqq")  # Version; producer; first, marker and last stable offset.
+OFFSETS = IndexKind(
+    ".index", "ii"
+)  # A batch's last offset, relative to the segment's; its position.
+TIMES = IndexKind(
+    ".timeindex", "qi"
+)  # The greatest timestamp so far; the relative offset that has it.
+ABORTS = IndexKind(".txnindex", "hqqqq")  # Version; producer; first, marker and last stable offset.
 KINDS = (OFFSETS, TIMES, ABORTS)
 WIDEST_ROW_BYTES = 12  # Of the two indexes that segment.index.bytes limits.
 
 
-class Saved(NamedTuple):
+class SavedIndex(NamedTuple):
     """How much of an index is in its file. The format has no checksum, so the checkpoint has it."""
 
     rows: int = 0
@@ -32,10 +36,10 @@ class Saved(NamedTuple):
 class Index:
     __slots__ = ("columns", "kind", "saved")
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: IndexKind) -> None:
         self.kind = kind
         self.columns = tuple(array(code) for code in kind.columns)
-        self.saved = Saved()
+        self.saved = SavedIndex()
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -64,11 +68,11 @@ class Index:
         file = disk.open(stem + self.kind.suffix, create=True)
         file.truncate(rows * width)
         file.append([data])
-        self.saved = Saved(len(self), crc32c(data, self.saved.crc))
+        self.saved = SavedIndex(len(self), crc32c(data, self.saved.crc))
         return file
 
     @classmethod
-    def load(cls, kind: Kind, disk: Disk, stem: str, saved: Saved) -> "Index | None":
+    def load(cls, kind: IndexKind, disk: Disk, stem: str, saved: SavedIndex) -> "Index | None":
         """None if the file is missing or damaged."""
         index = cls(kind)
         width = index.row_bytes

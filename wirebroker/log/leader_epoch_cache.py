@@ -7,23 +7,23 @@ from typing import NamedTuple
 FILE_NAME = "leader-epoch-checkpoint"
 
 
-class EpochStart(NamedTuple):
+class EpochEntry(NamedTuple):
     epoch: int
     offset: int
 
 
-class EpochEnd(NamedTuple):
+class EpochEndOffset(NamedTuple):
     epoch: int = -1
     end_offset: int = -1
 
 
-class LeaderEpochs:
+class LeaderEpochCache:
     """Epochs and offsets both rise from one entry to the next."""
 
     __slots__ = ("starts",)
 
     def __init__(self) -> None:
-        self.starts: list[EpochStart] = []
+        self.starts: list[EpochEntry] = []
 
     def begin(self, epoch: int, offset: int) -> None:
         starts = self.starts
@@ -32,7 +32,7 @@ class LeaderEpochs:
         while starts and (starts[-1].epoch > epoch or starts[-1].offset >= offset):
             starts.pop()  # A leader that wrote nothing leaves no trace.
         if not starts or starts[-1].epoch < epoch:
-            starts.append(EpochStart(epoch, offset))
+            starts.append(EpochEntry(epoch, offset))
 
     def begins_at(self, offset: int) -> bool:
         row = bisect_left(self.starts, offset, key=attrgetter("offset"))
@@ -41,18 +41,18 @@ class LeaderEpochs:
     def epoch_at(self, offset: int) -> int:
         return next((s.epoch for s in reversed(self.starts) if s.offset <= offset), -1)
 
-    def end_of(self, epoch: int, log_end_offset: int) -> EpochEnd:
+    def end_of(self, epoch: int, log_end_offset: int) -> EpochEndOffset:
         """The highest epoch here that is not above `epoch`, and the offset after its last."""
         if epoch == -1 or not self.starts or epoch > self.starts[-1].epoch:
-            return EpochEnd()
+            return EpochEndOffset()
         known = max((s.epoch for s in self.starts if s.epoch <= epoch), default=epoch)
         end = min((s.offset for s in self.starts if s.epoch > epoch), default=log_end_offset)
-        return EpochEnd(known, end)
+        return EpochEndOffset(known, end)
 
     def drop_before(self, offset: int) -> None:
         later = [start for start in self.starts if start.offset > offset]
         if len(later) < len(self.starts):
-            self.starts = [EpochStart(self.epoch_at(offset), offset), *later]
+            self.starts = [EpochEntry(self.epoch_at(offset), offset), *later]
 
     def drop_from(self, offset: int) -> None:
         self.starts = [start for start in self.starts if start.offset < offset]

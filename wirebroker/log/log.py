@@ -7,16 +7,16 @@ from typing import NamedTuple
 from zlib import crc32
 
 from wirebroker.config.views import TopicSettings
-from wirebroker.host.disk import Bytes, File, Region
+from wirebroker.host.disk import Bytes, File, FileRegion
 from wirebroker.log import producer_snapshot, steps
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.index import WIDEST_ROW_BYTES
-from wirebroker.log.leader_epoch_cache import LeaderEpochs
-from wirebroker.log.producer_state import Producers
+from wirebroker.log.leader_epoch_cache import LeaderEpochCache
+from wirebroker.log.producer_state import ProducerStateManager
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, stem_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text
-from wirebroker.records.batch import HEADER_BYTES, PREFIX, Batch, Header
+from wirebroker.records.batch import HEADER_BYTES, PREFIX, Batch, BatchHeader
 from wirebroker.records.markers import read_marker
 
 TOPIC_ID_FILE = "partition.metadata"
@@ -30,7 +30,7 @@ _INDEX_SLACK_BYTES = 32 * 1024  # An index entry lies somewhat before the batch 
 _base_offset = attrgetter("base_offset")
 
 
-class Stretch(NamedTuple):
+class SegmentSlice(NamedTuple):
     """Bytes of one segment, from the start of a batch. The last batch may be cut short."""
 
     segment: Segment
@@ -39,7 +39,7 @@ class Stretch(NamedTuple):
     first_batch_size: int
 
 
-class Aborted(NamedTuple):
+class AbortedTransaction(NamedTuple):
     producer_id: int
     first_offset: int
 
@@ -60,8 +60,8 @@ class Log:
         self.settings = settings
         self.path = directory.path_of(partition)
         self.segments: list[Segment] = []
-        self.producers = Producers()
-        self.epochs = LeaderEpochs()
+        self.producers = ProducerStateManager()
+        self.epochs = LeaderEpochCache()
         self.start_offset = self.end_offset = 0
         self.synced_offset = 0  # What lies below would survive a power cut.
         self.recovery_point = 0  # What lies below need not be read after a crash.
@@ -94,7 +94,9 @@ class Log:
                 raise self.directory.refusal(error) from None
             self._has_gaps_file = True
 
-    def _write(self, header: Header, batch: Batch, chunks: Sequence[Bytes], now_ms: int) -> None:
+    def _write(
+        self, header: BatchHeader, batch: Batch, chunks: Sequence[Bytes], now_ms: int
+    ) -> None:
         try:
             if self._must_roll(header, now_ms):
                 self.roll(now_ms)
@@ -113,7 +115,7 @@ class Log:
         segment.written_ms = now_ms
         self.absorb(header, batch)
 
-    def absorb(self, header: Header, batch: Batch) -> None:
+    def absorb(self, header: BatchHeader, batch: Batch) -> None:
         """Bring memory in line with the batch at the end of the file: after a write or a crash."""
         segment = self.segments[-1]
         segment.note(header, self.settings.index_interval_bytes)
@@ -143,7 +145,7 @@ class Log:
     def segment_bytes(self) -> int:
         return self.settings.internal_segment_bytes or self.settings.segment_bytes
 
-    def _must_roll(self, header: Header, now_ms: int) -> bool:
+    def _must_roll(self, header: BatchHeader, now_ms: int) -> bool:
         if not self.segments:
             return True
         segment, settings = self.segments[-1], self.settings
@@ -218,7 +220,7 @@ class Log:
     def _index_of(self, offset: int) -> int:
         return max(bisect_right(self.segments, offset, key=_base_offset) - 1, 0)
 
-    def stretch(self, offset: int, limit: int, *, skips_filler: bool = True) -> Stretch | None:
+    def stretch(self, offset: int, limit: int, *, skips_filler: bool = True) -> SegmentSlice | None:
         """From the batch that holds `offset`, up to `limit` or the end of that batch's segment."""
         if not self.start_offset <= offset <= self.end_offset:
             raise ApiError(
@@ -241,9 +243,9 @@ class Log:
             raise self.directory.refusal(error) from None
         if end <= first.position:
             return None
-        return Stretch(segment, first.position, end - first.position, first.size)
+        return SegmentSlice(segment, first.position, end - first.position, first.size)
 
-    def uncached(self, offset: int, size: int) -> Region | None:
+    def uncached(self, offset: int, size: int) -> FileRegion | None:
         """What a read from `offset` would have to wait for the disk to bring, if anything."""
         if not self.start_offset <= offset < self.end_offset:
             return None
@@ -253,12 +255,14 @@ class Log:
             unread = segment.size - position
             if unread <= 0 or (unread <= _SURELY_CACHED_BYTES and segment is self.segments[-1]):
                 return None
-            region = Region(segment.file, position, min(unread, max(size, 0) + _INDEX_SLACK_BYTES))
+            region = FileRegion(
+                segment.file, position, min(unread, max(size, 0) + _INDEX_SLACK_BYTES)
+            )
         except OSError:
             return None  # The read will meet it too, and report it.
         return None if region.file.is_cached(position, region.size) else region
 
-    def read(self, segment: Segment, position: int, size: int) -> bytes | Region:
+    def read(self, segment: Segment, position: int, size: int) -> bytes | FileRegion:
         try:
             return self.directory.files.for_sending(segment.path, position, size)
         except OSError as error:
@@ -281,12 +285,12 @@ class Log:
             except OSError as error:
                 raise self.directory.refusal(error) from None
 
-    def aborted_between(self, first_offset: int, end_offset: int) -> Iterator[Aborted]:
+    def aborted_between(self, first_offset: int, end_offset: int) -> Iterator[AbortedTransaction]:
         """The aborted transactions that overlap those offsets, in the order of their markers."""
         for segment in self.segments_from(first_offset):
             _, producer_ids, firsts, markers, stables = segment.aborts.columns
             for row in range(bisect_left(markers, first_offset), len(markers)):
                 if firsts[row] < end_offset:
-                    yield Aborted(producer_ids[row], firsts[row])
+                    yield AbortedTransaction(producer_ids[row], firsts[row])
                 if stables[row] >= end_offset:
                     return  # No transaction that was still open had begun by then.

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from weakref import WeakSet
 
-from wirebroker.host.disk import Disk, File, Region
+from wirebroker.host.disk import Disk, File, FileRegion
 
 MIN_REGION_BYTES = 64 * 1024  # Below this, a copy costs less than one more system call.
 
@@ -15,7 +15,7 @@ class OpenFiles:
         self._disk = disk
         self._capacity = capacity
         self._files: OrderedDict[str, File] = OrderedDict()
-        self._regions: WeakSet[Region] = WeakSet()
+        self._regions: WeakSet[FileRegion] = WeakSet()
 
     def get(self, path: str, *, create: bool = False) -> File:
         file = self._files.get(path)
@@ -31,8 +31,8 @@ class OpenFiles:
         """Call it before the path comes to mean another file."""
         self._files.pop(path, None)
 
-    def for_sending(self, path: str, position: int, size: int) -> bytes | Region:
-        region = Region(self.get(path), position, size)
+    def for_sending(self, path: str, position: int, size: int) -> bytes | FileRegion:
+        region = FileRegion(self.get(path), position, size)
         if size < MIN_REGION_BYTES or len(self._regions) >= self._capacity:
             return region.read()
         self._regions.add(region)

@@ -8,17 +8,17 @@ import struct
 
 from crc32c import crc32c
 
-from wirebroker.log.producer_state import Producers, ProducerState, Written
+from wirebroker.log.producer_state import BatchMetadata, ProducerState, ProducerStateManager
 
 SUFFIX = ".snapshot"
 _VERSION = 1
 _START = struct.Struct(">hI")  # Version, and the CRC of all that follows.
 _COUNT_BYTES = 4
 _ENTRY = struct.Struct(">qhiqiqiq")
-_NO_BATCH = Written(-1, -1, 0, -1)
+_NO_BATCH = BatchMetadata(-1, -1, 0, -1)
 
 
-def encode_snapshot(producers: Producers) -> bytes:
+def encode_snapshot(producers: ProducerStateManager) -> bytes:
     entries = []
     for producer_id, state in producers.states.items():
         *earlier, last = state.batches or [_NO_BATCH]
@@ -31,7 +31,7 @@ def encode_snapshot(producers: Producers) -> bytes:
     return _START.pack(_VERSION, crc32c(body)) + body
 
 
-def decode_snapshot(content: bytes | None) -> Producers | None:
+def decode_snapshot(content: bytes | None) -> ProducerStateManager | None:
     """None if it is missing or damaged."""
     if content is None or len(content) < _START.size + _COUNT_BYTES:
         return None
@@ -40,9 +40,9 @@ def decode_snapshot(content: bytes | None) -> Producers | None:
         return None
     states: dict[int, ProducerState] = {}
     for producer_id, epoch, *batch, coordinator, start in _ENTRY.iter_unpack(body[_COUNT_BYTES:]):
-        state, written = states.setdefault(producer_id, ProducerState(epoch)), Written(*batch)
+        state, written = states.setdefault(producer_id, ProducerState(epoch)), BatchMetadata(*batch)
         if written.last_offset >= 0:
             state.batches.append(written)
         state.last_timestamp, state.coordinator_epoch = written.timestamp, coordinator
         state.transaction_start = None if start < 0 else start
-    return Producers(states)
+    return ProducerStateManager(states)

@@ -5,9 +5,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.records.batch import SEQUENCE_MODULUS, Header
-from wirebroker.records.markers import Marker
-from wirebroker.records.record import Producer
+from wirebroker.records.batch import SEQUENCE_MODULUS, BatchHeader
+from wirebroker.records.markers import EndTransactionMarker
+from wirebroker.records.record import ProducerIdAndEpoch
 
 REMEMBERED_BATCHES = 5  # As many as a producer may have in flight.
 MAX_PRODUCERS = 20_000  # In one partition, and as many guards.
@@ -16,7 +16,7 @@ _FORGOTTEN_AT_ONCE = MAX_PRODUCERS // 20
 _MAX_EPOCH = 0x7FFF
 
 
-class Written(NamedTuple):
+class BatchMetadata(NamedTuple):
     last_sequence: int
     last_offset: int
     last_offset_delta: int
@@ -32,7 +32,7 @@ class ProducerState:
 
     def __init__(self, epoch: int) -> None:
         self.epoch = epoch
-        self.batches: list[Written] = []
+        self.batches: list[BatchMetadata] = []
         self.last_timestamp = -1
         self.coordinator_epoch = -1
         self.transaction_start: int | None = None
@@ -42,7 +42,7 @@ class ProducerState:
         return (self.batches[-1].last_sequence + 1) % SEQUENCE_MODULUS if self.batches else 0
 
 
-class Guard:
+class VerificationGuard:
     """Stands for a question to the coordinator: is this partition in the producer's transaction?
 
     A marker that lands before the answer does voids it, since the answer may be about the
@@ -58,22 +58,22 @@ class Guard:
         self.asked_ms = now_ms
 
 
-class Producers:
+class ProducerStateManager:
     """`check_*` only refuse and `apply_*` only change, so a failed write between does no harm."""
 
     __slots__ = ("_ended", "_guards", "_open", "states")
 
     def __init__(self, states: dict[int, ProducerState] | None = None) -> None:
         self.states = states or {}
-        self._guards: dict[int, Guard] = {}
+        self._guards: dict[int, VerificationGuard] = {}
         starts = (state.transaction_start for state in self.states.values())
         self._open = dict.fromkeys(sorted(start for start in starts if start is not None))
         # First and marker offset of those whose marker may still be above the high watermark.
         self._ended: deque[tuple[int, int]] | None = None
 
     def guard(
-        self, producer: Producer, sequence: int, *, bumps_epoch: bool, now_ms: int
-    ) -> Guard | None:
+        self, producer: ProducerIdAndEpoch, sequence: int, *, bumps_epoch: bool, now_ms: int
+    ) -> VerificationGuard | None:
         """None if the transaction has already written here, so that nobody need be asked."""
         if self._is_in_transaction(producer.id, producer.epoch):
             return None
@@ -81,7 +81,9 @@ class Producers:
         if guard is None:
             if len(self._guards) >= MAX_PRODUCERS:
                 self._guards = dict(islice(self._guards.items(), _FORGOTTEN_AT_ONCE, None))
-            guard = self._guards[producer.id] = Guard(producer.epoch, sequence, bumps_epoch, now_ms)
+            guard = self._guards[producer.id] = VerificationGuard(
+                producer.epoch, sequence, bumps_epoch, now_ms
+            )
         elif (producer.epoch, -sequence) > (guard.epoch, -guard.lowest_sequence):
             guard.epoch, guard.lowest_sequence = producer.epoch, sequence
         return guard
@@ -92,7 +94,7 @@ class Producers:
             raise _fenced(producer_id, epoch, state)
         return state is not None and state.epoch == epoch and state.transaction_start is not None
 
-    def duplicate_of(self, header: Header) -> Written | None:
+    def duplicate_of(self, header: BatchHeader) -> BatchMetadata | None:
         state = self.states.get(header.producer_id)
         if state is not None and state.epoch == header.producer_epoch and header.base_sequence >= 0:
             last_sequence, delta = header.last_sequence, header.last_offset_delta
@@ -101,7 +103,7 @@ class Producers:
                     return written
         return None
 
-    def check_data(self, header: Header, guard: Guard | None) -> None:
+    def check_data(self, header: BatchHeader, guard: VerificationGuard | None) -> None:
         """`guard` is the one that the coordinator's answer came back to, if it was asked."""
         producer_id = header.producer_id
         state, current_guard = self.states.get(producer_id), self._guards.get(producer_id)
@@ -119,7 +121,7 @@ class Producers:
             message = f"Producer {producer_id} has a transaction open, and the batch is outside it."
             raise ApiError(ErrorCode.INVALID_TXN_STATE, message)
 
-    def check_marker(self, marker: Marker, *, bumps_epoch: bool) -> None:
+    def check_marker(self, marker: EndTransactionMarker, *, bumps_epoch: bool) -> None:
         producer_id, epoch = marker.producer
         state = self.states.get(producer_id)
         if state is None:
@@ -135,10 +137,10 @@ class Producers:
                 f"Coordinator epoch {marker.coordinator_epoch} is under {state.coordinator_epoch}.",
             )
 
-    def apply_data(self, header: Header) -> None:
+    def apply_data(self, header: BatchHeader) -> None:
         state = self._touch(header)
         state.batches.append(
-            Written(
+            BatchMetadata(
                 header.last_sequence,
                 header.last_offset,
                 header.last_offset_delta,
@@ -152,7 +154,7 @@ class Producers:
         if header.is_transactional:
             self._guards.pop(header.producer_id, None)
 
-    def apply_marker(self, header: Header, marker: Marker | None) -> int | None:
+    def apply_marker(self, header: BatchHeader, marker: EndTransactionMarker | None) -> int | None:
         """Returns the first offset of the transaction that this ends, if one was open."""
         state = self._touch(header)
         if marker is None:
@@ -169,7 +171,7 @@ class Producers:
             self._ended.append((start, header.base_offset))
         return start
 
-    def _touch(self, header: Header) -> ProducerState:
+    def _touch(self, header: BatchHeader) -> ProducerState:
         state = self.states.pop(header.producer_id, None)  # Put back last: the order is by use.
         if state is None:
             if len(self.states) >= MAX_PRODUCERS:
@@ -214,7 +216,9 @@ class Producers:
         }
 
 
-def _check_sequence(header: Header, state: ProducerState | None, guard: Guard | None) -> None:
+def _check_sequence(
+    header: BatchHeader, state: ProducerState | None, guard: VerificationGuard | None
+) -> None:
     sequence = header.base_sequence
     if guard and sequence > guard.lowest_sequence:
         expected = guard.lowest_sequence  # An earlier batch was turned away, and must come first.

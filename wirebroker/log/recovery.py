@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from wirebroker.log import checkpoint, producer_snapshot, steps
-from wirebroker.log.checkpoint import Checkpoint, snapshot_at
+from wirebroker.log.checkpoint import RecoveryCheckpoint, snapshot_at
 from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.damage import cut
 from wirebroker.log.directory import LogDirectory, is_passing
 from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE, Log
-from wirebroker.log.producer_state import Producers
+from wirebroker.log.producer_state import ProducerStateManager
 from wirebroker.log.purge_offset import read_purge_offset
 from wirebroker.log.scan import Damage, scan_batches
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, split_name, stem_of
@@ -29,7 +29,7 @@ logger = logging.getLogger("wirebroker.log")
 
 _TOPIC_ID = re.compile(rb"version: 0\s+topic_id: ([A-Za-z0-9_-]{22})\s*")
 
-Progress = Callable[[int], None]
+ProgressCallback = Callable[[int], None]
 
 
 def stored_topic_id(directory: LogDirectory, partition: TopicPartition) -> bytes | None:
@@ -42,7 +42,7 @@ def parse_topic_id(content: bytes | None) -> bytes | None:
     return id_from_text(match[1].decode()) if match else None
 
 
-def recover(log: Log, now_ms: int, progress: Progress = lambda _: None) -> Steps[None]:
+def recover(log: Log, now_ms: int, progress: ProgressCallback = lambda _: None) -> Steps[None]:
     """Fill a new `Log` from its directory. `progress` is told of each batch's bytes."""
     yield from finish_interrupted(log)
     saved, start = checkpoint.read_checkpoint(log), checkpoint.read_start_offset(log)
@@ -114,7 +114,7 @@ def _mend_identity(log: Log, start: int | None, first_base: int) -> Steps[None]:
         yield from steps.sync_directory(log.directory.disk, log.path)
 
 
-def _resume(log: Log, saved: Checkpoint, segments: list[Segment]) -> bool:
+def _resume(log: Log, saved: RecoveryCheckpoint, segments: list[Segment]) -> bool:
     """Believe the checkpoint, if the files are those that it describes."""
     first_base = segments[0].base_offset if segments else saved.recovery_point + 1
     summaries = [summary for summary in saved.segments if summary.base_offset >= first_base]
@@ -139,7 +139,7 @@ def _resume(log: Log, saved: Checkpoint, segments: list[Segment]) -> bool:
     return True
 
 
-def _start_over(log: Log, saved: Checkpoint | None, segments: list[Segment]) -> Steps[None]:
+def _start_over(log: Log, saved: RecoveryCheckpoint | None, segments: list[Segment]) -> Steps[None]:
     disk = log.directory.disk
     base = segments[0].base_offset if segments else 0
     if saved is not None:
@@ -150,13 +150,15 @@ def _start_over(log: Log, saved: Checkpoint | None, segments: list[Segment]) -> 
     producers = snapshot_at(log, base)
     if base and producers is None:
         logger.warning("%s has lost the state of its producers from before %d", log.path, base)
-    log.segments, log.producers = segments[:1], producers or Producers()
+    log.segments, log.producers = segments[:1], producers or ProducerStateManager()
     log.end_offset = log.synced_offset = log.recovery_point = base
     for offset in checkpoint.offsets_of(log, ABORTS.suffix):
         disk.remove(stem_of(log.path, offset) + ABORTS.suffix)
 
 
-def _replay(log: Log, later: list[Segment], has_no_gaps: bool, progress: Progress) -> Steps[None]:
+def _replay(
+    log: Log, later: list[Segment], has_no_gaps: bool, progress: ProgressCallback
+) -> Steps[None]:
     while True:
         cause = None
         try:
@@ -177,7 +179,7 @@ def _replay(log: Log, later: list[Segment], has_no_gaps: bool, progress: Progres
         yield from cut(log, cause or gap, later)
 
 
-def _replay_last_segment(log: Log, has_no_gaps: bool, progress: Progress) -> None:
+def _replay_last_segment(log: Log, has_no_gaps: bool, progress: ProgressCallback) -> None:
     segment = log.segments[-1]
     file_size = log.directory.disk.size(segment.path)
     if file_size == segment.size:

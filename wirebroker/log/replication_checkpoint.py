@@ -17,7 +17,7 @@ from wirebroker.log.steps import Steps
 FILE_NAME = "replication-checkpoint"
 
 
-class Watermarks(NamedTuple):
+class ReplicationCheckpoint(NamedTuple):
     offsets: Mapping[str, int] = {}  # By `key_of` each log.
     # These two are written by a clean stop alone.
     intact_epochs: Sequence[int] = ()
@@ -28,21 +28,21 @@ def key_of(log: Log) -> str:
     return f"{log.topic_id.hex()}-{log.partition.partition}"
 
 
-def write_watermarks(directory: LogDirectory, watermarks: Watermarks) -> Steps[None]:
+def write_watermarks(directory: LogDirectory, watermarks: ReplicationCheckpoint) -> Steps[None]:
     yield from steps.replace_file(directory.disk, f"{directory.path}/{FILE_NAME}", seal(watermarks))
 
 
-def read_watermarks(directory: LogDirectory) -> Watermarks:
+def read_watermarks(directory: LogDirectory) -> ReplicationCheckpoint:
     """A log that has been removed or cut since a clean stop voids the word of that stop."""
     try:
         content = unseal(steps.read_file(directory.disk, f"{directory.path}/{FILE_NAME}"))
     except OSError:
         content = None
-    saved = Watermarks(*json.loads(content)) if content else Watermarks()
+    saved = ReplicationCheckpoint(*json.loads(content)) if content else ReplicationCheckpoint()
     try:
         size_of = directory.disk.size
         if all(size_of(f"{directory.path}/{n}") == size for n, size in saved.file_sizes.items()):
             return saved
     except OSError:
         pass
-    return Watermarks(saved.offsets)
+    return ReplicationCheckpoint(saved.offsets)

@@ -12,7 +12,7 @@ from wirebroker.records.batch import (
     HEADER_BYTES,
     MAGIC,
     Batch,
-    Header,
+    BatchHeader,
     read_header,
 )
 
@@ -29,7 +29,9 @@ class Damage(ApiError):
         self.reason = reason
 
 
-def scan_headers(file: File, path: str, position: int, end: int) -> Iterator[tuple[int, Header]]:
+def scan_headers(
+    file: File, path: str, position: int, end: int
+) -> Iterator[tuple[int, BatchHeader]]:
     """Each batch's position and header, skipping its records."""
     window, window_start = b"", position
     while position < end:
@@ -83,7 +85,7 @@ def _crc_in_pieces(file: File, position: int, size: int) -> int:
 
 def _plausible_header(
     window: bytes | memoryview, at: int, path: str, position: int, end: int
-) -> Header:
+) -> BatchHeader:
     if len(window) - at < HEADER_BYTES:
         raise Damage(path, position, "the file ends in the middle of a batch header")
     header = read_header(window, at)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from wirebroker.host.disk import File
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, Saved
+from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, SavedIndex
 from wirebroker.log.scan import Damage, scan_batches, scan_headers
-from wirebroker.records.batch import NO_TIMESTAMP, Batch, Header
+from wirebroker.records.batch import NO_TIMESTAMP, Batch, BatchHeader
 
 logger = logging.getLogger("wirebroker.log")
 
@@ -31,7 +31,7 @@ def split_name(name: str) -> tuple[int, str] | None:
     return (int(match[1]), match[2]) if match else None
 
 
-class Summary(NamedTuple):
+class SegmentSummary(NamedTuple):
     """All that opening a segment would otherwise have to read it for."""
 
     base_offset: int
@@ -41,12 +41,12 @@ class Summary(NamedTuple):
     max_timestamp: int
     max_timestamp_offset: int
     written_ms: int
-    offsets: Saved
-    times: Saved
-    aborts: Saved
+    offsets: SavedIndex
+    times: SavedIndex
+    aborts: SavedIndex
 
 
-class Place(NamedTuple):
+class BatchPosition(NamedTuple):
     """Where a batch is."""
 
     position: int
@@ -67,13 +67,15 @@ class Segment:
         self.first_timestamp = self.max_timestamp = NO_TIMESTAMP
         self.opened_ms = self.written_ms = now_ms
         self.aborts = Index(ABORTS)
-        self.summary: Summary | None = None  # As of the last time that the indexes were saved.
+        self.summary: SegmentSummary | None = (
+            None  # As of the last time that the indexes were saved.
+        )
         self._indexes: tuple[Index, Index] | None = (Index(OFFSETS), Index(TIMES))
         self._indexed_position = 0
         self._last_batch: tuple[int, int] | None = None  # Its base offset and its position.
         self._has_reported_damage = False
 
-    def restore(self, summary: Summary) -> bool:
+    def restore(self, summary: SegmentSummary) -> bool:
         """Take it on trust, all but the aborted transactions. False if those are damaged."""
         aborts = Index.load(ABORTS, self._directory.disk, self.stem, summary.aborts)
         if aborts is None:
@@ -97,7 +99,7 @@ class Segment:
         """Its age counts from its newest record, or from its last write if none has a time."""
         return self.max_timestamp if self.max_timestamp >= 0 else self.written_ms
 
-    def note(self, header: Header, index_interval_bytes: int) -> None:
+    def note(self, header: BatchHeader, index_interval_bytes: int) -> None:
         """Take in the batch that has just been written at the end of the file."""
         offsets, times = self._indexes or self.indexes()
         position, size, last_offset = self.size, header.size, header.last_offset
@@ -150,7 +152,7 @@ class Segment:
     def is_saved(self) -> bool:
         return self.summary is not None and self.summary.size == self.size
 
-    def save_indexes(self) -> Summary:
+    def save_indexes(self) -> SegmentSummary:
         if self.summary is None or not self.is_saved:
             disk = self._directory.disk
             offsets, times = self.indexes()
@@ -159,7 +161,7 @@ class Segment:
             times.save(disk, self.stem)
             if len(self.aborts) > self.aborts.saved.rows:
                 self.aborts.save(disk, self.stem)
-            self.summary = Summary(
+            self.summary = SegmentSummary(
                 self.base_offset,
                 self.next_offset,
                 self.size,
@@ -184,7 +186,7 @@ class Segment:
             with suppress(FileNotFoundError):
                 self._directory.disk.remove(self.stem + suffix)
 
-    def headers(self, position: int = 0) -> Iterator[tuple[int, Header]]:
+    def headers(self, position: int = 0) -> Iterator[tuple[int, BatchHeader]]:
         try:
             yield from scan_headers(self.file, self.path, position, self.size)
         except Damage as damage:
@@ -204,17 +206,17 @@ class Segment:
             self._has_reported_damage = True
             logger.error("%s; reads that meet this damage are refused", damage.message)
 
-    def locate(self, offset: int) -> Place:
+    def locate(self, offset: int) -> BatchPosition:
         """The first batch that reaches `offset`, which must be below `next_offset`."""
         if self._last_batch is not None and offset >= self._last_batch[0]:
             position = self._last_batch[1]  # Where a consumer that keeps up is reading.
-            return Place(position, self.size - position)
+            return BatchPosition(position, self.size - position)
         for position, header in self.headers(self.position_before(offset)):
             if header.last_offset >= offset:
-                return Place(position, header.size)
-        return Place(self.size, 0)
+                return BatchPosition(position, header.size)
+        return BatchPosition(self.size, 0)
 
-    def filler_at(self, place: Place) -> Header | None:
+    def filler_at(self, place: BatchPosition) -> BatchHeader | None:
         """Compaction leaves a bare header, of no producer, to end a segment or a leader epoch."""
         _, header = next(self.headers(place.position))
         return None if header.has_producer else header

@@ -6,54 +6,54 @@ from typing import NamedTuple
 from wirebroker.log.log import Log
 from wirebroker.log.segment import Segment
 from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch
-from wirebroker.records.compression import MAX_UNPACKED_BYTES, unpack
+from wirebroker.records.compression import MAX_UNPACKED_BYTES, decompress
 from wirebroker.records.walk import RecordCursor
 
 _LEAST_DELTA, _GREATEST_DELTA = -(2**63), 2**63 - 1
 
 
-class Found(NamedTuple):
+class TimestampAndOffset(NamedTuple):
     offset: int = -1
     timestamp: int = NO_TIMESTAMP
     leader_epoch: int = NO_LEADER_EPOCH
 
 
-class Candidate(NamedTuple):
+class CandidateBatch(NamedTuple):
     """A batch that reaches the time, though perhaps only in records below `from_offset`."""
 
     batch: Batch
     timestamp: int
     from_offset: int
 
-    def search(self, unpack_limit: int = MAX_UNPACKED_BYTES) -> Found | None:
+    def search(self, unpack_limit: int = MAX_UNPACKED_BYTES) -> TimestampAndOffset | None:
         """It does not touch the log, so it can run in a thread."""
         header = self.batch.header
-        cursor = RecordCursor(unpack(header.codec, self.batch.body, unpack_limit))
+        cursor = RecordCursor(decompress(header.codec, self.batch.body, unpack_limit))
         delta = min(self.timestamp - header.base_timestamp, _GREATEST_DELTA)
         if header.has_log_append_time:
             delta = _LEAST_DELTA
         if not cursor.seek(delta, self.from_offset - header.base_offset):
             return None
         created = header.base_timestamp + cursor.timestamp_delta
-        return Found(
+        return TimestampAndOffset(
             header.base_offset + cursor.offset_delta,
             header.max_timestamp if header.has_log_append_time else created,
             header.leader_epoch,
         )
 
 
-def at_or_after(log: Log, timestamp: int) -> Iterator[Candidate]:
+def at_or_after(log: Log, timestamp: int) -> Iterator[CandidateBatch]:
     """In offset order, since timestamps need not rise. The log may change between two of them."""
     return _candidates(log, timestamp, log.start_offset)
 
 
-def with_greatest_timestamp(log: Log) -> Iterator[Candidate]:
+def with_greatest_timestamp(log: Log) -> Iterator[CandidateBatch]:
     segment = max(log.segments, key=lambda segment: segment.max_timestamp, default=None)
     # As in Kafka, that may be a record below the log start whose segment is still there.
     return _candidates(log, segment.max_timestamp, segment.base_offset) if segment else iter(())
 
 
-def _candidates(log: Log, timestamp: int, from_offset: int) -> Iterator[Candidate]:
+def _candidates(log: Log, timestamp: int, from_offset: int) -> Iterator[CandidateBatch]:
     while not log.is_closed:
         reaching = (s for s in log.segments_from(from_offset) if s.max_timestamp >= timestamp)
         try:
@@ -64,7 +64,7 @@ def _candidates(log: Log, timestamp: int, from_offset: int) -> Iterator[Candidat
             raise log.directory.refusal(error) from None
         if batch is None:
             return
-        yield Candidate(batch, timestamp, from_offset)
+        yield CandidateBatch(batch, timestamp, from_offset)
         from_offset = batch.header.last_offset + 1
 
 

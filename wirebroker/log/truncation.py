@@ -9,7 +9,7 @@ from contextlib import suppress
 from wirebroker.log import checkpoint, steps
 from wirebroker.log.index import KINDS
 from wirebroker.log.log import Log
-from wirebroker.log.producer_state import Producers
+from wirebroker.log.producer_state import ProducerStateManager
 from wirebroker.log.segment import Segment
 from wirebroker.log.steps import Steps
 
@@ -50,7 +50,7 @@ def _replayed(log: Log, segment: Segment, position: int, now_ms: int) -> Steps[L
     if not (summary and producers and kept.restore(summary)):
         producers = checkpoint.snapshot_at(log, segment.base_offset)
     rest.segments, rest.end_offset = [kept], kept.next_offset
-    rest.producers = producers or Producers()
+    rest.producers = producers or ProducerStateManager()
     for count, batch in enumerate(segment.batches(kept.size, position), 1):
         rest.absorb(batch.header, batch)
         if count % _BATCHES_PER_STEP == 0:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 
-from wirebroker.metadata.image import Image, Table
+from wirebroker.metadata.image import MetadataImage, Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.security.acls import Acl, AclFilter
 
 
-def acls_in(image: Image) -> Iterator[Acl]:
+def acls_in(image: MetadataImage) -> Iterator[Acl]:
     return (Acl(**fields) for fields in image.rows(Table.ACLS).values())
 
 
@@ -21,7 +21,7 @@ def remove_acl(editor: TableEditor, acl: Acl) -> None:
     editor.remove(_key(acl))
 
 
-def select_acls(image: Image, wanted: AclFilter) -> list[Acl]:
+def select_acls(image: MetadataImage, wanted: AclFilter) -> list[Acl]:
     wanted.check()
     return sorted(filter(wanted.matches, acls_in(image)))
 

@@ -2,26 +2,28 @@
 
 from collections.abc import Iterator
 
-from wirebroker.metadata.image import Image, Table
+from wirebroker.metadata.image import MetadataImage, Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.security.sasl.exchange import Credential
+from wirebroker.security.sasl.exchange import ScramCredential
 
 MECHANISMS = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}  # By their numbers on the wire.
 
 
-def credential_in(image: Image, mechanism: str, user: str) -> Credential | None:
+def credential_in(image: MetadataImage, mechanism: str, user: str) -> ScramCredential | None:
     if (fields := image.rows(Table.CREDENTIALS).get(_key(mechanism, user))) is None:
         return None
     salt, *keys = (bytes.fromhex(fields[each]) for each in ("salt", "stored_key", "server_key"))
-    return Credential(salt, fields["iterations"], *keys)
+    return ScramCredential(salt, fields["iterations"], *keys)
 
 
-def users_in(image: Image) -> Iterator[str]:
+def users_in(image: MetadataImage) -> Iterator[str]:
     return (key.partition(" ")[2] for key in image.rows(Table.CREDENTIALS))
 
 
-def put_credential(editor: TableEditor, mechanism: str, user: str, credential: Credential) -> None:
+def put_credential(
+    editor: TableEditor, mechanism: str, user: str, credential: ScramCredential
+) -> None:
     fields = {k: v.hex() if isinstance(v, bytes) else v for k, v in credential._asdict().items()}
     editor.put(_key(mechanism, user), fields)
 

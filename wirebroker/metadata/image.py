@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from wirebroker.config.broker_values import BrokerOverrides
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.views import Endpoint, TopicSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -14,11 +14,11 @@ TOPIC_RESOURCE = 2  # Kafka's number for a topic among the resources that have s
 ALL_BROKERS = ""  # The name of the broker resource that holds the cluster's defaults.
 
 
-class Identity(NamedTuple):
+class ClusterIdentity(NamedTuple):
     cluster_id: str
 
 
-class Node(NamedTuple):
+class BrokerRegistration(NamedTuple):
     """A registered broker."""
 
     id: int
@@ -43,13 +43,13 @@ class Node(NamedTuple):
         return next((each for each in self.endpoints if each.listener == listener), None)
 
 
-class NodeRemoved(NamedTuple):
+class BrokerUnregistered(NamedTuple):
     """Partitions may go on naming it among their replicas, though never in the ISR."""
 
     id: int
 
 
-class Address(NamedTuple):
+class BrokerAddress(NamedTuple):
     node_id: int
     host: str
     port: int
@@ -98,7 +98,7 @@ class TopicRemoved(NamedTuple):
     name: str
 
 
-class Overrides(NamedTuple):
+class DynamicConfig(NamedTuple):
     """All the settings that were given to one topic, broker or group through the API."""
 
     resource_type: int
@@ -106,11 +106,11 @@ class Overrides(NamedTuple):
     values: Mapping[str, str]
 
 
-class ProducerIdsTaken(NamedTuple):
+class ProducerIdsAllocated(NamedTuple):
     next_id: int
 
 
-class Graveyard(NamedTuple):
+class DeletedTopics(NamedTuple):
     """The ids of the topics deleted last, so that a broker that was away may delete its files."""
 
     topic_ids: tuple[str, ...]
@@ -142,36 +142,36 @@ class Row(NamedTuple):
         return f"{self.table}-{sha256(self.key.encode(errors='surrogatepass')).hexdigest()}"
 
 
-Change = (
-    Identity
-    | Node
-    | NodeRemoved
+MetadataRecord = (
+    ClusterIdentity
+    | BrokerRegistration
+    | BrokerUnregistered
     | TopicAdded
     | TopicRemoved
     | PartitionState
-    | Overrides
-    | ProducerIdsTaken
-    | Graveyard
+    | DynamicConfig
+    | ProducerIdsAllocated
+    | DeletedTopics
     | Row
 )
 
 
-class Topic(NamedTuple):
+class TopicImage(NamedTuple):
     name: str
     id: bytes
     partitions: tuple[PartitionState, ...]
 
 
-class Image:
+class MetadataImage:
     """Never changed once made, so it can be held across an await and compared by identity."""
 
     def __init__(self) -> None:
         self.version = 0
         self.cluster_id = ""
         self.next_producer_id = 0
-        self.graveyard = Graveyard(())
-        self.nodes: Mapping[int, Node] = {}
-        self.topics: Mapping[str, Topic] = {}
+        self.graveyard = DeletedTopics(())
+        self.nodes: Mapping[int, BrokerRegistration] = {}
+        self.topics: Mapping[str, TopicImage] = {}
         self.topic_names: Mapping[bytes, str] = {}
         self.partition_count = 0
         self.lookalikes: Mapping[str, str] = {}  # Each topic's name, under its `lookalike`.
@@ -181,7 +181,7 @@ class Image:
         self._overrides: Mapping[tuple[int, str], Mapping[str, str]] = {}
         self._tables: Mapping[str, Rows] = {}
 
-    def topic(self, name: str) -> Topic:
+    def topic(self, name: str) -> TopicImage:
         topic = self.topics.get(name)
         if topic is None:
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {name!r}.")
@@ -213,16 +213,16 @@ class Image:
         return self._tables.get(table, _NO_ROWS)
 
     def broker_overrides(self, node_id: int) -> BrokerOverrides:
-        own = self.overrides(Resource.BROKER, str(node_id))
-        return BrokerOverrides(own, shared=self.overrides(Resource.BROKER, ALL_BROKERS))
+        own = self.overrides(ConfigResourceType.BROKER, str(node_id))
+        return BrokerOverrides(own, shared=self.overrides(ConfigResourceType.BROKER, ALL_BROKERS))
 
     def names_with_overrides(self, resource_type: int) -> list[str]:
         return [name for kind, name in self._overrides if kind == resource_type]
 
-    def addresses(self, listener: str) -> list[Address]:
+    def addresses(self, listener: str) -> list[BrokerAddress]:
         """The live brokers, as a client that came in on that listener can reach them."""
         return [
-            Address(node.id, endpoint.host, endpoint.port, node.rack)
+            BrokerAddress(node.id, endpoint.host, endpoint.port, node.rack)
             for node in self.nodes.values()
             if not node.is_fenced and (endpoint := node.endpoint(listener))
         ]
@@ -249,29 +249,29 @@ class Image:
         for topic in self.topics.values():
             yield from topic.partitions
 
-    def snapshot(self) -> Iterator[Change]:
+    def snapshot(self) -> Iterator[MetadataRecord]:
         """The changes that make this image from an empty one."""
-        yield Identity(self.cluster_id)
-        yield ProducerIdsTaken(self.next_producer_id)
+        yield ClusterIdentity(self.cluster_id)
+        yield ProducerIdsAllocated(self.next_producer_id)
         yield self.graveyard
         yield from self.nodes.values()
         for topic in self.topics.values():
             yield TopicAdded(topic.name, topic.id)
             yield from topic.partitions
         for (resource_type, name), values in self._overrides.items():
-            yield Overrides(resource_type, name, values)
+            yield DynamicConfig(resource_type, name, values)
         for table, rows in self._tables.items():
             yield from (Row(table, key, fields) for key, fields in rows.items())
 
-    def topics_changed_since(self, earlier: "Image") -> Collection[str]:
+    def topics_changed_since(self, earlier: "MetadataImage") -> Collection[str]:
         """At least those that were added, removed, or given other partitions or settings."""
         if earlier.version == self._made_from:
             return self._changed_topics
         return {**earlier.topics, **self.topics}
 
-    def after(self, changes: Iterable[Change], version: int) -> "Image":
+    def after(self, changes: Iterable[MetadataRecord], version: int) -> "MetadataImage":
         """The next image. A topic that no change touches is the same object in both."""
-        image = Image()
+        image = MetadataImage()
         image.version = version
         image.cluster_id, image.next_producer_id = self.cluster_id, self.next_producer_id
         image.graveyard = self.graveyard
@@ -292,26 +292,26 @@ class Image:
                         partitions[name] = dict(enumerate(topics[name].partitions))
                     partitions[name][change.partition] = change
                 case TopicAdded(name, topic_id):
-                    topics[name], names[topic_id] = Topic(name, topic_id, ()), name
+                    topics[name], names[topic_id] = TopicImage(name, topic_id, ()), name
                     lookalikes[lookalike(name)] = name
                 case TopicRemoved(name):
                     del names[topics.pop(name).id]
                     lookalikes.pop(lookalike(name), None)
                     partitions.pop(name, None)
                     overrides.pop((TOPIC_RESOURCE, name), None)
-                case Overrides(resource_type, name, values) if values:
+                case DynamicConfig(resource_type, name, values) if values:
                     overrides[resource_type, name] = values
-                case Overrides(resource_type, name):
+                case DynamicConfig(resource_type, name):
                     overrides.pop((resource_type, name), None)
-                case Node():
+                case BrokerRegistration():
                     nodes[change.id] = change
-                case NodeRemoved(node_id):
+                case BrokerUnregistered(node_id):
                     nodes.pop(node_id, None)
-                case Identity(cluster_id):
+                case ClusterIdentity(cluster_id):
                     image.cluster_id = cluster_id
-                case ProducerIdsTaken(next_id):
+                case ProducerIdsAllocated(next_id):
                     image.next_producer_id = next_id
-                case Graveyard():
+                case DeletedTopics():
                     image.graveyard = change
                 case Row(table, key, fields):
                     if table not in tables:
@@ -339,10 +339,10 @@ def lookalike(name: str) -> str:
     return name.replace(".", "_")
 
 
-def _topic_of(change: Change) -> str | None:
+def _topic_of(change: MetadataRecord) -> str | None:
     match change:
         case PartitionState(topic=name) | TopicAdded(name) | TopicRemoved(name):
             return name
-        case Overrides(resource_type, name) if resource_type == TOPIC_RESOURCE:
+        case DynamicConfig(resource_type, name) if resource_type == TOPIC_RESOURCE:
             return name
     return None

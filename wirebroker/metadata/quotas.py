@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 
-from wirebroker.metadata.image import Image, Table
+from wirebroker.metadata.image import MetadataImage, Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security import quotas
@@ -21,7 +21,7 @@ _OF_CLIENTS = {
 }
 
 
-def quotas_in(image: Image) -> dict[Entity, Mapping[str, float]]:
+def quotas_in(image: MetadataImage) -> dict[Entity, Mapping[str, float]]:
     rows = image.rows(Table.QUOTAS).items()
     return {tuple(json.loads(key).items()): limits for key, limits in rows}
 

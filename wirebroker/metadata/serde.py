@@ -4,14 +4,14 @@ from typing import Any
 
 from wirebroker.config.views import Endpoint
 from wirebroker.metadata.image import (
-    Change,
-    Graveyard,
-    Identity,
-    Node,
-    NodeRemoved,
-    Overrides,
+    BrokerRegistration,
+    BrokerUnregistered,
+    ClusterIdentity,
+    DeletedTopics,
+    DynamicConfig,
+    MetadataRecord,
     PartitionState,
-    ProducerIdsTaken,
+    ProducerIdsAllocated,
     Row,
     TopicAdded,
     TopicRemoved,
@@ -21,33 +21,33 @@ from wirebroker.protocol.topics import id_from_text, id_to_text
 Document = dict[str, Any]
 
 # These names, and those of the fields, are on disk. A new field needs a default.
-_CLASSES: dict[str, type[Change]] = {
-    "cluster": Identity,
-    "producer-ids": ProducerIdsTaken,
-    "broker": Node,
-    "broker-removed": NodeRemoved,
+_CLASSES: dict[str, type[MetadataRecord]] = {
+    "cluster": ClusterIdentity,
+    "producer-ids": ProducerIdsAllocated,
+    "broker": BrokerRegistration,
+    "broker-removed": BrokerUnregistered,
     "topic": TopicAdded,
     "topic-removed": TopicRemoved,
     "partition": PartitionState,
-    "settings": Overrides,
-    "graveyard": Graveyard,
+    "settings": DynamicConfig,
+    "graveyard": DeletedTopics,
     "row": Row,
 }
 _KINDS = {change_class: kind for kind, change_class in _CLASSES.items()}
 
 
-def to_document(change: Change) -> Document:
+def to_document(change: MetadataRecord) -> Document:
     document: Document = {"kind": _KINDS[type(change)], **change._asdict()}
     if isinstance(change, TopicAdded):
         document["id"] = id_to_text(change.id)
     return document
 
 
-def from_document(document: Document) -> Change:
+def from_document(document: Document) -> MetadataRecord:
     fields: Document = {k: tuple(v) if isinstance(v, list) else v for k, v in document.items()}
     change_class = _CLASSES[fields.pop("kind")]
     if change_class is TopicAdded:
         fields["id"] = id_from_text(fields["id"])
-    elif change_class is Node:
+    elif change_class is BrokerRegistration:
         fields["endpoints"] = tuple(Endpoint(*endpoint) for endpoint in fields["endpoints"])
     return change_class(**fields)

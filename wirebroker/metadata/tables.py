@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import Row, Table
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -14,7 +14,7 @@ MAX_KEY_CHARACTERS = 2000
 class TableEditor:
     """Each edit sees those before it."""
 
-    def __init__(self, draft: Draft, table: Table) -> None:
+    def __init__(self, draft: MetadataDelta, table: Table) -> None:
         self.rows = dict(draft.image.rows(table))
         self._draft = draft
         self._table = table

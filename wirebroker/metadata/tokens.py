@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from wirebroker.metadata.image import Image, Rows, Table
+from wirebroker.metadata.image import MetadataImage, Rows, Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security.resources import Principal
 
 
-class Token(NamedTuple):
+class DelegationToken(NamedTuple):
     id: str
     owner: Principal
     requester: Principal
@@ -29,16 +29,16 @@ def secret_of(token_id: str, key: str) -> bytes:
     return hmac.digest(key.encode(), token_id.encode(), "sha512")
 
 
-def token_in(image: Image, token_id: str) -> Token | None:
+def token_in(image: MetadataImage, token_id: str) -> DelegationToken | None:
     fields = image.rows(Table.TOKENS).get(token_id)
     return None if fields is None else _token(token_id, fields)
 
 
-def tokens_in(rows: Rows) -> Iterator[Token]:
+def tokens_in(rows: Rows) -> Iterator[DelegationToken]:
     return (_token(*each) for each in rows.items())
 
 
-def find_token(rows: Rows, secret: bytes, key: str) -> Token:
+def find_token(rows: Rows, secret: bytes, key: str) -> DelegationToken:
     import hmac
 
     for token_id, fields in rows.items():
@@ -47,7 +47,7 @@ def find_token(rows: Rows, secret: bytes, key: str) -> Token:
     raise ApiError(ErrorCode.DELEGATION_TOKEN_NOT_FOUND)
 
 
-def put_token(editor: TableEditor, token: Token) -> None:
+def put_token(editor: TableEditor, token: DelegationToken) -> None:
     fields = {
         "principals": [[each.type, each.name] for each in token.parties],
         "times_ms": [token.issued_ms, token.expires_ms, token.last_ms],
@@ -55,6 +55,6 @@ def put_token(editor: TableEditor, token: Token) -> None:
     editor.put(token.id, fields)
 
 
-def _token(token_id: str, fields: Mapping[str, Any]) -> Token:
+def _token(token_id: str, fields: Mapping[str, Any]) -> DelegationToken:
     owner, requester, *renewers = (Principal(*each) for each in fields["principals"])
-    return Token(token_id, owner, requester, tuple(renewers), *fields["times_ms"])
+    return DelegationToken(token_id, owner, requester, tuple(renewers), *fields["times_ms"])

@@ -9,8 +9,8 @@ from wirebroker.host.network import Channel
 from wirebroker.protocol import frames
 from wirebroker.protocol.messages import sasl_authenticate, sasl_handshake
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.security.listener_security import Pass
-from wirebroker.security.sasl.exchange import Rejected
+from wirebroker.security.listener_security import InterBrokerSecurity
+from wirebroker.security.sasl.exchange import AuthenticationFailed
 
 _MAX_RESPONSE_BYTES = 2**31 - 1
 _RECEIVE_BYTES = 1024 * 1024
@@ -32,8 +32,10 @@ class Line(NamedTuple):
         return frames.read_response(request.RESPONSE, version, frame)[1]
 
 
-class Dialer:
-    def __init__(self, host: Host, shown: Pass, certified_name: str | None = None) -> None:
+class Connector:
+    def __init__(
+        self, host: Host, shown: InterBrokerSecurity, certified_name: str | None = None
+    ) -> None:
         """`certified_name` is what the others' certificates say, if not the address dialled."""
         self._host = host
         self._pass = shown
@@ -58,12 +60,14 @@ class Dialer:
             nonlocal session_ms
             response = await line.call(sasl_authenticate.Request(message))
             if response.error_code:
-                raise Rejected(f"it refuses this broker's login ({response.error_message})")
+                raise AuthenticationFailed(
+                    f"it refuses this broker's login ({response.error_message})"
+                )
             session_ms = response.session_lifetime_ms
             return response.auth_bytes
 
         if (await line.call(sasl_handshake.Request(login.mechanism))).error_code:
-            raise Rejected(f"it does not offer SASL mechanism {login.mechanism}")
+            raise AuthenticationFailed(f"it does not offer SASL mechanism {login.mechanism}")
         await login.log_in(converse)
         usable_ms = session_ms * _USED_SHARE_OF_A_SESSION or math.inf
         return line._replace(usable_until_ms=began_ms + usable_ms)

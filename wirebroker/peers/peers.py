@@ -9,12 +9,12 @@ from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import unless
-from wirebroker.peers.connector import Dialer, Line
+from wirebroker.peers.connector import Connector, Line
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.security.listener_security import Pass
-from wirebroker.security.sasl.exchange import Rejected
+from wirebroker.security.listener_security import InterBrokerSecurity
+from wirebroker.security.sasl.exchange import AuthenticationFailed
 
 _MAX_IDLE_CHANNELS = 8
 
@@ -45,13 +45,13 @@ class Peers:
         find: Callable[[int], Peer | None],
         changed: Signal,
         timeout_ms: int,
-        dialer: Dialer | None = None,
+        dialer: Connector | None = None,
     ) -> None:
         """`changed` fires when `find` may have a new answer."""
         self.node_id = node_id
         self._cluster_id = cluster_id
         self._host = host
-        self._dialer = dialer or Dialer(host, Pass())
+        self._dialer = dialer or Connector(host, InterBrokerSecurity())
         self._dispatch = dispatch
         self._find = find
         self._changed = changed
@@ -75,7 +75,7 @@ class Peers:
                 self._close_idle(node_id)  # Whatever ails this one may well ail them.
                 address = f"{peer.endpoint.host}:{peer.endpoint.port}"
                 cause = f"{str(error) or 'it did not answer in time'} ({address})"
-            except Rejected as rejection:
+            except AuthenticationFailed as rejection:
                 raise Distrust(
                     ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {rejection}"
                 ) from None

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-from wirebroker.host.disk import Bytes, Region
+from wirebroker.host.disk import Bytes, FileRegion
 from wirebroker.protocol.codegen import DecoderWriter, EncoderWriter
-from wirebroker.protocol.primitives import Allowance, MalformedMessage
+from wirebroker.protocol.primitives import ElementLimit, MalformedMessage
 from wirebroker.protocol.schema import Message
 
 MessageT = TypeVar("MessageT", bound=Message)
@@ -28,16 +28,16 @@ def decode(
         raise MalformedMessage(f"version {version} is not known")
     try:
         message: MessageT = _decoder(kind, version)(
-            memoryview(data), start, Allowance(max_elements)
+            memoryview(data), start, ElementLimit(max_elements)
         )[0]
     except (IndexError, struct.error):
         raise MalformedMessage("it ends in the middle of a field") from None
     return message
 
 
-def encode_into(out: bytearray, message: Message, version: int) -> list[tuple[int, Region]]:
+def encode_into(out: bytearray, message: Message, version: int) -> list[tuple[int, FileRegion]]:
     """Returns the file regions that were left out, each with its place in `out`."""
-    regions: list[tuple[int, Region]] = []
+    regions: list[tuple[int, FileRegion]] = []
     _encoder(type(message), version)(message, out, regions)
     return regions
 

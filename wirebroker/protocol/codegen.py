@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.protocol import primitives
 from wirebroker.protocol.schema import Field, Message, Struct
 
@@ -44,7 +44,7 @@ class _Writer(ABC):
         self.version = version
         self.flexible = version >= message.FLEXIBLE_FROM
         self._message = message
-        self._names: dict[str, Any] = {**vars(primitives), "Region": Region}
+        self._names: dict[str, Any] = {**vars(primitives), "Region": FileRegion}
         self._lines: list[str] = []
         self._depth = 0
         self._structs: list[type[Struct]] = [message]

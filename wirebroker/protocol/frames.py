@@ -8,7 +8,7 @@ from wirebroker.host.network import Chunk
 from wirebroker.protocol import codec
 from wirebroker.protocol.primitives import (
     SURELY_ENCODABLE_BYTES,
-    Allowance,
+    ElementLimit,
     MalformedMessage,
     check_encodable,
     read_tagged_fields,
@@ -96,7 +96,7 @@ def _skip_tags(frame: memoryview, position: int) -> int:
     try:
         if not frame[position]:
             return position + 1
-        return read_tagged_fields(frame, position, Allowance(_MAX_HEADER_TAGS))[1]
+        return read_tagged_fields(frame, position, ElementLimit(_MAX_HEADER_TAGS))[1]
     except IndexError:
         raise MalformedMessage("it ends in the middle of its header") from None
 

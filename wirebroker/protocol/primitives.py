@@ -8,7 +8,7 @@ class MalformedMessage(Exception):
     """Bytes that are not the message they claim to be, or a message that has no encoding."""
 
 
-class Allowance:
+class ElementLimit:
     """How many more array elements a message may hold. One byte can cost a Python object."""
 
     __slots__ = ("left", "limit")
@@ -51,7 +51,7 @@ def unsigned_varint(value: int) -> bytearray:
 
 
 def read_tagged_fields(
-    data: memoryview, position: int, allowance: Allowance
+    data: memoryview, position: int, allowance: ElementLimit
 ) -> tuple[list[tuple[int, memoryview]], int]:
     count, position = read_unsigned_varint(data, position)
     allowance.spend(count, len(data) - position)

@@ -2,12 +2,12 @@
 
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 
 NEVER = 0x7FFF  # As a first version: in none. As a last version: in all later ones.
 NO_ID = bytes(16)  # The zero UUID. Ids stay 16 plain bytes, since they are only compared.
 
-Records = bytes | memoryview | Region
+Records = bytes | memoryview | FileRegion
 
 
 class Field(NamedTuple):

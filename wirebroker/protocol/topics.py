@@ -18,7 +18,7 @@ INTERNAL_TOPICS = frozenset({OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPI
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
-Place = tuple[bytes, int]  # A topic's id, and the index of a partition.
+TopicIdPartition = tuple[bytes, int]  # A topic's id, and the index of a partition.
 
 
 class TopicPartition(NamedTuple):

@@ -36,7 +36,7 @@ class Codec(IntEnum):
     ZSTD = 4
 
 
-class Header(NamedTuple):
+class BatchHeader(NamedTuple):
     base_offset: int = 0
     length: int = 0
     leader_epoch: int = NO_LEADER_EPOCH
@@ -85,16 +85,16 @@ class Header(NamedTuple):
     def has_log_append_time(self) -> bool:
         return self.attributes & LOG_APPEND_TIME != 0
 
-    def placed(self, base_offset: int, leader_epoch: int) -> "Header":
-        return tuple.__new__(Header, (base_offset, self[1], leader_epoch, *self[3:]))
+    def placed(self, base_offset: int, leader_epoch: int) -> "BatchHeader":
+        return tuple.__new__(BatchHeader, (base_offset, self[1], leader_epoch, *self[3:]))
 
 
-def read_header(data: Bytes, position: int = 0) -> Header:
-    return tuple.__new__(Header, HEADER.unpack_from(data, position))
+def read_header(data: Bytes, position: int = 0) -> BatchHeader:
+    return tuple.__new__(BatchHeader, HEADER.unpack_from(data, position))
 
 
 class Batch(NamedTuple):
-    header: Header
+    header: BatchHeader
     data: memoryview  # All of it, header included.
 
     @property
@@ -105,7 +105,7 @@ class Batch(NamedTuple):
         return crc32c(self.data[CRC_COVERS_FROM:]) == self.header.crc
 
 
-def seal(header: Header, body: Bytes) -> Batch:
+def seal(header: BatchHeader, body: Bytes) -> Batch:
     """A batch of that header and that body, with its length and CRC made right."""
     header = header._replace(length=HEADER_BYTES - UNCOUNTED_BYTES + len(body))
     data = bytearray(HEADER.pack(*header))

@@ -29,14 +29,14 @@ _LZ4_BLOCK_CHECKSUMS, _LZ4_INDEPENDENT_BLOCKS = 0x10, 0x20
 _LZ4_SIZE_MASK = 0x7FFF_FFFF  # The top bit marks a block that is not compressed.
 
 
-class UnpacksTooLarge(ApiError):
+class DecompressedTooLarge(ApiError):
     def __init__(self, limit: int) -> None:
         super().__init__(
             ErrorCode.MESSAGE_TOO_LARGE, f"The batch unpacks to more than {limit} bytes."
         )
 
 
-def unpack(codec: int, packed: memoryview, limit: int = MAX_UNPACKED_BYTES) -> Bytes:
+def decompress(codec: int, packed: memoryview, limit: int = MAX_UNPACKED_BYTES) -> Bytes:
     if codec == Codec.NONE:
         return packed
     if codec not in _UNPACKERS:
@@ -47,7 +47,7 @@ def unpack(codec: int, packed: memoryview, limit: int = MAX_UNPACKED_BYTES) -> B
             if count > _FREE_BLOCKS + len(unpacked) // _LEAST_BYTES_PER_BLOCK:
                 raise ValueError("it is cut into too many tiny blocks")
             if len(unpacked) + len(piece) > limit:
-                raise UnpacksTooLarge(limit)
+                raise DecompressedTooLarge(limit)
             if count == 1:
                 unpacked = bytearray(unpacked)  # Most batches come in one piece, never copied.
             unpacked += piece
@@ -95,7 +95,7 @@ def _snappy(packed: memoryview, limit: int) -> Iterator[bytes]:
             if declared > _SNAPPY_MAX_EXPANSION * len(block):
                 raise ValueError(f"{len(block)} bytes cannot unpack to {declared}")
             if declared > limit:
-                raise UnpacksTooLarge(limit)
+                raise DecompressedTooLarge(limit)
             yield bytes(cramjam.snappy.decompress_raw(bytes(block)))
         except (IndexError, MalformedMessage, cramjam.DecompressionError) as error:
             raise ValueError(error) from None
@@ -118,7 +118,7 @@ def _lz4(packed: memoryview, limit: int) -> Iterator[bytes]:
     try:
         yield bytes(cramjam.lz4.decompress(frame, 4 * len(frame), max_output_size=limit))
     except cramjam.OutputLimitExceededError:
-        raise UnpacksTooLarge(limit) from None
+        raise DecompressedTooLarge(limit) from None
     except cramjam.DecompressionError as error:
         raise ValueError(error) from None
 
@@ -140,7 +140,7 @@ def _first_lz4_frame(packed: memoryview, limit: int) -> memoryview:
         if not block_header:
             return packed[: position + (4 if flags & _LZ4_CONTENT_CHECKSUM else 0)]
         position += (block_header & _LZ4_SIZE_MASK) + (4 if flags & _LZ4_BLOCK_CHECKSUMS else 0)
-    raise UnpacksTooLarge(limit)  # A tiny block counts as one of the least size.
+    raise DecompressedTooLarge(limit)  # A tiny block counts as one of the least size.
 
 
 def _zstd_module() -> ModuleType:
@@ -164,7 +164,7 @@ _UNPACKERS: Mapping[int, Callable[[memoryview, int], Iterator[bytes]]] = {
 }
 
 
-def pack(codec: int, records: Bytes, level: int | None = None) -> Bytes:
+def compress(codec: int, records: Bytes, level: int | None = None) -> Bytes:
     """In the framing that every client reads. `level` is the codec's own default unless given."""
     if codec == Codec.GZIP:
         import zlib

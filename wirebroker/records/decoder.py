@@ -6,13 +6,13 @@ from typing import NamedTuple
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.primitives import read_unsigned_varint
 from wirebroker.records.batch import Batch
-from wirebroker.records.compression import unpack
+from wirebroker.records.compression import decompress
 from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
 
 _MARKER_KEY_BYTES, _MARKER_VALUE_BYTES = 4, 6
 
 
-class WholeRecord(NamedTuple):
+class DecodedRecord(NamedTuple):
     offset: int
     timestamp: int
     key: bytes | None
@@ -24,7 +24,7 @@ def flaw_of(batch: Batch) -> str | None:
     """What is wrong inside a batch that matches its CRC."""
     header = batch.header
     try:
-        count = survey(unpack(header.codec, batch.body))[0]
+        count = survey(decompress(header.codec, batch.body))[0]
     except MalformedRecord as error:
         return str(error)
     except ApiError as error:
@@ -40,10 +40,10 @@ def flaw_of(batch: Batch) -> str | None:
     return None
 
 
-def whole_records(batch: Batch, first_offset: int | None = None) -> Iterator[WholeRecord]:
+def whole_records(batch: Batch, first_offset: int | None = None) -> Iterator[DecodedRecord]:
     """Of a batch that has no flaw. Those before `first_offset` are passed over undecoded."""
     header = batch.header
-    data = memoryview(unpack(header.codec, batch.body))
+    data = memoryview(decompress(header.codec, batch.body))
     cursor = RecordCursor(data)
     while cursor.advance():
         if first_offset is not None and header.base_offset + cursor.offset_delta < first_offset:
@@ -58,7 +58,9 @@ def whole_records(batch: Batch, first_offset: int | None = None) -> Iterator[Who
             headers.append((name, content))
         created = header.base_timestamp + cursor.timestamp_delta
         timestamp = header.max_timestamp if header.has_log_append_time else created
-        yield WholeRecord(header.base_offset + cursor.offset_delta, timestamp, key, value, headers)
+        yield DecodedRecord(
+            header.base_offset + cursor.offset_delta, timestamp, key, value, headers
+        )
 
 
 def _varint(data: memoryview, position: int) -> tuple[int, int]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from wirebroker.host.disk import Bytes
 from wirebroker.protocol.primitives import unsigned_varint
-from wirebroker.records.batch import NO_PRODUCER, TRANSACTIONAL, Batch, Header, seal
-from wirebroker.records.compression import unpack
+from wirebroker.records.batch import NO_PRODUCER, TRANSACTIONAL, Batch, BatchHeader, seal
+from wirebroker.records.compression import decompress
 from wirebroker.records.walk import RecordCursor
 
 
@@ -17,14 +17,14 @@ class Record(NamedTuple):
     value: bytes | None
 
 
-class Producer(NamedTuple):
+class ProducerIdAndEpoch(NamedTuple):
     id: int
     epoch: int
 
 
 def read_records(batch: Batch) -> Iterator[Record]:
     header = batch.header
-    data = unpack(header.codec, batch.body)
+    data = decompress(header.codec, batch.body)
     cursor = RecordCursor(data)
     while cursor.advance():
         created = header.base_timestamp + cursor.timestamp_delta
@@ -39,14 +39,14 @@ def read_records(batch: Batch) -> Iterator[Record]:
 def build_batch(
     pairs: Sequence[tuple[bytes | None, bytes | None]],
     timestamp: int,
-    transaction: Producer | None = None,
+    transaction: ProducerIdAndEpoch | None = None,
     attributes: int = 0,
 ) -> Batch:
     """Keys and values, uncompressed and all of one time."""
     body = bytearray()
     for offset_delta, (key, value) in enumerate(pairs):
         body += frame_record(0, offset_delta, record_content(key, value))
-    header = Header(
+    header = BatchHeader(
         attributes=attributes | (TRANSACTIONAL if transaction else 0),
         last_offset_delta=len(pairs) - 1,
         base_timestamp=timestamp,

@@ -8,8 +8,13 @@ from typing import NamedTuple
 from wirebroker.host.disk import Bytes
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records import batch as layout
-from wirebroker.records.batch import NO_TIMESTAMP, Batch, Codec, Header
-from wirebroker.records.compression import MAX_UNPACKED_BYTES, UnpacksTooLarge, pack, unpack
+from wirebroker.records.batch import NO_TIMESTAMP, Batch, BatchHeader, Codec
+from wirebroker.records.compression import (
+    MAX_UNPACKED_BYTES,
+    DecompressedTooLarge,
+    compress,
+    decompress,
+)
 from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
 
 MAX_RECORD_ERRORS = 10_000
@@ -19,12 +24,12 @@ _MAGIC_AT = 16
 _SMALLEST_LENGTH = 14  # Of a record in the oldest format.
 
 
-class Packing(NamedTuple):
+class Compression(NamedTuple):
     codec: Codec
     level: int | None = None
 
 
-class Policy(NamedTuple):
+class ValidationPolicy(NamedTuple):
     """What a topic asks of its batches."""
 
     max_batch_bytes: int
@@ -33,7 +38,7 @@ class Policy(NamedTuple):
     uses_log_append_time: bool
     max_past_ms: int
     max_future_ms: int
-    packing: Packing | None = None  # None keeps the producer's.
+    packing: Compression | None = None  # None keeps the producer's.
 
 
 class RecordError(NamedTuple):
@@ -42,7 +47,7 @@ class RecordError(NamedTuple):
     message: str
 
 
-class RecordsRefused(ApiError):
+class RecordValidationError(ApiError):
     def __init__(self, errors: list[RecordError]) -> None:
         first = next((e for e in errors if e.code == ErrorCode.INVALID_TIMESTAMP), errors[0])
         super().__init__(first.code, f"Record {first.position} was refused. {first.message}")
@@ -78,13 +83,13 @@ def _size_of_whole_batch(data: memoryview) -> int:
 
 
 def validate(
-    batch: Batch, policy: Policy, now_ms: int, unpack_limit: int = MAX_UNPACKED_BYTES
+    batch: Batch, policy: ValidationPolicy, now_ms: int, unpack_limit: int = MAX_UNPACKED_BYTES
 ) -> Batch:
     """The batch to store: the same bytes, unless its times or its codec must change."""
     _check_header(batch, policy)
     header, body = batch.header, batch.body
     given_codec = header.codec
-    records = unpack(given_codec, body, unpack_limit) if given_codec else body
+    records = decompress(given_codec, body, unpack_limit) if given_codec else body
     try:
         count, earliest, latest, largest, all_keyed, in_order = survey(records)
     except MalformedRecord as error:
@@ -103,7 +108,7 @@ def validate(
         or header.has_log_append_time
         or not _in_range(earliest, latest, policy, now_ms)
     ) and (errors := list(islice(_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))):
-        raise RecordsRefused(errors)
+        raise RecordValidationError(errors)
     codec, level = policy.packing or (given_codec, None)
     # Kafka looks at the records' own offsets only where compression is involved. We also do on a
     # compacted topic, where a wrong one could make the cleaner drop another producer's record.
@@ -115,8 +120,8 @@ def validate(
         attributes, max_timestamp = attributes | layout.LOG_APPEND_TIME, now_ms
     if codec != given_codec:
         if len(records) > unpack_limit:
-            raise UnpacksTooLarge(unpack_limit)  # Packing costs even more than unpacking.
-        body = memoryview(pack(codec, records, level))
+            raise DecompressedTooLarge(unpack_limit)  # Packing costs even more than unpacking.
+        body = memoryview(compress(codec, records, level))
         attributes = attributes & ~layout.CODEC_MASK | codec
     elif max_timestamp == header.max_timestamp and attributes == header.attributes:
         return batch
@@ -125,7 +130,7 @@ def validate(
     return batch
 
 
-def _check_header(batch: Batch, policy: Policy) -> None:
+def _check_header(batch: Batch, policy: ValidationPolicy) -> None:
     header = batch.header
     if header.base_offset != 0:
         raise _invalid(f"A produced batch has base offset 0, not {header.base_offset}.")
@@ -143,7 +148,7 @@ def _check_header(batch: Batch, policy: Policy) -> None:
         raise _invalid(f"The batch has a producer id, but sequence {header.base_sequence}.")
 
 
-def _check_size(header: Header, policy: Policy) -> None:
+def _check_size(header: BatchHeader, policy: ValidationPolicy) -> None:
     if header.size > policy.max_batch_bytes:
         raise ApiError(
             ErrorCode.MESSAGE_TOO_LARGE,
@@ -152,7 +157,7 @@ def _check_size(header: Header, policy: Policy) -> None:
         )
 
 
-def _in_range(earliest: int, latest: int, policy: Policy, now_ms: int) -> bool:
+def _in_range(earliest: int, latest: int, policy: ValidationPolicy, now_ms: int) -> bool:
     return policy.uses_log_append_time or (
         now_ms - earliest <= policy.max_past_ms
         and latest - now_ms <= policy.max_future_ms
@@ -160,7 +165,9 @@ def _in_range(earliest: int, latest: int, policy: Policy, now_ms: int) -> bool:
     )
 
 
-def _errors(header: Header, records: Bytes, policy: Policy, now_ms: int) -> Iterator[RecordError]:
+def _errors(
+    header: BatchHeader, records: Bytes, policy: ValidationPolicy, now_ms: int
+) -> Iterator[RecordError]:
     """The slow look, taken only when the survey suggests that some record is at fault."""
     cursor = RecordCursor(records)
     for position in range(header.record_count):

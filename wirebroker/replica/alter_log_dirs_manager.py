@@ -11,19 +11,19 @@ from typing import TypeVar
 
 import trio
 
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.log.checkpoint import needs_checkpoint, write_checkpoint
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.future_log import LogCopy
+from wirebroker.log.future_log import FutureLog
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.replica.directory_policy import DirectoryPolicy
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_manager import ReplicaManager
 
 logger = logging.getLogger("wirebroker.replica")
 
@@ -40,38 +40,42 @@ class _Overtaken(Exception):
     """The topic was deleted, or a later request named another directory."""
 
 
-class Move:
+class ReplicaMove:
     def __init__(self, partition: TopicPartition, topic_id: bytes, target: LogDirectory) -> None:
         self.partition = partition
         self.topic_id = topic_id
         self.target = target
-        self.copy: LogCopy | None = None  # None while it waits for its turn.
+        self.copy: FutureLog | None = None  # None while it waits for its turn.
 
 
-class Mover:
+class AlterLogDirsManager:
     def __init__(
-        self, replicas: Replicas, keeper: LogKeeper, link: ControllerLink, policy: DirectoryPolicy
+        self,
+        replicas: ReplicaManager,
+        keeper: LogManager,
+        link: ControllerChannel,
+        policy: DirectoryPolicy,
     ) -> None:
         self.policy = policy
         self._replicas = replicas
         self._keeper = keeper
         self._link = link
-        self._moves: dict[TopicPartition, Move] = {}
+        self._moves: dict[TopicPartition, ReplicaMove] = {}
         self._requested = Signal()
 
-    def request(self, replica: Replica, target: LogDirectory) -> None:
+    def request(self, replica: Partition, target: LogDirectory) -> None:
         """Naming the directory that it is in calls off an earlier request."""
         log, earlier = replica.log, self._moves.get(replica.log.partition)
         if earlier is None or (earlier.topic_id, earlier.target) != (log.topic_id, target):
-            self._moves[log.partition] = Move(log.partition, log.topic_id, target)
+            self._moves[log.partition] = ReplicaMove(log.partition, log.topic_id, target)
             self._requested.fire()
 
-    def pending(self) -> Iterator[tuple[Replica, Move]]:
+    def pending(self) -> Iterator[tuple[Partition, ReplicaMove]]:
         for move in self._moves.values():
             if replica := self._replica_of(move):
                 yield replica, move
 
-    def _replica_of(self, move: Move) -> Replica | None:
+    def _replica_of(self, move: ReplicaMove) -> Partition | None:
         """None if there is nothing to move."""
         replica = self._replicas.get(*move.partition)
         if replica is None or replica.log.topic_id != move.topic_id:
@@ -89,10 +93,10 @@ class Mover:
             if self._moves[move.partition] is move and not is_begun_anew:
                 del self._moves[move.partition]
 
-    async def _carry_out(self, move: Move, replica: Replica) -> None:
+    async def _carry_out(self, move: ReplicaMove, replica: Partition) -> None:
         """Cancelled, it leaves everything as it is: the next start knows what to keep."""
         log, target = replica.log, move.target
-        copy = move.copy = LogCopy(log, target)
+        copy = move.copy = FutureLog(log, target)
         try:
             await self._catch_up(move, replica, copy)
             await self._keeper.work_on(log, _close(replica))
@@ -112,7 +116,7 @@ class Mover:
         copy.discard()
         self._replicas.deleted.fire()
 
-    async def _catch_up(self, move: Move, replica: Replica, copy: LogCopy) -> None:
+    async def _catch_up(self, move: ReplicaMove, replica: Partition, copy: FutureLog) -> None:
         """Leaves little to copy, and little to recover, while clients are kept waiting."""
         log, before = replica.log, math.inf
         while (copied := await self._copy_outdated(move, replica, copy)) > _CAUGHT_UP_BYTES:
@@ -126,7 +130,7 @@ class Mover:
             log.directory.check_online()  # If it is only full, that may be why the log is leaving.
         await self._copy_outdated(move, replica, copy)
 
-    async def _copy_outdated(self, move: Move, replica: Replica, copy: LogCopy) -> int:
+    async def _copy_outdated(self, move: ReplicaMove, replica: Partition, copy: FutureLog) -> int:
         total = 0
         for name in await self._drive(move, replica, copy.outdated()):
             is_done = False
@@ -139,25 +143,25 @@ class Mover:
                     await self._rest_after(copied, move, replica)
         return total
 
-    async def _rest_after(self, copied_bytes: float, move: Move, replica: Replica) -> None:
+    async def _rest_after(self, copied_bytes: float, move: ReplicaMove, replica: Partition) -> None:
         """In short sleeps, since the limit may be lifted or the move called off."""
         while copied_bytes > 0 and (rate := self.policy.move_bytes_per_second) is not None:
             self._check(move, replica)
             await trio.sleep(min(copied_bytes / rate, _TICK_S) if rate else _TICK_S)
             copied_bytes -= rate * _TICK_S
 
-    async def _drive(self, move: Move, replica: Replica, steps: Steps[T]) -> T:
+    async def _drive(self, move: ReplicaMove, replica: Partition, steps: Steps[T]) -> T:
         directory = replica.log.directory
         return await self._keeper.drive(steps, directory, lambda: self._check(move, replica))
 
-    def _check(self, move: Move, replica: Replica) -> None:
+    def _check(self, move: ReplicaMove, replica: Partition) -> None:
         if self._moves[move.partition] is not move or self._replica_of(move) is not replica:
             raise _Overtaken
         replica.log.directory.check_online()
         move.target.check_online()
 
-    async def _commit(self, move: Move) -> None:
-        """`Replicas` opens the copy when the image names it. In doubt, neither may be written."""
+    async def _commit(self, move: ReplicaMove) -> None:
+        """`ReplicaManager` opens the copy when the image names it. In doubt, neither may be written."""
         while True:
             try:
                 await self._link.assign(move.topic_id, move.partition.partition, move.target.id)
@@ -171,8 +175,8 @@ class Mover:
                 return
 
 
-def _close(replica: Replica) -> Steps[None]:
+def _close(replica: Partition) -> Steps[None]:
     """As a turn on the log, so that no other work is left half done."""
     yield None
-    replica.settle()
+    replica.update_high_watermark()
     replica.close()

@@ -7,14 +7,14 @@ from contextlib import suppress
 import trio
 
 from wirebroker.config.views import ReplicationSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_partition as wire
 from wirebroker.protocol.topics import by_topic
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_manager import ReplicaManager
 
 logger = logging.getLogger("wirebroker.replica")
 
@@ -22,17 +22,17 @@ _RETRY_PAUSE_S = 0.05
 _MOST_IN_A_REQUEST = 5000
 
 
-class IsrChanges:
+class AlterPartitionManager:
     def __init__(
-        self, replicas: Replicas, link: ControllerLink, settings: ReplicationSettings
+        self, replicas: ReplicaManager, link: ControllerChannel, settings: ReplicationSettings
     ) -> None:
         self._replicas = replicas
         self._link = link
         self._max_lag_ms = settings.replica_lag_time_max_ms
-        self._proposing: dict[Replica, None] = {}
+        self._proposing: dict[Partition, None] = {}
         self._proposed = Signal()
 
-    def note_proposal(self, replica: Replica) -> None:
+    def note_proposal(self, replica: Partition) -> None:
         self._proposing[replica] = None
         self._proposed.fire()
 
@@ -60,13 +60,13 @@ class IsrChanges:
             if any(replica.proposal is proposal for replica, proposal in asked):
                 await trio.sleep(_RETRY_PAUSE_S)
 
-    def _request(self, replicas: Sequence[Replica]) -> wire.Request:
+    def _request(self, replicas: Sequence[Partition]) -> wire.Request:
         topics = by_topic((replica.log.topic_id, _asked(replica)) for replica in replicas)
         listed = [wire.RequestedTopicData(*each) for each in topics.items()]
         return wire.Request(self._link.node_id, self._link.node_epoch, listed)
 
 
-def _asked(replica: Replica) -> wire.RequestedPartitionData:
+def _asked(replica: Partition) -> wire.RequestedPartitionData:
     state, members = replica.state, (replica.proposal or {}).items()
     return wire.RequestedPartitionData(
         state.partition,

@@ -3,33 +3,33 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.host.signal import Condition
-from wirebroker.log.leader_epoch_cache import EpochEnd
-from wirebroker.log.log import Aborted, Stretch
+from wirebroker.log.leader_epoch_cache import EpochEndOffset
+from wirebroker.log.log import AbortedTransaction, SegmentSlice
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.fetch import FetchPartition
 from wirebroker.records.batch import NO_LEADER_EPOCH
-from wirebroker.replica.partition import Isolation, Replica
+from wirebroker.replica.partition import FetchIsolation, Partition
 
 NO_WATERMARK = 2**63 - 1  # A reader that gives this is not woken when the high watermark moves.
 
 
-class Reading(NamedTuple):
-    records: bytes | Region = b""
-    aborted: Sequence[Aborted] | None = None
-    diverged_at: EpochEnd | None = None
+class ReadResult(NamedTuple):
+    records: bytes | FileRegion = b""
+    aborted: Sequence[AbortedTransaction] | None = None
+    diverged_at: EpochEndOffset | None = None
 
 
-class Cursor(NamedTuple):
-    replica: Replica
+class FetchCursor(NamedTuple):
+    replica: Partition
     asked: FetchPartition
-    isolation: Isolation
+    isolation: FetchIsolation
     needs_leader: bool = True
     is_held_back: bool = False  # By a throttle.
     may_have_strayed: bool = False  # A follower that is not known to hold all that is committed.
 
-    def divergence(self) -> EpochEnd | None:
+    def divergence(self) -> EpochEndOffset | None:
         """Where the reader's history parts from ours, if it does (KIP-595)."""
         log, epoch = self.replica.log, self.asked.last_fetched_epoch
         check = self.replica.check_leader if self.needs_leader else self.replica.check_readable
@@ -37,7 +37,7 @@ class Cursor(NamedTuple):
         if epoch < 0:
             return None
         end = log.epochs.end_of(epoch, log.end_offset)
-        if end == EpochEnd() or self._is_beyond_comparing():
+        if end == EpochEndOffset() or self._is_beyond_comparing():
             raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, f"{log.partition} has no such history.")
         return end if end.epoch < epoch or end.end_offset < self.asked.fetch_offset else None
 
@@ -48,37 +48,37 @@ class Cursor(NamedTuple):
             return self.asked.last_fetched_epoch < log.epochs.starts[0].epoch
         return offset < log.start_offset
 
-    def stretch(self) -> Stretch | None:
+    def stretch(self) -> SegmentSlice | None:
         offset = self.asked.fetch_offset
         limit = offset if self.is_held_back else self.replica.limit(self.isolation)
-        is_copying = self.isolation is Isolation.LOG_END
+        is_copying = self.isolation is FetchIsolation.LOG_END
         return self.replica.log.stretch(offset, limit, skips_filler=not is_copying)
 
-    def read(self, budget_bytes: int, *, at_least_one_batch: bool) -> Reading:
+    def read(self, budget_bytes: int, *, at_least_one_batch: bool) -> ReadResult:
         """The first partition with data sends a batch however large, or a reader could stick."""
         if diverged_at := self.divergence():
-            return Reading(diverged_at=diverged_at)
-        lists_aborted = self.isolation is Isolation.LAST_STABLE
+            return ReadResult(diverged_at=diverged_at)
+        lists_aborted = self.isolation is FetchIsolation.LAST_STABLE
         stretch = self.stretch()
         if stretch is None:
-            return Reading(aborted=() if lists_aborted else None)
+            return ReadResult(aborted=() if lists_aborted else None)
         size = min(budget_bytes, self.asked.partition_max_bytes)
         if size < 0:
             raise ApiError(ErrorCode.INVALID_FETCH_SIZE, f"A fetch cannot ask for {size} bytes.")
         if at_least_one_batch:
             size = max(size, stretch.first_batch_size)
         if 0 < size < stretch.first_batch_size:
-            return Reading()
+            return ReadResult()
         log, segment, position = self.replica.log, stretch.segment, stretch.position
         size = min(size, stretch.size)
         records = log.read(segment, position, size)
         if not lists_aborted:
-            return Reading(records)
+            return ReadResult(records)
         end_offset = log.offset_after(segment, position + size)
-        return Reading(records, list(log.aborted_between(self.asked.fetch_offset, end_offset)))
+        return ReadResult(records, list(log.aborted_between(self.asked.fetch_offset, end_offset)))
 
 
-def enough_to_answer(cursors: Sequence[Cursor], min_bytes: int) -> Condition:
+def enough_to_answer(cursors: Sequence[FetchCursor], min_bytes: int) -> Condition:
     def is_met() -> bool:
         available = 0
         try:

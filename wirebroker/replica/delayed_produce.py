@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.replica.partition import Appended, Replica
+from wirebroker.replica.partition import LogAppendInfo, Partition
 
 
-class PendingCommit(NamedTuple):
-    replica: Replica
-    appended: Appended
+class DelayedProduce(NamedTuple):
+    replica: Partition
+    appended: LogAppendInfo
     needs_only_sync: bool = False  # The leader's own, for acks=1 under flush.messages.
 
     def _is_done(self) -> bool:
@@ -33,7 +33,7 @@ class PendingCommit(NamedTuple):
             raise ApiError(ErrorCode.REQUEST_TIMED_OUT, message)
 
 
-def all_decided(commits: Sequence[PendingCommit]) -> Condition:
+def all_decided(commits: Sequence[DelayedProduce]) -> Condition:
     return Condition(
         lambda: all(commit.is_decided() for commit in commits),
         [commit.replica.changed for commit in commits],

@@ -10,7 +10,7 @@ from wirebroker.replica.fetch_sessions import NO_SESSION, OPENING_EPOCH, next_ep
 Key = tuple[bytes, int]  # A topic's id, and a partition.
 
 
-class Position(NamedTuple):
+class FetchPosition(NamedTuple):
     """In the order of FetchPartition's fields."""
 
     leader_epoch: int
@@ -20,12 +20,12 @@ class Position(NamedTuple):
     high_watermark: int
 
 
-class FetchPlan:
+class FetchSessionHandler:
     def __init__(self, partition_max_bytes: int) -> None:
         self._partition_max_bytes = partition_max_bytes
         self._session_id = NO_SESSION
         self._epoch = OPENING_EPOCH
-        self._told: Mapping[Key, Position] = {}
+        self._told: Mapping[Key, FetchPosition] = {}
         self._has_been_refused = False
 
     @property
@@ -33,7 +33,7 @@ class FetchPlan:
         """Whether the next reply is likely to bring a new session's id."""
         return self._epoch == OPENING_EPOCH and not self._has_been_refused
 
-    def fill(self, request: wire.Request, positions: Mapping[Key, Position]) -> None:
+    def fill(self, request: wire.Request, positions: Mapping[Key, FetchPosition]) -> None:
         """Names only what has changed. Unless `note_reply` follows, the next names everything."""
         told = self._told
         changed = by_topic(
@@ -48,7 +48,7 @@ class FetchPlan:
         self.start_over()
 
     def note_reply(
-        self, request: wire.Request, positions: Mapping[Key, Position], reply: wire.Response
+        self, request: wire.Request, positions: Mapping[Key, FetchPosition], reply: wire.Response
     ) -> None:
         if not reply.error_code:
             self._session_id = reply.session_id
@@ -60,7 +60,7 @@ class FetchPlan:
         """The id is kept, since naming it has the leader close the old session."""
         self._epoch, self._told = OPENING_EPOCH, {}
 
-    def _asked(self, partition: int, position: Position) -> wire.FetchPartition:
+    def _asked(self, partition: int, position: FetchPosition) -> wire.FetchPartition:
         return wire.FetchPartition(
             partition,
             position.leader_epoch,

@@ -21,7 +21,7 @@ def next_epoch(epoch: int) -> int:
     return epoch % _MAX_INT32 + 1
 
 
-class Session:
+class FetchSession:
     def __init__(self, session_id: int, by_topic_id: bool, now_ms: int) -> None:
         self.id = session_id
         self.by_topic_id = by_topic_id
@@ -53,18 +53,18 @@ class Session:
             self.partitions[key] = self.partitions.pop(key)
 
 
-class FetchSessions:
+class FetchSessionCache:
     """When it is full, a new reader goes without: that costs it bytes, and nothing else."""
 
     def __init__(self, slots: int, random: Random) -> None:
         self._slots = slots
         self._random = random
-        self._sessions: OrderedDict[int, Session] = OrderedDict()  # Least recently used first.
+        self._sessions: OrderedDict[int, FetchSession] = OrderedDict()  # Least recently used first.
         self._cached_partitions = 0
 
     def open(
         self, partitions: Mapping[PartitionKey, FetchPartition], by_topic_id: bool, now_ms: int
-    ) -> Session | None:
+    ) -> FetchSession | None:
         if len(partitions) > MAX_CACHED_PARTITIONS or not _have_short_names(partitions):
             return None
         while len(self._sessions) >= self._slots or not self._has_room(len(partitions)):
@@ -75,7 +75,7 @@ class FetchSessions:
         session_id = NO_SESSION
         while session_id == NO_SESSION or session_id in self._sessions:
             session_id = self._random.randrange(_MAX_INT32)
-        session = self._sessions[session_id] = Session(session_id, by_topic_id, now_ms)
+        session = self._sessions[session_id] = FetchSession(session_id, by_topic_id, now_ms)
         session.partitions.update(partitions)
         self._cached_partitions += len(partitions)
         return session
@@ -90,7 +90,7 @@ class FetchSessions:
         if session := self._sessions.pop(session_id, None):
             self._cached_partitions -= len(session.partitions)
 
-    def resume(self, session_id: int, epoch: int, by_topic_id: bool, now_ms: int) -> Session:
+    def resume(self, session_id: int, epoch: int, by_topic_id: bool, now_ms: int) -> FetchSession:
         session = self._sessions.get(session_id)
         if session is None:
             raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
@@ -104,7 +104,7 @@ class FetchSessions:
 
     def amend(
         self,
-        session: Session,
+        session: FetchSession,
         changed: Mapping[PartitionKey, FetchPartition],
         forgotten: Iterable[PartitionKey],
     ) -> None:

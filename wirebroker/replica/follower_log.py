@@ -1,21 +1,21 @@
 """What a follower does with its leader's answer for one partition."""
 
 from wirebroker.log.compaction.cleaner_checkpoint import clean_offset, read_progress
-from wirebroker.log.leader_epoch_cache import EpochEnd
+from wirebroker.log.leader_epoch_cache import EpochEndOffset
 from wirebroker.log.log import Log
 from wirebroker.log.purge_offset import reset_purge_offset
 from wirebroker.log.scan import whole_batches
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.fetch import PartitionData
 from wirebroker.records.batch import read_header
-from wirebroker.replica.partition import Replica
+from wirebroker.replica.partition import Partition
 
 
 def last_epoch(log: Log) -> int:
     return log.epochs.epoch_at(log.end_offset - 1)
 
 
-def agreed_end(log: Log, leaders: EpochEnd) -> int:
+def agreed_end(log: Log, leaders: EpochEndOffset) -> int:
     """The leader has named its highest epoch that is not above our last, and where that ended.
 
     Ours may have ended earlier, or we may never have had it. Then we ask again (KIP-279).
@@ -31,7 +31,7 @@ def earlier_start(log: Log, records: memoryview) -> int | None:
     return base_offset if base_offset < log.end_offset else None
 
 
-def may_miss_purged(replica: Replica, data: PartitionData) -> bool:
+def may_miss_purged(replica: Partition, data: PartitionData) -> bool:
     """Whether the leader may have removed the tombstone or the marker of a record that is here.
 
     It has not if all of them came from this leader, since its last purge.
@@ -44,7 +44,7 @@ def is_blank(log: Log) -> bool:
     return log.start_offset == log.end_offset and not log.producers.states
 
 
-def follow_purge_offset(replica: Replica, data: PartitionData, now_ms: int) -> None:
+def follow_purge_offset(replica: Partition, data: PartitionData, now_ms: int) -> None:
     """Set the log's purge offset for the records that it is about to copy from this leader."""
     log = replica.log
     if may_miss_purged(replica, data):  # The log is empty, and will lack what the leader's lacks.
@@ -56,7 +56,7 @@ def follow_purge_offset(replica: Replica, data: PartitionData, now_ms: int) -> N
         reset_purge_offset(log, highest, now_ms)
 
 
-def was_compacted_beyond(replica: Replica, offset: int) -> bool:
+def was_compacted_beyond(replica: Partition, offset: int) -> bool:
     """Whether truncating to `offset` would drop records that replaced earlier, removed ones."""
     log = replica.log
     # A crash can set the high watermark back, and the cleanup policy can change.
@@ -65,7 +65,7 @@ def was_compacted_beyond(replica: Replica, offset: int) -> bool:
     return "compact" in log.settings.cleanup_policy and offset < replica.high_watermark
 
 
-def copy_records(replica: Replica, records: memoryview, high_watermark: int, now_ms: int) -> None:
+def copy_records(replica: Partition, records: memoryview, high_watermark: int, now_ms: int) -> None:
     log = replica.log
     try:
         for batch in whole_batches(records, f"The leader's copy of {log.partition}"):
@@ -75,4 +75,4 @@ def copy_records(replica: Replica, records: memoryview, high_watermark: int, now
             log.copy(batch, now_ms)
     finally:
         replica.high_watermark = max(replica.high_watermark, min(high_watermark, log.end_offset))
-        replica.settle()
+        replica.update_high_watermark()

@@ -7,18 +7,18 @@ import trio
 
 from wirebroker.log.checkpoint import needs_checkpoint
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.replication_checkpoint import Watermarks, key_of, write_watermarks
+from wirebroker.log.replication_checkpoint import ReplicationCheckpoint, key_of, write_watermarks
 from wirebroker.protocol.errors import ApiError
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_manager import ReplicaManager
 
 
-class WatermarkSaver:
-    def __init__(self, replicas: Replicas, keeper: LogKeeper) -> None:
+class HighWatermarkCheckpointer:
+    def __init__(self, replicas: ReplicaManager, keeper: LogManager) -> None:
         self._replicas = replicas
         self._keeper = keeper
-        self._saved: dict[LogDirectory, Watermarks] = {}
+        self._saved: dict[LogDirectory, ReplicationCheckpoint] = {}
 
     async def run(self, interval_ms: int) -> None:
         while True:
@@ -36,13 +36,13 @@ class WatermarkSaver:
                 watermarks = watermarks._replace(intact_epochs=epochs, file_sizes=sizes)
             await self._save(directory, watermarks)
 
-    def _replicated(self) -> dict[LogDirectory, list[Replica]]:
+    def _replicated(self) -> dict[LogDirectory, list[Partition]]:
         """Empty on a broker that shares no partition, and so has nobody to be compared with."""
         shared = [replica for replica in self._replicas if len(replica.state.replicas) > 1]
         directories = self._replicas.directories if shared else ()
         return {each: [r for r in shared if r.log.directory is each] for each in directories}
 
-    async def _save(self, directory: LogDirectory, watermarks: Watermarks) -> None:
+    async def _save(self, directory: LogDirectory, watermarks: ReplicationCheckpoint) -> None:
         if watermarks != self._saved.get(directory):
             with suppress(ApiError):  # The directory has logged it.
                 steps = write_watermarks(directory, watermarks)
@@ -50,5 +50,7 @@ class WatermarkSaver:
                 self._saved[directory] = watermarks
 
 
-def _watermarks_of(replicas: Sequence[Replica]) -> Watermarks:
-    return Watermarks({key_of(r.log): r.high_watermark for r in replicas if r.high_watermark})
+def _watermarks_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:
+    return ReplicationCheckpoint(
+        {key_of(r.log): r.high_watermark for r in replicas if r.high_watermark}
+    )

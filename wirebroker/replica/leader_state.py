@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from wirebroker.controller.alter_isr import ANY_EPOCH, is_eligible
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.metadata.image import MetadataImage, PartitionState
 
 UNKNOWN = -1
 _NEVER = -(2**62)
 
 
-class Follower:
+class FollowerState:
     __slots__ = (
         "broker_epoch",
         "caught_up_ms",
@@ -35,19 +35,19 @@ class Follower:
         self.end_offset, self.leader_end_at_fetch, self.fetched_ms = offset, leader_end, now_ms
 
 
-class Leadership:
+class LeaderState:
     """It lives for one leader epoch."""
 
     def __init__(self, state: PartitionState, start_offset: int, max_lag_ms: int) -> None:
         self.state = state
         self.start_offset = start_offset  # All that earlier leaders committed lies below it.
-        self.followers: dict[int, Follower] = {}
+        self.followers: dict[int, FollowerState] = {}
         # The ISR asked of the controller, with each broker's epoch. Whatever the reply, it is in
         # doubt until an image shows that it was made, or that it never can be.
         self.proposal: Mapping[int, int] | None = None
         self._max_lag_ms = max_lag_ms
 
-    def follow(self, image: Image, state: PartitionState, now_ms: int) -> None:
+    def follow(self, image: MetadataImage, state: PartitionState, now_ms: int) -> None:
         if self.proposal and (
             state.partition_epoch != self.state.partition_epoch
             or not all(
@@ -59,12 +59,12 @@ class Leadership:
             self.proposal = None
         self.state = state
         self.followers = {
-            each: self.followers.get(each) or Follower(now_ms if each in state.isr else _NEVER)
+            each: self.followers.get(each) or FollowerState(now_ms if each in state.isr else _NEVER)
             for each in state.replicas
             if each != state.leader
         }
 
-    def held_by_all(self, image: Image, leader_end: int, now_ms: int) -> int:
+    def held_by_all(self, image: MetadataImage, leader_end: int, now_ms: int) -> int:
         """A follower that is about to join is waited for too, or it could never draw level."""
         held, isr, proposal = leader_end, self.state.isr, self.proposal or ()
         for node_id, follower in self.followers.items():
@@ -76,7 +76,7 @@ class Leadership:
                 held = follower.end_offset
         return held
 
-    def propose_adding(self, image: Image, node_id: int, high_watermark: int) -> bool:
+    def propose_adding(self, image: MetadataImage, node_id: int, high_watermark: int) -> bool:
         """A new leader's watermark may lag what was committed, hence the epoch's start."""
         needed = max(high_watermark, self.start_offset)
         if self.proposal or node_id in self.state.isr:
@@ -86,8 +86,8 @@ class Leadership:
         self.proposal = {each: image.nodes[each].epoch for each in (*self.state.isr, node_id)}
         return True
 
-    def propose_dropping_laggards(self, image: Image, leader_end: int, now_ms: int) -> bool:
-        def is_in_sync(follower: Follower | None) -> bool:
+    def propose_dropping_laggards(self, image: MetadataImage, leader_end: int, now_ms: int) -> bool:
+        def is_in_sync(follower: FollowerState | None) -> bool:
             return (
                 follower is None
                 or follower.end_offset == leader_end
@@ -100,8 +100,8 @@ class Leadership:
         self.proposal = {each: image.nodes[each].epoch for each in isr}
         return True
 
-    def _is_recent(self, follower: Follower, now_ms: int) -> bool:
+    def _is_recent(self, follower: FollowerState, now_ms: int) -> bool:
         return now_ms - follower.caught_up_ms <= self._max_lag_ms
 
-    def _is_eligible(self, image: Image, node_id: int) -> bool:
+    def _is_eligible(self, image: MetadataImage, node_id: int) -> bool:
         return is_eligible(image, self.state, node_id, self.followers[node_id].broker_epoch)

@@ -7,14 +7,14 @@ from weakref import WeakKeyDictionary
 import trio
 
 from wirebroker.config.views import CleanerSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
 from wirebroker.log.compaction.cleaner_checkpoint import (
-    Due,
-    Progress,
+    CleanerCheckpoint,
+    DirtyRange,
     find_due,
     is_overdue,
     read_progress,
@@ -22,9 +22,9 @@ from wirebroker.log.compaction.cleaner_checkpoint import (
 from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.log import Log
 from wirebroker.protocol.errors import ApiError
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_manager import ReplicaManager
 
 logger = logging.getLogger("wirebroker.log")
 
@@ -37,7 +37,7 @@ class _Standing:
     """What the cleaner remembers of one log."""
 
     def __init__(self) -> None:
-        self.progress: Progress | None = None  # None until its file has been read.
+        self.progress: CleanerCheckpoint | None = None  # None until its file has been read.
         self.rest_ms = 0  # After its last cleaning, if that failed.
         self.resting_until_ms = 0
 
@@ -46,9 +46,9 @@ class LogCleaner:
     def __init__(
         self,
         host: Host,
-        replicas: Replicas,
-        keeper: LogKeeper,
-        link: ControllerLink,
+        replicas: ReplicaManager,
+        keeper: LogManager,
+        link: ControllerChannel,
         settings: CleanerSettings,
     ) -> None:
         self._link = link
@@ -89,15 +89,17 @@ class LogCleaner:
                         cleaned_any |= await self._clean(replica, due.offsets)
         return cleaned_any
 
-    async def clean_now(self, replica: Replica) -> bool:
+    async def clean_now(self, replica: Partition) -> bool:
         """All of its closed segments that may be cleaned, however clean they are. False: failed."""
         async with self._turn:
             log = replica.log
             self._standings.setdefault(log, _Standing())
-            due = find_due(log, Progress(), replica.last_stable_offset, self._host.wall_ms(), -1)
+            due = find_due(
+                log, CleanerCheckpoint(), replica.last_stable_offset, self._host.wall_ms(), -1
+            )
             return due is None or await self._clean(replica, due.offsets)
 
-    def _find_due(self, replica: Replica) -> Due | None:
+    def _find_due(self, replica: Partition) -> DirtyRange | None:
         log, now_ms = replica.log, self._host.wall_ms()
         standing = self._standings.setdefault(log, _Standing())
         is_resting = self._host.monotonic_ms() < standing.resting_until_ms
@@ -113,10 +115,10 @@ class LogCleaner:
             return None
         return find_due(log, standing.progress, replica.last_stable_offset, now_ms)
 
-    async def _clean(self, replica: Replica, dirty: range) -> bool:
+    async def _clean(self, replica: Partition, dirty: range) -> bool:
         # Most brokers never clean a log, and so never load these.
         from wirebroker.log.compaction.cleaner import clean
-        from wirebroker.log.compaction.segment_reader import Overtaken
+        from wirebroker.log.compaction.segment_reader import CleaningAborted
 
         log, state = replica.log, replica.state
         # A replica that misses a purge has to copy the whole log again, so wait for it.
@@ -127,7 +129,7 @@ class LogCleaner:
         try:
             for turn in clean(log, dirty, buffer_bytes, self._host.wall_ms(), may_purge=may_purge):
                 await self._keeper.work_on(log, turn)
-        except Overtaken:
+        except CleaningAborted:
             pass
         except ApiError as error:
             if not log.is_closed:

@@ -7,26 +7,26 @@ from wirebroker.host.waits import wait
 from wirebroker.log.checkpoint import sync_log
 from wirebroker.log.log import Log
 from wirebroker.protocol.errors import ApiError
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.partition import Replica
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import Partition
 
 _RETRY_PAUSE_S = 0.1
 
 
-class Flusher:
+class LogFlusher:
     """One sync covers all that was appended while the one before it ran."""
 
-    def __init__(self, keeper: LogKeeper, tasks: trio.Nursery) -> None:
+    def __init__(self, keeper: LogManager, tasks: trio.Nursery) -> None:
         self._keeper = keeper
         self._tasks = tasks
-        self._watched: set[Replica] = set()
+        self._watched: set[Partition] = set()
 
-    def watch(self, replica: Replica) -> None:
+    def watch(self, replica: Partition) -> None:
         if replica not in self._watched:
             self._watched.add(replica)
             self._tasks.start_soon(self._sync_until_clean, replica)
 
-    async def _sync_until_clean(self, replica: Replica) -> None:
+    async def _sync_until_clean(self, replica: Partition) -> None:
         log = replica.log
         while log.awaits_sync and _is_usable(log):
             settings = log.settings
@@ -40,7 +40,7 @@ class Flusher:
             except ApiError:
                 if _is_usable(log):  # No sync has failed: a file could not be opened.
                     await trio.sleep(_RETRY_PAUSE_S)
-            replica.settle()
+            replica.update_high_watermark()
         self._watched.remove(replica)
 
 

@@ -12,7 +12,7 @@ from wirebroker.log.recovery import recover, stored_topic_id
 from wirebroker.log.replication_checkpoint import key_of, read_watermarks
 from wirebroker.log.segment import split_name
 from wirebroker.log.steps import run_now
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.topics import TopicPartition, id_to_text
 
 logger = logging.getLogger("wirebroker.log")
@@ -21,7 +21,7 @@ _PROGRESS_INTERVAL_MS = 2000
 _PROGRESS_STEP_BYTES = 1024 * 1024
 
 
-class Leftovers:
+class LogLoader:
     """Used at a start, or on a fresh checkpoint, so it waits for the disk without a thread."""
 
     def __init__(self, node_id: int, directories: Sequence[LogDirectory], clock: Clock) -> None:
@@ -50,7 +50,7 @@ class Leftovers:
         self._unclaimed[log.directory, log.partition] = None
         self._reported_ms = self._clock.monotonic_ms()
 
-    def restore(self, log: Log, image: Image) -> int:
+    def restore(self, log: Log, image: MetadataImage) -> int:
         """Fill a new log from its files, if it has any. Returns its saved high watermark."""
         directory = log.directory
         if (directory, log.partition) not in self._unclaimed:
@@ -73,7 +73,7 @@ class Leftovers:
         self._report()
         return self._watermarks[directory].offsets.get(key_of(log), 0)
 
-    def set_aside_unclaimed(self, image: Image) -> None:
+    def set_aside_unclaimed(self, image: MetadataImage) -> None:
         """What is not a log at all stays where it is, until a partition needs its name."""
         for directory, partition in list(self._unclaimed):
             try:
@@ -89,7 +89,9 @@ class Leftovers:
             for path in sorted(directory.arrivals):
                 directory.discard(path)
 
-    def _dispose_of(self, directory: LogDirectory, partition: TopicPartition, image: Image) -> None:
+    def _dispose_of(
+        self, directory: LogDirectory, partition: TopicPartition, image: MetadataImage
+    ) -> None:
         is_log = not _is_foreign(directory, partition)
         topic_id = stored_topic_id(directory, partition) if is_log else None
         if topic_id and (reason := self._why_unneeded(partition, topic_id, image)):
@@ -98,7 +100,9 @@ class Leftovers:
         else:
             _set_aside(directory, partition)
 
-    def _why_unneeded(self, partition: TopicPartition, topic_id: bytes, image: Image) -> str | None:
+    def _why_unneeded(
+        self, partition: TopicPartition, topic_id: bytes, image: MetadataImage
+    ) -> str | None:
         if self._restored.get(partition) == topic_id:
             return "has moved"
         if id_to_text(topic_id) in image.graveyard.topic_ids:

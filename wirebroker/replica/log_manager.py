@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from wirebroker.config.views import LogKeeperSettings
+from wirebroker.config.views import LogManagerSettings
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
@@ -18,8 +18,8 @@ from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_manager import ReplicaManager
 
 T = TypeVar("T")
 
@@ -28,8 +28,8 @@ _WORTH_A_CHECKPOINT_BYTES = 1024 * 1024
 _CLOSING_WORKERS = 8  # A file system commits syncs that wait together in one go.
 
 
-class LogKeeper:
-    def __init__(self, host: Host, replicas: Replicas, settings: LogKeeperSettings) -> None:
+class LogManager:
+    def __init__(self, host: Host, replicas: ReplicaManager, settings: LogManagerSettings) -> None:
         self._host = host
         self._replicas = replicas
         self._settings = settings
@@ -91,19 +91,21 @@ class LogKeeper:
         await self._on_every_log(self._expire_producers)
         await self._on_every_log(self._enforce_retention)
 
-    async def _repeat(self, interval_ms: int, chore: Callable[[Replica], Awaitable[None]]) -> None:
+    async def _repeat(
+        self, interval_ms: int, chore: Callable[[Partition], Awaitable[None]]
+    ) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
             await self._on_every_log(chore)
 
-    async def _on_every_log(self, chore: Callable[[Replica], Awaitable[None]]) -> None:
+    async def _on_every_log(self, chore: Callable[[Partition], Awaitable[None]]) -> None:
         for replica in self._replicas:
             if replica.log.segments:
                 # The directory has logged a refusal, and next time may work.
                 with contained("upkeep", replica.log.partition), suppress(ApiError):
                     await chore(replica)
 
-    async def _checkpoint_busy_logs(self, replica: Replica) -> None:
+    async def _checkpoint_busy_logs(self, replica: Partition) -> None:
         log = replica.log
         *closed, active = log.segments
         unsaved_bytes = active.size - (active.summary.size if active.summary else 0)
@@ -112,15 +114,15 @@ class LogKeeper:
         for segment in closed:
             segment.unload_indexes()
 
-    async def _enforce_retention(self, replica: Replica) -> None:
+    async def _enforce_retention(self, replica: Partition) -> None:
         log, now_ms = replica.log, self._host.wall_ms()
         if retention.count_expired(log, replica.high_watermark, now_ms):
             try:
                 await self.work_on(log, retention.enforce(log, replica.high_watermark, now_ms))
             finally:
-                replica.settle()
+                replica.update_high_watermark()
 
-    async def _expire_producers(self, replica: Replica) -> None:
+    async def _expire_producers(self, replica: Partition) -> None:
         replica.log.producers.expire(
             self._host.wall_ms() - self._settings.producer_id_expiration_ms
         )

@@ -10,18 +10,18 @@ from wirebroker.controller.alter_isr import ANY_EPOCH
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Signal
 from wirebroker.log.log import Log
-from wirebroker.log.producer_state import Guard
+from wirebroker.log.producer_state import VerificationGuard
 from wirebroker.log.purge_offset import reset_purge_offset
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch, Codec
-from wirebroker.records.markers import Marker, build_marker
-from wirebroker.records.validation import Packing, Policy
-from wirebroker.replica.leader_state import Leadership
+from wirebroker.records.markers import EndTransactionMarker, build_marker
+from wirebroker.records.validation import Compression, ValidationPolicy
+from wirebroker.replica.leader_state import LeaderState
 from wirebroker.replica.replication_quota import is_listed
 
 
-class Isolation(Enum):
+class FetchIsolation(Enum):
     """How far a reader may see."""
 
     LOG_END = auto()
@@ -29,54 +29,54 @@ class Isolation(Enum):
     LAST_STABLE = auto()
 
     @staticmethod
-    def of_consumer(isolation_level: int) -> "Isolation":
+    def of_consumer(isolation_level: int) -> "FetchIsolation":
         if isolation_level not in (0, 1):
             message = f"An isolation level is 0 or 1, not {isolation_level}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        return Isolation.LAST_STABLE if isolation_level else Isolation.HIGH_WATERMARK
+        return FetchIsolation.LAST_STABLE if isolation_level else FetchIsolation.HIGH_WATERMARK
 
 
-class Appended(NamedTuple):
+class LogAppendInfo(NamedTuple):
     base_offset: int
     end_offset: int
     log_append_time: int
     leader_epoch: int
 
 
-def _packing(settings: TopicSettings) -> Packing | None:
+def _packing(settings: TopicSettings) -> Compression | None:
     # Kafka takes lz4's default level, 9, to mean the fast compressor, which the library calls 0.
     lz4_level = settings.compression_lz4_level
     return {
-        "uncompressed": Packing(Codec.NONE),
-        "gzip": Packing(Codec.GZIP, settings.compression_gzip_level),
-        "snappy": Packing(Codec.SNAPPY),
-        "lz4": Packing(Codec.LZ4, 0 if lz4_level == 9 else lz4_level),
-        "zstd": Packing(Codec.ZSTD, settings.compression_zstd_level),
+        "uncompressed": Compression(Codec.NONE),
+        "gzip": Compression(Codec.GZIP, settings.compression_gzip_level),
+        "snappy": Compression(Codec.SNAPPY),
+        "lz4": Compression(Codec.LZ4, 0 if lz4_level == 9 else lz4_level),
+        "zstd": Compression(Codec.ZSTD, settings.compression_zstd_level),
     }.get(settings.compression_type)
 
 
-class Surroundings:
+class PartitionContext:
     """What all of a broker's replicas share."""
 
     def __init__(self, node_id: int, clock: Clock, max_lag_ms: int) -> None:
         self.node_id = node_id
         self.clock = clock
         self.max_lag_ms = max_lag_ms
-        self.image = Image()
+        self.image = MetadataImage()
         # These are set once the drivers exist.
-        self.request_sync: Callable[[Replica], None]
-        self.note_proposal: Callable[[Replica], None]
-        self.note_role: Callable[[Replica], None]
+        self.request_sync: Callable[[Partition], None]
+        self.note_proposal: Callable[[Partition], None]
+        self.note_role: Callable[[Partition], None]
 
 
-class Replica:
+class Partition:
     def __init__(
         self,
-        around: Surroundings,
+        around: PartitionContext,
         log: Log,
         state: PartitionState,
         high_watermark: int = 0,
-        leadership: Leadership | None = None,
+        leadership: LeaderState | None = None,
     ) -> None:
         self.log = log
         self.changed = Signal()  # Its log, its high watermark or its role.
@@ -90,7 +90,7 @@ class Replica:
 
     def update(self, state: PartitionState, settings: TopicSettings) -> None:
         self.state, self.log.settings = state, settings
-        self.policy = Policy(
+        self.policy = ValidationPolicy(
             max_batch_bytes=settings.max_message_bytes,
             max_unpacked_record_bytes=settings.max_decompressed_message_bytes,
             requires_keys="compact" in settings.cleanup_policy,
@@ -111,14 +111,16 @@ class Replica:
                 with suppress(ApiError):  # The directory has logged it.
                     reset_purge_offset(log, log.end_offset, around.clock.wall_ms())
             if not self.leadership or self.leadership.state.leader_epoch != state.leader_epoch:
-                self.leadership = Leadership(state, log.epochs.starts[-1].offset, around.max_lag_ms)
+                self.leadership = LeaderState(
+                    state, log.epochs.starts[-1].offset, around.max_lag_ms
+                )
             self.leadership.follow(around.image, state, around.clock.monotonic_ms())
             throttled = settings.leader_replication_throttled_replicas
         self.is_throttled = is_listed(throttled, state.partition, around.node_id)
         # While the controller counts on an eligible replica having everything, it must stay true.
         is_counted_on = bool(state.elr or state.last_known_elr)
         self._has_enough_replicas = len(state.isr) >= state.min_isr(settings) and not is_counted_on
-        self.settle()
+        self.update_high_watermark()
 
     def close(self) -> None:
         self.log.close()
@@ -133,7 +135,7 @@ class Replica:
     def reopen(self) -> None:
         """After a move that came to nothing."""
         self.log.is_closed = False
-        self.settle()
+        self.update_high_watermark()
 
     def check_leader(self, leader_epoch: int = NO_LEADER_EPOCH) -> None:
         """`leader_epoch` is the one that the client believes in, if it says."""
@@ -184,14 +186,14 @@ class Replica:
         if leadership.propose_adding(around.image, node_id, self.high_watermark):
             around.note_proposal(self)
         if has_moved:
-            self.settle()
+            self.update_high_watermark()
 
     def drop_laggards(self) -> bool:
         around, leadership = self._around, self.leadership
         if not (leadership and leadership.followers) or self.log.is_closed:
             return False
         if self.high_watermark < self.log.end_offset:
-            self.settle()  # It may have been waiting for one that was about to join.
+            self.update_high_watermark()  # It may have been waiting for one that was about to join.
         now_ms = around.clock.monotonic_ms()
         is_proposed = leadership.propose_dropping_laggards(
             around.image, self.log.end_offset, now_ms
@@ -222,7 +224,7 @@ class Replica:
             message = f"{self.log.partition} has fewer replicas in sync than min.insync.replicas."
             raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
 
-    def append(self, batch: Batch, guard: Guard | None, now_ms: int) -> Appended:
+    def append(self, batch: Batch, guard: VerificationGuard | None, now_ms: int) -> LogAppendInfo:
         """A retry is not written again, and gets the answer that it got before."""
         header, log = batch.header, self.log
         if header.size > log.segment_bytes:
@@ -231,23 +233,27 @@ class Replica:
         if header.has_producer:
             if first := log.producers.duplicate_of(header):
                 base_offset, end_offset = first.base_offset, first.last_offset + 1
-                return Appended(base_offset, end_offset, first.timestamp, self.state.leader_epoch)
+                return LogAppendInfo(
+                    base_offset, end_offset, first.timestamp, self.state.leader_epoch
+                )
             log.producers.check_data(header, guard)
         return self._write(batch, now_ms)
 
-    def append_marker(self, marker: Marker, now_ms: int, *, bumps_epoch: bool) -> Appended:
+    def append_marker(
+        self, marker: EndTransactionMarker, now_ms: int, *, bumps_epoch: bool
+    ) -> LogAppendInfo:
         self.check_enough_replicas()
         self.log.producers.check_marker(marker, bumps_epoch=bumps_epoch)
         return self._write(build_marker(marker, now_ms), now_ms)
 
-    def _write(self, batch: Batch, now_ms: int) -> Appended:
+    def _write(self, batch: Batch, now_ms: int) -> LogAppendInfo:
         header, leader_epoch = batch.header, self.state.leader_epoch
         base_offset = self.log.append(batch, leader_epoch, now_ms)
-        self.settle()
+        self.update_high_watermark()
         time = header.max_timestamp if header.has_log_append_time else NO_TIMESTAMP
-        return Appended(base_offset, self.log.end_offset, time, leader_epoch)
+        return LogAppendInfo(base_offset, self.log.end_offset, time, leader_epoch)
 
-    def settle(self) -> None:
+    def update_high_watermark(self) -> None:
         """Move the marks after any change to the log, and wake those who wait on them.
 
         A record is committed once every replica in sync has it, and has synced it if the topic's
@@ -267,7 +273,7 @@ class Replica:
         self.last_stable_offset = stable if stable > log.start_offset else log.start_offset
         self.changed.fire()
 
-    def has_committed(self, appended: Appended) -> bool:
+    def has_committed(self, appended: LogAppendInfo) -> bool:
         """Raises once the lead has been lost, since that offset may now be another record's."""
         self.check_leader()
         if self.state.leader_epoch != appended.leader_epoch:
@@ -276,9 +282,11 @@ class Replica:
             )
         return self.high_watermark >= appended.end_offset
 
-    def limit(self, isolation: Isolation) -> int:
-        if isolation is Isolation.HIGH_WATERMARK:
+    def limit(self, isolation: FetchIsolation) -> int:
+        if isolation is FetchIsolation.HIGH_WATERMARK:
             return self.high_watermark
         return (
-            self.last_stable_offset if isolation is Isolation.LAST_STABLE else self.log.end_offset
+            self.last_stable_offset
+            if isolation is FetchIsolation.LAST_STABLE
+            else self.log.end_offset
         )

@@ -8,23 +8,23 @@ from typing import NamedTuple
 import trio
 
 from wirebroker.config.views import ReplicationSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import unless, wait
-from wirebroker.log.leader_epoch_cache import EpochEnd
+from wirebroker.log.leader_epoch_cache import EpochEndOffset
 from wirebroker.log.truncation import truncate
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica import follower_log
 from wirebroker.replica.delayed_fetch import NO_WATERMARK
-from wirebroker.replica.fetch_session_handler import FetchPlan, Key, Position
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_manager import Replicas
-from wirebroker.replica.replication_quota import Throttle
+from wirebroker.replica.fetch_session_handler import FetchPosition, FetchSessionHandler, Key
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_manager import ReplicaManager
+from wirebroker.replica.replication_quota import ReplicationQuota
 
 logger = logging.getLogger("wirebroker.replica")
 
@@ -33,17 +33,17 @@ _FIRST_PAUSE_MS = 5
 _NOTHING_SHARED = "has nothing left that its leader has"
 
 
-class Equipment(NamedTuple):
+class FetcherContext(NamedTuple):
     """What all of a broker's fetchers share."""
 
     clock: Clock
     settings: ReplicationSettings
-    link: ControllerLink
+    link: ControllerChannel
     peers: Peers
-    replicas: Replicas
-    keeper: LogKeeper
-    throttle: Throttle
-    follow_start: Callable[[Replica, int], None]
+    replicas: ReplicaManager
+    keeper: LogManager
+    throttle: ReplicationQuota
+    follow_start: Callable[[Partition, int], None]
 
 
 class _Rest(NamedTuple):
@@ -51,18 +51,18 @@ class _Rest(NamedTuple):
     length_ms: int
 
 
-class Fetcher:
-    def __init__(self, leader_id: int, equipment: Equipment) -> None:
+class ReplicaFetcher:
+    def __init__(self, leader_id: int, equipment: FetcherContext) -> None:
         self._leader_id = leader_id
         self._with = equipment
-        self._plan = FetchPlan(equipment.settings.replica_fetch_max_bytes)
-        self._followed: dict[Key, Replica] = {}
+        self._plan = FetchSessionHandler(equipment.settings.replica_fetch_max_bytes)
+        self._followed: dict[Key, Partition] = {}
         self._rests: dict[Key, _Rest] = {}
         self._has_newcomer = False
         self._obstacle: str | None = f"Broker {leader_id} refuses."
         self._assigned = Signal()
 
-    def add(self, key: Key, replica: Replica) -> None:
+    def add(self, key: Key, replica: Partition) -> None:
         """Also for one that it has already, under a new leader epoch."""
         self._followed[key] = replica
         self._rests.pop(key, None)
@@ -116,7 +116,7 @@ class Fetcher:
         await self._take_in(reply, positions)
         return not reply.error_code
 
-    def _positions(self) -> tuple[dict[Key, Position], float]:
+    def _positions(self) -> tuple[dict[Key, FetchPosition], float]:
         """Of those that are to be asked for, and how soon one of the others may be."""
         now_ms, settings = self._with.clock.monotonic_ms(), self._with.settings
         throttled_ms, node_id = self._with.throttle.delay_ms(), self._with.link.node_id
@@ -132,7 +132,7 @@ class Fetcher:
             elif throttled_ms and replica.is_throttled and node_id not in replica.state.isr:
                 idle_ms = min(idle_ms, throttled_ms, max(settings.replica_fetch_wait_max_ms, 1))
             else:
-                positions[key] = Position(
+                positions[key] = FetchPosition(
                     replica.state.leader_epoch,
                     log.end_offset,
                     follower_log.last_epoch(log),
@@ -151,7 +151,7 @@ class Fetcher:
             max_bytes=settings.replica_fetch_response_max_bytes,
         )
 
-    async def _take_in(self, reply: wire.Response, positions: Mapping[Key, Position]) -> None:
+    async def _take_in(self, reply: wire.Response, positions: Mapping[Key, FetchPosition]) -> None:
         unsynced = []
         for topic in reply.responses:
             for data in topic.partitions:
@@ -175,7 +175,7 @@ class Fetcher:
         await wait(synced, self._with.settings.replica_fetch_wait_max_ms)
 
     async def _take_in_one(
-        self, replica: Replica, asked: Position, data: wire.PartitionData
+        self, replica: Partition, asked: FetchPosition, data: wire.PartitionData
     ) -> None:
         log = replica.log
 
@@ -193,7 +193,7 @@ class Fetcher:
             return
         raise_for_code(data.error_code, "Its leader refused.")
         if diverged := data.diverging_epoch:
-            end = follower_log.agreed_end(log, EpochEnd(diverged.epoch, diverged.end_offset))
+            end = follower_log.agreed_end(log, EpochEndOffset(diverged.epoch, diverged.end_offset))
             await self._truncate(replica, end, check_still_wanted)
         elif follower_log.may_miss_purged(replica, data) and not follower_log.is_blank(log):
             cause = f"ends before offset {data.purge_offset}, below which tombstones have gone"
@@ -203,7 +203,7 @@ class Fetcher:
             if data.records:
                 await trio.lowlevel.checkpoint()
 
-    def _copy(self, replica: Replica, data: wire.PartitionData) -> None:
+    def _copy(self, replica: Partition, data: wire.PartitionData) -> None:
         records = data.records if isinstance(data.records, memoryview) else memoryview(b"")
         if (start := follower_log.earlier_start(replica.log, records)) is not None:
             replica = self._begin_anew(replica, start, _NOTHING_SHARED)
@@ -216,7 +216,7 @@ class Fetcher:
         if data.log_start_offset > replica.log.start_offset:
             self._with.follow_start(replica, data.log_start_offset)
 
-    async def _truncate(self, replica: Replica, end: int, check: Callable[[], None]) -> None:
+    async def _truncate(self, replica: Partition, end: int, check: Callable[[], None]) -> None:
         log, before = replica.log, replica.log.end_offset
         if end < replica.high_watermark:
             logger.error(
@@ -243,9 +243,9 @@ class Fetcher:
             *(log.partition, before, log.end_offset),
         )
         replica.high_watermark = min(replica.high_watermark, log.end_offset)
-        replica.settle()
+        replica.update_high_watermark()
 
-    def _begin_anew(self, replica: Replica, offset: int, cause: str) -> Replica:
+    def _begin_anew(self, replica: Partition, offset: int, cause: str) -> Partition:
         log = replica.log
         if log.start_offset < log.end_offset:
             logger.info("%s %s; it is emptied and copied again", log.partition, cause)

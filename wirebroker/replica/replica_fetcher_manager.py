@@ -3,43 +3,43 @@
 import trio
 
 from wirebroker.config.views import ReplicationSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import write_start_offset
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.replica.fetch_session_handler import Key
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_fetcher import Equipment, Fetcher
-from wirebroker.replica.replica_manager import Replicas
-from wirebroker.replica.replication_quota import Throttle
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_fetcher import FetcherContext, ReplicaFetcher
+from wirebroker.replica.replica_manager import ReplicaManager
+from wirebroker.replica.replication_quota import ReplicationQuota
 
 _RETRY_PAUSE_S = 1
 
 
-class Fetchers:
+class ReplicaFetcherManager:
     def __init__(
         self,
         clock: Clock,
         settings: ReplicationSettings,
-        link: ControllerLink,
+        link: ControllerChannel,
         peers: Peers,
-        replicas: Replicas,
-        keeper: LogKeeper,
-        throttle: Throttle,
+        replicas: ReplicaManager,
+        keeper: LogManager,
+        throttle: ReplicationQuota,
         tasks: trio.Nursery,
     ) -> None:
-        self._equipment = Equipment(
+        self._equipment = FetcherContext(
             clock, settings, link, peers, replicas, keeper, throttle, self._follow_start
         )
         self._tasks = tasks
-        self._fetchers: dict[int, Fetcher] = {}
-        self._assigned: dict[Key, Fetcher] = {}
-        self._leader_starts: dict[Replica, int] = {}
+        self._fetchers: dict[int, ReplicaFetcher] = {}
+        self._assigned: dict[Key, ReplicaFetcher] = {}
+        self._leader_starts: dict[Partition, int] = {}
 
-    def note_role(self, replica: Replica) -> None:
+    def note_role(self, replica: Partition) -> None:
         """It is new, or has a new leader epoch, or is no longer held."""
         key, leader = (replica.log.topic_id, replica.state.partition), replica.state.leader
         if earlier := self._assigned.pop(key, None):
@@ -47,18 +47,18 @@ class Fetchers:
         is_held = self._equipment.replicas.get(*replica.log.partition) is replica
         if is_held and not replica.is_leader and leader != NO_LEADER:
             if leader not in self._fetchers:
-                self._fetchers[leader] = Fetcher(leader, self._equipment)
+                self._fetchers[leader] = ReplicaFetcher(leader, self._equipment)
                 self._tasks.start_soon(self._fetchers[leader].run)
             self._assigned[key] = self._fetchers[leader]
             self._fetchers[leader].add(key, replica)
 
-    def _follow_start(self, replica: Replica, offset: int) -> None:
+    def _follow_start(self, replica: Partition, offset: int) -> None:
         """In a task of its own, since it takes a sync."""
         if replica not in self._leader_starts:
             self._tasks.start_soon(self._move_start, replica)
         self._leader_starts[replica] = offset
 
-    async def _move_start(self, replica: Replica) -> None:
+    async def _move_start(self, replica: Partition) -> None:
         log = replica.log
 
         def target() -> int:
@@ -75,5 +75,5 @@ class Fetchers:
                 await self._equipment.keeper.work_on(log, steps, check_not_cut)
             except ApiError:
                 await trio.sleep(_RETRY_PAUSE_S)
-            replica.settle()
+            replica.update_high_watermark()
         del self._leader_starts[replica]

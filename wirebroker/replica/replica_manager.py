@@ -10,22 +10,22 @@ from wirebroker.host.bugs import contained
 from wirebroker.host.signal import Signal
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
-from wirebroker.metadata.image import TOPIC_RESOURCE, Image, PartitionState, Topic
+from wirebroker.metadata.image import TOPIC_RESOURCE, MetadataImage, PartitionState, TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_LEADER_EPOCH
-from wirebroker.replica.leader_state import Leadership
-from wirebroker.replica.log_loader import Leftovers
-from wirebroker.replica.partition import Replica, Surroundings
+from wirebroker.replica.leader_state import LeaderState
+from wirebroker.replica.log_loader import LogLoader
+from wirebroker.replica.partition import Partition, PartitionContext
 
 
-class Replicas:
+class ReplicaManager:
     def __init__(
         self,
-        around: Surroundings,
+        around: PartitionContext,
         settings: Settings,
         directories: Sequence[LogDirectory],
-        leftovers: Leftovers,
+        leftovers: LogLoader,
     ) -> None:
         self.directories = directories
         self.deleted = Signal()  # Some partition's directory is waiting to be removed.
@@ -34,15 +34,15 @@ class Replicas:
         self._settings = settings
         self._inherited = settings.for_topic({})
         self._leftovers = leftovers
-        self._replicas: dict[tuple[str, int], Replica] = {}
+        self._replicas: dict[tuple[str, int], Partition] = {}
         self._by_id = {directory.id: directory for directory in directories}
         for directory in directories:
             directory.failed.connect(partial(self._close_all_in, directory))
 
-    def __iter__(self) -> Iterator[Replica]:
+    def __iter__(self) -> Iterator[Partition]:
         return iter(list(self._replicas.values()))
 
-    def get(self, topic: str, partition: int) -> Replica | None:
+    def get(self, topic: str, partition: int) -> Partition | None:
         return self._replicas.get((topic, partition))
 
     def has_partition_of(self, log: Log) -> bool:
@@ -50,13 +50,13 @@ class Replicas:
         replica = self._replicas.get(log.partition)
         return replica is not None and replica.log.topic_id == log.topic_id
 
-    def leader(self, topic: str, partition: int, epoch: int = NO_LEADER_EPOCH) -> Replica:
+    def leader(self, topic: str, partition: int, epoch: int = NO_LEADER_EPOCH) -> Partition:
         """Ask again after any await: the partition may have moved, or been made anew."""
         replica = self._replicas.get((topic, partition)) or self.held(topic, partition)
         replica.check_leader(epoch)
         return replica
 
-    def held(self, topic: str, partition: int) -> Replica:
+    def held(self, topic: str, partition: int) -> Partition:
         """As leader or as follower, in a directory that works."""
         replica = self._replicas.get((topic, partition))
         if replica and not replica.log.is_closed:
@@ -71,7 +71,7 @@ class Replicas:
             raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
         return self._replicas[name]
 
-    def follow(self, image: Image) -> None:
+    def follow(self, image: MetadataImage) -> None:
         before, self._around.image = self._around.image, image
         inherited, self._inherited = self._inherited, self._settings.for_topic({})
         changed = image.topics_changed_since(before)
@@ -83,7 +83,7 @@ class Replicas:
                 if replica.leadership and replica.leadership.followers:
                     replica.update(replica.state, replica.log.settings)
 
-    def _follow_topic(self, earlier: Topic | None, topic: Topic | None) -> None:
+    def _follow_topic(self, earlier: TopicImage | None, topic: TopicImage | None) -> None:
         image = self._around.image
         if earlier and earlier.id not in image.topic_names:
             for state in earlier.partitions:
@@ -96,7 +96,7 @@ class Replicas:
                 else:
                     self._drop(state)
 
-    def _update(self, topic: Topic, state: PartitionState, settings: TopicSettings) -> None:
+    def _update(self, topic: TopicImage, state: PartitionState, settings: TopicSettings) -> None:
         partition = TopicPartition(topic.name, state.partition)
         directory = self._by_id.get(state.directory_of(self._node_id))
         replica = self._replicas.get(partition)
@@ -110,7 +110,7 @@ class Replicas:
         elif directory and is_working:
             self._open(Log(directory, partition, topic.id, settings), state, replica)
 
-    def _open(self, log: Log, state: PartitionState, old: Replica | None) -> None:
+    def _open(self, log: Log, state: PartitionState, old: Partition | None) -> None:
         has_moved = False
         try:
             if has_moved := log.directory.adopt(log.partition, log.topic_id):
@@ -131,14 +131,14 @@ class Replicas:
             self._take_up(log, state, high_watermark, leadership)
 
     def _take_up(
-        self, log: Log, state: PartitionState, high_watermark: int, leadership: Leadership | None
-    ) -> Replica:
-        replica = Replica(self._around, log, state, high_watermark, leadership)
+        self, log: Log, state: PartitionState, high_watermark: int, leadership: LeaderState | None
+    ) -> Partition:
+        replica = Partition(self._around, log, state, high_watermark, leadership)
         self._replicas[log.partition] = replica
         self._around.note_role(replica)
         return replica
 
-    def begin_anew(self, replica: Replica, offset: int) -> Replica:
+    def begin_anew(self, replica: Partition, offset: int) -> Partition:
         """For a follower: an empty log that starts at `offset` takes the place of its log."""
         old, now_ms = replica.log, self._around.clock.wall_ms()
         directory = old.directory

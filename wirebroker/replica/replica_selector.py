@@ -1,10 +1,10 @@
 """Sends a consumer to a replica in its own rack (KIP-392)."""
 
-from wirebroker.metadata.image import Image
-from wirebroker.replica.partition import Replica
+from wirebroker.metadata.image import MetadataImage
+from wirebroker.replica.partition import Partition
 
 
-def nearer_replica(image: Image, replica: Replica, rack: str, offset: int) -> int | None:
+def nearer_replica(image: MetadataImage, replica: Partition, rack: str, offset: int) -> int | None:
     """None where the consumer is as well off with this one."""
     leadership, state = replica.leadership, replica.state
     if leadership is None or image.nodes[state.leader].rack == rack:

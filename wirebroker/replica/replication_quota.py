@@ -21,7 +21,7 @@ def _pairs_in(entries: tuple[str, ...]) -> frozenset[tuple[int, ...]]:
     return frozenset(tuple(map(int, each.split(":"))) for each in entries if ":" in each)
 
 
-class Throttle:
+class ReplicationQuota:
     """Counts every throttled replica's bytes, but holds back only those outside the ISR."""
 
     def __init__(self, clock: Clock) -> None:
@@ -54,9 +54,9 @@ class Throttle:
         self._paid_ms = now_ms
 
 
-class Throttles:
+class ReplicationQuotas:
     def __init__(self, rates: ThrottleSettings, clock: Clock) -> None:
-        self.leader, self.follower = Throttle(clock), Throttle(clock)
+        self.leader, self.follower = ReplicationQuota(clock), ReplicationQuota(clock)
         self._rates = rates
 
     def follow_settings(self) -> None:

@@ -5,19 +5,19 @@ from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.security.resources import CLUSTER, Kind, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation, ResourceType
 
 WILDCARD = "*"
 
 
-class Pattern(IntEnum):
+class PatternType(IntEnum):
     ANY = 1  # Only in a filter.
     MATCH = 2  # Only in a filter: every ACL that would apply to that name.
     LITERAL = 3
     PREFIXED = 4
 
 
-class Permission(IntEnum):
+class PermissionType(IntEnum):
     ANY = 1  # Only in a filter.
     DENY = 2
     ALLOW = 3
@@ -35,13 +35,13 @@ class Acl(NamedTuple):
     permission: int
 
     def check(self) -> None:
-        if self.kind == Kind.CLUSTER and self.name != CLUSTER.name:
+        if self.kind == ResourceType.CLUSTER and self.name != CLUSTER.name:
             raise _invalid(f"The cluster's only name is {CLUSTER.name}.")
         if not self.name:
             raise _invalid("The resource's name is empty.")
         _check_numbers(self)
         numbers = self.kind, self.pattern, self.operation, self.permission
-        if Kind.ANY in numbers or self.pattern == Pattern.MATCH:
+        if ResourceType.ANY in numbers or self.pattern == PatternType.MATCH:
             raise _invalid("Only a filter may say ANY or MATCH.")
         if ":" not in self.principal:
             raise _invalid(f"A principal has a type, as in User:{self.principal}.")
@@ -54,7 +54,7 @@ class Acl(NamedTuple):
                 raise _invalid(f"{self.host!r} is not a network such as 10.0.0.0/8.") from None
 
     def covers_name(self, name: str) -> bool:
-        if self.pattern == Pattern.PREFIXED:
+        if self.pattern == PatternType.PREFIXED:
             return name.startswith(self.name)
         return self.name in (name, WILDCARD)
 
@@ -82,26 +82,29 @@ class AclFilter(NamedTuple):
         _check_numbers(self)
 
     def matches(self, acl: Acl) -> bool:
-        if self.pattern == Pattern.MATCH:
+        if self.pattern == PatternType.MATCH:
             is_named = self.name is None or acl.covers_name(self.name)
         else:
-            is_named = self.name in (None, acl.name) and self.pattern in (Pattern.ANY, acl.pattern)
+            is_named = self.name in (None, acl.name) and self.pattern in (
+                PatternType.ANY,
+                acl.pattern,
+            )
         return (
             is_named
-            and self.kind in (Kind.ANY, acl.kind)
+            and self.kind in (ResourceType.ANY, acl.kind)
             and self.principal in (None, acl.principal)
             and self.host in (None, acl.host)
-            and self.operation in (Operation.ANY, acl.operation)
-            and self.permission in (Permission.ANY, acl.permission)
+            and self.operation in (AclOperation.ANY, acl.operation)
+            and self.permission in (PermissionType.ANY, acl.permission)
         )
 
 
 def _check_numbers(acl: Acl | AclFilter) -> None:
     for what, number, known in (
-        ("resource type", acl.kind, Kind),
-        ("pattern type", acl.pattern, Pattern),
-        ("operation", acl.operation, Operation),
-        ("permission type", acl.permission, Permission),
+        ("resource type", acl.kind, ResourceType),
+        ("pattern type", acl.pattern, PatternType),
+        ("operation", acl.operation, AclOperation),
+        ("permission type", acl.permission, PermissionType),
     ):
         if number not in tuple(known):
             raise _invalid(f"There is no {what} {number}.")

@@ -5,24 +5,29 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from wirebroker.security.acls import WILDCARD, Acl, Pattern, Permission
-from wirebroker.security.resources import ONESELF, Kind, Operation, Principal, Target
+from wirebroker.security.acls import WILDCARD, Acl, PatternType, PermissionType
+from wirebroker.security.resources import ONESELF, AclOperation, Principal, Resource, ResourceType
 
 _EVERY_USER = "User:*"
 _REMEMBERED_VERDICTS = 10_000
 _LONGEST_REMEMBERED_NAME = 255
 # To be allowed one of the values is to be allowed the key. A deny implies nothing.
 _IMPLIED_BY = {
-    Operation.DESCRIBE: (Operation.READ, Operation.WRITE, Operation.DELETE, Operation.ALTER),
-    Operation.DESCRIBE_CONFIGS: (Operation.ALTER_CONFIGS,),
+    AclOperation.DESCRIBE: (
+        AclOperation.READ,
+        AclOperation.WRITE,
+        AclOperation.DELETE,
+        AclOperation.ALTER,
+    ),
+    AclOperation.DESCRIBE_CONFIGS: (AclOperation.ALTER_CONFIGS,),
 }
 
 
-class Question(NamedTuple):
+class AccessRequest(NamedTuple):
     principal: Principal
     address: str
-    operation: Operation
-    target: Target
+    operation: AclOperation
+    target: Resource
 
 
 class Authorizer:
@@ -36,13 +41,15 @@ class Authorizer:
         self._acls: dict[tuple[int, int, str], list[Acl]] = defaultdict(list)
         self._allowed_to: dict[str, list[Acl]] = defaultdict(list)
         for acl in acls:
-            if acl.permission == Permission.ALLOW:
+            if acl.permission == PermissionType.ALLOW:
                 self._allowed_to[acl.principal].append(acl)
             self._acls[acl.kind, acl.pattern, acl.name].append(acl)
-        self._prefix_lengths = sorted({len(n) for _, p, n in self._acls if p == Pattern.PREFIXED})
-        self._verdicts: dict[Question, bool] = {}
+        self._prefix_lengths = sorted(
+            {len(n) for _, p, n in self._acls if p == PatternType.PREFIXED}
+        )
+        self._verdicts: dict[AccessRequest, bool] = {}
 
-    def allows(self, question: Question) -> bool:
+    def allows(self, question: AccessRequest) -> bool:
         if question.principal is ONESELF:
             return True
         verdict = self._verdicts.get(question)
@@ -54,46 +61,55 @@ class Authorizer:
                 self._verdicts[question] = verdict
         return verdict
 
-    def _decide(self, question: Question) -> bool:
+    def _decide(self, question: AccessRequest) -> bool:
         if str(question.principal) in self._super_users:
             return True
         guards = list(self._guards_of(question.target))
         if not guards:
             return self._allows_unguarded
-        return {acl.permission for acl in guards if _speaks_to(acl, question)} == {Permission.ALLOW}
+        return {acl.permission for acl in guards if _speaks_to(acl, question)} == {
+            PermissionType.ALLOW
+        }
 
-    def allows_some(self, principal: Principal, address: str, wish: Operation, kind: Kind) -> bool:
+    def allows_some(
+        self, principal: Principal, address: str, wish: AclOperation, kind: ResourceType
+    ) -> bool:
         """On at least one thing of that kind, whether or not it exists."""
 
-        question = Question(principal, address, wish, Target(kind, ""))
+        question = AccessRequest(principal, address, wish, Resource(kind, ""))
         # No topic can have a space, so only a prefix or the wildcard speaks of such a name.
         names = (
-            f"{acl.name} " if acl.pattern == Pattern.PREFIXED else acl.name
+            f"{acl.name} " if acl.pattern == PatternType.PREFIXED else acl.name
             for who in (str(principal), _EVERY_USER)
             for acl in self._allowed_to.get(who, ())
             if acl.kind == kind and _speaks_to(acl, question)
         )
         return any(
-            self.allows(question._replace(target=Target(kind, name))) for name in chain(" ", names)
+            self.allows(question._replace(target=Resource(kind, name)))
+            for name in chain(" ", names)
         )
 
-    def denier(self, question: Question) -> Acl | None:
-        denials = (a for a in self._guards_of(question.target) if a.permission == Permission.DENY)
+    def denier(self, question: AccessRequest) -> Acl | None:
+        denials = (
+            a for a in self._guards_of(question.target) if a.permission == PermissionType.DENY
+        )
         return next((acl for acl in denials if _speaks_to(acl, question)), None)
 
-    def _guards_of(self, target: Target) -> Iterator[Acl]:
+    def _guards_of(self, target: Resource) -> Iterator[Acl]:
         kind, name = target
-        yield from self._acls.get((kind, Pattern.LITERAL, name), ())
-        yield from self._acls.get((kind, Pattern.LITERAL, WILDCARD), ())
+        yield from self._acls.get((kind, PatternType.LITERAL, name), ())
+        yield from self._acls.get((kind, PatternType.LITERAL, WILDCARD), ())
         for length in self._prefix_lengths:
             if length <= len(name):
-                yield from self._acls.get((kind, Pattern.PREFIXED, name[:length]), ())
+                yield from self._acls.get((kind, PatternType.PREFIXED, name[:length]), ())
 
 
-def _speaks_to(acl: Acl, question: Question) -> bool:
-    implying = _IMPLIED_BY.get(question.operation, ()) if acl.permission == Permission.ALLOW else ()
+def _speaks_to(acl: Acl, question: AccessRequest) -> bool:
+    implying = (
+        _IMPLIED_BY.get(question.operation, ()) if acl.permission == PermissionType.ALLOW else ()
+    )
     return (
-        acl.operation in (Operation.ALL, question.operation, *implying)
+        acl.operation in (AclOperation.ALL, question.operation, *implying)
         and acl.principal in (str(question.principal), _EVERY_USER)
         and acl.covers_host(question.address)
     )

@@ -3,40 +3,44 @@
 import logging
 import shlex
 
-from wirebroker.security.acls import WILDCARD, Acl, Pattern
-from wirebroker.security.authorizer import Question
-from wirebroker.security.resources import Kind, Operation, as_kafka_writes
+from wirebroker.security.acls import WILDCARD, Acl, PatternType
+from wirebroker.security.authorizer import AccessRequest
+from wirebroker.security.resources import AclOperation, ResourceType, as_kafka_writes
 
 logger = logging.getLogger("wirebroker.clients")
 
 _LONGEST_NAME = 500
-_USED_BY = {Kind.TOPIC: "Write or Read", Kind.GROUP: "Read", Kind.TRANSACTIONAL_ID: "Write"}
+_USED_BY = {
+    ResourceType.TOPIC: "Write or Read",
+    ResourceType.GROUP: "Read",
+    ResourceType.TRANSACTIONAL_ID: "Write",
+}
 _OPTIONS = {
-    Kind.TOPIC: "--topic",
-    Kind.GROUP: "--group",
-    Kind.TRANSACTIONAL_ID: "--transactional-id",
-    Kind.DELEGATION_TOKEN: "--delegation-token",
-    Kind.USER: "--user-principal",
+    ResourceType.TOPIC: "--topic",
+    ResourceType.GROUP: "--group",
+    ResourceType.TRANSACTIONAL_ID: "--transactional-id",
+    ResourceType.DELEGATION_TOKEN: "--delegation-token",
+    ResourceType.USER: "--user-principal",
 }
 
 
-def describe_denial(question: Question) -> str:
+def describe_denial(question: AccessRequest) -> str:
     principal, _, operation, (kind, name) = question
     wish = f"{as_kafka_writes(operation)} on {as_kafka_writes(kind)} {name[:_LONGEST_NAME]!r}"
     return f"{_printable(str(principal))} is denied {wish}."
 
 
-def log_denial(question: Question, denier: Acl | None) -> None:
+def log_denial(question: AccessRequest, denier: Acl | None) -> None:
     principal, address, operation, (kind, name) = question
     if denier:
         words = ["--remove", "--deny-principal", denier.principal]
         words += ["--deny-host", denier.host] if denier.host != WILDCARD else []
-        words += _right(Operation(denier.operation), kind, denier.name)
-        if denier.pattern == Pattern.PREFIXED:
+        words += _right(AclOperation(denier.operation), kind, denier.name)
+        if denier.pattern == PatternType.PREFIXED:
             words += "--resource-pattern-type", "prefixed"
     else:
         words = ["--add", "--allow-principal", str(principal), *_right(operation, kind, name)]
-    is_first_step = operation == Operation.DESCRIBE and kind in _USED_BY and not denier
+    is_first_step = operation == AclOperation.DESCRIBE and kind in _USED_BY and not denier
     logger.warning(
         "%s It came from %s.%s To allow it: kafka-acls --bootstrap-server HOST:PORT %s",
         describe_denial(question),
@@ -46,8 +50,8 @@ def log_denial(question: Question, denier: Acl | None) -> None:
     )
 
 
-def _right(operation: Operation, kind: Kind, name: str) -> list[str]:
-    resource = ["--cluster"] if kind == Kind.CLUSTER else [_OPTIONS[kind], name]
+def _right(operation: AclOperation, kind: ResourceType, name: str) -> list[str]:
+    resource = ["--cluster"] if kind == ResourceType.CLUSTER else [_OPTIONS[kind], name]
     return ["--operation", as_kafka_writes(operation), *resource]
 
 

@@ -18,33 +18,33 @@ from wirebroker.config.security_views import (
     prefix_of,
 )
 from wirebroker.config.values import SettingError
-from wirebroker.security.sasl.authenticator import Offer
+from wirebroker.security.sasl.authenticator import EnabledMechanism
 
 if TYPE_CHECKING:  # Their libraries take longer to import than the broker does to start.
-    from wirebroker.security.sasl.mechanisms import BrokersLogin
+    from wirebroker.security.sasl.mechanisms import ClientLogin
     from wirebroker.security.tls.handshake import TlsClient, TlsServer
 
 logger = logging.getLogger("wirebroker.server")
 
 
-class Gate(NamedTuple):
+class ListenerSecurity(NamedTuple):
     tls: "TlsServer | None" = None
-    offers: Mapping[str, Offer] | None = None  # None: no SASL.
+    offers: Mapping[str, EnabledMechanism] | None = None  # None: no SASL.
     max_login_frame_bytes: int = 0
 
 
-class Pass(NamedTuple):
+class InterBrokerSecurity(NamedTuple):
     tls: "TlsClient | None" = None
-    login: "BrokersLogin | None" = None
+    login: "ClientLogin | None" = None
 
 
-def gates_of(broker: BrokerValues) -> dict[str, Gate]:
+def gates_of(broker: BrokerValues) -> dict[str, ListenerSecurity]:
     return {name: _gate(broker, name, kind) for name, kind in protocols_of(broker).items()}
 
 
-def _gate(broker: BrokerValues, listener: str, protocol: str) -> Gate:
+def _gate(broker: BrokerValues, listener: str, protocol: str) -> ListenerSecurity:
     _check_no_java(broker, listener)
-    gate, has_sasl = Gate(), protocol.startswith("SASL")
+    gate, has_sasl = ListenerSecurity(), protocol.startswith("SASL")
     if protocol.endswith("SSL"):
         from wirebroker.security.tls.handshake import TlsServer
 
@@ -67,8 +67,8 @@ def _gate(broker: BrokerValues, listener: str, protocol: str) -> Gate:
     return gate
 
 
-def pass_of(broker: BrokerValues) -> Pass:
-    listener, shown = between_brokers(broker), Pass()
+def pass_of(broker: BrokerValues) -> InterBrokerSecurity:
+    listener, shown = between_brokers(broker), InterBrokerSecurity()
     protocol = protocols_of(broker)[listener]
     if protocol.endswith("SSL"):
         from wirebroker.security.tls.handshake import TlsClient

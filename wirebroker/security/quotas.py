@@ -20,7 +20,7 @@ _MAX_BUCKETS = 20_000
 _LONGEST_PAUSE_MS = 2**31 - 1
 
 
-class Bucket:
+class TokenBucket:
     """Fills at its rate. Work is never refused for good because it is large."""
 
     __slots__ = ("_clock", "_filled_ms", "_level", "_oversized", "burst_s", "rate")
@@ -54,19 +54,19 @@ class Bucket:
         return math.ceil(min(max(level - self._level, 0) * 1000 / self.rate, _LONGEST_PAUSE_MS))
 
 
-class Quotas:
+class QuotaManager:
     def __init__(self, settings: QuotaSettings, clock: Clock) -> None:
         self.limits: Mapping[Entity, Mapping[str, float]] = {}
         self._settings = settings
         self._clock = clock
-        self._buckets: dict[tuple[str, ...], Bucket] = {}  # The last used comes last.
+        self._buckets: dict[tuple[str, ...], TokenBucket] = {}  # The last used comes last.
 
     def follow(self, limits: Mapping[Entity, Mapping[str, float]]) -> None:
         self.limits = limits
         if not limits:
             self._buckets.clear()
 
-    def of_client(self, quota: str, user: str, client_id: str) -> Bucket | None:
+    def of_client(self, quota: str, user: str, client_id: str) -> TokenBucket | None:
         """The most specific entity that has this quota counts. Whom it names share a bucket."""
         for name in (user, None):
             for client in (client_id, None):
@@ -79,7 +79,7 @@ class Quotas:
                 return self._bucket(rate, quota, CLIENT_ID, client_id)
         return None
 
-    def of_address(self, address: str) -> Bucket | None:
+    def of_address(self, address: str) -> TokenBucket | None:
         rate = self._rate(((IP, address),), CONNECTIONS) or self._rate(((IP, None),), CONNECTIONS)
         return self._bucket(rate, CONNECTIONS, address) if rate else None
 
@@ -87,9 +87,9 @@ class Quotas:
         limits = self.limits.get(entity)
         return limits.get(quota) if limits else None
 
-    def _bucket(self, rate: float, quota: str, *owner: str) -> Bucket:
+    def _bucket(self, rate: float, quota: str, *owner: str) -> TokenBucket:
         settings, key = self._settings, (quota, *(name[:255] for name in owner))
-        bucket = self._buckets.pop(key) if key in self._buckets else Bucket(self._clock)
+        bucket = self._buckets.pop(key) if key in self._buckets else TokenBucket(self._clock)
         self._buckets[key] = bucket
         if len(self._buckets) > _MAX_BUCKETS:
             del self._buckets[next(iter(self._buckets))]

@@ -25,7 +25,7 @@ ANONYMOUS: Final = Principal.user("ANONYMOUS")
 ONESELF: Final = Principal("Broker", "itself")  # Known by identity, so no client can claim it.
 
 
-class Operation(IntEnum):
+class AclOperation(IntEnum):
     ANY = 1  # Only in a filter.
     ALL = 2  # Only in an ACL.
     READ = 3
@@ -43,7 +43,7 @@ class Operation(IntEnum):
     TWO_PHASE_COMMIT = 15
 
 
-class Kind(IntEnum):
+class ResourceType(IntEnum):
     ANY = 1  # Only in a filter.
     TOPIC = 2
     GROUP = 3
@@ -53,44 +53,49 @@ class Kind(IntEnum):
     USER = 7
 
 
-class Target(NamedTuple):
-    kind: Kind
+class Resource(NamedTuple):
+    kind: ResourceType
     name: str
 
     @staticmethod
-    def topic(name: str) -> "Target":
-        return Target(Kind.TOPIC, name)
+    def topic(name: str) -> "Resource":
+        return Resource(ResourceType.TOPIC, name)
 
     @staticmethod
-    def group(group_id: str) -> "Target":
-        return Target(Kind.GROUP, group_id)
+    def group(group_id: str) -> "Resource":
+        return Resource(ResourceType.GROUP, group_id)
 
     @staticmethod
-    def transaction(transactional_id: str) -> "Target":
-        return Target(Kind.TRANSACTIONAL_ID, transactional_id)
+    def transaction(transactional_id: str) -> "Resource":
+        return Resource(ResourceType.TRANSACTIONAL_ID, transactional_id)
 
 
-CLUSTER: Final = Target(Kind.CLUSTER, "kafka-cluster")
+CLUSTER: Final = Resource(ResourceType.CLUSTER, "kafka-cluster")
 
 DENIAL_CODES: Final = {
-    Kind.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
-    Kind.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
-    Kind.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
-    Kind.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-    Kind.DELEGATION_TOKEN: ErrorCode.DELEGATION_TOKEN_AUTHORIZATION_FAILED,
-    Kind.USER: ErrorCode.DELEGATION_TOKEN_AUTHORIZATION_FAILED,
+    ResourceType.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ResourceType.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
+    ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    ResourceType.DELEGATION_TOKEN: ErrorCode.DELEGATION_TOKEN_AUTHORIZATION_FAILED,
+    ResourceType.USER: ErrorCode.DELEGATION_TOKEN_AUTHORIZATION_FAILED,
 }
 
-_ON_ALL = Operation.DESCRIBE, Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS
-_ON_GROUP = *_ON_ALL, Operation.READ, Operation.DELETE
-_TO_SHAPE = Operation.CREATE, Operation.ALTER
+_ON_ALL = AclOperation.DESCRIBE, AclOperation.DESCRIBE_CONFIGS, AclOperation.ALTER_CONFIGS
+_ON_GROUP = *_ON_ALL, AclOperation.READ, AclOperation.DELETE
+_TO_SHAPE = AclOperation.CREATE, AclOperation.ALTER
 # What an authorised-operations field can list.
 OPERATIONS_ON: Final = {
-    Kind.GROUP: _ON_GROUP,
-    Kind.TOPIC: (*_ON_GROUP, *_TO_SHAPE, Operation.WRITE),
-    Kind.CLUSTER: (*_ON_ALL, *_TO_SHAPE, Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE),
+    ResourceType.GROUP: _ON_GROUP,
+    ResourceType.TOPIC: (*_ON_GROUP, *_TO_SHAPE, AclOperation.WRITE),
+    ResourceType.CLUSTER: (
+        *_ON_ALL,
+        *_TO_SHAPE,
+        AclOperation.CLUSTER_ACTION,
+        AclOperation.IDEMPOTENT_WRITE,
+    ),
 }
 
 
-def as_kafka_writes(member: Operation | Kind) -> str:
+def as_kafka_writes(member: AclOperation | ResourceType) -> str:
     return member.name.title().replace("_", "")

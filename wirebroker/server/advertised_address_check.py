@@ -8,7 +8,7 @@ import logging
 from collections.abc import Sequence
 
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.machine import Clock
 from wirebroker.host.network import is_loopback
 from wirebroker.protocol.messages import (
@@ -33,7 +33,7 @@ _FOR_ANY_BROKER = _QUESTIONS | {
 }
 
 
-class Errand:
+class ConnectionUsage:
     """What one connection has been used for."""
 
     __slots__ = ("has_arrived", "is_settled", "questions")
@@ -55,14 +55,16 @@ class _Visitor:
         self.is_settled = False  # It has arrived, or has been reported.
 
 
-class Strays:
-    def __init__(self, clock: Clock, link: ControllerLink, listening: Sequence[Endpoint]) -> None:
+class AdvertisedAddressCheck:
+    def __init__(
+        self, clock: Clock, link: ControllerChannel, listening: Sequence[Endpoint]
+    ) -> None:
         self._clock = clock
         self._link = link
         self._ports = {endpoint.listener: endpoint.port for endpoint in listening}
         self._visitors: dict[tuple[str, str], _Visitor] = {}
 
-    def look(self, address: str, listener: str, errand: Errand, is_open: bool) -> None:
+    def look(self, address: str, listener: str, errand: ConnectionUsage, is_open: bool) -> None:
         visitor = self._visitors.get((address, listener))
         if visitor is None:
             if not (errand.questions or errand.has_arrived):

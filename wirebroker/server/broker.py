@@ -8,30 +8,30 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.api.request_context import Parts, Tap
+from wirebroker.api.request_context import BrokerServices, RequestInterceptor
 from wirebroker.config import views
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.listeners import protocols_of
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.backends.backend import Member, Registry
-from wirebroker.controller.broker_lifecycle import Presence
-from wirebroker.controller.periodic_tasks import Duties
+from wirebroker.controller.backends.backend import LiveBroker, MetadataBackend
+from wirebroker.controller.broker_lifecycle import BrokerLifecycle
+from wirebroker.controller.periodic_tasks import PeriodicTasks
 from wirebroker.host.machine import Host
-from wirebroker.metadata.image import Image, Node
+from wirebroker.metadata.image import BrokerRegistration, MetadataImage
 from wirebroker.protocol.errors import ApiError
-from wirebroker.replica.high_watermark_checkpointer import WatermarkSaver
+from wirebroker.replica.high_watermark_checkpointer import HighWatermarkCheckpointer
 from wirebroker.replica.log_cleaner import LogCleaner
-from wirebroker.replica.log_loader import Leftovers
-from wirebroker.replica.log_manager import LogKeeper
-from wirebroker.replica.partition import Surroundings
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.log_loader import LogLoader
+from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import PartitionContext
+from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.server import listeners
-from wirebroker.server.advertised_address_check import Strays
-from wirebroker.server.connection_manager import Connections
-from wirebroker.server.descriptor_exhaustion import Shortage
-from wirebroker.server.directory_watch import DirectoryWatch
-from wirebroker.server.resources import Premises
+from wirebroker.server.advertised_address_check import AdvertisedAddressCheck
+from wirebroker.server.connection_manager import ConnectionManager
+from wirebroker.server.descriptor_exhaustion import ExhaustionReporter
+from wirebroker.server.directory_watch import LogDirMonitor
+from wirebroker.server.resources import BrokerResources
 from wirebroker.server.storage import claim_directories
 from wirebroker.server.wiring import wire
 
@@ -42,7 +42,7 @@ _LINGER_S = 0.1  # For the replies that send clients to the new leaders.
 
 class Broker(NamedTuple):
     endpoints: Sequence[Endpoint]  # Where it listens.
-    parts: Parts
+    parts: BrokerServices
     cleaner: LogCleaner
 
     async def hand_over(self) -> None:
@@ -60,9 +60,9 @@ class Broker(NamedTuple):
 
 async def run_broker(
     host: Host,
-    premises: Premises,
-    registry: Registry,
-    tap: Tap | None = None,
+    premises: BrokerResources,
+    registry: MetadataBackend,
+    tap: RequestInterceptor | None = None,
     *,
     task_status: trio.TaskStatus[Broker] = trio.TASK_STATUS_IGNORED,
 ) -> None:
@@ -74,12 +74,12 @@ async def run_broker(
     settings.follow(stored.broker_overrides(node_id))
     claim_directories(directories, metadata_path, stored, node_id)
     del stored  # Or this frame would hold it for as long as the broker runs.
-    leftovers = Leftovers(node_id, directories, host)
-    presence = Presence(node_id, registry, leftovers.intact_epochs)
-    around = Surroundings(node_id, host, replication.replica_lag_time_max_ms)
-    replicas = Replicas(around, settings, directories, leftovers)
-    keeper = LogKeeper(host, replicas, settings.view(views.LogKeeperSettings))
-    saver = WatermarkSaver(replicas, keeper)
+    leftovers = LogLoader(node_id, directories, host)
+    presence = BrokerLifecycle(node_id, registry, leftovers.intact_epochs)
+    around = PartitionContext(node_id, host, replication.replica_lag_time_max_ms)
+    replicas = ReplicaManager(around, settings, directories, leftovers)
+    keeper = LogManager(host, replicas, settings.view(views.LogManagerSettings))
+    saver = HighWatermarkCheckpointer(replicas, keeper)
     try:
         with ExitStack() as cleanup:
             async with trio.open_nursery() as tasks:
@@ -103,19 +103,26 @@ async def run_broker(
                 await saver.note_clean_stop(presence.own_epochs)
 
 
-def _listen(broker: Parts, premises: Premises, tasks: trio.Nursery) -> None:
-    strays = Strays(broker.host, broker.link, [each.endpoint for each in premises.bound])
-    connections = Connections(broker, premises.gates, strays, tasks)
+def _listen(broker: BrokerServices, premises: BrokerResources, tasks: trio.Nursery) -> None:
+    strays = AdvertisedAddressCheck(
+        broker.host, broker.link, [each.endpoint for each in premises.bound]
+    )
+    connections = ConnectionManager(broker, premises.gates, strays, tasks)
     tasks.start_soon(connections.sweep_forever)
     tasks.start_soon(connections.address_limits.follow_settings)
     for endpoint, sockets in premises.bound:
         admit = partial(connections.admit, listener=endpoint.listener)
-        shortage = Shortage(endpoint.listener)
+        shortage = ExhaustionReporter(endpoint.listener)
         for socket in sockets:
             tasks.start_soon(listeners.accept_forever, socket.accept, admit, shortage)
 
 
-async def _join(broker: Parts, premises: Premises, presence: Presence, tasks: trio.Nursery) -> None:
+async def _join(
+    broker: BrokerServices,
+    premises: BrokerResources,
+    presence: BrokerLifecycle,
+    tasks: trio.Nursery,
+) -> None:
     """Returns with the first image that shows this run of the broker, and the logs opened by it."""
     settings, network = broker.settings, broker.settings.view(views.NetworkSettings)
     advertised = listeners.advertised(broker.host, network, premises.bound)
@@ -123,13 +130,13 @@ async def _join(broker: Parts, premises: Premises, presence: Presence, tasks: tr
     local = [listeners.locally(each.endpoint) for each in premises.bound]
     reachable = local if premises.metadata_path else advertised
     (for_peers,) = (e for e in reachable if e.listener == network.inter_broker_listener_name)
-    duties = Duties(broker.controller, broker.peers, settings.view(views.LeadershipSettings))
+    duties = PeriodicTasks(broker.controller, broker.peers, settings.view(views.LeadershipSettings))
     secured = tuple(
         each for each in protocols_of(settings.static).items() if each[1] != "PLAINTEXT"
     )
 
-    def describe() -> Member:
-        return Member(_describe(broker, premises, advertised), for_peers, (), secured)
+    def describe() -> LiveBroker:
+        return LiveBroker(_describe(broker, premises, advertised), for_peers, (), secured)
 
     tasks.start_soon(presence.keep, describe, broker.controller, duties)
     tasks.start_soon(broker.link.follow)
@@ -137,36 +144,44 @@ async def _join(broker: Parts, premises: Premises, presence: Presence, tasks: tr
     _report_idle_overrides(settings, broker.link.image)
 
 
-def _describe(broker: Parts, premises: Premises, endpoints: Sequence[Endpoint]) -> Node:
+def _describe(
+    broker: BrokerServices, premises: BrokerResources, endpoints: Sequence[Endpoint]
+) -> BrokerRegistration:
     node = broker.settings.view(views.NodeSettings)
     working = [directory for directory in premises.directories if not directory.failure]
-    return Node(
+    return BrokerRegistration(
         node.node_id,
         epoch=-1,
         endpoints=tuple(endpoints),
         rack=node.broker_rack,
         directories=tuple(directory.id for directory in working),
-        cordoned=tuple(each.id for each in working if broker.mover.policy.is_cordoned(each)),
+        cordoned=tuple(
+            each.id for each in working if broker.alter_log_dirs.policy.is_cordoned(each)
+        ),
         has_failed_directory=len(working) < len(premises.directories),
     )
 
 
-async def _start_upkeep(broker: Parts, premises: Premises, tasks: trio.Nursery) -> LogCleaner:
-    host, link, keeper = broker.host, broker.link, broker.keeper
-    watch = DirectoryWatch(
-        host.disk, premises.directories, premises.metadata_path, link, broker.mover.policy
+async def _start_upkeep(
+    broker: BrokerServices, premises: BrokerResources, tasks: trio.Nursery
+) -> LogCleaner:
+    host, link, keeper = broker.host, broker.link, broker.log_manager
+    watch = LogDirMonitor(
+        host.disk, premises.directories, premises.metadata_path, link, broker.alter_log_dirs.policy
     )
     await watch.inspect()
     cleaning = broker.settings.view(views.CleanerSettings)
     cleaner = LogCleaner(host, broker.replicas, keeper, link, cleaning)
-    for driver in (watch.run, broker.mover.run, keeper.run, cleaner.run):
+    for driver in (watch.run, broker.alter_log_dirs.run, keeper.run, cleaner.run):
         tasks.start_soon(driver)
     if premises.metadata_path is None:
         tasks.start_soon(broker.producer_ids.keep_stocked)
     return cleaner
 
 
-def _report_idle_overrides(settings: Settings, image: Image) -> None:
+def _report_idle_overrides(settings: Settings, image: MetadataImage) -> None:
     """Whoever set one may not be the one who now wonders why it does nothing."""
-    for name in image.names_with_overrides(Resource.BROKER):
-        settings.report_idle(Resource.BROKER, image.overrides(Resource.BROKER, name))
+    for name in image.names_with_overrides(ConfigResourceType.BROKER):
+        settings.report_idle(
+            ConfigResourceType.BROKER, image.overrides(ConfigResourceType.BROKER, name)
+        )

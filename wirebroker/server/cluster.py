@@ -7,16 +7,16 @@ from contextlib import ExitStack, asynccontextmanager
 
 import trio
 
-from wirebroker.api.request_context import Tap
+from wirebroker.api.request_context import RequestInterceptor
 from wirebroker.config.settings import Settings
 from wirebroker.host.machine import Host
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.server.broker import Broker
 from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.log_rate_limit import FloodFilter
-from wirebroker.server.metadata_backend import open_registry
-from wirebroker.server.resources import take_premises
-from wirebroker.server.supervisor import Crew
+from wirebroker.server.log_rate_limit import RateLimitFilter
+from wirebroker.server.metadata_backend import open_backend
+from wirebroker.server.resources import acquire_resources
+from wirebroker.server.supervisor import BrokerSupervisor
 
 logger = logging.getLogger("wirebroker.server")
 
@@ -28,29 +28,29 @@ async def run_cluster(
     task_status: trio.TaskStatus[Sequence[Broker]] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Reports its brokers once they can serve, and stops cleanly when it is cancelled."""
-    async with open_crew(host, settings) as crew:
+    async with open_supervisor(host, settings) as crew:
         task_status.started(await crew.start(crew.premises))
         await trio.sleep_forever()
 
 
 @asynccontextmanager
-async def open_crew(
-    host: Host, settings: Sequence[Settings], tap: Tap | None = None
-) -> AsyncIterator[Crew]:
+async def open_supervisor(
+    host: Host, settings: Sequence[Settings], tap: RequestInterceptor | None = None
+) -> AsyncIterator[BrokerSupervisor]:
     """It has its ports and disks, and has yet to start a broker."""
     with ExitStack() as cleanup:
-        about_clients, flood_filter = logging.getLogger("wirebroker.clients"), FloodFilter()
+        about_clients, flood_filter = logging.getLogger("wirebroker.clients"), RateLimitFilter()
         about_clients.addFilter(flood_filter)
         cleanup.callback(about_clients.removeFilter, flood_filter)
-        premises = await take_premises(host, settings, cleanup)
-        async with open_registry(host, premises) as registry, trio.open_nursery() as tasks:
+        premises = await acquire_resources(host, settings, cleanup)
+        async with open_backend(host, premises) as registry, trio.open_nursery() as tasks:
             if len(premises) > 1:
                 _check_count(await registry.peek(), len(premises))
-            yield Crew(host, premises, registry, tap, tasks)
+            yield BrokerSupervisor(host, premises, registry, tap, tasks)
             tasks.cancel_scope.cancel()
 
 
-def _check_count(image: Image, count: int) -> None:
+def _check_count(image: MetadataImage, count: int) -> None:
     """Against the last run's. A broker may be left out only once nothing depends on it."""
     left_out = sorted(node_id for node_id in image.nodes if node_id > count)
     held = Counter(node_id for state in image.partitions() for node_id in state.replicas)

@@ -7,19 +7,19 @@ from enum import Enum, auto
 import trio
 
 from wirebroker.api.dispatch import dispatch_frame
-from wirebroker.api.request_context import Hangup, Parts, QuietHangup
+from wirebroker.api.request_context import BrokerServices, CloseConnection, CloseConnectionQuietly
 from wirebroker.config.views import NetworkSettings
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.host.network import Channel, Chunk
 from wirebroker.host.signal import NEVER, Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.protocol.frames import LENGTH, FrameBuffer
 from wirebroker.protocol.primitives import MalformedMessage
-from wirebroker.security.listener_security import Gate
+from wirebroker.security.listener_security import ListenerSecurity
 from wirebroker.security.resources import ANONYMOUS
-from wirebroker.security.sasl.authenticator import Login
-from wirebroker.security.sasl.exchange import Rejected
-from wirebroker.server.advertised_address_check import Errand
+from wirebroker.security.sasl.authenticator import SaslAuthenticator
+from wirebroker.security.sasl.exchange import AuthenticationFailed
+from wirebroker.server.advertised_address_check import ConnectionUsage
 from wirebroker.server.descriptor_exhaustion import REMEDY, is_out_of_descriptors
 from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
 
@@ -35,7 +35,7 @@ class _Disconnected(Exception):
     """The client has gone. A plain `OSError` could be a bug of ours, and must not be hidden."""
 
 
-class Awaiting(Enum):
+class WaitingFor(Enum):
     BROKER = auto()  # Its request is being worked on, or is in line for memory.
     CLIENT = auto()  # To send more, or to take its replies.
     EVENT = auto()  # A long poll, a commit, a rebalance.
@@ -44,7 +44,7 @@ class Awaiting(Enum):
 class Connection:
     def __init__(
         self,
-        broker: Parts,
+        broker: BrokerServices,
         channel: Channel,
         listener: str,
         requests: "RequestMemory[Connection]",
@@ -53,12 +53,12 @@ class Connection:
         self.listener = listener
         self.address = channel.remote_address
         self.principal = ANONYMOUS
-        self.login: Login | None = None
+        self.login: SaslAuthenticator | None = None
         self.is_admitted = False  # It has passed its listener's gate.
         self.pause_ms = 0
-        self.errand = Errand()
+        self.errand = ConnectionUsage()
         self.channel = channel
-        self.awaiting = Awaiting.CLIENT
+        self.awaiting = WaitingFor.CLIENT
         self._broker = broker
         self._now_ms = broker.host.monotonic_ms
         self._requests = requests
@@ -74,7 +74,7 @@ class Connection:
         self._unsent: list[Chunk] = []
         self._unsent_bytes = 0
 
-    async def run(self, gate: Gate) -> None:
+    async def run(self, gate: ListenerSecurity) -> None:
         try:
             try:
                 await self._enter(gate)
@@ -82,9 +82,9 @@ class Connection:
             except MalformedMessage as cause:
                 message = "Closing the connection from %s: a bad request: %s"
                 logger.warning(message, self.address, cause)
-            except QuietHangup:
+            except CloseConnectionQuietly:
                 pass
-            except (Hangup, Rejected) as cause:
+            except (CloseConnection, AuthenticationFailed) as cause:
                 where = f" (listener {self.listener})" if gate.tls or gate.offers else ""
                 logger.warning("Closing the connection from %s: %s%s", self.address, cause, where)
             await self.flush()
@@ -98,7 +98,7 @@ class Connection:
             else:
                 logger.exception("Closing the connection from %s after a bug", self.address)
 
-    async def _enter(self, gate: Gate) -> None:
+    async def _enter(self, gate: ListenerSecurity) -> None:
         if gate.tls:
             try:
                 self.channel, self.principal = await gate.tls.accept(self.channel)
@@ -107,13 +107,15 @@ class Connection:
         if gate.offers is None:
             self.is_admitted = True
         else:
-            self.login = Login(gate.offers, self._broker.host, gate.max_login_frame_bytes)
+            self.login = SaslAuthenticator(
+                gate.offers, self._broker.host, gate.max_login_frame_bytes
+            )
             self._incoming.max_frame_bytes = gate.max_login_frame_bytes
             self._incoming.limit_name = "before a login, sasl.server.max.receive.size"
 
-    def _follow_login(self, login: Login) -> None:
+    def _follow_login(self, login: SaslAuthenticator) -> None:
         if login.failure:
-            raise Hangup(login.failure)
+            raise CloseConnection(login.failure)
         if login.principal and not self.is_admitted:
             self.principal, self.is_admitted = login.principal, True
             network = self._broker.settings.view(NetworkSettings)
@@ -159,7 +161,7 @@ class Connection:
                 await self._receive()
 
     async def _serve_next(self) -> None:
-        self.awaiting = Awaiting.BROKER
+        self.awaiting = WaitingFor.BROKER
         await self.take_turns()
         frame = self._incoming.take()
         assert frame is not None
@@ -178,7 +180,7 @@ class Connection:
 
     async def _receive(self) -> None:
         incoming = self._incoming
-        self.awaiting = Awaiting.CLIENT
+        self.awaiting = WaitingFor.CLIENT
         await self._readable()
         missing = incoming.missing_bytes()
         # Beyond its own bytes a read ends with the frame, so no leftover can pin a large buffer.
@@ -193,7 +195,7 @@ class Connection:
             await self._await_memory(missing)
 
     async def _await_memory(self, missing: int) -> None:
-        self.awaiting = Awaiting.BROKER
+        self.awaiting = WaitingFor.BROKER
         self._requests.ask(self, missing, self._nudged, self._now_ms())
         if self._requests.is_asking(self):
             message = "A request from %s waits for memory: queued.max.request.bytes is used up"
@@ -229,7 +231,7 @@ class Connection:
             raise _Disconnected
         if self._unsent_bytes > OWN_BYTES:
             self._count_unsent()
-        awaited, self.awaiting = self.awaiting, Awaiting.CLIENT
+        awaited, self.awaiting = self.awaiting, WaitingFor.CLIENT
         try:
             await self.channel.send(self._unsent)
         except OSError:
@@ -238,7 +240,7 @@ class Connection:
         self._replies.release(self)
 
     def _count_unsent(self) -> None:
-        copied = sum(len(chunk) for chunk in self._unsent if not isinstance(chunk, Region))
+        copied = sum(len(chunk) for chunk in self._unsent if not isinstance(chunk, FileRegion))
         if copied > OWN_BYTES:
             self._replies.hold(self, copied, self._now_ms())
             for oldest in self._replies.excess():
@@ -260,9 +262,9 @@ class Connection:
             return
         is_met = condition.is_met
         over = Condition(lambda: self._has_left or is_met(), [*condition.signals, self._nudged])
-        self.awaiting = Awaiting.EVENT
+        self.awaiting = WaitingFor.EVENT
         await (self._wait_yielding if yielding else wait)(over, timeout_ms)
-        self.awaiting = Awaiting.BROKER
+        self.awaiting = WaitingFor.BROKER
         # To a handler, an early end looks like its time-out. One that set none expects no such end.
         if self._is_closed or (self._has_left and timeout_ms == math.inf and not is_met()):
             raise _Disconnected

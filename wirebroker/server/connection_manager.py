@@ -6,17 +6,17 @@ from collections.abc import Mapping
 
 import trio
 
-from wirebroker.api.request_context import Parts
+from wirebroker.api.request_context import BrokerServices
 from wirebroker.config.security_views import LoginSettings, prefix_of
 from wirebroker.config.views import ConnectionSettings, NetworkSettings
 from wirebroker.host.network import Channel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
-from wirebroker.security.listener_security import Gate
+from wirebroker.security.listener_security import ListenerSecurity
 from wirebroker.security.quotas import CONNECTIONS
 from wirebroker.server.address_limits import AddressLimits
-from wirebroker.server.advertised_address_check import Strays
-from wirebroker.server.connection import Awaiting, Connection
+from wirebroker.server.advertised_address_check import AdvertisedAddressCheck
+from wirebroker.server.connection import Connection, WaitingFor
 from wirebroker.server.memory import ReplyMemory, RequestMemory
 from wirebroker.server.storage import descriptors_needed
 
@@ -36,11 +36,15 @@ class _Quiet:
         self.opened_ms = self.since_ms = now_ms
 
 
-class Connections:
+class ConnectionManager:
     """One sweeper looks at them all, so that no read or request needs a timer of its own."""
 
     def __init__(
-        self, broker: Parts, gates: Mapping[str, Gate], strays: Strays, tasks: trio.Nursery
+        self,
+        broker: BrokerServices,
+        gates: Mapping[str, ListenerSecurity],
+        strays: AdvertisedAddressCheck,
+        tasks: trio.Nursery,
     ) -> None:
         self._broker = broker
         self._gates = gates
@@ -146,9 +150,9 @@ class Connections:
             connection.close()
         self._look_for_stray(connection, is_open=True)
         moved_bytes = connection.channel.moved_bytes
-        if connection.awaiting is Awaiting.EVENT:
+        if connection.awaiting is WaitingFor.EVENT:
             connection.end_wait_if_client_left()
-        if connection.awaiting is not Awaiting.CLIENT or moved_bytes != quiet.moved_bytes:
+        if connection.awaiting is not WaitingFor.CLIENT or moved_bytes != quiet.moved_bytes:
             quiet.moved_bytes, quiet.since_ms = moved_bytes, now_ms
         elif 0 <= self._settings.connections_max_idle_ms <= now_ms - quiet.since_ms:
             message = "Closing the connection from %s: it was idle for connections.max.idle.ms"
@@ -161,7 +165,7 @@ class Connections:
 
     def _close_hoarders(self, now_ms: int) -> None:
         for connection in self._requests.hoarders(now_ms):
-            if connection.awaiting is not Awaiting.BROKER:
+            if connection.awaiting is not WaitingFor.BROKER:
                 logger.warning(
                     "Closing the connection from %s: it sits on a large request, "
                     "and others wait for queued.max.request.bytes",

@@ -16,7 +16,7 @@ def is_out_of_descriptors(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE)
 
 
-class Shortage:
+class ExhaustionReporter:
     """One line for each. It is over after a quiet minute, since each close lets one accept pass."""
 
     def __init__(self, listener: str) -> None:

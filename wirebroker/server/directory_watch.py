@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from wirebroker.controller.backends.embedded import sqlite_store
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.disk import Disk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
@@ -20,13 +20,13 @@ logger = logging.getLogger("wirebroker.server")
 _PROBE_INTERVAL_MS = 1000
 
 
-class DirectoryWatch:
+class LogDirMonitor:
     def __init__(
         self,
         disk: Disk,
         directories: Sequence[LogDirectory],
         metadata_path: str | None,
-        link: ControllerLink,
+        link: ControllerChannel,
         policy: DirectoryPolicy,
     ) -> None:
         self._disk = disk

@@ -4,22 +4,22 @@ import trio
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import GroupSettings
-from wirebroker.coordinator.groups.capacity import Limits
+from wirebroker.coordinator.groups.capacity import GroupLimits
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
-from wirebroker.coordinator.runtime import Runtime
+from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
 from wirebroker.protocol.topics import OFFSETS_TOPIC
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.replica_manager import ReplicaManager
 
 
 def start_groups(
-    host: Host, settings: Settings, replicas: Replicas, tasks: trio.Nursery
-) -> Runtime[GroupShard]:
+    host: Host, settings: Settings, replicas: ReplicaManager, tasks: trio.Nursery
+) -> CoordinatorRuntime[GroupShard]:
     view = settings.view(GroupSettings)
-    return Runtime(
+    return CoordinatorRuntime(
         OFFSETS_TOPIC,
         FORMATS,
-        lambda _partition, _epoch: GroupShard(settings, host, host.random, Limits()),
+        lambda _partition, _epoch: GroupShard(settings, host, host.random, GroupLimits()),
         replicas=replicas,
         clock=host,
         tasks=tasks,

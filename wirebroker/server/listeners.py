@@ -9,7 +9,7 @@ import trio
 from wirebroker.config.views import Endpoint, NetworkSettings
 from wirebroker.host.machine import Host
 from wirebroker.host.network import Listener
-from wirebroker.server.descriptor_exhaustion import Shortage
+from wirebroker.server.descriptor_exhaustion import ExhaustionReporter
 from wirebroker.server.failure import BrokerFailure
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ _REMEDIES = {
 }
 
 
-class Bound(NamedTuple):
+class BoundListener(NamedTuple):
     endpoint: Endpoint  # With the port that it really got.
     sockets: Sequence[Listener]
 
@@ -33,11 +33,11 @@ class Bound(NamedTuple):
             socket.close()
 
 
-async def bind_row(host: Host, endpoints: Sequence[Endpoint]) -> list[Bound]:
+async def bind_row(host: Host, endpoints: Sequence[Endpoint]) -> list[BoundListener]:
     """One listener of each broker. With port 0, the first's is picked and the others follow it."""
     tries_left = _TRIES_FOR_A_ROW if endpoints[0].port == 0 else 1
     while True:
-        row: list[Bound] = []
+        row: list[BoundListener] = []
         try:
             for step, endpoint in enumerate(endpoints):
                 port = endpoint.port or (row[0].endpoint.port + step if row else 0)
@@ -54,7 +54,7 @@ async def bind_row(host: Host, endpoints: Sequence[Endpoint]) -> list[Bound]:
                 raise BrokerFailure(f"{failure} (--brokers takes {taken})") from None
 
 
-async def _bind(host: Host, endpoint: Endpoint) -> Bound:
+async def _bind(host: Host, endpoint: Endpoint) -> BoundListener:
     try:
         sockets = await host.listen(endpoint.host, endpoint.port)
     except (OSError, UnicodeError, OverflowError) as error:
@@ -62,7 +62,7 @@ async def _bind(host: Host, endpoint: Endpoint) -> Bound:
             getattr(error, "errno", 0), f"{error}; name an address of this machine in `listeners`"
         )
         raise BrokerFailure(f"cannot listen on {address_of(endpoint)}: {remedy}") from None
-    return Bound(endpoint._replace(port=sockets[0].port), sockets)
+    return BoundListener(endpoint._replace(port=sockets[0].port), sockets)
 
 
 def locally(endpoint: Endpoint) -> Endpoint:
@@ -75,7 +75,9 @@ def address_of(endpoint: Endpoint) -> str:
     return f"{host}:{endpoint.port}"
 
 
-def advertised(host: Host, settings: NetworkSettings, bound: Sequence[Bound]) -> list[Endpoint]:
+def advertised(
+    host: Host, settings: NetworkSettings, bound: Sequence[BoundListener]
+) -> list[Endpoint]:
     listening = {each.endpoint.listener: each.endpoint for each in bound}
     return [
         Endpoint(name, address or host.name, port or listening[name].port)
@@ -84,7 +86,7 @@ def advertised(host: Host, settings: NetworkSettings, bound: Sequence[Bound]) ->
 
 
 async def accept_forever(
-    accept: Callable[[], Awaitable[T]], admit: Callable[[T], None], shortage: Shortage
+    accept: Callable[[], Awaitable[T]], admit: Callable[[T], None], shortage: ExhaustionReporter
 ) -> None:
     """While accepting fails, new connections wait in the backlog."""
     while True:

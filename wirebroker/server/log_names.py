@@ -11,7 +11,7 @@ def speak_as(node_id: int) -> None:
     _speaker.set(f"[broker {node_id}] ")
 
 
-class SpeakerFormatter(logging.Formatter):
+class BrokerNameFormatter(logging.Formatter):
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)s %(speaker)s%(message)s")
 

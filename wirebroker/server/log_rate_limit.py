@@ -14,7 +14,7 @@ class _Window:
         self.texts: set[str] = set()
 
 
-class FloodFilter(logging.Filter):
+class RateLimitFilter(logging.Filter):
     """Lets through a few lines of each kind a minute, so that one kind cannot hide another.
 
     A line's kind is its format string, which is never a client's text. Nor can one line that

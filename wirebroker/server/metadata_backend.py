@@ -6,21 +6,23 @@ from contextlib import ExitStack, asynccontextmanager
 
 from wirebroker.config.per_broker import directory_name
 from wirebroker.config.views import NodeSettings, ZooKeeperSettings
-from wirebroker.controller.backends.backend import Registry
+from wirebroker.controller.backends.backend import MetadataBackend
 from wirebroker.controller.backends.embedded import sqlite_store
-from wirebroker.controller.backends.embedded.backend import EmbeddedRegistry, found_cluster
+from wirebroker.controller.backends.embedded.backend import EmbeddedBackend, found_cluster
 from wirebroker.host.machine import Host
 from wirebroker.log import meta_properties
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.resources import Premises
+from wirebroker.server.resources import BrokerResources
 from wirebroker.server.storage import explained
 
 logger = logging.getLogger("wirebroker.server")
 
 
 @asynccontextmanager
-async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterator[Registry]:
+async def open_backend(
+    host: Host, brokers: Sequence[BrokerResources]
+) -> AsyncIterator[MetadataBackend]:
     first = brokers[0]
     wanted_id = first.settings.view(NodeSettings).cluster_id
     used = {d.path: d.cluster_id for each in brokers for d in each.directories if d.cluster_id}
@@ -28,7 +30,7 @@ async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterato
         from wirebroker.controller.backends.zookeeper import backend as zookeeper
 
         settings, known = first.settings.view(ZooKeeperSettings), next(iter(used.items()), None)
-        async with zookeeper.open_registry(settings, host, host.random, known) as registry:
+        async with zookeeper.open_backend(settings, host, host.random, known) as registry:
             if not used:  # Or a new directory is taken for a live broker's, and given its id.
                 await registry.await_vacancy(first.settings.view(NodeSettings).node_id)
             _compare_ids(wanted_id, registry.cluster_id)
@@ -45,7 +47,7 @@ async def open_registry(host: Host, brokers: Sequence[Premises]) -> AsyncIterato
                 if not image.cluster_id:
                     image = await found_cluster(host, store, image, wanted_id)
             _compare_ids(wanted_id, image.cluster_id)
-            yield EmbeddedRegistry(store, image, founders=len(brokers))
+            yield EmbeddedBackend(store, image, founders=len(brokers))
 
 
 def _compare_ids(wanted: str | None, found: str) -> None:
@@ -77,7 +79,9 @@ def _orphaned(log_dir: str, directory: str, lack: str) -> BrokerFailure:
     )
 
 
-def _check_layout(host: Host, directory: str, image: Image, brokers: Sequence[Premises]) -> None:
+def _check_layout(
+    host: Host, directory: str, image: MetadataImage, brokers: Sequence[BrokerResources]
+) -> None:
     """One broker keeps its logs in the data directory itself, and several in one each below it."""
     names = host.disk.list(directory)
     had = len(image.nodes)

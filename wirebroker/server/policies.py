@@ -3,17 +3,17 @@
 from wirebroker.config.acl_views import AclSettings, super_users
 from wirebroker.config.security_views import QuotaSettings
 from wirebroker.controller.controller import Controller
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.machine import Clock
 from wirebroker.metadata.acls import acls_in
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.quotas import quotas_in
 from wirebroker.security.authorizer import Authorizer
-from wirebroker.security.quotas import Quotas
+from wirebroker.security.quotas import QuotaManager
 
 
 def start_authorizer(
-    settings: AclSettings, link: ControllerLink, controller: Controller
+    settings: AclSettings, link: ControllerChannel, controller: Controller
 ) -> Authorizer | None:
     if not settings.authorizer_class_name:
         return None
@@ -36,8 +36,8 @@ def start_authorizer(
     return authorizer
 
 
-def start_quotas(settings: QuotaSettings, clock: Clock, link: ControllerLink) -> Quotas:
-    quotas, followed = Quotas(settings, clock), link.image.rows(Table.QUOTAS)
+def start_quotas(settings: QuotaSettings, clock: Clock, link: ControllerChannel) -> QuotaManager:
+    quotas, followed = QuotaManager(settings, clock), link.image.rows(Table.QUOTAS)
 
     def follow() -> None:
         nonlocal followed

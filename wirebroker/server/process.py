@@ -9,7 +9,7 @@ import trio
 
 from wirebroker.config.per_broker import unmet_replication
 from wirebroker.config.settings import Settings
-from wirebroker.controller.backends.backend import Refused
+from wirebroker.controller.backends.backend import RegistrationRefused
 from wirebroker.controller.backends.store import StoreFailed
 from wirebroker.host.real.machine import RealHost
 from wirebroker.host.real.system import STOP_SIGNALS
@@ -33,7 +33,7 @@ def serve_until_signalled(settings: Sequence[Settings], start: Start | None = No
     failure = None
     try:
         trio.run(_serve, settings, start)
-    except* (BrokerFailure, Refused, StoreFailed) as failures:
+    except* (BrokerFailure, RegistrationRefused, StoreFailed) as failures:
         failure = str(first_cause(failures))
     return failure
 

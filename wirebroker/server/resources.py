@@ -8,25 +8,30 @@ from wirebroker.config.settings import SettingError, Settings
 from wirebroker.config.views import NetworkSettings, NodeSettings, ZooKeeperSettings
 from wirebroker.host.machine import Host
 from wirebroker.log.directory import LogDirectory, absolute
-from wirebroker.peers.connector import Dialer
-from wirebroker.security.listener_security import Gate, Pass, gates_of, pass_of
+from wirebroker.peers.connector import Connector
+from wirebroker.security.listener_security import (
+    InterBrokerSecurity,
+    ListenerSecurity,
+    gates_of,
+    pass_of,
+)
 from wirebroker.server import listeners
 from wirebroker.server.failure import BrokerFailure
 from wirebroker.server.storage import lock_directories
 
 
-class Premises(NamedTuple):
+class BrokerResources(NamedTuple):
     settings: Settings
-    bound: Sequence[listeners.Bound]
+    bound: Sequence[listeners.BoundListener]
     directories: Sequence[LogDirectory]  # All of log.dirs. Those that are no use have a `failure`.
     metadata_path: str | None  # None with ZooKeeper.
-    gates: Mapping[str, Gate]  # By listener.
-    dialer: Dialer
+    gates: Mapping[str, ListenerSecurity]  # By listener.
+    dialer: Connector
 
 
-async def take_premises(
+async def acquire_resources(
     host: Host, brokers: Sequence[Settings], cleanup: ExitStack
-) -> list[Premises]:
+) -> list[BrokerResources]:
     try:  # The brokers of a process differ in nothing that bears on these.
         gates, dialer = gates_of(brokers[0].static), _dialer(host, brokers)
     except SettingError as error:
@@ -45,11 +50,13 @@ async def take_premises(
         metadata_path = None if has_zookeeper else absolute(node.metadata_log_dir)
         directories = lock_directories(host, node.log_dirs, metadata_path, cleanup)
         own = [row[index] for row in rows]
-        taken.append(Premises(settings, own, directories, metadata_path, gates, dialer))
+        taken.append(BrokerResources(settings, own, directories, metadata_path, gates, dialer))
     return taken
 
 
-async def retake(host: Host, left: Premises, cleanup: ExitStack) -> Premises:
+async def reacquire_resources(
+    host: Host, left: BrokerResources, cleanup: ExitStack
+) -> BrokerResources:
     """For a broker that has stopped and starts again: the same ports, and its disk read afresh."""
     bound = []
     for earlier in left.bound:
@@ -62,14 +69,16 @@ async def retake(host: Host, left: Premises, cleanup: ExitStack) -> Premises:
     return left._replace(bound=bound, directories=directories)
 
 
-def _dialer(host: Host, brokers: Sequence[Settings]) -> Dialer:
+def _dialer(host: Host, brokers: Sequence[Settings]) -> Connector:
     settings, network = brokers[0], brokers[0].view(NetworkSettings)
     if settings.view(ZooKeeperSettings).zookeeper_connect:
-        return Dialer(host, pass_of(settings.static))
+        return Connector(host, pass_of(settings.static))
     if len(brokers) == 1:
-        return Dialer(host, Pass())  # It calls nobody, so it needs no login of its own.
+        return Connector(
+            host, InterBrokerSecurity()
+        )  # It calls nobody, so it needs no login of its own.
     # They call each other locally, and their certificate is for the name that clients use.
     advertised = network.advertised_listeners or network.listeners
     (name,) = (e.host for e in advertised if e.listener == network.inter_broker_listener_name)
     shown = pass_of(settings.static)
-    return Dialer(host, shown, (name or host.name) if shown.tls else None)
+    return Connector(host, shown, (name or host.name) if shown.tls else None)

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from wirebroker.api.request_context import Parts
-from wirebroker.metadata.image import Image
+from wirebroker.api.request_context import BrokerServices
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
 from wirebroker.server.connection import Connection
 
 if TYPE_CHECKING:
-    from wirebroker.share.service import ShareRoom
+    from wirebroker.share.service import ShareService
 
 
-class SharesOnDemand:
-    def __init__(self, parts: Callable[[], Parts], tasks: trio.Nursery) -> None:
+class LazyShareProvider:
+    def __init__(self, parts: Callable[[], BrokerServices], tasks: trio.Nursery) -> None:
         self._parts = parts
         self._tasks = tasks
-        self._room: ShareRoom | None = None
+        self._room: ShareService | None = None
 
     @property
-    def room(self) -> "ShareRoom":
+    def room(self) -> "ShareService":
         if self._room is None:
             self._room = self._start()
         return self._room
@@ -30,7 +30,7 @@ class SharesOnDemand:
     def has_left(self, caller: object) -> bool:
         return isinstance(caller, Connection) and caller.channel.has_peer_closed()
 
-    def follow(self, image: Image) -> None:
+    def follow(self, image: MetadataImage) -> None:
         if self._room is not None:
             self._room.follow(image)
         elif SHARE_STATE_TOPIC in image.topics:
@@ -41,18 +41,18 @@ class SharesOnDemand:
             self._room.states.note_clock_jump()
             self._room.deliveries.note_clock_jump()
 
-    def _start(self) -> "ShareRoom":
-        from wirebroker.share.service import ShareRoom
+    def _start(self) -> "ShareService":
+        from wirebroker.share.service import ShareService
 
         broker = self._parts()
-        return ShareRoom(
+        return ShareService(
             broker.settings,
             clock=broker.host,
             link=broker.link,
             peers=broker.peers,
             replicas=broker.replicas,
-            keeper=broker.keeper,
+            keeper=broker.log_manager,
             groups=broker.groups,
-            unpack=partial(broker.unpacker.run, before_blocking=trio.lowlevel.checkpoint),
+            unpack=partial(broker.decompressor.run, before_blocking=trio.lowlevel.checkpoint),
             tasks=self._tasks,
         )

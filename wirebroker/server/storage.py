@@ -14,7 +14,7 @@ from wirebroker.log.directory import LogDirectory, absolute
 from wirebroker.log.meta_properties import UnusableDirectory
 from wirebroker.log.open_files import OpenFiles
 from wirebroker.log.steps import run_now
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure
 
@@ -58,7 +58,10 @@ def lock_directories(
 
 
 def claim_directories(
-    directories: Sequence[LogDirectory], metadata_path: str | None, image: Image, node_id: int
+    directories: Sequence[LogDirectory],
+    metadata_path: str | None,
+    image: MetadataImage,
+    node_id: int,
 ) -> None:
     missing = _missing_replicas(image, node_id, directories)
     lost = Counter(state.directory_of(node_id) for state in missing if len(state.replicas) == 1)
@@ -131,7 +134,7 @@ def _claim(directory: LogDirectory, cluster_id: str, node_id: int) -> None:
 
 
 def _missing_replicas(
-    image: Image, node_id: int, directories: Sequence[LogDirectory]
+    image: MetadataImage, node_id: int, directories: Sequence[LogDirectory]
 ) -> list[PartitionState]:
     """Those of this broker whose directory was not found."""
     found = {directory.id for directory in directories}

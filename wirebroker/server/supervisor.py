@@ -6,34 +6,34 @@ from contextlib import ExitStack
 
 import trio
 
-from wirebroker.api.request_context import Tap
+from wirebroker.api.request_context import RequestInterceptor
 from wirebroker.config.views import NodeSettings
-from wirebroker.controller.backends.backend import Registry
-from wirebroker.controller.backends.embedded.backend import EmbeddedRegistry
+from wirebroker.controller.backends.backend import MetadataBackend
+from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.metadata.image import NO_LEADER, PartitionState
-from wirebroker.replica.partition import Replica
+from wirebroker.replica.partition import Partition
 from wirebroker.server.broker import Broker, run_broker
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.server.log_names import speak_as
-from wirebroker.server.resources import Premises, retake
+from wirebroker.server.resources import BrokerResources, reacquire_resources
 
 logger = logging.getLogger("wirebroker.server")
 
 _RECOVERY_PATIENCE_S = 5  # Copying a lost directory again may take far longer.
 
 
-class Crew:
+class BrokerSupervisor:
     """Once all have started, the others go on without one that fails."""
 
     def __init__(
         self,
         host: Host,
-        premises: Sequence[Premises],
-        registry: Registry,
-        tap: Tap | None,
+        premises: Sequence[BrokerResources],
+        registry: MetadataBackend,
+        tap: RequestInterceptor | None,
         tasks: trio.Nursery,
     ) -> None:
         self.premises = {each.settings.view(NodeSettings).node_id: each for each in premises}
@@ -48,7 +48,7 @@ class Crew:
 
     async def start(self, node_ids: Iterable[int]) -> list[Broker]:
         wanted = sorted(node_ids)
-        if isinstance(self.registry, EmbeddedRegistry) and not self.running:
+        if isinstance(self.registry, EmbeddedBackend) and not self.running:
             self.registry.expect(len(wanted))
 
         async def start_one(node_id: int) -> None:
@@ -79,7 +79,9 @@ class Crew:
         try:
             with scope, ExitStack() as cleanup:
                 if node_id in self._have_run:
-                    premises = await retake(self._host, self.premises[node_id], cleanup)
+                    premises = await reacquire_resources(
+                        self._host, self.premises[node_id], cleanup
+                    )
                 else:
                     premises = self.premises[node_id]
                 self._have_run.add(node_id)
@@ -116,7 +118,7 @@ async def _await_recovery(brokers: Sequence[Broker]) -> None:
             await wait(_shows_all_committed(replica))
 
 
-def _shows_all_committed(replica: Replica) -> Condition:
+def _shows_all_committed(replica: Partition) -> Condition:
     return Condition(
         lambda: replica.leadership is None or replica.knows_committed_end, [replica.changed]
     )

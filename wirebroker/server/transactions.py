@@ -4,32 +4,32 @@ import trio
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, TransactionSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdPool
-from wirebroker.coordinator.runtime import Runtime
+from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
-from wirebroker.replica.replica_manager import Replicas
-from wirebroker.txn.limits import Limits
-from wirebroker.txn.markers import MarkerDriver
+from wirebroker.replica.replica_manager import ReplicaManager
+from wirebroker.txn.limits import TransactionLimits
+from wirebroker.txn.markers import TransactionMarkerSender
 from wirebroker.txn.records import FORMATS
-from wirebroker.txn.shard import Ending, TransactionShard
+from wirebroker.txn.shard import PreparedTransaction, TransactionShard
 
 
 def start_transactions(
     host: Host,
     settings: Settings,
-    replicas: Replicas,
-    link: ControllerLink,
+    replicas: ReplicaManager,
+    link: ControllerChannel,
     peers: Peers,
     producer_ids: ProducerIdPool,
     tasks: trio.Nursery,
-) -> Runtime[TransactionShard]:
+) -> CoordinatorRuntime[TransactionShard]:
     view = settings.view(TransactionSettings)
-    limits = Limits(view)
+    limits = TransactionLimits(view)
 
-    def send_markers(ending: Ending) -> None:
+    def send_markers(ending: PreparedTransaction) -> None:
         tasks.start_soon(driver.finish, ending, name="markers")
 
     def new_shard(partition: int, epoch: int) -> TransactionShard:
@@ -43,7 +43,7 @@ def start_transactions(
             send_markers=send_markers,
         )
 
-    runtime = Runtime(
+    runtime = CoordinatorRuntime(
         TRANSACTIONS_TOPIC,
         FORMATS,
         new_shard,
@@ -52,5 +52,5 @@ def start_transactions(
         tasks=tasks,
         timeout_ms=settings.view(NetworkSettings).request_timeout_ms,
     )
-    driver = MarkerDriver(runtime, link, peers, producer_ids)
+    driver = TransactionMarkerSender(runtime, link, peers, producer_ids)
     return runtime

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
-class Verdict(IntEnum):
+class AcknowledgeType(IntEnum):
     GAP = 0  # No record has that offset: it is a marker's, or was compacted away.
     ACCEPT = 1
     RELEASE = 2
@@ -19,7 +19,7 @@ class Verdict(IntEnum):
 class Acknowledgement(NamedTuple):
     first: int
     last: int
-    verdict: Verdict
+    verdict: AcknowledgeType
 
 
 class AcknowledgementBatch(Protocol):
@@ -31,7 +31,7 @@ class AcknowledgementBatch(Protocol):
 
 
 def check_batches(batches: Sequence[AcknowledgementBatch], *, may_renew: bool) -> None:
-    highest, before = Verdict.RENEW if may_renew else Verdict.REJECT, -1
+    highest, before = AcknowledgeType.RENEW if may_renew else AcknowledgeType.REJECT, -1
     for batch in batches:
         first, last, types = batch.first_offset, batch.last_offset, batch.acknowledge_types
         if not before <= first <= last:
@@ -49,9 +49,9 @@ def check_batches(batches: Sequence[AcknowledgementBatch], *, may_renew: bool) -
 def verdicts_in(batch: AcknowledgementBatch) -> Iterator[Acknowledgement]:
     first, types = batch.first_offset, batch.acknowledge_types
     if len(types) == 1:
-        yield Acknowledgement(first, batch.last_offset, Verdict(types[0]))
+        yield Acknowledgement(first, batch.last_offset, AcknowledgeType(types[0]))
         return
     for verdict, alike in groupby(types):
         end = first + len(list(alike))
-        yield Acknowledgement(first, end - 1, Verdict(verdict))
+        yield Acknowledgement(first, end - 1, AcknowledgeType(verdict))
         first = end

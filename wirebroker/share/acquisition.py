@@ -3,40 +3,42 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from wirebroker.share.batch_reader import Shelf
-from wirebroker.share.in_flight_batches import Span
-from wirebroker.share.in_flight_records import Window
-from wirebroker.share.state_batches import State
+from wirebroker.share.batch_reader import BatchReader
+from wirebroker.share.in_flight_batches import InFlightBatch
+from wirebroker.share.in_flight_records import InFlightRecords
+from wirebroker.share.state_batches import RecordState
 
 # Finishing a batch may pass the limits, but not by more than this: the state must fit one record.
 MAX_OVERSHOOT = 6000
 
 
-class Appetite(NamedTuple):
+class FetchLimits(NamedTuple):
     member_id: str
     max_records: int
     lot_size: int  # New records go out in lots of about this many, which end with a batch.
     is_exact: bool  # `record_limit`. In `batch_optimized` a batch or a lot is not cut short.
 
 
-class Acquired(NamedTuple):
+class AcquiredRecords(NamedTuple):
     first: int
     last: int
     deliveries: int
 
 
-def acquire(window: Window, shelf: Shelf, appetite: Appetite, now_ms: int) -> list[Acquired]:
+def acquire(
+    window: InFlightRecords, shelf: BatchReader, appetite: FetchLimits, now_ms: int
+) -> list[AcquiredRecords]:
     """The shelf begins at the window's next offset."""
     spans = _Choice(window, shelf, appetite).spans
     for span in spans:
         window.lock(span, appetite.member_id, now_ms)
-    acquired: list[Acquired] = []
+    acquired: list[AcquiredRecords] = []
     lot = None
     for span in _without_aborted(window, shelf, spans):
         first = span.first
         if span.lot == lot and acquired[-1][1:] == (first - 1, span.deliveries):
             first = acquired.pop().first
-        acquired.append(Acquired(first, span.last, span.deliveries))
+        acquired.append(AcquiredRecords(first, span.last, span.deliveries))
         lot = span.lot
     return acquired
 
@@ -44,11 +46,11 @@ def acquire(window: Window, shelf: Shelf, appetite: Appetite, now_ms: int) -> li
 class _Choice:
     """It locks nothing, so a read that fails half way costs no record a delivery."""
 
-    def __init__(self, window: Window, shelf: Shelf, appetite: Appetite) -> None:
+    def __init__(self, window: InFlightRecords, shelf: BatchReader, appetite: FetchLimits) -> None:
         self._window = window
         self._shelf = shelf
         self._appetite = appetite
-        self.spans: list[Span] = []
+        self.spans: list[InFlightBatch] = []
         offset = window.next_offset()
         assert offset is not None
         is_full, end = window.room <= 0, window.end
@@ -71,13 +73,13 @@ class _Choice:
             span = next(window.spans.reaching(first), None)
             if span is None or span.first > first:
                 until = min(last, span.first - 1) if span else last
-                span = window.spans.add(Span(first, until, State.AVAILABLE))
+                span = window.spans.add(InFlightBatch(first, until, RecordState.AVAILABLE))
             if span.is_free:
                 span = window.spans.part(span, first, last)
                 window.pass_over(span)
             first = span.last + 1
 
-    def _take(self, span: Span, most: int | None = None) -> Span:
+    def _take(self, span: InFlightBatch, most: int | None = None) -> InFlightBatch:
         if most is not None:
             span = self._window.spans.part(span, span.first, span.first + most - 1)
         self.spans.append(span)
@@ -91,14 +93,14 @@ class _Choice:
         if next_in_flight is not None:
             last = min(last, next_in_flight - 1)
         if self._appetite.is_exact:
-            self._take(spans.add(Span(first, last, State.AVAILABLE)), self._wanted)
+            self._take(spans.add(InFlightBatch(first, last, RecordState.AVAILABLE)), self._wanted)
             return last + 1
         edges = [first]
         for base_offset in self._shelf.base_offsets(first, last):
             if base_offset - edges[-1] >= self._appetite.lot_size:
                 edges.append(base_offset)
         for start, end in pairwise([*edges, last + 1]):
-            self._take(spans.add(Span(start, end - 1, State.AVAILABLE)))
+            self._take(spans.add(InFlightBatch(start, end - 1, RecordState.AVAILABLE)))
         return last + 1
 
     def _take_again(self, first: int, lot: range) -> int:
@@ -119,7 +121,9 @@ class _Choice:
                     self._take(span, self._wanted)
         return last + 1
 
-    def _take_suspects(self, free: list[Span], lot: range, suspect_from: int, limit: int) -> None:
+    def _take_suspects(
+        self, free: list[InFlightBatch], lot: range, suspect_from: int, limit: int
+    ) -> None:
         """One bad record may be failing its whole lot. So the lot is halved for each delivery
         past half the limit, and a record makes its last attempt alone.
         """
@@ -139,7 +143,9 @@ class _Choice:
                 return
 
 
-def _without_aborted(window: Window, shelf: Shelf, locked: list[Span]) -> list[Span]:
+def _without_aborted(
+    window: InFlightRecords, shelf: BatchReader, locked: list[InFlightBatch]
+) -> list[InFlightBatch]:
     aborted = list(shelf.aborted(locked[-1].last)) if locked else []
     if not aborted:
         return locked

@@ -4,24 +4,26 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from operator import attrgetter
 
-from wirebroker.host.disk import Region
-from wirebroker.log.log import Log, Stretch
-from wirebroker.records.batch import Header
+from wirebroker.host.disk import FileRegion
+from wirebroker.log.log import Log, SegmentSlice
+from wirebroker.records.batch import BatchHeader
 
 _last_offset = attrgetter("last_offset")
 
 
-class Shelf:
+class BatchReader:
     """Reading a header may raise `OSError`."""
 
-    def __init__(self, log: Log, stretch: Stretch, max_bytes: int, *, hides_aborted: bool) -> None:
+    def __init__(
+        self, log: Log, stretch: SegmentSlice, max_bytes: int, *, hides_aborted: bool
+    ) -> None:
         """`max_bytes` must hold the first batch."""
         self._log = log
         self._segment = stretch.segment
         self._hides_aborted = hides_aborted
         self._end_position = stretch.position + min(stretch.size, max_bytes)
         self._unread = stretch.segment.headers(stretch.position)
-        self._headers: list[Header] = []
+        self._headers: list[BatchHeader] = []
         self._positions = [stretch.position]  # Where each begins, and where the last one ends.
         self._read_to(0)
         self.first_offset = self._headers[0].base_offset
@@ -56,7 +58,7 @@ class Shelf:
         headers = self._headers[self._index(first) : self._index(last) + 1]
         return (header.base_offset for header in headers if first < header.base_offset <= last)
 
-    def aborted(self, last: int) -> Iterator[Header]:
+    def aborted(self, last: int) -> Iterator[BatchHeader]:
         """The batches up to that offset that the group is not to see. It does see their markers."""
         if not self._hides_aborted:
             return
@@ -71,7 +73,7 @@ class Shelf:
             elif header.is_transactional and header.producer_id in producers:
                 yield header
 
-    def records(self, first: int, last: int) -> bytes | Region:
+    def records(self, first: int, last: int) -> bytes | FileRegion:
         """Whole batches, as they lie on disk."""
         start, end = self._positions[self._index(first)], self._positions[self._index(last) + 1]
         return self._log.read(self._segment, start, end - start)

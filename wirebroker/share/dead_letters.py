@@ -10,20 +10,20 @@ import trio
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareDeliverySettings, ShareSettings
 from wirebroker.config.views import TopicSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.topics import BROKER_DEFAULT
 from wirebroker.host.machine import Clock
 from wirebroker.log.log import Log
-from wirebroker.metadata.image import TOPIC_RESOURCE, Topic
+from wirebroker.metadata.image import TOPIC_RESOURCE, TopicImage
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import create_topics, produce
 from wirebroker.protocol.primitives import unsigned_varint
-from wirebroker.records.batch import HEADER_BYTES, Batch, Header, seal
-from wirebroker.records.compression import unpack
+from wirebroker.records.batch import HEADER_BYTES, Batch, BatchHeader, seal
+from wirebroker.records.compression import decompress
 from wirebroker.records.record import frame_record
 from wirebroker.records.walk import RecordCursor
-from wirebroker.share.in_flight_batches import Span
+from wirebroker.share.in_flight_batches import InFlightBatch
 
 logger = logging.getLogger("wirebroker.share")
 
@@ -48,15 +48,20 @@ _PASSING = (
 )
 
 
-class Unpack(Protocol):
+class RunDecompression(Protocol):
     """Runs `work` with the most bytes that it may unpack, in a thread if that is many."""
 
     def __call__(self, work: Callable[[int], T]) -> Awaitable[T]: ...
 
 
-class DeadLetters:
+class DeadLetterQueue:
     def __init__(
-        self, settings: Settings, clock: Clock, link: ControllerLink, peers: Peers, unpack: Unpack
+        self,
+        settings: Settings,
+        clock: Clock,
+        link: ControllerChannel,
+        peers: Peers,
+        unpack: RunDecompression,
     ) -> None:
         self._settings = settings
         self._clock = clock
@@ -66,7 +71,7 @@ class DeadLetters:
         self._last_complaint = ""
 
     async def send(
-        self, group_id: str, group: ShareDeliverySettings, log: Log, spans: Sequence[Span]
+        self, group_id: str, group: ShareDeliverySettings, log: Log, spans: Sequence[InFlightBatch]
     ) -> None:
         """As in Kafka, a letter that cannot be written is logged and does not hold the group up."""
         name = group.errors_deadletterqueue_topic_name
@@ -86,7 +91,7 @@ class DeadLetters:
             self._last_complaint = complaint
             logger.warning("%s", complaint)
 
-    async def _topic(self, name: str) -> Topic:
+    async def _topic(self, name: str) -> TopicImage:
         broker = self._settings.view(ShareSettings)
         prefix = broker.errors_deadletterqueue_topic_name_prefix
         if not name.startswith(prefix):
@@ -108,7 +113,7 @@ class DeadLetters:
         return self._settings.for_topic(self._link.image.overrides(TOPIC_RESOURCE, topic))
 
     async def _send_span(
-        self, group_id: str, log: Log, span: Span, topic: Topic, *, copies: bool
+        self, group_id: str, log: Log, span: InFlightBatch, topic: TopicImage, *, copies: bool
     ) -> None:
         index = log.partition.partition % len(topic.partitions)
         max_bytes = self._settings_of(topic.name).max_message_bytes - HEADER_BYTES
@@ -129,9 +134,9 @@ class DeadLetters:
         if letters:
             await self._produce(topic, index, letters)
 
-    async def _produce(self, topic: Topic, index: int, letters: Sequence[bytes]) -> None:
+    async def _produce(self, topic: TopicImage, index: int, letters: Sequence[bytes]) -> None:
         now_ms, count = self._clock.wall_ms(), len(letters)
-        header = Header(
+        header = BatchHeader(
             last_offset_delta=count - 1,
             base_timestamp=now_ms,
             max_timestamp=now_ms,
@@ -159,10 +164,12 @@ def _unfit(topic: str, why: str) -> ApiError:
     return ApiError(ErrorCode.INVALID_CONFIG, f"Its dead-letter topic {topic!r} {why}.")
 
 
-def _contents(batch: Batch, span: Span, copies: bool, limit: int) -> list[tuple[int, bytes]]:
+def _contents(
+    batch: Batch, span: InFlightBatch, copies: bool, limit: int
+) -> list[tuple[int, bytes]]:
     """The offset of each record of the span, with the key and value for its letter, encoded."""
     header, found = batch.header, []
-    data = b"" if header.is_control else unpack(header.codec, batch.body, limit)
+    data = b"" if header.is_control else decompress(header.codec, batch.body, limit)
     cursor = RecordCursor(data)
     while cursor.advance() and (offset := header.base_offset + cursor.offset_delta) <= span.last:
         if offset >= span.first:
@@ -172,7 +179,7 @@ def _contents(batch: Batch, span: Span, copies: bool, limit: int) -> list[tuple[
     return found
 
 
-def _headers(group_id: str, log: Log, offset: int, span: Span) -> bytes:
+def _headers(group_id: str, log: Log, offset: int, span: InFlightBatch) -> bytes:
     facts = {
         "topic": log.partition.topic,
         "partition": log.partition.partition,

@@ -7,24 +7,27 @@ from wirebroker.host.signal import Condition, Signal
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_fetch as wire
 from wirebroker.protocol.messages.fetch import FetchPartition
-from wirebroker.protocol.topics import Place
-from wirebroker.replica.delayed_fetch import Cursor
-from wirebroker.replica.partition import Isolation
-from wirebroker.share.acquisition import Appetite
-from wirebroker.share.sessions import Session
+from wirebroker.protocol.topics import TopicIdPartition
+from wirebroker.replica.delayed_fetch import FetchCursor
+from wirebroker.replica.partition import FetchIsolation
+from wirebroker.share.acquisition import FetchLimits
+from wirebroker.share.sessions import ShareSession
 from wirebroker.share.share_partition import Delivery, SharePartition
-from wirebroker.share.share_partition_manager import Deliveries
+from wirebroker.share.share_partition_manager import SharePartitionManager
 
 
-class Fetching:
+class DelayedShareFetch:
     def __init__(
-        self, deliveries: Deliveries, session: Session, check: Callable[[Place], None]
+        self,
+        deliveries: SharePartitionManager,
+        session: ShareSession,
+        check: Callable[[TopicIdPartition], None],
     ) -> None:
         """`check` refuses a partition that the client may not read."""
         self._session = session
-        self._partitions: dict[Place, SharePartition] = {}
+        self._partitions: dict[TopicIdPartition, SharePartition] = {}
         self._loading: list[SharePartition] = []
-        self._refusals: dict[Place, ApiError] = {}
+        self._refusals: dict[TopicIdPartition, ApiError] = {}
         for place in session.partitions:
             try:
                 check(place)
@@ -48,14 +51,14 @@ class Fetching:
 
         return Condition(is_met, [partition.changed for partition in loading])
 
-    def cursors(self, max_bytes: int) -> Iterator[Cursor]:
+    def cursors(self, max_bytes: int) -> Iterator[FetchCursor]:
         """Where each partition is about to be read."""
         for (_, index), partition in self._partitions.items():
             offset = partition.window.next_offset() if partition.window else None
             if offset is not None:
                 asked = FetchPartition(index, fetch_offset=offset, partition_max_bytes=max_bytes)
                 with suppress(ApiError):
-                    yield Cursor(partition.replica(), asked, Isolation.HIGH_WATERMARK)
+                    yield FetchCursor(partition.replica(), asked, FetchIsolation.HIGH_WATERMARK)
 
     def has_enough(self, min_bytes: int) -> Condition:
         """One that failed to load is no reason to hurry, or its consumer would spin."""
@@ -82,9 +85,11 @@ class Fetching:
 
         return Condition(is_met, signals)
 
-    def deliver(self, request: wire.Request, max_bytes: int) -> dict[Place, Delivery | ApiError]:
+    def deliver(
+        self, request: wire.Request, max_bytes: int
+    ) -> dict[TopicIdPartition, Delivery | ApiError]:
         """A partition whose window is full is left out."""
-        outcomes: dict[Place, Delivery | ApiError] = dict(self._refusals)
+        outcomes: dict[TopicIdPartition, Delivery | ApiError] = dict(self._refusals)
         is_exact, is_first = bool(request.share_acquire_mode), True
         wanted = request.max_records
         for place, partition in self._partitions.items():
@@ -93,7 +98,7 @@ class Fetching:
                 if _has_room(partition):
                     outcomes[place] = Delivery()
                 if stretch and wanted > 0 and (is_first or stretch.first_batch_size <= max_bytes):
-                    appetite = Appetite(
+                    appetite = FetchLimits(
                         self._session.member_id, wanted, request.batch_size, is_exact
                     )
                     # The first batch goes out however large, or a consumer could stick.

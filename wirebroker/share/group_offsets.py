@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.coordinator.groups.shard import GroupShard
-from wirebroker.coordinator.groups.share.partition_metadata import Starts
-from wirebroker.coordinator.runtime import Runtime
+from wirebroker.coordinator.groups.share.partition_metadata import InitializationPlan
+from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.bugs import contained
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import Place, TopicPartition
+from wirebroker.protocol.topics import TopicIdPartition, TopicPartition
 from wirebroker.share import offset_lookup
 from wirebroker.share.keys import NO_OFFSET
 from wirebroker.share.persister import Persister
@@ -29,17 +29,17 @@ logger = logging.getLogger("wirebroker.share")
 _PAUSE_AFTER_REFUSAL_S = 1
 
 
-class Progress(NamedTuple):
+class SharePartitionOffset(NamedTuple):
     start_offset: int = NO_OFFSET
     leader_epoch: int = 0
     lag: int = -1
 
 
-class GroupOffsets:
+class ShareGroupOffsets:
     def __init__(
         self,
-        groups: Runtime[GroupShard],
-        link: ControllerLink,
+        groups: CoordinatorRuntime[GroupShard],
+        link: ControllerChannel,
         peers: Peers,
         persister: Persister,
         tasks: trio.Nursery,
@@ -89,7 +89,9 @@ class GroupOffsets:
                 await trio.sleep(_PAUSE_AFTER_REFUSAL_S)  # Then the next heartbeat tries again.
         self._initializing.pop(group_id).fire()
 
-    async def _initialize(self, group_id: str, plan: Starts) -> dict[Place, ApiError]:
+    async def _initialize(
+        self, group_id: str, plan: InitializationPlan
+    ) -> dict[TopicIdPartition, ApiError]:
         if not plan.offsets:
             return {}
         refusals = await self._persister.initialize(group_id, plan.state_epoch, plan.offsets)
@@ -100,7 +102,9 @@ class GroupOffsets:
         )
         return refusals
 
-    async def reset(self, group_id: str, offsets: Mapping[Place, int]) -> dict[Place, ApiError]:
+    async def reset(
+        self, group_id: str, offsets: Mapping[TopicIdPartition, int]
+    ) -> dict[TopicIdPartition, ApiError]:
         """Gives the refusals of single partitions."""
         async with self._turn(group_id):
             plan = await self._groups.run(
@@ -125,12 +129,14 @@ class GroupOffsets:
             return outcomes
 
     async def describe(
-        self, group_id: str, places: Sequence[Place]
-    ) -> dict[Place, Progress | ApiError]:
+        self, group_id: str, places: Sequence[TopicIdPartition]
+    ) -> dict[TopicIdPartition, SharePartitionOffset | ApiError]:
         summaries = await self._persister.summarize(group_id, places)
         image = self._link.image
-        outcomes: dict[Place, Progress | ApiError] = dict.fromkeys(places, Progress())
-        begun: dict[TopicPartition, tuple[Place, Progress, int]] = {}
+        outcomes: dict[TopicIdPartition, SharePartitionOffset | ApiError] = dict.fromkeys(
+            places, SharePartitionOffset()
+        )
+        begun: dict[TopicPartition, tuple[TopicIdPartition, SharePartitionOffset, int]] = {}
         for place, summary in summaries.items():
             name = TopicPartition(image.topic_names.get(place[0], ""), place[1])
             if not image.has_partition(*name):
@@ -138,7 +144,9 @@ class GroupOffsets:
             if isinstance(summary, ApiError):
                 outcomes[place] = summary
                 continue
-            progress = outcomes[place] = Progress(summary.start_offset, summary.leader_epoch)
+            progress = outcomes[place] = SharePartitionOffset(
+                summary.start_offset, summary.leader_epoch
+            )
             if summary.start_offset != NO_OFFSET and summary.delivery_complete_count >= 0:
                 begun[name] = place, progress, summary.delivery_complete_count
         ends = await offset_lookup.look_up(self._peers, image, begun, offset_lookup.LATEST)

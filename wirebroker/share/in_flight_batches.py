@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from copy import copy
 from operator import attrgetter
 
-from wirebroker.share.state_batches import State
+from wirebroker.share.state_batches import RecordState
 
 _last = attrgetter("last")
 
 
-class Span:
+class InFlightBatch:
     """Neighbouring offsets that are alike in every way."""
 
     __slots__ = (
@@ -25,7 +25,7 @@ class Span:
         "was_rejected",
     )
 
-    def __init__(self, first: int, last: int, state: State, deliveries: int = 0) -> None:
+    def __init__(self, first: int, last: int, state: RecordState, deliveries: int = 0) -> None:
         self.first = first
         self.last = last
         self.state = state
@@ -42,40 +42,40 @@ class Span:
 
     @property
     def is_free(self) -> bool:
-        return self.state is State.AVAILABLE and self.is_saved
+        return self.state is RecordState.AVAILABLE and self.is_saved
 
     @property
     def is_complete(self) -> bool:
-        return self.state is State.ACKNOWLEDGED or self.state is State.ARCHIVED
+        return self.state is RecordState.ACKNOWLEDGED or self.state is RecordState.ARCHIVED
 
 
-class Spans:
+class InFlightBatches:
     """In order, and without overlap. An offset that lies between two has never been delivered."""
 
     def __init__(self) -> None:
-        self._spans: list[Span] = []
+        self._spans: list[InFlightBatch] = []
 
-    def __iter__(self) -> Iterator[Span]:
+    def __iter__(self) -> Iterator[InFlightBatch]:
         return iter(self._spans)
 
     @property
     def end(self) -> int | None:
         return self._spans[-1].last + 1 if self._spans else None
 
-    def reaching(self, offset: int) -> Iterator[Span]:
+    def reaching(self, offset: int) -> Iterator[InFlightBatch]:
         """The span that holds `offset`, if one does, and all that follow."""
         spans = self._spans
         return map(spans.__getitem__, range(self._index(offset), len(spans)))
 
-    def overlapping(self, first: int, last: int) -> list[Span]:
+    def overlapping(self, first: int, last: int) -> list[InFlightBatch]:
         spans = self._spans[self._index(first) : self._index(last) + 1]
         return spans[:-1] if spans and spans[-1].first > last else spans
 
-    def add(self, span: Span) -> Span:
+    def add(self, span: InFlightBatch) -> InFlightBatch:
         self._spans.insert(self._index(span.first), span)
         return span
 
-    def part(self, span: Span, first: int, last: int) -> Span:
+    def part(self, span: InFlightBatch, first: int, last: int) -> InFlightBatch:
         """As much of it as lies within those offsets, made a span of its own."""
         if span.first < first:
             span = self._split(span, first)
@@ -88,7 +88,7 @@ class Spans:
         if self._spans:
             self._spans[0].first = max(self._spans[0].first, offset)
 
-    def _split(self, span: Span, offset: int) -> Span:
+    def _split(self, span: InFlightBatch, offset: int) -> InFlightBatch:
         rest = copy(span)
         span.last, rest.first = offset - 1, offset
         return self.add(rest)

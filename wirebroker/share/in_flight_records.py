@@ -13,36 +13,38 @@ from typing import NamedTuple
 
 from wirebroker.config.share_views import ShareDeliverySettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.share.acknowledgements import AcknowledgementBatch, Verdict, verdicts_in
-from wirebroker.share.in_flight_batches import Span, Spans
-from wirebroker.share.state_batches import Run, State
+from wirebroker.share.acknowledgements import AcknowledgementBatch, AcknowledgeType, verdicts_in
+from wirebroker.share.in_flight_batches import InFlightBatch, InFlightBatches
+from wirebroker.share.state_batches import RecordState, StateBatch
 
 _MOST_DELIVERIES, _MOST_COMPLETE = 2**15 - 1, 2**31 - 1  # What their fields can hold.
 
 
-class Update(NamedTuple):
+class StateUpdate(NamedTuple):
     """What to write to the share coordinator."""
 
     start_offset: int
     complete_count: int
-    runs: Sequence[Run]
+    runs: Sequence[StateBatch]
 
 
-class Window:
-    def __init__(self, start: int, stored: Iterable[Run], settings: ShareDeliverySettings) -> None:
+class InFlightRecords:
+    def __init__(
+        self, start: int, stored: Iterable[StateBatch], settings: ShareDeliverySettings
+    ) -> None:
         self.start = start  # The group is done with everything below.
         self.settings = settings
-        self.spans = Spans()
+        self.spans = InFlightBatches()
         self.next_deadline = math.inf  # No lock lapses sooner.
-        self.dead_letters: list[Span] = []  # Durably ARCHIVING.
-        self._unsaved: list[Span] = []
+        self.dead_letters: list[InFlightBatch] = []  # Durably ARCHIVING.
+        self._unsaved: list[InFlightBatch] = []
         self._complete_count = 0  # Within the window. With the start, it gives the group's lag.
         self._none_free_below = start
         for first, last, state, deliveries in stored:
-            span = self.spans.add(Span(first, last, State(state), deliveries))
-            if span.state is State.ACQUIRED:
-                span.state = State.AVAILABLE
-            elif span.state is State.ARCHIVING:
+            span = self.spans.add(InFlightBatch(first, last, RecordState(state), deliveries))
+            if span.state is RecordState.ACQUIRED:
+                span.state = RecordState.AVAILABLE
+            elif span.state is RecordState.ARCHIVING:
                 span.was_rejected = deliveries < settings.share_delivery_count_limit
                 self.dead_letters.append(span)
             elif span.is_complete:
@@ -68,13 +70,13 @@ class Window:
         self._none_free_below = offset
         return offset if offset < self.end or self.room > 0 else None
 
-    def lock(self, span: Span, member_id: str, now_ms: int) -> Span:
-        span.state, span.holder = State.ACQUIRED, member_id
+    def lock(self, span: InFlightBatch, member_id: str, now_ms: int) -> InFlightBatch:
+        span.state, span.holder = RecordState.ACQUIRED, member_id
         span.deliveries = min(span.deliveries + 1, _MOST_DELIVERIES)
         self._set_deadline(span, now_ms)
         return span
 
-    def _set_deadline(self, span: Span, now_ms: int) -> None:
+    def _set_deadline(self, span: InFlightBatch, now_ms: int) -> None:
         span.deadline_ms = now_ms + self.settings.share_record_lock_duration_ms
         self.next_deadline = min(self.next_deadline, span.deadline_ms)
 
@@ -105,21 +107,21 @@ class Window:
                 offset = max(span.first, first)
                 raise _wrong_state(f"This member has no lock on offset {offset}, or it has lapsed.")
         may_renew = self.settings.share_renew_acknowledge_enable
-        if not may_renew and Verdict.RENEW in batch.acknowledge_types:
+        if not may_renew and AcknowledgeType.RENEW in batch.acknowledge_types:
             raise _wrong_state("The group has share.renew.acknowledge.enable=false.")
 
-    def _judge(self, span: Span, verdict: Verdict, now_ms: int) -> None:
+    def _judge(self, span: InFlightBatch, verdict: AcknowledgeType, now_ms: int) -> None:
         match verdict:
-            case Verdict.ACCEPT:
-                self._change(span, State.ACKNOWLEDGED)
-            case Verdict.RELEASE:
+            case AcknowledgeType.ACCEPT:
+                self._change(span, RecordState.ACKNOWLEDGED)
+            case AcknowledgeType.RELEASE:
                 self._release(span)
-            case Verdict.REJECT:
+            case AcknowledgeType.REJECT:
                 span.was_rejected = True
                 self._give_up(span)
-            case Verdict.GAP:
-                self._change(span, State.ARCHIVED)
-            case Verdict.RENEW:
+            case AcknowledgeType.GAP:
+                self._change(span, RecordState.ARCHIVED)
+            case AcknowledgeType.RENEW:
                 self._set_deadline(span, now_ms)
 
     def release_all(self, member_id: str) -> None:
@@ -136,53 +138,55 @@ class Window:
                 elif span.holder:
                     self.next_deadline = min(self.next_deadline, span.deadline_ms)
 
-    def _release(self, span: Span) -> None:
+    def _release(self, span: InFlightBatch) -> None:
         if span.deliveries < self.settings.share_delivery_count_limit:
-            self._change(span, State.AVAILABLE)
+            self._change(span, RecordState.AVAILABLE)
         else:
             self._give_up(span)
 
-    def _give_up(self, span: Span) -> None:
+    def _give_up(self, span: InFlightBatch) -> None:
         has_topic = self.settings.errors_deadletterqueue_topic_name
-        self._change(span, State.ARCHIVING if has_topic else State.ARCHIVED)
+        self._change(span, RecordState.ARCHIVING if has_topic else RecordState.ARCHIVED)
 
     def archive_dead_letters(self, count: int) -> None:
         """The first so many have been sent."""
         for span in self.dead_letters[:count]:
             if span.last >= self.start:
-                self._change(span, State.ARCHIVED)
+                self._change(span, RecordState.ARCHIVED)
         del self.dead_letters[:count]
 
-    def _change(self, span: Span, state: State) -> None:
+    def _change(self, span: InFlightBatch, state: RecordState) -> None:
         self._enter(span, state)
         span.is_saved = False
         self._unsaved.append(span)
 
-    def _enter(self, span: Span, state: State) -> None:
+    def _enter(self, span: InFlightBatch, state: RecordState) -> None:
         span.state, span.holder = state, ""
         if span.is_complete:
             self._complete_count += span.size
 
-    def pass_over(self, span: Span) -> None:
+    def pass_over(self, span: InFlightBatch) -> None:
         """It holds nothing to deliver. That needs no write, since the log will show it again."""
-        self._enter(span, State.ARCHIVED)
+        self._enter(span, RecordState.ARCHIVED)
         self._slide()
 
     @property
     def unsaved_count(self) -> int:
         return len(self._unsaved)
 
-    def update(self) -> Update:
-        runs = [Run(span.first, span.last, span.state, span.deliveries) for span in self._unsaved]
-        return Update(self.start, min(self._complete_count, _MOST_COMPLETE), runs)
+    def update(self) -> StateUpdate:
+        runs = [
+            StateBatch(span.first, span.last, span.state, span.deliveries) for span in self._unsaved
+        ]
+        return StateUpdate(self.start, min(self._complete_count, _MOST_COMPLETE), runs)
 
-    def note_saved(self, update: Update) -> None:
+    def note_saved(self, update: StateUpdate) -> None:
         count = len(update.runs)
         for span in self._unsaved[:count]:
             span.is_saved = True
-            if span.state is State.AVAILABLE:
+            if span.state is RecordState.AVAILABLE:
                 self._none_free_below = min(self._none_free_below, span.first)
-            elif span.state is State.ARCHIVING:
+            elif span.state is RecordState.ARCHIVING:
                 self.dead_letters.append(span)
         del self._unsaved[:count]
         self._slide()

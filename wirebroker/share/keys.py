@@ -10,7 +10,7 @@ NO_OFFSET = -1  # As a start offset: share.auto.offset.reset has yet to choose o
 OPENING_EPOCH, CLOSING_EPOCH = 0, -1  # Of a share session.
 
 
-class ShareKey(NamedTuple):
+class SharePartitionKey(NamedTuple):
     group_id: str
     topic_id: bytes
     partition: int
@@ -20,8 +20,8 @@ class ShareKey(NamedTuple):
         return f"{self.group_id}:{id_to_text(self.topic_id)}:{self.partition}"
 
     @staticmethod
-    def parse(text: str) -> "ShareKey":
+    def parse(text: str) -> "SharePartitionKey":
         match = re.fullmatch(r"(?s)(.*):([\w-]{22})(?:==)?:([-+]?\d{1,10}):*", text, re.ASCII)
         if not (match and match[1].strip() and -(2**31) <= int(match[3]) < 2**31):
             raise ApiError(ErrorCode.INVALID_REQUEST, "A share key is group:topic id:partition.")
-        return ShareKey(match[1], id_from_text(match[2]), int(match[3]))
+        return SharePartitionKey(match[1], id_from_text(match[2]), int(match[3]))

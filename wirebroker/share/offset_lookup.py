@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire
@@ -15,7 +15,7 @@ _MS_PER_UNIT = {"D": 86_400_000, "H": 3_600_000, "M": 60_000, "S": 1000}
 
 
 async def look_up(
-    peers: Peers, image: Image, partitions: Iterable[TopicPartition], timestamp: int
+    peers: Peers, image: MetadataImage, partitions: Iterable[TopicPartition], timestamp: int
 ) -> dict[TopicPartition, int | ApiError]:
     found: dict[TopicPartition, int | ApiError] = {}
     for leader, led in by_topic((image.partition(*p).leader, p) for p in partitions).items():
@@ -34,7 +34,7 @@ async def look_up(
 
 
 async def first_offset(
-    peers: Peers, image: Image, partition: TopicPartition, strategy: str, now_ms: int
+    peers: Peers, image: MetadataImage, partition: TopicPartition, strategy: str, now_ms: int
 ) -> int:
     """As share.auto.offset.reset says."""
 

@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wirebroker.coordinator.serde import RecordFormats
+from wirebroker.coordinator.serde import RecordSerde
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages.share_state_records import (
     ShareSnapshotKey,
     ShareSnapshotValue,
     ShareUpdateKey,
     ShareUpdateValue,
-    StateBatch,
 )
-from wirebroker.share.keys import NO_OFFSET, ShareKey
-from wirebroker.share.state_batches import Run, amend, combine, runs_in
+from wirebroker.protocol.messages.share_state_records import StateBatch as StoredStateBatch
+from wirebroker.share.keys import NO_OFFSET, SharePartitionKey
+from wirebroker.share.state_batches import StateBatch, amend, combine, runs_in
 
-FORMATS = RecordFormats({ShareSnapshotKey: ShareSnapshotValue, ShareUpdateKey: ShareUpdateValue})
+FORMATS = RecordSerde({ShareSnapshotKey: ShareSnapshotValue, ShareUpdateKey: ShareUpdateValue})
 
 UNKNOWN_COUNT = -1
 
 
-class Stored(NamedTuple):
+class PersistedState(NamedTuple):
     state_epoch: int = 0  # Raised when the group's offsets are reset, to fence writes from before.
     leader_epoch: int = 0  # Of the last leader to read it, to fence earlier ones.
     start_offset: int = NO_OFFSET
     complete_count: int = UNKNOWN_COUNT
-    runs: Sequence[Run] = ()  # As `combine` leaves them.
+    runs: Sequence[StateBatch] = ()  # As `combine` leaves them.
     snapshot_epoch: int = -1
     created_ms: int = 0
     written_ms: int = 0
@@ -33,8 +33,8 @@ class Stored(NamedTuple):
     update_count: int = 0
 
     @staticmethod
-    def of(value: ShareSnapshotValue, offset: int) -> "Stored":
-        return Stored(
+    def of(value: ShareSnapshotValue, offset: int) -> "PersistedState":
+        return PersistedState(
             value.state_epoch,
             value.leader_epoch,
             value.start_offset,
@@ -51,7 +51,7 @@ class Stored(NamedTuple):
         """It is new, and no partition leader has loaded it."""
         return self.snapshot_epoch == 0 and not self.update_count
 
-    def after(self, update: ShareUpdateValue) -> "Stored":
+    def after(self, update: ShareUpdateValue) -> "PersistedState":
         start_offset = max(self.start_offset, update.start_offset)
         return self._replace(
             leader_epoch=max(self.leader_epoch, update.leader_epoch),
@@ -61,7 +61,7 @@ class Stored(NamedTuple):
             update_count=self.update_count + 1,
         )
 
-    def snapshot(self, key: ShareKey, now_ms: int) -> CoordinatorRecord:
+    def snapshot(self, key: SharePartitionKey, now_ms: int) -> CoordinatorRecord:
         value = ShareSnapshotValue(
             (self.snapshot_epoch + 1) % 2**31,
             self.state_epoch,
@@ -70,26 +70,26 @@ class Stored(NamedTuple):
             self.complete_count,
             self.created_ms,
             now_ms,
-            [StateBatch(*run) for run in self.runs],
+            [StoredStateBatch(*run) for run in self.runs],
         )
         return CoordinatorRecord(ShareSnapshotKey(*key), value)
 
-    def renewal(self, key: ShareKey, now_ms: int) -> CoordinatorRecord:
+    def renewal(self, key: SharePartitionKey, now_ms: int) -> CoordinatorRecord:
         """A snapshot that changes nothing, so one that is unread stays so."""
         return (self._replace(snapshot_epoch=-1) if self.is_unread else self).snapshot(key, now_ms)
 
     def update(
-        self, leader_epoch: int, start_offset: int, complete_count: int, runs: Sequence[Run]
+        self, leader_epoch: int, start_offset: int, complete_count: int, runs: Sequence[StateBatch]
     ) -> ShareUpdateValue:
         """Writes may overtake each other, and progress must not run backwards."""
         start_offset, complete_count = max(
             (start_offset, complete_count), (self.start_offset, self.complete_count)
         )
-        batches = [StateBatch(*run) for run in combine(runs, start_offset)]
+        batches = [StoredStateBatch(*run) for run in combine(runs, start_offset)]
         return ShareUpdateValue(
             self.snapshot_epoch, leader_epoch, start_offset, complete_count, batches
         )
 
 
-def tombstone(key: ShareKey) -> CoordinatorRecord:
+def tombstone(key: SharePartitionKey) -> CoordinatorRecord:
     return CoordinatorRecord(ShareSnapshotKey(*key), None)

@@ -9,7 +9,7 @@ import trio
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import InternalTopicSettings
 from wirebroker.controller.auto_create import create_missing
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.coordinator.routing import home_of
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -18,9 +18,9 @@ from wirebroker.protocol.messages import initialize_share_group_state as initial
 from wirebroker.protocol.messages import read_share_group_state as reading
 from wirebroker.protocol.messages import read_share_group_state_summary as summarizing
 from wirebroker.protocol.messages import write_share_group_state as writing
-from wirebroker.protocol.topics import SHARE_STATE_TOPIC, Place, by_topic
-from wirebroker.share.in_flight_records import Update
-from wirebroker.share.keys import ShareKey
+from wirebroker.protocol.topics import SHARE_STATE_TOPIC, TopicIdPartition, by_topic
+from wirebroker.share.in_flight_records import StateUpdate
+from wirebroker.share.keys import SharePartitionKey
 
 PATIENCE_MS = 15_000  # Less than a client's request.timeout.ms.
 _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 500
@@ -63,14 +63,14 @@ class _Send(Protocol[ResultT]):
 class Persister:
     """Each call is tried until `PATIENCE_MS` is up, and then is COORDINATOR_NOT_AVAILABLE."""
 
-    def __init__(self, settings: Settings, link: ControllerLink, peers: Peers) -> None:
+    def __init__(self, settings: Settings, link: ControllerChannel, peers: Peers) -> None:
         self._settings = settings
         self._link = link
         self._peers = peers
 
     async def initialize(
-        self, group_id: str, state_epoch: int, starts: Mapping[Place, int]
-    ) -> dict[Place, ApiError]:
+        self, group_id: str, state_epoch: int, starts: Mapping[TopicIdPartition, int]
+    ) -> dict[TopicIdPartition, ApiError]:
         """Gives the refusals."""
 
         async def send(node_id: int, topics: _Topics) -> initializing.Response:
@@ -85,7 +85,9 @@ class Persister:
 
         return _refusals(await self._ask(group_id, starts, send))
 
-    async def delete(self, group_id: str, places: Iterable[Place]) -> dict[Place, ApiError]:
+    async def delete(
+        self, group_id: str, places: Iterable[TopicIdPartition]
+    ) -> dict[TopicIdPartition, ApiError]:
         """Gives the refusals."""
 
         async def send(node_id: int, topics: _Topics) -> deleting.Response:
@@ -98,8 +100,8 @@ class Persister:
         return _refusals(await self._ask(group_id, places, send))
 
     async def summarize(
-        self, group_id: str, places: Iterable[Place]
-    ) -> Mapping[Place, summarizing.PartitionResult | ApiError]:
+        self, group_id: str, places: Iterable[TopicIdPartition]
+    ) -> Mapping[TopicIdPartition, summarizing.PartitionResult | ApiError]:
         async def send(node_id: int, topics: _Topics) -> summarizing.Response:
             data = [
                 summarizing.ReadStateSummaryData(topic, [summarizing.PartitionData(n) for n in ns])
@@ -109,7 +111,7 @@ class Persister:
 
         return await self._ask(group_id, places, send)
 
-    async def read(self, key: ShareKey, leader_epoch: int) -> reading.PartitionResult:
+    async def read(self, key: SharePartitionKey, leader_epoch: int) -> reading.PartitionResult:
         data = reading.PartitionData(key.partition, leader_epoch)
         request = reading.Request(key.group_id, [reading.ReadStateData(key.topic_id, [data])])
 
@@ -119,7 +121,7 @@ class Persister:
         return await self._ask_one(key, send)
 
     async def write(
-        self, key: ShareKey, state_epoch: int, leader_epoch: int, update: Update
+        self, key: SharePartitionKey, state_epoch: int, leader_epoch: int, update: StateUpdate
     ) -> None:
         start, count, runs = update
         batches = [writing.StateBatch(*run) for run in runs]
@@ -133,16 +135,16 @@ class Persister:
 
         await self._ask_one(key, send)
 
-    async def _ask_one(self, key: ShareKey, send: _Send[ResultT]) -> ResultT:
+    async def _ask_one(self, key: SharePartitionKey, send: _Send[ResultT]) -> ResultT:
         (outcome,) = (await self._ask(key.group_id, [key[1:]], send)).values()
         if isinstance(outcome, ApiError):
             raise outcome
         return outcome
 
     async def _ask(
-        self, group_id: str, places: Iterable[Place], send: _Send[ResultT]
-    ) -> Mapping[Place, ResultT | ApiError]:
-        outcomes: dict[Place, ResultT | ApiError] = {}
+        self, group_id: str, places: Iterable[TopicIdPartition], send: _Send[ResultT]
+    ) -> Mapping[TopicIdPartition, ResultT | ApiError]:
+        outcomes: dict[TopicIdPartition, ResultT | ApiError] = {}
         unanswered, pause_ms = list(places), _FIRST_PAUSE_MS
         with trio.move_on_after(PATIENCE_MS / 1000):
             while unanswered:
@@ -156,7 +158,9 @@ class Persister:
             outcomes.setdefault(place, ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message))
         return outcomes
 
-    async def _by_coordinator(self, group_id: str, places: list[Place]) -> dict[int, list[Place]]:
+    async def _by_coordinator(
+        self, group_id: str, places: list[TopicIdPartition]
+    ) -> dict[int, list[TopicIdPartition]]:
         """Without those that have none just now."""
         if SHARE_STATE_TOPIC not in self._link.image.topics:
             internal = self._settings.view(InternalTopicSettings)
@@ -165,7 +169,7 @@ class Persister:
         image, homes = self._link.image, []
         for place in places:
             with suppress(ApiError):
-                key = str(ShareKey(group_id, *place))
+                key = str(SharePartitionKey(group_id, *place))
                 homes.append((home_of(image, SHARE_STATE_TOPIC, key).leader, place))
             if len(places) > 1:
                 await trio.lowlevel.checkpoint()  # A long group id is slow to hash.
@@ -174,9 +178,9 @@ class Persister:
 
 async def _collect(
     node_id: int,
-    places: list[Place],
+    places: list[TopicIdPartition],
     send: _Send[ResultT],
-    note: Callable[[Place, ResultT | ApiError], None],
+    note: Callable[[TopicIdPartition, ResultT | ApiError], None],
 ) -> None:
     """Notes each outcome that another attempt would not change."""
     try:
@@ -190,5 +194,5 @@ async def _collect(
                 note(place, ApiError(code, result.error_message) if code else result)
 
 
-def _refusals(outcomes: Mapping[Place, object]) -> dict[Place, ApiError]:
+def _refusals(outcomes: Mapping[TopicIdPartition, object]) -> dict[TopicIdPartition, ApiError]:
     return {place: each for place, each in outcomes.items() if isinstance(each, ApiError)}

@@ -3,54 +3,56 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 
 MAX_PARTITIONS = 500_000  # In all sessions together.
 _LAST_EPOCH = 2**31 - 1
 
 
-class Session:
+class ShareSession:
     def __init__(self, group_id: str, member_id: str, has_left: Callable[[], bool]) -> None:
         self.group_id = group_id
         self.member_id = member_id
         self.has_left = has_left  # Whether the connection that opened it has closed.
         self.epoch = 1  # That of the next request.
         # In the order of their turns, each with whether to report it even if it has no records.
-        self.partitions: dict[Place, bool] = {}
+        self.partitions: dict[TopicIdPartition, bool] = {}
 
-    def is_news(self, place: Place, *, has_records: bool, has_error: bool) -> bool:
+    def is_news(self, place: TopicIdPartition, *, has_records: bool, has_error: bool) -> bool:
         """Whether a reply is to mention that partition. One that has records goes to the back."""
         is_owed = self.partitions.pop(place) if has_records else self.partitions[place]
         self.partitions[place] = has_error
         return is_owed or has_records or has_error
 
 
-class Sessions:
+class ShareSessionCache:
     def __init__(self, max_partitions: int = MAX_PARTITIONS) -> None:
         self._max_partitions = max_partitions
-        self._by_group: dict[str, dict[str, Session]] = {}
+        self._by_group: dict[str, dict[str, ShareSession]] = {}
         self._count = self._partition_count = 0
 
-    def __iter__(self) -> Iterator[Session]:
+    def __iter__(self) -> Iterator[ShareSession]:
         return iter([each for group in self._by_group.values() for each in group.values()])
 
-    def of_group(self, group_id: str) -> list[Session]:
+    def of_group(self, group_id: str) -> list[ShareSession]:
         return list(self._by_group.get(group_id, {}).values())
 
-    def is_open(self, session: Session) -> bool:
+    def is_open(self, session: ShareSession) -> bool:
         return self._get(session.group_id, session.member_id) is session
 
-    def check_at(self, session: Session, epoch: int) -> None:
+    def check_at(self, session: ShareSession, epoch: int) -> None:
         """After a wait, in which the member may have gone on over another connection."""
         if not self.is_open(session) or session.epoch != epoch:
             message = "A later request of the member has overtaken this one."
             raise ApiError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)
 
-    def _get(self, group_id: str, member_id: str) -> Session | None:
+    def _get(self, group_id: str, member_id: str) -> ShareSession | None:
         return self._by_group.get(group_id, {}).get(member_id)
 
-    def open(self, session: Session, places: Collection[Place], max_sessions: int) -> None:
+    def open(
+        self, session: ShareSession, places: Collection[TopicIdPartition], max_sessions: int
+    ) -> None:
         """In place of the member's last one, if any. The member keeps its locks."""
         former = self._get(session.group_id, session.member_id)
         if former is None and self._count >= max_sessions:
@@ -68,9 +70,9 @@ class Sessions:
         group_id: str,
         member_id: str,
         epoch: int,
-        added: Collection[Place] = (),
-        forgotten: Iterable[Place] = (),
-    ) -> Session:
+        added: Collection[TopicIdPartition] = (),
+        forgotten: Iterable[TopicIdPartition] = (),
+    ) -> ShareSession:
         if epoch == OPENING_EPOCH:
             raise ApiError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, "Only a fetch opens a session.")
         session = self._get(group_id, member_id)
@@ -85,7 +87,7 @@ class Sessions:
             session.epoch = epoch % _LAST_EPOCH + 1
         return session
 
-    def close(self, session: Session) -> None:
+    def close(self, session: ShareSession) -> None:
         group = self._by_group[session.group_id]
         del group[session.member_id]
         if not group:
@@ -98,7 +100,12 @@ class Sessions:
             message = f"A broker's share sessions hold at most {self._max_partitions} partitions."
             raise ApiError(ErrorCode.SHARE_SESSION_LIMIT_REACHED, message)
 
-    def _amend(self, session: Session, added: Iterable[Place], forgotten: Iterable[Place]) -> None:
+    def _amend(
+        self,
+        session: ShareSession,
+        added: Iterable[TopicIdPartition],
+        forgotten: Iterable[TopicIdPartition],
+    ) -> None:
         partitions = session.partitions
         self._partition_count -= len(partitions)
         for place in added:

@@ -10,25 +10,25 @@ from typing import NamedTuple, TypeVar
 import trio
 
 from wirebroker.config.share_views import ShareDeliverySettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.bugs import contained
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
-from wirebroker.log.log import Stretch
+from wirebroker.log.log import SegmentSlice
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
-from wirebroker.replica.partition import Isolation, Replica
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.replica.partition import FetchIsolation, Partition
+from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.share import offset_lookup
 from wirebroker.share.acknowledgements import AcknowledgementBatch
-from wirebroker.share.acquisition import Acquired, Appetite, acquire
-from wirebroker.share.batch_reader import Shelf
-from wirebroker.share.dead_letters import DeadLetters
-from wirebroker.share.in_flight_records import Update, Window
-from wirebroker.share.keys import NO_OFFSET, ShareKey
+from wirebroker.share.acquisition import AcquiredRecords, FetchLimits, acquire
+from wirebroker.share.batch_reader import BatchReader
+from wirebroker.share.dead_letters import DeadLetterQueue
+from wirebroker.share.in_flight_records import InFlightRecords, StateUpdate
+from wirebroker.share.keys import NO_OFFSET, SharePartitionKey
 from wirebroker.share.persister import Persister
 from wirebroker.share.state_batches import runs_in
 
@@ -47,27 +47,31 @@ _CONSUMER_CODES = {
 }
 
 
-class Services(NamedTuple):
+class SharePartitionContext(NamedTuple):
     clock: Clock
-    link: ControllerLink
+    link: ControllerChannel
     peers: Peers
-    replicas: Replicas
+    replicas: ReplicaManager
     persister: Persister
-    dead_letters: DeadLetters
+    dead_letters: DeadLetterQueue
 
 
 class Delivery(NamedTuple):
-    records: bytes | Region = b""
-    acquired: Sequence[Acquired] = ()
+    records: bytes | FileRegion = b""
+    acquired: Sequence[AcquiredRecords] = ()
 
 
 class SharePartition:
     def __init__(
-        self, key: ShareKey, replica: Replica, settings: ShareDeliverySettings, services: Services
+        self,
+        key: SharePartitionKey,
+        replica: Partition,
+        settings: ShareDeliverySettings,
+        services: SharePartitionContext,
     ) -> None:
         self.key = key
         self.name: TopicPartition = replica.log.partition
-        self.window: Window | None = None  # Until it has been loaded.
+        self.window: InFlightRecords | None = None  # Until it has been loaded.
         self.failure: ApiError | None = None  # Why it has ended.
         self.changed = Signal()
         self.is_wanted = True  # Its group has a session here.
@@ -79,7 +83,7 @@ class SharePartition:
         self._services = services
         self._scope = trio.CancelScope()
 
-    def replica(self) -> Replica:
+    def replica(self) -> Partition:
         """Raises unless this is still the share partition to use."""
         if self.failure:
             raise ApiError(self.failure.code, self.failure.message)
@@ -123,7 +127,7 @@ class SharePartition:
             self._scope.cancel()
             self.changed.fire()
 
-    def stretch(self) -> Stretch | None:
+    def stretch(self) -> SegmentSlice | None:
         """Of the log, from the first record that could be acquired now."""
         replica, window = self.replica(), self.window
         offset = window.next_offset() if window else None
@@ -132,7 +136,9 @@ class SharePartition:
         if offset < replica.log.start_offset:
             window.skip_to(replica.log.start_offset)
             return self.stretch()
-        isolation = Isolation.LAST_STABLE if self._hides_aborted else Isolation.HIGH_WATERMARK
+        isolation = (
+            FetchIsolation.LAST_STABLE if self._hides_aborted else FetchIsolation.HIGH_WATERMARK
+        )
         limit = replica.limit(isolation)
         return replica.log.stretch(offset, limit) if offset < limit else None
 
@@ -140,13 +146,13 @@ class SharePartition:
     def _hides_aborted(self) -> bool:
         return self._settings.share_isolation_level == "read_committed"
 
-    def deliver(self, stretch: Stretch, max_bytes: int, appetite: Appetite) -> Delivery:
+    def deliver(self, stretch: SegmentSlice, max_bytes: int, appetite: FetchLimits) -> Delivery:
         """`stretch` is the present one, and `max_bytes` holds its first batch."""
         log, window = self.replica().log, self.window
         assert window is not None
         deadline_ms = window.next_deadline
         try:
-            shelf = Shelf(log, stretch, max_bytes, hides_aborted=self._hides_aborted)
+            shelf = BatchReader(log, stretch, max_bytes, hides_aborted=self._hides_aborted)
             acquired = acquire(window, shelf, appetite, self._services.clock.monotonic_ms())
         except OSError as error:
             raise log.directory.refusal(error) from None
@@ -156,22 +162,24 @@ class SharePartition:
             return Delivery()
         return Delivery(shelf.records(acquired[0].first, acquired[-1].last), acquired)
 
-    def acknowledge(self, member_id: str, batches: Sequence[AcknowledgementBatch]) -> "Saving":
+    def acknowledge(
+        self, member_id: str, batches: Sequence[AcknowledgementBatch]
+    ) -> "PendingStateWrite":
         self.replica()
         if self.window is None:
             raise ApiError(ErrorCode.INVALID_RECORD_STATE, "No record of it is in flight.")
         self.window.acknowledge(member_id, batches, self._services.clock.monotonic_ms())
         return self._saving(self.window)
 
-    def release_all(self, member_id: str) -> "Saving | None":
+    def release_all(self, member_id: str) -> "PendingStateWrite | None":
         if self.window is None:
             return None
         self.window.release_all(member_id)
         return self._saving(self.window)
 
-    def _saving(self, window: Window) -> "Saving":
+    def _saving(self, window: InFlightRecords) -> "PendingStateWrite":
         self.changed.fire()
-        return Saving(self, self._saved_count + window.unsaved_count)
+        return PendingStateWrite(self, self._saved_count + window.unsaved_count)
 
     def has_saved(self, change_count: int) -> bool:
         return self._saved_count >= change_count
@@ -189,7 +197,7 @@ class SharePartition:
                 self._end(cause)
         self._end(ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "Its state is to be loaded again."))
 
-    async def _read_window(self) -> Window:
+    async def _read_window(self) -> InFlightRecords:
         clock, link, peers, *_ = self._services
         stored = await self._services.persister.read(self.key, self._leader_epoch)
         start, runs = stored.start_offset, runs_in(stored.state_batches)
@@ -201,10 +209,10 @@ class SharePartition:
                 peers, link.image, self.name, strategy, clock.wall_ms()
             )
             # At once, or after a restart `latest` would skip what has arrived since.
-            await self._write(Update(start, 0, ()))
-        return Window(start, (run for run in runs if run.first >= start), self._settings)
+            await self._write(StateUpdate(start, 0, ()))
+        return InFlightRecords(start, (run for run in runs if run.first >= start), self._settings)
 
-    async def _write(self, update: Update) -> None:
+    async def _write(self, update: StateUpdate) -> None:
         """It does not give up on an absent coordinator, which may have taken the write."""
         while True:
             try:
@@ -216,7 +224,7 @@ class SharePartition:
                     raise
                 logger.warning("Still trying to save the share state of %s. %s", self.name, error)
 
-    async def _keep(self, window: Window, tasks: trio.Nursery) -> None:
+    async def _keep(self, window: InFlightRecords, tasks: trio.Nursery) -> None:
         """One write at a time, which takes all the changes that came during the last."""
         clock = self._services.clock
         while True:
@@ -235,7 +243,7 @@ class SharePartition:
                 tasks.start_soon(self._send_dead_letters, window)
             await self._rest(window)
 
-    async def _rest(self, window: Window) -> None:
+    async def _rest(self, window: InFlightRecords) -> None:
         deadline_ms = window.next_deadline
         has_work = Condition(
             lambda: (
@@ -248,7 +256,7 @@ class SharePartition:
         await trio.lowlevel.checkpoint_if_cancelled()
         await wait(has_work, deadline_ms - self._services.clock.monotonic_ms())
 
-    async def _send_dead_letters(self, window: Window) -> None:
+    async def _send_dead_letters(self, window: InFlightRecords) -> None:
         while spans := list(window.dead_letters):
             log = self.replica().log
             await self._services.dead_letters.send(self.key.group_id, self._settings, log, spans)
@@ -268,7 +276,7 @@ async def _persistently(attempt: Callable[[], Awaitable[ResultT]]) -> ResultT:
         await trio.sleep(_RETRY_S)
 
 
-class Saving(NamedTuple):
+class PendingStateWrite(NamedTuple):
     """A change on its way to the share coordinator."""
 
     partition: SharePartition

@@ -4,33 +4,39 @@ from collections.abc import Callable, Collection, Sequence
 
 import trio
 
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.settings import Settings
 from wirebroker.config.share_views import ShareDeliverySettings, ShareSettings
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 from wirebroker.share.acknowledgements import AcknowledgementBatch, check_batches
-from wirebroker.share.keys import ShareKey
-from wirebroker.share.sessions import Session, Sessions
-from wirebroker.share.share_partition import Saving, Services, SharePartition
+from wirebroker.share.keys import SharePartitionKey
+from wirebroker.share.sessions import ShareSession, ShareSessionCache
+from wirebroker.share.share_partition import (
+    PendingStateWrite,
+    SharePartition,
+    SharePartitionContext,
+)
 
 MAX_IN_SERVICE = 20_000
 _SWEEP_S = 0.5
 
 
-class Deliveries:
-    def __init__(self, settings: Settings, services: Services, tasks: trio.Nursery) -> None:
-        self.sessions = Sessions()
+class SharePartitionManager:
+    def __init__(
+        self, settings: Settings, services: SharePartitionContext, tasks: trio.Nursery
+    ) -> None:
+        self.sessions = ShareSessionCache()
         self._settings = settings
         self._services = services
         self._tasks = tasks
-        self._by_group: dict[str, dict[Place, SharePartition]] = {}
+        self._by_group: dict[str, dict[TopicIdPartition, SharePartition]] = {}
         self._in_service = 0
         self._is_sweeping = False
 
     def settings_of(self, group_id: str) -> ShareDeliverySettings:
-        overrides = self._services.link.image.overrides(Resource.GROUP, group_id)
+        overrides = self._services.link.image.overrides(ConfigResourceType.GROUP, group_id)
         return self._settings.for_group(ShareDeliverySettings, overrides)
 
     def follow(self) -> None:
@@ -45,10 +51,14 @@ class Deliveries:
                 partition.changed.fire()
 
     def open(
-        self, group_id: str, member_id: str, places: Collection[Place], has_left: Callable[[], bool]
-    ) -> Session:
+        self,
+        group_id: str,
+        member_id: str,
+        places: Collection[TopicIdPartition],
+        has_left: Callable[[], bool],
+    ) -> ShareSession:
         self._close_abandoned(self.sessions.of_group(group_id))
-        session = Session(group_id, member_id, has_left)
+        session = ShareSession(group_id, member_id, has_left)
         most = self._settings.view(ShareSettings).group_share_max_share_sessions
         self.sessions.open(session, places, most)
         for partition in self._by_group.get(group_id, {}).values():
@@ -58,7 +68,7 @@ class Deliveries:
             self._tasks.start_soon(self._sweep)
         return session
 
-    def all_checked(self, session: Session) -> Condition:
+    def all_checked(self, session: ShareSession) -> Condition:
         """Whether each window that it found in service is known to be current, or has ended."""
         partitions = self._by_group.get(session.group_id, {})
         doubted = [partitions[place] for place in session.partitions if place in partitions]
@@ -70,7 +80,7 @@ class Deliveries:
 
         return Condition(is_met, [partition.changed for partition in doubted])
 
-    def close(self, session: Session) -> list[Saving]:
+    def close(self, session: ShareSession) -> list[PendingStateWrite]:
         """What its member still holds is released."""
         if not self.sessions.is_open(session):
             return []
@@ -89,16 +99,16 @@ class Deliveries:
             self._close_abandoned(list(self.sessions))
         self._is_sweeping = False
 
-    def _close_abandoned(self, sessions: Sequence[Session]) -> None:
+    def _close_abandoned(self, sessions: Sequence[ShareSession]) -> None:
         for session in sessions:
             if session.has_left():
                 self.close(session)
 
-    def in_service(self, group_id: str, place: Place) -> SharePartition | None:
+    def in_service(self, group_id: str, place: TopicIdPartition) -> SharePartition | None:
         partition = self._by_group.get(group_id, {}).get(place)
         return None if partition is None or partition.failure else partition
 
-    def take_up(self, group_id: str, place: Place) -> SharePartition:
+    def take_up(self, group_id: str, place: TopicIdPartition) -> SharePartition:
         """It has yet to load."""
         topic_id, index = place
         replica = self._services.replicas.leader(
@@ -109,7 +119,7 @@ class Deliveries:
         if self._in_service >= MAX_IN_SERVICE:
             message = f"A broker serves at most {MAX_IN_SERVICE} share partitions at a time."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-        key, settings = ShareKey(group_id, *place), self.settings_of(group_id)
+        key, settings = SharePartitionKey(group_id, *place), self.settings_of(group_id)
         partition = SharePartition(key, replica, settings, self._services)
         self._by_group.setdefault(group_id, {})[place] = partition
         self._in_service += 1
@@ -128,12 +138,12 @@ class Deliveries:
 
     def acknowledge(
         self,
-        session: Session,
-        place: Place,
+        session: ShareSession,
+        place: TopicIdPartition,
         batches: Sequence[AcknowledgementBatch],
         *,
         may_renew: bool,
-    ) -> Saving | None:
+    ) -> PendingStateWrite | None:
         image = self._services.link.image
         topic = image.topic_name(place[0])
         check_batches(batches, may_renew=may_renew)
@@ -147,6 +157,6 @@ class Deliveries:
         return partition.acknowledge(session.member_id, batches)
 
     @staticmethod
-    def all_decided(savings: Collection[Saving]) -> Condition:
+    def all_decided(savings: Collection[PendingStateWrite]) -> Condition:
         signals = [saving.partition.changed for saving in savings]
         return Condition(lambda: all(saving.is_decided() for saving in savings), signals)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 _first, _last = attrgetter("first"), attrgetter("last")
 
 
-class State(IntEnum):
+class RecordState(IntEnum):
     """Kafka's numbers."""
 
     AVAILABLE = 0
@@ -21,14 +21,14 @@ class State(IntEnum):
     ARCHIVED = 4
 
 
-class Run(NamedTuple):
+class StateBatch(NamedTuple):
     first: int
     last: int
     state: int
     deliveries: int
 
 
-class _StateBatch(Protocol):
+class _WireStateBatch(Protocol):
     """Each message has a class of its own for a run."""
 
     first_offset: int
@@ -37,11 +37,14 @@ class _StateBatch(Protocol):
     delivery_count: int
 
 
-def runs_in(batches: Iterable[_StateBatch]) -> list[Run]:
-    return [Run(b.first_offset, b.last_offset, b.delivery_state, b.delivery_count) for b in batches]
+def runs_in(batches: Iterable[_WireStateBatch]) -> list[StateBatch]:
+    return [
+        StateBatch(b.first_offset, b.last_offset, b.delivery_state, b.delivery_count)
+        for b in batches
+    ]
 
 
-def combine(runs: Iterable[Run], start_offset: int) -> list[Run]:
+def combine(runs: Iterable[StateBatch], start_offset: int) -> list[StateBatch]:
     """The fewest runs that say the same from `start_offset` on, in order.
 
     Where two overlap, the later delivery wins, and then the later state. So a write that arrives
@@ -50,7 +53,7 @@ def combine(runs: Iterable[Run], start_offset: int) -> list[Run]:
     waiting = sorted((run for run in runs if run.last >= start_offset), reverse=True)
     edges = {max(edge, start_offset) for run in waiting for edge in (run.first, run.last + 1)}
     begun: list[tuple[int, int, int]] = []  # A heap, with the winner on top.
-    combined: list[Run] = []
+    combined: list[StateBatch] = []
     for first, end in pairwise(sorted(edges)):
         while waiting and waiting[-1].first <= first:
             run = waiting.pop()
@@ -61,11 +64,13 @@ def combine(runs: Iterable[Run], start_offset: int) -> list[Run]:
             state, deliveries = -begun[0][1], -begun[0][0]
             if combined and combined[-1][1:] == (first - 1, state, deliveries):
                 first = combined.pop().first
-            combined.append(Run(first, end - 1, state, deliveries))
+            combined.append(StateBatch(first, end - 1, state, deliveries))
     return combined
 
 
-def amend(combined: Sequence[Run], more: Iterable[Run], start_offset: int) -> list[Run]:
+def amend(
+    combined: Sequence[StateBatch], more: Iterable[StateBatch], start_offset: int
+) -> list[StateBatch]:
     """As `combine` of both, but it works only on the runs that `more` overlaps or adjoins."""
     taken = bisect_left(combined, start_offset, key=_last) + 1
     amended = combine(combined[taken - 1 : taken], start_offset)

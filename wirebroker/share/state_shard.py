@@ -9,10 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from wirebroker.config.share_views import ShareStateSettings
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision
-from wirebroker.coordinator.timers import Deadlines
+from wirebroker.coordinator.shard import CoordinatorRecord, CoordinatorResult
+from wirebroker.coordinator.timers import Timers
 from wirebroker.host.machine import Clock
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import write_share_group_state
 from wirebroker.protocol.messages.share_state_records import (
@@ -21,16 +21,16 @@ from wirebroker.protocol.messages.share_state_records import (
     ShareUpdateKey,
     ShareUpdateValue,
 )
-from wirebroker.share.keys import NO_OFFSET, ShareKey
-from wirebroker.share.persisted_state import UNKNOWN_COUNT, Stored, tombstone
-from wirebroker.share.state_batches import State, runs_in
+from wirebroker.share.keys import NO_OFFSET, SharePartitionKey
+from wirebroker.share.persisted_state import UNKNOWN_COUNT, PersistedState, tombstone
+from wirebroker.share.state_batches import RecordState, runs_in
 
 _CHARACTERS_PER_KEY = 256  # A share partition of a group with a longer id counts as several.
 _OFFSETS = range(2**62)
 _CHORE_WEIGHT = 64  # Of one batch of a chore, in keys and runs.
 
 
-class Limits(NamedTuple):
+class ShareStateLimits(NamedTuple):
     """For one partition of the state topic. Kafka has no such bounds."""
 
     keys: int = 20_000
@@ -38,11 +38,11 @@ class Limits(NamedTuple):
     runs_of_one: int = 50_000  # A snapshot of so many still fits the default max.message.bytes.
 
 
-class StateShard:
+class ShareCoordinatorShard:
     def __init__(
         self,
         settings: ShareStateSettings,
-        limits: Limits,
+        limits: ShareStateLimits,
         clock: Clock,
         prune: Callable[[int], None],
     ) -> None:
@@ -51,15 +51,17 @@ class StateShard:
         self._limits = limits
         self._clock = clock
         self._prune = prune
-        self._image = Image()
-        self._stored: dict[ShareKey, Stored] = {}
+        self._image = MetadataImage()
+        self._stored: dict[SharePartitionKey, PersistedState] = {}
         self._key_weight = self._run_count = 0
         self._end_offset = 0
-        self._chores: Deadlines[Callable[[], Decision[None]]] = Deadlines()
-        self._orphans: list[ShareKey] = []  # Of deleted topics.
-        self._cold: list[ShareKey] = []
+        self._chores: Timers[Callable[[], CoordinatorResult[None]]] = Timers()
+        self._orphans: list[SharePartitionKey] = []  # Of deleted topics.
+        self._cold: list[SharePartitionKey] = []
 
-    def initialize(self, key: ShareKey, state_epoch: int, start_offset: int) -> Decision[None]:
+    def initialize(
+        self, key: SharePartitionKey, state_epoch: int, start_offset: int
+    ) -> CoordinatorResult[None]:
         _check_not_negative(key, state_epoch)
         before = self._stored.get(key)
         if before and state_epoch < before.state_epoch:
@@ -68,27 +70,29 @@ class StateShard:
         if before is None:
             self._check_room(keys=_weight(key))
         elif before.state_epoch == state_epoch:
-            return Decision(None)  # A repeat, which must not undo what was consumed since.
+            return CoordinatorResult(None)  # A repeat, which must not undo what was consumed since.
         now_ms = self._clock.wall_ms()
-        fresh = Stored(
+        fresh = PersistedState(
             state_epoch,
             start_offset=start_offset,
             complete_count=UNKNOWN_COUNT if start_offset == NO_OFFSET else 0,
             created_ms=now_ms,
         )
-        return Decision(None, [fresh.snapshot(key, now_ms)])
+        return CoordinatorResult(None, [fresh.snapshot(key, now_ms)])
 
-    def read(self, key: ShareKey, leader_epoch: int) -> Decision[Stored]:
+    def read(self, key: SharePartitionKey, leader_epoch: int) -> CoordinatorResult[PersistedState]:
         """From now on, no earlier leader can write."""
         _check_not_negative(key, leader_epoch)
         stored = self._led_at(key, leader_epoch)
         self._check_exists(key)
         if leader_epoch == stored.leader_epoch and not stored.is_unread:
-            return Decision(stored)
+            return CoordinatorResult(stored)
         claim = stored.update(leader_epoch, stored.start_offset, stored.complete_count, ())
-        return Decision(stored, [self._record(key, stored, claim)])
+        return CoordinatorResult(stored, [self._record(key, stored, claim)])
 
-    def write(self, key: ShareKey, asked: write_share_group_state.PartitionData) -> Decision[None]:
+    def write(
+        self, key: SharePartitionKey, asked: write_share_group_state.PartitionData
+    ) -> CoordinatorResult[None]:
         _check_not_negative(key, asked.leader_epoch, asked.state_epoch)
         stored = self._led_at(key, asked.leader_epoch)
         # A deleted group of the same name may have had a higher epoch, or this very one.
@@ -98,7 +102,11 @@ class StateShard:
         runs = runs_in(asked.state_batches)
         for first, last, state, deliveries in runs:
             is_range = first <= last and first in _OFFSETS and last in _OFFSETS
-            if not (is_range and State.AVAILABLE <= state <= State.ARCHIVED and deliveries >= 0):
+            if not (
+                is_range
+                and RecordState.AVAILABLE <= state <= RecordState.ARCHIVED
+                and deliveries >= 0
+            ):
                 message = f"Offsets {first} to {last} cannot have state {state} after {deliveries}"
                 raise ApiError(ErrorCode.INVALID_REQUEST, f"{message} deliveries.")
         limits, most_added = self._limits, 2 * len(runs)  # Each may cut another in two.
@@ -111,26 +119,28 @@ class StateShard:
             if run_count > limits.runs_of_one:
                 raise _past(f"{limits.runs_of_one} runs of offsets for one share partition")
             self._check_room(runs=run_count - len(stored.runs))
-        return Decision(None, [self._record(key, stored, update)])
+        return CoordinatorResult(None, [self._record(key, stored, update)])
 
-    def summarize(self, key: ShareKey) -> Decision[Stored]:
+    def summarize(self, key: SharePartitionKey) -> CoordinatorResult[PersistedState]:
         _check_not_negative(key)
         self._check_exists(key)
-        return Decision(self._stored.get(key) or Stored())
+        return CoordinatorResult(self._stored.get(key) or PersistedState())
 
-    def delete(self, key: ShareKey) -> Decision[None]:
+    def delete(self, key: SharePartitionKey) -> CoordinatorResult[None]:
         _check_not_negative(key)
         self._check_exists(key)
-        return Decision(None, [tombstone(key)] if key in self._stored else ())
+        return CoordinatorResult(None, [tombstone(key)] if key in self._stored else ())
 
-    def _record(self, key: ShareKey, stored: Stored, update: ShareUpdateValue) -> CoordinatorRecord:
+    def _record(
+        self, key: SharePartitionKey, stored: PersistedState, update: ShareUpdateValue
+    ) -> CoordinatorRecord:
         most = self._settings.share_coordinator_snapshot_update_records_per_snapshot
         if stored.update_count < most:
             return CoordinatorRecord(ShareUpdateKey(*key), update)
         now_ms = self._clock.wall_ms()
         return stored.after(update)._replace(created_ms=now_ms).snapshot(key, now_ms)
 
-    def _led_at(self, key: ShareKey, leader_epoch: int) -> Stored:
+    def _led_at(self, key: SharePartitionKey, leader_epoch: int) -> PersistedState:
         stored = self._stored.get(key)
         if stored is None:
             raise ApiError(ErrorCode.INVALID_REQUEST, "The group has no state for that partition.")
@@ -139,7 +149,7 @@ class StateShard:
             raise ApiError(ErrorCode.FENCED_LEADER_EPOCH, message)
         return stored
 
-    def _check_exists(self, key: ShareKey) -> None:
+    def _check_exists(self, key: SharePartitionKey) -> None:
         name = self._image.topic_names.get(key.topic_id)
         if name is None:
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "No topic has that id.")
@@ -154,13 +164,13 @@ class StateShard:
     def replay(self, record: CoordinatorRecord, offset: int, producer_id: int) -> None:
         named, value, _ = record
         assert isinstance(named, ShareSnapshotKey | ShareUpdateKey)
-        key = ShareKey(named.group_id, named.topic_id, named.partition)
+        key = SharePartitionKey(named.group_id, named.topic_id, named.partition)
         if before := self._stored.pop(key, None):
             self._key_weight -= _weight(key)
             self._run_count -= len(before.runs)
         after = None
         if isinstance(value, ShareSnapshotValue):
-            after = Stored.of(value, offset)
+            after = PersistedState.of(value, offset)
         elif isinstance(value, ShareUpdateValue) and before:  # Or a later record replaces it.
             after = before.after(value)
         if after:
@@ -174,17 +184,17 @@ class StateShard:
     def end_transaction(self, producer_id: int, committed: bool) -> None:
         """No transaction writes here."""
 
-    def start(self) -> Decision[None]:
-        return Decision(None)
+    def start(self) -> CoordinatorResult[None]:
+        return CoordinatorResult(None)
 
-    def observe(self, image: Image) -> Decision[None]:
+    def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
         before, self._image = self._image, image
         changed = (before.topics.get(name) for name in image.topics_changed_since(before))
         if self._stored and (
             not before.version or any(old and old.id not in image.topic_names for old in changed)
         ):
             self._find_orphans()
-        return Decision(None)
+        return CoordinatorResult(None)
 
     def stop(self) -> None:
         """Nobody waits on this shard but through the runtime."""
@@ -193,11 +203,11 @@ class StateShard:
     def next_deadline(self) -> int | None:
         return self._chores.earliest
 
-    def expire(self, now_ms: int) -> Decision[None]:
+    def expire(self, now_ms: int) -> CoordinatorResult[None]:
         chore = self._chores.pop_due(now_ms)
-        return chore() if chore else Decision(None)
+        return chore() if chore else CoordinatorResult(None)
 
-    def _do_in(self, delay_ms: int, chore: Callable[[], Decision[None]]) -> None:
+    def _do_in(self, delay_ms: int, chore: Callable[[], CoordinatorResult[None]]) -> None:
         self._chores.set(chore, self._clock.monotonic_ms() + delay_ms)
 
     def _find_orphans(self) -> None:
@@ -205,13 +215,13 @@ class StateShard:
         if self._orphans:
             self._do_in(0, self._drop_orphans)
 
-    def _drop_orphans(self) -> Decision[None]:
+    def _drop_orphans(self) -> CoordinatorResult[None]:
         records = [tombstone(key) for key in self._next_batch(self._orphans)]
         if self._orphans:
             self._do_in(0, self._drop_orphans)
-        return Decision(None, records, on_failure=lambda _error: self._find_orphans())
+        return CoordinatorResult(None, records, on_failure=lambda _error: self._find_orphans())
 
-    def _tidy(self) -> Decision[None]:
+    def _tidy(self) -> CoordinatorResult[None]:
         """New snapshots are worth writing only if they free more records than they add."""
         settings = self._settings
         age_ms = settings.share_coordinator_cold_partition_snapshot_interval_ms
@@ -221,20 +231,20 @@ class StateShard:
             self._do_in(settings.share_coordinator_state_topic_prune_interval_ms, self._tidy)
         return self._renew_cold()
 
-    def _renew_cold(self) -> Decision[None]:
+    def _renew_cold(self) -> CoordinatorResult[None]:
         if keys := self._next_batch(self._cold):
             self._do_in(0, self._renew_cold)
             now_ms = self._clock.wall_ms()
-            return Decision(None, [self._stored[key].renewal(key, now_ms) for key in keys])
-        return Decision(None, effects=[partial(self._prune, self._floor())])
+            return CoordinatorResult(None, [self._stored[key].renewal(key, now_ms) for key in keys])
+        return CoordinatorResult(None, effects=[partial(self._prune, self._floor())])
 
     def _floor(self) -> int:
         offsets = (each.snapshot_offset for each in self._stored.values())
         return min(offsets, default=self._end_offset)
 
-    def _next_batch(self, keys: list[ShareKey]) -> Sequence[ShareKey]:
+    def _next_batch(self, keys: list[SharePartitionKey]) -> Sequence[SharePartitionKey]:
         """Takes some off the list, leaving out any that have gone meanwhile."""
-        batch: list[ShareKey] = []
+        batch: list[SharePartitionKey] = []
         weight = 0
         while keys:
             if stored := self._stored.get(keys[-1]):
@@ -246,7 +256,7 @@ class StateShard:
         return batch
 
 
-def _weight(key: ShareKey) -> int:
+def _weight(key: SharePartitionKey) -> int:
     return len(key.group_id) // _CHARACTERS_PER_KEY + 1
 
 
@@ -255,11 +265,11 @@ def _past(limit: str) -> ApiError:
     return ApiError(ErrorCode.POLICY_VIOLATION, message)
 
 
-def _check_not_negative(key: ShareKey, *epochs: int) -> None:
+def _check_not_negative(key: SharePartitionKey, *epochs: int) -> None:
     if any(number < 0 for number in (key.partition, *epochs)):
         raise ApiError(ErrorCode.INVALID_REQUEST, "A partition or an epoch cannot be negative.")
 
 
-def _fenced_by(stored: Stored) -> ApiError:
+def _fenced_by(stored: PersistedState) -> ApiError:
     message = f"The group's offsets were reset, at state epoch {stored.state_epoch}."
     return ApiError(ErrorCode.FENCED_STATE_EPOCH, message)

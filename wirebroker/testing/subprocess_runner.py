@@ -17,7 +17,7 @@ from functools import partial
 from itertools import count
 from typing import IO, Any
 
-from wirebroker.server.log_names import SpeakerFormatter
+from wirebroker.server.log_names import BrokerNameFormatter
 from wirebroker.testing.cluster_config import Plan
 from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.thread_runner import InThread, Order
@@ -105,7 +105,7 @@ def _serve_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then stops it.
     orders, replies = sys.stdin.buffer, sys.stdout.buffer
     to_stderr, sending = logging.StreamHandler(), threading.Lock()
-    to_stderr.setFormatter(SpeakerFormatter())
+    to_stderr.setFormatter(BrokerNameFormatter())
     logging.basicConfig(handlers=[to_stderr])
 
     def reply(number: int, result: object, error: BaseException | None) -> None:

@@ -12,7 +12,7 @@ import trio
 
 from wirebroker.config.per_broker import unmet_replication
 from wirebroker.config.settings import SettingError
-from wirebroker.controller.backends.backend import Refused
+from wirebroker.controller.backends.backend import RegistrationRefused
 from wirebroker.controller.backends.store import StoreFailed
 from wirebroker.devtools.control.controls import Controls, open_controls
 from wirebroker.protocol.errors import ApiError
@@ -119,6 +119,6 @@ class InThread:
 def _for_caller(error: BaseException) -> BaseException:
     if isinstance(error, ApiError):
         return ClusterError(error.message or error.code.name, error.code.name)
-    if isinstance(error, SettingError | BrokerFailure | Refused | StoreFailed):
+    if isinstance(error, SettingError | BrokerFailure | RegistrationRefused | StoreFailed):
         return ClusterError(str(error))
     return error

@@ -4,7 +4,7 @@ import logging
 
 from wirebroker.config.views import TransactionSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.txn.transaction import Transaction
+from wirebroker.txn.transaction import TransactionMetadata
 
 logger = logging.getLogger("wirebroker.txn")
 
@@ -17,7 +17,7 @@ _ALWAYS_FITS = MAX_PARTITION_LIST_BYTES // (
 )
 
 
-class Limits:
+class TransactionLimits:
     """Shared by the shards. Only growth is refused: what is loaded is kept, and can always end."""
 
     def __init__(self, settings: TransactionSettings) -> None:
@@ -25,7 +25,9 @@ class Limits:
         self._ids = self._partitions = 0
         self._last_complaint = ""
 
-    def count(self, name: str, before: Transaction | None, after: Transaction | None) -> None:
+    def count(
+        self, name: str, before: TransactionMetadata | None, after: TransactionMetadata | None
+    ) -> None:
         if before is not None:
             self._ids -= _weight(name)
             self._partitions -= len(before.partitions)
@@ -41,7 +43,7 @@ class Limits:
                 "raise that limit, or lower transactional.id.expiration.ms."
             )
 
-    def check_growth(self, before: Transaction, after: Transaction) -> None:
+    def check_growth(self, before: TransactionMetadata, after: TransactionMetadata) -> None:
         limit, partitions = self._settings.max_partitions_in_transactions, after.partitions
         added = len(partitions) - len(before.partitions)
         if added and self._partitions + added > limit:

@@ -9,16 +9,16 @@ from collections.abc import Sequence
 
 import trio
 
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdPool
-from wirebroker.coordinator.runtime import Runtime
+from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import write_txn_markers as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
-from wirebroker.txn.shard import Ending, TransactionShard
-from wirebroker.txn.transaction import LAST_EPOCH, State
+from wirebroker.txn.shard import PreparedTransaction, TransactionShard
+from wirebroker.txn.transaction import LAST_EPOCH, TransactionState
 
 logger = logging.getLogger("wirebroker.txn")
 
@@ -27,11 +27,11 @@ _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 1000
 Unmarked = dict[TopicPartition, int]  # With the error code of the last attempt.
 
 
-class MarkerDriver:
+class TransactionMarkerSender:
     def __init__(
         self,
-        runtime: Runtime[TransactionShard],
-        link: ControllerLink,
+        runtime: CoordinatorRuntime[TransactionShard],
+        link: ControllerChannel,
         peers: Peers,
         producer_ids: ProducerIdPool,
     ) -> None:
@@ -40,7 +40,7 @@ class MarkerDriver:
         self._peers = peers
         self._producer_ids = producer_ids
 
-    async def finish(self, ending: Ending) -> None:
+    async def finish(self, ending: PreparedTransaction) -> None:
         """A task for each transaction, so that one that is stuck holds up no other."""
         unmarked: Unmarked = dict.fromkeys(ending.transaction.partitions, ErrorCode.NONE)
         pause_ms = _FIRST_PAUSE_MS
@@ -57,7 +57,7 @@ class MarkerDriver:
             else:
                 return
 
-    async def _mark(self, ending: Ending, unmarked: Unmarked) -> None:
+    async def _mark(self, ending: PreparedTransaction, unmarked: Unmarked) -> None:
         """One attempt at each, which strikes off those that need no other."""
         image, by_leader = self._link.image, dict[int, list[TopicPartition]]()
         for partition in list(unmarked):
@@ -77,12 +77,16 @@ class MarkerDriver:
             raise ApiError(ErrorCode(code), f"{partition} does not have its marker.")
 
     async def _send(
-        self, ending: Ending, leader: int, partitions: Sequence[TopicPartition], unmarked: Unmarked
+        self,
+        ending: PreparedTransaction,
+        leader: int,
+        partitions: Sequence[TopicPartition],
+        unmarked: Unmarked,
     ) -> None:
         transaction = ending.transaction
         marker = wire.WritableTxnMarker(
             *transaction.producer,
-            transaction.state is State.PREPARE_COMMIT,
+            transaction.state is TransactionState.PREPARE_COMMIT,
             [wire.WritableTxnMarkerTopic(*each) for each in by_topic(partitions).items()],
             ending.shard.epoch,
             transaction.version,
@@ -100,7 +104,7 @@ class MarkerDriver:
                 else:
                     del unmarked[partition]
 
-    async def _complete(self, ending: Ending) -> None:
+    async def _complete(self, ending: PreparedTransaction) -> None:
         if ending.transaction.successor.epoch > LAST_EPOCH:
             await self._producer_ids.fill()
         if not ending.shard.is_stopped:

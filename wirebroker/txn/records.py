@@ -2,14 +2,14 @@
 
 from typing import Final
 
-from wirebroker.coordinator.serde import RecordFormats
+from wirebroker.coordinator.serde import RecordSerde
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages import transaction_records as wire
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Field
 from wirebroker.protocol.topics import TopicPartition, by_topic
-from wirebroker.records.record import Producer
-from wirebroker.txn.transaction import NOBODY, State, Transaction
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.txn.transaction import NOBODY, TransactionMetadata, TransactionState
 
 _VALUE_VERSION = 1
 
@@ -58,10 +58,10 @@ class StoredTransaction(wire.TransactionLogValue):
         self.previous_producer_epoch = previous_producer_epoch
 
 
-FORMATS: Final = RecordFormats({wire.TransactionLogKey: StoredTransaction})
+FORMATS: Final = RecordSerde({wire.TransactionLogKey: StoredTransaction})
 
 
-def to_record(transactional_id: str, transaction: Transaction | None) -> CoordinatorRecord:
+def to_record(transactional_id: str, transaction: TransactionMetadata | None) -> CoordinatorRecord:
     key = wire.TransactionLogKey(transactional_id)
     if transaction is None:
         return CoordinatorRecord(key, None)
@@ -74,7 +74,7 @@ def to_record(transactional_id: str, transaction: Transaction | None) -> Coordin
         next_producer_id=transaction.next_id,
         transaction_timeout_ms=transaction.timeout_ms,
         transaction_status=transaction.state,
-        transaction_partitions=None if transaction.state is State.EMPTY else topics,
+        transaction_partitions=None if transaction.state is TransactionState.EMPTY else topics,
         transaction_last_update_timestamp_ms=transaction.updated_ms,
         transaction_start_timestamp_ms=transaction.started_ms,
         client_transaction_version=transaction.version,
@@ -82,24 +82,24 @@ def to_record(transactional_id: str, transaction: Transaction | None) -> Coordin
     return CoordinatorRecord(key, value, _VALUE_VERSION)
 
 
-def from_record(record: CoordinatorRecord) -> tuple[str, Transaction | None]:
+def from_record(record: CoordinatorRecord) -> tuple[str, TransactionMetadata | None]:
     key, value, _ = record
     assert isinstance(key, wire.TransactionLogKey)
     if not isinstance(value, StoredTransaction):
         return key.transactional_id, None
-    if value.transaction_status not in tuple(State):
+    if value.transaction_status not in tuple(TransactionState):
         raise MalformedMessage(f"there is no transaction state {value.transaction_status}")
-    previous = Producer(value.previous_producer_id, value.previous_producer_epoch)
+    previous = ProducerIdAndEpoch(value.previous_producer_id, value.previous_producer_epoch)
     partitions = [
         TopicPartition(topic.topic, partition)
         for topic in value.transaction_partitions or ()
         for partition in topic.partition_ids
     ]
-    return key.transactional_id, Transaction(
-        Producer(value.producer_id, value.producer_epoch),
+    return key.transactional_id, TransactionMetadata(
+        ProducerIdAndEpoch(value.producer_id, value.producer_epoch),
         value.transaction_timeout_ms,
         value.transaction_last_update_timestamp_ms,
-        State(value.transaction_status),
+        TransactionState(value.transaction_status),
         tuple(partitions),
         value.transaction_start_timestamp_ms,
         value.client_transaction_version,

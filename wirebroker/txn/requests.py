@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from wirebroker.coordinator.runtime import Runtime
-from wirebroker.coordinator.shard import Decision, ReplyT
+from wirebroker.coordinator.runtime import CoordinatorRuntime
+from wirebroker.coordinator.shard import CoordinatorResult, ReplyT
 from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.txn.shard import TransactionShard
@@ -12,9 +12,9 @@ MARKER_PATIENCE_MS = 250
 
 
 async def run_settled(
-    runtime: Runtime[TransactionShard],
+    runtime: CoordinatorRuntime[TransactionShard],
     transactional_id: str,
-    decide: Callable[[TransactionShard], Decision[ReplyT]],
+    decide: Callable[[TransactionShard], CoordinatorResult[ReplyT]],
 ) -> ReplyT:
     """Waits briefly for markers that are on their way, where Kafka sends a client into back-off."""
     check_transactional_id(transactional_id)

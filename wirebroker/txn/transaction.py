@@ -11,9 +11,9 @@ from typing import Final, NamedTuple
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_PRODUCER, NO_TIMESTAMP
-from wirebroker.records.record import Producer
+from wirebroker.records.record import ProducerIdAndEpoch
 
-NOBODY: Final = Producer(NO_PRODUCER, -1)
+NOBODY: Final = ProducerIdAndEpoch(NO_PRODUCER, -1)
 # No client is given the one epoch above it, which is kept for the markers that fence this one.
 LAST_EPOCH: Final = 0x7FFF - 1
 OLD_PROTOCOL, BUMPING_PROTOCOL = 0, 2  # Transaction versions.
@@ -21,7 +21,7 @@ OLD_PROTOCOL, BUMPING_PROTOCOL = 0, 2  # Transaction versions.
 NewId = Callable[[], int]
 
 
-class State(IntEnum):
+class TransactionState(IntEnum):
     """By its number in __transaction_state."""
 
     EMPTY = 0
@@ -37,7 +37,7 @@ class State(IntEnum):
         return self.name.title().replace("_", "")
 
 
-class Event(Enum):
+class TransactionEvent(Enum):
     INIT = auto()
     ADD = auto()
     COMMIT = auto()
@@ -45,38 +45,38 @@ class Event(Enum):
     MARKED = auto()  # Every partition has its marker.
 
 
-TRANSITIONS: Final[Mapping[tuple[State, Event], State]] = {
-    (State.EMPTY, Event.INIT): State.EMPTY,
-    (State.EMPTY, Event.ADD): State.ONGOING,
-    (State.ONGOING, Event.ADD): State.ONGOING,
-    (State.ONGOING, Event.COMMIT): State.PREPARE_COMMIT,
-    (State.ONGOING, Event.ABORT): State.PREPARE_ABORT,
-    (State.PREPARE_COMMIT, Event.MARKED): State.COMPLETE_COMMIT,
-    (State.PREPARE_ABORT, Event.MARKED): State.COMPLETE_ABORT,
-    (State.COMPLETE_COMMIT, Event.INIT): State.EMPTY,
-    (State.COMPLETE_COMMIT, Event.ADD): State.ONGOING,
-    (State.COMPLETE_ABORT, Event.INIT): State.EMPTY,
-    (State.COMPLETE_ABORT, Event.ADD): State.ONGOING,
+TRANSITIONS: Final[Mapping[tuple[TransactionState, TransactionEvent], TransactionState]] = {
+    (TransactionState.EMPTY, TransactionEvent.INIT): TransactionState.EMPTY,
+    (TransactionState.EMPTY, TransactionEvent.ADD): TransactionState.ONGOING,
+    (TransactionState.ONGOING, TransactionEvent.ADD): TransactionState.ONGOING,
+    (TransactionState.ONGOING, TransactionEvent.COMMIT): TransactionState.PREPARE_COMMIT,
+    (TransactionState.ONGOING, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
+    (TransactionState.PREPARE_COMMIT, TransactionEvent.MARKED): TransactionState.COMPLETE_COMMIT,
+    (TransactionState.PREPARE_ABORT, TransactionEvent.MARKED): TransactionState.COMPLETE_ABORT,
+    (TransactionState.COMPLETE_COMMIT, TransactionEvent.INIT): TransactionState.EMPTY,
+    (TransactionState.COMPLETE_COMMIT, TransactionEvent.ADD): TransactionState.ONGOING,
+    (TransactionState.COMPLETE_ABORT, TransactionEvent.INIT): TransactionState.EMPTY,
+    (TransactionState.COMPLETE_ABORT, TransactionEvent.ADD): TransactionState.ONGOING,
     # Version 2 only: its client cannot know whether a failed write began a transaction.
-    (State.EMPTY, Event.ABORT): State.PREPARE_ABORT,
-    (State.COMPLETE_COMMIT, Event.ABORT): State.PREPARE_ABORT,
-    (State.COMPLETE_ABORT, Event.ABORT): State.PREPARE_ABORT,
+    (TransactionState.EMPTY, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
+    (TransactionState.COMPLETE_COMMIT, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
+    (TransactionState.COMPLETE_ABORT, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
 }
 
-_PREPARED: Final = (State.PREPARE_COMMIT, State.PREPARE_ABORT)
-_COMPLETE: Final = (State.COMPLETE_COMMIT, State.COMPLETE_ABORT)
+_PREPARED: Final = (TransactionState.PREPARE_COMMIT, TransactionState.PREPARE_ABORT)
+_COMPLETE: Final = (TransactionState.COMPLETE_COMMIT, TransactionState.COMPLETE_ABORT)
 
 
-class Transaction(NamedTuple):
-    producer: Producer
+class TransactionMetadata(NamedTuple):
+    producer: ProducerIdAndEpoch
     timeout_ms: int
     updated_ms: int
-    state: State = State.EMPTY
+    state: TransactionState = TransactionState.EMPTY
     partitions: tuple[TopicPartition, ...] = ()
     started_ms: int = NO_TIMESTAMP
     version: int = OLD_PROTOCOL
     # What the same client was called before the last bump, whose reply it may not have had.
-    previous: Producer = NOBODY
+    previous: ProducerIdAndEpoch = NOBODY
     # The id that takes over once the markers have used up the last epoch.
     next_id: int = NO_PRODUCER
 
@@ -86,16 +86,16 @@ class Transaction(NamedTuple):
         return self.state in _PREPARED
 
     @property
-    def successor(self) -> Producer:
+    def successor(self) -> ProducerIdAndEpoch:
         """Who the client is to be in its next transaction."""
-        return self.producer if self.next_id == NO_PRODUCER else Producer(self.next_id, 0)
+        return self.producer if self.next_id == NO_PRODUCER else ProducerIdAndEpoch(self.next_id, 0)
 
     def check_settled(self) -> None:
         if self.state in _PREPARED:
             message = "The last transaction's markers are still being written."
             raise ApiError(ErrorCode.CONCURRENT_TRANSACTIONS, message)
 
-    def check_producer(self, producer: Producer) -> None:
+    def check_producer(self, producer: ProducerIdAndEpoch) -> None:
         if producer.id != self.producer.id:
             message = f"The transactional id does not belong to producer {producer.id}."
             raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
@@ -103,105 +103,119 @@ class Transaction(NamedTuple):
             raise self._fenced(producer)
 
     def initialised(
-        self, claimed: Producer, timeout_ms: int, now_ms: int, new_id: NewId
-    ) -> "Transaction":
+        self, claimed: ProducerIdAndEpoch, timeout_ms: int, now_ms: int, new_id: NewId
+    ) -> "TransactionMetadata":
         """A newcomer claims to be NOBODY; a producer that recovers says who it was (KIP-360).
 
         An open transaction is only aborted, and the caller must then ask again.
         """
         self.check_settled()
-        if self.state is State.ONGOING and claimed.id in (NO_PRODUCER, self.producer.id):
+        if self.state is TransactionState.ONGOING and claimed.id in (NO_PRODUCER, self.producer.id):
             return self.fenced(now_ms)
         if claimed in (NOBODY, self.producer):
             is_spent = self.producer.epoch >= LAST_EPOCH
-            producer = Producer(new_id(), 0) if is_spent else _bumped(self.producer)
-        elif claimed == self.previous and self.state is not State.ONGOING:
+            producer = ProducerIdAndEpoch(new_id(), 0) if is_spent else _bumped(self.producer)
+        elif claimed == self.previous and self.state is not TransactionState.ONGOING:
             producer = self.producer
         else:
             raise self._fenced(claimed)
-        state = TRANSITIONS[self.state, Event.INIT]
-        return Transaction(
+        state = TRANSITIONS[self.state, TransactionEvent.INIT]
+        return TransactionMetadata(
             producer, timeout_ms, now_ms, state, version=self.version, previous=claimed
         )
 
     def extended(
-        self, producer: Producer, partitions: Iterable[TopicPartition], version: int, now_ms: int
-    ) -> "Transaction":
+        self,
+        producer: ProducerIdAndEpoch,
+        partitions: Iterable[TopicPartition],
+        version: int,
+        now_ms: int,
+    ) -> "TransactionMetadata":
         self.check_settled()
         self.check_producer(producer)
-        is_open = self.state is State.ONGOING
+        is_open = self.state is TransactionState.ONGOING
         together = tuple(dict.fromkeys((*self.partitions, *partitions)))
         if is_open and len(together) == len(self.partitions):
             return self
         return self._replace(
-            state=TRANSITIONS[self.state, Event.ADD],
+            state=TRANSITIONS[self.state, TransactionEvent.ADD],
             partitions=together,
             started_ms=self.started_ms if is_open else now_ms,
             updated_ms=now_ms,
             version=version,
         )
 
-    def ended(self, producer: Producer, committed: bool, now_ms: int) -> "Transaction":
+    def ended(
+        self, producer: ProducerIdAndEpoch, committed: bool, now_ms: int
+    ) -> "TransactionMetadata":
         """In the old protocol, where only the state tells a retry from a new request."""
         self.check_producer(producer)
         self.check_settled()
-        if self.state is not State.ONGOING:
+        if self.state is not TransactionState.ONGOING:
             return self._repeated(committed)
-        state = TRANSITIONS[self.state, Event.COMMIT if committed else Event.ABORT]
+        state = TRANSITIONS[
+            self.state, TransactionEvent.COMMIT if committed else TransactionEvent.ABORT
+        ]
         return self._replace(state=state, updated_ms=now_ms, version=OLD_PROTOCOL)
 
     def ended_with_bump(
-        self, producer: Producer, committed: bool, now_ms: int, new_id: NewId
-    ) -> "Transaction":
+        self, producer: ProducerIdAndEpoch, committed: bool, now_ms: int, new_id: NewId
+    ) -> "TransactionMetadata":
         self.check_settled()
         if self.state in _COMPLETE and self._is_one_bump_after(producer):
             return self._repeated(committed)
         self.check_producer(producer)
-        if committed and self.state is not State.ONGOING:
+        if committed and self.state is not TransactionState.ONGOING:
             raise ApiError(ErrorCode.INVALID_TXN_STATE, "There is no transaction to commit.")
         next_id = new_id() if producer.epoch >= LAST_EPOCH else NO_PRODUCER
-        return self._prepared_with_bump(Event.COMMIT if committed else Event.ABORT, now_ms, next_id)
+        return self._prepared_with_bump(
+            TransactionEvent.COMMIT if committed else TransactionEvent.ABORT, now_ms, next_id
+        )
 
-    def fenced(self, now_ms: int) -> "Transaction":
+    def fenced(self, now_ms: int) -> "TransactionMetadata":
         """Aborted over its producer's head, in either protocol."""
-        return self._prepared_with_bump(Event.ABORT, now_ms, NO_PRODUCER)
+        return self._prepared_with_bump(TransactionEvent.ABORT, now_ms, NO_PRODUCER)
 
-    def completed(self, now_ms: int, new_id: NewId) -> "Transaction":
+    def completed(self, now_ms: int, new_id: NewId) -> "TransactionMetadata":
         producer = self.successor
         return self._replace(
-            producer=producer if producer.epoch <= LAST_EPOCH else Producer(new_id(), 0),
-            state=TRANSITIONS[self.state, Event.MARKED],
+            producer=producer if producer.epoch <= LAST_EPOCH else ProducerIdAndEpoch(new_id(), 0),
+            state=TRANSITIONS[self.state, TransactionEvent.MARKED],
             partitions=(),
             updated_ms=now_ms,
             next_id=NO_PRODUCER,
         )
 
-    def _prepared_with_bump(self, event: Event, now_ms: int, next_id: int) -> "Transaction":
+    def _prepared_with_bump(
+        self, event: TransactionEvent, now_ms: int, next_id: int
+    ) -> "TransactionMetadata":
         return self._replace(
             producer=_bumped(self.producer),
             state=TRANSITIONS[self.state, event],
-            started_ms=self.started_ms if self.state is State.ONGOING else now_ms,
+            started_ms=self.started_ms if self.state is TransactionState.ONGOING else now_ms,
             updated_ms=now_ms,
             version=BUMPING_PROTOCOL,
             previous=self.producer,
             next_id=next_id,
         )
 
-    def _is_one_bump_after(self, producer: Producer) -> bool:
+    def _is_one_bump_after(self, producer: ProducerIdAndEpoch) -> bool:
         if producer.epoch == LAST_EPOCH:
             return producer == self.previous
         return _bumped(producer) == self.producer
 
-    def _repeated(self, committed: bool) -> "Transaction":
-        if self.state is not (State.COMPLETE_COMMIT if committed else State.COMPLETE_ABORT):
+    def _repeated(self, committed: bool) -> "TransactionMetadata":
+        if self.state is not (
+            TransactionState.COMPLETE_COMMIT if committed else TransactionState.COMPLETE_ABORT
+        ):
             wish = "commit" if committed else "abort"
             raise ApiError(ErrorCode.INVALID_TXN_STATE, f"There is no transaction to {wish}.")
         return self
 
-    def _fenced(self, claimed: Producer) -> ApiError:
+    def _fenced(self, claimed: ProducerIdAndEpoch) -> ApiError:
         message = f"{claimed} has been replaced by {self.producer}."
         return ApiError(ErrorCode.PRODUCER_FENCED, message)
 
 
-def _bumped(producer: Producer) -> Producer:
-    return Producer(producer.id, producer.epoch + 1)
+def _bumped(producer: ProducerIdAndEpoch) -> ProducerIdAndEpoch:
+    return ProducerIdAndEpoch(producer.id, producer.epoch + 1)

@@ -8,26 +8,26 @@ from collections.abc import Mapping, Sequence
 import trio
 
 from wirebroker.config.views import TransactionSettings
-from wirebroker.controller.controller_channel import ControllerLink
+from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.coordinator.routing import home_of
 from wirebroker.host.machine import Clock
-from wirebroker.log.producer_state import Guard
+from wirebroker.log.producer_state import VerificationGuard
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import add_partitions_to_txn as wire
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC, TopicPartition, by_topic
-from wirebroker.records.record import Producer
-from wirebroker.replica.replica_manager import Replicas
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.replica.replica_manager import ReplicaManager
 
-Verdict = Guard | ApiError | None
+VerificationResult = VerificationGuard | ApiError | None
 
 
-class Verifier:
+class TransactionVerifier:
     def __init__(
         self,
         settings: TransactionSettings,
-        replicas: Replicas,
-        link: ControllerLink,
+        replicas: ReplicaManager,
+        link: ControllerChannel,
         peers: Peers,
         clock: Clock,
     ) -> None:
@@ -40,17 +40,17 @@ class Verifier:
     async def verify(
         self,
         transactional_id: str,
-        producer: Producer,
+        producer: ProducerIdAndEpoch,
         first_sequences: Mapping[TopicPartition, int],
         *,
         enrols: bool,
-    ) -> dict[TopicPartition, Verdict]:
+    ) -> dict[TopicPartition, VerificationResult]:
         """For each partition, a refusal, or the guard to append with.
 
         Under transaction version 2 the write itself `enrols` its partition. Before that the client
         had to, and we only ask whether it did.
         """
-        verdicts: dict[TopicPartition, Verdict] = {}
+        verdicts: dict[TopicPartition, VerificationResult] = {}
         for partition, sequence in first_sequences.items():
             try:
                 verdicts[partition] = self._replicas.leader(*partition).log.producers.guard(
@@ -58,7 +58,9 @@ class Verifier:
                 )
             except ApiError as error:
                 verdicts[partition] = error
-        unknown = [partition for partition, each in verdicts.items() if isinstance(each, Guard)]
+        unknown = [
+            partition for partition, each in verdicts.items() if isinstance(each, VerificationGuard)
+        ]
         if unknown and (enrols or self._settings.transaction_partition_verification_enable):
             codes = await self._ask_patiently(transactional_id, producer, unknown, enrols)
             verdicts |= {partition: _refusal(code) for partition, code in codes.items() if code}
@@ -67,7 +69,7 @@ class Verifier:
     async def _ask_patiently(
         self,
         transactional_id: str,
-        producer: Producer,
+        producer: ProducerIdAndEpoch,
         partitions: Sequence[TopicPartition],
         enrols: bool,
     ) -> dict[TopicPartition, int]:

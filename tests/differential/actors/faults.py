@@ -5,8 +5,8 @@ from itertools import combinations, product
 from tests.differential.actors import topics
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import create_acls, describe_acls
-from wirebroker.security.acls import Pattern, Permission
-from wirebroker.security.resources import Kind, Operation
+from wirebroker.security.acls import PatternType, PermissionType
+from wirebroker.security.resources import AclOperation, ResourceType
 
 
 def singles_and_pairs(faults):
@@ -29,14 +29,22 @@ class Denials:
         self.topics = [hidden, visible, topics.missing(duel)]
         self.groups, self.transactional_ids = [duel.name("denied")], [duel.name("denied")]
         for topic in self.topics:
-            self._restrict(Kind.TOPIC, topic.name, may_describe=topic is visible)
-        self._restrict(Kind.GROUP, *self.groups)
-        self._restrict(Kind.TRANSACTIONAL_ID, *self.transactional_ids)
+            self._restrict(ResourceType.TOPIC, topic.name, may_describe=topic is visible)
+        self._restrict(ResourceType.GROUP, *self.groups)
+        self._restrict(ResourceType.TRANSACTIONAL_ID, *self.transactional_ids)
 
     def _restrict(self, kind, name, may_describe=False):
         """The brokers allow everything on a resource that has no ACL, and else what its ACLs do."""
         user = "User:ANONYMOUS" if may_describe else "User:another"
-        acl = kind, name, Pattern.LITERAL, user, "*", Operation.DESCRIBE, Permission.ALLOW
+        acl = (
+            kind,
+            name,
+            PatternType.LITERAL,
+            user,
+            "*",
+            AclOperation.DESCRIBE,
+            PermissionType.ALLOW,
+        )
         self._duel.ask(create_acls.Request([create_acls.AclCreation(*acl)]))
         self._duel.wait_until(_acls_of(name), 3, lambda reply: reply.resources)
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from tests.support.simulator.scene import MIN_ISR_2, TOPIC, A, B, C, D, records, schedule
-from wirebroker.controller.elections import Election
+from wirebroker.controller.elections import ElectionType
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.protocol.errors import ErrorCode
 
@@ -137,11 +137,11 @@ async def test_switching_unclean_elections_on_ends_the_wait(scene):
 async def test_an_operator_can_elect_a_stale_replica(scene):
     await leave_only_a_stale_replica(scene)
     assert scene.state().leader == NO_LEADER
-    assert await scene.elect(Election.PREFERRED) == ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE
+    assert await scene.elect(ElectionType.PREFERRED) == ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE
 
-    assert await scene.elect(Election.UNCLEAN) == 0
+    assert await scene.elect(ElectionType.UNCLEAN) == 0
 
-    assert await scene.elect(Election.UNCLEAN) == ErrorCode.ELECTION_NOT_NEEDED
+    assert await scene.elect(ElectionType.UNCLEAN) == ErrorCode.ELECTION_NOT_NEEDED
     await check_that_b_sets_the_history(scene)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.simulator.scene import PATIENT, TOPIC, A, B, C, D, records, schedule
-from wirebroker.metadata.image import ProducerIdsTaken
+from wirebroker.metadata.image import ProducerIdsAllocated
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import init_producer_id, produce
 
@@ -97,7 +97,7 @@ async def test_reused_id_never_comes_of_a_doubtful_commit_or_a_new_controller(sc
     await scene.write(b"first")
     await take_an_id_from_each()
     term = scene.registry.controller_epoch
-    scene.registry.spoil_commit(kept, lambda changes: isinstance(changes[0], ProducerIdsTaken))
+    scene.registry.spoil_commit(kept, lambda changes: isinstance(changes[0], ProducerIdsAllocated))
     for each in (A, D):
         await cluster.crash(each)
         await cluster.start(each)

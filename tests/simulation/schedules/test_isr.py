@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from tests.support.simulator.scene import LAG_S, MIN_ISR_2, PATIENT, A, B, C, D, records, schedule
-from wirebroker.metadata.image import Node
+from wirebroker.metadata.image import BrokerRegistration
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.internal import FetchImage, ListLogEnds
 from wirebroker.protocol.messages import alter_partition, broker_heartbeat, fetch
@@ -210,7 +210,7 @@ async def test_empty_disk_is_not_added_by_a_request_from_before(scene, loses):
     if loses == "its disk":
         cluster.wipe(B)
     # The request queues right behind B's registration, before anything else outdates it.
-    scene.registry.hold_commits(lambda changes: isinstance(changes[-1], Node))
+    scene.registry.hold_commits(lambda changes: isinstance(changes[-1], BrokerRegistration))
     cluster.launch(B)
     await trio.sleep(0.1)
     answer = scene.begin(scene.release_for_reply(trap))

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from tests.support.simulator.scene import MIN_ISR_2, A, B, D, records, schedule
-from wirebroker.controller.elections import Election
+from wirebroker.controller.elections import ElectionType
 from wirebroker.protocol.messages import fetch
 
 
@@ -18,7 +18,7 @@ async def test_an_unclean_election_of_the_new_replica_ends_a_reassignment(scene,
     if is_automatic:
         await scene.configure("unclean.leader.election.enable", "true")
     else:
-        assert await scene.elect(Election.UNCLEAN) == 0
+        assert await scene.elect(ElectionType.UNCLEAN) == 0
 
     await scene.until_led_by(B)
     assert (scene.state().replicas, scene.state().is_reassigning) == ((B,), False)

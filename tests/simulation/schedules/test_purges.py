@@ -8,7 +8,7 @@ from tests.support.simulator.ledger import ABORT, COMMIT, latest_by_key
 from tests.support.simulator.scene import A, B, C, D, fetched, schedule
 from tests.support.simulator.transacting import Transactor
 from tests.support.simulator.watcher import stored_entries
-from wirebroker.controller.elections import Election
+from wirebroker.controller.elections import ElectionType
 from wirebroker.protocol.messages import fetch
 
 ONLY_A_CLEANS = FORGETFUL | {
@@ -137,7 +137,7 @@ async def test_a_copy_begun_from_an_uncleaned_leader_is_not_finished_from_a_purg
     trap = await hold_c_after_its_first_batch(scene, B)
     assert list(stored_entries(scene.replica(C))) == [0]
 
-    assert await scene.elect(Election.PREFERRED) == 0
+    assert await scene.elect(ElectionType.PREFERRED) == 0
     await scene.until_led_by(A)
     trap.drop()
 
@@ -171,7 +171,7 @@ async def test_half_a_copy_that_is_elected_uncleanly_leaves_its_followers_in_pea
         await scene.cluster.stop(each)
     trap.drop()
 
-    assert await scene.elect(Election.UNCLEAN) == 0
+    assert await scene.elect(ElectionType.UNCLEAN) == 0
     scene.ledger.forfeit("t", lost)
     await scene.until_led_by(C)
 
@@ -194,7 +194,7 @@ async def test_half_a_copy_finished_from_an_unclean_leader_survives_an_ordinary_
     await scene.cluster.stop(A)
     for trap in traps:
         trap.drop()
-    assert await scene.elect(Election.UNCLEAN) == 0
+    assert await scene.elect(ElectionType.UNCLEAN) == 0
     scene.ledger.forfeit("t", lost)
     await scene.until_led_by(B)
     await scene.cluster.start(A)
@@ -240,7 +240,7 @@ async def test_a_follower_compacted_by_records_that_an_unclean_leader_lacks_is_c
     await (scene.cluster.crash if meanwhile == "crash" else scene.cluster.stop)(A)
     await scene.cluster.start(B)
     await scene.until(lambda: scene.state().leader != A, within_s=30)
-    assert await scene.elect(Election.UNCLEAN) == 0
+    assert await scene.elect(ElectionType.UNCLEAN) == 0
     scene.ledger.forfeit("t", lost)
 
     await scene.cluster.start(A)

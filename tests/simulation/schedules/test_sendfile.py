@@ -11,7 +11,7 @@ import trio.testing
 from tests.support.batches import batch
 from tests.support.fake_log import PARTITION, TOPIC_ID, as_batch, stored_bytes
 from wirebroker.config.settings import Settings
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.host.real.disk import RealDisk
 from wirebroker.host.real.network import RealChannel
 from wirebroker.log.directory import LogDirectory
@@ -54,7 +54,7 @@ async def send_across_a_truncation(path, cut_at, high_watermark):
     fill(log, b"o", leader_epoch=0)
     old_bytes, received = stored_bytes(log), b""
     region = log.read(log.segments[0], 0, len(old_bytes))
-    assert isinstance(region, Region)
+    assert isinstance(region, FileRegion)
     channel, reader = narrow_connection()
 
     async def send():

@@ -7,18 +7,18 @@ import trio
 
 from tests.support.simulator.host import running_host
 from tests.support.simulator.network import REGISTRY
-from wirebroker.controller.backends.backend import Refused, Standing
-from wirebroker.controller.backends.store import Deposed
+from wirebroker.controller.backends.backend import RegistrationRefused, SessionState
+from wirebroker.controller.backends.store import ControllerFenced
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
-from wirebroker.metadata.image import Identity, Image, Overrides, TopicAdded
+from wirebroker.metadata.image import ClusterIdentity, DynamicConfig, MetadataImage, TopicAdded
 
 CLUSTER_ID = "simulated-cluster-0000"
 
 
 class FakeRegistry:
     def __init__(self, network, tasks, session_timeout_s):
-        self.image = Image().after([Identity(CLUSTER_ID)], 1)
+        self.image = MetadataImage().after([ClusterIdentity(CLUSTER_ID)], 1)
         self.sessions = {}  # The live ones, by broker id.
         self.controller_id = None
         self.controller_epoch = 0
@@ -100,7 +100,7 @@ class FakeRegistry:
         await wait(is_free)
         host.check_alive()
         if term.epoch != self.controller_epoch or not term.session.is_live:
-            raise Deposed("The controller's epoch has passed.")
+            raise ControllerFenced("The controller's epoch has passed.")
         spoiler = next((each for each in self._spoilers if each[0](changes)), None)
         if spoiler:
             self._spoilers.remove(spoiler)
@@ -108,13 +108,13 @@ class FakeRegistry:
         self.image = image
         self.committed.fire()
         if spoiler:
-            raise Deposed("The connection was lost in the middle of a commit.")
+            raise ControllerFenced("The connection was lost in the middle of a commit.")
 
 
 def _first_part(changes, share):
     """A topic is never stored without a partition."""
     count = round(share * len(changes))
-    while 0 < count < len(changes) and isinstance(changes[count - 1], TopicAdded | Overrides):
+    while 0 < count < len(changes) and isinstance(changes[count - 1], TopicAdded | DynamicConfig):
         count += 1
     return changes[:count]
 
@@ -142,7 +142,7 @@ class _Connection:
         while node_id in registry.sessions:
             earlier = registry.sessions[node_id]
             if not earlier.has_left:
-                raise Refused(f"broker {node_id} is running already")
+                raise RegistrationRefused(f"broker {node_id} is running already")
             await wait(Condition(lambda s=earlier: not s.is_live, [registry.changed]))
             await self._reach()
         session = registry.admit(self._host, member)
@@ -159,7 +159,7 @@ class _Connection:
 class _Session:
     def __init__(self, registry, host, member):
         self.epoch = member.node.epoch
-        self.standing = Standing.CONNECTED
+        self.standing = SessionState.CONNECTED
         self.members = {}
         self.controller_id = None
         self.changed = Signal()
@@ -181,7 +181,7 @@ class _Session:
 
     def refresh(self):
         self.members, self.controller_id = self._truth()
-        self._stand(Standing.CONNECTED)
+        self._stand(SessionState.CONNECTED)
 
     def _stand(self, standing):
         self.standing = standing
@@ -190,7 +190,7 @@ class _Session:
 
     def _has_news(self):
         is_current = self.is_live and (self.members, self.controller_id) == self._truth()
-        is_connected = self.standing is Standing.CONNECTED
+        is_connected = self.standing is SessionState.CONNECTED
         return not is_connected or not (is_current or self.host.party in self._registry.stale)
 
     async def _until(self, is_met, timeout_s=math.inf):
@@ -208,7 +208,7 @@ class _Session:
             if not self._is_heard():
                 await self._sit_out_silence()
             elif not self.is_live:
-                self._stand(Standing.EXPIRED)
+                self._stand(SessionState.EXPIRED)
                 return
             else:
                 self.refresh()
@@ -223,7 +223,7 @@ class _Session:
         await self._until(is_over, 2 * third_s)
         if not self._is_heard():
             if not self.host.is_paused:
-                self._stand(Standing.SUSPENDED)
+                self._stand(SessionState.SUSPENDED)
             if not await self._until(is_over, third_s):
                 registry.end(self)
             await self._until(lambda: self._is_heard() or (self.has_left and registry.is_up))
@@ -234,7 +234,9 @@ class _Session:
 
         def is_in_doubt():
             return (
-                self.standing is not Standing.CONNECTED or self.has_left or not self.host.is_alive
+                self.standing is not SessionState.CONNECTED
+                or self.has_left
+                or not self.host.is_alive
             )
 
         signals = [self._registry.changed, self.changed]
@@ -266,13 +268,13 @@ class _Term:
 
     async def _one_way(self):
         if not await self.session.one_way():
-            raise Deposed("The connection to the registry was lost.")
+            raise ControllerFenced("The connection to the registry was lost.")
 
     async def load(self):
         await self._one_way()
         if self.epoch != self._registry.controller_epoch:
-            raise Deposed("The controller's epoch has passed.")
-        return Image().after(self._registry.image.snapshot(), self.epoch << 32)
+            raise ControllerFenced("The controller's epoch has passed.")
+        return MetadataImage().after(self._registry.image.snapshot(), self.epoch << 32)
 
     async def commit(self, image, changes):
         await self._one_way()

@@ -10,7 +10,7 @@ from tests.support.simulator.plan import Cleanup
 from tests.support.simulator.watcher import is_compacted, lane_of, stored_entries
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
 from wirebroker.txn.records import FORMATS, from_record
-from wirebroker.txn.transaction import State
+from wirebroker.txn.transaction import TransactionState
 
 
 class Checker:
@@ -100,7 +100,7 @@ class Checker:
             if lane.topic == TRANSACTIONS_TOPIC and entry.value:
                 _, stored = from_record(FORMATS.decode(entry.key, entry.value))
                 if stored.is_prepared:
-                    outcome = *stored.producer, stored.state is State.PREPARE_COMMIT
+                    outcome = *stored.producer, stored.state is TransactionState.PREPARE_COMMIT
                     decided_at.setdefault(outcome, time_s)
         for outcome, time_s in history.revealed_at.items():
             if time_s < decided_at.get(outcome, math.inf):

@@ -15,7 +15,7 @@ from wirebroker.config.settings import Settings
 from wirebroker.host.signal import Signal
 from wirebroker.server.broker import run_broker
 from wirebroker.server.failure import BrokerFailure, first_cause
-from wirebroker.server.resources import take_premises
+from wirebroker.server.resources import acquire_resources
 
 LOG_DIR = "/data"
 # Kafka's are too slow for a short run, or need more partitions than it can afford.
@@ -206,7 +206,7 @@ class Cluster:
         running_host.set(host)
         try:
             with process.scope, ExitStack() as cleanup:
-                (premises,) = await take_premises(host, [self._settings_of(node_id)], cleanup)
+                (premises,) = await acquire_resources(host, [self._settings_of(node_id)], cleanup)
                 registry = self.registry.seen_from(host)
                 async with trio.open_nursery() as tasks:
                     process.broker = await tasks.start(run_broker, host, premises, registry)

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 import trio
 
 from wirebroker.api.dispatch import find_apis
-from wirebroker.host.disk import Region
+from wirebroker.host.disk import FileRegion
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.protocol import frames
@@ -153,7 +153,7 @@ class FakeChannel:
         self._check_open()
         if self._is_reset:
             raise BrokenPipeError(errno.EPIPE, "Broken pipe")
-        data = b"".join(each.read() if isinstance(each, Region) else each for each in chunks)
+        data = b"".join(each.read() if isinstance(each, FileRegion) else each for each in chunks)
         self.moved_bytes += len(data)
         while data:
             size = 4 + int.from_bytes(data[:4])

@@ -4,16 +4,16 @@ from contextlib import suppress
 
 from wirebroker.api.data import produce
 from wirebroker.controller import broker_registration, elections
-from wirebroker.coordinator.runtime import Runtime
-from wirebroker.coordinator.shard import Decision
-from wirebroker.coordinator.shard_context import HostedShard
-from wirebroker.log.leader_epoch_cache import LeaderEpochs
+from wirebroker.coordinator.runtime import CoordinatorRuntime
+from wirebroker.coordinator.shard import CoordinatorResult
+from wirebroker.coordinator.shard_context import ShardContext
+from wirebroker.log.leader_epoch_cache import LeaderEpochCache
 from wirebroker.log.log import Log
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica import follower_log
-from wirebroker.replica.leader_state import Leadership
-from wirebroker.replica.partition import Replica
-from wirebroker.replica.replica_fetcher import Fetcher
+from wirebroker.replica.leader_state import LeaderState
+from wirebroker.replica.partition import Partition
+from wirebroker.replica.replica_fetcher import ReplicaFetcher
 from wirebroker.txn.shard import TransactionShard
 
 
@@ -21,11 +21,11 @@ def high_watermark_raised_early(patch):
     def held_by_any(self, image, leader_end, now_ms):
         return min(leader_end, max(each.end_offset for each in self.followers.values()))
 
-    patch(Leadership, "held_by_all", held_by_any)
+    patch(LeaderState, "held_by_all", held_by_any)
 
 
 def truncation_by_high_watermark(patch):
-    fetch, cut_at = Fetcher._fetch, {}
+    fetch, cut_at = ReplicaFetcher._fetch, {}
 
     async def cut_then_fetch(self, newcomer):
         for key, replica in list(self._followed.items()):
@@ -44,7 +44,7 @@ def truncation_by_high_watermark(patch):
             cut_at[self, key] = epoch
         return await fetch(self, newcomer)
 
-    patch(Fetcher, "_fetch", cut_then_fetch)
+    patch(ReplicaFetcher, "_fetch", cut_then_fetch)
     patch(follower_log, "last_epoch", lambda log: -1)
 
 
@@ -53,7 +53,7 @@ def marker_before_its_prepare_commits(patch):
         while self._effects:
             self._effects.popleft()[1]()
 
-    patch(HostedShard, "_release_effects", release_at_once)
+    patch(ShardContext, "_release_effects", release_at_once)
 
 
 def joining_the_isr_early(patch):
@@ -63,7 +63,7 @@ def joining_the_isr_early(patch):
         self.proposal = {each: image.nodes[each].epoch for each in (*self.state.isr, node_id)}
         return True
 
-    patch(Leadership, "propose_adding", propose_whoever_fetches)
+    patch(LeaderState, "propose_adding", propose_whoever_fetches)
 
 
 def electing_from_outside_the_isr(patch):
@@ -99,22 +99,22 @@ def follower_keeps_no_producer_state(patch):
 
 
 def acks_all_does_not_wait(patch):
-    patch(produce, "PendingCommit", lambda *_: None)
+    patch(produce, "DelayedProduce", lambda *_: None)
 
 
 def coordinator_replies_before_the_commit(patch):
     async def do_not_wait(self, hosted):
         pass
 
-    patch(Runtime, "_await_commit", do_not_wait)
+    patch(CoordinatorRuntime, "_await_commit", do_not_wait)
 
 
 def new_coordinator_drops_prepared_transactions(patch):
-    patch(TransactionShard, "start", lambda self: Decision(None))
+    patch(TransactionShard, "start", lambda self: CoordinatorResult(None))
 
 
 def new_leader_tells_of_its_lagging_watermark(patch):
-    patch(Replica, "knows_committed_end", True)
+    patch(Partition, "knows_committed_end", True)
 
 
 def aborts_are_sought_in_one_segment(patch):
@@ -145,7 +145,7 @@ def follower_goes_on_past_a_purge(patch):
 
 
 def compaction_forgets_where_epochs_end(patch):
-    patch(LeaderEpochs, "begins_at", lambda self, offset: False)
+    patch(LeaderEpochCache, "begins_at", lambda self, offset: False)
 
 
 def compaction_ignores_replication(patch):

@@ -10,7 +10,7 @@ from tests.support.simulator.cluster import LOG_DIR
 from tests.support.simulator.host import true_time_ms
 from tests.support.simulator.ledger import Ledger, read_replica
 from tests.support.simulator.stage import simulate
-from wirebroker.controller.elections import Election
+from wirebroker.controller.elections import ElectionType
 from wirebroker.metadata.image import TOPIC_RESOURCE
 from wirebroker.protocol.messages import alter_partition_reassignments as reassignments
 from wirebroker.protocol.messages import delete_topics, elect_leaders, fetch
@@ -129,7 +129,7 @@ class Scene:
     async def move_lead(self, node_id, topic=TOPIC):
         others = [each for each in self.state(topic).replicas if each != node_id]
         assert await self.reassign([node_id, *others], topic) == 0
-        assert await self.elect(Election.PREFERRED, topic) == 0
+        assert await self.elect(ElectionType.PREFERRED, topic) == 0
         await self.until_led_by(node_id, topic)
 
     async def send(self, data, *, to=None, topic=TOPIC, acks=-1, **fields):

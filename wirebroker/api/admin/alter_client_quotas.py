@@ -2,28 +2,28 @@
 
 from collections import Counter
 
-from wirebroker.api.request_context import Call, handles
-from wirebroker.metadata.delta import Draft
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.quotas import alter_quotas, entity_of
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_client_quotas as wire
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     mentions = Counter(frozenset(_parts(entry)) for entry in request.entries)
     entries = {frozenset(_parts(entry)): entry for entry in request.entries}
 
-    def decide(draft: Draft) -> list[wire.EntryData]:
+    def decide(draft: MetadataDelta) -> list[wire.EntryData]:
         editor = TableEditor(draft, Table.QUOTAS)
         return [_alter(editor, entry, mentions[key]) for key, entry in entries.items()]
 
     try:
-        call.require(Operation.ALTER_CONFIGS, CLUSTER)
-        results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+        context.require(AclOperation.ALTER_CONFIGS, CLUSTER)
+        results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
     except ApiError as error:
         results = [wire.EntryData(error.code, error.message, e.entity) for e in request.entries]
     return wire.Response(entries=results)

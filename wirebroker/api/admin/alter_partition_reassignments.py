@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.reassignment import cancel, reassign
-from wirebroker.controller.replica_placement import Placer
-from wirebroker.metadata.delta import Draft
-from wirebroker.metadata.image import Change
+from wirebroker.controller.replica_placement import ReplicaPlacer
+from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.image import MetadataRecord
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_partition_reassignments as wire
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        call.require(Operation.ALTER, CLUSTER)
+        context.require(AclOperation.ALTER, CLUSTER)
         if not request.topics:
             return wire.Response()
-        results = await call.broker.controller.decide(lambda draft: _alter(draft, request))
+        results = await context.broker.controller.decide(lambda draft: _alter(draft, request))
     except ApiError as error:
         failure = error
         refused = _for_each(request, lambda *_: failure)
@@ -26,10 +26,10 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(0, request.allow_replication_factor_change, 0, None, results)
 
 
-def _alter(draft: Draft, request: wire.Request) -> list[wire.ReassignableTopicResponse]:
-    placer, may_resize = Placer(draft.image), request.allow_replication_factor_change
+def _alter(draft: MetadataDelta, request: wire.Request) -> list[wire.ReassignableTopicResponse]:
+    placer, may_resize = ReplicaPlacer(draft.image), request.allow_replication_factor_change
     # Each mention of a partition is judged by the state before the request. The last change counts.
-    last_changes: dict[tuple[str, int], list[Change]] = {}
+    last_changes: dict[tuple[str, int], list[MetadataRecord]] = {}
 
     def attempt(topic: str, asked: wire.ReassignablePartition) -> ApiError | None:
         try:

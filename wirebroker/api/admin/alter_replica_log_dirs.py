@@ -1,14 +1,14 @@
 """AlterReplicaLogDirs: starts moves between directories. DescribeLogDirs shows how they go."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_replica_log_dirs as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     paths = {
         TopicPartition(topic.name, index): each.path
         for each in request.dirs
@@ -19,8 +19,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     for partition, path in paths.items():
         result = wire.AlterReplicaLogDirPartitionResult(partition.partition)
         try:
-            call.require(Operation.ALTER, CLUSTER)
-            _start_move(call, partition, path)
+            context.require(AclOperation.ALTER, CLUSTER)
+            _start_move(context, partition, path)
         except ApiError as error:
             is_elsewhere = error.code == ErrorCode.NOT_LEADER_OR_FOLLOWER
             result.error_code = ErrorCode.REPLICA_NOT_AVAILABLE if is_elsewhere else error.code
@@ -29,8 +29,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(results=topics)
 
 
-def _start_move(call: Call, partition: TopicPartition, path: str) -> None:
-    replicas, mover = call.broker.replicas, call.broker.mover
+def _start_move(context: RequestContext, partition: TopicPartition, path: str) -> None:
+    replicas, mover = context.broker.replicas, context.broker.alter_log_dirs
     target = next((each for each in replicas.directories if each.path == path), None)
     if target is None:
         raise ApiError(ErrorCode.LOG_DIR_NOT_FOUND)

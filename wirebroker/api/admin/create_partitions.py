@@ -2,29 +2,29 @@
 
 from collections import Counter
 
-from wirebroker.api.request_context import Call, handles
-from wirebroker.api.throttling import MutationMeter
-from wirebroker.controller.topics import TopicMaker
-from wirebroker.metadata.delta import Draft
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.api.throttling import ControllerMutationQuota
+from wirebroker.controller.topics import TopicCreator
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_partitions as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_STRICT_QUOTA = 3
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    meter = MutationMeter(call, _FIRST_WITH_STRICT_QUOTA)
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    meter = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
     mentions = Counter(topic.name for topic in request.topics)
     topics = {topic.name: topic for topic in request.topics}.values()
 
-    def decide(draft: Draft) -> list[wire.CreatePartitionsTopicResult]:
-        maker = TopicMaker(draft, meter.charge)
-        return [_grow(call, maker, topic, mentions[topic.name]) for topic in topics]
+    def decide(draft: MetadataDelta) -> list[wire.CreatePartitionsTopicResult]:
+        maker = TopicCreator(draft, meter.charge)
+        return [_grow(context, maker, topic, mentions[topic.name]) for topic in topics]
 
     try:
-        results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+        results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
     except ApiError as error:
         results = [
             wire.CreatePartitionsTopicResult(t.name, error.code, error.message) for t in topics
@@ -33,7 +33,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _grow(
-    call: Call, maker: TopicMaker, topic: wire.CreatePartitionsTopic, mentions: int
+    context: RequestContext, maker: TopicCreator, topic: wire.CreatePartitionsTopic, mentions: int
 ) -> wire.CreatePartitionsTopicResult:
     assigned = None if topic.assignments is None else [a.broker_ids for a in topic.assignments]
     try:
@@ -41,7 +41,7 @@ def _grow(
             raise ApiError(
                 ErrorCode.INVALID_REQUEST, "The request names this topic more than once."
             )
-        call.require(Operation.ALTER, Target.topic(topic.name))
+        context.require(AclOperation.ALTER, Resource.topic(topic.name))
         maker.grow(topic.name, topic.count, assigned)
     except ApiError as error:
         return wire.CreatePartitionsTopicResult(topic.name, error.code, error.message)

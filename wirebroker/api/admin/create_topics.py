@@ -2,37 +2,40 @@
 
 from collections import Counter
 
-from wirebroker.api.request_context import Call, handles
-from wirebroker.api.throttling import MutationMeter
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.api.throttling import ControllerMutationQuota
 from wirebroker.config.settings import Settings
 from wirebroker.controller.topics import (
     KRAFT_METADATA_TOPIC,
-    TopicMaker,
+    TopicCreator,
     check_partitions_per_request,
 )
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import TOPIC_RESOURCE
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_STRICT_QUOTA = 6
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    settings, meter = call.broker.settings, MutationMeter(call, _FIRST_WITH_STRICT_QUOTA)
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    settings, meter = (
+        context.broker.settings,
+        ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA),
+    )
     mentions = Counter(topic.name for topic in request.topics)
     topics = [topic for topic in request.topics if mentions[topic.name] == 1]
 
-    def decide(draft: Draft) -> list[wire.CreatableTopicResult]:
-        maker = TopicMaker(draft, meter.charge)
+    def decide(draft: MetadataDelta) -> list[wire.CreatableTopicResult]:
+        maker = TopicCreator(draft, meter.charge)
         check_partitions_per_request(sum(max(maker.partition_count(t), 1) for t in topics))
-        return [_create(call, maker, draft.settings, topic) for topic in topics]
+        return [_create(context, maker, draft.settings, topic) for topic in topics]
 
     try:
-        results = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+        results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
     except ApiError as error:
         return wire.Response(topics=[_refusal(topic.name, error) for topic in request.topics])
     for topic, result in zip(topics, results, strict=True):
@@ -45,16 +48,16 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _create(
-    call: Call, maker: TopicMaker, settings: Settings, wanted: wire.CreatableTopic
+    context: RequestContext, maker: TopicCreator, settings: Settings, wanted: wire.CreatableTopic
 ) -> wire.CreatableTopicResult:
     try:
         # The reserved name is refused as such, whoever asks.
-        if wanted.name != KRAFT_METADATA_TOPIC and (denial := call.creation_denial(wanted.name)):
+        if wanted.name != KRAFT_METADATA_TOPIC and (denial := context.creation_denial(wanted.name)):
             raise denial
         topic, overrides = maker.create(wanted)
     except ApiError as error:
         return _refusal(wanted.name, error)
-    if not call.may(Operation.DESCRIBE_CONFIGS, Target.topic(topic.name)):
+    if not context.may(AclOperation.DESCRIBE_CONFIGS, Resource.topic(topic.name)):
         unseen = ErrorCode.TOPIC_AUTHORIZATION_FAILED
         return wire.CreatableTopicResult(
             topic.name, topic.id, error_message=None, topic_config_error_code=unseen

@@ -2,16 +2,16 @@
 
 from collections import Counter
 
-from wirebroker.api.request_context import Call, handles
-from wirebroker.api.throttling import MutationMeter
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.api.throttling import ControllerMutationQuota
 from wirebroker.config.views import ClusterSettings
 from wirebroker.controller.topics import delete_topics
-from wirebroker.metadata.delta import Draft
-from wirebroker.metadata.image import Image, Topic
+from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.image import MetadataImage, TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_topics as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.security.resources import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 Reference = tuple[str | None, bytes]
 
@@ -19,17 +19,17 @@ _FIRST_WITH_STRICT_QUOTA = 5
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     references: list[Reference] = [(name, NO_ID) for name in request.topic_names]
     references += [(topic.name, topic.topic_id) for topic in request.topics]
-    meter = MutationMeter(call, _FIRST_WITH_STRICT_QUOTA)
+    meter = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
     try:
-        if not call.broker.settings.view(ClusterSettings).delete_topic_enable:
-            is_known = call.version >= 3
+        if not context.broker.settings.view(ClusterSettings).delete_topic_enable:
+            is_known = context.version >= 3
             code = ErrorCode.TOPIC_DELETION_DISABLED if is_known else ErrorCode.INVALID_REQUEST
             raise ApiError(code, "The broker has delete.topic.enable=false.")
-        results = await call.broker.controller.decide(
-            lambda draft: _delete(call, meter, draft, references)
+        results = await context.broker.controller.decide(
+            lambda draft: _delete(context, meter, draft, references)
         )
     except ApiError as error:
         results = [
@@ -39,17 +39,20 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 def _delete(
-    call: Call, meter: MutationMeter, draft: Draft, references: list[Reference]
+    context: RequestContext,
+    meter: ControllerMutationQuota,
+    draft: MetadataDelta,
+    references: list[Reference],
 ) -> list[wire.DeletableTopicResult]:
     mentions = Counter(references)
     results: dict[Reference, wire.DeletableTopicResult] = {}
     doomed = []
     for reference, count in mentions.items():
         try:
-            topic = _find(call, draft.image, *reference, count)
+            topic = _find(context, draft.image, *reference, count)
             reference = topic.name, reference[1]  # A denial adds the name, but never the id.
-            if not call.may(Operation.DELETE, CLUSTER):
-                call.require(Operation.DELETE, Target.topic(topic.name))
+            if not context.may(AclOperation.DELETE, CLUSTER):
+                context.require(AclOperation.DELETE, Resource.topic(topic.name))
             reference = topic.name, topic.id
             if mentions[topic.name, NO_ID] == 1 and (None, topic.id) in mentions:
                 message = "The request names this topic both by name and by id."
@@ -64,7 +67,9 @@ def _delete(
     return list(results.values())
 
 
-def _find(call: Call, image: Image, name: str | None, topic_id: bytes, mentions: int) -> Topic:
+def _find(
+    context: RequestContext, image: MetadataImage, name: str | None, topic_id: bytes, mentions: int
+) -> TopicImage:
     """Refuses a client that may not learn the topic's name, or whether it exists."""
     if (name is None) == (topic_id == NO_ID):
         raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
@@ -72,11 +77,15 @@ def _find(call: Call, image: Image, name: str | None, topic_id: bytes, mentions:
         raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
     is_by_id = name is None
     name = image.topic_name(topic_id) if name is None else name
-    target = Target.topic(name)
-    if not (call.may(Operation.DELETE, CLUSTER) or call.may(Operation.DESCRIBE, target)):
+    target = Resource.topic(name)
+    if not (
+        context.may(AclOperation.DELETE, CLUSTER) or context.may(AclOperation.DESCRIBE, target)
+    ):
         if not is_by_id:
-            call.require(Operation.DELETE, target)
-            call.require(Operation.DESCRIBE, target)  # Delete implies it, unless an ACL denies it.
-        elif call.denial(Operation.DELETE, target):
+            context.require(AclOperation.DELETE, target)
+            context.require(
+                AclOperation.DESCRIBE, target
+            )  # Delete implies it, unless an ACL denies it.
+        elif context.denial(AclOperation.DELETE, target):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
     return image.topic(name)

@@ -1,18 +1,18 @@
 """DescribeClientQuotas: the entities that a filter matches, with their quotas (KIP-546)."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_client_quotas as wire
 from wirebroker.security.quotas import CLIENT_ID, IP, USER, Entity
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 _THAT_NAME, _THE_DEFAULT, _ANY_NAME = 0, 1, 2
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        call.require(Operation.DESCRIBE_CONFIGS, CLUSTER)
+        context.require(AclOperation.DESCRIBE_CONFIGS, CLUSTER)
         _check(request)
     except ApiError as error:
         return wire.Response(0, error.code, error.message, None)
@@ -21,7 +21,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             [wire.EntityData(*part) for part in entity],
             [wire.ValueData(*each) for each in limits.items()],
         )
-        for entity, limits in call.broker.quotas.limits.items()
+        for entity, limits in context.broker.quotas.limits.items()
         if _matches(request, entity)
     ]
     return wire.Response(entries=entries)

@@ -1,6 +1,6 @@
 """DescribeCluster: the cluster's id and brokers, without its topics."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_cluster as wire
 from wirebroker.security.resources import CLUSTER, NOT_ASKED
@@ -9,7 +9,7 @@ _BROKERS, _CONTROLLERS = 1, 2
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     if request.endpoint_type != _BROKERS:
         is_known = request.endpoint_type == _CONTROLLERS
         code = (
@@ -21,14 +21,14 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         return wire.Response(error_code=code, error_message=message)
     brokers = [
         wire.DescribeClusterBroker(node.id, endpoint.host, endpoint.port, node.rack, node.is_fenced)
-        for node in call.image.nodes.values()
-        if (endpoint := node.endpoint(call.caller.listener))
+        for node in context.image.nodes.values()
+        if (endpoint := node.endpoint(context.caller.listener))
         and (request.include_fenced_brokers or not node.is_fenced)
     ]
     asked = request.include_cluster_authorized_operations
     return wire.Response(
-        cluster_id=call.image.cluster_id,
-        controller_id=call.broker.link.controller_id,
+        cluster_id=context.image.cluster_id,
+        controller_id=context.broker.link.controller_id,
         brokers=brokers,
-        cluster_authorized_operations=call.operations_on(CLUSTER) if asked else NOT_ASKED,
+        cluster_authorized_operations=context.operations_on(CLUSTER) if asked else NOT_ASKED,
     )

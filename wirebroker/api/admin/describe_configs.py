@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Final
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config import describe, loggers
-from wirebroker.config.definitions import Resource
-from wirebroker.config.describe import Entry, Source
+from wirebroker.config.definitions import ConfigResourceType
+from wirebroker.config.describe import ConfigEntry, ConfigSource
 from wirebroker.config.views import NodeSettings
 from wirebroker.metadata.image import ALL_BROKERS
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_configs as wire
 from wirebroker.protocol.topics import check_topic_name
-from wirebroker.security.resources import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 # A few bytes of request can ask for kilobytes, any number of times. This is about 10,000 topics.
 MAX_REPLY_BYTES: Final = 64 * 1024 * 1024
@@ -26,7 +26,7 @@ _TYPES: Final = (
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
         kinds = [resource_of(asked.resource_type) for asked in request.resources]
     except ApiError as error:  # As in Kafka, one unknown type fails them all.
@@ -34,73 +34,77 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     results, room_bytes = [], MAX_REPLY_BYTES
     for kind, asked in zip(kinds, request.resources, strict=True):
         try:
-            call.require(Operation.DESCRIBE_CONFIGS, guard_of(kind, asked.resource_name))
+            context.require(AclOperation.DESCRIBE_CONFIGS, guard_of(kind, asked.resource_name))
             if room_bytes <= 0:
                 raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer.")
             wanted = set(asked.configuration_keys or ())
             configs = [
                 _shape(entry, with_synonyms=request.include_synonyms)
-                for entry in _entries(call, kind, asked.resource_name)
+                for entry in _entries(context, kind, asked.resource_name)
                 if not wanted or entry.name in wanted
             ]
             room_bytes -= sum(map(_size_bytes, configs))
             results.append(wire.DescribeConfigsResult(0, "", kind, asked.resource_name, configs))
         except ApiError as error:
             results.append(_refusal(asked, error))
-        await call.caller.take_turns()  # A console asks about every topic at once.
+        await context.caller.take_turns()  # A console asks about every topic at once.
     return wire.Response(results=results)
 
 
-def resource_of(resource_type: int) -> Resource:
+def resource_of(resource_type: int) -> ConfigResourceType:
     try:
-        return Resource(resource_type)
+        return ConfigResourceType(resource_type)
     except ValueError:
         message = f"{resource_type} is not a type of resource that has settings."
         raise ApiError(ErrorCode.INVALID_REQUEST, message) from None
 
 
-def guard_of(kind: Resource, name: str) -> Target:
+def guard_of(kind: ConfigResourceType, name: str) -> Resource:
     """What the right to its settings is granted on."""
-    if kind == Resource.TOPIC:
-        return Target.topic(name)
-    return Target.group(name) if kind == Resource.GROUP else CLUSTER
+    if kind == ConfigResourceType.TOPIC:
+        return Resource.topic(name)
+    return Resource.group(name) if kind == ConfigResourceType.GROUP else CLUSTER
 
 
-def check_is_this_broker(call: Call, name: str) -> None:
+def check_is_this_broker(context: RequestContext, name: str) -> None:
     """Only a broker knows what it was started with, so a client must ask the one that it means."""
-    if name != _own_name(call):
-        message = f"This is broker {_own_name(call)}, but the request is for broker {name!r}."
+    if name != _own_name(context):
+        message = f"This is broker {_own_name(context)}, but the request is for broker {name!r}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
 
 
-def _own_name(call: Call) -> str:
-    return str(call.broker.settings.view(NodeSettings).node_id)
+def _own_name(context: RequestContext) -> str:
+    return str(context.broker.settings.view(NodeSettings).node_id)
 
 
-def _entries(call: Call, kind: Resource, name: str) -> Iterable[Entry]:
-    image, static, dynamic = call.image, call.broker.settings.static, call.broker.settings.dynamic
+def _entries(context: RequestContext, kind: ConfigResourceType, name: str) -> Iterable[ConfigEntry]:
+    image, static, dynamic = (
+        context.image,
+        context.broker.settings.static,
+        context.broker.settings.dynamic,
+    )
     overrides = image.overrides(kind, name)
     match kind:
-        case Resource.TOPIC:
+        case ConfigResourceType.TOPIC:
             check_topic_name(name)
             image.topic(name)
             return describe.topic(static, dynamic, overrides)
-        case Resource.BROKER if name == ALL_BROKERS:
+        case ConfigResourceType.BROKER if name == ALL_BROKERS:
             return describe.all_brokers(static, overrides)
-        case Resource.BROKER:
-            check_is_this_broker(call, name)
+        case ConfigResourceType.BROKER:
+            check_is_this_broker(context, name)
             return describe.broker(static, dynamic)
-        case Resource.BROKER_LOGGER:
-            check_is_this_broker(call, name)
+        case ConfigResourceType.BROKER_LOGGER:
+            check_is_this_broker(context, name)
             return loggers.describe()
-        case Resource.GROUP if name:
+        case ConfigResourceType.GROUP if name:
             return describe.group(static, dynamic, overrides)
-        case Resource.CLIENT_METRICS if name:
+        case ConfigResourceType.CLIENT_METRICS if name:
             return describe.client_metrics(overrides)
     raise ApiError(ErrorCode.INVALID_REQUEST, "Only a broker resource may have an empty name.")
 
 
-def _shape(entry: Entry, *, with_synonyms: bool) -> wire.DescribeConfigsResourceResult:
+def _shape(entry: ConfigEntry, *, with_synonyms: bool) -> wire.DescribeConfigsResourceResult:
     return wire.DescribeConfigsResourceResult(
         entry.name,
         entry.value,
@@ -109,7 +113,7 @@ def _shape(entry: Entry, *, with_synonyms: bool) -> wire.DescribeConfigsResource
         is_sensitive=entry.sensitive,
         synonyms=[wire.DescribeConfigsSynonym(*each) for each in entry.synonyms if with_synonyms],
         config_type=_TYPES.index(entry.type),
-        documentation="" if entry.source == Source.BROKER_LOGGER else None,  # Kafka's habit.
+        documentation="" if entry.source == ConfigSource.BROKER_LOGGER else None,  # Kafka's habit.
     )
 
 

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 
-from wirebroker.api.request_context import Call, handles
-from wirebroker.controller.elections import Election, elect
-from wirebroker.metadata.delta import Draft
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.controller.elections import ElectionType, elect
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import elect_leaders as wire
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        call.require(Operation.ALTER, CLUSTER)
+        context.require(AclOperation.ALTER, CLUSTER)
         if request.topic_partitions is not None and not request.topic_partitions:
             return wire.Response()  # Kafka does not look at the election type either.
-        if request.election_type not in tuple(Election):
+        if request.election_type not in tuple(ElectionType):
             message = f"An election type is 0 or 1, not {request.election_type}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        results = await call.broker.controller.decide(lambda draft: _elect_all(draft, request))
+        results = await context.broker.controller.decide(lambda draft: _elect_all(draft, request))
     except ApiError as error:
         code, cause = error.code, error.message
         refused = _for_each(request, lambda _, index: wire.PartitionResult(index, code, cause))
@@ -27,13 +27,15 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(replica_election_results=results)
 
 
-def _elect_all(draft: Draft, request: wire.Request) -> list[wire.ReplicaElectionResult]:
+def _elect_all(draft: MetadataDelta, request: wire.Request) -> list[wire.ReplicaElectionResult]:
     held: dict[tuple[str, int], wire.PartitionResult] = {}  # A partition may be named twice.
 
     def outcome(topic: str, index: int) -> wire.PartitionResult:
         if (topic, index) not in held:
             try:
-                elect(draft, draft.image.partition(topic, index), Election(request.election_type))
+                elect(
+                    draft, draft.image.partition(topic, index), ElectionType(request.election_type)
+                )
                 held[topic, index] = wire.PartitionResult(index, error_message=None)
             except ApiError as error:
                 held[topic, index] = wire.PartitionResult(index, error.code, error.message)

@@ -10,11 +10,11 @@ from typing import Any, Final, NamedTuple
 
 from wirebroker.api.admin.describe_configs import check_is_this_broker, guard_of, resource_of
 from wirebroker.api.forwarding import await_visible, forward
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config import loggers
-from wirebroker.config.definitions import Resource
-from wirebroker.controller.dynamic_configs import Edit, Operation, SettingsEditor
-from wirebroker.metadata.delta import Draft
+from wirebroker.config.definitions import ConfigResourceType
+from wirebroker.controller.dynamic_configs import ConfigEdit, ConfigEditor, ConfigOperation
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import ALL_BROKERS
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_configs
@@ -26,14 +26,14 @@ MAX_RESOURCES_PER_REQUEST: Final = 10_000
 Request = wire.Request | alter_configs.Request
 
 
-class Outcome(NamedTuple):
+class AlterResult(NamedTuple):
     code: int = ErrorCode.NONE
     message: str | None = None
 
 
 @handles(wire.Request, forwards_itself=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    outcomes = await alter(call, request, request.resources)
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    outcomes = await alter(context, request, request.resources)
     responses = [
         wire.AlterConfigsResourceResponse(*outcome, asked.resource_type, asked.resource_name)
         for asked, outcome in zip(request.resources, outcomes, strict=True)
@@ -42,101 +42,105 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 async def alter(
-    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
-) -> list[Outcome]:
+    context: RequestContext, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> list[AlterResult]:
     """An outcome for each resource, in order. `resources` are the request's, as edits."""
     if len(resources) > MAX_RESOURCES_PER_REQUEST:
         message = f"A request may alter at most {MAX_RESOURCES_PER_REQUEST} resources."
-        return [Outcome(ErrorCode.POLICY_VIOLATION, message)] * len(resources)
-    outcomes = {} if call.is_forwarded else _settle_here(call, request, resources)
+        return [AlterResult(ErrorCode.POLICY_VIOLATION, message)] * len(resources)
+    outcomes = {} if context.is_forwarded else _settle_here(context, request, resources)
     if rest := [index for index in range(len(resources)) if index not in outcomes]:
         remainder: Any = copy(request)
         remainder.resources = [request.resources[index] for index in rest]
-        if (reply := await forward(call, remainder)) is not None:
-            decided = [Outcome(each.error_code, each.error_message) for each in reply.responses]
+        if (reply := await forward(context, remainder)) is not None:
+            decided = [AlterResult(each.error_code, each.error_message) for each in reply.responses]
         else:
-            decided = await _decide(call, request, [resources[index] for index in rest])
+            decided = await _decide(context, request, [resources[index] for index in rest])
         outcomes.update(zip(rest, decided, strict=True))
-        await await_visible(call)
+        await await_visible(context)
     return [outcomes[index] for index in range(len(resources))]
 
 
 def _settle_here(
-    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
-) -> dict[int, Outcome]:
+    context: RequestContext, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> dict[int, AlterResult]:
     """Only this broker has its loggers, and knows what it was started with."""
     mentions = Counter((asked.resource_type, asked.resource_name) for asked in resources)
-    trial = SettingsEditor(Draft(call.image, call.broker.settings, call.broker.host.random))
+    trial = ConfigEditor(
+        MetadataDelta(context.image, context.broker.settings, context.broker.host.random)
+    )
     from_scratch, outcomes = isinstance(request, alter_configs.Request), {}
     for index, asked in enumerate(resources):
         try:
             if mentions[asked.resource_type, asked.resource_name] > 1:
                 raise _invalid("The request names this resource more than once.")
             kind, name, edits = resource_of(asked.resource_type), asked.resource_name, _edits(asked)
-            call.require(rights.Operation.ALTER_CONFIGS, guard_of(kind, name))
-            if kind == Resource.BROKER and name != ALL_BROKERS:
-                check_is_this_broker(call, name)
+            context.require(rights.AclOperation.ALTER_CONFIGS, guard_of(kind, name))
+            if kind == ConfigResourceType.BROKER and name != ALL_BROKERS:
+                check_is_this_broker(context, name)
                 trial.alter(kind, name, edits, from_scratch=from_scratch)
-            elif kind == Resource.BROKER_LOGGER:
-                check_is_this_broker(call, name)
+            elif kind == ConfigResourceType.BROKER_LOGGER:
+                check_is_this_broker(context, name)
                 if from_scratch:
                     raise _invalid("Log levels are altered with IncrementalAlterConfigs.")
                 loggers.set_levels(_levels(edits), validate_only=request.validate_only)
-                outcomes[index] = Outcome()
+                outcomes[index] = AlterResult()
         except ApiError as error:
-            outcomes[index] = Outcome(error.code, error.message)
+            outcomes[index] = AlterResult(error.code, error.message)
     return outcomes
 
 
 async def _decide(
-    call: Call, request: Request, resources: Sequence[wire.AlterConfigsResource]
-) -> list[Outcome]:
+    context: RequestContext, request: Request, resources: Sequence[wire.AlterConfigsResource]
+) -> list[AlterResult]:
     from_scratch = isinstance(request, alter_configs.Request)
 
-    def alter_one(editor: SettingsEditor, asked: wire.AlterConfigsResource) -> Outcome:
+    def alter_one(editor: ConfigEditor, asked: wire.AlterConfigsResource) -> AlterResult:
         try:
             kind = resource_of(asked.resource_type)
-            call.require(rights.Operation.ALTER_CONFIGS, guard_of(kind, asked.resource_name))
+            context.require(rights.AclOperation.ALTER_CONFIGS, guard_of(kind, asked.resource_name))
             editor.alter(kind, asked.resource_name, _edits(asked), from_scratch=from_scratch)
         except ApiError as error:
-            return Outcome(error.code, error.message)
-        return Outcome()
+            return AlterResult(error.code, error.message)
+        return AlterResult()
 
-    def decide(draft: Draft) -> list[Outcome]:
-        editor = SettingsEditor(draft, trusts_brokers=call.is_forwarded)
+    def decide(draft: MetadataDelta) -> list[AlterResult]:
+        editor = ConfigEditor(draft, trusts_brokers=context.is_forwarded)
         outcomes = [alter_one(editor, asked) for asked in resources]
         editor.finish()
         return outcomes
 
     try:
-        outcomes = await call.broker.controller.decide(decide, dry_run=request.validate_only)
+        outcomes = await context.broker.controller.decide(decide, dry_run=request.validate_only)
     except ApiError as error:
-        return [Outcome(error.code, error.message)] * len(resources)
+        return [AlterResult(error.code, error.message)] * len(resources)
     for asked, outcome in zip(resources, outcomes, strict=True):
         if not (outcome.code or request.validate_only):
-            stored = (c.name for c in asked.configs if c.config_operation != Operation.DELETE)
-            call.broker.settings.report_idle(asked.resource_type, stored)
+            stored = (c.name for c in asked.configs if c.config_operation != ConfigOperation.DELETE)
+            context.broker.settings.report_idle(asked.resource_type, stored)
     return outcomes
 
 
-def _edits(asked: wire.AlterConfigsResource) -> list[Edit]:
-    edits: dict[str, Edit] = {}
+def _edits(asked: wire.AlterConfigsResource) -> list[ConfigEdit]:
+    edits: dict[str, ConfigEdit] = {}
     for config in asked.configs:
         if config.name in edits:
             raise _invalid(f"The request names {config.name} more than once.")
-        if config.config_operation not in tuple(Operation):
+        if config.config_operation not in tuple(ConfigOperation):
             raise _invalid(f"{config.config_operation} is not an operation on a setting.")
-        operation = Operation(config.config_operation)
-        if config.value is None and operation != Operation.DELETE:
+        operation = ConfigOperation(config.config_operation)
+        if config.value is None and operation != ConfigOperation.DELETE:
             raise _invalid(f"The value of {config.name} may not be null.")
-        edits[config.name] = Edit(config.name, operation, config.value or "")
+        edits[config.name] = ConfigEdit(config.name, operation, config.value or "")
     return list(edits.values())
 
 
-def _levels(edits: Sequence[Edit]) -> dict[str, str | None]:
-    if any(edit.operation not in (Operation.SET, Operation.DELETE) for edit in edits):
+def _levels(edits: Sequence[ConfigEdit]) -> dict[str, str | None]:
+    if any(edit.operation not in (ConfigOperation.SET, ConfigOperation.DELETE) for edit in edits):
         raise _invalid("A log level is not a list: use SET or DELETE.")
-    return {edit.name: edit.text if edit.operation == Operation.SET else None for edit in edits}
+    return {
+        edit.name: edit.text if edit.operation == ConfigOperation.SET else None for edit in edits
+    }
 
 
 def _invalid(message: str) -> ApiError:

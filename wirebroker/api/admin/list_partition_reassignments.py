@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-from wirebroker.api.request_context import Call, handles
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.messages import list_partition_reassignments as wire
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    if denial := call.denial(Operation.DESCRIBE, CLUSTER):
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    if denial := context.denial(AclOperation.DESCRIBE, CLUSTER):
         return wire.Response(0, denial.code, denial.message)
     topics = []
-    for name, states in _asked(call.image, request):
+    for name, states in _asked(context.image, request):
         moving = [
             wire.OngoingPartitionReassignment(s.partition, s.replicas, s.adding, s.removing)
             for s in states
@@ -24,7 +24,9 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(error_message=None, topics=topics)
 
 
-def _asked(image: Image, request: wire.Request) -> Iterator[tuple[str, Sequence[PartitionState]]]:
+def _asked(
+    image: MetadataImage, request: wire.Request
+) -> Iterator[tuple[str, Sequence[PartitionState]]]:
     if request.topics is None:
         yield from ((topic.name, topic.partitions) for topic in image.topics.values())
     for asked in request.topics or ():

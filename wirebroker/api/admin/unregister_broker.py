@@ -1,17 +1,17 @@
 """UnregisterBroker: forgets a broker that has left for good."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.broker_registration import unregister
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import unregister_broker as wire
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        call.require(Operation.ALTER, CLUSTER)
-        await call.broker.controller.decide(lambda draft: unregister(draft, request.broker_id))
+        context.require(AclOperation.ALTER, CLUSTER)
+        await context.broker.controller.decide(lambda draft: unregister(draft, request.broker_id))
     except ApiError as error:
         return wire.Response(0, error.code, error.message)
     return wire.Response()

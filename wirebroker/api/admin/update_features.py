@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 
 from wirebroker.api.admin.features import feature_levels
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import update_features as wire
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 _UPGRADE_TYPES = (1, 2, 3)  # An upgrade, a safe downgrade, an unsafe one.
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    if denial := call.denial(Operation.ALTER, CLUSTER):
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    if denial := context.denial(AclOperation.ALTER, CLUSTER):
         return wire.Response(0, denial.code, denial.message)
-    levels = feature_levels(call.broker.apis)
+    levels = feature_levels(context.broker.apis)
     for update in {each.feature: each for each in request.feature_updates}.values():
         if problem := _problem(update, levels):
             return wire.Response(0, ErrorCode.INVALID_UPDATE_VERSION, problem)

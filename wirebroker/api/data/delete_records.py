@@ -3,20 +3,20 @@
 from functools import partial
 from typing import NamedTuple
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.host.signal import Condition
 from wirebroker.log.checkpoint import write_start_offset
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_records as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, by_topic
-from wirebroker.replica.partition import Replica
-from wirebroker.security.resources import Operation, Target
+from wirebroker.replica.partition import Partition
+from wirebroker.security.resources import AclOperation, Resource
 
 _TO_HIGH_WATERMARK = -1
 
 
 class _Deletion(NamedTuple):
-    replica: Replica
+    replica: Partition
     offset: int
 
     def code(self) -> ErrorCode:
@@ -30,20 +30,20 @@ class _Deletion(NamedTuple):
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     offsets = {(t.name, p.partition_index): p.offset for t in request.topics for p in t.partitions}
     results = {key: wire.DeleteRecordsPartitionResult(key[1], -1) for key in offsets}
     begun: dict[tuple[str, int], _Deletion] = {}
     for key, offset in offsets.items():
         try:
-            begun[key] = await _move_start(call, *key, offset)
+            begun[key] = await _move_start(context, *key, offset)
         except ApiError as error:
             results[key].error_code = error.code
     all_ended = Condition(
         lambda: all(each.code() != ErrorCode.REQUEST_TIMED_OUT for each in begun.values()),
         [each.replica.changed for each in begun.values()],
     )
-    await call.caller.wait(all_ended, request.timeout_ms)
+    await context.caller.wait(all_ended, request.timeout_ms)
     for key, deletion in begun.items():
         results[key].error_code = deletion.code()
         results[key].low_watermark = deletion.replica.low_watermark
@@ -51,9 +51,11 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(topics=[wire.DeleteRecordsTopicResult(*each) for each in topics.items()])
 
 
-async def _move_start(call: Call, topic: str, partition: int, offset: int) -> _Deletion:
-    call.require(Operation.DELETE, Target.topic(topic))
-    replica = call.broker.replicas.leader(topic, partition)
+async def _move_start(
+    context: RequestContext, topic: str, partition: int, offset: int
+) -> _Deletion:
+    context.require(AclOperation.DELETE, Resource.topic(topic))
+    replica = context.broker.replicas.leader(topic, partition)
     log = replica.log
     if topic in INTERNAL_TOPICS:
         raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION)
@@ -65,9 +67,11 @@ async def _move_start(call: Call, topic: str, partition: int, offset: int) -> _D
         raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
     is_still_leader = partial(replica.check_leader, replica.state.leader_epoch)
     try:
-        await call.broker.keeper.work_on(log, write_start_offset(log, offset), is_still_leader)
+        await context.broker.log_manager.work_on(
+            log, write_start_offset(log, offset), is_still_leader
+        )
     except ApiError as error:
         is_deposed = error.code == ErrorCode.FENCED_LEADER_EPOCH
         raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER if is_deposed else error.code) from None
-    replica.settle()
+    replica.update_high_watermark()
     return _Deletion(replica, offset)

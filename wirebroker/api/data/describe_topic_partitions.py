@@ -1,35 +1,37 @@
 """DescribeTopicPartitions: the topics of Metadata, a page at a time (KIP-966)."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import ClusterSettings
-from wirebroker.metadata.image import Image, PartitionState
+from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_topic_partitions as wire
 from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    image, cursor = call.image, request.cursor or wire.Cursor()
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    image, cursor = context.image, request.cursor or wire.Cursor()
     asked = [topic.name for topic in request.topics]
     if cursor.partition_index < 0 or (request.cursor and asked and cursor.topic_name not in asked):
         return wire.Response(topics=[_topic(name, ErrorCode.INVALID_REQUEST) for name in asked])
 
     names, denied = [], []
     for name in sorted({name for name in asked or image.topics if name >= cursor.topic_name}):
-        if call.may(Operation.DESCRIBE, Target.topic(name)):
+        if context.may(AclOperation.DESCRIBE, Resource.topic(name)):
             names.append(name)
-        elif asked and (denial := call.denial(Operation.DESCRIBE, Target.topic(name))):
+        elif asked and (denial := context.denial(AclOperation.DESCRIBE, Resource.topic(name))):
             denied.append(_topic(name, denial.code))
-    response = _page(call, names, cursor, request.response_partition_limit)
+    response = _page(context, names, cursor, request.response_partition_limit)
     response.topics = [*response.topics, *denied]
     return response
 
 
-def _page(call: Call, names: list[str], cursor: wire.Cursor, wanted: int) -> wire.Response:
-    image = call.image
-    limit = call.broker.settings.view(ClusterSettings).max_request_partition_size_limit
+def _page(
+    context: RequestContext, names: list[str], cursor: wire.Cursor, wanted: int
+) -> wire.Response:
+    image = context.image
+    limit = context.broker.settings.view(ClusterSettings).max_request_partition_size_limit
     room = max(min(limit, wanted), 1)
     topics: list[wire.DescribeTopicPartitionsResponseTopic] = []
     for name in names:
@@ -38,7 +40,7 @@ def _page(call: Call, names: list[str], cursor: wire.Cursor, wanted: int) -> wir
         topic = image.topics.get(name)
         described = _topic(name, ErrorCode.NONE if topic else code_for_absent_topic(name))
         described.is_internal = name in INTERNAL_TOPICS
-        described.topic_authorized_operations = call.operations_on(Target.topic(name))
+        described.topic_authorized_operations = context.operations_on(Resource.topic(name))
         topics.append(described)
         if topic:
             start = cursor.partition_index if name == cursor.topic_name else 0
@@ -56,7 +58,7 @@ def _topic(name: str, code: ErrorCode) -> wire.DescribeTopicPartitionsResponseTo
 
 
 def _partition(
-    image: Image, state: PartitionState
+    image: MetadataImage, state: PartitionState
 ) -> wire.DescribeTopicPartitionsResponsePartition:
     return wire.DescribeTopicPartitionsResponsePartition(
         partition_index=state.partition,

@@ -2,59 +2,59 @@
 
 from contextlib import suppress
 
-from wirebroker.api.request_context import Call
+from wirebroker.api.request_context import RequestContext
 from wirebroker.config.views import NetworkSettings, ReplicationSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
-from wirebroker.replica.delayed_fetch import Cursor
-from wirebroker.replica.partition import Isolation, Replica
+from wirebroker.replica.delayed_fetch import FetchCursor
+from wirebroker.replica.partition import FetchIsolation, Partition
 from wirebroker.replica.replica_selector import nearer_replica
-from wirebroker.security.resources import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 _FIRST_WITH_RACKS = 11
 _DEBUGGING_CONSUMER, _FUTURE_REPLICA = -2, -3
 
 
-class Reader:
-    def __init__(self, call: Call, request: wire.Request) -> None:
+class FetchParams:
+    def __init__(self, context: RequestContext, request: wire.Request) -> None:
         state = request.replica_state
         self.node_id = state.replica_id if state else request.replica_id
         self.is_follower = self.node_id >= 0
         self.is_throttled = False  # For some partition.
         self._broker_epoch = state.replica_epoch if state else -1
-        self._call = call
-        self._isolation = Isolation.of_consumer(request.isolation_level)
+        self._call = context
+        self._isolation = FetchIsolation.of_consumer(request.isolation_level)
         if self.is_follower or self.node_id == _FUTURE_REPLICA:
-            listener = call.broker.settings.view(NetworkSettings).inter_broker_listener_name
-            if call.caller.listener != listener:
+            listener = context.broker.settings.view(NetworkSettings).inter_broker_listener_name
+            if context.caller.listener != listener:
                 message = f"Only on listener {listener} may one fetch as a replica."
                 raise ApiError(ErrorCode.CLUSTER_AUTHORIZATION_FAILED, message)
-            self._isolation = Isolation.LOG_END
-        knows_racks = call.version >= _FIRST_WITH_RACKS and not self.is_follower
+            self._isolation = FetchIsolation.LOG_END
+        knows_racks = context.version >= _FIRST_WITH_RACKS and not self.is_follower
         self._needs_leader = not knows_racks and self.node_id != _DEBUGGING_CONSUMER
-        has_selector = call.broker.settings.view(ReplicationSettings).replica_selector_class
+        has_selector = context.broker.settings.view(ReplicationSettings).replica_selector_class
         self._rack = request.rack_id if knows_racks and has_selector else ""
 
     def check_may_read(self, topic: str) -> None:
-        call = self._call
-        if call.broker.authorizer and (
-            call.denial(Operation.CLUSTER_ACTION, CLUSTER)
+        context = self._call
+        if context.broker.authorizer and (
+            context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)
             if self.is_follower
-            else call.denial(Operation.READ, Target.topic(topic))
+            else context.denial(AclOperation.READ, Resource.topic(topic))
         ):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
 
-    def cursor(self, replica: Replica, asked: wire.FetchPartition) -> Cursor:
+    def cursor(self, replica: Partition, asked: wire.FetchPartition) -> FetchCursor:
         if self.is_follower:
             return self._follower_cursor(replica, asked)
         if self._needs_leader:
             replica.check_leader()
-        return Cursor(replica, asked, self._isolation, self._needs_leader)
+        return FetchCursor(replica, asked, self._isolation, self._needs_leader)
 
-    def _follower_cursor(self, replica: Replica, asked: wire.FetchPartition) -> Cursor:
+    def _follower_cursor(self, replica: Partition, asked: wire.FetchPartition) -> FetchCursor:
         replica.check_follower(self.node_id, self._broker_epoch, asked.current_leader_epoch)
         log, is_complete = replica.log, self.node_id in (*replica.state.isr, *replica.state.elr)
-        cursor = Cursor(replica, asked, self._isolation, may_have_strayed=not is_complete)
+        cursor = FetchCursor(replica, asked, self._isolation, may_have_strayed=not is_complete)
         # An offset says what the follower holds only if its log agrees with ours that far.
         with suppress(ApiError):  # The read reports it.
             if not cursor.divergence() and log.start_offset <= asked.fetch_offset <= log.end_offset:
@@ -66,20 +66,20 @@ class Reader:
             return cursor._replace(is_held_back=True)
         return cursor
 
-    def is_held_back(self, replica: Replica) -> bool:
+    def is_held_back(self, replica: Partition) -> bool:
         return (
             replica.is_throttled
             and self.is_follower
             and self.node_id not in replica.state.isr
-            and self._call.broker.throttles.leader.delay_ms() > 0
+            and self._call.broker.replication_quotas.leader.delay_ms() > 0
         )
 
-    def note_sent(self, replica: Replica, size: int) -> None:
+    def note_sent(self, replica: Partition, size: int) -> None:
         if self.is_follower and replica.is_throttled:
             is_in_sync = self.node_id in replica.state.isr
-            self._call.broker.throttles.leader.count(size, is_in_sync=is_in_sync)
+            self._call.broker.replication_quotas.leader.count(size, is_in_sync=is_in_sync)
 
-    def nearer_replica(self, cursor: Cursor) -> int | None:
+    def nearer_replica(self, cursor: FetchCursor) -> int | None:
         if not self._rack:
             return None
         offset = cursor.asked.fetch_offset

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from wirebroker.api.request_context import Call, handles
-from wirebroker.log.timestamps import Found, at_or_after, with_greatest_timestamp
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.log.timestamps import TimestampAndOffset, at_or_after, with_greatest_timestamp
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire
 from wirebroker.protocol.topics import by_topic
-from wirebroker.replica.partition import Isolation, Replica
-from wirebroker.security.resources import Operation, Target
+from wirebroker.replica.partition import FetchIsolation, Partition
+from wirebroker.security.resources import AclOperation, Resource
 
 _CONSUMER = -1
 _LATEST, _EARLIEST, _GREATEST_TIME, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
@@ -27,19 +27,19 @@ _FIRST_VERSION_WITH = {
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     asked = [((t.name, p.partition_index), p) for t in request.topics for p in t.partitions]
     mentions = Counter(key for key, _ in asked)
     results = []
     for (topic, index), partition in dict(asked).items():
-        await call.caller.take_turns()  # A search by time unpacks a batch.
+        await context.caller.take_turns()  # A search by time unpacks a batch.
         try:
-            call.require(Operation.DESCRIBE, Target.topic(topic))
+            context.require(AclOperation.DESCRIBE, Resource.topic(topic))
             if mentions[topic, index] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST)
-            found, code = await _look_up(call, request, topic, partition), ErrorCode.NONE
+            found, code = await _look_up(context, request, topic, partition), ErrorCode.NONE
         except ApiError as error:
-            found, code = Found(), error.code
+            found, code = TimestampAndOffset(), error.code
         offset, timestamp, epoch = found
         result = wire.ListOffsetsPartitionResponse(index, code, timestamp, offset, epoch)
         is_denied = code == ErrorCode.TOPIC_AUTHORIZATION_FAILED  # Kafka then answers each mention.
@@ -49,37 +49,43 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 async def _look_up(
-    call: Call, request: wire.Request, topic: str, asked: wire.ListOffsetsPartition
-) -> Found:
-    isolation = Isolation.of_consumer(request.isolation_level)
+    context: RequestContext, request: wire.Request, topic: str, asked: wire.ListOffsetsPartition
+) -> TimestampAndOffset:
+    isolation = FetchIsolation.of_consumer(request.isolation_level)
     time = asked.timestamp
-    if time < 0 and call.version < _FIRST_VERSION_WITH.get(time, call.version + 1):
+    if time < 0 and context.version < _FIRST_VERSION_WITH.get(time, context.version + 1):
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
-    replica = call.broker.replicas.leader(topic, asked.partition_index, asked.current_leader_epoch)
-    limit = replica.limit(isolation if request.replica_id == _CONSUMER else Isolation.LOG_END)
+    replica = context.broker.replicas.leader(
+        topic, asked.partition_index, asked.current_leader_epoch
+    )
+    limit = replica.limit(isolation if request.replica_id == _CONSUMER else FetchIsolation.LOG_END)
     is_unsure = request.replica_id == _CONSUMER and not replica.knows_committed_end
-    found = await _find(call, replica, time, limit)
+    found = await _find(context, replica, time, limit)
     # Its forerunner may have told of a later end, and an end must not run backwards (KIP-207).
     if is_unsure and (time == _LATEST or (found.offset < 0 and time not in _NEVER_FOUND)):
-        is_known = call.version >= _FIRST_WITH_OFFSET_NOT_AVAILABLE
+        is_known = context.version >= _FIRST_WITH_OFFSET_NOT_AVAILABLE
         raise ApiError(
             ErrorCode.OFFSET_NOT_AVAILABLE if is_known else ErrorCode.LEADER_NOT_AVAILABLE
         )
     return found
 
 
-async def _find(call: Call, replica: Replica, time: int, limit: int) -> Found:
+async def _find(
+    context: RequestContext, replica: Partition, time: int, limit: int
+) -> TimestampAndOffset:
     log = replica.log
     if time == _LATEST:
-        return Found(limit, leader_epoch=replica.state.leader_epoch)
+        return TimestampAndOffset(limit, leader_epoch=replica.state.leader_epoch)
     if time in (_EARLIEST, _EARLIEST_LOCAL):
-        return Found(log.start_offset, leader_epoch=log.epochs.epoch_at(log.start_offset))
+        return TimestampAndOffset(
+            log.start_offset, leader_epoch=log.epochs.epoch_at(log.start_offset)
+        )
     if time in _NEVER_FOUND:
-        return Found()
+        return TimestampAndOffset()
     is_greatest = time == _GREATEST_TIME
     for candidate in with_greatest_timestamp(log) if is_greatest else at_or_after(log, time):
-        found = await call.broker.unpacker.run(candidate.search, call.caller.flush)
+        found = await context.broker.decompressor.run(candidate.search, context.caller.flush)
         replica.check_leader()
         if found:
-            return found if found.offset < limit else Found()
-    return Found()
+            return found if found.offset < limit else TimestampAndOffset()
+    return TimestampAndOffset()

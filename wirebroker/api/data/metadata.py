@@ -4,66 +4,68 @@ from collections.abc import Sequence
 from functools import partial
 
 from wirebroker.api.forwarding import ask_for_client
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import ClusterSettings, InternalTopicSettings
 from wirebroker.controller.auto_create import create_missing
-from wirebroker.metadata.image import NO_LEADER, Image, Topic
+from wirebroker.metadata.image import NO_LEADER, MetadataImage, TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
-from wirebroker.security.resources import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     asked = request.topics or ()
-    if call.version < 12 and any(t.name is None or t.topic_id != NO_ID for t in asked):
+    if context.version < 12 and any(t.name is None or t.topic_id != NO_ID for t in asked):
         return _refuse(asked)
     unknown_ids: list[bytes] = []
     denied: list[wire.MetadataResponseTopic] = []
     refusals: dict[str, int] = {}
-    if request.topics is None or (call.version == 0 and not asked):
-        names = [t for t in call.image.topics if call.may(Operation.DESCRIBE, Target.topic(t))]
+    if request.topics is None or (context.version == 0 and not asked):
+        names = [
+            t for t in context.image.topics if context.may(AclOperation.DESCRIBE, Resource.topic(t))
+        ]
     elif ids := list(dict.fromkeys(t.topic_id for t in asked if t.topic_id != NO_ID)):
-        known, names = call.image.topic_names, []
+        known, names = context.image.topic_names, []
         for topic_id in ids:
             if topic_id not in known:
                 unknown_ids.append(topic_id)
-            elif denial := call.denial(Operation.DESCRIBE, Target.topic(known[topic_id])):
+            elif denial := context.denial(AclOperation.DESCRIBE, Resource.topic(known[topic_id])):
                 denied.append(wire.MetadataResponseTopic(denial.code, None, topic_id))
             else:
                 names.append(known[topic_id])
     elif any(t.name is None for t in asked):
         return _refuse(asked)
     else:
-        settings, names = call.broker.settings, []
+        settings, names = context.broker.settings, []
         creates = request.allow_auto_topic_creation
         creates = creates and settings.view(ClusterSettings).auto_create_topics_enable
         for name in dict.fromkeys(t.name or "" for t in asked):
-            if denial := _denial(call, name, creates=creates):
+            if denial := _denial(context, name, creates=creates):
                 denied.append(wire.MetadataResponseTopic(denial.code, name))
             else:
                 names.append(name)
         if creates:
             internal = settings.view(InternalTopicSettings)
-            ask = partial(ask_for_client, call)
-            refusals = await create_missing(call.broker.link, internal, names, ask)
+            ask = partial(ask_for_client, context)
+            refusals = await create_missing(context.broker.link, internal, names, ask)
 
-    image = call.image
+    image = context.image
     topics = [
         _describe(image, image.topics[name]) if name in image.topics else _absent(name, refusals)
         for name in names
     ]
     if request.include_topic_authorized_operations:
         for name, topic in zip(names, topics, strict=True):
-            topic.topic_authorized_operations = call.operations_on(Target.topic(name))
+            topic.topic_authorized_operations = context.operations_on(Resource.topic(name))
     response = wire.Response(
         brokers=[
-            wire.MetadataResponseBroker(*each) for each in image.addresses(call.caller.listener)
+            wire.MetadataResponseBroker(*each) for each in image.addresses(context.caller.listener)
         ],
         cluster_id=image.cluster_id,
-        controller_id=call.broker.link.controller_id,
+        controller_id=context.broker.link.controller_id,
         topics=[
             *(wire.MetadataResponseTopic(ErrorCode.UNKNOWN_TOPIC_ID, None, i) for i in unknown_ids),
             *topics,
@@ -71,18 +73,18 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         ],
     )
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = call.operations_on(CLUSTER)
+        response.cluster_authorized_operations = context.operations_on(CLUSTER)
     return response
 
 
-def _denial(call: Call, name: str, *, creates: bool) -> ApiError | None:
-    denial = call.denial(Operation.DESCRIBE, Target.topic(name))
-    if creates and name not in call.image.topics:
-        return denial or call.creation_denial(name)
+def _denial(context: RequestContext, name: str, *, creates: bool) -> ApiError | None:
+    denial = context.denial(AclOperation.DESCRIBE, Resource.topic(name))
+    if creates and name not in context.image.topics:
+        return denial or context.creation_denial(name)
     return denial
 
 
-def _describe(image: Image, topic: Topic) -> wire.MetadataResponseTopic:
+def _describe(image: MetadataImage, topic: TopicImage) -> wire.MetadataResponseTopic:
     partitions = [
         wire.MetadataResponsePartition(
             ErrorCode.LEADER_NOT_AVAILABLE if state.leader == NO_LEADER else ErrorCode.NONE,

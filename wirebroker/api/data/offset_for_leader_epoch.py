@@ -1,25 +1,27 @@
 """OffsetForLeaderEpoch: where an epoch ended, so that a reader can detect truncation (KIP-320)."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_for_leader_epoch as wire
-from wirebroker.security.resources import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     topics = [
-        wire.OffsetForLeaderTopicResult(t.topic, [_end(call, t.topic, p) for p in t.partitions])
+        wire.OffsetForLeaderTopicResult(t.topic, [_end(context, t.topic, p) for p in t.partitions])
         for t in request.topics
     ]
     return wire.Response(topics=topics)
 
 
-def _end(call: Call, topic: str, asked: wire.OffsetForLeaderPartition) -> wire.EpochEndOffset:
+def _end(
+    context: RequestContext, topic: str, asked: wire.OffsetForLeaderPartition
+) -> wire.EpochEndOffset:
     try:
-        if not call.may(Operation.CLUSTER_ACTION, CLUSTER):
-            call.require(Operation.DESCRIBE, Target.topic(topic))
-        log = call.broker.replicas.leader(topic, asked.partition, asked.current_leader_epoch).log
+        if not context.may(AclOperation.CLUSTER_ACTION, CLUSTER):
+            context.require(AclOperation.DESCRIBE, Resource.topic(topic))
+        log = context.broker.replicas.leader(topic, asked.partition, asked.current_leader_epoch).log
     except ApiError as error:
         return wire.EpochEndOffset(error.code, asked.partition)
     end = log.epochs.end_of(asked.leader_epoch, log.end_offset)

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from wirebroker.api.request_context import Call
-from wirebroker.host.disk import Region
-from wirebroker.replica.delayed_fetch import Cursor
+from wirebroker.api.request_context import RequestContext
+from wirebroker.host.disk import FileRegion
+from wirebroker.replica.delayed_fetch import FetchCursor
 
 _MOST_FILES = 16  # Each is held open meanwhile. Any more are read on the loop.
 _PIECE_BYTES = 128 * 1024
 
 
-async def warm(call: Call, cursors: Iterable[Cursor], budget_bytes: int) -> None:
-    cold: list[Region] = []
+async def warm(context: RequestContext, cursors: Iterable[FetchCursor], budget_bytes: int) -> None:
+    cold: list[FileRegion] = []
     for cursor in cursors:
         log, asked = cursor.replica.log, cursor.asked
         if asked.fetch_offset < log.end_offset and not (log.is_closed or cursor.is_held_back):
@@ -24,10 +24,10 @@ async def warm(call: Call, cursors: Iterable[Cursor], budget_bytes: int) -> None
                 if budget_bytes <= 0 or len(cold) == _MOST_FILES:
                     break
     if cold:
-        await call.broker.host.run_in_thread(partial(_read_through, cold))
+        await context.broker.host.run_in_thread(partial(_read_through, cold))
 
 
-def _read_through(regions: Sequence[Region]) -> None:
+def _read_through(regions: Sequence[FileRegion]) -> None:
     for region in regions:
         end = region.position + region.size
         with suppress(OSError):  # The fetch's own read will meet it too, and report it.

@@ -3,22 +3,22 @@
 from functools import partial
 
 from wirebroker.api import leader_hints
-from wirebroker.api.request_context import Call, Hangup, handles
-from wirebroker.log.producer_state import Guard
+from wirebroker.api.request_context import CloseConnection, RequestContext, handles
+from wirebroker.log.producer_state import VerificationGuard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import produce as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
 from wirebroker.records.batch import Batch, Codec
-from wirebroker.records.record import Producer
+from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.records.validation import (
     MAX_RECORD_ERRORS,
-    RecordsRefused,
+    RecordValidationError,
     sole_batch,
     validate,
 )
-from wirebroker.replica.delayed_produce import PendingCommit, all_decided
-from wirebroker.security.resources import Operation, Target
+from wirebroker.replica.delayed_produce import DelayedProduce, all_decided
+from wirebroker.security.resources import AclOperation, Resource
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
 _FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS, _FIRST_WITH_IDS = 7, 11, 12, 13
@@ -58,35 +58,37 @@ class _Write:
         self.topic_id = topic_id  # Zero where the client gave a name.
         self.batch = batch
         self.result = result
-        self.guard: Guard | None = None
+        self.guard: VerificationGuard | None = None
 
 
 # We serve Produce from v3 yet advertise it from v0, as Kafka 4 does: some librdkafka releases
 # will not compress unless v0 is in the advertised range (KAFKA-18659).
 @handles(wire.Request, advertised=range(wire.Request.VERSIONS.stop), pipelined=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response | None:
-    topics, writes = _sort_out(call, request)
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response | None:
+    topics, writes = _sort_out(context, request)
     if transactional := [write for write in writes if write.batch.header.is_transactional]:
         try:
-            await _verify(call, request.transactional_id, transactional)
+            await _verify(context, request.transactional_id, transactional)
         except ApiError as error:
             for topic in topics:
                 for result in topic.partition_responses:
                     _refuse(result, error)
 
-    waiting: list[tuple[_Write, PendingCommit]] = []
+    waiting: list[tuple[_Write, DelayedProduce]] = []
     listable_errors = MAX_RECORD_ERRORS
     for write in writes:
         if write is not writes[0]:
-            await call.caller.take_turns()
-        commit = None if write.result.error_code else await _append(call, request.acks, write)
+            await context.caller.take_turns()
+        commit = None if write.result.error_code else await _append(context, request.acks, write)
         if errors := write.result.record_errors:  # Each is many times the size of its record.
             write.result.record_errors = errors[: max(listable_errors, 1)]
             listable_errors -= len(errors)
         if commit:
             waiting.append((write, commit))
     if waiting:
-        await call.caller.wait(all_decided([commit for _, commit in waiting]), request.timeout_ms)
+        await context.caller.wait(
+            all_decided([commit for _, commit in waiting]), request.timeout_ms
+        )
     for write, commit in waiting:
         try:
             commit.check()
@@ -94,35 +96,37 @@ async def handle(call: Call, request: wire.Request) -> wire.Response | None:
             _refuse(write.result, error)
 
     if request.acks != _NO_ACKS:
-        return wire.Response(topics, node_endpoints=_add_leader_hints(call, topics))
+        return wire.Response(topics, node_endpoints=_add_leader_hints(context, topics))
     for topic in topics:
         for result in topic.partition_responses:
             if result.error_code:
-                raise Hangup(f"its produce with acks=0 was refused. {result.error_message}")
+                raise CloseConnection(
+                    f"its produce with acks=0 was refused. {result.error_message}"
+                )
     return None
 
 
 def _add_leader_hints(
-    call: Call, topics: list[wire.TopicProduceResponse]
+    context: RequestContext, topics: list[wire.TopicProduceResponse]
 ) -> list[wire.NodeEndpoint]:
     named = set()
     for topic in topics:
         for result in topic.partition_responses:
-            if result.error_code == _NOT_LEADER and call.version >= _FIRST_WITH_LEADER_HINTS:
-                key = topic.topic_id if call.version >= _FIRST_WITH_IDS else topic.name
-                if leader := leader_hints.leader_and_epoch(call, key, result.index):
+            if result.error_code == _NOT_LEADER and context.version >= _FIRST_WITH_LEADER_HINTS:
+                key = topic.topic_id if context.version >= _FIRST_WITH_IDS else topic.name
+                if leader := leader_hints.leader_and_epoch(context, key, result.index):
                     result.current_leader = wire.LeaderIdAndEpoch(*leader)
                     named.add(leader[0])
     if not named:
         return []
-    return [wire.NodeEndpoint(*each) for each in leader_hints.addresses_of(call, named)]
+    return [wire.NodeEndpoint(*each) for each in leader_hints.addresses_of(context, named)]
 
 
 def _sort_out(
-    call: Call, request: wire.Request
+    context: RequestContext, request: wire.Request
 ) -> tuple[list[wire.TopicProduceResponse], list[_Write]]:
     """The reply to fill in, and the batches that are worth a closer look."""
-    image, topics, writes = call.image, [], []
+    image, topics, writes = context.image, [], []
     # Of a partition named twice, Kafka takes the last batch alone.
     asked: dict[tuple[str, bytes], dict[int, wire.PartitionProduceData]] = {}
     for topic in request.topic_data:
@@ -134,15 +138,19 @@ def _sort_out(
             result = wire.PartitionProduceResponse(data.index, base_offset=-1)
             results.append(result)
             try:
-                if call.broker.authorizer and request.transactional_id is not None:
-                    call.require(Operation.WRITE, Target.transaction(request.transactional_id))
-                by_id = call.version >= _FIRST_WITH_IDS
+                if context.broker.authorizer and request.transactional_id is not None:
+                    context.require(
+                        AclOperation.WRITE, Resource.transaction(request.transactional_id)
+                    )
+                by_id = context.version >= _FIRST_WITH_IDS
                 name = image.topic_name(topic_id) if by_id else given_name
-                if call.broker.authorizer and call.denial(Operation.WRITE, Target.topic(name)):
+                if context.broker.authorizer and context.denial(
+                    AclOperation.WRITE, Resource.topic(name)
+                ):
                     raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
                 image.partition(name, data.index)
                 batch = sole_batch(data.records if isinstance(data.records, memoryview) else _NONE)
-                if call.version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
+                if context.version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
                     message = f"zstd needs Produce v{_FIRST_WITH_ZSTD}."
                     raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, message)
             except ApiError as error:
@@ -153,29 +161,34 @@ def _sort_out(
     return topics, writes
 
 
-async def _verify(call: Call, transactional_id: str | None, writes: list[_Write]) -> None:
+async def _verify(
+    context: RequestContext, transactional_id: str | None, writes: list[_Write]
+) -> None:
     if transactional_id is None:
         message = "The batch is transactional, and the request has no transactional id."
         raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)
     headers = {w.partition: w.batch.header for w in writes if w.batch.header.has_producer}
     producers = {
-        Producer(w.batch.header.producer_id, w.batch.header.producer_epoch) for w in writes
+        ProducerIdAndEpoch(w.batch.header.producer_id, w.batch.header.producer_epoch)
+        for w in writes
     }
     if len(producers) > 1 or not headers:
         message = "The transactional batches of a request must all have one producer."
         raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
-    await call.caller.flush()
-    verdicts = await call.broker.verifier.verify(
+    await context.caller.flush()
+    verdicts = await context.broker.verifier.verify(
         transactional_id,
         producers.pop(),
         # A write to an internal topic is refused below, and must not enrol it first.
         {tp: h.base_sequence for tp, h in headers.items() if tp.topic not in INTERNAL_TOPICS},
-        enrols=call.version >= _FIRST_THAT_ENROLS,
+        enrols=context.version >= _FIRST_THAT_ENROLS,
     )
     for write in writes:
         verdict = verdicts.get(write.partition)
         if isinstance(verdict, ApiError):
-            _refuse(write.result, ApiError(_as_known(verdict.code, call.version), verdict.message))
+            _refuse(
+                write.result, ApiError(_as_known(verdict.code, context.version), verdict.message)
+            )
         else:
             write.guard = verdict
 
@@ -188,23 +201,23 @@ def _as_known(code: ErrorCode, version: int) -> ErrorCode:
     return ErrorCode.NOT_ENOUGH_REPLICAS if is_busy or code in _COORDINATOR_TROUBLES else code
 
 
-async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
+async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedProduce | None:
     """Returns what the reply must wait for, if anything."""
-    host, result = call.broker.host, write.result
+    host, result = context.broker.host, write.result
     replica = None
     try:
         if acks not in (_NO_ACKS, _LEADER_ACK, _ALL_ACKS):
             raise ApiError(ErrorCode.INVALID_REQUIRED_ACKS, f"acks is 0, 1 or -1, not {acks}.")
-        if write.partition.topic in INTERNAL_TOPICS and call.client_id != _ADMIN_CLIENT:
+        if write.partition.topic in INTERNAL_TOPICS and context.client_id != _ADMIN_CLIENT:
             message = f"{write.partition.topic} is written only by the broker."
             raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
-        replica = call.broker.replicas.leader(*write.partition)
+        replica = context.broker.replicas.leader(*write.partition)
         if write.topic_id not in (NO_ID, replica.log.topic_id):
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic has been deleted and made anew.")
         now_ms = host.wall_ms()
         if write.batch.header.codec or replica.policy.packing:
             check = partial(validate, write.batch, replica.policy, now_ms)
-            batch = await call.broker.unpacker.run(check, call.caller.flush)
+            batch = await context.broker.decompressor.run(check, context.caller.flush)
             replica.check_leader()
         else:
             batch = validate(write.batch, replica.policy, now_ms)
@@ -221,12 +234,12 @@ async def _append(call: Call, acks: int, write: _Write) -> PendingCommit | None:
     if replica.high_watermark >= appended.end_offset:
         return None
     is_held = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
-    return PendingCommit(replica, appended, acks == _LEADER_ACK) if is_held else None
+    return DelayedProduce(replica, appended, acks == _LEADER_ACK) if is_held else None
 
 
 def _refuse(result: wire.PartitionProduceResponse, error: ApiError) -> None:
     result.error_code, result.error_message = error.code, error.message
-    if isinstance(error, RecordsRefused):
+    if isinstance(error, RecordValidationError):
         result.record_errors = [
             wire.BatchIndexAndErrorMessage(each.position, each.message) for each in error.errors
         ]

@@ -10,51 +10,51 @@ from wirebroker.api.groups.group_requests import (
     check_repeats,
     for_each_group,
 )
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.members import by_topic_id
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import consumer_group_describe as wire
-from wirebroker.protocol.topics import Place
-from wirebroker.security.resources import Operation, Target
+from wirebroker.protocol.topics import TopicIdPartition
+from wirebroker.security.resources import AclOperation, Resource
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_enabled(call)
+        check_enabled(context)
         check_repeats(request.group_ids)
     except ApiError as error:
         return wire.Response(groups=[_refusal(group_id, error) for group_id in request.group_ids])
-    groups = await for_each_group(request.group_ids, partial(_describe, call))
+    groups = await for_each_group(request.group_ids, partial(_describe, context))
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = call.operations_on(Target.group(group.group_id))
+                group.authorized_operations = context.operations_on(Resource.group(group.group_id))
     return wire.Response(groups=groups)
 
 
-async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
+async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGroup:
     try:
-        call.require(Operation.DESCRIBE, Target.group(group_id))
+        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
-        group = await call.broker.groups.read(
-            group_id, lambda shard: _present(call, shard.consumers.find(group_id))
+        group = await context.broker.groups.read(
+            group_id, lambda shard: _present(context, shard.consumers.find(group_id))
         )
         shares = (each for m in group.members for each in (m.assignment, m.target_assignment))
         check_may_see(
-            call, (t.topic_name for each in shares if each for t in each.topic_partitions)
+            context, (t.topic_name for each in shares if each for t in each.topic_partitions)
         )
     except ApiError as error:
         return _refusal(group_id, error)
     return group
 
 
-def _present(call: Call, group: ConsumerGroup) -> wire.DescribedGroup:
+def _present(context: RequestContext, group: ConsumerGroup) -> wire.DescribedGroup:
     names = {subscription: sorted(subscription.names) for subscription in group.subscribers}
     members = [
         wire.Member(
@@ -65,8 +65,8 @@ def _present(call: Call, group: ConsumerGroup) -> wire.DescribedGroup:
             *profile.client,
             subscribed_topic_names=names[profile.subscription],
             subscribed_topic_regex=profile.subscription.pattern,
-            assignment=_assignment(call.image, group.progress_of(member_id).held),
-            target_assignment=_assignment(call.image, group.target_of(member_id)),
+            assignment=_assignment(context.image, group.progress_of(member_id).held),
+            target_assignment=_assignment(context.image, group.target_of(member_id)),
             member_type=_CLASSIC_MEMBER if profile.classic else _CONSUMER_MEMBER,
         )
         for member_id, profile in group.members.items()
@@ -76,12 +76,12 @@ def _present(call: Call, group: ConsumerGroup) -> wire.DescribedGroup:
         group_state=group.state.value,
         group_epoch=group.epoch,
         assignment_epoch=group.target_epoch,
-        assignor_name=group.assignor(call.broker.settings.view(ConsumerSettings).assignors),
+        assignor_name=group.assignor(context.broker.settings.view(ConsumerSettings).assignors),
         members=members,
     )
 
 
-def _assignment(image: Image, partitions: Iterable[Place]) -> wire.Assignment:
+def _assignment(image: MetadataImage, partitions: Iterable[TopicIdPartition]) -> wire.Assignment:
     return wire.Assignment(
         [
             wire.TopicPartitions(topic_id, image.topic_names[topic_id], indexes)

@@ -2,9 +2,9 @@
 
 from wirebroker.api.groups.consumer_group_requests import check_enabled
 from wirebroker.api.groups.group_requests import check_may_subscribe
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.consumer_views import ConsumerSettings
-from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.coordinator.groups.classic.members import ClientInfo
 from wirebroker.coordinator.groups.member_requests import (
     AWAY,
     JOINING,
@@ -19,18 +19,20 @@ _FIRST_WITH_OWN_MEMBER_ID = 1  # KIP-1082
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    client = Client(call.client_id, f"/{call.caller.address}")  # As Java prints an address.
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    client = ClientInfo(
+        context.client_id, f"/{context.caller.address}"
+    )  # As Java prints an address.
     try:
-        check_enabled(call)
-        check_may_subscribe(call, request.group_id, request.subscribed_topic_names)
-        _check_ids(request, call.version)
+        check_enabled(context)
+        check_may_subscribe(context, request.group_id, request.subscribed_topic_names)
+        _check_ids(request, context.version)
         if fault := _fault_in(request):
             raise ApiError(ErrorCode.INVALID_REQUEST, fault)
-        _check_assignor(call, request.server_assignor)
-        return await call.broker.groups.run(
+        _check_assignor(context, request.server_assignor)
+        return await context.broker.groups.run(
             request.group_id,
-            lambda shard: shard.consumers.heartbeat(request, client, call.sight()),
+            lambda shard: shard.consumers.heartbeat(request, client, context.sight()),
         )
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
@@ -66,9 +68,9 @@ def _fault_in_joining(request: wire.Request) -> str | None:
     return None
 
 
-def _check_assignor(call: Call, name: str | None) -> None:
+def _check_assignor(context: RequestContext, name: str | None) -> None:
     if name is not None:
-        offered = call.broker.settings.view(ConsumerSettings).assignors
+        offered = context.broker.settings.view(ConsumerSettings).assignors
         if name not in offered:
             message = f"There is no assignor {name[:100]!r}. Use one of: {', '.join(offered)}."
             raise ApiError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)

@@ -3,48 +3,50 @@
 from functools import partial
 
 from wirebroker.api.groups.group_requests import check_repeats, for_each_group
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.states import State
+from wirebroker.coordinator.groups.classic.states import ClassicGroupState
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_groups as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_GROUP_NOT_FOUND = 6
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
         check_repeats(request.groups)
     except ApiError as error:
         return wire.Response(groups=[_refusal(group_id, error) for group_id in request.groups])
-    groups = await for_each_group(request.groups, partial(_describe, call))
+    groups = await for_each_group(request.groups, partial(_describe, context))
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = call.operations_on(Target.group(group.group_id))
+                group.authorized_operations = context.operations_on(Resource.group(group.group_id))
     return wire.Response(groups=groups)
 
 
-async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
+async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGroup:
     def look(shard: GroupShard) -> wire.DescribedGroup:
         group = shard.groups.get(group_id)
         return (
-            _present(group) if isinstance(group, ClassicGroup) else _absent(group_id, call.version)
+            _present(group)
+            if isinstance(group, ClassicGroup)
+            else _absent(group_id, context.version)
         )
 
     try:
-        call.require(Operation.DESCRIBE, Target.group(group_id))
-        return await call.broker.groups.read(group_id, look)
+        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
+        return await context.broker.groups.read(group_id, look)
     except ApiError as error:
         return _refusal(group_id, error)
 
 
 def _present(group: ClassicGroup) -> wire.DescribedGroup:
     # In a rebalance, the last generation's protocol no longer holds. Its assignment still shows.
-    protocol = group.protocol if group.state is State.STABLE else None
+    protocol = group.protocol if group.state is ClassicGroupState.STABLE else None
     members = []
     for member in group.roster:
         described = wire.DescribedGroupMember(member.id, member.instance_id, *member.client)

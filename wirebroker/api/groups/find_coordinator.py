@@ -1,32 +1,32 @@
 """FindCoordinator: the leader of the internal partition that a key maps to."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import InternalTopicSettings
 from wirebroker.controller.auto_create import create_missing
 from wirebroker.coordinator.routing import home_of
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import find_coordinator as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC
-from wirebroker.security.resources import CLUSTER, Operation, Target
-from wirebroker.share.keys import ShareKey
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
+from wirebroker.share.keys import SharePartitionKey
 
 _TOPIC_OF_KEY_TYPE = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC, 2: SHARE_STATE_TOPIC}
 _FIRST_WITH_MANY_KEYS, _FIRST_WITH_SHARE_KEYS = 4, 6
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    has_many = call.version >= _FIRST_WITH_MANY_KEYS
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    has_many = context.version >= _FIRST_WITH_MANY_KEYS
     coordinators, has_topic = [], False
     for key in request.coordinator_keys if has_many else [request.key]:
-        await call.caller.take_turns()
+        await context.caller.take_turns()
         try:
-            topic, hashed = _topic_and_key(call, request.key_type, key)
+            topic, hashed = _topic_and_key(context, request.key_type, key)
             if not has_topic:  # A key that is refused makes no topic.
-                internal = call.broker.settings.view(InternalTopicSettings)
-                await create_missing(call.broker.link, internal, [topic])
+                internal = context.broker.settings.view(InternalTopicSettings)
+                await create_missing(context.broker.link, internal, [topic])
                 has_topic = True
-            coordinators.append(wire.Coordinator(key, *_find(call, topic, hashed)))
+            coordinators.append(wire.Coordinator(key, *_find(context, topic, hashed)))
         except ApiError as error:
             coordinators.append(wire.Coordinator(key, -1, "", -1, error.code, error.message))
     if has_many:
@@ -36,23 +36,23 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(0, one.error_code, message, one.node_id, one.host, one.port)
 
 
-def _topic_and_key(call: Call, key_type: int, key: str) -> tuple[str, str]:
+def _topic_and_key(context: RequestContext, key_type: int, key: str) -> tuple[str, str]:
     topic = _TOPIC_OF_KEY_TYPE.get(key_type)
-    if topic is None or (topic == SHARE_STATE_TOPIC and call.version < _FIRST_WITH_SHARE_KEYS):
-        message = f"Version {call.version} has no coordinators for keys of type {key_type}."
+    if topic is None or (topic == SHARE_STATE_TOPIC and context.version < _FIRST_WITH_SHARE_KEYS):
+        message = f"Version {context.version} has no coordinators for keys of type {key_type}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     if topic == SHARE_STATE_TOPIC:
-        call.require(Operation.CLUSTER_ACTION, CLUSTER)
-        return topic, str(ShareKey.parse(key))
-    target = Target.group(key) if topic == OFFSETS_TOPIC else Target.transaction(key)
-    call.require(Operation.DESCRIBE, target)
+        context.require(AclOperation.CLUSTER_ACTION, CLUSTER)
+        return topic, str(SharePartitionKey.parse(key))
+    target = Resource.group(key) if topic == OFFSETS_TOPIC else Resource.transaction(key)
+    context.require(AclOperation.DESCRIBE, target)
     return topic, key
 
 
-def _find(call: Call, topic: str, key: str) -> tuple[int, str, int]:
-    leader = home_of(call.image, topic, key).leader
-    endpoint = call.image.nodes[leader].endpoint(call.caller.listener)
+def _find(context: RequestContext, topic: str, key: str) -> tuple[int, str, int]:
+    leader = home_of(context.image, topic, key).leader
+    endpoint = context.image.nodes[leader].endpoint(context.caller.listener)
     if endpoint is None:
-        message = f"Broker {leader} has no listener {call.caller.listener}."
+        message = f"Broker {leader} has no listener {context.caller.listener}."
         raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
     return leader, endpoint.host, endpoint.port

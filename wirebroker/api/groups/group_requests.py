@@ -5,12 +5,12 @@ from typing import TypeVar
 
 import trio
 
-from wirebroker.api.request_context import Call
-from wirebroker.coordinator.groups.result_builder import Answer
+from wirebroker.api.request_context import RequestContext
+from wirebroker.coordinator.groups.result_builder import PendingResponse
 from wirebroker.coordinator.runtime import as_coordinator_error
 from wirebroker.coordinator.shard import ReplyT
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 AskedT = TypeVar("AskedT")
 
@@ -31,26 +31,32 @@ def check_repeats(asked: Sequence[Hashable]) -> None:
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
 
 
-def topic_denials(call: Call, operation: Operation, names: Iterable[str]) -> dict[str, ApiError]:
-    denials = ((name, call.denial(operation, Target.topic(name))) for name in dict.fromkeys(names))
+def topic_denials(
+    context: RequestContext, operation: AclOperation, names: Iterable[str]
+) -> dict[str, ApiError]:
+    denials = (
+        (name, context.denial(operation, Resource.topic(name))) for name in dict.fromkeys(names)
+    )
     return {name: denial for name, denial in denials if denial}
 
 
-def check_may_subscribe(call: Call, group_id: str, topics: Iterable[str] | None) -> None:
-    call.require(Operation.READ, Target.group(group_id))
+def check_may_subscribe(
+    context: RequestContext, group_id: str, topics: Iterable[str] | None
+) -> None:
+    context.require(AclOperation.READ, Resource.group(group_id))
     for name in topics or ():
-        call.require(Operation.DESCRIBE, Target.topic(name))
+        context.require(AclOperation.DESCRIBE, Resource.topic(name))
 
 
-def check_may_see(call: Call, topics: Iterable[str]) -> None:
+def check_may_see(context: RequestContext, topics: Iterable[str]) -> None:
     """Of a group's description. The refusal must not name the topic either."""
-    if call.broker.authorizer and topic_denials(call, Operation.DESCRIBE, topics):
+    if context.broker.authorizer and topic_denials(context, AclOperation.DESCRIBE, topics):
         message = "The group uses a topic that this client may not describe."
         raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, message)
 
 
-async def wait_for(call: Call, answer: Answer[ReplyT]) -> ReplyT:
-    await call.caller.wait(answer.is_ready)
+async def wait_for(context: RequestContext, answer: PendingResponse[ReplyT]) -> ReplyT:
+    await context.caller.wait(answer.is_ready)
     try:
         return answer.take()
     except ApiError as error:

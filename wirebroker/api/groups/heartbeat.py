@@ -1,21 +1,21 @@
 """Heartbeat: keeps a member's session alive, and tells it when to join again."""
 
 from wirebroker.api.groups.group_requests import check_group_id
-from wirebroker.api.request_context import Call, handles
-from wirebroker.coordinator.groups.group import Sender
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.coordinator.groups.group import MemberIdentity
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import heartbeat as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     group_id = request.group_id
-    sender = Sender(request.member_id, request.group_instance_id, request.generation_id)
+    sender = MemberIdentity(request.member_id, request.group_instance_id, request.generation_id)
     try:
-        call.require(Operation.READ, Target.group(group_id))
+        context.require(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)
-        code = await call.broker.groups.run(
+        code = await context.broker.groups.run(
             group_id, lambda shard: shard.heartbeat(group_id, sender)
         )
     except ApiError as error:

@@ -1,22 +1,24 @@
 """LeaveGroup: a member leaves, or an administrator removes static members."""
 
 from wirebroker.api.groups.group_requests import check_group_id
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import leave_group as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_SEVERAL_MEMBERS = 3
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    group_id, is_batch = request.group_id, call.version >= _FIRST_WITH_SEVERAL_MEMBERS
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    group_id, is_batch = request.group_id, context.version >= _FIRST_WITH_SEVERAL_MEMBERS
     leavers = request.members if is_batch else [wire.MemberIdentity(request.member_id)]
     try:
-        call.require(Operation.READ, Target.group(group_id))
+        context.require(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)
-        codes = await call.broker.groups.run(group_id, lambda shard: shard.leave(group_id, leavers))
+        codes = await context.broker.groups.run(
+            group_id, lambda shard: shard.leave(group_id, leavers)
+        )
     except ApiError as error:
         return wire.Response(error_code=error.code)
     if not is_batch:

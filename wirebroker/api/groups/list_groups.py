@@ -1,17 +1,17 @@
 """ListGroups: the groups that this broker coordinates."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_groups as wire
-from wirebroker.security.resources import CLUSTER, Operation, Target
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     states = {state.strip().lower() for state in request.states_filter}
     types = {kind.lower() for kind in request.types_filter}
-    sees_all = call.may(Operation.DESCRIBE, CLUSTER)
+    sees_all = context.may(AclOperation.DESCRIBE, CLUSTER)
 
     def look(shard: GroupShard) -> list[wire.ListedGroup]:
         return [
@@ -19,11 +19,11 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             for group in shard.groups.values()
             if (not states or group.state.value.lower() in states)
             and (not types or group.TYPE in types)
-            and (sees_all or call.may(Operation.DESCRIBE, Target.group(group.id)))
+            and (sees_all or context.may(AclOperation.DESCRIBE, Resource.group(group.id)))
         ]
 
     try:
-        by_shard = await call.broker.groups.read_all(look, call.caller.take_turns)
+        by_shard = await context.broker.groups.read_all(look, context.caller.take_turns)
     except ApiError as error:
         return wire.Response(error_code=error.code)
     return wire.Response(groups=[group for listed in by_shard for group in listed])

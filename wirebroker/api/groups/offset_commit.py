@@ -1,17 +1,17 @@
 """OffsetCommit: store how far a group has read."""
 
 from wirebroker.api.groups.offset_requests import (
-    Triage,
+    PartitionValidation,
     code_for_absent_group,
     commit_refusal,
     commits_of,
 )
-from wirebroker.api.request_context import Call, handles
-from wirebroker.coordinator.groups.group import Sender
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.coordinator.groups.group import MemberIdentity
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_commit as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_GROUP_NOT_FOUND, _FIRST_WITH_IDS = 9, 10
 _BROKERS_RETENTION = -1
@@ -19,11 +19,11 @@ _END_OF_TIME_MS = 2**63 - 1
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     asked = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
-    denial = call.denial(Operation.READ, Target.group(request.group_id))
-    triage = Triage(call, asked, denial, by_id=call.version >= _FIRST_WITH_IDS)
-    codes = await _commit(call, request, triage) if triage.known else []
+    denial = context.denial(AclOperation.READ, Resource.group(request.group_id))
+    triage = PartitionValidation(context, asked, denial, by_id=context.version >= _FIRST_WITH_IDS)
+    codes = await _commit(context, request, triage) if triage.known else []
     return wire.Response(
         topics=[
             wire.OffsetCommitResponseTopic(
@@ -35,23 +35,25 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 async def _commit(
-    call: Call, request: wire.Request, triage: Triage[wire.OffsetCommitRequestPartition]
+    context: RequestContext,
+    request: wire.Request,
+    triage: PartitionValidation[wire.OffsetCommitRequestPartition],
 ) -> list[ErrorCode]:
-    group_id, now_ms, expiry_ms = request.group_id, call.broker.host.wall_ms(), NO_EXPIRY
+    group_id, now_ms, expiry_ms = request.group_id, context.broker.host.wall_ms(), NO_EXPIRY
     if request.retention_time_ms != _BROKERS_RETENTION:
         expiry_ms = min(now_ms + request.retention_time_ms, _END_OF_TIME_MS)
     commits = commits_of(triage, now_ms, expiry_ms)
-    sender = Sender(
+    sender = MemberIdentity(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
     if_absent = code_for_absent_group(
-        knows_group_not_found=call.version >= _FIRST_WITH_GROUP_NOT_FOUND
+        knows_group_not_found=context.version >= _FIRST_WITH_GROUP_NOT_FOUND
     )
     try:
-        return await call.broker.groups.run(
+        return await context.broker.groups.run(
             group_id,
             lambda shard: shard.commit(
-                group_id, sender, commits, call.version, if_absent=if_absent
+                group_id, sender, commits, context.version, if_absent=if_absent
             ),
         )
     except ApiError as error:

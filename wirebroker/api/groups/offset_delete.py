@@ -1,22 +1,22 @@
 """OffsetDelete: forget offsets of topics that a group no longer reads (KIP-496)."""
 
 from wirebroker.api.groups.group_requests import check_group_id
-from wirebroker.api.groups.offset_requests import Triage
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.groups.offset_requests import PartitionValidation
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import offset_delete as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import TopicPartition
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     group_id = request.group_id
-    if denial := call.denial(Operation.DELETE, Target.group(group_id)):
+    if denial := context.denial(AclOperation.DELETE, Resource.group(group_id)):
         return wire.Response(error_code=denial.code)
     asked = [(topic.name, NO_ID, topic.partitions) for topic in request.topics]
-    triage = Triage(call, asked, by_id=False)
+    triage = PartitionValidation(context, asked, by_id=False)
     partitions = [
         TopicPartition(topic.name, each.partition_index)
         for topic, known in triage.known
@@ -24,7 +24,7 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     ]
     try:
         check_group_id(group_id)
-        codes = await call.broker.groups.run(
+        codes = await context.broker.groups.run(
             group_id, lambda shard: shard.delete_offsets(group_id, partitions)
         )
     except ApiError as error:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from wirebroker.api.groups.group_requests import check_repeats, for_each_group
-from wirebroker.api.request_context import Call, handles
-from wirebroker.coordinator.groups.offsets import Offsets
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.coordinator.groups.offsets import OffsetManager
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_fetch as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_GROUP_ERROR, _FIRST_WITH_SEVERAL_GROUPS, _FIRST_WITH_IDS = 2, 8, 10
 _NO_OFFSET = -1
@@ -19,33 +19,35 @@ _Asked = wire.OffsetFetchRequestTopics
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    fetch = partial(_fetch, call, request.require_stable)
-    if call.version < _FIRST_WITH_SEVERAL_GROUPS:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    fetch = partial(_fetch, context, request.require_stable)
+    if context.version < _FIRST_WITH_SEVERAL_GROUPS:
         return _as_sole_group(await fetch(_sole_group(request)))
     try:
         check_repeats([group.group_id for group in request.groups])
     except ApiError as error:
-        return wire.Response(groups=[_refusal(call, each, error.code) for each in request.groups])
+        return wire.Response(
+            groups=[_refusal(context, each, error.code) for each in request.groups]
+        )
     return wire.Response(groups=await for_each_group(request.groups, fetch))
 
 
 async def _fetch(
-    call: Call, require_stable: bool, group: wire.OffsetFetchRequestGroup
+    context: RequestContext, require_stable: bool, group: wire.OffsetFetchRequestGroup
 ) -> wire.OffsetFetchResponseGroup:
     def look(shard: GroupShard) -> list[wire.OffsetFetchResponseTopics]:
         offsets, group_id = shard.offsets, group.group_id
         if found_group := shard.groups.get(group_id):
             found_group.check_offset_reader(group.member_id, group.member_epoch)
-        asked = _all_committed(call, offsets, group_id) if group.topics is None else group.topics
+        asked = _all_committed(context, offsets, group_id) if group.topics is None else group.topics
         found, unknown = [], []
         for topic in asked:
-            by_id = call.version >= _FIRST_WITH_IDS
-            name = call.image.topic_names.get(topic.topic_id) if by_id else topic.name
+            by_id = context.version >= _FIRST_WITH_IDS
+            name = context.image.topic_names.get(topic.topic_id) if by_id else topic.name
             if name is None:
                 unknown.append(_refused_topic(topic, ErrorCode.UNKNOWN_TOPIC_ID))
                 continue
-            if denial := call.denial(Operation.DESCRIBE, Target.topic(name)):
+            if denial := context.denial(AclOperation.DESCRIBE, Resource.topic(name)):
                 unknown.append(_refused_topic(topic, denial.code))
                 continue
             results = [
@@ -56,29 +58,31 @@ async def _fetch(
         return found + unknown
 
     try:
-        call.require(Operation.DESCRIBE, Target.group(group.group_id))
+        context.require(AclOperation.DESCRIBE, Resource.group(group.group_id))
         check_repeats(
             [(t.name, t.topic_id, i) for t in group.topics or () for i in t.partition_indexes]
         )
-        topics = await call.broker.groups.read(group.group_id, look)
+        topics = await context.broker.groups.read(group.group_id, look)
     except ApiError as error:
         # Old clients give up on COORDINATOR_NOT_AVAILABLE here, but look again after this one.
         is_unavailable = error.code == ErrorCode.COORDINATOR_NOT_AVAILABLE
-        return _refusal(call, group, ErrorCode.NOT_COORDINATOR if is_unavailable else error.code)
+        return _refusal(context, group, ErrorCode.NOT_COORDINATOR if is_unavailable else error.code)
     return wire.OffsetFetchResponseGroup(group.group_id, topics)
 
 
-def _all_committed(call: Call, offsets: Offsets, group_id: str) -> Sequence[_Asked]:
+def _all_committed(
+    context: RequestContext, offsets: OffsetManager, group_id: str
+) -> Sequence[_Asked]:
     committed = (each for each in offsets.partitions(group_id) if offsets.committed(group_id, each))
     return [
-        _Asked(name, call.image.topic(name).id, indexes)
+        _Asked(name, context.image.topic(name).id, indexes)
         for name, indexes in by_topic(committed).items()
-        if call.may(Operation.DESCRIBE, Target.topic(name))
+        if context.may(AclOperation.DESCRIBE, Resource.topic(name))
     ]
 
 
 def _look_up(
-    offsets: Offsets, group_id: str, partition: TopicPartition, require_stable: bool
+    offsets: OffsetManager, group_id: str, partition: TopicPartition, require_stable: bool
 ) -> wire.OffsetFetchResponsePartitions:
     if require_stable and offsets.is_pending(group_id, partition):
         return _no_offset(partition.partition, ErrorCode.UNSTABLE_OFFSET_COMMIT)
@@ -100,9 +104,9 @@ def _refused_topic(topic: _Asked, code: ErrorCode) -> wire.OffsetFetchResponseTo
 
 
 def _refusal(
-    call: Call, group: wire.OffsetFetchRequestGroup, code: ErrorCode
+    context: RequestContext, group: wire.OffsetFetchRequestGroup, code: ErrorCode
 ) -> wire.OffsetFetchResponseGroup:
-    if call.version >= _FIRST_WITH_GROUP_ERROR:
+    if context.version >= _FIRST_WITH_GROUP_ERROR:
         return wire.OffsetFetchResponseGroup(group.group_id, error_code=code)
     topics = [_refused_topic(topic, code) for topic in group.topics or ()]
     return wire.OffsetFetchResponseGroup(group.group_id, topics)

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from wirebroker.api.request_context import Call
+from wirebroker.api.request_context import RequestContext
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.coordinator.groups.shard import Commits
-from wirebroker.metadata.image import Topic
+from wirebroker.metadata.image import TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.group_records import OffsetCommitValue
 from wirebroker.protocol.topics import TopicPartition
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 
 class _Partition(Protocol):
@@ -27,32 +27,32 @@ PartitionT = TypeVar("PartitionT", bound=_Partition)
 CommitT = TypeVar("CommitT", bound=_Commit)
 
 
-class TopicOutcome(NamedTuple):
+class TopicResult(NamedTuple):
     name: str
     id: bytes
     codes: list[tuple[int, ErrorCode]]  # With the index of each partition.
 
 
-class Triage(Generic[PartitionT]):
+class PartitionValidation(Generic[PartitionT]):
     def __init__(
         self,
-        call: Call,
+        context: RequestContext,
         topics: Iterable[tuple[str, bytes, Sequence[PartitionT]]],
         denial: ApiError | None = None,
         *,
         by_id: bool,
     ) -> None:
         """A `denial` of the whole request is given for every partition."""
-        image = call.image
-        self.known: list[tuple[Topic, list[PartitionT]]] = []
-        self._refused: list[TopicOutcome] = []
+        image = context.image
+        self.known: list[tuple[TopicImage, list[PartitionT]]] = []
+        self._refused: list[TopicResult] = []
         for name, topic_id, asked in topics:
             if denial:
                 self._refuse(name, topic_id, asked, denial.code)
                 continue
             try:
                 meant = image.topic_name(topic_id) if by_id else name
-                call.require(Operation.READ, Target.topic(meant))
+                context.require(AclOperation.READ, Resource.topic(meant))
                 topic = image.topic(meant)
             except ApiError as error:
                 self._refuse(name, topic_id, asked, error.code)
@@ -69,28 +69,28 @@ class Triage(Generic[PartitionT]):
         self, name: str, topic_id: bytes, asked: Sequence[PartitionT], code: ErrorCode
     ) -> None:
         codes = [(each.partition_index, code) for each in asked]
-        self._refused.append(TopicOutcome(name, topic_id, codes))
+        self._refused.append(TopicResult(name, topic_id, codes))
 
-    def outcomes(self, codes: Iterable[ErrorCode]) -> list[TopicOutcome]:
+    def outcomes(self, codes: Iterable[ErrorCode]) -> list[TopicResult]:
         """Given a code for each known partition. As in Kafka, the unknown ones come first."""
         remaining = iter(codes)
         served = [
-            TopicOutcome(
-                topic.name, topic.id, [(p.partition_index, next(remaining)) for p in asked]
-            )
+            TopicResult(topic.name, topic.id, [(p.partition_index, next(remaining)) for p in asked])
             for topic, asked in self.known
         ]
         if not self._refused:
             return served
-        merged: dict[tuple[str, bytes], TopicOutcome] = {}
+        merged: dict[tuple[str, bytes], TopicResult] = {}
         for name, topic_id, results in self._refused + served:
-            merged.setdefault((name, topic_id), TopicOutcome(name, topic_id, [])).codes.extend(
+            merged.setdefault((name, topic_id), TopicResult(name, topic_id, [])).codes.extend(
                 results
             )
         return list(merged.values())
 
 
-def commits_of(triage: Triage[CommitT], now_ms: int, expiry_ms: int = NO_EXPIRY) -> Commits:
+def commits_of(
+    triage: PartitionValidation[CommitT], now_ms: int, expiry_ms: int = NO_EXPIRY
+) -> Commits:
     return [
         (
             TopicPartition(topic.name, each.partition_index),

@@ -9,39 +9,41 @@ from wirebroker.api.groups.group_requests import (
     for_each_group,
 )
 from wirebroker.api.groups.streams_group_requests import check_enabled, topics_in
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.streams.description import describe
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import streams_group_describe as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _DESCRIPTION_NOT_STORED = 1  # Kafka stores one only through a plugin (KIP-1331).
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_enabled(call)
+        check_enabled(context)
         check_repeats(request.group_ids)
     except ApiError as error:
         return wire.Response(groups=[_refusal(group_id, error) for group_id in request.group_ids])
-    groups = await for_each_group(request.group_ids, partial(_describe, call, request))
+    groups = await for_each_group(request.group_ids, partial(_describe, context, request))
     return wire.Response(groups=groups)
 
 
-async def _describe(call: Call, request: wire.Request, group_id: str) -> wire.DescribedGroup:
+async def _describe(
+    context: RequestContext, request: wire.Request, group_id: str
+) -> wire.DescribedGroup:
     try:
-        call.require(Operation.DESCRIBE, Target.group(group_id))
+        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
-        described = await call.broker.groups.read(
+        described = await context.broker.groups.read(
             group_id, lambda shard: describe(shard.streams.group(group_id))
         )
         if described.topology:
-            check_may_see(call, topics_in(described.topology.subtopologies or ()))
+            check_may_see(context, topics_in(described.topology.subtopologies or ()))
     except ApiError as error:
         return _refusal(group_id, error)
     if request.include_authorized_operations:
-        described.authorized_operations = call.operations_on(Target.group(group_id))
+        described.authorized_operations = context.operations_on(Resource.group(group_id))
     if request.include_topology_description:
         described.topology_description_status = _DESCRIPTION_NOT_STORED
     return described

@@ -6,7 +6,7 @@ from itertools import accumulate
 from wirebroker.api.forwarding import ask_for_client
 from wirebroker.api.groups.group_requests import check_may_subscribe
 from wirebroker.api.groups.streams_group_requests import check_enabled, topics_in
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.topics import MAX_PARTITIONS_PER_REQUEST
 from wirebroker.coordinator.groups.streams.requests import read_heartbeat
 from wirebroker.coordinator.groups.streams.statuses import StatusCode, first_few
@@ -19,42 +19,44 @@ _PATIENCE_MS = 2000  # The next heartbeat asks again.
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_enabled(call)
+        check_enabled(context)
         topics = topics_in(request.topology.subtopologies) if request.topology else None
-        check_may_subscribe(call, request.group_id, topics)
-        heartbeat = read_heartbeat(request, call.client_id, f"/{call.caller.address}")
-        response, topics_to_create = await call.broker.groups.run(
+        check_may_subscribe(context, request.group_id, topics)
+        heartbeat = read_heartbeat(request, context.client_id, f"/{context.caller.address}")
+        response, topics_to_create = await context.broker.groups.run(
             request.group_id, lambda shard: shard.streams.heartbeat(heartbeat)
         )
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
-    failures = await _create(call, topics_to_create) if topics_to_create else []
+    failures = await _create(context, topics_to_create) if topics_to_create else []
     response.status = [
         _with_failures(status, failures)
         for status in response.status or ()
         if status.status_code != StatusCode.MISSING_CLIENT_TAGS
-        or call.version >= _FIRST_WITH_MISSING_TAGS
+        or context.version >= _FIRST_WITH_MISSING_TAGS
     ]
     return response
 
 
-async def _create(call: Call, topics: Sequence[create_topics.CreatableTopic]) -> list[str]:
+async def _create(
+    context: RequestContext, topics: Sequence[create_topics.CreatableTopic]
+) -> list[str]:
     """As many as one request may make. Gives the reason for each that could not be made."""
-    if denied := [d.message or "" for t in topics if (d := call.creation_denial(t.name))]:
+    if denied := [d.message or "" for t in topics if (d := context.creation_denial(t.name))]:
         return denied
     totals = accumulate(topic.num_partitions for topic in topics)
     fitting = sum(total <= MAX_PARTITIONS_PER_REQUEST for total in totals)
     request = create_topics.Request(topics[: max(fitting, 1)])
     try:
-        response = await ask_for_client(call, request, _PATIENCE_MS)
+        response = await ask_for_client(context, request, _PATIENCE_MS)
     except ApiError as error:
         return [error.message or error.code.name]
     return [
         f"{topic.name} ({topic.error_message})"
         for topic in response.topics
-        if topic.error_code and topic.name not in call.image.topics
+        if topic.error_code and topic.name not in context.image.topics
     ]
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from wirebroker.api.request_context import Call
+from wirebroker.api.request_context import RequestContext
 from wirebroker.config.streams_views import StreamsSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import streams_group_describe as describe
 from wirebroker.protocol.messages import streams_group_heartbeat as heartbeat
 
 
-def check_enabled(call: Call) -> None:
-    protocols = call.broker.settings.view(StreamsSettings).group_coordinator_rebalance_protocols
+def check_enabled(context: RequestContext) -> None:
+    protocols = context.broker.settings.view(StreamsSettings).group_coordinator_rebalance_protocols
     if "streams" not in protocols:
         message = "Streams groups are off: add streams to group.coordinator.rebalance.protocols."
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION, message)

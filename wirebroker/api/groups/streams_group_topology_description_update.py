@@ -4,15 +4,15 @@ Kafka hands the description to a Java plugin, and has none by default. It then n
 for a description, and refuses one that is sent anyway. So do we.
 """
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import streams_group_topology_description_update as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    if denial := call.denial(Operation.READ, Target.group(request.group_id)):
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    if denial := context.denial(AclOperation.READ, Resource.group(request.group_id)):
         return wire.Response(error_code=denial.code, error_message=denial.message)
     message = "Topology descriptions are not stored: that takes a Java plugin in the broker."
     return wire.Response(error_code=ErrorCode.UNSUPPORTED_VERSION, error_message=message)

@@ -1,23 +1,25 @@
 """SyncGroup: the leader hands in the assignment, and every member waits for its share."""
 
 from wirebroker.api.groups.group_requests import check_group_id, wait_for
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import sync_group as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_THAT_NAMES_THE_PROTOCOL = 5
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     names_protocol = request.protocol_type is not None and request.protocol_name is not None
-    if call.version >= _FIRST_THAT_NAMES_THE_PROTOCOL and not names_protocol:
+    if context.version >= _FIRST_THAT_NAMES_THE_PROTOCOL and not names_protocol:
         return wire.Response(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
     try:
-        call.require(Operation.READ, Target.group(request.group_id))
+        context.require(AclOperation.READ, Resource.group(request.group_id))
         check_group_id(request.group_id)
-        answer = await call.broker.groups.run(request.group_id, lambda shard: shard.sync(request))
-        return await wait_for(call, answer)
+        answer = await context.broker.groups.run(
+            request.group_id, lambda shard: shard.sync(request)
+        )
+        return await wait_for(context, answer)
     except ApiError as error:
         return wire.Response(error_code=error.code)

@@ -1,15 +1,15 @@
 """AllocateProducerIds: the controller gives a broker a block of ids that no other will get."""
 
-from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.controller.broker_registration import allocate_producer_ids
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import allocate_producer_ids as wire
 
 
 @handles(wire.Request, advertised=BROKERS_ONLY)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        block = await call.broker.controller.decide(
+        block = await context.broker.controller.decide(
             lambda draft: allocate_producer_ids(draft, request.broker_id, request.broker_epoch)
         )
     except ApiError as error:

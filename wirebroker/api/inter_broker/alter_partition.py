@@ -1,16 +1,16 @@
 """AlterPartition: a leader asks the controller to change its partitions' ISRs (KIP-497)."""
 
-from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.controller import broker_registration
 from wirebroker.controller.alter_isr import ANY_EPOCH, alter_isr
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_partition as wire
 
 
 @handles(wire.Request, advertised=BROKERS_ONLY)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    def decide(draft: Draft) -> list[wire.TopicData]:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    def decide(draft: MetadataDelta) -> list[wire.TopicData]:
         sender = broker_registration.current_node(draft, request.broker_id, request.broker_epoch).id
         asked = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
         if len(set(asked)) < len(asked):
@@ -21,13 +21,13 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         ]
 
     try:
-        return wire.Response(topics=await call.broker.controller.decide(decide))
+        return wire.Response(topics=await context.broker.controller.decide(decide))
     except ApiError as error:
         return wire.Response(error_code=error.code)
 
 
 def _alter(
-    draft: Draft, sender: int, topic_id: bytes, asked: wire.RequestedPartitionData
+    draft: MetadataDelta, sender: int, topic_id: bytes, asked: wire.RequestedPartitionData
 ) -> wire.PartitionData:
     index = asked.partition_index
     isr = dict.fromkeys(asked.new_isr, ANY_EPOCH)

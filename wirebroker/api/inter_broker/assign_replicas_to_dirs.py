@@ -1,17 +1,17 @@
 """AssignReplicasToDirs: a broker has the controller record where its replicas now are."""
 
-from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.controller import broker_registration
-from wirebroker.metadata.delta import Draft
-from wirebroker.metadata.image import Node
+from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.image import BrokerRegistration
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import assign_replicas_to_dirs as wire
 from wirebroker.protocol.topics import id_to_text
 
 
 @handles(wire.Request, advertised=BROKERS_ONLY)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    def decide(draft: Draft) -> list[wire.DirectoryData]:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    def decide(draft: MetadataDelta) -> list[wire.DirectoryData]:
         node = broker_registration.current_node(draft, request.broker_id, request.broker_epoch)
         return [
             wire.DirectoryData(each.id, [_assign(draft, node, t, each.id) for t in each.topics])
@@ -19,13 +19,16 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         ]
 
     try:
-        return wire.Response(directories=await call.broker.controller.decide(decide))
+        return wire.Response(directories=await context.broker.controller.decide(decide))
     except ApiError as error:
         return wire.Response(error_code=error.code)
 
 
 def _assign(
-    draft: Draft, node: Node, topic: wire.RequestedTopicData, directory_id: bytes
+    draft: MetadataDelta,
+    node: BrokerRegistration,
+    topic: wire.RequestedTopicData,
+    directory_id: bytes,
 ) -> wire.TopicData:
     results = [wire.PartitionData(each.partition_index) for each in topic.partitions]
     image = draft.image

@@ -1,18 +1,18 @@
 """BrokerHeartbeat: a broker tells the controller which directories to avoid, or that it stops."""
 
-from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.controller import broker_registration
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import broker_heartbeat as wire
 from wirebroker.protocol.topics import id_to_text
 
 
 @handles(wire.Request, advertised=BROKERS_ONLY)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     offline = [id_to_text(each) for each in request.offline_log_dirs]
 
-    def decide(draft: Draft) -> None:
+    def decide(draft: MetadataDelta) -> None:
         node = broker_registration.current_node(draft, request.broker_id, request.broker_epoch)
         cordoned = node.cordoned
         if request.cordoned_log_dirs is not None:
@@ -20,11 +20,11 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         broker_registration.note_report(draft, node, offline, cordoned, request.want_shut_down)
 
     try:
-        await call.broker.controller.decide(decide)
+        await context.broker.controller.decide(decide)
     except ApiError as error:
         return wire.Response(error_code=error.code)
     if request.want_shut_down:
-        await call.broker.controller.await_spread()  # The new leaders know that they lead.
+        await context.broker.controller.await_spread()  # The new leaders know that they lead.
     return wire.Response(
         is_caught_up=True, is_fenced=False, should_shut_down=request.want_shut_down
     )

@@ -2,7 +2,7 @@
 
 import json
 
-from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.host.signal import Condition
 from wirebroker.metadata.serde import to_document
 from wirebroker.protocol.errors import ErrorCode
@@ -10,14 +10,14 @@ from wirebroker.protocol.internal import FetchImage, FetchImageResponse
 
 
 @handles(FetchImage, advertised=BROKERS_ONLY)
-async def handle(call: Call, request: FetchImage) -> FetchImageResponse:
-    controller, known = call.broker.controller, request.known_version
+async def handle(context: RequestContext, request: FetchImage) -> FetchImageResponse:
+    controller, known = context.broker.controller, request.known_version
     if controller.is_active:
         controller.note_version_held(request.node_id, known)
     has_news = Condition(
         lambda: controller.image.version > known or not controller.is_active, [controller.changed]
     )
-    await call.caller.wait(has_news, request.max_wait_ms)
+    await context.caller.wait(has_news, request.max_wait_ms)
     if not controller.is_active:
         return FetchImageResponse(ErrorCode.NOT_CONTROLLER)
     if controller.image.version <= known:

@@ -1,18 +1,18 @@
 """ListLogEnds: tells the controller how far some replicas reach, so that the longest may lead."""
 
-from wirebroker.api.request_context import BROKERS_ONLY, Call, handles
+from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.internal import ListLogEnds, ListLogEndsResponse
 from wirebroker.replica.follower_log import last_epoch
 
 
 @handles(ListLogEnds, advertised=BROKERS_ONLY)
-async def handle(call: Call, request: ListLogEnds) -> ListLogEndsResponse:
-    if not call.broker.link.has_image or request.broker_epoch != call.broker.link.node_epoch:
+async def handle(context: RequestContext, request: ListLogEnds) -> ListLogEndsResponse:
+    if not context.broker.link.has_image or request.broker_epoch != context.broker.link.node_epoch:
         return ListLogEndsResponse(ErrorCode.STALE_BROKER_EPOCH)
     try:
         logs = [
-            call.broker.replicas.held(call.image.topic_name(topic_id), partition).log
+            context.broker.replicas.held(context.image.topic_name(topic_id), partition).log
             for topic_id, partition in zip(request.topic_ids, request.partitions, strict=False)
         ]
     except ApiError as error:

@@ -1,17 +1,17 @@
 """What the three ACL requests share."""
 
-from wirebroker.api.request_context import Call
+from wirebroker.api.request_context import RequestContext
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_acls, describe_acls
 from wirebroker.security.acls import AclFilter
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 
-def check_acls_are_open(call: Call, operation: Operation) -> None:
-    if call.broker.authorizer is None:
+def check_acls_are_open(context: RequestContext, operation: AclOperation) -> None:
+    if context.broker.authorizer is None:
         message = "The broker keeps no ACLs and allows everything: set authorizer.class.name."
         raise ApiError(ErrorCode.SECURITY_DISABLED, message)
-    call.require(operation, CLUSTER)
+    context.require(operation, CLUSTER)
 
 
 def filter_of(asked: describe_acls.Request | delete_acls.DeleteAclsFilter) -> AclFilter:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.metadata.credentials import MECHANISMS, put_credential, remove_credential
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_user_scram_credentials as wire
-from wirebroker.security.resources import CLUSTER, Operation
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 _Change = wire.ScramCredentialDeletion | wire.ScramCredentialUpsertion
 _Result = wire.AlterUserScramCredentialsResult
@@ -17,11 +17,11 @@ _MAX_SALT_BYTES = 1024
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     asked: list[_Change] = [*request.deletions, *request.upsertions]
     mentions, changes = Counter(each.name for each in asked), {each.name: each for each in asked}
 
-    def decide(draft: Draft) -> list[_Result]:
+    def decide(draft: MetadataDelta) -> list[_Result]:
         editor, results = TableEditor(draft, Table.CREDENTIALS), []
         for user, change in changes.items():
             try:
@@ -32,8 +32,8 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         return results
 
     try:
-        call.require(Operation.ALTER, CLUSTER)
-        results = await call.broker.controller.decide(decide)
+        context.require(AclOperation.ALTER, CLUSTER)
+        results = await context.broker.controller.decide(decide)
     except ApiError as error:
         results = [_Result(user, error.code, error.message) for user in changes]
     return wire.Response(results=results)

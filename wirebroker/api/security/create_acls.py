@@ -1,26 +1,26 @@
 """CreateAcls: each succeeds or fails by itself. One that exists already is a success."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open
 from wirebroker.metadata.acls import add_acl
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import create_acls as wire
 from wirebroker.security.acls import Acl
-from wirebroker.security.resources import Operation
+from wirebroker.security.resources import AclOperation
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    def decide(draft: Draft) -> list[wire.AclCreationResult]:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    def decide(draft: MetadataDelta) -> list[wire.AclCreationResult]:
         editor = TableEditor(draft, Table.ACLS)
         return [_create(editor, asked) for asked in request.creations]
 
     try:
-        check_acls_are_open(call, Operation.ALTER)
-        results = await call.broker.controller.decide(decide)
+        check_acls_are_open(context, AclOperation.ALTER)
+        results = await context.broker.controller.decide(decide)
     except ApiError as error:
         results = [wire.AclCreationResult(error.code, error.message)] * len(request.creations)
     return wire.Response(results=results)

@@ -1,21 +1,21 @@
 """DeleteAcls: removes what each filter matches, and lists it."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
 from wirebroker.metadata.acls import remove_acl, select_acls
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_acls as wire
-from wirebroker.security.resources import Operation
+from wirebroker.security.resources import AclOperation
 
 MAX_COMPARISONS = 1_000_000  # Each filter is held against each ACL.
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    def decide(draft: Draft) -> list[wire.DeleteAclsFilterResult]:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    def decide(draft: MetadataDelta) -> list[wire.DeleteAclsFilterResult]:
         editor = TableEditor(draft, Table.ACLS)
         if len(request.filters) * len(editor.rows) > MAX_COMPARISONS:
             most = MAX_COMPARISONS // len(editor.rows)
@@ -24,15 +24,15 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         return [_delete(draft, editor, asked) for asked in request.filters]
 
     try:
-        check_acls_are_open(call, Operation.ALTER)
-        results = await call.broker.controller.decide(decide)
+        check_acls_are_open(context, AclOperation.ALTER)
+        results = await context.broker.controller.decide(decide)
     except ApiError as error:
         results = [wire.DeleteAclsFilterResult(error.code, error.message)] * len(request.filters)
     return wire.Response(filter_results=results)
 
 
 def _delete(
-    draft: Draft, editor: TableEditor, asked: wire.DeleteAclsFilter
+    draft: MetadataDelta, editor: TableEditor, asked: wire.DeleteAclsFilter
 ) -> wire.DeleteAclsFilterResult:
     try:
         matching = select_acls(draft.image, filter_of(asked))

@@ -2,19 +2,19 @@
 
 from itertools import groupby
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
 from wirebroker.metadata.acls import select_acls
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_acls as wire
-from wirebroker.security.resources import Operation
+from wirebroker.security.resources import AclOperation
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_acls_are_open(call, Operation.DESCRIBE)
-        matching = select_acls(call.image, filter_of(request))
+        check_acls_are_open(context, AclOperation.DESCRIBE)
+        matching = select_acls(context.image, filter_of(request))
     except ApiError as error:
         return wire.Response(0, error.code, error.message)
     return wire.Response(

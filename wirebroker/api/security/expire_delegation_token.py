@@ -1,10 +1,10 @@
 """ExpireDelegationToken: its owner or a renewer ends it, now or after a while."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.token_requests import move_expiry
 from wirebroker.protocol.messages import expire_delegation_token as wire
 
 
 @handles(wire.Request, changes_metadata=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    return wire.Response(*await move_expiry(call, request.hmac, request.expiry_time_period_ms))
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    return wire.Response(*await move_expiry(context, request.hmac, request.expiry_time_period_ms))

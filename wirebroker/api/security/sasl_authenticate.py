@@ -1,20 +1,20 @@
 """SaslAuthenticate: one message of the mechanism that SaslHandshake picked."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.sasl_requests import slow_down_guessing
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import sasl_authenticate as wire
 
 
 @handles(wire.Request, is_login=True)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    login = call.caller.login
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    login = context.caller.login
     if login is None:
         return wire.Response(ErrorCode.ILLEGAL_SASL_STATE, "This listener has no SASL.")
     try:
         reply = await login.answer(request.auth_bytes)
     except ApiError as error:
         if login.failure:
-            await slow_down_guessing(call.broker)
+            await slow_down_guessing(context.broker)
         return wire.Response(error.code, error.message)
     return wire.Response(auth_bytes=reply, session_lifetime_ms=login.session_ms)

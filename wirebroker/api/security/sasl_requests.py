@@ -6,37 +6,37 @@ from typing import TypeVar
 
 import trio
 
-from wirebroker.api.request_context import Parts
+from wirebroker.api.request_context import BrokerServices
 from wirebroker.config.security_views import LoginSettings, TokenSettings
 from wirebroker.metadata.credentials import credential_in
 from wirebroker.metadata.tokens import secret_of, token_in
-from wirebroker.security.sasl.exchange import Credential, Proof
+from wirebroker.security.sasl.exchange import Authentication, ScramCredential
 
 T = TypeVar("T")
 
 
-class BrokersMeans:
-    def __init__(self, broker: Parts) -> None:
+class BrokerSaslContext:
+    def __init__(self, broker: BrokerServices) -> None:
         self._broker = broker
 
     async def run_in_thread(self, work: Callable[[], T]) -> T:
         return await self._broker.host.run_in_thread(work)
 
-    async def credential(self, mechanism: str, user: str, *, waits: bool) -> Credential | None:
+    async def credential(self, mechanism: str, user: str, *, waits: bool) -> ScramCredential | None:
         if waits:
             await self._broker.opened.wait()
         return credential_in(self._broker.link.image, mechanism, user)
 
-    async def token(self, token_id: str) -> tuple[str, Proof] | None:
+    async def token(self, token_id: str) -> tuple[str, Authentication] | None:
         await self._broker.opened.wait()
         token = token_in(self._broker.link.image, token_id)
         key = self._broker.settings.view(TokenSettings).delegation_token_secret_key
         if not (token and key) or token.expires_ms < self._broker.host.wall_ms():
             return None
-        proof = Proof(token.owner._replace(by_token=True), token.expires_ms)
+        proof = Authentication(token.owner._replace(by_token=True), token.expires_ms)
         return b64encode(secret_of(token_id, key)).decode(), proof
 
 
-async def slow_down_guessing(broker: Parts) -> None:
+async def slow_down_guessing(broker: BrokerServices) -> None:
     delay_ms = broker.settings.view(LoginSettings).connection_failed_authentication_delay_ms
     await trio.sleep(delay_ms / 1000)

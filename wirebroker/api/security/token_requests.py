@@ -1,8 +1,8 @@
 """What the four requests about delegation tokens share."""
 
-from wirebroker.api.request_context import Call
+from wirebroker.api.request_context import RequestContext
 from wirebroker.config.security_views import TokenSettings
-from wirebroker.metadata.delta import Draft
+from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.tables import TableEditor
 from wirebroker.metadata.tokens import find_token, put_token
@@ -12,23 +12,25 @@ from wirebroker.security.resources import ANONYMOUS
 NO_TIME = -1
 
 
-def secret_key_for(call: Call) -> str:
+def secret_key_for(context: RequestContext) -> str:
     """Only for one who has proved who it is, and not by a token: that could renew itself."""
-    principal = call.origin.principal
+    principal = context.origin.principal
     if principal.by_token or principal == ANONYMOUS:
         raise ApiError(ErrorCode.DELEGATION_TOKEN_REQUEST_NOT_ALLOWED)
-    if not (key := call.broker.settings.view(TokenSettings).delegation_token_secret_key):
+    if not (key := context.broker.settings.view(TokenSettings).delegation_token_secret_key):
         raise ApiError(ErrorCode.DELEGATION_TOKEN_AUTH_DISABLED)
     return key
 
 
-async def move_expiry(call: Call, secret: bytes, period_ms: int) -> tuple[ErrorCode, int]:
+async def move_expiry(
+    context: RequestContext, secret: bytes, period_ms: int
+) -> tuple[ErrorCode, int]:
     """To that long from now. A negative period removes the token."""
 
-    def decide(draft: Draft) -> int:
-        editor, now_ms = TableEditor(draft, Table.TOKENS), call.broker.host.wall_ms()
+    def decide(draft: MetadataDelta) -> int:
+        editor, now_ms = TableEditor(draft, Table.TOKENS), context.broker.host.wall_ms()
         token = find_token(editor.rows, secret, key)
-        if call.origin.principal not in (token.owner, *token.renewers):
+        if context.origin.principal not in (token.owner, *token.renewers):
             raise ApiError(ErrorCode.DELEGATION_TOKEN_OWNER_MISMATCH)
         if period_ms < 0:
             editor.remove(token.id)
@@ -40,8 +42,8 @@ async def move_expiry(call: Call, secret: bytes, period_ms: int) -> tuple[ErrorC
         return token.expires_ms
 
     try:
-        key = secret_key_for(call)
-        return ErrorCode.NONE, await call.broker.controller.decide(decide)
+        key = secret_key_for(context)
+        return ErrorCode.NONE, await context.broker.controller.decide(decide)
     except ApiError as error:
         return error.code, NO_TIME
 

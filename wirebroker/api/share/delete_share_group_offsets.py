@@ -1,25 +1,25 @@
 """DeleteShareGroupOffsets: an empty share group forgets its progress through some topics."""
 
 from wirebroker.api.groups.group_requests import check_group_id, topic_denials
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 _Topic = wire.DeleteShareGroupOffsetsResponseTopic
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    topics, names = call.image.topics, (topic.topic_name for topic in request.topics)
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    topics, names = context.image.topics, (topic.topic_name for topic in request.topics)
     ids = {name: topics[name].id if name in topics else NO_ID for name in names}
     try:
-        call.require(Operation.DELETE, Target.group(request.group_id))
-        denials = topic_denials(call, Operation.READ, ids)
+        context.require(AclOperation.DELETE, Resource.group(request.group_id))
+        denials = topic_denials(context, AclOperation.READ, ids)
         check_group_id(request.group_id)
         allowed = [topic_id for name, topic_id in ids.items() if name not in denials]
-        outcomes = await call.broker.shares.room.offsets.delete(request.group_id, allowed)
+        outcomes = await context.broker.shares.room.offsets.delete(request.group_id, allowed)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
 

@@ -9,12 +9,12 @@ from wirebroker.api.groups.group_requests import (
     for_each_group,
     topic_denials,
 )
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.share.keys import NO_OFFSET
 
 _Group = wire.DescribeShareGroupOffsetsResponseGroup
@@ -23,7 +23,7 @@ _Partition = wire.DescribeShareGroupOffsetsResponsePartition
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     group_ids = [group.group_id for group in request.groups]
     try:
         check_repeats(group_ids)
@@ -32,19 +32,21 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             _Group(each, (), error.code, error.message) for each in dict.fromkeys(group_ids)
         ]
         return wire.Response(groups=refusals)
-    return wire.Response(groups=await for_each_group(request.groups, partial(_describe, call)))
+    return wire.Response(groups=await for_each_group(request.groups, partial(_describe, context)))
 
 
-async def _describe(call: Call, asked: wire.DescribeShareGroupOffsetsRequestGroup) -> _Group:
+async def _describe(
+    context: RequestContext, asked: wire.DescribeShareGroupOffsetsRequestGroup
+) -> _Group:
     group_id = asked.group_id
     try:
-        call.require(Operation.DESCRIBE, Target.group(group_id))
+        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
         if asked.topics is None:
-            named = await _all_partitions(call, group_id)
+            named = await _all_partitions(context, group_id)
         else:
             named = by_topic((t.topic_name, n) for t in asked.topics for n in t.partitions)
-        denials = topic_denials(call, Operation.DESCRIBE, named)
-        topics = await _topics(call, group_id, {t: named[t] for t in named if t not in denials})
+        denials = topic_denials(context, AclOperation.DESCRIBE, named)
+        topics = await _topics(context, group_id, {t: named[t] for t in named if t not in denials})
         topics += [
             _Topic(
                 name,
@@ -58,21 +60,23 @@ async def _describe(call: Call, asked: wire.DescribeShareGroupOffsetsRequestGrou
         return _Group(group_id, (), error.code, error.message)
 
 
-async def _all_partitions(call: Call, group_id: str) -> dict[str, list[int]]:
-    places = await call.broker.groups.read(group_id, lambda s: s.shares.initialized(group_id))
-    names = call.image.topic_names
+async def _all_partitions(context: RequestContext, group_id: str) -> dict[str, list[int]]:
+    places = await context.broker.groups.read(group_id, lambda s: s.shares.initialized(group_id))
+    names = context.image.topic_names
     named = by_topic((names[topic_id], index) for topic_id, index in places if topic_id in names)
-    return {t: named[t] for t in named if call.may(Operation.DESCRIBE, Target.topic(t))}
+    return {t: named[t] for t in named if context.may(AclOperation.DESCRIBE, Resource.topic(t))}
 
 
-async def _topics(call: Call, group_id: str, named: Mapping[str, Sequence[int]]) -> list[_Topic]:
+async def _topics(
+    context: RequestContext, group_id: str, named: Mapping[str, Sequence[int]]
+) -> list[_Topic]:
     """What does not exist has no offset, and that is no error."""
-    image = call.image
+    image = context.image
     ids = {name: image.topics[name].id for name in named if name in image.topics}
     if ids:
         check_group_id(group_id)
     places = {(ids[t], n): None for t in ids for n in named[t] if image.has_partition(t, n)}
-    found = await call.broker.shares.room.offsets.describe(group_id, list(places)) if ids else {}
+    found = await context.broker.shares.room.offsets.describe(group_id, list(places)) if ids else {}
 
     def partition(topic_id: bytes, index: int) -> _Partition:
         outcome = found.get((topic_id, index))

@@ -1,14 +1,14 @@
 """InitializeShareGroupState: the group coordinator has share partitions made, or made anew."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
 from wirebroker.protocol.messages import initialize_share_group_state as wire
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     topics = await for_each_partition(
-        call,
+        context,
         request.group_id,
         request.topics,
         lambda shard, key, asked: shard.initialize(key, asked.state_epoch, asked.start_offset),

@@ -1,7 +1,7 @@
 """ShareAcknowledge: a member accepts, releases, rejects or renews records that it holds."""
 
 from wirebroker.api import leader_hints
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_requests import acknowledge, check_ids, leader_hint
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_acknowledge as wire
@@ -10,10 +10,10 @@ from wirebroker.share.keys import CLOSING_EPOCH
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    deliveries, epoch = call.broker.shares.room.deliveries, request.share_session_epoch
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    deliveries, epoch = context.broker.shares.room.deliveries, request.share_session_epoch
     try:
-        ids = check_ids(call, request.group_id, request.member_id)
+        ids = check_ids(context, request.group_id, request.member_id)
         session = deliveries.sessions.resume(*ids, epoch)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
@@ -23,14 +23,14 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
         for each in topic.partitions
     }
     outcomes = await acknowledge(
-        call, session, asked, may_renew=request.is_renew_ack, is_closing=epoch == CLOSING_EPOCH
+        context, session, asked, may_renew=request.is_renew_ack, is_closing=epoch == CLOSING_EPOCH
     )
     answers, leaders = [], set()
     for place, refusal in outcomes.items():
         data = wire.PartitionData(place[1], current_leader=wire.LeaderIdAndEpoch())
         if refusal:
             data.error_code, data.error_message = refusal.code, refusal.message
-        if leader := leader_hint(call, place, refusal):
+        if leader := leader_hint(context, place, refusal):
             data.current_leader = wire.LeaderIdAndEpoch(*leader)
             leaders.add(leader[0])
         answers.append((place[0], data))
@@ -38,5 +38,5 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(
         acquisition_lock_timeout_ms=settings.share_record_lock_duration_ms,
         responses=[wire.ShareAcknowledgeTopicResponse(*each) for each in by_topic(answers).items()],
-        node_endpoints=[wire.NodeEndpoint(*a) for a in leader_hints.addresses_of(call, leaders)],
+        node_endpoints=[wire.NodeEndpoint(*a) for a in leader_hints.addresses_of(context, leaders)],
     )

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 from wirebroker.api import leader_hints
 from wirebroker.api.data.prefetch import warm
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_requests import acknowledge, check_ids, check_may_read, leader_hint
 from wirebroker.config.views import FetchSettings
 from wirebroker.host.signal import NEVER
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_fetch as wire
-from wirebroker.protocol.topics import Place, by_topic
+from wirebroker.protocol.topics import TopicIdPartition, by_topic
 from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 
 if TYPE_CHECKING:
-    from wirebroker.share.sessions import Session
+    from wirebroker.share.sessions import ShareSession
 
 _LOAD_WAIT_MS = 1000  # Even a fetch that will not wait for records waits so long for their state.
 _WARM_BYTES = 1024 * 1024  # Clients allow far more bytes than their max_records will take.
@@ -23,7 +23,7 @@ _ACQUIRE_MODES = (0, 1)  # batch_optimized, record_limit
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     asked = {
         (topic.topic_id, each.partition_index): each.acknowledgement_batches
         for topic in request.topics
@@ -31,24 +31,24 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     }
     acknowledges = any(asked.values())
     is_closing = request.share_session_epoch == CLOSING_EPOCH
-    answers: dict[Place, wire.PartitionData] = {}
+    answers: dict[TopicIdPartition, wire.PartitionData] = {}
     leaders: set[int] = set()
     try:
-        session = _session(call, request, list(asked), acknowledges=acknowledges)
+        session = _session(context, request, list(asked), acknowledges=acknowledges)
         epoch, outcomes = session.epoch, {}
         if acknowledges or is_closing:
             outcomes = await acknowledge(
-                call,
+                context,
                 session,
                 asked if acknowledges else {},
                 may_renew=request.is_renew_ack,
                 is_closing=is_closing,
             )
         if not is_closing and request.max_records and request.max_bytes:
-            answers = await _fetch(call, request, session, epoch, leaders)
+            answers = await _fetch(context, request, session, epoch, leaders)
     except ApiError as error:
         if error.code == ErrorCode.SHARE_SESSION_LIMIT_REACHED:
-            await call.caller.wait(NEVER, request.max_wait_ms)  # Or the client would spin.
+            await context.caller.wait(NEVER, request.max_wait_ms)  # Or the client would spin.
         return wire.Response(error_code=error.code, error_message=error.message)
     for place, refusal in outcomes.items():
         data = answers.setdefault(place, _empty(place))
@@ -56,18 +56,22 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
             data.acknowledge_error_code = refusal.code
             data.acknowledge_error_message = refusal.message
     topics = by_topic((topic_id, data) for (topic_id, _), data in answers.items())
-    settings = call.broker.shares.room.deliveries.settings_of(session.group_id)
+    settings = context.broker.shares.room.deliveries.settings_of(session.group_id)
     return wire.Response(
         acquisition_lock_timeout_ms=settings.share_record_lock_duration_ms,
         responses=[wire.ShareFetchableTopicResponse(*each) for each in topics.items()],
-        node_endpoints=[wire.NodeEndpoint(*a) for a in leader_hints.addresses_of(call, leaders)],
+        node_endpoints=[wire.NodeEndpoint(*a) for a in leader_hints.addresses_of(context, leaders)],
     )
 
 
 def _session(
-    call: Call, request: wire.Request, places: list[Place], *, acknowledges: bool
-) -> "Session":
-    ids, shares = check_ids(call, request.group_id, request.member_id), call.broker.shares
+    context: RequestContext,
+    request: wire.Request,
+    places: list[TopicIdPartition],
+    *,
+    acknowledges: bool,
+) -> "ShareSession":
+    ids, shares = check_ids(context, request.group_id, request.member_id), context.broker.shares
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
         message = "A request that renews fetches nothing: its limits and its wait must all be 0."
@@ -81,36 +85,40 @@ def _session(
         return deliveries.sessions.resume(*ids, epoch, places, forgotten)
     if acknowledges:
         raise ApiError(ErrorCode.INVALID_REQUEST, "A session cannot open with acknowledgements.")
-    return deliveries.open(*ids, places, partial(shares.has_left, call.caller))
+    return deliveries.open(*ids, places, partial(shares.has_left, context.caller))
 
 
 async def _fetch(
-    call: Call, request: wire.Request, session: "Session", epoch: int, leaders: set[int]
-) -> dict[Place, wire.PartitionData]:
-    shares, settings = call.broker.shares, call.broker.settings.view(FetchSettings)
+    context: RequestContext,
+    request: wire.Request,
+    session: "ShareSession",
+    epoch: int,
+    leaders: set[int],
+) -> dict[TopicIdPartition, wire.PartitionData]:
+    shares, settings = context.broker.shares, context.broker.settings.view(FetchSettings)
     sessions = shares.room.deliveries.sessions
     if request.share_session_epoch == OPENING_EPOCH:
-        await call.caller.wait(shares.room.deliveries.all_checked(session), _LOAD_WAIT_MS)
+        await context.caller.wait(shares.room.deliveries.all_checked(session), _LOAD_WAIT_MS)
     sessions.check_at(session, epoch)
-    fetching = shares.room.begin_fetch(session, partial(check_may_read, call))
+    fetching = shares.room.begin_fetch(session, partial(check_may_read, context))
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)
-    await call.caller.wait(fetching.has_loaded(), _LOAD_WAIT_MS)
-    await warm(call, fetching.cursors(_WARM_BYTES), max_bytes)
-    await call.caller.wait(
+    await context.caller.wait(fetching.has_loaded(), _LOAD_WAIT_MS)
+    await warm(context, fetching.cursors(_WARM_BYTES), max_bytes)
+    await context.caller.wait(
         fetching.has_enough(min(request.min_bytes, max_bytes)),
         request.max_wait_ms if request.max_records > 0 else 0,
         yielding=settings.fetch_yield_to_queued_requests,
     )
     sessions.check_at(session, epoch)
-    if shares.has_left(call.caller):
+    if shares.has_left(context.caller):
         return {}  # Records that nobody receives would each lose a delivery.
     answers = {}
-    max_bytes = min(max_bytes, call.caller.room_for_records)
+    max_bytes = min(max_bytes, context.caller.room_for_records)
     for place, outcome in fetching.deliver(request, max_bytes).items():
         data = _empty(place)
         if isinstance(outcome, ApiError):
             data.error_code, data.error_message = outcome.code, outcome.message
-            if leader := leader_hint(call, place, outcome):
+            if leader := leader_hint(context, place, outcome):
                 data.current_leader = wire.LeaderIdAndEpoch(*leader)
                 leaders.add(leader[0])
         else:
@@ -121,5 +129,5 @@ async def _fetch(
     return answers
 
 
-def _empty(place: Place) -> wire.PartitionData:
+def _empty(place: TopicIdPartition) -> wire.PartitionData:
     return wire.PartitionData(place[1], current_leader=wire.LeaderIdAndEpoch(), records=b"")

@@ -8,34 +8,34 @@ from wirebroker.api.groups.group_requests import (
     check_repeats,
     for_each_group,
 )
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_describe as wire
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
         check_repeats(request.group_ids)
     except ApiError as error:
         return wire.Response(groups=[_refusal(g, error) for g in dict.fromkeys(request.group_ids)])
-    groups = await for_each_group(request.group_ids, partial(_describe, call))
+    groups = await for_each_group(request.group_ids, partial(_describe, context))
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = call.operations_on(Target.group(group.group_id))
+                group.authorized_operations = context.operations_on(Resource.group(group.group_id))
     return wire.Response(groups=groups)
 
 
-async def _describe(call: Call, group_id: str) -> wire.DescribedGroup:
+async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGroup:
     try:
-        call.require(Operation.DESCRIBE, Target.group(group_id))
+        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
-        group = await call.broker.groups.read(group_id, lambda s: s.shares.describe(group_id))
+        group = await context.broker.groups.read(group_id, lambda s: s.shares.describe(group_id))
         shares = (member.assignment for member in group.members)
         check_may_see(
-            call, (t.topic_name for each in shares if each for t in each.topic_partitions)
+            context, (t.topic_name for each in shares if each for t in each.topic_partitions)
         )
     except ApiError as error:
         return _refusal(group_id, error)

@@ -1,7 +1,7 @@
 """ShareGroupHeartbeat: join a share group, stay in it or leave, and learn what to fetch."""
 
 from wirebroker.api.groups.group_requests import check_may_subscribe
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_requests import check_ids
 from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING, check_not_blank
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -11,20 +11,20 @@ _STATE_WAIT_MS = 2000
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    group_id, host = request.group_id, f"/{call.caller.address}"
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    group_id, host = request.group_id, f"/{context.caller.address}"
     try:
-        check_ids(call, group_id, request.member_id)
-        check_may_subscribe(call, group_id, request.subscribed_topic_names)
+        check_ids(context, group_id, request.member_id)
+        check_may_subscribe(context, group_id, request.subscribed_topic_names)
         _check(request)
-        response, needs_state = await call.broker.groups.run(
-            group_id, lambda shard: shard.shares.heartbeat(request, call.client_id, host)
+        response, needs_state = await context.broker.groups.run(
+            group_id, lambda shard: shard.shares.heartbeat(request, context.client_id, host)
         )
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
     if needs_state:  # Waiting for it means that the very next heartbeat brings the partitions.
-        initialized = call.broker.shares.room.offsets.initialize_soon(group_id)
-        await call.caller.wait(initialized, _STATE_WAIT_MS)
+        initialized = context.broker.shares.room.offsets.initialize_soon(group_id)
+        await context.caller.wait(initialized, _STATE_WAIT_MS)
     return response
 
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import trio
 
-from wirebroker.api.request_context import Call
-from wirebroker.coordinator.shard import Decision, ReplyT
+from wirebroker.api.request_context import RequestContext
+from wirebroker.coordinator.shard import CoordinatorResult, ReplyT
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.resources import CLUSTER, Operation
-from wirebroker.share.keys import ShareKey
+from wirebroker.security.resources import CLUSTER, AclOperation
+from wirebroker.share.keys import SharePartitionKey
 
 if TYPE_CHECKING:
-    from wirebroker.share.state_shard import StateShard
+    from wirebroker.share.state_shard import ShareCoordinatorShard
 
 _AT_ONCE = 32  # They lie in different shards, whose commits can be awaited together.
 
@@ -34,26 +34,30 @@ class _Topic(Protocol[AskedT]):
 
 
 async def for_each_partition(
-    call: Call,
+    context: RequestContext,
     group_id: str,
     topics: Sequence[_Topic[AskedT]],
-    decide: "Callable[[StateShard, ShareKey, AskedT], Decision[ReplyT]]",
+    decide: "Callable[[ShareCoordinatorShard, SharePartitionKey, AskedT], CoordinatorResult[ReplyT]]",
     result: Callable[[int, int, str | None], ResultT],
     fill: Callable[[ResultT, ReplyT], None] | None = None,
 ) -> list[tuple[bytes, list[ResultT]]]:
     """`result` is given an index, an error code and a message. `fill` adds to a success."""
-    if denial := call.denial(Operation.CLUSTER_ACTION, CLUSTER):
+    if denial := context.denial(AclOperation.CLUSTER_ACTION, CLUSTER):
         return [
             (t.topic_id, [result(p.partition, denial.code, denial.message) for p in t.partitions])
             for t in topics
         ]
     if not (group_id and all(topic.partitions for topic in topics)):
         return []  # As Kafka answers.
-    states = call.broker.shares.room.states
-    asked = {ShareKey(group_id, t.topic_id, p.partition): p for t in topics for p in t.partitions}
-    results: dict[ShareKey, ResultT] = {}
+    states = context.broker.shares.room.states
+    asked = {
+        SharePartitionKey(group_id, t.topic_id, p.partition): p
+        for t in topics
+        for p in t.partitions
+    }
+    results: dict[SharePartitionKey, ResultT] = {}
 
-    async def serve(key: ShareKey) -> None:
+    async def serve(key: SharePartitionKey) -> None:
         try:
             reply = await states.run(str(key), lambda shard: decide(shard, key, asked[key]))
         except ApiError as error:

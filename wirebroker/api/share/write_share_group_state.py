@@ -1,14 +1,14 @@
 """WriteShareGroupState: a partition's leader stores what has become of records in flight."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
 from wirebroker.protocol.messages import write_share_group_state as wire
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     topics = await for_each_partition(
-        call,
+        context,
         request.group_id,
         request.topics,
         lambda shard, key, asked: shard.write(key, asked),

@@ -1,13 +1,13 @@
 """AddOffsetsToTxn: in the old protocol, adds the partition that holds a group's offsets."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import InternalTopicSettings
 from wirebroker.coordinator.routing import partition_for
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import add_offsets_to_txn as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
-from wirebroker.records.record import Producer
-from wirebroker.security.resources import Operation, Target
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import OLD_PROTOCOL
 
@@ -15,24 +15,27 @@ _FIRST_WITH_FENCED = 2
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    name, producer = request.transactional_id, Producer(request.producer_id, request.producer_epoch)
-    home = TopicPartition(OFFSETS_TOPIC, partition_for(request.group_id, _partition_count(call)))
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    name, producer = (
+        request.transactional_id,
+        ProducerIdAndEpoch(request.producer_id, request.producer_epoch),
+    )
+    home = TopicPartition(OFFSETS_TOPIC, partition_for(request.group_id, _partition_count(context)))
     try:
-        call.require(Operation.WRITE, Target.transaction(name))
-        call.require(Operation.READ, Target.group(request.group_id))
+        context.require(AclOperation.WRITE, Resource.transaction(name))
+        context.require(AclOperation.READ, Resource.group(request.group_id))
         await run_settled(
-            call.broker.transactions,
+            context.broker.transactions,
             name,
             lambda shard: shard.add_partitions(name, producer, [home], OLD_PROTOCOL),
         )
     except ApiError as error:
-        return wire.Response(0, code_of(error, knows_fenced=call.version >= _FIRST_WITH_FENCED))
+        return wire.Response(0, code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED))
     return wire.Response()
 
 
-def _partition_count(call: Call) -> int:
+def _partition_count(context: RequestContext) -> int:
     """A client may send this before its FindCoordinator has made the topic."""
-    if topic := call.image.topics.get(OFFSETS_TOPIC):
+    if topic := context.image.topics.get(OFFSETS_TOPIC):
         return len(topic.partitions)
-    return call.broker.settings.view(InternalTopicSettings).offsets_topic_num_partitions
+    return context.broker.settings.view(InternalTopicSettings).offsets_topic_num_partitions

@@ -1,24 +1,24 @@
 """DescribeProducers: what a replica remembers of each producer, open transactions too (KIP-664)."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.log.producer_state import ProducerState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_producers as wire
 from wirebroker.protocol.topics import check_topic_name
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 
 MAX_PRODUCERS_PER_REPLY = 500_000  # Four bytes of request can ask for thousands, again and again.
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     topics, room = [], MAX_PRODUCERS_PER_REPLY
     for topic in request.topics:
         partitions = []
         for index in topic.partition_indexes:
-            await call.caller.take_turns()
+            await context.caller.take_turns()
             try:
-                producers = _producers(call, topic.name, index, room)
+                producers = _producers(context, topic.name, index, room)
             except ApiError as error:
                 partitions.append(wire.PartitionResponse(index, error.code, error.message))
             else:
@@ -28,10 +28,14 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
     return wire.Response(topics=topics)
 
 
-def _producers(call: Call, topic: str, partition: int, room: int) -> list[wire.ProducerState]:
+def _producers(
+    context: RequestContext, topic: str, partition: int, room: int
+) -> list[wire.ProducerState]:
     check_topic_name(topic)
-    call.require(Operation.READ, Target.topic(topic))
-    states = call.broker.replicas.held(topic, partition).log.producers.states  # A follower's too.
+    context.require(AclOperation.READ, Resource.topic(topic))
+    states = context.broker.replicas.held(
+        topic, partition
+    ).log.producers.states  # A follower's too.
     if len(states) > room:
         raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer partitions.")
     return [_shape(*each) for each in states.items()]

@@ -1,32 +1,32 @@
 """DescribeTransactions: what the coordinator knows of some transactional ids (KIP-664)."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_transactions as wire
 from wirebroker.protocol.topics import by_topic
-from wirebroker.security.resources import Operation, Target
+from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.txn.requests import check_transactional_id
 
 MAX_PARTITIONS_PER_REPLY = 1_000_000  # A request may name a large transaction again and again.
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     states, room = [], MAX_PARTITIONS_PER_REPLY
     for name in request.transactional_ids:
-        await call.caller.take_turns()
+        await context.caller.take_turns()
         try:
-            states.append(await _describe(call, name, room))
+            states.append(await _describe(context, name, room))
             room -= sum(len(topic.partitions) for topic in states[-1].topics)
         except ApiError as error:
             states.append(wire.TransactionState(error.code, name))
     return wire.Response(transaction_states=states)
 
 
-async def _describe(call: Call, name: str, room: int) -> wire.TransactionState:
-    call.require(Operation.DESCRIBE, Target.transaction(name))
+async def _describe(context: RequestContext, name: str, room: int) -> wire.TransactionState:
+    context.require(AclOperation.DESCRIBE, Resource.transaction(name))
     check_transactional_id(name)
-    found = await call.broker.transactions.read(name, lambda shard: shard.transactions.get(name))
+    found = await context.broker.transactions.read(name, lambda shard: shard.transactions.get(name))
     if found is None:
         raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
     if len(found.partitions) > room:
@@ -41,6 +41,6 @@ async def _describe(call: Call, name: str, room: int) -> wire.TransactionState:
         topics=[
             wire.TopicData(topic, partitions)
             for topic, partitions in by_topic(found.partitions).items()
-            if call.may(Operation.DESCRIBE, Target.topic(topic))
+            if context.may(AclOperation.DESCRIBE, Resource.topic(topic))
         ],
     )

@@ -1,10 +1,10 @@
 """EndTxn: answered once the outcome is committed to the log. The markers follow."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import end_txn as wire
-from wirebroker.records.record import Producer
-from wirebroker.security.resources import Operation, Target
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.txn.requests import code_of, run_settled
 from wirebroker.txn.transaction import LAST_EPOCH
 
@@ -12,18 +12,21 @@ _FIRST_WITH_FENCED, _FIRST_THAT_BUMPS = 2, 5
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    name, producer = request.transactional_id, Producer(request.producer_id, request.producer_epoch)
-    bumps = call.version >= _FIRST_THAT_BUMPS
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    name, producer = (
+        request.transactional_id,
+        ProducerIdAndEpoch(request.producer_id, request.producer_epoch),
+    )
+    bumps = context.version >= _FIRST_THAT_BUMPS
     try:
-        call.require(Operation.WRITE, Target.transaction(name))
+        context.require(AclOperation.WRITE, Resource.transaction(name))
         if bumps and producer.epoch == LAST_EPOCH:
-            await call.broker.producer_ids.fill()
+            await context.broker.producer_ids.fill()
         successor = await run_settled(
-            call.broker.transactions,
+            context.broker.transactions,
             name,
             lambda shard: shard.end(name, producer, committed=request.committed, bumps_epoch=bumps),
         )
     except ApiError as error:
-        return wire.Response(0, code_of(error, knows_fenced=call.version >= _FIRST_WITH_FENCED))
+        return wire.Response(0, code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED))
     return wire.Response(0, ErrorCode.NONE, *successor) if bumps else wire.Response()

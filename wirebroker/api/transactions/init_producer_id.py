@@ -1,11 +1,11 @@
 """InitProducerId: a new id for an idempotent producer; a higher epoch for a transactional one."""
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import TransactionSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import init_producer_id as wire
-from wirebroker.records.record import Producer
-from wirebroker.security.resources import CLUSTER, Kind, Operation, Target
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource, ResourceType
 from wirebroker.txn.requests import check_transactional_id, code_of, run_settled
 from wirebroker.txn.transaction import NOBODY
 
@@ -13,45 +13,47 @@ _FIRST_WITH_FENCED = 4
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
-    claimed = Producer(request.producer_id, request.producer_epoch)
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
+    claimed = ProducerIdAndEpoch(request.producer_id, request.producer_epoch)
     try:
-        _authorise(call, request.transactional_id)
+        _authorise(context, request.transactional_id)
         if (claimed.id == NOBODY.id) != (claimed.epoch == NOBODY.epoch):
             message = "Give both a producer id and its epoch, or neither."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         if request.transactional_id is None:
-            await call.broker.producer_ids.fill()
-            producer = Producer(call.broker.producer_ids.take(), 0)
+            await context.broker.producer_ids.fill()
+            producer = ProducerIdAndEpoch(context.broker.producer_ids.take(), 0)
         else:
             name, timeout_ms = request.transactional_id, request.transaction_timeout_ms
-            producer = await _init_transactional(call, name, claimed, timeout_ms)
+            producer = await _init_transactional(context, name, claimed, timeout_ms)
     except ApiError as error:
-        code = code_of(error, knows_fenced=call.version >= _FIRST_WITH_FENCED)
+        code = code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED)
         return wire.Response(0, code, *NOBODY)
     return wire.Response(0, ErrorCode.NONE, *producer)
 
 
-def _authorise(call: Call, transactional_id: str | None) -> None:
+def _authorise(context: RequestContext, transactional_id: str | None) -> None:
     if transactional_id is not None:
-        call.require(Operation.WRITE, Target.transaction(transactional_id))
-    elif not call.may_some(Operation.WRITE, Kind.TOPIC):  # That will do too (KIP-679).
-        call.require(Operation.IDEMPOTENT_WRITE, CLUSTER)
+        context.require(AclOperation.WRITE, Resource.transaction(transactional_id))
+    elif not context.may_some(
+        AclOperation.WRITE, ResourceType.TOPIC
+    ):  # That will do too (KIP-679).
+        context.require(AclOperation.IDEMPOTENT_WRITE, CLUSTER)
 
 
 async def _init_transactional(
-    call: Call, name: str, claimed: Producer, timeout_ms: int
-) -> Producer:
+    context: RequestContext, name: str, claimed: ProducerIdAndEpoch, timeout_ms: int
+) -> ProducerIdAndEpoch:
     check_transactional_id(name)
-    longest_ms = call.broker.settings.view(TransactionSettings).transaction_max_timeout_ms
+    longest_ms = context.broker.settings.view(TransactionSettings).transaction_max_timeout_ms
     if not 0 < timeout_ms <= longest_ms:
         message = f"A time-out is from 1 to transaction.max.timeout.ms ({longest_ms})."
         raise ApiError(ErrorCode.INVALID_TRANSACTION_TIMEOUT, message)
 
-    async def ask() -> Producer | None:
-        await call.broker.producer_ids.fill()
+    async def ask() -> ProducerIdAndEpoch | None:
+        await context.broker.producer_ids.fill()
         return await run_settled(
-            call.broker.transactions,
+            context.broker.transactions,
             name,
             lambda shard: shard.init_producer(name, claimed, timeout_ms),
         )

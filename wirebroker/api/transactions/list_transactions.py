@@ -2,37 +2,39 @@
 
 from collections.abc import Callable
 
-from wirebroker.api.request_context import Call, handles
+from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_transactions as wire
 from wirebroker.protocol.patterns import compile_re2
-from wirebroker.security.resources import Operation, Target
-from wirebroker.txn.transaction import State
+from wirebroker.security.resources import AclOperation, Resource
+from wirebroker.txn.transaction import TransactionState
 
 # Kafka passes through the last two, so a filter may name them. No transaction here is ever in one.
-_STATE_LABELS = frozenset([*(state.label for state in State), "Dead", "PrepareEpochFence"])
+_STATE_LABELS = frozenset(
+    [*(state.label for state in TransactionState), "Dead", "PrepareEpochFence"]
+)
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     labels, producer_ids = dict.fromkeys(request.state_filters), set(request.producer_id_filters)
     try:
         matches = _matcher(request.transactional_id_pattern)
-        by_shard = await call.broker.transactions.read_all(
-            lambda shard: dict(shard.transactions), call.caller.take_turns
+        by_shard = await context.broker.transactions.read_all(
+            lambda shard: dict(shard.transactions), context.caller.take_turns
         )
     except ApiError as error:
         return wire.Response(error_code=error.code)
-    listed, least_ms, now_ms = [], request.duration_filter, call.broker.host.wall_ms()
+    listed, least_ms, now_ms = [], request.duration_filter, context.broker.host.wall_ms()
     for transactions in by_shard:
         for name, each in transactions.items():
-            await call.caller.take_turns()
+            await context.caller.take_turns()
             if (
                 (not producer_ids or each.producer.id in producer_ids)
                 and (not labels or each.state.label in labels)
                 and (least_ms < 0 or now_ms - each.started_ms > least_ms)
                 and matches(name)
-                and call.may(Operation.DESCRIBE, Target.transaction(name))
+                and context.may(AclOperation.DESCRIBE, Resource.transaction(name))
             ):
                 listed.append(wire.TransactionState(name, each.producer.id, each.state.label))
     unknown = [label for label in labels if label not in _STATE_LABELS]

@@ -2,20 +2,20 @@
 
 from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.groups.offset_requests import (
-    Triage,
+    PartitionValidation,
     code_for_absent_group,
     commit_refusal,
     commits_of,
 )
-from wirebroker.api.request_context import Call, handles
-from wirebroker.coordinator.groups.group import Sender
+from wirebroker.api.request_context import RequestContext, handles
+from wirebroker.coordinator.groups.group import MemberIdentity
 from wirebroker.coordinator.runtime import as_coordinator_error
-from wirebroker.coordinator.shard_context import InTransaction
+from wirebroker.coordinator.shard_context import TransactionalWrite
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import txn_offset_commit as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
-from wirebroker.records.record import Producer
-from wirebroker.security.resources import Operation, Target
+from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_THAT_AWAITS_LOADING, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS = 2, 4, 5
 _FIRST_WITH_IDS = _FIRST_WITH_GROUP_NOT_FOUND = _FIRST_WITH_STALE_EPOCH = 6
@@ -23,12 +23,12 @@ _NO_SEQUENCE = -1
 
 
 @handles(wire.Request)
-async def handle(call: Call, request: wire.Request) -> wire.Response:
+async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     asked = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
-    denial = call.denial(Operation.WRITE, Target.transaction(request.transactional_id))
-    denial = denial or call.denial(Operation.READ, Target.group(request.group_id))
-    triage = Triage(call, asked, denial, by_id=call.version >= _FIRST_WITH_IDS)
-    codes = await _commit(call, request, triage) if triage.known else []
+    denial = context.denial(AclOperation.WRITE, Resource.transaction(request.transactional_id))
+    denial = denial or context.denial(AclOperation.READ, Resource.group(request.group_id))
+    triage = PartitionValidation(context, asked, denial, by_id=context.version >= _FIRST_WITH_IDS)
+    codes = await _commit(context, request, triage) if triage.known else []
     return wire.Response(
         topics=[
             wire.TxnOffsetCommitResponseTopic(
@@ -40,44 +40,46 @@ async def handle(call: Call, request: wire.Request) -> wire.Response:
 
 
 async def _commit(
-    call: Call, request: wire.Request, triage: Triage[wire.TxnOffsetCommitRequestPartition]
+    context: RequestContext,
+    request: wire.Request,
+    triage: PartitionValidation[wire.TxnOffsetCommitRequestPartition],
 ) -> list[ErrorCode]:
-    group_id, commits = request.group_id, commits_of(triage, call.broker.host.wall_ms())
-    sender = Sender(
+    group_id, commits = request.group_id, commits_of(triage, context.broker.host.wall_ms())
+    sender = MemberIdentity(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
     if_absent = code_for_absent_group(
-        knows_group_not_found=call.version >= _FIRST_WITH_GROUP_NOT_FOUND
+        knows_group_not_found=context.version >= _FIRST_WITH_GROUP_NOT_FOUND
     )
     try:
         check_group_id(group_id)
-        transaction = await _verify(call, request)
-        return await call.broker.groups.run(
+        transaction = await _verify(context, request)
+        return await context.broker.groups.run(
             group_id,
             lambda shard: shard.commit(
-                group_id, sender, commits, call.version, request.producer_id, if_absent
+                group_id, sender, commits, context.version, request.producer_id, if_absent
             ),
             transaction,
         )
     except ApiError as error:
-        return [_as_known(error.code, call.version)] * len(commits)
+        return [_as_known(error.code, context.version)] * len(commits)
 
 
-async def _verify(call: Call, request: wire.Request) -> InTransaction:
+async def _verify(context: RequestContext, request: wire.Request) -> TransactionalWrite:
     if request.producer_id < 0:
         raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, "A transaction needs a producer id.")
-    producer = Producer(request.producer_id, request.producer_epoch)
-    home = TopicPartition(OFFSETS_TOPIC, call.broker.groups.partition_of(request.group_id))
-    verdicts = await call.broker.verifier.verify(
+    producer = ProducerIdAndEpoch(request.producer_id, request.producer_epoch)
+    home = TopicPartition(OFFSETS_TOPIC, context.broker.groups.partition_of(request.group_id))
+    verdicts = await context.broker.verifier.verify(
         request.transactional_id,
         producer,
         {home: _NO_SEQUENCE},
-        enrols=call.version >= _FIRST_THAT_ENROLS,
+        enrols=context.version >= _FIRST_THAT_ENROLS,
     )
     verdict = verdicts[home]
     if isinstance(verdict, ApiError):
         raise as_coordinator_error(verdict)
-    return InTransaction(producer, verdict)
+    return TransactionalWrite(producer, verdict)
 
 
 def _as_known(code: ErrorCode, version: int) -> ErrorCode:

@@ -9,19 +9,19 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.backends.store import Store
+from wirebroker.controller.backends.store import MetadataStore
 from wirebroker.host.signal import Signal
-from wirebroker.metadata.image import Image, Node
+from wirebroker.metadata.image import BrokerRegistration, MetadataImage
 
 
-class Refused(Exception):
+class RegistrationRefused(Exception):
     """This broker cannot be part of the cluster. The message names the cause and the remedy."""
 
 
-class Member(NamedTuple):
+class LiveBroker(NamedTuple):
     """What a live broker says of itself. The registry gives `node` its epoch."""
 
-    node: Node
+    node: BrokerRegistration
     peer_endpoint: Endpoint  # Where other brokers reach it.
     # Its earlier epochs since which it has lost nothing that it wrote.
     intact_epochs: tuple[int, ...]
@@ -29,13 +29,13 @@ class Member(NamedTuple):
     protocols: tuple[tuple[str, str], ...] = ()
 
 
-class Standing(Enum):
+class SessionState(Enum):
     CONNECTED = auto()
     SUSPENDED = auto()  # Out of touch: it may have expired without knowing.
     EXPIRED = auto()
 
 
-class Session(Protocol):
+class BackendSession(Protocol):
     """One registration of one broker. Out of touch, it goes on showing what it last knew."""
 
     @property
@@ -43,10 +43,10 @@ class Session(Protocol):
         """The broker epoch: higher than that of any session before."""
 
     @property
-    def standing(self) -> Standing: ...
+    def standing(self) -> SessionState: ...
 
     @property
-    def members(self) -> Mapping[int, Member]: ...
+    def members(self) -> Mapping[int, LiveBroker]: ...
 
     @property
     def controller_id(self) -> int | None:
@@ -56,19 +56,19 @@ class Session(Protocol):
     def changed(self) -> Signal:
         """Any of the above."""
 
-    async def campaign(self) -> Store | None:
+    async def campaign(self) -> MetadataStore | None:
         """Take the seat if it is empty or already this session's, and fence every earlier store.
 
         On a win `members` has been read afresh. None: lost, or the outcome is not known.
         """
 
 
-class Registry(Protocol):
+class MetadataBackend(Protocol):
     @property
     def cluster_id(self) -> str: ...
 
-    async def peek(self) -> Image:
+    async def peek(self) -> MetadataImage:
         """The metadata as it is stored, for a broker that has yet to join."""
 
-    def join(self, member: Member) -> AbstractAsyncContextManager[Session]:
+    def join(self, member: LiveBroker) -> AbstractAsyncContextManager[BackendSession]:
         """Waits for as long as the registry is away. Leaving ends the session at once."""

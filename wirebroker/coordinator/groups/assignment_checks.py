@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
-from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.serde import RecordFormats
+from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.serde import RecordSerde
 from wirebroker.coordinator.shard import CoordinatorRecord
-from wirebroker.metadata.image import Topic
+from wirebroker.metadata.image import TopicImage
 from wirebroker.protocol.primitives import MalformedMessage
 
 logger = logging.getLogger("wirebroker.coordinator")
@@ -17,7 +17,7 @@ _RECORD_FRAMING_BYTES = 16
 _USABLE_SHARE = 0.9  # Of a batch. The rest is for its header, and for error in the estimate.
 
 
-def hash_of(topics: Iterable[Topic]) -> int:
+def hash_of(topics: Iterable[TopicImage]) -> int:
     """Of all that the assignors know of them, so that a change shows even after a restart."""
     facts = b"".join(topic.id + len(topic.partitions).to_bytes(4) for topic in topics)
     return int.from_bytes(blake2b(facts, digest_size=8).digest(), signed=True) if facts else 0
@@ -29,7 +29,7 @@ def is_too_soon(assigned_ms: int, now_ms: int, interval_ms: int) -> bool:
     return assigned_ms != NEVER_MS and 0 <= now_ms - assigned_ms < interval_ms
 
 
-class SizeGate:
+class AssignmentSizeCheck:
     """Holds back an assignment that one batch cannot hold, or it would fail every heartbeat.
 
     It is soft state of one group, so that such an assignment is not made again and again.
@@ -39,12 +39,12 @@ class SizeGate:
         self._group_id = group_id
         self._refused: tuple[int, int] | None = None  # The group's epoch, and the limit.
 
-    def has_refused(self, context: Context, epoch: int) -> bool:
+    def has_refused(self, context: GroupContext, epoch: int) -> bool:
         return self._refused is not None and self._refused == (epoch, context.max_batch_bytes)
 
     def admits(
         self,
-        context: Context,
+        context: GroupContext,
         epoch: int,
         targets: Sequence[CoordinatorRecord],
         beside: Sequence[CoordinatorRecord] = (),
@@ -74,7 +74,7 @@ def _sizes(records: Iterable[CoordinatorRecord], room_bytes: float) -> list[int]
     sizes = []
     for record in records:
         try:
-            key, value = RecordFormats.encode(record)
+            key, value = RecordSerde.encode(record)
         except MalformedMessage:  # The write is refused, and names the cause.
             key, value = b"", None
         sizes.append(_RECORD_FRAMING_BYTES + len(key) + len(value or b""))

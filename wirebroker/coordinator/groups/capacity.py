@@ -8,7 +8,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 logger = logging.getLogger("wirebroker.coordinator")
 
 
-class Limits(NamedTuple):
+class GroupLimits(NamedTuple):
     """Each but `group_size` is for one partition of the offsets topic."""
 
     groups: int = 10_000
@@ -19,8 +19,8 @@ class Limits(NamedTuple):
     assigned: int = 500_000
 
 
-class Capacity:
-    def __init__(self, limits: Limits) -> None:
+class ShardCapacity:
+    def __init__(self, limits: GroupLimits) -> None:
         self.member_bytes = 0
         self.assigned = 0
         self._limits = limits

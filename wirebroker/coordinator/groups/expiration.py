@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY, offset_record
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.topics import TopicPartition
@@ -35,7 +35,7 @@ class _Sweep:
     """Requests are served between its batches, so a step judges what is there when it is taken."""
 
     def __init__(
-        self, context: Context, plan: Callable[[], Iterator[Step]], every_ms: int | None = None
+        self, context: GroupContext, plan: Callable[[], Iterator[Step]], every_ms: int | None = None
     ) -> None:
         self._context = context
         self._plan = plan
@@ -61,8 +61,8 @@ class _Sweep:
         self._context.call_in(min(self._every_ms or _RETRY_MS, _RETRY_MS), self.begin)
 
 
-class Sweeper:
-    def __init__(self, context: Context) -> None:
+class OffsetExpiration:
+    def __init__(self, context: GroupContext) -> None:
         self._context = context
         self._groups = context.groups
         self._offsets = context.offsets

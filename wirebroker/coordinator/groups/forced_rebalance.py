@@ -2,9 +2,9 @@
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.group_delta import Draft
+from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
 from wirebroker.coordinator.groups.consumer.target_assignment import begin_epoch
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.share.group import ShareGroup
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
@@ -12,7 +12,7 @@ from wirebroker.coordinator.groups.streams.records import epoch_record
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
-def rebalance(context: Context, group: Group) -> None:
+def rebalance(context: GroupContext, group: Group) -> None:
     if isinstance(group, ClassicGroup) and group.roster:
         group.rebalance()
     elif isinstance(group, ConsumerGroup) and group.members:
@@ -25,9 +25,9 @@ def rebalance(context: Context, group: Group) -> None:
         raise ApiError(ErrorCode.INVALID_REQUEST, f"Group {group.id!r} has no member to rebalance.")
 
 
-def _pass_partitions_round(context: Context, group: ConsumerGroup) -> None:
+def _pass_partitions_round(context: GroupContext, group: ConsumerGroup) -> None:
     """The assignors are sticky, so a new epoch alone would move nothing."""
-    draft = Draft(group)
+    draft = GroupDelta(group)
     begin_epoch(draft, context.image)
     if group.target_epoch == group.epoch and draft.group.topics_hash == group.topics_hash:
         alike: dict[object, list[str]] = {}

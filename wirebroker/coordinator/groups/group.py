@@ -9,7 +9,7 @@ from wirebroker.protocol.schema import Message
 from wirebroker.protocol.topics import TopicPartition
 
 
-class Sender(NamedTuple):
+class MemberIdentity(NamedTuple):
     """Who a request says that it is from."""
 
     member_id: str
@@ -17,10 +17,10 @@ class Sender(NamedTuple):
     generation: int  # Or the member's epoch, in a group that the broker assigns.
 
 
-class Commit(NamedTuple):
+class OffsetCommit(NamedTuple):
     """What a group needs to know to accept offsets, or to refuse them."""
 
-    sender: Sender
+    sender: MemberIdentity
     partitions: Sequence[tuple[TopicPartition, bytes]]  # Each with its topic's id.
     is_transactional: bool
     version: int  # Of the request.
@@ -48,7 +48,7 @@ class Group(Protocol):
     def tombstones(self) -> Sequence[CoordinatorRecord]:
         """Those that remove an empty group, but not its offsets."""
 
-    def accept_commit(self, commit: Commit) -> None: ...
+    def accept_commit(self, commit: OffsetCommit) -> None: ...
 
     def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None: ...
 
@@ -60,7 +60,7 @@ class Group(Protocol):
         """When the retention of an offset began to run (KIP-211). None while it may be in use."""
 
 
-class Kind(Protocol):
+class GroupManager(Protocol):
     """All of a shard's groups of one kind."""
 
     RECORDS: ClassVar[Mapping[type[Message], type[Message]]]  # The value that goes with each key.

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.context import GroupContext
 
 logger = logging.getLogger("wirebroker.coordinator")
 
 _RETRY_MS = 1000
 
 
-class Duty(Enum):
+class TimeoutKind(Enum):
     """The last two are asked only of the classic members of a consumer group."""
 
     HEARTBEAT = "its session timed out"
@@ -24,13 +24,13 @@ class Duty(Enum):
 
 
 @dataclass(frozen=True)
-class MemberDeadline(ABC):
+class MemberTimeout(ABC):
     """An alarm that equals any other for the same duty, so nobody has to keep hold of it."""
 
-    context: Context
+    context: GroupContext
     group_id: str
     member_id: str
-    duty: Duty
+    duty: TimeoutKind
 
     def set(self, delay_ms: int) -> None:
         self.context.call_in(delay_ms, self)

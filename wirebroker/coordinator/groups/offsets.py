@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from wirebroker.coordinator.shard import CoordinatorRecord
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.messages.group_records import OffsetCommitKey, OffsetCommitValue
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import TopicPartition
@@ -31,7 +31,7 @@ def offset_record(
     return CoordinatorRecord(OffsetCommitKey(group_id, *partition), value, version)
 
 
-class Offsets:
+class OffsetManager:
     """Those of a deleted topic are hidden from the moment it goes, until a sweep removes them."""
 
     def __init__(self) -> None:
@@ -39,10 +39,10 @@ class Offsets:
         self._groups: dict[str, dict[TopicPartition, _Entries]] = {}
         self._written_by: dict[int, dict[tuple[str, TopicPartition], None]] = {}
         self._topics: Counter[tuple[str, bytes]] = Counter()
-        self._image = Image()
-        self._first_image: Image | None = None
+        self._image = MetadataImage()
+        self._first_image: MetadataImage | None = None
 
-    def observe(self, image: Image) -> None:
+    def observe(self, image: MetadataImage) -> None:
         self._image = image
         self._first_image = self._first_image or image
 

@@ -1,25 +1,25 @@
-"""What one operation on a group stores and whom it answers, collected into a `Decision`."""
+"""What one operation on a group stores and whom it answers, collected into a `CoordinatorResult`."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Generic
 
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT
+from wirebroker.coordinator.shard import CoordinatorRecord, CoordinatorResult, ReplyT
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
-class Answer(Generic[ReplyT]):
+class PendingResponse(Generic[ReplyT]):
     """A reply that may have to wait for other members. A request and its retry can share one."""
 
     __slots__ = ("_outbox", "_outcome", "_settled")
 
-    def __init__(self, outbox: "Outbox") -> None:
+    def __init__(self, outbox: "ResultBuilder") -> None:
         self._outbox = outbox
         self._outcome: ReplyT | ApiError | None = None
         self._settled = Signal()
 
-    def give(self, reply: ReplyT) -> "Answer[ReplyT]":
+    def give(self, reply: ReplyT) -> "PendingResponse[ReplyT]":
         """It goes out once all that has been stored until now is committed."""
         self._outbox.hold(partial(self._settle, reply), instead=self._settle)
         return self
@@ -43,7 +43,7 @@ class Answer(Generic[ReplyT]):
         return self._outcome
 
 
-class Outbox:
+class ResultBuilder:
     """An operation may raise a refusal only while it has put nothing here."""
 
     def __init__(self) -> None:
@@ -63,9 +63,9 @@ class Outbox:
         self._effects.append(effect)
         self._repairs.append(instead)
 
-    def decide(self, reply: ReplyT) -> Decision[ReplyT]:
+    def decide(self, reply: ReplyT) -> CoordinatorResult[ReplyT]:
         if not (self._records or self._effects):
-            return Decision(reply)
+            return CoordinatorResult(reply)
         records, effects, repairs = self._records, self._effects, self._repairs
         self._records, self._effects, self._repairs = [], [], []
 
@@ -73,7 +73,7 @@ class Outbox:
             for each in repairs:
                 each(error)
 
-        return Decision(reply, records, effects, repair)
+        return CoordinatorResult(reply, records, effects, repair)
 
     def close(self) -> None:
         self.is_closed = True

@@ -5,25 +5,25 @@ from random import Random
 
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups import forced_rebalance
-from wirebroker.coordinator.groups.capacity import Limits
+from wirebroker.coordinator.groups.capacity import GroupLimits
 from wirebroker.coordinator.groups.classic import join_group as joining
 from wirebroker.coordinator.groups.classic import leaving, syncing
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.members import Applicant
+from wirebroker.coordinator.groups.classic.members import JoinRequest
 from wirebroker.coordinator.groups.consumer import classic_members
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.manager import ConsumerGroups
-from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.expiration import Step, Sweeper, next_batch
-from wirebroker.coordinator.groups.group import Commit, Group, Kind, Sender
+from wirebroker.coordinator.groups.consumer.manager import ConsumerGroupManager
+from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.groups.expiration import OffsetExpiration, Step, next_batch
+from wirebroker.coordinator.groups.group import Group, GroupManager, MemberIdentity, OffsetCommit
 from wirebroker.coordinator.groups.offsets import offset_record
-from wirebroker.coordinator.groups.result_builder import Answer
-from wirebroker.coordinator.groups.share.manager import ShareGroups
-from wirebroker.coordinator.groups.streams.manager import StreamsGroups
-from wirebroker.coordinator.serde import RecordFormats
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision, ReplyT
+from wirebroker.coordinator.groups.result_builder import PendingResponse
+from wirebroker.coordinator.groups.share.manager import ShareGroupManager
+from wirebroker.coordinator.groups.streams.manager import StreamsGroupManager
+from wirebroker.coordinator.serde import RecordSerde
+from wirebroker.coordinator.shard import CoordinatorRecord, CoordinatorResult, ReplyT
 from wirebroker.host.machine import Clock
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
 from wirebroker.protocol.messages.group_records import (
@@ -36,13 +36,13 @@ from wirebroker.protocol.schema import Message
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_PRODUCER
 
-FORMATS = RecordFormats(
+FORMATS = RecordSerde(
     {
         OffsetCommitKey: OffsetCommitValue,
         GroupMetadataKey: GroupMetadataValue,
-        **ConsumerGroups.RECORDS,
-        **ShareGroups.RECORDS,
-        **StreamsGroups.RECORDS,
+        **ConsumerGroupManager.RECORDS,
+        **ShareGroupManager.RECORDS,
+        **StreamsGroupManager.RECORDS,
     }
 )
 
@@ -52,18 +52,22 @@ Commits = Sequence[tuple[TopicPartition, OffsetCommitValue]]
 
 
 class GroupShard:
-    def __init__(self, settings: Settings, clock: Clock, random: Random, limits: Limits) -> None:
-        self._context = context = Context(settings, clock, random, limits)
+    def __init__(
+        self, settings: Settings, clock: Clock, random: Random, limits: GroupLimits
+    ) -> None:
+        self._context = context = GroupContext(settings, clock, random, limits)
         self.groups, self.offsets = context.groups, context.offsets
-        self.consumers = ConsumerGroups(context)
-        self.shares = ShareGroups(context)
-        self.streams = StreamsGroups(context)
-        self._kinds: Sequence[Kind] = (self.consumers, self.shares, self.streams)
+        self.consumers = ConsumerGroupManager(context)
+        self.shares = ShareGroupManager(context)
+        self.streams = StreamsGroupManager(context)
+        self._kinds: Sequence[GroupManager] = (self.consumers, self.shares, self.streams)
         self._outbox = self._context.outbox
-        self._sweeper = Sweeper(context)
+        self._sweeper = OffsetExpiration(context)
         self._has_resumed = False
 
-    def join(self, group_id: str, applicant: Applicant) -> Decision[Answer[join_group.Response]]:
+    def join(
+        self, group_id: str, applicant: JoinRequest
+    ) -> CoordinatorResult[PendingResponse[join_group.Response]]:
         other = self.groups.get(group_id)
         if other is None or isinstance(other, ClassicGroup):
             if not applicant.member_id:
@@ -82,38 +86,40 @@ class GroupShard:
                 reply.error_code = error.code
         return self._answer(reply)
 
-    def sync(self, request: sync_group.Request) -> Decision[Answer[sync_group.Response]]:
+    def sync(
+        self, request: sync_group.Request
+    ) -> CoordinatorResult[PendingResponse[sync_group.Response]]:
         if isinstance(group := self.groups.get(request.group_id), ConsumerGroup):
             return self._answer(classic_members.sync(self._context, group, request))
         return self._outbox.decide(syncing.sync(self._classic(request.group_id), request))
 
-    def heartbeat(self, group_id: str, sender: Sender) -> Decision[ErrorCode]:
+    def heartbeat(self, group_id: str, sender: MemberIdentity) -> CoordinatorResult[ErrorCode]:
         if isinstance(group := self.groups.get(group_id), ConsumerGroup):
             return self._outbox.decide(classic_members.heartbeat(self._context, group, sender))
-        return Decision(self._classic(group_id).heartbeat(sender))
+        return CoordinatorResult(self._classic(group_id).heartbeat(sender))
 
     def leave(
         self, group_id: str, leavers: Sequence[leave_group.MemberIdentity]
-    ) -> Decision[list[ErrorCode]]:
+    ) -> CoordinatorResult[list[ErrorCode]]:
         group = self.groups.get(group_id)
         if isinstance(group, ConsumerGroup):
             return self._outbox.decide(classic_members.leave(self._context, group, leavers))
         if isinstance(group, ClassicGroup):
             return self._outbox.decide(leaving.leave(group, leavers))
-        return Decision([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
+        return CoordinatorResult([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
 
-    def _answer(self, reply: ReplyT) -> Decision[Answer[ReplyT]]:
-        return self._outbox.decide(Answer[ReplyT](self._outbox).give(reply))
+    def _answer(self, reply: ReplyT) -> CoordinatorResult[PendingResponse[ReplyT]]:
+        return self._outbox.decide(PendingResponse[ReplyT](self._outbox).give(reply))
 
     def commit(
         self,
         group_id: str,
-        sender: Sender,
+        sender: MemberIdentity,
         commits: Commits,
         version: int,
         producer_id: int = NO_PRODUCER,
         if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND,
-    ) -> Decision[list[ErrorCode]]:
+    ) -> CoordinatorResult[list[ErrorCode]]:
         if sender.generation < 0:
             self._admit_group(group_id)
         limit = self._context.settings.offset_metadata_max_bytes
@@ -126,18 +132,18 @@ class GroupShard:
                 partitions.append((partition, value.topic_id))
                 records.append(offset_record(group_id, partition, value))
         self._group(group_id, if_absent).accept_commit(
-            Commit(sender, partitions, producer_id != NO_PRODUCER, version)
+            OffsetCommit(sender, partitions, producer_id != NO_PRODUCER, version)
         )
         capacity, offsets = self._context.capacity, self.offsets
         if not capacity.holds_offsets(offsets.count + len(commits)):
             new = {each for each, _ in commits if not offsets.has(group_id, each, producer_id)}
             if new:
                 capacity.check_offsets(offsets.count + len(new))
-        return Decision(codes, records)
+        return CoordinatorResult(codes, records)
 
     def delete_offsets(
         self, group_id: str, partitions: Sequence[TopicPartition]
-    ) -> Decision[list[ErrorCode]]:
+    ) -> CoordinatorResult[list[ErrorCode]]:
         group = self._group(group_id)
         group.check_offsets_deletable()
         codes, records = [], []
@@ -146,9 +152,9 @@ class GroupShard:
             codes.append(ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if is_in_use else ErrorCode.NONE)
             if not is_in_use and self.offsets.has(group_id, partition):
                 records.append(offset_record(group_id, partition, None))
-        return Decision(codes, records)
+        return CoordinatorResult(codes, records)
 
-    def delete_group(self, group_id: str) -> Decision[bool]:
+    def delete_group(self, group_id: str) -> CoordinatorResult[bool]:
         """Whether it is gone. One with many offsets takes several calls."""
         group = self._group(group_id)
         group.check_empty()
@@ -159,9 +165,9 @@ class GroupShard:
         records, is_done = next_batch(steps)
         if is_done:
             records += group.tombstones()
-        return Decision(is_done, records)
+        return CoordinatorResult(is_done, records)
 
-    def rebalance(self, group_id: str) -> Decision[None]:
+    def rebalance(self, group_id: str) -> CoordinatorResult[None]:
         """With no member asking for it."""
         forced_rebalance.rebalance(self._context, self._group(group_id))
         return self._outbox.decide(None)
@@ -212,7 +218,7 @@ class GroupShard:
     def end_transaction(self, producer_id: int, committed: bool) -> None:
         self.offsets.end_transaction(producer_id, committed)
 
-    def start(self) -> Decision[None]:
+    def start(self) -> CoordinatorResult[None]:
         self._context.is_loading = False
         for group in self.groups.values():
             if isinstance(group, ClassicGroup):
@@ -220,7 +226,7 @@ class GroupShard:
         self._sweeper.start()
         return self._outbox.decide(None)
 
-    def observe(self, image: Image) -> Decision[None]:
+    def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
         self._context.image = image
         self.offsets.observe(image)
         if not self._has_resumed:
@@ -239,7 +245,7 @@ class GroupShard:
     def next_deadline(self) -> int | None:
         return self._context.alarms.earliest
 
-    def expire(self, now_ms: int) -> Decision[None]:
+    def expire(self, now_ms: int) -> CoordinatorResult[None]:
         if alarm := self._context.alarms.pop_due(now_ms):
             alarm()
         return self._outbox.decide(None)

@@ -10,10 +10,10 @@ from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import alter_partition_reassignments as reassign
 from wirebroker.protocol.messages import elect_leaders, init_producer_id
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
-from wirebroker.replica.partition import Replica
+from wirebroker.replica.partition import Partition
 from wirebroker.server.broker import Broker
 from wirebroker.txn.shard import TransactionShard
-from wirebroker.txn.transaction import State
+from wirebroker.txn.transaction import TransactionState
 
 _PATIENCE_S = 30
 _MARKERS_S = 5
@@ -85,7 +85,7 @@ async def compact(fleet: Fleet, topic: str) -> None:
             raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
 
 
-def _replicas_of(fleet: Fleet, topic: str) -> Iterator[tuple[Broker, Replica]]:
+def _replicas_of(fleet: Fleet, topic: str) -> Iterator[tuple[Broker, Partition]]:
     partitions = fleet.any().parts.link.image.topic(topic).partitions
     for broker in fleet.running:
         for state in partitions:
@@ -106,7 +106,7 @@ async def catch_up_with_clock(fleet: Fleet) -> None:
             timed.note_clock_jump()
     await _await_markers(fleet, shards)
     for broker in fleet.running:
-        await fleet.within(broker, broker.parts.keeper.expire_now)
+        await fleet.within(broker, broker.parts.log_manager.expire_now)
 
 
 async def abort_transactions(fleet: Fleet) -> None:
@@ -114,7 +114,7 @@ async def abort_transactions(fleet: Fleet) -> None:
     for broker in fleet.running:
         for shard in broker.parts.transactions.shards:
             for name, transaction in list(shard.transactions.items()):
-                if transaction.state is State.ONGOING:
+                if transaction.state is TransactionState.ONGOING:
                     request = init_producer_id.Request(name, transaction.timeout_ms)
                     await fleet.call(broker.parts.link.node_id, request)
             await _await_markers(fleet, [shard])

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 import trio
 
 from wirebroker.api.dispatch import LocalCaller, dispatch_local
-from wirebroker.controller.backends.embedded.backend import EmbeddedRegistry
+from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
 from wirebroker.devtools.control.change_watcher import END, Watch
 from wirebroker.devtools.control.controllable_host import RiggedHost
 from wirebroker.devtools.control.interceptor import RequestTap
@@ -18,7 +18,7 @@ from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.server.broker import Broker
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.server.listeners import address_of, locally
-from wirebroker.server.supervisor import Crew
+from wirebroker.server.supervisor import BrokerSupervisor
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class BrokerStatus(NamedTuple):
 
 
 class Fleet:
-    def __init__(self, crew: Crew, host: RiggedHost, tap: RequestTap) -> None:
+    def __init__(self, crew: BrokerSupervisor, host: RiggedHost, tap: RequestTap) -> None:
         self._crew = crew
         self._host = host
         self._tap = tap
@@ -199,8 +199,8 @@ class Fleet:
             message = f"There is no broker {node_id!r} in this process: choose from {listed}."
             raise ApiError(ErrorCode.BROKER_ID_NOT_REGISTERED, message)
 
-    def _registry(self) -> EmbeddedRegistry:
-        if not isinstance(self._crew.registry, EmbeddedRegistry):
+    def _registry(self) -> EmbeddedBackend:
+        if not isinstance(self._crew.registry, EmbeddedBackend):
             message = "A broker on ZooKeeper cannot be cut off from here: stop its process."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         return self._crew.registry

@@ -15,12 +15,12 @@ from wirebroker.coordinator.routing import partition_for
 from wirebroker.host.signal import Signal
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.protocol.topics import OFFSETS_TOPIC
-from wirebroker.replica.partition import Replica
-from wirebroker.server.supervisor import Crew
+from wirebroker.replica.partition import Partition
+from wirebroker.server.supervisor import BrokerSupervisor
 
 _REMOTE_POLL_S = 0.05
 
-Offsets = Callable[[Replica], object]
+Offsets = Callable[[Partition], object]
 START: Offsets = attrgetter("log.start_offset")
 END: Offsets = attrgetter("high_watermark", "last_stable_offset")
 
@@ -32,7 +32,7 @@ class Watch:
     it, and no change is missed.
     """
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: BrokerSupervisor) -> None:
         self._crew = crew
         self._has_changed = trio.Event()
         self._longest_wait_s = math.inf
@@ -74,7 +74,7 @@ class Watch:
         with trio.move_on_at(min(deadline, trio.current_time() + self._longest_wait_s)):
             await self._has_changed.wait()
 
-    def _add_replica(self, replica: Replica, offsets: Offsets) -> None:
+    def _add_replica(self, replica: Partition, offsets: Offsets) -> None:
         before = offsets(replica)
 
         def compare() -> None:

@@ -12,7 +12,7 @@ from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.listeners import is_secured
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
-from wirebroker.controller.backends.embedded.backend import EmbeddedRegistry
+from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
 from wirebroker.devtools.control import actions
 from wirebroker.devtools.control.broker_control import BrokerStatus, Fleet
 from wirebroker.devtools.control.controllable_host import RiggedHost
@@ -24,15 +24,20 @@ from wirebroker.devtools.control.waits import Waits
 from wirebroker.devtools.seed import Seed
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.server.cluster import open_crew
-from wirebroker.server.supervisor import Crew
+from wirebroker.server.cluster import open_supervisor
+from wirebroker.server.supervisor import BrokerSupervisor
 
 MAX_ADVANCE_MS = 100 * 366 * 24 * 3600 * 1000
 
 
 class Controls:
     def __init__(
-        self, crew: Crew, host: RiggedHost, tap: RequestTap, faults: Faults, traffic: Traffic
+        self,
+        crew: BrokerSupervisor,
+        host: RiggedHost,
+        tap: RequestTap,
+        faults: Faults,
+        traffic: Traffic,
     ) -> None:
         self.faults = faults
         self.traffic = traffic
@@ -138,7 +143,7 @@ class Controls:
 
     async def reset(self) -> None:
         """No fault, every broker up, and no topic or offset but those that it opened with."""
-        if not isinstance(self._crew.registry, EmbeddedRegistry):
+        if not isinstance(self._crew.registry, EmbeddedBackend):
             message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         async with self._resetting:
@@ -182,5 +187,5 @@ async def open_controls(
     faults, traffic = Faults(find_apis(), broker_ids), Traffic()
     tap = RequestTap(faults, traffic, logs_requests=logs_requests)
     with closing(RiggedHost(len(settings), is_durable=is_durable)) as host:
-        async with open_crew(host, settings, tap) as crew:
+        async with open_supervisor(host, settings, tap) as crew:
             yield Controls(crew, host, tap, faults, traffic)

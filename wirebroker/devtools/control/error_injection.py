@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
-from wirebroker.api.request_context import Call, QuietHangup, Serve
+from wirebroker.api.request_context import CloseConnectionQuietly, RequestContext, Serve
 from wirebroker.devtools.control.error_replies import Refusal, merge
 from wirebroker.devtools.control.faults import Fault, is_of_whole_request
 from wirebroker.devtools.control.request_resources import Reading, Subject
@@ -16,23 +16,23 @@ from wirebroker.replica.fetch_sessions import CLOSING_EPOCH, OPENING_EPOCH, Part
 _FIRST_FETCH_WITH_IDS = 13
 
 
-def subjects_of(call: Call, request: ApiRequest[Any]) -> Sequence[Subject]:
+def subjects_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[Subject]:
     """With those that the request implies and does not name."""
     if isinstance(request, fetch.Request):
-        return [_subject_of(call, key) for key in _fetched(call, request)] or [Subject()]
+        return [_subject_of(context, key) for key in _fetched(context, request)] or [Subject()]
     if isinstance(request, metadata.Request) and request.topics is None:
-        return [Subject(topic=name) for name in call.image.topics] or [Subject()]
-    return Reading(call.version, call.image.topic_names).subjects(request)
+        return [Subject(topic=name) for name in context.image.topics] or [Subject()]
+    return Reading(context.version, context.image.topic_names).subjects(request)
 
 
 async def refuse(
-    call: Call, request: ApiRequest[Any], fault: Fault, serve: Serve
+    context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: Serve
 ) -> Message | None:
     """The parts of the request that the fault is not about are served as usual."""
     assert fault.error is not None
-    code, reading = ErrorCode[fault.error], Reading(call.version, call.image.topic_names)
+    code, reading = ErrorCode[fault.error], Reading(context.version, context.image.topic_names)
     if isinstance(request, fetch.Request) and not is_of_whole_request(fault.error):
-        return await _refuse_partitions(call, request, fault, code, serve)
+        return await _refuse_partitions(context, request, fault, code, serve)
     if isinstance(request, metadata.Request) and not is_of_whole_request(fault.error):
         return await _refuse_topics(reading, request, fault, code, serve)
     if isinstance(request, fetch.Request | metadata.Request):
@@ -42,10 +42,10 @@ async def refuse(
     refusal: Message = Refusal(reading, code, fault.level).reply_to(struck)
     reply = await serve(rest) if rest and not getattr(refusal, "error_code", 0) else None
     if isinstance(request, produce.Request) and request.acks == 0:
-        raise QuietHangup  # As Kafka does, with no reply to put the error in.
+        raise CloseConnectionQuietly  # As Kafka does, with no reply to put the error in.
     if reply is None:
         return refusal
-    merge(reply, refusal, call.version)
+    merge(reply, refusal, context.version)
     return reply
 
 
@@ -65,10 +65,12 @@ async def _refuse_topics(
 
 
 async def _refuse_partitions(
-    call: Call, request: fetch.Request, fault: Fault, code: ErrorCode, serve: Serve
+    context: RequestContext, request: fetch.Request, fault: Fault, code: ErrorCode, serve: Serve
 ) -> Message:
     """The whole request is served, so that its session stays in step. A read changes nothing."""
-    struck = [key for key in _fetched(call, request) if fault.is_about(_subject_of(call, key))]
+    struck = [
+        key for key in _fetched(context, request) if fault.is_about(_subject_of(context, key))
+    ]
     request.max_wait_ms = 0
     reply = await serve(request)
     assert isinstance(reply, fetch.Response)
@@ -84,15 +86,17 @@ async def _refuse_partitions(
         data = fetch.PartitionData(index, code, -1, aborted_transactions=None, records=b"")
         topics.append(fetch.FetchableTopicResponse(name, topic_id, [data]))
     reply.responses = ()
-    merge(reply, fetch.Response(responses=topics), call.version)  # sarama takes a topic only once.
+    merge(
+        reply, fetch.Response(responses=topics), context.version
+    )  # sarama takes a topic only once.
     return reply
 
 
-def _fetched(call: Call, request: fetch.Request) -> list[PartitionKey]:
-    by_id = call.version >= _FIRST_FETCH_WITH_IDS
+def _fetched(context: RequestContext, request: fetch.Request) -> list[PartitionKey]:
+    by_id = context.version >= _FIRST_FETCH_WITH_IDS
     keys: dict[PartitionKey, None] = {}
     if request.session_epoch not in (OPENING_EPOCH, CLOSING_EPOCH):
-        keys = dict.fromkeys(call.broker.fetch_sessions.partitions_of(request.session_id))
+        keys = dict.fromkeys(context.broker.fetch_sessions.partitions_of(request.session_id))
     for topic in request.topics:
         for each in topic.partitions:
             keys[topic.topic_id if by_id else topic.topic, each.partition] = None
@@ -102,7 +106,7 @@ def _fetched(call: Call, request: fetch.Request) -> list[PartitionKey]:
     return list(keys)
 
 
-def _subject_of(call: Call, key: PartitionKey) -> Subject:
+def _subject_of(context: RequestContext, key: PartitionKey) -> Subject:
     topic, index = key
-    name = call.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
+    name = context.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
     return Subject(None, name, index)

@@ -5,7 +5,12 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from wirebroker.api.request_context import Call, Hangup, QuietHangup, Serve
+from wirebroker.api.request_context import (
+    CloseConnection,
+    CloseConnectionQuietly,
+    RequestContext,
+    Serve,
+)
 from wirebroker.devtools.control import error_injection
 from wirebroker.devtools.control.error_replies import codes_in
 from wirebroker.devtools.control.faults import Fault, Faults
@@ -49,23 +54,25 @@ class RequestTap:
     def is_cut_off(self, node_id: int) -> bool:
         return node_id in self._cuts
 
-    async def serve(self, call: Call, request: ApiRequest[Any], serve: Serve) -> Message | None:
-        sender = call.broker.peers.broker_behind(call.client_id)
+    async def serve(
+        self, context: RequestContext, request: ApiRequest[Any], serve: Serve
+    ) -> Message | None:
+        sender = context.broker.peers.broker_behind(context.client_id)
         if self._cuts:
-            await self._cross(call, sender)
+            await self._cross(context, sender)
         if sender is not None:
             reply = await serve(request)
         else:
             if not self._admits_clients:
-                await call.caller.wait(Condition(lambda: self._admits_clients, [self._mended]))
-            reply = await self._serve_client(call, request, serve)
+                await context.caller.wait(Condition(lambda: self._admits_clients, [self._mended]))
+            reply = await self._serve_client(context, request, serve)
         if self._cuts:
-            await self._cross(call, sender)
+            await self._cross(context, sender)
         return reply
 
-    async def _cross(self, call: Call, sender: int | None) -> None:
+    async def _cross(self, context: RequestContext, sender: int | None) -> None:
         """Across a cut there is only silence, and when it is mended the connection is gone."""
-        own_id, cuts = call.broker.link.node_id, self._cuts
+        own_id, cuts = context.broker.link.node_id, self._cuts
 
         def is_passable() -> bool:
             if sender is None:
@@ -73,42 +80,46 @@ class RequestTap:
             return own_id not in cuts and sender not in cuts
 
         if not is_passable():
-            await call.caller.wait(Condition(is_passable, [self._mended]))
-            raise QuietHangup
+            await context.caller.wait(Condition(is_passable, [self._mended]))
+            raise CloseConnectionQuietly
 
     async def _serve_client(
-        self, call: Call, request: ApiRequest[Any], serve: Serve
+        self, context: RequestContext, request: ApiRequest[Any], serve: Serve
     ) -> Message | None:
-        began_s, subjects = time.perf_counter(), error_injection.subjects_of(call, request)
-        node_id = call.broker.link.node_id
-        fault = self._faults.strike(request.NAME, node_id, call.client_id, subjects)
+        began_s, subjects = time.perf_counter(), error_injection.subjects_of(context, request)
+        node_id = context.broker.link.node_id
+        fault = self._faults.strike(request.NAME, node_id, context.client_id, subjects)
         try:
-            reply = await (self._suffer(call, request, fault, serve) if fault else serve(request))
-        except Hangup:
-            self._note(call, request, subjects, (DROPPED,), began_s, fault)
+            reply = await (
+                self._suffer(context, request, fault, serve) if fault else serve(request)
+            )
+        except CloseConnection:
+            self._note(context, request, subjects, (DROPPED,), began_s, fault)
             raise
-        codes = dict.fromkeys(codes_in(reply, call.version)) if reply else ()
-        self._note(call, request, subjects, tuple(ErrorCode(c).name for c in codes), began_s, fault)
-        self._count_bytes(call, request, reply)
+        codes = dict.fromkeys(codes_in(reply, context.version)) if reply else ()
+        self._note(
+            context, request, subjects, tuple(ErrorCode(c).name for c in codes), began_s, fault
+        )
+        self._count_bytes(context, request, reply)
         return reply
 
     async def _suffer(
-        self, call: Call, request: ApiRequest[Any], fault: Fault, serve: Serve
+        self, context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: Serve
     ) -> Message | None:
         if fault.delay_ms:
             is_lifted = Condition(lambda: not self._faults.has(fault.id), [self._faults.removed])
-            await call.caller.flush()
+            await context.caller.flush()
             await wait(is_lifted, fault.delay_ms)  # In full, even if the client gives up.
         if fault.error:
-            return await error_injection.refuse(call, request, fault, serve)
+            return await error_injection.refuse(context, request, fault, serve)
         reply = None if fault.drop == "request" else await serve(request)
         if fault.drop:
-            raise QuietHangup  # Replies come in order, so no later one could be sent either.
+            raise CloseConnectionQuietly  # Replies come in order, so no later one could be sent either.
         return reply
 
     def _note(
         self,
-        call: Call,
+        context: RequestContext,
         request: ApiRequest[Any],
         subjects: Sequence[Subject],
         errors: tuple[str, ...],
@@ -118,11 +129,11 @@ class RequestTap:
         exchange = Exchange(
             self._traffic.count + 1,
             time.time_ns() // 1_000_000,
-            call.broker.link.node_id,
-            kept([call.client_id])[0],
-            call.caller.address,
+            context.broker.link.node_id,
+            kept([context.client_id])[0],
+            context.caller.address,
             request.NAME,
-            call.version,
+            context.version,
             kept(subject.topic for subject in subjects),
             kept(subject.group for subject in subjects),
             errors,
@@ -133,8 +144,13 @@ class RequestTap:
         if self._logs_requests:
             logger.info("%s %.2f ms", exchange.summary, exchange.duration_ms)
 
-    def _count_bytes(self, call: Call, request: ApiRequest[Any], reply: Message | None) -> None:
-        reading, existing = Reading(call.version, call.image.topic_names), call.image.topics
+    def _count_bytes(
+        self, context: RequestContext, request: ApiRequest[Any], reply: Message | None
+    ) -> None:
+        reading, existing = (
+            Reading(context.version, context.image.topic_names),
+            context.image.topics,
+        )
         if isinstance(request, produce.Request):
             for sent in request.topic_data:
                 if (name := reading.name_of(sent, Level.TOPIC)) in existing:

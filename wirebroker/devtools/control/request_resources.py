@@ -9,7 +9,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
 
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.protocol.messages import find_coordinator
 from wirebroker.protocol.schema import NO_ID, Field, Struct
 
@@ -110,7 +110,10 @@ class Reading(NamedTuple):
         )
         if level is Level.GROUP and not is_other_key:
             return outer._replace(group=name)
-        if level is Level.TOPIC and getattr(item, "resource_type", None) in (None, Resource.TOPIC):
+        if level is Level.TOPIC and getattr(item, "resource_type", None) in (
+            None,
+            ConfigResourceType.TOPIC,
+        ):
             return outer._replace(topic=name)
         return outer._replace(partition=name) if level is Level.PARTITION else outer
 

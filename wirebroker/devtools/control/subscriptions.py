@@ -99,7 +99,7 @@ class _Partition:
         match record.key, record.value:
             case classic.GroupMetadataKey() as key, classic.GroupMetadataValue() as value:
                 groups[key.group].begin_generation(value)
-            case (consumer.ProfileKey() as key, consumer.ProfileValue() as value):
+            case (consumer.MemberMetadataKey() as key, consumer.MemberMetadataValue() as value):
                 names, pattern = value.subscribed_topic_names, value.subscribed_topic_regex
                 groups[key.group_id].subscribe(key.member_id, names, pattern)
             case consumer.PatternKey() as key, consumer.PatternValue() as value:
@@ -125,7 +125,7 @@ class _Partition:
                 groups[key.group].of_former_members.discard(key.topic)
             case consumer.PatternKey() if key.group_id in groups:
                 groups[key.group_id].forget_if_unused(key.regular_expression)
-            case consumer.ProfileKey() | share.ShareGroupMemberMetadataKey():
+            case consumer.MemberMetadataKey() | share.ShareGroupMemberMetadataKey():
                 if key.group_id in groups:
                     groups[key.group_id].leave(key.member_id)
 

@@ -98,7 +98,7 @@ def _check_name(name: str, node: Node) -> None:
 
 
 def _settings(
-    node: Node | None, known: Mapping[str, definitions.Definition], kind: str
+    node: Node | None, known: Mapping[str, definitions.ConfigDefinition], kind: str
 ) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, value in _flattened(node) if node else ():

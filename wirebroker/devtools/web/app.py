@@ -22,7 +22,11 @@ from wirebroker.devtools.web.replies import JSON, encode, http_refusal, kafka_re
 from wirebroker.devtools.web.table import OPERATIONS
 from wirebroker.host.signal import NEVER, Condition
 from wirebroker.protocol.errors import ApiError
-from wirebroker.server.descriptor_exhaustion import REMEDY, Shortage, is_out_of_descriptors
+from wirebroker.server.descriptor_exhaustion import (
+    REMEDY,
+    ExhaustionReporter,
+    is_out_of_descriptors,
+)
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 _BODY_TIMEOUT_S = 30
@@ -31,7 +35,7 @@ _CONSOLE = Path(__file__).with_name("console")
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def build_app(site: Site, access: Access, shortage: Shortage) -> ASGIApp:
+def build_app(site: Site, access: Access, shortage: ExhaustionReporter) -> ASGIApp:
     by_path: dict[str, dict[str, Operation]] = {}
     for operation in OPERATIONS:
         by_path.setdefault(operation.path, {})[operation.method] = operation
@@ -117,7 +121,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _on_os_error(shortage: Shortage, _: Request, error: Exception) -> Response:
+async def _on_os_error(shortage: ExhaustionReporter, _: Request, error: Exception) -> Response:
     if not is_out_of_descriptors(error):
         raise error
     shortage.report(error)

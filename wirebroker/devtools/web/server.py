@@ -26,7 +26,7 @@ from wirebroker.devtools.web.disconnects import HAS_CLOSED
 from wirebroker.devtools.web.history import History
 from wirebroker.devtools.web.operations import Site
 from wirebroker.host.bugs import contained
-from wirebroker.server.descriptor_exhaustion import Shortage
+from wirebroker.server.descriptor_exhaustion import ExhaustionReporter
 from wirebroker.server.listeners import accept_forever
 
 logger = logging.getLogger("wirebroker.http")
@@ -40,7 +40,7 @@ _CHUNK_BYTES, _CHUNKS_AHEAD = 16 * 1024, 8
 
 async def serve(controls: Controls, access: Access, sockets: Sequence[socket.socket]) -> None:
     history = History(controls.traffic)
-    shortage = Shortage("HTTP")
+    shortage = ExhaustionReporter("HTTP")
     connections = _Connections(build_app(Site(controls, history), access, shortage))
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(each)) for each in sockets]
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from importlib import import_module
 
-from wirebroker.host.disk import Bytes, File, Space
+from wirebroker.host.disk import Bytes, DiskSpace, File
 
 _IS_POSIX = hasattr(os, "pread")
 if _IS_POSIX:
@@ -136,6 +136,6 @@ class RealDisk:
         self._windows.settle_in(os.path.dirname(path))
         return file
 
-    def space(self, path: str) -> Space:
+    def space(self, path: str) -> DiskSpace:
         usage = shutil.disk_usage(path)
-        return Space(usage.total, usage.free)
+        return DiskSpace(usage.total, usage.free)

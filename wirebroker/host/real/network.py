@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import trio
 from trio.lowlevel import notify_closing, wait_readable, wait_writable
 
-from wirebroker.host.disk import Bytes, Region
+from wirebroker.host.disk import Bytes, FileRegion
 from wirebroker.host.network import Chunk
 
 _BACKLOG = 4096
@@ -87,7 +87,7 @@ class RealChannel:
         """As much of it as the socket takes. False if that is nothing."""
         first = outgoing[0]
         try:
-            if isinstance(first, Region):
+            if isinstance(first, FileRegion):
                 self._send_region(first, outgoing)
                 return True
             sent = self._socket.send(first, _MORE_FOLLOWS if len(outgoing) > 1 else 0)
@@ -100,7 +100,7 @@ class RealChannel:
             outgoing[0] = memoryview(first)[sent:]
         return True
 
-    def _send_region(self, region: Region, outgoing: deque[Chunk]) -> None:
+    def _send_region(self, region: FileRegion, outgoing: deque[Chunk]) -> None:
         """From the page cache to the socket, without passing through this process."""
         file, position, size = region.file, region.position, region.size
         if file.descriptor is None or not _HAS_SENDFILE:
@@ -113,7 +113,7 @@ class RealChannel:
         if sent == size:
             outgoing.popleft()
         else:
-            outgoing[0] = Region(file, position + sent, size - sent)
+            outgoing[0] = FileRegion(file, position + sent, size - sent)
 
     def _open_socket(self) -> socket.socket:
         if self._socket.fileno() < 0:
@@ -126,14 +126,14 @@ class RealChannel:
         _close(self._socket)
 
 
-def _read_some(region: Region, outgoing: deque[Chunk]) -> None:
+def _read_some(region: FileRegion, outgoing: deque[Chunk]) -> None:
     """A piece at a time, since a region is not counted as a reply's memory."""
     data = region.file.read_at(region.position, min(region.size, _WORTH_A_SEND_BYTES))
     if not data:
         raise ConnectionAbortedError("the log was cut while it was being sent")
     outgoing.popleft()
     if rest := region.size - len(data):
-        outgoing.appendleft(Region(region.file, region.position + len(data), rest))
+        outgoing.appendleft(FileRegion(region.file, region.position + len(data), rest))
     outgoing.appendleft(data)
 
 
@@ -141,7 +141,7 @@ def _joined(chunks: Sequence[Chunk]) -> Iterator[Chunk]:
     """The same bytes in fewer pieces, none of them empty."""
     small: list[Bytes] = []
     for chunk in chunks:
-        if not isinstance(chunk, Region) and len(chunk) < _WORTH_A_SEND_BYTES:
+        if not isinstance(chunk, FileRegion) and len(chunk) < _WORTH_A_SEND_BYTES:
             small.append(chunk)
             continue
         if data := b"".join(small):

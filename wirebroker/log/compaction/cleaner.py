@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Iterator
 
 from wirebroker.log.compaction.cleaner_checkpoint import write_progress
-from wirebroker.log.compaction.record_filter import Sieve
-from wirebroker.log.compaction.rewrite import Rewrite
-from wirebroker.log.compaction.segment_reader import Source
+from wirebroker.log.compaction.record_filter import RecordFilter
+from wirebroker.log.compaction.rewrite import SegmentRewrite
+from wirebroker.log.compaction.segment_reader import SegmentReader
 from wirebroker.log.compaction.swap import finish_interrupted
-from wirebroker.log.compaction.work_budget import Pace
+from wirebroker.log.compaction.work_budget import WorkBudget
 from wirebroker.log.log import Log
 from wirebroker.log.segment import Segment
 from wirebroker.log.steps import Steps
@@ -26,9 +26,9 @@ def clean(
     Without `may_purge`, tombstones and markers stay however old they are.
     """
     yield finish_interrupted(log)
-    pace = Pace()
+    pace = WorkBudget()
     while dirty:
-        sieve = Sieve(log, dirty, now_ms, pace, may_purge)
+        sieve = RecordFilter(log, dirty, now_ms, pace, may_purge)
         yield sieve.keys.allocate(buffer_bytes, len(dirty))
         yield from _learn_keys(log, sieve, pace)
         # Oldest first: a tombstone or a marker must outlast the records that it speaks for.
@@ -39,18 +39,18 @@ def clean(
         dirty = range(sieve.learned.stop, dirty.stop)
 
 
-def _learn_keys(log: Log, sieve: Sieve, pace: Pace) -> Iterator[Steps[None]]:
+def _learn_keys(log: Log, sieve: RecordFilter, pace: WorkBudget) -> Iterator[Steps[None]]:
     dirty = sieve.learned
     for segment in _segments_holding(log, dirty):
-        source = Source(log, segment, dirty.start)
+        source = SegmentReader(log, segment, dirty.start)
         while source.has_more and sieve.learned == dirty:
             yield source.visit_portion(sieve.learn, pace)
 
 
 def _rewrite_some(
-    log: Log, waiting: deque[Segment], sieve: Sieve, pace: Pace
+    log: Log, waiting: deque[Segment], sieve: RecordFilter, pace: WorkBudget
 ) -> Iterator[Steps[None]]:
-    rewrite = Rewrite(log, waiting[0], sieve, pace)
+    rewrite = SegmentRewrite(log, waiting[0], sieve, pace)
     yield rewrite.begin(waiting[0])
     while waiting and rewrite.has_room_for(waiting[0]):
         yield from rewrite.add(waiting.popleft())

@@ -11,7 +11,7 @@ from wirebroker.log.steps import Steps
 PROGRESS_FILE = "cleaner-checkpoint"
 
 
-class Progress(NamedTuple):
+class CleanerCheckpoint(NamedTuple):
     """No key has two records below `offset`. Losing this costs only a longer cleaning.
 
     It describes the segment that it ends in, and is void unless that is still there: after a log
@@ -24,21 +24,21 @@ class Progress(NamedTuple):
     segment_max_timestamp: int = 0
 
 
-class Due(NamedTuple):
+class DirtyRange(NamedTuple):
     dirty_ratio: float
     offsets: range
 
 
-def read_progress(log: Log) -> Progress:
+def read_progress(log: Log) -> CleanerCheckpoint:
     fields = (steps.read_file(log.directory.disk, f"{log.path}/{PROGRESS_FILE}") or b"").split()
     try:
         offset, base_offset, size, max_timestamp = map(int, fields)
     except ValueError:
-        return Progress()
-    return Progress(offset, base_offset, size, max_timestamp)
+        return CleanerCheckpoint()
+    return CleanerCheckpoint(offset, base_offset, size, max_timestamp)
 
 
-def clean_offset(log: Log, progress: Progress) -> int:
+def clean_offset(log: Log, progress: CleanerCheckpoint) -> int:
     """The offset up to which `log` has been cleaned, or 0 if `progress` no longer describes it."""
     is_current = log.segments and progress == _progress_at(log, progress.offset)
     return progress.offset if is_current else 0
@@ -50,15 +50,19 @@ def write_progress(log: Log, offset: int) -> Steps[None]:
     yield from steps.replace_file(log.directory.disk, f"{log.path}/{PROGRESS_FILE}", content)
 
 
-def _progress_at(log: Log, offset: int) -> Progress:
+def _progress_at(log: Log, offset: int) -> CleanerCheckpoint:
     segment = log.segments_from(offset - 1)[0]
     offset = min(offset, segment.next_offset)
-    return Progress(offset, segment.base_offset, segment.size, segment.max_timestamp)
+    return CleanerCheckpoint(offset, segment.base_offset, segment.size, segment.max_timestamp)
 
 
 def find_due(
-    log: Log, progress: Progress, stable_offset: int, now_ms: int, least_ratio: float | None = None
-) -> Due | None:
+    log: Log,
+    progress: CleanerCheckpoint,
+    stable_offset: int,
+    now_ms: int,
+    least_ratio: float | None = None,
+) -> DirtyRange | None:
     """The offsets to clean now, if there are enough of them or they have waited long enough."""
     settings, closed = log.settings, log.segments[:-1]
     if not closed:
@@ -78,7 +82,7 @@ def find_due(
     ratio = dirty_bytes / max(dirty_bytes + clean_bytes, 1)
     least_ratio = settings.min_cleanable_dirty_ratio if least_ratio is None else least_ratio
     if ratio > least_ratio or any(is_overdue(log, s, now_ms) for s in dirty):
-        return Due(ratio, range(start, cleanable[-1].next_offset))
+        return DirtyRange(ratio, range(start, cleanable[-1].next_offset))
     return None
 
 

@@ -13,7 +13,7 @@ _SLOTS_PER_STEP = 8192
 _VACANT = -1
 
 
-class LastOffsets:
+class OffsetMap:
     """A hash table in two flat buffers. A dict would take six times the memory for each key."""
 
     def __init__(self) -> None:

@@ -1,8 +1,8 @@
 """What a cleaning keeps of each batch."""
 
-from wirebroker.log.compaction.offset_map import LastOffsets
-from wirebroker.log.compaction.segment_reader import Entry
-from wirebroker.log.compaction.work_budget import Pace, packed, unpacked
+from wirebroker.log.compaction.offset_map import OffsetMap
+from wirebroker.log.compaction.segment_reader import ScannedBatch
+from wirebroker.log.compaction.work_budget import WorkBudget, packed, unpacked
 from wirebroker.log.log import Log
 from wirebroker.log.steps import Steps
 from wirebroker.records.batch import (
@@ -10,7 +10,7 @@ from wirebroker.records.batch import (
     DELETE_HORIZON,
     NO_TIMESTAMP,
     Batch,
-    Header,
+    BatchHeader,
     seal,
 )
 from wirebroker.records.record import frame_record
@@ -20,11 +20,13 @@ from wirebroker.records.walk import RecordCursor
 _LATEST_HORIZON_MS = 2**62
 
 
-class Sieve:
+class RecordFilter:
     """Learns the keys of the dirty records, then is shown every batch from the log's first."""
 
-    def __init__(self, log: Log, dirty: range, now_ms: int, pace: Pace, may_purge: bool) -> None:
-        self.keys = LastOffsets()
+    def __init__(
+        self, log: Log, dirty: range, now_ms: int, pace: WorkBudget, may_purge: bool
+    ) -> None:
+        self.keys = OffsetMap()
         self.learned = dirty  # Cut short once there is no room for another key.
         self.purge_offset = 0  # After the last tombstone or marker that has expired.
         self._log = log
@@ -34,7 +36,7 @@ class Sieve:
         self._may_purge = may_purge
         self._in_transaction: set[int] = set()
 
-    def learn(self, entry: Entry) -> Steps[None]:
+    def learn(self, entry: ScannedBatch) -> Steps[None]:
         header, (start, stop) = entry.batch.header, (self.learned.start, self.learned.stop)
         is_outside = header.last_offset < start or header.base_offset >= stop
         if entry.is_aborted or header.is_control or is_outside:
@@ -55,7 +57,7 @@ class Sieve:
         """Something says that this producer has one open, so its next marker is needed."""
         self._in_transaction.add(producer_id)
 
-    def sift(self, entry: Entry) -> Steps[Batch | None]:
+    def sift(self, entry: ScannedBatch) -> Steps[Batch | None]:
         """The same batch if nothing changes, and None if nothing of it is needed."""
         batch, header = entry.batch, entry.batch.header
         if header.is_control:
@@ -114,7 +116,7 @@ class Sieve:
             return batch
         return seal(thinned, (yield from packed(header.codec, kept)))
 
-    def _stamped(self, header: Header, records: memoryview) -> Steps[Batch]:
+    def _stamped(self, header: BatchHeader, records: memoryview) -> Steps[Batch]:
         """The delete horizon takes the base timestamp's place (KIP-534), so each delta moves."""
         cursor, moved = RecordCursor(records), bytearray()
         shift = header.base_timestamp - self._horizon_ms
@@ -129,21 +131,21 @@ class Sieve:
         )
         return seal(header, (yield from packed(header.codec, moved)))
 
-    def _has_expired(self, header: Header) -> bool:
+    def _has_expired(self, header: BatchHeader) -> bool:
         is_stamped = bool(header.attributes & DELETE_HORIZON)
         return self._may_purge and is_stamped and header.base_timestamp <= self._now_ms
 
-    def _holds_last_sequence(self, header: Header) -> bool:
+    def _holds_last_sequence(self, header: BatchHeader) -> bool:
         state = self._log.producers.states.get(header.producer_id)
         return bool(state and state.batches and state.batches[-1].last_offset == header.last_offset)
 
-    def _holds_epoch(self, marker: Header) -> bool:
+    def _holds_epoch(self, marker: BatchHeader) -> bool:
         """Where a live producer has written nothing else in its epoch, this fences its zombies."""
         state = self._log.producers.states.get(marker.producer_id)
         return state is not None and not state.batches and state.epoch == marker.producer_epoch
 
 
-def _emptied(header: Header) -> Batch:
+def _emptied(header: BatchHeader) -> Batch:
     attributes = header.attributes & ~(CODEC_MASK | DELETE_HORIZON)
     return seal(
         header._replace(attributes=attributes, base_timestamp=NO_TIMESTAMP, record_count=0), b""

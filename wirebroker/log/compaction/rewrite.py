@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from wirebroker.host.disk import File
 from wirebroker.log import producer_snapshot, steps
-from wirebroker.log.compaction.record_filter import Sieve
-from wirebroker.log.compaction.segment_reader import Entry, Source, check_unchanged
+from wirebroker.log.compaction.record_filter import RecordFilter
+from wirebroker.log.compaction.segment_reader import ScannedBatch, SegmentReader, check_unchanged
 from wirebroker.log.compaction.swap import CLEANED, swap_in
-from wirebroker.log.compaction.work_budget import Pace
+from wirebroker.log.compaction.work_budget import WorkBudget
 from wirebroker.log.index import WIDEST_ROW_BYTES
 from wirebroker.log.log import Log
 from wirebroker.log.purge_offset import write_purge_offset
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.records.batch import DELETE_HORIZON, HEADER_BYTES, Batch, Header, seal
+from wirebroker.records.batch import DELETE_HORIZON, HEADER_BYTES, Batch, BatchHeader, seal
 
 _MAX_SEGMENT_BYTES = 2**31 - 1  # An index holds positions in 32 bits.
 # Other work on the log waits for a sync and for a swap, so neither may grow long.
@@ -23,10 +23,10 @@ _SYNC_EVERY_BYTES = 8 * 1024 * 1024
 _LONGEST_RUN = 128
 
 
-class Rewrite:
+class SegmentRewrite:
     _file: File
 
-    def __init__(self, log: Log, first: Segment, sieve: Sieve, pace: Pace) -> None:
+    def __init__(self, log: Log, first: Segment, sieve: RecordFilter, pace: WorkBudget) -> None:
         self._log = log
         self._sieve = sieve
         self._pace = pace
@@ -34,7 +34,7 @@ class Rewrite:
         self._cleaned = Segment(log.directory, first.stem, first.base_offset, first.opened_ms)
         self._unwritten = bytearray()
         self._synced_size = 0
-        self._last_header = Header()
+        self._last_header = BatchHeader()
         self._differs = False
 
     def begin(self, first: Segment) -> Steps[None]:
@@ -63,7 +63,7 @@ class Rewrite:
 
     def add(self, segment: Segment) -> Iterator[Steps[None]]:
         self._run.append(segment)
-        source = Source(self._log, segment)
+        source = SegmentReader(self._log, segment)
         while source.has_more:
             yield self._copy_portion(source)
 
@@ -84,14 +84,14 @@ class Rewrite:
         cleaned.synced_size, cleaned.written_ms = cleaned.size, self._run[-1].written_ms
         yield from swap_in(self._log, self._run, cleaned, has_purged)
 
-    def _copy_portion(self, source: Source) -> Steps[None]:
+    def _copy_portion(self, source: SegmentReader) -> Steps[None]:
         yield from source.visit_portion(self._copy, self._pace)
         self._write()
         if self._cleaned.size - self._synced_size >= _SYNC_EVERY_BYTES:
             self._synced_size = self._cleaned.size
             yield from steps.sync_file(self._file)
 
-    def _copy(self, entry: Entry) -> Steps[None]:
+    def _copy(self, entry: ScannedBatch) -> Steps[None]:
         header = self._last_header = entry.batch.header
         kept = yield from self._sieve.sift(entry)
         if kept is None:
@@ -123,9 +123,9 @@ class Rewrite:
             self._unwritten = bytearray()
 
 
-def _filler_for(header: Header) -> Batch:
+def _filler_for(header: BatchHeader) -> Batch:
     """Holds a batch's offsets and leader epoch, to mark the end of a segment or of that epoch."""
-    bare = Header(
+    bare = BatchHeader(
         base_offset=header.base_offset,
         leader_epoch=header.leader_epoch,
         last_offset_delta=header.last_offset_delta,

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from wirebroker.log.compaction.work_budget import Pace
+from wirebroker.log.compaction.work_budget import WorkBudget
 from wirebroker.log.log import Log
 from wirebroker.log.scan import Damage, scan_batches
 from wirebroker.log.segment import Segment
@@ -17,7 +17,7 @@ _PORTION_BYTES = 128 * 1024
 _PORTION_BATCHES = 256
 
 
-class Overtaken(Exception):
+class CleaningAborted(Exception):
     """The log has changed under the cleaning, whose unfinished work is now worthless."""
 
 
@@ -26,15 +26,15 @@ def check_unchanged(log: Log, run: Sequence[Segment]) -> None:
     are_present = all(log.segment_at(segment.base_offset) is segment for segment in run)
     is_closed = are_present and run[-1] is not log.segments[-1]
     if not is_closed or "compact" not in log.settings.cleanup_policy:
-        raise Overtaken
+        raise CleaningAborted
 
 
-class Entry(NamedTuple):
+class ScannedBatch(NamedTuple):
     batch: Batch
     is_aborted: bool  # True of an aborted transaction's marker too.
 
 
-class Source:
+class SegmentReader:
     def __init__(self, log: Log, segment: Segment, from_offset: int = 0) -> None:
         self._log = log
         self._segment = segment
@@ -47,7 +47,9 @@ class Source:
     def has_more(self) -> bool:
         return self._position < self._segment.size
 
-    def visit_portion(self, visit: Callable[[Entry], Steps[None]], pace: Pace) -> Steps[None]:
+    def visit_portion(
+        self, visit: Callable[[ScannedBatch], Steps[None]], pace: WorkBudget
+    ) -> Steps[None]:
         check_unchanged(self._log, [self._segment])
         portion = yield from self._read_portion(pace)
         position = self._position - sum(len(batch.data) for batch in portion)
@@ -61,14 +63,14 @@ class Source:
                 if header.is_control:
                     starts.popleft()
             try:
-                yield from visit(Entry(batch, is_aborted))
+                yield from visit(ScannedBatch(batch, is_aborted))
             except MalformedRecord as error:
                 raise Damage(self._segment.path, position, str(error)) from None
             position += header.size
             if pace.is_due_after(header.size):
                 yield None
 
-    def _read_portion(self, pace: Pace) -> Steps[list[Batch]]:
+    def _read_portion(self, pace: WorkBudget) -> Steps[list[Batch]]:
         segment = self._segment
         if self._batches is None:
             if self._from_offset > segment.base_offset:

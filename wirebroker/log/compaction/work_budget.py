@@ -5,7 +5,7 @@ from collections.abc import Callable
 from wirebroker.host.disk import Bytes
 from wirebroker.log.steps import Steps
 from wirebroker.records.batch import Batch, Codec
-from wirebroker.records.compression import UnpacksTooLarge, pack, unpack
+from wirebroker.records.compression import DecompressedTooLarge, compress, decompress
 
 # Work is counted in bytes handled, not timed, so that a simulated run repeats exactly.
 _STEP_BYTES = 128 * 1024
@@ -14,7 +14,7 @@ _INLINE_PACKED_BYTES = 8 * 1024
 _INLINE_UNPACKED_BYTES = 32 * 1024
 
 
-class Pace:
+class WorkBudget:
     """Says when about 0.2 ms of work has been done."""
 
     def __init__(self) -> None:
@@ -35,19 +35,19 @@ def unpacked(batch: Batch) -> Steps[memoryview]:
         return body
     if len(body) <= _INLINE_PACKED_BYTES:
         try:
-            return memoryview(unpack(codec, body, _INLINE_UNPACKED_BYTES))
-        except UnpacksTooLarge:
+            return memoryview(decompress(codec, body, _INLINE_UNPACKED_BYTES))
+        except DecompressedTooLarge:
             pass
-    return memoryview((yield from _in_thread(lambda: unpack(codec, body))))
+    return memoryview((yield from _in_thread(lambda: decompress(codec, body))))
 
 
 def packed(codec: int, records: Bytes) -> Steps[Bytes]:
     if codec == Codec.NONE:
         return records
     if len(records) > _INLINE_PACKED_BYTES:
-        return (yield from _in_thread(lambda: pack(codec, records)))
+        return (yield from _in_thread(lambda: compress(codec, records)))
     yield None
-    return pack(codec, records)
+    return compress(codec, records)
 
 
 def _in_thread(work: Callable[[], Bytes]) -> Steps[Bytes]:

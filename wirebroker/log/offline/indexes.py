@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from wirebroker.host.disk import Disk
-from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, Kind
-from wirebroker.log.offline.problems import Fate, Problem
-from wirebroker.log.segment import Summary
+from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, IndexKind
+from wirebroker.log.offline.problems import Problem, RecoveryAction
+from wirebroker.log.segment import SegmentSummary
 from wirebroker.records.batch import NO_TIMESTAMP, Batch
 from wirebroker.records.markers import read_marker
 
@@ -13,13 +13,15 @@ from wirebroker.records.markers import read_marker
 class SavedIndexes:
     """Only the rows that the checkpoint vouches for: a broker never reads the others."""
 
-    def __init__(self, disk: Disk, stem: str, base_offset: int, summary: Summary | None) -> None:
+    def __init__(
+        self, disk: Disk, stem: str, base_offset: int, summary: SegmentSummary | None
+    ) -> None:
         self._stem = stem
         self._base_offset = base_offset
         self._max_timestamp = NO_TIMESTAMP
-        self._unreadable: list[Kind] = []
+        self._unreadable: list[IndexKind] = []
         # Each row's byte, under what the log must show for it. It is struck off when that is seen.
-        self._unmet: dict[Kind, dict[tuple[int, int], int]] = {kind: {} for kind in KINDS}
+        self._unmet: dict[IndexKind, dict[tuple[int, int], int]] = {kind: {} for kind in KINDS}
         if summary is None:
             return
         for kind, saved, (first, second) in (
@@ -47,11 +49,11 @@ class SavedIndexes:
 
     def problems(self, is_segment_sound: bool, is_believed: bool) -> Iterator[Problem]:
         for kind in self._unreadable:
-            fate = Fate.REREAD if kind is ABORTS else Fate.REBUILT
+            fate = RecoveryAction.REREAD if kind is ABORTS else RecoveryAction.REBUILT
             what = "it is missing, or does not match the CRC in the checkpoint"
             yield Problem(self._stem + kind.suffix, 0, what, fate)
         for kind, unmet in self._unmet.items():
             if unmet and is_segment_sound:  # Otherwise they only echo the segment's damage.
                 what = f"{len(unmet)} of its entries, from here on, match no batch"
-                fate = Fate.BELIEVED if is_believed else Fate.REBUILT
+                fate = RecoveryAction.BELIEVED if is_believed else RecoveryAction.REBUILT
                 yield Problem(self._stem + kind.suffix, min(unmet.values()), what, fate)

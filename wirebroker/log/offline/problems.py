@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wirebroker.log.checkpoint import CHECKPOINT_FILE
 
 
-class Fate(Enum):
+class RecoveryAction(Enum):
     CUT = "At its next start the broker cuts the log here, and moves the rest to set-aside/."
     TRIMMED = "At its next start the broker moves the rest of this file to set-aside/."
     BEYOND_CUT = "This goes to set-aside/ with the damage before it."
@@ -31,4 +31,4 @@ class Problem(NamedTuple):
     path: str
     position: int
     what: str
-    fate: Fate
+    fate: RecoveryAction

@@ -29,7 +29,7 @@ def offset_in(name: str, suffix: str) -> int | None:
     return int(digits) if is_number and name[_OFFSET_DIGITS:] == suffix else None
 
 
-class Listing:
+class DirectoryListing:
     """A partition's directory at one moment."""
 
     def __init__(self, disk: Disk, path: str) -> None:
@@ -72,7 +72,7 @@ def find_logs(disk: Disk, path: str) -> list[StoredLog]:
         if base_offset is None:
             raise NotALog(f"{path} is not a segment, whose name is 20 digits and .log") from None
         return [_log_in(disk, parent, base_offset)]
-    if TOPIC_ID_FILE in names or Listing(disk, path).offsets(SUFFIX):
+    if TOPIC_ID_FILE in names or DirectoryListing(disk, path).offsets(SUFFIX):
         return [_log_in(disk, path)]
     partitions = sorted((found, each) for each in names if (found := partition_named(each)))
     logs = [StoredLog(f"{path}/{each}", partition) for partition, each in partitions]
@@ -84,7 +84,7 @@ def find_logs(disk: Disk, path: str) -> list[StoredLog]:
 
 def _has_segments(disk: Disk, log: StoredLog) -> bool:
     try:
-        return bool(Listing(disk, log.path).offsets(SUFFIX))
+        return bool(DirectoryListing(disk, log.path).offsets(SUFFIX))
     except NotADirectoryError:
         return False
 

@@ -5,12 +5,12 @@ from itertools import zip_longest
 
 from wirebroker.host.disk import Disk
 from wirebroker.log import producer_snapshot, steps
-from wirebroker.log.checkpoint import CHECKPOINT_FILE, Checkpoint, decode_checkpoint
+from wirebroker.log.checkpoint import CHECKPOINT_FILE, RecoveryCheckpoint, decode_checkpoint
 from wirebroker.log.index import ABORTS, Index
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE
 from wirebroker.log.offline.indexes import SavedIndexes
-from wirebroker.log.offline.problems import Fate, Problem
-from wirebroker.log.offline.stored_log import Listing, StoredLog, walk_segment
+from wirebroker.log.offline.problems import Problem, RecoveryAction
+from wirebroker.log.offline.stored_log import DirectoryListing, StoredLog, walk_segment
 from wirebroker.log.recovery import parse_topic_id
 from wirebroker.log.scan import Damage
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, stem_of
@@ -28,7 +28,7 @@ class Verification:
         self._checkpoint_path = f"{log.path}/{CHECKPOINT_FILE}"
         # Before the listing, so that it cannot speak of files that a broker has made since.
         self._sealed = steps.read_file(disk, self._checkpoint_path)
-        self._listing = Listing(disk, log.path)
+        self._listing = DirectoryListing(disk, log.path)
         self._bases = self._listing.bases()
         saved = decode_checkpoint(self._sealed)
         self._saved = saved
@@ -53,9 +53,9 @@ class Verification:
         saved = self._saved
         if saved and self._is_whole and self._end_offset < saved.recovery_point:
             what = f"the log ends at offset {self._end_offset}, short of {saved.recovery_point}"
-            yield Problem(self._checkpoint_path, 0, what, Fate.SHORTENED)
+            yield Problem(self._checkpoint_path, 0, what, RecoveryAction.SHORTENED)
 
-    def _fits(self, saved: Checkpoint) -> bool:
+    def _fits(self, saved: RecoveryCheckpoint) -> bool:
         """Whether a start would go by the checkpoint, and so read only what lies beyond it."""
         bases = self._bases
         summaries = [each for each in saved.segments if bases and each.base_offset >= bases[0]]
@@ -80,14 +80,16 @@ class Verification:
     def _check_small_files(self) -> Iterator[Problem]:
         path, bases = f"{self._log.path}/{TOPIC_ID_FILE}", self._bases
         if bases and parse_topic_id(steps.read_file(self._disk, path)) is None:
-            yield Problem(path, 0, "the topic's id is missing or damaged", Fate.REWRITTEN)
+            yield Problem(path, 0, "the topic's id is missing or damaged", RecoveryAction.REWRITTEN)
         if self._sealed is not None and self._saved is None:
-            yield Problem(self._checkpoint_path, 0, "it does not match its CRC", Fate.REREAD)
+            yield Problem(
+                self._checkpoint_path, 0, "it does not match its CRC", RecoveryAction.REREAD
+            )
         if bases and bases[0] > self._listing.start_offset:
             what = f"the segments from offset {self._listing.start_offset} up to here are missing"
             is_hopeless = self._saved is None and not self._listing.start_offset
             self._is_cut = is_hopeless
-            fate = Fate.CUT if is_hopeless else Fate.ADVANCED
+            fate = RecoveryAction.CUT if is_hopeless else RecoveryAction.ADVANCED
             yield Problem(self._log.segment_path(bases[0]), 0, what, fate)
 
     def _check_snapshots(self) -> Iterator[Problem]:
@@ -101,8 +103,12 @@ class Verification:
             if producers is None:
                 what = "it is missing" if content is None else "it does not match its CRC"
                 is_replayed = not self._is_believed or offset > (point or 0)
-                fate = Fate.REBUILT if is_replayed and offset in self._bases[1:] else Fate.FORGOTTEN
-                yield Problem(path, 0, what, Fate.REREAD if offset == point else fate)
+                fate = (
+                    RecoveryAction.REBUILT
+                    if is_replayed and offset in self._bases[1:]
+                    else RecoveryAction.FORGOTTEN
+                )
+                yield Problem(path, 0, what, RecoveryAction.REREAD if offset == point else fate)
                 continue
             for producer_id, state in producers.states.items():
                 if state.batches:
@@ -110,7 +116,7 @@ class Verification:
                     self._last_writes.setdefault(last_offset, []).append((path, producer_id))
                     if last_offset >= offset:
                         what = f"it has producer {producer_id} at a later offset, {last_offset}"
-                        yield Problem(path, 0, what, Fate.MISLEADING)
+                        yield Problem(path, 0, what, RecoveryAction.MISLEADING)
 
     def _check_segment(self, base: int, later_base: int | None) -> Iterator[Problem]:
         path, summary = self._log.segment_path(base), self._summaries.get(base)
@@ -150,13 +156,13 @@ class Verification:
         is_rising = end <= header.base_offset <= header.last_offset <= base + MAX_RELATIVE_OFFSET
         return is_rising and not (allows_no_gap and header.base_offset != end)
 
-    def _fate(self, is_trusted: bool, *, is_tail: bool = False) -> Fate:
+    def _fate(self, is_trusted: bool, *, is_tail: bool = False) -> RecoveryAction:
         if is_trusted:
-            return Fate.UNREAD
+            return RecoveryAction.UNREAD
         if self._is_cut:
-            return Fate.BEYOND_CUT
+            return RecoveryAction.BEYOND_CUT
         self._is_cut = not is_tail
-        return Fate.TRIMMED if is_tail else Fate.CUT
+        return RecoveryAction.TRIMMED if is_tail else RecoveryAction.CUT
 
     def _check_batch(
         self, path: str, position: int, batch: Batch, indexes: SavedIndexes
@@ -166,8 +172,8 @@ class Verification:
         self.records += header.record_count
         indexes.note(position, batch, is_readable=flaw is None)
         if flaw:
-            yield Problem(path, position, flaw, Fate.SERVED)
+            yield Problem(path, position, flaw, RecoveryAction.SERVED)
         for snapshot, producer_id in self._last_writes.pop(header.last_offset, ()):
             if header.record_count and producer_id != header.producer_id:
                 what = f"offset {header.last_offset} is not producer {producer_id}'s, as it says"
-                yield Problem(snapshot, 0, what, Fate.MISLEADING)
+                yield Problem(snapshot, 0, what, RecoveryAction.MISLEADING)

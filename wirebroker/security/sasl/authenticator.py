@@ -8,18 +8,26 @@ from wirebroker.host.machine import Clock
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import api_versions, sasl_authenticate, sasl_handshake
 from wirebroker.security.resources import Principal
-from wirebroker.security.sasl.exchange import Exchange, Means, Mechanism, Proof, Rejected
+from wirebroker.security.sasl.exchange import (
+    Authentication,
+    AuthenticationFailed,
+    Mechanism,
+    SaslContext,
+    SaslExchange,
+)
 
 _LONGEST_SESSION_MS = 2**53
 
 
-class Offer(NamedTuple):
+class EnabledMechanism(NamedTuple):
     mechanism: Mechanism
     max_session_ms: int  # Not positive: no limit.
 
 
-class Login:
-    def __init__(self, offers: Mapping[str, Offer], clock: Clock, max_message_bytes: int) -> None:
+class SaslAuthenticator:
+    def __init__(
+        self, offers: Mapping[str, EnabledMechanism], clock: Clock, max_message_bytes: int
+    ) -> None:
         self.offers = offers
         self.principal: Principal | None = None
         self.session_ms = 0  # What the client is told. Zero: it need never log in again.
@@ -28,7 +36,7 @@ class Login:
         self._clock = clock
         self._max_message_bytes = max_message_bytes
         self._mechanism = ""
-        self._exchange: Exchange | None = None
+        self._exchange: SaslExchange | None = None
         self._expires_ms = math.inf
 
     def objection_to(self, api_key: int) -> str | None:
@@ -44,7 +52,7 @@ class Login:
             return "its SASL session has expired, and it did not log in again"
         return None
 
-    def begin(self, mechanism: str, means: Means, *, is_bare: bool) -> None:
+    def begin(self, mechanism: str, means: SaslContext, *, is_bare: bool) -> None:
         if self.principal and self._expires_ms == math.inf:
             raise ApiError(ErrorCode.ILLEGAL_SASL_STATE)
         if mechanism not in self.offers or (self.principal and mechanism != self._mechanism):
@@ -60,20 +68,22 @@ class Login:
         self.session_ms = 0
         try:
             if len(message) > self._max_message_bytes:  # At a second login, frames may be large.
-                raise Rejected("the message is longer than sasl.server.max.receive.size")
+                raise AuthenticationFailed(
+                    "the message is longer than sasl.server.max.receive.size"
+                )
             reply, proof = await self._exchange(message)
             if proof:
                 self._accept(proof)
-        except Rejected as rejection:
+        except AuthenticationFailed as rejection:
             claim = f" as {rejection.user[:100]!r}" if rejection.user else ""
             self.failure = f"it failed to log in{claim} by {self._mechanism}: {rejection}"
             message_for_client = f"Authentication failed: {rejection}"
             raise ApiError(ErrorCode.SASL_AUTHENTICATION_FAILED, message_for_client) from None
         return reply
 
-    def _accept(self, proof: Proof) -> None:
+    def _accept(self, proof: Authentication) -> None:
         if self.principal not in (None, proof.principal):
-            raise Rejected("a connection cannot change its principal")
+            raise AuthenticationFailed("a connection cannot change its principal")
         self.principal, self._exchange, self.expects_bare_message = proof.principal, None, False
         limits_ms = [] if proof.expires_ms is None else [proof.expires_ms - self._clock.wall_ms()]
         if (max_session_ms := self.offers[self._mechanism].max_session_ms) > 0:

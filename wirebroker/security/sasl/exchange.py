@@ -8,7 +8,7 @@ from wirebroker.security.resources import Principal
 T = TypeVar("T")
 
 
-class Rejected(Exception):
+class AuthenticationFailed(Exception):
     """The message goes to the client and to the log, so it never holds a secret."""
 
     def __init__(self, message: str, user: str = "") -> None:
@@ -16,17 +16,17 @@ class Rejected(Exception):
         self.user = user  # Whom the client claimed to be.
 
 
-class Proof(NamedTuple):
+class Authentication(NamedTuple):
     principal: Principal
     expires_ms: int | None = None  # By the wall clock.
 
 
-class Step(NamedTuple):
+class SaslStep(NamedTuple):
     reply: bytes
-    proof: Proof | None = None  # None: the client has more to say.
+    proof: Authentication | None = None  # None: the client has more to say.
 
 
-class Credential(NamedTuple):
+class ScramCredential(NamedTuple):
     """What is kept of a SCRAM password. The password cannot be worked out from it."""
 
     salt: bytes
@@ -35,25 +35,25 @@ class Credential(NamedTuple):
     server_key: bytes
 
 
-class Means(Protocol):
+class SaslContext(Protocol):
     """What a mechanism may need of its broker."""
 
     async def run_in_thread(self, work: Callable[[], T]) -> T: ...
 
-    async def credential(self, mechanism: str, user: str, *, waits: bool) -> Credential | None:
+    async def credential(self, mechanism: str, user: str, *, waits: bool) -> ScramCredential | None:
         """If it `waits`, then until the broker has the cluster's metadata."""
 
-    async def token(self, token_id: str) -> tuple[str, Proof] | None:
+    async def token(self, token_id: str) -> tuple[str, Authentication] | None:
         """The password that a live delegation token stands for, and what it proves."""
 
 
-Exchange = Callable[[bytes], Awaitable[Step]]  # Given each of a client's messages in turn.
-Mechanism = Callable[[Means], Exchange]
-Converse = Callable[[bytes], Awaitable[bytes]]  # A client's side: say this, and hear the reply.
+SaslExchange = Callable[[bytes], Awaitable[SaslStep]]  # Given each of a client's messages in turn.
+Mechanism = Callable[[SaslContext], SaslExchange]
+SendToken = Callable[[bytes], Awaitable[bytes]]  # A client's side: say this, and hear the reply.
 
 
 def as_text(message: bytes) -> str:
     try:
         return message.decode()
     except UnicodeDecodeError:
-        raise Rejected("the message is not UTF-8") from None
+        raise AuthenticationFailed("the message is not UTF-8") from None

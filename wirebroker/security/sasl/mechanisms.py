@@ -8,8 +8,8 @@ from wirebroker.config.listeners import between_brokers
 from wirebroker.config.security_views import OAuthSettings, SaslSettings, for_listener, prefix_of
 from wirebroker.config.values import SettingError
 from wirebroker.security.sasl import jaas, plain, scram
-from wirebroker.security.sasl.authenticator import Offer
-from wirebroker.security.sasl.exchange import Converse, Mechanism
+from wirebroker.security.sasl.authenticator import EnabledMechanism
+from wirebroker.security.sasl.exchange import Mechanism, SendToken
 
 _SUPPORTED = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
 _KAFKAS_OWN_HANDLERS = (
@@ -20,17 +20,17 @@ _KAFKAS_OWN_HANDLERS = (
 )
 
 
-class BrokersLogin(NamedTuple):
+class ClientLogin(NamedTuple):
     mechanism: str
-    log_in: Callable[[Converse], Awaitable[None]]
+    log_in: Callable[[SendToken], Awaitable[None]]
 
 
-def offers_of(broker: BrokerValues, listener: str) -> dict[str, Offer]:
+def offers_of(broker: BrokerValues, listener: str) -> dict[str, EnabledMechanism]:
     names = for_listener(broker, SaslSettings, listener).sasl_enabled_mechanisms
     if not names:
         raise SettingError(f"sasl.enabled.mechanisms is empty: list {_SUPPORTED}.")
     return {
-        name: Offer(
+        name: EnabledMechanism(
             _mechanism(broker, listener, name),
             for_listener(broker, SaslSettings, listener, name).connections_max_reauth_ms,
         )
@@ -67,7 +67,7 @@ def _mechanism(broker: BrokerValues, listener: str, name: str) -> Mechanism:
     raise SettingError(f"wirebroker has no {lacking}: set sasl.enabled.mechanisms to {_SUPPORTED}.")
 
 
-def brokers_login(broker: BrokerValues, listener: str) -> BrokersLogin:
+def brokers_login(broker: BrokerValues, listener: str) -> ClientLogin:
     settings = for_listener(broker, SaslSettings, listener)
     name = settings.sasl_mechanism_inter_broker_protocol
     if name not in settings.sasl_enabled_mechanisms or name not in ("PLAIN", *scram.HASHES):
@@ -81,7 +81,7 @@ def brokers_login(broker: BrokerValues, listener: str) -> BrokersLogin:
             "a username and a password."
         )
     log_in = plain.log_in if name == "PLAIN" else scram.ScramClient(name).log_in
-    return BrokersLogin(name, lambda converse: log_in(converse, *account))
+    return ClientLogin(name, lambda converse: log_in(converse, *account))
 
 
 def _account(broker: BrokerValues, listener: str, mechanism: str) -> tuple[str, str] | None:

@@ -16,7 +16,14 @@ import jwt
 from wirebroker.config.security_views import OAuthSettings
 from wirebroker.config.values import SettingError
 from wirebroker.security.resources import Principal
-from wirebroker.security.sasl.exchange import Exchange, Means, Proof, Rejected, Step, as_text
+from wirebroker.security.sasl.exchange import (
+    Authentication,
+    AuthenticationFailed,
+    SaslContext,
+    SaslExchange,
+    SaslStep,
+    as_text,
+)
 
 logger = logging.getLogger("wirebroker.clients")
 
@@ -42,27 +49,27 @@ class OAuthBearer:
         except _UNREADABLE as error:
             raise SettingError(f"{_URL} gives no key set ({error}): check it.") from None
 
-    def __call__(self, means: Means) -> Exchange:
+    def __call__(self, means: SaslContext) -> SaslExchange:
         complaint = None
 
-        async def step(message: bytes) -> Step:
+        async def step(message: bytes) -> SaslStep:
             nonlocal complaint
             if complaint:  # The RFC has a client answer a refusal before it is thrown out.
                 raise complaint
             try:
-                return Step(b"", await self._prove(means, as_text(message)))
-            except Rejected as rejection:
+                return SaslStep(b"", await self._prove(means, as_text(message)))
+            except AuthenticationFailed as rejection:
                 complaint = rejection
-                return Step(b'{"status":"invalid_token"}')
+                return SaslStep(b'{"status":"invalid_token"}')
 
         return step
 
-    async def _prove(self, means: Means, message: str) -> Proof:
+    async def _prove(self, means: SaslContext, message: str) -> Authentication:
         settings, parts = self._settings, _MESSAGE.fullmatch(message)
         pairs = dict(each.split("=", 1) for each in parts[2].split("\x01")[:-1]) if parts else {}
         scheme, _, token = pairs.get("auth", "").partition(" ")
         if not parts or scheme.lower() != "bearer":
-            raise Rejected("the OAUTHBEARER message holds no bearer token")
+            raise AuthenticationFailed("the OAUTHBEARER message holds no bearer token")
         audience, token = settings.sasl_oauthbearer_expected_audience, token.strip()
         try:
             header = jwt.get_unverified_header(token)
@@ -80,21 +87,23 @@ class OAuthBearer:
             what = "issuer" if isinstance(error, jwt.InvalidIssuerError) else "audience"
             given = jwt.decode(token, options={"verify_signature": False}).get(what[:3])
             message = f"the token's {what}, {given!r:.200}, is not sasl.oauthbearer.expected.{what}"
-            raise Rejected(message) from None
+            raise AuthenticationFailed(message) from None
         except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
-            raise Rejected(f"the token is not valid: {str(error)[:200]!r}") from None
+            raise AuthenticationFailed(f"the token is not valid: {str(error)[:200]!r}") from None
         name = claims.get(settings.sasl_oauthbearer_sub_claim_name)
         if not (isinstance(name, str) and name.strip() and name.isprintable()):
-            raise Rejected(f"the token has no {settings.sasl_oauthbearer_sub_claim_name} claim")
+            raise AuthenticationFailed(
+                f"the token has no {settings.sasl_oauthbearer_sub_claim_name} claim"
+            )
         if parts[1] and parts[1] != name:
-            raise Rejected("a user cannot act as another")
-        return Proof(Principal.user(name.strip()), expires_ms)
+            raise AuthenticationFailed("a user cannot act as another")
+        return Authentication(Principal.user(name.strip()), expires_ms)
 
-    async def _key(self, means: Means, key_id: str | None) -> jwt.PyJWK:
+    async def _key(self, means: SaslContext, key_id: str | None) -> jwt.PyJWK:
         if not self._named(key_id) or self._is_due(key_id):
             await means.run_in_thread(partial(self._refresh, key_id))
         if len(named := self._named(key_id)) != 1:
-            raise Rejected("the token's key is not in the key set")
+            raise AuthenticationFailed("the token's key is not in the key set")
         return named[0]
 
     def _is_due(self, key_id: str | None) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 from wirebroker.security.resources import Principal
 from wirebroker.security.sasl.exchange import (
-    Converse,
-    Exchange,
-    Means,
-    Proof,
-    Rejected,
-    Step,
+    Authentication,
+    AuthenticationFailed,
+    SaslContext,
+    SaslExchange,
+    SaslStep,
+    SendToken,
     as_text,
 )
 
@@ -22,24 +22,24 @@ class Plain:
     def __init__(self, passwords: Mapping[str, str]) -> None:
         self._digests = {user: _digest(password) for user, password in passwords.items()}
 
-    def __call__(self, _means: Means) -> Exchange:
+    def __call__(self, _means: SaslContext) -> SaslExchange:
         return self._check
 
-    async def _check(self, message: bytes) -> Step:
+    async def _check(self, message: bytes) -> SaslStep:
         parts = as_text(message).split("\0")
         if len(parts) != 3:
-            raise Rejected(f"a PLAIN message has 3 parts, not {len(parts)}")
+            raise AuthenticationFailed(f"a PLAIN message has 3 parts, not {len(parts)}")
         acting_as, user, password = parts
         # Digests have one length, so the time taken tells nothing of a password's.
         is_right = hmac.compare_digest(_digest(password), self._digests.get(user, bytes(32)))
         if not (is_right and password):
-            raise Rejected("Invalid username or password", user)
+            raise AuthenticationFailed("Invalid username or password", user)
         if acting_as not in ("", user):
-            raise Rejected("a user cannot act as another")
-        return Step(b"", Proof(Principal.user(user)))
+            raise AuthenticationFailed("a user cannot act as another")
+        return SaslStep(b"", Authentication(Principal.user(user)))
 
 
-async def log_in(converse: Converse, user: str, password: str) -> None:
+async def log_in(converse: SendToken, user: str, password: str) -> None:
     await converse(f"\0{user}\0{password}".encode())
 
 

@@ -9,13 +9,13 @@ from functools import cache, partial
 
 from wirebroker.security.resources import Principal
 from wirebroker.security.sasl.exchange import (
-    Converse,
-    Credential,
-    Exchange,
-    Means,
-    Proof,
-    Rejected,
-    Step,
+    Authentication,
+    AuthenticationFailed,
+    SaslContext,
+    SaslExchange,
+    SaslStep,
+    ScramCredential,
+    SendToken,
     as_text,
 )
 
@@ -34,13 +34,13 @@ _SERVER_FIRST = re.compile(rf"r=([^,]+),s=({_BASE64}),i=([0-9]{{1,5}})")
 _CLIENT_FINAL = re.compile(rf"(c=({_BASE64}),r=([^,]+)(?:,[A-Za-z]+={_VALUE})*),p=({_BASE64})")
 
 
-def credential_of(mechanism: str, salted: bytes, salt: bytes, iterations: int) -> Credential:
+def credential_of(mechanism: str, salted: bytes, salt: bytes, iterations: int) -> ScramCredential:
     name = HASHES[mechanism]
     stored_key = hashlib.new(name, hmac.digest(salted, b"Client Key", name)).digest()
-    return Credential(salt, iterations, stored_key, hmac.digest(salted, b"Server Key", name))
+    return ScramCredential(salt, iterations, stored_key, hmac.digest(salted, b"Server Key", name))
 
 
-def _derive(mechanism: str, password: str) -> Credential:
+def _derive(mechanism: str, password: str) -> ScramCredential:
     salt = secrets.token_bytes(16)
     salted = _salted(mechanism, password, salt, LEAST_ITERATIONS)
     return credential_of(mechanism, salted, salt, LEAST_ITERATIONS)
@@ -58,42 +58,48 @@ class Scram:
         self._brokers = {brokers[0]: _derive(mechanism, brokers[1])} if brokers else {}
         self._pepper = secrets.token_bytes(32)
 
-    def __call__(self, means: Means) -> Exchange:
+    def __call__(self, means: SaslContext) -> SaslExchange:
         return _Exchange(self, means).step
 
-    async def look_up(self, means: Means, user: str, is_token: bool) -> tuple[Credential, Proof]:
+    async def look_up(
+        self, means: SaslContext, user: str, is_token: bool
+    ) -> tuple[ScramCredential, Authentication]:
         if is_token:
             if token := await means.token(user):
                 return await means.run_in_thread(partial(_derive, self.name, token[0])), token[1]
         else:
             stored = await means.credential(self.name, user, waits=user not in self._brokers)
             if credential := stored or self._brokers.get(user):
-                return credential, Proof(Principal.user(user))
+                return credential, Authentication(Principal.user(user))
         # It fails at the last step with the same words as a wrong password.
         salt = hmac.digest(self._pepper, user.encode(), "sha256")[:16]
-        return Credential(salt, LEAST_ITERATIONS, b"", b""), Proof(Principal.user(user))
+        return ScramCredential(salt, LEAST_ITERATIONS, b"", b""), Authentication(
+            Principal.user(user)
+        )
 
 
 class _Exchange:
-    def __init__(self, scram: Scram, means: Means) -> None:
+    def __init__(self, scram: Scram, means: SaslContext) -> None:
         self._scram = scram
         self._means = means
         self._said = ""
 
-    async def step(self, message: bytes) -> Step:
+    async def step(self, message: bytes) -> SaslStep:
         if len(message) > _MAX_MESSAGE_BYTES:
-            raise Rejected(f"a SCRAM message has at most {_MAX_MESSAGE_BYTES} bytes")
+            raise AuthenticationFailed(f"a SCRAM message has at most {_MAX_MESSAGE_BYTES} bytes")
         if not message.isascii():
-            raise Rejected("a SCRAM user name or message may have only ASCII characters")
+            raise AuthenticationFailed(
+                "a SCRAM user name or message may have only ASCII characters"
+            )
         text = as_text(message)
         return self._finish(text) if self._said else await self._begin(text)
 
-    async def _begin(self, text: str) -> Step:
+    async def _begin(self, text: str) -> SaslStep:
         if not (first := _CLIENT_FIRST.fullmatch(text)):
-            raise Rejected("the first SCRAM message is malformed")
+            raise AuthenticationFailed("the first SCRAM message is malformed")
         self._header, acting_as, bare, name, nonce, extensions = first.groups()
         if acting_as and acting_as != name:
-            raise Rejected("a user cannot act as another")
+            raise AuthenticationFailed("a user cannot act as another")
         user = name.replace("=2C", ",").replace("=3D", "=")
         is_token = "tokenauth=true" in extensions.lower().split(",")
         self._credential, self._proof = await self._scram.look_up(self._means, user, is_token)
@@ -101,11 +107,11 @@ class _Exchange:
         salt, iterations, _, _ = self._credential
         reply = f"r={self._nonce},s={_text(salt)},i={iterations}"
         self._said = f"{bare},{reply}"
-        return Step(reply.encode())
+        return SaslStep(reply.encode())
 
-    def _finish(self, text: str) -> Step:
+    def _finish(self, text: str) -> SaslStep:
         if not (final := _CLIENT_FINAL.fullmatch(text)):
-            raise Rejected("the last SCRAM message is malformed")
+            raise AuthenticationFailed("the last SCRAM message is malformed")
         unproved, header, nonce, proof = final.groups()
         name, (_, _, stored_key, server_key) = HASHES[self._scram.name], self._credential
         said = f"{self._said},{unproved}".encode()
@@ -116,8 +122,8 @@ class _Exchange:
             and nonce.endswith(self._nonce)  # librdkafka before 2.6.1 repeats its own part.
         ):
             message = f"invalid credentials with SASL mechanism {self._scram.name}"
-            raise Rejected(message, self._proof.principal.name)
-        return Step(f"v={_text(hmac.digest(server_key, said, name))}".encode(), self._proof)
+            raise AuthenticationFailed(message, self._proof.principal.name)
+        return SaslStep(f"v={_text(hmac.digest(server_key, said, name))}".encode(), self._proof)
 
 
 class ScramClient:
@@ -125,13 +131,13 @@ class ScramClient:
         self._hash = HASHES[mechanism]
         self._salted = cache(partial(_salted, mechanism))  # Slow by design; salts rarely change.
 
-    async def log_in(self, converse: Converse, user: str, password: str) -> None:
+    async def log_in(self, converse: SendToken, user: str, password: str) -> None:
         own_nonce = secrets.token_hex(16)
         bare = f"n={user.replace('=', '=3D').replace(',', '=2C')},r={own_nonce}"
         challenge = as_text(await converse(f"n,,{bare}".encode()))
         first = _SERVER_FIRST.fullmatch(challenge)
         if not first or not first[1].startswith(own_nonce) or int(first[3]) < LEAST_ITERATIONS:
-            raise Rejected("its SCRAM challenge is malformed")
+            raise AuthenticationFailed("its SCRAM challenge is malformed")
         salted = self._salted(password, b64decode(first[2]), int(first[3]))
         unproved = f"c={_text(b'n,,')},r={first[1]}"
         said = f"{bare},{challenge},{unproved}".encode()
@@ -140,7 +146,7 @@ class ScramClient:
         reply = await converse(f"{unproved},p={_text(_xor(client_key, signature))}".encode())
         expected = hmac.digest(hmac.digest(salted, b"Server Key", self._hash), said, self._hash)
         if not hmac.compare_digest(reply, f"v={_text(expected)}".encode()):
-            raise Rejected("it could not prove that it knows the password")
+            raise AuthenticationFailed("it could not prove that it knows the password")
 
 
 def _xor(one: bytes, other: bytes) -> bytes:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.host.disk import Bytes, Region
+from wirebroker.host.disk import Bytes, FileRegion
 from wirebroker.host.network import Channel, Chunk
 
 _PIECE_BYTES = 256 * 1024
@@ -93,7 +93,7 @@ def _pieces(chunks: Sequence[Chunk]) -> Iterator[Bytes]:
     """So that a large fetch is never in memory all at once."""
     for chunk in chunks:
         for start in range(0, len(chunk), _PIECE_BYTES):
-            if isinstance(chunk, Region):
+            if isinstance(chunk, FileRegion):
                 size = min(chunk.size - start, _PIECE_BYTES)
                 if len(piece := chunk.file.read_at(chunk.position + start, size)) < size:
                     raise ConnectionAbortedError("the log was cut while it was being sent")

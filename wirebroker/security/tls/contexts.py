@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import (
 
 from wirebroker.config.security_views import TlsSettings
 from wirebroker.config.values import SettingError, refusal
-from wirebroker.security.tls.stores import Identity, identity_of, trusted_by
+from wirebroker.security.tls.stores import KeyAndChain, identity_of, trusted_by
 
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _SUITES_OF_1_3 = {
@@ -67,7 +67,7 @@ def _context(side: "ssl._SSLMethod", settings: TlsSettings) -> ssl.SSLContext:
     return context
 
 
-def _load_identity(context: ssl.SSLContext, identity: Identity) -> None:
+def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
     """Python takes a key only from a file, so it passes through one under a one-time password."""
     password = secrets.token_hex(32).encode()
     locked = BestAvailableEncryption(password)

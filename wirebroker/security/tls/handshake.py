@@ -5,16 +5,18 @@ import ssl
 from wirebroker.config.security_views import TlsSettings
 from wirebroker.host.network import Channel
 from wirebroker.security.resources import ANONYMOUS, Principal
-from wirebroker.security.sasl.exchange import Rejected
+from wirebroker.security.sasl.exchange import AuthenticationFailed
 from wirebroker.security.tls.channel import TlsChannel
 from wirebroker.security.tls.contexts import client_context, server_context
-from wirebroker.security.tls.principals import NameMapper, distinguished_name
+from wirebroker.security.tls.principals import PrincipalMapper, distinguished_name
 
 
 class TlsServer:
     def __init__(self, settings: TlsSettings, *, names_clients: bool) -> None:
         self._context = server_context(settings)
-        self._mapper = NameMapper(settings.ssl_principal_mapping_rules) if names_clients else None
+        self._mapper = (
+            PrincipalMapper(settings.ssl_principal_mapping_rules) if names_clients else None
+        )
 
     async def accept(self, inner: Channel) -> tuple[Channel, Principal]:
         channel = TlsChannel(inner, self._context)
@@ -23,7 +25,7 @@ class TlsServer:
             return channel, ANONYMOUS
         name = distinguished_name(certificate)
         if (user := self._mapper.user_of(name)) is None:
-            raise Rejected(f"no rule in ssl.principal.mapping.rules matches {name!r}")
+            raise AuthenticationFailed(f"no rule in ssl.principal.mapping.rules matches {name!r}")
         return channel, Principal.user(user)
 
 
@@ -42,8 +44,8 @@ async def _shake_hands(channel: TlsChannel) -> bytes | None:
         return await channel.shake_hands()
     except ssl.SSLCertVerificationError as error:
         message = f"its certificate is not trusted ({error.verify_message}); see ssl.truststore.*"
-        raise Rejected(message) from None
+        raise AuthenticationFailed(message) from None
     except ssl.SSLError as error:
         cause = str(error.reason).replace("_", " ").lower()
         hint = "; is it set to use TLS?" if "version number" in cause else ""
-        raise Rejected(f"the TLS handshake failed: {cause}{hint}") from None
+        raise AuthenticationFailed(f"the TLS handshake failed: {cause}{hint}") from None

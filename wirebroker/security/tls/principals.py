@@ -27,7 +27,7 @@ class _Rule(NamedTuple):
         return {"L": user.lower(), "U": user.upper()}.get(self.case, user)
 
 
-class NameMapper:
+class PrincipalMapper:
     def __init__(self, text: str) -> None:
         self._rules: list[_Rule] = []
         rest = text.strip() or "DEFAULT"

@@ -25,12 +25,12 @@ _JAVAS_OWN_FORMATS = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS and JCEKS
 _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z ]+)-----([A-Za-z0-9+/=\s]+)-----END \1-----")
 
 
-class Identity(NamedTuple):
+class KeyAndChain(NamedTuple):
     key: PrivateKeyTypes
     chain: list[x509.Certificate]  # Its own first.
 
 
-def identity_of(settings: TlsSettings) -> Identity:
+def identity_of(settings: TlsSettings) -> KeyAndChain:
     if settings.ssl_keystore_key and settings.ssl_keystore_location:
         raise _both("ssl.keystore.key", "ssl.keystore.location")
     if settings.ssl_keystore_key:
@@ -53,7 +53,7 @@ def identity_of(settings: TlsSettings) -> Identity:
         raise SettingError(f"The first certificate in {setting} is not that of the key.")
     if (last := chain[0].not_valid_after_utc) < datetime.now(UTC):
         logger.warning("Clients will refuse the certificate in %s: it expired on %s", setting, last)
-    return Identity(key, chain)
+    return KeyAndChain(key, chain)
 
 
 def trusted_by(settings: TlsSettings) -> list[x509.Certificate] | None:

@@ -8,10 +8,16 @@ import trio
 from compat_tests.harness.waiting import PATIENCE_S
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint, ZooKeeperSettings
-from wirebroker.controller.backends.backend import Member
-from wirebroker.controller.backends.zookeeper.backend import open_registry
+from wirebroker.controller.backends.backend import LiveBroker
+from wirebroker.controller.backends.zookeeper.backend import open_backend
 from wirebroker.host.real.machine import RealHost
-from wirebroker.metadata.image import TOPIC_RESOURCE, Node, Overrides, PartitionState, TopicAdded
+from wirebroker.metadata.image import (
+    TOPIC_RESOURCE,
+    BrokerRegistration,
+    DynamicConfig,
+    PartitionState,
+    TopicAdded,
+)
 
 SHORT_MS = 1500  # For a session that is meant to expire.
 LONG_MS = 60_000  # Longer than a test's patience, so that no test passes by an expiry.
@@ -28,12 +34,14 @@ def registry_at(
         }
     )
     host = RealHost()
-    return open_registry(settings.view(ZooKeeperSettings), host, host.random, known_cluster)
+    return open_backend(settings.view(ZooKeeperSettings), host, host.random, known_cluster)
 
 
 def member(node_id):
     endpoint = Endpoint("PLAINTEXT", "localhost", 9000 + node_id)
-    return Member(Node(node_id, -1, (endpoint,), None, (f"disk-{node_id}",)), endpoint, ())
+    return LiveBroker(
+        BrokerRegistration(node_id, -1, (endpoint,), None, (f"disk-{node_id}",)), endpoint, ()
+    )
 
 
 @asynccontextmanager
@@ -83,7 +91,7 @@ def partitions(topic, indexes, replicas=(1, 2, 3)):
 def new_topic(name, count=1, settings=None, topic_id=None, **placement):
     return [
         TopicAdded(name, topic_id or name.encode().ljust(16, b"-")[:16]),
-        Overrides(TOPIC_RESOURCE, name, settings or {}),
+        DynamicConfig(TOPIC_RESOURCE, name, settings or {}),
         *partitions(name, range(count), **placement),
     ]
 

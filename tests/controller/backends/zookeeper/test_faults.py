@@ -19,9 +19,9 @@ from tests.controller.backends.zookeeper.stage import (
     registry_at,
     until,
 )
-from wirebroker.controller.backends.backend import Refused, Standing
-from wirebroker.controller.backends.store import Deposed
-from wirebroker.metadata.image import ProducerIdsTaken
+from wirebroker.controller.backends.backend import RegistrationRefused, SessionState
+from wirebroker.controller.backends.store import ControllerFenced
+from wirebroker.metadata.image import ProducerIdsAllocated
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 pytestmark = [pytest.mark.slow, pytest.mark.trio]
@@ -34,15 +34,15 @@ async def test_after_a_session_expiry_a_broker_registers_with_a_new_epoch(
         async with registry.join(member(1)) as first:
             term = await elected(first)
             proxy.cut()
-            await until(lambda: first.standing is Standing.SUSPENDED)
-            with pytest.raises(Deposed):
+            await until(lambda: first.standing is SessionState.SUSPENDED)
+            with pytest.raises(ControllerFenced):
                 await term.commit(*new_topic("late"))
             await until(lambda: (list(other.members), other.controller_id) == ([2], None))
             await elected(other)
             assert (list(first.members), first.controller_id) == ([1, 2], 1)  # As it last knew.
 
             proxy.heal()
-            await until(lambda: first.standing is Standing.EXPIRED)
+            await until(lambda: first.standing is SessionState.EXPIRED)
 
         async with registry.join(member(1)) as second:
             assert first.epoch < second.epoch == tree.exists("/brokers/ids/1").czxid
@@ -58,9 +58,9 @@ async def test_an_old_controller_writes_nothing_once_another_is_elected(direct, 
         tree.delete("/controller")
         new = await elected(second)
 
-        with pytest.raises(Deposed, match="Another broker"):
+        with pytest.raises(ControllerFenced, match="Another broker"):
             await old.commit(*new_topic("old"))
-        with pytest.raises(Deposed):
+        with pytest.raises(ControllerFenced):
             await old.store.load()
         await new.commit(*new_topic("new"))
 
@@ -117,8 +117,8 @@ async def test_after_a_lost_reply_to_a_commit_the_controller_reads_what_was_kept
     async with joined(proxied, 1) as session:
         term = await elected(session)
         proxy.lose_reply_to_multi()
-        with pytest.raises(Deposed):
-            await term.commit(ProducerIdsTaken(1000))
+        with pytest.raises(ControllerFenced):
+            await term.commit(ProducerIdsAllocated(1000))
 
         again = await elected(session)
 
@@ -135,7 +135,9 @@ async def test_a_quick_restart_waits_for_the_dead_session_to_end(proxy, proxied,
 
 async def test_a_live_brokers_node_is_neither_adopted_nor_deleted(direct, tree):
     async with joined(direct, 1) as first:
-        with pytest.raises(Refused, match=r"broker 1 is registered .* by another process"):
+        with pytest.raises(
+            RegistrationRefused, match=r"broker 1 is registered .* by another process"
+        ):
             async with joined(direct, 1, 700):
                 pass
 
@@ -147,8 +149,8 @@ async def test_a_failed_multi_is_noticed_though_kazoo_raises_nothing(direct, tre
         term = await elected(session)
         tree.create("/config/topics/orders")
 
-        with pytest.raises(Deposed, match="read again"):
-            await term.commit(ProducerIdsTaken(1000), *new_topic("orders"))
+        with pytest.raises(ControllerFenced, match="read again"):
+            await term.commit(ProducerIdsAllocated(1000), *new_topic("orders"))
 
         again = await elected(session)
         assert content(again.image) == content(term.image)
@@ -158,7 +160,7 @@ async def test_a_failed_multi_is_noticed_though_kazoo_raises_nothing(direct, tre
 async def test_lost_watches_are_set_again_and_what_was_missed_is_read(proxy, proxied, direct):
     async with joined(proxied, 1) as session:
         proxy.cut()
-        await until(lambda: session.standing is Standing.SUSPENDED)
+        await until(lambda: session.standing is SessionState.SUSPENDED)
         async with joined(direct, 2) as other:
             await elected(other)
             proxy.heal()
@@ -180,9 +182,9 @@ async def test_a_silent_link_is_noticed_though_requests_keep_flowing(proxy, prox
                     await trio.sleep(0.05)
 
             traffic.start_soon(ask_and_ask)
-            with trio.fail_after(LONG_MS / 2000), pytest.raises(Deposed):
+            with trio.fail_after(LONG_MS / 2000), pytest.raises(ControllerFenced):
                 await term.commit(*new_topic("orders"))
-            assert session.standing is Standing.SUSPENDED
+            assert session.standing is SessionState.SUSPENDED
             traffic.cancel_scope.cancel()
 
 
@@ -194,7 +196,7 @@ async def test_after_a_long_outage_the_same_session_goes_on(proxy, proxied):
         await until(lambda: proxy.attempts > attempts + 16)
         proxy.heal()
 
-        await until(lambda: session.standing is Standing.CONNECTED)
+        await until(lambda: session.standing is SessionState.CONNECTED)
         await (await elected(session)).commit(*new_topic("orders"))
 
 
@@ -236,7 +238,7 @@ async def test_each_part_of_a_big_write_is_fenced(proxy, proxied, direct, tree):
                 tree.set("/controller_epoch", b"2")
 
             tasks.start_soon(depose_after_the_first_part)
-            with pytest.raises(Deposed, match="Another broker"):
+            with pytest.raises(ControllerFenced, match="Another broker"):
                 await term.commit(*new_topic("wide", 3000))
 
     assert 0 < len(tree.get_children("/brokers/topics/wide/partitions")) < 3000
@@ -276,7 +278,7 @@ async def test_a_broker_whose_node_is_deleted_counts_as_expired(direct, tree):
     async with joined(direct, 1) as session:
         tree.delete("/brokers/ids/1")
 
-        await until(lambda: session.standing is Standing.EXPIRED)
+        await until(lambda: session.standing is SessionState.EXPIRED)
 
         assert list(session.members) == [1]
 

@@ -14,9 +14,9 @@ from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.waiting import PATIENCE_S
 from tests.controller.backends.zookeeper.stage import document, elected, joined, registry_at
 from tests.support.three_brokers import create
-from wirebroker.controller.backends.backend import Refused
+from wirebroker.controller.backends.backend import RegistrationRefused
 from wirebroker.controller.backends.zookeeper.address import parse_address
-from wirebroker.metadata.image import ProducerIdsTaken
+from wirebroker.metadata.image import ProducerIdsAllocated
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +45,7 @@ def refusal(directory, connect, *overrides):
     ],
 )
 def test_a_malformed_address_is_refused(text):
-    with pytest.raises(Refused, match=r"zookeeper\.connect is .*; write HOST:PORT"):
+    with pytest.raises(RegistrationRefused, match=r"zookeeper\.connect is .*; write HOST:PORT"):
         parse_address(text)
 
 
@@ -165,12 +165,14 @@ def test_a_zookeeper_that_comes_back_wiped(own_zookeeper, tmp_path):
 
 @pytest.mark.trio
 async def test_a_zookeeper_that_comes_back_from_an_old_backup(own_zookeeper, tmp_path):
-    with pytest.RaisesGroup(pytest.RaisesExc(Refused, match="has gone back from transaction")):
+    with pytest.RaisesGroup(
+        pytest.RaisesExc(RegistrationRefused, match="has gone back from transaction")
+    ):
         async with joined(own_zookeeper.address, 1) as session:
             term = await elected(session)
             shutil.copytree(own_zookeeper.data_dir, tmp_path / "backup")
             for block in range(1, 20):
-                await term.commit(ProducerIdsTaken(1000 * block))
+                await term.commit(ProducerIdsAllocated(1000 * block))
             own_zookeeper.kill()
             own_zookeeper.wipe()
             (tmp_path / "backup").rename(own_zookeeper.data_dir)

@@ -15,15 +15,15 @@ from tests.controller.backends.zookeeper.stage import (
     peek,
     registry_at,
 )
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.backends.store import Deposed, StoreFailed
+from wirebroker.controller.backends.store import ControllerFenced, StoreFailed
 from wirebroker.controller.backends.zookeeper import write_plan
 from wirebroker.metadata.image import (
-    Graveyard,
-    NodeRemoved,
-    Overrides,
-    ProducerIdsTaken,
+    BrokerUnregistered,
+    DeletedTopics,
+    DynamicConfig,
+    ProducerIdsAllocated,
     TopicRemoved,
 )
 
@@ -73,7 +73,7 @@ async def test_an_unregistered_broker_leaves_no_node(direct, tree):
     async with joined(direct, 1) as session:
         term = await elected(session)
         await term.commit(member(2).node, member(20).node)
-        await term.commit(NodeRemoved(2))
+        await term.commit(BrokerUnregistered(2))
 
     assert tree.get_children("/wirebroker/brokers") == ["20"]
     assert list((await peek(direct)).nodes) == [20]
@@ -83,10 +83,12 @@ async def test_topics_settings_and_producer_ids_are_in_kafkas_json(direct, tree)
     async with joined(direct, 1) as session:
         term = await elected(session)
         await term.commit(
-            *new_topic("orders", 2, COMPACT, bytes(15) + b"\1"), ProducerIdsTaken(1000)
+            *new_topic("orders", 2, COMPACT, bytes(15) + b"\1"), ProducerIdsAllocated(1000)
         )
-        await term.commit(MOVING, ProducerIdsTaken(2000))
-        await term.commit(Overrides(Resource.BROKER.value, "", {"log.retention.ms": "5"}))
+        await term.commit(MOVING, ProducerIdsAllocated(2000))
+        await term.commit(
+            DynamicConfig(ConfigResourceType.BROKER.value, "", {"log.retention.ms": "5"})
+        )
 
     assert document(tree, "/brokers/topics/orders") == {
         "version": 3,
@@ -112,13 +114,23 @@ async def test_topics_settings_and_producer_ids_are_in_kafkas_json(direct, tree)
 
 async def test_every_kind_of_change_is_read_back(direct, tree):
     commits = [
-        [member(1).node, member(10).node, member(2).node, Graveyard(("a",)), ProducerIdsTaken(5)],
+        [
+            member(1).node,
+            member(10).node,
+            member(2).node,
+            DeletedTopics(("a",)),
+            ProducerIdsAllocated(5),
+        ],
         [*new_topic("orders", 2, COMPACT), *new_topic("brief"), *new_topic("again", 3, COMPACT)],
         [MOVING, *partitions("orders", [2, 3]), member(2).node._replace(is_fenced=True)],
-        [TopicRemoved("brief"), Graveyard(("a", "b")), Overrides(2, "orders", {})],
+        [TopicRemoved("brief"), DeletedTopics(("a", "b")), DynamicConfig(2, "orders", {})],
         [TopicRemoved("again"), *new_topic("again", 2, topic_id=bytes(range(16)))],
-        [*new_topic("never", 2), TopicRemoved("never"), Overrides(4, "1", {"a": "b"})],
-        [Overrides(4, "1", {}), Overrides(16, "metrics", {"a": "b"}), Overrides(32, "no", {})],
+        [*new_topic("never", 2), TopicRemoved("never"), DynamicConfig(4, "1", {"a": "b"})],
+        [
+            DynamicConfig(4, "1", {}),
+            DynamicConfig(16, "metrics", {"a": "b"}),
+            DynamicConfig(32, "no", {}),
+        ],
     ]
     async with joined(direct, 1) as session:
         term = await elected(session)
@@ -146,7 +158,9 @@ async def test_any_name_of_a_group_is_one_node_of_its_own(direct, tree):
     names += ["\ufff0", "a b", "a+b", "é" * 16_000]
     async with joined(direct, 1) as session:
         term = await elected(session)
-        await term.commit(*(Overrides(Resource.GROUP.value, name, {"of": name}) for name in names))
+        await term.commit(
+            *(DynamicConfig(ConfigResourceType.GROUP.value, name, {"of": name}) for name in names)
+        )
 
     assert len(tree.get_children("/config/groups")) == len(names)
     assert content(await peek(direct)) == content(term.image)
@@ -187,7 +201,7 @@ async def test_a_commit_cut_short_anywhere_is_kept_whole_or_not_at_all(
                 try:
                     await term.commit(*changes)
                     break
-                except Deposed:
+                except ControllerFenced:
                     seen_by_a_newcomer = content(await peek(direct))
             term = await elected(session)
 
@@ -216,7 +230,7 @@ async def test_a_node_that_somebody_put_under_a_topic_does_not_save_it_from_dele
         await term.commit(*new_topic("orders", 2))
         tree.create("/brokers/topics/orders/partitions/1/note")
 
-        with pytest.raises(Deposed):
+        with pytest.raises(ControllerFenced):
             await term.commit(TopicRemoved("orders"))
 
         assert (await elected(session)).image.topics == {}

@@ -12,7 +12,7 @@ from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.proxy import ZooKeeperProxy
 from compat_tests.harness.zookeeper import ProcessCluster, ZooKeeper
 from tests.controller.backends.zookeeper.stage import elected, joined, new_topic, until
-from wirebroker.controller.backends.backend import Standing
+from wirebroker.controller.backends.backend import SessionState
 
 pytestmark = pytest.mark.slow
 
@@ -104,12 +104,12 @@ async def test_a_session_moves_to_another_server_though_requests_keep_flowing(
 
         # Each request puts off kazoo's ping, so that alone would notice nothing.
         async with trio.open_nursery() as traffic:
-            while standings <= {Standing.CONNECTED}:
+            while standings <= {SessionState.CONNECTED}:
                 traffic.start_soon(session.campaign)
                 await trio.sleep(0.2)
-        await until(lambda: session.standing is not Standing.SUSPENDED)
+        await until(lambda: session.standing is not SessionState.SUSPENDED)
 
-        assert session.standing is Standing.CONNECTED
+        assert session.standing is SessionState.CONNECTED
         await (await elected(session)).commit(*new_topic("orders"))
         assert tree.exists("/brokers/ids/1").ephemeralOwner == owner
 

@@ -1,12 +1,12 @@
 """A shard with topics that have partitions, and consumers that speak to it in either protocol."""
 
 from tests.coordinator.stage import REBALANCE_MS, Stage
-from wirebroker.config.definitions import Resource
-from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.config.definitions import ConfigResourceType
+from wirebroker.coordinator.groups.classic.members import ClientInfo
 from wirebroker.coordinator.groups.consumer import consumer_protocol as embedded
 from wirebroker.coordinator.groups.consumer.members import by_topic_id
-from wirebroker.coordinator.groups.group import Sender
-from wirebroker.metadata.image import Overrides, PartitionState
+from wirebroker.coordinator.groups.group import MemberIdentity
+from wirebroker.metadata.image import DynamicConfig, PartitionState
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
@@ -47,7 +47,7 @@ class ConsumerStage(Stage):
 
     def configure_group(self, settings):
         texts = {name: str(value) for name, value in settings.items()}
-        self.change_metadata(Overrides(Resource.GROUP, "g", texts))
+        self.change_metadata(DynamicConfig(ConfigResourceType.GROUP, "g", texts))
 
     def partitions(self, *topics):
         found = (self.image.topics[name] for name in topics)
@@ -62,7 +62,9 @@ class ConsumerStage(Stage):
     def commit_as(self, member_id, epoch, index=0, topic="orders"):
         value = OffsetCommitValue(7, -1, "", self.clock.now_ms, -1, self.image.topics[topic].id)
         commits = [(TopicPartition(topic, index), value)]
-        self.hosted.apply(self.shard.commit("g", Sender(member_id, None, epoch), commits, 9))
+        self.hosted.apply(
+            self.shard.commit("g", MemberIdentity(member_id, None, epoch), commits, 9)
+        )
 
     def stored(self):
         """Each record's key and value, oldest first."""
@@ -92,7 +94,7 @@ class Consumer:
         """Without acting on the reply, as if that were lost."""
         identity = {"member_epoch": self.epoch, "instance_id": self.stated.get("instance_id")}
         request = wire.Request(self.group_id, self.id, **identity | fields)
-        decision = self.stage.shard.consumers.heartbeat(request, Client("client", "/127.0.0.1"))
+        decision = self.stage.shard.consumers.heartbeat(request, ClientInfo("client", "/127.0.0.1"))
         return self.stage.hosted.apply(decision)
 
     def everything(self):
@@ -160,7 +162,7 @@ class ClassicConsumer:
         return self.join().sync()
 
     def heartbeat(self):
-        sender = Sender(self.id, self.instance_id, self.epoch)
+        sender = MemberIdentity(self.id, self.instance_id, self.epoch)
         return self.stage.hosted.apply(self.stage.shard.heartbeat("g", sender))
 
     def poll(self):

@@ -8,7 +8,7 @@ import pytest
 
 from wirebroker.coordinator.groups.consumer.assignors import (
     ASSIGNORS,
-    Candidate,
+    MemberSpec,
     assign_ranges,
     assign_uniformly,
 )
@@ -26,7 +26,7 @@ def random_group(random, *, alike, members=8, topics=5, most_partitions=12):
         for index in range(size + 1):
             if random.random() < 0.7:
                 random.choice(previous[: random.randint(1, len(previous))]).append((topic, index))
-    return [Candidate(f"m{n}", None, subscription(), p) for n, p in enumerate(previous)], sizes
+    return [MemberSpec(f"m{n}", None, subscription(), p) for n, p in enumerate(previous)], sizes
 
 
 def again(candidates, shares):
@@ -80,7 +80,7 @@ def test_uniform_moves_no_more_than_it_must_when_all_subscribe_alike():
 
 def test_uniform_spreads_each_topic_over_the_members():
     sizes = {b"hot": 4, b"cold": 4}
-    first, second = (Candidate(name, None, frozenset(sizes), ()) for name in "ab")
+    first, second = (MemberSpec(name, None, frozenset(sizes), ()) for name in "ab")
     alone = again([first], assign_uniformly([first], sizes))
 
     for candidates in ([first, second], [*alone, second]):
@@ -103,7 +103,7 @@ def test_uniform_is_even_with_hundreds_of_members_and_thousands_of_partitions(al
 def test_range_splits_topics_alike_with_static_members_first():
     sizes = {b"left": 5, b"right": 5}
     names = [("a", None), ("z", "one"), ("b", "two")]
-    candidates = [Candidate(*each, frozenset(sizes), ()) for each in names]
+    candidates = [MemberSpec(*each, frozenset(sizes), ()) for each in names]
 
     shares = assign_ranges(candidates, sizes)
 

@@ -1,12 +1,12 @@
 """Stream threads that speak to a real group shard, and hold what it tells them to."""
 
 from tests.coordinator.stage import Stage
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.coordinator.groups.streams.description import describe
 from wirebroker.coordinator.groups.streams.requests import read_heartbeat
 from wirebroker.coordinator.groups.streams.statuses import StatusCode
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Tasks, by_subtopology, read_tasks
-from wirebroker.metadata.image import Overrides, PartitionState
+from wirebroker.metadata.image import DynamicConfig, PartitionState
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 SESSION_MS, REBALANCE_MS = 45_000, 10_000
@@ -41,8 +41,11 @@ class StreamsStage(Stage):
         self.change_metadata(*added, *states)
 
     def configure(self, name, value):
-        values = {**self.image.overrides(Resource.GROUP, "g"), f"streams.{name}": str(value)}
-        self.change_metadata(Overrides(Resource.GROUP, "g", values))
+        values = {
+            **self.image.overrides(ConfigResourceType.GROUP, "g"),
+            f"streams.{name}": str(value),
+        }
+        self.change_metadata(DynamicConfig(ConfigResourceType.GROUP, "g", values))
 
     def send(self, request):
         heartbeat = read_heartbeat(request, "client", "/127.0.0.1")

@@ -6,15 +6,22 @@ from random import Random
 import pytest
 
 from wirebroker.coordinator.groups.streams.assignor import assign
-from wirebroker.coordinator.groups.streams.members import Member, Profile, Progress, Report
+from wirebroker.coordinator.groups.streams.members import (
+    CurrentAssignment,
+    MemberMetadata,
+    StreamsMember,
+    TaskOffsets,
+)
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 
 
 def members_of(names, held=None):
     """Those whose names start alike share a process."""
     return [
-        Member(
-            name, Profile(process_id=name[0]), Progress(assigned=(held or {}).get(name, NO_TASKS))
+        StreamsMember(
+            name,
+            MemberMetadata(process_id=name[0]),
+            CurrentAssignment(assigned=(held or {}).get(name, NO_TASKS)),
         )
         for name in names
     ]
@@ -71,7 +78,7 @@ def test_a_task_whose_member_has_gone_goes_to_its_standby():
 def test_a_task_goes_to_the_member_with_the_most_of_its_state_on_disk():
     (task,) = tasks_of(1)
     members = [
-        member._replace(report=Report({task: offset}))
+        member._replace(report=TaskOffsets({task: offset}))
         for member, offset in zip(members_of("abc"), (10, 900, 50), strict=True)
     ]
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.coordinator.groups.streams.stage import SESSION_MS, StreamsStage, Thread
 from wirebroker.config.settings import Settings
-from wirebroker.coordinator.groups.capacity import Limits
+from wirebroker.coordinator.groups.capacity import GroupLimits
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.record import read_records
@@ -48,7 +48,7 @@ def load_compacted(stage, random):
     log = [(r[2], r[3]) for batch in stage.replica.log.batches(0) for r in read_records(batch)]
     cleaned, keeps_tombstones = random.randint(0, len(log)), random.random() < 0.5
     last = {key: offset for offset, (key, _) in enumerate(log[:cleaned])}
-    shard = GroupShard(Settings({}), stage.clock, random, Limits())
+    shard = GroupShard(Settings({}), stage.clock, random, GroupLimits())
     for offset, (key, value) in enumerate(log):
         if offset >= cleaned or (last[key] == offset and (value or keeps_tombstones)):
             shard.replay(FORMATS.decode(key, value), offset, -1)

@@ -5,27 +5,29 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from wirebroker.controller.backends.backend import Member, Refused, Standing
-from wirebroker.controller.backends.store import Deposed, Store
+from wirebroker.controller.backends.backend import LiveBroker, RegistrationRefused, SessionState
+from wirebroker.controller.backends.store import ControllerFenced, MetadataStore
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
-from wirebroker.metadata.image import Change, Identity, Image
+from wirebroker.metadata.image import ClusterIdentity, MetadataImage, MetadataRecord
 from wirebroker.protocol.topics import id_to_text, new_id
 
 
-async def found_cluster(host: Host, store: Store, empty: Image, cluster_id: str | None) -> Image:
-    changes = [Identity(cluster_id or id_to_text(new_id(host.random)))]
+async def found_cluster(
+    host: Host, store: MetadataStore, empty: MetadataImage, cluster_id: str | None
+) -> MetadataImage:
+    changes = [ClusterIdentity(cluster_id or id_to_text(new_id(host.random)))]
     image = empty.after(changes, empty.version + 1)
     await store.commit(image, changes)
     return image
 
 
-class EmbeddedRegistry:
-    def __init__(self, store: Store, image: Image, founders: int) -> None:
+class EmbeddedBackend:
+    def __init__(self, store: MetadataStore, image: MetadataImage, founders: int) -> None:
         """No controller is elected until `founders` have joined, or it would fence the rest."""
         self.cluster_id = image.cluster_id
-        self.members: dict[int, Member] = {}
+        self.members: dict[int, LiveBroker] = {}
         self.controller_id: int | None = None
         self.changed = Signal()
         self._store = store
@@ -46,17 +48,19 @@ class EmbeddedRegistry:
         self._drop(node_id)
 
     def reconnect(self, node_id: int) -> None:
-        self._sessions[node_id].standing = Standing.EXPIRED
+        self._sessions[node_id].standing = SessionState.EXPIRED
         self.changed.fire()
 
-    async def peek(self) -> Image:
+    async def peek(self) -> MetadataImage:
         return self._image
 
     @asynccontextmanager
-    async def join(self, member: Member) -> AsyncIterator["_Session"]:
+    async def join(self, member: LiveBroker) -> AsyncIterator["_Session"]:
         node_id = member.node.id
         if node_id in self.members:
-            raise Refused(f"broker {node_id} is running already; give each broker its own id")
+            raise RegistrationRefused(
+                f"broker {node_id} is running already; give each broker its own id"
+            )
         self._last_epoch += 1
         self._awaited -= 1
         self.members[node_id] = member._replace(node=member.node._replace(epoch=self._last_epoch))
@@ -74,7 +78,7 @@ class EmbeddedRegistry:
             self.controller_id = self._term = None
         self.changed.fire()
 
-    async def seat(self, node_id: int) -> Store | None:
+    async def seat(self, node_id: int) -> MetadataStore | None:
         await wait(Condition(lambda: self._awaited <= 0, [self.changed]))
         async with self._writing:  # The last controller's last commit has ended.
             if self.controller_id not in (None, node_id) or node_id not in self.members:
@@ -83,44 +87,46 @@ class EmbeddedRegistry:
         self.changed.fire()
         return self._term
 
-    async def commit(self, term: "_Term", image: Image, changes: Sequence[Change]) -> None:
+    async def commit(
+        self, term: "_Term", image: MetadataImage, changes: Sequence[MetadataRecord]
+    ) -> None:
         async with self._writing:
             if term is not self._term:
-                raise Deposed("Another broker has become the controller.")
+                raise ControllerFenced("Another broker has become the controller.")
             await self._store.commit(image, changes)
             self._image = image
 
 
 class _Term:
-    def __init__(self, registry: EmbeddedRegistry) -> None:
+    def __init__(self, registry: EmbeddedBackend) -> None:
         self._registry = registry
 
-    async def load(self) -> Image:
+    async def load(self) -> MetadataImage:
         return await self._registry.peek()
 
-    async def commit(self, image: Image, changes: Sequence[Change]) -> None:
+    async def commit(self, image: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
         await self._registry.commit(self, image, changes)
 
 
 class _Session:
-    standing = Standing.CONNECTED
+    standing = SessionState.CONNECTED
 
-    def __init__(self, registry: EmbeddedRegistry, node_id: int, epoch: int) -> None:
+    def __init__(self, registry: EmbeddedBackend, node_id: int, epoch: int) -> None:
         self.epoch = epoch
         self.changed = registry.changed
-        self.members: Mapping[int, Member] = registry.members
+        self.members: Mapping[int, LiveBroker] = registry.members
         self._registry = registry
         self._node_id = node_id
         self._last_controller_id: int | None = None
 
     @property
     def controller_id(self) -> int | None:
-        is_in_touch = self.standing is Standing.CONNECTED
+        is_in_touch = self.standing is SessionState.CONNECTED
         return self._registry.controller_id if is_in_touch else self._last_controller_id
 
     def suspend(self) -> None:
         self.members, self._last_controller_id = dict(self.members), self.controller_id
-        self.standing = Standing.SUSPENDED
+        self.standing = SessionState.SUSPENDED
 
-    async def campaign(self) -> Store | None:
+    async def campaign(self) -> MetadataStore | None:
         return await self._registry.seat(self._node_id)

@@ -8,21 +8,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.controller.backends.store import StoreFailed
 from wirebroker.host.machine import Host
 from wirebroker.log import reserve
 from wirebroker.metadata.image import (
     TOPIC_RESOURCE,
-    Change,
-    Graveyard,
-    Identity,
-    Image,
-    Node,
-    NodeRemoved,
-    Overrides,
+    BrokerRegistration,
+    BrokerUnregistered,
+    ClusterIdentity,
+    DeletedTopics,
+    DynamicConfig,
+    MetadataImage,
+    MetadataRecord,
     PartitionState,
-    ProducerIdsTaken,
+    ProducerIdsAllocated,
     Row,
     TopicAdded,
     TopicRemoved,
@@ -46,24 +46,24 @@ _VERSION_PATH = "version"
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
 
 
-def _path(change: Change) -> str:
+def _path(change: MetadataRecord) -> str:
     """A topic's own document sorts before those of its partitions, and they share its prefix."""
     match change:
-        case Identity():
+        case ClusterIdentity():
             return "cluster"
-        case ProducerIdsTaken():
+        case ProducerIdsAllocated():
             return "producer-ids"
-        case Graveyard():
+        case DeletedTopics():
             return "graveyard"
         case Row():
             return f"rows/{change.place}"
-        case Node() | NodeRemoved():
+        case BrokerRegistration() | BrokerUnregistered():
             return f"brokers/{change.id}"
         case TopicAdded(name) | TopicRemoved(name):
             return f"topics/{name}/"
         case PartitionState(topic, partition):
             return f"topics/{topic}/partitions/{partition}"
-        case Overrides(resource_type, name) if resource_type == TOPIC_RESOURCE:
+        case DynamicConfig(resource_type, name) if resource_type == TOPIC_RESOURCE:
             return f"topics/{name}/settings"
     return f"settings/{change.resource_type}/{change.resource_name.encode().hex()}"
 
@@ -80,18 +80,18 @@ class SqliteStore:
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from None
 
-    async def load(self) -> Image:
+    async def load(self) -> MetadataImage:
         try:
             synchronous = "FULL" if self._host.is_durable else "OFF"
             self._database.executescript(_SET_UP.format(synchronous=synchronous))
             rows = dict(self._database.execute("SELECT path, body FROM documents ORDER BY path"))
             version = int(rows.pop(_VERSION_PATH, 0))
             changes = [from_document(json.loads(body)) for body in rows.values()]
-            return Image().after(changes, version)
+            return MetadataImage().after(changes, version)
         except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
             raise self._failure(error) from None
 
-    async def commit(self, image: Image, changes: Sequence[Change]) -> None:
+    async def commit(self, image: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
         rows = [(_path(change), _body(change)) for change in changes]
         rows.append((_VERSION_PATH, str(image.version)))
         may_use_reserve = not any(map(_is_addition, changes))
@@ -147,15 +147,15 @@ class SqliteStore:
         self._database.close()
 
 
-def _is_addition(change: Change) -> bool:
+def _is_addition(change: MetadataRecord) -> bool:
     """A client that keeps asking for these must not use up the room that a deletion will need."""
     match change:
         case PartitionState():
             return change.partition_epoch == 0
         case Row():
             return change.fields is not None
-        case Overrides():
-            return change.resource_type not in (Resource.TOPIC, Resource.BROKER)
+        case DynamicConfig():
+            return change.resource_type not in (ConfigResourceType.TOPIC, ConfigResourceType.BROKER)
     return isinstance(change, TopicAdded)
 
 
@@ -163,7 +163,7 @@ def _is_for_lack_of_room(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", None) in _NO_ROOM
 
 
-def _body(change: Change) -> str | None:
-    is_removal = isinstance(change, TopicRemoved | NodeRemoved)
+def _body(change: MetadataRecord) -> str | None:
+    is_removal = isinstance(change, TopicRemoved | BrokerUnregistered)
     is_removal |= isinstance(change, Row) and change.fields is None
     return None if is_removal else json.dumps(to_document(change))

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from wirebroker.controller.backends.backend import Refused
+from wirebroker.controller.backends.backend import RegistrationRefused
 
 _LABEL = r"[A-Za-z0-9_-]{1,63}"
 _SERVER = re.compile(rf"(?:(?:{_LABEL}\.)*{_LABEL}\.?|\[[0-9A-Fa-f:.]+\])(?::([0-9]{{1,5}}))?")
@@ -11,7 +11,7 @@ _SERVER = re.compile(rf"(?:(?:{_LABEL}\.)*{_LABEL}\.?|\[[0-9A-Fa-f:.]+\])(?::([0
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\uf8ff\ufff0-\U0010ffff]")
 
 
-class Address(NamedTuple):
+class ConnectString(NamedTuple):
     servers: str
     chroot: str  # Empty for the root.
 
@@ -23,7 +23,7 @@ class Address(NamedTuple):
         return self.servers + self.chroot
 
 
-def parse_address(text: str) -> Address:
+def parse_address(text: str) -> ConnectString:
     listed, _, path = text.strip().partition("/")
     servers = [each.strip() for each in listed.split(",")]
     names = path.removesuffix("/").split("/") if path else []
@@ -33,10 +33,10 @@ def parse_address(text: str) -> Address:
             raise _malformed(text, f"{server!r} is not a host and a port")
     if {"", ".", ".."} & set(names) or _FORBIDDEN.search(path) or names[:1] == ["zookeeper"]:
         raise _malformed(text, f"{'/' + path!r} is not a path that ZooKeeper allows")
-    return Address(",".join(servers), "".join(f"/{name}" for name in names))
+    return ConnectString(",".join(servers), "".join(f"/{name}" for name in names))
 
 
-def _malformed(text: str, fault: str) -> Refused:
-    return Refused(
+def _malformed(text: str, fault: str) -> RegistrationRefused:
+    return RegistrationRefused(
         f"zookeeper.connect is {text!r}, where {fault}; write HOST:PORT[,HOST:PORT...][/chroot]"
     )

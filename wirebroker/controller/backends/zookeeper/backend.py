@@ -9,16 +9,21 @@ from typing import TypeVar
 import trio
 
 from wirebroker.config.views import ZooKeeperSettings
-from wirebroker.controller.backends.backend import Member, Refused, Session, Standing
+from wirebroker.controller.backends.backend import (
+    BackendSession,
+    LiveBroker,
+    RegistrationRefused,
+    SessionState,
+)
 from wirebroker.controller.backends.zookeeper.address import parse_address
 from wirebroker.controller.backends.zookeeper.cluster_id import found_cluster, read_cluster_id
-from wirebroker.controller.backends.zookeeper.connection import Connection, OutOfTouch
+from wirebroker.controller.backends.zookeeper.connection import ConnectionLost, ZooKeeperConnection
 from wirebroker.controller.backends.zookeeper.session import ZooKeeperSession, await_turn
-from wirebroker.controller.backends.zookeeper.tree_reader import Survey
+from wirebroker.controller.backends.zookeeper.tree_reader import TreeReader
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.topics import id_to_text, new_id
 
 logger = logging.getLogger("wirebroker.zookeeper")
@@ -30,26 +35,26 @@ _RETRY_PAUSE_S = 0.1
 
 
 @asynccontextmanager
-async def open_registry(
+async def open_backend(
     settings: ZooKeeperSettings, clock: Clock, random: Random, known_cluster: tuple[str, str] | None
-) -> AsyncIterator["ZooKeeperRegistry"]:
+) -> AsyncIterator["ZooKeeperBackend"]:
     """`known_cluster` is a data directory that has been in use, and the id of its cluster."""
-    registry = ZooKeeperRegistry(settings, clock)
+    registry = ZooKeeperBackend(settings, clock)
     await registry.identify(settings.cluster_id or id_to_text(new_id(random)), known_cluster)
     yield registry
 
 
-class ZooKeeperRegistry:
+class ZooKeeperBackend:
     def __init__(self, settings: ZooKeeperSettings, clock: Clock) -> None:
         self.cluster_id = ""
         self._address = parse_address(settings.zookeeper_connect or "")
         self._timeout_ms = settings.zookeeper_session_timeout_ms
         self._patience_ms = settings.zookeeper_connection_timeout_ms or self._timeout_ms
         self._clock = clock
-        self._joined: Connection | None = None  # The last that a session had.
+        self._joined: ZooKeeperConnection | None = None  # The last that a session had.
 
     async def identify(self, spare_id: str, known_cluster: tuple[str, str] | None) -> None:
-        async def read_or_found(connection: Connection) -> str | None:
+        async def read_or_found(connection: ZooKeeperConnection) -> str | None:
             while not (found := await read_cluster_id(connection)) and not known_cluster:
                 await found_cluster(connection, spare_id)
             if connection.timeout_ms != self._timeout_ms:
@@ -61,7 +66,7 @@ class ZooKeeperRegistry:
 
         found = await self._visit(read_or_found)
         if known_cluster and found != known_cluster[1]:
-            raise Refused(
+            raise RegistrationRefused(
                 f"{known_cluster[0]} belongs to cluster {known_cluster[1]}, but ZooKeeper at "
                 f"{self._address} holds {_named(found)}; correct zookeeper.connect, restore "
                 "ZooKeeper's data, or choose another --data-dir"
@@ -71,31 +76,31 @@ class ZooKeeperRegistry:
     async def await_vacancy(self, node_id: int) -> None:
         await self._visit(lambda connection: await_turn(connection, self._clock, node_id))
 
-    async def peek(self) -> Image:
-        return await self._visit(lambda connection: Survey(connection).take(version=0))
+    async def peek(self) -> MetadataImage:
+        return await self._visit(lambda connection: TreeReader(connection).take(version=0))
 
-    async def _visit(self, errand: Callable[[Connection], Awaitable[T]]) -> T:
+    async def _visit(self, errand: Callable[[ZooKeeperConnection], Awaitable[T]]) -> T:
         """For a broker that is starting, and so gives up on a ZooKeeper that is away."""
         deadline_ms = self._clock.monotonic_ms() + self._patience_ms
         while (left_ms := deadline_ms - self._clock.monotonic_ms()) > 0:
-            with suppress(OutOfTouch):
+            with suppress(ConnectionLost):
                 async with self._connected(left_ms) as connection:
                     return await errand(connection)
-        raise Refused(
+        raise RegistrationRefused(
             f"cannot reach ZooKeeper at {self._address.servers} within {self._patience_ms} ms; "
             "start it, correct zookeeper.connect, or raise zookeeper.connection.timeout.ms"
         )
 
     @asynccontextmanager
-    async def _connected(self, patience_ms: float) -> AsyncIterator[Connection]:
+    async def _connected(self, patience_ms: float) -> AsyncIterator[ZooKeeperConnection]:
         """If it has not connected in that time, its first call says so."""
-        connection = Connection(self._address, self._timeout_ms, self._patience_ms)
+        connection = ZooKeeperConnection(self._address, self._timeout_ms, self._patience_ms)
         async with connection.opened():
             await wait(connection.is_settled, patience_ms)
             yield connection
 
     @asynccontextmanager
-    async def join(self, member: Member) -> AsyncIterator[Session]:
+    async def join(self, member: LiveBroker) -> AsyncIterator[BackendSession]:
         while True:
             seen_zxid = self._seen_zxid
             async with self._connected(self._timeout_ms) as connection:
@@ -114,9 +119,11 @@ class ZooKeeperRegistry:
     def _seen_zxid(self) -> int:
         return self._joined.last_zxid if self._joined else 0
 
-    async def _attend_outages(self, connection: Connection) -> None:
+    async def _attend_outages(self, connection: ZooKeeperConnection) -> None:
         """A server that has lost data hangs up on a session that saw more, so ask with another."""
-        is_away = Condition(lambda: connection.standing is Standing.SUSPENDED, [connection.changed])
+        is_away = Condition(
+            lambda: connection.standing is SessionState.SUSPENDED, [connection.changed]
+        )
         while True:
             await wait(is_away)
             logger.warning("Out of touch with ZooKeeper at %s; serving as before", self._address)
@@ -126,22 +133,22 @@ class ZooKeeperRegistry:
                 async with self._connected(_PROBE_INTERVAL_MS) as probe:
                     await self._recognise(probe, seen_zxid)
                 await wait(connection.is_settled, _PROBE_INTERVAL_MS)
-            if connection.standing is Standing.CONNECTED:
+            if connection.standing is SessionState.CONNECTED:
                 logger.info("In touch with ZooKeeper again")
 
-    async def _recognise(self, connection: Connection, seen_zxid: int) -> bool:
+    async def _recognise(self, connection: ZooKeeperConnection, seen_zxid: int) -> bool:
         """False if it did not answer. `seen_zxid` dates from before this connection was made."""
         try:
             found = await read_cluster_id(connection)
-        except OutOfTouch:
+        except ConnectionLost:
             return False
         if found != self.cluster_id:
-            raise Refused(
+            raise RegistrationRefused(
                 f"ZooKeeper at {self._address} has lost cluster {self.cluster_id}, and now holds "
                 f"{_named(found)}; restore ZooKeeper's data, then start the broker again"
             )
         if connection.last_zxid < seen_zxid:
-            raise Refused(
+            raise RegistrationRefused(
                 f"ZooKeeper at {self._address} has gone back from transaction {seen_zxid} to "
                 f"{connection.last_zxid}; restore its latest data, or stop every broker and "
                 "start them again on what it holds"

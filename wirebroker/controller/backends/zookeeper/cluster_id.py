@@ -2,19 +2,19 @@
 
 from contextlib import suppress
 
-from wirebroker.controller.backends.backend import Refused
+from wirebroker.controller.backends.backend import RegistrationRefused
 from wirebroker.controller.backends.zookeeper import znodes
 from wirebroker.controller.backends.zookeeper.connection import (
-    Action,
-    Conflict,
-    Connection,
-    Operation,
+    MultiConflict,
+    Op,
+    OpType,
+    ZooKeeperConnection,
 )
 
 _NEEDED = (*znodes.skeleton(""), znodes.CONTROLLER, znodes.PRODUCER_IDS)
 
 
-async def read_cluster_id(connection: Connection) -> str | None:
+async def read_cluster_id(connection: ZooKeeperConnection) -> str | None:
     """None where no cluster has been founded."""
     address = connection.address
     (names,) = await connection.children(["/"])
@@ -22,7 +22,7 @@ async def read_cluster_id(connection: Connection) -> str | None:
     if not taken:
         return None
     if znodes.OURS not in taken:
-        raise Refused(
+        raise RegistrationRefused(
             f"ZooKeeper at {address} holds {taken[0]} of an Apache Kafka cluster, or of something "
             "else that is not wirebroker; end zookeeper.connect with a chroot of its own"
         )
@@ -30,21 +30,21 @@ async def read_cluster_id(connection: Connection) -> str | None:
     try:
         found = znodes.decode_format(marker.data if marker else b"")
         if found > znodes.FORMAT:
-            raise Refused(
+            raise RegistrationRefused(
                 f"ZooKeeper at {address} holds a cluster in format {found}, and this wirebroker "
                 f"reads format {znodes.FORMAT}; upgrade it"
             )
         return znodes.decode_cluster_id(identity.data if identity else b"")
     except znodes.MALFORMED:
-        raise Refused(
+        raise RegistrationRefused(
             f"{znodes.OURS} or {znodes.CLUSTER_ID} in ZooKeeper at {address} is missing or "
             "unreadable; restore it from a backup, or choose another chroot in zookeeper.connect"
         ) from None
 
 
-async def found_cluster(connection: Connection, cluster_id: str) -> None:
+async def found_cluster(connection: ZooKeeperConnection, cluster_id: str) -> None:
     """In one multi. Where another broker is first, its cluster stands."""
     await connection.make_chroot()
     nodes = znodes.skeleton(cluster_id)
-    with suppress(Conflict):
-        await connection.write([Operation(Action.CREATE, *node) for node in nodes.items()])
+    with suppress(MultiConflict):
+        await connection.write([Op(OpType.CREATE, *node) for node in nodes.items()])

@@ -12,8 +12,8 @@ from kazoo import exceptions as errors
 from kazoo.client import KazooClient
 from kazoo.protocol.states import KazooState
 
-from wirebroker.controller.backends.backend import Refused, Standing
-from wirebroker.controller.backends.zookeeper.address import Address
+from wirebroker.controller.backends.backend import RegistrationRefused, SessionState
+from wirebroker.controller.backends.zookeeper.address import ConnectString
 from wirebroker.controller.backends.zookeeper.timeouts import TimeoutHandler
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
@@ -24,9 +24,9 @@ _WINDOW = 64
 _RETRY = {"max_tries": -1, "delay": 0.05, "max_delay": 0.5}  # Its own pauses grow to an hour.
 _CLOSE_PATIENCE_S = 1
 _STANDINGS = {
-    KazooState.CONNECTED: Standing.CONNECTED,
-    KazooState.SUSPENDED: Standing.SUSPENDED,
-    KazooState.LOST: Standing.EXPIRED,
+    KazooState.CONNECTED: SessionState.CONNECTED,
+    KazooState.SUSPENDED: SessionState.SUSPENDED,
+    KazooState.LOST: SessionState.EXPIRED,
 }
 _LINK_ERRORS = (
     errors.ConnectionLoss,
@@ -42,7 +42,7 @@ _CONFLICTS = (
 )
 
 
-class OutOfTouch(Exception):
+class ConnectionLost(Exception):
     """No answer came. A write may have been kept, or may yet be."""
 
 
@@ -53,7 +53,7 @@ class Znode(NamedTuple):
     owner: int  # The session of an ephemeral node.
 
 
-class Action(Enum):
+class OpType(Enum):
     CREATE = auto()
     CREATE_EPHEMERAL = auto()
     SET = auto()
@@ -61,34 +61,34 @@ class Action(Enum):
     CHECK = auto()
 
 
-class Operation(NamedTuple):
-    action: Action
+class Op(NamedTuple):
+    action: OpType
     path: str
     data: bytes = b""
     version: int = -1  # Any.
 
 
-class Conflict(Exception):
+class MultiConflict(Exception):
     """The tree is not as one operation of a multi expected, so none of them was kept."""
 
-    def __init__(self, operation: Operation, cause: str) -> None:
+    def __init__(self, operation: Op, cause: str) -> None:
         super().__init__(f"{operation.path}: {cause}")
         self.operation = operation
 
 
-class Connection:
+class ZooKeeperConnection:
     """Once expired it stays so, though kazoo would go on with a new session.
 
     Paths are below the chroot. Every call has a deadline, and fails at once while out of touch.
     """
 
-    def __init__(self, address: Address, timeout_ms: int, connect_timeout_ms: int) -> None:
+    def __init__(self, address: ConnectString, timeout_ms: int, connect_timeout_ms: int) -> None:
         self.address = address
         self.changed = Signal()  # Its standing.
         self.stirred = Signal()  # A watch has fired, or has been lost.
         self.session_id = 0
         self.last_zxid = 0
-        self._standing = Standing.SUSPENDED
+        self._standing = SessionState.SUSPENDED
         self._overdue: list[Any] = []
         self._token = trio.lowlevel.current_trio_token()
         self._handler = TimeoutHandler(address.server_count, timeout_ms, connect_timeout_ms)
@@ -111,14 +111,14 @@ class Connection:
         return self._handler.session_timeout_ms
 
     @property
-    def standing(self) -> Standing:
-        is_silent = self._standing is Standing.CONNECTED and self._overdue
-        return Standing.SUSPENDED if is_silent else self._standing
+    def standing(self) -> SessionState:
+        is_silent = self._standing is SessionState.CONNECTED and self._overdue
+        return SessionState.SUSPENDED if is_silent else self._standing
 
     @property
     def is_settled(self) -> Condition:
         """That it is connected, or never will be."""
-        return Condition(lambda: self.standing is not Standing.SUSPENDED, [self.changed])
+        return Condition(lambda: self.standing is not SessionState.SUSPENDED, [self.changed])
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -128,7 +128,7 @@ class Connection:
         try:
             yield
         finally:
-            self._note_standing(Standing.EXPIRED, 0)
+            self._note_standing(SessionState.EXPIRED, 0)
             with trio.move_on_after(_CLOSE_PATIENCE_S, shield=True):
                 await trio.to_thread.run_sync(self._close, abandon_on_cancel=True)
 
@@ -159,25 +159,25 @@ class Connection:
                 with suppress(errors.NodeExistsError):
                     await self._call(partial(self._client.create_async, path), path)
 
-    async def write(self, operations: Sequence[Operation]) -> None:
+    async def write(self, operations: Sequence[Op]) -> None:
         """All or none, as one multi."""
         multi = self._client.transaction()
         for action, path, data, version in operations:
             rooted = self._rooted(path)
             match action:
-                case Action.CREATE | Action.CREATE_EPHEMERAL:
-                    multi.create(rooted, data, ephemeral=action is Action.CREATE_EPHEMERAL)
-                case Action.SET:
+                case OpType.CREATE | OpType.CREATE_EPHEMERAL:
+                    multi.create(rooted, data, ephemeral=action is OpType.CREATE_EPHEMERAL)
+                case OpType.SET:
                     multi.set_data(rooted, data, version)
-                case Action.DELETE:
+                case OpType.DELETE:
                     multi.delete(rooted, version)
-                case Action.CHECK:
+                case OpType.CHECK:
                     multi.check(rooted, version)
         outcomes = await self._call(multi.commit_async, self._rooted(operations[0].path))
         # A multi that fails raises nothing. Those before the culprit say that they were undone.
         for operation, outcome in zip(operations, outcomes, strict=True):
             if isinstance(outcome, _CONFLICTS):
-                raise Conflict(operation, type(outcome).__name__)
+                raise MultiConflict(operation, type(outcome).__name__)
             if isinstance(outcome, Exception) and not isinstance(outcome, errors.RolledBackError):
                 raise self._failure(outcome, self._rooted(operation.path))
 
@@ -205,8 +205,8 @@ class Connection:
         return self._value(result, path)
 
     def _check_connected(self) -> None:
-        if self.standing is not Standing.CONNECTED:
-            raise OutOfTouch(f"ZooKeeper at {self.address} is out of reach.")
+        if self.standing is not SessionState.CONNECTED:
+            raise ConnectionLost(f"ZooKeeper at {self.address} is out of reach.")
 
     async def _await_result(self, result: Any) -> None:
         answered = Signal()
@@ -227,21 +227,21 @@ class Connection:
 
     def _value(self, result: Any, path: str) -> Any:
         if not result.ready():
-            raise OutOfTouch(f"ZooKeeper at {self.address} did not answer in time.")
+            raise ConnectionLost(f"ZooKeeper at {self.address} did not answer in time.")
         if result.exception:
             raise self._failure(result.exception, path)
         return result.value
 
     def _failure(self, error: Exception, path: str) -> Exception:
         if isinstance(error, _LINK_ERRORS):
-            return OutOfTouch(f"The connection to ZooKeeper at {self.address} was lost.")
-        return Refused(
+            return ConnectionLost(f"The connection to ZooKeeper at {self.address} was lost.")
+        return RegistrationRefused(
             f"ZooKeeper at {self.address.servers} refuses {path} ({type(error).__name__}); "
             "check its ACLs and quotas, or choose another chroot in zookeeper.connect"
         )
 
-    def _note_standing(self, standing: Standing, session_id: int) -> None:
-        if self._standing is not Standing.EXPIRED:
+    def _note_standing(self, standing: SessionState, session_id: int) -> None:
+        if self._standing is not SessionState.EXPIRED:
             self._standing, self.session_id = standing, self.session_id or session_id
             self.changed.fire()
             self.stirred.fire()

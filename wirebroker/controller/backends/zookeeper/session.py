@@ -6,16 +6,16 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.controller.backends.backend import Member, Refused, Standing
-from wirebroker.controller.backends.store import Store
+from wirebroker.controller.backends.backend import LiveBroker, RegistrationRefused, SessionState
+from wirebroker.controller.backends.store import MetadataStore
 from wirebroker.controller.backends.zookeeper import znodes as layout
 from wirebroker.controller.backends.zookeeper.connection import (
-    Action,
-    Conflict,
-    Connection,
-    Operation,
-    OutOfTouch,
+    ConnectionLost,
+    MultiConflict,
+    Op,
+    OpType,
     Znode,
+    ZooKeeperConnection,
 )
 from wirebroker.controller.backends.zookeeper.store import ZooKeeperStore
 from wirebroker.host.machine import Clock
@@ -29,9 +29,9 @@ _STRANGER = -1  # Holds the seat, and is no broker of ours.
 
 
 class ZooKeeperSession:
-    def __init__(self, connection: Connection, clock: Clock, member: Member) -> None:
+    def __init__(self, connection: ZooKeeperConnection, clock: Clock, member: LiveBroker) -> None:
         self.epoch = -1  # Until it has registered.
-        self.members: Mapping[int, Member] = {}
+        self.members: Mapping[int, LiveBroker] = {}
         self.controller_id: int | None = None
         self.changed = Signal()
         self._connection = connection
@@ -47,17 +47,17 @@ class ZooKeeperSession:
         connection.stirred.connect(self._note_stale)
 
     @property
-    def standing(self) -> Standing:
-        return Standing.EXPIRED if self._is_evicted else self._connection.standing
+    def standing(self) -> SessionState:
+        return SessionState.EXPIRED if self._is_evicted else self._connection.standing
 
     async def register(self) -> bool:
         """False if the session expired first."""
-        while self.standing is not Standing.EXPIRED:
+        while self.standing is not SessionState.EXPIRED:
             try:
                 self.epoch = (await self._claim_id()).created_zxid
                 await self._refresh()
                 return not self._is_evicted
-            except OutOfTouch:
+            except ConnectionLost:
                 await self._await_touch()
         return False
 
@@ -69,40 +69,38 @@ class ZooKeeperSession:
 
     async def _create_node(self) -> None:
         data = layout.encode_member(self._member, self._clock.wall_ms())
-        folder = Operation(Action.CHECK, layout.MEMBERS)
+        folder = Op(OpType.CHECK, layout.MEMBERS)
         try:
-            await self._connection.write(
-                [folder, Operation(Action.CREATE_EPHEMERAL, self._path, data)]
-            )
-        except Conflict as conflict:
+            await self._connection.write([folder, Op(OpType.CREATE_EPHEMERAL, self._path, data)])
+        except MultiConflict as conflict:
             if conflict.operation == folder:
                 raise self._damaged(layout.MEMBERS) from None
 
     async def follow(self) -> None:
         has_news = Condition(lambda: self._is_stale, [self._connection.stirred])
-        while self.standing is not Standing.EXPIRED:
+        while self.standing is not SessionState.EXPIRED:
             await wait(has_news)
             try:
                 await self._refresh()
-            except OutOfTouch:
+            except ConnectionLost:
                 await self._await_touch()
 
-    async def campaign(self) -> Store | None:
+    async def campaign(self) -> MetadataStore | None:
         connection = self._connection
-        with suppress(OutOfTouch, Conflict):
+        with suppress(ConnectionLost, MultiConflict):
             # The epoch first: whoever takes the seat after this reading changes its version.
             epoch, seat = await connection.read([layout.CONTROLLER_EPOCH, layout.CONTROLLER])
             if epoch is None or not epoch.data.isdigit():
                 raise self._damaged(layout.CONTROLLER_EPOCH)
             if seat is None:
                 data = layout.encode_controller(self._node_id, self._clock.wall_ms())
-                sit = Operation(Action.CREATE_EPHEMERAL, layout.CONTROLLER, data)
+                sit = Op(OpType.CREATE_EPHEMERAL, layout.CONTROLLER, data)
             elif seat.owner == connection.session_id:
-                sit = Operation(Action.CHECK, layout.CONTROLLER)
+                sit = Op(OpType.CHECK, layout.CONTROLLER)
             else:
                 return None
             term = int(epoch.data) + 1
-            fence = Operation(Action.SET, layout.CONTROLLER_EPOCH, b"%d" % term, epoch.version)
+            fence = Op(OpType.SET, layout.CONTROLLER_EPOCH, b"%d" % term, epoch.version)
             await connection.write([sit, fence])
             await self._refresh()
             return ZooKeeperStore(connection, term, epoch.version + 1)
@@ -125,7 +123,7 @@ class ZooKeeperSession:
                 (names,) = await connection.children([layout.MEMBERS], watch=True)
                 paths = [f"{layout.MEMBERS}/{name}" for name in names]
                 seat, *znodes = await connection.read([layout.CONTROLLER, *paths])
-            except OutOfTouch:
+            except ConnectionLost:
                 connection.stirred.fire()
                 raise
             members = self._members_among(dict(zip(paths, znodes, strict=True)))
@@ -136,7 +134,7 @@ class ZooKeeperSession:
                 self._is_evicted = True
             self.changed.fire()
 
-    def _members_among(self, znodes: Mapping[str, Znode | None]) -> dict[int, Member]:
+    def _members_among(self, znodes: Mapping[str, Znode | None]) -> dict[int, LiveBroker]:
         members, strangers = [], []
         for path, znode in znodes.items():
             try:
@@ -149,14 +147,14 @@ class ZooKeeperSession:
         self._strangers = strangers
         return {each.node.id: each for each in sorted(members, key=lambda each: each.node.id)}
 
-    def _damaged(self, path: str) -> Refused:
-        return Refused(
+    def _damaged(self, path: str) -> RegistrationRefused:
+        return RegistrationRefused(
             f"{path} in ZooKeeper at {self._connection.address} is missing or unreadable; "
             "restore ZooKeeper's data from a backup"
         )
 
 
-async def await_turn(connection: Connection, clock: Clock, node_id: int) -> Znode | None:
+async def await_turn(connection: ZooKeeperConnection, clock: Clock, node_id: int) -> Znode | None:
     """Until no other session has this id. Returns the id's node if this session has it."""
     patience_ms = 2 * connection.timeout_ms
     deadline_ms, has_said = clock.monotonic_ms() + patience_ms, False
@@ -165,7 +163,7 @@ async def await_turn(connection: Connection, clock: Clock, node_id: int) -> Znod
         if holder is None or holder.owner == connection.session_id:
             return holder
         if clock.monotonic_ms() > deadline_ms:
-            raise Refused(
+            raise RegistrationRefused(
                 f"broker {node_id} is registered in ZooKeeper at {connection.address} "
                 f"by another process, and still was after {patience_ms} ms; "
                 "stop that one, or give each broker its own broker.id"

@@ -4,34 +4,36 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from wirebroker.controller.backends.backend import Refused
-from wirebroker.controller.backends.store import Deposed, StoreFailed
+from wirebroker.controller.backends.backend import RegistrationRefused
+from wirebroker.controller.backends.store import ControllerFenced, StoreFailed
 from wirebroker.controller.backends.zookeeper import write_plan, znodes
 from wirebroker.controller.backends.zookeeper.connection import (
-    Action,
-    Conflict,
-    Connection,
-    Operation,
-    OutOfTouch,
+    ConnectionLost,
+    MultiConflict,
+    Op,
+    OpType,
+    ZooKeeperConnection,
 )
-from wirebroker.controller.backends.zookeeper.tree_reader import Survey
-from wirebroker.metadata.image import Change, Image
+from wirebroker.controller.backends.zookeeper.tree_reader import TreeReader
+from wirebroker.metadata.image import MetadataImage, MetadataRecord
 
 logger = logging.getLogger("wirebroker.controller")
 
 
 class ZooKeeperStore:
-    def __init__(self, connection: Connection, controller_epoch: int, epoch_version: int) -> None:
+    def __init__(
+        self, connection: ZooKeeperConnection, controller_epoch: int, epoch_version: int
+    ) -> None:
         self._connection = connection
         self._chroot = connection.address.chroot
         self._controller_epoch = controller_epoch
-        self._fence = Operation(Action.CHECK, znodes.CONTROLLER_EPOCH, version=epoch_version)
-        self._image = Image()
+        self._fence = Op(OpType.CHECK, znodes.CONTROLLER_EPOCH, version=epoch_version)
+        self._image = MetadataImage()
         self._paths: set[str] = set()
 
-    async def load(self) -> Image:
+    async def load(self) -> MetadataImage:
         """Also clears away what earlier controllers left half done."""
-        survey = Survey(self._connection)
+        survey = TreeReader(self._connection)
         with self._as_store_errors():
             image = await survey.take(self._controller_epoch << 32)
             await self._write([])  # Still in office, so nobody wrote while it read.
@@ -50,8 +52,8 @@ class ZooKeeperStore:
         self._image, self._paths = image, survey.paths
         return image
 
-    async def commit(self, image: Image, changes: Sequence[Change]) -> None:
-        planned = write_plan.Plan(self._image, self._paths, self._controller_epoch)
+    async def commit(self, image: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
+        planned = write_plan.WritePlan(self._image, self._paths, self._controller_epoch)
         planned.add(image, changes)
         write_plan.check_sizes(planned.operations, self._chroot)
         with self._as_store_errors():
@@ -60,29 +62,29 @@ class ZooKeeperStore:
                 await self._write(clearing)
         self._image, self._paths = image, planned.paths
 
-    async def _write(self, operations: Sequence[Operation]) -> None:
+    async def _write(self, operations: Sequence[Op]) -> None:
         # One at a time: were they pipelined, one might be kept after an earlier one had failed.
         for multi in write_plan.multis(operations, self._chroot):
             await self._connection.write([self._fence, *multi])
 
-    async def _deletions(self, roots: list[str]) -> list[Operation]:
+    async def _deletions(self, roots: list[str]) -> list[Op]:
         paths, level = [], roots
         while level:
             paths += level
             listed = zip(level, await self._connection.children(level), strict=True)
             level = [f"{parent}/{name}" for parent, names in listed for name in names]
-        return [Operation(Action.DELETE, path) for path in reversed(paths)]
+        return [Op(OpType.DELETE, path) for path in reversed(paths)]
 
     @contextmanager
     def _as_store_errors(self) -> Iterator[None]:
         try:
             yield
-        except OutOfTouch as error:
-            raise Deposed(str(error)) from None
-        except Conflict as conflict:
+        except ConnectionLost as error:
+            raise ControllerFenced(str(error)) from None
+        except MultiConflict as conflict:
             if conflict.operation == self._fence:
-                raise Deposed("Another broker has become the controller.") from None
+                raise ControllerFenced("Another broker has become the controller.") from None
             logger.warning("Something else has written to ZooKeeper (%s)", conflict)
-            raise Deposed("The metadata in ZooKeeper has to be read again.") from None
-        except Refused as refusal:
+            raise ControllerFenced("The metadata in ZooKeeper has to be read again.") from None
+        except RegistrationRefused as refusal:
             raise StoreFailed(str(refusal)) from None

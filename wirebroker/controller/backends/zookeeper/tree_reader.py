@@ -8,45 +8,45 @@ from functools import partial
 from typing import TypeVar
 
 from wirebroker.controller.backends.zookeeper import znodes
-from wirebroker.controller.backends.zookeeper.connection import Connection, Znode
+from wirebroker.controller.backends.zookeeper.connection import Znode, ZooKeeperConnection
 from wirebroker.metadata.image import (
     TOPIC_RESOURCE,
-    Change,
-    Identity,
-    Image,
-    Overrides,
-    ProducerIdsTaken,
-    Topic,
+    ClusterIdentity,
+    DynamicConfig,
+    MetadataImage,
+    MetadataRecord,
+    ProducerIdsAllocated,
     TopicAdded,
+    TopicImage,
 )
 
 T = TypeVar("T")
 
 
-class Survey:
+class TreeReader:
     """Taken while a controller writes, it may find damage that is not there."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ZooKeeperConnection) -> None:
         self.paths: set[str] = set()  # Those that were found, outside the topics' subtrees.
         self.debris: list[str] = []  # Subtrees that are no part of the image.
-        self.outdated: list[Topic] = []  # Whose own node lags behind their partitions'.
+        self.outdated: list[TopicImage] = []  # Whose own node lags behind their partitions'.
         self.damaged: list[str] = []  # Missing or unreadable. The image goes without them.
         self._connection = connection
-        self._changes: list[Change] = []
+        self._changes: list[MetadataRecord] = []
         self._topics: set[str] = set()
 
-    async def take(self, version: int) -> Image:
+    async def take(self, version: int) -> MetadataImage:
         await self._read_records()
         await self._read_topics()
         await self._read_configs()
-        return Image().after(self._changes, version)
+        return MetadataImage().after(self._changes, version)
 
     async def _read_records(self) -> None:
         node_ids, rows = await self._connection.children([znodes.NODES, znodes.ROWS])
         in_order = sorted(node_ids, key=lambda text: (len(text), text))
-        decoders: dict[str, Callable[[bytes], Change]] = {
-            znodes.CLUSTER_ID: lambda data: Identity(znodes.decode_cluster_id(data)),
-            znodes.PRODUCER_IDS: lambda data: ProducerIdsTaken(
+        decoders: dict[str, Callable[[bytes], MetadataRecord]] = {
+            znodes.CLUSTER_ID: lambda data: ClusterIdentity(znodes.decode_cluster_id(data)),
+            znodes.PRODUCER_IDS: lambda data: ProducerIdsAllocated(
                 znodes.decode_next_producer_id(data)
             ),
             znodes.GRAVEYARD: znodes.decode_change,
@@ -75,11 +75,11 @@ class Survey:
                 self._decode(*next(found), partial(znodes.decode_state, name, index))
                 for index in range(count)
             ]
-            topic = Topic(name, topic_id, tuple(filter(None, decoded)))
+            topic = TopicImage(name, topic_id, tuple(filter(None, decoded)))
             if len(topic.partitions) == count:
                 self._note_topic(topic, head, children)
 
-    def _note_topic(self, topic: Topic, head: Znode, children: Sequence[str]) -> None:
+    def _note_topic(self, topic: TopicImage, head: Znode, children: Sequence[str]) -> None:
         self._topics.add(topic.name)
         self._changes += [TopicAdded(topic.name, topic.id), *topic.partitions]
         counted = {str(state.partition) for state in topic.partitions}
@@ -97,7 +97,7 @@ class Survey:
                     continue
                 self.paths.add(path)
                 if values := self._decode(path, znode, znodes.decode_config):
-                    self._changes.append(Overrides(int(kind), name, values))
+                    self._changes.append(DynamicConfig(int(kind), name, values))
 
     async def _read_present(self, paths: Sequence[str]) -> list[tuple[str, Znode]]:
         znodes = await self._connection.read(paths)

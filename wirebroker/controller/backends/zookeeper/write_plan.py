@@ -7,21 +7,21 @@ counts none, and only then is its subtree taken down.
 from collections.abc import Iterator, Sequence, Set
 
 from wirebroker.controller.backends.zookeeper import znodes
-from wirebroker.controller.backends.zookeeper.connection import Action, Operation
+from wirebroker.controller.backends.zookeeper.connection import Op, OpType
 from wirebroker.metadata.image import (
     TOPIC_RESOURCE,
-    Change,
-    Graveyard,
-    Identity,
-    Image,
-    Node,
-    NodeRemoved,
-    Overrides,
+    BrokerRegistration,
+    BrokerUnregistered,
+    ClusterIdentity,
+    DeletedTopics,
+    DynamicConfig,
+    MetadataImage,
+    MetadataRecord,
     PartitionState,
-    ProducerIdsTaken,
+    ProducerIdsAllocated,
     Row,
-    Topic,
     TopicAdded,
+    TopicImage,
     TopicRemoved,
 )
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -32,17 +32,17 @@ _MULTI_BYTES = 500_000
 _FRAMING_BYTES = 64  # An operation's header, lengths and ACL.
 
 
-class Plan:
-    def __init__(self, before: Image, paths: Set[str], controller_epoch: int) -> None:
+class WritePlan:
+    def __init__(self, before: MetadataImage, paths: Set[str], controller_epoch: int) -> None:
         """`paths` are those that exist, outside the topics' subtrees."""
-        self.operations: list[Operation] = []
+        self.operations: list[Op] = []
         self.paths = set(paths)
         self._before = before
         self._controller_epoch = controller_epoch
         self._written: dict[str, tuple[bytes, int]] = {}  # A topic's id and partitions, so far.
         self._demolitions: dict[str, list[str]] = {}
 
-    def add(self, after: Image, changes: Sequence[Change]) -> None:
+    def add(self, after: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
         last_to_assign = {
             change.topic: position
             for position, change in enumerate(changes)
@@ -55,18 +55,18 @@ class Plan:
                 self.operations.append(heading(after.topics[due[position]]))
 
     @property
-    def clearing(self) -> list[Operation]:
+    def clearing(self) -> list[Op]:
         """Takes down deleted topics. If it fails they stay deleted, and a load clears the rest."""
-        return [Operation(Action.DELETE, p) for paths in self._demolitions.values() for p in paths]
+        return [Op(OpType.DELETE, p) for paths in self._demolitions.values() for p in paths]
 
-    def _alters_assignment(self, after: Image, state: PartitionState) -> bool:
+    def _alters_assignment(self, after: MetadataImage, state: PartitionState) -> bool:
         old, new = self._before.topics.get(state.topic), after.topics.get(state.topic)
         if not (old and new and old.id == new.id and state.partition < len(old.partitions)):
             return True
         was = old.partitions[state.partition]
         return _assignment(was) != _assignment(state)
 
-    def _add(self, change: Change) -> None:
+    def _add(self, change: MetadataRecord) -> None:
         match change:
             case PartitionState():
                 self._add_state(change)
@@ -74,28 +74,28 @@ class Plan:
                 self._delete(self._demolitions.pop(name, []))
                 self._written[name] = topic_id, 0
                 self._create(
-                    znodes.topic_path(name), znodes.encode_topic(Topic(name, topic_id, ()))
+                    znodes.topic_path(name), znodes.encode_topic(TopicImage(name, topic_id, ()))
                 )
                 self._create(znodes.partitions_path(name))
             case TopicRemoved(name):
                 self._remove_topic(name)
-            case Overrides(kind, name, values) if values or kind == TOPIC_RESOURCE:
+            case DynamicConfig(kind, name, values) if values or kind == TOPIC_RESOURCE:
                 self._put(znodes.config_path(kind, name), znodes.encode_config(values))
-            case Overrides(kind, name):
+            case DynamicConfig(kind, name):
                 self._delete(self._forget(znodes.config_path(kind, name)))
-            case Node():
+            case BrokerRegistration():
                 self._put(f"{znodes.NODES}/{change.id}", znodes.encode_change(change))
-            case NodeRemoved(node_id):
+            case BrokerUnregistered(node_id):
                 self._delete(self._forget(f"{znodes.NODES}/{node_id}"))
             case Row(fields=None):
                 self._delete(self._forget(f"{znodes.ROWS}/{change.place}"))
             case Row():
                 self._put(f"{znodes.ROWS}/{change.place}", znodes.encode_change(change))
-            case Graveyard():
+            case DeletedTopics():
                 self._put(znodes.GRAVEYARD, znodes.encode_change(change))
-            case Identity(cluster_id):
+            case ClusterIdentity(cluster_id):
                 self._put(znodes.CLUSTER_ID, znodes.encode_cluster_id(cluster_id))
-            case ProducerIdsTaken(next_id):
+            case ProducerIdsAllocated(next_id):
                 block = range(self._before.next_producer_id, next_id)
                 self._put(znodes.PRODUCER_IDS, znodes.encode_producer_ids(block))
 
@@ -104,7 +104,7 @@ class Plan:
         data = znodes.encode_state(state, self._controller_epoch)
         topic_id, count = self._as_written(state.topic)
         if state.partition < count:
-            self.operations.append(Operation(Action.SET, path, data))
+            self.operations.append(Op(OpType.SET, path, data))
         else:
             self._create(znodes.partition_path(state.topic, state.partition))
             self._create(path, data)
@@ -112,7 +112,7 @@ class Plan:
 
     def _remove_topic(self, name: str) -> None:
         topic_id, count = self._as_written(name)
-        self.operations.append(heading(Topic(name, topic_id, ())))
+        self.operations.append(heading(TopicImage(name, topic_id, ())))
         paths = self._forget(znodes.config_path(TOPIC_RESOURCE, name))
         for index in range(count):
             paths += [znodes.state_path(name, index), znodes.partition_path(name, index)]
@@ -125,15 +125,15 @@ class Plan:
         return topic.id, len(topic.partitions)
 
     def _put(self, path: str, data: bytes) -> None:
-        action = Action.SET if path in self.paths else Action.CREATE
-        self.operations.append(Operation(action, path, data))
+        action = OpType.SET if path in self.paths else OpType.CREATE
+        self.operations.append(Op(action, path, data))
         self.paths.add(path)
 
     def _create(self, path: str, data: bytes = b"") -> None:
-        self.operations.append(Operation(Action.CREATE, path, data))
+        self.operations.append(Op(OpType.CREATE, path, data))
 
     def _delete(self, paths: Sequence[str]) -> None:
-        self.operations += [Operation(Action.DELETE, path) for path in paths]
+        self.operations += [Op(OpType.DELETE, path) for path in paths]
 
     def _forget(self, path: str) -> list[str]:
         """The path, if there is such a node."""
@@ -146,15 +146,15 @@ def _assignment(state: PartitionState) -> tuple[tuple[int, ...], ...]:
     return state.replicas, state.adding, state.removing
 
 
-def heading(topic: Topic) -> Operation:
-    return Operation(Action.SET, znodes.topic_path(topic.name), znodes.encode_topic(topic))
+def heading(topic: TopicImage) -> Op:
+    return Op(OpType.SET, znodes.topic_path(topic.name), znodes.encode_topic(topic))
 
 
-def size_of(operation: Operation, chroot: str) -> int:
+def size_of(operation: Op, chroot: str) -> int:
     return len((chroot + operation.path).encode()) + len(operation.data) + _FRAMING_BYTES
 
 
-def check_sizes(operations: Sequence[Operation], chroot: str) -> None:
+def check_sizes(operations: Sequence[Op], chroot: str) -> None:
     for operation in operations:
         if (size := size_of(operation, chroot)) > MAX_WRITE_BYTES:
             raise ApiError(
@@ -164,9 +164,9 @@ def check_sizes(operations: Sequence[Operation], chroot: str) -> None:
             )
 
 
-def multis(operations: Sequence[Operation], chroot: str) -> Iterator[list[Operation]]:
+def multis(operations: Sequence[Op], chroot: str) -> Iterator[list[Op]]:
     """At least one, though it be empty."""
-    multi: list[Operation] = []
+    multi: list[Op] = []
     total = 0
     for operation in operations:
         size = size_of(operation, chroot)

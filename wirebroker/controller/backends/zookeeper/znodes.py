@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from wirebroker.config.definitions import Resource
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.backends.backend import Member
-from wirebroker.metadata.image import Change, Node, PartitionState, Topic
+from wirebroker.controller.backends.backend import LiveBroker
+from wirebroker.metadata.image import BrokerRegistration, MetadataRecord, PartitionState, TopicImage
 from wirebroker.metadata.serde import Document, from_document, to_document
 from wirebroker.protocol.topics import id_from_text, id_to_text
 
@@ -25,10 +25,10 @@ CONTROLLER = "/controller"
 CONTROLLER_EPOCH = "/controller_epoch"
 PRODUCER_IDS = "/latest_producer_id_block"
 CONFIGS: Mapping[int, str] = {
-    Resource.TOPIC: "/config/topics",
-    Resource.BROKER: "/config/brokers",
-    Resource.CLIENT_METRICS: "/config/client-metrics",
-    Resource.GROUP: "/config/groups",
+    ConfigResourceType.TOPIC: "/config/topics",
+    ConfigResourceType.BROKER: "/config/brokers",
+    ConfigResourceType.CLIENT_METRICS: "/config/client-metrics",
+    ConfigResourceType.GROUP: "/config/groups",
 }
 
 # What decoding raises for a node that somebody else wrote.
@@ -99,7 +99,7 @@ def decode_controller(data: bytes) -> int:
     return int(json.loads(data)["brokerid"])
 
 
-def encode_member(member: Member, wall_ms: int) -> bytes:
+def encode_member(member: LiveBroker, wall_ms: int) -> bytes:
     node = member.node
     protocols = {each.listener: "PLAINTEXT" for each in node.endpoints} | dict(member.protocols)
     return _encode(
@@ -126,15 +126,15 @@ def _url(endpoint: Endpoint) -> str:
     return f"{endpoint.listener}://{host}:{endpoint.port}"
 
 
-def decode_member(data: bytes, epoch: int) -> Member:
+def decode_member(data: bytes, epoch: int) -> LiveBroker:
     ours = json.loads(data)[_OUR_KEY]
     node = from_document(ours["node"] | {"epoch": epoch})
-    if not isinstance(node, Node):
+    if not isinstance(node, BrokerRegistration):
         raise TypeError("not a broker")
-    return Member(node, Endpoint(*ours["peer_endpoint"]), tuple(ours["intact_epochs"]))
+    return LiveBroker(node, Endpoint(*ours["peer_endpoint"]), tuple(ours["intact_epochs"]))
 
 
-def encode_topic(topic: Topic) -> bytes:
+def encode_topic(topic: TopicImage) -> bytes:
     states = topic.partitions
     return _encode(
         {
@@ -194,10 +194,10 @@ def decode_next_producer_id(data: bytes) -> int:
     return int(json.loads(data)["block_end"]) + 1
 
 
-def encode_change(change: Change) -> bytes:
+def encode_change(change: MetadataRecord) -> bytes:
     """For what Kafka has no place for."""
     return _encode(to_document(change))
 
 
-def decode_change(data: bytes) -> Change:
+def decode_change(data: bytes) -> MetadataRecord:
     return from_document(json.loads(data))

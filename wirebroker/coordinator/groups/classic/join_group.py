@@ -3,9 +3,14 @@
 from functools import partial
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.members import Applicant, Member, Terms, seat_bytes
-from wirebroker.coordinator.groups.classic.states import State
-from wirebroker.coordinator.groups.result_builder import Answer
+from wirebroker.coordinator.groups.classic.members import (
+    ClassicMember,
+    JoinParameters,
+    JoinRequest,
+    seat_bytes,
+)
+from wirebroker.coordinator.groups.classic.states import ClassicGroupState
+from wirebroker.coordinator.groups.result_builder import PendingResponse
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.join_group import Response
 
@@ -15,7 +20,7 @@ _FIRST_JOIN_TIMEOUT_MS = 5 * 60_000
 _MAX_ID_PREFIX_CHARACTERS = 8000  # The id must fit a string on the wire.
 
 
-def join(group: ClassicGroup, applicant: Applicant) -> Answer[Response]:
+def join(group: ClassicGroup, applicant: JoinRequest) -> PendingResponse[Response]:
     roster = group.roster
     if _is_full(group, roster.get(applicant.member_id)):
         return _refuse_for_size(group, applicant.member_id)
@@ -35,15 +40,15 @@ def join(group: ClassicGroup, applicant: Applicant) -> Answer[Response]:
     return _admit(group, member_id, applicant)
 
 
-def _is_full(group: ClassicGroup, member: Member | None) -> bool:
+def _is_full(group: ClassicGroup, member: ClassicMember | None) -> bool:
     """In a round the seats go to whoever comes first: that is how too big a group shrinks."""
     roster, max_size = group.roster, group.context.settings.group_max_size
-    if group.state is State.PREPARING_REBALANCE:
+    if group.state is ClassicGroupState.PREPARING_REBALANCE:
         return member not in roster.joined and len(roster.joined) >= max_size
     return member is None and len(roster) >= max_size
 
 
-def _refuse_for_size(group: ClassicGroup, member_id: str) -> Answer[Response]:
+def _refuse_for_size(group: ClassicGroup, member_id: str) -> PendingResponse[Response]:
     group.roster.withdraw_promise(member_id)
     if member := group.roster.get(member_id):
         group.evict(member, "group.max.size is reached")
@@ -51,23 +56,28 @@ def _refuse_for_size(group: ClassicGroup, member_id: str) -> Answer[Response]:
     return _at_once(group, Response(error_code=ErrorCode.GROUP_MAX_SIZE_REACHED))
 
 
-def _check_protocols(group: ClassicGroup, applicant: Applicant) -> None:
-    any_type_fits = group.state is State.EMPTY and applicant.protocol_type
-    is_same_type = group.state is not State.EMPTY and applicant.protocol_type == group.protocol_type
+def _check_protocols(group: ClassicGroup, applicant: JoinRequest) -> None:
+    any_type_fits = group.state is ClassicGroupState.EMPTY and applicant.protocol_type
+    is_same_type = (
+        group.state is not ClassicGroupState.EMPTY
+        and applicant.protocol_type == group.protocol_type
+    )
     has_common_protocol = any(map(group.roster.all_support, applicant.terms.protocols))
     if not ((any_type_fits or is_same_type) and has_common_protocol):
         message = "The member shares no protocol with the rest of its group."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
 
 
-def _new_member_id(group: ClassicGroup, applicant: Applicant) -> str:
+def _new_member_id(group: ClassicGroup, applicant: JoinRequest) -> str:
     prefix = applicant.client.id if applicant.instance_id is None else applicant.instance_id
     digits = group.context.random.randbytes(16).hex()
     uuid = "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
     return f"{prefix[:_MAX_ID_PREFIX_CHARACTERS]}-{uuid}"
 
 
-def _promise(group: ClassicGroup, member_id: str, terms: Terms) -> Answer[Response]:
+def _promise(
+    group: ClassicGroup, member_id: str, terms: JoinParameters
+) -> PendingResponse[Response]:
     def lapse() -> None:
         group.roster.withdraw_promise(member_id)
         group.close_round_if_full()
@@ -78,14 +88,16 @@ def _promise(group: ClassicGroup, member_id: str, terms: Terms) -> Answer[Respon
     return _at_once(group, Response(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id))
 
 
-def _redeem_promise(group: ClassicGroup, applicant: Applicant) -> Answer[Response]:
+def _redeem_promise(group: ClassicGroup, applicant: JoinRequest) -> PendingResponse[Response]:
     if applicant.instance_id is not None:
         raise ApiError(ErrorCode.INVALID_REQUEST, "That id was not given to a static member.")
     return _admit(group, applicant.member_id, applicant)
 
 
-def _admit(group: ClassicGroup, member_id: str, applicant: Applicant) -> Answer[Response]:
-    member = Member(
+def _admit(
+    group: ClassicGroup, member_id: str, applicant: JoinRequest
+) -> PendingResponse[Response]:
+    member = ClassicMember(
         member_id, applicant.instance_id, applicant.client, applicant.terms, group.on_silence
     )
     reserved_bytes = seat_bytes(member_id) if member_id in group.roster.promised else 0
@@ -97,18 +109,26 @@ def _admit(group: ClassicGroup, member_id: str, applicant: Applicant) -> Answer[
     return _enter_round(group, member)
 
 
-def _rejoin(group: ClassicGroup, member: Member, applicant: Applicant) -> Answer[Response]:
+def _rejoin(
+    group: ClassicGroup, member: ClassicMember, applicant: JoinRequest
+) -> PendingResponse[Response]:
     is_unchanged = list(applicant.terms.protocols.items()) == list(member.terms.protocols.items())
     # A stable group's leader joins again to have the work assigned anew. Others lost our reply.
-    wants_round = group.state is State.STABLE and member is group.roster.leader
-    if is_unchanged and not wants_round and group.state is not State.PREPARING_REBALANCE:
+    wants_round = group.state is ClassicGroupState.STABLE and member is group.roster.leader
+    if (
+        is_unchanged
+        and not wants_round
+        and group.state is not ClassicGroupState.PREPARING_REBALANCE
+    ):
         return _at_once(group, group.join_reply(member))
     group.context.capacity.check_member_bytes(applicant.terms.size_bytes - member.terms.size_bytes)
     group.roster.amend(member, member.id, applicant.terms)
     return _enter_round(group, member)
 
 
-def _take_over(group: ClassicGroup, member: Member, applicant: Applicant) -> Answer[Response]:
+def _take_over(
+    group: ClassicGroup, member: ClassicMember, applicant: JoinRequest
+) -> PendingResponse[Response]:
     """A restarted static member keeps its place under a new id, which fences the old one."""
     roster, old_id = group.roster, member.id
     group.context.capacity.check_member_bytes(applicant.terms.size_bytes - member.terms.size_bytes)
@@ -117,7 +137,7 @@ def _take_over(group: ClassicGroup, member: Member, applicant: Applicant) -> Ans
     roster.amend(member, _new_member_id(group, applicant), applicant.terms)
     member.is_new = member.owes_sync = False
     group.keep_alive(member)
-    if group.state is not State.STABLE or roster.vote(group.protocol) != group.protocol:
+    if group.state is not ClassicGroupState.STABLE or roster.vote(group.protocol) != group.protocol:
         return _enter_round(group, member)
 
     group.store(undo)
@@ -131,11 +151,11 @@ def _take_over(group: ClassicGroup, member: Member, applicant: Applicant) -> Ans
     return _at_once(group, reply)
 
 
-def _enter_round(group: ClassicGroup, member: Member) -> Answer[Response]:
-    answer = group.roster.joined.setdefault(member, Answer(group.context.outbox))
+def _enter_round(group: ClassicGroup, member: ClassicMember) -> PendingResponse[Response]:
+    answer = group.roster.joined.setdefault(member, PendingResponse(group.context.outbox))
     group.rebalance()
     return answer
 
 
-def _at_once(group: ClassicGroup, reply: Response) -> Answer[Response]:
-    return Answer[Response](group.context.outbox).give(reply)
+def _at_once(group: ClassicGroup, reply: Response) -> PendingResponse[Response]:
+    return PendingResponse[Response](group.context.outbox).give(reply)

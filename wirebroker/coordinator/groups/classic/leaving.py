@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.states import State
+from wirebroker.coordinator.groups.classic.states import ClassicGroupState
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.leave_group import MemberIdentity
 
 
 def leave(group: ClassicGroup, leavers: Sequence[MemberIdentity]) -> list[ErrorCode]:
     codes = [_let_go(group, each.member_id, each.group_instance_id) for each in leavers]
-    if ErrorCode.NONE in codes and group.state is not State.EMPTY:
+    if ErrorCode.NONE in codes and group.state is not ClassicGroupState.EMPTY:
         group.rebalance()
     return codes
 

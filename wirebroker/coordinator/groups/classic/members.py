@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.context import Alarm, Context
-from wirebroker.coordinator.groups.result_builder import Answer
+from wirebroker.coordinator.groups.context import GroupContext, TimerTask
+from wirebroker.coordinator.groups.result_builder import PendingResponse
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, sync_group
 
@@ -14,12 +14,12 @@ _MEMBER_OVERHEAD_BYTES = 1024
 _PROTOCOL_OVERHEAD_BYTES = 128
 
 
-class Client(NamedTuple):
+class ClientInfo(NamedTuple):
     id: str
     host: str
 
 
-class Terms(NamedTuple):
+class JoinParameters(NamedTuple):
     """What a member states anew each time it joins."""
 
     protocols: Mapping[str, bytes]  # Its favourite first. Only the leader reads the metadata.
@@ -32,14 +32,14 @@ class Terms(NamedTuple):
         return sum(sizes) + _PROTOCOL_OVERHEAD_BYTES * len(self.protocols)
 
 
-class Applicant(NamedTuple):
+class JoinRequest(NamedTuple):
     """A JoinGroup, with the differences between its versions settled."""
 
     member_id: str
     instance_id: str | None
-    client: Client
+    client: ClientInfo
     protocol_type: str
-    terms: Terms
+    terms: JoinParameters
     joins_in_two_steps: bool  # It can be told its id first (KIP-394).
     can_skip_assignment: bool  # KIP-814
 
@@ -48,7 +48,7 @@ def seat_bytes(*names: str | None) -> int:
     return _MEMBER_OVERHEAD_BYTES + sum(len(name or "") for name in names)
 
 
-class Member:
+class ClassicMember:
     __slots__ = (
         "assignment",
         "client",
@@ -65,9 +65,9 @@ class Member:
         self,
         member_id: str,
         instance_id: str | None,
-        client: Client,
-        terms: Terms,
-        on_silence: Callable[["Member"], None],
+        client: ClientInfo,
+        terms: JoinParameters,
+        on_silence: Callable[["ClassicMember"], None],
     ) -> None:
         self.id = member_id
         self.instance_id = instance_id
@@ -76,37 +76,39 @@ class Member:
         self.assignment = b""
         self.is_new = False  # It has not been through a round.
         self.owes_sync = False
-        self.sync: Answer[sync_group.Response] | None = None
-        self.session: Alarm = partial(on_silence, self)
+        self.sync: PendingResponse[sync_group.Response] | None = None
+        self.session: TimerTask = partial(on_silence, self)
 
     @property
     def size_bytes(self) -> int:
         return seat_bytes(self.id, self.instance_id, self.client.id) + self.terms.size_bytes
 
 
-class Roster:
-    def __init__(self, context: Context) -> None:
-        self.leader: Member | None = None
-        self.joined: dict[Member, Answer[join_group.Response]] = {}  # Waiting in the open round.
-        self.promised: dict[str, Alarm] = {}  # Ids that were handed out and not yet used.
+class ClassicMembers:
+    def __init__(self, context: GroupContext) -> None:
+        self.leader: ClassicMember | None = None
+        self.joined: dict[
+            ClassicMember, PendingResponse[join_group.Response]
+        ] = {}  # Waiting in the open round.
+        self.promised: dict[str, TimerTask] = {}  # Ids that were handed out and not yet used.
         self._context = context
-        self._by_id: dict[str, Member] = {}
-        self._by_instance: dict[str, Member] = {}
+        self._by_id: dict[str, ClassicMember] = {}
+        self._by_instance: dict[str, ClassicMember] = {}
         self._supporters: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return len(self._by_id)
 
-    def __iter__(self) -> Iterator[Member]:
+    def __iter__(self) -> Iterator[ClassicMember]:
         return iter(self._by_id.values())
 
-    def get(self, member_id: str) -> Member | None:
+    def get(self, member_id: str) -> ClassicMember | None:
         return self._by_id.get(member_id)
 
-    def holder_of(self, instance_id: str | None) -> Member | None:
+    def holder_of(self, instance_id: str | None) -> ClassicMember | None:
         return None if instance_id is None else self._by_instance.get(instance_id)
 
-    def identify(self, member_id: str, instance_id: str | None) -> Member:
+    def identify(self, member_id: str, instance_id: str | None) -> ClassicMember:
         member = self.get(member_id) if instance_id is None else self.holder_of(instance_id)
         if member is None:
             raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "The group has no such member.")
@@ -114,29 +116,29 @@ class Roster:
             raise ApiError(ErrorCode.FENCED_INSTANCE_ID, "Another member has that instance id.")
         return member
 
-    def add(self, member: Member) -> None:
+    def add(self, member: ClassicMember) -> None:
         self._index(member)
         self.leader = self.leader or member
 
-    def remove(self, member: Member) -> None:
+    def remove(self, member: ClassicMember) -> None:
         self._unindex(member)
         self._context.alarms.cancel(member.session)
         if member is self.leader:
             self.leader = next(iter(self), None)
 
-    def amend(self, member: Member, member_id: str, terms: Terms) -> None:
+    def amend(self, member: ClassicMember, member_id: str, terms: JoinParameters) -> None:
         self._unindex(member)
         member.id, member.terms = member_id, terms
         self._index(member)
 
-    def _index(self, member: Member) -> None:
+    def _index(self, member: ClassicMember) -> None:
         self._by_id[member.id] = member
         if member.instance_id is not None:
             self._by_instance[member.instance_id] = member
         self._supporters.update(member.terms.protocols.keys())
         self._context.capacity.member_bytes += member.size_bytes
 
-    def _unindex(self, member: Member) -> None:
+    def _unindex(self, member: ClassicMember) -> None:
         del self._by_id[member.id]
         if member.instance_id is not None:
             del self._by_instance[member.instance_id]
@@ -146,7 +148,7 @@ class Roster:
                 del self._supporters[name]
         self._context.capacity.member_bytes -= member.size_bytes
 
-    def promise(self, member_id: str, lapse: Alarm) -> None:
+    def promise(self, member_id: str, lapse: TimerTask) -> None:
         self.promised[member_id] = lapse
         self._context.capacity.member_bytes += seat_bytes(member_id)
 

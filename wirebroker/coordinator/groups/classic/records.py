@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from wirebroker.coordinator.groups.classic.members import Client, Member, Terms
+from wirebroker.coordinator.groups.classic.members import ClassicMember, ClientInfo, JoinParameters
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages.group_records import (
     GroupMetadataKey,
@@ -22,7 +22,7 @@ def group_tombstone(group_id: str) -> CoordinatorRecord:
     return CoordinatorRecord(GroupMetadataKey(group_id), None)
 
 
-def stored_member(member: Member, protocol: str) -> MemberMetadata:
+def stored_member(member: ClassicMember, protocol: str) -> MemberMetadata:
     return MemberMetadata(
         member.id,
         member.instance_id,
@@ -35,15 +35,15 @@ def stored_member(member: Member, protocol: str) -> MemberMetadata:
 
 
 def restored_member(
-    stored: MemberMetadata, protocol: str, on_silence: Callable[[Member], None]
-) -> Member:
+    stored: MemberMetadata, protocol: str, on_silence: Callable[[ClassicMember], None]
+) -> ClassicMember:
     session_ms, rebalance_ms = stored.session_timeout, stored.rebalance_timeout
-    terms = Terms(
+    terms = JoinParameters(
         {protocol: stored.subscription},
         session_ms,
         session_ms if rebalance_ms == _NOT_STORED else rebalance_ms,
     )
-    client = Client(stored.client_id, stored.client_host)
-    member = Member(stored.member_id, stored.group_instance_id, client, terms, on_silence)
+    client = ClientInfo(stored.client_id, stored.client_host)
+    member = ClassicMember(stored.member_id, stored.group_instance_id, client, terms, on_silence)
     member.assignment = stored.assignment
     return member

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import Final
 
 
-class State(Enum):
+class ClassicGroupState(Enum):
     """By the names that clients are shown."""
 
     EMPTY = "Empty"
@@ -14,18 +14,36 @@ class State(Enum):
     STABLE = "Stable"
 
 
-class Event(Enum):
+class ClassicGroupEvent(Enum):
     ROUND_OPENED = auto()
     ROUND_CLOSED = auto()
     ROUND_CLOSED_EMPTY = auto()
     ASSIGNED = auto()
 
 
-TRANSITIONS: Final[Mapping[tuple[State, Event], State]] = {
-    (State.EMPTY, Event.ROUND_OPENED): State.PREPARING_REBALANCE,
-    (State.PREPARING_REBALANCE, Event.ROUND_CLOSED): State.COMPLETING_REBALANCE,  # generation + 1
-    (State.PREPARING_REBALANCE, Event.ROUND_CLOSED_EMPTY): State.EMPTY,  # generation + 1, stored
-    (State.COMPLETING_REBALANCE, Event.ROUND_OPENED): State.PREPARING_REBALANCE,
-    (State.COMPLETING_REBALANCE, Event.ASSIGNED): State.STABLE,  # stored
-    (State.STABLE, Event.ROUND_OPENED): State.PREPARING_REBALANCE,
+TRANSITIONS: Final[Mapping[tuple[ClassicGroupState, ClassicGroupEvent], ClassicGroupState]] = {
+    (
+        ClassicGroupState.EMPTY,
+        ClassicGroupEvent.ROUND_OPENED,
+    ): ClassicGroupState.PREPARING_REBALANCE,
+    (
+        ClassicGroupState.PREPARING_REBALANCE,
+        ClassicGroupEvent.ROUND_CLOSED,
+    ): ClassicGroupState.COMPLETING_REBALANCE,  # generation + 1
+    (
+        ClassicGroupState.PREPARING_REBALANCE,
+        ClassicGroupEvent.ROUND_CLOSED_EMPTY,
+    ): ClassicGroupState.EMPTY,  # generation + 1, stored
+    (
+        ClassicGroupState.COMPLETING_REBALANCE,
+        ClassicGroupEvent.ROUND_OPENED,
+    ): ClassicGroupState.PREPARING_REBALANCE,
+    (
+        ClassicGroupState.COMPLETING_REBALANCE,
+        ClassicGroupEvent.ASSIGNED,
+    ): ClassicGroupState.STABLE,  # stored
+    (
+        ClassicGroupState.STABLE,
+        ClassicGroupEvent.ROUND_OPENED,
+    ): ClassicGroupState.PREPARING_REBALANCE,
 }

@@ -12,7 +12,7 @@ _VERSION_BYTES = 2
 _MAX_TOPICS_PER_MEMBER = 100_000
 
 
-class Subscriptions:
+class SubscribedTopics:
     """Those of one generation. They are read only when offsets are to be deleted."""
 
     def __init__(self, metadata: Sequence[bytes]) -> None:

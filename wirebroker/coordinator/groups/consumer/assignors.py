@@ -6,30 +6,32 @@ from itertools import chain
 from operator import itemgetter
 from typing import Final, NamedTuple
 
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 # With one subscription for all, the first pass is exact. Overlapping ones converge step by step.
 _MAX_LEVELLING_PASSES = 16
 
 
-class Candidate(NamedTuple):
+class MemberSpec(NamedTuple):
     id: str
     instance_id: str | None
     topics: frozenset[bytes]
-    previous: Collection[Place]  # Its last target.
+    previous: Collection[TopicIdPartition]  # Its last target.
 
 
-Sizes = Mapping[bytes, int]  # The partition count of each topic that some candidate wants.
-Shares = list[list[Place]]  # In the order of the candidates.
+PartitionCounts = Mapping[
+    bytes, int
+]  # The partition count of each topic that some candidate wants.
+Assignments = list[list[TopicIdPartition]]  # In the order of the candidates.
 
 
-def assign_ranges(candidates: Sequence[Candidate], sizes: Sizes) -> Shares:
+def assign_ranges(candidates: Sequence[MemberSpec], sizes: PartitionCounts) -> Assignments:
     """Each topic is cut into runs, so topics of one size are split alike and can be joined.
 
     Static members come first, by instance id: a restart changes their member ids.
     """
     ranks = [(c.instance_id is None, c.instance_id or c.id) for c in candidates]
-    shares: Shares = [[] for _ in candidates]
+    shares: Assignments = [[] for _ in candidates]
     for subscribers, topics in _audiences(candidates):
         subscribers.sort(key=ranks.__getitem__)
         for topic in topics:
@@ -42,7 +44,7 @@ def assign_ranges(candidates: Sequence[Candidate], sizes: Sizes) -> Shares:
     return shares
 
 
-def assign_uniformly(candidates: Sequence[Candidate], sizes: Sizes) -> Shares:
+def assign_uniformly(candidates: Sequence[MemberSpec], sizes: PartitionCounts) -> Assignments:
     """As even as the subscriptions allow, and then with as few moves as possible."""
     owners = {each: member for member, c in enumerate(candidates) for each in c.previous}
     loads = [0] * len(candidates)
@@ -62,7 +64,7 @@ def assign_uniformly(candidates: Sequence[Candidate], sizes: Sizes) -> Shares:
         floor = min(loads, default=0)
         if not sum(pool.level(floor) for pool in pools):
             break
-    shares: Shares = [[] for _ in candidates]
+    shares: Assignments = [[] for _ in candidates]
     for pool in pools:
         for member, partitions in pool.shares.items():
             shares[member] += partitions
@@ -74,11 +76,11 @@ class _Pool:
 
     def __init__(self, subscribers: list[int], loads: list[int]) -> None:
         self.subscribers = subscribers
-        self.shares: dict[int, list[Place]] = {}
+        self.shares: dict[int, list[TopicIdPartition]] = {}
         self._loads = loads  # Of every member, over all pools.
-        self._unowned: list[Place] = []
+        self._unowned: list[TopicIdPartition] = []
 
-    def add(self, partition: Place, owner: int | None) -> None:
+    def add(self, partition: TopicIdPartition, owner: int | None) -> None:
         if owner is None:
             self._unowned.append(partition)
         else:
@@ -118,13 +120,13 @@ class _Pool:
         heapq.heapify(heap)
         return heap
 
-    def _give(self, partition: Place, takers: list[tuple[int, int]]) -> None:
+    def _give(self, partition: TopicIdPartition, takers: list[tuple[int, int]]) -> None:
         taker = takers[0][1]
         self.add(partition, taker)
         heapq.heapreplace(takers, (self._loads[taker], taker))
 
 
-def _audiences(candidates: Sequence[Candidate]) -> Iterator[tuple[list[int], list[bytes]]]:
+def _audiences(candidates: Sequence[MemberSpec]) -> Iterator[tuple[list[int], list[bytes]]]:
     """Each distinct set of subscribers, with its topics. Equal subscriptions are read once."""
     cohorts: dict[frozenset[bytes], list[int]] = {}
     for member, candidate in enumerate(candidates):
@@ -141,7 +143,7 @@ def _audiences(candidates: Sequence[Candidate]) -> Iterator[tuple[list[int], lis
         yield list(chain.from_iterable(members[cohort] for cohort in audience)), topics
 
 
-ASSIGNORS: Final[Mapping[str, Callable[[Sequence[Candidate], Sizes], Shares]]] = {
+ASSIGNORS: Final[Mapping[str, Callable[[Sequence[MemberSpec], PartitionCounts], Assignments]]] = {
     "uniform": assign_uniformly,
     "range": assign_ranges,
 }

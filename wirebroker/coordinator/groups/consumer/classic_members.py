@@ -6,32 +6,38 @@ it owns, SyncGroup fetches its assignment, and Heartbeat sends it round again wh
 
 from collections.abc import Sequence
 
-from wirebroker.coordinator.groups.classic.members import Applicant, Terms
+from wirebroker.coordinator.groups.classic.members import JoinParameters, JoinRequest
 from wirebroker.coordinator.groups.consumer import (
     consumer_protocol,
     conversion,
     member_removal,
     target_assignment,
 )
-from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, State
-from wirebroker.coordinator.groups.consumer.group_delta import Draft
-from wirebroker.coordinator.groups.consumer.member_removal import Deadline
-from wirebroker.coordinator.groups.consumer.members import Phase, Profile, new_member_id
-from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.group import Sender
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, ConsumerGroupState
+from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
+from wirebroker.coordinator.groups.consumer.member_removal import ConsumerMemberTimeout
+from wirebroker.coordinator.groups.consumer.members import (
+    MemberMetadata,
+    MemberState,
+    new_member_id,
+)
+from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.groups.group import MemberIdentity
 from wirebroker.coordinator.groups.member_requests import NO_TIMEOUT
-from wirebroker.coordinator.groups.member_timeouts import Duty
+from wirebroker.coordinator.groups.member_timeouts import TimeoutKind
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
 from wirebroker.protocol.primitives import MalformedMessage
 
 
-def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_group.Response:
+def join(
+    context: GroupContext, group: ConsumerGroup, applicant: JoinRequest
+) -> join_group.Response:
     member_id = applicant.member_id or new_member_id(context.random)
     _check_applicant(context, group, applicant)
     if not applicant.member_id and applicant.instance_id is None and applicant.joins_in_two_steps:
         return join_group.Response(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id)
-    draft, holder = Draft(group), group.holder_of(applicant.instance_id)
+    draft, holder = GroupDelta(group), group.holder_of(applicant.instance_id)
     if applicant.member_id and applicant.instance_id is not None:
         group.identify(member_id, applicant.instance_id)
     elif holder:
@@ -43,25 +49,27 @@ def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_g
         message = f"The subscription cannot be read: {error}."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message) from None
 
-    profile = _amended(draft.group.members.get(member_id, Profile()), applicant, stated)
+    profile = _amended(draft.group.members.get(member_id, MemberMetadata()), applicant, stated)
     resubscribed = target_assignment.update_member(context, draft, member_id, profile)
     replaces_new_style = holder is not None and not group.members[holder].classic
     downgrades = replaces_new_style and conversion.is_due_for_downgrade(context, draft.group)
     progress = draft.group.progress_of(member_id)
     if not downgrades:
         target_assignment.update_target(context, draft, member_id)
-    if not (downgrades and draft.group.state is State.ASSIGNING):
+    if not (downgrades and draft.group.state is ConsumerGroupState.ASSIGNING):
         progress = target_assignment.reconcile(
             draft, context.image, member_id, stated.owned, resubscribed=resubscribed
         )
 
     if downgrades:
-        conversion.downgrade(context, draft, is_settled=draft.group.state is State.STABLE)
+        conversion.downgrade(
+            context, draft, is_settled=draft.group.state is ConsumerGroupState.STABLE
+        )
     else:
         if member_id in group.members:
             member_removal.keep_alive(context, group, member_id)
-        Deadline(context, group.id, member_id, Duty.JOIN).cancel()
-        sync_deadline = Deadline(context, group.id, member_id, Duty.SYNC)
+        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN).cancel()
+        sync_deadline = ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SYNC)
         sync_deadline.set(profile.rebalance_timeout_ms)
         context.outbox.store(*draft.records, undo=sync_deadline.cancel)
     return join_group.Response(
@@ -72,7 +80,7 @@ def join(context: Context, group: ConsumerGroup, applicant: Applicant) -> join_g
     )
 
 
-def _check_applicant(context: Context, group: ConsumerGroup, applicant: Applicant) -> None:
+def _check_applicant(context: GroupContext, group: ConsumerGroup, applicant: JoinRequest) -> None:
     settings = target_assignment.broker_settings(context)
     if not (settings.allows_upgrade or settings.allows_downgrade):
         message = "group.consumer.migration.policy keeps classic members out of consumer groups."
@@ -88,11 +96,13 @@ def _check_applicant(context: Context, group: ConsumerGroup, applicant: Applican
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
 
 
-def _amended(old: Profile, applicant: Applicant, stated: consumer_protocol.Statement) -> Profile:
+def _amended(
+    old: MemberMetadata, applicant: JoinRequest, stated: consumer_protocol.ClassicSubscription
+) -> MemberMetadata:
     terms = applicant.terms
     if terms.rebalance_timeout_ms == NO_TIMEOUT:
         terms = terms._replace(rebalance_timeout_ms=old.rebalance_timeout_ms)
-    return Profile(
+    return MemberMetadata(
         applicant.client,
         old.instance_id if applicant.instance_id is None else applicant.instance_id,
         stated.rack_id or old.rack_id,
@@ -104,20 +114,22 @@ def _amended(old: Profile, applicant: Applicant, stated: consumer_protocol.State
 
 
 def sync(
-    context: Context, group: ConsumerGroup, request: sync_group.Request
+    context: GroupContext, group: ConsumerGroup, request: sync_group.Request
 ) -> sync_group.Response:
     member_id = request.member_id
-    sender = Sender(member_id, request.group_instance_id, request.generation_id)
+    sender = MemberIdentity(member_id, request.group_instance_id, request.generation_id)
     terms, progress = _authenticate(group, sender), group.progress_of(member_id)
     protocol, metadata = _favourite(terms)
     is_same_type = request.protocol_type in (None, group.protocol_type)
     if not (is_same_type and request.protocol_name in (None, protocol)):
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, "It was told another protocol.")
     # One that has partitions to give up is behind until it has learnt which, from this reply.
-    if progress.epoch < group.target_epoch and progress.phase is not Phase.REVOKING:
-        Deadline(context, group.id, member_id, Duty.JOIN).set_if_absent(terms.rebalance_timeout_ms)
+    if progress.epoch < group.target_epoch and progress.phase is not MemberState.REVOKING:
+        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN).set_if_absent(
+            terms.rebalance_timeout_ms
+        )
         raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "Join the group again.")
-    Deadline(context, group.id, member_id, Duty.SYNC).cancel()
+    ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SYNC).cancel()
     member_removal.keep_alive(context, group, member_id)
     return sync_group.Response(
         protocol_type=request.protocol_type,
@@ -126,10 +138,13 @@ def sync(
     )
 
 
-def heartbeat(context: Context, group: ConsumerGroup, sender: Sender) -> ErrorCode:
+def heartbeat(context: GroupContext, group: ConsumerGroup, sender: MemberIdentity) -> ErrorCode:
     member_id, terms = sender.member_id, _authenticate(group, sender)
     member_removal.keep_alive(context, group, member_id)
-    draft, join_deadline = Draft(group), Deadline(context, group.id, member_id, Duty.JOIN)
+    draft, join_deadline = (
+        GroupDelta(group),
+        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN),
+    )
     target_assignment.catch_up(context, draft)
     if draft.records:
         context.outbox.store(*draft.records, undo=join_deadline.cancel)
@@ -141,15 +156,15 @@ def heartbeat(context: Context, group: ConsumerGroup, sender: Sender) -> ErrorCo
 
 def _has_news(group: ConsumerGroup, member_id: str) -> bool:
     progress = group.progress_of(member_id)
-    if progress.epoch < group.target_epoch or progress.phase is Phase.REVOKING:
+    if progress.epoch < group.target_epoch or progress.phase is MemberState.REVOKING:
         return True
     # A round is costly, so it is called only when all that it waits for is free.
     awaited = (each for each in group.target_of(member_id) if each not in progress.assigned)
-    return progress.phase is Phase.WAITING and group.holders.keys().isdisjoint(awaited)
+    return progress.phase is MemberState.WAITING and group.holders.keys().isdisjoint(awaited)
 
 
 def leave(
-    context: Context, group: ConsumerGroup, leavers: Sequence[leave_group.MemberIdentity]
+    context: GroupContext, group: ConsumerGroup, leavers: Sequence[leave_group.MemberIdentity]
 ) -> list[ErrorCode]:
     """An administrator removes members of either protocol in this way."""
     codes, going = [], dict[str, None]()
@@ -167,7 +182,7 @@ def leave(
     return codes
 
 
-def _authenticate(group: ConsumerGroup, sender: Sender) -> Terms:
+def _authenticate(group: ConsumerGroup, sender: MemberIdentity) -> JoinParameters:
     terms = group.identify(sender.member_id, sender.instance_id).classic
     if terms is None:
         raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "That member does not speak this protocol.")
@@ -177,5 +192,5 @@ def _authenticate(group: ConsumerGroup, sender: Sender) -> Terms:
     return terms
 
 
-def _favourite(terms: Terms) -> tuple[str, bytes]:
+def _favourite(terms: JoinParameters) -> tuple[str, bytes]:
     return next(iter(terms.protocols.items()))

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 from wirebroker.coordinator.groups.consumer.members import Subscription, by_topic_id
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol import codec
 from wirebroker.protocol.messages import consumer_protocol, consumer_protocol_assignment
 from wirebroker.protocol.messages.consumer_protocol import ConsumerProtocolSubscription
 from wirebroker.protocol.messages.consumer_protocol_assignment import ConsumerProtocolAssignment
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Message
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 MessageT = TypeVar("MessageT", bound=Message)
 
@@ -19,25 +19,31 @@ _VERSION_BYTES = 2
 _MAX_ELEMENTS = 250_000
 
 
-class Statement(NamedTuple):
+class ClassicSubscription(NamedTuple):
     subscription: Subscription
     rack_id: str | None
-    owned: frozenset[Place]
+    owned: frozenset[TopicIdPartition]
 
 
-def read_subscription(metadata: bytes, image: Image) -> Statement:
+def read_subscription(metadata: bytes, image: MetadataImage) -> ClassicSubscription:
     stated = _read(ConsumerProtocolSubscription, metadata)
     owned = _by_id(stated.owned_partitions, image)
-    return Statement(Subscription(frozenset(stated.topics)), stated.rack_id or None, owned)
+    return ClassicSubscription(
+        Subscription(frozenset(stated.topics)), stated.rack_id or None, owned
+    )
 
 
-def read_assignment(data: bytes, image: Image) -> tuple[frozenset[Place], bytes | None]:
+def read_assignment(
+    data: bytes, image: MetadataImage
+) -> tuple[frozenset[TopicIdPartition], bytes | None]:
     """The partitions, and whatever a custom assignor has added."""
     assignment = _read(ConsumerProtocolAssignment, data) if data else ConsumerProtocolAssignment()
     return _by_id(assignment.assigned_partitions, image), assignment.user_data
 
 
-def write_assignment(partitions: Iterable[Place], metadata: bytes, image: Image) -> bytes:
+def write_assignment(
+    partitions: Iterable[TopicIdPartition], metadata: bytes, image: MetadataImage
+) -> bytes:
     """In the version of the member's own `metadata`."""
     topics = [
         consumer_protocol_assignment.TopicPartition(image.topic_names[topic_id], indexes)
@@ -65,8 +71,8 @@ def _by_id(
     topics: Iterable[
         consumer_protocol.TopicPartition | consumer_protocol_assignment.TopicPartition
     ],
-    image: Image,
-) -> frozenset[Place]:
+    image: MetadataImage,
+) -> frozenset[TopicIdPartition]:
     return frozenset(
         (image.topics[each.topic].id, index)
         for each in topics

@@ -7,13 +7,18 @@ A classic generation and a group epoch are the same counter.
 from collections.abc import Callable
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.members import Member
-from wirebroker.coordinator.groups.classic.states import State
+from wirebroker.coordinator.groups.classic.members import ClassicMember
+from wirebroker.coordinator.groups.classic.states import ClassicGroupState
 from wirebroker.coordinator.groups.consumer import consumer_protocol, target_assignment
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.group_delta import Draft
-from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress, by_topic_id
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
+from wirebroker.coordinator.groups.consumer.members import (
+    CurrentAssignment,
+    MemberMetadata,
+    MemberState,
+    by_topic_id,
+)
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 
@@ -23,9 +28,9 @@ _BYTES_PER_PARTITION = 10  # With the framing of its topic, should it be alone i
 _USABLE_SHARE = 0.9  # Of a batch. The rest is for the tombstones of the group and of its leavers.
 
 
-def upgrade(context: Context, classic: ClassicGroup) -> Draft:
-    draft = Draft(ConsumerGroup(classic.id), *classic.tombstones())
-    if classic.state is State.EMPTY:
+def upgrade(context: GroupContext, classic: ClassicGroup) -> GroupDelta:
+    draft = GroupDelta(ConsumerGroup(classic.id), *classic.tombstones())
+    if classic.state is ClassicGroupState.EMPTY:
         return draft
     settings = target_assignment.broker_settings(context)
     if not settings.allows_upgrade:
@@ -41,26 +46,26 @@ def upgrade(context: Context, classic: ClassicGroup) -> Draft:
         raise _no_upgrade(classic, "a subscription or an assignment cannot be read") from None
     context.capacity.check_assigned(draft.group.partition_entries)
     # In a round the assignment is out of date. A hash that does not match has it made anew.
-    is_current = classic.state is State.STABLE
+    is_current = classic.state is ClassicGroupState.STABLE
     topics_hash = target_assignment.hash_topics(draft.group, context.image) if is_current else 0
     draft.set_epoch(classic.generation, topics_hash)
     draft.set_target_epoch(classic.generation)
     return draft
 
 
-def _carry_over(draft: Draft, classic: ClassicGroup, member: Member) -> None:
+def _carry_over(draft: GroupDelta, classic: ClassicGroup, member: ClassicMember) -> None:
     image, terms, epoch = classic.context.image, member.terms, classic.generation
     partitions, user_data = consumer_protocol.read_assignment(member.assignment, image)
     if user_data:
         raise _no_upgrade(classic, "the data that its custom assignor hands out would be lost")
     metadata = terms.protocols.get(classic.protocol or "", next(iter(terms.protocols.values())))
     subscription, rack_id, _ = consumer_protocol.read_subscription(metadata, image)
-    profile = Profile(member.client, member.instance_id, rack_id, subscription)
+    profile = MemberMetadata(member.client, member.instance_id, rack_id, subscription)
     profile = profile._replace(rebalance_timeout_ms=terms.rebalance_timeout_ms, classic=terms)
     holdings = dict.fromkeys(partitions, epoch)
     draft.set_profile(member.id, profile)
     draft.set_target(member.id, partitions)
-    draft.set_progress(member.id, Progress(epoch, epoch, Phase.STABLE, holdings))
+    draft.set_progress(member.id, CurrentAssignment(epoch, epoch, MemberState.STABLE, holdings))
 
 
 def _no_upgrade(classic: ClassicGroup, reason: str) -> ApiError:
@@ -68,7 +73,7 @@ def _no_upgrade(classic: ClassicGroup, reason: str) -> ApiError:
     return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
 
 
-def is_due_for_downgrade(context: Context, group: ConsumerGroup) -> bool:
+def is_due_for_downgrade(context: GroupContext, group: ConsumerGroup) -> bool:
     return (
         0 < len(group.members) <= context.settings.group_max_size
         and all(profile.classic for profile in group.members.values())
@@ -77,7 +82,7 @@ def is_due_for_downgrade(context: Context, group: ConsumerGroup) -> bool:
     )
 
 
-def _fits_one_batch(context: Context, group: ConsumerGroup) -> bool:
+def _fits_one_batch(context: GroupContext, group: ConsumerGroup) -> bool:
     """An estimate from above. A downgrade that cannot be written would keep a leaver for ever."""
     size_bytes = 0
     for member_id, profile in group.members.items():
@@ -93,14 +98,20 @@ def _fits_one_batch(context: Context, group: ConsumerGroup) -> bool:
 
 
 def downgrade(
-    context: Context, draft: Draft, *, is_settled: bool, undo: Callable[[], None] | None = None
+    context: GroupContext,
+    draft: GroupDelta,
+    *,
+    is_settled: bool,
+    undo: Callable[[], None] | None = None,
 ) -> None:
     """Stores, in place of the draft's records, a classic group of the draft's members."""
     group, heir = draft.group, ClassicGroup(draft.original.id, context)
     for member_id, profile in group.members.items():
         assert profile.classic is not None
         heir.roster.add(
-            Member(member_id, profile.instance_id, profile.client, profile.classic, heir.on_silence)
+            ClassicMember(
+                member_id, profile.instance_id, profile.client, profile.classic, heir.on_silence
+            )
         )
     protocol = heir.roster.vote(None)
     for member in heir.roster:

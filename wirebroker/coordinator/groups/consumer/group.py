@@ -11,16 +11,16 @@ from copy import copy
 from enum import Enum
 from typing import ClassVar, Self, TypeVar
 
-from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, SizeGate
+from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, AssignmentSizeCheck
 from wirebroker.coordinator.groups.classic.subscriptions import CONSUMER_PROTOCOL_TYPE
 from wirebroker.coordinator.groups.consumer import records
 from wirebroker.coordinator.groups.consumer.members import (
     NAME_OVERHEAD_BYTES,
-    Profile,
-    Progress,
+    CurrentAssignment,
+    MemberMetadata,
     Subscription,
 )
-from wirebroker.coordinator.groups.group import Commit
+from wirebroker.coordinator.groups.group import OffsetCommit
 from wirebroker.coordinator.groups.member_requests import (
     ANONYMOUS,
     FIRST_COMMIT_WITH_EPOCH,
@@ -28,12 +28,12 @@ from wirebroker.coordinator.groups.member_requests import (
 )
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 KeyT = TypeVar("KeyT")
 
 
-class State(Enum):
+class ConsumerGroupState(Enum):
     """By the names that clients are shown."""
 
     EMPTY = "Empty"
@@ -51,18 +51,18 @@ class ConsumerGroup:
         self.epoch = self.target_epoch = FIRST_EPOCH
         self.topics_hash = 0  # Of its topics, as they were when the epoch began.
         self.target_made_ms = NEVER_MS
-        self.members: dict[str, Profile] = {}
-        self.targets: dict[str, frozenset[Place]] = {}
-        self.progress: dict[str, Progress] = {}
+        self.members: dict[str, MemberMetadata] = {}
+        self.targets: dict[str, frozenset[TopicIdPartition]] = {}
+        self.progress: dict[str, CurrentAssignment] = {}
         self.matches: dict[str, frozenset[str]] = {}  # The topics of each pattern, once known.
         # Soft state: the version of the last image that was found to agree with `topics_hash`.
         self.checked_image = -1
-        self.size_gate = SizeGate(group_id)  # Soft state too. Copies share it.
+        self.size_gate = AssignmentSizeCheck(group_id)  # Soft state too. Copies share it.
         # The rest follows from the above.
         self.instances: dict[str, str] = {}
         self.subscribers: Counter[Subscription] = Counter()
         # A count, because a compacted log may show a partition's new holder before its old one.
-        self.holders: Counter[Place] = Counter()
+        self.holders: Counter[TopicIdPartition] = Counter()
         self.size_bytes = 0
         self.partition_entries = 0  # In targets, and held.
         self._votes: Counter[str] = Counter()
@@ -81,18 +81,18 @@ class ConsumerGroup:
         elif isinstance(value, records.TargetEpochValue):
             self.target_epoch = value.assignment_epoch
             self.target_made_ms = value.assignment_timestamp
-        elif isinstance(key, records.ProfileKey):
+        elif isinstance(key, records.MemberMetadataKey):
             self._remove_profile(key.member_id)
-            if isinstance(value, records.ProfileValue):
+            if isinstance(value, records.MemberMetadataValue):
                 self._add_profile(key.member_id, records.restored_profile(value))
         elif isinstance(key, records.TargetKey):
             self.partition_entries -= len(self.targets.pop(key.member_id, ()))
             if isinstance(value, records.TargetValue):
                 self.targets[key.member_id] = target = records.restored_target(value)
                 self.partition_entries += len(target)
-        elif isinstance(key, records.ProgressKey):
-            self._count_holdings(self.progress.pop(key.member_id, Progress()), -1)
-            if isinstance(value, records.ProgressValue):
+        elif isinstance(key, records.CurrentAssignmentKey):
+            self._count_holdings(self.progress.pop(key.member_id, CurrentAssignment()), -1)
+            if isinstance(value, records.CurrentAssignmentValue):
                 self.progress[key.member_id] = progress = records.restored_progress(value)
                 self._count_holdings(progress, 1)
         elif isinstance(key, records.PatternKey):
@@ -101,7 +101,7 @@ class ConsumerGroup:
                 self.matches[key.regular_expression] = topics = frozenset(value.topics)
                 self.size_bytes += matches_bytes(topics)
 
-    def _add_profile(self, member_id: str, profile: Profile) -> None:
+    def _add_profile(self, member_id: str, profile: MemberMetadata) -> None:
         if profile.subscription not in self._shared:
             self._shared[profile.subscription] = profile.subscription
             self.size_bytes += profile.subscription.size_bytes
@@ -126,21 +126,21 @@ class ConsumerGroup:
         if profile.instance_id is not None and self.instances.get(profile.instance_id) == member_id:
             del self.instances[profile.instance_id]
 
-    def _count_holdings(self, progress: Progress, change: int) -> None:
+    def _count_holdings(self, progress: CurrentAssignment, change: int) -> None:
         for partition in progress.held:
             _tally(self.holders, partition, change)
             self.partition_entries += change
 
     @property
-    def state(self) -> State:
+    def state(self) -> ConsumerGroupState:
         if not self.members:
-            return State.EMPTY
+            return ConsumerGroupState.EMPTY
         if self.target_epoch < self.epoch:
-            return State.ASSIGNING
+            return ConsumerGroupState.ASSIGNING
         is_settled = all(self.progress_of(m).has_reached(self.target_epoch) for m in self.members)
-        return State.STABLE if is_settled else State.RECONCILING
+        return ConsumerGroupState.STABLE if is_settled else ConsumerGroupState.RECONCILING
 
-    def identify(self, member_id: str, instance_id: str | None = None) -> Profile:
+    def identify(self, member_id: str, instance_id: str | None = None) -> MemberMetadata:
         if instance_id is not None:
             if instance_id not in self.instances:
                 message = f"No member of group {self.id!r} has the instance id {instance_id!r}."
@@ -156,10 +156,10 @@ class ConsumerGroup:
     def holder_of(self, instance_id: str | None) -> str | None:
         return None if instance_id is None else self.instances.get(instance_id)
 
-    def progress_of(self, member_id: str) -> Progress:
-        return self.progress.get(member_id) or Progress()
+    def progress_of(self, member_id: str) -> CurrentAssignment:
+        return self.progress.get(member_id) or CurrentAssignment()
 
-    def target_of(self, member_id: str) -> frozenset[Place]:
+    def target_of(self, member_id: str) -> frozenset[TopicIdPartition]:
         return self.targets.get(member_id, frozenset())
 
     def assignor(self, offered: Sequence[str]) -> str:
@@ -198,7 +198,7 @@ class ConsumerGroup:
         of_members = [r for each in self.members for r in records.member_tombstones(self.id, each)]
         return of_members + [CoordinatorRecord(key, None) for key in keys]
 
-    def accept_commit(self, commit: Commit) -> None:
+    def accept_commit(self, commit: OffsetCommit) -> None:
         member_id, _, epoch = commit.sender
         # Before KIP-447 a producer did not say for which member it committed.
         is_anonymous = commit.is_transactional and commit.sender == ANONYMOUS
@@ -243,6 +243,6 @@ def _tally(counts: Counter[KeyT], key: KeyT, change: int) -> int:
     return count
 
 
-def _wrong_epoch(profile: Profile, progress: Progress) -> ApiError:
+def _wrong_epoch(profile: MemberMetadata, progress: CurrentAssignment) -> ApiError:
     code = ErrorCode.ILLEGAL_GENERATION if profile.classic else ErrorCode.STALE_MEMBER_EPOCH
     return ApiError(code, f"The member's epoch is {progress.epoch}.")

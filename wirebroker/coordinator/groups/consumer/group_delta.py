@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from wirebroker.coordinator.groups.assignment_checks import NEVER_MS
 from wirebroker.coordinator.groups.consumer import records
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.members import Profile, Progress
+from wirebroker.coordinator.groups.consumer.members import CurrentAssignment, MemberMetadata
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.schema import Message
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 
-class Draft:
+class GroupDelta:
     """Each step can build on the last, and a refusal or a failed write leaves nothing to undo."""
 
     def __init__(self, group: ConsumerGroup, *first: CoordinatorRecord) -> None:
@@ -36,16 +36,16 @@ class Draft:
         key = records.TargetEpochKey(self.original.id)
         self._write(key, records.TargetEpochValue(epoch, made_ms))
 
-    def set_profile(self, member_id: str, profile: Profile) -> None:
-        key = records.ProfileKey(self.original.id, member_id)
+    def set_profile(self, member_id: str, profile: MemberMetadata) -> None:
+        key = records.MemberMetadataKey(self.original.id, member_id)
         self._write(key, records.stored_profile(profile))
 
-    def set_target(self, member_id: str, partitions: Iterable[Place]) -> None:
+    def set_target(self, member_id: str, partitions: Iterable[TopicIdPartition]) -> None:
         key = records.TargetKey(self.original.id, member_id)
         self._write(key, records.stored_target(partitions))
 
-    def set_progress(self, member_id: str, progress: Progress) -> None:
-        key = records.ProgressKey(self.original.id, member_id)
+    def set_progress(self, member_id: str, progress: CurrentAssignment) -> None:
+        key = records.CurrentAssignmentKey(self.original.id, member_id)
         self._write(key, records.stored_progress(progress))
 
     def set_matches(self, pattern: str, topics: Iterable[str], version: int, now_ms: int) -> None:

@@ -2,27 +2,27 @@
 
 from wirebroker.config.consumer_views import ConsumerGroupSettings
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.coordinator.groups.classic.members import ClientInfo
 from wirebroker.coordinator.groups.consumer import conversion, member_removal, target_assignment
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.group_delta import Draft
+from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
 from wirebroker.coordinator.groups.consumer.members import (
     NOTHING,
-    Profile,
-    Progress,
+    CurrentAssignment,
+    MemberMetadata,
     Subscription,
     by_topic_id,
     new_member_id,
 )
 from wirebroker.coordinator.groups.consumer.reconciliation import Owned
 from wirebroker.coordinator.groups.consumer.regex_resolver import compile_pattern
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.member_requests import AWAY, JOINING, LEAVING, NO_TIMEOUT
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 
 
-def heartbeat(context: Context, request: wire.Request, client: Client) -> wire.Response:
+def heartbeat(context: GroupContext, request: wire.Request, client: ClientInfo) -> wire.Response:
     if request.member_epoch in (LEAVING, AWAY):
         return _leave(context, request)
     member_id, owned = request.member_id or new_member_id(context.random), _owned(request)
@@ -35,7 +35,7 @@ def heartbeat(context: Context, request: wire.Request, client: Client) -> wire.R
         _check_epoch(draft.group.progress_of(member_id), request.member_epoch, owned)
 
     before = draft.group.progress_of(member_id)
-    profile = _amended(draft.group.members.get(member_id, Profile()), request, client)
+    profile = _amended(draft.group.members.get(member_id, MemberMetadata()), request, client)
     resubscribed = target_assignment.update_member(context, draft, member_id, profile)
     target_assignment.update_target(context, draft, member_id)
     after = target_assignment.reconcile(
@@ -59,17 +59,17 @@ def heartbeat(context: Context, request: wire.Request, client: Client) -> wire.R
     return response
 
 
-def _open(context: Context, request: wire.Request) -> Draft:
+def _open(context: GroupContext, request: wire.Request) -> GroupDelta:
     group = context.groups.get(request.group_id)
     if request.member_epoch == JOINING and group is None:
         context.capacity.check_groups(len(context.groups) + 1)
-        return Draft(ConsumerGroup(request.group_id))
+        return GroupDelta(ConsumerGroup(request.group_id))
     if request.member_epoch == JOINING and isinstance(group, ClassicGroup):
         return conversion.upgrade(context, group)
-    return Draft(context.find(ConsumerGroup, request.group_id))
+    return GroupDelta(context.find(ConsumerGroup, request.group_id))
 
 
-def _claim_instance(draft: Draft, member_id: str, instance_id: str | None) -> None:
+def _claim_instance(draft: GroupDelta, member_id: str, instance_id: str | None) -> None:
     group = draft.group
     if holder := group.holder_of(instance_id):
         # A classic member has no way to say that it will be back.
@@ -79,7 +79,7 @@ def _claim_instance(draft: Draft, member_id: str, instance_id: str | None) -> No
         target_assignment.take_over(draft, holder, member_id)
 
 
-def _check_epoch(progress: Progress, epoch: int, owned: Owned) -> None:
+def _check_epoch(progress: CurrentAssignment, epoch: int, owned: Owned) -> None:
     """The previous epoch will do if the reply that raised it was lost, and no harm came of it."""
     if epoch == progress.epoch:
         return
@@ -98,13 +98,13 @@ def _owned(request: wire.Request) -> Owned:
     return {(t.topic_id, index) for t in request.topic_partitions for index in t.partitions}
 
 
-def _amended(old: Profile, request: wire.Request, client: Client) -> Profile:
+def _amended(old: MemberMetadata, request: wire.Request, client: ClientInfo) -> MemberMetadata:
     """What a request leaves out stays as it was."""
     names, pattern = request.subscribed_topic_names, request.subscribed_topic_regex
     timeout_ms = request.rebalance_timeout_ms
     if pattern and pattern != old.subscription.pattern:
         compile_pattern(pattern)
-    return Profile(
+    return MemberMetadata(
         client,
         request.instance_id or old.instance_id,
         request.rack_id or old.rack_id,
@@ -126,14 +126,14 @@ def _states_everything(request: wire.Request) -> bool:
     )
 
 
-def _leave(context: Context, request: wire.Request) -> wire.Response:
+def _leave(context: GroupContext, request: wire.Request) -> wire.Response:
     group, member_id = context.find(ConsumerGroup, request.group_id), request.member_id
     group.identify(member_id, request.instance_id)
     if request.member_epoch == LEAVING:
         member_removal.remove(context, group, [member_id])
     else:
         # Its partitions are kept for it until its session ends. It will begin again from epoch 0.
-        progress, draft = group.progress_of(member_id), Draft(group)
+        progress, draft = group.progress_of(member_id), GroupDelta(group)
         kept = dict.fromkeys(progress.assigned, JOINING)
         draft.set_progress(
             member_id, progress._replace(epoch=AWAY, assigned=kept, revoking=NOTHING)

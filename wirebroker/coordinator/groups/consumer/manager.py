@@ -4,31 +4,31 @@ from collections.abc import Callable, Mapping
 from typing import ClassVar
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.members import Client
+from wirebroker.coordinator.groups.classic.members import ClientInfo
 from wirebroker.coordinator.groups.consumer import heartbeat, member_removal, records
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.regex_resolver import Patterns, Viewer
-from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.coordinator.groups.consumer.regex_resolver import RegexResolver, TopicAuthorization
+from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.shard import CoordinatorRecord, CoordinatorResult
 from wirebroker.metadata.image import Table
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 from wirebroker.protocol.schema import Message
 
 
-class ConsumerGroups:
+class ConsumerGroupManager:
     RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = records.VALUE_CLASSES
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: GroupContext) -> None:
         self._context = context
-        self._patterns = Patterns(context)
+        self._patterns = RegexResolver(context)
         self._image = context.image
 
     def heartbeat(
-        self, request: wire.Request, client: Client, sees: Callable[[str], bool] | None = None
-    ) -> Decision[wire.Response]:
+        self, request: wire.Request, client: ClientInfo, sees: Callable[[str], bool] | None = None
+    ) -> CoordinatorResult[wire.Response]:
         """Under ACLs, `sees` says which topics the client may describe."""
         if sees and isinstance(group := self._context.groups.get(request.group_id), ConsumerGroup):
-            self._patterns.offer_viewer(group, Viewer(request.member_id, sees))
+            self._patterns.offer_viewer(group, TopicAuthorization(request.member_id, sees))
         return self._context.outbox.decide(heartbeat.heartbeat(self._context, request, client))
 
     def find(self, group_id: str) -> ConsumerGroup:
@@ -45,7 +45,9 @@ class ConsumerGroups:
             if isinstance(group, ClassicGroup):  # Offsets that came earlier in the log made it.
                 group.dissolve()
             group = groups[key.group_id] = ConsumerGroup(key.group_id)
-        before = group.members.get(key.member_id) if isinstance(key, records.ProfileKey) else None
+        before = (
+            group.members.get(key.member_id) if isinstance(key, records.MemberMetadataKey) else None
+        )
         capacity.member_bytes -= group.size_bytes
         capacity.assigned -= group.partition_entries
         group.apply(record)
@@ -59,9 +61,9 @@ class ConsumerGroups:
 
     def _follow(self, group: ConsumerGroup, key: records.Key, old_pattern: str) -> None:
         """Brings soft state into line with a record that has just been written."""
-        if isinstance(key, records.ProgressKey) and key.member_id in group.members:
+        if isinstance(key, records.CurrentAssignmentKey) and key.member_id in group.members:
             member_removal.watch_revocation(self._context, group, key.member_id)
-        elif isinstance(key, records.ProfileKey):
+        elif isinstance(key, records.MemberMetadataKey):
             member_removal.release_duties(self._context, group, key.member_id)
             profile = group.members.get(key.member_id)
             if old_pattern and old_pattern not in group.patterns:

@@ -5,18 +5,18 @@ from collections.abc import Callable, Collection
 from wirebroker.config.consumer_views import ConsumerGroupSettings
 from wirebroker.coordinator.groups.consumer import conversion, target_assignment
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.group_delta import Draft
-from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.member_timeouts import Duty, MemberDeadline
+from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
+from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 
 
 def remove(
-    context: Context,
+    context: GroupContext,
     group: ConsumerGroup,
     member_ids: Collection[str],
     undo: Callable[[], None] | None = None,
 ) -> None:
-    draft = Draft(group)
+    draft = GroupDelta(group)
     for member_id in member_ids:
         draft.remove_member(member_id)
     if conversion.is_due_for_downgrade(context, draft.group):
@@ -29,7 +29,7 @@ def remove(
     context.outbox.store(*draft.records, undo=undo)
 
 
-class Deadline(MemberDeadline):
+class ConsumerMemberTimeout(MemberTimeout):
     def evict(self, undo: Callable[[], None]) -> bool:
         group = self.context.groups.get(self.group_id)
         if not (isinstance(group, ConsumerGroup) and self.member_id in group.members):
@@ -38,20 +38,20 @@ class Deadline(MemberDeadline):
         return True
 
 
-def keep_alive(context: Context, group: ConsumerGroup, member_id: str) -> None:
+def keep_alive(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
     if terms := group.members[member_id].classic:
         session_ms = terms.session_timeout_ms
     else:
         session_ms = context.settings_of(
             ConsumerGroupSettings, group.id
         ).consumer_session_timeout_ms
-    Deadline(context, group.id, member_id, Duty.HEARTBEAT).set(session_ms)
+    ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.HEARTBEAT).set(session_ms)
 
 
-def watch_revocation(context: Context, group: ConsumerGroup, member_id: str) -> None:
+def watch_revocation(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
     """A classic member's time runs from when a heartbeat has told it to join again."""
     deadline, profile = (
-        Deadline(context, group.id, member_id, Duty.REVOKE),
+        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.REVOKE),
         group.members[member_id],
     )
     if group.progress_of(member_id).revoking and not profile.classic:
@@ -60,10 +60,10 @@ def watch_revocation(context: Context, group: ConsumerGroup, member_id: str) -> 
         deadline.cancel()
 
 
-def release_duties(context: Context, group: ConsumerGroup, member_id: str) -> None:
+def release_duties(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
     """Those that no longer apply, since it has gone or has changed its protocol."""
-    profile, duties = group.members.get(member_id), list(Duty)
+    profile, duties = group.members.get(member_id), list(TimeoutKind)
     if profile:
-        duties = [Duty.REVOKE] if profile.classic else [Duty.JOIN, Duty.SYNC]
+        duties = [TimeoutKind.REVOKE] if profile.classic else [TimeoutKind.JOIN, TimeoutKind.SYNC]
     for duty in duties:
-        Deadline(context, group.id, member_id, duty).cancel()
+        ConsumerMemberTimeout(context, group.id, member_id, duty).cancel()

@@ -7,14 +7,16 @@ from random import Random
 from types import MappingProxyType
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.classic.members import Client, Terms, seat_bytes
+from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters, seat_bytes
 from wirebroker.coordinator.groups.member_requests import JOINING, NO_TIMEOUT
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 NAME_OVERHEAD_BYTES = 96
 
-Holdings = Mapping[Place, int]  # Each with the epoch in which the member was given it.
-NOTHING: Holdings = MappingProxyType({})
+PartitionEpochs = Mapping[
+    TopicIdPartition, int
+]  # Each with the epoch in which the member was given it.
+NOTHING: PartitionEpochs = MappingProxyType({})
 
 
 class Subscription(NamedTuple):
@@ -26,16 +28,16 @@ class Subscription(NamedTuple):
         return NAME_OVERHEAD_BYTES * len(self.names)
 
 
-class Profile(NamedTuple):
+class MemberMetadata(NamedTuple):
     """What a member has said of itself. A heartbeat names only what has changed."""
 
-    client: Client = Client("", "")
+    client: ClientInfo = ClientInfo("", "")
     instance_id: str | None = None
     rack_id: str | None = None
     subscription: Subscription = Subscription()
     assignor: str | None = None
     rebalance_timeout_ms: int = NO_TIMEOUT
-    classic: Terms | None = None  # If it speaks JoinGroup and SyncGroup.
+    classic: JoinParameters | None = None  # If it speaks JoinGroup and SyncGroup.
 
     def size_bytes(self, member_id: str) -> int:
         """Members share a subscription's objects, but a description repeats its text for each."""
@@ -44,7 +46,7 @@ class Profile(NamedTuple):
         return seat + text + (self.classic.size_bytes if self.classic else 0)
 
 
-class Phase(IntEnum):
+class MemberState(IntEnum):
     """By the numbers that are stored."""
 
     STABLE = 0
@@ -52,25 +54,25 @@ class Phase(IntEnum):
     WAITING = 2  # For partitions that others have yet to let go.
 
 
-class Progress(NamedTuple):
+class CurrentAssignment(NamedTuple):
     """A member's way towards its target."""
 
     epoch: int = JOINING
     previous_epoch: int = -1
-    phase: Phase = Phase.STABLE
-    assigned: Holdings = NOTHING
-    revoking: Holdings = NOTHING
+    phase: MemberState = MemberState.STABLE
+    assigned: PartitionEpochs = NOTHING
+    revoking: PartitionEpochs = NOTHING
 
     @property
-    def held(self) -> list[Place]:
+    def held(self) -> list[TopicIdPartition]:
         """Nobody else may be given these."""
         return [*self.assigned, *self.revoking]
 
     def has_reached(self, target_epoch: int) -> bool:
-        return self.phase is Phase.STABLE and self.epoch == target_epoch
+        return self.phase is MemberState.STABLE and self.epoch == target_epoch
 
 
-def by_topic_id(partitions: Iterable[Place]) -> dict[bytes, list[int]]:
+def by_topic_id(partitions: Iterable[TopicIdPartition]) -> dict[bytes, list[int]]:
     indexes: dict[bytes, list[int]] = {}
     for topic_id, index in sorted(partitions):
         indexes.setdefault(topic_id, []).append(index)

@@ -6,46 +6,60 @@ target's epoch, and takes each new partition as soon as nobody else holds it.
 
 from collections.abc import Callable, Container, Set
 
-from wirebroker.coordinator.groups.consumer.members import Holdings, Phase, Progress
-from wirebroker.protocol.topics import Place
+from wirebroker.coordinator.groups.consumer.members import (
+    CurrentAssignment,
+    MemberState,
+    PartitionEpochs,
+)
+from wirebroker.protocol.topics import TopicIdPartition
 
-Owned = Set[Place] | None  # What a member says it is using. None: the same as it last said.
+Owned = (
+    Set[TopicIdPartition] | None
+)  # What a member says it is using. None: the same as it last said.
 
 
 def advance(
-    progress: Progress,
+    progress: CurrentAssignment,
     target_epoch: int,
-    target: Set[Place],
-    held: Container[Place],
+    target: Set[TopicIdPartition],
+    held: Container[TopicIdPartition],
     owned: Owned,
-) -> Progress:
+) -> CurrentAssignment:
     """For a member that has nothing left to revoke. `held` is what any member holds."""
     kept, surplus = _split(progress.assigned, target.__contains__)
     if may_own(owned, surplus):
-        return Progress(progress.epoch, progress.epoch, Phase.REVOKING, kept, surplus)
+        return CurrentAssignment(
+            progress.epoch, progress.epoch, MemberState.REVOKING, kept, surplus
+        )
     missing = [each for each in target if each not in kept]
     free = [each for each in missing if each not in held or each in progress.revoking]
-    phase = Phase.STABLE if len(free) == len(missing) else Phase.WAITING
-    return Progress(target_epoch, progress.epoch, phase, kept | dict.fromkeys(free, target_epoch))
+    phase = MemberState.STABLE if len(free) == len(missing) else MemberState.WAITING
+    return CurrentAssignment(
+        target_epoch, progress.epoch, phase, kept | dict.fromkeys(free, target_epoch)
+    )
 
 
-def narrow(progress: Progress, is_wanted: Callable[[Place], bool], owned: Owned) -> Progress:
+def narrow(
+    progress: CurrentAssignment, is_wanted: Callable[[TopicIdPartition], bool], owned: Owned
+) -> CurrentAssignment:
     """A member loses the topics that it has dropped at once, without waiting for a new target."""
     kept, dropped = _split(progress.assigned, is_wanted)
     if not dropped:
         return progress
     revoking = {**progress.revoking, **dropped}
     if may_own(owned, revoking):
-        return Progress(progress.epoch, progress.epoch, Phase.REVOKING, kept, revoking)
+        return CurrentAssignment(
+            progress.epoch, progress.epoch, MemberState.REVOKING, kept, revoking
+        )
     return progress._replace(previous_epoch=progress.epoch, assigned=kept)
 
 
-def may_own(owned: Owned, partitions: Holdings) -> bool:
+def may_own(owned: Owned, partitions: PartitionEpochs) -> bool:
     return bool(partitions) and (owned is None or not owned.isdisjoint(partitions))
 
 
 def _split(
-    holdings: Holdings, stays: Callable[[Place], bool]
-) -> tuple[dict[Place, int], dict[Place, int]]:
+    holdings: PartitionEpochs, stays: Callable[[TopicIdPartition], bool]
+) -> tuple[dict[TopicIdPartition, int], dict[TopicIdPartition, int]]:
     kept = {each: epoch for each, epoch in holdings.items() if stays(each)}
     return kept, {each: epoch for each, epoch in holdings.items() if each not in kept}

@@ -3,57 +3,57 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
-from wirebroker.coordinator.groups.classic.members import Client, Terms
+from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters
 from wirebroker.coordinator.groups.consumer.members import (
-    Holdings,
-    Phase,
-    Profile,
-    Progress,
+    CurrentAssignment,
+    MemberMetadata,
+    MemberState,
+    PartitionEpochs,
     Subscription,
     by_topic_id,
 )
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages import consumer_group_records as stored
 from wirebroker.protocol.schema import Message
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 EpochKey = stored.ConsumerGroupMetadataKey
 EpochValue = stored.ConsumerGroupMetadataValue
 TargetEpochKey = stored.ConsumerGroupTargetAssignmentMetadataKey
 TargetEpochValue = stored.ConsumerGroupTargetAssignmentMetadataValue
-ProfileKey = stored.ConsumerGroupMemberMetadataKey
-ProfileValue = stored.ConsumerGroupMemberMetadataValue
+MemberMetadataKey = stored.ConsumerGroupMemberMetadataKey
+MemberMetadataValue = stored.ConsumerGroupMemberMetadataValue
 TargetKey = stored.ConsumerGroupTargetAssignmentMemberKey
 TargetValue = stored.ConsumerGroupTargetAssignmentMemberValue
-ProgressKey = stored.ConsumerGroupCurrentMemberAssignmentKey
-ProgressValue = stored.ConsumerGroupCurrentMemberAssignmentValue
+CurrentAssignmentKey = stored.ConsumerGroupCurrentMemberAssignmentKey
+CurrentAssignmentValue = stored.ConsumerGroupCurrentMemberAssignmentValue
 PatternKey = stored.ConsumerGroupRegularExpressionKey
 PatternValue = stored.ConsumerGroupRegularExpressionValue
 
-Key = EpochKey | TargetEpochKey | ProfileKey | TargetKey | ProgressKey | PatternKey
+Key = EpochKey | TargetEpochKey | MemberMetadataKey | TargetKey | CurrentAssignmentKey | PatternKey
 
 VALUE_CLASSES: Final[Mapping[type[Message], type[Message]]] = {
     EpochKey: EpochValue,
     TargetEpochKey: TargetEpochValue,
-    ProfileKey: ProfileValue,
+    MemberMetadataKey: MemberMetadataValue,
     TargetKey: TargetValue,
-    ProgressKey: ProgressValue,
+    CurrentAssignmentKey: CurrentAssignmentValue,
     PatternKey: PatternValue,
 }
 
 
 def member_tombstones(group_id: str, member_id: str) -> list[CoordinatorRecord]:
     """In the order that Kafka needs, should it ever load this log."""
-    keys = (ProgressKey, TargetKey, ProfileKey)
+    keys = (CurrentAssignmentKey, TargetKey, MemberMetadataKey)
     return [CoordinatorRecord(key(group_id, member_id), None) for key in keys]
 
 
-def stored_profile(profile: Profile) -> ProfileValue:
+def stored_profile(profile: MemberMetadata) -> MemberMetadataValue:
     classic = None
     if terms := profile.classic:
         protocols = [stored.ClassicProtocol(*each) for each in terms.protocols.items()]
         classic = stored.ClassicMemberMetadata(terms.session_timeout_ms, protocols)
-    return ProfileValue(
+    return MemberMetadataValue(
         profile.instance_id,
         profile.rack_id,
         *profile.client,
@@ -65,13 +65,13 @@ def stored_profile(profile: Profile) -> ProfileValue:
     )
 
 
-def restored_profile(value: ProfileValue) -> Profile:
+def restored_profile(value: MemberMetadataValue) -> MemberMetadata:
     terms = None
     if classic := value.classic_member_metadata:
         protocols = {each.name: each.metadata for each in classic.supported_protocols}
-        terms = Terms(protocols, classic.session_timeout_ms, value.rebalance_timeout_ms)
-    return Profile(
-        Client(value.client_id, value.client_host),
+        terms = JoinParameters(protocols, classic.session_timeout_ms, value.rebalance_timeout_ms)
+    return MemberMetadata(
+        ClientInfo(value.client_id, value.client_host),
         value.instance_id,
         value.rack_id,
         Subscription(frozenset(value.subscribed_topic_names), value.subscribed_topic_regex or ""),
@@ -81,16 +81,16 @@ def restored_profile(value: ProfileValue) -> Profile:
     )
 
 
-def stored_target(partitions: Iterable[Place]) -> TargetValue:
+def stored_target(partitions: Iterable[TopicIdPartition]) -> TargetValue:
     return TargetValue([stored.TopicPartition(*each) for each in by_topic_id(partitions).items()])
 
 
-def restored_target(value: TargetValue) -> frozenset[Place]:
+def restored_target(value: TargetValue) -> frozenset[TopicIdPartition]:
     return frozenset((t.topic_id, index) for t in value.topic_partitions for index in t.partitions)
 
 
-def stored_progress(progress: Progress) -> ProgressValue:
-    return ProgressValue(
+def stored_progress(progress: CurrentAssignment) -> CurrentAssignmentValue:
+    return CurrentAssignmentValue(
         progress.epoch,
         progress.previous_epoch,
         progress.phase,
@@ -99,24 +99,26 @@ def stored_progress(progress: Progress) -> ProgressValue:
     )
 
 
-def restored_progress(value: ProgressValue) -> Progress:
-    return Progress(
+def restored_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
+    return CurrentAssignment(
         value.member_epoch,
         value.previous_member_epoch,
-        Phase(value.state),
+        MemberState(value.state),
         _restored_holdings(value.assigned_partitions, value.member_epoch),
         _restored_holdings(value.partitions_pending_revocation, value.member_epoch),
     )
 
 
-def _stored_holdings(holdings: Holdings) -> list[stored.TopicPartitions]:
+def _stored_holdings(holdings: PartitionEpochs) -> list[stored.TopicPartitions]:
     return [
         stored.TopicPartitions(topic_id, indexes, [holdings[topic_id, index] for index in indexes])
         for topic_id, indexes in by_topic_id(holdings).items()
     ]
 
 
-def _restored_holdings(topics: Sequence[stored.TopicPartitions], member_epoch: int) -> Holdings:
+def _restored_holdings(
+    topics: Sequence[stored.TopicPartitions], member_epoch: int
+) -> PartitionEpochs:
     holdings = {}
     for topic in topics:
         # Records from before KIP-1251 have no epoch for each partition.

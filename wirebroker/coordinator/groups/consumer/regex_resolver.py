@@ -6,8 +6,8 @@ from typing import NamedTuple
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.coordinator.groups.consumer import target_assignment
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, matches_bytes
-from wirebroker.coordinator.groups.consumer.group_delta import Draft
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.patterns import compile_re2
 
@@ -18,12 +18,12 @@ _RETRY_MS = 10_000
 Job = tuple[str, str]  # A group's id, and one of its patterns.
 
 
-class Viewer(NamedTuple):
+class TopicAuthorization(NamedTuple):
     member_id: str
     sees: Callable[[str], bool]
 
 
-def _pattern_of(group: ConsumerGroup, viewer: Viewer) -> str:
+def _pattern_of(group: ConsumerGroup, viewer: TopicAuthorization) -> str:
     profile = group.members.get(viewer.member_id)
     return profile.subscription.pattern if profile else ""
 
@@ -38,14 +38,14 @@ def compile_pattern(pattern: str) -> Matcher:
     return Matcher(matches, min(max(_INSTRUCTIONS_PER_SLICE // size, 1), _NAMES_PER_SLICE))
 
 
-class Patterns:
-    def __init__(self, context: Context) -> None:
+class RegexResolver:
+    def __init__(self, context: GroupContext) -> None:
         self._context = context
         self._queue: dict[Job, None] = {}
         # The topics that a pattern's stored matches were chosen from. Only others need a test.
         self._tested: dict[Job, Mapping[str, object]] = {}
         # Under ACLs, a pattern matches only what one of its subscribers may describe.
-        self._viewers: dict[Job, Viewer] = {}
+        self._viewers: dict[Job, TopicAuthorization] = {}
         self._postponed: dict[Job, None] = {}
         self._slices: Iterator[None] | None = None
 
@@ -58,7 +58,7 @@ class Patterns:
         for jobs in (self._queue, self._tested, self._viewers, self._postponed):
             jobs.pop(job, None)
 
-    def offer_viewer(self, group: ConsumerGroup, viewer: Viewer) -> None:
+    def offer_viewer(self, group: ConsumerGroup, viewer: TopicAuthorization) -> None:
         """The first subscriber to be heard from keeps the part for as long as it subscribes."""
         if pattern := _pattern_of(group, viewer):
             job = group.id, pattern
@@ -115,7 +115,7 @@ class Patterns:
             return
         before = group.matches.get(pattern, frozenset())
         context.capacity.check_member_bytes(matches_bytes(found) - matches_bytes(before))
-        draft = Draft(group)
+        draft = GroupDelta(group)
         draft.set_matches(pattern, found, version, context.clock.wall_ms())
         if found != before:
             target_assignment.begin_epoch(draft, context.image)

@@ -3,23 +3,27 @@
 from wirebroker.config.consumer_views import ConsumerGroupSettings, ConsumerSettings
 from wirebroker.coordinator.groups.assignment_checks import hash_of, is_too_soon
 from wirebroker.coordinator.groups.consumer import reconciliation
-from wirebroker.coordinator.groups.consumer.assignors import ASSIGNORS, Candidate
+from wirebroker.coordinator.groups.consumer.assignors import ASSIGNORS, MemberSpec
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.consumer.group_delta import Draft
-from wirebroker.coordinator.groups.consumer.members import Phase, Profile, Progress
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
+from wirebroker.coordinator.groups.consumer.members import (
+    CurrentAssignment,
+    MemberMetadata,
+    MemberState,
+)
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.member_requests import JOINING
-from wirebroker.metadata.image import Image, Topic
+from wirebroker.metadata.image import MetadataImage, TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 
-def broker_settings(context: Context) -> ConsumerSettings:
+def broker_settings(context: GroupContext) -> ConsumerSettings:
     return context.broker_settings.view(ConsumerSettings)
 
 
 def check_room(
-    context: Context, group: ConsumerGroup, member_id: str, instance_id: str | None
+    context: GroupContext, group: ConsumerGroup, member_id: str, instance_id: str | None
 ) -> None:
     if member_id in group.members or group.holder_of(instance_id):
         return
@@ -30,7 +34,7 @@ def check_room(
     context.capacity.check_group_size(len(group.members) + 1)
 
 
-def take_over(draft: Draft, old_id: str, new_id: str) -> None:
+def take_over(draft: GroupDelta, old_id: str, new_id: str) -> None:
     """A static member is back under a new id. It keeps its partitions, and nobody rebalances."""
     group = draft.group
     profile, target = group.members[old_id], group.target_of(old_id)
@@ -41,11 +45,13 @@ def take_over(draft: Draft, old_id: str, new_id: str) -> None:
     draft.set_progress(new_id, progress)
 
 
-def update_member(context: Context, draft: Draft, member_id: str, profile: Profile) -> bool:
+def update_member(
+    context: GroupContext, draft: GroupDelta, member_id: str, profile: MemberMetadata
+) -> bool:
     """Begins an epoch if the assignment is now out of date. Says whether it has resubscribed."""
     group, offered = draft.group, broker_settings(context).assignors
     known = group.members.get(member_id)
-    old, new = (known or Profile()).subscription, profile.subscription
+    old, new = (known or MemberMetadata()).subscription, profile.subscription
     is_outdated = False
     if known is None or _differ(known, profile):
         assignor = group.assignor(offered)
@@ -71,41 +77,41 @@ def update_member(context: Context, draft: Draft, member_id: str, profile: Profi
     return old != new
 
 
-def _differ(old: Profile, new: Profile) -> bool:
+def _differ(old: MemberMetadata, new: MemberMetadata) -> bool:
     """The order of a classic member's protocols is its order of preference."""
     if old.classic and new.classic and list(old.classic.protocols) != list(new.classic.protocols):
         return True
     return old != new
 
 
-def _have_topics_changed(group: ConsumerGroup, image: Image) -> bool:
+def _have_topics_changed(group: ConsumerGroup, image: MetadataImage) -> bool:
     if group.checked_image != image.version and hash_topics(group, image) == group.topics_hash:
         group.checked_image = image.version
     return group.checked_image != image.version
 
 
-def begin_epoch(draft: Draft, image: Image) -> None:
+def begin_epoch(draft: GroupDelta, image: MetadataImage) -> None:
     draft.set_epoch(draft.group.epoch + 1, hash_topics(draft.group, image))
 
 
-def subscribed_topics(group: ConsumerGroup, image: Image) -> list[Topic]:
+def subscribed_topics(group: ConsumerGroup, image: MetadataImage) -> list[TopicImage]:
     names = frozenset[str]().union(
         *(each.names for each in group.subscribers), *group.matches.values()
     )
     return [image.topics[name] for name in sorted(image.topics.keys() & names)]
 
 
-def hash_topics(group: ConsumerGroup, image: Image) -> int:
+def hash_topics(group: ConsumerGroup, image: MetadataImage) -> int:
     return hash_of(subscribed_topics(group, image))
 
 
-def _growth(draft: Draft, topics: list[Topic]) -> int:
+def _growth(draft: GroupDelta, topics: list[TopicImage]) -> int:
     """Each partition will be in one target, and be held by one member."""
     needed = 2 * sum(len(topic.partitions) for topic in topics)
     return max(needed, draft.group.partition_entries) - draft.original.partition_entries
 
 
-def update_target(context: Context, draft: Draft, sender_id: str | None = None) -> None:
+def update_target(context: GroupContext, draft: GroupDelta, sender_id: str | None = None) -> None:
     """The sender is the member whose progress may be stored in the same batch."""
     group, now_ms = draft.group, context.clock.wall_ms()
     if group.target_epoch >= group.epoch or group.size_gate.has_refused(context, group.epoch):
@@ -124,14 +130,14 @@ def update_target(context: Context, draft: Draft, sender_id: str | None = None) 
         for subscription in group.subscribers
     }
     candidates = [
-        Candidate(
+        MemberSpec(
             member_id, each.instance_id, wanted[each.subscription], group.target_of(member_id)
         )
         for member_id, each in group.members.items()
     ]
     assign = ASSIGNORS[group.assignor(broker_settings(context).assignors)]
     shares = assign(candidates, {topic.id: len(topic.partitions) for topic in topics})
-    assignment, holdings = Draft(group), Draft(group)
+    assignment, holdings = GroupDelta(group), GroupDelta(group)
     for candidate, share in zip(candidates, shares, strict=True):
         if group.targets.get(candidate.id) != frozenset(share):
             assignment.set_target(candidate.id, share)
@@ -144,7 +150,7 @@ def update_target(context: Context, draft: Draft, sender_id: str | None = None) 
         draft.records += assignment.records
 
 
-def catch_up(context: Context, draft: Draft) -> None:
+def catch_up(context: GroupContext, draft: GroupDelta) -> None:
     """Does for a group of classic members what the others' heartbeats would, if it had any."""
     group = draft.group
     have_topics_changed = _have_topics_changed(group, context.image)
@@ -156,17 +162,24 @@ def catch_up(context: Context, draft: Draft) -> None:
 
 
 def reconcile(
-    draft: Draft, image: Image, member_id: str, owned: reconciliation.Owned, *, resubscribed: bool
-) -> Progress:
+    draft: GroupDelta,
+    image: MetadataImage,
+    member_id: str,
+    owned: reconciliation.Owned,
+    *,
+    resubscribed: bool,
+) -> CurrentAssignment:
     group = draft.group
     before = group.progress_of(member_id)
-    is_revoking = before.phase is Phase.REVOKING and reconciliation.may_own(owned, before.revoking)
+    is_revoking = before.phase is MemberState.REVOKING and reconciliation.may_own(
+        owned, before.revoking
+    )
     stays = is_revoking or before.has_reached(group.target_epoch)
     if stays and not resubscribed:
         return before
     topics = group.topics_of(group.members[member_id].subscription)
 
-    def is_wanted(partition: Place) -> bool:
+    def is_wanted(partition: TopicIdPartition) -> bool:
         return image.topic_names.get(partition[0]) in topics
 
     if stays:

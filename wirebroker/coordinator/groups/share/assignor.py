@@ -3,14 +3,14 @@
 import heapq
 from collections.abc import Collection, Mapping, Sequence
 
-from wirebroker.protocol.topics import Place, by_topic
+from wirebroker.protocol.topics import TopicIdPartition, by_topic
 
 NAME = "simple"
 
 Assignment = Mapping[bytes, Sequence[int]]  # Indexes, in order, by topic id.
 
 
-def places_in(assignment: Assignment) -> list[Place]:
+def places_in(assignment: Assignment) -> list[TopicIdPartition]:
     return [(topic_id, index) for topic_id, indexes in assignment.items() for index in indexes]
 
 
@@ -18,7 +18,7 @@ def size_of(assignment: Assignment) -> int:
     return sum(map(len, assignment.values()))
 
 
-def assignment_of(places: Collection[Place]) -> Assignment:
+def assignment_of(places: Collection[TopicIdPartition]) -> Assignment:
     return by_topic(sorted(set(places)))
 
 
@@ -28,7 +28,7 @@ def assign(
     before: Mapping[str, Assignment],
 ) -> dict[str, Assignment]:
     """`before` names every member. Topics that have the same subscribers are dealt out together."""
-    given: dict[str, list[Place]] = {member: [] for member in before}
+    given: dict[str, list[TopicIdPartition]] = {member: [] for member in before}
     pools = by_topic((tuple(subscribers[topic_id]), topic_id) for topic_id in partitions)
     for members, topic_ids in pools.items():
         places = [(topic_id, index) for topic_id in topic_ids for index in partitions[topic_id]]
@@ -38,12 +38,14 @@ def assign(
     return {member: assignment_of(places) for member, places in given.items()}
 
 
-def _deal(places: Sequence[Place], had: Mapping[str, Sequence[Place]]) -> dict[str, list[Place]]:
+def _deal(
+    places: Sequence[TopicIdPartition], had: Mapping[str, Sequence[TopicIdPartition]]
+) -> dict[str, list[TopicIdPartition]]:
     """Each partition goes to equally many members. A member keeps what it had, up to its share."""
     sharing = -(-len(had) // len(places))
     share, spare = divmod(sharing * len(places), len(had))
     seats = dict.fromkeys(places, sharing)
-    hands: dict[str, list[Place]] = {}
+    hands: dict[str, list[TopicIdPartition]] = {}
     for member, former in had.items():
         hand = hands[member] = [each for each in former if seats.get(each)][: share + bool(spare)]
         spare -= len(hand) > share

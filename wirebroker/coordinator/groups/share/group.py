@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, SizeGate
-from wirebroker.coordinator.groups.group import Commit
+from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, AssignmentSizeCheck
+from wirebroker.coordinator.groups.group import OffsetCommit
 from wirebroker.coordinator.groups.member_requests import FIRST_EPOCH, JOINING
 from wirebroker.coordinator.groups.share import assignor
 from wirebroker.coordinator.groups.share.assignor import Assignment
-from wirebroker.coordinator.groups.share.partition_metadata import Ledger
+from wirebroker.coordinator.groups.share.partition_metadata import StatePartitionMetadata
 from wirebroker.coordinator.shard import CoordinatorRecord
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_group_describe as described
 from wirebroker.protocol.messages import share_group_records as stored
@@ -19,12 +19,12 @@ from wirebroker.protocol.messages import share_group_records as stored
 _BYTES_PER_MEMBER, _BYTES_PER_TOPIC = 1024, 64
 
 
-class State(Enum):
+class ShareGroupState(Enum):
     EMPTY = "Empty"
     STABLE = "Stable"  # Members need give nothing up, so there is no state in between.
 
 
-class Profile(NamedTuple):
+class MemberMetadata(NamedTuple):
     """What a member says of itself."""
 
     rack_id: str | None = None
@@ -38,10 +38,10 @@ class Profile(NamedTuple):
         return _BYTES_PER_MEMBER + texts + _BYTES_PER_TOPIC * len(self.topics)
 
 
-class Member:
+class ShareMember:
     def __init__(self, member_id: str) -> None:
         self.id = member_id
-        self.profile = Profile()
+        self.profile = MemberMetadata()
         self.epoch = JOINING
         self.previous_epoch = -1
         self.target: Assignment = {}  # As of the group's assignment epoch.
@@ -59,18 +59,18 @@ class ShareGroup:
 
     def __init__(self, group_id: str) -> None:
         self.id = group_id
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, ShareMember] = {}
         self.epoch = self.assignment_epoch = FIRST_EPOCH
         self.metadata_hash = 0  # Of the subscribed topics, at that epoch.
         self.assigned_ms = NEVER_MS
-        self.ledger = Ledger({}, {}, [])
-        self.size_gate = SizeGate(group_id)
+        self.ledger = StatePartitionMetadata({}, {}, [])
+        self.size_gate = AssignmentSizeCheck(group_id)
         # The version of the image under which a heartbeat last found nothing to do for the group.
         self.settled_at: int | None = None
 
     @property
-    def state(self) -> State:
-        return State.STABLE if self.members else State.EMPTY
+    def state(self) -> ShareGroupState:
+        return ShareGroupState.STABLE if self.members else ShareGroupState.EMPTY
 
     def check_empty(self) -> None:
         if self.members:
@@ -89,8 +89,8 @@ class ShareGroup:
         )
         return [CoordinatorRecord(key(self.id), None) for key in keys]
 
-    def describe(self, image: Image) -> described.DescribedGroup:
-        def member(each: Member) -> described.Member:
+    def describe(self, image: MetadataImage) -> described.DescribedGroup:
+        def member(each: ShareMember) -> described.Member:
             rack_id, client_id, client_host, topics = each.profile
             assignment = described.Assignment(
                 [
@@ -116,7 +116,7 @@ class ShareGroup:
         message = f"Group {self.id!r} is a share group, which commits no offsets."
         return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
 
-    def accept_commit(self, commit: Commit) -> None:
+    def accept_commit(self, commit: OffsetCommit) -> None:
         raise self._has_no_offsets()
 
     def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:

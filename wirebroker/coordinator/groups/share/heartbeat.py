@@ -4,30 +4,30 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, hash_of, is_too_soon
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.share.assignor import Assignment, assign, places_in, size_of
-from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
+from wirebroker.coordinator.groups.share.group import MemberMetadata, ShareGroup, ShareMember
 from wirebroker.coordinator.shard import CoordinatorRecord
-from wirebroker.metadata.image import Image, Topic
+from wirebroker.metadata.image import MetadataImage, TopicImage
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_records as stored
-from wirebroker.protocol.topics import Place, by_topic
+from wirebroker.protocol.topics import TopicIdPartition, by_topic
 
 _STABLE = 0  # Kafka's number for the only state that a member of a share group has.
 _BY_STRATEGY = -1  # As a start offset, it leaves the choice to share.auto.offset.reset.
 
 
-class Subscriptions:
+class TopicSubscribers:
     """The subscribed topics that exist, each with its subscribers."""
 
-    def __init__(self, profiles: Mapping[str, Profile], image: Image) -> None:
+    def __init__(self, profiles: Mapping[str, MemberMetadata], image: MetadataImage) -> None:
         self.subscribers = by_topic(
             (image.topics[name].id, member_id)
             for member_id, profile in profiles.items()
             for name in profile.topics
             if name in image.topics
         )
-        self._topics: Sequence[Topic] = [
+        self._topics: Sequence[TopicImage] = [
             image.topics[image.topic_names[topic_id]] for topic_id in sorted(self.subscribers)
         ]
 
@@ -39,7 +39,7 @@ class Subscriptions:
         ready = group.ledger.initialized
         return {topic.id: ready[topic.id] for topic in self._topics if ready.get(topic.id)}
 
-    def uninitialized(self, group: ShareGroup) -> dict[Place, int]:
+    def uninitialized(self, group: ShareGroup) -> dict[TopicIdPartition, int]:
         """With their start offsets. One that is added to a topic in use is read from its start."""
         starts = {}
         for topic in self._topics:
@@ -50,11 +50,11 @@ class Subscriptions:
         return starts
 
 
-def profiles_in(group: ShareGroup) -> dict[str, Profile]:
+def profiles_in(group: ShareGroup) -> dict[str, MemberMetadata]:
     return {member.id: member.profile for member in group.members.values()}
 
 
-class Outcome(NamedTuple):
+class HeartbeatChanges(NamedTuple):
     records: Sequence[CoordinatorRecord]
     member_epoch: int
     assigned: Assignment
@@ -62,19 +62,23 @@ class Outcome(NamedTuple):
 
 
 def beat(
-    context: Context, group: ShareGroup, member: Member, profile: Profile, interval_ms: int
-) -> Outcome:
+    context: GroupContext,
+    group: ShareGroup,
+    member: ShareMember,
+    profile: MemberMetadata,
+    interval_ms: int,
+) -> HeartbeatChanges:
     """The group and the member may both be new, and then only the records make them."""
     image, now_ms = context.image, context.clock.wall_ms()
     is_known = profile == member.profile
     if is_known and group.settled_at == image.version and member.epoch == group.epoch:
-        return Outcome((), member.epoch, member.assigned, needs_state=False)
+        return HeartbeatChanges((), member.epoch, member.assigned, needs_state=False)
     records = []
     if not is_known:
         key = stored.ShareGroupMemberMetadataKey(group.id, member.id)
         records.append(CoordinatorRecord(key, stored.ShareGroupMemberMetadataValue(*profile)))
     members = group.members | {member.id: member}
-    subscriptions = Subscriptions(profiles_in(group) | {member.id: profile}, image)
+    subscriptions = TopicSubscribers(profiles_in(group) | {member.id: profile}, image)
     assignable, epoch = subscriptions.assignable(group), group.epoch
     in_target = {place for each in members.values() for place in places_in(each.target)}
     if (
@@ -111,10 +115,10 @@ def beat(
     needs_state = bool(subscriptions.uninitialized(group))
     if not (records or needs_state) and target_epoch == epoch:
         group.settled_at = image.version
-    return Outcome(records, target_epoch, assigned, needs_state)
+    return HeartbeatChanges(records, target_epoch, assigned, needs_state)
 
 
-def _has_room(context: Context, group: ShareGroup, targets: Mapping[str, Assignment]) -> bool:
+def _has_room(context: GroupContext, group: ShareGroup, targets: Mapping[str, Assignment]) -> bool:
     """Each partition will be in a member's target, and in its hands."""
     present = sum(member.partition_entries for member in group.members.values())
     try:
@@ -124,7 +128,7 @@ def _has_room(context: Context, group: ShareGroup, targets: Mapping[str, Assignm
     return True
 
 
-def leave(group: ShareGroup, member: Member, image: Image) -> list[CoordinatorRecord]:
+def leave(group: ShareGroup, member: ShareMember, image: MetadataImage) -> list[CoordinatorRecord]:
     keys = (
         stored.ShareGroupCurrentMemberAssignmentKey,
         stored.ShareGroupTargetAssignmentMemberKey,
@@ -133,7 +137,7 @@ def leave(group: ShareGroup, member: Member, image: Image) -> list[CoordinatorRe
     records = [CoordinatorRecord(key(group.id, member.id), None) for key in keys]
     others = profiles_in(group)
     del others[member.id]
-    records.append(group.epoch_record(Subscriptions(others, image).hash))
+    records.append(group.epoch_record(TopicSubscribers(others, image).hash))
     if not others:
         records.append(_target_epoch_record(group, group.epoch + 1, NEVER_MS))
     return records
@@ -155,7 +159,7 @@ def _target_epoch_record(group: ShareGroup, epoch: int, now_ms: int) -> Coordina
 
 
 def _assignment_record(
-    group: ShareGroup, member: Member, epoch: int, assigned: Assignment
+    group: ShareGroup, member: ShareMember, epoch: int, assigned: Assignment
 ) -> CoordinatorRecord:
     previous = member.previous_epoch if epoch == member.epoch else member.epoch
     topics = [stored.TopicPartitions(*each) for each in assigned.items()]

@@ -5,20 +5,23 @@ from functools import partial
 from typing import ClassVar, NamedTuple
 
 from wirebroker.config.share_views import ShareMembershipSettings, ShareSettings
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING
-from wirebroker.coordinator.groups.member_timeouts import Duty, MemberDeadline
+from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 from wirebroker.coordinator.groups.share import heartbeat
 from wirebroker.coordinator.groups.share.assignor import places_in
-from wirebroker.coordinator.groups.share.group import Member, Profile, ShareGroup
-from wirebroker.coordinator.groups.share.partition_metadata import Ledger, Starts
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.coordinator.groups.share.group import MemberMetadata, ShareGroup, ShareMember
+from wirebroker.coordinator.groups.share.partition_metadata import (
+    InitializationPlan,
+    StatePartitionMetadata,
+)
+from wirebroker.coordinator.shard import CoordinatorRecord, CoordinatorResult
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_group_describe
 from wirebroker.protocol.messages import share_group_heartbeat as wire
 from wirebroker.protocol.messages import share_group_records as stored
 from wirebroker.protocol.schema import Message
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 _RETRY_MS = 1000
 
@@ -34,12 +37,12 @@ _GroupKey = (
 )
 
 
-class Beat(NamedTuple):
+class ShareHeartbeatResult(NamedTuple):
     response: wire.Response
     needs_state: bool = False
 
 
-class _Session(MemberDeadline):
+class _Session(MemberTimeout):
     def evict(self, undo: Callable[[], None]) -> bool:
         context, group = self.context, self.context.groups.get(self.group_id)
         if not (isinstance(group, ShareGroup) and self.member_id in group.members):
@@ -49,7 +52,7 @@ class _Session(MemberDeadline):
         return True
 
 
-class ShareGroups:
+class ShareGroupManager:
     RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = {
         stored.ShareGroupMetadataKey: stored.ShareGroupMetadataValue,
         stored.ShareGroupMemberMetadataKey: stored.ShareGroupMemberMetadataValue,
@@ -61,12 +64,14 @@ class ShareGroups:
         stored.ShareGroupStatePartitionMetadataKey: stored.ShareGroupStatePartitionMetadataValue,
     }
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: GroupContext) -> None:
         self._context = context
         self._groups: dict[str, ShareGroup] = {}
         self._unswept: list[str] = []
 
-    def heartbeat(self, request: wire.Request, client_id: str, host: str) -> Decision[Beat]:
+    def heartbeat(
+        self, request: wire.Request, client_id: str, host: str
+    ) -> CoordinatorResult[ShareHeartbeatResult]:
         context, member_id, epoch = self._context, request.member_id, request.member_epoch
         is_joining = epoch == JOINING
         group = (
@@ -74,10 +79,13 @@ class ShareGroups:
         )
         if epoch == LEAVING:
             records = heartbeat.leave(group, _member_of(group, member_id), context.image)
-            return Decision(Beat(wire.Response(member_id=member_id, member_epoch=epoch)), records)
+            return CoordinatorResult(
+                ShareHeartbeatResult(wire.Response(member_id=member_id, member_epoch=epoch)),
+                records,
+            )
         member = self._admit(group, member_id, epoch)
         topics, before = request.subscribed_topic_names, member.profile
-        profile = Profile(
+        profile = MemberMetadata(
             request.rack_id or before.rack_id,
             client_id,
             host,
@@ -100,25 +108,27 @@ class ShareGroups:
         if topics is not None or outcome.assigned != member.assigned or epoch != member.epoch:
             assigned = [wire.TopicPartitions(*each) for each in outcome.assigned.items()]
             response.assignment = wire.Assignment(assigned)
-        return Decision(Beat(response, outcome.needs_state), outcome.records)
+        return CoordinatorResult(
+            ShareHeartbeatResult(response, outcome.needs_state), outcome.records
+        )
 
-    def _admit(self, group: ShareGroup, member_id: str, epoch: int) -> Member:
+    def _admit(self, group: ShareGroup, member_id: str, epoch: int) -> ShareMember:
         most = self._context.broker_settings.view(ShareSettings).group_share_max_size
         if member_id not in group.members and len(group.members) >= most:
             message = f"The share group has group.share.max.size ({most}) members."
             raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, message)
         if epoch == JOINING:
-            return group.members.get(member_id) or Member(member_id)
+            return group.members.get(member_id) or ShareMember(member_id)
         member = _member_of(group, member_id)
         if epoch not in (member.epoch, member.previous_epoch):
             message = f"The member is at epoch {member.epoch}, not {epoch}. It must join again."
             raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
         return member
 
-    def _session(self, group: ShareGroup, member: Member) -> _Session:
-        return _Session(self._context, group.id, member.id, Duty.HEARTBEAT)
+    def _session(self, group: ShareGroup, member: ShareMember) -> _Session:
+        return _Session(self._context, group.id, member.id, TimeoutKind.HEARTBEAT)
 
-    def _start_session(self, group: ShareGroup, member: Member) -> None:
+    def _start_session(self, group: ShareGroup, member: ShareMember) -> None:
         settings = self._context.settings_of(ShareMembershipSettings, group.id)
         self._session(group, member).set(settings.share_session_timeout_ms)
 
@@ -137,39 +147,43 @@ class ShareGroups:
     def has_state(self, group_id: str) -> bool:
         return group_id in self._groups and bool(self._groups[group_id].ledger.topic_ids)
 
-    def initialized(self, group_id: str) -> list[Place]:
+    def initialized(self, group_id: str) -> list[TopicIdPartition]:
         group = self._groups.get(group_id)
         return places_in(group.ledger.initialized) if group else []
 
-    def plan_new(self, group_id: str) -> Decision[Starts]:
+    def plan_new(self, group_id: str) -> CoordinatorResult[InitializationPlan]:
         group = self._get(group_id)
-        subscriptions = heartbeat.Subscriptions(heartbeat.profiles_in(group), self._context.image)
+        subscriptions = heartbeat.TopicSubscribers(
+            heartbeat.profiles_in(group), self._context.image
+        )
         offsets = subscriptions.uninitialized(group)
         records = self._noting(group, group.ledger.beginning(offsets))
-        return Decision(Starts(group.epoch, offsets), records)
+        return CoordinatorResult(InitializationPlan(group.epoch, offsets), records)
 
-    def plan_reset(self, group_id: str, offsets: Mapping[Place, int]) -> Decision[Starts]:
+    def plan_reset(
+        self, group_id: str, offsets: Mapping[TopicIdPartition, int]
+    ) -> CoordinatorResult[InitializationPlan]:
         """The group's epoch is the state epoch, so it is raised to fence any state from before."""
         group = self._existing_or_new(group_id)
         group.check_empty()
         records = self._noting(group, group.ledger.beginning(offsets))
         if group.ledger.topic_ids.keys().isdisjoint(topic_id for topic_id, _ in offsets):
-            return Decision(Starts(group.epoch, offsets), records)
+            return CoordinatorResult(InitializationPlan(group.epoch, offsets), records)
         records.append(group.epoch_record(group.metadata_hash))
-        return Decision(Starts(group.epoch + 1, offsets), records)
+        return CoordinatorResult(InitializationPlan(group.epoch + 1, offsets), records)
 
     def note_initialized(
-        self, group_id: str, places: Collection[Place], *, is_fenced: bool
-    ) -> Decision[None]:
+        self, group_id: str, places: Collection[TopicIdPartition], *, is_fenced: bool
+    ) -> CoordinatorResult[None]:
         group = self._get(group_id)
         records = self._noting(group, group.ledger.having_initialized(places))
         if is_fenced:  # By what an earlier group of this name left behind. In time we pass it.
             records.append(group.epoch_record(group.metadata_hash))
-        return Decision(None, records)
+        return CoordinatorResult(None, records)
 
     def plan_deletion(
         self, group_id: str, topic_ids: Collection[bytes] | None
-    ) -> Decision[list[Place]]:
+    ) -> CoordinatorResult[list[TopicIdPartition]]:
         """Of those topics, or of all."""
         group, image = self._get(group_id), self._context.image
         group.check_empty()
@@ -178,14 +192,14 @@ class ShareGroups:
         topics = [image.topics[image.topic_names[t]] for t in doomed if t in image.topic_names]
         places = [(topic.id, index) for topic in topics for index in range(len(topic.partitions))]
         ledger = group.ledger.dooming(doomed)
-        return Decision(places, [ledger.record(group_id, image)] if doomed else ())
+        return CoordinatorResult(places, [ledger.record(group_id, image)] if doomed else ())
 
-    def note_deleted(self, group_id: str, topic_ids: Collection[bytes]) -> Decision[None]:
+    def note_deleted(self, group_id: str, topic_ids: Collection[bytes]) -> CoordinatorResult[None]:
         group = self._get(group_id)
         done = set(topic_ids).intersection(group.ledger.deleting)
-        return Decision(None, self._noting(group, group.ledger.without(done)))
+        return CoordinatorResult(None, self._noting(group, group.ledger.without(done)))
 
-    def _noting(self, group: ShareGroup, ledger: Ledger) -> list[CoordinatorRecord]:
+    def _noting(self, group: ShareGroup, ledger: StatePartitionMetadata) -> list[CoordinatorRecord]:
         if ledger == group.ledger:
             return []
         growth = ledger.partition_entries - group.ledger.partition_entries
@@ -210,7 +224,7 @@ class ShareGroups:
             group.assignment_epoch = value.assignment_epoch
             group.assigned_ms = value.assignment_timestamp
         elif isinstance(value, stored.ShareGroupStatePartitionMetadataValue):
-            before, group.ledger = group.ledger, Ledger.of(value)
+            before, group.ledger = group.ledger, StatePartitionMetadata.of(value)
             growth = group.ledger.partition_entries - before.partition_entries
             self._context.capacity.assigned += growth
         elif isinstance(key, stored.ShareGroupMetadataKey):  # The last of a group's tombstones.
@@ -223,14 +237,14 @@ class ShareGroups:
                 self._drop_member(group, member)
             return
         if member is None:
-            member = group.members[key.member_id] = Member(key.member_id)
+            member = group.members[key.member_id] = ShareMember(key.member_id)
             capacity.member_bytes += member.profile.weight_bytes
             if not self._context.is_loading:
                 self._start_session(group, member)
         capacity.assigned -= member.partition_entries
         if isinstance(value, stored.ShareGroupMemberMetadataValue):
             topics = sorted(value.subscribed_topic_names)
-            profile = Profile(value.rack_id, value.client_id, value.client_host, topics)
+            profile = MemberMetadata(value.rack_id, value.client_id, value.client_host, topics)
             capacity.member_bytes += profile.weight_bytes - member.profile.weight_bytes
             member.profile = profile
         elif isinstance(value, stored.ShareGroupTargetAssignmentMemberValue):
@@ -240,7 +254,7 @@ class ShareGroups:
             member.assigned = {t.topic_id: sorted(t.partitions) for t in value.assigned_partitions}
         capacity.assigned += member.partition_entries
 
-    def _drop_member(self, group: ShareGroup, member: Member) -> None:
+    def _drop_member(self, group: ShareGroup, member: ShareMember) -> None:
         del group.members[member.id]
         self._context.capacity.member_bytes -= member.profile.weight_bytes
         self._context.capacity.assigned -= member.partition_entries
@@ -279,7 +293,7 @@ class ShareGroups:
             context.call_in(0, self._forget_deleted_topics)
 
 
-def _member_of(group: ShareGroup, member_id: str) -> Member:
+def _member_of(group: ShareGroup, member_id: str) -> ShareMember:
     member = group.members.get(member_id)
     if member is None:
         raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, f"The group has no member {member_id!r}.")

@@ -5,26 +5,26 @@ from typing import NamedTuple
 
 from wirebroker.coordinator.groups.share.assignor import Assignment, assignment_of, places_in
 from wirebroker.coordinator.shard import CoordinatorRecord
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.messages import share_group_records as stored
-from wirebroker.protocol.topics import Place
+from wirebroker.protocol.topics import TopicIdPartition
 
 
-class Starts(NamedTuple):
+class InitializationPlan(NamedTuple):
     """Share partitions to make, or to make anew."""
 
     state_epoch: int
-    offsets: Mapping[Place, int]
+    offsets: Mapping[TopicIdPartition, int]
 
 
-class Ledger(NamedTuple):
+class StatePartitionMetadata(NamedTuple):
     initializing: Assignment  # These may or may not have state.
     initialized: Assignment  # Only these are assigned to members.
     deleting: Collection[bytes]  # Topics that may still have some.
 
     @staticmethod
-    def of(value: stored.ShareGroupStatePartitionMetadataValue) -> "Ledger":
-        return Ledger(
+    def of(value: stored.ShareGroupStatePartitionMetadataValue) -> "StatePartitionMetadata":
+        return StatePartitionMetadata(
             {topic.topic_id: sorted(topic.partitions) for topic in value.initializing_topics},
             {topic.topic_id: sorted(topic.partitions) for topic in value.initialized_topics},
             [topic.topic_id for topic in value.deleting_topics],
@@ -40,21 +40,21 @@ class Ledger(NamedTuple):
         places = {*places_in(self.initializing), *places_in(self.initialized)}
         return len(places) + len(self.deleting)
 
-    def beginning(self, places: Collection[Place]) -> "Ledger":
+    def beginning(self, places: Collection[TopicIdPartition]) -> "StatePartitionMetadata":
         initializing = assignment_of([*places_in(self.initializing), *places])
         return self._replace(initializing=initializing)
 
-    def having_initialized(self, places: Collection[Place]) -> "Ledger":
+    def having_initialized(self, places: Collection[TopicIdPartition]) -> "StatePartitionMetadata":
         initialized = assignment_of([*places_in(self.initialized), *places])
-        return Ledger(
+        return StatePartitionMetadata(
             assignment_of(set(places_in(self.initializing)).difference(places)),
             initialized,
             [topic_id for topic_id in self.deleting if topic_id not in initialized],
         )
 
-    def without(self, topic_ids: Collection[bytes]) -> "Ledger":
+    def without(self, topic_ids: Collection[bytes]) -> "StatePartitionMetadata":
         gone = set(topic_ids)
-        return Ledger(
+        return StatePartitionMetadata(
             {
                 topic_id: each
                 for topic_id, each in self.initializing.items()
@@ -64,11 +64,11 @@ class Ledger(NamedTuple):
             [topic_id for topic_id in self.deleting if topic_id not in gone],
         )
 
-    def dooming(self, topic_ids: Collection[bytes]) -> "Ledger":
+    def dooming(self, topic_ids: Collection[bytes]) -> "StatePartitionMetadata":
         rest = self.without(topic_ids)
         return rest._replace(deleting=[*rest.deleting, *topic_ids])
 
-    def record(self, group_id: str, image: Image) -> CoordinatorRecord:
+    def record(self, group_id: str, image: MetadataImage) -> CoordinatorRecord:
         """Deleted topics are left out: the share coordinators drop their state unasked."""
         names = image.topic_names
         initializing, initialized = (

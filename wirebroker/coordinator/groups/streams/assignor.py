@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import Generic, Protocol, TypeVar
 
-from wirebroker.coordinator.groups.streams.members import Member
+from wirebroker.coordinator.groups.streams.members import StreamsMember
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks
 
 
@@ -82,7 +82,7 @@ class _FairShare:
 
 
 def assign(
-    members: Iterable[Member], tasks: Sequence[Task], stateful: Sequence[Task], standbys: int
+    members: Iterable[StreamsMember], tasks: Sequence[Task], stateful: Sequence[Task], standbys: int
 ) -> dict[str, Tasks]:
     """There is at least one member. With too few processes, a task gets fewer standbys."""
     plan = _Plan(sorted(members, key=lambda each: each.id), len(tasks), len(stateful) * standbys)
@@ -100,7 +100,9 @@ def _by_partition(task: Task) -> tuple[int, str]:
 
 
 class _Plan:
-    def __init__(self, members: Sequence[Member], active_count: int, standby_count: int) -> None:
+    def __init__(
+        self, members: Sequence[StreamsMember], active_count: int, standby_count: int
+    ) -> None:
         process_ids = sorted({member.profile.process_id for member in members})
         self._processes = {process_id: _Process() for process_id in process_ids}
         self.threads = {m.id: _Thread(self._processes[m.profile.process_id]) for m in members}
@@ -109,7 +111,7 @@ class _Plan:
         self._ran = {t: self.threads[m.id] for m in members for t in m.progress.assigned.active}
         self._copies = self._find_copies(members)
 
-    def _find_copies(self, members: Sequence[Member]) -> dict[Task, list[_Thread]]:
+    def _find_copies(self, members: Sequence[StreamsMember]) -> dict[Task, list[_Thread]]:
         """Who has each task's state: standbys before leftovers on disk, the most complete first."""
         ranked: list[tuple[bool, int, str, Task]] = []
         for member in members:

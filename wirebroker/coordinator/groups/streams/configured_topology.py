@@ -18,7 +18,7 @@ from wirebroker.coordinator.groups.streams.topology import (
     internal_topics_of,
     invalid_topology,
 )
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.messages.create_topics import CreatableTopic, CreatableTopicConfig
 from wirebroker.protocol.messages.streams_group_heartbeat import Status
 from wirebroker.protocol.messages.streams_group_records import TopicInfo
@@ -26,7 +26,7 @@ from wirebroker.protocol.messages.streams_group_records import TopicInfo
 MAX_INPUT_PARTITIONS = 50_000  # Which also bounds the tasks.
 
 
-class Layout(NamedTuple):
+class ConfiguredTopology(NamedTuple):
     fingerprint: int
     obstacle: Status | None  # While there is one, no task is assigned.
     task_counts: Mapping[str, int] = {}  # By subtopology.
@@ -38,17 +38,17 @@ class _Mismatch(Exception):
     """The topics that exist are of widths that the topology cannot work with."""
 
 
-def fingerprint_of(topology: Topology, image: Image) -> int:
+def fingerprint_of(topology: Topology, image: MetadataImage) -> int:
     """It changes when a topic that the topology needs comes, goes or grows."""
     return hash_of(image.topics[name] for name in topology.required_topics if name in image.topics)
 
 
-def lay_out(topology: Topology, image: Image) -> Layout:
+def lay_out(topology: Topology, image: MetadataImage) -> ConfiguredTopology:
     fingerprint = fingerprint_of(topology, image)
     sources = {name for each in topology.subtopologies.values() for name in each.source_topics}
     if absent := sorted(name for name in sources if name not in image.topics):
         detail = f"Create the source topics that do not exist: {first_few(absent)}."
-        return Layout(fingerprint, StatusCode.MISSING_SOURCE_TOPICS.because(detail))
+        return ConfiguredTopology(fingerprint, StatusCode.MISSING_SOURCE_TOPICS.because(detail))
     widths = _Widths(topology, image)
     try:
         widths.size_repartition_topics()
@@ -57,12 +57,14 @@ def lay_out(topology: Topology, image: Image) -> Layout:
         task_counts = widths.count_tasks()
         missing = widths.missing_topics()
     except _Mismatch as mismatch:
-        return Layout(fingerprint, StatusCode.INCORRECTLY_PARTITIONED_TOPICS.because(str(mismatch)))
+        return ConfiguredTopology(
+            fingerprint, StatusCode.INCORRECTLY_PARTITIONED_TOPICS.because(str(mismatch))
+        )
     obstacle = None
     if missing:
         detail = f"Internal topics do not exist yet: {first_few([t.name for t in missing])}."
         obstacle = StatusCode.MISSING_INTERNAL_TOPICS.because(detail)
-    return Layout(fingerprint, obstacle, task_counts, widths.wanted, missing)
+    return ConfiguredTopology(fingerprint, obstacle, task_counts, widths.wanted, missing)
 
 
 def _copartition_groups(topology: Topology) -> Iterator[list[str]]:
@@ -77,7 +79,7 @@ def _copartition_groups(topology: Topology) -> Iterator[list[str]]:
 
 
 class _Widths:
-    def __init__(self, topology: Topology, image: Image) -> None:
+    def __init__(self, topology: Topology, image: MetadataImage) -> None:
         self._subtopologies = list(topology.subtopologies.values())
         self._topics = image.topics
         repartitioned = [t for each in self._subtopologies for t in each.repartition_source_topics]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from wirebroker.coordinator.groups.streams.configured_topology import Layout
+from wirebroker.coordinator.groups.streams.configured_topology import ConfiguredTopology
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.members import Member
+from wirebroker.coordinator.groups.streams.members import StreamsMember
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks, by_subtopology
 from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.protocol.messages import streams_group_describe as wire
@@ -23,7 +23,7 @@ def describe(group: StreamsGroup) -> wire.DescribedGroup:
     )
 
 
-def _topology(topology: Topology, layout: Layout | None) -> wire.Topology:
+def _topology(topology: Topology, layout: ConfiguredTopology | None) -> wire.Topology:
     """Partition counts are the application's own until all its topics are in place."""
     decided = layout.internal_partitions if layout and not layout.obstacle else {}
 
@@ -51,7 +51,7 @@ def _topology(topology: Topology, layout: Layout | None) -> wire.Topology:
     return wire.Topology(topology.epoch, subtopologies)
 
 
-def _member(member: Member, target: Tasks) -> wire.Member:
+def _member(member: StreamsMember, target: Tasks) -> wire.Member:
     profile = member.profile
     return wire.Member(
         member.id,

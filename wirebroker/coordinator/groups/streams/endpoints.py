@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable
 
-from wirebroker.coordinator.groups.streams.members import Member
+from wirebroker.coordinator.groups.streams.members import StreamsMember
 from wirebroker.coordinator.groups.streams.tasks import Task, by_subtopology
 from wirebroker.coordinator.groups.streams.topology import Topology, inputs_of
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 
-def moves_endpoints(before: Member, after: Member) -> bool:
+def moves_endpoints(before: StreamsMember, after: StreamsMember) -> bool:
     if before.profile.endpoint != after.profile.endpoint:
         return True
     return bool(after.profile.endpoint) and before.progress.assigned != after.progress.assigned
 
 
 def list_endpoints(
-    members: Iterable[Member], topology: Topology, image: Image
+    members: Iterable[StreamsMember], topology: Topology, image: MetadataImage
 ) -> list[wire.EndpointToPartitions]:
     def partitions_of(tasks: Iterable[Task]) -> list[wire.TopicPartition]:
         # A subtopology's narrower inputs have no partition for its last tasks.

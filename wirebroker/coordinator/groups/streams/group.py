@@ -9,9 +9,9 @@ from enum import Enum
 from typing import ClassVar
 
 from wirebroker.config.streams_views import StreamsGroupSettings
-from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, SizeGate
-from wirebroker.coordinator.groups.context import Context
-from wirebroker.coordinator.groups.group import Commit
+from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, AssignmentSizeCheck
+from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.groups.group import OffsetCommit
 from wirebroker.coordinator.groups.member_requests import (
     ANONYMOUS,
     FIRST_COMMIT_WITH_EPOCH,
@@ -19,22 +19,22 @@ from wirebroker.coordinator.groups.member_requests import (
 )
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.configured_topology import (
-    Layout,
+    ConfiguredTopology,
     fingerprint_of,
     lay_out,
 )
-from wirebroker.coordinator.groups.streams.member_index import Roster
-from wirebroker.coordinator.groups.streams.members import Member, Report
-from wirebroker.coordinator.groups.streams.memory_usage import Footprint, size_of_report, sizes_of
+from wirebroker.coordinator.groups.streams.member_index import MemberIndex
+from wirebroker.coordinator.groups.streams.members import StreamsMember, TaskOffsets
+from wirebroker.coordinator.groups.streams.memory_usage import MemoryUsage, size_of_report, sizes_of
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks
 from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.coordinator.shard import CoordinatorRecord
-from wirebroker.metadata.image import Image
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 
 
-class State(Enum):
+class StreamsGroupState(Enum):
     EMPTY = "Empty"
     NOT_READY = "NotReady"
     ASSIGNING = "Assigning"
@@ -46,21 +46,21 @@ class StreamsGroup:
     TYPE: ClassVar[str] = "streams"
     protocol_type = "streams"
 
-    def __init__(self, group_id: str, context: Context) -> None:
+    def __init__(self, group_id: str, context: GroupContext) -> None:
         self.id = group_id
         self.context = context
         self.epoch = self.assignment_epoch = FIRST_EPOCH
         self.assigned_at_ms = NEVER_MS
-        self.basis = records.Basis()
+        self.basis = records.AssignmentInputs()
         self.topology: Topology | None = None
-        self.roster = Roster()
+        self.roster = MemberIndex()
         self.targets: dict[str, Tasks] = {}
-        self.footprint = Footprint(context.capacity)
+        self.footprint = MemoryUsage(context.capacity)
         # The rest is soft state, as in Kafka.
         self.shutdown_asked_by: str | None = None
         self.endpoints_epoch = 0
-        self.size_gate = SizeGate(group_id)
-        self.layout: Layout | None = None  # As of the last heartbeat.
+        self.size_gate = AssignmentSizeCheck(group_id)
+        self.layout: ConfiguredTopology | None = None  # As of the last heartbeat.
         self._laid_out_at = -1  # The image's version.
 
     @property
@@ -68,24 +68,24 @@ class StreamsGroup:
         return self.context.settings_of(StreamsGroupSettings, self.id)
 
     @property
-    def state(self) -> State:
+    def state(self) -> StreamsGroupState:
         if not self.roster:
-            return State.EMPTY
+            return StreamsGroupState.EMPTY
         if not self.topology or self.topology.epoch != self.basis.validated_topology_epoch:
-            return State.NOT_READY
+            return StreamsGroupState.NOT_READY
         if self.epoch > self.assignment_epoch:
-            return State.ASSIGNING
+            return StreamsGroupState.ASSIGNING
         if all(member.progress.has_reached(self.assignment_epoch) for member in self.roster):
-            return State.STABLE
-        return State.RECONCILING
+            return StreamsGroupState.STABLE
+        return StreamsGroupState.RECONCILING
 
-    def member(self, member_id: str) -> Member:
+    def member(self, member_id: str) -> StreamsMember:
         if member_id not in self.roster:
             message = f"Group {self.id!r} has no member {member_id!r}."
             raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, message)
         return self.roster[member_id]
 
-    def refresh_layout(self, topology: Topology, image: Image) -> Layout:
+    def refresh_layout(self, topology: Topology, image: MetadataImage) -> ConfiguredTopology:
         layout = self.layout
         if layout is None or (
             image.version != self._laid_out_at
@@ -96,10 +96,10 @@ class StreamsGroup:
             self.layout, self._laid_out_at = layout, image.version
         return layout
 
-    def keep_report(self, member_id: str, report: Report) -> None:
+    def keep_report(self, member_id: str, report: TaskOffsets) -> None:
         self.footprint.update(size_of_report(member_id, report))
         self.roster.reports[member_id] = report
-        if report == Report():
+        if report == TaskOffsets():
             del self.roster.reports[member_id]
 
     def replay(self, record: CoordinatorRecord) -> None:
@@ -111,14 +111,14 @@ class StreamsGroup:
                 self.topology, self.layout = Topology(value.epoch, value.subtopologies), None
             case records.TopologyKey(), None:
                 self.topology = self.layout = None
-            case _, records.AssignedValue() as value:
+            case _, records.TargetEpochValue() as value:
                 self.assignment_epoch = value.assignment_epoch
                 self.assigned_at_ms = value.assignment_timestamp
-            case records.AssignedKey(), None:
+            case records.TargetEpochKey(), None:
                 self.assignment_epoch, self.assigned_at_ms = FIRST_EPOCH, NEVER_MS
-            case records.ProfileKey() as key, records.ProfileValue() as value:
+            case records.MemberMetadataKey() as key, records.MemberMetadataValue() as value:
                 self.roster.set_profile(key.member_id, records.read_profile(value))
-            case records.ProfileKey() as key, None:
+            case records.MemberMetadataKey() as key, None:
                 self.roster.set_profile(key.member_id, None)
                 if not self.roster:
                     self.shutdown_asked_by = None  # It is done, and the application may return.
@@ -126,9 +126,9 @@ class StreamsGroup:
                 self.targets[key.member_id] = records.read_target(value)
             case records.TargetKey() as key, None:
                 self.targets.pop(key.member_id, None)
-            case records.ProgressKey() as key, records.ProgressValue() as value:
+            case records.CurrentAssignmentKey() as key, records.CurrentAssignmentValue() as value:
                 self.roster.set_progress(key.member_id, records.read_progress(value))
-            case records.ProgressKey() as key, None:
+            case records.CurrentAssignmentKey() as key, None:
                 self.roster.set_progress(key.member_id, None)
 
     @property
@@ -142,7 +142,7 @@ class StreamsGroup:
     def tombstones(self) -> Sequence[CoordinatorRecord]:
         return records.group_tombstones(self.id)
 
-    def accept_commit(self, commit: Commit) -> None:
+    def accept_commit(self, commit: OffsetCommit) -> None:
         sender, epoch = commit.sender, commit.sender.generation
         if (epoch < 0 and not self.roster) or (commit.is_transactional and sender == ANONYMOUS):
             return
@@ -158,7 +158,9 @@ class StreamsGroup:
         if not is_only_late:
             _check_epoch(member, epoch)
 
-    def _has_owned(self, member: Member, partition: TopicPartition, since_epoch: int) -> bool:
+    def _has_owned(
+        self, member: StreamsMember, partition: TopicPartition, since_epoch: int
+    ) -> bool:
         if not self.topology or partition.topic not in self.topology.readers:
             return False
         task = Task(self.topology.readers[partition.topic], partition.partition)
@@ -179,7 +181,7 @@ class StreamsGroup:
         return None if self.is_subscribed_to(topic) else committed_ms
 
 
-def _check_epoch(member: Member, epoch: int) -> None:
+def _check_epoch(member: StreamsMember, epoch: int) -> None:
     if epoch != member.progress.epoch:
         message = f"The member is at epoch {member.progress.epoch}, and not {epoch}."
         raise ApiError(ErrorCode.STALE_MEMBER_EPOCH, message)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from wirebroker.coordinator.groups.assignment_checks import is_too_soon
 from wirebroker.coordinator.groups.streams import membership, records, target_assignment, timers
-from wirebroker.coordinator.groups.streams.configured_topology import Layout
+from wirebroker.coordinator.groups.streams.configured_topology import ConfiguredTopology
 from wirebroker.coordinator.groups.streams.endpoints import list_endpoints, moves_endpoints
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.members import Member, Report
+from wirebroker.coordinator.groups.streams.members import StreamsMember, TaskOffsets
 from wirebroker.coordinator.groups.streams.memory_usage import size_of_report, sizes_of
 from wirebroker.coordinator.groups.streams.reconciliation import reconcile
 from wirebroker.coordinator.groups.streams.requests import Heartbeat
@@ -25,12 +25,12 @@ from wirebroker.protocol.messages import streams_group_heartbeat as wire
 from wirebroker.protocol.messages.create_topics import CreatableTopic
 
 
-class Outcome(NamedTuple):
+class StreamsHeartbeatResult(NamedTuple):
     response: wire.Response
     topics_to_create: Sequence[CreatableTopic] = ()
 
 
-class Exchange:
+class HeartbeatHandler:
     def __init__(
         self, group: StreamsGroup, heartbeat: Heartbeat, first: Sequence[CoordinatorRecord] = ()
     ) -> None:
@@ -40,11 +40,11 @@ class Exchange:
         self._records = list(first)
         self._statuses: list[wire.Status] = []
         self._targets: Mapping[str, Tasks] = group.targets
-        self._replaced: Member | None = None
+        self._replaced: StreamsMember | None = None
         delay_ms = self._settings.streams_initial_rebalance_delay_ms
         self._starts_gathering = delay_ms > 0 and not (group.roster or timers.is_gathering(group))
 
-    def run(self) -> Outcome:
+    def run(self) -> StreamsHeartbeatResult:
         group, heartbeat = self._group, self._heartbeat
         before = self._find_sender()
         member = before._replace(profile=heartbeat.update_profile(before.profile))
@@ -66,9 +66,11 @@ class Exchange:
 
         self._apply(before, member)
         self._statuses += self._warnings(member, layout)
-        return Outcome(self._respond(before, member, topology), layout.missing_topics)
+        return StreamsHeartbeatResult(
+            self._respond(before, member, topology), layout.missing_topics
+        )
 
-    def _find_sender(self) -> Member:
+    def _find_sender(self) -> StreamsMember:
         group = self._group
         if not self._heartbeat.is_joining:
             member = membership.identify(group, self._request)
@@ -83,7 +85,7 @@ class Exchange:
             self._records.append(records.target_record(group.id, member.id, inherited))
         return member
 
-    def _agree_on_topology(self, member: Member) -> Topology:
+    def _agree_on_topology(self, member: StreamsMember) -> Topology:
         known, given = self._group.topology, self._heartbeat.topology
         if known is None:
             if given is None:
@@ -103,7 +105,11 @@ class Exchange:
         return known
 
     def _update_targets(
-        self, before: Member, member: Member, topology: Topology, layout: Layout
+        self,
+        before: StreamsMember,
+        member: StreamsMember,
+        topology: Topology,
+        layout: ConfiguredTopology,
     ) -> int:
         """Gives the epoch of the assignment that is then in force."""
         group, basis = self._group, target_assignment.basis_of(topology, layout, self._settings)
@@ -129,7 +135,12 @@ class Exchange:
         return epoch
 
     def _assign(
-        self, epoch: int, member: Member, topology: Topology, layout: Layout, basis: records.Basis
+        self,
+        epoch: int,
+        member: StreamsMember,
+        topology: Topology,
+        layout: ConfiguredTopology,
+        basis: records.AssignmentInputs,
     ) -> bool:
         """Whether the new targets can be stored."""
         group = self._group
@@ -152,19 +163,19 @@ class Exchange:
             return "streams.assignment.interval.ms"
         return None
 
-    def _members_with(self, member: Member) -> list[Member]:
+    def _members_with(self, member: StreamsMember) -> list[StreamsMember]:
         """The group as it will be once this heartbeat is stored."""
         gone = (member.id, self._replaced and self._replaced.id)
         return [*(other for other in self._group.roster if other.id not in gone), member]
 
-    def _check_room(self, before: Member, member: Member) -> None:
+    def _check_room(self, before: StreamsMember, member: StreamsMember) -> None:
         """A step towards a target is not counted, so that a full shard's groups still settle."""
         sizes = dict(sizes_of(self._records))
         if member.report is not before.report:
             sizes |= size_of_report(member.id, member.report)
         self._group.footprint.check(sizes)
 
-    def _apply(self, before: Member, member: Member) -> None:
+    def _apply(self, before: StreamsMember, member: StreamsMember) -> None:
         group, settings = self._group, self._settings
         if self._records:
             group.context.outbox.store(*self._records, undo=self._undo)
@@ -186,9 +197,9 @@ class Exchange:
         if self._starts_gathering:
             timers.stop_gathering(self._group)
         if self._request.member_id not in self._group.roster:
-            self._group.keep_report(self._request.member_id, Report())
+            self._group.keep_report(self._request.member_id, TaskOffsets())
 
-    def _warnings(self, member: Member, layout: Layout) -> Iterator[wire.Status]:
+    def _warnings(self, member: StreamsMember, layout: ConfiguredTopology) -> Iterator[wire.Status]:
         if layout.obstacle:
             yield layout.obstacle
         if asker := self._group.shutdown_asked_by:
@@ -199,7 +210,9 @@ class Exchange:
             detail = f"The group expects its members to set {', '.join(lacking)}."
             yield StatusCode.MISSING_CLIENT_TAGS.because(detail)
 
-    def _respond(self, before: Member, member: Member, topology: Topology) -> wire.Response:
+    def _respond(
+        self, before: StreamsMember, member: StreamsMember, topology: Topology
+    ) -> wire.Response:
         group, settings, assigned = self._group, self._settings, member.progress.assigned
         response = wire.Response(
             member_id=member.id,

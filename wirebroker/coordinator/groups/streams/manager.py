@@ -4,46 +4,50 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
-from wirebroker.coordinator.groups.classic.states import State as ClassicState
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.classic.states import ClassicGroupState as ClassicState
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.member_requests import JOINING
 from wirebroker.coordinator.groups.streams import membership, records, timers
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.heartbeat import Exchange, Outcome
+from wirebroker.coordinator.groups.streams.heartbeat import HeartbeatHandler, StreamsHeartbeatResult
 from wirebroker.coordinator.groups.streams.requests import Heartbeat
-from wirebroker.coordinator.shard import CoordinatorRecord, Decision
+from wirebroker.coordinator.shard import CoordinatorRecord, CoordinatorResult
 from wirebroker.protocol.schema import Message
 
 
-class StreamsGroups:
+class StreamsGroupManager:
     RECORDS: ClassVar[Mapping[type[Message], type[Message]]] = records.VALUE_CLASSES
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: GroupContext) -> None:
         self._context = context
         self._groups = context.groups
 
     def group(self, group_id: str) -> StreamsGroup:
         return self._context.find(StreamsGroup, group_id)
 
-    def heartbeat(self, heartbeat: Heartbeat) -> Decision[Outcome]:
+    def heartbeat(self, heartbeat: Heartbeat) -> CoordinatorResult[StreamsHeartbeatResult]:
         request = heartbeat.request
         if request.member_epoch < JOINING:
-            outcome = Outcome(membership.leave(self.group(request.group_id), request))
+            outcome = StreamsHeartbeatResult(
+                membership.leave(self.group(request.group_id), request)
+            )
         else:
             outcome = self._exchange(heartbeat).run()
         return self._context.outbox.decide(outcome)
 
-    def _exchange(self, heartbeat: Heartbeat) -> Exchange:
+    def _exchange(self, heartbeat: Heartbeat) -> HeartbeatHandler:
         group_id = heartbeat.request.group_id
         found = self._groups.get(group_id)
         if heartbeat.is_joining and found is None:
             self._context.capacity.check_groups(len(self._groups) + 1)
-            return Exchange(StreamsGroup(group_id, self._context), heartbeat)
+            return HeartbeatHandler(StreamsGroup(group_id, self._context), heartbeat)
         is_unused = isinstance(found, ClassicGroup) and found.state is ClassicState.EMPTY
         if heartbeat.is_joining and found and is_unused:
             # An application that has stopped may come back under this protocol, with its offsets.
-            return Exchange(StreamsGroup(group_id, self._context), heartbeat, found.tombstones())
-        return Exchange(self.group(group_id), heartbeat)
+            return HeartbeatHandler(
+                StreamsGroup(group_id, self._context), heartbeat, found.tombstones()
+            )
+        return HeartbeatHandler(self.group(group_id), heartbeat)
 
     def replay(self, record: CoordinatorRecord) -> None:
         key = record.key
@@ -60,8 +64,10 @@ class StreamsGroups:
             timers.stop_gathering(group)
             return
         group.replay(record)
-        is_removal = isinstance(key, records.ProfileKey) and record.value is None
-        if not self._context.is_loading and (is_removal or isinstance(key, records.ProgressKey)):
+        is_removal = isinstance(key, records.MemberMetadataKey) and record.value is None
+        if not self._context.is_loading and (
+            is_removal or isinstance(key, records.CurrentAssignmentKey)
+        ):
             assert isinstance(key, records.MemberKey)
             timers.follow_member(group, key.member_id)
 

@@ -6,15 +6,20 @@ depends here on another having come first.
 
 from collections.abc import Iterator
 
-from wirebroker.coordinator.groups.streams.members import Member, Profile, Progress, Report
+from wirebroker.coordinator.groups.streams.members import (
+    CurrentAssignment,
+    MemberMetadata,
+    StreamsMember,
+    TaskOffsets,
+)
 from wirebroker.coordinator.groups.streams.tasks import Task
 
 
-class Roster:
+class MemberIndex:
     def __init__(self) -> None:
-        self.reports: dict[str, Report] = {}
-        self._profiles: dict[str, Profile] = {}
-        self._progress: dict[str, Progress] = {}
+        self.reports: dict[str, TaskOffsets] = {}
+        self._profiles: dict[str, MemberMetadata] = {}
+        self._progress: dict[str, CurrentAssignment] = {}
         self._by_instance: dict[str, str] = {}
         # A task is held from when it is assigned until its member says that it has let it go.
         self._active_holders: dict[Task, list[str]] = {}
@@ -26,15 +31,15 @@ class Roster:
     def __contains__(self, member_id: str) -> bool:
         return member_id in self._profiles
 
-    def __iter__(self) -> Iterator[Member]:
+    def __iter__(self) -> Iterator[StreamsMember]:
         return (self[member_id] for member_id in self._profiles)
 
-    def __getitem__(self, member_id: str) -> Member:
-        progress = self._progress.get(member_id) or Progress()
-        report = self.reports.get(member_id) or Report()
-        return Member(member_id, self._profiles[member_id], progress, report)
+    def __getitem__(self, member_id: str) -> StreamsMember:
+        progress = self._progress.get(member_id) or CurrentAssignment()
+        report = self.reports.get(member_id) or TaskOffsets()
+        return StreamsMember(member_id, self._profiles[member_id], progress, report)
 
-    def with_instance(self, instance_id: str) -> Member | None:
+    def with_instance(self, instance_id: str) -> StreamsMember | None:
         member_id = self._by_instance.get(instance_id)
         return None if member_id is None else self[member_id]
 
@@ -44,8 +49,8 @@ class Roster:
     def processes_copying(self, task: Task) -> list[str]:
         return [self._profiles[each].process_id for each in self._standby_holders.get(task, ())]
 
-    def set_profile(self, member_id: str, profile: Profile | None) -> None:
-        instance_id = self._profiles.get(member_id, Profile()).instance_id
+    def set_profile(self, member_id: str, profile: MemberMetadata | None) -> None:
+        instance_id = self._profiles.get(member_id, MemberMetadata()).instance_id
         if instance_id is not None and self._by_instance.get(instance_id) == member_id:
             del self._by_instance[instance_id]
         if profile is None:
@@ -57,7 +62,7 @@ class Roster:
         if profile.instance_id is not None:
             self._by_instance[profile.instance_id] = member_id
 
-    def set_progress(self, member_id: str, progress: Progress | None) -> None:
+    def set_progress(self, member_id: str, progress: CurrentAssignment | None) -> None:
         for holders, task in self._holdings(self._progress.pop(member_id, None)):
             holders[task].remove(member_id)
             if not holders[task]:
@@ -72,7 +77,9 @@ class Roster:
         for member_id in [each for each in self._progress if each not in self._profiles]:
             self.set_progress(member_id, None)
 
-    def _holdings(self, progress: Progress | None) -> Iterator[tuple[dict[Task, list[str]], Task]]:
+    def _holdings(
+        self, progress: CurrentAssignment | None
+    ) -> Iterator[tuple[dict[Task, list[str]], Task]]:
         for tasks in (progress.assigned, progress.revoking) if progress else ():
             yield from ((self._active_holders, task) for task in tasks.active)
             yield from ((self._standby_holders, task) for task in tasks.standby)

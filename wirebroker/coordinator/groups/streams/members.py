@@ -8,7 +8,7 @@ from wirebroker.coordinator.groups.member_requests import JOINING, NO_TIMEOUT
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 
 
-class Profile(NamedTuple):
+class MemberMetadata(NamedTuple):
     """What a member has said of itself."""
 
     instance_id: str | None = None
@@ -27,7 +27,7 @@ class Profile(NamedTuple):
         return self.topology_epoch, self.rack_id, self.process_id, self.tags
 
 
-class Phase(IntEnum):
+class MemberState(IntEnum):
     """Numbered as in the log."""
 
     SETTLED = 1
@@ -35,29 +35,29 @@ class Phase(IntEnum):
     WAITING = 3  # Others have yet to give up tasks that are meant for it.
 
 
-class Progress(NamedTuple):
+class CurrentAssignment(NamedTuple):
     """How far a member has come towards its target."""
 
     epoch: int = JOINING
     previous_epoch: int = JOINING
-    phase: Phase = Phase.SETTLED
+    phase: MemberState = MemberState.SETTLED
     assigned: Tasks = NO_TASKS
     revoking: Tasks = NO_TASKS
     owned_since: Mapping[Task, int] = {}  # The epoch at which it got each active task of those.
 
     def has_reached(self, assignment_epoch: int) -> bool:
-        return self.phase is Phase.SETTLED and self.epoch == assignment_epoch
+        return self.phase is MemberState.SETTLED and self.epoch == assignment_epoch
 
 
-class Report(NamedTuple):
+class TaskOffsets(NamedTuple):
     """How much of each task's changelogs a member has, and how long they are. Soft state."""
 
     offsets: Mapping[Task, int] = {}
     end_offsets: Mapping[Task, int] = {}
 
 
-class Member(NamedTuple):
+class StreamsMember(NamedTuple):
     id: str
-    profile: Profile = Profile()
-    progress: Progress = Progress()
-    report: Report = Report()
+    profile: MemberMetadata = MemberMetadata()
+    progress: CurrentAssignment = CurrentAssignment()
+    report: TaskOffsets = TaskOffsets()

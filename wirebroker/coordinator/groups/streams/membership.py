@@ -9,7 +9,7 @@ from wirebroker.coordinator.groups.assignment_checks import NEVER_MS
 from wirebroker.coordinator.groups.member_requests import AWAY, JOINING
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.members import Member
+from wirebroker.coordinator.groups.streams.members import StreamsMember
 from wirebroker.coordinator.groups.streams.requests import Heartbeat
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS
 from wirebroker.coordinator.shard import CoordinatorRecord
@@ -17,7 +17,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 
-def admit(group: StreamsGroup, request: wire.Request) -> tuple[Member, Member | None]:
+def admit(group: StreamsGroup, request: wire.Request) -> tuple[StreamsMember, StreamsMember | None]:
     """The member that joins, and the static member whose place it takes."""
     member_id, instance_id, roster = request.member_id, request.instance_id, group.roster
     absentee = None if instance_id is None else roster.with_instance(instance_id)
@@ -25,7 +25,7 @@ def admit(group: StreamsGroup, request: wire.Request) -> tuple[Member, Member | 
         if member_id in roster:
             return roster[member_id], None
         _check_room(group)
-        return Member(member_id), None
+        return StreamsMember(member_id), None
     if absentee.progress.epoch != AWAY:
         message = f"Instance {instance_id!r} is member {absentee.id!r}, which has not left."
         raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
@@ -33,7 +33,7 @@ def admit(group: StreamsGroup, request: wire.Request) -> tuple[Member, Member | 
         message = f"Member {member_id!r} is in the group, and is not instance {instance_id!r}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     progress = absentee.progress._replace(epoch=JOINING, previous_epoch=JOINING)
-    return Member(member_id, absentee.profile, progress), absentee
+    return StreamsMember(member_id, absentee.profile, progress), absentee
 
 
 def _check_room(group: StreamsGroup) -> None:
@@ -44,7 +44,7 @@ def _check_room(group: StreamsGroup) -> None:
     group.context.capacity.check_group_size(len(group.roster) + 1)
 
 
-def identify(group: StreamsGroup, request: wire.Request) -> Member:
+def identify(group: StreamsGroup, request: wire.Request) -> StreamsMember:
     if request.instance_id is None:
         return group.member(request.member_id)
     member = group.roster.with_instance(request.instance_id)
@@ -57,7 +57,7 @@ def identify(group: StreamsGroup, request: wire.Request) -> Member:
     return member
 
 
-def check_epoch(member: Member, heartbeat: Heartbeat) -> None:
+def check_epoch(member: StreamsMember, heartbeat: Heartbeat) -> None:
     progress, epoch, owned = member.progress, heartbeat.request.member_epoch, heartbeat.owned
     missed_a_reply = (
         epoch == progress.previous_epoch < progress.epoch

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from wirebroker.coordinator.groups.capacity import Capacity
-from wirebroker.coordinator.groups.streams.members import Report
-from wirebroker.coordinator.groups.streams.records import MemberKey, ProfileKey
+from wirebroker.coordinator.groups.capacity import ShardCapacity
+from wirebroker.coordinator.groups.streams.members import TaskOffsets
+from wirebroker.coordinator.groups.streams.records import MemberKey, MemberMetadataKey
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol import codec
 
@@ -25,19 +25,19 @@ def sizes_of(records: Iterable[CoordinatorRecord]) -> Sizes:
             stored_bytes = len(codec.encode(value, version))
             size = _BYTES_PER_PART + len(member_id or "") + _BYTES_PER_STORED_BYTE * stored_bytes
             sizes[type(key), member_id] = size
-        elif isinstance(key, ProfileKey):
-            sizes[Report, member_id] = 0
+        elif isinstance(key, MemberMetadataKey):
+            sizes[TaskOffsets, member_id] = 0
     return sizes
 
 
-def size_of_report(member_id: str, report: Report) -> Sizes:
+def size_of_report(member_id: str, report: TaskOffsets) -> Sizes:
     tasks = (*report.offsets, *report.end_offsets)
     size = sum(_BYTES_PER_REPORTED_TASK + len(task.subtopology) for task in tasks)
-    return {(Report, member_id): size}
+    return {(TaskOffsets, member_id): size}
 
 
-class Footprint:
-    def __init__(self, capacity: Capacity) -> None:
+class MemoryUsage:
+    def __init__(self, capacity: ShardCapacity) -> None:
         self._capacity = capacity
         self._sizes: dict[tuple[type, str | None], int] = {}
 

@@ -5,21 +5,29 @@ Then it takes the target's epoch, and gets each new task as soon as nobody is in
 that only changes its role on the same member is never closed in between, so its state stays open.
 """
 
-from wirebroker.coordinator.groups.streams.member_index import Roster
-from wirebroker.coordinator.groups.streams.members import Member, Phase, Progress
+from wirebroker.coordinator.groups.streams.member_index import MemberIndex
+from wirebroker.coordinator.groups.streams.members import (
+    CurrentAssignment,
+    MemberState,
+    StreamsMember,
+)
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 
 
 def reconcile(
-    member: Member, owned: Tasks | None, target: Tasks, target_epoch: int, roster: Roster
-) -> Progress:
+    member: StreamsMember,
+    owned: Tasks | None,
+    target: Tasks,
+    target_epoch: int,
+    roster: MemberIndex,
+) -> CurrentAssignment:
     """`owned` is what the member says that it has, or None if it does not say."""
 
     def may_still_have(tasks: Tasks) -> bool:
         return tasks != NO_TASKS if owned is None else owned.overlaps(tasks)
 
     now = member.progress
-    is_revoking = now.phase is Phase.REVOKING
+    is_revoking = now.phase is MemberState.REVOKING
     if now.has_reached(target_epoch) or (
         is_revoking and (owned is None or may_still_have(now.revoking))
     ):
@@ -38,16 +46,16 @@ def reconcile(
     if may_still_have(surplus):
         epoch = now.epoch + 1 if is_revoking else now.epoch
         owned_since = {task: now.owned_since[task] for task in held.active}
-        return Progress(epoch, now.epoch, Phase.REVOKING, kept, surplus, owned_since)
+        return CurrentAssignment(epoch, now.epoch, MemberState.REVOKING, kept, surplus, owned_since)
 
     assigned = Tasks(kept.active | free.active, (kept.standby | free.standby) - free.active)
     owned_since = {task: now.owned_since[task] for task in kept.active}
     owned_since |= dict.fromkeys(free.active, target_epoch)
-    phase = Phase.SETTLED if free == wanted else Phase.WAITING
-    return Progress(target_epoch, now.epoch, phase, assigned, NO_TASKS, owned_since)
+    phase = MemberState.SETTLED if free == wanted else MemberState.WAITING
+    return CurrentAssignment(target_epoch, now.epoch, phase, assigned, NO_TASKS, owned_since)
 
 
-def _may_run(member: Member, task: Task, roster: Roster) -> bool:
+def _may_run(member: StreamsMember, task: Task, roster: MemberIndex) -> bool:
     """Nobody runs it, and no other thread of this process has its state open."""
     return not roster.processes_running(task) and (
         task in member.progress.assigned.standby
@@ -55,7 +63,7 @@ def _may_run(member: Member, task: Task, roster: Roster) -> bool:
     )
 
 
-def _may_copy(member: Member, task: Task, roster: Roster) -> bool:
+def _may_copy(member: StreamsMember, task: Task, roster: MemberIndex) -> bool:
     process_id = member.profile.process_id
     return process_id not in roster.processes_copying(task) and (
         task in member.progress.assigned.active or process_id not in roster.processes_running(task)

@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.streams.members import Phase, Profile, Progress
+from wirebroker.coordinator.groups.streams.members import (
+    CurrentAssignment,
+    MemberMetadata,
+    MemberState,
+)
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks, by_subtopology, read_tasks
 from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.coordinator.shard import CoordinatorRecord
@@ -14,31 +18,31 @@ EpochKey = stored.StreamsGroupMetadataKey
 EpochValue = stored.StreamsGroupMetadataValue
 TopologyKey = stored.StreamsGroupTopologyKey
 TopologyValue = stored.StreamsGroupTopologyValue
-AssignedKey = stored.StreamsGroupTargetAssignmentMetadataKey
-AssignedValue = stored.StreamsGroupTargetAssignmentMetadataValue
-ProfileKey = stored.StreamsGroupMemberMetadataKey
-ProfileValue = stored.StreamsGroupMemberMetadataValue
+TargetEpochKey = stored.StreamsGroupTargetAssignmentMetadataKey
+TargetEpochValue = stored.StreamsGroupTargetAssignmentMetadataValue
+MemberMetadataKey = stored.StreamsGroupMemberMetadataKey
+MemberMetadataValue = stored.StreamsGroupMemberMetadataValue
 TargetKey = stored.StreamsGroupTargetAssignmentMemberKey
 TargetValue = stored.StreamsGroupTargetAssignmentMemberValue
-ProgressKey = stored.StreamsGroupCurrentMemberAssignmentKey
-ProgressValue = stored.StreamsGroupCurrentMemberAssignmentValue
+CurrentAssignmentKey = stored.StreamsGroupCurrentMemberAssignmentKey
+CurrentAssignmentValue = stored.StreamsGroupCurrentMemberAssignmentValue
 
-GroupKey = EpochKey | TopologyKey | AssignedKey
-MemberKey = ProfileKey | TargetKey | ProgressKey
+GroupKey = EpochKey | TopologyKey | TargetEpochKey
+MemberKey = MemberMetadataKey | TargetKey | CurrentAssignmentKey
 
 VALUE_CLASSES: Mapping[type[Message], type[Message]] = {
     EpochKey: EpochValue,
     TopologyKey: TopologyValue,
-    AssignedKey: AssignedValue,
-    ProfileKey: ProfileValue,
+    TargetEpochKey: TargetEpochValue,
+    MemberMetadataKey: MemberMetadataValue,
     TargetKey: TargetValue,
-    ProgressKey: ProgressValue,
+    CurrentAssignmentKey: CurrentAssignmentValue,
 }
 
 NOT_VALIDATED = -1
 
 
-class Basis(NamedTuple):
+class AssignmentInputs(NamedTuple):
     """All that an assignment rests on besides the members. A change starts a new group epoch."""
 
     fingerprint: int = 0
@@ -46,15 +50,15 @@ class Basis(NamedTuple):
     configs: Mapping[str, str] = {}
 
 
-def epoch_record(group_id: str, epoch: int, basis: Basis) -> CoordinatorRecord:
+def epoch_record(group_id: str, epoch: int, basis: AssignmentInputs) -> CoordinatorRecord:
     configs = [stored.LastAssignmentConfig(*pair) for pair in sorted(basis.configs.items())]
     value = EpochValue(epoch, basis.fingerprint, basis.validated_topology_epoch, configs)
     return CoordinatorRecord(EpochKey(group_id), value)
 
 
-def read_basis(value: EpochValue) -> Basis:
+def read_basis(value: EpochValue) -> AssignmentInputs:
     configs = {each.key: each.value for each in value.last_assignment_configs or ()}
-    return Basis(value.metadata_hash, value.validated_topology_epoch, configs)
+    return AssignmentInputs(value.metadata_hash, value.validated_topology_epoch, configs)
 
 
 def topology_record(group_id: str, topology: Topology) -> CoordinatorRecord:
@@ -63,11 +67,11 @@ def topology_record(group_id: str, topology: Topology) -> CoordinatorRecord:
 
 
 def assigned_record(group_id: str, epoch: int, at_ms: int) -> CoordinatorRecord:
-    return CoordinatorRecord(AssignedKey(group_id), AssignedValue(epoch, at_ms))
+    return CoordinatorRecord(TargetEpochKey(group_id), TargetEpochValue(epoch, at_ms))
 
 
-def profile_record(group_id: str, member_id: str, profile: Profile) -> CoordinatorRecord:
-    value = ProfileValue(
+def profile_record(group_id: str, member_id: str, profile: MemberMetadata) -> CoordinatorRecord:
+    value = MemberMetadataValue(
         profile.instance_id,
         profile.rack_id,
         profile.client_id,
@@ -78,12 +82,12 @@ def profile_record(group_id: str, member_id: str, profile: Profile) -> Coordinat
         stored.Endpoint(*profile.endpoint) if profile.endpoint else None,
         [stored.KeyValue(*pair) for pair in sorted(profile.tags.items())],
     )
-    return CoordinatorRecord(ProfileKey(group_id, member_id), value)
+    return CoordinatorRecord(MemberMetadataKey(group_id, member_id), value)
 
 
-def read_profile(value: ProfileValue) -> Profile:
+def read_profile(value: MemberMetadataValue) -> MemberMetadata:
     endpoint = value.user_endpoint
-    return Profile(
+    return MemberMetadata(
         value.instance_id,
         value.rack_id,
         value.client_id,
@@ -105,7 +109,9 @@ def read_target(value: TargetValue) -> Tasks:
     return Tasks(read_tasks(value.active_tasks), read_tasks(value.standby_tasks))
 
 
-def progress_record(group_id: str, member_id: str, progress: Progress) -> CoordinatorRecord:
+def progress_record(
+    group_id: str, member_id: str, progress: CurrentAssignment
+) -> CoordinatorRecord:
     def dated(tasks: Iterable[Task]) -> list[stored.RequestedTaskIds]:
         since = progress.owned_since
         return [
@@ -116,7 +122,7 @@ def progress_record(group_id: str, member_id: str, progress: Progress) -> Coordi
     def undated(tasks: Iterable[Task]) -> list[stored.RequestedTaskIds]:
         return [stored.RequestedTaskIds(*each) for each in by_subtopology(tasks)]
 
-    value = ProgressValue(
+    value = CurrentAssignmentValue(
         progress.epoch,
         progress.previous_epoch,
         progress.phase,
@@ -125,10 +131,10 @@ def progress_record(group_id: str, member_id: str, progress: Progress) -> Coordi
         active_tasks_pending_revocation=dated(progress.revoking.active),
         standby_tasks_pending_revocation=undated(progress.revoking.standby),
     )
-    return CoordinatorRecord(ProgressKey(group_id, member_id), value)
+    return CoordinatorRecord(CurrentAssignmentKey(group_id, member_id), value)
 
 
-def read_progress(value: ProgressValue) -> Progress:
+def read_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
     owned_since = {}
     for each in (*value.active_tasks, *value.active_tasks_pending_revocation):
         epochs = each.assignment_epochs
@@ -136,11 +142,11 @@ def read_progress(value: ProgressValue) -> Progress:
             epochs = [value.member_epoch] * len(each.partitions)
         for partition, epoch in zip(each.partitions, epochs, strict=True):
             owned_since[Task(each.subtopology_id, partition)] = epoch
-    return Progress(
+    return CurrentAssignment(
         value.member_epoch,
         value.previous_member_epoch,
         # A member that waits is reconciled afresh, which suits a phase that we do not know.
-        next((phase for phase in Phase if phase == value.state), Phase.WAITING),
+        next((phase for phase in MemberState if phase == value.state), MemberState.WAITING),
         Tasks(read_tasks(value.active_tasks), read_tasks(value.standby_tasks)),
         Tasks(
             read_tasks(value.active_tasks_pending_revocation),
@@ -152,9 +158,11 @@ def read_progress(value: ProgressValue) -> Progress:
 
 def member_tombstones(group_id: str, member_id: str) -> list[CoordinatorRecord]:
     """In the order that Kafka insists on when it loads them, as are a group's."""
-    keys = (ProgressKey, TargetKey, ProfileKey)
+    keys = (CurrentAssignmentKey, TargetKey, MemberMetadataKey)
     return [CoordinatorRecord(key(group_id, member_id), None) for key in keys]
 
 
 def group_tombstones(group_id: str) -> list[CoordinatorRecord]:
-    return [CoordinatorRecord(key(group_id), None) for key in (AssignedKey, EpochKey, TopologyKey)]
+    return [
+        CoordinatorRecord(key(group_id), None) for key in (TargetEpochKey, EpochKey, TopologyKey)
+    ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from wirebroker.coordinator.groups.member_requests import AWAY, JOINING, NO_TIMEOUT, check_not_blank
-from wirebroker.coordinator.groups.streams.members import Profile, Report
+from wirebroker.coordinator.groups.streams.members import MemberMetadata, TaskOffsets
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks, read_tasks
 from wirebroker.coordinator.groups.streams.topology import (
     Topology,
@@ -30,7 +30,7 @@ class Heartbeat(NamedTuple):
     def is_joining(self) -> bool:
         return self.request.member_epoch == JOINING
 
-    def update_profile(self, old: Profile) -> Profile:
+    def update_profile(self, old: MemberMetadata) -> MemberMetadata:
         request, timeout_ms = self.request, self.request.rebalance_timeout_ms
         endpoint = None if self.is_joining else old.endpoint
         if request.user_endpoint:
@@ -39,7 +39,7 @@ class Heartbeat(NamedTuple):
         if request.client_tags is not None:
             tags = {tag.key: tag.value for tag in request.client_tags}
             _require(len(tags) == len(request.client_tags), "A client tag is given twice.")
-        return Profile(
+        return MemberMetadata(
             _given_or(request.instance_id, old.instance_id),
             _given_or(request.rack_id, old.rack_id),
             self.client_id,
@@ -51,11 +51,11 @@ class Heartbeat(NamedTuple):
             tags,
         )
 
-    def update_report(self, old: Report) -> Report:
+    def update_report(self, old: TaskOffsets) -> TaskOffsets:
         offsets, end_offsets = self.request.task_offsets, self.request.task_end_offsets
         if offsets is None and end_offsets is None:
             return old
-        return Report(
+        return TaskOffsets(
             old.offsets if offsets is None else _read_offsets(offsets),
             old.end_offsets if end_offsets is None else _read_offsets(end_offsets),
         )

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from wirebroker.config.streams_views import StreamsGroupSettings
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.assignor import assign
-from wirebroker.coordinator.groups.streams.configured_topology import Layout
+from wirebroker.coordinator.groups.streams.configured_topology import ConfiguredTopology
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.members import Member
+from wirebroker.coordinator.groups.streams.members import StreamsMember
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.coordinator.shard import CoordinatorRecord
@@ -15,16 +15,21 @@ from wirebroker.coordinator.shard import CoordinatorRecord
 _STANDBYS, _TAGS = "num.standby.replicas", "rack.aware.assignment.tags"
 
 
-def basis_of(topology: Topology, layout: Layout, settings: StreamsGroupSettings) -> records.Basis:
+def basis_of(
+    topology: Topology, layout: ConfiguredTopology, settings: StreamsGroupSettings
+) -> records.AssignmentInputs:
     configs = {_STANDBYS: str(settings.streams_num_standby_replicas)}
     if tags := settings.streams_rack_aware_assignment_tags:
         configs[_TAGS] = ",".join(tags)
     validated = records.NOT_VALIDATED if layout.obstacle else topology.epoch
-    return records.Basis(layout.fingerprint, validated, configs)
+    return records.AssignmentInputs(layout.fingerprint, validated, configs)
 
 
 def compute_targets(
-    members: Iterable[Member], topology: Topology, layout: Layout, basis: records.Basis
+    members: Iterable[StreamsMember],
+    topology: Topology,
+    layout: ConfiguredTopology,
+    basis: records.AssignmentInputs,
 ) -> Mapping[str, Tasks]:
     if layout.obstacle:
         return {member.id: NO_TASKS for member in members}

@@ -30,14 +30,14 @@ class Tasks(NamedTuple):
 NO_TASKS = Tasks()
 
 
-class Listed(Protocol):
+class TaskIds(Protocol):
     """Every message and record has a struct of its own with these fields."""
 
     subtopology_id: str
     partitions: Sequence[int]
 
 
-def read_tasks(listed: Iterable[Listed]) -> frozenset[Task]:
+def read_tasks(listed: Iterable[TaskIds]) -> frozenset[Task]:
     return frozenset(Task(each.subtopology_id, n) for each in listed for n in each.partitions)
 
 

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from wirebroker.coordinator.groups.context import Context
+from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.member_requests import AWAY
-from wirebroker.coordinator.groups.member_timeouts import Duty, MemberDeadline
+from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 from wirebroker.coordinator.groups.streams import target_assignment
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
-from wirebroker.coordinator.groups.streams.members import Phase
+from wirebroker.coordinator.groups.streams.members import MemberState
 from wirebroker.coordinator.groups.streams.membership import removal
 from wirebroker.coordinator.groups.streams.memory_usage import sizes_of
 from wirebroker.protocol.errors import ApiError
 
 
-class _Deadline(MemberDeadline):
+class _Deadline(MemberTimeout):
     def evict(self, undo: Callable[[], None]) -> bool:
         group = self.context.groups.get(self.group_id)
         if not (isinstance(group, StreamsGroup) and self.member_id in group.roster):
@@ -28,7 +28,7 @@ class _Deadline(MemberDeadline):
 class _FirstAssignment:
     """Equal to any other of its group, so nobody has to keep it to cancel it."""
 
-    context: Context
+    context: GroupContext
     group_id: str
 
     def __call__(self) -> None:
@@ -38,20 +38,20 @@ class _FirstAssignment:
 
 
 def renew_session(group: StreamsGroup, member_id: str, timeout_ms: int) -> None:
-    _Deadline(group.context, group.id, member_id, Duty.HEARTBEAT).set(timeout_ms)
+    _Deadline(group.context, group.id, member_id, TimeoutKind.HEARTBEAT).set(timeout_ms)
 
 
 def follow_member(group: StreamsGroup, member_id: str) -> None:
     """Brings a member's timers into line with what is stored of it."""
-    session = _Deadline(group.context, group.id, member_id, Duty.HEARTBEAT)
-    revocation = _Deadline(group.context, group.id, member_id, Duty.REVOKE)
+    session = _Deadline(group.context, group.id, member_id, TimeoutKind.HEARTBEAT)
+    revocation = _Deadline(group.context, group.id, member_id, TimeoutKind.REVOKE)
     revocation.cancel()
     if member_id not in group.roster:
         session.cancel()
         return
     session.set_if_absent(group.settings.streams_session_timeout_ms)
     _, profile, progress, _ = group.roster[member_id]
-    if progress.phase is Phase.REVOKING and progress.epoch != AWAY:
+    if progress.phase is MemberState.REVOKING and progress.epoch != AWAY:
         revocation.set(profile.rebalance_timeout_ms)
 
 
