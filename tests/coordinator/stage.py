@@ -8,7 +8,7 @@ from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups.capacity import GroupLimits
 from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters, JoinRequest
-from wirebroker.coordinator.groups.group import MemberIdentity
+from wirebroker.coordinator.groups.group import RequestingMember
 from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
 from wirebroker.coordinator.shard_context import ShardContext, TransactionalWrite
 from wirebroker.metadata.image import (
@@ -29,7 +29,7 @@ from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.replica.partition import Partition, PartitionContext
 
 SESSION_MS, REBALANCE_MS = 10_000, 60_000
-NOBODY = MemberIdentity("", None, -1)
+NOBODY = RequestingMember("", None, -1)
 
 
 def subscription(*topics):
@@ -136,7 +136,7 @@ class Stage:
         return self.hosted.apply(self.shard.sync(request))
 
     def heartbeat(self, member_id, instance_id=None):
-        sender = MemberIdentity(member_id, instance_id, self.group.generation)
+        sender = RequestingMember(member_id, instance_id, self.group.generation)
         try:
             return self.hosted.apply(self.shard.heartbeat("g", sender))
         except ApiError as error:
@@ -175,7 +175,7 @@ class Stage:
     def commit(
         self, offset, topic="orders", indexes=(0,), *, group_id="g", by=None, txn=-1, expiry_ms=-1
     ):
-        sender = MemberIdentity(by, None, self.group.generation) if by else NOBODY
+        sender = RequestingMember(by, None, self.group.generation) if by else NOBODY
         topic_id = self.image.topics[topic].id
         value = OffsetCommitValue(offset, -1, "", self.clock.now_ms, expiry_ms, topic_id)
         commits = [(TopicPartition(topic, index), value) for index in indexes]

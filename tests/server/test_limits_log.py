@@ -1,6 +1,6 @@
 import logging
 
-from wirebroker.server.log_rate_limit import RateLimitFilter
+from wirebroker.server.broker_logging import RateLimitFilter
 
 
 def test_each_kind_of_line_has_ten_a_minute_and_the_rest_are_counted():

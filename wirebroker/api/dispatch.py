@@ -64,7 +64,7 @@ class LocalCaller:
 
 
 async def dispatch_frame(broker: BrokerServices, caller: Caller, frame: memoryview) -> list[Chunk]:
-    """The reply's bytes. `MalformedMessage` and `CloseConnection` mean that the connection must close."""
+    """The response. On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
     if login := caller.login:
         if login.expects_bare_message:
             return await _answer_bare(broker, login, frame)

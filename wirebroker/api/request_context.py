@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import trio
 
 from wirebroker.api.decompressor import Decompressor
-from wirebroker.api.share_provider import ShareProvider
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.controller.controller import Controller
@@ -42,10 +41,25 @@ from wirebroker.security.sasl.authenticator import SaslAuthenticator
 from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.verification import TransactionVerifier
 
+if TYPE_CHECKING:
+    from wirebroker.share.service import ShareService
+
 MAX_REQUEST_ELEMENTS = 250_000
 _LOGGED_DENIALS = 5  # Of one request.
 
 RequestT = TypeVar("RequestT", bound=ApiRequest[Any])
+
+
+class ShareProvider(Protocol):
+    """Gives handlers the share group code, which is imported when it is first needed."""
+
+    @property
+    def room(self) -> "ShareService": ...
+
+    def has_left(self, caller: object) -> bool:
+        """Whether that caller's connection has closed, which ends the sessions that it opened."""
+
+    def note_clock_jump(self) -> None: ...
 
 
 class BrokerServices(NamedTuple):

@@ -12,7 +12,7 @@ from wirebroker.config.per_broker import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import gather_settings
 from wirebroker.host.real.system import STOP_SIGNALS, raise_descriptor_limit
-from wirebroker.server.log_names import BrokerNameFormatter
+from wirebroker.server.broker_logging import BrokerNameFormatter
 
 if TYPE_CHECKING:
     from wirebroker.devtools.seed import Seed

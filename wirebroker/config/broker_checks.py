@@ -9,7 +9,6 @@ from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.consumer_views import check_consumer_assignors
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.internal_topics import check_internal_topics
-from wirebroker.config.kraft_checks import check_kraft
 from wirebroker.config.listeners import check_listeners
 from wirebroker.config.security_checks import check_security
 from wirebroker.config.streams_views import check_streams_assignors
@@ -107,3 +106,20 @@ def _check_connection_limits(broker: BrokerValues) -> None:
             raise refusal(name, pair, "use a list of host:count pairs")
     if broker["max.connections.per.ip"] == 0 and not exceptions:
         raise refusal("max.connections.per.ip", "0", f"use at least 1, or admit hosts in {name}")
+
+
+_NO_KRAFT = "wirebroker has no KRaft, and forms a cluster with --brokers or ZooKeeper"
+
+
+def check_kraft(broker: BrokerValues) -> None:
+    """Or each node of a KRaft cluster would start, and be a cluster of its own."""
+    for name in ("controller.quorum.voters", "controller.quorum.bootstrap.servers"):
+        if (count := len(broker.items_of(name))) > 1:
+            message = f"{name} lists {count} controllers, but {_NO_KRAFT}: see docs/cluster.md."
+            raise SettingError(message, name)
+    if len(roles := broker.items_of("process.roles")) == 1:
+        raise SettingError(
+            f"process.roles is {roles[0]} alone, but {_NO_KRAFT}: see docs/cluster.md, "
+            "or use broker,controller for a single node.",
+            "process.roles",
+        )

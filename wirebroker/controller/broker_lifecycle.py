@@ -8,11 +8,12 @@ import trio
 
 from wirebroker.controller.backends.backend import (
     BackendSession,
+    ControllerFenced,
     LiveBroker,
     MetadataBackend,
+    MetadataStore,
     SessionState,
 )
-from wirebroker.controller.backends.store import ControllerFenced, MetadataStore
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.periodic_tasks import PeriodicTasks
 from wirebroker.host.signal import Condition, Signal

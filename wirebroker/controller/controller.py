@@ -13,7 +13,7 @@ import trio
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
 from wirebroker.controller import change_logging
-from wirebroker.controller.backends.store import ControllerFenced, MetadataStore, StoreFailed
+from wirebroker.controller.backends.backend import ControllerFenced, MetadataStore, StoreFailed
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.metadata.delta import MetadataDelta

@@ -9,8 +9,7 @@ import trio
 
 from wirebroker.config.views import LeadershipSettings
 from wirebroker.controller import broker_registration, elections
-from wirebroker.controller.backends.backend import BackendSession
-from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.controller.backends.backend import BackendSession, StoreFailed
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.unclean_recovery import elect_longest_logs
 from wirebroker.host.signal import Condition

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
+from wirebroker.metadata.delta import TableEditor
 from wirebroker.metadata.image import MetadataImage, Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.security.acls import Acl, AclFilter
 
 

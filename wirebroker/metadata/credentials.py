@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from wirebroker.metadata.delta import TableEditor
 from wirebroker.metadata.image import MetadataImage, Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security.sasl.exchange import ScramCredential
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 
+from wirebroker.metadata.delta import TableEditor
 from wirebroker.metadata.image import MetadataImage, Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security import quotas
 from wirebroker.security.quotas import CLIENT_ID, IP, USER, Entity

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from wirebroker.metadata.delta import TableEditor
 from wirebroker.metadata.image import MetadataImage, Rows, Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security.resources import Principal
 

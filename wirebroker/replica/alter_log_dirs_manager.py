@@ -161,7 +161,7 @@ class AlterLogDirsManager:
         move.target.check_online()
 
     async def _commit(self, move: ReplicaMove) -> None:
-        """`ReplicaManager` opens the copy when the image names it. In doubt, neither may be written."""
+        """`ReplicaManager` opens the copy once the image names it. Until then, write neither."""
         while True:
             try:
                 await self._link.assign(move.topic_id, move.partition.partition, move.target.id)

@@ -12,8 +12,8 @@ from wirebroker.config.settings import Settings
 from wirebroker.host.machine import Host
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.server.broker import Broker
+from wirebroker.server.broker_logging import RateLimitFilter
 from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.log_rate_limit import RateLimitFilter
 from wirebroker.server.metadata_backend import open_backend
 from wirebroker.server.resources import acquire_resources
 from wirebroker.server.supervisor import BrokerSupervisor

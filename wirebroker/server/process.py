@@ -9,8 +9,7 @@ import trio
 
 from wirebroker.config.per_broker import unmet_replication
 from wirebroker.config.settings import Settings
-from wirebroker.controller.backends.backend import RegistrationRefused
-from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.controller.backends.backend import RegistrationRefused, StoreFailed
 from wirebroker.host.real.machine import RealHost
 from wirebroker.host.real.system import STOP_SIGNALS
 from wirebroker.records import walk

@@ -16,8 +16,8 @@ from wirebroker.host.waits import wait
 from wirebroker.metadata.image import NO_LEADER, PartitionState
 from wirebroker.replica.partition import Partition
 from wirebroker.server.broker import Broker, run_broker
+from wirebroker.server.broker_logging import speak_as
 from wirebroker.server.failure import BrokerFailure, first_cause
-from wirebroker.server.log_names import speak_as
 from wirebroker.server.resources import BrokerResources, reacquire_resources
 
 logger = logging.getLogger("wirebroker.server")

@@ -27,11 +27,10 @@ from wirebroker.replica.partition import PartitionContext
 from wirebroker.replica.replica_fetcher_manager import ReplicaFetcherManager
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.replica.replication_quota import ReplicationQuotas
-from wirebroker.server.groups import start_groups
+from wirebroker.server.coordinators import start_groups, start_transactions
 from wirebroker.server.policies import start_authorizer, start_quotas
 from wirebroker.server.resources import BrokerResources
 from wirebroker.server.shares import LazyShareProvider
-from wirebroker.server.transactions import start_transactions
 from wirebroker.txn.verification import TransactionVerifier
 
 

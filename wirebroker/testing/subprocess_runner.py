@@ -17,7 +17,7 @@ from functools import partial
 from itertools import count
 from typing import IO, Any
 
-from wirebroker.server.log_names import BrokerNameFormatter
+from wirebroker.server.broker_logging import BrokerNameFormatter
 from wirebroker.testing.cluster_config import Plan
 from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.thread_runner import InThread, Order

@@ -12,8 +12,7 @@ import trio
 
 from wirebroker.config.per_broker import unmet_replication
 from wirebroker.config.settings import SettingError
-from wirebroker.controller.backends.backend import RegistrationRefused
-from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.controller.backends.backend import RegistrationRefused, StoreFailed
 from wirebroker.devtools.control.controls import Controls, open_controls
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure, first_cause

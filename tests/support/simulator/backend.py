@@ -7,8 +7,11 @@ import trio
 
 from tests.support.simulator.host import running_host
 from tests.support.simulator.network import REGISTRY
-from wirebroker.controller.backends.backend import RegistrationRefused, SessionState
-from wirebroker.controller.backends.store import ControllerFenced
+from wirebroker.controller.backends.backend import (
+    ControllerFenced,
+    RegistrationRefused,
+    SessionState,
+)
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.metadata.image import ClusterIdentity, DynamicConfig, MetadataImage, TopicAdded

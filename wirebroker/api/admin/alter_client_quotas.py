@@ -3,10 +3,9 @@
 from collections import Counter
 
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.quotas import alter_quotas, entity_of
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_client_quotas as wire
 from wirebroker.security.resources import CLUSTER, AclOperation

@@ -6,7 +6,7 @@ There is no Raft log, so the version of the metadata stands in for its offsets.
 from wirebroker.api.forwarding import forward
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import NetworkSettings
-from wirebroker.controller.backends.store import term_of
+from wirebroker.controller.backends.backend import term_of
 from wirebroker.controller.topics import KRAFT_METADATA_TOPIC
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_quorum as wire

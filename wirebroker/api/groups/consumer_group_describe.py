@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import partial
 
-from wirebroker.api.groups.consumer_group_requests import check_enabled
 from wirebroker.api.groups.group_requests import (
+    check_consumer_protocol_enabled,
     check_group_id,
     check_may_see,
     check_repeats,
@@ -26,7 +26,7 @@ _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_enabled(context)
+        check_consumer_protocol_enabled(context)
         check_repeats(request.group_ids)
     except ApiError as error:
         return wire.Response(groups=[_refusal(group_id, error) for group_id in request.group_ids])

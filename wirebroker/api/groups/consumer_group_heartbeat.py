@@ -1,11 +1,13 @@
 """ConsumerGroupHeartbeat: all that a member of a consumer group has to say (KIP-848)."""
 
-from wirebroker.api.groups.consumer_group_requests import check_enabled
-from wirebroker.api.groups.group_requests import check_may_subscribe
+from wirebroker.api.groups.group_requests import (
+    check_consumer_protocol_enabled,
+    check_may_subscribe,
+)
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.classic.members import ClientInfo
-from wirebroker.coordinator.groups.member_requests import (
+from wirebroker.coordinator.groups.group import (
     AWAY,
     JOINING,
     LEAVING,
@@ -24,7 +26,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context.client_id, f"/{context.caller.address}"
     )  # As Java prints an address.
     try:
-        check_enabled(context)
+        check_consumer_protocol_enabled(context)
         check_may_subscribe(context, request.group_id, request.subscribed_topic_names)
         _check_ids(request, context.version)
         if fault := _fault_in(request):

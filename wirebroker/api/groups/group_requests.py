@@ -6,6 +6,7 @@ from typing import TypeVar
 import trio
 
 from wirebroker.api.request_context import RequestContext
+from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.result_builder import PendingResponse
 from wirebroker.coordinator.runtime import as_coordinator_error
 from wirebroker.coordinator.shard import ReplyT
@@ -72,3 +73,10 @@ async def for_each_group(
         if len(replies) % _GROUPS_PER_TURN == 0:
             await trio.lowlevel.checkpoint()
     return replies
+
+
+def check_consumer_protocol_enabled(context: RequestContext) -> None:
+    settings = context.broker.settings.view(ConsumerSettings)
+    if "consumer" not in settings.group_coordinator_rebalance_protocols:
+        message = "The broker's group.coordinator.rebalance.protocols does not list consumer."
+        raise ApiError(ErrorCode.UNSUPPORTED_VERSION, message)

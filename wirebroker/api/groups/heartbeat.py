@@ -2,7 +2,7 @@
 
 from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.coordinator.groups.group import MemberIdentity
+from wirebroker.coordinator.groups.group import RequestingMember
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import heartbeat as wire
 from wirebroker.security.resources import AclOperation, Resource
@@ -11,7 +11,7 @@ from wirebroker.security.resources import AclOperation, Resource
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     group_id = request.group_id
-    sender = MemberIdentity(request.member_id, request.group_instance_id, request.generation_id)
+    sender = RequestingMember(request.member_id, request.group_instance_id, request.generation_id)
     try:
         context.require(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)

@@ -7,7 +7,7 @@ from wirebroker.api.groups.offset_requests import (
     commits_of,
 )
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.coordinator.groups.group import MemberIdentity
+from wirebroker.coordinator.groups.group import RequestingMember
 from wirebroker.coordinator.groups.offsets import NO_EXPIRY
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_commit as wire
@@ -43,7 +43,7 @@ async def _commit(
     if request.retention_time_ms != _BROKERS_RETENTION:
         expiry_ms = min(now_ms + request.retention_time_ms, _END_OF_TIME_MS)
     commits = commits_of(triage, now_ms, expiry_ms)
-    sender = MemberIdentity(
+    sender = RequestingMember(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
     if_absent = code_for_absent_group(

@@ -8,7 +8,7 @@ from wirebroker.api.groups.group_requests import (
     check_repeats,
     for_each_group,
 )
-from wirebroker.api.groups.streams_group_requests import check_enabled, topics_in
+from wirebroker.api.groups.streams_group_requests import check_streams_protocol_enabled, topics_in
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.streams.description import describe
 from wirebroker.protocol.errors import ApiError
@@ -21,7 +21,7 @@ _DESCRIPTION_NOT_STORED = 1  # Kafka stores one only through a plugin (KIP-1331)
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_enabled(context)
+        check_streams_protocol_enabled(context)
         check_repeats(request.group_ids)
     except ApiError as error:
         return wire.Response(groups=[_refusal(group_id, error) for group_id in request.group_ids])

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from wirebroker.api.forwarding import ask_for_client
 from wirebroker.api.groups.group_requests import check_may_subscribe
-from wirebroker.api.groups.streams_group_requests import check_enabled, topics_in
+from wirebroker.api.groups.streams_group_requests import check_streams_protocol_enabled, topics_in
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.topics import MAX_PARTITIONS_PER_REQUEST
 from wirebroker.coordinator.groups.streams.requests import read_heartbeat
@@ -21,7 +21,7 @@ _PATIENCE_MS = 2000  # The next heartbeat asks again.
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_enabled(context)
+        check_streams_protocol_enabled(context)
         topics = topics_in(request.topology.subtopologies) if request.topology else None
         check_may_subscribe(context, request.group_id, topics)
         heartbeat = read_heartbeat(request, context.client_id, f"/{context.caller.address}")

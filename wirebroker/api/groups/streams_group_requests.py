@@ -9,7 +9,7 @@ from wirebroker.protocol.messages import streams_group_describe as describe
 from wirebroker.protocol.messages import streams_group_heartbeat as heartbeat
 
 
-def check_enabled(context: RequestContext) -> None:
+def check_streams_protocol_enabled(context: RequestContext) -> None:
     protocols = context.broker.settings.view(StreamsSettings).group_coordinator_rebalance_protocols
     if "streams" not in protocols:
         message = "Streams groups are off: add streams to group.coordinator.rebalance.protocols."

@@ -4,9 +4,8 @@ from collections import Counter
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.metadata.credentials import MECHANISMS, put_credential, remove_credential
-from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_user_scram_credentials as wire
 from wirebroker.security.resources import CLUSTER, AclOperation

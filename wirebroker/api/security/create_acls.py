@@ -3,9 +3,8 @@
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open
 from wirebroker.metadata.acls import add_acl
-from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import create_acls as wire
 from wirebroker.security.acls import Acl

@@ -3,9 +3,8 @@
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.token_requests import NO_TIME, at_most, secret_key_for
 from wirebroker.config.security_views import TokenSettings
-from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.delta import MAX_KEY_CHARACTERS, MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.tables import MAX_KEY_CHARACTERS, TableEditor
 from wirebroker.metadata.tokens import DelegationToken, put_token, secret_of, tokens_in
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_delegation_token as wire

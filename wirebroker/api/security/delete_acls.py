@@ -3,9 +3,8 @@
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
 from wirebroker.metadata.acls import remove_acl, select_acls
-from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_acls as wire
 from wirebroker.security.resources import AclOperation

@@ -2,9 +2,8 @@
 
 from wirebroker.api.request_context import RequestContext
 from wirebroker.config.security_views import TokenSettings
-from wirebroker.metadata.delta import MetadataDelta
+from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.tables import TableEditor
 from wirebroker.metadata.tokens import find_token, put_token
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security.resources import ANONYMOUS

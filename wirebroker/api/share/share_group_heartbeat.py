@@ -3,7 +3,7 @@
 from wirebroker.api.groups.group_requests import check_may_subscribe
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_requests import check_ids
-from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING, check_not_blank
+from wirebroker.coordinator.groups.group import JOINING, LEAVING, check_not_blank
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_group_heartbeat as wire
 

@@ -37,7 +37,9 @@ async def for_each_partition(
     context: RequestContext,
     group_id: str,
     topics: Sequence[_Topic[AskedT]],
-    decide: "Callable[[ShareCoordinatorShard, SharePartitionKey, AskedT], CoordinatorResult[ReplyT]]",
+    decide: Callable[
+        ["ShareCoordinatorShard", SharePartitionKey, AskedT], CoordinatorResult[ReplyT]
+    ],
     result: Callable[[int, int, str | None], ResultT],
     fill: Callable[[ResultT, ReplyT], None] | None = None,
 ) -> list[tuple[bytes, list[ResultT]]]:

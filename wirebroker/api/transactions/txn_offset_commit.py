@@ -8,7 +8,7 @@ from wirebroker.api.groups.offset_requests import (
     commits_of,
 )
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.coordinator.groups.group import MemberIdentity
+from wirebroker.coordinator.groups.group import RequestingMember
 from wirebroker.coordinator.runtime import as_coordinator_error
 from wirebroker.coordinator.shard_context import TransactionalWrite
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -45,7 +45,7 @@ async def _commit(
     triage: PartitionValidation[wire.TxnOffsetCommitRequestPartition],
 ) -> list[ErrorCode]:
     group_id, commits = request.group_id, commits_of(triage, context.broker.host.wall_ms())
-    sender = MemberIdentity(
+    sender = RequestingMember(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
     if_absent = code_for_absent_group(

@@ -5,11 +5,21 @@ from enum import Enum
 from typing import ClassVar, NamedTuple, Protocol
 
 from wirebroker.coordinator.shard import CoordinatorRecord
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import Message
 from wirebroker.protocol.topics import TopicPartition
 
+# The epochs that a heartbeat gives in order to join, to leave, and to leave for a while.
+JOINING, LEAVING, AWAY = 0, -1, -2
+FIRST_EPOCH = 1  # A member that is sent 0 would take itself for one that has yet to join.
+NO_TIMEOUT = -1  # As a rebalance time-out: the same as before.
+FIRST_COMMIT_WITH_EPOCH = 9  # A version of OffsetCommit.
 
-class MemberIdentity(NamedTuple):
+
+_BLANKS = "".join(map(chr, range(ord(" ") + 1)))  # What Java trims from a string.
+
+
+class RequestingMember(NamedTuple):
     """Who a request says that it is from."""
 
     member_id: str
@@ -17,10 +27,13 @@ class MemberIdentity(NamedTuple):
     generation: int  # Or the member's epoch, in a group that the broker assigns.
 
 
+ANONYMOUS = RequestingMember("", None, -1)
+
+
 class OffsetCommit(NamedTuple):
     """What a group needs to know to accept offsets, or to refuse them."""
 
-    sender: MemberIdentity
+    sender: RequestingMember
     partitions: Sequence[tuple[TopicPartition, bytes]]  # Each with its topic's id.
     is_transactional: bool
     version: int  # Of the request.
@@ -73,3 +86,9 @@ class GroupManager(Protocol):
 
     def observe(self) -> None:
         """The context has a new image."""
+
+
+def check_not_blank(**ids: str | None) -> None:
+    for field, text in ids.items():
+        if text is not None and not text.strip(_BLANKS):
+            raise ApiError(ErrorCode.INVALID_REQUEST, f"The {field.replace('_', ' ')} is empty.")

@@ -1,4 +1,4 @@
-"""What one operation on a group stores and whom it answers, collected into a `CoordinatorResult`."""
+"""Collects the records and responses of one group operation into a `CoordinatorResult`."""
 
 from collections.abc import Callable
 from functools import partial

@@ -6,8 +6,8 @@ from random import Random
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups import forced_rebalance
 from wirebroker.coordinator.groups.capacity import GroupLimits
-from wirebroker.coordinator.groups.classic import join_group as joining
-from wirebroker.coordinator.groups.classic import leaving, syncing
+from wirebroker.coordinator.groups.classic import membership
+from wirebroker.coordinator.groups.classic import membership as joining
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import JoinRequest
 from wirebroker.coordinator.groups.consumer import classic_members
@@ -15,7 +15,7 @@ from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.manager import ConsumerGroupManager
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.expiration import OffsetExpiration, Step, next_batch
-from wirebroker.coordinator.groups.group import Group, GroupManager, MemberIdentity, OffsetCommit
+from wirebroker.coordinator.groups.group import Group, GroupManager, OffsetCommit, RequestingMember
 from wirebroker.coordinator.groups.offsets import offset_record
 from wirebroker.coordinator.groups.result_builder import PendingResponse
 from wirebroker.coordinator.groups.share.manager import ShareGroupManager
@@ -91,9 +91,9 @@ class GroupShard:
     ) -> CoordinatorResult[PendingResponse[sync_group.Response]]:
         if isinstance(group := self.groups.get(request.group_id), ConsumerGroup):
             return self._answer(classic_members.sync(self._context, group, request))
-        return self._outbox.decide(syncing.sync(self._classic(request.group_id), request))
+        return self._outbox.decide(membership.sync(self._classic(request.group_id), request))
 
-    def heartbeat(self, group_id: str, sender: MemberIdentity) -> CoordinatorResult[ErrorCode]:
+    def heartbeat(self, group_id: str, sender: RequestingMember) -> CoordinatorResult[ErrorCode]:
         if isinstance(group := self.groups.get(group_id), ConsumerGroup):
             return self._outbox.decide(classic_members.heartbeat(self._context, group, sender))
         return CoordinatorResult(self._classic(group_id).heartbeat(sender))
@@ -105,7 +105,7 @@ class GroupShard:
         if isinstance(group, ConsumerGroup):
             return self._outbox.decide(classic_members.leave(self._context, group, leavers))
         if isinstance(group, ClassicGroup):
-            return self._outbox.decide(leaving.leave(group, leavers))
+            return self._outbox.decide(membership.leave(group, leavers))
         return CoordinatorResult([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
 
     def _answer(self, reply: ReplyT) -> CoordinatorResult[PendingResponse[ReplyT]]:
@@ -114,7 +114,7 @@ class GroupShard:
     def commit(
         self,
         group_id: str,
-        sender: MemberIdentity,
+        sender: RequestingMember,
         commits: Commits,
         version: int,
         producer_id: int = NO_PRODUCER,

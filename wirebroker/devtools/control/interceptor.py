@@ -114,7 +114,8 @@ class RequestTap:
             return await error_injection.refuse(context, request, fault, serve)
         reply = None if fault.drop == "request" else await serve(request)
         if fault.drop:
-            raise CloseConnectionQuietly  # Replies come in order, so no later one could be sent either.
+            # Replies come in order, so no later one could be sent either.
+            raise CloseConnectionQuietly
         return reply
 
     def _note(

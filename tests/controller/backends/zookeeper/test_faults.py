@@ -19,8 +19,11 @@ from tests.controller.backends.zookeeper.stage import (
     registry_at,
     until,
 )
-from wirebroker.controller.backends.backend import RegistrationRefused, SessionState
-from wirebroker.controller.backends.store import ControllerFenced
+from wirebroker.controller.backends.backend import (
+    ControllerFenced,
+    RegistrationRefused,
+    SessionState,
+)
 from wirebroker.metadata.image import ProducerIdsAllocated
 from wirebroker.protocol.errors import ApiError, ErrorCode
 

@@ -17,7 +17,7 @@ from tests.controller.backends.zookeeper.stage import (
 )
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.backends.store import ControllerFenced, StoreFailed
+from wirebroker.controller.backends.backend import ControllerFenced, StoreFailed
 from wirebroker.controller.backends.zookeeper import write_plan
 from wirebroker.metadata.image import (
     BrokerUnregistered,

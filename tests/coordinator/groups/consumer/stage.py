@@ -5,7 +5,7 @@ from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.coordinator.groups.classic.members import ClientInfo
 from wirebroker.coordinator.groups.consumer import consumer_protocol as embedded
 from wirebroker.coordinator.groups.consumer.members import by_topic_id
-from wirebroker.coordinator.groups.group import MemberIdentity
+from wirebroker.coordinator.groups.group import RequestingMember
 from wirebroker.metadata.image import DynamicConfig, PartitionState
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -63,7 +63,7 @@ class ConsumerStage(Stage):
         value = OffsetCommitValue(7, -1, "", self.clock.now_ms, -1, self.image.topics[topic].id)
         commits = [(TopicPartition(topic, index), value)]
         self.hosted.apply(
-            self.shard.commit("g", MemberIdentity(member_id, None, epoch), commits, 9)
+            self.shard.commit("g", RequestingMember(member_id, None, epoch), commits, 9)
         )
 
     def stored(self):
@@ -162,7 +162,7 @@ class ClassicConsumer:
         return self.join().sync()
 
     def heartbeat(self):
-        sender = MemberIdentity(self.id, self.instance_id, self.epoch)
+        sender = RequestingMember(self.id, self.instance_id, self.epoch)
         return self.stage.hosted.apply(self.stage.shard.heartbeat("g", sender))
 
     def poll(self):

@@ -5,8 +5,13 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from wirebroker.controller.backends.backend import LiveBroker, RegistrationRefused, SessionState
-from wirebroker.controller.backends.store import ControllerFenced, MetadataStore
+from wirebroker.controller.backends.backend import (
+    ControllerFenced,
+    LiveBroker,
+    MetadataStore,
+    RegistrationRefused,
+    SessionState,
+)
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait

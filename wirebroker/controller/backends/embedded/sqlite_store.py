@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from wirebroker.config.definitions import ConfigResourceType
-from wirebroker.controller.backends.store import StoreFailed
+from wirebroker.controller.backends.backend import StoreFailed
 from wirebroker.host.machine import Host
 from wirebroker.log import reserve
 from wirebroker.metadata.image import (

@@ -6,8 +6,12 @@ from contextlib import suppress
 
 import trio
 
-from wirebroker.controller.backends.backend import LiveBroker, RegistrationRefused, SessionState
-from wirebroker.controller.backends.store import MetadataStore
+from wirebroker.controller.backends.backend import (
+    LiveBroker,
+    MetadataStore,
+    RegistrationRefused,
+    SessionState,
+)
 from wirebroker.controller.backends.zookeeper import znodes as layout
 from wirebroker.controller.backends.zookeeper.connection import (
     ConnectionLost,

@@ -4,8 +4,11 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from wirebroker.controller.backends.backend import RegistrationRefused
-from wirebroker.controller.backends.store import ControllerFenced, StoreFailed
+from wirebroker.controller.backends.backend import (
+    ControllerFenced,
+    RegistrationRefused,
+    StoreFailed,
+)
 from wirebroker.controller.backends.zookeeper import write_plan, znodes
 from wirebroker.controller.backends.zookeeper.connection import (
     ConnectionLost,

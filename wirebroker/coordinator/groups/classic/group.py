@@ -19,7 +19,7 @@ from wirebroker.coordinator.groups.classic.subscriptions import (
     SubscribedTopics,
 )
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import Group, MemberIdentity, OffsetCommit
+from wirebroker.coordinator.groups.group import Group, OffsetCommit, RequestingMember
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, sync_group
@@ -136,7 +136,7 @@ class ClassicGroup:
         if self.state is ClassicGroupState.COMPLETING_REBALANCE:
             self._clear_assignments()
         if self.state is not ClassicGroupState.PREPARING_REBALANCE:
-            self._move(ClassicGroupEvent.ROUND_OPENED)
+            self._move(ClassicGroupEvent.REBALANCE_STARTED)
             self.context.alarms.cancel(self._evict_unsynced)
             self.context.call_in(self.roster.rebalance_timeout_ms, self._close_round)
             for member in self.roster:
@@ -144,7 +144,7 @@ class ClassicGroup:
         self.close_round_if_full()
 
     def _open_first_round(self) -> None:
-        self._move(ClassicGroupEvent.ROUND_OPENED)
+        self._move(ClassicGroupEvent.REBALANCE_STARTED)
         delay_ms = self.context.settings.group_initial_rebalance_delay_ms
         if delay_ms > 0:
             now_ms = self.context.clock.monotonic_ms()
@@ -178,7 +178,7 @@ class ClassicGroup:
             if member not in roster.joined and member.instance_id is None:
                 self.evict(member, "it did not join within the rebalance time-out")
         if not roster:
-            self._begin_generation(ClassicGroupEvent.ROUND_CLOSED_EMPTY, None)
+            self._begin_generation(ClassicGroupEvent.JOIN_COMPLETED_EMPTY, None)
             self.store()
         elif not roster.joined:  # Only static members, who stay until their sessions end.
             extension_ms = max(roster.rebalance_timeout_ms, _MIN_EXTENSION_MS)
@@ -186,7 +186,7 @@ class ClassicGroup:
         else:
             if roster.leader not in roster.joined:
                 roster.leader = next(iter(roster.joined))
-            self._begin_generation(ClassicGroupEvent.ROUND_CLOSED, roster.vote(self.protocol))
+            self._begin_generation(ClassicGroupEvent.JOIN_COMPLETED, roster.vote(self.protocol))
             for member in roster:
                 if answer := roster.joined.pop(member, None):
                     answer.give(self.join_reply(member))
@@ -254,7 +254,7 @@ class ClassicGroup:
                 self.evict(member, "it did not sync within the rebalance time-out")
             self.rebalance()
 
-    def heartbeat(self, sender: MemberIdentity) -> ErrorCode:
+    def heartbeat(self, sender: RequestingMember) -> ErrorCode:
         self.keep_alive(self.authenticate(sender))
         is_open = self.state is ClassicGroupState.PREPARING_REBALANCE
         return ErrorCode.REBALANCE_IN_PROGRESS if is_open else ErrorCode.NONE
@@ -280,7 +280,7 @@ class ClassicGroup:
             answer.give(join_group.Response(error_code=code, member_id=member_id))
         self._answer_sync(member, _sync_refusal(code))
 
-    def authenticate(self, sender: MemberIdentity) -> ClassicMember:
+    def authenticate(self, sender: RequestingMember) -> ClassicMember:
         member = self.roster.identify(sender.member_id, sender.instance_id)
         if sender.generation != self.generation:
             raise ApiError(ErrorCode.ILLEGAL_GENERATION, f"The generation is {self.generation}.")

@@ -15,35 +15,19 @@ class ClassicGroupState(Enum):
 
 
 class ClassicGroupEvent(Enum):
-    ROUND_OPENED = auto()
-    ROUND_CLOSED = auto()
-    ROUND_CLOSED_EMPTY = auto()
-    ASSIGNED = auto()
+    REBALANCE_STARTED = auto()
+    JOIN_COMPLETED = auto()  # Starts the next generation.
+    JOIN_COMPLETED_EMPTY = auto()  # Starts the next generation, and stores the group.
+    ASSIGNED = auto()  # Stores the group.
 
+
+_State, _Event = ClassicGroupState, ClassicGroupEvent
 
 TRANSITIONS: Final[Mapping[tuple[ClassicGroupState, ClassicGroupEvent], ClassicGroupState]] = {
-    (
-        ClassicGroupState.EMPTY,
-        ClassicGroupEvent.ROUND_OPENED,
-    ): ClassicGroupState.PREPARING_REBALANCE,
-    (
-        ClassicGroupState.PREPARING_REBALANCE,
-        ClassicGroupEvent.ROUND_CLOSED,
-    ): ClassicGroupState.COMPLETING_REBALANCE,  # generation + 1
-    (
-        ClassicGroupState.PREPARING_REBALANCE,
-        ClassicGroupEvent.ROUND_CLOSED_EMPTY,
-    ): ClassicGroupState.EMPTY,  # generation + 1, stored
-    (
-        ClassicGroupState.COMPLETING_REBALANCE,
-        ClassicGroupEvent.ROUND_OPENED,
-    ): ClassicGroupState.PREPARING_REBALANCE,
-    (
-        ClassicGroupState.COMPLETING_REBALANCE,
-        ClassicGroupEvent.ASSIGNED,
-    ): ClassicGroupState.STABLE,  # stored
-    (
-        ClassicGroupState.STABLE,
-        ClassicGroupEvent.ROUND_OPENED,
-    ): ClassicGroupState.PREPARING_REBALANCE,
+    (_State.EMPTY, _Event.REBALANCE_STARTED): _State.PREPARING_REBALANCE,
+    (_State.PREPARING_REBALANCE, _Event.JOIN_COMPLETED): _State.COMPLETING_REBALANCE,
+    (_State.PREPARING_REBALANCE, _Event.JOIN_COMPLETED_EMPTY): _State.EMPTY,
+    (_State.COMPLETING_REBALANCE, _Event.REBALANCE_STARTED): _State.PREPARING_REBALANCE,
+    (_State.COMPLETING_REBALANCE, _Event.ASSIGNED): _State.STABLE,
+    (_State.STABLE, _Event.REBALANCE_STARTED): _State.PREPARING_REBALANCE,
 }

@@ -22,8 +22,7 @@ from wirebroker.coordinator.groups.consumer.members import (
     new_member_id,
 )
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import MemberIdentity
-from wirebroker.coordinator.groups.member_requests import NO_TIMEOUT
+from wirebroker.coordinator.groups.group import NO_TIMEOUT, RequestingMember
 from wirebroker.coordinator.groups.member_timeouts import TimeoutKind
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
@@ -117,7 +116,7 @@ def sync(
     context: GroupContext, group: ConsumerGroup, request: sync_group.Request
 ) -> sync_group.Response:
     member_id = request.member_id
-    sender = MemberIdentity(member_id, request.group_instance_id, request.generation_id)
+    sender = RequestingMember(member_id, request.group_instance_id, request.generation_id)
     terms, progress = _authenticate(group, sender), group.progress_of(member_id)
     protocol, metadata = _favourite(terms)
     is_same_type = request.protocol_type in (None, group.protocol_type)
@@ -138,7 +137,7 @@ def sync(
     )
 
 
-def heartbeat(context: GroupContext, group: ConsumerGroup, sender: MemberIdentity) -> ErrorCode:
+def heartbeat(context: GroupContext, group: ConsumerGroup, sender: RequestingMember) -> ErrorCode:
     member_id, terms = sender.member_id, _authenticate(group, sender)
     member_removal.keep_alive(context, group, member_id)
     draft, join_deadline = (
@@ -182,7 +181,7 @@ def leave(
     return codes
 
 
-def _authenticate(group: ConsumerGroup, sender: MemberIdentity) -> JoinParameters:
+def _authenticate(group: ConsumerGroup, sender: RequestingMember) -> JoinParameters:
     terms = group.identify(sender.member_id, sender.instance_id).classic
     if terms is None:
         raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "That member does not speak this protocol.")

@@ -20,11 +20,11 @@ from wirebroker.coordinator.groups.consumer.members import (
     MemberMetadata,
     Subscription,
 )
-from wirebroker.coordinator.groups.group import OffsetCommit
-from wirebroker.coordinator.groups.member_requests import (
+from wirebroker.coordinator.groups.group import (
     ANONYMOUS,
     FIRST_COMMIT_WITH_EPOCH,
     FIRST_EPOCH,
+    OffsetCommit,
 )
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode

@@ -17,7 +17,7 @@ from wirebroker.coordinator.groups.consumer.members import (
 from wirebroker.coordinator.groups.consumer.reconciliation import Owned
 from wirebroker.coordinator.groups.consumer.regex_resolver import compile_pattern
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.member_requests import AWAY, JOINING, LEAVING, NO_TIMEOUT
+from wirebroker.coordinator.groups.group import AWAY, JOINING, LEAVING, NO_TIMEOUT
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters, seat_bytes
-from wirebroker.coordinator.groups.member_requests import JOINING, NO_TIMEOUT
+from wirebroker.coordinator.groups.group import JOINING, NO_TIMEOUT
 from wirebroker.protocol.topics import TopicIdPartition
 
 NAME_OVERHEAD_BYTES = 96

@@ -12,7 +12,7 @@ from wirebroker.coordinator.groups.consumer.members import (
     MemberState,
 )
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.member_requests import JOINING
+from wirebroker.coordinator.groups.group import JOINING
 from wirebroker.metadata.image import MetadataImage, TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicIdPartition

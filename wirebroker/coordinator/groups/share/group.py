@@ -5,8 +5,7 @@ from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, AssignmentSizeCheck
-from wirebroker.coordinator.groups.group import OffsetCommit
-from wirebroker.coordinator.groups.member_requests import FIRST_EPOCH, JOINING
+from wirebroker.coordinator.groups.group import FIRST_EPOCH, JOINING, OffsetCommit
 from wirebroker.coordinator.groups.share import assignor
 from wirebroker.coordinator.groups.share.assignor import Assignment
 from wirebroker.coordinator.groups.share.partition_metadata import StatePartitionMetadata

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from wirebroker.config.share_views import ShareMembershipSettings, ShareSettings
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.member_requests import JOINING, LEAVING
+from wirebroker.coordinator.groups.group import JOINING, LEAVING
 from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 from wirebroker.coordinator.groups.share import heartbeat
 from wirebroker.coordinator.groups.share.assignor import places_in

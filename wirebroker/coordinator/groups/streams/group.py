@@ -11,11 +11,11 @@ from typing import ClassVar
 from wirebroker.config.streams_views import StreamsGroupSettings
 from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, AssignmentSizeCheck
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import OffsetCommit
-from wirebroker.coordinator.groups.member_requests import (
+from wirebroker.coordinator.groups.group import (
     ANONYMOUS,
     FIRST_COMMIT_WITH_EPOCH,
     FIRST_EPOCH,
+    OffsetCommit,
 )
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.configured_topology import (

@@ -6,7 +6,7 @@ from typing import ClassVar
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.states import ClassicGroupState as ClassicState
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.member_requests import JOINING
+from wirebroker.coordinator.groups.group import JOINING
 from wirebroker.coordinator.groups.streams import membership, records, timers
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.heartbeat import HeartbeatHandler, StreamsHeartbeatResult

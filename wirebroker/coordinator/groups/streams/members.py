@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.member_requests import JOINING, NO_TIMEOUT
+from wirebroker.coordinator.groups.group import JOINING, NO_TIMEOUT
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 
 

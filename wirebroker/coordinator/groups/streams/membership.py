@@ -6,7 +6,7 @@ ends, for a member with that instance id to take its place.
 
 from wirebroker.config.streams_views import StreamsSettings
 from wirebroker.coordinator.groups.assignment_checks import NEVER_MS
-from wirebroker.coordinator.groups.member_requests import AWAY, JOINING
+from wirebroker.coordinator.groups.group import AWAY, JOINING
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.members import StreamsMember

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from wirebroker.coordinator.groups.member_requests import AWAY, JOINING, NO_TIMEOUT, check_not_blank
+from wirebroker.coordinator.groups.group import AWAY, JOINING, NO_TIMEOUT, check_not_blank
 from wirebroker.coordinator.groups.streams.members import MemberMetadata, TaskOffsets
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks, read_tasks
 from wirebroker.coordinator.groups.streams.topology import (

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.member_requests import AWAY
+from wirebroker.coordinator.groups.group import AWAY
 from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 from wirebroker.coordinator.groups.streams import target_assignment
 from wirebroker.coordinator.groups.streams.group import StreamsGroup

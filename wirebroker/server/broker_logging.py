@@ -1,9 +1,27 @@
-"""Keeps clients from filling the broker's own log."""
+"""The broker's own logging: the broker id on each line, and a rate limit for clients' lines."""
 
 import logging
+from contextvars import ContextVar
 
 _LINES_PER_WINDOW = 10
 _WINDOW_S = 60
+
+
+_speaker: ContextVar[str] = ContextVar("speaker", default="")
+
+
+def speak_as(node_id: int) -> None:
+    """For this task, and those that it starts."""
+    _speaker.set(f"[broker {node_id}] ")
+
+
+class BrokerNameFormatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(speaker)s%(message)s")
+
+    def format(self, record: logging.LogRecord) -> str:
+        record.speaker = _speaker.get()
+        return super().format(record)
 
 
 class _Window:

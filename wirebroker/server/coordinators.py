@@ -1,20 +1,38 @@
-"""The transaction coordinator, wired together: its shards, their runtime and the marker driver."""
+"""Starts the group coordinator and the transaction coordinator."""
 
 import trio
 
 from wirebroker.config.settings import Settings
-from wirebroker.config.views import NetworkSettings, TransactionSettings
+from wirebroker.config.views import GroupSettings, NetworkSettings, TransactionSettings
 from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdPool
+from wirebroker.coordinator.groups.capacity import GroupLimits
+from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
+from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
 from wirebroker.peers.peers import Peers
-from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.txn.limits import TransactionLimits
 from wirebroker.txn.markers import TransactionMarkerSender
-from wirebroker.txn.records import FORMATS
+from wirebroker.txn.records import FORMATS as TRANSACTION_FORMATS
 from wirebroker.txn.shard import PreparedTransaction, TransactionShard
+
+
+def start_groups(
+    host: Host, settings: Settings, replicas: ReplicaManager, tasks: trio.Nursery
+) -> CoordinatorRuntime[GroupShard]:
+    view = settings.view(GroupSettings)
+    return CoordinatorRuntime(
+        OFFSETS_TOPIC,
+        GROUP_FORMATS,
+        lambda _partition, _epoch: GroupShard(settings, host, host.random, GroupLimits()),
+        replicas=replicas,
+        clock=host,
+        tasks=tasks,
+        timeout_ms=view.offsets_commit_timeout_ms,
+    )
 
 
 def start_transactions(
@@ -45,7 +63,7 @@ def start_transactions(
 
     runtime = CoordinatorRuntime(
         TRANSACTIONS_TOPIC,
-        FORMATS,
+        TRANSACTION_FORMATS,
         new_shard,
         replicas=replicas,
         clock=host,
