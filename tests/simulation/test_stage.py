@@ -120,7 +120,7 @@ def test_an_isolated_controller_is_suspended_before_it_is_replaced():
         await cluster.until(lambda: cluster.controller_id not in (None, old))
         assert session.standing is SessionState.SUSPENDED
         cluster.heal()
-        await cluster.until(lambda: cluster.parts(old).link.node_epoch > session.epoch)
+        await cluster.until(lambda: cluster.parts(old).metadata.broker_epoch > session.epoch)
         assert cluster.registry.image.version >> 32 == 2
 
     simulate(story)

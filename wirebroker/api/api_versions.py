@@ -34,7 +34,7 @@ def _check(context: RequestContext, request: wire.Request) -> ErrorCode:
     if (request.cluster_id is None) != (request.node_id == -1):
         return ErrorCode.INVALID_REQUEST
     meant = request.cluster_id, request.node_id
-    if meant not in ((None, -1), (context.image.cluster_id, context.broker.link.node_id)):
+    if meant not in ((None, -1), (context.image.cluster_id, context.broker.metadata.node_id)):
         return ErrorCode.REBOOTSTRAP_REQUIRED  # The address has come to mean another broker.
     return ErrorCode.NONE
 

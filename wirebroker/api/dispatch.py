@@ -134,7 +134,7 @@ async def dispatch_local(
 def _refusal_of_broker(context: RequestContext) -> ErrorCode:
     """Only a broker may call the APIs that clients are not offered."""
     broker = context.broker
-    if broker.authorizer and not (broker.link.has_image or broker.controller.is_active):
+    if broker.authorizer and not (broker.metadata.has_image or broker.controller.is_active):
         return ErrorCode.NOT_CONTROLLER  # It has no ACLs to judge by yet.
     denial = context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)
     return denial.code if denial else ErrorCode.NONE

@@ -18,7 +18,7 @@ async def forward(context: RequestContext, request: ApiRequest[ResponseT]) -> Re
     if context.is_forwarded or context.broker.controller.is_active:
         return None
     try:
-        reply = await context.broker.link.call(
+        reply = await context.broker.channel.call(
             _envelope(context, request, context.version), _PATIENCE_MS
         )
     except ApiError:
@@ -32,10 +32,10 @@ async def ask_for_client(
     context: RequestContext, request: ApiRequest[ResponseT], patience_ms: float
 ) -> ResponseT:
     """A request that the broker makes on a client's behalf counts against that client's quotas."""
-    link, version = context.broker.link, request.VERSIONS[-1]
+    channel, version = context.broker.channel, request.VERSIONS[-1]
     if not context.broker.quotas.limits:
-        return await link.ask(request, patience_ms)
-    reply = await link.ask(_envelope(context, request, version), patience_ms)
+        return await channel.ask(request, patience_ms)
+    reply = await channel.ask(_envelope(context, request, version), patience_ms)
     if reply.response_data is None:
         raise ApiError(ErrorCode(reply.error_code), "The controller refused the request.")
     return frames.read_response(request.RESPONSE, version, reply.response_data)[1]
@@ -56,4 +56,4 @@ async def await_visible(context: RequestContext) -> None:
     if context.broker.controller.is_active:
         await context.broker.controller.await_spread()
     with suppress(ApiError):
-        await context.broker.link.catch_up(_PATIENCE_MS / 10)
+        await context.broker.channel.catch_up(_PATIENCE_MS / 10)

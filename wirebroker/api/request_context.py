@@ -16,6 +16,7 @@ from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError
@@ -70,7 +71,8 @@ class BrokerServices(NamedTuple):
     apis: "Mapping[int, Api]"
     opened: trio.Event  # To clients.
     peers: Peers
-    link: ControllerChannel
+    metadata: MetadataCache
+    channel: ControllerChannel
     controller: Controller
     authorizer: Authorizer | None  # None allows everything.
     quotas: QuotaManager
@@ -124,7 +126,7 @@ class Caller(Protocol):
 
 def may_be_a_broker(broker: BrokerServices, caller: Caller) -> bool:
     """By where it came in. A broker that is alone has no other to hear from."""
-    is_alone = len(broker.link.image.nodes) == 1
+    is_alone = len(broker.metadata.image.nodes) == 1
     if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
         return False
     return caller.listener == broker.settings.view(NetworkSettings).inter_broker_listener_name
@@ -157,7 +159,7 @@ class RequestContext:
 
     @property
     def image(self) -> MetadataImage:
-        return self.broker.link.image
+        return self.broker.metadata.image
 
     @property
     def is_forwarded(self) -> bool:

@@ -16,7 +16,7 @@ _PATIENCE_MS = 2000  # The client asks again, and its other requests wait behind
 
 
 async def create_missing(
-    link: ControllerChannel,
+    channel: ControllerChannel,
     internal: InternalTopicSettings,
     names: Sequence[str],
     ask: Callable[[wire.Request, float], Awaitable[wire.Response]] | None = None,
@@ -25,14 +25,18 @@ async def create_missing(
 
     The broker asks the controller in its own name, unless `ask` does it in a client's.
     """
-    missing = [_definition(name, internal) for name in names if name not in link.image.topics]
+    missing = [
+        _definition(name, internal) for name in names if name not in channel.metadata.image.topics
+    ]
     if not missing:
         return {}
     try:
-        response = await (ask or link.ask)(wire.Request(missing), _PATIENCE_MS)
+        response = await (ask or channel.ask)(wire.Request(missing), _PATIENCE_MS)
     except ApiError as error:
         return {topic.name: error.code for topic in missing}
-    refused = [topic for topic in response.topics if topic.name not in link.image.topics]
+    refused = [
+        topic for topic in response.topics if topic.name not in channel.metadata.image.topics
+    ]
     for topic in refused:
         if topic.error_code != ErrorCode.INVALID_TOPIC_EXCEPTION:
             logger.warning("Could not create topic %r. %s", topic.name, topic.error_message)

@@ -8,8 +8,9 @@ import trio
 
 from wirebroker.controller.backends.backend import RegistrationRefused
 from wirebroker.controller.broker_lifecycle import BrokerLifecycle
-from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.signal import Condition
 from wirebroker.host.waits import unless, wait
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.metadata.serde import from_document
 from wirebroker.peers.peers import Distrust, Peers
@@ -28,30 +29,23 @@ _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 2, 200
 
 
 class ControllerChannel:
-    def __init__(self, peers: Peers, presence: BrokerLifecycle) -> None:
-        self.image = MetadataImage()
-        self.changed = Signal()
-        self.node_id = peers.node_id
-        self.node_epoch = -1  # Until the first image has come.
+    def __init__(self, metadata: MetadataCache, peers: Peers, presence: BrokerLifecycle) -> None:
+        self.metadata = metadata
         self._peers = peers
         self._presence = presence
-        self._latest = self.image
+        self._latest = self.metadata.image
         self._obstacle: str | None = None  # Why the last call did not reach the controller.
         presence.changed.connect(self._publish)
-
-    @property
-    def has_image(self) -> bool:
-        return self.node_epoch >= 0
 
     @property
     def controller_id(self) -> int:
         """For clients, which send it admin requests. Any broker would pass those on."""
         seated = self._presence.controller_id
-        node = None if seated is None else self.image.nodes.get(seated)
-        return node.id if node and not node.is_fenced else self.node_id
+        node = None if seated is None else self.metadata.image.nodes.get(seated)
+        return node.id if node and not node.is_fenced else self.metadata.node_id
 
     async def await_image(self) -> None:
-        await wait(Condition(lambda: self.has_image, [self.changed]))
+        await wait(Condition(lambda: self.metadata.has_image, [self.metadata.changed]))
 
     async def report_directories(self, offline: Sequence[str], cordoned: Sequence[str]) -> None:
         request = self._heartbeat()
@@ -68,7 +62,9 @@ class ControllerChannel:
         raise_for_code(response.error_code, "The controller could not record that it is stopping.")
 
     def _heartbeat(self) -> broker_heartbeat.Request:
-        return broker_heartbeat.Request(self.node_id, self.node_epoch, self.image.version)
+        return broker_heartbeat.Request(
+            self.metadata.node_id, self.metadata.broker_epoch, self.metadata.image.version
+        )
 
     async def assign(self, topic_id: bytes, partition: int, directory_id: str) -> None:
         """Have it recorded that this broker's replica is now in that directory."""
@@ -76,7 +72,9 @@ class ControllerChannel:
             topic_id, [assignment.RequestedPartitionData(partition)]
         )
         directory = assignment.RequestedDirectoryData(id_from_text(directory_id), [topic])
-        response = await self.ask(assignment.Request(self.node_id, self.node_epoch, [directory]))
+        response = await self.ask(
+            assignment.Request(self.metadata.node_id, self.metadata.broker_epoch, [directory])
+        )
         code = response.error_code or response.directories[0].topics[0].partitions[0].error_code
         raise_for_code(code, "The controller could not record the move.")
 
@@ -115,7 +113,7 @@ class ControllerChannel:
                         return response, elected
             except ApiError as error:
                 self._obstacle = error.message
-                if isinstance(error, Distrust) and not self.has_image:
+                if isinstance(error, Distrust) and not self.metadata.has_image:
                     raise RegistrationRefused(
                         f"cannot call the controller. {error.message}"
                     ) from None
@@ -123,10 +121,10 @@ class ControllerChannel:
 
     def _note_denial(self, controller_id: int) -> None:
         self._obstacle = (
-            f"broker {controller_id} denies broker {self.node_id} the ClusterAction right; list "
-            "the brokers' principal in super.users (on PLAINTEXT it is User:ANONYMOUS)"
+            f"broker {controller_id} denies broker {self.metadata.node_id} the ClusterAction "
+            "right; list the brokers' principal in super.users (on PLAINTEXT it is User:ANONYMOUS)"
         )
-        if not self.has_image:
+        if not self.metadata.has_image:
             raise RegistrationRefused(self._obstacle)
 
     async def catch_up(self, patience_ms: float = _PATIENCE_MS) -> None:
@@ -154,7 +152,9 @@ class ControllerChannel:
     async def _pull(self, max_wait_ms: int, patience_ms: float) -> int:
         """Returns the controller's version."""
         known = self._latest
-        update = await self.call(FetchImage(self.node_id, known.version, max_wait_ms), patience_ms)
+        update = await self.call(
+            FetchImage(self.metadata.node_id, known.version, max_wait_ms), patience_ms
+        )
         # Another pull may have come back first, and then these changes no longer fit.
         if self._latest is known and update.version > known.version:
             changes = map(from_document, json.loads(update.changes))
@@ -166,7 +166,10 @@ class ControllerChannel:
 
     def _publish(self) -> None:
         """What an image says of an earlier run of this broker, this run must not act on."""
-        node = self._latest.nodes.get(self.node_id)
-        if self.image is not self._latest and node and node.epoch in self._presence.own_epochs:
-            self.image, self.node_epoch = self._latest, node.epoch
-            self.changed.fire()
+        node = self._latest.nodes.get(self.metadata.node_id)
+        if (
+            self.metadata.image is not self._latest
+            and node
+            and node.epoch in self._presence.own_epochs
+        ):
+            self.metadata.publish(self._latest)

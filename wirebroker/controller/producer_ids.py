@@ -17,8 +17,8 @@ _RETRY_PAUSE_S = 1
 class ProducerIdPool:
     """A block is durable before any of its ids is used, and what is left of it dies with us."""
 
-    def __init__(self, link: ControllerChannel) -> None:
-        self._link = link
+    def __init__(self, channel: ControllerChannel) -> None:
+        self._channel = channel
         self._blocks: list[range] = []
         self._refilling = trio.Lock()
         self._used_up = Signal()
@@ -36,12 +36,12 @@ class ProducerIdPool:
                 await trio.sleep(_RETRY_PAUSE_S)
 
     async def _stock(self, blocks: int) -> bool:
-        link = self._link
+        channel = self._channel
         with suppress(ApiError), trio.move_on_after(_PATIENCE_MS / 1000):
             async with self._refilling:
                 if len(self._blocks) < blocks:
-                    request = wire.Request(link.node_id, link.node_epoch)
-                    reply = await link.call(request, _PATIENCE_MS)
+                    request = wire.Request(channel.metadata.node_id, channel.metadata.broker_epoch)
+                    reply = await channel.call(request, _PATIENCE_MS)
                     if not reply.error_code:
                         start = reply.producer_id_start
                         self._blocks.append(range(start, start + reply.producer_id_len))

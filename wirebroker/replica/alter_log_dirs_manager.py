@@ -53,13 +53,13 @@ class AlterLogDirsManager:
         self,
         replicas: ReplicaManager,
         keeper: LogManager,
-        link: ControllerChannel,
+        channel: ControllerChannel,
         policy: DirectoryPolicy,
     ) -> None:
         self.policy = policy
         self._replicas = replicas
         self._keeper = keeper
-        self._link = link
+        self._channel = channel
         self._moves: dict[TopicPartition, ReplicaMove] = {}
         self._requested = Signal()
 
@@ -164,7 +164,7 @@ class AlterLogDirsManager:
         """`ReplicaManager` opens the copy once the image names it. Until then, write neither."""
         while True:
             try:
-                await self._link.assign(move.topic_id, move.partition.partition, move.target.id)
+                await self._channel.assign(move.topic_id, move.partition.partition, move.target.id)
             except ApiError as error:
                 if error.code not in _DOUBTS:
                     raise

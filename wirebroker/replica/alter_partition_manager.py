@@ -24,10 +24,10 @@ _MOST_IN_A_REQUEST = 5000
 
 class AlterPartitionManager:
     def __init__(
-        self, replicas: ReplicaManager, link: ControllerChannel, settings: ReplicationSettings
+        self, replicas: ReplicaManager, channel: ControllerChannel, settings: ReplicationSettings
     ) -> None:
         self._replicas = replicas
-        self._link = link
+        self._channel = channel
         self._max_lag_ms = settings.replica_lag_time_max_ms
         self._proposing: dict[Partition, None] = {}
         self._proposed = Signal()
@@ -55,15 +55,17 @@ class AlterPartitionManager:
             self._proposing = dict.fromkeys(replica for replica, _ in asked)
             del asked[_MOST_IN_A_REQUEST:]
             if asked:
-                with suppress(ApiError):  # The link logs a controller that stays out of reach.
-                    await self._link.ask(self._request([replica for replica, _ in asked]))
+                with suppress(ApiError):  # The channel logs a controller that stays out of reach.
+                    await self._channel.ask(self._request([replica for replica, _ in asked]))
             if any(replica.proposal is proposal for replica, proposal in asked):
                 await trio.sleep(_RETRY_PAUSE_S)
 
     def _request(self, replicas: Sequence[Partition]) -> wire.Request:
         topics = by_topic((replica.log.topic_id, _asked(replica)) for replica in replicas)
         listed = [wire.RequestedTopicData(*each) for each in topics.items()]
-        return wire.Request(self._link.node_id, self._link.node_epoch, listed)
+        return wire.Request(
+            self._channel.metadata.node_id, self._channel.metadata.broker_epoch, listed
+        )
 
 
 def _asked(replica: Partition) -> wire.RequestedPartitionData:

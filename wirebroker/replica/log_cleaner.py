@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 import trio
 
 from wirebroker.config.views import CleanerSettings
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
@@ -21,6 +20,7 @@ from wirebroker.log.compaction.cleaner_checkpoint import (
 )
 from wirebroker.log.compaction.swap import finish_interrupted
 from wirebroker.log.log import Log
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.log_manager import LogManager
 from wirebroker.replica.partition import Partition
@@ -48,10 +48,10 @@ class LogCleaner:
         host: Host,
         replicas: ReplicaManager,
         keeper: LogManager,
-        link: ControllerChannel,
+        metadata: MetadataCache,
         settings: CleanerSettings,
     ) -> None:
-        self._link = link
+        self._metadata = metadata
         self._host = host
         self._replicas = replicas
         self._keeper = keeper
@@ -68,7 +68,7 @@ class LogCleaner:
     async def _back_off(self) -> None:
         settings, pause_ms = self._settings, self._settings.log_cleaner_backoff_ms
         altered = Condition(
-            lambda: settings.log_cleaner_backoff_ms != pause_ms, [self._link.changed]
+            lambda: settings.log_cleaner_backoff_ms != pause_ms, [self._metadata.changed]
         )
         await wait(altered, max(pause_ms, _SHORTEST_BACKOFF_MS))
 

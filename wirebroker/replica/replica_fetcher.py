@@ -8,13 +8,13 @@ from typing import NamedTuple
 import trio
 
 from wirebroker.config.views import ReplicationSettings
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.bugs import contained
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import unless, wait
 from wirebroker.log.leader_epoch_cache import EpochEndOffset
 from wirebroker.log.truncation import truncate
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import fetch as wire
@@ -38,7 +38,7 @@ class FetcherContext(NamedTuple):
 
     clock: Clock
     settings: ReplicationSettings
-    link: ControllerChannel
+    metadata: MetadataCache
     peers: Peers
     replicas: ReplicaManager
     keeper: LogManager
@@ -119,7 +119,7 @@ class ReplicaFetcher:
     def _positions(self) -> tuple[dict[Key, FetchPosition], float]:
         """Of those that are to be asked for, and how soon one of the others may be."""
         now_ms, settings = self._with.clock.monotonic_ms(), self._with.settings
-        throttled_ms, node_id = self._with.throttle.delay_ms(), self._with.link.node_id
+        throttled_ms, node_id = self._with.throttle.delay_ms(), self._with.metadata.node_id
         positions, idle_ms = {}, math.inf
         for key, replica in self._followed.items():
             log, rest = replica.log, self._rests.get(key)
@@ -143,9 +143,9 @@ class ReplicaFetcher:
         return positions, idle_ms
 
     def _request(self, idle_ms: float) -> wire.Request:
-        link, settings = self._with.link, self._with.settings
+        metadata, settings = self._with.metadata, self._with.settings
         return wire.Request(
-            replica_state=wire.ReplicaState(link.node_id, link.node_epoch),
+            replica_state=wire.ReplicaState(metadata.node_id, metadata.broker_epoch),
             max_wait_ms=int(min(settings.replica_fetch_wait_max_ms, idle_ms)),
             min_bytes=settings.replica_fetch_min_bytes,
             max_bytes=settings.replica_fetch_response_max_bytes,
@@ -210,7 +210,7 @@ class ReplicaFetcher:
         now_ms = self._with.clock.wall_ms()
         follower_log.follow_purge_offset(replica, data, now_ms)
         if replica.is_throttled:
-            is_in_sync = self._with.link.node_id in replica.state.isr
+            is_in_sync = self._with.metadata.node_id in replica.state.isr
             self._with.throttle.count(len(records), is_in_sync=is_in_sync)
         follower_log.copy_records(replica, records, data.high_watermark, now_ms)
         if data.log_start_offset > replica.log.start_offset:

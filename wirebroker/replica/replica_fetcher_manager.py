@@ -3,9 +3,9 @@
 import trio
 
 from wirebroker.config.views import ReplicationSettings
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import write_start_offset
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -24,7 +24,7 @@ class ReplicaFetcherManager:
         self,
         clock: Clock,
         settings: ReplicationSettings,
-        link: ControllerChannel,
+        metadata: MetadataCache,
         peers: Peers,
         replicas: ReplicaManager,
         keeper: LogManager,
@@ -32,7 +32,7 @@ class ReplicaFetcherManager:
         tasks: trio.Nursery,
     ) -> None:
         self._equipment = FetcherContext(
-            clock, settings, link, peers, replicas, keeper, throttle, self._follow_start
+            clock, settings, metadata, peers, replicas, keeper, throttle, self._follow_start
         )
         self._tasks = tasks
         self._fetchers: dict[int, ReplicaFetcher] = {}

@@ -8,9 +8,9 @@ import logging
 from collections.abc import Sequence
 
 from wirebroker.config.views import Endpoint
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.machine import Clock
 from wirebroker.host.network import is_loopback
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.protocol.messages import (
     api_versions,
     describe_cluster,
@@ -57,10 +57,10 @@ class _Visitor:
 
 class AdvertisedAddressCheck:
     def __init__(
-        self, clock: Clock, link: ControllerChannel, listening: Sequence[Endpoint]
+        self, clock: Clock, metadata: MetadataCache, listening: Sequence[Endpoint]
     ) -> None:
         self._clock = clock
-        self._link = link
+        self._metadata = metadata
         self._ports = {endpoint.listener: endpoint.port for endpoint in listening}
         self._visitors: dict[tuple[str, str], _Visitor] = {}
 
@@ -75,7 +75,7 @@ class AdvertisedAddressCheck:
         visitor.questions, errand.questions = visitor.questions + errand.questions, 0
         visitor.is_settled |= errand.has_arrived
         # One that asked once may only have wanted a list, or have gone on to another broker.
-        is_waiting = is_open and len(self._link.image.nodes) == 1
+        is_waiting = is_open and len(self._metadata.image.nodes) == 1
         is_stuck = is_waiting or visitor.questions >= _INSISTENT_QUESTIONS
         is_late = self._clock.monotonic_ms() - visitor.since_ms >= _PATIENCE_MS
         if is_stuck and is_late and not visitor.is_settled:
@@ -84,7 +84,7 @@ class AdvertisedAddressCheck:
         errand.is_settled = visitor.is_settled
 
     def _report(self, address: str, listener: str) -> None:
-        node = self._link.image.nodes.get(self._link.node_id)
+        node = self._metadata.image.nodes.get(self._metadata.node_id)
         told = node.endpoint(listener) if node else None
         if told is None:
             return

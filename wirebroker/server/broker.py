@@ -47,12 +47,14 @@ class Broker(NamedTuple):
 
     async def hand_over(self) -> None:
         """A controlled shutdown. Await it before cancelling a broker that others will outlive."""
-        link = self.parts.link
-        has_heirs = any(n.is_active and n.id != link.node_id for n in link.image.nodes.values())
+        metadata = self.parts.metadata
+        has_heirs = any(
+            n.is_active and n.id != metadata.node_id for n in metadata.image.nodes.values()
+        )
         settings = self.parts.settings.view(views.LeadershipSettings)
         if has_heirs and settings.controlled_shutdown_enable:
             try:
-                await link.hand_over()
+                await self.parts.channel.hand_over()
                 await trio.sleep(_LINGER_S)
             except ApiError as error:
                 logger.warning("Stopping without handing over what it leads. %s", error.message)
@@ -88,7 +90,7 @@ async def run_broker(
                 )
                 _listen(broker, premises, tasks)  # It may be the controller before it is ready.
                 await _join(broker, premises, presence, tasks)
-                leftovers.set_aside_unclaimed(broker.link.image)
+                leftovers.set_aside_unclaimed(broker.metadata.image)
                 cleaner = await _start_upkeep(broker, premises, tasks)
                 interval_ms = replication.replica_high_watermark_checkpoint_interval_ms
                 tasks.start_soon(saver.run, interval_ms)
@@ -105,7 +107,7 @@ async def run_broker(
 
 def _listen(broker: BrokerServices, premises: BrokerResources, tasks: trio.Nursery) -> None:
     strays = AdvertisedAddressCheck(
-        broker.host, broker.link, [each.endpoint for each in premises.bound]
+        broker.host, broker.metadata, [each.endpoint for each in premises.bound]
     )
     connections = ConnectionManager(broker, premises.gates, strays, tasks)
     tasks.start_soon(connections.sweep_forever)
@@ -139,9 +141,9 @@ async def _join(
         return LiveBroker(_describe(broker, premises, advertised), for_peers, (), secured)
 
     tasks.start_soon(presence.keep, describe, broker.controller, duties)
-    tasks.start_soon(broker.link.follow)
-    await broker.link.await_image()
-    _report_idle_overrides(settings, broker.link.image)
+    tasks.start_soon(broker.channel.follow)
+    await broker.channel.await_image()
+    _report_idle_overrides(settings, broker.metadata.image)
 
 
 def _describe(
@@ -165,13 +167,17 @@ def _describe(
 async def _start_upkeep(
     broker: BrokerServices, premises: BrokerResources, tasks: trio.Nursery
 ) -> LogCleaner:
-    host, link, keeper = broker.host, broker.link, broker.log_manager
+    host, channel, keeper = broker.host, broker.channel, broker.log_manager
     watch = LogDirMonitor(
-        host.disk, premises.directories, premises.metadata_path, link, broker.alter_log_dirs.policy
+        host.disk,
+        premises.directories,
+        premises.metadata_path,
+        channel,
+        broker.alter_log_dirs.policy,
     )
     await watch.inspect()
     cleaning = broker.settings.view(views.CleanerSettings)
-    cleaner = LogCleaner(host, broker.replicas, keeper, link, cleaning)
+    cleaner = LogCleaner(host, broker.replicas, keeper, broker.metadata, cleaning)
     for driver in (watch.run, broker.alter_log_dirs.run, keeper.run, cleaner.run):
         tasks.start_soon(driver)
     if premises.metadata_path is None:

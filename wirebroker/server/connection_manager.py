@@ -64,7 +64,7 @@ class ConnectionManager:
         )
         descriptors = broker.host.descriptor_limit
         self._room_for_sockets = max(descriptors - descriptors_needed(descriptors), 1)
-        self.address_limits = AddressLimits(broker.host, broker.settings, broker.link.changed)
+        self.address_limits = AddressLimits(broker.host, broker.settings, broker.metadata.changed)
         self._open: dict[Connection, _Quiet] = {}
         self._by_address: Counter[str] = Counter()
         self._by_listener: Counter[str] = Counter()

@@ -4,13 +4,13 @@ import trio
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import GroupSettings, NetworkSettings, TransactionSettings
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.groups.capacity import GroupLimits
 from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from wirebroker.replica.replica_manager import ReplicaManager
@@ -39,7 +39,7 @@ def start_transactions(
     host: Host,
     settings: Settings,
     replicas: ReplicaManager,
-    link: ControllerChannel,
+    metadata: MetadataCache,
     peers: Peers,
     producer_ids: ProducerIdPool,
     tasks: trio.Nursery,
@@ -70,5 +70,5 @@ def start_transactions(
         tasks=tasks,
         timeout_ms=settings.view(NetworkSettings).request_timeout_ms,
     )
-    driver = TransactionMarkerSender(runtime, link, peers, producer_ids)
+    driver = TransactionMarkerSender(runtime, metadata, peers, producer_ids)
     return runtime

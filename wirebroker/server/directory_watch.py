@@ -26,18 +26,21 @@ class LogDirMonitor:
         disk: Disk,
         directories: Sequence[LogDirectory],
         metadata_path: str | None,
-        link: ControllerChannel,
+        channel: ControllerChannel,
         policy: DirectoryPolicy,
     ) -> None:
         self._disk = disk
         self._directories = directories
         self._metadata_path = metadata_path
-        self._link = link
+        self._channel = channel
         self._policy = policy
         self._was_refused = False
 
     async def run(self) -> None:
-        signals = [self._link.changed, *(directory.failed for directory in self._directories)]
+        signals = [
+            self._channel.metadata.changed,
+            *(directory.failed for directory in self._directories),
+        ]
         while True:
             news = Condition(lambda: not self._was_refused and self._has_news(), signals)
             await wait(news, _PROBE_INTERVAL_MS)
@@ -69,7 +72,7 @@ class LogDirMonitor:
         return [directory.id for directory in working if self._policy.is_cordoned(directory)]
 
     def _has_news(self) -> bool:
-        node = self._link.image.nodes[self._link.node_id]
+        node = self._channel.metadata.image.nodes[self._channel.metadata.node_id]
         return list(node.cordoned) != self._cordoned() or any(
             directory.failure and directory.id in node.directories
             for directory in self._directories
@@ -78,7 +81,7 @@ class LogDirMonitor:
     async def _report(self) -> None:
         offline = [directory.id for directory in self._directories if directory.failure]
         try:
-            await self._link.report_directories(offline, self._cordoned())
+            await self._channel.report_directories(offline, self._cordoned())
         except ApiError as error:
             if not self._was_refused:
                 logger.error("%s Trying again every second.", error.message)

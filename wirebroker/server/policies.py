@@ -3,9 +3,9 @@
 from wirebroker.config.acl_views import AclSettings, super_users
 from wirebroker.config.security_views import QuotaSettings
 from wirebroker.controller.controller import Controller
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.machine import Clock
 from wirebroker.metadata.acls import acls_in
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import Table
 from wirebroker.metadata.quotas import quotas_in
 from wirebroker.security.authorizer import Authorizer
@@ -13,7 +13,7 @@ from wirebroker.security.quotas import QuotaManager
 
 
 def start_authorizer(
-    settings: AclSettings, link: ControllerChannel, controller: Controller
+    settings: AclSettings, metadata: MetadataCache, controller: Controller
 ) -> Authorizer | None:
     if not settings.authorizer_class_name:
         return None
@@ -21,29 +21,29 @@ def start_authorizer(
         super_users(settings.super_users),
         allows_unguarded=settings.allow_everyone_if_no_acl_found,
     )
-    followed = link.image.rows(Table.ACLS)
+    followed = metadata.image.rows(Table.ACLS)
 
     def follow() -> None:
         nonlocal followed
         # A controller must judge the other brokers before its own broker has an image.
-        image = max(link.image, controller.image, key=lambda each: each.version)
+        image = max(metadata.image, controller.image, key=lambda each: each.version)
         if image.rows(Table.ACLS) is not followed:
             followed = image.rows(Table.ACLS)
             authorizer.follow(acls_in(image))
 
-    link.changed.connect(follow)
+    metadata.changed.connect(follow)
     controller.changed.connect(follow)
     return authorizer
 
 
-def start_quotas(settings: QuotaSettings, clock: Clock, link: ControllerChannel) -> QuotaManager:
-    quotas, followed = QuotaManager(settings, clock), link.image.rows(Table.QUOTAS)
+def start_quotas(settings: QuotaSettings, clock: Clock, metadata: MetadataCache) -> QuotaManager:
+    quotas, followed = QuotaManager(settings, clock), metadata.image.rows(Table.QUOTAS)
 
     def follow() -> None:
         nonlocal followed
-        if link.image.rows(Table.QUOTAS) is not followed:
-            followed = link.image.rows(Table.QUOTAS)
-            quotas.follow(quotas_in(link.image))
+        if metadata.image.rows(Table.QUOTAS) is not followed:
+            followed = metadata.image.rows(Table.QUOTAS)
+            quotas.follow(quotas_in(metadata.image))
 
-    link.changed.connect(follow)
+    metadata.changed.connect(follow)
     return quotas

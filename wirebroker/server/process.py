@@ -52,7 +52,7 @@ async def _serve(settings: Sequence[Settings], start: Start | None) -> None:
             # glibc maps fresh pages for each block larger than any that it has seen freed, and
             # their faults would double the cost of a large batch.
             bytes(_LARGEST_REUSED_BYTES)
-            _announce(settings[0], sorted(brokers, key=lambda each: each.parts.link.node_id))
+            _announce(settings[0], sorted(brokers, key=lambda each: each.parts.metadata.node_id))
             await anext(signals)
             if len(settings) == len(brokers) == 1:  # Several have nobody left to hand over to.
                 await next(iter(brokers)).hand_over()

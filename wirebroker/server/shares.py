@@ -48,7 +48,7 @@ class LazyShareProvider:
         return ShareService(
             broker.settings,
             clock=broker.host,
-            link=broker.link,
+            channel=broker.channel,
             peers=broker.peers,
             replicas=broker.replicas,
             keeper=broker.log_manager,

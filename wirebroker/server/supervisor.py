@@ -102,15 +102,17 @@ class BrokerSupervisor:
 
 async def _await_recovery(brokers: Sequence[Broker]) -> None:
     """After a crash the longest logs are elected, and show their records only once copied."""
-    links = [broker.parts.link for broker in brokers]
+    caches = [broker.parts.metadata for broker in brokers]
 
     def is_whole(state: PartitionState) -> bool:
         return state.leader != NO_LEADER and {*state.isr, *state.adding} == {*state.replicas}
 
     await wait(
         Condition(
-            lambda: all(is_whole(state) for link in links for state in link.image.partitions()),
-            [link.changed for link in links],
+            lambda: all(
+                is_whole(state) for metadata in caches for state in metadata.image.partitions()
+            ),
+            [metadata.changed for metadata in caches],
         )
     )
     for broker in brokers:

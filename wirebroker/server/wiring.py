@@ -1,4 +1,4 @@
-"""The only place where a broker's rooms learn of each other."""
+"""Builds a broker's services and connects them to each other."""
 
 from contextlib import ExitStack
 
@@ -15,6 +15,7 @@ from wirebroker.controller.controller import Controller
 from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.host.machine import Host
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.replica.alter_log_dirs_manager import AlterLogDirsManager
@@ -63,9 +64,10 @@ def wire(
         dialer=premises.dialer,
     )
     cleanup.callback(peers.close)
-    link = ControllerChannel(peers, presence)
+    metadata = MetadataCache(presence.node_id)
+    channel = ControllerChannel(metadata, peers, presence)
     slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
-    producer_ids = ProducerIdPool(link)
+    producer_ids = ProducerIdPool(channel)
     shares = LazyShareProvider(lambda: broker, tasks)
     controller = Controller(settings, host.random)
     broker = BrokerServices(
@@ -74,22 +76,25 @@ def wire(
         apis=find_apis(),
         opened=trio.Event(),
         peers=peers,
-        link=link,
+        metadata=metadata,
+        channel=channel,
         controller=controller,
-        authorizer=start_authorizer(settings.view(AclSettings), link, controller),
-        quotas=start_quotas(settings.view(QuotaSettings), host, link),
+        authorizer=start_authorizer(settings.view(AclSettings), metadata, controller),
+        quotas=start_quotas(settings.view(QuotaSettings), host, metadata),
         producer_ids=producer_ids,
         replicas=replicas,
         log_manager=keeper,
         alter_log_dirs=AlterLogDirsManager(
-            replicas, keeper, link, DirectoryPolicy(settings.view(views.DirectorySettings))
+            replicas, keeper, channel, DirectoryPolicy(settings.view(views.DirectorySettings))
         ),
         replication_quotas=ReplicationQuotas(settings.view(views.ThrottleSettings), host),
         fetch_sessions=FetchSessionCache(slots, host.random),
         groups=start_groups(host, settings, replicas, tasks),
-        transactions=start_transactions(host, settings, replicas, link, peers, producer_ids, tasks),
+        transactions=start_transactions(
+            host, settings, replicas, metadata, peers, producer_ids, tasks
+        ),
         verifier=TransactionVerifier(
-            settings.view(views.TransactionSettings), replicas, link, peers, host
+            settings.view(views.TransactionSettings), replicas, metadata, peers, host
         ),
         shares=shares,
         decompressor=Decompressor(host),
@@ -98,14 +103,14 @@ def wire(
     _start_replication(broker, around, tasks)
 
     def follow_image() -> None:
-        settings.follow(link.image.broker_overrides(link.node_id))
+        settings.follow(metadata.image.broker_overrides(metadata.node_id))
         broker.replication_quotas.follow_settings()
-        replicas.follow(link.image)
-        broker.groups.follow(link.image)
-        broker.transactions.follow(link.image)
-        shares.follow(link.image)
+        replicas.follow(metadata.image)
+        broker.groups.follow(metadata.image)
+        broker.transactions.follow(metadata.image)
+        shares.follow(metadata.image)
 
-    link.changed.connect(follow_image)
+    metadata.changed.connect(follow_image)
     return broker
 
 
@@ -113,12 +118,12 @@ def _start_replication(
     broker: BrokerServices, around: PartitionContext, tasks: trio.Nursery
 ) -> None:
     settings = broker.settings.view(views.ReplicationSettings)
-    link, replicas, keeper = broker.link, broker.replicas, broker.log_manager
+    channel, replicas, keeper = broker.channel, broker.replicas, broker.log_manager
     throttle = broker.replication_quotas.follower
     fetchers = ReplicaFetcherManager(
-        broker.host, settings, link, broker.peers, replicas, keeper, throttle, tasks
+        broker.host, settings, broker.metadata, broker.peers, replicas, keeper, throttle, tasks
     )
-    isr_changes = AlterPartitionManager(replicas, link, settings)
+    isr_changes = AlterPartitionManager(replicas, channel, settings)
     around.request_sync = LogFlusher(keeper, tasks).watch
     around.note_proposal = isr_changes.note_proposal
     around.note_role = fetchers.note_role

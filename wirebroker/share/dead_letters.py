@@ -59,13 +59,13 @@ class DeadLetterQueue:
         self,
         settings: Settings,
         clock: Clock,
-        link: ControllerChannel,
+        channel: ControllerChannel,
         peers: Peers,
         unpack: RunDecompression,
     ) -> None:
         self._settings = settings
         self._clock = clock
-        self._link = link
+        self._channel = channel
         self._peers = peers
         self._unpack = unpack
         self._last_complaint = ""
@@ -96,21 +96,23 @@ class DeadLetterQueue:
         prefix = broker.errors_deadletterqueue_topic_name_prefix
         if not name.startswith(prefix):
             raise _unfit(name, f"lacks the errors.deadletterqueue.topic.name.prefix {prefix!r}")
-        if name not in self._link.image.topics:
+        if name not in self._channel.metadata.image.topics:
             if not broker.errors_deadletterqueue_auto_create_topics_enable:
                 raise _unfit(name, "does not exist")
             values = {_ENABLING_SETTING: "true", "message.timestamp.type": "CreateTime"}
             configs = [create_topics.CreatableTopicConfig(*each) for each in values.items()]
             wanted = create_topics.CreatableTopic(name, BROKER_DEFAULT, BROKER_DEFAULT, (), configs)
-            (result,) = (await self._link.ask(create_topics.Request([wanted]))).topics
-            if name not in self._link.image.topics:
+            (result,) = (await self._channel.ask(create_topics.Request([wanted]))).topics
+            if name not in self._channel.metadata.image.topics:
                 raise_for_code(result.error_code, result.error_message)
         if not self._settings_of(name).errors_deadletterqueue_group_enable:
             raise _unfit(name, f"does not have {_ENABLING_SETTING}=true")
-        return self._link.image.topic(name)
+        return self._channel.metadata.image.topic(name)
 
     def _settings_of(self, topic: str) -> TopicSettings:
-        return self._settings.for_topic(self._link.image.overrides(TOPIC_RESOURCE, topic))
+        return self._settings.for_topic(
+            self._channel.metadata.image.overrides(TOPIC_RESOURCE, topic)
+        )
 
     async def _send_span(
         self, group_id: str, log: Log, span: InFlightBatch, topic: TopicImage, *, copies: bool
@@ -149,7 +151,7 @@ class DeadLetterQueue:
         for pause_s in (*_PAUSES_S, None):
             await trio.lowlevel.checkpoint()
             try:
-                leader = self._link.image.partition(topic.name, index).leader
+                leader = self._channel.metadata.image.partition(topic.name, index).leader
                 reply = await self._peers.call(leader, request)
                 result = reply.responses[0].partition_responses[0]
                 return raise_for_code(result.error_code, result.error_message)

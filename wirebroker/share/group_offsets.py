@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.groups.share.partition_metadata import InitializationPlan
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.bugs import contained
 from wirebroker.host.signal import Condition, Signal
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicIdPartition, TopicPartition
@@ -39,13 +39,13 @@ class ShareGroupOffsets:
     def __init__(
         self,
         groups: CoordinatorRuntime[GroupShard],
-        link: ControllerChannel,
+        metadata: MetadataCache,
         peers: Peers,
         persister: Persister,
         tasks: trio.Nursery,
     ) -> None:
         self._groups = groups
-        self._link = link
+        self._metadata = metadata
         self._peers = peers
         self._persister = persister
         self._tasks = tasks
@@ -122,7 +122,7 @@ class ShareGroupOffsets:
             )
             outcomes: dict[bytes, ApiError | None] = {topic_id: None for topic_id, _ in doomed}
             for (topic_id, _), refusal in (await self._persister.delete(group_id, doomed)).items():
-                if topic_id in self._link.image.topic_names:  # Or its state goes with it.
+                if topic_id in self._metadata.image.topic_names:  # Or its state goes with it.
                     outcomes[topic_id] = refusal
             done = [topic_id for topic_id, refusal in outcomes.items() if refusal is None]
             await self._groups.run(group_id, lambda s: s.shares.note_deleted(group_id, done))
@@ -132,7 +132,7 @@ class ShareGroupOffsets:
         self, group_id: str, places: Sequence[TopicIdPartition]
     ) -> dict[TopicIdPartition, SharePartitionOffset | ApiError]:
         summaries = await self._persister.summarize(group_id, places)
-        image = self._link.image
+        image = self._metadata.image
         outcomes: dict[TopicIdPartition, SharePartitionOffset | ApiError] = dict.fromkeys(
             places, SharePartitionOffset()
         )

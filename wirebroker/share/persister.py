@@ -63,9 +63,9 @@ class _Send(Protocol[ResultT]):
 class Persister:
     """Each call is tried until `PATIENCE_MS` is up, and then is COORDINATOR_NOT_AVAILABLE."""
 
-    def __init__(self, settings: Settings, link: ControllerChannel, peers: Peers) -> None:
+    def __init__(self, settings: Settings, channel: ControllerChannel, peers: Peers) -> None:
         self._settings = settings
-        self._link = link
+        self._channel = channel
         self._peers = peers
 
     async def initialize(
@@ -162,11 +162,11 @@ class Persister:
         self, group_id: str, places: list[TopicIdPartition]
     ) -> dict[int, list[TopicIdPartition]]:
         """Without those that have none just now."""
-        if SHARE_STATE_TOPIC not in self._link.image.topics:
+        if SHARE_STATE_TOPIC not in self._channel.metadata.image.topics:
             internal = self._settings.view(InternalTopicSettings)
-            if await create_missing(self._link, internal, [SHARE_STATE_TOPIC]):
+            if await create_missing(self._channel, internal, [SHARE_STATE_TOPIC]):
                 await trio.sleep(_LONGEST_PAUSE_MS / 1000)  # Each refusal is logged.
-        image, homes = self._link.image, []
+        image, homes = self._channel.metadata.image, []
         for place in places:
             with suppress(ApiError):
                 key = str(SharePartitionKey(group_id, *place))

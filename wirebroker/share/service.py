@@ -36,7 +36,7 @@ class ShareService:
         settings: Settings,
         *,
         clock: Clock,
-        link: ControllerChannel,
+        channel: ControllerChannel,
         peers: Peers,
         replicas: ReplicaManager,
         keeper: LogManager,
@@ -63,12 +63,14 @@ class ShareService:
             tasks=tasks,
             timeout_ms=view.share_coordinator_write_timeout_ms,
         )
-        persister = Persister(settings, link, peers)
-        dead_letters = DeadLetterQueue(settings, clock, link, peers, unpack)
-        services = SharePartitionContext(clock, link, peers, replicas, persister, dead_letters)
+        persister = Persister(settings, channel, peers)
+        dead_letters = DeadLetterQueue(settings, clock, channel, peers, unpack)
+        services = SharePartitionContext(
+            clock, channel.metadata, peers, replicas, persister, dead_letters
+        )
         self.deliveries = SharePartitionManager(settings, services, tasks)
-        self.offsets = ShareGroupOffsets(groups, link, peers, persister, tasks)
-        self.follow(link.image)
+        self.offsets = ShareGroupOffsets(groups, channel.metadata, peers, persister, tasks)
+        self.follow(channel.metadata.image)
 
     def follow(self, image: MetadataImage) -> None:
         """Call it after the replicas have followed the same image."""

@@ -10,13 +10,13 @@ from typing import NamedTuple, TypeVar
 import trio
 
 from wirebroker.config.share_views import ShareDeliverySettings
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.host.bugs import contained
 from wirebroker.host.disk import FileRegion
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.log.log import SegmentSlice
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
@@ -49,7 +49,7 @@ _CONSUMER_CODES = {
 
 class SharePartitionContext(NamedTuple):
     clock: Clock
-    link: ControllerChannel
+    metadata: MetadataCache
     peers: Peers
     replicas: ReplicaManager
     persister: Persister
@@ -198,7 +198,7 @@ class SharePartition:
         self._end(ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "Its state is to be loaded again."))
 
     async def _read_window(self) -> InFlightRecords:
-        clock, link, peers, *_ = self._services
+        clock, metadata, peers, *_ = self._services
         stored = await self._services.persister.read(self.key, self._leader_epoch)
         start, runs = stored.start_offset, runs_in(stored.state_batches)
         self._state_epoch = stored.state_epoch
@@ -206,7 +206,7 @@ class SharePartition:
             self.replica()
             strategy = self._settings.share_auto_offset_reset
             start = await offset_lookup.first_offset(
-                peers, link.image, self.name, strategy, clock.wall_ms()
+                peers, metadata.image, self.name, strategy, clock.wall_ms()
             )
             # At once, or after a restart `latest` would skip what has arrived since.
             await self._write(StateUpdate(start, 0, ()))

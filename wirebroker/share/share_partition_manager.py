@@ -36,7 +36,7 @@ class SharePartitionManager:
         self._is_sweeping = False
 
     def settings_of(self, group_id: str) -> ShareDeliverySettings:
-        overrides = self._services.link.image.overrides(ConfigResourceType.GROUP, group_id)
+        overrides = self._services.metadata.image.overrides(ConfigResourceType.GROUP, group_id)
         return self._settings.for_group(ShareDeliverySettings, overrides)
 
     def follow(self) -> None:
@@ -112,7 +112,7 @@ class SharePartitionManager:
         """It has yet to load."""
         topic_id, index = place
         replica = self._services.replicas.leader(
-            self._services.link.image.topic_name(topic_id), index
+            self._services.metadata.image.topic_name(topic_id), index
         )
         if not group_id:
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "No group has the empty id.")
@@ -144,7 +144,7 @@ class SharePartitionManager:
         *,
         may_renew: bool,
     ) -> PendingStateWrite | None:
-        image = self._services.link.image
+        image = self._services.metadata.image
         topic = image.topic_name(place[0])
         check_batches(batches, may_renew=may_renew)
         image.partition(topic, place[1])

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import trio
 
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdPool
 from wirebroker.coordinator.runtime import CoordinatorRuntime
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -31,12 +31,12 @@ class TransactionMarkerSender:
     def __init__(
         self,
         runtime: CoordinatorRuntime[TransactionShard],
-        link: ControllerChannel,
+        metadata: MetadataCache,
         peers: Peers,
         producer_ids: ProducerIdPool,
     ) -> None:
         self._runtime = runtime
-        self._link = link
+        self._metadata = metadata
         self._peers = peers
         self._producer_ids = producer_ids
 
@@ -59,7 +59,7 @@ class TransactionMarkerSender:
 
     async def _mark(self, ending: PreparedTransaction, unmarked: Unmarked) -> None:
         """One attempt at each, which strikes off those that need no other."""
-        image, by_leader = self._link.image, dict[int, list[TopicPartition]]()
+        image, by_leader = self._metadata.image, dict[int, list[TopicPartition]]()
         for partition in list(unmarked):
             if not image.has_partition(*partition):
                 del unmarked[partition]  # Its topic has been deleted.

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 import trio
 
 from wirebroker.config.views import TransactionSettings
-from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.coordinator.routing import home_of
 from wirebroker.host.machine import Clock
 from wirebroker.log.producer_state import VerificationGuard
+from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import add_partitions_to_txn as wire
@@ -27,13 +27,13 @@ class TransactionVerifier:
         self,
         settings: TransactionSettings,
         replicas: ReplicaManager,
-        link: ControllerChannel,
+        metadata: MetadataCache,
         peers: Peers,
         clock: Clock,
     ) -> None:
         self._settings = settings
         self._replicas = replicas
-        self._link = link
+        self._metadata = metadata
         self._peers = peers
         self._clock = clock
 
@@ -91,7 +91,7 @@ class TransactionVerifier:
             await trio.sleep(settings.add_partitions_to_txn_retry_backoff_ms / 1000)
 
     async def _ask(self, question: wire.AddPartitionsToTxnTransaction) -> dict[TopicPartition, int]:
-        home = home_of(self._link.image, TRANSACTIONS_TOPIC, question.transactional_id)
+        home = home_of(self._metadata.image, TRANSACTIONS_TOPIC, question.transactional_id)
         response = await self._peers.call(home.leader, wire.Request([question]))
         raise_for_code(response.error_code)
         return {

@@ -174,8 +174,8 @@ class _Run:
             session = cluster.registry.sessions.get(node_id)
             if not (session and cluster.is_ready(node_id)):
                 yield f"broker {node_id} to start"
-            link = cluster.parts(node_id).link
-            if link.node_epoch != session.epoch or link.image.version < image.version:
+            metadata = cluster.parts(node_id).metadata
+            if metadata.broker_epoch != session.epoch or metadata.image.version < image.version:
                 yield f"broker {node_id} to have the last image"
         for state in image.partitions():
             if state.is_reassigning or len(state.isr) < len(state.replicas):

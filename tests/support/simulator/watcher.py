@@ -38,10 +38,10 @@ class Watcher:
         self._checked = {}  # For each replica, the watermark up to which it has been read.
         self._written = {}  # For each leader, how far it has been searched for markers.
         self._extents = {}  # For each replica, its end and its epochs when it was last seen.
-        self._latest = {}  # By a broker's link, then by lane: the replica last seen there.
+        self._latest = {}  # By a broker's metadata, then by lane: the replica last seen there.
         self._emptied = {}  # For a replica that has just been emptied, the one that it replaces.
-        self._links = set()
-        self._link_of = {}
+        self._caches = set()
+        self._cache_of = {}
         self._violation = None
         self._has_violation = trio.Event()
 
@@ -59,9 +59,9 @@ class Watcher:
     def _find_brokers(self):
         cluster = self._cluster
         for parts in map(cluster.parts, filter(cluster.is_ready, cluster.ids)):
-            if parts.link not in self._links:
-                self._links.add(parts.link)
-                parts.link.changed.connect(partial(self._find_replicas, parts))
+            if parts.metadata not in self._caches:
+                self._caches.add(parts.metadata)
+                parts.metadata.changed.connect(partial(self._find_replicas, parts))
                 find_soon = partial(cluster.tasks.start_soon, self._find_emptied, parts)
                 parts.replicas.deleted.connect(find_soon)
                 self._find_replicas(parts)
@@ -72,13 +72,13 @@ class Watcher:
         self._find_replicas(parts)
 
     def _find_replicas(self, parts):
-        earlier = self._latest.get(parts.link, {})
-        self._latest[parts.link] = {lane_of(replica): replica for replica in parts.replicas}
-        for lane, replica in self._latest[parts.link].items():
+        earlier = self._latest.get(parts.metadata, {})
+        self._latest[parts.metadata] = {lane_of(replica): replica for replica in parts.replicas}
+        for lane, replica in self._latest[parts.metadata].items():
             if replica not in self._checked:
                 if lane in earlier and earlier[lane].state is replica.state:
                     self._emptied[replica] = earlier[lane]
-                self._checked[replica], self._link_of[replica] = 0, parts.link
+                self._checked[replica], self._cache_of[replica] = 0, parts.metadata
                 look = partial(self._look, parts.host, parts.host.disk.life, replica)
                 replica.changed.connect(look)
                 look()
@@ -175,11 +175,11 @@ class Watcher:
     def _check_follower(self, who, replica):
         """While this run of its broker is in the ISR, it could be made the leader at any moment."""
         image, lane = self._cluster.registry.image, lane_of(replica)
-        link = self._link_of[replica]
+        metadata = self._cache_of[replica]
         is_known = lane.topic_id in image.topic_names and image.has_partition(*lane[:2])
-        if is_known and image.nodes[link.node_id].epoch == link.node_epoch:
+        if is_known and image.nodes[metadata.node_id].epoch == metadata.broker_epoch:
             end, wanted = replica.log.end_offset, self._history.committed_end[lane]
-            if link.node_id in image.partition(*lane[:2]).isr and end < wanted:
+            if metadata.node_id in image.partition(*lane[:2]).isr and end < wanted:
                 detail = f"{who} is in the ISR and ends at {end}, below {wanted}"
                 raise Violation(Invariant.NO_LOSS, detail)
 

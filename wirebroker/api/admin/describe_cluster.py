@@ -28,7 +28,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     asked = request.include_cluster_authorized_operations
     return wire.Response(
         cluster_id=context.image.cluster_id,
-        controller_id=context.broker.link.controller_id,
+        controller_id=context.broker.channel.controller_id,
         brokers=brokers,
         cluster_authorized_operations=context.operations_on(CLUSTER) if asked else NOT_ASKED,
     )

@@ -32,7 +32,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _quorum(context: RequestContext) -> wire.PartitionData:
-    controller, own_id = context.broker.controller, context.broker.link.node_id
+    controller, own_id = context.broker.controller, context.broker.metadata.node_id
     version, now_ms = controller.image.version, context.broker.host.wall_ms()
     leader = wire.ReplicaState(
         own_id, log_end_offset=version, last_fetch_timestamp=now_ms, last_caught_up_timestamp=now_ms
@@ -52,7 +52,7 @@ def _quorum(context: RequestContext) -> wire.PartitionData:
 
 
 def _voter(context: RequestContext) -> wire.Node:
-    node = context.image.nodes[context.broker.link.node_id]
+    node = context.image.nodes[context.broker.metadata.node_id]
     between_brokers = context.broker.settings.view(NetworkSettings).inter_broker_listener_name
     listeners = [wire.Listener(*e) for e in node.endpoints if e.listener == between_brokers]
     return wire.Node(node.id, listeners)

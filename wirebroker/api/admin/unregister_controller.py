@@ -16,7 +16,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context.broker.controller.check_active()
     except ApiError as error:
         return wire.Response(0, error.code, error.message)
-    if request.controller_id == context.broker.link.node_id:
+    if request.controller_id == context.broker.metadata.node_id:
         message = f"Controller {request.controller_id} is in office, and is the only voter."
         return wire.Response(0, ErrorCode.INVALID_REQUEST, message)
     message = f"No controller {request.controller_id} is registered."

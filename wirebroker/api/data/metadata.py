@@ -50,7 +50,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         if creates:
             internal = settings.view(InternalTopicSettings)
             ask = partial(ask_for_client, context)
-            refusals = await create_missing(context.broker.link, internal, names, ask)
+            refusals = await create_missing(context.broker.channel, internal, names, ask)
 
     image = context.image
     topics = [
@@ -65,7 +65,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             wire.MetadataResponseBroker(*each) for each in image.addresses(context.caller.listener)
         ],
         cluster_id=image.cluster_id,
-        controller_id=context.broker.link.controller_id,
+        controller_id=context.broker.channel.controller_id,
         topics=[
             *(wire.MetadataResponseTopic(ErrorCode.UNKNOWN_TOPIC_ID, None, i) for i in unknown_ids),
             *topics,

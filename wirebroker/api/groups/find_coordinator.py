@@ -24,7 +24,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             topic, hashed = _topic_and_key(context, request.key_type, key)
             if not has_topic:  # A key that is refused makes no topic.
                 internal = context.broker.settings.view(InternalTopicSettings)
-                await create_missing(context.broker.link, internal, [topic])
+                await create_missing(context.broker.channel, internal, [topic])
                 has_topic = True
             coordinators.append(wire.Coordinator(key, *_find(context, topic, hashed)))
         except ApiError as error:

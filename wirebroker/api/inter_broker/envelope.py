@@ -24,7 +24,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     api = context.broker.apis.get(header.api_key)
     if api is None or not api.is_forwardable or header.version not in api.request.VERSIONS:
         return wire.Response(error_code=ErrorCode.INVALID_REQUEST)
-    if not (context.broker.controller.is_active and context.broker.link.has_image):
+    if not (context.broker.controller.is_active and context.broker.metadata.has_image):
         return wire.Response(error_code=ErrorCode.NOT_CONTROLLER)
     if (origin := _origin(context, request)) is None:
         return wire.Response(error_code=ErrorCode.PRINCIPAL_DESERIALIZATION_FAILURE)

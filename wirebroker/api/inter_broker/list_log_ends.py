@@ -8,7 +8,10 @@ from wirebroker.replica.follower_log import last_epoch
 
 @handles(ListLogEnds, advertised=BROKERS_ONLY)
 async def handle(context: RequestContext, request: ListLogEnds) -> ListLogEndsResponse:
-    if not context.broker.link.has_image or request.broker_epoch != context.broker.link.node_epoch:
+    if (
+        not context.broker.metadata.has_image
+        or request.broker_epoch != context.broker.metadata.broker_epoch
+    ):
         return ListLogEndsResponse(ErrorCode.STALE_BROKER_EPOCH)
     try:
         logs = [

@@ -25,11 +25,11 @@ class BrokerSaslContext:
     async def credential(self, mechanism: str, user: str, *, waits: bool) -> ScramCredential | None:
         if waits:
             await self._broker.opened.wait()
-        return credential_in(self._broker.link.image, mechanism, user)
+        return credential_in(self._broker.metadata.image, mechanism, user)
 
     async def token(self, token_id: str) -> tuple[str, Authentication] | None:
         await self._broker.opened.wait()
-        token = token_in(self._broker.link.image, token_id)
+        token = token_in(self._broker.metadata.image, token_id)
         key = self._broker.settings.view(TokenSettings).delegation_token_secret_key
         if not (token and key) or token.expires_ms < self._broker.host.wall_ms():
             return None

@@ -23,9 +23,9 @@ async def move_leader(fleet: Fleet, topic: str, partition: int, to: int | None) 
     """It becomes the preferred leader too, or the controller would move the partition back."""
 
     def state() -> PartitionState:
-        return fleet.any().parts.link.image.partition(topic, partition)
+        return fleet.any().parts.metadata.image.partition(topic, partition)
 
-    before, image = state(), fleet.any().parts.link.image
+    before, image = state(), fleet.any().parts.metadata.image
     active = sorted(node.id for node in image.nodes.values() if node.is_active)
     others = [each for each in (*before.replicas, *active) if each != before.leader]
     heir = next((each for each in others if each in active), None) if to is None else to
@@ -56,7 +56,7 @@ async def move_leader(fleet: Fleet, topic: str, partition: int, to: int | None) 
 
 
 async def rebalance(fleet: Fleet, group: str) -> None:
-    image = fleet.any().parts.link.image
+    image = fleet.any().parts.metadata.image
     if OFFSETS_TOPIC not in image.topics:
         raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group!r}.")
     coordinator = fleet.broker(home_of(image, OFFSETS_TOPIC, group).leader)
@@ -86,7 +86,7 @@ async def compact(fleet: Fleet, topic: str) -> None:
 
 
 def _replicas_of(fleet: Fleet, topic: str) -> Iterator[tuple[Broker, Partition]]:
-    partitions = fleet.any().parts.link.image.topic(topic).partitions
+    partitions = fleet.any().parts.metadata.image.topic(topic).partitions
     for broker in fleet.running:
         for state in partitions:
             replica = broker.parts.replicas.get(topic, state.partition)
@@ -116,7 +116,7 @@ async def abort_transactions(fleet: Fleet) -> None:
             for name, transaction in list(shard.transactions.items()):
                 if transaction.state is TransactionState.ONGOING:
                     request = init_producer_id.Request(name, transaction.timeout_ms)
-                    await fleet.call(broker.parts.link.node_id, request)
+                    await fleet.call(broker.parts.metadata.node_id, request)
             await _await_markers(fleet, [shard])
 
 

@@ -51,7 +51,9 @@ class Fleet:
 
     @property
     def reachable(self) -> list[Broker]:
-        return [each for each in self.running if not self._tap.is_cut_off(each.parts.link.node_id)]
+        return [
+            each for each in self.running if not self._tap.is_cut_off(each.parts.metadata.node_id)
+        ]
 
     def any(self) -> Broker:
         if not (brokers := self.reachable or self.running):
@@ -161,19 +163,19 @@ class Fleet:
 
     def _is_settled(self) -> bool:
         """All that are in touch hold one image, which has them in sync and the rest fenced."""
-        links = {each.parts.link.node_id: each.parts.link for each in self.reachable}
-        if not links:
+        caches = {each.parts.metadata.node_id: each.parts.metadata for each in self.reachable}
+        if not caches:
             return True
-        image = next(iter(links.values())).image
+        image = next(iter(caches.values())).image
         live = {node.id for node in image.nodes.values() if not node.is_fenced}
         return (
-            live & self._crew.premises.keys() == links.keys()
-            and all(link.image.version == image.version for link in links.values())
+            live & self._crew.premises.keys() == caches.keys()
+            and all(metadata.image.version == image.version for metadata in caches.values())
             and all(
                 each in state.isr or not state.isr or each in state.adding
                 for state in image.partitions()
                 for each in state.replicas
-                if each in links
+                if each in caches
             )
         )
 

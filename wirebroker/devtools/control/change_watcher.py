@@ -41,7 +41,7 @@ class Watch:
     def __enter__(self) -> Self:
         self.add_signal(self._crew.changed)
         for broker in self._crew.running.values():
-            self.add_signal(broker.parts.link.changed)
+            self.add_signal(broker.parts.metadata.changed)
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -54,7 +54,7 @@ class Watch:
         """Notices when those offsets move in that partition, or else in any."""
         for broker in self._crew.running.values():
             parts = broker.parts
-            known = parts.link.image.topics.get(topic)
+            known = parts.metadata.image.topics.get(topic)
             for state in known.partitions if known else ():
                 if partition not in (None, state.partition) or state.leader == NO_LEADER:
                     continue
@@ -66,7 +66,7 @@ class Watch:
     def add_group(self, group: str) -> None:
         """Its commits, members and assignments are all records in one partition."""
         for broker in self._crew.running.values():
-            if topic := broker.parts.link.image.topics.get(OFFSETS_TOPIC):
+            if topic := broker.parts.metadata.image.topics.get(OFFSETS_TOPIC):
                 self.add_topic(OFFSETS_TOPIC, END, partition_for(group, len(topic.partitions)))
                 return
 

@@ -104,7 +104,7 @@ class Controls:
         return await self.waits.for_records(topic, partition, committed, count, timeout_s)
 
     def leader(self, topic: str, partition: int) -> int | None:
-        leader = self.fleet.any().parts.link.image.partition(topic, partition).leader
+        leader = self.fleet.any().parts.metadata.image.partition(topic, partition).leader
         return None if leader == NO_LEADER else leader
 
     async def stop_broker(self, broker: int, hand_over: bool = True) -> None:
@@ -168,7 +168,9 @@ class Controls:
         await actions.abort_transactions(self.fleet)
         # Clients ignore a lower epoch under a name that they know. A higher one makes a consumer
         # check its position, and so find out that the log is new.
-        epochs = (state.leader_epoch for state in self.fleet.any().parts.link.image.partitions())
+        epochs = (
+            state.leader_epoch for state in self.fleet.any().parts.metadata.image.partitions()
+        )
         self.fleet.begin_epochs_at(max(epochs, default=-1) + 1)
         for topic in await self.client.topics():
             if not topic.is_internal:

@@ -72,7 +72,7 @@ class RequestTap:
 
     async def _cross(self, context: RequestContext, sender: int | None) -> None:
         """Across a cut there is only silence, and when it is mended the connection is gone."""
-        own_id, cuts = context.broker.link.node_id, self._cuts
+        own_id, cuts = context.broker.metadata.node_id, self._cuts
 
         def is_passable() -> bool:
             if sender is None:
@@ -87,7 +87,7 @@ class RequestTap:
         self, context: RequestContext, request: ApiRequest[Any], serve: Serve
     ) -> Message | None:
         began_s, subjects = time.perf_counter(), error_injection.subjects_of(context, request)
-        node_id = context.broker.link.node_id
+        node_id = context.broker.metadata.node_id
         fault = self._faults.strike(request.NAME, node_id, context.client_id, subjects)
         try:
             reply = await (
@@ -130,7 +130,7 @@ class RequestTap:
         exchange = Exchange(
             self._traffic.count + 1,
             time.time_ns() // 1_000_000,
-            context.broker.link.node_id,
+            context.broker.metadata.node_id,
             kept([context.client_id])[0],
             context.caller.address,
             request.NAME,
