@@ -1,1 +1,1 @@
-"""The runtime that all coordinators share, and the group coordinator."""
+"""The coordinator runtime, shared by all coordinators, and the group coordinator."""

@@ -1,4 +1,4 @@
-"""Which partition of an internal topic, and so which broker, coordinates a key."""
+"""Coordinator lookup: maps a key to a partition of an internal topic, and so to its leader."""
 
 from array import array
 from functools import lru_cache
@@ -9,7 +9,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 @lru_cache(maxsize=256)
 def _java_hash(key: str) -> int:
-    """The size of `String.hashCode`, so that a key lands where Kafka's tools look for it."""
+    """The absolute value of Java's `String.hashCode`, so that keys map as Kafka's tools expect."""
     code = 0
     for unit in array("H", key.encode("utf-16"))[1:]:
         code = (31 * code + unit) & 0xFFFFFFFF
@@ -21,6 +21,7 @@ def partition_for(key: str, partition_count: int) -> int:
 
 
 def home_of(image: MetadataImage, topic: str, key: str) -> PartitionState:
+    """The state of the partition that holds `key`. Its leader is the key's coordinator."""
     partitions = image.topics[topic].partitions if topic in image.topics else ()
     if not partitions:
         raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"{topic} does not exist.")

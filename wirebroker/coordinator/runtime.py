@@ -1,7 +1,8 @@
-"""Hosts a shard for each partition of an internal topic that this broker leads.
+"""The coordinator runtime: runs a shard for each led partition of an internal topic.
 
-A decision is appended and replayed at once, so the next one builds on it. What waits is its reply,
-until the high watermark has passed the shard's last write: nobody sees state that could be lost.
+An operation's records are appended and replayed immediately, so the next operation sees them. Its
+response waits until the high watermark passes the shard's last write, so that no client sees state
+that could still be lost.
 """
 
 import logging
@@ -30,9 +31,9 @@ from wirebroker.replica.replica_manager import ReplicaManager
 
 logger = logging.getLogger("wirebroker.coordinator")
 
-_PAUSE_AFTER_FAILURE_MS = 1000
+_RETRY_BACKOFF_MS = 1000
 _RECORDS_PER_SLICE = 32
-# A coordinator's client knows nothing of the log beneath it, and acts only on these two codes.
+# Clients of a coordinator handle only these two codes, so log errors are mapped to them.
 _COORDINATOR_CODES = {
     ErrorCode.NOT_LEADER_OR_FOLLOWER: ErrorCode.NOT_COORDINATOR,
     ErrorCode.KAFKA_STORAGE_ERROR: ErrorCode.NOT_COORDINATOR,
@@ -46,10 +47,12 @@ def as_coordinator_error(error: ApiError) -> ApiError:
 
 
 class CoordinatorRuntime(Generic[ShardT]):
+    """Loads and unloads the shards of one internal topic, and runs their operations and timers."""
+
     def __init__(
         self,
         topic: str,
-        formats: RecordSerde,
+        serde: RecordSerde,
         new_shard: Callable[[int, int], ShardT],
         *,
         replicas: ReplicaManager,
@@ -57,101 +60,107 @@ class CoordinatorRuntime(Generic[ShardT]):
         tasks: trio.Nursery,
         timeout_ms: int,
     ) -> None:
-        """`new_shard` is given the partition and its leader epoch, the coordinator epoch."""
+        """`new_shard` takes the partition and its leader epoch, which is the coordinator epoch."""
         self._topic = topic
-        self._formats = formats
+        self._serde = serde
         self._new_shard = new_shard
         self._replicas = replicas
         self._clock = clock
         self._tasks = tasks
         self._timeout_ms = timeout_ms
         self._image = MetadataImage()
-        self._hosted: dict[int, ShardContext[ShardT]] = {}
-        self._alarm = trio.CancelScope()
-        self._alarm_ms = math.inf
-        tasks.start_soon(self._keep_time)
+        self._contexts: dict[int, ShardContext[ShardT]] = {}
+        self._wakeup = trio.CancelScope()
+        self._wakeup_ms = math.inf
+        tasks.start_soon(self._run_timers)
 
     @property
     def shards(self) -> list[ShardT]:
-        """With what has yet to be committed, so no client may be answered from these."""
-        hosted = self._hosted.values()
-        return [each.shard for each in hosted if not (each.is_loading or each.is_stopped)]
+        """The loaded shards. They include uncommitted state, so never answer a client from them."""
+        context = self._contexts.values()
+        return [each.shard for each in context if not (each.is_loading or each.is_stopped)]
 
     def partition_of(self, key: str) -> int:
         topic = self._image.topics.get(self._topic)
         if topic is None:
-            raise ApiError(ErrorCode.NOT_COORDINATOR, "No client has yet asked FindCoordinator.")
+            raise ApiError(
+                ErrorCode.NOT_COORDINATOR,
+                f"{self._topic} does not exist yet. Send FindCoordinator.",
+            )
         return partition_for(key, len(topic.partitions))
 
     async def run(
         self,
         key: str,
-        decide: Callable[[ShardT], CoordinatorResult[ReplyT]],
+        operation: Callable[[ShardT], CoordinatorResult[ReplyT]],
         transaction: TransactionalWrite | None = None,
     ) -> ReplyT:
-        return await self.run_in(self.partition_of(key), decide, transaction)
+        return await self.run_in(self.partition_of(key), operation, transaction)
 
-    async def read(self, key: str, look: Callable[[ShardT], ReplyT]) -> ReplyT:
-        return await self.run(key, lambda shard: CoordinatorResult(look(shard)))
+    async def read(self, key: str, query: Callable[[ShardT], ReplyT]) -> ReplyT:
+        return await self.run(key, lambda shard: CoordinatorResult(query(shard)))
 
     async def read_all(
-        self, look: Callable[[ShardT], ReplyT], take_turns: Callable[[], Awaitable[None]]
+        self, query: Callable[[ShardT], ReplyT], yield_control: Callable[[], Awaitable[None]]
     ) -> list[ReplyT]:
-        """A shard that has moved away, or whose disk has failed, is left out."""
+        """Read every shard, skipping those that were unloaded or whose disk has failed."""
         replies = []
-        for partition in list(self._hosted):
+        for partition in list(self._contexts):
             try:
                 replies.append(
-                    await self.run_in(partition, lambda shard: CoordinatorResult(look(shard)))
+                    await self.run_in(partition, lambda shard: CoordinatorResult(query(shard)))
                 )
             except ApiError as error:
                 if error.code != ErrorCode.NOT_COORDINATOR:
                     raise
-            await take_turns()
+            await yield_control()
         return replies
 
     async def run_in(
         self,
         partition: int,
-        decide: Callable[[ShardT], CoordinatorResult[ReplyT]],
+        operation: Callable[[ShardT], CoordinatorResult[ReplyT]],
         transaction: TransactionalWrite | None = None,
     ) -> ReplyT:
-        hosted = await self._loaded(partition)
+        context = await self._loaded_context(partition)
         try:
-            reply = hosted.apply(decide(hosted.shard), transaction)
+            reply = context.apply(operation(context.shard), transaction)
         except ApiError as error:
             raise as_coordinator_error(error) from None
         finally:
-            self._reset_alarm(hosted)
-        await self._await_commit(hosted)
+            self._reset_wakeup(context)
+        await self._await_commit(context)
         return reply
 
     async def write_marker(
         self, partition: int, marker: EndTransactionMarker, *, bumps_epoch: bool
     ) -> None:
-        hosted = await self._loaded(partition)
+        """Write a transaction marker to the shard's partition, and wait for it to be committed."""
+        context = await self._loaded_context(partition)
         try:
-            hosted.replica.check_leader()
-            hosted.apply_marker(marker, bumps_epoch=bumps_epoch)
+            context.replica.check_leader()
+            context.apply_marker(marker, bumps_epoch=bumps_epoch)
         except ApiError as error:
             raise as_coordinator_error(error) from None
-        await self._await_commit(hosted)
+        await self._await_commit(context)
 
-    async def _loaded(self, partition: int) -> ShardContext[ShardT]:
-        """A request waits for the loading, where Kafka would send its client into back-off."""
-        hosted = self._hosted.get(partition)
-        if hosted is not None and hosted.is_loading:
-            loading = hosted
-            ended = Condition(lambda: not loading.is_loading, [hosted.loading_ended])
+    async def _loaded_context(self, partition: int) -> ShardContext[ShardT]:
+        """Wait for the shard to load. Kafka instead makes the client back off and retry."""
+        context = self._contexts.get(partition)
+        if context is not None and context.is_loading:
+            loading = context
+            ended = Condition(lambda: not loading.is_loading, [context.loading_ended])
             await wait(ended, self._timeout_ms)
-        if hosted is None or hosted.is_stopped:
-            raise ApiError(ErrorCode.NOT_COORDINATOR, f"{self._topic}-{partition} is not led here.")
-        if hosted.is_loading:
+        if context is None or context.is_stopped:
+            raise ApiError(
+                ErrorCode.NOT_COORDINATOR, f"This broker does not lead {self._topic}-{partition}."
+            )
+        if context.is_loading:
             raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
-        return hosted
+        return context
 
-    async def _await_commit(self, hosted: ShardContext[ShardT]) -> None:
-        commit = hosted.last_write
+    async def _await_commit(self, context: ShardContext[ShardT]) -> None:
+        commit = context.last_write
         if not commit.is_decided():
             await wait(all_decided([commit]), self._timeout_ms)
         try:
@@ -160,7 +169,7 @@ class CoordinatorRuntime(Generic[ShardT]):
             raise as_coordinator_error(error) from None
 
     def follow(self, image: MetadataImage) -> None:
-        """Call it after the replicas have followed the same image."""
+        """Load and unload shards to match `image`. The replica manager must apply it first."""
         self._image = image
         topic = image.topics.get(self._topic)
         led = {
@@ -168,94 +177,96 @@ class CoordinatorRuntime(Generic[ShardT]):
             for state in (topic.partitions if topic else ())
             if (replica := self._replicas.get(self._topic, state.partition)) and replica.is_leader
         }
-        for partition, hosted in list(self._hosted.items()):
-            replica = hosted.replica
-            if led.get(partition) is not replica or replica.state.leader_epoch != hosted.epoch:
-                self._hosted.pop(partition).stop()
-            elif not (hosted.is_loading or hosted.is_stopped):
-                self._apply_unasked(hosted, hosted.shard.observe(image))
+        for partition, context in list(self._contexts.items()):
+            replica = context.replica
+            if led.get(partition) is not replica or replica.state.leader_epoch != context.epoch:
+                self._contexts.pop(partition).stop()
+            elif not (context.is_loading or context.is_stopped):
+                self._apply_internal(context, context.shard.observe(image))
         for partition, replica in led.items():
-            if partition not in self._hosted:
-                self._host(partition, replica)
+            if partition not in self._contexts:
+                self._create_context(partition, replica)
 
-    def _host(self, partition: int, replica: Partition) -> None:
+    def _create_context(self, partition: int, replica: Partition) -> None:
         shard = self._new_shard(partition, replica.state.leader_epoch)
-        hosted = self._hosted[partition] = ShardContext(shard, replica, self._formats, self._clock)
+        context = self._contexts[partition] = ShardContext(shard, replica, self._serde, self._clock)
         if replica.log.segments:
-            self._tasks.start_soon(self._load, hosted)
+            self._tasks.start_soon(self._load, context)
         else:
-            self._start(hosted)
+            self._on_loaded(context)
 
-    async def _load(self, hosted: ShardContext[ShardT]) -> None:
-        log = hosted.replica.log
+    async def _load(self, context: ShardContext[ShardT]) -> None:
+        log = context.replica.log
         with contained("loading", log.partition):
             try:
-                for count, _ in enumerate(hosted.load(), 1):
+                for count, _ in enumerate(context.load(), 1):
                     if count % _RECORDS_PER_SLICE == 0:
                         await trio.lowlevel.checkpoint()
-                    if hosted.is_stopped:
+                    if context.is_stopped:
                         return
-                self._start(hosted)
+                self._on_loaded(context)
                 return
             except Damage as damage:
                 logger.error(
-                    "Cannot load %s, so its groups or transactions are unavailable: %s. To go on "
-                    "without what follows the damage, stop the broker and delete %s/%s",
+                    "Cannot load %s, so its groups or transactions are unavailable: %s. To discard "
+                    "everything after the corruption, stop the broker and delete %s/%s",
                     *(log.partition, damage.message, log.path, CHECKPOINT_FILE),
                 )
-            except ApiError:  # The directory has logged it.
-                await trio.sleep(_PAUSE_AFTER_FAILURE_MS / 1000)
-                if not (hosted.is_stopped or log.is_closed):
-                    self._host(log.partition.partition, hosted.replica)
-        if not hosted.is_stopped:
-            hosted.stop()
+            except ApiError:  # The log directory has logged the error.
+                await trio.sleep(_RETRY_BACKOFF_MS / 1000)
+                if not (context.is_stopped or log.is_closed):
+                    self._create_context(log.partition.partition, context.replica)
+        if not context.is_stopped:
+            context.stop()
 
-    def _start(self, hosted: ShardContext[ShardT]) -> None:
-        hosted.is_loading = False
-        self._apply_unasked(hosted, hosted.shard.start())
-        self._apply_unasked(hosted, hosted.shard.observe(self._image))
-        hosted.loading_ended.fire()
+    def _on_loaded(self, context: ShardContext[ShardT]) -> None:
+        context.is_loading = False
+        self._apply_internal(context, context.shard.start())
+        self._apply_internal(context, context.shard.observe(self._image))
+        context.loading_ended.fire()
 
-    def _apply_unasked(
-        self, hosted: ShardContext[ShardT], decision: CoordinatorResult[None]
+    def _apply_internal(
+        self, context: ShardContext[ShardT], result: CoordinatorResult[None]
     ) -> None:
-        """For decisions that no request is waiting on."""
+        """Apply the result of a timer or a metadata update, which no request is waiting for."""
         try:
-            hosted.apply(decision)
+            context.apply(result)
         except ApiError as error:
-            logger.warning("Could not write to %s. %s", hosted.replica.log.partition, error.message)
-            hosted.paused_until_ms = self._clock.monotonic_ms() + _PAUSE_AFTER_FAILURE_MS
-        self._reset_alarm(hosted)
+            logger.warning(
+                "Could not write to %s. %s", context.replica.log.partition, error.message
+            )
+            context.paused_until_ms = self._clock.monotonic_ms() + _RETRY_BACKOFF_MS
+        self._reset_wakeup(context)
 
     @staticmethod
-    def _deadline_of(hosted: ShardContext[ShardT]) -> float:
-        deadline = None if hosted.is_loading or hosted.is_stopped else hosted.shard.next_deadline
-        return math.inf if deadline is None else max(deadline, hosted.paused_until_ms)
+    def _deadline_of(context: ShardContext[ShardT]) -> float:
+        deadline = None if context.is_loading or context.is_stopped else context.shard.next_deadline
+        return math.inf if deadline is None else max(deadline, context.paused_until_ms)
 
-    def _reset_alarm(self, hosted: ShardContext[ShardT]) -> None:
-        if self._deadline_of(hosted) < self._alarm_ms:
-            self._alarm.cancel()
+    def _reset_wakeup(self, context: ShardContext[ShardT]) -> None:
+        if self._deadline_of(context) < self._wakeup_ms:
+            self._wakeup.cancel()
 
-    def _expire(self, hosted: ShardContext[ShardT], now_ms: int) -> None:
-        with contained("timers", hosted.replica.log.partition):
-            self._apply_unasked(hosted, hosted.shard.expire(now_ms))
+    def _run_due_timer(self, context: ShardContext[ShardT], now_ms: int) -> None:
+        with contained("timers", context.replica.log.partition):
+            self._apply_internal(context, context.shard.expire(now_ms))
             return
-        hosted.stop()  # Its state is in doubt, and a restart rebuilds it from the log.
+        context.stop()  # Its state may be inconsistent. A restart rebuilds it from the log.
 
     def note_clock_jump(self) -> None:
-        """Deals at once with all that has become due."""
+        """Run all timers that are now due."""
         now_ms = self._clock.monotonic_ms()
-        for hosted in list(self._hosted.values()):
-            while self._deadline_of(hosted) <= now_ms:
-                self._expire(hosted, now_ms)
-        self._alarm.cancel()
+        for context in list(self._contexts.values()):
+            while self._deadline_of(context) <= now_ms:
+                self._run_due_timer(context, now_ms)
+        self._wakeup.cancel()
 
-    async def _keep_time(self) -> None:
+    async def _run_timers(self) -> None:
         while True:
             now_ms = self._clock.monotonic_ms()
-            for hosted in list(self._hosted.values()):
-                if self._deadline_of(hosted) <= now_ms:
-                    self._expire(hosted, now_ms)
-            self._alarm_ms = min(map(self._deadline_of, self._hosted.values()), default=math.inf)
-            with trio.CancelScope() as self._alarm:
-                await trio.sleep(max(self._alarm_ms - self._clock.monotonic_ms(), 0) / 1000)
+            for context in list(self._contexts.values()):
+                if self._deadline_of(context) <= now_ms:
+                    self._run_due_timer(context, now_ms)
+            self._wakeup_ms = min(map(self._deadline_of, self._contexts.values()), default=math.inf)
+            with trio.CancelScope() as self._wakeup:
+                await trio.sleep(max(self._wakeup_ms - self._clock.monotonic_ms(), 0) / 1000)

@@ -1,4 +1,4 @@
-"""Coordinator records as Kafka stores them: the key after its type, the value after its version."""
+"""Coordinator records in Kafka's format: a type, then the key; a version, then the value."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ _PREFIX_BYTES = 2
 
 class RecordSerde:
     def __init__(self, value_classes: Mapping[type[Message], type[Message]]) -> None:
-        """The class of the value that goes with each class of key."""
+        """`value_classes` maps each key class to its value class."""
         self._classes = {key.KEY: (key, value) for key, value in value_classes.items()}
 
     @staticmethod
@@ -26,7 +26,7 @@ class RecordSerde:
     def decode(self, key: bytes | None, value: bytes | None) -> CoordinatorRecord:
         classes = self._classes.get(int.from_bytes(key[:_PREFIX_BYTES])) if key else None
         if key is None or classes is None:
-            raise MalformedMessage("its type is not known")
+            raise MalformedMessage("unknown record type")
         decoded_key = codec.decode(classes[0], 0, key, _PREFIX_BYTES)
         if value is None:
             return CoordinatorRecord(decoded_key, None)

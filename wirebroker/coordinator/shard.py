@@ -1,4 +1,4 @@
-"""The contract between the runtime and the state machines that it hosts."""
+"""The interface between the coordinator runtime and its shards, which are state machines."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -12,26 +12,26 @@ ReplyT = TypeVar("ReplyT")
 
 class CoordinatorRecord(NamedTuple):
     key: Message
-    value: Message | None  # None deletes the key.
-    version: int = 0  # Of the value.
+    value: Message | None  # None is a tombstone.
+    version: int = 0  # The value's schema version.
 
 
 class CoordinatorResult(NamedTuple, Generic[ReplyT]):
-    """The records go into one batch, so they are kept or lost together."""
+    """The result of an operation. Its records are appended atomically, as one batch."""
 
     reply: ReplyT
     records: Sequence[CoordinatorRecord] = ()
-    # What must not be seen until those records, and all before them, have been committed.
+    # Callbacks to run once these records, and all earlier ones, are committed.
     effects: Sequence[Callable[[], None]] = ()
-    # Puts soft state right if the records could not be written. None of them has been replayed.
+    # Rolls back soft state if the append fails, in which case no record was replayed.
     on_failure: Callable[[ApiError], None] | None = None
 
 
 class CoordinatorShard(Protocol):
-    """The state that one partition of an internal topic holds.
+    """The state machine for one partition of an internal topic.
 
-    Hard state changes only in `replay` and `end_transaction`, live and on loading alike. Soft
-    state, such as deadlines, may change in a decision and is lost when the shard moves.
+    Hard state changes only in `replay` and `replay_end_transaction_marker`, both while loading and
+    afterwards. Soft state, such as timers, may change in any operation and is lost on unloading.
     """
 
     def replay(self, record: CoordinatorRecord, offset: int, producer_id: int) -> None:
@@ -40,17 +40,17 @@ class CoordinatorShard(Protocol):
     def end_transaction(self, producer_id: int, committed: bool) -> None: ...
 
     def start(self) -> CoordinatorResult[None]:
-        """The log has been replayed: set the deadlines, and resume what was under way."""
+        """Called once the log is replayed: schedule timers and resume unfinished work."""
 
     def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
-        """Called after `start`, and whenever the metadata changes."""
+        """Called after `on_loaded`, and whenever the metadata image changes."""
 
     def stop(self) -> None:
-        """The shard has moved away: refuse whoever still waits on it."""
+        """Called when this broker stops coordinating the partition: fail waiting requests."""
 
     @property
     def next_deadline(self) -> int | None:
-        """On the monotonic clock."""
+        """When the earliest timer is due, on the monotonic clock."""
 
     def expire(self, now_ms: int) -> CoordinatorResult[None]:
-        """Deal with something that is due. It is called again for as long as anything is."""
+        """Run one timer that is due. The runtime calls this until none is."""

@@ -1,4 +1,4 @@
-"""One shard joined to its partition: load it, then append each decision and replay it at once."""
+"""A shard and its partition: loads the shard, then appends and replays each result's records."""
 
 import logging
 from collections import deque
@@ -34,17 +34,20 @@ class TransactionalWrite(NamedTuple):
 
 
 class ShardContext(Generic[ShardT]):
-    """It lives for one leader epoch. Its refusals are the log's; the runtime translates them."""
+    """Kafka's CoordinatorContext. It lasts for one leader epoch.
 
-    def __init__(self, shard: ShardT, replica: Partition, formats: RecordSerde, clock: Clock):
+    It raises the log's errors, which the runtime maps to coordinator errors.
+    """
+
+    def __init__(self, shard: ShardT, replica: Partition, serde: RecordSerde, clock: Clock):
         self.shard = shard
         self.replica = replica
         self.epoch = replica.state.leader_epoch
         self.is_loading = True
         self.is_stopped = False
         self.loading_ended = Signal()
-        self.paused_until_ms = 0  # Its timers rest after a write of theirs has failed.
-        self._formats = formats
+        self.paused_until_ms = 0  # Timers are paused after one of their writes fails.
+        self._serde = serde
         self._clock = clock
         end_offset = replica.log.end_offset
         self._last_write = LogAppendInfo(end_offset, end_offset, NO_TIMESTAMP, self.epoch)
@@ -52,7 +55,7 @@ class ShardContext(Generic[ShardT]):
         replica.changed.connect(self._release_effects)
 
     def load(self) -> Iterator[None]:
-        """Yields after each record."""
+        """Replay the log into the shard, yielding after each record."""
         for batch in self.replica.log.batches(0):
             header = batch.header
             if marker := read_marker(batch):
@@ -60,7 +63,7 @@ class ShardContext(Generic[ShardT]):
             producer_id = header.producer_id if header.is_transactional else NO_PRODUCER
             for offset, _, key, value in () if header.is_control else read_records(batch):
                 try:
-                    self.shard.replay(self._formats.decode(key, value), offset, producer_id)
+                    self.shard.replay(self._serde.decode(key, value), offset, producer_id)
                 except MalformedMessage as error:
                     partition = self.replica.log.partition
                     logger.warning("Skipping offset %d of %s: %s", offset, partition, error)
@@ -68,36 +71,36 @@ class ShardContext(Generic[ShardT]):
             yield
 
     def apply(
-        self, decision: CoordinatorResult[ReplyT], transaction: TransactionalWrite | None = None
+        self, result: CoordinatorResult[ReplyT], transaction: TransactionalWrite | None = None
     ) -> ReplyT:
-        if decision.records:
+        if result.records:
             try:
-                self._append(decision, transaction)
+                self._append(result, transaction)
             except ApiError as error:
-                # A failed append is cut away, so the shard still agrees with its log.
-                if decision.on_failure:
-                    decision.on_failure(error)
+                # A failed append is truncated, so the shard still matches its log.
+                if result.on_failure:
+                    result.on_failure(error)
                 raise
             producer_id = transaction.producer.id if transaction else NO_PRODUCER
-            for offset, record in enumerate(decision.records, self._last_write.base_offset):
+            for offset, record in enumerate(result.records, self._last_write.base_offset):
                 self.shard.replay(record, offset, producer_id)
-        if decision.effects:
-            self._effects += [(self._last_write.end_offset, each) for each in decision.effects]
+        if result.effects:
+            self._effects += [(self._last_write.end_offset, each) for each in result.effects]
             self._release_effects()
-        return decision.reply
+        return result.reply
 
     def _append(
-        self, decision: CoordinatorResult[ReplyT], transaction: TransactionalWrite | None
+        self, result: CoordinatorResult[ReplyT], transaction: TransactionalWrite | None
     ) -> None:
         replica, now_ms = self.replica, self._clock.wall_ms()
         replica.check_leader()
         replica.check_enough_replicas()
         producer, guard = transaction or (None, None)
         pairs, size_bytes = [], 0
-        for record in decision.records:
+        for record in result.records:
             key, value = pair = self._encode(record)
             pairs.append(pair)
-            # Every key repeats an id that the request gave once, so stop before all are encoded.
+            # Every key repeats an id that the request sent once, so check the size as it grows.
             size_bytes += len(key) + len(value or b"")
             self._check_size(size_bytes)
         batch = build_batch(pairs, now_ms, producer)
@@ -107,14 +110,16 @@ class ShardContext(Generic[ShardT]):
     def _check_size(self, size_bytes: int) -> None:
         limit, topic = self.replica.policy.max_batch_bytes, self.replica.log.partition.topic
         if size_bytes > limit:
-            message = f"The change takes more than {limit} bytes, the max.message.bytes of {topic}."
+            message = f"The records exceed {limit} bytes, the max.message.bytes of {topic}."
             raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
 
     def _encode(self, record: CoordinatorRecord) -> tuple[bytes, bytes | None]:
         try:
-            return self._formats.encode(record)
+            return self._serde.encode(record)
         except MalformedMessage as error:
-            raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"It cannot be stored: {error}.") from None
+            raise ApiError(
+                ErrorCode.MESSAGE_TOO_LARGE, f"The record cannot be encoded: {error}."
+            ) from None
 
     def apply_marker(self, marker: EndTransactionMarker, *, bumps_epoch: bool) -> None:
         now_ms = self._clock.wall_ms()

@@ -1,4 +1,4 @@
-"""A shard's timers."""
+"""A shard's timers: Kafka's CoordinatorTimer."""
 
 import heapq
 from collections.abc import Hashable
@@ -9,11 +9,11 @@ KeyT = TypeVar("KeyT", bound=Hashable)
 
 
 class Timers(Generic[KeyT]):
-    """At most one for each key. Putting one off, as every heartbeat does, only changes a dict."""
+    """At most one deadline per key. Postponing one, as each heartbeat does, only updates a dict."""
 
     def __init__(self) -> None:
         self._due_ms: dict[KeyT, int] = {}
-        # Each key is here at its deadline or earlier; the counter keeps ties in order.
+        # Each key has an entry at or before its deadline. The counter breaks ties.
         self._heap: list[tuple[int, int, KeyT]] = []
         self._order = count()
 

@@ -1,1 +1,1 @@
-"""Groups and their committed offsets."""
+"""The group coordinator: classic, consumer, share and streams groups, and committed offsets."""

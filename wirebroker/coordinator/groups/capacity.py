@@ -1,4 +1,4 @@
-"""How much clients can make one shard hold. Kafka has no such bounds."""
+"""Limits on the state that clients can create in one shard. Kafka has no such limits."""
 
 import logging
 from typing import NamedTuple
@@ -9,13 +9,14 @@ logger = logging.getLogger("wirebroker.coordinator")
 
 
 class GroupLimits(NamedTuple):
-    """Each but `group_size` is for one partition of the offsets topic."""
+    """All but `group_size` apply per partition of the offsets topic."""
 
     groups: int = 10_000
     offsets: int = 500_000  # Committed, or pending in a transaction.
-    group_size: int = 10_000  # Members, and ids that were handed out and not yet used.
-    member_bytes: int = 64 * 1024 * 1024  # Their ids and metadata, and 1 KiB each.
-    # Partitions: once in a member's target, once in its hands, once in a share group's ledger.
+    group_size: int = 10_000  # Members, including pending members.
+    member_bytes: int = 64 * 1024 * 1024  # Member ids and metadata, plus 1 KiB per member.
+    # Partitions, counted once each in a target assignment, in a current assignment, and in a share
+    # group's state partition metadata.
     assigned: int = 500_000
 
 
@@ -28,37 +29,37 @@ class ShardCapacity:
 
     def check_groups(self, count: int) -> None:
         if count > self._limits.groups:
-            raise self._refusal(ErrorCode.POLICY_VIOLATION, f"{self._limits.groups} groups")
+            raise self._limit_error(ErrorCode.POLICY_VIOLATION, f"{self._limits.groups} groups")
 
     def holds_offsets(self, count: int) -> bool:
         return count <= self._limits.offsets
 
     def check_offsets(self, count: int) -> None:
         if not self.holds_offsets(count):
-            raise self._refusal(ErrorCode.POLICY_VIOLATION, f"{self._limits.offsets} offsets")
+            raise self._limit_error(ErrorCode.POLICY_VIOLATION, f"{self._limits.offsets} offsets")
 
     def check_group_size(self, count: int) -> None:
         if count > self._limits.group_size:
             limit = f"{self._limits.group_size} members of one group"
-            raise self._refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
+            raise self._limit_error(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
 
-    def check_member_bytes(self, more: int) -> None:
-        if more > 0 and self.member_bytes + more > self._limits.member_bytes:
+    def check_member_bytes(self, added: int) -> None:
+        if added > 0 and self.member_bytes + added > self._limits.member_bytes:
             limit = f"{self._limits.member_bytes} bytes of members and their metadata"
-            raise self._refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
+            raise self._limit_error(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
 
-    def check_assigned(self, more: int) -> None:
-        if more > 0 and self.assigned + more > self._limits.assigned:
+    def check_assigned(self, added: int) -> None:
+        if added > 0 and self.assigned + added > self._limits.assigned:
             limit = (
                 f"{self._limits.assigned // 2} partitions assigned to consumer groups, "
                 f"or {self._limits.assigned // 3} to share groups"
             )
-            raise self._refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
+            raise self._limit_error(ErrorCode.GROUP_MAX_SIZE_REACHED, limit)
 
-    def _refusal(self, code: ErrorCode, limit: str) -> ApiError:
-        """These replies have no field for a message, so the log names the cause, once."""
+    def _limit_error(self, code: ErrorCode, limit: str) -> ApiError:
+        """These responses have no error message field, so the cause is logged, once per limit."""
         message = f"A partition of __consumer_offsets holds at most {limit}."
         if limit not in self._reported:
             self._reported.add(limit)
-            logger.warning("%s Requests for more get %s.", message, code.name)
+            logger.warning("%s Requests past this limit fail with %s.", message, code.name)
         return ApiError(code, message)

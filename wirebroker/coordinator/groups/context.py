@@ -1,4 +1,4 @@
-"""What the groups of one shard have in common."""
+"""Shard-wide state that every group needs: configs, metadata image, offsets and timers."""
 
 from collections.abc import Callable, Iterator
 from random import Random
@@ -28,7 +28,7 @@ class GroupContext:
     ) -> None:
         self.broker_settings = settings
         self.groups: dict[str, Group] = {}
-        # Classic groups that take over an id as soon as their first record is replayed.
+        # Classic groups that replace a group of another type once their first record is replayed.
         self.heirs: dict[str, Group] = {}
         self.offsets = OffsetManager()
         self.image = MetadataImage()
@@ -53,18 +53,20 @@ class GroupContext:
             view, self.image.overrides(ConfigResourceType.GROUP, group_id)
         )
 
-    def find(self, kind: type[GroupT], group_id: str) -> GroupT:
+    def find(self, group_type: type[GroupT], group_id: str) -> GroupT:
         group = self.groups.get(group_id)
         if group is None:
             raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
-        if not isinstance(group, kind):
-            message = f"Group {group_id!r} is not a {kind.TYPE} group, but a {group.TYPE} group."
+        if not isinstance(group, group_type):
+            message = (
+                f"Group {group_id!r} is not a {group_type.TYPE} group, but a {group.TYPE} group."
+            )
             raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
         return group
 
-    def groups_of(self, kind: type[GroupT]) -> Iterator[GroupT]:
-        return (group for group in self.groups.values() if isinstance(group, kind))
+    def groups_of(self, group_type: type[GroupT]) -> Iterator[GroupT]:
+        return (group for group in self.groups.values() if isinstance(group, group_type))
 
-    def call_in(self, delay_ms: int, alarm: TimerTask) -> None:
-        """An alarm that is already set is moved."""
-        self.alarms.set(alarm, self.clock.monotonic_ms() + delay_ms)
+    def call_in(self, delay_ms: int, task: TimerTask) -> None:
+        """Run `task` after the delay. A task that is already scheduled is rescheduled."""
+        self.alarms.set(task, self.clock.monotonic_ms() + delay_ms)

@@ -1,4 +1,4 @@
-"""Removes expired offsets, those of deleted topics, and unused groups, a small batch at a time."""
+"""Offset expiration: deletes expired offsets, offsets of deleted topics, and unused groups."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,12 +12,12 @@ _GROUP_ID_CHARACTERS_PER_BATCH = 16 * 1024  # Every key repeats the id, which ma
 _RETRY_MS = 10_000
 _MS_PER_MINUTE = 60_000
 
-# A group that has been looked at, and what to delete of it. None ends the batch.
+# A group id and the tombstones to write for it. None ends the batch.
 Step = tuple[str, Sequence[CoordinatorRecord]] | None
 
 
 def next_batch(steps: Iterator[Step]) -> tuple[list[CoordinatorRecord], bool]:
-    """The records, and whether those were the last steps."""
+    """The records of one small batch, and whether the steps are exhausted."""
     records: list[CoordinatorRecord] = []
     characters = 0
     for count, step in enumerate(steps, 1):
@@ -31,15 +31,18 @@ def next_batch(steps: Iterator[Step]) -> tuple[list[CoordinatorRecord], bool]:
     return records, True
 
 
-class _Sweep:
-    """Requests are served between its batches, so a step judges what is there when it is taken."""
+class _Cleanup:
+    """Deletes in batches. Requests run between batches, so each step checks the current state."""
 
     def __init__(
-        self, context: GroupContext, plan: Callable[[], Iterator[Step]], every_ms: int | None = None
+        self,
+        context: GroupContext,
+        plan: Callable[[], Iterator[Step]],
+        interval_ms: int | None = None,
     ) -> None:
         self._context = context
         self._plan = plan
-        self._every_ms = every_ms
+        self._interval_ms = interval_ms
         self._steps: Iterator[Step] = iter(())
 
     def begin(self) -> None:
@@ -53,12 +56,12 @@ class _Sweep:
             self._context.outbox.store(*records, undo=self._retry_later)
         if not is_done:
             self._context.call_in(0, self._advance)
-        elif self._every_ms is not None:
-            self._context.call_in(self._every_ms, self.begin)
+        elif self._interval_ms is not None:
+            self._context.call_in(self._interval_ms, self.begin)
 
     def _retry_later(self) -> None:
         self._context.alarms.cancel(self._advance)
-        self._context.call_in(min(self._every_ms or _RETRY_MS, _RETRY_MS), self.begin)
+        self._context.call_in(min(self._interval_ms or _RETRY_MS, _RETRY_MS), self.begin)
 
 
 class OffsetExpiration:
@@ -67,11 +70,11 @@ class OffsetExpiration:
         self._groups = context.groups
         self._offsets = context.offsets
         self._interval_ms = context.settings.offsets_retention_check_interval_ms
-        self._expiry = _Sweep(context, self._expiry_steps, self._interval_ms)
-        self._purge = _Sweep(context, lambda: self._offset_steps(self._is_hidden))
+        self._expiry = _Cleanup(context, self._expiry_steps, self._interval_ms)
+        self._purge = _Cleanup(context, lambda: self._offset_steps(self._is_of_deleted_topic))
 
     def start(self) -> None:
-        """Not at once: after a long stop, consumers get the time to come back first."""
+        """Wait one interval first, so that consumers can rejoin after a long outage."""
         self._context.call_in(self._interval_ms, self._expiry.begin)
 
     def purge_deleted_topics(self) -> None:
@@ -79,8 +82,8 @@ class OffsetExpiration:
             self._purge.begin()
 
     def _expiry_steps(self) -> Iterator[Step]:
-        yield from self._offset_steps(self._has_lapsed)
-        yield None  # Only once that batch is replayed does it show which groups have no offsets.
+        yield from self._offset_steps(self._is_expired)
+        yield None  # End the batch: its replay shows which groups have no offsets left.
         for group_id in list(self._groups):
             group = self._groups.get(group_id)
             if group and group.is_vacant and not self._offsets.has_any(group_id):
@@ -93,18 +96,18 @@ class OffsetExpiration:
         for group_id in list(self._groups):
             yield group_id, ()
             for partition in list(offsets.partitions(group_id)):
-                # A tombstone would take a transaction's pending offset with it.
-                goes = (
+                # A tombstone would also delete a transaction's pending offset.
+                should_delete = (
                     offsets.has(group_id, partition)
                     and not offsets.is_pending(group_id, partition)
                     and is_due(group_id, partition)
                 )
-                yield group_id, [offset_record(group_id, partition, None)] if goes else ()
+                yield group_id, [offset_record(group_id, partition, None)] if should_delete else ()
 
-    def _is_hidden(self, group_id: str, partition: TopicPartition) -> bool:
+    def _is_of_deleted_topic(self, group_id: str, partition: TopicPartition) -> bool:
         return self._offsets.committed(group_id, partition) is None
 
-    def _has_lapsed(self, group_id: str, partition: TopicPartition) -> bool:
+    def _is_expired(self, group_id: str, partition: TopicPartition) -> bool:
         offset = self._offsets.committed(group_id, partition)
         if offset is None:
             return True

@@ -1,4 +1,4 @@
-"""A rebalance on demand, for those who test how their consumers take one."""
+"""Forces a rebalance, so that users can test how their consumers handle one."""
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
@@ -16,7 +16,7 @@ def rebalance(context: GroupContext, group: Group) -> None:
     if isinstance(group, ClassicGroup) and group.roster:
         group.rebalance()
     elif isinstance(group, ConsumerGroup) and group.members:
-        _pass_partitions_round(context, group)
+        _rotate_partitions(context, group)
     elif isinstance(group, StreamsGroup) and group.roster:
         context.outbox.store(epoch_record(group.id, group.epoch + 1, group.basis))
     elif isinstance(group, ShareGroup) and group.members:
@@ -25,16 +25,16 @@ def rebalance(context: GroupContext, group: Group) -> None:
         raise ApiError(ErrorCode.INVALID_REQUEST, f"Group {group.id!r} has no member to rebalance.")
 
 
-def _pass_partitions_round(context: GroupContext, group: ConsumerGroup) -> None:
-    """The assignors are sticky, so a new epoch alone would move nothing."""
-    draft = GroupDelta(group)
-    begin_epoch(draft, context.image)
-    if group.target_epoch == group.epoch and draft.group.topics_hash == group.topics_hash:
-        alike: dict[object, list[str]] = {}
-        for member_id, profile in group.members.items():
-            alike.setdefault(profile.subscription, []).append(member_id)
-        for ring in alike.values():
-            for giver, taker in zip(ring, ring[1:] + ring[:1], strict=True):
-                draft.set_target(taker, group.target_of(giver))
-        draft.set_target_epoch(draft.group.epoch, context.clock.wall_ms())
-    context.outbox.store(*draft.records)
+def _rotate_partitions(context: GroupContext, group: ConsumerGroup) -> None:
+    """Rotate the target assignments: the assignors are sticky, so an epoch bump moves nothing."""
+    delta = GroupDelta(group)
+    begin_epoch(delta, context.image)
+    if group.target_epoch == group.epoch and delta.group.topics_hash == group.topics_hash:
+        by_subscription: dict[object, list[str]] = {}
+        for member_id, metadata in group.members.items():
+            by_subscription.setdefault(metadata.subscription, []).append(member_id)
+        for member_ids in by_subscription.values():
+            for donor, receiver in zip(member_ids, member_ids[1:] + member_ids[:1], strict=True):
+                delta.set_target(receiver, group.target_of(donor))
+        delta.set_target_epoch(delta.group.epoch, context.clock.wall_ms())
+    context.outbox.store(*delta.records)

@@ -1,4 +1,4 @@
-"""What every kind of group has in common. They share one id space, and one store of offsets."""
+"""The interface of all group types. They share one group id namespace and one offset store."""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
@@ -9,38 +9,38 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import Message
 from wirebroker.protocol.topics import TopicPartition
 
-# The epochs that a heartbeat gives in order to join, to leave, and to leave for a while.
+# Member epochs by which a heartbeat joins, leaves, or leaves temporarily as a static member.
 JOINING, LEAVING, AWAY = 0, -1, -2
-FIRST_EPOCH = 1  # A member that is sent 0 would take itself for one that has yet to join.
-NO_TIMEOUT = -1  # As a rebalance time-out: the same as before.
-FIRST_COMMIT_WITH_EPOCH = 9  # A version of OffsetCommit.
+FIRST_EPOCH = 1  # Not 0: a member given epoch 0 would consider itself still joining.
+NO_TIMEOUT = -1  # As a rebalance timeout: unchanged.
+FIRST_COMMIT_WITH_EPOCH = 9  # Of OffsetCommit.
 
 
-_BLANKS = "".join(map(chr, range(ord(" ") + 1)))  # What Java trims from a string.
+_BLANKS = "".join(map(chr, range(ord(" ") + 1)))  # The characters that Java's `trim` removes.
 
 
 class RequestingMember(NamedTuple):
-    """Who a request says that it is from."""
+    """The member identity that a request claims."""
 
     member_id: str
     instance_id: str | None
-    generation: int  # Or the member's epoch, in a group that the broker assigns.
+    generation: int  # Or the member epoch, in a consumer or streams group.
 
 
 ANONYMOUS = RequestingMember("", None, -1)
 
 
 class OffsetCommit(NamedTuple):
-    """What a group needs to know to accept offsets, or to refuse them."""
+    """The parts of an offset commit that a group validates."""
 
     sender: RequestingMember
-    partitions: Sequence[tuple[TopicPartition, bytes]]  # Each with its topic's id.
+    partitions: Sequence[tuple[TopicPartition, bytes]]  # Each with its topic id.
     is_transactional: bool
-    version: int  # Of the request.
+    version: int  # The request's API version.
 
 
 class Group(Protocol):
-    TYPE: ClassVar[str]  # As ListGroups names it.
+    TYPE: ClassVar[str]  # The group type that ListGroups reports.
 
     @property
     def id(self) -> str: ...
@@ -50,16 +50,16 @@ class Group(Protocol):
 
     @property
     def state(self) -> Enum:
-        """Its value is the name that clients are shown."""
+        """The value is the state name that clients see."""
 
     @property
     def is_vacant(self) -> bool:
-        """Whether it may be removed unasked, once it has no offsets."""
+        """Whether the coordinator may delete the group once it has no offsets."""
 
     def check_empty(self) -> None: ...
 
     def tombstones(self) -> Sequence[CoordinatorRecord]:
-        """Those that remove an empty group, but not its offsets."""
+        """The tombstones that delete an empty group, but not its offsets."""
 
     def accept_commit(self, commit: OffsetCommit) -> None: ...
 
@@ -70,22 +70,22 @@ class Group(Protocol):
     def is_subscribed_to(self, topic: str) -> bool: ...
 
     def unused_since(self, topic: str, committed_ms: int) -> int | None:
-        """When the retention of an offset began to run (KIP-211). None while it may be in use."""
+        """When an offset's retention period began (KIP-211). None while it may be in use."""
 
 
 class GroupManager(Protocol):
-    """All of a shard's groups of one kind."""
+    """Manages a shard's groups of one type."""
 
-    RECORDS: ClassVar[Mapping[type[Message], type[Message]]]  # The value that goes with each key.
+    RECORDS: ClassVar[Mapping[type[Message], type[Message]]]  # Value class by key class.
 
     def replay(self, record: CoordinatorRecord) -> None:
-        """After compaction a group's records may come in any order."""
+        """Apply one record. After compaction, a group's records may come in any order."""
 
     def resume(self) -> None:
-        """Gives each member a whole session. It follows the first image, which has its length."""
+        """Start each member's session timeout. Called after the first image, for its configs."""
 
     def observe(self) -> None:
-        """The context has a new image."""
+        """Called when the context has a new metadata image."""
 
 
 def check_not_blank(**ids: str | None) -> None:

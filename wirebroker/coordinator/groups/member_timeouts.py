@@ -1,4 +1,4 @@
-"""What a member of a group that the broker assigns must do in time, or be removed."""
+"""Session timeouts and rebalance timeouts of consumer, share and streams group members."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -15,17 +15,17 @@ _RETRY_MS = 1000
 
 
 class TimeoutKind(Enum):
-    """The last two are asked only of the classic members of a consumer group."""
+    """JOIN and SYNC apply only to the classic members of a consumer group."""
 
     HEARTBEAT = "its session timed out"
-    REVOKE = "it did not give up its partitions within the rebalance time-out"
-    JOIN = "it did not join within the rebalance time-out"
-    SYNC = "it did not sync within the rebalance time-out"
+    REVOKE = "it did not revoke its partitions within the rebalance timeout"
+    JOIN = "it did not join within the rebalance timeout"
+    SYNC = "it did not sync within the rebalance timeout"
 
 
 @dataclass(frozen=True)
 class MemberTimeout(ABC):
-    """An alarm that equals any other for the same duty, so nobody has to keep hold of it."""
+    """A timer task that fences a member. Instances compare by value, so any one can cancel it."""
 
     context: GroupContext
     group_id: str
@@ -50,4 +50,4 @@ class MemberTimeout(ABC):
 
     @abstractmethod
     def evict(self, undo: Callable[[], None]) -> bool:
-        """Stores the member's removal. False if it has gone already."""
+        """Write the records that remove the member. False if it has already left."""

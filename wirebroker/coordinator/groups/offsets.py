@@ -1,4 +1,4 @@
-"""The offsets that a shard's groups have committed, and those that transactions hold pending."""
+"""A shard's committed offsets, and the pending offsets of open transactions."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -17,10 +17,10 @@ _VERSION_WITH_EXPIRY, _VERSION_WITH_TOPIC_ID = 1, 4  # No version has both.
 
 class _Entry(NamedTuple):
     value: OffsetCommitValue
-    log_offset: int  # Of its record: the later write wins, whichever is committed first.
+    log_offset: int  # Of its record. The later write wins, whichever commits first.
 
 
-_Entries = dict[int, _Entry]  # By producer. The committed one is under NO_PRODUCER.
+_Entries = dict[int, _Entry]  # By producer id. The committed offset is under NO_PRODUCER.
 
 
 def offset_record(
@@ -32,7 +32,10 @@ def offset_record(
 
 
 class OffsetManager:
-    """Those of a deleted topic are hidden from the moment it goes, until a sweep removes them."""
+    """Kafka's OffsetMetadataManager.
+
+    A deleted topic's offsets are hidden immediately, and removed later by `OffsetExpiration`.
+    """
 
     def __init__(self) -> None:
         self.count = 0
@@ -79,7 +82,7 @@ class OffsetManager:
         )
 
     def has(self, group_id: str, partition: TopicPartition, producer_id: int | None = None) -> bool:
-        """Hidden or not. Without `producer_id`, whether committed or pending."""
+        """Includes hidden offsets. Without `producer_id`, matches committed or pending ones."""
         entries = self._entries(group_id, partition)
         return bool(entries) if producer_id is None else producer_id in entries
 
@@ -94,7 +97,7 @@ class OffsetManager:
         return not all(self._exists(*topic) for topic in self._topics)
 
     def _exists(self, name: str, topic_id: bytes) -> bool:
-        # An offset with an expiry is stored without its id: take the topic that loading found.
+        # An offset with an expiry time is stored without a topic id: use the id seen on loading.
         if topic_id == NO_ID and self._first_image and name in self._first_image.topics:
             topic_id = self._first_image.topics[name].id
         return topic_id in self._image.topic_names
@@ -107,13 +110,13 @@ class OffsetManager:
         old = entries.get(producer_id)
         entries[producer_id] = new
         if old is None or old.value.topic_id != new.value.topic_id:
-            self._tally(partition, new, 1)
+            self._update_count(partition, new, 1)
             if old:
-                self._tally(partition, old, -1)
+                self._update_count(partition, old, -1)
 
     def _remove(self, group_id: str, partition: TopicPartition, producer_id: int) -> None:
         group = self._groups[group_id]
-        self._tally(partition, group[partition].pop(producer_id), -1)
+        self._update_count(partition, group[partition].pop(producer_id), -1)
         if not group[partition]:
             del group[partition]
         if not group:
@@ -123,7 +126,7 @@ class OffsetManager:
             if not self._written_by[producer_id]:
                 del self._written_by[producer_id]
 
-    def _tally(self, partition: TopicPartition, entry: _Entry, change: int) -> None:
+    def _update_count(self, partition: TopicPartition, entry: _Entry, change: int) -> None:
         topic = (partition.topic, entry.value.topic_id)
         self.count += change
         self._topics[topic] += change

@@ -10,29 +10,30 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 class PendingResponse(Generic[ReplyT]):
-    """A reply that may have to wait for other members. A request and its retry can share one."""
+    """A response that may wait for other members. A request and its retry can share one."""
 
-    __slots__ = ("_outbox", "_outcome", "_settled")
+    __slots__ = ("_completed", "_outcome", "_result_builder")
 
-    def __init__(self, outbox: "ResultBuilder") -> None:
-        self._outbox = outbox
+    def __init__(self, result_builder: "ResultBuilder") -> None:
+        self._result_builder = result_builder
         self._outcome: ReplyT | ApiError | None = None
-        self._settled = Signal()
+        self._completed = Signal()
 
     def give(self, reply: ReplyT) -> "PendingResponse[ReplyT]":
-        """It goes out once all that has been stored until now is committed."""
-        self._outbox.hold(partial(self._settle, reply), instead=self._settle)
+        """Set the response. It is sent once all records written so far are committed."""
+        self._result_builder.hold(partial(self._set_outcome, reply), on_failure=self._set_outcome)
         return self
 
-    def _settle(self, outcome: ReplyT | ApiError) -> None:
+    def _set_outcome(self, outcome: ReplyT | ApiError) -> None:
         self._outcome = outcome
-        self._settled.fire()
+        self._completed.fire()
 
     @property
     def is_ready(self) -> Condition:
-        outbox = self._outbox
+        result_builder = self._result_builder
         return Condition(
-            lambda: self._outcome is not None or outbox.is_closed, (self._settled, outbox.closed)
+            lambda: self._outcome is not None or result_builder.is_closed,
+            (self._completed, result_builder.closed),
         )
 
     def take(self) -> ReplyT:
@@ -44,36 +45,36 @@ class PendingResponse(Generic[ReplyT]):
 
 
 class ResultBuilder:
-    """An operation may raise a refusal only while it has put nothing here."""
+    """An operation may raise an error only before it has added anything here."""
 
     def __init__(self) -> None:
         self.is_closed = False
         self.closed = Signal()
         self._records: list[CoordinatorRecord] = []
         self._effects: list[Callable[[], None]] = []
-        self._repairs: list[Callable[[ApiError], None]] = []
+        self._failure_handlers: list[Callable[[ApiError], None]] = []
 
     def store(self, *records: CoordinatorRecord, undo: Callable[[], None] | None = None) -> None:
-        """`undo` runs if the write fails. It must neither store nor answer."""
+        """`undo` runs if the write fails. It must not add records or complete responses."""
         self._records += records
         if undo:
-            self._repairs.append(lambda _error: undo())
+            self._failure_handlers.append(lambda _error: undo())
 
-    def hold(self, effect: Callable[[], None], instead: Callable[[ApiError], None]) -> None:
+    def hold(self, effect: Callable[[], None], on_failure: Callable[[ApiError], None]) -> None:
         self._effects.append(effect)
-        self._repairs.append(instead)
+        self._failure_handlers.append(on_failure)
 
     def decide(self, reply: ReplyT) -> CoordinatorResult[ReplyT]:
         if not (self._records or self._effects):
             return CoordinatorResult(reply)
-        records, effects, repairs = self._records, self._effects, self._repairs
-        self._records, self._effects, self._repairs = [], [], []
+        records, effects, handlers = self._records, self._effects, self._failure_handlers
+        self._records, self._effects, self._failure_handlers = [], [], []
 
-        def repair(error: ApiError) -> None:
-            for each in repairs:
+        def on_failure(error: ApiError) -> None:
+            for each in handlers:
                 each(error)
 
-        return CoordinatorResult(reply, records, effects, repair)
+        return CoordinatorResult(reply, records, effects, on_failure)
 
     def close(self) -> None:
         self.is_closed = True

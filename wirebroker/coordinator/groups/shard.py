@@ -1,4 +1,4 @@
-"""The groups and offsets that one partition of the offsets topic holds."""
+"""The group coordinator shard: the groups and offsets of one partition of __consumer_offsets."""
 
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -7,7 +7,6 @@ from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups import forced_rebalance
 from wirebroker.coordinator.groups.capacity import GroupLimits
 from wirebroker.coordinator.groups.classic import membership
-from wirebroker.coordinator.groups.classic import membership as joining
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.members import JoinRequest
 from wirebroker.coordinator.groups.consumer import classic_members
@@ -46,12 +45,14 @@ FORMATS = RecordSerde(
     }
 )
 
-_YIELD_WHEN_EMPTY = ("consumer", "streams")  # To a classic member. The offsets stay.
+_REPLACEABLE_WHEN_EMPTY = ("consumer", "streams")  # By a classic group, which keeps the offsets.
 
 Commits = Sequence[tuple[TopicPartition, OffsetCommitValue]]
 
 
 class GroupShard:
+    """Kafka's GroupCoordinatorShard. Routes each request and record by group type."""
+
     def __init__(
         self, settings: Settings, clock: Clock, random: Random, limits: GroupLimits
     ) -> None:
@@ -60,56 +61,64 @@ class GroupShard:
         self.consumers = ConsumerGroupManager(context)
         self.shares = ShareGroupManager(context)
         self.streams = StreamsGroupManager(context)
-        self._kinds: Sequence[GroupManager] = (self.consumers, self.shares, self.streams)
-        self._outbox = self._context.outbox
-        self._sweeper = OffsetExpiration(context)
-        self._has_resumed = False
+        self._managers: Sequence[GroupManager] = (self.consumers, self.shares, self.streams)
+        self._result_builder = self._context.outbox
+        self._expiration = OffsetExpiration(context)
+        self._has_first_image = False
 
     def join(
-        self, group_id: str, applicant: JoinRequest
+        self, group_id: str, request: JoinRequest
     ) -> CoordinatorResult[PendingResponse[join_group.Response]]:
-        other = self.groups.get(group_id)
-        if other is None or isinstance(other, ClassicGroup):
-            if not applicant.member_id:
-                self._admit_group(group_id)
-            return self._outbox.decide(joining.join(self._classic(group_id), applicant))
-        if other.TYPE in _YIELD_WHEN_EMPTY and other.is_vacant:
-            heir = ClassicGroup(group_id, self._context)
-            answer = joining.join(heir, applicant)
-            heir.succeed(other)
-            return self._outbox.decide(answer)
+        existing = self.groups.get(group_id)
+        if existing is None or isinstance(existing, ClassicGroup):
+            if not request.member_id:
+                self._create_group_if_absent(group_id)
+            return self._result_builder.decide(membership.join(self._classic(group_id), request))
+        if existing.TYPE in _REPLACEABLE_WHEN_EMPTY and existing.is_vacant:
+            replacement = ClassicGroup(group_id, self._context)
+            response = membership.join(replacement, request)
+            replacement.succeed(existing)
+            return self._result_builder.decide(response)
         reply = join_group.Response(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
-        if isinstance(other, ConsumerGroup):
+        if isinstance(existing, ConsumerGroup):
             try:
-                reply = classic_members.join(self._context, other, applicant)
-            except ApiError as error:  # Unlike a classic group's refusal, it echoes no member id.
+                reply = classic_members.join(self._context, existing, request)
+            except ApiError as error:  # Unlike a classic group's error, it echoes no member id.
                 reply.error_code = error.code
-        return self._answer(reply)
+        return self._respond(reply)
 
     def sync(
         self, request: sync_group.Request
     ) -> CoordinatorResult[PendingResponse[sync_group.Response]]:
         if isinstance(group := self.groups.get(request.group_id), ConsumerGroup):
-            return self._answer(classic_members.sync(self._context, group, request))
-        return self._outbox.decide(membership.sync(self._classic(request.group_id), request))
+            return self._respond(classic_members.sync(self._context, group, request))
+        return self._result_builder.decide(
+            membership.sync(self._classic(request.group_id), request)
+        )
 
     def heartbeat(self, group_id: str, sender: RequestingMember) -> CoordinatorResult[ErrorCode]:
         if isinstance(group := self.groups.get(group_id), ConsumerGroup):
-            return self._outbox.decide(classic_members.heartbeat(self._context, group, sender))
+            return self._result_builder.decide(
+                classic_members.heartbeat(self._context, group, sender)
+            )
         return CoordinatorResult(self._classic(group_id).heartbeat(sender))
 
     def leave(
-        self, group_id: str, leavers: Sequence[leave_group.MemberIdentity]
+        self, group_id: str, identities: Sequence[leave_group.MemberIdentity]
     ) -> CoordinatorResult[list[ErrorCode]]:
         group = self.groups.get(group_id)
         if isinstance(group, ConsumerGroup):
-            return self._outbox.decide(classic_members.leave(self._context, group, leavers))
+            return self._result_builder.decide(
+                classic_members.leave(self._context, group, identities)
+            )
         if isinstance(group, ClassicGroup):
-            return self._outbox.decide(membership.leave(group, leavers))
-        return CoordinatorResult([ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers))
+            return self._result_builder.decide(membership.leave(group, identities))
+        return CoordinatorResult([ErrorCode.UNKNOWN_MEMBER_ID] * len(identities))
 
-    def _answer(self, reply: ReplyT) -> CoordinatorResult[PendingResponse[ReplyT]]:
-        return self._outbox.decide(PendingResponse[ReplyT](self._outbox).give(reply))
+    def _respond(self, reply: ReplyT) -> CoordinatorResult[PendingResponse[ReplyT]]:
+        return self._result_builder.decide(
+            PendingResponse[ReplyT](self._result_builder).give(reply)
+        )
 
     def commit(
         self,
@@ -121,7 +130,7 @@ class GroupShard:
         if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND,
     ) -> CoordinatorResult[list[ErrorCode]]:
         if sender.generation < 0:
-            self._admit_group(group_id)
+            self._create_group_if_absent(group_id)
         limit = self._context.settings.offset_metadata_max_bytes
         codes, partitions, records = [], [], []
         for partition, value in commits:
@@ -155,7 +164,7 @@ class GroupShard:
         return CoordinatorResult(codes, records)
 
     def delete_group(self, group_id: str) -> CoordinatorResult[bool]:
-        """Whether it is gone. One with many offsets takes several calls."""
+        """Returns whether the group is deleted. One with many offsets takes several calls."""
         group = self._group(group_id)
         group.check_empty()
         steps: Iterator[Step] = (
@@ -168,9 +177,9 @@ class GroupShard:
         return CoordinatorResult(is_done, records)
 
     def rebalance(self, group_id: str) -> CoordinatorResult[None]:
-        """With no member asking for it."""
+        """Force a rebalance that no member requested."""
         forced_rebalance.rebalance(self._context, self._group(group_id))
-        return self._outbox.decide(None)
+        return self._result_builder.decide(None)
 
     def _group(self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND) -> Group:
         group = self.groups.get(group_id)
@@ -186,8 +195,8 @@ class GroupShard:
             )
         return group
 
-    def _admit_group(self, group_id: str) -> None:
-        """Nothing is stored of a new group until it has an assignment or an offset."""
+    def _create_group_if_absent(self, group_id: str) -> None:
+        """A new group is not written to the log until it has an assignment or an offset."""
         if group_id not in self.groups:
             self._context.capacity.check_groups(len(self.groups) + 1)
             self.groups[group_id] = ClassicGroup(group_id, self._context)
@@ -202,12 +211,14 @@ class GroupShard:
         elif isinstance(key, GroupMetadataKey):
             self._replay_classic(key.group, value)
         else:
-            next(kind for kind in self._kinds if type(key) in kind.RECORDS).replay(record)
+            next(manager for manager in self._managers if type(key) in manager.RECORDS).replay(
+                record
+            )
 
     def _replay_classic(self, group_id: str, value: Message | None) -> None:
-        if heir := self._context.heirs.pop(group_id, None):
-            self.groups[group_id] = heir
-        # A live classic group has written its own snapshot, and knows more than that says.
+        if replacement := self._context.heirs.pop(group_id, None):
+            self.groups[group_id] = replacement
+        # After loading, a classic group wrote this snapshot itself and has newer state in memory.
         elif value is None or self._context.is_loading:
             if isinstance(replaced := self.groups.get(group_id), ClassicGroup):
                 del self.groups[group_id]
@@ -223,34 +234,34 @@ class GroupShard:
         for group in self.groups.values():
             if isinstance(group, ClassicGroup):
                 group.resume()
-        self._sweeper.start()
-        return self._outbox.decide(None)
+        self._expiration.start()
+        return self._result_builder.decide(None)
 
     def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
         self._context.image = image
         self.offsets.observe(image)
-        if not self._has_resumed:
-            self._has_resumed = True
-            for kind in self._kinds:
-                kind.resume()
-        for kind in self._kinds:
-            kind.observe()
-        self._sweeper.purge_deleted_topics()
-        return self._outbox.decide(None)
+        if not self._has_first_image:
+            self._has_first_image = True
+            for manager in self._managers:
+                manager.resume()
+        for manager in self._managers:
+            manager.observe()
+        self._expiration.purge_deleted_topics()
+        return self._result_builder.decide(None)
 
     def stop(self) -> None:
-        self._outbox.close()
+        self._result_builder.close()
 
     @property
     def next_deadline(self) -> int | None:
         return self._context.alarms.earliest
 
     def expire(self, now_ms: int) -> CoordinatorResult[None]:
-        if alarm := self._context.alarms.pop_due(now_ms):
-            alarm()
-        return self._outbox.decide(None)
+        if task := self._context.alarms.pop_due(now_ms):
+            task()
+        return self._result_builder.decide(None)
 
 
 def _java_length(text: str) -> int:
-    """Despite its name, Kafka holds offset.metadata.max.bytes against UTF-16 units."""
+    """Despite its name, Kafka's offset.metadata.max.bytes counts UTF-16 code units."""
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "replace")) // 2

@@ -105,7 +105,7 @@ def test_an_assignment_too_large_to_store_leaves_the_last_one_until_it_fits(capl
     stage.grow("orders", 200)
     stage.converge(member)
     assert (stage.state, len(member.owned)) == ("Assigning", 4)
-    assert caplog.text.count("keeps its last assignment") == 1
+    assert caplog.text.count("keeps its target assignment") == 1
 
     stage.limit_batches(4000)
     stage.converge(member)

@@ -263,7 +263,7 @@ def test_an_assignment_too_large_to_store_is_delayed_until_it_fits(caplog):
     stage.widen("clicks", 200)
     for _ in range(3):
         assert statuses(thread.beat()) == [StatusCode.ASSIGNMENT_DELAYED]
-    assert (len(thread.owned.active), caplog.text.count("keeps its last assignment")) == (2, 1)
+    assert (len(thread.owned.active), caplog.text.count("keeps its target assignment")) == (2, 1)
 
     stage.limit_batches(4000)
     stage.converge(thread)

@@ -1,1 +1,1 @@
-"""The classic group protocol: members join in rounds, and their leader assigns the work."""
+"""The classic group protocol: all members rejoin in each rebalance, and the leader assigns."""

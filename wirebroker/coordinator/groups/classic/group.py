@@ -1,6 +1,8 @@
-"""A classic group: its rounds, its timers, and what its members may do in each state.
+"""A classic group: its rebalances, generations and timers, and what each state allows.
 
-All of it is soft state. The log gets a snapshot whenever the group settles, as Stable or Empty.
+A rebalance has a join phase (JoinGroup), which ends by starting the next generation, and a sync
+phase (SyncGroup), which distributes the leader's assignment. All of this is soft state. A snapshot
+is written to the log whenever the group becomes Stable or Empty.
 """
 
 import logging
@@ -28,7 +30,7 @@ from wirebroker.protocol.messages.group_records import GroupMetadataValue
 logger = logging.getLogger("wirebroker.coordinator")
 
 _UNKNOWN_TIME = -1
-_MIN_EXTENSION_MS = 100  # A rebalance time-out of 0 must not make a round spin.
+_MIN_EXTENSION_MS = 100  # A rebalance timeout of 0 must not cause a busy loop.
 
 
 class ClassicGroup:
@@ -39,15 +41,15 @@ class ClassicGroup:
         self.context = context
         self.state = ClassicGroupState.EMPTY
         self.generation = 0
-        self.protocol_type = ""  # Empty if it has never had a member, and only keeps offsets.
+        self.protocol_type = ""  # Empty if the group only stores offsets and never had a member.
         self.protocol: str | None = None
         self.roster = ClassicMembers(context)
         self._state_since_ms = _UNKNOWN_TIME
         self._subscriptions: SubscribedTopics | None = None
-        # A first round stays open for as long as newcomers keep coming, but not past this.
-        self._gathering_until_ms: int | None = None
-        self._has_newcomer = False
-        self._owes_round = False
+        # New members extend the initial rebalance delay, but not past this time.
+        self._initial_delay_until_ms: int | None = None
+        self._new_member_added = False
+        self._needs_rebalance = False
 
     @classmethod
     def restored(cls, group_id: str, stored: GroupMetadataValue, context: GroupContext) -> Self:
@@ -58,53 +60,55 @@ class ClassicGroup:
         for each in stored.members:
             group.roster.add(records.restored_member(each, group.protocol or "", group.on_silence))
         group.roster.leader = group.roster.get(stored.leader or "") or group.roster.leader
-        group._owes_round = bool(stored.members) and stored.leader is None
-        group._note_subscriptions()
+        group._needs_rebalance = bool(stored.members) and stored.leader is None
+        group._update_subscriptions()
         return group
 
     def resume(self) -> None:
-        """After loading, every member has a whole session in which to find its coordinator."""
+        """After loading, give each member a full session timeout to find the new coordinator."""
         for member in self.roster:
             self.keep_alive(member)
-        if self._owes_round or len(self.roster) > self.context.settings.group_max_size:
+        if self._needs_rebalance or len(self.roster) > self.context.settings.group_max_size:
             self.rebalance()
 
     def adopt(self, generation: int, protocol: str) -> None:
-        """The roster has been filled from a consumer group."""
+        """Become Stable, with the members already copied from a downgraded consumer group."""
         self.state, self._state_since_ms = ClassicGroupState.STABLE, self.context.clock.wall_ms()
         self.generation, self.protocol = generation, protocol
         self.protocol_type = CONSUMER_PROTOCOL_TYPE
-        self._note_subscriptions()
+        self._update_subscriptions()
         self.resume()
 
-    def succeed(self, predecessor: Group, undo: Callable[[], None] | None = None) -> None:
-        """Takes over the id and the offsets of a group of another kind, if the write succeeds."""
+    def succeed(self, old_group: Group, undo: Callable[[], None] | None = None) -> None:
+        """Take over the id and offsets of a group of another type, if the write succeeds."""
 
-        def abdicate() -> None:
+        def roll_back() -> None:
             del self.context.heirs[self.id]
             self.dissolve()
             if undo:
                 undo()
 
-        if predecessor.is_vacant:  # A first round leaves no trace until it has an assignment.
+        if old_group.is_vacant:  # A first rebalance is not stored until it has an assignment.
             snapshot = GroupMetadataValue("", 0, None, None, self.context.clock.wall_ms())
         else:
             snapshot = self._snapshot()
             if self.state is not ClassicGroupState.STABLE:
-                snapshot.leader = None  # So that whoever loads it opens the round again.
+                # Makes the next coordinator restart the rebalance on loading.
+                snapshot.leader = None
         self.context.heirs[self.id] = self
         record = records.group_record(self.id, snapshot)
-        self.context.outbox.store(*predecessor.tombstones(), record, undo=abdicate)
+        self.context.outbox.store(*old_group.tombstones(), record, undo=roll_back)
 
     def dismiss_waiters(self) -> None:
-        """The group is about to become a consumer group, which they must ask anew."""
+        """Make waiting members retry, because the group is being upgraded to a consumer group."""
         for member in self.roster:
             self.turn_away(member, ErrorCode.REBALANCE_IN_PROGRESS, member.id)
             self.keep_alive(member)
 
     def dissolve(self) -> None:
-        for alarm in (self._gather, self._close_round, self._evict_unsynced):
-            self.context.alarms.cancel(alarm)
+        """Cancel the group's timers and release its members' share of the shard's capacity."""
+        for task in (self._on_initial_delay, self._complete_join, self._expire_pending_sync):
+            self.context.alarms.cancel(task)
         for member in list(self.roster):
             self.roster.remove(member)
         for member_id in list(self.roster.promised):
@@ -124,81 +128,85 @@ class ClassicGroup:
             [records.stored_member(member, self.protocol or "") for member in self.roster],
         )
 
-    def _move(self, event: ClassicGroupEvent) -> None:
+    def _transition(self, event: ClassicGroupEvent) -> None:
         self.state = TRANSITIONS[self.state, event]
         self._state_since_ms = self.context.clock.wall_ms()
 
     def rebalance(self) -> None:
-        """The members or their terms have changed: open a round, or see if the open one is full."""
+        """After a membership or metadata change: start a rebalance, or try to complete its join."""
         if self.state is ClassicGroupState.EMPTY:
-            self._open_first_round()
+            self._prepare_initial_rebalance()
             return
         if self.state is ClassicGroupState.COMPLETING_REBALANCE:
             self._clear_assignments()
         if self.state is not ClassicGroupState.PREPARING_REBALANCE:
-            self._move(ClassicGroupEvent.REBALANCE_STARTED)
-            self.context.alarms.cancel(self._evict_unsynced)
-            self.context.call_in(self.roster.rebalance_timeout_ms, self._close_round)
+            self._transition(ClassicGroupEvent.REBALANCE_STARTED)
+            self.context.alarms.cancel(self._expire_pending_sync)
+            self.context.call_in(self.roster.rebalance_timeout_ms, self._complete_join)
             for member in self.roster:
-                self._answer_sync(member, _sync_refusal(ErrorCode.REBALANCE_IN_PROGRESS))
+                self._complete_sync(member, _sync_error(ErrorCode.REBALANCE_IN_PROGRESS))
         self.close_round_if_full()
 
-    def _open_first_round(self) -> None:
-        self._move(ClassicGroupEvent.REBALANCE_STARTED)
+    def _prepare_initial_rebalance(self) -> None:
+        self._transition(ClassicGroupEvent.REBALANCE_STARTED)
         delay_ms = self.context.settings.group_initial_rebalance_delay_ms
         if delay_ms > 0:
             now_ms = self.context.clock.monotonic_ms()
-            self._gathering_until_ms = now_ms + self.roster.rebalance_timeout_ms
-            self._has_newcomer = False
-            self.context.call_in(delay_ms, self._gather)
+            self._initial_delay_until_ms = now_ms + self.roster.rebalance_timeout_ms
+            self._new_member_added = False
+            self.context.call_in(delay_ms, self._on_initial_delay)
         else:
-            self._close_round()
+            self._complete_join()
 
-    def _gather(self) -> None:
-        left_ms = (self._gathering_until_ms or 0) - self.context.clock.monotonic_ms()
-        if self._has_newcomer and left_ms > 0:
-            self._has_newcomer = False
+    def _on_initial_delay(self) -> None:
+        left_ms = (self._initial_delay_until_ms or 0) - self.context.clock.monotonic_ms()
+        if self._new_member_added and left_ms > 0:
+            self._new_member_added = False
             delay_ms = self.context.settings.group_initial_rebalance_delay_ms
-            self.context.call_in(min(delay_ms, left_ms), self._gather)
+            self.context.call_in(min(delay_ms, left_ms), self._on_initial_delay)
         else:
-            self._gathering_until_ms = None
-            self._close_round()
+            self._initial_delay_until_ms = None
+            self._complete_join()
 
     def close_round_if_full(self) -> None:
-        is_open = (
-            self.state is ClassicGroupState.PREPARING_REBALANCE and self._gathering_until_ms is None
+        in_join_phase = (
+            self.state is ClassicGroupState.PREPARING_REBALANCE
+            and self._initial_delay_until_ms is None
         )
-        if is_open and self.roster.has_everyone_joined:
-            self._close_round()
+        if in_join_phase and self.roster.has_everyone_joined:
+            self._complete_join()
 
-    def _close_round(self) -> None:
-        roster = self.roster
-        self.context.alarms.cancel(self._close_round)
-        for member in list(roster):
-            if member not in roster.joined and member.instance_id is None:
-                self.evict(member, "it did not join within the rebalance time-out")
-        if not roster:
-            self._begin_generation(ClassicGroupEvent.JOIN_COMPLETED_EMPTY, None)
+    def _complete_join(self) -> None:
+        """End the join phase: remove dynamic members that did not rejoin, start a generation."""
+        members = self.roster
+        self.context.alarms.cancel(self._complete_join)
+        for member in list(members):
+            if member not in members.joined and member.instance_id is None:
+                self.evict(member, "it did not join within the rebalance timeout")
+        if not members:
+            self._start_next_generation(ClassicGroupEvent.JOIN_COMPLETED_EMPTY, None)
             self.store()
-        elif not roster.joined:  # Only static members, who stay until their sessions end.
-            extension_ms = max(roster.rebalance_timeout_ms, _MIN_EXTENSION_MS)
-            self.context.call_in(extension_ms, self._close_round)
+        elif not members.joined:  # Only static members remain, until their session timeouts expire.
+            extension_ms = max(members.rebalance_timeout_ms, _MIN_EXTENSION_MS)
+            self.context.call_in(extension_ms, self._complete_join)
         else:
-            if roster.leader not in roster.joined:
-                roster.leader = next(iter(roster.joined))
-            self._begin_generation(ClassicGroupEvent.JOIN_COMPLETED, roster.vote(self.protocol))
-            for member in roster:
-                if answer := roster.joined.pop(member, None):
-                    answer.give(self.join_reply(member))
+            if members.leader not in members.joined:
+                members.leader = next(iter(members.joined))
+            self._start_next_generation(
+                ClassicGroupEvent.JOIN_COMPLETED, members.vote(self.protocol)
+            )
+            for member in members:
+                if response := members.joined.pop(member, None):
+                    response.give(self.join_reply(member))
                 member.is_new, member.owes_sync = False, True
                 self.keep_alive(member)
-            self.context.call_in(roster.rebalance_timeout_ms, self._evict_unsynced)
+            self.context.call_in(members.rebalance_timeout_ms, self._expire_pending_sync)
 
-    def _begin_generation(self, event: ClassicGroupEvent, protocol: str | None) -> None:
-        self._move(event)
+    def _start_next_generation(self, event: ClassicGroupEvent, protocol: str | None) -> None:
+        self._transition(event)
         self.generation += 1
         self.protocol = protocol
-        self._note_subscriptions()
+        self._update_subscriptions()
 
     def join_reply(self, member: ClassicMember) -> join_group.Response:
         leader, protocol = self.roster.leader, self.protocol
@@ -218,13 +226,13 @@ class ClassicGroup:
 
     def admit(self, member: ClassicMember) -> None:
         self.roster.add(member)
-        member.is_new = self._has_newcomer = True
+        member.is_new = self._new_member_added = True
 
     def assign(self, assignments: dict[str, bytes]) -> None:
-        self._move(ClassicGroupEvent.ASSIGNED)
+        self._transition(ClassicGroupEvent.ASSIGNED)
         for member in self.roster:
             member.assignment = assignments.get(member.id, b"")
-            self._answer_sync(member, self.sync_reply(member))
+            self._complete_sync(member, self.sync_reply(member))
         self.store(undo=self._rebalance_unassigned)
 
     def _rebalance_unassigned(self) -> None:
@@ -242,28 +250,31 @@ class ClassicGroup:
             assignment=member.assignment,
         )
 
-    def _answer_sync(self, member: ClassicMember, reply: sync_group.Response) -> None:
+    def _complete_sync(self, member: ClassicMember, reply: sync_group.Response) -> None:
         if member.sync:
             member.sync.give(reply)
             member.sync = None
             self.keep_alive(member)
 
-    def _evict_unsynced(self) -> None:
+    def _expire_pending_sync(self) -> None:
         if late := [member for member in self.roster if member.owes_sync]:
             for member in late:
-                self.evict(member, "it did not sync within the rebalance time-out")
+                self.evict(member, "it did not sync within the rebalance timeout")
             self.rebalance()
 
     def heartbeat(self, sender: RequestingMember) -> ErrorCode:
         self.keep_alive(self.authenticate(sender))
-        is_open = self.state is ClassicGroupState.PREPARING_REBALANCE
-        return ErrorCode.REBALANCE_IN_PROGRESS if is_open else ErrorCode.NONE
+        in_join_phase = self.state is ClassicGroupState.PREPARING_REBALANCE
+        return ErrorCode.REBALANCE_IN_PROGRESS if in_join_phase else ErrorCode.NONE
 
     def keep_alive(self, member: ClassicMember) -> None:
         self.context.call_in(member.terms.session_timeout_ms, member.session)
 
     def on_silence(self, member: ClassicMember) -> None:
-        """One that waits for us cannot heartbeat. Its session begins anew with our answer."""
+        """Remove the member, unless it is an existing member waiting for a response.
+
+        A waiting member cannot heartbeat. Its session timeout restarts with the response.
+        """
         if member.is_new or not (member.sync or member in self.roster.joined):
             self.evict(member, "its session timed out")
             self.rebalance()
@@ -275,10 +286,10 @@ class ClassicGroup:
         self.roster.remove(member)
 
     def turn_away(self, member: ClassicMember, code: ErrorCode, member_id: str = "") -> None:
-        """Refuse whatever it is waiting in."""
-        if answer := self.roster.joined.pop(member, None):
-            answer.give(join_group.Response(error_code=code, member_id=member_id))
-        self._answer_sync(member, _sync_refusal(code))
+        """Fail the member's waiting JoinGroup or SyncGroup."""
+        if response := self.roster.joined.pop(member, None):
+            response.give(join_group.Response(error_code=code, member_id=member_id))
+        self._complete_sync(member, _sync_error(code))
 
     def authenticate(self, sender: RequestingMember) -> ClassicMember:
         member = self.roster.identify(sender.member_id, sender.instance_id)
@@ -289,7 +300,7 @@ class ClassicGroup:
     def accept_commit(self, commit: OffsetCommit) -> None:
         sender, is_transactional = commit.sender, commit.is_transactional
         if sender.generation < 0:
-            # Before KIP-447 a producer did not say for which member it committed.
+            # Before KIP-447, a transactional commit did not name the member.
             is_anonymous = not sender.member_id and sender.instance_id is None
             if self.state is ClassicGroupState.EMPTY or (is_transactional and is_anonymous):
                 return
@@ -303,7 +314,7 @@ class ClassicGroup:
         """Anyone may read a classic group's offsets."""
 
     def check_offsets_deletable(self) -> None:
-        if not self.is_of_consumers:  # Nobody can tell what other members use.
+        if not self.is_of_consumers:  # The subscriptions of other protocol types are unknown.
             self.check_empty()
 
     def tombstones(self) -> Sequence[CoordinatorRecord]:
@@ -321,7 +332,7 @@ class ClassicGroup:
     def is_of_consumers(self) -> bool:
         return self.protocol_type == CONSUMER_PROTOCOL_TYPE
 
-    def _note_subscriptions(self) -> None:
+    def _update_subscriptions(self) -> None:
         metadata = [member.terms.protocols[self.protocol or ""] for member in self.roster]
         self._subscriptions = SubscribedTopics(metadata) if self.is_of_consumers else None
 
@@ -338,5 +349,5 @@ class ClassicGroup:
         return committed_ms if is_known and not self.is_subscribed_to(topic) else None
 
 
-def _sync_refusal(code: ErrorCode) -> sync_group.Response:
+def _sync_error(code: ErrorCode) -> sync_group.Response:
     return sync_group.Response(error_code=code)

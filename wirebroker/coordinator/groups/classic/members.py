@@ -1,4 +1,4 @@
-"""Who is in a classic group, indexed so that no request need look at every member."""
+"""A classic group's members, indexed so that no request scans them all."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -20,9 +20,9 @@ class ClientInfo(NamedTuple):
 
 
 class JoinParameters(NamedTuple):
-    """What a member states anew each time it joins."""
+    """The parameters that a member sends with each JoinGroup."""
 
-    protocols: Mapping[str, bytes]  # Its favourite first. Only the leader reads the metadata.
+    protocols: Mapping[str, bytes]  # In order of preference. Only the leader reads the metadata.
     session_timeout_ms: int
     rebalance_timeout_ms: int
 
@@ -33,14 +33,14 @@ class JoinParameters(NamedTuple):
 
 
 class JoinRequest(NamedTuple):
-    """A JoinGroup, with the differences between its versions settled."""
+    """A JoinGroup request, normalized across API versions."""
 
     member_id: str
     instance_id: str | None
     client: ClientInfo
     protocol_type: str
     terms: JoinParameters
-    joins_in_two_steps: bool  # It can be told its id first (KIP-394).
+    joins_in_two_steps: bool  # A new member is first sent its id, then rejoins (KIP-394).
     can_skip_assignment: bool  # KIP-814
 
 
@@ -66,18 +66,18 @@ class ClassicMember:
         member_id: str,
         instance_id: str | None,
         client: ClientInfo,
-        terms: JoinParameters,
-        on_silence: Callable[["ClassicMember"], None],
+        parameters: JoinParameters,
+        on_session_timeout: Callable[["ClassicMember"], None],
     ) -> None:
         self.id = member_id
         self.instance_id = instance_id
         self.client = client
-        self.terms = terms
+        self.terms = parameters
         self.assignment = b""
-        self.is_new = False  # It has not been through a round.
+        self.is_new = False  # It has not completed a join phase yet.
         self.owes_sync = False
         self.sync: PendingResponse[sync_group.Response] | None = None
-        self.session: TimerTask = partial(on_silence, self)
+        self.session: TimerTask = partial(on_session_timeout, self)
 
     @property
     def size_bytes(self) -> int:
@@ -87,14 +87,14 @@ class ClassicMember:
 class ClassicMembers:
     def __init__(self, context: GroupContext) -> None:
         self.leader: ClassicMember | None = None
-        self.joined: dict[
-            ClassicMember, PendingResponse[join_group.Response]
-        ] = {}  # Waiting in the open round.
-        self.promised: dict[str, TimerTask] = {}  # Ids that were handed out and not yet used.
+        # Members whose JoinGroup is waiting for the join phase to end.
+        self.joined: dict[ClassicMember, PendingResponse[join_group.Response]] = {}
+        # Pending members: given an id, but not yet rejoined.
+        self.promised: dict[str, TimerTask] = {}
         self._context = context
         self._by_id: dict[str, ClassicMember] = {}
         self._by_instance: dict[str, ClassicMember] = {}
-        self._supporters: Counter[str] = Counter()
+        self._protocol_counts: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return len(self._by_id)
@@ -126,16 +126,16 @@ class ClassicMembers:
         if member is self.leader:
             self.leader = next(iter(self), None)
 
-    def amend(self, member: ClassicMember, member_id: str, terms: JoinParameters) -> None:
+    def amend(self, member: ClassicMember, member_id: str, parameters: JoinParameters) -> None:
         self._unindex(member)
-        member.id, member.terms = member_id, terms
+        member.id, member.terms = member_id, parameters
         self._index(member)
 
     def _index(self, member: ClassicMember) -> None:
         self._by_id[member.id] = member
         if member.instance_id is not None:
             self._by_instance[member.instance_id] = member
-        self._supporters.update(member.terms.protocols.keys())
+        self._protocol_counts.update(member.terms.protocols.keys())
         self._context.capacity.member_bytes += member.size_bytes
 
     def _unindex(self, member: ClassicMember) -> None:
@@ -143,21 +143,21 @@ class ClassicMembers:
         if member.instance_id is not None:
             del self._by_instance[member.instance_id]
         for name in member.terms.protocols:
-            self._supporters[name] -= 1
-            if not self._supporters[name]:
-                del self._supporters[name]
+            self._protocol_counts[name] -= 1
+            if not self._protocol_counts[name]:
+                del self._protocol_counts[name]
         self._context.capacity.member_bytes -= member.size_bytes
 
-    def promise(self, member_id: str, lapse: TimerTask) -> None:
-        self.promised[member_id] = lapse
+    def promise(self, member_id: str, on_timeout: TimerTask) -> None:
+        self.promised[member_id] = on_timeout
         self._context.capacity.member_bytes += seat_bytes(member_id)
 
     def withdraw_promise(self, member_id: str) -> bool:
-        lapse = self.promised.pop(member_id, None)
-        if lapse:
-            self._context.alarms.cancel(lapse)
+        on_timeout = self.promised.pop(member_id, None)
+        if on_timeout:
+            self._context.alarms.cancel(on_timeout)
             self._context.capacity.member_bytes -= seat_bytes(member_id)
-        return lapse is not None
+        return on_timeout is not None
 
     @property
     def has_everyone_joined(self) -> bool:
@@ -168,9 +168,9 @@ class ClassicMembers:
         return max([0, *(member.terms.rebalance_timeout_ms for member in self)])
 
     def all_support(self, protocol: str) -> bool:
-        return self._supporters[protocol] == len(self)
+        return self._protocol_counts[protocol] == len(self)
 
-    def vote(self, incumbent: str | None) -> str:
-        """Each votes for its favourite of the protocols that all support. A tie changes nothing."""
+    def vote(self, current: str | None) -> str:
+        """Each member votes for its first protocol that all support. A tie keeps `current`."""
         votes = Counter(next(filter(self.all_support, member.terms.protocols)) for member in self)
-        return max(votes, key=lambda protocol: (votes[protocol], protocol == incumbent))
+        return max(votes, key=lambda protocol: (votes[protocol], protocol == current))

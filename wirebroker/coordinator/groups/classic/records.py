@@ -1,4 +1,4 @@
-"""A classic group in the log: one record with the outcome of its last rebalance."""
+"""A classic group's record: one snapshot with the result of its last rebalance."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from wirebroker.protocol.messages.group_records import (
     MemberMetadata,
 )
 
-_VERSION = 3  # The one that Kafka writes.
+_VERSION = 3  # The version that Kafka writes.
 _NOT_STORED = -1
 
 
@@ -35,15 +35,17 @@ def stored_member(member: ClassicMember, protocol: str) -> MemberMetadata:
 
 
 def restored_member(
-    stored: MemberMetadata, protocol: str, on_silence: Callable[[ClassicMember], None]
+    stored: MemberMetadata, protocol: str, on_session_timeout: Callable[[ClassicMember], None]
 ) -> ClassicMember:
     session_ms, rebalance_ms = stored.session_timeout, stored.rebalance_timeout
-    terms = JoinParameters(
+    parameters = JoinParameters(
         {protocol: stored.subscription},
         session_ms,
         session_ms if rebalance_ms == _NOT_STORED else rebalance_ms,
     )
     client = ClientInfo(stored.client_id, stored.client_host)
-    member = ClassicMember(stored.member_id, stored.group_instance_id, client, terms, on_silence)
+    member = ClassicMember(
+        stored.member_id, stored.group_instance_id, client, parameters, on_session_timeout
+    )
     member.assignment = stored.assignment
     return member

@@ -1,4 +1,7 @@
-"""A classic group's life. A missing pair is our bug: a client's mistake is refused earlier."""
+"""The classic group state machine.
+
+A missing transition is a bug in the broker: invalid requests are rejected earlier.
+"""
 
 from collections.abc import Mapping
 from enum import Enum, auto
@@ -6,11 +9,11 @@ from typing import Final
 
 
 class ClassicGroupState(Enum):
-    """By the names that clients are shown."""
+    """The values are the state names that clients see."""
 
     EMPTY = "Empty"
-    PREPARING_REBALANCE = "PreparingRebalance"  # A round is open: everyone must join again.
-    COMPLETING_REBALANCE = "CompletingRebalance"  # The leader owes the assignment.
+    PREPARING_REBALANCE = "PreparingRebalance"  # The join phase: all members must rejoin.
+    COMPLETING_REBALANCE = "CompletingRebalance"  # The sync phase: awaiting the assignment.
     STABLE = "Stable"
 
 

@@ -1,4 +1,4 @@
-"""The one thing that the broker reads in members' metadata: which topics consumers use."""
+"""Subscribed topics: the only part of classic member metadata that the coordinator parses."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,7 +13,7 @@ _MAX_TOPICS_PER_MEMBER = 100_000
 
 
 class SubscribedTopics:
-    """Those of one generation. They are read only when offsets are to be deleted."""
+    """The subscribed topics of one generation, parsed only when offsets are to be deleted."""
 
     def __init__(self, metadata: Sequence[bytes]) -> None:
         self._metadata = metadata
@@ -30,7 +30,7 @@ class SubscribedTopics:
 
 
 def read_topics(metadata: bytes) -> Sequence[str]:
-    # Every later version begins as version 0 does.
+    # Every later version starts with the fields of version 0.
     return codec.decode(
         ConsumerProtocolSubscription, 0, metadata, _VERSION_BYTES, _MAX_TOPICS_PER_MEMBER
     ).topics

@@ -1,1 +1,1 @@
-"""Consumer groups whose partitions the broker assigns (KIP-848)."""
+"""Consumer groups: the rebalance protocol in which the broker assigns partitions (KIP-848)."""

@@ -1,7 +1,7 @@
-"""Members that speak the classic protocol to a consumer group.
+"""Members of a consumer group that use the classic protocol.
 
-Each is led to believe that it follows some leader, in a round of its own: JoinGroup reports what
-it owns, SyncGroup fetches its assignment, and Heartbeat sends it round again when there is news.
+Each is treated as a follower in a rebalance of its own: JoinGroup reports its owned partitions,
+SyncGroup returns its assignment, and Heartbeat tells it to rejoin when the assignment changes.
 """
 
 from collections.abc import Sequence
@@ -29,86 +29,86 @@ from wirebroker.protocol.messages import join_group, leave_group, sync_group
 from wirebroker.protocol.primitives import MalformedMessage
 
 
-def join(
-    context: GroupContext, group: ConsumerGroup, applicant: JoinRequest
-) -> join_group.Response:
-    member_id = applicant.member_id or new_member_id(context.random)
-    _check_applicant(context, group, applicant)
-    if not applicant.member_id and applicant.instance_id is None and applicant.joins_in_two_steps:
+def join(context: GroupContext, group: ConsumerGroup, request: JoinRequest) -> join_group.Response:
+    member_id = request.member_id or new_member_id(context.random)
+    _validate_join(context, group, request)
+    if not request.member_id and request.instance_id is None and request.joins_in_two_steps:
         return join_group.Response(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id)
-    draft, holder = GroupDelta(group), group.holder_of(applicant.instance_id)
-    if applicant.member_id and applicant.instance_id is not None:
-        group.identify(member_id, applicant.instance_id)
-    elif holder:
-        target_assignment.take_over(draft, holder, member_id)
-    protocol, metadata = _favourite(applicant.terms)
+    delta, old_id = GroupDelta(group), group.holder_of(request.instance_id)
+    if request.member_id and request.instance_id is not None:
+        group.identify(member_id, request.instance_id)
+    elif old_id:
+        target_assignment.take_over(delta, old_id, member_id)
+    protocol, protocol_metadata = _preferred_protocol(request.terms)
     try:
-        stated = consumer_protocol.read_subscription(metadata, context.image)
+        parsed = consumer_protocol.read_subscription(protocol_metadata, context.image)
     except MalformedMessage as error:
         message = f"The subscription cannot be read: {error}."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message) from None
 
-    profile = _amended(draft.group.members.get(member_id, MemberMetadata()), applicant, stated)
-    resubscribed = target_assignment.update_member(context, draft, member_id, profile)
-    replaces_new_style = holder is not None and not group.members[holder].classic
-    downgrades = replaces_new_style and conversion.is_due_for_downgrade(context, draft.group)
-    progress = draft.group.progress_of(member_id)
+    metadata = _updated_metadata(
+        delta.group.members.get(member_id, MemberMetadata()), request, parsed
+    )
+    resubscribed = target_assignment.update_member(context, delta, member_id, metadata)
+    replaces_non_classic = old_id is not None and not group.members[old_id].classic
+    downgrades = replaces_non_classic and conversion.is_due_for_downgrade(context, delta.group)
+    current = delta.group.progress_of(member_id)
     if not downgrades:
-        target_assignment.update_target(context, draft, member_id)
-    if not (downgrades and draft.group.state is ConsumerGroupState.ASSIGNING):
-        progress = target_assignment.reconcile(
-            draft, context.image, member_id, stated.owned, resubscribed=resubscribed
+        target_assignment.update_target(context, delta, member_id)
+    if not (downgrades and delta.group.state is ConsumerGroupState.ASSIGNING):
+        current = target_assignment.reconcile(
+            delta, context.image, member_id, parsed.owned, resubscribed=resubscribed
         )
 
     if downgrades:
         conversion.downgrade(
-            context, draft, is_settled=draft.group.state is ConsumerGroupState.STABLE
+            context, delta, is_stable=delta.group.state is ConsumerGroupState.STABLE
         )
     else:
         if member_id in group.members:
             member_removal.keep_alive(context, group, member_id)
         ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN).cancel()
-        sync_deadline = ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SYNC)
-        sync_deadline.set(profile.rebalance_timeout_ms)
-        context.outbox.store(*draft.records, undo=sync_deadline.cancel)
+        sync_timeout = ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SYNC)
+        sync_timeout.set(metadata.rebalance_timeout_ms)
+        context.outbox.store(*delta.records, undo=sync_timeout.cancel)
     return join_group.Response(
-        generation_id=progress.epoch,
+        generation_id=current.epoch,
         protocol_type=group.protocol_type,
         protocol_name=protocol,
         member_id=member_id,
     )
 
 
-def _check_applicant(context: GroupContext, group: ConsumerGroup, applicant: JoinRequest) -> None:
+def _validate_join(context: GroupContext, group: ConsumerGroup, request: JoinRequest) -> None:
     settings = target_assignment.broker_settings(context)
     if not (settings.allows_upgrade or settings.allows_downgrade):
-        message = "group.consumer.migration.policy keeps classic members out of consumer groups."
+        message = "group.consumer.migration.policy does not allow classic members in this group."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
-    target_assignment.check_room(context, group, applicant.member_id, applicant.instance_id)
-    # The classic members need a protocol in common, should the group be downgraded.
-    common = set(applicant.terms.protocols)
-    for profile in group.members.values():
-        if profile.classic:
-            common &= profile.classic.protocols.keys()
-    if applicant.protocol_type != group.protocol_type or not common:
-        message = "The member shares no protocol with the rest of its group."
+    target_assignment.check_room(context, group, request.member_id, request.instance_id)
+    # The classic members need a common protocol in case the group is downgraded.
+    common = set(request.terms.protocols)
+    for metadata in group.members.values():
+        if metadata.classic:
+            common &= metadata.classic.protocols.keys()
+    if request.protocol_type != group.protocol_type or not common:
+        message = "The member has no protocol in common with the group."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
 
 
-def _amended(
-    old: MemberMetadata, applicant: JoinRequest, stated: consumer_protocol.ClassicSubscription
+def _updated_metadata(
+    old: MemberMetadata, request: JoinRequest, parsed: consumer_protocol.ClassicSubscription
 ) -> MemberMetadata:
-    terms = applicant.terms
-    if terms.rebalance_timeout_ms == NO_TIMEOUT:
-        terms = terms._replace(rebalance_timeout_ms=old.rebalance_timeout_ms)
+    parameters = request.terms
+    if parameters.rebalance_timeout_ms == NO_TIMEOUT:
+        parameters = parameters._replace(rebalance_timeout_ms=old.rebalance_timeout_ms)
     return MemberMetadata(
-        applicant.client,
-        old.instance_id if applicant.instance_id is None else applicant.instance_id,
-        stated.rack_id or old.rack_id,
-        stated.subscription,
+        request.client,
+        old.instance_id if request.instance_id is None else request.instance_id,
+        parsed.rack_id or old.rack_id,
+        parsed.subscription,
         old.assignor,
-        terms.rebalance_timeout_ms,
-        terms,
+        parameters.rebalance_timeout_ms,
+        parameters,
     )
 
 
@@ -117,79 +117,85 @@ def sync(
 ) -> sync_group.Response:
     member_id = request.member_id
     sender = RequestingMember(member_id, request.group_instance_id, request.generation_id)
-    terms, progress = _authenticate(group, sender), group.progress_of(member_id)
-    protocol, metadata = _favourite(terms)
+    parameters, current = _validate_member(group, sender), group.progress_of(member_id)
+    protocol, protocol_metadata = _preferred_protocol(parameters)
     is_same_type = request.protocol_type in (None, group.protocol_type)
     if not (is_same_type and request.protocol_name in (None, protocol)):
-        raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, "It was told another protocol.")
-    # One that has partitions to give up is behind until it has learnt which, from this reply.
-    if progress.epoch < group.target_epoch and progress.phase is not MemberState.REVOKING:
-        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN).set_if_absent(
-            terms.rebalance_timeout_ms
+        raise ApiError(
+            ErrorCode.INCONSISTENT_GROUP_PROTOCOL,
+            "The protocol differs from the JoinGroup response's.",
         )
-        raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "Join the group again.")
+    # A member with partitions to revoke keeps its old epoch, and needs this response to learn
+    # which.
+    if current.epoch < group.target_epoch and current.phase is not MemberState.REVOKING:
+        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN).set_if_absent(
+            parameters.rebalance_timeout_ms
+        )
+        raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "The group is rebalancing. Rejoin it.")
     ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SYNC).cancel()
     member_removal.keep_alive(context, group, member_id)
     return sync_group.Response(
         protocol_type=request.protocol_type,
         protocol_name=request.protocol_name,
-        assignment=consumer_protocol.write_assignment(progress.assigned, metadata, context.image),
+        assignment=consumer_protocol.write_assignment(
+            current.assigned, protocol_metadata, context.image
+        ),
     )
 
 
 def heartbeat(context: GroupContext, group: ConsumerGroup, sender: RequestingMember) -> ErrorCode:
-    member_id, terms = sender.member_id, _authenticate(group, sender)
+    member_id, parameters = sender.member_id, _validate_member(group, sender)
     member_removal.keep_alive(context, group, member_id)
-    draft, join_deadline = (
+    delta, join_timeout = (
         GroupDelta(group),
         ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN),
     )
-    target_assignment.catch_up(context, draft)
-    if draft.records:
-        context.outbox.store(*draft.records, undo=join_deadline.cancel)
-    if not _has_news(draft.group, member_id):
+    target_assignment.catch_up(context, delta)
+    if delta.records:
+        context.outbox.store(*delta.records, undo=join_timeout.cancel)
+    if not _must_rejoin(delta.group, member_id):
         return ErrorCode.NONE
-    join_deadline.set_if_absent(terms.rebalance_timeout_ms)
+    join_timeout.set_if_absent(parameters.rebalance_timeout_ms)
     return ErrorCode.REBALANCE_IN_PROGRESS
 
 
-def _has_news(group: ConsumerGroup, member_id: str) -> bool:
-    progress = group.progress_of(member_id)
-    if progress.epoch < group.target_epoch or progress.phase is MemberState.REVOKING:
+def _must_rejoin(group: ConsumerGroup, member_id: str) -> bool:
+    current = group.progress_of(member_id)
+    if current.epoch < group.target_epoch or current.phase is MemberState.REVOKING:
         return True
-    # A round is costly, so it is called only when all that it waits for is free.
-    awaited = (each for each in group.target_of(member_id) if each not in progress.assigned)
-    return progress.phase is MemberState.WAITING and group.holders.keys().isdisjoint(awaited)
+    # Rejoining is expensive, so wait until all of its new partitions are released.
+    awaited = (each for each in group.target_of(member_id) if each not in current.assigned)
+    return current.phase is MemberState.WAITING and group.holders.keys().isdisjoint(awaited)
 
 
 def leave(
-    context: GroupContext, group: ConsumerGroup, leavers: Sequence[leave_group.MemberIdentity]
+    context: GroupContext, group: ConsumerGroup, identities: Sequence[leave_group.MemberIdentity]
 ) -> list[ErrorCode]:
-    """An administrator removes members of either protocol in this way."""
-    codes, going = [], dict[str, None]()
-    for leaver in leavers:
-        member_id = leaver.member_id or group.holder_of(leaver.group_instance_id) or ""
+    """Handle LeaveGroup, by which an admin client also removes members of either protocol."""
+    codes, leaving = [], dict[str, None]()
+    for identity in identities:
+        member_id = identity.member_id or group.holder_of(identity.group_instance_id) or ""
         try:
-            group.identify(member_id, leaver.group_instance_id)
+            group.identify(member_id, identity.group_instance_id)
         except ApiError as error:
             codes.append(error.code)
         else:
             codes.append(ErrorCode.NONE)
-            going[member_id] = None
-    if going:
-        member_removal.remove(context, group, going)
+            leaving[member_id] = None
+    if leaving:
+        member_removal.remove(context, group, leaving)
     return codes
 
 
-def _authenticate(group: ConsumerGroup, sender: RequestingMember) -> JoinParameters:
-    terms = group.identify(sender.member_id, sender.instance_id).classic
-    if terms is None:
-        raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "That member does not speak this protocol.")
+def _validate_member(group: ConsumerGroup, sender: RequestingMember) -> JoinParameters:
+    parameters = group.identify(sender.member_id, sender.instance_id).classic
+    if parameters is None:
+        raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "The member does not use the classic protocol.")
     epoch = group.progress_of(sender.member_id).epoch
     if sender.generation != epoch:
         raise ApiError(ErrorCode.ILLEGAL_GENERATION, f"The member's generation is {epoch}.")
-    return terms
+    return parameters
 
 
-def _favourite(terms: JoinParameters) -> tuple[str, bytes]:
-    return next(iter(terms.protocols.items()))
+def _preferred_protocol(parameters: JoinParameters) -> tuple[str, bytes]:
+    return next(iter(parameters.protocols.items()))

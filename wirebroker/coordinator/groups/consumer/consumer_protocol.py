@@ -1,4 +1,4 @@
-"""The bytes in which classic consumers state their subscriptions and are told their partitions."""
+"""The consumer protocol: the subscription and assignment formats of classic consumers."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
@@ -26,17 +26,17 @@ class ClassicSubscription(NamedTuple):
 
 
 def read_subscription(metadata: bytes, image: MetadataImage) -> ClassicSubscription:
-    stated = _read(ConsumerProtocolSubscription, metadata)
-    owned = _by_id(stated.owned_partitions, image)
+    parsed = _read(ConsumerProtocolSubscription, metadata)
+    owned = _by_id(parsed.owned_partitions, image)
     return ClassicSubscription(
-        Subscription(frozenset(stated.topics)), stated.rack_id or None, owned
+        Subscription(frozenset(parsed.topics)), parsed.rack_id or None, owned
     )
 
 
 def read_assignment(
     data: bytes, image: MetadataImage
 ) -> tuple[frozenset[TopicIdPartition], bytes | None]:
-    """The partitions, and whatever a custom assignor has added."""
+    """The assigned partitions, and any user data from a custom assignor."""
     assignment = _read(ConsumerProtocolAssignment, data) if data else ConsumerProtocolAssignment()
     return _by_id(assignment.assigned_partitions, image), assignment.user_data
 
@@ -44,7 +44,7 @@ def read_assignment(
 def write_assignment(
     partitions: Iterable[TopicIdPartition], metadata: bytes, image: MetadataImage
 ) -> bytes:
-    """In the version of the member's own `metadata`."""
+    """Encode an assignment in the same version as the member's subscription, `metadata`."""
     topics = [
         consumer_protocol_assignment.TopicPartition(image.topic_names[topic_id], indexes)
         for topic_id, indexes in by_topic_id(partitions).items()
@@ -56,7 +56,7 @@ def write_assignment(
 
 
 def _version_of(message: type[Message], data: bytes) -> int:
-    """A version from the future begins as the last known one does."""
+    """A newer version is read as the latest known one, whose fields it starts with."""
     return min(int.from_bytes(data[:_VERSION_BYTES], signed=True), message.VERSIONS[-1])
 
 

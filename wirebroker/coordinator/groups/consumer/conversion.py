@@ -1,7 +1,7 @@
-"""A classic group becomes a consumer group, and back, while its members go on consuming.
+"""Online upgrade and downgrade between a classic group and a consumer group.
 
-The first member of the new protocol upgrades a group, and the last one to go downgrades it.
-A classic generation and a group epoch are the same counter.
+The first member that uses the new protocol upgrades the group, and the last one to leave downgrades
+it. The classic generation and the group epoch are the same counter.
 """
 
 from collections.abc import Callable
@@ -22,53 +22,59 @@ from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 
-_RECORDS_PER_MEMBER = 4  # Three tombstones, and a place in the snapshot.
+_RECORDS_PER_MEMBER = 4  # Three tombstones, and an entry in the snapshot.
 _FRAMING_BYTES = 128
-_BYTES_PER_PARTITION = 10  # With the framing of its topic, should it be alone in that.
-_USABLE_SHARE = 0.9  # Of a batch. The rest is for the tombstones of the group and of its leavers.
+_BYTES_PER_PARTITION = 10  # Includes the topic's framing, in case it is the only partition.
+_USABLE_FRACTION = 0.9  # Of a batch. The rest is for group and leaving-member tombstones.
 
 
 def upgrade(context: GroupContext, classic: ClassicGroup) -> GroupDelta:
-    draft = GroupDelta(ConsumerGroup(classic.id), *classic.tombstones())
+    delta = GroupDelta(ConsumerGroup(classic.id), *classic.tombstones())
     if classic.state is ClassicGroupState.EMPTY:
-        return draft
+        return delta
     settings = target_assignment.broker_settings(context)
     if not settings.allows_upgrade:
-        raise _no_upgrade(classic, "group.consumer.migration.policy does not allow it")
+        raise _upgrade_error(classic, "group.consumer.migration.policy does not allow it")
     if not classic.is_of_consumers:
-        raise _no_upgrade(classic, "its members are not consumers")
+        raise _upgrade_error(classic, "its members are not consumers")
     if len(classic.roster) > settings.group_consumer_max_size:
-        raise _no_upgrade(classic, "it has more members than group.consumer.max.size")
+        raise _upgrade_error(classic, "it has more members than group.consumer.max.size")
     try:
         for member in classic.roster:
-            _carry_over(draft, classic, member)
+            _convert_member(delta, classic, member)
     except MalformedMessage:
-        raise _no_upgrade(classic, "a subscription or an assignment cannot be read") from None
-    context.capacity.check_assigned(draft.group.partition_entries)
-    # In a round the assignment is out of date. A hash that does not match has it made anew.
+        raise _upgrade_error(classic, "a subscription or an assignment cannot be read") from None
+    context.capacity.check_assigned(delta.group.partition_entries)
+    # During a rebalance the assignment is stale. A mismatched hash forces a new one.
     is_current = classic.state is ClassicGroupState.STABLE
-    topics_hash = target_assignment.hash_topics(draft.group, context.image) if is_current else 0
-    draft.set_epoch(classic.generation, topics_hash)
-    draft.set_target_epoch(classic.generation)
-    return draft
+    metadata_hash = target_assignment.hash_topics(delta.group, context.image) if is_current else 0
+    delta.set_epoch(classic.generation, metadata_hash)
+    delta.set_target_epoch(classic.generation)
+    return delta
 
 
-def _carry_over(draft: GroupDelta, classic: ClassicGroup, member: ClassicMember) -> None:
-    image, terms, epoch = classic.context.image, member.terms, classic.generation
+def _convert_member(delta: GroupDelta, classic: ClassicGroup, member: ClassicMember) -> None:
+    image, parameters, epoch = classic.context.image, member.terms, classic.generation
     partitions, user_data = consumer_protocol.read_assignment(member.assignment, image)
     if user_data:
-        raise _no_upgrade(classic, "the data that its custom assignor hands out would be lost")
-    metadata = terms.protocols.get(classic.protocol or "", next(iter(terms.protocols.values())))
-    subscription, rack_id, _ = consumer_protocol.read_subscription(metadata, image)
-    profile = MemberMetadata(member.client, member.instance_id, rack_id, subscription)
-    profile = profile._replace(rebalance_timeout_ms=terms.rebalance_timeout_ms, classic=terms)
-    holdings = dict.fromkeys(partitions, epoch)
-    draft.set_profile(member.id, profile)
-    draft.set_target(member.id, partitions)
-    draft.set_progress(member.id, CurrentAssignment(epoch, epoch, MemberState.STABLE, holdings))
+        raise _upgrade_error(classic, "the user data of its custom assignor would be lost")
+    protocol_metadata = parameters.protocols.get(
+        classic.protocol or "", next(iter(parameters.protocols.values()))
+    )
+    subscription, rack_id, _ = consumer_protocol.read_subscription(protocol_metadata, image)
+    metadata = MemberMetadata(member.client, member.instance_id, rack_id, subscription)
+    metadata = metadata._replace(
+        rebalance_timeout_ms=parameters.rebalance_timeout_ms, classic=parameters
+    )
+    partition_epochs = dict.fromkeys(partitions, epoch)
+    delta.set_profile(member.id, metadata)
+    delta.set_target(member.id, partitions)
+    delta.set_progress(
+        member.id, CurrentAssignment(epoch, epoch, MemberState.STABLE, partition_epochs)
+    )
 
 
-def _no_upgrade(classic: ClassicGroup, reason: str) -> ApiError:
+def _upgrade_error(classic: ClassicGroup, reason: str) -> ApiError:
     message = f"Classic group {classic.id!r} cannot become a consumer group: {reason}."
     return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
 
@@ -76,49 +82,58 @@ def _no_upgrade(classic: ClassicGroup, reason: str) -> ApiError:
 def is_due_for_downgrade(context: GroupContext, group: ConsumerGroup) -> bool:
     return (
         0 < len(group.members) <= context.settings.group_max_size
-        and all(profile.classic for profile in group.members.values())
+        and all(metadata.classic for metadata in group.members.values())
         and target_assignment.broker_settings(context).allows_downgrade
         and _fits_one_batch(context, group)
     )
 
 
 def _fits_one_batch(context: GroupContext, group: ConsumerGroup) -> bool:
-    """An estimate from above. A downgrade that cannot be written would keep a leaver for ever."""
+    """Uses an upper bound: a downgrade that cannot be written would stop a member from leaving."""
     size_bytes = 0
-    for member_id, profile in group.members.items():
-        assert profile.classic is not None
+    for member_id, metadata in group.members.items():
+        assert metadata.classic is not None
         ids = group.id + member_id
-        names = ids * _RECORDS_PER_MEMBER + (profile.instance_id or "") + "".join(profile.client)
-        metadata_bytes = max(map(len, profile.classic.protocols.values()))
+        names = ids * _RECORDS_PER_MEMBER + (metadata.instance_id or "") + "".join(metadata.client)
+        metadata_bytes = max(map(len, metadata.classic.protocols.values()))
         held = group.progress_of(member_id).held
         names += "".join(context.image.topic_names.get(each, "") for each in by_topic_id(held))
         held_bytes = _BYTES_PER_PARTITION * len(held)
         size_bytes += _FRAMING_BYTES + len(names.encode()) + metadata_bytes + held_bytes
-    return size_bytes <= context.max_batch_bytes * _USABLE_SHARE
+    return size_bytes <= context.max_batch_bytes * _USABLE_FRACTION
 
 
 def downgrade(
     context: GroupContext,
-    draft: GroupDelta,
+    delta: GroupDelta,
     *,
-    is_settled: bool,
+    is_stable: bool,
     undo: Callable[[], None] | None = None,
 ) -> None:
-    """Stores, in place of the draft's records, a classic group of the draft's members."""
-    group, heir = draft.group, ClassicGroup(draft.original.id, context)
-    for member_id, profile in group.members.items():
-        assert profile.classic is not None
-        heir.roster.add(
+    """Write a classic group with the delta's members, instead of the delta's records."""
+    group, replacement = delta.group, ClassicGroup(delta.original.id, context)
+    for member_id, metadata in group.members.items():
+        assert metadata.classic is not None
+        replacement.roster.add(
             ClassicMember(
-                member_id, profile.instance_id, profile.client, profile.classic, heir.on_silence
+                member_id,
+                metadata.instance_id,
+                metadata.client,
+                metadata.classic,
+                replacement.on_silence,
             )
         )
-    protocol = heir.roster.vote(None)
-    for member in heir.roster:
-        # Not its target: an upgrade before the next round takes this for what it is using.
-        held, metadata = group.progress_of(member.id).held, member.terms.protocols[protocol]
-        member.assignment = consumer_protocol.write_assignment(held, metadata, context.image)
-    heir.adopt(draft.original.epoch, protocol)
-    if not is_settled:
-        heir.rebalance()
-    heir.succeed(draft.original, undo)
+    protocol = replacement.roster.vote(None)
+    for member in replacement.roster:
+        # Not its target assignment: an upgrade before the next rebalance reads this as owned.
+        held, protocol_metadata = (
+            group.progress_of(member.id).held,
+            member.terms.protocols[protocol],
+        )
+        member.assignment = consumer_protocol.write_assignment(
+            held, protocol_metadata, context.image
+        )
+    replacement.adopt(delta.original.epoch, protocol)
+    if not is_stable:
+        replacement.rebalance()
+    replacement.succeed(delta.original, undo)

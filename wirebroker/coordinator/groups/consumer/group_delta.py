@@ -1,4 +1,4 @@
-"""The records of one decision, and the group as it will be once they have been replayed."""
+"""The records of one operation, and the consumer group as it will be after their replay."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from wirebroker.protocol.topics import TopicIdPartition
 
 
 class GroupDelta:
-    """Each step can build on the last, and a refusal or a failed write leaves nothing to undo."""
+    """Each step sees the previous ones, and an error or a failed write leaves nothing to undo."""
 
     def __init__(self, group: ConsumerGroup, *first: CoordinatorRecord) -> None:
         self.original = self._group = group
@@ -21,7 +21,7 @@ class GroupDelta:
 
     @property
     def group(self) -> ConsumerGroup:
-        """Most heartbeats write nothing, or only as their last step, and so make no copy."""
+        """The updated group. Copied lazily: most heartbeats write nothing, or only at the end."""
         while self._applied < len(self.records):
             if self._group is self.original:
                 self._group = self.original.copy()
@@ -29,24 +29,24 @@ class GroupDelta:
             self._applied += 1
         return self._group
 
-    def set_epoch(self, epoch: int, topics_hash: int) -> None:
-        self._write(records.EpochKey(self.original.id), records.EpochValue(epoch, topics_hash))
+    def set_epoch(self, epoch: int, metadata_hash: int) -> None:
+        self._write(records.EpochKey(self.original.id), records.EpochValue(epoch, metadata_hash))
 
-    def set_target_epoch(self, epoch: int, made_ms: int = NEVER_MS) -> None:
+    def set_target_epoch(self, epoch: int, timestamp_ms: int = NEVER_MS) -> None:
         key = records.TargetEpochKey(self.original.id)
-        self._write(key, records.TargetEpochValue(epoch, made_ms))
+        self._write(key, records.TargetEpochValue(epoch, timestamp_ms))
 
-    def set_profile(self, member_id: str, profile: MemberMetadata) -> None:
+    def set_profile(self, member_id: str, metadata: MemberMetadata) -> None:
         key = records.MemberMetadataKey(self.original.id, member_id)
-        self._write(key, records.stored_profile(profile))
+        self._write(key, records.stored_profile(metadata))
 
     def set_target(self, member_id: str, partitions: Iterable[TopicIdPartition]) -> None:
         key = records.TargetKey(self.original.id, member_id)
         self._write(key, records.stored_target(partitions))
 
-    def set_progress(self, member_id: str, progress: CurrentAssignment) -> None:
+    def set_progress(self, member_id: str, current: CurrentAssignment) -> None:
         key = records.CurrentAssignmentKey(self.original.id, member_id)
-        self._write(key, records.stored_progress(progress))
+        self._write(key, records.stored_progress(current))
 
     def set_matches(self, pattern: str, topics: Iterable[str], version: int, now_ms: int) -> None:
         key = records.PatternKey(self.original.id, pattern)

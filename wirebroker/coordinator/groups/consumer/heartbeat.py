@@ -1,4 +1,4 @@
-"""ConsumerGroupHeartbeat: the one request by which a member joins, stays, confirms and leaves."""
+"""ConsumerGroupHeartbeat: how a member joins, renews its session, acknowledges and leaves."""
 
 from wirebroker.config.consumer_views import ConsumerGroupSettings
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
@@ -26,25 +26,27 @@ def heartbeat(context: GroupContext, request: wire.Request, client: ClientInfo) 
     if request.member_epoch in (LEAVING, AWAY):
         return _leave(context, request)
     member_id, owned = request.member_id or new_member_id(context.random), _owned(request)
-    draft = _open(context, request)
-    target_assignment.check_room(context, draft.group, member_id, request.instance_id)
+    delta = _new_delta(context, request)
+    target_assignment.check_room(context, delta.group, member_id, request.instance_id)
     if request.member_epoch == JOINING:
-        _claim_instance(draft, member_id, request.instance_id)
+        _replace_static_member(delta, member_id, request.instance_id)
     else:
-        draft.group.identify(member_id, request.instance_id)
-        _check_epoch(draft.group.progress_of(member_id), request.member_epoch, owned)
+        delta.group.identify(member_id, request.instance_id)
+        _check_epoch(delta.group.progress_of(member_id), request.member_epoch, owned)
 
-    before = draft.group.progress_of(member_id)
-    profile = _amended(draft.group.members.get(member_id, MemberMetadata()), request, client)
-    resubscribed = target_assignment.update_member(context, draft, member_id, profile)
-    target_assignment.update_target(context, draft, member_id)
+    before = delta.group.progress_of(member_id)
+    metadata = _updated_metadata(
+        delta.group.members.get(member_id, MemberMetadata()), request, client
+    )
+    resubscribed = target_assignment.update_member(context, delta, member_id, metadata)
+    target_assignment.update_target(context, delta, member_id)
     after = target_assignment.reconcile(
-        draft, context.image, member_id, owned, resubscribed=resubscribed
+        delta, context.image, member_id, owned, resubscribed=resubscribed
     )
 
-    context.outbox.store(*draft.records)
-    if member_id in draft.original.members:
-        member_removal.keep_alive(context, draft.original, member_id)
+    context.outbox.store(*delta.records)
+    if member_id in delta.original.members:
+        member_removal.keep_alive(context, delta.original, member_id)
     elif isinstance(upgraded := context.groups.get(request.group_id), ClassicGroup):
         upgraded.dismiss_waiters()
     settings = context.settings_of(ConsumerGroupSettings, request.group_id)
@@ -53,13 +55,13 @@ def heartbeat(context: GroupContext, request: wire.Request, client: ClientInfo) 
         member_epoch=after.epoch,
         heartbeat_interval_ms=settings.consumer_heartbeat_interval_ms,
     )
-    if _states_everything(request) or (after is not before and after.assigned != before.assigned):
+    if _is_full_request(request) or (after is not before and after.assigned != before.assigned):
         topics = [wire.TopicPartitions(*each) for each in by_topic_id(after.assigned).items()]
         response.assignment = wire.Assignment(topics)
     return response
 
 
-def _open(context: GroupContext, request: wire.Request) -> GroupDelta:
+def _new_delta(context: GroupContext, request: wire.Request) -> GroupDelta:
     group = context.groups.get(request.group_id)
     if request.member_epoch == JOINING and group is None:
         context.capacity.check_groups(len(context.groups) + 1)
@@ -69,25 +71,29 @@ def _open(context: GroupContext, request: wire.Request) -> GroupDelta:
     return GroupDelta(context.find(ConsumerGroup, request.group_id))
 
 
-def _claim_instance(draft: GroupDelta, member_id: str, instance_id: str | None) -> None:
-    group = draft.group
-    if holder := group.holder_of(instance_id):
-        # A classic member has no way to say that it will be back.
-        if group.progress_of(holder).epoch != AWAY and not group.members[holder].classic:
-            message = f"The instance id {instance_id!r} is in use by member {holder!r}."
+def _replace_static_member(delta: GroupDelta, member_id: str, instance_id: str | None) -> None:
+    group = delta.group
+    if old_id := group.holder_of(instance_id):
+        # A classic member cannot leave temporarily, so it can always be replaced.
+        if group.progress_of(old_id).epoch != AWAY and not group.members[old_id].classic:
+            message = f"The instance id {instance_id!r} is in use by member {old_id!r}."
             raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
-        target_assignment.take_over(draft, holder, member_id)
+        target_assignment.take_over(delta, old_id, member_id)
 
 
-def _check_epoch(progress: CurrentAssignment, epoch: int, owned: Owned) -> None:
-    """The previous epoch will do if the reply that raised it was lost, and no harm came of it."""
-    if epoch == progress.epoch:
+def _check_epoch(current: CurrentAssignment, epoch: int, owned: Owned) -> None:
+    """Fence a wrong member epoch.
+
+    The previous epoch is accepted if the response that bumped it was lost and the member owns only
+    partitions that are still assigned to it.
+    """
+    if epoch == current.epoch:
         return
-    missed_reply = epoch == progress.previous_epoch and epoch < progress.epoch
-    if not (missed_reply and owned is not None and owned <= progress.assigned.keys()):
+    missed_reply = epoch == current.previous_epoch and epoch < current.epoch
+    if not (missed_reply and owned is not None and owned <= current.assigned.keys()):
         message = (
-            f"The member's epoch is {progress.epoch}, not {epoch}. "
-            "It must give up its partitions and join again."
+            f"The member's epoch is {current.epoch}, not {epoch}. "
+            "It must release its partitions and rejoin."
         )
         raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
 
@@ -98,8 +104,10 @@ def _owned(request: wire.Request) -> Owned:
     return {(t.topic_id, index) for t in request.topic_partitions for index in t.partitions}
 
 
-def _amended(old: MemberMetadata, request: wire.Request, client: ClientInfo) -> MemberMetadata:
-    """What a request leaves out stays as it was."""
+def _updated_metadata(
+    old: MemberMetadata, request: wire.Request, client: ClientInfo
+) -> MemberMetadata:
+    """Fields that the request omits keep their old values."""
     names, pattern = request.subscribed_topic_names, request.subscribed_topic_regex
     timeout_ms = request.rebalance_timeout_ms
     if pattern and pattern != old.subscription.pattern:
@@ -117,8 +125,8 @@ def _amended(old: MemberMetadata, request: wire.Request, client: ClientInfo) -> 
     )
 
 
-def _states_everything(request: wire.Request) -> bool:
-    """As a member does when it joins, and after any error: it may have missed an assignment."""
+def _is_full_request(request: wire.Request) -> bool:
+    """A member sends every field on joining and after an error, so may lack its assignment."""
     return (
         request.rebalance_timeout_ms != NO_TIMEOUT
         and request.topic_partitions is not None
@@ -132,11 +140,9 @@ def _leave(context: GroupContext, request: wire.Request) -> wire.Response:
     if request.member_epoch == LEAVING:
         member_removal.remove(context, group, [member_id])
     else:
-        # Its partitions are kept for it until its session ends. It will begin again from epoch 0.
-        progress, draft = group.progress_of(member_id), GroupDelta(group)
-        kept = dict.fromkeys(progress.assigned, JOINING)
-        draft.set_progress(
-            member_id, progress._replace(epoch=AWAY, assigned=kept, revoking=NOTHING)
-        )
-        context.outbox.store(*draft.records)
+        # A static member keeps its partitions until its session timeout, and rejoins at epoch 0.
+        current, delta = group.progress_of(member_id), GroupDelta(group)
+        kept = dict.fromkeys(current.assigned, JOINING)
+        delta.set_progress(member_id, current._replace(epoch=AWAY, assigned=kept, revoking=NOTHING))
+        context.outbox.store(*delta.records)
     return wire.Response(member_id=member_id, member_epoch=request.member_epoch)

@@ -1,4 +1,4 @@
-"""All of a shard's consumer groups. Their timers and their bounds follow from their records."""
+"""Manages a shard's consumer groups. Timers and capacity accounting follow record replay."""
 
 from collections.abc import Callable, Mapping
 from typing import ClassVar
@@ -24,11 +24,16 @@ class ConsumerGroupManager:
         self._image = context.image
 
     def heartbeat(
-        self, request: wire.Request, client: ClientInfo, sees: Callable[[str], bool] | None = None
+        self,
+        request: wire.Request,
+        client: ClientInfo,
+        can_describe: Callable[[str], bool] | None = None,
     ) -> CoordinatorResult[wire.Response]:
-        """Under ACLs, `sees` says which topics the client may describe."""
-        if sees and isinstance(group := self._context.groups.get(request.group_id), ConsumerGroup):
-            self._patterns.offer_viewer(group, TopicAuthorization(request.member_id, sees))
+        """With ACLs enabled, `can_describe` tells which topics the client may describe."""
+        if can_describe and isinstance(
+            group := self._context.groups.get(request.group_id), ConsumerGroup
+        ):
+            self._patterns.offer_viewer(group, TopicAuthorization(request.member_id, can_describe))
         return self._context.outbox.decide(heartbeat.heartbeat(self._context, request, client))
 
     def find(self, group_id: str) -> ConsumerGroup:
@@ -41,8 +46,8 @@ class ConsumerGroupManager:
         group = groups.get(key.group_id)
         if not isinstance(group, ConsumerGroup):
             if value is None:
-                return  # A tombstone can outlive what it deletes.
-            if isinstance(group, ClassicGroup):  # Offsets that came earlier in the log made it.
+                return  # Compaction can leave a tombstone without the record that it deletes.
+            if isinstance(group, ClassicGroup):  # Created by replaying earlier offset commits.
                 group.dissolve()
             group = groups[key.group_id] = ConsumerGroup(key.group_id)
         before = (
@@ -57,20 +62,20 @@ class ConsumerGroupManager:
         capacity.member_bytes += group.size_bytes
         capacity.assigned += group.partition_entries
         if not self._context.is_loading:
-            self._follow(group, key, before.subscription.pattern if before else "")
+            self._update_soft_state(group, key, before.subscription.pattern if before else "")
 
-    def _follow(self, group: ConsumerGroup, key: records.Key, old_pattern: str) -> None:
-        """Brings soft state into line with a record that has just been written."""
+    def _update_soft_state(self, group: ConsumerGroup, key: records.Key, old_pattern: str) -> None:
+        """Update timers and pattern resolution for a record that was just written."""
         if isinstance(key, records.CurrentAssignmentKey) and key.member_id in group.members:
             member_removal.watch_revocation(self._context, group, key.member_id)
         elif isinstance(key, records.MemberMetadataKey):
             member_removal.release_duties(self._context, group, key.member_id)
-            profile = group.members.get(key.member_id)
+            metadata = group.members.get(key.member_id)
             if old_pattern and old_pattern not in group.patterns:
                 self._patterns.forget((group.id, old_pattern))
-            if profile:
+            if metadata:
                 member_removal.keep_alive(self._context, group, key.member_id)
-                if (pattern := profile.subscription.pattern) not in ("", old_pattern):
+                if (pattern := metadata.subscription.pattern) not in ("", old_pattern):
                     self._patterns.request((group.id, pattern))
 
     def resume(self) -> None:
@@ -80,7 +85,7 @@ class ConsumerGroupManager:
                 member_removal.watch_revocation(self._context, group, member_id)
 
     def observe(self) -> None:
-        """Patterns follow at once. Other changes are noticed by a group's next heartbeat."""
+        """Resolve patterns again. A group's next heartbeat detects other metadata changes."""
         old, new = self._image, self._context.image
         self._image = new
         if new.rows(Table.ACLS) is not old.rows(Table.ACLS):

@@ -1,4 +1,4 @@
-"""Members go: because they say so, or because they have missed a deadline."""
+"""Removes consumer group members that leave, or that miss a session or rebalance timeout."""
 
 from collections.abc import Callable, Collection
 
@@ -16,17 +16,17 @@ def remove(
     member_ids: Collection[str],
     undo: Callable[[], None] | None = None,
 ) -> None:
-    draft = GroupDelta(group)
+    delta = GroupDelta(group)
     for member_id in member_ids:
-        draft.remove_member(member_id)
-    if conversion.is_due_for_downgrade(context, draft.group):
-        conversion.downgrade(context, draft, is_settled=False, undo=undo)
+        delta.remove_member(member_id)
+    if conversion.is_due_for_downgrade(context, delta.group):
+        conversion.downgrade(context, delta, is_stable=False, undo=undo)
         return
-    draft.remove_unused_patterns()
-    target_assignment.begin_epoch(draft, context.image)
-    if not draft.group.members:
-        draft.set_target_epoch(draft.group.epoch)
-    context.outbox.store(*draft.records, undo=undo)
+    delta.remove_unused_patterns()
+    target_assignment.begin_epoch(delta, context.image)
+    if not delta.group.members:
+        delta.set_target_epoch(delta.group.epoch)
+    context.outbox.store(*delta.records, undo=undo)
 
 
 class ConsumerMemberTimeout(MemberTimeout):
@@ -39,8 +39,8 @@ class ConsumerMemberTimeout(MemberTimeout):
 
 
 def keep_alive(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
-    if terms := group.members[member_id].classic:
-        session_ms = terms.session_timeout_ms
+    if parameters := group.members[member_id].classic:
+        session_ms = parameters.session_timeout_ms
     else:
         session_ms = context.settings_of(
             ConsumerGroupSettings, group.id
@@ -49,21 +49,24 @@ def keep_alive(context: GroupContext, group: ConsumerGroup, member_id: str) -> N
 
 
 def watch_revocation(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
-    """A classic member's time runs from when a heartbeat has told it to join again."""
-    deadline, profile = (
+    """Run the rebalance timeout while the member has partitions to revoke.
+
+    A classic member's timeout starts instead when a heartbeat tells it to rejoin.
+    """
+    timeout, metadata = (
         ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.REVOKE),
         group.members[member_id],
     )
-    if group.progress_of(member_id).revoking and not profile.classic:
-        deadline.set(profile.rebalance_timeout_ms)
+    if group.progress_of(member_id).revoking and not metadata.classic:
+        timeout.set(metadata.rebalance_timeout_ms)
     else:
-        deadline.cancel()
+        timeout.cancel()
 
 
 def release_duties(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
-    """Those that no longer apply, since it has gone or has changed its protocol."""
-    profile, duties = group.members.get(member_id), list(TimeoutKind)
-    if profile:
-        duties = [TimeoutKind.REVOKE] if profile.classic else [TimeoutKind.JOIN, TimeoutKind.SYNC]
-    for duty in duties:
-        ConsumerMemberTimeout(context, group.id, member_id, duty).cancel()
+    """Cancel the timeouts that no longer apply, because the member left or changed protocol."""
+    metadata, kinds = group.members.get(member_id), list(TimeoutKind)
+    if metadata:
+        kinds = [TimeoutKind.REVOKE] if metadata.classic else [TimeoutKind.JOIN, TimeoutKind.SYNC]
+    for kind in kinds:
+        ConsumerMemberTimeout(context, group.id, member_id, kind).cancel()

@@ -1,4 +1,4 @@
-"""What a consumer group knows of one member: what it asks for, and how far it has got."""
+"""A consumer group member: its metadata, its subscription and its current assignment."""
 
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Mapping
@@ -13,9 +13,8 @@ from wirebroker.protocol.topics import TopicIdPartition
 
 NAME_OVERHEAD_BYTES = 96
 
-PartitionEpochs = Mapping[
-    TopicIdPartition, int
-]  # Each with the epoch in which the member was given it.
+# The member epoch in which each partition was assigned.
+PartitionEpochs = Mapping[TopicIdPartition, int]
 NOTHING: PartitionEpochs = MappingProxyType({})
 
 
@@ -29,7 +28,7 @@ class Subscription(NamedTuple):
 
 
 class MemberMetadata(NamedTuple):
-    """What a member has said of itself. A heartbeat names only what has changed."""
+    """What a member has reported about itself. A heartbeat carries only the changed fields."""
 
     client: ClientInfo = ClientInfo("", "")
     instance_id: str | None = None
@@ -37,25 +36,25 @@ class MemberMetadata(NamedTuple):
     subscription: Subscription = Subscription()
     assignor: str | None = None
     rebalance_timeout_ms: int = NO_TIMEOUT
-    classic: JoinParameters | None = None  # If it speaks JoinGroup and SyncGroup.
+    classic: JoinParameters | None = None  # Set if it uses the classic protocol.
 
     def size_bytes(self, member_id: str) -> int:
-        """Members share a subscription's objects, but a description repeats its text for each."""
-        seat = seat_bytes(member_id, self.instance_id, self.rack_id, self.client.id)
+        """Counts subscription text per member: it is shared, but a describe response repeats it."""
+        fixed = seat_bytes(member_id, self.instance_id, self.rack_id, self.client.id)
         text = len(self.subscription.pattern) + sum(len(n) + 1 for n in self.subscription.names)
-        return seat + text + (self.classic.size_bytes if self.classic else 0)
+        return fixed + text + (self.classic.size_bytes if self.classic else 0)
 
 
 class MemberState(IntEnum):
-    """By the numbers that are stored."""
+    """The values are stored in the log."""
 
     STABLE = 0
-    REVOKING = 1  # It stays in its epoch until it confirms that it has let some partitions go.
-    WAITING = 2  # For partitions that others have yet to let go.
+    REVOKING = 1  # It keeps its epoch until it acknowledges the revocation.
+    WAITING = 2  # Waiting for other members to revoke partitions.
 
 
 class CurrentAssignment(NamedTuple):
-    """A member's way towards its target."""
+    """A member's current assignment, which reconciliation moves towards its target assignment."""
 
     epoch: int = JOINING
     previous_epoch: int = -1
@@ -65,7 +64,7 @@ class CurrentAssignment(NamedTuple):
 
     @property
     def held(self) -> list[TopicIdPartition]:
-        """Nobody else may be given these."""
+        """The partitions that cannot be assigned to another member yet."""
         return [*self.assigned, *self.revoking]
 
     def has_reached(self, target_epoch: int) -> bool:

@@ -1,7 +1,8 @@
-"""One member's next step towards its target, such that no partition ever has two holders.
+"""Reconciliation: moves a member's current assignment one step towards its target assignment.
 
-First it gives up what is no longer meant for it. Once it has confirmed that, it enters the
-target's epoch, and takes each new partition as soon as nobody else holds it.
+No partition ever has two owners. The member first revokes the partitions that are not in its
+target. Once it acknowledges that, it moves to the assignment epoch, and gets each new partition as
+soon as no other member holds it. This is Kafka's CurrentAssignmentBuilder.
 """
 
 from collections.abc import Callable, Container, Set
@@ -13,45 +14,42 @@ from wirebroker.coordinator.groups.consumer.members import (
 )
 from wirebroker.protocol.topics import TopicIdPartition
 
-Owned = (
-    Set[TopicIdPartition] | None
-)  # What a member says it is using. None: the same as it last said.
+# The partitions that a member reports owning. None means unchanged since its last report.
+Owned = Set[TopicIdPartition] | None
 
 
 def advance(
-    progress: CurrentAssignment,
+    current: CurrentAssignment,
     target_epoch: int,
     target: Set[TopicIdPartition],
     held: Container[TopicIdPartition],
     owned: Owned,
 ) -> CurrentAssignment:
-    """For a member that has nothing left to revoke. `held` is what any member holds."""
-    kept, surplus = _split(progress.assigned, target.__contains__)
-    if may_own(owned, surplus):
+    """For a member with no revocation pending. `held` is the partitions of all members."""
+    kept, to_revoke = _split(current.assigned, target.__contains__)
+    if may_own(owned, to_revoke):
         return CurrentAssignment(
-            progress.epoch, progress.epoch, MemberState.REVOKING, kept, surplus
+            current.epoch, current.epoch, MemberState.REVOKING, kept, to_revoke
         )
     missing = [each for each in target if each not in kept]
-    free = [each for each in missing if each not in held or each in progress.revoking]
-    phase = MemberState.STABLE if len(free) == len(missing) else MemberState.WAITING
+    free = [each for each in missing if each not in held or each in current.revoking]
+    state = MemberState.STABLE if len(free) == len(missing) else MemberState.WAITING
     return CurrentAssignment(
-        target_epoch, progress.epoch, phase, kept | dict.fromkeys(free, target_epoch)
+        target_epoch, current.epoch, state, kept | dict.fromkeys(free, target_epoch)
     )
 
 
 def narrow(
-    progress: CurrentAssignment, is_wanted: Callable[[TopicIdPartition], bool], owned: Owned
+    current: CurrentAssignment, is_subscribed: Callable[[TopicIdPartition], bool], owned: Owned
 ) -> CurrentAssignment:
-    """A member loses the topics that it has dropped at once, without waiting for a new target."""
-    kept, dropped = _split(progress.assigned, is_wanted)
+    """Revoke unsubscribed topics immediately, without waiting for a new target assignment."""
+    kept, dropped = _split(current.assigned, is_subscribed)
     if not dropped:
-        return progress
-    revoking = {**progress.revoking, **dropped}
+        return current
+    revoking = {**current.revoking, **dropped}
     if may_own(owned, revoking):
-        return CurrentAssignment(
-            progress.epoch, progress.epoch, MemberState.REVOKING, kept, revoking
-        )
-    return progress._replace(previous_epoch=progress.epoch, assigned=kept)
+        return CurrentAssignment(current.epoch, current.epoch, MemberState.REVOKING, kept, revoking)
+    return current._replace(previous_epoch=current.epoch, assigned=kept)
 
 
 def may_own(owned: Owned, partitions: PartitionEpochs) -> bool:
@@ -59,7 +57,7 @@ def may_own(owned: Owned, partitions: PartitionEpochs) -> bool:
 
 
 def _split(
-    holdings: PartitionEpochs, stays: Callable[[TopicIdPartition], bool]
+    partition_epochs: PartitionEpochs, stays: Callable[[TopicIdPartition], bool]
 ) -> tuple[dict[TopicIdPartition, int], dict[TopicIdPartition, int]]:
-    kept = {each: epoch for each, epoch in holdings.items() if stays(each)}
-    return kept, {each: epoch for each, epoch in holdings.items() if each not in kept}
+    kept = {each: epoch for each, epoch in partition_epochs.items() if stays(each)}
+    return kept, {each: epoch for each, epoch in partition_epochs.items() if each not in kept}

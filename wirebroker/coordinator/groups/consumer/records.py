@@ -1,4 +1,4 @@
-"""A consumer group in the log: two records for the group, three per member, one per pattern."""
+"""A consumer group's records: two for the group, three per member, and one per pattern."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
@@ -43,33 +43,35 @@ VALUE_CLASSES: Final[Mapping[type[Message], type[Message]]] = {
 
 
 def member_tombstones(group_id: str, member_id: str) -> list[CoordinatorRecord]:
-    """In the order that Kafka needs, should it ever load this log."""
+    """In the order that Kafka requires, in case it loads this log."""
     keys = (CurrentAssignmentKey, TargetKey, MemberMetadataKey)
     return [CoordinatorRecord(key(group_id, member_id), None) for key in keys]
 
 
-def stored_profile(profile: MemberMetadata) -> MemberMetadataValue:
+def stored_profile(metadata: MemberMetadata) -> MemberMetadataValue:
     classic = None
-    if terms := profile.classic:
-        protocols = [stored.ClassicProtocol(*each) for each in terms.protocols.items()]
-        classic = stored.ClassicMemberMetadata(terms.session_timeout_ms, protocols)
+    if parameters := metadata.classic:
+        protocols = [stored.ClassicProtocol(*each) for each in parameters.protocols.items()]
+        classic = stored.ClassicMemberMetadata(parameters.session_timeout_ms, protocols)
     return MemberMetadataValue(
-        profile.instance_id,
-        profile.rack_id,
-        *profile.client,
-        subscribed_topic_names=sorted(profile.subscription.names),
-        subscribed_topic_regex=profile.subscription.pattern,
-        rebalance_timeout_ms=profile.rebalance_timeout_ms,
-        server_assignor=profile.assignor,
+        metadata.instance_id,
+        metadata.rack_id,
+        *metadata.client,
+        subscribed_topic_names=sorted(metadata.subscription.names),
+        subscribed_topic_regex=metadata.subscription.pattern,
+        rebalance_timeout_ms=metadata.rebalance_timeout_ms,
+        server_assignor=metadata.assignor,
         classic_member_metadata=classic,
     )
 
 
 def restored_profile(value: MemberMetadataValue) -> MemberMetadata:
-    terms = None
+    parameters = None
     if classic := value.classic_member_metadata:
         protocols = {each.name: each.metadata for each in classic.supported_protocols}
-        terms = JoinParameters(protocols, classic.session_timeout_ms, value.rebalance_timeout_ms)
+        parameters = JoinParameters(
+            protocols, classic.session_timeout_ms, value.rebalance_timeout_ms
+        )
     return MemberMetadata(
         ClientInfo(value.client_id, value.client_host),
         value.instance_id,
@@ -77,7 +79,7 @@ def restored_profile(value: MemberMetadataValue) -> MemberMetadata:
         Subscription(frozenset(value.subscribed_topic_names), value.subscribed_topic_regex or ""),
         value.server_assignor,
         value.rebalance_timeout_ms,
-        terms,
+        parameters,
     )
 
 
@@ -89,13 +91,13 @@ def restored_target(value: TargetValue) -> frozenset[TopicIdPartition]:
     return frozenset((t.topic_id, index) for t in value.topic_partitions for index in t.partitions)
 
 
-def stored_progress(progress: CurrentAssignment) -> CurrentAssignmentValue:
+def stored_progress(current: CurrentAssignment) -> CurrentAssignmentValue:
     return CurrentAssignmentValue(
-        progress.epoch,
-        progress.previous_epoch,
-        progress.phase,
-        _stored_holdings(progress.assigned),
-        _stored_holdings(progress.revoking),
+        current.epoch,
+        current.previous_epoch,
+        current.phase,
+        _stored_epochs(current.assigned),
+        _stored_epochs(current.revoking),
     )
 
 
@@ -104,25 +106,25 @@ def restored_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
         value.member_epoch,
         value.previous_member_epoch,
         MemberState(value.state),
-        _restored_holdings(value.assigned_partitions, value.member_epoch),
-        _restored_holdings(value.partitions_pending_revocation, value.member_epoch),
+        _read_epochs(value.assigned_partitions, value.member_epoch),
+        _read_epochs(value.partitions_pending_revocation, value.member_epoch),
     )
 
 
-def _stored_holdings(holdings: PartitionEpochs) -> list[stored.TopicPartitions]:
+def _stored_epochs(partition_epochs: PartitionEpochs) -> list[stored.TopicPartitions]:
     return [
-        stored.TopicPartitions(topic_id, indexes, [holdings[topic_id, index] for index in indexes])
-        for topic_id, indexes in by_topic_id(holdings).items()
+        stored.TopicPartitions(
+            topic_id, indexes, [partition_epochs[topic_id, index] for index in indexes]
+        )
+        for topic_id, indexes in by_topic_id(partition_epochs).items()
     ]
 
 
-def _restored_holdings(
-    topics: Sequence[stored.TopicPartitions], member_epoch: int
-) -> PartitionEpochs:
-    holdings = {}
+def _read_epochs(topics: Sequence[stored.TopicPartitions], member_epoch: int) -> PartitionEpochs:
+    partition_epochs = {}
     for topic in topics:
-        # Records from before KIP-1251 have no epoch for each partition.
+        # Records written before KIP-1251 have no per-partition epochs.
         epochs = topic.assignment_epochs or [max(member_epoch, 0)] * len(topic.partitions)
         for index, epoch in zip(topic.partitions, epochs, strict=True):
-            holdings[topic.topic_id, index] = epoch
-    return holdings
+            partition_epochs[topic.topic_id, index] = epoch
+    return partition_epochs

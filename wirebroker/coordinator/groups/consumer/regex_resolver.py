@@ -1,4 +1,4 @@
-"""Finds the topics that subscriptions' regular expressions match, a few names at a time."""
+"""Resolves subscriptions' regular expressions to topics, a few topic names at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _NAMES_PER_SLICE = 128
 _INSTRUCTIONS_PER_SLICE = 20_000
 _RETRY_MS = 10_000
 
-Job = tuple[str, str]  # A group's id, and one of its patterns.
+Job = tuple[str, str]  # A group id and one of the group's patterns.
 
 
 class TopicAuthorization(NamedTuple):
@@ -23,9 +23,9 @@ class TopicAuthorization(NamedTuple):
     sees: Callable[[str], bool]
 
 
-def _pattern_of(group: ConsumerGroup, viewer: TopicAuthorization) -> str:
-    profile = group.members.get(viewer.member_id)
-    return profile.subscription.pattern if profile else ""
+def _pattern_of(group: ConsumerGroup, authorization: TopicAuthorization) -> str:
+    metadata = group.members.get(authorization.member_id)
+    return metadata.subscription.pattern if metadata else ""
 
 
 class Matcher(NamedTuple):
@@ -42,10 +42,10 @@ class RegexResolver:
     def __init__(self, context: GroupContext) -> None:
         self._context = context
         self._queue: dict[Job, None] = {}
-        # The topics that a pattern's stored matches were chosen from. Only others need a test.
+        # The topics already tested against each pattern. Only new ones need testing.
         self._tested: dict[Job, Mapping[str, object]] = {}
-        # Under ACLs, a pattern matches only what one of its subscribers may describe.
-        self._viewers: dict[Job, TopicAuthorization] = {}
+        # With ACLs enabled, a pattern matches only topics that one chosen subscriber may describe.
+        self._authorizations: dict[Job, TopicAuthorization] = {}
         self._postponed: dict[Job, None] = {}
         self._slices: Iterator[None] | None = None
 
@@ -55,20 +55,23 @@ class RegexResolver:
             self._context.call_in(0, self._work)
 
     def forget(self, job: Job) -> None:
-        for jobs in (self._queue, self._tested, self._viewers, self._postponed):
+        for jobs in (self._queue, self._tested, self._authorizations, self._postponed):
             jobs.pop(job, None)
 
-    def offer_viewer(self, group: ConsumerGroup, viewer: TopicAuthorization) -> None:
-        """The first subscriber to be heard from keeps the part for as long as it subscribes."""
-        if pattern := _pattern_of(group, viewer):
+    def offer_viewer(self, group: ConsumerGroup, authorization: TopicAuthorization) -> None:
+        """Use the first subscriber's permissions for as long as it subscribes to the pattern."""
+        if pattern := _pattern_of(group, authorization):
             job = group.id, pattern
-            if job not in self._viewers or _pattern_of(group, self._viewers[job]) != pattern:
-                self._viewers[job] = viewer
+            if (
+                job not in self._authorizations
+                or _pattern_of(group, self._authorizations[job]) != pattern
+            ):
+                self._authorizations[job] = authorization
                 self.request(job)
 
     def look_again(self) -> None:
-        """The ACLs have changed."""
-        for job in self._viewers:
+        """Resolve every pattern again under the new ACLs."""
+        for job in self._authorizations:
             self.request(job)
 
     def _work(self) -> None:
@@ -84,29 +87,29 @@ class RegexResolver:
         if self._slices is not None or self._queue:
             self._context.call_in(0, self._work)
 
-    def _user_of(self, job: Job) -> ConsumerGroup | None:
+    def _group_of(self, job: Job) -> ConsumerGroup | None:
         group = self._context.groups.get(job[0])
         return group if isinstance(group, ConsumerGroup) and job[1] in group.patterns else None
 
     def _resolve(self, job: Job) -> Iterator[None]:
-        pattern, image, group = job[1], self._context.image, self._user_of(job)
-        viewer = self._viewers.get(job)
+        pattern, image, group = job[1], self._context.image, self._group_of(job)
+        authorization = self._authorizations.get(job)
         has_acls = self._context.broker_settings.view(AclSettings).authorizer_class_name
-        if group is None or (has_acls and viewer is None):
+        if group is None or (has_acls and authorization is None):
             return
-        tested = {} if viewer else self._tested.pop(job, {})
+        tested = {} if authorization else self._tested.pop(job, {})
         found = {n for n in group.matches.get(pattern, ()) if n in tested and n in image.topics}
         try:
             matcher = compile_pattern(pattern)
             for count, name in enumerate(sorted(image.topics.keys() - tested.keys()), 1):
-                if matcher.matches(name) and (viewer is None or viewer.sees(name)):
+                if matcher.matches(name) and (authorization is None or authorization.sees(name)):
                     found.add(name)
                 if count % matcher.names_per_slice == 0:
                     yield
-            if group := self._user_of(job):
+            if group := self._group_of(job):
                 self._tested[job] = image.topics
                 self._store(job, group, frozenset(found), image.version)
-        except ApiError:  # The shard is full, and its log says so.
+        except ApiError:  # The shard is at capacity, which has been logged.
             self._postpone(job)
 
     def _store(self, job: Job, group: ConsumerGroup, found: frozenset[str], version: int) -> None:
@@ -115,11 +118,11 @@ class RegexResolver:
             return
         before = group.matches.get(pattern, frozenset())
         context.capacity.check_member_bytes(matches_bytes(found) - matches_bytes(before))
-        draft = GroupDelta(group)
-        draft.set_matches(pattern, found, version, context.clock.wall_ms())
+        delta = GroupDelta(group)
+        delta.set_matches(pattern, found, version, context.clock.wall_ms())
         if found != before:
-            target_assignment.begin_epoch(draft, context.image)
-        context.outbox.store(*draft.records, undo=lambda: self._postpone(job))
+            target_assignment.begin_epoch(delta, context.image)
+        context.outbox.store(*delta.records, undo=lambda: self._postpone(job))
 
     def _postpone(self, job: Job) -> None:
         self._tested.pop(job, None)

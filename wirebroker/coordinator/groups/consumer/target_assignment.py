@@ -1,4 +1,8 @@
-"""The steps from what a member says to what it is assigned, whichever protocol it speaks."""
+"""Computes a consumer group's target assignment, as Kafka's TargetAssignmentBuilder does.
+
+A request from a member of either protocol takes three steps: `update_member` bumps the group epoch,
+`update_target_assignment` runs the assignor, and `reconcile` updates the current assignment.
+"""
 
 from wirebroker.config.consumer_views import ConsumerGroupSettings, ConsumerSettings
 from wirebroker.coordinator.groups.assignment_checks import hash_of, is_too_soon
@@ -34,51 +38,54 @@ def check_room(
     context.capacity.check_group_size(len(group.members) + 1)
 
 
-def take_over(draft: GroupDelta, old_id: str, new_id: str) -> None:
-    """A static member is back under a new id. It keeps its partitions, and nobody rebalances."""
-    group = draft.group
-    profile, target = group.members[old_id], group.target_of(old_id)
-    progress = group.progress_of(old_id)._replace(epoch=JOINING, previous_epoch=JOINING)
-    draft.remove_member(old_id)
-    draft.set_profile(new_id, profile)
-    draft.set_target(new_id, target)
-    draft.set_progress(new_id, progress)
+def take_over(delta: GroupDelta, old_id: str, new_id: str) -> None:
+    """Move a static member to its new member id. It keeps its partitions, with no rebalance."""
+    group = delta.group
+    metadata, target = group.members[old_id], group.target_of(old_id)
+    current = group.progress_of(old_id)._replace(epoch=JOINING, previous_epoch=JOINING)
+    delta.remove_member(old_id)
+    delta.set_profile(new_id, metadata)
+    delta.set_target(new_id, target)
+    delta.set_progress(new_id, current)
 
 
 def update_member(
-    context: GroupContext, draft: GroupDelta, member_id: str, profile: MemberMetadata
+    context: GroupContext, delta: GroupDelta, member_id: str, metadata: MemberMetadata
 ) -> bool:
-    """Begins an epoch if the assignment is now out of date. Says whether it has resubscribed."""
-    group, offered = draft.group, broker_settings(context).assignors
+    """Store the member's metadata, and bump the group epoch if the target assignment is stale.
+
+    Returns whether the subscription changed.
+    """
+    group, offered = delta.group, broker_settings(context).assignors
     known = group.members.get(member_id)
-    old, new = (known or MemberMetadata()).subscription, profile.subscription
+    old, new = (known or MemberMetadata()).subscription, metadata.subscription
     is_outdated = False
-    if known is None or _differ(known, profile):
+    if known is None or _differ(known, metadata):
         assignor = group.assignor(offered)
-        draft.set_profile(member_id, profile)
-        group = draft.group
-        # A pattern that is new to the group counts only once its topics have been looked up.
-        # There may be none, so what the old one matched is given up now.
+        delta.set_profile(member_id, metadata)
+        group = delta.group
+        # A pattern that is new to the group takes effect only once it is resolved. It may match
+        # nothing, so the old pattern's topics are dropped now.
         has_other_matches = old.pattern != new.pattern and (
             new.pattern in ("", *group.matches) or bool(group.matches.get(old.pattern))
         )
         is_outdated = (
             old.names != new.names or has_other_matches or group.assignor(offered) != assignor
         )
-    if draft.records:
-        draft.remove_unused_patterns()
-        group = draft.group
-        context.capacity.check_member_bytes(group.size_bytes - draft.original.size_bytes)
+    if delta.records:
+        delta.remove_unused_patterns()
+        group = delta.group
+        context.capacity.check_member_bytes(group.size_bytes - delta.original.size_bytes)
     if old != new:
         topics = subscribed_topics(group, context.image)
-        context.capacity.check_assigned(_growth(draft, topics))
+        context.capacity.check_assigned(_growth(delta, topics))
     if is_outdated or _have_topics_changed(group, context.image):
-        begin_epoch(draft, context.image)
+        begin_epoch(delta, context.image)
     return old != new
 
 
 def _differ(old: MemberMetadata, new: MemberMetadata) -> bool:
-    """The order of a classic member's protocols is its order of preference."""
+    """Also compares the order of a classic member's protocols, which is its preference."""
     if old.classic and new.classic and list(old.classic.protocols) != list(new.classic.protocols):
         return True
     return old != new
@@ -90,8 +97,8 @@ def _have_topics_changed(group: ConsumerGroup, image: MetadataImage) -> bool:
     return group.checked_image != image.version
 
 
-def begin_epoch(draft: GroupDelta, image: MetadataImage) -> None:
-    draft.set_epoch(draft.group.epoch + 1, hash_topics(draft.group, image))
+def begin_epoch(delta: GroupDelta, image: MetadataImage) -> None:
+    delta.set_epoch(delta.group.epoch + 1, hash_topics(delta.group, image))
 
 
 def subscribed_topics(group: ConsumerGroup, image: MetadataImage) -> list[TopicImage]:
@@ -105,15 +112,18 @@ def hash_topics(group: ConsumerGroup, image: MetadataImage) -> int:
     return hash_of(subscribed_topics(group, image))
 
 
-def _growth(draft: GroupDelta, topics: list[TopicImage]) -> int:
-    """Each partition will be in one target, and be held by one member."""
+def _growth(delta: GroupDelta, topics: list[TopicImage]) -> int:
+    """Each partition will count twice: in a target assignment and in a current assignment."""
     needed = 2 * sum(len(topic.partitions) for topic in topics)
-    return max(needed, draft.group.partition_entries) - draft.original.partition_entries
+    return max(needed, delta.group.partition_entries) - delta.original.partition_entries
 
 
-def update_target(context: GroupContext, draft: GroupDelta, sender_id: str | None = None) -> None:
-    """The sender is the member whose progress may be stored in the same batch."""
-    group, now_ms = draft.group, context.clock.wall_ms()
+def update_target(context: GroupContext, delta: GroupDelta, sender_id: str | None = None) -> None:
+    """Compute a new target assignment if the assignment epoch is behind the group epoch.
+
+    `sender_id` is the member whose current assignment may be written in the same batch.
+    """
+    group, now_ms = delta.group, context.clock.wall_ms()
     if group.target_epoch >= group.epoch or group.size_gate.has_refused(context, group.epoch):
         return
     settings = context.settings_of(ConsumerGroupSettings, group.id)
@@ -121,55 +131,59 @@ def update_target(context: GroupContext, draft: GroupDelta, sender_id: str | Non
         return
     topics = subscribed_topics(group, context.image)
     try:
-        context.capacity.check_assigned(_growth(draft, topics))
+        context.capacity.check_assigned(_growth(delta, topics))
     except ApiError:
-        return  # Its topics have grown. The members go on with what they have.
+        return  # The topics have outgrown the shard's capacity. Members keep their assignments.
     ids = {topic.name: topic.id for topic in topics}
     wanted = {
         subscription: frozenset(ids[name] for name in group.topics_of(subscription) if name in ids)
         for subscription in group.subscribers
     }
-    candidates = [
+    specs = [
         MemberSpec(
             member_id, each.instance_id, wanted[each.subscription], group.target_of(member_id)
         )
         for member_id, each in group.members.items()
     ]
     assign = ASSIGNORS[group.assignor(broker_settings(context).assignors)]
-    shares = assign(candidates, {topic.id: len(topic.partitions) for topic in topics})
-    assignment, holdings = GroupDelta(group), GroupDelta(group)
-    for candidate, share in zip(candidates, shares, strict=True):
-        if group.targets.get(candidate.id) != frozenset(share):
-            assignment.set_target(candidate.id, share)
+    assignments = assign(specs, {topic.id: len(topic.partitions) for topic in topics})
+    assignment, sender_delta = GroupDelta(group), GroupDelta(group)
+    for spec, partitions in zip(specs, assignments, strict=True):
+        if group.targets.get(spec.id) != frozenset(partitions):
+            assignment.set_target(spec.id, partitions)
     assignment.set_target_epoch(group.epoch, now_ms)
     if sender_id is not None:
-        holdings.set_progress(sender_id, group.progress_of(sender_id))
+        sender_delta.set_progress(sender_id, group.progress_of(sender_id))
     if group.size_gate.admits(
-        context, group.epoch, assignment.records, draft.records, holdings.records
+        context, group.epoch, assignment.records, delta.records, sender_delta.records
     ):
-        draft.records += assignment.records
+        delta.records += assignment.records
 
 
-def catch_up(context: GroupContext, draft: GroupDelta) -> None:
-    """Does for a group of classic members what the others' heartbeats would, if it had any."""
-    group = draft.group
+def catch_up(context: GroupContext, delta: GroupDelta) -> None:
+    """Update the group epoch and target assignment of a group that has only classic members.
+
+    In any other group, ConsumerGroupHeartbeat does this.
+    """
+    group = delta.group
     have_topics_changed = _have_topics_changed(group, context.image)
     is_outdated = have_topics_changed or group.target_epoch < group.epoch
-    if is_outdated and all(profile.classic for profile in group.members.values()):
+    if is_outdated and all(metadata.classic for metadata in group.members.values()):
         if have_topics_changed:
-            begin_epoch(draft, context.image)
-        update_target(context, draft)
+            begin_epoch(delta, context.image)
+        update_target(context, delta)
 
 
 def reconcile(
-    draft: GroupDelta,
+    delta: GroupDelta,
     image: MetadataImage,
     member_id: str,
     owned: reconciliation.Owned,
     *,
     resubscribed: bool,
 ) -> CurrentAssignment:
-    group = draft.group
+    """Take one reconciliation step for the member, and return its current assignment."""
+    group = delta.group
     before = group.progress_of(member_id)
     is_revoking = before.phase is MemberState.REVOKING and reconciliation.may_own(
         owned, before.revoking
@@ -179,14 +193,14 @@ def reconcile(
         return before
     topics = group.topics_of(group.members[member_id].subscription)
 
-    def is_wanted(partition: TopicIdPartition) -> bool:
+    def is_subscribed(partition: TopicIdPartition) -> bool:
         return image.topic_names.get(partition[0]) in topics
 
     if stays:
-        after = reconciliation.narrow(before, is_wanted, owned)
+        after = reconciliation.narrow(before, is_subscribed, owned)
     else:
-        target = set(filter(is_wanted, group.target_of(member_id)))
+        target = set(filter(is_subscribed, group.target_of(member_id)))
         after = reconciliation.advance(before, group.target_epoch, target, group.holders, owned)
     if after != before:
-        draft.set_progress(member_id, after)
+        delta.set_progress(member_id, after)
     return after

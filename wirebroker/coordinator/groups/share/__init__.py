@@ -1,1 +1,1 @@
-"""Share groups: their members, and who reads which partitions (KIP-932)."""
+"""Share groups: membership and partition assignment (KIP-932)."""

@@ -1,4 +1,4 @@
-"""The `simple` assignor. Members outnumbering partitions share them, so that none is idle."""
+"""The `simple` assignor. If members outnumber partitions they share them, so that none is idle."""
 
 import heapq
 from collections.abc import Collection, Mapping, Sequence
@@ -7,7 +7,7 @@ from wirebroker.protocol.topics import TopicIdPartition, by_topic
 
 NAME = "simple"
 
-Assignment = Mapping[bytes, Sequence[int]]  # Indexes, in order, by topic id.
+Assignment = Mapping[bytes, Sequence[int]]  # Sorted partition indexes by topic id.
 
 
 def places_in(assignment: Assignment) -> list[TopicIdPartition]:
@@ -18,8 +18,8 @@ def size_of(assignment: Assignment) -> int:
     return sum(map(len, assignment.values()))
 
 
-def assignment_of(places: Collection[TopicIdPartition]) -> Assignment:
-    return by_topic(sorted(set(places)))
+def assignment_of(partition_ids: Collection[TopicIdPartition]) -> Assignment:
+    return by_topic(sorted(set(partition_ids)))
 
 
 def assign(
@@ -27,39 +27,44 @@ def assign(
     subscribers: Mapping[bytes, Sequence[str]],
     before: Mapping[str, Assignment],
 ) -> dict[str, Assignment]:
-    """`before` names every member. Topics that have the same subscribers are dealt out together."""
+    """`before` has every member. Topics with the same subscribers are assigned together."""
     given: dict[str, list[TopicIdPartition]] = {member: [] for member in before}
     pools = by_topic((tuple(subscribers[topic_id]), topic_id) for topic_id in partitions)
     for members, topic_ids in pools.items():
-        places = [(topic_id, index) for topic_id in topic_ids for index in partitions[topic_id]]
-        had = {m: [(t, n) for t in topic_ids for n in before[m].get(t, ())] for m in members}
-        for member, hand in _deal(places, had).items():
-            given[member] += hand
-    return {member: assignment_of(places) for member, places in given.items()}
+        partition_ids = [
+            (topic_id, index) for topic_id in topic_ids for index in partitions[topic_id]
+        ]
+        previous = {m: [(t, n) for t in topic_ids for n in before[m].get(t, ())] for m in members}
+        for member, assigned in _distribute(partition_ids, previous).items():
+            given[member] += assigned
+    return {member: assignment_of(partition_ids) for member, partition_ids in given.items()}
 
 
-def _deal(
-    places: Sequence[TopicIdPartition], had: Mapping[str, Sequence[TopicIdPartition]]
+def _distribute(
+    partition_ids: Sequence[TopicIdPartition], previous: Mapping[str, Sequence[TopicIdPartition]]
 ) -> dict[str, list[TopicIdPartition]]:
-    """Each partition goes to equally many members. A member keeps what it had, up to its share."""
-    sharing = -(-len(had) // len(places))
-    share, spare = divmod(sharing * len(places), len(had))
-    seats = dict.fromkeys(places, sharing)
-    hands: dict[str, list[TopicIdPartition]] = {}
-    for member, former in had.items():
-        hand = hands[member] = [each for each in former if seats.get(each)][: share + bool(spare)]
-        spare -= len(hand) > share
-        for place in hand:
-            seats[place] -= 1
-    lightest = sorted((len(hand), member) for member, hand in hands.items())  # So also a heap.
-    for place, vacant in seats.items():
+    """Give each partition to equally many members. Each keeps its old ones, up to its quota."""
+    members_each = -(-len(previous) // len(partition_ids))
+    quota, extra = divmod(members_each * len(partition_ids), len(previous))
+    slots = dict.fromkeys(partition_ids, members_each)
+    assignments: dict[str, list[TopicIdPartition]] = {}
+    for member, old in previous.items():
+        assigned = assignments[member] = [each for each in old if slots.get(each)][
+            : quota + bool(extra)
+        ]
+        extra -= len(assigned) > quota
+        for partition_id in assigned:
+            slots[partition_id] -= 1
+    # Sorted, so also a heap.
+    least_loaded = sorted((len(assigned), member) for member, assigned in assignments.items())
+    for partition_id, free_slots in slots.items():
         passed = []
-        while vacant:
-            _, member = heapq.heappop(lightest)
+        while free_slots:
+            _, member = heapq.heappop(least_loaded)
             passed.append(member)
-            if sharing == 1 or place not in hands[member]:
-                hands[member].append(place)
-                vacant -= 1
+            if members_each == 1 or partition_id not in assignments[member]:
+                assignments[member].append(partition_id)
+                free_slots -= 1
         for member in passed:
-            heapq.heappush(lightest, (len(hands[member]), member))
-    return hands
+            heapq.heappush(least_loaded, (len(assignments[member]), member))
+    return assignments

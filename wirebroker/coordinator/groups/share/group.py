@@ -1,4 +1,4 @@
-"""A share group and its members. Its progress is with the share coordinators, not in offsets."""
+"""A share group and its members. It commits no offsets: the share coordinator has its state."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -20,11 +20,11 @@ _BYTES_PER_MEMBER, _BYTES_PER_TOPIC = 1024, 64
 
 class ShareGroupState(Enum):
     EMPTY = "Empty"
-    STABLE = "Stable"  # Members need give nothing up, so there is no state in between.
+    STABLE = "Stable"  # Members never revoke partitions, so there is no reconciling state.
 
 
 class MemberMetadata(NamedTuple):
-    """What a member says of itself."""
+    """What a member has reported about itself."""
 
     rack_id: str | None = None
     client_id: str = ""
@@ -43,8 +43,8 @@ class ShareMember:
         self.profile = MemberMetadata()
         self.epoch = JOINING
         self.previous_epoch = -1
-        self.target: Assignment = {}  # As of the group's assignment epoch.
-        self.assigned: Assignment = {}  # What it has been told.
+        self.target: Assignment = {}  # Its target assignment, at the assignment epoch.
+        self.assigned: Assignment = {}  # Its current assignment.
 
     @property
     def partition_entries(self) -> int:
@@ -54,17 +54,17 @@ class ShareMember:
 class ShareGroup:
     TYPE: ClassVar[str] = "share"
     protocol_type = "share"
-    is_vacant = False  # As in Kafka, it stays until it is deleted.
+    is_vacant = False  # As in Kafka, a share group never expires.
 
     def __init__(self, group_id: str) -> None:
         self.id = group_id
         self.members: dict[str, ShareMember] = {}
         self.epoch = self.assignment_epoch = FIRST_EPOCH
-        self.metadata_hash = 0  # Of the subscribed topics, at that epoch.
+        self.metadata_hash = 0  # Of the subscribed topics, at the group epoch.
         self.assigned_ms = NEVER_MS
         self.ledger = StatePartitionMetadata({}, {}, [])
         self.size_gate = AssignmentSizeCheck(group_id)
-        # The version of the image under which a heartbeat last found nothing to do for the group.
+        # The version of the last image under which a heartbeat found the group up to date.
         self.settled_at: int | None = None
 
     @property
@@ -76,7 +76,7 @@ class ShareGroup:
             raise ApiError(ErrorCode.NON_EMPTY_GROUP, "The share group has members.")
 
     def epoch_record(self, metadata_hash: int) -> CoordinatorRecord:
-        """It raises the epoch by one."""
+        """The record that bumps the group epoch."""
         value = stored.ShareGroupMetadataValue(self.epoch + 1, metadata_hash)
         return CoordinatorRecord(stored.ShareGroupMetadataKey(self.id), value)
 
@@ -119,7 +119,7 @@ class ShareGroup:
         raise self._has_no_offsets()
 
     def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
-        """Anyone may ask, and finds none: a lag monitor fetches the offsets of every group."""
+        """Allowed, and finds no offsets: lag monitors fetch the offsets of every group."""
 
     def check_offsets_deletable(self) -> None:
         raise self._has_no_offsets()

@@ -1,4 +1,4 @@
-"""A heartbeat brings three things up to date in turn: the group's epoch, its target, the member."""
+"""ShareGroupHeartbeat: updates the group epoch, the target assignment, then the current one."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,18 +13,18 @@ from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_records as stored
 from wirebroker.protocol.topics import TopicIdPartition, by_topic
 
-_STABLE = 0  # Kafka's number for the only state that a member of a share group has.
-_BY_STRATEGY = -1  # As a start offset, it leaves the choice to share.auto.offset.reset.
+_STABLE = 0  # Kafka's MemberState.STABLE, the only state of a share group member.
+_UNINITIALIZED_OFFSET = -1  # A start offset that leaves the choice to share.auto.offset.reset.
 
 
 class TopicSubscribers:
     """The subscribed topics that exist, each with its subscribers."""
 
-    def __init__(self, profiles: Mapping[str, MemberMetadata], image: MetadataImage) -> None:
+    def __init__(self, metadata_by_id: Mapping[str, MemberMetadata], image: MetadataImage) -> None:
         self.subscribers = by_topic(
             (image.topics[name].id, member_id)
-            for member_id, profile in profiles.items()
-            for name in profile.topics
+            for member_id, metadata in metadata_by_id.items()
+            for name in metadata.topics
             if name in image.topics
         )
         self._topics: Sequence[TopicImage] = [
@@ -40,13 +40,13 @@ class TopicSubscribers:
         return {topic.id: ready[topic.id] for topic in self._topics if ready.get(topic.id)}
 
     def uninitialized(self, group: ShareGroup) -> dict[TopicIdPartition, int]:
-        """With their start offsets. One that is added to a topic in use is read from its start."""
+        """Start offsets of partitions with no state. One added to a topic in use starts at 0."""
         starts = {}
         for topic in self._topics:
             ready = set(group.ledger.initialized.get(topic.id, ()))
             for index in range(len(topic.partitions)):
                 if index not in ready:
-                    starts[topic.id, index] = 0 if ready else _BY_STRATEGY
+                    starts[topic.id, index] = 0 if ready else _UNINITIALIZED_OFFSET
         return starts
 
 
@@ -58,31 +58,33 @@ class HeartbeatChanges(NamedTuple):
     records: Sequence[CoordinatorRecord]
     member_epoch: int
     assigned: Assignment
-    needs_state: bool  # Some subscribed partition has yet to be initialized.
+    needs_state: bool  # A subscribed partition has no share state yet.
 
 
 def beat(
     context: GroupContext,
     group: ShareGroup,
     member: ShareMember,
-    profile: MemberMetadata,
+    metadata: MemberMetadata,
     interval_ms: int,
 ) -> HeartbeatChanges:
-    """The group and the member may both be new, and then only the records make them."""
+    """The group and the member may be new, in which case replaying the records creates them."""
     image, now_ms = context.image, context.clock.wall_ms()
-    is_known = profile == member.profile
+    is_known = metadata == member.profile
     if is_known and group.settled_at == image.version and member.epoch == group.epoch:
         return HeartbeatChanges((), member.epoch, member.assigned, needs_state=False)
     records = []
     if not is_known:
         key = stored.ShareGroupMemberMetadataKey(group.id, member.id)
-        records.append(CoordinatorRecord(key, stored.ShareGroupMemberMetadataValue(*profile)))
+        records.append(CoordinatorRecord(key, stored.ShareGroupMemberMetadataValue(*metadata)))
     members = group.members | {member.id: member}
-    subscriptions = TopicSubscribers(profiles_in(group) | {member.id: profile}, image)
+    subscriptions = TopicSubscribers(profiles_in(group) | {member.id: metadata}, image)
     assignable, epoch = subscriptions.assignable(group), group.epoch
-    in_target = {place for each in members.values() for place in places_in(each.target)}
+    in_target = {
+        partition_id for each in members.values() for partition_id in places_in(each.target)
+    }
     if (
-        profile.topics != member.profile.topics
+        metadata.topics != member.profile.topics
         or subscriptions.hash != group.metadata_hash
         or (group.assignment_epoch == epoch and not in_target.issuperset(places_in(assignable)))
     ):
@@ -90,7 +92,7 @@ def beat(
         epoch += 1
 
     target, target_epoch = member.target, group.assignment_epoch
-    # The interval spares a busy group. One that has nothing assigned yet is not kept waiting.
+    # The assignment interval limits work in a busy group. It does not delay a first assignment.
     is_due = not is_too_soon(group.assigned_ms, now_ms, interval_ms)
     if (
         target_epoch < epoch
@@ -102,7 +104,7 @@ def beat(
         changed = (m for m in members if targets[m] != before[m] or m not in group.members)
         changes = [_target_record(group, each, targets[each]) for each in changed]
         changes.append(_target_epoch_record(group, epoch, now_ms))
-        if _has_room(context, group, targets) and group.size_gate.admits(
+        if _has_capacity(context, group, targets) and group.size_gate.admits(
             context, epoch, changes, records
         ):
             records += changes
@@ -118,13 +120,15 @@ def beat(
     return HeartbeatChanges(records, target_epoch, assigned, needs_state)
 
 
-def _has_room(context: GroupContext, group: ShareGroup, targets: Mapping[str, Assignment]) -> bool:
-    """Each partition will be in a member's target, and in its hands."""
+def _has_capacity(
+    context: GroupContext, group: ShareGroup, targets: Mapping[str, Assignment]
+) -> bool:
+    """Each partition will count twice: in a target assignment and in a current assignment."""
     present = sum(member.partition_entries for member in group.members.values())
     try:
         context.capacity.check_assigned(2 * sum(map(size_of, targets.values())) - present)
     except ApiError:
-        return False  # The members go on with what they have, and the log says why.
+        return False  # Members keep their assignments. The cause has been logged.
     return True
 
 

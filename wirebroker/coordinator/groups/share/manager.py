@@ -1,4 +1,4 @@
-"""All of a shard's share groups."""
+"""Manages a shard's share groups."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -42,7 +42,7 @@ class ShareHeartbeatResult(NamedTuple):
     needs_state: bool = False
 
 
-class _Session(MemberTimeout):
+class _SessionTimeout(MemberTimeout):
     def evict(self, undo: Callable[[], None]) -> bool:
         context, group = self.context, self.context.groups.get(self.group_id)
         if not (isinstance(group, ShareGroup) and self.member_id in group.members):
@@ -67,7 +67,7 @@ class ShareGroupManager:
     def __init__(self, context: GroupContext) -> None:
         self._context = context
         self._groups: dict[str, ShareGroup] = {}
-        self._unswept: list[str] = []
+        self._groups_to_clean: list[str] = []
 
     def heartbeat(
         self, request: wire.Request, client_id: str, host: str
@@ -83,28 +83,28 @@ class ShareGroupManager:
                 ShareHeartbeatResult(wire.Response(member_id=member_id, member_epoch=epoch)),
                 records,
             )
-        member = self._admit(group, member_id, epoch)
+        member = self._validate_member(group, member_id, epoch)
         topics, before = request.subscribed_topic_names, member.profile
-        profile = MemberMetadata(
+        metadata = MemberMetadata(
             request.rack_id or before.rack_id,
             client_id,
             host,
             before.topics if topics is None else sorted(set(topics)),
         )
-        if profile != before:
+        if metadata != before:
             held_bytes = before.weight_bytes if member_id in group.members else 0
-            context.capacity.check_member_bytes(profile.weight_bytes - held_bytes)
+            context.capacity.check_member_bytes(metadata.weight_bytes - held_bytes)
         settings = context.settings_of(ShareMembershipSettings, group.id)
         interval_ms = settings.share_assignment_interval_ms
-        outcome = heartbeat.beat(context, group, member, profile, interval_ms)
+        outcome = heartbeat.beat(context, group, member, metadata, interval_ms)
         if member_id in group.members:
-            self._session(group, member).set(settings.share_session_timeout_ms)
+            self._session_timeout(group, member).set(settings.share_session_timeout_ms)
         response = wire.Response(
             member_id=member_id,
             member_epoch=outcome.member_epoch,
             heartbeat_interval_ms=settings.share_heartbeat_interval_ms,
         )
-        # A member that is behind has lost a reply, and with it the assignment.
+        # A member with an old epoch missed a response, and so its assignment.
         if topics is not None or outcome.assigned != member.assigned or epoch != member.epoch:
             assigned = [wire.TopicPartitions(*each) for each in outcome.assigned.items()]
             response.assignment = wire.Assignment(assigned)
@@ -112,25 +112,25 @@ class ShareGroupManager:
             ShareHeartbeatResult(response, outcome.needs_state), outcome.records
         )
 
-    def _admit(self, group: ShareGroup, member_id: str, epoch: int) -> ShareMember:
-        most = self._context.broker_settings.view(ShareSettings).group_share_max_size
-        if member_id not in group.members and len(group.members) >= most:
-            message = f"The share group has group.share.max.size ({most}) members."
+    def _validate_member(self, group: ShareGroup, member_id: str, epoch: int) -> ShareMember:
+        max_size = self._context.broker_settings.view(ShareSettings).group_share_max_size
+        if member_id not in group.members and len(group.members) >= max_size:
+            message = f"The share group has group.share.max.size ({max_size}) members."
             raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, message)
         if epoch == JOINING:
             return group.members.get(member_id) or ShareMember(member_id)
         member = _member_of(group, member_id)
         if epoch not in (member.epoch, member.previous_epoch):
-            message = f"The member is at epoch {member.epoch}, not {epoch}. It must join again."
+            message = f"The member is at epoch {member.epoch}, not {epoch}. It must rejoin."
             raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
         return member
 
-    def _session(self, group: ShareGroup, member: ShareMember) -> _Session:
-        return _Session(self._context, group.id, member.id, TimeoutKind.HEARTBEAT)
+    def _session_timeout(self, group: ShareGroup, member: ShareMember) -> _SessionTimeout:
+        return _SessionTimeout(self._context, group.id, member.id, TimeoutKind.HEARTBEAT)
 
     def _start_session(self, group: ShareGroup, member: ShareMember) -> None:
         settings = self._context.settings_of(ShareMembershipSettings, group.id)
-        self._session(group, member).set(settings.share_session_timeout_ms)
+        self._session_timeout(group, member).set(settings.share_session_timeout_ms)
 
     def _get(self, group_id: str) -> ShareGroup:
         return self._context.find(ShareGroup, group_id)
@@ -157,54 +157,66 @@ class ShareGroupManager:
             heartbeat.profiles_in(group), self._context.image
         )
         offsets = subscriptions.uninitialized(group)
-        records = self._noting(group, group.ledger.beginning(offsets))
+        records = self._state_partition_records(group, group.ledger.beginning(offsets))
         return CoordinatorResult(InitializationPlan(group.epoch, offsets), records)
 
     def plan_reset(
         self, group_id: str, offsets: Mapping[TopicIdPartition, int]
     ) -> CoordinatorResult[InitializationPlan]:
-        """The group's epoch is the state epoch, so it is raised to fence any state from before."""
+        """Bumps the group epoch, which is the state epoch, to fence writes of the old state."""
         group = self._existing_or_new(group_id)
         group.check_empty()
-        records = self._noting(group, group.ledger.beginning(offsets))
+        records = self._state_partition_records(group, group.ledger.beginning(offsets))
         if group.ledger.topic_ids.keys().isdisjoint(topic_id for topic_id, _ in offsets):
             return CoordinatorResult(InitializationPlan(group.epoch, offsets), records)
         records.append(group.epoch_record(group.metadata_hash))
         return CoordinatorResult(InitializationPlan(group.epoch + 1, offsets), records)
 
     def note_initialized(
-        self, group_id: str, places: Collection[TopicIdPartition], *, is_fenced: bool
+        self, group_id: str, partition_ids: Collection[TopicIdPartition], *, is_fenced: bool
     ) -> CoordinatorResult[None]:
         group = self._get(group_id)
-        records = self._noting(group, group.ledger.having_initialized(places))
-        if is_fenced:  # By what an earlier group of this name left behind. In time we pass it.
+        records = self._state_partition_records(
+            group, group.ledger.having_initialized(partition_ids)
+        )
+        if is_fenced:  # By state left by a deleted group with this id. Bumps will pass its epoch.
             records.append(group.epoch_record(group.metadata_hash))
         return CoordinatorResult(None, records)
 
     def plan_deletion(
         self, group_id: str, topic_ids: Collection[bytes] | None
     ) -> CoordinatorResult[list[TopicIdPartition]]:
-        """Of those topics, or of all."""
+        """Mark those topics, or all if None, as being deleted. Returns their partitions."""
         group, image = self._get(group_id), self._context.image
         group.check_empty()
         known = group.ledger.topic_ids
-        doomed = dict.fromkeys(t for t in (known if topic_ids is None else topic_ids) if t in known)
-        topics = [image.topics[image.topic_names[t]] for t in doomed if t in image.topic_names]
-        places = [(topic.id, index) for topic in topics for index in range(len(topic.partitions))]
-        ledger = group.ledger.dooming(doomed)
-        return CoordinatorResult(places, [ledger.record(group_id, image)] if doomed else ())
+        to_delete = dict.fromkeys(
+            t for t in (known if topic_ids is None else topic_ids) if t in known
+        )
+        topics = [image.topics[image.topic_names[t]] for t in to_delete if t in image.topic_names]
+        partition_ids = [
+            (topic.id, index) for topic in topics for index in range(len(topic.partitions))
+        ]
+        state_partitions = group.ledger.dooming(to_delete)
+        return CoordinatorResult(
+            partition_ids, [state_partitions.record(group_id, image)] if to_delete else ()
+        )
 
     def note_deleted(self, group_id: str, topic_ids: Collection[bytes]) -> CoordinatorResult[None]:
         group = self._get(group_id)
         done = set(topic_ids).intersection(group.ledger.deleting)
-        return CoordinatorResult(None, self._noting(group, group.ledger.without(done)))
+        return CoordinatorResult(
+            None, self._state_partition_records(group, group.ledger.without(done))
+        )
 
-    def _noting(self, group: ShareGroup, ledger: StatePartitionMetadata) -> list[CoordinatorRecord]:
-        if ledger == group.ledger:
+    def _state_partition_records(
+        self, group: ShareGroup, state_partitions: StatePartitionMetadata
+    ) -> list[CoordinatorRecord]:
+        if state_partitions == group.ledger:
             return []
-        growth = ledger.partition_entries - group.ledger.partition_entries
+        growth = state_partitions.partition_entries - group.ledger.partition_entries
         self._context.capacity.check_assigned(growth)
-        return [ledger.record(group.id, self._context.image)]
+        return [state_partitions.record(group.id, self._context.image)]
 
     def replay(self, record: CoordinatorRecord) -> None:
         key, value, _ = record
@@ -227,13 +239,14 @@ class ShareGroupManager:
             before, group.ledger = group.ledger, StatePartitionMetadata.of(value)
             growth = group.ledger.partition_entries - before.partition_entries
             self._context.capacity.assigned += growth
-        elif isinstance(key, stored.ShareGroupMetadataKey):  # The last of a group's tombstones.
+        elif isinstance(key, stored.ShareGroupMetadataKey):  # The group's last tombstone.
             self._drop(group)
 
     def _replay_member(self, group: ShareGroup, key: _MemberKey, value: Message | None) -> None:
         member, capacity = group.members.get(key.member_id), self._context.capacity
         if value is None:
-            if member and isinstance(key, stored.ShareGroupMemberMetadataKey):  # Its last one.
+            # Its last tombstone.
+            if member and isinstance(key, stored.ShareGroupMemberMetadataKey):
                 self._drop_member(group, member)
             return
         if member is None:
@@ -244,9 +257,9 @@ class ShareGroupManager:
         capacity.assigned -= member.partition_entries
         if isinstance(value, stored.ShareGroupMemberMetadataValue):
             topics = sorted(value.subscribed_topic_names)
-            profile = MemberMetadata(value.rack_id, value.client_id, value.client_host, topics)
-            capacity.member_bytes += profile.weight_bytes - member.profile.weight_bytes
-            member.profile = profile
+            metadata = MemberMetadata(value.rack_id, value.client_id, value.client_host, topics)
+            capacity.member_bytes += metadata.weight_bytes - member.profile.weight_bytes
+            member.profile = metadata
         elif isinstance(value, stored.ShareGroupTargetAssignmentMemberValue):
             member.target = {t.topic_id: sorted(t.partitions) for t in value.topic_partitions}
         elif isinstance(value, stored.ShareGroupCurrentMemberAssignmentValue):
@@ -258,7 +271,7 @@ class ShareGroupManager:
         del group.members[member.id]
         self._context.capacity.member_bytes -= member.profile.weight_bytes
         self._context.capacity.assigned -= member.partition_entries
-        self._session(group, member).cancel()
+        self._session_timeout(group, member).cancel()
 
     def _drop(self, group: ShareGroup) -> None:
         for member in list(group.members.values()):
@@ -275,21 +288,21 @@ class ShareGroupManager:
 
     def observe(self) -> None:
         names = self._context.image.topic_names
-        self._unswept = [
+        self._groups_to_clean = [
             group.id
             for group in self._groups.values()
             if any(topic_id not in names for topic_id in group.ledger.topic_ids)
         ]
-        if self._unswept:
+        if self._groups_to_clean:
             self._context.call_in(0, self._forget_deleted_topics)
 
     def _forget_deleted_topics(self) -> None:
-        """Of one group, so that the batch stays small."""
+        """Handles one group per call, to keep the batch small."""
         context = self._context
-        if self._unswept and (group := self._groups.get(self._unswept.pop())):
+        if self._groups_to_clean and (group := self._groups.get(self._groups_to_clean.pop())):
             record = group.ledger.record(group.id, context.image)
             context.outbox.store(record, undo=partial(context.call_in, _RETRY_MS, self.observe))
-        if self._unswept:
+        if self._groups_to_clean:
             context.call_in(0, self._forget_deleted_topics)
 
 

@@ -1,4 +1,4 @@
-"""Which partitions a share group has state for, at the share coordinators."""
+"""State partition metadata: the partitions for which a share group has share coordinator state."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from wirebroker.protocol.topics import TopicIdPartition
 
 
 class InitializationPlan(NamedTuple):
-    """Share partitions to make, or to make anew."""
+    """The share partitions to initialize or reset, with their start offsets."""
 
     state_epoch: int
     offsets: Mapping[TopicIdPartition, int]
@@ -20,7 +20,7 @@ class InitializationPlan(NamedTuple):
 class StatePartitionMetadata(NamedTuple):
     initializing: Assignment  # These may or may not have state.
     initialized: Assignment  # Only these are assigned to members.
-    deleting: Collection[bytes]  # Topics that may still have some.
+    deleting: Collection[bytes]  # Topics whose state may not be deleted yet.
 
     @staticmethod
     def of(value: stored.ShareGroupStatePartitionMetadataValue) -> "StatePartitionMetadata":
@@ -36,18 +36,20 @@ class StatePartitionMetadata(NamedTuple):
 
     @property
     def partition_entries(self) -> int:
-        """One that is being reset counts once, so that a full shard's groups can be reset."""
-        places = {*places_in(self.initializing), *places_in(self.initialized)}
-        return len(places) + len(self.deleting)
+        """A partition being reset counts once, so that a reset works in a shard at capacity."""
+        partition_ids = {*places_in(self.initializing), *places_in(self.initialized)}
+        return len(partition_ids) + len(self.deleting)
 
-    def beginning(self, places: Collection[TopicIdPartition]) -> "StatePartitionMetadata":
-        initializing = assignment_of([*places_in(self.initializing), *places])
+    def beginning(self, partition_ids: Collection[TopicIdPartition]) -> "StatePartitionMetadata":
+        initializing = assignment_of([*places_in(self.initializing), *partition_ids])
         return self._replace(initializing=initializing)
 
-    def having_initialized(self, places: Collection[TopicIdPartition]) -> "StatePartitionMetadata":
-        initialized = assignment_of([*places_in(self.initialized), *places])
+    def having_initialized(
+        self, partition_ids: Collection[TopicIdPartition]
+    ) -> "StatePartitionMetadata":
+        initialized = assignment_of([*places_in(self.initialized), *partition_ids])
         return StatePartitionMetadata(
-            assignment_of(set(places_in(self.initializing)).difference(places)),
+            assignment_of(set(places_in(self.initializing)).difference(partition_ids)),
             initialized,
             [topic_id for topic_id in self.deleting if topic_id not in initialized],
         )
@@ -69,7 +71,7 @@ class StatePartitionMetadata(NamedTuple):
         return rest._replace(deleting=[*rest.deleting, *topic_ids])
 
     def record(self, group_id: str, image: MetadataImage) -> CoordinatorRecord:
-        """Deleted topics are left out: the share coordinators drop their state unasked."""
+        """Omits deleted topics, whose state the share coordinators delete on their own."""
         names = image.topic_names
         initializing, initialized = (
             [stored.TopicPartitionsInfo(t, names[t], ns) for t, ns in topics.items() if t in names]

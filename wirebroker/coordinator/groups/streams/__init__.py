@@ -1,1 +1,1 @@
-"""Groups of Kafka Streams clients, whose tasks the broker assigns (KIP-1071)."""
+"""Streams groups: Kafka Streams clients whose tasks the broker assigns (KIP-1071)."""

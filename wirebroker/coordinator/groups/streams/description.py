@@ -1,4 +1,4 @@
-"""A streams group as StreamsGroupDescribe shows it."""
+"""Builds a streams group's entry in the StreamsGroupDescribe response."""
 
 from collections.abc import Iterable, Mapping
 
@@ -23,9 +23,9 @@ def describe(group: StreamsGroup) -> wire.DescribedGroup:
     )
 
 
-def _topology(topology: Topology, layout: ConfiguredTopology | None) -> wire.Topology:
-    """Partition counts are the application's own until all its topics are in place."""
-    decided = layout.internal_partitions if layout and not layout.obstacle else {}
+def _topology(topology: Topology, configured: ConfiguredTopology | None) -> wire.Topology:
+    """Reports the partition counts that the application sent until all its topics exist."""
+    decided = configured.internal_partitions if configured and not configured.obstacle else {}
 
     def internal(topics: Iterable[TopicInfo]) -> list[wire.TopicInfo]:
         return [
@@ -52,18 +52,18 @@ def _topology(topology: Topology, layout: ConfiguredTopology | None) -> wire.Top
 
 
 def _member(member: StreamsMember, target: Tasks) -> wire.Member:
-    profile = member.profile
+    metadata = member.profile
     return wire.Member(
         member.id,
         member.progress.epoch,
-        profile.instance_id,
-        profile.rack_id,
-        profile.client_id,
-        profile.client_host,
-        profile.topology_epoch,
-        profile.process_id,
-        wire.Endpoint(*profile.endpoint) if profile.endpoint else None,
-        [wire.KeyValue(*pair) for pair in profile.tags.items()],
+        metadata.instance_id,
+        metadata.rack_id,
+        metadata.client_id,
+        metadata.client_host,
+        metadata.topology_epoch,
+        metadata.process_id,
+        wire.Endpoint(*metadata.endpoint) if metadata.endpoint else None,
+        [wire.KeyValue(*pair) for pair in metadata.tags.items()],
         _offsets(member.report.offsets),
         _offsets(member.report.end_offsets),
         _assignment(member.progress.assigned),

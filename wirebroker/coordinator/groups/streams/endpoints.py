@@ -1,4 +1,4 @@
-"""Which endpoint serves which partitions, so that a member can route an interactive query."""
+"""Maps user endpoints to partitions, so that members can route interactive queries."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ def list_endpoints(
     members: Iterable[StreamsMember], topology: Topology, image: MetadataImage
 ) -> list[wire.EndpointToPartitions]:
     def partitions_of(tasks: Iterable[Task]) -> list[wire.TopicPartition]:
-        # A subtopology's narrower inputs have no partition for its last tasks.
+        # An input with fewer partitions has none for the subtopology's last tasks.
         return [
             wire.TopicPartition(topic, partitions)
             for name, numbers in by_subtopology(tasks)

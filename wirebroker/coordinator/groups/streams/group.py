@@ -1,7 +1,7 @@
-"""One streams group: what the log says of it, and what it lets be done with its offsets.
+"""A streams group: its replayed state, and validation of offset commits and fetches.
 
-The group's epoch rises whenever its assignment is out of date. The assignment's epoch catches up
-when new targets are computed, and each member's epoch when it has given up what it must.
+The group epoch is bumped when the target assignment becomes stale. The assignment epoch catches up
+when a new one is computed, and each member epoch once the member has revoked its old tasks.
 """
 
 from collections.abc import Sequence
@@ -56,12 +56,12 @@ class StreamsGroup:
         self.roster = MemberIndex()
         self.targets: dict[str, Tasks] = {}
         self.footprint = MemoryUsage(context.capacity)
-        # The rest is soft state, as in Kafka.
+        # The remaining fields are soft state, as in Kafka.
         self.shutdown_asked_by: str | None = None
         self.endpoints_epoch = 0
         self.size_gate = AssignmentSizeCheck(group_id)
         self.layout: ConfiguredTopology | None = None  # As of the last heartbeat.
-        self._laid_out_at = -1  # The image's version.
+        self._configured_at = -1  # The image version at which it was computed.
 
     @property
     def settings(self) -> StreamsGroupSettings:
@@ -86,20 +86,20 @@ class StreamsGroup:
         return self.roster[member_id]
 
     def refresh_layout(self, topology: Topology, image: MetadataImage) -> ConfiguredTopology:
-        layout = self.layout
-        if layout is None or (
-            image.version != self._laid_out_at
-            and fingerprint_of(topology, image) != layout.fingerprint
+        configured = self.layout
+        if configured is None or (
+            image.version != self._configured_at
+            and fingerprint_of(topology, image) != configured.fingerprint
         ):
-            layout = lay_out(topology, image)
-        if topology is self.topology:  # Else it has yet to be stored, and may never be.
-            self.layout, self._laid_out_at = layout, image.version
-        return layout
+            configured = lay_out(topology, image)
+        if topology is self.topology:  # Otherwise it is not stored yet, and may never be.
+            self.layout, self._configured_at = configured, image.version
+        return configured
 
-    def keep_report(self, member_id: str, report: TaskOffsets) -> None:
-        self.footprint.update(size_of_report(member_id, report))
-        self.roster.reports[member_id] = report
-        if report == TaskOffsets():
+    def keep_report(self, member_id: str, task_offsets: TaskOffsets) -> None:
+        self.footprint.update(size_of_report(member_id, task_offsets))
+        self.roster.reports[member_id] = task_offsets
+        if task_offsets == TaskOffsets():
             del self.roster.reports[member_id]
 
     def replay(self, record: CoordinatorRecord) -> None:
@@ -121,7 +121,8 @@ class StreamsGroup:
             case records.MemberMetadataKey() as key, None:
                 self.roster.set_profile(key.member_id, None)
                 if not self.roster:
-                    self.shutdown_asked_by = None  # It is done, and the application may return.
+                    # The shutdown is complete, so the application may restart.
+                    self.shutdown_asked_by = None
             case records.TargetKey() as key, records.TargetValue() as value:
                 self.targets[key.member_id] = records.read_target(value)
             case records.TargetKey() as key, None:
@@ -148,10 +149,10 @@ class StreamsGroup:
             return
         member = self.member(sender.member_id)
         if not commit.is_transactional and commit.version < FIRST_COMMIT_WITH_EPOCH:
-            message = f"A streams group takes OffsetCommit from v{FIRST_COMMIT_WITH_EPOCH}."
+            message = f"A streams group requires OffsetCommit v{FIRST_COMMIT_WITH_EPOCH} or later."
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION, message)
-        # A commit can cross the heartbeat that raises the epoch. It does no harm if the member has
-        # had those tasks all along (KIP-1251).
+        # A commit can race with the heartbeat that bumps the epoch. It is valid if the member has
+        # owned those tasks since the commit's epoch (KIP-1251).
         is_only_late = epoch < member.progress.epoch and all(
             self._has_owned(member, partition, epoch) for partition, _ in commit.partitions
         )
@@ -164,15 +165,15 @@ class StreamsGroup:
         if not self.topology or partition.topic not in self.topology.readers:
             return False
         task = Task(self.topology.readers[partition.topic], partition.partition)
-        owned_since = member.progress.owned_since
-        return task in owned_since and owned_since[task] <= since_epoch
+        assignment_epochs = member.progress.owned_since
+        return task in assignment_epochs and assignment_epochs[task] <= since_epoch
 
     def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
         if member_id is not None or member_epoch >= 0:
             _check_epoch(self.member(member_id or ""), member_epoch)
 
     def check_offsets_deletable(self) -> None:
-        """Those of any topic that it does not read may go at any time."""
+        """Always allowed for topics that the group does not read."""
 
     def is_subscribed_to(self, topic: str) -> bool:
         return bool(self.roster and self.topology and topic in self.topology.readers)
@@ -183,5 +184,5 @@ class StreamsGroup:
 
 def _check_epoch(member: StreamsMember, epoch: int) -> None:
     if epoch != member.progress.epoch:
-        message = f"The member is at epoch {member.progress.epoch}, and not {epoch}."
+        message = f"The member is at epoch {member.progress.epoch}, not {epoch}."
         raise ApiError(ErrorCode.STALE_MEMBER_EPOCH, message)

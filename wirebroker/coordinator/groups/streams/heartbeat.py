@@ -1,7 +1,7 @@
-"""One heartbeat of a member that joins or stays: the whole of the protocol passes through here.
+"""StreamsGroupHeartbeat, for a member that joins or stays in the group.
 
-It may change the member, which may raise the group's epoch, which may bring new targets, towards
-which the member then takes a step. Nothing is changed until nothing more can be refused.
+It updates the member's metadata, bumps the group epoch and computes a target assignment if needed,
+then takes one reconciliation step. No state changes until all validation has passed.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ class HeartbeatHandler:
     def __init__(
         self, group: StreamsGroup, heartbeat: Heartbeat, first: Sequence[CoordinatorRecord] = ()
     ) -> None:
-        """`first` are records to store ahead of its own."""
+        """`first` is records to write before the heartbeat's own."""
         self._group, self._heartbeat, self._request = group, heartbeat, heartbeat.request
         self._settings = group.settings
         self._records = list(first)
@@ -42,7 +42,9 @@ class HeartbeatHandler:
         self._targets: Mapping[str, Tasks] = group.targets
         self._replaced: StreamsMember | None = None
         delay_ms = self._settings.streams_initial_rebalance_delay_ms
-        self._starts_gathering = delay_ms > 0 and not (group.roster or timers.is_gathering(group))
+        self._starts_initial_delay = delay_ms > 0 and not (
+            group.roster or timers.is_gathering(group)
+        )
 
     def run(self) -> StreamsHeartbeatResult:
         group, heartbeat = self._group, self._heartbeat
@@ -50,24 +52,24 @@ class HeartbeatHandler:
         member = before._replace(profile=heartbeat.update_profile(before.profile))
         if member.profile != before.profile:
             self._records.append(records.profile_record(group.id, member.id, member.profile))
-        topology = self._agree_on_topology(member)
-        layout = group.refresh_layout(topology, group.context.image)
-        if not layout.obstacle:
-            heartbeat.check_tasks_exist(layout.task_counts)
+        topology = self._resolve_topology(member)
+        configured = group.refresh_layout(topology, group.context.image)
+        if not configured.obstacle:
+            heartbeat.check_tasks_exist(configured.task_counts)
         member = member._replace(report=heartbeat.update_report(before.report))
 
-        assignment_epoch = self._update_targets(before, member, topology, layout)
-        self._check_room(before, member)
+        assignment_epoch = self._update_target_assignment(before, member, topology, configured)
+        self._check_capacity(before, member)
         target = self._targets.get(member.id, NO_TASKS)
-        progress = reconcile(member, heartbeat.owned, target, assignment_epoch, group.roster)
-        member = member._replace(progress=progress)
-        if progress != before.progress:
-            self._records.append(records.progress_record(group.id, member.id, progress))
+        current = reconcile(member, heartbeat.owned, target, assignment_epoch, group.roster)
+        member = member._replace(progress=current)
+        if current != before.progress:
+            self._records.append(records.progress_record(group.id, member.id, current))
 
         self._apply(before, member)
-        self._statuses += self._warnings(member, layout)
+        self._statuses += self._warnings(member, configured)
         return StreamsHeartbeatResult(
-            self._respond(before, member, topology), layout.missing_topics
+            self._respond(before, member, topology), configured.missing_topics
         )
 
     def _find_sender(self) -> StreamsMember:
@@ -85,11 +87,11 @@ class HeartbeatHandler:
             self._records.append(records.target_record(group.id, member.id, inherited))
         return member
 
-    def _agree_on_topology(self, member: StreamsMember) -> Topology:
+    def _resolve_topology(self, member: StreamsMember) -> Topology:
         known, given = self._group.topology, self._heartbeat.topology
         if known is None:
             if given is None:
-                message = "The group's topology was lost with part of its log. Join again."
+                message = "The group's topology was lost with part of its log. Rejoin the group."
                 raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
             self._records.append(records.topology_record(self._group.id, given))
             return given
@@ -104,23 +106,29 @@ class HeartbeatHandler:
             self._statuses.append(StatusCode.STALE_TOPOLOGY.because(detail))
         return known
 
-    def _update_targets(
+    def _update_target_assignment(
         self,
         before: StreamsMember,
         member: StreamsMember,
         topology: Topology,
-        layout: ConfiguredTopology,
+        configured: ConfiguredTopology,
     ) -> int:
-        """Gives the epoch of the assignment that is then in force."""
-        group, basis = self._group, target_assignment.basis_of(topology, layout, self._settings)
+        """Bump the group epoch and compute a target assignment if needed.
+
+        Returns the resulting assignment epoch.
+        """
+        group, inputs = (
+            self._group,
+            target_assignment.basis_of(topology, configured, self._settings),
+        )
         if self._request.instance_id is None:
             has_changed = member.profile != before.profile
-        else:  # A static member comes back with a new client id, and nothing need move for that.
+        else:  # A static member rejoins with a new client id, which needs no rebalance.
             has_changed = member.profile.placement != before.profile.placement
         epoch = group.epoch
-        if has_changed or basis != group.basis:
+        if has_changed or inputs != group.basis:
             epoch += 1
-            self._records.append(records.epoch_record(group.id, epoch, basis))
+            self._records.append(records.epoch_record(group.id, epoch, inputs))
 
         if epoch <= group.assignment_epoch:
             return group.assignment_epoch
@@ -128,7 +136,7 @@ class HeartbeatHandler:
             detail = f"The next assignment waits for {setting} to pass."
             self._statuses.append(StatusCode.ASSIGNMENT_DELAYED.because(detail))
             return group.assignment_epoch
-        if not self._assign(epoch, member, topology, layout, basis):
+        if not self._assign(epoch, member, topology, configured, inputs):
             detail = "The next assignment does not fit in max.message.bytes of __consumer_offsets."
             self._statuses.append(StatusCode.ASSIGNMENT_DELAYED.because(detail))
             return group.assignment_epoch
@@ -139,24 +147,26 @@ class HeartbeatHandler:
         epoch: int,
         member: StreamsMember,
         topology: Topology,
-        layout: ConfiguredTopology,
-        basis: records.AssignmentInputs,
+        configured: ConfiguredTopology,
+        inputs: records.AssignmentInputs,
     ) -> bool:
-        """Whether the new targets can be stored."""
+        """Compute the target assignment. Returns whether it is small enough to store."""
         group = self._group
         if group.size_gate.has_refused(group.context, epoch):
             return False
-        new = target_assignment.compute_targets(self._members_with(member), topology, layout, basis)
+        new = target_assignment.compute_targets(
+            self._members_with(member), topology, configured, inputs
+        )
         changes = target_assignment.target_records(group, epoch, self._targets, new)
-        progress = [records.progress_record(group.id, member.id, member.progress)]
-        if not group.size_gate.admits(group.context, epoch, changes, self._records, progress):
+        current = [records.progress_record(group.id, member.id, member.progress)]
+        if not group.size_gate.admits(group.context, epoch, changes, self._records, current):
             return False
         self._targets = new
         self._records += changes
         return True
 
     def _setting_that_delays(self) -> str | None:
-        if self._starts_gathering or timers.is_gathering(self._group):
+        if self._starts_initial_delay or timers.is_gathering(self._group):
             return "streams.initial.rebalance.delay.ms"
         group, interval_ms = self._group, self._settings.streams_assignment_interval_ms
         if is_too_soon(group.assigned_at_ms, group.context.clock.wall_ms(), interval_ms):
@@ -164,12 +174,12 @@ class HeartbeatHandler:
         return None
 
     def _members_with(self, member: StreamsMember) -> list[StreamsMember]:
-        """The group as it will be once this heartbeat is stored."""
+        """The members as they will be once this heartbeat's records are replayed."""
         gone = (member.id, self._replaced and self._replaced.id)
         return [*(other for other in self._group.roster if other.id not in gone), member]
 
-    def _check_room(self, before: StreamsMember, member: StreamsMember) -> None:
-        """A step towards a target is not counted, so that a full shard's groups still settle."""
+    def _check_capacity(self, before: StreamsMember, member: StreamsMember) -> None:
+        """Excludes the current assignment, so that groups reconcile even in a full shard."""
         sizes = dict(sizes_of(self._records))
         if member.report is not before.report:
             sizes |= size_of_report(member.id, member.report)
@@ -181,11 +191,11 @@ class HeartbeatHandler:
             group.context.outbox.store(*self._records, undo=self._undo)
         if member.id in group.roster:
             timers.renew_session(group, member.id, settings.streams_session_timeout_ms)
-        if self._starts_gathering:
+        if self._starts_initial_delay:
             timers.start_gathering(group, settings.streams_initial_rebalance_delay_ms)
         if self._request.shutdown_application:
             group.shutdown_asked_by = group.shutdown_asked_by or member.id
-        # A group comes into being when its records are replayed, and with no soft state.
+        # A new group is created by replaying its records, and starts with no soft state.
         if group.context.groups.get(group.id) is group:
             group.endpoints_epoch += moves_endpoints(before, member)
             if member.report is not before.report:
@@ -194,16 +204,18 @@ class HeartbeatHandler:
     def _undo(self) -> None:
         if not self._group.roster:
             self._group.shutdown_asked_by = None
-        if self._starts_gathering:
+        if self._starts_initial_delay:
             timers.stop_gathering(self._group)
         if self._request.member_id not in self._group.roster:
             self._group.keep_report(self._request.member_id, TaskOffsets())
 
-    def _warnings(self, member: StreamsMember, layout: ConfiguredTopology) -> Iterator[wire.Status]:
-        if layout.obstacle:
-            yield layout.obstacle
-        if asker := self._group.shutdown_asked_by:
-            detail = f"The whole application is to stop, at the request of member {asker}."
+    def _warnings(
+        self, member: StreamsMember, configured: ConfiguredTopology
+    ) -> Iterator[wire.Status]:
+        if configured.obstacle:
+            yield configured.obstacle
+        if requester := self._group.shutdown_asked_by:
+            detail = f"Member {requester} requested a shutdown of the whole application."
             yield StatusCode.SHUTDOWN_APPLICATION.because(detail)
         required = self._settings.streams_rack_aware_assignment_tags
         if lacking := [f"client.tag.{tag}" for tag in required if tag not in member.profile.tags]:
@@ -223,7 +235,8 @@ class HeartbeatHandler:
             status=self._statuses,
             endpoint_information_epoch=group.endpoints_epoch,
         )
-        # Kafka sends a change only once. If that reply is lost, the new tasks are never run.
+        # Kafka sends a changed assignment only once, so if that response is lost the new tasks
+        # never run. Send it again.
         missed_a_reply = self._heartbeat.owned not in (None, assigned)
         if self._heartbeat.is_joining or missed_a_reply or assigned != before.progress.assigned:
             response.active_tasks, response.standby_tasks = (

@@ -1,4 +1,4 @@
-"""All of a shard's streams groups."""
+"""Manages a shard's streams groups."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -32,10 +32,10 @@ class StreamsGroupManager:
                 membership.leave(self.group(request.group_id), request)
             )
         else:
-            outcome = self._exchange(heartbeat).run()
+            outcome = self._handler_for(heartbeat).run()
         return self._context.outbox.decide(outcome)
 
-    def _exchange(self, heartbeat: Heartbeat) -> HeartbeatHandler:
+    def _handler_for(self, heartbeat: Heartbeat) -> HeartbeatHandler:
         group_id = heartbeat.request.group_id
         found = self._groups.get(group_id)
         if heartbeat.is_joining and found is None:
@@ -43,7 +43,7 @@ class StreamsGroupManager:
             return HeartbeatHandler(StreamsGroup(group_id, self._context), heartbeat)
         is_unused = isinstance(found, ClassicGroup) and found.state is ClassicState.EMPTY
         if heartbeat.is_joining and found and is_unused:
-            # An application that has stopped may come back under this protocol, with its offsets.
+            # A stopped application may restart with this protocol and keep its offsets.
             return HeartbeatHandler(
                 StreamsGroup(group_id, self._context), heartbeat, found.tombstones()
             )
@@ -56,7 +56,7 @@ class StreamsGroupManager:
         if not isinstance(group, StreamsGroup):
             if record.value is None:
                 return
-            # Offsets that come first in the log have made a classic group to hold them.
+            # Replaces any classic group that was created by replaying earlier offset commits.
             group = self._groups[key.group_id] = StreamsGroup(key.group_id, self._context)
         if isinstance(key, records.EpochKey) and record.value is None:
             del self._groups[group.id]
@@ -78,4 +78,4 @@ class StreamsGroupManager:
                 timers.follow_member(group, member.id)
 
     def observe(self) -> None:
-        """A group looks at its topics when it is next sent a heartbeat."""
+        """Nothing to do: a group checks its topics on its next heartbeat."""

@@ -1,7 +1,7 @@
-"""A group's members, and who holds each task.
+"""A streams group's members, indexed by instance id and by task.
 
-A member's parts are stored under separate keys, which compaction leaves in any order, so no part
-depends here on another having come first.
+A member's records have separate keys, and compaction can leave them in any order, so none may
+depend on another being replayed first.
 """
 
 from collections.abc import Iterator
@@ -18,68 +18,68 @@ from wirebroker.coordinator.groups.streams.tasks import Task
 class MemberIndex:
     def __init__(self) -> None:
         self.reports: dict[str, TaskOffsets] = {}
-        self._profiles: dict[str, MemberMetadata] = {}
-        self._progress: dict[str, CurrentAssignment] = {}
+        self._metadata: dict[str, MemberMetadata] = {}
+        self._assignments: dict[str, CurrentAssignment] = {}
         self._by_instance: dict[str, str] = {}
-        # A task is held from when it is assigned until its member says that it has let it go.
+        # A member holds a task from its assignment until the member acknowledges its revocation.
         self._active_holders: dict[Task, list[str]] = {}
         self._standby_holders: dict[Task, list[str]] = {}
 
     def __len__(self) -> int:
-        return len(self._profiles)
+        return len(self._metadata)
 
     def __contains__(self, member_id: str) -> bool:
-        return member_id in self._profiles
+        return member_id in self._metadata
 
     def __iter__(self) -> Iterator[StreamsMember]:
-        return (self[member_id] for member_id in self._profiles)
+        return (self[member_id] for member_id in self._metadata)
 
     def __getitem__(self, member_id: str) -> StreamsMember:
-        progress = self._progress.get(member_id) or CurrentAssignment()
-        report = self.reports.get(member_id) or TaskOffsets()
-        return StreamsMember(member_id, self._profiles[member_id], progress, report)
+        current = self._assignments.get(member_id) or CurrentAssignment()
+        task_offsets = self.reports.get(member_id) or TaskOffsets()
+        return StreamsMember(member_id, self._metadata[member_id], current, task_offsets)
 
     def with_instance(self, instance_id: str) -> StreamsMember | None:
         member_id = self._by_instance.get(instance_id)
         return None if member_id is None else self[member_id]
 
     def processes_running(self, task: Task) -> list[str]:
-        return [self._profiles[each].process_id for each in self._active_holders.get(task, ())]
+        return [self._metadata[each].process_id for each in self._active_holders.get(task, ())]
 
     def processes_copying(self, task: Task) -> list[str]:
-        return [self._profiles[each].process_id for each in self._standby_holders.get(task, ())]
+        return [self._metadata[each].process_id for each in self._standby_holders.get(task, ())]
 
-    def set_profile(self, member_id: str, profile: MemberMetadata | None) -> None:
-        instance_id = self._profiles.get(member_id, MemberMetadata()).instance_id
+    def set_profile(self, member_id: str, metadata: MemberMetadata | None) -> None:
+        instance_id = self._metadata.get(member_id, MemberMetadata()).instance_id
         if instance_id is not None and self._by_instance.get(instance_id) == member_id:
             del self._by_instance[instance_id]
-        if profile is None:
+        if metadata is None:
             self.set_progress(member_id, None)
-            self._profiles.pop(member_id, None)
+            self._metadata.pop(member_id, None)
             self.reports.pop(member_id, None)
             return
-        self._profiles[member_id] = profile
-        if profile.instance_id is not None:
-            self._by_instance[profile.instance_id] = member_id
+        self._metadata[member_id] = metadata
+        if metadata.instance_id is not None:
+            self._by_instance[metadata.instance_id] = member_id
 
-    def set_progress(self, member_id: str, progress: CurrentAssignment | None) -> None:
-        for holders, task in self._holdings(self._progress.pop(member_id, None)):
+    def set_progress(self, member_id: str, current: CurrentAssignment | None) -> None:
+        for holders, task in self._held_tasks(self._assignments.pop(member_id, None)):
             holders[task].remove(member_id)
             if not holders[task]:
                 del holders[task]
-        if progress is not None:
-            self._progress[member_id] = progress
-        for holders, task in self._holdings(progress):
+        if current is not None:
+            self._assignments[member_id] = current
+        for holders, task in self._held_tasks(current):
             holders.setdefault(task, []).append(member_id)
 
     def drop_strays(self) -> None:
-        """After loading: a damaged log can leave tasks with a member that it never introduced."""
-        for member_id in [each for each in self._progress if each not in self._profiles]:
+        """After loading, drop current assignments that a corrupt log left without a member."""
+        for member_id in [each for each in self._assignments if each not in self._metadata]:
             self.set_progress(member_id, None)
 
-    def _holdings(
-        self, progress: CurrentAssignment | None
+    def _held_tasks(
+        self, current: CurrentAssignment | None
     ) -> Iterator[tuple[dict[Task, list[str]], Task]]:
-        for tasks in (progress.assigned, progress.revoking) if progress else ():
+        for tasks in (current.assigned, current.revoking) if current else ():
             yield from ((self._active_holders, task) for task in tasks.active)
             yield from ((self._standby_holders, task) for task in tasks.standby)

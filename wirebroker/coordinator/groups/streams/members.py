@@ -1,4 +1,4 @@
-"""What is known of a member. A member is one stream thread, and a process may run several."""
+"""A streams group member. A member is one stream thread, and a process may run several."""
 
 from collections.abc import Mapping
 from enum import IntEnum
@@ -9,7 +9,7 @@ from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 
 
 class MemberMetadata(NamedTuple):
-    """What a member has said of itself."""
+    """What a member has reported about itself."""
 
     instance_id: str | None = None
     rack_id: str | None = None
@@ -23,34 +23,34 @@ class MemberMetadata(NamedTuple):
 
     @property
     def placement(self) -> object:
-        """The part that an assignor may go by."""
+        """The fields that can affect the assignment."""
         return self.topology_epoch, self.rack_id, self.process_id, self.tags
 
 
 class MemberState(IntEnum):
-    """Numbered as in the log."""
+    """The values are stored in the log."""
 
     SETTLED = 1
-    REVOKING = 2  # It has been told to give up tasks, and has not yet said that it has.
-    WAITING = 3  # Others have yet to give up tasks that are meant for it.
+    REVOKING = 2  # It has not yet acknowledged a revocation.
+    WAITING = 3  # Waiting for other members to revoke tasks.
 
 
 class CurrentAssignment(NamedTuple):
-    """How far a member has come towards its target."""
+    """A member's current assignment, which reconciliation moves towards its target assignment."""
 
     epoch: int = JOINING
     previous_epoch: int = JOINING
     phase: MemberState = MemberState.SETTLED
     assigned: Tasks = NO_TASKS
     revoking: Tasks = NO_TASKS
-    owned_since: Mapping[Task, int] = {}  # The epoch at which it got each active task of those.
+    owned_since: Mapping[Task, int] = {}  # The epoch at which each active task was assigned.
 
     def has_reached(self, assignment_epoch: int) -> bool:
         return self.phase is MemberState.SETTLED and self.epoch == assignment_epoch
 
 
 class TaskOffsets(NamedTuple):
-    """How much of each task's changelogs a member has, and how long they are. Soft state."""
+    """The changelog offsets and end offsets that a member reports per task. Soft state."""
 
     offsets: Mapping[Task, int] = {}
     end_offsets: Mapping[Task, int] = {}

@@ -1,7 +1,7 @@
-"""Who a heartbeat is from, and how members come and go.
+"""Streams group membership: joining, leaving, and validating a heartbeat's member and epoch.
 
-A static member, one with an instance id, may leave for now. Its tasks then wait, until its session
-ends, for a member with that instance id to take its place.
+A static member, one with an instance id, may leave temporarily. Its tasks are then kept until its
+session timeout, for a new member with the same instance id.
 """
 
 from wirebroker.config.streams_views import StreamsSettings
@@ -18,25 +18,25 @@ from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 
 def admit(group: StreamsGroup, request: wire.Request) -> tuple[StreamsMember, StreamsMember | None]:
-    """The member that joins, and the static member whose place it takes."""
-    member_id, instance_id, roster = request.member_id, request.instance_id, group.roster
-    absentee = None if instance_id is None else roster.with_instance(instance_id)
-    if absentee is None:
-        if member_id in roster:
-            return roster[member_id], None
-        _check_room(group)
+    """Returns the joining member, and the static member that it replaces, if any."""
+    member_id, instance_id, members = request.member_id, request.instance_id, group.roster
+    static_member = None if instance_id is None else members.with_instance(instance_id)
+    if static_member is None:
+        if member_id in members:
+            return members[member_id], None
+        _check_group_size(group)
         return StreamsMember(member_id), None
-    if absentee.progress.epoch != AWAY:
-        message = f"Instance {instance_id!r} is member {absentee.id!r}, which has not left."
+    if static_member.progress.epoch != AWAY:
+        message = f"Instance {instance_id!r} is member {static_member.id!r}, which has not left."
         raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
-    if member_id != absentee.id and member_id in roster:
+    if member_id != static_member.id and member_id in members:
         message = f"Member {member_id!r} is in the group, and is not instance {instance_id!r}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    progress = absentee.progress._replace(epoch=JOINING, previous_epoch=JOINING)
-    return StreamsMember(member_id, absentee.profile, progress), absentee
+    current = static_member.progress._replace(epoch=JOINING, previous_epoch=JOINING)
+    return StreamsMember(member_id, static_member.profile, current), static_member
 
 
-def _check_room(group: StreamsGroup) -> None:
+def _check_group_size(group: StreamsGroup) -> None:
     limit = group.context.broker_settings.view(StreamsSettings).group_streams_max_size
     if len(group.roster) >= limit:
         message = f"The group has {limit} members, which is group.streams.max.size."
@@ -58,34 +58,34 @@ def identify(group: StreamsGroup, request: wire.Request) -> StreamsMember:
 
 
 def check_epoch(member: StreamsMember, heartbeat: Heartbeat) -> None:
-    progress, epoch, owned = member.progress, heartbeat.request.member_epoch, heartbeat.owned
+    current, epoch, owned = member.progress, heartbeat.request.member_epoch, heartbeat.owned
     missed_a_reply = (
-        epoch == progress.previous_epoch < progress.epoch
+        epoch == current.previous_epoch < current.epoch
         and owned is not None
-        and owned.is_within(progress.assigned)
+        and owned.is_within(current.assigned)
         and not heartbeat.request.warmup_tasks
     )
-    if epoch != progress.epoch and not missed_a_reply:
+    if epoch != current.epoch and not missed_a_reply:
         raise ApiError(
             ErrorCode.FENCED_MEMBER_EPOCH,
-            f"The member is at epoch {progress.epoch}, and not {epoch}. "
-            "It must drop its tasks and join again.",
+            f"The member is at epoch {current.epoch}, not {epoch}. "
+            "It must release its tasks and rejoin.",
         )
 
 
 def leave(group: StreamsGroup, request: wire.Request) -> wire.Response:
-    # A thread that has failed may have been fenced too, and its request to stop still counts.
-    # In an empty group there is nobody to stop but the application's next run.
+    # A failed thread may also have been fenced, but its shutdown request still counts. In an empty
+    # group the request would only stop the application's next run.
     if request.shutdown_application and group.roster:
         group.shutdown_asked_by = group.shutdown_asked_by or request.member_id
     member = identify(group, request)
     if request.member_epoch == AWAY:
-        parked = member.progress._replace(
+        current = member.progress._replace(
             epoch=AWAY,
             revoking=NO_TASKS,
             owned_since=dict.fromkeys(member.progress.assigned.active, JOINING),
         )
-        group.context.outbox.store(records.progress_record(group.id, member.id, parked))
+        group.context.outbox.store(records.progress_record(group.id, member.id, current))
     else:
         group.context.outbox.store(*removal(group, member.id))
     return wire.Response(member_id=member.id, member_epoch=request.member_epoch)
@@ -95,6 +95,6 @@ def removal(group: StreamsGroup, member_id: str) -> list[CoordinatorRecord]:
     epoch = group.epoch + 1
     removing = records.member_tombstones(group.id, member_id)
     removing.append(records.epoch_record(group.id, epoch, group.basis))
-    if len(group.roster) == 1:  # Nothing is left to assign, and the next member need not wait.
+    if len(group.roster) == 1:  # Nothing is left to assign, so the next member need not wait.
         removing.append(records.assigned_record(group.id, epoch, NEVER_MS))
     return removing

@@ -1,4 +1,4 @@
-"""The memory that a group takes, counted against its shard's allowance for members."""
+"""Estimates a streams group's memory use, which counts against the shard's member bytes limit."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,7 +12,7 @@ _BYTES_PER_PART = 256
 _BYTES_PER_STORED_BYTE = 16  # A task takes four bytes in a record, and far more as objects.
 _BYTES_PER_REPORTED_TASK = 128
 
-# The size of each part, which is named by its class and its member, if it has one.
+# The size of each part of the group's state, keyed by its class and its member id, if any.
 Sizes = Mapping[tuple[type, str | None], int]
 
 
@@ -30,8 +30,8 @@ def sizes_of(records: Iterable[CoordinatorRecord]) -> Sizes:
     return sizes
 
 
-def size_of_report(member_id: str, report: TaskOffsets) -> Sizes:
-    tasks = (*report.offsets, *report.end_offsets)
+def size_of_report(member_id: str, task_offsets: TaskOffsets) -> Sizes:
+    tasks = (*task_offsets.offsets, *task_offsets.end_offsets)
     size = sum(_BYTES_PER_REPORTED_TASK + len(task.subtopology) for task in tasks)
     return {(TaskOffsets, member_id): size}
 

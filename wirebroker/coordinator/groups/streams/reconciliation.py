@@ -1,8 +1,9 @@
-"""Moves a member towards its target, a step at each heartbeat, without a pause for the group.
+"""Reconciliation: each heartbeat moves a member's current assignment towards its target.
 
-It first gives up what is no longer meant for it, and stays at its epoch until it says that it has.
-Then it takes the target's epoch, and gets each new task as soon as nobody is in the way. A task
-that only changes its role on the same member is never closed in between, so its state stays open.
+The rest of the group keeps running. The member first revokes the tasks that are not in its target
+assignment, and keeps its epoch until it acknowledges that. It then moves to the assignment epoch,
+and gets each new task as soon as it is released. A task that only changes role on the same member
+is not revoked in between, so its state stays open. This is Kafka's CurrentAssignmentBuilder.
 """
 
 from wirebroker.coordinator.groups.streams.member_index import MemberIndex
@@ -19,52 +20,56 @@ def reconcile(
     owned: Tasks | None,
     target: Tasks,
     target_epoch: int,
-    roster: MemberIndex,
+    members: MemberIndex,
 ) -> CurrentAssignment:
-    """`owned` is what the member says that it has, or None if it does not say."""
+    """`owned` is the tasks that the member reports, or None if the heartbeat omits them."""
 
     def may_still_have(tasks: Tasks) -> bool:
         return tasks != NO_TASKS if owned is None else owned.overlaps(tasks)
 
-    now = member.progress
-    is_revoking = now.phase is MemberState.REVOKING
-    if now.has_reached(target_epoch) or (
-        is_revoking and (owned is None or may_still_have(now.revoking))
+    current = member.progress
+    is_revoking = current.phase is MemberState.REVOKING
+    if current.has_reached(target_epoch) or (
+        is_revoking and (owned is None or may_still_have(current.revoking))
     ):
-        return now
+        return current
 
-    held = now.assigned
+    held = current.assigned
     wanted = Tasks(target.active - held.active, target.standby - held.standby)
     free = Tasks(
-        frozenset(task for task in wanted.active if _may_run(member, task, roster)),
-        frozenset(task for task in wanted.standby if _may_copy(member, task, roster)),
+        frozenset(task for task in wanted.active if _can_be_active(member, task, members)),
+        frozenset(task for task in wanted.standby if _can_be_standby(member, task, members)),
     )
     demoted, to_promote = held.active & free.standby, held.standby & target.active
     kept = Tasks(held.active & target.active, held.standby & target.standby | demoted | to_promote)
-    surplus = Tasks(held.active - kept.active, held.standby - kept.standby)
+    to_revoke = Tasks(held.active - kept.active, held.standby - kept.standby)
 
-    if may_still_have(surplus):
-        epoch = now.epoch + 1 if is_revoking else now.epoch
-        owned_since = {task: now.owned_since[task] for task in held.active}
-        return CurrentAssignment(epoch, now.epoch, MemberState.REVOKING, kept, surplus, owned_since)
+    if may_still_have(to_revoke):
+        epoch = current.epoch + 1 if is_revoking else current.epoch
+        assignment_epochs = {task: current.owned_since[task] for task in held.active}
+        return CurrentAssignment(
+            epoch, current.epoch, MemberState.REVOKING, kept, to_revoke, assignment_epochs
+        )
 
     assigned = Tasks(kept.active | free.active, (kept.standby | free.standby) - free.active)
-    owned_since = {task: now.owned_since[task] for task in kept.active}
-    owned_since |= dict.fromkeys(free.active, target_epoch)
-    phase = MemberState.SETTLED if free == wanted else MemberState.WAITING
-    return CurrentAssignment(target_epoch, now.epoch, phase, assigned, NO_TASKS, owned_since)
-
-
-def _may_run(member: StreamsMember, task: Task, roster: MemberIndex) -> bool:
-    """Nobody runs it, and no other thread of this process has its state open."""
-    return not roster.processes_running(task) and (
-        task in member.progress.assigned.standby
-        or member.profile.process_id not in roster.processes_copying(task)
+    assignment_epochs = {task: current.owned_since[task] for task in kept.active}
+    assignment_epochs |= dict.fromkeys(free.active, target_epoch)
+    state = MemberState.SETTLED if free == wanted else MemberState.WAITING
+    return CurrentAssignment(
+        target_epoch, current.epoch, state, assigned, NO_TASKS, assignment_epochs
     )
 
 
-def _may_copy(member: StreamsMember, task: Task, roster: MemberIndex) -> bool:
+def _can_be_active(member: StreamsMember, task: Task, members: MemberIndex) -> bool:
+    """Whether the task is active nowhere, and no other thread of this process has it as standby."""
+    return not members.processes_running(task) and (
+        task in member.progress.assigned.standby
+        or member.profile.process_id not in members.processes_copying(task)
+    )
+
+
+def _can_be_standby(member: StreamsMember, task: Task, members: MemberIndex) -> bool:
     process_id = member.profile.process_id
-    return process_id not in roster.processes_copying(task) and (
-        task in member.progress.assigned.active or process_id not in roster.processes_running(task)
+    return process_id not in members.processes_copying(task) and (
+        task in member.progress.assigned.active or process_id not in members.processes_running(task)
     )

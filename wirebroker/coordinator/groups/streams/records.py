@@ -1,4 +1,4 @@
-"""A streams group in the offsets topic, in Kafka's six kinds of record."""
+"""A streams group's records in the offsets topic: Kafka's six record types."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -43,16 +43,16 @@ NOT_VALIDATED = -1
 
 
 class AssignmentInputs(NamedTuple):
-    """All that an assignment rests on besides the members. A change starts a new group epoch."""
+    """The inputs of a target assignment other than the members. A change bumps the group epoch."""
 
     fingerprint: int = 0
     validated_topology_epoch: int = NOT_VALIDATED
     configs: Mapping[str, str] = {}
 
 
-def epoch_record(group_id: str, epoch: int, basis: AssignmentInputs) -> CoordinatorRecord:
-    configs = [stored.LastAssignmentConfig(*pair) for pair in sorted(basis.configs.items())]
-    value = EpochValue(epoch, basis.fingerprint, basis.validated_topology_epoch, configs)
+def epoch_record(group_id: str, epoch: int, inputs: AssignmentInputs) -> CoordinatorRecord:
+    configs = [stored.LastAssignmentConfig(*pair) for pair in sorted(inputs.configs.items())]
+    value = EpochValue(epoch, inputs.fingerprint, inputs.validated_topology_epoch, configs)
     return CoordinatorRecord(EpochKey(group_id), value)
 
 
@@ -70,17 +70,17 @@ def assigned_record(group_id: str, epoch: int, at_ms: int) -> CoordinatorRecord:
     return CoordinatorRecord(TargetEpochKey(group_id), TargetEpochValue(epoch, at_ms))
 
 
-def profile_record(group_id: str, member_id: str, profile: MemberMetadata) -> CoordinatorRecord:
+def profile_record(group_id: str, member_id: str, metadata: MemberMetadata) -> CoordinatorRecord:
     value = MemberMetadataValue(
-        profile.instance_id,
-        profile.rack_id,
-        profile.client_id,
-        profile.client_host,
-        profile.rebalance_timeout_ms,
-        profile.topology_epoch,
-        profile.process_id,
-        stored.Endpoint(*profile.endpoint) if profile.endpoint else None,
-        [stored.KeyValue(*pair) for pair in sorted(profile.tags.items())],
+        metadata.instance_id,
+        metadata.rack_id,
+        metadata.client_id,
+        metadata.client_host,
+        metadata.rebalance_timeout_ms,
+        metadata.topology_epoch,
+        metadata.process_id,
+        stored.Endpoint(*metadata.endpoint) if metadata.endpoint else None,
+        [stored.KeyValue(*pair) for pair in sorted(metadata.tags.items())],
     )
     return CoordinatorRecord(MemberMetadataKey(group_id, member_id), value)
 
@@ -109,55 +109,53 @@ def read_target(value: TargetValue) -> Tasks:
     return Tasks(read_tasks(value.active_tasks), read_tasks(value.standby_tasks))
 
 
-def progress_record(
-    group_id: str, member_id: str, progress: CurrentAssignment
-) -> CoordinatorRecord:
-    def dated(tasks: Iterable[Task]) -> list[stored.RequestedTaskIds]:
-        since = progress.owned_since
+def progress_record(group_id: str, member_id: str, current: CurrentAssignment) -> CoordinatorRecord:
+    def with_epochs(tasks: Iterable[Task]) -> list[stored.RequestedTaskIds]:
+        since = current.owned_since
         return [
             stored.RequestedTaskIds(name, partitions, [since[Task(name, n)] for n in partitions])
             for name, partitions in by_subtopology(tasks)
         ]
 
-    def undated(tasks: Iterable[Task]) -> list[stored.RequestedTaskIds]:
+    def without_epochs(tasks: Iterable[Task]) -> list[stored.RequestedTaskIds]:
         return [stored.RequestedTaskIds(*each) for each in by_subtopology(tasks)]
 
     value = CurrentAssignmentValue(
-        progress.epoch,
-        progress.previous_epoch,
-        progress.phase,
-        active_tasks=dated(progress.assigned.active),
-        standby_tasks=undated(progress.assigned.standby),
-        active_tasks_pending_revocation=dated(progress.revoking.active),
-        standby_tasks_pending_revocation=undated(progress.revoking.standby),
+        current.epoch,
+        current.previous_epoch,
+        current.phase,
+        active_tasks=with_epochs(current.assigned.active),
+        standby_tasks=without_epochs(current.assigned.standby),
+        active_tasks_pending_revocation=with_epochs(current.revoking.active),
+        standby_tasks_pending_revocation=without_epochs(current.revoking.standby),
     )
     return CoordinatorRecord(CurrentAssignmentKey(group_id, member_id), value)
 
 
 def read_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
-    owned_since = {}
+    assignment_epochs = {}
     for each in (*value.active_tasks, *value.active_tasks_pending_revocation):
         epochs = each.assignment_epochs
         if epochs is None or len(epochs) != len(each.partitions):  # Kafka 4.1 stored none.
             epochs = [value.member_epoch] * len(each.partitions)
         for partition, epoch in zip(each.partitions, epochs, strict=True):
-            owned_since[Task(each.subtopology_id, partition)] = epoch
+            assignment_epochs[Task(each.subtopology_id, partition)] = epoch
     return CurrentAssignment(
         value.member_epoch,
         value.previous_member_epoch,
-        # A member that waits is reconciled afresh, which suits a phase that we do not know.
-        next((phase for phase in MemberState if phase == value.state), MemberState.WAITING),
+        # Treat an unknown state as UNRELEASED_TASKS, so that the member is reconciled again.
+        next((state for state in MemberState if state == value.state), MemberState.WAITING),
         Tasks(read_tasks(value.active_tasks), read_tasks(value.standby_tasks)),
         Tasks(
             read_tasks(value.active_tasks_pending_revocation),
             read_tasks(value.standby_tasks_pending_revocation),
         ),
-        owned_since,
+        assignment_epochs,
     )
 
 
 def member_tombstones(group_id: str, member_id: str) -> list[CoordinatorRecord]:
-    """In the order that Kafka insists on when it loads them, as are a group's."""
+    """In the order that Kafka requires on loading, as are those of `group_tombstones`."""
     keys = (CurrentAssignmentKey, TargetKey, MemberMetadataKey)
     return [CoordinatorRecord(key(group_id, member_id), None) for key in keys]
 

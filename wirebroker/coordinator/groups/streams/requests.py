@@ -1,4 +1,4 @@
-"""A heartbeat, checked for all that can be wrong with it whatever its group is like."""
+"""Parses a StreamsGroupHeartbeat request, with the validation that needs no group state."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -18,7 +18,7 @@ ValueT = TypeVar("ValueT")
 
 
 class Heartbeat(NamedTuple):
-    """A field that is null has not changed since the member last sent it."""
+    """A validated request. A null field is unchanged since the member last sent it."""
 
     request: wire.Request
     client_id: str
@@ -88,9 +88,9 @@ def read_heartbeat(request: wire.Request, client_id: str, client_host: str) -> H
     lists = _task_lists(request)
     if epoch == JOINING:
         has_timeout = request.rebalance_timeout_ms != NO_TIMEOUT
-        _require(has_timeout, "A member that joins must give its rebalance time-out.")
+        _require(has_timeout, "A member that joins must give its rebalance timeout.")
         is_idle = all(each is not None and not each for each in lists)
-        _require(is_idle, "A member that joins must list its tasks, and have none.")
+        _require(is_idle, "A member that joins must send empty task lists.")
     _require(epoch >= AWAY, "A member's epoch is -2 or more.")
     _require(
         epoch != AWAY or request.instance_id is not None,
@@ -102,7 +102,7 @@ def read_heartbeat(request: wire.Request, client_id: str, client_host: str) -> H
     )
     _require(
         (given is not None) == (epoch == JOINING),
-        "A member gives its topology when it joins, and only then.",
+        "A member must send its topology when it joins, and only then.",
     )
     owned = None
     if request.active_tasks is not None:

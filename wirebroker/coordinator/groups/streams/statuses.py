@@ -1,11 +1,11 @@
-"""What a heartbeat that succeeds can tell its member to beware of."""
+"""Statuses: the warnings that a successful StreamsGroupHeartbeat response can carry."""
 
 from collections.abc import Sequence
 from enum import IntEnum
 
 from wirebroker.protocol.messages.streams_group_heartbeat import Status
 
-_MAX_DETAIL_CHARACTERS = 2000  # A detail quotes clients' text, and must fit a string on the wire.
+_MAX_DETAIL_CHARACTERS = 2000  # A detail quotes client input, and must fit a protocol string.
 _ITEMS_SHOWN = 3
 
 

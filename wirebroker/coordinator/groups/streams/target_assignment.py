@@ -1,4 +1,4 @@
-"""When a group gets a new assignment, and the records that store it."""
+"""Computes a streams group's target assignment, and builds the records that store it."""
 
 from collections.abc import Iterable, Mapping
 
@@ -16,26 +16,26 @@ _STANDBYS, _TAGS = "num.standby.replicas", "rack.aware.assignment.tags"
 
 
 def basis_of(
-    topology: Topology, layout: ConfiguredTopology, settings: StreamsGroupSettings
+    topology: Topology, configured: ConfiguredTopology, settings: StreamsGroupSettings
 ) -> records.AssignmentInputs:
     configs = {_STANDBYS: str(settings.streams_num_standby_replicas)}
     if tags := settings.streams_rack_aware_assignment_tags:
         configs[_TAGS] = ",".join(tags)
-    validated = records.NOT_VALIDATED if layout.obstacle else topology.epoch
-    return records.AssignmentInputs(layout.fingerprint, validated, configs)
+    validated = records.NOT_VALIDATED if configured.obstacle else topology.epoch
+    return records.AssignmentInputs(configured.fingerprint, validated, configs)
 
 
 def compute_targets(
     members: Iterable[StreamsMember],
     topology: Topology,
-    layout: ConfiguredTopology,
-    basis: records.AssignmentInputs,
+    configured: ConfiguredTopology,
+    inputs: records.AssignmentInputs,
 ) -> Mapping[str, Tasks]:
-    if layout.obstacle:
+    if configured.obstacle:
         return {member.id: NO_TASKS for member in members}
-    tasks = [Task(name, n) for name, count in layout.task_counts.items() for n in range(count)]
+    tasks = [Task(name, n) for name, count in configured.task_counts.items() for n in range(count)]
     stateful = [t for t in tasks if topology.subtopologies[t.subtopology].state_changelog_topics]
-    return assign(members, tasks, stateful, int(basis.configs.get(_STANDBYS, 0)))
+    return assign(members, tasks, stateful, int(inputs.configs.get(_STANDBYS, 0)))
 
 
 def target_records(

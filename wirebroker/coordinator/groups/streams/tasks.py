@@ -1,4 +1,4 @@
-"""The unit of work in Kafka Streams: one subtopology, on one partition of each of its inputs."""
+"""A task, the unit of work in Kafka Streams: one subtopology on one partition of each input."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
@@ -12,9 +12,9 @@ class Task(NamedTuple):
 
 
 class Tasks(NamedTuple):
-    """An active task processes records. A standby only keeps a copy of the task's state.
+    """Tasks by role. An active task processes records. A standby task only replicates its state.
 
-    The protocol has a third role, the warm-up, which Kafka 4.4 never assigns.
+    The protocol has a third role, the warm-up task, which Kafka 4.4 never assigns.
     """
 
     active: frozenset[Task] = frozenset()
@@ -31,7 +31,7 @@ NO_TASKS = Tasks()
 
 
 class TaskIds(Protocol):
-    """Every message and record has a struct of its own with these fields."""
+    """The fields common to the task id structs of the messages and records."""
 
     subtopology_id: str
     partitions: Sequence[int]

@@ -1,4 +1,7 @@
-"""A streams group's timers. They follow the log, so one is set only for what has been stored."""
+"""A streams group's session timeouts, rebalance timeouts and initial rebalance delay.
+
+Member timeouts follow record replay, so they are set only for state that has been written.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +18,7 @@ from wirebroker.coordinator.groups.streams.memory_usage import sizes_of
 from wirebroker.protocol.errors import ApiError
 
 
-class _Deadline(MemberTimeout):
+class _StreamsMemberTimeout(MemberTimeout):
     def evict(self, undo: Callable[[], None]) -> bool:
         group = self.context.groups.get(self.group_id)
         if not (isinstance(group, StreamsGroup) and self.member_id in group.roster):
@@ -25,8 +28,8 @@ class _Deadline(MemberTimeout):
 
 
 @dataclass(frozen=True, slots=True)
-class _FirstAssignment:
-    """Equal to any other of its group, so nobody has to keep it to cancel it."""
+class _InitialRebalanceTask:
+    """Ends the initial rebalance delay. Instances compare by value, so any one can cancel it."""
 
     context: GroupContext
     group_id: str
@@ -38,38 +41,38 @@ class _FirstAssignment:
 
 
 def renew_session(group: StreamsGroup, member_id: str, timeout_ms: int) -> None:
-    _Deadline(group.context, group.id, member_id, TimeoutKind.HEARTBEAT).set(timeout_ms)
+    _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.HEARTBEAT).set(timeout_ms)
 
 
 def follow_member(group: StreamsGroup, member_id: str) -> None:
-    """Brings a member's timers into line with what is stored of it."""
-    session = _Deadline(group.context, group.id, member_id, TimeoutKind.HEARTBEAT)
-    revocation = _Deadline(group.context, group.id, member_id, TimeoutKind.REVOKE)
+    """Set or cancel a member's timeouts to match its stored state."""
+    session = _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.HEARTBEAT)
+    revocation = _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.REVOKE)
     revocation.cancel()
     if member_id not in group.roster:
         session.cancel()
         return
     session.set_if_absent(group.settings.streams_session_timeout_ms)
-    _, profile, progress, _ = group.roster[member_id]
-    if progress.phase is MemberState.REVOKING and progress.epoch != AWAY:
-        revocation.set(profile.rebalance_timeout_ms)
+    _, metadata, current, _ = group.roster[member_id]
+    if current.phase is MemberState.REVOKING and current.epoch != AWAY:
+        revocation.set(metadata.rebalance_timeout_ms)
 
 
 def is_gathering(group: StreamsGroup) -> bool:
-    """Whether the first assignment is being held back for more members to join."""
-    return _FirstAssignment(group.context, group.id) in group.context.alarms
+    """Whether the first assignment is being delayed so that more members can join."""
+    return _InitialRebalanceTask(group.context, group.id) in group.context.alarms
 
 
 def start_gathering(group: StreamsGroup, delay_ms: int) -> None:
-    group.context.call_in(delay_ms, _FirstAssignment(group.context, group.id))
+    group.context.call_in(delay_ms, _InitialRebalanceTask(group.context, group.id))
 
 
 def stop_gathering(group: StreamsGroup) -> None:
-    group.context.alarms.cancel(_FirstAssignment(group.context, group.id))
+    group.context.alarms.cancel(_InitialRebalanceTask(group.context, group.id))
 
 
 def _assign(group: StreamsGroup) -> None:
-    """If this cannot be done, the next heartbeat does it, or is told why not."""
+    """Write the first target assignment. On failure the next heartbeat retries, or reports why."""
     if group.roster and group.topology and group.layout:
         new = target_assignment.compute_targets(
             group.roster, group.topology, group.layout, group.basis

@@ -1,4 +1,4 @@
-"""An application's subtopologies and the topics that join them, as its first member gave them."""
+"""A streams topology: an application's subtopologies and topics, as its first member sent them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,13 +11,13 @@ from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name
 
 MAX_SUBTOPOLOGIES = 1000
 MAX_TOPIC_MENTIONS = 10_000
-UNDECIDED = 0  # As a partition count or a replication factor: the broker chooses.
+UNDECIDED = 0  # A partition count or replication factor that the broker chooses.
 
 
 class Topology:
     def __init__(self, epoch: int, subtopologies: Iterable[Subtopology]) -> None:
         self.epoch = epoch
-        # Streams numbers them from its sources downstream, and "10" comes after "9".
+        # Kafka Streams numbers subtopologies from the sources downstream. Sort "10" after "9".
         in_order = sorted(subtopologies, key=lambda s: (len(s.subtopology_id), s.subtopology_id))
         self.subtopologies = {each.subtopology_id: each for each in in_order}
         self.readers = {name: each.subtopology_id for each in in_order for name in inputs_of(each)}
@@ -46,14 +46,14 @@ def check_topic_names(given: wire.Topology) -> None:
         raise invalid_topology(f"A topology has at most {MAX_SUBTOPOLOGIES} subtopologies.")
     names = [name for each in given.subtopologies for name in _topics_named_in(each)]
     joins = (group for each in given.subtopologies for group in each.copartition_groups)
-    if len(names) + sum(map(_mentions_in, joins)) > MAX_TOPIC_MENTIONS:
+    if len(names) + sum(map(_references_in, joins)) > MAX_TOPIC_MENTIONS:
         raise invalid_topology(
             f"A topology names topics at most {MAX_TOPIC_MENTIONS} times, "
             "counting those in its co-partition groups."
         )
     for name in names:
         if name in INTERNAL_TOPICS:
-            raise invalid_topology(f"{name} is the broker's own topic: no topology may use it.")
+            raise invalid_topology(f"{name} is an internal topic, which a topology may not use.")
         try:
             check_topic_name(name)
         except ApiError as error:
@@ -67,16 +67,16 @@ def _topics_named_in(subtopology: wire.Subtopology) -> Iterator[str]:
     yield from (topic.name for topic in subtopology.state_changelog_topics)
 
 
-def _mentions_in(group: wire.CopartitionGroup) -> int:
-    """An empty one takes room too."""
+def _references_in(group: wire.CopartitionGroup) -> int:
+    """An empty group counts as one, since it uses memory too."""
     lists = group.source_topics, group.source_topic_regex, group.repartition_source_topics
     return max(sum(map(len, lists)), 1)
 
 
 def read_topology(given: wire.Topology) -> Topology:
-    """Refuses what is wrong whatever topics there are. `layout.py` finds the rest."""
+    """Validate what does not depend on existing topics. `configure_topology` checks the rest."""
     if given.epoch < 0:
-        message = f"A topology's epoch is 0 or more, and not {given.epoch}."
+        message = f"A topology's epoch is 0 or more, not {given.epoch}."
         raise ApiError(ErrorCode.STREAMS_INVALID_TOPOLOGY_EPOCH, message)
     _check_distinct("subtopology", (each.subtopology_id for each in given.subtopologies))
     return Topology(given.epoch, map(_read_subtopology, given.subtopologies))
@@ -114,7 +114,7 @@ def _read_internal_topics(given: Sequence[wire.TopicInfo]) -> list[TopicInfo]:
     for topic in given:
         if topic.partitions < 0:
             raise invalid_topology(f"{topic.name} cannot have {topic.partitions} partitions.")
-        _check_distinct("topic setting", (config.key for config in topic.topic_configs))
+        _check_distinct("topic config", (config.key for config in topic.topic_configs))
         configs = [stored.TopicConfig(config.key, config.value) for config in topic.topic_configs]
         topics.append(TopicInfo(topic.name, topic.partitions, topic.replication_factor, configs))
     return topics
