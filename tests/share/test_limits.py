@@ -52,7 +52,7 @@ def test_share_partitions_are_bounded_and_a_long_group_id_counts_for_more():
 def test_runs_are_bounded_but_progress_is_never_refused(limit):
     coordinator = Coordinator(**{limit: 2})
     coordinator.write((0, 0, 0, 1), (2, 2, 2, 1))
-    with pytest.raises(ApiError, match="at most 2 runs"):
+    with pytest.raises(ApiError, match="at most 2 state batches"):
         coordinator.write((4, 4, 2, 1))
     coordinator.write((0, 2, 2, 2))
     assert coordinator.apply(coordinator.shard.read(KEY, 0)).runs == [(0, 2, 2, 2)]

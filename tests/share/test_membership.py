@@ -31,26 +31,26 @@ def beat(stage, member_id, epoch=0, group_id="g"):
     return response
 
 
-def partitions_in(response):
+def assigned_in(response):
     return [n for topic in response.assignment.topic_partitions for n in topic.partitions]
 
 
 def test_the_first_assignment_does_not_wait_for_the_interval_but_the_next_does():
     stage = stage_with_partitions()
     first = beat(stage, "a", beat(stage, "a").member_epoch)
-    assert partitions_in(first) == [0, 1]
+    assert assigned_in(first) == [0, 1]
     second = beat(stage, "b")
-    assert partitions_in(second) == []
+    assert assigned_in(second) == []
     stage.pass_time(1000)
-    assert partitions_in(beat(stage, "b", second.member_epoch)) == [1]
-    assert partitions_in(beat(stage, "a", first.member_epoch)) == [0]
+    assert assigned_in(beat(stage, "b", second.member_epoch)) == [1]
+    assert assigned_in(beat(stage, "a", first.member_epoch)) == [0]
 
 
 def test_a_member_whose_reply_was_lost_is_told_again():
     stage = stage_with_partitions()
     epoch = beat(stage, "a").member_epoch
     beat(stage, "a", epoch)
-    assert partitions_in(beat(stage, "a", epoch)) == [0, 1]
+    assert assigned_in(beat(stage, "a", epoch)) == [0, 1]
 
 
 def test_a_group_survives_a_crash_and_then_its_silent_member_lapses():
@@ -137,22 +137,22 @@ def test_an_assignment_too_large_to_store_leaves_the_last_one_until_it_fits(capl
     stage = stage_with_partitions({"group.share.assignment.interval.ms": 0})
     stage.limit_batches(1500)
     beat(stage, "a")
-    assert partitions_in(beat(stage, "a")) == [0, 1]
+    assert assigned_in(beat(stage, "a")) == [0, 1]
 
     grow(stage, 200)
     for _ in range(4):
-        assert partitions_in(beat(stage, "a")) == [0, 1]
-    assert caplog.text.count("keeps its last assignment") == 1
+        assert assigned_in(beat(stage, "a")) == [0, 1]
+    assert caplog.text.count("keeps its target assignment") == 1
 
     stage.limit_batches(4000)
-    assert len(partitions_in(beat(stage, "a"))) == 200
+    assert len(assigned_in(beat(stage, "a"))) == 200
 
 
 @pytest.mark.parametrize("crashes", [False, True])
 def test_an_idle_groups_partitions_take_room_until_it_is_deleted(crashes):
     stage = stage_with_partitions(assigned=7)
     beat(stage, "a")
-    assert partitions_in(beat(stage, "a")) == [0, 1]
+    assert assigned_in(beat(stage, "a")) == [0, 1]
     if crashes:
         stage.crash()
     with pytest.raises(ApiError, match="GROUP_MAX_SIZE_REACHED"):
@@ -160,7 +160,7 @@ def test_an_idle_groups_partitions_take_room_until_it_is_deleted(crashes):
 
     beat(stage, "a", -1)
     beat(stage, "b", group_id="h")
-    assert partitions_in(beat(stage, "b", group_id="h")) == []
+    assert assigned_in(beat(stage, "b", group_id="h")) == []
 
     stage.hosted.apply(stage.shard.delete_group("g"))
-    assert partitions_in(beat(stage, "b", group_id="h")) == [0, 1]
+    assert assigned_in(beat(stage, "b", group_id="h")) == [0, 1]

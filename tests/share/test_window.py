@@ -51,7 +51,7 @@ def test_a_refused_acknowledgement_changes_nothing():
     desk = Desk(2, 2)
     desk.take(most=2), desk.take("b")
     batches = [AcknowledgementBatch(0, 1, [ACCEPT]), AcknowledgementBatch(2, 2, [ACCEPT])]
-    with pytest.raises(ApiError, match="no lock on offset 2"):
+    with pytest.raises(ApiError, match="no acquisition lock on offset 2"):
         desk.window.acknowledge("a", batches, 0)
     desk.pass_time(LOCK_MS)
     assert desk.take() == [(0, 1, 2), (2, 3, 2)]

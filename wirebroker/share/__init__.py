@@ -1,1 +1,1 @@
-"""A share group's records in flight (KIP-932), and the durable state behind them."""
+"""Share partitions (KIP-932): in-flight records, share sessions and the share coordinator."""

@@ -1,4 +1,4 @@
-"""What a member says of the records that it holds."""
+"""Acknowledgements: how a member accepts, releases, rejects or renews the records it acquired."""
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
@@ -9,7 +9,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 class AcknowledgeType(IntEnum):
-    GAP = 0  # No record has that offset: it is a marker's, or was compacted away.
+    GAP = 0  # No record to deliver: the offset is a transaction marker's, or was compacted.
     ACCEPT = 1
     RELEASE = 2
     REJECT = 3
@@ -23,11 +23,11 @@ class Acknowledgement(NamedTuple):
 
 
 class AcknowledgementBatch(Protocol):
-    """As both ShareFetch and ShareAcknowledge carry it."""
+    """The fields common to ShareFetch and ShareAcknowledge."""
 
     first_offset: int
     last_offset: int
-    acknowledge_types: Sequence[int]  # One for all its offsets, or one for each.
+    acknowledge_types: Sequence[int]  # One for the whole batch, or one per offset.
 
 
 def check_batches(batches: Sequence[AcknowledgementBatch], *, may_renew: bool) -> None:
@@ -35,15 +35,15 @@ def check_batches(batches: Sequence[AcknowledgementBatch], *, may_renew: bool) -
     for batch in batches:
         first, last, types = batch.first_offset, batch.last_offset, batch.acknowledge_types
         if not before <= first <= last:
-            fault = "Acknowledged offsets must rise."
+            message = "Acknowledged offsets must be in ascending order."
         elif len(types) not in (1, last - first + 1):
-            fault = "Give one acknowledge type for a batch, or one for each of its offsets."
+            message = "Give one acknowledge type for a batch, or one for each of its offsets."
         elif min(types) < 0 or max(types) > highest:
-            fault = "An acknowledge type is 0 to 3, or 4 (renew) in a request with is_renew_ack."
+            message = "An acknowledge type is 0 to 3, or 4 (renew) in a request with is_renew_ack."
         else:
             before = last
             continue
-        raise ApiError(ErrorCode.INVALID_REQUEST, fault)
+        raise ApiError(ErrorCode.INVALID_REQUEST, message)
 
 
 def verdicts_in(batch: AcknowledgementBatch) -> Iterator[Acknowledgement]:
@@ -51,7 +51,7 @@ def verdicts_in(batch: AcknowledgementBatch) -> Iterator[Acknowledgement]:
     if len(types) == 1:
         yield Acknowledgement(first, batch.last_offset, AcknowledgeType(types[0]))
         return
-    for verdict, alike in groupby(types):
-        end = first + len(list(alike))
-        yield Acknowledgement(first, end - 1, AcknowledgeType(verdict))
+    for ack_type, same in groupby(types):
+        end = first + len(list(same))
+        yield Acknowledgement(first, end - 1, AcknowledgeType(ack_type))
         first = end

@@ -1,4 +1,4 @@
-"""Which records one fetch takes from one share partition: lowest offsets first, old or new."""
+"""Record acquisition: which records a fetch acquires from a share partition, in offset order."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,15 +8,15 @@ from wirebroker.share.in_flight_batches import InFlightBatch
 from wirebroker.share.in_flight_records import InFlightRecords
 from wirebroker.share.state_batches import RecordState
 
-# Finishing a batch may pass the limits, but not by more than this: the state must fit one record.
+# Completing a record batch may exceed the limits by this much. The state must fit one record.
 MAX_OVERSHOOT = 6000
 
 
 class FetchLimits(NamedTuple):
     member_id: str
     max_records: int
-    lot_size: int  # New records go out in lots of about this many, which end with a batch.
-    is_exact: bool  # `record_limit`. In `batch_optimized` a batch or a lot is not cut short.
+    lot_size: int  # New records are grouped in about this many, ending on a batch boundary.
+    is_exact: bool  # `record_limit` mode. In `batch_optimized` mode, batches are not split.
 
 
 class AcquiredRecords(NamedTuple):
@@ -26,133 +26,147 @@ class AcquiredRecords(NamedTuple):
 
 
 def acquire(
-    window: InFlightRecords, shelf: BatchReader, appetite: FetchLimits, now_ms: int
+    in_flight: InFlightRecords, reader: BatchReader, limits: FetchLimits, now_ms: int
 ) -> list[AcquiredRecords]:
-    """The shelf begins at the window's next offset."""
-    spans = _Choice(window, shelf, appetite).spans
-    for span in spans:
-        window.lock(span, appetite.member_id, now_ms)
+    """Select records and take their acquisition locks. `reader` starts at the next fetch offset."""
+    batches = _Selection(in_flight, reader, limits).spans
+    for batch in batches:
+        in_flight.lock(batch, limits.member_id, now_ms)
     acquired: list[AcquiredRecords] = []
-    lot = None
-    for span in _without_aborted(window, shelf, spans):
-        first = span.first
-        if span.lot == lot and acquired[-1][1:] == (first - 1, span.deliveries):
+    delivery_range = None
+    for batch in _without_aborted(in_flight, reader, batches):
+        first = batch.first
+        if batch.lot == delivery_range and acquired[-1][1:] == (first - 1, batch.deliveries):
             first = acquired.pop().first
-        acquired.append(AcquiredRecords(first, span.last, span.deliveries))
-        lot = span.lot
+        acquired.append(AcquiredRecords(first, batch.last, batch.deliveries))
+        delivery_range = batch.lot
     return acquired
 
 
-class _Choice:
-    """It locks nothing, so a read that fails half way costs no record a delivery."""
+class _Selection:
+    """Selects batches without locking them, so that a failed read raises no delivery count."""
 
-    def __init__(self, window: InFlightRecords, shelf: BatchReader, appetite: FetchLimits) -> None:
-        self._window = window
-        self._shelf = shelf
-        self._appetite = appetite
+    def __init__(
+        self, in_flight: InFlightRecords, reader: BatchReader, limits: FetchLimits
+    ) -> None:
+        self._in_flight = in_flight
+        self._reader = reader
+        self._limits = limits
         self.spans: list[InFlightBatch] = []
-        offset = window.next_offset()
+        offset = in_flight.next_offset()
         assert offset is not None
-        is_full, end = window.room <= 0, window.end
-        self._wanted = min(appetite.max_records, end - offset if is_full else window.room)
-        self._pass_gap(offset, shelf.first_offset - 1)
-        offset = max(offset, shelf.first_offset, window.start)
-        while self._wanted > 0 and shelf.clip(offset) == offset and not (is_full and offset >= end):
-            span = next(window.spans.reaching(offset), None)
-            if span is None or span.first > offset:
-                offset = self._take_new(offset, span.first if span else None)
-            elif span.is_free:
-                offset = self._take_again(offset, span.lot)
+        is_full, end = in_flight.room <= 0, in_flight.end
+        self._remaining = min(limits.max_records, end - offset if is_full else in_flight.room)
+        self._archive_gap(offset, reader.first_offset - 1)
+        offset = max(offset, reader.first_offset, in_flight.start)
+        while (
+            self._remaining > 0
+            and reader.clip(offset) == offset
+            and not (is_full and offset >= end)
+        ):
+            batch = next(in_flight.spans.reaching(offset), None)
+            if batch is None or batch.first > offset:
+                offset = self._select_new(offset, batch.first if batch else None)
+            elif batch.is_free:
+                offset = self._select_redeliveries(offset, batch.lot)
             else:
-                offset = span.last + 1
+                offset = batch.last + 1
 
-    def _pass_gap(self, first: int, last: int) -> None:
-        """Compaction has taken those offsets."""
-        window = self._window
-        while (first := max(first, window.start)) <= last:
-            span = next(window.spans.reaching(first), None)
-            if span is None or span.first > first:
-                until = min(last, span.first - 1) if span else last
-                span = window.spans.add(InFlightBatch(first, until, RecordState.AVAILABLE))
-            if span.is_free:
-                span = window.spans.part(span, first, last)
-                window.pass_over(span)
-            first = span.last + 1
+    def _archive_gap(self, first: int, last: int) -> None:
+        """Archive offsets that compaction has removed."""
+        in_flight = self._in_flight
+        while (first := max(first, in_flight.start)) <= last:
+            batch = next(in_flight.spans.reaching(first), None)
+            if batch is None or batch.first > first:
+                until = min(last, batch.first - 1) if batch else last
+                batch = in_flight.spans.add(InFlightBatch(first, until, RecordState.AVAILABLE))
+            if batch.is_free:
+                batch = in_flight.spans.part(batch, first, last)
+                in_flight.pass_over(batch)
+            first = batch.last + 1
 
-    def _take(self, span: InFlightBatch, most: int | None = None) -> InFlightBatch:
-        if most is not None:
-            span = self._window.spans.part(span, span.first, span.first + most - 1)
-        self.spans.append(span)
-        self._wanted -= span.size
-        return span
+    def _select(self, batch: InFlightBatch, max_records: int | None = None) -> InFlightBatch:
+        if max_records is not None:
+            batch = self._in_flight.spans.part(batch, batch.first, batch.first + max_records - 1)
+        self.spans.append(batch)
+        self._remaining -= batch.size
+        return batch
 
-    def _take_new(self, first: int, next_in_flight: int | None) -> int:
-        """Gives the offset to go on from."""
-        spans, enough = self._window.spans, first + self._wanted - 1
-        last = min(self._shelf.round_up(enough), enough + MAX_OVERSHOOT)
+    def _select_new(self, first: int, next_in_flight: int | None) -> int:
+        """Select records that were never delivered. Returns the offset to continue from."""
+        batches, enough = self._in_flight.spans, first + self._remaining - 1
+        last = min(self._reader.round_up(enough), enough + MAX_OVERSHOOT)
         if next_in_flight is not None:
             last = min(last, next_in_flight - 1)
-        if self._appetite.is_exact:
-            self._take(spans.add(InFlightBatch(first, last, RecordState.AVAILABLE)), self._wanted)
+        if self._limits.is_exact:
+            self._select(
+                batches.add(InFlightBatch(first, last, RecordState.AVAILABLE)), self._remaining
+            )
             return last + 1
         edges = [first]
-        for base_offset in self._shelf.base_offsets(first, last):
-            if base_offset - edges[-1] >= self._appetite.lot_size:
+        for base_offset in self._reader.base_offsets(first, last):
+            if base_offset - edges[-1] >= self._limits.lot_size:
                 edges.append(base_offset)
         for start, end in pairwise([*edges, last + 1]):
-            self._take(spans.add(InFlightBatch(start, end - 1, RecordState.AVAILABLE)))
+            self._select(batches.add(InFlightBatch(start, end - 1, RecordState.AVAILABLE)))
         return last + 1
 
-    def _take_again(self, first: int, lot: range) -> int:
-        """What is free of one lot. Gives the offset to go on from."""
-        spans, last = self._window.spans, self._shelf.clip(lot[-1])
-        free = [spans.part(s, first, last) for s in spans.overlapping(first, last) if s.is_free]
-        limit = self._window.settings.share_delivery_count_limit
-        suspect_from = max(2, (limit + 1) // 2)
-        if any(span.deliveries >= suspect_from for span in free):
+    def _select_redeliveries(self, first: int, delivery_range: range) -> int:
+        """Select the available records of one earlier delivery. Returns the next offset."""
+        batches, last = self._in_flight.spans, self._reader.clip(delivery_range[-1])
+        available = [
+            batches.part(s, first, last) for s in batches.overlapping(first, last) if s.is_free
+        ]
+        limit = self._in_flight.settings.share_delivery_count_limit
+        throttle_from = max(2, (limit + 1) // 2)
+        if any(batch.deliveries >= throttle_from for batch in available):
             if not self.spans:
-                self._take_suspects(free, lot, suspect_from, limit)
-            self._wanted = 0
+                self._select_throttled(available, delivery_range, throttle_from, limit)
+            self._remaining = 0
         else:
-            for span in free:
-                if not self._appetite.is_exact:
-                    self._take(span)
-                elif self._wanted:
-                    self._take(span, self._wanted)
+            for batch in available:
+                if not self._limits.is_exact:
+                    self._select(batch)
+                elif self._remaining:
+                    self._select(batch, self._remaining)
         return last + 1
 
-    def _take_suspects(
-        self, free: list[InFlightBatch], lot: range, suspect_from: int, limit: int
+    def _select_throttled(
+        self, available: list[InFlightBatch], delivery_range: range, throttle_from: int, limit: int
     ) -> None:
-        """One bad record may be failing its whole lot. So the lot is halved for each delivery
-        past half the limit, and a record makes its last attempt alone.
+        """Throttle redelivery, since one bad record may be failing all that are delivered with it.
+
+        The number of records is halved for each delivery past half the delivery count limit, and a
+        record's last attempt is made alone.
         """
-        size = lot.stop - lot.start
-        left, is_halved = self._wanted if self._appetite.is_exact else size, False
-        for span in free:
-            if span.deliveries == limit - 1 and limit > 2:
+        size = delivery_range.stop - delivery_range.start
+        left, is_halved = self._remaining if self._limits.is_exact else size, False
+        for batch in available:
+            if batch.deliveries == limit - 1 and limit > 2:
                 if not self.spans:
-                    self._take(span, 1)
+                    self._select(batch, 1)
                 return
-            if span.deliveries >= suspect_from and not is_halved:
-                share = max(size >> (span.deliveries - suspect_from + 1), 1)
-                share -= sum(taken.size for taken in self.spans)
-                left, is_halved = min(left, share) if share > 0 else left, True
-            left -= self._take(span, left).size
+            if batch.deliveries >= throttle_from and not is_halved:
+                quota = max(size >> (batch.deliveries - throttle_from + 1), 1)
+                quota -= sum(taken.size for taken in self.spans)
+                left, is_halved = min(left, quota) if quota > 0 else left, True
+            left -= self._select(batch, left).size
             if not left:
                 return
 
 
 def _without_aborted(
-    window: InFlightRecords, shelf: BatchReader, locked: list[InFlightBatch]
+    in_flight: InFlightRecords, reader: BatchReader, locked: list[InFlightBatch]
 ) -> list[InFlightBatch]:
-    aborted = list(shelf.aborted(locked[-1].last)) if locked else []
+    aborted = list(reader.aborted(locked[-1].last)) if locked else []
     if not aborted:
         return locked
-    ranges, holder = [(span.first, span.last) for span in locked], locked[0].holder
+    ranges, member_id = [(batch.first, batch.last) for batch in locked], locked[0].holder
     for header in aborted:
         first, last = header.base_offset, header.last_offset
-        for span in window.spans.overlapping(first, last):
-            if span.holder == holder:
-                window.pass_over(window.spans.part(span, first, last))
-    return [span for each in ranges for span in window.spans.overlapping(*each) if span.holder]
+        for batch in in_flight.spans.overlapping(first, last):
+            if batch.holder == member_id:
+                in_flight.pass_over(in_flight.spans.part(batch, first, last))
+    return [
+        batch for each in ranges for batch in in_flight.spans.overlapping(*each) if batch.holder
+    ]

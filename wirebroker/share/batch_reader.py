@@ -1,4 +1,4 @@
-"""The batches that one fetch can reach in a log. Only headers are read, and only on demand."""
+"""Reads the record batches within reach of one share fetch. Headers are read lazily."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -15,16 +15,16 @@ class BatchReader:
     """Reading a header may raise `OSError`."""
 
     def __init__(
-        self, log: Log, stretch: SegmentSlice, max_bytes: int, *, hides_aborted: bool
+        self, log: Log, log_slice: SegmentSlice, max_bytes: int, *, hides_aborted: bool
     ) -> None:
-        """`max_bytes` must hold the first batch."""
+        """`max_bytes` must be at least the size of the first batch."""
         self._log = log
-        self._segment = stretch.segment
+        self._segment = log_slice.segment
         self._hides_aborted = hides_aborted
-        self._end_position = stretch.position + min(stretch.size, max_bytes)
-        self._unread = stretch.segment.headers(stretch.position)
+        self._end_position = log_slice.position + min(log_slice.size, max_bytes)
+        self._unread = log_slice.segment.headers(log_slice.position)
         self._headers: list[BatchHeader] = []
-        self._positions = [stretch.position]  # Where each begins, and where the last one ends.
+        self._positions = [log_slice.position]  # The start of each batch, then the end of the last.
         self._read_to(0)
         self.first_offset = self._headers[0].base_offset
 
@@ -44,12 +44,12 @@ class BatchReader:
         return bisect_left(self._headers, offset, key=_last_offset)
 
     def clip(self, offset: int) -> int:
-        """That offset, or the shelf's last if it ends sooner."""
+        """`offset`, or the last offset within reach if that is lower."""
         self._read_to(offset)
         return min(offset, self._headers[-1].last_offset)
 
     def round_up(self, offset: int) -> int:
-        """To the end of its batch, if it is in one."""
+        """The last offset of the batch that contains `offset`, or `offset` if it is in a gap."""
         offset = self.clip(offset)
         header = self._headers[self._index(offset)]
         return header.last_offset if header.base_offset <= offset else offset
@@ -59,21 +59,21 @@ class BatchReader:
         return (header.base_offset for header in headers if first < header.base_offset <= last)
 
     def aborted(self, last: int) -> Iterator[BatchHeader]:
-        """The batches up to that offset that the group is not to see. It does see their markers."""
+        """The batches of aborted transactions up to `last`, excluding their transaction markers."""
         if not self._hides_aborted:
             return
         transactions = self._log.aborted_between(self.first_offset, last + 1)
-        to_come = sorted(transactions, key=attrgetter("first_offset"), reverse=True)
+        upcoming = sorted(transactions, key=attrgetter("first_offset"), reverse=True)
         producers = set()
         for header in self._headers[: self._index(last) + 1]:
-            while to_come and to_come[-1].first_offset <= header.last_offset:
-                producers.add(to_come.pop().producer_id)
+            while upcoming and upcoming[-1].first_offset <= header.last_offset:
+                producers.add(upcoming.pop().producer_id)
             if header.is_control:
                 producers.discard(header.producer_id)
             elif header.is_transactional and header.producer_id in producers:
                 yield header
 
     def records(self, first: int, last: int) -> bytes | FileRegion:
-        """Whole batches, as they lie on disk."""
+        """The whole batches that cover those offsets, as stored on disk."""
         start, end = self._positions[self._index(first)], self._positions[self._index(last) + 1]
         return self._log.read(self._segment, start, end - start)

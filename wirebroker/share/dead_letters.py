@@ -1,4 +1,4 @@
-"""The dead-letter topic (KIP-1191): a record for each one that a group has given up on."""
+"""The dead-letter queue (KIP-1191), for records that are rejected or reach the delivery limit."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -30,15 +30,15 @@ logger = logging.getLogger("wirebroker.share")
 T = TypeVar("T")
 
 _ENABLING_SETTING = "errors.deadletterqueue.group.enable"
-# Kafka's words, since consumers of the topic may match on them.
+# Kafka's exact text, since consumers of the topic may match on it.
 _REJECTED = "Offset rejected by client."
 _EXHAUSTED = "Offset delivery count exceeded the threshold."
 _NO_KEY_OR_VALUE = b"\x01\x01"
 _MAX_FRAMING_BYTES = 12
-_LETTERS_PER_BATCH = 200
+_RECORDS_PER_BATCH = 200
 _ALL_ACKS, _PRODUCE_TIMEOUT_MS = -1, 15_000
-_PAUSES_S = (0.1, 1, 2, 4, 8)
-_PASSING = (
+_BACKOFFS_S = (0.1, 1, 2, 4, 8)
+_RETRIABLE = (
     ErrorCode.NETWORK_EXCEPTION,
     ErrorCode.NOT_ENOUGH_REPLICAS,
     ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
@@ -49,7 +49,7 @@ _PASSING = (
 
 
 class RunDecompression(Protocol):
-    """Runs `work` with the most bytes that it may unpack, in a thread if that is many."""
+    """Runs `work` with a limit on decompressed bytes, in a thread if the limit is large."""
 
     def __call__(self, work: Callable[[int], T]) -> Awaitable[T]: ...
 
@@ -61,44 +61,50 @@ class DeadLetterQueue:
         clock: Clock,
         channel: ControllerChannel,
         peers: Peers,
-        unpack: RunDecompression,
+        run_decompression: RunDecompression,
     ) -> None:
         self._settings = settings
         self._clock = clock
         self._channel = channel
         self._peers = peers
-        self._unpack = unpack
-        self._last_complaint = ""
+        self._run_decompression = run_decompression
+        self._last_warning = ""
 
     async def send(
-        self, group_id: str, group: ShareDeliverySettings, log: Log, spans: Sequence[InFlightBatch]
+        self,
+        group_id: str,
+        group: ShareDeliverySettings,
+        log: Log,
+        batches: Sequence[InFlightBatch],
     ) -> None:
-        """As in Kafka, a letter that cannot be written is logged and does not hold the group up."""
+        """As in Kafka, a failed write is logged and does not block the group."""
         name = group.errors_deadletterqueue_topic_name
         copies = group.errors_deadletterqueue_copy_record_enable
-        for span in spans:
+        for in_flight in batches:
             try:
                 topic = await self._topic(name)
-                await self._send_span(group_id, log, span, topic, copies=copies)
+                await self._send_batch(group_id, log, in_flight, topic, copies=copies)
             except ApiError as error:
                 if log.is_closed:
                     raise
-                self._complain(group_id, log, error)
+                self._warn(group_id, log, error)
 
-    def _complain(self, group_id: str, log: Log, error: ApiError) -> None:
-        complaint = f"Share group {group_id[:300]!r} archives records of {log.partition}"
-        if (complaint := f"{complaint} without dead letters. {error}") != self._last_complaint:
-            self._last_complaint = complaint
-            logger.warning("%s", complaint)
+    def _warn(self, group_id: str, log: Log, error: ApiError) -> None:
+        warning = f"Share group {group_id[:300]!r} archives records of {log.partition}"
+        if (warning := f"{warning} without dead letters. {error}") != self._last_warning:
+            self._last_warning = warning
+            logger.warning("%s", warning)
 
     async def _topic(self, name: str) -> TopicImage:
         broker = self._settings.view(ShareSettings)
         prefix = broker.errors_deadletterqueue_topic_name_prefix
         if not name.startswith(prefix):
-            raise _unfit(name, f"lacks the errors.deadletterqueue.topic.name.prefix {prefix!r}")
+            raise _invalid_topic(
+                name, f"lacks the errors.deadletterqueue.topic.name.prefix {prefix!r}"
+            )
         if name not in self._channel.metadata.image.topics:
             if not broker.errors_deadletterqueue_auto_create_topics_enable:
-                raise _unfit(name, "does not exist")
+                raise _invalid_topic(name, "does not exist")
             values = {_ENABLING_SETTING: "true", "message.timestamp.type": "CreateTime"}
             configs = [create_topics.CreatableTopicConfig(*each) for each in values.items()]
             wanted = create_topics.CreatableTopic(name, BROKER_DEFAULT, BROKER_DEFAULT, (), configs)
@@ -106,7 +112,7 @@ class DeadLetterQueue:
             if name not in self._channel.metadata.image.topics:
                 raise_for_code(result.error_code, result.error_message)
         if not self._settings_of(name).errors_deadletterqueue_group_enable:
-            raise _unfit(name, f"does not have {_ENABLING_SETTING}=true")
+            raise _invalid_topic(name, f"does not have {_ENABLING_SETTING}=true")
         return self._channel.metadata.image.topic(name)
 
     def _settings_of(self, topic: str) -> TopicSettings:
@@ -114,41 +120,43 @@ class DeadLetterQueue:
             self._channel.metadata.image.overrides(TOPIC_RESOURCE, topic)
         )
 
-    async def _send_span(
-        self, group_id: str, log: Log, span: InFlightBatch, topic: TopicImage, *, copies: bool
+    async def _send_batch(
+        self, group_id: str, log: Log, in_flight: InFlightBatch, topic: TopicImage, *, copies: bool
     ) -> None:
         index = log.partition.partition % len(topic.partitions)
         max_bytes = self._settings_of(topic.name).max_message_bytes - HEADER_BYTES
-        letters: list[bytes] = []
+        records: list[bytes] = []
         size = 0
-        for batch in log.batches(min(span.first, log.end_offset)):
-            if batch.header.base_offset > span.last:
+        for batch in log.batches(min(in_flight.first, log.end_offset)):
+            if batch.header.base_offset > in_flight.last:
                 break
-            for offset, content in await self._unpack(partial(_contents, batch, span, copies)):
-                headers = _headers(group_id, log, offset, span)
+            for offset, content in await self._run_decompression(
+                partial(_contents, batch, in_flight, copies)
+            ):
+                headers = _headers(group_id, log, offset, in_flight)
                 fits = len(content) + len(headers) + _MAX_FRAMING_BYTES <= max_bytes
-                letter = (content if fits else _NO_KEY_OR_VALUE) + headers
-                size += len(letter) + _MAX_FRAMING_BYTES
-                if letters and (size > max_bytes or len(letters) == _LETTERS_PER_BATCH):
-                    await self._produce(topic, index, letters)
-                    letters, size = [], len(letter) + _MAX_FRAMING_BYTES
-                letters.append(letter)
-        if letters:
-            await self._produce(topic, index, letters)
+                record = (content if fits else _NO_KEY_OR_VALUE) + headers
+                size += len(record) + _MAX_FRAMING_BYTES
+                if records and (size > max_bytes or len(records) == _RECORDS_PER_BATCH):
+                    await self._produce(topic, index, records)
+                    records, size = [], len(record) + _MAX_FRAMING_BYTES
+                records.append(record)
+        if records:
+            await self._produce(topic, index, records)
 
-    async def _produce(self, topic: TopicImage, index: int, letters: Sequence[bytes]) -> None:
-        now_ms, count = self._clock.wall_ms(), len(letters)
+    async def _produce(self, topic: TopicImage, index: int, records: Sequence[bytes]) -> None:
+        now_ms, count = self._clock.wall_ms(), len(records)
         header = BatchHeader(
             last_offset_delta=count - 1,
             base_timestamp=now_ms,
             max_timestamp=now_ms,
             record_count=count,
         )
-        body = b"".join(frame_record(0, delta, letter) for delta, letter in enumerate(letters))
+        body = b"".join(frame_record(0, delta, record) for delta, record in enumerate(records))
         data = [produce.PartitionProduceData(index, seal(header, body).data)]
         topics = [produce.TopicProduceData(topic.name, topic.id, data)]
         request = produce.Request(None, _ALL_ACKS, _PRODUCE_TIMEOUT_MS, topics)
-        for pause_s in (*_PAUSES_S, None):
+        for backoff_s in (*_BACKOFFS_S, None):
             await trio.lowlevel.checkpoint()
             try:
                 leader = self._channel.metadata.image.partition(topic.name, index).leader
@@ -156,42 +164,44 @@ class DeadLetterQueue:
                 result = reply.responses[0].partition_responses[0]
                 return raise_for_code(result.error_code, result.error_message)
             except ApiError as error:
-                if pause_s is None or error.code not in _PASSING:
+                if backoff_s is None or error.code not in _RETRIABLE:
                     raise
-                await trio.sleep(pause_s)
+                await trio.sleep(backoff_s)
         return None
 
 
-def _unfit(topic: str, why: str) -> ApiError:
+def _invalid_topic(topic: str, why: str) -> ApiError:
     return ApiError(ErrorCode.INVALID_CONFIG, f"Its dead-letter topic {topic!r} {why}.")
 
 
 def _contents(
-    batch: Batch, span: InFlightBatch, copies: bool, limit: int
+    batch: Batch, in_flight: InFlightBatch, copies: bool, limit: int
 ) -> list[tuple[int, bytes]]:
-    """The offset of each record of the span, with the key and value for its letter, encoded."""
+    """The offset and the encoded dead-letter key and value of each record in `in_flight`."""
     header, found = batch.header, []
     data = b"" if header.is_control else decompress(header.codec, batch.body, limit)
     cursor = RecordCursor(data)
-    while cursor.advance() and (offset := header.base_offset + cursor.offset_delta) <= span.last:
-        if offset >= span.first:
+    while (
+        cursor.advance() and (offset := header.base_offset + cursor.offset_delta) <= in_flight.last
+    ):
+        if offset >= in_flight.first:
             end = cursor.value_start + max(cursor.value_size, 0)
             content = bytes(data[cursor.content_start : end]) if copies else _NO_KEY_OR_VALUE
             found.append((offset, content))
     return found
 
 
-def _headers(group_id: str, log: Log, offset: int, span: InFlightBatch) -> bytes:
-    facts = {
+def _headers(group_id: str, log: Log, offset: int, in_flight: InFlightBatch) -> bytes:
+    values = {
         "topic": log.partition.topic,
         "partition": log.partition.partition,
         "offset": offset,
         "group": group_id,
-        "delivery.count": span.deliveries,
-        "message": _REJECTED if span.was_rejected else _EXHAUSTED,
+        "delivery.count": in_flight.deliveries,
+        "message": _REJECTED if in_flight.was_rejected else _EXHAUSTED,
     }
-    encoded = unsigned_varint(2 * len(facts))  # Zigzag doubles what is not negative.
-    for name, value in facts.items():
+    encoded = unsigned_varint(2 * len(values))  # Zigzag encoding doubles a non-negative number.
+    for name, value in values.items():
         for text in (f"__dlq.errors.{name}".encode(), str(value).encode()):
             encoded += unsigned_varint(2 * len(text)) + text
     return bytes(encoded)

@@ -1,4 +1,4 @@
-"""One ShareFetch across the partitions of its session: when to answer, and with what."""
+"""A delayed share fetch: when a ShareFetch completes, and what it acquires per partition."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,29 +19,29 @@ from wirebroker.share.share_partition_manager import SharePartitionManager
 class DelayedShareFetch:
     def __init__(
         self,
-        deliveries: SharePartitionManager,
+        manager: SharePartitionManager,
         session: ShareSession,
         check: Callable[[TopicIdPartition], None],
     ) -> None:
-        """`check` refuses a partition that the client may not read."""
+        """`check` raises for a partition that the client may not read."""
         self._session = session
         self._partitions: dict[TopicIdPartition, SharePartition] = {}
         self._loading: list[SharePartition] = []
-        self._refusals: dict[TopicIdPartition, ApiError] = {}
-        for place in session.partitions:
+        self._errors: dict[TopicIdPartition, ApiError] = {}
+        for partition_id in session.partitions:
             try:
-                check(place)
-                partition = deliveries.in_service(session.group_id, place)
+                check(partition_id)
+                partition = manager.in_service(session.group_id, partition_id)
                 if partition is None:
-                    partition = deliveries.take_up(session.group_id, place)
+                    partition = manager.take_up(session.group_id, partition_id)
                     self._loading.append(partition)
                 partition.replica()
-                self._partitions[place] = partition
+                self._partitions[partition_id] = partition
             except ApiError as error:
-                self._refusals[place] = error.with_traceback(None)
+                self._errors[partition_id] = error.with_traceback(None)
 
     def has_loaded(self) -> Condition:
-        """Those that this fetch is the first to ask for."""
+        """Met once the share partitions that this fetch created have loaded or failed."""
         loading = self._loading
 
         def is_met() -> bool:
@@ -52,7 +52,7 @@ class DelayedShareFetch:
         return Condition(is_met, [partition.changed for partition in loading])
 
     def cursors(self, max_bytes: int) -> Iterator[FetchCursor]:
-        """Where each partition is about to be read."""
+        """The position at which each partition will be read."""
         for (_, index), partition in self._partitions.items():
             offset = partition.window.next_offset() if partition.window else None
             if offset is not None:
@@ -61,7 +61,7 @@ class DelayedShareFetch:
                     yield FetchCursor(partition.replica(), asked, FetchIsolation.HIGH_WATERMARK)
 
     def has_enough(self, min_bytes: int) -> Condition:
-        """One that failed to load is no reason to hurry, or its consumer would spin."""
+        """A partition that failed to load does not end the wait, or the consumer would spin."""
         working: list[SharePartition] = []
         signals: list[Signal] = []
         for partition in self._partitions.values():
@@ -73,43 +73,49 @@ class DelayedShareFetch:
             available = 0
             try:
                 for partition in working:
-                    if stretch := partition.stretch():
-                        available += stretch.size
+                    if log_slice := partition.stretch():
+                        available += log_slice.size
                         # A read stops at the end of its segment, so waiting would add nothing.
-                        is_rolled = stretch.segment is not partition.replica().log.segments[-1]
+                        is_rolled = log_slice.segment is not partition.replica().log.segments[-1]
                         if available >= min_bytes or is_rolled:
                             return True
             except ApiError:
-                return True  # Moved, fenced or deleted: the read that follows says which.
-            return not self._partitions or (min_bytes <= 0 and any(map(_has_room, working)))
+                return True  # Moved, fenced or deleted: the read that follows reports which.
+            return not self._partitions or (min_bytes <= 0 and any(map(_can_acquire, working)))
 
         return Condition(is_met, signals)
 
     def deliver(
         self, request: wire.Request, max_bytes: int
     ) -> dict[TopicIdPartition, Delivery | ApiError]:
-        """A partition whose window is full is left out."""
-        outcomes: dict[TopicIdPartition, Delivery | ApiError] = dict(self._refusals)
-        is_exact, is_first = bool(request.share_acquire_mode), True
+        """Acquire records from each partition, omitting those at their limit of record locks."""
+        outcomes: dict[TopicIdPartition, Delivery | ApiError] = dict(self._errors)
+        is_record_limit, is_first = bool(request.share_acquire_mode), True
         wanted = request.max_records
-        for place, partition in self._partitions.items():
+        for partition_id, partition in self._partitions.items():
             try:
-                stretch = partition.stretch()
-                if _has_room(partition):
-                    outcomes[place] = Delivery()
-                if stretch and wanted > 0 and (is_first or stretch.first_batch_size <= max_bytes):
-                    appetite = FetchLimits(
-                        self._session.member_id, wanted, request.batch_size, is_exact
+                log_slice = partition.stretch()
+                if _can_acquire(partition):
+                    outcomes[partition_id] = Delivery()
+                if (
+                    log_slice
+                    and wanted > 0
+                    and (is_first or log_slice.first_batch_size <= max_bytes)
+                ):
+                    limits = FetchLimits(
+                        self._session.member_id, wanted, request.batch_size, is_record_limit
                     )
-                    # The first batch goes out however large, or a consumer could stick.
-                    size = max(max_bytes, stretch.first_batch_size)
-                    records, acquired = outcomes[place] = partition.deliver(stretch, size, appetite)
+                    # Return the first batch whatever its size, or the consumer would be stuck.
+                    size = max(max_bytes, log_slice.first_batch_size)
+                    records, acquired = outcomes[partition_id] = partition.deliver(
+                        log_slice, size, limits
+                    )
                     wanted -= sum(last - first + 1 for first, last, _ in acquired)
                     max_bytes, is_first = max_bytes - len(records), is_first and not records
             except ApiError as error:
-                outcomes[place] = error.with_traceback(None)
+                outcomes[partition_id] = error.with_traceback(None)
         return outcomes
 
 
-def _has_room(partition: SharePartition) -> bool:
+def _can_acquire(partition: SharePartition) -> bool:
     return partition.window is not None and partition.window.next_offset() is not None

@@ -1,7 +1,8 @@
-"""Keeps a group's list of share partitions and their state in step, across two coordinators.
+"""Share group offsets: initializes, resets, deletes and describes a group's share partitions.
 
-The group first notes what it is about to do, then the share coordinators do it, then the group
-notes that it is done. So after a failure between any two steps, asking again completes it.
+A change spans two coordinators. The group coordinator records the intent, the share coordinators
+apply it, then the group coordinator records its completion. A retry therefore completes a change
+that failed between any two steps.
 """
 
 import logging
@@ -26,7 +27,7 @@ from wirebroker.share.persister import Persister
 
 logger = logging.getLogger("wirebroker.share")
 
-_PAUSE_AFTER_REFUSAL_S = 1
+_RETRY_BACKOFF_S = 1
 
 
 class SharePartitionOffset(NamedTuple):
@@ -49,24 +50,24 @@ class ShareGroupOffsets:
         self._peers = peers
         self._persister = persister
         self._tasks = tasks
-        self._turns: dict[str, trio.Lock] = {}
+        self._locks: dict[str, trio.Lock] = {}
         self._initializing: dict[str, Signal] = {}
-        self._last_complaint = ""
+        self._last_warning = ""
 
     @asynccontextmanager
-    async def _turn(self, group_id: str) -> AsyncIterator[None]:
-        """One change at a time to each group, so that a deletion cannot overtake a creation."""
-        lock = self._turns.setdefault(group_id, trio.Lock())
+    async def _group_lock(self, group_id: str) -> AsyncIterator[None]:
+        """Serialize changes per group, so that a deletion cannot overtake an initialization."""
+        lock = self._locks.setdefault(group_id, trio.Lock())
         await lock.acquire()
         try:
             yield
         finally:
             lock.release()
             if not lock.locked():
-                del self._turns[group_id]
+                del self._locks[group_id]
 
     def initialize_soon(self, group_id: str) -> Condition:
-        """Gives state to the partitions that members have subscribed to. Met when that is over."""
+        """Start initializing the subscribed partitions. The condition is met when that ends."""
         if group_id in self._initializing:
             return Condition(lambda: True, ())
         ended = self._initializing[group_id] = Signal()
@@ -76,17 +77,17 @@ class ShareGroupOffsets:
     async def _initialize_subscribed(self, group_id: str) -> None:
         with contained("initializing", "share state"):
             try:
-                async with self._turn(group_id):
+                async with self._group_lock(group_id):
                     plan = await self._groups.run(group_id, lambda s: s.shares.plan_new(group_id))
-                    refusals = await self._initialize(group_id, plan)
-                for refusal in refusals.values():
-                    raise refusal
+                    errors = await self._initialize(group_id, plan)
+                for failure in errors.values():
+                    raise failure
             except ApiError as error:
-                complaint = f"Share group {group_id[:300]!r} cannot take on a partition. {error}"
-                if complaint != self._last_complaint:
-                    self._last_complaint = complaint
-                    logger.warning("%s", complaint)
-                await trio.sleep(_PAUSE_AFTER_REFUSAL_S)  # Then the next heartbeat tries again.
+                warning = f"Share group {group_id[:300]!r} cannot initialize a partition. {error}"
+                if warning != self._last_warning:
+                    self._last_warning = warning
+                    logger.warning("%s", warning)
+                await trio.sleep(_RETRY_BACKOFF_S)  # The next heartbeat then retries.
         self._initializing.pop(group_id).fire()
 
     async def _initialize(
@@ -94,19 +95,19 @@ class ShareGroupOffsets:
     ) -> dict[TopicIdPartition, ApiError]:
         if not plan.offsets:
             return {}
-        refusals = await self._persister.initialize(group_id, plan.state_epoch, plan.offsets)
-        done = [place for place in plan.offsets if place not in refusals]
-        is_fenced = any(each.code == ErrorCode.FENCED_STATE_EPOCH for each in refusals.values())
+        errors = await self._persister.initialize(group_id, plan.state_epoch, plan.offsets)
+        done = [partition_id for partition_id in plan.offsets if partition_id not in errors]
+        is_fenced = any(each.code == ErrorCode.FENCED_STATE_EPOCH for each in errors.values())
         await self._groups.run(
             group_id, lambda s: s.shares.note_initialized(group_id, done, is_fenced=is_fenced)
         )
-        return refusals
+        return errors
 
     async def reset(
         self, group_id: str, offsets: Mapping[TopicIdPartition, int]
     ) -> dict[TopicIdPartition, ApiError]:
-        """Gives the refusals of single partitions."""
-        async with self._turn(group_id):
+        """Set new start offsets. Returns the per-partition errors."""
+        async with self._group_lock(group_id):
             plan = await self._groups.run(
                 group_id, lambda s: s.shares.plan_reset(group_id, offsets)
             )
@@ -115,45 +116,48 @@ class ShareGroupOffsets:
     async def delete(
         self, group_id: str, topic_ids: Sequence[bytes] | None = None
     ) -> dict[bytes, ApiError | None]:
-        """Those topics, or all. Gives the outcome for each that the group had."""
-        async with self._turn(group_id):
-            doomed = await self._groups.run(
+        """Delete the state of those topics, or all. Returns a result for each that had state."""
+        async with self._group_lock(group_id):
+            to_delete = await self._groups.run(
                 group_id, lambda shard: shard.shares.plan_deletion(group_id, topic_ids)
             )
-            outcomes: dict[bytes, ApiError | None] = {topic_id: None for topic_id, _ in doomed}
-            for (topic_id, _), refusal in (await self._persister.delete(group_id, doomed)).items():
-                if topic_id in self._metadata.image.topic_names:  # Or its state goes with it.
-                    outcomes[topic_id] = refusal
-            done = [topic_id for topic_id, refusal in outcomes.items() if refusal is None]
+            outcomes: dict[bytes, ApiError | None] = {topic_id: None for topic_id, _ in to_delete}
+            for (topic_id, _), failure in (
+                await self._persister.delete(group_id, to_delete)
+            ).items():
+                # A deleted topic's state is deleted anyway.
+                if topic_id in self._metadata.image.topic_names:
+                    outcomes[topic_id] = failure
+            done = [topic_id for topic_id, failure in outcomes.items() if failure is None]
             await self._groups.run(group_id, lambda s: s.shares.note_deleted(group_id, done))
             return outcomes
 
     async def describe(
-        self, group_id: str, places: Sequence[TopicIdPartition]
+        self, group_id: str, partition_ids: Sequence[TopicIdPartition]
     ) -> dict[TopicIdPartition, SharePartitionOffset | ApiError]:
-        summaries = await self._persister.summarize(group_id, places)
+        summaries = await self._persister.summarize(group_id, partition_ids)
         image = self._metadata.image
         outcomes: dict[TopicIdPartition, SharePartitionOffset | ApiError] = dict.fromkeys(
-            places, SharePartitionOffset()
+            partition_ids, SharePartitionOffset()
         )
-        begun: dict[TopicPartition, tuple[TopicIdPartition, SharePartitionOffset, int]] = {}
-        for place, summary in summaries.items():
-            name = TopicPartition(image.topic_names.get(place[0], ""), place[1])
+        started: dict[TopicPartition, tuple[TopicIdPartition, SharePartitionOffset, int]] = {}
+        for partition_id, summary in summaries.items():
+            name = TopicPartition(image.topic_names.get(partition_id[0], ""), partition_id[1])
             if not image.has_partition(*name):
                 continue
             if isinstance(summary, ApiError):
-                outcomes[place] = summary
+                outcomes[partition_id] = summary
                 continue
-            progress = outcomes[place] = SharePartitionOffset(
+            offset = outcomes[partition_id] = SharePartitionOffset(
                 summary.start_offset, summary.leader_epoch
             )
             if summary.start_offset != NO_OFFSET and summary.delivery_complete_count >= 0:
-                begun[name] = place, progress, summary.delivery_complete_count
-        ends = await offset_lookup.look_up(self._peers, image, begun, offset_lookup.LATEST)
-        for name, (place, progress, complete_count) in begun.items():
+                started[name] = partition_id, offset, summary.delivery_complete_count
+        ends = await offset_lookup.look_up(self._peers, image, started, offset_lookup.LATEST)
+        for name, (partition_id, offset, complete_count) in started.items():
             if isinstance(end := ends[name], ApiError):
-                outcomes[place] = end
+                outcomes[partition_id] = end
             else:
-                lag = end - max(progress.start_offset, 0) - complete_count
-                outcomes[place] = progress._replace(lag=lag)
+                lag = end - max(offset.start_offset, 0) - complete_count
+                outcomes[partition_id] = offset._replace(lag=lag)
         return outcomes

@@ -1,4 +1,4 @@
-"""Records in flight, held as ranges of offsets that are split only when their fates part."""
+"""In-flight batches: offset ranges that are split only when their records' states diverge."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _last = attrgetter("last")
 
 
 class InFlightBatch:
-    """Neighbouring offsets that are alike in every way."""
+    """Consecutive offsets with the same state, delivery count and acquisition lock."""
 
     __slots__ = (
         "deadline_ms",
@@ -25,15 +25,16 @@ class InFlightBatch:
         "was_rejected",
     )
 
-    def __init__(self, first: int, last: int, state: RecordState, deliveries: int = 0) -> None:
+    def __init__(self, first: int, last: int, state: RecordState, delivery_count: int = 0) -> None:
         self.first = first
         self.last = last
         self.state = state
-        self.deliveries = deliveries
-        self.lot = range(first, last + 1)  # Those that first went out together. They do so again.
-        self.holder = ""  # The member that has the lock,
-        self.deadline_ms = 0  # and until when.
-        self.is_saved = True  # Until its state is durable, nothing may build on it.
+        self.deliveries = delivery_count
+        # The offsets that were first delivered together. They are redelivered together.
+        self.lot = range(first, last + 1)
+        self.holder = ""  # The member that holds the acquisition lock.
+        self.deadline_ms = 0  # When the acquisition lock expires.
+        self.is_saved = True  # No further transition is allowed until the state is durable.
         self.was_rejected = False
 
     @property
@@ -50,48 +51,48 @@ class InFlightBatch:
 
 
 class InFlightBatches:
-    """In order, and without overlap. An offset that lies between two has never been delivered."""
+    """Sorted and non-overlapping. An offset between two batches has never been delivered."""
 
     def __init__(self) -> None:
-        self._spans: list[InFlightBatch] = []
+        self._batches: list[InFlightBatch] = []
 
     def __iter__(self) -> Iterator[InFlightBatch]:
-        return iter(self._spans)
+        return iter(self._batches)
 
     @property
     def end(self) -> int | None:
-        return self._spans[-1].last + 1 if self._spans else None
+        return self._batches[-1].last + 1 if self._batches else None
 
     def reaching(self, offset: int) -> Iterator[InFlightBatch]:
-        """The span that holds `offset`, if one does, and all that follow."""
-        spans = self._spans
-        return map(spans.__getitem__, range(self._index(offset), len(spans)))
+        """The batch that contains `offset`, if any, and all later batches."""
+        batches = self._batches
+        return map(batches.__getitem__, range(self._index(offset), len(batches)))
 
     def overlapping(self, first: int, last: int) -> list[InFlightBatch]:
-        spans = self._spans[self._index(first) : self._index(last) + 1]
-        return spans[:-1] if spans and spans[-1].first > last else spans
+        batches = self._batches[self._index(first) : self._index(last) + 1]
+        return batches[:-1] if batches and batches[-1].first > last else batches
 
-    def add(self, span: InFlightBatch) -> InFlightBatch:
-        self._spans.insert(self._index(span.first), span)
-        return span
+    def add(self, batch: InFlightBatch) -> InFlightBatch:
+        self._batches.insert(self._index(batch.first), batch)
+        return batch
 
-    def part(self, span: InFlightBatch, first: int, last: int) -> InFlightBatch:
-        """As much of it as lies within those offsets, made a span of its own."""
-        if span.first < first:
-            span = self._split(span, first)
-        if span.last > last:
-            self._split(span, last + 1)
-        return span
+    def part(self, batch: InFlightBatch, first: int, last: int) -> InFlightBatch:
+        """Split the batch at those offsets, and return the part within them."""
+        if batch.first < first:
+            batch = self._split(batch, first)
+        if batch.last > last:
+            self._split(batch, last + 1)
+        return batch
 
     def drop_below(self, offset: int) -> None:
-        del self._spans[: self._index(offset)]
-        if self._spans:
-            self._spans[0].first = max(self._spans[0].first, offset)
+        del self._batches[: self._index(offset)]
+        if self._batches:
+            self._batches[0].first = max(self._batches[0].first, offset)
 
-    def _split(self, span: InFlightBatch, offset: int) -> InFlightBatch:
-        rest = copy(span)
-        span.last, rest.first = offset - 1, offset
+    def _split(self, batch: InFlightBatch, offset: int) -> InFlightBatch:
+        rest = copy(batch)
+        batch.last, rest.first = offset - 1, offset
         return self.add(rest)
 
     def _index(self, offset: int) -> int:
-        return bisect_left(self._spans, offset, key=_last)
+        return bisect_left(self._batches, offset, key=_last)

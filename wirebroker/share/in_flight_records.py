@@ -1,10 +1,12 @@
-"""One share partition's records in flight: those from its start offset to the last one delivered.
+"""A share partition's in-flight records, with their acquisition locks and delivery counts.
+
+They run from the share-partition start offset (SPSO) to the last offset delivered.
 
     AVAILABLE --acquire--> ACQUIRED --accept--> ACKNOWLEDGED
         ^                   |   |
-        +--release, lapse---+   +--reject, or out of deliveries--> [ARCHIVING -->] ARCHIVED
+        +--release, timeout-+   +--reject, or delivery limit--> [ARCHIVING -->] ARCHIVED
 
-Taking a lock is not stored. Every way out of one is, and takes effect only once it has been.
+Acquisition is not persisted. Every transition out of ACQUIRED is, and takes effect only then.
 """
 
 import math
@@ -17,11 +19,14 @@ from wirebroker.share.acknowledgements import AcknowledgementBatch, AcknowledgeT
 from wirebroker.share.in_flight_batches import InFlightBatch, InFlightBatches
 from wirebroker.share.state_batches import RecordState, StateBatch
 
-_MOST_DELIVERIES, _MOST_COMPLETE = 2**15 - 1, 2**31 - 1  # What their fields can hold.
+_MAX_DELIVERY_COUNT, _MAX_COMPLETE_COUNT = (
+    2**15 - 1,
+    2**31 - 1,
+)  # The maximum values of their wire fields.
 
 
 class StateUpdate(NamedTuple):
-    """What to write to the share coordinator."""
+    """The state to write to the share coordinator."""
 
     start_offset: int
     complete_count: int
@@ -32,24 +37,24 @@ class InFlightRecords:
     def __init__(
         self, start: int, stored: Iterable[StateBatch], settings: ShareDeliverySettings
     ) -> None:
-        self.start = start  # The group is done with everything below.
+        self.start = start  # All records below it are complete.
         self.settings = settings
         self.spans = InFlightBatches()
-        self.next_deadline = math.inf  # No lock lapses sooner.
-        self.dead_letters: list[InFlightBatch] = []  # Durably ARCHIVING.
+        self.next_deadline = math.inf  # No acquisition lock expires before this.
+        self.dead_letters: list[InFlightBatch] = []  # Batches persisted as ARCHIVING.
         self._unsaved: list[InFlightBatch] = []
-        self._complete_count = 0  # Within the window. With the start, it gives the group's lag.
-        self._none_free_below = start
-        for first, last, state, deliveries in stored:
-            span = self.spans.add(InFlightBatch(first, last, RecordState(state), deliveries))
-            if span.state is RecordState.ACQUIRED:
-                span.state = RecordState.AVAILABLE
-            elif span.state is RecordState.ARCHIVING:
-                span.was_rejected = deliveries < settings.share_delivery_count_limit
-                self.dead_letters.append(span)
-            elif span.is_complete:
-                self._complete_count += span.size
-        self._slide()
+        self._complete_count = 0  # Complete records past the start offset, for computing lag.
+        self._none_available_below = start
+        for first, last, state, delivery_count in stored:
+            batch = self.spans.add(InFlightBatch(first, last, RecordState(state), delivery_count))
+            if batch.state is RecordState.ACQUIRED:
+                batch.state = RecordState.AVAILABLE
+            elif batch.state is RecordState.ARCHIVING:
+                batch.was_rejected = delivery_count < settings.share_delivery_count_limit
+                self.dead_letters.append(batch)
+            elif batch.is_complete:
+                self._complete_count += batch.size
+        self._advance_past_complete()
 
     @property
     def end(self) -> int:
@@ -57,157 +62,171 @@ class InFlightRecords:
 
     @property
     def room(self) -> int:
-        """For new records. One that is stuck at the start counts all that follow against it."""
+        """How many new records fit. One stuck at the start offset makes all later ones count."""
         return self.settings.share_partition_max_record_locks - (self.end - self.start)
 
     def next_offset(self) -> int | None:
-        """The first that could be acquired, if the log has it. None while the window is full."""
-        offset = max(self._none_free_below, self.start)
-        for span in self.spans.reaching(offset):
-            if span.first > offset or span.is_free:
+        """The first offset that could be acquired, if the log has it. None at the lock limit."""
+        offset = max(self._none_available_below, self.start)
+        for batch in self.spans.reaching(offset):
+            if batch.first > offset or batch.is_free:
                 break
-            offset = span.last + 1
-        self._none_free_below = offset
+            offset = batch.last + 1
+        self._none_available_below = offset
         return offset if offset < self.end or self.room > 0 else None
 
-    def lock(self, span: InFlightBatch, member_id: str, now_ms: int) -> InFlightBatch:
-        span.state, span.holder = RecordState.ACQUIRED, member_id
-        span.deliveries = min(span.deliveries + 1, _MOST_DELIVERIES)
-        self._set_deadline(span, now_ms)
-        return span
+    def lock(self, batch: InFlightBatch, member_id: str, now_ms: int) -> InFlightBatch:
+        """Take the acquisition lock for the member, and increment the delivery count."""
+        batch.state, batch.holder = RecordState.ACQUIRED, member_id
+        batch.deliveries = min(batch.deliveries + 1, _MAX_DELIVERY_COUNT)
+        self._set_lock_deadline(batch, now_ms)
+        return batch
 
-    def _set_deadline(self, span: InFlightBatch, now_ms: int) -> None:
-        span.deadline_ms = now_ms + self.settings.share_record_lock_duration_ms
-        self.next_deadline = min(self.next_deadline, span.deadline_ms)
+    def _set_lock_deadline(self, batch: InFlightBatch, now_ms: int) -> None:
+        batch.deadline_ms = now_ms + self.settings.share_record_lock_duration_ms
+        self.next_deadline = min(self.next_deadline, batch.deadline_ms)
 
     def acknowledge(
-        self, member_id: str, batches: Sequence[AcknowledgementBatch], now_ms: int
+        self, member_id: str, ack_batches: Sequence[AcknowledgementBatch], now_ms: int
     ) -> None:
-        """All of them or none. The log start may have passed some, which then need no verdict."""
-        batches = [batch for batch in batches if batch.last_offset >= self.start]
+        """Apply all the batches or none. Those that the log start offset has passed are ignored."""
+        ack_batches = [
+            ack_batch for ack_batch in ack_batches if ack_batch.last_offset >= self.start
+        ]
         before = -1
-        for batch in batches:
-            self._check_held(member_id, batch)
-            if batch.first_offset == before:
+        for ack_batch in ack_batches:
+            self._check_acquired(member_id, ack_batch)
+            if ack_batch.first_offset == before:
                 raise _wrong_state(f"Offset {before} is acknowledged twice.")
-            before = batch.last_offset
-        for first, last, verdict in (each for batch in batches for each in verdicts_in(batch)):
-            for span in self.spans.overlapping(first, last):
-                self._judge(self.spans.part(span, first, last), verdict, now_ms)
+            before = ack_batch.last_offset
+        for first, last, ack_type in (
+            each for ack_batch in ack_batches for each in verdicts_in(ack_batch)
+        ):
+            for batch in self.spans.overlapping(first, last):
+                self._apply_acknowledgement(self.spans.part(batch, first, last), ack_type, now_ms)
 
-    def _check_held(self, member_id: str, batch: AcknowledgementBatch) -> None:
-        first, last = batch.first_offset, batch.last_offset
+    def _check_acquired(self, member_id: str, ack_batch: AcknowledgementBatch) -> None:
+        first, last = ack_batch.first_offset, ack_batch.last_offset
         if self.end == self.start:
             raise _wrong_state("No record of that partition is in flight.")
-        spans = self.spans.overlapping(first, last)
-        if not spans or spans[-1].last < last:
+        overlapping = self.spans.overlapping(first, last)
+        if not overlapping or overlapping[-1].last < last:
             raise ApiError(ErrorCode.INVALID_REQUEST, f"Offset {last} has not been delivered.")
-        for span in spans:
-            if span.holder != member_id:
-                offset = max(span.first, first)
-                raise _wrong_state(f"This member has no lock on offset {offset}, or it has lapsed.")
+        for batch in overlapping:
+            if batch.holder != member_id:
+                offset = max(batch.first, first)
+                raise _wrong_state(
+                    f"This member has no acquisition lock on offset {offset}, or it has expired."
+                )
         may_renew = self.settings.share_renew_acknowledge_enable
-        if not may_renew and AcknowledgeType.RENEW in batch.acknowledge_types:
+        if not may_renew and AcknowledgeType.RENEW in ack_batch.acknowledge_types:
             raise _wrong_state("The group has share.renew.acknowledge.enable=false.")
 
-    def _judge(self, span: InFlightBatch, verdict: AcknowledgeType, now_ms: int) -> None:
-        match verdict:
+    def _apply_acknowledgement(
+        self, batch: InFlightBatch, ack_type: AcknowledgeType, now_ms: int
+    ) -> None:
+        match ack_type:
             case AcknowledgeType.ACCEPT:
-                self._change(span, RecordState.ACKNOWLEDGED)
+                self._change(batch, RecordState.ACKNOWLEDGED)
             case AcknowledgeType.RELEASE:
-                self._release(span)
+                self._release(batch)
             case AcknowledgeType.REJECT:
-                span.was_rejected = True
-                self._give_up(span)
+                batch.was_rejected = True
+                self._archive(batch)
             case AcknowledgeType.GAP:
-                self._change(span, RecordState.ARCHIVED)
+                self._change(batch, RecordState.ARCHIVED)
             case AcknowledgeType.RENEW:
-                self._set_deadline(span, now_ms)
+                self._set_lock_deadline(batch, now_ms)
 
     def release_all(self, member_id: str) -> None:
-        for span in self.spans:
-            if span.holder == member_id:
-                self._release(span)
+        for batch in self.spans:
+            if batch.holder == member_id:
+                self._release(batch)
 
     def expire(self, now_ms: int) -> None:
+        """Release the records whose acquisition lock has timed out."""
         if now_ms >= self.next_deadline:
             self.next_deadline = math.inf
-            for span in self.spans:
-                if span.holder and span.deadline_ms <= now_ms:
-                    self._release(span)
-                elif span.holder:
-                    self.next_deadline = min(self.next_deadline, span.deadline_ms)
+            for batch in self.spans:
+                if batch.holder and batch.deadline_ms <= now_ms:
+                    self._release(batch)
+                elif batch.holder:
+                    self.next_deadline = min(self.next_deadline, batch.deadline_ms)
 
-    def _release(self, span: InFlightBatch) -> None:
-        if span.deliveries < self.settings.share_delivery_count_limit:
-            self._change(span, RecordState.AVAILABLE)
+    def _release(self, batch: InFlightBatch) -> None:
+        """Make the batch available again, or archive it at the delivery count limit."""
+        if batch.deliveries < self.settings.share_delivery_count_limit:
+            self._change(batch, RecordState.AVAILABLE)
         else:
-            self._give_up(span)
+            self._archive(batch)
 
-    def _give_up(self, span: InFlightBatch) -> None:
+    def _archive(self, batch: InFlightBatch) -> None:
         has_topic = self.settings.errors_deadletterqueue_topic_name
-        self._change(span, RecordState.ARCHIVING if has_topic else RecordState.ARCHIVED)
+        self._change(batch, RecordState.ARCHIVING if has_topic else RecordState.ARCHIVED)
 
     def archive_dead_letters(self, count: int) -> None:
-        """The first so many have been sent."""
-        for span in self.dead_letters[:count]:
-            if span.last >= self.start:
-                self._change(span, RecordState.ARCHIVED)
+        """Archive the first `count` dead-letter batches, which have been sent."""
+        for batch in self.dead_letters[:count]:
+            if batch.last >= self.start:
+                self._change(batch, RecordState.ARCHIVED)
         del self.dead_letters[:count]
 
-    def _change(self, span: InFlightBatch, state: RecordState) -> None:
-        self._enter(span, state)
-        span.is_saved = False
-        self._unsaved.append(span)
+    def _change(self, batch: InFlightBatch, state: RecordState) -> None:
+        self._set_state(batch, state)
+        batch.is_saved = False
+        self._unsaved.append(batch)
 
-    def _enter(self, span: InFlightBatch, state: RecordState) -> None:
-        span.state, span.holder = state, ""
-        if span.is_complete:
-            self._complete_count += span.size
+    def _set_state(self, batch: InFlightBatch, state: RecordState) -> None:
+        batch.state, batch.holder = state, ""
+        if batch.is_complete:
+            self._complete_count += batch.size
 
-    def pass_over(self, span: InFlightBatch) -> None:
-        """It holds nothing to deliver. That needs no write, since the log will show it again."""
-        self._enter(span, RecordState.ARCHIVED)
-        self._slide()
+    def pass_over(self, batch: InFlightBatch) -> None:
+        """Archive offsets with nothing to deliver. Not persisted, since the log shows it again."""
+        self._set_state(batch, RecordState.ARCHIVED)
+        self._advance_past_complete()
 
     @property
     def unsaved_count(self) -> int:
         return len(self._unsaved)
 
     def update(self) -> StateUpdate:
-        runs = [
-            StateBatch(span.first, span.last, span.state, span.deliveries) for span in self._unsaved
+        state_batches = [
+            StateBatch(batch.first, batch.last, batch.state, batch.deliveries)
+            for batch in self._unsaved
         ]
-        return StateUpdate(self.start, min(self._complete_count, _MOST_COMPLETE), runs)
+        return StateUpdate(
+            self.start, min(self._complete_count, _MAX_COMPLETE_COUNT), state_batches
+        )
 
     def note_saved(self, update: StateUpdate) -> None:
         count = len(update.runs)
-        for span in self._unsaved[:count]:
-            span.is_saved = True
-            if span.state is RecordState.AVAILABLE:
-                self._none_free_below = min(self._none_free_below, span.first)
-            elif span.state is RecordState.ARCHIVING:
-                self.dead_letters.append(span)
+        for batch in self._unsaved[:count]:
+            batch.is_saved = True
+            if batch.state is RecordState.AVAILABLE:
+                self._none_available_below = min(self._none_available_below, batch.first)
+            elif batch.state is RecordState.ARCHIVING:
+                self.dead_letters.append(batch)
         del self._unsaved[:count]
-        self._slide()
+        self._advance_past_complete()
 
-    def _slide(self) -> None:
+    def _advance_past_complete(self) -> None:
         start = self.start
-        for span in self.spans:
-            if span.first > start or not (span.is_complete and span.is_saved):
+        for batch in self.spans:
+            if batch.first > start or not (batch.is_complete and batch.is_saved):
                 break
-            start = span.last + 1
+            start = batch.last + 1
         self.skip_to(start)
 
     def skip_to(self, offset: int) -> None:
-        """Whatever lies below is forgotten, even if a member holds it."""
+        """Drop all batches below `offset`, even acquired ones."""
         if offset > self.start:
-            for span in self.spans.overlapping(self.start, offset - 1):
-                if span.is_complete:
-                    self._complete_count -= min(span.last + 1, offset) - span.first
+            for batch in self.spans.overlapping(self.start, offset - 1):
+                if batch.is_complete:
+                    self._complete_count -= min(batch.last + 1, offset) - batch.first
             self.spans.drop_below(offset)
             self.start = offset
-            self._slide()
+            self._advance_past_complete()
 
 
 def _wrong_state(message: str) -> ApiError:

@@ -1,4 +1,4 @@
-"""A share partition is one group's progress through one partition."""
+"""The share partition key: a share partition is one group's state for one topic partition."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import id_from_text, id_to_text
 
-NO_OFFSET = -1  # As a start offset: share.auto.offset.reset has yet to choose one.
+NO_OFFSET = -1  # A start offset that share.auto.offset.reset has not chosen yet.
 OPENING_EPOCH, CLOSING_EPOCH = 0, -1  # Of a share session.
 
 
@@ -16,7 +16,7 @@ class SharePartitionKey(NamedTuple):
     partition: int
 
     def __str__(self) -> str:
-        """The hash of this text picks its partition of the state topic."""
+        """The coordinator key, whose hash selects a partition of the share state topic."""
         return f"{self.group_id}:{id_to_text(self.topic_id)}:{self.partition}"
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Offsets that only a partition's leader knows: where a group begins, and where the log ends."""
+"""Looks up a share group's initial offset and the latest offset, with ListOffsets to the leader."""
 
 import re
 from collections.abc import Iterable
@@ -28,15 +28,15 @@ async def look_up(
             continue
         for topic in response.topics:
             for each in topic.partitions:
-                refusal = ApiError(ErrorCode(each.error_code)) if each.error_code else None
-                found[TopicPartition(topic.name, each.partition_index)] = refusal or each.offset
+                failure = ApiError(ErrorCode(each.error_code)) if each.error_code else None
+                found[TopicPartition(topic.name, each.partition_index)] = failure or each.offset
     return found
 
 
 async def first_offset(
     peers: Peers, image: MetadataImage, partition: TopicPartition, strategy: str, now_ms: int
 ) -> int:
-    """As share.auto.offset.reset says."""
+    """The initial start offset under `strategy`, a value of share.auto.offset.reset."""
 
     async def at(timestamp: int) -> int:
         found = (await look_up(peers, image, [partition], timestamp))[partition]
@@ -54,6 +54,6 @@ async def first_offset(
 
 
 def _duration_ms(text: str) -> float:
-    """Of an ISO 8601 duration that the settings' checks have passed."""
+    """Parse an ISO 8601 duration that config validation has already accepted."""
     parts = re.findall(r"([\d.]+)([DHMS])", text.upper().replace(",", "."))
     return sum(float(number) * _MS_PER_UNIT[unit] for number, unit in parts)

@@ -1,4 +1,4 @@
-"""A share partition as the state topic holds it: a snapshot, and the updates since."""
+"""A share partition's state in the share state topic: a snapshot and the updates since."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,15 +21,15 @@ UNKNOWN_COUNT = -1
 
 
 class PersistedState(NamedTuple):
-    state_epoch: int = 0  # Raised when the group's offsets are reset, to fence writes from before.
-    leader_epoch: int = 0  # Of the last leader to read it, to fence earlier ones.
+    state_epoch: int = 0  # Bumped when the group's offsets are reset, to fence older writes.
+    leader_epoch: int = 0  # Of the last leader to read the state, to fence earlier leaders.
     start_offset: int = NO_OFFSET
     complete_count: int = UNKNOWN_COUNT
-    runs: Sequence[StateBatch] = ()  # As `combine` leaves them.
+    runs: Sequence[StateBatch] = ()  # Sorted and merged by `combine`.
     snapshot_epoch: int = -1
     created_ms: int = 0
     written_ms: int = 0
-    snapshot_offset: int = 0  # Nothing before it in the log is needed for this share partition.
+    snapshot_offset: int = 0  # This share partition needs no earlier record in the log.
     update_count: int = 0
 
     @staticmethod
@@ -48,7 +48,7 @@ class PersistedState(NamedTuple):
 
     @property
     def is_unread(self) -> bool:
-        """It is new, and no partition leader has loaded it."""
+        """Whether it is newly initialized, and no partition leader has read it."""
         return self.snapshot_epoch == 0 and not self.update_count
 
     def after(self, update: ShareUpdateValue) -> "PersistedState":
@@ -70,24 +70,28 @@ class PersistedState(NamedTuple):
             self.complete_count,
             self.created_ms,
             now_ms,
-            [StoredStateBatch(*run) for run in self.runs],
+            [StoredStateBatch(*batch) for batch in self.runs],
         )
         return CoordinatorRecord(ShareSnapshotKey(*key), value)
 
     def renewal(self, key: SharePartitionKey, now_ms: int) -> CoordinatorRecord:
-        """A snapshot that changes nothing, so one that is unread stays so."""
+        """A snapshot that changes nothing, so that unread state stays unread."""
         return (self._replace(snapshot_epoch=-1) if self.is_unread else self).snapshot(key, now_ms)
 
     def update(
-        self, leader_epoch: int, start_offset: int, complete_count: int, runs: Sequence[StateBatch]
+        self,
+        leader_epoch: int,
+        start_offset: int,
+        complete_count: int,
+        batches: Sequence[StateBatch],
     ) -> ShareUpdateValue:
-        """Writes may overtake each other, and progress must not run backwards."""
+        """Writes may be reordered, so the start offset and complete count never move back."""
         start_offset, complete_count = max(
             (start_offset, complete_count), (self.start_offset, self.complete_count)
         )
-        batches = [StoredStateBatch(*run) for run in combine(runs, start_offset)]
+        stored = [StoredStateBatch(*batch) for batch in combine(batches, start_offset)]
         return ShareUpdateValue(
-            self.snapshot_epoch, leader_epoch, start_offset, complete_count, batches
+            self.snapshot_epoch, leader_epoch, start_offset, complete_count, stored
         )
 
 

@@ -1,4 +1,4 @@
-"""The client of the share coordinators, for partition leaders and for the group coordinator."""
+"""The persister: the share coordinator client of partition leaders and the group coordinator."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -23,8 +23,8 @@ from wirebroker.share.in_flight_records import StateUpdate
 from wirebroker.share.keys import SharePartitionKey
 
 PATIENCE_MS = 15_000  # Less than a client's request.timeout.ms.
-_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 500
-_PASSING = (
+_INITIAL_BACKOFF_MS, _MAX_BACKOFF_MS = 10, 500
+_RETRIABLE = (
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode.COORDINATOR_NOT_AVAILABLE,
     ErrorCode.NETWORK_EXCEPTION,
@@ -61,7 +61,7 @@ class _Send(Protocol[ResultT]):
 
 
 class Persister:
-    """Each call is tried until `PATIENCE_MS` is up, and then is COORDINATOR_NOT_AVAILABLE."""
+    """Each call is retried for `RETRY_TIMEOUT_MS`, then fails with COORDINATOR_NOT_AVAILABLE."""
 
     def __init__(self, settings: Settings, channel: ControllerChannel, peers: Peers) -> None:
         self._settings = settings
@@ -71,7 +71,7 @@ class Persister:
     async def initialize(
         self, group_id: str, state_epoch: int, starts: Mapping[TopicIdPartition, int]
     ) -> dict[TopicIdPartition, ApiError]:
-        """Gives the refusals."""
+        """Returns the per-partition errors."""
 
         async def send(node_id: int, topics: _Topics) -> initializing.Response:
             data = [
@@ -83,12 +83,12 @@ class Persister:
             ]
             return await self._peers.call(node_id, initializing.Request(group_id, data))
 
-        return _refusals(await self._ask(group_id, starts, send))
+        return _errors(await self._call(group_id, starts, send))
 
     async def delete(
-        self, group_id: str, places: Iterable[TopicIdPartition]
+        self, group_id: str, partition_ids: Iterable[TopicIdPartition]
     ) -> dict[TopicIdPartition, ApiError]:
-        """Gives the refusals."""
+        """Returns the per-partition errors."""
 
         async def send(node_id: int, topics: _Topics) -> deleting.Response:
             data = [
@@ -97,10 +97,10 @@ class Persister:
             ]
             return await self._peers.call(node_id, deleting.Request(group_id, data))
 
-        return _refusals(await self._ask(group_id, places, send))
+        return _errors(await self._call(group_id, partition_ids, send))
 
     async def summarize(
-        self, group_id: str, places: Iterable[TopicIdPartition]
+        self, group_id: str, partition_ids: Iterable[TopicIdPartition]
     ) -> Mapping[TopicIdPartition, summarizing.PartitionResult | ApiError]:
         async def send(node_id: int, topics: _Topics) -> summarizing.Response:
             data = [
@@ -109,7 +109,7 @@ class Persister:
             ]
             return await self._peers.call(node_id, summarizing.Request(group_id, data))
 
-        return await self._ask(group_id, places, send)
+        return await self._call(group_id, partition_ids, send)
 
     async def read(self, key: SharePartitionKey, leader_epoch: int) -> reading.PartitionResult:
         data = reading.PartitionData(key.partition, leader_epoch)
@@ -118,13 +118,13 @@ class Persister:
         async def send(node_id: int, topics: _Topics) -> reading.Response:
             return await self._peers.call(node_id, request)
 
-        return await self._ask_one(key, send)
+        return await self._call_one(key, send)
 
     async def write(
         self, key: SharePartitionKey, state_epoch: int, leader_epoch: int, update: StateUpdate
     ) -> None:
-        start, count, runs = update
-        batches = [writing.StateBatch(*run) for run in runs]
+        start, count, state_batches = update
+        batches = [writing.StateBatch(*batch) for batch in state_batches]
         data = writing.PartitionData(
             key.partition, state_epoch, leader_epoch, start, count, batches
         )
@@ -133,66 +133,73 @@ class Persister:
         async def send(node_id: int, topics: _Topics) -> writing.Response:
             return await self._peers.call(node_id, request)
 
-        await self._ask_one(key, send)
+        await self._call_one(key, send)
 
-    async def _ask_one(self, key: SharePartitionKey, send: _Send[ResultT]) -> ResultT:
-        (outcome,) = (await self._ask(key.group_id, [key[1:]], send)).values()
+    async def _call_one(self, key: SharePartitionKey, send: _Send[ResultT]) -> ResultT:
+        (outcome,) = (await self._call(key.group_id, [key[1:]], send)).values()
         if isinstance(outcome, ApiError):
             raise outcome
         return outcome
 
-    async def _ask(
-        self, group_id: str, places: Iterable[TopicIdPartition], send: _Send[ResultT]
+    async def _call(
+        self, group_id: str, partition_ids: Iterable[TopicIdPartition], send: _Send[ResultT]
     ) -> Mapping[TopicIdPartition, ResultT | ApiError]:
         outcomes: dict[TopicIdPartition, ResultT | ApiError] = {}
-        unanswered, pause_ms = list(places), _FIRST_PAUSE_MS
+        unanswered, backoff_ms = list(partition_ids), _INITIAL_BACKOFF_MS
         with trio.move_on_after(PATIENCE_MS / 1000):
             while unanswered:
                 for node_id, group in (await self._by_coordinator(group_id, unanswered)).items():
                     await _collect(node_id, group, send, outcomes.__setitem__)
-                if unanswered := [place for place in unanswered if place not in outcomes]:
-                    await trio.sleep(pause_ms / 1000)
-                    pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
-        for place in unanswered:
-            message = "The coordinator of the group's share state cannot be reached."
-            outcomes.setdefault(place, ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message))
+                if unanswered := [
+                    partition_id for partition_id in unanswered if partition_id not in outcomes
+                ]:
+                    await trio.sleep(backoff_ms / 1000)
+                    backoff_ms = min(2 * backoff_ms, _MAX_BACKOFF_MS)
+        for partition_id in unanswered:
+            message = "The share coordinator cannot be reached."
+            outcomes.setdefault(
+                partition_id, ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
+            )
         return outcomes
 
     async def _by_coordinator(
-        self, group_id: str, places: list[TopicIdPartition]
+        self, group_id: str, partition_ids: list[TopicIdPartition]
     ) -> dict[int, list[TopicIdPartition]]:
-        """Without those that have none just now."""
+        """Group the partitions by coordinator, omitting those that currently have none."""
         if SHARE_STATE_TOPIC not in self._channel.metadata.image.topics:
             internal = self._settings.view(InternalTopicSettings)
             if await create_missing(self._channel, internal, [SHARE_STATE_TOPIC]):
-                await trio.sleep(_LONGEST_PAUSE_MS / 1000)  # Each refusal is logged.
-        image, homes = self._channel.metadata.image, []
-        for place in places:
+                # Each failure is logged, so retry slowly.
+                await trio.sleep(_MAX_BACKOFF_MS / 1000)
+        image, by_leader = self._channel.metadata.image, []
+        for partition_id in partition_ids:
             with suppress(ApiError):
-                key = str(SharePartitionKey(group_id, *place))
-                homes.append((home_of(image, SHARE_STATE_TOPIC, key).leader, place))
-            if len(places) > 1:
+                key = str(SharePartitionKey(group_id, *partition_id))
+                by_leader.append((home_of(image, SHARE_STATE_TOPIC, key).leader, partition_id))
+            if len(partition_ids) > 1:
                 await trio.lowlevel.checkpoint()  # A long group id is slow to hash.
-        return by_topic(homes)
+        return by_topic(by_leader)
 
 
 async def _collect(
     node_id: int,
-    places: list[TopicIdPartition],
+    partition_ids: list[TopicIdPartition],
     send: _Send[ResultT],
-    note: Callable[[TopicIdPartition, ResultT | ApiError], None],
+    report: Callable[[TopicIdPartition, ResultT | ApiError], None],
 ) -> None:
-    """Notes each outcome that another attempt would not change."""
+    """Report each result that is a success or a non-retriable error."""
     try:
-        reply = await send(node_id, by_topic(places).items())
+        reply = await send(node_id, by_topic(partition_ids).items())
     except ApiError:  # The broker cannot be reached.
         return
     for topic in reply.results:
         for result in topic.partitions:
-            place, code = (topic.topic_id, result.partition), ErrorCode(result.error_code)
-            if code not in _PASSING:
-                note(place, ApiError(code, result.error_message) if code else result)
+            partition_id, code = (topic.topic_id, result.partition), ErrorCode(result.error_code)
+            if code not in _RETRIABLE:
+                report(partition_id, ApiError(code, result.error_message) if code else result)
 
 
-def _refusals(outcomes: Mapping[TopicIdPartition, object]) -> dict[TopicIdPartition, ApiError]:
-    return {place: each for place, each in outcomes.items() if isinstance(each, ApiError)}
+def _errors(outcomes: Mapping[TopicIdPartition, object]) -> dict[TopicIdPartition, ApiError]:
+    return {
+        partition_id: each for partition_id, each in outcomes.items() if isinstance(each, ApiError)
+    }

@@ -1,4 +1,4 @@
-"""The parts of share groups, put together."""
+"""Wires together a broker's share coordinator, persister and share partition manager."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -45,7 +45,7 @@ class ShareService:
         tasks: trio.Nursery,
     ) -> None:
         self._replicas = replicas
-        self._keeper = keeper
+        self._log_manager = keeper
         view = settings.view(ShareStateSettings)
 
         def new_shard(partition: int, epoch: int) -> ShareCoordinatorShard:
@@ -65,15 +65,15 @@ class ShareService:
         )
         persister = Persister(settings, channel, peers)
         dead_letters = DeadLetterQueue(settings, clock, channel, peers, unpack)
-        services = SharePartitionContext(
+        context = SharePartitionContext(
             clock, channel.metadata, peers, replicas, persister, dead_letters
         )
-        self.deliveries = SharePartitionManager(settings, services, tasks)
+        self.deliveries = SharePartitionManager(settings, context, tasks)
         self.offsets = ShareGroupOffsets(groups, channel.metadata, peers, persister, tasks)
         self.follow(channel.metadata.image)
 
     def follow(self, image: MetadataImage) -> None:
-        """Call it after the replicas have followed the same image."""
+        """Apply a new metadata image. The replica manager must apply it first."""
         self.states.follow(image)
         self.deliveries.follow()
 
@@ -83,10 +83,12 @@ class ShareService:
         return DelayedShareFetch(self.deliveries, session, check)
 
     async def _prune(self, partition: int, epoch: int, offset: int) -> None:
-        """Retention removes the segments below a log's start, and followers copy that start."""
+        """Advance the log start offset. Followers copy it, and retention deletes the segments."""
         with contained("pruning", f"{SHARE_STATE_TOPIC}-{partition}"), suppress(ApiError):
             replica = self._replicas.leader(SHARE_STATE_TOPIC, partition, epoch)
             if offset > replica.log.start_offset:
                 steps = write_start_offset(replica.log, offset)
-                await self._keeper.work_on(replica.log, steps, lambda: replica.check_leader(epoch))
+                await self._log_manager.work_on(
+                    replica.log, steps, lambda: replica.check_leader(epoch)
+                )
                 replica.update_high_watermark()

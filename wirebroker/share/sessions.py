@@ -1,4 +1,4 @@
-"""Share sessions: what each member fetches from this broker, and the count of its requests."""
+"""Share sessions: the partitions that each member fetches from this broker, and a session epoch."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -6,24 +6,28 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicIdPartition
 from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 
-MAX_PARTITIONS = 500_000  # In all sessions together.
+MAX_PARTITIONS = 500_000  # Across all sessions.
 _LAST_EPOCH = 2**31 - 1
 
 
 class ShareSession:
-    def __init__(self, group_id: str, member_id: str, has_left: Callable[[], bool]) -> None:
+    def __init__(self, group_id: str, member_id: str, is_disconnected: Callable[[], bool]) -> None:
         self.group_id = group_id
         self.member_id = member_id
-        self.has_left = has_left  # Whether the connection that opened it has closed.
-        self.epoch = 1  # That of the next request.
-        # In the order of their turns, each with whether to report it even if it has no records.
+        self.has_left = is_disconnected  # Whether the connection that opened it has closed.
+        self.epoch = 1  # The epoch expected in the next request.
+        # In fetch order. True if the next response must include the partition even without records.
         self.partitions: dict[TopicIdPartition, bool] = {}
 
-    def is_news(self, place: TopicIdPartition, *, has_records: bool, has_error: bool) -> bool:
-        """Whether a reply is to mention that partition. One that has records goes to the back."""
-        is_owed = self.partitions.pop(place) if has_records else self.partitions[place]
-        self.partitions[place] = has_error
-        return is_owed or has_records or has_error
+    def is_news(
+        self, partition_id: TopicIdPartition, *, has_records: bool, has_error: bool
+    ) -> bool:
+        """Whether the response includes the partition. One with records moves to the end."""
+        must_include = (
+            self.partitions.pop(partition_id) if has_records else self.partitions[partition_id]
+        )
+        self.partitions[partition_id] = has_error
+        return must_include or has_records or has_error
 
 
 class ShareSessionCache:
@@ -42,28 +46,28 @@ class ShareSessionCache:
         return self._get(session.group_id, session.member_id) is session
 
     def check_at(self, session: ShareSession, epoch: int) -> None:
-        """After a wait, in which the member may have gone on over another connection."""
+        """Check the session after a wait, during which the member may have reconnected."""
         if not self.is_open(session) or session.epoch != epoch:
-            message = "A later request of the member has overtaken this one."
+            message = "A later request from this member has superseded this one."
             raise ApiError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)
 
     def _get(self, group_id: str, member_id: str) -> ShareSession | None:
         return self._by_group.get(group_id, {}).get(member_id)
 
     def open(
-        self, session: ShareSession, places: Collection[TopicIdPartition], max_sessions: int
+        self, session: ShareSession, partition_ids: Collection[TopicIdPartition], max_sessions: int
     ) -> None:
-        """In place of the member's last one, if any. The member keeps its locks."""
-        former = self._get(session.group_id, session.member_id)
-        if former is None and self._count >= max_sessions:
+        """Replace the member's previous session, if any. The member keeps its acquisition locks."""
+        previous = self._get(session.group_id, session.member_id)
+        if previous is None and self._count >= max_sessions:
             message = f"This broker has group.share.max.share.sessions ({max_sessions}) sessions."
             raise ApiError(ErrorCode.SHARE_SESSION_LIMIT_REACHED, message)
-        self._check_room(len(places) - (len(former.partitions) if former else 0))
-        if former:
-            self.close(former)
+        self._check_capacity(len(partition_ids) - (len(previous.partitions) if previous else 0))
+        if previous:
+            self.close(previous)
         self._by_group.setdefault(session.group_id, {})[session.member_id] = session
         self._count += 1
-        self._amend(session, places, ())
+        self._update_partitions(session, partition_ids, ())
 
     def resume(
         self,
@@ -77,13 +81,18 @@ class ShareSessionCache:
             raise ApiError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, "Only a fetch opens a session.")
         session = self._get(group_id, member_id)
         if session is None:
-            raise ApiError(ErrorCode.SHARE_SESSION_NOT_FOUND, "This member has no session here.")
+            raise ApiError(
+                ErrorCode.SHARE_SESSION_NOT_FOUND,
+                "This member has no share session on this broker.",
+            )
         if epoch != CLOSING_EPOCH:
             if epoch != session.epoch:
                 message = f"The session is at epoch {session.epoch}, not {epoch}."
                 raise ApiError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)
-            self._check_room(sum(place not in session.partitions for place in added))
-            self._amend(session, added, forgotten)
+            self._check_capacity(
+                sum(partition_id not in session.partitions for partition_id in added)
+            )
+            self._update_partitions(session, added, forgotten)
             session.epoch = epoch % _LAST_EPOCH + 1
         return session
 
@@ -95,12 +104,12 @@ class ShareSessionCache:
         self._count -= 1
         self._partition_count -= len(session.partitions)
 
-    def _check_room(self, more: int) -> None:
-        if self._partition_count + more > self._max_partitions:
+    def _check_capacity(self, added_count: int) -> None:
+        if self._partition_count + added_count > self._max_partitions:
             message = f"A broker's share sessions hold at most {self._max_partitions} partitions."
             raise ApiError(ErrorCode.SHARE_SESSION_LIMIT_REACHED, message)
 
-    def _amend(
+    def _update_partitions(
         self,
         session: ShareSession,
         added: Iterable[TopicIdPartition],
@@ -108,8 +117,8 @@ class ShareSessionCache:
     ) -> None:
         partitions = session.partitions
         self._partition_count -= len(partitions)
-        for place in added:
-            partitions.setdefault(place, True)
-        for place in forgotten:
-            partitions.pop(place, None)
+        for partition_id in added:
+            partitions.setdefault(partition_id, True)
+        for partition_id in forgotten:
+            partitions.pop(partition_id, None)
         self._partition_count += len(partitions)

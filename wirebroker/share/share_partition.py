@@ -1,6 +1,6 @@
-"""A share partition in service at its leader: a task loads its window, times its locks, saves it.
+"""A share partition on its leader: a task loads its state, expires locks and persists changes.
 
-It lives for one leader epoch. Whatever ends it, the next fetch loads the durable state anew.
+It lasts for one leader epoch. However it ends, the next fetch reloads the persisted state.
 """
 
 import logging
@@ -37,8 +37,8 @@ logger = logging.getLogger("wirebroker.share")
 ResultT = TypeVar("ResultT")
 
 _RETRY_S = 0.1
-_PASSING = (ErrorCode.COORDINATOR_NOT_AVAILABLE, ErrorCode.OFFSET_NOT_AVAILABLE)
-# A consumer knows nothing of the share coordinator, and throws on a code that it does not expect.
+_RETRIABLE = (ErrorCode.COORDINATOR_NOT_AVAILABLE, ErrorCode.OFFSET_NOT_AVAILABLE)
+# Consumers throw on unexpected error codes, so share coordinator errors are mapped to these.
 _CONSUMER_CODES = {
     ErrorCode.FENCED_LEADER_EPOCH: ErrorCode.NOT_LEADER_OR_FOLLOWER,
     ErrorCode.FENCED_STATE_EPOCH: ErrorCode.NOT_LEADER_OR_FOLLOWER,
@@ -67,27 +67,27 @@ class SharePartition:
         key: SharePartitionKey,
         replica: Partition,
         settings: ShareDeliverySettings,
-        services: SharePartitionContext,
+        context: SharePartitionContext,
     ) -> None:
         self.key = key
         self.name: TopicPartition = replica.log.partition
-        self.window: InFlightRecords | None = None  # Until it has been loaded.
-        self.failure: ApiError | None = None  # Why it has ended.
+        self.window: InFlightRecords | None = None  # None until loaded.
+        self.failure: ApiError | None = None  # Why it was closed.
         self.changed = Signal()
-        self.is_wanted = True  # Its group has a session here.
+        self.is_wanted = True  # Whether its group has a share session on this broker.
         self._leader_epoch = replica.state.leader_epoch
         self._state_epoch = 0
-        self._doubts = 0  # Calls for a check that the window is current, which have yet to be met.
-        self._saved_count = 0  # Of changes to the window, ever.
+        self._pending_validations = 0  # Requested checks that the state has not been fenced.
+        self._saved_count = 0  # The total number of changes persisted.
         self._settings = settings
-        self._services = services
+        self._context = context
         self._scope = trio.CancelScope()
 
     def replica(self) -> Partition:
-        """Raises unless this is still the share partition to use."""
+        """The underlying partition. Raises if this share partition is closed or stale."""
         if self.failure:
             raise ApiError(self.failure.code, self.failure.message)
-        replica = self._services.replicas.leader(*self.name)
+        replica = self._context.replicas.leader(*self.name)
         if replica.log.topic_id != self.key.topic_id:
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic has been deleted.")
         if replica.state.leader_epoch != self._leader_epoch:
@@ -95,7 +95,7 @@ class SharePartition:
         return replica
 
     def follow(self, settings: ShareDeliverySettings) -> None:
-        """The metadata has changed."""
+        """Apply new group configs, and close if the topic or its leader has changed."""
         self._settings = settings
         if self.window:
             self.window.settings = settings
@@ -103,38 +103,38 @@ class SharePartition:
             self.replica()
             self.changed.fire()
         except ApiError as error:
-            self._end(error)
+            self._close(error)
 
     def want_anew(self) -> None:
-        """For a new session. An old one may have kept the window through a reset of offsets."""
+        """Request a state epoch check: an old session may have kept it loaded across a reset."""
         self.is_wanted = True
-        self._doubts += 1
+        self._pending_validations += 1
         self.changed.fire()
 
     @property
     def is_in_doubt(self) -> bool:
-        return self._doubts > 0 and self.failure is None
+        return self._pending_validations > 0 and self.failure is None
 
     def let_go(self) -> None:
-        """It ends once it has nothing left to write, so that a reset of offsets is seen."""
+        """Close once nothing is left to write, so that the next load sees any offset reset."""
         self.is_wanted = False
         if not (self.window and (self.window.unsaved_count or self.window.dead_letters)):
-            self._end(ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The group's sessions closed."))
+            self._close(ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The group's sessions closed."))
 
-    def _end(self, cause: ApiError) -> None:
+    def _close(self, cause: ApiError) -> None:
         if self.failure is None:
             self.failure = ApiError(_CONSUMER_CODES.get(cause.code, cause.code), cause.message)
             self._scope.cancel()
             self.changed.fire()
 
     def stretch(self) -> SegmentSlice | None:
-        """Of the log, from the first record that could be acquired now."""
-        replica, window = self.replica(), self.window
-        offset = window.next_offset() if window else None
-        if window is None or offset is None:
+        """The slice of the log that starts at the next fetch offset."""
+        replica, in_flight = self.replica(), self.window
+        offset = in_flight.next_offset() if in_flight else None
+        if in_flight is None or offset is None:
             return None
         if offset < replica.log.start_offset:
-            window.skip_to(replica.log.start_offset)
+            in_flight.skip_to(replica.log.start_offset)
             return self.stretch()
         isolation = (
             FetchIsolation.LAST_STABLE if self._hides_aborted else FetchIsolation.HIGH_WATERMARK
@@ -146,40 +146,42 @@ class SharePartition:
     def _hides_aborted(self) -> bool:
         return self._settings.share_isolation_level == "read_committed"
 
-    def deliver(self, stretch: SegmentSlice, max_bytes: int, appetite: FetchLimits) -> Delivery:
-        """`stretch` is the present one, and `max_bytes` holds its first batch."""
-        log, window = self.replica().log, self.window
-        assert window is not None
-        deadline_ms = window.next_deadline
+    def deliver(self, log_slice: SegmentSlice, max_bytes: int, limits: FetchLimits) -> Delivery:
+        """`log_slice` is the current `next_slice()`, and its first batch must fit `max_bytes`."""
+        log, in_flight = self.replica().log, self.window
+        assert in_flight is not None
+        deadline_ms = in_flight.next_deadline
         try:
-            shelf = BatchReader(log, stretch, max_bytes, hides_aborted=self._hides_aborted)
-            acquired = acquire(window, shelf, appetite, self._services.clock.monotonic_ms())
+            reader = BatchReader(log, log_slice, max_bytes, hides_aborted=self._hides_aborted)
+            acquired = acquire(in_flight, reader, limits, self._context.clock.monotonic_ms())
         except OSError as error:
             raise log.directory.refusal(error) from None
-        if window.next_deadline < deadline_ms or not acquired:
+        if in_flight.next_deadline < deadline_ms or not acquired:
             self.changed.fire()
         if not acquired:
             return Delivery()
-        return Delivery(shelf.records(acquired[0].first, acquired[-1].last), acquired)
+        return Delivery(reader.records(acquired[0].first, acquired[-1].last), acquired)
 
     def acknowledge(
         self, member_id: str, batches: Sequence[AcknowledgementBatch]
     ) -> "PendingStateWrite":
         self.replica()
         if self.window is None:
-            raise ApiError(ErrorCode.INVALID_RECORD_STATE, "No record of it is in flight.")
-        self.window.acknowledge(member_id, batches, self._services.clock.monotonic_ms())
-        return self._saving(self.window)
+            raise ApiError(
+                ErrorCode.INVALID_RECORD_STATE, "No record of that partition is in flight."
+            )
+        self.window.acknowledge(member_id, batches, self._context.clock.monotonic_ms())
+        return self._pending_write(self.window)
 
     def release_all(self, member_id: str) -> "PendingStateWrite | None":
         if self.window is None:
             return None
         self.window.release_all(member_id)
-        return self._saving(self.window)
+        return self._pending_write(self.window)
 
-    def _saving(self, window: InFlightRecords) -> "PendingStateWrite":
+    def _pending_write(self, in_flight: InFlightRecords) -> "PendingStateWrite":
         self.changed.fire()
-        return PendingStateWrite(self, self._saved_count + window.unsaved_count)
+        return PendingStateWrite(self, self._saved_count + in_flight.unsaved_count)
 
     def has_saved(self, change_count: int) -> bool:
         return self._saved_count >= change_count
@@ -187,20 +189,22 @@ class SharePartition:
     async def run(self) -> None:
         with contained("delivery", self.name), self._scope:
             try:
-                window = self.window = await _persistently(self._read_window)
+                in_flight = self.window = await _with_retries(self._load)
                 self.changed.fire()
                 async with trio.open_nursery() as tasks:
-                    await self._keep(window, tasks)
-            except* ApiError as refusals:
-                (cause, *_) = refusals.exceptions
+                    await self._maintain(in_flight, tasks)
+            except* ApiError as errors:
+                (cause, *_) = errors.exceptions
                 assert isinstance(cause, ApiError)
-                self._end(cause)
-        self._end(ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "Its state is to be loaded again."))
+                self._close(cause)
+        self._close(
+            ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The share partition must be reloaded.")
+        )
 
-    async def _read_window(self) -> InFlightRecords:
-        clock, metadata, peers, *_ = self._services
-        stored = await self._services.persister.read(self.key, self._leader_epoch)
-        start, runs = stored.start_offset, runs_in(stored.state_batches)
+    async def _load(self) -> InFlightRecords:
+        clock, metadata, peers, *_ = self._context
+        stored = await self._context.persister.read(self.key, self._leader_epoch)
+        start, batches = stored.start_offset, runs_in(stored.state_batches)
         self._state_epoch = stored.state_epoch
         if start == NO_OFFSET:
             self.replica()
@@ -208,76 +212,78 @@ class SharePartition:
             start = await offset_lookup.first_offset(
                 peers, metadata.image, self.name, strategy, clock.wall_ms()
             )
-            # At once, or after a restart `latest` would skip what has arrived since.
+            # Persist it now, or after a restart `latest` would skip records produced meanwhile.
             await self._write(StateUpdate(start, 0, ()))
-        return InFlightRecords(start, (run for run in runs if run.first >= start), self._settings)
+        return InFlightRecords(
+            start, (batch for batch in batches if batch.first >= start), self._settings
+        )
 
     async def _write(self, update: StateUpdate) -> None:
-        """It does not give up on an absent coordinator, which may have taken the write."""
+        """Retries while the coordinator is unavailable, since it may have accepted the write."""
         while True:
             try:
-                persister = self._services.persister
+                persister = self._context.persister
                 await persister.write(self.key, self._state_epoch, self._leader_epoch, update)
                 return
             except ApiError as error:
-                if error.code not in _PASSING:
+                if error.code not in _RETRIABLE:
                     raise
                 logger.warning("Still trying to save the share state of %s. %s", self.name, error)
 
-    async def _keep(self, window: InFlightRecords, tasks: trio.Nursery) -> None:
-        """One write at a time, which takes all the changes that came during the last."""
-        clock = self._services.clock
+    async def _maintain(self, in_flight: InFlightRecords, tasks: trio.Nursery) -> None:
+        """Expire acquisition locks and persist changes, batched into one write at a time."""
+        clock = self._context.clock
         while True:
-            window.expire(clock.monotonic_ms())
+            in_flight.expire(clock.monotonic_ms())
             # Even an empty write is fenced if the group's offsets have been reset.
-            if window.unsaved_count or self._doubts:
-                update, doubts = window.update(), self._doubts
+            if in_flight.unsaved_count or self._pending_validations:
+                update, validations = in_flight.update(), self._pending_validations
                 await self._write(update)
-                self._doubts -= doubts
-                window.note_saved(update)
+                self._pending_validations -= validations
+                in_flight.note_saved(update)
                 self._saved_count += len(update.runs)
                 self.changed.fire()
                 if not self.is_wanted:
                     self.let_go()
-            if window.dead_letters and not tasks.child_tasks:
-                tasks.start_soon(self._send_dead_letters, window)
-            await self._rest(window)
+            if in_flight.dead_letters and not tasks.child_tasks:
+                tasks.start_soon(self._send_dead_letters, in_flight)
+            await self._wait_for_work(in_flight)
 
-    async def _rest(self, window: InFlightRecords) -> None:
-        deadline_ms = window.next_deadline
+    async def _wait_for_work(self, in_flight: InFlightRecords) -> None:
+        deadline_ms = in_flight.next_deadline
         has_work = Condition(
             lambda: (
-                bool(window.unsaved_count or self._doubts)
-                or window.next_deadline < deadline_ms
-                or deadline_ms <= self._services.clock.monotonic_ms()
+                bool(in_flight.unsaved_count or self._pending_validations)
+                or in_flight.next_deadline < deadline_ms
+                or deadline_ms <= self._context.clock.monotonic_ms()
             ),
             [self.changed],
         )
         await trio.lowlevel.checkpoint_if_cancelled()
-        await wait(has_work, deadline_ms - self._services.clock.monotonic_ms())
+        await wait(has_work, deadline_ms - self._context.clock.monotonic_ms())
 
-    async def _send_dead_letters(self, window: InFlightRecords) -> None:
-        while spans := list(window.dead_letters):
+    async def _send_dead_letters(self, in_flight: InFlightRecords) -> None:
+        while batches := list(in_flight.dead_letters):
             log = self.replica().log
-            await self._services.dead_letters.send(self.key.group_id, self._settings, log, spans)
-            window.archive_dead_letters(len(spans))
+            await self._context.dead_letters.send(self.key.group_id, self._settings, log, batches)
+            in_flight.archive_dead_letters(len(batches))
             self.changed.fire()
         if not self.is_wanted:
             self.let_go()
 
 
-async def _persistently(attempt: Callable[[], Awaitable[ResultT]]) -> ResultT:
+async def _with_retries(attempt: Callable[[], Awaitable[ResultT]]) -> ResultT:
     while True:
         try:
             return await attempt()
         except ApiError as error:
-            if error.code not in _PASSING:
+            if error.code not in _RETRIABLE:
                 raise
         await trio.sleep(_RETRY_S)
 
 
 class PendingStateWrite(NamedTuple):
-    """A change on its way to the share coordinator."""
+    """A state change that is being written to the share coordinator."""
 
     partition: SharePartition
     change_count: int

@@ -1,4 +1,4 @@
-"""The share sessions of one broker, and the share partitions that they keep in service."""
+"""The share partition manager: a broker's share sessions and its loaded share partitions."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -20,23 +20,23 @@ from wirebroker.share.share_partition import (
 )
 
 MAX_IN_SERVICE = 20_000
-_SWEEP_S = 0.5
+_SESSION_CHECK_INTERVAL_S = 0.5
 
 
 class SharePartitionManager:
     def __init__(
-        self, settings: Settings, services: SharePartitionContext, tasks: trio.Nursery
+        self, settings: Settings, context: SharePartitionContext, tasks: trio.Nursery
     ) -> None:
         self.sessions = ShareSessionCache()
         self._settings = settings
-        self._services = services
+        self._context = context
         self._tasks = tasks
         self._by_group: dict[str, dict[TopicIdPartition, SharePartition]] = {}
-        self._in_service = 0
-        self._is_sweeping = False
+        self._partition_count = 0
+        self._is_checking_sessions = False
 
     def settings_of(self, group_id: str) -> ShareDeliverySettings:
-        overrides = self._services.metadata.image.overrides(ConfigResourceType.GROUP, group_id)
+        overrides = self._context.metadata.image.overrides(ConfigResourceType.GROUP, group_id)
         return self._settings.for_group(ShareDeliverySettings, overrides)
 
     def follow(self) -> None:
@@ -54,109 +54,117 @@ class SharePartitionManager:
         self,
         group_id: str,
         member_id: str,
-        places: Collection[TopicIdPartition],
-        has_left: Callable[[], bool],
+        partition_ids: Collection[TopicIdPartition],
+        is_disconnected: Callable[[], bool],
     ) -> ShareSession:
-        self._close_abandoned(self.sessions.of_group(group_id))
-        session = ShareSession(group_id, member_id, has_left)
-        most = self._settings.view(ShareSettings).group_share_max_share_sessions
-        self.sessions.open(session, places, most)
+        self._close_disconnected(self.sessions.of_group(group_id))
+        session = ShareSession(group_id, member_id, is_disconnected)
+        max_sessions = self._settings.view(ShareSettings).group_share_max_share_sessions
+        self.sessions.open(session, partition_ids, max_sessions)
         for partition in self._by_group.get(group_id, {}).values():
             partition.want_anew()
-        if not self._is_sweeping:
-            self._is_sweeping = True
-            self._tasks.start_soon(self._sweep)
+        if not self._is_checking_sessions:
+            self._is_checking_sessions = True
+            self._tasks.start_soon(self._close_disconnected_loop)
         return session
 
     def all_checked(self, session: ShareSession) -> Condition:
-        """Whether each window that it found in service is known to be current, or has ended."""
+        """Met once each loaded share partition of the session is validated or closed."""
         partitions = self._by_group.get(session.group_id, {})
-        doubted = [partitions[place] for place in session.partitions if place in partitions]
+        pending = [
+            partitions[partition_id]
+            for partition_id in session.partitions
+            if partition_id in partitions
+        ]
 
         def is_met() -> bool:
-            while doubted and not doubted[-1].is_in_doubt:
-                doubted.pop()
-            return not doubted
+            while pending and not pending[-1].is_in_doubt:
+                pending.pop()
+            return not pending
 
-        return Condition(is_met, [partition.changed for partition in doubted])
+        return Condition(is_met, [partition.changed for partition in pending])
 
     def close(self, session: ShareSession) -> list[PendingStateWrite]:
-        """What its member still holds is released."""
+        """Close the session, and release the records that its member has acquired."""
         if not self.sessions.is_open(session):
             return []
         self.sessions.close(session)
         partitions = self._by_group.get(session.group_id, {})
-        held = (partitions[place] for place in session.partitions if place in partitions)
-        savings = [saving for each in held if (saving := each.release_all(session.member_id))]
+        held = (
+            partitions[partition_id]
+            for partition_id in session.partitions
+            if partition_id in partitions
+        )
+        writes = [write for each in held if (write := each.release_all(session.member_id))]
         if not self.sessions.of_group(session.group_id):
             for partition in partitions.values():
                 partition.let_go()
-        return savings
+        return writes
 
-    async def _sweep(self) -> None:
+    async def _close_disconnected_loop(self) -> None:
         while list(self.sessions):
-            await trio.sleep(_SWEEP_S)
-            self._close_abandoned(list(self.sessions))
-        self._is_sweeping = False
+            await trio.sleep(_SESSION_CHECK_INTERVAL_S)
+            self._close_disconnected(list(self.sessions))
+        self._is_checking_sessions = False
 
-    def _close_abandoned(self, sessions: Sequence[ShareSession]) -> None:
+    def _close_disconnected(self, sessions: Sequence[ShareSession]) -> None:
         for session in sessions:
             if session.has_left():
                 self.close(session)
 
-    def in_service(self, group_id: str, place: TopicIdPartition) -> SharePartition | None:
-        partition = self._by_group.get(group_id, {}).get(place)
+    def in_service(self, group_id: str, partition_id: TopicIdPartition) -> SharePartition | None:
+        partition = self._by_group.get(group_id, {}).get(partition_id)
         return None if partition is None or partition.failure else partition
 
-    def take_up(self, group_id: str, place: TopicIdPartition) -> SharePartition:
-        """It has yet to load."""
-        topic_id, index = place
-        replica = self._services.replicas.leader(
-            self._services.metadata.image.topic_name(topic_id), index
+    def take_up(self, group_id: str, partition_id: TopicIdPartition) -> SharePartition:
+        """Create a share partition, which loads in the background."""
+        topic_id, index = partition_id
+        replica = self._context.replicas.leader(
+            self._context.metadata.image.topic_name(topic_id), index
         )
         if not group_id:
-            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "No group has the empty id.")
-        if self._in_service >= MAX_IN_SERVICE:
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group id is empty.")
+        if self._partition_count >= MAX_IN_SERVICE:
             message = f"A broker serves at most {MAX_IN_SERVICE} share partitions at a time."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-        key, settings = SharePartitionKey(group_id, *place), self.settings_of(group_id)
-        partition = SharePartition(key, replica, settings, self._services)
-        self._by_group.setdefault(group_id, {})[place] = partition
-        self._in_service += 1
+        key, settings = SharePartitionKey(group_id, *partition_id), self.settings_of(group_id)
+        partition = SharePartition(key, replica, settings, self._context)
+        self._by_group.setdefault(group_id, {})[partition_id] = partition
+        self._partition_count += 1
         self._tasks.start_soon(self._serve, partition, name="share partition")
         return partition
 
     async def _serve(self, partition: SharePartition) -> None:
         await partition.run()
-        self._in_service -= 1
-        group_id, place = partition.key.group_id, partition.key[1:]
+        self._partition_count -= 1
+        group_id, partition_id = partition.key.group_id, partition.key[1:]
         partitions = self._by_group.get(group_id, {})
-        if partitions.get(place) is partition:
-            del partitions[place]
+        if partitions.get(partition_id) is partition:
+            del partitions[partition_id]
             if not partitions:
                 del self._by_group[group_id]
 
     def acknowledge(
         self,
         session: ShareSession,
-        place: TopicIdPartition,
+        partition_id: TopicIdPartition,
         batches: Sequence[AcknowledgementBatch],
         *,
         may_renew: bool,
     ) -> PendingStateWrite | None:
-        image = self._services.metadata.image
-        topic = image.topic_name(place[0])
+        image = self._context.metadata.image
+        topic = image.topic_name(partition_id[0])
         check_batches(batches, may_renew=may_renew)
-        image.partition(topic, place[1])
+        image.partition(topic, partition_id[1])
         if not batches:
             return None
-        partition = self.in_service(session.group_id, place)
+        partition = self.in_service(session.group_id, partition_id)
         if partition is None:
             message = "The group has no record of that partition in flight at this broker."
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
         return partition.acknowledge(session.member_id, batches)
 
     @staticmethod
-    def all_decided(savings: Collection[PendingStateWrite]) -> Condition:
-        signals = [saving.partition.changed for saving in savings]
-        return Condition(lambda: all(saving.is_decided() for saving in savings), signals)
+    def all_decided(writes: Collection[PendingStateWrite]) -> Condition:
+        signals = [write.partition.changed for write in writes]
+        return Condition(lambda: all(write.is_decided() for write in writes), signals)

@@ -1,4 +1,4 @@
-"""What is stored of records in flight: runs of offsets, each with one state and delivery count."""
+"""State batches: persisted offset ranges, each with one record state and delivery count."""
 
 import heapq
 from bisect import bisect_left, bisect_right
@@ -12,12 +12,12 @@ _first, _last = attrgetter("first"), attrgetter("last")
 
 
 class RecordState(IntEnum):
-    """Kafka's numbers."""
+    """The values are Kafka's."""
 
     AVAILABLE = 0
-    ACQUIRED = 1  # Never stored: a lock does not outlive its leader.
+    ACQUIRED = 1  # Never persisted: an acquisition lock does not survive a leader change.
     ACKNOWLEDGED = 2
-    ARCHIVING = 3  # Given up on, and on its way to the dead-letter topic.
+    ARCHIVING = 3  # Being written to the dead-letter topic.
     ARCHIVED = 4
 
 
@@ -29,7 +29,7 @@ class StateBatch(NamedTuple):
 
 
 class _WireStateBatch(Protocol):
-    """Each message has a class of its own for a run."""
+    """The fields common to the state batch structs of the messages and records."""
 
     first_offset: int
     last_offset: int
@@ -44,42 +44,42 @@ def runs_in(batches: Iterable[_WireStateBatch]) -> list[StateBatch]:
     ]
 
 
-def combine(runs: Iterable[StateBatch], start_offset: int) -> list[StateBatch]:
-    """The fewest runs that say the same from `start_offset` on, in order.
+def combine(batches: Iterable[StateBatch], start_offset: int) -> list[StateBatch]:
+    """Merge into the fewest sorted, equivalent batches from `start_offset` on.
 
-    Where two overlap, the later delivery wins, and then the later state. So a write that arrives
-    twice, or late, does no harm.
+    Where two overlap, the higher delivery count wins, then the higher state, so a duplicate or late
+    write is harmless. This is Kafka's PersisterStateBatchCombiner.
     """
-    waiting = sorted((run for run in runs if run.last >= start_offset), reverse=True)
-    edges = {max(edge, start_offset) for run in waiting for edge in (run.first, run.last + 1)}
-    begun: list[tuple[int, int, int]] = []  # A heap, with the winner on top.
+    waiting = sorted((batch for batch in batches if batch.last >= start_offset), reverse=True)
+    edges = {max(edge, start_offset) for batch in waiting for edge in (batch.first, batch.last + 1)}
+    active: list[tuple[int, int, int]] = []  # A heap, with the winning batch on top.
     combined: list[StateBatch] = []
     for first, end in pairwise(sorted(edges)):
         while waiting and waiting[-1].first <= first:
-            run = waiting.pop()
-            heapq.heappush(begun, (-run.deliveries, -run.state, run.last))
-        while begun and begun[0][2] < first:
-            heapq.heappop(begun)
-        if begun:
-            state, deliveries = -begun[0][1], -begun[0][0]
-            if combined and combined[-1][1:] == (first - 1, state, deliveries):
+            batch = waiting.pop()
+            heapq.heappush(active, (-batch.deliveries, -batch.state, batch.last))
+        while active and active[0][2] < first:
+            heapq.heappop(active)
+        if active:
+            state, delivery_count = -active[0][1], -active[0][0]
+            if combined and combined[-1][1:] == (first - 1, state, delivery_count):
                 first = combined.pop().first
-            combined.append(StateBatch(first, end - 1, state, deliveries))
+            combined.append(StateBatch(first, end - 1, state, delivery_count))
     return combined
 
 
 def amend(
     combined: Sequence[StateBatch], more: Iterable[StateBatch], start_offset: int
 ) -> list[StateBatch]:
-    """As `combine` of both, but it works only on the runs that `more` overlaps or adjoins."""
+    """Equivalent to `combine` of both, but visits only batches that `more` overlaps or adjoins."""
     taken = bisect_left(combined, start_offset, key=_last) + 1
     amended = combine(combined[taken - 1 : taken], start_offset)
-    for run in combine(more, start_offset):
-        begin = bisect_left(combined, run.first - 1, taken, key=_last)
-        end = bisect_right(combined, run.last + 1, begin, key=_first)
+    for batch in combine(more, start_offset):
+        begin = bisect_left(combined, batch.first - 1, taken, key=_last)
+        end = bisect_right(combined, batch.last + 1, begin, key=_first)
         amended += combined[taken:begin]
-        touched = [run, *combined[begin:end]]
-        while amended and amended[-1].last >= run.first - 1:
+        touched = [batch, *combined[begin:end]]
+        while amended and amended[-1].last >= batch.first - 1:
             touched.append(amended.pop())
         amended += combine(touched, start_offset)
         taken = end
