@@ -3,15 +3,15 @@
 from tests.support.batches import batch
 from tests.support.simulator.client import TRANSACTION
 from tests.support.simulator.stage import simulate
-from wirebroker import api
+from wirebroker.api import transactions
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_producers, describe_transactions, init_producer_id
 
 
 def test_what_does_not_fit_is_refused(monkeypatch):
     async def story(cluster):
-        monkeypatch.setattr(api.describe_producers, "MAX_PRODUCERS_PER_REPLY", 2)
-        monkeypatch.setattr(api.describe_transactions, "MAX_PARTITIONS_PER_REPLY", 2)
+        monkeypatch.setattr(transactions.describe_producers, "MAX_PRODUCERS_PER_REPLY", 2)
+        monkeypatch.setattr(transactions.describe_transactions, "MAX_PARTITIONS_PER_REPLY", 2)
         client = cluster.client()
         await client.create_topic("t", [[1]])
         await client.find_coordinator(1, "txn", TRANSACTION)

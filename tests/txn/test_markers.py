@@ -61,7 +61,7 @@ def test_a_marker_outlasts_a_full_disk_and_holds_up_nobody_else(start_broker, bu
         bystander.write(roomy, b"unhindered")
         assert bystander.end(committed=True) == 0
         assert story_of(broker, roomy) == [b"unhindered", "commit"]
-        settled(lambda: f"{full}-0 does not have its marker" in broker.output())
+        settled(lambda: f"{full}-0 has no transaction marker yet" in broker.output())
         assert is_open(broker, full)
 
     assert story_of(broker, full) == [b"promised", "commit"]

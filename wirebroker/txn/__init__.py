@@ -1,1 +1,1 @@
-"""The transaction coordinator, its markers, and the check of transactional writes."""
+"""The transaction coordinator, transaction markers, and verification of transactional writes."""

@@ -1,4 +1,4 @@
-"""How much the clients of one broker may make its transaction coordinator hold."""
+"""Limits on the state that clients can create in one broker's transaction coordinator."""
 
 import logging
 
@@ -18,28 +18,31 @@ _ALWAYS_FITS = MAX_PARTITION_LIST_BYTES // (
 
 
 class TransactionLimits:
-    """Shared by the shards. Only growth is refused: what is loaded is kept, and can always end."""
+    """Shared by all shards. Only growth is rejected: loaded transactions are kept, and can end."""
 
     def __init__(self, settings: TransactionSettings) -> None:
         self._settings = settings
         self._ids = self._partitions = 0
-        self._last_complaint = ""
+        self._last_warning = ""
 
     def count(
-        self, name: str, before: TransactionMetadata | None, after: TransactionMetadata | None
+        self,
+        transactional_id: str,
+        before: TransactionMetadata | None,
+        after: TransactionMetadata | None,
     ) -> None:
         if before is not None:
-            self._ids -= _weight(name)
+            self._ids -= _weight(transactional_id)
             self._partitions -= len(before.partitions)
         if after is not None:
-            self._ids += _weight(name)
+            self._ids += _weight(transactional_id)
             self._partitions += len(after.partitions)
 
-    def check_new_id(self, name: str) -> None:
+    def check_new_id(self, transactional_id: str) -> None:
         limit = self._settings.max_transactional_ids
-        if self._ids + _weight(name) > limit:
-            raise self._refusal(
-                f"A new transactional id would pass max.transactional.ids ({limit}). Reuse ids, "
+        if self._ids + _weight(transactional_id) > limit:
+            raise self._limit_error(
+                f"A new transactional id would exceed max.transactional.ids ({limit}). Reuse ids, "
                 "raise that limit, or lower transactional.id.expiration.ms."
             )
 
@@ -47,24 +50,24 @@ class TransactionLimits:
         limit, partitions = self._settings.max_partitions_in_transactions, after.partitions
         added = len(partitions) - len(before.partitions)
         if added and self._partitions + added > limit:
-            raise self._refusal(
-                f"The open transactions would pass max.partitions.in.transactions ({limit})."
+            raise self._limit_error(
+                f"The open transactions would exceed max.partitions.in.transactions ({limit})."
             )
         if len(partitions) > _ALWAYS_FITS:
             names = sum(_BYTES_PER_TOPIC + len(topic) for topic in {t for t, _ in partitions})
             if names + _BYTES_PER_PARTITION * len(partitions) > MAX_PARTITION_LIST_BYTES:
-                raise self._refusal(
-                    f"A transaction's list of partitions would pass {MAX_PARTITION_LIST_BYTES} "
+                raise self._limit_error(
+                    f"A transaction's list of partitions would exceed {MAX_PARTITION_LIST_BYTES} "
                     "bytes. Split the transaction."
                 )
 
-    def _refusal(self, complaint: str) -> ApiError:
-        """These replies have no field for a message, so the cause goes to the log."""
-        if complaint != self._last_complaint:
-            self._last_complaint = complaint
-            logger.warning("Refusing with POLICY_VIOLATION. %s", complaint)
-        return ApiError(ErrorCode.POLICY_VIOLATION, complaint)
+    def _limit_error(self, message: str) -> ApiError:
+        """These responses have no error message field, so the cause is logged."""
+        if message != self._last_warning:
+            self._last_warning = message
+            logger.warning("Refusing with POLICY_VIOLATION. %s", message)
+        return ApiError(ErrorCode.POLICY_VIOLATION, message)
 
 
-def _weight(name: str) -> int:
-    return -(-len(name) // _CHARACTERS_PER_ID)
+def _weight(transactional_id: str) -> int:
+    return -(-len(transactional_id) // _CHARACTERS_PER_ID)

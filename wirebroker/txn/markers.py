@@ -1,7 +1,7 @@
-"""Carries a prepared transaction to its end: a marker in each partition, then the COMPLETE record.
+"""Sends transaction markers to a prepared transaction's partitions, then writes its COMPLETE state.
 
-The client has been told the outcome, so nothing here gives up. It stops only with its shard, and
-whoever loads that shard next begins again.
+The client already knows the outcome, so this retries indefinitely. It stops only when the shard is
+unloaded, and the next coordinator starts again.
 """
 
 import logging
@@ -22,12 +22,14 @@ from wirebroker.txn.transaction import LAST_EPOCH, TransactionState
 
 logger = logging.getLogger("wirebroker.txn")
 
-_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 1000
+_INITIAL_BACKOFF_MS, _MAX_BACKOFF_MS = 10, 1000
 
-Unmarked = dict[TopicPartition, int]  # With the error code of the last attempt.
+Unmarked = dict[TopicPartition, int]  # Partitions without a marker, with their last error code.
 
 
 class TransactionMarkerSender:
+    """Kafka's TransactionMarkerChannelManager: sends WriteTxnMarkers to partition leaders."""
+
     def __init__(
         self,
         runtime: CoordinatorRuntime[TransactionShard],
@@ -40,72 +42,74 @@ class TransactionMarkerSender:
         self._peers = peers
         self._producer_ids = producer_ids
 
-    async def finish(self, ending: PreparedTransaction) -> None:
-        """A task for each transaction, so that one that is stuck holds up no other."""
-        unmarked: Unmarked = dict.fromkeys(ending.transaction.partitions, ErrorCode.NONE)
-        pause_ms = _FIRST_PAUSE_MS
-        while not ending.shard.is_stopped:
+    async def finish(self, prepared: PreparedTransaction) -> None:
+        """Runs as one task per transaction, so that a stuck transaction delays no other."""
+        pending: Unmarked = dict.fromkeys(prepared.transaction.partitions, ErrorCode.NONE)
+        backoff_ms = _INITIAL_BACKOFF_MS
+        while not prepared.shard.is_stopped:
             try:
-                await self._mark(ending, unmarked)
-                await self._complete(ending)
+                await self._send_markers(prepared, pending)
+                await self._complete(prepared)
             except ApiError as error:
-                if pause_ms < _LONGEST_PAUSE_MS <= 2 * pause_ms:
-                    name = ending.transactional_id
+                if backoff_ms < _MAX_BACKOFF_MS <= 2 * backoff_ms:
+                    name = prepared.transactional_id
                     logger.warning("Still trying to end the transaction of %.300r. %s", name, error)
-                await trio.sleep(pause_ms / 1000)
-                pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+                await trio.sleep(backoff_ms / 1000)
+                backoff_ms = min(2 * backoff_ms, _MAX_BACKOFF_MS)
             else:
                 return
 
-    async def _mark(self, ending: PreparedTransaction, unmarked: Unmarked) -> None:
-        """One attempt at each, which strikes off those that need no other."""
+    async def _send_markers(self, prepared: PreparedTransaction, pending: Unmarked) -> None:
+        """Try each pending partition once, and remove those that are done."""
         image, by_leader = self._metadata.image, dict[int, list[TopicPartition]]()
-        for partition in list(unmarked):
+        for partition in list(pending):
             if not image.has_partition(*partition):
-                del unmarked[partition]  # Its topic has been deleted.
+                del pending[partition]  # Its topic has been deleted.
             elif (leader := image.partition(*partition).leader) == NO_LEADER:
-                unmarked[partition] = ErrorCode.LEADER_NOT_AVAILABLE
+                pending[partition] = ErrorCode.LEADER_NOT_AVAILABLE
             else:
                 by_leader.setdefault(leader, []).append(partition)
         if len(by_leader) == 1:
-            await self._send(ending, *by_leader.popitem(), unmarked)
+            await self._send(prepared, *by_leader.popitem(), pending)
         elif by_leader:
             async with trio.open_nursery() as calls:
                 for leader, partitions in by_leader.items():
-                    calls.start_soon(self._send, ending, leader, partitions, unmarked)
-        for partition, code in unmarked.items():
-            raise ApiError(ErrorCode(code), f"{partition} does not have its marker.")
+                    calls.start_soon(self._send, prepared, leader, partitions, pending)
+        for partition, code in pending.items():
+            raise ApiError(ErrorCode(code), f"{partition} has no transaction marker yet.")
 
     async def _send(
         self,
-        ending: PreparedTransaction,
+        prepared: PreparedTransaction,
         leader: int,
         partitions: Sequence[TopicPartition],
-        unmarked: Unmarked,
+        pending: Unmarked,
     ) -> None:
-        transaction = ending.transaction
+        transaction = prepared.transaction
         marker = wire.WritableTxnMarker(
             *transaction.producer,
             transaction.state is TransactionState.PREPARE_COMMIT,
             [wire.WritableTxnMarkerTopic(*each) for each in by_topic(partitions).items()],
-            ending.shard.epoch,
+            prepared.shard.epoch,
             transaction.version,
         )
         try:
             response = await self._peers.call(leader, wire.Request([marker]))
         except ApiError as error:
-            unmarked.update(dict.fromkeys(partitions, error.code))
+            pending.update(dict.fromkeys(partitions, error.code))
             return
         for topic in response.markers[0].topics:
             for result in topic.partitions:
                 partition = TopicPartition(topic.name, result.partition_index)
                 if result.error_code:
-                    unmarked[partition] = result.error_code
+                    pending[partition] = result.error_code
                 else:
-                    del unmarked[partition]
+                    del pending[partition]
 
-    async def _complete(self, ending: PreparedTransaction) -> None:
-        if ending.transaction.successor.epoch > LAST_EPOCH:
+    async def _complete(self, prepared: PreparedTransaction) -> None:
+        if prepared.transaction.successor.epoch > LAST_EPOCH:
             await self._producer_ids.fill()
-        if not ending.shard.is_stopped:
-            await self._runtime.run_in(ending.shard.partition, lambda shard: shard.complete(ending))
+        if not prepared.shard.is_stopped:
+            await self._runtime.run_in(
+                prepared.shard.partition, lambda shard: shard.complete(prepared)
+            )

@@ -1,4 +1,4 @@
-"""A transaction as a record of __transaction_state, in Kafka's format."""
+"""The transaction log: a transaction as a record of __transaction_state, in Kafka's format."""
 
 from typing import Final
 
@@ -15,10 +15,10 @@ _VALUE_VERSION = 1
 
 
 class StoredTransaction(wire.TransactionLogValue):
-    """Adds a tagged field, which Kafka's tools skip.
+    """Kafka's TransactionLogValue plus a tagged field, which Kafka's tools skip.
 
-    Kafka keeps the previous epoch in memory alone, and so after a restart it fences a producer that
-    is only retrying a bump or recovering from a time-out.
+    Kafka keeps the previous producer epoch only in memory, so after a restart it fences a producer
+    that is only retrying an epoch bump or recovering from a transaction timeout.
     """
 
     __slots__ = ("previous_producer_epoch",)

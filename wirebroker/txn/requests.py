@@ -1,4 +1,4 @@
-"""What the requests to a transaction coordinator have in common."""
+"""Code shared by the handlers of transaction coordinator requests."""
 
 from collections.abc import Callable
 
@@ -14,18 +14,18 @@ MARKER_PATIENCE_MS = 250
 async def run_settled(
     runtime: CoordinatorRuntime[TransactionShard],
     transactional_id: str,
-    decide: Callable[[TransactionShard], CoordinatorResult[ReplyT]],
+    operation: Callable[[TransactionShard], CoordinatorResult[ReplyT]],
 ) -> ReplyT:
-    """Waits briefly for markers that are on their way, where Kafka sends a client into back-off."""
+    """Run an operation, waiting briefly for pending markers. Kafka makes the client back off."""
     check_transactional_id(transactional_id)
     try:
-        return await runtime.run(transactional_id, decide)
+        return await runtime.run(transactional_id, operation)
     except ApiError as error:
         if error.code != ErrorCode.CONCURRENT_TRANSACTIONS:
             raise
-    settled = await runtime.read(transactional_id, lambda shard: shard.settled(transactional_id))
-    await wait(settled, MARKER_PATIENCE_MS)
-    return await runtime.run(transactional_id, decide)
+    written = await runtime.read(transactional_id, lambda shard: shard.settled(transactional_id))
+    await wait(written, MARKER_PATIENCE_MS)
+    return await runtime.run(transactional_id, operation)
 
 
 def check_transactional_id(transactional_id: str) -> None:
@@ -34,7 +34,7 @@ def check_transactional_id(transactional_id: str) -> None:
 
 
 def code_of(error: ApiError, *, knows_fenced: bool) -> ErrorCode:
-    """PRODUCER_FENCED came late to each API (KIP-588)."""
+    """Older API versions get INVALID_PRODUCER_EPOCH instead of PRODUCER_FENCED (KIP-588)."""
     if error.code == ErrorCode.PRODUCER_FENCED and not knows_fenced:
         return ErrorCode.INVALID_PRODUCER_EPOCH
     return error.code

@@ -1,4 +1,4 @@
-"""The transactional ids that one partition of __transaction_state holds."""
+"""The transaction coordinator shard: the transactional ids of one __transaction_state partition."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -21,7 +21,7 @@ _RETRY_EXPIRY_MS = 1000
 
 
 class PreparedTransaction(NamedTuple):
-    """A transaction whose PREPARE has been committed, and whose markers may therefore leave."""
+    """A transaction whose PREPARE record is committed, so its transaction markers may be sent."""
 
     shard: "TransactionShard"
     transactional_id: str
@@ -57,101 +57,110 @@ class TransactionShard:
         return self._transactions
 
     def init_producer(
-        self, name: str, claimed: ProducerIdAndEpoch, timeout_ms: int
+        self, transactional_id: str, claimed: ProducerIdAndEpoch, timeout_ms: int
     ) -> CoordinatorResult[ProducerIdAndEpoch | None]:
-        """None if an open transaction had to be aborted first: ask again."""
-        before, now_ms = self._transactions.get(name), self._clock.wall_ms()
+        """Returns None if an ongoing transaction had to be aborted first: the caller retries."""
+        before, now_ms = self._transactions.get(transactional_id), self._clock.wall_ms()
         if before is None:
-            self._limits.check_new_id(name)
+            self._limits.check_new_id(transactional_id)
             after = TransactionMetadata(ProducerIdAndEpoch(self._new_id(), 0), timeout_ms, now_ms)
         else:
             after = before.initialised(claimed, timeout_ms, now_ms, self._new_id)
-        return self._store(name, after, None if after.is_prepared else after.producer)
+        return self._store(transactional_id, after, None if after.is_prepared else after.producer)
 
     def add_partitions(
         self,
-        name: str,
+        transactional_id: str,
         producer: ProducerIdAndEpoch,
         partitions: Sequence[TopicPartition],
         version: int,
     ) -> CoordinatorResult[None]:
-        before = self._known(name)
+        before = self._get(transactional_id)
         after = before.extended(producer, partitions, version, self._clock.wall_ms())
         self._limits.check_growth(before, after)
-        return self._store(name, after, None)
+        return self._store(transactional_id, after, None)
 
     def partitions_of(
-        self, name: str, producer: ProducerIdAndEpoch
+        self, transactional_id: str, producer: ProducerIdAndEpoch
     ) -> CoordinatorResult[Sequence[TopicPartition]]:
-        transaction = self._known(name)
+        transaction = self._get(transactional_id)
         transaction.check_producer(producer)
         transaction.check_settled()
         return CoordinatorResult(transaction.partitions)
 
     def end(
-        self, name: str, producer: ProducerIdAndEpoch, *, committed: bool, bumps_epoch: bool
+        self,
+        transactional_id: str,
+        producer: ProducerIdAndEpoch,
+        *,
+        committed: bool,
+        bumps_epoch: bool,
     ) -> CoordinatorResult[ProducerIdAndEpoch]:
-        before, now_ms = self._known(name), self._clock.wall_ms()
+        before, now_ms = self._get(transactional_id), self._clock.wall_ms()
         if bumps_epoch:
             after = before.ended_with_bump(producer, committed, now_ms, self._new_id)
         else:
             after = before.ended(producer, committed, now_ms)
-        return self._store(name, after, after.successor)
+        return self._store(transactional_id, after, after.successor)
 
-    def complete(self, ending: PreparedTransaction) -> CoordinatorResult[None]:
-        """It may be repeated, since a write that timed out is not lost."""
-        _, name, prepared = ending
-        if self._transactions.get(name) is not prepared:
+    def complete(self, prepared: PreparedTransaction) -> CoordinatorResult[None]:
+        """Write the COMPLETE state. Idempotent, since a write that timed out may have succeeded."""
+        _, transactional_id, transaction = prepared
+        if self._transactions.get(transactional_id) is not transaction:
             return CoordinatorResult(None)
-        return self._store(name, prepared.completed(self._clock.wall_ms(), self._new_id), None)
+        return self._store(
+            transactional_id, transaction.completed(self._clock.wall_ms(), self._new_id), None
+        )
 
-    def settled(self, name: str) -> Condition:
-        """Met once no markers of that id are on their way."""
+    def settled(self, transactional_id: str) -> Condition:
+        """Met once the transactional id has no transaction markers pending."""
 
         def is_met() -> bool:
-            transaction = self._transactions.get(name)
+            transaction = self._transactions.get(transactional_id)
             return transaction is None or not transaction.is_prepared
 
         return Condition(is_met, [self._changed])
 
-    def _known(self, name: str) -> TransactionMetadata:
-        transaction = self._transactions.get(name)
+    def _get(self, transactional_id: str) -> TransactionMetadata:
+        transaction = self._transactions.get(transactional_id)
         if transaction is None:
-            message = "The transactional id has expired, or was never initialised."
+            message = "The transactional id has expired, or was never initialized."
             raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
         return transaction
 
     def _store(
-        self, name: str, after: TransactionMetadata, reply: ReplyT
+        self, transactional_id: str, after: TransactionMetadata, reply: ReplyT
     ) -> CoordinatorResult[ReplyT]:
-        if after is self._transactions.get(name):
+        if after is self._transactions.get(transactional_id):
             return CoordinatorResult(reply)
-        effects = [partial(self._announce, name)] if after.is_prepared else []
-        return CoordinatorResult(reply, [to_record(name, after)], effects)
+        effects = [partial(self._start_markers, transactional_id)] if after.is_prepared else []
+        return CoordinatorResult(reply, [to_record(transactional_id, after)], effects)
 
-    def _announce(self, name: str) -> None:
-        self._send_markers(PreparedTransaction(self, name, self._transactions[name]))
+    def _start_markers(self, transactional_id: str) -> None:
+        self._send_markers(
+            PreparedTransaction(self, transactional_id, self._transactions[transactional_id])
+        )
 
     def replay(self, record: CoordinatorRecord, offset: int, producer_id: int) -> None:
-        name, after = from_record(record)
-        self._limits.count(name, self._transactions.get(name), after)
+        transactional_id, after = from_record(record)
+        self._limits.count(transactional_id, self._transactions.get(transactional_id), after)
         if after is None:
-            self._transactions.pop(name, None)
+            self._transactions.pop(transactional_id, None)
         else:
-            self._transactions[name] = after
+            self._transactions[transactional_id] = after
         if after is None or after.is_prepared:
-            self._deadlines.cancel(name)
+            self._deadlines.cancel(transactional_id)
         else:
-            self._deadlines.set(name, self._deadline_of(after))
+            self._deadlines.set(transactional_id, self._deadline_of(after))
             self._changed.fire()
 
     def _deadline_of(self, transaction: TransactionMetadata) -> int:
-        """At the first sweep after its time is up, which lets busy producers share one alarm."""
-        left_ms, interval_ms = self._left_and_sweep_ms(transaction)
+        """The first cleanup interval after it expires, so that busy producers share one wakeup."""
+        left_ms, interval_ms = self._left_and_interval_ms(transaction)
         return ((self._clock.monotonic_ms() + left_ms) // interval_ms + 1) * interval_ms
 
-    def _left_and_sweep_ms(self, transaction: TransactionMetadata) -> tuple[int, int]:
-        """Until it times out if it is open, and otherwise until its id is forgotten."""
+    def _left_and_interval_ms(self, transaction: TransactionMetadata) -> tuple[int, int]:
+        """The time left and the cleanup interval: of the transaction if ongoing, else of its id."""
         settings = self._settings
         if transaction.state is TransactionState.ONGOING:
             since_ms, allowed_ms = transaction.started_ms, transaction.timeout_ms
@@ -162,20 +171,20 @@ class TransactionShard:
         return allowed_ms - max(self._clock.wall_ms() - since_ms, 0), interval_ms
 
     def sweep_now(self) -> None:
-        """Whatever is overdue need not wait for its sweep."""
-        for name, transaction in self._transactions.items():
-            if not transaction.is_prepared and self._left_and_sweep_ms(transaction)[0] <= 0:
-                self._deadlines.set(name, self._clock.monotonic_ms())
+        """Expire what is overdue now, without waiting for the cleanup interval."""
+        for transactional_id, transaction in self._transactions.items():
+            if not transaction.is_prepared and self._left_and_interval_ms(transaction)[0] <= 0:
+                self._deadlines.set(transactional_id, self._clock.monotonic_ms())
 
     def end_transaction(self, producer_id: int, committed: bool) -> None:
-        """No record here is part of a transaction, so a marker has nothing to end."""
+        """The transaction log itself has no transactional writes."""
 
     def start(self) -> CoordinatorResult[None]:
-        prepared = [name for name, each in self._transactions.items() if each.is_prepared]
-        return CoordinatorResult(None, effects=[partial(self._announce, name) for name in prepared])
+        ids = [key for key, each in self._transactions.items() if each.is_prepared]
+        return CoordinatorResult(None, effects=[partial(self._start_markers, each) for each in ids])
 
     def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
-        return CoordinatorResult(None)  # A deleted topic matters only when its marker is due.
+        return CoordinatorResult(None)  # A deleted topic matters only when markers are sent.
 
     def stop(self) -> None:
         self.is_stopped = True
@@ -188,15 +197,18 @@ class TransactionShard:
         return self._deadlines.earliest
 
     def expire(self, now_ms: int) -> CoordinatorResult[None]:
-        """One id at a time, so that no batch is larger than one that has been written before."""
-        name = self._deadlines.pop_due(now_ms)
-        if name is None:
+        """Abort a timed-out transaction, fencing its producer, or expire a transactional id.
+
+        One id per call, so that no batch is larger than one that was written before.
+        """
+        transactional_id = self._deadlines.pop_due(now_ms)
+        if transactional_id is None:
             return CoordinatorResult(None)
-        transaction = self._transactions[name]
+        transaction = self._transactions[transactional_id]
         if transaction.state is TransactionState.ONGOING:
-            decision = self._store(name, transaction.fenced(self._clock.wall_ms()), None)
+            result = self._store(transactional_id, transaction.fenced(self._clock.wall_ms()), None)
         else:
-            decision = CoordinatorResult(None, [to_record(name, None)])
-        return decision._replace(
-            on_failure=lambda _: self._deadlines.set(name, now_ms + _RETRY_EXPIRY_MS)
+            result = CoordinatorResult(None, [to_record(transactional_id, None)])
+        return result._replace(
+            on_failure=lambda _: self._deadlines.set(transactional_id, now_ms + _RETRY_EXPIRY_MS)
         )

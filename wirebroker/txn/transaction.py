@@ -1,7 +1,7 @@
-"""What is known of one transactional id, and every step that it can take.
+"""Transaction metadata: the state of one transactional id, and its state machine.
 
-A step returns the next value or refuses; it changes nothing. Under transaction version 2 (KIP-890)
-each ending raises the epoch, so that a late request cannot pass for part of the next transaction.
+Each transition returns a new value or raises; none mutates. Under transaction version 2 (KIP-890)
+every commit or abort bumps the producer epoch, so a late request cannot join the next transaction.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -14,15 +14,15 @@ from wirebroker.records.batch import NO_PRODUCER, NO_TIMESTAMP
 from wirebroker.records.record import ProducerIdAndEpoch
 
 NOBODY: Final = ProducerIdAndEpoch(NO_PRODUCER, -1)
-# No client is given the one epoch above it, which is kept for the markers that fence this one.
+# The highest epoch given to a client. The one above is reserved for the markers that fence it.
 LAST_EPOCH: Final = 0x7FFF - 1
-OLD_PROTOCOL, BUMPING_PROTOCOL = 0, 2  # Transaction versions.
+OLD_PROTOCOL, BUMPING_PROTOCOL = 0, 2
 
 NewId = Callable[[], int]
 
 
 class TransactionState(IntEnum):
-    """By its number in __transaction_state."""
+    """The values are stored in __transaction_state."""
 
     EMPTY = 0
     ONGOING = 1
@@ -33,7 +33,7 @@ class TransactionState(IntEnum):
 
     @property
     def label(self) -> str:
-        """As clients are shown it: PrepareCommit."""
+        """The name that clients see, such as PrepareCommit."""
         return self.name.title().replace("_", "")
 
 
@@ -42,7 +42,7 @@ class TransactionEvent(Enum):
     ADD = auto()
     COMMIT = auto()
     ABORT = auto()
-    MARKED = auto()  # Every partition has its marker.
+    MARKED = auto()  # Every partition has its transaction marker.
 
 
 TRANSITIONS: Final[Mapping[tuple[TransactionState, TransactionEvent], TransactionState]] = {
@@ -57,7 +57,7 @@ TRANSITIONS: Final[Mapping[tuple[TransactionState, TransactionEvent], Transactio
     (TransactionState.COMPLETE_COMMIT, TransactionEvent.ADD): TransactionState.ONGOING,
     (TransactionState.COMPLETE_ABORT, TransactionEvent.INIT): TransactionState.EMPTY,
     (TransactionState.COMPLETE_ABORT, TransactionEvent.ADD): TransactionState.ONGOING,
-    # Version 2 only: its client cannot know whether a failed write began a transaction.
+    # Transaction version 2 only: the client cannot know whether a failed write began one.
     (TransactionState.EMPTY, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
     (TransactionState.COMPLETE_COMMIT, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
     (TransactionState.COMPLETE_ABORT, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
@@ -75,19 +75,19 @@ class TransactionMetadata(NamedTuple):
     partitions: tuple[TopicPartition, ...] = ()
     started_ms: int = NO_TIMESTAMP
     version: int = OLD_PROTOCOL
-    # What the same client was called before the last bump, whose reply it may not have had.
+    # The producer id and epoch before the last bump, in case the client missed that response.
     previous: ProducerIdAndEpoch = NOBODY
-    # The id that takes over once the markers have used up the last epoch.
+    # The producer id to use after the markers, if they exhaust the epoch.
     next_id: int = NO_PRODUCER
 
     @property
     def is_prepared(self) -> bool:
-        """Its outcome is decided, and its markers are on their way."""
+        """Whether the outcome is decided and the transaction markers are being written."""
         return self.state in _PREPARED
 
     @property
     def successor(self) -> ProducerIdAndEpoch:
-        """Who the client is to be in its next transaction."""
+        """The producer id and epoch for the client's next transaction."""
         return self.producer if self.next_id == NO_PRODUCER else ProducerIdAndEpoch(self.next_id, 0)
 
     def check_settled(self) -> None:
@@ -100,25 +100,26 @@ class TransactionMetadata(NamedTuple):
             message = f"The transactional id does not belong to producer {producer.id}."
             raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
         if producer.epoch != self.producer.epoch:
-            raise self._fenced(producer)
+            raise self._fenced_error(producer)
 
     def initialised(
         self, claimed: ProducerIdAndEpoch, timeout_ms: int, now_ms: int, new_id: NewId
     ) -> "TransactionMetadata":
-        """A newcomer claims to be NOBODY; a producer that recovers says who it was (KIP-360).
+        """InitProducerId: bump the epoch, which fences older producers with this transactional id.
 
-        An open transaction is only aborted, and the caller must then ask again.
+        A new producer claims NO_PRODUCER_ID_AND_EPOCH, and a recovering one its last id and epoch
+        (KIP-360). An ongoing transaction is only aborted, and the caller must then retry.
         """
         self.check_settled()
         if self.state is TransactionState.ONGOING and claimed.id in (NO_PRODUCER, self.producer.id):
             return self.fenced(now_ms)
         if claimed in (NOBODY, self.producer):
-            is_spent = self.producer.epoch >= LAST_EPOCH
-            producer = ProducerIdAndEpoch(new_id(), 0) if is_spent else _bumped(self.producer)
+            is_exhausted = self.producer.epoch >= LAST_EPOCH
+            producer = ProducerIdAndEpoch(new_id(), 0) if is_exhausted else _bumped(self.producer)
         elif claimed == self.previous and self.state is not TransactionState.ONGOING:
             producer = self.producer
         else:
-            raise self._fenced(claimed)
+            raise self._fenced_error(claimed)
         state = TRANSITIONS[self.state, TransactionEvent.INIT]
         return TransactionMetadata(
             producer, timeout_ms, now_ms, state, version=self.version, previous=claimed
@@ -134,12 +135,12 @@ class TransactionMetadata(NamedTuple):
         self.check_settled()
         self.check_producer(producer)
         is_open = self.state is TransactionState.ONGOING
-        together = tuple(dict.fromkeys((*self.partitions, *partitions)))
-        if is_open and len(together) == len(self.partitions):
+        partitions_after = tuple(dict.fromkeys((*self.partitions, *partitions)))
+        if is_open and len(partitions_after) == len(self.partitions):
             return self
         return self._replace(
             state=TRANSITIONS[self.state, TransactionEvent.ADD],
-            partitions=together,
+            partitions=partitions_after,
             started_ms=self.started_ms if is_open else now_ms,
             updated_ms=now_ms,
             version=version,
@@ -148,11 +149,11 @@ class TransactionMetadata(NamedTuple):
     def ended(
         self, producer: ProducerIdAndEpoch, committed: bool, now_ms: int
     ) -> "TransactionMetadata":
-        """In the old protocol, where only the state tells a retry from a new request."""
+        """EndTxn before transaction version 2, where only the state identifies a retry."""
         self.check_producer(producer)
         self.check_settled()
         if self.state is not TransactionState.ONGOING:
-            return self._repeated(committed)
+            return self._check_retry(committed)
         state = TRANSITIONS[
             self.state, TransactionEvent.COMMIT if committed else TransactionEvent.ABORT
         ]
@@ -163,7 +164,7 @@ class TransactionMetadata(NamedTuple):
     ) -> "TransactionMetadata":
         self.check_settled()
         if self.state in _COMPLETE and self._is_one_bump_after(producer):
-            return self._repeated(committed)
+            return self._check_retry(committed)
         self.check_producer(producer)
         if committed and self.state is not TransactionState.ONGOING:
             raise ApiError(ErrorCode.INVALID_TXN_STATE, "There is no transaction to commit.")
@@ -173,7 +174,7 @@ class TransactionMetadata(NamedTuple):
         )
 
     def fenced(self, now_ms: int) -> "TransactionMetadata":
-        """Aborted over its producer's head, in either protocol."""
+        """Abort the transaction and bump the epoch to fence its producer, in any version."""
         return self._prepared_with_bump(TransactionEvent.ABORT, now_ms, NO_PRODUCER)
 
     def completed(self, now_ms: int, new_id: NewId) -> "TransactionMetadata":
@@ -204,15 +205,15 @@ class TransactionMetadata(NamedTuple):
             return producer == self.previous
         return _bumped(producer) == self.producer
 
-    def _repeated(self, committed: bool) -> "TransactionMetadata":
+    def _check_retry(self, committed: bool) -> "TransactionMetadata":
         if self.state is not (
             TransactionState.COMPLETE_COMMIT if committed else TransactionState.COMPLETE_ABORT
         ):
-            wish = "commit" if committed else "abort"
-            raise ApiError(ErrorCode.INVALID_TXN_STATE, f"There is no transaction to {wish}.")
+            action = "commit" if committed else "abort"
+            raise ApiError(ErrorCode.INVALID_TXN_STATE, f"There is no transaction to {action}.")
         return self
 
-    def _fenced(self, claimed: ProducerIdAndEpoch) -> ApiError:
+    def _fenced_error(self, claimed: ProducerIdAndEpoch) -> ApiError:
         message = f"{claimed} has been replaced by {self.producer}."
         return ApiError(ErrorCode.PRODUCER_FENCED, message)
 

@@ -1,6 +1,7 @@
-"""Before a transaction first writes to a partition, its coordinator must know of it (KIP-890).
+"""Transaction verification (KIP-890): the coordinator must know a partition before its first write.
 
-Otherwise no marker would ever come, and read_committed consumers would stop there for good.
+Otherwise the partition would never get a transaction marker, and the hanging transaction would
+block read_committed consumers.
 """
 
 from collections.abc import Mapping, Sequence
@@ -45,54 +46,58 @@ class TransactionVerifier:
         *,
         enrols: bool,
     ) -> dict[TopicPartition, VerificationResult]:
-        """For each partition, a refusal, or the guard to append with.
+        """For each partition, an error or the verification guard to append with.
 
-        Under transaction version 2 the write itself `enrols` its partition. Before that the client
-        had to, and we only ask whether it did.
+        Under transaction version 2 the write itself adds the partition to the transaction
+        (`adds_partitions`). Before that the client adds it, and this only verifies that it did.
         """
-        verdicts: dict[TopicPartition, VerificationResult] = {}
+        results: dict[TopicPartition, VerificationResult] = {}
         for partition, sequence in first_sequences.items():
             try:
-                verdicts[partition] = self._replicas.leader(*partition).log.producers.guard(
+                results[partition] = self._replicas.leader(*partition).log.producers.guard(
                     producer, sequence, bumps_epoch=enrols, now_ms=self._clock.wall_ms()
                 )
             except ApiError as error:
-                verdicts[partition] = error
+                results[partition] = error
         unknown = [
-            partition for partition, each in verdicts.items() if isinstance(each, VerificationGuard)
+            partition for partition, each in results.items() if isinstance(each, VerificationGuard)
         ]
         if unknown and (enrols or self._settings.transaction_partition_verification_enable):
-            codes = await self._ask_patiently(transactional_id, producer, unknown, enrols)
-            verdicts |= {partition: _refusal(code) for partition, code in codes.items() if code}
-        return verdicts
+            codes = await self._add_with_retries(transactional_id, producer, unknown, enrols)
+            results |= {partition: _to_error(code) for partition, code in codes.items() if code}
+        return results
 
-    async def _ask_patiently(
+    async def _add_with_retries(
         self,
         transactional_id: str,
         producer: ProducerIdAndEpoch,
         partitions: Sequence[TopicPartition],
         enrols: bool,
     ) -> dict[TopicPartition, int]:
-        """The last transaction's markers may still be on their way, and that soon passes."""
+        """Retry briefly while the previous transaction's markers are still being written."""
         topics = [wire.AddPartitionsToTxnTopic(*each) for each in by_topic(partitions).items()]
-        question = wire.AddPartitionsToTxnTransaction(
+        transaction = wire.AddPartitionsToTxnTransaction(
             transactional_id, *producer, not enrols, topics
         )
         settings, clock = self._settings, self._clock
-        give_up_ms = clock.monotonic_ms() + settings.add_partitions_to_txn_retry_backoff_max_ms
+        deadline_ms = clock.monotonic_ms() + settings.add_partitions_to_txn_retry_backoff_max_ms
         while True:
             try:
-                codes = await self._ask(question)
+                codes = await self._add_partitions(transaction)
             except ApiError as error:
                 return dict.fromkeys(partitions, error.code)
             is_busy = enrols and ErrorCode.CONCURRENT_TRANSACTIONS in codes.values()
-            if not is_busy or clock.monotonic_ms() >= give_up_ms:
+            if not is_busy or clock.monotonic_ms() >= deadline_ms:
                 return codes
             await trio.sleep(settings.add_partitions_to_txn_retry_backoff_ms / 1000)
 
-    async def _ask(self, question: wire.AddPartitionsToTxnTransaction) -> dict[TopicPartition, int]:
-        home = home_of(self._metadata.image, TRANSACTIONS_TOPIC, question.transactional_id)
-        response = await self._peers.call(home.leader, wire.Request([question]))
+    async def _add_partitions(
+        self, transaction: wire.AddPartitionsToTxnTransaction
+    ) -> dict[TopicPartition, int]:
+        coordinator = home_of(
+            self._metadata.image, TRANSACTIONS_TOPIC, transaction.transactional_id
+        )
+        response = await self._peers.call(coordinator.leader, wire.Request([transaction]))
         raise_for_code(response.error_code)
         return {
             TopicPartition(topic.name, result.partition_index): result.partition_error_code
@@ -101,7 +106,7 @@ class TransactionVerifier:
         }
 
 
-def _refusal(code: int) -> ApiError:
+def _to_error(code: int) -> ApiError:
     if code == ErrorCode.PRODUCER_FENCED:
         return ApiError(ErrorCode.INVALID_PRODUCER_EPOCH, "The producer has been fenced.")
     message = f"The transaction coordinator does not allow this write: {ErrorCode(code).name}."
