@@ -1,1 +1,1 @@
-"""What a broker needs of its machine. Tests put a fake one in its place."""
+"""Interfaces to the machine: clock, disk, network and threads. Tests substitute fakes."""

@@ -1,4 +1,4 @@
-"""Keeps a bug in one piece of background work from stopping the whole broker."""
+"""Error isolation: a bug in one background task must not stop the whole broker."""
 
 import logging
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ logger = logging.getLogger("wirebroker")
 
 @contextmanager
 def contained(activity: str, subject: object) -> Iterator[None]:
-    """The traceback is logged, which fails any test that causes it."""
+    """Log and suppress any exception. The logged traceback fails any test that causes it."""
     try:
         yield
     except Exception:
-        logger.exception("A bug stopped the %s of %s", activity, subject)
+        logger.exception("Unexpected error in the %s of %s", activity, subject)

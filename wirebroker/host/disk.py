@@ -1,4 +1,4 @@
-"""The seam between the log and the file system. Failures are `OSError`s."""
+"""The file system interface that logs use. Failures are raised as `OSError`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -7,27 +7,27 @@ Bytes = bytes | bytearray | memoryview
 
 
 class File(Protocol):
-    """An open file. It closes when its last holder lets go, so a reader can outlive a deletion."""
+    """An open file. It closes with its last reference, so reads can continue after deletion."""
 
     @property
     def descriptor(self) -> int | None:
-        """For sendfile, where there is one."""
+        """The file descriptor for sendfile, or None if there is none."""
 
     def size(self) -> int: ...
 
     def append(self, chunks: Sequence[Bytes]) -> None:
-        """Write all of it or raise. After a failure, part of it may be there."""
+        """Write every chunk or raise. A failure may leave a partial write."""
 
     def read_at(self, position: int, size: int) -> bytes:
-        """Shorter than `size` only at the end of the file."""
+        """Return `size` bytes, or fewer only at the end of the file."""
 
     def is_cached(self, position: int, size: int) -> bool:
-        """Whether a read would probably not wait for the disk. True where one cannot tell."""
+        """Whether the range is probably in the page cache. True if that cannot be determined."""
 
     def truncate(self, size: int) -> None: ...
 
     def sync(self) -> None:
-        """Make the content durable. Its name takes `Disk.sync_directory`."""
+        """Fsync the content. A durable directory entry also needs `Disk.sync_directory`."""
 
 
 class DiskSpace(NamedTuple):
@@ -41,27 +41,27 @@ class Disk(Protocol):
     def size(self, path: str) -> int: ...
 
     def rename(self, source: str, target: str) -> None:
-        """Atomic; a file at `target` is replaced."""
+        """Rename atomically, replacing any file at `target`."""
 
     def remove(self, path: str) -> None:
-        """Remove a file, or a directory with all that it holds."""
+        """Remove a file, or a directory and its contents."""
 
     def list(self, directory: str) -> Sequence[str]:
         """The names in a directory, sorted."""
 
     def make_directory(self, path: str) -> None:
-        """With its parents; one that exists is left alone."""
+        """Create a directory and its parents. Does nothing if it exists."""
 
     def sync_directory(self, path: str) -> None: ...
 
     def lock(self, path: str) -> File:
-        """Lock out other brokers for as long as the result is held, or raise `BlockingIOError`."""
+        """Lock exclusively while the result is referenced, or raise `BlockingIOError`."""
 
     def space(self, path: str) -> DiskSpace: ...
 
 
 class FileRegion:
-    """A stretch of a file on its way to a socket. It keeps the file open."""
+    """A byte range of a file, for zero-copy transfer to a socket. It keeps the file open."""
 
     __slots__ = ("__weakref__", "file", "position", "size")
 

@@ -1,4 +1,4 @@
-"""`Host`: every input of a broker that is not a request or a setting."""
+"""`Host`: every input to a broker other than requests and configs."""
 
 from collections.abc import Callable, Sequence
 from random import Random
@@ -12,10 +12,10 @@ T = TypeVar("T")
 
 class Clock(Protocol):
     def wall_ms(self) -> int:
-        """Since 1970, for what is stored or shown. It can jump."""
+        """Unix time, for stored or displayed timestamps. It can jump."""
 
     def monotonic_ms(self) -> int:
-        """For deadlines. It never goes back, and means nothing after a restart."""
+        """Time for deadlines. It never decreases, and is not comparable across restarts."""
 
 
 class Host(Clock, Protocol):
@@ -27,19 +27,19 @@ class Host(Clock, Protocol):
 
     @property
     def name(self) -> str:
-        """How other machines reach this one."""
+        """The host name at which other machines reach this one."""
 
     @property
     def descriptor_limit(self) -> int: ...
 
     @property
     def is_durable(self) -> bool:
-        """False where data is thrown away afterwards, and so nothing is ever synced."""
+        """False if the data is temporary, in which case fsync is skipped."""
 
     async def listen(self, address: str, port: int) -> Sequence[Listener]:
-        """On all that `address` resolves to, with one port. An empty address is every interface."""
+        """Listen on one port at every IP of `address`. An empty address means all interfaces."""
 
     async def connect(self, address: str, port: int) -> Channel: ...
 
     async def run_in_thread(self, work: Callable[[], T]) -> T:
-        """Only for calls that release the GIL: a busy Python thread slows every request."""
+        """Use only for calls that release the GIL: a busy Python thread slows every request."""

@@ -1,4 +1,4 @@
-"""The seam between a broker and its sockets. Failures are `OSError`s."""
+"""The socket interfaces that a broker uses. Failures are raised as `OSError`."""
 
 from collections.abc import Sequence
 from ipaddress import ip_address
@@ -24,22 +24,22 @@ class Channel(Protocol):
 
     @property
     def moved_bytes(self) -> int:
-        """Sent and received so far."""
+        """Total bytes sent and received."""
 
     async def wait_readable(self) -> None:
         """Yields to other tasks; safe to cancel."""
 
     def receive_now(self, max_bytes: int) -> bytes | None:
-        """None if nothing has come; empty once the other side has closed."""
+        """Read without waiting. Returns None if no data is ready, and b"" at end of stream."""
 
     def has_peer_closed(self) -> bool:
-        """Without taking any of the bytes that it sent first."""
+        """Whether the peer has closed the connection. Consumes no data."""
 
     async def receive(self, max_bytes: int) -> bytes:
-        """Empty once the other side has closed. Yields to other tasks; safe to cancel."""
+        """Returns b"" at end of stream. Yields to other tasks; safe to cancel."""
 
     async def send(self, chunks: Sequence[Chunk]) -> None:
-        """Send all of it, without yielding unless the socket is full."""
+        """Send every chunk. Yields to other tasks only if the send buffer is full."""
 
     def close(self) -> None:
         """A task that is waiting to send or receive gets an `OSError`."""

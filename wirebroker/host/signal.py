@@ -1,4 +1,4 @@
-"""How a core says that something changed, without knowing who waits for it."""
+"""Change notification (the observer pattern) for code that does not depend on the event loop."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ class Signal:
     __slots__ = ("_listeners",)
 
     def __init__(self) -> None:
-        self._listeners: dict[Callable[[], None], None] = {}  # A set would have no order.
+        self._listeners: dict[Callable[[], None], None] = {}  # A dict, for a deterministic order.
 
     def connect(self, listener: Callable[[], None]) -> None:
         self._listeners[listener] = None
@@ -23,7 +23,7 @@ class Signal:
 
 
 class Condition(NamedTuple):
-    """A question, and the signals that can change its answer."""
+    """A predicate, and the signals that fire when its value may have changed."""
 
     is_met: Callable[[], bool]
     signals: Sequence[Signal]
@@ -36,7 +36,7 @@ NEVER = Condition(lambda: False, ())
 
 
 class _Watch:
-    """A class, since every long poll enters one, and `contextmanager` costs twice as much."""
+    """Connects a callback for a block. Every long poll uses one; `contextmanager` is 2x slower."""
 
     __slots__ = ("_signals", "_wake")
 

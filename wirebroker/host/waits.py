@@ -1,4 +1,4 @@
-"""Waiting for a condition, or working until one."""
+"""Waiting on a `Condition`. This is how delayed operations wait, as in Kafka's purgatory."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from wirebroker.host.signal import Condition
 
 
 async def wait(condition: Condition, timeout_ms: float = math.inf) -> None:
-    """Until it is met or the time is up; the caller looks to see which."""
+    """Wait until the condition is met or the timeout expires. The caller checks which."""
     if condition.is_met() or timeout_ms <= 0:
         return
     if timeout_ms == math.inf:
@@ -27,7 +27,7 @@ async def _until(condition: Condition) -> None:
         if lot:
             lot.unpark()
 
-    # Nothing is awaited between a check and the parking, so no wake-up is lost.
+    # There is no await between a check and `park`, so no wake-up is lost.
     with condition.watching(wake):
         await lot.park()
         while not condition.is_met():
@@ -38,10 +38,10 @@ async def _until(condition: Condition) -> None:
 def unless(condition: Condition) -> Iterator[trio.CancelScope]:
     """Cancels the block once the condition is met."""
 
-    def look() -> None:
+    def cancel_if_met() -> None:
         if condition.is_met():
             scope.cancel()
 
-    with trio.CancelScope() as scope, condition.watching(look):
-        look()
+    with trio.CancelScope() as scope, condition.watching(cancel_if_met):
+        cancel_if_met()
         yield scope

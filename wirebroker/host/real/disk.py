@@ -1,4 +1,4 @@
-"""The machine's own file system."""
+"""`Disk` and `File` on the real file system."""
 
 import errno
 import os
@@ -15,16 +15,16 @@ else:
     from wirebroker.host.real.windows_files import WindowsFile, WindowsFiles
 
 _FULL_SYNC = getattr(fcntl, "F_FULLFSYNC", 0) if _IS_POSIX else 0
-_NO_FULL_SYNC = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
-_WITHOUT_WAITING = getattr(os, "RWF_NOWAIT", 0)
+_FULL_SYNC_UNSUPPORTED = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
+_RWF_NOWAIT = getattr(os, "RWF_NOWAIT", 0)
 
 
 def _sync_fully(descriptor: int) -> None:
-    """On macOS, fsync leaves the data in the drive's cache."""
+    """Use F_FULLFSYNC: on macOS, plain fsync leaves the data in the drive's cache."""
     try:
         fcntl.fcntl(descriptor, _FULL_SYNC)
     except OSError as error:
-        if error.errno not in _NO_FULL_SYNC:  # Not every file system has it.
+        if error.errno not in _FULL_SYNC_UNSUPPORTED:  # Some file systems do not support it.
             raise
         os.fsync(descriptor)
 
@@ -47,7 +47,7 @@ class RealFile:
     def append(self, chunks: Sequence[Bytes]) -> None:
         written = os.writev(self.descriptor, chunks)
         if written < sum(map(len, chunks)):
-            # A short write does not say why. The next one does, or finishes the job.
+            # A short write reports no error. The next write either raises or makes progress.
             rest = memoryview(b"".join(chunks))[written:]
             while rest:
                 rest = rest[os.write(self.descriptor, rest) :]
@@ -56,10 +56,10 @@ class RealFile:
         return os.pread(self.descriptor, size, position)
 
     def is_cached(self, position: int, size: int) -> bool:
-        if _WITHOUT_WAITING:
+        if _RWF_NOWAIT:
             try:
                 for probed in (position, position + size - 1):
-                    os.preadv(self.descriptor, [bytearray(1)], probed, _WITHOUT_WAITING)
+                    os.preadv(self.descriptor, [bytearray(1)], probed, _RWF_NOWAIT)
             except OSError as error:
                 return not isinstance(error, BlockingIOError)
         return True
@@ -74,7 +74,7 @@ class RealFile:
 def open_to_read(path: str) -> File:
     if not _IS_POSIX:
         return WindowsFile(path, os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
-    # Without O_NONBLOCK, opening a named pipe would wait for ever.
+    # Without O_NONBLOCK, opening a named pipe would block forever.
     return RealFile(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
 
 
@@ -114,7 +114,7 @@ class RealDisk:
 
     def sync_directory(self, path: str) -> None:
         if self._windows:
-            os.stat(path)  # A directory cannot be opened there, and NTFS journals its names.
+            os.stat(path)  # Windows cannot open a directory, and NTFS journals its entries.
             return
         descriptor = os.open(path, os.O_RDONLY)
         try:

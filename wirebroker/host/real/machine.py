@@ -1,4 +1,4 @@
-"""The machine that the broker really runs on."""
+"""`Host` on the real machine."""
 
 import socket
 import time
@@ -20,7 +20,7 @@ class RealHost:
     is_durable = True
 
     def __init__(self, brokers: int = 1) -> None:
-        """Each of the process's `brokers` has an equal share of its descriptors."""
+        """`brokers` is the number in this process, which share its descriptor limit equally."""
         self._brokers = brokers
         self.disk: Disk = RealDisk()
         self.random = Random()

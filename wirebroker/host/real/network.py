@@ -1,4 +1,4 @@
-"""The machine's own sockets. They are used bare, since a trio socket yields on every send."""
+"""TCP on real sockets. It uses plain sockets because a trio socket yields on every send."""
 
 import errno
 import os
@@ -15,11 +15,12 @@ from wirebroker.host.disk import Bytes, FileRegion
 from wirebroker.host.network import Chunk
 
 _BACKLOG = 4096
-_MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)
-_NO_SUCH_FAMILY = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
+_MSG_MORE = getattr(socket, "MSG_MORE", 0)
+_FAMILY_UNAVAILABLE = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 _FREE_PORT_ATTEMPTS = 20
-_WORTH_A_SEND_BYTES = 256 * 1024  # Smaller pieces are joined; joining this one would only copy it.
-_PEER_CLOSED = getattr(select, "POLLRDHUP", 0)
+# Smaller chunks are joined into one send; larger ones are not worth copying.
+_LARGE_CHUNK_BYTES = 256 * 1024
+_POLLRDHUP = getattr(select, "POLLRDHUP", 0)
 _HAS_SENDFILE = hasattr(os, "sendfile")
 
 
@@ -28,11 +29,12 @@ class RealChannel:
 
     def __init__(self, connected: socket.socket, remote_address: str) -> None:
         connected.setblocking(False)
-        with suppress(OSError):  # If the client has already left, the first read says so.
+        with suppress(OSError):  # If the client has disconnected, the first read reports it.
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self._socket = connected
-        self._outgoing: deque[Chunk] | None = None  # Here, so that `close` can free it at once.
+        # An attribute, so that `close` can free it at once.
+        self._outgoing: deque[Chunk] | None = None
         self.remote_address = remote_address
         self.moved_bytes = 0
 
@@ -59,21 +61,21 @@ class RealChannel:
     def has_peer_closed(self) -> bool:
         if self._socket.fileno() < 0:
             return True
-        if not _PEER_CLOSED:
-            return self._is_at_end()
+        if not _POLLRDHUP:
+            return self._is_at_eof()
         poll = select.poll()
-        poll.register(self._socket, _PEER_CLOSED)
+        poll.register(self._socket, _POLLRDHUP)
         return bool(poll.poll(0))
 
-    def _is_at_end(self) -> bool:
-        """It cannot see a close behind bytes that are yet to be read."""
+    def _is_at_eof(self) -> bool:
+        """Fallback without POLLRDHUP. It cannot detect a close while unread data remains."""
         try:
             return not self._socket.recv(1, socket.MSG_PEEK)
         except OSError as error:
             return not isinstance(error, BlockingIOError)
 
     async def send(self, chunks: Sequence[Chunk]) -> None:
-        outgoing = self._outgoing = deque(_joined(chunks))
+        outgoing = self._outgoing = deque(_coalesce(chunks))
         while outgoing:
             if not self._send_first(outgoing):
                 try:
@@ -84,13 +86,13 @@ class RealChannel:
         self._outgoing = None
 
     def _send_first(self, outgoing: deque[Chunk]) -> bool:
-        """As much of it as the socket takes. False if that is nothing."""
+        """Send as much of the first chunk as the socket accepts. False if it accepts none."""
         first = outgoing[0]
         try:
             if isinstance(first, FileRegion):
                 self._send_region(first, outgoing)
                 return True
-            sent = self._socket.send(first, _MORE_FOLLOWS if len(outgoing) > 1 else 0)
+            sent = self._socket.send(first, _MSG_MORE if len(outgoing) > 1 else 0)
         except BlockingIOError:
             return False
         self.moved_bytes += sent
@@ -101,14 +103,14 @@ class RealChannel:
         return True
 
     def _send_region(self, region: FileRegion, outgoing: deque[Chunk]) -> None:
-        """From the page cache to the socket, without passing through this process."""
+        """Zero-copy send: sendfile moves the bytes from the page cache to the socket."""
         file, position, size = region.file, region.position, region.size
         if file.descriptor is None or not _HAS_SENDFILE:
-            _read_some(region, outgoing)
+            _read_region_piece(region, outgoing)
             return
         sent = os.sendfile(self._socket.fileno(), file.descriptor, position, size)
         if not sent:
-            raise ConnectionAbortedError("the log was cut while it was being sent")
+            raise ConnectionAbortedError("the log was truncated while it was being sent")
         self.moved_bytes += sent
         if sent == size:
             outgoing.popleft()
@@ -126,22 +128,22 @@ class RealChannel:
         _close(self._socket)
 
 
-def _read_some(region: FileRegion, outgoing: deque[Chunk]) -> None:
-    """A piece at a time, since a region is not counted as a reply's memory."""
-    data = region.file.read_at(region.position, min(region.size, _WORTH_A_SEND_BYTES))
+def _read_region_piece(region: FileRegion, outgoing: deque[Chunk]) -> None:
+    """Fallback without sendfile. Reads one piece, as regions do not count as response memory."""
+    data = region.file.read_at(region.position, min(region.size, _LARGE_CHUNK_BYTES))
     if not data:
-        raise ConnectionAbortedError("the log was cut while it was being sent")
+        raise ConnectionAbortedError("the log was truncated while it was being sent")
     outgoing.popleft()
     if rest := region.size - len(data):
         outgoing.appendleft(FileRegion(region.file, region.position + len(data), rest))
     outgoing.appendleft(data)
 
 
-def _joined(chunks: Sequence[Chunk]) -> Iterator[Chunk]:
-    """The same bytes in fewer pieces, none of them empty."""
+def _coalesce(chunks: Sequence[Chunk]) -> Iterator[Chunk]:
+    """Join small chunks and drop empty ones, to make fewer system calls."""
     small: list[Bytes] = []
     for chunk in chunks:
-        if not isinstance(chunk, FileRegion) and len(chunk) < _WORTH_A_SEND_BYTES:
+        if not isinstance(chunk, FileRegion) and len(chunk) < _LARGE_CHUNK_BYTES:
             small.append(chunk)
             continue
         if data := b"".join(small):
@@ -173,33 +175,37 @@ class RealListener:
         _close(self._socket)
 
 
-def _close(closing: socket.socket) -> None:
-    if closing.fileno() >= 0:
-        notify_closing(closing)
-        closing.close()
+def _close(sock: socket.socket) -> None:
+    if sock.fileno() >= 0:
+        notify_closing(sock)
+        sock.close()
 
 
 def listen(address: str, port: int) -> Sequence[RealListener]:
     if address == "localhost":
-        # Clients try either one first, whatever this machine's hosts file says.
-        places = {"127.0.0.1": socket.AF_INET, "::1": socket.AF_INET6}
+        # Clients may try either address first, regardless of this machine's hosts file.
+        addresses = {"127.0.0.1": socket.AF_INET, "::1": socket.AF_INET6}
     else:
         found = socket.getaddrinfo(address or None, 0, 0, socket.SOCK_STREAM, 0, socket.AI_PASSIVE)
-        places = {str(place[0]): family for family, *_, place in found}
+        addresses = {str(ip[0]): family for family, *_, ip in found}
     for _ in range(_FREE_PORT_ATTEMPTS if port == 0 else 0):
-        with suppress(OSError):  # The port that one family picked may be taken in the other.
-            return _listen_on_all(places, port)
-    return _listen_on_all(places, port)
+        with suppress(OSError):  # The port chosen for IPv4 may be in use for IPv6, or vice versa.
+            return _listen_on_all(addresses, port)
+    return _listen_on_all(addresses, port)
 
 
-def _listen_on_all(places: dict[str, socket.AddressFamily], port: int) -> list[RealListener]:
+def _listen_on_all(addresses: dict[str, socket.AddressFamily], port: int) -> list[RealListener]:
     listeners: list[RealListener] = []
     with ExitStack() as on_failure:
-        for place, family in places.items():
+        for ip, family in addresses.items():
             try:
-                listening = socket.create_server((place, port), family=family, backlog=_BACKLOG)
+                listening = socket.create_server((ip, port), family=family, backlog=_BACKLOG)
             except OSError as error:
-                if family == socket.AF_INET6 and len(places) > 1 and error.errno in _NO_SUCH_FAMILY:
+                if (
+                    family == socket.AF_INET6
+                    and len(addresses) > 1
+                    and error.errno in _FAMILY_UNAVAILABLE
+                ):
                     continue
                 raise
             listeners.append(RealListener(on_failure.enter_context(listening)))

@@ -1,18 +1,18 @@
-"""What a process may ask of its operating system, where Linux, macOS and Windows differ."""
+"""Process signals and descriptor limits, which differ between Linux, macOS and Windows."""
 
 import signal
 from contextlib import suppress
 
-# Windows sends no SIGTERM. Ctrl-Break is what another program can send there.
+# Windows has no SIGTERM. Another program can send Ctrl-Break (SIGBREAK) instead.
 STOP_SIGNALS: tuple[signal.Signals, ...] = tuple(
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)
 )
 if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
     STOP_SIGNALS += (signal.SIGHUP,)
 
-_PLENTY_OF_DESCRIPTORS = 2**20
-_DESCRIPTORS_ON_MACOS = 10240  # OPEN_MAX, which it grants though it refuses its own hard limit.
-_DESCRIPTORS_ON_WINDOWS = 8192  # The most that its C library hands out.
+_DESCRIPTORS_IF_UNLIMITED = 2**20
+_DESCRIPTORS_ON_MACOS = 10240  # OPEN_MAX. macOS allows this, but rejects its own hard limit.
+_DESCRIPTORS_ON_WINDOWS = 8192  # The limit of the Windows C runtime.
 
 
 def descriptor_limit() -> int:
@@ -21,11 +21,11 @@ def descriptor_limit() -> int:
     except ImportError:
         return _DESCRIPTORS_ON_WINDOWS
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return _PLENTY_OF_DESCRIPTORS if limit == resource.RLIM_INFINITY else limit
+    return _DESCRIPTORS_IF_UNLIMITED if limit == resource.RLIM_INFINITY else limit
 
 
 def raise_descriptor_limit() -> None:
-    """The usual soft limit of 1,024 is only there for programs that call select()."""
+    """Raise the soft limit. The usual 1,024 exists only for programs that call select()."""
     try:
         import resource
     except ImportError:

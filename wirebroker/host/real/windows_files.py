@@ -1,8 +1,8 @@
-"""Files as the log expects them, on a system that has no pread and pins whatever is open.
+"""POSIX file semantics on Windows, which has no pread and locks open files.
 
-Windows refuses to rename or remove an open file, or a directory with one in it. So each file is
-closed for that moment, and opened again where it then is. One that loses its name while it has
-readers lives on as a hard link, until the last of them lets go.
+Windows cannot rename or remove an open file, or a directory that contains one. So each file is
+closed during the operation and reopened at its new path. A file that is deleted or replaced while
+it has readers is kept as a hard link until its last reference is dropped.
 """
 
 import os
@@ -21,33 +21,34 @@ _HELD_NAME = re.compile(r"[0-9a-f]{16}\.held")
 
 
 class WindowsFile:
-    descriptor = None  # It may change, and there is no sendfile to give it to.
+    descriptor = None  # The handle can change, and Windows has no sendfile.
 
     def __init__(self, path: str, handle: int) -> None:
         self.path = path
         self.is_nameless = False
         self._handle = handle
-        self._seeking = threading.Lock()
-        self._syncing = threading.Lock()  # Apart, so that no append waits for a sync.
+        self._io_lock = threading.Lock()
+        # A separate lock, so that appends do not wait for fsync.
+        self._sync_lock = threading.Lock()
 
     def __del__(self) -> None:
-        with suppress(OSError):  # What is left is removed at the next start.
+        with suppress(OSError):  # A leftover file is removed at the next startup.
             os.close(self._handle)
             if self.is_nameless:
                 os.unlink(self.path)
 
     def size(self) -> int:
-        with self._seeking:
+        with self._io_lock:
             return os.fstat(self._handle).st_size
 
     def append(self, chunks: Sequence[Bytes]) -> None:
         rest = memoryview(b"".join(chunks))
-        with self._seeking:
+        with self._io_lock:
             while rest:
                 rest = rest[os.write(self._handle, rest) :]
 
     def read_at(self, position: int, size: int) -> bytes:
-        with self._seeking:
+        with self._io_lock:
             os.lseek(self._handle, position, os.SEEK_SET)
             return os.read(self._handle, size)
 
@@ -55,17 +56,17 @@ class WindowsFile:
         return True
 
     def truncate(self, size: int) -> None:
-        with self._seeking:
+        with self._io_lock:
             os.ftruncate(self._handle, size)
 
     def sync(self) -> None:
-        with self._syncing:
+        with self._sync_lock:
             os.fsync(self._handle)
 
     @contextmanager
     def closed(self) -> Iterator[None]:
-        """Afterwards it is open at whatever `path` has become."""
-        with self._syncing, self._seeking:
+        """Close the file for the duration of the block, then reopen it at the current `path`."""
+        with self._sync_lock, self._io_lock:
             os.close(self._handle)
             self._handle = -1
             try:
@@ -75,35 +76,35 @@ class WindowsFile:
 
 
 class WindowsFiles:
-    """Whoever opens a path shares one `WindowsFile`, so that all its handles are known."""
+    """Registry of open files. There is one `WindowsFile` per path, so every handle is known."""
 
     def __init__(self) -> None:
         self._open: WeakValueDictionary[str, WindowsFile] = WeakValueDictionary()
-        self._homes: set[str] = set()
-        self._naming = threading.Lock()  # Directories are removed in threads.
+        self._link_directories: set[str] = set()
+        self._paths_lock = threading.Lock()  # Directories are removed in threads.
 
     def open(self, path: str, *, create: bool) -> WindowsFile:
         path = os.path.abspath(path)
-        with self._naming:
+        with self._paths_lock:
             if (file := self._open.get(path)) is None:
                 handle = os.open(path, _FLAGS | (os.O_CREAT if create else 0), 0o666)
                 file = self._open[path] = WindowsFile(path, handle)
             return file
 
     def settle_in(self, directory: str) -> None:
-        """Nameless files from below it are kept there. Call it only with the directory's lock."""
-        self._homes.add(os.path.abspath(directory))
+        """Use `directory` to hold unlinked files from below it. Requires the directory's lock."""
+        self._link_directories.add(os.path.abspath(directory))
         for name in filter(_HELD_NAME.fullmatch, os.listdir(directory)):
             with suppress(OSError):
                 os.unlink(os.path.join(directory, name))
 
     def rename(self, source: str, target: str) -> None:
         source, target = os.path.abspath(source), os.path.abspath(target)
-        with self._naming, ExitStack() as closed:
+        with self._paths_lock, ExitStack() as closed:
             moved, replaced = self._open_under(source), self._open.get(target)
             for file in (*moved, *filter(None, [replaced])):
                 closed.enter_context(file.closed())
-            with self._kept(replaced):
+            with self._preserve(replaced):
                 os.replace(source, target)
             for file in moved:
                 del self._open[file.path]
@@ -111,10 +112,10 @@ class WindowsFiles:
                 self._open[file.path] = file
 
     def remove(self, path: str) -> None:
-        with self._naming:
+        with self._paths_lock:
             held = self._open_under(os.path.abspath(path))
             for file in held:
-                with file.closed(), self._kept(file):
+                with file.closed(), self._preserve(file):
                     os.unlink(file.path)
         if os.path.isdir(path):
             shutil.rmtree(path)
@@ -127,23 +128,27 @@ class WindowsFiles:
         return [file] if (file := self._open.get(path)) else []
 
     @contextmanager
-    def _kept(self, file: WindowsFile | None) -> Iterator[None]:
-        """For the call that takes the name of a closed file."""
+    def _preserve(self, file: WindowsFile | None) -> Iterator[None]:
+        """Keep a closed file's content while the block deletes or replaces its path."""
         if file is None:
             yield
             return
-        homes = (home for home in self._homes if file.path.startswith(home + os.sep))
-        home = max(homes, key=len, default=None) or tempfile.gettempdir()
-        kept = os.path.join(home, f"{os.urandom(8).hex()}.held")
+        candidates = (
+            directory
+            for directory in self._link_directories
+            if file.path.startswith(directory + os.sep)
+        )
+        directory = max(candidates, key=len, default=None) or tempfile.gettempdir()
+        link_path = os.path.join(directory, f"{os.urandom(8).hex()}.held")
         try:
             try:
-                os.link(file.path, kept)
+                os.link(file.path, link_path)
             except OSError:  # Not every file system has hard links.
-                shutil.copyfile(file.path, kept)
+                shutil.copyfile(file.path, link_path)
             yield
         except OSError:
             with suppress(OSError):
-                os.unlink(kept)
+                os.unlink(link_path)
             raise
         del self._open[file.path]
-        file.path, file.is_nameless = kept, True
+        file.path, file.is_nameless = link_path, True
