@@ -90,7 +90,7 @@ def test_compression_bombs_are_refused_while_others_are_served(start_broker, con
     for sender in senders:
         result = sender.receive().responses[0].partition_responses[0]
         assert result.error_code == ErrorCode.MESSAGE_TOO_LARGE
-        assert "unpacks to more than 104857600 bytes" in result.error_message
+        assert "decompresses to more than 104857600 bytes" in result.error_message
     assert bystander.list_offset(topic).offset == 0
     assert memory_bytes(broker, "VmHWM") - before < 500 * MIB
 

@@ -1,1 +1,1 @@
-"""The v2 record batch: its header, its compression and the checks that a produced one passes."""
+"""The v2 record batch format: header, compression and validation."""

@@ -1,4 +1,7 @@
-"""The v2 batch: a header of 61 bytes, then its records, compressed as one."""
+"""Record batch, format v2 (Kafka's DefaultRecordBatch).
+
+A batch is a 61-byte header followed by its records, which are compressed together.
+"""
 
 import struct
 from enum import IntEnum
@@ -16,10 +19,10 @@ SEQUENCE_MODULUS = 2**31
 
 HEADER = struct.Struct(">qiibIhiqqqhii")
 HEADER_BYTES = HEADER.size
-# Base offset, length and leader epoch lie outside the CRC, so a broker sets them at no cost.
+# The CRC excludes base offset, length and leader epoch, so setting them needs no new CRC.
 PREFIX = struct.Struct(">qii")
-UNCOUNTED_BYTES = 12  # The length leaves out the base offset and itself.
-_CRC_AT, CRC_COVERS_FROM = 17, 21
+UNCOUNTED_BYTES = 12  # The base offset and length fields, which `length` does not count.
+_CRC_POSITION, CRC_COVERS_FROM = 17, 21
 
 CODEC_MASK = 0x07
 LOG_APPEND_TIME = 0x08
@@ -95,7 +98,7 @@ def read_header(data: Bytes, position: int = 0) -> BatchHeader:
 
 class Batch(NamedTuple):
     header: BatchHeader
-    data: memoryview  # All of it, header included.
+    data: memoryview  # The whole batch, including the header.
 
     @property
     def body(self) -> memoryview:
@@ -106,10 +109,10 @@ class Batch(NamedTuple):
 
 
 def seal(header: BatchHeader, body: Bytes) -> Batch:
-    """A batch of that header and that body, with its length and CRC made right."""
+    """Build a batch from a header and a body, computing its length and CRC."""
     header = header._replace(length=HEADER_BYTES - UNCOUNTED_BYTES + len(body))
     data = bytearray(HEADER.pack(*header))
     data += body
     view = memoryview(data)
-    view[_CRC_AT:CRC_COVERS_FROM] = crc32c(view[CRC_COVERS_FROM:]).to_bytes(4)
+    view[_CRC_POSITION:CRC_COVERS_FROM] = crc32c(view[CRC_COVERS_FROM:]).to_bytes(4)
     return Batch(read_header(data), view)

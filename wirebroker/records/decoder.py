@@ -1,4 +1,4 @@
-"""Whole records, headers included, from a batch that may hold anything."""
+"""Full record decoding, including headers, for batches that may be malformed."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,14 +21,14 @@ class DecodedRecord(NamedTuple):
 
 
 def flaw_of(batch: Batch) -> str | None:
-    """What is wrong inside a batch that matches its CRC."""
+    """Describe what is malformed in a batch with a valid CRC, or return None."""
     header = batch.header
     try:
         count = survey(decompress(header.codec, batch.body))[0]
     except MalformedRecord as error:
         return str(error)
     except ApiError as error:
-        return f"the batch cannot be unpacked ({error.message})"
+        return f"the batch cannot be decompressed ({error.message})"
     if count != header.record_count or count > header.last_offset_delta + 1:
         span = header.last_offset_delta + 1
         return f"the batch claims {header.record_count} records in {span} offsets, and has {count}"
@@ -41,20 +41,20 @@ def flaw_of(batch: Batch) -> str | None:
 
 
 def whole_records(batch: Batch, first_offset: int | None = None) -> Iterator[DecodedRecord]:
-    """Of a batch that has no flaw. Those before `first_offset` are passed over undecoded."""
+    """Decode a batch that passed `find_batch_error`, skipping records before `first_offset`."""
     header = batch.header
     data = memoryview(decompress(header.codec, batch.body))
     cursor = RecordCursor(data)
     while cursor.advance():
         if first_offset is not None and header.base_offset + cursor.offset_delta < first_offset:
             continue
-        key, position = _sized(data, cursor.content_start)
-        value, position = _sized(data, position)
-        count, position = _varint(data, position)
+        key, position = _read_nullable_bytes(data, cursor.content_start)
+        value, position = _read_nullable_bytes(data, position)
+        count, position = _read_varint(data, position)
         headers = []
         for _ in range(count):
-            name, position = _sized(data, position)
-            content, position = _sized(data, position)
+            name, position = _read_nullable_bytes(data, position)
+            content, position = _read_nullable_bytes(data, position)
             headers.append((name, content))
         created = header.base_timestamp + cursor.timestamp_delta
         timestamp = header.max_timestamp if header.has_log_append_time else created
@@ -63,14 +63,14 @@ def whole_records(batch: Batch, first_offset: int | None = None) -> Iterator[Dec
         )
 
 
-def _varint(data: memoryview, position: int) -> tuple[int, int]:
+def _read_varint(data: memoryview, position: int) -> tuple[int, int]:
     zigzag, position = read_unsigned_varint(data, position)
-    zigzag &= 0xFFFFFFFF  # As the walk that has checked it does.
+    zigzag &= 0xFFFFFFFF  # Truncate to 32 bits, as `RecordCursor` did when it checked this.
     return (zigzag >> 1) ^ -(zigzag & 1), position
 
 
-def _sized(data: memoryview, position: int) -> tuple[bytes | None, int]:
-    size, position = _varint(data, position)
+def _read_nullable_bytes(data: memoryview, position: int) -> tuple[bytes | None, int]:
+    size, position = _read_varint(data, position)
     if size < 0:
         return None, position
     return bytes(data[position : position + size]), position + size

@@ -1,4 +1,4 @@
-"""The control batch that ends a transaction in a partition."""
+"""Transaction markers: the control batches that commit or abort a transaction in a partition."""
 
 import struct
 from typing import NamedTuple
@@ -22,7 +22,7 @@ def build_marker(marker: EndTransactionMarker, timestamp: int) -> Batch:
 
 
 def read_marker(batch: Batch) -> EndTransactionMarker | None:
-    """None for a batch of data, and for a control batch that compaction has emptied."""
+    """Returns None for a data batch, and for a control batch that compaction has emptied."""
     header = batch.header
     record = next(read_records(batch), None) if header.is_control else None
     if record is None or record.key is None or record.value is None:

@@ -1,4 +1,7 @@
-"""Records as objects, for the broker's own few. Produce and fetch never come this way."""
+"""Records as objects, for those that the broker itself reads and writes.
+
+Produce and Fetch handle whole batches and do not use this module.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -42,7 +45,7 @@ def build_batch(
     transaction: ProducerIdAndEpoch | None = None,
     attributes: int = 0,
 ) -> Batch:
-    """Keys and values, uncompressed and all of one time."""
+    """Build an uncompressed batch of key-value pairs that share one timestamp."""
     body = bytearray()
     for offset_delta, (key, value) in enumerate(pairs):
         body += frame_record(0, offset_delta, record_content(key, value))
@@ -61,14 +64,14 @@ def build_batch(
 def record_content(
     key: bytes | None, value: bytes | None, headers: Sequence[tuple[str, bytes | None]] = ()
 ) -> bytearray:
-    content = _sized(key) + _sized(value) + _varint(len(headers))
+    content = _nullable_bytes(key) + _nullable_bytes(value) + _varint(len(headers))
     for name, data in headers:
-        content += _sized(name.encode()) + _sized(data)
+        content += _nullable_bytes(name.encode()) + _nullable_bytes(data)
     return content
 
 
 def frame_record(timestamp_delta: int, offset_delta: int, content: Bytes) -> bytearray:
-    """One record, from its place in a batch and its encoded key, value and headers."""
+    """Encode one record from its deltas and its encoded key, value and headers."""
     record = bytearray(1) + _varint(timestamp_delta) + _varint(offset_delta) + content
     return _varint(len(record)) + record
 
@@ -77,7 +80,7 @@ def _varint(value: int) -> bytearray:
     return unsigned_varint((value << 1) ^ (value >> 63))
 
 
-def _sized(data: bytes | None) -> bytearray:
+def _nullable_bytes(data: bytes | None) -> bytearray:
     return _varint(-1) if data is None else _varint(len(data)) + data
 
 

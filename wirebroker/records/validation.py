@@ -1,4 +1,7 @@
-"""The checks that a produced batch must pass, in Kafka's order so the same one speaks first."""
+"""Validation of produced batches (Kafka's LogValidator).
+
+The checks run in Kafka's order, so a batch with several faults gets the same error.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -20,8 +23,8 @@ from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
 MAX_RECORD_ERRORS = 10_000
 _MAX_TIMESTAMP = 2**63 - 1
 _LENGTH = struct.Struct(">8xi")
-_MAGIC_AT = 16
-_SMALLEST_LENGTH = 14  # Of a record in the oldest format.
+_MAGIC_POSITION = 16
+_MIN_LENGTH = 14  # The length of the smallest record in the oldest message format.
 
 
 class Compression(NamedTuple):
@@ -30,7 +33,7 @@ class Compression(NamedTuple):
 
 
 class ValidationPolicy(NamedTuple):
-    """What a topic asks of its batches."""
+    """The topic configs that batches are validated against."""
 
     max_batch_bytes: int
     max_unpacked_record_bytes: int
@@ -38,7 +41,7 @@ class ValidationPolicy(NamedTuple):
     uses_log_append_time: bool
     max_past_ms: int
     max_future_ms: int
-    packing: Compression | None = None  # None keeps the producer's.
+    packing: Compression | None = None  # None keeps the producer's codec.
 
 
 class RecordError(NamedTuple):
@@ -50,7 +53,7 @@ class RecordError(NamedTuple):
 class RecordValidationError(ApiError):
     def __init__(self, errors: list[RecordError]) -> None:
         first = next((e for e in errors if e.code == ErrorCode.INVALID_TIMESTAMP), errors[0])
-        super().__init__(first.code, f"Record {first.position} was refused. {first.message}")
+        super().__init__(first.code, f"Record {first.position} was rejected. {first.message}")
         self.errors = errors
 
 
@@ -59,46 +62,50 @@ def _invalid(message: str) -> ApiError:
 
 
 def sole_batch(records: memoryview) -> Batch:
-    """A produce holds exactly one batch for each partition. A trailing fragment is ignored."""
-    size = _size_of_whole_batch(records)
+    """Return the one batch that Produce allows per partition. Ignores a trailing partial batch."""
+    size = _complete_batch_size(records)
     if not size:
-        raise _invalid("The records hold no whole batch.")
-    if records[_MAGIC_AT] != layout.MAGIC:
-        raise _invalid(f"Only message format v2 is accepted, and this is v{records[_MAGIC_AT]}.")
+        raise _invalid("The records contain no complete batch.")
+    if records[_MAGIC_POSITION] != layout.MAGIC:
+        raise _invalid(
+            f"Only message format v2 is accepted, and this is v{records[_MAGIC_POSITION]}."
+        )
     if size < layout.HEADER_BYTES:
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than a batch header.")
-    if size < len(records) and _size_of_whole_batch(records[size:]):
-        raise _invalid("A produce may hold only one batch for each partition.")
+    if size < len(records) and _complete_batch_size(records[size:]):
+        raise _invalid("A Produce request may contain only one batch per partition.")
     return Batch(layout.read_header(records), records[:size])
 
 
-def _size_of_whole_batch(data: memoryview) -> int:
+def _complete_batch_size(data: memoryview) -> int:
     if len(data) < layout.UNCOUNTED_BYTES:
         return 0
     length: int = _LENGTH.unpack_from(data)[0]
-    if length < _SMALLEST_LENGTH or (len(data) > _MAGIC_AT and data[_MAGIC_AT] > layout.MAGIC):
+    if length < _MIN_LENGTH or (
+        len(data) > _MAGIC_POSITION and data[_MAGIC_POSITION] > layout.MAGIC
+    ):
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The records do not start with a batch header.")
     size = length + layout.UNCOUNTED_BYTES
     return size if size <= len(data) else 0
 
 
 def validate(
-    batch: Batch, policy: ValidationPolicy, now_ms: int, unpack_limit: int = MAX_UNPACKED_BYTES
+    batch: Batch, policy: ValidationPolicy, now_ms: int, decompress_limit: int = MAX_UNPACKED_BYTES
 ) -> Batch:
-    """The batch to store: the same bytes, unless its times or its codec must change."""
+    """Return the batch to append: unchanged, unless its timestamps or codec must be rewritten."""
     _check_header(batch, policy)
     header, body = batch.header, batch.body
-    given_codec = header.codec
-    records = decompress(given_codec, body, unpack_limit) if given_codec else body
+    source_codec = header.codec
+    records = decompress(source_codec, body, decompress_limit) if source_codec else body
     try:
         count, earliest, latest, largest, all_keyed, in_order = survey(records)
     except MalformedRecord as error:
         raise _invalid(f"The batch is malformed: {error}.") from None
     if count != header.record_count:
         raise _invalid(f"The batch claims {header.record_count} records and holds {count}.")
-    if largest > policy.max_unpacked_record_bytes and given_codec:
+    if largest > policy.max_unpacked_record_bytes and source_codec:
         raise _invalid(
-            f"A record unpacks to {largest} bytes, and max.decompressed.message.bytes is "
+            f"A record decompresses to {largest} bytes, and max.decompressed.message.bytes is "
             f"{policy.max_unpacked_record_bytes}."
         )
     earliest += header.base_timestamp
@@ -106,21 +113,24 @@ def validate(
     if (
         (policy.requires_keys and not all_keyed)
         or header.has_log_append_time
-        or not _in_range(earliest, latest, policy, now_ms)
-    ) and (errors := list(islice(_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))):
+        or not _timestamps_in_range(earliest, latest, policy, now_ms)
+    ) and (
+        errors := list(islice(_record_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))
+    ):
         raise RecordValidationError(errors)
-    codec, level = policy.packing or (given_codec, None)
-    # Kafka looks at the records' own offsets only where compression is involved. We also do on a
-    # compacted topic, where a wrong one could make the cleaner drop another producer's record.
-    if not in_order and (given_codec or codec or policy.requires_keys):
+    codec, level = policy.packing or (source_codec, None)
+    # Kafka checks offset deltas only when compression is involved. Compacted topics are checked
+    # too, because a wrong delta could make the cleaner drop another producer's record.
+    if not in_order and (source_codec or codec or policy.requires_keys):
         raise _invalid("The offset deltas of the records do not count up from 0.")
 
     attributes, max_timestamp = header.attributes & ~layout.LOG_APPEND_TIME, max(latest, -1)
     if policy.uses_log_append_time:
         attributes, max_timestamp = attributes | layout.LOG_APPEND_TIME, now_ms
-    if codec != given_codec:
-        if len(records) > unpack_limit:
-            raise DecompressedTooLarge(unpack_limit)  # Packing costs even more than unpacking.
+    if codec != source_codec:
+        if len(records) > decompress_limit:
+            # Compressing costs even more than decompressing.
+            raise DecompressedTooLarge(decompress_limit)
         body = memoryview(compress(codec, records, level))
         attributes = attributes & ~layout.CODEC_MASK | codec
     elif max_timestamp == header.max_timestamp and attributes == header.attributes:
@@ -157,7 +167,7 @@ def _check_size(header: BatchHeader, policy: ValidationPolicy) -> None:
         )
 
 
-def _in_range(earliest: int, latest: int, policy: ValidationPolicy, now_ms: int) -> bool:
+def _timestamps_in_range(earliest: int, latest: int, policy: ValidationPolicy, now_ms: int) -> bool:
     return policy.uses_log_append_time or (
         now_ms - earliest <= policy.max_past_ms
         and latest - now_ms <= policy.max_future_ms
@@ -165,10 +175,10 @@ def _in_range(earliest: int, latest: int, policy: ValidationPolicy, now_ms: int)
     )
 
 
-def _errors(
+def _record_errors(
     header: BatchHeader, records: Bytes, policy: ValidationPolicy, now_ms: int
 ) -> Iterator[RecordError]:
-    """The slow look, taken only when the survey suggests that some record is at fault."""
+    """Yield per-record errors. This slow path runs only if `survey` suggests an invalid record."""
     cursor = RecordCursor(records)
     for position in range(header.record_count):
         cursor.advance()
@@ -181,7 +191,7 @@ def _errors(
             if header.has_log_append_time:
                 message = "Only a broker may mark a batch as LogAppendTime."
                 yield RecordError(position, ErrorCode.INVALID_TIMESTAMP, message)
-        elif not _in_range(timestamp, timestamp, policy, now_ms):
+        elif not _timestamps_in_range(timestamp, timestamp, policy, now_ms):
             side = "before" if timestamp < now_ms else "after"
             message = (
                 f"Its timestamp {timestamp} is further from the broker's time, {now_ms}, "

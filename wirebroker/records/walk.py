@@ -1,7 +1,8 @@
-"""The walk over a batch's records: the only work that a broker does once for each record.
+"""Iteration over a batch's records, which is the only per-record work that a broker does.
 
-The build compiles this file with the C types in walk.pxd, and it runs as it stands where there is
-no compiler. Both must agree, so no value may outgrow 64 bits and every read is checked by hand.
+The build compiles this file with the C types in walk.pxd; without a compiler it runs as plain
+Python. Both must behave the same, so no value may exceed 64 bits and every read has an explicit
+bounds check.
 """
 
 from wirebroker.host.disk import Bytes
@@ -10,14 +11,14 @@ COMPILED = not __file__.endswith(".py")
 
 
 class MalformedRecord(Exception):
-    """A record whose lengths do not add up."""
+    """A record whose length fields are inconsistent."""
 
 
 class RecordCursor:
-    """Steps through uncompressed records, making no object for any of them.
+    """Iterates over uncompressed records without allocating an object per record.
 
-    A record is its size, an unused byte, a timestamp and an offset relative to the batch's, a key,
-    a value and headers. Numbers are zigzag varints, and a size of -1 is null.
+    A record consists of its size, an unused attributes byte, a timestamp delta, an offset delta, a
+    key, a value and headers. Numbers are zigzag varints, and a size of -1 means null.
     """
 
     def __init__(self, records: Bytes) -> None:
@@ -27,12 +28,13 @@ class RecordCursor:
         self.start = self.end = self.size = 0
         self.timestamp_delta = 0
         self.offset_delta = 0
-        self.content_start = 0  # Of the key, value and headers, which no move changes.
+        # Start of the key, value and headers, which do not depend on the deltas.
+        self.content_start = 0
         self.key_start = self.key_size = 0
         self.value_start = self.value_size = 0
 
     def advance(self) -> bool:
-        """Move to the next record, or say that there is none."""
+        """Move to the next record. Returns False at the end."""
         if self.end == self._total:
             return False
         self.start = self.end
@@ -64,7 +66,7 @@ class RecordCursor:
         return True
 
     def seek(self, timestamp_delta: int, offset_delta: int) -> bool:
-        """Move to the next record that has reached both, or say that there is none."""
+        """Move to the next record with at least both deltas. Returns False if there is none."""
         while self.advance():
             if self.timestamp_delta >= timestamp_delta and self.offset_delta >= offset_delta:
                 return True
@@ -99,10 +101,10 @@ class RecordCursor:
 
 
 def survey(records: Bytes) -> tuple[int, int, int, int, bool, bool]:
-    """What the checks of a batch need to know of its records.
+    """Summarize a batch's records for validation.
 
-    Their count; the least and greatest timestamp delta; the largest size; whether all have keys;
-    whether their offset deltas count up from zero.
+    Returns the record count, the minimum and maximum timestamp delta, the largest record size,
+    whether all records have keys, and whether the offset deltas count up from zero.
     """
     cursor = RecordCursor(records)
     count = earliest = latest = largest = 0
