@@ -1,4 +1,4 @@
-"""Messages to bytes and back."""
+"""Serialization and deserialization of protocol messages."""
 
 import struct
 from collections.abc import Callable
@@ -15,19 +15,23 @@ MessageT = TypeVar("MessageT", bound=Message)
 UNLIMITED = 2**31
 
 
-_Specialised = Callable[..., Callable[..., Any]]
-_decoder: _Specialised = cache(lambda kind, version: DecoderWriter(kind, version).build())
-_encoder: _Specialised = cache(lambda kind, version: EncoderWriter(kind, version).build())
+_CodecFactory = Callable[..., Callable[..., Any]]
+_decoder: _CodecFactory = cache(lambda cls, version: DecoderWriter(cls, version).build())
+_encoder: _CodecFactory = cache(lambda cls, version: EncoderWriter(cls, version).build())
 
 
 def decode(
-    kind: type[MessageT], version: int, data: Bytes, start: int = 0, max_elements: int = UNLIMITED
+    message_type: type[MessageT],
+    version: int,
+    data: Bytes,
+    start: int = 0,
+    max_elements: int = UNLIMITED,
 ) -> MessageT:
-    """Bytes left over are ignored, as in Kafka. Record batches are views of `data`."""
-    if version not in kind.VERSIONS:
+    """Decode a message. Trailing bytes are ignored, as in Kafka. Batches are views of `data`."""
+    if version not in message_type.VERSIONS:
         raise MalformedMessage(f"version {version} is not known")
     try:
-        message: MessageT = _decoder(kind, version)(
+        message: MessageT = _decoder(message_type, version)(
             memoryview(data), start, ElementLimit(max_elements)
         )[0]
     except (IndexError, struct.error):
@@ -36,7 +40,7 @@ def decode(
 
 
 def encode_into(out: bytearray, message: Message, version: int) -> list[tuple[int, FileRegion]]:
-    """Returns the file regions that were left out, each with its place in `out`."""
+    """Append the message to `out`, except for file regions. Returns those with their positions."""
     regions: list[tuple[int, FileRegion]] = []
     _encoder(type(message), version)(message, out, regions)
     return regions
@@ -44,6 +48,6 @@ def encode_into(out: bytearray, message: Message, version: int) -> list[tuple[in
 
 def encode(message: Message, version: int) -> bytes:
     out = bytearray()
-    for place, region in reversed(encode_into(out, message, version)):
-        out[place:place] = region.read()
+    for position, region in reversed(encode_into(out, message, version)):
+        out[position:position] = region.read()
     return bytes(out)

@@ -1,8 +1,8 @@
-"""Writes a decoder and an encoder for one message at one version, as Python source.
+"""Generates Python source for the decoder and encoder of one message at one version.
 
-Walking the schema for each request would cost more than serving the request. Here it is walked
-once: what is left has no test of a version, and neighbouring numbers share one `struct` call.
-Only names from our own schemas reach the source, never a client's bytes.
+Interpreting the schema on every request would cost more than serving the request. The generated
+code has no version checks, and adjacent fixed-width fields share one `struct` call. Only names from
+our own schemas reach the source, never client input.
 """
 
 import struct
@@ -37,8 +37,8 @@ def _element_of(field: Field) -> Field:
     return Field(field.name, field.type)
 
 
-class _Writer(ABC):
-    """The source of one codec: a function for each struct in the message."""
+class _CodecGenerator(ABC):
+    """Generates one codec, with a function for each struct in the message."""
 
     def __init__(self, message: type[Message], version: int) -> None:
         self.version = version
@@ -50,21 +50,21 @@ class _Writer(ABC):
         self._structs: list[type[Struct]] = [message]
 
     def build(self) -> Callable[..., Any]:
-        for kind in self._structs:  # It grows as nested structs are met.
-            self.write_function(kind)
+        for struct_type in self._structs:  # The list grows as nested structs are found.
+            self.write_function(struct_type)
         label = f"<{self._message.__module__}.{self._message.__name__} v{self.version}>"
         exec(compile("\n".join(self._lines), label, "exec"), self._names)
         function: Callable[..., Any] = self._names[self.function_for(self._message)]
         return function
 
     @abstractmethod
-    def write_function(self, kind: type[Struct]) -> None:
+    def write_function(self, struct_type: type[Struct]) -> None:
         """Write the function that `function_for` names."""
 
-    def function_for(self, kind: type[Struct]) -> str:
-        if kind not in self._structs:
-            self._structs.append(kind)
-        return f"code_{kind.__name__}"
+    def function_for(self, struct_type: type[Struct]) -> str:
+        if struct_type not in self._structs:
+            self._structs.append(struct_type)
+        return f"code_{struct_type.__name__}"
 
     def line(self, text: str) -> None:
         self._lines.append("    " * self._depth + text)
@@ -81,9 +81,11 @@ class _Writer(ABC):
         self._names[name] = value
         return name
 
-    def fields_of(self, kind: type[Struct]) -> tuple[list[list[Field]], list[Field]]:
-        """This version's plain fields, with fixed-width neighbours in one run; its tagged ones."""
-        fields = [field for field in kind.FIELDS if field.first <= self.version <= field.last]
+    def fields_of(self, struct_type: type[Struct]) -> tuple[list[list[Field]], list[Field]]:
+        """Return this version's untagged fields, in fixed-width runs, and its tagged fields."""
+        fields = [
+            field for field in struct_type.FIELDS if field.first <= self.version <= field.last
+        ]
         plain = (field for field in fields if field.tag is None)
         runs: list[list[Field]] = []
         for fixed, neighbours in groupby(plain, lambda f: bool(_format_of(f)) and not f.array):
@@ -104,14 +106,16 @@ class _Writer(ABC):
         return struct.Struct(">h" if field.type == "string" and not field.array else ">i")
 
 
-class DecoderWriter(_Writer):
-    """Writes `(data, at, allowance) -> (message, at)`."""
+class DecoderWriter(_CodecGenerator):
+    """Generates `(data, at, limit) -> (message, at)`."""
 
-    def write_function(self, kind: type[Struct]) -> None:
-        runs, tagged = self.fields_of(kind)
-        blank = kind()
-        values = {field.name: self.constant(getattr(blank, field.name)) for field in kind.FIELDS}
-        with self.block(f"def {self.function_for(kind)}(data, at, allowance)"):
+    def write_function(self, struct_type: type[Struct]) -> None:
+        runs, tagged = self.fields_of(struct_type)
+        defaults = struct_type()
+        values = {
+            field.name: self.constant(getattr(defaults, field.name)) for field in struct_type.FIELDS
+        }
+        with self.block(f"def {self.function_for(struct_type)}(data, at, limit)"):
             for run in runs:
                 values.update((field.name, f"f_{field.name}") for field in run)
                 self._read(run, ", ".join(values[field.name] for field in run))
@@ -120,13 +124,13 @@ class DecoderWriter(_Writer):
                 values[field.name] = f"f_{field.name}"
             if self.flexible:
                 self._read_tagged(tagged)
-            self.line(f"return {self.constant(kind)}({', '.join(values.values())}), at")
+            self.line(f"return {self.constant(struct_type)}({', '.join(values.values())}), at")
 
     def _read_tagged(self, tagged: list[Field]) -> None:
         with self.block("if not data[at]"):
             self.line("at += 1")
         with self.block("else"):
-            self.line("tagged, end = read_tagged_fields(data, at, allowance)")
+            self.line("tagged, end = read_tagged_fields(data, at, limit)")
             if tagged:
                 with self.block("for tag, data in tagged"):
                     self.line("at = 0")
@@ -140,8 +144,8 @@ class DecoderWriter(_Writer):
         if field.array or field.type in ("string", "bytes", "records"):
             self._read_length(field)
             with self.block("if size < 0"):
-                refuse = f"raise MalformedMessage('{field.name} may not be null')"
-                self.line(f"{target} = None" if self.nullable(field) else refuse)
+                raise_error = f"raise MalformedMessage('{field.name} may not be null')"
+                self.line(f"{target} = None" if self.nullable(field) else raise_error)
             with self.block("else"):
                 (self._read_array if field.array else self._read_bytes)(field, target)
         elif isinstance(field.type, str):
@@ -149,7 +153,7 @@ class DecoderWriter(_Writer):
             self.line(f"{target}, = {self.constant(layout.unpack_from)}(data, at)")
             self.line(f"at += {layout.size}")
         else:
-            read = f"{target}, at = {self.function_for(field.type)}(data, at, allowance)"
+            read = f"{target}, at = {self.function_for(field.type)}(data, at, limit)"
             if self.nullable(field):
                 self.line(f"{target}, at = None, at + 1")
                 read = f"if data[at - 1] < 0x80: {read}"
@@ -167,7 +171,7 @@ class DecoderWriter(_Writer):
             self.line(f"at += {layout.size}")
 
     def _read_array(self, field: Field, target: str) -> None:
-        self.line("allowance.spend(size, len(data) - at)")
+        self.line("limit.spend(size, len(data) - at)")
         self.line(f"{target} = []")
         with self.block("for _ in range(size)"):
             self._read([_element_of(field)], "element")
@@ -185,24 +189,24 @@ class DecoderWriter(_Writer):
                 self.line(f"check_encodable({target}, '{field.name}')")
 
 
-class EncoderWriter(_Writer):
-    """Writes `(message, out, regions)`. A region is not copied: its place in `out` is noted."""
+class EncoderWriter(_CodecGenerator):
+    """Generates `(message, out, regions)`. For a file region, only its position is recorded."""
 
-    def write_function(self, kind: type[Struct]) -> None:
-        runs, tagged = self.fields_of(kind)
-        with self.block(f"def {self.function_for(kind)}(message, out, regions)"):
+    def write_function(self, struct_type: type[Struct]) -> None:
+        runs, tagged = self.fields_of(struct_type)
+        with self.block(f"def {self.function_for(struct_type)}(message, out, regions)"):
             for run in runs:
                 self._write(run, ", ".join(f"message.{field.name}" for field in run))
             if tagged:
-                self._write_tagged(kind(), tagged)
+                self._write_tagged(struct_type(), tagged)
             else:
                 self.line("out.append(0)" if self.flexible else "pass")
 
-    def _write_tagged(self, blank: Struct, tagged: list[Field]) -> None:
+    def _write_tagged(self, defaults: Struct, tagged: list[Field]) -> None:
         self.line("whole, count_at = out, len(out)")
         self.line("whole.append(0)")
         for field in tagged:
-            source, default = f"message.{field.name}", getattr(blank, field.name)
+            source, default = f"message.{field.name}", getattr(defaults, field.name)
             is_set = source if default == () else f"{source} != {self.constant(default)}"
             with self.block(f"if {is_set}"):
                 self.line("out = bytearray()")
@@ -217,7 +221,7 @@ class EncoderWriter(_Writer):
         if field.array or field.type in ("string", "bytes", "records"):
             self.line(f"value = {source}")
             with self.block("if value is None"):
-                # Where a version has no null, empty stands for it.
+                # In versions where the field is not nullable, None is encoded as empty.
                 self.line(f"out += {self._length(field, -1 if self.nullable(field) else 0)!r}")
             with self.block("else"):
                 self._write_sized(field)

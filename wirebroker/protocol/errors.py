@@ -147,10 +147,10 @@ class ErrorCode(IntEnum):
 
 
 class ApiError(Exception):
-    """A refusal, caught where the reply has a field for its code. Any other exception is a bug."""
+    """A Kafka error, caught where the response has an error code. Other exceptions are bugs."""
 
     def __init__(self, code: ErrorCode, message: str | None = None) -> None:
-        # A message may quote a client's text, and must still fit a string on the wire.
+        # A message may quote client input, and must still fit in a protocol string.
         message = message and message[:_MAX_MESSAGE_CHARACTERS]
         super().__init__(f"{code.name}: {message}" if message else code.name)
         self.code = code
@@ -158,6 +158,6 @@ class ApiError(Exception):
 
 
 def raise_for_code(code: int, message: str | None = None) -> None:
-    """Turn an error code in another broker's reply back into the refusal that it was."""
+    """Raise an error code from another broker's response as an `ApiError`."""
     if code:
         raise ApiError(ErrorCode(code), message)

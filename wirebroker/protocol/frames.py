@@ -1,4 +1,4 @@
-"""Requests and responses as they travel: a length, a header, then the message."""
+"""Framing of requests and responses: a length prefix, a header, then the message."""
 
 import struct
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ class RequestHeader(NamedTuple):
     version: int
     correlation_id: int
     client_id: str
-    end: int  # Tagged fields follow in flexible versions, and only the API knows which those are.
+    end: int  # Where tagged fields start, if this API version is flexible.
 
 
 def read_request_header(frame: memoryview) -> RequestHeader:
@@ -44,11 +44,11 @@ def read_request_header(frame: memoryview) -> RequestHeader:
 
 
 def read_request(
-    kind: type[codec.MessageT], header: RequestHeader, frame: memoryview, max_elements: int
+    message_type: type[codec.MessageT], header: RequestHeader, frame: memoryview, max_elements: int
 ) -> codec.MessageT:
-    flexible = header.version >= kind.FLEXIBLE_FROM
+    flexible = header.version >= message_type.FLEXIBLE_FROM
     start = _skip_tags(frame, header.end) if flexible else header.end
-    return codec.decode(kind, header.version, frame, start, max_elements)
+    return codec.decode(message_type, header.version, frame, start, max_elements)
 
 
 def write_response(response: Message, version: int, correlation_id: int) -> list[Chunk]:
@@ -59,9 +59,9 @@ def write_response(response: Message, version: int, correlation_id: int) -> list
     if regions:
         view, sent = memoryview(out), 0
         chunks = []
-        for place, region in regions:
-            chunks += view[sent:place], region
-            sent = place
+        for position, region in regions:
+            chunks += view[sent:position], region
+            sent = position
             size += region.size
         chunks.append(view[sent:])
     _RESPONSE_START.pack_into(out, 0, size, correlation_id)
@@ -78,18 +78,20 @@ def write_request(
     return LENGTH.pack(len(frame)) + frame
 
 
-def read_response(kind: type[ResponseT], version: int, frame: Bytes) -> tuple[int, ResponseT]:
-    """The correlation id and the response, from a frame without its length."""
+def read_response(
+    message_type: type[ResponseT], version: int, frame: Bytes
+) -> tuple[int, ResponseT]:
+    """Return the correlation id and the response, given a frame without its length prefix."""
     start = LENGTH.size
-    if _response_header_has_tags(kind, version):
+    if _response_header_has_tags(message_type, version):
         start = _skip_tags(memoryview(frame), start)
-    response = codec.decode(kind, version, frame, start)
+    response = codec.decode(message_type, version, frame, start)
     return int.from_bytes(frame[: LENGTH.size], signed=True), response
 
 
-def _response_header_has_tags(kind: type[Message], version: int) -> bool:
-    # A client must be able to read ApiVersions before it knows which versions the broker has.
-    return version >= kind.FLEXIBLE_FROM and kind.KEY != _API_VERSIONS_KEY
+def _response_header_has_tags(message_type: type[Message], version: int) -> bool:
+    # The ApiVersions header is never flexible: a client reads it before it knows the versions.
+    return version >= message_type.FLEXIBLE_FROM and message_type.KEY != _API_VERSIONS_KEY
 
 
 def _skip_tags(frame: memoryview, position: int) -> int:
@@ -102,46 +104,46 @@ def _skip_tags(frame: memoryview, position: int) -> int:
 
 
 class FrameBuffer:
-    """Cuts a stream into frames. It holds the bytes that came, whatever length was announced."""
+    """Splits a byte stream into frames. It allocates for bytes received, not for bytes declared."""
 
-    __slots__ = ("_head", "_later", "limit_name", "max_frame_bytes", "size")
+    __slots__ = ("_head", "_pending", "limit_name", "max_frame_bytes", "size")
 
     def __init__(self, max_frame_bytes: int) -> None:
         self.max_frame_bytes = max_frame_bytes
         self.limit_name = "socket.request.max.bytes"
         self._head = memoryview(b"")
-        self._later = bytearray()  # What came after `_head`, joined to it once a frame is whole.
+        self._pending = bytearray()  # Used instead of `_head` while a frame spans several reads.
         self.size = 0
 
     def feed(self, data: bytes) -> None:
         if not self.size:
             self._head = memoryview(data)
         else:
-            if not self._later:
-                self._later += self._head
+            if not self._pending:
+                self._pending += self._head
                 self._head = memoryview(b"")
-            self._later += data
+            self._pending += data
         self.size += len(data)
 
     def peek(self, size: int) -> bytes:
-        return bytes((self._later or self._head)[:size])
+        return bytes((self._pending or self._head)[:size])
 
     def missing_bytes(self) -> int:
-        """How many more bytes make the next frame, or at least its length, whole."""
+        """Bytes still needed to complete the next frame, or its length prefix if incomplete."""
         if self.size < LENGTH.size:
             return LENGTH.size - self.size
-        length: int = LENGTH.unpack_from(self._later or self._head)[0]
+        length: int = LENGTH.unpack_from(self._pending or self._head)[0]
         if not 0 < length <= self.max_frame_bytes:
             raise MalformedMessage(_explain_length(length, self.limit_name, self.max_frame_bytes))
         return LENGTH.size + length - self.size
 
     def take(self) -> memoryview | None:
-        """The next frame without its length, if it is all here."""
+        """Remove and return the next frame without its length prefix, or None if incomplete."""
         missing = self.missing_bytes()
         if missing > 0:
             return None
-        if self._later:
-            self._head, self._later = memoryview(self._later), bytearray()
+        if self._pending:
+            self._head, self._pending = memoryview(self._pending), bytearray()
         end, self.size = self.size + missing, -missing
         frame = self._head[LENGTH.size : end]
         self._head = self._head[end:] if self.size else memoryview(b"")

@@ -1,4 +1,4 @@
-"""What brokers say to each other where Kafka has no API for it. Clients are not offered these."""
+"""Inter-broker APIs that Kafka does not have. They are not advertised to clients."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ class FetchImageResponse(Message):
 
 
 class FetchImage(ApiRequest[FetchImageResponse]):
-    """A long poll for what has changed in the metadata since `known_version`."""
+    """A long poll for the metadata changes since `known_version`."""
 
     __slots__ = ("known_version", "max_wait_ms", "node_id")
     KEY = _FIRST_INTERNAL_KEY
@@ -69,7 +69,7 @@ class ListLogEndsResponse(Message):
 
 
 class ListLogEnds(ApiRequest[ListLogEndsResponse]):
-    """The controller asks how far some replicas reach. The nth id goes with the nth partition."""
+    """The controller's request for log end offsets. The two arrays are parallel."""
 
     __slots__ = ("broker_epoch", "partitions", "topic_ids")
     KEY = _FIRST_INTERNAL_KEY + 1

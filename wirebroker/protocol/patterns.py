@@ -1,7 +1,7 @@
-"""Regular expressions in requests: RE2's syntax, matched in time linear in the text.
+"""Regular expressions in requests: RE2 syntax, matched in time linear in the input.
 
-RE2's own bindings have no wheel for Alpine. Rust's regex crate gives the same guarantee, and
-pydantic-core brings it to every system.
+RE2's own bindings have no wheel for Alpine. Rust's regex crate gives the same guarantee, and is
+available on every platform through pydantic-core.
 """
 
 from collections.abc import Callable
@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
-MAX_PATTERN_BYTES = 32_767  # A subscription's is part of a record's key.
+MAX_PATTERN_BYTES = 32_767  # A subscription's pattern is stored in a record key.
 
 
 class Pattern(NamedTuple):
-    matches: Callable[[str], bool]  # The whole text.
-    size: int  # A match takes at most about this many steps for each character.
+    matches: Callable[[str], bool]  # Whether the whole text matches.
+    size: int  # Approximate upper bound on matching steps per character.
 
 
 def compile_re2(pattern: str) -> Pattern:

@@ -1,15 +1,16 @@
-"""The pieces of the wire format that the specialised codecs call."""
+"""Wire format primitives that the generated codecs call."""
 
 MAX_STRING_BYTES = 0x7FFF
-SURELY_ENCODABLE_BYTES = MAX_STRING_BYTES // 3  # A byte that is not UTF-8 comes back as three.
+# An invalid UTF-8 byte is re-encoded as three bytes.
+SURELY_ENCODABLE_BYTES = MAX_STRING_BYTES // 3
 
 
 class MalformedMessage(Exception):
-    """Bytes that are not the message they claim to be, or a message that has no encoding."""
+    """Bytes that cannot be decoded as the message, or a message that cannot be encoded."""
 
 
 class ElementLimit:
-    """How many more array elements a message may hold. One byte can cost a Python object."""
+    """Limits the array elements in one message, since one byte can decode to a Python object."""
 
     __slots__ = ("left", "limit")
 
@@ -25,9 +26,9 @@ class ElementLimit:
 
 
 def check_encodable(text: str, name: str) -> None:
-    """A string that was let in and cannot be sent would break every reply that lists it."""
+    """Reject a string too long to re-encode, which would break every response that lists it."""
     if len(text.encode()) > MAX_STRING_BYTES:
-        raise MalformedMessage(f"{name} is not UTF-8, and is too long once that is mended")
+        raise MalformedMessage(f"{name} is not UTF-8, and is too long with replacement characters")
 
 
 def read_unsigned_varint(data: memoryview, position: int) -> tuple[int, int]:
@@ -51,10 +52,10 @@ def unsigned_varint(value: int) -> bytearray:
 
 
 def read_tagged_fields(
-    data: memoryview, position: int, allowance: ElementLimit
+    data: memoryview, position: int, limit: ElementLimit
 ) -> tuple[list[tuple[int, memoryview]], int]:
     count, position = read_unsigned_varint(data, position)
-    allowance.spend(count, len(data) - position)
+    limit.spend(count, len(data) - position)
     fields = []
     for _ in range(count):
         tag, position = read_unsigned_varint(data, position)

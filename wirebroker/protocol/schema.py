@@ -1,11 +1,11 @@
-"""What a message class says about itself, for the codec to read."""
+"""Message schemas: the field definitions from which codecs are generated."""
 
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from wirebroker.host.disk import FileRegion
 
-NEVER = 0x7FFF  # As a first version: in none. As a last version: in all later ones.
-NO_ID = bytes(16)  # The zero UUID. Ids stay 16 plain bytes, since they are only compared.
+NEVER = 0x7FFF  # A version that is never reached: as `first`, absent; as `last`, open-ended.
+NO_ID = bytes(16)  # The zero UUID. Ids are kept as 16 raw bytes, since they are only compared.
 
 Records = bytes | memoryview | FileRegion
 
@@ -39,7 +39,7 @@ class Struct:
 
 
 class Message(Struct):
-    """An outermost struct: a request, a response or a stored record."""
+    """A top-level struct: a request, a response or a stored record."""
 
     __slots__ = ()
     KEY: ClassVar[int]  # The API key, or a coordinator record's type.

@@ -1,4 +1,4 @@
-"""How topics and partitions are named."""
+"""Topic names, topic ids and topic partitions."""
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -18,7 +18,7 @@ INTERNAL_TOPICS = frozenset({OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPI
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
-TopicIdPartition = tuple[bytes, int]  # A topic's id, and the index of a partition.
+TopicIdPartition = tuple[bytes, int]  # Topic id and partition index.
 
 
 class TopicPartition(NamedTuple):
@@ -30,7 +30,7 @@ class TopicPartition(NamedTuple):
 
 
 def by_topic(pairs: Iterable[tuple[KeyT, ItemT]]) -> dict[KeyT, list[ItemT]]:
-    """Messages nest their partitions under topics. Both keep the order in which they came."""
+    """Group items by topic, as messages nest them. Preserves the order of topics and of items."""
     groups: dict[KeyT, list[ItemT]] = {}
     for key, item in pairs:
         groups.setdefault(key, []).append(item)
@@ -50,7 +50,7 @@ def code_for_absent_topic(name: str) -> ErrorCode:
 
 
 def check_topic_name(name: str) -> None:
-    """A name becomes part of a path, so nothing may build one from a name that has not passed."""
+    """Validate a topic name. Call it before using the name in a file path."""
     if not _is_legal(name):
         raise ApiError(
             ErrorCode.INVALID_TOPIC_EXCEPTION,
@@ -60,10 +60,10 @@ def check_topic_name(name: str) -> None:
 
 
 def new_id(random: Random) -> bytes:
-    """An id for a topic, a cluster or a directory."""
+    """Generate a random id for a topic, a cluster or a log directory."""
     while True:
         candidate = random.randbytes(16)
-        if not id_to_text(candidate).startswith("-"):  # A command line would take it for a flag.
+        if not id_to_text(candidate).startswith("-"):  # A command line would parse it as a flag.
             return candidate
 
 
