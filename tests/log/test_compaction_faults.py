@@ -153,7 +153,7 @@ def test_an_old_value_goes_only_once_its_replacement_is_durable():
         assert topic.text() in ("0:a=1 1:a=2", "1:a=2")
 
 
-@pytest.mark.parametrize(("byte", "reason"), [(70, "CRC"), (7, "out of place")])
+@pytest.mark.parametrize(("byte", "reason"), [(70, "CRC"), (7, "out of order")])
 def test_damage_stops_a_cleaning_and_the_files_stay_as_they_were(byte, reason):
     topic = staged()
     path = topic.log.segments[0].path

@@ -145,7 +145,7 @@ def test_damage_in_the_middle_is_reported_and_every_later_byte_set_aside(harm, c
     stored.model.follow_crash(stored.log)
     assert stored.log.end_offset == segment.base_offset
     assert b"".join([*stored.files(".log").values(), *stored.set_aside()]) == before
-    assert f"events-0 is cut at offset {segment.base_offset}" in caplog.text
+    assert f"events-0 is truncated to offset {segment.base_offset}" in caplog.text
     assert f"{DATA_DIR}/set-aside/events-0." in caplog.text
     stored.append(30)
     stored.reopen()
@@ -161,7 +161,7 @@ def test_a_full_disk_never_makes_a_start_drop_whole_batches(batch, caplog):
     before = stored.files(".log")
     stored.reopen(Fault.NO_SPACE)
     assert "No space" in str(stored.log.directory.failure)
-    assert "cannot be set aside" in caplog.text
+    assert "cannot be moved to set-aside/" in caplog.text
     assert stored.files(".log") == before
 
 

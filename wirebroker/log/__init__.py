@@ -1,1 +1,1 @@
-"""One partition on disk: segments, indexes, producer state, epochs and recovery."""
+"""A partition's log on disk: segments, indexes, producer state, leader epochs and recovery."""

@@ -1,4 +1,8 @@
-"""Making a log durable, and writing down how far it is, so that a start need not read it again."""
+"""Flushing a log, and checkpointing its recovery point and log start offset.
+
+The recovery point is the offset below which the log is durable and its state is saved, so that
+recovery does not have to read it.
+"""
 
 import json
 from typing import NamedTuple
@@ -17,7 +21,7 @@ CHECKPOINT_FILE = "recovery-checkpoint"
 
 
 class RecoveryCheckpoint(NamedTuple):
-    """Safe when stale or missing: all that it says can be learned again from the segments."""
+    """A log's state at its recovery point. If stale or missing, it is rebuilt from the segments."""
 
     segments: list[SegmentSummary]
     epochs: list[EpochEntry]
@@ -28,7 +32,7 @@ class RecoveryCheckpoint(NamedTuple):
 
 
 def sync_log(log: Log) -> Steps[None]:
-    """All that the log holds now will survive a power cut."""
+    """Flush (fsync) the log, so that everything appended so far survives a power failure."""
     disk, end_offset = log.directory.disk, log.end_offset
     unsynced = [(s, s.size) for s in log.segments_from(log.synced_offset) if not s.is_synced]
     is_new = unsynced and log.synced_offset <= log.segments[0].base_offset
@@ -47,7 +51,7 @@ def sync_log(log: Log) -> Steps[None]:
 
 
 def _sync_if_present(log: Log, path: str) -> Steps[None]:
-    """Recovery may have had no room to write it again."""
+    """Fsync a file that may be missing, if the disk was full when recovery tried to rewrite it."""
     try:
         file = log.directory.disk.open(path)
     except FileNotFoundError:
@@ -60,24 +64,24 @@ def needs_checkpoint(log: Log) -> bool:
 
 
 def write_checkpoint(log: Log) -> Steps[None]:
-    """The recovery point moves last, once all that it vouches for is durable."""
+    """Advance the recovery point to the log end offset, once all the files below it are durable."""
     disk, segments = log.directory.disk, list(log.segments)
-    new_aborts = [s for s in log.segments_from(log.recovery_point - 1) if len(s.aborts)]
+    with_new_aborts = [s for s in log.segments_from(log.recovery_point - 1) if len(s.aborts)]
     checkpoint = RecoveryCheckpoint([s.save_indexes() for s in segments], list(log.epochs.starts))
-    point = checkpoint.recovery_point
+    recovery_point = checkpoint.recovery_point
     snapshot = producer_snapshot.encode_snapshot(log.producers)
-    # Kafka's tools read this file. We go by the copy in the checkpoint.
+    # This file is for Kafka's tools. Recovery uses the copy in the checkpoint.
     steps.write_file(disk, f"{log.path}/{leader_epoch_cache.FILE_NAME}", log.epochs.to_bytes())
 
     yield from sync_log(log)
-    # The other two indexes can be rebuilt from their own segment, so they need no sync.
-    for segment in new_aborts:
+    # The offset and time indexes can be rebuilt from their segment, so they need no fsync.
+    for segment in with_new_aborts:
         yield from steps.sync_file(disk.open(segment.stem + ABORTS.suffix))
     yield from steps.replace_file(
-        disk, stem_of(log.path, point) + producer_snapshot.SUFFIX, snapshot
+        disk, stem_of(log.path, recovery_point) + producer_snapshot.SUFFIX, snapshot
     )
     yield from steps.replace_file(disk, f"{log.path}/{CHECKPOINT_FILE}", seal(checkpoint))
-    log.recovery_point = point
+    log.recovery_point = recovery_point
     remove_spare_snapshots(log)
 
 
@@ -87,22 +91,22 @@ def snapshot_at(log: Log, offset: int) -> ProducerStateManager | None:
 
 
 def remove_spare_snapshots(log: Log) -> bool:
-    """Keeps the one at each segment's start, and the one at the recovery point."""
+    """Remove producer snapshots, except those at segment base offsets and the recovery point."""
     disk = log.directory.disk
     kept = {log.recovery_point, *(segment.base_offset for segment in log.segments)}
-    spare = [
+    unneeded = [
         stem_of(log.path, offset) + suffix
         for suffix in (producer_snapshot.SUFFIX, producer_snapshot.SUFFIX + steps.TEMPORARY)
         for offset in offsets_of(log, suffix)
         if offset not in kept or suffix != producer_snapshot.SUFFIX
     ]
-    for path in spare:
+    for path in unneeded:
         disk.remove(path)
-    return bool(spare)
+    return bool(unneeded)
 
 
 def offsets_of(log: Log, suffix: str) -> list[int]:
-    """Of the log's files of one kind, in order."""
+    """Return the sorted offsets in the names of the log's files with this suffix."""
     names = (name for name in log.directory.disk.list(log.path) if name.endswith(suffix))
     return [offset for offset, rest in filter(None, map(split_name, names)) if rest == suffix]
 
@@ -111,20 +115,23 @@ def read_checkpoint(log: Log) -> RecoveryCheckpoint | None:
     return decode_checkpoint(steps.read_file(log.directory.disk, f"{log.path}/{CHECKPOINT_FILE}"))
 
 
-def decode_checkpoint(sealed: bytes | None) -> RecoveryCheckpoint | None:
-    content = unseal(sealed)
+def decode_checkpoint(data: bytes | None) -> RecoveryCheckpoint | None:
+    content = unseal(data)
     if content is None:
         return None
-    segments, starts = json.loads(content)
+    segments, epochs = json.loads(content)
     return RecoveryCheckpoint(
         [SegmentSummary._make([*row[:-3], *map(SavedIndex._make, row[-3:])]) for row in segments],
-        [EpochEntry(*start) for start in starts],
+        [EpochEntry(*start) for start in epochs],
     )
 
 
 def write_start_offset(log: Log, offset: int) -> Steps[None]:
-    """Once this ends, the segments below `offset` may be removed in any order. It needs no room."""
-    # First, or a power cut could leave a start beyond the log's end.
+    """Durably advance the log start offset. This works on a full disk.
+
+    Afterwards the segments below `offset` may be removed in any order.
+    """
+    # Flush first, or a power failure could leave the log start offset above the log end offset.
     yield from sync_log(log)
     if offset > log.start_offset:
         mark_start(log, offset)
@@ -133,16 +140,16 @@ def write_start_offset(log: Log, offset: int) -> Steps[None]:
 
 
 def mark_start(log: Log, offset: int) -> None:
-    disk, marked = log.directory.disk, read_start_offset(log)
+    disk, current = log.directory.disk, read_start_offset(log)
     path = stem_of(log.path, offset) + START_SUFFIX
-    if marked is None:
+    if current is None:
         disk.open(path, create=True)
-    elif marked < offset:
-        disk.rename(stem_of(log.path, marked) + START_SUFFIX, path)
+    elif current < offset:
+        disk.rename(stem_of(log.path, current) + START_SUFFIX, path)
 
 
 def read_start_offset(log: Log) -> int | None:
-    """Unlike the checkpoint, this cannot be learned again: a start may lie inside a segment."""
+    """Read the log start offset. It cannot be rebuilt, since it may be inside a segment."""
     return max(offsets_of(log, START_SUFFIX), default=None)
 
 
@@ -151,6 +158,6 @@ def seal(value: object) -> bytes:
     return b"%s\n%08x\n" % (content, crc32c(content))
 
 
-def unseal(sealed: bytes | None) -> bytes | None:
-    content, _, crc = (sealed or b"").partition(b"\n")
+def unseal(data: bytes | None) -> bytes | None:
+    content, _, crc = (data or b"").partition(b"\n")
     return content if content and crc == b"%08x\n" % crc32c(content) else None

@@ -1,4 +1,4 @@
-"""One entry of log.dirs: its identity, its partitions' directories, and whether it still works."""
+"""A log directory (one entry of log.dirs): its id, its partitions and its online state."""
 
 import errno
 import logging
@@ -21,39 +21,39 @@ from wirebroker.protocol.topics import TopicPartition, id_to_text, new_id
 
 logger = logging.getLogger("wirebroker.log")
 
-_ARRIVING = ".moving"
-_DOOMED = ".delete"
+_FUTURE_SUFFIX = ".moving"
+_DELETE_SUFFIX = ".delete"
 _SET_ASIDE = "set-aside"
-_QUIET_PROBES = 60  # Without a refusal, after which the next one is news again.
-# Only what has exactly such a name is ever removed, since the directory may hold other files.
-_ARRIVAL_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+" + re.escape(_ARRIVING))
-_DOOMED_NAME = re.compile(r"[0-9a-f]{16}" + re.escape(_DOOMED))
-# These pass once room is made or descriptors are freed. Any other failure means a broken disk.
-_PASSING_FAILURES = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE})
+_QUIET_PROBES = 60  # A transient error is logged again after this many probes without one.
+# Only exact matches are ever removed, since the directory may contain unrelated files.
+_FUTURE_NAME = re.compile(r"[0-9a-f]{32}-[0-9]+" + re.escape(_FUTURE_SUFFIX))
+_DELETE_NAME = re.compile(r"[0-9a-f]{16}" + re.escape(_DELETE_SUFFIX))
+# These clear when space or descriptors are freed. Any other error means a failed disk.
+_TRANSIENT_ERRNOS = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE})
 
 
 def is_passing(error: OSError) -> bool:
-    return error.errno in _PASSING_FAILURES and not isinstance(error, steps.SyncFailed)
+    return error.errno in _TRANSIENT_ERRNOS and not isinstance(error, steps.SyncFailed)
 
 
 def absolute(entry: str) -> str:
-    """The name by which requests know an entry of log.dirs. As in Kafka, links are not followed."""
+    """The path that identifies a log directory in requests. As in Kafka, links are not resolved."""
     return Path(os.path.expanduser(entry)).absolute().as_posix()
 
 
 class LogDirectory:
     def __init__(self, disk: Disk, files: OpenFiles, path: str, random: Random) -> None:
-        """Changes nothing on disk. One that cannot be read starts out with a `failure`."""
+        """Writes nothing to disk. If the directory cannot be read, `failure` is set."""
         self.disk = disk
         self.files = files
         self.path = path
         self.failure: OSError | None = None
         self.failed = Signal()
         self.names = PartitionNames()
-        self.arrivals: set[str] = set()  # The paths of copies that the controller may name.
+        self.arrivals: set[str] = set()  # Complete future logs, which the controller may assign.
         self.id = id_to_text(new_id(random))
         self._random = random
-        self._probes_since_refusal = _QUIET_PROBES
+        self._probes_since_error = _QUIET_PROBES
         self._lock: object = None
         self._meta_path = f"{path}/{meta_properties.FILE_NAME}"
         self._meta: dict[str, str] = {}
@@ -64,12 +64,12 @@ class LogDirectory:
 
     @property
     def cluster_id(self) -> str | None:
-        """None until the directory has been claimed."""
+        """None until the directory is formatted."""
         return self._meta.get("cluster.id")
 
     @property
     def is_blank(self) -> bool:
-        """Missing or new, or else emptied or not mounted: only the controller can tell."""
+        """No meta.properties. Only the metadata tells if it is new, or emptied or unmounted."""
         return not self._meta and self.failure is None
 
     def _read_meta(self) -> None:
@@ -79,7 +79,7 @@ class LogDirectory:
             self.id = self._meta["directory.id"]
 
     def lock(self) -> None:
-        """Keeps other brokers out until `release`."""
+        """Lock the directory against other brokers until `release`."""
         if self._lock is None:
             self.disk.make_directory(self.path)
             try:
@@ -94,18 +94,18 @@ class LogDirectory:
         self._lock = None
 
     def claim(self, cluster_id: str, node_id: int) -> Steps[None]:
-        """Mark a new directory as this broker's, or make sure that an old one is."""
+        """Write meta.properties in a new directory, or verify an existing one's ids."""
         self.lock()
-        mine = {"cluster.id": cluster_id, "node.id": str(node_id)}
+        expected = {"cluster.id": cluster_id, "node.id": str(node_id)}
         if self.cluster_id is None:
-            self._meta = {"directory.id": self.id, **mine}
+            self._meta = {"directory.id": self.id, **expected}
             yield from steps.replace_file(
                 self.disk, self._meta_path, meta_properties.encode(self._meta)
             )
-            # It may have just been made, and would take every synced log with it.
-            with suppress(PermissionError):  # Under a parent that we cannot read, it was not.
+            # If the directory is new, losing its entry would lose every flushed log in it.
+            with suppress(PermissionError):  # If the parent is unreadable, we did not create it.
                 yield from steps.sync_directory(self.disk, f"{self.path}/..")
-        for key, value in mine.items():
+        for key, value in expected.items():
             if self._meta[key] != value:
                 raise UnusableDirectory(
                     f"{self.path} belongs to {key} {self._meta[key]}, not {value}; "
@@ -113,8 +113,8 @@ class LogDirectory:
                 )
 
     def probe(self) -> None:
-        """Fails a directory that has been removed, emptied or unmounted."""
-        self._probes_since_refusal += 1
+        """Take the directory offline if it was removed, emptied or unmounted."""
+        self._probes_since_error += 1
         if self.failure is None:
             try:
                 self.disk.size(self._meta_path)
@@ -122,7 +122,7 @@ class LogDirectory:
                 self.fail(error)
 
     def make_subdirectory(self, path: str) -> None:
-        self.disk.size(self._meta_path)  # Or a directory that has gone would be made anew.
+        self.disk.size(self._meta_path)  # Raise rather than recreate a log directory that is gone.
         self.disk.make_directory(path)
 
     def space(self) -> DiskSpace:
@@ -136,23 +136,23 @@ class LogDirectory:
         return f"{self.path}/{self.names.name_of(partition)}"
 
     def arrival_path(self, partition: TopicPartition, topic_id: bytes) -> str:
-        """Where a log that is moving here is kept, until the controller says that it is here."""
-        return f"{self.path}/{topic_id.hex()}-{partition.partition}{_ARRIVING}"
+        """The path of a future log until the controller assigns the replica to this directory."""
+        return f"{self.path}/{topic_id.hex()}-{partition.partition}{_FUTURE_SUFFIX}"
 
     def take_stock(self) -> list[TopicPartition]:
-        """The partitions that an earlier run left. Its copies are noted in `arrivals`."""
+        """Return the partitions found on disk, and add any future logs to `future_paths`."""
         try:
             names = () if self.failure else self.disk.list(self.path)
         except OSError as error:
             self.fail(error)
             return []
         self.arrivals.update(
-            f"{self.path}/{name}" for name in names if _ARRIVAL_NAME.fullmatch(name)
+            f"{self.path}/{name}" for name in names if _FUTURE_NAME.fullmatch(name)
         )
         return self.names.take_stock(names)
 
     def adopt(self, partition: TopicPartition, topic_id: bytes) -> bool:
-        """Gives a copy its partition's name. If a power cut undoes that, a start does it again."""
+        """Rename a future log to its partition's name. Startup repeats a rename that was lost."""
         path = self.arrival_path(partition, topic_id)
         if path not in self.arrivals:
             return False
@@ -164,38 +164,38 @@ class LogDirectory:
         self.discard(self.path_of(partition))
 
     def discard(self, path: str) -> None:
-        """Free the name at once. `remove_doomed` does the slow part."""
+        """Rename `path` for deletion, freeing its name. `remove_deleted` removes the files."""
         self.arrivals.discard(path)
         if self.failure is not None:
             return
         try:
-            self.disk.rename(path, f"{self.path}/{self._unique()}{_DOOMED}")
+            self.disk.rename(path, f"{self.path}/{self._random_name()}{_DELETE_SUFFIX}")
         except FileNotFoundError:
             pass  # It was never written to.
         except OSError as error:
-            if is_passing(error):  # Even a rename may need room, which this makes.
+            if is_passing(error):  # Even a rename may need disk space, so delete directly.
                 with suppress(OSError):
                     self.disk.remove(path)
                     return
-            self.fail(error)  # A new topic must not find the old one's files.
+            self.fail(error)  # A recreated topic must not find the old topic's files.
 
     def remove_doomed(self) -> Steps[None]:
-        doomed = [name for name in self.disk.list(self.path) if _DOOMED_NAME.fullmatch(name)]
-        if doomed:
+        deleted = [name for name in self.disk.list(self.path) if _DELETE_NAME.fullmatch(name)]
+        if deleted:
             yield from steps.sync_directory(self.disk, self.path)
-        for name in doomed:
+        for name in deleted:
             yield partial(self.disk.remove, f"{self.path}/{name}")
 
     def make_room_aside(self, partition: TopicPartition) -> Steps[str]:
-        """A new directory for bytes that are no longer part of a log, yet may matter to someone."""
+        """Create a directory in set-aside/ for data that an operator may want to recover."""
         parent = f"{self.path}/{_SET_ASIDE}"
-        path = f"{parent}/{plain_name(partition)[-230:]}.{self._unique()}"
+        path = f"{parent}/{plain_name(partition)[-230:]}.{self._random_name()}"
         self.make_subdirectory(path)
         yield from steps.sync_directory(self.disk, parent)
         yield from steps.sync_directory(self.disk, self.path)
         return path
 
-    def _unique(self) -> str:
+    def _random_name(self) -> str:
         return self._random.randbytes(8).hex()
 
     def check_online(self) -> None:
@@ -204,17 +204,17 @@ class LogDirectory:
             raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
 
     def refusal(self, error: OSError) -> ApiError:
-        """Every I/O error ends here: a passing one is refused, any other takes the directory."""
+        """Convert an I/O error to an `ApiError`. Unless transient, take the directory offline."""
         if not is_passing(error):
             self.fail(error)
         else:
-            if self._probes_since_refusal >= _QUIET_PROBES:
-                logger.error("%s: %s; writes are refused while that lasts", self.path, error)
-            self._probes_since_refusal = 0
+            if self._probes_since_error >= _QUIET_PROBES:
+                logger.error("%s: %s; writes are rejected until that is fixed", self.path, error)
+            self._probes_since_error = 0
         return ApiError(ErrorCode.KAFKA_STORAGE_ERROR, f"Log directory {self.path}: {error}")
 
     def fail(self, error: OSError) -> None:
         if self.failure is None:
             self.failure = error
-            logger.error("%s is offline (%s); mend it and restart the broker", self.path, error)
+            logger.error("%s is offline (%s); repair it and restart the broker", self.path, error)
             self.failed.fire()

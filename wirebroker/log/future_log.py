@@ -1,4 +1,4 @@
-"""Copying a log's files to another directory while the log stays in service."""
+"""Future log: a copy of a live log's files in another log directory, made to move a replica."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,35 +11,35 @@ from wirebroker.log.log import Log
 from wirebroker.log.segment import SUFFIX, Segment, SegmentSummary, split_name
 from wirebroker.log.steps import Steps
 
-_SLICE_BYTES = 256 * 1024
+_CHUNK_BYTES = 256 * 1024
 
-# While a file's origin stays the same object, the file can only grow. Its name promises nothing,
-# since compaction gives an old name to a new segment. None: it may be rewritten at any time.
+# Identifies a source file's content. While it is the same object, the file can only grow. The name
+# is not enough, since compaction reuses names. None means the file may be rewritten at any time.
 Origin = Segment | SegmentSummary | None
 
 
-class _Copied(NamedTuple):
-    origin: Origin
+class _CopiedFile(NamedTuple):
+    identity: Origin
     size: int
 
 
 class FutureLog:
-    """The target's I/O errors leave as its `ApiError`s, and the source's as they are."""
+    """Raises the target's I/O errors as `ApiError`, and the source's as `OSError`."""
 
     def __init__(self, log: Log, target: LogDirectory) -> None:
-        self.offset = log.start_offset  # The records below it have been copied.
+        self.offset = log.start_offset  # Records below this offset have been copied.
         self._log = log
         self._target = target
         self._path = target.arrival_path(log.partition, log.topic_id)
-        self._copied: dict[str, _Copied] = {}
-        self._is_begun = False
+        self._copied: dict[str, _CopiedFile] = {}
+        self._is_started = False
 
     @property
     def size(self) -> int:
         return sum(copied.size for name, copied in self._copied.items() if name.endswith(SUFFIX))
 
     def outdated(self) -> Steps[list[str]]:
-        """The files to copy next. Those of no origin wait until the log is closed."""
+        """Return the files to copy next. Rewritable files are copied once the log is closed."""
         log, disk = self._log, self._target.disk
         names = disk.list(log.path) if log.segments else ()
         for name in sorted(self._copied.keys() - names):
@@ -49,73 +49,75 @@ class FutureLog:
             yield None
         outdated = []
         for name in names:
-            origin, copied = self._origin_of(name), self._copied.get(name)
-            if origin is None:
-                is_due = log.is_closed and not name.endswith(steps.TEMPORARY)
+            identity, copied = self._identity_of(name), self._copied.get(name)
+            if identity is None:
+                is_outdated = log.is_closed and not name.endswith(steps.TEMPORARY)
             else:
-                is_due = copied is None or copied.origin is not origin
-                is_due |= bool(copied and isinstance(origin, Segment) and copied.size < origin.size)
-            if is_due:
+                is_outdated = copied is None or copied.identity is not identity
+                is_outdated |= bool(
+                    copied and isinstance(identity, Segment) and copied.size < identity.size
+                )
+            if is_outdated:
                 outdated.append(name)
         return outdated
 
-    def _origin_of(self, name: str) -> Origin:
+    def _identity_of(self, name: str) -> Origin:
         if (parts := split_name(name)) is None:
             return None
         offset, suffix = parts
         segment = self._log.segment_at(offset)
         if segment is None or suffix == SUFFIX:
             return segment
-        is_settled = segment.is_saved and segment is not self._log.segments[-1]
-        return segment.summary if is_settled and suffix.count(".") == 1 else None
+        is_immutable = segment.is_saved and segment is not self._log.segments[-1]
+        return segment.summary if is_immutable and suffix.count(".") == 1 else None
 
     def advance(self, name: str, max_bytes: int) -> Steps[tuple[int, bool]]:
-        """How many more bytes of one file were copied, and whether that was all for now."""
-        log, disk, origin = self._log, self._target.disk, self._origin_of(name)
-        if origin is None and not log.is_closed:
+        """Copy more of one file. Returns the bytes copied, and whether the copy has caught up."""
+        log, disk, identity = self._log, self._target.disk, self._identity_of(name)
+        if identity is None and not log.is_closed:
             return 0, True
         try:
-            # Held open, it stays the same file whatever is deleted or renamed between steps.
+            # An open handle is unaffected by deletions and renames between steps.
             source = disk.open(f"{log.path}/{name}")
         except FileNotFoundError:
-            if log.is_closed and isinstance(origin, Segment):
+            if log.is_closed and isinstance(identity, Segment):
                 raise
-            return 0, True  # Retention or compaction has just taken it.
-        # Recovery only needs to know that there was an unfinished cleaning.
-        size, earlier = 0 if name.endswith(CLEANED) else source.size(), self._copied.get(name)
-        next_offset = origin.next_offset if isinstance(origin, Segment) else self.offset
-        start = earlier.size if earlier and earlier.origin is origin else 0
+            return 0, True  # Retention or compaction just removed it.
+        # Recovery needs only the existence of a .cleaned file, not its content.
+        size, previous = 0 if name.endswith(CLEANED) else source.size(), self._copied.get(name)
+        next_offset = identity.next_offset if isinstance(identity, Segment) else self.offset
+        start = previous.size if previous and previous.identity is identity else 0
         end = min(size, start + max_bytes)
         with self._writing():
-            if not self._is_begun:
+            if not self._is_started:
                 self._target.discard(self._path)
                 self._target.make_subdirectory(self._path)
-                self._is_begun = True
+                self._is_started = True
             copy = disk.open(f"{self._path}/{name}", create=True)
             copy.truncate(start)
-        for position in range(start, end, _SLICE_BYTES):
-            data = source.read_at(position, min(_SLICE_BYTES, end - position))
+        for position in range(start, end, _CHUNK_BYTES):
+            data = source.read_at(position, min(_CHUNK_BYTES, end - position))
             with self._writing():
                 copy.append([data])
             yield None
         with self._writing():
             yield from steps.sync_file(copy)
-        self._copied[name] = _Copied(origin, end)
+        self._copied[name] = _CopiedFile(identity, end)
         if end == size:
             self.offset = max(self.offset, next_offset)
         return end - start, end == size
 
     def seal(self) -> Steps[None]:
-        """After the last pass over the closed log. From here on the controller may name it."""
+        """Make the copy durable after the last pass. The controller may then assign it."""
         target = self._target
-        if self._is_begun:
+        if self._is_started:
             with self._writing():
                 yield from steps.sync_directory(target.disk, self._path)
                 yield from steps.sync_directory(target.disk, target.path)
             target.arrivals.add(self._path)
 
     def discard(self) -> None:
-        if self._is_begun:
+        if self._is_started:
             self._target.discard(self._path)
 
     @contextmanager

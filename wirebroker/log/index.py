@@ -1,4 +1,7 @@
-"""A segment's index: columns of numbers in memory, rows of big-endian numbers on disk."""
+"""A segment's offset index, time index and transaction index.
+
+An index is held in memory as one array per column, and on disk as big-endian rows.
+"""
 
 import sys
 from array import array
@@ -12,22 +15,21 @@ from wirebroker.host.disk import Disk, File
 
 class IndexKind(NamedTuple):
     suffix: str
-    columns: str  # An `array` type code for each.
+    columns: str  # An `array` type code for each column.
 
 
-OFFSETS = IndexKind(
-    ".index", "ii"
-)  # A batch's last offset, relative to the segment's; its position.
-TIMES = IndexKind(
-    ".timeindex", "qi"
-)  # The greatest timestamp so far; the relative offset that has it.
-ABORTS = IndexKind(".txnindex", "hqqqq")  # Version; producer; first, marker and last stable offset.
+# A batch's last offset, relative to the segment's base offset, and its file position.
+OFFSETS = IndexKind(".index", "ii")
+# The maximum timestamp so far, and the relative offset that has it.
+TIMES = IndexKind(".timeindex", "qi")
+# An aborted transaction: version, producer id, first offset, marker offset, last stable offset.
+ABORTS = IndexKind(".txnindex", "hqqqq")
 KINDS = (OFFSETS, TIMES, ABORTS)
-WIDEST_ROW_BYTES = 12  # Of the two indexes that segment.index.bytes limits.
+WIDEST_ROW_BYTES = 12  # The larger entry of the two indexes that segment.index.bytes limits.
 
 
 class SavedIndex(NamedTuple):
-    """How much of an index is in its file. The format has no checksum, so the checkpoint has it."""
+    """The row count and CRC of an index file. The checkpoint stores it: the format has no CRC."""
 
     rows: int = 0
     crc: int = 0
@@ -53,18 +55,18 @@ class Index:
             column.append(value)
 
     def add_pair(self, first: int, second: int) -> None:
-        """As `add`, at a fraction of its cost, for the two indexes that most batches enter."""
+        """A faster `add` for the offset and time indexes, which are on the append path."""
         self.columns[0].append(first)
         self.columns[1].append(second)
 
     def save(self, disk: Disk, stem: str) -> File:
-        """Append the new rows. Those already saved stay valid, whatever becomes of this write."""
+        """Append the new rows to the file. Rows already saved stay valid if this write fails."""
         rows, width = self.saved.rows, self.row_bytes
         data = bytearray((len(self) - rows) * width)
-        for column, places in self._byte_places():
+        for column, positions in self._byte_positions():
             native = column[rows:].tobytes()
-            for byte, place in enumerate(places):
-                data[place::width] = native[byte :: column.itemsize]
+            for byte, position in enumerate(positions):
+                data[position::width] = native[byte :: column.itemsize]
         file = disk.open(stem + self.kind.suffix, create=True)
         file.truncate(rows * width)
         file.append([data])
@@ -73,7 +75,7 @@ class Index:
 
     @classmethod
     def load(cls, kind: IndexKind, disk: Disk, stem: str, saved: SavedIndex) -> "Index | None":
-        """None if the file is missing or damaged."""
+        """Returns None if the file is missing or corrupt."""
         index = cls(kind)
         width = index.row_bytes
         try:
@@ -84,18 +86,18 @@ class Index:
             return None
         if len(data) != saved.rows * width or crc32c(data) != saved.crc:
             return None
-        for column, places in index._byte_places():
+        for column, positions in index._byte_positions():
             native = bytearray(saved.rows * column.itemsize)
-            for byte, place in enumerate(places):
-                native[byte :: column.itemsize] = data[place::width]
+            for byte, position in enumerate(positions):
+                native[byte :: column.itemsize] = data[position::width]
             column.frombytes(native)
         index.saved = saved
         return index
 
-    def _byte_places(self) -> "Iterator[tuple[array[int], range]]":
-        """For each column, where in a row its bytes go. Strided copies then need no row loop."""
+    def _byte_positions(self) -> "Iterator[tuple[array[int], range]]":
+        """Each column's byte positions in a row, so that strided copies can replace a row loop."""
         start = 0
         for column in self.columns:
-            places = range(start, start + column.itemsize)
-            yield column, places[::-1] if sys.byteorder == "little" else places
+            positions = range(start, start + column.itemsize)
+            yield column, positions[::-1] if sys.byteorder == "little" else positions
             start += column.itemsize

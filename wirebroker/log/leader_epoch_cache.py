@@ -1,4 +1,4 @@
-"""Where each leader's writes begin, so that two histories can find where they part (KIP-101)."""
+"""The leader epoch cache: each epoch's start offset, used to find where logs diverge (KIP-101)."""
 
 from bisect import bisect_left
 from operator import attrgetter
@@ -18,7 +18,7 @@ class EpochEndOffset(NamedTuple):
 
 
 class LeaderEpochCache:
-    """Epochs and offsets both rise from one entry to the next."""
+    """Kafka's LeaderEpochFileCache. Entries increase strictly in both epoch and offset."""
 
     __slots__ = ("starts",)
 
@@ -26,13 +26,13 @@ class LeaderEpochCache:
         self.starts: list[EpochEntry] = []
 
     def begin(self, epoch: int, offset: int) -> None:
-        starts = self.starts
-        if starts and starts[-1].epoch == epoch:
+        entries = self.starts
+        if entries and entries[-1].epoch == epoch:
             return
-        while starts and (starts[-1].epoch > epoch or starts[-1].offset >= offset):
-            starts.pop()  # A leader that wrote nothing leaves no trace.
-        if not starts or starts[-1].epoch < epoch:
-            starts.append(EpochEntry(epoch, offset))
+        while entries and (entries[-1].epoch > epoch or entries[-1].offset >= offset):
+            entries.pop()  # An epoch with no records keeps no entry.
+        if not entries or entries[-1].epoch < epoch:
+            entries.append(EpochEntry(epoch, offset))
 
     def begins_at(self, offset: int) -> bool:
         row = bisect_left(self.starts, offset, key=attrgetter("offset"))
@@ -42,7 +42,7 @@ class LeaderEpochCache:
         return next((s.epoch for s in reversed(self.starts) if s.offset <= offset), -1)
 
     def end_of(self, epoch: int, log_end_offset: int) -> EpochEndOffset:
-        """The highest epoch here that is not above `epoch`, and the offset after its last."""
+        """Return the largest known epoch that is at most `epoch`, and its end offset."""
         if epoch == -1 or not self.starts or epoch > self.starts[-1].epoch:
             return EpochEndOffset()
         known = max((s.epoch for s in self.starts if s.epoch <= epoch), default=epoch)
@@ -50,12 +50,12 @@ class LeaderEpochCache:
         return EpochEndOffset(known, end)
 
     def drop_before(self, offset: int) -> None:
-        later = [start for start in self.starts if start.offset > offset]
+        later = [entry for entry in self.starts if entry.offset > offset]
         if len(later) < len(self.starts):
             self.starts = [EpochEntry(self.epoch_at(offset), offset), *later]
 
     def drop_from(self, offset: int) -> None:
-        self.starts = [start for start in self.starts if start.offset < offset]
+        self.starts = [entry for entry in self.starts if entry.offset < offset]
 
     def to_bytes(self) -> bytes:
         lines = [0, len(self.starts), *(f"{epoch} {offset}" for epoch, offset in self.starts)]

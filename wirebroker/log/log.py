@@ -1,4 +1,4 @@
-"""A partition's log: batches in segments, and the state that follows from them."""
+"""A partition's log (Kafka's UnifiedLog): its segments, and the state derived from them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -20,18 +20,19 @@ from wirebroker.records.batch import HEADER_BYTES, PREFIX, Batch, BatchHeader
 from wirebroker.records.markers import read_marker
 
 TOPIC_ID_FILE = "partition.metadata"
-# An empty file named for the log start. A rename moves it: atomic, and possible on a full disk.
+# An empty file named for the log start offset. Renaming it is atomic and works on a full disk.
 START_SUFFIX = ".start"
-# An empty file that says: a gap in the offsets beyond the checkpoint is no sign of damage here.
+# An empty flag file: offset gaps above the recovery point of this log are not corruption.
 GAPS_FILE = "copied-with-gaps"
 _NEVER = 2**63 - 1
-_SURELY_CACHED_BYTES = 64 * 1024  # At the log's end. If not, they are soon read.
-_INDEX_SLACK_BYTES = 32 * 1024  # An index entry lies somewhat before the batch that is wanted.
+# A tail this short is assumed to be in the page cache, and is quick to read if not.
+_CACHED_TAIL_BYTES = 64 * 1024
+_INDEX_SLACK_BYTES = 32 * 1024  # The index is sparse, so a read starts before the target batch.
 _base_offset = attrgetter("base_offset")
 
 
 class SegmentSlice(NamedTuple):
-    """Bytes of one segment, from the start of a batch. The last batch may be cut short."""
+    """A byte range of one segment that starts at a batch. The last batch may be incomplete."""
 
     segment: Segment
     position: int
@@ -45,7 +46,7 @@ class AbortedTransaction(NamedTuple):
 
 
 class Log:
-    """It has no directory or file until its first append. I/O errors leave it as `ApiError`s."""
+    """An append-only log. Its files are created on first append. I/O errors raise `ApiError`."""
 
     def __init__(
         self,
@@ -62,23 +63,24 @@ class Log:
         self.segments: list[Segment] = []
         self.producers = ProducerStateManager()
         self.epochs = LeaderEpochCache()
+        # The log start offset, and the log end offset (LEO), which the next record will get.
         self.start_offset = self.end_offset = 0
-        self.synced_offset = 0  # What lies below would survive a power cut.
-        self.recovery_point = 0  # What lies below need not be read after a crash.
+        self.synced_offset = 0  # Records below this offset are flushed to disk.
+        self.recovery_point = 0  # Recovery does not read records below this offset.
         self.purge_offset = 0  # Tombstones and markers below it may have been removed.
-        self.purge_count = 0  # How many swaps have removed any, in this run of the broker.
+        self.purge_count = 0  # Segment swaps that removed any, since the broker started.
         self.is_closed = False
         self._has_gaps_file = False
 
     def append(self, batch: Batch, leader_epoch: int, now_ms: int) -> int:
-        """Write a batch that has passed its checks, and return its base offset."""
+        """Append a validated batch as leader, at the log end offset. Returns its base offset."""
         header = batch.header.placed(self.end_offset, leader_epoch)
         prefix = PREFIX.pack(header.base_offset, header.length, leader_epoch)
         self._write(header, batch, (prefix, batch.data[PREFIX.size :]), now_ms)
         return header.base_offset
 
     def copy(self, batch: Batch, now_ms: int) -> None:
-        """Write a batch just as the leader has it. Its compaction may have left a gap before it."""
+        """Append a batch from the leader unchanged. Compaction may have left a gap before it."""
         if batch.header.base_offset > self.end_offset:
             self._allow_gaps(now_ms)
         self._write(batch.header, batch, (batch.data,), now_ms)
@@ -98,7 +100,7 @@ class Log:
         self, header: BatchHeader, batch: Batch, chunks: Sequence[Bytes], now_ms: int
     ) -> None:
         try:
-            if self._must_roll(header, now_ms):
+            if self._should_roll(header, now_ms):
                 self.roll(now_ms)
             segment = self.segments[-1]
             file = segment.file
@@ -109,17 +111,17 @@ class Log:
         except OSError as error:
             try:
                 file.truncate(segment.size)
-            except OSError as worse:
-                self.directory.fail(worse)
+            except OSError as truncate_error:
+                self.directory.fail(truncate_error)
             raise self.directory.refusal(error) from None
         segment.written_ms = now_ms
         self.absorb(header, batch)
 
     def absorb(self, header: BatchHeader, batch: Batch) -> None:
-        """Bring memory in line with the batch at the end of the file: after a write or a crash."""
+        """Update in-memory state for the batch at the end of the file, on append or recovery."""
         segment = self.segments[-1]
         segment.note(header, self.settings.index_interval_bytes)
-        # Compaction keeps each epoch's last batch, so a gap before this one is of its own epoch.
+        # Compaction keeps each epoch's last batch, so a gap before this batch is in its epoch.
         self.epochs.begin(header.leader_epoch, self.end_offset)
         self.end_offset = segment.next_offset
         if header.is_control:
@@ -137,7 +139,7 @@ class Log:
 
     @property
     def awaits_sync(self) -> bool:
-        """Whether the topic's settings promise a sync that has yet to happen."""
+        """Whether flush.ms or flush.messages requires a flush that has not happened yet."""
         settings, unsynced = self.settings, self.end_offset - self.synced_offset
         return unsynced >= (1 if settings.flush_ms < _NEVER else settings.flush_messages)
 
@@ -145,17 +147,18 @@ class Log:
     def segment_bytes(self) -> int:
         return self.settings.internal_segment_bytes or self.settings.segment_bytes
 
-    def _must_roll(self, header: BatchHeader, now_ms: int) -> bool:
+    def _should_roll(self, header: BatchHeader, now_ms: int) -> bool:
         if not self.segments:
             return True
         segment, settings = self.segments[-1], self.settings
-        rows = len(segment.indexes()[0].columns[0])  # Loaded now, so that `absorb` cannot fail.
+        # Load the indexes now, so that `apply_batch` cannot fail.
+        rows = len(segment.indexes()[0].columns[0])
         if segment.first_timestamp >= 0:
             age_ms = header.max_timestamp - segment.first_timestamp
         else:
             age_ms = now_ms - segment.opened_ms
         if settings.segment_jitter_ms:
-            # Fixed for a segment, and different from its neighbours' in other partitions.
+            # The jitter is constant for a segment, and differs between partitions.
             jitter = crc32(segment.path.encode())
             age_ms += jitter % min(settings.segment_jitter_ms, settings.segment_ms)
         return segment.size > 0 and (
@@ -167,18 +170,18 @@ class Log:
         )
 
     def roll(self, now_ms: int) -> None:
-        """Begin a segment at the log's end. If that fails half way, it can be tried again."""
+        """Roll a new active segment at the log end offset. Safe to retry after a failure."""
         stem = stem_of(self.path, self.end_offset)
         if not self.end_offset:
             self._make_directory()
         elif self.end_offset != self.recovery_point or not self.segments:
-            self.write_snapshot()  # Never over the checkpoint's own, which is durable.
+            self.write_snapshot()  # Never overwrite the recovery point's durable snapshot.
         segment = Segment(self.directory, stem, self.end_offset, now_ms)
         self.directory.files.get(segment.path, create=True)
         self.segments.append(segment)
 
     def begin_at(self, offset: int, now_ms: int) -> None:
-        """For a new log, whose leader has deleted all that came before."""
+        """Start a new, empty log at `offset`, because the leader has no earlier records."""
         self.start_offset = self.end_offset = self.synced_offset = self.recovery_point = offset
         if offset:
             self._make_directory()
@@ -190,7 +193,7 @@ class Log:
         self.directory.disk.open(stem_of(self.path, self.end_offset) + START_SUFFIX, create=True)
 
     def write_snapshot(self) -> None:
-        """For a new segment: once older ones are gone, recovery has nothing else to start from."""
+        """Snapshot producer state for a new segment, for recovery once older ones are deleted."""
         path = stem_of(self.path, self.end_offset) + producer_snapshot.SUFFIX
         steps.write_file(
             self.directory.disk, path, producer_snapshot.encode_snapshot(self.producers)
@@ -221,12 +224,12 @@ class Log:
         return max(bisect_right(self.segments, offset, key=_base_offset) - 1, 0)
 
     def stretch(self, offset: int, limit: int, *, skips_filler: bool = True) -> SegmentSlice | None:
-        """From the batch that holds `offset`, up to `limit` or the end of that batch's segment."""
+        """Locate the bytes from the batch containing `offset` to `limit` or the segment's end."""
         if not self.start_offset <= offset <= self.end_offset:
             raise ApiError(
                 ErrorCode.OFFSET_OUT_OF_RANGE,
-                f"{self.partition} runs from {self.start_offset} to {self.end_offset}, "
-                f"and offset {offset} is outside that.",
+                f"Offset {offset} is out of range for {self.partition}: the log start offset is "
+                f"{self.start_offset} and the log end offset is {self.end_offset}.",
             )
         if offset >= limit:
             return None
@@ -234,7 +237,7 @@ class Log:
             while True:
                 segment = self.segments[self._index_of(offset)]
                 first = segment.locate(offset)
-                # kafka-go and KafkaJS never get past a reply that holds only an empty batch.
+                # kafka-go and KafkaJS get stuck on a response with only an empty batch.
                 filler = skips_filler and first.size == HEADER_BYTES and segment.filler_at(first)
                 if not filler or (offset := filler.last_offset + 1) >= limit:
                     break
@@ -246,20 +249,20 @@ class Log:
         return SegmentSlice(segment, first.position, end - first.position, first.size)
 
     def uncached(self, offset: int, size: int) -> FileRegion | None:
-        """What a read from `offset` would have to wait for the disk to bring, if anything."""
+        """The region that a read at `offset` needs, if it is not in the page cache."""
         if not self.start_offset <= offset < self.end_offset:
             return None
         segment = self.segments[self._index_of(offset)]
         try:
             position = segment.position_before(offset)
             unread = segment.size - position
-            if unread <= 0 or (unread <= _SURELY_CACHED_BYTES and segment is self.segments[-1]):
+            if unread <= 0 or (unread <= _CACHED_TAIL_BYTES and segment is self.segments[-1]):
                 return None
             region = FileRegion(
                 segment.file, position, min(unread, max(size, 0) + _INDEX_SLACK_BYTES)
             )
         except OSError:
-            return None  # The read will meet it too, and report it.
+            return None  # The read itself will hit the same error and report it.
         return None if region.file.is_cached(position, region.size) else region
 
     def read(self, segment: Segment, position: int, size: int) -> bytes | FileRegion:
@@ -275,9 +278,9 @@ class Log:
             raise self.directory.refusal(error) from None
 
     def batches(self, offset: int) -> Iterator[Batch]:
-        """Whole and checked, to the log's end. The log may change between two of them."""
-        while stretch := self.stretch(max(offset, self.start_offset), self.end_offset):
-            segment, position, size, _ = stretch
+        """Yield CRC-checked batches up to the log end offset. The log may change in between."""
+        while segment_slice := self.stretch(max(offset, self.start_offset), self.end_offset):
+            segment, position, size, _ = segment_slice
             try:
                 for batch in segment.batches(position, position + size):
                     yield batch
@@ -286,11 +289,11 @@ class Log:
                 raise self.directory.refusal(error) from None
 
     def aborted_between(self, first_offset: int, end_offset: int) -> Iterator[AbortedTransaction]:
-        """The aborted transactions that overlap those offsets, in the order of their markers."""
+        """Yield the aborted transactions that overlap the offset range, in marker order."""
         for segment in self.segments_from(first_offset):
-            _, producer_ids, firsts, markers, stables = segment.aborts.columns
-            for row in range(bisect_left(markers, first_offset), len(markers)):
-                if firsts[row] < end_offset:
-                    yield AbortedTransaction(producer_ids[row], firsts[row])
-                if stables[row] >= end_offset:
-                    return  # No transaction that was still open had begun by then.
+            _, producer_ids, first_offsets, marker_offsets, stable_offsets = segment.aborts.columns
+            for row in range(bisect_left(marker_offsets, first_offset), len(marker_offsets)):
+                if first_offsets[row] < end_offset:
+                    yield AbortedTransaction(producer_ids[row], first_offsets[row])
+                if stable_offsets[row] >= end_offset:
+                    return  # Every transaction that ended later began after the range.

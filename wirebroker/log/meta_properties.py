@@ -1,4 +1,4 @@
-"""meta.properties: whose a log directory is, and which data format it holds."""
+"""meta.properties: a log directory's cluster id, node id, directory id and format version."""
 
 import re
 from collections.abc import Mapping
@@ -10,11 +10,11 @@ _ID = re.compile(r"[A-Za-z0-9_-]{22}")
 
 
 class UnusableDirectory(Exception):
-    """Nothing may be read from it, or written. The message names the cause and the remedy."""
+    """The directory must not be read or written. The message gives the cause and the remedy."""
 
 
 class NewerFormat(UnusableDirectory):
-    """Not even its segments can be assumed to mean what they do here."""
+    """The directory has a newer data format, so even its segments cannot be read safely."""
 
 
 def parse(content: bytes, directory: str) -> dict[str, str]:
@@ -27,9 +27,9 @@ def parse(content: bytes, directory: str) -> dict[str, str]:
             f"{directory} has data format {version}, and this wirebroker reads up to "
             f"{FORMAT_VERSION}; upgrade wirebroker"
         )
-    is_whole = is_versioned and {"cluster.id", "node.id"} <= meta.keys()
-    # The id alone is how an operator has an empty directory stand in for a lost one.
-    if not (is_whole or len(meta) == 1) or not _ID.fullmatch(meta.get("directory.id", "")):
+    is_complete = is_versioned and {"cluster.id", "node.id"} <= meta.keys()
+    # An operator writes only directory.id to make an empty directory replace a lost one.
+    if not (is_complete or len(meta) == 1) or not _ID.fullmatch(meta.get("directory.id", "")):
         raise UnusableDirectory(
             f"{directory}/{FILE_NAME} is Apache Kafka's, or is damaged; "
             "restore it, or choose another data directory"
@@ -37,6 +37,6 @@ def parse(content: bytes, directory: str) -> dict[str, str]:
     return meta
 
 
-def encode(owner: Mapping[str, str]) -> bytes:
-    meta = {"version": "1", _FORMAT_KEY: str(FORMAT_VERSION), **owner}
+def encode(ids: Mapping[str, str]) -> bytes:
+    meta = {"version": "1", _FORMAT_KEY: str(FORMAT_VERSION), **ids}
     return "".join(f"{key}={value}\n" for key, value in meta.items()).encode()

@@ -1,8 +1,8 @@
-"""What each partition's directory is called: TOPIC-N, as in Kafka, wherever that is safe.
+"""Partition directory names: TOPIC-N, as in Kafka, wherever that is safe.
 
-On macOS and Windows `orders-0` and `Orders-0` are one name, so the later one ends in ~1. Windows
-also takes `aux.logs-0` for a device, so that begins with ~. No topic's name has a tilde. The same
-holds on every system, so that a data directory can be carried to another.
+On macOS and Windows, `orders-0` and `Orders-0` collide, so the later one gets the suffix ~1.
+Windows treats `aux.logs-0` as a device, so it gets the prefix ~. Topic names cannot contain a
+tilde. The rules apply on every platform, so that data directories are portable.
 """
 
 import re
@@ -10,8 +10,8 @@ from collections.abc import Iterable
 
 from wirebroker.protocol.topics import TopicPartition
 
-LONGEST_TWIN = 240  # A longer topic name leaves no room for both the index and the mark.
-_LONGEST_NAME = 255
+LONGEST_TWIN = 240  # Longer topic names cannot fit both the partition index and the ~N suffix.
+_MAX_NAME_LENGTH = 255
 _NAME = re.compile(r"~?([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)(~[1-9][0-9]*)?")
 _DEVICE = re.compile(r"(aux|con|nul|prn|com[0-9]|lpt[0-9])\.", re.IGNORECASE)
 
@@ -23,11 +23,11 @@ def partition_named(name: str) -> TopicPartition | None:
 
 def plain_name(partition: TopicPartition) -> str:
     name = str(partition)
-    return f"~{name}" if _DEVICE.match(name) and len(name) < _LONGEST_NAME else name
+    return f"~{name}" if _DEVICE.match(name) and len(name) < _MAX_NAME_LENGTH else name
 
 
 class PartitionNames:
-    """Those in one log directory."""
+    """The partition directory names in use in one log directory."""
 
     def __init__(self) -> None:
         self._names: dict[TopicPartition, str] = {}
@@ -42,18 +42,18 @@ class PartitionNames:
         return list(found)
 
     def name_of(self, partition: TopicPartition) -> str:
-        """It stays the same until `release`."""
+        """Return the partition's directory name, which is stable until `release`."""
         if partition not in self._names:
-            name = plain = plain_name(partition)
-            twins = 0
+            name = default = plain_name(partition)
+            collisions = 0
             while name.lower() in self._taken:
-                twins += 1
-                name = f"{plain}~{twins}"
+                collisions += 1
+                name = f"{default}~{collisions}"
             self._taken.add(name.lower())
             self._names[partition] = name
         return self._names[partition]
 
     def release(self, partition: TopicPartition) -> None:
-        """Once its directory has gone, and no log has its path."""
+        """Free the name. Call it once the directory is gone and no log uses its path."""
         if name := self._names.pop(partition, None):
             self._taken.discard(name.lower())

@@ -1,15 +1,15 @@
-"""The segment files that a broker holds open, however many partitions it has."""
+"""An LRU cache of open segment files, which bounds descriptors for any number of partitions."""
 
 from collections import OrderedDict
 from weakref import WeakSet
 
 from wirebroker.host.disk import Disk, File, FileRegion
 
-MIN_REGION_BYTES = 64 * 1024  # Below this, a copy costs less than one more system call.
+MIN_REGION_BYTES = 64 * 1024  # Below this size, copying is cheaper than an extra system call.
 
 
 class OpenFiles:
-    """At most `capacity` files in the cache, and as many again kept open by unsent regions."""
+    """Caches at most `capacity` files. Unsent file regions may keep as many more open."""
 
     def __init__(self, disk: Disk, capacity: int) -> None:
         self._disk = disk
@@ -28,10 +28,11 @@ class OpenFiles:
         return file
 
     def forget(self, path: str) -> None:
-        """Call it before the path comes to mean another file."""
+        """Drop a cached file. Call it before the path is reused for another file."""
         self._files.pop(path, None)
 
     def for_sending(self, path: str, position: int, size: int) -> bytes | FileRegion:
+        """Return a region for zero-copy transfer, or bytes if it is small or too many are open."""
         region = FileRegion(self.get(path), position, size)
         if size < MIN_REGION_BYTES or len(self._regions) >= self._capacity:
             return region.read()

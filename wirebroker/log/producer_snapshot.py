@@ -1,7 +1,7 @@
-"""Producer state as of one offset, in Kafka's .snapshot format.
+"""Producer state snapshots, in Kafka's .snapshot format.
 
-Kafka writes one entry for each producer, so it forgets four of five batches when it restarts. We
-write one for each remembered batch, oldest first; Kafka's reader keeps the last.
+Kafka writes one entry per producer, so it loses four of the five retained batches on restart. We
+write one entry per retained batch, oldest first; Kafka's reader keeps the last.
 """
 
 import struct
@@ -12,7 +12,7 @@ from wirebroker.log.producer_state import BatchMetadata, ProducerState, Producer
 
 SUFFIX = ".snapshot"
 _VERSION = 1
-_START = struct.Struct(">hI")  # Version, and the CRC of all that follows.
+_HEADER = struct.Struct(">hI")  # Version, and the CRC of the rest of the file.
 _COUNT_BYTES = 4
 _ENTRY = struct.Struct(">qhiqiqiq")
 _NO_BATCH = BatchMetadata(-1, -1, 0, -1)
@@ -24,25 +24,30 @@ def encode_snapshot(producers: ProducerStateManager) -> bytes:
         *earlier, last = state.batches or [_NO_BATCH]
         start = -1 if state.transaction_start is None else state.transaction_start
         entries += [
-            _ENTRY.pack(producer_id, state.epoch, *written, state.coordinator_epoch, start)
-            for written in (*earlier, last._replace(timestamp=state.last_timestamp))
+            _ENTRY.pack(producer_id, state.epoch, *metadata, state.coordinator_epoch, start)
+            for metadata in (*earlier, last._replace(timestamp=state.last_timestamp))
         ]
     body = len(entries).to_bytes(_COUNT_BYTES) + b"".join(entries)
-    return _START.pack(_VERSION, crc32c(body)) + body
+    return _HEADER.pack(_VERSION, crc32c(body)) + body
 
 
 def decode_snapshot(content: bytes | None) -> ProducerStateManager | None:
-    """None if it is missing or damaged."""
-    if content is None or len(content) < _START.size + _COUNT_BYTES:
+    """Returns None if the snapshot is missing or corrupt."""
+    if content is None or len(content) < _HEADER.size + _COUNT_BYTES:
         return None
-    body = content[_START.size :]
-    if _START.unpack_from(content) != (_VERSION, crc32c(body)):
+    body = content[_HEADER.size :]
+    if _HEADER.unpack_from(content) != (_VERSION, crc32c(body)):
         return None
     states: dict[int, ProducerState] = {}
-    for producer_id, epoch, *batch, coordinator, start in _ENTRY.iter_unpack(body[_COUNT_BYTES:]):
-        state, written = states.setdefault(producer_id, ProducerState(epoch)), BatchMetadata(*batch)
-        if written.last_offset >= 0:
-            state.batches.append(written)
-        state.last_timestamp, state.coordinator_epoch = written.timestamp, coordinator
+    for producer_id, epoch, *batch, coordinator_epoch, start in _ENTRY.iter_unpack(
+        body[_COUNT_BYTES:]
+    ):
+        state, metadata = (
+            states.setdefault(producer_id, ProducerState(epoch)),
+            BatchMetadata(*batch),
+        )
+        if metadata.last_offset >= 0:
+            state.batches.append(metadata)
+        state.last_timestamp, state.coordinator_epoch = metadata.timestamp, coordinator_epoch
         state.transaction_start = None if start < 0 else start
     return ProducerStateManager(states)

@@ -1,4 +1,4 @@
-"""What a partition remembers of each producer: enough to spot a retry, a gap and a zombie."""
+"""Producer state per partition: detects duplicate batches, sequence gaps and fenced producers."""
 
 from collections import deque
 from itertools import islice
@@ -9,10 +9,10 @@ from wirebroker.records.batch import SEQUENCE_MODULUS, BatchHeader
 from wirebroker.records.markers import EndTransactionMarker
 from wirebroker.records.record import ProducerIdAndEpoch
 
-REMEMBERED_BATCHES = 5  # As many as a producer may have in flight.
-MAX_PRODUCERS = 20_000  # In one partition, and as many guards.
-MAX_OPEN_TRANSACTIONS = MAX_PRODUCERS // 2  # Those cannot be forgotten to make room.
-_FORGOTTEN_AT_ONCE = MAX_PRODUCERS // 20
+REMEMBERED_BATCHES = 5  # The most requests an idempotent producer may have in flight.
+MAX_PRODUCERS = 20_000  # Per partition. It also limits the verification guards.
+MAX_OPEN_TRANSACTIONS = MAX_PRODUCERS // 2  # Their producers cannot be evicted.
+_EVICTION_COUNT = MAX_PRODUCERS // 20
 _MAX_EPOCH = 0x7FFF
 
 
@@ -43,10 +43,10 @@ class ProducerState:
 
 
 class VerificationGuard:
-    """Stands for a question to the coordinator: is this partition in the producer's transaction?
+    """A pending check with the coordinator that the partition is in the producer's transaction.
 
-    A marker that lands before the answer does voids it, since the answer may be about the
-    transaction that has just ended (KIP-890).
+    A marker appended before the response arrives invalidates the guard, since the response may
+    refer to the transaction that just ended (KIP-890).
     """
 
     __slots__ = ("asked_ms", "bumps_epoch", "epoch", "lowest_sequence")
@@ -59,28 +59,32 @@ class VerificationGuard:
 
 
 class ProducerStateManager:
-    """`check_*` only refuse and `apply_*` only change, so a failed write between does no harm."""
+    """The state of a partition's idempotent and transactional producers.
 
-    __slots__ = ("_ended", "_guards", "_open", "states")
+    `check_*` methods only validate and `apply_*` methods only update, so a failed write between the
+    two leaves the state unchanged.
+    """
+
+    __slots__ = ("_guards", "_ongoing", "_unreplicated", "states")
 
     def __init__(self, states: dict[int, ProducerState] | None = None) -> None:
         self.states = states or {}
         self._guards: dict[int, VerificationGuard] = {}
         starts = (state.transaction_start for state in self.states.values())
-        self._open = dict.fromkeys(sorted(start for start in starts if start is not None))
-        # First and marker offset of those whose marker may still be above the high watermark.
-        self._ended: deque[tuple[int, int]] | None = None
+        self._ongoing = dict.fromkeys(sorted(start for start in starts if start is not None))
+        # First and marker offsets of ended transactions that may be above the high watermark.
+        self._unreplicated: deque[tuple[int, int]] | None = None
 
     def guard(
         self, producer: ProducerIdAndEpoch, sequence: int, *, bumps_epoch: bool, now_ms: int
     ) -> VerificationGuard | None:
-        """None if the transaction has already written here, so that nobody need be asked."""
+        """Return a guard, or None if the transaction is already open here and so is verified."""
         if self._is_in_transaction(producer.id, producer.epoch):
             return None
         guard = self._guards.get(producer.id)
         if guard is None:
             if len(self._guards) >= MAX_PRODUCERS:
-                self._guards = dict(islice(self._guards.items(), _FORGOTTEN_AT_ONCE, None))
+                self._guards = dict(islice(self._guards.items(), _EVICTION_COUNT, None))
             guard = self._guards[producer.id] = VerificationGuard(
                 producer.epoch, sequence, bumps_epoch, now_ms
             )
@@ -95,16 +99,17 @@ class ProducerStateManager:
         return state is not None and state.epoch == epoch and state.transaction_start is not None
 
     def duplicate_of(self, header: BatchHeader) -> BatchMetadata | None:
+        """If this is a duplicate batch (a producer retry), return the original's metadata."""
         state = self.states.get(header.producer_id)
         if state is not None and state.epoch == header.producer_epoch and header.base_sequence >= 0:
             last_sequence, delta = header.last_sequence, header.last_offset_delta
-            for written in state.batches:
-                if written.last_sequence == last_sequence and written.last_offset_delta == delta:
-                    return written
+            for retained in state.batches:
+                if retained.last_sequence == last_sequence and retained.last_offset_delta == delta:
+                    return retained
         return None
 
     def check_data(self, header: BatchHeader, guard: VerificationGuard | None) -> None:
-        """`guard` is the one that the coordinator's answer came back to, if it was asked."""
+        """Check epoch, sequence and transaction. `guard` is the one that was verified, if any."""
         producer_id = header.producer_id
         state, current_guard = self.states.get(producer_id), self._guards.get(producer_id)
         in_transaction = self._is_in_transaction(producer_id, header.producer_epoch)
@@ -112,10 +117,10 @@ class ProducerStateManager:
         if header.is_transactional and not is_verified:
             raise ApiError(ErrorCode.INVALID_TXN_STATE, "The batch's transaction has ended.")
         begins_transaction = header.is_transactional and not in_transaction
-        if begins_transaction and len(self._open) >= MAX_OPEN_TRANSACTIONS:
+        if begins_transaction and len(self._ongoing) >= MAX_OPEN_TRANSACTIONS:
             message = f"A partition may have {MAX_OPEN_TRANSACTIONS} transactions open."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-        if header.base_sequence >= 0:  # A coordinator's own batches have none.
+        if header.base_sequence >= 0:  # A coordinator's batches have no sequence.
             _check_sequence(header, state, current_guard)
         if state and state.transaction_start is not None and not header.is_transactional:
             message = f"Producer {producer_id} has a transaction open, and the batch is outside it."
@@ -126,15 +131,15 @@ class ProducerStateManager:
         state = self.states.get(producer_id)
         if state is None:
             return
-        # Where every ending raises the epoch, a marker of the open transaction's own epoch is a
-        # late copy of the one that ended the transaction before.
+        # If every transaction end bumps the epoch, a marker with the open transaction's epoch is a
+        # delayed duplicate of the previous transaction's marker.
         in_transaction = self._is_in_transaction(producer_id, epoch)
         if bumps_epoch and in_transaction and epoch != _MAX_EPOCH:
             raise _fenced(producer_id, epoch, state)
         if marker.coordinator_epoch < state.coordinator_epoch:
             raise ApiError(
                 ErrorCode.TRANSACTION_COORDINATOR_FENCED,
-                f"Coordinator epoch {marker.coordinator_epoch} is under {state.coordinator_epoch}.",
+                f"Coordinator epoch {marker.coordinator_epoch} is below {state.coordinator_epoch}.",
             )
 
     def apply_data(self, header: BatchHeader) -> None:
@@ -150,7 +155,7 @@ class ProducerStateManager:
         del state.batches[:-REMEMBERED_BATCHES]
         if header.is_transactional and state.transaction_start is None:
             state.transaction_start = header.base_offset
-            self._open[header.base_offset] = None
+            self._ongoing[header.base_offset] = None
         if header.is_transactional:
             self._guards.pop(header.producer_id, None)
 
@@ -161,21 +166,21 @@ class ProducerStateManager:
             return None
         state.coordinator_epoch = marker.coordinator_epoch
         guard = self._guards.get(header.producer_id)
-        # Under version 2, a guard that already has the marker's epoch is the next transaction's.
+        # In transaction version 2, a guard with the marker's epoch is for the next transaction.
         if guard and not (guard.bumps_epoch and guard.epoch == header.producer_epoch):
             del self._guards[header.producer_id]
         start, state.transaction_start = state.transaction_start, None
         if start is not None:
-            del self._open[start]
-            self._ended = self._ended or deque()
-            self._ended.append((start, header.base_offset))
+            del self._ongoing[start]
+            self._unreplicated = self._unreplicated or deque()
+            self._unreplicated.append((start, header.base_offset))
         return start
 
     def _touch(self, header: BatchHeader) -> ProducerState:
-        state = self.states.pop(header.producer_id, None)  # Put back last: the order is by use.
+        state = self.states.pop(header.producer_id, None)  # Reinserted to keep LRU order.
         if state is None:
             if len(self.states) >= MAX_PRODUCERS:
-                self._forget_quietest()
+                self._evict_idle_producers()
             state = ProducerState(header.producer_epoch)
         elif state.epoch != header.producer_epoch:
             state.epoch, state.batches = header.producer_epoch, []
@@ -183,27 +188,27 @@ class ProducerStateManager:
         self.states[header.producer_id] = state
         return state
 
-    def _forget_quietest(self) -> None:
-        """As if they had expired. Refusing newcomers would let one client shut out all others."""
+    def _evict_idle_producers(self) -> None:
+        """Expire the least recently used. Rejecting new ones would let a client block others."""
         idle = (key for key, state in self.states.items() if state.transaction_start is None)
-        for producer_id in list(islice(idle, _FORGOTTEN_AT_ONCE)):
+        for producer_id in list(islice(idle, _EVICTION_COUNT)):
             del self.states[producer_id]
 
-    def first_open_offset(self, otherwise: int) -> int:
-        return next(iter(self._open), otherwise)
+    def first_open_offset(self, default: int) -> int:
+        return next(iter(self._ongoing), default)
 
     def last_stable_offset(self, high_watermark: int) -> int:
-        """Below it, every transaction has a marker that every replica holds."""
-        ended = self._ended
-        if not (self._open or ended):
+        """The last stable offset (LSO): every transaction below it has a replicated marker."""
+        unreplicated = self._unreplicated
+        if not (self._ongoing or unreplicated):
             return high_watermark
         stable = min(self.first_open_offset(high_watermark), high_watermark)
-        while ended and ended[0][1] < high_watermark:
-            ended.popleft()
-        return min(stable, *(start for start, _ in ended)) if ended else stable
+        while unreplicated and unreplicated[0][1] < high_watermark:
+            unreplicated.popleft()
+        return min(stable, *(start for start, _ in unreplicated)) if unreplicated else stable
 
     def expire(self, idle_since_ms: int) -> None:
-        """A producer with a transaction open stays, or that transaction could never be ended."""
+        """Remove idle producers, except those with an open transaction, which must still end."""
         self.states = {
             producer_id: state
             for producer_id, state in self.states.items()
@@ -221,22 +226,22 @@ def _check_sequence(
 ) -> None:
     sequence = header.base_sequence
     if guard and sequence > guard.lowest_sequence:
-        expected = guard.lowest_sequence  # An earlier batch was turned away, and must come first.
+        expected = guard.lowest_sequence  # An earlier batch was rejected, and must come first.
     elif state is not None:
         expected = state.next_sequence if state.epoch == header.producer_epoch else 0
     elif guard and guard.bumps_epoch:
         expected = 0
     else:
-        return  # Its state may have expired, so any start is believed (KIP-360).
+        return  # The producer's state may have expired, so accept any sequence (KIP-360).
     if sequence != expected:
         raise ApiError(
             ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
-            f"Producer {header.producer_id} sent sequence {sequence}, and {expected} is next.",
+            f"Producer {header.producer_id} sent sequence {sequence}; expected {expected}.",
         )
 
 
 def _fenced(producer_id: int, epoch: int, state: ProducerState) -> ApiError:
     return ApiError(
         ErrorCode.INVALID_PRODUCER_EPOCH,
-        f"Producer {producer_id} came with epoch {epoch}, and has reached epoch {state.epoch}.",
+        f"Producer {producer_id} sent epoch {epoch}, but its current epoch is {state.epoch}.",
     )

@@ -1,8 +1,8 @@
-"""The offset below which compaction may have removed a tombstone or a transaction marker.
+"""The purge offset: compaction may have removed tombstones and transaction markers below it.
 
-A replica that holds only part of what lies below it may hold a deleted value, or an open
-transaction, whose tombstone or marker it can no longer get. So it copies the log from the start.
-Kafka has no such offset, and relies on every replica returning within delete.retention.ms.
+A replica whose log ends below this offset may hold a deleted value or an open transaction whose
+tombstone or marker it can no longer fetch, so it must replicate the log from the start. Kafka has
+no such offset, and relies on every replica returning within delete.retention.ms.
 """
 
 from wirebroker.log import checkpoint, steps
@@ -14,13 +14,13 @@ SUFFIX = ".purged"  # An empty file, named for the offset.
 
 
 def read_purge_offset(log: Log) -> int:
-    """A log that was cleaned before this file existed may have lost any that it had cleaned."""
+    """Read the purge offset. Without its file, assume that the whole clean range was purged."""
     offsets = checkpoint.offsets_of(log, SUFFIX)
     return max(offsets) if offsets else clean_offset(log, read_progress(log))
 
 
 def write_purge_offset(log: Log, offset: int) -> None:
-    """Durable after the next sync of the log's directory."""
+    """Set the purge offset. It is durable after the next fsync of the log's directory."""
     disk, path = log.directory.disk, stem_of(log.path, offset) + SUFFIX
     written = max(checkpoint.offsets_of(log, SUFFIX), default=None)
     if written is None:
@@ -31,7 +31,7 @@ def write_purge_offset(log: Log, offset: int) -> None:
 
 
 def reset_purge_offset(log: Log, offset: int, now_ms: int) -> None:
-    """For a replica that begins to copy a log, or has to lead before it has finished."""
+    """Durably set it, when a replica starts to copy a log or is elected before it has finished."""
     try:
         if not log.segments:
             log.roll(now_ms)

@@ -1,7 +1,7 @@
-"""Opening a log that is already on disk, however its last run ended.
+"""Log recovery: loads a log from disk after a clean or unclean shutdown (Kafka's LogLoader).
 
-The checkpoint vouches for what lies below its recovery point, and only the rest is read. Without a
-checkpoint that fits the files, everything is. The first bad batch ends the log.
+Data below the checkpoint's recovery point is trusted, and only the rest is read. If no checkpoint
+matches the files, the whole log is read. The log is truncated at the first corrupt batch.
 """
 
 import logging
@@ -43,41 +43,43 @@ def parse_topic_id(content: bytes | None) -> bytes | None:
 
 
 def recover(log: Log, now_ms: int, progress: ProgressCallback = lambda _: None) -> Steps[None]:
-    """Fill a new `Log` from its directory. `progress` is told of each batch's bytes."""
+    """Load a new `Log` from its directory. `progress` is called with each batch's size."""
     yield from finish_interrupted(log)
     saved, start = checkpoint.read_checkpoint(log), checkpoint.read_start_offset(log)
     segments = yield from _find_segments(log, start or 0, now_ms)
     if segments and segments[0].base_offset and not start and saved is None:
-        # Nothing was ever deleted, so a power cut took the first segment's name.
+        # Nothing was ever deleted, so a power failure lost the first segment's directory entry.
         yield from cut(log, f"{log.path} has lost its first segment", segments)
         segments = []
     if segments:
-        with _if_there_is_room():
-            yield from _mend_identity(log, start, segments[0].base_offset)
-    is_resumed = saved is not None and _resume(log, saved, segments)
-    if not is_resumed:
+        with _ignore_transient_errors():
+            yield from _repair_metadata_files(log, start, segments[0].base_offset)
+    is_restored = saved is not None and _restore_from_checkpoint(log, saved, segments)
+    if not is_restored:
         segments = [Segment(log.directory, s.stem, s.base_offset, now_ms) for s in segments]
-        yield from _start_over(log, saved, segments)
+        yield from _prepare_full_replay(log, saved, segments)
     if segments:
-        # Our own compaction leaves none beyond a checkpoint.
-        has_no_gaps = is_resumed and GAPS_FILE not in log.directory.disk.list(log.path)
+        # Local compaction leaves no offset gaps above the recovery point.
+        has_no_gaps = is_restored and GAPS_FILE not in log.directory.disk.list(log.path)
         yield from _replay(log, segments[len(log.segments) :], has_no_gaps, progress)
-        # A killed run may have left names unsynced. The next sync then sees to them.
+        # A killed broker may have left directory entries unsynced. The next flush syncs them.
         log.segments[-1].synced_size = None
     if saved is not None and log.end_offset < saved.recovery_point:
         lost = log.path, log.end_offset, saved.recovery_point
-        logger.error("%s ends at offset %d, though it was durable up to %d", *lost)
-    yield from _restore_start(log, start or 0, now_ms)
+        logger.error(
+            "%s ends at offset %d, below its recovery point %d: flushed records are lost", *lost
+        )
+    yield from _restore_start_offset(log, start or 0, now_ms)
     log.purge_offset = read_purge_offset(log)
-    _remove_strays(log)
-    # One from beyond the new end would be believed, once the log had grown to its offset again.
+    _remove_orphaned_files(log)
+    # A snapshot above the new log end offset would be trusted once the log grew back to it.
     if checkpoint.remove_spare_snapshots(log):
         yield from steps.sync_directory(log.directory.disk, log.path)
 
 
 @contextmanager
-def _if_there_is_room() -> Iterator[None]:
-    """For repairs that the log can serve without. The next start tries them again."""
+def _ignore_transient_errors() -> Iterator[None]:
+    """Skip an optional repair on a transient error such as a full disk. The next start retries."""
     try:
         yield
     except OSError as error:
@@ -86,13 +88,13 @@ def _if_there_is_room() -> Iterator[None]:
 
 
 def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
-    """Finishes the deletion of those below the start: a power cut can undo any part of one."""
+    """List the segments. Finishes deleting those below `start`, which a crash can interrupt."""
     bases = checkpoint.offsets_of(log, SUFFIX)
     segments = [Segment(log.directory, stem_of(log.path, base), base, now_ms) for base in bases]
     deleted = max(bisect_right(bases, start) - 1, 0)
     while deleted and snapshot_at(log, bases[deleted]) is None:
-        deleted -= 1  # The segment before is needed to learn of its producers again.
-    # The last run may have been killed before it had synced the snapshot, or the start's move.
+        deleted -= 1  # The previous segment is needed to rebuild the producer state.
+    # The broker may have been killed before it synced the snapshot or the log start offset.
     disk = log.directory.disk
     if deleted:
         yield from steps.sync_file(disk.open(segments[deleted].stem + producer_snapshot.SUFFIX))
@@ -103,7 +105,7 @@ def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
     return segments[deleted:]
 
 
-def _mend_identity(log: Log, start: int | None, first_base: int) -> Steps[None]:
+def _repair_metadata_files(log: Log, start: int | None, first_base: int) -> Steps[None]:
     lacks_start = start is None or start < first_base
     lacks_id = stored_topic_id(log.directory, log.partition) is None
     if lacks_start:
@@ -114,8 +116,8 @@ def _mend_identity(log: Log, start: int | None, first_base: int) -> Steps[None]:
         yield from steps.sync_directory(log.directory.disk, log.path)
 
 
-def _resume(log: Log, saved: RecoveryCheckpoint, segments: list[Segment]) -> bool:
-    """Believe the checkpoint, if the files are those that it describes."""
+def _restore_from_checkpoint(log: Log, saved: RecoveryCheckpoint, segments: list[Segment]) -> bool:
+    """Restore the log's state from the checkpoint. Returns False if the files do not match it."""
     first_base = segments[0].base_offset if segments else saved.recovery_point + 1
     summaries = [summary for summary in saved.segments if summary.base_offset >= first_base]
     producers = snapshot_at(log, saved.recovery_point)
@@ -139,17 +141,19 @@ def _resume(log: Log, saved: RecoveryCheckpoint, segments: list[Segment]) -> boo
     return True
 
 
-def _start_over(log: Log, saved: RecoveryCheckpoint | None, segments: list[Segment]) -> Steps[None]:
+def _prepare_full_replay(
+    log: Log, saved: RecoveryCheckpoint | None, segments: list[Segment]
+) -> Steps[None]:
     disk = log.directory.disk
     base = segments[0].base_offset if segments else 0
     if saved is not None:
-        if saved.recovery_point > base:  # Otherwise retention has merely overtaken it.
+        if saved.recovery_point > base:  # Otherwise retention has just deleted past it.
             logger.warning("%s does not match its checkpoint; reading all of it", log.path)
         disk.remove(f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
         yield from steps.sync_directory(disk, log.path)
     producers = snapshot_at(log, base)
     if base and producers is None:
-        logger.warning("%s has lost the state of its producers from before %d", log.path, base)
+        logger.warning("%s has lost its producer state from before offset %d", log.path, base)
     log.segments, log.producers = segments[:1], producers or ProducerStateManager()
     log.end_offset = log.synced_offset = log.recovery_point = base
     for offset in checkpoint.offsets_of(log, ABORTS.suffix):
@@ -163,19 +167,22 @@ def _replay(
         cause = None
         try:
             _replay_last_segment(log, has_no_gaps, progress)
-        except Damage as damage:
-            cause = damage.message
+        except Damage as corruption:
+            cause = corruption.message
         if not later or later[0].base_offset != log.end_offset:
             break
         if cause:
-            # No offset is missing: a power cut has brought back the bytes of a failed append.
+            # No offset is missing: a power failure restored the bytes of a failed append.
             yield from cut(log, cause, [])
         if snapshot_at(log, log.end_offset) is None:
-            with _if_there_is_room():
+            with _ignore_transient_errors():
                 log.write_snapshot()
         log.segments.append(later.pop(0))
     if cause or later:
-        gap = f"{log.segments[-1].path} ends at offset {log.end_offset}, away from the next segment"
+        gap = (
+            f"{log.segments[-1].path} ends at offset {log.end_offset}, "
+            "which is not the next segment's base offset"
+        )
         yield from cut(log, cause or gap, later)
 
 
@@ -196,9 +203,9 @@ def _replay_last_segment(log: Log, has_no_gaps: bool, progress: ProgressCallback
         progress(header.size)
 
 
-def _restore_start(log: Log, start: int, now_ms: int) -> Steps[None]:
+def _restore_start_offset(log: Log, start: int, now_ms: int) -> Steps[None]:
     if start > log.end_offset:
-        # Damage has cut the log below its start. The deleted offsets must not be used again.
+        # Corruption truncated the log below its start offset. Deleted offsets must not be reused.
         deleted, log.segments = log.segments, []
         log.end_offset = log.synced_offset = log.recovery_point = start
         log.roll(now_ms)
@@ -208,7 +215,7 @@ def _restore_start(log: Log, start: int, now_ms: int) -> Steps[None]:
     log.advance_start(max(start, log.segments[0].base_offset) if log.segments else 0)
 
 
-def _remove_strays(log: Log) -> None:
+def _remove_orphaned_files(log: Log) -> None:
     disk, suffixes = log.directory.disk, {kind.suffix for kind in KINDS}
     bases = {segment.base_offset for segment in log.segments}
     for name in disk.list(log.path):

@@ -1,7 +1,7 @@
-"""What a broker notes in each log directory about the replicated partitions there.
+"""A log directory's checkpoint of high watermarks, and its record of a clean shutdown.
 
-It is safe when stale or missing: a high watermark is learned again from the other replicas, and
-without the word that it stopped cleanly, a broker is taken to have lost its unsynced tail.
+It is safe if stale or missing: high watermarks are recomputed from the other replicas, and without
+the clean shutdown record a broker is assumed to have lost its unflushed records.
 """
 
 import json
@@ -18,22 +18,22 @@ FILE_NAME = "replication-checkpoint"
 
 
 class ReplicationCheckpoint(NamedTuple):
-    offsets: Mapping[str, int] = {}  # By `key_of` each log.
-    # These two are written by a clean stop alone.
+    offsets: Mapping[str, int] = {}  # High watermarks, by `checkpoint_key`.
+    # Written only at a clean shutdown: the broker's epochs, and its active segments' sizes.
     intact_epochs: Sequence[int] = ()
-    file_sizes: Mapping[str, int] = {}  # Each log's last segment, by its path in the directory.
+    file_sizes: Mapping[str, int] = {}  # By path relative to the log directory.
 
 
 def key_of(log: Log) -> str:
     return f"{log.topic_id.hex()}-{log.partition.partition}"
 
 
-def write_watermarks(directory: LogDirectory, watermarks: ReplicationCheckpoint) -> Steps[None]:
-    yield from steps.replace_file(directory.disk, f"{directory.path}/{FILE_NAME}", seal(watermarks))
+def write_watermarks(directory: LogDirectory, checkpoint: ReplicationCheckpoint) -> Steps[None]:
+    yield from steps.replace_file(directory.disk, f"{directory.path}/{FILE_NAME}", seal(checkpoint))
 
 
 def read_watermarks(directory: LogDirectory) -> ReplicationCheckpoint:
-    """A log that has been removed or cut since a clean stop voids the word of that stop."""
+    """Read the checkpoint. The shutdown counts as unclean if a log was since removed or resized."""
     try:
         content = unseal(steps.read_file(directory.disk, f"{directory.path}/{FILE_NAME}"))
     except OSError:

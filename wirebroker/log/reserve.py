@@ -1,7 +1,7 @@
-"""Room that is kept back, because making room on a full disk takes a little.
+"""Reserved disk space, because freeing space on a full disk needs a little space.
 
-Retention has to begin a new segment, and deleting a topic or starting the broker takes a commit to
-the metadata. Appends never get this room.
+Retention has to roll a new segment, and deleting a topic or starting the broker needs a metadata
+commit. Appends never use the reserve.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _PIECE_BYTES = 64 * 1024
 
 @contextmanager
 def lent(disk: Disk, directory: str) -> Iterator[None]:
-    """Await nothing inside, or a producer that is retrying would take the room."""
+    """Free the reserve for the block. Do not await in it, or a producer could take the space."""
     with suppress(OSError):
         disk.open(f"{directory}/{FILE_NAME}").truncate(0)
     try:
@@ -26,7 +26,7 @@ def lent(disk: Disk, directory: str) -> Iterator[None]:
 
 
 def refill(disk: Disk, directory: str) -> None:
-    """With as much as there is room for. A disk that is broken will show that elsewhere."""
+    """Refill the reserve as far as space allows. A failed disk is detected elsewhere."""
     with suppress(OSError):
         file = disk.open(f"{directory}/{FILE_NAME}", create=True)
         while file.size() < RESERVE_BYTES:

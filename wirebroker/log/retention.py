@@ -1,4 +1,4 @@
-"""Deleting a log's oldest segments: by age, by the log's size, or because its start has passed."""
+"""Retention: deletes the oldest segments by retention.ms, retention.bytes or log start offset."""
 
 from contextlib import nullcontext
 
@@ -11,7 +11,7 @@ UNLIMITED = -1
 
 
 def count_expired(log: Log, high_watermark: int, now_ms: int) -> int:
-    """Only whole segments go, oldest first, and only those that every replica has."""
+    """Count the leading segments to delete. Only those below the high watermark qualify."""
     settings = log.settings
     deletes = "delete" in settings.cleanup_policy
     max_age_ms = settings.retention_ms if deletes else UNLIMITED
@@ -34,24 +34,24 @@ def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
     count = count_expired(log, high_watermark, now_ms)
     if not count:
         return
-    # The new segment's name is all that will remember the log's end.
-    if count == len(log.segments) and not _roll_somehow(log, now_ms):
+    # The new segment's name will be the only record of the log end offset.
+    if count == len(log.segments) and not _try_roll(log, now_ms):
         count -= 1
     yield from checkpoint.write_start_offset(log, log.segments[count].base_offset)
     for segment in log.segments[:count]:
-        # A large file is slow to free, and that happens where its last holder lets go.
-        held = [segment.file]
+        # Freeing a large file is slow, so drop its last reference in a thread.
+        references = [segment.file]
         segment.remove_files()
         del log.segments[0]
-        yield held.clear
+        yield references.clear
     checkpoint.remove_spare_snapshots(log)
 
 
-def _roll_somehow(log: Log, now_ms: int) -> bool:
-    """A full disk is when retention matters most."""
-    for room in (nullcontext(), reserve.lent(log.directory.disk, log.directory.path)):
+def _try_roll(log: Log, now_ms: int) -> bool:
+    """Roll a segment, using the reserved space if the disk is full. Returns False on failure."""
+    for space in (nullcontext(), reserve.lent(log.directory.disk, log.directory.path)):
         try:
-            with room:
+            with space:
                 log.roll(now_ms)
         except OSError as error:
             if not is_passing(error):

@@ -1,4 +1,4 @@
-"""Reading a segment file, or a piece of one, from one batch to the next."""
+"""Sequential reading and checking of the batches in a segment file or a fetch response."""
 
 import sys
 from collections.abc import Iterator
@@ -18,11 +18,14 @@ from wirebroker.records.batch import (
 
 _HEADER_WINDOW_BYTES = 8 * 1024  # Twice the usual distance between two index entries.
 _BATCH_WINDOW_BYTES = 256 * 1024
-_MAX_UNCHECKED_BYTES = 4 * 1024 * 1024  # A longer batch may be a damaged length.
+# A larger size may be corrupt, so check the CRC before allocating it.
+_MAX_UNCHECKED_BYTES = 4 * 1024 * 1024
 _BAD_CRC = "the batch does not match its CRC"
 
 
 class Damage(ApiError):
+    """A corrupt or incomplete batch, with its position."""
+
     def __init__(self, path: str, position: int, reason: str) -> None:
         super().__init__(ErrorCode.CORRUPT_MESSAGE, f"{path}, byte {position}: {reason}")
         self.position = position
@@ -32,23 +35,23 @@ class Damage(ApiError):
 def scan_headers(
     file: File, path: str, position: int, end: int
 ) -> Iterator[tuple[int, BatchHeader]]:
-    """Each batch's position and header, skipping its records."""
+    """Yield each batch's position and header, skipping its records."""
     window, window_start = b"", position
     while position < end:
         if position + HEADER_BYTES > window_start + len(window):
             window, window_start = file.read_at(position, _HEADER_WINDOW_BYTES), position
-        header = _plausible_header(window, position - window_start, path, position, end)
+        header = _read_checked_header(window, position - window_start, path, position, end)
         yield position, header
         position += header.size
 
 
 def scan_batches(file: File, path: str, position: int, end: int) -> Iterator[Batch]:
-    """Each batch, checked against its CRC."""
+    """Yield each batch after checking its CRC."""
     window = memoryview(b"")
     while position < end:
         if len(window) < HEADER_BYTES:
             window = memoryview(file.read_at(position, min(_BATCH_WINDOW_BYTES, end - position)))
-        header = _plausible_header(window, 0, path, position, end)
+        header = _read_checked_header(window, 0, path, position, end)
         size = header.size
         if len(window) < size:
             if size > _MAX_UNCHECKED_BYTES and _crc_in_pieces(file, position, size) != header.crc:
@@ -63,10 +66,10 @@ def scan_batches(file: File, path: str, position: int, end: int) -> Iterator[Bat
 
 
 def whole_batches(records: memoryview, source: str) -> Iterator[Batch]:
-    """Those of a fetch's reply, each checked. The last may have been cut short, and is left out."""
+    """Yield the CRC-checked batches of a fetch response, omitting a trailing partial batch."""
     position = 0
     while len(records) - position >= HEADER_BYTES:
-        header = _plausible_header(records, position, source, position, sys.maxsize)
+        header = _read_checked_header(records, position, source, position, sys.maxsize)
         batch = Batch(header, records[position : position + header.size])
         if len(batch.data) < header.size:
             return
@@ -83,12 +86,12 @@ def _crc_in_pieces(file: File, position: int, size: int) -> int:
     return crc
 
 
-def _plausible_header(
-    window: bytes | memoryview, at: int, path: str, position: int, end: int
+def _read_checked_header(
+    window: bytes | memoryview, window_position: int, path: str, position: int, end: int
 ) -> BatchHeader:
-    if len(window) - at < HEADER_BYTES:
+    if len(window) - window_position < HEADER_BYTES:
         raise Damage(path, position, "the file ends in the middle of a batch header")
-    header = read_header(window, at)
+    header = read_header(window, window_position)
     if header.magic != MAGIC or header.size < HEADER_BYTES:
         raise Damage(path, position, "no batch starts here")
     if position + header.size > end:

@@ -1,4 +1,4 @@
-"""One file of batches, named for its first offset, with the indexes that find a place in it."""
+"""A log segment (Kafka's LogSegment): a file of batches named for its base offset, and indexes."""
 
 import logging
 import re
@@ -26,13 +26,13 @@ def stem_of(partition_path: str, offset: int) -> str:
 
 
 def split_name(name: str) -> tuple[int, str] | None:
-    """The offset and the suffix of a file that is named for an offset."""
+    """Return the offset and suffix of a file name, or None if it is not named for an offset."""
     match = _OFFSET_NAME.fullmatch(name)
     return (int(match[1]), match[2]) if match else None
 
 
 class SegmentSummary(NamedTuple):
-    """All that opening a segment would otherwise have to read it for."""
+    """A segment's checkpointed state, which lets it be opened without reading it."""
 
     base_offset: int
     next_offset: int
@@ -47,14 +47,14 @@ class SegmentSummary(NamedTuple):
 
 
 class BatchPosition(NamedTuple):
-    """Where a batch is."""
+    """A batch's position and size in its segment file."""
 
     position: int
     size: int
 
 
 class Segment:
-    """Only the last segment of a log grows. Each begins at the offset where the one before ends."""
+    """Only the last (active) segment grows. Each starts at the offset where the previous ends."""
 
     def __init__(self, directory: LogDirectory, stem: str, base_offset: int, now_ms: int) -> None:
         self._directory = directory
@@ -62,21 +62,19 @@ class Segment:
         self.path = stem + SUFFIX
         self.base_offset = self.next_offset = self.max_timestamp_offset = base_offset
         self.size = 0
-        self.is_sealed = False  # It may not grow, though it is the last.
-        self.synced_size: int | None = None  # None until the file's name is durable too.
+        self.is_sealed = False  # If set, the next append rolls a new segment.
+        self.synced_size: int | None = None  # None until the directory entry is durable too.
         self.first_timestamp = self.max_timestamp = NO_TIMESTAMP
         self.opened_ms = self.written_ms = now_ms
         self.aborts = Index(ABORTS)
-        self.summary: SegmentSummary | None = (
-            None  # As of the last time that the indexes were saved.
-        )
+        self.summary: SegmentSummary | None = None  # As of the last `save_indexes`.
         self._indexes: tuple[Index, Index] | None = (Index(OFFSETS), Index(TIMES))
         self._indexed_position = 0
         self._last_batch: tuple[int, int] | None = None  # Its base offset and its position.
-        self._has_reported_damage = False
+        self._has_logged_corruption = False
 
     def restore(self, summary: SegmentSummary) -> bool:
-        """Take it on trust, all but the aborted transactions. False if those are damaged."""
+        """Restore state from `summary`. Checks only the transaction index: False if corrupt."""
         aborts = Index.load(ABORTS, self._directory.disk, self.stem, summary.aborts)
         if aborts is None:
             return False
@@ -96,11 +94,11 @@ class Segment:
 
     @property
     def newest_ms(self) -> int:
-        """Its age counts from its newest record, or from its last write if none has a time."""
+        """The maximum record timestamp, or the last write time if no record has a timestamp."""
         return self.max_timestamp if self.max_timestamp >= 0 else self.written_ms
 
     def note(self, header: BatchHeader, index_interval_bytes: int) -> None:
-        """Take in the batch that has just been written at the end of the file."""
+        """Update the size, offsets and indexes for the batch just appended to the file."""
         offsets, times = self._indexes or self.indexes()
         position, size, last_offset = self.size, header.size, header.last_offset
         if not position:
@@ -127,22 +125,22 @@ class Segment:
             offsets = Index.load(OFFSETS, disk, self.stem, self.summary.offsets)
             times = Index.load(TIMES, disk, self.stem, self.summary.times)
             if offsets is None or times is None:
-                offsets, times = self._rebuilt_indexes()
+                offsets, times = self._rebuild_indexes()
                 self.summary = None
             self._indexes = offsets, times
             self._indexed_position = offsets.columns[1][-1] if len(offsets) else 0
         return self._indexes
 
-    def _rebuilt_indexes(self) -> tuple[Index, Index]:
-        logger.warning("%s has a missing or damaged index; rebuilding it", self.path)
-        twin = Segment(self._directory, self.stem, self.base_offset, self.opened_ms)
-        # What lies before the damage can still be read, and the segment can still grow.
+    def _rebuild_indexes(self) -> tuple[Index, Index]:
+        logger.warning("%s has a missing or corrupt index; rebuilding it", self.path)
+        scratch = Segment(self._directory, self.stem, self.base_offset, self.opened_ms)
+        # Batches before the corruption stay readable, and the segment can still be appended to.
         with suppress(Damage):
             for _, header in self.headers():
                 if not self.base_offset <= header.last_offset < self.next_offset:
                     break
-                twin.note(header, _REBUILT_INDEX_INTERVAL_BYTES)
-        return twin.indexes()
+                scratch.note(header, _REBUILT_INDEX_INTERVAL_BYTES)
+        return scratch.indexes()
 
     @property
     def is_synced(self) -> bool:
@@ -181,7 +179,7 @@ class Segment:
 
     def remove_files(self) -> None:
         self._directory.files.forget(self.path)
-        # The log goes last, so that no index is left without it.
+        # Remove the .log file last, so that no index is orphaned.
         for suffix in (*(kind.suffix for kind in KINDS), SUFFIX):
             with suppress(FileNotFoundError):
                 self._directory.disk.remove(self.stem + suffix)
@@ -189,54 +187,54 @@ class Segment:
     def headers(self, position: int = 0) -> Iterator[tuple[int, BatchHeader]]:
         try:
             yield from scan_headers(self.file, self.path, position, self.size)
-        except Damage as damage:
-            self._report(damage)
+        except Damage as corruption:
+            self._log_corruption(corruption)
             raise
 
     def batches(self, position: int, end: int) -> Iterator[Batch]:
         try:
             yield from scan_batches(self.file, self.path, position, end)
-        except Damage as damage:
-            self._report(damage)
+        except Damage as corruption:
+            self._log_corruption(corruption)
             raise
 
-    def _report(self, damage: Damage) -> None:
-        """Once, since a client asks again and again."""
-        if not self._has_reported_damage:
-            self._has_reported_damage = True
-            logger.error("%s; reads that meet this damage are refused", damage.message)
+    def _log_corruption(self, corruption: Damage) -> None:
+        """Log the corruption only once, since clients retry the read."""
+        if not self._has_logged_corruption:
+            self._has_logged_corruption = True
+            logger.error("%s; reads of this corrupt data are rejected", corruption.message)
 
     def locate(self, offset: int) -> BatchPosition:
-        """The first batch that reaches `offset`, which must be below `next_offset`."""
+        """Find the first batch whose last offset is at least `offset`, which must be in range."""
         if self._last_batch is not None and offset >= self._last_batch[0]:
-            position = self._last_batch[1]  # Where a consumer that keeps up is reading.
+            position = self._last_batch[1]  # Fast path for a consumer that is caught up.
             return BatchPosition(position, self.size - position)
         for position, header in self.headers(self.position_before(offset)):
             if header.last_offset >= offset:
                 return BatchPosition(position, header.size)
         return BatchPosition(self.size, 0)
 
-    def filler_at(self, place: BatchPosition) -> BatchHeader | None:
-        """Compaction leaves a bare header, of no producer, to end a segment or a leader epoch."""
-        _, header = next(self.headers(place.position))
+    def filler_at(self, batch: BatchPosition) -> BatchHeader | None:
+        """The header, if this empty batch is a filler that ends a compacted segment or epoch."""
+        _, header = next(self.headers(batch.position))
         return None if header.has_producer else header
 
     def position_before(self, offset: int) -> int:
-        """Of an indexed batch that is not past the one with `offset`."""
+        """Offset index lookup: the position of a batch at or before the one with `offset`."""
         offsets, positions = self.indexes()[0].columns
         row = bisect_right(offsets, offset - self.base_offset)
         return positions[row - 1] if row else 0
 
     def offset_before_time(self, timestamp: int) -> int:
-        """No batch before the one with this offset has reached `timestamp`."""
+        """Time index lookup: all batches before the returned offset are older than `timestamp`."""
         timestamps, offsets = self.indexes()[1].columns
         row = bisect_right(timestamps, timestamp)
         return self.base_offset + (offsets[row - 1] if row else 0)
 
     def offset_after(self, position: int) -> int:
-        """Every batch that starts before `position` starts below this offset."""
+        """An offset above the base offset of every batch that starts before `position`."""
         offsets, positions = self.indexes()[0].columns
         row = bisect_left(positions, position)
         if positions and position == positions[0]:
-            row += 1  # Kafka's search passes over an exact hit on the first entry.
+            row += 1  # Kafka's search skips an exact match on the first entry.
         return self.base_offset + offsets[row] if row < len(offsets) else self.next_offset

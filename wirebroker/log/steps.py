@@ -1,8 +1,8 @@
-"""Slow work on a log, written as a generator so that it needs no event loop of its own.
+"""`Steps`: slow log operations written as generators, so that they do not depend on an event loop.
 
-It yields a blocking call, for its driver to make in a thread, or None to let requests be served.
-Only syncs and removals are yielded. Every name is made or changed between steps, on the loop, so
-work on a deleted partition can never touch a new one of the same name.
+A generator yields a blocking call for the caller to run in a thread, or None to let requests be
+served. Only fsyncs and removals are yielded. Files are created and renamed between steps, on the
+event loop, so work on a deleted partition can never touch a new one with the same name.
 """
 
 import posixpath
@@ -19,11 +19,11 @@ TEMPORARY = ".tmp"
 
 
 class SyncFailed(OSError):
-    """The kernel may have dropped the pages, so a later success would prove nothing."""
+    """An fsync failed. The kernel may have dropped the dirty pages, so a retry proves nothing."""
 
 
 def run_now(steps: Steps[T]) -> T:
-    """Drive it without a thread, where nothing is being served."""
+    """Run the steps to completion in the calling thread, blocking the event loop."""
     try:
         step = next(steps)
         while True:
@@ -50,7 +50,7 @@ def sync_directory(disk: Disk, path: str) -> Steps[None]:
     try:
         yield partial(disk.sync_directory, path)
     except OSError as error:
-        if error.filename is not None:  # It could not even be opened, so nothing was dropped.
+        if error.filename is not None:  # The open failed, not the fsync, so no data was lost.
             raise
         raise SyncFailed(*error.args) from error
 
@@ -64,7 +64,7 @@ def read_file(disk: Disk, path: str) -> bytes | None:
 
 
 def write_file(disk: Disk, path: str, content: Bytes) -> File:
-    """Neither atomic nor durable: for a file whose reader can tell that it is damaged."""
+    """Write a file, neither atomically nor durably. Its reader must detect corruption."""
     file = disk.open(path, create=True)
     file.truncate(0)
     file.append([content])
@@ -72,17 +72,17 @@ def write_file(disk: Disk, path: str, content: Bytes) -> File:
 
 
 def replace_file(disk: Disk, path: str, content: Bytes) -> Steps[None]:
-    """After a power cut the file is the old one or the new one, and once this ends, the new."""
+    """Replace a file atomically and durably."""
     yield from sync_file(write_file(disk, path + TEMPORARY, content))
     disk.rename(path + TEMPORARY, path)
     yield from sync_directory(disk, posixpath.dirname(path))
 
 
 def remove_large(disk: Disk, path: str) -> Steps[None]:
-    """Freeing a file's blocks is slow, and falls to its last holder: let that be a thread."""
+    """Remove a file. Its last close frees the blocks, which is slow, so that runs in a thread."""
     try:
-        held = [disk.open(path)]
+        references = [disk.open(path)]
     except FileNotFoundError:
         return
     disk.remove(path)
-    yield held.clear
+    yield references.clear

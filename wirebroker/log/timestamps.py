@@ -1,4 +1,4 @@
-"""Finding a record by its time: the indexes name a batch, and then that batch is unpacked."""
+"""Offset lookup by timestamp: the indexes locate a batch, whose records are then searched."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch
 from wirebroker.records.compression import MAX_UNPACKED_BYTES, decompress
 from wirebroker.records.walk import RecordCursor
 
-_LEAST_DELTA, _GREATEST_DELTA = -(2**63), 2**63 - 1
+_MIN_DELTA, _MAX_DELTA = -(2**63), 2**63 - 1
 
 
 class TimestampAndOffset(NamedTuple):
@@ -19,19 +19,19 @@ class TimestampAndOffset(NamedTuple):
 
 
 class CandidateBatch(NamedTuple):
-    """A batch that reaches the time, though perhaps only in records below `from_offset`."""
+    """A batch with a record at or after `timestamp`, though it may be below `from_offset`."""
 
     batch: Batch
     timestamp: int
     from_offset: int
 
-    def search(self, unpack_limit: int = MAX_UNPACKED_BYTES) -> TimestampAndOffset | None:
-        """It does not touch the log, so it can run in a thread."""
+    def search(self, decompress_limit: int = MAX_UNPACKED_BYTES) -> TimestampAndOffset | None:
+        """Find the first matching record. It does not access the log, so it can run in a thread."""
         header = self.batch.header
-        cursor = RecordCursor(decompress(header.codec, self.batch.body, unpack_limit))
-        delta = min(self.timestamp - header.base_timestamp, _GREATEST_DELTA)
+        cursor = RecordCursor(decompress(header.codec, self.batch.body, decompress_limit))
+        delta = min(self.timestamp - header.base_timestamp, _MAX_DELTA)
         if header.has_log_append_time:
-            delta = _LEAST_DELTA
+            delta = _MIN_DELTA
         if not cursor.seek(delta, self.from_offset - header.base_offset):
             return None
         created = header.base_timestamp + cursor.timestamp_delta
@@ -43,22 +43,22 @@ class CandidateBatch(NamedTuple):
 
 
 def at_or_after(log: Log, timestamp: int) -> Iterator[CandidateBatch]:
-    """In offset order, since timestamps need not rise. The log may change between two of them."""
+    """Yield candidates in offset order: timestamps are unordered. The log may change in between."""
     return _candidates(log, timestamp, log.start_offset)
 
 
 def with_greatest_timestamp(log: Log) -> Iterator[CandidateBatch]:
     segment = max(log.segments, key=lambda segment: segment.max_timestamp, default=None)
-    # As in Kafka, that may be a record below the log start whose segment is still there.
+    # As in Kafka, the record may be below the log start offset if its segment still exists.
     return _candidates(log, segment.max_timestamp, segment.base_offset) if segment else iter(())
 
 
 def _candidates(log: Log, timestamp: int, from_offset: int) -> Iterator[CandidateBatch]:
     while not log.is_closed:
-        reaching = (s for s in log.segments_from(from_offset) if s.max_timestamp >= timestamp)
+        segments = (s for s in log.segments_from(from_offset) if s.max_timestamp >= timestamp)
         try:
             batch = next(
-                filter(None, (_batch_in(s, timestamp, from_offset) for s in reaching)), None
+                filter(None, (_batch_in(s, timestamp, from_offset) for s in segments)), None
             )
         except OSError as error:
             raise log.directory.refusal(error) from None

@@ -1,7 +1,7 @@
-"""Cutting a follower's log back to where it last agreed with its leader's.
+"""Log truncation: a follower truncates its log to the offset where it diverges from the leader's.
 
-All that is slow comes first and changes nothing that matters, so it can be dropped at any step.
-The cut itself is made, and synced, without a pause: nothing may be appended to half a cut.
+The slow preparation comes first and has no visible effect, so it can be cancelled at any step. The
+truncation itself is applied and fsynced without yielding, so no append can interleave.
 """
 
 from contextlib import suppress
@@ -19,46 +19,46 @@ _COPY_BYTES = 1024 * 1024
 
 
 def truncate(log: Log, offset: int, high_watermark: int, now_ms: int) -> Steps[None]:
-    """Drop each batch that reaches `offset`, which lies between the log's start and its end."""
+    """Remove every batch that ends at or after `offset`, which must be within the log."""
     segment = log.segments_from(offset)[0]
     position = segment.locate(offset).position
-    rest = yield from _replayed(log, segment, position, now_ms)
+    truncated = yield from _replay_prefix(log, segment, position, now_ms)
     yield from checkpoint.sync_log(log)
-    if log.recovery_point > rest.end_offset:
+    if log.recovery_point > truncated.end_offset:
         with suppress(FileNotFoundError):
             log.directory.disk.remove(f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
         log.recovery_point = log.segments[0].base_offset
         yield from steps.sync_directory(log.directory.disk, log.path)
-    # A consumer's reply may still be on its way out of the old file. A follower checks CRCs.
-    needs_new_file = position == 0 or rest.end_offset < high_watermark
+    # A zero-copy send to a consumer may still be reading the old file. Followers check CRCs.
+    needs_new_file = position == 0 or truncated.end_offset < high_watermark
     if needs_new_file:
-        yield from _copy_start(log, segment, position)
+        yield from _copy_prefix(log, segment, position)
     try:
-        steps.run_now(_cut(log, segment, rest, needs_new_file))
+        steps.run_now(_apply_truncation(log, segment, truncated, needs_new_file))
     except OSError as error:
         log.directory.fail(error)
         raise
 
 
-def _replayed(log: Log, segment: Segment, position: int, now_ms: int) -> Steps[Log]:
-    """A stand-in for the log, with the state that it had when that segment ended at `position`."""
-    rest = Log(log.directory, log.partition, log.topic_id, log.settings)
-    kept = Segment(log.directory, segment.stem, segment.base_offset, now_ms)
+def _replay_prefix(log: Log, segment: Segment, position: int, now_ms: int) -> Steps[Log]:
+    """Build a scratch `Log` with the state that `log` had when `segment` ended at `position`."""
+    truncated = Log(log.directory, log.partition, log.topic_id, log.settings)
+    retained = Segment(log.directory, segment.stem, segment.base_offset, now_ms)
     summary, producers = segment.summary, None
     if summary and summary.size <= position and summary.next_offset == log.recovery_point:
         producers = checkpoint.snapshot_at(log, summary.next_offset)
-    if not (summary and producers and kept.restore(summary)):
+    if not (summary and producers and retained.restore(summary)):
         producers = checkpoint.snapshot_at(log, segment.base_offset)
-    rest.segments, rest.end_offset = [kept], kept.next_offset
-    rest.producers = producers or ProducerStateManager()
-    for count, batch in enumerate(segment.batches(kept.size, position), 1):
-        rest.absorb(batch.header, batch)
+    truncated.segments, truncated.end_offset = [retained], retained.next_offset
+    truncated.producers = producers or ProducerStateManager()
+    for count, batch in enumerate(segment.batches(retained.size, position), 1):
+        truncated.absorb(batch.header, batch)
         if count % _BATCHES_PER_STEP == 0:
             yield None
-    return rest
+    return truncated
 
 
-def _copy_start(log: Log, segment: Segment, size: int) -> Steps[None]:
+def _copy_prefix(log: Log, segment: Segment, size: int) -> Steps[None]:
     source = segment.file
     copy = steps.write_file(log.directory.disk, f"{log.path}/{COPY_FILE}", b"")
     for position in range(0, size, _COPY_BYTES):
@@ -67,29 +67,31 @@ def _copy_start(log: Log, segment: Segment, size: int) -> Steps[None]:
     yield from steps.sync_file(copy)
 
 
-def _cut(log: Log, segment: Segment, rest: Log, has_new_file: bool) -> Steps[None]:
-    disk, (kept,), at = log.directory.disk, rest.segments, log.segments.index(segment)
-    later = log.segments[at + 1 :]
+def _apply_truncation(
+    log: Log, segment: Segment, truncated: Log, has_new_file: bool
+) -> Steps[None]:
+    disk, (retained,), index = log.directory.disk, truncated.segments, log.segments.index(segment)
+    later = log.segments[index + 1 :]
     for each in reversed(later):
         each.remove_files()
-    if kept.summary is None:
+    if retained.summary is None:
         for kind in KINDS:
             with suppress(FileNotFoundError):
-                disk.remove(kept.stem + kind.suffix)
+                disk.remove(retained.stem + kind.suffix)
     if later:
         yield from steps.sync_directory(disk, log.path)
     if has_new_file:
         disk.rename(f"{log.path}/{COPY_FILE}", segment.path)
         log.directory.files.forget(segment.path)
     else:
-        segment.file.truncate(kept.size)
+        segment.file.truncate(retained.size)
         yield from steps.sync_file(segment.file)
 
-    kept.synced_size, kept.written_ms = kept.size, segment.written_ms
-    kept.is_sealed = not has_new_file  # No reply may be part old bytes and part new.
-    log.segments[at:] = [kept]
-    log.producers = rest.producers
-    log.end_offset = log.synced_offset = rest.end_offset
+    retained.synced_size, retained.written_ms = retained.size, segment.written_ms
+    retained.is_sealed = not has_new_file  # No response may mix old and new bytes.
+    log.segments[index:] = [retained]
+    log.producers = truncated.producers
+    log.end_offset = log.synced_offset = truncated.end_offset
     log.epochs.drop_from(log.end_offset)
     checkpoint.remove_spare_snapshots(log)
     yield from steps.sync_directory(disk, log.path)

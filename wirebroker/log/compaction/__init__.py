@@ -1,1 +1,1 @@
-"""Compaction: rewriting closed segments so that each key keeps only its last record."""
+"""Log compaction: rewriting closed segments to keep only the latest record for each key."""

@@ -1,7 +1,7 @@
-"""One cleaning of one log, cut into short turns so that other work on the log can go between.
+"""Compaction of one log (Kafka's Cleaner), in short tasks so that other log work can interleave.
 
-A pass learns where each dirty key was last written, then rewrites the log from its first segment.
-Where the keys outnumber the room for them, the next pass carries on from the first left out.
+A pass builds the offset map from the dirty range, then rewrites the log from its first segment. If
+the map fills up, the next pass continues from the first record that did not fit.
 """
 
 from collections import deque
@@ -21,41 +21,44 @@ from wirebroker.log.steps import Steps
 def clean(
     log: Log, dirty: range, buffer_bytes: int, now_ms: int, *, may_purge: bool = True
 ) -> Iterator[Steps[None]]:
-    """Run each turn to its end before asking for the next. If one raises, `finish_interrupted`.
+    """Yield the tasks that compact the log. Finish each one before taking the next.
 
-    Without `may_purge`, tombstones and markers stay however old they are.
+    If a task raises, run `recover_interrupted_swap`. Without `may_purge`, expired tombstones and
+    transaction markers are retained.
     """
     yield finish_interrupted(log)
-    pace = WorkBudget()
+    budget = WorkBudget()
     while dirty:
-        sieve = RecordFilter(log, dirty, now_ms, pace, may_purge)
-        yield sieve.keys.allocate(buffer_bytes, len(dirty))
-        yield from _learn_keys(log, sieve, pace)
-        # Oldest first: a tombstone or a marker must outlast the records that it speaks for.
-        waiting = deque(_segments_holding(log, range(sieve.learned.stop)))
-        while waiting:
-            yield from _rewrite_some(log, waiting, sieve, pace)
-        yield write_progress(log, sieve.learned.stop)
-        dirty = range(sieve.learned.stop, dirty.stop)
+        record_filter = RecordFilter(log, dirty, now_ms, budget, may_purge)
+        yield record_filter.keys.allocate(buffer_bytes, len(dirty))
+        yield from _build_offset_map(log, record_filter, budget)
+        # Oldest first: a tombstone or marker must not be removed before the records it applies to.
+        remaining = deque(_segments_in(log, range(record_filter.learned.stop)))
+        while remaining:
+            yield from _rewrite_group(log, remaining, record_filter, budget)
+        yield write_progress(log, record_filter.learned.stop)
+        dirty = range(record_filter.learned.stop, dirty.stop)
 
 
-def _learn_keys(log: Log, sieve: RecordFilter, pace: WorkBudget) -> Iterator[Steps[None]]:
-    dirty = sieve.learned
-    for segment in _segments_holding(log, dirty):
-        source = SegmentReader(log, segment, dirty.start)
-        while source.has_more and sieve.learned == dirty:
-            yield source.visit_portion(sieve.learn, pace)
-
-
-def _rewrite_some(
-    log: Log, waiting: deque[Segment], sieve: RecordFilter, pace: WorkBudget
+def _build_offset_map(
+    log: Log, record_filter: RecordFilter, budget: WorkBudget
 ) -> Iterator[Steps[None]]:
-    rewrite = SegmentRewrite(log, waiting[0], sieve, pace)
-    yield rewrite.begin(waiting[0])
-    while waiting and rewrite.has_room_for(waiting[0]):
-        yield from rewrite.add(waiting.popleft())
+    dirty = record_filter.learned
+    for segment in _segments_in(log, dirty):
+        reader = SegmentReader(log, segment, dirty.start)
+        while reader.has_more and record_filter.learned == dirty:
+            yield reader.visit_portion(record_filter.learn, budget)
+
+
+def _rewrite_group(
+    log: Log, remaining: deque[Segment], record_filter: RecordFilter, budget: WorkBudget
+) -> Iterator[Steps[None]]:
+    rewrite = SegmentRewrite(log, remaining[0], record_filter, budget)
+    yield rewrite.begin(remaining[0])
+    while remaining and rewrite.has_room_for(remaining[0]):
+        yield from rewrite.add(remaining.popleft())
     yield rewrite.finish()
 
 
-def _segments_holding(log: Log, offsets: range) -> list[Segment]:
+def _segments_in(log: Log, offsets: range) -> list[Segment]:
     return [s for s in log.segments_from(offsets.start) if s.base_offset < offsets.stop]

@@ -1,4 +1,4 @@
-"""How far a log has been cleaned, and whether more of it is due."""
+"""The cleaner checkpoint (a log's first dirty offset), and the choice of the range to compact."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ PROGRESS_FILE = "cleaner-checkpoint"
 
 
 class CleanerCheckpoint(NamedTuple):
-    """No key has two records below `offset`. Losing this costs only a longer cleaning.
+    """Keys are unique below `offset`. Losing this checkpoint only makes a compaction longer.
 
-    It describes the segment that it ends in, and is void unless that is still there: after a log
-    has been cut, the same offsets come to hold records that were never cleaned.
+    It also identifies the segment in which the clean range ends, and is valid only while that
+    segment is unchanged: after a truncation, the same offsets can hold uncompacted records.
     """
 
     offset: int = 0
@@ -38,19 +38,19 @@ def read_progress(log: Log) -> CleanerCheckpoint:
     return CleanerCheckpoint(offset, base_offset, size, max_timestamp)
 
 
-def clean_offset(log: Log, progress: CleanerCheckpoint) -> int:
-    """The offset up to which `log` has been cleaned, or 0 if `progress` no longer describes it."""
-    is_current = log.segments and progress == _progress_at(log, progress.offset)
-    return progress.offset if is_current else 0
+def clean_offset(log: Log, checkpoint: CleanerCheckpoint) -> int:
+    """The offset up to which `log` is compacted, or 0 if the checkpoint no longer matches it."""
+    is_current = log.segments and checkpoint == _checkpoint_at(log, checkpoint.offset)
+    return checkpoint.offset if is_current else 0
 
 
 def write_progress(log: Log, offset: int) -> Steps[None]:
-    yield from sync_log(log)  # It must not vouch for records that a power cut could take back.
-    content = b"%d %d %d %d\n" % _progress_at(log, offset)
+    yield from sync_log(log)  # The checkpoint must cover only durable records.
+    content = b"%d %d %d %d\n" % _checkpoint_at(log, offset)
     yield from steps.replace_file(log.directory.disk, f"{log.path}/{PROGRESS_FILE}", content)
 
 
-def _progress_at(log: Log, offset: int) -> CleanerCheckpoint:
+def _checkpoint_at(log: Log, offset: int) -> CleanerCheckpoint:
     segment = log.segments_from(offset - 1)[0]
     offset = min(offset, segment.next_offset)
     return CleanerCheckpoint(offset, segment.base_offset, segment.size, segment.max_timestamp)
@@ -58,16 +58,16 @@ def _progress_at(log: Log, offset: int) -> CleanerCheckpoint:
 
 def find_due(
     log: Log,
-    progress: CleanerCheckpoint,
+    checkpoint: CleanerCheckpoint,
     stable_offset: int,
     now_ms: int,
-    least_ratio: float | None = None,
+    min_ratio: float | None = None,
 ) -> DirtyRange | None:
-    """The offsets to clean now, if there are enough of them or they have waited long enough."""
+    """The range to compact, if min.cleanable.dirty.ratio or max.compaction.lag.ms is exceeded."""
     settings, closed = log.settings, log.segments[:-1]
     if not closed:
         return None
-    start = max(clean_offset(log, progress), log.start_offset)
+    start = max(clean_offset(log, checkpoint), log.start_offset)
     dirty = [segment for segment in closed if segment.next_offset > start]
     lag_ms = settings.min_compaction_lag_ms
     cleanable = []
@@ -80,13 +80,13 @@ def find_due(
     dirty_bytes = sum(segment.size for segment in cleanable)
     clean_bytes = sum(segment.size for segment in closed if segment.next_offset <= start)
     ratio = dirty_bytes / max(dirty_bytes + clean_bytes, 1)
-    least_ratio = settings.min_cleanable_dirty_ratio if least_ratio is None else least_ratio
-    if ratio > least_ratio or any(is_overdue(log, s, now_ms) for s in dirty):
+    min_ratio = settings.min_cleanable_dirty_ratio if min_ratio is None else min_ratio
+    if ratio > min_ratio or any(is_overdue(log, s, now_ms) for s in dirty):
         return DirtyRange(ratio, range(start, cleanable[-1].next_offset))
     return None
 
 
 def is_overdue(log: Log, segment: Segment, now_ms: int) -> bool:
-    """Whether its first batch has waited for longer than max.compaction.lag.ms."""
+    """Whether the segment's first batch is older than max.compaction.lag.ms."""
     since_ms = segment.first_timestamp if segment.first_timestamp >= 0 else segment.opened_ms
     return segment.size > 0 and now_ms - since_ms > log.settings.max_compaction_lag_ms

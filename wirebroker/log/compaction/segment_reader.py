@@ -1,4 +1,4 @@
-"""Reading a closed segment a portion at a time, while other work on its log goes on in between."""
+"""Reads a closed segment in chunks for compaction. The log may change between chunks."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,26 +12,26 @@ from wirebroker.log.steps import Steps
 from wirebroker.records.batch import Batch
 from wirebroker.records.walk import MalformedRecord
 
-# A portion is read in one turn on the log, so these bound how long other work waits.
-_PORTION_BYTES = 128 * 1024
-_PORTION_BATCHES = 256
+# The log's lock is held for a whole chunk, so these bound how long other work waits.
+_CHUNK_BYTES = 128 * 1024
+_CHUNK_BATCHES = 256
 
 
 class CleaningAborted(Exception):
-    """The log has changed under the cleaning, whose unfinished work is now worthless."""
+    """The log changed during compaction, so the unfinished work must be discarded."""
 
 
-def check_unchanged(log: Log, run: Sequence[Segment]) -> None:
-    """Retention may have taken those segments, or the topic may no longer be compacted."""
-    are_present = all(log.segment_at(segment.base_offset) is segment for segment in run)
-    is_closed = are_present and run[-1] is not log.segments[-1]
+def check_unchanged(log: Log, group: Sequence[Segment]) -> None:
+    """Abort if the segments were removed, as by retention, or the topic is no longer compacted."""
+    are_present = all(log.segment_at(segment.base_offset) is segment for segment in group)
+    is_closed = are_present and group[-1] is not log.segments[-1]
     if not is_closed or "compact" not in log.settings.cleanup_policy:
         raise CleaningAborted
 
 
 class ScannedBatch(NamedTuple):
     batch: Batch
-    is_aborted: bool  # True of an aborted transaction's marker too.
+    is_aborted: bool  # Also true for an aborted transaction's marker.
 
 
 class SegmentReader:
@@ -48,13 +48,13 @@ class SegmentReader:
         return self._position < self._segment.size
 
     def visit_portion(
-        self, visit: Callable[[ScannedBatch], Steps[None]], pace: WorkBudget
+        self, visit: Callable[[ScannedBatch], Steps[None]], budget: WorkBudget
     ) -> Steps[None]:
         check_unchanged(self._log, [self._segment])
-        portion = yield from self._read_portion(pace)
-        position = self._position - sum(len(batch.data) for batch in portion)
-        aborted = self._aborted_starts(portion)
-        for batch in portion:
+        chunk = yield from self._read_chunk(budget)
+        position = self._position - sum(len(batch.data) for batch in chunk)
+        aborted = self._aborted_first_offsets(chunk)
+        for batch in chunk:
             header = batch.header
             starts = aborted.get(header.producer_id) if header.is_transactional else None
             is_aborted = False
@@ -67,44 +67,44 @@ class SegmentReader:
             except MalformedRecord as error:
                 raise Damage(self._segment.path, position, str(error)) from None
             position += header.size
-            if pace.is_due_after(header.size):
+            if budget.is_due_after(header.size):
                 yield None
 
-    def _read_portion(self, pace: WorkBudget) -> Steps[list[Batch]]:
+    def _read_chunk(self, budget: WorkBudget) -> Steps[list[Batch]]:
         segment = self._segment
         if self._batches is None:
             if self._from_offset > segment.base_offset:
                 self._position = segment.position_before(self._from_offset)
             self._batches = scan_batches(segment.file, segment.path, self._position, segment.size)
-        portion: list[Batch] = []
-        enough = self._position + _PORTION_BYTES
+        chunk: list[Batch] = []
+        chunk_end = self._position + _CHUNK_BYTES
         for batch in self._batches:
-            self._step_past(batch)
-            portion.append(batch)
-            if self._position >= enough or len(portion) == _PORTION_BATCHES:
+            self._advance(batch)
+            chunk.append(batch)
+            if self._position >= chunk_end or len(chunk) == _CHUNK_BATCHES:
                 break
-            if pace.is_due_after(0):
+            if budget.is_due_after(0):
                 yield None
-        return portion
+        return chunk
 
-    def _step_past(self, batch: Batch) -> None:
-        """The CRC does not cover the base offset, and a wrong one would displace good records."""
+    def _advance(self, batch: Batch) -> None:
+        """Check the offsets: the CRC omits them, and a wrong one could supersede valid records."""
         header, segment = batch.header, self._segment
         end = header.last_offset + 1
         is_last = self._position + header.size == segment.size
         if not self._next_offset <= header.base_offset < end <= segment.next_offset or (
             is_last and end != segment.next_offset
         ):
-            reason = f"offset {header.base_offset} is out of place"
+            reason = f"offset {header.base_offset} is out of order"
             raise Damage(segment.path, self._position, reason)
         self._position, self._next_offset = self._position + header.size, end
 
-    def _aborted_starts(self, portion: Sequence[Batch]) -> dict[int, deque[int]]:
-        """For each producer, the first offsets of its aborted transactions that reach here."""
+    def _aborted_first_offsets(self, chunk: Sequence[Batch]) -> dict[int, deque[int]]:
+        """By producer id, the first offsets of aborted transactions that overlap the chunk."""
         starts: dict[int, deque[int]] = {}
-        if any(batch.header.is_transactional for batch in portion):
+        if any(batch.header.is_transactional for batch in chunk):
             for aborted in self._log.aborted_between(
-                portion[0].header.base_offset, self._next_offset
+                chunk[0].header.base_offset, self._next_offset
             ):
                 starts.setdefault(aborted.producer_id, deque()).append(aborted.first_offset)
         return starts

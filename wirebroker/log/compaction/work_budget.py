@@ -1,4 +1,4 @@
-"""Keeping each stretch of a cleaning short, so that requests are served in between."""
+"""Bounds each step of compaction, so that the event loop can serve requests in between."""
 
 from collections.abc import Callable
 
@@ -7,21 +7,21 @@ from wirebroker.log.steps import Steps
 from wirebroker.records.batch import Batch, Codec
 from wirebroker.records.compression import DecompressedTooLarge, compress, decompress
 
-# Work is counted in bytes handled, not timed, so that a simulated run repeats exactly.
+# Work is measured in bytes, not time, so that simulations are deterministic.
 _STEP_BYTES = 128 * 1024
 _RECORD_OVERHEAD_BYTES = 2048
-_INLINE_PACKED_BYTES = 8 * 1024
-_INLINE_UNPACKED_BYTES = 32 * 1024
+_INLINE_INPUT_BYTES = 8 * 1024
+_INLINE_OUTPUT_BYTES = 32 * 1024
 
 
 class WorkBudget:
-    """Says when about 0.2 ms of work has been done."""
+    """Tells the cleaner to yield after about 0.2 ms of work."""
 
     def __init__(self) -> None:
         self._spent = 0
 
     def is_due_after(self, size: int) -> bool:
-        """Call it for each record or batch handled."""
+        """Count one record or batch of `size` bytes. Returns True if it is time to yield."""
         self._spent += size + _RECORD_OVERHEAD_BYTES
         if self._spent < _STEP_BYTES:
             return False
@@ -33,9 +33,9 @@ def unpacked(batch: Batch) -> Steps[memoryview]:
     codec, body = batch.header.codec, batch.body
     if codec == Codec.NONE:
         return body
-    if len(body) <= _INLINE_PACKED_BYTES:
+    if len(body) <= _INLINE_INPUT_BYTES:
         try:
-            return memoryview(decompress(codec, body, _INLINE_UNPACKED_BYTES))
+            return memoryview(decompress(codec, body, _INLINE_OUTPUT_BYTES))
         except DecompressedTooLarge:
             pass
     return memoryview((yield from _in_thread(lambda: decompress(codec, body))))
@@ -44,7 +44,7 @@ def unpacked(batch: Batch) -> Steps[memoryview]:
 def packed(codec: int, records: Bytes) -> Steps[Bytes]:
     if codec == Codec.NONE:
         return records
-    if len(records) > _INLINE_PACKED_BYTES:
+    if len(records) > _INLINE_INPUT_BYTES:
         return (yield from _in_thread(lambda: compress(codec, records)))
     yield None
     return compress(codec, records)

@@ -1,1 +1,1 @@
-"""Reading logs without a broker, or beside one. Nothing here writes."""
+"""Read-only access to log files, whether or not a broker is running on them."""

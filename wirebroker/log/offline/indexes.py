@@ -11,7 +11,7 @@ from wirebroker.records.markers import read_marker
 
 
 class SavedIndexes:
-    """Only the rows that the checkpoint vouches for: a broker never reads the others."""
+    """Checks only the index entries that the checkpoint covers, since a broker reads no others."""
 
     def __init__(
         self, disk: Disk, stem: str, base_offset: int, summary: SegmentSummary | None
@@ -20,40 +20,44 @@ class SavedIndexes:
         self._base_offset = base_offset
         self._max_timestamp = NO_TIMESTAMP
         self._unreadable: list[IndexKind] = []
-        # Each row's byte, under what the log must show for it. It is struck off when that is seen.
-        self._unmet: dict[IndexKind, dict[tuple[int, int], int]] = {kind: {} for kind in KINDS}
+        # Maps each entry to its position in the file. An entry is removed when a batch matches it.
+        self._unmatched: dict[IndexKind, dict[tuple[int, int], int]] = {kind: {} for kind in KINDS}
         if summary is None:
             return
         for kind, saved, (first, second) in (
             (OFFSETS, summary.offsets, (0, 1)),
             (TIMES, summary.times, (0, 1)),
-            (ABORTS, summary.aborts, (1, 3)),  # The producer, and the offset of its marker.
+            (ABORTS, summary.aborts, (1, 3)),  # Producer id and marker offset.
         ):
             index = Index.load(kind, disk, stem, saved)
             if index is None:
                 self._unreadable.append(kind)
             else:
                 rows = enumerate(zip(index.columns[first], index.columns[second], strict=True))
-                self._unmet[kind] = {row: number * index.row_bytes for number, row in rows}
+                self._unmatched[kind] = {row: number * index.row_bytes for number, row in rows}
 
     def note(self, position: int, batch: Batch, *, is_readable: bool) -> None:
         header = batch.header
         relative_offset = header.last_offset - self._base_offset
-        self._unmet[OFFSETS].pop((relative_offset, position), None)
+        self._unmatched[OFFSETS].pop((relative_offset, position), None)
         if header.max_timestamp > self._max_timestamp:
             self._max_timestamp = header.max_timestamp
-            self._unmet[TIMES].pop((header.max_timestamp, relative_offset), None)
+            self._unmatched[TIMES].pop((header.max_timestamp, relative_offset), None)
         marker = read_marker(batch) if is_readable else None
         if header.is_control and not (marker and marker.committed):
-            self._unmet[ABORTS].pop((header.producer_id, header.base_offset), None)
+            self._unmatched[ABORTS].pop((header.producer_id, header.base_offset), None)
 
-    def problems(self, is_segment_sound: bool, is_believed: bool) -> Iterator[Problem]:
+    def problems(self, is_segment_valid: bool, is_checkpoint_trusted: bool) -> Iterator[Problem]:
         for kind in self._unreadable:
-            fate = RecoveryAction.REREAD if kind is ABORTS else RecoveryAction.REBUILT
-            what = "it is missing, or does not match the CRC in the checkpoint"
-            yield Problem(self._stem + kind.suffix, 0, what, fate)
-        for kind, unmet in self._unmet.items():
-            if unmet and is_segment_sound:  # Otherwise they only echo the segment's damage.
-                what = f"{len(unmet)} of its entries, from here on, match no batch"
-                fate = RecoveryAction.BELIEVED if is_believed else RecoveryAction.REBUILT
-                yield Problem(self._stem + kind.suffix, min(unmet.values()), what, fate)
+            action = RecoveryAction.REREAD if kind is ABORTS else RecoveryAction.REBUILT
+            description = "it is missing, or does not match the CRC in the checkpoint"
+            yield Problem(self._stem + kind.suffix, 0, description, action)
+        for kind, unmatched in self._unmatched.items():
+            if unmatched and is_segment_valid:  # Otherwise the segment's corruption is the cause.
+                description = f"{len(unmatched)} of its entries, from here on, match no batch"
+                action = (
+                    RecoveryAction.BELIEVED if is_checkpoint_trusted else RecoveryAction.REBUILT
+                )
+                yield Problem(
+                    self._stem + kind.suffix, min(unmatched.values()), description, action
+                )

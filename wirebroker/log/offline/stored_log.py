@@ -1,4 +1,4 @@
-"""Finding the logs that a path names, and reading on past their damage."""
+"""Finds the logs under a path, and reads their segments, continuing past corrupt batches."""
 
 import posixpath
 from bisect import bisect_right
@@ -20,7 +20,7 @@ _OFFSET_DIGITS = 20
 
 
 class NotALog(Exception):
-    """The message is one line for whoever gave the path."""
+    """The path holds no readable log. The message is one line for the user."""
 
 
 def offset_in(name: str, suffix: str) -> int | None:
@@ -30,7 +30,7 @@ def offset_in(name: str, suffix: str) -> int | None:
 
 
 class DirectoryListing:
-    """A partition's directory at one moment."""
+    """A snapshot of the file names in a partition directory."""
 
     def __init__(self, disk: Disk, path: str) -> None:
         self.names: Sequence[str] = ()
@@ -42,20 +42,20 @@ class DirectoryListing:
         return [each for name in self.names if (each := offset_in(name, suffix)) is not None]
 
     def bases(self) -> list[int]:
-        """Without the segments that retention or compaction has yet to finish removing."""
-        bases = self.offsets(SUFFIX)
+        """Segment base offsets, excluding segments that retention or compaction is removing."""
+        base_offsets = self.offsets(SUFFIX)
         for name in self.names:
             first, _, rest = name.partition(".")
             end, base = offset_in(rest, ".swap"), offset_in(first, "")
             if base is not None and end is not None and first + CLEANED not in self.names:
-                bases = [each for each in bases if not base < each < end]
-        return bases[max(bisect_right(bases, self.start_offset) - 1, 0) :]
+                base_offsets = [each for each in base_offsets if not base < each < end]
+        return base_offsets[max(bisect_right(base_offsets, self.start_offset) - 1, 0) :]
 
 
 class StoredLog(NamedTuple):
     path: str
-    partition: TopicPartition | None  # None if its directory has been given another name.
-    only_base: int | None = None  # When one segment was named.
+    partition: TopicPartition | None  # None if the directory name is not TOPIC-N.
+    only_base: int | None = None  # Set if the path named a single segment.
 
     def segment_path(self, base_offset: int) -> str:
         return stem_of(self.path, base_offset) + SUFFIX
@@ -89,15 +89,15 @@ def _has_segments(disk: Disk, log: StoredLog) -> bool:
         return False
 
 
-def _log_in(disk: Disk, path: str, only_base: int | None = None) -> StoredLog:
+def _log_in(disk: Disk, path: str, only_base_offset: int | None = None) -> StoredLog:
     parent, name = posixpath.split(path)
     _check_format(disk, parent)
-    return StoredLog(path, partition_named(name), only_base)
+    return StoredLog(path, partition_named(name), only_base_offset)
 
 
 def _check_format(disk: Disk, directory: str) -> None:
-    if isinstance(refusal := identity_refusal(disk, directory), meta_properties.NewerFormat):
-        raise NotALog(str(refusal))
+    if isinstance(error := identity_refusal(disk, directory), meta_properties.NewerFormat):
+        raise NotALog(str(error))
 
 
 def identity_refusal(disk: Disk, directory: str) -> meta_properties.UnusableDirectory | None:
@@ -105,21 +105,21 @@ def identity_refusal(disk: Disk, directory: str) -> meta_properties.UnusableDire
         content = steps.read_file(disk, f"{directory}/{meta_properties.FILE_NAME}")
         if content is not None:
             meta_properties.parse(content, directory)
-    except meta_properties.UnusableDirectory as refusal:
-        return refusal
+    except meta_properties.UnusableDirectory as error:
+        return error
     return None
 
 
 def walk_segment(file: File, path: str, position: int = 0) -> Iterator[tuple[int, Batch | Damage]]:
-    """Each batch with its position. It goes on after damage whose length can be believed."""
+    """Yield each batch with its position. Skips over a corrupt batch if its length is plausible."""
     end = file.size()
     while position < end:
         try:
             for batch in scan_batches(file, path, position, end):
                 yield position, batch
                 position += batch.header.size
-        except Damage as damage:
-            yield position, damage
+        except Damage as corruption:
+            yield position, corruption
             try:
                 headers = scan_headers(file, path, position, end)
                 next(headers)
