@@ -1,1 +1,1 @@
-"""Partitions in service: leadership, the high watermark, waiting produces and fetches."""
+"""Replication: leaders and followers, the ISR, the high watermark and delayed operations."""

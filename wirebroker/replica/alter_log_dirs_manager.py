@@ -1,7 +1,7 @@
-"""Moves replicas between this broker's log directories, one at a time.
+"""AlterReplicaLogDirs: moves replicas between this broker's log directories, one at a time.
 
-The controller's record says which copy is true. It changes only while the replica is closed and
-both copies are whole, so a crash at any point leaves a whole one where the record points.
+The controller's directory assignment decides which copy is current. It changes only while the
+replica is closed and both copies are complete, so the assigned copy is complete after any crash.
 """
 
 import logging
@@ -32,12 +32,16 @@ T = TypeVar("T")
 _CHUNK_BYTES = 8 * 1024 * 1024
 _CAUGHT_UP_BYTES = 1024 * 1024
 _TICK_S = 0.1
-# After these, the controller may or may not have recorded the move.
-_DOUBTS = (ErrorCode.NOT_CONTROLLER, ErrorCode.NETWORK_EXCEPTION, ErrorCode.REQUEST_TIMED_OUT)
+# After these errors, the controller may or may not have recorded the move.
+_AMBIGUOUS_ERRORS = (
+    ErrorCode.NOT_CONTROLLER,
+    ErrorCode.NETWORK_EXCEPTION,
+    ErrorCode.REQUEST_TIMED_OUT,
+)
 
 
-class _Overtaken(Exception):
-    """The topic was deleted, or a later request named another directory."""
+class _MoveCancelled(Exception):
+    """The topic was deleted, or a later request chose another directory."""
 
 
 class ReplicaMove:
@@ -45,28 +49,28 @@ class ReplicaMove:
         self.partition = partition
         self.topic_id = topic_id
         self.target = target
-        self.copy: FutureLog | None = None  # None while it waits for its turn.
+        self.copy: FutureLog | None = None  # None while the move is queued.
 
 
 class AlterLogDirsManager:
     def __init__(
         self,
         replicas: ReplicaManager,
-        keeper: LogManager,
+        log_manager: LogManager,
         channel: ControllerChannel,
         policy: DirectoryPolicy,
     ) -> None:
         self.policy = policy
         self._replicas = replicas
-        self._keeper = keeper
+        self._log_manager = log_manager
         self._channel = channel
         self._moves: dict[TopicPartition, ReplicaMove] = {}
         self._requested = Signal()
 
     def request(self, replica: Partition, target: LogDirectory) -> None:
-        """Naming the directory that it is in calls off an earlier request."""
-        log, earlier = replica.log, self._moves.get(replica.log.partition)
-        if earlier is None or (earlier.topic_id, earlier.target) != (log.topic_id, target):
+        """Queue a move. Requesting the replica's current directory cancels a pending move."""
+        log, previous = replica.log, self._moves.get(replica.log.partition)
+        if previous is None or (previous.topic_id, previous.target) != (log.topic_id, target):
             self._moves[log.partition] = ReplicaMove(log.partition, log.topic_id, target)
             self._requested.fire()
 
@@ -76,7 +80,7 @@ class AlterLogDirsManager:
                 yield replica, move
 
     def _replica_of(self, move: ReplicaMove) -> Partition | None:
-        """None if there is nothing to move."""
+        """The replica to move, or None if it is gone or already in the target directory."""
         replica = self._replicas.get(*move.partition)
         if replica is None or replica.log.topic_id != move.topic_id:
             return None
@@ -88,22 +92,22 @@ class AlterLogDirsManager:
             move = next(iter(self._moves.values()))
             replica = self._replica_of(move)
             if replica and not replica.log.is_closed:
-                await self._carry_out(move, replica)
-            is_begun_anew = self._replica_of(move) not in (None, replica)
-            if self._moves[move.partition] is move and not is_begun_anew:
+                await self._execute(move, replica)
+            was_recreated = self._replica_of(move) not in (None, replica)
+            if self._moves[move.partition] is move and not was_recreated:
                 del self._moves[move.partition]
 
-    async def _carry_out(self, move: ReplicaMove, replica: Partition) -> None:
-        """Cancelled, it leaves everything as it is: the next start knows what to keep."""
+    async def _execute(self, move: ReplicaMove, replica: Partition) -> None:
+        """Perform the move. Cancellation does no cleanup: the next startup keeps the right copy."""
         log, target = replica.log, move.target
-        copy = move.copy = FutureLog(log, target)
+        future_log = move.copy = FutureLog(log, target)
         try:
-            await self._catch_up(move, replica, copy)
-            await self._keeper.work_on(log, _close(replica))
-            await self._copy_outdated(move, replica, copy)
-            await self._drive(move, replica, copy.seal())
+            await self._catch_up(move, replica, future_log)
+            await self._log_manager.work_on(log, _close(replica))
+            await self._copy_outdated(move, replica, future_log)
+            await self._run_steps(move, replica, future_log.seal())
             await self._commit(move)
-        except (ApiError, _Overtaken) as error:
+        except (ApiError, _MoveCancelled) as error:
             if isinstance(error, ApiError) and self._replica_of(move):
                 logger.error("%s stays in %s. %s", log.partition, log.directory.path, error.message)
             if self._replica_of(move) is replica:
@@ -113,60 +117,67 @@ class AlterLogDirsManager:
                 logger.info("%s has moved to %s", log.partition, target.path)
             if self._replicas.has_partition_of(log):
                 return
-        copy.discard()
+        future_log.discard()
         self._replicas.deleted.fire()
 
-    async def _catch_up(self, move: ReplicaMove, replica: Partition, copy: FutureLog) -> None:
-        """Leaves little to copy, and little to recover, while clients are kept waiting."""
-        log, before = replica.log, math.inf
-        while (copied := await self._copy_outdated(move, replica, copy)) > _CAUGHT_UP_BYTES:
-            if copied >= before and self.policy.move_bytes_per_second is None:
-                break  # The producers are as fast as the copy, and only closing will stop them.
-            before = copied
+    async def _catch_up(self, move: ReplicaMove, replica: Partition, future_log: FutureLog) -> None:
+        """Copy while the log is open, to minimize the copying and recovery while it is closed."""
+        log, previously_copied = replica.log, math.inf
+        while (copied := await self._copy_outdated(move, replica, future_log)) > _CAUGHT_UP_BYTES:
+            if copied >= previously_copied and self.policy.move_bytes_per_second is None:
+                break  # The copy cannot catch up with the producers until the log is closed.
+            previously_copied = copied
         try:
             if needs_checkpoint(log):
-                await self._keeper.work_on(log, write_checkpoint(log))
+                await self._log_manager.work_on(log, write_checkpoint(log))
         except ApiError:
-            log.directory.check_online()  # If it is only full, that may be why the log is leaving.
-        await self._copy_outdated(move, replica, copy)
+            # Continue if it is only full: that may be the reason to move.
+            log.directory.check_online()
+        await self._copy_outdated(move, replica, future_log)
 
-    async def _copy_outdated(self, move: ReplicaMove, replica: Partition, copy: FutureLog) -> int:
+    async def _copy_outdated(
+        self, move: ReplicaMove, replica: Partition, future_log: FutureLog
+    ) -> int:
         total = 0
-        for name in await self._drive(move, replica, copy.outdated()):
+        for name in await self._run_steps(move, replica, future_log.outdated()):
             is_done = False
             while not is_done:
                 rate = None if replica.log.is_closed else self.policy.move_bytes_per_second
                 chunk = _CHUNK_BYTES if rate is None else min(int(rate * _TICK_S) + 1, _CHUNK_BYTES)
-                copied, is_done = await self._drive(move, replica, copy.advance(name, chunk))
+                copied, is_done = await self._run_steps(
+                    move, replica, future_log.advance(name, chunk)
+                )
                 total += copied
                 if rate is not None:
-                    await self._rest_after(copied, move, replica)
+                    await self._throttle(copied, move, replica)
         return total
 
-    async def _rest_after(self, copied_bytes: float, move: ReplicaMove, replica: Partition) -> None:
-        """In short sleeps, since the limit may be lifted or the move called off."""
+    async def _throttle(self, copied_bytes: float, move: ReplicaMove, replica: Partition) -> None:
+        """Sleep in short intervals, since the limit may be removed or the move cancelled."""
         while copied_bytes > 0 and (rate := self.policy.move_bytes_per_second) is not None:
-            self._check(move, replica)
+            self._check_still_valid(move, replica)
             await trio.sleep(min(copied_bytes / rate, _TICK_S) if rate else _TICK_S)
             copied_bytes -= rate * _TICK_S
 
-    async def _drive(self, move: ReplicaMove, replica: Partition, steps: Steps[T]) -> T:
+    async def _run_steps(self, move: ReplicaMove, replica: Partition, steps: Steps[T]) -> T:
         directory = replica.log.directory
-        return await self._keeper.drive(steps, directory, lambda: self._check(move, replica))
+        return await self._log_manager.drive(
+            steps, directory, lambda: self._check_still_valid(move, replica)
+        )
 
-    def _check(self, move: ReplicaMove, replica: Partition) -> None:
+    def _check_still_valid(self, move: ReplicaMove, replica: Partition) -> None:
         if self._moves[move.partition] is not move or self._replica_of(move) is not replica:
-            raise _Overtaken
+            raise _MoveCancelled
         replica.log.directory.check_online()
         move.target.check_online()
 
     async def _commit(self, move: ReplicaMove) -> None:
-        """`ReplicaManager` opens the copy once the image names it. Until then, write neither."""
+        """Assign the new directory. Neither copy is written until `ReplicaManager` applies that."""
         while True:
             try:
                 await self._channel.assign(move.topic_id, move.partition.partition, move.target.id)
             except ApiError as error:
-                if error.code not in _DOUBTS:
+                if error.code not in _AMBIGUOUS_ERRORS:
                     raise
             else:
                 return
@@ -176,7 +187,7 @@ class AlterLogDirsManager:
 
 
 def _close(replica: Partition) -> Steps[None]:
-    """As a turn on the log, so that no other work is left half done."""
+    """Close the replica under the log's lock, so that no other operation is interrupted."""
     yield None
     replica.update_high_watermark()
     replica.close()

@@ -1,4 +1,4 @@
-"""Carries this broker's proposals for ISRs to the controller, and looks out for laggards."""
+"""Sends ISR changes to the controller with AlterPartition, and checks for lagging followers."""
 
 import logging
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ from wirebroker.replica.replica_manager import ReplicaManager
 
 logger = logging.getLogger("wirebroker.replica")
 
-_RETRY_PAUSE_S = 0.05
-_MOST_IN_A_REQUEST = 5000
+_RETRY_BACKOFF_S = 0.05
+_MAX_PARTITIONS_PER_REQUEST = 5000
 
 
 class AlterPartitionManager:
@@ -29,14 +29,15 @@ class AlterPartitionManager:
         self._replicas = replicas
         self._channel = channel
         self._max_lag_ms = settings.replica_lag_time_max_ms
-        self._proposing: dict[Partition, None] = {}
-        self._proposed = Signal()
+        self._pending: dict[Partition, None] = {}
+        self._submitted = Signal()
 
     def note_proposal(self, replica: Partition) -> None:
-        self._proposing[replica] = None
-        self._proposed.fire()
+        self._pending[replica] = None
+        self._submitted.fire()
 
     async def watch_for_laggards(self) -> None:
+        """Every half of replica.lag.time.max.ms, shrink the ISRs that have a lagging follower."""
         while True:
             await trio.sleep(max(self._max_lag_ms / 2, 1) / 1000)
             lagging = [replica for replica in self._replicas if replica.drop_laggards()]
@@ -48,27 +49,27 @@ class AlterPartitionManager:
                 )
 
     async def run(self) -> None:
-        """The reply is not needed: the image that comes with it settles each proposal."""
+        """Send pending ISR changes. The resulting metadata, not the response, completes each."""
         while True:
-            await wait(Condition(lambda: bool(self._proposing), [self._proposed]))
-            asked = [(replica, replica.proposal) for replica in self._proposing if replica.proposal]
-            self._proposing = dict.fromkeys(replica for replica, _ in asked)
-            del asked[_MOST_IN_A_REQUEST:]
-            if asked:
-                with suppress(ApiError):  # The channel logs a controller that stays out of reach.
-                    await self._channel.ask(self._request([replica for replica, _ in asked]))
-            if any(replica.proposal is proposal for replica, proposal in asked):
-                await trio.sleep(_RETRY_PAUSE_S)
+            await wait(Condition(lambda: bool(self._pending), [self._submitted]))
+            sent = [(replica, replica.proposal) for replica in self._pending if replica.proposal]
+            self._pending = dict.fromkeys(replica for replica, _ in sent)
+            del sent[_MAX_PARTITIONS_PER_REQUEST:]
+            if sent:
+                with suppress(ApiError):  # The channel logs it if the controller stays unreachable.
+                    await self._channel.ask(self._request([replica for replica, _ in sent]))
+            if any(replica.proposal is isr for replica, isr in sent):
+                await trio.sleep(_RETRY_BACKOFF_S)
 
     def _request(self, replicas: Sequence[Partition]) -> wire.Request:
-        topics = by_topic((replica.log.topic_id, _asked(replica)) for replica in replicas)
+        topics = by_topic((replica.log.topic_id, _partition_data(replica)) for replica in replicas)
         listed = [wire.RequestedTopicData(*each) for each in topics.items()]
         return wire.Request(
             self._channel.metadata.node_id, self._channel.metadata.broker_epoch, listed
         )
 
 
-def _asked(replica: Partition) -> wire.RequestedPartitionData:
+def _partition_data(replica: Partition) -> wire.RequestedPartitionData:
     state, members = replica.state, (replica.proposal or {}).items()
     return wire.RequestedPartitionData(
         state.partition,

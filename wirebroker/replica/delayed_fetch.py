@@ -1,4 +1,7 @@
-"""What one partition has for a fetch, and whether a fetch has enough to be answered."""
+"""Delayed fetch: reads a partition for a Fetch request, and decides when the fetch completes.
+
+Kafka keeps a waiting fetch in a purgatory. Here the request's own task waits on a `Condition`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +15,7 @@ from wirebroker.protocol.messages.fetch import FetchPartition
 from wirebroker.records.batch import NO_LEADER_EPOCH
 from wirebroker.replica.partition import FetchIsolation, Partition
 
-NO_WATERMARK = 2**63 - 1  # A reader that gives this is not woken when the high watermark moves.
+NO_WATERMARK = 2**63 - 1  # A fetcher that sends this is not woken by high watermark changes.
 
 
 class ReadResult(NamedTuple):
@@ -22,27 +25,32 @@ class ReadResult(NamedTuple):
 
 
 class FetchCursor(NamedTuple):
+    """One partition of a Fetch request."""
+
     replica: Partition
     asked: FetchPartition
     isolation: FetchIsolation
     needs_leader: bool = True
-    is_held_back: bool = False  # By a throttle.
-    may_have_strayed: bool = False  # A follower that is not known to hold all that is committed.
+    is_held_back: bool = False  # By the replication quota.
+    may_have_strayed: bool = False  # A follower that may lack committed records.
 
     def divergence(self) -> EpochEndOffset | None:
-        """Where the reader's history parts from ours, if it does (KIP-595)."""
+        """The epoch and end offset at which the fetcher's log diverges, if it does (KIP-595)."""
         log, epoch = self.replica.log, self.asked.last_fetched_epoch
         check = self.replica.check_leader if self.needs_leader else self.replica.check_readable
         check(max(self.asked.current_leader_epoch, NO_LEADER_EPOCH))
         if epoch < 0:
             return None
         end = log.epochs.end_of(epoch, log.end_offset)
-        if end == EpochEndOffset() or self._is_beyond_comparing():
-            raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, f"{log.partition} has no such history.")
+        if end == EpochEndOffset() or self._is_before_known_epochs():
+            raise ApiError(
+                ErrorCode.OFFSET_OUT_OF_RANGE,
+                f"{log.partition} has no such leader epoch or offset.",
+            )
         return end if end.epoch < epoch or end.end_offset < self.asked.fetch_offset else None
 
-    def _is_beyond_comparing(self) -> bool:
-        """Where an epoch ended is forgotten with its records, so ours may have parted earlier."""
+    def _is_before_known_epochs(self) -> bool:
+        """Whether the logs may diverge below the log start offset, where epochs are unknown."""
         log, offset = self.replica.log, self.asked.fetch_offset
         if self.may_have_strayed and 0 < offset == log.start_offset:
             return self.asked.last_fetched_epoch < log.epochs.starts[0].epoch
@@ -51,34 +59,43 @@ class FetchCursor(NamedTuple):
     def stretch(self) -> SegmentSlice | None:
         offset = self.asked.fetch_offset
         limit = offset if self.is_held_back else self.replica.limit(self.isolation)
-        is_copying = self.isolation is FetchIsolation.LOG_END
-        return self.replica.log.stretch(offset, limit, skips_filler=not is_copying)
+        reads_to_log_end = self.isolation is FetchIsolation.LOG_END
+        return self.replica.log.stretch(offset, limit, skips_filler=not reads_to_log_end)
 
     def read(self, budget_bytes: int, *, at_least_one_batch: bool) -> ReadResult:
-        """The first partition with data sends a batch however large, or a reader could stick."""
-        if diverged_at := self.divergence():
-            return ReadResult(diverged_at=diverged_at)
-        lists_aborted = self.isolation is FetchIsolation.LAST_STABLE
-        stretch = self.stretch()
-        if stretch is None:
-            return ReadResult(aborted=() if lists_aborted else None)
+        """Read records. The first partition with data returns one batch, however large.
+
+        Otherwise a batch above the fetch size would block the consumer forever.
+        """
+        if diverging_epoch := self.divergence():
+            return ReadResult(diverged_at=diverging_epoch)
+        is_read_committed = self.isolation is FetchIsolation.LAST_STABLE
+        segment_slice = self.stretch()
+        if segment_slice is None:
+            return ReadResult(aborted=() if is_read_committed else None)
         size = min(budget_bytes, self.asked.partition_max_bytes)
         if size < 0:
             raise ApiError(ErrorCode.INVALID_FETCH_SIZE, f"A fetch cannot ask for {size} bytes.")
         if at_least_one_batch:
-            size = max(size, stretch.first_batch_size)
-        if 0 < size < stretch.first_batch_size:
+            size = max(size, segment_slice.first_batch_size)
+        if 0 < size < segment_slice.first_batch_size:
             return ReadResult()
-        log, segment, position = self.replica.log, stretch.segment, stretch.position
-        size = min(size, stretch.size)
+        log, segment, position = self.replica.log, segment_slice.segment, segment_slice.position
+        size = min(size, segment_slice.size)
         records = log.read(segment, position, size)
-        if not lists_aborted:
+        if not is_read_committed:
             return ReadResult(records)
         end_offset = log.offset_after(segment, position + size)
         return ReadResult(records, list(log.aborted_between(self.asked.fetch_offset, end_offset)))
 
 
 def enough_to_answer(cursors: Sequence[FetchCursor], min_bytes: int) -> Condition:
+    """The condition on which a delayed fetch completes (Kafka's DelayedFetch.tryComplete).
+
+    It is met by `min_bytes` of data, an error, a diverging epoch or a high watermark that the
+    fetcher asked to be told of.
+    """
+
     def is_met() -> bool:
         available = 0
         try:
@@ -88,15 +105,17 @@ def enough_to_answer(cursors: Sequence[FetchCursor], min_bytes: int) -> Conditio
                     or cursor.replica.high_watermark > cursor.asked.high_watermark
                 ):
                     return True
-                if stretch := cursor.stretch():
-                    at_least = 0 if available else stretch.first_batch_size
-                    available += min(stretch.size, max(cursor.asked.partition_max_bytes, at_least))
+                if segment_slice := cursor.stretch():
+                    at_least = 0 if available else segment_slice.first_batch_size
+                    available += min(
+                        segment_slice.size, max(cursor.asked.partition_max_bytes, at_least)
+                    )
                     limit = cursor.replica.limit(cursor.isolation)
-                    # A read stops at the end of its segment, so waiting would add nothing to it.
-                    if available >= min_bytes or stretch.segment.next_offset < limit:
+                    # A read stops at the end of its segment, so waiting would not add data.
+                    if available >= min_bytes or segment_slice.segment.next_offset < limit:
                         return True
         except ApiError:
-            return True  # Fenced, moved, cut or deleted: the read that follows says which.
+            return True  # Fenced, moved, truncated or deleted: the next read reports the error.
         return available >= min_bytes or not cursors
 
     return Condition(is_met, [cursor.replica.changed for cursor in cursors])

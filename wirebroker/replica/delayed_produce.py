@@ -1,4 +1,7 @@
-"""Appends whose replies are held until the high watermark has passed them."""
+"""Delayed produce: holds a Produce response until the high watermark passes the append.
+
+Kafka keeps a waiting produce in a purgatory. Here the request's own task waits on a `Condition`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +14,8 @@ from wirebroker.replica.partition import LogAppendInfo, Partition
 class DelayedProduce(NamedTuple):
     replica: Partition
     appended: LogAppendInfo
-    needs_only_sync: bool = False  # The leader's own, for acks=1 under flush.messages.
+    # For acks=1 with flush.messages: wait only for the leader's flush.
+    needs_only_sync: bool = False
 
     def _is_done(self) -> bool:
         log = self.replica.log
@@ -24,17 +28,18 @@ class DelayedProduce(NamedTuple):
         try:
             return self._is_done()
         except ApiError:
-            return True  # `check` says how.
+            return True  # `raise_if_failed` reports the error.
 
     def check(self) -> None:
-        """After the wait. A time-out is not a refusal: the records may yet commit."""
+        """Call after the wait. A timeout is not a rejection: the records may still be committed."""
         if not self._is_done():
             message = f"{self.replica.log.partition} has the records, but has not committed them."
             raise ApiError(ErrorCode.REQUEST_TIMED_OUT, message)
 
 
-def all_decided(commits: Sequence[DelayedProduce]) -> Condition:
+def all_decided(produces: Sequence[DelayedProduce]) -> Condition:
+    """The condition on which a delayed produce completes: every append is committed or failed."""
     return Condition(
-        lambda: all(commit.is_decided() for commit in commits),
-        [commit.replica.changed for commit in commits],
+        lambda: all(produce.is_decided() for produce in produces),
+        [produce.replica.changed for produce in produces],
     )

@@ -1,4 +1,4 @@
-"""The settings about log directories, which may be altered while the broker runs."""
+"""The dynamic broker configs for log directories: cordoning and the move throttle."""
 
 from wirebroker.config.views import DirectorySettings
 from wirebroker.log.directory import LogDirectory, absolute
@@ -11,7 +11,7 @@ class DirectoryPolicy:
         self._settings = settings
 
     def is_cordoned(self, directory: LogDirectory) -> bool:
-        """It keeps what it has, and is given nothing more (KIP-1066)."""
+        """A cordoned directory keeps its replicas but is assigned no new ones (KIP-1066)."""
         entries = self._settings.cordoned_log_dirs
         return any(each == "*" or absolute(each) == directory.path for each in entries)
 

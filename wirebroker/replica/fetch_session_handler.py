@@ -1,4 +1,4 @@
-"""A follower's side of a fetch session: what to ask one leader for next."""
+"""The follower's side of a fetch session: builds incremental Fetch requests for one leader."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,11 +7,11 @@ from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.topics import by_topic
 from wirebroker.replica.fetch_sessions import NO_SESSION, OPENING_EPOCH, next_epoch
 
-Key = tuple[bytes, int]  # A topic's id, and a partition.
+Key = tuple[bytes, int]  # Topic id and partition index.
 
 
 class FetchPosition(NamedTuple):
-    """In the order of FetchPartition's fields."""
+    """A follower's fetch state for one partition, in the order of FetchPartition's fields."""
 
     leader_epoch: int
     end_offset: int
@@ -25,42 +25,44 @@ class FetchSessionHandler:
         self._partition_max_bytes = partition_max_bytes
         self._session_id = NO_SESSION
         self._epoch = OPENING_EPOCH
-        self._told: Mapping[Key, FetchPosition] = {}
-        self._has_been_refused = False
+        self._sent: Mapping[Key, FetchPosition] = {}
+        self._was_denied_session = False
 
     @property
     def is_about_to_open(self) -> bool:
-        """Whether the next reply is likely to bring a new session's id."""
-        return self._epoch == OPENING_EPOCH and not self._has_been_refused
+        """Whether the next response is likely to create a session."""
+        return self._epoch == OPENING_EPOCH and not self._was_denied_session
 
     def fill(self, request: wire.Request, positions: Mapping[Key, FetchPosition]) -> None:
-        """Names only what has changed. Unless `note_reply` follows, the next names everything."""
-        told = self._told
+        """Add the changed partitions. Without `handle_response`, the next request is full."""
+        sent = self._sent
         changed = by_topic(
-            (key[0], self._asked(key[1], position))
+            (key[0], self._fetch_partition(key[1], position))
             for key, position in positions.items()
-            if told.get(key) != position
+            if sent.get(key) != position
         )
         request.session_id, request.session_epoch = self._session_id, self._epoch
         request.topics = [wire.FetchTopic("", *each) for each in changed.items()]
-        dropped = by_topic(key for key in told if key not in positions)
-        request.forgotten_topics_data = [wire.ForgottenTopic("", *each) for each in dropped.items()]
+        forgotten = by_topic(key for key in sent if key not in positions)
+        request.forgotten_topics_data = [
+            wire.ForgottenTopic("", *each) for each in forgotten.items()
+        ]
         self.start_over()
 
     def note_reply(
-        self, request: wire.Request, positions: Mapping[Key, FetchPosition], reply: wire.Response
+        self, request: wire.Request, positions: Mapping[Key, FetchPosition], response: wire.Response
     ) -> None:
-        if not reply.error_code:
-            self._session_id = reply.session_id
-            self._has_been_refused = reply.session_id == NO_SESSION
-            if reply.session_id != NO_SESSION:
-                self._epoch, self._told = next_epoch(request.session_epoch), positions
+        if not response.error_code:
+            self._session_id = response.session_id
+            self._was_denied_session = response.session_id == NO_SESSION
+            if response.session_id != NO_SESSION:
+                self._epoch, self._sent = next_epoch(request.session_epoch), positions
 
     def start_over(self) -> None:
-        """The id is kept, since naming it has the leader close the old session."""
-        self._epoch, self._told = OPENING_EPOCH, {}
+        """Make the next request a full one. It keeps the id, so the leader closes that session."""
+        self._epoch, self._sent = OPENING_EPOCH, {}
 
-    def _asked(self, partition: int, position: FetchPosition) -> wire.FetchPartition:
+    def _fetch_partition(self, partition: int, position: FetchPosition) -> wire.FetchPartition:
         return wire.FetchPartition(
             partition,
             position.leader_epoch,

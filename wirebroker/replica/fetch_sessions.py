@@ -1,4 +1,4 @@
-"""Incremental fetch sessions (KIP-227): each side names only the partitions that have changed."""
+"""Incremental fetch sessions (KIP-227): requests and responses list only changed partitions."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -22,39 +22,43 @@ def next_epoch(epoch: int) -> int:
 
 
 class FetchSession:
-    def __init__(self, session_id: int, by_topic_id: bool, now_ms: int) -> None:
+    def __init__(self, session_id: int, uses_topic_ids: bool, now_ms: int) -> None:
         self.id = session_id
-        self.by_topic_id = by_topic_id
+        self.by_topic_id = uses_topic_ids
         self.epoch = OPENING_EPOCH + 1
         self.used_ms = now_ms
         self.partitions: dict[PartitionKey, FetchPartition] = {}
-        self.topic_names: dict[PartitionKey, str] = {}  # What each topic id stood for at first.
-        self._told: dict[PartitionKey, tuple[int, int]] = {}
+        # The name that each topic id first resolved to.
+        self.topic_names: dict[PartitionKey, str] = {}
+        self._sent_offsets: dict[PartitionKey, tuple[int, int]] = {}
 
     def forget(self, key: PartitionKey) -> None:
         self.partitions.pop(key, None)
         self.topic_names.pop(key, None)
-        self._told.pop(key, None)
+        self._sent_offsets.pop(key, None)
 
     def is_news(self, key: PartitionKey, data: PartitionData) -> bool:
-        """Whether the reader must be sent it. From here on it counts as sent."""
-        marks = data.high_watermark, data.log_start_offset
-        moved = self._told.get(key) != marks
+        """Whether the response must include this partition. Records its offsets as sent."""
+        offsets = data.high_watermark, data.log_start_offset
+        has_changed = self._sent_offsets.get(key) != offsets
         if data.diverging_epoch:
-            self._told.pop(key, None)  # The reader can make no use of them until it has truncated.
-        elif key in self.partitions:  # Another connection may have dropped it during the wait.
-            self._told[key] = marks
-        is_sent_on = data.preferred_read_replica >= 0
-        return bool(moved or data.records or data.error_code or data.diverging_epoch or is_sent_on)
+            # The fetcher cannot use the offsets until it has truncated.
+            self._sent_offsets.pop(key, None)
+        elif key in self.partitions:  # Another connection may have removed it during the wait.
+            self._sent_offsets[key] = offsets
+        is_redirected = data.preferred_read_replica >= 0
+        return bool(
+            has_changed or data.records or data.error_code or data.diverging_epoch or is_redirected
+        )
 
     def send_to_back(self, key: PartitionKey) -> None:
-        """So that a full partition cannot use up the byte limit of every fetch."""
+        """Rotate the partition to the end, so that it cannot use up every fetch's byte limit."""
         if key in self.partitions:
             self.partitions[key] = self.partitions.pop(key)
 
 
 class FetchSessionCache:
-    """When it is full, a new reader goes without: that costs it bytes, and nothing else."""
+    """When the cache is full, a new fetcher gets no session, which only costs it bandwidth."""
 
     def __init__(self, slots: int, random: Random) -> None:
         self._slots = slots
@@ -63,11 +67,11 @@ class FetchSessionCache:
         self._cached_partitions = 0
 
     def open(
-        self, partitions: Mapping[PartitionKey, FetchPartition], by_topic_id: bool, now_ms: int
+        self, partitions: Mapping[PartitionKey, FetchPartition], uses_topic_ids: bool, now_ms: int
     ) -> FetchSession | None:
         if len(partitions) > MAX_CACHED_PARTITIONS or not _have_short_names(partitions):
             return None
-        while len(self._sessions) >= self._slots or not self._has_room(len(partitions)):
+        while len(self._sessions) >= self._slots or not self._has_capacity(len(partitions)):
             oldest = next(iter(self._sessions.values()), None)
             if oldest is None or now_ms - oldest.used_ms < _EVICTABLE_AFTER_MS:
                 return None
@@ -75,12 +79,12 @@ class FetchSessionCache:
         session_id = NO_SESSION
         while session_id == NO_SESSION or session_id in self._sessions:
             session_id = self._random.randrange(_MAX_INT32)
-        session = self._sessions[session_id] = FetchSession(session_id, by_topic_id, now_ms)
+        session = self._sessions[session_id] = FetchSession(session_id, uses_topic_ids, now_ms)
         session.partitions.update(partitions)
         self._cached_partitions += len(partitions)
         return session
 
-    def _has_room(self, partitions: int) -> bool:
+    def _has_capacity(self, partitions: int) -> bool:
         return self._cached_partitions + partitions <= MAX_CACHED_PARTITIONS
 
     def partitions_of(self, session_id: int) -> Iterable[PartitionKey]:
@@ -90,13 +94,15 @@ class FetchSessionCache:
         if session := self._sessions.pop(session_id, None):
             self._cached_partitions -= len(session.partitions)
 
-    def resume(self, session_id: int, epoch: int, by_topic_id: bool, now_ms: int) -> FetchSession:
+    def resume(
+        self, session_id: int, epoch: int, uses_topic_ids: bool, now_ms: int
+    ) -> FetchSession:
         session = self._sessions.get(session_id)
         if session is None:
             raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         if session.epoch != epoch:
             raise ApiError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
-        if session.by_topic_id != by_topic_id:
+        if session.by_topic_id != uses_topic_ids:
             raise ApiError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
         session.epoch, session.used_ms = next_epoch(epoch), now_ms
         self._sessions.move_to_end(session_id)
@@ -113,12 +119,12 @@ class FetchSessionCache:
         for key in forgotten:
             session.forget(key)
         self._cached_partitions += len(session.partitions)
-        if not (self._has_room(0) and _have_short_names(changed)):
+        if not (self._has_capacity(0) and _have_short_names(changed)):
             self.close(session.id)
             raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
 
 
 def _have_short_names(keys: Iterable[PartitionKey]) -> bool:
-    """A topic's name is short, but a request's may take 32 KiB, and a session would keep it."""
+    """Valid topic names are short, but a request can carry 32 KiB ones for a session to retain."""
     names = {topic for topic, _ in keys if isinstance(topic, str)}
     return all(len(name.encode()) <= _MAX_TOPIC_NAME_BYTES for name in names)

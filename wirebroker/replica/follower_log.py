@@ -1,4 +1,4 @@
-"""What a follower does with its leader's answer for one partition."""
+"""A follower's handling of one partition in a Fetch response: where to truncate, what to append."""
 
 from wirebroker.log.compaction.cleaner_checkpoint import clean_offset, read_progress
 from wirebroker.log.leader_epoch_cache import EpochEndOffset
@@ -15,16 +15,20 @@ def last_epoch(log: Log) -> int:
     return log.epochs.epoch_at(log.end_offset - 1)
 
 
-def agreed_end(log: Log, leaders: EpochEndOffset) -> int:
-    """The leader has named its highest epoch that is not above our last, and where that ended.
+def agreed_end(log: Log, diverging_epoch: EpochEndOffset) -> int:
+    """The offset to truncate to, given the diverging epoch that the leader returned.
 
-    Ours may have ended earlier, or we may never have had it. Then we ask again (KIP-279).
+    That is the leader's largest epoch not above our last one, with its end offset. Here the epoch
+    may have ended earlier, or be absent, in which case the next fetch repeats the check (KIP-279).
     """
-    return min(leaders.end_offset, log.epochs.end_of(leaders.epoch, log.end_offset).end_offset)
+    return min(
+        diverging_epoch.end_offset,
+        log.epochs.end_of(diverging_epoch.epoch, log.end_offset).end_offset,
+    )
 
 
 def earlier_start(log: Log, records: memoryview) -> int | None:
-    """A log begun at its leader's start must begin again, if that lies inside a batch."""
+    """The offset to restart an empty log at, if its start is inside the leader's first batch."""
     if log.start_offset < log.end_offset or not any(whole_batches(records, "")):
         return None
     base_offset = read_header(records).base_offset
@@ -32,9 +36,9 @@ def earlier_start(log: Log, records: memoryview) -> int | None:
 
 
 def may_miss_purged(replica: Partition, data: PartitionData) -> bool:
-    """Whether the leader may have removed the tombstone or the marker of a record that is here.
+    """Whether the leader may have removed the tombstone or marker of a record in this log.
 
-    It has not if all of them came from this leader, since its last purge.
+    It has not if the whole log was fetched from this leader since its last purge.
     """
     source = replica.state.leader_epoch, data.purge_count
     return replica.log.end_offset < data.purge_offset and replica.copy_source != source
@@ -45,21 +49,21 @@ def is_blank(log: Log) -> bool:
 
 
 def follow_purge_offset(replica: Partition, data: PartitionData, now_ms: int) -> None:
-    """Set the log's purge offset for the records that it is about to copy from this leader."""
+    """Set the log's purge offset before appending records from this leader."""
     log = replica.log
-    if may_miss_purged(replica, data):  # The log is empty, and will lack what the leader's lacks.
+    if may_miss_purged(replica, data):  # The log is empty, so it inherits the leader's purges.
         reset_purge_offset(log, data.purge_offset, now_ms)
         replica.copy_source = replica.state.leader_epoch, data.purge_count
     elif log.purge_offset > (highest := max(data.purge_offset, log.end_offset)):
-        # Half a copy of another leader's log. Left too high, the offset would make an ordinary
-        # truncation empty this log, even in the ISR.
+        # The log is a partial copy from another leader. If the purge offset stayed this high, an
+        # ordinary truncation would empty the log, even in the ISR.
         reset_purge_offset(log, highest, now_ms)
 
 
 def was_compacted_beyond(replica: Partition, offset: int) -> bool:
-    """Whether truncating to `offset` would drop records that replaced earlier, removed ones."""
+    """Whether truncating to `offset` would drop records that superseded compacted ones."""
     log = replica.log
-    # A crash can set the high watermark back, and the cleanup policy can change.
+    # A crash can lower the high watermark, and cleanup.policy can change.
     if offset < max(log.purge_offset, clean_offset(log, read_progress(log))):
         return True
     return "compact" in log.settings.cleanup_policy and offset < replica.high_watermark

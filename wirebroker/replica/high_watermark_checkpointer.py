@@ -1,4 +1,4 @@
-"""Saves high watermarks, so that a leader that restarts alone still serves what was committed."""
+"""Checkpoints high watermarks, so that a leader that restarts alone still serves committed data."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,42 +15,47 @@ from wirebroker.replica.replica_manager import ReplicaManager
 
 
 class HighWatermarkCheckpointer:
-    def __init__(self, replicas: ReplicaManager, keeper: LogManager) -> None:
+    def __init__(self, replicas: ReplicaManager, log_manager: LogManager) -> None:
         self._replicas = replicas
-        self._keeper = keeper
+        self._log_manager = log_manager
         self._saved: dict[LogDirectory, ReplicationCheckpoint] = {}
 
     async def run(self, interval_ms: int) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
             for directory, replicas in self._replicated().items():
-                await self._save(directory, _watermarks_of(replicas))
+                await self._save(directory, _checkpoint_of(replicas))
 
     async def note_clean_stop(self, epochs: Sequence[int]) -> None:
-        """After the logs are closed. A directory with a log that is not synced says nothing."""
+        """Record a clean shutdown in each fully flushed directory. Call it after closing logs."""
         for directory, replicas in self._replicated().items():
-            watermarks = _watermarks_of(replicas)
+            checkpoint = _checkpoint_of(replicas)
             if not any(needs_checkpoint(replica.log) for replica in replicas):
-                lasts = [replica.log.segments[-1] for replica in replicas if replica.log.segments]
-                sizes = {last.path.removeprefix(f"{directory.path}/"): last.size for last in lasts}
-                watermarks = watermarks._replace(intact_epochs=epochs, file_sizes=sizes)
-            await self._save(directory, watermarks)
+                active_segments = [
+                    replica.log.segments[-1] for replica in replicas if replica.log.segments
+                ]
+                sizes = {
+                    segment.path.removeprefix(f"{directory.path}/"): segment.size
+                    for segment in active_segments
+                }
+                checkpoint = checkpoint._replace(intact_epochs=epochs, file_sizes=sizes)
+            await self._save(directory, checkpoint)
 
     def _replicated(self) -> dict[LogDirectory, list[Partition]]:
-        """Empty on a broker that shares no partition, and so has nobody to be compared with."""
-        shared = [replica for replica in self._replicas if len(replica.state.replicas) > 1]
-        directories = self._replicas.directories if shared else ()
-        return {each: [r for r in shared if r.log.directory is each] for each in directories}
+        """Replicated partitions by directory. Empty if all have a replication factor of 1."""
+        replicated = [replica for replica in self._replicas if len(replica.state.replicas) > 1]
+        directories = self._replicas.directories if replicated else ()
+        return {each: [r for r in replicated if r.log.directory is each] for each in directories}
 
-    async def _save(self, directory: LogDirectory, watermarks: ReplicationCheckpoint) -> None:
-        if watermarks != self._saved.get(directory):
-            with suppress(ApiError):  # The directory has logged it.
-                steps = write_watermarks(directory, watermarks)
-                await self._keeper.drive(steps, directory, directory.check_online)
-                self._saved[directory] = watermarks
+    async def _save(self, directory: LogDirectory, checkpoint: ReplicationCheckpoint) -> None:
+        if checkpoint != self._saved.get(directory):
+            with suppress(ApiError):  # `LogDirectory` has logged the error.
+                steps = write_watermarks(directory, checkpoint)
+                await self._log_manager.drive(steps, directory, directory.check_online)
+                self._saved[directory] = checkpoint
 
 
-def _watermarks_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:
+def _checkpoint_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:
     return ReplicationCheckpoint(
         {key_of(r.log): r.high_watermark for r in replicas if r.high_watermark}
     )

@@ -1,4 +1,4 @@
-"""What a leader knows of its followers, and what follows for the ISR and the high watermark."""
+"""A leader's view of its followers, which determines the ISR and the high watermark."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,8 @@ _NEVER = -(2**62)
 
 
 class FollowerState:
+    """A follower's replication progress, as seen from its fetches (Kafka's ReplicaState)."""
+
     __slots__ = (
         "broker_epoch",
         "caught_up_ms",
@@ -26,24 +28,32 @@ class FollowerState:
         self.fetched_ms = _NEVER
         self.leader_end_at_fetch = 0
 
-    def note_fetch(self, offset: int, leader_end: int, now_ms: int) -> None:
-        """Under steady writes it is never at the very end, so where the end last was counts too."""
-        if offset >= leader_end:
+    def note_fetch(self, offset: int, leader_end_offset: int, now_ms: int) -> None:
+        """Record a fetch, and update the time at which the follower was last caught up.
+
+        Under steady writes a follower never reaches the leader's log end offset, so reaching the
+        log end offset as of its previous fetch also counts.
+        """
+        if offset >= leader_end_offset:
             self.caught_up_ms = now_ms
         elif offset >= self.leader_end_at_fetch:
             self.caught_up_ms = max(self.caught_up_ms, self.fetched_ms)
-        self.end_offset, self.leader_end_at_fetch, self.fetched_ms = offset, leader_end, now_ms
+        self.end_offset, self.leader_end_at_fetch, self.fetched_ms = (
+            offset,
+            leader_end_offset,
+            now_ms,
+        )
 
 
 class LeaderState:
-    """It lives for one leader epoch."""
+    """The leader's state for one leader epoch."""
 
     def __init__(self, state: PartitionState, start_offset: int, max_lag_ms: int) -> None:
         self.state = state
-        self.start_offset = start_offset  # All that earlier leaders committed lies below it.
+        self.start_offset = start_offset  # Everything committed in earlier epochs is below it.
         self.followers: dict[int, FollowerState] = {}
-        # The ISR asked of the controller, with each broker's epoch. Whatever the reply, it is in
-        # doubt until an image shows that it was made, or that it never can be.
+        # The ISR requested from the controller, with broker epochs. Whatever the response, it stays
+        # pending until the metadata shows that it was applied or can no longer be.
         self.proposal: Mapping[int, int] | None = None
         self._max_lag_ms = max_lag_ms
 
@@ -64,20 +74,27 @@ class LeaderState:
             if each != state.leader
         }
 
-    def held_by_all(self, image: MetadataImage, leader_end: int, now_ms: int) -> int:
-        """A follower that is about to join is waited for too, or it could never draw level."""
-        held, isr, proposal = leader_end, self.state.isr, self.proposal or ()
+    def held_by_all(self, image: MetadataImage, leader_end_offset: int, now_ms: int) -> int:
+        """The minimum log end offset in the ISR, to which the high watermark can advance.
+
+        Followers that are about to join the ISR count too, or they could never catch up.
+        """
+        min_offset, isr, pending_isr = leader_end_offset, self.state.isr, self.proposal or ()
         for node_id, follower in self.followers.items():
-            if follower.end_offset < held and (
+            if follower.end_offset < min_offset and (
                 node_id in isr
-                or node_id in proposal
-                or (self._is_recent(follower, now_ms) and self._is_eligible(image, node_id))
+                or node_id in pending_isr
+                or (self._is_caught_up(follower, now_ms) and self._is_eligible(image, node_id))
             ):
-                held = follower.end_offset
-        return held
+                min_offset = follower.end_offset
+        return min_offset
 
     def propose_adding(self, image: MetadataImage, node_id: int, high_watermark: int) -> bool:
-        """A new leader's watermark may lag what was committed, hence the epoch's start."""
+        """Propose to expand the ISR with a follower that has caught up. Returns True if so.
+
+        The follower must also have reached the leader epoch's start offset, because a new leader's
+        high watermark can lag the committed offset.
+        """
         needed = max(high_watermark, self.start_offset)
         if self.proposal or node_id in self.state.isr:
             return False
@@ -86,12 +103,16 @@ class LeaderState:
         self.proposal = {each: image.nodes[each].epoch for each in (*self.state.isr, node_id)}
         return True
 
-    def propose_dropping_laggards(self, image: MetadataImage, leader_end: int, now_ms: int) -> bool:
+    def propose_dropping_laggards(
+        self, image: MetadataImage, leader_end_offset: int, now_ms: int
+    ) -> bool:
+        """Propose to shrink the ISR to the followers within replica.lag.time.max.ms."""
+
         def is_in_sync(follower: FollowerState | None) -> bool:
             return (
                 follower is None
-                or follower.end_offset == leader_end
-                or self._is_recent(follower, now_ms)
+                or follower.end_offset == leader_end_offset
+                or self._is_caught_up(follower, now_ms)
             )
 
         isr = [each for each in self.state.isr if is_in_sync(self.followers.get(each))]
@@ -100,7 +121,7 @@ class LeaderState:
         self.proposal = {each: image.nodes[each].epoch for each in isr}
         return True
 
-    def _is_recent(self, follower: FollowerState, now_ms: int) -> bool:
+    def _is_caught_up(self, follower: FollowerState, now_ms: int) -> bool:
         return now_ms - follower.caught_up_ms <= self._max_lag_ms
 
     def _is_eligible(self, image: MetadataImage, node_id: int) -> bool:

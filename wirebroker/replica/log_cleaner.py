@@ -1,4 +1,4 @@
-"""Chooses the logs to compact, and drives their cleanings one at a time."""
+"""The log cleaner: selects the logs to compact, and compacts them one at a time."""
 
 import logging
 from contextlib import suppress
@@ -28,18 +28,18 @@ from wirebroker.replica.replica_manager import ReplicaManager
 
 logger = logging.getLogger("wirebroker.log")
 
-_SHORTEST_BACKOFF_MS = 10
-_FIRST_REST_MS = 1000
-_LONGEST_REST_MS = 10 * 60 * 1000
+_MIN_BACKOFF_MS = 10
+_INITIAL_RETRY_BACKOFF_MS = 1000
+_MAX_RETRY_BACKOFF_MS = 10 * 60 * 1000
 
 
-class _Standing:
-    """What the cleaner remembers of one log."""
+class _CleaningState:
+    """The cleaner's state for one log."""
 
     def __init__(self) -> None:
-        self.progress: CleanerCheckpoint | None = None  # None until its file has been read.
-        self.rest_ms = 0  # After its last cleaning, if that failed.
-        self.resting_until_ms = 0
+        self.checkpoint: CleanerCheckpoint | None = None  # None until its file has been read.
+        self.backoff_ms = 0  # Non-zero if the last compaction failed.
+        self.retry_at_ms = 0
 
 
 class LogCleaner:
@@ -47,106 +47,109 @@ class LogCleaner:
         self,
         host: Host,
         replicas: ReplicaManager,
-        keeper: LogManager,
+        log_manager: LogManager,
         metadata: MetadataCache,
         settings: CleanerSettings,
     ) -> None:
         self._metadata = metadata
         self._host = host
         self._replicas = replicas
-        self._keeper = keeper
+        self._log_manager = log_manager
         self._settings = settings
-        self._standings: WeakKeyDictionary[Log, _Standing] = WeakKeyDictionary()
-        self._turn = trio.Lock()
+        self._states: WeakKeyDictionary[Log, _CleaningState] = WeakKeyDictionary()
+        self._lock = trio.Lock()
 
     async def run(self) -> None:
         while self._settings.log_cleaner_enable:
             await self._back_off()
-            while await self._clean_all_due():
+            while await self._clean_dirty_logs():
                 pass
 
     async def _back_off(self) -> None:
-        settings, pause_ms = self._settings, self._settings.log_cleaner_backoff_ms
-        altered = Condition(
-            lambda: settings.log_cleaner_backoff_ms != pause_ms, [self._metadata.changed]
+        settings, backoff_ms = self._settings, self._settings.log_cleaner_backoff_ms
+        reconfigured = Condition(
+            lambda: settings.log_cleaner_backoff_ms != backoff_ms, [self._metadata.changed]
         )
-        await wait(altered, max(pause_ms, _SHORTEST_BACKOFF_MS))
+        await wait(reconfigured, max(backoff_ms, _MIN_BACKOFF_MS))
 
-    async def _clean_all_due(self) -> bool:
-        """The dirtiest first. Says whether any was cleaned."""
-        waiting = []
+    async def _clean_dirty_logs(self) -> bool:
+        """Compact eligible logs, highest dirty ratio first. Returns whether any was compacted."""
+        candidates = []
         for replica in self._replicas:
             if replica.log.segments and "compact" in replica.log.settings.cleanup_policy:
-                if due := self._find_due(replica):
-                    waiting.append((due.dirty_ratio, replica))
+                if dirty := self._find_dirty_range(replica):
+                    candidates.append((dirty.dirty_ratio, replica))
                 await trio.lowlevel.checkpoint()
-        waiting.sort(key=lambda each: each[0], reverse=True)
+        candidates.sort(key=lambda each: each[0], reverse=True)
         cleaned_any = False
-        for _, replica in waiting:
-            async with self._turn:
-                if due := self._find_due(replica):  # It may have changed while it waited.
+        for _, replica in candidates:
+            async with self._lock:
+                # The log may have changed while it was queued.
+                if dirty := self._find_dirty_range(replica):
                     with contained("compaction", replica.log.partition):
-                        cleaned_any |= await self._clean(replica, due.offsets)
+                        cleaned_any |= await self._clean(replica, dirty.offsets)
         return cleaned_any
 
     async def clean_now(self, replica: Partition) -> bool:
-        """All of its closed segments that may be cleaned, however clean they are. False: failed."""
-        async with self._turn:
+        """Compact all cleanable segments regardless of dirty ratio. Returns False on failure."""
+        async with self._lock:
             log = replica.log
-            self._standings.setdefault(log, _Standing())
-            due = find_due(
+            self._states.setdefault(log, _CleaningState())
+            dirty = find_due(
                 log, CleanerCheckpoint(), replica.last_stable_offset, self._host.wall_ms(), -1
             )
-            return due is None or await self._clean(replica, due.offsets)
+            return dirty is None or await self._clean(replica, dirty.offsets)
 
-    def _find_due(self, replica: Partition) -> DirtyRange | None:
+    def _find_dirty_range(self, replica: Partition) -> DirtyRange | None:
         log, now_ms = replica.log, self._host.wall_ms()
-        standing = self._standings.setdefault(log, _Standing())
-        is_resting = self._host.monotonic_ms() < standing.resting_until_ms
-        if is_resting or log.is_closed or log.directory.failure:
+        cleaning = self._states.setdefault(log, _CleaningState())
+        is_backing_off = self._host.monotonic_ms() < cleaning.retry_at_ms
+        if is_backing_off or log.is_closed or log.directory.failure:
             return None
         try:
             if is_overdue(log, log.segments[-1], now_ms):
                 log.roll(now_ms)
-            if standing.progress is None:
-                standing.progress = read_progress(log)
+            if cleaning.checkpoint is None:
+                cleaning.checkpoint = read_progress(log)
         except OSError as error:
-            self._rest(log, log.directory.refusal(error))
+            self._record_failure(log, log.directory.refusal(error))
             return None
-        return find_due(log, standing.progress, replica.last_stable_offset, now_ms)
+        return find_due(log, cleaning.checkpoint, replica.last_stable_offset, now_ms)
 
     async def _clean(self, replica: Partition, dirty: range) -> bool:
-        # Most brokers never clean a log, and so never load these.
+        # Imported lazily, since most brokers never compact a log.
         from wirebroker.log.compaction.cleaner import clean
         from wirebroker.log.compaction.segment_reader import CleaningAborted
 
         log, state = replica.log, replica.state
-        # A replica that misses a purge has to copy the whole log again, so wait for it.
+        # A replica that misses a purge must refetch the whole log, so purge only with a full ISR.
         may_purge = len(state.isr) == len(state.replicas)
-        standing = self._standings[log]
-        standing.progress = None
+        cleaning = self._states[log]
+        cleaning.checkpoint = None
         buffer_bytes = self._settings.log_cleaner_dedupe_buffer_size
         try:
-            for turn in clean(log, dirty, buffer_bytes, self._host.wall_ms(), may_purge=may_purge):
-                await self._keeper.work_on(log, turn)
+            for task in clean(log, dirty, buffer_bytes, self._host.wall_ms(), may_purge=may_purge):
+                await self._log_manager.work_on(log, task)
         except CleaningAborted:
             pass
         except ApiError as error:
             if not log.is_closed:
-                self._rest(log, error)
+                self._record_failure(log, error)
         else:
-            standing.rest_ms = 0
+            cleaning.backoff_ms = 0
             return True
-        with suppress(ApiError):  # The next cleaning, or the next start, tries again.
-            await self._keeper.work_on(log, finish_interrupted(log))
+        with suppress(ApiError):  # The next compaction or startup retries.
+            await self._log_manager.work_on(log, finish_interrupted(log))
         return False
 
-    def _rest(self, log: Log, error: ApiError) -> None:
-        standing = self._standings[log]
-        if not standing.rest_ms:
+    def _record_failure(self, log: Log, error: ApiError) -> None:
+        cleaning = self._states[log]
+        if not cleaning.backoff_ms:
             logger.error(
-                "%s cannot be compacted, and will be tried less and less often: %s",
+                "%s cannot be compacted, and will be retried with increasing backoff: %s",
                 *(log.partition, error.message),
             )
-        standing.rest_ms = min(max(2 * standing.rest_ms, _FIRST_REST_MS), _LONGEST_REST_MS)
-        standing.resting_until_ms = self._host.monotonic_ms() + standing.rest_ms
+        cleaning.backoff_ms = min(
+            max(2 * cleaning.backoff_ms, _INITIAL_RETRY_BACKOFF_MS), _MAX_RETRY_BACKOFF_MS
+        )
+        cleaning.retry_at_ms = self._host.monotonic_ms() + cleaning.backoff_ms

@@ -1,4 +1,4 @@
-"""Syncs the logs of topics that ask for it with flush.messages or flush.ms."""
+"""Flushes (fsyncs) the logs of topics that set flush.messages or flush.ms."""
 
 import trio
 
@@ -10,14 +10,14 @@ from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.log_manager import LogManager
 from wirebroker.replica.partition import Partition
 
-_RETRY_PAUSE_S = 0.1
+_RETRY_BACKOFF_S = 0.1
 
 
 class LogFlusher:
-    """One sync covers all that was appended while the one before it ran."""
+    """Group commit: one fsync covers everything appended during the previous one."""
 
-    def __init__(self, keeper: LogManager, tasks: trio.Nursery) -> None:
-        self._keeper = keeper
+    def __init__(self, log_manager: LogManager, tasks: trio.Nursery) -> None:
+        self._log_manager = log_manager
         self._tasks = tasks
         self._watched: set[Partition] = set()
 
@@ -31,15 +31,15 @@ class LogFlusher:
         while log.awaits_sync and _is_usable(log):
             settings = log.settings
 
-            def cannot_wait(settings: object = settings) -> bool:
+            def should_wake(settings: object = settings) -> bool:
                 return log.is_sync_due or log.settings is not settings or log.is_closed
 
-            await wait(Condition(cannot_wait, [replica.changed]), settings.flush_ms)
+            await wait(Condition(should_wake, [replica.changed]), settings.flush_ms)
             try:
-                await self._keeper.work_on(log, sync_log(log))
+                await self._log_manager.work_on(log, sync_log(log))
             except ApiError:
-                if _is_usable(log):  # No sync has failed: a file could not be opened.
-                    await trio.sleep(_RETRY_PAUSE_S)
+                if _is_usable(log):  # A file could not be opened; no fsync failed.
+                    await trio.sleep(_RETRY_BACKOFF_S)
             replica.update_high_watermark()
         self._watched.remove(replica)
 

@@ -1,4 +1,4 @@
-"""The partition directories that an earlier run left, until each has found its partition."""
+"""Loads the partition directories found at startup, and cleans up stray ones."""
 
 import logging
 from collections.abc import Sequence
@@ -22,113 +22,113 @@ _PROGRESS_STEP_BYTES = 1024 * 1024
 
 
 class LogLoader:
-    """Used at a start, or on a fresh checkpoint, so it waits for the disk without a thread."""
+    """Blocks on disk I/O, since it runs only at startup or on a just-checkpointed log."""
 
     def __init__(self, node_id: int, directories: Sequence[LogDirectory], clock: Clock) -> None:
         self._node_id = node_id
         self._clock = clock
         self._directories = directories
-        self._restored: dict[TopicPartition, bytes] = {}
-        self._unclaimed = {
+        self._loaded: dict[TopicPartition, bytes] = {}
+        self._unloaded = {
             (directory, partition): None
             for directory in directories
             for partition in directory.take_stock()
         }
-        self._watermarks = {directory: read_watermarks(directory) for directory in directories}
-        self._total = len(self._unclaimed)
+        self._checkpoints = {directory: read_watermarks(directory) for directory in directories}
+        self._total = len(self._unloaded)
         self._read_bytes = 0
         self._reported_ms = clock.monotonic_ms()
 
     @property
     def intact_epochs(self) -> list[int]:
-        """The broker epochs of the last run, if it stopped cleanly and every directory says so."""
-        first, *others = (each.intact_epochs for each in self._watermarks.values())
+        """The previous run's broker epochs, if every directory recorded a clean shutdown."""
+        first, *others = (each.intact_epochs for each in self._checkpoints.values())
         return [epoch for epoch in first if all(epoch in each for each in others)]
 
     def expect(self, log: Log) -> None:
-        """For files that a move has brought, which may be long after the start."""
-        self._unclaimed[log.directory, log.partition] = None
+        """Register the files of a log that was moved here, possibly long after startup."""
+        self._unloaded[log.directory, log.partition] = None
         self._reported_ms = self._clock.monotonic_ms()
 
     def restore(self, log: Log, image: MetadataImage) -> int:
-        """Fill a new log from its files, if it has any. Returns its saved high watermark."""
+        """Recover a new `Log` from its files, if any. Returns its checkpointed high watermark."""
         directory = log.directory
-        if (directory, log.partition) not in self._unclaimed:
+        if (directory, log.partition) not in self._unloaded:
             return 0
-        del self._unclaimed[directory, log.partition]
+        del self._unloaded[directory, log.partition]
         if directory.failure:
             return 0
         try:
             is_foreign = _is_foreign(directory, log.partition)
             if is_foreign or stored_topic_id(directory, log.partition) not in (log.topic_id, None):
-                self._dispose_of(directory, log.partition, image)
+                self._clean_up_stray(directory, log.partition, image)
                 return 0
-            run_now(recover(log, self._clock.wall_ms(), self._count))
+            run_now(recover(log, self._clock.wall_ms(), self._count_bytes))
             if log.is_sync_due:
-                run_now(sync_log(log))  # Or the high watermark would start below where it was.
+                run_now(sync_log(log))  # Otherwise the high watermark would move backwards.
         except OSError as error:
             directory.fail(error)
         if log.segments and not directory.failure:
-            self._restored[log.partition] = log.topic_id
-        self._report()
-        return self._watermarks[directory].offsets.get(key_of(log), 0)
+            self._loaded[log.partition] = log.topic_id
+        self._log_progress()
+        return self._checkpoints[directory].offsets.get(key_of(log), 0)
 
     def set_aside_unclaimed(self, image: MetadataImage) -> None:
-        """What is not a log at all stays where it is, until a partition needs its name."""
-        for directory, partition in list(self._unclaimed):
+        """Remove or set aside stray logs. Other files stay until a partition needs their name."""
+        for directory, partition in list(self._unloaded):
             try:
                 if not (directory.failure or _is_foreign(directory, partition)):
-                    del self._unclaimed[directory, partition]
-                    self._dispose_of(directory, partition, image)
+                    del self._unloaded[directory, partition]
+                    self._clean_up_stray(directory, partition, image)
             except OSError as error:
                 directory.fail(error)
         if self._read_bytes:
-            logger.info("Checked %d bytes that no checkpoint vouched for", self._read_bytes)
-        self._restored.clear()
+            logger.info("Checked %d bytes above the recovery points", self._read_bytes)
+        self._loaded.clear()
         for directory in self._directories:
             for path in sorted(directory.arrivals):
                 directory.discard(path)
 
-    def _dispose_of(
+    def _clean_up_stray(
         self, directory: LogDirectory, partition: TopicPartition, image: MetadataImage
     ) -> None:
         is_log = not _is_foreign(directory, partition)
         topic_id = stored_topic_id(directory, partition) if is_log else None
-        if topic_id and (reason := self._why_unneeded(partition, topic_id, image)):
+        if topic_id and (reason := self._reason_to_delete(partition, topic_id, image)):
             logger.info("Removing %s, which %s", directory.path_of(partition), reason)
             directory.doom(partition)
         else:
             _set_aside(directory, partition)
 
-    def _why_unneeded(
+    def _reason_to_delete(
         self, partition: TopicPartition, topic_id: bytes, image: MetadataImage
     ) -> str | None:
-        if self._restored.get(partition) == topic_id:
+        if self._loaded.get(partition) == topic_id:
             return "has moved"
         if id_to_text(topic_id) in image.graveyard.topic_ids:
-            return "was deleted while this broker was away"
+            return "was deleted while this broker was down"
         is_same = image.topic_names.get(topic_id) == partition.topic
         if is_same and image.has_partition(*partition):
-            is_ours = self._node_id in image.partition(*partition).replicas
-            return None if is_ours else "has gone to other brokers"
+            is_assigned = self._node_id in image.partition(*partition).replicas
+            return None if is_assigned else "was reassigned to other brokers"
         return None
 
-    def _count(self, size: int) -> None:
+    def _count_bytes(self, size: int) -> None:
         self._read_bytes += size
         if self._read_bytes % _PROGRESS_STEP_BYTES < size:
-            self._report()
+            self._log_progress()
 
-    def _report(self) -> None:
+    def _log_progress(self) -> None:
         if self._clock.monotonic_ms() - self._reported_ms >= _PROGRESS_INTERVAL_MS:
             self._reported_ms = self._clock.monotonic_ms()
             logger.info(
                 "Recovering: at partition %d of %d, with %d MB read",
-                *(self._total - len(self._unclaimed), self._total, self._read_bytes // 10**6),
+                *(self._total - len(self._unloaded), self._total, self._read_bytes // 10**6),
             )
 
 
 def _is_foreign(directory: LogDirectory, partition: TopicPartition) -> bool:
-    """Somebody's own `photos-2024` only looks like a partition."""
+    """Whether the path is only named like a partition, such as a user's `photos-2024`."""
     try:
         names = directory.disk.list(directory.path_of(partition))
     except NotADirectoryError:
@@ -139,9 +139,9 @@ def _is_foreign(directory: LogDirectory, partition: TopicPartition) -> bool:
 
 
 def _set_aside(directory: LogDirectory, partition: TopicPartition) -> None:
-    """Most likely a deletion that a crash cut short, but it may be somebody's only copy."""
-    aside = run_now(directory.make_room_aside(partition))
-    directory.disk.rename(directory.path_of(partition), f"{aside}/{plain_name(partition)}")
+    """Move a stray log to set-aside/. It is probably half deleted, but may be the only copy."""
+    destination = run_now(directory.make_room_aside(partition))
+    directory.disk.rename(directory.path_of(partition), f"{destination}/{plain_name(partition)}")
     logger.warning(
-        "%s belongs to no topic here; moved it to %s", directory.path_of(partition), aside
+        "%s belongs to no topic here; moved it to %s", directory.path_of(partition), destination
     )

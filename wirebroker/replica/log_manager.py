@@ -1,4 +1,4 @@
-"""Drives the slow work on logs, so that requests are served while it goes on."""
+"""The log manager: runs checkpoints, retention and deletion without blocking requests."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -23,9 +23,9 @@ from wirebroker.replica.replica_manager import ReplicaManager
 
 T = TypeVar("T")
 
-# Reading less than this after a crash costs less than the syncs that would spare it.
-_WORTH_A_CHECKPOINT_BYTES = 1024 * 1024
-_CLOSING_WORKERS = 8  # A file system commits syncs that wait together in one go.
+# Below this, rereading after a crash is cheaper than a checkpoint's fsyncs.
+_MIN_CHECKPOINT_BYTES = 1024 * 1024
+_CLOSING_WORKERS = 8  # File systems batch concurrent fsyncs into one commit.
 
 
 class LogManager:
@@ -33,28 +33,29 @@ class LogManager:
         self._host = host
         self._replicas = replicas
         self._settings = settings
-        self._turns: WeakKeyDictionary[Log, trio.Lock] = WeakKeyDictionary()
-        self._may_have_doomed = True
-        replicas.deleted.connect(self._note_deletion)
+        self._locks: WeakKeyDictionary[Log, trio.Lock] = WeakKeyDictionary()
+        self._has_pending_deletions = True
+        replicas.deleted.connect(self._on_deletion)
 
     async def work_on(
         self, log: Log, steps: Steps[T], check: Callable[[], None] = lambda: None
     ) -> T:
-        """One piece of work at a time on each log. It is dropped if the log closes under it.
+        """Run `steps` under the log's lock. They are aborted if the log is closed meanwhile.
 
-        `check` runs before each step, and drops the work by raising.
+        `check` runs before each step, and can abort the operation by raising.
         """
 
         def check_open() -> None:
             log.directory.check_online()
             if log.is_closed:
-                raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{log.partition} has gone.")
+                raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{log.partition} is closed.")
             check()
 
-        async with self._turns.setdefault(log, trio.Lock()):
+        async with self._locks.setdefault(log, trio.Lock()):
             return await self.drive(steps, log.directory, check_open)
 
     async def drive(self, steps: Steps[T], directory: LogDirectory, check: Callable[[], None]) -> T:
+        """Run `steps`, with blocking calls in a thread. I/O errors are raised as `ApiError`."""
         failure: OSError | None = None
         try:
             while True:
@@ -78,38 +79,36 @@ class LogManager:
 
     async def run(self) -> None:
         settings = self._settings
-        async with trio.open_nursery() as chores:
-            chores.start_soon(self._remove_doomed)
-            for interval_ms, chore in (
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(self._remove_deleted)
+            for interval_ms, task in (
                 (settings.log_flush_offset_checkpoint_interval_ms, self._checkpoint_busy_logs),
                 (settings.producer_id_expiration_check_interval_ms, self._expire_producers),
                 (settings.log_retention_check_interval_ms, self._enforce_retention),
             ):
-                chores.start_soon(self._repeat, interval_ms, chore)
+                tasks.start_soon(self._repeat, interval_ms, task)
 
     async def expire_now(self) -> None:
-        await self._on_every_log(self._expire_producers)
-        await self._on_every_log(self._enforce_retention)
+        await self._for_each_log(self._expire_producers)
+        await self._for_each_log(self._enforce_retention)
 
-    async def _repeat(
-        self, interval_ms: int, chore: Callable[[Partition], Awaitable[None]]
-    ) -> None:
+    async def _repeat(self, interval_ms: int, task: Callable[[Partition], Awaitable[None]]) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
-            await self._on_every_log(chore)
+            await self._for_each_log(task)
 
-    async def _on_every_log(self, chore: Callable[[Partition], Awaitable[None]]) -> None:
+    async def _for_each_log(self, task: Callable[[Partition], Awaitable[None]]) -> None:
         for replica in self._replicas:
             if replica.log.segments:
-                # The directory has logged a refusal, and next time may work.
-                with contained("upkeep", replica.log.partition), suppress(ApiError):
-                    await chore(replica)
+                # `LogDirectory` has logged any storage error, and the next interval retries.
+                with contained("maintenance", replica.log.partition), suppress(ApiError):
+                    await task(replica)
 
     async def _checkpoint_busy_logs(self, replica: Partition) -> None:
         log = replica.log
         *closed, active = log.segments
         unsaved_bytes = active.size - (active.summary.size if active.summary else 0)
-        if unsaved_bytes >= _WORTH_A_CHECKPOINT_BYTES or not all(s.is_saved for s in closed):
+        if unsaved_bytes >= _MIN_CHECKPOINT_BYTES or not all(s.is_saved for s in closed):
             await self.work_on(log, write_checkpoint(log))
         for segment in closed:
             segment.unload_indexes()
@@ -128,22 +127,22 @@ class LogManager:
         )
         await trio.lowlevel.checkpoint()
 
-    def _note_deletion(self) -> None:
-        self._may_have_doomed = True
+    def _on_deletion(self) -> None:
+        self._has_pending_deletions = True
 
-    async def _remove_doomed(self) -> None:
+    async def _remove_deleted(self) -> None:
         while True:
-            await wait(Condition(lambda: self._may_have_doomed, [self._replicas.deleted]))
-            self._may_have_doomed = False
+            await wait(Condition(lambda: self._has_pending_deletions, [self._replicas.deleted]))
+            self._has_pending_deletions = False
             for directory in self._replicas.directories:
                 with suppress(ApiError):
                     await self.drive(directory.remove_doomed(), directory, directory.check_online)
 
     async def close_logs(self) -> None:
-        """After this, the next start has nothing to read."""
+        """Checkpoint and close every log, so that the next startup needs no recovery."""
         logs = [replica.log for replica in self._replicas if needs_checkpoint(replica.log)]
 
-        async def checkpoint_some() -> None:
+        async def checkpoint_worker() -> None:
             while logs:
                 log = logs.pop()
                 with suppress(ApiError):
@@ -151,6 +150,6 @@ class LogManager:
 
         async with trio.open_nursery() as workers:
             for _ in range(_CLOSING_WORKERS):
-                workers.start_soon(checkpoint_some)
+                workers.start_soon(checkpoint_worker)
         for replica in self._replicas:
             replica.close()

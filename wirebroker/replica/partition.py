@@ -1,4 +1,4 @@
-"""One partition in service on this broker: who may write and read it, and how far."""
+"""A partition hosted on this broker: its leader or follower role, appends and high watermark."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -22,7 +22,7 @@ from wirebroker.replica.replication_quota import is_listed
 
 
 class FetchIsolation(Enum):
-    """How far a reader may see."""
+    """The offset up to which a fetch may read."""
 
     LOG_END = auto()
     HIGH_WATERMARK = auto()
@@ -43,8 +43,8 @@ class LogAppendInfo(NamedTuple):
     leader_epoch: int
 
 
-def _packing(settings: TopicSettings) -> Compression | None:
-    # Kafka takes lz4's default level, 9, to mean the fast compressor, which the library calls 0.
+def _compression(settings: TopicSettings) -> Compression | None:
+    # Kafka maps lz4's default level, 9, to the fast compressor, which is level 0 in this library.
     lz4_level = settings.compression_lz4_level
     return {
         "uncompressed": Compression(Codec.NONE),
@@ -56,36 +56,38 @@ def _packing(settings: TopicSettings) -> Compression | None:
 
 
 class PartitionContext:
-    """What all of a broker's replicas share."""
+    """Broker-wide state that every partition needs: node id, clock and metadata image."""
 
     def __init__(self, node_id: int, clock: Clock, max_lag_ms: int) -> None:
         self.node_id = node_id
         self.clock = clock
         self.max_lag_ms = max_lag_ms
         self.image = MetadataImage()
-        # These are set once the drivers exist.
+        # Callbacks, set once the components that handle them exist.
         self.request_sync: Callable[[Partition], None]
         self.note_proposal: Callable[[Partition], None]
         self.note_role: Callable[[Partition], None]
 
 
 class Partition:
+    """This broker's replica of a partition. Variables of this type are usually named `replica`."""
+
     def __init__(
         self,
-        around: PartitionContext,
+        context: PartitionContext,
         log: Log,
         state: PartitionState,
         high_watermark: int = 0,
-        leadership: LeaderState | None = None,
+        leader_state: LeaderState | None = None,
     ) -> None:
         self.log = log
-        self.changed = Signal()  # Its log, its high watermark or its role.
+        self.changed = Signal()  # Fires when the log, the high watermark or the role changes.
         self.high_watermark = max(min(high_watermark, log.end_offset), log.start_offset)
         self.last_stable_offset = log.start_offset
-        self.leadership = leadership
-        # The leader's epoch and purge count, when this log began as a copy of a purged one.
+        self.leadership = leader_state
+        # The leader epoch and purge count at which this log began copying a purged log.
         self.copy_source: tuple[int, int] | None = None
-        self._around = around
+        self._context = context
         self.update(state, log.settings)
 
     def update(self, state: PartitionState, settings: TopicSettings) -> None:
@@ -97,29 +99,30 @@ class Partition:
             uses_log_append_time=settings.message_timestamp_type == "LogAppendTime",
             max_past_ms=settings.message_timestamp_before_max_ms,
             max_future_ms=settings.message_timestamp_after_max_ms,
-            packing=_packing(settings),
+            packing=_compression(settings),
         )
-        around, log = self._around, self.log
-        self.is_leader = state.leader == around.node_id
+        context, log = self._context, self.log
+        self.is_leader = state.leader == context.node_id
         if not self.is_leader:
             self.leadership = None
             throttled = settings.follower_replication_throttled_replicas
         else:
             log.epochs.begin(state.leader_epoch, log.end_offset)
             if log.purge_offset > log.end_offset and not log.is_closed:
-                # Elected with half a copy. Its followers must not take themselves for behind.
-                with suppress(ApiError):  # The directory has logged it.
-                    reset_purge_offset(log, log.end_offset, around.clock.wall_ms())
+                # Elected with a partial copy. Followers must not conclude that they missed a purge.
+                with suppress(ApiError):  # `LogDirectory` has logged the error.
+                    reset_purge_offset(log, log.end_offset, context.clock.wall_ms())
             if not self.leadership or self.leadership.state.leader_epoch != state.leader_epoch:
                 self.leadership = LeaderState(
-                    state, log.epochs.starts[-1].offset, around.max_lag_ms
+                    state, log.epochs.starts[-1].offset, context.max_lag_ms
                 )
-            self.leadership.follow(around.image, state, around.clock.monotonic_ms())
+            self.leadership.follow(context.image, state, context.clock.monotonic_ms())
             throttled = settings.leader_replication_throttled_replicas
-        self.is_throttled = is_listed(throttled, state.partition, around.node_id)
-        # While the controller counts on an eligible replica having everything, it must stay true.
-        is_counted_on = bool(state.elr or state.last_known_elr)
-        self._has_enough_replicas = len(state.isr) >= state.min_isr(settings) and not is_counted_on
+        self.is_throttled = is_listed(throttled, state.partition, context.node_id)
+        # Eligible leader replicas (ELR) must hold every committed record, so the high watermark
+        # cannot advance while there are any.
+        has_elr = bool(state.elr or state.last_known_elr)
+        self._has_min_isr = len(state.isr) >= state.min_isr(settings) and not has_elr
         self.update_high_watermark()
 
     def close(self) -> None:
@@ -127,23 +130,23 @@ class Partition:
         self.changed.fire()
 
     def retire(self) -> None:
-        """This broker no longer holds the partition, or holds it in another log."""
+        """Stop this replica, because the partition was removed here or its log was replaced."""
         self.leadership, self.is_leader = None, False
         self.close()
-        self._around.note_role(self)
+        self._context.note_role(self)
 
     def reopen(self) -> None:
-        """After a move that came to nothing."""
+        """Reopen the log after a failed or cancelled move between log directories."""
         self.log.is_closed = False
         self.update_high_watermark()
 
     def check_leader(self, leader_epoch: int = NO_LEADER_EPOCH) -> None:
-        """`leader_epoch` is the one that the client believes in, if it says."""
+        """Raise unless this replica is leader. `leader_epoch` is the client's, if it sent one."""
         log = self.log
         if leader_epoch != NO_LEADER_EPOCH or log.is_closed or log.directory.failure:
             self.check_readable(leader_epoch)
         if not self.is_leader:
-            raise self._not_led()
+            raise self._not_leader_error()
 
     def check_readable(self, leader_epoch: int) -> None:
         log, state = self.log, self.state
@@ -155,51 +158,56 @@ class Partition:
                 f"{log.partition} is at leader epoch {state.leader_epoch}, not {leader_epoch}.",
             )
         if log.is_closed:
-            raise self._not_led()
+            raise self._not_leader_error()
 
-    def _not_led(self) -> ApiError:
-        return ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{self.log.partition} is not led here.")
+    def _not_leader_error(self) -> ApiError:
+        message = f"This broker is not the leader of {self.log.partition}."
+        return ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, message)
 
     def check_follower(self, node_id: int, broker_epoch: int, leader_epoch: int) -> None:
         self.check_leader(max(leader_epoch, NO_LEADER_EPOCH))
         assert self.leadership is not None
         if node_id not in self.leadership.followers:
-            # One that names our epoch may know of a reassignment that we have yet to hear of.
+            # A fetcher with the current epoch may know of a reassignment before this broker does.
             code = (
                 ErrorCode.UNKNOWN_LEADER_EPOCH
                 if leader_epoch >= 0
                 else ErrorCode.NOT_LEADER_OR_FOLLOWER
             )
             raise ApiError(code, f"That broker is not a follower of {self.log.partition}.")
-        node = self._around.image.nodes.get(node_id)  # None if it was unregistered.
+        node = self._context.image.nodes.get(node_id)  # None if it was unregistered.
         if node and ANY_EPOCH != broker_epoch < node.epoch:
-            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "That broker has registered again.")
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "That broker's epoch is stale.")
 
     def note_fetch(self, node_id: int, broker_epoch: int, offset: int, start_offset: int) -> None:
-        """From a follower whose log is known to agree with ours up to `offset`."""
-        around, leadership = self._around, self.leadership
-        assert leadership is not None
-        follower = leadership.followers[node_id]
+        """Record the fetch of a follower whose log matches the leader's up to `offset`.
+
+        This may expand the ISR and advance the high watermark.
+        """
+        context, leader_state = self._context, self.leadership
+        assert leader_state is not None
+        follower = leader_state.followers[node_id]
         has_moved = offset != follower.end_offset or start_offset != follower.start_offset
         follower.broker_epoch, follower.start_offset = broker_epoch, start_offset
-        follower.note_fetch(offset, self.log.end_offset, around.clock.monotonic_ms())
-        if leadership.propose_adding(around.image, node_id, self.high_watermark):
-            around.note_proposal(self)
+        follower.note_fetch(offset, self.log.end_offset, context.clock.monotonic_ms())
+        if leader_state.propose_adding(context.image, node_id, self.high_watermark):
+            context.note_proposal(self)
         if has_moved:
             self.update_high_watermark()
 
     def drop_laggards(self) -> bool:
-        around, leadership = self._around, self.leadership
-        if not (leadership and leadership.followers) or self.log.is_closed:
+        """Ask the controller to shrink the ISR if a follower lags. Returns whether it asked."""
+        context, leader_state = self._context, self.leadership
+        if not (leader_state and leader_state.followers) or self.log.is_closed:
             return False
         if self.high_watermark < self.log.end_offset:
-            self.update_high_watermark()  # It may have been waiting for one that was about to join.
-        now_ms = around.clock.monotonic_ms()
-        is_proposed = leadership.propose_dropping_laggards(
-            around.image, self.log.end_offset, now_ms
+            self.update_high_watermark()  # A follower that was about to join may have held it back.
+        now_ms = context.clock.monotonic_ms()
+        is_proposed = leader_state.propose_dropping_laggards(
+            context.image, self.log.end_offset, now_ms
         )
         if is_proposed:
-            around.note_proposal(self)
+            context.note_proposal(self)
         return is_proposed
 
     @property
@@ -208,33 +216,33 @@ class Partition:
 
     @property
     def low_watermark(self) -> int:
-        """No live replica has a record below it."""
+        """The minimum log start offset among live replicas."""
         followers = self.leadership.followers if self.leadership else {}
-        image, state = self._around.image, self.state
+        image, state = self._context.image, self.state
         starts = (f.start_offset for each, f in followers.items() if image.is_online(state, each))
         return min([self.log.start_offset, *starts])
 
     @property
     def knows_committed_end(self) -> bool:
-        """A new leader's watermark may at first be short of what its forerunner told clients."""
+        """After an election the high watermark can lag the previous leader's (KIP-207)."""
         return self.leadership is not None and self.high_watermark >= self.leadership.start_offset
 
     def check_enough_replicas(self) -> None:
-        if not self._has_enough_replicas:
-            message = f"{self.log.partition} has fewer replicas in sync than min.insync.replicas."
+        if not self._has_min_isr:
+            message = f"{self.log.partition} has fewer in-sync replicas than min.insync.replicas."
             raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
 
     def append(self, batch: Batch, guard: VerificationGuard | None, now_ms: int) -> LogAppendInfo:
-        """A retry is not written again, and gets the answer that it got before."""
+        """Append as leader. A duplicate batch is not written, and gets its original offsets."""
         header, log = batch.header, self.log
         if header.size > log.segment_bytes:
-            message = f"The batch has {header.size} bytes, and a segment {log.segment_bytes}."
+            message = f"The batch has {header.size} bytes; segment.bytes is {log.segment_bytes}."
             raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, message)
         if header.has_producer:
-            if first := log.producers.duplicate_of(header):
-                base_offset, end_offset = first.base_offset, first.last_offset + 1
+            if original := log.producers.duplicate_of(header):
+                base_offset, end_offset = original.base_offset, original.last_offset + 1
                 return LogAppendInfo(
-                    base_offset, end_offset, first.timestamp, self.state.leader_epoch
+                    base_offset, end_offset, original.timestamp, self.state.leader_epoch
                 )
             log.producers.check_data(header, guard)
         return self._write(batch, now_ms)
@@ -254,33 +262,37 @@ class Partition:
         return LogAppendInfo(base_offset, self.log.end_offset, time, leader_epoch)
 
     def update_high_watermark(self) -> None:
-        """Move the marks after any change to the log, and wake those who wait on them.
+        """Advance the high watermark and last stable offset, then complete delayed operations.
 
-        A record is committed once every replica in sync has it, and has synced it if the topic's
-        flush.messages says so.
+        Call it after any change to the log. A record is committed once every in-sync replica has
+        it, and has flushed it if flush.messages requires that.
         """
-        log, around, leadership = self.log, self._around, self.leadership
-        awaits_sync = log.awaits_sync
-        if leadership and self._has_enough_replicas:
-            held = log.synced_offset if awaits_sync and log.is_sync_due else log.end_offset
-            if leadership.followers:
-                held = leadership.held_by_all(around.image, held, around.clock.monotonic_ms())
-            if held > self.high_watermark:
-                self.high_watermark = held
-        if awaits_sync:
-            around.request_sync(self)
+        log, context, leader_state = self.log, self._context, self.leadership
+        has_pending_sync = log.awaits_sync
+        if leader_state and self._has_min_isr:
+            committed = (
+                log.synced_offset if has_pending_sync and log.is_sync_due else log.end_offset
+            )
+            if leader_state.followers:
+                committed = leader_state.held_by_all(
+                    context.image, committed, context.clock.monotonic_ms()
+                )
+            if committed > self.high_watermark:
+                self.high_watermark = committed
+        if has_pending_sync:
+            context.request_sync(self)
         stable = log.producers.last_stable_offset(self.high_watermark)
         self.last_stable_offset = stable if stable > log.start_offset else log.start_offset
         self.changed.fire()
 
-    def has_committed(self, appended: LogAppendInfo) -> bool:
-        """Raises once the lead has been lost, since that offset may now be another record's."""
+    def has_committed(self, append_info: LogAppendInfo) -> bool:
+        """Whether the append is committed. Raises after a leader change, which may truncate it."""
         self.check_leader()
-        if self.state.leader_epoch != appended.leader_epoch:
+        if self.state.leader_epoch != append_info.leader_epoch:
             raise ApiError(
                 ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{self.log.partition} changed leader."
             )
-        return self.high_watermark >= appended.end_offset
+        return self.high_watermark >= append_info.end_offset
 
     def limit(self, isolation: FetchIsolation) -> int:
         if isolation is FetchIsolation.HIGH_WATERMARK:

@@ -1,4 +1,4 @@
-"""Copies from one leader all that this broker follows of it, as a consumer would."""
+"""The replica fetcher (Kafka's ReplicaFetcherThread): replicates partitions from one leader."""
 
 import logging
 import math
@@ -28,13 +28,13 @@ from wirebroker.replica.replication_quota import ReplicationQuota
 
 logger = logging.getLogger("wirebroker.replica")
 
-# Most refusals mean only that the leader's image is a moment behind ours, or ahead of it.
-_FIRST_PAUSE_MS = 5
-_NOTHING_SHARED = "has nothing left that its leader has"
+# Most errors mean only that the leader's metadata is briefly behind or ahead of ours.
+_INITIAL_BACKOFF_MS = 5
+_NO_COMMON_RECORDS = "has no records in common with its leader"
 
 
 class FetcherContext(NamedTuple):
-    """What all of a broker's fetchers share."""
+    """Broker-wide services that every replica fetcher needs."""
 
     clock: Clock
     settings: ReplicationSettings
@@ -46,89 +46,89 @@ class FetcherContext(NamedTuple):
     follow_start: Callable[[Partition, int], None]
 
 
-class _Rest(NamedTuple):
+class _Backoff(NamedTuple):
     until_ms: int
-    length_ms: int
+    delay_ms: int
 
 
 class ReplicaFetcher:
-    def __init__(self, leader_id: int, equipment: FetcherContext) -> None:
+    def __init__(self, leader_id: int, context: FetcherContext) -> None:
         self._leader_id = leader_id
-        self._with = equipment
-        self._plan = FetchSessionHandler(equipment.settings.replica_fetch_max_bytes)
-        self._followed: dict[Key, Partition] = {}
-        self._rests: dict[Key, _Rest] = {}
-        self._has_newcomer = False
-        self._obstacle: str | None = f"Broker {leader_id} refuses."
-        self._assigned = Signal()
+        self._context = context
+        self._session = FetchSessionHandler(context.settings.replica_fetch_max_bytes)
+        self._partitions: dict[Key, Partition] = {}
+        self._backoffs: dict[Key, _Backoff] = {}
+        self._has_new_partition = False
+        self._last_error: str | None = f"Broker {leader_id} returned an error."
+        self._added = Signal()
 
     def add(self, key: Key, replica: Partition) -> None:
-        """Also for one that it has already, under a new leader epoch."""
-        self._followed[key] = replica
-        self._rests.pop(key, None)
-        self._has_newcomer = True
-        self._assigned.fire()
+        """Start fetching a partition, or restart it under a new leader epoch."""
+        self._partitions[key] = replica
+        self._backoffs.pop(key, None)
+        self._has_new_partition = True
+        self._added.fire()
 
     def remove(self, key: Key) -> None:
-        self._followed.pop(key, None)
-        self._rests.pop(key, None)
+        self._partitions.pop(key, None)
+        self._backoffs.pop(key, None)
 
     async def run(self) -> None:
-        pause_ms = _FIRST_PAUSE_MS
-        newcomer = Condition(lambda: self._has_newcomer, [self._assigned])
+        backoff_ms = _INITIAL_BACKOFF_MS
+        partition_added = Condition(lambda: self._has_new_partition, [self._added])
         while True:
-            with contained("copying", f"broker {self._leader_id}"):
-                if await self._fetch(newcomer):
-                    pause_ms = _FIRST_PAUSE_MS
+            with contained("replication", f"broker {self._leader_id}"):
+                if await self._fetch(partition_added):
+                    backoff_ms = _INITIAL_BACKOFF_MS
                     continue
-            await wait(newcomer, pause_ms)
-            last_ms, pause_ms = pause_ms, self._longer(pause_ms)
-            if last_ms < pause_ms == self._longer(pause_ms):
-                logger.warning("Cannot copy from a leader for now. %s", self._obstacle)
+            await wait(partition_added, backoff_ms)
+            last_ms, backoff_ms = backoff_ms, self._next_backoff_ms(backoff_ms)
+            if last_ms < backoff_ms == self._next_backoff_ms(backoff_ms):
+                logger.warning("Cannot fetch from a leader; retrying. %s", self._last_error)
 
-    def _longer(self, pause_ms: int) -> int:
-        return max(min(2 * pause_ms, self._with.settings.replica_fetch_backoff_ms), 1)
+    def _next_backoff_ms(self, backoff_ms: int) -> int:
+        return max(min(2 * backoff_ms, self._context.settings.replica_fetch_backoff_ms), 1)
 
-    async def _fetch(self, newcomer: Condition) -> bool:
-        """False if the leader could not be asked."""
-        if self._has_newcomer:
-            self._has_newcomer = False
-            self._plan.start_over()
+    async def _fetch(self, partition_added: Condition) -> bool:
+        """Send one Fetch request and process the response. Returns False if the request failed."""
+        if self._has_new_partition:
+            self._has_new_partition = False
+            self._session.start_over()
         positions, idle_ms = self._positions()
         if not positions:
-            await wait(newcomer, idle_ms)
+            await wait(partition_added, idle_ms)
             return True
-        # If that reply were given up, the leader would keep a session that nobody can close.
-        is_opening = self._plan.is_about_to_open
+        # Abandoning a response that creates a session would leak the session on the leader.
+        is_opening = self._session.is_about_to_open
         request = self._request(0 if is_opening else idle_ms)
-        self._plan.fill(request, positions)
-        timeout_ms = self._with.settings.replica_socket_timeout_ms + request.max_wait_ms
-        # A new partition's first write must not wait for this long poll to end.
-        with trio.CancelScope() if is_opening else unless(newcomer) as call:
+        self._session.fill(request, positions)
+        timeout_ms = self._context.settings.replica_socket_timeout_ms + request.max_wait_ms
+        # Cancel the long poll when a partition is added, so that its first write is not delayed.
+        with trio.CancelScope() if is_opening else unless(partition_added) as call:
             try:
-                reply = await self._with.peers.call(self._leader_id, request, timeout_ms)
+                response = await self._context.peers.call(self._leader_id, request, timeout_ms)
             except ApiError as error:
-                self._obstacle = error.message
+                self._last_error = error.message
                 return False
         if call.cancelled_caught:
             return True
-        self._plan.note_reply(request, positions, reply)
-        await self._take_in(reply, positions)
-        return not reply.error_code
+        self._session.note_reply(request, positions, response)
+        await self._process_response(response, positions)
+        return not response.error_code
 
     def _positions(self) -> tuple[dict[Key, FetchPosition], float]:
-        """Of those that are to be asked for, and how soon one of the others may be."""
-        now_ms, settings = self._with.clock.monotonic_ms(), self._with.settings
-        throttled_ms, node_id = self._with.throttle.delay_ms(), self._with.metadata.node_id
+        """Return the positions to fetch now, and the delay until a skipped partition is ready."""
+        now_ms, settings = self._context.clock.monotonic_ms(), self._context.settings
+        throttled_ms, node_id = self._context.throttle.delay_ms(), self._context.metadata.node_id
         positions, idle_ms = {}, math.inf
-        for key, replica in self._followed.items():
-            log, rest = replica.log, self._rests.get(key)
-            if rest and rest.until_ms > now_ms:
-                idle_ms = min(idle_ms, rest.until_ms - now_ms)
+        for key, replica in self._partitions.items():
+            log, backoff = replica.log, self._backoffs.get(key)
+            if backoff and backoff.until_ms > now_ms:
+                idle_ms = min(idle_ms, backoff.until_ms - now_ms)
             elif log.is_closed:
-                idle_ms = min(idle_ms, max(settings.replica_fetch_backoff_ms, _FIRST_PAUSE_MS))
-            elif log.is_sync_due:  # To ask for what follows is to say that we hold it safely.
-                idle_ms = min(idle_ms, _FIRST_PAUSE_MS)
+                idle_ms = min(idle_ms, max(settings.replica_fetch_backoff_ms, _INITIAL_BACKOFF_MS))
+            elif log.is_sync_due:  # The next fetch acknowledges these records, so flush them first.
+                idle_ms = min(idle_ms, _INITIAL_BACKOFF_MS)
             elif throttled_ms and replica.is_throttled and node_id not in replica.state.isr:
                 idle_ms = min(idle_ms, throttled_ms, max(settings.replica_fetch_wait_max_ms, 1))
             else:
@@ -137,13 +137,13 @@ class ReplicaFetcher:
                     log.end_offset,
                     follower_log.last_epoch(log),
                     log.start_offset,
-                    # Only a follower that has readers must hear of each move at once (KIP-1166).
+                    # Only a follower that serves consumers needs prompt updates (KIP-1166).
                     replica.high_watermark if settings.replica_selector_class else NO_WATERMARK,
                 )
         return positions, idle_ms
 
     def _request(self, idle_ms: float) -> wire.Request:
-        metadata, settings = self._with.metadata, self._with.settings
+        metadata, settings = self._context.metadata, self._context.settings
         return wire.Request(
             replica_state=wire.ReplicaState(metadata.node_id, metadata.broker_epoch),
             max_wait_ms=int(min(settings.replica_fetch_wait_max_ms, idle_ms)),
@@ -151,110 +151,116 @@ class ReplicaFetcher:
             max_bytes=settings.replica_fetch_response_max_bytes,
         )
 
-    async def _take_in(self, reply: wire.Response, positions: Mapping[Key, FetchPosition]) -> None:
+    async def _process_response(
+        self, response: wire.Response, positions: Mapping[Key, FetchPosition]
+    ) -> None:
         unsynced = []
-        for topic in reply.responses:
+        for topic in response.responses:
             for data in topic.partitions:
                 key = topic.topic_id, data.partition_index
-                replica, asked = self._followed.get(key), positions.get(key)
-                if replica is None or asked is None:
+                replica, position = self._partitions.get(key), positions.get(key)
+                if replica is None or position is None:
                     continue
-                last_rest = self._rests.get(key)  # Emptying its log makes it a newcomer.
+                last_backoff = self._backoffs.get(key)  # Read first: a full truncation calls `add`.
                 try:
-                    await self._take_in_one(replica, asked, data)
+                    await self._process_partition(replica, position, data)
                 except ApiError as error:
-                    self._rest(key, asked.leader_epoch, last_rest, error)
+                    self._back_off(key, position.leader_epoch, last_backoff, error)
                 else:
-                    self._rests.pop(key, None)
+                    self._backoffs.pop(key, None)
                 if replica.log.is_sync_due:
                     unsynced.append(replica)
         synced = Condition(
             lambda: all(each.log.is_closed or not each.log.is_sync_due for each in unsynced),
             [each.changed for each in unsynced],
         )
-        await wait(synced, self._with.settings.replica_fetch_wait_max_ms)
+        await wait(synced, self._context.settings.replica_fetch_wait_max_ms)
 
-    async def _take_in_one(
-        self, replica: Partition, asked: FetchPosition, data: wire.PartitionData
+    async def _process_partition(
+        self, replica: Partition, position: FetchPosition, data: wire.PartitionData
     ) -> None:
         log = replica.log
 
-        def check_still_wanted() -> None:
-            is_same_role = replica.state.leader_epoch == asked.leader_epoch and not log.is_closed
-            if not is_same_role or log.end_offset != asked.end_offset:
+        def check_position_current() -> None:
+            is_same_role = replica.state.leader_epoch == position.leader_epoch and not log.is_closed
+            if not is_same_role or log.end_offset != position.end_offset:
                 raise ApiError(ErrorCode.FENCED_LEADER_EPOCH)
 
-        check_still_wanted()
-        is_left_behind = (
-            data.log_start_offset >= log.end_offset or log.start_offset == log.end_offset
-        )
-        if data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE and is_left_behind:
-            self._begin_anew(replica, data.log_start_offset, _NOTHING_SHARED)
+        check_position_current()
+        must_restart = data.log_start_offset >= log.end_offset or log.start_offset == log.end_offset
+        if data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE and must_restart:
+            self._truncate_fully(replica, data.log_start_offset, _NO_COMMON_RECORDS)
             return
-        raise_for_code(data.error_code, "Its leader refused.")
-        if diverged := data.diverging_epoch:
-            end = follower_log.agreed_end(log, EpochEndOffset(diverged.epoch, diverged.end_offset))
-            await self._truncate(replica, end, check_still_wanted)
+        raise_for_code(data.error_code, "The leader returned an error.")
+        if diverging_epoch := data.diverging_epoch:
+            end = follower_log.agreed_end(
+                log, EpochEndOffset(diverging_epoch.epoch, diverging_epoch.end_offset)
+            )
+            await self._truncate(replica, end, check_position_current)
         elif follower_log.may_miss_purged(replica, data) and not follower_log.is_blank(log):
-            cause = f"ends before offset {data.purge_offset}, below which tombstones have gone"
-            self._begin_anew(replica, data.log_start_offset, cause)
+            cause = f"ends before offset {data.purge_offset}, below which tombstones were removed"
+            self._truncate_fully(replica, data.log_start_offset, cause)
         else:
-            self._copy(replica, data)
+            self._append(replica, data)
             if data.records:
                 await trio.lowlevel.checkpoint()
 
-    def _copy(self, replica: Partition, data: wire.PartitionData) -> None:
+    def _append(self, replica: Partition, data: wire.PartitionData) -> None:
         records = data.records if isinstance(data.records, memoryview) else memoryview(b"")
         if (start := follower_log.earlier_start(replica.log, records)) is not None:
-            replica = self._begin_anew(replica, start, _NOTHING_SHARED)
-        now_ms = self._with.clock.wall_ms()
+            replica = self._truncate_fully(replica, start, _NO_COMMON_RECORDS)
+        now_ms = self._context.clock.wall_ms()
         follower_log.follow_purge_offset(replica, data, now_ms)
         if replica.is_throttled:
-            is_in_sync = self._with.metadata.node_id in replica.state.isr
-            self._with.throttle.count(len(records), is_in_sync=is_in_sync)
+            is_in_sync = self._context.metadata.node_id in replica.state.isr
+            self._context.throttle.count(len(records), is_in_sync=is_in_sync)
         follower_log.copy_records(replica, records, data.high_watermark, now_ms)
         if data.log_start_offset > replica.log.start_offset:
-            self._with.follow_start(replica, data.log_start_offset)
+            self._context.follow_start(replica, data.log_start_offset)
 
     async def _truncate(self, replica: Partition, end: int, check: Callable[[], None]) -> None:
-        log, before = replica.log, replica.log.end_offset
+        """Truncate the follower's log to `end`, where it diverges from the leader's."""
+        log, old_end_offset = replica.log, replica.log.end_offset
         if end < replica.high_watermark:
             logger.error(
-                "%s is cut at offset %d, below its high watermark: its leader lacks committed "
-                "records, as after an unclean election or a power cut on every replica",
+                "%s is truncated to offset %d, below its high watermark: its leader lacks "
+                "committed records, as after an unclean election or a power failure on every "
+                "replica",
                 *(log.partition, end),
             )
         if end <= log.start_offset:
-            self._begin_anew(replica, end, _NOTHING_SHARED)
+            self._truncate_fully(replica, end, _NO_COMMON_RECORDS)
             return
         if follower_log.was_compacted_beyond(replica, end):
-            self._begin_anew(replica, 0, "was compacted by records that its leader lacks")
+            self._truncate_fully(replica, 0, "was compacted by records that its leader lacks")
             return
 
-        def check_unmoved() -> None:
+        def check_start_offset() -> None:
             check()
             if end <= log.start_offset:
                 raise ApiError(ErrorCode.FENCED_LEADER_EPOCH)
 
-        steps = truncate(log, end, replica.high_watermark, self._with.clock.wall_ms())
-        await self._with.keeper.work_on(log, steps, check_unmoved)
+        steps = truncate(log, end, replica.high_watermark, self._context.clock.wall_ms())
+        await self._context.keeper.work_on(log, steps, check_start_offset)
         logger.info(
-            "%s is cut from offset %d to %d, where it parts from its leader's log",
-            *(log.partition, before, log.end_offset),
+            "%s is truncated from offset %d to %d, where it diverges from its leader's log",
+            *(log.partition, old_end_offset, log.end_offset),
         )
         replica.high_watermark = min(replica.high_watermark, log.end_offset)
         replica.update_high_watermark()
 
-    def _begin_anew(self, replica: Partition, offset: int, cause: str) -> Partition:
+    def _truncate_fully(self, replica: Partition, offset: int, cause: str) -> Partition:
         log = replica.log
         if log.start_offset < log.end_offset:
-            logger.info("%s %s; it is emptied and copied again", log.partition, cause)
-        return self._with.replicas.begin_anew(replica, offset)
+            logger.info("%s %s; it is fully truncated and fetched again", log.partition, cause)
+        return self._context.replicas.begin_anew(replica, offset)
 
-    def _rest(self, key: Key, leader_epoch: int, last: _Rest | None, error: ApiError) -> None:
-        now = self._followed.get(key)
-        if now and now.state.leader_epoch == leader_epoch:
-            length_ms = self._longer(last.length_ms) if last else _FIRST_PAUSE_MS
-            self._rests[key] = _Rest(self._with.clock.monotonic_ms() + length_ms, length_ms)
-            if last and last.length_ms < length_ms == self._longer(length_ms):
-                logger.warning("Cannot copy %s for now. %s", now.log.partition, error)
+    def _back_off(
+        self, key: Key, leader_epoch: int, last: _Backoff | None, error: ApiError
+    ) -> None:
+        replica = self._partitions.get(key)
+        if replica and replica.state.leader_epoch == leader_epoch:
+            delay_ms = self._next_backoff_ms(last.delay_ms) if last else _INITIAL_BACKOFF_MS
+            self._backoffs[key] = _Backoff(self._context.clock.monotonic_ms() + delay_ms, delay_ms)
+            if last and last.delay_ms < delay_ms == self._next_backoff_ms(delay_ms):
+                logger.warning("Cannot replicate %s; retrying. %s", replica.log.partition, error)

@@ -1,4 +1,4 @@
-"""Gives each replica that this broker follows to the fetcher for its leader."""
+"""Assigns each follower replica on this broker to the replica fetcher for its leader."""
 
 import trio
 
@@ -16,7 +16,7 @@ from wirebroker.replica.replica_fetcher import FetcherContext, ReplicaFetcher
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.replica.replication_quota import ReplicationQuota
 
-_RETRY_PAUSE_S = 1
+_RETRY_BACKOFF_S = 1
 
 
 class ReplicaFetcherManager:
@@ -27,53 +27,60 @@ class ReplicaFetcherManager:
         metadata: MetadataCache,
         peers: Peers,
         replicas: ReplicaManager,
-        keeper: LogManager,
-        throttle: ReplicationQuota,
+        log_manager: LogManager,
+        quota: ReplicationQuota,
         tasks: trio.Nursery,
     ) -> None:
-        self._equipment = FetcherContext(
-            clock, settings, metadata, peers, replicas, keeper, throttle, self._follow_start
+        self._context = FetcherContext(
+            clock,
+            settings,
+            metadata,
+            peers,
+            replicas,
+            log_manager,
+            quota,
+            self._update_start_offset,
         )
         self._tasks = tasks
         self._fetchers: dict[int, ReplicaFetcher] = {}
         self._assigned: dict[Key, ReplicaFetcher] = {}
-        self._leader_starts: dict[Partition, int] = {}
+        self._leader_start_offsets: dict[Partition, int] = {}
 
     def note_role(self, replica: Partition) -> None:
-        """It is new, or has a new leader epoch, or is no longer held."""
+        """Update the fetchers for a replica that was added, removed or has a new leader epoch."""
         key, leader = (replica.log.topic_id, replica.state.partition), replica.state.leader
-        if earlier := self._assigned.pop(key, None):
-            earlier.remove(key)
-        is_held = self._equipment.replicas.get(*replica.log.partition) is replica
-        if is_held and not replica.is_leader and leader != NO_LEADER:
+        if previous := self._assigned.pop(key, None):
+            previous.remove(key)
+        is_hosted = self._context.replicas.get(*replica.log.partition) is replica
+        if is_hosted and not replica.is_leader and leader != NO_LEADER:
             if leader not in self._fetchers:
-                self._fetchers[leader] = ReplicaFetcher(leader, self._equipment)
+                self._fetchers[leader] = ReplicaFetcher(leader, self._context)
                 self._tasks.start_soon(self._fetchers[leader].run)
             self._assigned[key] = self._fetchers[leader]
             self._fetchers[leader].add(key, replica)
 
-    def _follow_start(self, replica: Partition, offset: int) -> None:
-        """In a task of its own, since it takes a sync."""
-        if replica not in self._leader_starts:
-            self._tasks.start_soon(self._move_start, replica)
-        self._leader_starts[replica] = offset
+    def _update_start_offset(self, replica: Partition, offset: int) -> None:
+        """Follow the leader's log start offset, in a separate task because it needs an fsync."""
+        if replica not in self._leader_start_offsets:
+            self._tasks.start_soon(self._advance_start_offset, replica)
+        self._leader_start_offsets[replica] = offset
 
-    async def _move_start(self, replica: Partition) -> None:
+    async def _advance_start_offset(self, replica: Partition) -> None:
         log = replica.log
 
         def target() -> int:
-            return min(self._leader_starts[replica], replica.high_watermark)
+            return min(self._leader_start_offsets[replica], replica.high_watermark)
 
         while (offset := target()) > log.start_offset and not log.is_closed:
 
-            def check_not_cut(offset: int = offset) -> None:
+            def check_not_truncated(offset: int = offset) -> None:
                 if offset > log.end_offset:
                     raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
 
             try:
                 steps = write_start_offset(log, offset)
-                await self._equipment.keeper.work_on(log, steps, check_not_cut)
+                await self._context.keeper.work_on(log, steps, check_not_truncated)
             except ApiError:
-                await trio.sleep(_RETRY_PAUSE_S)
+                await trio.sleep(_RETRY_BACKOFF_S)
             replica.update_high_watermark()
-        del self._leader_starts[replica]
+        del self._leader_start_offsets[replica]

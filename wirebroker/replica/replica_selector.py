@@ -1,19 +1,19 @@
-"""Sends a consumer to a replica in its own rack (KIP-392)."""
+"""Fetch from follower (KIP-392): selects a replica in the consumer's rack."""
 
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.replica.partition import Partition
 
 
 def nearer_replica(image: MetadataImage, replica: Partition, rack: str, offset: int) -> int | None:
-    """None where the consumer is as well off with this one."""
-    leadership, state = replica.leadership, replica.state
-    if leadership is None or image.nodes[state.leader].rack == rack:
+    """The preferred read replica, or None to stay here (Kafka's RackAwareReplicaSelector)."""
+    leader_state, state = replica.leadership, replica.state
+    if leader_state is None or image.nodes[state.leader].rack == rack:
         return None
-    near = {
+    candidates = {
         node_id: (follower.end_offset, follower.caught_up_ms)
-        for node_id, follower in leadership.followers.items()
+        for node_id, follower in leader_state.followers.items()
         if node_id in state.isr
         and image.nodes[node_id].rack == rack
         and follower.start_offset <= offset <= follower.end_offset
     }
-    return max(near, key=near.__getitem__, default=None)
+    return max(candidates, key=candidates.__getitem__, default=None)
