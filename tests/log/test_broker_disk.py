@@ -77,7 +77,9 @@ def test_a_failed_fsync_is_not_acknowledged_or_retried_and_the_last_directory_st
             assert client.is_closed_by_broker()
 
     with pytest.RaisesGroup(
-        pytest.RaisesExc(BrokerFailure, match="no log directory works.*Input/output error"),
+        pytest.RaisesExc(
+            BrokerFailure, match="all log directories have failed.*Input/output error"
+        ),
         flatten_subgroups=True,
     ):
         serve(disk, tmp_path, story)

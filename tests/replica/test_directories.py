@@ -159,7 +159,7 @@ def test_a_missing_metadata_directory_stops_the_start_and_is_not_made_anew(sprea
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("names", "complaint"), [("a", "no log directory works"), ("ab", "metadata's directory")]
+    ("names", "complaint"), [("a", "all log directories have failed"), ("ab", "metadata directory")]
 )
 def test_a_broker_stops_when_it_loses_what_it_cannot_do_without(tmp_path, names, complaint):
     process = serve(*(tmp_path / name for name in names))

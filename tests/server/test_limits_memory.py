@@ -92,7 +92,7 @@ def test_stalled_frames_starve_neither_small_requests_nor_batches(start_broker, 
             await_logged(broker, WAITS)
             bystander.assert_is_served()
             bystander.assert_is_served(bytes(900_000))
-            await_logged(broker, "it sits on a large request")
+            await_logged(broker, "it holds a large request")
             assert memory_bytes(broker, "VmHWM") - before < 60 * MIB
         finally:
             for sender in senders:

@@ -1,1 +1,1 @@
-"""The trio shell: listeners, connections, the real host, and the wiring of one broker."""
+"""The broker server on trio: listeners, connections, startup and shutdown."""

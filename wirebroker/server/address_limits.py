@@ -1,4 +1,4 @@
-"""How many connections each address may have."""
+"""Connection limits per IP address: max.connections.per.ip and its overrides."""
 
 import logging
 import socket
@@ -31,14 +31,14 @@ class AddressLimits:
         return self._limits.get(address, self._settings.max_connections_per_ip)
 
     async def follow_settings(self) -> None:
-        """A stored name that has no address must not stop the broker, or nobody could mend it."""
+        """Apply config changes. A bad host name only warns: fixing it needs a running broker."""
         settings = self._settings
-        altered = Condition(
+        changed = Condition(
             lambda: settings.max_connections_per_ip_overrides != self._resolved_text,
             [self._changed],
         )
         while True:
-            await wait(altered)
+            await wait(changed)
             text = self._resolved_text = settings.max_connections_per_ip_overrides
             self._limits, problems = await self._host.run_in_thread(partial(_resolve, text))
             if problems:
@@ -55,5 +55,5 @@ def _resolve(overrides: str) -> tuple[dict[str, int], list[str]]:
         except (OSError, UnicodeError) as error:
             problems.append(f"{_SETTING} names {name!r}, which has no address ({error})")
         else:
-            limits |= {str(place[0]): int(count) for *_, place in found}
+            limits |= {str(sockaddr[0]): int(count) for *_, sockaddr in found}
     return limits, problems

@@ -1,7 +1,7 @@
-"""Notices a client that asks where the brokers are, and then never gets there.
+"""Detects a wrong advertised.listeners: a client that bootstraps but never connects again.
 
-A client uses its bootstrap address only to ask. For all else it goes to the advertised address,
-and if that is wrong, the broker hears no more than the question again.
+A client uses its bootstrap address only to discover brokers, and sends other requests to the
+advertised address. If that is unreachable, the broker sees only repeated discovery requests.
 """
 
 import logging
@@ -23,36 +23,37 @@ from wirebroker.protocol.messages import (
 
 logger = logging.getLogger("wirebroker.clients")
 
-_PATIENCE_MS = 3000
-_INSISTENT_QUESTIONS = 3
+_GRACE_PERIOD_MS = 3000
+_MIN_REPEATED_REQUESTS = 3
 _MAX_ADDRESSES = 1000
-_QUESTIONS = frozenset(api.Request.KEY.to_bytes(2) for api in (metadata, find_coordinator))
-_FOR_ANY_BROKER = _QUESTIONS | {
+_DISCOVERY_APIS = frozenset(api.Request.KEY.to_bytes(2) for api in (metadata, find_coordinator))
+_BOOTSTRAP_APIS = _DISCOVERY_APIS | {
     api.Request.KEY.to_bytes(2)
     for api in (api_versions, sasl_handshake, sasl_authenticate, describe_cluster, init_producer_id)
 }
 
 
 class ConnectionUsage:
-    """What one connection has been used for."""
+    """The kinds of request that one connection has sent."""
 
     __slots__ = ("has_arrived", "is_settled", "questions")
 
     def __init__(self) -> None:
-        self.questions = 0  # Since it was last looked at.
-        self.has_arrived = False  # It has sent what clients send only to an advertised address.
-        self.is_settled = False  # There is no more to learn from it.
+        self.questions = 0  # Since the last check.
+        # It sent a request that clients send only to an advertised address.
+        self.has_arrived = False
+        self.is_settled = False  # The connection needs no further checks.
 
     def note(self, api_key: bytes) -> None:
-        self.questions += api_key in _QUESTIONS
-        self.has_arrived = api_key not in _FOR_ANY_BROKER
+        self.questions += api_key in _DISCOVERY_APIS
+        self.has_arrived = api_key not in _BOOTSTRAP_APIS
 
 
-class _Visitor:
+class _ClientState:
     def __init__(self, now_ms: int) -> None:
         self.since_ms = now_ms
-        self.questions = 0
-        self.is_settled = False  # It has arrived, or has been reported.
+        self.discovery_requests = 0
+        self.is_done = False  # It reached the advertised address, or was reported.
 
 
 class AdvertisedAddressCheck:
@@ -62,43 +63,43 @@ class AdvertisedAddressCheck:
         self._clock = clock
         self._metadata = metadata
         self._ports = {endpoint.listener: endpoint.port for endpoint in listening}
-        self._visitors: dict[tuple[str, str], _Visitor] = {}
+        self._clients: dict[tuple[str, str], _ClientState] = {}
 
-    def look(self, address: str, listener: str, errand: ConnectionUsage, is_open: bool) -> None:
-        visitor = self._visitors.get((address, listener))
-        if visitor is None:
-            if not (errand.questions or errand.has_arrived):
+    def look(self, address: str, listener: str, usage: ConnectionUsage, is_open: bool) -> None:
+        client = self._clients.get((address, listener))
+        if client is None:
+            if not (usage.questions or usage.has_arrived):
                 return
-            if len(self._visitors) >= _MAX_ADDRESSES:
-                del self._visitors[next(iter(self._visitors))]
-            visitor = self._visitors[address, listener] = _Visitor(self._clock.monotonic_ms())
-        visitor.questions, errand.questions = visitor.questions + errand.questions, 0
-        visitor.is_settled |= errand.has_arrived
-        # One that asked once may only have wanted a list, or have gone on to another broker.
+            if len(self._clients) >= _MAX_ADDRESSES:
+                del self._clients[next(iter(self._clients))]
+            client = self._clients[address, listener] = _ClientState(self._clock.monotonic_ms())
+        client.discovery_requests, usage.questions = client.discovery_requests + usage.questions, 0
+        client.is_done |= usage.has_arrived
+        # After one request, a client may just have listed topics or moved to another broker.
         is_waiting = is_open and len(self._metadata.image.nodes) == 1
-        is_stuck = is_waiting or visitor.questions >= _INSISTENT_QUESTIONS
-        is_late = self._clock.monotonic_ms() - visitor.since_ms >= _PATIENCE_MS
-        if is_stuck and is_late and not visitor.is_settled:
-            visitor.is_settled = True
+        is_stuck = is_waiting or client.discovery_requests >= _MIN_REPEATED_REQUESTS
+        is_late = self._clock.monotonic_ms() - client.since_ms >= _GRACE_PERIOD_MS
+        if is_stuck and is_late and not client.is_done:
+            client.is_done = True
             self._report(address, listener)
-        errand.is_settled = visitor.is_settled
+        usage.is_settled = client.is_done
 
     def _report(self, address: str, listener: str) -> None:
         node = self._metadata.image.nodes.get(self._metadata.node_id)
-        told = node.endpoint(listener) if node else None
-        if told is None:
+        advertised = node.endpoint(listener) if node else None
+        if advertised is None:
             return
-        if is_loopback(told.host) and not is_loopback(address):
-            trouble = "which from another machine or container is the client's own"
-        elif not is_loopback(told.host):
-            trouble = "and may be unable to resolve or reach that"
-        elif told.port != self._ports[listener]:
-            trouble = f"while this broker listens on port {self._ports[listener]}"
+        if is_loopback(advertised.host) and not is_loopback(address):
+            problem = "which from another machine or container is the client's own"
+        elif not is_loopback(advertised.host):
+            problem = "and may be unable to resolve or reach that"
+        elif advertised.port != self._ports[listener]:
+            problem = f"while this broker listens on port {self._ports[listener]}"
         else:
-            return  # It is on this machine, and has been told the truth.
+            return  # The client is local, and the advertised address is correct.
         logger.warning(
             "A client at %s asked where the brokers are, and has not come back to use this one. "
             "It was sent to %s:%d, %s. If it is stuck, set advertised.listeners "
             "(KAFKA_ADVERTISED_LISTENERS) to %s://HOST:PORT as that client reaches this broker.",
-            *(address, told.host, told.port, trouble, listener),
+            *(address, advertised.host, advertised.port, problem, listener),
         )

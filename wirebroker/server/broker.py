@@ -1,4 +1,4 @@
-"""One broker's life: it claims its disks, joins the cluster, serves, and stops."""
+"""One broker's startup and shutdown (Kafka's BrokerServer)."""
 
 import logging
 from collections.abc import Sequence
@@ -37,156 +37,174 @@ from wirebroker.server.wiring import wire
 
 logger = logging.getLogger("wirebroker.server")
 
-_LINGER_S = 0.1  # For the replies that send clients to the new leaders.
+_LINGER_S = 0.1  # Time to send the responses that redirect clients to the new leaders.
 
 
 class Broker(NamedTuple):
-    endpoints: Sequence[Endpoint]  # Where it listens.
+    endpoints: Sequence[Endpoint]  # The bound listeners.
     parts: BrokerServices
     cleaner: LogCleaner
 
     async def hand_over(self) -> None:
-        """A controlled shutdown. Await it before cancelling a broker that others will outlive."""
+        """Controlled shutdown. Await it before cancelling a broker while others keep running."""
         metadata = self.parts.metadata
-        has_heirs = any(
+        has_other_brokers = any(
             n.is_active and n.id != metadata.node_id for n in metadata.image.nodes.values()
         )
         settings = self.parts.settings.view(views.LeadershipSettings)
-        if has_heirs and settings.controlled_shutdown_enable:
+        if has_other_brokers and settings.controlled_shutdown_enable:
             try:
                 await self.parts.channel.hand_over()
                 await trio.sleep(_LINGER_S)
             except ApiError as error:
-                logger.warning("Stopping without handing over what it leads. %s", error.message)
+                logger.warning(
+                    "Controlled shutdown failed; stopping without moving leadership. %s",
+                    error.message,
+                )
 
 
 async def run_broker(
     host: Host,
-    premises: BrokerResources,
-    registry: MetadataBackend,
-    tap: RequestInterceptor | None = None,
+    resources: BrokerResources,
+    backend: MetadataBackend,
+    interceptor: RequestInterceptor | None = None,
     *,
     task_status: trio.TaskStatus[Broker] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Reports once it can serve, and stops cleanly when it is cancelled."""
-    settings, bound, directories, metadata_path, _, _ = premises
+    """Run a broker. Reports started once it can serve, and shuts down cleanly when cancelled."""
+    settings, bound, directories, metadata_path, _, _ = resources
     node_id = settings.view(views.NodeSettings).node_id
     replication = settings.view(views.ReplicationSettings)
-    stored = await registry.peek()
+    stored = await backend.peek()
     settings.follow(stored.broker_overrides(node_id))
     claim_directories(directories, metadata_path, stored, node_id)
-    del stored  # Or this frame would hold it for as long as the broker runs.
-    leftovers = LogLoader(node_id, directories, host)
-    presence = BrokerLifecycle(node_id, registry, leftovers.intact_epochs)
-    around = PartitionContext(node_id, host, replication.replica_lag_time_max_ms)
-    replicas = ReplicaManager(around, settings, directories, leftovers)
-    keeper = LogManager(host, replicas, settings.view(views.LogManagerSettings))
-    saver = HighWatermarkCheckpointer(replicas, keeper)
+    del stored  # Otherwise this frame would keep the image alive while the broker runs.
+    loader = LogLoader(node_id, directories, host)
+    lifecycle = BrokerLifecycle(node_id, backend, loader.intact_epochs)
+    context = PartitionContext(node_id, host, replication.replica_lag_time_max_ms)
+    replicas = ReplicaManager(context, settings, directories, loader)
+    log_manager = LogManager(host, replicas, settings.view(views.LogManagerSettings))
+    checkpointer = HighWatermarkCheckpointer(replicas, log_manager)
     try:
         with ExitStack() as cleanup:
             async with trio.open_nursery() as tasks:
                 broker = wire(
-                    host, premises, presence, around, replicas, keeper, tap, tasks, cleanup
+                    host,
+                    resources,
+                    lifecycle,
+                    context,
+                    replicas,
+                    log_manager,
+                    interceptor,
+                    tasks,
+                    cleanup,
                 )
-                _listen(broker, premises, tasks)  # It may be the controller before it is ready.
-                await _join(broker, premises, presence, tasks)
-                leftovers.set_aside_unclaimed(broker.metadata.image)
-                cleaner = await _start_upkeep(broker, premises, tasks)
+                _listen(broker, resources, tasks)  # It may become controller before it is ready.
+                await _register(broker, resources, lifecycle, tasks)
+                loader.set_aside_unclaimed(broker.metadata.image)
+                cleaner = await _start_background_tasks(broker, resources, tasks)
                 interval_ms = replication.replica_high_watermark_checkpoint_interval_ms
-                tasks.start_soon(saver.run, interval_ms)
+                tasks.start_soon(checkpointer.run, interval_ms)
                 broker.opened.set()
                 task_status.started(Broker([each.endpoint for each in bound], broker, cleaner))
     finally:
         for each in bound:
             each.close()
         with trio.CancelScope(shield=True):
-            await keeper.close_logs()
-            if around.image.nodes:  # Or it has not opened its logs, and cannot speak for them.
-                await saver.note_clean_stop(presence.own_epochs)
+            await log_manager.close_logs()
+            # Otherwise the logs were never loaded, so their state is unknown.
+            if context.image.nodes:
+                await checkpointer.note_clean_stop(lifecycle.own_epochs)
 
 
-def _listen(broker: BrokerServices, premises: BrokerResources, tasks: trio.Nursery) -> None:
-    strays = AdvertisedAddressCheck(
-        broker.host, broker.metadata, [each.endpoint for each in premises.bound]
+def _listen(broker: BrokerServices, resources: BrokerResources, tasks: trio.Nursery) -> None:
+    address_check = AdvertisedAddressCheck(
+        broker.host, broker.metadata, [each.endpoint for each in resources.bound]
     )
-    connections = ConnectionManager(broker, premises.gates, strays, tasks)
+    connections = ConnectionManager(broker, resources.gates, address_check, tasks)
     tasks.start_soon(connections.sweep_forever)
     tasks.start_soon(connections.address_limits.follow_settings)
-    for endpoint, sockets in premises.bound:
+    for endpoint, sockets in resources.bound:
         admit = partial(connections.admit, listener=endpoint.listener)
-        shortage = ExhaustionReporter(endpoint.listener)
+        reporter = ExhaustionReporter(endpoint.listener)
         for socket in sockets:
-            tasks.start_soon(listeners.accept_forever, socket.accept, admit, shortage)
+            tasks.start_soon(listeners.accept_forever, socket.accept, admit, reporter)
 
 
-async def _join(
+async def _register(
     broker: BrokerServices,
-    premises: BrokerResources,
-    presence: BrokerLifecycle,
+    resources: BrokerResources,
+    lifecycle: BrokerLifecycle,
     tasks: trio.Nursery,
 ) -> None:
-    """Returns with the first image that shows this run of the broker, and the logs opened by it."""
+    """Register. Returns once the metadata has this registration and the logs are loaded."""
     settings, network = broker.settings, broker.settings.view(views.NetworkSettings)
-    advertised = listeners.advertised(broker.host, network, premises.bound)
-    # Brokers of one process need no route through whatever clients are told to use.
-    local = [listeners.locally(each.endpoint) for each in premises.bound]
-    reachable = local if premises.metadata_path else advertised
-    (for_peers,) = (e for e in reachable if e.listener == network.inter_broker_listener_name)
-    duties = PeriodicTasks(broker.controller, broker.peers, settings.view(views.LeadershipSettings))
+    advertised = listeners.advertised(broker.host, network, resources.bound)
+    # Brokers in one process connect directly, not through the advertised addresses.
+    local = [listeners.locally(each.endpoint) for each in resources.bound]
+    reachable = local if resources.metadata_path else advertised
+    (inter_broker_endpoint,) = (
+        e for e in reachable if e.listener == network.inter_broker_listener_name
+    )
+    periodic_tasks = PeriodicTasks(
+        broker.controller, broker.peers, settings.view(views.LeadershipSettings)
+    )
     secured = tuple(
         each for each in protocols_of(settings.static).items() if each[1] != "PLAINTEXT"
     )
 
     def describe() -> LiveBroker:
-        return LiveBroker(_describe(broker, premises, advertised), for_peers, (), secured)
+        return LiveBroker(
+            _registration(broker, resources, advertised), inter_broker_endpoint, (), secured
+        )
 
-    tasks.start_soon(presence.keep, describe, broker.controller, duties)
+    tasks.start_soon(lifecycle.keep, describe, broker.controller, periodic_tasks)
     tasks.start_soon(broker.channel.follow)
     await broker.channel.await_image()
-    _report_idle_overrides(settings, broker.metadata.image)
+    _report_ineffective_configs(settings, broker.metadata.image)
 
 
-def _describe(
-    broker: BrokerServices, premises: BrokerResources, endpoints: Sequence[Endpoint]
+def _registration(
+    broker: BrokerServices, resources: BrokerResources, endpoints: Sequence[Endpoint]
 ) -> BrokerRegistration:
     node = broker.settings.view(views.NodeSettings)
-    working = [directory for directory in premises.directories if not directory.failure]
+    online = [directory for directory in resources.directories if not directory.failure]
     return BrokerRegistration(
         node.node_id,
         epoch=-1,
         endpoints=tuple(endpoints),
         rack=node.broker_rack,
-        directories=tuple(directory.id for directory in working),
+        directories=tuple(directory.id for directory in online),
         cordoned=tuple(
-            each.id for each in working if broker.alter_log_dirs.policy.is_cordoned(each)
+            each.id for each in online if broker.alter_log_dirs.policy.is_cordoned(each)
         ),
-        has_failed_directory=len(working) < len(premises.directories),
+        has_failed_directory=len(online) < len(resources.directories),
     )
 
 
-async def _start_upkeep(
-    broker: BrokerServices, premises: BrokerResources, tasks: trio.Nursery
+async def _start_background_tasks(
+    broker: BrokerServices, resources: BrokerResources, tasks: trio.Nursery
 ) -> LogCleaner:
-    host, channel, keeper = broker.host, broker.channel, broker.log_manager
-    watch = LogDirMonitor(
+    host, channel, log_manager = broker.host, broker.channel, broker.log_manager
+    monitor = LogDirMonitor(
         host.disk,
-        premises.directories,
-        premises.metadata_path,
+        resources.directories,
+        resources.metadata_path,
         channel,
         broker.alter_log_dirs.policy,
     )
-    await watch.inspect()
-    cleaning = broker.settings.view(views.CleanerSettings)
-    cleaner = LogCleaner(host, broker.replicas, keeper, broker.metadata, cleaning)
-    for driver in (watch.run, broker.alter_log_dirs.run, keeper.run, cleaner.run):
-        tasks.start_soon(driver)
-    if premises.metadata_path is None:
+    await monitor.inspect()
+    cleaner_settings = broker.settings.view(views.CleanerSettings)
+    cleaner = LogCleaner(host, broker.replicas, log_manager, broker.metadata, cleaner_settings)
+    for task in (monitor.run, broker.alter_log_dirs.run, log_manager.run, cleaner.run):
+        tasks.start_soon(task)
+    if resources.metadata_path is None:
         tasks.start_soon(broker.producer_ids.keep_stocked)
     return cleaner
 
 
-def _report_idle_overrides(settings: Settings, image: MetadataImage) -> None:
-    """Whoever set one may not be the one who now wonders why it does nothing."""
+def _report_ineffective_configs(settings: Settings, image: MetadataImage) -> None:
+    """Report dynamic configs that have no effect, since someone else may have set them."""
     for name in image.names_with_overrides(ConfigResourceType.BROKER):
         settings.report_idle(
             ConfigResourceType.BROKER, image.overrides(ConfigResourceType.BROKER, name)

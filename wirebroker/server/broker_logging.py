@@ -1,4 +1,4 @@
-"""The broker's own logging: the broker id on each line, and a rate limit for clients' lines."""
+"""Application logging: the broker id on each line, and a rate limit on lines about clients."""
 
 import logging
 from contextvars import ContextVar
@@ -7,20 +7,20 @@ _LINES_PER_WINDOW = 10
 _WINDOW_S = 60
 
 
-_speaker: ContextVar[str] = ContextVar("speaker", default="")
+_broker_prefix: ContextVar[str] = ContextVar("broker_prefix", default="")
 
 
 def speak_as(node_id: int) -> None:
-    """For this task, and those that it starts."""
-    _speaker.set(f"[broker {node_id}] ")
+    """Prefix log lines with this broker id, in the current task and the tasks that it starts."""
+    _broker_prefix.set(f"[broker {node_id}] ")
 
 
 class BrokerNameFormatter(logging.Formatter):
     def __init__(self) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(speaker)s%(message)s")
+        super().__init__("%(asctime)s %(levelname)s %(broker_prefix)s%(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        record.speaker = _speaker.get()
+        record.broker_prefix = _broker_prefix.get()
         return super().format(record)
 
 
@@ -28,15 +28,15 @@ class _Window:
     def __init__(self, start_s: float) -> None:
         self.start_s = start_s
         self.lines = 0
-        self.left_out = 0
+        self.suppressed = 0
         self.texts: set[str] = set()
 
 
 class RateLimitFilter(logging.Filter):
-    """Lets through a few lines of each kind a minute, so that one kind cannot hide another.
+    """Allows a few lines of each kind per minute, so that one kind cannot hide another.
 
-    A line's kind is its format string, which is never a client's text. Nor can one line that
-    is repeated hide a different one of its kind.
+    A line's kind is its format string, which never contains client input. Distinct lines have their
+    own allowance, so a repeated line cannot hide a different one of the same kind.
     """
 
     def __init__(self) -> None:
@@ -46,16 +46,16 @@ class RateLimitFilter(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         window, text = self._windows.get(record.msg), record.getMessage()
         if window is None or not 0 <= record.created - window.start_s < _WINDOW_S:
-            left_out = window.left_out if window else 0
+            suppressed = window.suppressed if window else 0
             window = self._windows[record.msg] = _Window(record.created)
-            if left_out > 0:
-                record.msg += f" ({left_out} more like this were left out)"
+            if suppressed > 0:
+                record.msg += f" ({suppressed} more like this were left out)"
         window.lines += 1
         if window.lines == _LINES_PER_WINDOW:
             record.msg += " (more like this are left out for a minute)"
-        is_news = text not in window.texts and len(window.texts) < _LINES_PER_WINDOW
-        if is_news:
+        is_new = text not in window.texts and len(window.texts) < _LINES_PER_WINDOW
+        if is_new:
             window.texts.add(text)
-        is_kept = is_news or window.lines <= _LINES_PER_WINDOW
-        window.left_out += not is_kept
+        is_kept = is_new or window.lines <= _LINES_PER_WINDOW
+        window.suppressed += not is_kept
         return is_kept

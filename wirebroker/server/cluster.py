@@ -27,41 +27,41 @@ async def run_cluster(
     *,
     task_status: trio.TaskStatus[Sequence[Broker]] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Reports its brokers once they can serve, and stops cleanly when it is cancelled."""
-    async with open_supervisor(host, settings) as crew:
-        task_status.started(await crew.start(crew.premises))
+    """Run the brokers. Reports them once they can serve, and shuts down cleanly when cancelled."""
+    async with open_supervisor(host, settings) as supervisor:
+        task_status.started(await supervisor.start(supervisor.premises))
         await trio.sleep_forever()
 
 
 @asynccontextmanager
 async def open_supervisor(
-    host: Host, settings: Sequence[Settings], tap: RequestInterceptor | None = None
+    host: Host, settings: Sequence[Settings], interceptor: RequestInterceptor | None = None
 ) -> AsyncIterator[BrokerSupervisor]:
-    """It has its ports and disks, and has yet to start a broker."""
+    """Acquire the ports and log directories, and yield a supervisor with no broker started yet."""
     with ExitStack() as cleanup:
-        about_clients, flood_filter = logging.getLogger("wirebroker.clients"), RateLimitFilter()
-        about_clients.addFilter(flood_filter)
-        cleanup.callback(about_clients.removeFilter, flood_filter)
-        premises = await acquire_resources(host, settings, cleanup)
-        async with open_backend(host, premises) as registry, trio.open_nursery() as tasks:
-            if len(premises) > 1:
-                _check_count(await registry.peek(), len(premises))
-            yield BrokerSupervisor(host, premises, registry, tap, tasks)
+        client_logger, rate_limit = logging.getLogger("wirebroker.clients"), RateLimitFilter()
+        client_logger.addFilter(rate_limit)
+        cleanup.callback(client_logger.removeFilter, rate_limit)
+        resources = await acquire_resources(host, settings, cleanup)
+        async with open_backend(host, resources) as backend, trio.open_nursery() as tasks:
+            if len(resources) > 1:
+                _check_broker_count(await backend.peek(), len(resources))
+            yield BrokerSupervisor(host, resources, backend, interceptor, tasks)
             tasks.cancel_scope.cancel()
 
 
-def _check_count(image: MetadataImage, count: int) -> None:
-    """Against the last run's. A broker may be left out only once nothing depends on it."""
-    left_out = sorted(node_id for node_id in image.nodes if node_id > count)
-    held = Counter(node_id for state in image.partitions() for node_id in state.replicas)
-    if needed := [node_id for node_id in left_out if held[node_id]]:
+def _check_broker_count(image: MetadataImage, count: int) -> None:
+    """Compare --brokers with the last run. Only a broker without replicas may be omitted."""
+    omitted = sorted(node_id for node_id in image.nodes if node_id > count)
+    replica_counts = Counter(node_id for state in image.partitions() for node_id in state.replicas)
+    if needed := [node_id for node_id in omitted if replica_counts[node_id]]:
         last = needed[-1]
         raise BrokerFailure(
-            f"--brokers {count} leaves out broker {last}, which holds {held[last]} replicas; "
-            f"use --brokers {last}, and to do with fewer, first move the replicas off with "
+            f"--brokers {count} leaves out broker {last}, which holds {replica_counts[last]} "
+            f"replicas; use --brokers {last}, and to run fewer, first move the replicas off with "
             "kafka-reassign-partitions"
         )
-    for node_id in left_out:
+    for node_id in omitted:
         logger.info(
             "Broker %d holds no replica and is left out: it counts as down, and may be given "
             "replicas until `kafka-cluster unregister --id %d`",

@@ -1,4 +1,4 @@
-"""One client's connection. Its requests are served one after another, as in Kafka."""
+"""One client connection. Its requests are processed one at a time, in order, as in Kafka."""
 
 import logging
 import math
@@ -26,19 +26,19 @@ from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
 logger = logging.getLogger("wirebroker.clients")
 
 _LARGE_READ_BYTES = 1024 * 1024
-_TURN_S = 0.002  # Then other connections get theirs, however much this one has queued.
+_TIME_SLICE_S = 0.002  # After this long a connection yields to others, even with requests queued.
 _API_KEY = slice(0, 2)
 _NEXT_API_KEY = slice(LENGTH.size, LENGTH.size + 2)
 
 
 class _Disconnected(Exception):
-    """The client has gone. A plain `OSError` could be a bug of ours, and must not be hidden."""
+    """The client disconnected. Distinct from `OSError`, which could be a bug and must be logged."""
 
 
 class WaitingFor(Enum):
-    BROKER = auto()  # Its request is being worked on, or is in line for memory.
-    CLIENT = auto()  # To send more, or to take its replies.
-    EVENT = auto()  # A long poll, a commit, a rebalance.
+    BROKER = auto()  # The request is being processed, or is waiting for memory.
+    CLIENT = auto()  # To send more requests, or to read its responses.
+    EVENT = auto()  # A delayed operation: a long poll, a commit or a rebalance.
 
 
 class Connection:
@@ -47,37 +47,37 @@ class Connection:
         broker: BrokerServices,
         channel: Channel,
         listener: str,
-        requests: "RequestMemory[Connection]",
-        replies: "ReplyMemory[Connection]",
+        request_memory: "RequestMemory[Connection]",
+        response_memory: "ReplyMemory[Connection]",
     ) -> None:
         self.listener = listener
         self.address = channel.remote_address
         self.principal = ANONYMOUS
         self.login: SaslAuthenticator | None = None
-        self.is_admitted = False  # It has passed its listener's gate.
+        self.is_admitted = False  # It has completed any TLS handshake and SASL exchange.
         self.pause_ms = 0
         self.errand = ConnectionUsage()
         self.channel = channel
         self.awaiting = WaitingFor.CLIENT
         self._broker = broker
         self._now_ms = broker.host.monotonic_ms
-        self._requests = requests
-        self._replies = replies
+        self._request_memory = request_memory
+        self._response_memory = response_memory
         self._incoming = FrameBuffer(broker.settings.view(NetworkSettings).socket_request_max_bytes)
-        self._is_counted = False
-        self._has_ended = False  # All that the client will ever send has been read.
-        self._has_left = False  # It sends no more, though some may be unread.
+        self._holds_request_memory = False
+        self._is_at_eof = False  # End of stream: all of the client's data has been read.
+        self._has_peer_closed = False  # The client has closed its side, though data may be unread.
         self._is_closed = False
-        self._nudged = Signal()
-        self._turn_ends = 0.0
-        self._serving_key = b""
+        self._wakeup = Signal()
+        self._slice_deadline = 0.0
+        self._current_api_key = b""
         self._unsent: list[Chunk] = []
         self._unsent_bytes = 0
 
-    async def run(self, gate: ListenerSecurity) -> None:
+    async def run(self, security: ListenerSecurity) -> None:
         try:
             try:
-                await self._enter(gate)
+                await self._start_authentication(security)
                 await self._serve_requests()
             except MalformedMessage as cause:
                 message = "Closing the connection from %s: a bad request: %s"
@@ -85,76 +85,78 @@ class Connection:
             except CloseConnectionQuietly:
                 pass
             except (CloseConnection, AuthenticationFailed) as cause:
-                where = f" (listener {self.listener})" if gate.tls or gate.offers else ""
+                where = f" (listener {self.listener})" if security.tls or security.offers else ""
                 logger.warning("Closing the connection from %s: %s%s", self.address, cause, where)
             await self.flush()
         except _Disconnected:
             pass
         except Exception as error:
-            if is_out_of_descriptors(error):  # Such as in loading a codec on its first use.
+            if is_out_of_descriptors(error):  # For example, when importing a codec on first use.
                 logger.warning(
                     "Closing the connection from %s: %s; %s", self.address, error, REMEDY
                 )
             else:
-                logger.exception("Closing the connection from %s after a bug", self.address)
+                logger.exception(
+                    "Closing the connection from %s after an unexpected error", self.address
+                )
 
-    async def _enter(self, gate: ListenerSecurity) -> None:
-        if gate.tls:
+    async def _start_authentication(self, security: ListenerSecurity) -> None:
+        if security.tls:
             try:
-                self.channel, self.principal = await gate.tls.accept(self.channel)
+                self.channel, self.principal = await security.tls.accept(self.channel)
             except OSError:
                 raise _Disconnected from None
-        if gate.offers is None:
+        if security.offers is None:
             self.is_admitted = True
         else:
             self.login = SaslAuthenticator(
-                gate.offers, self._broker.host, gate.max_login_frame_bytes
+                security.offers, self._broker.host, security.max_login_frame_bytes
             )
-            self._incoming.max_frame_bytes = gate.max_login_frame_bytes
+            self._incoming.max_frame_bytes = security.max_login_frame_bytes
             self._incoming.limit_name = "before a login, sasl.server.max.receive.size"
 
-    def _follow_login(self, login: SaslAuthenticator) -> None:
-        if login.failure:
-            raise CloseConnection(login.failure)
-        if login.principal and not self.is_admitted:
-            self.principal, self.is_admitted = login.principal, True
+    def _update_authentication(self, authenticator: SaslAuthenticator) -> None:
+        if authenticator.failure:
+            raise CloseConnection(authenticator.failure)
+        if authenticator.principal and not self.is_admitted:
+            self.principal, self.is_admitted = authenticator.principal, True
             network = self._broker.settings.view(NetworkSettings)
             self._incoming.max_frame_bytes = network.socket_request_max_bytes
             self._incoming.limit_name = "socket.request.max.bytes"
 
-    async def _pause(self) -> None:
-        """For a quota. The reply goes first, so that the client knows why it is not heard."""
+    async def _throttle(self) -> None:
+        """Pause for a quota. The response goes first, so the client sees the throttle time."""
         pause_ms, self.pause_ms = self.pause_ms, 0
         await self.wait(NEVER, pause_ms)
 
     def close(self) -> None:
-        """Safe from any task. Nothing is cancelled, so a request is never left half done."""
-        self._is_closed = self._has_left = True
+        """Close from any task. Nothing is cancelled, so a request is never left half processed."""
+        self._is_closed = self._has_peer_closed = True
         self.channel.close()
         self._unsent.clear()
-        self._replies.release(self)
-        self._requests.release(self, self._now_ms())
-        self._nudged.fire()
+        self._response_memory.release(self)
+        self._request_memory.release(self, self._now_ms())
+        self._wakeup.fire()
 
     def end_wait_if_client_left(self) -> None:
         if self.channel.has_peer_closed():
-            self._has_left = True
-            self._nudged.fire()
+            self._has_peer_closed = True
+            self._wakeup.fire()
 
     async def _serve_requests(self) -> None:
         while not self._is_closed:
             if self._incoming.missing_bytes() <= 0:
                 await self._serve_next()
-                if self._is_counted:
-                    self._is_counted = False
-                    self._requests.release(self, self._now_ms())
+                if self._holds_request_memory:
+                    self._holds_request_memory = False
+                    self._request_memory.release(self, self._now_ms())
                 if self.login:
-                    self._follow_login(self.login)
+                    self._update_authentication(self.login)
                 if self.pause_ms:
-                    await self._pause()
+                    await self._throttle()
                 elif self._unsent_bytes >= OWN_BYTES:
-                    await self.flush()  # A client that does not read is not read from either.
-            elif self._has_ended:
+                    await self.flush()  # Backpressure: stop reading until the client reads.
+            elif self._is_at_eof:
                 return
             else:
                 await self.flush()
@@ -165,42 +167,42 @@ class Connection:
         await self.take_turns()
         frame = self._incoming.take()
         assert frame is not None
-        self._serving_key = bytes(frame[_API_KEY])
+        self._current_api_key = bytes(frame[_API_KEY])
         if not self.errand.has_arrived:
-            self.errand.note(self._serving_key)
-        reply = await dispatch_frame(self._broker, self, frame)
-        self._unsent += reply
-        self._unsent_bytes += sum(map(len, reply))
+            self.errand.note(self._current_api_key)
+        response = await dispatch_frame(self._broker, self, frame)
+        self._unsent += response
+        self._unsent_bytes += sum(map(len, response))
 
     async def take_turns(self) -> None:
-        if trio.current_time() > self._turn_ends:
+        if trio.current_time() > self._slice_deadline:
             await self.flush()
             await trio.lowlevel.checkpoint()
-            self._turn_ends = trio.current_time() + _TURN_S
+            self._slice_deadline = trio.current_time() + _TIME_SLICE_S
 
     async def _receive(self) -> None:
         incoming = self._incoming
         self.awaiting = WaitingFor.CLIENT
         await self._readable()
         missing = incoming.missing_bytes()
-        # Beyond its own bytes a read ends with the frame, so no leftover can pin a large buffer.
+        # A large read stops at the frame's end, so leftover bytes cannot pin a large buffer.
         wanted = max(min(missing, _LARGE_READ_BYTES), OWN_BYTES - incoming.size)
-        if room := self._requests.room(self, incoming.size, wanted):
-            self._read(room)
+        if readable := self._request_memory.room(self, incoming.size, wanted):
+            self._read(readable)
             if incoming.size > OWN_BYTES:
-                self._is_counted = True
-                self._requests.hold(self, incoming.size, self._now_ms())
-            self._turn_ends = trio.current_time() + _TURN_S
+                self._holds_request_memory = True
+                self._request_memory.hold(self, incoming.size, self._now_ms())
+            self._slice_deadline = trio.current_time() + _TIME_SLICE_S
         else:
             await self._await_memory(missing)
 
     async def _await_memory(self, missing: int) -> None:
         self.awaiting = WaitingFor.BROKER
-        self._requests.ask(self, missing, self._nudged, self._now_ms())
-        if self._requests.is_asking(self):
+        self._request_memory.ask(self, missing, self._wakeup, self._now_ms())
+        if self._request_memory.is_asking(self):
             message = "A request from %s waits for memory: queued.max.request.bytes is used up"
             logger.warning(message, self.address)
-            await wait(Condition(lambda: not self._requests.is_asking(self), [self._nudged]))
+            await wait(Condition(lambda: not self._request_memory.is_asking(self), [self._wakeup]))
 
     async def _readable(self) -> None:
         try:
@@ -218,11 +220,11 @@ class Connection:
         if data:
             self._incoming.feed(data)
         elif data is not None:
-            self._has_ended = self._has_left = True
+            self._is_at_eof = self._has_peer_closed = True
 
     @property
     def room_for_records(self) -> int:
-        return self._replies.room_for_records
+        return self._response_memory.room_for_records
 
     async def flush(self) -> None:
         if not self._unsent:
@@ -230,25 +232,25 @@ class Connection:
         if self._is_closed:
             raise _Disconnected
         if self._unsent_bytes > OWN_BYTES:
-            self._count_unsent()
-        awaited, self.awaiting = self.awaiting, WaitingFor.CLIENT
+            self._track_unsent()
+        previous, self.awaiting = self.awaiting, WaitingFor.CLIENT
         try:
             await self.channel.send(self._unsent)
         except OSError:
             raise _Disconnected from None
-        self.awaiting, self._unsent, self._unsent_bytes = awaited, [], 0
-        self._replies.release(self)
+        self.awaiting, self._unsent, self._unsent_bytes = previous, [], 0
+        self._response_memory.release(self)
 
-    def _count_unsent(self) -> None:
+    def _track_unsent(self) -> None:
         copied = sum(len(chunk) for chunk in self._unsent if not isinstance(chunk, FileRegion))
         if copied > OWN_BYTES:
-            self._replies.hold(self, copied, self._now_ms())
-            for oldest in self._replies.excess():
+            self._response_memory.hold(self, copied, self._now_ms())
+            for oldest in self._response_memory.excess():
                 oldest.close_for_not_reading()
 
     def close_for_not_reading(self) -> None:
         logger.warning(
-            "Closing the connection from %s: it does not read its replies, "
+            "Closing the connection from %s: it does not read its responses, "
             "and queued.max.response.bytes is running out",
             self.address,
         )
@@ -261,24 +263,26 @@ class Connection:
         if timeout_ms <= 0 or condition.is_met():
             return
         is_met = condition.is_met
-        over = Condition(lambda: self._has_left or is_met(), [*condition.signals, self._nudged])
+        done = Condition(
+            lambda: self._has_peer_closed or is_met(), [*condition.signals, self._wakeup]
+        )
         self.awaiting = WaitingFor.EVENT
-        await (self._wait_yielding if yielding else wait)(over, timeout_ms)
+        await (self._wait_yielding if yielding else wait)(done, timeout_ms)
         self.awaiting = WaitingFor.BROKER
-        # To a handler, an early end looks like its time-out. One that set none expects no such end.
-        if self._is_closed or (self._has_left and timeout_ms == math.inf and not is_met()):
+        # A handler sees a disconnect as a timeout, so one without a timeout gets an exception.
+        if self._is_closed or (self._has_peer_closed and timeout_ms == math.inf and not is_met()):
             raise _Disconnected
 
-    async def _wait_yielding(self, over: Condition, timeout_ms: float) -> None:
+    async def _wait_yielding(self, done: Condition, timeout_ms: float) -> None:
         deadline = trio.current_time() + timeout_ms / 1000
-        while not self._has_left:
+        while not self._has_peer_closed:
             next_key = self._incoming.peek(_NEXT_API_KEY.stop)[_NEXT_API_KEY]
-            if len(next_key) == len(self._serving_key):
-                if next_key == self._serving_key:
-                    await wait(over, (deadline - trio.current_time()) * 1000)
+            if len(next_key) == len(self._current_api_key):
+                if next_key == self._current_api_key:
+                    await wait(done, (deadline - trio.current_time()) * 1000)
                 return
-            with trio.move_on_at(deadline) as woken, over.watching(woken.cancel):
+            with trio.move_on_at(deadline) as woken, done.watching(woken.cancel):
                 await self._readable()
                 self._read(OWN_BYTES - self._incoming.size)
-            if trio.current_time() >= deadline or over.is_met():
+            if trio.current_time() >= deadline or done.is_met():
                 return

@@ -1,4 +1,4 @@
-"""All of a broker's connections: who is let in, and who has stayed too long."""
+"""A broker's client connections: connection limits, and idle and authentication timeouts."""
 
 import logging
 from collections import Counter
@@ -22,50 +22,54 @@ from wirebroker.server.storage import descriptors_needed
 
 logger = logging.getLogger("wirebroker.clients")
 
-_LONGEST_SWEEP_MS, _SHORTEST_SWEEP_MS = 1000, 10
-_LOOKS_PER_TURN = 1000
+_MAX_SWEEP_MS, _MIN_SWEEP_MS = 1000, 10
+_CHECKS_PER_YIELD = 1000
 
 
-class _Quiet:
-    """When the sweeper last saw a connection do something."""
+class _Activity:
+    """A connection's last activity, as seen by the periodic sweep."""
 
-    __slots__ = ("moved_bytes", "opened_ms", "since_ms")
+    __slots__ = ("last_active_ms", "opened_ms", "transferred_bytes")
 
     def __init__(self, now_ms: int) -> None:
-        self.moved_bytes = 0
-        self.opened_ms = self.since_ms = now_ms
+        self.transferred_bytes = 0
+        self.opened_ms = self.last_active_ms = now_ms
 
 
 class ConnectionManager:
-    """One sweeper looks at them all, so that no read or request needs a timer of its own."""
+    """One periodic sweep checks all connections, so reads and requests need no timers."""
 
     def __init__(
         self,
         broker: BrokerServices,
-        gates: Mapping[str, ListenerSecurity],
-        strays: AdvertisedAddressCheck,
+        listener_security: Mapping[str, ListenerSecurity],
+        address_check: AdvertisedAddressCheck,
         tasks: trio.Nursery,
     ) -> None:
         self._broker = broker
-        self._gates = gates
-        self._strays = strays
+        self._listener_security = listener_security
+        self._address_check = address_check
         self._tasks = tasks
         self._settings = settings = broker.settings.view(ConnectionSettings)
-        self._login_ms = broker.settings.view(LoginSettings).connection_authentication_timeout_ms
-        self._requests: RequestMemory[Connection] = RequestMemory(
+        self._authentication_timeout_ms = broker.settings.view(
+            LoginSettings
+        ).connection_authentication_timeout_ms
+        self._request_memory: RequestMemory[Connection] = RequestMemory(
             settings.queued_max_request_bytes,
             broker.settings.view(NetworkSettings).socket_request_max_bytes,
         )
-        self._replies: ReplyMemory[Connection] = ReplyMemory(settings.queued_max_response_bytes)
-        # As in Kafka, clients cannot crowd out brokers that have a listener to themselves.
+        self._response_memory: ReplyMemory[Connection] = ReplyMemory(
+            settings.queued_max_response_bytes
+        )
+        # As in Kafka, a dedicated inter-broker listener is exempt from max.connections.
         network = broker.settings.view(NetworkSettings)
-        self._brokers_listener = (
+        self._inter_broker_listener = (
             network.inter_broker_listener_name if len(network.listeners) > 1 else None
         )
         descriptors = broker.host.descriptor_limit
-        self._room_for_sockets = max(descriptors - descriptors_needed(descriptors), 1)
+        self._max_sockets = max(descriptors - descriptors_needed(descriptors), 1)
         self.address_limits = AddressLimits(broker.host, broker.settings, broker.metadata.changed)
-        self._open: dict[Connection, _Quiet] = {}
+        self._open: dict[Connection, _Activity] = {}
         self._by_address: Counter[str] = Counter()
         self._by_listener: Counter[str] = Counter()
         self._opened = Signal()
@@ -76,8 +80,10 @@ class ConnectionManager:
             logger.warning("Refusing a connection from %s: %s", address, limit)
             channel.close()
             return
-        connection = Connection(self._broker, channel, listener, self._requests, self._replies)
-        self._open[connection] = _Quiet(self._broker.host.monotonic_ms())
+        connection = Connection(
+            self._broker, channel, listener, self._request_memory, self._response_memory
+        )
+        self._open[connection] = _Activity(self._broker.host.monotonic_ms())
         self._by_address[address] += 1
         self._by_listener[listener] += 1
         self._tasks.start_soon(self._serve, connection)
@@ -88,36 +94,39 @@ class ConnectionManager:
         per_address = self.address_limits.of(address)
         if self._by_address[address] >= per_address:
             return f"max.connections.per.ip allows it {per_address}"
-        own_limit = f"{prefix_of(listener)}max.connections"
+        listener_config = f"{prefix_of(listener)}max.connections"
         if self._by_listener[listener] >= int(
-            self._broker.settings.current.given.get(own_limit, count + 1)
+            self._broker.settings.current.given.get(listener_config, count + 1)
         ):
-            return f"{own_limit} is {self._by_listener[listener]}"
-        is_for_brokers = listener == self._brokers_listener
-        if count >= settings.max_connections and not is_for_brokers:
+            return f"{listener_config} is {self._by_listener[listener]}"
+        is_inter_broker = listener == self._inter_broker_listener
+        if count >= settings.max_connections and not is_inter_broker:
             return f"max.connections is {settings.max_connections}"
-        kept = self._room_for_sockets // 16 if self._brokers_listener and not is_for_brokers else 0
-        if count >= self._room_for_sockets - kept:
+        reserved = (
+            self._max_sockets // 16 if self._inter_broker_listener and not is_inter_broker else 0
+        )
+        if count >= self._max_sockets - reserved:
             return f"the descriptor limit leaves room for {count}; raise `ulimit -n`"
         return None
 
     async def _serve(self, connection: Connection) -> None:
         try:
-            if pause_ms := self._pause_for_rate(connection):
-                await trio.sleep(pause_ms / 1000)  # Or it would be back at once.
+            if pause_ms := self._rate_limit_delay_ms(connection):
+                # Delay the close, or the client would reconnect at once.
+                await trio.sleep(pause_ms / 1000)
             else:
-                await connection.run(self._gates[connection.listener])
+                await connection.run(self._listener_security[connection.listener])
         finally:
             connection.close()
-            self._look_for_stray(connection, is_open=False)
+            self._check_advertised_address(connection, is_open=False)
             del self._open[connection]
             self._by_listener[connection.listener] -= 1
             self._by_address[connection.address] -= 1
             if not self._by_address[connection.address]:
                 del self._by_address[connection.address]
 
-    def _pause_for_rate(self, connection: Connection) -> int:
-        """Before it is closed, if its address has opened too many. Zero: it may stay."""
+    def _rate_limit_delay_ms(self, connection: Connection) -> int:
+        """The delay before closing a connection over its IP's creation rate. Zero accepts it."""
         bucket = self._broker.quotas.of_address(connection.address)
         if not (bucket and (pause_ms := bucket.spend(1))):
             return 0
@@ -125,52 +134,60 @@ class ConnectionManager:
         logger.warning(
             "Refusing a connection from %s: it is over %s", connection.address, CONNECTIONS
         )
-        return min(pause_ms, _LONGEST_SWEEP_MS)
+        return min(pause_ms, _MAX_SWEEP_MS)
 
     async def sweep_forever(self) -> None:
         idle_ms = self._settings.connections_max_idle_ms
-        pause_ms = _LONGEST_SWEEP_MS if idle_ms < 0 else min(idle_ms // 4, _LONGEST_SWEEP_MS)
+        pause_ms = _MAX_SWEEP_MS if idle_ms < 0 else min(idle_ms // 4, _MAX_SWEEP_MS)
         while True:
             await wait(Condition(lambda: bool(self._open), [self._opened]))
-            await trio.sleep(max(pause_ms, _SHORTEST_SWEEP_MS) / 1000)
+            await trio.sleep(max(pause_ms, _MIN_SWEEP_MS) / 1000)
             now_ms = self._broker.host.monotonic_ms()
-            self._close_hoarders(now_ms)
-            for number, (connection, quiet) in enumerate(list(self._open.items()), 1):
-                self._look_at(connection, quiet, now_ms)
-                if not number % _LOOKS_PER_TURN:
+            self._close_overdue_holders(now_ms)
+            for number, (connection, activity) in enumerate(list(self._open.items()), 1):
+                self._check_connection(connection, activity, now_ms)
+                if not number % _CHECKS_PER_YIELD:
                     await trio.lowlevel.checkpoint()
 
-    def _look_at(self, connection: Connection, quiet: _Quiet, now_ms: int) -> None:
-        if not connection.is_admitted and now_ms - quiet.opened_ms >= self._login_ms:
+    def _check_connection(self, connection: Connection, activity: _Activity, now_ms: int) -> None:
+        if (
+            not connection.is_admitted
+            and now_ms - activity.opened_ms >= self._authentication_timeout_ms
+        ):
             logger.warning(
-                "Closing the connection from %s: it did not prove who it is within "
+                "Closing the connection from %s: it did not authenticate within "
                 "connection.authentication.timeout.ms",
                 connection.address,
             )
             connection.close()
-        self._look_for_stray(connection, is_open=True)
-        moved_bytes = connection.channel.moved_bytes
+        self._check_advertised_address(connection, is_open=True)
+        transferred_bytes = connection.channel.moved_bytes
         if connection.awaiting is WaitingFor.EVENT:
             connection.end_wait_if_client_left()
-        if connection.awaiting is not WaitingFor.CLIENT or moved_bytes != quiet.moved_bytes:
-            quiet.moved_bytes, quiet.since_ms = moved_bytes, now_ms
-        elif 0 <= self._settings.connections_max_idle_ms <= now_ms - quiet.since_ms:
+        if (
+            connection.awaiting is not WaitingFor.CLIENT
+            or transferred_bytes != activity.transferred_bytes
+        ):
+            activity.transferred_bytes, activity.last_active_ms = transferred_bytes, now_ms
+        elif 0 <= self._settings.connections_max_idle_ms <= now_ms - activity.last_active_ms:
             message = "Closing the connection from %s: it was idle for connections.max.idle.ms"
             logger.info(message, connection.address)
             connection.close()
 
-    def _look_for_stray(self, connection: Connection, *, is_open: bool) -> None:
+    def _check_advertised_address(self, connection: Connection, *, is_open: bool) -> None:
         if not connection.errand.is_settled:
-            self._strays.look(connection.address, connection.listener, connection.errand, is_open)
+            self._address_check.look(
+                connection.address, connection.listener, connection.errand, is_open
+            )
 
-    def _close_hoarders(self, now_ms: int) -> None:
-        for connection in self._requests.hoarders(now_ms):
+    def _close_overdue_holders(self, now_ms: int) -> None:
+        for connection in self._request_memory.hoarders(now_ms):
             if connection.awaiting is not WaitingFor.BROKER:
                 logger.warning(
-                    "Closing the connection from %s: it sits on a large request, "
+                    "Closing the connection from %s: it holds a large request for too long, "
                     "and others wait for queued.max.request.bytes",
                     connection.address,
                 )
                 connection.close()
-        for connection in self._replies.hoarders(now_ms):
+        for connection in self._response_memory.hoarders(now_ms):
             connection.close_for_not_reading()

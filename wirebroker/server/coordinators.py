@@ -47,8 +47,8 @@ def start_transactions(
     view = settings.view(TransactionSettings)
     limits = TransactionLimits(view)
 
-    def send_markers(ending: PreparedTransaction) -> None:
-        tasks.start_soon(driver.finish, ending, name="markers")
+    def send_markers(transaction: PreparedTransaction) -> None:
+        tasks.start_soon(marker_sender.finish, transaction, name="markers")
 
     def new_shard(partition: int, epoch: int) -> TransactionShard:
         return TransactionShard(
@@ -70,5 +70,5 @@ def start_transactions(
         tasks=tasks,
         timeout_ms=settings.view(NetworkSettings).request_timeout_ms,
     )
-    driver = TransactionMarkerSender(runtime, metadata, peers, producer_ids)
+    marker_sender = TransactionMarkerSender(runtime, metadata, peers, producer_ids)
     return runtime

@@ -1,4 +1,4 @@
-"""Reports that a listener cannot serve for now, most often for want of file descriptors."""
+"""Logs that a listener cannot accept connections, usually for lack of file descriptors."""
 
 import errno
 import logging
@@ -17,7 +17,10 @@ def is_out_of_descriptors(error: BaseException) -> bool:
 
 
 class ExhaustionReporter:
-    """One line for each. It is over after a quiet minute, since each close lets one accept pass."""
+    """Logs once per outage. That ends after a minute without errors, not at the next accept.
+
+    Each closed connection lets one accept succeed, even while the shortage continues.
+    """
 
     def __init__(self, listener: str) -> None:
         self._listener = listener

@@ -1,4 +1,7 @@
-"""Tells the controller which log directories to avoid, and stops a broker that cannot go on."""
+"""Monitors log directories, and reports offline and cordoned ones to the controller.
+
+It stops the broker if all log directories, or the metadata directory, have failed.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -34,7 +37,7 @@ class LogDirMonitor:
         self._metadata_path = metadata_path
         self._channel = channel
         self._policy = policy
-        self._was_refused = False
+        self._last_report_failed = False
 
     async def run(self) -> None:
         signals = [
@@ -42,21 +45,23 @@ class LogDirMonitor:
             *(directory.failed for directory in self._directories),
         ]
         while True:
-            news = Condition(lambda: not self._was_refused and self._has_news(), signals)
-            await wait(news, _PROBE_INTERVAL_MS)
+            changed = Condition(
+                lambda: not self._last_report_failed and self._has_unreported_changes(), signals
+            )
+            await wait(changed, _PROBE_INTERVAL_MS)
             await self.inspect()
 
     async def inspect(self) -> None:
-        # A file that is open goes on taking writes after its directory has been removed.
+        # Writes to an open file still succeed after its directory is removed, so probe for that.
         for directory in self._directories:
             directory.probe()
         check_enough_work(self._directories, self._metadata_path)
         if self._metadata_path:
             self._probe_metadata()
-        working = (directory.path for directory in self._directories if not directory.failure)
-        for path in dict.fromkeys(filter(None, [self._metadata_path, *working])):
+        online = (directory.path for directory in self._directories if not directory.failure)
+        for path in dict.fromkeys(filter(None, [self._metadata_path, *online])):
             reserve.refill(self._disk, path)
-        if self._has_news():
+        if self._has_unreported_changes():
             await self._report()
 
     def _probe_metadata(self) -> None:
@@ -68,10 +73,10 @@ class LogDirMonitor:
             raise BrokerFailure(message) from None
 
     def _cordoned(self) -> list[str]:
-        working = (directory for directory in self._directories if not directory.failure)
-        return [directory.id for directory in working if self._policy.is_cordoned(directory)]
+        online = (directory for directory in self._directories if not directory.failure)
+        return [directory.id for directory in online if self._policy.is_cordoned(directory)]
 
-    def _has_news(self) -> bool:
+    def _has_unreported_changes(self) -> bool:
         node = self._channel.metadata.image.nodes[self._channel.metadata.node_id]
         return list(node.cordoned) != self._cordoned() or any(
             directory.failure and directory.id in node.directories
@@ -83,8 +88,8 @@ class LogDirMonitor:
         try:
             await self._channel.report_directories(offline, self._cordoned())
         except ApiError as error:
-            if not self._was_refused:
+            if not self._last_report_failed:
                 logger.error("%s Trying again every second.", error.message)
-            self._was_refused = True
+            self._last_report_failed = True
         else:
-            self._was_refused = False
+            self._last_report_failed = False

@@ -1,12 +1,12 @@
-"""The one exception by which a broker declines to start, or to go on."""
+"""The exception for a fatal error, at startup or while running."""
 
 
 class BrokerFailure(Exception):
-    """Its message is one line that names the cause and the remedy."""
+    """A fatal error. Its message is one line that gives the cause and the remedy."""
 
 
 def first_cause(failure: BaseException) -> BaseException:
-    """Each nursery that it has passed through has wrapped it in a group."""
+    """Unwrap the exception groups that trio nurseries add, and return the first exception."""
     while isinstance(failure, BaseExceptionGroup):
         failure = failure.exceptions[0]
     return failure

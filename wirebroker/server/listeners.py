@@ -1,4 +1,4 @@
-"""The ports that a broker listens on, and the addresses that it tells clients of."""
+"""Listeners and advertised listeners: binding ports, and the addresses given to clients."""
 
 import errno
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,18 +14,18 @@ from wirebroker.server.failure import BrokerFailure
 
 T = TypeVar("T")
 
-_ACCEPT_PAUSE_S = 0.1
-_TRIES_FOR_A_ROW = 100
-_EVERY_INTERFACE = ("", "0.0.0.0", "::")
-_WHERE = "with --port, or in `listeners` if you have set that"
+_ACCEPT_BACKOFF_S = 0.1
+_CONSECUTIVE_PORT_ATTEMPTS = 100
+_WILDCARD_ADDRESSES = ("", "0.0.0.0", "::")
+_PORT_HINT = "with --port, or in `listeners` if you have set that"
 _REMEDIES = {
-    errno.EADDRINUSE: f"the port is in use; stop what holds it, or choose another {_WHERE}",
-    errno.EACCES: f"that port needs more rights; choose one above 1023 {_WHERE}",
+    errno.EADDRINUSE: f"the port is in use; stop what holds it, or choose another {_PORT_HINT}",
+    errno.EACCES: f"that port is privileged; choose one above 1023 {_PORT_HINT}",
 }
 
 
 class BoundListener(NamedTuple):
-    endpoint: Endpoint  # With the port that it really got.
+    endpoint: Endpoint  # With the port that was actually bound.
     sockets: Sequence[Listener]
 
     def close(self) -> None:
@@ -34,23 +34,23 @@ class BoundListener(NamedTuple):
 
 
 async def bind_row(host: Host, endpoints: Sequence[Endpoint]) -> list[BoundListener]:
-    """One listener of each broker. With port 0, the first's is picked and the others follow it."""
-    tries_left = _TRIES_FOR_A_ROW if endpoints[0].port == 0 else 1
+    """Bind one listener for each broker. With port 0, they get consecutive free ports."""
+    tries_left = _CONSECUTIVE_PORT_ATTEMPTS if endpoints[0].port == 0 else 1
     while True:
-        row: list[BoundListener] = []
+        listeners: list[BoundListener] = []
         try:
-            for step, endpoint in enumerate(endpoints):
-                port = endpoint.port or (row[0].endpoint.port + step if row else 0)
-                row.append(await _bind(host, endpoint._replace(port=port)))
-            return row
+            for index, endpoint in enumerate(endpoints):
+                port = endpoint.port or (listeners[0].endpoint.port + index if listeners else 0)
+                listeners.append(await _bind(host, endpoint._replace(port=port)))
+            return listeners
         except BrokerFailure as failure:
-            for bound in row:
+            for bound in listeners:
                 bound.close()
             tries_left -= 1
-            if not row:
+            if not listeners:
                 raise
             if not tries_left:
-                taken = f"{len(endpoints)} consecutive ports from {row[0].endpoint.port}"
+                taken = f"{len(endpoints)} consecutive ports from {listeners[0].endpoint.port}"
                 raise BrokerFailure(f"{failure} (--brokers takes {taken})") from None
 
 
@@ -66,8 +66,8 @@ async def _bind(host: Host, endpoint: Endpoint) -> BoundListener:
 
 
 def locally(endpoint: Endpoint) -> Endpoint:
-    """How a program on this machine reaches what listens there."""
-    return endpoint._replace(host="localhost") if endpoint.host in _EVERY_INTERFACE else endpoint
+    """The endpoint at which a local process reaches this listener."""
+    return endpoint._replace(host="localhost") if endpoint.host in _WILDCARD_ADDRESSES else endpoint
 
 
 def address_of(endpoint: Endpoint) -> str:
@@ -86,14 +86,14 @@ def advertised(
 
 
 async def accept_forever(
-    accept: Callable[[], Awaitable[T]], admit: Callable[[T], None], shortage: ExhaustionReporter
+    accept: Callable[[], Awaitable[T]], on_accept: Callable[[T], None], reporter: ExhaustionReporter
 ) -> None:
-    """While accepting fails, new connections wait in the backlog."""
+    """Accept connections. While accept fails, new connections wait in the backlog."""
     while True:
         try:
             connection = await accept()
         except OSError as error:
-            shortage.report(error)
-            await trio.sleep(_ACCEPT_PAUSE_S)
+            reporter.report(error)
+            await trio.sleep(_ACCEPT_BACKOFF_S)
         else:
-            admit(connection)
+            on_accept(connection)

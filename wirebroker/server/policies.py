@@ -1,4 +1,4 @@
-"""Keeps a broker's authorizer and quotas in step with the metadata."""
+"""Updates a broker's authorizer and quotas when the metadata changes."""
 
 from wirebroker.config.acl_views import AclSettings, super_users
 from wirebroker.config.security_views import QuotaSettings
@@ -21,29 +21,29 @@ def start_authorizer(
         super_users(settings.super_users),
         allows_unguarded=settings.allow_everyone_if_no_acl_found,
     )
-    followed = metadata.image.rows(Table.ACLS)
+    applied = metadata.image.rows(Table.ACLS)
 
-    def follow() -> None:
-        nonlocal followed
-        # A controller must judge the other brokers before its own broker has an image.
+    def apply_changes() -> None:
+        nonlocal applied
+        # A controller must authorize other brokers before its own broker has a metadata image.
         image = max(metadata.image, controller.image, key=lambda each: each.version)
-        if image.rows(Table.ACLS) is not followed:
-            followed = image.rows(Table.ACLS)
+        if image.rows(Table.ACLS) is not applied:
+            applied = image.rows(Table.ACLS)
             authorizer.follow(acls_in(image))
 
-    metadata.changed.connect(follow)
-    controller.changed.connect(follow)
+    metadata.changed.connect(apply_changes)
+    controller.changed.connect(apply_changes)
     return authorizer
 
 
 def start_quotas(settings: QuotaSettings, clock: Clock, metadata: MetadataCache) -> QuotaManager:
-    quotas, followed = QuotaManager(settings, clock), metadata.image.rows(Table.QUOTAS)
+    quotas, applied = QuotaManager(settings, clock), metadata.image.rows(Table.QUOTAS)
 
-    def follow() -> None:
-        nonlocal followed
-        if metadata.image.rows(Table.QUOTAS) is not followed:
-            followed = metadata.image.rows(Table.QUOTAS)
+    def apply_changes() -> None:
+        nonlocal applied
+        if metadata.image.rows(Table.QUOTAS) is not applied:
+            applied = metadata.image.rows(Table.QUOTAS)
             quotas.follow(quotas_in(metadata.image))
 
-    metadata.changed.connect(follow)
+    metadata.changed.connect(apply_changes)
     return quotas

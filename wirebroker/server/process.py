@@ -1,4 +1,4 @@
-"""Brokers as a whole process: the ready line, and the signals that stop it."""
+"""The broker process: startup, the ready line, and shutdown on a signal."""
 
 import gc
 import logging
@@ -20,15 +20,16 @@ from wirebroker.server.listeners import address_of, locally
 
 logger = logging.getLogger("wirebroker.server")
 
-_OBJECTS_PER_COLLECTION = 5000  # Requests leave no cycles, so looking often finds nothing.
-_LARGEST_REUSED_BYTES = 8 * 1024 * 1024
+_GC_THRESHOLD = 5000  # Requests create no cycles, so frequent GC is wasted.
+_MMAP_THRESHOLD_BYTES = 8 * 1024 * 1024
 
 
-Start = Callable[[trio.Nursery], Awaitable[Collection[Broker]]]  # It may follow who is running.
+# Starts the brokers. The result may be a live view of those that are running.
+Start = Callable[[trio.Nursery], Awaitable[Collection[Broker]]]
 
 
 def serve_until_signalled(settings: Sequence[Settings], start: Start | None = None) -> str | None:
-    """Returns why it failed, if it did. `start` is another way to start those brokers."""
+    """Run until a stop signal. Returns any fatal error's message. `start` overrides the startup."""
     failure = None
     try:
         trio.run(_serve, settings, start)
@@ -44,17 +45,17 @@ async def _serve(settings: Sequence[Settings], start: Start | None) -> None:
                 brokers = await start(tasks)
             else:
                 brokers = await tasks.start(run_cluster, RealHost(len(settings)), settings)
-            # Not before: a recovery does not yield, and would put a signal off until its end.
+            # Not earlier: log recovery does not yield, and would delay a signal until it ended.
             receiver = trio.open_signal_receiver(*STOP_SIGNALS)
             signals = until_stopped.enter_context(receiver)
-            gc.freeze()  # All that the start made stays, so no collection need look at it again.
-            gc.set_threshold(_OBJECTS_PER_COLLECTION)
-            # glibc maps fresh pages for each block larger than any that it has seen freed, and
-            # their faults would double the cost of a large batch.
-            bytes(_LARGEST_REUSED_BYTES)
+            gc.freeze()  # Startup objects are long-lived, so exclude them from collections.
+            gc.set_threshold(_GC_THRESHOLD)
+            # Raise glibc's mmap threshold. It maps fresh pages for any block larger than the
+            # largest freed so far, and the page faults would double the cost of a large batch.
+            bytes(_MMAP_THRESHOLD_BYTES)
             _announce(settings[0], sorted(brokers, key=lambda each: each.parts.metadata.node_id))
             await anext(signals)
-            if len(settings) == len(brokers) == 1:  # Several have nobody left to hand over to.
+            if len(settings) == len(brokers) == 1:  # If all stop, no broker can take over.
                 await next(iter(brokers)).hand_over()
             tasks.cancel_scope.cancel()
 

@@ -1,4 +1,4 @@
-"""Starts share groups when they are first needed, so that other brokers load none of their code."""
+"""Starts the share group service on first use, so that brokers without it do not import it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,35 +16,35 @@ if TYPE_CHECKING:
 
 
 class LazyShareProvider:
-    def __init__(self, parts: Callable[[], BrokerServices], tasks: trio.Nursery) -> None:
-        self._parts = parts
+    def __init__(self, services: Callable[[], BrokerServices], tasks: trio.Nursery) -> None:
+        self._services = services
         self._tasks = tasks
-        self._room: ShareService | None = None
+        self._service: ShareService | None = None
 
     @property
     def room(self) -> "ShareService":
-        if self._room is None:
-            self._room = self._start()
-        return self._room
+        if self._service is None:
+            self._service = self._start()
+        return self._service
 
     def has_left(self, caller: object) -> bool:
         return isinstance(caller, Connection) and caller.channel.has_peer_closed()
 
     def follow(self, image: MetadataImage) -> None:
-        if self._room is not None:
-            self._room.follow(image)
+        if self._service is not None:
+            self._service.follow(image)
         elif SHARE_STATE_TOPIC in image.topics:
-            self._room = self._start()
+            self._service = self._start()
 
     def note_clock_jump(self) -> None:
-        if self._room is not None:
-            self._room.states.note_clock_jump()
-            self._room.deliveries.note_clock_jump()
+        if self._service is not None:
+            self._service.states.note_clock_jump()
+            self._service.deliveries.note_clock_jump()
 
     def _start(self) -> "ShareService":
         from wirebroker.share.service import ShareService
 
-        broker = self._parts()
+        broker = self._services()
         return ShareService(
             broker.settings,
             clock=broker.host,

@@ -1,4 +1,4 @@
-"""Opening a broker's directories, and checking that they are the ones that the cluster knows."""
+"""Opens a broker's log directories, and checks them against the cluster metadata."""
 
 import errno
 import logging
@@ -25,8 +25,8 @@ _SPARE_DESCRIPTORS = 32
 
 
 @contextmanager
-def explained(place: str) -> Iterator[None]:
-    """Turns what goes wrong on disk during a start into a line for the operator."""
+def explained(path: str) -> Iterator[None]:
+    """Convert a storage error during startup into a `BrokerFailure` for the operator."""
     try:
         yield
     except UnusableDirectory as error:
@@ -35,8 +35,8 @@ def explained(place: str) -> Iterator[None]:
         raise BrokerFailure(error.message) from None
     except OSError as error:
         raise BrokerFailure(
-            f"cannot use {error.filename or place} ({error.strerror}); "
-            "mend that, or choose another --data-dir"
+            f"cannot use {error.filename or path} ({error.strerror}); "
+            "fix that, or choose another --data-dir"
         ) from None
 
 
@@ -46,13 +46,13 @@ def lock_directories(
     with explained(log_dirs[0]):
         files = OpenFiles(host.disk, _cached_files(host.descriptor_limit))
         directories = [LogDirectory(host.disk, files, absolute(e), host.random) for e in log_dirs]
-        _refuse_twins(directories)
+        _reject_duplicates(directories)
         for directory in directories:
             cleanup.callback(directory.release)
-            # A blank one may be a disk that is not mounted, and is not touched until that is known.
+            # An unformatted directory may be an unmounted disk, so leave it until that is known.
             is_new = directory.path == metadata_path and all(d.is_blank for d in directories)
             if is_new or not directory.is_blank:
-                _attempt(directory, directory.lock)
+                _try_or_fail(directory, directory.lock)
     check_enough_work(directories, metadata_path)
     return directories
 
@@ -65,19 +65,19 @@ def claim_directories(
 ) -> None:
     missing = _missing_replicas(image, node_id, directories)
     lost = Counter(state.directory_of(node_id) for state in missing if len(state.replicas) == 1)
-    to_copy = len(missing) - lost.total()
+    to_replicate = len(missing) - lost.total()
     with explained(directories[0].path):
         for directory in directories:
-            # With something to copy back, an empty disk is taken for a replacement.
-            if directory.is_blank and lost and not to_copy:
-                directory.failure = _stands_in_doubt(directory, lost)
-            _attempt(directory, partial(_claim, directory, image.cluster_id, node_id))
+            # If replicas can be refetched, treat an empty disk as a replacement.
+            if directory.is_blank and lost and not to_replicate:
+                directory.failure = _possibly_lost_error(directory, lost)
+            _try_or_fail(directory, partial(_format, directory, image.cluster_id, node_id))
     check_enough_work(directories, metadata_path)
-    _announce_offline(directories, lost, to_copy)
+    _log_offline(directories, lost, to_replicate)
 
 
 def descriptors_needed(descriptor_limit: int) -> int:
-    """What connections must leave: the cache, as many files pinned by replies, and odd jobs."""
+    """Descriptors kept from connections: the file cache, as many for responses, and spares."""
     return 2 * _cached_files(descriptor_limit) + _SPARE_DESCRIPTORS + descriptor_limit // 32
 
 
@@ -88,27 +88,31 @@ def _cached_files(descriptor_limit: int) -> int:
 def check_enough_work(directories: Sequence[LogDirectory], metadata_path: str | None) -> None:
     failed = [directory for directory in directories if directory.failure]
     if len(failed) == len(directories):
-        raise BrokerFailure(f"no log directory works: {'; '.join(map(_trouble_of, failed))}")
+        raise BrokerFailure(
+            f"all log directories have failed: {'; '.join(map(_describe_failure, failed))}"
+        )
     for directory in failed:
         if directory.path == metadata_path:
-            raise BrokerFailure(f"the metadata's directory has failed: {_trouble_of(directory)}")
+            raise BrokerFailure(
+                f"the metadata directory has failed: {_describe_failure(directory)}"
+            )
 
 
-class _MaybeLost(OSError):
-    """Its text includes the remedy."""
+class _PossiblyLost(OSError):
+    """A log directory may be lost or unmounted. The message includes the remedy."""
 
 
-def _trouble_of(directory: LogDirectory) -> str:
+def _describe_failure(directory: LogDirectory) -> str:
     failure = directory.failure
     assert failure is not None
-    if isinstance(failure, _MaybeLost):
+    if isinstance(failure, _PossiblyLost):
         return str(failure.strerror)
     if isinstance(failure, FileExistsError | NotADirectoryError):
-        return f"{directory.path} is not a directory, nor a link to one; mend that and start again"
-    return f"cannot use {directory.path} ({failure.strerror}); mend that and start again"
+        return f"{directory.path} is not a directory, nor a link to one; fix that and start again"
+    return f"cannot use {directory.path} ({failure.strerror}); fix that and start again"
 
 
-def _refuse_twins(directories: Sequence[LogDirectory]) -> None:
+def _reject_duplicates(directories: Sequence[LogDirectory]) -> None:
     for position, directory in enumerate(directories):
         for earlier in directories[:position]:
             both = f"log.dirs has both {earlier.path} and {directory.path}"
@@ -121,7 +125,7 @@ def _refuse_twins(directories: Sequence[LogDirectory]) -> None:
                 )
 
 
-def _attempt(directory: LogDirectory, action: Callable[[], None]) -> None:
+def _try_or_fail(directory: LogDirectory, action: Callable[[], None]) -> None:
     if directory.failure is None:
         try:
             action()
@@ -129,14 +133,14 @@ def _attempt(directory: LogDirectory, action: Callable[[], None]) -> None:
             directory.failure = error
 
 
-def _claim(directory: LogDirectory, cluster_id: str, node_id: int) -> None:
+def _format(directory: LogDirectory, cluster_id: str, node_id: int) -> None:
     run_now(directory.claim(cluster_id, node_id))
 
 
 def _missing_replicas(
     image: MetadataImage, node_id: int, directories: Sequence[LogDirectory]
 ) -> list[PartitionState]:
-    """Those of this broker whose directory was not found."""
+    """This broker's replicas whose assigned log directory was not found."""
     found = {directory.id for directory in directories}
     return [
         state
@@ -145,10 +149,10 @@ def _missing_replicas(
     ]
 
 
-def _stands_in_doubt(directory: LogDirectory, lost: Counter[str]) -> OSError:
+def _possibly_lost_error(directory: LogDirectory, lost: Counter[str]) -> OSError:
     held = " or ".join(f"{count} partitions as {each}" for each, count in lost.items())
     name = meta_properties.FILE_NAME
-    return _MaybeLost(
+    return _PossiblyLost(
         errno.ENOENT,
         f"{directory.path} is missing or empty, or has lost its {name}, and may be "
         f"the directory that held {held}; mount or restore it and start again, or go on with "
@@ -157,12 +161,12 @@ def _stands_in_doubt(directory: LogDirectory, lost: Counter[str]) -> OSError:
     )
 
 
-def _announce_offline(
-    directories: Sequence[LogDirectory], lost: Counter[str], to_copy: int
+def _log_offline(
+    directories: Sequence[LogDirectory], lost: Counter[str], to_replicate: int
 ) -> None:
     failed = [directory for directory in directories if directory.failure]
     for directory in failed:
-        logger.error("A log directory is offline: %s", _trouble_of(directory))
+        logger.error("A log directory is offline: %s", _describe_failure(directory))
     if not failed:
         for directory_id, count in lost.items():
             logger.error(
@@ -170,5 +174,7 @@ def _announce_offline(
                 "put that directory back, or delete their topics",
                 *(count, directory_id),
             )
-        if to_copy:
-            logger.warning("The directory of %d replicas is gone; they are copied again", to_copy)
+        if to_replicate:
+            logger.warning(
+                "The directory of %d replicas is gone; they are replicated again", to_replicate
+            )

@@ -22,29 +22,29 @@ from wirebroker.server.resources import BrokerResources, reacquire_resources
 
 logger = logging.getLogger("wirebroker.server")
 
-_RECOVERY_PATIENCE_S = 5  # Copying a lost directory again may take far longer.
+_RECOVERY_TIMEOUT_S = 5  # Replicating a lost directory may take far longer.
 
 
 class BrokerSupervisor:
-    """Once all have started, the others go on without one that fails."""
+    """After startup, the failure of one broker does not stop the others."""
 
     def __init__(
         self,
         host: Host,
-        premises: Sequence[BrokerResources],
-        registry: MetadataBackend,
-        tap: RequestInterceptor | None,
+        resources: Sequence[BrokerResources],
+        backend: MetadataBackend,
+        interceptor: RequestInterceptor | None,
         tasks: trio.Nursery,
     ) -> None:
-        self.premises = {each.settings.view(NodeSettings).node_id: each for each in premises}
-        self.registry = registry
+        self.premises = {each.settings.view(NodeSettings).node_id: each for each in resources}
+        self.registry = backend
         self.running: dict[int, Broker] = {}
         self._host = host
-        self._tap = tap
+        self._interceptor = interceptor
         self._tasks = tasks
         self._scopes: dict[int, trio.CancelScope] = {}
-        self._have_run: set[int] = set()
-        self.changed = Signal()  # One has started, is stopping, or has stopped.
+        self._started_before: set[int] = set()
+        self.changed = Signal()  # Fires when a broker has started, is stopping or has stopped.
 
     async def start(self, node_ids: Iterable[int]) -> list[Broker]:
         wanted = sorted(node_ids)
@@ -56,17 +56,17 @@ class BrokerSupervisor:
                 speak_as(node_id)
             await self._tasks.start(self._run, node_id)
 
-        async with trio.open_nursery() as starting:  # No broker is ready before all have joined.
+        async with trio.open_nursery() as starting:  # None is ready until all have registered.
             for node_id in wanted:
                 starting.start_soon(start_one, node_id)
         started = [self.running[node_id] for node_id in wanted]
         if len(wanted) == len(self.premises) > 1:
-            with trio.move_on_after(_RECOVERY_PATIENCE_S):
+            with trio.move_on_after(_RECOVERY_TIMEOUT_S):
                 await _await_recovery(list(self.running.values()))
         return started
 
     async def stop(self, node_ids: Iterable[int]) -> None:
-        """Cleanly, but with no handing over."""
+        """Stop brokers cleanly, but without a controlled shutdown."""
         wanted = list(node_ids)
         for node_id in wanted:
             self._scopes[node_id].cancel()
@@ -78,22 +78,22 @@ class BrokerSupervisor:
         scope = self._scopes[node_id] = trio.CancelScope()
         try:
             with scope, ExitStack() as cleanup:
-                if node_id in self._have_run:
-                    premises = await reacquire_resources(
+                if node_id in self._started_before:
+                    resources = await reacquire_resources(
                         self._host, self.premises[node_id], cleanup
                     )
                 else:
-                    premises = self.premises[node_id]
-                self._have_run.add(node_id)
-                async with trio.open_nursery() as own:
-                    arguments = self._host, premises, self.registry, self._tap
-                    self.running[node_id] = await own.start(run_broker, *arguments)
+                    resources = self.premises[node_id]
+                self._started_before.add(node_id)
+                async with trio.open_nursery() as broker_tasks:
+                    arguments = self._host, resources, self.registry, self._interceptor
+                    self.running[node_id] = await broker_tasks.start(run_broker, *arguments)
                     self.changed.fire()
                     task_status.started()
         except* BrokerFailure as failures:
             if node_id not in self.running or len(self.running) == 1:
                 raise
-            logger.error("Stopped, and the others go on: %s", first_cause(failures))
+            logger.error("Stopped; the other brokers keep running: %s", first_cause(failures))
         finally:
             self.running.pop(node_id, None)
             del self._scopes[node_id]
@@ -101,26 +101,28 @@ class BrokerSupervisor:
 
 
 async def _await_recovery(brokers: Sequence[Broker]) -> None:
-    """After a crash the longest logs are elected, and show their records only once copied."""
+    """Wait for full ISRs: after a crash, a leader's records are visible only once replicated."""
     caches = [broker.parts.metadata for broker in brokers]
 
-    def is_whole(state: PartitionState) -> bool:
+    def is_fully_replicated(state: PartitionState) -> bool:
         return state.leader != NO_LEADER and {*state.isr, *state.adding} == {*state.replicas}
 
     await wait(
         Condition(
             lambda: all(
-                is_whole(state) for metadata in caches for state in metadata.image.partitions()
+                is_fully_replicated(state)
+                for metadata in caches
+                for state in metadata.image.partitions()
             ),
             [metadata.changed for metadata in caches],
         )
     )
     for broker in brokers:
         for replica in broker.parts.replicas:
-            await wait(_shows_all_committed(replica))
+            await wait(_high_watermark_is_current(replica))
 
 
-def _shows_all_committed(replica: Partition) -> Condition:
+def _high_watermark_is_current(replica: Partition) -> Condition:
     return Condition(
         lambda: replica.leadership is None or replica.knows_committed_end, [replica.changed]
     )

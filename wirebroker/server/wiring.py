@@ -37,35 +37,35 @@ from wirebroker.txn.verification import TransactionVerifier
 
 def wire(
     host: Host,
-    premises: BrokerResources,
-    presence: BrokerLifecycle,
-    around: PartitionContext,
+    resources: BrokerResources,
+    lifecycle: BrokerLifecycle,
+    context: PartitionContext,
     replicas: ReplicaManager,
-    keeper: LogManager,
-    tap: RequestInterceptor | None,
+    log_manager: LogManager,
+    interceptor: RequestInterceptor | None,
     tasks: trio.Nursery,
     cleanup: ExitStack,
 ) -> BrokerServices:
-    settings = premises.settings
+    settings = resources.settings
     network = settings.view(views.NetworkSettings)
-    oneself = LocalCaller(network.inter_broker_listener_name)
+    local_caller = LocalCaller(network.inter_broker_listener_name)
 
     async def dispatch(request: ApiRequest[ResponseT]) -> ResponseT:
-        return await dispatch_local(broker, oneself, request)
+        return await dispatch_local(broker, local_caller, request)
 
     peers = Peers(
         host,
-        presence.node_id,
-        presence.cluster_id,
+        lifecycle.node_id,
+        lifecycle.cluster_id,
         dispatch=dispatch,
-        find=presence.find,
-        changed=presence.changed,
+        find=lifecycle.find,
+        changed=lifecycle.changed,
         timeout_ms=network.request_timeout_ms,
-        dialer=premises.dialer,
+        dialer=resources.dialer,
     )
     cleanup.callback(peers.close)
-    metadata = MetadataCache(presence.node_id)
-    channel = ControllerChannel(metadata, peers, presence)
+    metadata = MetadataCache(lifecycle.node_id)
+    channel = ControllerChannel(metadata, peers, lifecycle)
     slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
     producer_ids = ProducerIdPool(channel)
     shares = LazyShareProvider(lambda: broker, tasks)
@@ -83,9 +83,9 @@ def wire(
         quotas=start_quotas(settings.view(QuotaSettings), host, metadata),
         producer_ids=producer_ids,
         replicas=replicas,
-        log_manager=keeper,
+        log_manager=log_manager,
         alter_log_dirs=AlterLogDirsManager(
-            replicas, keeper, channel, DirectoryPolicy(settings.view(views.DirectorySettings))
+            replicas, log_manager, channel, DirectoryPolicy(settings.view(views.DirectorySettings))
         ),
         replication_quotas=ReplicationQuotas(settings.view(views.ThrottleSettings), host),
         fetch_sessions=FetchSessionCache(slots, host.random),
@@ -98,11 +98,11 @@ def wire(
         ),
         shares=shares,
         decompressor=Decompressor(host),
-        interceptor=tap,
+        interceptor=interceptor,
     )
-    _start_replication(broker, around, tasks)
+    _start_replication(broker, context, tasks)
 
-    def follow_image() -> None:
+    def apply_image() -> None:
         settings.follow(metadata.image.broker_overrides(metadata.node_id))
         broker.replication_quotas.follow_settings()
         replicas.follow(metadata.image)
@@ -110,22 +110,22 @@ def wire(
         broker.transactions.follow(metadata.image)
         shares.follow(metadata.image)
 
-    metadata.changed.connect(follow_image)
+    metadata.changed.connect(apply_image)
     return broker
 
 
 def _start_replication(
-    broker: BrokerServices, around: PartitionContext, tasks: trio.Nursery
+    broker: BrokerServices, context: PartitionContext, tasks: trio.Nursery
 ) -> None:
     settings = broker.settings.view(views.ReplicationSettings)
-    channel, replicas, keeper = broker.channel, broker.replicas, broker.log_manager
-    throttle = broker.replication_quotas.follower
+    channel, replicas, log_manager = broker.channel, broker.replicas, broker.log_manager
+    quota = broker.replication_quotas.follower
     fetchers = ReplicaFetcherManager(
-        broker.host, settings, broker.metadata, broker.peers, replicas, keeper, throttle, tasks
+        broker.host, settings, broker.metadata, broker.peers, replicas, log_manager, quota, tasks
     )
-    isr_changes = AlterPartitionManager(replicas, channel, settings)
-    around.request_sync = LogFlusher(keeper, tasks).watch
-    around.note_proposal = isr_changes.note_proposal
-    around.note_role = fetchers.note_role
-    tasks.start_soon(isr_changes.run)
-    tasks.start_soon(isr_changes.watch_for_laggards)
+    alter_partition = AlterPartitionManager(replicas, channel, settings)
+    context.request_sync = LogFlusher(log_manager, tasks).watch
+    context.note_proposal = alter_partition.note_proposal
+    context.note_role = fetchers.note_role
+    tasks.start_soon(alter_partition.run)
+    tasks.start_soon(alter_partition.watch_for_laggards)
