@@ -1,4 +1,4 @@
-"""The ACLs as rows of the image."""
+"""ACLs, stored as rows of the metadata image."""
 
 import json
 from collections.abc import Iterator

@@ -1,11 +1,14 @@
-"""A broker's copy of the cluster metadata."""
+"""The metadata cache: a broker's copy of the cluster metadata."""
 
 from wirebroker.host.signal import Signal
 from wirebroker.metadata.image import MetadataImage
 
 
 class MetadataCache:
-    """The latest image that lists this run of the broker. `ControllerChannel` keeps it current."""
+    """The latest image that registers this incarnation of the broker.
+
+    `ControllerChannel` keeps it current.
+    """
 
     def __init__(self, node_id: int) -> None:
         self.node_id = node_id

@@ -1,4 +1,4 @@
-"""SCRAM credentials as rows of the image."""
+"""SCRAM credentials, stored as rows of the metadata image."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from wirebroker.metadata.image import MetadataImage, Table
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security.sasl.exchange import ScramCredential
 
-MECHANISMS = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}  # By their numbers on the wire.
+MECHANISMS = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}  # Keyed by wire value.
 
 
 def credential_in(image: MetadataImage, mechanism: str, user: str) -> ScramCredential | None:

@@ -1,4 +1,4 @@
-"""What a decision of the controller is given, and what it leaves behind."""
+"""The metadata delta: the input of a controller decision, and the records that it produces."""
 
 from collections.abc import Mapping
 from random import Random
@@ -11,7 +11,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 class MetadataDelta:
-    """A decision reads `image` and adds to `changes`. Nothing is real until they are committed."""
+    """A decision reads `image` and appends to `changes`, which take effect only once committed."""
 
     def __init__(
         self, image: MetadataImage, settings: Settings, random: Random, first_leader_epoch: int = 0
@@ -20,12 +20,12 @@ class MetadataDelta:
         self._node_id = settings.view(NodeSettings).node_id
         self.settings = settings.under(image.broker_overrides(self._node_id))
         self.random = random
-        self.first_leader_epoch = first_leader_epoch  # Of new partitions.
+        self.first_leader_epoch = first_leader_epoch  # For new partitions.
         self.changes: list[MetadataRecord] = []
         self._topic_settings: dict[str, TopicSettings] = {}
 
     def suppose(self, *changes: MetadataRecord) -> None:
-        """Go on deciding as if these had been made. It is for the caller to add them."""
+        """Show these records in `image`. The caller still has to append them to `changes`."""
         self.image = self.image.after(changes, self.image.version)
         self.settings = self.settings.under(self.image.broker_overrides(self._node_id))
         self._topic_settings.clear()
@@ -42,25 +42,25 @@ MAX_KEY_CHARACTERS = 2000
 
 
 class TableEditor:
-    """Each edit sees those before it."""
+    """Edits one table within a delta. Each edit sees the earlier ones."""
 
-    def __init__(self, draft: MetadataDelta, table: Table) -> None:
-        self.rows = dict(draft.image.rows(table))
-        self._draft = draft
+    def __init__(self, delta: MetadataDelta, table: Table) -> None:
+        self.rows = dict(delta.image.rows(table))
+        self._delta = delta
         self._table = table
 
     def put(self, key: str, fields: Mapping[str, Any]) -> None:
-        """The fields must come back from JSON as they went in."""
+        """Insert or replace a row. The fields must survive a JSON round trip unchanged."""
         if len(key) > MAX_KEY_CHARACTERS:
-            message = f"Its names may have {MAX_KEY_CHARACTERS} characters together."
+            message = f"The names exceed {MAX_KEY_CHARACTERS} characters in total."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         if key not in self.rows and len(self.rows) >= MAX_ROWS:
             message = f"A cluster holds at most {MAX_ROWS} {self._table}."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         if self.rows.get(key) != fields:
             self.rows[key] = fields
-            self._draft.changes.append(Row(self._table, key, fields))
+            self._delta.changes.append(Row(self._table, key, fields))
 
     def remove(self, key: str) -> None:
         if self.rows.pop(key, None) is not None:
-            self._draft.changes.append(Row(self._table, key, None))
+            self._delta.changes.append(Row(self._table, key, None))

@@ -1,4 +1,4 @@
-"""The cluster's metadata: an immutable image, and the changes that lead from one to the next."""
+"""The metadata image: an immutable snapshot of the cluster, and the records that change it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import StrEnum
@@ -10,8 +10,8 @@ from wirebroker.config.views import Endpoint, TopicSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 NO_LEADER = -1
-TOPIC_RESOURCE = 2  # Kafka's number for a topic among the resources that have settings.
-ALL_BROKERS = ""  # The name of the broker resource that holds the cluster's defaults.
+TOPIC_RESOURCE = 2  # Kafka's config resource type for topics.
+ALL_BROKERS = ""  # The broker resource name that holds the cluster-wide defaults.
 
 
 class ClusterIdentity(NamedTuple):
@@ -25,11 +25,11 @@ class BrokerRegistration(NamedTuple):
     epoch: int
     endpoints: tuple[Endpoint, ...]
     rack: str | None
-    directories: tuple[str, ...]  # The ids of its log directories that work.
-    cordoned: tuple[str, ...] = ()  # Those of them that take no new replicas.
-    has_failed_directory: bool = False  # If not, a directory that it does not list is gone.
-    is_stopping: bool = False  # It has asked to hand over what it leads.
-    is_fenced: bool = False  # Its session has ended.
+    directories: tuple[str, ...]  # The ids of its online log directories.
+    cordoned: tuple[str, ...] = ()  # The directories that accept no new replicas.
+    has_failed_directory: bool = False  # If False, an unlisted directory is gone for good.
+    is_stopping: bool = False  # It has requested a controlled shutdown.
+    is_fenced: bool = False  # A broker is fenced when its session ends.
 
     @property
     def is_active(self) -> bool:
@@ -44,7 +44,7 @@ class BrokerRegistration(NamedTuple):
 
 
 class BrokerUnregistered(NamedTuple):
-    """Partitions may go on naming it among their replicas, though never in the ISR."""
+    """Removes a broker. Partitions may still list it as a replica, but never in the ISR."""
 
     id: int
 
@@ -57,18 +57,20 @@ class BrokerAddress(NamedTuple):
 
 
 class PartitionState(NamedTuple):
+    """A partition's replicas, leader and ISR (Kafka's PartitionRegistration)."""
+
     topic: str
     partition: int
     replicas: tuple[int, ...]
-    directories: tuple[str, ...]  # For each replica, the id of the log directory that holds it.
+    directories: tuple[str, ...]  # The id of each replica's log directory.
     isr: tuple[int, ...]
     leader: int
     leader_epoch: int = 0
     partition_epoch: int = 0
-    # Eligible leader replicas (KIP-966): out of the ISR, but nothing was committed without them.
+    # Eligible leader replicas (KIP-966): outside the ISR, but they have every committed record.
     elr: tuple[int, ...] = ()
-    last_known_elr: tuple[int, ...] = ()  # Eligible, until they stopped uncleanly.
-    # While a reassignment runs, `replicas` is its target, followed by those that it is removing.
+    last_known_elr: tuple[int, ...] = ()  # Were eligible until an unclean shutdown.
+    # During a reassignment, `replicas` lists the target replicas, then the ones being removed.
     adding: tuple[int, ...] = ()
     removing: tuple[int, ...] = ()
 
@@ -93,13 +95,13 @@ class TopicAdded(NamedTuple):
 
 
 class TopicRemoved(NamedTuple):
-    """Takes the topic's partitions and settings with it."""
+    """Removes a topic, with its partitions and configs."""
 
     name: str
 
 
 class DynamicConfig(NamedTuple):
-    """All the settings that were given to one topic, broker or group through the API."""
+    """The complete set of dynamic configs of one topic, broker or group."""
 
     resource_type: int
     resource_name: str
@@ -111,7 +113,7 @@ class ProducerIdsAllocated(NamedTuple):
 
 
 class DeletedTopics(NamedTuple):
-    """The ids of the topics deleted last, so that a broker that was away may delete its files."""
+    """The ids of recently deleted topics, so that a broker that was down can delete their logs."""
 
     topic_ids: tuple[str, ...]
 
@@ -128,15 +130,15 @@ _NO_ROWS: Rows = {}
 
 
 class Row(NamedTuple):
-    """What its fields mean is for the table's own module to say."""
+    """One row of a `Table`. That table's module defines the fields."""
 
     table: str
     key: str
-    fields: Mapping[str, Any] | None  # None removes it.
+    fields: Mapping[str, Any] | None  # None removes the row.
 
     @property
     def place(self) -> str:
-        """A name for it that any store can use, whatever its key holds."""
+        """A name that is valid in every store, whatever characters the key has."""
         from hashlib import sha256
 
         return f"{self.table}-{sha256(self.key.encode(errors='surrogatepass')).hexdigest()}"
@@ -163,7 +165,7 @@ class TopicImage(NamedTuple):
 
 
 class MetadataImage:
-    """Never changed once made, so it can be held across an await and compared by identity."""
+    """Immutable, so it can be held across an await and compared by identity."""
 
     def __init__(self) -> None:
         self.version = 0
@@ -174,9 +176,9 @@ class MetadataImage:
         self.topics: Mapping[str, TopicImage] = {}
         self.topic_names: Mapping[bytes, str] = {}
         self.partition_count = 0
-        self.lookalikes: Mapping[str, str] = {}  # Each topic's name, under its `lookalike`.
-        # The version that this was made from, and the topics that differ from that one's.
-        self._made_from = 0
+        self.lookalikes: Mapping[str, str] = {}  # Topic names, by `collision_key`.
+        # The version that this image was built from, and the topics that have changed since.
+        self._base_version = 0
         self._changed_topics: Collection[str] = ()
         self._overrides: Mapping[tuple[int, str], Mapping[str, str]] = {}
         self._tables: Mapping[str, Rows] = {}
@@ -209,7 +211,7 @@ class MetadataImage:
         return self._overrides.get((resource_type, name), {})
 
     def rows(self, table: Table) -> Rows:
-        """The same object in every image, until one of them changes."""
+        """The table's rows. Successive images return the same object until a row changes."""
         return self._tables.get(table, _NO_ROWS)
 
     def broker_overrides(self, node_id: int) -> BrokerOverrides:
@@ -220,7 +222,7 @@ class MetadataImage:
         return [name for kind, name in self._overrides if kind == resource_type]
 
     def addresses(self, listener: str) -> list[BrokerAddress]:
-        """The live brokers, as a client that came in on that listener can reach them."""
+        """The addresses of the unfenced brokers on that listener."""
         return [
             BrokerAddress(node.id, endpoint.host, endpoint.port, node.rack)
             for node in self.nodes.values()
@@ -235,11 +237,11 @@ class MetadataImage:
         return bool(node and not node.is_fenced and state.directory_of(node_id) in node.directories)
 
     def is_active(self, state: PartitionState, node_id: int) -> bool:
-        """Whether that replica may be given the lead, or a place in the ISR."""
+        """Whether that replica may become the leader or join the ISR."""
         return self.is_online(state, node_id) and not self.nodes[node_id].is_stopping
 
     def is_lost(self, state: PartitionState, node_id: int) -> bool:
-        """Its broker is back, with every directory working, and none is the one that held it."""
+        """Whether the broker is live, has no failed directory, and lacks the replica's one."""
         node = self.nodes.get(node_id)
         if node is None or node.is_fenced or node.has_failed_directory:
             return False
@@ -250,7 +252,7 @@ class MetadataImage:
             yield from topic.partitions
 
     def snapshot(self) -> Iterator[MetadataRecord]:
-        """The changes that make this image from an empty one."""
+        """The records that rebuild this image from an empty one."""
         yield ClusterIdentity(self.cluster_id)
         yield ProducerIdsAllocated(self.next_producer_id)
         yield self.graveyard
@@ -264,13 +266,13 @@ class MetadataImage:
             yield from (Row(table, key, fields) for key, fields in rows.items())
 
     def topics_changed_since(self, earlier: "MetadataImage") -> Collection[str]:
-        """At least those that were added, removed, or given other partitions or settings."""
-        if earlier.version == self._made_from:
+        """At least every topic that was added, removed, or changed in partitions or configs."""
+        if earlier.version == self._base_version:
             return self._changed_topics
         return {**earlier.topics, **self.topics}
 
     def after(self, changes: Iterable[MetadataRecord], version: int) -> "MetadataImage":
-        """The next image. A topic that no change touches is the same object in both."""
+        """Build the next image. An unchanged topic is the same object in both."""
         image = MetadataImage()
         image.version = version
         image.cluster_id, image.next_producer_id = self.cluster_id, self.next_producer_id
@@ -279,7 +281,7 @@ class MetadataImage:
         image.topics = topics = dict(self.topics)
         image.topic_names = names = dict(self.topic_names)
         image._overrides = overrides = dict(self._overrides)
-        image.lookalikes = lookalikes = dict(self.lookalikes)
+        image.lookalikes = by_collision_key = dict(self.lookalikes)
         partitions: dict[str, dict[int, PartitionState]] = {}
         tables: dict[str, dict[str, Mapping[str, Any]]] = {}
         changed: dict[str, None] = {}
@@ -293,10 +295,10 @@ class MetadataImage:
                     partitions[name][change.partition] = change
                 case TopicAdded(name, topic_id):
                     topics[name], names[topic_id] = TopicImage(name, topic_id, ()), name
-                    lookalikes[lookalike(name)] = name
+                    by_collision_key[lookalike(name)] = name
                 case TopicRemoved(name):
                     del names[topics.pop(name).id]
-                    lookalikes.pop(lookalike(name), None)
+                    by_collision_key.pop(lookalike(name), None)
                     partitions.pop(name, None)
                     overrides.pop((TOPIC_RESOURCE, name), None)
                 case DynamicConfig(resource_type, name, values) if values:
@@ -324,7 +326,7 @@ class MetadataImage:
         for name, states in partitions.items():
             in_order = tuple(states[index] for index in range(len(states)))
             topics[name] = topics[name]._replace(partitions=in_order)
-        image._made_from, image._changed_topics = self.version, changed
+        image._base_version, image._changed_topics = self.version, changed
         image.partition_count = self.partition_count + sum(
             image._partitions_in(name) - self._partitions_in(name) for name in changed
         )
@@ -335,7 +337,7 @@ class MetadataImage:
 
 
 def lookalike(name: str) -> str:
-    """Kafka's metrics cannot tell '.' from '_', so it lets no two topics differ only in those."""
+    """Kafka's metrics cannot tell '.' from '_', so topic names must differ in more than those."""
     return name.replace(".", "_")
 
 

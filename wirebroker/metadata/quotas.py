@@ -1,4 +1,4 @@
-"""Client quotas as rows of the image."""
+"""Client quotas, stored as rows of the metadata image."""
 
 import json
 import math
@@ -11,9 +11,9 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security import quotas
 from wirebroker.security.quotas import CLIENT_ID, IP, USER, Entity
 
-# For each quota, the most that it may be if it counts whole things.
-_OF_ADDRESSES = {quotas.CONNECTIONS: 2**31 - 1}
-_OF_CLIENTS = {
+# The maximum of each quota that must be a whole number, and None for the others.
+_IP_QUOTAS = {quotas.CONNECTIONS: 2**31 - 1}
+_CLIENT_QUOTAS = {
     quotas.PRODUCED_BYTES: 2**63,
     quotas.FETCHED_BYTES: 2**63,
     quotas.REQUEST_TIME: None,
@@ -29,11 +29,11 @@ def quotas_in(image: MetadataImage) -> dict[Entity, Mapping[str, float]]:
 def entity_of(parts: Sequence[tuple[str, str | None]]) -> Entity:
     names = dict(parts)
     if not names or len(names) < len(parts) or not names.keys() <= {USER, CLIENT_ID, IP}:
-        raise _invalid(f"An entity names a {USER}, a {CLIENT_ID}, both, or an {IP}.")
+        raise _invalid(f"An entity must name a {USER}, a {CLIENT_ID}, both, or an {IP}.")
     if "" in names.values():
-        raise _invalid("A name is empty; for the default, give none.")
+        raise _invalid("An entity name is empty: use null for the default entity.")
     if IP in names and len(names) > 1:
-        raise _invalid(f"An {IP} goes with neither a {USER} nor a {CLIENT_ID}.")
+        raise _invalid(f"An {IP} cannot be combined with a {USER} or a {CLIENT_ID}.")
     if address := names.get(IP):
         try:
             names[IP] = str(ip_address(address))
@@ -43,14 +43,14 @@ def entity_of(parts: Sequence[tuple[str, str | None]]) -> Entity:
 
 
 def alter_quotas(editor: TableEditor, entity: Entity, changes: Mapping[str, float | None]) -> None:
-    """All of them or none. None removes one."""
+    """Apply all of the changes or none. A value of None removes that quota."""
     key = json.dumps(dict(entity), ensure_ascii=False)
     limits = dict(editor.rows.get(key, {}))
     for quota, value in changes.items():
         if value is None:
             limits.pop(quota, None)
         else:
-            _check(_OF_ADDRESSES if entity[0][0] == IP else _OF_CLIENTS, quota, value)
+            _check(_IP_QUOTAS if entity[0][0] == IP else _CLIENT_QUOTAS, quota, value)
             limits[quota] = value
     if limits:
         editor.put(key, limits)
@@ -63,8 +63,8 @@ def _check(known: Mapping[str, int | None], quota: str, value: float) -> None:
         raise _invalid(f"That entity has no quota {quota!r}; it has {', '.join(known)}.")
     if not 0 < value < math.inf:
         raise _invalid(f"{quota} must be a number above 0.")
-    if (most := known[quota]) and (value > most or value % 1):
-        raise _invalid(f"{quota} must be a whole number up to {most}.")
+    if (maximum := known[quota]) and (value > maximum or value % 1):
+        raise _invalid(f"{quota} must be a whole number up to {maximum}.")
 
 
 def _invalid(message: str) -> ApiError:

@@ -1,4 +1,4 @@
-"""A change to the metadata as a JSON document: how it is stored, and how it travels."""
+"""Metadata records as JSON documents, for storage and for transfer between brokers."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ from wirebroker.protocol.topics import id_from_text, id_to_text
 
 Document = dict[str, Any]
 
-# These names, and those of the fields, are on disk. A new field needs a default.
+# These names and the field names are stored on disk. A new field needs a default.
 _CLASSES: dict[str, type[MetadataRecord]] = {
     "cluster": ClusterIdentity,
     "producer-ids": ProducerIdsAllocated,

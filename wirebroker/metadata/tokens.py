@@ -1,4 +1,4 @@
-"""Delegation tokens (KIP-48) as rows of the image. A token's secret is worked out, never kept."""
+"""Delegation tokens (KIP-48) as rows of the metadata image. The HMAC is derived, never stored."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ class DelegationToken(NamedTuple):
     renewers: tuple[Principal, ...]
     issued_ms: int
     expires_ms: int
-    last_ms: int  # No renewal takes it further.
+    last_ms: int  # The max timestamp: no renewal extends the token past it.
 
     @property
     def parties(self) -> tuple[Principal, ...]:
