@@ -128,19 +128,19 @@ def test_every_broker_names_the_controller_as_the_quorum_also_after_a_failover()
     )
 
     async def term(cluster):
-        client, seated = cluster.client(), cluster.controller_id
+        client, active = cluster.client(), cluster.controller_id
         live = list(filter(cluster.is_ready, cluster.ids))
         await trio.sleep(1)
         for asked in live:
             reply = await client.call(asked, describe_quorum.Request([topic]))
             (quorum,) = reply.topics[0].partitions
-            assert [voter.replica_id for voter in quorum.current_voters] == [seated]
-            assert (quorum.leader_id, reply.nodes[0].node_id) == (seated, seated)
+            assert [voter.replica_id for voter in quorum.current_voters] == [active]
+            assert (quorum.leader_id, reply.nodes[0].node_id) == (active, active)
             ends = {each.replica_id: each.log_end_offset for each in quorum.observers}
-            assert ends == {each: quorum.high_watermark for each in live if each != seated}
+            assert ends == {each: quorum.high_watermark for each in live if each != active}
             replies = [await client.call(asked, unregister_controller.Request(n)) for n in live]
             assert [each.error_code for each in replies] == [
-                ErrorCode.INVALID_REQUEST if n == seated else ErrorCode.CONTROLLER_ID_NOT_REGISTERED
+                ErrorCode.INVALID_REQUEST if n == active else ErrorCode.CONTROLLER_ID_NOT_REGISTERED
                 for n in live
             ]
         return quorum.leader_epoch

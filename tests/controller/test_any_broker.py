@@ -90,7 +90,7 @@ def test_a_refusal_comes_back_whole_at_the_version_asked(cluster, via, version):
     (result,) = ask(cluster, create_topics.Request([wanted]), via, version).topics
 
     assert result.error_code == ErrorCode.INVALID_REPLICATION_FACTOR
-    assert "the 3 that there are" in result.error_message
+    assert "the 3 available" in result.error_message
 
 
 @via_each_broker

@@ -89,7 +89,7 @@ async def test_a_broker_any_distance_behind_reaches_the_controllers_image(tmp_pa
     for number in range(50):
         added = TopicAdded(f"t{number}", number.to_bytes(16))
         change = TopicRemoved(f"t{number - 1}") if number % 3 == 2 else added
-        await controller.decide(lambda draft, change=change: draft.changes.append(change))
+        await controller.decide(lambda delta, change=change: delta.changes.append(change))
         images.append(controller.image)
     store.close()
 

@@ -1,1 +1,1 @@
-"""The controller's decisions, its election, and a broker's channel to it."""
+"""The controller: its decisions, its election, and each broker's channel to it."""

@@ -1,4 +1,4 @@
-"""The controller's decision on a leader's request to change its ISR (KIP-497)."""
+"""ISR changes: the controller's decision on a leader's AlterPartition request (KIP-497)."""
 
 from collections.abc import Mapping
 
@@ -11,16 +11,20 @@ ANY_EPOCH = -1
 
 
 def alter_isr(
-    draft: MetadataDelta,
+    delta: MetadataDelta,
     state: PartitionState,
     sender: int,
     leader_epoch: int,
     partition_epoch: int,
     isr: Mapping[int, int],
 ) -> PartitionState:
-    """`isr` gives each member's broker epoch, so that one that came back empty is not believed."""
+    """Validate and apply a leader's proposed ISR.
+
+    `isr` maps each member to its broker epoch, so that a broker that has since restarted with an
+    empty log cannot join.
+    """
     if leader_epoch > state.leader_epoch or partition_epoch > state.partition_epoch:
-        raise ApiError(ErrorCode.NOT_CONTROLLER, "The sender has heard from a later controller.")
+        raise ApiError(ErrorCode.NOT_CONTROLLER, "The sender has seen a newer controller.")
     if leader_epoch < state.leader_epoch:
         raise ApiError(ErrorCode.FENCED_LEADER_EPOCH)
     if sender != state.leader:
@@ -28,16 +32,16 @@ def alter_isr(
     if partition_epoch < state.partition_epoch:
         raise ApiError(ErrorCode.INVALID_UPDATE_VERSION)
     if sender not in isr or any(each not in state.replicas for each in isr):
-        raise ApiError(ErrorCode.INVALID_REQUEST, "An ISR is the leader, and other replicas.")
+        raise ApiError(ErrorCode.INVALID_REQUEST, "The ISR must be replicas, with the leader.")
     for follower, epoch in isr.items():
-        if follower != sender and not is_eligible(draft.image, state, follower, epoch):
+        if follower != sender and not is_eligible(delta.image, state, follower, epoch):
             raise ApiError(ErrorCode.INELIGIBLE_REPLICA)
-    return settle(draft, state._replace(isr=tuple(isr)))
+    return settle(delta, state._replace(isr=tuple(isr)))
 
 
 def is_eligible(
     image: MetadataImage, state: PartitionState, follower: int, broker_epoch: int
 ) -> bool:
-    """Once this has turned false for an epoch that an image has shown, it stays false."""
+    """Whether the follower may join the ISR. For a published broker epoch, False is final."""
     is_active = image.is_active(state, follower)
     return is_active and broker_epoch in (ANY_EPOCH, image.nodes[follower].epoch)

@@ -1,4 +1,4 @@
-"""Topics that are made when they are first needed."""
+"""Automatic topic creation, internal topics included (Kafka's AutoTopicCreationManager)."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,18 +12,18 @@ from wirebroker.protocol.topics import OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSAC
 
 logger = logging.getLogger("wirebroker.clients")
 
-_PATIENCE_MS = 2000  # The client asks again, and its other requests wait behind this one.
+_TIMEOUT_MS = 2000  # Short: the client retries, and its other requests wait behind this one.
 
 
 async def create_missing(
     channel: ControllerChannel,
     internal: InternalTopicSettings,
     names: Sequence[str],
-    ask: Callable[[wire.Request, float], Awaitable[wire.Response]] | None = None,
+    send: Callable[[wire.Request, float], Awaitable[wire.Response]] | None = None,
 ) -> dict[str, int]:
-    """Returns the error code for each of them that could not be made.
+    """Create the missing topics, and return an error code for each that could not be created.
 
-    The broker asks the controller in its own name, unless `ask` does it in a client's.
+    The broker calls the controller as itself, unless `send` calls it on behalf of a client.
     """
     missing = [
         _definition(name, internal) for name in names if name not in channel.metadata.image.topics
@@ -31,16 +31,14 @@ async def create_missing(
     if not missing:
         return {}
     try:
-        response = await (ask or channel.ask)(wire.Request(missing), _PATIENCE_MS)
+        response = await (send or channel.ask)(wire.Request(missing), _TIMEOUT_MS)
     except ApiError as error:
         return {topic.name: error.code for topic in missing}
-    refused = [
-        topic for topic in response.topics if topic.name not in channel.metadata.image.topics
-    ]
-    for topic in refused:
+    failed = [topic for topic in response.topics if topic.name not in channel.metadata.image.topics]
+    for topic in failed:
         if topic.error_code != ErrorCode.INVALID_TOPIC_EXCEPTION:
             logger.warning("Could not create topic %r. %s", topic.name, topic.error_message)
-    return {topic.name: topic.error_code for topic in refused}
+    return {topic.name: topic.error_code for topic in failed}
 
 
 def _definition(name: str, internal: InternalTopicSettings) -> wire.CreatableTopic:
@@ -68,7 +66,7 @@ def _definition(name: str, internal: InternalTopicSettings) -> wire.CreatableTop
         partitions = internal.share_coordinator_state_topic_num_partitions
         replicas = internal.share_coordinator_state_topic_replication_factor
         values = {
-            "cleanup.policy": "delete",  # Its coordinators move its start themselves.
+            "cleanup.policy": "delete",  # The share coordinators advance its log start offset.
             "compression.type": "producer",
             "min.insync.replicas": internal.share_coordinator_state_topic_min_isr,
             "retention.ms": -1,

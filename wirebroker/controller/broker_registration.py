@@ -1,4 +1,4 @@
-"""The controller's decisions about brokers."""
+"""Broker registration, fencing and controlled shutdown (Kafka's ClusterControlManager)."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -19,69 +19,76 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 PRODUCER_ID_BLOCK = 1000
 
 
-def is_reconciled(image: MetadataImage, members: Mapping[int, LiveBroker]) -> bool:
+def is_reconciled(image: MetadataImage, live_brokers: Mapping[int, LiveBroker]) -> bool:
     live = {node.id: node.epoch for node in image.nodes.values() if not node.is_fenced}
-    return live == {node_id: member.node.epoch for node_id, member in members.items()}
+    return live == {node_id: broker.node.epoch for node_id, broker in live_brokers.items()}
 
 
-def reconcile(draft: MetadataDelta, members: Mapping[int, LiveBroker]) -> None:
-    """Fence the brokers that have gone, and register those that have come."""
-    known = draft.image.nodes
-    gone = [node for node in known.values() if node.id not in members and not node.is_fenced]
-    come = [
-        member
-        for node_id, member in sorted(members.items())
-        if node_id not in known or known[node_id].epoch != member.node.epoch
+def reconcile(delta: MetadataDelta, live_brokers: Mapping[int, LiveBroker]) -> None:
+    """Fence the brokers whose sessions have ended, and register the ones with new sessions."""
+    known = delta.image.nodes
+    departed = [
+        node for node in known.values() if node.id not in live_brokers and not node.is_fenced
     ]
-    damaged = [
+    arrived = [
+        broker
+        for node_id, broker in sorted(live_brokers.items())
+        if node_id not in known or known[node_id].epoch != broker.node.epoch
+    ]
+    maybe_truncated = [
         node.id
-        for node, _, intact_epochs, _ in come
+        for node, _, intact_epochs, _ in arrived
         if node.id not in known or known[node.id].epoch not in intact_epochs
     ]
-    nodes = [node._replace(is_fenced=True) for node in gone] + [member.node for member in come]
-    _change_nodes(draft, nodes, [member.node.id for member in come], damaged)
+    nodes = [node._replace(is_fenced=True) for node in departed] + [
+        broker.node for broker in arrived
+    ]
+    _change_nodes(delta, nodes, [broker.node.id for broker in arrived], maybe_truncated)
 
 
 def _change_nodes(
-    draft: MetadataDelta,
+    delta: MetadataDelta,
     nodes: Sequence[BrokerRegistration],
     restarted: Collection[int] = (),
-    damaged: Collection[int] = (),
+    maybe_truncated: Collection[int] = (),
 ) -> None:
-    """The nodes go last, so that the next controller makes again a commit that is cut short."""
-    draft.suppose(*nodes)
-    for state in draft.image.partitions():
-        settle(draft, state, restarted=restarted, damaged=damaged)
-    draft.changes += nodes
+    """Apply broker changes, and update every partition that they affect.
+
+    The broker records go last, so that the next controller repeats an interrupted commit.
+    """
+    delta.suppose(*nodes)
+    for state in delta.image.partitions():
+        settle(delta, state, restarted=restarted, maybe_truncated=maybe_truncated)
+    delta.changes += nodes
 
 
-def unregister(draft: MetadataDelta, node_id: int) -> None:
-    """Its replicas stay assigned and offline. If it ever returns, its logs are not trusted."""
-    node = draft.image.nodes.get(node_id)
+def unregister(delta: MetadataDelta, node_id: int) -> None:
+    """Its replicas stay assigned and offline. If it returns, that counts as an unclean shutdown."""
+    node = delta.image.nodes.get(node_id)
     if node is None:
         raise ApiError(ErrorCode.BROKER_ID_NOT_REGISTERED, f"No broker {node_id} is registered.")
     if not node.is_fenced:  # It would be registered again at once.
         message = f"Broker {node_id} is live: stop it first, or wait for its session to end."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    draft.changes.append(BrokerUnregistered(node_id))
+    delta.changes.append(BrokerUnregistered(node_id))
 
 
 def has_replicas_to_rehome(image: MetadataImage) -> bool:
-    return any(_to_rehome(image, state) for state in image.partitions())
+    return any(_replicas_to_relocate(image, state) for state in image.partitions())
 
 
-def rehome_lost_replicas(draft: MetadataDelta) -> None:
-    """A replica whose disk was replaced is copied anew, but only while there is one to copy."""
-    placer = ReplicaPlacer(draft.image)
-    for state in draft.image.partitions():
-        if lost := _to_rehome(draft.image, state):
+def rehome_lost_replicas(delta: MetadataDelta) -> None:
+    """Give each replica on a replaced disk a new directory, if there is a leader to copy from."""
+    placer = ReplicaPlacer(delta.image)
+    for state in delta.image.partitions():
+        if lost := _replicas_to_relocate(delta.image, state):
             for node_id in lost:
                 state = state.with_directory(node_id, placer.directory_on(node_id))
             last_known = tuple(each for each in state.last_known_elr if each not in lost)
-            settle(draft, state._replace(last_known_elr=last_known))
+            settle(delta, state._replace(last_known_elr=last_known))
 
 
-def _to_rehome(image: MetadataImage, state: PartitionState) -> list[int]:
+def _replicas_to_relocate(image: MetadataImage, state: PartitionState) -> list[int]:
     if state.leader == NO_LEADER or len(state.isr) == len(state.replicas):
         return []
     return [
@@ -91,34 +98,38 @@ def _to_rehome(image: MetadataImage, state: PartitionState) -> list[int]:
     ]
 
 
-def current_node(draft: MetadataDelta, node_id: int, node_epoch: int) -> BrokerRegistration:
-    node = draft.image.nodes.get(node_id)
-    if node is None or node.epoch != node_epoch:
+def current_node(delta: MetadataDelta, node_id: int, broker_epoch: int) -> BrokerRegistration:
+    node = delta.image.nodes.get(node_id)
+    if node is None or node.epoch != broker_epoch:
         raise ApiError(ErrorCode.STALE_BROKER_EPOCH, f"Broker {node_id} has registered again.")
     return node
 
 
 def note_report(
-    draft: MetadataDelta,
+    delta: MetadataDelta,
     node: BrokerRegistration,
     offline: Collection[str],
     cordoned: tuple[str, ...],
     is_stopping: bool,
 ) -> None:
-    """An offline directory stays so, and a broker stays stopping, until it registers again."""
-    working = tuple(directory for directory in node.directories if directory not in offline)
+    """Record a broker's directory states, and its request for a controlled shutdown.
+
+    An offline directory stays offline, and a broker stays in controlled shutdown, until the broker
+    registers again.
+    """
+    online = tuple(directory for directory in node.directories if directory not in offline)
     reported = node._replace(
-        directories=working,
+        directories=online,
         cordoned=cordoned,
-        has_failed_directory=node.has_failed_directory or working != node.directories,
+        has_failed_directory=node.has_failed_directory or online != node.directories,
         is_stopping=node.is_stopping or is_stopping,
     )
     if reported != node:
-        _change_nodes(draft, [reported])
+        _change_nodes(delta, [reported])
 
 
 def assign_directory(
-    draft: MetadataDelta, node: BrokerRegistration, state: PartitionState, directory: str
+    delta: MetadataDelta, node: BrokerRegistration, state: PartitionState, directory: str
 ) -> None:
     if node.id not in state.replicas:
         raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"Broker {node.id} has no such replica.")
@@ -126,11 +137,11 @@ def assign_directory(
         return
     if not {state.directory_of(node.id), directory} <= set(node.directories):
         raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, "One of the two directories is offline.")
-    settle(draft, state.with_directory(node.id, directory))
+    settle(delta, state.with_directory(node.id, directory))
 
 
-def allocate_producer_ids(draft: MetadataDelta, node_id: int, node_epoch: int) -> range:
-    current_node(draft, node_id, node_epoch)
-    block = range(draft.image.next_producer_id, draft.image.next_producer_id + PRODUCER_ID_BLOCK)
-    draft.changes.append(ProducerIdsAllocated(block.stop))
+def allocate_producer_ids(delta: MetadataDelta, node_id: int, broker_epoch: int) -> range:
+    current_node(delta, node_id, broker_epoch)
+    block = range(delta.image.next_producer_id, delta.image.next_producer_id + PRODUCER_ID_BLOCK)
+    delta.changes.append(ProducerIdsAllocated(block.stop))
     return block

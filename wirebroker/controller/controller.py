@@ -1,6 +1,6 @@
-"""The one writer of the cluster's metadata: decide, commit, apply, publish.
+"""The controller, the only writer of cluster metadata: decide, commit, apply, publish.
 
-Every broker has one of these. It refuses all work unless its broker holds the seat.
+Every broker has a `Controller`. All but the active controller's answer NOT_CONTROLLER.
 """
 
 from collections import deque
@@ -22,8 +22,8 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 T = TypeVar("T")
 
-_REMEMBERED_COMMITS = 32  # A broker that is further behind gets a snapshot.
-_SPREAD_TIMEOUT_MS = 500
+_MAX_RECENT_COMMITS = 32  # A broker that is further behind gets a snapshot.
+_PROPAGATION_TIMEOUT_MS = 500
 
 
 class MetadataUpdate(NamedTuple):
@@ -33,18 +33,20 @@ class MetadataUpdate(NamedTuple):
 
 
 class Controller:
+    """Runs decisions one at a time against the image (Kafka's QuorumController, without Raft)."""
+
     def __init__(self, settings: Settings, random: Random) -> None:
         self.image = MetadataImage()
-        self.changed = Signal()  # Its image, or whether it is active.
+        self.changed = Signal()  # The image or `is_active` has changed.
         self.failure: StoreFailed | None = None
-        self.first_leader_epoch = 0  # Of new partitions.
+        self.first_leader_epoch = 0  # For new partitions.
         self._settings = settings
         self._random = random
         self._store: MetadataStore | None = None
-        self._turn = trio.StrictFIFOLock()
-        self._recent: deque[Sequence[MetadataRecord]] = deque(maxlen=_REMEMBERED_COMMITS)
-        self._versions_held: dict[int, int] = {}
-        self._spread = Signal()
+        self._decision_lock = trio.StrictFIFOLock()
+        self._recent: deque[Sequence[MetadataRecord]] = deque(maxlen=_MAX_RECENT_COMMITS)
+        self._broker_versions: dict[int, int] = {}
+        self._broker_version_changed = Signal()
 
     @property
     def is_active(self) -> bool:
@@ -52,14 +54,12 @@ class Controller:
 
     def check_active(self) -> MetadataStore:
         if self._store is None:
-            cause = (
-                self.failure or "No controller is in office; one is elected, or is out of reach."
-            )
+            cause = self.failure or "No active controller: it is being elected, or is unreachable."
             raise ApiError(ErrorCode.NOT_CONTROLLER, str(cause))
         return self._store
 
     async def take_over(self, store: MetadataStore) -> None:
-        async with self._turn:
+        async with self._decision_lock:
             self.image = await store.load()
             self._recent.clear()
             self._store = store
@@ -70,15 +70,15 @@ class Controller:
         self.changed.fire()
 
     async def decide(self, decision: Callable[[MetadataDelta], T], *, dry_run: bool = False) -> T:
-        """Returns what the decision returns, once its changes are durable and published."""
-        async with self._turn:
+        """Run a decision, and return its result once its records are durable and published."""
+        async with self._decision_lock:
             store, before = self.check_active(), self.image
-            draft = MetadataDelta(before, self._settings, self._random, self.first_leader_epoch)
-            result = decision(draft)
-            if draft.changes and not dry_run:
-                # Cut short, it would leave the store ahead of the image.
+            delta = MetadataDelta(before, self._settings, self._random, self.first_leader_epoch)
+            result = decision(delta)
+            if delta.changes and not dry_run:
+                # A cancelled commit would leave the store ahead of the image.
                 with trio.CancelScope(shield=True):
-                    await self._commit(store, draft.changes)
+                    await self._commit(store, delta.changes)
             return result
 
     async def _commit(self, store: MetadataStore, changes: Sequence[MetadataRecord]) -> None:
@@ -108,19 +108,21 @@ class Controller:
         )
 
     def note_version_held(self, node_id: int, version: int) -> None:
-        self._versions_held[node_id] = version
-        self._spread.fire()
+        self._broker_versions[node_id] = version
+        self._broker_version_changed.fire()
 
     def version_held_by(self, node_id: int) -> int:
-        """-1 until it has asked this controller."""
-        return self._versions_held.get(node_id, -1)
+        """The image version that a broker has, or -1 until it has fetched from this controller."""
+        return self._broker_versions.get(node_id, -1)
 
     async def await_spread(self) -> None:
-        """Until the other brokers have this image, so that a client may ask any of them next."""
+        """Wait until the other brokers have this image, so that a client can ask any of them."""
         image, own_id = self.image, self._settings.view(NodeSettings).node_id
         others = [n.id for n in image.nodes.values() if n.id != own_id and not n.is_fenced]
 
-        def has_spread() -> bool:
-            return all(self._versions_held.get(each, 0) >= image.version for each in others)
+        def has_propagated() -> bool:
+            return all(self._broker_versions.get(each, 0) >= image.version for each in others)
 
-        await wait(Condition(has_spread, [self._spread]), _SPREAD_TIMEOUT_MS)
+        await wait(
+            Condition(has_propagated, [self._broker_version_changed]), _PROPAGATION_TIMEOUT_MS
+        )

@@ -1,4 +1,4 @@
-"""A broker's side of the controller: it asks for changes, and keeps its own image current."""
+"""The controller channel: sends a broker's requests to the controller, and fetches metadata."""
 
 import json
 import logging
@@ -24,24 +24,26 @@ from wirebroker.protocol.topics import id_from_text
 logger = logging.getLogger("wirebroker.controller")
 
 _LONG_POLL_MS = 10_000
-_PATIENCE_MS = 5_000
-_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 2, 200
+_TIMEOUT_MS = 5_000
+_INITIAL_BACKOFF_MS, _MAX_BACKOFF_MS = 2, 200
 
 
 class ControllerChannel:
-    def __init__(self, metadata: MetadataCache, peers: Peers, presence: BrokerLifecycle) -> None:
+    """Kafka's NodeToControllerChannelManager. It also keeps the metadata cache current."""
+
+    def __init__(self, metadata: MetadataCache, peers: Peers, lifecycle: BrokerLifecycle) -> None:
         self.metadata = metadata
         self._peers = peers
-        self._presence = presence
+        self._lifecycle = lifecycle
         self._latest = self.metadata.image
-        self._obstacle: str | None = None  # Why the last call did not reach the controller.
-        presence.changed.connect(self._publish)
+        self._last_error: str | None = None  # Why the last call did not reach the controller.
+        lifecycle.changed.connect(self._publish)
 
     @property
     def controller_id(self) -> int:
-        """For clients, which send it admin requests. Any broker would pass those on."""
-        seated = self._presence.controller_id
-        node = None if seated is None else self.metadata.image.nodes.get(seated)
+        """The controller id for clients. Any broker will do, since all forward admin requests."""
+        controller_id = self._lifecycle.controller_id
+        node = None if controller_id is None else self.metadata.image.nodes.get(controller_id)
         return node.id if node and not node.is_fenced else self.metadata.node_id
 
     async def await_image(self) -> None:
@@ -55,11 +57,13 @@ class ControllerChannel:
         raise_for_code(response.error_code, "The controller could not record a directory's state.")
 
     async def hand_over(self) -> None:
-        """Have others lead, wherever they can, all that this broker does."""
+        """Controlled shutdown: move this broker's leaderships to other brokers where possible."""
         request = self._heartbeat()
         request.want_shut_down = True
         response = await self.ask(request)
-        raise_for_code(response.error_code, "The controller could not record that it is stopping.")
+        raise_for_code(
+            response.error_code, "The controller could not record the controlled shutdown."
+        )
 
     def _heartbeat(self) -> broker_heartbeat.Request:
         return broker_heartbeat.Request(
@@ -67,7 +71,7 @@ class ControllerChannel:
         )
 
     async def assign(self, topic_id: bytes, partition: int, directory_id: str) -> None:
-        """Have it recorded that this broker's replica is now in that directory."""
+        """Tell the controller that this broker's replica is now in that log directory."""
         topic = assignment.RequestedTopicData(
             topic_id, [assignment.RequestedPartitionData(partition)]
         )
@@ -79,83 +83,84 @@ class ControllerChannel:
         raise_for_code(code, "The controller could not record the move.")
 
     async def ask(
-        self, request: ApiRequest[ResponseT], patience_ms: float = _PATIENCE_MS
+        self, request: ApiRequest[ResponseT], timeout_ms: float = _TIMEOUT_MS
     ) -> ResponseT:
-        """The controller's reply, once the local image shows what it did."""
-        response = await self.call(request, patience_ms)
-        await self.catch_up(patience_ms)
+        """Call the controller, and return its response once the local image shows the result."""
+        response = await self.call(request, timeout_ms)
+        await self.catch_up(timeout_ms)
         return response
 
-    async def call(self, request: ApiRequest[ResponseT], patience_ms: float) -> ResponseT:
-        """Tries until a controller answers. After REQUEST_TIMED_OUT one may have acted on it."""
-        pause_ms = _FIRST_PAUSE_MS
-        with trio.move_on_after(patience_ms / 1000):
+    async def call(self, request: ApiRequest[ResponseT], timeout_ms: float) -> ResponseT:
+        """Retry until a controller answers. After REQUEST_TIMED_OUT it may have been applied."""
+        backoff_ms = _INITIAL_BACKOFF_MS
+        with trio.move_on_after(timeout_ms / 1000):
             while True:
-                response, elected = await self._try(request)
+                response, elected = await self._attempt(request)
                 if response is not None:
                     return response
-                await wait(elected, pause_ms)
-                pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+                await wait(elected, backoff_ms)
+                backoff_ms = min(2 * backoff_ms, _MAX_BACKOFF_MS)
         raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "No controller could be reached.")
 
-    async def _try(self, request: ApiRequest[ResponseT]) -> tuple[ResponseT | None, Condition]:
-        """The reply, if any, and the condition that another broker has taken the seat."""
-        presence, asked = self._presence, self._presence.controller_id
-        elected = Condition(lambda: presence.controller_id != asked, [presence.changed])
-        if asked is not None:
+    async def _attempt(self, request: ApiRequest[ResponseT]) -> tuple[ResponseT | None, Condition]:
+        """One attempt: the response, if any, and the condition that the controller changed."""
+        lifecycle, target = self._lifecycle, self._lifecycle.controller_id
+        elected = Condition(lambda: lifecycle.controller_id != target, [lifecycle.changed])
+        if target is not None:
             try:
                 with unless(elected):
-                    response = await self._peers.call(asked, request)
-                    self._obstacle, code = None, getattr(response, "error_code", None)
+                    response = await self._peers.call(target, request)
+                    self._last_error, code = None, getattr(response, "error_code", None)
                     if code == ErrorCode.CLUSTER_AUTHORIZATION_FAILED:
-                        self._note_denial(asked)
+                        self._on_denied(target)
                     elif code != ErrorCode.NOT_CONTROLLER:
                         return response, elected
             except ApiError as error:
-                self._obstacle = error.message
+                self._last_error = error.message
                 if isinstance(error, Distrust) and not self.metadata.has_image:
                     raise RegistrationRefused(
                         f"cannot call the controller. {error.message}"
                     ) from None
         return None, elected
 
-    def _note_denial(self, controller_id: int) -> None:
-        self._obstacle = (
+    def _on_denied(self, controller_id: int) -> None:
+        self._last_error = (
             f"broker {controller_id} denies broker {self.metadata.node_id} the ClusterAction "
-            "right; list the brokers' principal in super.users (on PLAINTEXT it is User:ANONYMOUS)"
+            "permission; add the brokers' principal to super.users "
+            "(on PLAINTEXT it is User:ANONYMOUS)"
         )
         if not self.metadata.has_image:
-            raise RegistrationRefused(self._obstacle)
+            raise RegistrationRefused(self._last_error)
 
-    async def catch_up(self, patience_ms: float = _PATIENCE_MS) -> None:
-        target = await self._pull(0, patience_ms)
+    async def catch_up(self, timeout_ms: float = _TIMEOUT_MS) -> None:
+        target = await self._fetch_metadata(0, timeout_ms)
         while self._latest.version < target:
-            await self._pull(0, patience_ms)
+            await self._fetch_metadata(0, timeout_ms)
 
     async def follow(self) -> None:
-        has_complained = False
+        has_warned = False
         while True:
             try:
-                await self._pull(_LONG_POLL_MS, _LONG_POLL_MS + _PATIENCE_MS)
-                has_complained = False
+                await self._fetch_metadata(_LONG_POLL_MS, _LONG_POLL_MS + _TIMEOUT_MS)
+                has_warned = False
             except ApiError:
-                seated = self._presence.controller_id
-                # Out of touch with the registry, it has said so, and that is the likelier cause.
-                if not has_complained and seated is not None and self._presence.is_in_touch:
-                    has_complained = True
+                controller_id = self._lifecycle.controller_id
+                # If the backend is unreachable, that is the likelier cause, and is already logged.
+                if not has_warned and controller_id is not None and self._lifecycle.is_in_touch:
+                    has_warned = True
                     logger.warning(
-                        "Cannot reach the controller, and trying on. %s. If that lasts, check "
+                        "Cannot reach the controller; retrying. %s. If this persists, check "
                         "its advertised.listeners",
-                        self._obstacle or f"Broker {seated} does not answer",
+                        self._last_error or f"Broker {controller_id} does not answer",
                     )
 
-    async def _pull(self, max_wait_ms: int, patience_ms: float) -> int:
-        """Returns the controller's version."""
+    async def _fetch_metadata(self, max_wait_ms: int, timeout_ms: float) -> int:
+        """Fetch and apply metadata changes. Returns the controller's version."""
         known = self._latest
         update = await self.call(
-            FetchImage(self.metadata.node_id, known.version, max_wait_ms), patience_ms
+            FetchImage(self.metadata.node_id, known.version, max_wait_ms), timeout_ms
         )
-        # Another pull may have come back first, and then these changes no longer fit.
+        # If a concurrent fetch returned first, these changes no longer apply.
         if self._latest is known and update.version > known.version:
             changes = map(from_document, json.loads(update.changes))
             self._latest = (MetadataImage() if update.is_snapshot else known).after(
@@ -165,11 +170,14 @@ class ControllerChannel:
         return update.version
 
     def _publish(self) -> None:
-        """What an image says of an earlier run of this broker, this run must not act on."""
+        """Publish only an image that has one of this process's broker epochs.
+
+        The broker must not act on an image that describes an earlier incarnation of it.
+        """
         node = self._latest.nodes.get(self.metadata.node_id)
         if (
             self.metadata.image is not self._latest
             and node
-            and node.epoch in self._presence.own_epochs
+            and node.epoch in self._lifecycle.own_epochs
         ):
             self.metadata.publish(self._latest)

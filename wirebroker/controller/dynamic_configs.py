@@ -1,4 +1,8 @@
-"""The controller's decision on altering the settings of a topic, broker, group or subscription."""
+"""Dynamic configs: the controller's decision on altering them.
+
+They belong to a topic, broker, group or client metrics subscription. Kafka's counterpart is
+ConfigurationControlManager.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +20,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MAX_STRING_BYTES
 from wirebroker.protocol.topics import check_topic_name
 
-MAX_OVERRIDES: Final = 1000  # For one resource. Only a broker, which takes any name, can get there.
+MAX_OVERRIDES: Final = 1000  # Per resource. Only brokers accept enough names to reach it.
 MAX_RESOURCES: Final = 10_000  # Groups, or subscriptions, that have overrides.
 
 
@@ -34,11 +38,11 @@ class ConfigEdit(NamedTuple):
 
 
 class ConfigEditor:
-    """Serves one request, which names each resource once."""
+    """Applies one request's config changes. The request names each resource once."""
 
-    def __init__(self, draft: MetadataDelta, *, trusts_brokers: bool = False) -> None:
-        """`trusts_brokers`: a broker has checked its own, against a file that only it has read."""
-        self._draft = draft
+    def __init__(self, delta: MetadataDelta, *, trusts_brokers: bool = False) -> None:
+        """`trusts_brokers`: a broker has already validated its configs against its own file."""
+        self._delta = delta
         self._trusts_brokers = trusts_brokers
 
     def alter(
@@ -49,8 +53,8 @@ class ConfigEditor:
         *,
         from_scratch: bool,
     ) -> None:
-        """All the edits or none. `from_scratch` drops the overrides that they do not name."""
-        before = self._draft.image.overrides(resource, name)
+        """Apply all of the edits or none. `from_scratch` drops the overrides that they omit."""
+        before = self._delta.image.overrides(resource, name)
         values = {} if from_scratch else dict(before)
         for edit in edits:
             if edit.operation == ConfigOperation.SET:
@@ -63,7 +67,7 @@ class ConfigEditor:
         if not (
             self._trusts_brokers and resource == ConfigResourceType.BROKER and name != ALL_BROKERS
         ):
-            _check_values(self._draft.image, self._draft.settings, resource, name, values)
+            _check_values(self._delta.image, self._delta.settings, resource, name, values)
         if resource == ConfigResourceType.BROKER:
             _check_min_isr(name, {*before, *(edit.name for edit in edits)}, values)
         if (
@@ -71,41 +75,41 @@ class ConfigEditor:
             and not before
             and resource in (ConfigResourceType.GROUP, ConfigResourceType.CLIENT_METRICS)
         ):
-            self._make_room(resource)
+            self._count_new_resource(resource)
         if values != before:
-            self._draft.changes.append(DynamicConfig(resource.value, name, values))
+            self._delta.changes.append(DynamicConfig(resource.value, name, values))
 
     def finish(self) -> None:
-        """A topic's settings, its own or inherited, bear on who is eligible to lead it."""
-        draft = self._draft
-        altered = [each for each in draft.changes if isinstance(each, DynamicConfig)]
-        rules = _election_rules(draft)
-        draft.suppose(*altered)
+        """Update the affected partitions: a topic's configs, own or inherited, affect elections."""
+        delta = self._delta
+        altered = [each for each in delta.changes if isinstance(each, DynamicConfig)]
+        rules = _election_rules(delta)
+        delta.suppose(*altered)
         names = [name for resource, name, _ in altered if resource == ConfigResourceType.TOPIC]
-        for name in names if _election_rules(draft) == rules else draft.image.topics:
-            for state in draft.image.topic(name).partitions:
-                settle(draft, state)
+        for name in names if _election_rules(delta) == rules else delta.image.topics:
+            for state in delta.image.topic(name).partitions:
+                settle(delta, state)
 
-    def _make_room(self, resource: ConfigResourceType) -> None:
-        """These need not exist to have settings, so nothing else bounds their number."""
+    def _count_new_resource(self, resource: ConfigResourceType) -> None:
+        """A group or subscription need not exist to have configs, so nothing else limits them."""
         if self._resource_counts[resource] >= MAX_RESOURCES:
-            message = f"{MAX_RESOURCES} resources of this type have settings: clear some first."
+            message = f"{MAX_RESOURCES} resources of this type have configs: clear some first."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         self._resource_counts[resource] += 1
 
     @cached_property
     def _resource_counts(self) -> Counter[int]:
-        everything = self._draft.image.snapshot()
+        everything = self._delta.image.snapshot()
         return Counter(each.resource_type for each in everything if isinstance(each, DynamicConfig))
 
 
-def _election_rules(draft: MetadataDelta) -> tuple[int, bool]:
-    inherited = draft.settings.for_topic({})
+def _election_rules(delta: MetadataDelta) -> tuple[int, bool]:
+    inherited = delta.settings.for_topic({})
     return inherited.min_insync_replicas, inherited.unclean_leader_election_enable
 
 
 def _check_min_isr(broker: str, mentioned: Collection[str], values: Mapping[str, str]) -> None:
-    """Eligible leaders (KIP-966) need the controller and every leader to agree on it."""
+    """Eligible leader replicas (KIP-966) need the controller and all leaders to agree on it."""
     name = "min.insync.replicas"
     if name in mentioned and broker != ALL_BROKERS:
         message = f"{name} cannot be altered for one broker: set it for all, or for a topic."
@@ -116,18 +120,19 @@ def _check_min_isr(broker: str, mentioned: Collection[str], values: Mapping[str,
 
 
 def _edited_list(resource: ConfigResourceType, current: str | None, edit: ConfigEdit) -> str:
+    # Kafka refuses this for other resources, even on a list config.
     if resource not in (
         ConfigResourceType.TOPIC,
         ConfigResourceType.BROKER,
-    ):  # Kafka refuses, even for a list.
-        message = f"Only the lists of topics and brokers take {edit.operation.name}: use SET."
+    ):
+        message = f"Only topic and broker configs support {edit.operation.name}: use SET."
         raise ApiError(ErrorCode.INVALID_CONFIG, message)
     definition = definitions.DEFINITIONS[resource].get(edit.name)
     if definition is None or definition.type != "LIST":
         message = f"Cannot {edit.operation.name} on {edit.name}, which is not a list: use SET."
         raise ApiError(ErrorCode.INVALID_CONFIG, message)
     if current is None:
-        current = definition.default or ""  # As in Kafka, whatever the broker's value for it is.
+        current = definition.default or ""  # As in Kafka, the broker's value is not used.
     items = [item for item in current.split(",") if item]
     named = Counter(edit.text.rstrip(",").split(","))
     if edit.operation == ConfigOperation.SUBTRACT:
@@ -138,7 +143,7 @@ def _edited_list(resource: ConfigResourceType, current: str | None, edit: Config
 
 def _check_sizes(values: Mapping[str, str]) -> None:
     if len(values) > MAX_OVERRIDES:
-        message = f"A resource may have at most {MAX_OVERRIDES} settings."
+        message = f"A resource may have at most {MAX_OVERRIDES} configs."
         raise ApiError(ErrorCode.POLICY_VIOLATION, message)
     for name, text in values.items():
         if len(text.encode()) > MAX_STRING_BYTES:
@@ -159,7 +164,7 @@ def _check_values(
         case ConfigResourceType.TOPIC:
             check_topic_name(name)
             override_checks.check_topic(settings.current, values)
-            image.topic(name)  # Kafka finds a bad value before it finds the topic missing.
+            image.topic(name)  # Kafka reports a bad value before a missing topic.
         case ConfigResourceType.BROKER if name == ALL_BROKERS:
             override_checks.check_all_brokers(settings.static, values)
             altered = settings.static.overlaid(values, settings.dynamic.own)

@@ -1,4 +1,4 @@
-"""What the controller does unasked, for as long as it is in office."""
+"""The active controller's background tasks: fencing, recovery and leader rebalancing."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -19,7 +19,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 logger = logging.getLogger("wirebroker.controller")
 
-_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 1000
+_INITIAL_BACKOFF_MS, _MAX_BACKOFF_MS = 10, 1000
 
 
 class PeriodicTasks:
@@ -29,62 +29,65 @@ class PeriodicTasks:
         self._settings = settings
 
     async def carry_out(self, session: BackendSession) -> None:
-        # Also where no broker has come or gone: the last controller may have stopped half way.
+        # Even if no broker has come or gone: the previous controller may have been interrupted.
         try:
             await self._reconcile(session)
         except ApiError as error:
             if error.code == ErrorCode.KAFKA_STORAGE_ERROR:
                 raise StoreFailed(error.message) from None
             return
-        async with trio.open_nursery() as duties:
-            duties.start_soon(self._follow_members, session)
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(self._watch_brokers, session)
             elect = partial(elect_longest_logs, self._controller, self._peers)
-            duties.start_soon(self._keep_mending, elect)
-            duties.start_soon(self._keep_mending, self._rehome)
+            tasks.start_soon(self._repair_on_change, elect)
+            tasks.start_soon(self._repair_on_change, self._relocate_replicas)
             if self._settings.auto_leader_rebalance_enable:
-                duties.start_soon(self._rebalance_leaders)
+                tasks.start_soon(self._rebalance_leaders)
 
-    async def _follow_members(self, session: BackendSession) -> None:
+    async def _watch_brokers(self, session: BackendSession) -> None:
         controller = self._controller
-        has_news = Condition(
+        is_out_of_date = Condition(
             lambda: not broker_registration.is_reconciled(controller.image, session.members),
             [session.changed],
         )
         while True:
-            await wait(has_news)
+            await wait(is_out_of_date)
             try:
                 await self._reconcile(session)
             except ApiError as error:
-                logger.warning("Cannot record who is in the cluster. %s", error.message)
-                await trio.sleep(_LONGEST_PAUSE_MS / 1000)
+                logger.warning("Cannot update the broker registrations. %s", error.message)
+                await trio.sleep(_MAX_BACKOFF_MS / 1000)
 
     async def _reconcile(self, session: BackendSession) -> None:
         before = self._controller.image.nodes
         if len(before) > 1:
             for node in before.values():
                 if not (node.is_fenced or node.id in session.members):
-                    logger.info("Broker %d has gone", node.id)
+                    logger.info("Broker %d has no session, and is being fenced", node.id)
         await self._controller.decide(
-            lambda draft: broker_registration.reconcile(draft, session.members)
+            lambda delta: broker_registration.reconcile(delta, session.members)
         )
 
-    async def _keep_mending(self, mend: Callable[[], Awaitable[None]]) -> None:
-        """What a broker's return makes possible, and takes more than one decision."""
-        controller, pause_ms = self._controller, _FIRST_PAUSE_MS
+    async def _repair_on_change(self, repair: Callable[[], Awaitable[None]]) -> None:
+        """Run `repair` after each metadata change, and retry with backoff if it fails.
+
+        For work that a broker's return makes possible, and that takes more than one decision.
+        """
+        controller, backoff_ms = self._controller, _INITIAL_BACKOFF_MS
         while True:
             image = controller.image
             try:
                 if len(image.nodes) > 1:
-                    await mend()
+                    await repair()
             except ApiError:
-                await trio.sleep(pause_ms / 1000)
-                pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+                await trio.sleep(backoff_ms / 1000)
+                backoff_ms = min(2 * backoff_ms, _MAX_BACKOFF_MS)
             else:
-                pause_ms = _FIRST_PAUSE_MS
+                backoff_ms = _INITIAL_BACKOFF_MS
                 await controller.await_version_after(image.version)
-                await trio.sleep(pause_ms / 1000)  # One look serves a burst of changes.
+                await trio.sleep(backoff_ms / 1000)  # One pass covers a burst of changes.
 
-    async def _rehome(self) -> None:
+    async def _relocate_replicas(self) -> None:
         if broker_registration.has_replicas_to_rehome(self._controller.image):
             await self._controller.decide(broker_registration.rehome_lost_replicas)
 

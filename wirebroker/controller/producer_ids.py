@@ -1,4 +1,4 @@
-"""Producer ids, taken from the controller a block at a time."""
+"""Producer ids, allocated by the controller in blocks."""
 
 from contextlib import suppress
 
@@ -10,38 +10,38 @@ from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import allocate_producer_ids as wire
 
-_PATIENCE_MS = 2000
-_RETRY_PAUSE_S = 1
+_TIMEOUT_MS = 2000
+_RETRY_BACKOFF_S = 1
 
 
 class ProducerIdPool:
-    """A block is durable before any of its ids is used, and what is left of it dies with us."""
+    """A block is durable before any of its ids is used. Unused ids are lost at shutdown."""
 
     def __init__(self, channel: ControllerChannel) -> None:
         self._channel = channel
         self._blocks: list[range] = []
-        self._refilling = trio.Lock()
-        self._used_up = Signal()
+        self._allocation_lock = trio.Lock()
+        self._block_exhausted = Signal()
 
     async def fill(self) -> None:
-        """Await it before a decision that may `take`. If it fails, `take` says so."""
+        """Await this before a decision that may call `next_id`, which reports any failure."""
         if not self._blocks:
-            await self._stock(1)
+            await self._allocate(1)
 
     async def keep_stocked(self) -> None:
-        """Where the controller may be away, a spare block lets producers start meanwhile."""
+        """Keep a spare block, so that producers can start while the controller is unreachable."""
         while True:
-            await wait(Condition(lambda: len(self._blocks) < 2, [self._used_up]))
-            if not await self._stock(len(self._blocks) + 1):
-                await trio.sleep(_RETRY_PAUSE_S)
+            await wait(Condition(lambda: len(self._blocks) < 2, [self._block_exhausted]))
+            if not await self._allocate(len(self._blocks) + 1):
+                await trio.sleep(_RETRY_BACKOFF_S)
 
-    async def _stock(self, blocks: int) -> bool:
+    async def _allocate(self, blocks: int) -> bool:
         channel = self._channel
-        with suppress(ApiError), trio.move_on_after(_PATIENCE_MS / 1000):
-            async with self._refilling:
+        with suppress(ApiError), trio.move_on_after(_TIMEOUT_MS / 1000):
+            async with self._allocation_lock:
                 if len(self._blocks) < blocks:
                     request = wire.Request(channel.metadata.node_id, channel.metadata.broker_epoch)
-                    reply = await channel.call(request, _PATIENCE_MS)
+                    reply = await channel.call(request, _TIMEOUT_MS)
                     if not reply.error_code:
                         start = reply.producer_id_start
                         self._blocks.append(range(start, start + reply.producer_id_len))
@@ -54,5 +54,5 @@ class ProducerIdPool:
         producer_id, self._blocks[0] = self._blocks[0][0], self._blocks[0][1:]
         if not self._blocks[0]:
             del self._blocks[0]
-            self._used_up.fire()
+            self._block_exhausted.fire()
         return producer_id

@@ -1,6 +1,7 @@
-"""The controller's decisions on moving a partition's replicas between brokers (KIP-455).
+"""Partition reassignment: the controller's decisions on moving replicas between brokers (KIP-455).
 
-The new replicas are added first. `settle` drops the old ones once the new are in the ISR.
+The new replicas are added first. `change_partition` removes the old ones once the new ones are in
+the ISR.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 def reassign(
-    draft: MetadataDelta,
+    delta: MetadataDelta,
     placer: ReplicaPlacer,
     state: PartitionState,
     target: Sequence[int],
@@ -35,16 +36,16 @@ def reassign(
     wanted = state._replace(
         replicas=replicas, directories=directories, adding=tuple(adding), removing=tuple(removing)
     )
-    settle(draft, wanted)
+    settle(delta, wanted)
 
 
-def cancel(draft: MetadataDelta, state: PartitionState) -> None:
+def cancel(delta: MetadataDelta, state: PartitionState) -> None:
     if not state.is_reassigning:
         raise ApiError(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "It is not being reassigned.")
     reverted = with_replicas(state, [each for each in state.replicas if each not in state.adding])
-    if not (reverted.isr or draft.settings_of(state.topic).unclean_leader_election_enable):
+    if not (reverted.isr or delta.settings_of(state.topic).unclean_leader_election_enable):
         raise ApiError(
             ErrorCode.INVALID_REPLICA_ASSIGNMENT,
-            "None of its earlier replicas is in sync, so going back takes an unclean election.",
+            "None of the original replicas is in sync, so cancelling needs an unclean election.",
         )
-    settle(draft, reverted)
+    settle(delta, reverted)

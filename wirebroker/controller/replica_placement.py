@@ -1,4 +1,4 @@
-"""Which brokers, and which of their directories, get the replicas of a new partition."""
+"""Replica placement: which brokers and log directories get the replicas of a new partition."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,42 +8,52 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 class ReplicaPlacer:
-    """The least loaded, first within the topic and then overall, counting what it has placed."""
+    """Picks the least loaded, within the topic and then overall. Its own placements count too."""
 
     def __init__(self, image: MetadataImage) -> None:
         self._nodes = {node.id: node for node in image.nodes.values() if node.open_directories}
-        self._closed = [node for node in image.nodes if node not in self._nodes]
-        # These two count under a topic's name, and under None for all topics.
-        self._leads: Counter[tuple[str | None, int]] = Counter()
-        self._holds: Counter[tuple[str | None, int]] = Counter()
-        self._heirs: Counter[tuple[int, ...]] = Counter()  # Each pair of first and second replica.
-        self._directory_holds: Counter[str] = Counter()
+        self._unavailable = [node for node in image.nodes if node not in self._nodes]
+        # These two are keyed by topic and broker, where a topic of None means all topics.
+        self._leader_counts: Counter[tuple[str | None, int]] = Counter()
+        self._replica_counts: Counter[tuple[str | None, int]] = Counter()
+        # Counts each pair of first and second replica.
+        self._failover_counts: Counter[tuple[int, ...]] = Counter()
+        self._directory_counts: Counter[str] = Counter()
         # With a single directory in the cluster there is no choice, and nothing to count.
         if sum(len(node.directories) for node in self._nodes.values()) > 1:
             for state in image.partitions():
                 self._count(state.topic, state.replicas)
-                self._directory_holds.update(state.directories)
+                self._directory_counts.update(state.directories)
 
     @property
     def broker_count(self) -> int:
         return len(self._nodes)
 
     def choose(self, topic: str, replication_factor: int) -> Sequence[int]:
-        """A broker that is down is given a replica only where the others are too few."""
+        """Choose the replicas, leader first. Inactive brokers are a last resort."""
         self._check_enough_brokers(replication_factor)
-        nodes, leads, holds = self._nodes, self._leads, self._holds
+        nodes, leader_counts, replica_counts = (
+            self._nodes,
+            self._leader_counts,
+            self._replica_counts,
+        )
         active = [node.id for node in nodes.values() if node.is_active]
-        chosen = [min(active, key=lambda each: (leads[topic, each], leads[None, each], each))]
+        chosen = [
+            min(
+                active,
+                key=lambda each: (leader_counts[topic, each], leader_counts[None, each], each),
+            )
+        ]
 
         def cost(each: int) -> tuple[int, ...]:
             rack = nodes[each].rack
             return (
                 not nodes[each].is_active,
                 sum(rack is not None and nodes[other].rack == rack for other in chosen),
-                holds[topic, each],
-                # So that the partitions of a broker that fails do not all fall to one other.
-                self._heirs[chosen[0], each] if len(chosen) == 1 else 0,
-                holds[None, each],
+                replica_counts[topic, each],
+                # Spreads a failed broker's leaderships over the other brokers.
+                self._failover_counts[chosen[0], each] if len(chosen) == 1 else 0,
+                replica_counts[None, each],
                 each < chosen[0],
                 each,
             )
@@ -53,15 +63,15 @@ class ReplicaPlacer:
         return chosen
 
     def _check_enough_brokers(self, replication_factor: int) -> None:
-        if replication_factor > self.broker_count and self._closed:
+        if replication_factor > self.broker_count and self._unavailable:
             problem = (
                 f"Only {self.broker_count} brokers can take new replicas: every log directory of "
-                f"broker {self._closed[0]} is cordoned or offline."
+                f"broker {self._unavailable[0]} is cordoned or offline."
             )
         elif replication_factor > self.broker_count:
             problem = (
                 f"Replication factor {replication_factor} needs more brokers than the "
-                f"{self.broker_count} that there are. With lenient.replication=true, "
+                f"{self.broker_count} available. With lenient.replication=true, "
                 "the broker would lower it to fit."
             )
         elif not any(node.is_active for node in self._nodes.values()):
@@ -73,11 +83,13 @@ class ReplicaPlacer:
     def check(
         self, replicas: Sequence[int], replication_factor: int, *, is_new: bool = True
     ) -> None:
-        """For replicas that the client chose. A new partition needs one that can lead it."""
+        """Validate a manual assignment. A new partition needs a replica that can lead it."""
         if not replicas:
             problem = "has no replicas"
-        elif closed := [node for node in replicas if node in self._closed]:
-            problem = f"names broker {closed[0]}, whose log directories are all cordoned or offline"
+        elif unavailable := [node for node in replicas if node in self._unavailable]:
+            problem = (
+                f"names broker {unavailable[0]}, whose log directories are all cordoned or offline"
+            )
         elif unknown := [node for node in replicas if node not in self._nodes]:
             problem = f"names broker {unknown[0]}, which is not registered"
         elif len(set(replicas)) < len(replicas):
@@ -97,13 +109,13 @@ class ReplicaPlacer:
         return PartitionState(topic, partition, tuple(replicas), directories, isr, leader=isr[0])
 
     def directory_on(self, node: int) -> str:
-        directory = min(self._nodes[node].open_directories, key=self._directory_holds.__getitem__)
-        self._directory_holds[directory] += 1
+        directory = min(self._nodes[node].open_directories, key=self._directory_counts.__getitem__)
+        self._directory_counts[directory] += 1
         return directory
 
     def _count(self, topic: str, replicas: Sequence[int]) -> None:
-        self._heirs[tuple(replicas[:2])] += 1
+        self._failover_counts[tuple(replicas[:2])] += 1
         for scope in (topic, None):
-            self._leads[scope, replicas[0]] += 1
+            self._leader_counts[scope, replicas[0]] += 1
             for node in replicas:
-                self._holds[scope, node] += 1
+                self._replica_counts[scope, node] += 1

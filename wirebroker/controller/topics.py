@@ -1,4 +1,4 @@
-"""The controller's decisions about topics. Each one refuses before it changes anything."""
+"""Topic creation, expansion and deletion. Each decision validates before it changes anything."""
 
 from collections.abc import Callable, Sequence
 
@@ -23,7 +23,7 @@ from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name, id_to_
 MAX_PARTITIONS_PER_REQUEST = 10_000
 BROKER_DEFAULT = -1
 KRAFT_METADATA_TOPIC = "__cluster_metadata"
-_REMEMBERED_DELETIONS = 2000
+_MAX_DELETED_TOPIC_IDS = 2000
 
 
 def check_partitions_per_request(count: int) -> None:
@@ -35,22 +35,22 @@ def check_partitions_per_request(count: int) -> None:
         )
 
 
-def delete_topics(draft: MetadataDelta, topics: Sequence[TopicImage]) -> None:
-    draft.changes += [TopicRemoved(topic.name) for topic in topics]
-    if topics and len(draft.image.nodes) > 1:
-        ids = (*draft.image.graveyard.topic_ids, *(id_to_text(topic.id) for topic in topics))
-        draft.changes.append(DeletedTopics(ids[-_REMEMBERED_DELETIONS:]))
+def delete_topics(delta: MetadataDelta, topics: Sequence[TopicImage]) -> None:
+    delta.changes += [TopicRemoved(topic.name) for topic in topics]
+    if topics and len(delta.image.nodes) > 1:
+        ids = (*delta.image.graveyard.topic_ids, *(id_to_text(topic.id) for topic in topics))
+        delta.changes.append(DeletedTopics(ids[-_MAX_DELETED_TOPIC_IDS:]))
 
 
 class TopicCreator:
-    def __init__(self, draft: MetadataDelta, charge_quota: Callable[[int], None]) -> None:
-        """`charge_quota` is given the number of new partitions, and may refuse them."""
-        self._draft = draft
+    def __init__(self, delta: MetadataDelta, charge_quota: Callable[[int], None]) -> None:
+        """`charge_quota` takes the number of new partitions, and may raise to refuse them."""
+        self._delta = delta
         self._charge_quota = charge_quota
-        self._settings = draft.settings
-        self._defaults = draft.settings.view(ClusterSettings)
-        self._placer = ReplicaPlacer(draft.image)
-        self._partitions = draft.image.partition_count
+        self._settings = delta.settings
+        self._defaults = delta.settings.view(ClusterSettings)
+        self._placer = ReplicaPlacer(delta.image)
+        self._partitions = delta.image.partition_count
 
     def partition_count(self, wanted: CreatableTopic) -> int:
         if wanted.assignments or wanted.num_partitions != BROKER_DEFAULT:
@@ -61,48 +61,52 @@ class TopicCreator:
         name = wanted.name
         self._check_name(name)
         values = self._settings.check_topic_overrides({c.name: c.value for c in wanted.configs})
-        partitions = self._as_assigned(wanted) if wanted.assignments else self._spread(wanted)
+        partitions = (
+            self._place_as_assigned(wanted)
+            if wanted.assignments
+            else self._place_automatically(wanted)
+        )
         self._charge_quota(len(partitions))
         self._partitions += len(partitions)
-        topic = TopicImage(name, new_id(self._draft.random), tuple(partitions))
+        topic = TopicImage(name, new_id(self._delta.random), tuple(partitions))
         overrides = DynamicConfig(TOPIC_RESOURCE, name, values)
-        self._draft.changes += [TopicAdded(name, topic.id), overrides, *partitions]
+        self._delta.changes += [TopicAdded(name, topic.id), overrides, *partitions]
         return topic, overrides
 
     def _check_name(self, name: str) -> None:
         if name == KRAFT_METADATA_TOPIC:
             raise ApiError(ErrorCode.INVALID_REQUEST, f"The name {name} is reserved.")
-        if name in self._draft.image.topics:
+        if name in self._delta.image.topics:
             raise ApiError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
         check_topic_name(name)
-        if twin := self._draft.image.lookalikes.get(lookalike(name)):
+        if other := self._delta.image.lookalikes.get(lookalike(name)):
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
-                f"Topic {name!r} collides with {twin!r}: Kafka counts '.' and '_' as the same.",
+                f"Topic {name!r} collides with {other!r}: Kafka counts '.' and '_' as the same.",
             )
-        others = self._draft.image.topics if len(name) > LONGEST_TWIN else ()
-        if twin := next((each for each in others if each.lower() == name.lower()), None):
+        others = self._delta.image.topics if len(name) > LONGEST_TWIN else ()
+        if other := next((each for each in others if each.lower() == name.lower()), None):
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
-                f"Topic {name!r} differs from {twin!r} only by case, and such names may have "
+                f"Topic {name!r} differs from {other!r} only by case, and such names may have "
                 f"{LONGEST_TWIN} characters at most.",
             )
 
-    def _spread(self, wanted: CreatableTopic) -> list[PartitionState]:
+    def _place_automatically(self, wanted: CreatableTopic) -> list[PartitionState]:
         factor, count = wanted.replication_factor, self.partition_count(wanted)
         if factor == BROKER_DEFAULT:
             factor = self._defaults.default_replication_factor
         if factor < 1:
-            message = f"A replication factor is positive, or -1 for the default, and not {factor}."
+            message = f"The replication factor must be positive or -1 (the default), not {factor}."
             raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
         if count < 1:
-            message = f"A partition count is positive, or -1 for the default, and not {count}."
+            message = f"The partition count must be positive or -1 (the default), not {count}."
             raise ApiError(ErrorCode.INVALID_PARTITIONS, message)
         if self._defaults.lenient_replication:
             factor = min(factor, self._placer.broker_count or 1)
         return self._place(wanted.name, range(count), factor, None)
 
-    def _as_assigned(self, wanted: CreatableTopic) -> list[PartitionState]:
+    def _place_as_assigned(self, wanted: CreatableTopic) -> list[PartitionState]:
         if (wanted.num_partitions, wanted.replication_factor) != (BROKER_DEFAULT, BROKER_DEFAULT):
             message = "With assignments, the partition count and replication factor must be -1."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
@@ -115,19 +119,19 @@ class TopicCreator:
         return self._place(wanted.name, indexes, len(assigned[0]), assigned)
 
     def grow(self, name: str, total: int, assigned: Sequence[Sequence[int]] | None) -> None:
-        partitions = self._draft.image.topic(name).partitions
+        partitions = self._delta.image.topic(name).partitions
         indexes = range(len(partitions), total)
         if not indexes:
-            message = f"Topic {name!r} has {len(partitions)} partitions, and {total} is no more."
+            message = f"Topic {name!r} has {len(partitions)} partitions; {total} is no increase."
             raise ApiError(ErrorCode.INVALID_PARTITIONS, message)
         if assigned is not None and len(assigned) != len(indexes):
             message = (
-                f"{len(indexes)} partitions are to be added, and {len(assigned)} are assigned."
+                f"{len(indexes)} partitions are to be added, but {len(assigned)} are assigned."
             )
             raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
-        check_partitions_per_request(len(self._draft.changes) + len(indexes))
-        self._charge_quota(len(indexes))  # Kafka does so before it checks the assigned brokers.
-        self._draft.changes += self._place(name, indexes, len(partitions[0].replicas), assigned)
+        check_partitions_per_request(len(self._delta.changes) + len(indexes))
+        self._charge_quota(len(indexes))  # Kafka charges before it checks the assignment.
+        self._delta.changes += self._place(name, indexes, len(partitions[0].replicas), assigned)
         self._partitions += len(indexes)
 
     def _place(
@@ -135,20 +139,20 @@ class TopicCreator:
     ) -> list[PartitionState]:
         for replicas in assigned or ():
             self._placer.check(replicas, factor)
-        # A full cluster must still be able to start its groups and transactions.
+        # A cluster at max.partitions must still be able to create its internal topics.
         if name not in INTERNAL_TOPICS or indexes.start:
-            self._check_room(len(indexes))
+            self._check_max_partitions(len(indexes))
         return [
             self._placer.place(
                 name, index, assigned[n] if assigned else self._placer.choose(name, factor)
-            )._replace(leader_epoch=self._draft.first_leader_epoch)
+            )._replace(leader_epoch=self._delta.first_leader_epoch)
             for n, index in enumerate(indexes)
         ]
 
-    def _check_room(self, added: int) -> None:
+    def _check_max_partitions(self, added: int) -> None:
         if self._partitions + added > self._defaults.max_partitions:
             raise ApiError(
                 ErrorCode.POLICY_VIOLATION,
-                f"The cluster has {self._partitions} partitions, and {added} more would pass "
+                f"The cluster has {self._partitions} partitions, and {added} more would exceed "
                 f"max.partitions, which is {self._defaults.max_partitions}.",
             )

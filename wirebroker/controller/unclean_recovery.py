@@ -1,4 +1,4 @@
-"""The election after every eligible replica has crashed: the one that kept the most leads."""
+"""Unclean recovery: after every eligible leader replica has crashed, the longest log leads."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,35 +10,37 @@ from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.internal import ListLogEnds
 
-LogEnd = tuple[int, int]  # The leader epoch of the last batch, and the offset after it.
+LogEnd = tuple[int, int]  # The leader epoch of the last batch, and the log end offset.
 
 
 async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
-    """Raises if some partition must wait for another try."""
+    """Raises `ApiError` if some partition needs another attempt."""
     image = controller.image
-    rivals = {state: last for state in image.partitions() if (last := contenders(image, state))}
-    if not rivals:
+    candidates = {
+        state: node_ids for state in image.partitions() if (node_ids := contenders(image, state))
+    }
+    if not candidates:
         return
     ends: dict[int, dict[PartitionState, LogEnd]] = {}
     failure: ApiError | None = None
     for node_id in image.nodes:
-        if states := [state for state, last in rivals.items() if node_id in last]:
+        if states := [state for state, node_ids in candidates.items() if node_id in node_ids]:
             try:
-                ends[node_id] = await _ask(peers, image, node_id, states)
+                ends[node_id] = await _fetch_log_ends(peers, image, node_id, states)
             except ApiError as error:
                 failure = error
 
-    def decide(draft: MetadataDelta) -> None:
-        now = draft.image
+    def decide(delta: MetadataDelta) -> None:
+        now = delta.image
         unchanged = [each for each in ends if now.nodes.get(each) == image.nodes[each]]
-        for state, last in rivals.items():
+        for state, node_ids in candidates.items():
             is_same = (
                 image.topics[state.topic].id in now.topic_names
                 and now.partition(state.topic, state.partition) == state
             )
-            if is_same and all(each in unchanged for each in last):
-                longest = _longest({each: ends[each][state] for each in last})
-                settle(draft, led_alone_by(state, longest))
+            if is_same and all(each in unchanged for each in node_ids):
+                longest = _longest({each: ends[each][state] for each in node_ids})
+                settle(delta, led_alone_by(state, longest))
 
     await controller.decide(decide)
     if failure:
@@ -51,7 +53,7 @@ def _longest(ends: Mapping[int, LogEnd]) -> int:
     return max((each for each in ends if ends[each][1] >= committed), key=ends.__getitem__)
 
 
-async def _ask(
+async def _fetch_log_ends(
     peers: Peers, image: MetadataImage, node_id: int, states: Sequence[PartitionState]
 ) -> dict[PartitionState, LogEnd]:
     request = ListLogEnds(

@@ -1,1 +1,1 @@
-"""Where brokers register, elect a controller and store the cluster's metadata."""
+"""Metadata backends: where brokers register, elect a controller and store the metadata."""

@@ -1,6 +1,7 @@
-"""What brokers agree through: who is alive, which of them is the controller, and its store.
+"""The metadata backend interface: broker liveness, controller election and the metadata store.
 
-There is no consensus here. One process keeps all this in memory, and several ask ZooKeeper.
+There is no consensus protocol here. Brokers in one process share this state in memory, and brokers
+in separate processes keep it in ZooKeeper.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,56 +15,60 @@ from wirebroker.metadata.image import BrokerRegistration, MetadataImage, Metadat
 
 
 def term_of(version: int) -> int:
-    """A store that counts its controllers keeps that count in the high half of each version."""
+    """A store that has controller epochs keeps the epoch in the high 32 bits of each version."""
     return version >> 32
 
 
 class StoreFailed(Exception):
-    """The store cannot be used, and trying again would not help. The broker stops."""
+    """The store is unusable, and a retry would not help. The broker stops."""
 
 
 class ControllerFenced(Exception):
-    """Another controller may lead, or the last commit may have been kept in whole or in part."""
+    """This controller must resign.
+
+    Another may have been elected, or the last commit may have been applied in whole or in part.
+    """
 
 
 class MetadataStore(Protocol):
     async def load(self) -> MetadataImage:
-        """A version that a broker may already hold is never given to other content."""
+        """Read the image. A version that a broker may hold is never reused for other data."""
 
     async def commit(self, image: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
-        """`image` is what the changes lead to. Durable on return; after `ApiError` none is kept.
+        """Store the changes, which produce `image`. Durable on return; `ApiError` stores nothing.
 
-        A long list may be kept only up to some point, so decisions put them in a safe order.
+        A failure may leave only a prefix of a long list stored, so decisions put their records in
+        an order that is safe to interrupt.
         """
 
 
 class RegistrationRefused(Exception):
-    """This broker cannot be part of the cluster. The message names the cause and the remedy."""
+    """This broker cannot join the cluster. The message names the cause and the remedy."""
 
 
 class LiveBroker(NamedTuple):
-    """What a live broker says of itself. The registry gives `node` its epoch."""
+    """What a live broker registers. The backend assigns the broker epoch in `node`."""
 
     node: BrokerRegistration
-    peer_endpoint: Endpoint  # Where other brokers reach it.
-    # Its earlier epochs since which it has lost nothing that it wrote.
+    peer_endpoint: Endpoint  # Its inter-broker endpoint.
+    # Its earlier broker epochs since which it has lost no data.
     intact_epochs: tuple[int, ...]
-    # Each listener that is not PLAINTEXT, with its protocol. Only outside tools read it.
+    # Each listener that is not PLAINTEXT, with its protocol. Only external tools read it.
     protocols: tuple[tuple[str, str], ...] = ()
 
 
 class SessionState(Enum):
     CONNECTED = auto()
-    SUSPENDED = auto()  # Out of touch: it may have expired without knowing.
+    SUSPENDED = auto()  # Disconnected: the session may have expired unnoticed.
     EXPIRED = auto()
 
 
 class BackendSession(Protocol):
-    """One registration of one broker. Out of touch, it goes on showing what it last knew."""
+    """One registration of one broker. While disconnected, it reports the last known state."""
 
     @property
     def epoch(self) -> int:
-        """The broker epoch: higher than that of any session before."""
+        """The broker epoch: higher than that of any earlier session."""
 
     @property
     def standing(self) -> SessionState: ...
@@ -73,16 +78,17 @@ class BackendSession(Protocol):
 
     @property
     def controller_id(self) -> int | None:
-        """None while the seat is empty. It empties when its holder's session ends."""
+        """None while there is no controller, as after the controller's session has ended."""
 
     @property
     def changed(self) -> Signal:
-        """Any of the above."""
+        """Fires when any property above changes."""
 
     async def campaign(self) -> MetadataStore | None:
-        """Take the seat if it is empty or already this session's, and fence every earlier store.
+        """Become the controller, unless another session is, and fence every earlier store.
 
-        On a win `members` has been read afresh. None: lost, or the outcome is not known.
+        On success `live_brokers` has just been refreshed. Returns None if the election was lost or
+        its outcome is unknown.
         """
 
 
@@ -91,7 +97,7 @@ class MetadataBackend(Protocol):
     def cluster_id(self) -> str: ...
 
     async def peek(self) -> MetadataImage:
-        """The metadata as it is stored, for a broker that has yet to join."""
+        """The stored metadata, for a broker that has not registered yet."""
 
-    def join(self, member: LiveBroker) -> AbstractAsyncContextManager[BackendSession]:
-        """Waits for as long as the registry is away. Leaving ends the session at once."""
+    def join(self, broker: LiveBroker) -> AbstractAsyncContextManager[BackendSession]:
+        """Open a session, waiting while the backend is unreachable. Exiting ends it at once."""

@@ -23,7 +23,7 @@ SHORT_MS = 1500  # For a session that is meant to expire.
 LONG_MS = 60_000  # Longer than a test's patience, so that no test passes by an expiry.
 
 
-def registry_at(
+def backend_at(
     connect, timeout_ms=LONG_MS, known_cluster=None, connection_timeout_ms=PATIENCE_S * 1000
 ):
     settings = Settings(
@@ -47,15 +47,15 @@ def member(node_id):
 @asynccontextmanager
 async def joined(connect, node_id, timeout_ms=LONG_MS, **options):
     async with (
-        registry_at(connect, timeout_ms, **options) as registry,
-        registry.join(member(node_id)) as own,
+        backend_at(connect, timeout_ms, **options) as backend,
+        backend.join(member(node_id)) as own,
     ):
         yield own
 
 
 async def peek(connect):
-    async with registry_at(connect) as registry:
-        return await registry.peek()
+    async with backend_at(connect) as backend:
+        return await backend.peek()
 
 
 async def until(is_met):

@@ -9,6 +9,7 @@ from compat_tests.harness.waiting import settled
 from tests.controller.backends.zookeeper.stage import (
     LONG_MS,
     SHORT_MS,
+    backend_at,
     content,
     document,
     elected,
@@ -16,7 +17,6 @@ from tests.controller.backends.zookeeper.stage import (
     member,
     new_topic,
     peek,
-    registry_at,
     until,
 )
 from wirebroker.controller.backends.backend import (
@@ -33,8 +33,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.trio]
 async def test_after_a_session_expiry_a_broker_registers_with_a_new_epoch(
     proxy, proxied, direct, tree
 ):
-    async with registry_at(proxied, SHORT_MS) as registry, joined(direct, 2) as other:
-        async with registry.join(member(1)) as first:
+    async with backend_at(proxied, SHORT_MS) as backend, joined(direct, 2) as other:
+        async with backend.join(member(1)) as first:
             term = await elected(first)
             proxy.cut()
             await until(lambda: first.standing is SessionState.SUSPENDED)
@@ -47,7 +47,7 @@ async def test_after_a_session_expiry_a_broker_registers_with_a_new_epoch(
             proxy.heal()
             await until(lambda: first.standing is SessionState.EXPIRED)
 
-        async with registry.join(member(1)) as second:
+        async with backend.join(member(1)) as second:
             assert first.epoch < second.epoch == tree.exists("/brokers/ids/1").czxid
             assert (list(second.members), second.controller_id) == ([1, 2], 2)
             await until(lambda: 1 in other.members)
@@ -90,22 +90,22 @@ async def test_of_brokers_that_campaign_at_once_one_wins(direct, tree):
 
 
 async def test_a_lost_reply_to_a_registration_is_no_duplicate_id(proxy, proxied, tree):
-    async with registry_at(proxied) as registry:
+    async with backend_at(proxied) as backend:
         attempts = proxy.attempts
         proxy.lose_reply_to_multi()
-        async with registry.join(member(1)) as session:
+        async with backend.join(member(1)) as session:
             assert proxy.attempts == attempts + 2
             assert session.epoch == tree.exists("/brokers/ids/1").czxid
 
 
 async def test_a_lost_reply_to_the_founding_leaves_one_cluster(proxy, proxied, tree):
     proxy.lose_reply_to_multi()
-    async with registry_at(proxied) as registry:
+    async with backend_at(proxied) as backend:
         assert proxy.attempts >= 2
-        assert registry.cluster_id == document(tree, "/cluster/id")["id"]
+        assert backend.cluster_id == document(tree, "/cluster/id")["id"]
 
 
-async def test_after_a_lost_reply_to_an_election_the_winner_takes_office(proxy, proxied, tree):
+async def test_after_a_lost_reply_to_an_election_the_winner_is_controller(proxy, proxied, tree):
     async with joined(proxied, 1) as session:
         proxy.lose_reply_to_multi()
         assert await session.campaign() is None
@@ -130,9 +130,9 @@ async def test_after_a_lost_reply_to_a_commit_the_controller_reads_what_was_kept
 
 
 async def test_a_quick_restart_waits_for_the_dead_session_to_end(proxy, proxied, direct, tree):
-    async with joined(proxied, 1, SHORT_MS) as dead, registry_at(direct, 4 * SHORT_MS) as registry:
+    async with joined(proxied, 1, SHORT_MS) as dead, backend_at(direct, 4 * SHORT_MS) as backend:
         proxy.cut()
-        async with registry.join(member(1)) as restarted:
+        async with backend.join(member(1)) as restarted:
             assert dead.epoch < restarted.epoch == tree.exists("/brokers/ids/1").czxid
 
 

@@ -59,7 +59,7 @@ def test_sigstop_past_the_session_time_out(zookeeper, tmp_path):
         try_with(cluster, pause(cluster, leader) + pause(cluster, controller))
 
         output = "".join(broker.output() for broker in cluster.brokers.values())
-        assert output.count("has lost its session, and registers again") >= 2
+        assert output.count("lost its session, and is registering again") >= 2
 
 
 @pytest.mark.slow

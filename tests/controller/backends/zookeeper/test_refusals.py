@@ -12,7 +12,7 @@ from kazoo.security import READ_ACL_UNSAFE
 
 from compat_tests.harness.brokers import Wirebroker
 from compat_tests.harness.waiting import PATIENCE_S
-from tests.controller.backends.zookeeper.stage import document, elected, joined, registry_at
+from tests.controller.backends.zookeeper.stage import backend_at, document, elected, joined
 from tests.support.three_brokers import create
 from wirebroker.controller.backends.backend import RegistrationRefused
 from wirebroker.controller.backends.zookeeper.address import parse_address
@@ -136,11 +136,11 @@ def test_a_chroot_that_is_closed_to_the_broker(tmp_path, direct, tree):
 
 @pytest.mark.trio
 async def test_a_session_time_out_that_zookeeper_does_not_grant_is_reported(direct, caplog):
-    async with registry_at(direct, 90_000):
+    async with backend_at(direct, 90_000):
         pass
 
     assert caplog.messages == [
-        "zookeeper.session.timeout.ms is 90000, and ZooKeeper makes it 60000"
+        "zookeeper.session.timeout.ms is 90000, but ZooKeeper negotiated 60000"
     ]
 
 

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.controller.backends.zookeeper.stage import (
+    backend_at,
     content,
     document,
     elected,
@@ -13,7 +14,6 @@ from tests.controller.backends.zookeeper.stage import (
     new_topic,
     partitions,
     peek,
-    registry_at,
 )
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.views import Endpoint
@@ -44,7 +44,7 @@ async def test_a_broker_and_the_controller_are_in_kafkas_json(direct, tree):
     plain = member(1)
     endpoints = (*plain.node.endpoints, Endpoint("INSIDE", "::1", 9101))
     racked = plain._replace(node=plain.node._replace(rack="east", endpoints=endpoints))
-    async with registry_at(direct) as registry, registry.join(racked) as session:
+    async with backend_at(direct) as backend, backend.join(racked) as session:
         await elected(session)
         broker, controller = document(tree, "/brokers/ids/1"), document(tree, "/controller")
 
@@ -66,7 +66,7 @@ async def test_a_broker_and_the_controller_are_in_kafkas_json(direct, tree):
     assert controller.pop("timestamp").isdecimal()
     assert controller == {"version": 1, "brokerid": 1}
     assert tree.get("/controller_epoch")[0] == b"1"
-    assert document(tree, "/cluster/id") == {"version": "1", "id": registry.cluster_id}
+    assert document(tree, "/cluster/id") == {"version": "1", "id": backend.cluster_id}
 
 
 async def test_an_unregistered_broker_leaves_no_node(direct, tree):

@@ -1,1 +1,1 @@
-"""The backend of brokers in one process: memory and SQLite."""
+"""The embedded metadata backend, for brokers in one process: memory and SQLite."""

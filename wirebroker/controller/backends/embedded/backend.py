@@ -1,4 +1,4 @@
-"""The registry of brokers that share a process, and so need no outside arbiter."""
+"""The metadata backend for brokers that share a process, which need no external coordination."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -30,25 +30,25 @@ async def found_cluster(
 
 class EmbeddedBackend:
     def __init__(self, store: MetadataStore, image: MetadataImage, founders: int) -> None:
-        """No controller is elected until `founders` have joined, or it would fence the rest."""
+        """The election waits for `initial_brokers` to register, or it would fence the late ones."""
         self.cluster_id = image.cluster_id
         self.members: dict[int, LiveBroker] = {}
         self.controller_id: int | None = None
         self.changed = Signal()
         self._store = store
         self._image = image
-        self._awaited = founders
+        self._awaited_brokers = founders
         self._last_epoch = max((node.epoch for node in image.nodes.values()), default=0)
-        self._term: _Term | None = None
-        self._writing = trio.Lock()
+        self._active_store: _FencedStore | None = None
+        self._write_lock = trio.Lock()
         self._sessions: dict[int, _Session] = {}
 
     def expect(self, founders: int) -> None:
-        """They have all left, and are about to start again."""
-        self._awaited = founders
+        """Delay the next election again, after every broker has stopped and before they restart."""
+        self._awaited_brokers = founders
 
     def cut_off(self, node_id: int) -> None:
-        """As with ZooKeeper: the others see it leave, and it goes on with what it last knew."""
+        """As with ZooKeeper: the others see the broker leave, and it keeps its last state."""
         self._sessions[node_id].suspend()
         self._drop(node_id)
 
@@ -60,15 +60,15 @@ class EmbeddedBackend:
         return self._image
 
     @asynccontextmanager
-    async def join(self, member: LiveBroker) -> AsyncIterator["_Session"]:
-        node_id = member.node.id
+    async def join(self, broker: LiveBroker) -> AsyncIterator["_Session"]:
+        node_id = broker.node.id
         if node_id in self.members:
             raise RegistrationRefused(
                 f"broker {node_id} is running already; give each broker its own id"
             )
         self._last_epoch += 1
-        self._awaited -= 1
-        self.members[node_id] = member._replace(node=member.node._replace(epoch=self._last_epoch))
+        self._awaited_brokers -= 1
+        self.members[node_id] = broker._replace(node=broker.node._replace(epoch=self._last_epoch))
         self.changed.fire()
         session = self._sessions[node_id] = _Session(self, node_id, self._last_epoch)
         try:
@@ -80,58 +80,60 @@ class EmbeddedBackend:
     def _drop(self, node_id: int) -> None:
         self.members.pop(node_id, None)
         if self.controller_id == node_id:
-            self.controller_id = self._term = None
+            self.controller_id = self._active_store = None
         self.changed.fire()
 
     async def seat(self, node_id: int) -> MetadataStore | None:
-        await wait(Condition(lambda: self._awaited <= 0, [self.changed]))
-        async with self._writing:  # The last controller's last commit has ended.
+        await wait(Condition(lambda: self._awaited_brokers <= 0, [self.changed]))
+        async with self._write_lock:  # Waits out the previous controller's last commit.
             if self.controller_id not in (None, node_id) or node_id not in self.members:
                 return None
-            self.controller_id, self._term = node_id, _Term(self)
+            self.controller_id, self._active_store = node_id, _FencedStore(self)
         self.changed.fire()
-        return self._term
+        return self._active_store
 
     async def commit(
-        self, term: "_Term", image: MetadataImage, changes: Sequence[MetadataRecord]
+        self, store: "_FencedStore", image: MetadataImage, changes: Sequence[MetadataRecord]
     ) -> None:
-        async with self._writing:
-            if term is not self._term:
+        async with self._write_lock:
+            if store is not self._active_store:
                 raise ControllerFenced("Another broker has become the controller.")
             await self._store.commit(image, changes)
             self._image = image
 
 
-class _Term:
-    def __init__(self, registry: EmbeddedBackend) -> None:
-        self._registry = registry
+class _FencedStore:
+    """One controller's handle on the store. It is fenced once that controller is replaced."""
+
+    def __init__(self, backend: EmbeddedBackend) -> None:
+        self._backend = backend
 
     async def load(self) -> MetadataImage:
-        return await self._registry.peek()
+        return await self._backend.peek()
 
     async def commit(self, image: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
-        await self._registry.commit(self, image, changes)
+        await self._backend.commit(self, image, changes)
 
 
 class _Session:
     standing = SessionState.CONNECTED
 
-    def __init__(self, registry: EmbeddedBackend, node_id: int, epoch: int) -> None:
+    def __init__(self, backend: EmbeddedBackend, node_id: int, epoch: int) -> None:
         self.epoch = epoch
-        self.changed = registry.changed
-        self.members: Mapping[int, LiveBroker] = registry.members
-        self._registry = registry
+        self.changed = backend.changed
+        self.members: Mapping[int, LiveBroker] = backend.members
+        self._backend = backend
         self._node_id = node_id
         self._last_controller_id: int | None = None
 
     @property
     def controller_id(self) -> int | None:
-        is_in_touch = self.standing is SessionState.CONNECTED
-        return self._registry.controller_id if is_in_touch else self._last_controller_id
+        is_connected = self.standing is SessionState.CONNECTED
+        return self._backend.controller_id if is_connected else self._last_controller_id
 
     def suspend(self) -> None:
         self.members, self._last_controller_id = dict(self.members), self.controller_id
         self.standing = SessionState.SUSPENDED
 
     async def campaign(self) -> MetadataStore | None:
-        return await self._registry.seat(self._node_id)
+        return await self._backend.seat(self._node_id)

@@ -1,4 +1,4 @@
-"""The embedded store: one SQLite file, with a row for each thing that the image holds."""
+"""The embedded metadata store: one SQLite file, with a row for each record of the image."""
 
 import json
 import os
@@ -31,8 +31,8 @@ from wirebroker.metadata.serde import from_document, to_document
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 FILE_NAME = "metadata.sqlite"
-# The locking mode comes first, or SQLite makes a shared-memory file, which a full disk refuses.
-# Checkpoints are frequent, so that on a full disk the reserve is enough to finish one.
+# Set the locking mode first, or SQLite creates a shared-memory file, which fails on a full disk.
+# Checkpoints are frequent, so that on a full disk the reserved space is enough to finish one.
 _SET_UP = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA synchronous = {synchronous};
@@ -42,12 +42,12 @@ _SET_UP = """
 """
 _PUT = "INSERT OR REPLACE INTO documents VALUES (?, ?)"
 _VERSION_PATH = "version"
-# Not a byte was kept after one of these, and the file is as good as before.
-_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+# After these errors nothing was written, and the file is intact.
+_DISK_FULL_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
 
 
 def _path(change: MetadataRecord) -> str:
-    """A topic's own document sorts before those of its partitions, and they share its prefix."""
+    """The record's key. A topic's key is a prefix of its partitions' keys, so it sorts first."""
     match change:
         case ClusterIdentity():
             return "cluster"
@@ -99,18 +99,18 @@ class SqliteStore:
             try:
                 await self._host.run_in_thread(partial(self._write, rows))
             except sqlite3.Error as error:
-                if not (may_use_reserve and _is_for_lack_of_room(error)):
+                if not (may_use_reserve and _is_disk_full(error)):
                     raise
                 with reserve.lent(self._host.disk, posixpath.dirname(self._path)):
                     try:
                         self._write(rows)
                     finally:
-                        self._empty_wal()
+                        self._truncate_wal()
         except sqlite3.Error as error:
-            if _is_for_lack_of_room(error):
+            if _is_disk_full(error):
                 message = (
                     f"cannot write the metadata in {self._path} ({error}); "
-                    "its disk is full or broken, so make room on it, or mend it"
+                    "its disk is full or has failed, so make room on it or repair it"
                 )
                 raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message) from None
             raise self._failure(error) from None
@@ -119,20 +119,18 @@ class SqliteStore:
         with self._database as database:
             for path, body in rows:
                 if body is None:
-                    everything_under = path, path + "\x7f" if path.endswith("/") else path
-                    database.execute(
-                        "DELETE FROM documents WHERE path BETWEEN ? AND ?", everything_under
-                    )
+                    key_range = path, path + "\x7f" if path.endswith("/") else path
+                    database.execute("DELETE FROM documents WHERE path BETWEEN ? AND ?", key_range)
                 else:
                     database.execute(_PUT, (path, body))
 
-    def _empty_wal(self) -> None:
-        """It never shrinks by itself, so it would keep a part of the reserve at each commit."""
-        with suppress(OSError, sqlite3.Error):  # What was committed stays in it.
+    def _truncate_wal(self) -> None:
+        """Truncate the WAL. It never shrinks by itself, so commits would use up the reserve."""
+        with suppress(OSError, sqlite3.Error):  # Committed data stays in the WAL.
             ((pages,),) = self._database.execute("PRAGMA page_count")
             ((page_bytes,),) = self._database.execute("PRAGMA page_size")
             growth = pages * page_bytes - self._host.disk.size(self._path)
-            # A checkpoint that runs out of room keeps all that it took, and frees nothing.
+            # A checkpoint that runs out of space keeps the space that it took, and frees none.
             if growth <= self._host.disk.space(posixpath.dirname(self._path)).usable_bytes:
                 self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -148,7 +146,7 @@ class SqliteStore:
 
 
 def _is_addition(change: MetadataRecord) -> bool:
-    """A client that keeps asking for these must not use up the room that a deletion will need."""
+    """Additions may not use the reserved space, or a client could exhaust what deletions need."""
     match change:
         case PartitionState():
             return change.partition_epoch == 0
@@ -159,8 +157,8 @@ def _is_addition(change: MetadataRecord) -> bool:
     return isinstance(change, TopicAdded)
 
 
-def _is_for_lack_of_room(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", None) in _NO_ROOM
+def _is_disk_full(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", None) in _DISK_FULL_CODES
 
 
 def _body(change: MetadataRecord) -> str | None:

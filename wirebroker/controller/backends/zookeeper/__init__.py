@@ -1,1 +1,1 @@
-"""The registry and the store of brokers in separate processes, on Apache ZooKeeper."""
+"""The ZooKeeper metadata backend and store, for brokers in separate processes."""

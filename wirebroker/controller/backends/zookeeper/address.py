@@ -1,4 +1,4 @@
-"""What zookeeper.connect says."""
+"""Parsing of the zookeeper.connect string."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from wirebroker.controller.backends.backend import RegistrationRefused
 
 _LABEL = r"[A-Za-z0-9_-]{1,63}"
 _SERVER = re.compile(rf"(?:(?:{_LABEL}\.)*{_LABEL}\.?|\[[0-9A-Fa-f:.]+\])(?::([0-9]{{1,5}}))?")
-# Those that ZooKeeper allows in no path.
+# The characters that ZooKeeper forbids in a path.
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\uf8ff\ufff0-\U0010ffff]")
 
 
@@ -36,7 +36,7 @@ def parse_address(text: str) -> ConnectString:
     return ConnectString(",".join(servers), "".join(f"/{name}" for name in names))
 
 
-def _malformed(text: str, fault: str) -> RegistrationRefused:
+def _malformed(text: str, cause: str) -> RegistrationRefused:
     return RegistrationRefused(
-        f"zookeeper.connect is {text!r}, where {fault}; write HOST:PORT[,HOST:PORT...][/chroot]"
+        f"zookeeper.connect is {text!r}, where {cause}; write HOST:PORT[,HOST:PORT...][/chroot]"
     )

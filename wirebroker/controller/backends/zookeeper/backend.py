@@ -1,4 +1,4 @@
-"""The registry of brokers that agree through ZooKeeper."""
+"""The metadata backend for brokers that coordinate through ZooKeeper."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -31,17 +31,17 @@ logger = logging.getLogger("wirebroker.zookeeper")
 T = TypeVar("T")
 
 _PROBE_INTERVAL_MS = 2000
-_RETRY_PAUSE_S = 0.1
+_RETRY_BACKOFF_S = 0.1
 
 
 @asynccontextmanager
 async def open_backend(
     settings: ZooKeeperSettings, clock: Clock, random: Random, known_cluster: tuple[str, str] | None
 ) -> AsyncIterator["ZooKeeperBackend"]:
-    """`known_cluster` is a data directory that has been in use, and the id of its cluster."""
-    registry = ZooKeeperBackend(settings, clock)
-    await registry.identify(settings.cluster_id or id_to_text(new_id(random)), known_cluster)
-    yield registry
+    """`known_cluster` is the path of a data directory that has been used, and its cluster id."""
+    backend = ZooKeeperBackend(settings, clock)
+    await backend.identify(settings.cluster_id or id_to_text(new_id(random)), known_cluster)
+    yield backend
 
 
 class ZooKeeperBackend:
@@ -49,95 +49,103 @@ class ZooKeeperBackend:
         self.cluster_id = ""
         self._address = parse_address(settings.zookeeper_connect or "")
         self._timeout_ms = settings.zookeeper_session_timeout_ms
-        self._patience_ms = settings.zookeeper_connection_timeout_ms or self._timeout_ms
+        self._connect_timeout_ms = settings.zookeeper_connection_timeout_ms or self._timeout_ms
         self._clock = clock
-        self._joined: ZooKeeperConnection | None = None  # The last that a session had.
+        self._last_connection: ZooKeeperConnection | None = None  # Of the latest session.
 
-    async def identify(self, spare_id: str, known_cluster: tuple[str, str] | None) -> None:
-        async def read_or_found(connection: ZooKeeperConnection) -> str | None:
+    async def identify(self, new_cluster_id: str, known_cluster: tuple[str, str] | None) -> None:
+        async def read_or_bootstrap(connection: ZooKeeperConnection) -> str | None:
             while not (found := await read_cluster_id(connection)) and not known_cluster:
-                await found_cluster(connection, spare_id)
+                await found_cluster(connection, new_cluster_id)
             if connection.timeout_ms != self._timeout_ms:
                 logger.warning(
-                    "zookeeper.session.timeout.ms is %d, and ZooKeeper makes it %d",
+                    "zookeeper.session.timeout.ms is %d, but ZooKeeper negotiated %d",
                     *(self._timeout_ms, connection.timeout_ms),
                 )
             return found
 
-        found = await self._visit(read_or_found)
+        found = await self._run_at_startup(read_or_bootstrap)
         if known_cluster and found != known_cluster[1]:
             raise RegistrationRefused(
                 f"{known_cluster[0]} belongs to cluster {known_cluster[1]}, but ZooKeeper at "
-                f"{self._address} holds {_named(found)}; correct zookeeper.connect, restore "
-                "ZooKeeper's data, or choose another --data-dir"
+                f"{self._address} holds {_describe_cluster(found)}; correct zookeeper.connect, "
+                "restore ZooKeeper's data, or choose another --data-dir"
             )
         self.cluster_id = found or ""
 
     async def await_vacancy(self, node_id: int) -> None:
-        await self._visit(lambda connection: await_turn(connection, self._clock, node_id))
+        await self._run_at_startup(lambda connection: await_turn(connection, self._clock, node_id))
 
     async def peek(self) -> MetadataImage:
-        return await self._visit(lambda connection: TreeReader(connection).take(version=0))
+        return await self._run_at_startup(lambda connection: TreeReader(connection).take(version=0))
 
-    async def _visit(self, errand: Callable[[ZooKeeperConnection], Awaitable[T]]) -> T:
-        """For a broker that is starting, and so gives up on a ZooKeeper that is away."""
-        deadline_ms = self._clock.monotonic_ms() + self._patience_ms
+    async def _run_at_startup(self, work: Callable[[ZooKeeperConnection], Awaitable[T]]) -> T:
+        """Run `work` on a temporary connection. For startup, so it gives up after a timeout."""
+        deadline_ms = self._clock.monotonic_ms() + self._connect_timeout_ms
         while (left_ms := deadline_ms - self._clock.monotonic_ms()) > 0:
             with suppress(ConnectionLost):
                 async with self._connected(left_ms) as connection:
-                    return await errand(connection)
+                    return await work(connection)
         raise RegistrationRefused(
-            f"cannot reach ZooKeeper at {self._address.servers} within {self._patience_ms} ms; "
+            f"cannot reach ZooKeeper at {self._address.servers} "
+            f"within {self._connect_timeout_ms} ms; "
             "start it, correct zookeeper.connect, or raise zookeeper.connection.timeout.ms"
         )
 
     @asynccontextmanager
-    async def _connected(self, patience_ms: float) -> AsyncIterator[ZooKeeperConnection]:
-        """If it has not connected in that time, its first call says so."""
-        connection = ZooKeeperConnection(self._address, self._timeout_ms, self._patience_ms)
+    async def _connected(self, timeout_ms: float) -> AsyncIterator[ZooKeeperConnection]:
+        """If it has not connected within `timeout_ms`, its first call raises `ConnectionLost`."""
+        connection = ZooKeeperConnection(self._address, self._timeout_ms, self._connect_timeout_ms)
         async with connection.opened():
-            await wait(connection.is_settled, patience_ms)
+            await wait(connection.is_settled, timeout_ms)
             yield connection
 
     @asynccontextmanager
-    async def join(self, member: LiveBroker) -> AsyncIterator[BackendSession]:
+    async def join(self, broker: LiveBroker) -> AsyncIterator[BackendSession]:
         while True:
             seen_zxid = self._seen_zxid
             async with self._connected(self._timeout_ms) as connection:
-                session = ZooKeeperSession(connection, self._clock, member)
-                if await self._recognise(connection, seen_zxid) and await session.register():
-                    self._joined = connection
+                session = ZooKeeperSession(connection, self._clock, broker)
+                if await self._verify_cluster(connection, seen_zxid) and await session.register():
+                    self._last_connection = connection
                     async with trio.open_nursery() as tasks:
                         tasks.start_soon(session.follow)
-                        tasks.start_soon(self._attend_outages, connection)
+                        tasks.start_soon(self._monitor_outages, connection)
                         yield session
                         tasks.cancel_scope.cancel()
                     return
-            await trio.sleep(_RETRY_PAUSE_S)
+            await trio.sleep(_RETRY_BACKOFF_S)
 
     @property
     def _seen_zxid(self) -> int:
-        return self._joined.last_zxid if self._joined else 0
+        return self._last_connection.last_zxid if self._last_connection else 0
 
-    async def _attend_outages(self, connection: ZooKeeperConnection) -> None:
-        """A server that has lost data hangs up on a session that saw more, so ask with another."""
-        is_away = Condition(
+    async def _monitor_outages(self, connection: ZooKeeperConnection) -> None:
+        """Log outages, and check during one that ZooKeeper has not lost data.
+
+        A server that has lost data drops any session that saw a later zxid, so this probes with a
+        new session.
+        """
+        is_disconnected = Condition(
             lambda: connection.standing is SessionState.SUSPENDED, [connection.changed]
         )
         while True:
-            await wait(is_away)
-            logger.warning("Out of touch with ZooKeeper at %s; serving as before", self._address)
+            await wait(is_disconnected)
+            logger.warning("Disconnected from ZooKeeper at %s; still serving", self._address)
             await wait(connection.is_settled, _PROBE_INTERVAL_MS)
-            while is_away.is_met():
+            while is_disconnected.is_met():
                 seen_zxid = self._seen_zxid
                 async with self._connected(_PROBE_INTERVAL_MS) as probe:
-                    await self._recognise(probe, seen_zxid)
+                    await self._verify_cluster(probe, seen_zxid)
                 await wait(connection.is_settled, _PROBE_INTERVAL_MS)
             if connection.standing is SessionState.CONNECTED:
-                logger.info("In touch with ZooKeeper again")
+                logger.info("Reconnected to ZooKeeper")
 
-    async def _recognise(self, connection: ZooKeeperConnection, seen_zxid: int) -> bool:
-        """False if it did not answer. `seen_zxid` dates from before this connection was made."""
+    async def _verify_cluster(self, connection: ZooKeeperConnection, seen_zxid: int) -> bool:
+        """Check that ZooKeeper still has this cluster's data. Returns False if it did not answer.
+
+        `seen_zxid` must have been read before this connection was opened.
+        """
         try:
             found = await read_cluster_id(connection)
         except ConnectionLost:
@@ -145,7 +153,7 @@ class ZooKeeperBackend:
         if found != self.cluster_id:
             raise RegistrationRefused(
                 f"ZooKeeper at {self._address} has lost cluster {self.cluster_id}, and now holds "
-                f"{_named(found)}; restore ZooKeeper's data, then start the broker again"
+                f"{_describe_cluster(found)}; restore ZooKeeper's data, then start the broker again"
             )
         if connection.last_zxid < seen_zxid:
             raise RegistrationRefused(
@@ -156,5 +164,5 @@ class ZooKeeperBackend:
         return True
 
 
-def _named(cluster_id: str | None) -> str:
+def _describe_cluster(cluster_id: str | None) -> str:
     return f"cluster {cluster_id}" if cluster_id else "no cluster"

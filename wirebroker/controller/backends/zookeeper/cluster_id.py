@@ -1,4 +1,4 @@
-"""Whose tree this is: a new cluster's, this one's, or one that must be left alone."""
+"""The cluster id in ZooKeeper: whether the tree is empty, a wirebroker's, or another system's."""
 
 from contextlib import suppress
 
@@ -11,20 +11,20 @@ from wirebroker.controller.backends.zookeeper.connection import (
     ZooKeeperConnection,
 )
 
-_NEEDED = (*znodes.skeleton(""), znodes.CONTROLLER, znodes.PRODUCER_IDS)
+_RESERVED_PATHS = (*znodes.skeleton(""), znodes.CONTROLLER, znodes.PRODUCER_IDS)
 
 
 async def read_cluster_id(connection: ZooKeeperConnection) -> str | None:
-    """None where no cluster has been founded."""
+    """None if no cluster has been bootstrapped here."""
     address = connection.address
     (names,) = await connection.children(["/"])
-    taken = [path for name in names if (path := f"/{name}") in _NEEDED]
+    taken = [path for name in names if (path := f"/{name}") in _RESERVED_PATHS]
     if not taken:
         return None
     if znodes.OURS not in taken:
         raise RegistrationRefused(
             f"ZooKeeper at {address} holds {taken[0]} of an Apache Kafka cluster, or of something "
-            "else that is not wirebroker; end zookeeper.connect with a chroot of its own"
+            "else that is not wirebroker; add a separate chroot to zookeeper.connect"
         )
     marker, identity = await connection.read([znodes.OURS, znodes.CLUSTER_ID])
     try:
@@ -43,7 +43,7 @@ async def read_cluster_id(connection: ZooKeeperConnection) -> str | None:
 
 
 async def found_cluster(connection: ZooKeeperConnection, cluster_id: str) -> None:
-    """In one multi. Where another broker is first, its cluster stands."""
+    """Create the initial znodes in one multi. If another broker was first, its cluster id wins."""
     await connection.make_chroot()
     nodes = znodes.skeleton(cluster_id)
     with suppress(MultiConflict):

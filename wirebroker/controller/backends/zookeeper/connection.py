@@ -18,17 +18,18 @@ from wirebroker.controller.backends.zookeeper.timeouts import TimeoutHandler
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 
-# kazoo wakes its thread with a byte for each request, on a blocking socket that holds a few
-# hundred. More in flight than that, and a stalled link would stall the event loop too.
-_WINDOW = 64
-_RETRY = {"max_tries": -1, "delay": 0.05, "max_delay": 0.5}  # Its own pauses grow to an hour.
-_CLOSE_PATIENCE_S = 1
-_STANDINGS = {
+# kazoo wakes its thread with one byte per request, on a blocking socket that buffers a few hundred.
+# With more requests in flight, a stalled connection would stall the event loop too.
+_MAX_IN_FLIGHT = 64
+# kazoo's default backoff grows to an hour.
+_RETRY = {"max_tries": -1, "delay": 0.05, "max_delay": 0.5}
+_CLOSE_TIMEOUT_S = 1
+_SESSION_STATES = {
     KazooState.CONNECTED: SessionState.CONNECTED,
     KazooState.SUSPENDED: SessionState.SUSPENDED,
     KazooState.LOST: SessionState.EXPIRED,
 }
-_LINK_ERRORS = (
+_CONNECTION_ERRORS = (
     errors.ConnectionLoss,
     errors.OperationTimeoutError,
     errors.SessionExpiredError,
@@ -43,14 +44,14 @@ _CONFLICTS = (
 
 
 class ConnectionLost(Exception):
-    """No answer came. A write may have been kept, or may yet be."""
+    """No response arrived. A write may have been applied, or may be applied later."""
 
 
 class Znode(NamedTuple):
     data: bytes
     version: int
     created_zxid: int
-    owner: int  # The session of an ephemeral node.
+    owner: int  # The session id of an ephemeral znode.
 
 
 class OpType(Enum):
@@ -65,11 +66,11 @@ class Op(NamedTuple):
     action: OpType
     path: str
     data: bytes = b""
-    version: int = -1  # Any.
+    version: int = -1  # Matches any version.
 
 
 class MultiConflict(Exception):
-    """The tree is not as one operation of a multi expected, so none of them was kept."""
+    """One operation of a multi found the tree in an unexpected state, so none was applied."""
 
     def __init__(self, operation: Op, cause: str) -> None:
         super().__init__(f"{operation.path}: {cause}")
@@ -77,24 +78,24 @@ class MultiConflict(Exception):
 
 
 class ZooKeeperConnection:
-    """Once expired it stays so, though kazoo would go on with a new session.
+    """One ZooKeeper session. Expiry is final, although kazoo would start a new session.
 
-    Paths are below the chroot. Every call has a deadline, and fails at once while out of touch.
+    Paths are relative to the chroot. Every call has a deadline, and fails at once while the
+    connection is down.
     """
 
     def __init__(self, address: ConnectString, timeout_ms: int, connect_timeout_ms: int) -> None:
         self.address = address
-        self.changed = Signal()  # Its standing.
+        self.changed = Signal()  # The session state has changed.
         self.stirred = Signal()  # A watch has fired, or has been lost.
         self.session_id = 0
         self.last_zxid = 0
-        self._standing = SessionState.SUSPENDED
+        self._state = SessionState.SUSPENDED
         self._overdue: list[Any] = []
         self._token = trio.lowlevel.current_trio_token()
         self._handler = TimeoutHandler(address.server_count, timeout_ms, connect_timeout_ms)
-        muted = logging.Logger(
-            "kazoo"
-        )  # It warns of every attempt; the broker logs an outage once.
+        # kazoo warns on every attempt, whereas the broker logs an outage once.
+        muted = logging.Logger("kazoo")
         muted.disabled = True
         self._client = KazooClient(
             address.servers,
@@ -107,33 +108,33 @@ class ZooKeeperConnection:
 
     @property
     def timeout_ms(self) -> int:
-        """The session's, which the server keeps within bounds of its own."""
+        """The negotiated session timeout, which the server clamps to its own bounds."""
         return self._handler.session_timeout_ms
 
     @property
     def standing(self) -> SessionState:
-        is_silent = self._standing is SessionState.CONNECTED and self._overdue
-        return SessionState.SUSPENDED if is_silent else self._standing
+        is_silent = self._state is SessionState.CONNECTED and self._overdue
+        return SessionState.SUSPENDED if is_silent else self._state
 
     @property
     def is_settled(self) -> Condition:
-        """That it is connected, or never will be."""
+        """The condition that the session is connected, or never will be."""
         return Condition(lambda: self.standing is not SessionState.SUSPENDED, [self.changed])
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """Starts to connect. Leaving ends the session, if ZooKeeper can be told in time."""
+        """Start connecting. Exiting closes the session, if ZooKeeper can be reached in time."""
         self._client.add_listener(self._on_state)
         self._client.start_async()
         try:
             yield
         finally:
-            self._note_standing(SessionState.EXPIRED, 0)
-            with trio.move_on_after(_CLOSE_PATIENCE_S, shield=True):
+            self._set_state(SessionState.EXPIRED, 0)
+            with trio.move_on_after(_CLOSE_TIMEOUT_S, shield=True):
                 await trio.to_thread.run_sync(self._close, abandon_on_cancel=True)
 
     async def read(self, paths: Sequence[str]) -> list[Znode | None]:
-        """In order, and None for a node that is missing."""
+        """The znodes in order, with None for a missing one."""
         replies = await self._pipeline(self._client.get_async, paths)
         return [
             reply
@@ -142,31 +143,32 @@ class ZooKeeperConnection:
         ]
 
     async def children(self, paths: Sequence[str], *, watch: bool = False) -> list[list[str]]:
-        """A node that is missing has none."""
-        ask = partial(self._client.get_children_async, watch=self._on_watch if watch else None)
-        return [sorted(names or ()) for names in await self._pipeline(ask, paths)]
+        """The sorted children of each path. A missing znode has none."""
+        send = partial(self._client.get_children_async, watch=self._on_watch if watch else None)
+        return [sorted(names or ()) for names in await self._pipeline(send, paths)]
 
     async def watch(self, path: str) -> None:
-        """For its creation, change or deletion."""
+        """Watch for the znode's creation, change or deletion."""
         await self._pipeline(partial(self._client.exists_async, watch=self._on_watch), [path])
 
     async def make_chroot(self) -> None:
         path = ""
         for name in self.address.chroot.split("/")[1:]:
             path += f"/{name}"
-            # Asked first, since a parent that is closed to us refuses before it looks.
+            # Check first: under a parent without create permission, a create is denied even if the
+            # znode exists.
             if not await self._call(partial(self._client.exists_async, path), path):
                 with suppress(errors.NodeExistsError):
                     await self._call(partial(self._client.create_async, path), path)
 
     async def write(self, operations: Sequence[Op]) -> None:
-        """All or none, as one multi."""
+        """Apply the operations atomically, as one multi."""
         multi = self._client.transaction()
-        for action, path, data, version in operations:
+        for op_type, path, data, version in operations:
             rooted = self._rooted(path)
-            match action:
+            match op_type:
                 case OpType.CREATE | OpType.CREATE_EPHEMERAL:
-                    multi.create(rooted, data, ephemeral=action is OpType.CREATE_EPHEMERAL)
+                    multi.create(rooted, data, ephemeral=op_type is OpType.CREATE_EPHEMERAL)
                 case OpType.SET:
                     multi.set_data(rooted, data, version)
                 case OpType.DELETE:
@@ -174,7 +176,7 @@ class ZooKeeperConnection:
                 case OpType.CHECK:
                     multi.check(rooted, version)
         outcomes = await self._call(multi.commit_async, self._rooted(operations[0].path))
-        # A multi that fails raises nothing. Those before the culprit say that they were undone.
+        # A failed multi does not raise. The operations before the failed one report a rollback.
         for operation, outcome in zip(operations, outcomes, strict=True):
             if isinstance(outcome, _CONFLICTS):
                 raise MultiConflict(operation, type(outcome).__name__)
@@ -184,12 +186,12 @@ class ZooKeeperConnection:
     def _rooted(self, path: str) -> str:
         return (self.address.chroot + path).removesuffix("/") or "/"
 
-    async def _pipeline(self, ask: Callable[[str], Any], paths: Sequence[str]) -> list[Any]:
+    async def _pipeline(self, send: Callable[[str], Any], paths: Sequence[str]) -> list[Any]:
         replies = []
-        for start in range(0, len(paths), _WINDOW):
+        for start in range(0, len(paths), _MAX_IN_FLIGHT):
             self._check_connected()
-            rooted = [self._rooted(path) for path in paths[start : start + _WINDOW]]
-            results = [ask(path) for path in rooted]
+            rooted = [self._rooted(path) for path in paths[start : start + _MAX_IN_FLIGHT]]
+            results = [send(path) for path in rooted]
             await self._await_result(results[-1])  # Replies come in order.
             for path, result in zip(rooted, results, strict=True):
                 is_missing = isinstance(result.exception, errors.NoNodeError)
@@ -206,18 +208,18 @@ class ZooKeeperConnection:
 
     def _check_connected(self) -> None:
         if self.standing is not SessionState.CONNECTED:
-            raise ConnectionLost(f"ZooKeeper at {self.address} is out of reach.")
+            raise ConnectionLost(f"ZooKeeper at {self.address} is unreachable.")
 
     async def _await_result(self, result: Any) -> None:
         answered = Signal()
 
-        def note_answer() -> None:
+        def on_result() -> None:
             answered.fire()
             if result in self._overdue:
                 self._overdue.remove(result)
                 self.changed.fire()
 
-        result.rawlink(lambda _: self._hand_over(note_answer))
+        result.rawlink(lambda _: self._run_on_loop(on_result))
         await wait(Condition(result.ready, [answered]), self.timeout_ms * 2 / 3)
         self.last_zxid = max(self.last_zxid, self._client.last_zxid)
         if not result.ready():
@@ -233,31 +235,31 @@ class ZooKeeperConnection:
         return result.value
 
     def _failure(self, error: Exception, path: str) -> Exception:
-        if isinstance(error, _LINK_ERRORS):
+        if isinstance(error, _CONNECTION_ERRORS):
             return ConnectionLost(f"The connection to ZooKeeper at {self.address} was lost.")
         return RegistrationRefused(
             f"ZooKeeper at {self.address.servers} refuses {path} ({type(error).__name__}); "
             "check its ACLs and quotas, or choose another chroot in zookeeper.connect"
         )
 
-    def _note_standing(self, standing: SessionState, session_id: int) -> None:
-        if self._standing is not SessionState.EXPIRED:
-            self._standing, self.session_id = standing, self.session_id or session_id
+    def _set_state(self, state: SessionState, session_id: int) -> None:
+        if self._state is not SessionState.EXPIRED:
+            self._state, self.session_id = state, self.session_id or session_id
             self.changed.fire()
             self.stirred.fire()
 
-    # The rest runs on other threads.
+    # The methods below run on other threads.
 
     def _on_state(self, state: str) -> None:
         if state == KazooState.CONNECTED:
             self._handler.note_connected()
         session_id, _password = self._client.client_id or (0, b"")
-        self._hand_over(partial(self._note_standing, _STANDINGS[state], session_id))
+        self._run_on_loop(partial(self._set_state, _SESSION_STATES[state], session_id))
 
     def _on_watch(self, _event: object) -> None:
-        self._hand_over(self.stirred.fire)
+        self._run_on_loop(self.stirred.fire)
 
-    def _hand_over(self, work: Callable[[], None]) -> None:
+    def _run_on_loop(self, work: Callable[[], None]) -> None:
         with suppress(trio.RunFinishedError):
             self._token.run_sync_soon(work)
 

@@ -1,4 +1,4 @@
-"""One registration of one broker: its ephemeral node, what it sees of the others, and elections."""
+"""A broker's ZooKeeper session: its ephemeral znode, the live brokers, and controller election."""
 
 import logging
 from collections.abc import Mapping
@@ -29,129 +29,134 @@ from wirebroker.host.waits import wait
 logger = logging.getLogger("wirebroker.zookeeper")
 
 _POLL_S = 0.05
-_STRANGER = -1  # Holds the seat, and is no broker of ours.
+_FOREIGN_CONTROLLER = -1  # /controller is held by something that is not a wirebroker.
 
 
 class ZooKeeperSession:
-    def __init__(self, connection: ZooKeeperConnection, clock: Clock, member: LiveBroker) -> None:
+    def __init__(self, connection: ZooKeeperConnection, clock: Clock, broker: LiveBroker) -> None:
         self.epoch = -1  # Until it has registered.
         self.members: Mapping[int, LiveBroker] = {}
         self.controller_id: int | None = None
         self.changed = Signal()
         self._connection = connection
         self._clock = clock
-        self._member = member
-        self._node_id = member.node.id
+        self._broker = broker
+        self._node_id = broker.node.id
         self._path = f"{layout.MEMBERS}/{self._node_id}"
         self._is_evicted = False
         self._is_stale = True
-        self._strangers: list[str] = []
-        self._reading = trio.Lock()  # Or an older reading might replace a newer.
+        self._foreign_paths: list[str] = []
+        self._read_lock = trio.Lock()  # Or an older read could overwrite a newer one.
         connection.changed.connect(self.changed.fire)
-        connection.stirred.connect(self._note_stale)
+        connection.stirred.connect(self._mark_stale)
 
     @property
     def standing(self) -> SessionState:
         return SessionState.EXPIRED if self._is_evicted else self._connection.standing
 
     async def register(self) -> bool:
-        """False if the session expired first."""
+        """Register the broker. Returns False if the session expired first."""
         while self.standing is not SessionState.EXPIRED:
             try:
                 self.epoch = (await self._claim_id()).created_zxid
                 await self._refresh()
                 return not self._is_evicted
             except ConnectionLost:
-                await self._await_touch()
+                await self._await_reconnection()
         return False
 
     async def _claim_id(self) -> Znode:
-        """Looks before it writes, since an earlier try may have landed without its reply."""
+        """Reads first, since an earlier attempt may have succeeded without a response."""
         while not (own := await await_turn(self._connection, self._clock, self._node_id)):
             await self._create_node()
         return own
 
     async def _create_node(self) -> None:
-        data = layout.encode_member(self._member, self._clock.wall_ms())
-        folder = Op(OpType.CHECK, layout.MEMBERS)
+        data = layout.encode_member(self._broker, self._clock.wall_ms())
+        parent_check = Op(OpType.CHECK, layout.MEMBERS)
         try:
-            await self._connection.write([folder, Op(OpType.CREATE_EPHEMERAL, self._path, data)])
+            await self._connection.write(
+                [parent_check, Op(OpType.CREATE_EPHEMERAL, self._path, data)]
+            )
         except MultiConflict as conflict:
-            if conflict.operation == folder:
-                raise self._damaged(layout.MEMBERS) from None
+            if conflict.operation == parent_check:
+                raise self._unreadable_error(layout.MEMBERS) from None
 
     async def follow(self) -> None:
-        has_news = Condition(lambda: self._is_stale, [self._connection.stirred])
+        is_stale = Condition(lambda: self._is_stale, [self._connection.stirred])
         while self.standing is not SessionState.EXPIRED:
-            await wait(has_news)
+            await wait(is_stale)
             try:
                 await self._refresh()
             except ConnectionLost:
-                await self._await_touch()
+                await self._await_reconnection()
 
     async def campaign(self) -> MetadataStore | None:
         connection = self._connection
         with suppress(ConnectionLost, MultiConflict):
-            # The epoch first: whoever takes the seat after this reading changes its version.
-            epoch, seat = await connection.read([layout.CONTROLLER_EPOCH, layout.CONTROLLER])
+            # Read the controller epoch first: any election after this read changes its version.
+            epoch, controller = await connection.read([layout.CONTROLLER_EPOCH, layout.CONTROLLER])
             if epoch is None or not epoch.data.isdigit():
-                raise self._damaged(layout.CONTROLLER_EPOCH)
-            if seat is None:
+                raise self._unreadable_error(layout.CONTROLLER_EPOCH)
+            if controller is None:
                 data = layout.encode_controller(self._node_id, self._clock.wall_ms())
-                sit = Op(OpType.CREATE_EPHEMERAL, layout.CONTROLLER, data)
-            elif seat.owner == connection.session_id:
-                sit = Op(OpType.CHECK, layout.CONTROLLER)
+                claim = Op(OpType.CREATE_EPHEMERAL, layout.CONTROLLER, data)
+            elif controller.owner == connection.session_id:
+                claim = Op(OpType.CHECK, layout.CONTROLLER)
             else:
                 return None
-            term = int(epoch.data) + 1
-            fence = Op(OpType.SET, layout.CONTROLLER_EPOCH, b"%d" % term, epoch.version)
-            await connection.write([sit, fence])
+            controller_epoch = int(epoch.data) + 1
+            fence = Op(OpType.SET, layout.CONTROLLER_EPOCH, b"%d" % controller_epoch, epoch.version)
+            await connection.write([claim, fence])
             await self._refresh()
-            return ZooKeeperStore(connection, term, epoch.version + 1)
+            return ZooKeeperStore(connection, controller_epoch, epoch.version + 1)
         return None
 
-    def _note_stale(self) -> None:
+    def _mark_stale(self) -> None:
         self._is_stale = True
 
-    async def _await_touch(self) -> None:
-        await trio.sleep(_POLL_S)  # A call can fail a moment before the standing says why.
+    async def _await_reconnection(self) -> None:
+        await trio.sleep(_POLL_S)  # A call can fail just before the state changes.
         await wait(self._connection.is_settled)
 
     async def _refresh(self) -> None:
-        """Sets the watches anew each time: they fire once, and none outlives a connection."""
+        """Read the brokers and the controller, and set the watches again.
+
+        A watch fires only once, and does not survive a lost connection.
+        """
         connection = self._connection
-        async with self._reading:
+        async with self._read_lock:
             self._is_stale = False
             try:
                 await connection.watch(layout.CONTROLLER)
                 (names,) = await connection.children([layout.MEMBERS], watch=True)
                 paths = [f"{layout.MEMBERS}/{name}" for name in names]
-                seat, *znodes = await connection.read([layout.CONTROLLER, *paths])
+                controller, *znodes = await connection.read([layout.CONTROLLER, *paths])
             except ConnectionLost:
                 connection.stirred.fire()
                 raise
-            members = self._members_among(dict(zip(paths, znodes, strict=True)))
-            own = members.get(self._node_id)
+            brokers = self._decode_brokers(dict(zip(paths, znodes, strict=True)))
+            own = brokers.get(self._node_id)
             if own and own.node.epoch == self.epoch:
-                self.members, self.controller_id = members, _holder_of(seat)
+                self.members, self.controller_id = brokers, _controller_id_in(controller)
             else:
                 self._is_evicted = True
             self.changed.fire()
 
-    def _members_among(self, znodes: Mapping[str, Znode | None]) -> dict[int, LiveBroker]:
-        members, strangers = [], []
+    def _decode_brokers(self, znodes: Mapping[str, Znode | None]) -> dict[int, LiveBroker]:
+        brokers, foreign_paths = [], []
         for path, znode in znodes.items():
             try:
                 if znode:
-                    members.append(layout.decode_member(znode.data, znode.created_zxid))
+                    brokers.append(layout.decode_member(znode.data, znode.created_zxid))
             except layout.MALFORMED:
-                strangers.append(path)
-                if path not in self._strangers:
-                    logger.warning("Ignoring %r in ZooKeeper, which is not a wirebroker's", path)
-        self._strangers = strangers
-        return {each.node.id: each for each in sorted(members, key=lambda each: each.node.id)}
+                foreign_paths.append(path)
+                if path not in self._foreign_paths:
+                    logger.warning("Ignoring %r in ZooKeeper, which wirebroker did not write", path)
+        self._foreign_paths = foreign_paths
+        return {each.node.id: each for each in sorted(brokers, key=lambda each: each.node.id)}
 
-    def _damaged(self, path: str) -> RegistrationRefused:
+    def _unreadable_error(self, path: str) -> RegistrationRefused:
         return RegistrationRefused(
             f"{path} in ZooKeeper at {self._connection.address} is missing or unreadable; "
             "restore ZooKeeper's data from a backup"
@@ -159,9 +164,9 @@ class ZooKeeperSession:
 
 
 async def await_turn(connection: ZooKeeperConnection, clock: Clock, node_id: int) -> Znode | None:
-    """Until no other session has this id. Returns the id's node if this session has it."""
-    patience_ms = 2 * connection.timeout_ms
-    deadline_ms, has_said = clock.monotonic_ms() + patience_ms, False
+    """Wait until no other session holds this broker id. Returns its znode if this session does."""
+    timeout_ms = 2 * connection.timeout_ms
+    deadline_ms, has_logged = clock.monotonic_ms() + timeout_ms, False
     while True:
         (holder,) = await connection.read([f"{layout.MEMBERS}/{node_id}"])
         if holder is None or holder.owner == connection.session_id:
@@ -169,17 +174,17 @@ async def await_turn(connection: ZooKeeperConnection, clock: Clock, node_id: int
         if clock.monotonic_ms() > deadline_ms:
             raise RegistrationRefused(
                 f"broker {node_id} is registered in ZooKeeper at {connection.address} "
-                f"by another process, and still was after {patience_ms} ms; "
-                "stop that one, or give each broker its own broker.id"
+                f"by another process, and still was after {timeout_ms} ms; "
+                "stop that process, or give each broker its own broker.id"
             )
-        if not has_said:
-            has_said = True
+        if not has_logged:
+            has_logged = True
             logger.info("Waiting for an earlier session of broker %d to end", node_id)
         await trio.sleep(_POLL_S)
 
 
-def _holder_of(seat: Znode | None) -> int | None:
+def _controller_id_in(controller: Znode | None) -> int | None:
     try:
-        return layout.decode_controller(seat.data) if seat else None
+        return layout.decode_controller(controller.data) if controller else None
     except layout.MALFORMED:
-        return _STRANGER
+        return _FOREIGN_CONTROLLER

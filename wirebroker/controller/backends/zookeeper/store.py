@@ -1,4 +1,8 @@
-"""The store of one term of office. Each write checks that no controller has been elected since."""
+"""The metadata store of one controller epoch.
+
+Every write checks the version of /controller_epoch, so a controller is fenced as soon as another
+has been elected.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -35,38 +39,39 @@ class ZooKeeperStore:
         self._paths: set[str] = set()
 
     async def load(self) -> MetadataImage:
-        """Also clears away what earlier controllers left half done."""
-        survey = TreeReader(self._connection)
+        """Read the image, and clean up after any interrupted commit of an earlier controller."""
+        reader = TreeReader(self._connection)
         with self._as_store_errors():
-            image = await survey.take(self._controller_epoch << 32)
-            await self._write([])  # Still in office, so nobody wrote while it read.
-            if survey.damaged:
+            image = await reader.take(self._controller_epoch << 32)
+            await self._write([])  # Still the controller, so nobody wrote during the read.
+            if reader.damaged:
                 raise StoreFailed(
-                    f"{self._chroot}{survey.damaged[0]} in ZooKeeper is missing or unreadable; "
+                    f"{self._chroot}{reader.damaged[0]} in ZooKeeper is missing or unreadable; "
                     "restore it from a backup"
                 )
             repairs = [
                 operation
-                for operation in map(write_plan.heading, survey.outdated)
+                for operation in map(write_plan.heading, reader.outdated)
                 if write_plan.size_of(operation, self._chroot) <= write_plan.MAX_WRITE_BYTES
             ]
-            if repairs := repairs + await self._deletions(survey.debris):
+            if repairs := repairs + await self._deletions(reader.debris):
                 await self._write(repairs)
-        self._image, self._paths = image, survey.paths
+        self._image, self._paths = image, reader.paths
         return image
 
     async def commit(self, image: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
-        planned = write_plan.WritePlan(self._image, self._paths, self._controller_epoch)
-        planned.add(image, changes)
-        write_plan.check_sizes(planned.operations, self._chroot)
+        plan = write_plan.WritePlan(self._image, self._paths, self._controller_epoch)
+        plan.add(image, changes)
+        write_plan.check_sizes(plan.operations, self._chroot)
         with self._as_store_errors():
-            await self._write(planned.operations)
-            if clearing := planned.clearing:
-                await self._write(clearing)
-        self._image, self._paths = image, planned.paths
+            await self._write(plan.operations)
+            if cleanup := plan.clearing:
+                await self._write(cleanup)
+        self._image, self._paths = image, plan.paths
 
     async def _write(self, operations: Sequence[Op]) -> None:
-        # One at a time: were they pipelined, one might be kept after an earlier one had failed.
+        # One multi at a time: if they were pipelined, one could be applied after an earlier one had
+        # failed.
         for multi in write_plan.multis(operations, self._chroot):
             await self._connection.write([self._fence, *multi])
 
@@ -89,5 +94,5 @@ class ZooKeeperStore:
                 raise ControllerFenced("Another broker has become the controller.") from None
             logger.warning("Something else has written to ZooKeeper (%s)", conflict)
             raise ControllerFenced("The metadata in ZooKeeper has to be read again.") from None
-        except RegistrationRefused as refusal:
-            raise StoreFailed(str(refusal)) from None
+        except RegistrationRefused as error:
+            raise StoreFailed(str(error)) from None

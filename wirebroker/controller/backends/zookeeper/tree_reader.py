@@ -1,6 +1,6 @@
-"""Reads the whole tree, and tells the metadata from what a commit that was cut short has left.
+"""Reads the metadata image from ZooKeeper, and finds the leftovers of interrupted commits.
 
-A topic's own node says how many partitions count. With none, there is no such topic.
+A topic's znode says how many of its partitions exist. If it lists none, the topic does not exist.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,13 +24,13 @@ T = TypeVar("T")
 
 
 class TreeReader:
-    """Taken while a controller writes, it may find damage that is not there."""
+    """A read that overlaps a controller's write may wrongly report znodes as unreadable."""
 
     def __init__(self, connection: ZooKeeperConnection) -> None:
-        self.paths: set[str] = set()  # Those that were found, outside the topics' subtrees.
-        self.debris: list[str] = []  # Subtrees that are no part of the image.
-        self.outdated: list[TopicImage] = []  # Whose own node lags behind their partitions'.
-        self.damaged: list[str] = []  # Missing or unreadable. The image goes without them.
+        self.paths: set[str] = set()  # The znodes found, outside the topics' subtrees.
+        self.debris: list[str] = []  # Subtrees that are not part of the image.
+        self.outdated: list[TopicImage] = []  # The topic znode lags its partitions.
+        self.damaged: list[str] = []  # Or missing. The image omits them.
         self._connection = connection
         self._changes: list[MetadataRecord] = []
         self._topics: set[str] = set()
@@ -60,37 +60,39 @@ class TreeReader:
 
     async def _read_topics(self) -> None:
         (names,) = await self._connection.children([znodes.TOPICS])
-        headed: list[tuple[str, bytes, int, Znode]] = []
+        topics: list[tuple[str, bytes, int, Znode]] = []
         for path, znode in await self._read_present([znodes.topic_path(each) for each in names]):
             match self._decode(path, znode, znodes.decode_topic):
                 case (_, 0):
                     self.debris.append(path)
                 case (topic_id, count):
-                    headed.append((path.rpartition("/")[2], topic_id, count, znode))
-        listed = await self._connection.children([znodes.partitions_path(h[0]) for h in headed])
-        paths = [znodes.state_path(name, n) for name, _, count, _ in headed for n in range(count)]
+                    topics.append((path.rpartition("/")[2], topic_id, count, znode))
+        listed = await self._connection.children([znodes.partitions_path(h[0]) for h in topics])
+        paths = [znodes.state_path(name, n) for name, _, count, _ in topics for n in range(count)]
         found = zip(paths, await self._connection.read(paths), strict=True)
-        for (name, topic_id, count, head), children in zip(headed, listed, strict=True):
+        for (name, topic_id, count, topic_znode), children in zip(topics, listed, strict=True):
             decoded = [
                 self._decode(*next(found), partial(znodes.decode_state, name, index))
                 for index in range(count)
             ]
             topic = TopicImage(name, topic_id, tuple(filter(None, decoded)))
             if len(topic.partitions) == count:
-                self._note_topic(topic, head, children)
+                self._add_topic(topic, topic_znode, children)
 
-    def _note_topic(self, topic: TopicImage, head: Znode, children: Sequence[str]) -> None:
+    def _add_topic(self, topic: TopicImage, topic_znode: Znode, children: Sequence[str]) -> None:
         self._topics.add(topic.name)
         self._changes += [TopicAdded(topic.name, topic.id), *topic.partitions]
         counted = {str(state.partition) for state in topic.partitions}
         self.debris += [znodes.partition_path(topic.name, c) for c in children if c not in counted]
-        if head.data != znodes.encode_topic(topic):
+        if topic_znode.data != znodes.encode_topic(topic):
             self.outdated.append(topic)
 
     async def _read_configs(self) -> None:
         listed = await self._connection.children(list(znodes.CONFIGS.values()))
-        for (kind, folder), steps in zip(znodes.CONFIGS.items(), listed, strict=True):
-            for path, znode in await self._read_present([f"{folder}/{step}" for step in steps]):
+        for (kind, parent), components in zip(znodes.CONFIGS.items(), listed, strict=True):
+            for path, znode in await self._read_present(
+                [f"{parent}/{component}" for component in components]
+            ):
                 name = znodes.config_name(path.rpartition("/")[2])
                 if kind == TOPIC_RESOURCE and name not in self._topics:
                     self.debris.append(path)

@@ -1,7 +1,7 @@
-"""Turns a commit into writes, in an order that leaves a sound tree wherever it is cut short.
+"""Turns a commit into ZooKeeper writes, ordered so that any prefix leaves a consistent tree.
 
-New partitions are written before the topic's own node counts them. A deleted topic's node first
-counts none, and only then is its subtree taken down.
+New partitions are written before the topic's znode lists them. A deleted topic's znode is first set
+to list no partitions, and only then is its subtree deleted.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -26,7 +26,7 @@ from wirebroker.metadata.image import (
 )
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
-# ZooKeeper drops a connection that sends more than jute.maxbuffer, which is 1 MiB less a byte.
+# ZooKeeper drops a connection that sends more than jute.maxbuffer: 1 MiB minus one byte.
 MAX_WRITE_BYTES = 1_000_000
 _MULTI_BYTES = 500_000
 _FRAMING_BYTES = 64  # An operation's header, lengths and ACL.
@@ -34,13 +34,14 @@ _FRAMING_BYTES = 64  # An operation's header, lengths and ACL.
 
 class WritePlan:
     def __init__(self, before: MetadataImage, paths: Set[str], controller_epoch: int) -> None:
-        """`paths` are those that exist, outside the topics' subtrees."""
+        """`paths` are the existing znodes, outside the topics' subtrees."""
         self.operations: list[Op] = []
         self.paths = set(paths)
         self._before = before
         self._controller_epoch = controller_epoch
-        self._written: dict[str, tuple[bytes, int]] = {}  # A topic's id and partitions, so far.
-        self._demolitions: dict[str, list[str]] = {}
+        # Each topic's id and partition count, as of the operations planned so far.
+        self._written: dict[str, tuple[bytes, int]] = {}
+        self._subtree_deletions: dict[str, list[str]] = {}
 
     def add(self, after: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
         last_to_assign = {
@@ -56,8 +57,8 @@ class WritePlan:
 
     @property
     def clearing(self) -> list[Op]:
-        """Takes down deleted topics. If it fails they stay deleted, and a load clears the rest."""
-        return [Op(OpType.DELETE, p) for paths in self._demolitions.values() for p in paths]
+        """Deletes the znodes of deleted topics. If this fails, the next load removes the rest."""
+        return [Op(OpType.DELETE, p) for paths in self._subtree_deletions.values() for p in paths]
 
     def _alters_assignment(self, after: MetadataImage, state: PartitionState) -> bool:
         old, new = self._before.topics.get(state.topic), after.topics.get(state.topic)
@@ -71,7 +72,7 @@ class WritePlan:
             case PartitionState():
                 self._add_state(change)
             case TopicAdded(name, topic_id):
-                self._delete(self._demolitions.pop(name, []))
+                self._delete(self._subtree_deletions.pop(name, []))
                 self._written[name] = topic_id, 0
                 self._create(
                     znodes.topic_path(name), znodes.encode_topic(TopicImage(name, topic_id, ()))
@@ -82,13 +83,13 @@ class WritePlan:
             case DynamicConfig(kind, name, values) if values or kind == TOPIC_RESOURCE:
                 self._put(znodes.config_path(kind, name), znodes.encode_config(values))
             case DynamicConfig(kind, name):
-                self._delete(self._forget(znodes.config_path(kind, name)))
+                self._delete(self._untrack(znodes.config_path(kind, name)))
             case BrokerRegistration():
                 self._put(f"{znodes.NODES}/{change.id}", znodes.encode_change(change))
             case BrokerUnregistered(node_id):
-                self._delete(self._forget(f"{znodes.NODES}/{node_id}"))
+                self._delete(self._untrack(f"{znodes.NODES}/{node_id}"))
             case Row(fields=None):
-                self._delete(self._forget(f"{znodes.ROWS}/{change.place}"))
+                self._delete(self._untrack(f"{znodes.ROWS}/{change.place}"))
             case Row():
                 self._put(f"{znodes.ROWS}/{change.place}", znodes.encode_change(change))
             case DeletedTopics():
@@ -113,10 +114,14 @@ class WritePlan:
     def _remove_topic(self, name: str) -> None:
         topic_id, count = self._as_written(name)
         self.operations.append(heading(TopicImage(name, topic_id, ())))
-        paths = self._forget(znodes.config_path(TOPIC_RESOURCE, name))
+        paths = self._untrack(znodes.config_path(TOPIC_RESOURCE, name))
         for index in range(count):
             paths += [znodes.state_path(name, index), znodes.partition_path(name, index)]
-        self._demolitions[name] = [*paths, znodes.partitions_path(name), znodes.topic_path(name)]
+        self._subtree_deletions[name] = [
+            *paths,
+            znodes.partitions_path(name),
+            znodes.topic_path(name),
+        ]
 
     def _as_written(self, name: str) -> tuple[bytes, int]:
         if name in self._written:
@@ -125,8 +130,8 @@ class WritePlan:
         return topic.id, len(topic.partitions)
 
     def _put(self, path: str, data: bytes) -> None:
-        action = OpType.SET if path in self.paths else OpType.CREATE
-        self.operations.append(Op(action, path, data))
+        op_type = OpType.SET if path in self.paths else OpType.CREATE
+        self.operations.append(Op(op_type, path, data))
         self.paths.add(path)
 
     def _create(self, path: str, data: bytes = b"") -> None:
@@ -135,8 +140,8 @@ class WritePlan:
     def _delete(self, paths: Sequence[str]) -> None:
         self.operations += [Op(OpType.DELETE, path) for path in paths]
 
-    def _forget(self, path: str) -> list[str]:
-        """The path, if there is such a node."""
+    def _untrack(self, path: str) -> list[str]:
+        """Stop tracking the path. Returns it in a list if the znode exists."""
         found = [path] if path in self.paths else []
         self.paths.discard(path)
         return found
@@ -165,7 +170,7 @@ def check_sizes(operations: Sequence[Op], chroot: str) -> None:
 
 
 def multis(operations: Sequence[Op], chroot: str) -> Iterator[list[Op]]:
-    """At least one, though it be empty."""
+    """Split the operations by size. Always yields at least one multi, which may be empty."""
     multi: list[Op] = []
     total = 0
     for operation in operations:

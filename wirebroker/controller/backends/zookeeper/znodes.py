@@ -1,4 +1,4 @@
-"""Where each thing is in ZooKeeper, and its JSON: Kafka's, with keys of ours beside it."""
+"""The znode layout and its JSON: Kafka's paths and keys, with wirebroker's keys added."""
 
 import json
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from wirebroker.protocol.topics import id_from_text, id_to_text
 
 FORMAT = 1
 
-OURS = "/wirebroker"  # Holds the format.
+OURS = "/wirebroker"  # Holds the format version.
 NODES = "/wirebroker/brokers"
 GRAVEYARD = "/wirebroker/graveyard"
 ROWS = "/wirebroker/rows"
@@ -31,19 +31,19 @@ CONFIGS: Mapping[int, str] = {
     ConfigResourceType.GROUP: "/config/groups",
 }
 
-# What decoding raises for a node that somebody else wrote.
+# What decoding raises for a znode that another program wrote.
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
-_UNNAMED = "<default>"
+_DEFAULT_ENTITY = "<default>"
 _OUR_KEY = "wirebroker"
 
 
 def skeleton(cluster_id: str) -> dict[str, bytes]:
-    """A new cluster's nodes, parents first."""
-    folders = ["/cluster", "/brokers", "/config", NODES, ROWS, MEMBERS, TOPICS, *CONFIGS.values()]
+    """A new cluster's znodes, parents first."""
+    parents = ["/cluster", "/brokers", "/config", NODES, ROWS, MEMBERS, TOPICS, *CONFIGS.values()]
     return {
         OURS: _encode({"format": FORMAT}),
-        **dict.fromkeys(folders, b""),
+        **dict.fromkeys(parents, b""),
         CLUSTER_ID: encode_cluster_id(cluster_id),
         CONTROLLER_EPOCH: b"0",
     }
@@ -66,13 +66,14 @@ def state_path(topic: str, partition: int) -> str:
 
 
 def config_path(resource_type: int, name: str) -> str:
-    """Any text becomes one step of a path."""
-    step = quote(name, safe="", errors="surrogatepass") or _UNNAMED
-    return f"{CONFIGS[resource_type]}/{step if step.strip('.') else step.replace('.', '%2E')}"
+    """The name is escaped, so that any text becomes one path component."""
+    component = quote(name, safe="", errors="surrogatepass") or _DEFAULT_ENTITY
+    component = component if component.strip(".") else component.replace(".", "%2E")
+    return f"{CONFIGS[resource_type]}/{component}"
 
 
-def config_name(step: str) -> str:
-    return "" if step == _UNNAMED else unquote(step, errors="surrogatepass")
+def config_name(component: str) -> str:
+    return "" if component == _DEFAULT_ENTITY else unquote(component, errors="surrogatepass")
 
 
 def _encode(document: Document) -> bytes:
@@ -99,9 +100,9 @@ def decode_controller(data: bytes) -> int:
     return int(json.loads(data)["brokerid"])
 
 
-def encode_member(member: LiveBroker, wall_ms: int) -> bytes:
-    node = member.node
-    protocols = {each.listener: "PLAINTEXT" for each in node.endpoints} | dict(member.protocols)
+def encode_member(broker: LiveBroker, wall_ms: int) -> bytes:
+    node = broker.node
+    protocols = {each.listener: "PLAINTEXT" for each in node.endpoints} | dict(broker.protocols)
     return _encode(
         {
             "version": 4,
@@ -114,8 +115,8 @@ def encode_member(member: LiveBroker, wall_ms: int) -> bytes:
             "timestamp": str(wall_ms),
             _OUR_KEY: {
                 "node": to_document(node),
-                "peer_endpoint": member.peer_endpoint,
-                "intact_epochs": member.intact_epochs,
+                "peer_endpoint": broker.peer_endpoint,
+                "intact_epochs": broker.intact_epochs,
             },
         }
     )
@@ -148,17 +149,19 @@ def encode_topic(topic: TopicImage) -> bytes:
 
 
 def decode_topic(data: bytes) -> tuple[bytes, int]:
-    """Its id, and how many partitions it has."""
+    """The topic's id and partition count."""
     document = json.loads(data)
     return id_from_text(document["topic_id"]), len(document["partitions"])
 
 
 def encode_state(state: PartitionState, controller_epoch: int) -> bytes:
-    """All of it, the replicas too, so that a partition changes in one write."""
+    """The whole state, replicas included, so that a partition changes in one write."""
     ours = state._asdict()
     del ours["topic"], ours["partition"]
-    kafkas = {key: ours.pop(key) for key in ("leader", "leader_epoch", "isr")}
-    return _encode({"version": 1, "controller_epoch": controller_epoch, **kafkas, _OUR_KEY: ours})
+    kafka_fields = {key: ours.pop(key) for key in ("leader", "leader_epoch", "isr")}
+    return _encode(
+        {"version": 1, "controller_epoch": controller_epoch, **kafka_fields, _OUR_KEY: ours}
+    )
 
 
 def decode_state(topic: str, partition: int, data: bytes) -> PartitionState:
@@ -195,7 +198,7 @@ def decode_next_producer_id(data: bytes) -> int:
 
 
 def encode_change(change: MetadataRecord) -> bytes:
-    """For what Kafka has no place for."""
+    """For records that have no place in Kafka's layout."""
     return _encode(to_document(change))
 
 
