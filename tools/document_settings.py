@@ -1,4 +1,4 @@
-"""Rewrites the generated parts of docs/settings.md from the catalogue and the views.
+"""Rewrites the generated parts of docs/settings.md from the config definitions and the views.
 
 python -m tools.document_settings
 """

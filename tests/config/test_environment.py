@@ -119,7 +119,7 @@ def test_a_mistyped_variable_gets_a_suggestion(variable):
         ({"KAFKA_NUM_PARTITIONS": "many"}, "^KAFKA_NUM_PARTITIONS: Invalid value 'many'"),
         ({"KAFKA_BROKER_RACK": "\\users"}, "KAFKA_BROKER_RACK.*backslash"),
         ({"KAFKA_BROKER_RACK": "Z\udcfcrich"}, "KAFKA_BROKER_RACK is not UTF-8"),
-        ({"KAFKA_NODE_ID": "1", "KAFKA_CFG_NODE_ID": "2"}, "one setting, yet differ"),
+        ({"KAFKA_NODE_ID": "1", "KAFKA_CFG_NODE_ID": "2"}, "are synonyms but differ"),
         ({"KAFKA_NODE_ID_COMMAND": "echo 1"}, "runs no command"),
         ({"KAFKA_LISTENERS": "A://_{HOSTNAME_COMMAND}:1"}, "HOSTNAME_COMMAND.*runs no command"),
         ({"KAFKA_CONTROLLER_QUORUM_VOTERS": "1@a:1,2@b:1"}, "2 controllers.*docs/cluster.md"),
@@ -136,7 +136,7 @@ def test_a_mistyped_variable_gets_a_suggestion(variable):
             SASL
             | {"KAFKA_CLIENT_USERS": "a", "KAFKA_CLIENT_PASSWORDS": "b"}
             | {"KAFKA_CFG_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-256"},
-            "PLAIN alone",
+            "only PLAIN users",
         ),
         (WITH_ZOOKEEPER | {"KAFKA_ZOOKEEPER_PROTOCOL": "SASL"}, "without TLS, SASL"),
         (WITH_ZOOKEEPER | {"KAFKA_ZOOKEEPER_SET_ACL": "true"}, "without TLS, SASL"),
@@ -177,7 +177,10 @@ def test_a_jaas_file_gives_each_listener_its_logins(tmp_path):
     assert read_options("", entry, PLAIN) == {"user_a": "b;} //"}
     assert found["listener.name.inner.scram-sha-512.sasl.jaas.config"] == f"{SCRAM} required;"
     assert "listener.name.inner.plain.sasl.jaas.config" not in found
-    assert "a Client in it is ignored" in read_environment(environ | WITH_ZOOKEEPER, {}).notices[-1]
+    assert (
+        "its Client section is ignored"
+        in read_environment(environ | WITH_ZOOKEEPER, {}).notices[-1]
+    )
     path.write_text(f'KafkaServer {{\n{PLAIN} required user_a="b"\n}};')
     with pytest.raises(SettingError, match=r"jaas\.conf, line 3"):
         settings_from_environment(environ)

@@ -120,7 +120,7 @@ def test_there_may_be_several_plaintext_listeners(listeners, expected):
         ({"queued.max.request.bytes": "5"}, "more than queued.max.request.bytes"),
         ({"group.max.session.timeout.ms": "5"}, "group.min.session.timeout.ms .* is more"),
         ({"group.share.heartbeat.interval.ms": "5"}, "lower group.share.min.heartbeat"),
-        ({"max.connections.per.ip": "0"}, "admit hosts"),
+        ({"max.connections.per.ip": "0"}, "allow hosts"),
         ({"max.connections.per.ip.overrides": "a:1,b"}, "'b' .* host:count"),
         ({"cordoned.log.dirs": "elsewhere"}, "only entries of log.dirs"),
     ],
@@ -200,7 +200,7 @@ def test_each_setting_without_effect_is_named_once_and_its_value_never():
     assert notices == [
         "Unknown setting 'num.partition' is ignored. Did you mean num.partitions?",
         "Unknown setting 'segment.ms' is ignored. "
-        "That is a topic's name for it; a broker's is log.roll.ms.",
+        "That is a topic config; the broker setting is log.roll.ms.",
         "No listener has TLS or SASL, so these do nothing: listener.name.a.plain.sasl.jaas.config.",
     ]
 
@@ -208,7 +208,7 @@ def test_each_setting_without_effect_is_named_once_and_its_value_never():
 @pytest.mark.parametrize(
     ("name", "hint"),
     [
-        ("share.delivery.count.limit", "a broker's is group.share.delivery.count.limit."),
+        ("share.delivery.count.limit", "the broker setting is group.share.delivery.count.limit."),
         ("share.auto.offset.reset", "set share.auto.offset.reset with kafka-configs"),
         ("group.share.auto.offset.reset", "set share.auto.offset.reset with kafka-configs"),
     ],
@@ -272,7 +272,7 @@ def test_an_override_without_effect_is_logged_once(caplog):
         settings.report_idle(ConfigResourceType.TOPIC, ["segment.ms", "remote.log.copy.disable"])
         settings.report_idle(ConfigResourceType.BROKER, ["log.cleaner.threads"])
     assert caplog.messages == [
-        "The topic override 'remote.log.copy.disable' is stored but means nothing here: "
+        "The topic override 'remote.log.copy.disable' is stored but has no effect here: "
         "there is no tiered storage.",
         "The broker override 'log.cleaner.threads' is stored but not yet in effect.",
     ]

@@ -1,1 +1,1 @@
-"""Settings, under Kafka's names."""
+"""Broker settings, and topic and group configs, under Kafka's names."""

@@ -1,4 +1,4 @@
-"""The settings that switch ACLs on."""
+"""The settings that enable ACLs."""
 
 from typing import Final
 
@@ -6,8 +6,8 @@ from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.values import refusal
 from wirebroker.config.views import View
 
-_STANDARD: Final = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
-_OF_ZOOKEEPER_DAYS: Final = "kafka.security.authorizer.AclAuthorizer"
+_STANDARD_AUTHORIZER: Final = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+_LEGACY_ACL_AUTHORIZER: Final = "kafka.security.authorizer.AclAuthorizer"
 
 
 class AclSettings(View):
@@ -17,14 +17,14 @@ class AclSettings(View):
 
 
 def super_users(text: str) -> list[str]:
-    """A certificate's name has commas in it, so semicolons divide them."""
+    """Split on semicolons, since a certificate's distinguished name contains commas."""
     return [each.strip() for each in text.split(";") if each.strip()]
 
 
 def check_acl_settings(broker: BrokerValues) -> None:
     name = str(broker["authorizer.class.name"] or "")
-    if name not in ("", _STANDARD, _OF_ZOOKEEPER_DAYS):
-        remedy = f"wirebroker runs no Java class, and stands in only for {_STANDARD}"
+    if name not in ("", _STANDARD_AUTHORIZER, _LEGACY_ACL_AUTHORIZER):
+        remedy = f"wirebroker runs no Java class, and implements only {_STANDARD_AUTHORIZER}"
         raise refusal("authorizer.class.name", name, remedy)
     for each in super_users(str(broker["super.users"])):
         if ":" not in each or ",User:" in each.replace(" ", ""):

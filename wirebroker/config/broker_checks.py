@@ -1,4 +1,4 @@
-"""What a broker's settings must satisfy together, beyond each one's type and range."""
+"""Validation of a broker's settings as a whole, beyond each one's type and range."""
 
 import re
 from typing import Final
@@ -14,7 +14,7 @@ from wirebroker.config.security_checks import check_security
 from wirebroker.config.streams_views import check_streams_assignors
 from wirebroker.config.values import SettingError, items_in, parse, refusal
 
-# To start without these would leave someone trusting a protection that is not there.
+# Ignoring these would leave an operator relying on a protection that does not exist.
 _UNSAFE_TO_IGNORE: Final = {
     "create.topic.policy.class.name": "cannot run a Java policy",
     "alter.config.policy.class.name": "cannot run a Java policy",
@@ -41,7 +41,7 @@ def check_broker(broker: BrokerValues) -> None:
     check_security(broker)
     check_streams_assignors(broker.items_of("group.streams.assignors"))
     if broker["node.id"] != broker["broker.id"]:
-        raise SettingError("node.id and broker.id are one setting, yet differ: remove broker.id.")
+        raise SettingError("node.id and broker.id are synonyms but differ: remove broker.id.")
     for name, text in broker.given.items():
         base = definitions.base_name(name)
         if base != name and base in definitions.BROKER:
@@ -69,7 +69,7 @@ def _check_nothing_unsafe(broker: BrokerValues) -> None:
             raise SettingError(f"{name} is set, but wirebroker {reason}: remove the setting.")
     selector = broker["replica.selector.class"]
     if selector and selector != _RACK_AWARE_SELECTOR:
-        remedy = f"wirebroker runs no Java class, and stands in only for {_RACK_AWARE_SELECTOR}"
+        remedy = f"wirebroker runs no Java class, and implements only {_RACK_AWARE_SELECTOR}"
         raise refusal("replica.selector.class", str(selector), remedy)
     if broker["remote.log.storage.system.enable"]:
         raise SettingError(
@@ -87,7 +87,7 @@ def _check_order(broker: BrokerValues, lesser: str, greater: str) -> None:
 
 
 def _check_log_times(broker: BrokerValues) -> None:
-    """These have no range of their own, but every topic inherits them."""
+    """These settings have no range of their own, so check them as the topic configs they back."""
     for name in ("segment.ms", "segment.jitter.ms", "flush.ms", "retention.ms"):
         synonym = next(
             each for each in definitions.TOPIC_SYNONYMS[name] if broker[each] is not None
@@ -95,7 +95,7 @@ def _check_log_times(broker: BrokerValues) -> None:
         inherited = broker.for_topics(name)
         parse(definitions.TOPIC[name]._replace(name=synonym), str(inherited))
         if name == "retention.ms" and inherited == 0:
-            raise refusal(synonym, "0", "use at least 1, or -1 to keep records for ever")
+            raise refusal(synonym, "0", "use at least 1, or -1 to keep records forever")
 
 
 def _check_connection_limits(broker: BrokerValues) -> None:
@@ -105,14 +105,14 @@ def _check_connection_limits(broker: BrokerValues) -> None:
         if not re.fullmatch(r"[\w%.:-]+\s*:\s*\d{1,10}", pair, re.ASCII):
             raise refusal(name, pair, "use a list of host:count pairs")
     if broker["max.connections.per.ip"] == 0 and not exceptions:
-        raise refusal("max.connections.per.ip", "0", f"use at least 1, or admit hosts in {name}")
+        raise refusal("max.connections.per.ip", "0", f"use at least 1, or allow hosts in {name}")
 
 
 _NO_KRAFT = "wirebroker has no KRaft, and forms a cluster with --brokers or ZooKeeper"
 
 
 def check_kraft(broker: BrokerValues) -> None:
-    """Or each node of a KRaft cluster would start, and be a cluster of its own."""
+    """Refuse multi-node KRaft settings, or each node would start as a separate cluster."""
     for name in ("controller.quorum.voters", "controller.quorum.bootstrap.servers"):
         if (count := len(broker.items_of(name))) > 1:
             message = f"{name} lists {count} controllers, but {_NO_KRAFT}: see docs/cluster.md."

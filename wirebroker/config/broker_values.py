@@ -1,4 +1,4 @@
-"""One broker's values, and those that its topics and groups inherit from it."""
+"""A broker's parsed settings, and the defaults that its topics and groups inherit from them."""
 
 from collections.abc import Mapping
 from typing import Final, NamedTuple
@@ -6,8 +6,8 @@ from typing import Final, NamedTuple
 from wirebroker.config import definitions
 from wirebroker.config.values import Value, default_of, parse, without_empty_items
 
-# A default of ours rises to meet its floor, or it would refuse a file that Kafka accepts.
-_FLOORS: Final = {
+# A changed default rises to meet its minimum, or a file that Kafka accepts would be refused.
+_DEFAULT_MINIMUMS: Final = {
     "queued.max.request.bytes": "socket.request.max.bytes",
     "group.consumer.heartbeat.interval.ms": "group.consumer.min.heartbeat.interval.ms",
     "group.share.heartbeat.interval.ms": "group.share.min.heartbeat.interval.ms",
@@ -17,14 +17,14 @@ _MS_PER_UNIT: Final = {"hours": 3_600_000, "minutes": 60_000}
 
 
 class BrokerOverrides(NamedTuple):
-    """What was set through the API for this broker, and for all brokers."""
+    """The dynamic configs of one broker, and the cluster-wide defaults."""
 
     own: Mapping[str, str]
     shared: Mapping[str, str]
 
 
 class BrokerValues:
-    """Raises SettingError for a value of the wrong type or out of range; tolerates any name."""
+    """Raises SettingError for a value of the wrong type or out of range. Accepts unknown names."""
 
     def __init__(self, given: Mapping[str, str]) -> None:
         texts = dict(given)
@@ -40,7 +40,7 @@ class BrokerValues:
 
     @classmethod
     def at_start(cls, given: Mapping[str, str]) -> "BrokerValues":
-        """Unlike a change through the API, these may have empty items in their lists."""
+        """Parse static settings. Unlike dynamic configs, their lists may have empty items."""
         return cls(
             {
                 name: without_empty_items(definitions.BROKER.get(definitions.base_name(name)), text)
@@ -53,12 +53,12 @@ class BrokerValues:
 
     def default(self, name: str) -> Value:
         value = default_of(definitions.BROKER[name])
-        if name in _FLOORS and isinstance(value, int):
-            return max(value, self.number(_FLOORS[name]))
+        if name in _DEFAULT_MINIMUMS and isinstance(value, int):
+            return max(value, self.number(_DEFAULT_MINIMUMS[name]))
         return value
 
     def overlaid(self, *layers: Mapping[str, str]) -> "BrokerValues":
-        """What the values would be under these overrides, the weakest first."""
+        """These values with layers of overrides applied, in increasing order of precedence."""
         return BrokerValues({k: v for layer in (self.given, *layers) for k, v in layer.items()})
 
     def number(self, name: str) -> int:
@@ -75,18 +75,18 @@ class BrokerValues:
         return self.items_of("log.dirs") or self.items_of("log.dir")
 
     def for_topics(self, name: str) -> Value:
-        """The value of a topic setting, in a topic that does not set it."""
+        """The value of a topic config, for a topic that does not override it."""
         for synonym in definitions.TOPIC_SYNONYMS.get(name, ()):
             value = self[synonym]
             if type(value) is int:
                 value *= _MS_PER_UNIT.get(synonym.rpartition(".")[2], 1)
-                return max(value, -1) if name == "retention.ms" else value  # -1: for ever.
+                return max(value, -1) if name == "retention.ms" else value  # -1: forever.
             if value is not None:
                 return value
         return default_of(definitions.TOPIC[name])
 
     def for_groups(self, name: str) -> Value:
-        """The value of a group setting, in a group that does not set it."""
+        """The value of a group config, for a group that does not override it."""
         if name not in definitions.GROUP_SYNONYMS:
             return default_of(definitions.GROUP[name])
         (synonym,) = definitions.GROUP_SYNONYMS[name]

@@ -1,4 +1,4 @@
-"""The settings of consumer groups that have an effect. `views.py` says how they are named."""
+"""The consumer group settings that have an effect. `views.py` explains the naming."""
 
 from collections.abc import Iterable
 from typing import Final
@@ -20,7 +20,7 @@ class ConsumerSettings(View):
     group_consumer_max_size: int
     group_consumer_migration_policy: str
     group_coordinator_rebalance_protocols: tuple[str, ...]
-    # `group_checks.py` holds a group's own values to these.
+    # `group_checks.py` keeps a group's overrides within these bounds.
     group_consumer_min_assignment_interval_ms: int
     group_consumer_max_assignment_interval_ms: int
     group_consumer_min_heartbeat_interval_ms: int
@@ -30,7 +30,7 @@ class ConsumerSettings(View):
 
     @property
     def assignors(self) -> list[str]:
-        """The first is the default."""
+        """The enabled assignors. The first is the default."""
         return [_ASSIGNOR_NAMES[each] for each in self.group_consumer_assignors]
 
     @property

@@ -1,4 +1,4 @@
-"""Every setting there is: Kafka's, with a few defaults changed, and our own."""
+"""Config definitions: Kafka's, with a few defaults changed, and wirebroker's own."""
 
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
@@ -9,7 +9,7 @@ from wirebroker.config.kafka_definitions import Limits, Row
 
 
 class ConfigResourceType(IntEnum):
-    """What can have settings, by its number on the wire."""
+    """The kinds of resource that have configs, by their wire values."""
 
     TOPIC = 2
     BROKER = 4
@@ -89,20 +89,20 @@ DEFINITIONS: Final[Mapping[int, Mapping[str, ConfigDefinition]]] = {
     ConfigResourceType.GROUP: GROUP,
 }
 
-# The broker settings that stand in for one that a topic or group lacks, the strongest first.
+# The broker settings that supply the default of a topic or group config, by precedence.
 TOPIC_SYNONYMS: Final[Mapping[str, tuple[str, ...]]] = dict(kafka_definitions.TOPIC_SYNONYMS)
 GROUP_SYNONYMS: Final[Mapping[str, tuple[str, ...]]] = dict(kafka_definitions.GROUP_SYNONYMS)
 
-# The broker settings that may be altered through the API. The rest are read-only.
+# The broker settings that can be dynamic configs. The rest are read-only.
 DYNAMIC: Final = frozenset(
     kafka_definitions.DYNAMIC_CLUSTER_WIDE + kafka_definitions.DYNAMIC_PER_BROKER
 )
 
 
 def broker_synonyms(name: str) -> tuple[str, ...]:
-    """The broker settings that give the same thing as this one, the strongest first."""
+    """The synonyms of a broker setting, highest precedence first."""
     for family in TOPIC_SYNONYMS.values():
-        # The flush scheduler's interval backs another setting, but has a job of its own too.
+        # The flush scheduler's interval is another setting's fallback, but not its synonym.
         if name in family and name != "log.flush.scheduler.interval.ms":
             return family
     base = base_name(name)
@@ -117,7 +117,7 @@ def without_listener(name: str) -> str:
 
 
 def base_name(name: str) -> str:
-    """The broker setting that `name` gives a value, less any listener and SASL mechanism."""
+    """The name without any listener or SASL mechanism prefix."""
     base = without_listener(name)
     after_mechanism = base.partition(".")[2]
     per_mechanism = after_mechanism.startswith(("sasl.", "connections.max.reauth.ms"))
@@ -125,7 +125,7 @@ def base_name(name: str) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to the complaint that `name` is unknown; empty if nothing is close."""
+    """A "Did you mean" sentence for an unknown name, or an empty string if nothing is close."""
     meant = nearest(name, known)
     return f" Did you mean {meant}?" if meant else ""
 

@@ -1,4 +1,4 @@
-"""A resource's settings as clients are shown them: each value, and where it comes from."""
+"""Config entries as DescribeConfigs reports them: each value, its source and its synonyms."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
@@ -32,7 +32,7 @@ class ConfigEntry(NamedTuple):
     value: str | None
     source: ConfigSource
     type: str = "UNKNOWN"
-    synonyms: tuple[ConfigSynonym, ...] = ()  # Every value that could apply, the strongest first.
+    synonyms: tuple[ConfigSynonym, ...] = ()  # Every candidate value, by precedence.
     read_only: bool = False
     sensitive: bool = False
 
@@ -106,25 +106,25 @@ def broker(static: BrokerValues, dynamic: BrokerOverrides) -> Iterator[ConfigEnt
 
 
 def all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> Iterator[ConfigEntry]:
-    """Only what was set for all brokers through the API."""
+    """Only the cluster-wide dynamic configs."""
     for name, text in shared.items():
         synonyms = _broker_synonyms(static, BrokerOverrides({}, shared), name)
-        of_this_layer = [
+        cluster_wide = [
             each for each in synonyms if each.source == ConfigSource.DYNAMIC_DEFAULT_BROKER
         ]
-        yield _broker_entry(name, text, of_this_layer)
+        yield _broker_entry(name, text, cluster_wide)
 
 
 def _entry(
     definition: definitions.ConfigDefinition,
     overrides: Mapping[str, str],
     source: ConfigSource,
-    otherwise: Value,
+    default: Value,
     synonyms: tuple[ConfigSynonym, ...],
 ) -> ConfigEntry:
     name = definition.name
     if name not in overrides:
-        return ConfigEntry(name, render(otherwise), _source(synonyms), definition.type, synonyms)
+        return ConfigEntry(name, render(default), _source(synonyms), definition.type, synonyms)
     text = render(parse(definition, overrides[name]))
     return ConfigEntry(
         name, text, source, definition.type, (ConfigSynonym(name, text, source), *synonyms)
@@ -134,7 +134,7 @@ def _entry(
 def _broker_entry(name: str, text: str | None, synonyms: Sequence[ConfigSynonym]) -> ConfigEntry:
     definition = definitions.BROKER.get(definitions.base_name(name))
     kind = definition.type if definition else "UNKNOWN"
-    sensitive = kind in ("PASSWORD", "UNKNOWN")  # A name we do not know might hold a secret.
+    sensitive = kind in ("PASSWORD", "UNKNOWN")  # An unknown name might hold a secret.
     if sensitive:
         text, synonyms = None, [each._replace(value=None) for each in synonyms]
     read_only = name not in definitions.DYNAMIC
@@ -171,6 +171,6 @@ def _broker_synonyms(
         for each in names
         if layer.get(each) is not None
     )
-    # Kafka's list starts at the name that was asked for. So a topic whose retention comes from
-    # log.retention.hours has no synonyms and calls that a default, and tools expect as much.
+    # Kafka's list starts at the requested name. So a topic whose retention comes from
+    # log.retention.hours has no synonyms and reports a default source, and tools expect that.
     return tuple(dropwhile(lambda each: each.name != name, found))

@@ -1,7 +1,7 @@
-"""Settings from variables, as the apache/kafka, Confluent and Bitnami images read them.
+"""Settings from environment variables, as the apache/kafka, Confluent and Bitnami images read them.
 
-Those images take every KAFKA_ variable for a setting. A developer's shell also holds an
-application's, so here one counts only if it names a setting, or is close to one.
+Those images treat every KAFKA_ variable as a setting. A developer's shell also has applications'
+variables, so here one counts only if it names a setting or is close to one.
 """
 
 import logging
@@ -34,13 +34,13 @@ _COMMANDS: Final = (
     "KAFKA_CONTROLLER_QUORUM_VOTERS_COMMAND",
     "KAFKA_NODE_ID_COMMAND",
 )
-# Kubernetes makes the last two kinds for each service, such as kafka or kafka-headless.
-_SOMEONE_ELSES: Final = re.compile(
+# Kubernetes defines the last two kinds for each service, such as kafka or kafka-headless.
+_UNRELATED: Final = re.compile(
     r"KAFKA_(CREATE_TOPICS\w*|HOME|VERSION|(\w+_)?SERVICE_(HOST|PORT\w*)"
     r"|(\w+_)?PORT_\d+_(TCP|UDP)\w*)"
 )
-_OF_THE_JVM: Final = re.compile(r"KAFKA_((\w+_)?OPTS|JMX_\w+|(TOOLS_)?LOG4J_\w+)")
-_OF_LISTENERS: Final = (
+_JVM_VARIABLES: Final = re.compile(r"KAFKA_((\w+_)?OPTS|JMX_\w+|(TOOLS_)?LOG4J_\w+)")
+_LISTENER_SETTINGS: Final = (
     "advertised.listeners",
     "controller.listener.names",
     "listener.security.protocol.map",
@@ -50,30 +50,30 @@ _OF_LISTENERS: Final = (
 
 class EnvironmentSettings(NamedTuple):
     settings: dict[str, str]
-    variables: dict[str, str]  # The one behind each setting, where it is just one.
+    variables: dict[str, str]  # The variable behind each setting, if there is only one.
     notices: list[str]
 
 
 def settings_from_environment(
-    environ: Mapping[str, str], beside: Mapping[str, str] | None = None
+    environ: Mapping[str, str], other: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """`beside` holds the settings from elsewhere, which may name the listeners."""
-    reading = read_environment(environ, beside or {})
-    announce(reading)
-    return reading.settings
+    """`other` holds the settings from other sources, which may name the listeners."""
+    result = read_environment(environ, other or {})
+    announce(result)
+    return result.settings
 
 
-def announce(reading: EnvironmentSettings) -> None:
-    for notice in reading.notices:
+def announce(result: EnvironmentSettings) -> None:
+    for notice in result.notices:
         _log.info("%s", notice)
 
 
-def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> EnvironmentSettings:
+def read_environment(environ: Mapping[str, str], other: Mapping[str, str]) -> EnvironmentSettings:
     texts = {
         name: text
         for name, text in sorted(environ.items())
         if name.startswith(_PREFIX)
-        and not _SOMEONE_ELSES.fullmatch(name)
+        and not _UNRELATED.fullmatch(name)
         and not (name.endswith("_PORT") and text.startswith(("tcp://", "udp://")))
     }
     if not texts:
@@ -84,22 +84,22 @@ def read_environment(environ: Mapping[str, str], beside: Mapping[str, str]) -> E
             raise SettingError(f"{name} is set, but wirebroker runs no command: {remedy}.")
     variables = Variables(texts)
     is_bitnami = any(name.startswith(_BITNAMI_PREFIX) for name in texts)
-    reading = EnvironmentSettings({}, {}, [])
+    result = EnvironmentSettings({}, {}, [])
     for variable in texts:
         if (name := _setting_of(variable)) in definitions.BROKER or is_provider_setting(name):
-            _take(reading, variables, variable, name)
-    _fill_in(reading, environ, beside)
-    protocols = _protocols(resolve({**beside, **reading.settings}, _OF_LISTENERS, environ))
-    # One that a placeholder names is a value, however much its name looks like a setting's.
-    values = (*beside.values(), *texts.values())
+            _add_setting(result, variables, variable, name)
+    _add_implied_settings(result, environ, other)
+    protocols = _protocols(resolve({**other, **result.settings}, _LISTENER_SETTINGS, environ))
+    # A variable that a placeholder refers to is a value, even if it is named like a setting.
+    values = (*other.values(), *texts.values())
     variables.read |= texts.keys() & {key for text in values for *_, key in placeholders(text)}
     for variable in variables.unread():
         name = _with_listener_restored(_setting_of(variable), protocols)
-        if _is_meant_for_the_broker(variable, name, protocols, {**beside, **reading.settings}):
-            _take(reading, variables, variable, name)
-    given = {**beside, **reading.settings}
-    reading.settings.update(image_secrets.settings_of(variables, given, protocols, is_bitnami))
-    return reading._replace(notices=_notices(variables) + variables.notices)
+        if _is_meant_for_the_broker(variable, name, protocols, {**other, **result.settings}):
+            _add_setting(result, variables, variable, name)
+    given = {**other, **result.settings}
+    result.settings.update(image_secrets.settings_of(variables, given, protocols, is_bitnami))
+    return result._replace(notices=_notices(variables) + variables.notices)
 
 
 def _setting_of(variable: str) -> str:
@@ -109,19 +109,21 @@ def _setting_of(variable: str) -> str:
     return words.replace("_", ".").replace("...", "-").replace("..", "_")
 
 
-def _take(reading: EnvironmentSettings, variables: Variables, variable: str, name: str) -> None:
+def _add_setting(
+    result: EnvironmentSettings, variables: Variables, variable: str, name: str
+) -> None:
     text = _value(variable, name, variables.raw(variable))
     definition = definitions.BROKER.get(definitions.base_name(name))
     if not text and not (definition and definition.type == "STRING"):
-        return  # What a compose file makes of ${UNSET}.
-    if reading.settings.setdefault(name, text) != text:
-        other = reading.variables[name]
-        raise SettingError(f"{other} and {variable} are one setting, yet differ: remove one.")
-    reading.variables[name] = variable
+        return  # A compose file turns ${UNSET} into an empty value.
+    if result.settings.setdefault(name, text) != text:
+        other = result.variables[name]
+        raise SettingError(f"{other} and {variable} are synonyms but differ: remove one.")
+    result.variables[name] = variable
 
 
 def _value(variable: str, name: str, raw: str) -> str:
-    """The images paste it into a properties file, so a backslash is an escape there."""
+    """The images copy the value into a properties file, so a backslash is an escape."""
     if re.search("[\ud800-\udfff]", raw):
         raise SettingError(f"{variable} is not UTF-8 text: set it again.")
     if command := re.search(r"_\{\w+_COMMAND\}", raw):  # As in the wurstmeister/kafka image.
@@ -141,22 +143,22 @@ def _value(variable: str, name: str, raw: str) -> str:
         raise SettingError(f"In {variable}, \\u lacks its four hex digits: {remedy}.") from None
 
 
-def _fill_in(
-    reading: EnvironmentSettings, environ: Mapping[str, str], beside: Mapping[str, str]
+def _add_implied_settings(
+    result: EnvironmentSettings, environ: Mapping[str, str], other: Mapping[str, str]
 ) -> None:
-    settings, given = reading.settings, {**beside, **reading.settings}
+    settings, given = result.settings, {**other, **result.settings}
     if "advertised.listeners" in settings and "listeners" not in given:
         advertised = resolve(given, ["advertised.listeners"], environ)["advertised.listeners"]
         settings["listeners"] = re.sub(r"://[^,]*:", "://:", advertised)
-        reading.variables["listeners"] = reading.variables["advertised.listeners"]
-    # Many other programs have a CLUSTER_ID. The images read theirs only for KRaft.
+        result.variables["listeners"] = result.variables["advertised.listeners"]
+    # Many other programs use CLUSTER_ID. The images read it only for KRaft.
     cluster_id = unquoted("cluster.id", environ.get("CLUSTER_ID", "").strip())
     if cluster_id and "process.roles" in given and "cluster.id" not in settings:
-        settings["cluster.id"], reading.variables["cluster.id"] = cluster_id, "CLUSTER_ID"
+        settings["cluster.id"], result.variables["cluster.id"] = cluster_id, "CLUSTER_ID"
 
 
 def _protocols(given: Mapping[str, str]) -> dict[str, str]:
-    """Each listener's, both in lower case. What is malformed is refused later."""
+    """Each listener's security protocol, in lower case. Malformed input is refused later."""
     pairs = items_in(given.get("listener.security.protocol.map", "").lower())
     mapped = {name.strip(): text.strip() for name, _, text in (p.partition(":") for p in pairs)}
     left_out = items_in(given.get("controller.listener.names", "").lower())
@@ -165,7 +167,7 @@ def _protocols(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _with_listener_restored(name: str, protocols: Mapping[str, str]) -> str:
-    """A single underscore will do for the one in SASL_SSL, or for a dash in SCRAM-SHA-256."""
+    """Accept a single underscore for the one in SASL_SSL, or for a dash in SCRAM-SHA-256."""
     for listener in sorted(protocols, key=len, reverse=True):
         dotted = f"listener.name.{re.sub('[_-]', '.', listener)}."
         if name.startswith(dotted):
@@ -177,7 +179,7 @@ def _with_listener_restored(name: str, protocols: Mapping[str, str]) -> str:
 def _is_meant_for_the_broker(
     variable: str, name: str, protocols: Mapping[str, str], given: Mapping[str, str]
 ) -> bool:
-    """If so and it is unknown, `Settings` suggests a name, or stops for a security setting."""
+    """If so and the name is unknown, `Settings` suggests one, or stops for a security setting."""
     if variable.startswith(_BITNAMI_PREFIX) or name.startswith("listener.name."):
         return True
     if image_secrets.is_theirs(variable) or OF_A_CLIENT.fullmatch(name):
@@ -186,17 +188,17 @@ def _is_meant_for_the_broker(
         return bool(given.get("zookeeper.connect"))
     if is_about_tls_or_sasl(name):
         return any(protocol != "plaintext" for protocol in protocols.values())
-    return not _OF_THE_JVM.fullmatch(variable) and bool(
+    return not _JVM_VARIABLES.fullmatch(variable) and bool(
         definitions.nearest(name, definitions.BROKER)
     )
 
 
 def _notices(variables: Variables) -> list[str]:
     unread = variables.unread()
-    of_the_jvm = [name for name in unread if _OF_THE_JVM.fullmatch(name)]
+    jvm_variables = [name for name in unread if _JVM_VARIABLES.fullmatch(name)]
     groups = {
         "Read from the environment": sorted(variables.read),
-        "Only for Kafka's JVM, so ignored": of_the_jvm,
-        "Not settings of this broker, so ignored": [n for n in unread if n not in of_the_jvm],
+        "Only for Kafka's JVM, so ignored": jvm_variables,
+        "Not settings of this broker, so ignored": [n for n in unread if n not in jvm_variables],
     }
     return [f"{what}: {', '.join(names)}." for what, names in groups.items() if names]

@@ -1,4 +1,4 @@
-"""The limits that a broker puts on the settings of groups, its own defaults included."""
+"""The bounds that a broker puts on group configs, including its own defaults for them."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from wirebroker.config.values import SettingError, Value, refusal
 
 
 def check_group_values(broker: BrokerValues, values: Mapping[str, Value]) -> None:
-    """`values` go by a group's names (`share.x`) or by the broker's (`group.share.x`)."""
+    """`values` may use group config names (`share.x`) or broker names (`group.share.x`)."""
     for name, value in values.items():
         if type(value) is int:
             _check_bounds(broker, name, value)
@@ -24,10 +24,10 @@ def check_group_values(broker: BrokerValues, values: Mapping[str, Value]) -> Non
 
 
 def within_bounds(broker: BrokerValues, name: str, value: int) -> int:
-    least, most = _bounds_of(name)
-    if least in definitions.BROKER and value < broker.number(least):
-        return broker.number(least)
-    return min(value, broker.number(most)) if most in definitions.BROKER else value
+    min_name, max_name = _bounds_of(name)
+    if min_name in definitions.BROKER and value < broker.number(min_name):
+        return broker.number(min_name)
+    return min(value, broker.number(max_name)) if max_name in definitions.BROKER else value
 
 
 def _bounds_of(name: str) -> tuple[str, str]:
@@ -38,8 +38,8 @@ def _bounds_of(name: str) -> tuple[str, str]:
 
 
 def _check_bounds(broker: BrokerValues, name: str, value: int) -> None:
-    least, most = _bounds_of(name)
-    if least in definitions.BROKER and value < broker.number(least):
-        raise refusal(name, str(value), f"use at least {broker[least]}, or lower {least}")
-    if most in definitions.BROKER and value > broker.number(most):
-        raise refusal(name, str(value), f"use at most {broker[most]}, or raise {most}")
+    min_name, max_name = _bounds_of(name)
+    if min_name in definitions.BROKER and value < broker.number(min_name):
+        raise refusal(name, str(value), f"use at least {broker[min_name]}, or lower {min_name}")
+    if max_name in definitions.BROKER and value > broker.number(max_name):
+        raise refusal(name, str(value), f"use at most {broker[max_name]}, or raise {max_name}")

@@ -1,4 +1,4 @@
-"""The variables through which Kafka's images find keys and logins, turned into settings."""
+"""Translates the TLS and SASL variables of Kafka's container images into settings."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _PASSWORD_FILES: Final = {
     "KAFKA_SSL_KEYSTORE_CREDENTIALS": "ssl.keystore.password",
     "KAFKA_SSL_TRUSTSTORE_CREDENTIALS": "ssl.truststore.password",
 }
-_OF_BITNAMI: Final = re.compile(
+_BITNAMI_VARIABLES: Final = re.compile(
     r"KAFKA_(TLS_\w+|CERTIFICATE_PASSWORD|CLIENT_(USERS|PASSWORDS)|MOUNTED_CONF_DIR"
     r"|(INTER_BROKER|CONTROLLER)_(USER|PASSWORD)|ZOOKEEPER_(PROTOCOL|USER|PASSWORD|TLS_\w+))"
     r"(_FILE)?"
@@ -28,7 +28,7 @@ _OF_BITNAMI: Final = re.compile(
 
 
 class Variables:
-    """It notes which were read, so that the rest can be named as ignored."""
+    """Environment variables. Tracks which were read, so that the rest can be logged as ignored."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self.read: set[str] = set()
@@ -50,13 +50,13 @@ class Variables:
 
 
 def is_theirs(variable: str) -> bool:
-    return variable in _STORES | _PASSWORD_FILES or bool(_OF_BITNAMI.fullmatch(variable))
+    return variable in _STORES | _PASSWORD_FILES or bool(_BITNAMI_VARIABLES.fullmatch(variable))
 
 
 def settings_of(
     variables: Variables, given: Mapping[str, str], protocols: Mapping[str, str], is_bitnami: bool
 ) -> dict[str, str]:
-    """`protocols` has each listener's. Nothing is read for a protocol that none of them has."""
+    """`protocols` maps listeners to protocols. Variables for unused protocols are not read."""
     with_tls = [name for name, protocol in protocols.items() if protocol.endswith("ssl")]
     with_sasl = [name for name, protocol in protocols.items() if protocol.startswith("sasl")]
     found: dict[str, str] = {}
@@ -91,13 +91,13 @@ def _jaas_path(variables: Variables) -> str | None:
 
 
 def _check_zookeeper(variables: Variables) -> None:
-    lack = "but wirebroker speaks to ZooKeeper without TLS, SASL or ACLs"
+    reason = "but wirebroker connects to ZooKeeper without TLS, SASL or ACLs"
     if (protocol := variables.get("KAFKA_ZOOKEEPER_PROTOCOL", "PLAINTEXT")) != "PLAINTEXT":
-        raise SettingError(f"KAFKA_ZOOKEEPER_PROTOCOL is {protocol}, {lack}: remove it.")
-    # That login protects nothing without zookeeper.set.acl, which is refused.
+        raise SettingError(f"KAFKA_ZOOKEEPER_PROTOCOL is {protocol}, {reason}: remove it.")
+    # A ZooKeeper login protects nothing without zookeeper.set.acl, which is refused.
     if _jaas_path(variables):
         variables.notices.append(
-            f"KAFKA_OPTS names a JAAS file, {lack}: a Client in it is ignored."
+            f"KAFKA_OPTS names a JAAS file, {reason}: its Client section is ignored."
         )
 
 
@@ -113,7 +113,7 @@ def _mounted_stores(variables: Variables) -> dict[str, str]:
 def _bitnami_tls(
     variables: Variables, given: Mapping[str, str], listeners: list[str]
 ) -> dict[str, str]:
-    # Unlike Kafka, that image asks for clients' certificates unless it is told not to.
+    # Unlike Kafka, Bitnami's image requires client certificates by default.
     client_auth = variables.get("KAFKA_TLS_CLIENT_AUTH", given.get("ssl.client.auth", "required"))
     found = {"ssl.client.auth": client_auth}
     for listener in listeners:
@@ -143,7 +143,7 @@ def _bitnami_tls(
 def _bitnami_logins(
     variables: Variables, given: Mapping[str, str], listeners: list[str]
 ) -> dict[str, str]:
-    """That image's well-known default user is not made."""
+    """The well-known default user of Bitnami's image is not created."""
     users, passwords = (
         re.findall(r"[^,;\s]+", variables.get(f"KAFKA_CLIENT_{what}"))
         for what in ("USERS", "PASSWORDS")
@@ -152,16 +152,16 @@ def _bitnami_logins(
         raise SettingError("KAFKA_CLIENT_PASSWORDS needs one for each of KAFKA_CLIENT_USERS.")
     if users and "SCRAM" in given.get("sasl.enabled.mechanisms", ""):
         raise SettingError(
-            "KAFKA_CLIENT_USERS makes users for PLAIN alone here: take SCRAM out of "
-            "sasl.enabled.mechanisms, or make its users as docs/security.md says."
+            "KAFKA_CLIENT_USERS creates only PLAIN users here: remove SCRAM from "
+            "sasl.enabled.mechanisms, or create its users as docs/security.md says."
         )
     options = {f"user_{user}": password for user, password in zip(users, passwords, strict=True)}
     user, password = (variables.get(f"KAFKA_INTER_BROKER_{what}") for what in ("USER", "PASSWORD"))
-    of_brokers = {"username": user, "password": password, f"user_{user}": password}
-    between_brokers = split_list(given.get("inter.broker.listener.name", "INTERNAL").lower())
+    broker_options = {"username": user, "password": password, f"user_{user}": password}
+    inter_broker = split_list(given.get("inter.broker.listener.name", "INTERNAL").lower())
     found = {}
     for listener in listeners:
-        is_for_brokers = user and password and listener in between_brokers
-        if own := options | of_brokers if is_for_brokers else options:
+        is_for_brokers = user and password and listener in inter_broker
+        if own := options | broker_options if is_for_brokers else options:
             found[f"{prefix_of(listener, 'plain')}sasl.jaas.config"] = jaas_file.plain_entry(own)
     return found and {"sasl.enabled.mechanisms": "PLAIN", **found}

@@ -15,8 +15,8 @@ INTERNAL_TOPIC_PREFIXES: Final = (
 )
 SEGMENT_SETTINGS: Final = tuple(f"{prefix}.segment.bytes" for prefix in INTERNAL_TOPIC_PREFIXES)
 
-_MIN_SEGMENT_BYTES: Final = 1024 * 1024  # Of a topic's segment.bytes.
-_MAX_PARTITIONS: Final = 10_000  # That one CreateTopics request may add.
+_MIN_SEGMENT_BYTES: Final = 1024 * 1024  # The minimum of a topic's segment.bytes.
+_MAX_PARTITIONS: Final = 10_000  # The limit of one CreateTopics request.
 
 
 def check_internal_topics(broker: BrokerValues) -> None:

@@ -20,7 +20,7 @@ _TOKEN: Final = re.compile(
 
 
 def sections(text: str, path: str) -> dict[str, list[str]]:
-    """The entries of each, less comments. No complaint quotes the text, which has passwords."""
+    """The entries of each section, without comments. Errors never quote it: it has passwords."""
     found: dict[str, list[str]] = {}
     entries: list[str] | None = None
     words: list[str] = []
@@ -39,7 +39,7 @@ def sections(text: str, path: str) -> dict[str, list[str]]:
                 continue
             case "{" | "}" | ";" | '"' | "'":
                 line = text.count("\n", 0, token.start()) + 1
-                raise SettingError(f"{path}, line {line}: a brace, semicolon or quote is amiss.")
+                raise SettingError(f"{path}, line {line}: misplaced brace, semicolon or quote.")
             case word:
                 words.append(word)
     if entries is not None or words:

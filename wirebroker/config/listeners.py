@@ -1,4 +1,4 @@
-"""Where the broker listens, and where it tells clients to find it."""
+"""Listeners and advertised listeners: where the broker listens, and where clients connect."""
 
 import re
 from collections.abc import Sequence
@@ -9,22 +9,22 @@ from wirebroker.config.values import SettingError, items_in, refusal
 from wirebroker.config.views import Endpoint
 
 _PROTOCOL_MAP = "listener.security.protocol.map"
-_BETWEEN_BROKERS = ("inter.broker.listener.name", "security.inter.broker.protocol")
+_INTER_BROKER_SETTINGS = ("inter.broker.listener.name", "security.inter.broker.protocol")
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
 
 def endpoints(broker: BrokerValues, setting: str) -> tuple[Endpoint, ...]:
-    """Those of `listeners` or `advertised.listeners`, less a KRaft controller's."""
+    """The endpoints of `listeners` or `advertised.listeners`, without a KRaft controller's."""
     for_controller = [name.upper() for name in broker.items_of("controller.listener.names")]
     found = (_endpoint(setting, text) for text in broker.items_of(setting))
     return tuple(each for each in found if each.listener not in for_controller)
 
 
 def between_brokers(broker: BrokerValues) -> str:
-    """The name of the listener on which brokers call each other."""
+    """The name of the inter-broker listener."""
     advertised = endpoints(broker, "advertised.listeners") or endpoints(broker, "listeners")
     names = [each.listener for each in advertised]
-    settings = [each for each in _BETWEEN_BROKERS if broker.given.get(each, "").strip()]
+    settings = [each for each in _INTER_BROKER_SETTINGS if broker.given.get(each, "").strip()]
     if len(settings) > 1:
         raise SettingError(f"Both {settings[0]} and {settings[1]} are set: remove the second.")
     given = str(broker[settings[0]]).upper() if settings else ""

@@ -1,4 +1,4 @@
-"""The broker's Python loggers, as a resource whose settings are log4j's levels.
+"""The BROKER_LOGGER config resource: the broker's Python loggers, with log4j's level names.
 
 `root` is the `wirebroker` logger, so a program that embeds the broker keeps its own logging.
 """
@@ -30,7 +30,7 @@ def describe() -> Iterator[ConfigEntry]:
 
 
 def set_levels(levels: Mapping[str, str | None], *, validate_only: bool) -> None:
-    """All or none. A level of None makes the logger follow its parent again."""
+    """Set all of the levels or none. None makes a logger inherit its parent's level again."""
     loggers = _loggers()
     for name, level in levels.items():
         if name not in loggers:
@@ -39,7 +39,7 @@ def set_levels(levels: Mapping[str, str | None], *, validate_only: bool) -> None
         if level is None and name == ROOT:
             raise ApiError(ErrorCode.INVALID_REQUEST, "The root logger must keep a level.")
         if level is not None and level not in _LEVELS:
-            message = f"{level!r} is no level for {name}: use one of {', '.join(_LEVELS)}."
+            message = f"{level!r} is not a log level for {name}: use one of {', '.join(_LEVELS)}."
             raise ApiError(ErrorCode.INVALID_CONFIG, message)
     if not validate_only:
         for name, level in levels.items():

@@ -1,4 +1,4 @@
-"""Whether a resource may have a set of overrides. A refusal carries Kafka's code."""
+"""Validation of dynamic configs, with Kafka's error code for each failure."""
 
 import re
 import warnings
@@ -35,7 +35,7 @@ _THREAD_COUNTS: Final = (
     "remote.log.manager.follower.thread.pool.size",
     "remote.log.reader.threads",
 )
-_CLIENT_FACTS: Final = (
+_CLIENT_ATTRIBUTES: Final = (
     "client_id",
     "client_instance_id",
     "client_software_name",
@@ -46,19 +46,21 @@ _CLIENT_FACTS: Final = (
 
 
 def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
-    with _refused_as(ErrorCode.INVALID_CONFIG):
+    with _as_api_error(ErrorCode.INVALID_CONFIG):
         _check_names("topic", definitions.TOPIC, overrides)
         values = _parse_all(definitions.TOPIC, overrides)
         names = "min.compaction.lag.ms", "max.compaction.lag.ms"
-        least, most = (values.get(name, broker.for_topics(name)) for name in names)
-        if isinstance(least, int) and isinstance(most, int) and least > most:
-            raise SettingError(f"{names[0]} ({least}) may not be more than {names[1]} ({most}).")
+        minimum, maximum = (values.get(name, broker.for_topics(name)) for name in names)
+        if isinstance(minimum, int) and isinstance(maximum, int) and minimum > maximum:
+            raise SettingError(
+                f"{names[0]} ({minimum}) may not be more than {names[1]} ({maximum})."
+            )
         if values.get("remote.storage.enable"):
             raise SettingError("remote.storage.enable must be false: there is no tiered storage.")
 
 
 def check_group(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
-    with _refused_as(ErrorCode.INVALID_CONFIG):
+    with _as_api_error(ErrorCode.INVALID_CONFIG):
         _check_names("group", definitions.GROUP, overrides)
         values = _parse_all(definitions.GROUP, overrides)
         check_group_values(broker, values)
@@ -71,18 +73,18 @@ def check_group(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
             raise refusal(name, overrides[name], f"use one of {', '.join(assignors)}")
         name = "errors.deadletterqueue.topic.name"
         if str(values.get(name)).startswith("__"):
-            raise refusal(name, overrides[name], "leave names that start with __ to the broker")
+            raise refusal(name, overrides[name], "names that start with __ are reserved")
 
 
 def check_client_metrics(overrides: Mapping[str, str]) -> None:
-    with _refused_as(ErrorCode.INVALID_REQUEST):
+    with _as_api_error(ErrorCode.INVALID_REQUEST):
         _check_names("client metrics", definitions.CLIENT_METRICS, overrides)
-    with _refused_as(ErrorCode.INVALID_CONFIG):
+    with _as_api_error(ErrorCode.INVALID_CONFIG):
         interval_ms = _parse_all(definitions.CLIENT_METRICS, overrides).get("interval.ms")
-    with _refused_as(ErrorCode.INVALID_REQUEST):
+    with _as_api_error(ErrorCode.INVALID_REQUEST):
         if isinstance(interval_ms, int) and not 100 <= interval_ms <= 3_600_000:
             raise refusal("interval.ms", str(interval_ms), "use 100 to 3600000")
-    with _refused_as(ErrorCode.INVALID_CONFIG):
+    with _as_api_error(ErrorCode.INVALID_CONFIG):
         for selector in split_list(overrides.get("match", "")):
             _check_selector(selector)
 
@@ -90,7 +92,7 @@ def check_client_metrics(overrides: Mapping[str, str]) -> None:
 def check_one_broker(
     static: BrokerValues, shared: Mapping[str, str], own: Mapping[str, str]
 ) -> None:
-    with _refused_as(ErrorCode.INVALID_REQUEST):
+    with _as_api_error(ErrorCode.INVALID_REQUEST):
         _check_dynamic(own)
         altered = static.overlaid(shared, own)
         check_broker(altered)
@@ -106,7 +108,7 @@ def check_one_broker(
 
 
 def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:
-    with _refused_as(ErrorCode.INVALID_REQUEST):
+    with _as_api_error(ErrorCode.INVALID_REQUEST):
         _check_dynamic(shared)
         for name in shared:
             base = definitions.without_listener(name)
@@ -118,18 +120,20 @@ def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:
 
 def check_thread_counts(current: BrokerValues, altered: BrokerValues) -> None:
     """One change may at most halve or double a thread pool, also by deleting an override."""
-    with _refused_as(ErrorCode.INVALID_REQUEST):
+    with _as_api_error(ErrorCode.INVALID_REQUEST):
         before, after = _thread_counts(current), _thread_counts(altered)
         for name, count in after.items():
-            least, most = max(before[name] // 2, 1), before[name] * 2
-            if count != before[name] and not least <= count <= most:
-                advice = f"use {least} to {most}, as one change may halve or double {before[name]}"
+            minimum, maximum = max(before[name] // 2, 1), before[name] * 2
+            if count != before[name] and not minimum <= count <= maximum:
+                advice = (
+                    f"use {minimum} to {maximum}, as one change may halve or double {before[name]}"
+                )
                 raise refusal(name, str(count), advice)
 
 
 def _thread_counts(broker: BrokerValues) -> dict[str, int]:
     counts = {name: broker.number(name) for name in _THREAD_COUNTS}
-    name = "num.network.threads"  # Each listener has a pool of its own.
+    name = "num.network.threads"  # Each listener has its own pool.
     for endpoint in endpoints(broker, "listeners"):
         own = f"listener.name.{endpoint.listener.lower()}.{name}"
         count = parse(definitions.BROKER[name], broker.given.get(own, str(counts[name])))
@@ -139,10 +143,10 @@ def _thread_counts(broker: BrokerValues) -> dict[str, int]:
 
 
 def _check_dynamic(overrides: Mapping[str, str]) -> None:
-    """An unknown name passes, as in Kafka, where it may be meant for a plug-in."""
+    """An unknown name is accepted, as in Kafka, where it may be meant for a plugin."""
     for name, text in overrides.items():
         if name in ("max.connections", "max.connection.creation.rate"):
-            # Zero would lock out whoever tried to undo it.
+            # Zero would lock out the client that tried to undo it.
             parse(definitions.BROKER[name]._replace(limits=("range", 1, None)), text)
         if name in definitions.BROKER and name not in definitions.DYNAMIC:
             raise SettingError(f"{name} is read-only: set it when the broker starts.")
@@ -151,17 +155,19 @@ def _check_dynamic(overrides: Mapping[str, str]) -> None:
 
 
 def _check_selector(selector: str) -> None:
-    fact, *patterns = (part.strip() for part in selector.rstrip("=").split("="))
-    if fact not in _CLIENT_FACTS or len(patterns) != 1:
-        raise refusal("match", selector, f"use NAME=PATTERN, naming {' or '.join(_CLIENT_FACTS)}")
-    # The pattern is in Java's dialect. Python lacks its \p{...}, spells its named groups
-    # otherwise, and warns of its [a&&b].
+    attribute, *patterns = (part.strip() for part in selector.rstrip("=").split("="))
+    if attribute not in _CLIENT_ATTRIBUTES or len(patterns) != 1:
+        raise refusal(
+            "match", selector, f"use NAME=PATTERN, naming {' or '.join(_CLIENT_ATTRIBUTES)}"
+        )
+    # The pattern is a Java regex. Python lacks \p{...}, spells named groups differently, and warns
+    # about [a&&b].
     pattern = re.sub(r"\(\?<\w+>", "(", re.sub(r"\\[pP]\{[\w=]+\}", r"\\w", patterns[0]))
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        raise refusal("match", selector, f"mend the regular expression ({error})") from None
+        raise refusal("match", selector, f"correct the regular expression ({error})") from None
 
 
 def _check_names(
@@ -180,7 +186,7 @@ def _parse_all(
 
 
 @contextmanager
-def _refused_as(code: ErrorCode) -> Iterator[None]:
+def _as_api_error(code: ErrorCode) -> Iterator[None]:
     try:
         yield
     except SettingError as error:

@@ -1,4 +1,4 @@
-"""From one set of settings to those of each broker that a process runs."""
+"""Derives the settings of each broker in a process from one shared set."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from wirebroker.config.values import SettingError, items_in
 from wirebroker.config.views import NetworkSettings, NodeSettings, ZooKeeperSettings
 
 MAX_BROKERS = 16
-_KAFKAS_REPLICATION_FACTOR = 3
+_KAFKA_REPLICATION_FACTOR = 3
 _LAST_PORT = 65535
 
 
@@ -28,35 +28,38 @@ def settings_of_brokers(given: Mapping[str, str], count: int) -> list[Settings]:
                 "--brokers runs a cluster without ZooKeeper: remove zookeeper.connect, "
                 "or start each broker as a process of its own."
             )
-        return [Settings(_internal_topics(_KAFKAS_REPLICATION_FACTOR) | dict(given))]
+        return [Settings(_internal_topics(_KAFKA_REPLICATION_FACTOR) | dict(given))]
     if count == 1:
         return [shared]
     if "node.id" in shared.static.given:
         raise SettingError(f"--brokers numbers them 1 to {count}: remove node.id or broker.id.")
-    _check_room_for_ports(shared.view(NetworkSettings), count)
-    common = _internal_topics(min(count, _KAFKAS_REPLICATION_FACTOR)) | dict(given)
+    _check_port_ranges(shared.view(NetworkSettings), count)
+    common = _internal_topics(min(count, _KAFKA_REPLICATION_FACTOR)) | dict(given)
     return [Settings(common | _own_settings(shared, index)) for index in range(count)]
 
 
 def unmet_replication(settings: Settings, count: int) -> list[str]:
-    """Lines to log at start. Kafka too starts with these, and then makes no such topic."""
+    """Startup warnings about replication factors above the broker count.
+
+    Kafka also starts with such settings, and then fails to create the topics.
+    """
     values = settings.current
     if values["zookeeper.connect"] or values["lenient.replication"]:
         return []
     return [
-        f"{name} is {values[name]}, but the cluster has {count}, so no such topic can be made: "
-        "lower it, add --brokers, or set lenient.replication=true."
+        f"{name} is {values[name]}, but the broker count is {count}, so creating such a topic "
+        "will fail: lower it, add --brokers, or set lenient.replication=true."
         for name in ("default.replication.factor", *_internal_topics(count))
         if name.endswith(".factor") and values.number(name) > count
     ]
 
 
-def _check_room_for_ports(network: NetworkSettings, count: int) -> None:
+def _check_port_ranges(network: NetworkSettings, count: int) -> None:
     needs = f"--brokers {count} takes {count} consecutive ports"
     for endpoint in (*network.listeners, *network.advertised_listeners):
         if endpoint.port + count - 1 > _LAST_PORT:
             raise SettingError(
-                f"{needs}, and from {endpoint.port} they would pass {_LAST_PORT}: "
+                f"{needs}, and from {endpoint.port} they would exceed {_LAST_PORT}: "
                 f"start at {_LAST_PORT - count + 1} or lower."
             )
     listeners = sorted((each.host, each.port) for each in network.listeners if each.port)
@@ -93,12 +96,12 @@ def _own_settings(shared: Settings, index: int) -> dict[str, str]:
         own["cordoned.log.dirs"] = ",".join(map(own_directory, cordoned))
     for name in ("listeners", "advertised.listeners"):
         if entries := shared.static.items_of(name):
-            own[name] = ",".join(_with_later_port(entry, index) for entry in entries)
+            own[name] = ",".join(_with_port_offset(entry, index) for entry in entries)
     if racks := items_in(node.broker_rack or ""):
         own["broker.rack"] = racks[index % len(racks)]
     return own
 
 
-def _with_later_port(listener: str, step: int) -> str:
-    """Port 0 stays, and is settled when it is bound."""
+def _with_port_offset(listener: str, step: int) -> str:
+    """Port 0 is kept, since the system picks a port when it is bound."""
     return re.sub(r"\d+$", lambda port: str(int(port[0]) and int(port[0]) + step), listener)

@@ -1,7 +1,7 @@
-"""Kafka's config providers, which fill in `${env:NAME}`, `${file:PATH:KEY}` and the like.
+"""Config providers, which resolve `${env:NAME}`, `${file:PATH:KEY}` and similar placeholders.
 
-Only settings that are given at start are resolved. A client must not be able to read the broker's
-files or environment by storing a placeholder and describing it.
+Only static settings are resolved. A client must not be able to read the broker's files or
+environment by storing a placeholder as a dynamic config and describing it.
 """
 
 import os
@@ -28,7 +28,7 @@ _PLACEHOLDER: Final = r"\$\{([^}:]*):(?:([^}:]*):)?([^}]*)\}"  # ${provider:[pat
 
 
 class Resolved(str):
-    """A value whose placeholders are filled in. Whatever looks like one in it is just text."""
+    """A value whose placeholders are resolved. Anything in it that looks like one is plain text."""
 
 
 def is_provider_setting(name: str) -> bool:
@@ -36,7 +36,7 @@ def is_provider_setting(name: str) -> bool:
 
 
 def placeholders(text: str) -> list[tuple[str, str, str]]:
-    """The provider, path and key of each."""
+    """The provider, path and key of each placeholder."""
     return [] if "${" not in text or isinstance(text, Resolved) else re.findall(_PLACEHOLDER, text)
 
 
@@ -49,9 +49,10 @@ def resolve_for_broker(given: Mapping[str, str], environ: Mapping[str, str]) -> 
 def resolve(
     given: Mapping[str, str], names: Iterable[str], environ: Mapping[str, str]
 ) -> dict[str, str]:
-    """`given`, with the placeholders of `names` filled in.
+    """A copy of `given`, with the placeholders in `names` resolved.
 
-    One that has no value is an error. Kafka keeps it as text, which then becomes the password.
+    A placeholder without a value is an error. Kafka keeps it as text, which can then become a
+    password.
     """
     resolved = dict(given)
     if not (providers := items_in(given.get(PROVIDERS, ""))):
@@ -75,7 +76,7 @@ def resolve(
 
 
 def notices(given: Mapping[str, str]) -> list[str]:
-    """Lines to log at start, about placeholders for Kafka's own providers that are not listed."""
+    """Startup warnings about placeholders for Kafka's built-in providers that are not listed."""
     return [
         f"{name} has a placeholder, which is used as it is written, since {PROVIDERS} "
         "does not list its provider."
@@ -152,6 +153,6 @@ def _property(path: str, key: str) -> str:
 
 
 def _file_in_directory(directory: str, name: str) -> str:
-    if os.path.basename(name) != name:  # Or the key could lead out of allowed.paths.
+    if os.path.basename(name) != name:  # Or the key could escape allowed.paths.
         raise SettingError("The key must be the name of a file in that directory, not a path.")
     return read_text(os.path.join(directory, name))

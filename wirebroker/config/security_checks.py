@@ -1,4 +1,4 @@
-"""Settings that, if passed over, would leave someone trusting a protection that is not there."""
+"""Refuses security settings that, if ignored, would leave the broker silently less protected."""
 
 import re
 from typing import Final
@@ -10,18 +10,18 @@ from wirebroker.config.providers import PROVIDERS, is_provider_setting, placehol
 from wirebroker.config.security_views import OF_A_LISTENER, prefix_of
 from wirebroker.config.values import SettingError, items_in, split_list
 
-_OF_ZOOKEEPER: Final = (
+_ZOOKEEPER_SECURITY: Final = (
     "zookeeper.sasl.client",
     "zookeeper.sasl.enabled",
     "zookeeper.set.acl",
     "zookeeper.ssl.client.enable",
 )
-# Only a client has these, however much they look like a broker's.
+# Client-only settings, although they look like a broker's.
 OF_A_CLIENT: Final = re.compile(
     r"security\.protocol|sasl\.(mechanisms?|(plain\.)?(user(name)?|password))"
     r"|ssl\.(ca|cert(ificate)?|key)\.?(file|location|path|pem)"
 )
-# Without one of these a login or a handshake may fail, but no more of them succeed.
+# Ignoring one of these may make authentication fail, but never lets more clients in.
 _SAFE_TO_MISSPELL: Final = re.compile(
     r"sasl\.(.*(inter\.broker|controller)\.protocol|kerberos\..*)"
     r"|ssl\.(endpoint\.identification\.algorithm|protocol|provider)"
@@ -31,40 +31,40 @@ _SAFE_TO_MISSPELL: Final = re.compile(
 def check_security(broker: BrokerValues) -> None:
     _check_prefixes(broker)
     _check_placeholders(broker)
-    for name in _OF_ZOOKEEPER if broker["zookeeper.connect"] else ():
+    for name in _ZOOKEEPER_SECURITY if broker["zookeeper.connect"] else ():
         if broker.given.get(name, "").strip().lower() == "true":
             raise SettingError(
-                f"{name} is true, but wirebroker speaks to ZooKeeper without TLS, SASL or ACLs: "
+                f"{name} is true, but wirebroker connects to ZooKeeper without TLS, SASL or ACLs: "
                 "remove the setting.",
                 name,
             )
 
 
 def check_spelling(broker: BrokerValues) -> None:
-    """Any other unknown name is only logged. This one might be all that keeps strangers out."""
+    """Refuse an unknown name that may be a misspelt security setting. Others are only logged."""
     for name, text in broker.given.items():
         base = definitions.base_name(name)
         if base not in definitions.BROKER and not is_provider_setting(name):
-            meant = definitions.nearest(base, definitions.BROKER)
-            if _weakens_security_if_ignored(broker, base, meant or "", text):
-                hint = f" Did you mean {meant}?" if meant else ""
+            closest = definitions.nearest(base, definitions.BROKER)
+            if _weakens_security_if_ignored(broker, base, closest or "", text):
+                hint = f" Did you mean {closest}?" if closest else ""
                 message = f"Unknown security setting {name!r}: correct or remove it.{hint}"
                 raise SettingError(message, name)
 
 
-def _weakens_security_if_ignored(broker: BrokerValues, name: str, meant: str, text: str) -> bool:
-    if meant == "authorizer.class.name":
+def _weakens_security_if_ignored(broker: BrokerValues, name: str, closest: str, text: str) -> bool:
+    if closest == "authorizer.class.name":
         return bool(text.strip())
-    if meant in ("listeners", "listener.security.protocol.map"):
+    if closest in ("listeners", "listener.security.protocol.map"):
         return bool(re.search("(?i)ssl|sasl", text))
-    if OF_A_CLIENT.fullmatch(name) or _SAFE_TO_MISSPELL.fullmatch(meant):
+    if OF_A_CLIENT.fullmatch(name) or _SAFE_TO_MISSPELL.fullmatch(closest):
         return False
-    # Under any other prefix, such as confluent.metrics.reporter, it is for a plug-in's own client.
+    # Under another prefix, such as confluent.metrics.reporter, it is for a plugin's own client.
     own = re.match(r"(?i)(?:listener.*?[._])?(ssl|sasl)[._]", name)
-    if not own and not (meant in OF_A_LISTENER and not name.endswith(f".{meant}")):
+    if not own and not (closest in OF_A_LISTENER and not name.endswith(f".{closest}")):
         return False
     protocols = ",".join(protocols_of(broker).values())
-    layer = (own[1] if own and not meant else meant.partition(".")[0]).upper()
+    layer = (own[1] if own and not closest else closest.partition(".")[0]).upper()
     return layer in protocols if layer in ("SSL", "SASL") else is_secured(broker)
 
 
@@ -73,7 +73,7 @@ def is_about_tls_or_sasl(name: str) -> bool:
 
 
 def _check_prefixes(broker: BrokerValues) -> None:
-    """Kafka ignores a setting under a mistyped prefix, and so the check that it was to add."""
+    """Refuse a mistyped listener prefix. Kafka ignores the setting, and loses its protection."""
     if not is_secured(broker):
         return
     mapped = split_list(str(broker["listener.security.protocol.map"]))
@@ -89,7 +89,10 @@ def _check_prefixes(broker: BrokerValues) -> None:
 
 
 def _check_placeholders(broker: BrokerValues) -> None:
-    """Those given at start are resolved by now. Left as it is, one would be the password."""
+    """Refuse placeholders in dynamic configs: unresolved, one could become a password.
+
+    Static settings have been resolved by now.
+    """
     providers = items_in(broker.given.get(PROVIDERS, ""))
     for name, text in broker.given.items() if providers else ():
         is_known = definitions.base_name(name) in definitions.BROKER

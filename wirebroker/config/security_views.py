@@ -9,7 +9,7 @@ from wirebroker.config.views import View
 
 
 class ListenerView:
-    """Filled with listener.name.NAME.MECHANISM.x, over listener.name.NAME.x, over x."""
+    """Filled from listener.name.NAME.MECHANISM.x, else listener.name.NAME.x, else x."""
 
 
 class TlsSettings(ListenerView):

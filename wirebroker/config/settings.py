@@ -1,4 +1,4 @@
-"""A broker's settings: those that it started with, under those set since, read as typed views."""
+"""A broker's settings: its static values, overridden by dynamic configs, read as typed views."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -30,7 +30,7 @@ GroupViewT = TypeVar("GroupViewT", bound=GroupView)
 
 _log = logging.getLogger("wirebroker.config")
 
-# A client can store broker settings under any name. Past this many, names are logged every time.
+# A client can store broker configs under any name. Past this many, names are logged every time.
 _MAX_REMEMBERED_NAMES: Final = 2000
 
 
@@ -40,37 +40,37 @@ class Settings:
         check_spelling(self.static)
         check_broker(self.static)
         self.dynamic = BrokerOverrides({}, {})
-        self.current = self.static  # Under `dynamic`.
+        self.current = self.static  # With `dynamic` applied.
         self._views: dict[type[View], View] = {}
         self._reported: set[tuple[int, str]] = set()
         self._clamped: set[str] = set()
 
     def view(self, view: type[ViewT]) -> ViewT:
-        """It may be kept, since `follow` refills it. A value that is copied out goes stale."""
+        """A view can be kept, since `reconfigure` updates it. A copied value goes stale."""
         if view not in self._views:
             self._views[view] = self._fill(view())
         return cast(ViewT, self._views[view])
 
     def follow(self, dynamic: BrokerOverrides) -> None:
-        """Put into effect what was set through the API."""
+        """Apply the broker's dynamic configs, as Kafka's DynamicBrokerConfig does."""
         if dynamic == self.dynamic:
             return
         self.dynamic, self.current = dynamic, self.static.overlaid(dynamic.shared, dynamic.own)
         for kind, view in self._views.items():
             if kind is not TopicSettings:
                 self._fill(view)
-            # Topics take copies of this one, and know by its identity when to take them again.
+            # Topics copy this view, and detect a change by its identity, so replace it.
             elif vars(inherited := self._fill(TopicSettings())) != vars(view):
                 self._views[kind] = inherited
 
     def under(self, dynamic: BrokerOverrides) -> "Settings":
-        """For a decision that is ahead of what this broker follows."""
+        """These settings with other dynamic configs, for a decision ahead of the local image."""
         if dynamic == self.dynamic:
             return self
-        supposed = copy(self)
-        supposed._views = {}
-        supposed.follow(dynamic)
-        return supposed
+        copied = copy(self)
+        copied._views = {}
+        copied.follow(dynamic)
+        return copied
 
     def _fill(self, view: ViewT) -> ViewT:
         value_of: Callable[[str], object] = self._broker_value
@@ -83,7 +83,7 @@ class Settings:
         return view
 
     def for_topic(self, overrides: Mapping[str, str]) -> TopicSettings:
-        """`overrides` have passed `check_topic_overrides`."""
+        """A topic's effective configs. `overrides` must have passed `check_topic_overrides`."""
         inherited = self.view(TopicSettings)
         if not overrides:
             return inherited
@@ -106,7 +106,7 @@ class Settings:
         return group
 
     def _group_value(self, name: str, text: str) -> object:
-        """The broker's bounds may have narrowed since it was stored."""
+        """Clamps the value, since the broker's bounds may have narrowed after it was stored."""
         value = parse(definitions.GROUP[name], text)
         if type(value) is not int:
             return value
@@ -118,10 +118,10 @@ class Settings:
         return bounded
 
     def check_topic_overrides(self, overrides: Mapping[str, str | None]) -> dict[str, str]:
-        """The overrides to store for a new topic."""
+        """Validate a new topic's configs, and return the overrides to store."""
         texts = {name: text for name, text in overrides.items() if text is not None}
         if nulls := [name for name in overrides if name not in texts]:
-            message = f"A topic setting may not be null: {', '.join(nulls)}."
+            message = f"A topic config may not be null: {', '.join(nulls)}."
             raise ApiError(ErrorCode.INVALID_CONFIG, message)
         override_checks.check_topic(self.current, texts)
         return texts
@@ -130,12 +130,18 @@ class Settings:
         return describe.new_topic(self.static, self.dynamic, overrides)
 
     def notices(self) -> list[str]:
-        """Lines to log at start, about the given settings that have no effect."""
-        idle = supported.notices(self.static.given, is_secured=listeners.is_secured(self.static))
-        return [*idle, *internal_topics.notices(self.static), *providers.notices(self.static.given)]
+        """Startup warnings about the static settings that have no effect."""
+        no_effect = supported.notices(
+            self.static.given, is_secured=listeners.is_secured(self.static)
+        )
+        return [
+            *no_effect,
+            *internal_topics.notices(self.static),
+            *providers.notices(self.static.given),
+        ]
 
     def report_idle(self, resource_type: int, names: Iterable[str]) -> None:
-        """Log, once each, those of these stored overrides that have no effect."""
+        """Log a warning, once per name, for each of these dynamic configs that has no effect."""
         for name in names:
             if (
                 supported.is_idle(resource_type, name)

@@ -1,4 +1,4 @@
-"""The settings of share groups that have an effect. `views.py` says how they are named."""
+"""The share group settings that have an effect. `views.py` explains the naming."""
 
 from wirebroker.config.views import GroupView, View
 
@@ -11,7 +11,7 @@ class ShareSettings(View):
 
 
 class ShareBounds(View):
-    """`group_checks.py` holds the broker's values and every group's between these."""
+    """`group_checks.py` keeps the broker's defaults and group overrides within these bounds."""
 
     group_share_min_assignment_interval_ms: int
     group_share_max_assignment_interval_ms: int

@@ -1,4 +1,4 @@
-"""Settings from a file, the environment and the command line, each over the one before."""
+"""Merges settings from a file, the environment and the command line. Later sources win."""
 
 from collections.abc import Mapping
 
@@ -12,25 +12,28 @@ from wirebroker.config.values import SettingError
 def gather_settings(
     path: str | None,
     environ: Mapping[str, str],
-    above: Mapping[str, str],
-    below: Mapping[str, str] | None = None,
+    overrides: Mapping[str, str],
+    defaults: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """A complaint about one setting names the line or the variable that gave it."""
+    """An error about one setting names the line or the variable that it came from."""
     numbered = read_numbered(path) if path else {}
-    from_file = {**(below or {}), **{name: text for name, (text, _) in numbered.items()}}
-    reading = read_environment(environ, {**from_file, **above})
-    given = {**from_file, **reading.settings, **above}
-    places = {name: f"{path}, line {line}" for name, (_, line) in numbered.items()}
-    places |= {name: reading.variables.get(name, "the environment") for name in reading.settings}
-    if places:
+    from_file = {**(defaults or {}), **{name: text for name, (text, _) in numbered.items()}}
+    from_environment = read_environment(environ, {**from_file, **overrides})
+    given = {**from_file, **from_environment.settings, **overrides}
+    origins = {name: f"{path}, line {line}" for name, (_, line) in numbered.items()}
+    origins |= {
+        name: from_environment.variables.get(name, "the environment")
+        for name in from_environment.settings
+    }
+    if origins:
         try:
             Settings(given := providers.resolve_for_broker(given, environ))
         except SettingError as error:
-            if error.setting in places and error.setting not in above:
+            if error.setting in origins and error.setting not in overrides:
                 hints = providers.notices({error.setting: given[error.setting]})
                 hints = [] if given.get(providers.PROVIDERS) else hints
                 raise SettingError(
-                    " ".join([f"{places[error.setting]}: {error}", *hints])
+                    " ".join([f"{origins[error.setting]}: {error}", *hints])
                 ) from None
-    announce(reading)
+    announce(from_environment)
     return given

@@ -1,4 +1,4 @@
-"""The settings of streams groups that have an effect. `views.py` says how they are named."""
+"""The streams group settings that have an effect. `views.py` explains the naming."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ class StreamsSettings(View):
 
 
 class StreamsBounds(View):
-    """`group_checks.py` holds each group's values, and the broker's own, between these."""
+    """`group_checks.py` keeps the broker's defaults and group overrides within these bounds."""
 
     group_streams_min_assignment_interval_ms: int
     group_streams_max_assignment_interval_ms: int

@@ -1,4 +1,4 @@
-"""Which settings do something here, and what to tell whoever gives one that does not."""
+"""Which settings have an effect in wirebroker, and the warnings for the ones that do not."""
 
 from collections.abc import Iterable, Iterator
 from typing import Final
@@ -16,18 +16,18 @@ from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.providers import is_provider_setting
 from wirebroker.config.values import SettingError
 
-# Settings that go into the value of another, and so have effect when it has.
-_INGREDIENTS: Final = {
+# Settings that feed into another setting's value, and so have an effect when it does.
+_INPUT_SETTINGS: Final = {
     "node.id": ("broker.id",),
     "log.dirs": ("log.dir",),
     "listeners": ("listener.security.protocol.map", "controller.listener.names"),
     "inter.broker.listener.name": ("security.inter.broker.protocol",),
 }
 
-_ALSO_OF_A_LISTENER: Final = "max.connections"
+_ALSO_PER_LISTENER: Final = "max.connections"
 
-# What only a JVM, KRaft or tiered storage could use: thread pools, Java classes, the quorum.
-_FOREIGN_PREFIXES: Final = (
+# Settings only for a JVM, KRaft or tiered storage: thread pools, Java classes, the quorum.
+_INAPPLICABLE_PREFIXES: Final = (
     "broker.heartbeat.",
     "broker.session.",
     "controller.",
@@ -44,11 +44,11 @@ _FOREIGN_PREFIXES: Final = (
     "sasl.mechanism.controller.",
     "security.providers",
 )
-_FOREIGN_SUFFIXES: Final = (".threads", ".threads.per.data.dir", ".class", ".class.name")
+_INAPPLICABLE_SUFFIXES: Final = (".threads", ".threads.per.data.dir", ".class", ".class.name")
 
-# Topic settings that will never have anything to act on, by the reason why.
+# Topic configs that can never have an effect here, grouped by the reason.
 MEANINGLESS_TO_TOPICS: Final = {
-    "a deleted segment goes at once, and a reader keeps its open file": ("file.delete.delay.ms",),
+    "a segment is deleted at once, and readers keep their open file": ("file.delete.delay.ms",),
     "a segment's file is always as long as its batches": ("preallocate",),
     "there is no tiered storage": (
         "local.retention.bytes",
@@ -63,7 +63,7 @@ MEANINGLESS_TO_TOPICS: Final = {
 
 
 def names_in(view: type[views.View]) -> dict[str, str]:
-    """The setting behind each attribute of a view."""
+    """The setting name behind each attribute of a view."""
     attributes = (name for base in view.__mro__ for name in getattr(base, "__annotations__", ()))
     return {attribute: attribute.replace("_", ".") for attribute in attributes}
 
@@ -83,7 +83,7 @@ def _broker_names_in_effect() -> Iterator[str]:
             elif issubclass(view, views.GroupView):
                 yield from definitions.GROUP_SYNONYMS.get(name, ())
             else:
-                yield from (name, *_INGREDIENTS.get(name, ()))
+                yield from (name, *_INPUT_SETTINGS.get(name, ()))
 
 
 BROKER_IN_EFFECT: Final = frozenset(_broker_names_in_effect())
@@ -97,35 +97,35 @@ GROUP_IN_EFFECT: Final = frozenset(
 
 
 def notices(given: Iterable[str], *, is_secured: bool) -> list[str]:
-    """What to say at start about the static settings that have no effect."""
-    lines, waiting, foreign, unused = [], [], [], []
+    """Startup warnings about the static settings that have no effect."""
+    lines, unimplemented, inapplicable, unused = [], [], [], []
     for name in sorted(set(given) - BROKER_IN_EFFECT):
         base = definitions.base_name(name)
         if base in security_views.OF_A_LISTENER and not is_secured:
             unused.append(name)
-        elif base in (*security_views.OF_A_LISTENER, _ALSO_OF_A_LISTENER) or is_provider_setting(
+        elif base in (*security_views.OF_A_LISTENER, _ALSO_PER_LISTENER) or is_provider_setting(
             name
         ):
             continue
         elif base not in definitions.BROKER:
             lines.append(f"Unknown setting {name!r} is ignored.{_hint(base)}")
-        elif base.startswith(_FOREIGN_PREFIXES) or base.endswith(_FOREIGN_SUFFIXES):
-            foreign.append(name)
+        elif base.startswith(_INAPPLICABLE_PREFIXES) or base.endswith(_INAPPLICABLE_SUFFIXES):
+            inapplicable.append(name)
         else:
-            waiting.append(name)
+            unimplemented.append(name)
     if unused:
         lines.append(f"No listener has TLS or SASL, so these do nothing: {', '.join(unused)}.")
-    if waiting:
-        lines.append(f"Accepted but not yet in effect: {', '.join(waiting)}.")
-    if foreign:
+    if unimplemented:
+        lines.append(f"Accepted but not yet in effect: {', '.join(unimplemented)}.")
+    if inapplicable:
         lines.append(
-            f"Only for Kafka's JVM, KRaft or tiered storage, so ignored: {', '.join(foreign)}."
+            f"Only for Kafka's JVM, KRaft or tiered storage, so ignored: {', '.join(inapplicable)}."
         )
     return lines
 
 
 def refuse_unknown(given: Iterable[str]) -> None:
-    """Where nobody reads the log, as in a test that passes."""
+    """Raise for an unknown name. For use where nobody would see a warning, as in a passing test."""
     for name in sorted(set(given) - BROKER_IN_EFFECT):
         base = definitions.base_name(name)
         if base not in definitions.BROKER and not is_provider_setting(name):
@@ -133,21 +133,21 @@ def refuse_unknown(given: Iterable[str]) -> None:
 
 
 def is_idle(resource_type: int, name: str) -> bool:
-    """Whether a value that is set through the API is only stored."""
+    """Whether a dynamic config is stored but never used."""
     if resource_type == ConfigResourceType.TOPIC:
         return name not in TOPIC_IN_EFFECT
     if resource_type == ConfigResourceType.GROUP:
         return name not in GROUP_IN_EFFECT
     if resource_type == ConfigResourceType.BROKER:
-        return name not in BROKER_IN_EFFECT and definitions.base_name(name) != _ALSO_OF_A_LISTENER
+        return name not in BROKER_IN_EFFECT and definitions.base_name(name) != _ALSO_PER_LISTENER
     return resource_type != ConfigResourceType.BROKER_LOGGER
 
 
 def why_idle(resource_type: int, name: str) -> str:
-    """The end of a sentence, with its full stop."""
+    """The end of the warning's sentence, with its full stop."""
     for reason, names in MEANINGLESS_TO_TOPICS.items():
         if resource_type == ConfigResourceType.TOPIC and name in names:
-            return f"means nothing here: {reason}."
+            return f"has no effect here: {reason}."
     if (
         resource_type == ConfigResourceType.BROKER
         and definitions.base_name(name) not in definitions.BROKER
@@ -158,9 +158,9 @@ def why_idle(resource_type: int, name: str) -> str:
 
 def _hint(unknown: str) -> str:
     if synonyms := definitions.TOPIC_SYNONYMS.get(unknown):
-        return f" That is a topic's name for it; a broker's is {synonyms[0]}."
+        return f" That is a topic config; the broker setting is {synonyms[0]}."
     if synonyms := definitions.GROUP_SYNONYMS.get(unknown):
-        return f" That is a group's name for it; a broker's is {synonyms[0]}."
+        return f" That is a group config; the broker setting is {synonyms[0]}."
     if (name := unknown.removeprefix("group.")) in definitions.GROUP:
-        return f" Only a group has it: set {name} with kafka-configs --entity-type groups."
+        return f" That is a group config: set {name} with kafka-configs --entity-type groups."
     return definitions.suggestion(unknown, definitions.BROKER)

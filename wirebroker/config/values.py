@@ -1,4 +1,4 @@
-"""From a setting's text to its value and back, by the rules of Kafka's ConfigDef."""
+"""Parses, validates and renders config values, by the rules of Kafka's ConfigDef."""
 
 import math
 import re
@@ -14,11 +14,11 @@ _DURATION: Final = r"(?i)P(?=.)(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+([.,]\d{0,9})?S)?
 
 
 class SettingError(Exception):
-    """One line that names the setting, the cause and the remedy."""
+    """An invalid setting. The message is one line that names it, the cause and the remedy."""
 
     def __init__(self, message: str, setting: str = "") -> None:
         super().__init__(message)
-        self.setting = setting  # Where it is about just one.
+        self.setting = setting  # Empty unless the error is about exactly one setting.
 
 
 def refusal(name: str, text: str, remedy: str) -> SettingError:
@@ -58,14 +58,14 @@ def split_list(text: str) -> list[str]:
 
 
 def items_in(text: str) -> list[str]:
-    """The items of a list that are not empty."""
+    """The non-empty items of a comma-separated list."""
     return [item for item in split_list(text) if item]
 
 
 def without_empty_items(definition: ConfigDefinition | None, text: str) -> str:
-    """Kafka 4.4 refuses a stray comma, but files and tools written for Kafka 3 have them.
+    """Drop stray commas: Kafka 4.4 refuses them, but files and tools for Kafka 3 have them.
 
-    A list of nothing but commas stays as it is, to be refused: an empty list has its own meaning.
+    A list of only commas is left to be refused, since an empty list has its own meaning.
     """
     if definition and definition.type == "LIST" and "" in split_list(text):
         return ",".join(items_in(text)) or text
@@ -100,7 +100,7 @@ def _convert(definition: ConfigDefinition, text: str) -> Value:
 
 
 def _outside_limits(definition: ConfigDefinition, value: Value) -> str | None:
-    """The remedy, if the value is not one that the setting takes."""
+    """The remedy if the value is outside the definition's limits, else None."""
     match definition.limits, value:
         case ("range", int() | float() as least, None), int() | float() as number:
             if number < least:

@@ -1,7 +1,7 @@
-"""The settings that have an effect, typed, as the parts of the broker read them.
+"""Typed views of the settings that have an effect, one for each part of the broker.
 
-An attribute is Kafka's name with `_` for each `.`. A setting that no view names has no effect,
-and the broker says so when it is given one.
+An attribute is Kafka's config name with `_` for each `.`. A setting that no view names has no
+effect, and the broker logs that when it is given one.
 """
 
 from typing import NamedTuple
@@ -14,23 +14,23 @@ class Endpoint(NamedTuple):
 
 
 class View:
-    """Its subclass's annotations say which settings it is filled with."""
+    """A subclass's annotations name the settings that it is filled with."""
 
 
 class GroupView(View):
-    """Filled with a group's own values, over the broker's values for them."""
+    """A group's effective configs: its overrides, else the broker's defaults."""
 
 
 class NetworkSettings(View):
     listeners: tuple[Endpoint, ...]
-    advertised_listeners: tuple[Endpoint, ...]  # Empty: those of `listeners`.
+    advertised_listeners: tuple[Endpoint, ...]  # Empty: the same as `listeners`.
     socket_request_max_bytes: int
     request_timeout_ms: int
     inter_broker_listener_name: str
 
 
 class ConnectionSettings(View):
-    connections_max_idle_ms: int  # Negative: for ever.
+    connections_max_idle_ms: int  # Negative: no limit.
     max_connections: int
     max_connections_per_ip: int
     max_connections_per_ip_overrides: str
@@ -39,7 +39,7 @@ class ConnectionSettings(View):
 
 
 class NodeSettings(View):
-    cluster_id: str | None  # None: a new cluster draws one.
+    cluster_id: str | None  # None: a new cluster generates one.
     node_id: int
     broker_rack: str | None
     log_dirs: tuple[str, ...]
@@ -52,7 +52,7 @@ class DirectorySettings(View):
 
 
 class ThrottleSettings(View):
-    """Both are in bytes a second."""
+    """The replication throttle rates, in bytes per second."""
 
     leader_replication_throttled_rate: int
     follower_replication_throttled_rate: int
@@ -62,7 +62,7 @@ class ZooKeeperSettings(View):
     cluster_id: str | None
     zookeeper_connect: str | None
     zookeeper_session_timeout_ms: int
-    zookeeper_connection_timeout_ms: int | None  # None: the session time-out.
+    zookeeper_connection_timeout_ms: int | None  # None: the session timeout.
 
 
 class LeadershipSettings(View):
@@ -150,7 +150,7 @@ class TransactionSettings(View):
 
 
 class TopicSettings(View):
-    """A topic's own values, over the broker's values for them, over the defaults."""
+    """A topic's effective configs (Kafka's LogConfig): overrides, else the broker's defaults."""
 
     cleanup_policy: tuple[str, ...]
     compression_type: str
