@@ -91,7 +91,7 @@ def test_a_failed_login_is_logged_by_name_however_often_another_client_fails(gua
             assert stray.is_closed_by_broker()
     with connect(guarded, "SASL") as client:
         log_in_plain(client, "ann", "wrong")
-    line = "log in as 'ann' by PLAIN: Invalid username or password (listener SASL)"
+    line = "authenticate as 'ann' with PLAIN: Invalid username or password (listener SASL)"
     assert settled(lambda: line in guarded.output())
 
 

@@ -55,7 +55,7 @@ def complaint_about(protocol, given):
             },
             "Brokers have no login",
         ),
-        ({"sasl.enabled.mechanisms": "OAUTHBEARER"}, "no unsigned token"),
+        ({"sasl.enabled.mechanisms": "OAUTHBEARER"}, "does not accept unsigned tokens"),
         (OAUTH, "gives no key set"),
         (OAUTH | {"sasl.oauthbearer.expected.issuer": ""}, "allow.unverified.issuer"),
         (OAUTH | {"sasl.oauthbearer.expected.audience": ""}, "allow.unverified.audience"),
@@ -77,7 +77,7 @@ def test_of_sasl(given, cause):
         ),
         ({"ssl.keystore.key": "my-secret"}, "Both ssl.keystore.key and"),
         ({"listener.name.ssl.ssl.truststore.certificates": "x"}, "Both ssl.truststore"),
-        ({"ssl.client.auth": "required", "ssl.truststore.location": ""}, "whom to trust"),
+        ({"ssl.client.auth": "required", "ssl.truststore.location": ""}, "there is no truststore"),
         ({"ssl.enabled.protocols": "TLSv1.1"}, "list TLSv1.2 or TLSv1.3"),
         ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "all or none"),
         ({"ssl.cipher.suites": "TLS_NO_SUCH"}, "OpenSSL has none"),
@@ -98,7 +98,7 @@ def test_a_jks_store_is_refused_with_the_line_that_converts_it(tmp_path):
 def test_a_key_must_go_with_its_certificate(authority):
     key = authority.pem("one").read_text().partition("-----BEGIN CERT")[0]
     given = {"ssl.keystore.key": key, "ssl.keystore.certificate.chain": authority.path.read_text()}
-    assert "not that of the key" in complaint_about("SSL", given)
+    assert "does not match the key" in complaint_about("SSL", given)
 
 
 def test_pem_is_read_as_people_save_it(authority, tmp_path):
@@ -128,7 +128,7 @@ def test_brokers_that_cannot_call_each_other_say_why_and_stop(tmp_path, authorit
     }
     mistaken = jaas(PLAIN_MODULE, username="a", password="one", user_a="other")
     given, cause = {
-        "rights": (WITH_ACLS | {"super.users": "User:admin"}, "list the brokers' principal"),
+        "rights": (WITH_ACLS | {"super.users": "User:admin"}, "add the brokers' principal"),
         "trust": (
             authority.store_settings()
             | Authority(tmp_path).trust_settings()

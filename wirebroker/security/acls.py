@@ -1,4 +1,4 @@
-"""One ACL, and the filters that select some."""
+"""ACLs and ACL filters (Kafka's AclBinding and AclBindingFilter)."""
 
 from enum import IntEnum
 from ipaddress import ip_address, ip_network
@@ -12,7 +12,7 @@ WILDCARD = "*"
 
 class PatternType(IntEnum):
     ANY = 1  # Only in a filter.
-    MATCH = 2  # Only in a filter: every ACL that would apply to that name.
+    MATCH = 2  # Only in a filter: every ACL that applies to that name.
     LITERAL = 3
     PREFIXED = 4
 
@@ -24,7 +24,7 @@ class PermissionType(IntEnum):
 
 
 class Acl(NamedTuple):
-    """The fields are in the order of Kafka's messages."""
+    """One ACL. `kind` is the resource type, and the fields are in the order of Kafka's messages."""
 
     kind: int
     name: str
@@ -42,9 +42,9 @@ class Acl(NamedTuple):
         _check_numbers(self)
         numbers = self.kind, self.pattern, self.operation, self.permission
         if ResourceType.ANY in numbers or self.pattern == PatternType.MATCH:
-            raise _invalid("Only a filter may say ANY or MATCH.")
+            raise _invalid("Only a filter may use ANY or MATCH.")
         if ":" not in self.principal:
-            raise _invalid(f"A principal has a type, as in User:{self.principal}.")
+            raise _invalid(f"A principal needs a type, as in User:{self.principal}.")
         if not self.host:
             raise _invalid("The host is empty: give an address, a network, or *.")
         if "/" in self.host:

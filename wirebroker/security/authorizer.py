@@ -1,4 +1,4 @@
-"""Decides by the ACLs, as Kafka's StandardAuthorizer does. Any deny beats every allow."""
+"""The ACL authorizer, with the rules of Kafka's StandardAuthorizer. A deny overrides any allow."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -9,9 +9,9 @@ from wirebroker.security.acls import WILDCARD, Acl, PatternType, PermissionType
 from wirebroker.security.resources import ONESELF, AclOperation, Principal, Resource, ResourceType
 
 _EVERY_USER = "User:*"
-_REMEMBERED_VERDICTS = 10_000
-_LONGEST_REMEMBERED_NAME = 255
-# To be allowed one of the values is to be allowed the key. A deny implies nothing.
+_MAX_CACHED_RESULTS = 10_000
+_MAX_CACHED_NAME_LENGTH = 255
+# Allowing any of the values also allows the key. A deny implies nothing.
 _IMPLIED_BY = {
     AclOperation.DESCRIBE: (
         AclOperation.READ,
@@ -32,71 +32,68 @@ class AccessRequest(NamedTuple):
 
 class Authorizer:
     def __init__(self, super_users: Collection[str], *, allows_unguarded: bool) -> None:
-        """What no ACL names is unguarded."""
+        """`allow_if_no_acl` is allow.everyone.if.no.acl.found."""
         self._super_users = super_users
-        self._allows_unguarded = allows_unguarded
+        self._allow_if_no_acl = allows_unguarded
         self.follow(())
 
     def follow(self, acls: Iterable[Acl]) -> None:
         self._acls: dict[tuple[int, int, str], list[Acl]] = defaultdict(list)
-        self._allowed_to: dict[str, list[Acl]] = defaultdict(list)
+        self._allow_acls_by_principal: dict[str, list[Acl]] = defaultdict(list)
         for acl in acls:
             if acl.permission == PermissionType.ALLOW:
-                self._allowed_to[acl.principal].append(acl)
+                self._allow_acls_by_principal[acl.principal].append(acl)
             self._acls[acl.kind, acl.pattern, acl.name].append(acl)
         self._prefix_lengths = sorted(
             {len(n) for _, p, n in self._acls if p == PatternType.PREFIXED}
         )
-        self._verdicts: dict[AccessRequest, bool] = {}
+        self._cache: dict[AccessRequest, bool] = {}
 
-    def allows(self, question: AccessRequest) -> bool:
-        if question.principal is ONESELF:
+    def allows(self, request: AccessRequest) -> bool:
+        if request.principal is ONESELF:
             return True
-        verdict = self._verdicts.get(question)
-        if verdict is None:
-            verdict = self._decide(question)
-            if len(self._verdicts) >= _REMEMBERED_VERDICTS:
-                self._verdicts.clear()
-            if len(question.target.name) <= _LONGEST_REMEMBERED_NAME:
-                self._verdicts[question] = verdict
-        return verdict
+        is_allowed = self._cache.get(request)
+        if is_allowed is None:
+            is_allowed = self._decide(request)
+            if len(self._cache) >= _MAX_CACHED_RESULTS:
+                self._cache.clear()
+            if len(request.target.name) <= _MAX_CACHED_NAME_LENGTH:
+                self._cache[request] = is_allowed
+        return is_allowed
 
-    def _decide(self, question: AccessRequest) -> bool:
-        if str(question.principal) in self._super_users:
+    def _decide(self, request: AccessRequest) -> bool:
+        if str(request.principal) in self._super_users:
             return True
-        guards = list(self._guards_of(question.target))
-        if not guards:
-            return self._allows_unguarded
-        return {acl.permission for acl in guards if _speaks_to(acl, question)} == {
+        acls = list(self._acls_for(request.target))
+        if not acls:
+            return self._allow_if_no_acl
+        return {acl.permission for acl in acls if _applies_to(acl, request)} == {
             PermissionType.ALLOW
         }
 
     def allows_some(
-        self, principal: Principal, address: str, wish: AclOperation, kind: ResourceType
+        self, principal: Principal, address: str, operation: AclOperation, kind: ResourceType
     ) -> bool:
-        """On at least one thing of that kind, whether or not it exists."""
+        """Whether it is allowed on at least one resource of that type, existing or not."""
 
-        question = AccessRequest(principal, address, wish, Resource(kind, ""))
-        # No topic can have a space, so only a prefix or the wildcard speaks of such a name.
+        request = AccessRequest(principal, address, operation, Resource(kind, ""))
+        # No topic name has a space, so only a prefixed or wildcard ACL matches such a name.
         names = (
             f"{acl.name} " if acl.pattern == PatternType.PREFIXED else acl.name
-            for who in (str(principal), _EVERY_USER)
-            for acl in self._allowed_to.get(who, ())
-            if acl.kind == kind and _speaks_to(acl, question)
+            for principal_name in (str(principal), _EVERY_USER)
+            for acl in self._allow_acls_by_principal.get(principal_name, ())
+            if acl.kind == kind and _applies_to(acl, request)
         )
         return any(
-            self.allows(question._replace(target=Resource(kind, name)))
-            for name in chain(" ", names)
+            self.allows(request._replace(target=Resource(kind, name))) for name in chain(" ", names)
         )
 
-    def denier(self, question: AccessRequest) -> Acl | None:
-        denials = (
-            a for a in self._guards_of(question.target) if a.permission == PermissionType.DENY
-        )
-        return next((acl for acl in denials if _speaks_to(acl, question)), None)
+    def denier(self, request: AccessRequest) -> Acl | None:
+        denials = (a for a in self._acls_for(request.target) if a.permission == PermissionType.DENY)
+        return next((acl for acl in denials if _applies_to(acl, request)), None)
 
-    def _guards_of(self, target: Resource) -> Iterator[Acl]:
-        kind, name = target
+    def _acls_for(self, resource: Resource) -> Iterator[Acl]:
+        kind, name = resource
         yield from self._acls.get((kind, PatternType.LITERAL, name), ())
         yield from self._acls.get((kind, PatternType.LITERAL, WILDCARD), ())
         for length in self._prefix_lengths:
@@ -104,12 +101,12 @@ class Authorizer:
                 yield from self._acls.get((kind, PatternType.PREFIXED, name[:length]), ())
 
 
-def _speaks_to(acl: Acl, question: AccessRequest) -> bool:
+def _applies_to(acl: Acl, request: AccessRequest) -> bool:
     implying = (
-        _IMPLIED_BY.get(question.operation, ()) if acl.permission == PermissionType.ALLOW else ()
+        _IMPLIED_BY.get(request.operation, ()) if acl.permission == PermissionType.ALLOW else ()
     )
     return (
-        acl.operation in (AclOperation.ALL, question.operation, *implying)
-        and acl.principal in (str(question.principal), _EVERY_USER)
-        and acl.covers_host(question.address)
+        acl.operation in (AclOperation.ALL, request.operation, *implying)
+        and acl.principal in (str(request.principal), _EVERY_USER)
+        and acl.covers_host(request.address)
     )

@@ -1,4 +1,4 @@
-"""What the log says of a denial: who wanted what, and the command that would allow it."""
+"""Logging of authorization failures: who was denied what, and the command that would allow it."""
 
 import logging
 import shlex
@@ -9,7 +9,7 @@ from wirebroker.security.resources import AclOperation, ResourceType, as_kafka_w
 
 logger = logging.getLogger("wirebroker.clients")
 
-_LONGEST_NAME = 500
+_MAX_NAME_LENGTH = 500
 _USED_BY = {
     ResourceType.TOPIC: "Write or Read",
     ResourceType.GROUP: "Read",
@@ -24,38 +24,38 @@ _OPTIONS = {
 }
 
 
-def describe_denial(question: AccessRequest) -> str:
-    principal, _, operation, (kind, name) = question
-    wish = f"{as_kafka_writes(operation)} on {as_kafka_writes(kind)} {name[:_LONGEST_NAME]!r}"
-    return f"{_printable(str(principal))} is denied {wish}."
+def describe_denial(request: AccessRequest) -> str:
+    principal, _, operation, (kind, name) = request
+    action = f"{as_kafka_writes(operation)} on {as_kafka_writes(kind)} {name[:_MAX_NAME_LENGTH]!r}"
+    return f"{_printable(str(principal))} is denied {action}."
 
 
-def log_denial(question: AccessRequest, denier: Acl | None) -> None:
-    principal, address, operation, (kind, name) = question
-    if denier:
-        words = ["--remove", "--deny-principal", denier.principal]
-        words += ["--deny-host", denier.host] if denier.host != WILDCARD else []
-        words += _right(AclOperation(denier.operation), kind, denier.name)
-        if denier.pattern == PatternType.PREFIXED:
+def log_denial(request: AccessRequest, denying_acl: Acl | None) -> None:
+    principal, address, operation, (kind, name) = request
+    if denying_acl:
+        words = ["--remove", "--deny-principal", denying_acl.principal]
+        words += ["--deny-host", denying_acl.host] if denying_acl.host != WILDCARD else []
+        words += _acl_options(AclOperation(denying_acl.operation), kind, denying_acl.name)
+        if denying_acl.pattern == PatternType.PREFIXED:
             words += "--resource-pattern-type", "prefixed"
     else:
-        words = ["--add", "--allow-principal", str(principal), *_right(operation, kind, name)]
-    is_first_step = operation == AclOperation.DESCRIBE and kind in _USED_BY and not denier
+        words = ["--add", "--allow-principal", str(principal), *_acl_options(operation, kind, name)]
+    is_first_step = operation == AclOperation.DESCRIBE and kind in _USED_BY and not denying_acl
     logger.warning(
         "%s It came from %s.%s To allow it: kafka-acls --bootstrap-server HOST:PORT %s",
-        describe_denial(question),
+        describe_denial(request),
         address,
-        f" To use it takes {_USED_BY[kind]}, which includes this." if is_first_step else "",
+        f" Using it needs {_USED_BY[kind]}, which implies Describe." if is_first_step else "",
         shlex.join(map(_printable, words)),
     )
 
 
-def _right(operation: AclOperation, kind: ResourceType, name: str) -> list[str]:
+def _acl_options(operation: AclOperation, kind: ResourceType, name: str) -> list[str]:
     resource = ["--cluster"] if kind == ResourceType.CLUSTER else [_OPTIONS[kind], name]
     return ["--operation", as_kafka_writes(operation), *resource]
 
 
 def _printable(text: str) -> str:
-    """A client chooses its names, and must not be able to forge a line of the log."""
-    text = text[:_LONGEST_NAME]
+    """Escape a name that a client chose, so that it cannot forge a log line."""
+    text = text[:_MAX_NAME_LENGTH]
     return text if text.isprintable() else text.encode("unicode_escape").decode()

@@ -1,6 +1,6 @@
-"""What each listener asks of those who connect, and what this broker shows to the others.
+"""The TLS and SASL setup of each listener, and of this broker's inter-broker connections.
 
-A setting that cannot be honoured raises `SettingError`, before any port is open.
+An unsupported setting raises `SettingError` before any port is opened.
 """
 
 import logging
@@ -39,46 +39,51 @@ class InterBrokerSecurity(NamedTuple):
 
 
 def gates_of(broker: BrokerValues) -> dict[str, ListenerSecurity]:
-    return {name: _gate(broker, name, kind) for name, kind in protocols_of(broker).items()}
+    return {
+        name: _listener_security(broker, name, kind) for name, kind in protocols_of(broker).items()
+    }
 
 
-def _gate(broker: BrokerValues, listener: str, protocol: str) -> ListenerSecurity:
+def _listener_security(broker: BrokerValues, listener: str, protocol: str) -> ListenerSecurity:
     _check_no_java(broker, listener)
-    gate, has_sasl = ListenerSecurity(), protocol.startswith("SASL")
+    security, has_sasl = ListenerSecurity(), protocol.startswith("SASL")
     if protocol.endswith("SSL"):
         from wirebroker.security.tls.handshake import TlsServer
 
         settings = for_listener(broker, TlsSettings, listener)
-        # As in Kafka, a SASL listener asks for certificates only if it is told to by name.
+        # As in Kafka, a SASL listener requests certificates only with the listener-prefixed
+        # setting.
         if has_sasl and f"{prefix_of(listener)}ssl.client.auth" not in broker.given:
             if settings.ssl_client_auth != "none":
                 logger.warning(
-                    "Listener %s has SASL, so it asks for certificates only by %sssl.client.auth",
+                    "Listener %s has SASL, so it requests certificates only with %sssl.client.auth",
                     listener,
                     prefix_of(listener),
                 )
             settings.ssl_client_auth = "none"
-        gate = gate._replace(tls=TlsServer(settings, names_clients=not has_sasl))
+        security = security._replace(tls=TlsServer(settings, maps_principals=not has_sasl))
     if has_sasl:
         from wirebroker.security.sasl.mechanisms import offers_of
 
         limit = for_listener(broker, SaslSettings, listener).sasl_server_max_receive_size
-        gate = gate._replace(offers=offers_of(broker, listener), max_login_frame_bytes=limit)
-    return gate
+        security = security._replace(
+            offers=offers_of(broker, listener), max_login_frame_bytes=limit
+        )
+    return security
 
 
 def pass_of(broker: BrokerValues) -> InterBrokerSecurity:
-    listener, shown = between_brokers(broker), InterBrokerSecurity()
+    listener, security = between_brokers(broker), InterBrokerSecurity()
     protocol = protocols_of(broker)[listener]
     if protocol.endswith("SSL"):
         from wirebroker.security.tls.handshake import TlsClient
 
-        shown = shown._replace(tls=TlsClient(for_listener(broker, TlsSettings, listener)))
+        security = security._replace(tls=TlsClient(for_listener(broker, TlsSettings, listener)))
     if protocol.startswith("SASL"):
         from wirebroker.security.sasl.mechanisms import brokers_login
 
-        shown = shown._replace(login=brokers_login(broker, listener))
-    return shown
+        security = security._replace(login=brokers_login(broker, listener))
+    return security
 
 
 def _check_no_java(broker: BrokerValues, listener: str) -> None:

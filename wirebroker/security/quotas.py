@@ -1,4 +1,4 @@
-"""Which quota a client falls under, and how long it must pause to keep within it."""
+"""Client quotas: which quota applies to a client, and for how long to throttle it."""
 
 import math
 from collections.abc import Mapping
@@ -14,14 +14,14 @@ REQUEST_TIME: Final = "request_percentage"
 MUTATIONS: Final = "controller_mutation_rate"
 CONNECTIONS: Final = "connection_creation_rate"
 
-Entity = tuple[tuple[str, str | None], ...]  # Sorted by type. No name stands for the default.
+Entity = tuple[tuple[str, str | None], ...]  # Sorted by type. A name of None is the default.
 
 _MAX_BUCKETS = 20_000
-_LONGEST_PAUSE_MS = 2**31 - 1
+_MAX_THROTTLE_MS = 2**31 - 1
 
 
 class TokenBucket:
-    """Fills at its rate. Work is never refused for good because it is large."""
+    """Refills at `rate`. An amount larger than the burst is delayed, but never refused forever."""
 
     __slots__ = ("_clock", "_filled_ms", "_level", "_oversized", "burst_s", "rate")
 
@@ -30,10 +30,10 @@ class TokenBucket:
         self._clock = clock
         self._filled_ms = clock.monotonic_ms()
         self._level = math.inf
-        self._oversized = 0.0  # A refused amount that the bucket may fill up to, beyond its burst.
+        self._oversized = 0.0  # A refused amount above the burst, up to which the bucket may fill.
 
     def spend(self, amount: float) -> int:
-        """Returns the milliseconds until the debt is paid."""
+        """Take the amount, even into debt. Returns the milliseconds until the debt is repaid."""
         now_ms = self._clock.monotonic_ms()
         self._level += (now_ms - self._filled_ms) * self.rate / 1000
         capacity = max(self.rate * self.burst_s, self._oversized)
@@ -41,7 +41,7 @@ class TokenBucket:
         return self._ms_until(0)
 
     def try_spend(self, amount: float) -> int:
-        """Spends it and returns 0, or returns the milliseconds until it could be spent."""
+        """Take the amount and return 0, or return the milliseconds until it is available."""
         self.spend(0)
         wait_ms = self._ms_until(amount)
         if amount > self.rate * self.burst_s:  # Kafka never sends a batch that is this large.
@@ -51,15 +51,17 @@ class TokenBucket:
         return wait_ms
 
     def _ms_until(self, level: float) -> int:
-        return math.ceil(min(max(level - self._level, 0) * 1000 / self.rate, _LONGEST_PAUSE_MS))
+        return math.ceil(min(max(level - self._level, 0) * 1000 / self.rate, _MAX_THROTTLE_MS))
 
 
 class QuotaManager:
+    """The quota limits and each client's token bucket (Kafka's ClientQuotaManager)."""
+
     def __init__(self, settings: QuotaSettings, clock: Clock) -> None:
         self.limits: Mapping[Entity, Mapping[str, float]] = {}
         self._settings = settings
         self._clock = clock
-        self._buckets: dict[tuple[str, ...], TokenBucket] = {}  # The last used comes last.
+        self._buckets: dict[tuple[str, ...], TokenBucket] = {}  # Least recently used first.
 
     def follow(self, limits: Mapping[Entity, Mapping[str, float]]) -> None:
         self.limits = limits
@@ -67,7 +69,11 @@ class QuotaManager:
             self._buckets.clear()
 
     def of_client(self, quota: str, user: str, client_id: str) -> TokenBucket | None:
-        """The most specific entity that has this quota counts. Whom it names share a bucket."""
+        """The bucket for the most specific entity that has this quota.
+
+        Clients share a bucket if they agree in the parts that the entity has: user, client id or
+        both.
+        """
         for name in (user, None):
             for client in (client_id, None):
                 if rate := self._rate(((CLIENT_ID, client), (USER, name)), quota):
@@ -97,7 +103,7 @@ class QuotaManager:
         if quota == MUTATIONS:
             windows = settings.controller_quota_window_num
             bucket.burst_s = windows * settings.controller_quota_window_size_seconds
-        else:  # Kafka averages a rate over all its windows but the one that is filling.
+        else:  # Kafka averages a rate over all its windows except the current one.
             windows = max(settings.quota_window_num - 1, 1)
             bucket.burst_s = windows * settings.quota_window_size_seconds
         return bucket

@@ -1,17 +1,17 @@
-"""Who asks, to do what, to which thing. Numbers are Kafka's, as on the wire."""
+"""Principals, ACL operations and resources. The enums have Kafka's wire values."""
 
 from enum import IntEnum
 from typing import Final, NamedTuple
 
 from wirebroker.protocol.errors import ErrorCode
 
-NOT_ASKED: Final = -(2**31)  # In an authorised-operations field.
+NOT_ASKED: Final = -(2**31)  # In an authorized-operations field that was not requested.
 
 
 class Principal(NamedTuple):
     type: str
     name: str
-    by_token: bool = False  # It showed a delegation token, and not its owner's own credentials.
+    by_token: bool = False  # It authenticated with a delegation token.
 
     def __str__(self) -> str:
         return f"{self.type}:{self.name}"
@@ -22,7 +22,8 @@ class Principal(NamedTuple):
 
 
 ANONYMOUS: Final = Principal.user("ANONYMOUS")
-ONESELF: Final = Principal("Broker", "itself")  # Known by identity, so no client can claim it.
+# The broker calling itself. Compared by identity, so no client can impersonate it.
+ONESELF: Final = Principal("Broker", "itself")
 
 
 class AclOperation(IntEnum):
@@ -81,16 +82,20 @@ DENIAL_CODES: Final = {
     ResourceType.USER: ErrorCode.DELEGATION_TOKEN_AUTHORIZATION_FAILED,
 }
 
-_ON_ALL = AclOperation.DESCRIBE, AclOperation.DESCRIBE_CONFIGS, AclOperation.ALTER_CONFIGS
-_ON_GROUP = *_ON_ALL, AclOperation.READ, AclOperation.DELETE
-_TO_SHAPE = AclOperation.CREATE, AclOperation.ALTER
-# What an authorised-operations field can list.
+_COMMON_OPERATIONS = (
+    AclOperation.DESCRIBE,
+    AclOperation.DESCRIBE_CONFIGS,
+    AclOperation.ALTER_CONFIGS,
+)
+_GROUP_OPERATIONS = *_COMMON_OPERATIONS, AclOperation.READ, AclOperation.DELETE
+_CREATE_AND_ALTER = AclOperation.CREATE, AclOperation.ALTER
+# The operations that an authorized-operations field can list.
 OPERATIONS_ON: Final = {
-    ResourceType.GROUP: _ON_GROUP,
-    ResourceType.TOPIC: (*_ON_GROUP, *_TO_SHAPE, AclOperation.WRITE),
+    ResourceType.GROUP: _GROUP_OPERATIONS,
+    ResourceType.TOPIC: (*_GROUP_OPERATIONS, *_CREATE_AND_ALTER, AclOperation.WRITE),
     ResourceType.CLUSTER: (
-        *_ON_ALL,
-        *_TO_SHAPE,
+        *_COMMON_OPERATIONS,
+        *_CREATE_AND_ALTER,
         AclOperation.CLUSTER_ACTION,
         AclOperation.IDEMPOTENT_WRITE,
     ),

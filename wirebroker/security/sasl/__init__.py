@@ -1,1 +1,1 @@
-"""Proving who a client is by a password or a token."""
+"""SASL authentication, by password or token."""

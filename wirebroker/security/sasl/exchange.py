@@ -1,4 +1,4 @@
-"""What every mechanism is to the rest of the broker. None of them is imported unless enabled."""
+"""The interface between SASL mechanisms and the broker. A mechanism is imported only if enabled."""
 
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, TypeVar
@@ -9,25 +9,25 @@ T = TypeVar("T")
 
 
 class AuthenticationFailed(Exception):
-    """The message goes to the client and to the log, so it never holds a secret."""
+    """The message goes to the client and to the log, so it must not contain a secret."""
 
     def __init__(self, message: str, user: str = "") -> None:
         super().__init__(message)
-        self.user = user  # Whom the client claimed to be.
+        self.user = user  # The user name that the client claimed.
 
 
 class Authentication(NamedTuple):
     principal: Principal
-    expires_ms: int | None = None  # By the wall clock.
+    expires_ms: int | None = None  # Wall clock time.
 
 
 class SaslStep(NamedTuple):
     reply: bytes
-    proof: Authentication | None = None  # None: the client has more to say.
+    proof: Authentication | None = None  # None: the exchange continues.
 
 
 class ScramCredential(NamedTuple):
-    """What is kept of a SCRAM password. The password cannot be worked out from it."""
+    """A stored SCRAM credential. The password cannot be recovered from it."""
 
     salt: bytes
     iterations: int
@@ -36,20 +36,20 @@ class ScramCredential(NamedTuple):
 
 
 class SaslContext(Protocol):
-    """What a mechanism may need of its broker."""
+    """The broker services that a mechanism may use."""
 
     async def run_in_thread(self, work: Callable[[], T]) -> T: ...
 
     async def credential(self, mechanism: str, user: str, *, waits: bool) -> ScramCredential | None:
-        """If it `waits`, then until the broker has the cluster's metadata."""
+        """A user's SCRAM credential. With `waits`, first wait for the cluster metadata."""
 
     async def token(self, token_id: str) -> tuple[str, Authentication] | None:
-        """The password that a live delegation token stands for, and what it proves."""
+        """The password and identity of an unexpired delegation token."""
 
 
-SaslExchange = Callable[[bytes], Awaitable[SaslStep]]  # Given each of a client's messages in turn.
+SaslExchange = Callable[[bytes], Awaitable[SaslStep]]  # Called with each client message in turn.
 Mechanism = Callable[[SaslContext], SaslExchange]
-SendToken = Callable[[bytes], Awaitable[bytes]]  # A client's side: say this, and hear the reply.
+SendToken = Callable[[bytes], Awaitable[bytes]]  # Client side: send a token, return the reply.
 
 
 def as_text(message: bytes) -> str:

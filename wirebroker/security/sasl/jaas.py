@@ -15,7 +15,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def read_options(setting: str, text: str, module: str) -> dict[str, str]:
-    """A complaint never quotes the text, which is full of passwords."""
+    """Parse the module's options. Errors never quote the text, which contains passwords."""
 
     def malformed(cause: str) -> SettingError:
         return SettingError(f'{setting} {cause}: write it as {module} required name="value";')
@@ -35,9 +35,9 @@ def read_options(setting: str, text: str, module: str) -> dict[str, str]:
             tokens.append(("text", unescaped))
     shape, words = "".join(kind[0] for kind, _ in tokens), [word for _, word in tokens]
     if not shape.endswith(";"):
-        raise malformed("does not end with a semicolon (to go on, a line must end in \\ alone)")
+        raise malformed("does not end with a semicolon (a continued line must end in \\ alone)")
     if not re.fullmatch("tt(t=t)*;", shape) or words[1].lower() not in _FLAGS:
         raise malformed("is not one login module, its flag and its options")
     if words[0] != module:
-        raise malformed("names a login module that wirebroker cannot stand in for")
+        raise malformed("names a login module that wirebroker does not implement")
     return dict(zip(words[2:-1:3], words[4::3], strict=True))

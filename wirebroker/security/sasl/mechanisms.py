@@ -1,4 +1,4 @@
-"""The mechanisms that a listener offers, made from its settings."""
+"""Builds a listener's enabled SASL mechanisms from its settings."""
 
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from wirebroker.security.sasl.authenticator import EnabledMechanism
 from wirebroker.security.sasl.exchange import Mechanism, SendToken
 
 _SUPPORTED = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
-_KAFKAS_OWN_HANDLERS = (
+_BUILT_IN_HANDLERS = (
     "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler",
     "org.apache.kafka.common.security.oauthbearer.secured.OAuthBearerValidatorCallbackHandler",
     "org.apache.kafka.common.security.plain.internals.PlainServerCallbackHandler",
@@ -40,7 +40,7 @@ def offers_of(broker: BrokerValues, listener: str) -> dict[str, EnabledMechanism
 
 def _mechanism(broker: BrokerValues, listener: str, name: str) -> Mechanism:
     settings = for_listener(broker, SaslSettings, listener, name)
-    if (settings.sasl_server_callback_handler_class or None) not in (None, *_KAFKAS_OWN_HANDLERS):
+    if (settings.sasl_server_callback_handler_class or None) not in (None, *_BUILT_IN_HANDLERS):
         raise SettingError(
             "sasl.server.callback.handler.class is set, but wirebroker runs no Java class: "
             "remove the setting."
@@ -73,7 +73,7 @@ def brokers_login(broker: BrokerValues, listener: str) -> ClientLogin:
     if name not in settings.sasl_enabled_mechanisms or name not in ("PLAIN", *scram.HASHES):
         raise SettingError(
             f"sasl.mechanism.inter.broker.protocol is {name}: brokers log in to each other by "
-            "PLAIN or SCRAM, so name one of those that sasl.enabled.mechanisms lists."
+            "PLAIN or SCRAM, so name a mechanism that sasl.enabled.mechanisms lists."
         )
     if (account := _account(broker, listener, name)) is None:
         raise SettingError(

@@ -29,11 +29,11 @@ logger = logging.getLogger("wirebroker.clients")
 
 _URL = "sasl.oauthbearer.jwks.endpoint.url"
 _MESSAGE = re.compile(r"n,(?:a=([^,]*))?,\x01((?:[A-Za-z]+=[^\x01]*\x01)+)\x01")
-_SIGNATURES = [family + bits for family in ("RS", "PS", "ES") for bits in ("256", "384", "512")]
-_SIGNATURES += ["EdDSA"]  # Never HS256: anyone can read a key set.
-_FETCH_TIMEOUT_S = 3  # A login waits for it.
-_MOST_KEY_SET_BYTES = 1024 * 1024
-_BETWEEN_FETCHES_S = 5  # Any client can name an unknown key.
+_ALGORITHMS = [family + bits for family in ("RS", "PS", "ES") for bits in ("256", "384", "512")]
+_ALGORITHMS += ["EdDSA"]  # Never HS256: a key set is public.
+_FETCH_TIMEOUT_S = 3  # Authentication waits for the fetch.
+_MAX_KEY_SET_BYTES = 1024 * 1024
+_MIN_FETCH_INTERVAL_S = 5  # Rate-limited, since any client can name an unknown key.
 _UNREADABLE = (OSError, HTTPException, ValueError, TypeError, AttributeError, jwt.PyJWTError)
 
 
@@ -49,22 +49,22 @@ class OAuthBearer:
         except _UNREADABLE as error:
             raise SettingError(f"{_URL} gives no key set ({error}): check it.") from None
 
-    def __call__(self, means: SaslContext) -> SaslExchange:
-        complaint = None
+    def __call__(self, context: SaslContext) -> SaslExchange:
+        failure = None
 
         async def step(message: bytes) -> SaslStep:
-            nonlocal complaint
-            if complaint:  # The RFC has a client answer a refusal before it is thrown out.
-                raise complaint
+            nonlocal failure
+            if failure:  # The RFC has the client answer an error before authentication fails.
+                raise failure
             try:
-                return SaslStep(b"", await self._prove(means, as_text(message)))
-            except AuthenticationFailed as rejection:
-                complaint = rejection
+                return SaslStep(b"", await self._validate_token(context, as_text(message)))
+            except AuthenticationFailed as error:
+                failure = error
                 return SaslStep(b'{"status":"invalid_token"}')
 
         return step
 
-    async def _prove(self, means: SaslContext, message: str) -> Authentication:
+    async def _validate_token(self, context: SaslContext, message: str) -> Authentication:
         settings, parts = self._settings, _MESSAGE.fullmatch(message)
         pairs = dict(each.split("=", 1) for each in parts[2].split("\x01")[:-1]) if parts else {}
         scheme, _, token = pairs.get("auth", "").partition(" ")
@@ -75,8 +75,8 @@ class OAuthBearer:
             header = jwt.get_unverified_header(token)
             claims = jwt.decode(
                 token,
-                (await self._key(means, header.get("kid"))).key,
-                _SIGNATURES,
+                (await self._key(context, header.get("kid"))).key,
+                _ALGORITHMS,
                 options={"require": ["exp", "iat"], "verify_aud": bool(audience)},
                 audience=audience or None,
                 issuer=settings.sasl_oauthbearer_expected_issuer or None,
@@ -99,33 +99,35 @@ class OAuthBearer:
             raise AuthenticationFailed("a user cannot act as another")
         return Authentication(Principal.user(name.strip()), expires_ms)
 
-    async def _key(self, means: SaslContext, key_id: str | None) -> jwt.PyJWK:
-        if not self._named(key_id) or self._is_due(key_id):
-            await means.run_in_thread(partial(self._refresh, key_id))
-        if len(named := self._named(key_id)) != 1:
+    async def _key(self, context: SaslContext, key_id: str | None) -> jwt.PyJWK:
+        if not self._keys_with_id(key_id) or self._is_due(key_id):
+            await context.run_in_thread(partial(self._refresh, key_id))
+        if len(named := self._keys_with_id(key_id)) != 1:
             raise AuthenticationFailed("the token's key is not in the key set")
         return named[0]
 
     def _is_due(self, key_id: str | None) -> bool:
         refresh_s = self._settings.sasl_oauthbearer_jwks_endpoint_refresh_ms / 1000
-        due_s = refresh_s if self._named(key_id) else min(refresh_s, _BETWEEN_FETCHES_S)
+        due_s = refresh_s if self._keys_with_id(key_id) else min(refresh_s, _MIN_FETCH_INTERVAL_S)
         return time.monotonic() - self._fetched_s > due_s
 
     def _refresh(self, key_id: str | None) -> None:
-        with self._refreshing:  # All who bring a new key wait for the one fetch.
+        with self._refreshing:  # Clients with the same new key share one fetch.
             if self._is_due(key_id):
                 self._fetched_s = time.monotonic()
                 try:
                     self._keys = self._fetch()
                 except _UNREADABLE as error:
-                    logger.warning("Keeping the keys that %s gave before: %s", _URL, error)
+                    logger.warning(
+                        "Cannot refresh the keys from %s, so keeping the old: %s", _URL, error
+                    )
 
-    def _named(self, key_id: str | None) -> list[jwt.PyJWK]:
+    def _keys_with_id(self, key_id: str | None) -> list[jwt.PyJWK]:
         return [key for key in self._keys if key_id in (None, key.key_id)]
 
     def _fetch(self) -> list[jwt.PyJWK]:
         with urlopen(self._url, timeout=_FETCH_TIMEOUT_S) as source:
-            content = source.read(_MOST_KEY_SET_BYTES)
+            content = source.read(_MAX_KEY_SET_BYTES)
         try:
             keys = jwt.PyJWKSet.from_dict(json.loads(content)).keys
         except json.JSONDecodeError as error:
@@ -140,7 +142,7 @@ def _check(settings: OAuthSettings) -> None:
     if urlsplit(url).scheme not in ("file", "http", "https"):
         raise SettingError(
             f"OAUTHBEARER needs {_URL}, as a file: or http(s): URL. "
-            "wirebroker takes no unsigned token."
+            "wirebroker does not accept unsigned tokens."
         )
     if not (
         settings.sasl_oauthbearer_expected_audience

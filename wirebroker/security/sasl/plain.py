@@ -1,4 +1,4 @@
-"""PLAIN (RFC 4616): a name and a password, checked against those in sasl.jaas.config."""
+"""SASL/PLAIN (RFC 4616): a user name and password, checked against sasl.jaas.config."""
 
 import hashlib
 import hmac
@@ -22,19 +22,19 @@ class Plain:
     def __init__(self, passwords: Mapping[str, str]) -> None:
         self._digests = {user: _digest(password) for user, password in passwords.items()}
 
-    def __call__(self, _means: SaslContext) -> SaslExchange:
+    def __call__(self, _context: SaslContext) -> SaslExchange:
         return self._check
 
     async def _check(self, message: bytes) -> SaslStep:
         parts = as_text(message).split("\0")
         if len(parts) != 3:
             raise AuthenticationFailed(f"a PLAIN message has 3 parts, not {len(parts)}")
-        acting_as, user, password = parts
-        # Digests have one length, so the time taken tells nothing of a password's.
-        is_right = hmac.compare_digest(_digest(password), self._digests.get(user, bytes(32)))
-        if not (is_right and password):
+        authorization_id, user, password = parts
+        # Digests have a fixed length, so timing reveals nothing about the password's length.
+        is_correct = hmac.compare_digest(_digest(password), self._digests.get(user, bytes(32)))
+        if not (is_correct and password):
             raise AuthenticationFailed("Invalid username or password", user)
-        if acting_as not in ("", user):
+        if authorization_id not in ("", user):
             raise AuthenticationFailed("a user cannot act as another")
         return SaslStep(b"", Authentication(Principal.user(user)))
 

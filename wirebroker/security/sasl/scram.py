@@ -51,27 +51,34 @@ def _salted(mechanism: str, password: str, salt: bytes, iterations: int) -> byte
 
 
 class Scram:
-    def __init__(self, mechanism: str, brokers: tuple[str, str] | None = None) -> None:
-        """Brokers must know each other before they have any metadata, so their name and password
-        count until a credential is stored for that name."""
+    def __init__(self, mechanism: str, broker_account: tuple[str, str] | None = None) -> None:
+        """`broker_account` is the inter-broker user name and password.
+
+        Brokers must authenticate before they have any metadata, so it is accepted until a
+        credential is stored for that name.
+        """
         self.name = mechanism
-        self._brokers = {brokers[0]: _derive(mechanism, brokers[1])} if brokers else {}
+        self._broker_credentials = (
+            {broker_account[0]: _derive(mechanism, broker_account[1])} if broker_account else {}
+        )
         self._pepper = secrets.token_bytes(32)
 
-    def __call__(self, means: SaslContext) -> SaslExchange:
-        return _Exchange(self, means).step
+    def __call__(self, context: SaslContext) -> SaslExchange:
+        return _Exchange(self, context).step
 
     async def look_up(
-        self, means: SaslContext, user: str, is_token: bool
+        self, context: SaslContext, user: str, is_token: bool
     ) -> tuple[ScramCredential, Authentication]:
         if is_token:
-            if token := await means.token(user):
-                return await means.run_in_thread(partial(_derive, self.name, token[0])), token[1]
+            if token := await context.token(user):
+                return await context.run_in_thread(partial(_derive, self.name, token[0])), token[1]
         else:
-            stored = await means.credential(self.name, user, waits=user not in self._brokers)
-            if credential := stored or self._brokers.get(user):
+            stored = await context.credential(
+                self.name, user, waits=user not in self._broker_credentials
+            )
+            if credential := stored or self._broker_credentials.get(user):
                 return credential, Authentication(Principal.user(user))
-        # It fails at the last step with the same words as a wrong password.
+        # An unknown user fails at the last step, with the same message as a wrong password.
         salt = hmac.digest(self._pepper, user.encode(), "sha256")[:16]
         return ScramCredential(salt, LEAST_ITERATIONS, b"", b""), Authentication(
             Principal.user(user)
@@ -79,10 +86,10 @@ class Scram:
 
 
 class _Exchange:
-    def __init__(self, scram: Scram, means: SaslContext) -> None:
+    def __init__(self, scram: Scram, context: SaslContext) -> None:
         self._scram = scram
-        self._means = means
-        self._said = ""
+        self._context = context
+        self._transcript = ""
 
     async def step(self, message: bytes) -> SaslStep:
         if len(message) > _MAX_MESSAGE_BYTES:
@@ -92,38 +99,42 @@ class _Exchange:
                 "a SCRAM user name or message may have only ASCII characters"
             )
         text = as_text(message)
-        return self._finish(text) if self._said else await self._begin(text)
+        return self._finish(text) if self._transcript else await self._begin(text)
 
     async def _begin(self, text: str) -> SaslStep:
         if not (first := _CLIENT_FIRST.fullmatch(text)):
             raise AuthenticationFailed("the first SCRAM message is malformed")
-        self._header, acting_as, bare, name, nonce, extensions = first.groups()
-        if acting_as and acting_as != name:
+        self._header, authorization_id, bare, name, nonce, extensions = first.groups()
+        if authorization_id and authorization_id != name:
             raise AuthenticationFailed("a user cannot act as another")
         user = name.replace("=2C", ",").replace("=3D", "=")
         is_token = "tokenauth=true" in extensions.lower().split(",")
-        self._credential, self._proof = await self._scram.look_up(self._means, user, is_token)
+        self._credential, self._authentication = await self._scram.look_up(
+            self._context, user, is_token
+        )
         self._nonce = nonce + secrets.token_hex(16)
         salt, iterations, _, _ = self._credential
         reply = f"r={self._nonce},s={_text(salt)},i={iterations}"
-        self._said = f"{bare},{reply}"
+        self._transcript = f"{bare},{reply}"
         return SaslStep(reply.encode())
 
     def _finish(self, text: str) -> SaslStep:
         if not (final := _CLIENT_FINAL.fullmatch(text)):
             raise AuthenticationFailed("the last SCRAM message is malformed")
-        unproved, header, nonce, proof = final.groups()
+        without_proof, header, nonce, proof = final.groups()
         name, (_, _, stored_key, server_key) = HASHES[self._scram.name], self._credential
-        said = f"{self._said},{unproved}".encode()
-        client_key = _xor(b64decode(proof), hmac.digest(stored_key, said, name))
+        auth_message = f"{self._transcript},{without_proof}".encode()
+        client_key = _xor(b64decode(proof), hmac.digest(stored_key, auth_message, name))
         if not (
             hmac.compare_digest(hashlib.new(name, client_key).digest(), stored_key)
             and b64decode(header) == self._header.encode()
             and nonce.endswith(self._nonce)  # librdkafka before 2.6.1 repeats its own part.
         ):
             message = f"invalid credentials with SASL mechanism {self._scram.name}"
-            raise AuthenticationFailed(message, self._proof.principal.name)
-        return SaslStep(f"v={_text(hmac.digest(server_key, said, name))}".encode(), self._proof)
+            raise AuthenticationFailed(message, self._authentication.principal.name)
+        return SaslStep(
+            f"v={_text(hmac.digest(server_key, auth_message, name))}".encode(), self._authentication
+        )
 
 
 class ScramClient:
@@ -139,12 +150,16 @@ class ScramClient:
         if not first or not first[1].startswith(own_nonce) or int(first[3]) < LEAST_ITERATIONS:
             raise AuthenticationFailed("its SCRAM challenge is malformed")
         salted = self._salted(password, b64decode(first[2]), int(first[3]))
-        unproved = f"c={_text(b'n,,')},r={first[1]}"
-        said = f"{bare},{challenge},{unproved}".encode()
+        without_proof = f"c={_text(b'n,,')},r={first[1]}"
+        auth_message = f"{bare},{challenge},{without_proof}".encode()
         client_key = hmac.digest(salted, b"Client Key", self._hash)
-        signature = hmac.digest(hashlib.new(self._hash, client_key).digest(), said, self._hash)
-        reply = await converse(f"{unproved},p={_text(_xor(client_key, signature))}".encode())
-        expected = hmac.digest(hmac.digest(salted, b"Server Key", self._hash), said, self._hash)
+        signature = hmac.digest(
+            hashlib.new(self._hash, client_key).digest(), auth_message, self._hash
+        )
+        reply = await converse(f"{without_proof},p={_text(_xor(client_key, signature))}".encode())
+        expected = hmac.digest(
+            hmac.digest(salted, b"Server Key", self._hash), auth_message, self._hash
+        )
         if not hmac.compare_digest(reply, f"v={_text(expected)}".encode()):
             raise AuthenticationFailed("it could not prove that it knows the password")
 

@@ -1,1 +1,1 @@
-"""Encrypting a connection, and proving who is at its ends by certificates."""
+"""TLS: encryption, and authentication by certificate."""

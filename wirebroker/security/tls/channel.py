@@ -1,4 +1,4 @@
-"""A channel inside TLS. Records pass through this process, so there is no sendfile."""
+"""A TLS channel. Records are encrypted in this process, so fetches are not zero-copy."""
 
 import ssl
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _RECORD_BYTES = 17 * 1024
 
 class TlsChannel:
     def __init__(self, inner: Channel, context: ssl.SSLContext, server: str | None = None) -> None:
-        """To be a client, name the `server`."""
+        """Pass the `server` name for the client side, or None for the server side."""
         self.remote_address = inner.remote_address
         self._inner = inner
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
@@ -26,18 +26,18 @@ class TlsChannel:
         return self._inner.moved_bytes
 
     async def shake_hands(self) -> bytes | None:
-        """Returns the other side's certificate, verified, if it showed one."""
+        """Returns the peer's verified certificate, if it presented one."""
         while True:
             try:
                 self._tls.do_handshake()
             except ssl.SSLWantReadError:
                 await self._send_encrypted()
                 if not (data := await self._inner.receive(_RECORD_BYTES)):
-                    raise ConnectionResetError("it left during the TLS handshake") from None
+                    raise ConnectionResetError("it disconnected during the TLS handshake") from None
                 self._incoming.write(data)
             except ssl.SSLError:
                 with suppress(OSError):
-                    await self._send_encrypted()  # The alert that tells it why.
+                    await self._send_encrypted()  # The alert that tells the peer why.
                 raise
             else:
                 await self._send_encrypted()
@@ -90,13 +90,13 @@ class TlsChannel:
 
 
 def _pieces(chunks: Sequence[Chunk]) -> Iterator[Bytes]:
-    """So that a large fetch is never in memory all at once."""
+    """Read the chunks in pieces, so that a large fetch is never in memory all at once."""
     for chunk in chunks:
         for start in range(0, len(chunk), _PIECE_BYTES):
             if isinstance(chunk, FileRegion):
                 size = min(chunk.size - start, _PIECE_BYTES)
                 if len(piece := chunk.file.read_at(chunk.position + start, size)) < size:
-                    raise ConnectionAbortedError("the log was cut while it was being sent")
+                    raise ConnectionAbortedError("the log was truncated while it was being sent")
                 yield piece
             else:
                 yield memoryview(chunk)[start : start + _PIECE_BYTES]

@@ -1,4 +1,4 @@
-"""From Kafka's ssl.* settings to OpenSSL's."""
+"""Builds OpenSSL contexts from Kafka's ssl.* settings."""
 
 import re
 import secrets
@@ -35,7 +35,7 @@ def server_context(settings: TlsSettings) -> ssl.SSLContext:
     context.verify_mode = _CLIENT_AUTH[settings.ssl_client_auth]
     if context.verify_mode != ssl.CERT_NONE and not context.cert_store_stats()["x509"]:
         raise SettingError(
-            f"ssl.client.auth is {settings.ssl_client_auth}, but nothing says whom to trust: "
+            f"ssl.client.auth is {settings.ssl_client_auth}, but there is no truststore: "
             "set ssl.truststore.location, or ssl.truststore.certificates."
         )
     return context
@@ -52,7 +52,7 @@ def client_context(settings: TlsSettings) -> ssl.SSLContext:
 def _context(side: "ssl._SSLMethod", settings: TlsSettings) -> ssl.SSLContext:
     context = ssl.SSLContext(side)
     context.options |= ssl.OP_NO_RENEGOTIATION
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Java trusts whatever is in the store.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Java trusts all that is in the store.
     _limit_ciphers(context, settings.ssl_enabled_protocols, settings.ssl_cipher_suites)
     try:
         has_key = settings.ssl_keystore_key or settings.ssl_keystore_location
@@ -68,13 +68,13 @@ def _context(side: "ssl._SSLMethod", settings: TlsSettings) -> ssl.SSLContext:
 
 
 def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
-    """Python takes a key only from a file, so it passes through one under a one-time password."""
+    """Python loads a key only from a file, so write a temporary one with a one-time password."""
     password = secrets.token_hex(32).encode()
-    locked = BestAvailableEncryption(password)
-    pem = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, locked)
+    encryption = BestAvailableEncryption(password)
+    pem = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, encryption)
     pem += b"".join(each.public_bytes(Encoding.PEM) for each in identity.chain)
-    with TemporaryDirectory() as only_ours:
-        path = Path(only_ours, "identity.pem")
+    with TemporaryDirectory() as private_directory:
+        path = Path(private_directory, "identity.pem")
         path.write_bytes(pem)
         context.load_cert_chain(path, password=password)
 
@@ -98,13 +98,13 @@ def _limit_ciphers(
         raise refusal("ssl.cipher.suites", ",".join(suites), remedy)
     if older:
         try:
-            context.set_ciphers(":".join(map(_in_openssls_words, older)))
+            context.set_ciphers(":".join(map(_openssl_cipher_name, older)))
         except ssl.SSLError:
             raise refusal(
                 "ssl.cipher.suites", ",".join(older), "OpenSSL has none of them"
             ) from None
 
 
-def _in_openssls_words(suite: str) -> str:
+def _openssl_cipher_name(suite: str) -> str:
     name = re.sub(r"^TLS_(RSA_)?|WITH_|CBC_|(?<=POLY1305)_SHA256|[^\w]", "", suite)
     return name.replace("AES_", "AES").replace("_", "-")

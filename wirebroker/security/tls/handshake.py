@@ -1,4 +1,4 @@
-"""The two ends of a TLS connection, made from a listener's settings."""
+"""The server and client sides of the TLS handshake, built from a listener's settings."""
 
 import ssl
 
@@ -12,15 +12,15 @@ from wirebroker.security.tls.principals import PrincipalMapper, distinguished_na
 
 
 class TlsServer:
-    def __init__(self, settings: TlsSettings, *, names_clients: bool) -> None:
+    def __init__(self, settings: TlsSettings, *, maps_principals: bool) -> None:
         self._context = server_context(settings)
         self._mapper = (
-            PrincipalMapper(settings.ssl_principal_mapping_rules) if names_clients else None
+            PrincipalMapper(settings.ssl_principal_mapping_rules) if maps_principals else None
         )
 
     async def accept(self, inner: Channel) -> tuple[Channel, Principal]:
         channel = TlsChannel(inner, self._context)
-        certificate = await _shake_hands(channel)
+        certificate = await _handshake(channel)
         if certificate is None or self._mapper is None:
             return channel, ANONYMOUS
         name = distinguished_name(certificate)
@@ -35,11 +35,11 @@ class TlsClient:
 
     async def open(self, inner: Channel, server: str) -> Channel:
         channel = TlsChannel(inner, self._context, server)
-        await _shake_hands(channel)
+        await _handshake(channel)
         return channel
 
 
-async def _shake_hands(channel: TlsChannel) -> bytes | None:
+async def _handshake(channel: TlsChannel) -> bytes | None:
     try:
         return await channel.shake_hands()
     except ssl.SSLCertVerificationError as error:

@@ -1,4 +1,4 @@
-"""From a client's certificate to its user name, by ssl.principal.mapping.rules (KIP-371)."""
+"""Maps a client certificate to a principal, by ssl.principal.mapping.rules (KIP-371)."""
 
 import re
 from typing import NamedTuple
@@ -40,7 +40,9 @@ class PrincipalMapper:
             try:
                 compiled = re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", pattern))
             except re.error as error:
-                raise refusal(_SETTING, pattern, f"mend the regular expression ({error})") from None
+                raise refusal(
+                    _SETTING, pattern, f"correct the regular expression ({error})"
+                ) from None
             self._rules.append(_Rule(compiled, replacement, case))
             rest = rest[rule.end() :]
 
@@ -50,15 +52,15 @@ class PrincipalMapper:
 
 
 def distinguished_name(certificate: bytes) -> str:
-    """As Java writes it (RFC 2253), since that is what people's ACLs and rules hold."""
+    """The subject as Java formats it (RFC 2253), since existing ACLs and rules use that form."""
     subject = x509.load_der_x509_certificate(certificate).subject
-    return ",".join("+".join(map(_as_java_writes, part)) for part in reversed(subject.rdns))
+    return ",".join("+".join(map(_format_as_java, part)) for part in reversed(subject.rdns))
 
 
-def _as_java_writes(attribute: "x509.NameAttribute[str | bytes]") -> str:
+def _format_as_java(attribute: "x509.NameAttribute[str | bytes]") -> str:
     if not attribute.rfc4514_attribute_name[0].isdigit():
         return attribute.rfc4514_string()
-    # One without a keyword, such as an email address, is given as the DER of its value.
+    # An attribute without a keyword, such as an email address, is shown as its DER encoding.
     encoded = x509.Name([attribute]).public_bytes()
     for _sequence_set_sequence in range(3):
         encoded = encoded[2 + max(encoded[1] - 0x80, 0) :]

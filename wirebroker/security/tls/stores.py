@@ -1,4 +1,4 @@
-"""Keys and certificates, from PEM or PKCS12. As in Java, a file's content says which it is."""
+"""Keystores and truststores, in PEM or PKCS12. As in Java, the content determines the format."""
 
 import logging
 import re
@@ -20,19 +20,19 @@ from wirebroker.config.values import SettingError
 
 logger = logging.getLogger("wirebroker.server")
 
-_JAVAS_OWN_FORMATS = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS and JCEKS.
+_JAVA_KEYSTORE_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS and JCEKS.
 # In a properties file the lines of a block are joined by spaces, or by nothing.
 _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z ]+)-----([A-Za-z0-9+/=\s]+)-----END \1-----")
 
 
 class KeyAndChain(NamedTuple):
     key: PrivateKeyTypes
-    chain: list[x509.Certificate]  # Its own first.
+    chain: list[x509.Certificate]  # The key's own certificate first.
 
 
 def identity_of(settings: TlsSettings) -> KeyAndChain:
     if settings.ssl_keystore_key and settings.ssl_keystore_location:
-        raise _both("ssl.keystore.key", "ssl.keystore.location")
+        raise _conflict_error("ssl.keystore.key", "ssl.keystore.location")
     if settings.ssl_keystore_key:
         setting = "ssl.keystore.key and ssl.keystore.certificate.chain"
         content = f"{settings.ssl_keystore_key} {settings.ssl_keystore_certificate_chain}".encode()
@@ -50,16 +50,18 @@ def identity_of(settings: TlsSettings) -> KeyAndChain:
     if key is None or not chain:
         raise SettingError(f"There must be a private key and its certificate in {setting}.")
     if chain[0].public_key() != key.public_key():
-        raise SettingError(f"The first certificate in {setting} is not that of the key.")
-    if (last := chain[0].not_valid_after_utc) < datetime.now(UTC):
-        logger.warning("Clients will refuse the certificate in %s: it expired on %s", setting, last)
+        raise SettingError(f"The first certificate in {setting} does not match the key.")
+    if (expiry := chain[0].not_valid_after_utc) < datetime.now(UTC):
+        logger.warning(
+            "Clients will refuse the certificate in %s: it expired on %s", setting, expiry
+        )
     return KeyAndChain(key, chain)
 
 
 def trusted_by(settings: TlsSettings) -> list[x509.Certificate] | None:
-    """None: no trust store is set."""
+    """None if no truststore is configured."""
     if settings.ssl_truststore_certificates and settings.ssl_truststore_location:
-        raise _both("ssl.truststore.certificates", "ssl.truststore.location")
+        raise _conflict_error("ssl.truststore.certificates", "ssl.truststore.location")
     if settings.ssl_truststore_certificates:
         setting = "ssl.truststore.certificates"
         content = settings.ssl_truststore_certificates.encode()
@@ -78,7 +80,7 @@ def trusted_by(settings: TlsSettings) -> list[x509.Certificate] | None:
     return trusted
 
 
-def _both(one: str, other: str) -> SettingError:
+def _conflict_error(one: str, other: str) -> SettingError:
     return SettingError(f"Both {one} and {other} apply to a listener: remove one, or set it empty.")
 
 
@@ -89,7 +91,7 @@ def _read(store: str, path: str) -> bytes:
         raise SettingError(f"Cannot read {store}.location: {error}.") from None
     if not content.strip():
         raise SettingError(f"{store}.location ({path}) is an empty file.")
-    if content.startswith(_JAVAS_OWN_FORMATS):
+    if content.startswith(_JAVA_KEYSTORE_MAGIC):
         converted = str(Path(path).with_suffix(".converted.p12"))
         command = ["keytool", "-importkeystore", "-srckeystore", path, "-destkeystore", converted]
         raise SettingError(
