@@ -1,1 +1,1 @@
-"""One file per Kafka API, and the dispatcher that finds it."""
+"""The request handlers (Kafka's KafkaApis): one module per API, and the dispatcher."""

@@ -1,4 +1,4 @@
-"""ApiVersions: what this broker serves, read off its handlers, so that it cannot overstate."""
+"""ApiVersions: the supported versions, derived from the handlers so that the two cannot differ."""
 
 import re
 
@@ -33,14 +33,14 @@ def _check(context: RequestContext, request: wire.Request) -> ErrorCode:
         return ErrorCode.INVALID_REQUEST
     if (request.cluster_id is None) != (request.node_id == -1):
         return ErrorCode.INVALID_REQUEST
-    meant = request.cluster_id, request.node_id
-    if meant not in ((None, -1), (context.image.cluster_id, context.broker.metadata.node_id)):
-        return ErrorCode.REBOOTSTRAP_REQUIRED  # The address has come to mean another broker.
+    expected = request.cluster_id, request.node_id
+    if expected not in ((None, -1), (context.image.cluster_id, context.broker.metadata.node_id)):
+        return ErrorCode.REBOOTSTRAP_REQUIRED  # The address now belongs to another broker.
     return ErrorCode.NONE
 
 
 def unsupported() -> wire.Response:
-    """For a client from the future: sent as v0, it says which versions to try instead."""
+    """For a request version that is too new. It is sent as v0, and lists the versions to try."""
     versions = wire.Request.VERSIONS
     own_range = wire.ApiVersion(wire.Request.KEY, versions[0], versions[-1])
     return wire.Response(ErrorCode.UNSUPPORTED_VERSION, [own_range])

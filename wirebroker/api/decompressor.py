@@ -1,4 +1,4 @@
-"""Work that unpacks a batch: on the loop while the batch is small, and otherwise in a thread."""
+"""Runs decompression: on the event loop for a small batch, and in a thread for a large one."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -24,7 +24,7 @@ class Decompressor:
     async def run(
         self, work: Callable[[int], T], before_blocking: Callable[[], Awaitable[None]]
     ) -> T:
-        """`work` is given the most bytes that it may unpack, and may be called twice."""
+        """`work` is called with a limit on the decompressed bytes, and may be called twice."""
         try:
             return work(_ON_LOOP_BYTES)
         except DecompressedTooLarge:
@@ -41,7 +41,7 @@ class Decompressor:
 
 
 def _outcome_of(work: Callable[[int], T]) -> T | ApiError:
-    """With its traceback, a refusal would keep all that was unpacked alive in a cycle."""
+    """Returns an error without its traceback, whose cycle would retain the decompressed data."""
     try:
         return work(MAX_UNPACKED_BYTES)
     except ApiError as error:

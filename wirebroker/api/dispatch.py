@@ -1,4 +1,4 @@
-"""From a request to its handler. Every module here that has a `handle` serves one API."""
+"""Dispatches each request to its handler. Every `api` module with a `handle` serves one API."""
 
 import importlib
 import math
@@ -40,7 +40,7 @@ def find_apis() -> Mapping[int, Api]:
 
 
 class LocalCaller:
-    """The broker itself. It has no replies to flush, and nothing can queue behind it."""
+    """The broker calling itself. It has no responses to flush, and nothing queues behind it."""
 
     address = "127.0.0.1"
     principal = ONESELF
@@ -64,12 +64,12 @@ class LocalCaller:
 
 
 async def dispatch_frame(broker: BrokerServices, caller: Caller, frame: memoryview) -> list[Chunk]:
-    """The response. On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
-    if login := caller.login:
-        if login.expects_bare_message:
-            return await _answer_bare(broker, login, frame)
-        if objection := login.objection_to(int.from_bytes(frame[:2])):
-            raise CloseConnection(objection)
+    """Serve one request. On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
+    if authenticator := caller.login:
+        if authenticator.expects_bare_message:
+            return await _handle_raw_sasl_token(broker, authenticator, frame)
+        if reason := authenticator.objection_to(int.from_bytes(frame[:2])):
+            raise CloseConnection(reason)
     header = frames.read_request_header(frame)
     api, version = broker.apis.get(header.api_key), header.version
     if api is None or not (api.advertised or may_be_a_broker(broker, caller)):
@@ -103,7 +103,7 @@ async def dispatch_frame(broker: BrokerServices, caller: Caller, frame: memoryvi
 async def _respond(
     api: Api, context: RequestContext, size: int, request: ApiRequest[Any]
 ) -> Message | None:
-    if not api.advertised and (code := _refusal_of_broker(context)):
+    if not api.advertised and (code := _inter_broker_error(context)):
         return cast(Message, request.RESPONSE(error_code=code))
     if context.broker.quotas.limits and not api.is_login:
         return await metered(context, request, size, partial(_serve, api, context, request))
@@ -112,12 +112,12 @@ async def _respond(
     return await api.handler(context, request)
 
 
-async def _answer_bare(
-    broker: BrokerServices, login: SaslAuthenticator, message: memoryview
+async def _handle_raw_sasl_token(
+    broker: BrokerServices, authenticator: SaslAuthenticator, message: memoryview
 ) -> list[Chunk]:
-    """SASL as it was before SaslAuthenticate: no header, and no way to say no but to hang up."""
+    """SASL after SaslHandshake v0: tokens have no header, and a failure can only disconnect."""
     try:
-        reply = await login.answer(bytes(message))
+        reply = await authenticator.answer(bytes(message))
     except ApiError:
         await slow_down_guessing(broker)
         return []
@@ -131,11 +131,11 @@ async def dispatch_local(
     return cast(ResponseT, await _serve(broker.apis[request.KEY], context, request))
 
 
-def _refusal_of_broker(context: RequestContext) -> ErrorCode:
-    """Only a broker may call the APIs that clients are not offered."""
+def _inter_broker_error(context: RequestContext) -> ErrorCode:
+    """Only a broker may call the APIs that are not advertised to clients."""
     broker = context.broker
     if broker.authorizer and not (broker.metadata.has_image or broker.controller.is_active):
-        return ErrorCode.NOT_CONTROLLER  # It has no ACLs to judge by yet.
+        return ErrorCode.NOT_CONTROLLER  # It has no ACLs to check against yet.
     denial = context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)
     return denial.code if denial else ErrorCode.NONE
 

@@ -1,4 +1,4 @@
-"""A refusal may name the partition's present leader, which saves a Metadata call (KIP-951)."""
+"""Leader hints (KIP-951): an error can name the current leader, saving a Metadata request."""
 
 from collections.abc import Collection
 

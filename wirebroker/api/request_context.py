@@ -1,4 +1,4 @@
-"""What a handler is given besides its request."""
+"""The request context that each handler receives, and the `handles` decorator."""
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from wirebroker.share.service import ShareService
 
 MAX_REQUEST_ELEMENTS = 250_000
-_LOGGED_DENIALS = 5  # Of one request.
+_LOGGED_DENIALS = 5  # Per request.
 
 RequestT = TypeVar("RequestT", bound=ApiRequest[Any])
 
@@ -58,18 +58,18 @@ class ShareProvider(Protocol):
     def room(self) -> "ShareService": ...
 
     def has_left(self, caller: object) -> bool:
-        """Whether that caller's connection has closed, which ends the sessions that it opened."""
+        """Whether the caller's connection has closed, which ends its share sessions."""
 
     def note_clock_jump(self) -> None: ...
 
 
 class BrokerServices(NamedTuple):
-    """The parts of one broker. Only handlers see them together."""
+    """The components of one broker. Only handlers have access to all of them."""
 
     host: Host
     settings: Settings
     apis: "Mapping[int, Api]"
-    opened: trio.Event  # To clients.
+    opened: trio.Event  # Set once the broker serves clients.
     peers: Peers
     metadata: MetadataCache
     channel: ControllerChannel
@@ -93,7 +93,7 @@ class BrokerServices(NamedTuple):
 class Caller(Protocol):
     """A client's connection, or this broker calling itself."""
 
-    pause_ms: int  # For how long it is not heard, after this reply.
+    pause_ms: int  # The throttle time: how long the connection is muted after this response.
 
     @property
     def listener(self) -> str: ...
@@ -106,26 +106,29 @@ class Caller(Protocol):
 
     @property
     def login(self) -> SaslAuthenticator | None:
-        """None where there is no SASL."""
+        """None on a listener without SASL."""
 
     @property
     def room_for_records(self) -> int:
-        """The most that a reply should hold, given what other replies hold already."""
+        """The most record bytes that a response should hold, given other pending responses."""
 
     async def take_turns(self) -> None:
-        """Let other connections run if this one has had its turn. Call it within long work."""
+        """Let other connections run if this one has used its time slice. Call it in long work."""
 
     async def flush(self) -> None:
-        """Send the replies that have collected. Call it before anything that may take time."""
+        """Send the buffered responses. Call it before anything that may block."""
 
     async def wait(
         self, condition: Condition, timeout_ms: float = math.inf, *, yielding: bool = False
     ) -> None:
-        """A `yielding` wait also ends when a request of another API queues behind this one."""
+        """Wait for the condition or the timeout. This takes the place of Kafka's purgatory.
+
+        A `yielding` wait also ends when a request of another API queues behind this one.
+        """
 
 
 def may_be_a_broker(broker: BrokerServices, caller: Caller) -> bool:
-    """By where it came in. A broker that is alone has no other to hear from."""
+    """Whether the caller could be a broker, judging by its listener. Never for a single broker."""
     is_alone = len(broker.metadata.image.nodes) == 1
     if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
         return False
@@ -133,13 +136,15 @@ def may_be_a_broker(broker: BrokerServices, caller: Caller) -> bool:
 
 
 class ForwardedClient(NamedTuple):
-    """The client whose request another broker has passed on."""
+    """The client whose request another broker has forwarded."""
 
     principal: Principal
     address: str
 
 
 class RequestContext:
+    """One request's version and client, with authorization checks for that client."""
+
     __slots__ = ("_denials", "broker", "caller", "client_id", "origin", "version")
 
     def __init__(
@@ -165,36 +170,45 @@ class RequestContext:
     def is_forwarded(self) -> bool:
         return self.origin is not self.caller
 
-    def may(self, operation: AclOperation, target: Resource) -> bool:
-        """Logs nothing, so it is for filtering a list, or for a right that has an alternative."""
+    def may(self, operation: AclOperation, resource: Resource) -> bool:
+        """Logs no denial. Use it to filter a list, or when another permission would also do."""
         authorizer = self.broker.authorizer
-        return authorizer is None or authorizer.allows(self._question(operation, target))
+        return authorizer is None or authorizer.allows(self._access_request(operation, resource))
 
     def may_some(self, operation: AclOperation, kind: ResourceType) -> bool:
-        authorizer, who = self.broker.authorizer, (self.origin.principal, self.origin.address)
-        return authorizer is None or authorizer.allows_some(*who, operation, kind)
+        authorizer, client = self.broker.authorizer, (self.origin.principal, self.origin.address)
+        return authorizer is None or authorizer.allows_some(*client, operation, kind)
 
     def sight(self) -> Callable[[str], bool] | None:
-        """Under ACLs, which topics it may describe. This may be kept after the request."""
-        authorizer, who = self.broker.authorizer, (self.origin.principal, self.origin.address)
+        """A test of whether the client may describe a topic, or None without an authorizer.
+
+        It stays valid after the request.
+        """
+        authorizer, client = self.broker.authorizer, (self.origin.principal, self.origin.address)
         if authorizer is None:
             return None
         return lambda name: authorizer.allows(
-            AccessRequest(*who, AclOperation.DESCRIBE, Resource.topic(name))
+            AccessRequest(*client, AclOperation.DESCRIBE, Resource.topic(name))
         )
 
-    def denial(self, operation: AclOperation, target: Resource) -> ApiError | None:
-        """Logged. Ask before any look-up, or the error code would reveal what exists."""
+    def denial(self, operation: AclOperation, resource: Resource) -> ApiError | None:
+        """The authorization error, if any, which is also logged.
+
+        Call it before any lookup, or the error code would reveal what exists.
+        """
         authorizer = self.broker.authorizer
-        if authorizer is None or authorizer.allows(question := self._question(operation, target)):
+        if authorizer is None or authorizer.allows(
+            request := self._access_request(operation, resource)
+        ):
             return None
         self._denials += 1
         if self._denials <= _LOGGED_DENIALS:
-            log_denial(question, authorizer.denier(question))
-        return ApiError(DENIAL_CODES[target.kind], describe_denial(question))
+            log_denial(request, authorizer.denier(request))
+        return ApiError(DENIAL_CODES[resource.kind], describe_denial(request))
 
-    def require(self, operation: AclOperation, target: Resource) -> None:
-        if denial := self.denial(operation, target):
+    def require(self, operation: AclOperation, resource: Resource) -> None:
+        """Raise the authorization error, if there is one."""
+        if denial := self.denial(operation, resource):
             raise denial
 
     def creation_denial(self, topic: str) -> ApiError | None:
@@ -202,29 +216,29 @@ class RequestContext:
             return None
         return self.denial(AclOperation.CREATE, Resource.topic(topic))
 
-    def operations_on(self, target: Resource) -> int:
-        """For an authorised-operations field."""
-        if target == CLUSTER and not self.may(AclOperation.DESCRIBE, CLUSTER):
+    def operations_on(self, resource: Resource) -> int:
+        """The bit field of operations that the client may perform on the resource."""
+        if resource == CLUSTER and not self.may(AclOperation.DESCRIBE, CLUSTER):
             return 0
-        return sum(1 << each for each in OPERATIONS_ON[target.kind] if self.may(each, target))
+        return sum(1 << each for each in OPERATIONS_ON[resource.kind] if self.may(each, resource))
 
-    def _question(self, operation: AclOperation, target: Resource) -> AccessRequest:
-        return AccessRequest(self.origin.principal, self.origin.address, operation, target)
+    def _access_request(self, operation: AclOperation, resource: Resource) -> AccessRequest:
+        return AccessRequest(self.origin.principal, self.origin.address, operation, resource)
 
 
 class CloseConnection(Exception):
-    """The only way left to tell this client of a refusal is to close its connection."""
+    """Closes the connection, where that is the only way to report an error to the client."""
 
 
 class CloseConnectionQuietly(CloseConnection):
-    """One that was asked for, and is not worth a line in the log."""
+    """A close that was requested, and so is not logged."""
 
 
 Serve = Callable[[ApiRequest[Any]], Awaitable[Message | None]]
 
 
 class RequestInterceptor(Protocol):
-    """Sees each request that comes over a socket, and may serve it otherwise."""
+    """Sees each request that arrives over a socket, and may change how it is served."""
 
     @property
     def is_on(self) -> bool: ...
@@ -234,13 +248,14 @@ class RequestInterceptor(Protocol):
     ) -> Message | None: ...
 
 
-Handler = Callable[[RequestContext, RequestT], Awaitable[Message | None]]  # None: no reply is owed.
+# A handler returns None if no response is due.
+Handler = Callable[[RequestContext, RequestT], Awaitable[Message | None]]
 
 
 class Api(NamedTuple):
     request: type[ApiRequest[Any]]
     handler: Handler[Any]
-    advertised: range  # Empty for those that only brokers use.
+    advertised: range  # Empty for inter-broker APIs.
     pipelined: bool
     changes_metadata: bool
     is_forwardable: bool
@@ -254,19 +269,20 @@ def handles(
     pipelined: bool = False,
     changes_metadata: bool = False,
     forwards_itself: bool = False,
-    is_login: bool = False,
+    is_sasl: bool = False,
 ) -> Callable[[Handler[RequestT]], Api]:
-    """Makes a module's `handle` the handler of every version of that request.
+    """Declare a module's `handle` as the handler of every version of that request.
 
-    Earlier replies may still be unsent while a `pipelined` handler runs, so it must flush before it
-    blocks. One that `changes_metadata` runs on the controller, and its reply is held until the
-    brokers' images show the change. One that `forwards_itself` sees to both. One that `is_login`
-    is served while the broker starts, and counts against no quota.
+    `pipelined`: earlier responses may still be unsent, so the handler must flush before it blocks.
+    `changes_metadata`: the request is forwarded to the controller, and the response is held until
+    the brokers' images show the change.
+    `forwards_itself`: the handler does both of those itself.
+    `is_sasl`: the request is served during startup, and counts against no quota.
     """
     versions = request.VERSIONS if advertised is None else advertised
     is_forwardable = changes_metadata or forwards_itself
     return lambda handler: Api(
-        request, handler, versions, pipelined, changes_metadata, is_forwardable, is_login
+        request, handler, versions, pipelined, changes_metadata, is_forwardable, is_sasl
     )
 
 

@@ -1,4 +1,4 @@
-"""Charges a request to its client's quotas, and pauses a connection that is over one (KIP-219)."""
+"""Throttling (KIP-219): charges each request to its client's quotas, and sets the throttle time."""
 
 import time
 import types
@@ -32,42 +32,45 @@ async def metered(
     size: int,
     serve: Callable[[], Coroutine[Any, Any, Message | None]],
 ) -> Message | None:
-    pause_ms, fetched = 0, None
+    throttle_ms, fetch_bucket = 0, None
     if isinstance(request, fetch.Request | share_fetch.Request) and (
-        fetched := _bucket(context, FETCHED_BYTES)
+        fetch_bucket := _bucket(context, FETCHED_BYTES)
     ):
         if isinstance(request, share_fetch.Request):
-            await _wait_out_debt(context, fetched)
-        request.max_bytes = min(request.max_bytes, int(fetched.rate * fetched.burst_s))
+            await _wait_out_debt(context, fetch_bucket)
+        request.max_bytes = min(request.max_bytes, int(fetch_bucket.rate * fetch_bucket.burst_s))
     if bucket := _bucket(context, REQUEST_TIME):
         response, busy_s = await _timed(serve())
-        pause_ms = _spend_request_time(context, bucket, busy_s)
+        throttle_ms = _spend_request_time(context, bucket, busy_s)
     else:
         response = await serve()
     if isinstance(request, produce.Request) and (bucket := _bucket(context, PRODUCED_BYTES)):
-        pause_ms = max(pause_ms, bucket.spend(size))
+        throttle_ms = max(throttle_ms, bucket.spend(size))
     elif isinstance(response, fetch.Response) and not response.throttle_time_ms:
-        pause_ms = 0  # A throttled fetch has no records, so the next one pays for this one's time.
-    elif fetched and isinstance(response, share_fetch.Response):
-        # They are acquired already. Withheld, they would stay locked and use up a delivery.
+        throttle_ms = (
+            0  # A throttled fetch has no records, so the next one pays for this one's time.
+        )
+    elif fetch_bucket and isinstance(response, share_fetch.Response):
+        # The records are already acquired. If withheld, they would stay locked and use up a
+        # delivery attempt.
         sent = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
-        pause_ms = max(pause_ms, fetched.spend(sent))
-    # The handler may have set one already, for a fetch or for what the request changed.
-    pause_ms = max(pause_ms, getattr(response, "throttle_time_ms", 0))
-    if pause_ms:
+        throttle_ms = max(throttle_ms, fetch_bucket.spend(sent))
+    # The handler may have set a throttle time already, for a fetch or a controller mutation.
+    throttle_ms = max(throttle_ms, getattr(response, "throttle_time_ms", 0))
+    if throttle_ms:
         if response is not None and hasattr(response, "throttle_time_ms"):
-            response = copy(response)  # Members of a group may share a reply.
-            setattr(response, "throttle_time_ms", pause_ms)  # noqa: B010
-        context.caller.pause_ms = pause_ms
+            response = copy(response)  # Members of a group may share a response.
+            setattr(response, "throttle_time_ms", throttle_ms)  # noqa: B010
+        context.caller.pause_ms = throttle_ms
     return response
 
 
 def charge_fetch(context: RequestContext, size: int) -> int:
-    """Returns a throttle time if the reply must go without its records, which then cost nothing."""
+    """Charge a fetch, or return a throttle time: then the records are neither sent nor charged."""
     if (bucket := _bucket(context, REQUEST_TIME)) and (
-        pause_ms := _spend_request_time(context, bucket, 0)
+        throttle_ms := _spend_request_time(context, bucket, 0)
     ):
-        return pause_ms
+        return throttle_ms
     return bucket.try_spend(size) if (bucket := _bucket(context, FETCHED_BYTES)) else 0
 
 
@@ -77,32 +80,32 @@ def _spend_request_time(context: RequestContext, bucket: TokenBucket, busy_s: fl
 
 
 async def _wait_out_debt(context: RequestContext, bucket: TokenBucket) -> None:
-    """One that other connections ran up. Or a client could shed its pause by connecting again."""
+    """Wait out other connections' debt, or a client could escape its throttle by reconnecting."""
     if debt_ms := bucket.spend(0):
         clock = context.broker.host.monotonic_ms
         due_ms = clock() + debt_ms
         await context.caller.wait(NEVER, debt_ms)
         if clock() < due_ms - _CLOCK_SLACK_MS:
-            raise CloseConnection(f"it left while it was over its {FETCHED_BYTES}")
+            raise CloseConnection(f"it disconnected while throttled by its {FETCHED_BYTES}")
 
 
 class ControllerMutationQuota:
-    """Counts the partitions that one request makes or deletes (KIP-599)."""
+    """Counts the partitions that one request creates or deletes (KIP-599)."""
 
     def __init__(self, context: RequestContext, first_strict_version: int) -> None:
-        """An older client cannot be refused, and only pauses."""
+        """Below `first_strict_version` a client is only throttled, never refused."""
         self.pause_ms = 0
         self._bucket = _bucket(context, MUTATIONS) if context.broker.quotas.limits else None
         self._is_strict = context.version >= first_strict_version
 
     def charge(self, partitions: int) -> None:
-        """Call it after validation, so that a spent quota does not hide another error."""
-        if self._bucket and self._is_strict and (pause_ms := self._bucket.spend(0)):
-            self.pause_ms = pause_ms
-            message = f"The {MUTATIONS} quota is used up for now."
+        """Call it after validation, so that an exhausted quota does not hide another error."""
+        if self._bucket and self._is_strict and (throttle_ms := self._bucket.spend(0)):
+            self.pause_ms = throttle_ms
+            message = f"The {MUTATIONS} quota is exceeded."
             raise ApiError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, message)
-        if self._bucket and (pause_ms := self._bucket.spend(partitions)) and not self._is_strict:
-            self.pause_ms = pause_ms
+        if self._bucket and (throttle_ms := self._bucket.spend(partitions)) and not self._is_strict:
+            self.pause_ms = throttle_ms
 
 
 def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
@@ -121,7 +124,7 @@ def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
 
 @types.coroutine
 def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, tuple[T, float]]:
-    """Its result, and the seconds for which it ran. A long poll's wait costs nobody anything."""
+    """Returns the result, and the seconds spent running. Waiting, as in a long poll, is free."""
     busy_s, resumption = 0.0, None
     try:
         while True:
@@ -131,6 +134,6 @@ def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, tuple[T, float]]
             except StopIteration as end:
                 return end.value, busy_s + time.perf_counter() - began_s
             busy_s += time.perf_counter() - began_s
-            resumption = yield suspension  # trio sends a cancellation too, and never throws one.
+            resumption = yield suspension  # trio delivers cancellation by send, never throw.
     finally:
         work.close()

@@ -1,4 +1,4 @@
-"""AlterClientQuotas: each entity succeeds or fails by itself, and as a whole (KIP-546)."""
+"""AlterClientQuotas: each entity is altered atomically, and independently (KIP-546)."""
 
 from collections import Counter
 
@@ -13,12 +13,12 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    mentions = Counter(frozenset(_parts(entry)) for entry in request.entries)
+    occurrences = Counter(frozenset(_parts(entry)) for entry in request.entries)
     entries = {frozenset(_parts(entry)): entry for entry in request.entries}
 
-    def decide(draft: MetadataDelta) -> list[wire.EntryData]:
-        editor = TableEditor(draft, Table.QUOTAS)
-        return [_alter(editor, entry, mentions[key]) for key, entry in entries.items()]
+    def decide(delta: MetadataDelta) -> list[wire.EntryData]:
+        editor = TableEditor(delta, Table.QUOTAS)
+        return [_alter(editor, entry, occurrences[key]) for key, entry in entries.items()]
 
     try:
         context.require(AclOperation.ALTER_CONFIGS, CLUSTER)
@@ -28,10 +28,10 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     return wire.Response(entries=results)
 
 
-def _alter(editor: TableEditor, entry: wire.RequestedEntryData, mentions: int) -> wire.EntryData:
+def _alter(editor: TableEditor, entry: wire.RequestedEntryData, occurrences: int) -> wire.EntryData:
     changes = {each.key: None if each.remove else each.value for each in entry.ops}
     try:
-        if mentions > 1 or len(changes) < len(entry.ops):
+        if occurrences > 1 or len(changes) < len(entry.ops):
             message = "The request names this entity, or one of its quotas, more than once."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         alter_quotas(editor, entity_of(_parts(entry)), changes)

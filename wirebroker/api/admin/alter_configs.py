@@ -1,4 +1,4 @@
-"""AlterConfigs: replaces a resource's overrides, so each that it does not name is dropped."""
+"""AlterConfigs: replaces a resource's dynamic configs, dropping any that the request omits."""
 
 from wirebroker.api.admin.incremental_alter_configs import alter
 from wirebroker.api.request_context import RequestContext, handles
@@ -11,14 +11,18 @@ from wirebroker.protocol.messages import incremental_alter_configs as incrementa
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     outcomes = await alter(context, request, list(map(_as_edits, request.resources)))
     responses = [
-        wire.AlterConfigsResourceResponse(*outcome, asked.resource_type, asked.resource_name)
-        for asked, outcome in zip(request.resources, outcomes, strict=True)
+        wire.AlterConfigsResourceResponse(
+            *outcome, requested.resource_type, requested.resource_name
+        )
+        for requested, outcome in zip(request.resources, outcomes, strict=True)
     ]
     return wire.Response(responses=responses)
 
 
-def _as_edits(asked: wire.AlterConfigsResource) -> incremental.AlterConfigsResource:
+def _as_edits(requested: wire.AlterConfigsResource) -> incremental.AlterConfigsResource:
     configs = [
-        incremental.AlterableConfig(c.name, ConfigOperation.SET, c.value) for c in asked.configs
+        incremental.AlterableConfig(c.name, ConfigOperation.SET, c.value) for c in requested.configs
     ]
-    return incremental.AlterConfigsResource(asked.resource_type, asked.resource_name, configs)
+    return incremental.AlterConfigsResource(
+        requested.resource_type, requested.resource_name, configs
+    )

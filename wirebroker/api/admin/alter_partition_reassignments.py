@@ -1,4 +1,4 @@
-"""AlterPartitionReassignments: starts, redirects or cancels moves between brokers (KIP-455)."""
+"""AlterPartitionReassignments: starts, changes or cancels partition reassignments (KIP-455)."""
 
 from collections.abc import Callable
 
@@ -18,43 +18,46 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context.require(AclOperation.ALTER, CLUSTER)
         if not request.topics:
             return wire.Response()
-        results = await context.broker.controller.decide(lambda draft: _alter(draft, request))
+        results = await context.broker.controller.decide(lambda delta: _alter(delta, request))
     except ApiError as error:
         failure = error
-        refused = _for_each(request, lambda *_: failure)
-        return wire.Response(error_code=error.code, error_message=error.message, responses=refused)
+        failed = _for_each(request, lambda *_: failure)
+        return wire.Response(error_code=error.code, error_message=error.message, responses=failed)
     return wire.Response(0, request.allow_replication_factor_change, 0, None, results)
 
 
-def _alter(draft: MetadataDelta, request: wire.Request) -> list[wire.ReassignableTopicResponse]:
-    placer, may_resize = ReplicaPlacer(draft.image), request.allow_replication_factor_change
-    # Each mention of a partition is judged by the state before the request. The last change counts.
+def _alter(delta: MetadataDelta, request: wire.Request) -> list[wire.ReassignableTopicResponse]:
+    placer, may_resize = ReplicaPlacer(delta.image), request.allow_replication_factor_change
+    # Each entry for a partition is checked against the state before the request. The last change
+    # wins.
     last_changes: dict[tuple[str, int], list[MetadataRecord]] = {}
 
-    def attempt(topic: str, asked: wire.ReassignablePartition) -> ApiError | None:
+    def attempt(topic: str, requested: wire.ReassignablePartition) -> ApiError | None:
         try:
-            state = draft.image.partition(topic, asked.partition_index)
-            if asked.replicas is None:
-                cancel(draft, state)
+            state = delta.image.partition(topic, requested.partition_index)
+            if requested.replicas is None:
+                cancel(delta, state)
             else:
-                reassign(draft, placer, state, asked.replicas, may_resize=may_resize)
+                reassign(delta, placer, state, requested.replicas, may_resize=may_resize)
         except ApiError as error:
             return error
-        if draft.changes:
-            last_changes[topic, state.partition], draft.changes = draft.changes, []
+        if delta.changes:
+            last_changes[topic, state.partition], delta.changes = delta.changes, []
         return None
 
     results = _for_each(request, attempt)
-    draft.changes = [change for changes in last_changes.values() for change in changes]
+    delta.changes = [change for changes in last_changes.values() for change in changes]
     return results
 
 
 def _for_each(
-    request: wire.Request, refusal_of: Callable[[str, wire.ReassignablePartition], ApiError | None]
+    request: wire.Request, error_for: Callable[[str, wire.ReassignablePartition], ApiError | None]
 ) -> list[wire.ReassignableTopicResponse]:
-    def result(topic: str, asked: wire.ReassignablePartition) -> wire.ReassignablePartitionResponse:
-        index = asked.partition_index
-        if error := refusal_of(topic, asked):
+    def result(
+        topic: str, requested: wire.ReassignablePartition
+    ) -> wire.ReassignablePartitionResponse:
+        index = requested.partition_index
+        if error := error_for(topic, requested):
             return wire.ReassignablePartitionResponse(index, error.code, error.message)
         return wire.ReassignablePartitionResponse(index, error_message=None)
 

@@ -1,4 +1,4 @@
-"""AlterReplicaLogDirs: starts moves between directories. DescribeLogDirs shows how they go."""
+"""AlterReplicaLogDirs: moves replicas between log directories. DescribeLogDirs shows progress."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -22,19 +22,19 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             context.require(AclOperation.ALTER, CLUSTER)
             _start_move(context, partition, path)
         except ApiError as error:
-            is_elsewhere = error.code == ErrorCode.NOT_LEADER_OR_FOLLOWER
-            result.error_code = ErrorCode.REPLICA_NOT_AVAILABLE if is_elsewhere else error.code
+            is_not_local = error.code == ErrorCode.NOT_LEADER_OR_FOLLOWER
+            result.error_code = ErrorCode.REPLICA_NOT_AVAILABLE if is_not_local else error.code
         results.append((partition.topic, result))
     topics = [wire.AlterReplicaLogDirTopicResult(*each) for each in by_topic(results).items()]
     return wire.Response(results=topics)
 
 
 def _start_move(context: RequestContext, partition: TopicPartition, path: str) -> None:
-    replicas, mover = context.broker.replicas, context.broker.alter_log_dirs
+    replicas, manager = context.broker.replicas, context.broker.alter_log_dirs
     target = next((each for each in replicas.directories if each.path == path), None)
     if target is None:
         raise ApiError(ErrorCode.LOG_DIR_NOT_FOUND)
     target.check_online()
-    if mover.policy.is_cordoned(target):
+    if manager.policy.is_cordoned(target):
         raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT)
-    mover.request(replicas.held(*partition), target)
+    manager.request(replicas.held(*partition), target)

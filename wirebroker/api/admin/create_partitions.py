@@ -15,13 +15,15 @@ _FIRST_WITH_STRICT_QUOTA = 3
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    meter = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
-    mentions = Counter(topic.name for topic in request.topics)
+    quota = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
+    occurrences = Counter(topic.name for topic in request.topics)
     topics = {topic.name: topic for topic in request.topics}.values()
 
-    def decide(draft: MetadataDelta) -> list[wire.CreatePartitionsTopicResult]:
-        maker = TopicCreator(draft, meter.charge)
-        return [_grow(context, maker, topic, mentions[topic.name]) for topic in topics]
+    def decide(delta: MetadataDelta) -> list[wire.CreatePartitionsTopicResult]:
+        creator = TopicCreator(delta, quota.charge)
+        return [
+            _add_partitions(context, creator, topic, occurrences[topic.name]) for topic in topics
+        ]
 
     try:
         results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -29,20 +31,23 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         results = [
             wire.CreatePartitionsTopicResult(t.name, error.code, error.message) for t in topics
         ]
-    return wire.Response(meter.pause_ms, results)
+    return wire.Response(quota.pause_ms, results)
 
 
-def _grow(
-    context: RequestContext, maker: TopicCreator, topic: wire.CreatePartitionsTopic, mentions: int
+def _add_partitions(
+    context: RequestContext,
+    creator: TopicCreator,
+    topic: wire.CreatePartitionsTopic,
+    occurrences: int,
 ) -> wire.CreatePartitionsTopicResult:
     assigned = None if topic.assignments is None else [a.broker_ids for a in topic.assignments]
     try:
-        if mentions > 1:
+        if occurrences > 1:
             raise ApiError(
                 ErrorCode.INVALID_REQUEST, "The request names this topic more than once."
             )
         context.require(AclOperation.ALTER, Resource.topic(topic.name))
-        maker.grow(topic.name, topic.count, assigned)
+        creator.grow(topic.name, topic.count, assigned)
     except ApiError as error:
         return wire.CreatePartitionsTopicResult(topic.name, error.code, error.message)
     return wire.CreatePartitionsTopicResult(topic.name)

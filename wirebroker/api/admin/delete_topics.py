@@ -22,58 +22,62 @@ _FIRST_WITH_STRICT_QUOTA = 5
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     references: list[Reference] = [(name, NO_ID) for name in request.topic_names]
     references += [(topic.name, topic.topic_id) for topic in request.topics]
-    meter = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
+    quota = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
     try:
         if not context.broker.settings.view(ClusterSettings).delete_topic_enable:
             is_known = context.version >= 3
             code = ErrorCode.TOPIC_DELETION_DISABLED if is_known else ErrorCode.INVALID_REQUEST
             raise ApiError(code, "The broker has delete.topic.enable=false.")
         results = await context.broker.controller.decide(
-            lambda draft: _delete(context, meter, draft, references)
+            lambda delta: _delete(context, quota, delta, references)
         )
     except ApiError as error:
         results = [
             wire.DeletableTopicResult(*each, error.code, error.message) for each in references
         ]
-    return wire.Response(meter.pause_ms, results)
+    return wire.Response(quota.pause_ms, results)
 
 
 def _delete(
     context: RequestContext,
-    meter: ControllerMutationQuota,
-    draft: MetadataDelta,
+    quota: ControllerMutationQuota,
+    delta: MetadataDelta,
     references: list[Reference],
 ) -> list[wire.DeletableTopicResult]:
-    mentions = Counter(references)
+    occurrences = Counter(references)
     results: dict[Reference, wire.DeletableTopicResult] = {}
-    doomed = []
-    for reference, count in mentions.items():
+    to_delete = []
+    for reference, count in occurrences.items():
         try:
-            topic = _find(context, draft.image, *reference, count)
-            reference = topic.name, reference[1]  # A denial adds the name, but never the id.
+            topic = _find(context, delta.image, *reference, count)
+            reference = topic.name, reference[1]  # A denial reveals the name, but never the id.
             if not context.may(AclOperation.DELETE, CLUSTER):
                 context.require(AclOperation.DELETE, Resource.topic(topic.name))
             reference = topic.name, topic.id
-            if mentions[topic.name, NO_ID] == 1 and (None, topic.id) in mentions:
+            if occurrences[topic.name, NO_ID] == 1 and (None, topic.id) in occurrences:
                 message = "The request names this topic both by name and by id."
                 raise ApiError(ErrorCode.INVALID_REQUEST, message)
-            meter.charge(len(topic.partitions))
+            quota.charge(len(topic.partitions))
         except ApiError as error:
             results[reference] = wire.DeletableTopicResult(*reference, error.code, error.message)
         else:
-            doomed.append(topic)
+            to_delete.append(topic)
             results[None, topic.id] = wire.DeletableTopicResult(*reference)
-    delete_topics(draft, doomed)
+    delete_topics(delta, to_delete)
     return list(results.values())
 
 
 def _find(
-    context: RequestContext, image: MetadataImage, name: str | None, topic_id: bytes, mentions: int
+    context: RequestContext,
+    image: MetadataImage,
+    name: str | None,
+    topic_id: bytes,
+    occurrences: int,
 ) -> TopicImage:
-    """Refuses a client that may not learn the topic's name, or whether it exists."""
+    """Look up the topic, unless the client may not learn its name or whether it exists."""
     if (name is None) == (topic_id == NO_ID):
         raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
-    if mentions > 1:
+    if occurrences > 1:
         raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
     is_by_id = name is None
     name = image.topic_name(topic_id) if name is None else name
@@ -83,9 +87,8 @@ def _find(
     ):
         if not is_by_id:
             context.require(AclOperation.DELETE, target)
-            context.require(
-                AclOperation.DESCRIBE, target
-            )  # Delete implies it, unless an ACL denies it.
+            # Delete implies Describe, unless an ACL denies it.
+            context.require(AclOperation.DESCRIBE, target)
         elif context.denial(AclOperation.DELETE, target):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
     return image.topic(name)

@@ -6,7 +6,7 @@ from wirebroker.protocol.messages import describe_client_quotas as wire
 from wirebroker.security.quotas import CLIENT_ID, IP, USER, Entity
 from wirebroker.security.resources import CLUSTER, AclOperation
 
-_THAT_NAME, _THE_DEFAULT, _ANY_NAME = 0, 1, 2
+_MATCH_EXACT, _MATCH_DEFAULT, _MATCH_ANY = 0, 1, 2
 
 
 @handles(wire.Request)
@@ -35,20 +35,20 @@ def _check(request: wire.Request) -> None:
         if each.entity_type not in (USER, CLIENT_ID, IP):
             message = f"An entity type is {USER}, {CLIENT_ID} or {IP}."
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION, message)
-        if each.match_type not in (_THAT_NAME, _THE_DEFAULT, _ANY_NAME):
+        if each.match_type not in (_MATCH_EXACT, _MATCH_DEFAULT, _MATCH_ANY):
             raise _invalid(f"A match type is 0, 1 or 2, not {each.match_type}.")
-        if (each.match is not None) != (each.match_type == _THAT_NAME):
+        if (each.match is not None) != (each.match_type == _MATCH_EXACT):
             raise _invalid("An exact match needs a name, and no other match takes one.")
         types.add(each.entity_type)
     if IP in types and len(types) > 1:
-        raise _invalid(f"An {IP} goes with neither a {USER} nor a {CLIENT_ID}.")
+        raise _invalid(f"An {IP} cannot be combined with a {USER} or a {CLIENT_ID}.")
 
 
 def _matches(request: wire.Request, entity: Entity) -> bool:
     names = dict(entity)
     return (not request.strict or len(names) == len(request.components)) and all(
         each.entity_type in names
-        and (each.match_type == _ANY_NAME or names[each.entity_type] == each.match)
+        and (each.match_type == _MATCH_ANY or names[each.entity_type] == each.match)
         for each in request.components
     )
 

@@ -25,10 +25,10 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         if (endpoint := node.endpoint(context.caller.listener))
         and (request.include_fenced_brokers or not node.is_fenced)
     ]
-    asked = request.include_cluster_authorized_operations
+    requested = request.include_cluster_authorized_operations
     return wire.Response(
         cluster_id=context.image.cluster_id,
         controller_id=context.broker.channel.controller_id,
         brokers=brokers,
-        cluster_authorized_operations=context.operations_on(CLUSTER) if asked else NOT_ASKED,
+        cluster_authorized_operations=context.operations_on(CLUSTER) if requested else NOT_ASKED,
     )

@@ -1,4 +1,4 @@
-"""DescribeConfigs: a resource's settings, with where each value comes from (KIP-133, KIP-226)."""
+"""DescribeConfigs: a resource's configs, with the source of each value (KIP-133, KIP-226)."""
 
 from collections.abc import Iterable
 from typing import Final
@@ -14,11 +14,11 @@ from wirebroker.protocol.messages import describe_configs as wire
 from wirebroker.protocol.topics import check_topic_name
 from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
-# A few bytes of request can ask for kilobytes, any number of times. This is about 10,000 topics.
+# A few request bytes can ask for kilobytes, any number of times. This fits about 10,000 topics.
 MAX_REPLY_BYTES: Final = 64 * 1024 * 1024
 _ENTRY_OVERHEAD_BYTES: Final = 64
 
-# In the order of their numbers on the wire.
+# In the order of their wire values.
 _TYPES: Final = (
     *("UNKNOWN", "BOOLEAN", "STRING", "INT", "SHORT"),
     *("LONG", "DOUBLE", "LIST", "CLASS", "PASSWORD"),
@@ -28,26 +28,30 @@ _TYPES: Final = (
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        kinds = [resource_of(asked.resource_type) for asked in request.resources]
+        kinds = [resource_of(requested.resource_type) for requested in request.resources]
     except ApiError as error:  # As in Kafka, one unknown type fails them all.
-        return wire.Response(results=[_refusal(asked, error) for asked in request.resources])
-    results, room_bytes = [], MAX_REPLY_BYTES
-    for kind, asked in zip(kinds, request.resources, strict=True):
+        return wire.Response(
+            results=[_error_result(requested, error) for requested in request.resources]
+        )
+    results, remaining_bytes = [], MAX_REPLY_BYTES
+    for kind, requested in zip(kinds, request.resources, strict=True):
         try:
-            context.require(AclOperation.DESCRIBE_CONFIGS, guard_of(kind, asked.resource_name))
-            if room_bytes <= 0:
+            context.require(AclOperation.DESCRIBE_CONFIGS, guard_of(kind, requested.resource_name))
+            if remaining_bytes <= 0:
                 raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer.")
-            wanted = set(asked.configuration_keys or ())
+            wanted = set(requested.configuration_keys or ())
             configs = [
-                _shape(entry, with_synonyms=request.include_synonyms)
-                for entry in _entries(context, kind, asked.resource_name)
+                _to_wire(entry, with_synonyms=request.include_synonyms)
+                for entry in _entries(context, kind, requested.resource_name)
                 if not wanted or entry.name in wanted
             ]
-            room_bytes -= sum(map(_size_bytes, configs))
-            results.append(wire.DescribeConfigsResult(0, "", kind, asked.resource_name, configs))
+            remaining_bytes -= sum(map(_size_bytes, configs))
+            results.append(
+                wire.DescribeConfigsResult(0, "", kind, requested.resource_name, configs)
+            )
         except ApiError as error:
-            results.append(_refusal(asked, error))
-        await context.caller.take_turns()  # A console asks about every topic at once.
+            results.append(_error_result(requested, error))
+        await context.caller.take_turns()  # Some UIs describe every topic at once.
     return wire.Response(results=results)
 
 
@@ -55,19 +59,19 @@ def resource_of(resource_type: int) -> ConfigResourceType:
     try:
         return ConfigResourceType(resource_type)
     except ValueError:
-        message = f"{resource_type} is not a type of resource that has settings."
+        message = f"{resource_type} is not a config resource type."
         raise ApiError(ErrorCode.INVALID_REQUEST, message) from None
 
 
 def guard_of(kind: ConfigResourceType, name: str) -> Resource:
-    """What the right to its settings is granted on."""
+    """The ACL resource that controls access to these configs."""
     if kind == ConfigResourceType.TOPIC:
         return Resource.topic(name)
     return Resource.group(name) if kind == ConfigResourceType.GROUP else CLUSTER
 
 
 def check_is_this_broker(context: RequestContext, name: str) -> None:
-    """Only a broker knows what it was started with, so a client must ask the one that it means."""
+    """Only a broker knows its own static settings, so a client must ask that broker."""
     if name != _own_name(context):
         message = f"This is broker {_own_name(context)}, but the request is for broker {name!r}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
@@ -104,7 +108,7 @@ def _entries(context: RequestContext, kind: ConfigResourceType, name: str) -> It
     raise ApiError(ErrorCode.INVALID_REQUEST, "Only a broker resource may have an empty name.")
 
 
-def _shape(entry: ConfigEntry, *, with_synonyms: bool) -> wire.DescribeConfigsResourceResult:
+def _to_wire(entry: ConfigEntry, *, with_synonyms: bool) -> wire.DescribeConfigsResourceResult:
     return wire.DescribeConfigsResourceResult(
         entry.name,
         entry.value,
@@ -113,17 +117,19 @@ def _shape(entry: ConfigEntry, *, with_synonyms: bool) -> wire.DescribeConfigsRe
         is_sensitive=entry.sensitive,
         synonyms=[wire.DescribeConfigsSynonym(*each) for each in entry.synonyms if with_synonyms],
         config_type=_TYPES.index(entry.type),
-        documentation="" if entry.source == ConfigSource.BROKER_LOGGER else None,  # Kafka's habit.
+        documentation="" if entry.source == ConfigSource.BROKER_LOGGER else None,  # As in Kafka.
     )
 
 
 def _size_bytes(config: wire.DescribeConfigsResourceResult) -> int:
-    one_mention = _ENTRY_OVERHEAD_BYTES + len(config.name)
+    entry_bytes = _ENTRY_OVERHEAD_BYTES + len(config.name)
     values = [config.value, *(synonym.value for synonym in config.synonyms)]
-    return sum(one_mention + len(value or "") for value in values)
+    return sum(entry_bytes + len(value or "") for value in values)
 
 
-def _refusal(asked: wire.DescribeConfigsResource, error: ApiError) -> wire.DescribeConfigsResult:
+def _error_result(
+    requested: wire.DescribeConfigsResource, error: ApiError
+) -> wire.DescribeConfigsResult:
     return wire.DescribeConfigsResult(
-        error.code, error.message, asked.resource_type, asked.resource_name
+        error.code, error.message, requested.resource_type, requested.resource_name
     )

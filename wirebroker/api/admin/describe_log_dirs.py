@@ -1,4 +1,4 @@
-"""DescribeLogDirs: what each directory holds, what is on its way there, and the room left."""
+"""DescribeLogDirs: each log directory's replicas, future replicas and free space."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _Entry = tuple[str, wire.DescribeLogDirsPartition]
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     if denial := context.denial(AclOperation.DESCRIBE, CLUSTER):
         return wire.Response(error_code=denial.code)
-    asked = {(each.topic, index) for each in request.topics or () for index in each.partitions}
+    requested = {(each.topic, index) for each in request.topics or () for index in each.partitions}
     results = []
     for directory in context.broker.replicas.directories:
         try:
@@ -27,7 +27,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         entries = by_topic(
             (topic, entry)
             for topic, entry in _entries(context, directory)
-            if request.topics is None or (topic, entry.partition_index) in asked
+            if request.topics is None or (topic, entry.partition_index) in requested
         )
         results.append(
             wire.DescribeLogDirsResult(

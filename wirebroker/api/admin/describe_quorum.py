@@ -1,6 +1,6 @@
 """DescribeQuorum: the controller as leader and sole voter, and the other brokers as observers.
 
-There is no Raft log, so the version of the metadata stands in for its offsets.
+There is no Raft log, so metadata image versions are reported as its offsets.
 """
 
 from wirebroker.api.forwarding import forward
@@ -17,16 +17,16 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     if denial := context.denial(AclOperation.DESCRIBE, CLUSTER):
         return wire.Response(denial.code, denial.message)
-    asked = [(t.topic_name, [p.partition_index for p in t.partitions]) for t in request.topics]
-    if asked != [(KRAFT_METADATA_TOPIC, [0])]:
+    requested = [(t.topic_name, [p.partition_index for p in t.partitions]) for t in request.topics]
+    if requested != [(KRAFT_METADATA_TOPIC, [0])]:
         message = f"Ask for partition 0 of {KRAFT_METADATA_TOPIC}, and for nothing else."
-        return _refusal(request, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
+        return _error_result(request, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
     if (reply := await forward(context, request)) is not None:
         return reply
     try:
         context.broker.controller.check_active()
     except ApiError as error:
-        return _refusal(request, ErrorCode.NOT_LEADER_OR_FOLLOWER, error.message)
+        return _error_result(request, ErrorCode.NOT_LEADER_OR_FOLLOWER, error.message)
     topic = wire.TopicData(KRAFT_METADATA_TOPIC, [_quorum(context)])
     return wire.Response(topics=[topic], nodes=[_voter(context)])
 
@@ -53,12 +53,12 @@ def _quorum(context: RequestContext) -> wire.PartitionData:
 
 def _voter(context: RequestContext) -> wire.Node:
     node = context.image.nodes[context.broker.metadata.node_id]
-    between_brokers = context.broker.settings.view(NetworkSettings).inter_broker_listener_name
-    listeners = [wire.Listener(*e) for e in node.endpoints if e.listener == between_brokers]
+    inter_broker = context.broker.settings.view(NetworkSettings).inter_broker_listener_name
+    listeners = [wire.Listener(*e) for e in node.endpoints if e.listener == inter_broker]
     return wire.Node(node.id, listeners)
 
 
-def _refusal(request: wire.Request, code: ErrorCode, message: str | None) -> wire.Response:
+def _error_result(request: wire.Request, code: ErrorCode, message: str | None) -> wire.Response:
     return wire.Response(
         topics=[
             wire.TopicData(

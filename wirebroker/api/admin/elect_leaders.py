@@ -1,4 +1,4 @@
-"""ElectLeaders: gives the lead back to the preferred replica, or to any that is left (KIP-460)."""
+"""ElectLeaders: preferred or unclean leader election (KIP-460)."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         if request.election_type not in tuple(ElectionType):
             message = f"An election type is 0 or 1, not {request.election_type}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        results = await context.broker.controller.decide(lambda draft: _elect_all(draft, request))
+        results = await context.broker.controller.decide(lambda delta: _elect_all(delta, request))
     except ApiError as error:
         code, cause = error.code, error.message
         refused = _for_each(request, lambda _, index: wire.PartitionResult(index, code, cause))
@@ -27,24 +27,24 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     return wire.Response(replica_election_results=results)
 
 
-def _elect_all(draft: MetadataDelta, request: wire.Request) -> list[wire.ReplicaElectionResult]:
-    held: dict[tuple[str, int], wire.PartitionResult] = {}  # A partition may be named twice.
+def _elect_all(delta: MetadataDelta, request: wire.Request) -> list[wire.ReplicaElectionResult]:
+    decided: dict[tuple[str, int], wire.PartitionResult] = {}  # A partition may be named twice.
 
     def outcome(topic: str, index: int) -> wire.PartitionResult:
-        if (topic, index) not in held:
+        if (topic, index) not in decided:
             try:
                 elect(
-                    draft, draft.image.partition(topic, index), ElectionType(request.election_type)
+                    delta, delta.image.partition(topic, index), ElectionType(request.election_type)
                 )
-                held[topic, index] = wire.PartitionResult(index, error_message=None)
+                decided[topic, index] = wire.PartitionResult(index, error_message=None)
             except ApiError as error:
-                held[topic, index] = wire.PartitionResult(index, error.code, error.message)
-        return held[topic, index]
+                decided[topic, index] = wire.PartitionResult(index, error.code, error.message)
+        return decided[topic, index]
 
     if request.topic_partitions is not None:
         return _for_each(request, outcome)
     results = []
-    for topic in draft.image.topics.values():
+    for topic in delta.image.topics.values():
         outcomes = (outcome(topic.name, state.partition) for state in topic.partitions)
         needed = [each for each in outcomes if each.error_code != ErrorCode.ELECTION_NOT_NEEDED]
         results.append(wire.ReplicaElectionResult(topic.name, needed))

@@ -1,4 +1,4 @@
-"""Kafka's feature flags (KIP-584). Each has one level here: the one that the broker behaves as."""
+"""Feature flags (KIP-584). Each is fixed at the one level that this broker implements."""
 
 from collections.abc import Container
 from typing import Final
@@ -9,14 +9,14 @@ from wirebroker.protocol.messages import (
     streams_group_heartbeat,
 )
 
-_ALWAYS: Final = {
+_FIXED_FEATURES: Final = {
     "eligible.leader.replicas.version": 1,
     "kraft.version": 0,  # A static quorum.
     "metadata.version": 33,  # Kafka's tools show it as 4.4-IV2.
     "transaction.version": 2,
 }
-# Each with the API that it stands for, and its level if that is served.
-_OF_GROUPS: Final = (
+# Each feature's name, the API that it enables, and its level if that API is served.
+_GROUP_FEATURES: Final = (
     ("group.version", consumer_group_heartbeat.Request.KEY, 1),
     ("share.version", share_group_heartbeat.Request.KEY, 2),  # With dead-letter queues.
     ("streams.version", streams_group_heartbeat.Request.KEY, 1),
@@ -25,4 +25,6 @@ _OF_GROUPS: Final = (
 
 def feature_levels(served: Container[int]) -> dict[str, int]:
     """Level 0 means off."""
-    return _ALWAYS | {name: level if key in served else 0 for name, key, level in _OF_GROUPS}
+    return _FIXED_FEATURES | {
+        name: level if key in served else 0 for name, key, level in _GROUP_FEATURES
+    }

@@ -1,6 +1,6 @@
-"""IncrementalAlterConfigs: edits the settings that it names, and keeps the rest (KIP-339).
+"""IncrementalAlterConfigs: changes the named dynamic configs, and keeps the rest (KIP-339).
 
-Each resource succeeds or fails by itself, and as a whole.
+Each resource is altered atomically, and independently of the others.
 """
 
 from collections import Counter
@@ -35,8 +35,10 @@ class AlterResult(NamedTuple):
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     outcomes = await alter(context, request, request.resources)
     responses = [
-        wire.AlterConfigsResourceResponse(*outcome, asked.resource_type, asked.resource_name)
-        for asked, outcome in zip(request.resources, outcomes, strict=True)
+        wire.AlterConfigsResourceResponse(
+            *outcome, requested.resource_type, requested.resource_name
+        )
+        for requested, outcome in zip(request.resources, outcomes, strict=True)
     ]
     return wire.Response(responses=responses)
 
@@ -44,11 +46,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 async def alter(
     context: RequestContext, request: Request, resources: Sequence[wire.AlterConfigsResource]
 ) -> list[AlterResult]:
-    """An outcome for each resource, in order. `resources` are the request's, as edits."""
+    """A result for each resource, in order. `resources` are the request's, in incremental form."""
     if len(resources) > MAX_RESOURCES_PER_REQUEST:
         message = f"A request may alter at most {MAX_RESOURCES_PER_REQUEST} resources."
         return [AlterResult(ErrorCode.POLICY_VIOLATION, message)] * len(resources)
-    outcomes = {} if context.is_forwarded else _settle_here(context, request, resources)
+    outcomes = {} if context.is_forwarded else _process_locally(context, request, resources)
     if rest := [index for index in range(len(resources)) if index not in outcomes]:
         remainder: Any = copy(request)
         remainder.resources = [request.resources[index] for index in rest]
@@ -61,24 +63,30 @@ async def alter(
     return [outcomes[index] for index in range(len(resources))]
 
 
-def _settle_here(
+def _process_locally(
     context: RequestContext, request: Request, resources: Sequence[wire.AlterConfigsResource]
 ) -> dict[int, AlterResult]:
-    """Only this broker has its loggers, and knows what it was started with."""
-    mentions = Counter((asked.resource_type, asked.resource_name) for asked in resources)
-    trial = ConfigEditor(
+    """Do what only this broker can: set its loggers, and validate against its static settings."""
+    occurrences = Counter(
+        (requested.resource_type, requested.resource_name) for requested in resources
+    )
+    validator = ConfigEditor(
         MetadataDelta(context.image, context.broker.settings, context.broker.host.random)
     )
     from_scratch, outcomes = isinstance(request, alter_configs.Request), {}
-    for index, asked in enumerate(resources):
+    for index, requested in enumerate(resources):
         try:
-            if mentions[asked.resource_type, asked.resource_name] > 1:
+            if occurrences[requested.resource_type, requested.resource_name] > 1:
                 raise _invalid("The request names this resource more than once.")
-            kind, name, edits = resource_of(asked.resource_type), asked.resource_name, _edits(asked)
+            kind, name, edits = (
+                resource_of(requested.resource_type),
+                requested.resource_name,
+                _edits(requested),
+            )
             context.require(rights.AclOperation.ALTER_CONFIGS, guard_of(kind, name))
             if kind == ConfigResourceType.BROKER and name != ALL_BROKERS:
                 check_is_this_broker(context, name)
-                trial.alter(kind, name, edits, from_scratch=from_scratch)
+                validator.alter(kind, name, edits, from_scratch=from_scratch)
             elif kind == ConfigResourceType.BROKER_LOGGER:
                 check_is_this_broker(context, name)
                 if from_scratch:
@@ -95,18 +103,22 @@ async def _decide(
 ) -> list[AlterResult]:
     from_scratch = isinstance(request, alter_configs.Request)
 
-    def alter_one(editor: ConfigEditor, asked: wire.AlterConfigsResource) -> AlterResult:
+    def alter_one(editor: ConfigEditor, requested: wire.AlterConfigsResource) -> AlterResult:
         try:
-            kind = resource_of(asked.resource_type)
-            context.require(rights.AclOperation.ALTER_CONFIGS, guard_of(kind, asked.resource_name))
-            editor.alter(kind, asked.resource_name, _edits(asked), from_scratch=from_scratch)
+            kind = resource_of(requested.resource_type)
+            context.require(
+                rights.AclOperation.ALTER_CONFIGS, guard_of(kind, requested.resource_name)
+            )
+            editor.alter(
+                kind, requested.resource_name, _edits(requested), from_scratch=from_scratch
+            )
         except ApiError as error:
             return AlterResult(error.code, error.message)
         return AlterResult()
 
-    def decide(draft: MetadataDelta) -> list[AlterResult]:
-        editor = ConfigEditor(draft, trusts_brokers=context.is_forwarded)
-        outcomes = [alter_one(editor, asked) for asked in resources]
+    def decide(delta: MetadataDelta) -> list[AlterResult]:
+        editor = ConfigEditor(delta, trusts_brokers=context.is_forwarded)
+        outcomes = [alter_one(editor, requested) for requested in resources]
         editor.finish()
         return outcomes
 
@@ -114,20 +126,22 @@ async def _decide(
         outcomes = await context.broker.controller.decide(decide, dry_run=request.validate_only)
     except ApiError as error:
         return [AlterResult(error.code, error.message)] * len(resources)
-    for asked, outcome in zip(resources, outcomes, strict=True):
+    for requested, outcome in zip(resources, outcomes, strict=True):
         if not (outcome.code or request.validate_only):
-            stored = (c.name for c in asked.configs if c.config_operation != ConfigOperation.DELETE)
-            context.broker.settings.report_idle(asked.resource_type, stored)
+            stored = (
+                c.name for c in requested.configs if c.config_operation != ConfigOperation.DELETE
+            )
+            context.broker.settings.report_idle(requested.resource_type, stored)
     return outcomes
 
 
-def _edits(asked: wire.AlterConfigsResource) -> list[ConfigEdit]:
+def _edits(requested: wire.AlterConfigsResource) -> list[ConfigEdit]:
     edits: dict[str, ConfigEdit] = {}
-    for config in asked.configs:
+    for config in requested.configs:
         if config.name in edits:
             raise _invalid(f"The request names {config.name} more than once.")
         if config.config_operation not in tuple(ConfigOperation):
-            raise _invalid(f"{config.config_operation} is not an operation on a setting.")
+            raise _invalid(f"{config.config_operation} is not a config operation.")
         operation = ConfigOperation(config.config_operation)
         if config.value is None and operation != ConfigOperation.DELETE:
             raise _invalid(f"The value of {config.name} may not be null.")

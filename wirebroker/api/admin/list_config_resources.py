@@ -1,4 +1,4 @@
-"""ListConfigResources: the names of what has settings (KIP-1142)."""
+"""ListConfigResources: the names of the resources that have configs (KIP-1142)."""
 
 from collections.abc import Iterable
 

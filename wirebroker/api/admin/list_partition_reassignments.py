@@ -1,4 +1,4 @@
-"""ListPartitionReassignments: the moves between brokers that are under way."""
+"""ListPartitionReassignments: the partition reassignments in progress."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     if denial := context.denial(AclOperation.DESCRIBE, CLUSTER):
         return wire.Response(0, denial.code, denial.message)
     topics = []
-    for name, states in _asked(context.image, request):
+    for name, states in _requested_partitions(context.image, request):
         moving = [
             wire.OngoingPartitionReassignment(s.partition, s.replicas, s.adding, s.removing)
             for s in states
@@ -24,11 +24,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     return wire.Response(error_message=None, topics=topics)
 
 
-def _asked(
+def _requested_partitions(
     image: MetadataImage, request: wire.Request
 ) -> Iterator[tuple[str, Sequence[PartitionState]]]:
     if request.topics is None:
         yield from ((topic.name, topic.partitions) for topic in image.topics.values())
-    for asked in request.topics or ():
-        indexes = (n for n in asked.partition_indexes if image.has_partition(asked.name, n))
-        yield asked.name, [image.partition(asked.name, index) for index in indexes]
+    for requested in request.topics or ():
+        indexes = (n for n in requested.partition_indexes if image.has_partition(requested.name, n))
+        yield requested.name, [image.partition(requested.name, index) for index in indexes]

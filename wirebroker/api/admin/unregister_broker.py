@@ -1,4 +1,4 @@
-"""UnregisterBroker: forgets a broker that has left for good."""
+"""UnregisterBroker: removes the registration of a decommissioned broker."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.broker_registration import unregister
@@ -11,7 +11,7 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
         context.require(AclOperation.ALTER, CLUSTER)
-        await context.broker.controller.decide(lambda draft: unregister(draft, request.broker_id))
+        await context.broker.controller.decide(lambda delta: unregister(delta, request.broker_id))
     except ApiError as error:
         return wire.Response(0, error.code, error.message)
     return wire.Response()

@@ -1,4 +1,4 @@
-"""UnregisterController: only the controller in office counts as registered, and it has to stay."""
+"""UnregisterController: only the active controller is registered, and it cannot be removed."""
 
 from wirebroker.api.forwarding import forward
 from wirebroker.api.request_context import RequestContext, handles
@@ -17,7 +17,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     except ApiError as error:
         return wire.Response(0, error.code, error.message)
     if request.controller_id == context.broker.metadata.node_id:
-        message = f"Controller {request.controller_id} is in office, and is the only voter."
+        message = f"Controller {request.controller_id} is active, and is the only voter."
         return wire.Response(0, ErrorCode.INVALID_REQUEST, message)
     message = f"No controller {request.controller_id} is registered."
     return wire.Response(0, ErrorCode.CONTROLLER_ID_NOT_REGISTERED, message)

@@ -1,4 +1,4 @@
-"""UpdateFeatures: no feature has a second level here, so only what changes nothing succeeds."""
+"""UpdateFeatures: every feature has one level here, so only a no-op update succeeds."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Why a voter cannot be added or removed: Kafka's answers for a static quorum (KIP-853)."""
+"""The errors for adding or removing a voter: Kafka's responses for a static quorum (KIP-853)."""
 
 from wirebroker.api.request_context import RequestContext
 from wirebroker.protocol.errors import ErrorCode

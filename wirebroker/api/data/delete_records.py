@@ -1,4 +1,4 @@
-"""DeleteRecords: moves a partition's log start forward, durably, before it replies."""
+"""DeleteRecords: advances a partition's log start offset, durably, before responding."""
 
 from functools import partial
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class _Deletion(NamedTuple):
     offset: int
 
     def code(self) -> ErrorCode:
-        """It is done when every live replica has moved its start too."""
+        """The deletion is complete when every live replica has advanced its log start offset."""
         try:
             self.replica.check_leader()
         except ApiError as error:
@@ -33,25 +33,25 @@ class _Deletion(NamedTuple):
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     offsets = {(t.name, p.partition_index): p.offset for t in request.topics for p in t.partitions}
     results = {key: wire.DeleteRecordsPartitionResult(key[1], -1) for key in offsets}
-    begun: dict[tuple[str, int], _Deletion] = {}
+    deletions: dict[tuple[str, int], _Deletion] = {}
     for key, offset in offsets.items():
         try:
-            begun[key] = await _move_start(context, *key, offset)
+            deletions[key] = await _advance_start_offset(context, *key, offset)
         except ApiError as error:
             results[key].error_code = error.code
-    all_ended = Condition(
-        lambda: all(each.code() != ErrorCode.REQUEST_TIMED_OUT for each in begun.values()),
-        [each.replica.changed for each in begun.values()],
+    all_complete = Condition(
+        lambda: all(each.code() != ErrorCode.REQUEST_TIMED_OUT for each in deletions.values()),
+        [each.replica.changed for each in deletions.values()],
     )
-    await context.caller.wait(all_ended, request.timeout_ms)
-    for key, deletion in begun.items():
+    await context.caller.wait(all_complete, request.timeout_ms)
+    for key, deletion in deletions.items():
         results[key].error_code = deletion.code()
         results[key].low_watermark = deletion.replica.low_watermark
     topics = by_topic((topic, result) for (topic, _), result in results.items())
     return wire.Response(topics=[wire.DeleteRecordsTopicResult(*each) for each in topics.items()])
 
 
-async def _move_start(
+async def _advance_start_offset(
     context: RequestContext, topic: str, partition: int, offset: int
 ) -> _Deletion:
     context.require(AclOperation.DELETE, Resource.topic(topic))
@@ -71,7 +71,7 @@ async def _move_start(
             log, write_start_offset(log, offset), is_still_leader
         )
     except ApiError as error:
-        is_deposed = error.code == ErrorCode.FENCED_LEADER_EPOCH
-        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER if is_deposed else error.code) from None
+        is_fenced = error.code == ErrorCode.FENCED_LEADER_EPOCH
+        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER if is_fenced else error.code) from None
     replica.update_high_watermark()
     return _Deletion(replica, offset)

@@ -1,4 +1,4 @@
-"""DescribeTopicPartitions: the topics of Metadata, a page at a time (KIP-966)."""
+"""DescribeTopicPartitions: the topic metadata, one page at a time (KIP-966)."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import ClusterSettings
@@ -12,15 +12,17 @@ from wirebroker.security.resources import AclOperation, Resource
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     image, cursor = context.image, request.cursor or wire.Cursor()
-    asked = [topic.name for topic in request.topics]
-    if cursor.partition_index < 0 or (request.cursor and asked and cursor.topic_name not in asked):
-        return wire.Response(topics=[_topic(name, ErrorCode.INVALID_REQUEST) for name in asked])
+    requested = [topic.name for topic in request.topics]
+    if cursor.partition_index < 0 or (
+        request.cursor and requested and cursor.topic_name not in requested
+    ):
+        return wire.Response(topics=[_topic(name, ErrorCode.INVALID_REQUEST) for name in requested])
 
     names, denied = [], []
-    for name in sorted({name for name in asked or image.topics if name >= cursor.topic_name}):
+    for name in sorted({name for name in requested or image.topics if name >= cursor.topic_name}):
         if context.may(AclOperation.DESCRIBE, Resource.topic(name)):
             names.append(name)
-        elif asked and (denial := context.denial(AclOperation.DESCRIBE, Resource.topic(name))):
+        elif requested and (denial := context.denial(AclOperation.DESCRIBE, Resource.topic(name))):
             denied.append(_topic(name, denial.code))
     response = _page(context, names, cursor, request.response_partition_limit)
     response.topics = [*response.topics, *denied]
@@ -32,10 +34,10 @@ def _page(
 ) -> wire.Response:
     image = context.image
     limit = context.broker.settings.view(ClusterSettings).max_request_partition_size_limit
-    room = max(min(limit, wanted), 1)
+    remaining = max(min(limit, wanted), 1)
     topics: list[wire.DescribeTopicPartitionsResponseTopic] = []
     for name in names:
-        if not room:
+        if not remaining:
             return wire.Response(topics=topics, next_cursor=wire.Cursor(name, 0))
         topic = image.topics.get(name)
         described = _topic(name, ErrorCode.NONE if topic else code_for_absent_topic(name))
@@ -44,12 +46,14 @@ def _page(
         topics.append(described)
         if topic:
             start = cursor.partition_index if name == cursor.topic_name else 0
-            page = topic.partitions[start : start + room]
+            page = topic.partitions[start : start + remaining]
             described.topic_id = topic.id
             described.partitions = [_partition(image, state) for state in page]
-            if start + room < len(topic.partitions):
-                return wire.Response(topics=topics, next_cursor=wire.Cursor(name, start + room))
-            room -= len(page)
+            if start + remaining < len(topic.partitions):
+                return wire.Response(
+                    topics=topics, next_cursor=wire.Cursor(name, start + remaining)
+                )
+            remaining -= len(page)
     return wire.Response(topics=topics)
 
 

@@ -1,4 +1,9 @@
-"""Fetch: wait until there is enough, then send stretches of the logs just as they lie on disk."""
+"""Fetch: wait for min_bytes, then send slices of the log exactly as they are on disk.
+
+A fetch that has to wait is a delayed fetch. Kafka parks it in a purgatory; here the handler awaits
+a condition. The response can refer to file regions, which are sent zero-copy unless the listener
+uses TLS.
+"""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -23,7 +28,7 @@ from wirebroker.replica.fetch_sessions import (
 from wirebroker.replica.partition import Partition
 
 _FIRST_WITH_STORAGE_ERROR, _FIRST_WITH_IDS, _FIRST_WITH_LEADER_HINTS = 6, 13, 16
-_ABSENT = (  # Or as good as absent, to this client.
+_ABSENT = (  # Or hidden from this client.
     ErrorCode.UNKNOWN_TOPIC_ID,
     ErrorCode.TOPIC_AUTHORIZATION_FAILED,
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
@@ -37,49 +42,49 @@ Answers = list[tuple[PartitionKey, wire.PartitionData]]
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     sessions, by_id = context.broker.fetch_sessions, context.version >= _FIRST_WITH_IDS
-    asked: Asked = {
+    requested: Asked = {
         (t.topic_id if by_id else t.topic, p.partition): p
         for t in request.topics
         for p in t.partitions
     }
     is_incremental = request.session_epoch not in (OPENING_EPOCH, CLOSING_EPOCH)
     try:
-        session = _resume(context, request, asked) if is_incremental else None
+        session = _resume(context, request, requested) if is_incremental else None
     except ApiError as error:
         return wire.Response(error_code=error.code)
     names = session.topic_names if session else {}
     try:
-        reader = FetchParams(context, request)
-        wanted = dict(session.partitions) if session else asked
-        answers = await _answer(context, request, reader, wanted, names)
+        params = FetchParams(context, request)
+        wanted = dict(session.partitions) if session else requested
+        responses = await _wait_and_read(context, request, params, wanted, names)
     except ApiError as error:
         # Older clients may look for an error only in the partitions.
-        failed = [] if by_id else [(key, _early_refusal(key, error.code)) for key in asked]
+        failed = [] if by_id else [(key, _early_error(key, error.code)) for key in requested]
         return wire.Response(0, error.code, request.session_id, _by_topic(failed))
 
     if not is_incremental:
         sessions.close(request.session_id)
     if context.broker.quotas.limits:
-        size = sum(len(data.records or b"") for _, data in answers)
-        if throttle_ms := charge_fetch(context, size):  # Before a session counts anything as sent.
+        size = sum(len(data.records or b"") for _, data in responses)
+        if throttle_ms := charge_fetch(context, size):  # Before the session records it as sent.
             return wire.Response(throttle_ms, session_id=session.id if session else NO_SESSION)
     if request.session_epoch == OPENING_EPOCH:
-        session = sessions.open(asked, by_id, context.broker.host.monotonic_ms())
+        session = sessions.open(requested, by_id, context.broker.host.monotonic_ms())
     if session:
         session.topic_names = names
-        answers = [(key, data) for key, data in answers if session.is_news(key, data)]
+        responses = [(key, data) for key, data in responses if session.is_news(key, data)]
     if session and is_incremental:
-        for key in (key for key, data in answers if data.records):
+        for key in (key for key, data in responses if data.records):
             session.send_to_back(key)
     return wire.Response(
         session_id=session.id if session else NO_SESSION,
-        responses=_by_topic(answers),
-        node_endpoints=() if reader.is_follower else _leaders_named(context, answers),
+        responses=_by_topic(responses),
+        node_endpoints=() if params.is_follower else _leader_endpoints(context, responses),
     )
 
 
 def _resume(context: RequestContext, request: wire.Request, changed: Asked) -> FetchSession | None:
-    """None if the request leaves the session without partitions, which ends it."""
+    """Resume the fetch session. Returns None, and closes it, if no partitions are left."""
     sessions, by_id = context.broker.fetch_sessions, context.version >= _FIRST_WITH_IDS
     now_ms = context.broker.host.monotonic_ms()
     session = sessions.resume(request.session_id, request.session_epoch, by_id, now_ms)
@@ -95,87 +100,94 @@ def _resume(context: RequestContext, request: wire.Request, changed: Asked) -> F
     return session
 
 
-async def _answer(
-    context: RequestContext, request: wire.Request, reader: FetchParams, asked: Asked, names: Names
+async def _wait_and_read(
+    context: RequestContext,
+    request: wire.Request,
+    params: FetchParams,
+    requested: Asked,
+    names: Names,
 ) -> Answers:
     settings = context.broker.settings.view(FetchSettings)
-    cursors, settled = _open_cursors(context, reader, asked, names)
+    cursors, immediate = _open_cursors(context, params, requested, names)
     budget = min(request.max_bytes, settings.fetch_max_bytes)
     await warm(context, cursors.values(), budget)
-    # A partition that does not exist is no reason for a consumer to hurry; any other refusal is.
-    if not settled or (not reader.is_follower and all(d.error_code in _ABSENT for _, d in settled)):
+    # The delayed fetch waits here. An error or a redirect is returned at once, except that a
+    # consumer still waits when a partition does not exist.
+    if not immediate or (
+        not params.is_follower and all(d.error_code in _ABSENT for _, d in immediate)
+    ):
         wait_ms: float = request.max_wait_ms
-        if reader.is_throttled:
+        if params.is_throttled:
             wait_ms = min(wait_ms, context.broker.replication_quotas.leader.delay_ms())
         await context.caller.wait(
             enough_to_answer(list(cursors.values()), min(request.min_bytes, budget)),
             wait_ms,
-            yielding=settings.fetch_yield_to_queued_requests and not reader.is_follower,
+            yielding=settings.fetch_yield_to_queued_requests and not params.is_follower,
         )
-    answers, is_empty = [], True
+    responses, is_empty = [], True
     budget = min(budget, context.caller.room_for_records)
     for key, cursor in cursors.items():
         if cursor.replica.is_throttled:
-            cursor = cursor._replace(is_held_back=reader.is_held_back(cursor.replica))
+            cursor = cursor._replace(is_held_back=params.is_held_back(cursor.replica))
         data = _read(
             context,
             key,
             cursor,
             budget,
             at_least_one_batch=is_empty,
-            is_follower=reader.is_follower,
+            is_follower=params.is_follower,
         )
-        answers.append((key, data))
+        responses.append((key, data))
         if data.records:
             budget, is_empty = budget - len(data.records), False
-            reader.note_sent(cursor.replica, len(data.records))
+            params.note_sent(cursor.replica, len(data.records))
         budget = max(budget, 0)
-    return _in_kafkas_order(asked, answers + settled) if settled else answers
+    return _in_kafka_order(requested, responses + immediate) if immediate else responses
 
 
-def _in_kafkas_order(asked: Asked, answers: Answers) -> Answers:
-    """As asked, but with each kind of absent partition moved to the end in turn."""
-    by_key, ranks = dict(answers), {int(code): rank for rank, code in enumerate(_ABSENT)}
-    keys = sorted(asked, key=lambda key: ranks.get(by_key[key].error_code, -1))
+def _in_kafka_order(requested: Asked, responses: Answers) -> Answers:
+    """The request's order, except that absent partitions go last, grouped by error."""
+    by_key, ranks = dict(responses), {int(code): rank for rank, code in enumerate(_ABSENT)}
+    keys = sorted(requested, key=lambda key: ranks.get(by_key[key].error_code, -1))
     return [(key, by_key[key]) for key in keys]
 
 
 def _open_cursors(
-    context: RequestContext, reader: FetchParams, asked: Asked, names: Names
+    context: RequestContext, params: FetchParams, requested: Asked, names: Names
 ) -> tuple[dict[PartitionKey, FetchCursor], Answers]:
-    """The partitions to read, and the answers for those that are refused or sent elsewhere."""
-    cursors, settled = {}, []
-    for key, partition in asked.items():
+    """The partitions to read, and the responses for the ones that failed or were redirected."""
+    cursors, immediate = {}, []
+    for key, partition in requested.items():
         try:
-            cursor = reader.cursor(_held(context, reader, key, names), partition)
+            cursor = params.cursor(_local_partition(context, params, key, names), partition)
         except ApiError as error:
             code = error.code
             is_absent = code in _ABSENT
-            data = (
-                _early_refusal(key, code) if is_absent else _refusal_with_hint(context, key, code)
-            )
-            settled.append((key, data))
+            data = _early_error(key, code) if is_absent else _error_with_hint(context, key, code)
+            immediate.append((key, data))
             continue
-        if (nearer := reader.nearer_replica(cursor)) is None:
+        if (preferred := params.nearer_replica(cursor)) is None:
             cursors[key] = cursor
         else:
-            shut = cursor._replace(is_held_back=True)
-            data = _read(context, key, shut, 0, at_least_one_batch=False, is_follower=False)
-            data.preferred_read_replica = -1 if data.error_code else nearer
-            settled.append((key, data))
-    return cursors, settled
+            without_records = cursor._replace(is_held_back=True)
+            data = _read(
+                context, key, without_records, 0, at_least_one_batch=False, is_follower=False
+            )
+            data.preferred_read_replica = -1 if data.error_code else preferred
+            immediate.append((key, data))
+    return cursors, immediate
 
 
-def _held(
-    context: RequestContext, reader: FetchParams, key: PartitionKey, names: Names
+def _local_partition(
+    context: RequestContext, params: FetchParams, key: PartitionKey, names: Names
 ) -> Partition:
-    """A session remembers the name behind an id, and so can tell that a topic was made anew."""
+    """Look up the partition. A session caches each id's name, so it detects a recreated topic."""
     topic, index = key
     if isinstance(topic, str):
-        reader.check_may_read(topic)
+        params.check_may_read(topic)
         return context.broker.replicas.held(topic, index)
     name = names[key] = names.get(key) or context.image.topic_name(topic)
-    reader.check_may_read(name)
+    params.check_may_read(name)
     replica = context.broker.replicas.held(name, index)
     if topic not in context.image.topic_names:
         raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID, f"Topic {name!r} has a new id.")
@@ -194,10 +206,10 @@ def _read(
     replica = cursor.replica
     try:
         if replica.log.is_closed:
-            context.image.partition(*replica.log.partition)  # If it was deleted meanwhile, say so.
+            context.image.partition(*replica.log.partition)  # Raises if it was deleted meanwhile.
         records, aborted, diverged_at = cursor.read(budget, at_least_one_batch=at_least_one_batch)
     except ApiError as error:
-        data = _refusal_with_hint(context, key, error.code)
+        data = _error_with_hint(context, key, error.code)
         if error.code == ErrorCode.OFFSET_OUT_OF_RANGE and is_follower:
             data.log_start_offset = replica.log.start_offset
         return data
@@ -216,39 +228,39 @@ def _read(
     )
 
 
-def _refusal(key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
+def _error_result(key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
     # Clients expect records to be empty here, and some fail on null.
     return wire.PartitionData(key[1], code, -1, aborted_transactions=None, records=b"")
 
 
-def _early_refusal(key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
-    """Where Kafka refuses before it reaches a log, its aborted list is empty and not null."""
+def _early_error(key: PartitionKey, code: ErrorCode) -> wire.PartitionData:
+    """When Kafka fails before it reaches the log, its aborted list is empty rather than null."""
     return wire.PartitionData(key[1], code, -1, aborted_transactions=(), records=b"")
 
 
-def _refusal_with_hint(
+def _error_with_hint(
     context: RequestContext, key: PartitionKey, code: ErrorCode
 ) -> wire.PartitionData:
     if code == ErrorCode.KAFKA_STORAGE_ERROR and context.version < _FIRST_WITH_STORAGE_ERROR:
         code = ErrorCode.NOT_LEADER_OR_FOLLOWER
-    data = _refusal(key, code)
+    data = _error_result(key, code)
     takes_hint = leader_hints.has_leader_moved(code) and context.version >= _FIRST_WITH_LEADER_HINTS
     if takes_hint and (leader := leader_hints.leader_and_epoch(context, *key)):
         data.current_leader = wire.LeaderIdAndEpoch(*leader)
     return data
 
 
-def _leaders_named(context: RequestContext, answers: Answers) -> list[wire.NodeEndpoint]:
-    named = {data.current_leader.leader_id for _, data in answers if data.current_leader}
+def _leader_endpoints(context: RequestContext, responses: Answers) -> list[wire.NodeEndpoint]:
+    named = {data.current_leader.leader_id for _, data in responses if data.current_leader}
     if not named:
         return []
     return [wire.NodeEndpoint(*address) for address in leader_hints.addresses_of(context, named)]
 
 
-def _by_topic(answers: Answers) -> list[wire.FetchableTopicResponse]:
-    """Only neighbours share an entry, since the order of partitions is the order of their turns."""
+def _by_topic(responses: Answers) -> list[wire.FetchableTopicResponse]:
+    """Only adjacent partitions share a topic entry, since the read order must be preserved."""
     topics = []
-    for topic, run in groupby(answers, lambda answer: answer[0][0]):
+    for topic, run in groupby(responses, lambda response: response[0][0]):
         name, topic_id = ("", topic) if isinstance(topic, bytes) else (topic, NO_ID)
         topics.append(wire.FetchableTopicResponse(name, topic_id, [data for _, data in run]))
     return topics

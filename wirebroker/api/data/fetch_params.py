@@ -1,4 +1,4 @@
-"""Who is fetching, a consumer or a follower, and so where each partition's cursor may stand."""
+"""Fetch parameters: whether a consumer or a follower is fetching, and how far it may read."""
 
 from contextlib import suppress
 
@@ -20,9 +20,9 @@ class FetchParams:
         state = request.replica_state
         self.node_id = state.replica_id if state else request.replica_id
         self.is_follower = self.node_id >= 0
-        self.is_throttled = False  # For some partition.
+        self.is_throttled = False  # For at least one partition.
         self._broker_epoch = state.replica_epoch if state else -1
-        self._call = context
+        self._context = context
         self._isolation = FetchIsolation.of_consumer(request.isolation_level)
         if self.is_follower or self.node_id == _FUTURE_REPLICA:
             listener = context.broker.settings.view(NetworkSettings).inter_broker_listener_name
@@ -36,7 +36,7 @@ class FetchParams:
         self._rack = request.rack_id if knows_racks and has_selector else ""
 
     def check_may_read(self, topic: str) -> None:
-        context = self._call
+        context = self._context
         if context.broker.authorizer and (
             context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)
             if self.is_follower
@@ -44,22 +44,29 @@ class FetchParams:
         ):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
 
-    def cursor(self, replica: Partition, asked: wire.FetchPartition) -> FetchCursor:
+    def cursor(self, replica: Partition, requested: wire.FetchPartition) -> FetchCursor:
         if self.is_follower:
-            return self._follower_cursor(replica, asked)
+            return self._follower_cursor(replica, requested)
         if self._needs_leader:
             replica.check_leader()
-        return FetchCursor(replica, asked, self._isolation, self._needs_leader)
+        return FetchCursor(replica, requested, self._isolation, self._needs_leader)
 
-    def _follower_cursor(self, replica: Partition, asked: wire.FetchPartition) -> FetchCursor:
-        replica.check_follower(self.node_id, self._broker_epoch, asked.current_leader_epoch)
+    def _follower_cursor(self, replica: Partition, requested: wire.FetchPartition) -> FetchCursor:
+        replica.check_follower(self.node_id, self._broker_epoch, requested.current_leader_epoch)
         log, is_complete = replica.log, self.node_id in (*replica.state.isr, *replica.state.elr)
-        cursor = FetchCursor(replica, asked, self._isolation, may_have_strayed=not is_complete)
-        # An offset says what the follower holds only if its log agrees with ours that far.
-        with suppress(ApiError):  # The read reports it.
-            if not cursor.divergence() and log.start_offset <= asked.fetch_offset <= log.end_offset:
+        cursor = FetchCursor(replica, requested, self._isolation, may_have_strayed=not is_complete)
+        # The fetch offset is the follower's log end offset only if its log has not diverged from
+        # ours.
+        with suppress(ApiError):  # The read reports the error.
+            if (
+                not cursor.divergence()
+                and log.start_offset <= requested.fetch_offset <= log.end_offset
+            ):
                 replica.note_fetch(
-                    self.node_id, self._broker_epoch, asked.fetch_offset, asked.log_start_offset
+                    self.node_id,
+                    self._broker_epoch,
+                    requested.fetch_offset,
+                    requested.log_start_offset,
                 )
         if self.is_held_back(replica):
             self.is_throttled = True
@@ -71,16 +78,16 @@ class FetchParams:
             replica.is_throttled
             and self.is_follower
             and self.node_id not in replica.state.isr
-            and self._call.broker.replication_quotas.leader.delay_ms() > 0
+            and self._context.broker.replication_quotas.leader.delay_ms() > 0
         )
 
     def note_sent(self, replica: Partition, size: int) -> None:
         if self.is_follower and replica.is_throttled:
             is_in_sync = self.node_id in replica.state.isr
-            self._call.broker.replication_quotas.leader.count(size, is_in_sync=is_in_sync)
+            self._context.broker.replication_quotas.leader.count(size, is_in_sync=is_in_sync)
 
     def nearer_replica(self, cursor: FetchCursor) -> int | None:
         if not self._rack:
             return None
         offset = cursor.asked.fetch_offset
-        return nearer_replica(self._call.image, cursor.replica, self._rack, offset)
+        return nearer_replica(self._context.image, cursor.replica, self._rack, offset)

@@ -1,4 +1,4 @@
-"""ListOffsets: the offset for a time, or for one of the marks that negative times stand for."""
+"""ListOffsets: the offset for a timestamp, or for a special one such as earliest or latest."""
 
 from collections import Counter
 
@@ -11,58 +11,59 @@ from wirebroker.replica.partition import FetchIsolation, Partition
 from wirebroker.security.resources import AclOperation, Resource
 
 _CONSUMER = -1
-_LATEST, _EARLIEST, _GREATEST_TIME, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
-    -1, -7, -1
+_LATEST, _EARLIEST, _MAX_TIMESTAMP, _EARLIEST_LOCAL, _LATEST_TIERED, _EARLIEST_PENDING_UPLOAD = (
+    range(-1, -7, -1)
 )
-_NEVER_FOUND = (_LATEST_TIERED, _NEXT_TO_TIER)  # Nothing is ever in tiered storage.
+_NEVER_FOUND = (_LATEST_TIERED, _EARLIEST_PENDING_UPLOAD)  # Nothing is ever in tiered storage.
 _FIRST_WITH_OFFSET_NOT_AVAILABLE = 5
 _FIRST_VERSION_WITH = {
     _LATEST: 1,
     _EARLIEST: 1,
-    _GREATEST_TIME: 7,
+    _MAX_TIMESTAMP: 7,
     _EARLIEST_LOCAL: 8,
     _LATEST_TIERED: 9,
-    _NEXT_TO_TIER: 11,
+    _EARLIEST_PENDING_UPLOAD: 11,
 }
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    asked = [((t.name, p.partition_index), p) for t in request.topics for p in t.partitions]
-    mentions = Counter(key for key, _ in asked)
+    requested = [((t.name, p.partition_index), p) for t in request.topics for p in t.partitions]
+    occurrences = Counter(key for key, _ in requested)
     results = []
-    for (topic, index), partition in dict(asked).items():
-        await context.caller.take_turns()  # A search by time unpacks a batch.
+    for (topic, index), partition in dict(requested).items():
+        await context.caller.take_turns()  # A search by timestamp decompresses a batch.
         try:
             context.require(AclOperation.DESCRIBE, Resource.topic(topic))
-            if mentions[topic, index] > 1:
+            if occurrences[topic, index] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST)
             found, code = await _look_up(context, request, topic, partition), ErrorCode.NONE
         except ApiError as error:
             found, code = TimestampAndOffset(), error.code
         offset, timestamp, epoch = found
         result = wire.ListOffsetsPartitionResponse(index, code, timestamp, offset, epoch)
-        is_denied = code == ErrorCode.TOPIC_AUTHORIZATION_FAILED  # Kafka then answers each mention.
-        results += [(topic, result)] * (mentions[topic, index] if is_denied else 1)
+        is_denied = code == ErrorCode.TOPIC_AUTHORIZATION_FAILED  # Kafka then answers duplicates.
+        results += [(topic, result)] * (occurrences[topic, index] if is_denied else 1)
     topics = [wire.ListOffsetsTopicResponse(*each) for each in by_topic(results).items()]
     return wire.Response(topics=topics)
 
 
 async def _look_up(
-    context: RequestContext, request: wire.Request, topic: str, asked: wire.ListOffsetsPartition
+    context: RequestContext, request: wire.Request, topic: str, requested: wire.ListOffsetsPartition
 ) -> TimestampAndOffset:
     isolation = FetchIsolation.of_consumer(request.isolation_level)
-    time = asked.timestamp
+    time = requested.timestamp
     if time < 0 and context.version < _FIRST_VERSION_WITH.get(time, context.version + 1):
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
     replica = context.broker.replicas.leader(
-        topic, asked.partition_index, asked.current_leader_epoch
+        topic, requested.partition_index, requested.current_leader_epoch
     )
     limit = replica.limit(isolation if request.replica_id == _CONSUMER else FetchIsolation.LOG_END)
-    is_unsure = request.replica_id == _CONSUMER and not replica.knows_committed_end
+    may_lag = request.replica_id == _CONSUMER and not replica.knows_committed_end
     found = await _find(context, replica, time, limit)
-    # Its forerunner may have told of a later end, and an end must not run backwards (KIP-207).
-    if is_unsure and (time == _LATEST or (found.offset < 0 and time not in _NEVER_FOUND)):
+    # After an election the high watermark can lag the previous leader's, and the latest offset must
+    # not go backwards (KIP-207).
+    if may_lag and (time == _LATEST or (found.offset < 0 and time not in _NEVER_FOUND)):
         is_known = context.version >= _FIRST_WITH_OFFSET_NOT_AVAILABLE
         raise ApiError(
             ErrorCode.OFFSET_NOT_AVAILABLE if is_known else ErrorCode.LEADER_NOT_AVAILABLE
@@ -82,8 +83,8 @@ async def _find(
         )
     if time in _NEVER_FOUND:
         return TimestampAndOffset()
-    is_greatest = time == _GREATEST_TIME
-    for candidate in with_greatest_timestamp(log) if is_greatest else at_or_after(log, time):
+    is_max_timestamp = time == _MAX_TIMESTAMP
+    for candidate in with_greatest_timestamp(log) if is_max_timestamp else at_or_after(log, time):
         found = await context.broker.decompressor.run(candidate.search, context.caller.flush)
         replica.check_leader()
         if found:

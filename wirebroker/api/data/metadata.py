@@ -1,4 +1,4 @@
-"""Metadata: the brokers, and who leads each partition. Asking about a topic may create it."""
+"""Metadata: the brokers and each partition's leader. Requesting a topic may auto-create it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,17 +17,17 @@ from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    asked = request.topics or ()
-    if context.version < 12 and any(t.name is None or t.topic_id != NO_ID for t in asked):
-        return _refuse(asked)
+    requested = request.topics or ()
+    if context.version < 12 and any(t.name is None or t.topic_id != NO_ID for t in requested):
+        return _invalid_request(requested)
     unknown_ids: list[bytes] = []
     denied: list[wire.MetadataResponseTopic] = []
-    refusals: dict[str, int] = {}
-    if request.topics is None or (context.version == 0 and not asked):
+    creation_errors: dict[str, int] = {}
+    if request.topics is None or (context.version == 0 and not requested):
         names = [
             t for t in context.image.topics if context.may(AclOperation.DESCRIBE, Resource.topic(t))
         ]
-    elif ids := list(dict.fromkeys(t.topic_id for t in asked if t.topic_id != NO_ID)):
+    elif ids := list(dict.fromkeys(t.topic_id for t in requested if t.topic_id != NO_ID)):
         known, names = context.image.topic_names, []
         for topic_id in ids:
             if topic_id not in known:
@@ -36,25 +36,27 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
                 denied.append(wire.MetadataResponseTopic(denial.code, None, topic_id))
             else:
                 names.append(known[topic_id])
-    elif any(t.name is None for t in asked):
-        return _refuse(asked)
+    elif any(t.name is None for t in requested):
+        return _invalid_request(requested)
     else:
         settings, names = context.broker.settings, []
         creates = request.allow_auto_topic_creation
         creates = creates and settings.view(ClusterSettings).auto_create_topics_enable
-        for name in dict.fromkeys(t.name or "" for t in asked):
+        for name in dict.fromkeys(t.name or "" for t in requested):
             if denial := _denial(context, name, creates=creates):
                 denied.append(wire.MetadataResponseTopic(denial.code, name))
             else:
                 names.append(name)
         if creates:
             internal = settings.view(InternalTopicSettings)
-            ask = partial(ask_for_client, context)
-            refusals = await create_missing(context.broker.channel, internal, names, ask)
+            send = partial(ask_for_client, context)
+            creation_errors = await create_missing(context.broker.channel, internal, names, send)
 
     image = context.image
     topics = [
-        _describe(image, image.topics[name]) if name in image.topics else _absent(name, refusals)
+        _describe(image, image.topics[name])
+        if name in image.topics
+        else _absent(name, creation_errors)
         for name in names
     ]
     if request.include_topic_authorized_operations:
@@ -101,14 +103,14 @@ def _describe(image: MetadataImage, topic: TopicImage) -> wire.MetadataResponseT
     return wire.MetadataResponseTopic(ErrorCode.NONE, topic.name, topic.id, is_internal, partitions)
 
 
-def _absent(name: str, refusals: dict[str, int]) -> wire.MetadataResponseTopic:
+def _absent(name: str, creation_errors: dict[str, int]) -> wire.MetadataResponseTopic:
     code = code_for_absent_topic(name)
-    if refusals.get(name) == ErrorCode.INVALID_REPLICATION_FACTOR:
-        code = ErrorCode.INVALID_REPLICATION_FACTOR  # Asking again would never help.
+    if creation_errors.get(name) == ErrorCode.INVALID_REPLICATION_FACTOR:
+        code = ErrorCode.INVALID_REPLICATION_FACTOR  # A retry would never succeed.
     return wire.MetadataResponseTopic(code, name, is_internal=name in INTERNAL_TOPICS)
 
 
-def _refuse(asked: Sequence[wire.MetadataRequestTopic]) -> wire.Response:
+def _invalid_request(requested: Sequence[wire.MetadataRequestTopic]) -> wire.Response:
     code = ErrorCode.INVALID_REQUEST
-    topics = [wire.MetadataResponseTopic(code, t.name or "", t.topic_id) for t in asked]
+    topics = [wire.MetadataResponseTopic(code, t.name or "", t.topic_id) for t in requested]
     return wire.Response(topics=topics, error_code=code)

@@ -1,4 +1,4 @@
-"""OffsetForLeaderEpoch: where an epoch ended, so that a reader can detect truncation (KIP-320)."""
+"""OffsetForLeaderEpoch: an epoch's end offset, so that a reader can detect truncation (KIP-320)."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -16,13 +16,15 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _end(
-    context: RequestContext, topic: str, asked: wire.OffsetForLeaderPartition
+    context: RequestContext, topic: str, requested: wire.OffsetForLeaderPartition
 ) -> wire.EpochEndOffset:
     try:
         if not context.may(AclOperation.CLUSTER_ACTION, CLUSTER):
             context.require(AclOperation.DESCRIBE, Resource.topic(topic))
-        log = context.broker.replicas.leader(topic, asked.partition, asked.current_leader_epoch).log
+        log = context.broker.replicas.leader(
+            topic, requested.partition, requested.current_leader_epoch
+        ).log
     except ApiError as error:
-        return wire.EpochEndOffset(error.code, asked.partition)
-    end = log.epochs.end_of(asked.leader_epoch, log.end_offset)
-    return wire.EpochEndOffset(ErrorCode.NONE, asked.partition, *end)
+        return wire.EpochEndOffset(error.code, requested.partition)
+    end = log.epochs.end_of(requested.leader_epoch, log.end_offset)
+    return wire.EpochEndOffset(ErrorCode.NONE, requested.partition, *end)

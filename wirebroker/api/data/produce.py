@@ -1,4 +1,8 @@
-"""Produce: check each partition's batch, append it, and reply when the client's acks allow."""
+"""Produce: validate each partition's batch, append it, and respond once acks is satisfied.
+
+A response that has to wait, as for the high watermark with acks=all, is a delayed produce. Kafka
+parks it in a purgatory; here the handler awaits a condition.
+"""
 
 from functools import partial
 
@@ -21,18 +25,23 @@ from wirebroker.replica.delayed_produce import DelayedProduce, all_decided
 from wirebroker.security.resources import AclOperation, Resource
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
-_FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS, _FIRST_WITH_IDS = 7, 11, 12, 13
+_FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ADDS_PARTITIONS, _FIRST_WITH_IDS = (
+    7,
+    11,
+    12,
+    13,
+)
 _FIRST_WITH_LEADER_HINTS = 10
 _NONE = memoryview(b"")
 _NOT_LEADER = ErrorCode.NOT_LEADER_OR_FOLLOWER
-_ADMIN_CLIENT = "__admin_client"  # Kafka lets this one write to the internal topics.
-_COORDINATOR_TROUBLES = (
+_ADMIN_CLIENT = "__admin_client"  # Kafka lets this client id write to internal topics.
+_COORDINATOR_ERRORS = (
     ErrorCode.NETWORK_EXCEPTION,
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode.COORDINATOR_NOT_AVAILABLE,
     ErrorCode.NOT_COORDINATOR,
 )
-# Kafka gives the log start with every other refusal that comes from the log.
+# Kafka returns the log start offset with every other error that comes from the log.
 _WITHOUT_LOG_START = (
     ErrorCode.CORRUPT_MESSAGE,
     ErrorCode.MESSAGE_TOO_LARGE,
@@ -43,7 +52,7 @@ _WITHOUT_LOG_START = (
 
 
 class _Write:
-    """One partition's batch, on its way through the stages below."""
+    """One partition's batch and its result, passed through the stages below."""
 
     __slots__ = ("batch", "guard", "partition", "result", "topic_id")
 
@@ -55,7 +64,7 @@ class _Write:
         result: wire.PartitionProduceResponse,
     ) -> None:
         self.partition = partition
-        self.topic_id = topic_id  # Zero where the client gave a name.
+        self.topic_id = topic_id  # Zero if the client gave a name.
         self.batch = batch
         self.result = result
         self.guard: VerificationGuard | None = None
@@ -65,35 +74,35 @@ class _Write:
 # will not compress unless v0 is in the advertised range (KAFKA-18659).
 @handles(wire.Request, advertised=range(wire.Request.VERSIONS.stop), pipelined=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response | None:
-    topics, writes = _sort_out(context, request)
+    topics, writes = _prepare_writes(context, request)
     if transactional := [write for write in writes if write.batch.header.is_transactional]:
         try:
             await _verify(context, request.transactional_id, transactional)
         except ApiError as error:
             for topic in topics:
                 for result in topic.partition_responses:
-                    _refuse(result, error)
+                    _set_error(result, error)
 
     waiting: list[tuple[_Write, DelayedProduce]] = []
     listable_errors = MAX_RECORD_ERRORS
     for write in writes:
         if write is not writes[0]:
             await context.caller.take_turns()
-        commit = None if write.result.error_code else await _append(context, request.acks, write)
-        if errors := write.result.record_errors:  # Each is many times the size of its record.
+        delayed = None if write.result.error_code else await _append(context, request.acks, write)
+        if errors := write.result.record_errors:  # Each is far larger than its record.
             write.result.record_errors = errors[: max(listable_errors, 1)]
             listable_errors -= len(errors)
-        if commit:
-            waiting.append((write, commit))
+        if delayed:
+            waiting.append((write, delayed))
     if waiting:
         await context.caller.wait(
-            all_decided([commit for _, commit in waiting]), request.timeout_ms
+            all_decided([delayed for _, delayed in waiting]), request.timeout_ms
         )
-    for write, commit in waiting:
+    for write, delayed in waiting:
         try:
-            commit.check()
+            delayed.check()
         except ApiError as error:
-            _refuse(write.result, error)
+            _set_error(write.result, error)
 
     if request.acks != _NO_ACKS:
         return wire.Response(topics, node_endpoints=_add_leader_hints(context, topics))
@@ -122,17 +131,17 @@ def _add_leader_hints(
     return [wire.NodeEndpoint(*each) for each in leader_hints.addresses_of(context, named)]
 
 
-def _sort_out(
+def _prepare_writes(
     context: RequestContext, request: wire.Request
 ) -> tuple[list[wire.TopicProduceResponse], list[_Write]]:
-    """The reply to fill in, and the batches that are worth a closer look."""
+    """The response to fill in, and the batches that passed authorization and basic checks."""
     image, topics, writes = context.image, [], []
-    # Of a partition named twice, Kafka takes the last batch alone.
-    asked: dict[tuple[str, bytes], dict[int, wire.PartitionProduceData]] = {}
+    # If a partition appears twice, Kafka takes only the last batch.
+    requested: dict[tuple[str, bytes], dict[int, wire.PartitionProduceData]] = {}
     for topic in request.topic_data:
         for data in topic.partition_data:
-            asked.setdefault((topic.name, topic.topic_id), {})[data.index] = data
-    for (given_name, topic_id), partitions in asked.items():
+            requested.setdefault((topic.name, topic.topic_id), {})[data.index] = data
+    for (given_name, topic_id), partitions in requested.items():
         results = []
         for data in partitions.values():
             result = wire.PartitionProduceResponse(data.index, base_offset=-1)
@@ -154,7 +163,7 @@ def _sort_out(
                     message = f"zstd needs Produce v{_FIRST_WITH_ZSTD}."
                     raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, message)
             except ApiError as error:
-                _refuse(result, error)
+                _set_error(result, error)
             else:
                 writes.append(_Write(TopicPartition(name, data.index), topic_id, batch, result))
         topics.append(wire.TopicProduceResponse(given_name, topic_id, results))
@@ -176,33 +185,36 @@ async def _verify(
         message = "The transactional batches of a request must all have one producer."
         raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, message)
     await context.caller.flush()
-    verdicts = await context.broker.verifier.verify(
+    verifications = await context.broker.verifier.verify(
         transactional_id,
         producers.pop(),
-        # A write to an internal topic is refused below, and must not enrol it first.
+        # A write to an internal topic is refused below, and must not be added to the transaction.
         {tp: h.base_sequence for tp, h in headers.items() if tp.topic not in INTERNAL_TOPICS},
-        enrols=context.version >= _FIRST_THAT_ENROLS,
+        enrols=context.version >= _FIRST_THAT_ADDS_PARTITIONS,
     )
     for write in writes:
-        verdict = verdicts.get(write.partition)
-        if isinstance(verdict, ApiError):
-            _refuse(
-                write.result, ApiError(_as_known(verdict.code, context.version), verdict.message)
+        verification = verifications.get(write.partition)
+        if isinstance(verification, ApiError):
+            _set_error(
+                write.result,
+                ApiError(
+                    _code_for_version(verification.code, context.version), verification.message
+                ),
             )
         else:
-            write.guard = verdict
+            write.guard = verification
 
 
-def _as_known(code: ErrorCode, version: int) -> ErrorCode:
-    """The nearest code that a producer of that version knows what to do with."""
+def _code_for_version(code: ErrorCode, version: int) -> ErrorCode:
+    """The closest error code that a producer of that version can handle."""
     if code == ErrorCode.TRANSACTION_ABORTABLE and version < _FIRST_WITH_ABORTABLE:
         return ErrorCode.INVALID_TXN_STATE
-    is_busy = code == ErrorCode.CONCURRENT_TRANSACTIONS and version < _FIRST_THAT_ENROLS
-    return ErrorCode.NOT_ENOUGH_REPLICAS if is_busy or code in _COORDINATOR_TROUBLES else code
+    is_busy = code == ErrorCode.CONCURRENT_TRANSACTIONS and version < _FIRST_THAT_ADDS_PARTITIONS
+    return ErrorCode.NOT_ENOUGH_REPLICAS if is_busy or code in _COORDINATOR_ERRORS else code
 
 
 async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedProduce | None:
-    """Returns what the reply must wait for, if anything."""
+    """Validate and append the batch. Returns the delayed produce to wait for, if any."""
     host, result = context.broker.host, write.result
     replica = None
     try:
@@ -213,7 +225,7 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
             raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
         replica = context.broker.replicas.leader(*write.partition)
         if write.topic_id not in (NO_ID, replica.log.topic_id):
-            raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic has been deleted and made anew.")
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic was deleted and recreated.")
         now_ms = host.wall_ms()
         if write.batch.header.codec or replica.policy.packing:
             check = partial(validate, write.batch, replica.policy, now_ms)
@@ -225,7 +237,7 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
             replica.check_enough_replicas()
         appended = replica.append(batch, write.guard, now_ms)
     except ApiError as error:
-        _refuse(result, error)
+        _set_error(result, error)
         if replica and error.code not in _WITHOUT_LOG_START:
             result.log_start_offset = replica.log.start_offset
         return None
@@ -233,11 +245,11 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
     result.log_start_offset = replica.log.start_offset
     if replica.high_watermark >= appended.end_offset:
         return None
-    is_held = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
-    return DelayedProduce(replica, appended, acks == _LEADER_ACK) if is_held else None
+    must_wait = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
+    return DelayedProduce(replica, appended, acks == _LEADER_ACK) if must_wait else None
 
 
-def _refuse(result: wire.PartitionProduceResponse, error: ApiError) -> None:
+def _set_error(result: wire.PartitionProduceResponse, error: ApiError) -> None:
     result.error_code, result.error_message = error.code, error.message
     if isinstance(error, RecordValidationError):
         result.record_errors = [

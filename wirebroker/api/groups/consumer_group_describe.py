@@ -1,4 +1,4 @@
-"""ConsumerGroupDescribe: the epochs of consumer groups, and what each member has and is to have."""
+"""ConsumerGroupDescribe: a group's epochs, and each member's current and target assignment."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -29,7 +29,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         check_consumer_protocol_enabled(context)
         check_repeats(request.group_ids)
     except ApiError as error:
-        return wire.Response(groups=[_refusal(group_id, error) for group_id in request.group_ids])
+        return wire.Response(
+            groups=[_error_result(group_id, error) for group_id in request.group_ids]
+        )
     groups = await for_each_group(request.group_ids, partial(_describe, context))
     if request.include_authorized_operations:
         for group in groups:
@@ -43,33 +45,33 @@ async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGro
         context.require(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
         group = await context.broker.groups.read(
-            group_id, lambda shard: _present(context, shard.consumers.find(group_id))
+            group_id, lambda shard: _describe_group(context, shard.consumers.find(group_id))
         )
-        shares = (each for m in group.members for each in (m.assignment, m.target_assignment))
+        assignments = (each for m in group.members for each in (m.assignment, m.target_assignment))
         check_may_see(
-            context, (t.topic_name for each in shares if each for t in each.topic_partitions)
+            context, (t.topic_name for each in assignments if each for t in each.topic_partitions)
         )
     except ApiError as error:
-        return _refusal(group_id, error)
+        return _error_result(group_id, error)
     return group
 
 
-def _present(context: RequestContext, group: ConsumerGroup) -> wire.DescribedGroup:
+def _describe_group(context: RequestContext, group: ConsumerGroup) -> wire.DescribedGroup:
     names = {subscription: sorted(subscription.names) for subscription in group.subscribers}
     members = [
         wire.Member(
             member_id,
-            profile.instance_id,
-            profile.rack_id,
+            metadata.instance_id,
+            metadata.rack_id,
             group.progress_of(member_id).epoch,
-            *profile.client,
-            subscribed_topic_names=names[profile.subscription],
-            subscribed_topic_regex=profile.subscription.pattern,
+            *metadata.client,
+            subscribed_topic_names=names[metadata.subscription],
+            subscribed_topic_regex=metadata.subscription.pattern,
             assignment=_assignment(context.image, group.progress_of(member_id).held),
             target_assignment=_assignment(context.image, group.target_of(member_id)),
-            member_type=_CLASSIC_MEMBER if profile.classic else _CONSUMER_MEMBER,
+            member_type=_CLASSIC_MEMBER if metadata.classic else _CONSUMER_MEMBER,
         )
-        for member_id, profile in group.members.items()
+        for member_id, metadata in group.members.items()
     ]
     return wire.DescribedGroup(
         group_id=group.id,
@@ -91,5 +93,5 @@ def _assignment(image: MetadataImage, partitions: Iterable[TopicIdPartition]) ->
     )
 
 
-def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:
+def _error_result(group_id: str, error: ApiError) -> wire.DescribedGroup:
     return wire.DescribedGroup(error.code, error.message, group_id)

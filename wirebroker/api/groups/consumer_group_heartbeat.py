@@ -1,4 +1,4 @@
-"""ConsumerGroupHeartbeat: all that a member of a consumer group has to say (KIP-848)."""
+"""ConsumerGroupHeartbeat: join, stay in or leave a consumer group, and get partitions (KIP-848)."""
 
 from wirebroker.api.groups.group_requests import (
     check_consumer_protocol_enabled,
@@ -22,15 +22,14 @@ _FIRST_WITH_OWN_MEMBER_ID = 1  # KIP-1082
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    client = ClientInfo(
-        context.client_id, f"/{context.caller.address}"
-    )  # As Java prints an address.
+    # The host is formatted as Java prints an address.
+    client = ClientInfo(context.client_id, f"/{context.caller.address}")
     try:
         check_consumer_protocol_enabled(context)
         check_may_subscribe(context, request.group_id, request.subscribed_topic_names)
         _check_ids(request, context.version)
-        if fault := _fault_in(request):
-            raise ApiError(ErrorCode.INVALID_REQUEST, fault)
+        if message := _request_error(request):
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
         _check_assignor(context, request.server_assignor)
         return await context.broker.groups.run(
             request.group_id,
@@ -51,18 +50,18 @@ def _check_ids(request: wire.Request, version: int) -> None:
     )
 
 
-def _fault_in(request: wire.Request) -> str | None:
+def _request_error(request: wire.Request) -> str | None:
     epoch = request.member_epoch
     if epoch < AWAY:
-        return f"No member has the epoch {epoch}."
+        return f"{epoch} is not a valid member epoch."
     if epoch == AWAY and request.instance_id is None:
-        return "Only a member with an instance id can leave for a while."
-    return _fault_in_joining(request) if epoch == JOINING else None
+        return "Only a member with an instance id can leave temporarily."
+    return _join_error(request) if epoch == JOINING else None
 
 
-def _fault_in_joining(request: wire.Request) -> str | None:
+def _join_error(request: wire.Request) -> str | None:
     if request.rebalance_timeout_ms == NO_TIMEOUT:
-        return "A member that joins must give its rebalance time-out."
+        return "A member that joins must give its rebalance timeout."
     if request.topic_partitions is None or request.topic_partitions:
         return "A member that joins must give an empty list of the partitions that it owns."
     if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:

@@ -39,7 +39,7 @@ async def _delete(context: RequestContext, group_id: str) -> wire.DeletableGroup
 
 
 async def _delete_share_state(context: RequestContext, group_id: str) -> None:
-    """First, since only the group knows what it has at the share coordinators."""
-    for refusal in (await context.broker.shares.room.offsets.delete(group_id)).values():
-        if refusal:
-            raise refusal
+    """This comes first, since only the group knows which share partitions have state."""
+    for error in (await context.broker.shares.room.offsets.delete(group_id)).values():
+        if error:
+            raise error

@@ -19,7 +19,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         check_repeats(request.groups)
     except ApiError as error:
-        return wire.Response(groups=[_refusal(group_id, error) for group_id in request.groups])
+        return wire.Response(groups=[_error_result(group_id, error) for group_id in request.groups])
     groups = await for_each_group(request.groups, partial(_describe, context))
     if request.include_authorized_operations:
         for group in groups:
@@ -29,23 +29,23 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGroup:
-    def look(shard: GroupShard) -> wire.DescribedGroup:
+    def read(shard: GroupShard) -> wire.DescribedGroup:
         group = shard.groups.get(group_id)
         return (
-            _present(group)
+            _describe_group(group)
             if isinstance(group, ClassicGroup)
             else _absent(group_id, context.version)
         )
 
     try:
         context.require(AclOperation.DESCRIBE, Resource.group(group_id))
-        return await context.broker.groups.read(group_id, look)
+        return await context.broker.groups.read(group_id, read)
     except ApiError as error:
-        return _refusal(group_id, error)
+        return _error_result(group_id, error)
 
 
-def _present(group: ClassicGroup) -> wire.DescribedGroup:
-    # In a rebalance, the last generation's protocol no longer holds. Its assignment still shows.
+def _describe_group(group: ClassicGroup) -> wire.DescribedGroup:
+    # During a rebalance the last generation's protocol is omitted, but its assignment is shown.
     protocol = group.protocol if group.state is ClassicGroupState.STABLE else None
     members = []
     for member in group.roster:
@@ -71,5 +71,5 @@ def _absent(group_id: str, version: int) -> wire.DescribedGroup:
     return described
 
 
-def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:
+def _error_result(group_id: str, error: ApiError) -> wire.DescribedGroup:
     return wire.DescribedGroup(error.code, error.message, group_id)

@@ -22,7 +22,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         await context.caller.take_turns()
         try:
             topic, hashed = _topic_and_key(context, request.key_type, key)
-            if not has_topic:  # A key that is refused makes no topic.
+            if not has_topic:  # A refused key must not create the topic.
                 internal = context.broker.settings.view(InternalTopicSettings)
                 await create_missing(context.broker.channel, internal, [topic])
                 has_topic = True

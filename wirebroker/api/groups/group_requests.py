@@ -1,4 +1,4 @@
-"""The steps that the handlers of group requests share."""
+"""Helpers shared by the group request handlers."""
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
@@ -15,20 +15,20 @@ from wirebroker.security.resources import AclOperation, Resource
 
 AskedT = TypeVar("AskedT")
 
-_GROUPS_PER_TURN = 32
-_MAX_REPEATS = 100
+_GROUPS_PER_YIELD = 32
+_MAX_DUPLICATES = 100
 
 
 def check_group_id(group_id: str) -> None:
-    """For the requests of members. Offsets may be kept under the empty id, as of old."""
+    """For requests from members. Offsets may still use the empty group id, for compatibility."""
     if not group_id:
         raise ApiError(ErrorCode.INVALID_GROUP_ID, "The group id is empty.")
 
 
-def check_repeats(asked: Sequence[Hashable]) -> None:
-    """Each repeat is answered in full, so a small request could ask for a reply of any size."""
-    if len(asked) > _MAX_REPEATS and len(asked) - len(set(asked)) > _MAX_REPEATS:
-        message = f"The request repeats itself more than {_MAX_REPEATS} times."
+def check_repeats(requested: Sequence[Hashable]) -> None:
+    """Each duplicate is answered in full, so a small request could demand a huge response."""
+    if len(requested) > _MAX_DUPLICATES and len(requested) - len(set(requested)) > _MAX_DUPLICATES:
+        message = f"The request has more than {_MAX_DUPLICATES} duplicate entries."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
 
 
@@ -50,16 +50,16 @@ def check_may_subscribe(
 
 
 def check_may_see(context: RequestContext, topics: Iterable[str]) -> None:
-    """Of a group's description. The refusal must not name the topic either."""
+    """Require Describe on the topics of a group's description. The error must not name them."""
     if context.broker.authorizer and topic_denials(context, AclOperation.DESCRIBE, topics):
         message = "The group uses a topic that this client may not describe."
         raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, message)
 
 
-async def wait_for(context: RequestContext, answer: PendingResponse[ReplyT]) -> ReplyT:
-    await context.caller.wait(answer.is_ready)
+async def wait_for(context: RequestContext, pending: PendingResponse[ReplyT]) -> ReplyT:
+    await context.caller.wait(pending.is_ready)
     try:
-        return answer.take()
+        return pending.take()
     except ApiError as error:
         raise as_coordinator_error(error) from None
 
@@ -70,7 +70,7 @@ async def for_each_group(
     replies = []
     for group in groups:
         replies.append(await serve(group))
-        if len(replies) % _GROUPS_PER_TURN == 0:
+        if len(replies) % _GROUPS_PER_YIELD == 0:
             await trio.lowlevel.checkpoint()
     return replies
 

@@ -1,4 +1,4 @@
-"""Heartbeat: keeps a member's session alive, and tells it when to join again."""
+"""Heartbeat: keeps a member's session alive, and tells it when to rejoin for a rebalance."""
 
 from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.request_context import RequestContext, handles
@@ -19,7 +19,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             group_id, lambda shard: shard.heartbeat(group_id, sender)
         )
     except ApiError as error:
-        # No session runs while the shard loads, so the member has nothing to act on.
+        # Sessions cannot time out while the shard loads, so the member need not act.
         is_loading = error.code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
         code = ErrorCode.NONE if is_loading else error.code
     return wire.Response(error_code=code)

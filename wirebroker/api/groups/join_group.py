@@ -1,4 +1,4 @@
-"""JoinGroup: enter a classic group's round, and wait until it closes."""
+"""JoinGroup: join a classic group's rebalance, and wait for the new generation."""
 
 from copy import copy
 
@@ -10,9 +10,9 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group as wire
 from wirebroker.security.resources import AclOperation, Resource
 
-_FIRST_WITH_REBALANCE_TIMEOUT, _FIRST_IN_TWO_STEPS = 1, 4
+_FIRST_WITH_REBALANCE_TIMEOUT, _FIRST_THAT_REQUIRES_MEMBER_ID = 1, 4
 _FIRST_WITH_NULL_PROTOCOL, _FIRST_THAT_SKIPS_ASSIGNMENT = 7, 9
-_REFUSALS_THAT_ECHO_THE_ID = (
+_ERRORS_THAT_ECHO_MEMBER_ID = (
     ErrorCode.INVALID_GROUP_ID,
     ErrorCode.INVALID_SESSION_TIMEOUT,
     ErrorCode.INCONSISTENT_GROUP_PROTOCOL,
@@ -27,13 +27,13 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         context.require(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)
-        applicant = _applicant(context, request)
-        answer = await context.broker.groups.run(
-            group_id, lambda shard: shard.join(group_id, applicant)
+        join_request = _join_request(context, request)
+        pending = await context.broker.groups.run(
+            group_id, lambda shard: shard.join(group_id, join_request)
         )
-        response = await wait_for(context, answer)
+        response = await wait_for(context, pending)
     except ApiError as error:
-        member_id = request.member_id if error.code in _REFUSALS_THAT_ECHO_THE_ID else ""
+        member_id = request.member_id if error.code in _ERRORS_THAT_ECHO_MEMBER_ID else ""
         response = wire.Response(error_code=error.code, member_id=member_id)
     if not response.protocol_name and context.version >= _FIRST_WITH_NULL_PROTOCOL:
         response = copy(response)  # A retry at another version may share it.
@@ -41,7 +41,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     return response
 
 
-def _applicant(context: RequestContext, request: wire.Request) -> JoinRequest:
+def _join_request(context: RequestContext, request: wire.Request) -> JoinRequest:
     settings, session_ms = context.broker.settings.view(GroupSettings), request.session_timeout_ms
     low_ms, high_ms = settings.group_min_session_timeout_ms, settings.group_max_session_timeout_ms
     if not low_ms <= session_ms <= high_ms:
@@ -58,6 +58,6 @@ def _applicant(context: RequestContext, request: wire.Request) -> JoinRequest:
         JoinParameters(
             protocols, session_ms, request.rebalance_timeout_ms if has_own_timeout else session_ms
         ),
-        joins_in_two_steps=context.version >= _FIRST_IN_TWO_STEPS,
+        joins_in_two_steps=context.version >= _FIRST_THAT_REQUIRES_MEMBER_ID,
         can_skip_assignment=context.version >= _FIRST_THAT_SKIPS_ASSIGNMENT,
     )

@@ -12,12 +12,12 @@ _FIRST_WITH_SEVERAL_MEMBERS = 3
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     group_id, is_batch = request.group_id, context.version >= _FIRST_WITH_SEVERAL_MEMBERS
-    leavers = request.members if is_batch else [wire.MemberIdentity(request.member_id)]
+    members = request.members if is_batch else [wire.MemberIdentity(request.member_id)]
     try:
         context.require(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)
         codes = await context.broker.groups.run(
-            group_id, lambda shard: shard.leave(group_id, leavers)
+            group_id, lambda shard: shard.leave(group_id, members)
         )
     except ApiError as error:
         return wire.Response(error_code=error.code)
@@ -25,7 +25,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return wire.Response(error_code=codes[0])
     return wire.Response(
         members=[
-            wire.MemberResponse(leaver.member_id, leaver.group_instance_id, code)
-            for leaver, code in zip(leavers, codes, strict=True)
+            wire.MemberResponse(member.member_id, member.group_instance_id, code)
+            for member, code in zip(members, codes, strict=True)
         ]
     )

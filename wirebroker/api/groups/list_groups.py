@@ -13,7 +13,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     types = {kind.lower() for kind in request.types_filter}
     sees_all = context.may(AclOperation.DESCRIBE, CLUSTER)
 
-    def look(shard: GroupShard) -> list[wire.ListedGroup]:
+    def read(shard: GroupShard) -> list[wire.ListedGroup]:
         return [
             wire.ListedGroup(group.id, group.protocol_type, group.state.value, group.TYPE)
             for group in shard.groups.values()
@@ -23,7 +23,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         ]
 
     try:
-        by_shard = await context.broker.groups.read_all(look, context.caller.take_turns)
+        by_shard = await context.broker.groups.read_all(read, context.caller.take_turns)
     except ApiError as error:
         return wire.Response(error_code=error.code)
     return wire.Response(groups=[group for listed in by_shard for group in listed])

@@ -1,4 +1,4 @@
-"""OffsetCommit: store how far a group has read."""
+"""OffsetCommit: store a group's committed offsets."""
 
 from wirebroker.api.groups.offset_requests import (
     PartitionValidation,
@@ -14,22 +14,24 @@ from wirebroker.protocol.messages import offset_commit as wire
 from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_GROUP_NOT_FOUND, _FIRST_WITH_IDS = 9, 10
-_BROKERS_RETENTION = -1
-_END_OF_TIME_MS = 2**63 - 1
+_DEFAULT_RETENTION = -1
+_MAX_TIMESTAMP_MS = 2**63 - 1
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    asked = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
+    requested = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
     denial = context.denial(AclOperation.READ, Resource.group(request.group_id))
-    triage = PartitionValidation(context, asked, denial, by_id=context.version >= _FIRST_WITH_IDS)
-    codes = await _commit(context, request, triage) if triage.known else []
+    validation = PartitionValidation(
+        context, requested, denial, by_id=context.version >= _FIRST_WITH_IDS
+    )
+    codes = await _commit(context, request, validation) if validation.known else []
     return wire.Response(
         topics=[
             wire.OffsetCommitResponseTopic(
                 name, topic_id, [wire.OffsetCommitResponsePartition(*each) for each in results]
             )
-            for name, topic_id, results in triage.outcomes(codes)
+            for name, topic_id, results in validation.outcomes(codes)
         ]
     )
 
@@ -37,12 +39,12 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 async def _commit(
     context: RequestContext,
     request: wire.Request,
-    triage: PartitionValidation[wire.OffsetCommitRequestPartition],
+    validation: PartitionValidation[wire.OffsetCommitRequestPartition],
 ) -> list[ErrorCode]:
     group_id, now_ms, expiry_ms = request.group_id, context.broker.host.wall_ms(), NO_EXPIRY
-    if request.retention_time_ms != _BROKERS_RETENTION:
-        expiry_ms = min(now_ms + request.retention_time_ms, _END_OF_TIME_MS)
-    commits = commits_of(triage, now_ms, expiry_ms)
+    if request.retention_time_ms != _DEFAULT_RETENTION:
+        expiry_ms = min(now_ms + request.retention_time_ms, _MAX_TIMESTAMP_MS)
+    commits = commits_of(validation, now_ms, expiry_ms)
     sender = RequestingMember(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )

@@ -1,4 +1,4 @@
-"""OffsetDelete: forget offsets of topics that a group no longer reads (KIP-496)."""
+"""OffsetDelete: delete committed offsets of topics that a group no longer consumes (KIP-496)."""
 
 from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.groups.offset_requests import PartitionValidation
@@ -15,11 +15,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     group_id = request.group_id
     if denial := context.denial(AclOperation.DELETE, Resource.group(group_id)):
         return wire.Response(error_code=denial.code)
-    asked = [(topic.name, NO_ID, topic.partitions) for topic in request.topics]
-    triage = PartitionValidation(context, asked, by_id=False)
+    requested = [(topic.name, NO_ID, topic.partitions) for topic in request.topics]
+    validation = PartitionValidation(context, requested, by_id=False)
     partitions = [
         TopicPartition(topic.name, each.partition_index)
-        for topic, known in triage.known
+        for topic, known in validation.known
         for each in known
     ]
     try:
@@ -34,6 +34,6 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             wire.OffsetDeleteResponseTopic(
                 name, [wire.OffsetDeleteResponsePartition(*each) for each in results]
             )
-            for name, _, results in triage.outcomes(codes)
+            for name, _, results in validation.outcomes(codes)
         ]
     )

@@ -15,7 +15,7 @@ from wirebroker.security.resources import AclOperation, Resource
 _FIRST_WITH_GROUP_ERROR, _FIRST_WITH_SEVERAL_GROUPS, _FIRST_WITH_IDS = 2, 8, 10
 _NO_OFFSET = -1
 
-_Asked = wire.OffsetFetchRequestTopics
+_RequestedTopic = wire.OffsetFetchRequestTopics
 
 
 @handles(wire.Request)
@@ -27,7 +27,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         check_repeats([group.group_id for group in request.groups])
     except ApiError as error:
         return wire.Response(
-            groups=[_refusal(context, each, error.code) for each in request.groups]
+            groups=[_error_result(context, each, error.code) for each in request.groups]
         )
     return wire.Response(groups=await for_each_group(request.groups, fetch))
 
@@ -35,20 +35,22 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 async def _fetch(
     context: RequestContext, require_stable: bool, group: wire.OffsetFetchRequestGroup
 ) -> wire.OffsetFetchResponseGroup:
-    def look(shard: GroupShard) -> list[wire.OffsetFetchResponseTopics]:
+    def read(shard: GroupShard) -> list[wire.OffsetFetchResponseTopics]:
         offsets, group_id = shard.offsets, group.group_id
         if found_group := shard.groups.get(group_id):
             found_group.check_offset_reader(group.member_id, group.member_epoch)
-        asked = _all_committed(context, offsets, group_id) if group.topics is None else group.topics
+        requested = (
+            _all_committed(context, offsets, group_id) if group.topics is None else group.topics
+        )
         found, unknown = [], []
-        for topic in asked:
+        for topic in requested:
             by_id = context.version >= _FIRST_WITH_IDS
             name = context.image.topic_names.get(topic.topic_id) if by_id else topic.name
             if name is None:
-                unknown.append(_refused_topic(topic, ErrorCode.UNKNOWN_TOPIC_ID))
+                unknown.append(_topic_error(topic, ErrorCode.UNKNOWN_TOPIC_ID))
                 continue
             if denial := context.denial(AclOperation.DESCRIBE, Resource.topic(name)):
-                unknown.append(_refused_topic(topic, denial.code))
+                unknown.append(_topic_error(topic, denial.code))
                 continue
             results = [
                 _look_up(offsets, group_id, TopicPartition(name, index), require_stable)
@@ -62,20 +64,22 @@ async def _fetch(
         check_repeats(
             [(t.name, t.topic_id, i) for t in group.topics or () for i in t.partition_indexes]
         )
-        topics = await context.broker.groups.read(group.group_id, look)
+        topics = await context.broker.groups.read(group.group_id, read)
     except ApiError as error:
-        # Old clients give up on COORDINATOR_NOT_AVAILABLE here, but look again after this one.
+        # Old clients fail on COORDINATOR_NOT_AVAILABLE here, but retry after NOT_COORDINATOR.
         is_unavailable = error.code == ErrorCode.COORDINATOR_NOT_AVAILABLE
-        return _refusal(context, group, ErrorCode.NOT_COORDINATOR if is_unavailable else error.code)
+        return _error_result(
+            context, group, ErrorCode.NOT_COORDINATOR if is_unavailable else error.code
+        )
     return wire.OffsetFetchResponseGroup(group.group_id, topics)
 
 
 def _all_committed(
     context: RequestContext, offsets: OffsetManager, group_id: str
-) -> Sequence[_Asked]:
+) -> Sequence[_RequestedTopic]:
     committed = (each for each in offsets.partitions(group_id) if offsets.committed(group_id, each))
     return [
-        _Asked(name, context.image.topic(name).id, indexes)
+        _RequestedTopic(name, context.image.topic(name).id, indexes)
         for name, indexes in by_topic(committed).items()
         if context.may(AclOperation.DESCRIBE, Resource.topic(name))
     ]
@@ -98,24 +102,26 @@ def _no_offset(index: int, code: ErrorCode) -> wire.OffsetFetchResponsePartition
     return wire.OffsetFetchResponsePartitions(index, _NO_OFFSET, error_code=code)
 
 
-def _refused_topic(topic: _Asked, code: ErrorCode) -> wire.OffsetFetchResponseTopics:
+def _topic_error(topic: _RequestedTopic, code: ErrorCode) -> wire.OffsetFetchResponseTopics:
     results = [_no_offset(index, code) for index in topic.partition_indexes]
     return wire.OffsetFetchResponseTopics(topic.name, topic.topic_id, results)
 
 
-def _refusal(
+def _error_result(
     context: RequestContext, group: wire.OffsetFetchRequestGroup, code: ErrorCode
 ) -> wire.OffsetFetchResponseGroup:
     if context.version >= _FIRST_WITH_GROUP_ERROR:
         return wire.OffsetFetchResponseGroup(group.group_id, error_code=code)
-    topics = [_refused_topic(topic, code) for topic in group.topics or ()]
+    topics = [_topic_error(topic, code) for topic in group.topics or ()]
     return wire.OffsetFetchResponseGroup(group.group_id, topics)
 
 
 def _sole_group(request: wire.Request) -> wire.OffsetFetchRequestGroup:
     if request.topics is None:
         return wire.OffsetFetchRequestGroup(request.group_id, topics=None)
-    topics = [_Asked(t.name, partition_indexes=t.partition_indexes) for t in request.topics]
+    topics = [
+        _RequestedTopic(t.name, partition_indexes=t.partition_indexes) for t in request.topics
+    ]
     return wire.OffsetFetchRequestGroup(request.group_id, topics=topics)
 
 

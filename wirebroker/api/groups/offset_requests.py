@@ -1,4 +1,4 @@
-"""What the requests that change offsets share: only partitions that exist reach the group."""
+"""Shared by the requests that change offsets: only existing partitions reach the coordinator."""
 
 from collections.abc import Iterable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -30,7 +30,7 @@ CommitT = TypeVar("CommitT", bound=_Commit)
 class TopicResult(NamedTuple):
     name: str
     id: bytes
-    codes: list[tuple[int, ErrorCode]]  # With the index of each partition.
+    codes: list[tuple[int, ErrorCode]]  # Partition index and error code.
 
 
 class PartitionValidation(Generic[PartitionT]):
@@ -42,46 +42,48 @@ class PartitionValidation(Generic[PartitionT]):
         *,
         by_id: bool,
     ) -> None:
-        """A `denial` of the whole request is given for every partition."""
+        """A `denial` of the whole request is reported for every partition."""
         image = context.image
         self.known: list[tuple[TopicImage, list[PartitionT]]] = []
-        self._refused: list[TopicResult] = []
-        for name, topic_id, asked in topics:
+        self._failed: list[TopicResult] = []
+        for name, topic_id, requested in topics:
             if denial:
-                self._refuse(name, topic_id, asked, denial.code)
+                self._add_error(name, topic_id, requested, denial.code)
                 continue
             try:
-                meant = image.topic_name(topic_id) if by_id else name
-                context.require(AclOperation.READ, Resource.topic(meant))
-                topic = image.topic(meant)
+                topic_name = image.topic_name(topic_id) if by_id else name
+                context.require(AclOperation.READ, Resource.topic(topic_name))
+                topic = image.topic(topic_name)
             except ApiError as error:
-                self._refuse(name, topic_id, asked, error.code)
+                self._add_error(name, topic_id, requested, error.code)
                 continue
             indexes = range(len(topic.partitions))
-            known = [each for each in asked if each.partition_index in indexes]
+            known = [each for each in requested if each.partition_index in indexes]
             if known:
                 self.known.append((topic, known))
-            if len(known) < len(asked):
-                unknown = [each for each in asked if each.partition_index not in indexes]
-                self._refuse(topic.name, topic.id, unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+            if len(known) < len(requested):
+                unknown = [each for each in requested if each.partition_index not in indexes]
+                self._add_error(topic.name, topic.id, unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
 
-    def _refuse(
-        self, name: str, topic_id: bytes, asked: Sequence[PartitionT], code: ErrorCode
+    def _add_error(
+        self, name: str, topic_id: bytes, requested: Sequence[PartitionT], code: ErrorCode
     ) -> None:
-        codes = [(each.partition_index, code) for each in asked]
-        self._refused.append(TopicResult(name, topic_id, codes))
+        codes = [(each.partition_index, code) for each in requested]
+        self._failed.append(TopicResult(name, topic_id, codes))
 
     def outcomes(self, codes: Iterable[ErrorCode]) -> list[TopicResult]:
-        """Given a code for each known partition. As in Kafka, the unknown ones come first."""
+        """Merge in `codes`, one per valid partition. As in Kafka, the invalid ones come first."""
         remaining = iter(codes)
         served = [
-            TopicResult(topic.name, topic.id, [(p.partition_index, next(remaining)) for p in asked])
-            for topic, asked in self.known
+            TopicResult(
+                topic.name, topic.id, [(p.partition_index, next(remaining)) for p in requested]
+            )
+            for topic, requested in self.known
         ]
-        if not self._refused:
+        if not self._failed:
             return served
         merged: dict[tuple[str, bytes], TopicResult] = {}
-        for name, topic_id, results in self._refused + served:
+        for name, topic_id, results in self._failed + served:
             merged.setdefault((name, topic_id), TopicResult(name, topic_id, [])).codes.extend(
                 results
             )
@@ -89,7 +91,7 @@ class PartitionValidation(Generic[PartitionT]):
 
 
 def commits_of(
-    triage: PartitionValidation[CommitT], now_ms: int, expiry_ms: int = NO_EXPIRY
+    validation: PartitionValidation[CommitT], now_ms: int, expiry_ms: int = NO_EXPIRY
 ) -> Commits:
     return [
         (
@@ -103,8 +105,8 @@ def commits_of(
                 topic.id,
             ),
         )
-        for topic, asked in triage.known
-        for each in asked
+        for topic, requested in validation.known
+        for each in requested
     ]
 
 

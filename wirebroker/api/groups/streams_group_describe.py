@@ -24,7 +24,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         check_streams_protocol_enabled(context)
         check_repeats(request.group_ids)
     except ApiError as error:
-        return wire.Response(groups=[_refusal(group_id, error) for group_id in request.group_ids])
+        return wire.Response(
+            groups=[_error_result(group_id, error) for group_id in request.group_ids]
+        )
     groups = await for_each_group(request.group_ids, partial(_describe, context, request))
     return wire.Response(groups=groups)
 
@@ -41,7 +43,7 @@ async def _describe(
         if described.topology:
             check_may_see(context, topics_in(described.topology.subtopologies or ()))
     except ApiError as error:
-        return _refusal(group_id, error)
+        return _error_result(group_id, error)
     if request.include_authorized_operations:
         described.authorized_operations = context.operations_on(Resource.group(group_id))
     if request.include_topology_description:
@@ -49,5 +51,5 @@ async def _describe(
     return described
 
 
-def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:
+def _error_result(group_id: str, error: ApiError) -> wire.DescribedGroup:
     return wire.DescribedGroup(error.code, error.message, group_id)

@@ -15,7 +15,7 @@ from wirebroker.protocol.messages import create_topics
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 _FIRST_WITH_MISSING_TAGS = 1  # An older client fails on a status that it does not know.
-_PATIENCE_MS = 2000  # The next heartbeat asks again.
+_TIMEOUT_MS = 2000  # The next heartbeat retries.
 
 
 @handles(wire.Request)
@@ -43,14 +43,14 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 async def _create(
     context: RequestContext, topics: Sequence[create_topics.CreatableTopic]
 ) -> list[str]:
-    """As many as one request may make. Gives the reason for each that could not be made."""
+    """Create as many topics as fit in one request. Returns the reason for each failure."""
     if denied := [d.message or "" for t in topics if (d := context.creation_denial(t.name))]:
         return denied
     totals = accumulate(topic.num_partitions for topic in topics)
     fitting = sum(total <= MAX_PARTITIONS_PER_REQUEST for total in totals)
     request = create_topics.Request(topics[: max(fitting, 1)])
     try:
-        response = await ask_for_client(context, request, _PATIENCE_MS)
+        response = await ask_for_client(context, request, _TIMEOUT_MS)
     except ApiError as error:
         return [error.message or error.code.name]
     return [

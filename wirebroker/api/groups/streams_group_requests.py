@@ -1,4 +1,4 @@
-"""What the handlers of streams groups share."""
+"""Helpers shared by the streams group handlers."""
 
 from collections.abc import Iterable, Iterator
 

@@ -14,5 +14,5 @@ from wirebroker.security.resources import AclOperation, Resource
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     if denial := context.denial(AclOperation.READ, Resource.group(request.group_id)):
         return wire.Response(error_code=denial.code, error_message=denial.message)
-    message = "Topology descriptions are not stored: that takes a Java plugin in the broker."
+    message = "Topology descriptions are not stored: that needs a Java plugin in the broker."
     return wire.Response(error_code=ErrorCode.UNSUPPORTED_VERSION, error_message=message)

@@ -1,4 +1,4 @@
-"""SyncGroup: the leader hands in the assignment, and every member waits for its share."""
+"""SyncGroup: the group leader sends the assignment, and each member waits for its part."""
 
 from wirebroker.api.groups.group_requests import check_group_id, wait_for
 from wirebroker.api.request_context import RequestContext, handles
@@ -17,9 +17,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         context.require(AclOperation.READ, Resource.group(request.group_id))
         check_group_id(request.group_id)
-        answer = await context.broker.groups.run(
+        pending = await context.broker.groups.run(
             request.group_id, lambda shard: shard.sync(request)
         )
-        return await wait_for(context, answer)
+        return await wait_for(context, pending)
     except ApiError as error:
         return wire.Response(error_code=error.code)

@@ -1,4 +1,4 @@
-"""AllocateProducerIds: the controller gives a broker a block of ids that no other will get."""
+"""AllocateProducerIds: the controller gives a broker a unique block of producer ids."""
 
 from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.controller.broker_registration import allocate_producer_ids
@@ -10,7 +10,7 @@ from wirebroker.protocol.messages import allocate_producer_ids as wire
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
         block = await context.broker.controller.decide(
-            lambda draft: allocate_producer_ids(draft, request.broker_id, request.broker_epoch)
+            lambda delta: allocate_producer_ids(delta, request.broker_id, request.broker_epoch)
         )
     except ApiError as error:
         return wire.Response(error_code=error.code)

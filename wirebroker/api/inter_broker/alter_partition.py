@@ -10,13 +10,13 @@ from wirebroker.protocol.messages import alter_partition as wire
 
 @handles(wire.Request, advertised=BROKERS_ONLY)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    def decide(draft: MetadataDelta) -> list[wire.TopicData]:
-        sender = broker_registration.current_node(draft, request.broker_id, request.broker_epoch).id
-        asked = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
-        if len(set(asked)) < len(asked):
+    def decide(delta: MetadataDelta) -> list[wire.TopicData]:
+        sender = broker_registration.current_node(delta, request.broker_id, request.broker_epoch).id
+        requested = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
+        if len(set(requested)) < len(requested):
             raise ApiError(ErrorCode.INVALID_REQUEST, "The request names a partition twice.")
         return [
-            wire.TopicData(t.topic_id, [_alter(draft, sender, t.topic_id, p) for p in t.partitions])
+            wire.TopicData(t.topic_id, [_alter(delta, sender, t.topic_id, p) for p in t.partitions])
             for t in request.topics
         ]
 
@@ -27,17 +27,19 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _alter(
-    draft: MetadataDelta, sender: int, topic_id: bytes, asked: wire.RequestedPartitionData
+    delta: MetadataDelta, sender: int, topic_id: bytes, requested: wire.RequestedPartitionData
 ) -> wire.PartitionData:
-    index = asked.partition_index
-    isr = dict.fromkeys(asked.new_isr, ANY_EPOCH)
-    isr |= {member.broker_id: member.broker_epoch for member in asked.new_isr_with_epochs}
+    index = requested.partition_index
+    isr = dict.fromkeys(requested.new_isr, ANY_EPOCH)
+    isr |= {member.broker_id: member.broker_epoch for member in requested.new_isr_with_epochs}
     try:
-        state = draft.image.partition(draft.image.topic_name(topic_id), index)
-        state = alter_isr(draft, state, sender, asked.leader_epoch, asked.partition_epoch, isr)
+        state = delta.image.partition(delta.image.topic_name(topic_id), index)
+        state = alter_isr(
+            delta, state, sender, requested.leader_epoch, requested.partition_epoch, isr
+        )
     except ApiError as error:
         return wire.PartitionData(index, error.code)
-    if state.leader != sender:  # The change has ended a reassignment that takes the sender away.
+    if state.leader != sender:  # The change completed a reassignment that removes the sender.
         return wire.PartitionData(index, ErrorCode.NEW_LEADER_ELECTED)
     return wire.PartitionData(
         index,

@@ -1,4 +1,4 @@
-"""AssignReplicasToDirs: a broker has the controller record where its replicas now are."""
+"""AssignReplicasToDirs: a broker tells the controller which log directories hold its replicas."""
 
 from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.controller import broker_registration
@@ -11,10 +11,10 @@ from wirebroker.protocol.topics import id_to_text
 
 @handles(wire.Request, advertised=BROKERS_ONLY)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    def decide(draft: MetadataDelta) -> list[wire.DirectoryData]:
-        node = broker_registration.current_node(draft, request.broker_id, request.broker_epoch)
+    def decide(delta: MetadataDelta) -> list[wire.DirectoryData]:
+        node = broker_registration.current_node(delta, request.broker_id, request.broker_epoch)
         return [
-            wire.DirectoryData(each.id, [_assign(draft, node, t, each.id) for t in each.topics])
+            wire.DirectoryData(each.id, [_assign(delta, node, t, each.id) for t in each.topics])
             for each in request.directories
         ]
 
@@ -25,17 +25,17 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _assign(
-    draft: MetadataDelta,
+    delta: MetadataDelta,
     node: BrokerRegistration,
     topic: wire.RequestedTopicData,
     directory_id: bytes,
 ) -> wire.TopicData:
     results = [wire.PartitionData(each.partition_index) for each in topic.partitions]
-    image = draft.image
+    image = delta.image
     for result in results:
         try:
             state = image.partition(image.topic_name(topic.topic_id), result.partition_index)
-            broker_registration.assign_directory(draft, node, state, id_to_text(directory_id))
+            broker_registration.assign_directory(delta, node, state, id_to_text(directory_id))
         except ApiError as error:
             result.error_code = error.code
     return wire.TopicData(topic.topic_id, results)

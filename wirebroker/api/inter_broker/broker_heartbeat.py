@@ -1,4 +1,4 @@
-"""BrokerHeartbeat: a broker tells the controller which directories to avoid, or that it stops."""
+"""BrokerHeartbeat: reports offline and cordoned directories, or asks for controlled shutdown."""
 
 from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.controller import broker_registration
@@ -12,19 +12,19 @@ from wirebroker.protocol.topics import id_to_text
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     offline = [id_to_text(each) for each in request.offline_log_dirs]
 
-    def decide(draft: MetadataDelta) -> None:
-        node = broker_registration.current_node(draft, request.broker_id, request.broker_epoch)
+    def decide(delta: MetadataDelta) -> None:
+        node = broker_registration.current_node(delta, request.broker_id, request.broker_epoch)
         cordoned = node.cordoned
         if request.cordoned_log_dirs is not None:
             cordoned = tuple(id_to_text(each) for each in request.cordoned_log_dirs)
-        broker_registration.note_report(draft, node, offline, cordoned, request.want_shut_down)
+        broker_registration.note_report(delta, node, offline, cordoned, request.want_shut_down)
 
     try:
         await context.broker.controller.decide(decide)
     except ApiError as error:
         return wire.Response(error_code=error.code)
     if request.want_shut_down:
-        await context.broker.controller.await_spread()  # The new leaders know that they lead.
+        await context.broker.controller.await_spread()  # So that the new leaders know.
     return wire.Response(
         is_caught_up=True, is_fenced=False, should_shut_down=request.want_shut_down
     )

@@ -1,4 +1,4 @@
-"""Envelope: a client's admin request, which another broker has passed on to the controller."""
+"""Envelope: a client's admin request, which another broker has forwarded to the controller."""
 
 import json
 from contextlib import suppress
@@ -29,8 +29,8 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     if (origin := _origin(context, request)) is None:
         return wire.Response(error_code=ErrorCode.PRINCIPAL_DESERIALIZATION_FAILURE)
     inner = RequestContext(context.broker, context.caller, header.version, header.client_id, origin)
-    asked = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
-    response = await api.handler(inner, asked)
+    requested = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
+    response = await api.handler(inner, requested)
     assert response is not None
     await await_visible(context)
     (reply,) = frames.write_response(response, header.version, header.correlation_id)

@@ -14,10 +14,10 @@ async def handle(context: RequestContext, request: FetchImage) -> FetchImageResp
     controller, known = context.broker.controller, request.known_version
     if controller.is_active:
         controller.note_version_held(request.node_id, known)
-    has_news = Condition(
+    has_update = Condition(
         lambda: controller.image.version > known or not controller.is_active, [controller.changed]
     )
-    await context.caller.wait(has_news, request.max_wait_ms)
+    await context.caller.wait(has_update, request.max_wait_ms)
     if not controller.is_active:
         return FetchImageResponse(ErrorCode.NOT_CONTROLLER)
     if controller.image.version <= known:

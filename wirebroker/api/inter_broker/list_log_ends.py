@@ -1,4 +1,4 @@
-"""ListLogEnds: tells the controller how far some replicas reach, so that the longest may lead."""
+"""ListLogEnds: reports replicas' log end offsets to the controller, for unclean recovery."""
 
 from wirebroker.api.request_context import BROKERS_ONLY, RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode

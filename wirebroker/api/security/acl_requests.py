@@ -1,4 +1,4 @@
-"""What the three ACL requests share."""
+"""Helpers shared by the three ACL handlers."""
 
 from wirebroker.api.request_context import RequestContext
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -9,18 +9,18 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 
 def check_acls_are_open(context: RequestContext, operation: AclOperation) -> None:
     if context.broker.authorizer is None:
-        message = "The broker keeps no ACLs and allows everything: set authorizer.class.name."
+        message = "The broker has no authorizer, and allows everything: set authorizer.class.name."
         raise ApiError(ErrorCode.SECURITY_DISABLED, message)
     context.require(operation, CLUSTER)
 
 
-def filter_of(asked: describe_acls.Request | delete_acls.DeleteAclsFilter) -> AclFilter:
+def filter_of(requested: describe_acls.Request | delete_acls.DeleteAclsFilter) -> AclFilter:
     return AclFilter(
-        asked.resource_type_filter,
-        asked.resource_name_filter,
-        asked.pattern_type_filter,
-        asked.principal_filter,
-        asked.host_filter,
-        asked.operation,
-        asked.permission_type,
+        requested.resource_type_filter,
+        requested.resource_name_filter,
+        requested.pattern_type_filter,
+        requested.principal_filter,
+        requested.host_filter,
+        requested.operation,
+        requested.permission_type,
     )

@@ -1,4 +1,4 @@
-"""AlterUserScramCredentials: one change a user. The client has salted the password (KIP-554)."""
+"""AlterUserScramCredentials: one change per user. The client salts the password (KIP-554)."""
 
 from collections import Counter
 
@@ -17,14 +17,17 @@ _MAX_SALT_BYTES = 1024
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    asked: list[_Change] = [*request.deletions, *request.upsertions]
-    mentions, changes = Counter(each.name for each in asked), {each.name: each for each in asked}
+    requested: list[_Change] = [*request.deletions, *request.upsertions]
+    occurrences, changes = (
+        Counter(each.name for each in requested),
+        {each.name: each for each in requested},
+    )
 
-    def decide(draft: MetadataDelta) -> list[_Result]:
-        editor, results = TableEditor(draft, Table.CREDENTIALS), []
+    def decide(delta: MetadataDelta) -> list[_Result]:
+        editor, results = TableEditor(delta, Table.CREDENTIALS), []
         for user, change in changes.items():
             try:
-                _alter(editor, change, mentions[user])
+                _alter(editor, change, occurrences[user])
                 results.append(_Result(user, ErrorCode.NONE, None))
             except ApiError as error:
                 results.append(_Result(user, error.code, error.message))
@@ -38,7 +41,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     return wire.Response(results=results)
 
 
-def _alter(editor: TableEditor, change: _Change, mentions: int) -> None:
+def _alter(editor: TableEditor, change: _Change, occurrences: int) -> None:
     from wirebroker.security.sasl.scram import LEAST_ITERATIONS, MOST_ITERATIONS, credential_of
 
     if not change.name:
@@ -46,7 +49,7 @@ def _alter(editor: TableEditor, change: _Change, mentions: int) -> None:
     if (mechanism := MECHANISMS.get(change.mechanism)) is None:
         message = f"There is no SCRAM mechanism {change.mechanism}."
         raise ApiError(ErrorCode.UNSUPPORTED_SASL_MECHANISM, message)
-    if mentions > 1:
+    if occurrences > 1:
         raise ApiError(ErrorCode.DUPLICATE_RESOURCE, "A request may alter a user only once.")
     if isinstance(change, wire.ScramCredentialDeletion):
         remove_credential(editor, mechanism, change.name)

@@ -1,4 +1,4 @@
-"""CreateAcls: each succeeds or fails by itself. One that exists already is a success."""
+"""CreateAcls: each ACL succeeds or fails independently. An existing ACL is a success."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.acl_requests import check_acls_are_open
@@ -13,9 +13,9 @@ from wirebroker.security.resources import AclOperation
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    def decide(draft: MetadataDelta) -> list[wire.AclCreationResult]:
-        editor = TableEditor(draft, Table.ACLS)
-        return [_create(editor, asked) for asked in request.creations]
+    def decide(delta: MetadataDelta) -> list[wire.AclCreationResult]:
+        editor = TableEditor(delta, Table.ACLS)
+        return [_create(editor, requested) for requested in request.creations]
 
     try:
         check_acls_are_open(context, AclOperation.ALTER)
@@ -25,9 +25,15 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     return wire.Response(results=results)
 
 
-def _create(editor: TableEditor, asked: wire.AclCreation) -> wire.AclCreationResult:
-    resource = asked.resource_type, asked.resource_name, asked.resource_pattern_type
-    acl = Acl(*resource, asked.principal, asked.host, asked.operation, asked.permission_type)
+def _create(editor: TableEditor, requested: wire.AclCreation) -> wire.AclCreationResult:
+    resource = requested.resource_type, requested.resource_name, requested.resource_pattern_type
+    acl = Acl(
+        *resource,
+        requested.principal,
+        requested.host,
+        requested.operation,
+        requested.permission_type,
+    )
     try:
         add_acl(editor, acl)
     except ApiError as error:

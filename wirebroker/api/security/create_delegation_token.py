@@ -1,4 +1,4 @@
-"""CreateDelegationToken: a short-lived SCRAM login that stands for its owner (KIP-48, KIP-373)."""
+"""CreateDelegationToken: a short-lived SCRAM credential for its owner (KIP-48, KIP-373)."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.token_requests import NO_TIME, at_most, secret_key_for
@@ -11,9 +11,9 @@ from wirebroker.protocol.messages import create_delegation_token as wire
 from wirebroker.protocol.topics import id_to_text, new_id
 from wirebroker.security.resources import AclOperation, Principal, Resource, ResourceType
 
-# Any user may make them, and a request about one looks at each.
+# Limited because any user may create tokens, and finding one scans them all.
 MAX_TOKENS, MAX_TOKENS_OF_A_USER, MAX_RENEWERS = 10_000, 1000, 10
-_END_OF_TIME_MS = 2**63 - 1
+_MAX_TIMESTAMP_MS = 2**63 - 1
 
 
 @handles(wire.Request, changes_metadata=True)
@@ -27,7 +27,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         if owner != requester:
             context.require(AclOperation.CREATE_TOKENS, Resource(ResourceType.USER, str(owner)))
         token = _new_token(context, request, owner)
-        await context.broker.controller.decide(lambda draft: _store(draft, token))
+        await context.broker.controller.decide(lambda delta: _store(delta, token))
     except ApiError as error:
         return wire.Response(error.code, *names, NO_TIME, NO_TIME, NO_TIME)
     times = token.issued_ms, token.expires_ms, token.last_ms
@@ -44,7 +44,7 @@ def _new_token(context: RequestContext, request: wire.Request, owner: Principal)
     settings, host = context.broker.settings.view(TokenSettings), context.broker.host
     now_ms = host.wall_ms()
     life_ms = at_most(request.max_lifetime_ms, settings.delegation_token_max_lifetime_ms)
-    last_ms = min(now_ms + life_ms, _END_OF_TIME_MS)
+    last_ms = min(now_ms + life_ms, _MAX_TIMESTAMP_MS)
     expires_ms = min(now_ms + settings.delegation_token_expiry_time_ms, last_ms)
     token_id = id_to_text(new_id(host.random))
     return DelegationToken(
@@ -52,9 +52,9 @@ def _new_token(context: RequestContext, request: wire.Request, owner: Principal)
     )
 
 
-def _store(draft: MetadataDelta, token: DelegationToken) -> None:
-    editor, own = TableEditor(draft, Table.TOKENS), 0
-    for each in tokens_in(draft.image.rows(Table.TOKENS)):
+def _store(delta: MetadataDelta, token: DelegationToken) -> None:
+    editor, own = TableEditor(delta, Table.TOKENS), 0
+    for each in tokens_in(delta.image.rows(Table.TOKENS)):
         if each.expires_ms < token.issued_ms:
             editor.remove(each.id)
         else:

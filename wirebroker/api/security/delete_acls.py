@@ -9,18 +9,18 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_acls as wire
 from wirebroker.security.resources import AclOperation
 
-MAX_COMPARISONS = 1_000_000  # Each filter is held against each ACL.
+MAX_COMPARISONS = 1_000_000  # Each filter is compared with each ACL.
 
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    def decide(draft: MetadataDelta) -> list[wire.DeleteAclsFilterResult]:
-        editor = TableEditor(draft, Table.ACLS)
+    def decide(delta: MetadataDelta) -> list[wire.DeleteAclsFilterResult]:
+        editor = TableEditor(delta, Table.ACLS)
         if len(request.filters) * len(editor.rows) > MAX_COMPARISONS:
-            most = MAX_COMPARISONS // len(editor.rows)
-            message = f"With {len(editor.rows)} ACLs, a request may have {most} filters."
+            max_filters = MAX_COMPARISONS // len(editor.rows)
+            message = f"With {len(editor.rows)} ACLs, a request may have {max_filters} filters."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-        return [_delete(draft, editor, asked) for asked in request.filters]
+        return [_delete(delta, editor, requested) for requested in request.filters]
 
     try:
         check_acls_are_open(context, AclOperation.ALTER)
@@ -31,10 +31,10 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _delete(
-    draft: MetadataDelta, editor: TableEditor, asked: wire.DeleteAclsFilter
+    delta: MetadataDelta, editor: TableEditor, requested: wire.DeleteAclsFilter
 ) -> wire.DeleteAclsFilterResult:
     try:
-        matching = select_acls(draft.image, filter_of(asked))
+        matching = select_acls(delta.image, filter_of(requested))
     except ApiError as error:
         return wire.DeleteAclsFilterResult(error.code, error.message)
     for acl in matching:

@@ -1,4 +1,4 @@
-"""DescribeAcls: those that a filter matches, by resource."""
+"""DescribeAcls: the ACLs that match a filter, grouped by resource."""
 
 from itertools import groupby
 

@@ -1,4 +1,4 @@
-"""DescribeDelegationToken: the live tokens that the client may see, secrets and all."""
+"""DescribeDelegationToken: the unexpired tokens that the client may see, with their HMACs."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.token_requests import secret_key_for
@@ -18,7 +18,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     named = {Principal(each.principal_type, each.principal_name) for each in request.owners or ()}
     now_ms = context.broker.host.wall_ms()
     tokens = [
-        _shape(token, key)
+        _to_wire(token, key)
         for token in tokens_in(context.image.rows(Table.TOKENS))
         if token.expires_ms >= now_ms
         and (request.owners is None or not named.isdisjoint(token.parties))
@@ -35,7 +35,7 @@ def _may_see(context: RequestContext, token: DelegationToken) -> bool:
     )
 
 
-def _shape(token: DelegationToken, key: str) -> wire.DescribedDelegationToken:
+def _to_wire(token: DelegationToken, key: str) -> wire.DescribedDelegationToken:
     return wire.DescribedDelegationToken(
         token.owner.type,
         token.owner.name,

@@ -1,4 +1,4 @@
-"""DescribeUserScramCredentials: which mechanisms each user has, and nothing of the secrets."""
+"""DescribeUserScramCredentials: each user's mechanisms and iterations, without any secret."""
 
 from collections import Counter
 
@@ -14,22 +14,24 @@ _Result = wire.DescribeUserScramCredentialsResult
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    mentions = Counter(each.name for each in request.users or ())
+    occurrences = Counter(each.name for each in request.users or ())
     if denial := context.denial(AclOperation.DESCRIBE, CLUSTER):
-        refusals = [_Result(user, denial.code, denial.message) for user in mentions]
-        return wire.Response(0, denial.code, denial.message, refusals)
-    users = mentions or sorted(set(users_in(context.image)))
-    return wire.Response(results=[_describe(context.image, user, mentions[user]) for user in users])
+        results = [_Result(user, denial.code, denial.message) for user in occurrences]
+        return wire.Response(0, denial.code, denial.message, results)
+    users = occurrences or sorted(set(users_in(context.image)))
+    return wire.Response(
+        results=[_describe(context.image, user, occurrences[user]) for user in users]
+    )
 
 
-def _describe(image: MetadataImage, user: str, mentions: int) -> _Result:
-    if mentions > 1:
+def _describe(image: MetadataImage, user: str, occurrences: int) -> _Result:
+    if occurrences > 1:
         return _Result(user, ErrorCode.DUPLICATE_RESOURCE, "The request names this user twice.")
-    held = [
+    credentials = [
         wire.CredentialInfo(number, credential.iterations)
         for number, mechanism in MECHANISMS.items()
         if (credential := credential_in(image, mechanism, user))
     ]
-    if not held:
+    if not credentials:
         return _Result(user, ErrorCode.RESOURCE_NOT_FOUND, "The user has no SCRAM credential.")
-    return _Result(user, credential_infos=held)
+    return _Result(user, credential_infos=credentials)

@@ -1,4 +1,4 @@
-"""ExpireDelegationToken: its owner or a renewer ends it, now or after a while."""
+"""ExpireDelegationToken: the owner or a renewer expires a token, now or after a period."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.token_requests import move_expiry

@@ -1,4 +1,4 @@
-"""RenewDelegationToken: its owner or a renewer gives it another period."""
+"""RenewDelegationToken: the owner or a renewer extends a token's expiry."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.token_requests import at_most, move_expiry

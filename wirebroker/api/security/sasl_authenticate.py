@@ -1,4 +1,4 @@
-"""SaslAuthenticate: one message of the mechanism that SaslHandshake picked."""
+"""SaslAuthenticate: one step of the mechanism that SaslHandshake selected."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.sasl_requests import slow_down_guessing
@@ -6,15 +6,15 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import sasl_authenticate as wire
 
 
-@handles(wire.Request, is_login=True)
+@handles(wire.Request, is_sasl=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    login = context.caller.login
-    if login is None:
+    authenticator = context.caller.login
+    if authenticator is None:
         return wire.Response(ErrorCode.ILLEGAL_SASL_STATE, "This listener has no SASL.")
     try:
-        reply = await login.answer(request.auth_bytes)
+        reply = await authenticator.answer(request.auth_bytes)
     except ApiError as error:
-        if login.failure:
+        if authenticator.failure:
             await slow_down_guessing(context.broker)
         return wire.Response(error.code, error.message)
-    return wire.Response(auth_bytes=reply, session_lifetime_ms=login.session_ms)
+    return wire.Response(auth_bytes=reply, session_lifetime_ms=authenticator.session_ms)

@@ -1,4 +1,4 @@
-"""SaslHandshake: a client picks a mechanism, to log in or to log in again."""
+"""SaslHandshake: a client selects a mechanism, to authenticate or re-authenticate."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.sasl_requests import BrokerSaslContext
@@ -6,15 +6,19 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import sasl_handshake as wire
 
 
-@handles(wire.Request, is_login=True)
+@handles(wire.Request, is_sasl=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    login = context.caller.login
-    if login is None:
+    authenticator = context.caller.login
+    if authenticator is None:
         return wire.Response(ErrorCode.ILLEGAL_SASL_STATE)
     try:
-        login.begin(
-            request.mechanism, BrokerSaslContext(context.broker), is_bare=context.version == 0
+        authenticator.begin(
+            request.mechanism,
+            BrokerSaslContext(context.broker),
+            uses_raw_tokens=context.version == 0,
         )
     except ApiError as error:
-        return wire.Response(error.code, list(login.offers) if login.failure else ())
-    return wire.Response(mechanisms=list(login.offers))
+        return wire.Response(
+            error.code, list(authenticator.offers) if authenticator.failure else ()
+        )
+    return wire.Response(mechanisms=list(authenticator.offers))

@@ -1,4 +1,4 @@
-"""What the SASL requests share, and what a mechanism is given of the broker."""
+"""Helpers shared by the SASL handlers, and the broker's implementation of `SaslContext`."""
 
 from base64 import b64encode
 from collections.abc import Callable
@@ -33,8 +33,8 @@ class BrokerSaslContext:
         key = self._broker.settings.view(TokenSettings).delegation_token_secret_key
         if not (token and key) or token.expires_ms < self._broker.host.wall_ms():
             return None
-        proof = Authentication(token.owner._replace(by_token=True), token.expires_ms)
-        return b64encode(secret_of(token_id, key)).decode(), proof
+        authentication = Authentication(token.owner._replace(by_token=True), token.expires_ms)
+        return b64encode(secret_of(token_id, key)).decode(), authentication
 
 
 async def slow_down_guessing(broker: BrokerServices) -> None:

@@ -1,4 +1,4 @@
-"""What the four requests about delegation tokens share."""
+"""Helpers shared by the four delegation token handlers."""
 
 from wirebroker.api.request_context import RequestContext
 from wirebroker.config.security_views import TokenSettings
@@ -12,7 +12,7 @@ NO_TIME = -1
 
 
 def secret_key_for(context: RequestContext) -> str:
-    """Only for one who has proved who it is, and not by a token: that could renew itself."""
+    """Refuses anonymous clients, and token-authenticated ones, whose token could renew itself."""
     principal = context.origin.principal
     if principal.by_token or principal == ANONYMOUS:
         raise ApiError(ErrorCode.DELEGATION_TOKEN_REQUEST_NOT_ALLOWED)
@@ -24,10 +24,10 @@ def secret_key_for(context: RequestContext) -> str:
 async def move_expiry(
     context: RequestContext, secret: bytes, period_ms: int
 ) -> tuple[ErrorCode, int]:
-    """To that long from now. A negative period removes the token."""
+    """Set the token to expire `period_ms` from now. A negative period removes it."""
 
-    def decide(draft: MetadataDelta) -> int:
-        editor, now_ms = TableEditor(draft, Table.TOKENS), context.broker.host.wall_ms()
+    def decide(delta: MetadataDelta) -> int:
+        editor, now_ms = TableEditor(delta, Table.TOKENS), context.broker.host.wall_ms()
         token = find_token(editor.rows, secret, key)
         if context.origin.principal not in (token.owner, *token.renewers):
             raise ApiError(ErrorCode.DELEGATION_TOKEN_OWNER_MISMATCH)

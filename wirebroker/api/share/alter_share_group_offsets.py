@@ -1,4 +1,4 @@
-"""AlterShareGroupOffsets: an empty share group starts anew at given offsets, or comes to be."""
+"""AlterShareGroupOffsets: resets an empty share group's start offsets, or creates the group."""
 
 from wirebroker.api.groups.group_requests import check_group_id, topic_denials
 from wirebroker.api.request_context import RequestContext, handles
@@ -14,37 +14,37 @@ _Partition = wire.AlterShareGroupOffsetsResponsePartition
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     image = context.image
-    asked = {
+    requested = {
         (topic.topic_name, each.partition_index): each.start_offset
         for topic in request.topics
         for each in topic.partitions
     }
-    ids = {name: image.topics[name].id for name, _ in asked if name in image.topics}
+    ids = {name: image.topics[name].id for name, _ in requested if name in image.topics}
     try:
         context.require(AclOperation.READ, Resource.group(request.group_id))
-        denials = topic_denials(context, AclOperation.READ, (name for name, _ in asked))
+        denials = topic_denials(context, AclOperation.READ, (name for name, _ in requested))
         offsets = {
             (ids[name], index): offset
-            for (name, index), offset in asked.items()
+            for (name, index), offset in requested.items()
             if image.has_partition(name, index) and name not in denials
         }
         check_group_id(request.group_id)
-        refusals = await context.broker.shares.room.offsets.reset(request.group_id, offsets)
+        failures = await context.broker.shares.room.offsets.reset(request.group_id, offsets)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
 
-    def answer(name: str, index: int) -> _Partition:
+    def response(name: str, index: int) -> _Partition:
         try:
             if name in denials:
                 raise denials[name]
             image.partition(name, index)
-            refusal = refusals.get((ids[name], index))
+            failure = failures.get((ids[name], index))
         except ApiError as error:
-            refusal = error
-        return _Partition(index, refusal.code, refusal.message) if refusal else _Partition(index)
+            failure = error
+        return _Partition(index, failure.code, failure.message) if failure else _Partition(index)
 
-    in_kafkas_order = sorted(asked, key=lambda key: key[0] in ids and key[0] not in denials)
-    topics = by_topic((name, answer(name, index)) for name, index in in_kafkas_order)
+    in_kafka_order = sorted(requested, key=lambda key: key[0] in ids and key[0] not in denials)
+    topics = by_topic((name, response(name, index)) for name, index in in_kafka_order)
     return wire.Response(
         responses=[
             wire.AlterShareGroupOffsetsResponseTopic(name, ids.get(name, NO_ID), partitions)

@@ -1,4 +1,4 @@
-"""DeleteShareGroupOffsets: an empty share group forgets its progress through some topics."""
+"""DeleteShareGroupOffsets: deletes an empty share group's offsets for some topics."""
 
 from wirebroker.api.groups.group_requests import check_group_id, topic_denials
 from wirebroker.api.request_context import RequestContext, handles
@@ -23,15 +23,15 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
 
-    def answer(name: str, topic_id: bytes) -> _Topic:
+    def response(name: str, topic_id: bytes) -> _Topic:
         if denial := denials.get(name):
             return _Topic(name, NO_ID, denial.code, denial.message)
         if topic_id not in outcomes:
             message = "The group has no offsets for a topic of that name."
             return _Topic(name, NO_ID, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
-        if refusal := outcomes[topic_id]:
-            return _Topic(name, topic_id, refusal.code, refusal.message)
+        if failure := outcomes[topic_id]:
+            return _Topic(name, topic_id, failure.code, failure.message)
         return _Topic(name, topic_id)
 
-    answers = [answer(*each) for each in ids.items()]
-    return wire.Response(responses=sorted(answers, key=lambda topic: bool(topic.error_code)))
+    responses = [response(*each) for each in ids.items()]
+    return wire.Response(responses=sorted(responses, key=lambda topic: bool(topic.error_code)))

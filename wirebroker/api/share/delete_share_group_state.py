@@ -1,4 +1,4 @@
-"""DeleteShareGroupState: the group coordinator has share partitions removed."""
+"""DeleteShareGroupState: the group coordinator asks to delete the state of share partitions."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
@@ -11,7 +11,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context,
         request.group_id,
         request.topics,
-        lambda shard, key, _asked: shard.delete(key),
+        lambda shard, key, _requested: shard.delete(key),
         wire.PartitionResult,
     )
     return wire.Response([wire.DeleteStateResult(*each) for each in topics])

@@ -1,4 +1,4 @@
-"""DescribeShareGroupOffsets: each share partition's start offset, and what is left to deliver."""
+"""DescribeShareGroupOffsets: each share partition's start offset and lag."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -28,23 +28,23 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         check_repeats(group_ids)
     except ApiError as error:
-        refusals = [
+        failures = [
             _Group(each, (), error.code, error.message) for each in dict.fromkeys(group_ids)
         ]
-        return wire.Response(groups=refusals)
+        return wire.Response(groups=failures)
     return wire.Response(groups=await for_each_group(request.groups, partial(_describe, context)))
 
 
 async def _describe(
-    context: RequestContext, asked: wire.DescribeShareGroupOffsetsRequestGroup
+    context: RequestContext, requested: wire.DescribeShareGroupOffsetsRequestGroup
 ) -> _Group:
-    group_id = asked.group_id
+    group_id = requested.group_id
     try:
         context.require(AclOperation.DESCRIBE, Resource.group(group_id))
-        if asked.topics is None:
+        if requested.topics is None:
             named = await _all_partitions(context, group_id)
         else:
-            named = by_topic((t.topic_name, n) for t in asked.topics for n in t.partitions)
+            named = by_topic((t.topic_name, n) for t in requested.topics for n in t.partitions)
         denials = topic_denials(context, AclOperation.DESCRIBE, named)
         topics = await _topics(context, group_id, {t: named[t] for t in named if t not in denials})
         topics += [
@@ -61,22 +61,28 @@ async def _describe(
 
 
 async def _all_partitions(context: RequestContext, group_id: str) -> dict[str, list[int]]:
-    places = await context.broker.groups.read(group_id, lambda s: s.shares.initialized(group_id))
+    partitions = await context.broker.groups.read(
+        group_id, lambda s: s.shares.initialized(group_id)
+    )
     names = context.image.topic_names
-    named = by_topic((names[topic_id], index) for topic_id, index in places if topic_id in names)
+    named = by_topic(
+        (names[topic_id], index) for topic_id, index in partitions if topic_id in names
+    )
     return {t: named[t] for t in named if context.may(AclOperation.DESCRIBE, Resource.topic(t))}
 
 
 async def _topics(
     context: RequestContext, group_id: str, named: Mapping[str, Sequence[int]]
 ) -> list[_Topic]:
-    """What does not exist has no offset, and that is no error."""
+    """A partition that does not exist has no offset, which is not an error."""
     image = context.image
     ids = {name: image.topics[name].id for name in named if name in image.topics}
     if ids:
         check_group_id(group_id)
-    places = {(ids[t], n): None for t in ids for n in named[t] if image.has_partition(t, n)}
-    found = await context.broker.shares.room.offsets.describe(group_id, list(places)) if ids else {}
+    partitions = {(ids[t], n): None for t in ids for n in named[t] if image.has_partition(t, n)}
+    found = (
+        await context.broker.shares.room.offsets.describe(group_id, list(partitions)) if ids else {}
+    )
 
     def partition(topic_id: bytes, index: int) -> _Partition:
         outcome = found.get((topic_id, index))

@@ -1,4 +1,4 @@
-"""InitializeShareGroupState: the group coordinator has share partitions made, or made anew."""
+"""InitializeShareGroupState: the group coordinator asks to create or reset share partitions."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
@@ -11,7 +11,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context,
         request.group_id,
         request.topics,
-        lambda shard, key, asked: shard.initialize(key, asked.state_epoch, asked.start_offset),
+        lambda shard, key, requested: shard.initialize(
+            key, requested.state_epoch, requested.start_offset
+        ),
         wire.PartitionResult,
     )
     return wire.Response([wire.InitializeStateResult(*each) for each in topics])

@@ -1,4 +1,4 @@
-"""ReadShareGroupState: a partition's leader takes over a share partition, and fences the last."""
+"""ReadShareGroupState: a partition's leader loads a share partition, fencing earlier leaders."""
 
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context,
         request.group_id,
         request.topics,
-        lambda shard, key, asked: shard.read(key, asked.leader_epoch),
+        lambda shard, key, requested: shard.read(key, requested.leader_epoch),
         wire.PartitionResult,
         _fill,
     )
@@ -25,4 +25,4 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 def _fill(result: wire.PartitionResult, stored: "PersistedState") -> None:
     result.state_epoch, result.start_offset = stored.state_epoch, stored.start_offset
-    result.state_batches = [wire.StateBatch(*run) for run in stored.runs]
+    result.state_batches = [wire.StateBatch(*batch) for batch in stored.runs]

@@ -1,4 +1,4 @@
-"""ReadShareGroupStateSummary: how far share partitions have come. It fences nobody."""
+"""ReadShareGroupStateSummary: the progress of share partitions. It does not fence any leader."""
 
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context,
         request.group_id,
         request.topics,
-        lambda shard, key, _asked: shard.summarize(key),
+        lambda shard, key, _requested: shard.summarize(key),
         wire.PartitionResult,
         _fill,
     )

@@ -1,4 +1,4 @@
-"""ShareAcknowledge: a member accepts, releases, rejects or renews records that it holds."""
+"""ShareAcknowledge: a member accepts, releases, rejects or renews records that it has acquired."""
 
 from wirebroker.api import leader_hints
 from wirebroker.api.request_context import RequestContext, handles
@@ -11,32 +11,38 @@ from wirebroker.share.keys import CLOSING_EPOCH
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    deliveries, epoch = context.broker.shares.room.deliveries, request.share_session_epoch
+    manager, epoch = context.broker.shares.room.deliveries, request.share_session_epoch
     try:
         ids = check_ids(context, request.group_id, request.member_id)
-        session = deliveries.sessions.resume(*ids, epoch)
+        session = manager.sessions.resume(*ids, epoch)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
-    asked = {
+    requested = {
         (topic.topic_id, each.partition_index): each.acknowledgement_batches
         for topic in request.topics
         for each in topic.partitions
     }
     outcomes = await acknowledge(
-        context, session, asked, may_renew=request.is_renew_ack, is_closing=epoch == CLOSING_EPOCH
+        context,
+        session,
+        requested,
+        may_renew=request.is_renew_ack,
+        is_closing=epoch == CLOSING_EPOCH,
     )
-    answers, leaders = [], set()
-    for place, refusal in outcomes.items():
-        data = wire.PartitionData(place[1], current_leader=wire.LeaderIdAndEpoch())
-        if refusal:
-            data.error_code, data.error_message = refusal.code, refusal.message
-        if leader := leader_hint(context, place, refusal):
+    responses, leaders = [], set()
+    for partition, failure in outcomes.items():
+        data = wire.PartitionData(partition[1], current_leader=wire.LeaderIdAndEpoch())
+        if failure:
+            data.error_code, data.error_message = failure.code, failure.message
+        if leader := leader_hint(context, partition, failure):
             data.current_leader = wire.LeaderIdAndEpoch(*leader)
             leaders.add(leader[0])
-        answers.append((place[0], data))
-    settings = deliveries.settings_of(session.group_id)
+        responses.append((partition[0], data))
+    settings = manager.settings_of(session.group_id)
     return wire.Response(
         acquisition_lock_timeout_ms=settings.share_record_lock_duration_ms,
-        responses=[wire.ShareAcknowledgeTopicResponse(*each) for each in by_topic(answers).items()],
+        responses=[
+            wire.ShareAcknowledgeTopicResponse(*each) for each in by_topic(responses).items()
+        ],
         node_endpoints=[wire.NodeEndpoint(*a) for a in leader_hints.addresses_of(context, leaders)],
     )

@@ -1,4 +1,4 @@
-"""ShareFetch: acknowledge what the member holds, then wait for records and lock them for it."""
+"""ShareFetch: apply the member's acknowledgements, then wait for records and acquire them."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,45 +17,45 @@ from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
 if TYPE_CHECKING:
     from wirebroker.share.sessions import ShareSession
 
-_LOAD_WAIT_MS = 1000  # Even a fetch that will not wait for records waits so long for their state.
-_WARM_BYTES = 1024 * 1024  # Clients allow far more bytes than their max_records will take.
+_LOAD_WAIT_MS = 1000  # Even a fetch with no max wait waits this long for share state to load.
+_PREFETCH_BYTES = 1024 * 1024  # Clients allow far more bytes than their max_records will take.
 _ACQUIRE_MODES = (0, 1)  # batch_optimized, record_limit
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    asked = {
+    requested = {
         (topic.topic_id, each.partition_index): each.acknowledgement_batches
         for topic in request.topics
         for each in topic.partitions
     }
-    acknowledges = any(asked.values())
+    acknowledges = any(requested.values())
     is_closing = request.share_session_epoch == CLOSING_EPOCH
-    answers: dict[TopicIdPartition, wire.PartitionData] = {}
+    responses: dict[TopicIdPartition, wire.PartitionData] = {}
     leaders: set[int] = set()
     try:
-        session = _session(context, request, list(asked), acknowledges=acknowledges)
+        session = _session(context, request, list(requested), acknowledges=acknowledges)
         epoch, outcomes = session.epoch, {}
         if acknowledges or is_closing:
             outcomes = await acknowledge(
                 context,
                 session,
-                asked if acknowledges else {},
+                requested if acknowledges else {},
                 may_renew=request.is_renew_ack,
                 is_closing=is_closing,
             )
         if not is_closing and request.max_records and request.max_bytes:
-            answers = await _fetch(context, request, session, epoch, leaders)
+            responses = await _fetch(context, request, session, epoch, leaders)
     except ApiError as error:
         if error.code == ErrorCode.SHARE_SESSION_LIMIT_REACHED:
             await context.caller.wait(NEVER, request.max_wait_ms)  # Or the client would spin.
         return wire.Response(error_code=error.code, error_message=error.message)
-    for place, refusal in outcomes.items():
-        data = answers.setdefault(place, _empty(place))
-        if refusal:
-            data.acknowledge_error_code = refusal.code
-            data.acknowledge_error_message = refusal.message
-    topics = by_topic((topic_id, data) for (topic_id, _), data in answers.items())
+    for partition, failure in outcomes.items():
+        data = responses.setdefault(partition, _empty(partition))
+        if failure:
+            data.acknowledge_error_code = failure.code
+            data.acknowledge_error_message = failure.message
+    topics = by_topic((topic_id, data) for (topic_id, _), data in responses.items())
     settings = context.broker.shares.room.deliveries.settings_of(session.group_id)
     return wire.Response(
         acquisition_lock_timeout_ms=settings.share_record_lock_duration_ms,
@@ -67,25 +67,25 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 def _session(
     context: RequestContext,
     request: wire.Request,
-    places: list[TopicIdPartition],
+    partitions: list[TopicIdPartition],
     *,
     acknowledges: bool,
 ) -> "ShareSession":
     ids, shares = check_ids(context, request.group_id, request.member_id), context.broker.shares
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
-        message = "A request that renews fetches nothing: its limits and its wait must all be 0."
+        message = "A renew request fetches nothing: its limits and its max wait must all be 0."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     if request.share_acquire_mode not in _ACQUIRE_MODES:
         message = f"An acquire mode is 0 or 1, not {request.share_acquire_mode}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    deliveries, epoch = shares.room.deliveries, request.share_session_epoch
+    manager, epoch = shares.room.deliveries, request.share_session_epoch
     if epoch != OPENING_EPOCH:
         forgotten = ((t.topic_id, n) for t in request.forgotten_topics_data for n in t.partitions)
-        return deliveries.sessions.resume(*ids, epoch, places, forgotten)
+        return manager.sessions.resume(*ids, epoch, partitions, forgotten)
     if acknowledges:
         raise ApiError(ErrorCode.INVALID_REQUEST, "A session cannot open with acknowledgements.")
-    return deliveries.open(*ids, places, partial(shares.has_left, context.caller))
+    return manager.open(*ids, partitions, partial(shares.has_left, context.caller))
 
 
 async def _fetch(
@@ -100,34 +100,36 @@ async def _fetch(
     if request.share_session_epoch == OPENING_EPOCH:
         await context.caller.wait(shares.room.deliveries.all_checked(session), _LOAD_WAIT_MS)
     sessions.check_at(session, epoch)
-    fetching = shares.room.begin_fetch(session, partial(check_may_read, context))
+    delayed = shares.room.begin_fetch(session, partial(check_may_read, context))
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)
-    await context.caller.wait(fetching.has_loaded(), _LOAD_WAIT_MS)
-    await warm(context, fetching.cursors(_WARM_BYTES), max_bytes)
+    await context.caller.wait(delayed.has_loaded(), _LOAD_WAIT_MS)
+    await warm(context, delayed.cursors(_PREFETCH_BYTES), max_bytes)
     await context.caller.wait(
-        fetching.has_enough(min(request.min_bytes, max_bytes)),
+        delayed.has_enough(min(request.min_bytes, max_bytes)),
         request.max_wait_ms if request.max_records > 0 else 0,
         yielding=settings.fetch_yield_to_queued_requests,
     )
     sessions.check_at(session, epoch)
     if shares.has_left(context.caller):
-        return {}  # Records that nobody receives would each lose a delivery.
-    answers = {}
+        return {}  # Undelivered records would each use up a delivery attempt.
+    responses = {}
     max_bytes = min(max_bytes, context.caller.room_for_records)
-    for place, outcome in fetching.deliver(request, max_bytes).items():
-        data = _empty(place)
+    for partition, outcome in delayed.deliver(request, max_bytes).items():
+        data = _empty(partition)
         if isinstance(outcome, ApiError):
             data.error_code, data.error_message = outcome.code, outcome.message
-            if leader := leader_hint(context, place, outcome):
+            if leader := leader_hint(context, partition, outcome):
                 data.current_leader = wire.LeaderIdAndEpoch(*leader)
                 leaders.add(leader[0])
         else:
             data.records = outcome.records
             data.acquired_records = [wire.AcquiredRecords(*each) for each in outcome.acquired]
-        if session.is_news(place, has_records=bool(data.records), has_error=bool(data.error_code)):
-            answers[place] = data
-    return answers
+        if session.is_news(
+            partition, has_records=bool(data.records), has_error=bool(data.error_code)
+        ):
+            responses[partition] = data
+    return responses
 
 
-def _empty(place: TopicIdPartition) -> wire.PartitionData:
-    return wire.PartitionData(place[1], current_leader=wire.LeaderIdAndEpoch(), records=b"")
+def _empty(partition: TopicIdPartition) -> wire.PartitionData:
+    return wire.PartitionData(partition[1], current_leader=wire.LeaderIdAndEpoch(), records=b"")

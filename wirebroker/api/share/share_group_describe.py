@@ -19,7 +19,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         check_repeats(request.group_ids)
     except ApiError as error:
-        return wire.Response(groups=[_refusal(g, error) for g in dict.fromkeys(request.group_ids)])
+        return wire.Response(
+            groups=[_error_result(g, error) for g in dict.fromkeys(request.group_ids)]
+        )
     groups = await for_each_group(request.group_ids, partial(_describe, context))
     if request.include_authorized_operations:
         for group in groups:
@@ -33,14 +35,14 @@ async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGro
         context.require(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
         group = await context.broker.groups.read(group_id, lambda s: s.shares.describe(group_id))
-        shares = (member.assignment for member in group.members)
+        assignments = (member.assignment for member in group.members)
         check_may_see(
-            context, (t.topic_name for each in shares if each for t in each.topic_partitions)
+            context, (t.topic_name for each in assignments if each for t in each.topic_partitions)
         )
     except ApiError as error:
-        return _refusal(group_id, error)
+        return _error_result(group_id, error)
     return group
 
 
-def _refusal(group_id: str, error: ApiError) -> wire.DescribedGroup:
+def _error_result(group_id: str, error: ApiError) -> wire.DescribedGroup:
     return wire.DescribedGroup(error.code, error.message, group_id)

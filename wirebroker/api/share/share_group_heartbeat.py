@@ -22,7 +22,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         )
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
-    if needs_state:  # Waiting for it means that the very next heartbeat brings the partitions.
+    if needs_state:  # Wait, so that the very next heartbeat can assign the partitions.
         initialized = context.broker.shares.room.offsets.initialize_soon(group_id)
         await context.caller.wait(initialized, _STATE_WAIT_MS)
     return response
@@ -31,9 +31,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 def _check(request: wire.Request) -> None:
     check_not_blank(member_id=request.member_id, group_id=request.group_id, rack_id=request.rack_id)
     if request.member_epoch == JOINING and not request.subscribed_topic_names:
-        fault = "A member that joins must subscribe to a topic."
+        message = "A member that joins must subscribe to a topic."
     elif request.member_epoch < LEAVING:
-        fault = f"A member epoch is at least {LEAVING}."
+        message = f"A member epoch is at least {LEAVING}."
     else:
         return
-    raise ApiError(ErrorCode.INVALID_REQUEST, fault)
+    raise ApiError(ErrorCode.INVALID_REQUEST, message)

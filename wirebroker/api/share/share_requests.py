@@ -1,4 +1,4 @@
-"""The steps that ShareFetch, ShareAcknowledge and ShareGroupHeartbeat have in common."""
+"""Helpers shared by ShareFetch, ShareAcknowledge and ShareGroupHeartbeat."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from wirebroker.share.acknowledgements import AcknowledgementBatch
     from wirebroker.share.sessions import ShareSession
 
-_MAX_MEMBER_ID_CHARACTERS = 36  # A UUID's.
-_SAVE_WAIT_MS = 15_000  # Less than a client's request.timeout.ms.
+_MAX_MEMBER_ID_CHARACTERS = 36  # The length of a UUID.
+_WRITE_WAIT_MS = 15_000  # Less than a client's request.timeout.ms.
 
 
 def check_ids(
     context: RequestContext, group_id: str | None, member_id: str | None
 ) -> tuple[str, str]:
-    """And the right to read the group, which Kafka checks between the two."""
+    """Validate both ids. Read access to the group is checked between the two, as in Kafka."""
     if group_id is None:
         raise ApiError(ErrorCode.INVALID_REQUEST, "The group id is null.")
     context.require(AclOperation.READ, Resource.group(group_id))
@@ -30,8 +30,8 @@ def check_ids(
     return group_id, member_id
 
 
-def check_may_read(context: RequestContext, place: TopicIdPartition) -> None:
-    topic_id, _ = place
+def check_may_read(context: RequestContext, partition: TopicIdPartition) -> None:
+    topic_id, _ = partition
     name = context.image.topic_names.get(topic_id)
     if name and context.denial(AclOperation.READ, Resource.topic(name)):
         raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
@@ -40,31 +40,31 @@ def check_may_read(context: RequestContext, place: TopicIdPartition) -> None:
 async def acknowledge(
     context: RequestContext,
     session: "ShareSession",
-    asked: "Mapping[TopicIdPartition, Sequence[AcknowledgementBatch]]",
+    requested: "Mapping[TopicIdPartition, Sequence[AcknowledgementBatch]]",
     *,
     may_renew: bool,
     is_closing: bool,
 ) -> dict[TopicIdPartition, ApiError | None]:
-    """Each partition's outcome, once it is durable."""
-    deliveries = context.broker.shares.room.deliveries
+    """Apply the acknowledgements, and return each partition's error or None once it is durable."""
+    manager = context.broker.shares.room.deliveries
     outcomes: dict[TopicIdPartition, ApiError | None] = {}
-    savings = {}
-    for place, batches in asked.items():
+    writes = {}
+    for partition, batches in requested.items():
         try:
-            check_may_read(context, place)
-            if saving := deliveries.acknowledge(session, place, batches, may_renew=may_renew):
-                savings[place] = saving
+            check_may_read(context, partition)
+            if write := manager.acknowledge(session, partition, batches, may_renew=may_renew):
+                writes[partition] = write
         except ApiError as error:
-            outcomes[place] = error.with_traceback(None)
-    if savings:  # Kafka mentions a partition that has no batches only beside one that has.
-        outcomes = dict.fromkeys(asked) | outcomes
-    releases = deliveries.close(session) if is_closing else []
-    await context.caller.wait(deliveries.all_decided([*savings.values(), *releases]), _SAVE_WAIT_MS)
-    return outcomes | {place: saving.refusal() for place, saving in savings.items()}
+            outcomes[partition] = error.with_traceback(None)
+    if writes:  # Kafka lists a partition without batches only if another has some.
+        outcomes = dict.fromkeys(requested) | outcomes
+    releases = manager.close(session) if is_closing else []
+    await context.caller.wait(manager.all_decided([*writes.values(), *releases]), _WRITE_WAIT_MS)
+    return outcomes | {partition: write.refusal() for partition, write in writes.items()}
 
 
 def leader_hint(
-    context: RequestContext, place: TopicIdPartition, refusal: ApiError | None
+    context: RequestContext, partition: TopicIdPartition, failure: ApiError | None
 ) -> tuple[int, int] | None:
-    has_moved = refusal is not None and leader_hints.has_leader_moved(refusal.code)
-    return leader_hints.leader_and_epoch(context, *place) if has_moved else None
+    has_moved = failure is not None and leader_hints.has_leader_moved(failure.code)
+    return leader_hints.leader_and_epoch(context, *partition) if has_moved else None

@@ -1,4 +1,4 @@
-"""The five requests to a share coordinator have one shape: a group, topics, partitions."""
+"""Shared by the five share coordinator requests, which each name a group and its partitions."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar
@@ -15,7 +15,7 @@ from wirebroker.share.keys import SharePartitionKey
 if TYPE_CHECKING:
     from wirebroker.share.state_shard import ShareCoordinatorShard
 
-_AT_ONCE = 32  # They lie in different shards, whose commits can be awaited together.
+_MAX_CONCURRENT = 32  # Partitions are in different shards, so their commits can overlap.
 
 
 class _Partition(Protocol):
@@ -43,7 +43,7 @@ async def for_each_partition(
     result: Callable[[int, int, str | None], ResultT],
     fill: Callable[[ResultT, ReplyT], None] | None = None,
 ) -> list[tuple[bytes, list[ResultT]]]:
-    """`result` is given an index, an error code and a message. `fill` adds to a success."""
+    """`result` takes an index, an error code and a message. `fill` completes a success."""
     if denial := context.denial(AclOperation.CLUSTER_ACTION, CLUSTER):
         return [
             (t.topic_id, [result(p.partition, denial.code, denial.message) for p in t.partitions])
@@ -52,7 +52,7 @@ async def for_each_partition(
     if not (group_id and all(topic.partitions for topic in topics)):
         return []  # As Kafka answers.
     states = context.broker.shares.room.states
-    asked = {
+    requested = {
         SharePartitionKey(group_id, t.topic_id, p.partition): p
         for t in topics
         for p in t.partitions
@@ -61,7 +61,7 @@ async def for_each_partition(
 
     async def serve(key: SharePartitionKey) -> None:
         try:
-            reply = await states.run(str(key), lambda shard: decide(shard, key, asked[key]))
+            reply = await states.run(str(key), lambda shard: decide(shard, key, requested[key]))
         except ApiError as error:
             results[key] = result(key.partition, error.code, error.message)
             return
@@ -69,12 +69,12 @@ async def for_each_partition(
         if fill:
             fill(results[key], reply)
 
-    keys = list(asked)
+    keys = list(requested)
     if len(keys) == 1:
         await serve(keys[0])
     else:
-        for start in range(0, len(keys), _AT_ONCE):
+        for start in range(0, len(keys), _MAX_CONCURRENT):
             async with trio.open_nursery() as tasks:
-                for key in keys[start : start + _AT_ONCE]:
+                for key in keys[start : start + _MAX_CONCURRENT]:
                     tasks.start_soon(serve, key)
     return list(by_topic((key.topic_id, results[key]) for key in keys).items())

@@ -1,4 +1,4 @@
-"""WriteShareGroupState: a partition's leader stores what has become of records in flight."""
+"""WriteShareGroupState: a partition's leader stores the state of in-flight records."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_state_requests import for_each_partition
@@ -11,7 +11,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context,
         request.group_id,
         request.topics,
-        lambda shard, key, asked: shard.write(key, asked),
+        lambda shard, key, requested: shard.write(key, requested),
         wire.PartitionResult,
     )
     return wire.Response([wire.WriteStateResult(*each) for each in topics])

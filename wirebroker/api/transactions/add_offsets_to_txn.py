@@ -20,14 +20,16 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         request.transactional_id,
         ProducerIdAndEpoch(request.producer_id, request.producer_epoch),
     )
-    home = TopicPartition(OFFSETS_TOPIC, partition_for(request.group_id, _partition_count(context)))
+    offsets_partition = TopicPartition(
+        OFFSETS_TOPIC, partition_for(request.group_id, _partition_count(context))
+    )
     try:
         context.require(AclOperation.WRITE, Resource.transaction(name))
         context.require(AclOperation.READ, Resource.group(request.group_id))
         await run_settled(
             context.broker.transactions,
             name,
-            lambda shard: shard.add_partitions(name, producer, [home], OLD_PROTOCOL),
+            lambda shard: shard.add_partitions(name, producer, [offsets_partition], OLD_PROTOCOL),
         )
     except ApiError as error:
         return wire.Response(0, code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED))
@@ -35,7 +37,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _partition_count(context: RequestContext) -> int:
-    """A client may send this before its FindCoordinator has made the topic."""
+    """A client may send this before its FindCoordinator has created the offsets topic."""
     if topic := context.image.topics.get(OFFSETS_TOPIC):
         return len(topic.partitions)
     return context.broker.settings.view(InternalTopicSettings).offsets_topic_num_partitions

@@ -1,7 +1,7 @@
-"""AddPartitionsToTxn: all of a transaction's new partitions are added, or none.
+"""AddPartitionsToTxn: adds all of the partitions to a transaction, or none.
 
-Clients of the old protocol send it, up to v3. From v4 a partition's leader does, to enrol a write
-or only to verify it (KIP-890).
+Up to v3, clients of the old protocol send it. From v4 a partition's leader does, to add the
+partition on a write or only to verify it (KIP-890).
 """
 
 from wirebroker.api.request_context import RequestContext, handles
@@ -22,33 +22,39 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         if denial := context.denial(AclOperation.CLUSTER_ACTION, CLUSTER):
             return wire.Response(error_code=denial.code)
         results = [
-            wire.AddPartitionsToTxnResult(each.transactional_id, _nest(await _serve(context, each)))
+            wire.AddPartitionsToTxnResult(
+                each.transactional_id, _group_by_topic(await _serve(context, each))
+            )
             for each in request.transactions
         ]
         return wire.Response(results_by_transaction=results)
-    asked = wire.AddPartitionsToTxnTransaction(
+    requested = wire.AddPartitionsToTxnTransaction(
         request.v3_and_below_transactional_id,
         request.v3_and_below_producer_id,
         request.v3_and_below_producer_epoch,
         topics=request.v3_and_below_topics,
     )
-    return wire.Response(results_by_topic_v3_and_below=_nest(await _serve(context, asked)))
+    return wire.Response(
+        results_by_topic_v3_and_below=_group_by_topic(await _serve(context, requested))
+    )
 
 
 async def _serve(
-    context: RequestContext, asked: wire.AddPartitionsToTxnTransaction
+    context: RequestContext, requested: wire.AddPartitionsToTxnTransaction
 ) -> dict[TopicPartition, ErrorCode]:
-    partitions = [TopicPartition(t.name, index) for t in asked.topics for index in t.partitions]
+    partitions = [TopicPartition(t.name, index) for t in requested.topics for index in t.partitions]
     if context.version < _FIRST_FROM_BROKERS and (
-        denial := context.denial(AclOperation.WRITE, Resource.transaction(asked.transactional_id))
+        denial := context.denial(
+            AclOperation.WRITE, Resource.transaction(requested.transactional_id)
+        )
     ):
         return dict.fromkeys(partitions, denial.code)
-    if objections := {each: code for each in partitions if (code := _objection(context, each))}:
-        return dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED) | objections
-    runtime, name = context.broker.transactions, asked.transactional_id
-    producer = ProducerIdAndEpoch(asked.producer_id, asked.producer_epoch)
+    if errors := {each: code for each in partitions if (code := _partition_error(context, each))}:
+        return dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED) | errors
+    runtime, name = context.broker.transactions, requested.transactional_id
+    producer = ProducerIdAndEpoch(requested.producer_id, requested.producer_epoch)
     try:
-        if asked.verify_only:
+        if requested.verify_only:
             added = set(await run_settled(runtime, name, lambda s: s.partitions_of(name, producer)))
             return {
                 each: ErrorCode.NONE if each in added else ErrorCode.TRANSACTION_ABORTABLE
@@ -64,7 +70,7 @@ async def _serve(
     return dict.fromkeys(partitions, ErrorCode.NONE)
 
 
-def _objection(context: RequestContext, partition: TopicPartition) -> ErrorCode:
+def _partition_error(context: RequestContext, partition: TopicPartition) -> ErrorCode:
     if context.version < _FIRST_FROM_BROKERS and (
         partition.topic in INTERNAL_TOPICS
         or context.denial(AclOperation.WRITE, Resource.topic(partition.topic))
@@ -75,7 +81,9 @@ def _objection(context: RequestContext, partition: TopicPartition) -> ErrorCode:
     return ErrorCode.NONE
 
 
-def _nest(codes: dict[TopicPartition, ErrorCode]) -> list[wire.AddPartitionsToTxnTopicResult]:
+def _group_by_topic(
+    codes: dict[TopicPartition, ErrorCode],
+) -> list[wire.AddPartitionsToTxnTopicResult]:
     results = by_topic(
         (topic, wire.AddPartitionsToTxnPartitionResult(index, code))
         for (topic, index), code in codes.items()

@@ -1,4 +1,4 @@
-"""DescribeProducers: what a replica remembers of each producer, open transactions too (KIP-664)."""
+"""DescribeProducers: a replica's producer state, including open transactions (KIP-664)."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.log.producer_state import ProducerState
@@ -7,41 +7,40 @@ from wirebroker.protocol.messages import describe_producers as wire
 from wirebroker.protocol.topics import check_topic_name
 from wirebroker.security.resources import AclOperation, Resource
 
-MAX_PRODUCERS_PER_REPLY = 500_000  # Four bytes of request can ask for thousands, again and again.
+MAX_PRODUCERS_PER_REPLY = 500_000  # Four request bytes can ask for thousands, repeatedly.
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    topics, room = [], MAX_PRODUCERS_PER_REPLY
+    topics, remaining = [], MAX_PRODUCERS_PER_REPLY
     for topic in request.topics:
         partitions = []
         for index in topic.partition_indexes:
             await context.caller.take_turns()
             try:
-                producers = _producers(context, topic.name, index, room)
+                producers = _producers(context, topic.name, index, remaining)
             except ApiError as error:
                 partitions.append(wire.PartitionResponse(index, error.code, error.message))
             else:
                 partitions.append(wire.PartitionResponse(index, active_producers=producers))
-                room -= len(producers)
+                remaining -= len(producers)
         topics.append(wire.TopicResponse(topic.name, partitions))
     return wire.Response(topics=topics)
 
 
 def _producers(
-    context: RequestContext, topic: str, partition: int, room: int
+    context: RequestContext, topic: str, partition: int, remaining: int
 ) -> list[wire.ProducerState]:
     check_topic_name(topic)
     context.require(AclOperation.READ, Resource.topic(topic))
-    states = context.broker.replicas.held(
-        topic, partition
-    ).log.producers.states  # A follower's too.
-    if len(states) > room:
+    # Followers answer too.
+    states = context.broker.replicas.held(topic, partition).log.producers.states
+    if len(states) > remaining:
         raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer partitions.")
-    return [_shape(*each) for each in states.items()]
+    return [_to_wire(*each) for each in states.items()]
 
 
-def _shape(producer_id: int, state: ProducerState) -> wire.ProducerState:
+def _to_wire(producer_id: int, state: ProducerState) -> wire.ProducerState:
     return wire.ProducerState(
         producer_id,
         state.epoch,

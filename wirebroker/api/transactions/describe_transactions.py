@@ -1,4 +1,4 @@
-"""DescribeTransactions: what the coordinator knows of some transactional ids (KIP-664)."""
+"""DescribeTransactions: the coordinator's state for some transactional ids (KIP-664)."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -7,29 +7,29 @@ from wirebroker.protocol.topics import by_topic
 from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.txn.requests import check_transactional_id
 
-MAX_PARTITIONS_PER_REPLY = 1_000_000  # A request may name a large transaction again and again.
+MAX_PARTITIONS_PER_REPLY = 1_000_000  # A request may name a large transaction repeatedly.
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    states, room = [], MAX_PARTITIONS_PER_REPLY
+    states, remaining = [], MAX_PARTITIONS_PER_REPLY
     for name in request.transactional_ids:
         await context.caller.take_turns()
         try:
-            states.append(await _describe(context, name, room))
-            room -= sum(len(topic.partitions) for topic in states[-1].topics)
+            states.append(await _describe(context, name, remaining))
+            remaining -= sum(len(topic.partitions) for topic in states[-1].topics)
         except ApiError as error:
             states.append(wire.TransactionState(error.code, name))
     return wire.Response(transaction_states=states)
 
 
-async def _describe(context: RequestContext, name: str, room: int) -> wire.TransactionState:
+async def _describe(context: RequestContext, name: str, remaining: int) -> wire.TransactionState:
     context.require(AclOperation.DESCRIBE, Resource.transaction(name))
     check_transactional_id(name)
     found = await context.broker.transactions.read(name, lambda shard: shard.transactions.get(name))
     if found is None:
         raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
-    if len(found.partitions) > room:
+    if len(found.partitions) > remaining:
         raise ApiError(ErrorCode.POLICY_VIOLATION)
     return wire.TransactionState(
         transactional_id=name,

@@ -1,4 +1,4 @@
-"""EndTxn: answered once the outcome is committed to the log. The markers follow."""
+"""EndTxn: responds once the decision is committed to the log. The transaction markers follow."""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode

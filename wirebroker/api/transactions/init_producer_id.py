@@ -16,7 +16,7 @@ _FIRST_WITH_FENCED = 4
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     claimed = ProducerIdAndEpoch(request.producer_id, request.producer_epoch)
     try:
-        _authorise(context, request.transactional_id)
+        _authorize(context, request.transactional_id)
         if (claimed.id == NOBODY.id) != (claimed.epoch == NOBODY.epoch):
             message = "Give both a producer id and its epoch, or neither."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
@@ -32,12 +32,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     return wire.Response(0, ErrorCode.NONE, *producer)
 
 
-def _authorise(context: RequestContext, transactional_id: str | None) -> None:
+def _authorize(context: RequestContext, transactional_id: str | None) -> None:
     if transactional_id is not None:
         context.require(AclOperation.WRITE, Resource.transaction(transactional_id))
-    elif not context.may_some(
-        AclOperation.WRITE, ResourceType.TOPIC
-    ):  # That will do too (KIP-679).
+    # Write on any topic also permits idempotent writes (KIP-679).
+    elif not context.may_some(AclOperation.WRITE, ResourceType.TOPIC):
         context.require(AclOperation.IDEMPOTENT_WRITE, CLUSTER)
 
 
@@ -47,10 +46,10 @@ async def _init_transactional(
     check_transactional_id(name)
     longest_ms = context.broker.settings.view(TransactionSettings).transaction_max_timeout_ms
     if not 0 < timeout_ms <= longest_ms:
-        message = f"A time-out is from 1 to transaction.max.timeout.ms ({longest_ms})."
+        message = f"The timeout must be from 1 to transaction.max.timeout.ms ({longest_ms})."
         raise ApiError(ErrorCode.INVALID_TRANSACTION_TIMEOUT, message)
 
-    async def ask() -> ProducerIdAndEpoch | None:
+    async def attempt() -> ProducerIdAndEpoch | None:
         await context.broker.producer_ids.fill()
         return await run_settled(
             context.broker.transactions,
@@ -58,8 +57,8 @@ async def _init_transactional(
             lambda shard: shard.init_producer(name, claimed, timeout_ms),
         )
 
-    # The first answer is None if it had to abort an open transaction.
-    producer = await ask() or await ask()
+    # The first attempt returns None if it had to abort an open transaction.
+    producer = await attempt() or await attempt()
     if producer is None:
         raise ApiError(ErrorCode.CONCURRENT_TRANSACTIONS, "Another producer is using this id.")
     return producer

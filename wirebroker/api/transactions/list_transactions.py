@@ -9,7 +9,7 @@ from wirebroker.protocol.patterns import compile_re2
 from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.txn.transaction import TransactionState
 
-# Kafka passes through the last two, so a filter may name them. No transaction here is ever in one.
+# A filter may name the last two, which Kafka has. No transaction here is ever in them.
 _STATE_LABELS = frozenset(
     [*(state.label for state in TransactionState), "Dead", "PrepareEpochFence"]
 )

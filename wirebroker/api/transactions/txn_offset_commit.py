@@ -1,4 +1,4 @@
-"""TxnOffsetCommit: offsets that count only once their transaction commits."""
+"""TxnOffsetCommit: offsets that become visible only when their transaction commits."""
 
 from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.groups.offset_requests import (
@@ -17,24 +17,26 @@ from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.security.resources import AclOperation, Resource
 
-_FIRST_THAT_AWAITS_LOADING, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ENROLS = 2, 4, 5
+_FIRST_THAT_AWAITS_LOADING, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ADDS_PARTITIONS = 2, 4, 5
 _FIRST_WITH_IDS = _FIRST_WITH_GROUP_NOT_FOUND = _FIRST_WITH_STALE_EPOCH = 6
 _NO_SEQUENCE = -1
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    asked = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
+    requested = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
     denial = context.denial(AclOperation.WRITE, Resource.transaction(request.transactional_id))
     denial = denial or context.denial(AclOperation.READ, Resource.group(request.group_id))
-    triage = PartitionValidation(context, asked, denial, by_id=context.version >= _FIRST_WITH_IDS)
-    codes = await _commit(context, request, triage) if triage.known else []
+    validation = PartitionValidation(
+        context, requested, denial, by_id=context.version >= _FIRST_WITH_IDS
+    )
+    codes = await _commit(context, request, validation) if validation.known else []
     return wire.Response(
         topics=[
             wire.TxnOffsetCommitResponseTopic(
                 name, topic_id, [wire.TxnOffsetCommitResponsePartition(*each) for each in results]
             )
-            for name, topic_id, results in triage.outcomes(codes)
+            for name, topic_id, results in validation.outcomes(codes)
         ]
     )
 
@@ -42,9 +44,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 async def _commit(
     context: RequestContext,
     request: wire.Request,
-    triage: PartitionValidation[wire.TxnOffsetCommitRequestPartition],
+    validation: PartitionValidation[wire.TxnOffsetCommitRequestPartition],
 ) -> list[ErrorCode]:
-    group_id, commits = request.group_id, commits_of(triage, context.broker.host.wall_ms())
+    group_id, commits = request.group_id, commits_of(validation, context.broker.host.wall_ms())
     sender = RequestingMember(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
@@ -62,29 +64,31 @@ async def _commit(
             transaction,
         )
     except ApiError as error:
-        return [_as_known(error.code, context.version)] * len(commits)
+        return [_code_for_version(error.code, context.version)] * len(commits)
 
 
 async def _verify(context: RequestContext, request: wire.Request) -> TransactionalWrite:
     if request.producer_id < 0:
         raise ApiError(ErrorCode.INVALID_PRODUCER_ID_MAPPING, "A transaction needs a producer id.")
     producer = ProducerIdAndEpoch(request.producer_id, request.producer_epoch)
-    home = TopicPartition(OFFSETS_TOPIC, context.broker.groups.partition_of(request.group_id))
-    verdicts = await context.broker.verifier.verify(
+    offsets_partition = TopicPartition(
+        OFFSETS_TOPIC, context.broker.groups.partition_of(request.group_id)
+    )
+    verifications = await context.broker.verifier.verify(
         request.transactional_id,
         producer,
-        {home: _NO_SEQUENCE},
-        enrols=context.version >= _FIRST_THAT_ENROLS,
+        {offsets_partition: _NO_SEQUENCE},
+        enrols=context.version >= _FIRST_THAT_ADDS_PARTITIONS,
     )
-    verdict = verdicts[home]
-    if isinstance(verdict, ApiError):
-        raise as_coordinator_error(verdict)
-    return TransactionalWrite(producer, verdict)
+    verification = verifications[offsets_partition]
+    if isinstance(verification, ApiError):
+        raise as_coordinator_error(verification)
+    return TransactionalWrite(producer, verification)
 
 
-def _as_known(code: ErrorCode, version: int) -> ErrorCode:
-    """The nearest code that a producer of that version knows what to do with."""
-    if code == ErrorCode.NETWORK_EXCEPTION:  # Between brokers: the client need only try again.
+def _code_for_version(code: ErrorCode, version: int) -> ErrorCode:
+    """The closest error code that a producer of that version can handle."""
+    if code == ErrorCode.NETWORK_EXCEPTION:  # Between brokers: the client need only retry.
         code = ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
     if code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS and version < _FIRST_THAT_AWAITS_LOADING:
         return ErrorCode.COORDINATOR_NOT_AVAILABLE

@@ -1,4 +1,7 @@
-"""WriteTxnMarkers: from a coordinator, or from a tool that aborts a hanging transaction."""
+"""WriteTxnMarkers: writes a transaction marker, commit or abort, to each partition.
+
+The sender is a transaction coordinator, or a tool that aborts a hanging transaction.
+"""
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import NetworkSettings
@@ -13,8 +16,8 @@ from wirebroker.txn.transaction import BUMPING_PROTOCOL
 
 _Result = wire.WritableTxnMarkerPartitionResult
 
-# The sender takes __consumer_offsets for a partition like any other.
-_COORDINATOR_TROUBLES = (
+# The sender treats __consumer_offsets like any other partition, so these errors are translated.
+_COORDINATOR_ERRORS = (
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode.COORDINATOR_NOT_AVAILABLE,
     ErrorCode.NOT_COORDINATOR,
@@ -25,26 +28,30 @@ _COORDINATOR_TROUBLES = (
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     by_producer: dict[int, dict[TopicPartition, _Result]] = {}
     waiting: list[tuple[_Result, DelayedProduce]] = []
-    for asked in request.markers:
-        producer = ProducerIdAndEpoch(asked.producer_id, asked.producer_epoch)
-        marker = EndTransactionMarker(producer, asked.transaction_result, asked.coordinator_epoch)
-        bumps_epoch = asked.transaction_version >= BUMPING_PROTOCOL
-        named = [TopicPartition(t.name, i) for t in asked.topics for i in t.partition_indexes]
+    for requested in request.markers:
+        producer = ProducerIdAndEpoch(requested.producer_id, requested.producer_epoch)
+        marker = EndTransactionMarker(
+            producer, requested.transaction_result, requested.coordinator_epoch
+        )
+        bumps_epoch = requested.transaction_version >= BUMPING_PROTOCOL
+        named = [TopicPartition(t.name, i) for t in requested.topics for i in t.partition_indexes]
         for partition in dict.fromkeys(named):
             await context.caller.take_turns()
             result = _Result(partition.partition)
             by_producer.setdefault(producer.id, {})[partition] = result
             try:
-                commit = await _write(context, partition, marker, bumps_epoch)
+                delayed = await _write(context, partition, marker, bumps_epoch)
             except ApiError as error:
-                is_away = error.code in _COORDINATOR_TROUBLES
-                result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER if is_away else error.code
+                is_coordinator_error = error.code in _COORDINATOR_ERRORS
+                result.error_code = (
+                    ErrorCode.NOT_LEADER_OR_FOLLOWER if is_coordinator_error else error.code
+                )
             else:
-                if commit and commit.replica.high_watermark < commit.appended.end_offset:
-                    waiting.append((result, commit))
+                if delayed and delayed.replica.high_watermark < delayed.appended.end_offset:
+                    waiting.append((result, delayed))
     if waiting:
         await _await_commits(context, waiting)
-    return wire.Response([_nest(*each) for each in by_producer.items()])
+    return wire.Response([_group_by_topic(*each) for each in by_producer.items()])
 
 
 async def _write(
@@ -53,13 +60,13 @@ async def _write(
     marker: EndTransactionMarker,
     bumps_epoch: bool,
 ) -> DelayedProduce | None:
-    """None if it has been committed already."""
+    """Append the transaction marker. Returns what to wait for, or None if it is committed."""
     if not context.may(AclOperation.ALTER, CLUSTER):
         context.require(AclOperation.CLUSTER_ACTION, CLUSTER)
     broker = context.broker
     replica = broker.replicas.get(*partition)
     if replica is None:
-        raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"{partition} is not held here.")
+        raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"{partition} has no replica here.")
     if min(marker.producer) < 0:
         raise ApiError(ErrorCode.INVALID_REQUEST, "A marker needs a producer id and an epoch.")
     if partition.topic == OFFSETS_TOPIC:
@@ -74,15 +81,17 @@ async def _await_commits(
     context: RequestContext, waiting: list[tuple[_Result, DelayedProduce]]
 ) -> None:
     timeout_ms = context.broker.settings.view(NetworkSettings).request_timeout_ms
-    await context.caller.wait(all_decided([commit for _, commit in waiting]), timeout_ms)
-    for result, commit in waiting:
+    await context.caller.wait(all_decided([delayed for _, delayed in waiting]), timeout_ms)
+    for result, delayed in waiting:
         try:
-            commit.check()
+            delayed.check()
         except ApiError as error:
             result.error_code = error.code
 
 
-def _nest(producer_id: int, results: dict[TopicPartition, _Result]) -> wire.WritableTxnMarkerResult:
+def _group_by_topic(
+    producer_id: int, results: dict[TopicPartition, _Result]
+) -> wire.WritableTxnMarkerResult:
     topics = by_topic((partition.topic, result) for partition, result in results.items())
     return wire.WritableTxnMarkerResult(
         producer_id, [wire.WritableTxnMarkerTopicResult(*each) for each in topics.items()]
