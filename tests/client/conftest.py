@@ -31,4 +31,4 @@ async def transport(bootstrap):
 
 @pytest.fixture
 def ours(transport):
-    return Client(transport, patience_s=30)
+    return Client(transport, timeout_s=30)

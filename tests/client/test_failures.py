@@ -64,7 +64,7 @@ async def test_a_client_outlasts_a_restart(start_broker):
         await ours.produce("orders", [NewRecord(b"a")])
         broker.kill()
         with pytest.raises(ApiError, match=r"connection refused\. Gave up after 0\.3 s"):
-            await Client(transport, patience_s=0.3).brokers()
+            await Client(transport, timeout_s=0.3).brokers()
         broker.start()
         await ours.produce("orders", [NewRecord(b"b")])
     assert Librdkafka(broker.bootstrap_servers).values("orders") == [b"a", b"b"]
@@ -99,4 +99,4 @@ async def test_it_finds_each_leader_and_does_without_one_that_has_gone(cluster):
             (None, None),
         ]
         with pytest.raises(ApiError, match=f"{topic}-2 has no leader"):
-            await Client(transport, patience_s=0.3).read(topic, 2, 0, limit=1)
+            await Client(transport, timeout_s=0.3).read(topic, 2, 0, limit=1)

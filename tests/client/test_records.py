@@ -10,7 +10,7 @@ from kafka.partitioner.default import murmur2
 from compat_tests.clients.client import unique
 from compat_tests.harness.waiting import settled
 from wirebroker.client.models import NewRecord
-from wirebroker.client.partitioner import partition_of
+from wirebroker.client.partitioner import partition_for_key
 from wirebroker.protocol.errors import ApiError
 
 pytestmark = pytest.mark.trio
@@ -26,7 +26,7 @@ def states(page):
 async def test_keys_hash_as_kafka_pythons_do():
     for size in range(200):
         key = random.Random(size).randbytes(size % 23)
-        assert partition_of(key, 2**31) == murmur2(key) & 0x7FFFFFFF
+        assert partition_for_key(key, 2**31) == murmur2(key) & 0x7FFFFFFF
 
 
 async def test_what_we_write_another_client_reads(ours, witness):

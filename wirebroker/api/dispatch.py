@@ -74,7 +74,7 @@ async def dispatch_frame(broker: BrokerServices, caller: Caller, frame: memoryvi
     api, version = broker.apis.get(header.api_key), header.version
     if api is None or not (api.advertised or may_be_a_broker(broker, caller)):
         raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
-    if not api.advertised and broker.peers.is_of_another_cluster(header.client_id):
+    if not api.advertised and broker.peers.is_other_cluster(header.client_id):
         raise CloseConnection(f"{header.client_id!r} is a broker of another cluster")
     if version not in api.request.VERSIONS:
         if api is api_versions.handle:

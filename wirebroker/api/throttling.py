@@ -111,7 +111,7 @@ class ControllerMutationQuota:
 def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
     principal = context.origin.principal
     is_broker = principal is ONESELF or (
-        context.broker.peers.is_of_this_cluster(context.client_id)
+        context.broker.peers.is_own_cluster(context.client_id)
         and may_be_a_broker(context.broker, context.caller)
         and context.may(AclOperation.CLUSTER_ACTION, CLUSTER)
     )

@@ -5,12 +5,12 @@ import json
 import sys
 from collections.abc import Callable
 
-from wirebroker.cli.remote import Remote, add_command, whole
-from wirebroker.cli.text import moment, printable, quoted
+from wirebroker.cli.remote import Remote, add_command, integer_from
+from wirebroker.cli.text import format_time, printable, quoted
 from wirebroker.client.client import Client
 from wirebroker.client.models import Record
 from wirebroker.config.values import SettingError
-from wirebroker.devtools.seed.record_format import form_of
+from wirebroker.devtools.seed.record_format import record_to_json
 
 _PAGE_RECORDS = 20_000
 _WAIT_MS = 1000
@@ -19,15 +19,22 @@ _WAIT_MS = 1000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = "Print a topic's records, partition by partition, and stop at its end."
     parser.add_argument("topic", metavar="TOPIC")
-    parser.add_argument("-p", "--partition", type=whole(), metavar="N", help="only this one")
+    parser.add_argument("-p", "--partition", type=integer_from(), metavar="N", help="only this one")
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--from-beginning", action="store_true", help="the default")
-    start.add_argument("--offset", type=whole(), metavar="N", help="start here in each partition")
     start.add_argument(
-        "--last", type=whole(), metavar="N", help="start N offsets before each partition's end"
+        "--offset", type=integer_from(), metavar="N", help="start here in each partition"
+    )
+    start.add_argument(
+        "--last",
+        type=integer_from(),
+        metavar="N",
+        help="start N offsets before each partition's end",
     )
     parser.add_argument("-f", "--follow", action="store_true", help="wait for more at the end")
-    parser.add_argument("-n", "--max-records", type=whole(1), metavar="N", help="stop after N")
+    parser.add_argument(
+        "-n", "--max-records", type=integer_from(1), metavar="N", help="stop after N"
+    )
     parser.add_argument(
         "--uncommitted", action="store_true", help="include aborted and open transactions, marked"
     )
@@ -67,7 +74,7 @@ async def _consume(remote: Remote, options: argparse.Namespace) -> None:
 async def _spans(client: Client, options: argparse.Namespace) -> dict[int, range]:
     """From where to start in each partition, to where it ends now."""
     only = None if options.partition is None else [options.partition]
-    spans = await client.bounds(options.topic, only, committed=not options.uncommitted)
+    spans = await client.offset_ranges(options.topic, only, committed=not options.uncommitted)
     if options.last is not None:
         return {i: range(max(s.start, s.stop - options.last), s.stop) for i, s in spans.items()}
     if options.offset is None:
@@ -79,7 +86,7 @@ async def _spans(client: Client, options: argparse.Namespace) -> dict[int, range
 
 def _printer(options: argparse.Namespace) -> Callable[[Record], object]:
     if options.json:
-        return lambda record: print(json.dumps(form_of(record)))
+        return lambda record: print(json.dumps(record_to_json(record)))
     if options.values and not sys.stdout.isatty():
         return lambda record: sys.stdout.buffer.write((record.value or b"") + b"\n")
     if options.values:
@@ -91,7 +98,7 @@ def _printer(options: argparse.Namespace) -> Callable[[Record], object]:
 def _print_row(record: Record) -> None:
     words = [
         f"{record.partition:9} {record.offset:9}",
-        f"{moment(record.timestamp):24}",
+        f"{format_time(record.timestamp):24}",
         "-  " if record.key is None else f"{_as_text(record.key):3}",
         "-" if record.value is None else _as_text(record.value),
         *(f"header {printable(name)}={quoted(value)}" for name, value in record.headers),

@@ -53,7 +53,7 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
     import secrets
 
     from wirebroker.config.views import Endpoint
-    from wirebroker.devtools.web.access_control import Access
+    from wirebroker.devtools.web.access_control import AccessPolicy
     from wirebroker.devtools.web.server import serve
     from wirebroker.host.network import is_loopback
     from wirebroker.server.listeners import address_of, locally
@@ -63,9 +63,11 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
     sockets = _bind(host, options.http_port)
     is_local = all(is_loopback(each.getsockname()[0]) for each in sockets)
     made = (
-        secrets.token_urlsafe(24) if not given and (controls.is_guarded or not is_local) else None
+        secrets.token_urlsafe(24) if not given and (controls.is_secured or not is_local) else None
     )
-    tasks.start_soon(serve, controls, Access(host if is_local else None, given or made), sockets)
+    tasks.start_soon(
+        serve, controls, AccessPolicy(host if is_local else None, given or made), sockets
+    )
     address = address_of(locally(Endpoint("HTTP", host, sockets[0].getsockname()[1])))
     logger.info("The console is at http://%s/", address)
     if made:

@@ -4,7 +4,7 @@ import json
 from base64 import b64encode
 from typing import NamedTuple
 
-from wirebroker.cli.text import moment, printable, quoted
+from wirebroker.cli.text import format_time, printable, quoted
 from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Struct
@@ -67,7 +67,7 @@ class TextOutput:
         else:
             words = [f"key={quoted(record.key)} value={quoted(record.value)}"]
         words += [f"header {quoted(name)}={quoted(value)}" for name, value in record.headers]
-        print(f"    {record.offset} {moment(record.timestamp)} {' '.join(words)}")
+        print(f"    {record.offset} {format_time(record.timestamp)} {' '.join(words)}")
 
     def damage(self, place: BatchLocation, reason: str) -> None:
         self._announce(place)

@@ -9,7 +9,7 @@ from wirebroker.cli.remote import Remote, add_command
 from wirebroker.cli.tables import print_json
 from wirebroker.cli.text import printable
 from wirebroker.client.connection import Address
-from wirebroker.client.requester import Asker
+from wirebroker.client.requester import Requester
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata
 
@@ -28,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 async def _ping(remote: Remote, options: argparse.Namespace) -> None:
-    asker = Asker(remote.transport, options.timeout)
+    requester = Requester(remote.transport, options.timeout)
     try:
-        cluster = await asker.patiently(partial(_attempt, asker, options.bootstrap_only))
+        cluster = await requester.with_retries(partial(_attempt, requester, options.bootstrap_only))
     except ApiError as error:
         if options.json:
             print_json({"ok": False, "error": error.message})
@@ -45,14 +45,14 @@ async def _ping(remote: Remote, options: argparse.Namespace) -> None:
         print(printable(f"Broker {node_id} {verb} {address}"))
 
 
-async def _attempt(asker: Asker, bootstrap_only: bool) -> metadata.Response:
-    cluster = await asker.metadata()
+async def _attempt(requester: Requester, bootstrap_only: bool) -> metadata.Response:
+    cluster = await requester.metadata()
     failures: dict[int, ApiError] = {}
 
     async def ask(broker: metadata.MetadataResponseBroker) -> None:
         try:
             if (
-                await asker.call(broker.node_id, metadata.Request())
+                await requester.call(broker.node_id, metadata.Request())
             ).cluster_id != cluster.cluster_id:
                 raise ApiError(
                     ErrorCode.INCONSISTENT_CLUSTER_ID,

@@ -10,14 +10,14 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from wirebroker.cli.remote import Remote, add_command, note, pair, whole
+from wirebroker.cli.remote import Remote, add_command, integer_from, note, pair
 from wirebroker.cli.tables import print_json
 from wirebroker.client.client import Client
 from wirebroker.client.models import NewRecord
-from wirebroker.client.retention import EXPIRED_ON_ARRIVAL, oldest_retained_ms
+from wirebroker.client.retention import RETENTION_WARNING, oldest_retained_ms
 from wirebroker.config import definitions
 from wirebroker.config.values import SettingError
-from wirebroker.devtools.seed.documents import at_line, fault, parse_json_line
+from wirebroker.devtools.seed.documents import at_line, error_at, parse_json_line
 from wirebroker.devtools.seed.record_format import record_of
 from wirebroker.protocol.errors import ApiError
 
@@ -34,7 +34,7 @@ PLACEMENT_SETTINGS = ("partitioner.class", "partitioner.ignore.keys", "transacti
 T = TypeVar("T")
 
 
-class _Numbered(NamedTuple):
+class _InputRecord(NamedTuple):
     record: NewRecord
     source: str
     line: int
@@ -64,7 +64,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a header for every record; may be repeated",
     )
     parser.add_argument(
-        "-p", "--partition", type=whole(), metavar="N", help="default: by the key, as Java does"
+        "-p",
+        "--partition",
+        type=integer_from(),
+        metavar="N",
+        help="default: by the key, as Java does",
     )
     add_command(parser, _produce)
     parser.set_defaults(refused_settings=PLACEMENT_SETTINGS)
@@ -79,7 +83,7 @@ def _separator(text: str) -> bytes:
 async def _produce(remote: Remote, options: argparse.Namespace) -> None:
     written, retention = 0, _RetentionCheck(remote.client, options.topic)
     try:
-        async with aclosing(_lots(options)) as lots:
+        async with aclosing(_record_batches(options)) as lots:
             async for lot in lots:
                 positions = await remote.client.produce(options.topic, [n.record for n in lot])
                 written += len(positions)
@@ -103,7 +107,7 @@ class _RetentionCheck:
         self._settings: Mapping[str, str | None] | None = None
         self._has_warned = False
 
-    async def warn_once(self, written: Sequence[_Numbered]) -> None:
+    async def warn_once(self, written: Sequence[_InputRecord]) -> None:
         dated = [(n.record.timestamp, n) for n in written if n.record.timestamp is not None]
         if self._has_warned or not dated:
             return
@@ -111,7 +115,7 @@ class _RetentionCheck:
         oldest_ms = oldest_retained_ms(self._settings, self._client.wall_ms())
         if first := next((each for timestamp, each in dated if timestamp < oldest_ms), None):
             self._has_warned = True
-            note(f"{at_line(first.source, first.line)}: {EXPIRED_ON_ARRIVAL}.")
+            note(f"{at_line(first.source, first.line)}: {RETENTION_WARNING}.")
 
     async def _read_settings(self) -> Mapping[str, str | None]:
         try:
@@ -125,11 +129,11 @@ def _summary(count: int, topic: str) -> str:
     return f"Wrote {count} record{'' if count == 1 else 's'} to {topic}."
 
 
-async def _lots(options: argparse.Namespace) -> AsyncGenerator[list[_Numbered], None]:
-    def numbered(source: str, line: bytes, number: int) -> _Numbered:
-        return _Numbered(_record(line, source, number, options), source, number)
+async def _record_batches(options: argparse.Namespace) -> AsyncGenerator[list[_InputRecord], None]:
+    def numbered(source: str, line: bytes, number: int) -> _InputRecord:
+        return _InputRecord(_record(line, source, number, options), source, number)
 
-    def unless_blank(line: bytes, number: int) -> _Numbered | None:
+    def unless_blank(line: bytes, number: int) -> _InputRecord | None:
         # Spaces are a value, but they are neither JSON nor a key and a value.
         separator = options.key_separator
         is_parsed = options.from_json or (separator and separator not in line)
@@ -139,12 +143,12 @@ async def _lots(options: argparse.Namespace) -> AsyncGenerator[list[_Numbered], 
     if options.values:
         yield [numbered("the values", v, n) for n, v in enumerate(options.values, start=1)]
         return
-    async with aclosing(lots_of_lines(unless_blank, ends_at_cr=options.from_json)) as lots:
+    async with aclosing(read_line_batches(unless_blank, ends_at_cr=options.from_json)) as lots:
         async for lot in lots:
             yield lot
 
 
-async def lots_of_lines(
+async def read_line_batches(
     convert: Callable[[bytes, int], T | None], *, ends_at_cr: bool
 ) -> AsyncGenerator[list[T], None]:
     """Standard input as it comes: all lines before a bad one, and none after it.
@@ -157,7 +161,7 @@ async def lots_of_lines(
         has_ended = not data
         unfinished += data
         if len(unfinished) > _MAX_LINE_BYTES:
-            raise fault(at_line("standard input", number + 1), "it is over 100 MiB long")
+            raise error_at(at_line("standard input", number + 1), "it is over 100 MiB long")
         if data and b"\n" not in data:
             continue
         *lines, rest = bytes(unfinished + b"\n" * (has_ended and bool(unfinished))).split(b"\n")
@@ -179,7 +183,7 @@ async def lots_of_lines(
 
 def _without_mark(first_line: bytes) -> bytes:
     if first_line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise fault(at_line("standard input", 1), "this is UTF-16: save it as UTF-8")
+        raise error_at(at_line("standard input", 1), "this is UTF-16: save it as UTF-8")
     return first_line.removeprefix(codecs.BOM_UTF8)
 
 
@@ -189,12 +193,12 @@ def _record(line: bytes, source: str, number: int, options: argparse.Namespace) 
         try:
             record = record_of(parse_json_line(line.decode(), source, number), _WITHOUT_FROM_JSON)
         except UnicodeDecodeError:
-            raise fault(at_line(source, number), "this is not UTF-8") from None
+            raise error_at(at_line(source, number), "this is not UTF-8") from None
     elif options.key_separator:
         key, found, value = line.partition(options.key_separator)
         if not found:
             separator = os.fsdecode(options.key_separator)
-            raise fault(at_line(source, number), f"it has no {separator!r} after a key")
+            raise error_at(at_line(source, number), f"it has no {separator!r} after a key")
         record = NewRecord(value, key)
     headers = (*record.headers, *((name, value.encode()) for name, value in options.header))
     partition = record.partition if options.partition is None else options.partition

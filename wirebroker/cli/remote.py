@@ -12,7 +12,7 @@ import trio
 from wirebroker.cli.text import printable
 from wirebroker.client.client import Client
 from wirebroker.client.client_settings import ignored_settings
-from wirebroker.client.credentials import HONOURED, Credentials, credentials_of
+from wirebroker.client.credentials import SUPPORTED_SETTINGS, Credentials, credentials_of
 from wirebroker.client.socket_transport import SocketTransport
 from wirebroker.config.properties import read_properties
 from wirebroker.config.providers import resolve
@@ -90,7 +90,7 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def whole(least: int = 0) -> Callable[[str], int]:
+def integer_from(least: int = 0) -> Callable[[str], int]:
     def convert(text: str) -> int:
         if not (text.isdecimal() and len(text) < 19 and int(text) >= least):
             raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
@@ -146,7 +146,7 @@ def _client_settings(options: argparse.Namespace) -> tuple[dict[str, str], Crede
     settings = read_properties(options.command_config) if options.command_config else {}
     settings |= options.client_properties
     try:
-        settings = resolve(settings, (*HONOURED, *options.honoured_settings), os.environ)
+        settings = resolve(settings, (*SUPPORTED_SETTINGS, *options.honoured_settings), os.environ)
         ignored = [n for n in ignored_settings(settings) if n not in options.honoured_settings]
         for name in options.refused_settings:
             if settings.get(name, "").strip().lower() not in ("", "false"):

@@ -115,10 +115,10 @@ def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
     if not (options.ephemeral or options.log_requests or has_http or seed or topics):
         return serve_until_signalled(settings)
 
-    from wirebroker.cli.serve_with_devtools import run_with_extras
+    from wirebroker.cli.serve_with_devtools import run_with_devtools
 
     return serve_until_signalled(
-        settings, lambda tasks: tasks.start(run_with_extras, settings, options, seed, topics)
+        settings, lambda tasks: tasks.start(run_with_devtools, settings, options, seed, topics)
     )
 
 

@@ -8,14 +8,14 @@ import trio
 from wirebroker.cli import http
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.devtools.control.controls import open_controls
-from wirebroker.devtools.control.seeding import planting_of
+from wirebroker.devtools.control.seeding import seeder_for
 from wirebroker.devtools.seed import Seed
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.broker import Broker
 from wirebroker.server.failure import BrokerFailure
 
 
-async def run_with_extras(
+async def run_with_devtools(
     settings: Sequence[Settings],
     options: argparse.Namespace,
     seed: Seed | None,
@@ -32,12 +32,12 @@ async def run_with_extras(
         if has_http := options.http_port is not None:
             await http.start(options, controls, tasks)
         try:
-            await controls.open(seed, topics and planting_of(topics))
+            await controls.open(seed, topics and seeder_for(topics))
         except ApiError as error:
             raise BrokerFailure(f"cannot make the first topics: {error.message}") from None
         except SettingError as error:
             raise BrokerFailure(str(error)) from None
         if not (options.log_requests or has_http):
-            controls.stop_watching()
-        task_status.started(controls.fleet.running_view)
+            controls.disable_interceptor()
+        task_status.started(controls.brokers.running_view)
         await trio.sleep_forever()

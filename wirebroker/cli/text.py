@@ -22,7 +22,7 @@ def quoted(data: bytes | None) -> str:
     return f'"{printable(text)}"'
 
 
-def moment(timestamp: int) -> str:
+def format_time(timestamp: int) -> str:
     if timestamp < 0:
         return "-"
     try:

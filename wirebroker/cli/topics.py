@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable, Sequence
 
-from wirebroker.cli.remote import Remote, add_command, add_subcommand, pair, whole
+from wirebroker.cli.remote import Remote, add_command, add_subcommand, integer_from, pair
 from wirebroker.cli.tables import note_unknown_offsets, print_json, print_table
 from wirebroker.client.models import Topic
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument("names", nargs="+", metavar="TOPIC")
     for flag in ("--partitions", "--replication-factor"):
         create.add_argument(
-            flag, type=whole(1), default=-1, metavar="N", help="default: the broker's"
+            flag, type=integer_from(1), default=-1, metavar="N", help="default: the broker's"
         )
     create.add_argument(
         "--config",

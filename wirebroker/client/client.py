@@ -16,7 +16,7 @@ from wirebroker.client.models import (
     Transaction,
 )
 from wirebroker.client.producer import Producer
-from wirebroker.client.requester import Asker
+from wirebroker.client.requester import Requester
 from wirebroker.client.transport import Transport
 from wirebroker.protocol.topics import TopicPartition
 
@@ -26,20 +26,20 @@ def _system_ms() -> int:
 
 
 class Client:
-    """Each step is tried again for up to `patience_s`. Every failure is an `ApiError`.
+    """Each step is tried again for up to `timeout_s`. Every failure is an `ApiError`.
 
     Several tasks may use one client at once. `wall_ms` dates the records that bring no timestamp.
     """
 
     def __init__(
-        self, transport: Transport, patience_s: float = 10, wall_ms: Callable[[], int] = _system_ms
+        self, transport: Transport, timeout_s: float = 10, wall_ms: Callable[[], int] = _system_ms
     ) -> None:
-        self._asker = Asker(transport, patience_s)
+        self._requester = Requester(transport, timeout_s)
         self.wall_ms = wall_ms
-        self._producer = Producer(self._asker, wall_ms)
+        self._producer = Producer(self._requester, wall_ms)
 
     async def brokers(self) -> list[Broker]:
-        cluster = await self._asker.patiently(self._asker.metadata)
+        cluster = await self._requester.with_retries(self._requester.metadata)
         return sorted(
             Broker(b.node_id, b.host, b.port, b.rack, b.node_id == cluster.controller_id)
             for b in cluster.brokers
@@ -47,10 +47,10 @@ class Client:
 
     async def topics(self, names: Sequence[str] | None = None) -> list[Topic]:
         """Sorted by name. A name that no topic has is UNKNOWN_TOPIC_OR_PARTITION."""
-        return await topics.describe(self._asker, names)
+        return await topics.describe(self._requester, names)
 
     async def topic_config(self, name: str) -> dict[str, Setting]:
-        return await topics.settings(self._asker, name)
+        return await topics.configs(self._requester, name)
 
     async def create_topic(
         self,
@@ -60,18 +60,18 @@ class Client:
         config: Mapping[str, str] | None = None,
     ) -> None:
         """-1 is the broker's default."""
-        await topics.create(self._asker, name, partitions, replication_factor, config or {})
+        await topics.create(self._requester, name, partitions, replication_factor, config or {})
 
     async def check_new_topic(
         self, name: str, partitions: int, replication_factor: int, config: Mapping[str, str]
     ) -> dict[str, str | None]:
         """Raises what `create_topic` would, or returns the settings that the topic would have."""
         return await topics.create(
-            self._asker, name, partitions, replication_factor, config, check_only=True
+            self._requester, name, partitions, replication_factor, config, check_only=True
         )
 
     async def delete_topic(self, name: str) -> None:
-        await topics.delete(self._asker, name)
+        await topics.delete(self._requester, name)
 
     async def produce(self, topic: str, records: Sequence[NewRecord]) -> list[Position]:
         """Returns each record's position, once all in-sync replicas have it."""
@@ -91,40 +91,48 @@ class Client:
 
         Unless `committed`, it includes the records of aborted and of open transactions.
         """
-        reader = partition_reader.Reader(
-            self._asker, TopicPartition(topic, partition), committed=committed
+        reader = partition_reader.PartitionReader(
+            self._requester, TopicPartition(topic, partition), committed=committed
         )
         return await reader.read(offset, limit, wait_ms)
 
-    async def readers(self, topic: str, *, committed: bool = True) -> list[partition_reader.Reader]:
+    async def readers(
+        self, topic: str, *, committed: bool = True
+    ) -> list[partition_reader.PartitionReader]:
         """One for each partition. Unlike `read`, they do not look the topic up for every page."""
-        layout = await self._asker.patiently(partial(self._asker.layout, topic))
-        places = (TopicPartition(topic, index) for index in range(len(layout.partitions)))
+        topic_metadata = await self._requester.with_retries(
+            partial(self._requester.topic_metadata, topic)
+        )
+        places = (TopicPartition(topic, index) for index in range(len(topic_metadata.partitions)))
         return [
-            partition_reader.Reader(self._asker, each, layout, committed=committed)
+            partition_reader.PartitionReader(
+                self._requester, each, topic_metadata, committed=committed
+            )
             for each in places
         ]
 
-    async def bounds(
+    async def offset_ranges(
         self, topic: str, partitions: Sequence[int] | None = None, *, committed: bool = True
     ) -> dict[int, range]:
         """The offsets that can be read in each partition. It needs every leader."""
-        return await self._asker.patiently(
-            partial(partition_reader.bounds, self._asker, topic, partitions, committed)
+        return await self._requester.with_retries(
+            partial(partition_reader.offset_ranges, self._requester, topic, partitions, committed)
         )
 
     async def readable(
         self, topic: str, offsets: Mapping[int, int], *, committed: bool = True, wait_ms: int = 0
     ) -> list[int]:
         """The partitions worth reading from their offsets. It waits up to `wait_ms` for one."""
-        return await partition_reader.readable(self._asker, topic, offsets, committed, wait_ms)
+        return await partition_reader.readable(self._requester, topic, offsets, committed, wait_ms)
 
     async def groups(self, names: Sequence[str] | None = None) -> list[Group]:
         """Sorted by id. A name that no group has is GROUP_ID_NOT_FOUND."""
-        return await groups.describe(self._asker, names)
+        return await groups.describe(self._requester, names)
 
     async def delete_group(self, id: str) -> None:
-        await groups.delete(self._asker, id)
+        await groups.delete(self._requester, id)
 
     async def transactions(self) -> list[Transaction]:
-        return await self._asker.patiently(partial(transactions.open_transactions, self._asker))
+        return await self._requester.with_retries(
+            partial(transactions.open_transactions, self._requester)
+        )

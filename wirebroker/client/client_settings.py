@@ -7,7 +7,12 @@ import re
 from collections.abc import Mapping
 from typing import Final
 
-from wirebroker.client.credentials import HONOURED, OF_SASL, OF_TLS, protocol_of
+from wirebroker.client.credentials import (
+    SASL_SETTINGS,
+    SUPPORTED_SETTINGS,
+    TLS_SETTINGS,
+    protocol_of,
+)
 from wirebroker.config import definitions
 from wirebroker.config.providers import is_provider_setting
 from wirebroker.config.values import SettingError
@@ -30,7 +35,7 @@ def ignored_settings(settings: Mapping[str, str]) -> list[str]:
     ignored = []
     for name, text in settings.items():
         is_layer_used = layers.get(name.partition(".")[0], False)
-        if name in (*OF_TLS, *OF_SASL) and not is_layer_used:
+        if name in (*TLS_SETTINGS, *SASL_SETTINGS) and not is_layer_used:
             is_sign = text.strip() and name not in _NO_SIGN_OF_SECURITY
             if is_sign and "security.protocol" not in settings:
                 raise SettingError(
@@ -38,7 +43,7 @@ def ignored_settings(settings: Mapping[str, str]) -> list[str]:
                     "set security.protocol."
                 )
             ignored.append(name)
-        elif name not in HONOURED and not is_provider_setting(name):
+        elif name not in SUPPORTED_SETTINGS and not is_provider_setting(name):
             if text.strip():
                 _check_safe_to_ignore(name, settings, is_layer_used)
             ignored.append(name)
@@ -53,7 +58,7 @@ def _check_safe_to_ignore(name: str, settings: Mapping[str, str], is_layer_used:
     meant = next((java for other, java in _JAVA_NAMES.items() if re.fullmatch(other, name)), None)
     if meant is None and name.lower().endswith(".security.protocol"):
         meant = "security.protocol"
-    meant = meant or definitions.nearest(name, HONOURED)
+    meant = meant or definitions.nearest(name, SUPPORTED_SETTINGS)
     if meant is None or meant == "client.id" or meant in settings:
         return
     # With a prefix, such as schema.registry, it is for another client.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import trio
 
 from wirebroker.client.credentials import Credentials, Login
-from wirebroker.client.transport import Hopeless
+from wirebroker.client.transport import NonRetriableError
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import api_versions, sasl_authenticate, sasl_handshake
@@ -110,7 +110,7 @@ class Connection:
         shared = [v for v in request.VERSIONS if v in self._versions.get(request.KEY, ())]
         if not shared:
             message = f"The broker has no version of {request.NAME} that wirebroker knows."
-            raise Hopeless(ErrorCode.UNSUPPORTED_VERSION, message)
+            raise NonRetriableError(ErrorCode.UNSUPPORTED_VERSION, message)
         return shared[-1]
 
     async def _exchange(self, request: ApiRequest[ResponseT], version: int) -> ResponseT:

@@ -13,13 +13,19 @@ from wirebroker.security.sasl.exchange import SendToken
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", *scram.HASHES)
 _MAX_CLIENT_ID_BYTES = 2**15 - 1
-OF_TLS = tuple(
+TLS_SETTINGS = tuple(
     attribute.replace("_", ".")
     for attribute in TlsSettings.__annotations__
     if attribute not in ("ssl_client_auth", "ssl_principal_mapping_rules")
 )
-OF_SASL = ("sasl.mechanism", "sasl.jaas.config")
-HONOURED = ("bootstrap.servers", "client.id", "security.protocol", *OF_SASL, *OF_TLS)
+SASL_SETTINGS = ("sasl.mechanism", "sasl.jaas.config")
+SUPPORTED_SETTINGS = (
+    "bootstrap.servers",
+    "client.id",
+    "security.protocol",
+    *SASL_SETTINGS,
+    *TLS_SETTINGS,
+)
 
 
 class Login(NamedTuple):
@@ -57,7 +63,7 @@ def _tls(settings: Mapping[str, str]) -> ssl.SSLContext:
     from wirebroker.security.tls.contexts import client_context  # Slow to import.
 
     view = TlsSettings()
-    for name in OF_TLS:
+    for name in TLS_SETTINGS:
         definition = definitions.BROKER[name]
         value = default_of(definition)
         if name in settings:

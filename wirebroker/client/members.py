@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from wirebroker.client.models import Member
-from wirebroker.client.requester import Asker, check
+from wirebroker.client.requester import Requester, check_error_code
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import (
@@ -38,22 +38,24 @@ class Roll(NamedTuple):
 
 
 async def rolls(
-    asker: Asker, coordinator: int, kind: str, ids: Sequence[str], sizes: Mapping[str, int]
+    requester: Requester, coordinator: int, kind: str, ids: Sequence[str], sizes: Mapping[str, int]
 ) -> dict[str, Roll]:
     """`sizes` has each topic's count of partitions. A group that has gone is left out."""
     groups: Sequence[_Described]
     if kind == "consumer":
-        groups = (await asker.call(coordinator, consumer_group_describe.Request(ids))).groups
+        groups = (await requester.call(coordinator, consumer_group_describe.Request(ids))).groups
     elif kind == "share":
-        groups = (await asker.call(coordinator, share_group_describe.Request(ids))).groups
+        groups = (await requester.call(coordinator, share_group_describe.Request(ids))).groups
     elif kind == "streams":
-        groups = (await asker.call(coordinator, streams_group_describe.Request(ids))).groups
+        groups = (await requester.call(coordinator, streams_group_describe.Request(ids))).groups
     else:
-        groups = (await asker.call(coordinator, describe_groups.Request(ids))).groups
+        groups = (await requester.call(coordinator, describe_groups.Request(ids))).groups
     found = {}
     for group in groups:
         if group.error_code != ErrorCode.GROUP_ID_NOT_FOUND:
-            check(group.error_code, f"describe group {group.group_id!r}", group.error_message)
+            check_error_code(
+                group.error_code, f"describe group {group.group_id!r}", group.error_message
+            )
             found[group.group_id] = Roll(group.group_state, tuple(sorted(_members(group, sizes))))
     return found
 

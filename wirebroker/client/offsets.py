@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import trio
 
-from wirebroker.client.requester import Asker, TopicLayout, check, is_retriable
+from wirebroker.client.requester import Requester, TopicMetadata, check_error_code, is_retriable
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_offsets as wire
 from wirebroker.protocol.topics import TopicPartition, by_topic
@@ -16,8 +16,8 @@ _TRIES, _PAUSE_S = 4, 0.1  # A leader that was just named may not know of it yet
 _LONGEST_WAIT_S = 3
 
 
-async def known_offsets(
-    asker: Asker, topics: Iterable[TopicLayout], *ends: int
+async def available_offsets(
+    requester: Requester, topics: Iterable[TopicMetadata], *ends: int
 ) -> list[dict[TopicPartition, int]]:
     """For each of `ends`, leaving out the partitions whose leader is absent or silent."""
     led = by_topic(
@@ -33,7 +33,7 @@ async def known_offsets(
         for _ in range(_TRIES):
             try:
                 for end, offsets in zip(ends, found, strict=True):
-                    await list_offsets(asker, leader, partitions, end, offsets)
+                    await list_offsets(requester, leader, partitions, end, offsets)
                 return
             except ApiError as error:
                 if not is_retriable(error):
@@ -41,7 +41,7 @@ async def known_offsets(
                     return
             await trio.sleep(_PAUSE_S)
 
-    with trio.move_on_after(min(asker.patience_s, _LONGEST_WAIT_S)):
+    with trio.move_on_after(min(requester.timeout_s, _LONGEST_WAIT_S)):
         async with trio.open_nursery() as nursery:
             for leader, partitions in led.items():
                 nursery.start_soon(ask, leader, partitions)
@@ -51,7 +51,7 @@ async def known_offsets(
 
 
 async def list_offsets(
-    asker: Asker,
+    requester: Requester,
     leader: int,
     partitions: Iterable[TopicPartition],
     end: int,
@@ -64,12 +64,18 @@ async def list_offsets(
         wire.ListOffsetsTopic(name, [wire.ListOffsetsPartition(i, timestamp=end) for i in indexes])
         for name, indexes in by_topic(partitions).items()
     ]
-    request = wire.Request(_CONSUMER, int(committed), topics, asker.timeout_ms)
+    request = wire.Request(_CONSUMER, int(committed), topics, requester.timeout_ms)
     answers = {
         TopicPartition(topic.name, each.partition_index): each
-        for topic in (await asker.call(leader, request)).topics
+        for topic in (await requester.call(leader, request)).topics
         for each in topic.partitions
     }
-    into.update({place: each.offset for place, each in answers.items() if not each.error_code})
-    for place, each in answers.items():
-        check(each.error_code, f"find the offsets of {place}")
+    into.update(
+        {
+            topic_partition: each.offset
+            for topic_partition, each in answers.items()
+            if not each.error_code
+        }
+    )
+    for topic_partition, each in answers.items():
+        check_error_code(each.error_code, f"find the offsets of {topic_partition}")

@@ -8,8 +8,14 @@ import trio
 
 from wirebroker.client.models import Page, Record, RecordState
 from wirebroker.client.offsets import END, START, list_offsets
-from wirebroker.client.requester import Asker, TopicLayout, check, check_partition, leader_of
-from wirebroker.client.transport import Hopeless
+from wirebroker.client.requester import (
+    Requester,
+    TopicMetadata,
+    check_error_code,
+    check_partition,
+    leader_of,
+)
+from wirebroker.client.transport import NonRetriableError
 from wirebroker.host.disk import FileRegion
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch
@@ -36,21 +42,21 @@ class _Fetched(NamedTuple):
     aborted: list[fetch.AbortedTransaction]
 
 
-class Reader:
+class PartitionReader:
     """Reads a partition, one page at a time."""
 
     def __init__(
         self,
-        asker: Asker,
-        place: TopicPartition,
-        layout: TopicLayout | None = None,
+        requester: Requester,
+        topic_partition: TopicPartition,
+        topic_metadata: TopicMetadata | None = None,
         *,
         committed: bool,
     ) -> None:
-        self._asker = asker
-        self._place = place
+        self._requester = requester
+        self._topic_partition = topic_partition
         self._committed = committed
-        self._layout = layout
+        self._topic_metadata = topic_metadata
         self._fetch_bytes = _FETCH_BYTES
 
     async def read(self, offset: int, limit: int, wait_ms: int = 0) -> Page:
@@ -111,19 +117,24 @@ class Reader:
         return states
 
     async def _fetch(self, offset: int, wait_ms: int, *, stable: bool) -> _Fetched:
-        topic, index = self._place
+        topic, index = self._topic_partition
 
         async def attempt() -> _Fetched:
             nonlocal offset
-            layout, self._layout = self._layout or await self._asker.layout(topic), None
-            leader = leader_of(layout, index)
-            ask = partial(_fetch, self._asker, leader, layout, wait_ms, stable, self._fetch_bytes)
+            topic_metadata, self._topic_metadata = (
+                self._topic_metadata or await self._requester.topic_metadata(topic),
+                None,
+            )
+            leader = leader_of(topic_metadata, index)
+            ask = partial(
+                _fetch, self._requester, leader, topic_metadata, wait_ms, stable, self._fetch_bytes
+            )
             [data] = await ask({index: offset})
             if data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
                 offset = await self._within_the_log(leader, offset)
                 [data] = await ask({index: offset})
-            check(data.error_code, f"read {self._place}")
-            self._layout = layout
+            check_error_code(data.error_code, f"read {self._topic_partition}")
+            self._topic_metadata = topic_metadata
             self._fetch_bytes = min(2 * self._fetch_bytes, _FETCH_BYTES)
             batches = []
             for batch in self._whole_batches(data):
@@ -138,16 +149,16 @@ class Reader:
                 list(data.aborted_transactions or ()),
             )
 
-        return await self._asker.patiently(attempt, extra_s=wait_ms / 1000)
+        return await self._requester.with_retries(attempt, extra_s=wait_ms / 1000)
 
     async def _within_the_log(self, leader: int, offset: int) -> int:
         found: dict[TopicPartition, int] = {}
-        await list_offsets(self._asker, leader, [self._place], END, found)
-        if offset > (end := found[self._place]):
-            message = f"{self._place} has no offset {offset}: it ends at {end}."
-            raise Hopeless(ErrorCode.OFFSET_OUT_OF_RANGE, message)
-        await list_offsets(self._asker, leader, [self._place], START, found)
-        return max(offset, found[self._place])
+        await list_offsets(self._requester, leader, [self._topic_partition], END, found)
+        if offset > (end := found[self._topic_partition]):
+            message = f"{self._topic_partition} has no offset {offset}: it ends at {end}."
+            raise NonRetriableError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
+        await list_offsets(self._requester, leader, [self._topic_partition], START, found)
+        return max(offset, found[self._topic_partition])
 
     def _whole_batches(self, data: fetch.PartitionData) -> Iterator[Batch]:
         """A reply may end in the middle of one."""
@@ -155,7 +166,9 @@ class Reader:
         rest = memoryview(records.read() if isinstance(records, FileRegion) else records)
         while len(rest) > _MAGIC_AT:
             if rest[_MAGIC_AT] != MAGIC:
-                message = f"{self._place} holds records in a format from before Kafka 0.11."
+                message = (
+                    f"{self._topic_partition} holds records in a format from before Kafka 0.11."
+                )
                 raise ApiError(ErrorCode.UNSUPPORTED_FOR_MESSAGE_FORMAT, message)
             if len(rest) < HEADER_BYTES or (header := read_header(rest)).size > len(rest):
                 return
@@ -169,12 +182,12 @@ class Reader:
         try:
             for offset, timestamp, key, value, headers in whole_records(batch, first):
                 named = tuple(((n or b"").decode(errors="replace"), v) for n, v in headers)
-                yield Record(*self._place, offset, timestamp, key, value, named, state)
+                yield Record(*self._topic_partition, offset, timestamp, key, value, named, state)
         except MalformedRecord as error:
             raise self._damage(batch, str(error)) from None
 
     def _damage(self, batch: Batch, cause: str) -> ApiError:
-        where = f"offset {batch.header.base_offset} of {self._place}"
+        where = f"offset {batch.header.base_offset} of {self._topic_partition}"
         return ApiError(ErrorCode.CORRUPT_MESSAGE, f"The batch at {where} is damaged: {cause}.")
 
 
@@ -192,9 +205,9 @@ def _states_by_list(fetched: _Fetched) -> Iterator[RecordState]:
 
 
 async def _fetch(
-    asker: Asker,
+    requester: Requester,
     leader: int,
-    layout: TopicLayout,
+    topic_metadata: TopicMetadata,
     wait_ms: int,
     stable: bool,
     max_bytes: int,
@@ -209,24 +222,24 @@ async def _fetch(
         min_bytes=1,
         max_bytes=max_bytes,
         isolation_level=int(stable),
-        topics=[fetch.FetchTopic(layout.name or "", layout.topic_id, asked)],
+        topics=[fetch.FetchTopic(topic_metadata.name or "", topic_metadata.topic_id, asked)],
     )
-    response = await asker.call(leader, request)
-    check(response.error_code, f"read topic {layout.name!r}")
+    response = await requester.call(leader, request)
+    check_error_code(response.error_code, f"read topic {topic_metadata.name!r}")
     if not response.responses:  # How a broker answers a client that is over its quota.
         raise ApiError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, "This client is over its quota.")
     return list(response.responses[0].partitions)
 
 
 async def readable(
-    asker: Asker, topic: str, offsets: Mapping[int, int], committed: bool, wait_ms: int
+    requester: Requester, topic: str, offsets: Mapping[int, int], committed: bool, wait_ms: int
 ) -> list[int]:
-    layout = await asker.patiently(partial(asker.layout, topic))
+    topic_metadata = await requester.with_retries(partial(requester.topic_metadata, topic))
     for index in offsets:
-        check_partition(layout, index)
+        check_partition(topic_metadata, index)
     led = by_topic(
         (each.leader_id, each.partition_index)
-        for each in layout.partitions
+        for each in topic_metadata.partitions
         if each.partition_index in offsets
     )
     # All leaders are awaited, so a quiet one may not hold up the others for long.
@@ -236,7 +249,7 @@ async def readable(
     async def watch(leader: int, indexes: list[int]) -> None:
         asked = {index: offsets[index] for index in indexes}
         try:
-            answers = await _fetch(asker, leader, layout, wait_ms, committed, 1, asked)
+            answers = await _fetch(requester, leader, topic_metadata, wait_ms, committed, 1, asked)
         except ApiError:
             return  # Reading them will try again, or say what is wrong.
         for each in answers:
@@ -244,7 +257,7 @@ async def readable(
             if not each.error_code and end <= offsets[each.partition_index]:
                 quiet.add(each.partition_index)
 
-    with trio.move_on_after(asker.patience_s + wait_ms / 1000):
+    with trio.move_on_after(requester.timeout_s + wait_ms / 1000):
         async with trio.open_nursery() as nursery:
             for leader, indexes in led.items():
                 if leader >= 0:
@@ -252,14 +265,19 @@ async def readable(
     return [index for index in offsets if index not in quiet]
 
 
-async def bounds(
-    asker: Asker, topic: str, partitions: Sequence[int] | None, committed: bool
+async def offset_ranges(
+    requester: Requester, topic: str, partitions: Sequence[int] | None, committed: bool
 ) -> dict[int, range]:
-    layout = await asker.layout(topic)
-    places = [TopicPartition(topic, i) for i in partitions or range(len(layout.partitions))]
+    topic_metadata = await requester.topic_metadata(topic)
+    places = [TopicPartition(topic, i) for i in partitions or range(len(topic_metadata.partitions))]
     starts: dict[TopicPartition, int] = {}
     ends: dict[TopicPartition, int] = {}
-    for leader, led in by_topic((leader_of(layout, p.partition), p) for p in places).items():
-        await list_offsets(asker, leader, led, START, starts)
-        await list_offsets(asker, leader, led, END, ends, committed=committed)
-    return {place.partition: range(starts[place], ends[place]) for place in places}
+    for leader, led in by_topic(
+        (leader_of(topic_metadata, p.partition), p) for p in places
+    ).items():
+        await list_offsets(requester, leader, led, START, starts)
+        await list_offsets(requester, leader, led, END, ends, committed=committed)
+    return {
+        topic_partition.partition: range(starts[topic_partition], ends[topic_partition])
+        for topic_partition in places
+    }

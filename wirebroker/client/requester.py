@@ -5,13 +5,13 @@ from typing import TypeVar
 
 import trio
 
-from wirebroker.client.transport import Hopeless, Transport
+from wirebroker.client.transport import NonRetriableError, Transport
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata
 from wirebroker.protocol.topics import check_topic_name
 
 T = TypeVar("T")
-TopicLayout = metadata.MetadataResponseTopic
+TopicMetadata = metadata.MetadataResponseTopic
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 0.25
 _RETRIABLE = frozenset(
@@ -41,10 +41,10 @@ _RETRIABLE = frozenset(
 
 
 def is_retriable(error: ApiError) -> bool:
-    return error.code in _RETRIABLE and not isinstance(error, Hopeless)
+    return error.code in _RETRIABLE and not isinstance(error, NonRetriableError)
 
 
-def check(code: int, doing: str, message: str | None = None) -> None:
+def check_error_code(code: int, doing: str, message: str | None = None) -> None:
     """Raises for an error code in a reply. `doing` completes "Cannot ..."."""
     if not code:
         return
@@ -57,22 +57,24 @@ def check(code: int, doing: str, message: str | None = None) -> None:
     raise ApiError(known, f"Cannot {doing}: {cause}{ending}")
 
 
-def check_exists(topic: TopicLayout) -> None:
+def check_exists(topic: TopicMetadata) -> None:
     if topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
-        raise Hopeless(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {topic.name!r}.")
-    check(topic.error_code, f"look up topic {topic.name!r}")
+        raise NonRetriableError(
+            ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {topic.name!r}."
+        )
+    check_error_code(topic.error_code, f"look up topic {topic.name!r}")
 
 
-def check_partition(topic: TopicLayout, index: int) -> None:
+def check_partition(topic: TopicMetadata, index: int) -> None:
     if not 0 <= index < len(topic.partitions):
-        raise Hopeless(
+        raise NonRetriableError(
             ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
             f"Topic {topic.name!r} has no partition {index}: "
             f"it has 0 to {len(topic.partitions) - 1}.",
         )
 
 
-def leader_of(topic: TopicLayout, index: int) -> int:
+def leader_of(topic: TopicMetadata, index: int) -> int:
     check_partition(topic, index)
     leader = next(each.leader_id for each in topic.partitions if each.partition_index == index)
     if leader < 0:
@@ -80,16 +82,16 @@ def leader_of(topic: TopicLayout, index: int) -> int:
     return leader
 
 
-class Asker:
-    def __init__(self, transport: Transport, patience_s: float) -> None:
+class Requester:
+    def __init__(self, transport: Transport, timeout_s: float) -> None:
         self.call = transport.call
-        self.patience_s = patience_s
-        self.timeout_ms = int(min(patience_s * 1000, 2**31 - 1))
+        self.timeout_s = timeout_s
+        self.timeout_ms = int(min(timeout_s * 1000, 2**31 - 1))
 
-    async def patiently(self, attempt: Callable[[], Awaitable[T]], extra_s: float = 0) -> T:
+    async def with_retries(self, attempt: Callable[[], Awaitable[T]], extra_s: float = 0) -> T:
         """Repeats an attempt until it succeeds, fails for good, or time is up."""
         pause_s, last = _FIRST_PAUSE_S, None
-        with trio.move_on_after(self.patience_s + extra_s):
+        with trio.move_on_after(self.timeout_s + extra_s):
             while True:
                 try:
                     return await attempt()
@@ -101,7 +103,7 @@ class Asker:
                 pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
         last = last or ApiError(ErrorCode.REQUEST_TIMED_OUT, "The broker did not answer.")
         cause = (last.message or last.code.name).rstrip(".")
-        raise Hopeless(last.code, f"{cause}. Gave up after {self.patience_s:g} s.")
+        raise NonRetriableError(last.code, f"{cause}. Gave up after {self.timeout_s:g} s.")
 
     async def metadata(
         self, topics: Sequence[str] | None = (), *, create: bool = False
@@ -111,12 +113,12 @@ class Asker:
             check_topic_name(name)
         asked = None if topics is None else [metadata.MetadataRequestTopic(name=n) for n in topics]
         response = await self.call(None, metadata.Request(asked, allow_auto_topic_creation=create))
-        check(response.error_code, "describe the cluster")
+        check_error_code(response.error_code, "describe the cluster")
         if not response.brokers:
             raise ApiError(ErrorCode.BROKER_NOT_AVAILABLE, "The cluster has no live broker.")
         return response
 
-    async def layout(self, topic: str) -> TopicLayout:
+    async def topic_metadata(self, topic: str) -> TopicMetadata:
         [found] = (await self.metadata([topic])).topics
         check_exists(found)
         return found

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from wirebroker.config.values import split_list
 
-EXPIRED_ON_ARRIVAL = (
+RETENTION_WARNING = (
     "this record is older than retention.ms, so it may be deleted at once. "
     "Give timestamps in milliseconds, or set retention.ms to -1"
 )

@@ -8,7 +8,7 @@ import trio
 
 from wirebroker.client.connection import Address, Connection, Distrusted, Unreachable
 from wirebroker.client.credentials import Credentials
-from wirebroker.client.transport import Hopeless
+from wirebroker.client.transport import NonRetriableError
 from wirebroker.config.values import SettingError, split_list
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata
@@ -118,4 +118,4 @@ class SocketTransport:
 
 def _error(message: str, failures: Sequence[Unreachable]) -> ApiError:
     is_final = failures and all(isinstance(each, Distrusted) for each in failures)
-    return (Hopeless if is_final else ApiError)(ErrorCode.NETWORK_EXCEPTION, message)
+    return (NonRetriableError if is_final else ApiError)(ErrorCode.NETWORK_EXCEPTION, message)

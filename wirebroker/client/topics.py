@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from wirebroker.client.models import Partition, Setting, Topic
-from wirebroker.client.offsets import END, START, known_offsets
-from wirebroker.client.requester import Asker, TopicLayout, check, check_exists
-from wirebroker.client.transport import Hopeless
+from wirebroker.client.offsets import END, START, available_offsets
+from wirebroker.client.requester import Requester, TopicMetadata, check_error_code, check_exists
+from wirebroker.client.transport import NonRetriableError
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics, delete_topics, describe_configs, metadata
@@ -16,25 +16,25 @@ _SET_ON_THE_TOPIC = 1  # A config source.
 _MAX_STRING_BYTES = 2**15 - 1
 
 
-async def describe(asker: Asker, names: Sequence[str] | None) -> list[Topic]:
-    async def look_up() -> list[TopicLayout]:
-        found = (await asker.metadata(names and list(dict.fromkeys(names)))).topics
+async def describe(requester: Requester, names: Sequence[str] | None) -> list[Topic]:
+    async def look_up() -> list[TopicMetadata]:
+        found = (await requester.metadata(names and list(dict.fromkeys(names)))).topics
         for each in found if names else ():
             check_exists(each)
         return sorted(found, key=lambda each: each.name or "")
 
-    layouts = await asker.patiently(look_up)
-    starts, ends = await known_offsets(asker, layouts, START, END)
+    layouts = await requester.with_retries(look_up)
+    starts, ends = await available_offsets(requester, layouts, START, END)
 
     def partition(topic: str, each: metadata.MetadataResponsePartition) -> Partition:
-        place = TopicPartition(topic, each.partition_index)
+        topic_partition = TopicPartition(topic, each.partition_index)
         return Partition(
             each.partition_index,
             each.leader_id if each.leader_id >= 0 else None,
             tuple(each.replica_nodes),
             tuple(each.isr_nodes),
-            starts.get(place),
-            ends.get(place),
+            starts.get(topic_partition),
+            ends.get(topic_partition),
         )
 
     return [
@@ -44,22 +44,24 @@ async def describe(asker: Asker, names: Sequence[str] | None) -> list[Topic]:
     ]
 
 
-async def settings(asker: Asker, name: str) -> dict[str, Setting]:
+async def configs(requester: Requester, name: str) -> dict[str, Setting]:
     async def attempt() -> dict[str, Setting]:
-        await asker.layout(name)
+        await requester.topic_metadata(name)
         resource = describe_configs.DescribeConfigsResource(ConfigResourceType.TOPIC, name, None)
-        [result] = (await asker.call(None, describe_configs.Request([resource]))).results
-        check(result.error_code, f"read the settings of topic {name!r}", result.error_message)
+        [result] = (await requester.call(None, describe_configs.Request([resource]))).results
+        check_error_code(
+            result.error_code, f"read the settings of topic {name!r}", result.error_message
+        )
         return {
             each.name: Setting(each.value, each.config_source != _SET_ON_THE_TOPIC)
             for each in sorted(result.configs, key=lambda each: each.name)
         }
 
-    return await asker.patiently(attempt)
+    return await requester.with_retries(attempt)
 
 
 async def create(
-    asker: Asker,
+    requester: Requester,
     name: str,
     partitions: int,
     replication_factor: int,
@@ -72,27 +74,27 @@ async def create(
     _check_encodable(partitions, replication_factor, config)
     pairs = [create_topics.CreatableTopicConfig(*pair) for pair in config.items()]
     topic = create_topics.CreatableTopic(name, partitions, replication_factor, configs=pairs)
-    request = create_topics.Request([topic], asker.timeout_ms, validate_only=check_only)
+    request = create_topics.Request([topic], requester.timeout_ms, validate_only=check_only)
     may_be_ours = False  # An attempt whose reply was lost may have done it.
 
     async def attempt() -> dict[str, str | None]:
         nonlocal may_be_ours
-        cluster = await asker.metadata([name])
+        cluster = await requester.metadata([name])
         is_retry = may_be_ours
         may_be_ours |= not check_only and not cluster.topics[0].partitions
-        [result] = (await asker.call(_controller(cluster), request)).topics
+        [result] = (await requester.call(_controller(cluster), request)).topics
         if not (is_retry and result.error_code == ErrorCode.TOPIC_ALREADY_EXISTS):
-            check(result.error_code, f"create topic {name!r}", result.error_message)
+            check_error_code(result.error_code, f"create topic {name!r}", result.error_message)
         return {each.name: each.value for each in result.configs or ()}
 
     try:
-        in_effect = await asker.patiently(attempt)
+        in_effect = await requester.with_retries(attempt)
     except ApiError as error:
         if error.code == ErrorCode.TOPIC_ALREADY_EXISTS:  # The caller may go on to use it.
-            await _until_shown(asker, name, exists=True)
+            await _until_shown(requester, name, exists=True)
         raise
     if not check_only:
-        await _until_shown(asker, name, exists=True)
+        await _until_shown(requester, name, exists=True)
     return in_effect
 
 
@@ -108,37 +110,39 @@ def _check_encodable(partitions: int, replication_factor: int, config: Mapping[s
             raise ApiError(ErrorCode.INVALID_CONFIG, f"The setting {name[:100]!r} is too long.")
 
 
-async def delete(asker: Asker, name: str) -> None:
+async def delete(requester: Requester, name: str) -> None:
     request = delete_topics.Request(
-        [delete_topics.DeleteTopicState(name)], [name], asker.timeout_ms
+        [delete_topics.DeleteTopicState(name)], [name], requester.timeout_ms
     )
     was_sent = False
 
     async def attempt() -> None:
         nonlocal was_sent
-        cluster = await asker.metadata([name])
+        cluster = await requester.metadata([name])
         if was_sent and cluster.topics[0].error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
             return
         check_exists(cluster.topics[0])
         was_sent = True
-        [result] = (await asker.call(_controller(cluster), request)).responses
-        check(result.error_code, f"delete topic {name!r}", result.error_message)
+        [result] = (await requester.call(_controller(cluster), request)).responses
+        check_error_code(result.error_code, f"delete topic {name!r}", result.error_message)
 
-    await asker.patiently(attempt)
-    await _until_shown(asker, name, exists=False)
+    await requester.with_retries(attempt)
+    await _until_shown(requester, name, exists=False)
 
 
 def _controller(cluster: metadata.Response) -> int | None:
     return cluster.controller_id if cluster.controller_id >= 0 else None
 
 
-async def _until_shown(asker: Asker, name: str, *, exists: bool) -> None:
+async def _until_shown(requester: Requester, name: str, *, exists: bool) -> None:
     """Kafka's controller replies before its brokers have heard of the change."""
 
     async def attempt() -> None:
-        [topic] = (await asker.metadata([name])).topics
+        [topic] = (await requester.metadata([name])).topics
         if (topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) == exists:
             raise ApiError(ErrorCode.REQUEST_TIMED_OUT)
 
-    with suppress(Hopeless):  # The change was made, though someone may have undone it since.
-        await asker.patiently(attempt)
+    with suppress(
+        NonRetriableError
+    ):  # The change was made, though someone may have undone it since.
+        await requester.with_retries(attempt)

@@ -1,7 +1,7 @@
 """The transactions that have begun and not yet ended."""
 
 from wirebroker.client.models import Transaction
-from wirebroker.client.requester import Asker, check
+from wirebroker.client.requester import Requester, check_error_code
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_transactions, list_transactions
 from wirebroker.protocol.topics import TopicPartition
@@ -9,16 +9,18 @@ from wirebroker.protocol.topics import TopicPartition
 _OPEN = ("Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence")
 
 
-async def open_transactions(asker: Asker) -> list[Transaction]:
+async def open_transactions(requester: Requester) -> list[Transaction]:
     found = []
-    for broker in (await asker.metadata()).brokers:
-        listed = await asker.call(broker.node_id, list_transactions.Request(_OPEN))
-        check(listed.error_code, f"list the transactions of broker {broker.node_id}")
+    for broker in (await requester.metadata()).brokers:
+        listed = await requester.call(broker.node_id, list_transactions.Request(_OPEN))
+        check_error_code(listed.error_code, f"list the transactions of broker {broker.node_id}")
         if ids := [each.transactional_id for each in listed.transaction_states]:
-            described = await asker.call(broker.node_id, describe_transactions.Request(ids))
+            described = await requester.call(broker.node_id, describe_transactions.Request(ids))
             for each in described.transaction_states:
                 if each.error_code != ErrorCode.TRANSACTIONAL_ID_NOT_FOUND:
-                    check(each.error_code, f"describe transaction {each.transactional_id!r}")
+                    check_error_code(
+                        each.error_code, f"describe transaction {each.transactional_id!r}"
+                    )
                 if each.transaction_state in _OPEN:
                     found.append(_transaction(each))
     return sorted(found)

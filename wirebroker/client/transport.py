@@ -14,5 +14,5 @@ class Transport(Protocol):
         """
 
 
-class Hopeless(ApiError):
+class NonRetriableError(ApiError):
     """Trying again will not help, whatever its code usually means."""

@@ -10,10 +10,10 @@ from functools import partial
 
 import trio
 
-from wirebroker.cli.remote import Remote, whole
+from wirebroker.cli.remote import Remote, integer_from
 from wirebroker.cli.text import printable
 from wirebroker.client.models import Record
-from wirebroker.client.requester import Asker, check
+from wirebroker.client.requester import Requester, check_error_code
 from wirebroker.config.values import SettingError, refusal
 from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out, is_true
 from wirebroker.protocol.errors import ErrorCode
@@ -37,7 +37,7 @@ _WAIT_MS = 200
 def run(arguments: Sequence[str]) -> str | None:
     parser = ToolArgumentParser("kafka-console-consumer", _consume)
     parser.add_argument("--topic", required=True)
-    parser.add_argument("--partition", type=whole())
+    parser.add_argument("--partition", type=integer_from())
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--from-beginning", action="store_const", const="earliest", dest="offset")
     start.add_argument("--offset", type=_offset, metavar="N|earliest|latest")
@@ -54,11 +54,11 @@ def run(arguments: Sequence[str]) -> str | None:
 
 
 def _offset(text: str) -> int | str:
-    return text.lower() if text.lower() in _CHOICES["auto.offset.reset"] else whole()(text)
+    return text.lower() if text.lower() in _CHOICES["auto.offset.reset"] else integer_from()(text)
 
 
 def _limit(text: str) -> float:
-    return math.inf if text == "-1" else whole()(text)
+    return math.inf if text == "-1" else integer_from()(text)
 
 
 def _choice(settings: Mapping[str, str], name: str) -> str:
@@ -92,14 +92,14 @@ async def _pages(remote: Remote, options: argparse.Namespace) -> AsyncGenerator[
     start = (
         _choice(remote.settings, "auto.offset.reset") if options.offset is None else options.offset
     )
-    asker = Asker(remote.transport, options.timeout)
+    asker = Requester(remote.transport, options.timeout)
     offsets: dict[int, int] = {}
     last_record_s, is_idle = trio.current_time(), True
     while left:
         if is_idle:
-            indexes = await asker.patiently(partial(_partitions, asker, options))
+            indexes = await asker.with_retries(partial(_partitions, asker, options))
             if new := [index for index in indexes if index not in offsets]:
-                spans = await client.bounds(topic, new, committed=committed)
+                spans = await client.offset_ranges(topic, new, committed=committed)
                 offsets |= {index: _first_offset(span, start) for index, span in spans.items()}
             if start == "latest":  # All that a partition holds is new if the partition is.
                 start = "earliest"
@@ -122,12 +122,12 @@ async def _pages(remote: Remote, options: argparse.Namespace) -> AsyncGenerator[
             return
 
 
-async def _partitions(asker: Asker, options: argparse.Namespace) -> Sequence[int]:
+async def _partitions(asker: Requester, options: argparse.Namespace) -> Sequence[int]:
     """None until the topic exists. As Kafka's consumer does, it asks for it to be created."""
     [layout] = (await asker.metadata([options.topic], create=True)).topics
     if layout.error_code in _NOT_YET:
         return ()
-    check(layout.error_code, f"read topic {options.topic!r}")
+    check_error_code(layout.error_code, f"read topic {options.topic!r}")
     return range(len(layout.partitions)) if options.partition is None else [options.partition]
 
 

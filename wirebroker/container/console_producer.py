@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
 
-from wirebroker.cli.produce import PLACEMENT_SETTINGS, lots_of_lines
+from wirebroker.cli.produce import PLACEMENT_SETTINGS, read_line_batches
 from wirebroker.cli.remote import Remote
 from wirebroker.client.models import NewRecord, RecordHeader
 from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out, is_true
-from wirebroker.devtools.seed.documents import at_line, fault
+from wirebroker.devtools.seed.documents import at_line, error_at
 
 _READER_DEFAULTS = {
     "parse.key": "false",
@@ -55,7 +55,7 @@ def run(arguments: Sequence[str]) -> str | None:
 async def _produce(remote: Remote, options: argparse.Namespace) -> None:
     prompt = ">" if sys.stdin.isatty() and sys.stdout.isatty() else ""
     print(prompt, end="", flush=True)
-    lots = lots_of_lines(partial(_record, options.properties), ends_at_cr=True)
+    lots = read_line_batches(partial(_record, options.properties), ends_at_cr=True)
     async with aclosing(lots):
         async for records in lots:
             await remote.client.produce(options.topic, records)
@@ -71,7 +71,7 @@ def _record(reader: Mapping[str, str], line: bytes, number: int) -> NewRecord:
             return before, after
         if not is_true(reader["ignore.error"]):
             complaint = f"it has no {separator} ({reader[separator]!r})"
-            raise fault(at_line("standard input", number), complaint)
+            raise error_at(at_line("standard input", number), complaint)
         return None, text
 
     def nullable(text: bytes | None) -> bytes | None:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from wirebroker.cli.remote import Remote, pair, whole
+from wirebroker.cli.remote import Remote, integer_from, pair
 from wirebroker.cli.text import printable
-from wirebroker.client.requester import Asker
+from wirebroker.client.requester import Requester
 from wirebroker.config.values import SettingError, items_in
 from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out
 from wirebroker.container.topic_descriptions import print_description
@@ -21,8 +21,8 @@ def run(arguments: Sequence[str]) -> str | None:
         parser.add_argument(f"--{flag}", action="store_true")
     parser.add_argument("--under-replicated-partitions", action="store_true")
     parser.add_argument("--topic", help="a name for --create, and otherwise a regular expression")
-    parser.add_argument("--partitions", type=whole(1), default=-1)
-    parser.add_argument("--replication-factor", type=whole(1), default=-1)
+    parser.add_argument("--partitions", type=integer_from(1), default=-1)
+    parser.add_argument("--replication-factor", type=integer_from(1), default=-1)
     parser.add_argument("--config", type=pair, action="append", default=[], metavar="NAME=VALUE")
     options = parser.read(arguments)
     chosen = [name for name in actions if getattr(options, name)]
@@ -34,13 +34,15 @@ def run(arguments: Sequence[str]) -> str | None:
     return carry_out(options)
 
 
-async def _matching(asker: Asker, options: argparse.Namespace, *, must_exist: bool) -> list[str]:
+async def _matching(
+    asker: Requester, options: argparse.Namespace, *, must_exist: bool
+) -> list[str]:
     """As in Kafka, a comma in --topic means "or"."""
     try:
         pattern = re.compile("|".join(items_in(options.topic)) if options.topic else ".*")
     except re.error as error:
         raise SettingError(f"--topic is not a regular expression: {error}.") from None
-    topics = (await asker.patiently(partial(asker.metadata, None))).topics
+    topics = (await asker.with_retries(partial(asker.metadata, None))).topics
     shown = (each for each in topics if not (each.is_internal and options.exclude_internal))
     names = sorted(each.name for each in shown if each.name and pattern.fullmatch(each.name))
     if must_exist and options.topic and not names and not options.if_exists:
@@ -50,19 +52,21 @@ async def _matching(asker: Asker, options: argparse.Namespace, *, must_exist: bo
 
 async def _list(remote: Remote, options: argparse.Namespace) -> None:
     for name in await _matching(
-        Asker(remote.transport, options.timeout), options, must_exist=False
+        Requester(remote.transport, options.timeout), options, must_exist=False
     ):
         print(printable(name))
 
 
 async def _describe(remote: Remote, options: argparse.Namespace) -> None:
-    asker, only = Asker(remote.transport, options.timeout), options.under_replicated_partitions
+    asker, only = Requester(remote.transport, options.timeout), options.under_replicated_partitions
     for name in await _matching(asker, options, must_exist=True):
         await print_description(asker, name, only_under_replicated=only)
 
 
 async def _delete(remote: Remote, options: argparse.Namespace) -> None:
-    for name in await _matching(Asker(remote.transport, options.timeout), options, must_exist=True):
+    for name in await _matching(
+        Requester(remote.transport, options.timeout), options, must_exist=True
+    ):
         await remote.client.delete_topic(name)
 
 

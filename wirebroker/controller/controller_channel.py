@@ -13,7 +13,7 @@ from wirebroker.host.waits import unless, wait
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.metadata.serde import from_document
-from wirebroker.peers.peers import Distrust, Peers
+from wirebroker.peers.peers import PeerAuthenticationError, Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.internal import FetchImage
 from wirebroker.protocol.messages import assign_replicas_to_dirs as assignment
@@ -117,7 +117,7 @@ class ControllerChannel:
                         return response, elected
             except ApiError as error:
                 self._last_error = error.message
-                if isinstance(error, Distrust) and not self.metadata.has_image:
+                if isinstance(error, PeerAuthenticationError) and not self.metadata.has_image:
                     raise RegistrationRefused(
                         f"cannot call the controller. {error.message}"
                     ) from None

@@ -9,7 +9,7 @@ from wirebroker.host.network import Channel
 from wirebroker.protocol import frames
 from wirebroker.protocol.messages import sasl_authenticate, sasl_handshake
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.security.listener_security import InterBrokerSecurity
+from wirebroker.security.listener_security import ClientSecurity
 from wirebroker.security.sasl.exchange import AuthenticationFailed
 
 _MAX_RESPONSE_BYTES = 2**31 - 1
@@ -34,7 +34,7 @@ class Line(NamedTuple):
 
 class Connector:
     def __init__(
-        self, host: Host, shown: InterBrokerSecurity, certified_name: str | None = None
+        self, host: Host, shown: ClientSecurity, certified_name: str | None = None
     ) -> None:
         """`certified_name` is what the others' certificates say, if not the address dialled."""
         self._host = host

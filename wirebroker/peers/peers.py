@@ -13,13 +13,13 @@ from wirebroker.peers.connector import Connector, Line
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.security.listener_security import InterBrokerSecurity
+from wirebroker.security.listener_security import ClientSecurity
 from wirebroker.security.sasl.exchange import AuthenticationFailed
 
 _MAX_IDLE_CHANNELS = 8
 
 
-class Distrust(ApiError):
+class PeerAuthenticationError(ApiError):
     """Two brokers' security settings do not agree. Trying again is unlikely to help."""
 
 
@@ -51,7 +51,7 @@ class Peers:
         self.node_id = node_id
         self._cluster_id = cluster_id
         self._host = host
-        self._dialer = dialer or Connector(host, InterBrokerSecurity())
+        self._dialer = dialer or Connector(host, ClientSecurity())
         self._dispatch = dispatch
         self._find = find
         self._changed = changed
@@ -76,22 +76,22 @@ class Peers:
                 address = f"{peer.endpoint.host}:{peer.endpoint.port}"
                 cause = f"{str(error) or 'it did not answer in time'} ({address})"
             except AuthenticationFailed as rejection:
-                raise Distrust(
+                raise PeerAuthenticationError(
                     ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {rejection}"
                 ) from None
         raise ApiError(ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {cause}")
 
-    def is_of_this_cluster(self, client_id: str) -> bool:
+    def is_own_cluster(self, client_id: str) -> bool:
         return client_id.partition("@")[2] == self._cluster_id
 
-    def broker_behind(self, client_id: str) -> int | None:
+    def broker_id_of(self, client_id: str) -> int | None:
         """Which of this cluster's brokers a client id says that it is."""
-        if not self.is_of_this_cluster(client_id):
+        if not self.is_own_cluster(client_id):
             return None
         number = client_id.partition("@")[0].removeprefix("broker-")
         return int(number) if number.isdecimal() and len(number) <= 10 else None
 
-    def is_of_another_cluster(self, client_id: str) -> bool:
+    def is_other_cluster(self, client_id: str) -> bool:
         """A broker may call an address that has since come to be another cluster's."""
         _, at, cluster_id = client_id.partition("@")
         return bool(at) and cluster_id != self._cluster_id

@@ -33,7 +33,7 @@ class ListenerSecurity(NamedTuple):
     max_login_frame_bytes: int = 0
 
 
-class InterBrokerSecurity(NamedTuple):
+class ClientSecurity(NamedTuple):
     tls: "TlsClient | None" = None
     login: "ClientLogin | None" = None
 
@@ -72,8 +72,8 @@ def _listener_security(broker: BrokerValues, listener: str, protocol: str) -> Li
     return security
 
 
-def pass_of(broker: BrokerValues) -> InterBrokerSecurity:
-    listener, security = between_brokers(broker), InterBrokerSecurity()
+def pass_of(broker: BrokerValues) -> ClientSecurity:
+    listener, security = between_brokers(broker), ClientSecurity()
     protocol = protocols_of(broker)[listener]
     if protocol.endswith("SSL"):
         from wirebroker.security.tls.handshake import TlsClient

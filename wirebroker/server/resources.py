@@ -10,7 +10,7 @@ from wirebroker.host.machine import Host
 from wirebroker.log.directory import LogDirectory, absolute
 from wirebroker.peers.connector import Connector
 from wirebroker.security.listener_security import (
-    InterBrokerSecurity,
+    ClientSecurity,
     ListenerSecurity,
     gates_of,
     pass_of,
@@ -77,7 +77,7 @@ def _connector(host: Host, brokers: Sequence[Settings]) -> Connector:
         return Connector(host, pass_of(settings.static))
     if len(brokers) == 1:
         # A single broker makes no inter-broker connections, so it needs no credentials.
-        return Connector(host, InterBrokerSecurity())
+        return Connector(host, ClientSecurity())
     # They connect over localhost, but their certificate is for the advertised host name.
     advertised = network.advertised_listeners or network.listeners
     (name,) = (e.host for e in advertised if e.listener == network.inter_broker_listener_name)

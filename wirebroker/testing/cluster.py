@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wirebroker.client.models import NewRecord, Position, Record
 from wirebroker.devtools.control.request_log import Exchange
-from wirebroker.testing.cluster_config import Plan, as_settings, topic_plans
+from wirebroker.testing.cluster_config import ClusterConfig, as_settings, parse_topics
 from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.faults import Faults
-from wirebroker.testing.thread_runner import InThread
+from wirebroker.testing.thread_runner import ThreadRunner
 
 if TYPE_CHECKING:
-    from wirebroker.testing.subprocess_runner import InProcess
+    from wirebroker.testing.subprocess_runner import SubprocessRunner
 
 Path = str | os.PathLike[str]
 
@@ -41,9 +41,11 @@ class Cluster:
     ) -> None:
         seed_path = None if seed is None else os.fspath(seed)
         directory = "" if data_dir is None else os.path.abspath(data_dir)
-        self._plan = Plan(brokers, topic_plans(topics), as_settings(config), seed_path, directory)
+        self._plan = ClusterConfig(
+            brokers, parse_topics(topics), as_settings(config), seed_path, directory
+        )
         self._in_subprocess = subprocess
-        self._runner: InThread | InProcess | None = None
+        self._runner: ThreadRunner | SubprocessRunner | None = None
         self._cleanup = ExitStack()
         self.faults = Faults(self._call)
 
@@ -51,16 +53,18 @@ class Cluster:
         if self._runner:
             raise ClusterError("The cluster is running already.")
         with ExitStack() as cleanup:
-            plan = self._plan
-            if not plan.data_dir:
-                plan = plan._replace(data_dir=tempfile.mkdtemp(prefix="wirebroker-"))
-                cleanup.callback(shutil.rmtree, plan.data_dir)
+            cluster_config = self._plan
+            if not cluster_config.data_dir:
+                cluster_config = cluster_config._replace(
+                    data_dir=tempfile.mkdtemp(prefix="wirebroker-")
+                )
+                cleanup.callback(shutil.rmtree, cluster_config.data_dir)
             if self._in_subprocess:
-                from wirebroker.testing.subprocess_runner import InProcess
+                from wirebroker.testing.subprocess_runner import SubprocessRunner
 
-                self._runner = InProcess(plan)
+                self._runner = SubprocessRunner(cluster_config)
             else:
-                self._runner = InThread(plan)
+                self._runner = ThreadRunner(cluster_config)
             cleanup.callback(self._runner.stop)
             self._cleanup = cleanup.pop_all()
         return self

@@ -14,17 +14,17 @@ from wirebroker.testing.errors import ClusterError
 _USUAL_REPLICAS = 3
 
 
-class TopicPlan(NamedTuple):
+class NewTopic(NamedTuple):
     name: str
     partitions: int = -1
     replication_factor: int = -1
     config: Mapping[str, str] | None = None
 
 
-def topic_plans(topics: Mapping[str, int | Mapping[str, Any]] | None) -> list[TopicPlan]:
+def parse_topics(topics: Mapping[str, int | Mapping[str, Any]] | None) -> list[NewTopic]:
     if not isinstance(topics, Mapping | None):
         raise ClusterError(f"topics maps names to partition counts, as in {{'a': 3}}: {topics!r}")
-    plans, known = [], TopicPlan._fields[1:]
+    plans, known = [], NewTopic._fields[1:]
     for name, given in (topics or {}).items():
         fields: dict[str, Any] = (
             dict(given) if isinstance(given, Mapping) else {"partitions": given}
@@ -36,18 +36,18 @@ def topic_plans(topics: Mapping[str, int | Mapping[str, Any]] | None) -> list[To
             raise ClusterError(
                 f"Topic {name!r} has {wrong[0]}={fields[wrong[0]]!r}: give a number."
             )
-        plans.append(TopicPlan(name, **fields, config=config))
+        plans.append(NewTopic(name, **fields, config=config))
     return plans
 
 
-class Plan(NamedTuple):
+class ClusterConfig(NamedTuple):
     brokers: int
-    topics: list[TopicPlan]
+    topics: list[NewTopic]
     config: dict[str, str]
     seed_path: str | None
     data_dir: str
 
-    async def make_topics(self, client: Client) -> None:
+    async def create_topics(self, client: Client) -> None:
         for topic in self.topics:
             try:
                 await client.create_topic(*topic)

@@ -1,4 +1,4 @@
-"""Runs a cluster in a child process, and takes the same calls as `InThread`.
+"""Runs a cluster in a child process, and takes the same calls as `ThreadRunner`.
 
 They talk in pickles over the child's standard input and output. The child stops when its input
 ends, so it does not outlive a parent that is killed.
@@ -18,15 +18,15 @@ from itertools import count
 from typing import IO, Any
 
 from wirebroker.server.broker_logging import BrokerNameFormatter
-from wirebroker.testing.cluster_config import Plan
+from wirebroker.testing.cluster_config import ClusterConfig
 from wirebroker.testing.errors import ClusterError
-from wirebroker.testing.thread_runner import InThread, Order
+from wirebroker.testing.thread_runner import Order, ThreadRunner
 
 _START, _STOP = 0, 1  # The numbers of the two replies that no order asks for.
 
 
-class InProcess:
-    def __init__(self, plan: Plan) -> None:
+class SubprocessRunner:
+    def __init__(self, cluster_config: ClusterConfig) -> None:
         pipe = subprocess.PIPE
         self._child = subprocess.Popen([sys.executable, "-m", __name__], stdin=pipe, stdout=pipe)
         assert self._child.stdin is not None
@@ -39,7 +39,7 @@ class InProcess:
         self._reader.start()
         try:
             with suppress(BrokenPipeError):
-                _send(self._orders, _pickled(plan))
+                _send(self._orders, _pickled(cluster_config))
             started.result()
         except BaseException:
             self._end()
@@ -117,7 +117,7 @@ def _serve_parent() -> None:
 
     awaited = _START
     try:
-        cluster = InThread(pickle.load(orders))
+        cluster = ThreadRunner(pickle.load(orders))
         reply(_START, None, None)
         awaited = _STOP
         with suppress(EOFError):

@@ -16,7 +16,7 @@ from wirebroker.controller.backends.backend import RegistrationRefused, StoreFai
 from wirebroker.devtools.control.controls import Controls, open_controls
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure, first_cause
-from wirebroker.testing.cluster_config import Plan
+from wirebroker.testing.cluster_config import ClusterConfig
 from wirebroker.testing.errors import ClusterError
 
 logger = logging.getLogger("wirebroker.server")
@@ -24,13 +24,13 @@ logger = logging.getLogger("wirebroker.server")
 Order = tuple[str, tuple[Any, ...], dict[str, Any]]  # A path from `Controls`, and its arguments.
 
 
-class InThread:
-    def __init__(self, plan: Plan) -> None:
+class ThreadRunner:
+    def __init__(self, cluster_config: ClusterConfig) -> None:
         """Returns once the cluster can serve."""
         self._ready: Future[None] = Future()
         self._failure: BaseException | None = None
         self._thread = threading.Thread(
-            target=self._run, args=(plan,), name="wirebroker", daemon=True
+            target=self._run, args=(cluster_config,), name="wirebroker", daemon=True
         )
         self._stop_scope = trio.CancelScope()
         self._has_loop = threading.Event()
@@ -72,23 +72,26 @@ class InThread:
             f"The cluster has stopped{f': {self._failure}' if self._failure else '.'}"
         )
 
-    def _run(self, plan: Plan) -> None:
+    def _run(self, cluster_config: ClusterConfig) -> None:
         try:
-            trio.run(self._serve, plan)
+            trio.run(self._serve, cluster_config)
         except BaseException as failure:
             self._failure = _for_caller(first_cause(failure))
             if not self._ready.done():
                 self._ready.set_exception(self._failure)
 
-    async def _serve(self, plan: Plan) -> None:
+    async def _serve(self, cluster_config: ClusterConfig) -> None:
         self._token, self._is_open = trio.lowlevel.current_trio_token(), False
         self._has_loop.set()
-        settings, seed = plan.read()
-        for notice in (*settings[0].notices(), *unmet_replication(settings[0], plan.brokers)):
+        settings, seed = cluster_config.read()
+        for notice in (
+            *settings[0].notices(),
+            *unmet_replication(settings[0], cluster_config.brokers),
+        ):
             logger.warning("%s", notice)
         with self._stop_scope:
             async with open_controls(settings, is_durable=False) as controls:
-                await controls.open(seed, plan.make_topics)
+                await controls.open(seed, cluster_config.create_topics)
                 await self._take_calls(controls)
 
     async def _take_calls(self, controls: Controls) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from wirebroker.coordinator.routing import home_of
-from wirebroker.devtools.control.broker_control import Fleet
+from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.metadata.image import PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import alter_partition_reassignments as reassign
@@ -19,13 +19,13 @@ _PATIENCE_S = 30
 _MARKERS_S = 5
 
 
-async def move_leader(fleet: Fleet, topic: str, partition: int, to: int | None) -> int:
+async def move_leader(brokers: BrokerControl, topic: str, partition: int, to: int | None) -> int:
     """It becomes the preferred leader too, or the controller would move the partition back."""
 
     def state() -> PartitionState:
-        return fleet.any().parts.metadata.image.partition(topic, partition)
+        return brokers.any().parts.metadata.image.partition(topic, partition)
 
-    before, image = state(), fleet.any().parts.metadata.image
+    before, image = state(), brokers.any().parts.metadata.image
     active = sorted(node.id for node in image.nodes.values() if node.is_active)
     others = [each for each in (*before.replicas, *active) if each != before.leader]
     heir = next((each for each in others if each in active), None) if to is None else to
@@ -37,7 +37,7 @@ async def move_leader(fleet: Fleet, topic: str, partition: int, to: int | None) 
     wanted = reassign.ReassignableTopic(
         topic, [reassign.ReassignablePartition(partition, replicas)]
     )
-    reply = await fleet.call(None, reassign.Request(topics=[wanted]))
+    reply = await brokers.call(None, reassign.Request(topics=[wanted]))
     for result in (reply, *(each for moved in reply.responses for each in moved.partitions)):
         assert isinstance(result, reassign.Response | reassign.ReassignablePartitionResponse)
         raise_for_code(result.error_code, result.error_message)
@@ -45,26 +45,26 @@ async def move_leader(fleet: Fleet, topic: str, partition: int, to: int | None) 
     def has_caught_up() -> bool:
         return heir in state().isr and not state().is_reassigning
 
-    if await fleet.comes_true(has_caught_up, _PATIENCE_S):
+    if await brokers.wait_until(has_caught_up, _PATIENCE_S):
         chosen = [elect_leaders.TopicPartitions(topic, [partition])]
-        await fleet.call(None, elect_leaders.Request(topic_partitions=chosen))
+        await brokers.call(None, elect_leaders.Request(topic_partitions=chosen))
     if state().leader != heir:
         message = f"Broker {heir} has not caught up on {topic}-{partition}, and cannot lead it yet."
         raise ApiError(ErrorCode.REQUEST_TIMED_OUT, message)
-    await fleet.settle()
+    await brokers.wait_until_stable()
     return heir
 
 
-async def rebalance(fleet: Fleet, group: str) -> None:
-    image = fleet.any().parts.metadata.image
+async def rebalance(brokers: BrokerControl, group: str) -> None:
+    image = brokers.any().parts.metadata.image
     if OFFSETS_TOPIC not in image.topics:
         raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group!r}.")
-    coordinator = fleet.broker(home_of(image, OFFSETS_TOPIC, group).leader)
+    coordinator = brokers.broker(home_of(image, OFFSETS_TOPIC, group).leader)
     await coordinator.parts.groups.run(group, lambda shard: shard.rebalance(group))
 
 
-def roll(fleet: Fleet, topic: str) -> None:
-    for broker, replica in _replicas_of(fleet, topic):
+def roll(brokers: BrokerControl, topic: str) -> None:
+    for broker, replica in _replicas_of(brokers, topic):
         log = replica.log
         if log.segments and log.segments[-1].size:
             try:
@@ -73,55 +73,55 @@ def roll(fleet: Fleet, topic: str) -> None:
                 raise log.directory.refusal(error) from None
 
 
-async def compact(fleet: Fleet, topic: str) -> None:
-    for _, replica in _replicas_of(fleet, topic):
+async def compact(brokers: BrokerControl, topic: str) -> None:
+    for _, replica in _replicas_of(brokers, topic):
         if "compact" not in replica.log.settings.cleanup_policy:
             message = f"Topic {topic!r} is not compacted: give it cleanup.policy=compact."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    roll(fleet, topic)
-    for broker, replica in list(_replicas_of(fleet, topic)):
-        if not await fleet.within(broker, partial(broker.cleaner.clean_now, replica)):
+    roll(brokers, topic)
+    for broker, replica in list(_replicas_of(brokers, topic)):
+        if not await brokers.run_on(broker, partial(broker.cleaner.clean_now, replica)):
             message = f"The compaction of {replica.log.partition} was cut short; see the log."
             raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
 
 
-def _replicas_of(fleet: Fleet, topic: str) -> Iterator[tuple[Broker, Partition]]:
-    partitions = fleet.any().parts.metadata.image.topic(topic).partitions
-    for broker in fleet.running:
+def _replicas_of(brokers: BrokerControl, topic: str) -> Iterator[tuple[Broker, Partition]]:
+    partitions = brokers.any().parts.metadata.image.topic(topic).partitions
+    for broker in brokers.running:
         for state in partitions:
             replica = broker.parts.replicas.get(topic, state.partition)
             if replica and not replica.log.is_closed:
                 yield broker, replica
 
 
-async def catch_up_with_clock(fleet: Fleet) -> None:
+async def catch_up_with_clock(brokers: BrokerControl) -> None:
     """Timers sleep in real time, and must be told of a jump."""
     shards: list[TransactionShard] = []
-    for broker in fleet.running:
+    for broker in brokers.running:
         parts = broker.parts
         for shard in parts.transactions.shards:
             shard.sweep_now()
             shards.append(shard)
         for timed in (parts.transactions, parts.groups, parts.shares):
             timed.note_clock_jump()
-    await _await_markers(fleet, shards)
-    for broker in fleet.running:
-        await fleet.within(broker, broker.parts.log_manager.expire_now)
+    await _await_markers(brokers, shards)
+    for broker in brokers.running:
+        await brokers.run_on(broker, broker.parts.log_manager.expire_now)
 
 
-async def abort_transactions(fleet: Fleet) -> None:
+async def abort_transactions(brokers: BrokerControl) -> None:
     """As a new producer with the same id would."""
-    for broker in fleet.running:
+    for broker in brokers.running:
         for shard in broker.parts.transactions.shards:
             for name, transaction in list(shard.transactions.items()):
                 if transaction.state is TransactionState.ONGOING:
                     request = init_producer_id.Request(name, transaction.timeout_ms)
-                    await fleet.call(broker.parts.metadata.node_id, request)
-            await _await_markers(fleet, [shard])
+                    await brokers.call(broker.parts.metadata.node_id, request)
+            await _await_markers(brokers, [shard])
 
 
-async def _await_markers(fleet: Fleet, shards: Sequence[TransactionShard]) -> None:
+async def _await_markers(brokers: BrokerControl, shards: Sequence[TransactionShard]) -> None:
     def are_sent() -> bool:
         return not any(each.is_prepared for shard in shards for each in shard.transactions.values())
 
-    await fleet.comes_true(are_sent, _MARKERS_S, TRANSACTIONS_TOPIC)
+    await brokers.wait_until(are_sent, _MARKERS_S, TRANSACTIONS_TOPIC)

@@ -7,9 +7,9 @@ import trio
 
 from wirebroker.api.dispatch import LocalCaller, dispatch_local
 from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
-from wirebroker.devtools.control.change_watcher import END, Watch
-from wirebroker.devtools.control.controllable_host import RiggedHost
-from wirebroker.devtools.control.interceptor import RequestTap
+from wirebroker.devtools.control.change_watcher import END, ChangeWatcher
+from wirebroker.devtools.control.controllable_host import ControllableHost
+from wirebroker.devtools.control.interceptor import Interceptor
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import unless
 from wirebroker.protocol import codec
@@ -32,27 +32,31 @@ class BrokerStatus(NamedTuple):
     is_controller: bool
 
 
-class Fleet:
-    def __init__(self, crew: BrokerSupervisor, host: RiggedHost, tap: RequestTap) -> None:
-        self._crew = crew
+class BrokerControl:
+    def __init__(
+        self, supervisor: BrokerSupervisor, host: ControllableHost, interceptor: Interceptor
+    ) -> None:
+        self._supervisor = supervisor
         self._host = host
-        self._tap = tap
+        self._interceptor = interceptor
         self._first_leader_epoch = 0
         self._turn = trio.StrictFIFOLock()
 
     @property
     def running(self) -> list[Broker]:
-        return [self._crew.running[node_id] for node_id in sorted(self._crew.running)]
+        return [self._supervisor.running[node_id] for node_id in sorted(self._supervisor.running)]
 
     @property
     def running_view(self) -> Collection[Broker]:
         """It follows each stop and start."""
-        return self._crew.running.values()
+        return self._supervisor.running.values()
 
     @property
     def reachable(self) -> list[Broker]:
         return [
-            each for each in self.running if not self._tap.is_cut_off(each.parts.metadata.node_id)
+            each
+            for each in self.running
+            if not self._interceptor.is_cut_off(each.parts.metadata.node_id)
         ]
 
     def any(self) -> Broker:
@@ -62,45 +66,45 @@ class Fleet:
 
     def broker(self, node_id: int) -> Broker:
         self._check_known(node_id)
-        if node_id not in self._crew.running:
+        if node_id not in self._supervisor.running:
             raise ApiError(ErrorCode.BROKER_NOT_AVAILABLE, f"Broker {node_id} is stopped.")
-        return self._crew.running[node_id]
+        return self._supervisor.running[node_id]
 
     def statuses(self) -> list[BrokerStatus]:
-        return [self._status_of(node_id) for node_id in self._crew.premises]
+        return [self._status_of(node_id) for node_id in self._supervisor.premises]
 
     def _status_of(self, node_id: int) -> BrokerStatus:
-        address = address_of(locally(self._crew.premises[node_id].bound[0].endpoint))
-        broker = self._crew.running.get(node_id)
+        address = address_of(locally(self._supervisor.premises[node_id].bound[0].endpoint))
+        broker = self._supervisor.running.get(node_id)
         if broker is None:
             return BrokerStatus(node_id, address, "stopped", False)
         is_controller = broker.parts.controller.is_active
-        if self._tap.is_cut_off(node_id):
+        if self._interceptor.is_cut_off(node_id):
             return BrokerStatus(node_id, address, "cut off", is_controller)
         return BrokerStatus(node_id, address, "running", is_controller)
 
     async def call(self, node_id: int | None, request: ApiRequest[ResponseT]) -> ResponseT:
         """A client's transport, with no socket: it meets no fault, login or ACL."""
-        if node_id is not None and node_id not in self._crew.premises:
+        if node_id is not None and node_id not in self._supervisor.premises:
             return await self.any().parts.peers.call(node_id, request)  # In another process.
         await trio.lowlevel.checkpoint()
         broker = self.any() if node_id is None else self.broker(node_id)
         version = request.VERSIONS[-1]
         as_sent = codec.decode(type(request), version, codec.encode(request, version))
         caller = LocalCaller(broker.endpoints[0].listener)
-        return await self.within(broker, lambda: dispatch_local(broker.parts, caller, as_sent))
+        return await self.run_on(broker, lambda: dispatch_local(broker.parts, caller, as_sent))
 
-    async def within(self, broker: Broker, work: Callable[[], Awaitable[T]]) -> T:
+    async def run_on(self, broker: Broker, work: Callable[[], Awaitable[T]]) -> T:
         """Work on a broker's parts ends when that broker stops, as its own tasks do."""
-        with unless(Condition(lambda: broker not in self.running, [self._crew.changed])):
+        with unless(Condition(lambda: broker not in self.running, [self._supervisor.changed])):
             await trio.lowlevel.checkpoint_if_cancelled()
             return await work()
         raise ApiError(ErrorCode.NETWORK_EXCEPTION, "The broker has stopped.")
 
-    def watch(self) -> Watch:
-        return Watch(self._crew)
+    def watch(self) -> ChangeWatcher:
+        return ChangeWatcher(self._supervisor)
 
-    async def comes_true(
+    async def wait_until(
         self, is_true: Callable[[], bool], timeout_s: float, topic: str | None = None
     ) -> bool:
         """Only the metadata, who is running, and appends to `topic` may change the answer."""
@@ -116,50 +120,50 @@ class Fleet:
         async with self._turn:
             broker = self.broker(node_id)
             with trio.CancelScope(shield=True):
-                if hand_over and not self._tap.is_cut_off(node_id):
+                if hand_over and not self._interceptor.is_cut_off(node_id):
                     await broker.hand_over()
                 await self._stop([node_id])
-            await self.settle()
+            await self.wait_until_stable()
 
     async def start(self, node_id: int) -> None:
         async with self._turn:
             self._check_known(node_id)
-            if node_id in self._crew.running:
+            if node_id in self._supervisor.running:
                 raise ApiError(ErrorCode.INVALID_REQUEST, f"Broker {node_id} is running already.")
             await self._start([node_id])
 
     async def restart(self) -> None:
         async with self._turn:
             with trio.CancelScope(shield=True):
-                await self._stop(list(self._crew.running))
-            await self._start(self._crew.premises)
+                await self._stop(list(self._supervisor.running))
+            await self._start(self._supervisor.premises)
 
     async def cut_off(self, node_id: int, *, from_clients: bool) -> None:
         async with self._turn:
             self.broker(node_id)
-            registry, was_cut_off = self._registry(), self._tap.is_cut_off(node_id)
-            self._tap.cut_off(node_id, from_clients=from_clients)
+            registry, was_cut_off = self._registry(), self._interceptor.is_cut_off(node_id)
+            self._interceptor.cut_off(node_id, from_clients=from_clients)
             if not was_cut_off:
                 registry.cut_off(node_id)
-            await self.settle()
+            await self.wait_until_stable()
 
     async def reconnect(self, node_id: int) -> None:
         async with self._turn:
             self.broker(node_id)
-            if not self._tap.is_cut_off(node_id):
+            if not self._interceptor.is_cut_off(node_id):
                 raise ApiError(ErrorCode.INVALID_REQUEST, f"Broker {node_id} is not cut off.")
-            self._tap.reconnect(node_id)
+            self._interceptor.reconnect(node_id)
             self._registry().reconnect(node_id)
-            await self.settle()
+            await self.wait_until_stable()
 
-    def begin_epochs_at(self, leader_epoch: int) -> None:
+    def set_first_leader_epoch(self, leader_epoch: int) -> None:
         """For partitions that are made from now on, whichever broker is then the controller."""
         self._first_leader_epoch = max(leader_epoch, self._first_leader_epoch)
         for broker in self.running:
             broker.parts.controller.first_leader_epoch = self._first_leader_epoch
 
-    async def settle(self) -> None:
-        await self.comes_true(self._is_settled, _SETTLING_S)
+    async def wait_until_stable(self) -> None:
+        await self.wait_until(self._is_settled, _SETTLING_S)
 
     def _is_settled(self) -> bool:
         """All that are in touch hold one image, which has them in sync and the rest fenced."""
@@ -169,7 +173,7 @@ class Fleet:
         image = next(iter(caches.values())).image
         live = {node.id for node in image.nodes.values() if not node.is_fenced}
         return (
-            live & self._crew.premises.keys() == caches.keys()
+            live & self._supervisor.premises.keys() == caches.keys()
             and all(metadata.image.version == image.version for metadata in caches.values())
             and all(
                 each in state.isr or not state.isr or each in state.adding
@@ -180,29 +184,29 @@ class Fleet:
         )
 
     async def _stop(self, node_ids: Collection[int]) -> None:
-        await self._crew.stop(node_ids)
+        await self._supervisor.stop(node_ids)
         for node_id in node_ids:
-            if self._tap.is_cut_off(node_id):
-                self._tap.reconnect(node_id)
-            for bound in self._crew.premises[node_id].bound:
+            if self._interceptor.is_cut_off(node_id):
+                self._interceptor.reconnect(node_id)
+            for bound in self._supervisor.premises[node_id].bound:
                 self._host.hold_port(bound.endpoint)
 
     async def _start(self, node_ids: Collection[int]) -> None:
         try:
-            await self._crew.start(node_ids)
+            await self._supervisor.start(node_ids)
         except* BrokerFailure as failures:
             raise ApiError(ErrorCode.BROKER_NOT_AVAILABLE, str(first_cause(failures))) from None
-        self.begin_epochs_at(self._first_leader_epoch)
-        await self.settle()
+        self.set_first_leader_epoch(self._first_leader_epoch)
+        await self.wait_until_stable()
 
     def _check_known(self, node_id: int) -> None:
-        if node_id not in self._crew.premises:
-            listed = ", ".join(map(str, self._crew.premises))
+        if node_id not in self._supervisor.premises:
+            listed = ", ".join(map(str, self._supervisor.premises))
             message = f"There is no broker {node_id!r} in this process: choose from {listed}."
             raise ApiError(ErrorCode.BROKER_ID_NOT_REGISTERED, message)
 
     def _registry(self) -> EmbeddedBackend:
-        if not isinstance(self._crew.registry, EmbeddedBackend):
+        if not isinstance(self._supervisor.registry, EmbeddedBackend):
             message = "A broker on ZooKeeper cannot be cut off from here: stop its process."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        return self._crew.registry
+        return self._supervisor.registry

@@ -25,22 +25,22 @@ START: Offsets = attrgetter("log.start_offset")
 END: Offsets = attrgetter("high_watermark", "last_stable_offset")
 
 
-class Watch:
+class ChangeWatcher:
     """Good for one check and the wait after it, since brokers and replicas come and go.
 
     It always notices new metadata, and a broker that starts or stops. Add a topic before checking
     it, and no change is missed.
     """
 
-    def __init__(self, crew: BrokerSupervisor) -> None:
-        self._crew = crew
+    def __init__(self, supervisor: BrokerSupervisor) -> None:
+        self._supervisor = supervisor
         self._has_changed = trio.Event()
         self._longest_wait_s = math.inf
         self._connections = ExitStack()
 
     def __enter__(self) -> Self:
-        self.add_signal(self._crew.changed)
-        for broker in self._crew.running.values():
+        self.add_signal(self._supervisor.changed)
+        for broker in self._supervisor.running.values():
             self.add_signal(broker.parts.metadata.changed)
         return self
 
@@ -52,20 +52,22 @@ class Watch:
 
     def add_topic(self, topic: str, offsets: Offsets, partition: int | None = None) -> None:
         """Notices when those offsets move in that partition, or else in any."""
-        for broker in self._crew.running.values():
+        for broker in self._supervisor.running.values():
             parts = broker.parts
             known = parts.metadata.image.topics.get(topic)
             for state in known.partitions if known else ():
                 if partition not in (None, state.partition) or state.leader == NO_LEADER:
                     continue
-                if state.leader not in self._crew.premises:  # Another process fires no signal here.
+                if (
+                    state.leader not in self._supervisor.premises
+                ):  # Another process fires no signal here.
                     self._longest_wait_s = _REMOTE_POLL_S
                 elif (replica := parts.replicas.get(topic, state.partition)) and replica.is_leader:
                     self._add_replica(replica, offsets)
 
     def add_group(self, group: str) -> None:
         """Its commits, members and assignments are all records in one partition."""
-        for broker in self._crew.running.values():
+        for broker in self._supervisor.running.values():
             if topic := broker.parts.metadata.image.topics.get(OFFSETS_TOPIC):
                 self.add_topic(OFFSETS_TOPIC, END, partition_for(group, len(topic.partitions)))
                 return

@@ -38,7 +38,7 @@ class _Unsynced:
         return
 
 
-class RiggedHost(RealHost):
+class ControllableHost(RealHost):
     def __init__(self, brokers: int, *, is_durable: bool) -> None:
         super().__init__(brokers)
         self.is_durable = is_durable

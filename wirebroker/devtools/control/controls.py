@@ -14,12 +14,12 @@ from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings
 from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
 from wirebroker.devtools.control import actions
-from wirebroker.devtools.control.broker_control import BrokerStatus, Fleet
-from wirebroker.devtools.control.controllable_host import RiggedHost
-from wirebroker.devtools.control.faults import Faults
-from wirebroker.devtools.control.interceptor import RequestTap
-from wirebroker.devtools.control.request_log import Traffic
-from wirebroker.devtools.control.seeding import Planting, plant_once, planting_of
+from wirebroker.devtools.control.broker_control import BrokerControl, BrokerStatus
+from wirebroker.devtools.control.controllable_host import ControllableHost
+from wirebroker.devtools.control.faults import FaultSet
+from wirebroker.devtools.control.interceptor import Interceptor
+from wirebroker.devtools.control.request_log import RequestLog
+from wirebroker.devtools.control.seeding import Seeder, seed_once, seeder_for
 from wirebroker.devtools.control.waits import Waits
 from wirebroker.devtools.seed import Seed
 from wirebroker.metadata.image import NO_LEADER
@@ -33,64 +33,64 @@ MAX_ADVANCE_MS = 100 * 366 * 24 * 3600 * 1000
 class Controls:
     def __init__(
         self,
-        crew: BrokerSupervisor,
-        host: RiggedHost,
-        tap: RequestTap,
-        faults: Faults,
-        traffic: Traffic,
+        supervisor: BrokerSupervisor,
+        host: ControllableHost,
+        interceptor: Interceptor,
+        faults: FaultSet,
+        request_log: RequestLog,
     ) -> None:
         self.faults = faults
-        self.traffic = traffic
-        self.fleet = Fleet(crew, host, tap)
-        self.client = Client(self.fleet, wall_ms=host.wall_ms)
-        self.waits = Waits(self.fleet, self.client)
-        self._crew = crew
+        self.request_log = request_log
+        self.brokers = BrokerControl(supervisor, host, interceptor)
+        self.client = Client(self.brokers, wall_ms=host.wall_ms)
+        self.waits = Waits(self.brokers, self.client)
+        self._supervisor = supervisor
         self._host = host
-        self._tap = tap
+        self._interceptor = interceptor
         self._resetting = trio.Lock()
-        self._plantings: Sequence[Planting] | None = None  # Until it has opened.
+        self._seeders: Sequence[Seeder] | None = None  # Until it has opened.
 
-    async def open(self, seed: Seed | None = None, topics: Planting | None = None) -> None:
+    async def open(self, seed: Seed | None = None, topics: Seeder | None = None) -> None:
         """Starts the brokers. Clients are served once the seed and those topics are there."""
-        await self._crew.start(self._crew.premises)
+        await self._supervisor.start(self._supervisor.premises)
         if seed:
-            directory = next(iter(self._crew.premises.values())).directories[0]
-            await plant_once(self.client, seed, directory)
+            directory = next(iter(self._supervisor.premises.values())).directories[0]
+            await seed_once(self.client, seed, directory)
         if topics:
             await topics(self.client)
-        self._plantings = [each for each in (seed and planting_of(seed), topics) if each]
-        self._tap.admit_clients()
+        self._seeders = [each for each in (seed and seeder_for(seed), topics) if each]
+        self._interceptor.admit_clients()
 
-    def stop_watching(self) -> None:
+    def disable_interceptor(self) -> None:
         """No fault or trace will be asked for, so requests need not pay for them."""
-        self._tap.is_on = False
+        self._interceptor.is_on = False
 
     @property
     def has_opened(self) -> bool:
-        return self._plantings is not None
+        return self._seeders is not None
 
     @property
     def is_ready(self) -> bool:
-        return self.has_opened and bool(self.fleet.reachable)
+        return self.has_opened and bool(self.brokers.reachable)
 
     @property
-    def is_guarded(self) -> bool:
+    def is_secured(self) -> bool:
         """Whether Kafka clients must show who they are, or have the right to what they do."""
-        settings = next(iter(self._crew.premises.values())).settings
+        settings = next(iter(self._supervisor.premises.values())).settings
         has_acls = bool(settings.view(AclSettings).authorizer_class_name)
         return has_acls or is_secured(settings.static)
 
     @property
     def bootstrap_servers(self) -> str:
-        return ",".join(broker.address for broker in self.brokers())
+        return ",".join(broker.address for broker in self.broker_statuses())
 
     @property
     def clock_shift_ms(self) -> int:
         return self._host.wall_shift_ms
 
-    def brokers(self) -> list[BrokerStatus]:
+    def broker_statuses(self) -> list[BrokerStatus]:
         """Those of this process."""
-        return self.fleet.statuses()
+        return self.brokers.statuses()
 
     async def read(
         self,
@@ -100,78 +100,78 @@ class Controls:
         count: int = 0,
         timeout_s: float = 10,
     ) -> list[Record]:
-        self.fleet.any()  # With none running, there is nothing to wait for.
+        self.brokers.any()  # With none running, there is nothing to wait for.
         return await self.waits.for_records(topic, partition, committed, count, timeout_s)
 
     def leader(self, topic: str, partition: int) -> int | None:
-        leader = self.fleet.any().parts.metadata.image.partition(topic, partition).leader
+        leader = self.brokers.any().parts.metadata.image.partition(topic, partition).leader
         return None if leader == NO_LEADER else leader
 
     async def stop_broker(self, broker: int, hand_over: bool = True) -> None:
-        await self.fleet.stop(broker, hand_over=hand_over)
+        await self.brokers.stop(broker, hand_over=hand_over)
 
     async def start_broker(self, broker: int) -> None:
-        await self.fleet.start(broker)
+        await self.brokers.start(broker)
 
     async def cut_off(self, broker: int, from_clients: bool = False) -> None:
-        await self.fleet.cut_off(broker, from_clients=from_clients)
+        await self.brokers.cut_off(broker, from_clients=from_clients)
 
     async def reconnect(self, broker: int) -> None:
-        await self.fleet.reconnect(broker)
+        await self.brokers.reconnect(broker)
 
     async def restart(self) -> None:
-        await self.fleet.restart()
+        await self.brokers.restart()
 
     async def move_leader(self, topic: str, partition: int, to: int | None = None) -> int:
-        return await actions.move_leader(self.fleet, topic, partition, to)
+        return await actions.move_leader(self.brokers, topic, partition, to)
 
     async def rebalance(self, group: str) -> None:
-        await actions.rebalance(self.fleet, group)
+        await actions.rebalance(self.brokers, group)
 
     async def roll(self, topic: str) -> None:
-        actions.roll(self.fleet, topic)
+        actions.roll(self.brokers, topic)
 
     async def compact(self, topic: str) -> None:
-        await actions.compact(self.fleet, topic)
+        await actions.compact(self.brokers, topic)
 
     async def advance_clock(self, ms: int) -> None:
         if type(ms) is not int or not 0 <= ms <= MAX_ADVANCE_MS - self.clock_shift_ms:
             message = f"The clock goes forward, by 100 years at most in all: not by {ms!r} ms."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         self._host.advance(ms)
-        await actions.catch_up_with_clock(self.fleet)
+        await actions.catch_up_with_clock(self.brokers)
 
     async def reset(self) -> None:
         """No fault, every broker up, and no topic or offset but those that it opened with."""
-        if not isinstance(self._crew.registry, EmbeddedBackend):
+        if not isinstance(self._supervisor.registry, EmbeddedBackend):
             message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         async with self._resetting:
             self.faults.clear()
-            for broker in self.brokers():
+            for broker in self.broker_statuses():
                 if broker.state == "cut off":
                     await self.reconnect(broker.id)
                 elif broker.state == "stopped":
                     await self.start_broker(broker.id)
-            self._tap.hold_clients()
+            self._interceptor.hold_clients()
             try:
                 await self._empty()
-                for plant in self._plantings or ():
+                for plant in self._seeders or ():
                     await plant(self.client)
             finally:
-                self._tap.admit_clients()
-            self.traffic.recent.clear()
-            self.traffic.recent_failures.clear()
+                self._interceptor.admit_clients()
+            self.request_log.recent.clear()
+            self.request_log.recent_failures.clear()
 
     async def _empty(self) -> None:
         self._host.wall_shift_ms = 0
-        await actions.abort_transactions(self.fleet)
+        await actions.abort_transactions(self.brokers)
         # Clients ignore a lower epoch under a name that they know. A higher one makes a consumer
         # check its position, and so find out that the log is new.
         epochs = (
-            state.leader_epoch for state in self.fleet.any().parts.metadata.image.partitions()
+            state.leader_epoch for state in self.brokers.any().parts.metadata.image.partitions()
         )
-        self.fleet.begin_epochs_at(max(epochs, default=-1) + 1)
+        self.brokers.set_first_leader_epoch(max(epochs, default=-1) + 1)
         for topic in await self.client.topics():
             if not topic.is_internal:
                 await self.client.delete_topic(topic.name)
@@ -186,8 +186,8 @@ async def open_controls(
 ) -> AsyncIterator[Controls]:
     """Its brokers have their ports, and start with `Controls.open`."""
     broker_ids = [each.view(NodeSettings).node_id for each in settings]
-    faults, traffic = Faults(find_apis(), broker_ids), Traffic()
-    tap = RequestTap(faults, traffic, logs_requests=logs_requests)
-    with closing(RiggedHost(len(settings), is_durable=is_durable)) as host:
-        async with open_supervisor(host, settings, tap) as crew:
-            yield Controls(crew, host, tap, faults, traffic)
+    faults, request_log = FaultSet(find_apis(), broker_ids), RequestLog()
+    interceptor = Interceptor(faults, request_log, logs_requests=logs_requests)
+    with closing(ControllableHost(len(settings), is_durable=is_durable)) as host:
+        async with open_supervisor(host, settings, interceptor) as supervisor:
+            yield Controls(supervisor, host, interceptor, faults, request_log)

@@ -5,9 +5,9 @@ from copy import copy
 from typing import Any
 
 from wirebroker.api.request_context import CloseConnectionQuietly, RequestContext, Serve
-from wirebroker.devtools.control.error_replies import Refusal, merge
-from wirebroker.devtools.control.faults import Fault, is_of_whole_request
-from wirebroker.devtools.control.request_resources import Reading, Subject
+from wirebroker.devtools.control.error_replies import ErrorResponseBuilder, merge
+from wirebroker.devtools.control.faults import Fault, is_top_level_error
+from wirebroker.devtools.control.request_resources import RequestInspector, RequestResource
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, metadata, produce
 from wirebroker.protocol.schema import NO_ID, ApiRequest, Message
@@ -16,30 +16,35 @@ from wirebroker.replica.fetch_sessions import CLOSING_EPOCH, OPENING_EPOCH, Part
 _FIRST_FETCH_WITH_IDS = 13
 
 
-def subjects_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[Subject]:
+def resources_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[RequestResource]:
     """With those that the request implies and does not name."""
     if isinstance(request, fetch.Request):
-        return [_subject_of(context, key) for key in _fetched(context, request)] or [Subject()]
+        return [_subject_of(context, key) for key in _fetched(context, request)] or [
+            RequestResource()
+        ]
     if isinstance(request, metadata.Request) and request.topics is None:
-        return [Subject(topic=name) for name in context.image.topics] or [Subject()]
-    return Reading(context.version, context.image.topic_names).subjects(request)
+        return [RequestResource(topic=name) for name in context.image.topics] or [RequestResource()]
+    return RequestInspector(context.version, context.image.topic_names).resources(request)
 
 
-async def refuse(
+async def inject_error(
     context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: Serve
 ) -> Message | None:
     """The parts of the request that the fault is not about are served as usual."""
     assert fault.error is not None
-    code, reading = ErrorCode[fault.error], Reading(context.version, context.image.topic_names)
-    if isinstance(request, fetch.Request) and not is_of_whole_request(fault.error):
+    code, inspector = (
+        ErrorCode[fault.error],
+        RequestInspector(context.version, context.image.topic_names),
+    )
+    if isinstance(request, fetch.Request) and not is_top_level_error(fault.error):
         return await _refuse_partitions(context, request, fault, code, serve)
-    if isinstance(request, metadata.Request) and not is_of_whole_request(fault.error):
-        return await _refuse_topics(reading, request, fault, code, serve)
+    if isinstance(request, metadata.Request) and not is_top_level_error(fault.error):
+        return await _refuse_topics(inspector, request, fault, code, serve)
     if isinstance(request, fetch.Request | metadata.Request):
         fault = fault._replace(topic=None, partition=None)
-    struck = reading.part(request, fault.is_about) or request
-    rest = reading.part(request, lambda subject: not fault.is_about(subject))
-    refusal: Message = Refusal(reading, code, fault.level).reply_to(struck)
+    matched = inspector.filtered(request, fault.covers) or request
+    rest = inspector.filtered(request, lambda resource: not fault.covers(resource))
+    refusal: Message = ErrorResponseBuilder(inspector, code, fault.level).build(matched)
     reply = await serve(rest) if rest and not getattr(refusal, "error_code", 0) else None
     if isinstance(request, produce.Request) and request.acks == 0:
         raise CloseConnectionQuietly  # As Kafka does, with no reply to put the error in.
@@ -50,16 +55,20 @@ async def refuse(
 
 
 async def _refuse_topics(
-    reading: Reading, request: metadata.Request, fault: Fault, code: ErrorCode, serve: Serve
+    inspector: RequestInspector,
+    request: metadata.Request,
+    fault: Fault,
+    code: ErrorCode,
+    serve: Serve,
 ) -> Message:
     """A client needs the brokers that are in the reply, whatever became of its topics."""
-    if rest := reading.part(request, lambda subject: not fault.is_about(subject)):
+    if rest := inspector.filtered(request, lambda resource: not fault.covers(resource)):
         await serve(rest)  # It may make them.
     request.allow_auto_topic_creation = False
     reply = await serve(request)
     assert isinstance(reply, metadata.Response)
     for topic in reply.topics:
-        if fault.is_about(Subject(topic=topic.name)):
+        if fault.covers(RequestResource(topic=topic.name)):
             topic.error_code, topic.partitions = code, ()
     return reply
 
@@ -68,20 +77,18 @@ async def _refuse_partitions(
     context: RequestContext, request: fetch.Request, fault: Fault, code: ErrorCode, serve: Serve
 ) -> Message:
     """The whole request is served, so that its session stays in step. A read changes nothing."""
-    struck = [
-        key for key in _fetched(context, request) if fault.is_about(_subject_of(context, key))
-    ]
+    matched = [key for key in _fetched(context, request) if fault.covers(_subject_of(context, key))]
     request.max_wait_ms = 0
     reply = await serve(request)
     assert isinstance(reply, fetch.Response)
     if reply.error_code:
         return reply
-    topics, refused = [], set(struck)
+    topics, refused = [], set(matched)
     for served in reply.responses:
         kept, key = copy(served), served.topic or served.topic_id
         kept.partitions = [p for p in served.partitions if (key, p.partition_index) not in refused]
         topics += [kept] if kept.partitions else []
-    for topic, index in struck:
+    for topic, index in matched:
         name, topic_id = ("", topic) if isinstance(topic, bytes) else (topic, NO_ID)
         data = fetch.PartitionData(index, code, -1, aborted_transactions=None, records=b"")
         topics.append(fetch.FetchableTopicResponse(name, topic_id, [data]))
@@ -106,7 +113,7 @@ def _fetched(context: RequestContext, request: fetch.Request) -> list[PartitionK
     return list(keys)
 
 
-def _subject_of(context: RequestContext, key: PartitionKey) -> Subject:
+def _subject_of(context: RequestContext, key: PartitionKey) -> RequestResource:
     topic, index = key
     name = context.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
-    return Subject(None, name, index)
+    return RequestResource(None, name, index)

@@ -11,7 +11,7 @@ from wirebroker.devtools.control.request_resources import (
     LEVEL_OF_LIST,
     NAMING_FIELDS,
     Level,
-    Reading,
+    RequestInspector,
     fields_at,
     per_version,
 )
@@ -47,28 +47,28 @@ def _places(kind: type[Struct], version: int) -> _Places:
     )
 
 
-def codes_in(reply: Struct, version: int) -> Iterator[int]:
+def error_codes_in(reply: Struct, version: int) -> Iterator[int]:
     own, lists = _places(type(reply), version)
     if own and (code := getattr(reply, own)):
         yield code
     for name, _ in lists:
         for item in getattr(reply, name) or ():
-            yield from codes_in(item, version)
+            yield from error_codes_in(item, version)
 
 
-class Refusal(NamedTuple):
-    reading: Reading
+class ErrorResponseBuilder(NamedTuple):
+    inspector: RequestInspector
     code: ErrorCode
     level: Level  # The code goes no further out than this, if the reply has room for it there.
 
-    def reply_to(self, request: ApiRequest[ResponseT]) -> ResponseT:
-        is_of_one_group = self.reading.name_of(request, Level.GROUP) is not None
+    def build(self, request: ApiRequest[ResponseT]) -> ResponseT:
+        is_of_one_group = self.inspector.name_of(request, Level.GROUP) is not None
         level = Level.GROUP if is_of_one_group else Level.OTHER
         reply: ResponseT = self._mirror(request.RESPONSE, request, level)
         return reply
 
     def _mirror(self, kind: type[Struct], asked: Any, level: Level) -> Any:
-        version, reply = self.reading.version, kind()
+        version, reply = self.inspector.version, kind()
         own, lists = _places(kind, version)
         items = list(self._items(asked))
         if own and (level >= self.level or not (lists and items)):
@@ -83,7 +83,7 @@ class Refusal(NamedTuple):
         return reply
 
     def _items(self, asked: Any) -> Iterator[tuple[Any, Level]]:
-        fields = fields_at(type(asked), self.reading.version) if isinstance(asked, Struct) else {}
+        fields = fields_at(type(asked), self.inspector.version) if isinstance(asked, Struct) else {}
         for field in fields.values():
             for item in (getattr(asked, field.name) or ()) if field.array else ():
                 if field.name == "dirs":  # The reply is by topic, whatever the directory.
@@ -93,7 +93,7 @@ class Refusal(NamedTuple):
 
     def _refuse(self, reply: Struct, code_field: str) -> None:
         setattr(reply, code_field, self.code)
-        for name in fields_at(type(reply), self.reading.version):
+        for name in fields_at(type(reply), self.inspector.version):
             if name == "error_message":
                 setattr(reply, name, MESSAGE)
             elif name in _UNKNOWN_IS_MINUS_ONE:
@@ -101,8 +101,8 @@ class Refusal(NamedTuple):
 
     def _echo(self, reply: Struct, asked: Any, level: Level) -> None:
         """Says in an item of the reply which item of the request it answers."""
-        version = self.reading.version
-        fields, name = fields_at(type(reply), version), self.reading.name_of(asked, level)
+        version = self.inspector.version
+        fields, name = fields_at(type(reply), version), self.inspector.name_of(asked, level)
         if isinstance(asked, Struct):
             for echoed in _ECHOED:
                 if echoed in fields and echoed in fields_at(type(asked), version):

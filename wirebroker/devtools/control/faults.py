@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from wirebroker.api.request_context import Api
-from wirebroker.devtools.control.request_resources import Level, Subject, levels_of
+from wirebroker.devtools.control.request_resources import Level, RequestResource, levels_of
 from wirebroker.host.signal import Signal
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -34,7 +34,7 @@ class Fault(NamedTuple):
     hits: int = 0
 
     @property
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         return self.hits == self.times
 
     @property
@@ -43,12 +43,12 @@ class Fault(NamedTuple):
         named = [self.api, self.group, self.topic, self.partition]
         return max(level for level in Level if named[level] is not None)
 
-    def is_about(self, subject: Subject) -> bool:
-        wanted = Subject(self.group, self.topic, self.partition)
-        return all(each in (None, found) for each, found in zip(wanted, subject, strict=True))
+    def covers(self, resource: RequestResource) -> bool:
+        wanted = RequestResource(self.group, self.topic, self.partition)
+        return all(each in (None, found) for each, found in zip(wanted, resource, strict=True))
 
 
-class Faults:
+class FaultSet:
     def __init__(self, apis: Mapping[int, Api], broker_ids: Collection[int]) -> None:
         self.removed = Signal()
         self._requests = {api.request.NAME: api.request for api in apis.values() if api.advertised}
@@ -104,18 +104,18 @@ class Faults:
     def clear(self) -> list[Fault]:
         return [self.remove(fault_id) for fault_id in list(self._faults)]
 
-    def strike(
-        self, api: str, broker: int, client_id: str, subjects: Sequence[Subject]
+    def match(
+        self, api: str, broker: int, client_id: str, resources: Sequence[RequestResource]
     ) -> Fault | None:
         """The oldest that is for this request. It counts as hit."""
         for fault in self._faults.values():
             if (
                 fault.api in (api, EVERY_API)
-                and not fault.is_spent
+                and not fault.is_exhausted
                 and fault.broker in (None, broker)
                 and fault.client_id in (None, client_id)
-                and any(map(fault.is_about, subjects))
-                and _can_show(fault, api, subjects)
+                and any(map(fault.covers, resources))
+                and _can_show(fault, api, resources)
             ):
                 hit = self._faults[fault.id] = fault._replace(hits=fault.hits + 1)
                 return hit
@@ -139,16 +139,16 @@ class Faults:
                     raise _invalid(f"A fault of {fault.api} cannot be narrowed by {name}.")
 
 
-def _can_show(fault: Fault, api: str, subjects: Sequence[Subject]) -> bool:
+def _can_show(fault: Fault, api: str, resources: Sequence[RequestResource]) -> bool:
     if api in _NOT_BY_TOPIC and fault.level >= Level.TOPIC:
         return False
     # Clients look for these two APIs' errors by topic, so a request about none is let through.
-    if api not in ("Metadata", "Fetch") or not fault.error or is_of_whole_request(fault.error):
+    if api not in ("Metadata", "Fetch") or not fault.error or is_top_level_error(fault.error):
         return True
-    return any(subject.topic is not None for subject in subjects)
+    return any(resource.topic is not None for resource in resources)
 
 
-def is_of_whole_request(error: str) -> bool:
+def is_top_level_error(error: str) -> bool:
     return "FETCH_SESSION" in error or error == "REBOOTSTRAP_REQUIRED"
 
 

@@ -12,10 +12,10 @@ from wirebroker.api.request_context import (
     Serve,
 )
 from wirebroker.devtools.control import error_injection
-from wirebroker.devtools.control.error_replies import codes_in
-from wirebroker.devtools.control.faults import Fault, Faults
-from wirebroker.devtools.control.request_log import DROPPED, Exchange, Traffic, kept
-from wirebroker.devtools.control.request_resources import Level, Reading, Subject
+from wirebroker.devtools.control.error_replies import error_codes_in
+from wirebroker.devtools.control.faults import Fault, FaultSet
+from wirebroker.devtools.control.request_log import DROPPED, Exchange, RequestLog, abbreviated
+from wirebroker.devtools.control.request_resources import Level, RequestInspector, RequestResource
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ErrorCode
@@ -25,15 +25,15 @@ from wirebroker.protocol.schema import ApiRequest, Message
 logger = logging.getLogger("wirebroker.requests")
 
 
-class RequestTap:
-    def __init__(self, faults: Faults, traffic: Traffic, *, logs_requests: bool) -> None:
+class Interceptor:
+    def __init__(self, faults: FaultSet, request_log: RequestLog, *, logs_requests: bool) -> None:
         self.is_on = True
         self._faults = faults
-        self._traffic = traffic
+        self._request_log = request_log
         self._logs_requests = logs_requests
         self._admits_clients = False
         self._cuts: dict[int, bool] = {}  # By broker: whether its clients are cut off too.
-        self._mended = Signal()
+        self._changed = Signal()
 
     def hold_clients(self) -> None:
         """Or one could make a topic, with the default settings, before the seed does."""
@@ -41,15 +41,15 @@ class RequestTap:
 
     def admit_clients(self) -> None:
         self._admits_clients = True
-        self._mended.fire()
+        self._changed.fire()
 
     def cut_off(self, node_id: int, *, from_clients: bool) -> None:
         self._cuts[node_id] = from_clients
-        self._mended.fire()
+        self._changed.fire()
 
     def reconnect(self, node_id: int) -> None:
         del self._cuts[node_id]
-        self._mended.fire()
+        self._changed.fire()
 
     def is_cut_off(self, node_id: int) -> bool:
         return node_id in self._cuts
@@ -57,14 +57,14 @@ class RequestTap:
     async def serve(
         self, context: RequestContext, request: ApiRequest[Any], serve: Serve
     ) -> Message | None:
-        sender = context.broker.peers.broker_behind(context.client_id)
+        sender = context.broker.peers.broker_id_of(context.client_id)
         if self._cuts:
             await self._cross(context, sender)
         if sender is not None:
             reply = await serve(request)
         else:
             if not self._admits_clients:
-                await context.caller.wait(Condition(lambda: self._admits_clients, [self._mended]))
+                await context.caller.wait(Condition(lambda: self._admits_clients, [self._changed]))
             reply = await self._serve_client(context, request, serve)
         if self._cuts:
             await self._cross(context, sender)
@@ -80,25 +80,25 @@ class RequestTap:
             return own_id not in cuts and sender not in cuts
 
         if not is_passable():
-            await context.caller.wait(Condition(is_passable, [self._mended]))
+            await context.caller.wait(Condition(is_passable, [self._changed]))
             raise CloseConnectionQuietly
 
     async def _serve_client(
         self, context: RequestContext, request: ApiRequest[Any], serve: Serve
     ) -> Message | None:
-        began_s, subjects = time.perf_counter(), error_injection.subjects_of(context, request)
+        began_s, resources = time.perf_counter(), error_injection.resources_of(context, request)
         node_id = context.broker.metadata.node_id
-        fault = self._faults.strike(request.NAME, node_id, context.client_id, subjects)
+        fault = self._faults.match(request.NAME, node_id, context.client_id, resources)
         try:
             reply = await (
                 self._suffer(context, request, fault, serve) if fault else serve(request)
             )
         except CloseConnection:
-            self._note(context, request, subjects, (DROPPED,), began_s, fault)
+            self._note(context, request, resources, (DROPPED,), began_s, fault)
             raise
-        codes = dict.fromkeys(codes_in(reply, context.version)) if reply else ()
+        codes = dict.fromkeys(error_codes_in(reply, context.version)) if reply else ()
         self._note(
-            context, request, subjects, tuple(ErrorCode(c).name for c in codes), began_s, fault
+            context, request, resources, tuple(ErrorCode(c).name for c in codes), began_s, fault
         )
         self._count_bytes(context, request, reply)
         return reply
@@ -111,7 +111,7 @@ class RequestTap:
             await context.caller.flush()
             await wait(is_lifted, fault.delay_ms)  # In full, even if the client gives up.
         if fault.error:
-            return await error_injection.refuse(context, request, fault, serve)
+            return await error_injection.inject_error(context, request, fault, serve)
         reply = None if fault.drop == "request" else await serve(request)
         if fault.drop:
             # Replies come in order, so no later one could be sent either.
@@ -122,43 +122,43 @@ class RequestTap:
         self,
         context: RequestContext,
         request: ApiRequest[Any],
-        subjects: Sequence[Subject],
+        resources: Sequence[RequestResource],
         errors: tuple[str, ...],
         began_s: float,
         fault: Fault | None,
     ) -> None:
         exchange = Exchange(
-            self._traffic.count + 1,
+            self._request_log.count + 1,
             time.time_ns() // 1_000_000,
             context.broker.metadata.node_id,
-            kept([context.client_id])[0],
+            abbreviated([context.client_id])[0],
             context.caller.address,
             request.NAME,
             context.version,
-            kept(subject.topic for subject in subjects),
-            kept(subject.group for subject in subjects),
+            abbreviated(resource.topic for resource in resources),
+            abbreviated(resource.group for resource in resources),
             errors,
             (time.perf_counter() - began_s) * 1000,
             fault and fault.id,
         )
-        self._traffic.note(exchange)
+        self._request_log.record(exchange)
         if self._logs_requests:
             logger.info("%s %.2f ms", exchange.summary, exchange.duration_ms)
 
     def _count_bytes(
         self, context: RequestContext, request: ApiRequest[Any], reply: Message | None
     ) -> None:
-        reading, existing = (
-            Reading(context.version, context.image.topic_names),
+        inspector, existing = (
+            RequestInspector(context.version, context.image.topic_names),
             context.image.topics,
         )
         if isinstance(request, produce.Request):
             for sent in request.topic_data:
-                if (name := reading.name_of(sent, Level.TOPIC)) in existing:
+                if (name := inspector.name_of(sent, Level.TOPIC)) in existing:
                     size = sum(len(each.records or b"") for each in sent.partition_data)
-                    self._traffic.of_topic(name, existing).bytes_in += size
+                    self._request_log.topic_totals(name, existing).bytes_in += size
         elif isinstance(reply, fetch.Response | share_fetch.Response):
             for read in reply.responses:
-                if (name := reading.name_of(read, Level.TOPIC)) in existing:
+                if (name := inspector.name_of(read, Level.TOPIC)) in existing:
                     size = sum(len(each.records or b"") for each in read.partitions)
-                    self._traffic.of_topic(name, existing).bytes_out += size
+                    self._request_log.topic_totals(name, existing).bytes_out += size

@@ -10,7 +10,7 @@ from wirebroker.client.models import GroupOffset
 _MOST_LISTED = 20
 
 
-class Lag(NamedTuple):
+class PartitionLag(NamedTuple):
     topic: str
     partition: int
     committed: int | None
@@ -28,10 +28,10 @@ class Lag(NamedTuple):
 
 async def lags_in(
     client: Client, topic: str, commits: Mapping[tuple[str, int], GroupOffset], *, first_only: bool
-) -> list[Lag]:
+) -> list[PartitionLag]:
     """Of the partitions that have a record past the group's offset."""
     lags = []
-    for index, held in sorted((await client.bounds(topic)).items()):
+    for index, held in sorted((await client.offset_ranges(topic)).items()):
         known = commits.get((topic, index), GroupOffset(topic, index, None, None, None))
         offset = max(known.committed or 0, held.start)
         if known.lag == 0 or offset >= held.stop:
@@ -40,13 +40,13 @@ async def lags_in(
         if (await client.read(topic, index, offset, limit=1)).records:
             # A share group's own lag leaves out what it has acknowledged past its offset.
             behind = min(held.stop - offset, known.lag or held.stop)
-            lags.append(Lag(topic, index, known.committed, held.stop, behind))
+            lags.append(PartitionLag(topic, index, known.committed, held.stop, behind))
             if first_only:
                 break
     return lags
 
 
-def describe(lags: Sequence[Lag]) -> str:
+def describe(lags: Sequence[PartitionLag]) -> str:
     """Past the first few partitions, it gives a sum for each topic."""
     partitions, offsets = Counter[str](), Counter[str]()
     for lag in lags[_MOST_LISTED:]:

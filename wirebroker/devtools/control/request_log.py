@@ -40,7 +40,7 @@ class Exchange(NamedTuple):
         return " ".join(words + ([] if self.fault is None else [f"fault={self.fault}"]))
 
 
-def kept(names: Iterable[str | None]) -> tuple[str, ...]:
+def abbreviated(names: Iterable[str | None]) -> tuple[str, ...]:
     """The first few, each once and cut short: a request may name any number of any length."""
     distinct = (name for name in dict.fromkeys(names) if name is not None)
     return tuple(name[:_KEPT_CHARACTERS] for name in islice(distinct, _KEPT_NAMES))
@@ -60,7 +60,7 @@ class TopicTotals:
         self.bytes_in = self.bytes_out = 0
 
 
-class Traffic:
+class RequestLog:
     def __init__(self) -> None:
         self.recent: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
         # Apart, or idle consumers would soon crowd them out.
@@ -72,7 +72,7 @@ class Traffic:
     def latest(self) -> list[Exchange]:
         return list(self.recent)
 
-    def note(self, exchange: Exchange) -> None:
+    def record(self, exchange: Exchange) -> None:
         self.count += 1
         self.recent.append(exchange)
         if exchange.errors not in ((), _USUAL_FIRST_JOIN):
@@ -86,7 +86,7 @@ class Traffic:
         for error in exchange.errors:
             totals.errors[error] += 1
 
-    def of_topic(self, name: str, existing: Collection[str]) -> TopicTotals:
+    def topic_totals(self, name: str, existing: Collection[str]) -> TopicTotals:
         if name not in self.by_topic:
             if len(self.by_topic) > len(existing):  # Then some have been deleted.
                 self.by_topic = {n: each for n, each in self.by_topic.items() if n in existing}

@@ -26,7 +26,7 @@ class Level(IntEnum):
     PARTITION = 3
 
 
-class Subject(NamedTuple):
+class RequestResource(NamedTuple):
     group: str | None = None
     topic: str | None = None
     partition: int | None = None
@@ -78,16 +78,18 @@ def levels_of(kind: type[Struct]) -> set[Level]:
     return levels
 
 
-class Reading(NamedTuple):
+class RequestInspector(NamedTuple):
     """Requests of one version, with the names behind topic ids."""
 
     version: int
     topic_names: Mapping[bytes, str]
 
-    def subjects(self, request: Struct) -> list[Subject]:
+    def resources(self, request: Struct) -> list[RequestResource]:
         return list(self._leaves(request, self._outermost(request)))
 
-    def part(self, request: StructT, keeps: Callable[[Subject], bool]) -> StructT | None:
+    def filtered(
+        self, request: StructT, keeps: Callable[[RequestResource], bool]
+    ) -> StructT | None:
         """A copy that is only about the subjects kept. None if there is none."""
         return cast(StructT | None, self._pruned(request, self._outermost(request), keeps))
 
@@ -100,10 +102,12 @@ class Reading(NamedTuple):
                 return self.topic_names.get(value) if name == "topic_id" else value
         return None
 
-    def _outermost(self, request: Struct) -> Subject:
-        return self._within(Subject(), request, request, Level.GROUP)
+    def _outermost(self, request: Struct) -> RequestResource:
+        return self._within(RequestResource(), request, request, Level.GROUP)
 
-    def _within(self, outer: Subject, holder: Struct, item: Any, level: Level) -> Subject:
+    def _within(
+        self, outer: RequestResource, holder: Struct, item: Any, level: Level
+    ) -> RequestResource:
         name = self.name_of(item, level)
         is_other_key = (
             isinstance(holder, find_coordinator.Request) and holder.key_type != _GROUP_KEY_TYPE
@@ -117,23 +121,25 @@ class Reading(NamedTuple):
             return outer._replace(topic=name)
         return outer._replace(partition=name) if level is Level.PARTITION else outer
 
-    def _leaves(self, node: Any, subject: Subject) -> Iterator[Subject]:
+    def _leaves(self, node: Any, resource: RequestResource) -> Iterator[RequestResource]:
         is_leaf = True
         for field, level in self._lists(node):
             for item in getattr(node, field.name):
                 is_leaf = False
-                yield from self._leaves(item, self._within(subject, node, item, level))
+                yield from self._leaves(item, self._within(resource, node, item, level))
         if is_leaf:
-            yield subject
+            yield resource
 
-    def _pruned(self, node: Any, subject: Subject, keeps: Callable[[Subject], bool]) -> Any:
+    def _pruned(
+        self, node: Any, resource: RequestResource, keeps: Callable[[RequestResource], bool]
+    ) -> Any:
         lists = self._lists(node)
         if not lists:
-            return node if keeps(subject) else None
+            return node if keeps(resource) else None
         pruned = copy(node)
         for field, level in lists:
             items = (
-                self._pruned(item, self._within(subject, node, item, level), keeps)
+                self._pruned(item, self._within(resource, node, item, level), keeps)
                 for item in getattr(node, field.name)
             )
             setattr(pruned, field.name, [item for item in items if item is not None])

@@ -11,18 +11,18 @@ from wirebroker.server.storage import explained
 
 logger = logging.getLogger("wirebroker.seed")
 
-MARK_FILE = ".seeded"
+MARKER_FILE = ".seeded"
 
-Planting = Callable[[Client], Awaitable[None]]  # Run again, it finishes what it began.
+Seeder = Callable[[Client], Awaitable[None]]  # Run again, it finishes what it began.
 
 
-def planting_of(seed: Seed) -> Planting:
+def seeder_for(seed: Seed) -> Seeder:
     return lambda client: apply_seed(client, seed)
 
 
-async def plant_once(client: Client, seed: Seed, directory: LogDirectory) -> None:
+async def seed_once(client: Client, seed: Seed, directory: LogDirectory) -> None:
     """Once to a data directory, so that what a user deletes later stays deleted."""
-    mark = f"{directory.path}/{MARK_FILE}"
+    mark = f"{directory.path}/{MARKER_FILE}"
     with explained(directory.path):
         if steps.read_file(directory.disk, mark) is not None:
             logger.info(

@@ -12,7 +12,7 @@ import trio
 
 from wirebroker.client.client import Client
 from wirebroker.client.models import Record
-from wirebroker.client.partition_reader import Reader
+from wirebroker.client.partition_reader import PartitionReader
 from wirebroker.coordinator.groups.classic.subscriptions import CONSUMER_PROTOCOL_TYPE, read_topics
 from wirebroker.coordinator.groups.consumer import records as consumer
 from wirebroker.coordinator.groups.consumer.members import Subscription
@@ -74,7 +74,7 @@ class _Partition:
         self._next_offset = 0
         self._reading = trio.Lock()
 
-    async def catch_up(self, reader: Reader) -> None:
+    async def catch_up(self, reader: PartitionReader) -> None:
         async with self._reading:
             end = None  # The first that it sees, or a busy group could keep this going.
             while end is None or self._next_offset < end:
@@ -130,7 +130,7 @@ class _Partition:
                     groups[key.group_id].leave(key.member_id)
 
 
-class Subscriptions:
+class SubscriptionTracker:
     """It reads a partition only when asked about one of its groups, and each record only once."""
 
     def __init__(self, client: Client) -> None:

@@ -9,9 +9,9 @@ import trio
 from wirebroker.client.client import Client
 from wirebroker.client.models import Record
 from wirebroker.devtools.control import lag
-from wirebroker.devtools.control.broker_control import Fleet
-from wirebroker.devtools.control.change_watcher import END, START, Watch
-from wirebroker.devtools.control.subscriptions import Subscriptions
+from wirebroker.devtools.control.broker_control import BrokerControl
+from wirebroker.devtools.control.change_watcher import END, START, ChangeWatcher
+from wirebroker.devtools.control.subscriptions import SubscriptionTracker
 from wirebroker.host.signal import NEVER, Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
@@ -22,10 +22,10 @@ _LEAST_PAUSE_S = 0.01  # Between checks, so that a busy topic does not cause one
 _ABSENT = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.INVALID_TOPIC_EXCEPTION)
 
 # It is told whether it is the last. It returns what is lacking, or None if nothing is.
-Check = Callable[[Watch, bool], Awaitable[str | None]]
+Check = Callable[[ChangeWatcher, bool], Awaitable[str | None]]
 
 
-class Allowance(NamedTuple):
+class ReadLimit(NamedTuple):
     """The most that one read of a whole topic may hold, and what to do about a larger one."""
 
     records: int
@@ -33,16 +33,16 @@ class Allowance(NamedTuple):
     remedy: str
 
 
-_IN_TESTS = Allowance(MAX_RECORDS, sys.maxsize, "use a consumer")
+_IN_TESTS = ReadLimit(MAX_RECORDS, sys.maxsize, "use a consumer")
 
 
 class Waits:
     """Each wait ends in a refusal at its time-out, or once `abandoned` is met."""
 
-    def __init__(self, fleet: Fleet, client: Client) -> None:
-        self._fleet = fleet
+    def __init__(self, brokers: BrokerControl, client: Client) -> None:
+        self._brokers = brokers
         self._client = client
-        self._subscriptions = Subscriptions(client)
+        self._subscriptions = SubscriptionTracker(client)
 
     async def for_records(
         self,
@@ -51,13 +51,13 @@ class Waits:
         committed: bool,
         count: int,
         timeout_s: float,
-        most: Allowance = _IN_TESTS,
+        most: ReadLimit = _IN_TESTS,
         abandoned: Condition = NEVER,
     ) -> list[Record]:
         """All that it holds, once that is at least `count`. By partition, then by offset."""
-        reading = _Reading(self._client, topic, partition, committed, most)
+        reading = _TopicReader(self._client, topic, partition, committed, most)
 
-        async def check(watch: Watch, is_last: bool) -> str | None:
+        async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
             watch.add_topic(topic, END, partition)
             # What is awaited may make the topic too.
             await reading.catch_up(may_be_absent=count > 0 and not is_last)
@@ -83,7 +83,7 @@ class Waits:
             message = "`topics` is empty: name some, or leave it out for all that the group reads."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
 
-        async def check(watch: Watch, is_last: bool) -> str | None:
+        async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
             lack = await self._what_group_lacks(group, named, watch, in_full=is_last)
             return lack and f"group {group!r} has not caught up: {lack}"
 
@@ -93,7 +93,7 @@ class Waits:
         deadline = trio.current_time() + timeout_s
         while True:
             is_last = trio.current_time() >= deadline
-            with self._fleet.watch() as watch:
+            with self._brokers.watch() as watch:
                 for signal in abandoned.signals:
                     watch.add_signal(signal)
                 if not (lack := await check(watch, is_last)):
@@ -109,7 +109,7 @@ class Waits:
             await trio.sleep_until(rested)
 
     async def _what_group_lacks(
-        self, name: str, named: Sequence[str] | None, watch: Watch, *, in_full: bool
+        self, name: str, named: Sequence[str] | None, watch: ChangeWatcher, *, in_full: bool
     ) -> str | None:
         watch.add_group(name)
         # Before its kind is known, or an acknowledgement in between would be missed.
@@ -125,7 +125,7 @@ class Waits:
             topics = {topic for topic, _ in commits} | await self._subscriptions.topics_of(name)
         else:
             topics = set(named)
-        lags: list[lag.Lag] = []
+        lags: list[lag.PartitionLag] = []
         for topic in sorted(topics):
             watch.add_topic(topic, START)  # An append can only put the group further behind.
             try:
@@ -142,11 +142,11 @@ class Waits:
         return lag.describe(lags) + (". To wait for only some topics, name them" * could_narrow)
 
 
-class _Reading:
+class _TopicReader:
     """A topic's records so far."""
 
     def __init__(
-        self, client: Client, topic: str, partition: int | None, committed: bool, most: Allowance
+        self, client: Client, topic: str, partition: int | None, committed: bool, most: ReadLimit
     ) -> None:
         self.records: list[Record] = []
         self._client = client
@@ -160,7 +160,7 @@ class _Reading:
     async def catch_up(self, *, may_be_absent: bool) -> None:
         topic, partition = self._topic, self._partition
         try:
-            bounds = await self._client.bounds(topic, committed=self._committed)
+            bounds = await self._client.offset_ranges(topic, committed=self._committed)
         except ApiError as error:
             if may_be_absent and error.code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
                 return

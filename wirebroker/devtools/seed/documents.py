@@ -20,32 +20,32 @@ MAX_DEPTH = 100
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 ONE_ITEM_A_LINE = "`jq -c '.[]'` puts each item on a line"
 
-Where = Callable[[], str]  # Finding a line of TOML is slow, so it waits for a complaint.
+Locator = Callable[[], str]  # Finding a line of TOML is slow, so it waits for a complaint.
 
 
-class Bare(str):
+class JsonLiteral(str):
     """A number or a boolean, which needs no quotes in JSON."""
 
 
 class Node(NamedTuple):
     content: "dict[str, Node] | list[Node] | str | None"
-    where: Where
+    where: Locator
 
-    def fault(self, complaint: str) -> SettingError:
-        return fault(self.where(), complaint)
+    def error(self, complaint: str) -> SettingError:
+        return error_at(self.where(), complaint)
 
     def text(self, what: str) -> str:
         if not isinstance(self.content, str):
-            raise self.fault(f"{what} must be a single value")
+            raise self.error(f"{what} must be a single value")
         return str(self.content)
 
-    def whole(self, what: str, allowed: range) -> int:
+    def integer(self, what: str, allowed: range) -> int:
         text = self.text(what).strip()
         # pandas writes a column of whole numbers as 1.0 if any of them is missing.
         digits = re.fullmatch(r"([0-9]{1,19})(\.0)?", text)
         if not digits or int(digits[1]) not in allowed:
             limits = f"from {allowed[0]} to {allowed[-1]}"
-            raise self.fault(f"{what} must be a whole number {limits}, not {text[:100]!r}")
+            raise self.error(f"{what} must be a whole number {limits}, not {text[:100]!r}")
         return int(digits[1])
 
     def entries(self, what: str, known: Collection[str] | None = None) -> "dict[str, Node]":
@@ -54,11 +54,11 @@ class Node(NamedTuple):
             return {}
         if not isinstance(self.content, dict):
             found = "a list" if isinstance(self.content, list) else repr(self.content[:100])
-            raise self.fault(f"{what} must be a mapping of names to values, not {found}")
+            raise self.error(f"{what} must be a mapping of names to values, not {found}")
         for name, node in self.content.items():
             if known is not None and name not in known:
                 hint = suggestion(name, known) or f" It takes {', '.join(known)}."
-                raise node.fault(f"{what} has an unknown key {name[:100]!r}.{hint}")
+                raise node.error(f"{what} has an unknown key {name[:100]!r}.{hint}")
         return self.content
 
     def items(self) -> "list[Node]":
@@ -74,7 +74,7 @@ class Node(NamedTuple):
                 return "{" + ",".join(pairs) + "}"
             case list() as items:
                 return "[" + ",".join(each.as_json() for each in items) + "]"
-            case Bare() as bare:
+            case JsonLiteral() as bare:
                 return bare.lower() if bare.isalpha() else str(bare)
         return _quoted(self.content)
 
@@ -82,7 +82,7 @@ class Node(NamedTuple):
 _quoted = partial(json.dumps, ensure_ascii=False)
 
 
-def fault(where: str, complaint: str) -> SettingError:
+def error_at(where: str, complaint: str) -> SettingError:
     return SettingError(f"{where}: {complaint}{'' if complaint.endswith(('.', '?')) else '.'}")
 
 
@@ -105,7 +105,7 @@ def read_text(path: Path, max_bytes: int) -> str:
         before, is_binary = error.object[: error.start].decode(encoding, "replace"), "yes"
     if is_binary:
         where = at_line(path, before.count("\n") + 1)
-        raise fault(where, "this is not UTF-8 text: save the file as UTF-8")
+        raise error_at(where, "this is not UTF-8 text: save the file as UTF-8")
     return text
 
 
@@ -118,25 +118,25 @@ def parse_json_line(text: str, source: object, line: int) -> Node:
 
     def refuse_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
         if len(found := dict(pairs)) < len(pairs):
-            raise fault(where(), "an object has the same key twice")
+            raise error_at(where(), "an object has the same key twice")
         return found
 
     def refuse_constant(name: str) -> None:
-        raise fault(where(), f"{name} is not JSON")
+        raise error_at(where(), f"{name} is not JSON")
 
     try:
         value = json.loads(
             text,
-            parse_int=Bare,
-            parse_float=Bare,
+            parse_int=JsonLiteral,
+            parse_float=JsonLiteral,
             parse_constant=refuse_constant,
             object_pairs_hook=refuse_repeats,
         )
     except json.JSONDecodeError as error:
         cause = _cause_of(error, text.strip())
-        raise fault(where(), f"each line must be one JSON value ({cause})") from None
+        raise error_at(where(), f"each line must be one JSON value ({cause})") from None
     except RecursionError:
-        raise fault(where(), TOO_DEEP) from None
+        raise error_at(where(), TOO_DEEP) from None
     return tree_of(value, (), lambda _: where())
 
 
@@ -157,27 +157,27 @@ def tree_of(
 ) -> Node:
     where = partial(locate, path)
     if len(path) > MAX_DEPTH:
-        raise fault(where(), TOO_DEEP)
+        raise error_at(where(), TOO_DEEP)
     match value:
         case dict():
-            pairs = ((whole_text(k, where), v) for k, v in value.items())
+            pairs = ((valid_unicode(k, where), v) for k, v in value.items())
             return Node({k: tree_of(v, (*path, k), locate) for k, v in pairs}, where)
         case list():
             return Node([tree_of(v, (*path, i), locate) for i, v in enumerate(value)], where)
         case int():
-            return Node(Bare(str(value).lower()), where)
+            return Node(JsonLiteral(str(value).lower()), where)
         case date() | time():
             return Node(value.isoformat(), where)
         case str():
-            return Node(whole_text(value, where), where)
+            return Node(valid_unicode(value, where), where)
     return Node(None, where)
 
 
-def whole_text(text: str, where: Where) -> str:
+def valid_unicode(text: str, where: Locator) -> str:
     """An escape can spell the two halves of a character, or just one."""
     if text.isascii():
         return text
     try:
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
-        raise fault(where(), "a \\u escape gives half of a surrogate pair") from None
+        raise error_at(where(), "a \\u escape gives half of a surrogate pair") from None

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 
 from wirebroker.client.client import Client
 from wirebroker.client.models import NewRecord, Record
-from wirebroker.client.partitioner import partition_of
-from wirebroker.client.producer import size_alone
-from wirebroker.client.retention import EXPIRED_ON_ARRIVAL, oldest_retained_ms
+from wirebroker.client.partitioner import partition_for_key
+from wirebroker.client.producer import single_record_batch_size
+from wirebroker.client.retention import RETENTION_WARNING, oldest_retained_ms
 from wirebroker.config import definitions
 from wirebroker.config.values import parse, render, split_list
-from wirebroker.devtools.seed.documents import fault
+from wirebroker.devtools.seed.documents import error_at
 from wirebroker.devtools.seed.seed_file import Seed, SeedTopic
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import by_topic
@@ -36,7 +36,7 @@ async def apply_seed(client: Client, seed: Seed) -> None:
         with _blamed_on(topic):
             if topic.name in new:
                 await client.create_topic(
-                    topic.name, topic.partitions, topic.replication_factor, topic.settings
+                    topic.name, topic.partitions, topic.replication_factor, topic.configs
                 )
             if topic.records:
                 await _fill(client, topic)
@@ -47,13 +47,13 @@ def _blamed_on(topic: SeedTopic) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        raise fault(topic.where(), error.message or error.code.name) from None
+        raise error_at(topic.where(), error.message or error.code.name) from None
 
 
 async def _check_whether_new(client: Client, topic: SeedTopic) -> bool:
     try:
         settings = await client.check_new_topic(
-            topic.name, topic.partitions, topic.replication_factor, topic.settings
+            topic.name, topic.partitions, topic.replication_factor, topic.configs
         )
     except ApiError as error:
         if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
@@ -69,7 +69,7 @@ async def _check_existing(client: Client, topic: SeedTopic) -> None:
     settings = {name: each.value for name, each in (await client.topic_config(topic.name)).items()}
     differing = [
         name
-        for name, text in topic.settings.items()
+        for name, text in topic.configs.items()
         if settings.get(name) != render(parse(definitions.TOPIC[name], text))
     ]
     if topic.partitions not in (-1, len(found.partitions)):
@@ -80,7 +80,7 @@ async def _check_existing(client: Client, topic: SeedTopic) -> None:
         logger.warning("Topic %s exists, and keeps its own %s", topic.name, ", ".join(differing))
     for record, where in topic.records:
         if (record.partition or 0) >= len(found.partitions):
-            raise fault(where(), f"{topic.name} exists, and has no partition {record.partition}")
+            raise error_at(where(), f"{topic.name} exists, and has no partition {record.partition}")
     _check_records(topic, settings, client.wall_ms())
 
 
@@ -95,22 +95,22 @@ def _check_records(topic: SeedTopic, settings: Mapping[str, str | None], now_ms:
     oldest_ms = oldest_retained_ms(settings, now_ms)
     for record, where in topic.records:
         if "compact" in policies and record.key is None:
-            raise fault(where(), f"{topic.name} is compacted, so a record needs a key")
-        if (size := size_alone(record)) > max_bytes:
-            raise fault(where(), f"it takes {size} bytes, and max.message.bytes is {max_bytes}")
+            raise error_at(where(), f"{topic.name} is compacted, so a record needs a key")
+        if (size := single_record_batch_size(record)) > max_bytes:
+            raise error_at(where(), f"it takes {size} bytes, and max.message.bytes is {max_bytes}")
         if record.timestamp is not None and keeps_timestamps:
             age_ms = now_ms - record.timestamp
             name = f"message.timestamp.{'before' if age_ms > 0 else 'after'}.max.ms"
             if abs(age_ms) > limit(name):
-                raise fault(where(), f"its timestamp is further from now than {name} allows")
+                raise error_at(where(), f"its timestamp is further from now than {name} allows")
             if record.timestamp < oldest_ms:
                 expired.append(where)
     if expired:
-        logger.warning("%s: %s", expired[0](), EXPIRED_ON_ARRIVAL)
+        logger.warning("%s: %s", expired[0](), RETENTION_WARNING)
 
 
 async def _fill(client: Client, topic: SeedTopic) -> None:
-    bounds = await client.bounds(topic.name, committed=False)
+    bounds = await client.offset_ranges(topic.name, committed=False)
     for partition, share in by_topic(_placed(topic, len(bounds))).items():
         done = await _already_written(client, topic.name, partition, bounds[partition], share)
         for start in range(done, len(share), _RECORDS_AT_ONCE):
@@ -122,7 +122,7 @@ def _placed(topic: SeedTopic, partitions: int) -> Iterator[tuple[int, NewRecord]
         partition = record.partition
         if partition is None:
             key = record.key
-            partition = number % partitions if key is None else partition_of(key, partitions)
+            partition = number % partitions if key is None else partition_for_key(key, partitions)
         yield partition, record._replace(partition=partition)
 
 

@@ -17,11 +17,11 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 def record_of(node: Node, for_plain_values: str) -> NewRecord:
     """`for_plain_values` says what to do with input that holds values, not records."""
     if isinstance(node.content, list):
-        raise node.fault(f"this is a list, not a record: {ONE_ITEM_A_LINE}. {for_plain_values}")
+        raise node.error(f"this is a list, not a record: {ONE_ITEM_A_LINE}. {for_plain_values}")
     if not isinstance(node.content, dict) or "value" not in node.content:
         if isinstance(node.content, dict) and any(nearest(n, ["value"]) for n in node.content):
             _check_spelling(node)
-        raise node.fault(
+        raise node.error(
             f'a record must be a mapping with a "value", which may be null. {for_plain_values}'
         )
     try:
@@ -33,7 +33,7 @@ def record_of(node: Node, for_plain_values: str) -> NewRecord:
         bytes_of(node.content["value"]),
         bytes_of(given["key"]) if "key" in given else None,
         _headers(given["headers"]) if "headers" in given else (),
-        given["partition"].whole("partition", range(2**31)) if "partition" in given else None,
+        given["partition"].integer("partition", range(2**31)) if "partition" in given else None,
         _timestamp(given["timestamp"]) if "timestamp" in given else None,
     )
 
@@ -54,7 +54,7 @@ def bytes_of(node: Node) -> bytes | None:
             try:
                 return b64decode("".join(encoded.text("base64").split()), validate=True)
             except (binascii.Error, ValueError):
-                raise encoded.fault("this is not base64") from None
+                raise encoded.error("this is not base64") from None
     return node.as_json().encode()
 
 
@@ -63,27 +63,27 @@ def _headers(node: Node) -> tuple[RecordHeader, ...]:
         return tuple((name, bytes_of(value)) for name, value in node.content.items())
     pairs = [each.items() for each in node.items()]
     if any(len(pair) != 2 for pair in pairs):
-        raise node.fault("headers must be a mapping, or a list of [name, value] pairs")
+        raise node.error("headers must be a mapping, or a list of [name, value] pairs")
     return tuple((name.text("a header's name"), bytes_of(value)) for name, value in pairs)
 
 
 def _timestamp(node: Node) -> int:
     text = node.text("timestamp").strip()
     if text.removesuffix(".0").isdecimal():
-        return node.whole("timestamp", range(2**63 - 1))
+        return node.integer("timestamp", range(2**63 - 1))
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         moment = None
     if moment is None or moment.tzinfo is None or moment < _EPOCH:
-        raise node.fault(
+        raise node.error(
             "timestamp must be milliseconds since 1970, or a time with its zone such as "
             f"2030-01-31T12:00:00Z, not {text[:100]!r}"
         )
     return (moment - _EPOCH) // timedelta(milliseconds=1)
 
 
-def form_of(record: Record) -> dict[str, object]:
+def record_to_json(record: Record) -> dict[str, object]:
     return record._asdict() | {
         "timestamp": record.timestamp if record.timestamp >= 0 else None,
         "key": _form_of_bytes(record.key),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wirebroker.client.models import NewRecord
 from wirebroker.config import definitions
 from wirebroker.config.values import SettingError, parse
-from wirebroker.devtools.seed.documents import Node, Where, fault, parse_json_line, read_text
+from wirebroker.devtools.seed.documents import Locator, Node, error_at, parse_json_line, read_text
 from wirebroker.devtools.seed.record_format import bytes_of, record_of
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name
@@ -24,16 +24,16 @@ _PARTITIONS, _REPLICAS = range(1, 2**31), range(1, 2**15)
 
 class SeedRecord(NamedTuple):
     record: NewRecord
-    where: Where
+    where: Locator
 
 
 class SeedTopic(NamedTuple):
     name: str
     partitions: int  # -1, here and for the replicas, is the broker's default.
     replication_factor: int
-    settings: dict[str, str]
+    configs: dict[str, str]
     records: list[SeedRecord]
-    where: Where
+    where: Locator
 
 
 class Seed(NamedTuple):
@@ -74,9 +74,9 @@ def _topic(name: str, node: Node, directory: Path) -> SeedTopic:
         node = node._replace(content={"partitions": node})
     given = node.entries(f"topic {name!r}", _OF_A_TOPIC)
     if "key_field" in given and "values_from" not in given:
-        raise given["key_field"].fault("key_field goes with values_from")
+        raise given["key_field"].error("key_field goes with values_from")
     partitions, replicas = (
-        given[key].whole(key, allowed) if key in given else -1
+        given[key].integer(key, allowed) if key in given else -1
         for key, allowed in (("partitions", _PARTITIONS), ("replication_factor", _REPLICAS))
     )
     settings = _settings(given.get("settings"), definitions.TOPIC, "topic")
@@ -84,7 +84,7 @@ def _topic(name: str, node: Node, directory: Path) -> SeedTopic:
     for record, where in records:
         if record.partition is not None and record.partition >= max(partitions, 1):
             complaint = f"partition {record.partition} needs the topic's partitions to be at least"
-            raise fault(where(), f"{complaint} {record.partition + 1}")
+            raise error_at(where(), f"{complaint} {record.partition + 1}")
     return SeedTopic(name, partitions, replicas, settings, records, node.where)
 
 
@@ -92,9 +92,9 @@ def _check_name(name: str, node: Node) -> None:
     try:
         check_topic_name(name)
     except ApiError as error:
-        raise node.fault(str(error.message)) from None
+        raise node.error(str(error.message)) from None
     if name in INTERNAL_TOPICS:
-        raise node.fault(f"{name} is the broker's own topic")
+        raise node.error(f"{name} is the broker's own topic")
 
 
 def _settings(
@@ -105,16 +105,16 @@ def _settings(
         base = definitions.base_name(name) if kind == "broker" else name
         if (definition := known.get(base)) is None:
             hint = definitions.suggestion(name, known)
-            raise value.fault(f"there is no {kind} setting {name[:100]!r}.{hint}")
+            raise value.error(f"there is no {kind} setting {name[:100]!r}.{hint}")
         if name in found:
-            raise value.fault(f"{name} is given twice")
+            raise value.error(f"{name} is given twice")
         if value.content is None:
-            raise value.fault(f'{name} has no value; write "" for an empty one')
+            raise value.error(f'{name} has no value; write "" for an empty one')
         found[name] = ",".join(each.text(name) for each in value.items())
         try:
             parse(definition, found[name])
         except SettingError as error:
-            raise value.fault(str(error)) from None
+            raise value.error(str(error)) from None
     return found
 
 
@@ -129,7 +129,7 @@ def _flattened(node: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
 
 def _records(given: Mapping[str, Node], directory: Path) -> Iterator[SeedRecord]:
     if "records" in given and isinstance(given["records"].content, str):
-        raise fault(given["records"].where(), "records is a list; for a file, use records_from")
+        raise error_at(given["records"].where(), "records is a list; for a file, use records_from")
     for source in _SOURCES:
         for item in given[source].items() if source in given else ():
             if source == "records":
@@ -150,7 +150,7 @@ def _json_lines(named: Node, source: str, directory: Path) -> Iterator[tuple[str
     try:
         text = read_text(path, _MAX_RECORDS_FILE_BYTES)
     except SettingError as error:
-        raise named.fault(str(error)) from None
+        raise named.error(str(error)) from None
     for number, line in enumerate(text.split("\n"), start=1):
         if line.strip():
             yield line.strip(" \t"), parse_json_line(line, path, number)
@@ -159,7 +159,7 @@ def _json_lines(named: Node, source: str, directory: Path) -> Iterator[tuple[str
 def _key_in(value: Node, key_field: Node) -> bytes | None:
     name = key_field.text("key_field")
     if not isinstance(value.content, dict) or name not in value.content:
-        raise value.fault(f"this value has no {name!r}, which is the key_field")
+        raise value.error(f"this value has no {name!r}, which is the key_field")
     return bytes_of(value.content[name])
 
 
@@ -173,7 +173,7 @@ def parse_create_topics(text: str, separator: str = ",") -> Seed:
         if entry.strip():
             topic = _listed_topic(entry.strip())
             if topic.name in topics:
-                raise fault(topic.where(), f"{topic.name} is given twice")
+                raise error_at(topic.where(), f"{topic.name} is given twice")
             topics[topic.name] = topic
     return Seed({}, list(topics.values()))
 
@@ -184,7 +184,7 @@ def _listed_topic(entry: str) -> SeedTopic:
 
     name, *fields = (Node(each.strip(), where) for each in entry.split(":"))
     if len(fields) not in (2, 3):
-        raise name.fault("write name:partitions:replicas, or that and :cleanup.policy")
+        raise name.error("write name:partitions:replicas, or that and :cleanup.policy")
     given = {"partitions": fields[0], "replication_factor": fields[1]}
     if fields[2:] and fields[2].content:
         given["settings"] = Node({"cleanup.policy": fields[2]}, where)

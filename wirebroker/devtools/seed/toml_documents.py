@@ -10,10 +10,10 @@ from pathlib import Path
 from wirebroker.devtools.seed.documents import (
     JSON_LITERAL,
     TOO_DEEP,
-    Bare,
+    JsonLiteral,
     Node,
     at_line,
-    fault,
+    error_at,
     tree_of,
 )
 
@@ -22,18 +22,18 @@ def parse_toml(text: str, source: Path) -> Node:
     try:
         value = tomllib.loads(text, parse_float=_toml_float)
     except RecursionError:
-        raise fault(str(source), TOO_DEEP) from None
+        raise error_at(str(source), TOO_DEEP) from None
     except ValueError as error:
         cause, _, place = str(error).partition(" (at ")
         line = re.match(r"line (\d+)", place)
         where = at_line(source, int(line[1]) if line else text.rstrip().count("\n") + 1)
-        raise fault(where, f"this is not TOML ({cause})") from None
+        raise error_at(where, f"this is not TOML ({cause})") from None
     return tree_of(value, (), lambda path: at_line(source, _toml_line(text.split("\n"), path)))
 
 
 def _toml_float(text: str) -> str:
     plain = text.replace("_", "").removeprefix("+")
-    return Bare(plain) if JSON_LITERAL.fullmatch(plain) else text
+    return JsonLiteral(plain) if JSON_LITERAL.fullmatch(plain) else text
 
 
 def _toml_line(lines: Sequence[str], path: Sequence[str | int]) -> int:

@@ -29,13 +29,13 @@ _ON_EVERY_REPLY = [
 ]
 
 
-class Access(NamedTuple):
+class AccessPolicy(NamedTuple):
     loopback_name: str | None  # What it was told to bind to, if only this machine reaches that.
     token: str | None
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+class AccessControl:
+    def __init__(self, app: ASGIApp, access: AccessPolicy) -> None:
         self._app = app
         self._access = access
 

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from wirebroker.devtools.web import inputs, metrics, openapi
-from wirebroker.devtools.web.access_control import Access, Guard
+from wirebroker.devtools.web.access_control import AccessControl, AccessPolicy
 from wirebroker.devtools.web.disconnects import while_connected
 from wirebroker.devtools.web.operations import Operation, Site
 from wirebroker.devtools.web.replies import JSON, encode, http_refusal, kafka_refusal, success
@@ -35,7 +35,7 @@ _CONSOLE = Path(__file__).with_name("console")
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def build_app(site: Site, access: Access, shortage: ExhaustionReporter) -> ASGIApp:
+def build_app(site: Site, access: AccessPolicy, shortage: ExhaustionReporter) -> ASGIApp:
     by_path: dict[str, dict[str, Operation]] = {}
     for operation in OPERATIONS:
         by_path.setdefault(operation.path, {})[operation.method] = operation
@@ -50,7 +50,7 @@ def build_app(site: Site, access: Access, shortage: ExhaustionReporter) -> ASGIA
     handlers = {HTTPException: _on_refusal, ApiError: _on_refusal, Exception: _on_refusal}
     app = Starlette(routes=routes, exception_handlers={**handlers, OSError: on_os_error})
     app.router.redirect_slashes = False
-    return Guard(app, access)
+    return AccessControl(app, access)
 
 
 def _console_routes() -> Iterator[Route]:
@@ -76,7 +76,7 @@ async def _metrics(site: Site, request: Request) -> Response:
     return Response(scraped, media_type=metrics.CONTENT_TYPE)
 
 
-async def _description(access: Access, _: Request) -> Response:
+async def _description(access: AccessPolicy, _: Request) -> Response:
     description = openapi.describe(OPERATIONS, needs_token=access.token is not None)
     return Response(encode(description), media_type=JSON)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.devtools.control.request_log import Traffic
+from wirebroker.devtools.control.request_log import RequestLog
 
 _INTERVAL_S = 2
 _KEPT_SAMPLES = 150
@@ -20,12 +20,12 @@ class Rates(NamedTuple):
     bytes_out_per_s: float
 
 
-class History:
-    def __init__(self, traffic: Traffic) -> None:
+class RateHistory:
+    def __init__(self, request_log: RequestLog) -> None:
         self.rates: deque[Rates] = deque(maxlen=_KEPT_SAMPLES)
-        self._traffic = traffic
+        self._request_log = request_log
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
         then, before = trio.current_time(), self._totals()
         while True:
             await trio.sleep(_INTERVAL_S)
@@ -37,7 +37,7 @@ class History:
             then, before = now, after
 
     def _totals(self) -> list[Counter[str]]:
-        apis, topics = self._traffic.by_api.items(), self._traffic.by_topic.items()
+        apis, topics = self._request_log.by_api.items(), self._request_log.by_topic.items()
         return [
             Counter({name: each.requests for name, each in apis}),
             Counter({name: each.errors.total() for name, each in apis}),

@@ -7,7 +7,14 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, Literal, NoReturn
 
-from wirebroker.devtools.web.json_schema import REQUIRED, Between, Field, Form, fields_of, form_of
+from wirebroker.devtools.web.json_schema import (
+    REQUIRED,
+    Between,
+    Field,
+    TypeInfo,
+    fields_of,
+    type_info,
+)
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 MAX_VALUES = 20_000  # Each is checked in Python, while the brokers wait.
@@ -52,7 +59,7 @@ def from_address(fields: Mapping[str, Field], texts: Mapping[str, str]) -> dict[
     """A path or a query has only text, so each field's type says how to read it."""
 
     def typed(name: str, text: str) -> Any:
-        kind = form_of(fields[name].shape).kind if name in fields else str
+        kind = type_info(fields[name].annotation).kind if name in fields else str
         if kind in (int, float) and _NUMBER.fullmatch(text):
             return float(text) if "." in text else int(text)
         return {"true": True, "false": False}.get(text, text) if kind is bool else text
@@ -80,14 +87,16 @@ class _Checker:
         for name, field in fields.items():
             if field.default is REQUIRED and name not in given:
                 refuse(f'The field "{at}{name}" is missing.')
-        return {name: self._value(fields[name].shape, v, at + name) for name, v in given.items()}
+        return {
+            name: self._value(fields[name].annotation, v, at + name) for name, v in given.items()
+        }
 
     def _value(self, shape: Any, value: Any, at: str) -> Any:
         self._values_left -= 1
         if self._values_left < 0:
             message = f"The body has over {MAX_VALUES} values: send it in parts."
             raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
-        form = form_of(shape)
+        form = type_info(shape)
         kind, inner = form.kind, form.inner
         match value:
             case None if form.is_optional:
@@ -130,7 +139,7 @@ def _as_text(setting: Any) -> Any:
     return json.dumps(setting) if isinstance(setting, int | float) else setting
 
 
-def _expected(form: Form) -> str:
+def _expected(form: TypeInfo) -> str:
     if form.kind is Literal:
         return " or ".join(map(_shown, form.inner))
     return _EXPECTED.get(form.kind, "an object") + (" or null" if form.is_optional else "")

@@ -42,7 +42,7 @@ class Between(NamedTuple):
 
 
 class Field(NamedTuple):
-    shape: Any
+    annotation: Any
     default: Any
 
 
@@ -54,7 +54,7 @@ def fields_of(source: Callable[..., Any]) -> Mapping[str, Field]:
     return {name: Field(shapes[name], each.default) for name, each in parameters.items()}
 
 
-class Form(NamedTuple):
+class TypeInfo(NamedTuple):
     """A type, taken apart."""
 
     kind: Any
@@ -64,19 +64,19 @@ class Form(NamedTuple):
 
 
 @cache
-def form_of(shape: Any) -> Form:
+def type_info(shape: Any) -> TypeInfo:
     origin, inner = get_origin(shape), get_args(shape)
     if origin is Annotated:
-        return form_of(inner[0])._replace(bounds=inner[1])
+        return type_info(inner[0])._replace(bounds=inner[1])
     if origin in (Union, UnionType):
         (present,) = (each for each in inner if each is not NoneType)
-        return form_of(present)._replace(is_optional=True)
+        return type_info(present)._replace(is_optional=True)
     if origin in (list, Sequence) or (origin is tuple and inner[-1] is ...):
-        return Form(list, inner[:1])
-    return Form(dict if origin is Mapping else origin or shape, inner)
+        return TypeInfo(list, inner[:1])
+    return TypeInfo(dict if origin is Mapping else origin or shape, inner)
 
 
-def plain(value: Any) -> Any:
+def to_json(value: Any) -> Any:
     """What `json.dumps` takes."""
     if isinstance(value, bytes):
         try:
@@ -84,11 +84,11 @@ def plain(value: Any) -> Any:
         except UnicodeDecodeError:
             return {"base64": b64encode(value).decode()}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, map(plain, value), strict=True))
+        return dict(zip(value._fields, map(to_json, value), strict=True))
     if isinstance(value, tuple | list):
-        return list(map(plain, value))
+        return list(map(to_json, value))
     if isinstance(value, dict):
-        return {name: plain(each) for name, each in value.items()}
+        return {name: to_json(each) for name, each in value.items()}
     return value
 
 
@@ -99,7 +99,7 @@ class Schemas:
         self.named: dict[str, Schema] = {}
 
     def of(self, shape: Any, *, is_input: bool) -> Schema:
-        form = form_of(shape)
+        form = type_info(shape)
         schema = self._of_kind(form, is_input)
         if form.bounds:
             limits = ("minLength", "maxLength") if form.kind is str else ("minimum", "maximum")
@@ -107,9 +107,9 @@ class Schemas:
         return {"anyOf": [schema, {"type": "null"}]} if form.is_optional else schema
 
     def of_field(self, field: Field, *, is_input: bool) -> Schema:
-        schema = self.of(field.shape, is_input=is_input)
+        schema = self.of(field.annotation, is_input=is_input)
         has_default = is_input and field.default is not REQUIRED and field.default is not None
-        return schema | {"default": plain(field.default)} if has_default else schema
+        return schema | {"default": to_json(field.default)} if has_default else schema
 
     def of_fields(self, fields: Mapping[str, Field], *, is_input: bool) -> Schema:
         schema: Schema = {
@@ -119,7 +119,7 @@ class Schemas:
         }
         return schema | {"additionalProperties": False} if is_input else schema
 
-    def _of_kind(self, form: Form, is_input: bool) -> Schema:
+    def _of_kind(self, form: TypeInfo, is_input: bool) -> Schema:
         kind = form.kind
         if kind in _SCALARS:
             return _SCALARS[kind]

@@ -12,7 +12,7 @@ from prometheus_client.utils import floatToGoString
 
 from wirebroker.client.models import Group, Topic
 from wirebroker.devtools.control.controls import Controls
-from wirebroker.devtools.control.request_log import LATENCY_BOUNDS_S, Traffic
+from wirebroker.devtools.control.request_log import LATENCY_BOUNDS_S, RequestLog
 from wirebroker.protocol.errors import ApiError
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -36,14 +36,14 @@ async def scrape(controls: Controls) -> bytes:
         with trio.move_on_after(_PATIENCE_S), suppress(ApiError):
             groups = await controls.client.groups()
     up = GaugeMetricFamily("wirebroker_broker_up", "0 if stopped or cut off.", labels=["broker"])
-    for broker in controls.brokers():
+    for broker in controls.broker_statuses():
         up.add_metric([str(broker.id)], broker.state == "running")
     is_whole = topics is not None and groups is not None
     families = [
         up,
         GaugeMetricFamily("wirebroker_scrape_complete", "0 if some gauges are left out.", is_whole),
-        *_of_requests(controls.traffic),
-        *_of_bytes(controls.traffic),
+        *_of_requests(controls.request_log),
+        *_of_bytes(controls.request_log),
         *(() if topics is None else _of_partitions(topics)),
         *(() if groups is None else _of_groups(groups)),
     ]
@@ -52,7 +52,7 @@ async def scrape(controls: Controls) -> bytes:
     return generate_latest(registry)
 
 
-def _of_requests(traffic: Traffic) -> Iterator[Metric]:
+def _of_requests(request_log: RequestLog) -> Iterator[Metric]:
     requests = CounterMetricFamily("wirebroker_requests", "Clients' requests.", labels=["api"])
     errors = CounterMetricFamily(
         "wirebroker_request_errors", "Requests whose reply had this error.", labels=["api", "error"]
@@ -61,7 +61,7 @@ def _of_requests(traffic: Traffic) -> Iterator[Metric]:
         "wirebroker_request_duration_seconds", "Time to a reply, waits included.", labels=["api"]
     )
     bounds = [*map(floatToGoString, LATENCY_BOUNDS_S), "+Inf"]
-    for api, totals in sorted(traffic.by_api.items()):
+    for api, totals in sorted(request_log.by_api.items()):
         requests.add_metric([api], totals.requests)
         for error, count in sorted(totals.errors.items()):
             errors.add_metric([api, error], count)
@@ -70,14 +70,14 @@ def _of_requests(traffic: Traffic) -> Iterator[Metric]:
     yield from (requests, errors, latency)
 
 
-def _of_bytes(traffic: Traffic) -> Iterator[Metric]:
+def _of_bytes(request_log: RequestLog) -> Iterator[Metric]:
     taken = CounterMetricFamily(
         "wirebroker_topic_in_bytes", "Sent, taken or not.", labels=["topic"]
     )
     given = CounterMetricFamily(
         "wirebroker_topic_out_bytes", "Fetched by clients.", labels=["topic"]
     )
-    for topic, totals in sorted(traffic.by_topic.items()):
+    for topic, totals in sorted(request_log.by_topic.items()):
         taken.add_metric([topic], totals.bytes_in)
         given.add_metric([topic], totals.bytes_out)
     yield from (taken, given)

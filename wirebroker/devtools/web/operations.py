@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 
 from wirebroker.devtools.control.controls import Controls
-from wirebroker.devtools.web.history import History
+from wirebroker.devtools.web.history import RateHistory
 from wirebroker.devtools.web.json_schema import Between, Field, fields_of
 from wirebroker.host.signal import NEVER, Condition
 
@@ -16,7 +16,7 @@ class Site(NamedTuple):
     """What operations act on. It is the first parameter of each."""
 
     controls: Controls
-    history: History
+    history: RateHistory
     disconnected: Condition = NEVER  # Met once the client of this request has gone.
 
 

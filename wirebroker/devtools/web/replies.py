@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import trio
 from starlette.responses import Response
 
-from wirebroker.devtools.web.json_schema import plain
+from wirebroker.devtools.web.json_schema import to_json
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 JSON = "application/json"
@@ -60,7 +60,7 @@ class Refusal(NamedTuple):
 
 
 def encode(value: Any) -> bytes:
-    text = json.dumps(plain(value), ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="replace")
 
 

@@ -10,7 +10,7 @@ import trio
 
 from wirebroker.client.client import Client
 from wirebroker.client.models import Partition, Record
-from wirebroker.client.partition_reader import Reader
+from wirebroker.client.partition_reader import PartitionReader
 from wirebroker.devtools.web.inputs import refuse
 from wirebroker.devtools.web.json_schema import Between
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -45,10 +45,12 @@ class Findings(NamedTuple):
     unavailable: list[int]
 
 
-class _Walk:
+class _PartitionScan:
     """Through one partition. `left` holds the offsets that it has yet to fetch."""
 
-    def __init__(self, reader: Reader, left: range, step: int, *, is_backward: bool) -> None:
+    def __init__(
+        self, reader: PartitionReader, left: range, step: int, *, is_backward: bool
+    ) -> None:
         self.ahead: deque[Record] = deque()
         self._reader = reader
         self._is_backward = is_backward
@@ -115,7 +117,7 @@ async def search_topic(client: Client, topic: str, query: Query) -> Findings:
             low, high = (stops, starts) if query.is_backward else (starts, stops)
             first, last = low.get(each.index, held.start), high.get(each.index, held.stop)
             left = range(max(first, held.start), min(last, held.stop))
-            walks[each.index] = _Walk(reader, left, step, is_backward=query.is_backward)
+            walks[each.index] = _PartitionScan(reader, left, step, is_backward=query.is_backward)
             ends[each.index] = held.stop
     records, is_full, scanned = await _merge(walks, query)
     places = starts | {index: walk.place for index, walk in walks.items()}
@@ -124,7 +126,7 @@ async def search_topic(client: Client, topic: str, query: Query) -> Findings:
     return Findings(records, is_full, scanned, onward, _cursor(ends), unavailable)
 
 
-async def _held(reader: Reader, partition: Partition, committed: bool) -> range | None:
+async def _held(reader: PartitionReader, partition: Partition, committed: bool) -> range | None:
     start, end = partition.start_offset, partition.end_offset
     if start is None or end is None:
         return None
@@ -133,7 +135,9 @@ async def _held(reader: Reader, partition: Partition, committed: bool) -> range 
     return range(start, end)
 
 
-async def _merge(walks: Mapping[int, _Walk], query: Query) -> tuple[list[Record], bool, int]:
+async def _merge(
+    walks: Mapping[int, _PartitionScan], query: Query
+) -> tuple[list[Record], bool, int]:
     heads: list[tuple[int, int]] = []
 
     async def line_up(index: int) -> None:

@@ -20,10 +20,10 @@ from hypercorn.utils import wrap_app
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wirebroker.devtools.control.controls import Controls
-from wirebroker.devtools.web.access_control import Access
+from wirebroker.devtools.web.access_control import AccessPolicy
 from wirebroker.devtools.web.app import build_app
 from wirebroker.devtools.web.disconnects import HAS_CLOSED
-from wirebroker.devtools.web.history import History
+from wirebroker.devtools.web.history import RateHistory
 from wirebroker.devtools.web.operations import Site
 from wirebroker.host.bugs import contained
 from wirebroker.server.descriptor_exhaustion import ExhaustionReporter
@@ -38,8 +38,8 @@ _UNREAD_BODY_S = 2
 _CHUNK_BYTES, _CHUNKS_AHEAD = 16 * 1024, 8
 
 
-async def serve(controls: Controls, access: Access, sockets: Sequence[socket.socket]) -> None:
-    history = History(controls.traffic)
+async def serve(controls: Controls, access: AccessPolicy, sockets: Sequence[socket.socket]) -> None:
+    history = RateHistory(controls.request_log)
     shortage = ExhaustionReporter("HTTP")
     connections = _Connections(build_app(Site(controls, history), access, shortage))
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(each)) for each in sockets]
@@ -49,7 +49,7 @@ async def serve(controls: Controls, access: Access, sockets: Sequence[socket.soc
 
     with ExitStack() as cleanup:
         async with trio.open_nursery() as tasks:
-            tasks.start_soon(history.keep)
+            tasks.start_soon(history.run)
             for listener in listeners:
                 cleanup.callback(listener.socket.close)
                 tasks.start_soon(accept_forever, listener.accept, admit, shortage)

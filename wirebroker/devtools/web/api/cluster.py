@@ -18,7 +18,7 @@ async def describe_cluster(site: Site) -> Cluster:
     """The brokers of this process, and how far the clock has been advanced."""
     controls = site.controls
     shift_ms = controls.clock_shift_ms
-    return Cluster(__version__, controls.bootstrap_servers, shift_ms, controls.brokers())
+    return Cluster(__version__, controls.bootstrap_servers, shift_ms, controls.broker_statuses())
 
 
 async def restart(site: Site) -> None:

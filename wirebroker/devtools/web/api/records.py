@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from wirebroker.client.models import NewRecord, Position, Record, Transaction
-from wirebroker.devtools.control.waits import Allowance
+from wirebroker.devtools.control.waits import ReadLimit
 from wirebroker.devtools.web.json_schema import Between
 from wirebroker.devtools.web.operations import Site, WaitSeconds
 from wirebroker.devtools.web.search import Cursor, Findings, Query, search_topic
@@ -30,7 +30,7 @@ async def read(
     They come by partition, then by offset. Over 10,000 records or 16 MiB are refused: the search
     operation pages through any number.
     """
-    most = Allowance(_MOST_READ_RECORDS, _MOST_READ_BYTES, "page through it with its search")
+    most = ReadLimit(_MOST_READ_RECORDS, _MOST_READ_BYTES, "page through it with its search")
     return await site.controls.waits.for_records(
         topic, partition, committed, count, timeout_s, most, site.disconnected
     )

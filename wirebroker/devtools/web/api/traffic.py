@@ -25,8 +25,8 @@ async def recent_requests(
         names = each.client_id, each.api, *each.topics, *each.groups, *each.errors
         return any(wanted in name.casefold() for name in names)
 
-    traffic = site.controls.traffic
-    kept = traffic.recent_failures if errors_only else traffic.recent
+    request_log = site.controls.request_log
+    kept = request_log.recent_failures if errors_only else request_log.recent
     return list(islice(filter(is_wanted, reversed(kept)), limit))
 
 
