@@ -135,7 +135,7 @@ def test_brokers_that_cannot_call_each_other_say_why_and_stop(tmp_path, authorit
             | {"listeners": "SSL://localhost:0"},
             "its certificate is not trusted",
         ),
-        "password": (PLAIN | plain | {"sasl.jaas.config": mistaken}, "refuses this broker's login"),
+        "password": (PLAIN | plain | {"sasl.jaas.config": mistaken}, "refuses the login"),
     }[lacks]
     with pytest.raises(BrokerFailure, match=f"(?s)exited with status 1.*{cause}") as failure:
         Wirebroker(tmp_path, given, brokers=2).start()

@@ -8,8 +8,8 @@ import trio
 from wirebroker.cli.remote import Remote, add_command
 from wirebroker.cli.tables import print_json
 from wirebroker.cli.text import printable
-from wirebroker.client.connection import Address
 from wirebroker.client.requester import Requester
+from wirebroker.client.socket_transport import Address
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata
 
@@ -57,7 +57,7 @@ async def _attempt(requester: Requester, bootstrap_only: bool) -> metadata.Respo
                 raise ApiError(
                     ErrorCode.INCONSISTENT_CLUSTER_ID,
                     f"Broker {broker.node_id} advertises {Address(broker.host, broker.port)}, "
-                    "where another cluster answers: mend advertised.listeners.",
+                    "where another cluster answers: correct advertised.listeners.",
                 )
         except ApiError as error:
             failures[broker.node_id] = error

@@ -1,14 +1,17 @@
-"""From the settings of a Java client to the TLS and the login that they ask for."""
+"""Builds the TLS and SASL configuration from a Java client's settings."""
 
-import ssl
-from collections.abc import Awaitable, Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from wirebroker.config import definitions
 from wirebroker.config.security_views import TlsSettings
 from wirebroker.config.values import SettingError, default_of, parse, refusal, without_empty_items
+from wirebroker.security.listener_security import ClientSecurity
 from wirebroker.security.sasl import jaas, plain, scram
-from wirebroker.security.sasl.exchange import SendToken
+from wirebroker.security.sasl.mechanisms import ClientLogin
+
+if TYPE_CHECKING:
+    from wirebroker.security.tls.handshake import TlsClient
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", *scram.HASHES)
@@ -28,17 +31,9 @@ SUPPORTED_SETTINGS = (
 )
 
 
-class Login(NamedTuple):
-    mechanism: str
-    user: str
-    password: str
-    log_in: Callable[[SendToken, str, str], Awaitable[None]]
-
-
 class Credentials(NamedTuple):
     client_id: str = "wirebroker"
-    tls: ssl.SSLContext | None = None
-    login: Login | None = None
+    security: ClientSecurity = ClientSecurity()
 
 
 def protocol_of(settings: Mapping[str, str]) -> str:
@@ -54,13 +49,12 @@ def credentials_of(settings: Mapping[str, str]) -> Credentials:
     client_id = settings.get("client.id", Credentials().client_id).strip()
     if len(client_id.encode()) > _MAX_CLIENT_ID_BYTES:
         raise refusal("client.id", client_id, "shorten it")
-    return Credentials(
-        client_id, _tls(settings) if has_tls else None, _login(settings) if has_sasl else None
-    )
+    tls, login = _tls(settings) if has_tls else None, _login(settings) if has_sasl else None
+    return Credentials(client_id, ClientSecurity(tls, login))
 
 
-def _tls(settings: Mapping[str, str]) -> ssl.SSLContext:
-    from wirebroker.security.tls.contexts import client_context  # Slow to import.
+def _tls(settings: Mapping[str, str]) -> "TlsClient":
+    from wirebroker.security.tls.handshake import TlsClient  # Slow to import.
 
     view = TlsSettings()
     for name in TLS_SETTINGS:
@@ -69,10 +63,10 @@ def _tls(settings: Mapping[str, str]) -> ssl.SSLContext:
         if name in settings:
             value = parse(definition, without_empty_items(definition, settings[name]))
         setattr(view, name.replace(".", "_"), value)
-    return client_context(view)
+    return TlsClient(view)
 
 
-def _login(settings: Mapping[str, str]) -> Login:
+def _login(settings: Mapping[str, str]) -> ClientLogin:
     mechanism = settings.get("sasl.mechanism", "GSSAPI").strip().upper()
     if mechanism not in _MECHANISMS:
         raise refusal("sasl.mechanism", mechanism, f"use one of {', '.join(_MECHANISMS)}")
@@ -83,6 +77,6 @@ def _login(settings: Mapping[str, str]) -> Login:
     if not (user and password):
         raise SettingError(f'Set sasl.jaas.config to {module} required username="" password="";')
     if options:
-        raise SettingError(f"The option {min(options)} of sasl.jaas.config is not honoured.")
+        raise SettingError(f"The option {min(options)} of sasl.jaas.config is not supported.")
     log_in = plain.log_in if mechanism == "PLAIN" else scram.ScramClient(mechanism).log_in
-    return Login(mechanism, user, password, log_in)
+    return ClientLogin(mechanism, lambda send_token: log_in(send_token, user, password))

@@ -1,21 +1,42 @@
 """The transport that reaches any Kafka over TCP."""
 
+import errno
+import os
 import re
+import socket
+import ssl
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import trio
 
-from wirebroker.client.connection import Address, Connection, Distrusted, Unreachable
 from wirebroker.client.credentials import Credentials
 from wirebroker.client.transport import NonRetriableError
 from wirebroker.config.values import SettingError, split_list
+from wirebroker.host.real.machine import RealHost
+from wirebroker.peers.connection import Connection, Connector
+from wirebroker.peers.pool import ConnectionPool
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata
+from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.security.sasl.exchange import AuthenticationFailed
 
 _ADDRESS = re.compile(r"(?:\w+://)?(?:\[([^\s\]]+)\]|([^\s:/\[\]]+)):([0-9]{1,5})")
-_MAX_IDLE_CONNECTIONS = 8
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class _Unreachable(Exception):
+    def __init__(self, cause: str, *, is_retriable: bool = True) -> None:
+        super().__init__(cause)
+        self.is_retriable = is_retriable
 
 
 def parse_addresses(text: str) -> list[Address]:
@@ -29,7 +50,7 @@ def parse_addresses(text: str) -> list[Address]:
 
 
 class SocketTransport:
-    """A connection carries one call at a time, so that none waits behind a long poll."""
+    """Finds brokers through the bootstrap servers, and then at their advertised addresses."""
 
     def __init__(
         self,
@@ -40,16 +61,18 @@ class SocketTransport:
         self._bootstrap = parse_addresses(bootstrap_servers)
         self._credentials = credentials or Credentials()
         self._connect_timeout_s = connect_timeout_s
+        host = RealHost()
+        self._connector = Connector(host, self._credentials.security, negotiates_versions=True)
+        self._pool = ConnectionPool[Address](host, self._connect)
         self._advertised: dict[int, Address] = {}
-        self._idle: dict[Address, list[Connection]] = {}  # For each address that ever answered.
-        self._favourite = self._bootstrap[0]
+        self._has_answered: set[Address] = set()
+        self._preferred = self._bootstrap[0]
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_exception: object) -> None:
-        for address in self._idle:
-            self._close_idle(address)
+        self._pool.close()
 
     async def call(self, node_id: int | None, request: ApiRequest[ResponseT]) -> ResponseT:
         if node_id is None:
@@ -62,15 +85,15 @@ class SocketTransport:
 
     async def _call_any(self, request: ApiRequest[ResponseT]) -> ResponseT:
         """Only requests that are safe to repeat may go to any broker."""
-        known = [self._favourite, *self._bootstrap, *self._advertised.values()]
-        failures: list[tuple[Address, Unreachable]] = []
+        known = [self._preferred, *self._bootstrap, *self._advertised.values()]
+        failures: list[tuple[Address, _Unreachable]] = []
         for address in dict.fromkeys(known):
-            self._favourite = address
+            self._preferred = address
             try:
                 return await self._call_address(address, request)
-            except Unreachable as failure:
+            except _Unreachable as failure:
                 failures.append((address, failure))
-        self._favourite = self._bootstrap[0]
+        self._preferred = self._bootstrap[0]
         causes = "; ".join(f"{address}: {failure}" for address, failure in failures[:3])
         raise _error(f"Cannot reach {causes}.", [failure for _, failure in failures])
 
@@ -81,9 +104,9 @@ class SocketTransport:
             raise _error(f"Broker {node_id} is not in the cluster.", [])
         try:
             return await self._call_address(address, request)
-        except Unreachable as failure:
+        except _Unreachable as failure:
             message = f"Cannot reach broker {node_id} at {address}: {failure}."
-            if address not in self._idle:
+            if address not in self._has_answered:
                 message += (
                     " The bootstrap address answers, but this is where it sends clients: "
                     "advertised.listeners must name an address that they can reach."
@@ -91,31 +114,42 @@ class SocketTransport:
             raise _error(message, [failure]) from None
 
     async def _call_address(self, address: Address, request: ApiRequest[ResponseT]) -> ResponseT:
-        idle = self._idle.get(address)
-        connection = idle.pop() if idle else await self._connect(address)
         try:
-            response = await connection.call(request)
-        except BaseException as error:
-            connection.close()
-            if isinstance(error, Unreachable):
-                self._close_idle(address)  # Whatever ails this one may well ail them.
-            raise
-        if len(idle := self._idle.setdefault(address, [])) < _MAX_IDLE_CONNECTIONS:
-            idle.append(connection)
-        else:
-            connection.close()
+            response = await self._pool.call(address, request)
+        except (AuthenticationFailed, MalformedMessage, OSError, UnicodeError) as error:
+            raise _explain(error, has_answered=address in self._has_answered) from None
+        self._has_answered.add(address)
         return response
 
     async def _connect(self, address: Address) -> Connection:
         with trio.move_on_after(self._connect_timeout_s):
-            return await Connection.open(address, self._credentials)
-        raise Unreachable("it does not answer")
-
-    def _close_idle(self, address: Address) -> None:
-        while idle := self._idle.get(address):
-            idle.pop().close()
+            return await self._connector.connect(*address, self._credentials.client_id)
+        raise _Unreachable("it does not answer")
 
 
-def _error(message: str, failures: Sequence[Unreachable]) -> ApiError:
-    is_final = failures and all(isinstance(each, Distrusted) for each in failures)
+def _explain(error: BaseException, *, has_answered: bool) -> _Unreachable:
+    match error:
+        case AuthenticationFailed():
+            return _Unreachable(str(error), is_retriable=False)
+        case ssl.SSLError(reason=str(reason)) if "EOF" not in reason:
+            # With TLS 1.3, a refused client certificate is reported after the handshake.
+            cause = reason.replace("_", " ").lower()
+            return _Unreachable(f"TLS failed ({cause})", is_retriable=False)
+        case ConnectionResetError() | BrokenPipeError() | ssl.SSLError():
+            hint = "" if has_answered else " (does its listener fit security.protocol?)"
+            return _Unreachable(f"it closed the connection{hint}")
+        case socket.gaierror():
+            return _Unreachable("the name does not resolve")
+        case UnicodeError():
+            return _Unreachable("that is not a host's name")
+        case OSError(__cause__=BaseExceptionGroup(exceptions=attempts)):  # One per IP address.
+            refused = (e for e in attempts if getattr(e, "errno", None) == errno.ECONNREFUSED)
+            return _explain(next(refused, attempts[0]), has_answered=has_answered)
+        case OSError(errno=int(number)):
+            return _Unreachable(os.strerror(number).lower())
+    return _Unreachable(str(error))
+
+
+def _error(message: str, failures: Sequence[_Unreachable]) -> ApiError:
+    is_final = failures and not any(each.is_retriable for each in failures)
     return (NonRetriableError if is_final else ApiError)(ErrorCode.NETWORK_EXCEPTION, message)

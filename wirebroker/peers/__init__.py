@@ -1,1 +1,1 @@
-"""Calls from one broker to another, or to itself."""
+"""Outgoing connections, and the requests that one broker sends to another or to itself."""

@@ -8,7 +8,7 @@ from wirebroker.config.settings import SettingError, Settings
 from wirebroker.config.views import NetworkSettings, NodeSettings, ZooKeeperSettings
 from wirebroker.host.machine import Host
 from wirebroker.log.directory import LogDirectory, absolute
-from wirebroker.peers.connector import Connector
+from wirebroker.peers.connection import Connector
 from wirebroker.security.listener_security import (
     ClientSecurity,
     ListenerSecurity,

@@ -61,7 +61,7 @@ def wire(
         find=lifecycle.find,
         changed=lifecycle.changed,
         timeout_ms=network.request_timeout_ms,
-        dialer=resources.dialer,
+        connector=resources.dialer,
     )
     cleanup.callback(peers.close)
     metadata = MetadataCache(lifecycle.node_id)
