@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-TARGET = Path(__file__).parent.parent / "wirebroker" / "config" / "kafka_facts.py"
+TARGET = Path(__file__).parent.parent / "wirebroker" / "config" / "kafka_definitions.py"
 
 Facts = dict[str, Any]
 

@@ -161,6 +161,6 @@ async def test_it_works_at_versions_from_before_topic_ids(ours, witness, monkeyp
 
     assert witness.values(topic) == [b"a", b"b"]
     assert [r.value for r in (await ours.read(topic, 0, 0, limit=9)).records] == [b"a", b"b"]
-    assert await ours.groups([name]) == [(name, "classic", "Empty", (), ((topic, 0, 1, 2, 1),))]
+    assert await ours.groups([name]) == [(name, "classic", "Empty", (), ((topic, 0, 1, 2, 1),), 1)]
     await ours.delete_topic(topic)
     assert witness.partitions(topic) == 0

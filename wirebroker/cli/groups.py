@@ -31,7 +31,7 @@ async def _describe(remote: Remote, options: argparse.Namespace) -> None:
 
 def _show(groups: Sequence[Group], *, as_json: bool, in_full: bool) -> None:
     if as_json:
-        print_json([each._asdict() | {"lag": each.lag} for each in groups])
+        print_json(groups)
     else:
         print_table(
             ["GROUP", "KIND", "STATE", "MEMBERS", "LAG"],

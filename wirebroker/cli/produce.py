@@ -18,7 +18,7 @@ from wirebroker.client.retention import RETENTION_WARNING, oldest_retained_ms
 from wirebroker.config import definitions
 from wirebroker.config.values import SettingError
 from wirebroker.devtools.seed.documents import at_line, error_at, parse_json_line
-from wirebroker.devtools.seed.record_format import record_of
+from wirebroker.devtools.seed.record_format import record_from_node
 from wirebroker.protocol.errors import ApiError
 
 _READ_BYTES = 512 * 1024
@@ -191,7 +191,9 @@ def _record(line: bytes, source: str, number: int, options: argparse.Namespace) 
     record = NewRecord(line, options.key)
     if options.from_json:
         try:
-            record = record_of(parse_json_line(line.decode(), source, number), _WITHOUT_FROM_JSON)
+            record = record_from_node(
+                parse_json_line(line.decode(), source, number), _WITHOUT_FROM_JSON
+            )
         except UnicodeDecodeError:
             raise error_at(at_line(source, number), "this is not UTF-8") from None
     elif options.key_separator:

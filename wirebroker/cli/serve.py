@@ -16,6 +16,7 @@ from wirebroker.server.broker_logging import BrokerNameFormatter
 
 if TYPE_CHECKING:
     from wirebroker.devtools.seed import Seed
+    from wirebroker.server.process import OnReady
 
 logger = logging.getLogger("wirebroker")
 
@@ -73,7 +74,7 @@ def _pair(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-def run(options: argparse.Namespace) -> str | None:
+def run(options: argparse.Namespace, on_ready: "OnReady | None" = None) -> str | None:
     """Returns the line to print if the broker could not start, or could not go on."""
     cleanup = ExitStack()
     # Until the broker is ready and takes these over, all that it does is safe to cut short.
@@ -84,7 +85,7 @@ def run(options: argparse.Namespace) -> str | None:
     logging.basicConfig(handlers=[to_stderr], level=logging.INFO)
     with cleanup:
         try:
-            failure = _serve(options, cleanup)
+            failure = _serve(options, on_ready, cleanup)
         except SettingError as error:
             return str(error)
         for number in STOP_SIGNALS:
@@ -99,7 +100,9 @@ def _quit(cleanup: ExitStack) -> None:
         os._exit(0)
 
 
-def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
+def _serve(
+    options: argparse.Namespace, on_ready: "OnReady | None", cleanup: ExitStack
+) -> str | None:
     if options.http_host is not None and options.http_port is None:
         raise SettingError("--http-host needs --http-port")
     seed, topics = _seeds(options)
@@ -113,12 +116,14 @@ def _serve(options: argparse.Namespace, cleanup: ExitStack) -> str | None:
 
     has_http = options.http_port is not None
     if not (options.ephemeral or options.log_requests or has_http or seed or topics):
-        return serve_until_signalled(settings)
+        return serve_until_signalled(settings, on_ready=on_ready)
 
     from wirebroker.cli.serve_with_devtools import run_with_devtools
 
     return serve_until_signalled(
-        settings, lambda tasks: tasks.start(run_with_devtools, settings, options, seed, topics)
+        settings,
+        lambda tasks: tasks.start(run_with_devtools, settings, options, seed, topics),
+        on_ready,
     )
 
 

@@ -1,9 +1,8 @@
 """A group's state and members. Each kind of group has an API of its own for them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Mapping, Sequence
 
-from wirebroker.client.models import Member
+from wirebroker.client.models import Group, Member
 from wirebroker.client.requester import Requester, check_error_code
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ErrorCode
@@ -26,21 +25,14 @@ _Described = (
 )
 
 
-class _Named(Protocol):
-    member_id: str
-    client_id: str
-    client_host: str
-
-
-class Roll(NamedTuple):
-    state: str
-    members: tuple[Member, ...]
-
-
-async def rolls(
-    requester: Requester, coordinator: int, kind: str, ids: Sequence[str], sizes: Mapping[str, int]
-) -> dict[str, Roll]:
-    """`sizes` has each topic's count of partitions. A group that has gone is left out."""
+async def describe_members(
+    requester: Requester,
+    coordinator: int,
+    kind: str,
+    ids: Sequence[str],
+    partition_counts: Mapping[str, int],
+) -> list[Group]:
+    """Each group's state and members, without offsets. A group that is gone is left out."""
     groups: Sequence[_Described]
     if kind == "consumer":
         groups = (await requester.call(coordinator, consumer_group_describe.Request(ids))).groups
@@ -50,21 +42,31 @@ async def rolls(
         groups = (await requester.call(coordinator, streams_group_describe.Request(ids))).groups
     else:
         groups = (await requester.call(coordinator, describe_groups.Request(ids))).groups
-    found = {}
+    found = []
     for group in groups:
         if group.error_code != ErrorCode.GROUP_ID_NOT_FOUND:
             check_error_code(
                 group.error_code, f"describe group {group.group_id!r}", group.error_message
             )
-            found[group.group_id] = Roll(group.group_state, tuple(sorted(_members(group, sizes))))
+            assignments = _assignments(group, partition_counts)
+            members = sorted(
+                Member(
+                    m.member_id, m.client_id, m.client_host.lstrip("/"), assignments[m.member_id]
+                )
+                for m in group.members
+            )
+            found.append(Group(group.group_id, kind, group.group_state, members=tuple(members)))
     return found
 
 
-def _members(group: _Described, sizes: Mapping[str, int]) -> Iterator[Member]:
+def _assignments(
+    group: _Described, partition_counts: Mapping[str, int]
+) -> dict[str, tuple[TopicPartition, ...]]:
+    """The partitions of each member id."""
+    assigned: list[Iterable[TopicPartition]]
     if isinstance(group, describe_groups.DescribedGroup):
-        is_of_consumers = group.protocol_type == "consumer"
-        for classic in group.members:
-            yield _member(classic, _embedded(classic.member_assignment) if is_of_consumers else ())
+        is_consumer = group.protocol_type == "consumer"
+        assigned = [_decode(m.member_assignment) if is_consumer else () for m in group.members]
     elif isinstance(group, streams_group_describe.DescribedGroup):
         sources = {
             part.subtopology_id: [
@@ -73,30 +75,31 @@ def _members(group: _Described, sizes: Mapping[str, int]) -> Iterator[Member]:
             ]
             for part in (group.topology and group.topology.subtopologies) or ()
         }
-        for streamer in group.members:
-            places = (
+        assigned = [
+            [
                 TopicPartition(topic, index)
-                for tasks in (streamer.assignment.active_tasks if streamer.assignment else ())
+                for tasks in (member.assignment.active_tasks if member.assignment else ())
                 for topic in sources.get(tasks.subtopology_id, ())
                 for index in tasks.partitions
-                if index < sizes.get(topic, 0)
-            )
-            yield _member(streamer, places)
+                if index < partition_counts.get(topic, 0)
+            ]
+            for member in group.members
+        ]
     else:
-        for member in group.members:
-            topics = member.assignment.topic_partitions if member.assignment else ()
-            yield _member(
-                member, (TopicPartition(t.topic_name, i) for t in topics for i in t.partitions)
-            )
+        assigned = [
+            [
+                TopicPartition(topic.topic_name, index)
+                for topic in (member.assignment.topic_partitions if member.assignment else ())
+                for index in topic.partitions
+            ]
+            for member in group.members
+        ]
+    ids = (member.member_id for member in group.members)
+    return {id: tuple(sorted(each)) for id, each in zip(ids, assigned, strict=True)}
 
 
-def _member(described: _Named, places: Iterable[TopicPartition]) -> Member:
-    host = described.client_host.lstrip("/")
-    return Member(described.member_id, described.client_id, host, tuple(sorted(places)))
-
-
-def _embedded(data: bytes) -> set[TopicPartition]:
-    """Every version begins as the first does. The bytes are a client's, so they may be anything."""
+def _decode(data: bytes) -> set[TopicPartition]:
+    """Decode a classic assignment. Every version extends v0, and a client may send anything."""
     try:
         assignment = codec.decode(ConsumerProtocolAssignment, 0, data, _VERSION_BYTES)
     except MalformedMessage:

@@ -1,4 +1,4 @@
-"""What the client takes and returns. None stands for what no broker can say at the moment."""
+"""The client's arguments and results. A field is None if no broker can report it now."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -94,14 +94,9 @@ class Group(NamedTuple):
     id: str
     kind: str  # classic, consumer, share or streams.
     state: str
-    members: tuple[Member, ...]
-    offsets: tuple[GroupOffset, ...]
-
-    @property
-    def lag(self) -> int | None:
-        """The sum over the partitions whose lag is known."""
-        known = [each.lag for each in self.offsets if each.lag is not None]
-        return sum(known) if known else None
+    members: tuple[Member, ...] = ()
+    offsets: tuple[GroupOffset, ...] = ()
+    lag: int | None = None  # The sum over the partitions whose lag is known.
 
 
 class Transaction(NamedTuple):

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Final
 
 from wirebroker.config import jaas_file
-from wirebroker.config.properties import read_text, unquoted
+from wirebroker.config.properties import unquoted
 from wirebroker.config.security_views import prefix_of
+from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError, split_list
 
 _SECRETS: Final = "/etc/kafka/secrets"

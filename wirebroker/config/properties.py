@@ -1,12 +1,11 @@
 """Reads a server.properties file."""
 
-import codecs
 import re
 from typing import Final
 
+from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError
 
-_MAX_BYTES: Final = 1024 * 1024
 _QUOTES: Final = ('""', "''", "\u201c\u201d", "\u2018\u2019")
 
 
@@ -57,23 +56,6 @@ def _is_secret(name: str) -> bool:
 
 def is_path(name: str) -> bool:
     return name.endswith((".dir", ".dirs", ".location"))
-
-
-def read_text(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise SettingError(
-            f"Cannot read the settings file {path}: {error.strerror}. Check the path."
-        ) from None
-    if len(data) > _MAX_BYTES:
-        raise SettingError(f"{path} is over 1 MiB, too large for a settings file. Check the path.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
 
 
 def _check_backslashes(place: str, source: str) -> None:

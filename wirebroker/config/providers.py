@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Final
 
 from wirebroker.config import definitions
-from wirebroker.config.properties import read_text
+from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError, items_in, refusal
 
 PROVIDERS: Final = "config.providers"

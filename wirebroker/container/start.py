@@ -1,12 +1,11 @@
 """`wirebroker serve` with a container's defaults, and the log line that Testcontainers awaits."""
 
 import argparse
-import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout, suppress
-from typing import TextIO
+from contextlib import suppress
+from functools import partial
 
 from wirebroker.cli import serve
 from wirebroker.config.broker_values import BrokerValues
@@ -22,7 +21,6 @@ _MOUNTED_SETTINGS = (
     "/mnt/shared/config/server.properties",
     "/bitnami/kafka/config/server.properties",
 )
-_READY = "wirebroker ready on "
 
 
 def start(arguments: Sequence[str]) -> str | None:
@@ -47,9 +45,7 @@ def start(arguments: Sequence[str]) -> str | None:
             _default(given, "advertised.listeners", f"PLAINTEXT://localhost:{port}")
     _default_as_other_images_do(given)
     _default_replication(given)
-    with redirect_stdout(_ReadyWatch(sys.stdout, given)):
-        failure: str | None = options.run(options)
-    return failure
+    return serve.run(options, on_ready=partial(_announce, given))
 
 
 def skip_zookeeper(_arguments: Sequence[str]) -> None:
@@ -120,30 +116,11 @@ def _has_bitnami_volume() -> bool:
     return False
 
 
-class _ReadyWatch(io.StringIO):
-    """Passes standard output on, and acts once the ready line has gone by."""
-
-    def __init__(self, output: TextIO, given: Mapping[str, str]) -> None:
-        super().__init__()
-        self._output = output
-        self._given = given
-        self._line = ""
-
-    def write(self, text: str) -> int:
-        self._output.write(text)
-        *lines, self._line = (self._line + text).split("\n")
-        for line in lines:
-            if line.startswith(_READY):
-                self._announce(line.removeprefix(_READY).split(",")[0])
-        return len(text)
-
-    def flush(self) -> None:
-        self._output.flush()
-
-    def _announce(self, address: str) -> None:
-        values = BrokerValues.at_start(self._given)
-        health.note_ready(address, next(iter(protocols_of(values).values())))
-        self._output.write(
-            f"For tools that wait on Kafka's log: [KafkaServer id={values['node.id']}] started; "
-            "Kafka Server started; Transitioning from RECOVERY to RUNNING\n"
-        )
+def _announce(given: Mapping[str, str], addresses: Sequence[str]) -> None:
+    values = BrokerValues.at_start(given)
+    health.note_ready(addresses[0], next(iter(protocols_of(values).values())))
+    print(
+        f"For tools that wait on Kafka's log: [KafkaServer id={values['node.id']}] started; "
+        "Kafka Server started; Transitioning from RECOVERY to RUNNING",
+        flush=True,
+    )

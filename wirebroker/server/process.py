@@ -26,19 +26,24 @@ _MMAP_THRESHOLD_BYTES = 8 * 1024 * 1024
 
 # Starts the brokers. The result may be a live view of those that are running.
 Start = Callable[[trio.Nursery], Awaitable[Collection[Broker]]]
+OnReady = Callable[[Sequence[str]], None]  # Called with the addresses, after the ready line.
 
 
-def serve_until_signalled(settings: Sequence[Settings], start: Start | None = None) -> str | None:
+def serve_until_signalled(
+    settings: Sequence[Settings], start: Start | None = None, on_ready: OnReady | None = None
+) -> str | None:
     """Run until a stop signal. Returns any fatal error's message. `start` overrides the startup."""
     failure = None
     try:
-        trio.run(_serve, settings, start)
+        trio.run(_serve, settings, start, on_ready)
     except* (BrokerFailure, RegistrationRefused, StoreFailed) as failures:
         failure = str(first_cause(failures))
     return failure
 
 
-async def _serve(settings: Sequence[Settings], start: Start | None) -> None:
+async def _serve(
+    settings: Sequence[Settings], start: Start | None, on_ready: OnReady | None
+) -> None:
     with ExitStack() as until_stopped:
         async with trio.open_nursery() as tasks:
             if start:
@@ -53,20 +58,23 @@ async def _serve(settings: Sequence[Settings], start: Start | None) -> None:
             # Raise glibc's mmap threshold. It maps fresh pages for any block larger than the
             # largest freed so far, and the page faults would double the cost of a large batch.
             bytes(_MMAP_THRESHOLD_BYTES)
-            _announce(settings[0], sorted(brokers, key=lambda each: each.parts.metadata.node_id))
+            by_id = sorted(brokers, key=lambda each: each.parts.metadata.node_id)
+            addresses = [address_of(locally(broker.endpoints[0])) for broker in by_id]
+            _announce(settings[0], addresses)
+            if on_ready:
+                on_ready(addresses)
             await anext(signals)
             if len(settings) == len(brokers) == 1:  # If all stop, no broker can take over.
                 await next(iter(brokers)).hand_over()
             tasks.cancel_scope.cancel()
 
 
-def _announce(settings: Settings, brokers: Sequence[Broker]) -> None:
-    for notice in (*settings.notices(), *unmet_replication(settings, len(brokers))):
+def _announce(settings: Settings, addresses: Sequence[str]) -> None:
+    for notice in (*settings.notices(), *unmet_replication(settings, len(addresses))):
         logger.warning("%s", notice)
     if not walk.COMPILED:
         logger.warning(
             "Running uncompiled, which costs more CPU for each produced record. "
             "Install wirebroker where there is a C compiler to change that."
         )
-    addresses = ",".join(address_of(locally(broker.endpoints[0])) for broker in brokers)
-    print(f"wirebroker ready on {addresses}", flush=True)
+    print(f"wirebroker ready on {','.join(addresses)}", flush=True)

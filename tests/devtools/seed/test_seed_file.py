@@ -147,7 +147,7 @@ IN_A = "topics:\n  a:\n    "
         ("s.yml", IN_A + "records: [{vaule: 1}]", "line 3: .*Did you mean value"),
         ("s.yml", IN_A + "records: [{value: 1, partition: 1}]", "line 3: partition 1 needs"),
         ("s.yml", IN_A + "records: [{value: 1, timestamp: 2030-01-01}]", "line 3: .*its zone"),
-        ("s.yml", IN_A + "records: [{value: {base64: é}}]", "line 3: this is not base64"),
+        ("s.yml", IN_A + "records: [{value: {base64: é}}]", "line 3: value is not base64"),
         ("s.yml", IN_A + r'records: ["\ud83d"]', "line 3: .*half of a surrogate pair"),
         ("s.yml", IN_A + "records: [!!python/name:len x]", "line 3: the tag"),
         ("s.yml", IN_A + "records_from: absent.jsonl", "line 3: Cannot read .*absent.jsonl"),
@@ -159,6 +159,8 @@ IN_A = "topics:\n  a:\n    "
         ("s.yml", "topics: &again\n  a: *again", "line 1: it is nested more than 100 deep"),
         ("s.toml", "\n[topics.a]\n\npartitons = 1\n\n", "line 4: .*Did you mean partitions"),
         ("s.toml", "[topics.a]\nrecords = [\n'x',\n{key = 1},\n'y',\n]", 'line 4: .*"value"'),
+        ("s.toml", "[[topics.a.records]]\nvalue = 1\n[[topics.a.records]]\nkey = 1", "line 4: "),
+        ("s.toml", "[topics]\n'é' = 1\n[topics.b]", "line 2: Topic name"),
         ("s.toml", "[topics.a]\npartitions = 007\n", "line 2: this is not TOML"),
     ],
 )

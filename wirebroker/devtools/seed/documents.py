@@ -3,16 +3,16 @@
 A scalar keeps the text that was written, so `no`, `007` and `1.10` stay what they look like.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from datetime import date, time
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wirebroker.config.definitions import suggestion
+from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError
 
 JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
@@ -20,7 +20,7 @@ MAX_DEPTH = 100
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 ONE_ITEM_A_LINE = "`jq -c '.[]'` puts each item on a line"
 
-Locator = Callable[[], str]  # Finding a line of TOML is slow, so it waits for a complaint.
+Locator = Callable[[], str]  # Called only for an error, since locating TOML is slow.
 
 
 class JsonLiteral(str):
@@ -31,8 +31,8 @@ class Node(NamedTuple):
     content: "dict[str, Node] | list[Node] | str | None"
     where: Locator
 
-    def error(self, complaint: str) -> SettingError:
-        return error_at(self.where(), complaint)
+    def error(self, problem: str) -> SettingError:
+        return error_at(self.where(), problem)
 
     def text(self, what: str) -> str:
         if not isinstance(self.content, str):
@@ -40,16 +40,14 @@ class Node(NamedTuple):
         return str(self.content)
 
     def integer(self, what: str, allowed: range) -> int:
-        text = self.text(what).strip()
-        # pandas writes a column of whole numbers as 1.0 if any of them is missing.
-        digits = re.fullmatch(r"([0-9]{1,19})(\.0)?", text)
-        if not digits or int(digits[1]) not in allowed:
-            limits = f"from {allowed[0]} to {allowed[-1]}"
-            raise self.error(f"{what} must be a whole number {limits}, not {text[:100]!r}")
-        return int(digits[1])
+        text = self.text(what)
+        try:
+            return parse_integer(text, allowed)
+        except ValueError as error:
+            raise self.error(f"{what} {error}") from None
 
     def entries(self, what: str, known: Collection[str] | None = None) -> "dict[str, Node]":
-        """Nothing counts as an empty mapping."""
+        """Null is taken as an empty mapping."""
         if self.content is None:
             return {}
         if not isinstance(self.content, dict):
@@ -62,49 +60,51 @@ class Node(NamedTuple):
         return self.content
 
     def items(self) -> "list[Node]":
-        """One thing counts as a list of one."""
+        """A single value is taken as a list of one."""
         if self.content is None:
             return []
         return self.content if isinstance(self.content, list) else [self]
 
-    def as_json(self) -> str:
-        match self.content:
-            case dict() as entries:
-                pairs = (f"{_quoted(name)}:{node.as_json()}" for name, node in entries.items())
-                return "{" + ",".join(pairs) + "}"
-            case list() as items:
-                return "[" + ",".join(each.as_json() for each in items) + "]"
-            case JsonLiteral() as bare:
-                return bare.lower() if bare.isalpha() else str(bare)
-        return _quoted(self.content)
+    def to_python(self) -> Any:
+        """Dicts, lists, None and strings. Numbers and booleans stay `JsonLiteral`s."""
+        if isinstance(self.content, dict):
+            return {name: node.to_python() for name, node in self.content.items()}
+        if isinstance(self.content, list):
+            return [node.to_python() for node in self.content]
+        return self.content
 
 
-_quoted = partial(json.dumps, ensure_ascii=False)
+def compact_json(value: object) -> str:
+    """Serialize what `Node.to_python` gives, with each number as it was written."""
+    match value:
+        case dict():
+            pairs = (f"{compact_json(name)}:{compact_json(each)}" for name, each in value.items())
+            return "{" + ",".join(pairs) + "}"
+        case list():
+            return "[" + ",".join(map(compact_json, value)) + "]"
+        case JsonLiteral():
+            return value.lower() if value.isalpha() else str(value)
+    return json.dumps(value, ensure_ascii=False)
 
 
-def error_at(where: str, complaint: str) -> SettingError:
-    return SettingError(f"{where}: {complaint}{'' if complaint.endswith(('.', '?')) else '.'}")
+def error_at(where: str, problem: str) -> SettingError:
+    return SettingError(f"{where}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """Every line of the result ends in a plain newline."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise SettingError(f"Cannot read {path}: {cause}.") from None
-    if len(data) > max_bytes:
-        raise SettingError(f"{path} is over the limit of {max_bytes // 2**20} MiB.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if is_utf16 else "utf-8-sig"
-    try:
-        text = re.sub(r"\r\n?", "\n", data.decode(encoding))
-        before, is_binary, _ = text.partition("\0")
-    except UnicodeDecodeError as error:
-        before, is_binary = error.object[: error.start].decode(encoding, "replace"), "yes"
-    if is_binary:
-        where = at_line(path, before.count("\n") + 1)
+def parse_integer(text: str, allowed: range) -> int:
+    # pandas writes a column of whole numbers as 1.0 if any of them is missing.
+    digits = re.fullmatch(r"([0-9]{1,19})(\.0)?", text := text.strip())
+    if not digits or int(digits[1]) not in allowed:
+        limits = f"from {allowed[0]} to {allowed[-1]}"
+        raise ValueError(f"must be a whole number {limits}, not {text[:100]!r}")
+    return int(digits[1])
+
+
+def read_document(path: Path, max_mib: int) -> str:
+    """The file's text, with a plain newline at the end of each line."""
+    text = re.sub(r"\r\n?", "\n", read_text(path, max_mib, or_latin1=False))
+    if (position := text.find("\0")) >= 0:  # UTF-16 without a byte-order mark, or a binary file.
+        where = at_line(path, text.count("\n", 0, position) + 1)
         raise error_at(where, "this is not UTF-8 text: save the file as UTF-8")
     return text
 
@@ -174,7 +174,7 @@ def tree_of(
 
 
 def valid_unicode(text: str, where: Locator) -> str:
-    """An escape can spell the two halves of a character, or just one."""
+    """Join the surrogate pairs that escapes give, and refuse a lone surrogate."""
     if text.isascii():
         return text
     try:

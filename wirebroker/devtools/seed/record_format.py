@@ -1,98 +1,157 @@
-"""A record as people write it, in a seed or a line of JSON, and as `consume --json` prints it."""
+"""The record input format of seeds, `produce --from-json`, `Cluster` and the HTTP API.
 
-import binascii
+They differ only in how a key or value that is not text becomes bytes, so each passes an `Encoder`.
+"""
+
+import json
 from base64 import b64decode, b64encode
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
+from typing import Any, SupportsIndex
 
 from wirebroker.client.models import NewRecord, Record, RecordHeader
 from wirebroker.config.definitions import nearest
 from wirebroker.config.values import SettingError
-from wirebroker.devtools.seed.documents import ONE_ITEM_A_LINE, Node
+from wirebroker.devtools.seed.documents import ONE_ITEM_A_LINE, Node, compact_json, parse_integer
 
-_FIELDS = ("key", "value", "headers", "partition", "timestamp")
-_OF_ITS_OLD_HOME = ("topic", "offset", "state")  # So that printed records can be written again.
+Encoder = Callable[[Any], bytes]  # Its `ValueError` completes a sentence about the field.
+
+# Accepted and ignored, so that the output of `consume --json` can be produced again.
+_OUTPUT_FIELDS = ("topic", "offset", "state")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def record_of(node: Node, for_plain_values: str) -> NewRecord:
-    """`for_plain_values` says what to do with input that holds values, not records."""
-    if isinstance(node.content, list):
-        raise node.error(f"this is a list, not a record: {ONE_ITEM_A_LINE}. {for_plain_values}")
-    if not isinstance(node.content, dict) or "value" not in node.content:
-        if isinstance(node.content, dict) and any(nearest(n, ["value"]) for n in node.content):
-            _check_spelling(node)
-        raise node.error(
-            f'a record must be a mapping with a "value", which may be null. {for_plain_values}'
-        )
-    try:
-        _check_spelling(node)
-    except SettingError as error:
-        raise SettingError(f"{error} {for_plain_values}.") from None
-    given = {name: each for name, each in node.content.items() if each.content is not None}
-    return NewRecord(
-        bytes_of(node.content["value"]),
-        bytes_of(given["key"]) if "key" in given else None,
-        _headers(given["headers"]) if "headers" in given else (),
-        given["partition"].integer("partition", range(2**31)) if "partition" in given else None,
-        _timestamp(given["timestamp"]) if "timestamp" in given else None,
-    )
+class RecordFormatError(Exception):
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field} {problem}")
+        self.field = field
+        self.problem = problem
 
 
-def _check_spelling(node: Node) -> None:
-    if isinstance(node.content, dict):
-        own = {name: each for name, each in node.content.items() if name not in _OF_ITS_OLD_HOME}
-        node._replace(content=own).entries("a record", _FIELDS)
+def parse_record(fields: Mapping[str, Any], encode: Encoder) -> NewRecord:
+    """Fields that are absent or None take their defaults. The producer checks integers' ranges."""
+    parsers: Mapping[str, Callable[[Any], Any]] = {
+        "value": lambda value: parse_bytes(value, encode),
+        "key": lambda key: parse_bytes(key, encode),
+        "headers": lambda headers: _parse_headers(headers, encode),
+        "partition": lambda partition: _parse_number(partition, range(2**31)),
+        "timestamp": _parse_timestamp,
+    }
+    parsed: dict[str, Any] = {"value": None}
+    for name, parse in parsers.items():
+        try:
+            if (given := fields.get(name)) is not None:
+                parsed[name] = parse(given)
+        except UnicodeEncodeError:
+            raise RecordFormatError(name, "holds half of a surrogate pair") from None
+        except ValueError as error:
+            raise RecordFormatError(name, str(error)) from None
+    return NewRecord(**parsed)
 
 
-def bytes_of(node: Node) -> bytes | None:
-    match node.content:
-        case None:
-            return None
-        case str() as text:
-            return text.encode()
-        case {"base64": Node() as encoded, **others} if not others:
+def parse_bytes(value: object, encode: Encoder) -> bytes | None:
+    if value is None or isinstance(value, bytes | bytearray | memoryview):
+        return None if value is None else bytes(value)
+    return value.encode() if isinstance(value, str) else encode(value)
+
+
+def encode_json(value: object) -> bytes:
+    """For `Cluster`, where bytes need no base64."""
+    return json.dumps(value, ensure_ascii=False).encode()
+
+
+def encode_base64(value: object) -> bytes:
+    """For HTTP, where a JSON document is sent as a string so that its bytes are the sender's."""
+    match value:
+        case {"base64": str(text), **others} if not others:
             try:
-                return b64decode("".join(encoded.text("base64").split()), validate=True)
-            except (binascii.Error, ValueError):
-                raise encoded.error("this is not base64") from None
-    return node.as_json().encode()
+                return b64decode("".join(text.split()), validate=True)
+            except ValueError:
+                raise ValueError("is not base64") from None
+    raise ValueError('must be text or {"base64": ...}')
 
 
-def _headers(node: Node) -> tuple[RecordHeader, ...]:
-    if isinstance(node.content, dict):
-        return tuple((name, bytes_of(value)) for name, value in node.content.items())
-    pairs = [each.items() for each in node.items()]
-    if any(len(pair) != 2 for pair in pairs):
-        raise node.error("headers must be a mapping, or a list of [name, value] pairs")
-    return tuple((name.text("a header's name"), bytes_of(value)) for name, value in pairs)
+def encode_base64_or_json(value: object) -> bytes:
+    """For files."""
+    is_base64 = isinstance(value, dict) and value.keys() == {"base64"}
+    return encode_base64(value) if is_base64 else compact_json(value).encode()
 
 
-def _timestamp(node: Node) -> int:
-    text = node.text("timestamp").strip()
-    if text.removesuffix(".0").isdecimal():
-        return node.integer("timestamp", range(2**63 - 1))
+def _parse_headers(headers: object, encode: Encoder) -> tuple[RecordHeader, ...]:
+    pairs = list(headers.items()) if isinstance(headers, Mapping) else headers
+    if not isinstance(pairs, list | tuple) or not all(map(_is_header, pairs)):
+        raise ValueError("must be a mapping, or a list in which each has a name and a value")
+    return tuple((str.__str__(name), parse_bytes(value, encode)) for name, value in pairs)
+
+
+def _is_header(pair: object) -> bool:
+    match pair:
+        case (str(name), _):
+            name.encode()  # It may hold a surrogate.
+            return True
+    return False
+
+
+def _parse_number(number: object, allowed: range) -> int:
+    if isinstance(number, SupportsIndex) and not isinstance(number, bool):
+        return int(number)
+    if not isinstance(number, str):
+        raise ValueError(f"must be a whole number, not {number!r:.100}")
+    return parse_integer(number, allowed)
+
+
+def _parse_timestamp(timestamp: object) -> int:
+    text = timestamp.strip() if isinstance(timestamp, str) else ""
+    if isinstance(timestamp, SupportsIndex) or text.removesuffix(".0").isdecimal():
+        return _parse_number(timestamp, range(2**63 - 1))
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         moment = None
     if moment is None or moment.tzinfo is None or moment < _EPOCH:
-        raise node.error(
-            "timestamp must be milliseconds since 1970, or a time with its zone such as "
-            f"2030-01-31T12:00:00Z, not {text[:100]!r}"
+        raise ValueError(
+            "must be milliseconds since 1970, or text that gives a time with its zone such as "
+            f"2030-01-31T12:00:00Z, not {timestamp!r:.100}"
         )
     return (moment - _EPOCH) // timedelta(milliseconds=1)
+
+
+def record_from_node(node: Node, hint_for_values: str) -> NewRecord:
+    """A record in a file. The hint says what to do if the file holds values, not records."""
+    fields = node.content
+    if isinstance(fields, list):
+        raise node.error(f"this is a list, not a record: {ONE_ITEM_A_LINE}. {hint_for_values}")
+    if not isinstance(fields, dict) or "value" not in fields:
+        if isinstance(fields, dict) and any(nearest(name, ["value"]) for name in fields):
+            _check_field_names(node, fields)
+        raise node.error(
+            f'a record must be a mapping with a "value", which may be null. {hint_for_values}'
+        )
+    try:
+        _check_field_names(node, fields)
+    except SettingError as error:
+        raise SettingError(f"{error} {hint_for_values}.") from None
+    try:
+        return parse_record(node.to_python(), encode_base64_or_json)
+    except RecordFormatError as error:
+        raise fields[error.field].error(str(error)) from None
+
+
+def _check_field_names(node: Node, fields: Mapping[str, Node]) -> None:
+    inputs = {name: each for name, each in fields.items() if name not in _OUTPUT_FIELDS}
+    node._replace(content=inputs).entries("a record", NewRecord._fields)
 
 
 def record_to_json(record: Record) -> dict[str, object]:
     return record._asdict() | {
         "timestamp": record.timestamp if record.timestamp >= 0 else None,
-        "key": _form_of_bytes(record.key),
-        "value": _form_of_bytes(record.value),
-        "headers": [[name, _form_of_bytes(value)] for name, value in record.headers],
+        "key": bytes_to_json(record.key),
+        "value": bytes_to_json(record.value),
+        "headers": [[name, bytes_to_json(value)] for name, value in record.headers],
     }
 
 
-def _form_of_bytes(data: bytes | None) -> object:
+def bytes_to_json(data: bytes | None) -> object:
     try:
         return None if data is None else data.decode()
     except UnicodeDecodeError:

@@ -9,14 +9,24 @@ from typing import NamedTuple
 from wirebroker.client.models import NewRecord
 from wirebroker.config import definitions
 from wirebroker.config.values import SettingError, parse
-from wirebroker.devtools.seed.documents import Locator, Node, error_at, parse_json_line, read_text
-from wirebroker.devtools.seed.record_format import bytes_of, record_of
+from wirebroker.devtools.seed.documents import (
+    Locator,
+    Node,
+    error_at,
+    parse_json_line,
+    read_document,
+)
+from wirebroker.devtools.seed.record_format import (
+    encode_base64_or_json,
+    parse_bytes,
+    record_from_node,
+)
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name
 
-_MAX_SEED_BYTES, _MAX_RECORDS_FILE_BYTES = 1024 * 1024, 100 * 1024 * 1024
+_MAX_SEED_MIB, _MAX_RECORDS_FILE_MIB = 1, 100
 _SOURCES = ("records", "records_from", "values_from")
-_OF_A_TOPIC = ("partitions", "replication_factor", "settings", *_SOURCES, "key_field")
+_TOPIC_KEYS = ("partitions", "replication_factor", "settings", *_SOURCES, "key_field")
 _UNDER_VALUE = 'Put the data itself under "value"'
 _USE_VALUES_FROM = "If each line is itself a value, use values_from"
 _PARTITIONS, _REPLICAS = range(1, 2**31), range(1, 2**15)
@@ -44,7 +54,7 @@ class Seed(NamedTuple):
 def read_seed(path: str | os.PathLike[str]) -> Seed:
     """Raises `SettingError`, naming the file and the line."""
     path = Path(path)
-    parts = _parser_for(path)(read_text(path, _MAX_SEED_BYTES), path).entries(
+    parts = _parser_for(path)(read_document(path, _MAX_SEED_MIB), path).entries(
         "a seed", ("settings", "topics")
     )
     if not parts:
@@ -72,7 +82,7 @@ def _topic(name: str, node: Node, directory: Path) -> SeedTopic:
     _check_name(name, node)
     if isinstance(node.content, str):
         node = node._replace(content={"partitions": node})
-    given = node.entries(f"topic {name!r}", _OF_A_TOPIC)
+    given = node.entries(f"topic {name!r}", _TOPIC_KEYS)
     if "key_field" in given and "values_from" not in given:
         raise given["key_field"].error("key_field goes with values_from")
     partitions, replicas = (
@@ -83,8 +93,8 @@ def _topic(name: str, node: Node, directory: Path) -> SeedTopic:
     records = list(_records(given, directory))
     for record, where in records:
         if record.partition is not None and record.partition >= max(partitions, 1):
-            complaint = f"partition {record.partition} needs the topic's partitions to be at least"
-            raise error_at(where(), f"{complaint} {record.partition + 1}")
+            problem = f"partition {record.partition} needs the topic's partitions to be at least"
+            raise error_at(where(), f"{problem} {record.partition + 1}")
     return SeedTopic(name, partitions, replicas, settings, records, node.where)
 
 
@@ -134,12 +144,16 @@ def _records(given: Mapping[str, Node], directory: Path) -> Iterator[SeedRecord]
         for item in given[source].items() if source in given else ():
             if source == "records":
                 is_bare = isinstance(item.content, str)
-                record = NewRecord(bytes_of(item)) if is_bare else record_of(item, _UNDER_VALUE)
+                record = (
+                    NewRecord(item.text("a record").encode())
+                    if is_bare
+                    else record_from_node(item, _UNDER_VALUE)
+                )
                 yield SeedRecord(record, item.where)
                 continue
             for line, node in _json_lines(item, source, directory):
                 if source == "records_from":
-                    yield SeedRecord(record_of(node, _USE_VALUES_FROM), node.where)
+                    yield SeedRecord(record_from_node(node, _USE_VALUES_FROM), node.where)
                 else:
                     key = _key_in(node, given["key_field"]) if "key_field" in given else None
                     yield SeedRecord(NewRecord(line.encode(), key), node.where)
@@ -148,7 +162,7 @@ def _records(given: Mapping[str, Node], directory: Path) -> Iterator[SeedRecord]
 def _json_lines(named: Node, source: str, directory: Path) -> Iterator[tuple[str, Node]]:
     path = directory / named.text(source)
     try:
-        text = read_text(path, _MAX_RECORDS_FILE_BYTES)
+        text = read_document(path, _MAX_RECORDS_FILE_MIB)
     except SettingError as error:
         raise named.error(str(error)) from None
     for number, line in enumerate(text.split("\n"), start=1):
@@ -160,7 +174,10 @@ def _key_in(value: Node, key_field: Node) -> bytes | None:
     name = key_field.text("key_field")
     if not isinstance(value.content, dict) or name not in value.content:
         raise value.error(f"this value has no {name!r}, which is the key_field")
-    return bytes_of(value.content[name])
+    try:
+        return parse_bytes(value.content[name].to_python(), encode_base64_or_json)
+    except ValueError as error:
+        raise value.error(f"{name} {error}") from None
 
 
 def parse_create_topics(text: str, separator: str = ",") -> Seed:

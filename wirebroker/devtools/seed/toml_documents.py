@@ -1,11 +1,11 @@
-"""TOML as a tree of nodes."""
+"""Parses TOML into a tree of nodes."""
 
-import re
-import tomllib
-from bisect import bisect_left
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import tomli  # Until Python 3.14, tomllib's errors have no line number.
 
 from wirebroker.devtools.seed.documents import (
     JSON_LITERAL,
@@ -20,39 +20,34 @@ from wirebroker.devtools.seed.documents import (
 
 def parse_toml(text: str, source: Path) -> Node:
     try:
-        value = tomllib.loads(text, parse_float=_toml_float)
+        value = tomli.loads(text, parse_float=_parse_float)
+    except tomli.TOMLDecodeError as error:
+        raise error_at(at_line(source, error.lineno), f"this is not TOML ({error.msg})") from None
+    except ValueError as error:  # An integer of thousands of digits.
+        raise error_at(str(source), f"this is not TOML ({error})") from None
     except RecursionError:
         raise error_at(str(source), TOO_DEEP) from None
-    except ValueError as error:
-        cause, _, place = str(error).partition(" (at ")
-        line = re.match(r"line (\d+)", place)
-        where = at_line(source, int(line[1]) if line else text.rstrip().count("\n") + 1)
-        raise error_at(where, f"this is not TOML ({cause})") from None
-    return tree_of(value, (), lambda path: at_line(source, _toml_line(text.split("\n"), path)))
+    return tree_of(value, (), partial(_locate, text, source))
 
 
-def _toml_float(text: str) -> str:
+def _parse_float(text: str) -> str:
     plain = text.replace("_", "").removeprefix("+")
     return JsonLiteral(plain) if JSON_LITERAL.fullmatch(plain) else text
 
 
-def _toml_line(lines: Sequence[str], path: Sequence[str | int]) -> int:
-    """tomllib keeps no positions, so this looks for the shortest beginning that has the path."""
+def _locate(text: str, source: Path, path: Sequence[str | int]) -> str:
+    """tomli keeps no positions, so an error message takes them from a second parser."""
+    import spanned_toml
 
-    def has_path(length: int) -> bool:
-        for end in range(length, len(lines)):
-            for closing in ("", "\n]"):
-                with suppress(tomllib.TOMLDecodeError):
-                    return _holds(tomllib.loads("\n".join([*lines[:end], closing])), path)
-        return True
-
-    return max(bisect_left(range(len(lines)), True, key=has_path), 1)
-
-
-def _holds(value: object, path: Sequence[str | int]) -> bool:
+    try:
+        value: Any = spanned_toml.loads(text)
+    except (spanned_toml.TOMLDecodeError, RecursionError):  # It knows only TOML 1.0.
+        return f"{source}, at {'.'.join(map(str, path))}"
+    start = 0
     for step in path:
-        children = dict(enumerate(value)) if isinstance(value, list) else value
-        if not isinstance(children, dict) or step not in children:
-            return False
-        value = children[step]
-    return True
+        if isinstance(step, str):
+            start = next(key for key in value.inner() if key == step).span().start
+        value = value[step]
+        if isinstance(step, int):  # A [[table]] has no position, but its keys do.
+            start = value.span().start or next((key.span().start for key in value), start)
+    return at_line(source, text.count("\n", 0, start) + 1)

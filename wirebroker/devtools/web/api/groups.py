@@ -1,24 +1,13 @@
 """Groups of every kind."""
 
-from typing import NamedTuple
-
-from wirebroker.client.models import GroupOffset, Member
+from wirebroker.client.models import Group
 from wirebroker.devtools.web.operations import Site, WaitSeconds
-
-
-class Group(NamedTuple):
-    id: str
-    kind: str
-    state: str
-    lag: int | None
-    members: tuple[Member, ...]
-    offsets: tuple[GroupOffset, ...]
 
 
 async def list_groups(site: Site, group: str | None = None) -> list[Group]:
     """Every group, or the one named, with its members, offsets and lag."""
     found = await site.controls.client.groups(None if group is None else [group])
-    return [Group(lag=each.lag, **each._asdict()) for each in found]
+    return found
 
 
 async def delete_group(site: Site, group: str) -> None:
