@@ -1,4 +1,4 @@
-"""`--http-port`: its flags, its token and its port. `web/` is loaded only once it is asked for."""
+"""`--http-port`: its flags, token and socket. The HTTP code is imported only if it is given."""
 
 from __future__ import annotations
 

@@ -1,25 +1,46 @@
 """`Cluster`: real brokers for as long as a `with` block lasts."""
 
-import json
+import inspect
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from wirebroker.client.models import NewRecord, Position, Record
-from wirebroker.devtools.control.request_log import Exchange
+from wirebroker.client.models import NewRecord, Position
+from wirebroker.devtools.control import operations
+from wirebroker.devtools.control.operation import OperationFunction
+from wirebroker.devtools.control.request_log import RECENT_REQUESTS, Exchange
+from wirebroker.devtools.seed.record_format import RecordFormatError, encode_json, parse_record
 from wirebroker.testing.cluster_config import ClusterConfig, as_settings, parse_topics
 from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.faults import Faults
-from wirebroker.testing.thread_runner import ThreadRunner
+from wirebroker.testing.thread_runner import Call, ThreadRunner
 
 if TYPE_CHECKING:
     from wirebroker.testing.subprocess_runner import SubprocessRunner
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 Path = str | os.PathLike[str]
+
+
+def _blocking(operation: OperationFunction[P, R]) -> Callable[Concatenate["Cluster", P], R]:
+    """A method with the operation's parameters and docstring, which waits for its result."""
+
+    def method(self: "Cluster", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._call(operation, *args, **kwargs)
+
+    signature = inspect.signature(operation)
+    _context, *parameters = signature.parameters.values()
+    this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    vars(method)["__signature__"] = signature.replace(parameters=[this, *parameters])
+    method.__name__, method.__doc__ = operation.__name__, operation.__doc__
+    method.__qualname__ = f"Cluster.{operation.__name__}"
+    return method
 
 
 class Cluster:
@@ -41,7 +62,7 @@ class Cluster:
     ) -> None:
         seed_path = None if seed is None else os.fspath(seed)
         directory = "" if data_dir is None else os.path.abspath(data_dir)
-        self._plan = ClusterConfig(
+        self._config = ClusterConfig(
             brokers, parse_topics(topics), as_settings(config), seed_path, directory
         )
         self._in_subprocess = subprocess
@@ -53,18 +74,16 @@ class Cluster:
         if self._runner:
             raise ClusterError("The cluster is running already.")
         with ExitStack() as cleanup:
-            cluster_config = self._plan
-            if not cluster_config.data_dir:
-                cluster_config = cluster_config._replace(
-                    data_dir=tempfile.mkdtemp(prefix="wirebroker-")
-                )
-                cleanup.callback(shutil.rmtree, cluster_config.data_dir)
+            config = self._config
+            if not config.data_dir:
+                config = config._replace(data_dir=tempfile.mkdtemp(prefix="wirebroker-"))
+                cleanup.callback(shutil.rmtree, config.data_dir)
             if self._in_subprocess:
                 from wirebroker.testing.subprocess_runner import SubprocessRunner
 
-                self._runner = SubprocessRunner(cluster_config)
+                self._runner = SubprocessRunner(config)
             else:
-                self._runner = ThreadRunner(cluster_config)
+                self._runner = ThreadRunner(config)
             cleanup.callback(self._runner.stop)
             self._cleanup = cleanup.pop_all()
         return self
@@ -87,15 +106,28 @@ class Cluster:
     async def __aexit__(self, *_exception: object) -> None:
         self.stop()
 
+    read = _blocking(operations.records.read)
+    leader = _blocking(operations.topics.leader)
+    roll = _blocking(operations.topics.roll)
+    compact = _blocking(operations.topics.compact)
+    rebalance = _blocking(operations.groups.rebalance)
+    stop_broker = _blocking(operations.cluster.stop_broker)
+    start_broker = _blocking(operations.cluster.start_broker)
+    cut_off = _blocking(operations.cluster.cut_off)
+    reconnect = _blocking(operations.cluster.reconnect)
+    restart = _blocking(operations.cluster.restart)
+
+    # The rest convert their arguments or results, since Python has richer types than JSON.
+
     @property
     def bootstrap_servers(self) -> str:
         """Every broker's `host:port`, with commas between. They stay the same across restarts."""
-        return str(self._call("bootstrap_servers"))
+        return self._call(operations.cluster.describe_cluster).bootstrap_servers
 
     @property
     def requests(self) -> list[Exchange]:
         """The last thousand from clients, oldest first."""
-        return list(self._call("traffic.latest"))
+        return self._call(operations.traffic.recent_requests, limit=RECENT_REQUESTS)[::-1]
 
     def create_topic(
         self,
@@ -105,10 +137,11 @@ class Cluster:
         config: Mapping[str, object] | None = None,
     ) -> None:
         """-1 is the cluster's default."""
-        self._call("client.create_topic", name, partitions, replication_factor, as_settings(config))
+        configs = as_settings(config)
+        self._call(operations.topics.create_topic, name, partitions, replication_factor, configs)
 
     def delete_topic(self, name: str) -> None:
-        self._call("client.delete_topic", name)
+        self._call(operations.topics.delete_topic, name)
 
     def produce(
         self,
@@ -121,12 +154,10 @@ class Cluster:
         timestamp: int | None = None,
     ) -> Position:
         """Bytes and None go as they are, text as UTF-8, and anything else as JSON."""
-        if not isinstance(timestamp, int | None):
-            raise ClusterError(f"timestamp is in milliseconds since 1970, not {timestamp!r}.")
-        pairs = [(name, _as_bytes(each)) for name, each in (headers or {}).items()]
-        record = NewRecord(_as_bytes(value), _as_bytes(key), pairs, partition, timestamp)
-        position: Position = self._call("client.produce", topic, [record])[0]
-        return position
+        record = _record(
+            value=value, key=key, headers=headers, partition=partition, timestamp=timestamp
+        )
+        return self._call(operations.records.produce, topic, [record])[0]
 
     def produce_many(
         self, topic: str, values: Iterable[object], *, partition: int | None = None
@@ -135,20 +166,8 @@ class Cluster:
             raise ClusterError(
                 f"produce_many takes a list of values, not a {type(values).__name__}."
             )
-        records = [NewRecord(_as_bytes(value), partition=partition) for value in values]
-        return list(self._call("client.produce", topic, records))
-
-    def read(
-        self,
-        topic: str,
-        partition: int | None = None,
-        *,
-        count: int = 0,
-        committed: bool = True,
-        timeout_s: float = 10,
-    ) -> list[Record]:
-        """All that the topic holds, by partition and offset, once that is at least `count`."""
-        return list(self._call("read", topic, partition, committed, count, timeout_s))
+        records = [_record(value=value, partition=partition) for value in values]
+        return self._call(operations.records.produce, topic, records)
 
     def wait_for_group(
         self,
@@ -162,61 +181,32 @@ class Cluster:
 
         Several go in `topics`, or in place of `topic`.
         """
-        if topics is None and not isinstance(topic, str):
+        if not isinstance(topic, str | None):
+            if topics is not None:
+                raise ClusterError("Give `topic` or `topics`, not both.", "INVALID_REQUEST")
             topic, topics = None, topic
-        self._call("waits.for_group", group, topic, _as_names(topics), timeout_s)
-
-    def leader(self, topic: str, partition: int = 0) -> int | None:
-        leader: int | None = self._call("leader", topic, partition)
-        return leader
+        self._call(operations.groups.wait_for_group, group, topic, _as_names(topics), timeout_s)
 
     def reset(self) -> None:
         """Back to how it started: its topics and seed, no offsets, no faults, every broker up."""
         self.faults.clear()
-        self._call("reset")
-
-    def stop_broker(self, broker: int, *, hand_over: bool = True) -> None:
-        """Without `hand_over` it vanishes while it still leads, as in a crash."""
-        self._call("stop_broker", broker, hand_over)
-
-    def start_broker(self, broker: int) -> None:
-        self._call("start_broker", broker)
-
-    def cut_off(self, broker: int, *, from_clients: bool = False) -> None:
-        """From the other brokers. They elect new leaders, while it believes that it still leads."""
-        self._call("cut_off", broker, from_clients)
-
-    def reconnect(self, broker: int) -> None:
-        self._call("reconnect", broker)
-
-    def restart(self) -> None:
-        """Every broker stops, and starts again on the same data and ports."""
-        self._call("restart")
+        self._call(operations.cluster.reset)
 
     def move_leader(self, topic: str, partition: int = 0, *, to: int | None = None) -> int:
         """Returns the new leader: `to`, or any other broker."""
-        return int(self._call("move_leader", topic, partition, to))
-
-    def rebalance(self, group: str) -> None:
-        self._call("rebalance", group)
-
-    def roll(self, topic: str) -> None:
-        """Begins a new segment in each partition."""
-        self._call("roll", topic)
-
-    def compact(self, topic: str) -> None:
-        self._call("compact", topic)
+        return self._call(operations.topics.move_leader, topic, partition, to).leader
 
     def advance_clock(self, by: timedelta) -> None:
-        """Returns once the transactions and records whose time is then up are gone."""
+        """Returns once the transactions and records that have then expired are gone."""
         if not isinstance(by, timedelta):
             raise ClusterError(f"advance_clock takes a datetime.timedelta, not {by!r}.")
-        self._call("advance_clock", by // timedelta(milliseconds=1))
+        self._call(operations.cluster.advance_clock, by // timedelta(milliseconds=1))
 
-    def _call(self, path: str, *arguments: object, **keywords: object) -> Any:
+    def _call(self, operation: OperationFunction[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         if self._runner is None:
             raise ClusterError("The cluster is not running: use it in a `with` block.")
-        return self._runner.submit((path, arguments, keywords)).result()
+        result: R = self._runner.submit(Call(operation, args, kwargs)).result()
+        return result
 
 
 def _as_names(topics: Iterable[str] | None) -> list[str] | None:
@@ -228,7 +218,8 @@ def _as_names(topics: Iterable[str] | None) -> list[str] | None:
     return names
 
 
-def _as_bytes(value: object) -> bytes | None:
-    if value is None or isinstance(value, bytes | bytearray | memoryview):
-        return None if value is None else bytes(value)
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).encode()
+def _record(**fields: object) -> NewRecord:
+    try:
+        return parse_record(fields, encode_json)
+    except RecordFormatError as error:
+        raise ClusterError(f"{error}.") from None

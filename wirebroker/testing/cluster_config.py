@@ -1,4 +1,4 @@
-"""What a `Cluster` was asked to be, and the settings and seeds that make it so."""
+"""A `Cluster`'s arguments, and the broker settings and seed that follow from them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

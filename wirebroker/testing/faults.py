@@ -1,17 +1,27 @@
-"""`cluster.faults`, and the handle that adding one gives."""
+"""`cluster.faults`, and the handle that it returns for each fault."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import ParamSpec, Protocol, Self, TypeVar
 
-from wirebroker.devtools.control import faults as kept
+from wirebroker.devtools.control import faults, operations
+from wirebroker.devtools.control.operation import OperationFunction, with_fields_of
 
-Call = Callable[..., Any]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _Caller(Protocol):
+    def __call__(
+        self, operation: OperationFunction[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R: ...
 
 
 class Fault:
     """As a context manager, it is removed on leaving."""
 
-    def __init__(self, call: Call, fault: kept.Fault, forget: Callable[["Fault"], None]) -> None:
+    def __init__(
+        self, call: _Caller, fault: faults.Fault, forget: Callable[["Fault"], None]
+    ) -> None:
         self._call = call
         self._fault = fault
         self._forget = forget
@@ -19,17 +29,17 @@ class Fault:
 
     @property
     def hits(self) -> int:
-        """How many requests it has struck."""
+        """How many requests it has matched."""
         if not self._is_removed:
-            self._fault = self._call("faults.get", self._fault.id)
+            self._fault = self._call(operations.faults.get_fault, self._fault.id)
         return self._fault.hits
 
     def remove(self) -> None:
-        """Requests that it is delaying go on at once."""
+        """Requests that it is delaying continue at once."""
         if not self._is_removed:
             self._is_removed = True
             self._forget(self)
-            self._fault = self._call("faults.remove", self._fault.id)
+            self._fault = self._call(operations.faults.remove_fault, self._fault.id)
 
     def __repr__(self) -> str:
         """With its hits as they were last read."""
@@ -43,35 +53,19 @@ class Fault:
 
 
 class Faults:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: _Caller) -> None:
         self._call = call
         self._added: list[Fault] = []
 
-    def add(
-        self,
-        api: str,
-        *,
-        error: str | None = None,
-        delay_ms: int = 0,
-        drop: Literal["request", "response"] | None = None,
-        times: int | None = None,
-        topic: str | None = None,
-        partition: int | None = None,
-        group: str | None = None,
-        client_id: str | None = None,
-        broker: int | None = None,
-    ) -> Fault:
-        """Makes clients' requests of `api` ("*": of any) fail, `times` times or until removed."""
-        effect = {"error": error, "delay_ms": delay_ms, "drop": drop, "times": times}
-        subject = {"topic": topic, "partition": partition, "group": group}
-        kept = self._call(
-            "faults.add", api, **effect, **subject, client_id=client_id, broker=broker
-        )
-        fault = Fault(self._call, kept, self._added.remove)
+    @with_fields_of(faults.FaultSpec)
+    def add(self, spec: faults.FaultSpec) -> Fault:
+        """Make clients' requests of `api` ("*": of any) fail, `times` times or until removed."""
+        added = self._call(operations.faults.add_fault, **vars(spec))
+        fault = Fault(self._call, added, self._added.remove)
         self._added.append(fault)
         return fault
 
     def clear(self) -> None:
-        """Each keeps its count of hits."""
+        """Remove every fault. Each keeps its count of hits."""
         for fault in list(self._added):
             fault.remove()

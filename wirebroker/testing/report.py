@@ -1,4 +1,4 @@
-"""What a failed test's report says of its cluster."""
+"""The section of a failed test's report that lists the cluster's last requests."""
 
 from collections import Counter
 
@@ -9,7 +9,7 @@ _SHOWN_LINES = 30
 
 
 def last_requests(cluster: Cluster) -> str:
-    """Alike ones share a line, or polls and heartbeats would crowd out the one that failed."""
+    """Equal requests share a line, or polls and heartbeats would displace the one that failed."""
     try:
         requests = cluster.requests
     except ClusterError as error:

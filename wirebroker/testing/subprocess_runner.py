@@ -20,9 +20,9 @@ from typing import IO, Any
 from wirebroker.server.broker_logging import BrokerNameFormatter
 from wirebroker.testing.cluster_config import ClusterConfig
 from wirebroker.testing.errors import ClusterError
-from wirebroker.testing.thread_runner import Order, ThreadRunner
+from wirebroker.testing.thread_runner import Call, ThreadRunner
 
-_START, _STOP = 0, 1  # The numbers of the two replies that no order asks for.
+_START, _STOP = 0, 1  # The numbers of the two replies that no call asks for.
 
 
 class SubprocessRunner:
@@ -30,31 +30,31 @@ class SubprocessRunner:
         pipe = subprocess.PIPE
         self._child = subprocess.Popen([sys.executable, "-m", __name__], stdin=pipe, stdout=pipe)
         assert self._child.stdin is not None
-        self._orders = self._child.stdin
+        self._calls = self._child.stdin
         self._lock = threading.Lock()
         self._numbers = count(_STOP + 1)
         started, self._stopped = Future[Any](), Future[Any]()
-        self._awaited: dict[int, Future[Any]] = {_START: started, _STOP: self._stopped}
+        self._pending: dict[int, Future[Any]] = {_START: started, _STOP: self._stopped}
         self._reader = threading.Thread(target=self._read, name="wirebroker", daemon=True)
         self._reader.start()
         try:
             with suppress(BrokenPipeError):
-                _send(self._orders, _pickled(cluster_config))
+                _send(self._calls, _pickled(cluster_config))
             started.result()
         except BaseException:
             self._end()
             raise
 
-    def submit(self, order: Order) -> "Future[Any]":
+    def submit(self, call: Call) -> "Future[Any]":
         future: Future[Any] = Future()
         with self._lock:
-            if _STOP not in self._awaited or self._orders.closed:
+            if _STOP not in self._pending or self._calls.closed:
                 raise ClusterError("The cluster's process has ended.")
             number = next(self._numbers)
-            message = _pickled((number, order))
-            self._awaited[number] = future
+            message = _pickled((number, call))
+            self._pending[number] = future
             with suppress(BrokenPipeError):  # The reader meets the end too, and reports it.
-                _send(self._orders, message)
+                _send(self._calls, message)
         return future
 
     def stop(self) -> None:
@@ -63,9 +63,9 @@ class SubprocessRunner:
 
     def _end(self) -> None:
         with self._lock, suppress(BrokenPipeError):
-            if not self._orders.closed:
-                with self._orders:  # Closing is not enough, since a fork may hold the pipe open.
-                    _send(self._orders, _pickled(None))
+            if not self._calls.closed:
+                with self._calls:  # Closing is not enough, since a fork may hold the pipe open.
+                    _send(self._calls, _pickled(None))
         self._reader.join()
         self._child.wait()
 
@@ -74,21 +74,21 @@ class SubprocessRunner:
         with self._child.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 number, result, error = pickle.load(replies)
-                future = self._awaited.pop(number)
+                future = self._pending.pop(number)
                 future.set_exception(error) if error else future.set_result(result)
         status = self._child.wait()
         with self._lock:
-            while self._awaited:
+            while self._pending:
                 ended = ClusterError(f"The cluster's process has ended, with status {status}.")
-                self._awaited.popitem()[1].set_exception(ended)
+                self._pending.popitem()[1].set_exception(ended)
 
 
 class _PlainPickler(pickle.Pickler):
-    def reducer_override(self, thing: object) -> Any:
+    def reducer_override(self, value: object) -> Any:
         """The child may be unable to import a test's own kinds of string, such as an enum."""
-        if isinstance(thing, str):
-            return str, (str.__str__(thing),)
-        return (int, (int(thing),)) if isinstance(thing, int) else NotImplemented
+        if isinstance(value, str):
+            return str, (str.__str__(value),)
+        return (int, (int(value),)) if isinstance(value, int) else NotImplemented
 
 
 def _pickled(message: object) -> bytes:
@@ -103,7 +103,7 @@ def _send(stream: IO[bytes], message: bytes) -> None:
 
 def _serve_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then stops it.
-    orders, replies = sys.stdin.buffer, sys.stdout.buffer
+    calls, replies = sys.stdin.buffer, sys.stdout.buffer
     to_stderr, sending = logging.StreamHandler(), threading.Lock()
     to_stderr.setFormatter(BrokerNameFormatter())
     logging.basicConfig(handlers=[to_stderr])
@@ -112,22 +112,22 @@ def _serve_parent() -> None:
         with sending, suppress(BrokenPipeError):
             _send(replies, _pickled((number, result, error)))
 
-    def pass_on(number: int, done: "Future[Any]") -> None:
+    def forward(number: int, done: "Future[Any]") -> None:
         reply(number, None if done.exception() else done.result(), done.exception())
 
-    awaited = _START
+    pending = _START
     try:
-        cluster = ThreadRunner(pickle.load(orders))
+        cluster = ThreadRunner(pickle.load(calls))
         reply(_START, None, None)
-        awaited = _STOP
+        pending = _STOP
         with suppress(EOFError):
-            while message := pickle.load(orders):
-                number, order = message
-                cluster.submit(order).add_done_callback(partial(pass_on, number))
+            while message := pickle.load(calls):
+                number, call = message
+                cluster.submit(call).add_done_callback(partial(forward, number))
         cluster.stop()
         reply(_STOP, None, None)
     except ClusterError as error:
-        reply(awaited, None, error)
+        reply(pending, None, error)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
 """Runs a cluster on an event loop of its own, in one thread, and takes calls from any other."""
 
-import inspect
 import logging
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -14,6 +12,7 @@ from wirebroker.config.per_broker import unmet_replication
 from wirebroker.config.settings import SettingError
 from wirebroker.controller.backends.backend import RegistrationRefused, StoreFailed
 from wirebroker.devtools.control.controls import Controls, open_controls
+from wirebroker.devtools.control.operation import OperationContext, OperationFunction
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.testing.cluster_config import ClusterConfig
@@ -21,7 +20,13 @@ from wirebroker.testing.errors import ClusterError
 
 logger = logging.getLogger("wirebroker.server")
 
-Order = tuple[str, tuple[Any, ...], dict[str, Any]]  # A path from `Controls`, and its arguments.
+
+class Call(NamedTuple):
+    """An operation with its arguments. It can be pickled, since functions are pickled by name."""
+
+    operation: OperationFunction[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 class ThreadRunner:
@@ -41,12 +46,12 @@ class ThreadRunner:
             self._end()
             raise
 
-    def submit(self, order: Order) -> "Future[Any]":
+    def submit(self, call: Call) -> "Future[Any]":
         future: Future[Any] = Future()
 
         def begin() -> None:
             if self._is_open:
-                self._calls.start_soon(self._carry_out, order, future)
+                self._calls.start_soon(self._execute, call, future)
             else:
                 future.set_exception(self._stopped())
 
@@ -92,10 +97,10 @@ class ThreadRunner:
         with self._stop_scope:
             async with open_controls(settings, is_durable=False) as controls:
                 await controls.open(seed, cluster_config.create_topics)
-                await self._take_calls(controls)
+                await self._accept_calls(controls)
 
-    async def _take_calls(self, controls: Controls) -> None:
-        self._controls = controls
+    async def _accept_calls(self, controls: Controls) -> None:
+        self._context = OperationContext(controls)
         async with trio.open_nursery() as self._calls:
             self._is_open = True
             self._ready.set_result(None)
@@ -104,13 +109,9 @@ class ThreadRunner:
             finally:
                 self._is_open = False
 
-    async def _carry_out(self, order: Order, future: "Future[Any]") -> None:
-        path, arguments, keywords = order
+    async def _execute(self, call: Call, future: "Future[Any]") -> None:
         try:
-            result = attrgetter(path)(self._controls)
-            if callable(result):
-                result = result(*arguments, **keywords)
-            future.set_result(await result if inspect.isawaitable(result) else result)
+            future.set_result(await call.operation(self._context, *call.args, **call.kwargs))
         except Exception as error:
             future.set_exception(_for_caller(first_cause(error)))
         finally:

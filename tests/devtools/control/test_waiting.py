@@ -7,6 +7,8 @@ import trio.testing
 from wirebroker.client.models import NewRecord
 from wirebroker.config.per_broker import settings_of_brokers
 from wirebroker.devtools.control.controls import open_controls
+from wirebroker.devtools.control.operation import OperationContext
+from wirebroker.devtools.control.operations import records
 from wirebroker.protocol.errors import ApiError
 
 
@@ -27,6 +29,7 @@ async def test_a_wait_sleeps_through_other_traffic_and_leaves_no_listener(tmp_pa
     trio.lowlevel.add_instrument(steps)
     async with open_controls(settings_of_brokers(given, 1), is_durable=False) as controls:
         await controls.open()
+        context = OperationContext(controls)
         for topic in ("quiet", "busy"):
             await controls.client.create_topic(topic)
         await controls.client.produce("busy", [NewRecord(b"a")])  # The first changes metadata.
@@ -36,7 +39,7 @@ async def test_a_wait_sleeps_through_other_traffic_and_leaves_no_listener(tmp_pa
 
         async def read():
             steps.task = trio.lowlevel.current_task()
-            assert len(await controls.read("quiet", count=1, timeout_s=3600)) == 1
+            assert len(await records.read(context, "quiet", count=1, timeout_s=3600)) == 1
 
         async with trio.open_nursery() as tasks:
             tasks.start_soon(read)
@@ -48,5 +51,5 @@ async def test_a_wait_sleeps_through_other_traffic_and_leaves_no_listener(tmp_pa
             assert steps.count == 0
             await controls.client.produce("quiet", [NewRecord(b"a")])
         with pytest.raises(ApiError, match="1 of 2 records"):
-            await controls.read("quiet", count=2, timeout_s=0.02)
+            await records.read(context, "quiet", count=2, timeout_s=0.02)
         assert [list(signal._listeners) for signal in signals] == before

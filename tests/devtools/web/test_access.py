@@ -138,9 +138,7 @@ def test_nothing_of_it_is_loaded_unasked():
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "wirebroker.cli.http" in loaded
-    assert not {"wirebroker.devtools.web", "starlette", "hypercorn", "prometheus_client"} & set(
-        loaded
-    )
+    assert not {"wirebroker.devtools.web", "starlette", "h11", "prometheus_client"} & set(loaded)
 
 
 def test_a_connection_that_its_client_has_closed_no_longer_counts(site):

@@ -10,8 +10,8 @@ import pytest
 from openapi_spec_validator import validate
 
 from tests.devtools.web.site import Site
-from wirebroker.devtools.control.faults import FaultSet
-from wirebroker.devtools.web.table import OPERATIONS
+from wirebroker.devtools.control.operations import OPERATIONS
+from wirebroker.testing.faults import Faults
 
 DAY_MS = 86_400_000
 
@@ -35,7 +35,7 @@ def test_the_docs_list_each_operation_with_its_fields():
 def test_a_fault_takes_the_fields_that_it_takes_in_python(site):
     body = site.description["paths"]["/api/faults"]["post"]["requestBody"]
     fields = body["content"]["application/json"]["schema"]["properties"]
-    assert ["self", *fields] == list(inspect.signature(FaultSet.add).parameters)
+    assert ["self", *fields] == list(inspect.signature(Faults.add).parameters)
 
 
 def test_a_topic_is_created_described_and_deleted(site):

@@ -104,6 +104,54 @@ def test_an_http_2_connection_outlives_a_cancelled_wait(site):
     assert (replies[0].stream_id, dict(replies[0].headers)[b":status"]) == (3, b"200")
 
 
+def http_2(site, method, path, body=b""):
+    """Both bodies can be larger than a flow-control window."""
+    client = h2.connection.H2Connection()
+    client.initiate_connection()
+    head = {":method": method, ":scheme": "http", ":authority": "localhost", ":path": path}
+    client.send_headers(1, head.items(), end_stream=not body)
+    received = b""
+    with connect(site) as connection:
+        while True:
+            while body and (size := min(len(body), 16384, client.local_flow_control_window(1))):
+                client.send_data(1, body[:size], end_stream=size == len(body))
+                body = body[size:]
+            connection.sendall(client.data_to_send())
+            data = connection.recv(65536)
+            assert data
+            for event in client.receive_data(data):
+                if isinstance(event, h2.events.DataReceived):
+                    received += event.data
+                    client.acknowledge_received_data(event.flow_controlled_length, 1)
+                elif isinstance(event, h2.events.StreamEnded):
+                    return json.loads(received)
+
+
+def test_large_bodies_pass_both_ways_over_http_2(site):
+    path, value = f"/api/topics/{site.topic()}/records", "x" * 500_000
+    body = json.dumps({"records": [{"value": value}]}).encode()
+    assert [each["offset"] for each in http_2(site, "POST", path, body)] == [0]
+    assert [each["value"] for each in http_2(site, "GET", path)] == [value]
+
+
+def test_a_client_that_expects_100_continue_is_told_to_send_its_body(site):
+    head, _, body = framed("POST", "/api/topics", '{"name": "awaited"}').partition(b"\r\n\r\n")
+    with connect(site, head + b"\r\nExpect: 100-continue\r\n\r\n") as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        connection.sendall(body)
+        assert reply_on(connection)[0] == 200
+
+
+def test_an_upgrade_is_declined_and_a_head_request_gets_no_body(site):
+    upgrade = b"\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"  # As Java's HttpClient sends.
+    requests = framed("HEAD", "/ready").replace(b"\r\n\r\n", upgrade) + framed("GET", "/ready")
+    with connect(site, requests) as connection:
+        connection.shutdown(socket.SHUT_WR)
+        with connection.makefile("rb") as replies:
+            text = replies.read()
+    assert (text.count(b"HTTP/1.1 200"), text.count(b"ready\n")) == (2, 1)
+
+
 def test_each_listener_logs_one_line_when_descriptors_run_out_and_then_serves(start_site):
     site = start_site()
     topic = site.topic()

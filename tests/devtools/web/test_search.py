@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from wirebroker.devtools.web.search import MAX_SCANNED_RECORDS
+from wirebroker.devtools.control.search import MAX_SCANNED_RECORDS
 
 
 def pages(site, topic, **fields):

@@ -1,4 +1,4 @@
-"""Stopping, starting and cutting off brokers. Each returns once the others have taken it in."""
+"""Stops, starts and cuts off brokers. Each call returns once the metadata shows the change."""
 
 from collections.abc import Awaitable, Callable, Collection
 from typing import Literal, NamedTuple, TypeVar
@@ -12,6 +12,7 @@ from wirebroker.devtools.control.controllable_host import ControllableHost
 from wirebroker.devtools.control.interceptor import Interceptor
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import unless
+from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import ApiRequest, ResponseT
@@ -22,7 +23,7 @@ from wirebroker.server.supervisor import BrokerSupervisor
 
 T = TypeVar("T")
 
-_SETTLING_S = 5
+_STABLE_TIMEOUT_S = 5
 
 
 class BrokerStatus(NamedTuple):
@@ -40,7 +41,7 @@ class BrokerControl:
         self._host = host
         self._interceptor = interceptor
         self._first_leader_epoch = 0
-        self._turn = trio.StrictFIFOLock()
+        self._lock = trio.StrictFIFOLock()
 
     @property
     def running(self) -> list[Broker]:
@@ -48,7 +49,7 @@ class BrokerControl:
 
     @property
     def running_view(self) -> Collection[Broker]:
-        """It follows each stop and start."""
+        """A live view, which changes with each stop and start."""
         return self._supervisor.running.values()
 
     @property
@@ -58,6 +59,10 @@ class BrokerControl:
             for each in self.running
             if not self._interceptor.is_cut_off(each.parts.metadata.node_id)
         ]
+
+    @property
+    def image(self) -> MetadataImage:
+        return self.any().parts.metadata.image
 
     def any(self) -> Broker:
         if not (brokers := self.reachable or self.running):
@@ -84,7 +89,7 @@ class BrokerControl:
         return BrokerStatus(node_id, address, "running", is_controller)
 
     async def call(self, node_id: int | None, request: ApiRequest[ResponseT]) -> ResponseT:
-        """A client's transport, with no socket: it meets no fault, login or ACL."""
+        """The `Transport` of the tooling's client. It bypasses sockets, faults, SASL and ACLs."""
         if node_id is not None and node_id not in self._supervisor.premises:
             return await self.any().parts.peers.call(node_id, request)  # In another process.
         await trio.lowlevel.checkpoint()
@@ -95,7 +100,7 @@ class BrokerControl:
         return await self.run_on(broker, lambda: dispatch_local(broker.parts, caller, as_sent))
 
     async def run_on(self, broker: Broker, work: Callable[[], Awaitable[T]]) -> T:
-        """Work on a broker's parts ends when that broker stops, as its own tasks do."""
+        """Run `work`, and cancel it if that broker stops, like the broker's own tasks."""
         with unless(Condition(lambda: broker not in self.running, [self._supervisor.changed])):
             await trio.lowlevel.checkpoint_if_cancelled()
             return await work()
@@ -107,7 +112,7 @@ class BrokerControl:
     async def wait_until(
         self, is_true: Callable[[], bool], timeout_s: float, topic: str | None = None
     ) -> bool:
-        """Only the metadata, who is running, and appends to `topic` may change the answer."""
+        """`is_true` may depend only on metadata, running brokers and appends to `topic`."""
         deadline = trio.current_time() + timeout_s
         while not is_true() and trio.current_time() < deadline:
             with self.watch() as watch:
@@ -117,7 +122,7 @@ class BrokerControl:
         return is_true()
 
     async def stop(self, node_id: int, *, hand_over: bool) -> None:
-        async with self._turn:
+        async with self._lock:
             broker = self.broker(node_id)
             with trio.CancelScope(shield=True):
                 if hand_over and not self._interceptor.is_cut_off(node_id):
@@ -126,47 +131,47 @@ class BrokerControl:
             await self.wait_until_stable()
 
     async def start(self, node_id: int) -> None:
-        async with self._turn:
+        async with self._lock:
             self._check_known(node_id)
             if node_id in self._supervisor.running:
                 raise ApiError(ErrorCode.INVALID_REQUEST, f"Broker {node_id} is running already.")
             await self._start([node_id])
 
     async def restart(self) -> None:
-        async with self._turn:
+        async with self._lock:
             with trio.CancelScope(shield=True):
                 await self._stop(list(self._supervisor.running))
             await self._start(self._supervisor.premises)
 
     async def cut_off(self, node_id: int, *, from_clients: bool) -> None:
-        async with self._turn:
+        async with self._lock:
             self.broker(node_id)
-            registry, was_cut_off = self._registry(), self._interceptor.is_cut_off(node_id)
+            backend, was_cut_off = self._embedded_backend(), self._interceptor.is_cut_off(node_id)
             self._interceptor.cut_off(node_id, from_clients=from_clients)
             if not was_cut_off:
-                registry.cut_off(node_id)
+                backend.cut_off(node_id)
             await self.wait_until_stable()
 
     async def reconnect(self, node_id: int) -> None:
-        async with self._turn:
+        async with self._lock:
             self.broker(node_id)
             if not self._interceptor.is_cut_off(node_id):
                 raise ApiError(ErrorCode.INVALID_REQUEST, f"Broker {node_id} is not cut off.")
             self._interceptor.reconnect(node_id)
-            self._registry().reconnect(node_id)
+            self._embedded_backend().reconnect(node_id)
             await self.wait_until_stable()
 
     def set_first_leader_epoch(self, leader_epoch: int) -> None:
-        """For partitions that are made from now on, whichever broker is then the controller."""
+        """For partitions created from now on, whichever broker is then the controller."""
         self._first_leader_epoch = max(leader_epoch, self._first_leader_epoch)
         for broker in self.running:
             broker.parts.controller.first_leader_epoch = self._first_leader_epoch
 
     async def wait_until_stable(self) -> None:
-        await self.wait_until(self._is_settled, _SETTLING_S)
+        await self.wait_until(self._is_stable, _STABLE_TIMEOUT_S)
 
-    def _is_settled(self) -> bool:
-        """All that are in touch hold one image, which has them in sync and the rest fenced."""
+    def _is_stable(self) -> bool:
+        """Whether the reachable brokers share an image with them in the ISR, the rest fenced."""
         caches = {each.parts.metadata.node_id: each.parts.metadata for each in self.reachable}
         if not caches:
             return True
@@ -205,7 +210,7 @@ class BrokerControl:
             message = f"There is no broker {node_id!r} in this process: choose from {listed}."
             raise ApiError(ErrorCode.BROKER_ID_NOT_REGISTERED, message)
 
-    def _registry(self) -> EmbeddedBackend:
+    def _embedded_backend(self) -> EmbeddedBackend:
         if not isinstance(self._supervisor.registry, EmbeddedBackend):
             message = "A broker on ZooKeeper cannot be cut off from here: stop its process."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)

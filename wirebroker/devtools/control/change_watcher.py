@@ -26,7 +26,7 @@ END: Offsets = attrgetter("high_watermark", "last_stable_offset")
 
 
 class ChangeWatcher:
-    """Good for one check and the wait after it, since brokers and replicas come and go.
+    """Valid for one check and the wait after it, since brokers and replicas come and go.
 
     It always notices new metadata, and a broker that starts or stops. Add a topic before checking
     it, and no change is missed.

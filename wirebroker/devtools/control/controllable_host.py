@@ -1,4 +1,4 @@
-"""The real machine, with a clock that can be put forward and, if told, a disk that never syncs."""
+"""The real host, with a clock that can be advanced and, optionally, a disk without fsync."""
 
 import socket
 import sys
@@ -16,7 +16,7 @@ from wirebroker.host.real.machine import RealHost
 
 T = TypeVar("T")
 
-_MOST_THREADS = 40
+_MAX_THREADS = 40
 
 
 class _Unsynced:
@@ -46,7 +46,7 @@ class ControllableHost(RealHost):
             self.disk = cast(Disk, _Unsynced(self.disk))
         self.wall_shift_ms = self._monotonic_shift_ms = 0
         self._held: dict[int, socket.socket] = {}
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, "wirebroker")
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, "wirebroker")
 
     def advance(self, ms: int) -> None:
         self.wall_shift_ms += ms

@@ -1,7 +1,8 @@
-"""Serving a request that a fault has struck with an error. What it refuses is not applied."""
+"""Answers a request with a fault's error. The part that gets the error is not applied."""
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from wirebroker.api.request_context import CloseConnectionQuietly, RequestContext, Serve
@@ -17,9 +18,9 @@ _FIRST_FETCH_WITH_IDS = 13
 
 
 def resources_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[RequestResource]:
-    """With those that the request implies and does not name."""
+    """Including those that the request only implies, as an incremental fetch does."""
     if isinstance(request, fetch.Request):
-        return [_subject_of(context, key) for key in _fetched(context, request)] or [
+        return [_resource_of(context, key) for key in _fetched(context, request)] or [
             RequestResource()
         ]
     if isinstance(request, metadata.Request) and request.topics is None:
@@ -30,40 +31,40 @@ def resources_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[
 async def inject_error(
     context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: Serve
 ) -> Message | None:
-    """The parts of the request that the fault is not about are served as usual."""
+    """The parts of the request that the fault does not match are served as usual."""
     assert fault.error is not None
     code, inspector = (
         ErrorCode[fault.error],
         RequestInspector(context.version, context.image.topic_names),
     )
     if isinstance(request, fetch.Request) and not is_top_level_error(fault.error):
-        return await _refuse_partitions(context, request, fault, code, serve)
+        return await _fail_partitions(context, request, fault, code, serve)
     if isinstance(request, metadata.Request) and not is_top_level_error(fault.error):
-        return await _refuse_topics(inspector, request, fault, code, serve)
+        return await _fail_topics(inspector, request, fault, code, serve)
     if isinstance(request, fetch.Request | metadata.Request):
-        fault = fault._replace(topic=None, partition=None)
+        fault = replace(fault, topic=None, partition=None)
     matched = inspector.filtered(request, fault.covers) or request
     rest = inspector.filtered(request, lambda resource: not fault.covers(resource))
-    refusal: Message = ErrorResponseBuilder(inspector, code, fault.level).build(matched)
-    reply = await serve(rest) if rest and not getattr(refusal, "error_code", 0) else None
+    failed: Message = ErrorResponseBuilder(inspector, code, fault.level).build(matched)
+    reply = await serve(rest) if rest and not getattr(failed, "error_code", 0) else None
     if isinstance(request, produce.Request) and request.acks == 0:
         raise CloseConnectionQuietly  # As Kafka does, with no reply to put the error in.
     if reply is None:
-        return refusal
-    merge(reply, refusal, context.version)
+        return failed
+    merge(reply, failed, context.version)
     return reply
 
 
-async def _refuse_topics(
+async def _fail_topics(
     inspector: RequestInspector,
     request: metadata.Request,
     fault: Fault,
     code: ErrorCode,
     serve: Serve,
 ) -> Message:
-    """A client needs the brokers that are in the reply, whatever became of its topics."""
+    """A client needs the brokers that are in the reply, even if its topics fail."""
     if rest := inspector.filtered(request, lambda resource: not fault.covers(resource)):
-        await serve(rest)  # It may make them.
+        await serve(rest)  # It may auto-create them.
     request.allow_auto_topic_creation = False
     reply = await serve(request)
     assert isinstance(reply, metadata.Response)
@@ -73,11 +74,13 @@ async def _refuse_topics(
     return reply
 
 
-async def _refuse_partitions(
+async def _fail_partitions(
     context: RequestContext, request: fetch.Request, fault: Fault, code: ErrorCode, serve: Serve
 ) -> Message:
     """The whole request is served, so that its session stays in step. A read changes nothing."""
-    matched = [key for key in _fetched(context, request) if fault.covers(_subject_of(context, key))]
+    matched = [
+        key for key in _fetched(context, request) if fault.covers(_resource_of(context, key))
+    ]
     request.max_wait_ms = 0
     reply = await serve(request)
     assert isinstance(reply, fetch.Response)
@@ -113,7 +116,7 @@ def _fetched(context: RequestContext, request: fetch.Request) -> list[PartitionK
     return list(keys)
 
 
-def _subject_of(context: RequestContext, key: PartitionKey) -> RequestResource:
+def _resource_of(context: RequestContext, key: PartitionKey) -> RequestResource:
     topic, index = key
     name = context.image.topic_names.get(topic) if isinstance(topic, bytes) else topic
     return RequestResource(None, name, index)

@@ -27,7 +27,7 @@ _TOPIC_NAMES = tuple(name for name in NAMING_FIELDS[Level.TOPIC] if name != "top
 _NAMES = (*NAMING_FIELDS[Level.GROUP], *_TOPIC_NAMES, "user", "transactional_id")
 
 
-class _Places(NamedTuple):
+class _ErrorFields(NamedTuple):
     """Where a struct has error codes."""
 
     own: str | None
@@ -35,20 +35,22 @@ class _Places(NamedTuple):
 
 
 @per_version
-def _places(kind: type[Struct], version: int) -> _Places:
+def _error_fields(kind: type[Struct], version: int) -> _ErrorFields:
     fields = fields_at(kind, version)
-    return _Places(
+    return _ErrorFields(
         next((name for name in _CODE_FIELDS if name in fields), None),
         [
             (field.name, field.type)
             for field in fields.values()
-            if field.array and not isinstance(field.type, str) and any(_places(field.type, version))
+            if field.array
+            and not isinstance(field.type, str)
+            and any(_error_fields(field.type, version))
         ],
     )
 
 
 def error_codes_in(reply: Struct, version: int) -> Iterator[int]:
-    own, lists = _places(type(reply), version)
+    own, lists = _error_fields(type(reply), version)
     if own and (code := getattr(reply, own)):
         yield code
     for name, _ in lists:
@@ -59,7 +61,7 @@ def error_codes_in(reply: Struct, version: int) -> Iterator[int]:
 class ErrorResponseBuilder(NamedTuple):
     inspector: RequestInspector
     code: ErrorCode
-    level: Level  # The code goes no further out than this, if the reply has room for it there.
+    level: Level  # The error is set at this level or deeper, if the reply has a field.
 
     def build(self, request: ApiRequest[ResponseT]) -> ResponseT:
         is_of_one_group = self.inspector.name_of(request, Level.GROUP) is not None
@@ -67,12 +69,12 @@ class ErrorResponseBuilder(NamedTuple):
         reply: ResponseT = self._mirror(request.RESPONSE, request, level)
         return reply
 
-    def _mirror(self, kind: type[Struct], asked: Any, level: Level) -> Any:
+    def _mirror(self, kind: type[Struct], requested: Any, level: Level) -> Any:
         version, reply = self.inspector.version, kind()
-        own, lists = _places(kind, version)
-        items = list(self._items(asked))
+        own, lists = _error_fields(kind, version)
+        items = list(self._items(requested))
         if own and (level >= self.level or not (lists and items)):
-            self._refuse(reply, own)
+            self._set_error(reply, own)
             return reply
         name, item_kind = lists[0]
         mirrored = []
@@ -82,16 +84,20 @@ class ErrorResponseBuilder(NamedTuple):
         setattr(reply, name, mirrored)
         return reply
 
-    def _items(self, asked: Any) -> Iterator[tuple[Any, Level]]:
-        fields = fields_at(type(asked), self.inspector.version) if isinstance(asked, Struct) else {}
+    def _items(self, requested: Any) -> Iterator[tuple[Any, Level]]:
+        fields = (
+            fields_at(type(requested), self.inspector.version)
+            if isinstance(requested, Struct)
+            else {}
+        )
         for field in fields.values():
-            for item in (getattr(asked, field.name) or ()) if field.array else ():
+            for item in (getattr(requested, field.name) or ()) if field.array else ():
                 if field.name == "dirs":  # The reply is by topic, whatever the directory.
                     yield from self._items(item)
                 else:
                     yield item, LEVEL_OF_LIST.get(field.name, Level.OTHER)
 
-    def _refuse(self, reply: Struct, code_field: str) -> None:
+    def _set_error(self, reply: Struct, code_field: str) -> None:
         setattr(reply, code_field, self.code)
         for name in fields_at(type(reply), self.inspector.version):
             if name == "error_message":
@@ -99,15 +105,15 @@ class ErrorResponseBuilder(NamedTuple):
             elif name in _UNKNOWN_IS_MINUS_ONE:
                 setattr(reply, name, -1)
 
-    def _echo(self, reply: Struct, asked: Any, level: Level) -> None:
-        """Says in an item of the reply which item of the request it answers."""
+    def _echo(self, reply: Struct, requested: Any, level: Level) -> None:
+        """Copy the fields that identify a request item into its reply item."""
         version = self.inspector.version
-        fields, name = fields_at(type(reply), version), self.inspector.name_of(asked, level)
-        if isinstance(asked, Struct):
+        fields, name = fields_at(type(reply), version), self.inspector.name_of(requested, level)
+        if isinstance(requested, Struct):
             for echoed in _ECHOED:
-                if echoed in fields and echoed in fields_at(type(asked), version):
-                    setattr(reply, echoed, getattr(asked, echoed))
-            name = getattr(asked, "name", None) if name is None else name
+                if echoed in fields and echoed in fields_at(type(requested), version):
+                    setattr(reply, echoed, getattr(requested, echoed))
+            name = getattr(requested, "name", None) if name is None else name
         candidates = NAMING_FIELDS[level] if level is Level.PARTITION else _NAMES
         if name is not None and (place := next((f for f in candidates if f in fields), None)):
             setattr(reply, place, name)
@@ -115,12 +121,12 @@ class ErrorResponseBuilder(NamedTuple):
 
 def merge(reply: Struct, other: Struct, version: int) -> None:
     """Adds to `reply` the answers to another part of the same request."""
-    for name, _ in _places(type(reply), version).lists:
+    for name, _ in _error_fields(type(reply), version).lists:
         items = list(getattr(reply, name) or ())
         for item in getattr(other, name) or ():
-            twins = [each for each in items if _identity(each, version) == _identity(item, version)]
-            if twins and _places(type(item), version).lists:
-                merge(twins[0], item, version)
+            same = [each for each in items if _identity(each, version) == _identity(item, version)]
+            if same and _error_fields(type(item), version).lists:
+                merge(same[0], item, version)
             else:
                 items.append(item)
         setattr(reply, name, items)

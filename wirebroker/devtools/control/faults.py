@@ -1,36 +1,46 @@
-"""The faults that a cluster has been told to show, and which request each one is for."""
+"""Injected faults: their model, their validation, and which requests they match."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from difflib import get_close_matches
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, Literal, get_args
 
 from wirebroker.api.request_context import Api
 from wirebroker.devtools.control.request_resources import Level, RequestResource, levels_of
 from wirebroker.host.signal import Signal
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
+Drop = Literal["request", "response"]
+
 MAX_FAULTS = 1000
 MAX_DELAY_MS = 3_600_000
 EVERY_API = "*"
-_DROPS = ("request", "response")
 _MAX_INT32 = 2**31 - 1
 # These name topics only now and then, or are not answered by topic.
 _NOT_BY_TOPIC = ("ConsumerGroupHeartbeat", "DescribeLogDirs", "ShareFetch")
 
 
-class Fault(NamedTuple):
-    id: int
+@dataclass(frozen=True)
+class FaultSpec:
+    """The fields of a fault, as Python and HTTP callers give them."""
+
     api: str
+    _: KW_ONLY
     error: str | None = None
     delay_ms: int = 0
-    drop: str | None = None
+    drop: Drop | None = None
     times: int | None = None  # None: until it is removed.
     topic: str | None = None
     partition: int | None = None
     group: str | None = None
     client_id: str | None = None
     broker: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault(FaultSpec):
+    id: int
     hits: int = 0
 
     @property
@@ -39,7 +49,7 @@ class Fault(NamedTuple):
 
     @property
     def level(self) -> Level:
-        """The innermost that it is narrowed by."""
+        """The innermost of group, topic and partition that it filters by."""
         named = [self.api, self.group, self.topic, self.partition]
         return max(level for level in Level if named[level] is not None)
 
@@ -60,28 +70,12 @@ class FaultSet:
     def api_names(self) -> list[str]:
         return sorted(self._requests)
 
-    def add(
-        self,
-        api: str,
-        *,
-        error: str | None = None,
-        delay_ms: int = 0,
-        drop: str | None = None,
-        times: int | None = None,
-        topic: str | None = None,
-        partition: int | None = None,
-        group: str | None = None,
-        client_id: str | None = None,
-        broker: int | None = None,
-    ) -> Fault:
+    def add(self, spec: FaultSpec) -> Fault:
         if len(self._faults) >= MAX_FAULTS:
             raise _invalid(f"There are {MAX_FAULTS} faults already: remove some.")
-        fault = Fault(
-            0, api, error, delay_ms, drop, times, topic, partition, group, client_id, broker
-        )
-        _check_effect(fault)
-        self._check_aim(fault)
-        fault = fault._replace(id=next(self._ids))
+        _check_effect(spec)
+        self._check_filters(spec)
+        fault = Fault(**vars(spec), id=next(self._ids))
         self._faults[fault.id] = fault
         return fault
 
@@ -107,7 +101,7 @@ class FaultSet:
     def match(
         self, api: str, broker: int, client_id: str, resources: Sequence[RequestResource]
     ) -> Fault | None:
-        """The oldest that is for this request. It counts as hit."""
+        """The oldest fault that matches this request, with the hit counted."""
         for fault in self._faults.values():
             if (
                 fault.api in (api, EVERY_API)
@@ -115,13 +109,13 @@ class FaultSet:
                 and fault.broker in (None, broker)
                 and fault.client_id in (None, client_id)
                 and any(map(fault.covers, resources))
-                and _can_show(fault, api, resources)
+                and _can_apply(fault, api, resources)
             ):
-                hit = self._faults[fault.id] = fault._replace(hits=fault.hits + 1)
+                hit = self._faults[fault.id] = replace(fault, hits=fault.hits + 1)
                 return hit
         return None
 
-    def _check_aim(self, fault: Fault) -> None:
+    def _check_filters(self, fault: FaultSpec) -> None:
         _check_choice("api", fault.api, [*self._requests, EVERY_API])
         for name in ("topic", "group", "client_id"):
             if not isinstance(value := getattr(fault, name), str | None):
@@ -139,7 +133,7 @@ class FaultSet:
                     raise _invalid(f"A fault of {fault.api} cannot be narrowed by {name}.")
 
 
-def _can_show(fault: Fault, api: str, resources: Sequence[RequestResource]) -> bool:
+def _can_apply(fault: Fault, api: str, resources: Sequence[RequestResource]) -> bool:
     if api in _NOT_BY_TOPIC and fault.level >= Level.TOPIC:
         return False
     # Clients look for these two APIs' errors by topic, so a request about none is let through.
@@ -152,7 +146,7 @@ def is_top_level_error(error: str) -> bool:
     return "FETCH_SESSION" in error or error == "REBOOTSTRAP_REQUIRED"
 
 
-def _check_effect(fault: Fault) -> None:
+def _check_effect(fault: FaultSpec) -> None:
     _check_number("delay_ms", fault.delay_ms, 0, MAX_DELAY_MS)
     _check_number("times", fault.times, 1)
     for code in ErrorCode:
@@ -161,7 +155,7 @@ def _check_effect(fault: Fault) -> None:
     if fault.error is not None:
         _check_choice("error", fault.error, [code.name for code in ErrorCode if code])
     if fault.drop is not None:
-        _check_choice("drop", fault.drop, _DROPS)
+        _check_choice("drop", fault.drop, get_args(Drop))
     if fault.error and fault.drop:
         raise _invalid("A fault has an error or a drop, not both: a dropped request has no reply.")
     if not (fault.error or fault.drop or fault.delay_ms):

@@ -1,4 +1,4 @@
-"""Stands between the connections and the handlers: it records requests, and applies faults."""
+"""The request interceptor, between connections and handlers: logs requests, applies faults."""
 
 import logging
 import time
@@ -36,7 +36,7 @@ class Interceptor:
         self._changed = Signal()
 
     def hold_clients(self) -> None:
-        """Or one could make a topic, with the default settings, before the seed does."""
+        """Otherwise a client could auto-create a topic before the seed creates it."""
         self._admits_clients = False
 
     def admit_clients(self) -> None:
@@ -59,7 +59,7 @@ class Interceptor:
     ) -> Message | None:
         sender = context.broker.peers.broker_id_of(context.client_id)
         if self._cuts:
-            await self._cross(context, sender)
+            await self._block_if_cut_off(context, sender)
         if sender is not None:
             reply = await serve(request)
         else:
@@ -67,11 +67,11 @@ class Interceptor:
                 await context.caller.wait(Condition(lambda: self._admits_clients, [self._changed]))
             reply = await self._serve_client(context, request, serve)
         if self._cuts:
-            await self._cross(context, sender)
+            await self._block_if_cut_off(context, sender)
         return reply
 
-    async def _cross(self, context: RequestContext, sender: int | None) -> None:
-        """Across a cut there is only silence, and when it is mended the connection is gone."""
+    async def _block_if_cut_off(self, context: RequestContext, sender: int | None) -> None:
+        """Like a network partition: no response, and once it heals the connection closes."""
         own_id, cuts = context.broker.metadata.node_id, self._cuts
 
         def is_passable() -> bool:
@@ -91,25 +91,25 @@ class Interceptor:
         fault = self._faults.match(request.NAME, node_id, context.client_id, resources)
         try:
             reply = await (
-                self._suffer(context, request, fault, serve) if fault else serve(request)
+                self._apply_fault(context, request, fault, serve) if fault else serve(request)
             )
         except CloseConnection:
-            self._note(context, request, resources, (DROPPED,), began_s, fault)
+            self._record(context, request, resources, (DROPPED,), began_s, fault)
             raise
         codes = dict.fromkeys(error_codes_in(reply, context.version)) if reply else ()
-        self._note(
+        self._record(
             context, request, resources, tuple(ErrorCode(c).name for c in codes), began_s, fault
         )
         self._count_bytes(context, request, reply)
         return reply
 
-    async def _suffer(
+    async def _apply_fault(
         self, context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: Serve
     ) -> Message | None:
         if fault.delay_ms:
-            is_lifted = Condition(lambda: not self._faults.has(fault.id), [self._faults.removed])
+            is_removed = Condition(lambda: not self._faults.has(fault.id), [self._faults.removed])
             await context.caller.flush()
-            await wait(is_lifted, fault.delay_ms)  # In full, even if the client gives up.
+            await wait(is_removed, fault.delay_ms)  # In full, even if the client gives up.
         if fault.error:
             return await error_injection.inject_error(context, request, fault, serve)
         reply = None if fault.drop == "request" else await serve(request)
@@ -118,7 +118,7 @@ class Interceptor:
             raise CloseConnectionQuietly
         return reply
 
-    def _note(
+    def _record(
         self,
         context: RequestContext,
         request: ApiRequest[Any],
@@ -139,7 +139,7 @@ class Interceptor:
             abbreviated(resource.group for resource in resources),
             errors,
             (time.perf_counter() - began_s) * 1000,
-            fault and fault.id,
+            fault.id if fault else None,
         )
         self._request_log.record(exchange)
         if self._logs_requests:

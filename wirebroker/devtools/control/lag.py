@@ -1,4 +1,4 @@
-"""Where a group is behind, and how a time-out says so."""
+"""Computes a group's lag by partition, and describes it for a timeout message."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wirebroker.client.client import Client
 from wirebroker.client.models import GroupOffset
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 class PartitionLag(NamedTuple):
@@ -31,16 +31,16 @@ async def lags_in(
 ) -> list[PartitionLag]:
     """Of the partitions that have a record past the group's offset."""
     lags = []
-    for index, held in sorted((await client.offset_ranges(topic)).items()):
+    for index, readable in sorted((await client.offset_ranges(topic)).items()):
         known = commits.get((topic, index), GroupOffset(topic, index, None, None, None))
-        offset = max(known.committed or 0, held.start)
-        if known.lag == 0 or offset >= held.stop:
+        offset = max(known.committed or 0, readable.start)
+        if known.lag == 0 or offset >= readable.stop:
             continue
         # Markers and aborted records take offsets too, and no consumer commits past those.
         if (await client.read(topic, index, offset, limit=1)).records:
             # A share group's own lag leaves out what it has acknowledged past its offset.
-            behind = min(held.stop - offset, known.lag or held.stop)
-            lags.append(PartitionLag(topic, index, known.committed, held.stop, behind))
+            behind = min(readable.stop - offset, known.lag or readable.stop)
+            lags.append(PartitionLag(topic, index, known.committed, readable.stop, behind))
             if first_only:
                 break
     return lags
@@ -49,11 +49,11 @@ async def lags_in(
 def describe(lags: Sequence[PartitionLag]) -> str:
     """Past the first few partitions, it gives a sum for each topic."""
     partitions, offsets = Counter[str](), Counter[str]()
-    for lag in lags[_MOST_LISTED:]:
+    for lag in lags[_MAX_LISTED:]:
         partitions[lag.topic] += 1
         offsets[lag.topic] += lag.offsets
     sums = (
         f"it is behind in {count} more of the partitions of {topic} (lag {offsets[topic]})"
         for topic, count in partitions.items()
     )
-    return "; ".join([*map(str, lags[:_MOST_LISTED]), *sums])
+    return "; ".join([*map(str, lags[:_MAX_LISTED]), *sums])

@@ -1,4 +1,4 @@
-"""What clients have asked of late, and running totals of it."""
+"""Clients' recent requests, and running totals for metrics."""
 
 from bisect import bisect_left
 from collections import Counter, deque
@@ -14,7 +14,7 @@ _KEPT_NAMES, _KEPT_CHARACTERS = 10, 249
 
 
 class Exchange(NamedTuple):
-    """A request and what came of it."""
+    """A request and its outcome."""
 
     number: int
     time_ms: int  # When it ended.
@@ -27,7 +27,7 @@ class Exchange(NamedTuple):
     groups: tuple[str, ...]
     errors: tuple[str, ...]
     duration_ms: float
-    fault: int | None  # The id of the one that struck it.
+    fault: int | None  # The id of the fault that matched it.
 
     @property
     def summary(self) -> str:
@@ -41,7 +41,7 @@ class Exchange(NamedTuple):
 
 
 def abbreviated(names: Iterable[str | None]) -> tuple[str, ...]:
-    """The first few, each once and cut short: a request may name any number of any length."""
+    """The first few, distinct and truncated: a request may name any number of any length."""
     distinct = (name for name in dict.fromkeys(names) if name is not None)
     return tuple(name[:_KEPT_CHARACTERS] for name in islice(distinct, _KEPT_NAMES))
 
@@ -63,7 +63,7 @@ class TopicTotals:
 class RequestLog:
     def __init__(self) -> None:
         self.recent: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
-        # Apart, or idle consumers would soon crowd them out.
+        # Kept separately, or idle consumers' fetches would soon displace them.
         self.recent_failures: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
         self.count = 0
         self.by_api: dict[str, ApiTotals] = {}

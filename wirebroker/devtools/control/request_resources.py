@@ -1,4 +1,4 @@
-"""Which groups, topics and partitions a request is about, read off its fields.
+"""Finds the groups, topics and partitions in any request, from its field names.
 
 Kafka's requests nest lists of these under a handful of names, so one walk serves every API.
 """
@@ -69,7 +69,7 @@ def _lists_of(kind: type[Struct], version: int) -> Sequence[tuple[Field, Level]]
 
 
 def levels_of(kind: type[Struct]) -> set[Level]:
-    """Those that some version of this request names."""
+    """The levels that some version of this request has."""
     levels = {Level.GROUP for field in kind.FIELDS if field.name == "group_id"}
     for field in kind.FIELDS:
         if field.array and field.name in LEVEL_OF_LIST:
@@ -79,7 +79,7 @@ def levels_of(kind: type[Struct]) -> set[Level]:
 
 
 class RequestInspector(NamedTuple):
-    """Requests of one version, with the names behind topic ids."""
+    """Reads requests of one version, and resolves topic ids to names."""
 
     version: int
     topic_names: Mapping[bytes, str]
@@ -90,7 +90,7 @@ class RequestInspector(NamedTuple):
     def filtered(
         self, request: StructT, keeps: Callable[[RequestResource], bool]
     ) -> StructT | None:
-        """A copy that is only about the subjects kept. None if there is none."""
+        """A copy with only the resources that `keeps` accepts. None if there is none."""
         return cast(StructT | None, self._pruned(request, self._outermost(request), keeps))
 
     def name_of(self, item: Any, level: Level) -> Any:
@@ -146,6 +146,6 @@ class RequestInspector(NamedTuple):
         return pruned if self._lists(pruned) else None
 
     def _lists(self, node: Any) -> list[tuple[Field, Level]]:
-        """Those that hold something."""
+        """Its non-empty lists."""
         lists = _lists_of(type(node), self.version) if isinstance(node, Struct) else ()
         return [(field, level) for field, level in lists if getattr(node, field.name)]

@@ -1,4 +1,4 @@
-"""What a cluster holds before its first client is served."""
+"""Applies a seed before the first client is served."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -21,12 +21,12 @@ def seeder_for(seed: Seed) -> Seeder:
 
 
 async def seed_once(client: Client, seed: Seed, directory: LogDirectory) -> None:
-    """Once to a data directory, so that what a user deletes later stays deleted."""
+    """Once per data directory, so that what a user deletes later stays deleted."""
     mark = f"{directory.path}/{MARKER_FILE}"
     with explained(directory.path):
         if steps.read_file(directory.disk, mark) is not None:
             logger.info(
-                "The seed is not applied: %s has had one. Empty it to seed anew.", directory.path
+                "The seed is not applied: %s has had one. Empty it to seed again.", directory.path
             )
             return
     await apply_seed(client, seed)

@@ -12,32 +12,34 @@ from wirebroker.devtools.control import lag
 from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.control.change_watcher import END, START, ChangeWatcher
 from wirebroker.devtools.control.subscriptions import SubscriptionTracker
-from wirebroker.host.signal import NEVER, Condition
+from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
 
 MAX_RECORDS = 1_000_000
 _PAGE_RECORDS = 2000
-_LEAST_PAUSE_S = 0.01  # Between checks, so that a busy topic does not cause one for each batch.
+_MIN_CHECK_INTERVAL_S = (
+    0.01  # Between checks, so that a busy topic does not cause one for each batch.
+)
 _ABSENT = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.INVALID_TOPIC_EXCEPTION)
 
-# It is told whether it is the last. It returns what is lacking, or None if nothing is.
+# Told whether it is the last check, it describes what is missing, or returns None.
 Check = Callable[[ChangeWatcher, bool], Awaitable[str | None]]
 
 
 class ReadLimit(NamedTuple):
-    """The most that one read of a whole topic may hold, and what to do about a larger one."""
+    """The most that one read of a whole topic may return, and what to do about a larger one."""
 
     records: int
     size_bytes: int
     remedy: str
 
 
-_IN_TESTS = ReadLimit(MAX_RECORDS, sys.maxsize, "use a consumer")
+DEFAULT_READ_LIMIT = ReadLimit(MAX_RECORDS, sys.maxsize, "use a consumer")
 
 
 class Waits:
-    """Each wait ends in a refusal at its time-out, or once `abandoned` is met."""
+    """Each wait raises `ApiError` at its timeout, or once `disconnected` is met."""
 
     def __init__(self, brokers: BrokerControl, client: Client) -> None:
         self._brokers = brokers
@@ -51,21 +53,21 @@ class Waits:
         committed: bool,
         count: int,
         timeout_s: float,
-        most: ReadLimit = _IN_TESTS,
-        abandoned: Condition = NEVER,
+        limit: ReadLimit,
+        disconnected: Condition,
     ) -> list[Record]:
-        """All that it holds, once that is at least `count`. By partition, then by offset."""
-        reading = _TopicReader(self._client, topic, partition, committed, most)
+        """All records, once there are at least `count`. By partition, then by offset."""
+        reader = _TopicReader(self._client, topic, partition, committed, limit)
 
         async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
             watch.add_topic(topic, END, partition)
-            # What is awaited may make the topic too.
-            await reading.catch_up(may_be_absent=count > 0 and not is_last)
-            found = len(reading.records)
+            # The awaited producer may also create the topic.
+            await reader.catch_up(may_be_absent=count > 0 and not is_last)
+            found = len(reader.records)
             return None if found >= count else f"{topic!r} has {found} of {count} records"
 
-        await self._until(check, timeout_s, abandoned)
-        return sorted(reading.records, key=lambda record: (record.partition, record.offset))
+        await self._until(check, timeout_s, disconnected)
+        return sorted(reader.records, key=lambda record: (record.partition, record.offset))
 
     async def for_group(
         self,
@@ -73,9 +75,9 @@ class Waits:
         topic: str | None,
         topics: Sequence[str] | None,
         timeout_s: float,
-        abandoned: Condition = NEVER,
+        disconnected: Condition,
     ) -> None:
-        """With no topic named, on all that it has offsets of or has subscribed to."""
+        """With no topic named, wait on all that it has offsets of or has subscribed to."""
         if topic is not None and topics is not None:
             raise ApiError(ErrorCode.INVALID_REQUEST, "Give `topic` or `topics`, not both.")
         named = topics if topic is None else [topic]
@@ -84,31 +86,33 @@ class Waits:
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
 
         async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
-            lack = await self._what_group_lacks(group, named, watch, in_full=is_last)
-            return lack and f"group {group!r} has not caught up: {lack}"
+            missing = await self._describe_lag(group, named, watch, in_full=is_last)
+            return missing and f"group {group!r} has not caught up: {missing}"
 
-        await self._until(check, timeout_s, abandoned)
+        await self._until(check, timeout_s, disconnected)
 
-    async def _until(self, check: Check, timeout_s: float, abandoned: Condition) -> None:
+    async def _until(self, check: Check, timeout_s: float, disconnected: Condition) -> None:
         deadline = trio.current_time() + timeout_s
         while True:
             is_last = trio.current_time() >= deadline
             with self._brokers.watch() as watch:
-                for signal in abandoned.signals:
+                for signal in disconnected.signals:
                     watch.add_signal(signal)
-                if not (lack := await check(watch, is_last)):
+                if not (missing := await check(watch, is_last)):
                     return
                 if is_last:
-                    raise ApiError(ErrorCode.REQUEST_TIMED_OUT, f"After {timeout_s:g} s, {lack}.")
-                rested = min(trio.current_time() + _LEAST_PAUSE_S, deadline)
-                if not abandoned.is_met():
+                    raise ApiError(
+                        ErrorCode.REQUEST_TIMED_OUT, f"After {timeout_s:g} s, {missing}."
+                    )
+                next_check = min(trio.current_time() + _MIN_CHECK_INTERVAL_S, deadline)
+                if not disconnected.is_met():
                     await watch.wait(deadline)
-            if abandoned.is_met():
-                message = f"The client has closed its connection, and {lack}."
+            if disconnected.is_met():
+                message = f"The client has closed its connection, and {missing}."
                 raise ApiError(ErrorCode.REQUEST_TIMED_OUT, message)
-            await trio.sleep_until(rested)
+            await trio.sleep_until(next_check)
 
-    async def _what_group_lacks(
+    async def _describe_lag(
         self, name: str, named: Sequence[str] | None, watch: ChangeWatcher, *, in_full: bool
     ) -> str | None:
         watch.add_group(name)
@@ -146,14 +150,14 @@ class _TopicReader:
     """A topic's records so far."""
 
     def __init__(
-        self, client: Client, topic: str, partition: int | None, committed: bool, most: ReadLimit
+        self, client: Client, topic: str, partition: int | None, committed: bool, limit: ReadLimit
     ) -> None:
         self.records: list[Record] = []
         self._client = client
         self._topic = topic
         self._partition = partition
         self._committed = committed
-        self._most = most
+        self._limit = limit
         self._offsets: dict[int, int] = {}
         self._size_bytes = 0
 
@@ -170,8 +174,8 @@ class _TopicReader:
                 message = f"Topic {topic!r} has no partition {partition}."
                 raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
             bounds = {partition: bounds[partition]}
-        for index, held in bounds.items():
-            while (offset := max(self._offsets.get(index, 0), held.start)) < held.stop:
+        for index, offsets in bounds.items():
+            while (offset := max(self._offsets.get(index, 0), offsets.start)) < offsets.stop:
                 page = await self._client.read(
                     topic, index, offset, limit=_PAGE_RECORDS, committed=self._committed
                 )
@@ -181,11 +185,11 @@ class _TopicReader:
                     break
 
     def _keep(self, records: Sequence[Record]) -> None:
-        most = self._most
+        limit = self._limit
         self.records += records
         self._size_bytes += sum(record.size for record in records)
-        if len(self.records) > most.records or self._size_bytes > most.size_bytes:
-            limits = f"{most.records} records", f"{most.size_bytes} bytes"
-            passed = limits[self._size_bytes > most.size_bytes]
-            message = f"Topic {self._topic!r} has over {passed}: {most.remedy}."
+        if len(self.records) > limit.records or self._size_bytes > limit.size_bytes:
+            limits = f"{limit.records} records", f"{limit.size_bytes} bytes"
+            passed = limits[self._size_bytes > limit.size_bytes]
+            message = f"Topic {self._topic!r} has over {passed}: {limit.remedy}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)

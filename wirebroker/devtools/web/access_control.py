@@ -1,4 +1,4 @@
-"""Who may ask: the checks of Host, Origin and token that every request passes first."""
+"""Access control: the checks of Host, Origin and token that every request passes first."""
 
 import hmac
 import re
@@ -40,10 +40,6 @@ class AccessControl:
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await send({"type": "websocket.close"})
-            return
-
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_ON_EVERY_REPLY]

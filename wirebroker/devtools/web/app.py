@@ -1,4 +1,4 @@
-"""The routes: the operations, the console's files, and what monitors ask for."""
+"""The routes: the operations, the console's files, readiness and metrics."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -14,12 +14,14 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from wirebroker.devtools.control.controls import Controls
+from wirebroker.devtools.control.operation import Operation, OperationContext
+from wirebroker.devtools.control.operations import OPERATIONS
+from wirebroker.devtools.control.operations.records import HTTP_READ_LIMIT
 from wirebroker.devtools.web import inputs, metrics, openapi
 from wirebroker.devtools.web.access_control import AccessControl, AccessPolicy
 from wirebroker.devtools.web.disconnects import while_connected
-from wirebroker.devtools.web.operations import Operation, Site
 from wirebroker.devtools.web.replies import JSON, encode, http_refusal, kafka_refusal, success
-from wirebroker.devtools.web.table import OPERATIONS
 from wirebroker.host.signal import NEVER, Condition
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.descriptor_exhaustion import (
@@ -35,18 +37,21 @@ _CONSOLE = Path(__file__).with_name("console")
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def build_app(site: Site, access: AccessPolicy, shortage: ExhaustionReporter) -> ASGIApp:
+def build_app(controls: Controls, access: AccessPolicy, exhaustion: ExhaustionReporter) -> ASGIApp:
     by_path: dict[str, dict[str, Operation]] = {}
     for operation in OPERATIONS:
         by_path.setdefault(operation.path, {})[operation.method] = operation
     routes = [
-        Route("/ready", partial(_ready, site)),
-        Route("/metrics", partial(_metrics, site)),
+        Route("/ready", partial(_ready, controls)),
+        Route("/metrics", partial(_metrics, controls)),
         Route("/openapi.json", partial(_description, access)),
-        *(Route(path, partial(_operate, site, own), methods=own) for path, own in by_path.items()),
+        *(
+            Route(path, partial(_run_operation, controls, own), methods=own)
+            for path, own in by_path.items()
+        ),
         *_console_routes(),
     ]
-    on_os_error = partial(_on_os_error, shortage)
+    on_os_error = partial(_on_os_error, exhaustion)
     handlers = {HTTPException: _on_refusal, ApiError: _on_refusal, Exception: _on_refusal}
     app = Starlette(routes=routes, exception_handlers={**handlers, OSError: on_os_error})
     app.router.redirect_slashes = False
@@ -65,14 +70,14 @@ async def _file(file: Path, media_type: str, _: Request) -> Response:
     return Response(await trio.Path(file).read_bytes(), media_type=media_type)
 
 
-async def _ready(site: Site, _: Request) -> Response:
-    if not site.controls.is_ready:
+async def _ready(controls: Controls, _: Request) -> Response:
+    if not controls.is_ready:
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "No broker is serving clients.")
     return PlainTextResponse("ready\n")
 
 
-async def _metrics(site: Site, request: Request) -> Response:
-    scraped = await while_connected(request, lambda _: metrics.scrape(site.controls))
+async def _metrics(controls: Controls, request: Request) -> Response:
+    scraped = await while_connected(request, lambda _: metrics.scrape(controls))
     return Response(scraped, media_type=metrics.CONTENT_TYPE)
 
 
@@ -81,14 +86,18 @@ async def _description(access: AccessPolicy, _: Request) -> Response:
     return Response(encode(description), media_type=JSON)
 
 
-async def _operate(site: Site, by_method: Mapping[str, Operation], request: Request) -> Response:
+async def _run_operation(
+    controls: Controls, by_method: Mapping[str, Operation], request: Request
+) -> Response:
     operation = by_method["GET" if request.method == "HEAD" else request.method]
     arguments = await _arguments(operation, request)
-    if not site.controls.has_opened:
+    if not controls.has_opened:
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "The brokers are still starting.")
 
     async def run(disconnected: Condition) -> Any:
-        return await operation.run(site._replace(disconnected=disconnected), **arguments)
+        return await operation.run(
+            OperationContext(controls, disconnected, HTTP_READ_LIMIT), **arguments
+        )
 
     outcome = await (while_connected(request, run) if operation.is_read_only else run(NEVER))
     return await success(outcome)
@@ -96,15 +105,15 @@ async def _operate(site: Site, by_method: Mapping[str, Operation], request: Requ
 
 async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
     body = inputs.parse_body(await _body(request))
-    query = inputs.each_once(request.query_params.multi_items())
-    arguments = inputs.from_address(operation.path_fields, request.path_params)
+    query = inputs.unique_fields(request.query_params.multi_items())
+    arguments = inputs.from_url(operation.path_fields, request.path_params)
     if operation.has_body:
         if query:
             inputs.refuse("A POST takes its fields in a JSON body, not in the query.")
         return arguments | inputs.from_json(operation.other_fields, body)
     if body != {}:
         inputs.refuse(f"A {operation.method} takes its fields in the query, not in a body.")
-    return arguments | inputs.from_address(operation.other_fields, query)
+    return arguments | inputs.from_url(operation.other_fields, query)
 
 
 async def _body(request: Request) -> bytes:
@@ -121,10 +130,10 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _on_os_error(shortage: ExhaustionReporter, _: Request, error: Exception) -> Response:
+async def _on_os_error(exhaustion: ExhaustionReporter, _: Request, error: Exception) -> Response:
     if not is_out_of_descriptors(error):
         raise error
-    shortage.report(error)
+    exhaustion.report(error)
     message = f"The broker is out of file descriptors: {REMEDY}."
     return http_refusal(HTTPStatus.SERVICE_UNAVAILABLE, message)
 
@@ -132,7 +141,7 @@ async def _on_os_error(shortage: ExhaustionReporter, _: Request, error: Exceptio
 async def _on_refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, ApiError):
         return kafka_refusal(error)
-    if not isinstance(error, HTTPException):  # Starlette raises it again, and hypercorn logs it.
+    if not isinstance(error, HTTPException):  # Starlette raises it again, and the server logs it.
         return http_refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "A bug: see the broker's log.")
     status, message = HTTPStatus(error.status_code), error.detail
     if status in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED):

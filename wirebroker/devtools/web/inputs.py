@@ -1,20 +1,16 @@
-"""From a request's JSON or query to an operation's arguments. A refusal names the field."""
+"""Parses an operation's arguments from a JSON body, path or query. Errors name the field."""
 
 import json
 import re
-from base64 import b64decode
 from collections.abc import Iterable, Mapping
+from dataclasses import is_dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, NoReturn
 
-from wirebroker.devtools.web.json_schema import (
-    REQUIRED,
-    Between,
-    Field,
-    TypeInfo,
-    fields_of,
-    type_info,
-)
+from wirebroker.client.models import NewRecord
+from wirebroker.devtools.control.operation import REQUIRED, Between, Field, fields_of
+from wirebroker.devtools.seed.record_format import RecordFormatError, encode_base64, parse_record
+from wirebroker.devtools.web.json_schema import TypeInfo, type_info
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 MAX_VALUES = 20_000  # Each is checked in Python, while the brokers wait.
@@ -27,9 +23,7 @@ _EXPECTED: Mapping[Any, str] = {
     int: "a whole number",
     float: "a number",
     str: "text",
-    bytes: 'text or {"base64": ...}',
     list: "a list",
-    tuple: "a list of a name and a value",
 }
 
 
@@ -39,14 +33,14 @@ def refuse(message: str) -> NoReturn:
 
 def parse_body(body: bytes) -> Any:
     try:
-        return json.loads(body or b"{}", object_pairs_hook=each_once)
+        return json.loads(body or b"{}", object_pairs_hook=unique_fields)
     except RecursionError:
         refuse("The body is nested too deeply.")
     except ValueError as error:
         refuse(f"The body is not JSON: {error}.")
 
 
-def each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def unique_fields(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found = {}
     for name, value in pairs:
         if name in found:
@@ -55,7 +49,7 @@ def each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def from_address(fields: Mapping[str, Field], texts: Mapping[str, str]) -> dict[str, Any]:
+def from_url(fields: Mapping[str, Field], texts: Mapping[str, str]) -> dict[str, Any]:
     """A path or a query has only text, so each field's type says how to read it."""
 
     def typed(name: str, text: str) -> Any:
@@ -70,68 +64,75 @@ def from_address(fields: Mapping[str, Field], texts: Mapping[str, str]) -> dict[
 def from_json(fields: Mapping[str, Field], given: Any) -> dict[str, Any]:
     if not isinstance(given, dict):
         refuse(f"The body must be an object, not {_shown(given)}.")
-    return _Checker().fields(fields, given, "")
+    _check_size(given)
+    return _parse_fields(fields, given, "")
 
 
-class _Checker:
-    def __init__(self) -> None:
-        self._values_left = MAX_VALUES
-
-    def fields(self, fields: Mapping[str, Field], given: dict[str, Any], at: str) -> dict[str, Any]:
-        for name in given:
-            if name not in fields:
-                near = get_close_matches(name[:_SHOWN_CHARACTERS], fields, 1)
-                known = f"The fields are {', '.join(fields)}." if fields else "It takes none here."
-                hint = f'Did you mean "{near[0]}"?' if near else known
-                refuse(f"There is no field {_shown(at + name)}. {hint}")
-        for name, field in fields.items():
-            if field.default is REQUIRED and name not in given:
-                refuse(f'The field "{at}{name}" is missing.')
-        return {
-            name: self._value(fields[name].annotation, v, at + name) for name, v in given.items()
-        }
-
-    def _value(self, shape: Any, value: Any, at: str) -> Any:
-        self._values_left -= 1
-        if self._values_left < 0:
+def _check_size(body: dict[str, Any]) -> None:
+    count = 0
+    pending: list[dict[str, Any] | list[Any]] = [body]
+    while pending:
+        container = pending.pop()
+        count += len(container)
+        if count > MAX_VALUES:
             message = f"The body has over {MAX_VALUES} values: send it in parts."
             raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
-        form = type_info(shape)
-        kind, inner = form.kind, form.inner
-        match value:
-            case None if form.is_optional:
-                return None
-            case bool() if kind is bool:
-                return value
-            case int() | float() if type(value) is not bool and kind in (type(value), float):
-                least, most = form.bounds or _INT64
-                if not least <= value <= most:
-                    refuse(f"{_shown(at)} must be from {least} to {most}, not {_shown(value)}.")
-                return value
-            case str() if kind is str:
-                if len(_utf8(value, at)) > (most := (form.bounds or _KAFKA_STRING).most):
-                    refuse(f"{_shown(at)} is longer than {most} bytes.")
-                return value
-            case str() if kind is bytes:
-                return _utf8(value, at)
-            case str() if kind is Literal and value in inner:
-                return value
-            case {"base64": str(encoded)} if kind is bytes and len(value) == 1:
-                return _from_base64(encoded, at)
-            case list() if kind is list:
-                return [self._value(inner[0], v, f"{at}[{n}]") for n, v in enumerate(value)]
-            case list() if kind is tuple and len(value) == len(inner):
-                return tuple(self._value(inner[n], v, f"{at}[{n}]") for n, v in enumerate(value))
-            case dict() if kind is dict:
-                return {
-                    self._value(str, name, at): self._value(
-                        inner[1], _as_text(each), f"{at}.{name}"
-                    )
-                    for name, each in value.items()
-                }
-            case dict() if hasattr(kind, "_fields"):
-                return kind(**self.fields(fields_of(kind), value, f"{at}."))
-        refuse(f"{_shown(at)} must be {_expected(form)}, not {_shown(value)}.")
+        values = container.values() if isinstance(container, dict) else container
+        pending += (each for each in values if isinstance(each, dict | list))
+
+
+def _check_names(fields: Mapping[str, Field], given: dict[str, Any], at: str) -> None:
+    for name in given:
+        if name not in fields:
+            near = get_close_matches(name[:_SHOWN_CHARACTERS], fields, 1)
+            known = f"The fields are {', '.join(fields)}." if fields else "It takes none here."
+            hint = f'Did you mean "{near[0]}"?' if near else known
+            refuse(f"There is no field {_shown(at + name)}. {hint}")
+    for name, field in fields.items():
+        if field.default is REQUIRED and name not in given:
+            refuse(f'The field "{at}{name}" is missing.')
+
+
+def _parse_fields(fields: Mapping[str, Field], given: dict[str, Any], at: str) -> dict[str, Any]:
+    _check_names(fields, given, at)
+    return {name: _parse(fields[name].annotation, v, at + name) for name, v in given.items()}
+
+
+def _parse(annotation: Any, value: Any, at: str) -> Any:
+    info = type_info(annotation)
+    kind, inner = info.kind, info.inner
+    match value:
+        case None if info.is_optional:
+            return None
+        case bool() if kind is bool:
+            return value
+        case int() | float() if type(value) is not bool and kind in (type(value), float):
+            least, most = info.bounds or _INT64
+            if not least <= value <= most:
+                refuse(f"{_shown(at)} must be from {least} to {most}, not {_shown(value)}.")
+            return value
+        case str() if kind is str:
+            if len(_utf8(value, at)) > (most := (info.bounds or _KAFKA_STRING).most):
+                refuse(f"{_shown(at)} is longer than {most} bytes.")
+            return value
+        case str() if kind is Literal and value in inner:
+            return value
+        case list() if kind is list:
+            return [_parse(inner[0], each, f"{at}[{n}]") for n, each in enumerate(value)]
+        case dict() if kind is dict:
+            return {
+                _parse(str, name, at): _parse(inner[1], _as_text(each), f"{at}.{name}")
+                for name, each in value.items()
+            }
+        case dict() if kind is NewRecord:
+            _check_names(fields_of(kind), value, f"{at}.")
+            try:
+                return parse_record(value, encode_base64)
+            except RecordFormatError as error:
+                refuse(f'"{at}.{error.field}" {error.problem}.')
+        case dict() if hasattr(kind, "_fields") or is_dataclass(kind):
+            return kind(**_parse_fields(fields_of(kind), value, f"{at}."))
+    refuse(f"{_shown(at)} must be {_expected(info)}, not {_shown(value)}.")
 
 
 def _as_text(setting: Any) -> Any:
@@ -139,10 +140,10 @@ def _as_text(setting: Any) -> Any:
     return json.dumps(setting) if isinstance(setting, int | float) else setting
 
 
-def _expected(form: TypeInfo) -> str:
-    if form.kind is Literal:
-        return " or ".join(map(_shown, form.inner))
-    return _EXPECTED.get(form.kind, "an object") + (" or null" if form.is_optional else "")
+def _expected(info: TypeInfo) -> str:
+    if info.kind is Literal:
+        return " or ".join(map(_shown, info.inner))
+    return _EXPECTED.get(info.kind, "an object") + (" or null" if info.is_optional else "")
 
 
 def _utf8(text: str, at: str) -> bytes:
@@ -150,13 +151,6 @@ def _utf8(text: str, at: str) -> bytes:
         return text.encode()
     except UnicodeEncodeError:
         refuse(f"{_shown(at)} holds half of a surrogate pair, which is no character.")
-
-
-def _from_base64(text: str, at: str) -> bytes:
-    try:
-        return b64decode(text, validate=True)
-    except ValueError as error:
-        refuse(f"{_shown(at)} is not base64: {error}.")
 
 
 def _shown(value: Any) -> str:

@@ -1,18 +1,19 @@
-"""How the types in an operation's signature look in JSON: written out, and described.
+"""Converts an operation's results to JSON, and its types to JSON Schema.
 
-A NamedTuple is an object. Bytes are a string if they are UTF-8, and else `{"base64": ...}`.
+A NamedTuple or dataclass is an object. Bytes are a string if UTF-8, and else `{"base64": ...}`.
 """
 
-import inspect
-from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from wirebroker.devtools.control.operation import REQUIRED, Between, Field, fields_of
+from wirebroker.devtools.seed.record_format import bytes_to_json
 
 Schema = dict[str, Any]
 
-REQUIRED = inspect.Parameter.empty
 _SCALARS: Mapping[Any, Schema] = {
     bool: {"type": "boolean"},
     int: {"type": "integer", "format": "int64"},
@@ -34,26 +35,6 @@ _BYTES: Schema = {
 }
 
 
-class Between(NamedTuple):
-    """In `Annotated`: the range of a number, or of the bytes in a string."""
-
-    least: int
-    most: int
-
-
-class Field(NamedTuple):
-    annotation: Any
-    default: Any
-
-
-@cache
-def fields_of(source: Callable[..., Any]) -> Mapping[str, Field]:
-    """Of a NamedTuple, or the parameters of a function."""
-    shapes = get_type_hints(source, include_extras=True)
-    parameters = inspect.signature(source).parameters
-    return {name: Field(shapes[name], each.default) for name, each in parameters.items()}
-
-
 class TypeInfo(NamedTuple):
     """A type, taken apart."""
 
@@ -64,8 +45,8 @@ class TypeInfo(NamedTuple):
 
 
 @cache
-def type_info(shape: Any) -> TypeInfo:
-    origin, inner = get_origin(shape), get_args(shape)
+def type_info(annotation: Any) -> TypeInfo:
+    origin, inner = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return type_info(inner[0])._replace(bounds=inner[1])
     if origin in (Union, UnionType):
@@ -73,16 +54,15 @@ def type_info(shape: Any) -> TypeInfo:
         return type_info(present)._replace(is_optional=True)
     if origin in (list, Sequence) or (origin is tuple and inner[-1] is ...):
         return TypeInfo(list, inner[:1])
-    return TypeInfo(dict if origin is Mapping else origin or shape, inner)
+    return TypeInfo(dict if origin is Mapping else origin or annotation, inner)
 
 
 def to_json(value: Any) -> Any:
     """What `json.dumps` takes."""
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return {"base64": b64encode(value).decode()}
+        return bytes_to_json(value)
+    if is_dataclass(value):
+        return to_json(vars(value))
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, map(to_json, value), strict=True))
     if isinstance(value, tuple | list):
@@ -98,13 +78,13 @@ class Schemas:
     def __init__(self) -> None:
         self.named: dict[str, Schema] = {}
 
-    def of(self, shape: Any, *, is_input: bool) -> Schema:
-        form = type_info(shape)
-        schema = self._of_kind(form, is_input)
-        if form.bounds:
-            limits = ("minLength", "maxLength") if form.kind is str else ("minimum", "maximum")
-            schema = schema | dict(zip(limits, form.bounds, strict=True))
-        return {"anyOf": [schema, {"type": "null"}]} if form.is_optional else schema
+    def of(self, annotation: Any, *, is_input: bool) -> Schema:
+        info = type_info(annotation)
+        schema = self._of_kind(info, is_input)
+        if info.bounds:
+            limits = ("minLength", "maxLength") if info.kind is str else ("minimum", "maximum")
+            schema = schema | dict(zip(limits, info.bounds, strict=True))
+        return {"anyOf": [schema, {"type": "null"}]} if info.is_optional else schema
 
     def of_field(self, field: Field, *, is_input: bool) -> Schema:
         schema = self.of(field.annotation, is_input=is_input)
@@ -119,13 +99,13 @@ class Schemas:
         }
         return schema | {"additionalProperties": False} if is_input else schema
 
-    def _of_kind(self, form: TypeInfo, is_input: bool) -> Schema:
-        kind = form.kind
+    def _of_kind(self, info: TypeInfo, is_input: bool) -> Schema:
+        kind = info.kind
         if kind in _SCALARS:
             return _SCALARS[kind]
         if kind is Literal:
-            return {"type": "string", "enum": list(form.inner)}
-        inner = [self.of(each, is_input=is_input) for each in form.inner]
+            return {"type": "string", "enum": list(info.inner)}
+        inner = [self.of(each, is_input=is_input) for each in info.inner]
         if kind is list:
             return {"type": "array", "items": inner[0]}
         if kind is tuple:

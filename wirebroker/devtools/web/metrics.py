@@ -16,7 +16,7 @@ from wirebroker.devtools.control.request_log import LATENCY_BOUNDS_S, RequestLog
 from wirebroker.protocol.errors import ApiError
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_PATIENCE_S = 3  # For each of two questions. Prometheus gives a scrape 10 s unless told otherwise.
+_TIMEOUT_S = 3  # For each of two queries. Prometheus gives a scrape 10 s unless told otherwise.
 
 
 class _Scrape(Collector):
@@ -28,31 +28,33 @@ class _Scrape(Collector):
 
 
 async def scrape(controls: Controls) -> bytes:
-    """A cluster in trouble still gives what it can."""
+    """Gauges that need an unavailable broker are left out."""
     topics = groups = None
     if controls.is_ready:
-        with trio.move_on_after(_PATIENCE_S), suppress(ApiError):
+        with trio.move_on_after(_TIMEOUT_S), suppress(ApiError):
             topics = await controls.client.topics()
-        with trio.move_on_after(_PATIENCE_S), suppress(ApiError):
+        with trio.move_on_after(_TIMEOUT_S), suppress(ApiError):
             groups = await controls.client.groups()
     up = GaugeMetricFamily("wirebroker_broker_up", "0 if stopped or cut off.", labels=["broker"])
-    for broker in controls.broker_statuses():
+    for broker in controls.brokers.statuses():
         up.add_metric([str(broker.id)], broker.state == "running")
-    is_whole = topics is not None and groups is not None
+    is_complete = topics is not None and groups is not None
     families = [
         up,
-        GaugeMetricFamily("wirebroker_scrape_complete", "0 if some gauges are left out.", is_whole),
-        *_of_requests(controls.request_log),
-        *_of_bytes(controls.request_log),
-        *(() if topics is None else _of_partitions(topics)),
-        *(() if groups is None else _of_groups(groups)),
+        GaugeMetricFamily(
+            "wirebroker_scrape_complete", "0 if some gauges are left out.", is_complete
+        ),
+        *_request_metrics(controls.request_log),
+        *_byte_metrics(controls.request_log),
+        *(() if topics is None else _partition_metrics(topics)),
+        *(() if groups is None else _group_metrics(groups)),
     ]
     registry = CollectorRegistry()
     registry.register(_Scrape(families))
     return generate_latest(registry)
 
 
-def _of_requests(request_log: RequestLog) -> Iterator[Metric]:
+def _request_metrics(request_log: RequestLog) -> Iterator[Metric]:
     requests = CounterMetricFamily("wirebroker_requests", "Clients' requests.", labels=["api"])
     errors = CounterMetricFamily(
         "wirebroker_request_errors", "Requests whose reply had this error.", labels=["api", "error"]
@@ -70,31 +72,33 @@ def _of_requests(request_log: RequestLog) -> Iterator[Metric]:
     yield from (requests, errors, latency)
 
 
-def _of_bytes(request_log: RequestLog) -> Iterator[Metric]:
-    taken = CounterMetricFamily(
-        "wirebroker_topic_in_bytes", "Sent, taken or not.", labels=["topic"]
+def _byte_metrics(request_log: RequestLog) -> Iterator[Metric]:
+    bytes_in = CounterMetricFamily(
+        "wirebroker_topic_in_bytes", "Produced, whether accepted or not.", labels=["topic"]
     )
-    given = CounterMetricFamily(
+    bytes_out = CounterMetricFamily(
         "wirebroker_topic_out_bytes", "Fetched by clients.", labels=["topic"]
     )
     for topic, totals in sorted(request_log.by_topic.items()):
-        taken.add_metric([topic], totals.bytes_in)
-        given.add_metric([topic], totals.bytes_out)
-    yield from (taken, given)
+        bytes_in.add_metric([topic], totals.bytes_in)
+        bytes_out.add_metric([topic], totals.bytes_out)
+    yield from (bytes_in, bytes_out)
 
 
-def _of_partitions(topics: Sequence[Topic]) -> Iterator[Metric]:
+def _partition_metrics(topics: Sequence[Topic]) -> Iterator[Metric]:
     partitions = [partition for topic in topics for partition in topic.partitions]
-    short = sum(len(each.isr) < len(each.replicas) for each in partitions)
+    under_replicated = sum(len(each.isr) < len(each.replicas) for each in partitions)
     offline = sum(each.leader is None for each in partitions)
     yield GaugeMetricFamily("wirebroker_partitions", "All, internal ones too.", len(partitions))
     yield GaugeMetricFamily(
-        "wirebroker_under_replicated_partitions", "Those with a replica out of sync.", short
+        "wirebroker_under_replicated_partitions",
+        "Those with a replica out of sync.",
+        under_replicated,
     )
     yield GaugeMetricFamily("wirebroker_offline_partitions", "Those without a leader.", offline)
 
 
-def _of_groups(groups: Sequence[Group]) -> Iterator[Metric]:
+def _group_metrics(groups: Sequence[Group]) -> Iterator[Metric]:
     lag = GaugeMetricFamily(
         "wirebroker_consumer_lag",
         "Offsets from a group's commit to the partition's end.",

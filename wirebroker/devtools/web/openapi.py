@@ -1,11 +1,10 @@
-"""The OpenAPI description, read off the table of operations."""
+"""The OpenAPI description, derived from the declared operations."""
 
 from collections.abc import Iterable
-from types import NoneType
 
 from wirebroker import __version__
-from wirebroker.devtools.web.json_schema import REQUIRED, Schema, Schemas
-from wirebroker.devtools.web.operations import Operation
+from wirebroker.devtools.control.operation import REQUIRED, Operation
+from wirebroker.devtools.web.json_schema import Schema, Schemas
 from wirebroker.devtools.web.replies import JSON, Refusal
 
 
@@ -65,8 +64,8 @@ def _operation(operation: Operation, schemas: Schemas) -> Schema:
             for name, field in fields.items()
         ],
         "responses": {"204": {"description": "Done."}}
-        if operation.reply is NoneType
-        else {"200": _reply("Done.", operation.reply, schemas)},
+        if operation.result_type is None
+        else {"200": _reply("Done.", operation.result_type, schemas)},
     }
     if operation.has_body and others:
         schema = schemas.of_fields(others, is_input=True)
@@ -75,8 +74,8 @@ def _operation(operation: Operation, schemas: Schemas) -> Schema:
     return described
 
 
-def _reply(description: str, shape: object, schemas: Schemas) -> Schema:
-    schema = schemas.of(shape, is_input=False)
+def _reply(description: str, annotation: object, schemas: Schemas) -> Schema:
+    schema = schemas.of(annotation, is_input=False)
     return {"description": description, "content": {JSON: {"schema": schema}}}
 
 

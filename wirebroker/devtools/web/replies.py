@@ -69,11 +69,11 @@ async def success(value: Any) -> Response:
         return Response(status_code=HTTPStatus.NO_CONTENT)
     if not isinstance(value, list):
         return Response(encode(value), media_type=JSON)
-    stretches = []
+    chunks = []
     for start in range(0, len(value), _ITEMS_AT_ONCE):
         await trio.lowlevel.checkpoint()  # The brokers share this loop.
-        stretches.append(encode(value[start : start + _ITEMS_AT_ONCE])[1:-1])
-    return Response(b"[%b]" % b",".join(stretches), media_type=JSON)
+        chunks.append(encode(value[start : start + _ITEMS_AT_ONCE])[1:-1])
+    return Response(b"[%b]" % b",".join(chunks), media_type=JSON)
 
 
 def http_refusal(

@@ -1,4 +1,4 @@
-"""The last minutes of traffic, so that a chart is full as soon as it is opened."""
+"""Request and byte rates of the last minutes, so that a chart is full as soon as it is opened."""
 
 import time
 from collections import Counter, deque

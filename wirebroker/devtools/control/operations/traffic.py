@@ -1,16 +1,16 @@
-"""What Kafka clients have been asking."""
+"""Operations that report Kafka clients' recent requests."""
 
 from itertools import islice
 from typing import Annotated
 
+from wirebroker.devtools.control.operation import Between, OperationContext, operation
+from wirebroker.devtools.control.rate_history import Rates
 from wirebroker.devtools.control.request_log import RECENT_REQUESTS, Exchange
-from wirebroker.devtools.web.history import Rates
-from wirebroker.devtools.web.json_schema import Between
-from wirebroker.devtools.web.operations import Site
 
 
+@operation("GET", "/api/requests")
 async def recent_requests(
-    site: Site,
+    context: OperationContext,
     errors_only: bool = False,
     text: str = "",
     limit: Annotated[int, Between(1, RECENT_REQUESTS)] = 100,
@@ -25,11 +25,12 @@ async def recent_requests(
         names = each.client_id, each.api, *each.topics, *each.groups, *each.errors
         return any(wanted in name.casefold() for name in names)
 
-    request_log = site.controls.request_log
+    request_log = context.controls.request_log
     kept = request_log.recent_failures if errors_only else request_log.recent
     return list(islice(filter(is_wanted, reversed(kept)), limit))
 
 
-async def recent_rates(site: Site) -> list[Rates]:
+@operation("GET", "/api/traffic")
+async def recent_rates(context: OperationContext) -> list[Rates]:
     """Requests, errors and bytes a second, over the last five minutes."""
-    return list(site.history.rates)
+    return list(context.controls.rate_history.rates)

@@ -3,8 +3,8 @@
 import pytest
 import trio
 
+from wirebroker.devtools.control.rate_history import RateHistory
 from wirebroker.devtools.control.request_log import RequestLog
-from wirebroker.devtools.web.history import RateHistory
 
 
 @pytest.mark.trio

@@ -1,4 +1,4 @@
-"""A page of a topic, in either direction, found in small steps between the brokers' own work."""
+"""Searches a topic a page at a time, in either direction, yielding to the brokers often."""
 
 import heapq
 import re
@@ -11,8 +11,7 @@ import trio
 from wirebroker.client.client import Client
 from wirebroker.client.models import Partition, Record
 from wirebroker.client.partition_reader import PartitionReader
-from wirebroker.devtools.web.inputs import refuse
-from wirebroker.devtools.web.json_schema import Between
+from wirebroker.devtools.control.operation import Between
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 Cursor = Annotated[str, Between(0, 1024 * 1024)]
@@ -22,8 +21,8 @@ _MAX_SCANNED_BYTES = 64 * 1024 * 1024
 _PAGE_BYTES = 4 * 1024 * 1024
 _FIRST_STEP_RECORDS = 32  # Shared among the partitions. Only those that are drawn on read more.
 _LARGEST_STEP_RECORDS = 1024
-_BETWEEN_PAUSES = 200
-_PLACE = re.compile(r"([0-9]{1,10}):([0-9]{1,19})")
+_RECORDS_PER_YIELD = 200
+_POSITION = re.compile(r"([0-9]{1,10}):([0-9]{1,19})")
 
 
 class Query(NamedTuple):
@@ -46,44 +45,44 @@ class Findings(NamedTuple):
 
 
 class _PartitionScan:
-    """Through one partition. `left` holds the offsets that it has yet to fetch."""
+    """Scans one partition. `left` holds the offsets that it has yet to fetch."""
 
     def __init__(
         self, reader: PartitionReader, left: range, step: int, *, is_backward: bool
     ) -> None:
-        self.ahead: deque[Record] = deque()
+        self.buffered: deque[Record] = deque()
         self._reader = reader
         self._is_backward = is_backward
         self._left = left
         self._step = step
 
     @property
-    def place(self) -> int:
+    def position(self) -> int:
         if self._is_backward:
-            return self.ahead[0].offset + 1 if self.ahead else self._left.stop
-        return self.ahead[0].offset if self.ahead else self._left.start
+            return self.buffered[0].offset + 1 if self.buffered else self._left.stop
+        return self.buffered[0].offset if self.buffered else self._left.start
 
     async def has_more(self) -> bool:
-        if not self.ahead and self._left:
+        if not self.buffered and self._left:
             await (self._fetch_backward() if self._is_backward else self._fetch_forward())
             self._step = min(2 * self._step, _LARGEST_STEP_RECORDS)
-        return bool(self.ahead)
+        return bool(self.buffered)
 
     async def _fetch_forward(self) -> None:
         records, reached = await self._read(self._left.start)
-        self.ahead.extend(records)
+        self.buffered.extend(records)
         self._left = range(reached, self._left.stop)
 
     async def _fetch_backward(self) -> None:
-        """Logs are read forward only: it seeks the stretch before its place that one read spans."""
+        """Logs are read forward only: find the range before the position that one read covers."""
         width = self._step
-        while self._left and not self.ahead:
+        while self._left and not self.buffered:
             first = max(self._left.stop - width, self._left.start)
             records, reached = await self._read(first)
             if reached < self._left.stop:
                 width = max((self._left.stop - first) // 2, 1)
             else:
-                self.ahead.extend(reversed(records))
+                self.buffered.extend(reversed(records))
                 self._left = range(self._left.start, first)
                 width *= 2  # For the gaps that compaction leaves.
 
@@ -98,7 +97,7 @@ async def search_topic(client: Client, topic: str, query: Query) -> Findings:
     readers = await client.readers(topic, committed=query.committed)
     (described,) = await client.topics([topic])
     known = described.partitions[: len(readers)]  # It may have grown in between.
-    starts, stops = _places("start", query.start), _places("stop", query.stop)
+    starts, stops = _parse_cursor("start", query.start), _parse_cursor("stop", query.stop)
     picked = () if query.partition is None else (query.partition,)
     for index in (*picked, *starts, *stops):
         if not 0 <= index < len(known):
@@ -110,23 +109,27 @@ async def search_topic(client: Client, topic: str, query: Query) -> Findings:
         if query.partition in (None, each.index) and (not starts or each.index in starts)
     ]
     step = max(_FIRST_STEP_RECORDS // max(len(partitions), 1), 1)
-    walks, ends = {}, {}
+    scans, ends = {}, {}
     for each in partitions:
         reader = readers[each.index]
-        if (held := await _held(reader, each, query.committed)) is not None:
+        if (readable := await _readable_offsets(reader, each, query.committed)) is not None:
             low, high = (stops, starts) if query.is_backward else (starts, stops)
-            first, last = low.get(each.index, held.start), high.get(each.index, held.stop)
-            left = range(max(first, held.start), min(last, held.stop))
-            walks[each.index] = _PartitionScan(reader, left, step, is_backward=query.is_backward)
-            ends[each.index] = held.stop
-    records, is_full, scanned = await _merge(walks, query)
-    places = starts | {index: walk.place for index, walk in walks.items()}
-    onward = _cursor(places) if any(walk.ahead for walk in walks.values()) else None
-    unavailable = [each.index for each in partitions if each.index not in walks]
-    return Findings(records, is_full, scanned, onward, _cursor(ends), unavailable)
+            first, last = low.get(each.index, readable.start), high.get(each.index, readable.stop)
+            left = range(max(first, readable.start), min(last, readable.stop))
+            scans[each.index] = _PartitionScan(reader, left, step, is_backward=query.is_backward)
+            ends[each.index] = readable.stop
+    records, is_full, scanned = await _merge(scans, query)
+    positions = starts | {index: scan.position for index, scan in scans.items()}
+    next_cursor = (
+        _format_cursor(positions) if any(scan.buffered for scan in scans.values()) else None
+    )
+    unavailable = [each.index for each in partitions if each.index not in scans]
+    return Findings(records, is_full, scanned, next_cursor, _format_cursor(ends), unavailable)
 
 
-async def _held(reader: PartitionReader, partition: Partition, committed: bool) -> range | None:
+async def _readable_offsets(
+    reader: PartitionReader, partition: Partition, committed: bool
+) -> range | None:
     start, end = partition.start_offset, partition.end_offset
     if start is None or end is None:
         return None
@@ -136,28 +139,28 @@ async def _held(reader: PartitionReader, partition: Partition, committed: bool) 
 
 
 async def _merge(
-    walks: Mapping[int, _PartitionScan], query: Query
+    scans: Mapping[int, _PartitionScan], query: Query
 ) -> tuple[list[Record], bool, int]:
     heads: list[tuple[int, int]] = []
 
-    async def line_up(index: int) -> None:
-        if await walks[index].has_more():
-            timestamp = walks[index].ahead[0].timestamp
+    async def push_head(index: int) -> None:
+        if await scans[index].has_more():
+            timestamp = scans[index].buffered[0].timestamp
             heapq.heappush(heads, (-timestamp if query.is_backward else timestamp, index))
 
-    for index in walks:
-        await line_up(index)
+    for index in scans:
+        await push_head(index)
     wanted = query.text.casefold()
     found: list[Record] = []
     is_full = False
     scanned = scanned_bytes = found_bytes = 0
     while heads and scanned < MAX_SCANNED_RECORDS and scanned_bytes < _MAX_SCANNED_BYTES:
         _, index = heapq.heappop(heads)
-        record = walks[index].ahead.popleft()
-        await line_up(index)
+        record = scans[index].buffered.popleft()
+        await push_head(index)
         size = record.size
         scanned, scanned_bytes = scanned + 1, scanned_bytes + size
-        if scanned % _BETWEEN_PAUSES == 0:
+        if scanned % _RECORDS_PER_YIELD == 0:
             await trio.lowlevel.checkpoint()
         if not wanted or any(wanted in each.casefold() for each in _texts(record)):
             found.append(record)
@@ -173,14 +176,15 @@ def _texts(record: Record) -> Iterator[str]:
     yield from (name for name, _ in record.headers)
 
 
-def _places(field: str, cursor: str | None) -> dict[int, int]:
-    places = {}
+def _parse_cursor(field: str, cursor: str | None) -> dict[int, int]:
+    positions = {}
     for text in cursor.split(",") if cursor else ():
-        if not (place := _PLACE.fullmatch(text)):
-            refuse(f'"{field}" must be a cursor such as "0:15,1:7", but it has {text[:60]!r}.')
-        places[int(place[1])] = int(place[2])
-    return places
+        if not (position := _POSITION.fullmatch(text)):
+            message = f'"{field}" must be a cursor such as "0:15,1:7", but it has {text[:60]!r}.'
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+        positions[int(position[1])] = int(position[2])
+    return positions
 
 
-def _cursor(places: Mapping[int, int]) -> str:
-    return ",".join(f"{index}:{offset}" for index, offset in sorted(places.items()))
+def _format_cursor(positions: Mapping[int, int]) -> str:
+    return ",".join(f"{index}:{offset}" for index, offset in sorted(positions.items()))

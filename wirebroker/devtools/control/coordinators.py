@@ -1,0 +1,42 @@
+"""Makes the coordinators act now on what they would otherwise do at a timeout."""
+
+from collections.abc import Sequence
+
+from wirebroker.devtools.control.broker_control import BrokerControl
+from wirebroker.protocol.messages import init_producer_id
+from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
+from wirebroker.txn.shard import TransactionShard
+from wirebroker.txn.transaction import TransactionState
+
+_MARKERS_TIMEOUT_S = 5
+
+
+async def run_due_timers(brokers: BrokerControl) -> None:
+    """Timers sleep in real time, so they must be told that the clock was advanced."""
+    shards: list[TransactionShard] = []
+    for broker in brokers.running:
+        parts = broker.parts
+        for shard in parts.transactions.shards:
+            shard.sweep_now()
+            shards.append(shard)
+        for timed in (parts.transactions, parts.groups, parts.shares):
+            timed.note_clock_jump()
+    await _await_markers(brokers, shards)
+
+
+async def abort_transactions(brokers: BrokerControl) -> None:
+    """Abort each ongoing transaction, as a new producer with the same transactional id would."""
+    for broker in brokers.running:
+        for shard in broker.parts.transactions.shards:
+            for name, transaction in list(shard.transactions.items()):
+                if transaction.state is TransactionState.ONGOING:
+                    request = init_producer_id.Request(name, transaction.timeout_ms)
+                    await brokers.call(broker.parts.metadata.node_id, request)
+            await _await_markers(brokers, [shard])
+
+
+async def _await_markers(brokers: BrokerControl, shards: Sequence[TransactionShard]) -> None:
+    def are_sent() -> bool:
+        return not any(each.is_prepared for shard in shards for each in shard.transactions.values())
+
+    await brokers.wait_until(are_sent, _MARKERS_TIMEOUT_S, TRANSACTIONS_TOPIC)

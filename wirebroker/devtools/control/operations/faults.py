@@ -1,0 +1,54 @@
+"""Operations that make clients' requests fail on purpose."""
+
+from typing import NamedTuple
+
+from wirebroker.devtools.control.faults import Fault, FaultSpec
+from wirebroker.devtools.control.operation import OperationContext, operation, with_fields_of
+from wirebroker.protocol.errors import ErrorCode
+
+
+class FaultChoices(NamedTuple):
+    apis: list[str]
+    errors: list[str]
+
+
+@operation("GET", "/api/faults")
+async def list_faults(context: OperationContext) -> list[Fault]:
+    """Every fault, with its count of hits."""
+    return context.controls.faults.all()
+
+
+@operation("POST", "/api/faults")
+@with_fields_of(FaultSpec)
+async def add_fault(context: OperationContext, spec: FaultSpec) -> Fault:
+    """Make requests of an API, or of all with "*", fail, wait or be dropped.
+
+    With a dropped response the request is applied, and its reply is lost. Without `times`, the
+    fault stays until it is removed. The last five fields narrow it.
+    """
+    return context.controls.faults.add(spec)
+
+
+@operation("DELETE", "/api/faults")
+async def clear_faults(context: OperationContext) -> list[Fault]:
+    """Remove every fault."""
+    return context.controls.faults.clear()
+
+
+@operation("GET", "/api/faults/{id}")
+async def get_fault(context: OperationContext, id: int) -> Fault:
+    """One fault, with its count of hits."""
+    return context.controls.faults.get(id)
+
+
+@operation("DELETE", "/api/faults/{id}")
+async def remove_fault(context: OperationContext, id: int) -> Fault:
+    """Remove a fault."""
+    return context.controls.faults.remove(id)
+
+
+@operation("GET", "/api/fault-choices")
+async def fault_choices(context: OperationContext) -> FaultChoices:
+    """The names that a fault's `api` and `error` take."""
+    errors = sorted(code.name for code in ErrorCode if code)
+    return FaultChoices(context.controls.faults.api_names, errors)

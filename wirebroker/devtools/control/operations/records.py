@@ -1,0 +1,69 @@
+"""Operations that produce, read and search records."""
+
+from typing import Annotated, Literal
+
+from wirebroker.client.models import NewRecord, Position, Record, Transaction
+from wirebroker.devtools.control.operation import Between, OperationContext, WaitSeconds, operation
+from wirebroker.devtools.control.search import Cursor, Findings, Query, search_topic
+from wirebroker.devtools.control.waits import ReadLimit
+
+HTTP_READ_LIMIT = ReadLimit(10_000, 16 * 1024 * 1024, "page through it with its search")
+
+
+@operation("GET", "/api/topics/{topic}/records")
+async def read(
+    context: OperationContext,
+    topic: str,
+    partition: int | None = None,
+    *,
+    committed: bool = True,
+    count: Annotated[int, Between(0, HTTP_READ_LIMIT.records)] = 0,
+    timeout_s: WaitSeconds = 10,
+) -> list[Record]:
+    """All of a topic's records, once there are at least `count`.
+
+    They come by partition, then by offset. Over HTTP, more than 10,000 records or 16 MiB are
+    refused: the search operation pages through any number.
+    """
+    context.brokers.any()  # With none running, there is nothing to wait for.
+    return await context.controls.waits.for_records(
+        topic, partition, committed, count, timeout_s, context.read_limit, context.disconnected
+    )
+
+
+@operation("POST", "/api/topics/{topic}/records")
+async def produce(
+    context: OperationContext, topic: str, records: list[NewRecord]
+) -> list[Position]:
+    """Produce records, with acks=all."""
+    return await context.client.produce(topic, records)
+
+
+@operation("POST", "/api/topics/{topic}/search", is_query=True)
+async def search(
+    context: OperationContext,
+    topic: str,
+    text: str = "",
+    partition: int | None = None,
+    order: Literal["newest", "oldest"] = "newest",
+    committed: bool = False,
+    start: Cursor | None = None,
+    stop: Cursor | None = None,
+    limit: Annotated[int, Between(1, 1000)] = 50,
+) -> Findings:
+    """One page of the records that hold `text` in their key, value or headers, in any case.
+
+    Partitions are merged by timestamp. One call reads only part of a large topic, so a page may
+    be short or empty: pass `next` as `start` until it is null. A cursor such as "0:15,1:7" is the
+    position just before offset 15 of partition 0 and offset 7 of partition 1. With `start`, only
+    the partitions that it names are read. To get only newer records, pass `ends` as `stop`.
+    Partitions without a leader are left out, and listed in `unavailable`.
+    """
+    query = Query(text, partition, order == "newest", committed, start, stop, limit)
+    return await search_topic(context.client, topic, query)
+
+
+@operation("GET", "/api/transactions")
+async def open_transactions(context: OperationContext) -> list[Transaction]:
+    """The transactions that have begun and not ended."""
+    return await context.client.transactions()

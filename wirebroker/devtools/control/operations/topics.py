@@ -1,0 +1,148 @@
+"""Operations on topics and their partitions."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from wirebroker.client.models import Setting, Topic
+from wirebroker.devtools.control.broker_control import BrokerControl
+from wirebroker.devtools.control.operation import OperationContext, operation
+from wirebroker.metadata.image import NO_LEADER, PartitionState
+from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
+from wirebroker.protocol.messages import alter_partition_reassignments as reassign
+from wirebroker.protocol.messages import elect_leaders
+from wirebroker.replica.partition import Partition
+from wirebroker.server.broker import Broker
+
+_CATCH_UP_TIMEOUT_S = 30
+
+
+class Leader(NamedTuple):
+    leader: int
+
+
+@operation("GET", "/api/topics")
+async def list_topics(context: OperationContext) -> list[Topic]:
+    """Every topic, with each partition's leader, ISR and offsets."""
+    return await context.client.topics()
+
+
+@operation("POST", "/api/topics")
+async def create_topic(
+    context: OperationContext,
+    name: str,
+    partitions: int = -1,
+    replication_factor: int = -1,
+    config: dict[str, str] | None = None,
+) -> Topic:
+    """Create a topic. -1 stands for the broker's default."""
+    await context.client.create_topic(name, partitions, replication_factor, config)
+    return await describe_topic(context, name)
+
+
+@operation("GET", "/api/topics/{topic}")
+async def describe_topic(context: OperationContext, topic: str) -> Topic:
+    """One topic. A partition without a leader has null for its offsets."""
+    (found,) = await context.client.topics([topic])
+    return found
+
+
+@operation("DELETE", "/api/topics/{topic}")
+async def delete_topic(context: OperationContext, topic: str) -> None:
+    """Delete a topic and its records."""
+    await context.client.delete_topic(topic)
+
+
+@operation("GET", "/api/topics/{topic}/config")
+async def topic_config(context: OperationContext, topic: str) -> dict[str, Setting]:
+    """A topic's configs, by name."""
+    return await context.client.topic_config(topic)
+
+
+@operation("POST", "/api/topics/{topic}/roll")
+async def roll(context: OperationContext, topic: str) -> None:
+    """Start a new segment in each partition."""
+    for broker, replica in _replicas_of(context.brokers, topic):
+        log = replica.log
+        if log.segments and log.segments[-1].size:
+            try:
+                log.roll(broker.parts.host.wall_ms())
+            except OSError as error:
+                raise log.directory.refusal(error) from None
+
+
+@operation("POST", "/api/topics/{topic}/compact")
+async def compact(context: OperationContext, topic: str) -> None:
+    """Compact a topic now."""
+    brokers = context.brokers
+    for _, replica in _replicas_of(brokers, topic):
+        if "compact" not in replica.log.settings.cleanup_policy:
+            message = f"Topic {topic!r} is not compacted: give it cleanup.policy=compact."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
+    await roll(context, topic)
+    for broker, replica in list(_replicas_of(brokers, topic)):
+        if not await brokers.run_on(broker, partial(broker.cleaner.clean_now, replica)):
+            message = f"The compaction of {replica.log.partition} was interrupted; see the log."
+            raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
+
+
+def _replicas_of(brokers: BrokerControl, topic: str) -> Iterator[tuple[Broker, Partition]]:
+    partitions = brokers.image.topic(topic).partitions
+    for broker in brokers.running:
+        for state in partitions:
+            replica = broker.parts.replicas.get(topic, state.partition)
+            if replica and not replica.log.is_closed:
+                yield broker, replica
+
+
+async def leader(context: OperationContext, topic: str, partition: int = 0) -> int | None:
+    """The id of a partition's leader, or None. Over HTTP it is part of `describe_topic`."""
+    node_id = context.brokers.image.partition(topic, partition).leader
+    return None if node_id == NO_LEADER else node_id
+
+
+@operation("POST", "/api/topics/{topic}/partitions/{partition}/move-leader")
+async def move_leader(
+    context: OperationContext, topic: str, partition: int, to: int | None = None
+) -> Leader:
+    """Make another broker the leader of a partition.
+
+    It becomes the preferred leader too, or the controller would move the leadership back.
+    """
+    brokers = context.brokers
+
+    def state() -> PartitionState:
+        return brokers.image.partition(topic, partition)
+
+    before = state()
+    active = sorted(node.id for node in brokers.image.nodes.values() if node.is_active)
+    others = [each for each in (*before.replicas, *active) if each != before.leader]
+    target = next((each for each in others if each in active), None) if to is None else to
+    if target is None or target not in active:
+        cause = "no other broker is" if target is None else f"broker {target!r} is not"
+        message = f"Cannot move {topic}-{partition}: {cause} in the cluster."
+        raise ApiError(ErrorCode.INVALID_REQUEST, message)
+    replicas = [target, *(each for each in before.replicas if each != target)]
+    await _reassign(brokers, topic, partition, replicas[: len(before.replicas)])
+
+    def has_caught_up() -> bool:
+        return target in state().isr and not state().is_reassigning
+
+    if await brokers.wait_until(has_caught_up, _CATCH_UP_TIMEOUT_S):
+        chosen = [elect_leaders.TopicPartitions(topic, [partition])]
+        await brokers.call(None, elect_leaders.Request(topic_partitions=chosen))
+    if state().leader != target:
+        message = f"Broker {target} has not caught up on {topic}-{partition}, so it cannot lead."
+        raise ApiError(ErrorCode.REQUEST_TIMED_OUT, message)
+    await brokers.wait_until_stable()
+    return Leader(target)
+
+
+async def _reassign(
+    brokers: BrokerControl, topic: str, partition: int, replicas: list[int]
+) -> None:
+    moved = reassign.ReassignableTopic(topic, [reassign.ReassignablePartition(partition, replicas)])
+    response = await brokers.call(None, reassign.Request(topics=[moved]))
+    raise_for_code(response.error_code, response.error_message)
+    for result in response.responses[0].partitions:
+        raise_for_code(result.error_code, result.error_message)

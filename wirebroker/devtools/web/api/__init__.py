@@ -1,1 +1,0 @@
-"""The operations of the JSON API, a file for each subject."""
