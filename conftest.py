@@ -6,6 +6,7 @@ import os
 import pytest
 
 from compat_tests.harness.brokers import without_kafka_variables
+from compat_tests.harness.spark import quick_session
 
 
 def pytest_addoption(parser):
@@ -28,6 +29,12 @@ def pytest_configure():
     # For the brokers that tests start without the harness.
     for name in os.environ.keys() - without_kafka_variables(os.environ).keys():
         del os.environ[name]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    with quick_session() as session:
+        yield session
 
 
 def _address(text):

@@ -113,3 +113,13 @@ def tool(bootstrap):
         return kafka_tool(name, "--bootstrap-server", bootstrap, *args, stdin=stdin).stdout
 
     return tool
+
+
+@pytest.fixture
+def with_kafka(bootstrap):
+    """Points a Spark reader or writer at the broker."""
+
+    def with_kafka(builder, **options):
+        return builder.format("kafka").options(**{"kafka.bootstrap.servers": bootstrap, **options})
+
+    return with_kafka

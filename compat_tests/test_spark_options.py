@@ -9,7 +9,6 @@ import pytest
 from compat_tests.clients.client import unique
 from compat_tests.clients.handles import EARLIEST, LATEST
 from compat_tests.clients.records import Record, now_ms, numbered, one_in_each
-from compat_tests.harness.spark import quick_session
 from compat_tests.harness.waiting import assert_becomes, settled
 
 pytestmark = [pytest.mark.slow, pytest.mark.full]
@@ -29,32 +28,18 @@ def bootstrap(new_broker):
     return new_broker(QUICK_UPKEEP).start().bootstrap_servers
 
 
-@pytest.fixture(scope="module")
-def spark():
-    with quick_session() as session:
-        yield session
+@pytest.fixture
+def read(spark, with_kafka):
+    return lambda **options: texts(with_kafka(spark.read, **options).load())
 
 
 @pytest.fixture
-def kafka(bootstrap):
-    def kafka(builder, **options):
-        return builder.format("kafka").options(**{"kafka.bootstrap.servers": bootstrap, **options})
-
-    return kafka
-
-
-@pytest.fixture
-def read(spark, kafka):
-    return lambda **options: texts(kafka(spark.read, **options).load())
-
-
-@pytest.fixture
-def drain(spark, kafka, tmp_path):
+def drain(spark, with_kafka, tmp_path):
     """Streams up to the present end, from where the last call left off. Gives the batches."""
 
     def drain(**options):
         batches = []
-        records = kafka(spark.readStream, **{"startingOffsets": "earliest", **options}).load()
+        records = with_kafka(spark.readStream, **{"startingOffsets": "earliest", **options}).load()
         writer = records.writeStream.foreachBatch(lambda batch, _: batches.append(texts(batch)))
         writer.option("checkpointLocation", str(tmp_path)).trigger(availableNow=True)
         writer.start().awaitTermination()
@@ -137,20 +122,22 @@ def test_max_offsets_per_trigger_is_shared_among_partitions(drain, witness):
     assert batches == [["a0", "a1", "b0", "b1"], ["a2", "a3", "b2", "b3"]]
 
 
-def test_min_partitions_splits_a_batch_of_records_among_tasks(spark, kafka, witness):
+def test_min_partitions_splits_a_batch_of_records_among_tasks(spark, with_kafka, witness):
     topic = witness.new_topic()
     witness.write(topic, numbered(100), compression="gzip")
 
-    frame = kafka(spark.read, subscribe=topic, minPartitions=4).load()
+    frame = with_kafka(spark.read, subscribe=topic, minPartitions=4).load()
     rows = frame.selectExpr("spark_partition_id() AS task", "offset").collect()
 
     assert sorted(map(tuple, rows)) == [(offset // 25, offset) for offset in range(100)]
 
 
-def test_the_continuous_trigger_copies_records_as_they_come(spark, kafka, witness, tmp_path):
+def test_the_continuous_trigger_copies_records_as_they_come(spark, with_kafka, witness, tmp_path):
     source, target = witness.topic_with(numbered(1, "early")), witness.new_topic()
-    records = kafka(spark.readStream, subscribe=source, startingOffsets="earliest").load()
-    sink = kafka(records.select("value").writeStream, topic=target, checkpointLocation=tmp_path)
+    records = with_kafka(spark.readStream, subscribe=source, startingOffsets="earliest").load()
+    sink = with_kafka(
+        records.select("value").writeStream, topic=target, checkpointLocation=tmp_path
+    )
     query = sink.trigger(continuous="200 milliseconds").start()
     try:
         witness.read(target, 1)
@@ -162,10 +149,12 @@ def test_the_continuous_trigger_copies_records_as_they_come(spark, kafka, witnes
     assert [record.value for record in copied] == [b"early-0", b"late-0"]
 
 
-def test_a_partition_is_found_while_the_query_runs(spark, kafka, witness, tmp_path):
+def test_a_partition_is_found_while_the_query_runs(spark, with_kafka, witness, tmp_path):
     source, target = witness.topic_with(numbered(1, "early")), witness.new_topic()
-    records = kafka(spark.readStream, subscribe=source, startingOffsets="earliest").load()
-    sink = kafka(records.select("value").writeStream, topic=target, checkpointLocation=tmp_path)
+    records = with_kafka(spark.readStream, subscribe=source, startingOffsets="earliest").load()
+    sink = with_kafka(
+        records.select("value").writeStream, topic=target, checkpointLocation=tmp_path
+    )
     query = sink.trigger(processingTime="200 milliseconds").start()
     try:
         witness.read(target, 1)
@@ -179,13 +168,13 @@ def test_a_partition_is_found_while_the_query_runs(spark, kafka, witness, tmp_pa
     assert [record.value for record in copied] == [b"early-0", b"grown-0"]
 
 
-def test_the_sink_writes_keys_headers_and_partitions(spark, kafka, witness):
+def test_the_sink_writes_keys_headers_and_partitions(spark, with_kafka, witness):
     headers = (("trace", b"1"), ("trace", b"2"), ("empty", b""))
     sent = Record(b"value", b"key", headers, partition=1)
     source, target = witness.topic_with([sent], partitions=2), witness.new_topic(partitions=2)
 
-    records = kafka(spark.read, subscribe=source, includeHeaders=True).load()
-    kafka(records.select("key", "value", "headers", "partition").write, topic=target).save()
+    records = with_kafka(spark.read, subscribe=source, includeHeaders=True).load()
+    with_kafka(records.select("key", "value", "headers", "partition").write, topic=target).save()
 
     (copy,) = witness.read(target, 1, partition=1)
     assert replace(copy, timestamp=sent.timestamp) == sent

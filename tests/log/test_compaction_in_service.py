@@ -1,7 +1,6 @@
 """The cleaner in a running broker."""
 
 import resource
-import time
 
 import confluent_kafka.admin
 import pytest
@@ -37,14 +36,34 @@ def test_max_lag_rolls_and_cleans_an_idle_log(start_broker):
         assert_becomes(lambda: stored(client, topic), {1: b"2"})
 
 
+def wait_for_a_cleaning(client):
+    topic = client.create_topic(configs=ONE_BATCH_SEGMENTS)
+    for value in (b"1", b"2", b"3"):
+        put(client, topic, b"a", value)
+    assert_becomes(lambda: stored(client, topic), {1: b"2", 2: b"3"})
+
+
+def damaged_topic(broker, client):
+    """Returns once the cleaner has failed on it."""
+    topic = client.create_topic(configs=ONE_BATCH_SEGMENTS)
+    put(client, topic, b"a", b"1")
+    (path,) = broker.log_dir.glob(f"{topic}-0/*.log")
+    path.write_bytes(path.read_bytes().replace(b"a\x021", b"a\x029"))
+    for value in (b"2", b"3"):
+        put(client, topic, b"a", value)
+    settled(lambda: str(path) in broker.output())
+    return topic, path
+
+
 @pytest.mark.slow
 def test_a_disabled_cleaner_leaves_logs_alone(start_broker):
     broker = start_broker(QUICK | {"log.cleaner.enable": False})
-    with Client(broker) as client:
+    with Client(broker) as client, Client(start_broker(QUICK)) as control:
         topic = client.create_topic(configs=ONE_BATCH_SEGMENTS)
         for value in (b"1", b"2", b"3"):
             put(client, topic, b"a", value)
-        time.sleep(0.3)
+        for _ in range(2):  # So that the other broker's cleaner has been through a whole pause.
+            wait_for_a_cleaning(control)
         assert len(stored(client, topic)) == 3
 
     broker.stop()
@@ -57,18 +76,15 @@ def test_a_disabled_cleaner_leaves_logs_alone(start_broker):
 def test_a_damaged_log_is_reported_once_and_others_are_still_cleaned(start_broker):
     broker = start_broker(QUICK)
     with Client(broker) as client:
-        damaged, sound = (client.create_topic(configs=ONE_BATCH_SEGMENTS) for _ in range(2))
-        put(client, damaged, b"a", b"1")
-        (path,) = broker.log_dir.glob(f"{damaged}-0/*.log")
-        path.write_bytes(path.read_bytes().replace(b"a\x021", b"a\x029"))
-        put(client, damaged, b"a", b"2")
-        settled(lambda: COMPLAINT in broker.output())
-        for value in (b"1", b"2", b"3"):
-            put(client, sound, b"a", value)
-        assert_becomes(lambda: stored(client, sound), {1: b"2", 2: b"3"})
-        time.sleep(1.2)  # Past its first retry.
+        _, path = damaged_topic(broker, client)
+        wait_for_a_cleaning(client)
+        # This one failed later, so by its retry the first has been retried too.
+        repaired, repaired_path = damaged_topic(broker, client)
+        repaired_path.write_bytes(repaired_path.read_bytes().replace(b"a\x029", b"a\x021"))
+        assert_becomes(lambda: stored(client, repaired), {1: b"2", 2: b"3"})
+        wait_for_a_cleaning(client)
 
-    assert broker.output().count(COMPLAINT) == 1
+    assert (broker.output().count(COMPLAINT), broker.output().count(str(path))) == (2, 1)
     assert f"{path}, byte 0: the batch does not match its CRC" in broker.output()
 
 

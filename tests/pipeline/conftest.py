@@ -2,7 +2,6 @@ import pytest
 
 from compat_tests.clients.client import unique
 from compat_tests.harness.brokers import BROKERS
-from compat_tests.harness.spark import quick_session
 from spark_examples.weblogs.tables import configure
 from spark_examples.weblogs.topics import Topics
 
@@ -23,7 +22,6 @@ def topics(bootstrap):
 
 
 @pytest.fixture(scope="module")
-def spark():
-    with quick_session() as session:
-        session.conf.set("spark.sql.ansi.enabled", "true")  # As in Spark 4, whichever this is.
-        yield configure(session)
+def spark(spark):
+    spark.conf.set("spark.sql.ansi.enabled", "true")  # As in Spark 4, whichever this is.
+    return configure(spark)
