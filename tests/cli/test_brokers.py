@@ -103,7 +103,7 @@ def test_a_broker_is_added_empty_and_takes_replicas(cluster):
     assert_becomes(lambda: {partitions(cluster, topic, n)[0].leader_id for n in (1, 4)}, {4})
     for news in ("Being reassigned", "Broker 4 now leads", "Reassignment has ended"):
         assert f"{news}: {topic}-0\n" in cluster.output()
-    assert "uncleanly" not in cluster.output()
+    assert "Unclean leader election" not in cluster.output()
     assert contents(cluster, topic) == held
 
 
@@ -165,8 +165,8 @@ def test_a_second_process_on_the_directory_is_refused(cluster, count):
         ("--override zookeeper.connect=127.0.0.1:1", "remove zookeeper.connect"),
         ("--override node.id=7", "remove node.id or broker.id"),
         ("--override broker.id=7", "remove node.id or broker.id"),
-        ("--port 65534", "would pass 65535: start at 65533 or lower"),
-        ("--port 0 --override advertised.listeners=PLAINTEXT://localhost:65535", "would pass"),
+        ("--port 65534", "would exceed 65535: start at 65533 or lower"),
+        ("--port 0 --override advertised.listeners=PLAINTEXT://localhost:65535", "would exceed"),
         ("--override replica.selector.class=com.example.Nearest", "RackAwareReplicaSelector"),
         (
             "--override listeners=PLAINTEXT://localhost:29092,OTHER://localhost:29094 "
@@ -204,7 +204,7 @@ def test_the_others_go_on_when_one_brokers_directory_is_removed(cluster, victim)
 
     for node_id in survivors:
         assert_becomes(lambda node_id=node_id: sorted(listed(cluster, node_id)), survivors)
-    settled(cluster.output, re.compile(rf"the others go on: .*broker-{gone}").search)
+    settled(cluster.output, re.compile(rf"the other brokers keep running: .*broker-{gone}").search)
     for partition in range(3):
         write(cluster, topic, [b"after"], partition)
     assert contents(cluster, topic) == [[*values, b"after"] for values in held]
@@ -219,7 +219,7 @@ def test_a_directory_removed_between_runs_is_copied_again(cluster, end, gone):
     shutil.rmtree(cluster.share_of(cluster.log_dir, gone))
     cluster.start()
 
-    assert "The directory of 3 replicas is gone; they are copied again" in cluster.output()
+    assert "The directory of 3 replicas is gone; they are replicated again" in cluster.output()
     await_full_isr(cluster, topic)
     assert contents(cluster, topic) == held
     for partition in range(3):

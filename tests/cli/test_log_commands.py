@@ -230,7 +230,7 @@ def test_verify_foretells_what_the_broker_does(log, data, name, damage, byte, fa
     with dirs.running(data.parent, {"log.dirs": data}) as (_, client):
         assert client.list_offset("plain").offset == end_offset
         client.fetch("plain", 4)
-    assert (data / "set-aside").exists() == (fate is RecoveryAction.TRIMMED or "cuts" in fate.value)
+    assert (data / "set-aside").exists() == (fate is RecoveryAction.TRIMMED or "truncates" in fate.value)
     log("verify", data, status=int(fate in (RecoveryAction.UNREAD, RecoveryAction.FORGOTTEN)))
 
 

@@ -31,10 +31,10 @@ class AccessRequest(NamedTuple):
 
 
 class Authorizer:
-    def __init__(self, super_users: Collection[str], *, allows_unguarded: bool) -> None:
+    def __init__(self, super_users: Collection[str], *, allow_if_no_acl: bool) -> None:
         """`allow_if_no_acl` is allow.everyone.if.no.acl.found."""
         self._super_users = super_users
-        self._allow_if_no_acl = allows_unguarded
+        self._allow_if_no_acl = allow_if_no_acl
         self.follow(())
 
     def follow(self, acls: Iterable[Acl]) -> None:

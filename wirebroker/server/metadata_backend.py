@@ -52,7 +52,7 @@ async def open_backend(
                 if not image.cluster_id:
                     image = await found_cluster(host, store, image, configured_id)
             _warn_if_cluster_id_differs(configured_id, image.cluster_id)
-            yield EmbeddedBackend(store, image, founders=len(brokers))
+            yield EmbeddedBackend(store, image, initial_brokers=len(brokers))
 
 
 def _warn_if_cluster_id_differs(configured: str | None, actual: str) -> None:

@@ -19,7 +19,7 @@ def start_authorizer(
         return None
     authorizer = Authorizer(
         super_users(settings.super_users),
-        allows_unguarded=settings.allow_everyone_if_no_acl_found,
+        allow_if_no_acl=settings.allow_everyone_if_no_acl_found,
     )
     applied = metadata.image.rows(Table.ACLS)
 

@@ -51,8 +51,8 @@ class LazyShareProvider:
             channel=broker.channel,
             peers=broker.peers,
             replicas=broker.replicas,
-            keeper=broker.log_manager,
+            log_manager=broker.log_manager,
             groups=broker.groups,
-            unpack=partial(broker.decompressor.run, before_blocking=trio.lowlevel.checkpoint),
+            run_decompression=partial(broker.decompressor.run, before_blocking=trio.lowlevel.checkpoint),
             tasks=self._tasks,
         )

@@ -45,7 +45,7 @@ async def test_fsync_error_in_the_only_directory_stops_the_broker(scene):
     await scene.until(lambda: not cluster.is_running(A), within_s=0.1)
     node_id, failure = cluster.failures.pop()
     assert node_id == A
-    assert "no log directory works" in str(failure)
+    assert "all log directories have failed" in str(failure)
     await scene.until_led_by(B)
     await scene.write(b"afterwards")
 

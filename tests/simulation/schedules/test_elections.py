@@ -28,7 +28,7 @@ def logged(scene, words):
 
 async def check_that_b_sets_the_history(scene):
     await scene.until_led_by(B)
-    assert logged(scene, f"Elected uncleanly, so committed records may be lost: {TOPIC}-0") == 1
+    assert logged(scene, f"Unclean leader election, so committed records may be lost: {TOPIC}-0") == 1
     scene.ledger.forfeit(TOPIC, [1])
     await scene.write(b"in its place")
     being_sent = scene.replica(A).log.segments[0].file
@@ -95,7 +95,7 @@ async def test_when_every_eligible_replica_has_crashed_the_longest_log_leads(sce
 
     await scene.until(scene.is_level)
     assert scene.state().leader == longest
-    assert not logged(scene, "uncleanly")
+    assert not logged(scene, "Unclean leader election")
 
 
 @schedule()
@@ -112,8 +112,8 @@ async def test_without_unclean_elections_a_partition_waits_for_its_last_leader(s
     assert await scene.values(B) == [b"on both", b"only on A"]
     for news in (f"Without a leader: {TOPIC}-0", f"Broker {A} now leads"):
         assert logged(scene, news) == 1
-    assert logged(scene, f"Broker {A} is back") == logged(scene, f"Broker {A} has gone")
-    assert not logged(scene, "uncleanly")
+    assert logged(scene, f"Broker {A} has rejoined") == logged(scene, f"Broker {A} has no session")
+    assert not logged(scene, "Unclean leader election")
 
 
 @schedule()

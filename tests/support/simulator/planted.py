@@ -28,7 +28,7 @@ def truncation_by_high_watermark(patch):
     fetch, cut_at = ReplicaFetcher._fetch, {}
 
     async def cut_then_fetch(self, newcomer):
-        for key, replica in list(self._followed.items()):
+        for key, replica in list(self._partitions.items()):
             epoch, has_tail = (
                 replica.state.leader_epoch,
                 replica.high_watermark < replica.log.end_offset,

@@ -190,7 +190,7 @@ async def _verify(
         producers.pop(),
         # A write to an internal topic is refused below, and must not be added to the transaction.
         {tp: h.base_sequence for tp, h in headers.items() if tp.topic not in INTERNAL_TOPICS},
-        enrols=context.version >= _FIRST_THAT_ADDS_PARTITIONS,
+        adds_partitions=context.version >= _FIRST_THAT_ADDS_PARTITIONS,
     )
     for write in writes:
         verification = verifications.get(write.partition)

@@ -32,7 +32,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             lambda shard: shard.add_partitions(name, producer, [offsets_partition], OLD_PROTOCOL),
         )
     except ApiError as error:
-        return wire.Response(0, code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED))
+        return wire.Response(0, code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED))
     return wire.Response()
 
 

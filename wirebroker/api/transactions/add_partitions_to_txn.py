@@ -65,7 +65,7 @@ async def _serve(
             runtime, name, lambda shard: shard.add_partitions(name, producer, partitions, version)
         )
     except ApiError as error:
-        code = code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED)
+        code = code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
         return dict.fromkeys(partitions, code)
     return dict.fromkeys(partitions, ErrorCode.NONE)
 

@@ -28,5 +28,5 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             lambda shard: shard.end(name, producer, committed=request.committed, bumps_epoch=bumps),
         )
     except ApiError as error:
-        return wire.Response(0, code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED))
+        return wire.Response(0, code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED))
     return wire.Response(0, ErrorCode.NONE, *successor) if bumps else wire.Response()

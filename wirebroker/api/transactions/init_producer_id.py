@@ -27,7 +27,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             name, timeout_ms = request.transactional_id, request.transaction_timeout_ms
             producer = await _init_transactional(context, name, claimed, timeout_ms)
     except ApiError as error:
-        code = code_of(error, knows_fenced=context.version >= _FIRST_WITH_FENCED)
+        code = code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
         return wire.Response(0, code, *NOBODY)
     return wire.Response(0, ErrorCode.NONE, *producer)
 

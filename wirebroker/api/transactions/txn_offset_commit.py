@@ -78,7 +78,7 @@ async def _verify(context: RequestContext, request: wire.Request) -> Transaction
         request.transactional_id,
         producer,
         {offsets_partition: _NO_SEQUENCE},
-        enrols=context.version >= _FIRST_THAT_ADDS_PARTITIONS,
+        adds_partitions=context.version >= _FIRST_THAT_ADDS_PARTITIONS,
     )
     verification = verifications[offsets_partition]
     if isinstance(verification, ApiError):

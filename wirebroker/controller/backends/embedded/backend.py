@@ -29,7 +29,7 @@ async def found_cluster(
 
 
 class EmbeddedBackend:
-    def __init__(self, store: MetadataStore, image: MetadataImage, founders: int) -> None:
+    def __init__(self, store: MetadataStore, image: MetadataImage, initial_brokers: int) -> None:
         """The election waits for `initial_brokers` to register, or it would fence the late ones."""
         self.cluster_id = image.cluster_id
         self.members: dict[int, LiveBroker] = {}
@@ -37,15 +37,15 @@ class EmbeddedBackend:
         self.changed = Signal()
         self._store = store
         self._image = image
-        self._awaited_brokers = founders
+        self._awaited_brokers = initial_brokers
         self._last_epoch = max((node.epoch for node in image.nodes.values()), default=0)
         self._active_store: _FencedStore | None = None
         self._write_lock = trio.Lock()
         self._sessions: dict[int, _Session] = {}
 
-    def expect(self, founders: int) -> None:
+    def expect(self, initial_brokers: int) -> None:
         """Delay the next election again, after every broker has stopped and before they restart."""
-        self._awaited_brokers = founders
+        self._awaited_brokers = initial_brokers
 
     def cut_off(self, node_id: int) -> None:
         """As with ZooKeeper: the others see the broker leave, and it keeps its last state."""
