@@ -75,7 +75,9 @@ def measure(cluster: ProcessCluster, partitions: int, *, kills_controller: bool)
             raise SystemExit("some partition has no new leader")
     if kills_controller:  # From the election, so that reading the metadata is counted.
         return done - int(cluster.read("/controller")["timestamp"]) / 1000
-    return done - logged_at(controller, f"Broker {victim.node_id} has no session, and is being fenced")
+    return done - logged_at(
+        controller, f"Broker {victim.node_id} has no session, and is being fenced"
+    )
 
 
 def main() -> None:

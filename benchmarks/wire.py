@@ -17,7 +17,7 @@ from wirebroker.protocol.messages import (
     produce,
 )
 from wirebroker.protocol.schema import ApiRequest, ResponseT
-from wirebroker.records.batch import Batch, Codec, seal
+from wirebroker.records.batch import Batch, Codec, assemble_batch
 from wirebroker.records.compression import compress
 from wirebroker.records.record import build_batch
 
@@ -121,7 +121,7 @@ def batch_of(records: int, codec: Codec = Codec.NONE, keys: Iterable[bytes] = ()
     words = [random.randbytes(5).hex().encode() for _ in range(200)]
     pairs = [(next(keyed, None), b"".join(random.choices(words, k=10))) for _ in range(records)]
     header, _ = plain = build_batch(pairs, int(time.time() * 1000))
-    return seal(header._replace(attributes=codec), compress(codec, plain.body))
+    return assemble_batch(header._replace(attributes=codec), compress(codec, plain.body))
 
 
 def produce_request(topic: str, batches: Mapping[int, Batch]) -> produce.Request:

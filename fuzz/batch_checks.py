@@ -16,10 +16,10 @@ walk = sanitized_walk.install()
 
 with atheris.instrument_imports(include=["wirebroker.records"]):
     from wirebroker.protocol.errors import ApiError
-    from wirebroker.records.batch import HEADER_BYTES, Codec, read_header, seal
+    from wirebroker.records.batch import HEADER_BYTES, Codec, assemble_batch, read_header
     from wirebroker.records.compression import compress
     from wirebroker.records.record import build_batch, read_records
-    from wirebroker.records.validation import ValidationPolicy, sole_batch, validate
+    from wirebroker.records.validation import ValidationPolicy, read_single_batch, validate
 
 _NOW_MS = 1_700_000_000_000
 _LIMIT_BYTES = 1024 * 1024
@@ -35,22 +35,22 @@ def check_one(data: bytes) -> None:
     if choices & _MEND_CRC and len(records) >= HEADER_BYTES:  # Or little would get past the CRC.
         header, body = read_header(records), records[HEADER_BYTES:]
         records = bytes(
-            seal(header, compress(header.codec, body) if choices & _PACK else body).data
+            assemble_batch(header, compress(header.codec, body) if choices & _PACK else body).data
         )
     policy = ValidationPolicy(
         max_batch_bytes=_LIMIT_BYTES,
-        max_unpacked_record_bytes=_LIMIT_BYTES,
+        max_decompressed_record_bytes=_LIMIT_BYTES,
         requires_keys=bool(choices & _KEYED),
         uses_log_append_time=bool(choices & _APPEND_TIME),
         max_past_ms=2**63 - 1,
         max_future_ms=3_600_000,
     )
     try:
-        stored = validate(sole_batch(memoryview(records)), policy, _NOW_MS, _LIMIT_BYTES)
+        stored = validate(read_single_batch(memoryview(records)), policy, _NOW_MS, _LIMIT_BYTES)
     except ApiError:
         return
     read = list(read_records(stored))
-    assert stored.is_intact()
+    assert stored.has_valid_crc()
     assert len(read) == stored.header.record_count
     assert all(record.timestamp <= stored.header.max_timestamp for record in read)
     assert not policy.requires_keys or all(record.key is not None for record in read)
@@ -69,8 +69,8 @@ def _seeds() -> Iterator[bytes]:
     plain = build_batch([(b"key", b"value" * 30), (None, b""), (b"k", None)], _NOW_MS)
     for codec in Codec:
         header = plain.header._replace(attributes=codec)
-        yield bytes([_MEND_CRC]) + seal(header, compress(codec, plain.body)).data
-        yield bytes([_MEND_CRC | _PACK]) + seal(header, plain.body).data
+        yield bytes([_MEND_CRC]) + assemble_batch(header, compress(codec, plain.body)).data
+        yield bytes([_MEND_CRC | _PACK]) + assemble_batch(header, plain.body).data
 
 
 if __name__ == "__main__":

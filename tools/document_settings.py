@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wirebroker.config import definitions, kafka_definitions, supported
 from wirebroker.config.providers import PROVIDERS
-from wirebroker.config.security_views import OF_A_LISTENER
+from wirebroker.config.security_views import LISTENER_SETTINGS
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 
@@ -18,7 +18,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 def refreshed(page: str) -> str:
     parts = {
         "defaults": _defaults(),
-        "broker": _names(supported.BROKER_IN_EFFECT | OF_A_LISTENER | {PROVIDERS}),
+        "broker": _names(supported.BROKER_IN_EFFECT | LISTENER_SETTINGS | {PROVIDERS}),
         "group": _names(supported.GROUP_IN_EFFECT),
         "topic": _names(supported.TOPIC_IN_EFFECT),
         "idle": _idle_topic_settings(),
@@ -39,7 +39,7 @@ def _defaults() -> str:
 
 
 def _idle_topic_settings() -> str:
-    reasons = supported.MEANINGLESS_TO_TOPICS
+    reasons = supported.INAPPLICABLE_TOPIC_CONFIGS
     explained = supported.TOPIC_IN_EFFECT.union(*reasons.values())
     waiting = sorted(name for name, *_ in kafka_definitions.TOPIC if name not in explained)
     rows = [

@@ -4,7 +4,7 @@ from benchmarks.subjects import Figures, Subject
 from benchmarks.wire import PRODUCE_VERSION, Wire, batch_of, framed, produce_request, until
 from wirebroker.protocol.errors import ErrorCode, raise_for_code
 from wirebroker.protocol.messages import end_txn, find_coordinator, init_producer_id, offset_commit
-from wirebroker.records.batch import TRANSACTIONAL, seal
+from wirebroker.records.batch import TRANSACTIONAL, assemble_batch
 
 _GROUP, _TRANSACTION = 0, 1
 
@@ -26,7 +26,7 @@ def transactions(subject: Subject, scale: int) -> Figures:
         start = subject.clock()
         for _ in range(count):
             header = header._replace(producer_id=producer_id, producer_epoch=epoch)
-            request = produce_request(topic, {0: seal(header, record.body)})
+            request = produce_request(topic, {0: assemble_batch(header, record.body)})
             request.transactional_id, code = topic, int(ErrorCode.CONCURRENT_TRANSACTIONS)
             while code == ErrorCode.CONCURRENT_TRANSACTIONS:
                 (written,) = wire.call(request, PRODUCE_VERSION).responses

@@ -19,7 +19,7 @@ from benchmarks.wire import (
     until,
 )
 from wirebroker.protocol.messages import init_producer_id
-from wirebroker.records.batch import Codec, seal
+from wirebroker.records.batch import Codec, assemble_batch
 
 _BATCHES = 6000  # About 100 MB.
 
@@ -70,7 +70,9 @@ def idempotent(subject: Subject, scale: int) -> Figures:
         )
         records = _BATCHES * scale * RECORDS_IN_16_KB
         frames = [
-            produce_frame(topic, 0, seal(header._replace(base_sequence=sequence), batch.body))
+            produce_frame(
+                topic, 0, assemble_batch(header._replace(base_sequence=sequence), batch.body)
+            )
             for sequence in range(0, records, RECORDS_IN_16_KB)
         ]
         return _produce(subject, wire, topic, frames, records)

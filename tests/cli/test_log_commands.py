@@ -20,7 +20,7 @@ from tests.support.batches import batch
 from tests.support.client import Client
 from wirebroker.cli.main import main
 from wirebroker.log.offline.problems import RecoveryAction
-from wirebroker.records.batch import HEADER_BYTES, read_header, seal
+from wirebroker.records.batch import HEADER_BYTES, assemble_batch, read_header
 
 HOSTILE = b'\x1b[2J\r\n"\\\xff\xe2\x80\xae\xc2\x9b caf\xc3\xa9'
 BATCH_BYTES = len(batch(bytes(200)))
@@ -199,8 +199,20 @@ def flipped(position):
 @pytest.mark.parametrize(
     ("name", "damage", "byte", "fate", "end_offset"),
     [
-        (segment(8), lambda path: append(path, b"torn"), 4 * BATCH_BYTES, RecoveryAction.CUT, 12),
-        (segment(8), lambda path: cut_short(path, -9), 3 * BATCH_BYTES, RecoveryAction.CUT, 11),
+        (
+            segment(8),
+            lambda path: append(path, b"torn"),
+            4 * BATCH_BYTES,
+            RecoveryAction.TRUNCATED,
+            12,
+        ),
+        (
+            segment(8),
+            lambda path: cut_short(path, -9),
+            3 * BATCH_BYTES,
+            RecoveryAction.TRUNCATED,
+            11,
+        ),
         (
             segment(4),
             lambda path: append(path, bytes(99)),
@@ -208,14 +220,32 @@ def flipped(position):
             RecoveryAction.TRIMMED,
             12,
         ),
-        (segment(4), flipped(BATCH_BYTES + 99), BATCH_BYTES, RecoveryAction.UNREAD, 12),
-        (segment(4), uncheckpointed(flipped(BATCH_BYTES + 99)), BATCH_BYTES, RecoveryAction.CUT, 5),
-        (segment(4), uncheckpointed(flipped(BATCH_BYTES + 1)), BATCH_BYTES, RecoveryAction.CUT, 5),
-        (segment(4), lambda path: cut_short(path, BATCH_BYTES), BATCH_BYTES, RecoveryAction.CUT, 5),
+        (segment(4), flipped(BATCH_BYTES + 99), BATCH_BYTES, RecoveryAction.UNCHECKED, 12),
+        (
+            segment(4),
+            uncheckpointed(flipped(BATCH_BYTES + 99)),
+            BATCH_BYTES,
+            RecoveryAction.TRUNCATED,
+            5,
+        ),
+        (
+            segment(4),
+            uncheckpointed(flipped(BATCH_BYTES + 1)),
+            BATCH_BYTES,
+            RecoveryAction.TRUNCATED,
+            5,
+        ),
+        (
+            segment(4),
+            lambda path: cut_short(path, BATCH_BYTES),
+            BATCH_BYTES,
+            RecoveryAction.TRUNCATED,
+            5,
+        ),
         (segment(4, ".index"), flipped(3), 0, RecoveryAction.REBUILT, 12),
         (segment(4, ".timeindex"), os.unlink, 0, RecoveryAction.REBUILT, 12),
         (segment(12, ".snapshot"), flipped(12), 0, RecoveryAction.REREAD, 12),
-        (segment(4, ".snapshot"), flipped(12), 0, RecoveryAction.FORGOTTEN, 12),
+        (segment(4, ".snapshot"), flipped(12), 0, RecoveryAction.STATE_LOST, 12),
         ("recovery-checkpoint", flipped(5), 0, RecoveryAction.REREAD, 12),
         ("partition.metadata", flipped(0), 0, RecoveryAction.REWRITTEN, 12),
     ],
@@ -230,14 +260,18 @@ def test_verify_foretells_what_the_broker_does(log, data, name, damage, byte, fa
     with dirs.running(data.parent, {"log.dirs": data}) as (_, client):
         assert client.list_offset("plain").offset == end_offset
         client.fetch("plain", 4)
-    assert (data / "set-aside").exists() == (fate is RecoveryAction.TRIMMED or "truncates" in fate.value)
-    log("verify", data, status=int(fate in (RecoveryAction.UNREAD, RecoveryAction.FORGOTTEN)))
+    assert (data / "set-aside").exists() == (
+        fate is RecoveryAction.TRIMMED or "truncates" in fate.value
+    )
+    log("verify", data, status=int(fate in (RecoveryAction.UNCHECKED, RecoveryAction.STATE_LOST)))
 
 
 def test_verify_sees_inside_a_batch_whose_crc_is_right(log, data):
     path = data / "plain-1" / segment(0)
     content = path.read_bytes()
-    path.write_bytes(seal(read_header(content), b"\x7e" + content[HEADER_BYTES + 1 :]).data)
+    path.write_bytes(
+        assemble_batch(read_header(content), b"\x7e" + content[HEADER_BYTES + 1 :]).data
+    )
 
     printed = log("verify", path, status=1).out
 
@@ -253,7 +287,10 @@ def test_verify_compares_indexes_and_snapshots_with_the_log(log, data):
     first = kept.pop(0)
     later = read_header(first)._replace(max_timestamp=2**50)
     stranger = read_header(last)._replace(producer_id=8)
-    changed = seal(later, first[HEADER_BYTES:]).data, seal(stranger, last[HEADER_BYTES:]).data
+    changed = (
+        assemble_batch(later, first[HEADER_BYTES:]).data,
+        assemble_batch(stranger, last[HEADER_BYTES:]).data,
+    )
     path.write_bytes(b"".join([changed[0], *kept, changed[1]]))
 
     problems = of_type(log("verify", data, "--json", status=1), "problem")
@@ -282,7 +319,7 @@ def test_no_damage_makes_either_command_crash(capsys, data):
         content[random.randrange(len(sound))] ^= random.randrange(1, 256)
         size = read_header(sound).size if path.suffix == ".log" else 0
         if size and content[:size] != sound[:size] and random.random() < 0.8:
-            content[:size] = seal(read_header(content), content[HEADER_BYTES:size]).data
+            content[:size] = assemble_batch(read_header(content), content[HEADER_BYTES:size]).data
         path.write_bytes(content)
         for command in ("dump", "verify"):
             assert main(["log", command, str(path.parent)]) in (0, 1)

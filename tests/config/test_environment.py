@@ -6,7 +6,7 @@ import pytest
 
 from wirebroker.config.environment import read_environment, settings_from_environment
 from wirebroker.config.settings import SettingError, Settings
-from wirebroker.config.sources import gather_settings
+from wirebroker.config.sources import load_settings
 from wirebroker.security.sasl.jaas import read_options
 
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
@@ -39,7 +39,7 @@ OF_OTHERS = {
 
 
 def checked(environ):
-    return Settings(gather_settings(None, environ, {}))
+    return Settings(load_settings(None, environ, {}))
 
 
 @pytest.mark.parametrize(
@@ -152,13 +152,13 @@ def test_the_file_is_under_the_environment_and_that_under_the_command_line(tmp_p
     path = tmp_path / "server.properties"
     path.write_text("num.partitions=bad\nbroker.rack=file\nnode.id=4\n")
     environ = {"KAFKA_NUM_PARTITIONS": "2", "KAFKA_BROKER_RACK": "environment"}
-    assert gather_settings(str(path), environ, {"broker.rack": "flag"}) == {
+    assert load_settings(str(path), environ, {"broker.rack": "flag"}) == {
         "num.partitions": "2",
         "broker.rack": "flag",
         "node.id": "4",
     }
     with pytest.raises(SettingError, match=r"^Invalid value 'worse'"):
-        Settings(gather_settings(str(path), environ, {"num.partitions": "worse"}))
+        Settings(load_settings(str(path), environ, {"num.partitions": "worse"}))
 
 
 def test_a_jaas_file_gives_each_listener_its_logins(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from wirebroker.config.properties import read_properties
-from wirebroker.config.sources import gather_settings
+from wirebroker.config.sources import load_settings
 from wirebroker.config.values import SettingError
 
 TEXT = """\
@@ -75,7 +75,7 @@ def test_a_bad_setting_is_refused_with_its_line(tmp_path, line):
     path = tmp_path / "server.properties"
     path.write_text(f"# First.\nbroker.rack=a\\\n  b\n{line}\n")
     with pytest.raises(SettingError, match=r"server\.properties, line 4: "):
-        gather_settings(str(path), {}, {})
+        load_settings(str(path), {}, {})
 
 
 def test_a_path_that_is_no_file_is_named(tmp_path):

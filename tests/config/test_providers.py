@@ -10,7 +10,7 @@ from compat_tests.harness.brokers import Wirebroker, free_ports
 from compat_tests.harness.security import PLAIN_MODULE
 from wirebroker.config.per_broker import settings_of_brokers
 from wirebroker.config.settings import SettingError, Settings
-from wirebroker.config.sources import gather_settings
+from wirebroker.config.sources import load_settings
 from wirebroker.config.supported import refuse_unknown
 
 PACKAGE = "org.apache.kafka.common.config.provider"
@@ -42,7 +42,7 @@ def settings(tmp_path, monkeypatch):
         given = {name: text.replace("@", str(tmp_path)) for name, text in given.items()}
         (path := tmp_path / "server.properties").write_text("num.partitions=1")
         environ = {name: os.environ[name] for name in ("RACK", "NESTED")}
-        return settings_of_brokers(gather_settings(str(path), environ, PROVIDERS | given), 1)[0]
+        return settings_of_brokers(load_settings(str(path), environ, PROVIDERS | given), 1)[0]
 
     return settings
 
@@ -99,12 +99,12 @@ def test_a_placeholder_whose_provider_is_not_listed_is_pointed_out():
     (notice,) = Settings({"delegation.token.secret.key": "${env:KEY}"}).notices()
     assert notice.startswith("delegation.token.secret.key has a placeholder")
     with pytest.raises(SettingError, match=r"config\.providers does not list"):
-        gather_settings(None, {"KAFKA_NUM_PARTITIONS": "${env:COUNT}"}, {})
+        load_settings(None, {"KAFKA_NUM_PARTITIONS": "${env:COUNT}"}, {})
 
 
 def test_listeners_follow_advertised_ones_that_have_placeholders():
     environ = AS_VARIABLES | {"KAFKA_ADVERTISED_LISTENERS": "SSL://${env:AT}", "AT": "kafka:9"}
-    given = gather_settings(None, environ, {})
+    given = load_settings(None, environ, {})
     assert (given["listeners"], given["advertised.listeners"]) == ("SSL://:9", "SSL://kafka:9")
 
 

@@ -179,7 +179,7 @@ def test_every_list_may_have_empty_items_at_start(form):
         "listener.name.plaintext.sasl.enabled.mechanisms": "PLAIN",
     }
     settings = Settings({name: form.format(text) for name, text in given.items()})
-    assert settings.static.given["listener.name.plaintext.sasl.enabled.mechanisms"] == "PLAIN"
+    assert settings.static.originals["listener.name.plaintext.sasl.enabled.mechanisms"] == "PLAIN"
     assert settings.view(ConnectionSettings).max_connections_per_ip_overrides == "a:1"
     rooted = Settings({"zookeeper.connect": form.format("a:1,b:2") + "/c,"})
     assert rooted.view(ZooKeeperSettings).zookeeper_connect == "a:1,b:2/c,"
@@ -219,7 +219,7 @@ def test_a_groups_setting_given_to_the_broker_is_told_where_it_belongs(name, hin
 
 
 def test_a_misspelt_override_is_not_said_to_be_waiting_for_its_effect(caplog):
-    Settings({}).report_idle(ConfigResourceType.BROKER, ["message.max.byte"])
+    Settings({}).warn_if_no_effect(ConfigResourceType.BROKER, ["message.max.byte"])
     assert caplog.messages == [
         "The broker override 'message.max.byte' is stored but unknown. "
         "Did you mean message.max.bytes?"
@@ -269,8 +269,10 @@ def test_bad_overrides_for_a_new_topic_are_an_invalid_config(overrides, complain
 def test_an_override_without_effect_is_logged_once(caplog):
     settings = Settings({})
     for _ in range(2):
-        settings.report_idle(ConfigResourceType.TOPIC, ["segment.ms", "remote.log.copy.disable"])
-        settings.report_idle(ConfigResourceType.BROKER, ["log.cleaner.threads"])
+        settings.warn_if_no_effect(
+            ConfigResourceType.TOPIC, ["segment.ms", "remote.log.copy.disable"]
+        )
+        settings.warn_if_no_effect(ConfigResourceType.BROKER, ["log.cleaner.threads"])
     assert caplog.messages == [
         "The topic override 'remote.log.copy.disable' is stored but has no effect here: "
         "there is no tiered storage.",

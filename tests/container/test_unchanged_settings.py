@@ -8,7 +8,7 @@ from compat_tests.harness.brokers import Wirebroker, free_ports
 from compat_tests.harness.security import PLAIN_MODULE, Authority
 from tests.support.round_trip import round_trip
 from wirebroker.config.settings import Settings
-from wirebroker.config.sources import gather_settings
+from wirebroker.config.sources import load_settings
 from wirebroker.config.views import NetworkSettings
 
 pytestmark = pytest.mark.slow
@@ -84,7 +84,7 @@ def test_a_file_with_the_settings_that_kafka_ships(tmp_path, quorum):
         *(f"socket.{way}.buffer.bytes=102400" for way in ("send", "receive")),
     ]
     (path := tmp_path / "server.properties").write_text("\n".join(lines))
-    settings = Settings(gather_settings(str(path), {}, {}))
+    settings = Settings(load_settings(str(path), {}, {}))
     assert settings.view(NetworkSettings).advertised_listeners == (
         ("PLAINTEXT", "localhost", 9092),
     )

@@ -115,7 +115,7 @@ async def test_sqlite_forgets_that_broker_alone(tmp_path):
         [BrokerRegistration(n, 1, (), None, ()) for n in (1, 10, 2)],
         [BrokerUnregistered(1)],
     ):
-        image = image.after(changes, image.version + 1)
+        image = image.apply(changes, image.version + 1)
         await store.commit(image, changes)
     assert sorted((await store.load()).nodes) == [2, 10]
     store.close()

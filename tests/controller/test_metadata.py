@@ -84,7 +84,7 @@ def test_lenient_replication_lowers_a_factor_that_the_refusal_names_it_for(clien
 async def test_a_broker_any_distance_behind_reaches_the_controllers_image(tmp_path):
     store = SqliteStore(RealHost(), str(tmp_path / "metadata.sqlite"))
     controller = Controller(Settings({}), Random(0))
-    await controller.take_over(store)
+    await controller.activate(store)
     images = [controller.image]
     for number in range(50):
         added = TopicAdded(f"t{number}", number.to_bytes(16))
@@ -96,7 +96,7 @@ async def test_a_broker_any_distance_behind_reaches_the_controllers_image(tmp_pa
     updates = [controller.update_since(image.version) for image in images]
     assert {update.is_snapshot for update in updates} == {True, False}
     for image, (version, is_snapshot, changes) in zip(images, updates, strict=True):
-        reached = (MetadataImage() if is_snapshot else image).after(changes, version)
+        reached = (MetadataImage() if is_snapshot else image).apply(changes, version)
         assert (reached.version, reached.topics) == (50, controller.image.topics)
         differing = image.topics.keys() ^ reached.topics.keys()
         assert differing <= set(reached.topics_changed_since(image))

@@ -13,13 +13,13 @@ def image_of(racks):
     nodes = [
         BrokerRegistration(n, 1, (), rack, (f"dir-{n}",)) for n, rack in enumerate(racks, start=1)
     ]
-    return MetadataImage().after(nodes, 1)
+    return MetadataImage().apply(nodes, 1)
 
 
 def place(racks, factor, topics, partitions):
     placer = ReplicaPlacer(image_of(racks))
     return [
-        placer.place(f"topic-{t}", index, placer.choose(f"topic-{t}", factor)).replicas
+        placer.place(f"topic-{t}", index, placer.choose_replicas(f"topic-{t}", factor)).replicas
         for t in range(topics)
         for index in range(partitions)
     ]
@@ -63,4 +63,4 @@ def test_a_cordoned_broker_may_not_be_named_even_for_what_it_holds():
     image = image.after([image.nodes[2]._replace(cordoned=("dir-2",))], 2)
 
     with pytest.raises(ApiError, match="broker 2, whose log directories are all cordoned"):
-        ReplicaPlacer(image).check([1, 2], 2, is_new=False)
+        ReplicaPlacer(image).check_assignment([1, 2], 2, is_new=False)

@@ -9,7 +9,7 @@ from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups.capacity import GroupLimits
 from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters, JoinRequest
 from wirebroker.coordinator.groups.group import RequestingMember
-from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
+from wirebroker.coordinator.groups.shard import SERDE, GroupShard
 from wirebroker.coordinator.shard_context import ShardContext, TransactionalWrite
 from wirebroker.metadata.image import (
     DynamicConfig,
@@ -43,7 +43,7 @@ def is_waiting(answer):
 def code_of(answer):
     assert not is_waiting(answer)
     try:
-        return answer.take().error_code
+        return answer.result().error_code
     except ApiError as error:
         return error.code
 
@@ -64,22 +64,24 @@ class Stage:
         around.request_sync = lambda _replica: None
         self.replica = Partition(around, open_log(self.disk), state)
         self.shard = GroupShard(self._settings, self.clock, self._random, self._limits)
-        self.hosted = ShardContext(self.shard, self.replica, FORMATS, self.clock)
+        self.hosted = ShardContext(self.shard, self.replica, SERDE, self.clock)
         list(self.hosted.load())
-        self.hosted.apply(self.shard.start())
-        self._apply_unasked(self.shard.observe(self.image))
+        self.hosted.apply(self.shard.on_loaded())
+        self._apply_unasked(self.shard.on_metadata_update(self.image))
 
     def crash(self, *meanwhile):
         self.hosted.stop()
         self.disk.restart()
-        self.image = self.image.after(meanwhile, self.image.version + 1)
+        self.image = self.image.apply(meanwhile, self.image.version + 1)
         self._load()
 
     def fill_disk(self):
         self.disk.plan(Fault.NO_SPACE)
 
     def limit_batches(self, size_bytes):
-        self.replica.policy = self.replica.policy._replace(max_batch_bytes=size_bytes)
+        self.replica.validation_policy = self.replica.validation_policy._replace(
+            max_batch_bytes=size_bytes
+        )
         overrides = {"max.message.bytes": str(size_bytes)}
         self.change_metadata(DynamicConfig(ConfigResourceType.TOPIC, OFFSETS_TOPIC, overrides))
 
@@ -90,8 +92,8 @@ class Stage:
             assert self.disk.fault
 
     def change_metadata(self, *changes):
-        self.image = self.image.after(changes, self.image.version + 1)
-        self._apply_unasked(self.shard.observe(self.image))
+        self.image = self.image.apply(changes, self.image.version + 1)
+        self._apply_unasked(self.shard.on_metadata_update(self.image))
 
     def new_topic(self, name):
         return TopicAdded(name, self._random.randbytes(16))
@@ -106,7 +108,7 @@ class Stage:
         end_ms = self.clock.now_ms + duration_ms
         while (due_ms := self.shard.next_deadline) <= end_ms:
             self.clock.now_ms = max(due_ms, self.clock.now_ms)
-            self._apply_unasked(self.shard.expire(self.clock.now_ms))
+            self._apply_unasked(self.shard.run_due_timer(self.clock.now_ms))
         self.clock.now_ms = end_ms
 
     def join(
@@ -147,11 +149,11 @@ class Stage:
 
     def assemble(self, *instance_ids, **terms):
         """Members that have joined and not yet synced. Gives their ids, the leader's first."""
-        leader = self.join("", instance_ids[0], **terms).take().member_id
+        leader = self.join("", instance_ids[0], **terms).result().member_id
         answers = [self.join("", each, **terms) for each in instance_ids[1:]]
         if answers:
             self.join(leader, instance_ids[0], **terms)
-        return [leader, *(answer.take().member_id for answer in answers)]
+        return [leader, *(answer.result().member_id for answer in answers)]
 
     def settle(self, *instance_ids, **terms):
         """A stable group, in which each member is assigned its own id."""
@@ -170,7 +172,7 @@ class Stage:
 
     @property
     def members(self):
-        return [member.id for member in self.group.roster]
+        return [member.id for member in self.group.members]
 
     def commit(
         self, offset, topic="orders", indexes=(0,), *, group_id="g", by=None, txn=-1, expiry_ms=-1
@@ -182,7 +184,9 @@ class Stage:
         transaction = None
         if txn >= 0:
             producer = ProducerIdAndEpoch(txn, 0)
-            guard = self.replica.log.producers.guard(producer, -1, bumps_epoch=False, now_ms=0)
+            guard = self.replica.log.producers.start_verification(
+                producer, -1, bumps_epoch=False, now_ms=0
+            )
             transaction = TransactionalWrite(producer, guard)
         return self.hosted.apply(self.shard.commit(group_id, sender, commits, 9, txn), transaction)
 

@@ -25,7 +25,7 @@ def test_an_assignment_that_cannot_be_stored_is_given_to_nobody(cause):
     stage.join(leader)
     stage.join(follower)
     stage.sync(leader, {follower: b"second try"})
-    assert stage.sync(follower).take().assignment == b"second try"
+    assert stage.sync(follower).result().assignment == b"second try"
 
 
 def test_a_static_member_is_not_fenced_by_a_successor_that_cannot_be_stored():
@@ -73,7 +73,7 @@ def test_a_shard_that_moves_away_refuses_those_who_wait():
     stage = Stage()
     stage.settle(None)
     answer, wakings = stage.join(), []
-    with answer.is_ready.watching(lambda: wakings.append(code_of(answer))):
+    with answer.is_ready.watch(lambda: wakings.append(code_of(answer))):
         stage.hosted.stop()
     assert wakings == [ErrorCode.NOT_COORDINATOR]
 
@@ -90,8 +90,8 @@ def test_whatever_happens_every_request_is_answered_and_nothing_is_left_behind(s
     stage.commit(0)
 
     def someone():
-        roster = stage.group.roster
-        return random.choice([*stage.members, *roster.promised, ""])
+        roster = stage.group.members
+        return random.choice([*stage.members, *roster.pending, ""])
 
     def join():
         names = random.sample(["range", "sticky", "other"], random.randint(1, 3))

@@ -39,7 +39,7 @@ def test_offsets_are_bounded_but_those_there_can_still_move(txn):
 
 def test_promised_ids_count_towards_a_groups_size_until_they_lapse():
     stage = Stage(group_size=3)
-    promises = [stage.join(two_steps=True).take().member_id for _ in range(3)]
+    promises = [stage.join(two_steps=True).result().member_id for _ in range(3)]
     with pytest.raises(ApiError, match="GROUP_MAX_SIZE_REACHED"):
         stage.join(two_steps=True)
     assert code_of(stage.join(promises[0])) == ErrorCode.NONE

@@ -26,7 +26,7 @@ def test_a_round_ends_at_the_longest_rebalance_timeout_without_those_who_missed_
     stage.pass_time(REBALANCE_MS - 1)
     assert is_waiting(newcomer)
     stage.pass_time(1)
-    assert stage.members == [newcomer.take().leader] == [newcomer.take().member_id]
+    assert stage.members == [newcomer.result().leader] == [newcomer.result().member_id]
 
 
 def test_a_static_leader_that_misses_a_round_keeps_its_place_but_not_the_lead():
@@ -34,7 +34,7 @@ def test_a_static_leader_that_misses_a_round_keeps_its_place_but_not_the_lead():
     (absent,) = stage.settle("a", session_ms=LONG_MS)
     newcomer = stage.join()
     stage.pass_time(REBALANCE_MS)
-    reply = newcomer.take()
+    reply = newcomer.result()
     assert reply.leader == reply.member_id
     assert [member.member_id for member in reply.members] == [absent, reply.member_id]
 
@@ -92,7 +92,7 @@ def test_a_promised_id_holds_a_round_open_until_it_lapses():
     stage.pass_time(499)
     assert is_waiting(rejoin)
     stage.pass_time(1)
-    assert rejoin.take().generation_id == 2
+    assert rejoin.result().generation_id == 2
 
 
 def test_the_initial_delay_is_renewed_by_newcomers_up_to_the_rebalance_timeout():
@@ -103,7 +103,7 @@ def test_the_initial_delay_is_renewed_by_newcomers_up_to_the_rebalance_timeout()
         stage.pass_time(pause_ms)
         assert is_waiting(first)
     stage.pass_time(1)
-    assert (first.take().generation_id, len(first.take().members)) == (1, 4)
+    assert (first.result().generation_id, len(first.result().members)) == (1, 4)
 
 
 def test_the_initial_delay_passes_once_for_a_lone_member_and_not_in_later_rounds():
@@ -113,8 +113,8 @@ def test_the_initial_delay_passes_once_for_a_lone_member_and_not_in_later_rounds
     assert is_waiting(first)
     stage.pass_time(1)
     second = stage.join()
-    stage.join(first.take().member_id)
-    assert second.take().generation_id == 2
+    stage.join(first.result().member_id)
+    assert second.result().generation_id == 2
 
 
 def test_after_a_crash_members_keep_their_assignment_and_get_a_whole_session():
@@ -123,8 +123,8 @@ def test_after_a_crash_members_keep_their_assignment_and_get_a_whole_session():
     stage.pass_time(SESSION_MS - 1)
     stage.crash()
     stage.pass_time(SESSION_MS - 1)
-    assert (stage.heartbeat(alive), stage.group.roster.leader.id) == (ErrorCode.NONE, silent)
-    assert stage.sync(alive).take().assignment == alive.encode()
+    assert (stage.heartbeat(alive), stage.group.members.leader.id) == (ErrorCode.NONE, silent)
+    assert stage.sync(alive).result().assignment == alive.encode()
     stage.pass_time(1)
     assert (stage.state, stage.members) == ("PreparingRebalance", [alive])
 
@@ -132,7 +132,7 @@ def test_after_a_crash_members_keep_their_assignment_and_get_a_whole_session():
 def test_a_replaced_static_member_stays_fenced_after_a_crash():
     stage = Stage()
     (old,) = stage.settle("a")
-    new = stage.join("", "a").take().member_id
+    new = stage.join("", "a").result().member_id
     stage.crash()
     assert stage.heartbeat(old, "a") == ErrorCode.FENCED_INSTANCE_ID
     assert stage.heartbeat(new, "a") == ErrorCode.NONE

@@ -91,7 +91,7 @@ def test_a_reader_outlives_a_rename_a_replacement_and_a_removal(tmp_path):
     files, inner = WindowsFiles(), tmp_path / "inner"
     (tmp_path / "0123456789abcdef.held").write_bytes(b"left by a crash")
     inner.mkdir()
-    files.settle_in(str(tmp_path))
+    files.register_directory(str(tmp_path))
     first, second = (files.open(f"{inner}/{name}", create=True) for name in "ab")
     first.append([b"first"])
     second.append([b"sec", memoryview(b"ond")])

@@ -9,8 +9,8 @@ from tests.support.fake_disk import FakeDisk
 from tests.support.fake_log import LOG_PATH, as_batch, open_log, stored_bytes
 from wirebroker.log.checkpoint import CHECKPOINT_FILE
 from wirebroker.log.compaction.cleaner import clean
-from wirebroker.log.compaction.cleaner_checkpoint import find_due, read_progress
-from wirebroker.log.steps import run_now
+from wirebroker.log.compaction.cleaner_checkpoint import find_dirty_range, read_cleaner_checkpoint
+from wirebroker.log.steps import run_blocking
 from wirebroker.records.markers import EndTransactionMarker, build_marker
 from wirebroker.records.record import ProducerIdAndEpoch
 
@@ -67,12 +67,12 @@ class Compacted:
             self.log.roll(self.now_ms)
 
     def forget_producers(self):
-        self.log.producers.expire(2**62)
+        self.log.producers.remove_expired(2**62)
 
     def due(self):
         log = self.log
         stable = log.producers.last_stable_offset(log.end_offset)
-        due = find_due(log, read_progress(log), stable, self.now_ms)
+        due = find_dirty_range(log, read_cleaner_checkpoint(log), stable, self.now_ms)
         return due and due.offsets
 
     def turns(self, buffer_bytes=2**20):
@@ -83,7 +83,7 @@ class Compacted:
         """Closes the active segment first."""
         self.roll()
         for turn in self.turns(buffer_bytes):
-            run_now(turn)
+            run_blocking(turn)
 
     def clean_later(self, after_ms=0):
         """With a new record, since only a dirty log is cleaned."""
@@ -110,7 +110,11 @@ class Compacted:
     def records(self, *, committed=False):
         """By offset. With `committed`, as a consumer filters them: by the index and the markers."""
         log, found, aborting = self.log, {}, set()
-        aborted = list(log.aborted_between(log.start_offset, log.end_offset)) if committed else []
+        aborted = (
+            list(log.collect_aborted_transactions(log.start_offset, log.end_offset))
+            if committed
+            else []
+        )
         for batch in self.batches():
             aborting |= {pid for pid, first in aborted if first <= batch.last_offset}
             aborted = [each for each in aborted if each.first_offset > batch.last_offset]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tests.support.batches import batch, batches_in
 from tests.support.fake_log import as_batch, first_found, stored_bytes
-from wirebroker.log.timestamps import at_or_after
+from wirebroker.log.timestamps import batches_at_or_after
 from wirebroker.records.markers import EndTransactionMarker, build_marker
 from wirebroker.records.record import ProducerIdAndEpoch
 
@@ -113,12 +113,12 @@ class Model:
             assert first_batch_at(log, offset).base_offset == entry.offset
         assert log.epochs.epoch_at(self.end) <= (self.entries[-1].epoch if self.entries else -1)
         for timestamp in {time for _, time, _ in records} | {0, 2**40}:
-            found = first_found(at_or_after(log, timestamp))
+            found = first_found(batches_at_or_after(log, timestamp))
             expected = next((offset for offset, time, _ in records if time >= timestamp), None)
             assert (found and found.offset) == expected
 
     def check_aborted(self, log):
-        listed = list(log.aborted_between(self.start, self.end))
+        listed = list(log.collect_aborted_transactions(self.start, self.end))
         aborted = [each for each in self.transactions()[0] if each[2] >= self.start]
         if self.was_cleaned:  # Those whose records have all gone need no mention.
             left = {offset for offset, _, _ in self.records()}
@@ -137,7 +137,7 @@ class Model:
         states = log.producers.states
         assert states.keys() == {entry.producer_id for entry in self.entries} - {-1}
         for producer_id, state in states.items():
-            assert state.transaction_start == still_open.get(producer_id)
+            assert state.transaction_first_offset == still_open.get(producer_id)
             kept = -1 if self.was_cleaned else -5  # Compaction may leave only the last batch.
             assert [(each.base_offset, each.last_sequence) for each in state.batches[kept:]] == [
                 (entry.offset, entry.sequence + len(entry.values) - 1)
@@ -194,6 +194,6 @@ def records_from_start(log):
 
 def first_batch_at(log, offset):
     """As a fetch finds it."""
-    segment, position, _, size = log.stretch(offset, log.end_offset)
+    segment, position, _, size = log.find_slice(offset, log.end_offset)
     (found,) = batches_in(segment.file.read_at(position, size))
     return found

@@ -11,9 +11,9 @@ from tests.support.fake_log import first_found
 from wirebroker.host.disk import FileRegion
 from wirebroker.log import checkpoint, retention, timestamps
 from wirebroker.log.compaction.segment_reader import CleaningAborted
-from wirebroker.log.compaction.swap import finish_interrupted
-from wirebroker.log.steps import run_now
-from wirebroker.records.batch import DELETE_HORIZON, LOG_APPEND_TIME, Codec, seal
+from wirebroker.log.compaction.swap import recover_interrupted_swap
+from wirebroker.log.steps import run_blocking
+from wirebroker.records.batch import DELETE_HORIZON, LOG_APPEND_TIME, Codec, assemble_batch
 
 ROOM_FOR_THREE_KEYS = 96
 
@@ -45,7 +45,7 @@ def test_the_active_segment_is_neither_cleaned_nor_consulted(topic):
     topic.write("a=3 a=4")
 
     for turn in topic.turns():
-        run_now(turn)
+        run_blocking(turn)
 
     assert topic.text() == "1:a=2 2:a=3 3:a=4"
 
@@ -67,7 +67,9 @@ def test_survivors_keep_their_codec_headers_and_times(topic, codec, log_append_t
     batch = build(pairs, codec=codec)
     if log_append_time:
         attributes = batch.header.attributes | LOG_APPEND_TIME
-        batch = seal(batch.header._replace(attributes=attributes, max_timestamp=77), batch.body)
+        batch = assemble_batch(
+            batch.header._replace(attributes=attributes, max_timestamp=77), batch.body
+        )
     topic.append(batch)
     topic.write("d=2")
     before = topic.records()
@@ -87,8 +89,8 @@ def test_a_search_by_time_finds_only_survivors(topic):
 
     topic.clean()
 
-    assert first_found(timestamps.at_or_after(topic.log, 2001))[:2] == (3, 2001)
-    assert first_found(timestamps.with_greatest_timestamp(topic.log))[:2] == (4, 2002)
+    assert first_found(timestamps.batches_at_or_after(topic.log, 2001))[:2] == (3, 2001)
+    assert first_found(timestamps.batches_with_max_timestamp(topic.log))[:2] == (4, 2002)
 
 
 def test_tombstone_clock_only_the_first_cleanings_stamp_counts(topic):
@@ -134,7 +136,7 @@ def test_a_transaction_is_known_as_aborted_while_its_marker_is_in_the_active_seg
     topic.end(1, commit=False)
 
     for turn in topic.turns():
-        run_now(turn)
+        run_blocking(turn)
 
     assert topic.text() == "0:a=1"
 
@@ -163,11 +165,11 @@ def test_a_marker_is_stamped_once_its_data_is_gone_and_goes_after_that(topic, co
 
     topic.clean()
     assert horizon_of(topic.headers()[1]) is None
-    assert len(list(topic.log.aborted_between(0, 9))) == (0 if commit else 1)
+    assert len(list(topic.log.collect_aborted_transactions(0, 9))) == (0 if commit else 1)
 
     topic.clean_later(10)
     assert horizon_of(topic.headers()[1]) == NOW_MS + 10 + RETENTION_MS
-    assert not list(topic.log.aborted_between(0, 9))
+    assert not list(topic.log.collect_aborted_transactions(0, 9))
     assert not [name for name in topic.names() if name.endswith(".txnindex")]
 
     topic.clean_later(RETENTION_MS - 1)
@@ -203,8 +205,8 @@ def test_a_transaction_whose_start_retention_took_is_not_reopened_by_recovery(to
     topic.write_in_transaction("a=1", producer=1)
     topic.roll()
     topic.end(1, commit=True)
-    run_now(checkpoint.write_start_offset(topic.log, 1))
-    run_now(retention.enforce(topic.log, 2, NOW_MS))
+    run_blocking(checkpoint.write_start_offset(topic.log, 1))
+    run_blocking(retention.delete_old_segments(topic.log, 2, NOW_MS))
     topic.forget_producers()
 
     for _ in range(4):
@@ -234,8 +236,8 @@ def test_a_read_passes_over_a_segments_empty_end_unless_nothing_readable_follows
         topic.write(text)
     topic.clean()
 
-    assert topic.log.stretch(1, limit=4).segment.base_offset == 2
-    assert topic.log.stretch(1, limit=2).segment.base_offset == 0
+    assert topic.log.find_slice(1, limit=4).segment.base_offset == 2
+    assert topic.log.find_slice(1, limit=2).segment.base_offset == 0
     topic.check_files()
 
 
@@ -314,7 +316,7 @@ def test_learning_long_keys_takes_no_more_memory_than_short_ones(topic):
         _, peak_bytes = tracemalloc.get_traced_memory()
         if topic.disk.exists(topic.log.segments[0].path + ".cleaned"):
             break  # From here the fake disk's own memory would be counted.
-        run_now(turn)
+        run_blocking(turn)
     tracemalloc.stop()
 
     assert peak_bytes < 400 * 20_000 / 4
@@ -362,10 +364,10 @@ def test_retention_may_overtake_a_cleaning_between_any_two_turns():
         try:
             for number, turn in enumerate(topic.turns()):
                 if number == count:
-                    run_now(retention.enforce(topic.log, 6, NOW_MS))
-                run_now(turn)
+                    run_blocking(retention.delete_old_segments(topic.log, 6, NOW_MS))
+                run_blocking(turn)
         except CleaningAborted:
-            run_now(finish_interrupted(topic.log))
+            run_blocking(recover_interrupted_swap(topic.log))
         topic.clean()
         topic.restart()
         topic.check_files()

@@ -10,9 +10,9 @@ from tests.log.compacting import RETENTION_MS, Compacted
 from tests.support.fake_disk import Crash, Fault
 from tests.support.fake_log import LOG_PATH
 from wirebroker.log.checkpoint import CHECKPOINT_FILE, needs_checkpoint, write_checkpoint
-from wirebroker.log.compaction.swap import finish_interrupted
-from wirebroker.log.scan import Damage
-from wirebroker.log.steps import SyncFailed, run_now
+from wirebroker.log.compaction.swap import recover_interrupted_swap
+from wirebroker.log.scan import CorruptBatch
+from wirebroker.log.steps import SyncFailed, run_blocking
 
 
 def staged(seed=0):
@@ -31,7 +31,7 @@ def staged(seed=0):
         topic.write(text)
         topic.roll()
     topic.write("h=1")
-    run_now(write_checkpoint(topic.log))
+    run_blocking(write_checkpoint(topic.log))
     return topic
 
 
@@ -42,7 +42,7 @@ def interrupted_cleanings(fault, seed=0):
         topic.disk.plan(fault, after=operations)
         try:
             for turn in topic.turns():
-                run_now(turn)
+                run_blocking(turn)
         except (Crash, OSError) as error:
             yield topic, error
         else:
@@ -80,7 +80,7 @@ def test_a_power_cut_while_a_start_finishes_a_killed_swap_loses_nothing():
         topic.disk.restart()
         topic.disk.plan(Fault.POWER_CUT, after=topic.disk.random.randrange(14))
         with suppress(Crash):
-            run_now(finish_interrupted(topic.log))
+            run_blocking(recover_interrupted_swap(topic.log))
         topic.restart(power_cut=True)
         check_whole(topic)
 
@@ -104,7 +104,7 @@ def test_a_cleaning_that_runs_short_at_any_operation_leaves_a_working_log(fault)
         assert not isinstance(error, SyncFailed)
         if fault is Fault.NO_DESCRIPTORS:
             topic.disk.heal()
-        run_now(finish_interrupted(topic.log))  # On a disk that is still full.
+        run_blocking(recover_interrupted_swap(topic.log))  # On a disk that is still full.
         topic.disk.heal()
         assert topic.disk.exists(f"{LOG_PATH}/{CHECKPOINT_FILE}") or needs_checkpoint(topic.log)
         check_whole(topic)
@@ -121,7 +121,7 @@ def test_a_failed_sync_at_any_point_is_never_trusted(power_cut):
         topic.disk.plan(Fault.FAILED_SYNC, after=operations)
         try:
             for turn in topic.turns():
-                run_now(turn)
+                run_blocking(turn)
         except SyncFailed:
             failures += 1
         else:
@@ -136,7 +136,7 @@ def test_an_old_value_goes_only_once_its_replacement_is_durable():
     for seed in range(20):
         topic = Compacted({"internal.segment.bytes": 80}, seed)
         topic.write("a=1")
-        run_now(write_checkpoint(topic.log))
+        run_blocking(write_checkpoint(topic.log))
         topic.write("a=2")
         topic.roll()
         for turn in topic.turns():
@@ -162,9 +162,9 @@ def test_damage_stops_a_cleaning_and_the_files_stay_as_they_were(byte, reason):
     topic.disk.overwrite(path, damaged)
     before = topic.disk.contents()
 
-    with pytest.raises(Damage, match=f"{path}, byte 0: .*{reason}"):
-        [run_now(turn) for turn in topic.turns()]
-    run_now(finish_interrupted(topic.log))
+    with pytest.raises(CorruptBatch, match=f"{path}, byte 0: .*{reason}"):
+        [run_blocking(turn) for turn in topic.turns()]
+    run_blocking(recover_interrupted_swap(topic.log))
 
     assert topic.disk.contents() == before
 
@@ -226,7 +226,7 @@ def test_no_history_loses_a_value_revives_a_key_or_shows_an_aborted_record(seed)
             topic.forget_producers()
         topic.now_ms += random.choice([0, RETENTION_MS])
         for turn in topic.turns(random.choice([100, 2**20])):
-            run_now(turn)
+            run_blocking(turn)
             if random.random() < 0.05:
                 history.write()
         history.check()

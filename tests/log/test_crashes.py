@@ -10,7 +10,7 @@ from tests.support.fake_disk import Crash, FakeDisk, Fault
 from tests.support.fake_log import DATA_DIR, LOG_PATH, PARTITION, open_log
 from wirebroker.log import retention
 from wirebroker.log.checkpoint import sync_log, write_checkpoint, write_start_offset
-from wirebroker.log.steps import run_now
+from wirebroker.log.steps import run_blocking
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 pytestmark = pytest.mark.slow
@@ -56,16 +56,18 @@ class Life:
         kept = (e.offset for e in model.entries if e.timestamp >= before)
         model.greatest_start = max(next(kept, model.end), model.greatest_start)
         try:
-            self._run(retention.enforce(self.log, model.end, before + CONFIGS["retention.ms"]))
+            self._run(
+                retention.delete_old_segments(self.log, model.end, before + CONFIGS["retention.ms"])
+            )
         finally:
             assert model.start <= self.log.start_offset <= model.greatest_start
             model.start = self.log.start_offset
 
     def _run(self, steps):
         try:
-            run_now(steps)
+            run_blocking(steps)
         except OSError as error:
-            raise self.log.directory.refusal(error) from None
+            raise self.log.directory.storage_error(error) from None
 
     def play(self, story):
         for action, *arguments in story:
@@ -289,17 +291,17 @@ def test_a_deleted_partition_never_shows_through_its_successor(fault, seeds):
             disk.plan(fault, after)
             with suppress(Crash, OSError, ApiError):
                 life.log.close()
-                directory.doom(PARTITION)
+                directory.delete_partition(PARTITION)
                 log = open_log(disk, CONFIGS, topic_id=new_id, directory=directory)
                 successor.append(log)
-                run_now(directory.remove_doomed())
-                run_now(sync_log(log))
+                run_blocking(directory.remove_deleted())
+                run_blocking(sync_log(log))
                 successor.synced = successor.end
             if disk.fault is None and len(disk.operations) - begun <= after:
                 break
             disk.restart(power_cut=fault is not Fault.KILL)
             log = open_log(disk, CONFIGS, topic_id=new_id)
             successor.follow_crash(log)
-            run_now(log.directory.remove_doomed())
+            run_blocking(log.directory.remove_deleted())
             kept = (LOG_PATH, f"{DATA_DIR}/set-aside", f"{DATA_DIR}/meta", f"{DATA_DIR}/.lock")
             assert all(path.startswith(kept) for path in disk.contents())

@@ -23,7 +23,7 @@ from wirebroker.log.checkpoint import (
     write_start_offset,
 )
 from wirebroker.log.compaction.cleaner import clean
-from wirebroker.log.steps import run_now
+from wirebroker.log.steps import run_blocking
 from wirebroker.protocol.errors import ApiError
 
 RETENTION_MS = 1000
@@ -68,13 +68,13 @@ class LogAgainstList(RuleBasedStateMachine):
 
     @rule()
     def sync(self):
-        run_now(sync_log(self.log))
+        run_blocking(sync_log(self.log))
         self.model.synced = self.model.end
 
     @rule()
     def checkpoint(self):
         if needs_checkpoint(self.log):
-            run_now(write_checkpoint(self.log))
+            run_blocking(write_checkpoint(self.log))
         self.model.synced = self.model.end
         for segment in self.log.segments[:-1]:
             segment.unload_indexes()
@@ -82,7 +82,7 @@ class LogAgainstList(RuleBasedStateMachine):
     @rule(distance=st.integers(0, 8))
     def move_start(self, distance):
         offset = min(self.model.start + distance, self.model.end)
-        run_now(write_start_offset(self.log, offset))
+        run_blocking(write_start_offset(self.log, offset))
         self.model.start = self.model.greatest_start = offset
 
     @rule(before=TIMES)
@@ -91,7 +91,7 @@ class LogAgainstList(RuleBasedStateMachine):
         bases = [segment.base_offset for segment in self.log.segments]
         young = (offset for offset, time, _ in model.records() if time >= before)
         oldest_young = next(young, model.end)
-        run_now(retention.enforce(self.log, model.end, before + RETENTION_MS))
+        run_blocking(retention.delete_old_segments(self.log, model.end, before + RETENTION_MS))
         start = self.log.start_offset
         assert start == model.start or start in [*bases, model.end]
         assert model.start <= start <= oldest_young
@@ -104,7 +104,7 @@ class LogAgainstList(RuleBasedStateMachine):
         end = max((s.base_offset for s in self.log.segments if s.base_offset <= stable), default=0)
         if end > self.model.start:
             for turn in clean(self.log, range(self.model.start, end), 2**16, 0):
-                run_now(turn)
+                run_blocking(turn)
             self.model.compact(end)
 
     @rule(ending=st.sampled_from(["stop", "kill", "power cut"]))

@@ -5,7 +5,7 @@ import pytest
 from tests.log.compacting import RETENTION_MS, Compacted, build
 from tests.support.fake_log import LOG_PATH
 from wirebroker.log import purge_offset
-from wirebroker.log.steps import run_now
+from wirebroker.log.steps import run_blocking
 from wirebroker.log.truncation import truncate
 
 
@@ -46,7 +46,7 @@ def test_a_cleaner_checkpoint_from_before_a_truncation_gives_no_purge_offset(top
     purge_a_tombstone(topic)
     (name,) = [each for each in topic.names() if each.endswith(purge_offset.SUFFIX)]
     topic.disk.remove(f"{LOG_PATH}/{name}")
-    run_now(truncate(topic.log, 2, 2, topic.now_ms))
+    run_blocking(truncate(topic.log, 2, 2, topic.now_ms))
     topic.write("d=1 e=1 f=1 g=1")
 
     topic.restart()
@@ -63,6 +63,6 @@ def test_a_copy_of_a_compacted_log_has_the_same_leader_epochs(topic):
     follower = Compacted()
     for segment in topic.log.segments:
         for batch in segment.batches(0, segment.size):
-            follower.log.copy(batch, topic.now_ms)
+            follower.log.append_as_follower(batch, topic.now_ms)
 
-    assert [tuple(each) for each in follower.log.epochs.starts] == [(0, 0), (2, 2), (5, 5)]
+    assert [tuple(each) for each in follower.log.epochs.entries] == [(0, 0), (2, 2), (5, 5)]

@@ -10,7 +10,7 @@ from tests.support.fake_disk import FakeDisk, Fault
 from tests.support.fake_log import DATA_DIR, LOG_PATH, StoppedClock, open_directory, open_log
 from wirebroker.log.checkpoint import needs_checkpoint, write_checkpoint, write_start_offset
 from wirebroker.log.meta_properties import UnusableDirectory
-from wirebroker.log.steps import run_now
+from wirebroker.log.steps import run_blocking
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 CONFIGS = {"internal.segment.bytes": 600, "index.interval.bytes": 50}
@@ -31,7 +31,7 @@ class Stored:
             self.model.append(self.log, kinds[number % len(kinds)], count=2, timestamp=time)
 
     def checkpoint(self):
-        run_now(write_checkpoint(self.log))
+        run_blocking(write_checkpoint(self.log))
 
     def reopen(self, fault=None, **options):
         self.disk.restart()
@@ -71,8 +71,8 @@ def test_a_tail_torn_at_any_byte_is_cut_and_the_retry_is_appended(fault):
         assert stored.files(".log") == {path: whole[:-last_size]}
         assert b"".join(stored.set_aside()) == (b"" if fault else whole[-last_size:-missing])
         stored.disk.heal()
-        assert stored.log.producers.duplicate_of(retry.header) is None
-        stored.log.producers.check_data(retry.header, None)
+        assert stored.log.producers.find_duplicate_batch(retry.header) is None
+        stored.log.producers.check_batch(retry.header, None)
         stored.log.append(retry, 0, 0)
         assert stored.files(".log") == {path: whole}
 
@@ -168,7 +168,7 @@ def test_a_full_disk_never_makes_a_start_drop_whole_batches(batch, caplog):
 def test_damage_below_the_log_start_does_not_bring_deleted_offsets_back():
     stored = Stored(4)
     start = stored.model.end - 1
-    run_now(write_start_offset(stored.log, start))
+    run_blocking(write_start_offset(stored.log, start))
     stored.patch(stored.log.segments[0].path, 70, b"\xff")
     for _ in range(2):
         stored.reopen()

@@ -17,9 +17,9 @@ from wirebroker.log.compaction import rewrite
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.future_log import FutureLog
 from wirebroker.log.log import TOPIC_ID_FILE
-from wirebroker.log.open_files import OpenFiles
+from wirebroker.log.open_files import OpenFileCache
 from wirebroker.log.purge_offset import reset_purge_offset
-from wirebroker.log.steps import run_now
+from wirebroker.log.steps import run_blocking
 from wirebroker.log.truncation import truncate
 from wirebroker.records.batch import Batch
 
@@ -65,7 +65,7 @@ def test_a_snapshot_from_beyond_a_cut_does_not_come_back():
         damage(life, life.log.segments[1])
         life.reopen()
         life.disk.restart(power_cut=True)
-        assert max(checkpoint.offsets_of(life.log, ".snapshot")) == life.model.end
+        assert max(checkpoint.list_file_offsets(life.log, ".snapshot")) == life.model.end
 
 
 def test_a_checkpoint_that_was_rejected_does_not_come_back():
@@ -79,7 +79,7 @@ def test_a_checkpoint_that_was_rejected_does_not_come_back():
 def test_producers_outlive_segments_that_a_start_deletes_just_after_rebuilding_their_snapshot():
     for life in lives((Life.sync,)):
         start = life.model.start = life.model.greatest_start = life.log.segments[1].base_offset
-        run_now(checkpoint.write_start_offset(life.log, start))
+        run_blocking(checkpoint.write_start_offset(life.log, start))
         remove_durably(life.disk, ".snapshot")
         life.reopen()
         life.reopen()
@@ -120,7 +120,7 @@ def test_a_power_cut_in_a_truncation_leaves_a_prefix_and_no_damage(is_committed,
             life.model.synced = first_dropped
             life.disk.plan(Fault.POWER_CUT, after)
             with suppress(Crash):
-                run_now(truncate(life.log, first_dropped, life.model.end * is_committed, 0))
+                run_blocking(truncate(life.log, first_dropped, life.model.end * is_committed, 0))
             had_ended = life.disk.fault is None
             life.reopen(power_cut=True)
             assert not [each for each in caplog.records if each.levelno >= logging.ERROR]
@@ -134,24 +134,24 @@ def test_a_power_cut_in_a_truncation_leaves_a_prefix_and_no_damage(is_committed,
 def test_a_sealed_copy_in_another_directory_is_whole():
     for life in lives((Life.checkpoint,)):
         disk = life.disk
-        target = LogDirectory(disk, OpenFiles(disk, 8), "/other", Random(0))
-        run_now(target.claim("cluster", 1))
+        target = LogDirectory(disk, OpenFileCache(disk, 8), "/other", Random(0))
+        run_blocking(target.ensure_formatted("cluster", 1))
         copy = FutureLog(life.log, target)
         life.log.close()
-        for name in run_now(copy.outdated()):
-            run_now(copy.advance(name, 2**20))
-        run_now(copy.seal())
+        for name in run_blocking(copy.outdated_files()):
+            run_blocking(copy.copy_file(name, 2**20))
+        run_blocking(copy.finish())
         written = [*disk.contents(LOG_PATH).values()]
         disk.restart(power_cut=True)
-        arrived = disk.contents(target.arrival_path(PARTITION, TOPIC_ID))
+        arrived = disk.contents(target.future_path_of(PARTITION, TOPIC_ID))
         assert [*arrived.values()] == written
 
 
 def test_a_deleted_partition_does_not_come_back_without_some_of_its_files():
     for life in lives((Life.checkpoint,)):
         life.log.close()
-        life.log.directory.doom(PARTITION)
-        run_now(life.log.directory.remove_doomed())
+        life.log.directory.delete_partition(PARTITION)
+        run_blocking(life.log.directory.remove_deleted())
         life.disk.restart(power_cut=True)
         assert not life.disk.exists(LOG_PATH)
 
@@ -160,11 +160,11 @@ def test_a_gap_that_a_follower_copied_is_not_taken_for_damage():
     for seed in SEEDS:
         stored = Compacted(seed=seed)
         stored.write("a=1")
-        run_now(checkpoint.write_checkpoint(stored.log))
+        run_blocking(checkpoint.write_checkpoint(stored.log))
         batch = build([(b"b", b"2")])
         data = memoryview((5).to_bytes(8) + batch.data[8:])
-        stored.log.copy(Batch(batch.header._replace(base_offset=5), data), 0)
-        run_now(checkpoint.sync_log(stored.log))
+        stored.log.append_as_follower(Batch(batch.header._replace(base_offset=5), data), 0)
+        run_blocking(checkpoint.sync_log(stored.log))
         stored.restart(power_cut=True)
         assert stored.text() == "0:a=1 5:b=2"
 
@@ -173,7 +173,7 @@ def test_a_follower_remembers_its_leaders_purge_offset():
     for seed in SEEDS:
         stored = Compacted(seed=seed)
         stored.write("a=1 b=2 c=3")
-        run_now(checkpoint.write_checkpoint(stored.log))
+        run_blocking(checkpoint.write_checkpoint(stored.log))
         reset_purge_offset(stored.log, 2, 0)
         stored.restart(power_cut=True)
         assert stored.log.purge_offset == 2
@@ -189,12 +189,12 @@ def test_a_start_after_a_cleaning_reads_no_segment():
         stored.write("b=2")
         stored.roll()
         stored.write("c=1")
-        run_now(checkpoint.write_checkpoint(stored.log))
+        run_blocking(checkpoint.write_checkpoint(stored.log))
         for turn in stored.turns():
-            run_now(turn)
+            run_blocking(turn)
         stored.disk.bytes_read.clear()
         stored.restart(power_cut=True)
-        assert len(stored.log.segments[0].aborts) == 1
+        assert len(stored.log.segments[0].transaction_index) == 1
         assert not [path for path in stored.disk.bytes_read if path.endswith(".log")]
 
 

@@ -15,12 +15,12 @@ def test_any_split_of_the_stream_gives_the_same_frames(bodies, data):
     buffer, taken = FrameBuffer(20), []
     for start, end in pairwise([0, *cuts, len(stream)]):
         buffer.feed(stream[start:end])
-        while data.draw(st.booleans()) and (frame := buffer.take()) is not None:
+        while data.draw(st.booleans()) and (frame := buffer.next_frame()) is not None:
             taken.append(frame)
         consumed = sum(4 + len(frame) for frame in taken)
         assert buffer.size == end - consumed
         assert buffer.peek(6) == stream[consumed:end][:6]
-    taken += iter(buffer.take, None)
+    taken += iter(buffer.next_frame, None)
     assert taken == bodies  # Only now, since later bytes must not change an earlier frame.
     assert buffer.missing_bytes() == 4
 
@@ -30,4 +30,4 @@ def test_a_length_outside_the_limit_is_refused_before_its_body_comes(length):
     buffer = FrameBuffer(20)
     buffer.feed(length.to_bytes(4, signed=True))
     with pytest.raises(MalformedMessage, match=f"its length is {length}"):
-        buffer.take()
+        buffer.next_frame()

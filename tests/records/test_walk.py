@@ -13,7 +13,7 @@ from tests.support.mangling import edits, mangled
 from wirebroker.records import walk as installed
 from wirebroker.records.batch import HEADER_BYTES, Codec
 from wirebroker.records.record import build_batch, read_records
-from wirebroker.records.validation import sole_batch
+from wirebroker.records.validation import read_single_batch
 
 _spec = importlib.util.spec_from_file_location("walk", Path(installed.__file__).parent / "walk.py")
 source = importlib.util.module_from_spec(_spec)
@@ -82,8 +82,8 @@ def test_the_survey_sums_up_a_batch_from_kafka_python(walk, records):
 
 @given(rows, st.sampled_from(Codec))
 def test_we_read_the_records_that_kafka_python_wrote(records, codec):
-    batch = sole_batch(memoryview(built_by_kafka_python(records, codec)))
-    assert batch.is_intact()
+    batch = read_single_batch(memoryview(built_by_kafka_python(records, codec)))
+    assert batch.has_valid_crc()
     assert list(read_records(batch)) == [(n, *record[:3]) for n, record in enumerate(records)]
 
 

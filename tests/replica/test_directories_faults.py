@@ -19,8 +19,8 @@ from wirebroker.log.checkpoint import write_checkpoint
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.future_log import FutureLog
 from wirebroker.log.log import Log
-from wirebroker.log.open_files import OpenFiles
-from wirebroker.log.steps import run_now
+from wirebroker.log.open_files import OpenFileCache
+from wirebroker.log.steps import run_blocking
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.replica.log_loader import LogLoader
 
@@ -134,33 +134,33 @@ def test_a_commit_that_is_refused_reopens_the_log_where_it_was(tmp_path, caplog,
 @pytest.mark.parametrize("seed", range(10))
 def test_a_sealed_copy_survives_a_power_cut(seed):
     def open_target():
-        target = LogDirectory(disk, OpenFiles(disk, 8), "/target", Random(seed))
-        run_now(target.claim("cluster", 1))
+        target = LogDirectory(disk, OpenFileCache(disk, 8), "/target", Random(seed))
+        run_blocking(target.ensure_formatted("cluster", 1))
         return target
 
     def append_and_copy(count):
         for _ in range(count):
             log.append(fake_log.as_batch(batch(bytes(200))), 0, 0)
-        for name in run_now(copy.outdated()):
-            while not run_now(copy.advance(name, 500))[1]:
+        for name in run_blocking(copy.outdated_files()):
+            while not run_blocking(copy.copy_file(name, 500))[1]:
                 pass
 
     disk = FakeDisk(seed)
     log = fake_log.open_log(disk, SMALL_SEGMENTS)
     copy = FutureLog(log, open_target())
     append_and_copy(6)
-    run_now(write_checkpoint(log))
+    run_blocking(write_checkpoint(log))
     append_and_copy(5)
     stored = fake_log.stored_bytes(log)
     log.close()
     append_and_copy(0)
-    run_now(copy.seal())
+    run_blocking(copy.finish())
 
     disk.restart(power_cut=True)
 
     moved = Log(open_target(), log.partition, log.topic_id, log.settings)
     leftovers = LogLoader(1, [moved.directory], fake_log.StoppedClock())
-    assert moved.directory.adopt(log.partition, log.topic_id)
-    leftovers.expect(moved)
-    leftovers.restore(moved, MetadataImage())
+    assert moved.directory.promote_future_log(log.partition, log.topic_id)
+    leftovers.add_moved_log(moved)
+    leftovers.load(moved, MetadataImage())
     assert fake_log.stored_bytes(moved) == stored

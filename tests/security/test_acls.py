@@ -160,9 +160,9 @@ def test_a_pattern_gets_only_topics_that_its_subscriber_may_describe(guarded, ad
 
 def test_filters_select_by_name_by_pattern_and_by_what_would_apply(admin):
     literal, prefixed, other = made = [
-        acl("cy", WRITE, Resource.transaction("tx-1")),
-        acl("cy", WRITE, Resource.transaction("tx-"), PREFIXED),
-        acl("cy", DESCRIBE, Resource.transaction("tx-1"), PREFIXED, DENY),
+        acl("cy", WRITE, Resource.transactional_id("tx-1")),
+        acl("cy", WRITE, Resource.transactional_id("tx-"), PREFIXED),
+        acl("cy", DESCRIBE, Resource.transactional_id("tx-1"), PREFIXED, DENY),
     ]
     grant(admin, *made, literal)
 

@@ -5,7 +5,7 @@ import pytest
 from compat_tests.harness.brokers import BrokerFailure, Wirebroker
 from compat_tests.harness.security import PLAIN_MODULE, WITH_ACLS, Authority, jaas, plain_users
 from wirebroker.config.settings import SettingError, Settings
-from wirebroker.security.listener_security import gates_of, pass_of
+from wirebroker.security.listener_security import inter_broker_security, security_by_listener
 from wirebroker.security.sasl.jaas import read_options
 
 PLAIN = {"sasl.enabled.mechanisms": "PLAIN", "sasl.jaas.config": plain_users("ann")}
@@ -22,8 +22,8 @@ def complaint_about(protocol, given):
 
     def start():
         values = Settings({"listeners": f"{protocol}://localhost:1", **texts}).static
-        gates_of(values)
-        pass_of(values)
+        security_by_listener(values)
+        inter_broker_security(values)
 
     with pytest.raises(SettingError) as refusal:
         start()
@@ -105,7 +105,7 @@ def test_pem_is_read_as_people_save_it(authority, tmp_path):
     text = "Bag Attributes: é\n" + authority.pem("one").read_text().rstrip()
     (path := tmp_path / "saved.pem").write_bytes(text.replace("\n", " \r\n").encode("utf-8-sig"))
     given = {"listeners": "SSL://localhost:1", "ssl.keystore.location": str(path)}
-    assert gates_of(Settings(given).static)["SSL"].tls
+    assert security_by_listener(Settings(given).static)["SSL"].tls
 
 
 def test_jaas_options_may_be_quoted_either_way_or_not_at_all():

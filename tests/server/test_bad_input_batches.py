@@ -9,7 +9,7 @@ from tests.support.batches import batch
 from tests.support.client import produce_request
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, produce
-from wirebroker.records.batch import CONTROL, HEADER_BYTES, Codec, read_header, seal
+from wirebroker.records.batch import CONTROL, HEADER_BYTES, Codec, assemble_batch, read_header
 from wirebroker.records.compression import compress
 
 GOOD = batch(b"first", b"second")
@@ -18,7 +18,7 @@ BODY = GOOD[HEADER_BYTES:]
 
 def resealed(body=BODY, **fields):
     """With a true CRC, so that the later checks are reached."""
-    return bytes(seal(read_header(GOOD)._replace(**fields), body).data)
+    return bytes(assemble_batch(read_header(GOOD)._replace(**fields), body).data)
 
 
 @pytest.fixture

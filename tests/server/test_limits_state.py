@@ -93,24 +93,26 @@ def first_batch(producer_id, attributes=TRANSACTIONAL):
 
 
 def guard_for(producers, producer_id):
-    return producers.guard(ProducerIdAndEpoch(producer_id, 0), 0, bumps_epoch=False, now_ms=0)
+    return producers.start_verification(
+        ProducerIdAndEpoch(producer_id, 0), 0, bumps_epoch=False, now_ms=0
+    )
 
 
 def test_the_oldest_guards_are_voided_to_make_room():
     producers = ProducerStateManager()
     guards = [guard_for(producers, number) for number in range(MAX_PRODUCERS + 1)]
-    producers.check_data(first_batch(MAX_PRODUCERS), guards[-1])
+    producers.check_batch(first_batch(MAX_PRODUCERS), guards[-1])
     with pytest.raises(ApiError, match="transaction has ended"):
-        producers.check_data(first_batch(0), guards[0])
+        producers.check_batch(first_batch(0), guards[0])
 
 
 def test_open_transactions_are_never_forgotten_and_so_have_a_limit():
     producers = ProducerStateManager()
     for number in range(MAX_OPEN_TRANSACTIONS):
-        producers.apply_data(first_batch(number))
+        producers.apply_batch(first_batch(number))
     for number in range(MAX_PRODUCERS, 2 * MAX_PRODUCERS):
-        producers.apply_data(first_batch(number, attributes=0))
+        producers.apply_batch(first_batch(number, attributes=0))
     assert len(producers.states) <= MAX_PRODUCERS
     assert producers.states.keys() >= set(range(MAX_OPEN_TRANSACTIONS))
     with pytest.raises(ApiError, match="10000 transactions open"):
-        producers.check_data(first_batch(10**6), guard_for(producers, 10**6))
+        producers.check_batch(first_batch(10**6), guard_for(producers, 10**6))

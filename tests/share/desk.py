@@ -34,11 +34,11 @@ class Desk:
         """The gap is one that compaction might leave."""
         first = self.log.end_offset + after_gap
         data = first.to_bytes(8) + batch(*(b"%d" % n for n in range(first, first + size)))[8:]
-        self.log.copy(as_batch(data), self.now_ms)
+        self.log.append_as_follower(as_batch(data), self.now_ms)
 
     def take(self, member="a", most=500, *, lot=500, exact=False, max_bytes=1 << 20):
-        offset = self.window.next_offset()
-        stretch = None if offset is None else self.log.stretch(offset, self.log.end_offset)
+        offset = self.window.next_fetch_offset()
+        stretch = None if offset is None else self.log.find_slice(offset, self.log.end_offset)
         if stretch is None:
             return []
         size = max(max_bytes, stretch.first_batch_size)
@@ -55,12 +55,12 @@ class Desk:
             self.save()
 
     def save(self):
-        update = self.window.update()
+        update = self.window.pending_update()
         self.stored_start = update.start_offset
-        self.stored_runs = combine([*self.stored_runs, *update.runs], update.start_offset)
-        self.window.note_saved(update)
+        self.stored_runs = combine([*self.stored_runs, *update.state_batches], update.start_offset)
+        self.window.mark_saved(update)
 
     def pass_time(self, duration_ms):
         self.now_ms += duration_ms
-        self.window.expire(self.now_ms)
+        self.window.expire_locks(self.now_ms)
         self.save()

@@ -26,7 +26,7 @@ class Coordinator:
             settings, ShareStateLimits(**limits), StoppedClock(), lambda _offset: None
         )
         changes = TopicAdded("t", TOPIC_ID), PartitionState("t", 0, (1,), ("",), (1,), 1)
-        self.shard.observe(MetadataImage().after(changes, 1))
+        self.shard.on_metadata_update(MetadataImage().apply(changes, 1))
         self.apply(self.shard.initialize(KEY, 1, 0))
         self.apply(self.shard.read(KEY, 0))
 
@@ -48,14 +48,14 @@ def test_share_partitions_are_bounded_and_a_long_group_id_counts_for_more():
     assert coordinator.shard.initialize(KEY._replace(group_id="g" * 300), 1, 0).records
 
 
-@pytest.mark.parametrize("limit", ["runs", "runs_of_one"])
+@pytest.mark.parametrize("limit", ["batches", "batches_per_key"])
 def test_runs_are_bounded_but_progress_is_never_refused(limit):
     coordinator = Coordinator(**{limit: 2})
     coordinator.write((0, 0, 0, 1), (2, 2, 2, 1))
     with pytest.raises(ApiError, match="at most 2 state batches"):
         coordinator.write((4, 4, 2, 1))
     coordinator.write((0, 2, 2, 2))
-    assert coordinator.apply(coordinator.shard.read(KEY, 0)).runs == [(0, 2, 2, 2)]
+    assert coordinator.apply(coordinator.shard.read(KEY, 0)).state_batches == [(0, 2, 2, 2)]
 
 
 @pytest.mark.parametrize("run", [(2, 1, 0, 1), (-1, 1, 0, 1), (0, 2**63 - 1, 2, 1), (0, 0, 5, 1)])
@@ -93,11 +93,11 @@ def test_a_write_from_before_a_group_was_deleted_and_made_anew_is_fenced():
 def test_a_write_rebuilds_only_the_runs_that_it_touches():
     coordinator = Coordinator()
     coordinator.write(*((n, n, 2, 1) for n in range(0, 300, 3)))
-    before = coordinator.apply(coordinator.shard.read(KEY, 0)).runs
+    before = coordinator.apply(coordinator.shard.read(KEY, 0)).state_batches
 
     coordinator.write((4, 4, 2, 1), (295, 295, 2, 1))
 
-    after = coordinator.apply(coordinator.shard.read(KEY, 0)).runs
+    after = coordinator.apply(coordinator.shard.read(KEY, 0)).state_batches
     assert sum(old is not new for old, new in zip(before, after, strict=True)) <= 3
 
 
@@ -114,4 +114,6 @@ def test_writes_add_up_to_what_all_their_runs_say_together(seed):
         ]
         coordinator.write(*runs, start=start)
         written += runs
-        assert coordinator.apply(coordinator.shard.read(KEY, 0)).runs == combine(written, start)
+        assert coordinator.apply(coordinator.shard.read(KEY, 0)).state_batches == combine(
+            written, start
+        )

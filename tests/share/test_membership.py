@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from tests.coordinator.stage import Stage
-from wirebroker.coordinator.groups.share.assignor import assign, places_in
+from wirebroker.coordinator.groups.share.assignor import assign, partitions_in
 from wirebroker.metadata.image import PartitionState, TopicRemoved
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_group_heartbeat as wire
@@ -26,8 +26,8 @@ def beat(stage, member_id, epoch=0, group_id="g"):
     request = wire.Request(group_id, member_id, epoch, None, None if epoch else ["orders"])
     response, needs_state = apply(shares.heartbeat(request, "client", "/127.0.0.1"))
     if needs_state:
-        plan = apply(shares.plan_new(group_id))
-        apply(shares.note_initialized(group_id, plan.offsets, is_fenced=False))
+        plan = apply(shares.plan_initialization(group_id))
+        apply(shares.complete_initialization(group_id, plan.offsets, is_fenced=False))
     return response
 
 
@@ -103,10 +103,10 @@ def test_assignments_are_complete_even_and_sticky(seed):
 
         before = assign(partitions, subscribers, {each: before.get(each, {}) for each in members})
 
-        hands = [places_in(each) for each in before.values()]
-        sharing = -(-len(members) // len(places_in(partitions)))
+        hands = [partitions_in(each) for each in before.values()]
+        sharing = -(-len(members) // len(partitions_in(partitions)))
         takers = Counter(place for hand in hands for place in hand)
-        assert takers == dict.fromkeys(places_in(partitions), sharing)
+        assert takers == dict.fromkeys(partitions_in(partitions), sharing)
         assert min(map(len, hands)) >= max(1, max(map(len, hands)) - 1)
         assert assign(partitions, subscribers, before) == before
 
@@ -128,7 +128,7 @@ def test_a_new_partition_is_read_from_its_start_even_if_the_first_attempt_failed
     beat(stage, "a")
     grow(stage, 3)
 
-    plans = [stage.hosted.apply(stage.shard.shares.plan_new("g")) for _ in range(2)]
+    plans = [stage.hosted.apply(stage.shard.shares.plan_initialization("g")) for _ in range(2)]
 
     assert [list(plan.offsets.values()) for plan in plans] == [[0], [0]]
 

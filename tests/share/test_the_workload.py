@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.full]
 
 
 def verdicts_are_not_stored(patch):
-    patch(PersistedState, "after", lambda self, update: self)
+    patch(PersistedState, "with_update", lambda self, update: self)
 
 
 def a_release_archives(patch):

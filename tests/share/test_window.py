@@ -59,12 +59,12 @@ def test_a_refused_acknowledgement_changes_nothing():
 
 def test_a_failing_lot_is_halved_until_a_record_is_tried_alone():
     desk, tries = Desk(8), []
-    while desk.window.start == 0:
+    while desk.window.start_offset == 0:
         ((first, last, count), *_) = desk.take()
         tries.append((last - first + 1, count))
         desk.say(RELEASE, first, last)
     assert tries == [(8, 1), (8, 2), (8, 3), (4, 4), (1, 5)]
-    assert desk.window.start == 1
+    assert desk.window.start_offset == 1
 
 
 def test_one_stuck_record_fills_the_window():
@@ -81,13 +81,13 @@ def test_what_compaction_has_taken_is_passed_over():
     desk.append(2, after_gap=10**9)
     assert desk.take() == [(10**9, 10**9 + 1, 1)]
     desk.say(ACCEPT, 10**9, 10**9 + 1)
-    assert desk.window.start == 10**9 + 2
+    assert desk.window.start_offset == 10**9 + 2
 
 
 def test_a_log_start_that_overtakes_locks_makes_their_verdicts_needless():
     desk = Desk(4, 4)
     desk.take()
-    desk.window.skip_to(6)
+    desk.window.advance_start_offset(6)
     desk.say(RELEASE, 0, 7)
     assert desk.take() == [(6, 7, 2)]
 
@@ -139,13 +139,13 @@ def test_each_record_has_one_holder_and_one_end(seed):
             held.clear()
         elif held:
             judge(random.choice(list(held)), random.choice([ACCEPT, RELEASE, RELEASE, REJECT]))
-        assert all(offset in ended for offset in records if offset < desk.window.start)
-        complete = sum(span.size for span in desk.window.spans if span.is_complete)
-        assert desk.window.update().complete_count == complete
+        assert all(offset in ended for offset in records if offset < desk.window.start_offset)
+        complete = sum(span.size for span in desk.window.batches if span.is_complete)
+        assert desk.window.pending_update().complete_count == complete
     for _ in range(1000):
         for offset in list(held):
             judge(offset, ACCEPT)
-        if desk.window.start == desk.log.end_offset:
+        if desk.window.start_offset == desk.log.end_offset:
             break
         take("a")
     assert records <= ended
@@ -167,6 +167,8 @@ def test_combined_runs_keep_the_latest_word_on_each_offset(seed):
 
         combined = combine(runs, start)
 
-        found = [(n, (r.deliveries, r.state)) for r in combined for n in range(r.first, r.last + 1)]
+        found = [
+            (n, (r.delivery_count, r.state)) for r in combined for n in range(r.first, r.last + 1)
+        ]
         assert found == sorted(expected.items())
         assert len(combined) == sum(expected.get(n - 1) != word for n, word in expected.items())

@@ -28,7 +28,7 @@ def test_a_follower_takes_over_and_the_old_leader_returns(fault):
     async def story(cluster):
         client = await with_topic(cluster)
         await getattr(cluster, fault)(1)
-        await cluster.until(lambda: cluster.replica(2, "t").knows_committed_end)
+        await cluster.until(lambda: cluster.replica(2, "t").is_high_watermark_current)
         assert values_in((await client.fetch(2, "t")).records) == {0: b"a"}
         cluster.wipe(1)
         await cluster.start(1)
@@ -115,10 +115,10 @@ def test_an_isolated_controller_is_suspended_before_it_is_replaced():
         old = cluster.controller_id
         session = cluster.registry.sessions[old]
         cluster.isolate(old)
-        await cluster.until(lambda: session.standing is SessionState.SUSPENDED)
+        await cluster.until(lambda: session.state is SessionState.SUSPENDED)
         assert cluster.registry.controller_id == old
         await cluster.until(lambda: cluster.controller_id not in (None, old))
-        assert session.standing is SessionState.SUSPENDED
+        assert session.state is SessionState.SUSPENDED
         cluster.heal()
         await cluster.until(lambda: cluster.parts(old).metadata.broker_epoch > session.epoch)
         assert cluster.registry.image.version >> 32 == 2

@@ -35,7 +35,7 @@ class Client:
 
     def receive(self):
         kind, version, correlation_id = self._awaited.pop(0)
-        while (frame := self._incoming.take()) is None:
+        while (frame := self._incoming.next_frame()) is None:
             if not (data := self.socket.recv(1 << 20)):
                 raise ConnectionResetError("the broker closed the connection")
             self._incoming.feed(data)

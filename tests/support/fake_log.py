@@ -5,8 +5,8 @@ from random import Random
 from wirebroker.config.settings import Settings
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
-from wirebroker.log.open_files import OpenFiles
-from wirebroker.log.steps import run_now
+from wirebroker.log.open_files import OpenFileCache
+from wirebroker.log.steps import run_blocking
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import Batch, read_header
@@ -31,8 +31,8 @@ class StoppedClock:
 
 
 def open_directory(disk, open_files=8):
-    directory = LogDirectory(disk, OpenFiles(disk, open_files), DATA_DIR, Random(disk.life))
-    run_now(directory.claim("cluster", 1))
+    directory = LogDirectory(disk, OpenFileCache(disk, open_files), DATA_DIR, Random(disk.life))
+    run_blocking(directory.ensure_formatted("cluster", 1))
     return directory
 
 
@@ -45,7 +45,7 @@ def open_log(disk, configs=None, *, topic_id=TOPIC_ID, clock=None, directory=Non
     directory = directory or open_directory(disk)
     settings = _SETTINGS.for_topic({name: str(value) for name, value in (configs or {}).items()})
     log = Log(directory, PARTITION, topic_id, settings)
-    LogLoader(1, [directory], clock or StoppedClock()).restore(log, MetadataImage())
+    LogLoader(1, [directory], clock or StoppedClock()).load(log, MetadataImage())
     return log
 
 

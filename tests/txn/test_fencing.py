@@ -23,8 +23,8 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
 from wirebroker.records.markers import EndTransactionMarker, build_marker
 from wirebroker.records.record import ProducerIdAndEpoch
-from wirebroker.records.validation import sole_batch
-from wirebroker.txn.records import FORMATS, to_record
+from wirebroker.records.validation import read_single_batch
+from wirebroker.txn.records import SERDE, to_record
 from wirebroker.txn.transaction import TransactionMetadata
 
 LAST_EPOCH = 32766
@@ -91,15 +91,17 @@ def test_a_late_write_does_not_reopen_an_aborted_transaction(broker, bumps):
 
 def test_a_marker_between_verifying_a_write_and_appending_it_voids_the_answer():
     producers, producer = ProducerStateManager(), ProducerIdAndEpoch(7, 0)
-    header = sole_batch(memoryview(batch(b"late", producer=producer, transactional=True))).header
-    guard = producers.guard(producer, 0, bumps_epoch=False, now_ms=0)
-    producers.check_data(header, guard)
+    header = read_single_batch(
+        memoryview(batch(b"late", producer=producer, transactional=True))
+    ).header
+    guard = producers.start_verification(producer, 0, bumps_epoch=False, now_ms=0)
+    producers.check_batch(header, guard)
 
     marker = EndTransactionMarker(producer, committed=False, coordinator_epoch=0)
     producers.apply_marker(build_marker(marker, 0).header, marker)
 
     with pytest.raises(ApiError, match="INVALID_TXN_STATE"):
-        producers.check_data(header, guard)
+        producers.check_batch(header, guard)
 
 
 def test_a_late_end_txn_is_refused_and_a_true_retry_is_not(broker):
@@ -120,7 +122,7 @@ def spend_epochs(producer):
     """Plants the record that 32,766 bumps would leave. The broker is left with no ids in hand."""
     spent = ProducerIdAndEpoch(producer.started().identity[0], LAST_EPOCH)
     transaction = TransactionMetadata(spent, producer.timeout_ms, time.time_ns() // 10**6)
-    key, value = FORMATS.encode(to_record(producer.name, transaction))
+    key, value = SERDE.encode(to_record(producer.name, transaction))
     with Client(producer.broker, "__admin_client") as client:
         home = partition_for(producer.name, 50)
         assert client.produce(TRANSACTIONS_TOPIC, batch(value, keys=[key]), home).error_code == 0

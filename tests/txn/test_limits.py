@@ -10,7 +10,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.txn.limits import MAX_PARTITION_LIST_BYTES, TransactionLimits
-from wirebroker.txn.records import FORMATS, to_record
+from wirebroker.txn.records import SERDE, to_record
 from wirebroker.txn.transaction import TransactionMetadata
 
 REFUSED = ErrorCode.POLICY_VIOLATION
@@ -48,12 +48,12 @@ def test_the_longest_list_of_partitions_that_is_allowed_can_be_stored():
     producer = ProducerIdAndEpoch(1, 0)
     empty = TransactionMetadata(producer, timeout_ms=1, updated_ms=0)
     partitions = [TopicPartition(f"{number:0249}", 0) for number in range(2025)]
-    longest = empty.extended(producer, partitions[:-1], 0, 0)
+    longest = empty.prepare_add_partitions(producer, partitions[:-1], 0, 0)
 
     limits.check_growth(empty, longest)
     with pytest.raises(ApiError, match="Split the transaction"):
-        limits.check_growth(longest, longest.extended(producer, partitions, 0, 0))
-    _, value = FORMATS.encode(to_record("id", longest.fenced(0)))
+        limits.check_growth(longest, longest.prepare_add_partitions(producer, partitions, 0, 0))
+    _, value = SERDE.encode(to_record("id", longest.prepare_fence(0)))
     assert len(value) < MAX_PARTITION_LIST_BYTES + 100
 
 

@@ -39,7 +39,7 @@ def _check(context: RequestContext, request: wire.Request) -> ErrorCode:
     return ErrorCode.NONE
 
 
-def unsupported() -> wire.Response:
+def unsupported_version_response() -> wire.Response:
     """For a request version that is too new. It is sent as v0, and lists the versions to try."""
     versions = wire.Request.VERSIONS
     own_range = wire.ApiVersion(wire.Request.KEY, versions[0], versions[-1])

@@ -8,7 +8,7 @@ import trio
 
 from wirebroker.host.machine import Host
 from wirebroker.protocol.errors import ApiError
-from wirebroker.records.compression import MAX_UNPACKED_BYTES, DecompressedTooLarge
+from wirebroker.records.compression import MAX_DECOMPRESSED_BYTES, DecompressedTooLarge
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Decompressor:
 def _outcome_of(work: Callable[[int], T]) -> T | ApiError:
     """Returns an error without its traceback, whose cycle would retain the decompressed data."""
     try:
-        return work(MAX_UNPACKED_BYTES)
+        return work(MAX_DECOMPRESSED_BYTES)
     except ApiError as error:
         error.__context__ = None
         return error.with_traceback(None)

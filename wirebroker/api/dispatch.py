@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import wirebroker.api
 from wirebroker.api import api_versions
-from wirebroker.api.forwarding import await_visible, forward
+from wirebroker.api.forwarding import await_metadata_propagation, forward
 from wirebroker.api.request_context import (
     MAX_REQUEST_ELEMENTS,
     Api,
@@ -17,10 +17,10 @@ from wirebroker.api.request_context import (
     Caller,
     CloseConnection,
     RequestContext,
-    may_be_a_broker,
+    is_inter_broker_caller,
 )
-from wirebroker.api.security.sasl_requests import slow_down_guessing
-from wirebroker.api.throttling import metered
+from wirebroker.api.security.sasl_requests import delay_failed_authentication
+from wirebroker.api.throttling import serve_with_quotas
 from wirebroker.host.network import Chunk
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
@@ -28,7 +28,7 @@ from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
-from wirebroker.security.resources import CLUSTER, ONESELF, AclOperation
+from wirebroker.security.resources import CLUSTER, LOCAL_BROKER, AclOperation
 from wirebroker.security.sasl.authenticator import SaslAuthenticator
 
 
@@ -43,15 +43,15 @@ class LocalCaller:
     """The broker calling itself. It has no responses to flush, and nothing queues behind it."""
 
     address = "127.0.0.1"
-    principal = ONESELF
-    login = None
-    pause_ms = 0
-    room_for_records = 2**31 - 1
+    principal = LOCAL_BROKER
+    authenticator = None
+    throttle_ms = 0
+    records_budget_bytes = 2**31 - 1
 
     def __init__(self, listener: str) -> None:
         self.listener = listener
 
-    async def take_turns(self) -> None:
+    async def yield_if_due(self) -> None:
         return
 
     async def flush(self) -> None:
@@ -65,31 +65,33 @@ class LocalCaller:
 
 async def dispatch_frame(broker: BrokerServices, caller: Caller, frame: memoryview) -> list[Chunk]:
     """Serve one request. On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
-    if authenticator := caller.login:
-        if authenticator.expects_bare_message:
+    if authenticator := caller.authenticator:
+        if authenticator.expects_raw_token:
             return await _handle_raw_sasl_token(broker, authenticator, frame)
-        if reason := authenticator.objection_to(int.from_bytes(frame[:2])):
+        if reason := authenticator.rejection_reason(int.from_bytes(frame[:2])):
             raise CloseConnection(reason)
     header = frames.read_request_header(frame)
     api, version = broker.apis.get(header.api_key), header.version
-    if api is None or not (api.advertised or may_be_a_broker(broker, caller)):
+    if api is None or not (api.advertised or is_inter_broker_caller(broker, caller)):
         raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
     if not api.advertised and broker.peers.is_other_cluster(header.client_id):
         raise CloseConnection(f"{header.client_id!r} is a broker of another cluster")
     if version not in api.request.VERSIONS:
         if api is api_versions.handle:
-            return frames.write_response(api_versions.unsupported(), 0, header.correlation_id)
+            return frames.write_response(
+                api_versions.unsupported_version_response(), 0, header.correlation_id
+            )
         served = api.request.VERSIONS
         raise MalformedMessage(
             f"{api.request.NAME} v{version} is outside v{served[0]} to v{served[-1]}"
         )
     request = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
-    if not broker.opened.is_set() and api.advertised and not api.is_login:
-        await broker.opened.wait()
+    if not broker.ready.is_set() and api.advertised and not api.is_sasl:
+        await broker.ready.wait()
     if not api.pipelined:
         await caller.flush()
     context = RequestContext(broker, caller, version, header.client_id)
-    if broker.interceptor and broker.interceptor.is_on:
+    if broker.interceptor and broker.interceptor.is_enabled:
         response = await broker.interceptor.serve(
             context, request, partial(_respond, api, context, len(frame))
         )
@@ -105,8 +107,10 @@ async def _respond(
 ) -> Message | None:
     if not api.advertised and (code := _inter_broker_error(context)):
         return cast(Message, request.RESPONSE(error_code=code))
-    if context.broker.quotas.limits and not api.is_login:
-        return await metered(context, request, size, partial(_serve, api, context, request))
+    if context.broker.quotas.limits and not api.is_sasl:
+        return await serve_with_quotas(
+            context, request, size, partial(_serve, api, context, request)
+        )
     if api.changes_metadata:
         return await _serve(api, context, request)
     return await api.handler(context, request)
@@ -117,9 +121,9 @@ async def _handle_raw_sasl_token(
 ) -> list[Chunk]:
     """SASL after SaslHandshake v0: tokens have no header, and a failure can only disconnect."""
     try:
-        reply = await authenticator.answer(bytes(message))
+        reply = await authenticator.authenticate(bytes(message))
     except ApiError:
-        await slow_down_guessing(broker)
+        await delay_failed_authentication(broker)
         return []
     return [frames.LENGTH.pack(len(reply)), reply]
 
@@ -146,5 +150,5 @@ async def _serve(api: Api, context: RequestContext, request: ApiRequest[Any]) ->
     response: Message | None = await forward(context, request)
     if response is None:
         response = await api.handler(context, request)
-    await await_visible(context)
+    await await_metadata_propagation(context)
     return response

@@ -11,7 +11,7 @@ from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.controller_channel import ControllerChannel
-from wirebroker.controller.producer_ids import ProducerIdPool
+from wirebroker.controller.producer_ids import ProducerIdManager
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
@@ -32,7 +32,7 @@ from wirebroker.security.quotas import QuotaManager
 from wirebroker.security.resources import (
     CLUSTER,
     DENIAL_CODES,
-    OPERATIONS_ON,
+    SUPPORTED_OPERATIONS,
     AclOperation,
     Principal,
     Resource,
@@ -55,12 +55,12 @@ class ShareProvider(Protocol):
     """Gives handlers the share group code, which is imported when it is first needed."""
 
     @property
-    def room(self) -> "ShareService": ...
+    def service(self) -> "ShareService": ...
 
-    def has_left(self, caller: object) -> bool:
+    def has_disconnected(self, caller: object) -> bool:
         """Whether the caller's connection has closed, which ends its share sessions."""
 
-    def note_clock_jump(self) -> None: ...
+    def on_clock_jump(self) -> None: ...
 
 
 class BrokerServices(NamedTuple):
@@ -69,14 +69,14 @@ class BrokerServices(NamedTuple):
     host: Host
     settings: Settings
     apis: "Mapping[int, Api]"
-    opened: trio.Event  # Set once the broker serves clients.
+    ready: trio.Event  # Set once the broker serves clients.
     peers: Peers
     metadata: MetadataCache
     channel: ControllerChannel
     controller: Controller
     authorizer: Authorizer | None  # None allows everything.
     quotas: QuotaManager
-    producer_ids: ProducerIdPool
+    producer_ids: ProducerIdManager
     replicas: ReplicaManager
     log_manager: LogManager
     alter_log_dirs: AlterLogDirsManager
@@ -93,7 +93,7 @@ class BrokerServices(NamedTuple):
 class Caller(Protocol):
     """A client's connection, or this broker calling itself."""
 
-    pause_ms: int  # The throttle time: how long the connection is muted after this response.
+    throttle_ms: int  # The throttle time: how long the connection is muted after this response.
 
     @property
     def listener(self) -> str: ...
@@ -105,14 +105,14 @@ class Caller(Protocol):
     def principal(self) -> Principal: ...
 
     @property
-    def login(self) -> SaslAuthenticator | None:
+    def authenticator(self) -> SaslAuthenticator | None:
         """None on a listener without SASL."""
 
     @property
-    def room_for_records(self) -> int:
+    def records_budget_bytes(self) -> int:
         """The most record bytes that a response should hold, given other pending responses."""
 
-    async def take_turns(self) -> None:
+    async def yield_if_due(self) -> None:
         """Let other connections run if this one has used its time slice. Call it in long work."""
 
     async def flush(self) -> None:
@@ -127,7 +127,7 @@ class Caller(Protocol):
         """
 
 
-def may_be_a_broker(broker: BrokerServices, caller: Caller) -> bool:
+def is_inter_broker_caller(broker: BrokerServices, caller: Caller) -> bool:
     """Whether the caller could be a broker, judging by its listener. Never for a single broker."""
     is_alone = len(broker.metadata.image.nodes) == 1
     if is_alone and not broker.settings.view(ZooKeeperSettings).zookeeper_connect:
@@ -170,16 +170,16 @@ class RequestContext:
     def is_forwarded(self) -> bool:
         return self.origin is not self.caller
 
-    def may(self, operation: AclOperation, resource: Resource) -> bool:
+    def is_authorized(self, operation: AclOperation, resource: Resource) -> bool:
         """Logs no denial. Use it to filter a list, or when another permission would also do."""
         authorizer = self.broker.authorizer
-        return authorizer is None or authorizer.allows(self._access_request(operation, resource))
+        return authorizer is None or authorizer.authorize(self._access_request(operation, resource))
 
-    def may_some(self, operation: AclOperation, kind: ResourceType) -> bool:
+    def is_authorized_for_any(self, operation: AclOperation, kind: ResourceType) -> bool:
         authorizer, client = self.broker.authorizer, (self.origin.principal, self.origin.address)
-        return authorizer is None or authorizer.allows_some(*client, operation, kind)
+        return authorizer is None or authorizer.authorize_by_resource_type(*client, operation, kind)
 
-    def sight(self) -> Callable[[str], bool] | None:
+    def describe_filter(self) -> Callable[[str], bool] | None:
         """A test of whether the client may describe a topic, or None without an authorizer.
 
         It stays valid after the request.
@@ -187,7 +187,7 @@ class RequestContext:
         authorizer, client = self.broker.authorizer, (self.origin.principal, self.origin.address)
         if authorizer is None:
             return None
-        return lambda name: authorizer.allows(
+        return lambda name: authorizer.authorize(
             AccessRequest(*client, AclOperation.DESCRIBE, Resource.topic(name))
         )
 
@@ -197,30 +197,34 @@ class RequestContext:
         Call it before any lookup, or the error code would reveal what exists.
         """
         authorizer = self.broker.authorizer
-        if authorizer is None or authorizer.allows(
+        if authorizer is None or authorizer.authorize(
             request := self._access_request(operation, resource)
         ):
             return None
         self._denials += 1
         if self._denials <= _LOGGED_DENIALS:
-            log_denial(request, authorizer.denier(request))
-        return ApiError(DENIAL_CODES[resource.kind], describe_denial(request))
+            log_denial(request, authorizer.denying_acl(request))
+        return ApiError(DENIAL_CODES[resource.resource_type], describe_denial(request))
 
-    def require(self, operation: AclOperation, resource: Resource) -> None:
+    def authorize(self, operation: AclOperation, resource: Resource) -> None:
         """Raise the authorization error, if there is one."""
         if denial := self.denial(operation, resource):
             raise denial
 
     def creation_denial(self, topic: str) -> ApiError | None:
-        if self.may(AclOperation.CREATE, CLUSTER):
+        if self.is_authorized(AclOperation.CREATE, CLUSTER):
             return None
         return self.denial(AclOperation.CREATE, Resource.topic(topic))
 
-    def operations_on(self, resource: Resource) -> int:
+    def authorized_operations(self, resource: Resource) -> int:
         """The bit field of operations that the client may perform on the resource."""
-        if resource == CLUSTER and not self.may(AclOperation.DESCRIBE, CLUSTER):
+        if resource == CLUSTER and not self.is_authorized(AclOperation.DESCRIBE, CLUSTER):
             return 0
-        return sum(1 << each for each in OPERATIONS_ON[resource.kind] if self.may(each, resource))
+        return sum(
+            1 << each
+            for each in SUPPORTED_OPERATIONS[resource.resource_type]
+            if self.is_authorized(each, resource)
+        )
 
     def _access_request(self, operation: AclOperation, resource: Resource) -> AccessRequest:
         return AccessRequest(self.origin.principal, self.origin.address, operation, resource)
@@ -241,7 +245,7 @@ class RequestInterceptor(Protocol):
     """Sees each request that arrives over a socket, and may change how it is served."""
 
     @property
-    def is_on(self) -> bool: ...
+    def is_enabled(self) -> bool: ...
 
     async def serve(
         self, context: RequestContext, request: ApiRequest[Any], serve: Serve
@@ -259,7 +263,7 @@ class Api(NamedTuple):
     pipelined: bool
     changes_metadata: bool
     is_forwardable: bool
-    is_login: bool
+    is_sasl: bool
 
 
 def handles(

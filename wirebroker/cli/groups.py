@@ -7,7 +7,7 @@ from wirebroker.cli.remote import Remote, add_command, add_subcommand
 from wirebroker.cli.tables import note_unknown_offsets, print_json, print_table
 from wirebroker.cli.text import printable
 from wirebroker.client.models import Group, Member
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def _show_details(groups: Sequence[Group]) -> None:
 
 
 def _assignment(member: Member) -> str | None:
-    topics = by_topic(member.assignment).items()
+    topics = group_by_topic(member.assignment).items()
     return " ".join(f"{name}:{','.join(map(str, indexes))}" for name, indexes in topics) or None
 
 

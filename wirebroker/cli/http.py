@@ -56,7 +56,7 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
     from wirebroker.devtools.web.access_control import AccessPolicy
     from wirebroker.devtools.web.server import serve
     from wirebroker.host.network import is_loopback
-    from wirebroker.server.listeners import address_of, locally
+    from wirebroker.server.listeners import format_address, local_endpoint
 
     given = _given_token()
     host = ("localhost" if options.http_host is None else options.http_host).strip("[]").lower()
@@ -68,7 +68,7 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
     tasks.start_soon(
         serve, controls, AccessPolicy(host if is_local else None, given or made), sockets
     )
-    address = address_of(locally(Endpoint("HTTP", host, sockets[0].getsockname()[1])))
+    address = format_address(local_endpoint(Endpoint("HTTP", host, sockets[0].getsockname()[1])))
     logger.info("The console is at http://%s/", address)
     if made:
         logger.warning(
@@ -89,7 +89,7 @@ def _bind(host: str, port: int) -> list[socket.socket]:
     from wirebroker.host.real.network import listen
 
     try:
-        return [each.listening for each in listen(host, port)]
+        return [each.listening_socket for each in listen(host, port)]
     except (OSError, UnicodeError) as error:
         remedy = _REMEDIES.get(
             getattr(error, "errno", 0), f"{error}; give --http-host an address of this machine"

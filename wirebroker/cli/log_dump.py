@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from wirebroker.cli.log_output import BatchLocation, JsonLinesOutput, TextOutput
 from wirebroker.host.disk import Disk
 from wirebroker.log.offline.stored_log import DirectoryListing, StoredLog, walk_segment
-from wirebroker.log.scan import Damage
-from wirebroker.records.decoder import flaw_of, whole_records
+from wirebroker.log.scan import CorruptBatch
+from wirebroker.records.decoder import decode_records, find_batch_error
 
 
 def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> str | None:
@@ -21,10 +21,10 @@ def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> s
     damaged = 0
     for log in logs:
         listing = DirectoryListing(disk, log.path)
-        if log.only_base is None:
-            bases, start = listing.bases(), listing.start_offset if first is None else first
+        if log.only_base_offset is None:
+            bases, start = listing.base_offsets(), listing.start_offset if first is None else first
         else:
-            bases, start = [log.only_base], first or 0
+            bases, start = [log.only_base_offset], first or 0
         for base in bases[max(bisect_right(bases, start) - 1, 0) :]:
             if base <= last:
                 damaged += _dump_segment(disk, log, base, start, last, output)
@@ -48,7 +48,7 @@ def _dump_segment(
     size = file.size()
     for position, batch in walk_segment(file, path):
         place = BatchLocation(log.partition, path, position)
-        if isinstance(batch, Damage):
+        if isinstance(batch, CorruptBatch):
             if batch.reason.startswith("the file ends") and file.size() != size:
                 break  # A running broker was in the middle of writing it.
             flaw: str | None = batch.reason
@@ -58,8 +58,8 @@ def _dump_segment(
             continue
         else:
             output.batch(place, batch.header)
-            flaw = flaw_of(batch)
-            for record in () if flaw else whole_records(batch):
+            flaw = find_batch_error(batch)
+            for record in () if flaw else decode_records(batch):
                 if first <= record.offset <= last:
                     output.record(place, batch.header, record)
         if flaw:

@@ -5,13 +5,13 @@ from base64 import b64encode
 from typing import NamedTuple
 
 from wirebroker.cli.text import format_time, printable, quoted
-from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
+from wirebroker.coordinator.groups.shard import SERDE as GROUP_FORMATS
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Struct
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, TopicPartition
 from wirebroker.records.batch import BatchHeader, Codec
 from wirebroker.records.decoder import DecodedRecord
-from wirebroker.txn.records import FORMATS as TRANSACTION_FORMATS
+from wirebroker.txn.records import SERDE as TRANSACTION_FORMATS
 from wirebroker.txn.records import StoredTransaction
 from wirebroker.txn.transaction import TransactionState
 

@@ -4,13 +4,13 @@ import argparse
 import os
 
 from wirebroker.host.disk import Disk, File
-from wirebroker.host.real.disk import RealDisk, open_to_read
+from wirebroker.host.real.disk import RealDisk, open_read_only
 from wirebroker.log.offline.stored_log import NotALog, StoredLog, find_logs
 
 
 class ReadOnlyDisk(RealDisk):
     def open(self, path: str, *, create: bool = False) -> File:
-        return open_to_read(path)
+        return open_read_only(path)
 
 
 def select_logs(disk: Disk, options: argparse.Namespace) -> list[StoredLog]:

@@ -9,8 +9,8 @@ from wirebroker.cli.text import printable
 from wirebroker.host.disk import Disk
 from wirebroker.log import meta_properties
 from wirebroker.log.offline.problems import Problem, RecoveryAction
-from wirebroker.log.offline.stored_log import StoredLog, identity_refusal
-from wirebroker.log.offline.verification import Verification
+from wirebroker.log.offline.stored_log import StoredLog, meta_properties_error
+from wirebroker.log.offline.verification import LogVerifier
 
 _MAX_PROBLEMS_PER_LOG = 1000
 _MAX_PASSES = 3
@@ -19,7 +19,7 @@ _MAX_PASSES = 3
 def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> str | None:
     found = batches = records = 0
     path = os.path.abspath(options.path)
-    if os.path.isdir(path) and identity_refusal(disk, path):
+    if os.path.isdir(path) and meta_properties_error(disk, path):
         what = "it is damaged, or is Apache Kafka's"
         _print(
             Problem(f"{path}/{meta_properties.FILE_NAME}", 0, what, RecoveryAction.NO_START),
@@ -56,7 +56,7 @@ def _lasting_problems(disk: Disk, log: StoredLog) -> tuple[list[Problem], int, i
 def _one_pass(disk: Disk, log: StoredLog) -> tuple[list[Problem], int, int]:
     problems: list[Problem] = []
     try:
-        verification = Verification(disk, log)
+        verification = LogVerifier(disk, log)
         for problem in verification.problems():
             problems.append(problem)
             if len(problems) == _MAX_PROBLEMS_PER_LOG:

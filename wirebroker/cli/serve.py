@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from wirebroker.cli import http
 from wirebroker.config.per_broker import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
-from wirebroker.config.sources import gather_settings
+from wirebroker.config.sources import load_settings
 from wirebroker.host.real.system import STOP_SIGNALS, raise_descriptor_limit
 from wirebroker.server.broker_logging import BrokerNameFormatter
 
@@ -163,7 +163,7 @@ def _given_settings(options: argparse.Namespace, seeded: dict[str, str]) -> dict
             raise SettingError("--data-dir takes one directory; for several, set log.dirs")
         overrides.setdefault("log.dirs", options.data_dir)
     at_port = {} if options.port is None else {"listeners": f"PLAINTEXT://localhost:{options.port}"}
-    given = gather_settings(options.properties, os.environ, overrides, at_port | seeded)
+    given = load_settings(options.properties, os.environ, overrides, at_port | seeded)
     if at_port and given["listeners"] != at_port["listeners"]:
         logger.info("--port is not used, since `listeners` replaces the default listener")
     return given

@@ -58,7 +58,7 @@ def _check_safe_to_ignore(name: str, settings: Mapping[str, str], is_layer_used:
     meant = next((java for other, java in _JAVA_NAMES.items() if re.fullmatch(other, name)), None)
     if meant is None and name.lower().endswith(".security.protocol"):
         meant = "security.protocol"
-    meant = meant or definitions.nearest(name, SUPPORTED_SETTINGS)
+    meant = meant or definitions.closest_name(name, SUPPORTED_SETTINGS)
     if meant is None or meant == "client.id" or meant in settings:
         return
     # With a prefix, such as schema.registry, it is for another client.

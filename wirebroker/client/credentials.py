@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wirebroker.config import definitions
 from wirebroker.config.security_views import TlsSettings
-from wirebroker.config.values import SettingError, default_of, parse, refusal, without_empty_items
+from wirebroker.config.values import (
+    SettingError,
+    default_of,
+    invalid_value,
+    parse,
+    without_empty_items,
+)
 from wirebroker.security.listener_security import ClientSecurity
 from wirebroker.security.sasl import jaas, plain, scram
 from wirebroker.security.sasl.mechanisms import ClientLogin
@@ -39,7 +45,7 @@ class Credentials(NamedTuple):
 def protocol_of(settings: Mapping[str, str]) -> str:
     protocol = settings.get("security.protocol", "PLAINTEXT").strip().upper()
     if protocol not in _PROTOCOLS:
-        raise refusal("security.protocol", protocol, f"use one of {', '.join(_PROTOCOLS)}")
+        raise invalid_value("security.protocol", protocol, f"use one of {', '.join(_PROTOCOLS)}")
     return protocol
 
 
@@ -48,7 +54,7 @@ def credentials_of(settings: Mapping[str, str]) -> Credentials:
     has_tls, has_sasl = protocol.endswith("SSL"), protocol.startswith("SASL")
     client_id = settings.get("client.id", Credentials().client_id).strip()
     if len(client_id.encode()) > _MAX_CLIENT_ID_BYTES:
-        raise refusal("client.id", client_id, "shorten it")
+        raise invalid_value("client.id", client_id, "shorten it")
     tls, login = _tls(settings) if has_tls else None, _login(settings) if has_sasl else None
     return Credentials(client_id, ClientSecurity(tls, login))
 
@@ -69,7 +75,7 @@ def _tls(settings: Mapping[str, str]) -> "TlsClient":
 def _login(settings: Mapping[str, str]) -> ClientLogin:
     mechanism = settings.get("sasl.mechanism", "GSSAPI").strip().upper()
     if mechanism not in _MECHANISMS:
-        raise refusal("sasl.mechanism", mechanism, f"use one of {', '.join(_MECHANISMS)}")
+        raise invalid_value("sasl.mechanism", mechanism, f"use one of {', '.join(_MECHANISMS)}")
     module = plain.MODULE if mechanism == "PLAIN" else scram.MODULE
     text = settings.get("sasl.jaas.config")
     options = jaas.read_options("sasl.jaas.config", text, module) if text else {}

@@ -16,7 +16,7 @@ from wirebroker.protocol.messages import (
     metadata,
     offset_fetch,
 )
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 
 
 class _Listing(NamedTuple):
@@ -35,7 +35,7 @@ async def describe(requester: Requester, names: Sequence[str] | None) -> list[Gr
     ids = sorted(listings if names is None else set(names))
     found = [
         each
-        for listing, group_ids in by_topic((_listing_of(listings, i), i) for i in ids).items()
+        for listing, group_ids in group_by_topic((_listing_of(listings, i), i) for i in ids).items()
         for each in await _describe_together(requester, cluster, listing, group_ids)
     ]
     topics = {topic_partition.topic for _, commits in found for topic_partition in commits}
@@ -61,7 +61,7 @@ async def _describe_together(
         nonlocal listings
         known, listings = listings or await _list_groups(requester), None
         left = ((known[name], name) for name in ids if name in known and name not in found)
-        for (node_id, kind), group_ids in by_topic(left).items():
+        for (node_id, kind), group_ids in group_by_topic(left).items():
             for group in await describe_members(
                 requester, node_id, kind, group_ids, partition_counts
             ):

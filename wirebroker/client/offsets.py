@@ -7,7 +7,7 @@ import trio
 from wirebroker.client.requester import Requester, TopicMetadata, check_error_code, is_retriable
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import list_offsets as wire
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 
 START, END = -2, -1
 
@@ -20,7 +20,7 @@ async def available_offsets(
     requester: Requester, topics: Iterable[TopicMetadata], *ends: int
 ) -> list[dict[TopicPartition, int]]:
     """For each of `ends`, leaving out the partitions whose leader is absent or silent."""
-    led = by_topic(
+    led = group_by_topic(
         (each.leader_id, TopicPartition(topic.name or "", each.partition_index))
         for topic in topics
         for each in topic.partitions
@@ -62,7 +62,7 @@ async def list_offsets(
     """Stores the offsets that came, and then raises for any that did not."""
     topics = [
         wire.ListOffsetsTopic(name, [wire.ListOffsetsPartition(i, timestamp=end) for i in indexes])
-        for name, indexes in by_topic(partitions).items()
+        for name, indexes in group_by_topic(partitions).items()
     ]
     request = wire.Request(_CONSUMER, int(committed), topics, requester.timeout_ms)
     answers = {

@@ -19,9 +19,9 @@ from wirebroker.client.transport import NonRetriableError
 from wirebroker.host.disk import FileRegion
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 from wirebroker.records.batch import HEADER_BYTES, MAGIC, Batch, read_header
-from wirebroker.records.decoder import whole_records
+from wirebroker.records.decoder import decode_records
 from wirebroker.records.markers import read_marker
 from wirebroker.records.walk import MalformedRecord
 
@@ -173,14 +173,14 @@ class PartitionReader:
             if len(rest) < HEADER_BYTES or (header := read_header(rest)).size > len(rest):
                 return
             batch = Batch(header, rest[: header.size])
-            if header.size < HEADER_BYTES or not batch.is_intact():
+            if header.size < HEADER_BYTES or not batch.has_valid_crc():
                 raise self._damage(batch, "it does not match its CRC")
             yield batch
             rest = rest[header.size :]
 
     def _records(self, batch: Batch, state: RecordState, first: int) -> Iterator[Record]:
         try:
-            for offset, timestamp, key, value, headers in whole_records(batch, first):
+            for offset, timestamp, key, value, headers in decode_records(batch, first):
                 named = tuple(((n or b"").decode(errors="replace"), v) for n, v in headers)
                 yield Record(*self._topic_partition, offset, timestamp, key, value, named, state)
         except MalformedRecord as error:
@@ -237,7 +237,7 @@ async def readable(
     topic_metadata = await requester.with_retries(partial(requester.topic_metadata, topic))
     for index in offsets:
         check_partition(topic_metadata, index)
-    led = by_topic(
+    led = group_by_topic(
         (each.leader_id, each.partition_index)
         for each in topic_metadata.partitions
         if each.partition_index in offsets
@@ -272,7 +272,7 @@ async def offset_ranges(
     places = [TopicPartition(topic, i) for i in partitions or range(len(topic_metadata.partitions))]
     starts: dict[TopicPartition, int] = {}
     ends: dict[TopicPartition, int] = {}
-    for leader, led in by_topic(
+    for leader, led in group_by_topic(
         (leader_of(topic_metadata, p.partition), p) for p in places
     ).items():
         await list_offsets(requester, leader, led, START, starts)

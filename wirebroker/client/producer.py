@@ -19,9 +19,9 @@ from wirebroker.client.transport import NonRetriableError
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_configs, init_producer_id, metadata, produce
-from wirebroker.protocol.topics import by_topic
-from wirebroker.records.batch import HEADER_BYTES, SEQUENCE_MODULUS, BatchHeader, seal
-from wirebroker.records.record import frame_record, record_content
+from wirebroker.protocol.topics import group_by_topic
+from wirebroker.records.batch import HEADER_BYTES, SEQUENCE_MODULUS, BatchHeader, assemble_batch
+from wirebroker.records.record import encode_record, encode_record_content
 
 _BATCH_BYTES = 512 * 1024  # Half of Kafka's default limit. A batch that is refused is halved.
 _FRAMING_BYTES = 16
@@ -45,8 +45,8 @@ class _ProducerSession(NamedTuple):
 
 def single_record_batch_size(record: NewRecord) -> int:
     """Of a batch that holds only this record, which is what max.message.bytes limits."""
-    content = record_content(record.key, record.value, record.headers)
-    return HEADER_BYTES + len(frame_record(0, 0, content))
+    content = encode_record_content(record.key, record.value, record.headers)
+    return HEADER_BYTES + len(encode_record(0, 0, content))
 
 
 class Producer:
@@ -64,7 +64,7 @@ class Producer:
         [topic_metadata] = cluster.topics
         batches = deque(
             (partition, batch)
-            for partition, share in by_topic(
+            for partition, share in group_by_topic(
                 self._assign_partitions(topic_metadata, records)
             ).items()
             for batch in _batches(share)
@@ -112,7 +112,7 @@ class Producer:
             timestamp = now if record.timestamp is None else record.timestamp
             if not 0 <= timestamp < 2**63:
                 raise ApiError(ErrorCode.INVALID_TIMESTAMP, f"{timestamp} is not a timestamp.")
-            content = record_content(record.key, record.value, record.headers)
+            content = encode_record_content(record.key, record.value, record.headers)
             yield partition, _EncodedRecord(number, timestamp, content)
 
     async def _find_or_create(self, topic: str) -> metadata.Response:
@@ -198,8 +198,8 @@ def _seal(identity: _ProducerSession, sequence: int, batch: Sequence[_EncodedRec
         base_sequence=sequence,
         record_count=len(batch),
     )
-    framed = (frame_record(r.timestamp - base, delta, r.content) for delta, r in enumerate(batch))
-    return seal(header, b"".join(framed)).data
+    framed = (encode_record(r.timestamp - base, delta, r.content) for delta, r in enumerate(batch))
+    return assemble_batch(header, b"".join(framed)).data
 
 
 def _cause(result: produce.PartitionProduceResponse, batch: Sequence[_EncodedRecord]) -> str | None:

@@ -3,7 +3,7 @@
 from typing import Final
 
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.values import refusal
+from wirebroker.config.values import invalid_value
 from wirebroker.config.views import View
 
 _STANDARD_AUTHORIZER: Final = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -25,7 +25,7 @@ def check_acl_settings(broker: BrokerValues) -> None:
     name = str(broker["authorizer.class.name"] or "")
     if name not in ("", _STANDARD_AUTHORIZER, _LEGACY_ACL_AUTHORIZER):
         remedy = f"wirebroker runs no Java class, and implements only {_STANDARD_AUTHORIZER}"
-        raise refusal("authorizer.class.name", name, remedy)
+        raise invalid_value("authorizer.class.name", name, remedy)
     for each in super_users(str(broker["super.users"])):
         if ":" not in each or ",User:" in each.replace(" ", ""):
-            raise refusal("super.users", each, "write each as User:NAME, with ; between them")
+            raise invalid_value("super.users", each, "write each as User:NAME, with ; between them")

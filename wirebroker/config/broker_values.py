@@ -19,8 +19,8 @@ _MS_PER_UNIT: Final = {"hours": 3_600_000, "minutes": 60_000}
 class BrokerOverrides(NamedTuple):
     """The dynamic configs of one broker, and the cluster-wide defaults."""
 
-    own: Mapping[str, str]
-    shared: Mapping[str, str]
+    per_broker: Mapping[str, str]
+    cluster_wide: Mapping[str, str]
 
 
 class BrokerValues:
@@ -31,7 +31,7 @@ class BrokerValues:
         for name, alias in (("node.id", "broker.id"), ("broker.id", "node.id")):
             if name in given:
                 texts.setdefault(alias, given[name])
-        self.given: Mapping[str, str] = texts
+        self.originals: Mapping[str, str] = texts
         self._parsed = {
             name: parse(definitions.BROKER[name], text)
             for name, text in texts.items()
@@ -54,27 +54,27 @@ class BrokerValues:
     def default(self, name: str) -> Value:
         value = default_of(definitions.BROKER[name])
         if name in _DEFAULT_MINIMUMS and isinstance(value, int):
-            return max(value, self.number(_DEFAULT_MINIMUMS[name]))
+            return max(value, self.get_int(_DEFAULT_MINIMUMS[name]))
         return value
 
-    def overlaid(self, *layers: Mapping[str, str]) -> "BrokerValues":
+    def with_overrides(self, *layers: Mapping[str, str]) -> "BrokerValues":
         """These values with layers of overrides applied, in increasing order of precedence."""
-        return BrokerValues({k: v for layer in (self.given, *layers) for k, v in layer.items()})
+        return BrokerValues({k: v for layer in (self.originals, *layers) for k, v in layer.items()})
 
-    def number(self, name: str) -> int:
+    def get_int(self, name: str) -> int:
         value = self[name]
         assert isinstance(value, int), name
         return value
 
-    def items_of(self, name: str) -> tuple[str, ...]:
+    def get_list(self, name: str) -> tuple[str, ...]:
         value = self[name] or ()
         assert isinstance(value, tuple), name
         return value
 
     def log_dirs(self) -> tuple[str, ...]:
-        return self.items_of("log.dirs") or self.items_of("log.dir")
+        return self.get_list("log.dirs") or self.get_list("log.dir")
 
-    def for_topics(self, name: str) -> Value:
+    def topic_default(self, name: str) -> Value:
         """The value of a topic config, for a topic that does not override it."""
         for synonym in definitions.TOPIC_SYNONYMS.get(name, ()):
             value = self[synonym]
@@ -85,11 +85,11 @@ class BrokerValues:
                 return value
         return default_of(definitions.TOPIC[name])
 
-    def for_groups(self, name: str) -> Value:
+    def group_default(self, name: str) -> Value:
         """The value of a group config, for a group that does not override it."""
         if name not in definitions.GROUP_SYNONYMS:
             return default_of(definitions.GROUP[name])
         (synonym,) = definitions.GROUP_SYNONYMS[name]
         if name == "streams.assignor.name":  # The broker lists them; a group has one.
-            return self.items_of(synonym)[0]
+            return self.get_list(synonym)[0]
         return self[synonym]

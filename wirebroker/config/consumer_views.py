@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Final
 
-from wirebroker.config.values import refusal
+from wirebroker.config.values import invalid_value
 from wirebroker.config.views import GroupView, View
 
 # Kafka takes the name of a built-in assignor, or that of its class.
@@ -52,4 +52,4 @@ def check_consumer_assignors(names: Iterable[str]) -> None:
     for name in names:
         if name not in _ASSIGNOR_NAMES:
             remedy = "wirebroker runs no Java class, so list only uniform and range"
-            raise refusal("group.consumer.assignors", name, remedy)
+            raise invalid_value("group.consumer.assignors", name, remedy)

@@ -126,11 +126,11 @@ def base_name(name: str) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A "Did you mean" sentence for an unknown name, or an empty string if nothing is close."""
-    meant = nearest(name, known)
+    meant = closest_name(name, known)
     return f" Did you mean {meant}?" if meant else ""
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
+def closest_name(name: str, known: Iterable[str]) -> str | None:
     import difflib
 
     longest_worth_comparing = 100

@@ -45,14 +45,17 @@ def new_topic(
 ) -> list[ConfigEntry]:
     """For CreateTopics, which echoes each override as it was written."""
     entries = []
-    current, layers = static.overlaid(dynamic.shared, dynamic.own), _layers(static, dynamic)
+    current, layers = (
+        static.with_overrides(dynamic.cluster_wide, dynamic.per_broker),
+        _layers(static, dynamic),
+    )
     for name, definition in definitions.TOPIC.items():
         if name in overrides:
             entries.append(ConfigEntry(name, overrides[name], ConfigSource.TOPIC, definition.type))
         elif name not in kafka_definitions.TOPIC_INTERNAL:
             names = definitions.TOPIC_SYNONYMS.get(name, ())
             sources = (source for source, layer in layers for each in names if each in layer)
-            text = render(current.for_topics(name))
+            text = render(current.topic_default(name))
             entries.append(
                 ConfigEntry(name, text, next(sources, ConfigSource.DEFAULT), definition.type)
             )
@@ -62,30 +65,32 @@ def new_topic(
 def topic(
     static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
 ) -> Iterator[ConfigEntry]:
-    current = static.overlaid(dynamic.shared, dynamic.own)
+    current = static.with_overrides(dynamic.cluster_wide, dynamic.per_broker)
     for name, definition in definitions.TOPIC.items():
         if name in overrides or name not in kafka_definitions.TOPIC_INTERNAL:
             names = definitions.TOPIC_SYNONYMS.get(name)
             inherited = _broker_synonyms(static, dynamic, names[0]) if names else ()
             yield _entry(
-                definition, overrides, ConfigSource.TOPIC, current.for_topics(name), inherited
+                definition, overrides, ConfigSource.TOPIC, current.topic_default(name), inherited
             )
 
 
 def group(
     static: BrokerValues, dynamic: BrokerOverrides, overrides: Mapping[str, str]
 ) -> Iterator[ConfigEntry]:
-    current = static.overlaid(dynamic.shared, dynamic.own)
+    current = static.with_overrides(dynamic.cluster_wide, dynamic.per_broker)
     for name, definition in definitions.GROUP.items():
         if name in definitions.GROUP_SYNONYMS:
             (broker_name,) = definitions.GROUP_SYNONYMS[name]
-            is_given = name in overrides or broker_name in current.given
+            is_given = name in overrides or broker_name in current.originals
             if name in kafka_definitions.GROUP_INTERNAL and not is_given:
                 continue
             inherited = _broker_synonyms(static, dynamic, broker_name)
         else:
             inherited = (ConfigSynonym(name, definition.default, ConfigSource.DEFAULT),)
-        yield _entry(definition, overrides, ConfigSource.GROUP, current.for_groups(name), inherited)
+        yield _entry(
+            definition, overrides, ConfigSource.GROUP, current.group_default(name), inherited
+        )
 
 
 def client_metrics(overrides: Mapping[str, str]) -> Iterator[ConfigEntry]:
@@ -94,12 +99,12 @@ def client_metrics(overrides: Mapping[str, str]) -> Iterator[ConfigEntry]:
 
 
 def broker(static: BrokerValues, dynamic: BrokerOverrides) -> Iterator[ConfigEntry]:
-    current = static.overlaid(dynamic.shared, dynamic.own)
-    for name in dict.fromkeys([*definitions.BROKER, *current.given]):
+    current = static.with_overrides(dynamic.cluster_wide, dynamic.per_broker)
+    for name in dict.fromkeys([*definitions.BROKER, *current.originals]):
         if name in definitions.BROKER and name not in kafka_definitions.BROKER_INTERNAL + _QUOTAS:
             text = render(current[name])
-        elif name in current.given:
-            text = current.given[name]
+        elif name in current.originals:
+            text = current.originals[name]
         else:
             continue
         yield _broker_entry(name, text, _broker_synonyms(static, dynamic, name))
@@ -149,9 +154,9 @@ def _layers(
     static: BrokerValues, dynamic: BrokerOverrides
 ) -> Sequence[tuple[ConfigSource, Mapping[str, str | None]]]:
     return (
-        (ConfigSource.DYNAMIC_BROKER, dynamic.own),
-        (ConfigSource.DYNAMIC_DEFAULT_BROKER, dynamic.shared),
-        (ConfigSource.STATIC_BROKER, static.given),
+        (ConfigSource.DYNAMIC_BROKER, dynamic.per_broker),
+        (ConfigSource.DYNAMIC_DEFAULT_BROKER, dynamic.cluster_wide),
+        (ConfigSource.STATIC_BROKER, static.originals),
     )
 
 

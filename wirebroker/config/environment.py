@@ -9,12 +9,12 @@ import re
 from collections.abc import Mapping
 from typing import Final, NamedTuple
 
-from wirebroker.config import definitions, image_secrets
-from wirebroker.config.image_secrets import Variables
+from wirebroker.config import container_secrets, definitions
+from wirebroker.config.container_secrets import Variables
 from wirebroker.config.properties import is_path, unquoted
 from wirebroker.config.providers import is_provider_setting, placeholders, resolve
-from wirebroker.config.security_checks import OF_A_CLIENT, is_about_tls_or_sasl
-from wirebroker.config.values import SettingError, items_in
+from wirebroker.config.security_checks import CLIENT_ONLY_SETTINGS, is_about_tls_or_sasl
+from wirebroker.config.values import SettingError, non_empty_items
 
 _log = logging.getLogger("wirebroker.config")
 
@@ -59,11 +59,11 @@ def settings_from_environment(
 ) -> dict[str, str]:
     """`other` holds the settings from other sources, which may name the listeners."""
     result = read_environment(environ, other or {})
-    announce(result)
+    log_notices(result)
     return result.settings
 
 
-def announce(result: EnvironmentSettings) -> None:
+def log_notices(result: EnvironmentSettings) -> None:
     for notice in result.notices:
         _log.info("%s", notice)
 
@@ -98,7 +98,9 @@ def read_environment(environ: Mapping[str, str], other: Mapping[str, str]) -> En
         if _is_meant_for_the_broker(variable, name, protocols, {**other, **result.settings}):
             _add_setting(result, variables, variable, name)
     given = {**other, **result.settings}
-    result.settings.update(image_secrets.settings_of(variables, given, protocols, is_bitnami))
+    result.settings.update(
+        container_secrets.security_settings(variables, given, protocols, is_bitnami)
+    )
     return result._replace(notices=_notices(variables) + variables.notices)
 
 
@@ -159,10 +161,12 @@ def _add_implied_settings(
 
 def _protocols(given: Mapping[str, str]) -> dict[str, str]:
     """Each listener's security protocol, in lower case. Malformed input is refused later."""
-    pairs = items_in(given.get("listener.security.protocol.map", "").lower())
+    pairs = non_empty_items(given.get("listener.security.protocol.map", "").lower())
     mapped = {name.strip(): text.strip() for name, _, text in (p.partition(":") for p in pairs)}
-    left_out = items_in(given.get("controller.listener.names", "").lower())
-    names = (each.partition("://")[0] for each in items_in(given.get("listeners", "").lower()))
+    left_out = non_empty_items(given.get("controller.listener.names", "").lower())
+    names = (
+        each.partition("://")[0] for each in non_empty_items(given.get("listeners", "").lower())
+    )
     return {name: mapped.get(name, name) for name in names if name not in left_out}
 
 
@@ -182,14 +186,14 @@ def _is_meant_for_the_broker(
     """If so and the name is unknown, `Settings` suggests one, or stops for a security setting."""
     if variable.startswith(_BITNAMI_PREFIX) or name.startswith("listener.name."):
         return True
-    if image_secrets.is_theirs(variable) or OF_A_CLIENT.fullmatch(name):
+    if container_secrets.is_image_variable(variable) or CLIENT_ONLY_SETTINGS.fullmatch(name):
         return False
     if name.startswith("zookeeper."):
         return bool(given.get("zookeeper.connect"))
     if is_about_tls_or_sasl(name):
         return any(protocol != "plaintext" for protocol in protocols.values())
     return not _JVM_VARIABLES.fullmatch(variable) and bool(
-        definitions.nearest(name, definitions.BROKER)
+        definitions.closest_name(name, definitions.BROKER)
     )
 
 

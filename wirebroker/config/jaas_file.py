@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from wirebroker.config.security_views import prefix_of
+from wirebroker.config.security_views import listener_prefix
 from wirebroker.config.values import SettingError
 
 _PLAIN_MODULE: Final = "org.apache.kafka.common.security.plain.PlainLoginModule"
@@ -47,12 +47,12 @@ def sections(text: str, path: str) -> dict[str, list[str]]:
     return found
 
 
-def settings_of(text: str, path: str, listeners: Sequence[str]) -> dict[str, str]:
+def to_settings(text: str, path: str, listeners: Sequence[str]) -> dict[str, str]:
     by_name, found = sections(text, path), {}
     for listener in listeners:
         for entry in by_name.get(f"{listener}.KafkaServer") or by_name.get("KafkaServer", []):
             for mechanism in _MECHANISMS.get(entry.split()[0], ()):
-                found[f"{prefix_of(listener, mechanism)}sasl.jaas.config"] = entry
+                found[f"{listener_prefix(listener, mechanism)}sasl.jaas.config"] = entry
     return found
 
 

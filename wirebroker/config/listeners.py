@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.values import SettingError, items_in, refusal
+from wirebroker.config.values import SettingError, invalid_value, non_empty_items
 from wirebroker.config.views import Endpoint
 
 _PROTOCOL_MAP = "listener.security.protocol.map"
@@ -15,22 +15,22 @@ _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
 def endpoints(broker: BrokerValues, setting: str) -> tuple[Endpoint, ...]:
     """The endpoints of `listeners` or `advertised.listeners`, without a KRaft controller's."""
-    for_controller = [name.upper() for name in broker.items_of("controller.listener.names")]
-    found = (_endpoint(setting, text) for text in broker.items_of(setting))
+    for_controller = [name.upper() for name in broker.get_list("controller.listener.names")]
+    found = (_endpoint(setting, text) for text in broker.get_list(setting))
     return tuple(each for each in found if each.listener not in for_controller)
 
 
-def between_brokers(broker: BrokerValues) -> str:
+def inter_broker_listener(broker: BrokerValues) -> str:
     """The name of the inter-broker listener."""
     advertised = endpoints(broker, "advertised.listeners") or endpoints(broker, "listeners")
     names = [each.listener for each in advertised]
-    settings = [each for each in _INTER_BROKER_SETTINGS if broker.given.get(each, "").strip()]
+    settings = [each for each in _INTER_BROKER_SETTINGS if broker.originals.get(each, "").strip()]
     if len(settings) > 1:
         raise SettingError(f"Both {settings[0]} and {settings[1]} are set: remove the second.")
     given = str(broker[settings[0]]).upper() if settings else ""
     if given and given not in names:
         remedy = f"name one of the advertised listeners, which are {', '.join(names)}"
-        raise refusal(settings[0], given, remedy)
+        raise invalid_value(settings[0], given, remedy)
     return given or ("PLAINTEXT" if "PLAINTEXT" in names else names[0])
 
 
@@ -44,7 +44,7 @@ def check_listeners(broker: BrokerValues) -> None:
     _check_names_differ("listeners", bound)
     _check_names_differ("advertised.listeners", advertised)
     _check_ports_differ(bound)
-    protocols_of(broker)
+    security_protocols(broker)
     names = [each.listener for each in bound]
     for endpoint in advertised or bound:
         if endpoint.listener not in names:
@@ -57,14 +57,14 @@ def check_listeners(broker: BrokerValues) -> None:
                 f"Listener {endpoint.listener} would be advertised as 0.0.0.0, which no client can "
                 "reach: set advertised.listeners to this machine's name or address."
             )
-    between_brokers(broker)
+    inter_broker_listener(broker)
 
 
 def _endpoint(setting: str, text: str) -> Endpoint:
     parts = re.fullmatch(r"([\w.-]+)://(?:\[([\w%.:-]+)\]|([\w%.:-]*)):(\d{1,5})", text, re.ASCII)
     if parts is None or int(parts[4]) > 65535:
         remedy = "use NAME://host:port with a port up to 65535, as in PLAINTEXT://localhost:9092"
-        raise refusal(setting, text, remedy)
+        raise invalid_value(setting, text, remedy)
     return Endpoint(parts[1].upper(), parts[2] or parts[3], int(parts[4]))
 
 
@@ -97,16 +97,18 @@ def _ip_version(endpoint: Endpoint) -> int | None:
 
 
 def is_secured(broker: BrokerValues) -> bool:
-    return set(protocols_of(broker).values()) != {"PLAINTEXT"}
+    return set(security_protocols(broker).values()) != {"PLAINTEXT"}
 
 
-def protocols_of(broker: BrokerValues) -> dict[str, str]:
+def security_protocols(broker: BrokerValues) -> dict[str, str]:
     """The security protocol of each listener."""
     protocols = {}
-    for pair in items_in(str(broker[_PROTOCOL_MAP])):
+    for pair in non_empty_items(str(broker[_PROTOCOL_MAP])):
         name, _, protocol = (part.strip().upper() for part in pair.partition(":"))
         if protocol not in _PROTOCOLS:
-            raise refusal(_PROTOCOL_MAP, pair, f"follow NAME: with one of {', '.join(_PROTOCOLS)}")
+            raise invalid_value(
+                _PROTOCOL_MAP, pair, f"follow NAME: with one of {', '.join(_PROTOCOLS)}"
+            )
         protocols[name] = protocol
     names = [each.listener for each in endpoints(broker, "listeners")]
     for name in names:

@@ -12,8 +12,8 @@ from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.definitions import ConfigDefinition
 from wirebroker.config.group_checks import check_group_values
 from wirebroker.config.listeners import endpoints, is_secured
-from wirebroker.config.security_views import OF_A_LISTENER
-from wirebroker.config.values import SettingError, Value, parse, refusal, split_list
+from wirebroker.config.security_views import LISTENER_SETTINGS
+from wirebroker.config.values import SettingError, Value, invalid_value, parse, split_list
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 _SAME_FOR_ALL_BROKERS: Final = (
@@ -50,7 +50,7 @@ def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
         _check_names("topic", definitions.TOPIC, overrides)
         values = _parse_all(definitions.TOPIC, overrides)
         names = "min.compaction.lag.ms", "max.compaction.lag.ms"
-        minimum, maximum = (values.get(name, broker.for_topics(name)) for name in names)
+        minimum, maximum = (values.get(name, broker.topic_default(name)) for name in names)
         if isinstance(minimum, int) and isinstance(maximum, int) and minimum > maximum:
             raise SettingError(
                 f"{names[0]} ({minimum}) may not be more than {names[1]} ({maximum})."
@@ -67,13 +67,13 @@ def check_group(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
         name = "streams.rack.aware.assignment.tags"
         tags = split_list(overrides.get(name, ""))
         if len(set(tags)) < len(tags):
-            raise refusal(name, overrides[name], "list each tag once")
-        name, assignors = "streams.assignor.name", broker.items_of("group.streams.assignors")
+            raise invalid_value(name, overrides[name], "list each tag once")
+        name, assignors = "streams.assignor.name", broker.get_list("group.streams.assignors")
         if name in values and values[name] not in assignors:
-            raise refusal(name, overrides[name], f"use one of {', '.join(assignors)}")
+            raise invalid_value(name, overrides[name], f"use one of {', '.join(assignors)}")
         name = "errors.deadletterqueue.topic.name"
         if str(values.get(name)).startswith("__"):
-            raise refusal(name, overrides[name], "names that start with __ are reserved")
+            raise invalid_value(name, overrides[name], "names that start with __ are reserved")
 
 
 def check_client_metrics(overrides: Mapping[str, str]) -> None:
@@ -83,7 +83,7 @@ def check_client_metrics(overrides: Mapping[str, str]) -> None:
         interval_ms = _parse_all(definitions.CLIENT_METRICS, overrides).get("interval.ms")
     with _as_api_error(ErrorCode.INVALID_REQUEST):
         if isinstance(interval_ms, int) and not 100 <= interval_ms <= 3_600_000:
-            raise refusal("interval.ms", str(interval_ms), "use 100 to 3600000")
+            raise invalid_value("interval.ms", str(interval_ms), "use 100 to 3600000")
     with _as_api_error(ErrorCode.INVALID_CONFIG):
         for selector in split_list(overrides.get("match", "")):
             _check_selector(selector)
@@ -94,11 +94,11 @@ def check_one_broker(
 ) -> None:
     with _as_api_error(ErrorCode.INVALID_REQUEST):
         _check_dynamic(own)
-        altered = static.overlaid(shared, own)
+        altered = static.with_overrides(shared, own)
         check_broker(altered)
         if is_secured(static):
             for name in own:
-                if definitions.base_name(name) in OF_A_LISTENER:
+                if definitions.base_name(name) in LISTENER_SETTINGS:
                     raise SettingError(
                         f"{name} cannot be altered while wirebroker runs: restart it."
                     )
@@ -115,7 +115,7 @@ def check_all_brokers(static: BrokerValues, shared: Mapping[str, str]) -> None:
             for_a_listener = base != name and base not in _SAME_FOR_ALL_BROKERS
             if for_a_listener or name in kafka_definitions.DYNAMIC_PER_BROKER:
                 raise SettingError(f"{name} cannot be set for all brokers: name one broker's id.")
-        check_broker(static.overlaid(shared))
+        check_broker(static.with_overrides(shared))
 
 
 def check_thread_counts(current: BrokerValues, altered: BrokerValues) -> None:
@@ -128,15 +128,15 @@ def check_thread_counts(current: BrokerValues, altered: BrokerValues) -> None:
                 advice = (
                     f"use {minimum} to {maximum}, as one change may halve or double {before[name]}"
                 )
-                raise refusal(name, str(count), advice)
+                raise invalid_value(name, str(count), advice)
 
 
 def _thread_counts(broker: BrokerValues) -> dict[str, int]:
-    counts = {name: broker.number(name) for name in _THREAD_COUNTS}
+    counts = {name: broker.get_int(name) for name in _THREAD_COUNTS}
     name = "num.network.threads"  # Each listener has its own pool.
     for endpoint in endpoints(broker, "listeners"):
         own = f"listener.name.{endpoint.listener.lower()}.{name}"
-        count = parse(definitions.BROKER[name], broker.given.get(own, str(counts[name])))
+        count = parse(definitions.BROKER[name], broker.originals.get(own, str(counts[name])))
         assert isinstance(count, int)
         counts[own] = count
     return counts
@@ -157,7 +157,7 @@ def _check_dynamic(overrides: Mapping[str, str]) -> None:
 def _check_selector(selector: str) -> None:
     attribute, *patterns = (part.strip() for part in selector.rstrip("=").split("="))
     if attribute not in _CLIENT_ATTRIBUTES or len(patterns) != 1:
-        raise refusal(
+        raise invalid_value(
             "match", selector, f"use NAME=PATTERN, naming {' or '.join(_CLIENT_ATTRIBUTES)}"
         )
     # The pattern is a Java regex. Python lacks \p{...}, spells named groups differently, and warns
@@ -167,7 +167,9 @@ def _check_selector(selector: str) -> None:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        raise refusal("match", selector, f"correct the regular expression ({error})") from None
+        raise invalid_value(
+            "match", selector, f"correct the regular expression ({error})"
+        ) from None
 
 
 def _check_names(

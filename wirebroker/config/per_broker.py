@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from wirebroker.config.providers import resolve_for_broker
 from wirebroker.config.settings import Settings
-from wirebroker.config.values import SettingError, items_in
+from wirebroker.config.values import SettingError, non_empty_items
 from wirebroker.config.views import NetworkSettings, NodeSettings, ZooKeeperSettings
 
 MAX_BROKERS = 16
@@ -31,14 +31,14 @@ def settings_of_brokers(given: Mapping[str, str], count: int) -> list[Settings]:
         return [Settings(_internal_topics(_KAFKA_REPLICATION_FACTOR) | dict(given))]
     if count == 1:
         return [shared]
-    if "node.id" in shared.static.given:
+    if "node.id" in shared.static.originals:
         raise SettingError(f"--brokers numbers them 1 to {count}: remove node.id or broker.id.")
     _check_port_ranges(shared.view(NetworkSettings), count)
     common = _internal_topics(min(count, _KAFKA_REPLICATION_FACTOR)) | dict(given)
     return [Settings(common | _own_settings(shared, index)) for index in range(count)]
 
 
-def unmet_replication(settings: Settings, count: int) -> list[str]:
+def replication_warnings(settings: Settings, count: int) -> list[str]:
     """Startup warnings about replication factors above the broker count.
 
     Kafka also starts with such settings, and then fails to create the topics.
@@ -50,7 +50,7 @@ def unmet_replication(settings: Settings, count: int) -> list[str]:
         f"{name} is {values[name]}, but the broker count is {count}, so creating such a topic "
         "will fail: lower it, add --brokers, or set lenient.replication=true."
         for name in ("default.replication.factor", *_internal_topics(count))
-        if name.endswith(".factor") and values.number(name) > count
+        if name.endswith(".factor") and values.get_int(name) > count
     ]
 
 
@@ -92,12 +92,12 @@ def _own_settings(shared: Settings, index: int) -> dict[str, str]:
         "log.dirs": ",".join(map(own_directory, node.log_dirs)),
         "metadata.log.dir": node.metadata_log_dir,
     }
-    if cordoned := shared.static.items_of("cordoned.log.dirs"):
+    if cordoned := shared.static.get_list("cordoned.log.dirs"):
         own["cordoned.log.dirs"] = ",".join(map(own_directory, cordoned))
     for name in ("listeners", "advertised.listeners"):
-        if entries := shared.static.items_of(name):
+        if entries := shared.static.get_list(name):
             own[name] = ",".join(_with_port_offset(entry, index) for entry in entries)
-    if racks := items_in(node.broker_rack or ""):
+    if racks := non_empty_items(node.broker_rack or ""):
         own["broker.rack"] = racks[index % len(racks)]
     return own
 

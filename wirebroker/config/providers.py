@@ -11,7 +11,7 @@ from typing import Final
 
 from wirebroker.config import definitions
 from wirebroker.config.text_file import read_text
-from wirebroker.config.values import SettingError, items_in, refusal
+from wirebroker.config.values import SettingError, invalid_value, non_empty_items
 
 PROVIDERS: Final = "config.providers"
 
@@ -55,7 +55,7 @@ def resolve(
     password.
     """
     resolved = dict(given)
-    if not (providers := items_in(given.get(PROVIDERS, ""))):
+    if not (providers := non_empty_items(given.get(PROVIDERS, ""))):
         return resolved
 
     def fill(placeholder: re.Match[str]) -> str:
@@ -114,7 +114,7 @@ def _check_pattern(setting: str, pattern: str, variable: str) -> None:
     try:
         is_allowed = re.fullmatch(pattern, variable)
     except re.error as error:
-        raise refusal(setting, pattern, f"correct the regular expression ({error})") from None
+        raise invalid_value(setting, pattern, f"correct the regular expression ({error})") from None
     if not is_allowed:
         raise SettingError(f"{variable} does not match {setting}.")
 
@@ -122,10 +122,10 @@ def _check_pattern(setting: str, pattern: str, variable: str) -> None:
 def _check_allowed_paths(setting: str, text: str, path: str) -> None:
     if not text.strip():
         return
-    allowed = items_in(text)
+    allowed = non_empty_items(text)
     for each in allowed:
         if not (os.path.isabs(each) and os.path.exists(each)):
-            raise refusal(setting, each, "list only absolute paths that exist")
+            raise invalid_value(setting, each, "list only absolute paths that exist")
     real = os.path.join(os.path.realpath(path), "")
     if not any(real.startswith(os.path.join(os.path.realpath(each), "")) for each in allowed):
         raise SettingError(f"{path} is outside {setting}.")

@@ -56,7 +56,7 @@ class JavaClassSettings(ListenerView):
     ssl_engine_factory_class: str | None
 
 
-class LoginSettings(View):
+class AuthenticationSettings(View):
     connection_authentication_timeout_ms: int
     connection_failed_authentication_delay_ms: int
 
@@ -76,24 +76,26 @@ class QuotaSettings(View):
 
 ViewT = TypeVar("ViewT", bound=ListenerView)
 
-OF_A_LISTENER: Final = frozenset(
+LISTENER_SETTINGS: Final = frozenset(
     attribute.replace("_", ".")
     for view in ListenerView.__subclasses__()
     for attribute in view.__annotations__
 )
 
 
-def prefix_of(listener: str, mechanism: str = "") -> str:
+def listener_prefix(listener: str, mechanism: str = "") -> str:
     return f"listener.name.{listener}.{mechanism and f'{mechanism}.'}".lower()
 
 
 def for_listener(
     broker: BrokerValues, view: type[ViewT], listener: str, mechanism: str = ""
 ) -> ViewT:
-    filled, prefixes = view(), (prefix_of(listener, mechanism), prefix_of(listener))
+    filled, prefixes = view(), (listener_prefix(listener, mechanism), listener_prefix(listener))
     for attribute in view.__annotations__:
         name = attribute.replace("_", ".")
-        text = next((broker.given[p + name] for p in prefixes if p + name in broker.given), None)
+        text = next(
+            (broker.originals[p + name] for p in prefixes if p + name in broker.originals), None
+        )
         value = broker[name] if text is None else parse(definitions.BROKER[name], text)
         setattr(filled, attribute, value)
     return filled

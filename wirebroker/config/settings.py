@@ -17,9 +17,9 @@ from wirebroker.config import (
 from wirebroker.config.broker_checks import check_broker
 from wirebroker.config.broker_values import BrokerOverrides, BrokerValues
 from wirebroker.config.definitions import ConfigResourceType
-from wirebroker.config.group_checks import within_bounds
+from wirebroker.config.group_checks import clamp_to_bounds
 from wirebroker.config.security_checks import check_spelling
-from wirebroker.config.values import SettingError, items_in, parse
+from wirebroker.config.values import SettingError, non_empty_items, parse
 from wirebroker.config.views import GroupView, TopicSettings, View
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -51,11 +51,14 @@ class Settings:
             self._views[view] = self._fill(view())
         return cast(ViewT, self._views[view])
 
-    def follow(self, dynamic: BrokerOverrides) -> None:
+    def reconfigure(self, dynamic: BrokerOverrides) -> None:
         """Apply the broker's dynamic configs, as Kafka's DynamicBrokerConfig does."""
         if dynamic == self.dynamic:
             return
-        self.dynamic, self.current = dynamic, self.static.overlaid(dynamic.shared, dynamic.own)
+        self.dynamic, self.current = (
+            dynamic,
+            self.static.with_overrides(dynamic.cluster_wide, dynamic.per_broker),
+        )
         for kind, view in self._views.items():
             if kind is not TopicSettings:
                 self._fill(view)
@@ -63,22 +66,22 @@ class Settings:
             elif vars(inherited := self._fill(TopicSettings())) != vars(view):
                 self._views[kind] = inherited
 
-    def under(self, dynamic: BrokerOverrides) -> "Settings":
+    def with_dynamic(self, dynamic: BrokerOverrides) -> "Settings":
         """These settings with other dynamic configs, for a decision ahead of the local image."""
         if dynamic == self.dynamic:
             return self
         copied = copy(self)
         copied._views = {}
-        copied.follow(dynamic)
+        copied.reconfigure(dynamic)
         return copied
 
     def _fill(self, view: ViewT) -> ViewT:
         value_of: Callable[[str], object] = self._broker_value
         if isinstance(view, TopicSettings):
-            value_of = self.current.for_topics
+            value_of = self.current.topic_default
         elif isinstance(view, GroupView):
-            value_of = self.current.for_groups
-        for attribute, name in supported.names_in(type(view)).items():
+            value_of = self.current.group_default
+        for attribute, name in supported.setting_names(type(view)).items():
             setattr(view, attribute, value_of(name))
         return view
 
@@ -100,7 +103,7 @@ class Settings:
             return inherited
         group = view()
         vars(group).update(vars(inherited))
-        for attribute, name in supported.names_in(view).items():
+        for attribute, name in supported.setting_names(view).items():
             if name in overrides:
                 setattr(group, attribute, self._group_value(name, overrides[name]))
         return group
@@ -110,7 +113,7 @@ class Settings:
         value = parse(definitions.GROUP[name], text)
         if type(value) is not int:
             return value
-        bounded = within_bounds(self.current, name, value)
+        bounded = clamp_to_bounds(self.current, name, value)
         if bounded != value and name not in self._clamped:
             self._clamped.add(name)
             message = "A group has %s=%d, which is outside this broker's bounds. It gets %d."
@@ -132,25 +135,25 @@ class Settings:
     def notices(self) -> list[str]:
         """Startup warnings about the static settings that have no effect."""
         no_effect = supported.notices(
-            self.static.given, is_secured=listeners.is_secured(self.static)
+            self.static.originals, is_secured=listeners.is_secured(self.static)
         )
         return [
             *no_effect,
             *internal_topics.notices(self.static),
-            *providers.notices(self.static.given),
+            *providers.notices(self.static.originals),
         ]
 
-    def report_idle(self, resource_type: int, names: Iterable[str]) -> None:
+    def warn_if_no_effect(self, resource_type: int, names: Iterable[str]) -> None:
         """Log a warning, once per name, for each of these dynamic configs that has no effect."""
         for name in names:
             if (
-                supported.is_idle(resource_type, name)
+                supported.has_no_effect(resource_type, name)
                 and (resource_type, name) not in self._reported
             ):
                 if len(self._reported) < _MAX_REMEMBERED_NAMES:
                     self._reported.add((resource_type, name))
                 kind = ConfigResourceType(resource_type).name.lower().replace("_", " ")
-                why = supported.why_idle(resource_type, name)
+                why = supported.no_effect_reason(resource_type, name)
                 _log.warning("The %s override %r is stored but %s", kind, name, why)
 
     def _broker_value(self, name: str) -> object:
@@ -158,16 +161,16 @@ class Settings:
             case "listeners" | "advertised.listeners":
                 return listeners.endpoints(self.static, name)
             case "inter.broker.listener.name":
-                return listeners.between_brokers(self.static)
+                return listeners.inter_broker_listener(self.static)
             case "log.dirs":
                 return self.static.log_dirs()
             case "metadata.log.dir":
                 return self.static[name] or self.static.log_dirs()[0]
             case "max.connections.per.ip.overrides":
-                return ",".join(items_in(str(self.current[name])))
+                return ",".join(non_empty_items(str(self.current[name])))
             case "zookeeper.connect" if text := self.current[name]:
                 servers, slash, chroot = str(text).partition("/")
-                return (",".join(items_in(servers)) or servers) + slash + chroot
+                return (",".join(non_empty_items(servers)) or servers) + slash + chroot
             case _ if name in internal_topics.SEGMENT_SETTINGS:
                 return internal_topics.segment_bytes(self.current, name)
         return self.current[name]

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from wirebroker.config import providers
-from wirebroker.config.environment import announce, read_environment
+from wirebroker.config.environment import log_notices, read_environment
 from wirebroker.config.properties import read_numbered
 from wirebroker.config.settings import Settings
 from wirebroker.config.values import SettingError
 
 
-def gather_settings(
+def load_settings(
     path: str | None,
     environ: Mapping[str, str],
     overrides: Mapping[str, str],
@@ -35,5 +35,5 @@ def gather_settings(
                 raise SettingError(
                     " ".join([f"{origins[error.setting]}: {error}", *hints])
                 ) from None
-    announce(from_environment)
+    log_notices(from_environment)
     return given

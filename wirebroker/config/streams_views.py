@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from wirebroker.config.values import refusal
+from wirebroker.config.values import invalid_value
 from wirebroker.config.views import GroupView, View
 
 
@@ -40,4 +40,4 @@ def check_streams_assignors(names: Iterable[str]) -> None:
     for name in names:
         if name != "sticky":
             remedy = "wirebroker runs no Java class, so list only sticky"
-            raise refusal("group.streams.assignors", name, remedy)
+            raise invalid_value("group.streams.assignors", name, remedy)

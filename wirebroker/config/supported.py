@@ -47,7 +47,7 @@ _INAPPLICABLE_PREFIXES: Final = (
 _INAPPLICABLE_SUFFIXES: Final = (".threads", ".threads.per.data.dir", ".class", ".class.name")
 
 # Topic configs that can never have an effect here, grouped by the reason.
-MEANINGLESS_TO_TOPICS: Final = {
+INAPPLICABLE_TOPIC_CONFIGS: Final = {
     "a segment is deleted at once, and readers keep their open file": ("file.delete.delay.ms",),
     "a segment's file is always as long as its batches": ("preallocate",),
     "there is no tiered storage": (
@@ -62,7 +62,7 @@ MEANINGLESS_TO_TOPICS: Final = {
 }
 
 
-def names_in(view: type[views.View]) -> dict[str, str]:
+def setting_names(view: type[views.View]) -> dict[str, str]:
     """The setting name behind each attribute of a view."""
     attributes = (name for base in view.__mro__ for name in getattr(base, "__annotations__", ()))
     return {attribute: attribute.replace("_", ".") for attribute in attributes}
@@ -77,7 +77,7 @@ def _all_views() -> Iterator[type[views.View]]:
 
 def _broker_names_in_effect() -> Iterator[str]:
     for view in _all_views():
-        for name in names_in(view).values():
+        for name in setting_names(view).values():
             if view is views.TopicSettings:
                 yield from definitions.TOPIC_SYNONYMS.get(name, ())
             elif issubclass(view, views.GroupView):
@@ -87,12 +87,12 @@ def _broker_names_in_effect() -> Iterator[str]:
 
 
 BROKER_IN_EFFECT: Final = frozenset(_broker_names_in_effect())
-TOPIC_IN_EFFECT: Final = frozenset(names_in(views.TopicSettings).values())
+TOPIC_IN_EFFECT: Final = frozenset(setting_names(views.TopicSettings).values())
 GROUP_IN_EFFECT: Final = frozenset(
     name
     for view in _all_views()
     if issubclass(view, views.GroupView)
-    for name in names_in(view).values()
+    for name in setting_names(view).values()
 )
 
 
@@ -101,9 +101,9 @@ def notices(given: Iterable[str], *, is_secured: bool) -> list[str]:
     lines, unimplemented, inapplicable, unused = [], [], [], []
     for name in sorted(set(given) - BROKER_IN_EFFECT):
         base = definitions.base_name(name)
-        if base in security_views.OF_A_LISTENER and not is_secured:
+        if base in security_views.LISTENER_SETTINGS and not is_secured:
             unused.append(name)
-        elif base in (*security_views.OF_A_LISTENER, _ALSO_PER_LISTENER) or is_provider_setting(
+        elif base in (*security_views.LISTENER_SETTINGS, _ALSO_PER_LISTENER) or is_provider_setting(
             name
         ):
             continue
@@ -132,7 +132,7 @@ def refuse_unknown(given: Iterable[str]) -> None:
             raise SettingError(f"There is no setting {name!r}.{_hint(base)}")
 
 
-def is_idle(resource_type: int, name: str) -> bool:
+def has_no_effect(resource_type: int, name: str) -> bool:
     """Whether a dynamic config is stored but never used."""
     if resource_type == ConfigResourceType.TOPIC:
         return name not in TOPIC_IN_EFFECT
@@ -143,9 +143,9 @@ def is_idle(resource_type: int, name: str) -> bool:
     return resource_type != ConfigResourceType.BROKER_LOGGER
 
 
-def why_idle(resource_type: int, name: str) -> str:
+def no_effect_reason(resource_type: int, name: str) -> str:
     """The end of the warning's sentence, with its full stop."""
-    for reason, names in MEANINGLESS_TO_TOPICS.items():
+    for reason, names in INAPPLICABLE_TOPIC_CONFIGS.items():
         if resource_type == ConfigResourceType.TOPIC and name in names:
             return f"has no effect here: {reason}."
     if (

@@ -21,7 +21,7 @@ class SettingError(Exception):
         self.setting = setting  # Empty unless the error is about exactly one setting.
 
 
-def refusal(name: str, text: str, remedy: str) -> SettingError:
+def invalid_value(name: str, text: str, remedy: str) -> SettingError:
     shown = text if len(text) <= 200 else f"{text[:200]}..."
     return SettingError(f"Invalid value {shown!r} for {name}: {remedy}.", name)
 
@@ -30,7 +30,7 @@ def parse(definition: ConfigDefinition, text: str) -> Value:
     value = _convert(definition, text)
     remedy = _outside_limits(definition, value)
     if remedy:
-        raise refusal(definition.name, text, remedy)
+        raise invalid_value(definition.name, text, remedy)
     return value
 
 
@@ -57,7 +57,7 @@ def split_list(text: str) -> list[str]:
     return [item.strip(_JAVA_BLANKS) for item in text.split(",")] if text else []
 
 
-def items_in(text: str) -> list[str]:
+def non_empty_items(text: str) -> list[str]:
     """The non-empty items of a comma-separated list."""
     return [item for item in split_list(text) if item]
 
@@ -68,7 +68,7 @@ def without_empty_items(definition: ConfigDefinition | None, text: str) -> str:
     A list of only commas is left to be refused, since an empty list has its own meaning.
     """
     if definition and definition.type == "LIST" and "" in split_list(text):
-        return ",".join(items_in(text)) or text
+        return ",".join(non_empty_items(text)) or text
     return text
 
 
@@ -77,7 +77,7 @@ def _convert(definition: ConfigDefinition, text: str) -> Value:
     match definition.type:
         case "BOOLEAN":
             if trimmed.lower() not in ("true", "false"):
-                raise refusal(definition.name, text, "use true or false")
+                raise invalid_value(definition.name, text, "use true or false")
             return trimmed.lower() == "true"
         case "SHORT" | "INT" | "LONG":
             bound = 2 ** (_BITS[definition.type] - 1)
@@ -85,12 +85,12 @@ def _convert(definition: ConfigDefinition, text: str) -> Value:
             if digits and -bound <= (number := int(digits[1] + digits[2])) < bound:
                 return number
             remedy = f"use a whole number that fits in {_BITS[definition.type]} bits"
-            raise refusal(definition.name, text, remedy)
+            raise invalid_value(definition.name, text, remedy)
         case "DOUBLE":
             # Java allows a suffix for the precision.
             decimal = r"[+-]?(Infinity|([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?[fFdD]?)"
             if not re.fullmatch(decimal, trimmed):
-                raise refusal(definition.name, text, "use a decimal number")
+                raise invalid_value(definition.name, text, "use a decimal number")
             return float(trimmed.rstrip("fFdD"))
         case "LIST" if definition.limits[:1] in (("items",), ("some items",)):
             return tuple(dict.fromkeys(split_list(text)))

@@ -14,7 +14,7 @@ from wirebroker.cli.remote import Remote, integer_from
 from wirebroker.cli.text import printable
 from wirebroker.client.models import Record
 from wirebroker.client.requester import Requester, check_error_code
-from wirebroker.config.values import SettingError, refusal
+from wirebroker.config.values import SettingError, invalid_value
 from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out, is_true
 from wirebroker.protocol.errors import ErrorCode
 
@@ -64,7 +64,7 @@ def _limit(text: str) -> float:
 def _choice(settings: Mapping[str, str], name: str) -> str:
     text = settings.get(name, _CHOICES[name][0]).strip()
     if text not in _CHOICES[name]:
-        raise refusal(name, text, f"use {' or '.join(_CHOICES[name])}")
+        raise invalid_value(name, text, f"use {' or '.join(_CHOICES[name])}")
     return text
 
 

@@ -11,7 +11,7 @@ from wirebroker.cli import serve
 from wirebroker.config.broker_values import BrokerValues
 from wirebroker.config.environment import read_environment
 from wirebroker.config.internal_topics import INTERNAL_TOPIC_PREFIXES
-from wirebroker.config.listeners import protocols_of
+from wirebroker.config.listeners import security_protocols
 from wirebroker.config.properties import read_properties, unquoted
 from wirebroker.config.providers import resolve_for_broker
 from wirebroker.config.values import SettingError
@@ -118,7 +118,7 @@ def _has_bitnami_volume() -> bool:
 
 def _announce(given: Mapping[str, str], addresses: Sequence[str]) -> None:
     values = BrokerValues.at_start(given)
-    health.note_ready(addresses[0], next(iter(protocols_of(values).values())))
+    health.note_ready(addresses[0], next(iter(security_protocols(values).values())))
     print(
         f"For tools that wait on Kafka's log: [KafkaServer id={values['node.id']}] started; "
         "Kafka Server started; Transitioning from RECOVERY to RUNNING",

@@ -8,7 +8,7 @@ from functools import partial
 from wirebroker.cli.remote import Remote, integer_from, pair
 from wirebroker.cli.text import printable
 from wirebroker.client.requester import Requester
-from wirebroker.config.values import SettingError, items_in
+from wirebroker.config.values import SettingError, non_empty_items
 from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out
 from wirebroker.container.topic_descriptions import print_description
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -39,7 +39,7 @@ async def _matching(
 ) -> list[str]:
     """As in Kafka, a comma in --topic means "or"."""
     try:
-        pattern = re.compile("|".join(items_in(options.topic)) if options.topic else ".*")
+        pattern = re.compile("|".join(non_empty_items(options.topic)) if options.topic else ".*")
     except re.error as error:
         raise SettingError(f"--topic is not a regular expression: {error}.") from None
     topics = (await asker.with_retries(partial(asker.metadata, None))).topics

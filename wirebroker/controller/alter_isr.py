@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wirebroker.controller.elections import settle
+from wirebroker.controller.elections import change_partition
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -36,7 +36,7 @@ def alter_isr(
     for follower, epoch in isr.items():
         if follower != sender and not is_eligible(delta.image, state, follower, epoch):
             raise ApiError(ErrorCode.INELIGIBLE_REPLICA)
-    return settle(delta, state._replace(isr=tuple(isr)))
+    return change_partition(delta, state._replace(isr=tuple(isr)))
 
 
 def is_eligible(

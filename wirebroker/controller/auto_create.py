@@ -15,7 +15,7 @@ logger = logging.getLogger("wirebroker.clients")
 _TIMEOUT_MS = 2000  # Short: the client retries, and its other requests wait behind this one.
 
 
-async def create_missing(
+async def auto_create_topics(
     channel: ControllerChannel,
     internal: InternalTopicSettings,
     names: Sequence[str],
@@ -31,7 +31,7 @@ async def create_missing(
     if not missing:
         return {}
     try:
-        response = await (send or channel.ask)(wire.Request(missing), _TIMEOUT_MS)
+        response = await (send or channel.call_and_catch_up)(wire.Request(missing), _TIMEOUT_MS)
     except ApiError as error:
         return {topic.name: error.code for topic in missing}
     failed = [topic for topic in response.topics if topic.name not in channel.metadata.image.topics]

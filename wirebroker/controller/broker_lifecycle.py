@@ -17,7 +17,7 @@ from wirebroker.controller.backends.backend import (
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.periodic_tasks import PeriodicTasks
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waits import unless, wait
+from wirebroker.host.waits import cancel_when, wait
 from wirebroker.peers.peers import Peer
 
 logger = logging.getLogger("wirebroker.controller")
@@ -48,14 +48,14 @@ class BrokerLifecycle:
         return self._session.controller_id if self._session else None
 
     @property
-    def is_in_touch(self) -> bool:
-        return self._session is not None and self._session.standing is SessionState.CONNECTED
+    def is_connected(self) -> bool:
+        return self._session is not None and self._session.state is SessionState.CONNECTED
 
-    def find(self, node_id: int) -> Peer | None:
-        broker = self._session.members.get(node_id) if self._session else None
+    def find_peer(self, node_id: int) -> Peer | None:
+        broker = self._session.live_brokers.get(node_id) if self._session else None
         return broker and Peer(broker.peer_endpoint, broker.node.epoch)
 
-    async def keep(
+    async def run(
         self,
         describe: Callable[[], LiveBroker],
         controller: Controller,
@@ -63,7 +63,7 @@ class BrokerLifecycle:
     ) -> None:
         while True:
             intact = (*self._inherited_epochs, *self.own_epochs)[-_REMEMBERED_EPOCHS:]
-            async with self._backend.join(describe()._replace(intact_epochs=intact)) as session:
+            async with self._backend.register(describe()._replace(intact_epochs=intact)) as session:
                 self._session = session
                 self.own_epochs.append(session.epoch)
                 session.changed.connect(self.changed.fire)
@@ -76,16 +76,16 @@ class BrokerLifecycle:
     ) -> None:
         def may_run() -> bool:
             is_available = session.controller_id in (None, self.node_id)
-            return is_available and session.standing is SessionState.CONNECTED
+            return is_available and session.state is SessionState.CONNECTED
 
         def has_expired() -> bool:
-            return session.standing is SessionState.EXPIRED
+            return session.state is SessionState.EXPIRED
 
         while True:
             await wait(Condition(lambda: may_run() or has_expired(), [session.changed]))
             if has_expired():
                 return
-            if store := await session.campaign():
+            if store := await session.try_become_controller():
                 await self._serve_as_controller(session, store, controller, tasks)
             await trio.sleep(_ELECTION_BACKOFF_MS / 1000)
 
@@ -99,18 +99,17 @@ class BrokerLifecycle:
         # While disconnected, this controller may have been replaced without knowing.
         may_be_replaced = Condition(
             lambda: (
-                session.standing is not SessionState.CONNECTED
-                or session.controller_id != self.node_id
+                session.state is not SessionState.CONNECTED or session.controller_id != self.node_id
             ),
             [session.changed],
         )
         try:
-            with suppress(ControllerFenced), unless(may_be_replaced):
-                await controller.take_over(store)
-                if len(controller.image.nodes.keys() | session.members.keys()) > 1:
+            with suppress(ControllerFenced), cancel_when(may_be_replaced):
+                await controller.activate(store)
+                if len(controller.image.nodes.keys() | session.live_brokers.keys()) > 1:
                     logger.info("Broker %d is the controller", self.node_id)
-                with unless(Condition(lambda: not controller.is_active, [controller.changed])):
-                    await tasks.carry_out(session)
+                with cancel_when(Condition(lambda: not controller.is_active, [controller.changed])):
+                    await tasks.run(session)
         finally:
             controller.resign()
         if controller.failure:

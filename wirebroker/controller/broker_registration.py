@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from wirebroker.controller.backends.backend import LiveBroker
-from wirebroker.controller.elections import settle
+from wirebroker.controller.elections import change_partition
 from wirebroker.controller.replica_placement import ReplicaPlacer
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import (
@@ -56,9 +56,9 @@ def _change_nodes(
 
     The broker records go last, so that the next controller repeats an interrupted commit.
     """
-    delta.suppose(*nodes)
+    delta.apply_tentatively(*nodes)
     for state in delta.image.partitions():
-        settle(delta, state, restarted=restarted, maybe_truncated=maybe_truncated)
+        change_partition(delta, state, restarted=restarted, maybe_truncated=maybe_truncated)
     delta.changes += nodes
 
 
@@ -73,19 +73,19 @@ def unregister(delta: MetadataDelta, node_id: int) -> None:
     delta.changes.append(BrokerUnregistered(node_id))
 
 
-def has_replicas_to_rehome(image: MetadataImage) -> bool:
+def has_replicas_to_relocate(image: MetadataImage) -> bool:
     return any(_replicas_to_relocate(image, state) for state in image.partitions())
 
 
-def rehome_lost_replicas(delta: MetadataDelta) -> None:
+def relocate_lost_replicas(delta: MetadataDelta) -> None:
     """Give each replica on a replaced disk a new directory, if there is a leader to copy from."""
     placer = ReplicaPlacer(delta.image)
     for state in delta.image.partitions():
         if lost := _replicas_to_relocate(delta.image, state):
             for node_id in lost:
-                state = state.with_directory(node_id, placer.directory_on(node_id))
+                state = state.with_directory(node_id, placer.choose_directory(node_id))
             last_known = tuple(each for each in state.last_known_elr if each not in lost)
-            settle(delta, state._replace(last_known_elr=last_known))
+            change_partition(delta, state._replace(last_known_elr=last_known))
 
 
 def _replicas_to_relocate(image: MetadataImage, state: PartitionState) -> list[int]:
@@ -94,18 +94,18 @@ def _replicas_to_relocate(image: MetadataImage, state: PartitionState) -> list[i
     return [
         each
         for each in state.replicas
-        if image.is_lost(state, each) and image.nodes[each].open_directories
+        if image.is_directory_lost(state, each) and image.nodes[each].uncordoned_directories
     ]
 
 
-def current_node(delta: MetadataDelta, node_id: int, broker_epoch: int) -> BrokerRegistration:
+def check_broker_epoch(delta: MetadataDelta, node_id: int, broker_epoch: int) -> BrokerRegistration:
     node = delta.image.nodes.get(node_id)
     if node is None or node.epoch != broker_epoch:
         raise ApiError(ErrorCode.STALE_BROKER_EPOCH, f"Broker {node_id} has registered again.")
     return node
 
 
-def note_report(
+def process_heartbeat(
     delta: MetadataDelta,
     node: BrokerRegistration,
     offline: Collection[str],
@@ -137,11 +137,11 @@ def assign_directory(
         return
     if not {state.directory_of(node.id), directory} <= set(node.directories):
         raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, "One of the two directories is offline.")
-    settle(delta, state.with_directory(node.id, directory))
+    change_partition(delta, state.with_directory(node.id, directory))
 
 
 def allocate_producer_ids(delta: MetadataDelta, node_id: int, broker_epoch: int) -> range:
-    current_node(delta, node_id, broker_epoch)
+    check_broker_epoch(delta, node_id, broker_epoch)
     block = range(delta.image.next_producer_id, delta.image.next_producer_id + PRODUCER_ID_BLOCK)
     delta.changes.append(ProducerIdsAllocated(block.stop))
     return block

@@ -19,7 +19,7 @@ _MAX_LISTED_PARTITIONS = 5
 _UNCLEAN = "Unclean leader election, so committed records may be lost"
 
 
-def report(before: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
+def log_changes(before: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
     if len(before.nodes) < 2:  # A single broker's partitions change only as it starts and stops.
         return
     by_summary: defaultdict[str, list[PartitionState]] = defaultdict(list)

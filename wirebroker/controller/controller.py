@@ -58,7 +58,7 @@ class Controller:
             raise ApiError(ErrorCode.NOT_CONTROLLER, str(cause))
         return self._store
 
-    async def take_over(self, store: MetadataStore) -> None:
+    async def activate(self, store: MetadataStore) -> None:
         async with self._decision_lock:
             self.image = await store.load()
             self._recent.clear()
@@ -82,7 +82,7 @@ class Controller:
             return result
 
     async def _commit(self, store: MetadataStore, changes: Sequence[MetadataRecord]) -> None:
-        image = self.image.after(changes, self.image.version + 1)
+        image = self.image.apply(changes, self.image.version + 1)
         try:
             await store.commit(image, changes)
         except (ControllerFenced, StoreFailed) as failure:
@@ -90,7 +90,7 @@ class Controller:
                 self.failure = failure
             self.resign()
             raise ApiError(ErrorCode.NOT_CONTROLLER, str(failure)) from None
-        change_logging.report(self.image, changes)
+        change_logging.log_changes(self.image, changes)
         self.image = image
         self._recent.append(changes)
         self.changed.fire()
@@ -107,15 +107,15 @@ class Controller:
             self.image.version, False, [each for commit in missed for each in commit]
         )
 
-    def note_version_held(self, node_id: int, version: int) -> None:
+    def record_broker_version(self, node_id: int, version: int) -> None:
         self._broker_versions[node_id] = version
         self._broker_version_changed.fire()
 
-    def version_held_by(self, node_id: int) -> int:
+    def broker_version(self, node_id: int) -> int:
         """The image version that a broker has, or -1 until it has fetched from this controller."""
         return self._broker_versions.get(node_id, -1)
 
-    async def await_spread(self) -> None:
+    async def await_propagation(self) -> None:
         """Wait until the other brokers have this image, so that a client can ask any of them."""
         image, own_id = self.image, self._settings.view(NodeSettings).node_id
         others = [n.id for n in image.nodes.values() if n.id != own_id and not n.is_fenced]

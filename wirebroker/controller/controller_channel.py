@@ -9,7 +9,7 @@ import trio
 from wirebroker.controller.backends.backend import RegistrationRefused
 from wirebroker.controller.broker_lifecycle import BrokerLifecycle
 from wirebroker.host.signal import Condition
-from wirebroker.host.waits import unless, wait
+from wirebroker.host.waits import cancel_when, wait
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.metadata.serde import from_document
@@ -53,14 +53,14 @@ class ControllerChannel:
         request = self._heartbeat()
         request.offline_log_dirs = [id_from_text(directory_id) for directory_id in offline]
         request.cordoned_log_dirs = [id_from_text(directory_id) for directory_id in cordoned]
-        response = await self.ask(request)
+        response = await self.call_and_catch_up(request)
         raise_for_code(response.error_code, "The controller could not record a directory's state.")
 
-    async def hand_over(self) -> None:
+    async def request_controlled_shutdown(self) -> None:
         """Controlled shutdown: move this broker's leaderships to other brokers where possible."""
         request = self._heartbeat()
         request.want_shut_down = True
-        response = await self.ask(request)
+        response = await self.call_and_catch_up(request)
         raise_for_code(
             response.error_code, "The controller could not record the controlled shutdown."
         )
@@ -70,19 +70,19 @@ class ControllerChannel:
             self.metadata.node_id, self.metadata.broker_epoch, self.metadata.image.version
         )
 
-    async def assign(self, topic_id: bytes, partition: int, directory_id: str) -> None:
+    async def assign_directory(self, topic_id: bytes, partition: int, directory_id: str) -> None:
         """Tell the controller that this broker's replica is now in that log directory."""
         topic = assignment.RequestedTopicData(
             topic_id, [assignment.RequestedPartitionData(partition)]
         )
         directory = assignment.RequestedDirectoryData(id_from_text(directory_id), [topic])
-        response = await self.ask(
+        response = await self.call_and_catch_up(
             assignment.Request(self.metadata.node_id, self.metadata.broker_epoch, [directory])
         )
         code = response.error_code or response.directories[0].topics[0].partitions[0].error_code
         raise_for_code(code, "The controller could not record the move.")
 
-    async def ask(
+    async def call_and_catch_up(
         self, request: ApiRequest[ResponseT], timeout_ms: float = _TIMEOUT_MS
     ) -> ResponseT:
         """Call the controller, and return its response once the local image shows the result."""
@@ -108,7 +108,7 @@ class ControllerChannel:
         elected = Condition(lambda: lifecycle.controller_id != target, [lifecycle.changed])
         if target is not None:
             try:
-                with unless(elected):
+                with cancel_when(elected):
                     response = await self._peers.call(target, request)
                     self._last_error, code = None, getattr(response, "error_code", None)
                     if code == ErrorCode.CLUSTER_AUTHORIZATION_FAILED:
@@ -137,7 +137,7 @@ class ControllerChannel:
         while self._latest.version < target:
             await self._fetch_metadata(0, timeout_ms)
 
-    async def follow(self) -> None:
+    async def poll_metadata(self) -> None:
         has_warned = False
         while True:
             try:
@@ -146,7 +146,7 @@ class ControllerChannel:
             except ApiError:
                 controller_id = self._lifecycle.controller_id
                 # If the backend is unreachable, that is the likelier cause, and is already logged.
-                if not has_warned and controller_id is not None and self._lifecycle.is_in_touch:
+                if not has_warned and controller_id is not None and self._lifecycle.is_connected:
                     has_warned = True
                     logger.warning(
                         "Cannot reach the controller; retrying. %s. If this persists, check "
@@ -163,7 +163,7 @@ class ControllerChannel:
         # If a concurrent fetch returned first, these changes no longer apply.
         if self._latest is known and update.version > known.version:
             changes = map(from_document, json.loads(update.changes))
-            self._latest = (MetadataImage() if update.is_snapshot else known).after(
+            self._latest = (MetadataImage() if update.is_snapshot else known).apply(
                 changes, update.version
             )
             self._publish()

@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 from wirebroker.config import definitions, override_checks
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.settings import Settings
-from wirebroker.controller.elections import settle
+from wirebroker.controller.elections import change_partition
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import ALL_BROKERS, DynamicConfig, MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -34,7 +34,7 @@ class ConfigOperation(IntEnum):
 class ConfigEdit(NamedTuple):
     name: str
     operation: ConfigOperation
-    text: str
+    value: str
 
 
 class ConfigEditor:
@@ -58,7 +58,7 @@ class ConfigEditor:
         values = {} if from_scratch else dict(before)
         for edit in edits:
             if edit.operation == ConfigOperation.SET:
-                values[edit.name] = edit.text
+                values[edit.name] = edit.value
             elif edit.operation == ConfigOperation.DELETE:
                 values.pop(edit.name, None)
             else:
@@ -84,11 +84,11 @@ class ConfigEditor:
         delta = self._delta
         altered = [each for each in delta.changes if isinstance(each, DynamicConfig)]
         rules = _election_rules(delta)
-        delta.suppose(*altered)
+        delta.apply_tentatively(*altered)
         names = [name for resource, name, _ in altered if resource == ConfigResourceType.TOPIC]
         for name in names if _election_rules(delta) == rules else delta.image.topics:
             for state in delta.image.topic(name).partitions:
-                settle(delta, state)
+                change_partition(delta, state)
 
     def _count_new_resource(self, resource: ConfigResourceType) -> None:
         """A group or subscription need not exist to have configs, so nothing else limits them."""
@@ -134,7 +134,7 @@ def _edited_list(resource: ConfigResourceType, current: str | None, edit: Config
     if current is None:
         current = definition.default or ""  # As in Kafka, the broker's value is not used.
     items = [item for item in current.split(",") if item]
-    named = Counter(edit.text.rstrip(",").split(","))
+    named = Counter(edit.value.rstrip(",").split(","))
     if edit.operation == ConfigOperation.SUBTRACT:
         return ",".join((Counter(items) - named).elements())
     present = set(items)
@@ -167,12 +167,12 @@ def _check_values(
             image.topic(name)  # Kafka reports a bad value before a missing topic.
         case ConfigResourceType.BROKER if name == ALL_BROKERS:
             override_checks.check_all_brokers(settings.static, values)
-            altered = settings.static.overlaid(values, settings.dynamic.own)
+            altered = settings.static.with_overrides(values, settings.dynamic.per_broker)
             override_checks.check_thread_counts(settings.current, altered)
         case ConfigResourceType.BROKER:
             shared = image.overrides(ConfigResourceType.BROKER, ALL_BROKERS)
             override_checks.check_one_broker(settings.static, shared, values)
-            altered = settings.static.overlaid(shared, values)
+            altered = settings.static.with_overrides(shared, values)
             override_checks.check_thread_counts(settings.current, altered)
         case ConfigResourceType.GROUP:
             override_checks.check_group(settings.current, values)

@@ -23,7 +23,7 @@ class ElectionType(IntEnum):
     UNCLEAN = 1
 
 
-def settle(
+def change_partition(
     delta: MetadataDelta,
     wanted: PartitionState,
     *,
@@ -109,14 +109,14 @@ def _with_elr(
     """Recompute the ELR. `complete` replicas had every committed record before this change."""
     elr: tuple[int, ...] = ()
     last_known: tuple[int, ...] = ()
-    if len(state.isr) < state.min_isr(delta.settings_of(state.topic)):
+    if len(state.isr) < state.min_isr(delta.topic_config(state.topic)):
         outside = [each for each in state.replicas if each not in state.isr]
         elr = tuple(
             each
             for each in outside
             if each in complete
             and each not in maybe_truncated
-            and not delta.image.is_lost(state, each)
+            and not delta.image.is_directory_lost(state, each)
         )
         known = (*complete, *state.last_known_elr)
         last_known = tuple(each for each in outside if each in known and each not in elr)
@@ -131,36 +131,36 @@ def _with_new_leader(delta: MetadataDelta, state: PartitionState) -> PartitionSt
     if state.isr:
         return state._replace(leader=next(each for each in state.replicas if each in state.isr))
     eligible = [each for each in active if each in state.elr]
-    if not eligible and len(last := contenders(delta.image, state)) == 1:
+    if not eligible and len(last := recovery_candidates(delta.image, state)) == 1:
         eligible = last
     if eligible:
-        return _with_elr(delta, led_alone_by(state, eligible[0]), state.elr, ())
-    if active and delta.settings_of(state.topic).unclean_leader_election_enable:
+        return _with_elr(delta, with_sole_leader(state, eligible[0]), state.elr, ())
+    if active and delta.topic_config(state.topic).unclean_leader_election_enable:
         return _with_unclean_leader(state, active[0])
     return state._replace(leader=NO_LEADER)
 
 
-def contenders(image: MetadataImage, state: PartitionState) -> list[int]:
+def recovery_candidates(image: MetadataImage, state: PartitionState) -> list[int]:
     """The replicas among which the longest log wins.
 
     Empty until no replica is known to be complete, and every one that may be is active again.
     """
     if state.isr or state.elr:
         return []
-    last = [each for each in state.last_known_elr if not image.is_lost(state, each)]
+    last = [each for each in state.last_known_elr if not image.is_directory_lost(state, each)]
     return last if all(image.is_active(state, each) for each in last) else []
 
 
-def led_alone_by(state: PartitionState, leader: int) -> PartitionState:
+def with_sole_leader(state: PartitionState, leader: int) -> PartitionState:
     return state._replace(leader=leader, isr=(leader,))
 
 
 def _with_unclean_leader(state: PartitionState, leader: int) -> PartitionState:
     """Unclean leader election: this replica's log becomes authoritative, whatever others hold."""
-    return led_alone_by(state, leader)._replace(elr=(), last_known_elr=())
+    return with_sole_leader(state, leader)._replace(elr=(), last_known_elr=())
 
 
-def elect(delta: MetadataDelta, state: PartitionState, election: ElectionType) -> None:
+def elect_leader(delta: MetadataDelta, state: PartitionState, election: ElectionType) -> None:
     """Run the preferred or unclean leader election that an ElectLeaders request asks for."""
     if election is ElectionType.PREFERRED:
         _elect_preferred(delta, state)
@@ -175,7 +175,7 @@ def _elect_preferred(delta: MetadataDelta, state: PartitionState) -> None:
     if preferred not in state.isr:
         message = f"The preferred leader, broker {preferred}, is not in the ISR."
         raise ApiError(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE, message)
-    settle(delta, state._replace(leader=preferred))
+    change_partition(delta, state._replace(leader=preferred))
 
 
 def _elect_uncleanly(delta: MetadataDelta, state: PartitionState) -> None:
@@ -188,16 +188,16 @@ def _elect_uncleanly(delta: MetadataDelta, state: PartitionState) -> None:
     emptied = [
         image.nodes[each]
         for each in state.replicas
-        if image.is_lost(state, each) and image.nodes[each].is_active
+        if image.is_directory_lost(state, each) and image.nodes[each].is_active
     ]
     if active:
         elected = _with_unclean_leader(state, active[0])
-    elif emptied and emptied[0].open_directories:
-        moved = state.with_directory(emptied[0].id, emptied[0].open_directories[0])
+    elif emptied and emptied[0].uncordoned_directories:
+        moved = state.with_directory(emptied[0].id, emptied[0].uncordoned_directories[0])
         elected = _with_unclean_leader(moved, emptied[0].id)
     else:
         raise ApiError(ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE, "None of its replicas is online.")
-    settle(delta, elected, is_unclean=True)
+    change_partition(delta, elected, is_unclean=True)
 
 
 def restore_preferred_leaders(delta: MetadataDelta) -> None:

@@ -28,7 +28,7 @@ class PeriodicTasks:
         self._peers = peers
         self._settings = settings
 
-    async def carry_out(self, session: BackendSession) -> None:
+    async def run(self, session: BackendSession) -> None:
         # Even if no broker has come or gone: the previous controller may have been interrupted.
         try:
             await self._reconcile(session)
@@ -47,7 +47,7 @@ class PeriodicTasks:
     async def _watch_brokers(self, session: BackendSession) -> None:
         controller = self._controller
         is_out_of_date = Condition(
-            lambda: not broker_registration.is_reconciled(controller.image, session.members),
+            lambda: not broker_registration.is_reconciled(controller.image, session.live_brokers),
             [session.changed],
         )
         while True:
@@ -62,10 +62,10 @@ class PeriodicTasks:
         before = self._controller.image.nodes
         if len(before) > 1:
             for node in before.values():
-                if not (node.is_fenced or node.id in session.members):
+                if not (node.is_fenced or node.id in session.live_brokers):
                     logger.info("Broker %d has no session, and is being fenced", node.id)
         await self._controller.decide(
-            lambda delta: broker_registration.reconcile(delta, session.members)
+            lambda delta: broker_registration.reconcile(delta, session.live_brokers)
         )
 
     async def _repair_on_change(self, repair: Callable[[], Awaitable[None]]) -> None:
@@ -88,8 +88,8 @@ class PeriodicTasks:
                 await trio.sleep(backoff_ms / 1000)  # One pass covers a burst of changes.
 
     async def _relocate_replicas(self) -> None:
-        if broker_registration.has_replicas_to_rehome(self._controller.image):
-            await self._controller.decide(broker_registration.rehome_lost_replicas)
+        if broker_registration.has_replicas_to_relocate(self._controller.image):
+            await self._controller.decide(broker_registration.relocate_lost_replicas)
 
     async def _rebalance_leaders(self) -> None:
         while True:

@@ -14,7 +14,7 @@ _TIMEOUT_MS = 2000
 _RETRY_BACKOFF_S = 1
 
 
-class ProducerIdPool:
+class ProducerIdManager:
     """A block is durable before any of its ids is used. Unused ids are lost at shutdown."""
 
     def __init__(self, channel: ControllerChannel) -> None:
@@ -23,12 +23,12 @@ class ProducerIdPool:
         self._allocation_lock = trio.Lock()
         self._block_exhausted = Signal()
 
-    async def fill(self) -> None:
+    async def ensure_block(self) -> None:
         """Await this before a decision that may call `next_id`, which reports any failure."""
         if not self._blocks:
             await self._allocate(1)
 
-    async def keep_stocked(self) -> None:
+    async def prefetch_blocks(self) -> None:
         """Keep a spare block, so that producers can start while the controller is unreachable."""
         while True:
             await wait(Condition(lambda: len(self._blocks) < 2, [self._block_exhausted]))
@@ -47,7 +47,7 @@ class ProducerIdPool:
                         self._blocks.append(range(start, start + reply.producer_id_len))
         return len(self._blocks) >= blocks
 
-    def take(self) -> int:
+    def next_id(self) -> int:
         if not self._blocks:
             message = "The controller has not given this broker any producer ids."
             raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, message)

@@ -6,7 +6,7 @@ the ISR.
 
 from collections.abc import Sequence
 
-from wirebroker.controller.elections import settle, with_replicas
+from wirebroker.controller.elections import change_partition, with_replicas
 from wirebroker.controller.replica_placement import ReplicaPlacer
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import PartitionState
@@ -21,7 +21,7 @@ def reassign(
     *,
     may_resize: bool,
 ) -> None:
-    placer.check(target, len(target), is_new=False)
+    placer.check_assignment(target, len(target), is_new=False)
     size = len(state.replicas) - len(state.removing)
     if not may_resize and len(target) != size:
         message = f"The replication factor would change from {size} to {len(target)}."
@@ -30,22 +30,22 @@ def reassign(
     adding = sorted(each for each in target if each not in state.replicas or each in state.adding)
     replicas = (*target, *removing)
     directories = tuple(
-        state.directory_of(each) if each in state.replicas else placer.directory_on(each)
+        state.directory_of(each) if each in state.replicas else placer.choose_directory(each)
         for each in replicas
     )
     wanted = state._replace(
         replicas=replicas, directories=directories, adding=tuple(adding), removing=tuple(removing)
     )
-    settle(delta, wanted)
+    change_partition(delta, wanted)
 
 
 def cancel(delta: MetadataDelta, state: PartitionState) -> None:
     if not state.is_reassigning:
         raise ApiError(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "It is not being reassigned.")
     reverted = with_replicas(state, [each for each in state.replicas if each not in state.adding])
-    if not (reverted.isr or delta.settings_of(state.topic).unclean_leader_election_enable):
+    if not (reverted.isr or delta.topic_config(state.topic).unclean_leader_election_enable):
         raise ApiError(
             ErrorCode.INVALID_REPLICA_ASSIGNMENT,
             "None of the original replicas is in sync, so cancelling needs an unclean election.",
         )
-    settle(delta, reverted)
+    change_partition(delta, reverted)

@@ -11,7 +11,9 @@ class ReplicaPlacer:
     """Picks the least loaded, within the topic and then overall. Its own placements count too."""
 
     def __init__(self, image: MetadataImage) -> None:
-        self._nodes = {node.id: node for node in image.nodes.values() if node.open_directories}
+        self._nodes = {
+            node.id: node for node in image.nodes.values() if node.uncordoned_directories
+        }
         self._unavailable = [node for node in image.nodes if node not in self._nodes]
         # These two are keyed by topic and broker, where a topic of None means all topics.
         self._leader_counts: Counter[tuple[str | None, int]] = Counter()
@@ -29,7 +31,7 @@ class ReplicaPlacer:
     def broker_count(self) -> int:
         return len(self._nodes)
 
-    def choose(self, topic: str, replication_factor: int) -> Sequence[int]:
+    def choose_replicas(self, topic: str, replication_factor: int) -> Sequence[int]:
         """Choose the replicas, leader first. Inactive brokers are a last resort."""
         self._check_enough_brokers(replication_factor)
         nodes, leader_counts, replica_counts = (
@@ -80,7 +82,7 @@ class ReplicaPlacer:
             return
         raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, problem)
 
-    def check(
+    def check_assignment(
         self, replicas: Sequence[int], replication_factor: int, *, is_new: bool = True
     ) -> None:
         """Validate a manual assignment. A new partition needs a replica that can lead it."""
@@ -104,12 +106,14 @@ class ReplicaPlacer:
 
     def place(self, topic: str, partition: int, replicas: Sequence[int]) -> PartitionState:
         self._count(topic, replicas)
-        directories = tuple(map(self.directory_on, replicas))
+        directories = tuple(map(self.choose_directory, replicas))
         isr = tuple(node for node in replicas if self._nodes[node].is_active)
         return PartitionState(topic, partition, tuple(replicas), directories, isr, leader=isr[0])
 
-    def directory_on(self, node: int) -> str:
-        directory = min(self._nodes[node].open_directories, key=self._directory_counts.__getitem__)
+    def choose_directory(self, node: int) -> str:
+        directory = min(
+            self._nodes[node].uncordoned_directories, key=self._directory_counts.__getitem__
+        )
         self._directory_counts[directory] += 1
         return directory
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from wirebroker.config.views import ClusterSettings
 from wirebroker.controller.replica_placement import ReplicaPlacer
-from wirebroker.log.names import LONGEST_TWIN
+from wirebroker.log.directory_names import MAX_COLLIDING_TOPIC_LENGTH
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import (
     TOPIC_RESOURCE,
@@ -14,7 +14,7 @@ from wirebroker.metadata.image import (
     TopicAdded,
     TopicImage,
     TopicRemoved,
-    lookalike,
+    collision_key,
 )
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.create_topics import CreatableTopic
@@ -38,7 +38,7 @@ def check_partitions_per_request(count: int) -> None:
 def delete_topics(delta: MetadataDelta, topics: Sequence[TopicImage]) -> None:
     delta.changes += [TopicRemoved(topic.name) for topic in topics]
     if topics and len(delta.image.nodes) > 1:
-        ids = (*delta.image.graveyard.topic_ids, *(id_to_text(topic.id) for topic in topics))
+        ids = (*delta.image.deleted_topics.topic_ids, *(id_to_text(topic.id) for topic in topics))
         delta.changes.append(DeletedTopics(ids[-_MAX_DELETED_TOPIC_IDS:]))
 
 
@@ -79,17 +79,17 @@ class TopicCreator:
         if name in self._delta.image.topics:
             raise ApiError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
         check_topic_name(name)
-        if other := self._delta.image.lookalikes.get(lookalike(name)):
+        if other := self._delta.image.names_by_collision_key.get(collision_key(name)):
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
                 f"Topic {name!r} collides with {other!r}: Kafka counts '.' and '_' as the same.",
             )
-        others = self._delta.image.topics if len(name) > LONGEST_TWIN else ()
+        others = self._delta.image.topics if len(name) > MAX_COLLIDING_TOPIC_LENGTH else ()
         if other := next((each for each in others if each.lower() == name.lower()), None):
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
                 f"Topic {name!r} differs from {other!r} only by case, and such names may have "
-                f"{LONGEST_TWIN} characters at most.",
+                f"{MAX_COLLIDING_TOPIC_LENGTH} characters at most.",
             )
 
     def _place_automatically(self, wanted: CreatableTopic) -> list[PartitionState]:
@@ -118,7 +118,9 @@ class TopicCreator:
         assigned = [each.broker_ids for each in assignments]
         return self._place(wanted.name, indexes, len(assigned[0]), assigned)
 
-    def grow(self, name: str, total: int, assigned: Sequence[Sequence[int]] | None) -> None:
+    def add_partitions(
+        self, name: str, total: int, assigned: Sequence[Sequence[int]] | None
+    ) -> None:
         partitions = self._delta.image.topic(name).partitions
         indexes = range(len(partitions), total)
         if not indexes:
@@ -138,13 +140,13 @@ class TopicCreator:
         self, name: str, indexes: range, factor: int, assigned: Sequence[Sequence[int]] | None
     ) -> list[PartitionState]:
         for replicas in assigned or ():
-            self._placer.check(replicas, factor)
+            self._placer.check_assignment(replicas, factor)
         # A cluster at max.partitions must still be able to create its internal topics.
         if name not in INTERNAL_TOPICS or indexes.start:
             self._check_max_partitions(len(indexes))
         return [
             self._placer.place(
-                name, index, assigned[n] if assigned else self._placer.choose(name, factor)
+                name, index, assigned[n] if assigned else self._placer.choose_replicas(name, factor)
             )._replace(leader_epoch=self._delta.first_leader_epoch)
             for n, index in enumerate(indexes)
         ]

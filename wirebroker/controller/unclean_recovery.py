@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from wirebroker.controller.controller import Controller
-from wirebroker.controller.elections import contenders, led_alone_by, settle
+from wirebroker.controller.elections import change_partition, recovery_candidates, with_sole_leader
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.peers.peers import Peers
@@ -17,7 +17,9 @@ async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
     """Raises `ApiError` if some partition needs another attempt."""
     image = controller.image
     candidates = {
-        state: node_ids for state in image.partitions() if (node_ids := contenders(image, state))
+        state: node_ids
+        for state in image.partitions()
+        if (node_ids := recovery_candidates(image, state))
     }
     if not candidates:
         return
@@ -40,7 +42,7 @@ async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
             )
             if is_same and all(each in unchanged for each in node_ids):
                 longest = _longest({each: ends[each][state] for each in node_ids})
-                settle(delta, led_alone_by(state, longest))
+                change_partition(delta, with_sole_leader(state, longest))
 
     await controller.decide(decide)
     if failure:

@@ -20,7 +20,7 @@ def partition_for(key: str, partition_count: int) -> int:
     return _java_hash(key) % partition_count
 
 
-def home_of(image: MetadataImage, topic: str, key: str) -> PartitionState:
+def coordinator_for(image: MetadataImage, topic: str, key: str) -> PartitionState:
     """The state of the partition that holds `key`. Its leader is the key's coordinator."""
     partitions = image.topics[topic].partitions if topic in image.topics else ()
     if not partitions:

@@ -16,16 +16,16 @@ from wirebroker.coordinator.routing import partition_for
 from wirebroker.coordinator.serde import RecordSerde
 from wirebroker.coordinator.shard import CoordinatorResult, ReplyT
 from wirebroker.coordinator.shard_context import ShardContext, ShardT, TransactionalWrite
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
 from wirebroker.log.checkpoint import CHECKPOINT_FILE
-from wirebroker.log.scan import Damage
+from wirebroker.log.scan import CorruptBatch
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.markers import EndTransactionMarker
-from wirebroker.replica.delayed_produce import all_decided
+from wirebroker.replica.delayed_produce import can_complete_produce
 from wirebroker.replica.partition import Partition
 from wirebroker.replica.replica_manager import ReplicaManager
 
@@ -95,7 +95,7 @@ class CoordinatorRuntime(Generic[ShardT]):
         operation: Callable[[ShardT], CoordinatorResult[ReplyT]],
         transaction: TransactionalWrite | None = None,
     ) -> ReplyT:
-        return await self.run_in(self.partition_of(key), operation, transaction)
+        return await self.run_on_partition(self.partition_of(key), operation, transaction)
 
     async def read(self, key: str, query: Callable[[ShardT], ReplyT]) -> ReplyT:
         return await self.run(key, lambda shard: CoordinatorResult(query(shard)))
@@ -108,7 +108,9 @@ class CoordinatorRuntime(Generic[ShardT]):
         for partition in list(self._contexts):
             try:
                 replies.append(
-                    await self.run_in(partition, lambda shard: CoordinatorResult(query(shard)))
+                    await self.run_on_partition(
+                        partition, lambda shard: CoordinatorResult(query(shard))
+                    )
                 )
             except ApiError as error:
                 if error.code != ErrorCode.NOT_COORDINATOR:
@@ -116,7 +118,7 @@ class CoordinatorRuntime(Generic[ShardT]):
             await yield_control()
         return replies
 
-    async def run_in(
+    async def run_on_partition(
         self,
         partition: int,
         operation: Callable[[ShardT], CoordinatorResult[ReplyT]],
@@ -161,14 +163,14 @@ class CoordinatorRuntime(Generic[ShardT]):
 
     async def _await_commit(self, context: ShardContext[ShardT]) -> None:
         commit = context.last_write
-        if not commit.is_decided():
-            await wait(all_decided([commit]), self._timeout_ms)
+        if not commit.can_complete():
+            await wait(can_complete_produce([commit]), self._timeout_ms)
         try:
-            commit.check()
+            commit.raise_if_failed()
         except ApiError as error:
             raise as_coordinator_error(error) from None
 
-    def follow(self, image: MetadataImage) -> None:
+    def on_metadata_update(self, image: MetadataImage) -> None:
         """Load and unload shards to match `image`. The replica manager must apply it first."""
         self._image = image
         topic = image.topics.get(self._topic)
@@ -182,7 +184,7 @@ class CoordinatorRuntime(Generic[ShardT]):
             if led.get(partition) is not replica or replica.state.leader_epoch != context.epoch:
                 self._contexts.pop(partition).stop()
             elif not (context.is_loading or context.is_stopped):
-                self._apply_internal(context, context.shard.observe(image))
+                self._apply_internal(context, context.shard.on_metadata_update(image))
         for partition, replica in led.items():
             if partition not in self._contexts:
                 self._create_context(partition, replica)
@@ -197,7 +199,7 @@ class CoordinatorRuntime(Generic[ShardT]):
 
     async def _load(self, context: ShardContext[ShardT]) -> None:
         log = context.replica.log
-        with contained("loading", log.partition):
+        with isolate_errors("loading", log.partition):
             try:
                 for count, _ in enumerate(context.load(), 1):
                     if count % _RECORDS_PER_SLICE == 0:
@@ -206,7 +208,7 @@ class CoordinatorRuntime(Generic[ShardT]):
                         return
                 self._on_loaded(context)
                 return
-            except Damage as damage:
+            except CorruptBatch as damage:
                 logger.error(
                     "Cannot load %s, so its groups or transactions are unavailable: %s. To discard "
                     "everything after the corruption, stop the broker and delete %s/%s",
@@ -221,8 +223,8 @@ class CoordinatorRuntime(Generic[ShardT]):
 
     def _on_loaded(self, context: ShardContext[ShardT]) -> None:
         context.is_loading = False
-        self._apply_internal(context, context.shard.start())
-        self._apply_internal(context, context.shard.observe(self._image))
+        self._apply_internal(context, context.shard.on_loaded())
+        self._apply_internal(context, context.shard.on_metadata_update(self._image))
         context.loading_ended.fire()
 
     def _apply_internal(
@@ -248,12 +250,12 @@ class CoordinatorRuntime(Generic[ShardT]):
             self._wakeup.cancel()
 
     def _run_due_timer(self, context: ShardContext[ShardT], now_ms: int) -> None:
-        with contained("timers", context.replica.log.partition):
-            self._apply_internal(context, context.shard.expire(now_ms))
+        with isolate_errors("timers", context.replica.log.partition):
+            self._apply_internal(context, context.shard.run_due_timer(now_ms))
             return
         context.stop()  # Its state may be inconsistent. A restart rebuilds it from the log.
 
-    def note_clock_jump(self) -> None:
+    def on_clock_jump(self) -> None:
         """Run all timers that are now due."""
         now_ms = self._clock.monotonic_ms()
         for context in list(self._contexts.values()):

@@ -37,20 +37,20 @@ class CoordinatorShard(Protocol):
     def replay(self, record: CoordinatorRecord, offset: int, producer_id: int) -> None:
         """`producer_id` is -1 unless the record is part of a transaction."""
 
-    def end_transaction(self, producer_id: int, committed: bool) -> None: ...
+    def replay_end_transaction_marker(self, producer_id: int, committed: bool) -> None: ...
 
-    def start(self) -> CoordinatorResult[None]:
+    def on_loaded(self) -> CoordinatorResult[None]:
         """Called once the log is replayed: schedule timers and resume unfinished work."""
 
-    def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
+    def on_metadata_update(self, image: MetadataImage) -> CoordinatorResult[None]:
         """Called after `on_loaded`, and whenever the metadata image changes."""
 
-    def stop(self) -> None:
+    def on_unloaded(self) -> None:
         """Called when this broker stops coordinating the partition: fail waiting requests."""
 
     @property
     def next_deadline(self) -> int | None:
         """When the earliest timer is due, on the monotonic clock."""
 
-    def expire(self, now_ms: int) -> CoordinatorResult[None]:
+    def run_due_timer(self, now_ms: int) -> CoordinatorResult[None]:
         """Run one timer that is due. The runtime calls this until none is."""

@@ -59,7 +59,7 @@ class ShardContext(Generic[ShardT]):
         for batch in self.replica.log.batches(0):
             header = batch.header
             if marker := read_marker(batch):
-                self.shard.end_transaction(header.producer_id, marker.committed)
+                self.shard.replay_end_transaction_marker(header.producer_id, marker.committed)
             producer_id = header.producer_id if header.is_transactional else NO_PRODUCER
             for offset, _, key, value in () if header.is_control else read_records(batch):
                 try:
@@ -94,7 +94,7 @@ class ShardContext(Generic[ShardT]):
     ) -> None:
         replica, now_ms = self.replica, self._clock.wall_ms()
         replica.check_leader()
-        replica.check_enough_replicas()
+        replica.check_min_isr()
         producer, guard = transaction or (None, None)
         pairs, size_bytes = [], 0
         for record in result.records:
@@ -108,7 +108,10 @@ class ShardContext(Generic[ShardT]):
         self._last_write = replica.append(batch, guard, now_ms)
 
     def _check_size(self, size_bytes: int) -> None:
-        limit, topic = self.replica.policy.max_batch_bytes, self.replica.log.partition.topic
+        limit, topic = (
+            self.replica.validation_policy.max_batch_bytes,
+            self.replica.log.partition.topic,
+        )
         if size_bytes > limit:
             message = f"The records exceed {limit} bytes, the max.message.bytes of {topic}."
             raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, message)
@@ -124,7 +127,7 @@ class ShardContext(Generic[ShardT]):
     def apply_marker(self, marker: EndTransactionMarker, *, bumps_epoch: bool) -> None:
         now_ms = self._clock.wall_ms()
         self._last_write = self.replica.append_marker(marker, now_ms, bumps_epoch=bumps_epoch)
-        self.shard.end_transaction(marker.producer.id, marker.committed)
+        self.shard.replay_end_transaction_marker(marker.producer.id, marker.committed)
 
     @property
     def last_write(self) -> DelayedProduce:
@@ -139,5 +142,5 @@ class ShardContext(Generic[ShardT]):
         self.replica.changed.disconnect(self._release_effects)
         self.is_stopped, self.is_loading = True, False
         self._effects.clear()
-        self.shard.stop()
+        self.shard.on_unloaded()
         self.loading_ended.fire()

@@ -23,13 +23,13 @@ class Channel(Protocol):
     def remote_address(self) -> str: ...
 
     @property
-    def moved_bytes(self) -> int:
+    def transferred_bytes(self) -> int:
         """Total bytes sent and received."""
 
     async def wait_readable(self) -> None:
         """Yields to other tasks; safe to cancel."""
 
-    def receive_now(self, max_bytes: int) -> bytes | None:
+    def receive_nowait(self, max_bytes: int) -> bytes | None:
         """Read without waiting. Returns None if no data is ready, and b"" at end of stream."""
 
     def has_peer_closed(self) -> bool:

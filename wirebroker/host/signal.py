@@ -28,7 +28,7 @@ class Condition(NamedTuple):
     is_met: Callable[[], bool]
     signals: Sequence[Signal]
 
-    def watching(self, wake: Callable[[], None]) -> "_Watch":
+    def watch(self, wake: Callable[[], None]) -> "_Watch":
         return _Watch(self.signals, wake)
 
 

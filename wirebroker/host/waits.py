@@ -28,20 +28,20 @@ async def _until(condition: Condition) -> None:
             lot.unpark()
 
     # There is no await between a check and `park`, so no wake-up is lost.
-    with condition.watching(wake):
+    with condition.watch(wake):
         await lot.park()
         while not condition.is_met():
             await lot.park()
 
 
 @contextmanager
-def unless(condition: Condition) -> Iterator[trio.CancelScope]:
+def cancel_when(condition: Condition) -> Iterator[trio.CancelScope]:
     """Cancels the block once the condition is met."""
 
     def cancel_if_met() -> None:
         if condition.is_met():
             scope.cancel()
 
-    with trio.CancelScope() as scope, condition.watching(cancel_if_met):
+    with trio.CancelScope() as scope, condition.watch(cancel_if_met):
         cancel_if_met()
         yield scope

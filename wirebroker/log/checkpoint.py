@@ -10,11 +10,11 @@ from typing import NamedTuple
 from crc32c import crc32c
 
 from wirebroker.log import leader_epoch_cache, producer_snapshot, steps
-from wirebroker.log.index import ABORTS, SavedIndex
+from wirebroker.log.index import TRANSACTION_INDEX, SavedIndex
 from wirebroker.log.leader_epoch_cache import EpochEntry
 from wirebroker.log.log import START_SUFFIX, TOPIC_ID_FILE, Log
 from wirebroker.log.producer_state import ProducerStateManager
-from wirebroker.log.segment import SegmentSummary, split_name, stem_of
+from wirebroker.log.segment import SegmentSummary, file_stem, parse_file_name
 from wirebroker.log.steps import Steps
 
 CHECKPOINT_FILE = "recovery-checkpoint"
@@ -60,14 +60,16 @@ def _sync_if_present(log: Log, path: str) -> Steps[None]:
 
 
 def needs_checkpoint(log: Log) -> bool:
-    return log.recovery_point < log.end_offset or not all(s.is_saved for s in log.segments)
+    return log.recovery_point < log.end_offset or not all(s.has_saved_indexes for s in log.segments)
 
 
 def write_checkpoint(log: Log) -> Steps[None]:
     """Advance the recovery point to the log end offset, once all the files below it are durable."""
     disk, segments = log.directory.disk, list(log.segments)
-    with_new_aborts = [s for s in log.segments_from(log.recovery_point - 1) if len(s.aborts)]
-    checkpoint = RecoveryCheckpoint([s.save_indexes() for s in segments], list(log.epochs.starts))
+    with_new_aborts = [
+        s for s in log.segments_from(log.recovery_point - 1) if len(s.transaction_index)
+    ]
+    checkpoint = RecoveryCheckpoint([s.save_indexes() for s in segments], list(log.epochs.entries))
     recovery_point = checkpoint.recovery_point
     snapshot = producer_snapshot.encode_snapshot(log.producers)
     # This file is for Kafka's tools. Recovery uses the copy in the checkpoint.
@@ -76,28 +78,30 @@ def write_checkpoint(log: Log) -> Steps[None]:
     yield from sync_log(log)
     # The offset and time indexes can be rebuilt from their segment, so they need no fsync.
     for segment in with_new_aborts:
-        yield from steps.sync_file(disk.open(segment.stem + ABORTS.suffix))
+        yield from steps.sync_file(disk.open(segment.stem + TRANSACTION_INDEX.suffix))
     yield from steps.replace_file(
-        disk, stem_of(log.path, recovery_point) + producer_snapshot.SUFFIX, snapshot
+        disk, file_stem(log.path, recovery_point) + producer_snapshot.SUFFIX, snapshot
     )
-    yield from steps.replace_file(disk, f"{log.path}/{CHECKPOINT_FILE}", seal(checkpoint))
+    yield from steps.replace_file(
+        disk, f"{log.path}/{CHECKPOINT_FILE}", encode_with_crc(checkpoint)
+    )
     log.recovery_point = recovery_point
-    remove_spare_snapshots(log)
+    remove_unneeded_snapshots(log)
 
 
-def snapshot_at(log: Log, offset: int) -> ProducerStateManager | None:
-    path = stem_of(log.path, offset) + producer_snapshot.SUFFIX
+def read_snapshot(log: Log, offset: int) -> ProducerStateManager | None:
+    path = file_stem(log.path, offset) + producer_snapshot.SUFFIX
     return producer_snapshot.decode_snapshot(steps.read_file(log.directory.disk, path))
 
 
-def remove_spare_snapshots(log: Log) -> bool:
+def remove_unneeded_snapshots(log: Log) -> bool:
     """Remove producer snapshots, except those at segment base offsets and the recovery point."""
     disk = log.directory.disk
     kept = {log.recovery_point, *(segment.base_offset for segment in log.segments)}
     unneeded = [
-        stem_of(log.path, offset) + suffix
-        for suffix in (producer_snapshot.SUFFIX, producer_snapshot.SUFFIX + steps.TEMPORARY)
-        for offset in offsets_of(log, suffix)
+        file_stem(log.path, offset) + suffix
+        for suffix in (producer_snapshot.SUFFIX, producer_snapshot.SUFFIX + steps.TEMPORARY_SUFFIX)
+        for offset in list_file_offsets(log, suffix)
         if offset not in kept or suffix != producer_snapshot.SUFFIX
     ]
     for path in unneeded:
@@ -105,10 +109,10 @@ def remove_spare_snapshots(log: Log) -> bool:
     return bool(unneeded)
 
 
-def offsets_of(log: Log, suffix: str) -> list[int]:
+def list_file_offsets(log: Log, suffix: str) -> list[int]:
     """Return the sorted offsets in the names of the log's files with this suffix."""
     names = (name for name in log.directory.disk.list(log.path) if name.endswith(suffix))
-    return [offset for offset, rest in filter(None, map(split_name, names)) if rest == suffix]
+    return [offset for offset, rest in filter(None, map(parse_file_name, names)) if rest == suffix]
 
 
 def read_checkpoint(log: Log) -> RecoveryCheckpoint | None:
@@ -116,7 +120,7 @@ def read_checkpoint(log: Log) -> RecoveryCheckpoint | None:
 
 
 def decode_checkpoint(data: bytes | None) -> RecoveryCheckpoint | None:
-    content = unseal(data)
+    content = decode_with_crc(data)
     if content is None:
         return None
     segments, epochs = json.loads(content)
@@ -134,30 +138,30 @@ def write_start_offset(log: Log, offset: int) -> Steps[None]:
     # Flush first, or a power failure could leave the log start offset above the log end offset.
     yield from sync_log(log)
     if offset > log.start_offset:
-        mark_start(log, offset)
+        write_start_marker(log, offset)
         yield from steps.sync_directory(log.directory.disk, log.path)
-        log.advance_start(offset)
+        log.advance_start_offset(offset)
 
 
-def mark_start(log: Log, offset: int) -> None:
+def write_start_marker(log: Log, offset: int) -> None:
     disk, current = log.directory.disk, read_start_offset(log)
-    path = stem_of(log.path, offset) + START_SUFFIX
+    path = file_stem(log.path, offset) + START_SUFFIX
     if current is None:
         disk.open(path, create=True)
     elif current < offset:
-        disk.rename(stem_of(log.path, current) + START_SUFFIX, path)
+        disk.rename(file_stem(log.path, current) + START_SUFFIX, path)
 
 
 def read_start_offset(log: Log) -> int | None:
     """Read the log start offset. It cannot be rebuilt, since it may be inside a segment."""
-    return max(offsets_of(log, START_SUFFIX), default=None)
+    return max(list_file_offsets(log, START_SUFFIX), default=None)
 
 
-def seal(value: object) -> bytes:
+def encode_with_crc(value: object) -> bytes:
     content = json.dumps(value, separators=(",", ":")).encode()
     return b"%s\n%08x\n" % (content, crc32c(content))
 
 
-def unseal(data: bytes | None) -> bytes | None:
+def decode_with_crc(data: bytes | None) -> bytes | None:
     content, _, crc = (data or b"").partition(b"\n")
     return content if content and crc == b"%08x\n" % crc32c(content) else None

@@ -12,9 +12,9 @@ from random import Random
 from wirebroker.host.disk import Disk, DiskSpace
 from wirebroker.host.signal import Signal
 from wirebroker.log import meta_properties, steps
+from wirebroker.log.directory_names import PartitionDirectoryNames, default_directory_name
 from wirebroker.log.meta_properties import UnusableDirectory
-from wirebroker.log.names import PartitionNames, plain_name
-from wirebroker.log.open_files import OpenFiles
+from wirebroker.log.open_files import OpenFileCache
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text, new_id
@@ -32,25 +32,27 @@ _DELETE_NAME = re.compile(r"[0-9a-f]{16}" + re.escape(_DELETE_SUFFIX))
 _TRANSIENT_ERRNOS = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE})
 
 
-def is_passing(error: OSError) -> bool:
+def is_transient(error: OSError) -> bool:
     return error.errno in _TRANSIENT_ERRNOS and not isinstance(error, steps.SyncFailed)
 
 
-def absolute(entry: str) -> str:
+def absolute_path(entry: str) -> str:
     """The path that identifies a log directory in requests. As in Kafka, links are not resolved."""
     return Path(os.path.expanduser(entry)).absolute().as_posix()
 
 
 class LogDirectory:
-    def __init__(self, disk: Disk, files: OpenFiles, path: str, random: Random) -> None:
+    def __init__(self, disk: Disk, files: OpenFileCache, path: str, random: Random) -> None:
         """Writes nothing to disk. If the directory cannot be read, `failure` is set."""
         self.disk = disk
         self.files = files
         self.path = path
         self.failure: OSError | None = None
         self.failed = Signal()
-        self.names = PartitionNames()
-        self.arrivals: set[str] = set()  # Complete future logs, which the controller may assign.
+        self.names = PartitionDirectoryNames()
+        self.future_paths: set[str] = (
+            set()
+        )  # Complete future logs, which the controller may assign.
         self.id = id_to_text(new_id(random))
         self._random = random
         self._probes_since_error = _QUIET_PROBES
@@ -68,7 +70,7 @@ class LogDirectory:
         return self._meta.get("cluster.id")
 
     @property
-    def is_blank(self) -> bool:
+    def is_unformatted(self) -> bool:
         """No meta.properties. Only the metadata tells if it is new, or emptied or unmounted."""
         return not self._meta and self.failure is None
 
@@ -93,7 +95,7 @@ class LogDirectory:
     def release(self) -> None:
         self._lock = None
 
-    def claim(self, cluster_id: str, node_id: int) -> Steps[None]:
+    def ensure_formatted(self, cluster_id: str, node_id: int) -> Steps[None]:
         """Write meta.properties in a new directory, or verify an existing one's ids."""
         self.lock()
         expected = {"cluster.id": cluster_id, "node.id": str(node_id)}
@@ -130,42 +132,42 @@ class LogDirectory:
         try:
             return self.disk.space(self.path)
         except OSError as error:
-            raise self.refusal(error) from None
+            raise self.storage_error(error) from None
 
     def path_of(self, partition: TopicPartition) -> str:
         return f"{self.path}/{self.names.name_of(partition)}"
 
-    def arrival_path(self, partition: TopicPartition, topic_id: bytes) -> str:
+    def future_path_of(self, partition: TopicPartition, topic_id: bytes) -> str:
         """The path of a future log until the controller assigns the replica to this directory."""
         return f"{self.path}/{topic_id.hex()}-{partition.partition}{_FUTURE_SUFFIX}"
 
-    def take_stock(self) -> list[TopicPartition]:
+    def scan_partitions(self) -> list[TopicPartition]:
         """Return the partitions found on disk, and add any future logs to `future_paths`."""
         try:
             names = () if self.failure else self.disk.list(self.path)
         except OSError as error:
             self.fail(error)
             return []
-        self.arrivals.update(
+        self.future_paths.update(
             f"{self.path}/{name}" for name in names if _FUTURE_NAME.fullmatch(name)
         )
-        return self.names.take_stock(names)
+        return self.names.register_existing(names)
 
-    def adopt(self, partition: TopicPartition, topic_id: bytes) -> bool:
+    def promote_future_log(self, partition: TopicPartition, topic_id: bytes) -> bool:
         """Rename a future log to its partition's name. Startup repeats a rename that was lost."""
-        path = self.arrival_path(partition, topic_id)
-        if path not in self.arrivals:
+        path = self.future_path_of(partition, topic_id)
+        if path not in self.future_paths:
             return False
-        self.arrivals.remove(path)
+        self.future_paths.remove(path)
         self.disk.rename(path, self.path_of(partition))
         return True
 
-    def doom(self, partition: TopicPartition) -> None:
-        self.discard(self.path_of(partition))
+    def delete_partition(self, partition: TopicPartition) -> None:
+        self.mark_deleted(self.path_of(partition))
 
-    def discard(self, path: str) -> None:
+    def mark_deleted(self, path: str) -> None:
         """Rename `path` for deletion, freeing its name. `remove_deleted` removes the files."""
-        self.arrivals.discard(path)
+        self.future_paths.discard(path)
         if self.failure is not None:
             return
         try:
@@ -173,23 +175,23 @@ class LogDirectory:
         except FileNotFoundError:
             pass  # It was never written to.
         except OSError as error:
-            if is_passing(error):  # Even a rename may need disk space, so delete directly.
+            if is_transient(error):  # Even a rename may need disk space, so delete directly.
                 with suppress(OSError):
                     self.disk.remove(path)
                     return
             self.fail(error)  # A recreated topic must not find the old topic's files.
 
-    def remove_doomed(self) -> Steps[None]:
+    def remove_deleted(self) -> Steps[None]:
         deleted = [name for name in self.disk.list(self.path) if _DELETE_NAME.fullmatch(name)]
         if deleted:
             yield from steps.sync_directory(self.disk, self.path)
         for name in deleted:
             yield partial(self.disk.remove, f"{self.path}/{name}")
 
-    def make_room_aside(self, partition: TopicPartition) -> Steps[str]:
+    def create_set_aside_directory(self, partition: TopicPartition) -> Steps[str]:
         """Create a directory in set-aside/ for data that an operator may want to recover."""
         parent = f"{self.path}/{_SET_ASIDE}"
-        path = f"{parent}/{plain_name(partition)[-230:]}.{self._random_name()}"
+        path = f"{parent}/{default_directory_name(partition)[-230:]}.{self._random_name()}"
         self.make_subdirectory(path)
         yield from steps.sync_directory(self.disk, parent)
         yield from steps.sync_directory(self.disk, self.path)
@@ -203,9 +205,9 @@ class LogDirectory:
             message = f"Log directory {self.path} is offline: {self.failure}"
             raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
 
-    def refusal(self, error: OSError) -> ApiError:
+    def storage_error(self, error: OSError) -> ApiError:
         """Convert an I/O error to an `ApiError`. Unless transient, take the directory offline."""
-        if not is_passing(error):
+        if not is_transient(error):
             self.fail(error)
         else:
             if self._probes_since_error >= _QUIET_PROBES:

@@ -19,13 +19,13 @@ class IndexKind(NamedTuple):
 
 
 # A batch's last offset, relative to the segment's base offset, and its file position.
-OFFSETS = IndexKind(".index", "ii")
+OFFSET_INDEX = IndexKind(".index", "ii")
 # The maximum timestamp so far, and the relative offset that has it.
-TIMES = IndexKind(".timeindex", "qi")
+TIME_INDEX = IndexKind(".timeindex", "qi")
 # An aborted transaction: version, producer id, first offset, marker offset, last stable offset.
-ABORTS = IndexKind(".txnindex", "hqqqq")
-KINDS = (OFFSETS, TIMES, ABORTS)
-WIDEST_ROW_BYTES = 12  # The larger entry of the two indexes that segment.index.bytes limits.
+TRANSACTION_INDEX = IndexKind(".txnindex", "hqqqq")
+INDEX_KINDS = (OFFSET_INDEX, TIME_INDEX, TRANSACTION_INDEX)
+MAX_INDEX_ENTRY_BYTES = 12  # The larger entry of the two indexes that segment.index.bytes limits.
 
 
 class SavedIndex(NamedTuple):

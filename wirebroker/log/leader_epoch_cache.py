@@ -20,13 +20,13 @@ class EpochEndOffset(NamedTuple):
 class LeaderEpochCache:
     """Kafka's LeaderEpochFileCache. Entries increase strictly in both epoch and offset."""
 
-    __slots__ = ("starts",)
+    __slots__ = ("entries",)
 
     def __init__(self) -> None:
-        self.starts: list[EpochEntry] = []
+        self.entries: list[EpochEntry] = []
 
-    def begin(self, epoch: int, offset: int) -> None:
-        entries = self.starts
+    def assign(self, epoch: int, offset: int) -> None:
+        entries = self.entries
         if entries and entries[-1].epoch == epoch:
             return
         while entries and (entries[-1].epoch > epoch or entries[-1].offset >= offset):
@@ -34,29 +34,29 @@ class LeaderEpochCache:
         if not entries or entries[-1].epoch < epoch:
             entries.append(EpochEntry(epoch, offset))
 
-    def begins_at(self, offset: int) -> bool:
-        row = bisect_left(self.starts, offset, key=attrgetter("offset"))
-        return row < len(self.starts) and self.starts[row].offset == offset
+    def is_epoch_start(self, offset: int) -> bool:
+        row = bisect_left(self.entries, offset, key=attrgetter("offset"))
+        return row < len(self.entries) and self.entries[row].offset == offset
 
     def epoch_at(self, offset: int) -> int:
-        return next((s.epoch for s in reversed(self.starts) if s.offset <= offset), -1)
+        return next((s.epoch for s in reversed(self.entries) if s.offset <= offset), -1)
 
-    def end_of(self, epoch: int, log_end_offset: int) -> EpochEndOffset:
+    def end_offset_for(self, epoch: int, log_end_offset: int) -> EpochEndOffset:
         """Return the largest known epoch that is at most `epoch`, and its end offset."""
-        if epoch == -1 or not self.starts or epoch > self.starts[-1].epoch:
+        if epoch == -1 or not self.entries or epoch > self.entries[-1].epoch:
             return EpochEndOffset()
-        known = max((s.epoch for s in self.starts if s.epoch <= epoch), default=epoch)
-        end = min((s.offset for s in self.starts if s.epoch > epoch), default=log_end_offset)
+        known = max((s.epoch for s in self.entries if s.epoch <= epoch), default=epoch)
+        end = min((s.offset for s in self.entries if s.epoch > epoch), default=log_end_offset)
         return EpochEndOffset(known, end)
 
-    def drop_before(self, offset: int) -> None:
-        later = [entry for entry in self.starts if entry.offset > offset]
-        if len(later) < len(self.starts):
-            self.starts = [EpochEntry(self.epoch_at(offset), offset), *later]
+    def truncate_from_start(self, offset: int) -> None:
+        later = [entry for entry in self.entries if entry.offset > offset]
+        if len(later) < len(self.entries):
+            self.entries = [EpochEntry(self.epoch_at(offset), offset), *later]
 
-    def drop_from(self, offset: int) -> None:
-        self.starts = [entry for entry in self.starts if entry.offset < offset]
+    def truncate_from_end(self, offset: int) -> None:
+        self.entries = [entry for entry in self.entries if entry.offset < offset]
 
     def to_bytes(self) -> bytes:
-        lines = [0, len(self.starts), *(f"{epoch} {offset}" for epoch, offset in self.starts)]
+        lines = [0, len(self.entries), *(f"{epoch} {offset}" for epoch, offset in self.entries)]
         return "".join(f"{line}\n" for line in lines).encode()

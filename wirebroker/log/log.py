@@ -10,10 +10,10 @@ from wirebroker.config.views import TopicSettings
 from wirebroker.host.disk import Bytes, File, FileRegion
 from wirebroker.log import producer_snapshot, steps
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.index import WIDEST_ROW_BYTES
+from wirebroker.log.index import MAX_INDEX_ENTRY_BYTES
 from wirebroker.log.leader_epoch_cache import LeaderEpochCache
 from wirebroker.log.producer_state import ProducerStateManager
-from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, stem_of
+from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, file_stem
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text
 from wirebroker.records.batch import HEADER_BYTES, PREFIX, Batch, BatchHeader
@@ -74,12 +74,12 @@ class Log:
 
     def append(self, batch: Batch, leader_epoch: int, now_ms: int) -> int:
         """Append a validated batch as leader, at the log end offset. Returns its base offset."""
-        header = batch.header.placed(self.end_offset, leader_epoch)
+        header = batch.header.with_offset_and_epoch(self.end_offset, leader_epoch)
         prefix = PREFIX.pack(header.base_offset, header.length, leader_epoch)
         self._write(header, batch, (prefix, batch.data[PREFIX.size :]), now_ms)
         return header.base_offset
 
-    def copy(self, batch: Batch, now_ms: int) -> None:
+    def append_as_follower(self, batch: Batch, now_ms: int) -> None:
         """Append a batch from the leader unchanged. Compaction may have left a gap before it."""
         if batch.header.base_offset > self.end_offset:
             self._allow_gaps(now_ms)
@@ -91,9 +91,9 @@ class Log:
                 if not self.segments:
                     self.roll(now_ms)
                 self.directory.disk.open(f"{self.path}/{GAPS_FILE}", create=True)
-                steps.run_now(steps.sync_directory(self.directory.disk, self.path))
+                steps.run_blocking(steps.sync_directory(self.directory.disk, self.path))
             except OSError as error:
-                raise self.directory.refusal(error) from None
+                raise self.directory.storage_error(error) from None
             self._has_gaps_file = True
 
     def _write(
@@ -105,7 +105,7 @@ class Log:
             segment = self.segments[-1]
             file = segment.file
         except OSError as error:
-            raise self.directory.refusal(error) from None
+            raise self.directory.storage_error(error) from None
         try:
             file.append(chunks)
         except OSError as error:
@@ -113,32 +113,34 @@ class Log:
                 file.truncate(segment.size)
             except OSError as truncate_error:
                 self.directory.fail(truncate_error)
-            raise self.directory.refusal(error) from None
+            raise self.directory.storage_error(error) from None
         segment.written_ms = now_ms
-        self.absorb(header, batch)
+        self.apply_batch(header, batch)
 
-    def absorb(self, header: BatchHeader, batch: Batch) -> None:
+    def apply_batch(self, header: BatchHeader, batch: Batch) -> None:
         """Update in-memory state for the batch at the end of the file, on append or recovery."""
         segment = self.segments[-1]
-        segment.note(header, self.settings.index_interval_bytes)
+        segment.apply_batch(header, self.settings.index_interval_bytes)
         # Compaction keeps each epoch's last batch, so a gap before this batch is in its epoch.
-        self.epochs.begin(header.leader_epoch, self.end_offset)
+        self.epochs.assign(header.leader_epoch, self.end_offset)
         self.end_offset = segment.next_offset
         if header.is_control:
             marker = read_marker(batch)
             first_offset = self.producers.apply_marker(header, marker)
             if marker and not marker.committed and first_offset is not None:
                 stable = self.producers.first_open_offset(self.end_offset)
-                segment.aborts.add(0, header.producer_id, first_offset, header.base_offset, stable)
+                segment.transaction_index.add(
+                    0, header.producer_id, first_offset, header.base_offset, stable
+                )
         elif header.has_producer:
-            self.producers.apply_data(header)
+            self.producers.apply_batch(header)
 
     @property
     def is_sync_due(self) -> bool:
         return self.end_offset - self.synced_offset >= self.settings.flush_messages
 
     @property
-    def awaits_sync(self) -> bool:
+    def has_pending_sync(self) -> bool:
         """Whether flush.ms or flush.messages requires a flush that has not happened yet."""
         settings, unsynced = self.settings, self.end_offset - self.synced_offset
         return unsynced >= (1 if settings.flush_ms < _NEVER else settings.flush_messages)
@@ -156,7 +158,7 @@ class Log:
         if segment.first_timestamp >= 0:
             age_ms = header.max_timestamp - segment.first_timestamp
         else:
-            age_ms = now_ms - segment.opened_ms
+            age_ms = now_ms - segment.created_ms
         if settings.segment_jitter_ms:
             # The jitter is constant for a segment, and differs between partitions.
             jitter = crc32(segment.path.encode())
@@ -165,13 +167,13 @@ class Log:
             segment.is_sealed
             or segment.size + header.size > self.segment_bytes
             or age_ms > settings.segment_ms
-            or (rows + 1) * WIDEST_ROW_BYTES > settings.segment_index_bytes
+            or (rows + 1) * MAX_INDEX_ENTRY_BYTES > settings.segment_index_bytes
             or header.last_offset - segment.base_offset > MAX_RELATIVE_OFFSET
         )
 
     def roll(self, now_ms: int) -> None:
         """Roll a new active segment at the log end offset. Safe to retry after a failure."""
-        stem = stem_of(self.path, self.end_offset)
+        stem = file_stem(self.path, self.end_offset)
         if not self.end_offset:
             self._make_directory()
         elif self.end_offset != self.recovery_point or not self.segments:
@@ -180,7 +182,7 @@ class Log:
         self.directory.files.get(segment.path, create=True)
         self.segments.append(segment)
 
-    def begin_at(self, offset: int, now_ms: int) -> None:
+    def start_at(self, offset: int, now_ms: int) -> None:
         """Start a new, empty log at `offset`, because the leader has no earlier records."""
         self.start_offset = self.end_offset = self.synced_offset = self.recovery_point = offset
         if offset:
@@ -190,11 +192,11 @@ class Log:
     def _make_directory(self) -> None:
         self.directory.make_subdirectory(self.path)
         self.write_topic_id()
-        self.directory.disk.open(stem_of(self.path, self.end_offset) + START_SUFFIX, create=True)
+        self.directory.disk.open(file_stem(self.path, self.end_offset) + START_SUFFIX, create=True)
 
     def write_snapshot(self) -> None:
         """Snapshot producer state for a new segment, for recovery once older ones are deleted."""
-        path = stem_of(self.path, self.end_offset) + producer_snapshot.SUFFIX
+        path = file_stem(self.path, self.end_offset) + producer_snapshot.SUFFIX
         steps.write_file(
             self.directory.disk, path, producer_snapshot.encode_snapshot(self.producers)
         )
@@ -203,15 +205,15 @@ class Log:
         content = f"version: 0\ntopic_id: {id_to_text(self.topic_id)}".encode()
         return steps.write_file(self.directory.disk, f"{self.path}/{TOPIC_ID_FILE}", content)
 
-    def advance_start(self, offset: int) -> None:
+    def advance_start_offset(self, offset: int) -> None:
         if offset > self.start_offset:
             self.start_offset = offset
-            self.epochs.drop_before(offset)
+            self.epochs.truncate_from_start(offset)
 
     def close(self) -> None:
         self.is_closed = True
         for segment in self.segments:
-            self.directory.files.forget(segment.path)
+            self.directory.files.evict(segment.path)
 
     def segments_from(self, offset: int) -> list[Segment]:
         return self.segments[self._index_of(offset) :]
@@ -223,7 +225,9 @@ class Log:
     def _index_of(self, offset: int) -> int:
         return max(bisect_right(self.segments, offset, key=_base_offset) - 1, 0)
 
-    def stretch(self, offset: int, limit: int, *, skips_filler: bool = True) -> SegmentSlice | None:
+    def find_slice(
+        self, offset: int, limit: int, *, skips_filler: bool = True
+    ) -> SegmentSlice | None:
         """Locate the bytes from the batch containing `offset` to `limit` or the segment's end."""
         if not self.start_offset <= offset <= self.end_offset:
             raise ApiError(
@@ -236,19 +240,21 @@ class Log:
         try:
             while True:
                 segment = self.segments[self._index_of(offset)]
-                first = segment.locate(offset)
+                first = segment.find_batch(offset)
                 # kafka-go and KafkaJS get stuck on a response with only an empty batch.
                 filler = skips_filler and first.size == HEADER_BYTES and segment.filler_at(first)
                 if not filler or (offset := filler.last_offset + 1) >= limit:
                     break
-            end = segment.size if limit >= segment.next_offset else segment.locate(limit).position
+            end = (
+                segment.size if limit >= segment.next_offset else segment.find_batch(limit).position
+            )
         except OSError as error:
-            raise self.directory.refusal(error) from None
+            raise self.directory.storage_error(error) from None
         if end <= first.position:
             return None
         return SegmentSlice(segment, first.position, end - first.position, first.size)
 
-    def uncached(self, offset: int, size: int) -> FileRegion | None:
+    def uncached_region(self, offset: int, size: int) -> FileRegion | None:
         """The region that a read at `offset` needs, if it is not in the page cache."""
         if not self.start_offset <= offset < self.end_offset:
             return None
@@ -267,31 +273,35 @@ class Log:
 
     def read(self, segment: Segment, position: int, size: int) -> bytes | FileRegion:
         try:
-            return self.directory.files.for_sending(segment.path, position, size)
+            return self.directory.files.read_for_send(segment.path, position, size)
         except OSError as error:
-            raise self.directory.refusal(error) from None
+            raise self.directory.storage_error(error) from None
 
-    def offset_after(self, segment: Segment, position: int) -> int:
+    def fetch_upper_bound_offset(self, segment: Segment, position: int) -> int:
         try:
-            return segment.offset_after(position)
+            return segment.fetch_upper_bound_offset(position)
         except OSError as error:
-            raise self.directory.refusal(error) from None
+            raise self.directory.storage_error(error) from None
 
     def batches(self, offset: int) -> Iterator[Batch]:
         """Yield CRC-checked batches up to the log end offset. The log may change in between."""
-        while segment_slice := self.stretch(max(offset, self.start_offset), self.end_offset):
+        while segment_slice := self.find_slice(max(offset, self.start_offset), self.end_offset):
             segment, position, size, _ = segment_slice
             try:
                 for batch in segment.batches(position, position + size):
                     yield batch
                     offset = batch.header.last_offset + 1
             except OSError as error:
-                raise self.directory.refusal(error) from None
+                raise self.directory.storage_error(error) from None
 
-    def aborted_between(self, first_offset: int, end_offset: int) -> Iterator[AbortedTransaction]:
+    def collect_aborted_transactions(
+        self, first_offset: int, end_offset: int
+    ) -> Iterator[AbortedTransaction]:
         """Yield the aborted transactions that overlap the offset range, in marker order."""
         for segment in self.segments_from(first_offset):
-            _, producer_ids, first_offsets, marker_offsets, stable_offsets = segment.aborts.columns
+            _, producer_ids, first_offsets, marker_offsets, stable_offsets = (
+                segment.transaction_index.columns
+            )
             for row in range(bisect_left(marker_offsets, first_offset), len(marker_offsets)):
                 if first_offsets[row] < end_offset:
                     yield AbortedTransaction(producer_ids[row], first_offsets[row])

@@ -8,7 +8,7 @@ from wirebroker.host.disk import Disk, File, FileRegion
 MIN_REGION_BYTES = 64 * 1024  # Below this size, copying is cheaper than an extra system call.
 
 
-class OpenFiles:
+class OpenFileCache:
     """Caches at most `capacity` files. Unsent file regions may keep as many more open."""
 
     def __init__(self, disk: Disk, capacity: int) -> None:
@@ -27,11 +27,11 @@ class OpenFiles:
         file = self._files[path] = self._disk.open(path, create=create)
         return file
 
-    def forget(self, path: str) -> None:
+    def evict(self, path: str) -> None:
         """Drop a cached file. Call it before the path is reused for another file."""
         self._files.pop(path, None)
 
-    def for_sending(self, path: str, position: int, size: int) -> bytes | FileRegion:
+    def read_for_send(self, path: str, position: int, size: int) -> bytes | FileRegion:
         """Return a region for zero-copy transfer, or bytes if it is small or too many are open."""
         region = FileRegion(self.get(path), position, size)
         if size < MIN_REGION_BYTES or len(self._regions) >= self._capacity:

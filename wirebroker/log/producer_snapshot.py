@@ -22,7 +22,7 @@ def encode_snapshot(producers: ProducerStateManager) -> bytes:
     entries = []
     for producer_id, state in producers.states.items():
         *earlier, last = state.batches or [_NO_BATCH]
-        start = -1 if state.transaction_start is None else state.transaction_start
+        start = -1 if state.transaction_first_offset is None else state.transaction_first_offset
         entries += [
             _ENTRY.pack(producer_id, state.epoch, *metadata, state.coordinator_epoch, start)
             for metadata in (*earlier, last._replace(timestamp=state.last_timestamp))
@@ -49,5 +49,5 @@ def decode_snapshot(content: bytes | None) -> ProducerStateManager | None:
         if metadata.last_offset >= 0:
             state.batches.append(metadata)
         state.last_timestamp, state.coordinator_epoch = metadata.timestamp, coordinator_epoch
-        state.transaction_start = None if start < 0 else start
+        state.transaction_first_offset = None if start < 0 else start
     return ProducerStateManager(states)

@@ -9,7 +9,7 @@ from wirebroker.records.batch import SEQUENCE_MODULUS, BatchHeader
 from wirebroker.records.markers import EndTransactionMarker
 from wirebroker.records.record import ProducerIdAndEpoch
 
-REMEMBERED_BATCHES = 5  # The most requests an idempotent producer may have in flight.
+BATCHES_TO_RETAIN = 5  # The most requests an idempotent producer may have in flight.
 MAX_PRODUCERS = 20_000  # Per partition. It also limits the verification guards.
 MAX_OPEN_TRANSACTIONS = MAX_PRODUCERS // 2  # Their producers cannot be evicted.
 _EVICTION_COUNT = MAX_PRODUCERS // 20
@@ -28,14 +28,20 @@ class BatchMetadata(NamedTuple):
 
 
 class ProducerState:
-    __slots__ = ("batches", "coordinator_epoch", "epoch", "last_timestamp", "transaction_start")
+    __slots__ = (
+        "batches",
+        "coordinator_epoch",
+        "epoch",
+        "last_timestamp",
+        "transaction_first_offset",
+    )
 
     def __init__(self, epoch: int) -> None:
         self.epoch = epoch
         self.batches: list[BatchMetadata] = []
         self.last_timestamp = -1
         self.coordinator_epoch = -1
-        self.transaction_start: int | None = None
+        self.transaction_first_offset: int | None = None
 
     @property
     def next_sequence(self) -> int:
@@ -49,13 +55,13 @@ class VerificationGuard:
     refer to the transaction that just ended (KIP-890).
     """
 
-    __slots__ = ("asked_ms", "bumps_epoch", "epoch", "lowest_sequence")
+    __slots__ = ("bumps_epoch", "created_ms", "epoch", "lowest_sequence")
 
     def __init__(self, epoch: int, sequence: int, bumps_epoch: bool, now_ms: int) -> None:
         self.epoch = epoch
         self.lowest_sequence = sequence
         self.bumps_epoch = bumps_epoch  # Transaction version 2.
-        self.asked_ms = now_ms
+        self.created_ms = now_ms
 
 
 class ProducerStateManager:
@@ -70,12 +76,12 @@ class ProducerStateManager:
     def __init__(self, states: dict[int, ProducerState] | None = None) -> None:
         self.states = states or {}
         self._guards: dict[int, VerificationGuard] = {}
-        starts = (state.transaction_start for state in self.states.values())
+        starts = (state.transaction_first_offset for state in self.states.values())
         self._ongoing = dict.fromkeys(sorted(start for start in starts if start is not None))
         # First and marker offsets of ended transactions that may be above the high watermark.
         self._unreplicated: deque[tuple[int, int]] | None = None
 
-    def guard(
+    def start_verification(
         self, producer: ProducerIdAndEpoch, sequence: int, *, bumps_epoch: bool, now_ms: int
     ) -> VerificationGuard | None:
         """Return a guard, or None if the transaction is already open here and so is verified."""
@@ -96,9 +102,13 @@ class ProducerStateManager:
         state = self.states.get(producer_id)
         if state is not None and epoch < state.epoch:
             raise _fenced(producer_id, epoch, state)
-        return state is not None and state.epoch == epoch and state.transaction_start is not None
+        return (
+            state is not None
+            and state.epoch == epoch
+            and state.transaction_first_offset is not None
+        )
 
-    def duplicate_of(self, header: BatchHeader) -> BatchMetadata | None:
+    def find_duplicate_batch(self, header: BatchHeader) -> BatchMetadata | None:
         """If this is a duplicate batch (a producer retry), return the original's metadata."""
         state = self.states.get(header.producer_id)
         if state is not None and state.epoch == header.producer_epoch and header.base_sequence >= 0:
@@ -108,7 +118,7 @@ class ProducerStateManager:
                     return retained
         return None
 
-    def check_data(self, header: BatchHeader, guard: VerificationGuard | None) -> None:
+    def check_batch(self, header: BatchHeader, guard: VerificationGuard | None) -> None:
         """Check epoch, sequence and transaction. `guard` is the one that was verified, if any."""
         producer_id = header.producer_id
         state, current_guard = self.states.get(producer_id), self._guards.get(producer_id)
@@ -122,7 +132,7 @@ class ProducerStateManager:
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         if header.base_sequence >= 0:  # A coordinator's batches have no sequence.
             _check_sequence(header, state, current_guard)
-        if state and state.transaction_start is not None and not header.is_transactional:
+        if state and state.transaction_first_offset is not None and not header.is_transactional:
             message = f"Producer {producer_id} has a transaction open, and the batch is outside it."
             raise ApiError(ErrorCode.INVALID_TXN_STATE, message)
 
@@ -142,7 +152,7 @@ class ProducerStateManager:
                 f"Coordinator epoch {marker.coordinator_epoch} is below {state.coordinator_epoch}.",
             )
 
-    def apply_data(self, header: BatchHeader) -> None:
+    def apply_batch(self, header: BatchHeader) -> None:
         state = self._touch(header)
         state.batches.append(
             BatchMetadata(
@@ -152,9 +162,9 @@ class ProducerStateManager:
                 header.max_timestamp,
             )
         )
-        del state.batches[:-REMEMBERED_BATCHES]
-        if header.is_transactional and state.transaction_start is None:
-            state.transaction_start = header.base_offset
+        del state.batches[:-BATCHES_TO_RETAIN]
+        if header.is_transactional and state.transaction_first_offset is None:
+            state.transaction_first_offset = header.base_offset
             self._ongoing[header.base_offset] = None
         if header.is_transactional:
             self._guards.pop(header.producer_id, None)
@@ -169,7 +179,7 @@ class ProducerStateManager:
         # In transaction version 2, a guard with the marker's epoch is for the next transaction.
         if guard and not (guard.bumps_epoch and guard.epoch == header.producer_epoch):
             del self._guards[header.producer_id]
-        start, state.transaction_start = state.transaction_start, None
+        start, state.transaction_first_offset = state.transaction_first_offset, None
         if start is not None:
             del self._ongoing[start]
             self._unreplicated = self._unreplicated or deque()
@@ -190,7 +200,7 @@ class ProducerStateManager:
 
     def _evict_idle_producers(self) -> None:
         """Expire the least recently used. Rejecting new ones would let a client block others."""
-        idle = (key for key, state in self.states.items() if state.transaction_start is None)
+        idle = (key for key, state in self.states.items() if state.transaction_first_offset is None)
         for producer_id in list(islice(idle, _EVICTION_COUNT)):
             del self.states[producer_id]
 
@@ -207,17 +217,17 @@ class ProducerStateManager:
             unreplicated.popleft()
         return min(stable, *(start for start, _ in unreplicated)) if unreplicated else stable
 
-    def expire(self, idle_since_ms: int) -> None:
+    def remove_expired(self, idle_since_ms: int) -> None:
         """Remove idle producers, except those with an open transaction, which must still end."""
         self.states = {
             producer_id: state
             for producer_id, state in self.states.items()
-            if state.last_timestamp > idle_since_ms or state.transaction_start is not None
+            if state.last_timestamp > idle_since_ms or state.transaction_first_offset is not None
         }
         self._guards = {
             producer_id: guard
             for producer_id, guard in self._guards.items()
-            if guard.asked_ms > idle_since_ms
+            if guard.created_ms > idle_since_ms
         }
 
 

@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from wirebroker.log import checkpoint, producer_snapshot, steps
-from wirebroker.log.checkpoint import RecoveryCheckpoint, snapshot_at
-from wirebroker.log.compaction.swap import finish_interrupted
-from wirebroker.log.damage import cut
-from wirebroker.log.directory import LogDirectory, is_passing
-from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES
+from wirebroker.log.checkpoint import RecoveryCheckpoint, read_snapshot
+from wirebroker.log.compaction.swap import recover_interrupted_swap
+from wirebroker.log.corruption import truncate_at_corruption
+from wirebroker.log.directory import LogDirectory, is_transient
+from wirebroker.log.index import INDEX_KINDS, OFFSET_INDEX, TIME_INDEX, TRANSACTION_INDEX
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE, Log
 from wirebroker.log.producer_state import ProducerStateManager
 from wirebroker.log.purge_offset import read_purge_offset
-from wirebroker.log.scan import Damage, scan_batches
-from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, split_name, stem_of
+from wirebroker.log.scan import CorruptBatch, scan_batches
+from wirebroker.log.segment import MAX_RELATIVE_OFFSET, SUFFIX, Segment, file_stem, parse_file_name
 from wirebroker.log.steps import Steps
-from wirebroker.log.truncation import COPY_FILE
+from wirebroker.log.truncation import TRUNCATION_COPY_FILE
 from wirebroker.protocol.topics import TopicPartition, id_from_text
 
 logger = logging.getLogger("wirebroker.log")
@@ -32,7 +32,7 @@ _TOPIC_ID = re.compile(rb"version: 0\s+topic_id: ([A-Za-z0-9_-]{22})\s*")
 ProgressCallback = Callable[[int], None]
 
 
-def stored_topic_id(directory: LogDirectory, partition: TopicPartition) -> bytes | None:
+def read_topic_id(directory: LogDirectory, partition: TopicPartition) -> bytes | None:
     content = steps.read_file(directory.disk, f"{directory.path_of(partition)}/{TOPIC_ID_FILE}")
     return parse_topic_id(content)
 
@@ -44,12 +44,12 @@ def parse_topic_id(content: bytes | None) -> bytes | None:
 
 def recover(log: Log, now_ms: int, progress: ProgressCallback = lambda _: None) -> Steps[None]:
     """Load a new `Log` from its directory. `progress` is called with each batch's size."""
-    yield from finish_interrupted(log)
+    yield from recover_interrupted_swap(log)
     saved, start = checkpoint.read_checkpoint(log), checkpoint.read_start_offset(log)
     segments = yield from _find_segments(log, start or 0, now_ms)
     if segments and segments[0].base_offset and not start and saved is None:
         # Nothing was ever deleted, so a power failure lost the first segment's directory entry.
-        yield from cut(log, f"{log.path} has lost its first segment", segments)
+        yield from truncate_at_corruption(log, f"{log.path} has lost its first segment", segments)
         segments = []
     if segments:
         with _ignore_transient_errors():
@@ -73,7 +73,7 @@ def recover(log: Log, now_ms: int, progress: ProgressCallback = lambda _: None) 
     log.purge_offset = read_purge_offset(log)
     _remove_orphaned_files(log)
     # A snapshot above the new log end offset would be trusted once the log grew back to it.
-    if checkpoint.remove_spare_snapshots(log):
+    if checkpoint.remove_unneeded_snapshots(log):
         yield from steps.sync_directory(log.directory.disk, log.path)
 
 
@@ -83,16 +83,16 @@ def _ignore_transient_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if not is_passing(error):
+        if not is_transient(error):
             raise
 
 
 def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
     """List the segments. Finishes deleting those below `start`, which a crash can interrupt."""
-    bases = checkpoint.offsets_of(log, SUFFIX)
-    segments = [Segment(log.directory, stem_of(log.path, base), base, now_ms) for base in bases]
+    bases = checkpoint.list_file_offsets(log, SUFFIX)
+    segments = [Segment(log.directory, file_stem(log.path, base), base, now_ms) for base in bases]
     deleted = max(bisect_right(bases, start) - 1, 0)
-    while deleted and snapshot_at(log, bases[deleted]) is None:
+    while deleted and read_snapshot(log, bases[deleted]) is None:
         deleted -= 1  # The previous segment is needed to rebuild the producer state.
     # The broker may have been killed before it synced the snapshot or the log start offset.
     disk = log.directory.disk
@@ -107,9 +107,9 @@ def _find_segments(log: Log, start: int, now_ms: int) -> Steps[list[Segment]]:
 
 def _repair_metadata_files(log: Log, start: int | None, first_base: int) -> Steps[None]:
     lacks_start = start is None or start < first_base
-    lacks_id = stored_topic_id(log.directory, log.partition) is None
+    lacks_id = read_topic_id(log.directory, log.partition) is None
     if lacks_start:
-        checkpoint.mark_start(log, first_base)
+        checkpoint.write_start_marker(log, first_base)
     if lacks_id:
         yield from steps.sync_file(log.write_topic_id())
     if lacks_start or lacks_id:
@@ -120,7 +120,7 @@ def _restore_from_checkpoint(log: Log, saved: RecoveryCheckpoint, segments: list
     """Restore the log's state from the checkpoint. Returns False if the files do not match it."""
     first_base = segments[0].base_offset if segments else saved.recovery_point + 1
     summaries = [summary for summary in saved.segments if summary.base_offset >= first_base]
-    producers = snapshot_at(log, saved.recovery_point)
+    producers = read_snapshot(log, saved.recovery_point)
     if producers is None or not 0 < len(summaries) <= len(segments):
         return False
     for segment, summary in zip(segments, summaries, strict=False):
@@ -130,10 +130,10 @@ def _restore_from_checkpoint(log: Log, saved: RecoveryCheckpoint, segments: list
         if grown < 0 or (grown and summary is not summaries[-1]) or not segment.restore(summary):
             return False
     log.segments, log.producers = segments[: len(summaries)], producers
-    log.epochs.starts = saved.epochs
+    log.epochs.entries = saved.epochs
     log.end_offset = log.synced_offset = log.recovery_point = saved.recovery_point
-    indexed = set(checkpoint.offsets_of(log, OFFSETS.suffix))
-    indexed.intersection_update(checkpoint.offsets_of(log, TIMES.suffix))
+    indexed = set(checkpoint.list_file_offsets(log, OFFSET_INDEX.suffix))
+    indexed.intersection_update(checkpoint.list_file_offsets(log, TIME_INDEX.suffix))
     for segment in log.segments:
         if segment.base_offset not in indexed:
             segment.indexes()
@@ -151,13 +151,13 @@ def _prepare_full_replay(
             logger.warning("%s does not match its checkpoint; reading all of it", log.path)
         disk.remove(f"{log.path}/{checkpoint.CHECKPOINT_FILE}")
         yield from steps.sync_directory(disk, log.path)
-    producers = snapshot_at(log, base)
+    producers = read_snapshot(log, base)
     if base and producers is None:
         logger.warning("%s has lost its producer state from before offset %d", log.path, base)
     log.segments, log.producers = segments[:1], producers or ProducerStateManager()
     log.end_offset = log.synced_offset = log.recovery_point = base
-    for offset in checkpoint.offsets_of(log, ABORTS.suffix):
-        disk.remove(stem_of(log.path, offset) + ABORTS.suffix)
+    for offset in checkpoint.list_file_offsets(log, TRANSACTION_INDEX.suffix):
+        disk.remove(file_stem(log.path, offset) + TRANSACTION_INDEX.suffix)
 
 
 def _replay(
@@ -167,14 +167,14 @@ def _replay(
         cause = None
         try:
             _replay_last_segment(log, has_no_gaps, progress)
-        except Damage as corruption:
+        except CorruptBatch as corruption:
             cause = corruption.message
         if not later or later[0].base_offset != log.end_offset:
             break
         if cause:
             # No offset is missing: a power failure restored the bytes of a failed append.
-            yield from cut(log, cause, [])
-        if snapshot_at(log, log.end_offset) is None:
+            yield from truncate_at_corruption(log, cause, [])
+        if read_snapshot(log, log.end_offset) is None:
             with _ignore_transient_errors():
                 log.write_snapshot()
         log.segments.append(later.pop(0))
@@ -183,7 +183,7 @@ def _replay(
             f"{log.segments[-1].path} ends at offset {log.end_offset}, "
             "which is not the next segment's base offset"
         )
-        yield from cut(log, cause or gap, later)
+        yield from truncate_at_corruption(log, cause or gap, later)
 
 
 def _replay_last_segment(log: Log, has_no_gaps: bool, progress: ProgressCallback) -> None:
@@ -198,8 +198,8 @@ def _replay_last_segment(log: Log, has_no_gaps: bool, progress: ProgressCallback
         is_in_order = log.end_offset <= header.base_offset <= header.last_offset <= last_possible
         if not is_in_order or (has_no_gaps and header.base_offset != log.end_offset):
             reason = f"offset {header.base_offset} cannot follow {log.end_offset - 1}"
-            raise Damage(segment.path, segment.size, reason)
-        log.absorb(header, batch)
+            raise CorruptBatch(segment.path, segment.size, reason)
+        log.apply_batch(header, batch)
         progress(header.size)
 
 
@@ -212,13 +212,13 @@ def _restore_start_offset(log: Log, start: int, now_ms: int) -> Steps[None]:
         yield from checkpoint.sync_log(log)
         for segment in deleted:
             segment.remove_files()
-    log.advance_start(max(start, log.segments[0].base_offset) if log.segments else 0)
+    log.advance_start_offset(max(start, log.segments[0].base_offset) if log.segments else 0)
 
 
 def _remove_orphaned_files(log: Log) -> None:
-    disk, suffixes = log.directory.disk, {kind.suffix for kind in KINDS}
+    disk, suffixes = log.directory.disk, {kind.suffix for kind in INDEX_KINDS}
     bases = {segment.base_offset for segment in log.segments}
     for name in disk.list(log.path):
-        offset, suffix = split_name(name) or (None, None)
-        if name == COPY_FILE or (suffix in suffixes and offset not in bases):
+        offset, suffix = parse_file_name(name) or (None, None)
+        if name == TRUNCATION_COPY_FILE or (suffix in suffixes and offset not in bases):
             disk.remove(f"{log.path}/{name}")

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wirebroker.log import steps
-from wirebroker.log.checkpoint import seal, unseal
+from wirebroker.log.checkpoint import decode_with_crc, encode_with_crc
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
 from wirebroker.log.steps import Steps
@@ -24,18 +24,22 @@ class ReplicationCheckpoint(NamedTuple):
     file_sizes: Mapping[str, int] = {}  # By path relative to the log directory.
 
 
-def key_of(log: Log) -> str:
+def checkpoint_key(log: Log) -> str:
     return f"{log.topic_id.hex()}-{log.partition.partition}"
 
 
-def write_watermarks(directory: LogDirectory, checkpoint: ReplicationCheckpoint) -> Steps[None]:
-    yield from steps.replace_file(directory.disk, f"{directory.path}/{FILE_NAME}", seal(checkpoint))
+def write_replication_checkpoint(
+    directory: LogDirectory, checkpoint: ReplicationCheckpoint
+) -> Steps[None]:
+    yield from steps.replace_file(
+        directory.disk, f"{directory.path}/{FILE_NAME}", encode_with_crc(checkpoint)
+    )
 
 
-def read_watermarks(directory: LogDirectory) -> ReplicationCheckpoint:
+def read_replication_checkpoint(directory: LogDirectory) -> ReplicationCheckpoint:
     """Read the checkpoint. The shutdown counts as unclean if a log was since removed or resized."""
     try:
-        content = unseal(steps.read_file(directory.disk, f"{directory.path}/{FILE_NAME}"))
+        content = decode_with_crc(steps.read_file(directory.disk, f"{directory.path}/{FILE_NAME}"))
     except OSError:
         content = None
     saved = ReplicationCheckpoint(*json.loads(content)) if content else ReplicationCheckpoint()

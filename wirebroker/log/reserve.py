@@ -15,7 +15,7 @@ _PIECE_BYTES = 64 * 1024
 
 
 @contextmanager
-def lent(disk: Disk, directory: str) -> Iterator[None]:
+def released(disk: Disk, directory: str) -> Iterator[None]:
     """Free the reserve for the block. Do not await in it, or a producer could take the space."""
     with suppress(OSError):
         disk.open(f"{directory}/{FILE_NAME}").truncate(0)

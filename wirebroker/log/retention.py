@@ -3,14 +3,14 @@
 from contextlib import nullcontext
 
 from wirebroker.log import checkpoint, reserve
-from wirebroker.log.directory import is_passing
+from wirebroker.log.directory import is_transient
 from wirebroker.log.log import Log
 from wirebroker.log.steps import Steps
 
 UNLIMITED = -1
 
 
-def count_expired(log: Log, high_watermark: int, now_ms: int) -> int:
+def count_deletable_segments(log: Log, high_watermark: int, now_ms: int) -> int:
     """Count the leading segments to delete. Only those below the high watermark qualify."""
     settings = log.settings
     deletes = "delete" in settings.cleanup_policy
@@ -22,7 +22,7 @@ def count_expired(log: Log, high_watermark: int, now_ms: int) -> int:
         excess_bytes -= segment.size
         is_expired = (
             excess_bytes >= 0
-            or UNLIMITED < max_age_ms < now_ms - segment.newest_ms
+            or UNLIMITED < max_age_ms < now_ms - segment.largest_timestamp
             or (segment.next_offset <= log.start_offset and segment is not log.segments[-1])
         )
         if not (is_expired and segment.size and segment.next_offset <= high_watermark):
@@ -30,8 +30,8 @@ def count_expired(log: Log, high_watermark: int, now_ms: int) -> int:
     return len(log.segments)
 
 
-def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
-    count = count_expired(log, high_watermark, now_ms)
+def delete_old_segments(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
+    count = count_deletable_segments(log, high_watermark, now_ms)
     if not count:
         return
     # The new segment's name will be the only record of the log end offset.
@@ -44,17 +44,17 @@ def enforce(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
         segment.remove_files()
         del log.segments[0]
         yield references.clear
-    checkpoint.remove_spare_snapshots(log)
+    checkpoint.remove_unneeded_snapshots(log)
 
 
 def _try_roll(log: Log, now_ms: int) -> bool:
     """Roll a segment, using the reserved space if the disk is full. Returns False on failure."""
-    for space in (nullcontext(), reserve.lent(log.directory.disk, log.directory.path)):
+    for space in (nullcontext(), reserve.released(log.directory.disk, log.directory.path)):
         try:
             with space:
                 log.roll(now_ms)
         except OSError as error:
-            if not is_passing(error):
+            if not is_transient(error):
                 raise
         else:
             return True

@@ -23,7 +23,7 @@ _MAX_UNCHECKED_BYTES = 4 * 1024 * 1024
 _BAD_CRC = "the batch does not match its CRC"
 
 
-class Damage(ApiError):
+class CorruptBatch(ApiError):
     """A corrupt or incomplete batch, with its position."""
 
     def __init__(self, path: str, position: int, reason: str) -> None:
@@ -55,17 +55,17 @@ def scan_batches(file: File, path: str, position: int, end: int) -> Iterator[Bat
         size = header.size
         if len(window) < size:
             if size > _MAX_UNCHECKED_BYTES and _crc_in_pieces(file, position, size) != header.crc:
-                raise Damage(path, position, _BAD_CRC)
+                raise CorruptBatch(path, position, _BAD_CRC)
             window = memoryview(file.read_at(position, max(size, _BATCH_WINDOW_BYTES)))
         batch = Batch(header, window[:size])
-        if not batch.is_intact():
-            raise Damage(path, position, _BAD_CRC)
+        if not batch.has_valid_crc():
+            raise CorruptBatch(path, position, _BAD_CRC)
         yield batch
         window = window[size:]
         position += size
 
 
-def whole_batches(records: memoryview, source: str) -> Iterator[Batch]:
+def complete_batches(records: memoryview, source: str) -> Iterator[Batch]:
     """Yield the CRC-checked batches of a fetch response, omitting a trailing partial batch."""
     position = 0
     while len(records) - position >= HEADER_BYTES:
@@ -73,8 +73,8 @@ def whole_batches(records: memoryview, source: str) -> Iterator[Batch]:
         batch = Batch(header, records[position : position + header.size])
         if len(batch.data) < header.size:
             return
-        if not batch.is_intact():
-            raise Damage(source, position, _BAD_CRC)
+        if not batch.has_valid_crc():
+            raise CorruptBatch(source, position, _BAD_CRC)
         yield batch
         position += header.size
 
@@ -90,10 +90,10 @@ def _read_checked_header(
     window: bytes | memoryview, window_position: int, path: str, position: int, end: int
 ) -> BatchHeader:
     if len(window) - window_position < HEADER_BYTES:
-        raise Damage(path, position, "the file ends in the middle of a batch header")
+        raise CorruptBatch(path, position, "the file ends in the middle of a batch header")
     header = read_header(window, window_position)
     if header.magic != MAGIC or header.size < HEADER_BYTES:
-        raise Damage(path, position, "no batch starts here")
+        raise CorruptBatch(path, position, "no batch starts here")
     if position + header.size > end:
-        raise Damage(path, position, "the file ends in the middle of a batch")
+        raise CorruptBatch(path, position, "the file ends in the middle of a batch")
     return header

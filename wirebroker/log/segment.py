@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 from wirebroker.host.disk import File
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.index import ABORTS, KINDS, OFFSETS, TIMES, Index, SavedIndex
-from wirebroker.log.scan import Damage, scan_batches, scan_headers
+from wirebroker.log.index import (
+    INDEX_KINDS,
+    OFFSET_INDEX,
+    TIME_INDEX,
+    TRANSACTION_INDEX,
+    Index,
+    SavedIndex,
+)
+from wirebroker.log.scan import CorruptBatch, scan_batches, scan_headers
 from wirebroker.records.batch import NO_TIMESTAMP, Batch, BatchHeader
 
 logger = logging.getLogger("wirebroker.log")
@@ -21,11 +28,11 @@ MAX_RELATIVE_OFFSET = 2**31 - 1
 _REBUILT_INDEX_INTERVAL_BYTES = 4096
 
 
-def stem_of(partition_path: str, offset: int) -> str:
+def file_stem(partition_path: str, offset: int) -> str:
     return f"{partition_path}/{offset:020d}"
 
 
-def split_name(name: str) -> tuple[int, str] | None:
+def parse_file_name(name: str) -> tuple[int, str] | None:
     """Return the offset and suffix of a file name, or None if it is not named for an offset."""
     match = _OFFSET_NAME.fullmatch(name)
     return (int(match[1]), match[2]) if match else None
@@ -65,20 +72,20 @@ class Segment:
         self.is_sealed = False  # If set, the next append rolls a new segment.
         self.synced_size: int | None = None  # None until the directory entry is durable too.
         self.first_timestamp = self.max_timestamp = NO_TIMESTAMP
-        self.opened_ms = self.written_ms = now_ms
-        self.aborts = Index(ABORTS)
+        self.created_ms = self.written_ms = now_ms
+        self.transaction_index = Index(TRANSACTION_INDEX)
         self.summary: SegmentSummary | None = None  # As of the last `save_indexes`.
-        self._indexes: tuple[Index, Index] | None = (Index(OFFSETS), Index(TIMES))
+        self._indexes: tuple[Index, Index] | None = (Index(OFFSET_INDEX), Index(TIME_INDEX))
         self._indexed_position = 0
         self._last_batch: tuple[int, int] | None = None  # Its base offset and its position.
         self._has_logged_corruption = False
 
     def restore(self, summary: SegmentSummary) -> bool:
         """Restore state from `summary`. Checks only the transaction index: False if corrupt."""
-        aborts = Index.load(ABORTS, self._directory.disk, self.stem, summary.aborts)
+        aborts = Index.load(TRANSACTION_INDEX, self._directory.disk, self.stem, summary.aborts)
         if aborts is None:
             return False
-        self.aborts, self.summary, self._indexes = aborts, summary, None
+        self.transaction_index, self.summary, self._indexes = aborts, summary, None
         self.next_offset = summary.next_offset
         self.size = self.synced_size = summary.size
         self.first_timestamp, self.max_timestamp = summary.first_timestamp, summary.max_timestamp
@@ -93,11 +100,11 @@ class Segment:
         return self._directory.files.get(self.path)
 
     @property
-    def newest_ms(self) -> int:
+    def largest_timestamp(self) -> int:
         """The maximum record timestamp, or the last write time if no record has a timestamp."""
         return self.max_timestamp if self.max_timestamp >= 0 else self.written_ms
 
-    def note(self, header: BatchHeader, index_interval_bytes: int) -> None:
+    def apply_batch(self, header: BatchHeader, index_interval_bytes: int) -> None:
         """Update the size, offsets and indexes for the batch just appended to the file."""
         offsets, times = self._indexes or self.indexes()
         position, size, last_offset = self.size, header.size, header.last_offset
@@ -122,8 +129,8 @@ class Segment:
         if self._indexes is None:
             assert self.summary is not None
             disk = self._directory.disk
-            offsets = Index.load(OFFSETS, disk, self.stem, self.summary.offsets)
-            times = Index.load(TIMES, disk, self.stem, self.summary.times)
+            offsets = Index.load(OFFSET_INDEX, disk, self.stem, self.summary.offsets)
+            times = Index.load(TIME_INDEX, disk, self.stem, self.summary.times)
             if offsets is None or times is None:
                 offsets, times = self._rebuild_indexes()
                 self.summary = None
@@ -133,13 +140,13 @@ class Segment:
 
     def _rebuild_indexes(self) -> tuple[Index, Index]:
         logger.warning("%s has a missing or corrupt index; rebuilding it", self.path)
-        scratch = Segment(self._directory, self.stem, self.base_offset, self.opened_ms)
+        scratch = Segment(self._directory, self.stem, self.base_offset, self.created_ms)
         # Batches before the corruption stay readable, and the segment can still be appended to.
-        with suppress(Damage):
+        with suppress(CorruptBatch):
             for _, header in self.headers():
                 if not self.base_offset <= header.last_offset < self.next_offset:
                     break
-                scratch.note(header, _REBUILT_INDEX_INTERVAL_BYTES)
+                scratch.apply_batch(header, _REBUILT_INDEX_INTERVAL_BYTES)
         return scratch.indexes()
 
     @property
@@ -147,18 +154,18 @@ class Segment:
         return self.synced_size == self.size
 
     @property
-    def is_saved(self) -> bool:
+    def has_saved_indexes(self) -> bool:
         return self.summary is not None and self.summary.size == self.size
 
     def save_indexes(self) -> SegmentSummary:
-        if self.summary is None or not self.is_saved:
+        if self.summary is None or not self.has_saved_indexes:
             disk = self._directory.disk
             offsets, times = self.indexes()
             self._index_max_timestamp(times)
             offsets.save(disk, self.stem)
             times.save(disk, self.stem)
-            if len(self.aborts) > self.aborts.saved.rows:
-                self.aborts.save(disk, self.stem)
+            if len(self.transaction_index) > self.transaction_index.saved.rows:
+                self.transaction_index.save(disk, self.stem)
             self.summary = SegmentSummary(
                 self.base_offset,
                 self.next_offset,
@@ -169,42 +176,42 @@ class Segment:
                 self.written_ms,
                 offsets.saved,
                 times.saved,
-                self.aborts.saved,
+                self.transaction_index.saved,
             )
         return self.summary
 
     def unload_indexes(self) -> None:
-        if self.is_saved:
+        if self.has_saved_indexes:
             self._indexes = None
 
     def remove_files(self) -> None:
-        self._directory.files.forget(self.path)
+        self._directory.files.evict(self.path)
         # Remove the .log file last, so that no index is orphaned.
-        for suffix in (*(kind.suffix for kind in KINDS), SUFFIX):
+        for suffix in (*(kind.suffix for kind in INDEX_KINDS), SUFFIX):
             with suppress(FileNotFoundError):
                 self._directory.disk.remove(self.stem + suffix)
 
     def headers(self, position: int = 0) -> Iterator[tuple[int, BatchHeader]]:
         try:
             yield from scan_headers(self.file, self.path, position, self.size)
-        except Damage as corruption:
+        except CorruptBatch as corruption:
             self._log_corruption(corruption)
             raise
 
     def batches(self, position: int, end: int) -> Iterator[Batch]:
         try:
             yield from scan_batches(self.file, self.path, position, end)
-        except Damage as corruption:
+        except CorruptBatch as corruption:
             self._log_corruption(corruption)
             raise
 
-    def _log_corruption(self, corruption: Damage) -> None:
+    def _log_corruption(self, corruption: CorruptBatch) -> None:
         """Log the corruption only once, since clients retry the read."""
         if not self._has_logged_corruption:
             self._has_logged_corruption = True
             logger.error("%s; reads of this corrupt data are rejected", corruption.message)
 
-    def locate(self, offset: int) -> BatchPosition:
+    def find_batch(self, offset: int) -> BatchPosition:
         """Find the first batch whose last offset is at least `offset`, which must be in range."""
         if self._last_batch is not None and offset >= self._last_batch[0]:
             position = self._last_batch[1]  # Fast path for a consumer that is caught up.
@@ -231,7 +238,7 @@ class Segment:
         row = bisect_right(timestamps, timestamp)
         return self.base_offset + (offsets[row - 1] if row else 0)
 
-    def offset_after(self, position: int) -> int:
+    def fetch_upper_bound_offset(self, position: int) -> int:
         """An offset above the base offset of every batch that starts before `position`."""
         offsets, positions = self.indexes()[0].columns
         row = bisect_left(positions, position)

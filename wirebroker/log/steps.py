@@ -15,14 +15,14 @@ from wirebroker.host.disk import Bytes, Disk, File
 T = TypeVar("T")
 Steps = Generator[Callable[[], None] | None, None, T]
 
-TEMPORARY = ".tmp"
+TEMPORARY_SUFFIX = ".tmp"
 
 
 class SyncFailed(OSError):
     """An fsync failed. The kernel may have dropped the dirty pages, so a retry proves nothing."""
 
 
-def run_now(steps: Steps[T]) -> T:
+def run_blocking(steps: Steps[T]) -> T:
     """Run the steps to completion in the calling thread, blocking the event loop."""
     try:
         step = next(steps)
@@ -73,8 +73,8 @@ def write_file(disk: Disk, path: str, content: Bytes) -> File:
 
 def replace_file(disk: Disk, path: str, content: Bytes) -> Steps[None]:
     """Replace a file atomically and durably."""
-    yield from sync_file(write_file(disk, path + TEMPORARY, content))
-    disk.rename(path + TEMPORARY, path)
+    yield from sync_file(write_file(disk, path + TEMPORARY_SUFFIX, content))
+    disk.rename(path + TEMPORARY_SUFFIX, path)
     yield from sync_directory(disk, posixpath.dirname(path))
 
 

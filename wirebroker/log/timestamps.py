@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wirebroker.log.log import Log
 from wirebroker.log.segment import Segment
 from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch
-from wirebroker.records.compression import MAX_UNPACKED_BYTES, decompress
+from wirebroker.records.compression import MAX_DECOMPRESSED_BYTES, decompress
 from wirebroker.records.walk import RecordCursor
 
 _MIN_DELTA, _MAX_DELTA = -(2**63), 2**63 - 1
@@ -25,7 +25,7 @@ class CandidateBatch(NamedTuple):
     timestamp: int
     from_offset: int
 
-    def search(self, decompress_limit: int = MAX_UNPACKED_BYTES) -> TimestampAndOffset | None:
+    def search(self, decompress_limit: int = MAX_DECOMPRESSED_BYTES) -> TimestampAndOffset | None:
         """Find the first matching record. It does not access the log, so it can run in a thread."""
         header = self.batch.header
         cursor = RecordCursor(decompress(header.codec, self.batch.body, decompress_limit))
@@ -42,12 +42,12 @@ class CandidateBatch(NamedTuple):
         )
 
 
-def at_or_after(log: Log, timestamp: int) -> Iterator[CandidateBatch]:
+def batches_at_or_after(log: Log, timestamp: int) -> Iterator[CandidateBatch]:
     """Yield candidates in offset order: timestamps are unordered. The log may change in between."""
     return _candidates(log, timestamp, log.start_offset)
 
 
-def with_greatest_timestamp(log: Log) -> Iterator[CandidateBatch]:
+def batches_with_max_timestamp(log: Log) -> Iterator[CandidateBatch]:
     segment = max(log.segments, key=lambda segment: segment.max_timestamp, default=None)
     # As in Kafka, the record may be below the log start offset if its segment still exists.
     return _candidates(log, segment.max_timestamp, segment.base_offset) if segment else iter(())
@@ -61,7 +61,7 @@ def _candidates(log: Log, timestamp: int, from_offset: int) -> Iterator[Candidat
                 filter(None, (_batch_in(s, timestamp, from_offset) for s in segments)), None
             )
         except OSError as error:
-            raise log.directory.refusal(error) from None
+            raise log.directory.storage_error(error) from None
         if batch is None:
             return
         yield CandidateBatch(batch, timestamp, from_offset)

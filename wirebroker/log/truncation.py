@@ -7,13 +7,13 @@ truncation itself is applied and fsynced without yielding, so no append can inte
 from contextlib import suppress
 
 from wirebroker.log import checkpoint, steps
-from wirebroker.log.index import KINDS
+from wirebroker.log.index import INDEX_KINDS
 from wirebroker.log.log import Log
 from wirebroker.log.producer_state import ProducerStateManager
 from wirebroker.log.segment import Segment
 from wirebroker.log.steps import Steps
 
-COPY_FILE = "truncated" + steps.TEMPORARY
+TRUNCATION_COPY_FILE = "truncated" + steps.TEMPORARY_SUFFIX
 _BATCHES_PER_STEP = 256
 _COPY_BYTES = 1024 * 1024
 
@@ -21,7 +21,7 @@ _COPY_BYTES = 1024 * 1024
 def truncate(log: Log, offset: int, high_watermark: int, now_ms: int) -> Steps[None]:
     """Remove every batch that ends at or after `offset`, which must be within the log."""
     segment = log.segments_from(offset)[0]
-    position = segment.locate(offset).position
+    position = segment.find_batch(offset).position
     truncated = yield from _replay_prefix(log, segment, position, now_ms)
     yield from checkpoint.sync_log(log)
     if log.recovery_point > truncated.end_offset:
@@ -34,7 +34,7 @@ def truncate(log: Log, offset: int, high_watermark: int, now_ms: int) -> Steps[N
     if needs_new_file:
         yield from _copy_prefix(log, segment, position)
     try:
-        steps.run_now(_apply_truncation(log, segment, truncated, needs_new_file))
+        steps.run_blocking(_apply_truncation(log, segment, truncated, needs_new_file))
     except OSError as error:
         log.directory.fail(error)
         raise
@@ -46,13 +46,13 @@ def _replay_prefix(log: Log, segment: Segment, position: int, now_ms: int) -> St
     retained = Segment(log.directory, segment.stem, segment.base_offset, now_ms)
     summary, producers = segment.summary, None
     if summary and summary.size <= position and summary.next_offset == log.recovery_point:
-        producers = checkpoint.snapshot_at(log, summary.next_offset)
+        producers = checkpoint.read_snapshot(log, summary.next_offset)
     if not (summary and producers and retained.restore(summary)):
-        producers = checkpoint.snapshot_at(log, segment.base_offset)
+        producers = checkpoint.read_snapshot(log, segment.base_offset)
     truncated.segments, truncated.end_offset = [retained], retained.next_offset
     truncated.producers = producers or ProducerStateManager()
     for count, batch in enumerate(segment.batches(retained.size, position), 1):
-        truncated.absorb(batch.header, batch)
+        truncated.apply_batch(batch.header, batch)
         if count % _BATCHES_PER_STEP == 0:
             yield None
     return truncated
@@ -60,7 +60,7 @@ def _replay_prefix(log: Log, segment: Segment, position: int, now_ms: int) -> St
 
 def _copy_prefix(log: Log, segment: Segment, size: int) -> Steps[None]:
     source = segment.file
-    copy = steps.write_file(log.directory.disk, f"{log.path}/{COPY_FILE}", b"")
+    copy = steps.write_file(log.directory.disk, f"{log.path}/{TRUNCATION_COPY_FILE}", b"")
     for position in range(0, size, _COPY_BYTES):
         copy.append([source.read_at(position, min(_COPY_BYTES, size - position))])
         yield None
@@ -75,14 +75,14 @@ def _apply_truncation(
     for each in reversed(later):
         each.remove_files()
     if retained.summary is None:
-        for kind in KINDS:
+        for kind in INDEX_KINDS:
             with suppress(FileNotFoundError):
                 disk.remove(retained.stem + kind.suffix)
     if later:
         yield from steps.sync_directory(disk, log.path)
     if has_new_file:
-        disk.rename(f"{log.path}/{COPY_FILE}", segment.path)
-        log.directory.files.forget(segment.path)
+        disk.rename(f"{log.path}/{TRUNCATION_COPY_FILE}", segment.path)
+        log.directory.files.evict(segment.path)
     else:
         segment.file.truncate(retained.size)
         yield from steps.sync_file(segment.file)
@@ -92,6 +92,6 @@ def _apply_truncation(
     log.segments[index:] = [retained]
     log.producers = truncated.producers
     log.end_offset = log.synced_offset = truncated.end_offset
-    log.epochs.drop_from(log.end_offset)
-    checkpoint.remove_spare_snapshots(log)
+    log.epochs.truncate_from_end(log.end_offset)
+    checkpoint.remove_unneeded_snapshots(log)
     yield from steps.sync_directory(disk, log.path)

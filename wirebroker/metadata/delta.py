@@ -18,19 +18,19 @@ class MetadataDelta:
     ) -> None:
         self.image = image
         self._node_id = settings.view(NodeSettings).node_id
-        self.settings = settings.under(image.broker_overrides(self._node_id))
+        self.settings = settings.with_dynamic(image.broker_overrides(self._node_id))
         self.random = random
         self.first_leader_epoch = first_leader_epoch  # For new partitions.
         self.changes: list[MetadataRecord] = []
         self._topic_settings: dict[str, TopicSettings] = {}
 
-    def suppose(self, *changes: MetadataRecord) -> None:
+    def apply_tentatively(self, *changes: MetadataRecord) -> None:
         """Show these records in `image`. The caller still has to append them to `changes`."""
-        self.image = self.image.after(changes, self.image.version)
-        self.settings = self.settings.under(self.image.broker_overrides(self._node_id))
+        self.image = self.image.apply(changes, self.image.version)
+        self.settings = self.settings.with_dynamic(self.image.broker_overrides(self._node_id))
         self._topic_settings.clear()
 
-    def settings_of(self, topic: str) -> TopicSettings:
+    def topic_config(self, topic: str) -> TopicSettings:
         if topic not in self._topic_settings:
             overrides = self.image.overrides(TOPIC_RESOURCE, topic)
             self._topic_settings[topic] = self.settings.for_topic(overrides)

@@ -36,7 +36,7 @@ class BrokerRegistration(NamedTuple):
         return not (self.is_fenced or self.is_stopping)
 
     @property
-    def open_directories(self) -> list[str]:
+    def uncordoned_directories(self) -> list[str]:
         return [directory for directory in self.directories if directory not in self.cordoned]
 
     def endpoint(self, listener: str) -> Endpoint | None:
@@ -137,7 +137,7 @@ class Row(NamedTuple):
     fields: Mapping[str, Any] | None  # None removes the row.
 
     @property
-    def place(self) -> str:
+    def storage_key(self) -> str:
         """A name that is valid in every store, whatever characters the key has."""
         from hashlib import sha256
 
@@ -171,12 +171,12 @@ class MetadataImage:
         self.version = 0
         self.cluster_id = ""
         self.next_producer_id = 0
-        self.graveyard = DeletedTopics(())
+        self.deleted_topics = DeletedTopics(())
         self.nodes: Mapping[int, BrokerRegistration] = {}
         self.topics: Mapping[str, TopicImage] = {}
         self.topic_names: Mapping[bytes, str] = {}
         self.partition_count = 0
-        self.lookalikes: Mapping[str, str] = {}  # Topic names, by `collision_key`.
+        self.names_by_collision_key: Mapping[str, str] = {}  # Topic names, by `collision_key`.
         # The version that this image was built from, and the topics that have changed since.
         self._base_version = 0
         self._changed_topics: Collection[str] = ()
@@ -216,7 +216,9 @@ class MetadataImage:
 
     def broker_overrides(self, node_id: int) -> BrokerOverrides:
         own = self.overrides(ConfigResourceType.BROKER, str(node_id))
-        return BrokerOverrides(own, shared=self.overrides(ConfigResourceType.BROKER, ALL_BROKERS))
+        return BrokerOverrides(
+            own, cluster_wide=self.overrides(ConfigResourceType.BROKER, ALL_BROKERS)
+        )
 
     def names_with_overrides(self, resource_type: int) -> list[str]:
         return [name for kind, name in self._overrides if kind == resource_type]
@@ -240,7 +242,7 @@ class MetadataImage:
         """Whether that replica may become the leader or join the ISR."""
         return self.is_online(state, node_id) and not self.nodes[node_id].is_stopping
 
-    def is_lost(self, state: PartitionState, node_id: int) -> bool:
+    def is_directory_lost(self, state: PartitionState, node_id: int) -> bool:
         """Whether the broker is live, has no failed directory, and lacks the replica's one."""
         node = self.nodes.get(node_id)
         if node is None or node.is_fenced or node.has_failed_directory:
@@ -255,7 +257,7 @@ class MetadataImage:
         """The records that rebuild this image from an empty one."""
         yield ClusterIdentity(self.cluster_id)
         yield ProducerIdsAllocated(self.next_producer_id)
-        yield self.graveyard
+        yield self.deleted_topics
         yield from self.nodes.values()
         for topic in self.topics.values():
             yield TopicAdded(topic.name, topic.id)
@@ -271,17 +273,17 @@ class MetadataImage:
             return self._changed_topics
         return {**earlier.topics, **self.topics}
 
-    def after(self, changes: Iterable[MetadataRecord], version: int) -> "MetadataImage":
+    def apply(self, changes: Iterable[MetadataRecord], version: int) -> "MetadataImage":
         """Build the next image. An unchanged topic is the same object in both."""
         image = MetadataImage()
         image.version = version
         image.cluster_id, image.next_producer_id = self.cluster_id, self.next_producer_id
-        image.graveyard = self.graveyard
+        image.deleted_topics = self.deleted_topics
         image.nodes = nodes = dict(self.nodes)
         image.topics = topics = dict(self.topics)
         image.topic_names = names = dict(self.topic_names)
         image._overrides = overrides = dict(self._overrides)
-        image.lookalikes = by_collision_key = dict(self.lookalikes)
+        image.names_by_collision_key = by_collision_key = dict(self.names_by_collision_key)
         partitions: dict[str, dict[int, PartitionState]] = {}
         tables: dict[str, dict[str, Mapping[str, Any]]] = {}
         changed: dict[str, None] = {}
@@ -295,10 +297,10 @@ class MetadataImage:
                     partitions[name][change.partition] = change
                 case TopicAdded(name, topic_id):
                     topics[name], names[topic_id] = TopicImage(name, topic_id, ()), name
-                    by_collision_key[lookalike(name)] = name
+                    by_collision_key[collision_key(name)] = name
                 case TopicRemoved(name):
                     del names[topics.pop(name).id]
-                    by_collision_key.pop(lookalike(name), None)
+                    by_collision_key.pop(collision_key(name), None)
                     partitions.pop(name, None)
                     overrides.pop((TOPIC_RESOURCE, name), None)
                 case DynamicConfig(resource_type, name, values) if values:
@@ -314,7 +316,7 @@ class MetadataImage:
                 case ProducerIdsAllocated(next_id):
                     image.next_producer_id = next_id
                 case DeletedTopics():
-                    image.graveyard = change
+                    image.deleted_topics = change
                 case Row(table, key, fields):
                     if table not in tables:
                         tables[table] = dict(self._tables.get(table, _NO_ROWS))
@@ -336,7 +338,7 @@ class MetadataImage:
         return len(self.topics[topic].partitions) if topic in self.topics else 0
 
 
-def lookalike(name: str) -> str:
+def collision_key(name: str) -> str:
     """Kafka's metrics cannot tell '.' from '_', so topic names must differ in more than those."""
     return name.replace(".", "_")
 

@@ -12,12 +12,12 @@ from wirebroker.security import quotas
 from wirebroker.security.quotas import CLIENT_ID, IP, USER, Entity
 
 # The maximum of each quota that must be a whole number, and None for the others.
-_IP_QUOTAS = {quotas.CONNECTIONS: 2**31 - 1}
+_IP_QUOTAS = {quotas.CONNECTION_CREATION_RATE: 2**31 - 1}
 _CLIENT_QUOTAS = {
-    quotas.PRODUCED_BYTES: 2**63,
-    quotas.FETCHED_BYTES: 2**63,
-    quotas.REQUEST_TIME: None,
-    quotas.MUTATIONS: None,
+    quotas.PRODUCER_BYTE_RATE: 2**63,
+    quotas.CONSUMER_BYTE_RATE: 2**63,
+    quotas.REQUEST_PERCENTAGE: None,
+    quotas.CONTROLLER_MUTATION_RATE: None,
 }
 
 
@@ -26,7 +26,7 @@ def quotas_in(image: MetadataImage) -> dict[Entity, Mapping[str, float]]:
     return {tuple(json.loads(key).items()): limits for key, limits in rows}
 
 
-def entity_of(parts: Sequence[tuple[str, str | None]]) -> Entity:
+def parse_entity(parts: Sequence[tuple[str, str | None]]) -> Entity:
     names = dict(parts)
     if not names or len(names) < len(parts) or not names.keys() <= {USER, CLIENT_ID, IP}:
         raise _invalid(f"An entity must name a {USER}, a {CLIENT_ID}, both, or an {IP}.")

@@ -19,11 +19,11 @@ class DelegationToken(NamedTuple):
     last_ms: int  # The max timestamp: no renewal extends the token past it.
 
     @property
-    def parties(self) -> tuple[Principal, ...]:
+    def principals(self) -> tuple[Principal, ...]:
         return self.owner, self.requester, *self.renewers
 
 
-def secret_of(token_id: str, key: str) -> bytes:
+def token_hmac(token_id: str, key: str) -> bytes:
     import hmac
 
     return hmac.digest(key.encode(), token_id.encode(), "sha512")
@@ -42,14 +42,14 @@ def find_token(rows: Rows, secret: bytes, key: str) -> DelegationToken:
     import hmac
 
     for token_id, fields in rows.items():
-        if hmac.compare_digest(secret_of(token_id, key), secret):
+        if hmac.compare_digest(token_hmac(token_id, key), secret):
             return _token(token_id, fields)
     raise ApiError(ErrorCode.DELEGATION_TOKEN_NOT_FOUND)
 
 
 def put_token(editor: TableEditor, token: DelegationToken) -> None:
     fields = {
-        "principals": [[each.type, each.name] for each in token.parties],
+        "principals": [[each.type, each.name] for each in token.principals],
         "times_ms": [token.issued_ms, token.expires_ms, token.last_ms],
     }
     editor.put(token.id, fields)

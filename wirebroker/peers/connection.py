@@ -66,7 +66,7 @@ class Connection:
     async def _exchange(self, request: ApiRequest[ResponseT], version: int) -> ResponseT:
         await self._channel.send([frames.write_request(request, version, 0, self._client_id)])
         try:
-            while (frame := self._incoming.take()) is None:
+            while (frame := self._incoming.next_frame()) is None:
                 if not (data := await self._channel.receive(_RECEIVE_BYTES)):
                     raise ConnectionResetError("it closed the connection")
                 self._incoming.feed(data)

@@ -8,7 +8,7 @@ import trio
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waits import unless
+from wirebroker.host.waits import cancel_when
 from wirebroker.peers.connection import Connection, Connector
 from wirebroker.peers.pool import ConnectionPool
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -70,7 +70,10 @@ class Peers:
             self._last_called[node_id] = peer
             has_left = Condition(lambda: self._find(node_id) != peer, [self._changed])
             try:
-                with trio.fail_after((timeout_ms or self._timeout_ms) / 1000), unless(has_left):
+                with (
+                    trio.fail_after((timeout_ms or self._timeout_ms) / 1000),
+                    cancel_when(has_left),
+                ):
                     return await self._pool.call(peer, request)
             except (OSError, MalformedMessage, trio.TooSlowError) as error:
                 self._pool.close_idle(peer)

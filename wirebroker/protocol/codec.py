@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from wirebroker.host.disk import Bytes, FileRegion
-from wirebroker.protocol.codegen import DecoderWriter, EncoderWriter
+from wirebroker.protocol.codegen import DecoderGenerator, EncoderGenerator
 from wirebroker.protocol.primitives import ElementLimit, MalformedMessage
 from wirebroker.protocol.schema import Message
 
@@ -16,8 +16,8 @@ UNLIMITED = 2**31
 
 
 _CodecFactory = Callable[..., Callable[..., Any]]
-_decoder: _CodecFactory = cache(lambda cls, version: DecoderWriter(cls, version).build())
-_encoder: _CodecFactory = cache(lambda cls, version: EncoderWriter(cls, version).build())
+_decoder: _CodecFactory = cache(lambda cls, version: DecoderGenerator(cls, version).build())
+_encoder: _CodecFactory = cache(lambda cls, version: EncoderGenerator(cls, version).build())
 
 
 def decode(

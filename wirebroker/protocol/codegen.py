@@ -106,7 +106,7 @@ class _CodecGenerator(ABC):
         return struct.Struct(">h" if field.type == "string" and not field.array else ">i")
 
 
-class DecoderWriter(_CodecGenerator):
+class DecoderGenerator(_CodecGenerator):
     """Generates `(data, at, limit) -> (message, at)`."""
 
     def write_function(self, struct_type: type[Struct]) -> None:
@@ -189,7 +189,7 @@ class DecoderWriter(_CodecGenerator):
                 self.line(f"check_encodable({target}, '{field.name}')")
 
 
-class EncoderWriter(_CodecGenerator):
+class EncoderGenerator(_CodecGenerator):
     """Generates `(message, out, regions)`. For a file region, only its position is recorded."""
 
     def write_function(self, struct_type: type[Struct]) -> None:

@@ -137,7 +137,7 @@ class FrameBuffer:
             raise MalformedMessage(_explain_length(length, self.limit_name, self.max_frame_bytes))
         return LENGTH.size + length - self.size
 
-    def take(self) -> memoryview | None:
+    def next_frame(self) -> memoryview | None:
         """Remove and return the next frame without its length prefix, or None if incomplete."""
         missing = self.missing_bytes()
         if missing > 0:

@@ -12,16 +12,16 @@ class MalformedMessage(Exception):
 class ElementLimit:
     """Limits the array elements in one message, since one byte can decode to a Python object."""
 
-    __slots__ = ("left", "limit")
+    __slots__ = ("limit", "remaining")
 
     def __init__(self, limit: int) -> None:
-        self.limit = self.left = limit
+        self.limit = self.remaining = limit
 
     def spend(self, count: int, bytes_left: int) -> None:
-        self.left -= count
+        self.remaining -= count
         if count > bytes_left:
             raise MalformedMessage(f"an array claims {count} elements in {bytes_left} bytes")
-        if self.left < 0:
+        if self.remaining < 0:
             raise MalformedMessage(f"more than {self.limit} array elements in one message")
 
 

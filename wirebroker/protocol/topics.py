@@ -29,7 +29,7 @@ class TopicPartition(NamedTuple):
         return f"{self.topic}-{self.partition}"
 
 
-def by_topic(pairs: Iterable[tuple[KeyT, ItemT]]) -> dict[KeyT, list[ItemT]]:
+def group_by_topic(pairs: Iterable[tuple[KeyT, ItemT]]) -> dict[KeyT, list[ItemT]]:
     """Group items by topic, as messages nest them. Preserves the order of topics and of items."""
     groups: dict[KeyT, list[ItemT]] = {}
     for key, item in pairs:
@@ -41,7 +41,7 @@ def _is_legal(name: str) -> bool:
     return _LEGAL_NAME.fullmatch(name) is not None and name not in (".", "..")
 
 
-def code_for_absent_topic(name: str) -> ErrorCode:
+def unknown_topic_error_code(name: str) -> ErrorCode:
     return (
         ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         if _is_legal(name)

@@ -21,7 +21,7 @@ HEADER = struct.Struct(">qiibIhiqqqhii")
 HEADER_BYTES = HEADER.size
 # The CRC excludes base offset, length and leader epoch, so setting them needs no new CRC.
 PREFIX = struct.Struct(">qii")
-UNCOUNTED_BYTES = 12  # The base offset and length fields, which `length` does not count.
+LOG_OVERHEAD_BYTES = 12  # The base offset and length fields, which `length` does not count.
 _CRC_POSITION, CRC_COVERS_FROM = 17, 21
 
 CODEC_MASK = 0x07
@@ -56,7 +56,7 @@ class BatchHeader(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.length + UNCOUNTED_BYTES
+        return self.length + LOG_OVERHEAD_BYTES
 
     @property
     def last_offset(self) -> int:
@@ -88,7 +88,7 @@ class BatchHeader(NamedTuple):
     def has_log_append_time(self) -> bool:
         return self.attributes & LOG_APPEND_TIME != 0
 
-    def placed(self, base_offset: int, leader_epoch: int) -> "BatchHeader":
+    def with_offset_and_epoch(self, base_offset: int, leader_epoch: int) -> "BatchHeader":
         return tuple.__new__(BatchHeader, (base_offset, self[1], leader_epoch, *self[3:]))
 
 
@@ -104,13 +104,13 @@ class Batch(NamedTuple):
     def body(self) -> memoryview:
         return self.data[HEADER_BYTES:]
 
-    def is_intact(self) -> bool:
+    def has_valid_crc(self) -> bool:
         return crc32c(self.data[CRC_COVERS_FROM:]) == self.header.crc
 
 
-def seal(header: BatchHeader, body: Bytes) -> Batch:
+def assemble_batch(header: BatchHeader, body: Bytes) -> Batch:
     """Build a batch from a header and a body, computing its length and CRC."""
-    header = header._replace(length=HEADER_BYTES - UNCOUNTED_BYTES + len(body))
+    header = header._replace(length=HEADER_BYTES - LOG_OVERHEAD_BYTES + len(body))
     data = bytearray(HEADER.pack(*header))
     data += body
     view = memoryview(data)

@@ -13,7 +13,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.primitives import MalformedMessage, read_unsigned_varint
 from wirebroker.records.batch import Codec
 
-MAX_UNPACKED_BYTES = 100 * 1024 * 1024
+MAX_DECOMPRESSED_BYTES = 100 * 1024 * 1024
 _PIECE_BYTES = 256 * 1024
 _MAX_STREAMS = 100  # gzip members or zstd frames in a batch; clients write one.
 # Each block costs CPU time even if it is tiny. Clients write blocks of 1 KiB or more.
@@ -36,7 +36,7 @@ class DecompressedTooLarge(ApiError):
         )
 
 
-def decompress(codec: int, compressed: memoryview, limit: int = MAX_UNPACKED_BYTES) -> Bytes:
+def decompress(codec: int, compressed: memoryview, limit: int = MAX_DECOMPRESSED_BYTES) -> Bytes:
     if codec == Codec.NONE:
         return compressed
     if codec not in _DECOMPRESSORS:

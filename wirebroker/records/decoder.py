@@ -20,7 +20,7 @@ class DecodedRecord(NamedTuple):
     headers: list[tuple[bytes | None, bytes | None]]
 
 
-def flaw_of(batch: Batch) -> str | None:
+def find_batch_error(batch: Batch) -> str | None:
     """Describe what is malformed in a batch with a valid CRC, or return None."""
     header = batch.header
     try:
@@ -34,13 +34,13 @@ def flaw_of(batch: Batch) -> str | None:
         return f"the batch claims {header.record_count} records in {span} offsets, and has {count}"
     if header.is_control and any(
         len(each.key or b"") < _MARKER_KEY_BYTES or len(each.value or b"") < _MARKER_VALUE_BYTES
-        for each in whole_records(batch)
+        for each in decode_records(batch)
     ):
         return "the control record is too short to be a marker"
     return None
 
 
-def whole_records(batch: Batch, first_offset: int | None = None) -> Iterator[DecodedRecord]:
+def decode_records(batch: Batch, first_offset: int | None = None) -> Iterator[DecodedRecord]:
     """Decode a batch that passed `find_batch_error`, skipping records before `first_offset`."""
     header = batch.header
     data = memoryview(decompress(header.codec, batch.body))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wirebroker.host.disk import Bytes
 from wirebroker.protocol.primitives import unsigned_varint
-from wirebroker.records.batch import NO_PRODUCER, TRANSACTIONAL, Batch, BatchHeader, seal
+from wirebroker.records.batch import NO_PRODUCER, TRANSACTIONAL, Batch, BatchHeader, assemble_batch
 from wirebroker.records.compression import decompress
 from wirebroker.records.walk import RecordCursor
 
@@ -48,7 +48,7 @@ def build_batch(
     """Build an uncompressed batch of key-value pairs that share one timestamp."""
     body = bytearray()
     for offset_delta, (key, value) in enumerate(pairs):
-        body += frame_record(0, offset_delta, record_content(key, value))
+        body += encode_record(0, offset_delta, encode_record_content(key, value))
     header = BatchHeader(
         attributes=attributes | (TRANSACTIONAL if transaction else 0),
         last_offset_delta=len(pairs) - 1,
@@ -58,10 +58,10 @@ def build_batch(
         producer_epoch=transaction.epoch if transaction else -1,
         record_count=len(pairs),
     )
-    return seal(header, body)
+    return assemble_batch(header, body)
 
 
-def record_content(
+def encode_record_content(
     key: bytes | None, value: bytes | None, headers: Sequence[tuple[str, bytes | None]] = ()
 ) -> bytearray:
     content = _nullable_bytes(key) + _nullable_bytes(value) + _varint(len(headers))
@@ -70,7 +70,7 @@ def record_content(
     return content
 
 
-def frame_record(timestamp_delta: int, offset_delta: int, content: Bytes) -> bytearray:
+def encode_record(timestamp_delta: int, offset_delta: int, content: Bytes) -> bytearray:
     """Encode one record from its deltas and its encoded key, value and headers."""
     record = bytearray(1) + _varint(timestamp_delta) + _varint(offset_delta) + content
     return _varint(len(record)) + record

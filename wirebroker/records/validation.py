@@ -13,7 +13,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records import batch as layout
 from wirebroker.records.batch import NO_TIMESTAMP, Batch, BatchHeader, Codec
 from wirebroker.records.compression import (
-    MAX_UNPACKED_BYTES,
+    MAX_DECOMPRESSED_BYTES,
     DecompressedTooLarge,
     compress,
     decompress,
@@ -36,12 +36,12 @@ class ValidationPolicy(NamedTuple):
     """The topic configs that batches are validated against."""
 
     max_batch_bytes: int
-    max_unpacked_record_bytes: int
+    max_decompressed_record_bytes: int
     requires_keys: bool
     uses_log_append_time: bool
     max_past_ms: int
     max_future_ms: int
-    packing: Compression | None = None  # None keeps the producer's codec.
+    compression: Compression | None = None  # None keeps the producer's codec.
 
 
 class RecordError(NamedTuple):
@@ -61,7 +61,7 @@ def _invalid(message: str) -> ApiError:
     return ApiError(ErrorCode.INVALID_RECORD, message)
 
 
-def sole_batch(records: memoryview) -> Batch:
+def read_single_batch(records: memoryview) -> Batch:
     """Return the one batch that Produce allows per partition. Ignores a trailing partial batch."""
     size = _complete_batch_size(records)
     if not size:
@@ -78,19 +78,22 @@ def sole_batch(records: memoryview) -> Batch:
 
 
 def _complete_batch_size(data: memoryview) -> int:
-    if len(data) < layout.UNCOUNTED_BYTES:
+    if len(data) < layout.LOG_OVERHEAD_BYTES:
         return 0
     length: int = _LENGTH.unpack_from(data)[0]
     if length < _MIN_LENGTH or (
         len(data) > _MAGIC_POSITION and data[_MAGIC_POSITION] > layout.MAGIC
     ):
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The records do not start with a batch header.")
-    size = length + layout.UNCOUNTED_BYTES
+    size = length + layout.LOG_OVERHEAD_BYTES
     return size if size <= len(data) else 0
 
 
 def validate(
-    batch: Batch, policy: ValidationPolicy, now_ms: int, decompress_limit: int = MAX_UNPACKED_BYTES
+    batch: Batch,
+    policy: ValidationPolicy,
+    now_ms: int,
+    decompress_limit: int = MAX_DECOMPRESSED_BYTES,
 ) -> Batch:
     """Return the batch to append: unchanged, unless its timestamps or codec must be rewritten."""
     _check_header(batch, policy)
@@ -103,10 +106,10 @@ def validate(
         raise _invalid(f"The batch is malformed: {error}.") from None
     if count != header.record_count:
         raise _invalid(f"The batch claims {header.record_count} records and holds {count}.")
-    if largest > policy.max_unpacked_record_bytes and source_codec:
+    if largest > policy.max_decompressed_record_bytes and source_codec:
         raise _invalid(
             f"A record decompresses to {largest} bytes, and max.decompressed.message.bytes is "
-            f"{policy.max_unpacked_record_bytes}."
+            f"{policy.max_decompressed_record_bytes}."
         )
     earliest += header.base_timestamp
     latest += header.base_timestamp
@@ -118,7 +121,7 @@ def validate(
         errors := list(islice(_record_errors(header, records, policy, now_ms), MAX_RECORD_ERRORS))
     ):
         raise RecordValidationError(errors)
-    codec, level = policy.packing or (source_codec, None)
+    codec, level = policy.compression or (source_codec, None)
     # Kafka checks offset deltas only when compression is involved. Compacted topics are checked
     # too, because a wrong delta could make the cleaner drop another producer's record.
     if not in_order and (source_codec or codec or policy.requires_keys):
@@ -135,7 +138,9 @@ def validate(
         attributes = attributes & ~layout.CODEC_MASK | codec
     elif max_timestamp == header.max_timestamp and attributes == header.attributes:
         return batch
-    batch = layout.seal(header._replace(attributes=attributes, max_timestamp=max_timestamp), body)
+    batch = layout.assemble_batch(
+        header._replace(attributes=attributes, max_timestamp=max_timestamp), body
+    )
     _check_size(batch.header, policy)
     return batch
 
@@ -145,7 +150,7 @@ def _check_header(batch: Batch, policy: ValidationPolicy) -> None:
     if header.base_offset != 0:
         raise _invalid(f"A produced batch has base offset 0, not {header.base_offset}.")
     _check_size(header, policy)
-    if not batch.is_intact():
+    if not batch.has_valid_crc():
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
     if header.record_count <= 0 or header.record_count != header.last_offset_delta + 1:
         raise _invalid(

@@ -49,7 +49,7 @@ class ReplicaMove:
         self.partition = partition
         self.topic_id = topic_id
         self.target = target
-        self.copy: FutureLog | None = None  # None while the move is queued.
+        self.future_log: FutureLog | None = None  # None while the move is queued.
 
 
 class AlterLogDirsManager:
@@ -100,12 +100,12 @@ class AlterLogDirsManager:
     async def _execute(self, move: ReplicaMove, replica: Partition) -> None:
         """Perform the move. Cancellation does no cleanup: the next startup keeps the right copy."""
         log, target = replica.log, move.target
-        future_log = move.copy = FutureLog(log, target)
+        future_log = move.future_log = FutureLog(log, target)
         try:
             await self._catch_up(move, replica, future_log)
-            await self._log_manager.work_on(log, _close(replica))
+            await self._log_manager.run_locked(log, _close(replica))
             await self._copy_outdated(move, replica, future_log)
-            await self._run_steps(move, replica, future_log.seal())
+            await self._run_steps(move, replica, future_log.finish())
             await self._commit(move)
         except (ApiError, _MoveCancelled) as error:
             if isinstance(error, ApiError) and self._replica_of(move):
@@ -129,7 +129,7 @@ class AlterLogDirsManager:
             previously_copied = copied
         try:
             if needs_checkpoint(log):
-                await self._log_manager.work_on(log, write_checkpoint(log))
+                await self._log_manager.run_locked(log, write_checkpoint(log))
         except ApiError:
             # Continue if it is only full: that may be the reason to move.
             log.directory.check_online()
@@ -139,13 +139,13 @@ class AlterLogDirsManager:
         self, move: ReplicaMove, replica: Partition, future_log: FutureLog
     ) -> int:
         total = 0
-        for name in await self._run_steps(move, replica, future_log.outdated()):
+        for name in await self._run_steps(move, replica, future_log.outdated_files()):
             is_done = False
             while not is_done:
                 rate = None if replica.log.is_closed else self.policy.move_bytes_per_second
                 chunk = _CHUNK_BYTES if rate is None else min(int(rate * _TICK_S) + 1, _CHUNK_BYTES)
                 copied, is_done = await self._run_steps(
-                    move, replica, future_log.advance(name, chunk)
+                    move, replica, future_log.copy_file(name, chunk)
                 )
                 total += copied
                 if rate is not None:
@@ -161,7 +161,7 @@ class AlterLogDirsManager:
 
     async def _run_steps(self, move: ReplicaMove, replica: Partition, steps: Steps[T]) -> T:
         directory = replica.log.directory
-        return await self._log_manager.drive(
+        return await self._log_manager.run_steps(
             steps, directory, lambda: self._check_still_valid(move, replica)
         )
 
@@ -175,7 +175,9 @@ class AlterLogDirsManager:
         """Assign the new directory. Neither copy is written until `ReplicaManager` applies that."""
         while True:
             try:
-                await self._channel.assign(move.topic_id, move.partition.partition, move.target.id)
+                await self._channel.assign_directory(
+                    move.topic_id, move.partition.partition, move.target.id
+                )
             except ApiError as error:
                 if error.code not in _AMBIGUOUS_ERRORS:
                     raise

@@ -12,7 +12,7 @@ from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_partition as wire
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.replica.partition import Partition
 from wirebroker.replica.replica_manager import ReplicaManager
 
@@ -32,15 +32,15 @@ class AlterPartitionManager:
         self._pending: dict[Partition, None] = {}
         self._submitted = Signal()
 
-    def note_proposal(self, replica: Partition) -> None:
+    def submit(self, replica: Partition) -> None:
         self._pending[replica] = None
         self._submitted.fire()
 
-    async def watch_for_laggards(self) -> None:
+    async def shrink_isrs_periodically(self) -> None:
         """Every half of replica.lag.time.max.ms, shrink the ISRs that have a lagging follower."""
         while True:
             await trio.sleep(max(self._max_lag_ms / 2, 1) / 1000)
-            lagging = [replica for replica in self._replicas if replica.drop_laggards()]
+            lagging = [replica for replica in self._replicas if replica.maybe_shrink_isr()]
             if lagging:
                 logger.warning(
                     "Shrinking the ISR of %s and %d more partitions: a follower has been behind "
@@ -52,17 +52,23 @@ class AlterPartitionManager:
         """Send pending ISR changes. The resulting metadata, not the response, completes each."""
         while True:
             await wait(Condition(lambda: bool(self._pending), [self._submitted]))
-            sent = [(replica, replica.proposal) for replica in self._pending if replica.proposal]
+            sent = [
+                (replica, replica.pending_isr) for replica in self._pending if replica.pending_isr
+            ]
             self._pending = dict.fromkeys(replica for replica, _ in sent)
             del sent[_MAX_PARTITIONS_PER_REQUEST:]
             if sent:
                 with suppress(ApiError):  # The channel logs it if the controller stays unreachable.
-                    await self._channel.ask(self._request([replica for replica, _ in sent]))
-            if any(replica.proposal is isr for replica, isr in sent):
+                    await self._channel.call_and_catch_up(
+                        self._request([replica for replica, _ in sent])
+                    )
+            if any(replica.pending_isr is isr for replica, isr in sent):
                 await trio.sleep(_RETRY_BACKOFF_S)
 
     def _request(self, replicas: Sequence[Partition]) -> wire.Request:
-        topics = by_topic((replica.log.topic_id, _partition_data(replica)) for replica in replicas)
+        topics = group_by_topic(
+            (replica.log.topic_id, _partition_data(replica)) for replica in replicas
+        )
         listed = [wire.RequestedTopicData(*each) for each in topics.items()]
         return wire.Request(
             self._channel.metadata.node_id, self._channel.metadata.broker_epoch, listed
@@ -70,7 +76,7 @@ class AlterPartitionManager:
 
 
 def _partition_data(replica: Partition) -> wire.RequestedPartitionData:
-    state, members = replica.state, (replica.proposal or {}).items()
+    state, members = replica.state, (replica.pending_isr or {}).items()
     return wire.RequestedPartitionData(
         state.partition,
         state.leader_epoch,

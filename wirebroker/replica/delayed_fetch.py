@@ -20,60 +20,62 @@ NO_WATERMARK = 2**63 - 1  # A fetcher that sends this is not woken by high water
 
 class ReadResult(NamedTuple):
     records: bytes | FileRegion = b""
-    aborted: Sequence[AbortedTransaction] | None = None
-    diverged_at: EpochEndOffset | None = None
+    aborted_transactions: Sequence[AbortedTransaction] | None = None
+    diverging_epoch: EpochEndOffset | None = None
 
 
 class FetchCursor(NamedTuple):
     """One partition of a Fetch request."""
 
     replica: Partition
-    asked: FetchPartition
+    fetch_partition: FetchPartition
     isolation: FetchIsolation
     needs_leader: bool = True
-    is_held_back: bool = False  # By the replication quota.
-    may_have_strayed: bool = False  # A follower that may lack committed records.
+    is_throttled: bool = False  # By the replication quota.
+    may_have_diverged: bool = False  # A follower that may lack committed records.
 
-    def divergence(self) -> EpochEndOffset | None:
+    def diverging_epoch(self) -> EpochEndOffset | None:
         """The epoch and end offset at which the fetcher's log diverges, if it does (KIP-595)."""
-        log, epoch = self.replica.log, self.asked.last_fetched_epoch
+        log, epoch = self.replica.log, self.fetch_partition.last_fetched_epoch
         check = self.replica.check_leader if self.needs_leader else self.replica.check_readable
-        check(max(self.asked.current_leader_epoch, NO_LEADER_EPOCH))
+        check(max(self.fetch_partition.current_leader_epoch, NO_LEADER_EPOCH))
         if epoch < 0:
             return None
-        end = log.epochs.end_of(epoch, log.end_offset)
+        end = log.epochs.end_offset_for(epoch, log.end_offset)
         if end == EpochEndOffset() or self._is_before_known_epochs():
             raise ApiError(
                 ErrorCode.OFFSET_OUT_OF_RANGE,
                 f"{log.partition} has no such leader epoch or offset.",
             )
-        return end if end.epoch < epoch or end.end_offset < self.asked.fetch_offset else None
+        return (
+            end if end.epoch < epoch or end.end_offset < self.fetch_partition.fetch_offset else None
+        )
 
     def _is_before_known_epochs(self) -> bool:
         """Whether the logs may diverge below the log start offset, where epochs are unknown."""
-        log, offset = self.replica.log, self.asked.fetch_offset
-        if self.may_have_strayed and 0 < offset == log.start_offset:
-            return self.asked.last_fetched_epoch < log.epochs.starts[0].epoch
+        log, offset = self.replica.log, self.fetch_partition.fetch_offset
+        if self.may_have_diverged and 0 < offset == log.start_offset:
+            return self.fetch_partition.last_fetched_epoch < log.epochs.entries[0].epoch
         return offset < log.start_offset
 
-    def stretch(self) -> SegmentSlice | None:
-        offset = self.asked.fetch_offset
-        limit = offset if self.is_held_back else self.replica.limit(self.isolation)
+    def find_slice(self) -> SegmentSlice | None:
+        offset = self.fetch_partition.fetch_offset
+        limit = offset if self.is_throttled else self.replica.max_readable_offset(self.isolation)
         reads_to_log_end = self.isolation is FetchIsolation.LOG_END
-        return self.replica.log.stretch(offset, limit, skips_filler=not reads_to_log_end)
+        return self.replica.log.find_slice(offset, limit, skips_filler=not reads_to_log_end)
 
     def read(self, budget_bytes: int, *, at_least_one_batch: bool) -> ReadResult:
         """Read records. The first partition with data returns one batch, however large.
 
         Otherwise a batch above the fetch size would block the consumer forever.
         """
-        if diverging_epoch := self.divergence():
-            return ReadResult(diverged_at=diverging_epoch)
+        if diverging_epoch := self.diverging_epoch():
+            return ReadResult(diverging_epoch=diverging_epoch)
         is_read_committed = self.isolation is FetchIsolation.LAST_STABLE
-        segment_slice = self.stretch()
+        segment_slice = self.find_slice()
         if segment_slice is None:
-            return ReadResult(aborted=() if is_read_committed else None)
-        size = min(budget_bytes, self.asked.partition_max_bytes)
+            return ReadResult(aborted_transactions=() if is_read_committed else None)
+        size = min(budget_bytes, self.fetch_partition.partition_max_bytes)
         if size < 0:
             raise ApiError(ErrorCode.INVALID_FETCH_SIZE, f"A fetch cannot ask for {size} bytes.")
         if at_least_one_batch:
@@ -85,11 +87,14 @@ class FetchCursor(NamedTuple):
         records = log.read(segment, position, size)
         if not is_read_committed:
             return ReadResult(records)
-        end_offset = log.offset_after(segment, position + size)
-        return ReadResult(records, list(log.aborted_between(self.asked.fetch_offset, end_offset)))
+        end_offset = log.fetch_upper_bound_offset(segment, position + size)
+        return ReadResult(
+            records,
+            list(log.collect_aborted_transactions(self.fetch_partition.fetch_offset, end_offset)),
+        )
 
 
-def enough_to_answer(cursors: Sequence[FetchCursor], min_bytes: int) -> Condition:
+def can_complete_fetch(cursors: Sequence[FetchCursor], min_bytes: int) -> Condition:
     """The condition on which a delayed fetch completes (Kafka's DelayedFetch.tryComplete).
 
     It is met by `min_bytes` of data, an error, a diverging epoch or a high watermark that the
@@ -101,16 +106,17 @@ def enough_to_answer(cursors: Sequence[FetchCursor], min_bytes: int) -> Conditio
         try:
             for cursor in cursors:
                 if (
-                    cursor.divergence()
-                    or cursor.replica.high_watermark > cursor.asked.high_watermark
+                    cursor.diverging_epoch()
+                    or cursor.replica.high_watermark > cursor.fetch_partition.high_watermark
                 ):
                     return True
-                if segment_slice := cursor.stretch():
+                if segment_slice := cursor.find_slice():
                     at_least = 0 if available else segment_slice.first_batch_size
                     available += min(
-                        segment_slice.size, max(cursor.asked.partition_max_bytes, at_least)
+                        segment_slice.size,
+                        max(cursor.fetch_partition.partition_max_bytes, at_least),
                     )
-                    limit = cursor.replica.limit(cursor.isolation)
+                    limit = cursor.replica.max_readable_offset(cursor.isolation)
                     # A read stops at the end of its segment, so waiting would not add data.
                     if available >= min_bytes or segment_slice.segment.next_offset < limit:
                         return True

@@ -1,7 +1,7 @@
 """The dynamic broker configs for log directories: cordoning and the move throttle."""
 
 from wirebroker.config.views import DirectorySettings
-from wirebroker.log.directory import LogDirectory, absolute
+from wirebroker.log.directory import LogDirectory, absolute_path
 
 _UNLIMITED = 2**63 - 1
 
@@ -13,7 +13,7 @@ class DirectoryPolicy:
     def is_cordoned(self, directory: LogDirectory) -> bool:
         """A cordoned directory keeps its replicas but is assigned no new ones (KIP-1066)."""
         entries = self._settings.cordoned_log_dirs
-        return any(each == "*" or absolute(each) == directory.path for each in entries)
+        return any(each == "*" or absolute_path(each) == directory.path for each in entries)
 
     @property
     def move_bytes_per_second(self) -> int | None:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from wirebroker.protocol.messages import fetch as wire
-from wirebroker.protocol.topics import by_topic
-from wirebroker.replica.fetch_sessions import NO_SESSION, OPENING_EPOCH, next_epoch
+from wirebroker.protocol.topics import group_by_topic
+from wirebroker.replica.fetch_sessions import INITIAL_EPOCH, NO_SESSION, next_epoch
 
-Key = tuple[bytes, int]  # Topic id and partition index.
+FetchKey = tuple[bytes, int]  # Topic id and partition index.
 
 
 class FetchPosition(NamedTuple):
@@ -24,33 +24,38 @@ class FetchSessionHandler:
     def __init__(self, partition_max_bytes: int) -> None:
         self._partition_max_bytes = partition_max_bytes
         self._session_id = NO_SESSION
-        self._epoch = OPENING_EPOCH
-        self._sent: Mapping[Key, FetchPosition] = {}
+        self._epoch = INITIAL_EPOCH
+        self._sent: Mapping[FetchKey, FetchPosition] = {}
         self._was_denied_session = False
 
     @property
-    def is_about_to_open(self) -> bool:
+    def expects_new_session(self) -> bool:
         """Whether the next response is likely to create a session."""
-        return self._epoch == OPENING_EPOCH and not self._was_denied_session
+        return self._epoch == INITIAL_EPOCH and not self._was_denied_session
 
-    def fill(self, request: wire.Request, positions: Mapping[Key, FetchPosition]) -> None:
+    def fill_request(
+        self, request: wire.Request, positions: Mapping[FetchKey, FetchPosition]
+    ) -> None:
         """Add the changed partitions. Without `handle_response`, the next request is full."""
         sent = self._sent
-        changed = by_topic(
+        changed = group_by_topic(
             (key[0], self._fetch_partition(key[1], position))
             for key, position in positions.items()
             if sent.get(key) != position
         )
         request.session_id, request.session_epoch = self._session_id, self._epoch
         request.topics = [wire.FetchTopic("", *each) for each in changed.items()]
-        forgotten = by_topic(key for key in sent if key not in positions)
+        forgotten = group_by_topic(key for key in sent if key not in positions)
         request.forgotten_topics_data = [
             wire.ForgottenTopic("", *each) for each in forgotten.items()
         ]
-        self.start_over()
+        self.reset()
 
-    def note_reply(
-        self, request: wire.Request, positions: Mapping[Key, FetchPosition], response: wire.Response
+    def handle_response(
+        self,
+        request: wire.Request,
+        positions: Mapping[FetchKey, FetchPosition],
+        response: wire.Response,
     ) -> None:
         if not response.error_code:
             self._session_id = response.session_id
@@ -58,9 +63,9 @@ class FetchSessionHandler:
             if response.session_id != NO_SESSION:
                 self._epoch, self._sent = next_epoch(request.session_epoch), positions
 
-    def start_over(self) -> None:
+    def reset(self) -> None:
         """Make the next request a full one. It keeps the id, so the leader closes that session."""
-        self._epoch, self._sent = OPENING_EPOCH, {}
+        self._epoch, self._sent = INITIAL_EPOCH, {}
 
     def _fetch_partition(self, partition: int, position: FetchPosition) -> wire.FetchPartition:
         return wire.FetchPartition(

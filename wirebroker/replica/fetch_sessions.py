@@ -8,7 +8,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.fetch import FetchPartition, PartitionData
 
 NO_SESSION = 0
-OPENING_EPOCH, CLOSING_EPOCH = 0, -1
+INITIAL_EPOCH, FINAL_EPOCH = 0, -1
 MAX_CACHED_PARTITIONS = 200_000
 _MAX_TOPIC_NAME_BYTES = 249
 _MAX_INT32 = 2**31 - 1
@@ -24,9 +24,9 @@ def next_epoch(epoch: int) -> int:
 class FetchSession:
     def __init__(self, session_id: int, uses_topic_ids: bool, now_ms: int) -> None:
         self.id = session_id
-        self.by_topic_id = uses_topic_ids
-        self.epoch = OPENING_EPOCH + 1
-        self.used_ms = now_ms
+        self.uses_topic_ids = uses_topic_ids
+        self.epoch = INITIAL_EPOCH + 1
+        self.last_used_ms = now_ms
         self.partitions: dict[PartitionKey, FetchPartition] = {}
         # The name that each topic id first resolved to.
         self.topic_names: dict[PartitionKey, str] = {}
@@ -37,7 +37,7 @@ class FetchSession:
         self.topic_names.pop(key, None)
         self._sent_offsets.pop(key, None)
 
-    def is_news(self, key: PartitionKey, data: PartitionData) -> bool:
+    def must_respond(self, key: PartitionKey, data: PartitionData) -> bool:
         """Whether the response must include this partition. Records its offsets as sent."""
         offsets = data.high_watermark, data.log_start_offset
         has_changed = self._sent_offsets.get(key) != offsets
@@ -51,7 +51,7 @@ class FetchSession:
             has_changed or data.records or data.error_code or data.diverging_epoch or is_redirected
         )
 
-    def send_to_back(self, key: PartitionKey) -> None:
+    def move_to_end(self, key: PartitionKey) -> None:
         """Rotate the partition to the end, so that it cannot use up every fetch's byte limit."""
         if key in self.partitions:
             self.partitions[key] = self.partitions.pop(key)
@@ -73,7 +73,7 @@ class FetchSessionCache:
             return None
         while len(self._sessions) >= self._slots or not self._has_capacity(len(partitions)):
             oldest = next(iter(self._sessions.values()), None)
-            if oldest is None or now_ms - oldest.used_ms < _EVICTABLE_AFTER_MS:
+            if oldest is None or now_ms - oldest.last_used_ms < _EVICTABLE_AFTER_MS:
                 return None
             self.close(oldest.id)
         session_id = NO_SESSION
@@ -102,13 +102,13 @@ class FetchSessionCache:
             raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         if session.epoch != epoch:
             raise ApiError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
-        if session.by_topic_id != uses_topic_ids:
+        if session.uses_topic_ids != uses_topic_ids:
             raise ApiError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
-        session.epoch, session.used_ms = next_epoch(epoch), now_ms
+        session.epoch, session.last_used_ms = next_epoch(epoch), now_ms
         self._sessions.move_to_end(session_id)
         return session
 
-    def amend(
+    def update(
         self,
         session: FetchSession,
         changed: Mapping[PartitionKey, FetchPartition],

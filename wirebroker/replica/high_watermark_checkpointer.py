@@ -7,7 +7,11 @@ import trio
 
 from wirebroker.log.checkpoint import needs_checkpoint
 from wirebroker.log.directory import LogDirectory
-from wirebroker.log.replication_checkpoint import ReplicationCheckpoint, key_of, write_watermarks
+from wirebroker.log.replication_checkpoint import (
+    ReplicationCheckpoint,
+    checkpoint_key,
+    write_replication_checkpoint,
+)
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.log_manager import LogManager
 from wirebroker.replica.partition import Partition
@@ -26,7 +30,7 @@ class HighWatermarkCheckpointer:
             for directory, replicas in self._replicated().items():
                 await self._save(directory, _checkpoint_of(replicas))
 
-    async def note_clean_stop(self, epochs: Sequence[int]) -> None:
+    async def record_clean_shutdown(self, epochs: Sequence[int]) -> None:
         """Record a clean shutdown in each fully flushed directory. Call it after closing logs."""
         for directory, replicas in self._replicated().items():
             checkpoint = _checkpoint_of(replicas)
@@ -50,12 +54,12 @@ class HighWatermarkCheckpointer:
     async def _save(self, directory: LogDirectory, checkpoint: ReplicationCheckpoint) -> None:
         if checkpoint != self._saved.get(directory):
             with suppress(ApiError):  # `LogDirectory` has logged the error.
-                steps = write_watermarks(directory, checkpoint)
-                await self._log_manager.drive(steps, directory, directory.check_online)
+                steps = write_replication_checkpoint(directory, checkpoint)
+                await self._log_manager.run_steps(steps, directory, directory.check_online)
                 self._saved[directory] = checkpoint
 
 
 def _checkpoint_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:
     return ReplicationCheckpoint(
-        {key_of(r.log): r.high_watermark for r in replicas if r.high_watermark}
+        {checkpoint_key(r.log): r.high_watermark for r in replicas if r.high_watermark}
     )

@@ -7,18 +7,18 @@ from weakref import WeakKeyDictionary
 import trio
 
 from wirebroker.config.views import CleanerSettings
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
 from wirebroker.log.compaction.cleaner_checkpoint import (
     CleanerCheckpoint,
     DirtyRange,
-    find_due,
-    is_overdue,
-    read_progress,
+    exceeds_max_compaction_lag,
+    find_dirty_range,
+    read_cleaner_checkpoint,
 )
-from wirebroker.log.compaction.swap import finish_interrupted
+from wirebroker.log.compaction.swap import recover_interrupted_swap
 from wirebroker.log.log import Log
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.protocol.errors import ApiError
@@ -86,7 +86,7 @@ class LogCleaner:
             async with self._lock:
                 # The log may have changed while it was queued.
                 if dirty := self._find_dirty_range(replica):
-                    with contained("compaction", replica.log.partition):
+                    with isolate_errors("compaction", replica.log.partition):
                         cleaned_any |= await self._clean(replica, dirty.offsets)
         return cleaned_any
 
@@ -95,7 +95,7 @@ class LogCleaner:
         async with self._lock:
             log = replica.log
             self._states.setdefault(log, _CleaningState())
-            dirty = find_due(
+            dirty = find_dirty_range(
                 log, CleanerCheckpoint(), replica.last_stable_offset, self._host.wall_ms(), -1
             )
             return dirty is None or await self._clean(replica, dirty.offsets)
@@ -107,14 +107,14 @@ class LogCleaner:
         if is_backing_off or log.is_closed or log.directory.failure:
             return None
         try:
-            if is_overdue(log, log.segments[-1], now_ms):
+            if exceeds_max_compaction_lag(log, log.segments[-1], now_ms):
                 log.roll(now_ms)
             if cleaning.checkpoint is None:
-                cleaning.checkpoint = read_progress(log)
+                cleaning.checkpoint = read_cleaner_checkpoint(log)
         except OSError as error:
-            self._record_failure(log, log.directory.refusal(error))
+            self._record_failure(log, log.directory.storage_error(error))
             return None
-        return find_due(log, cleaning.checkpoint, replica.last_stable_offset, now_ms)
+        return find_dirty_range(log, cleaning.checkpoint, replica.last_stable_offset, now_ms)
 
     async def _clean(self, replica: Partition, dirty: range) -> bool:
         # Imported lazily, since most brokers never compact a log.
@@ -129,7 +129,7 @@ class LogCleaner:
         buffer_bytes = self._settings.log_cleaner_dedupe_buffer_size
         try:
             for task in clean(log, dirty, buffer_bytes, self._host.wall_ms(), may_purge=may_purge):
-                await self._log_manager.work_on(log, task)
+                await self._log_manager.run_locked(log, task)
         except CleaningAborted:
             pass
         except ApiError as error:
@@ -139,7 +139,7 @@ class LogCleaner:
             cleaning.backoff_ms = 0
             return True
         with suppress(ApiError):  # The next compaction or startup retries.
-            await self._log_manager.work_on(log, finish_interrupted(log))
+            await self._log_manager.run_locked(log, recover_interrupted_swap(log))
         return False
 
     def _record_failure(self, log: Log, error: ApiError) -> None:

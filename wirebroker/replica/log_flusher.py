@@ -28,7 +28,7 @@ class LogFlusher:
 
     async def _sync_until_clean(self, replica: Partition) -> None:
         log = replica.log
-        while log.awaits_sync and _is_usable(log):
+        while log.has_pending_sync and _is_usable(log):
             settings = log.settings
 
             def should_wake(settings: object = settings) -> bool:
@@ -36,7 +36,7 @@ class LogFlusher:
 
             await wait(Condition(should_wake, [replica.changed]), settings.flush_ms)
             try:
-                await self._log_manager.work_on(log, sync_log(log))
+                await self._log_manager.run_locked(log, sync_log(log))
             except ApiError:
                 if _is_usable(log):  # A file could not be opened; no fsync failed.
                     await trio.sleep(_RETRY_BACKOFF_S)

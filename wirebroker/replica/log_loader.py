@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import sync_log
 from wirebroker.log.directory import LogDirectory
+from wirebroker.log.directory_names import default_directory_name
 from wirebroker.log.log import TOPIC_ID_FILE, Log
-from wirebroker.log.names import plain_name
-from wirebroker.log.recovery import recover, stored_topic_id
-from wirebroker.log.replication_checkpoint import key_of, read_watermarks
-from wirebroker.log.segment import split_name
-from wirebroker.log.steps import run_now
+from wirebroker.log.recovery import read_topic_id, recover
+from wirebroker.log.replication_checkpoint import checkpoint_key, read_replication_checkpoint
+from wirebroker.log.segment import parse_file_name
+from wirebroker.log.steps import run_blocking
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.topics import TopicPartition, id_to_text
 
@@ -32,25 +32,27 @@ class LogLoader:
         self._unloaded = {
             (directory, partition): None
             for directory in directories
-            for partition in directory.take_stock()
+            for partition in directory.scan_partitions()
         }
-        self._checkpoints = {directory: read_watermarks(directory) for directory in directories}
+        self._checkpoints = {
+            directory: read_replication_checkpoint(directory) for directory in directories
+        }
         self._total = len(self._unloaded)
         self._read_bytes = 0
         self._reported_ms = clock.monotonic_ms()
 
     @property
-    def intact_epochs(self) -> list[int]:
+    def clean_shutdown_epochs(self) -> list[int]:
         """The previous run's broker epochs, if every directory recorded a clean shutdown."""
         first, *others = (each.intact_epochs for each in self._checkpoints.values())
         return [epoch for epoch in first if all(epoch in each for each in others)]
 
-    def expect(self, log: Log) -> None:
+    def add_moved_log(self, log: Log) -> None:
         """Register the files of a log that was moved here, possibly long after startup."""
         self._unloaded[log.directory, log.partition] = None
         self._reported_ms = self._clock.monotonic_ms()
 
-    def restore(self, log: Log, image: MetadataImage) -> int:
+    def load(self, log: Log, image: MetadataImage) -> int:
         """Recover a new `Log` from its files, if any. Returns its checkpointed high watermark."""
         directory = log.directory
         if (directory, log.partition) not in self._unloaded:
@@ -60,20 +62,20 @@ class LogLoader:
             return 0
         try:
             is_foreign = _is_foreign(directory, log.partition)
-            if is_foreign or stored_topic_id(directory, log.partition) not in (log.topic_id, None):
+            if is_foreign or read_topic_id(directory, log.partition) not in (log.topic_id, None):
                 self._clean_up_stray(directory, log.partition, image)
                 return 0
-            run_now(recover(log, self._clock.wall_ms(), self._count_bytes))
+            run_blocking(recover(log, self._clock.wall_ms(), self._count_bytes))
             if log.is_sync_due:
-                run_now(sync_log(log))  # Otherwise the high watermark would move backwards.
+                run_blocking(sync_log(log))  # Otherwise the high watermark would move backwards.
         except OSError as error:
             directory.fail(error)
         if log.segments and not directory.failure:
             self._loaded[log.partition] = log.topic_id
         self._log_progress()
-        return self._checkpoints[directory].offsets.get(key_of(log), 0)
+        return self._checkpoints[directory].offsets.get(checkpoint_key(log), 0)
 
-    def set_aside_unclaimed(self, image: MetadataImage) -> None:
+    def clean_up_stray_logs(self, image: MetadataImage) -> None:
         """Remove or set aside stray logs. Other files stay until a partition needs their name."""
         for directory, partition in list(self._unloaded):
             try:
@@ -86,17 +88,17 @@ class LogLoader:
             logger.info("Checked %d bytes above the recovery points", self._read_bytes)
         self._loaded.clear()
         for directory in self._directories:
-            for path in sorted(directory.arrivals):
-                directory.discard(path)
+            for path in sorted(directory.future_paths):
+                directory.mark_deleted(path)
 
     def _clean_up_stray(
         self, directory: LogDirectory, partition: TopicPartition, image: MetadataImage
     ) -> None:
         is_log = not _is_foreign(directory, partition)
-        topic_id = stored_topic_id(directory, partition) if is_log else None
+        topic_id = read_topic_id(directory, partition) if is_log else None
         if topic_id and (reason := self._reason_to_delete(partition, topic_id, image)):
             logger.info("Removing %s, which %s", directory.path_of(partition), reason)
-            directory.doom(partition)
+            directory.delete_partition(partition)
         else:
             _set_aside(directory, partition)
 
@@ -105,7 +107,7 @@ class LogLoader:
     ) -> str | None:
         if self._loaded.get(partition) == topic_id:
             return "has moved"
-        if id_to_text(topic_id) in image.graveyard.topic_ids:
+        if id_to_text(topic_id) in image.deleted_topics.topic_ids:
             return "was deleted while this broker was down"
         is_same = image.topic_names.get(topic_id) == partition.topic
         if is_same and image.has_partition(*partition):
@@ -135,13 +137,15 @@ def _is_foreign(directory: LogDirectory, partition: TopicPartition) -> bool:
         return True
     except FileNotFoundError:
         return False
-    return bool(names) and not any(n == TOPIC_ID_FILE or split_name(n) for n in names)
+    return bool(names) and not any(n == TOPIC_ID_FILE or parse_file_name(n) for n in names)
 
 
 def _set_aside(directory: LogDirectory, partition: TopicPartition) -> None:
     """Move a stray log to set-aside/. It is probably half deleted, but may be the only copy."""
-    destination = run_now(directory.make_room_aside(partition))
-    directory.disk.rename(directory.path_of(partition), f"{destination}/{plain_name(partition)}")
+    destination = run_blocking(directory.create_set_aside_directory(partition))
+    directory.disk.rename(
+        directory.path_of(partition), f"{destination}/{default_directory_name(partition)}"
+    )
     logger.warning(
         "%s belongs to no topic here; moved it to %s", directory.path_of(partition), destination
     )

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import trio
 
 from wirebroker.config.views import LogManagerSettings
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.machine import Host
 from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
@@ -37,7 +37,7 @@ class LogManager:
         self._has_pending_deletions = True
         replicas.deleted.connect(self._on_deletion)
 
-    async def work_on(
+    async def run_locked(
         self, log: Log, steps: Steps[T], check: Callable[[], None] = lambda: None
     ) -> T:
         """Run `steps` under the log's lock. They are aborted if the log is closed meanwhile.
@@ -52,9 +52,11 @@ class LogManager:
             check()
 
         async with self._locks.setdefault(log, trio.Lock()):
-            return await self.drive(steps, log.directory, check_open)
+            return await self.run_steps(steps, log.directory, check_open)
 
-    async def drive(self, steps: Steps[T], directory: LogDirectory, check: Callable[[], None]) -> T:
+    async def run_steps(
+        self, steps: Steps[T], directory: LogDirectory, check: Callable[[], None]
+    ) -> T:
         """Run `steps`, with blocking calls in a thread. I/O errors are raised as `ApiError`."""
         failure: OSError | None = None
         try:
@@ -73,7 +75,7 @@ class LogManager:
             result: T = done.value
             return result
         except OSError as error:
-            raise directory.refusal(error) from None
+            raise directory.storage_error(error) from None
         finally:
             steps.close()
 
@@ -101,28 +103,30 @@ class LogManager:
         for replica in self._replicas:
             if replica.log.segments:
                 # `LogDirectory` has logged any storage error, and the next interval retries.
-                with contained("maintenance", replica.log.partition), suppress(ApiError):
+                with isolate_errors("maintenance", replica.log.partition), suppress(ApiError):
                     await task(replica)
 
     async def _checkpoint_busy_logs(self, replica: Partition) -> None:
         log = replica.log
         *closed, active = log.segments
         unsaved_bytes = active.size - (active.summary.size if active.summary else 0)
-        if unsaved_bytes >= _MIN_CHECKPOINT_BYTES or not all(s.is_saved for s in closed):
-            await self.work_on(log, write_checkpoint(log))
+        if unsaved_bytes >= _MIN_CHECKPOINT_BYTES or not all(s.has_saved_indexes for s in closed):
+            await self.run_locked(log, write_checkpoint(log))
         for segment in closed:
             segment.unload_indexes()
 
     async def _enforce_retention(self, replica: Partition) -> None:
         log, now_ms = replica.log, self._host.wall_ms()
-        if retention.count_expired(log, replica.high_watermark, now_ms):
+        if retention.count_deletable_segments(log, replica.high_watermark, now_ms):
             try:
-                await self.work_on(log, retention.enforce(log, replica.high_watermark, now_ms))
+                await self.run_locked(
+                    log, retention.delete_old_segments(log, replica.high_watermark, now_ms)
+                )
             finally:
                 replica.update_high_watermark()
 
     async def _expire_producers(self, replica: Partition) -> None:
-        replica.log.producers.expire(
+        replica.log.producers.remove_expired(
             self._host.wall_ms() - self._settings.producer_id_expiration_ms
         )
         await trio.lowlevel.checkpoint()
@@ -136,7 +140,9 @@ class LogManager:
             self._has_pending_deletions = False
             for directory in self._replicas.directories:
                 with suppress(ApiError):
-                    await self.drive(directory.remove_doomed(), directory, directory.check_online)
+                    await self.run_steps(
+                        directory.remove_deleted(), directory, directory.check_online
+                    )
 
     async def close_logs(self) -> None:
         """Checkpoint and close every log, so that the next startup needs no recovery."""
@@ -146,7 +152,7 @@ class LogManager:
             while logs:
                 log = logs.pop()
                 with suppress(ApiError):
-                    await self.work_on(log, write_checkpoint(log))
+                    await self.run_locked(log, write_checkpoint(log))
 
         async with trio.open_nursery() as workers:
             for _ in range(_CLOSING_WORKERS):

@@ -18,7 +18,7 @@ from wirebroker.records.batch import NO_LEADER_EPOCH, NO_TIMESTAMP, Batch, Codec
 from wirebroker.records.markers import EndTransactionMarker, build_marker
 from wirebroker.records.validation import Compression, ValidationPolicy
 from wirebroker.replica.leader_state import LeaderState
-from wirebroker.replica.replication_quota import is_listed
+from wirebroker.replica.replication_quota import is_throttled_replica
 
 
 class FetchIsolation(Enum):
@@ -29,7 +29,7 @@ class FetchIsolation(Enum):
     LAST_STABLE = auto()
 
     @staticmethod
-    def of_consumer(isolation_level: int) -> "FetchIsolation":
+    def for_consumer(isolation_level: int) -> "FetchIsolation":
         if isolation_level not in (0, 1):
             message = f"An isolation level is 0 or 1, not {isolation_level}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
@@ -65,8 +65,8 @@ class PartitionContext:
         self.image = MetadataImage()
         # Callbacks, set once the components that handle them exist.
         self.request_sync: Callable[[Partition], None]
-        self.note_proposal: Callable[[Partition], None]
-        self.note_role: Callable[[Partition], None]
+        self.submit_isr_change: Callable[[Partition], None]
+        self.on_role_change: Callable[[Partition], None]
 
 
 class Partition:
@@ -84,7 +84,7 @@ class Partition:
         self.changed = Signal()  # Fires when the log, the high watermark or the role changes.
         self.high_watermark = max(min(high_watermark, log.end_offset), log.start_offset)
         self.last_stable_offset = log.start_offset
-        self.leadership = leader_state
+        self.leader_state = leader_state
         # The leader epoch and purge count at which this log began copying a purged log.
         self.copy_source: tuple[int, int] | None = None
         self._context = context
@@ -92,33 +92,33 @@ class Partition:
 
     def update(self, state: PartitionState, settings: TopicSettings) -> None:
         self.state, self.log.settings = state, settings
-        self.policy = ValidationPolicy(
+        self.validation_policy = ValidationPolicy(
             max_batch_bytes=settings.max_message_bytes,
-            max_unpacked_record_bytes=settings.max_decompressed_message_bytes,
+            max_decompressed_record_bytes=settings.max_decompressed_message_bytes,
             requires_keys="compact" in settings.cleanup_policy,
             uses_log_append_time=settings.message_timestamp_type == "LogAppendTime",
             max_past_ms=settings.message_timestamp_before_max_ms,
             max_future_ms=settings.message_timestamp_after_max_ms,
-            packing=_compression(settings),
+            compression=_compression(settings),
         )
         context, log = self._context, self.log
         self.is_leader = state.leader == context.node_id
         if not self.is_leader:
-            self.leadership = None
+            self.leader_state = None
             throttled = settings.follower_replication_throttled_replicas
         else:
-            log.epochs.begin(state.leader_epoch, log.end_offset)
+            log.epochs.assign(state.leader_epoch, log.end_offset)
             if log.purge_offset > log.end_offset and not log.is_closed:
                 # Elected with a partial copy. Followers must not conclude that they missed a purge.
                 with suppress(ApiError):  # `LogDirectory` has logged the error.
                     reset_purge_offset(log, log.end_offset, context.clock.wall_ms())
-            if not self.leadership or self.leadership.state.leader_epoch != state.leader_epoch:
-                self.leadership = LeaderState(
-                    state, log.epochs.starts[-1].offset, context.max_lag_ms
+            if not self.leader_state or self.leader_state.state.leader_epoch != state.leader_epoch:
+                self.leader_state = LeaderState(
+                    state, log.epochs.entries[-1].offset, context.max_lag_ms
                 )
-            self.leadership.follow(context.image, state, context.clock.monotonic_ms())
+            self.leader_state.update(context.image, state, context.clock.monotonic_ms())
             throttled = settings.leader_replication_throttled_replicas
-        self.is_throttled = is_listed(throttled, state.partition, context.node_id)
+        self.is_throttled = is_throttled_replica(throttled, state.partition, context.node_id)
         # Eligible leader replicas (ELR) must hold every committed record, so the high watermark
         # cannot advance while there are any.
         has_elr = bool(state.elr or state.last_known_elr)
@@ -129,11 +129,11 @@ class Partition:
         self.log.close()
         self.changed.fire()
 
-    def retire(self) -> None:
+    def stop(self) -> None:
         """Stop this replica, because the partition was removed here or its log was replaced."""
-        self.leadership, self.is_leader = None, False
+        self.leader_state, self.is_leader = None, False
         self.close()
-        self._context.note_role(self)
+        self._context.on_role_change(self)
 
     def reopen(self) -> None:
         """Reopen the log after a failed or cancelled move between log directories."""
@@ -166,8 +166,8 @@ class Partition:
 
     def check_follower(self, node_id: int, broker_epoch: int, leader_epoch: int) -> None:
         self.check_leader(max(leader_epoch, NO_LEADER_EPOCH))
-        assert self.leadership is not None
-        if node_id not in self.leadership.followers:
+        assert self.leader_state is not None
+        if node_id not in self.leader_state.followers:
             # A fetcher with the current epoch may know of a reassignment before this broker does.
             code = (
                 ErrorCode.UNKNOWN_LEADER_EPOCH
@@ -179,55 +179,58 @@ class Partition:
         if node and ANY_EPOCH != broker_epoch < node.epoch:
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "That broker's epoch is stale.")
 
-    def note_fetch(self, node_id: int, broker_epoch: int, offset: int, start_offset: int) -> None:
+    def update_follower_fetch_state(
+        self, node_id: int, broker_epoch: int, offset: int, start_offset: int
+    ) -> None:
         """Record the fetch of a follower whose log matches the leader's up to `offset`.
 
         This may expand the ISR and advance the high watermark.
         """
-        context, leader_state = self._context, self.leadership
+        context, leader_state = self._context, self.leader_state
         assert leader_state is not None
         follower = leader_state.followers[node_id]
         has_moved = offset != follower.end_offset or start_offset != follower.start_offset
         follower.broker_epoch, follower.start_offset = broker_epoch, start_offset
-        follower.note_fetch(offset, self.log.end_offset, context.clock.monotonic_ms())
-        if leader_state.propose_adding(context.image, node_id, self.high_watermark):
-            context.note_proposal(self)
+        follower.update_fetch_state(offset, self.log.end_offset, context.clock.monotonic_ms())
+        if leader_state.maybe_expand_isr(context.image, node_id, self.high_watermark):
+            context.submit_isr_change(self)
         if has_moved:
             self.update_high_watermark()
 
-    def drop_laggards(self) -> bool:
+    def maybe_shrink_isr(self) -> bool:
         """Ask the controller to shrink the ISR if a follower lags. Returns whether it asked."""
-        context, leader_state = self._context, self.leadership
+        context, leader_state = self._context, self.leader_state
         if not (leader_state and leader_state.followers) or self.log.is_closed:
             return False
         if self.high_watermark < self.log.end_offset:
             self.update_high_watermark()  # A follower that was about to join may have held it back.
         now_ms = context.clock.monotonic_ms()
-        is_proposed = leader_state.propose_dropping_laggards(
-            context.image, self.log.end_offset, now_ms
-        )
+        is_proposed = leader_state.maybe_shrink_isr(context.image, self.log.end_offset, now_ms)
         if is_proposed:
-            context.note_proposal(self)
+            context.submit_isr_change(self)
         return is_proposed
 
     @property
-    def proposal(self) -> Mapping[int, int] | None:
-        return self.leadership.proposal if self.leadership else None
+    def pending_isr(self) -> Mapping[int, int] | None:
+        return self.leader_state.pending_isr if self.leader_state else None
 
     @property
     def low_watermark(self) -> int:
         """The minimum log start offset among live replicas."""
-        followers = self.leadership.followers if self.leadership else {}
+        followers = self.leader_state.followers if self.leader_state else {}
         image, state = self._context.image, self.state
         starts = (f.start_offset for each, f in followers.items() if image.is_online(state, each))
         return min([self.log.start_offset, *starts])
 
     @property
-    def knows_committed_end(self) -> bool:
+    def is_high_watermark_current(self) -> bool:
         """After an election the high watermark can lag the previous leader's (KIP-207)."""
-        return self.leadership is not None and self.high_watermark >= self.leadership.start_offset
+        return (
+            self.leader_state is not None
+            and self.high_watermark >= self.leader_state.epoch_start_offset
+        )
 
-    def check_enough_replicas(self) -> None:
+    def check_min_isr(self) -> None:
         if not self._has_min_isr:
             message = f"{self.log.partition} has fewer in-sync replicas than min.insync.replicas."
             raise ApiError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
@@ -239,18 +242,18 @@ class Partition:
             message = f"The batch has {header.size} bytes; segment.bytes is {log.segment_bytes}."
             raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, message)
         if header.has_producer:
-            if original := log.producers.duplicate_of(header):
+            if original := log.producers.find_duplicate_batch(header):
                 base_offset, end_offset = original.base_offset, original.last_offset + 1
                 return LogAppendInfo(
                     base_offset, end_offset, original.timestamp, self.state.leader_epoch
                 )
-            log.producers.check_data(header, guard)
+            log.producers.check_batch(header, guard)
         return self._write(batch, now_ms)
 
     def append_marker(
         self, marker: EndTransactionMarker, now_ms: int, *, bumps_epoch: bool
     ) -> LogAppendInfo:
-        self.check_enough_replicas()
+        self.check_min_isr()
         self.log.producers.check_marker(marker, bumps_epoch=bumps_epoch)
         return self._write(build_marker(marker, now_ms), now_ms)
 
@@ -267,14 +270,14 @@ class Partition:
         Call it after any change to the log. A record is committed once every in-sync replica has
         it, and has flushed it if flush.messages requires that.
         """
-        log, context, leader_state = self.log, self._context, self.leadership
-        has_pending_sync = log.awaits_sync
+        log, context, leader_state = self.log, self._context, self.leader_state
+        has_pending_sync = log.has_pending_sync
         if leader_state and self._has_min_isr:
             committed = (
                 log.synced_offset if has_pending_sync and log.is_sync_due else log.end_offset
             )
             if leader_state.followers:
-                committed = leader_state.held_by_all(
+                committed = leader_state.min_replicated_offset(
                     context.image, committed, context.clock.monotonic_ms()
                 )
             if committed > self.high_watermark:
@@ -294,7 +297,7 @@ class Partition:
             )
         return self.high_watermark >= append_info.end_offset
 
-    def limit(self, isolation: FetchIsolation) -> int:
+    def max_readable_offset(self, isolation: FetchIsolation) -> int:
         if isolation is FetchIsolation.HIGH_WATERMARK:
             return self.high_watermark
         return (

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import trio
 
 from wirebroker.config.views import ReplicationSettings
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waits import unless, wait
+from wirebroker.host.waits import cancel_when, wait
 from wirebroker.log.leader_epoch_cache import EpochEndOffset
 from wirebroker.log.truncation import truncate
 from wirebroker.metadata.cache import MetadataCache
@@ -20,7 +20,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica import follower_log
 from wirebroker.replica.delayed_fetch import NO_WATERMARK
-from wirebroker.replica.fetch_session_handler import FetchPosition, FetchSessionHandler, Key
+from wirebroker.replica.fetch_session_handler import FetchKey, FetchPosition, FetchSessionHandler
 from wirebroker.replica.log_manager import LogManager
 from wirebroker.replica.partition import Partition
 from wirebroker.replica.replica_manager import ReplicaManager
@@ -41,9 +41,9 @@ class FetcherContext(NamedTuple):
     metadata: MetadataCache
     peers: Peers
     replicas: ReplicaManager
-    keeper: LogManager
-    throttle: ReplicationQuota
-    follow_start: Callable[[Partition, int], None]
+    log_manager: LogManager
+    quota: ReplicationQuota
+    update_start_offset: Callable[[Partition, int], None]
 
 
 class _Backoff(NamedTuple):
@@ -56,20 +56,20 @@ class ReplicaFetcher:
         self._leader_id = leader_id
         self._context = context
         self._session = FetchSessionHandler(context.settings.replica_fetch_max_bytes)
-        self._partitions: dict[Key, Partition] = {}
-        self._backoffs: dict[Key, _Backoff] = {}
+        self._partitions: dict[FetchKey, Partition] = {}
+        self._backoffs: dict[FetchKey, _Backoff] = {}
         self._has_new_partition = False
         self._last_error: str | None = f"Broker {leader_id} returned an error."
         self._added = Signal()
 
-    def add(self, key: Key, replica: Partition) -> None:
+    def add(self, key: FetchKey, replica: Partition) -> None:
         """Start fetching a partition, or restart it under a new leader epoch."""
         self._partitions[key] = replica
         self._backoffs.pop(key, None)
         self._has_new_partition = True
         self._added.fire()
 
-    def remove(self, key: Key) -> None:
+    def remove(self, key: FetchKey) -> None:
         self._partitions.pop(key, None)
         self._backoffs.pop(key, None)
 
@@ -77,7 +77,7 @@ class ReplicaFetcher:
         backoff_ms = _INITIAL_BACKOFF_MS
         partition_added = Condition(lambda: self._has_new_partition, [self._added])
         while True:
-            with contained("replication", f"broker {self._leader_id}"):
+            with isolate_errors("replication", f"broker {self._leader_id}"):
                 if await self._fetch(partition_added):
                     backoff_ms = _INITIAL_BACKOFF_MS
                     continue
@@ -93,18 +93,18 @@ class ReplicaFetcher:
         """Send one Fetch request and process the response. Returns False if the request failed."""
         if self._has_new_partition:
             self._has_new_partition = False
-            self._session.start_over()
+            self._session.reset()
         positions, idle_ms = self._positions()
         if not positions:
             await wait(partition_added, idle_ms)
             return True
         # Abandoning a response that creates a session would leak the session on the leader.
-        is_opening = self._session.is_about_to_open
+        is_opening = self._session.expects_new_session
         request = self._request(0 if is_opening else idle_ms)
-        self._session.fill(request, positions)
+        self._session.fill_request(request, positions)
         timeout_ms = self._context.settings.replica_socket_timeout_ms + request.max_wait_ms
         # Cancel the long poll when a partition is added, so that its first write is not delayed.
-        with trio.CancelScope() if is_opening else unless(partition_added) as call:
+        with trio.CancelScope() if is_opening else cancel_when(partition_added) as call:
             try:
                 response = await self._context.peers.call(self._leader_id, request, timeout_ms)
             except ApiError as error:
@@ -112,14 +112,14 @@ class ReplicaFetcher:
                 return False
         if call.cancelled_caught:
             return True
-        self._session.note_reply(request, positions, response)
+        self._session.handle_response(request, positions, response)
         await self._process_response(response, positions)
         return not response.error_code
 
-    def _positions(self) -> tuple[dict[Key, FetchPosition], float]:
+    def _positions(self) -> tuple[dict[FetchKey, FetchPosition], float]:
         """Return the positions to fetch now, and the delay until a skipped partition is ready."""
         now_ms, settings = self._context.clock.monotonic_ms(), self._context.settings
-        throttled_ms, node_id = self._context.throttle.delay_ms(), self._context.metadata.node_id
+        throttled_ms, node_id = self._context.quota.delay_ms(), self._context.metadata.node_id
         positions, idle_ms = {}, math.inf
         for key, replica in self._partitions.items():
             log, backoff = replica.log, self._backoffs.get(key)
@@ -135,7 +135,7 @@ class ReplicaFetcher:
                 positions[key] = FetchPosition(
                     replica.state.leader_epoch,
                     log.end_offset,
-                    follower_log.last_epoch(log),
+                    follower_log.last_fetched_epoch(log),
                     log.start_offset,
                     # Only a follower that serves consumers needs prompt updates (KIP-1166).
                     replica.high_watermark if settings.replica_selector_class else NO_WATERMARK,
@@ -152,7 +152,7 @@ class ReplicaFetcher:
         )
 
     async def _process_response(
-        self, response: wire.Response, positions: Mapping[Key, FetchPosition]
+        self, response: wire.Response, positions: Mapping[FetchKey, FetchPosition]
     ) -> None:
         unsynced = []
         for topic in response.responses:
@@ -193,11 +193,11 @@ class ReplicaFetcher:
             return
         raise_for_code(data.error_code, "The leader returned an error.")
         if diverging_epoch := data.diverging_epoch:
-            end = follower_log.agreed_end(
+            end = follower_log.truncation_offset(
                 log, EpochEndOffset(diverging_epoch.epoch, diverging_epoch.end_offset)
             )
             await self._truncate(replica, end, check_position_current)
-        elif follower_log.may_miss_purged(replica, data) and not follower_log.is_blank(log):
+        elif follower_log.may_have_missed_purge(replica, data) and not follower_log.is_empty(log):
             cause = f"ends before offset {data.purge_offset}, below which tombstones were removed"
             self._truncate_fully(replica, data.log_start_offset, cause)
         else:
@@ -207,16 +207,16 @@ class ReplicaFetcher:
 
     def _append(self, replica: Partition, data: wire.PartitionData) -> None:
         records = data.records if isinstance(data.records, memoryview) else memoryview(b"")
-        if (start := follower_log.earlier_start(replica.log, records)) is not None:
+        if (start := follower_log.earlier_start_offset(replica.log, records)) is not None:
             replica = self._truncate_fully(replica, start, _NO_COMMON_RECORDS)
         now_ms = self._context.clock.wall_ms()
-        follower_log.follow_purge_offset(replica, data, now_ms)
+        follower_log.update_purge_offset(replica, data, now_ms)
         if replica.is_throttled:
             is_in_sync = self._context.metadata.node_id in replica.state.isr
-            self._context.throttle.count(len(records), is_in_sync=is_in_sync)
-        follower_log.copy_records(replica, records, data.high_watermark, now_ms)
+            self._context.quota.record(len(records), is_in_sync=is_in_sync)
+        follower_log.append_records(replica, records, data.high_watermark, now_ms)
         if data.log_start_offset > replica.log.start_offset:
-            self._context.follow_start(replica, data.log_start_offset)
+            self._context.update_start_offset(replica, data.log_start_offset)
 
     async def _truncate(self, replica: Partition, end: int, check: Callable[[], None]) -> None:
         """Truncate the follower's log to `end`, where it diverges from the leader's."""
@@ -241,7 +241,7 @@ class ReplicaFetcher:
                 raise ApiError(ErrorCode.FENCED_LEADER_EPOCH)
 
         steps = truncate(log, end, replica.high_watermark, self._context.clock.wall_ms())
-        await self._context.keeper.work_on(log, steps, check_start_offset)
+        await self._context.log_manager.run_locked(log, steps, check_start_offset)
         logger.info(
             "%s is truncated from offset %d to %d, where it diverges from its leader's log",
             *(log.partition, old_end_offset, log.end_offset),
@@ -253,10 +253,10 @@ class ReplicaFetcher:
         log = replica.log
         if log.start_offset < log.end_offset:
             logger.info("%s %s; it is fully truncated and fetched again", log.partition, cause)
-        return self._context.replicas.begin_anew(replica, offset)
+        return self._context.replicas.truncate_fully_and_start_at(replica, offset)
 
     def _back_off(
-        self, key: Key, leader_epoch: int, last: _Backoff | None, error: ApiError
+        self, key: FetchKey, leader_epoch: int, last: _Backoff | None, error: ApiError
     ) -> None:
         replica = self._partitions.get(key)
         if replica and replica.state.leader_epoch == leader_epoch:

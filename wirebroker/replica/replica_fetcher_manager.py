@@ -9,7 +9,7 @@ from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.replica.fetch_session_handler import Key
+from wirebroker.replica.fetch_session_handler import FetchKey
 from wirebroker.replica.log_manager import LogManager
 from wirebroker.replica.partition import Partition
 from wirebroker.replica.replica_fetcher import FetcherContext, ReplicaFetcher
@@ -43,10 +43,10 @@ class ReplicaFetcherManager:
         )
         self._tasks = tasks
         self._fetchers: dict[int, ReplicaFetcher] = {}
-        self._assigned: dict[Key, ReplicaFetcher] = {}
+        self._assigned: dict[FetchKey, ReplicaFetcher] = {}
         self._leader_start_offsets: dict[Partition, int] = {}
 
-    def note_role(self, replica: Partition) -> None:
+    def on_role_change(self, replica: Partition) -> None:
         """Update the fetchers for a replica that was added, removed or has a new leader epoch."""
         key, leader = (replica.log.topic_id, replica.state.partition), replica.state.leader
         if previous := self._assigned.pop(key, None):
@@ -79,7 +79,7 @@ class ReplicaFetcherManager:
 
             try:
                 steps = write_start_offset(log, offset)
-                await self._context.keeper.work_on(log, steps, check_not_truncated)
+                await self._context.log_manager.run_locked(log, steps, check_not_truncated)
             except ApiError:
                 await trio.sleep(_RETRY_BACKOFF_S)
             replica.update_high_watermark()

@@ -6,7 +6,7 @@ from functools import partial
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import TopicSettings
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.signal import Signal
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
@@ -52,11 +52,11 @@ class ReplicaManager:
 
     def leader(self, topic: str, partition: int, epoch: int = NO_LEADER_EPOCH) -> Partition:
         """Return the leader replica. Call again after any await: it may be moved or recreated."""
-        replica = self._replicas.get((topic, partition)) or self.held(topic, partition)
+        replica = self._replicas.get((topic, partition)) or self.local_partition(topic, partition)
         replica.check_leader(epoch)
         return replica
 
-    def held(self, topic: str, partition: int) -> Partition:
+    def local_partition(self, topic: str, partition: int) -> Partition:
         """Return the local replica, leader or follower. Raises if it is absent or offline."""
         replica = self._replicas.get((topic, partition))
         if replica and not replica.log.is_closed:
@@ -73,7 +73,7 @@ class ReplicaManager:
             raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message)
         return self._replicas[name]
 
-    def follow(self, image: MetadataImage) -> None:
+    def on_metadata_update(self, image: MetadataImage) -> None:
         """Apply a metadata image: create, update and remove local replicas."""
         previous_image, self._context.image = self._context.image, image
         defaults, self._topic_defaults = self._topic_defaults, self._settings.for_topic({})
@@ -84,12 +84,12 @@ class ReplicaManager:
             else {**previous_image.topics, **image.topics}
         ):
             # Other topics must still be updated.
-            with contained("metadata update", f"topic {name}"):
+            with isolate_errors("metadata update", f"topic {name}"):
                 self._apply_topic(previous_image.topics.get(name), image.topics.get(name))
         # Broker changes affect ISR eligibility.
         if previous_image.nodes and image.nodes != previous_image.nodes:
             for replica in self:
-                if replica.leadership and replica.leadership.followers:
+                if replica.leader_state and replica.leader_state.followers:
                     replica.update(replica.state, replica.log.settings)
 
     def _apply_topic(self, previous: TopicImage | None, topic: TopicImage | None) -> None:
@@ -115,18 +115,18 @@ class ReplicaManager:
                 previous = replica.state
                 replica.update(state, settings)
                 if state.leader_epoch != previous.leader_epoch:
-                    self._context.note_role(replica)
+                    self._context.on_role_change(replica)
         elif directory and is_online:
             self._open(Log(directory, partition, topic.id, settings), state, replica)
 
     def _open(self, log: Log, state: PartitionState, old: Partition | None) -> None:
         has_moved = False
         try:
-            if has_moved := log.directory.adopt(log.partition, log.topic_id):
-                self._loader.expect(log)
+            if has_moved := log.directory.promote_future_log(log.partition, log.topic_id):
+                self._loader.add_moved_log(log)
         except OSError as error:
             log.directory.fail(error)
-        high_watermark = self._loader.restore(log, self._context.image)
+        high_watermark = self._loader.load(log, self._context.image)
         # An empty log moves without files. If a non-empty one has no future log, the replica was
         # reassigned away and back between two images, and starts empty.
         if old and old.log.segments and not has_moved:
@@ -134,7 +134,7 @@ class ReplicaManager:
         if old:
             _transfer_state(old.log, log)
         if log.directory.failure is None:
-            leader_state = old.leadership if old else None
+            leader_state = old.leader_state if old else None
             self._remove_partition(state)
             high_watermark = old.high_watermark if old else high_watermark
             self._add_partition(log, state, high_watermark, leader_state)
@@ -144,10 +144,10 @@ class ReplicaManager:
     ) -> Partition:
         replica = Partition(self._context, log, state, high_watermark, leader_state)
         self._replicas[log.partition] = replica
-        self._context.note_role(replica)
+        self._context.on_role_change(replica)
         return replica
 
-    def begin_anew(self, replica: Partition, offset: int) -> Partition:
+    def truncate_fully_and_start_at(self, replica: Partition, offset: int) -> Partition:
         """Replace a follower's log with an empty one that starts at `offset`."""
         old, now_ms = replica.log, self._context.clock.wall_ms()
         directory = old.directory
@@ -155,11 +155,11 @@ class ReplicaManager:
         log = Log(directory, old.partition, old.topic_id, old.settings)
         try:
             directory.check_online()
-            log.begin_at(offset, now_ms)
+            log.start_at(offset, now_ms)
         except (OSError, ApiError) as error:
-            directory.doom(old.partition)
+            directory.delete_partition(old.partition)
             log = Log(directory, old.partition, old.topic_id, old.settings)
-            api_error = directory.refusal(error) if isinstance(error, OSError) else error
+            api_error = directory.storage_error(error) if isinstance(error, OSError) else error
             log.is_closed = directory.failure is not None
             self._add_partition(log, replica.state, 0, None)
             raise api_error from None
@@ -172,8 +172,8 @@ class ReplicaManager:
 
     def _remove_partition(self, state: PartitionState) -> None:
         if replica := self._replicas.pop((state.topic, state.partition), None):
-            replica.retire()
-            replica.log.directory.doom(replica.log.partition)
+            replica.stop()
+            replica.log.directory.delete_partition(replica.log.partition)
             replica.log.directory.names.release(replica.log.partition)
             self.deleted.fire()
 
@@ -186,4 +186,4 @@ def _transfer_state(old: Log, new: Log) -> None:
     else:
         new.producers = old.producers  # Same state, plus the guards of in-flight writes.
         new.purge_count = old.purge_count
-        new.advance_start(old.start_offset)
+        new.advance_start_offset(old.start_offset)

@@ -4,13 +4,15 @@ from wirebroker.metadata.image import MetadataImage
 from wirebroker.replica.partition import Partition
 
 
-def nearer_replica(image: MetadataImage, replica: Partition, rack: str, offset: int) -> int | None:
+def select_read_replica(
+    image: MetadataImage, replica: Partition, rack: str, offset: int
+) -> int | None:
     """The preferred read replica, or None to stay here (Kafka's RackAwareReplicaSelector)."""
-    leader_state, state = replica.leadership, replica.state
+    leader_state, state = replica.leader_state, replica.state
     if leader_state is None or image.nodes[state.leader].rack == rack:
         return None
     candidates = {
-        node_id: (follower.end_offset, follower.caught_up_ms)
+        node_id: (follower.end_offset, follower.last_caught_up_ms)
         for node_id, follower in leader_state.followers.items()
         if node_id in state.isr
         and image.nodes[node_id].rack == rack

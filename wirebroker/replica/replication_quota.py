@@ -9,7 +9,7 @@ from wirebroker.host.machine import Clock
 _WINDOW_S = 11  # The time span of Kafka's default quota samples.
 
 
-def is_listed(throttled_replicas: tuple[str, ...], partition: int, node_id: int) -> bool:
+def is_throttled_replica(throttled_replicas: tuple[str, ...], partition: int, node_id: int) -> bool:
     if not throttled_replicas:
         return False
     pairs = _parse_pairs(throttled_replicas)
@@ -34,7 +34,7 @@ class ReplicationQuota:
         self._drain()
         self._bytes_per_second = bytes_per_second
 
-    def count(self, size: int, *, is_in_sync: bool) -> None:
+    def record(self, size: int, *, is_in_sync: bool) -> None:
         self._drain()
         debt = self._debt_bytes + size
         if is_in_sync:  # In-sync replicas are never delayed, so cap the debt that they add.
@@ -59,6 +59,6 @@ class ReplicationQuotas:
         self.leader, self.follower = ReplicationQuota(clock), ReplicationQuota(clock)
         self._rates = rates
 
-    def follow_settings(self) -> None:
+    def reconfigure(self) -> None:
         self.leader.set_rate(self._rates.leader_replication_throttled_rate)
         self.follower.set_rate(self._rates.follower_replication_throttled_rate)

@@ -53,12 +53,12 @@ class Acl(NamedTuple):
             except ValueError:
                 raise _invalid(f"{self.host!r} is not a network such as 10.0.0.0/8.") from None
 
-    def covers_name(self, name: str) -> bool:
+    def matches_name(self, name: str) -> bool:
         if self.pattern == PatternType.PREFIXED:
             return name.startswith(self.name)
         return self.name in (name, WILDCARD)
 
-    def covers_host(self, address: str) -> bool:
+    def matches_host(self, address: str) -> bool:
         if self.host in (WILDCARD, address):
             return True
         try:  # An IPv6 address has many spellings, and Java's is not Python's.
@@ -83,7 +83,7 @@ class AclFilter(NamedTuple):
 
     def matches(self, acl: Acl) -> bool:
         if self.pattern == PatternType.MATCH:
-            is_named = self.name is None or acl.covers_name(self.name)
+            is_named = self.name is None or acl.matches_name(self.name)
         else:
             is_named = self.name in (None, acl.name) and self.pattern in (
                 PatternType.ANY,

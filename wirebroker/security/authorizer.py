@@ -6,7 +6,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from wirebroker.security.acls import WILDCARD, Acl, PatternType, PermissionType
-from wirebroker.security.resources import ONESELF, AclOperation, Principal, Resource, ResourceType
+from wirebroker.security.resources import (
+    LOCAL_BROKER,
+    AclOperation,
+    Principal,
+    Resource,
+    ResourceType,
+)
 
 _EVERY_USER = "User:*"
 _MAX_CACHED_RESULTS = 10_000
@@ -27,7 +33,7 @@ class AccessRequest(NamedTuple):
     principal: Principal
     address: str
     operation: AclOperation
-    target: Resource
+    resource: Resource
 
 
 class Authorizer:
@@ -35,9 +41,9 @@ class Authorizer:
         """`allow_if_no_acl` is allow.everyone.if.no.acl.found."""
         self._super_users = super_users
         self._allow_if_no_acl = allow_if_no_acl
-        self.follow(())
+        self.load_acls(())
 
-    def follow(self, acls: Iterable[Acl]) -> None:
+    def load_acls(self, acls: Iterable[Acl]) -> None:
         self._acls: dict[tuple[int, int, str], list[Acl]] = defaultdict(list)
         self._allow_acls_by_principal: dict[str, list[Acl]] = defaultdict(list)
         for acl in acls:
@@ -49,29 +55,29 @@ class Authorizer:
         )
         self._cache: dict[AccessRequest, bool] = {}
 
-    def allows(self, request: AccessRequest) -> bool:
-        if request.principal is ONESELF:
+    def authorize(self, request: AccessRequest) -> bool:
+        if request.principal is LOCAL_BROKER:
             return True
         is_allowed = self._cache.get(request)
         if is_allowed is None:
             is_allowed = self._decide(request)
             if len(self._cache) >= _MAX_CACHED_RESULTS:
                 self._cache.clear()
-            if len(request.target.name) <= _MAX_CACHED_NAME_LENGTH:
+            if len(request.resource.name) <= _MAX_CACHED_NAME_LENGTH:
                 self._cache[request] = is_allowed
         return is_allowed
 
     def _decide(self, request: AccessRequest) -> bool:
         if str(request.principal) in self._super_users:
             return True
-        acls = list(self._acls_for(request.target))
+        acls = list(self._acls_for(request.resource))
         if not acls:
             return self._allow_if_no_acl
         return {acl.permission for acl in acls if _applies_to(acl, request)} == {
             PermissionType.ALLOW
         }
 
-    def allows_some(
+    def authorize_by_resource_type(
         self, principal: Principal, address: str, operation: AclOperation, kind: ResourceType
     ) -> bool:
         """Whether it is allowed on at least one resource of that type, existing or not."""
@@ -85,11 +91,14 @@ class Authorizer:
             if acl.kind == kind and _applies_to(acl, request)
         )
         return any(
-            self.allows(request._replace(target=Resource(kind, name))) for name in chain(" ", names)
+            self.authorize(request._replace(resource=Resource(kind, name)))
+            for name in chain(" ", names)
         )
 
-    def denier(self, request: AccessRequest) -> Acl | None:
-        denials = (a for a in self._acls_for(request.target) if a.permission == PermissionType.DENY)
+    def denying_acl(self, request: AccessRequest) -> Acl | None:
+        denials = (
+            a for a in self._acls_for(request.resource) if a.permission == PermissionType.DENY
+        )
         return next((acl for acl in denials if _applies_to(acl, request)), None)
 
     def _acls_for(self, resource: Resource) -> Iterator[Acl]:
@@ -108,5 +117,5 @@ def _applies_to(acl: Acl, request: AccessRequest) -> bool:
     return (
         acl.operation in (AclOperation.ALL, request.operation, *implying)
         and acl.principal in (str(request.principal), _EVERY_USER)
-        and acl.covers_host(request.address)
+        and acl.matches_host(request.address)
     )

@@ -5,7 +5,7 @@ import shlex
 
 from wirebroker.security.acls import WILDCARD, Acl, PatternType
 from wirebroker.security.authorizer import AccessRequest
-from wirebroker.security.resources import AclOperation, ResourceType, as_kafka_writes
+from wirebroker.security.resources import AclOperation, ResourceType, display_name
 
 logger = logging.getLogger("wirebroker.clients")
 
@@ -26,7 +26,7 @@ _OPTIONS = {
 
 def describe_denial(request: AccessRequest) -> str:
     principal, _, operation, (kind, name) = request
-    action = f"{as_kafka_writes(operation)} on {as_kafka_writes(kind)} {name[:_MAX_NAME_LENGTH]!r}"
+    action = f"{display_name(operation)} on {display_name(kind)} {name[:_MAX_NAME_LENGTH]!r}"
     return f"{_printable(str(principal))} is denied {action}."
 
 
@@ -52,7 +52,7 @@ def log_denial(request: AccessRequest, denying_acl: Acl | None) -> None:
 
 def _acl_options(operation: AclOperation, kind: ResourceType, name: str) -> list[str]:
     resource = ["--cluster"] if kind == ResourceType.CLUSTER else [_OPTIONS[kind], name]
-    return ["--operation", as_kafka_writes(operation), *resource]
+    return ["--operation", display_name(operation), *resource]
 
 
 def _printable(text: str) -> str:

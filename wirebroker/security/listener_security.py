@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wirebroker.config import definitions
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.listeners import between_brokers, protocols_of
+from wirebroker.config.listeners import inter_broker_listener, security_protocols
 from wirebroker.config.security_views import (
     JavaClassSettings,
     SaslSettings,
     TlsSettings,
     for_listener,
-    prefix_of,
+    listener_prefix,
 )
 from wirebroker.config.values import SettingError
 from wirebroker.security.sasl.authenticator import EnabledMechanism
@@ -29,8 +29,8 @@ logger = logging.getLogger("wirebroker.server")
 
 class ListenerSecurity(NamedTuple):
     tls: "TlsServer | None" = None
-    offers: Mapping[str, EnabledMechanism] | None = None  # None: no SASL.
-    max_login_frame_bytes: int = 0
+    mechanisms: Mapping[str, EnabledMechanism] | None = None  # None: no SASL.
+    max_sasl_frame_bytes: int = 0
 
 
 class ClientSecurity(NamedTuple):
@@ -38,9 +38,10 @@ class ClientSecurity(NamedTuple):
     login: "ClientLogin | None" = None
 
 
-def gates_of(broker: BrokerValues) -> dict[str, ListenerSecurity]:
+def security_by_listener(broker: BrokerValues) -> dict[str, ListenerSecurity]:
     return {
-        name: _listener_security(broker, name, kind) for name, kind in protocols_of(broker).items()
+        name: _listener_security(broker, name, kind)
+        for name, kind in security_protocols(broker).items()
     }
 
 
@@ -53,36 +54,36 @@ def _listener_security(broker: BrokerValues, listener: str, protocol: str) -> Li
         settings = for_listener(broker, TlsSettings, listener)
         # As in Kafka, a SASL listener requests certificates only with the listener-prefixed
         # setting.
-        if has_sasl and f"{prefix_of(listener)}ssl.client.auth" not in broker.given:
+        if has_sasl and f"{listener_prefix(listener)}ssl.client.auth" not in broker.originals:
             if settings.ssl_client_auth != "none":
                 logger.warning(
                     "Listener %s has SASL, so it requests certificates only with %sssl.client.auth",
                     listener,
-                    prefix_of(listener),
+                    listener_prefix(listener),
                 )
             settings.ssl_client_auth = "none"
         security = security._replace(tls=TlsServer(settings, maps_principals=not has_sasl))
     if has_sasl:
-        from wirebroker.security.sasl.mechanisms import offers_of
+        from wirebroker.security.sasl.mechanisms import enabled_mechanisms
 
         limit = for_listener(broker, SaslSettings, listener).sasl_server_max_receive_size
         security = security._replace(
-            offers=offers_of(broker, listener), max_login_frame_bytes=limit
+            mechanisms=enabled_mechanisms(broker, listener), max_sasl_frame_bytes=limit
         )
     return security
 
 
-def pass_of(broker: BrokerValues) -> ClientSecurity:
-    listener, security = between_brokers(broker), ClientSecurity()
-    protocol = protocols_of(broker)[listener]
+def inter_broker_security(broker: BrokerValues) -> ClientSecurity:
+    listener, security = inter_broker_listener(broker), ClientSecurity()
+    protocol = security_protocols(broker)[listener]
     if protocol.endswith("SSL"):
         from wirebroker.security.tls.handshake import TlsClient
 
         security = security._replace(tls=TlsClient(for_listener(broker, TlsSettings, listener)))
     if protocol.startswith("SASL"):
-        from wirebroker.security.sasl.mechanisms import brokers_login
+        from wirebroker.security.sasl.mechanisms import inter_broker_login
 
-        security = security._replace(login=brokers_login(broker, listener))
+        security = security._replace(login=inter_broker_login(broker, listener))
     return security
 
 

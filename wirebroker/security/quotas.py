@@ -8,11 +8,11 @@ from wirebroker.config.security_views import QuotaSettings
 from wirebroker.host.machine import Clock
 
 USER, CLIENT_ID, IP = "user", "client-id", "ip"
-PRODUCED_BYTES: Final = "producer_byte_rate"
-FETCHED_BYTES: Final = "consumer_byte_rate"
-REQUEST_TIME: Final = "request_percentage"
-MUTATIONS: Final = "controller_mutation_rate"
-CONNECTIONS: Final = "connection_creation_rate"
+PRODUCER_BYTE_RATE: Final = "producer_byte_rate"
+CONSUMER_BYTE_RATE: Final = "consumer_byte_rate"
+REQUEST_PERCENTAGE: Final = "request_percentage"
+CONTROLLER_MUTATION_RATE: Final = "controller_mutation_rate"
+CONNECTION_CREATION_RATE: Final = "connection_creation_rate"
 
 Entity = tuple[tuple[str, str | None], ...]  # Sorted by type. A name of None is the default.
 
@@ -32,7 +32,7 @@ class TokenBucket:
         self._level = math.inf
         self._oversized = 0.0  # A refused amount above the burst, up to which the bucket may fill.
 
-    def spend(self, amount: float) -> int:
+    def consume(self, amount: float) -> int:
         """Take the amount, even into debt. Returns the milliseconds until the debt is repaid."""
         now_ms = self._clock.monotonic_ms()
         self._level += (now_ms - self._filled_ms) * self.rate / 1000
@@ -40,9 +40,9 @@ class TokenBucket:
         self._level, self._filled_ms = min(self._level, capacity) - amount, now_ms
         return self._ms_until(0)
 
-    def try_spend(self, amount: float) -> int:
+    def try_consume(self, amount: float) -> int:
         """Take the amount and return 0, or return the milliseconds until it is available."""
-        self.spend(0)
+        self.consume(0)
         wait_ms = self._ms_until(amount)
         if amount > self.rate * self.burst_s:  # Kafka never sends a batch that is this large.
             self._oversized = max(self._oversized, amount) if wait_ms else 0
@@ -63,12 +63,12 @@ class QuotaManager:
         self._clock = clock
         self._buckets: dict[tuple[str, ...], TokenBucket] = {}  # Least recently used first.
 
-    def follow(self, limits: Mapping[Entity, Mapping[str, float]]) -> None:
+    def update_limits(self, limits: Mapping[Entity, Mapping[str, float]]) -> None:
         self.limits = limits
         if not limits:
             self._buckets.clear()
 
-    def of_client(self, quota: str, user: str, client_id: str) -> TokenBucket | None:
+    def client_bucket(self, quota: str, user: str, client_id: str) -> TokenBucket | None:
         """The bucket for the most specific entity that has this quota.
 
         Clients share a bucket if they agree in the parts that the entity has: user, client id or
@@ -85,9 +85,11 @@ class QuotaManager:
                 return self._bucket(rate, quota, CLIENT_ID, client_id)
         return None
 
-    def of_address(self, address: str) -> TokenBucket | None:
-        rate = self._rate(((IP, address),), CONNECTIONS) or self._rate(((IP, None),), CONNECTIONS)
-        return self._bucket(rate, CONNECTIONS, address) if rate else None
+    def ip_bucket(self, address: str) -> TokenBucket | None:
+        rate = self._rate(((IP, address),), CONNECTION_CREATION_RATE) or self._rate(
+            ((IP, None),), CONNECTION_CREATION_RATE
+        )
+        return self._bucket(rate, CONNECTION_CREATION_RATE, address) if rate else None
 
     def _rate(self, entity: Entity, quota: str) -> float | None:
         limits = self.limits.get(entity)
@@ -100,7 +102,7 @@ class QuotaManager:
         if len(self._buckets) > _MAX_BUCKETS:
             del self._buckets[next(iter(self._buckets))]
         bucket.rate = rate
-        if quota == MUTATIONS:
+        if quota == CONTROLLER_MUTATION_RATE:
             windows = settings.controller_quota_window_num
             bucket.burst_s = windows * settings.controller_quota_window_size_seconds
         else:  # Kafka averages a rate over all its windows except the current one.

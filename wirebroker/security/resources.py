@@ -5,13 +5,15 @@ from typing import Final, NamedTuple
 
 from wirebroker.protocol.errors import ErrorCode
 
-NOT_ASKED: Final = -(2**31)  # In an authorized-operations field that was not requested.
+AUTHORIZED_OPERATIONS_OMITTED: Final = -(
+    2**31
+)  # In an authorized-operations field that was not requested.
 
 
 class Principal(NamedTuple):
     type: str
     name: str
-    by_token: bool = False  # It authenticated with a delegation token.
+    token_authenticated: bool = False  # It authenticated with a delegation token.
 
     def __str__(self) -> str:
         return f"{self.type}:{self.name}"
@@ -23,7 +25,7 @@ class Principal(NamedTuple):
 
 ANONYMOUS: Final = Principal.user("ANONYMOUS")
 # The broker calling itself. Compared by identity, so no client can impersonate it.
-ONESELF: Final = Principal("Broker", "itself")
+LOCAL_BROKER: Final = Principal("Broker", "itself")
 
 
 class AclOperation(IntEnum):
@@ -55,7 +57,7 @@ class ResourceType(IntEnum):
 
 
 class Resource(NamedTuple):
-    kind: ResourceType
+    resource_type: ResourceType
     name: str
 
     @staticmethod
@@ -67,7 +69,7 @@ class Resource(NamedTuple):
         return Resource(ResourceType.GROUP, group_id)
 
     @staticmethod
-    def transaction(transactional_id: str) -> "Resource":
+    def transactional_id(transactional_id: str) -> "Resource":
         return Resource(ResourceType.TRANSACTIONAL_ID, transactional_id)
 
 
@@ -90,7 +92,7 @@ _COMMON_OPERATIONS = (
 _GROUP_OPERATIONS = *_COMMON_OPERATIONS, AclOperation.READ, AclOperation.DELETE
 _CREATE_AND_ALTER = AclOperation.CREATE, AclOperation.ALTER
 # The operations that an authorized-operations field can list.
-OPERATIONS_ON: Final = {
+SUPPORTED_OPERATIONS: Final = {
     ResourceType.GROUP: _GROUP_OPERATIONS,
     ResourceType.TOPIC: (*_GROUP_OPERATIONS, *_CREATE_AND_ALTER, AclOperation.WRITE),
     ResourceType.CLUSTER: (
@@ -102,5 +104,5 @@ OPERATIONS_ON: Final = {
 }
 
 
-def as_kafka_writes(member: AclOperation | ResourceType) -> str:
+def display_name(member: AclOperation | ResourceType) -> str:
     return member.name.title().replace("_", "")

@@ -27,10 +27,10 @@ class AddressLimits:
         if problems:
             raise BrokerFailure(problems[0])
 
-    def of(self, address: str) -> int:
+    def limit_for(self, address: str) -> int:
         return self._limits.get(address, self._settings.max_connections_per_ip)
 
-    async def follow_settings(self) -> None:
+    async def watch_config(self) -> None:
         """Apply config changes. A bad host name only warns: fixing it needs a running broker."""
         settings = self._settings
         changed = Condition(

@@ -36,17 +36,17 @@ _BOOTSTRAP_APIS = _DISCOVERY_APIS | {
 class ConnectionUsage:
     """The kinds of request that one connection has sent."""
 
-    __slots__ = ("has_arrived", "is_settled", "questions")
+    __slots__ = ("discovery_requests", "is_done", "used_advertised_address")
 
     def __init__(self) -> None:
-        self.questions = 0  # Since the last check.
+        self.discovery_requests = 0  # Since the last check.
         # It sent a request that clients send only to an advertised address.
-        self.has_arrived = False
-        self.is_settled = False  # The connection needs no further checks.
+        self.used_advertised_address = False
+        self.is_done = False  # The connection needs no further checks.
 
-    def note(self, api_key: bytes) -> None:
-        self.questions += api_key in _DISCOVERY_APIS
-        self.has_arrived = api_key not in _BOOTSTRAP_APIS
+    def record_request(self, api_key: bytes) -> None:
+        self.discovery_requests += api_key in _DISCOVERY_APIS
+        self.used_advertised_address = api_key not in _BOOTSTRAP_APIS
 
 
 class _ClientState:
@@ -65,16 +65,21 @@ class AdvertisedAddressCheck:
         self._ports = {endpoint.listener: endpoint.port for endpoint in listening}
         self._clients: dict[tuple[str, str], _ClientState] = {}
 
-    def look(self, address: str, listener: str, usage: ConnectionUsage, is_open: bool) -> None:
+    def check_connection(
+        self, address: str, listener: str, usage: ConnectionUsage, is_open: bool
+    ) -> None:
         client = self._clients.get((address, listener))
         if client is None:
-            if not (usage.questions or usage.has_arrived):
+            if not (usage.discovery_requests or usage.used_advertised_address):
                 return
             if len(self._clients) >= _MAX_ADDRESSES:
                 del self._clients[next(iter(self._clients))]
             client = self._clients[address, listener] = _ClientState(self._clock.monotonic_ms())
-        client.discovery_requests, usage.questions = client.discovery_requests + usage.questions, 0
-        client.is_done |= usage.has_arrived
+        client.discovery_requests, usage.discovery_requests = (
+            client.discovery_requests + usage.discovery_requests,
+            0,
+        )
+        client.is_done |= usage.used_advertised_address
         # After one request, a client may just have listed topics or moved to another broker.
         is_waiting = is_open and len(self._metadata.image.nodes) == 1
         is_stuck = is_waiting or client.discovery_requests >= _MIN_REPEATED_REQUESTS
@@ -82,7 +87,7 @@ class AdvertisedAddressCheck:
         if is_stuck and is_late and not client.is_done:
             client.is_done = True
             self._report(address, listener)
-        usage.is_settled = client.is_done
+        usage.is_done = client.is_done
 
     def _report(self, address: str, listener: str) -> None:
         node = self._metadata.image.nodes.get(self._metadata.node_id)

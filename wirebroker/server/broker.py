@@ -11,7 +11,7 @@ import trio
 from wirebroker.api.request_context import BrokerServices, RequestInterceptor
 from wirebroker.config import views
 from wirebroker.config.definitions import ConfigResourceType
-from wirebroker.config.listeners import protocols_of
+from wirebroker.config.listeners import security_protocols
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import Endpoint
 from wirebroker.controller.backends.backend import LiveBroker, MetadataBackend
@@ -30,10 +30,10 @@ from wirebroker.server import listeners
 from wirebroker.server.advertised_address_check import AdvertisedAddressCheck
 from wirebroker.server.connection_manager import ConnectionManager
 from wirebroker.server.descriptor_exhaustion import ExhaustionReporter
-from wirebroker.server.directory_watch import LogDirMonitor
+from wirebroker.server.log_dir_monitor import LogDirMonitor
 from wirebroker.server.resources import BrokerResources
-from wirebroker.server.storage import claim_directories
-from wirebroker.server.wiring import wire
+from wirebroker.server.storage import format_directories
+from wirebroker.server.wiring import build_services
 
 logger = logging.getLogger("wirebroker.server")
 
@@ -42,19 +42,19 @@ _LINGER_S = 0.1  # Time to send the responses that redirect clients to the new l
 
 class Broker(NamedTuple):
     endpoints: Sequence[Endpoint]  # The bound listeners.
-    parts: BrokerServices
+    services: BrokerServices
     cleaner: LogCleaner
 
-    async def hand_over(self) -> None:
+    async def controlled_shutdown(self) -> None:
         """Controlled shutdown. Await it before cancelling a broker while others keep running."""
-        metadata = self.parts.metadata
+        metadata = self.services.metadata
         has_other_brokers = any(
             n.is_active and n.id != metadata.node_id for n in metadata.image.nodes.values()
         )
-        settings = self.parts.settings.view(views.LeadershipSettings)
+        settings = self.services.settings.view(views.LeadershipSettings)
         if has_other_brokers and settings.controlled_shutdown_enable:
             try:
-                await self.parts.channel.hand_over()
+                await self.services.channel.request_controlled_shutdown()
                 await trio.sleep(_LINGER_S)
             except ApiError as error:
                 logger.warning(
@@ -75,12 +75,12 @@ async def run_broker(
     settings, bound, directories, metadata_path, _, _ = resources
     node_id = settings.view(views.NodeSettings).node_id
     replication = settings.view(views.ReplicationSettings)
-    stored = await backend.peek()
-    settings.follow(stored.broker_overrides(node_id))
-    claim_directories(directories, metadata_path, stored, node_id)
+    stored = await backend.read_image()
+    settings.reconfigure(stored.broker_overrides(node_id))
+    format_directories(directories, metadata_path, stored, node_id)
     del stored  # Otherwise this frame would keep the image alive while the broker runs.
     loader = LogLoader(node_id, directories, host)
-    lifecycle = BrokerLifecycle(node_id, backend, loader.intact_epochs)
+    lifecycle = BrokerLifecycle(node_id, backend, loader.clean_shutdown_epochs)
     context = PartitionContext(node_id, host, replication.replica_lag_time_max_ms)
     replicas = ReplicaManager(context, settings, directories, loader)
     log_manager = LogManager(host, replicas, settings.view(views.LogManagerSettings))
@@ -88,7 +88,7 @@ async def run_broker(
     try:
         with ExitStack() as cleanup:
             async with trio.open_nursery() as tasks:
-                broker = wire(
+                broker = build_services(
                     host,
                     resources,
                     lifecycle,
@@ -101,11 +101,11 @@ async def run_broker(
                 )
                 _listen(broker, resources, tasks)  # It may become controller before it is ready.
                 await _register(broker, resources, lifecycle, tasks)
-                loader.set_aside_unclaimed(broker.metadata.image)
+                loader.clean_up_stray_logs(broker.metadata.image)
                 cleaner = await _start_background_tasks(broker, resources, tasks)
                 interval_ms = replication.replica_high_watermark_checkpoint_interval_ms
                 tasks.start_soon(checkpointer.run, interval_ms)
-                broker.opened.set()
+                broker.ready.set()
                 task_status.started(Broker([each.endpoint for each in bound], broker, cleaner))
     finally:
         for each in bound:
@@ -114,18 +114,18 @@ async def run_broker(
             await log_manager.close_logs()
             # Otherwise the logs were never loaded, so their state is unknown.
             if context.image.nodes:
-                await checkpointer.note_clean_stop(lifecycle.own_epochs)
+                await checkpointer.record_clean_shutdown(lifecycle.own_epochs)
 
 
 def _listen(broker: BrokerServices, resources: BrokerResources, tasks: trio.Nursery) -> None:
     address_check = AdvertisedAddressCheck(
-        broker.host, broker.metadata, [each.endpoint for each in resources.bound]
+        broker.host, broker.metadata, [each.endpoint for each in resources.bound_listeners]
     )
-    connections = ConnectionManager(broker, resources.gates, address_check, tasks)
+    connections = ConnectionManager(broker, resources.listener_security, address_check, tasks)
     tasks.start_soon(connections.sweep_forever)
-    tasks.start_soon(connections.address_limits.follow_settings)
-    for endpoint, sockets in resources.bound:
-        admit = partial(connections.admit, listener=endpoint.listener)
+    tasks.start_soon(connections.address_limits.watch_config)
+    for endpoint, sockets in resources.bound_listeners:
+        admit = partial(connections.accept, listener=endpoint.listener)
         reporter = ExhaustionReporter(endpoint.listener)
         for socket in sockets:
             tasks.start_soon(listeners.accept_forever, socket.accept, admit, reporter)
@@ -139,9 +139,9 @@ async def _register(
 ) -> None:
     """Register. Returns once the metadata has this registration and the logs are loaded."""
     settings, network = broker.settings, broker.settings.view(views.NetworkSettings)
-    advertised = listeners.advertised(broker.host, network, resources.bound)
+    advertised = listeners.advertised_endpoints(broker.host, network, resources.bound_listeners)
     # Brokers in one process connect directly, not through the advertised addresses.
-    local = [listeners.locally(each.endpoint) for each in resources.bound]
+    local = [listeners.local_endpoint(each.endpoint) for each in resources.bound_listeners]
     reachable = local if resources.metadata_path else advertised
     (inter_broker_endpoint,) = (
         e for e in reachable if e.listener == network.inter_broker_listener_name
@@ -150,7 +150,7 @@ async def _register(
         broker.controller, broker.peers, settings.view(views.LeadershipSettings)
     )
     secured = tuple(
-        each for each in protocols_of(settings.static).items() if each[1] != "PLAINTEXT"
+        each for each in security_protocols(settings.static).items() if each[1] != "PLAINTEXT"
     )
 
     def describe() -> LiveBroker:
@@ -158,8 +158,8 @@ async def _register(
             _registration(broker, resources, advertised), inter_broker_endpoint, (), secured
         )
 
-    tasks.start_soon(lifecycle.keep, describe, broker.controller, periodic_tasks)
-    tasks.start_soon(broker.channel.follow)
+    tasks.start_soon(lifecycle.run, describe, broker.controller, periodic_tasks)
+    tasks.start_soon(broker.channel.poll_metadata)
     await broker.channel.await_image()
     _report_ineffective_configs(settings, broker.metadata.image)
 
@@ -193,19 +193,19 @@ async def _start_background_tasks(
         channel,
         broker.alter_log_dirs.policy,
     )
-    await monitor.inspect()
+    await monitor.check_directories()
     cleaner_settings = broker.settings.view(views.CleanerSettings)
     cleaner = LogCleaner(host, broker.replicas, log_manager, broker.metadata, cleaner_settings)
     for task in (monitor.run, broker.alter_log_dirs.run, log_manager.run, cleaner.run):
         tasks.start_soon(task)
     if resources.metadata_path is None:
-        tasks.start_soon(broker.producer_ids.keep_stocked)
+        tasks.start_soon(broker.producer_ids.prefetch_blocks)
     return cleaner
 
 
 def _report_ineffective_configs(settings: Settings, image: MetadataImage) -> None:
     """Report dynamic configs that have no effect, since someone else may have set them."""
     for name in image.names_with_overrides(ConfigResourceType.BROKER):
-        settings.report_idle(
+        settings.warn_if_no_effect(
             ConfigResourceType.BROKER, image.overrides(ConfigResourceType.BROKER, name)
         )

@@ -10,7 +10,7 @@ _WINDOW_S = 60
 _broker_prefix: ContextVar[str] = ContextVar("broker_prefix", default="")
 
 
-def speak_as(node_id: int) -> None:
+def set_logging_broker_id(node_id: int) -> None:
     """Prefix log lines with this broker id, in the current task and the tasks that it starts."""
     _broker_prefix.set(f"[broker {node_id}] ")
 

@@ -29,7 +29,7 @@ async def run_cluster(
 ) -> None:
     """Run the brokers. Reports them once they can serve, and shuts down cleanly when cancelled."""
     async with open_supervisor(host, settings) as supervisor:
-        task_status.started(await supervisor.start(supervisor.premises))
+        task_status.started(await supervisor.start(supervisor.resources))
         await trio.sleep_forever()
 
 
@@ -45,7 +45,7 @@ async def open_supervisor(
         resources = await acquire_resources(host, settings, cleanup)
         async with open_backend(host, resources) as backend, trio.open_nursery() as tasks:
             if len(resources) > 1:
-                _check_broker_count(await backend.peek(), len(resources))
+                _check_broker_count(await backend.read_image(), len(resources))
             yield BrokerSupervisor(host, resources, backend, interceptor, tasks)
             tasks.cancel_scope.cancel()
 

@@ -21,7 +21,7 @@ from wirebroker.security.sasl.authenticator import SaslAuthenticator
 from wirebroker.security.sasl.exchange import AuthenticationFailed
 from wirebroker.server.advertised_address_check import ConnectionUsage
 from wirebroker.server.descriptor_exhaustion import REMEDY, is_out_of_descriptors
-from wirebroker.server.memory import OWN_BYTES, ReplyMemory, RequestMemory
+from wirebroker.server.memory import UNTRACKED_BYTES, RequestMemory, ResponseMemory
 
 logger = logging.getLogger("wirebroker.clients")
 
@@ -48,17 +48,17 @@ class Connection:
         channel: Channel,
         listener: str,
         request_memory: "RequestMemory[Connection]",
-        response_memory: "ReplyMemory[Connection]",
+        response_memory: "ResponseMemory[Connection]",
     ) -> None:
         self.listener = listener
         self.address = channel.remote_address
         self.principal = ANONYMOUS
-        self.login: SaslAuthenticator | None = None
-        self.is_admitted = False  # It has completed any TLS handshake and SASL exchange.
-        self.pause_ms = 0
-        self.errand = ConnectionUsage()
+        self.authenticator: SaslAuthenticator | None = None
+        self.is_authenticated = False  # It has completed any TLS handshake and SASL exchange.
+        self.throttle_ms = 0
+        self.usage = ConnectionUsage()
         self.channel = channel
-        self.awaiting = WaitingFor.CLIENT
+        self.waiting_for = WaitingFor.CLIENT
         self._broker = broker
         self._now_ms = broker.host.monotonic_ms
         self._request_memory = request_memory
@@ -85,7 +85,9 @@ class Connection:
             except CloseConnectionQuietly:
                 pass
             except (CloseConnection, AuthenticationFailed) as cause:
-                where = f" (listener {self.listener})" if security.tls or security.offers else ""
+                where = (
+                    f" (listener {self.listener})" if security.tls or security.mechanisms else ""
+                )
                 logger.warning("Closing the connection from %s: %s%s", self.address, cause, where)
             await self.flush()
         except _Disconnected:
@@ -106,27 +108,27 @@ class Connection:
                 self.channel, self.principal = await security.tls.accept(self.channel)
             except OSError:
                 raise _Disconnected from None
-        if security.offers is None:
-            self.is_admitted = True
+        if security.mechanisms is None:
+            self.is_authenticated = True
         else:
-            self.login = SaslAuthenticator(
-                security.offers, self._broker.host, security.max_login_frame_bytes
+            self.authenticator = SaslAuthenticator(
+                security.mechanisms, self._broker.host, security.max_sasl_frame_bytes
             )
-            self._incoming.max_frame_bytes = security.max_login_frame_bytes
+            self._incoming.max_frame_bytes = security.max_sasl_frame_bytes
             self._incoming.limit_name = "before a login, sasl.server.max.receive.size"
 
     def _update_authentication(self, authenticator: SaslAuthenticator) -> None:
         if authenticator.failure:
             raise CloseConnection(authenticator.failure)
-        if authenticator.principal and not self.is_admitted:
-            self.principal, self.is_admitted = authenticator.principal, True
+        if authenticator.principal and not self.is_authenticated:
+            self.principal, self.is_authenticated = authenticator.principal, True
             network = self._broker.settings.view(NetworkSettings)
             self._incoming.max_frame_bytes = network.socket_request_max_bytes
             self._incoming.limit_name = "socket.request.max.bytes"
 
     async def _throttle(self) -> None:
         """Pause for a quota. The response goes first, so the client sees the throttle time."""
-        pause_ms, self.pause_ms = self.pause_ms, 0
+        pause_ms, self.throttle_ms = self.throttle_ms, 0
         await self.wait(NEVER, pause_ms)
 
     def close(self) -> None:
@@ -138,7 +140,7 @@ class Connection:
         self._request_memory.release(self, self._now_ms())
         self._wakeup.fire()
 
-    def end_wait_if_client_left(self) -> None:
+    def wake_if_disconnected(self) -> None:
         if self.channel.has_peer_closed():
             self._has_peer_closed = True
             self._wakeup.fire()
@@ -150,11 +152,11 @@ class Connection:
                 if self._holds_request_memory:
                     self._holds_request_memory = False
                     self._request_memory.release(self, self._now_ms())
-                if self.login:
-                    self._update_authentication(self.login)
-                if self.pause_ms:
+                if self.authenticator:
+                    self._update_authentication(self.authenticator)
+                if self.throttle_ms:
                     await self._throttle()
-                elif self._unsent_bytes >= OWN_BYTES:
+                elif self._unsent_bytes >= UNTRACKED_BYTES:
                     await self.flush()  # Backpressure: stop reading until the client reads.
             elif self._is_at_eof:
                 return
@@ -163,18 +165,18 @@ class Connection:
                 await self._receive()
 
     async def _serve_next(self) -> None:
-        self.awaiting = WaitingFor.BROKER
-        await self.take_turns()
-        frame = self._incoming.take()
+        self.waiting_for = WaitingFor.BROKER
+        await self.yield_if_due()
+        frame = self._incoming.next_frame()
         assert frame is not None
         self._current_api_key = bytes(frame[_API_KEY])
-        if not self.errand.has_arrived:
-            self.errand.note(self._current_api_key)
+        if not self.usage.used_advertised_address:
+            self.usage.record_request(self._current_api_key)
         response = await dispatch_frame(self._broker, self, frame)
         self._unsent += response
         self._unsent_bytes += sum(map(len, response))
 
-    async def take_turns(self) -> None:
+    async def yield_if_due(self) -> None:
         if trio.current_time() > self._slice_deadline:
             await self.flush()
             await trio.lowlevel.checkpoint()
@@ -182,14 +184,14 @@ class Connection:
 
     async def _receive(self) -> None:
         incoming = self._incoming
-        self.awaiting = WaitingFor.CLIENT
+        self.waiting_for = WaitingFor.CLIENT
         await self._readable()
         missing = incoming.missing_bytes()
         # A large read stops at the frame's end, so leftover bytes cannot pin a large buffer.
-        wanted = max(min(missing, _LARGE_READ_BYTES), OWN_BYTES - incoming.size)
-        if readable := self._request_memory.room(self, incoming.size, wanted):
+        wanted = max(min(missing, _LARGE_READ_BYTES), UNTRACKED_BYTES - incoming.size)
+        if readable := self._request_memory.readable_bytes(self, incoming.size, wanted):
             self._read(readable)
-            if incoming.size > OWN_BYTES:
+            if incoming.size > UNTRACKED_BYTES:
                 self._holds_request_memory = True
                 self._request_memory.hold(self, incoming.size, self._now_ms())
             self._slice_deadline = trio.current_time() + _TIME_SLICE_S
@@ -197,12 +199,12 @@ class Connection:
             await self._await_memory(missing)
 
     async def _await_memory(self, missing: int) -> None:
-        self.awaiting = WaitingFor.BROKER
-        self._request_memory.ask(self, missing, self._wakeup, self._now_ms())
-        if self._request_memory.is_asking(self):
+        self.waiting_for = WaitingFor.BROKER
+        self._request_memory.reserve(self, missing, self._wakeup, self._now_ms())
+        if self._request_memory.is_waiting(self):
             message = "A request from %s waits for memory: queued.max.request.bytes is used up"
             logger.warning(message, self.address)
-            await wait(Condition(lambda: not self._request_memory.is_asking(self), [self._wakeup]))
+            await wait(Condition(lambda: not self._request_memory.is_waiting(self), [self._wakeup]))
 
     async def _readable(self) -> None:
         try:
@@ -214,7 +216,7 @@ class Connection:
 
     def _read(self, max_bytes: int) -> None:
         try:
-            data = self.channel.receive_now(max_bytes)
+            data = self.channel.receive_nowait(max_bytes)
         except OSError:
             raise _Disconnected from None
         if data:
@@ -223,32 +225,32 @@ class Connection:
             self._is_at_eof = self._has_peer_closed = True
 
     @property
-    def room_for_records(self) -> int:
-        return self._response_memory.room_for_records
+    def records_budget_bytes(self) -> int:
+        return self._response_memory.fetch_budget_bytes
 
     async def flush(self) -> None:
         if not self._unsent:
             return
         if self._is_closed:
             raise _Disconnected
-        if self._unsent_bytes > OWN_BYTES:
+        if self._unsent_bytes > UNTRACKED_BYTES:
             self._track_unsent()
-        previous, self.awaiting = self.awaiting, WaitingFor.CLIENT
+        previous, self.waiting_for = self.waiting_for, WaitingFor.CLIENT
         try:
             await self.channel.send(self._unsent)
         except OSError:
             raise _Disconnected from None
-        self.awaiting, self._unsent, self._unsent_bytes = previous, [], 0
+        self.waiting_for, self._unsent, self._unsent_bytes = previous, [], 0
         self._response_memory.release(self)
 
     def _track_unsent(self) -> None:
         copied = sum(len(chunk) for chunk in self._unsent if not isinstance(chunk, FileRegion))
-        if copied > OWN_BYTES:
+        if copied > UNTRACKED_BYTES:
             self._response_memory.hold(self, copied, self._now_ms())
-            for oldest in self._response_memory.excess():
-                oldest.close_for_not_reading()
+            for oldest in self._response_memory.holders_over_limit():
+                oldest.close_slow_reader()
 
-    def close_for_not_reading(self) -> None:
+    def close_slow_reader(self) -> None:
         logger.warning(
             "Closing the connection from %s: it does not read its responses, "
             "and queued.max.response.bytes is running out",
@@ -266,9 +268,9 @@ class Connection:
         done = Condition(
             lambda: self._has_peer_closed or is_met(), [*condition.signals, self._wakeup]
         )
-        self.awaiting = WaitingFor.EVENT
+        self.waiting_for = WaitingFor.EVENT
         await (self._wait_yielding if yielding else wait)(done, timeout_ms)
-        self.awaiting = WaitingFor.BROKER
+        self.waiting_for = WaitingFor.BROKER
         # A handler sees a disconnect as a timeout, so one without a timeout gets an exception.
         if self._is_closed or (self._has_peer_closed and timeout_ms == math.inf and not is_met()):
             raise _Disconnected
@@ -281,8 +283,8 @@ class Connection:
                 if next_key == self._current_api_key:
                     await wait(done, (deadline - trio.current_time()) * 1000)
                 return
-            with trio.move_on_at(deadline) as woken, done.watching(woken.cancel):
+            with trio.move_on_at(deadline) as woken, done.watch(woken.cancel):
                 await self._readable()
-                self._read(OWN_BYTES - self._incoming.size)
+                self._read(UNTRACKED_BYTES - self._incoming.size)
             if trio.current_time() >= deadline or done.is_met():
                 return

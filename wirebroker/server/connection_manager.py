@@ -7,18 +7,18 @@ from collections.abc import Mapping
 import trio
 
 from wirebroker.api.request_context import BrokerServices
-from wirebroker.config.security_views import LoginSettings, prefix_of
+from wirebroker.config.security_views import AuthenticationSettings, listener_prefix
 from wirebroker.config.views import ConnectionSettings, NetworkSettings
 from wirebroker.host.network import Channel
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.security.listener_security import ListenerSecurity
-from wirebroker.security.quotas import CONNECTIONS
+from wirebroker.security.quotas import CONNECTION_CREATION_RATE
 from wirebroker.server.address_limits import AddressLimits
 from wirebroker.server.advertised_address_check import AdvertisedAddressCheck
 from wirebroker.server.connection import Connection, WaitingFor
-from wirebroker.server.memory import ReplyMemory, RequestMemory
-from wirebroker.server.storage import descriptors_needed
+from wirebroker.server.memory import RequestMemory, ResponseMemory
+from wirebroker.server.storage import reserved_descriptors
 
 logger = logging.getLogger("wirebroker.clients")
 
@@ -52,13 +52,13 @@ class ConnectionManager:
         self._tasks = tasks
         self._settings = settings = broker.settings.view(ConnectionSettings)
         self._authentication_timeout_ms = broker.settings.view(
-            LoginSettings
+            AuthenticationSettings
         ).connection_authentication_timeout_ms
         self._request_memory: RequestMemory[Connection] = RequestMemory(
             settings.queued_max_request_bytes,
             broker.settings.view(NetworkSettings).socket_request_max_bytes,
         )
-        self._response_memory: ReplyMemory[Connection] = ReplyMemory(
+        self._response_memory: ResponseMemory[Connection] = ResponseMemory(
             settings.queued_max_response_bytes
         )
         # As in Kafka, a dedicated inter-broker listener is exempt from max.connections.
@@ -67,14 +67,14 @@ class ConnectionManager:
             network.inter_broker_listener_name if len(network.listeners) > 1 else None
         )
         descriptors = broker.host.descriptor_limit
-        self._max_sockets = max(descriptors - descriptors_needed(descriptors), 1)
+        self._max_sockets = max(descriptors - reserved_descriptors(descriptors), 1)
         self.address_limits = AddressLimits(broker.host, broker.settings, broker.metadata.changed)
         self._open: dict[Connection, _Activity] = {}
         self._by_address: Counter[str] = Counter()
         self._by_listener: Counter[str] = Counter()
         self._opened = Signal()
 
-    def admit(self, channel: Channel, listener: str) -> None:
+    def accept(self, channel: Channel, listener: str) -> None:
         address = channel.remote_address
         if limit := self._limit_reached(address, listener):
             logger.warning("Refusing a connection from %s: %s", address, limit)
@@ -91,12 +91,12 @@ class ConnectionManager:
 
     def _limit_reached(self, address: str, listener: str) -> str | None:
         settings, count = self._settings, len(self._open)
-        per_address = self.address_limits.of(address)
+        per_address = self.address_limits.limit_for(address)
         if self._by_address[address] >= per_address:
             return f"max.connections.per.ip allows it {per_address}"
-        listener_config = f"{prefix_of(listener)}max.connections"
+        listener_config = f"{listener_prefix(listener)}max.connections"
         if self._by_listener[listener] >= int(
-            self._broker.settings.current.given.get(listener_config, count + 1)
+            self._broker.settings.current.originals.get(listener_config, count + 1)
         ):
             return f"{listener_config} is {self._by_listener[listener]}"
         is_inter_broker = listener == self._inter_broker_listener
@@ -127,12 +127,14 @@ class ConnectionManager:
 
     def _rate_limit_delay_ms(self, connection: Connection) -> int:
         """The delay before closing a connection over its IP's creation rate. Zero accepts it."""
-        bucket = self._broker.quotas.of_address(connection.address)
-        if not (bucket and (pause_ms := bucket.spend(1))):
+        bucket = self._broker.quotas.ip_bucket(connection.address)
+        if not (bucket and (pause_ms := bucket.consume(1))):
             return 0
-        bucket.spend(-1)
+        bucket.consume(-1)
         logger.warning(
-            "Refusing a connection from %s: it is over %s", connection.address, CONNECTIONS
+            "Refusing a connection from %s: it is over %s",
+            connection.address,
+            CONNECTION_CREATION_RATE,
         )
         return min(pause_ms, _MAX_SWEEP_MS)
 
@@ -151,7 +153,7 @@ class ConnectionManager:
 
     def _check_connection(self, connection: Connection, activity: _Activity, now_ms: int) -> None:
         if (
-            not connection.is_admitted
+            not connection.is_authenticated
             and now_ms - activity.opened_ms >= self._authentication_timeout_ms
         ):
             logger.warning(
@@ -161,11 +163,11 @@ class ConnectionManager:
             )
             connection.close()
         self._check_advertised_address(connection, is_open=True)
-        transferred_bytes = connection.channel.moved_bytes
-        if connection.awaiting is WaitingFor.EVENT:
-            connection.end_wait_if_client_left()
+        transferred_bytes = connection.channel.transferred_bytes
+        if connection.waiting_for is WaitingFor.EVENT:
+            connection.wake_if_disconnected()
         if (
-            connection.awaiting is not WaitingFor.CLIENT
+            connection.waiting_for is not WaitingFor.CLIENT
             or transferred_bytes != activity.transferred_bytes
         ):
             activity.transferred_bytes, activity.last_active_ms = transferred_bytes, now_ms
@@ -175,19 +177,19 @@ class ConnectionManager:
             connection.close()
 
     def _check_advertised_address(self, connection: Connection, *, is_open: bool) -> None:
-        if not connection.errand.is_settled:
-            self._address_check.look(
-                connection.address, connection.listener, connection.errand, is_open
+        if not connection.usage.is_done:
+            self._address_check.check_connection(
+                connection.address, connection.listener, connection.usage, is_open
             )
 
     def _close_overdue_holders(self, now_ms: int) -> None:
-        for connection in self._request_memory.hoarders(now_ms):
-            if connection.awaiting is not WaitingFor.BROKER:
+        for connection in self._request_memory.overdue_holders(now_ms):
+            if connection.waiting_for is not WaitingFor.BROKER:
                 logger.warning(
                     "Closing the connection from %s: it holds a large request for too long, "
                     "and others wait for queued.max.request.bytes",
                     connection.address,
                 )
                 connection.close()
-        for connection in self._response_memory.hoarders(now_ms):
-            connection.close_for_not_reading()
+        for connection in self._response_memory.overdue_holders(now_ms):
+            connection.close_slow_reader()

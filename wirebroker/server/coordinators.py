@@ -4,9 +4,9 @@ import trio
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import GroupSettings, NetworkSettings, TransactionSettings
-from wirebroker.controller.producer_ids import ProducerIdPool
+from wirebroker.controller.producer_ids import ProducerIdManager
 from wirebroker.coordinator.groups.capacity import GroupLimits
-from wirebroker.coordinator.groups.shard import FORMATS as GROUP_FORMATS
+from wirebroker.coordinator.groups.shard import SERDE as GROUP_FORMATS
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
@@ -16,11 +16,11 @@ from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.txn.limits import TransactionLimits
 from wirebroker.txn.markers import TransactionMarkerSender
-from wirebroker.txn.records import FORMATS as TRANSACTION_FORMATS
+from wirebroker.txn.records import SERDE as TRANSACTION_FORMATS
 from wirebroker.txn.shard import PreparedTransaction, TransactionShard
 
 
-def start_groups(
+def start_group_coordinator(
     host: Host, settings: Settings, replicas: ReplicaManager, tasks: trio.Nursery
 ) -> CoordinatorRuntime[GroupShard]:
     view = settings.view(GroupSettings)
@@ -35,13 +35,13 @@ def start_groups(
     )
 
 
-def start_transactions(
+def start_transaction_coordinator(
     host: Host,
     settings: Settings,
     replicas: ReplicaManager,
     metadata: MetadataCache,
     peers: Peers,
-    producer_ids: ProducerIdPool,
+    producer_ids: ProducerIdManager,
     tasks: trio.Nursery,
 ) -> CoordinatorRuntime[TransactionShard]:
     view = settings.view(TransactionSettings)
@@ -57,7 +57,7 @@ def start_transactions(
             settings=view,
             limits=limits,
             clock=host,
-            new_id=producer_ids.take,
+            new_id=producer_ids.next_id,
             send_markers=send_markers,
         )
 

@@ -33,7 +33,7 @@ class BoundListener(NamedTuple):
             socket.close()
 
 
-async def bind_row(host: Host, endpoints: Sequence[Endpoint]) -> list[BoundListener]:
+async def bind_consecutive(host: Host, endpoints: Sequence[Endpoint]) -> list[BoundListener]:
     """Bind one listener for each broker. With port 0, they get consecutive free ports."""
     tries_left = _CONSECUTIVE_PORT_ATTEMPTS if endpoints[0].port == 0 else 1
     while True:
@@ -61,21 +61,21 @@ async def _bind(host: Host, endpoint: Endpoint) -> BoundListener:
         remedy = _REMEDIES.get(
             getattr(error, "errno", 0), f"{error}; name an address of this machine in `listeners`"
         )
-        raise BrokerFailure(f"cannot listen on {address_of(endpoint)}: {remedy}") from None
+        raise BrokerFailure(f"cannot listen on {format_address(endpoint)}: {remedy}") from None
     return BoundListener(endpoint._replace(port=sockets[0].port), sockets)
 
 
-def locally(endpoint: Endpoint) -> Endpoint:
+def local_endpoint(endpoint: Endpoint) -> Endpoint:
     """The endpoint at which a local process reaches this listener."""
     return endpoint._replace(host="localhost") if endpoint.host in _WILDCARD_ADDRESSES else endpoint
 
 
-def address_of(endpoint: Endpoint) -> str:
+def format_address(endpoint: Endpoint) -> str:
     host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
     return f"{host}:{endpoint.port}"
 
 
-def advertised(
+def advertised_endpoints(
     host: Host, settings: NetworkSettings, bound: Sequence[BoundListener]
 ) -> list[Endpoint]:
     listening = {each.endpoint.listener: each.endpoint for each in bound}

@@ -14,8 +14,8 @@ from wirebroker.host.signal import Signal
 
 HolderT = TypeVar("HolderT")
 
-OWN_BYTES = 64 * 1024
-PATIENCE_MS = 3000  # How long a connection may hold memory that others need.
+UNTRACKED_BYTES = 64 * 1024
+MAX_HOLD_MS = 3000  # How long a connection may hold memory that others need.
 _MIN_FETCH_BYTES = 1024 * 1024
 
 
@@ -44,9 +44,9 @@ class RequestMemory(Generic[HolderT]):
         self._queue: list[tuple[int, int, HolderT]] = []  # A heap, by missing bytes and ticket.
         self._tickets = count()
 
-    def room(self, holder: HolderT, held: int, wanted: int) -> int:
+    def readable_bytes(self, holder: HolderT, held: int, wanted: int) -> int:
         """How many of `wanted` bytes a connection may read now. If none, it must `reserve`."""
-        untracked = max(OWN_BYTES - held, 0)
+        untracked = max(UNTRACKED_BYTES - held, 0)
         if wanted <= untracked:
             return wanted
         account = self._accounts.get(holder)
@@ -57,7 +57,7 @@ class RequestMemory(Generic[HolderT]):
     def hold(self, holder: HolderT, held: int, now_ms: int) -> None:
         """Update the holder's usage after a read."""
         account = self._accounts.get(holder) or self._open_account(holder, now_ms)
-        arrived = max(held - OWN_BYTES, 0)
+        arrived = max(held - UNTRACKED_BYTES, 0)
         counted = max(arrived, account.counted)
         self._used += counted - account.counted
         account.counted, account.reserved = counted, counted - arrived
@@ -69,12 +69,12 @@ class RequestMemory(Generic[HolderT]):
             self._used -= account.counted
         self._grant(now_ms)
 
-    def ask(self, holder: HolderT, missing: int, granted: Signal, now_ms: int) -> None:
+    def reserve(self, holder: HolderT, missing: int, granted: Signal, now_ms: int) -> None:
         self._waiting[holder] = granted
         heappush(self._queue, (missing, next(self._tickets), holder))
         self._grant(now_ms)
 
-    def is_asking(self, holder: HolderT) -> bool:
+    def is_waiting(self, holder: HolderT) -> bool:
         return holder in self._waiting
 
     def _open_account(self, holder: HolderT, now_ms: int) -> _Account:
@@ -92,17 +92,17 @@ class RequestMemory(Generic[HolderT]):
                 self._used += missing
                 granted.fire()
 
-    def hoarders(self, now_ms: int) -> Iterator[HolderT]:
+    def overdue_holders(self, now_ms: int) -> Iterator[HolderT]:
         """While any connection waits, yield those that have held memory too long, largest first."""
         if not self._waiting:
             return
         for holder, account in sorted(self._accounts.items(), key=lambda each: -each[1].counted):
-            is_overdue = now_ms - account.since_ms >= PATIENCE_MS
+            is_overdue = now_ms - account.since_ms >= MAX_HOLD_MS
             if self._waiting and is_overdue and holder not in self._waiting:
                 yield holder
 
 
-class ReplyMemory(Generic[HolderT]):
+class ResponseMemory(Generic[HolderT]):
     """The memory of responses that clients have not read yet. File regions are not counted.
 
     A response is built before its size is known, so it cannot wait for memory. Instead, fetch sizes
@@ -115,7 +115,7 @@ class ReplyMemory(Generic[HolderT]):
         self._sending: dict[HolderT, tuple[int, int]] = {}  # Size and start time, oldest first.
 
     @property
-    def room_for_records(self) -> int:
+    def fetch_budget_bytes(self) -> int:
         return max(self._limit // 2 - self._used, _MIN_FETCH_BYTES)
 
     def hold(self, holder: HolderT, size: int, now_ms: int) -> None:
@@ -125,14 +125,14 @@ class ReplyMemory(Generic[HolderT]):
     def release(self, holder: HolderT) -> None:
         self._used -= self._sending.pop(holder, (0, 0))[0]
 
-    def excess(self) -> Iterator[HolderT]:
+    def holders_over_limit(self) -> Iterator[HolderT]:
         """Yield the holders to close while over the limit. The newest is kept, however large."""
         while self._used > self._limit and len(self._sending) > 1:
             yield next(iter(self._sending))
 
-    def hoarders(self, now_ms: int) -> Iterator[HolderT]:
+    def overdue_holders(self, now_ms: int) -> Iterator[HolderT]:
         """While fetch sizes are reduced, yield the holders that have not read for too long."""
         for holder, (_, since_ms) in list(self._sending.items()):
             is_scarce = self._used > self._limit // 2 and len(self._sending) > 1
-            if is_scarce and now_ms - since_ms >= PATIENCE_MS:
+            if is_scarce and now_ms - since_ms >= MAX_HOLD_MS:
                 yield holder

@@ -8,13 +8,13 @@ from wirebroker.config.per_broker import directory_name
 from wirebroker.config.views import NodeSettings, ZooKeeperSettings
 from wirebroker.controller.backends.backend import MetadataBackend
 from wirebroker.controller.backends.embedded import sqlite_store
-from wirebroker.controller.backends.embedded.backend import EmbeddedBackend, found_cluster
+from wirebroker.controller.backends.embedded.backend import EmbeddedBackend, bootstrap_cluster
 from wirebroker.host.machine import Host
 from wirebroker.log import meta_properties
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.server.failure import BrokerFailure
 from wirebroker.server.resources import BrokerResources
-from wirebroker.server.storage import explained
+from wirebroker.server.storage import as_broker_failure
 
 logger = logging.getLogger("wirebroker.server")
 
@@ -35,12 +35,12 @@ async def open_backend(
         )
         async with zookeeper.open_backend(settings, host, host.random, known) as backend:
             if not formatted:  # Otherwise a new directory could be given the id of a live broker's.
-                await backend.await_vacancy(first.settings.view(NodeSettings).node_id)
+                await backend.await_free_broker_id(first.settings.view(NodeSettings).node_id)
             _warn_if_cluster_id_differs(configured_id, backend.cluster_id)
             yield backend
     else:
         with ExitStack() as cleanup:
-            with explained(first.metadata_path):
+            with as_broker_failure(first.metadata_path):
                 store = _open_store(host, first.metadata_path, list(formatted))
                 cleanup.callback(store.close)
                 image = await store.load()
@@ -50,7 +50,7 @@ async def open_backend(
                         next(iter(formatted)), first.metadata_path, "has no cluster id"
                     )
                 if not image.cluster_id:
-                    image = await found_cluster(host, store, image, configured_id)
+                    image = await bootstrap_cluster(host, store, image, configured_id)
             _warn_if_cluster_id_differs(configured_id, image.cluster_id)
             yield EmbeddedBackend(store, image, initial_brokers=len(brokers))
 

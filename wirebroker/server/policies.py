@@ -29,7 +29,7 @@ def start_authorizer(
         image = max(metadata.image, controller.image, key=lambda each: each.version)
         if image.rows(Table.ACLS) is not applied:
             applied = image.rows(Table.ACLS)
-            authorizer.follow(acls_in(image))
+            authorizer.load_acls(acls_in(image))
 
     metadata.changed.connect(apply_changes)
     controller.changed.connect(apply_changes)
@@ -43,7 +43,7 @@ def start_quotas(settings: QuotaSettings, clock: Clock, metadata: MetadataCache)
         nonlocal applied
         if metadata.image.rows(Table.QUOTAS) is not applied:
             applied = metadata.image.rows(Table.QUOTAS)
-            quotas.follow(quotas_in(metadata.image))
+            quotas.update_limits(quotas_in(metadata.image))
 
     metadata.changed.connect(apply_changes)
     return quotas

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import trio
 
-from wirebroker.config.per_broker import unmet_replication
+from wirebroker.config.per_broker import replication_warnings
 from wirebroker.config.settings import Settings
 from wirebroker.controller.backends.backend import RegistrationRefused, StoreFailed
 from wirebroker.host.real.machine import RealHost
@@ -16,7 +16,7 @@ from wirebroker.records import walk
 from wirebroker.server.broker import Broker
 from wirebroker.server.cluster import run_cluster
 from wirebroker.server.failure import BrokerFailure, first_cause
-from wirebroker.server.listeners import address_of, locally
+from wirebroker.server.listeners import format_address, local_endpoint
 
 logger = logging.getLogger("wirebroker.server")
 
@@ -25,12 +25,12 @@ _MMAP_THRESHOLD_BYTES = 8 * 1024 * 1024
 
 
 # Starts the brokers. The result may be a live view of those that are running.
-Start = Callable[[trio.Nursery], Awaitable[Collection[Broker]]]
+StartBrokers = Callable[[trio.Nursery], Awaitable[Collection[Broker]]]
 OnReady = Callable[[Sequence[str]], None]  # Called with the addresses, after the ready line.
 
 
 def serve_until_signalled(
-    settings: Sequence[Settings], start: Start | None = None, on_ready: OnReady | None = None
+    settings: Sequence[Settings], start: StartBrokers | None = None, on_ready: OnReady | None = None
 ) -> str | None:
     """Run until a stop signal. Returns any fatal error's message. `start` overrides the startup."""
     failure = None
@@ -42,7 +42,7 @@ def serve_until_signalled(
 
 
 async def _serve(
-    settings: Sequence[Settings], start: Start | None, on_ready: OnReady | None
+    settings: Sequence[Settings], start: StartBrokers | None, on_ready: OnReady | None
 ) -> None:
     with ExitStack() as until_stopped:
         async with trio.open_nursery() as tasks:
@@ -58,19 +58,19 @@ async def _serve(
             # Raise glibc's mmap threshold. It maps fresh pages for any block larger than the
             # largest freed so far, and the page faults would double the cost of a large batch.
             bytes(_MMAP_THRESHOLD_BYTES)
-            by_id = sorted(brokers, key=lambda each: each.parts.metadata.node_id)
-            addresses = [address_of(locally(broker.endpoints[0])) for broker in by_id]
+            by_id = sorted(brokers, key=lambda each: each.services.metadata.node_id)
+            addresses = [format_address(local_endpoint(broker.endpoints[0])) for broker in by_id]
             _announce(settings[0], addresses)
             if on_ready:
                 on_ready(addresses)
             await anext(signals)
             if len(settings) == len(brokers) == 1:  # If all stop, no broker can take over.
-                await next(iter(brokers)).hand_over()
+                await next(iter(brokers)).controlled_shutdown()
             tasks.cancel_scope.cancel()
 
 
 def _announce(settings: Settings, addresses: Sequence[str]) -> None:
-    for notice in (*settings.notices(), *unmet_replication(settings, len(addresses))):
+    for notice in (*settings.notices(), *replication_warnings(settings, len(addresses))):
         logger.warning("%s", notice)
     if not walk.COMPILED:
         logger.warning(

@@ -22,24 +22,24 @@ class LazyShareProvider:
         self._service: ShareService | None = None
 
     @property
-    def room(self) -> "ShareService":
+    def service(self) -> "ShareService":
         if self._service is None:
             self._service = self._start()
         return self._service
 
-    def has_left(self, caller: object) -> bool:
+    def has_disconnected(self, caller: object) -> bool:
         return isinstance(caller, Connection) and caller.channel.has_peer_closed()
 
-    def follow(self, image: MetadataImage) -> None:
+    def on_metadata_update(self, image: MetadataImage) -> None:
         if self._service is not None:
-            self._service.follow(image)
+            self._service.on_metadata_update(image)
         elif SHARE_STATE_TOPIC in image.topics:
             self._service = self._start()
 
-    def note_clock_jump(self) -> None:
+    def on_clock_jump(self) -> None:
         if self._service is not None:
-            self._service.states.note_clock_jump()
-            self._service.deliveries.note_clock_jump()
+            self._service.coordinator.on_clock_jump()
+            self._service.partition_manager.on_clock_jump()
 
     def _start(self) -> "ShareService":
         from wirebroker.share.service import ShareService
@@ -53,6 +53,8 @@ class LazyShareProvider:
             replicas=broker.replicas,
             log_manager=broker.log_manager,
             groups=broker.groups,
-            run_decompression=partial(broker.decompressor.run, before_blocking=trio.lowlevel.checkpoint),
+            run_decompression=partial(
+                broker.decompressor.run, before_blocking=trio.lowlevel.checkpoint
+            ),
             tasks=self._tasks,
         )

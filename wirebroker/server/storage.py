@@ -10,10 +10,10 @@ from functools import partial
 
 from wirebroker.host.machine import Host
 from wirebroker.log import meta_properties
-from wirebroker.log.directory import LogDirectory, absolute
+from wirebroker.log.directory import LogDirectory, absolute_path
 from wirebroker.log.meta_properties import UnusableDirectory
-from wirebroker.log.open_files import OpenFiles
-from wirebroker.log.steps import run_now
+from wirebroker.log.open_files import OpenFileCache
+from wirebroker.log.steps import run_blocking
 from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure
@@ -25,7 +25,7 @@ _SPARE_DESCRIPTORS = 32
 
 
 @contextmanager
-def explained(path: str) -> Iterator[None]:
+def as_broker_failure(path: str) -> Iterator[None]:
     """Convert a storage error during startup into a `BrokerFailure` for the operator."""
     try:
         yield
@@ -43,21 +43,23 @@ def explained(path: str) -> Iterator[None]:
 def lock_directories(
     host: Host, log_dirs: Sequence[str], metadata_path: str | None, cleanup: ExitStack
 ) -> list[LogDirectory]:
-    with explained(log_dirs[0]):
-        files = OpenFiles(host.disk, _cached_files(host.descriptor_limit))
-        directories = [LogDirectory(host.disk, files, absolute(e), host.random) for e in log_dirs]
+    with as_broker_failure(log_dirs[0]):
+        files = OpenFileCache(host.disk, _cached_files(host.descriptor_limit))
+        directories = [
+            LogDirectory(host.disk, files, absolute_path(e), host.random) for e in log_dirs
+        ]
         _reject_duplicates(directories)
         for directory in directories:
             cleanup.callback(directory.release)
             # An unformatted directory may be an unmounted disk, so leave it until that is known.
-            is_new = directory.path == metadata_path and all(d.is_blank for d in directories)
-            if is_new or not directory.is_blank:
+            is_new = directory.path == metadata_path and all(d.is_unformatted for d in directories)
+            if is_new or not directory.is_unformatted:
                 _try_or_fail(directory, directory.lock)
-    check_enough_work(directories, metadata_path)
+    check_directories_usable(directories, metadata_path)
     return directories
 
 
-def claim_directories(
+def format_directories(
     directories: Sequence[LogDirectory],
     metadata_path: str | None,
     image: MetadataImage,
@@ -66,17 +68,17 @@ def claim_directories(
     missing = _missing_replicas(image, node_id, directories)
     lost = Counter(state.directory_of(node_id) for state in missing if len(state.replicas) == 1)
     to_replicate = len(missing) - lost.total()
-    with explained(directories[0].path):
+    with as_broker_failure(directories[0].path):
         for directory in directories:
             # If replicas can be refetched, treat an empty disk as a replacement.
-            if directory.is_blank and lost and not to_replicate:
+            if directory.is_unformatted and lost and not to_replicate:
                 directory.failure = _possibly_lost_error(directory, lost)
             _try_or_fail(directory, partial(_format, directory, image.cluster_id, node_id))
-    check_enough_work(directories, metadata_path)
+    check_directories_usable(directories, metadata_path)
     _log_offline(directories, lost, to_replicate)
 
 
-def descriptors_needed(descriptor_limit: int) -> int:
+def reserved_descriptors(descriptor_limit: int) -> int:
     """Descriptors kept from connections: the file cache, as many for responses, and spares."""
     return 2 * _cached_files(descriptor_limit) + _SPARE_DESCRIPTORS + descriptor_limit // 32
 
@@ -85,7 +87,9 @@ def _cached_files(descriptor_limit: int) -> int:
     return min(max(descriptor_limit // 8, 1), _MAX_CACHED_FILES)
 
 
-def check_enough_work(directories: Sequence[LogDirectory], metadata_path: str | None) -> None:
+def check_directories_usable(
+    directories: Sequence[LogDirectory], metadata_path: str | None
+) -> None:
     failed = [directory for directory in directories if directory.failure]
     if len(failed) == len(directories):
         raise BrokerFailure(
@@ -134,7 +138,7 @@ def _try_or_fail(directory: LogDirectory, action: Callable[[], None]) -> None:
 
 
 def _format(directory: LogDirectory, cluster_id: str, node_id: int) -> None:
-    run_now(directory.claim(cluster_id, node_id))
+    run_blocking(directory.ensure_formatted(cluster_id, node_id))
 
 
 def _missing_replicas(

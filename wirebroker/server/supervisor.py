@@ -16,7 +16,7 @@ from wirebroker.host.waits import wait
 from wirebroker.metadata.image import NO_LEADER, PartitionState
 from wirebroker.replica.partition import Partition
 from wirebroker.server.broker import Broker, run_broker
-from wirebroker.server.broker_logging import speak_as
+from wirebroker.server.broker_logging import set_logging_broker_id
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.server.resources import BrokerResources, reacquire_resources
 
@@ -36,8 +36,8 @@ class BrokerSupervisor:
         interceptor: RequestInterceptor | None,
         tasks: trio.Nursery,
     ) -> None:
-        self.premises = {each.settings.view(NodeSettings).node_id: each for each in resources}
-        self.registry = backend
+        self.resources = {each.settings.view(NodeSettings).node_id: each for each in resources}
+        self.backend = backend
         self.running: dict[int, Broker] = {}
         self._host = host
         self._interceptor = interceptor
@@ -48,19 +48,19 @@ class BrokerSupervisor:
 
     async def start(self, node_ids: Iterable[int]) -> list[Broker]:
         wanted = sorted(node_ids)
-        if isinstance(self.registry, EmbeddedBackend) and not self.running:
-            self.registry.expect(len(wanted))
+        if isinstance(self.backend, EmbeddedBackend) and not self.running:
+            self.backend.expect_brokers(len(wanted))
 
         async def start_one(node_id: int) -> None:
-            if len(self.premises) > 1:
-                speak_as(node_id)
+            if len(self.resources) > 1:
+                set_logging_broker_id(node_id)
             await self._tasks.start(self._run, node_id)
 
         async with trio.open_nursery() as starting:  # None is ready until all have registered.
             for node_id in wanted:
                 starting.start_soon(start_one, node_id)
         started = [self.running[node_id] for node_id in wanted]
-        if len(wanted) == len(self.premises) > 1:
+        if len(wanted) == len(self.resources) > 1:
             with trio.move_on_after(_RECOVERY_TIMEOUT_S):
                 await _await_recovery(list(self.running.values()))
         return started
@@ -80,13 +80,13 @@ class BrokerSupervisor:
             with scope, ExitStack() as cleanup:
                 if node_id in self._started_before:
                     resources = await reacquire_resources(
-                        self._host, self.premises[node_id], cleanup
+                        self._host, self.resources[node_id], cleanup
                     )
                 else:
-                    resources = self.premises[node_id]
+                    resources = self.resources[node_id]
                 self._started_before.add(node_id)
                 async with trio.open_nursery() as broker_tasks:
-                    arguments = self._host, resources, self.registry, self._interceptor
+                    arguments = self._host, resources, self.backend, self._interceptor
                     self.running[node_id] = await broker_tasks.start(run_broker, *arguments)
                     self.changed.fire()
                     task_status.started()
@@ -102,7 +102,7 @@ class BrokerSupervisor:
 
 async def _await_recovery(brokers: Sequence[Broker]) -> None:
     """Wait for full ISRs: after a crash, a leader's records are visible only once replicated."""
-    caches = [broker.parts.metadata for broker in brokers]
+    caches = [broker.services.metadata for broker in brokers]
 
     def is_fully_replicated(state: PartitionState) -> bool:
         return state.leader != NO_LEADER and {*state.isr, *state.adding} == {*state.replicas}
@@ -118,11 +118,11 @@ async def _await_recovery(brokers: Sequence[Broker]) -> None:
         )
     )
     for broker in brokers:
-        for replica in broker.parts.replicas:
+        for replica in broker.services.replicas:
             await wait(_high_watermark_is_current(replica))
 
 
 def _high_watermark_is_current(replica: Partition) -> Condition:
     return Condition(
-        lambda: replica.leadership is None or replica.knows_committed_end, [replica.changed]
+        lambda: replica.leader_state is None or replica.is_high_watermark_current, [replica.changed]
     )

@@ -13,7 +13,7 @@ from wirebroker.config.security_views import QuotaSettings
 from wirebroker.controller.broker_lifecycle import BrokerLifecycle
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.controller_channel import ControllerChannel
-from wirebroker.controller.producer_ids import ProducerIdPool
+from wirebroker.controller.producer_ids import ProducerIdManager
 from wirebroker.host.machine import Host
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
@@ -28,14 +28,14 @@ from wirebroker.replica.partition import PartitionContext
 from wirebroker.replica.replica_fetcher_manager import ReplicaFetcherManager
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.replica.replication_quota import ReplicationQuotas
-from wirebroker.server.coordinators import start_groups, start_transactions
+from wirebroker.server.coordinators import start_group_coordinator, start_transaction_coordinator
 from wirebroker.server.policies import start_authorizer, start_quotas
 from wirebroker.server.resources import BrokerResources
 from wirebroker.server.shares import LazyShareProvider
 from wirebroker.txn.verification import TransactionVerifier
 
 
-def wire(
+def build_services(
     host: Host,
     resources: BrokerResources,
     lifecycle: BrokerLifecycle,
@@ -58,23 +58,23 @@ def wire(
         lifecycle.node_id,
         lifecycle.cluster_id,
         dispatch=dispatch,
-        find=lifecycle.find,
+        find=lifecycle.find_peer,
         changed=lifecycle.changed,
         timeout_ms=network.request_timeout_ms,
-        connector=resources.dialer,
+        connector=resources.connector,
     )
     cleanup.callback(peers.close)
     metadata = MetadataCache(lifecycle.node_id)
     channel = ControllerChannel(metadata, peers, lifecycle)
     slots = settings.view(views.FetchSettings).max_incremental_fetch_session_cache_slots
-    producer_ids = ProducerIdPool(channel)
+    producer_ids = ProducerIdManager(channel)
     shares = LazyShareProvider(lambda: broker, tasks)
     controller = Controller(settings, host.random)
     broker = BrokerServices(
         host=host,
         settings=settings,
         apis=find_apis(),
-        opened=trio.Event(),
+        ready=trio.Event(),
         peers=peers,
         metadata=metadata,
         channel=channel,
@@ -89,8 +89,8 @@ def wire(
         ),
         replication_quotas=ReplicationQuotas(settings.view(views.ThrottleSettings), host),
         fetch_sessions=FetchSessionCache(slots, host.random),
-        groups=start_groups(host, settings, replicas, tasks),
-        transactions=start_transactions(
+        groups=start_group_coordinator(host, settings, replicas, tasks),
+        transactions=start_transaction_coordinator(
             host, settings, replicas, metadata, peers, producer_ids, tasks
         ),
         verifier=TransactionVerifier(
@@ -103,12 +103,12 @@ def wire(
     _start_replication(broker, context, tasks)
 
     def apply_image() -> None:
-        settings.follow(metadata.image.broker_overrides(metadata.node_id))
-        broker.replication_quotas.follow_settings()
-        replicas.follow(metadata.image)
-        broker.groups.follow(metadata.image)
-        broker.transactions.follow(metadata.image)
-        shares.follow(metadata.image)
+        settings.reconfigure(metadata.image.broker_overrides(metadata.node_id))
+        broker.replication_quotas.reconfigure()
+        replicas.on_metadata_update(metadata.image)
+        broker.groups.on_metadata_update(metadata.image)
+        broker.transactions.on_metadata_update(metadata.image)
+        shares.on_metadata_update(metadata.image)
 
     metadata.changed.connect(apply_image)
     return broker
@@ -125,7 +125,7 @@ def _start_replication(
     )
     alter_partition = AlterPartitionManager(replicas, channel, settings)
     context.request_sync = LogFlusher(log_manager, tasks).watch
-    context.note_proposal = alter_partition.note_proposal
-    context.note_role = fetchers.note_role
+    context.submit_isr_change = alter_partition.submit
+    context.on_role_change = fetchers.on_role_change
     tasks.start_soon(alter_partition.run)
-    tasks.start_soon(alter_partition.watch_for_laggards)
+    tasks.start_soon(alter_partition.shrink_isrs_periodically)

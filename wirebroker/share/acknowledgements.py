@@ -19,7 +19,7 @@ class AcknowledgeType(IntEnum):
 class Acknowledgement(NamedTuple):
     first: int
     last: int
-    verdict: AcknowledgeType
+    ack_type: AcknowledgeType
 
 
 class AcknowledgementBatch(Protocol):
@@ -46,7 +46,7 @@ def check_batches(batches: Sequence[AcknowledgementBatch], *, may_renew: bool) -
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
 
 
-def verdicts_in(batch: AcknowledgementBatch) -> Iterator[Acknowledgement]:
+def acknowledgements_in(batch: AcknowledgementBatch) -> Iterator[Acknowledgement]:
     first, types = batch.first_offset, batch.acknowledge_types
     if len(types) == 1:
         yield Acknowledgement(first, batch.last_offset, AcknowledgeType(types[0]))

@@ -62,7 +62,7 @@ class BatchReader:
         """The batches of aborted transactions up to `last`, excluding their transaction markers."""
         if not self._hides_aborted:
             return
-        transactions = self._log.aborted_between(self.first_offset, last + 1)
+        transactions = self._log.collect_aborted_transactions(self.first_offset, last + 1)
         upcoming = sorted(transactions, key=attrgetter("first_offset"), reverse=True)
         producers = set()
         for header in self._headers[: self._index(last) + 1]:

@@ -19,9 +19,9 @@ from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import create_topics, produce
 from wirebroker.protocol.primitives import unsigned_varint
-from wirebroker.records.batch import HEADER_BYTES, Batch, BatchHeader, seal
+from wirebroker.records.batch import HEADER_BYTES, Batch, BatchHeader, assemble_batch
 from wirebroker.records.compression import decompress
-from wirebroker.records.record import frame_record
+from wirebroker.records.record import encode_record
 from wirebroker.records.walk import RecordCursor
 from wirebroker.share.in_flight_batches import InFlightBatch
 
@@ -108,7 +108,9 @@ class DeadLetterQueue:
             values = {_ENABLING_SETTING: "true", "message.timestamp.type": "CreateTime"}
             configs = [create_topics.CreatableTopicConfig(*each) for each in values.items()]
             wanted = create_topics.CreatableTopic(name, BROKER_DEFAULT, BROKER_DEFAULT, (), configs)
-            (result,) = (await self._channel.ask(create_topics.Request([wanted]))).topics
+            (result,) = (
+                await self._channel.call_and_catch_up(create_topics.Request([wanted]))
+            ).topics
             if name not in self._channel.metadata.image.topics:
                 raise_for_code(result.error_code, result.error_message)
         if not self._settings_of(name).errors_deadletterqueue_group_enable:
@@ -152,8 +154,8 @@ class DeadLetterQueue:
             max_timestamp=now_ms,
             record_count=count,
         )
-        body = b"".join(frame_record(0, delta, record) for delta, record in enumerate(records))
-        data = [produce.PartitionProduceData(index, seal(header, body).data)]
+        body = b"".join(encode_record(0, delta, record) for delta, record in enumerate(records))
+        data = [produce.PartitionProduceData(index, assemble_batch(header, body).data)]
         topics = [produce.TopicProduceData(topic.name, topic.id, data)]
         request = produce.Request(None, _ALL_ACKS, _PRODUCE_TIMEOUT_MS, topics)
         for backoff_s in (*_BACKOFFS_S, None):
@@ -197,7 +199,7 @@ def _headers(group_id: str, log: Log, offset: int, in_flight: InFlightBatch) -> 
         "partition": log.partition.partition,
         "offset": offset,
         "group": group_id,
-        "delivery.count": in_flight.deliveries,
+        "delivery.count": in_flight.delivery_count,
         "message": _REJECTED if in_flight.was_rejected else _EXHAUSTED,
     }
     encoded = unsigned_varint(2 * len(values))  # Zigzag encoding doubles a non-negative number.

@@ -12,7 +12,7 @@ from wirebroker.replica.delayed_fetch import FetchCursor
 from wirebroker.replica.partition import FetchIsolation
 from wirebroker.share.acquisition import FetchLimits
 from wirebroker.share.sessions import ShareSession
-from wirebroker.share.share_partition import Delivery, SharePartition
+from wirebroker.share.share_partition import ShareFetchResult, SharePartition
 from wirebroker.share.share_partition_manager import SharePartitionManager
 
 
@@ -31,9 +31,9 @@ class DelayedShareFetch:
         for partition_id in session.partitions:
             try:
                 check(partition_id)
-                partition = manager.in_service(session.group_id, partition_id)
+                partition = manager.get_partition(session.group_id, partition_id)
                 if partition is None:
-                    partition = manager.take_up(session.group_id, partition_id)
+                    partition = manager.create_partition(session.group_id, partition_id)
                     self._loading.append(partition)
                 partition.replica()
                 self._partitions[partition_id] = partition
@@ -45,7 +45,7 @@ class DelayedShareFetch:
         loading = self._loading
 
         def is_met() -> bool:
-            while loading and (loading[-1].window or loading[-1].failure):
+            while loading and (loading[-1].in_flight or loading[-1].failure):
                 loading.pop()
             return not loading
 
@@ -54,7 +54,7 @@ class DelayedShareFetch:
     def cursors(self, max_bytes: int) -> Iterator[FetchCursor]:
         """The position at which each partition will be read."""
         for (_, index), partition in self._partitions.items():
-            offset = partition.window.next_offset() if partition.window else None
+            offset = partition.in_flight.next_fetch_offset() if partition.in_flight else None
             if offset is not None:
                 asked = FetchPartition(index, fetch_offset=offset, partition_max_bytes=max_bytes)
                 with suppress(ApiError):
@@ -73,7 +73,7 @@ class DelayedShareFetch:
             available = 0
             try:
                 for partition in working:
-                    if log_slice := partition.stretch():
+                    if log_slice := partition.next_slice():
                         available += log_slice.size
                         # A read stops at the end of its segment, so waiting would add nothing.
                         is_rolled = log_slice.segment is not partition.replica().log.segments[-1]
@@ -85,18 +85,18 @@ class DelayedShareFetch:
 
         return Condition(is_met, signals)
 
-    def deliver(
+    def acquire(
         self, request: wire.Request, max_bytes: int
-    ) -> dict[TopicIdPartition, Delivery | ApiError]:
+    ) -> dict[TopicIdPartition, ShareFetchResult | ApiError]:
         """Acquire records from each partition, omitting those at their limit of record locks."""
-        outcomes: dict[TopicIdPartition, Delivery | ApiError] = dict(self._errors)
+        outcomes: dict[TopicIdPartition, ShareFetchResult | ApiError] = dict(self._errors)
         is_record_limit, is_first = bool(request.share_acquire_mode), True
         wanted = request.max_records
         for partition_id, partition in self._partitions.items():
             try:
-                log_slice = partition.stretch()
+                log_slice = partition.next_slice()
                 if _can_acquire(partition):
-                    outcomes[partition_id] = Delivery()
+                    outcomes[partition_id] = ShareFetchResult()
                 if (
                     log_slice
                     and wanted > 0
@@ -107,7 +107,7 @@ class DelayedShareFetch:
                     )
                     # Return the first batch whatever its size, or the consumer would be stuck.
                     size = max(max_bytes, log_slice.first_batch_size)
-                    records, acquired = outcomes[partition_id] = partition.deliver(
+                    records, acquired = outcomes[partition_id] = partition.acquire(
                         log_slice, size, limits
                     )
                     wanted -= sum(last - first + 1 for first, last, _ in acquired)
@@ -118,4 +118,4 @@ class DelayedShareFetch:
 
 
 def _can_acquire(partition: SharePartition) -> bool:
-    return partition.window is not None and partition.window.next_offset() is not None
+    return partition.in_flight is not None and partition.in_flight.next_fetch_offset() is not None

@@ -15,7 +15,7 @@ import trio
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.groups.share.partition_metadata import InitializationPlan
 from wirebroker.coordinator.runtime import CoordinatorRuntime
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
@@ -75,10 +75,12 @@ class ShareGroupOffsets:
         return Condition(lambda: self._initializing.get(group_id) is not ended, [ended])
 
     async def _initialize_subscribed(self, group_id: str) -> None:
-        with contained("initializing", "share state"):
+        with isolate_errors("initializing", "share state"):
             try:
                 async with self._group_lock(group_id):
-                    plan = await self._groups.run(group_id, lambda s: s.shares.plan_new(group_id))
+                    plan = await self._groups.run(
+                        group_id, lambda s: s.shares.plan_initialization(group_id)
+                    )
                     errors = await self._initialize(group_id, plan)
                 for failure in errors.values():
                     raise failure
@@ -99,7 +101,8 @@ class ShareGroupOffsets:
         done = [partition_id for partition_id in plan.offsets if partition_id not in errors]
         is_fenced = any(each.code == ErrorCode.FENCED_STATE_EPOCH for each in errors.values())
         await self._groups.run(
-            group_id, lambda s: s.shares.note_initialized(group_id, done, is_fenced=is_fenced)
+            group_id,
+            lambda s: s.shares.complete_initialization(group_id, done, is_fenced=is_fenced),
         )
         return errors
 
@@ -129,7 +132,7 @@ class ShareGroupOffsets:
                 if topic_id in self._metadata.image.topic_names:
                     outcomes[topic_id] = failure
             done = [topic_id for topic_id, failure in outcomes.items() if failure is None]
-            await self._groups.run(group_id, lambda s: s.shares.note_deleted(group_id, done))
+            await self._groups.run(group_id, lambda s: s.shares.complete_deletion(group_id, done))
             return outcomes
 
     async def describe(

@@ -14,13 +14,13 @@ class InFlightBatch:
     """Consecutive offsets with the same state, delivery count and acquisition lock."""
 
     __slots__ = (
-        "deadline_ms",
-        "deliveries",
+        "delivery_count",
+        "delivery_range",
         "first",
-        "holder",
         "is_saved",
         "last",
-        "lot",
+        "lock_deadline_ms",
+        "member_id",
         "state",
         "was_rejected",
     )
@@ -29,11 +29,11 @@ class InFlightBatch:
         self.first = first
         self.last = last
         self.state = state
-        self.deliveries = delivery_count
+        self.delivery_count = delivery_count
         # The offsets that were first delivered together. They are redelivered together.
-        self.lot = range(first, last + 1)
-        self.holder = ""  # The member that holds the acquisition lock.
-        self.deadline_ms = 0  # When the acquisition lock expires.
+        self.delivery_range = range(first, last + 1)
+        self.member_id = ""  # The member that holds the acquisition lock.
+        self.lock_deadline_ms = 0  # When the acquisition lock expires.
         self.is_saved = True  # No further transition is allowed until the state is durable.
         self.was_rejected = False
 
@@ -42,7 +42,7 @@ class InFlightBatch:
         return self.last - self.first + 1
 
     @property
-    def is_free(self) -> bool:
+    def is_available(self) -> bool:
         return self.state is RecordState.AVAILABLE and self.is_saved
 
     @property
@@ -63,7 +63,7 @@ class InFlightBatches:
     def end(self) -> int | None:
         return self._batches[-1].last + 1 if self._batches else None
 
-    def reaching(self, offset: int) -> Iterator[InFlightBatch]:
+    def from_offset(self, offset: int) -> Iterator[InFlightBatch]:
         """The batch that contains `offset`, if any, and all later batches."""
         batches = self._batches
         return map(batches.__getitem__, range(self._index(offset), len(batches)))
@@ -76,7 +76,7 @@ class InFlightBatches:
         self._batches.insert(self._index(batch.first), batch)
         return batch
 
-    def part(self, batch: InFlightBatch, first: int, last: int) -> InFlightBatch:
+    def split_out(self, batch: InFlightBatch, first: int, last: int) -> InFlightBatch:
         """Split the batch at those offsets, and return the part within them."""
         if batch.first < first:
             batch = self._split(batch, first)

@@ -7,7 +7,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import id_from_text, id_to_text
 
 NO_OFFSET = -1  # A start offset that share.auto.offset.reset has not chosen yet.
-OPENING_EPOCH, CLOSING_EPOCH = 0, -1  # Of a share session.
+INITIAL_EPOCH, FINAL_EPOCH = 0, -1  # Of a share session.
 
 
 class SharePartitionKey(NamedTuple):

@@ -7,7 +7,7 @@ from wirebroker.metadata.image import MetadataImage
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 
 LATEST, _EARLIEST = -1, -2
 _CONSUMER = -1
@@ -18,9 +18,9 @@ async def look_up(
     peers: Peers, image: MetadataImage, partitions: Iterable[TopicPartition], timestamp: int
 ) -> dict[TopicPartition, int | ApiError]:
     found: dict[TopicPartition, int | ApiError] = {}
-    for leader, led in by_topic((image.partition(*p).leader, p) for p in partitions).items():
+    for leader, led in group_by_topic((image.partition(*p).leader, p) for p in partitions).items():
         asked = ((topic, wire.ListOffsetsPartition(n, timestamp=timestamp)) for topic, n in led)
-        topics = [wire.ListOffsetsTopic(*each) for each in by_topic(asked).items()]
+        topics = [wire.ListOffsetsTopic(*each) for each in group_by_topic(asked).items()]
         try:
             response = await peers.call(leader, wire.Request(_CONSUMER, topics=topics))
         except ApiError as error:

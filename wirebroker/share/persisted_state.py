@@ -13,9 +13,9 @@ from wirebroker.protocol.messages.share_state_records import (
 )
 from wirebroker.protocol.messages.share_state_records import StateBatch as StoredStateBatch
 from wirebroker.share.keys import NO_OFFSET, SharePartitionKey
-from wirebroker.share.state_batches import StateBatch, amend, combine, runs_in
+from wirebroker.share.state_batches import StateBatch, combine, combine_into, read_state_batches
 
-FORMATS = RecordSerde({ShareSnapshotKey: ShareSnapshotValue, ShareUpdateKey: ShareUpdateValue})
+SERDE = RecordSerde({ShareSnapshotKey: ShareSnapshotValue, ShareUpdateKey: ShareUpdateValue})
 
 UNKNOWN_COUNT = -1
 
@@ -25,7 +25,7 @@ class PersistedState(NamedTuple):
     leader_epoch: int = 0  # Of the last leader to read the state, to fence earlier leaders.
     start_offset: int = NO_OFFSET
     complete_count: int = UNKNOWN_COUNT
-    runs: Sequence[StateBatch] = ()  # Sorted and merged by `combine`.
+    state_batches: Sequence[StateBatch] = ()  # Sorted and merged by `combine`.
     snapshot_epoch: int = -1
     created_ms: int = 0
     written_ms: int = 0
@@ -39,7 +39,7 @@ class PersistedState(NamedTuple):
             value.leader_epoch,
             value.start_offset,
             value.delivery_complete_count,
-            runs_in(value.state_batches),
+            read_state_batches(value.state_batches),
             value.snapshot_epoch,
             value.create_timestamp,
             value.write_timestamp,
@@ -51,13 +51,15 @@ class PersistedState(NamedTuple):
         """Whether it is newly initialized, and no partition leader has read it."""
         return self.snapshot_epoch == 0 and not self.update_count
 
-    def after(self, update: ShareUpdateValue) -> "PersistedState":
+    def with_update(self, update: ShareUpdateValue) -> "PersistedState":
         start_offset = max(self.start_offset, update.start_offset)
         return self._replace(
             leader_epoch=max(self.leader_epoch, update.leader_epoch),
             start_offset=start_offset,
             complete_count=update.delivery_complete_count,
-            runs=amend(self.runs, runs_in(update.state_batches), start_offset),
+            state_batches=combine_into(
+                self.state_batches, read_state_batches(update.state_batches), start_offset
+            ),
             update_count=self.update_count + 1,
         )
 
@@ -70,15 +72,15 @@ class PersistedState(NamedTuple):
             self.complete_count,
             self.created_ms,
             now_ms,
-            [StoredStateBatch(*batch) for batch in self.runs],
+            [StoredStateBatch(*batch) for batch in self.state_batches],
         )
         return CoordinatorRecord(ShareSnapshotKey(*key), value)
 
-    def renewal(self, key: SharePartitionKey, now_ms: int) -> CoordinatorRecord:
+    def cold_snapshot(self, key: SharePartitionKey, now_ms: int) -> CoordinatorRecord:
         """A snapshot that changes nothing, so that unread state stays unread."""
         return (self._replace(snapshot_epoch=-1) if self.is_unread else self).snapshot(key, now_ms)
 
-    def update(
+    def build_update(
         self,
         leader_epoch: int,
         start_offset: int,

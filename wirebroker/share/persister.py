@@ -8,9 +8,9 @@ import trio
 
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import InternalTopicSettings
-from wirebroker.controller.auto_create import create_missing
+from wirebroker.controller.auto_create import auto_create_topics
 from wirebroker.controller.controller_channel import ControllerChannel
-from wirebroker.coordinator.routing import home_of
+from wirebroker.coordinator.routing import coordinator_for
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_share_group_state as deleting
@@ -18,11 +18,11 @@ from wirebroker.protocol.messages import initialize_share_group_state as initial
 from wirebroker.protocol.messages import read_share_group_state as reading
 from wirebroker.protocol.messages import read_share_group_state_summary as summarizing
 from wirebroker.protocol.messages import write_share_group_state as writing
-from wirebroker.protocol.topics import SHARE_STATE_TOPIC, TopicIdPartition, by_topic
+from wirebroker.protocol.topics import SHARE_STATE_TOPIC, TopicIdPartition, group_by_topic
 from wirebroker.share.in_flight_records import StateUpdate
 from wirebroker.share.keys import SharePartitionKey
 
-PATIENCE_MS = 15_000  # Less than a client's request.timeout.ms.
+RETRY_TIMEOUT_MS = 15_000  # Less than a client's request.timeout.ms.
 _INITIAL_BACKOFF_MS, _MAX_BACKOFF_MS = 10, 500
 _RETRIABLE = (
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
@@ -146,7 +146,7 @@ class Persister:
     ) -> Mapping[TopicIdPartition, ResultT | ApiError]:
         outcomes: dict[TopicIdPartition, ResultT | ApiError] = {}
         unanswered, backoff_ms = list(partition_ids), _INITIAL_BACKOFF_MS
-        with trio.move_on_after(PATIENCE_MS / 1000):
+        with trio.move_on_after(RETRY_TIMEOUT_MS / 1000):
             while unanswered:
                 for node_id, group in (await self._by_coordinator(group_id, unanswered)).items():
                     await _collect(node_id, group, send, outcomes.__setitem__)
@@ -168,17 +168,19 @@ class Persister:
         """Group the partitions by coordinator, omitting those that currently have none."""
         if SHARE_STATE_TOPIC not in self._channel.metadata.image.topics:
             internal = self._settings.view(InternalTopicSettings)
-            if await create_missing(self._channel, internal, [SHARE_STATE_TOPIC]):
+            if await auto_create_topics(self._channel, internal, [SHARE_STATE_TOPIC]):
                 # Each failure is logged, so retry slowly.
                 await trio.sleep(_MAX_BACKOFF_MS / 1000)
         image, by_leader = self._channel.metadata.image, []
         for partition_id in partition_ids:
             with suppress(ApiError):
                 key = str(SharePartitionKey(group_id, *partition_id))
-                by_leader.append((home_of(image, SHARE_STATE_TOPIC, key).leader, partition_id))
+                by_leader.append(
+                    (coordinator_for(image, SHARE_STATE_TOPIC, key).leader, partition_id)
+                )
             if len(partition_ids) > 1:
                 await trio.lowlevel.checkpoint()  # A long group id is slow to hash.
-        return by_topic(by_leader)
+        return group_by_topic(by_leader)
 
 
 async def _collect(
@@ -189,7 +191,7 @@ async def _collect(
 ) -> None:
     """Report each result that is a success or a non-retriable error."""
     try:
-        reply = await send(node_id, by_topic(partition_ids).items())
+        reply = await send(node_id, group_by_topic(partition_ids).items())
     except ApiError:  # The broker cannot be reached.
         return
     for topic in reply.results:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicIdPartition
-from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
+from wirebroker.share.keys import FINAL_EPOCH, INITIAL_EPOCH
 
 MAX_PARTITIONS = 500_000  # Across all sessions.
 _LAST_EPOCH = 2**31 - 1
@@ -14,12 +14,12 @@ class ShareSession:
     def __init__(self, group_id: str, member_id: str, is_disconnected: Callable[[], bool]) -> None:
         self.group_id = group_id
         self.member_id = member_id
-        self.has_left = is_disconnected  # Whether the connection that opened it has closed.
+        self.is_disconnected = is_disconnected  # Whether the connection that opened it has closed.
         self.epoch = 1  # The epoch expected in the next request.
         # In fetch order. True if the next response must include the partition even without records.
         self.partitions: dict[TopicIdPartition, bool] = {}
 
-    def is_news(
+    def should_include(
         self, partition_id: TopicIdPartition, *, has_records: bool, has_error: bool
     ) -> bool:
         """Whether the response includes the partition. One with records moves to the end."""
@@ -45,7 +45,7 @@ class ShareSessionCache:
     def is_open(self, session: ShareSession) -> bool:
         return self._get(session.group_id, session.member_id) is session
 
-    def check_at(self, session: ShareSession, epoch: int) -> None:
+    def check_epoch(self, session: ShareSession, epoch: int) -> None:
         """Check the session after a wait, during which the member may have reconnected."""
         if not self.is_open(session) or session.epoch != epoch:
             message = "A later request from this member has superseded this one."
@@ -77,7 +77,7 @@ class ShareSessionCache:
         added: Collection[TopicIdPartition] = (),
         forgotten: Iterable[TopicIdPartition] = (),
     ) -> ShareSession:
-        if epoch == OPENING_EPOCH:
+        if epoch == INITIAL_EPOCH:
             raise ApiError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, "Only a fetch opens a session.")
         session = self._get(group_id, member_id)
         if session is None:
@@ -85,7 +85,7 @@ class ShareSessionCache:
                 ErrorCode.SHARE_SESSION_NOT_FOUND,
                 "This member has no share session on this broker.",
             )
-        if epoch != CLOSING_EPOCH:
+        if epoch != FINAL_EPOCH:
             if epoch != session.epoch:
                 message = f"The session is at epoch {session.epoch}, not {epoch}."
                 raise ApiError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import trio
 
 from wirebroker.config.share_views import ShareDeliverySettings
-from wirebroker.host.bugs import contained
 from wirebroker.host.disk import FileRegion
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
@@ -30,7 +30,7 @@ from wirebroker.share.dead_letters import DeadLetterQueue
 from wirebroker.share.in_flight_records import InFlightRecords, StateUpdate
 from wirebroker.share.keys import NO_OFFSET, SharePartitionKey
 from wirebroker.share.persister import Persister
-from wirebroker.share.state_batches import runs_in
+from wirebroker.share.state_batches import read_state_batches
 
 logger = logging.getLogger("wirebroker.share")
 
@@ -56,7 +56,7 @@ class SharePartitionContext(NamedTuple):
     dead_letters: DeadLetterQueue
 
 
-class Delivery(NamedTuple):
+class ShareFetchResult(NamedTuple):
     records: bytes | FileRegion = b""
     acquired: Sequence[AcquiredRecords] = ()
 
@@ -71,10 +71,10 @@ class SharePartition:
     ) -> None:
         self.key = key
         self.name: TopicPartition = replica.log.partition
-        self.window: InFlightRecords | None = None  # None until loaded.
+        self.in_flight: InFlightRecords | None = None  # None until loaded.
         self.failure: ApiError | None = None  # Why it was closed.
         self.changed = Signal()
-        self.is_wanted = True  # Whether its group has a share session on this broker.
+        self.has_sessions = True  # Whether its group has a share session on this broker.
         self._leader_epoch = replica.state.leader_epoch
         self._state_epoch = 0
         self._pending_validations = 0  # Requested checks that the state has not been fenced.
@@ -94,31 +94,31 @@ class SharePartition:
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"{self.name} has changed leader.")
         return replica
 
-    def follow(self, settings: ShareDeliverySettings) -> None:
+    def on_metadata_update(self, settings: ShareDeliverySettings) -> None:
         """Apply new group configs, and close if the topic or its leader has changed."""
         self._settings = settings
-        if self.window:
-            self.window.settings = settings
+        if self.in_flight:
+            self.in_flight.settings = settings
         try:
             self.replica()
             self.changed.fire()
         except ApiError as error:
             self._close(error)
 
-    def want_anew(self) -> None:
+    def on_session_opened(self) -> None:
         """Request a state epoch check: an old session may have kept it loaded across a reset."""
-        self.is_wanted = True
+        self.has_sessions = True
         self._pending_validations += 1
         self.changed.fire()
 
     @property
-    def is_in_doubt(self) -> bool:
+    def needs_validation(self) -> bool:
         return self._pending_validations > 0 and self.failure is None
 
-    def let_go(self) -> None:
+    def close_when_saved(self) -> None:
         """Close once nothing is left to write, so that the next load sees any offset reset."""
-        self.is_wanted = False
-        if not (self.window and (self.window.unsaved_count or self.window.dead_letters)):
+        self.has_sessions = False
+        if not (self.in_flight and (self.in_flight.unsaved_count or self.in_flight.dead_letters)):
             self._close(ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The group's sessions closed."))
 
     def _close(self, cause: ApiError) -> None:
@@ -127,57 +127,59 @@ class SharePartition:
             self._scope.cancel()
             self.changed.fire()
 
-    def stretch(self) -> SegmentSlice | None:
+    def next_slice(self) -> SegmentSlice | None:
         """The slice of the log that starts at the next fetch offset."""
-        replica, in_flight = self.replica(), self.window
-        offset = in_flight.next_offset() if in_flight else None
+        replica, in_flight = self.replica(), self.in_flight
+        offset = in_flight.next_fetch_offset() if in_flight else None
         if in_flight is None or offset is None:
             return None
         if offset < replica.log.start_offset:
-            in_flight.skip_to(replica.log.start_offset)
-            return self.stretch()
+            in_flight.advance_start_offset(replica.log.start_offset)
+            return self.next_slice()
         isolation = (
             FetchIsolation.LAST_STABLE if self._hides_aborted else FetchIsolation.HIGH_WATERMARK
         )
-        limit = replica.limit(isolation)
-        return replica.log.stretch(offset, limit) if offset < limit else None
+        limit = replica.max_readable_offset(isolation)
+        return replica.log.find_slice(offset, limit) if offset < limit else None
 
     @property
     def _hides_aborted(self) -> bool:
         return self._settings.share_isolation_level == "read_committed"
 
-    def deliver(self, log_slice: SegmentSlice, max_bytes: int, limits: FetchLimits) -> Delivery:
+    def acquire(
+        self, log_slice: SegmentSlice, max_bytes: int, limits: FetchLimits
+    ) -> ShareFetchResult:
         """`log_slice` is the current `next_slice()`, and its first batch must fit `max_bytes`."""
-        log, in_flight = self.replica().log, self.window
+        log, in_flight = self.replica().log, self.in_flight
         assert in_flight is not None
         deadline_ms = in_flight.next_deadline
         try:
             reader = BatchReader(log, log_slice, max_bytes, hides_aborted=self._hides_aborted)
             acquired = acquire(in_flight, reader, limits, self._context.clock.monotonic_ms())
         except OSError as error:
-            raise log.directory.refusal(error) from None
+            raise log.directory.storage_error(error) from None
         if in_flight.next_deadline < deadline_ms or not acquired:
             self.changed.fire()
         if not acquired:
-            return Delivery()
-        return Delivery(reader.records(acquired[0].first, acquired[-1].last), acquired)
+            return ShareFetchResult()
+        return ShareFetchResult(reader.records(acquired[0].first, acquired[-1].last), acquired)
 
     def acknowledge(
         self, member_id: str, batches: Sequence[AcknowledgementBatch]
     ) -> "PendingStateWrite":
         self.replica()
-        if self.window is None:
+        if self.in_flight is None:
             raise ApiError(
                 ErrorCode.INVALID_RECORD_STATE, "No record of that partition is in flight."
             )
-        self.window.acknowledge(member_id, batches, self._context.clock.monotonic_ms())
-        return self._pending_write(self.window)
+        self.in_flight.acknowledge(member_id, batches, self._context.clock.monotonic_ms())
+        return self._pending_write(self.in_flight)
 
     def release_all(self, member_id: str) -> "PendingStateWrite | None":
-        if self.window is None:
+        if self.in_flight is None:
             return None
-        self.window.release_all(member_id)
-        return self._pending_write(self.window)
+        self.in_flight.release_all(member_id)
+        return self._pending_write(self.in_flight)
 
     def _pending_write(self, in_flight: InFlightRecords) -> "PendingStateWrite":
         self.changed.fire()
@@ -187,9 +189,9 @@ class SharePartition:
         return self._saved_count >= change_count
 
     async def run(self) -> None:
-        with contained("delivery", self.name), self._scope:
+        with isolate_errors("delivery", self.name), self._scope:
             try:
-                in_flight = self.window = await _with_retries(self._load)
+                in_flight = self.in_flight = await _with_retries(self._load)
                 self.changed.fire()
                 async with trio.open_nursery() as tasks:
                     await self._maintain(in_flight, tasks)
@@ -204,7 +206,7 @@ class SharePartition:
     async def _load(self) -> InFlightRecords:
         clock, metadata, peers, *_ = self._context
         stored = await self._context.persister.read(self.key, self._leader_epoch)
-        start, batches = stored.start_offset, runs_in(stored.state_batches)
+        start, batches = stored.start_offset, read_state_batches(stored.state_batches)
         self._state_epoch = stored.state_epoch
         if start == NO_OFFSET:
             self.replica()
@@ -234,17 +236,17 @@ class SharePartition:
         """Expire acquisition locks and persist changes, batched into one write at a time."""
         clock = self._context.clock
         while True:
-            in_flight.expire(clock.monotonic_ms())
+            in_flight.expire_locks(clock.monotonic_ms())
             # Even an empty write is fenced if the group's offsets have been reset.
             if in_flight.unsaved_count or self._pending_validations:
-                update, validations = in_flight.update(), self._pending_validations
+                update, validations = in_flight.pending_update(), self._pending_validations
                 await self._write(update)
                 self._pending_validations -= validations
-                in_flight.note_saved(update)
-                self._saved_count += len(update.runs)
+                in_flight.mark_saved(update)
+                self._saved_count += len(update.state_batches)
                 self.changed.fire()
-                if not self.is_wanted:
-                    self.let_go()
+                if not self.has_sessions:
+                    self.close_when_saved()
             if in_flight.dead_letters and not tasks.child_tasks:
                 tasks.start_soon(self._send_dead_letters, in_flight)
             await self._wait_for_work(in_flight)
@@ -268,8 +270,8 @@ class SharePartition:
             await self._context.dead_letters.send(self.key.group_id, self._settings, log, batches)
             in_flight.archive_dead_letters(len(batches))
             self.changed.fire()
-        if not self.is_wanted:
-            self.let_go()
+        if not self.has_sessions:
+            self.close_when_saved()
 
 
 async def _with_retries(attempt: Callable[[], Awaitable[ResultT]]) -> ResultT:
@@ -288,10 +290,10 @@ class PendingStateWrite(NamedTuple):
     partition: SharePartition
     change_count: int
 
-    def is_decided(self) -> bool:
+    def is_done(self) -> bool:
         return self.partition.has_saved(self.change_count) or self.partition.failure is not None
 
-    def refusal(self) -> ApiError | None:
+    def error(self) -> ApiError | None:
         if self.partition.has_saved(self.change_count):
             return None
         message = "The share coordinator has not answered. The acknowledgement may yet be stored."

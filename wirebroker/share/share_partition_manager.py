@@ -19,7 +19,7 @@ from wirebroker.share.share_partition import (
     SharePartitionContext,
 )
 
-MAX_IN_SERVICE = 20_000
+MAX_SHARE_PARTITIONS = 20_000
 _SESSION_CHECK_INTERVAL_S = 0.5
 
 
@@ -35,17 +35,17 @@ class SharePartitionManager:
         self._partition_count = 0
         self._is_checking_sessions = False
 
-    def settings_of(self, group_id: str) -> ShareDeliverySettings:
+    def group_settings(self, group_id: str) -> ShareDeliverySettings:
         overrides = self._context.metadata.image.overrides(ConfigResourceType.GROUP, group_id)
         return self._settings.for_group(ShareDeliverySettings, overrides)
 
-    def follow(self) -> None:
+    def on_metadata_update(self) -> None:
         for group_id, partitions in self._by_group.items():
-            settings = self.settings_of(group_id)
+            settings = self.group_settings(group_id)
             for partition in partitions.values():
-                partition.follow(settings)
+                partition.on_metadata_update(settings)
 
-    def note_clock_jump(self) -> None:
+    def on_clock_jump(self) -> None:
         for partitions in self._by_group.values():
             for partition in partitions.values():
                 partition.changed.fire()
@@ -62,13 +62,13 @@ class SharePartitionManager:
         max_sessions = self._settings.view(ShareSettings).group_share_max_share_sessions
         self.sessions.open(session, partition_ids, max_sessions)
         for partition in self._by_group.get(group_id, {}).values():
-            partition.want_anew()
+            partition.on_session_opened()
         if not self._is_checking_sessions:
             self._is_checking_sessions = True
             self._tasks.start_soon(self._close_disconnected_loop)
         return session
 
-    def all_checked(self, session: ShareSession) -> Condition:
+    def all_validated(self, session: ShareSession) -> Condition:
         """Met once each loaded share partition of the session is validated or closed."""
         partitions = self._by_group.get(session.group_id, {})
         pending = [
@@ -78,7 +78,7 @@ class SharePartitionManager:
         ]
 
         def is_met() -> bool:
-            while pending and not pending[-1].is_in_doubt:
+            while pending and not pending[-1].needs_validation:
                 pending.pop()
             return not pending
 
@@ -98,7 +98,7 @@ class SharePartitionManager:
         writes = [write for each in held if (write := each.release_all(session.member_id))]
         if not self.sessions.of_group(session.group_id):
             for partition in partitions.values():
-                partition.let_go()
+                partition.close_when_saved()
         return writes
 
     async def _close_disconnected_loop(self) -> None:
@@ -109,14 +109,14 @@ class SharePartitionManager:
 
     def _close_disconnected(self, sessions: Sequence[ShareSession]) -> None:
         for session in sessions:
-            if session.has_left():
+            if session.is_disconnected():
                 self.close(session)
 
-    def in_service(self, group_id: str, partition_id: TopicIdPartition) -> SharePartition | None:
+    def get_partition(self, group_id: str, partition_id: TopicIdPartition) -> SharePartition | None:
         partition = self._by_group.get(group_id, {}).get(partition_id)
         return None if partition is None or partition.failure else partition
 
-    def take_up(self, group_id: str, partition_id: TopicIdPartition) -> SharePartition:
+    def create_partition(self, group_id: str, partition_id: TopicIdPartition) -> SharePartition:
         """Create a share partition, which loads in the background."""
         topic_id, index = partition_id
         replica = self._context.replicas.leader(
@@ -124,10 +124,10 @@ class SharePartitionManager:
         )
         if not group_id:
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group id is empty.")
-        if self._partition_count >= MAX_IN_SERVICE:
-            message = f"A broker serves at most {MAX_IN_SERVICE} share partitions at a time."
+        if self._partition_count >= MAX_SHARE_PARTITIONS:
+            message = f"A broker serves at most {MAX_SHARE_PARTITIONS} share partitions at a time."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-        key, settings = SharePartitionKey(group_id, *partition_id), self.settings_of(group_id)
+        key, settings = SharePartitionKey(group_id, *partition_id), self.group_settings(group_id)
         partition = SharePartition(key, replica, settings, self._context)
         self._by_group.setdefault(group_id, {})[partition_id] = partition
         self._partition_count += 1
@@ -158,13 +158,13 @@ class SharePartitionManager:
         image.partition(topic, partition_id[1])
         if not batches:
             return None
-        partition = self.in_service(session.group_id, partition_id)
+        partition = self.get_partition(session.group_id, partition_id)
         if partition is None:
             message = "The group has no record of that partition in flight at this broker."
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
         return partition.acknowledge(session.member_id, batches)
 
     @staticmethod
-    def all_decided(writes: Collection[PendingStateWrite]) -> Condition:
+    def all_done(writes: Collection[PendingStateWrite]) -> Condition:
         signals = [write.partition.changed for write in writes]
-        return Condition(lambda: all(write.is_decided() for write in writes), signals)
+        return Condition(lambda: all(write.is_done() for write in writes), signals)

@@ -25,7 +25,7 @@ class StateBatch(NamedTuple):
     first: int
     last: int
     state: int
-    deliveries: int
+    delivery_count: int
 
 
 class _WireStateBatch(Protocol):
@@ -37,7 +37,7 @@ class _WireStateBatch(Protocol):
     delivery_count: int
 
 
-def runs_in(batches: Iterable[_WireStateBatch]) -> list[StateBatch]:
+def read_state_batches(batches: Iterable[_WireStateBatch]) -> list[StateBatch]:
     return [
         StateBatch(b.first_offset, b.last_offset, b.delivery_state, b.delivery_count)
         for b in batches
@@ -57,7 +57,7 @@ def combine(batches: Iterable[StateBatch], start_offset: int) -> list[StateBatch
     for first, end in pairwise(sorted(edges)):
         while waiting and waiting[-1].first <= first:
             batch = waiting.pop()
-            heapq.heappush(active, (-batch.deliveries, -batch.state, batch.last))
+            heapq.heappush(active, (-batch.delivery_count, -batch.state, batch.last))
         while active and active[0][2] < first:
             heapq.heappop(active)
         if active:
@@ -68,7 +68,7 @@ def combine(batches: Iterable[StateBatch], start_offset: int) -> list[StateBatch
     return combined
 
 
-def amend(
+def combine_into(
     combined: Sequence[StateBatch], more: Iterable[StateBatch], start_offset: int
 ) -> list[StateBatch]:
     """Equivalent to `combine` of both, but visits only batches that `more` overlaps or adjoins."""

@@ -24,7 +24,7 @@ from wirebroker.protocol.messages.share_state_records import (
 )
 from wirebroker.share.keys import NO_OFFSET, SharePartitionKey
 from wirebroker.share.persisted_state import UNKNOWN_COUNT, PersistedState, tombstone
-from wirebroker.share.state_batches import RecordState, runs_in
+from wirebroker.share.state_batches import RecordState, read_state_batches
 
 _CHARACTERS_PER_KEY = 256  # A share partition of a group with a longer id counts as several.
 _OFFSETS = range(2**62)
@@ -35,8 +35,8 @@ class ShareStateLimits(NamedTuple):
     """Limits per partition of the share state topic. Kafka has no such limits."""
 
     keys: int = 20_000
-    runs: int = 500_000
-    runs_of_one: int = 50_000  # A snapshot this large fits the default max.message.bytes.
+    batches: int = 500_000
+    batches_per_key: int = 50_000  # A snapshot this large fits the default max.message.bytes.
 
 
 class ShareCoordinatorShard:
@@ -88,7 +88,7 @@ class ShareCoordinatorShard:
         self._check_exists(key)
         if leader_epoch == stored.leader_epoch and not stored.is_unread:
             return CoordinatorResult(stored)
-        update = stored.update(leader_epoch, stored.start_offset, stored.complete_count, ())
+        update = stored.build_update(leader_epoch, stored.start_offset, stored.complete_count, ())
         return CoordinatorResult(stored, [self._record(key, stored, update)])
 
     def write(
@@ -100,7 +100,7 @@ class ShareCoordinatorShard:
         if request.state_epoch != stored.state_epoch or stored.is_unread:
             raise _fenced_by(stored)
         self._check_exists(key)
-        batches = runs_in(request.state_batches)
+        batches = read_state_batches(request.state_batches)
         for first, last, state, delivery_count in batches:
             is_range = first <= last and first in _OFFSETS and last in _OFFSETS
             if not (
@@ -114,15 +114,19 @@ class ShareCoordinatorShard:
                 raise ApiError(ErrorCode.INVALID_REQUEST, f"{message} deliveries.")
         # Each new batch may split an existing one.
         limits, max_added = self._limits, 2 * len(batches)
-        if len(batches) > limits.runs_of_one:
-            raise _limit_error(f"{limits.runs_of_one} state batches for one share partition")
+        if len(batches) > limits.batches_per_key:
+            raise _limit_error(f"{limits.batches_per_key} state batches for one share partition")
         count = request.delivery_complete_count
-        update = stored.update(stored.leader_epoch, request.start_offset, count, batches)
-        if max_added > min(limits.runs_of_one - len(stored.runs), limits.runs - self._batch_count):
-            batch_count = len(stored.after(update).runs)
-            if batch_count > limits.runs_of_one:
-                raise _limit_error(f"{limits.runs_of_one} state batches for one share partition")
-            self._check_capacity(batches=batch_count - len(stored.runs))
+        update = stored.build_update(stored.leader_epoch, request.start_offset, count, batches)
+        if max_added > min(
+            limits.batches_per_key - len(stored.state_batches), limits.batches - self._batch_count
+        ):
+            batch_count = len(stored.with_update(update).state_batches)
+            if batch_count > limits.batches_per_key:
+                raise _limit_error(
+                    f"{limits.batches_per_key} state batches for one share partition"
+                )
+            self._check_capacity(batches=batch_count - len(stored.state_batches))
         return CoordinatorResult(None, [self._record(key, stored, update)])
 
     def summarize(self, key: SharePartitionKey) -> CoordinatorResult[PersistedState]:
@@ -142,7 +146,7 @@ class ShareCoordinatorShard:
         if stored.update_count < max_updates:
             return CoordinatorRecord(ShareUpdateKey(*key), update)
         now_ms = self._clock.wall_ms()
-        return stored.after(update)._replace(created_ms=now_ms).snapshot(key, now_ms)
+        return stored.with_update(update)._replace(created_ms=now_ms).snapshot(key, now_ms)
 
     def _state_for_leader(self, key: SharePartitionKey, leader_epoch: int) -> PersistedState:
         stored = self._stored.get(key)
@@ -162,8 +166,8 @@ class ShareCoordinatorShard:
     def _check_capacity(self, keys: int = 0, batches: int = 0) -> None:
         if keys and self._key_weight + keys > self._limits.keys:
             raise _limit_error(f"{self._limits.keys} share partitions")
-        if batches > 0 and self._batch_count + batches > self._limits.runs:
-            raise _limit_error(f"{self._limits.runs} state batches")
+        if batches > 0 and self._batch_count + batches > self._limits.batches:
+            raise _limit_error(f"{self._limits.batches} state batches")
 
     def replay(self, record: CoordinatorRecord, offset: int, producer_id: int) -> None:
         record_key, value, _ = record
@@ -171,29 +175,29 @@ class ShareCoordinatorShard:
         key = SharePartitionKey(record_key.group_id, record_key.topic_id, record_key.partition)
         if before := self._stored.pop(key, None):
             self._key_weight -= _weight(key)
-            self._batch_count -= len(before.runs)
+            self._batch_count -= len(before.state_batches)
         after = None
         if isinstance(value, ShareSnapshotValue):
             after = PersistedState.of(value, offset)
         elif isinstance(value, ShareUpdateValue) and before:  # Else a later record replaces it.
-            after = before.after(value)
+            after = before.with_update(value)
         if after:
             self._stored[key] = after
             self._key_weight += _weight(key)
-            self._batch_count += len(after.runs)
+            self._batch_count += len(after.state_batches)
         self._end_offset = offset + 1
         if self._clean_up not in self._timers:
             self._schedule(
                 self._settings.share_coordinator_state_topic_prune_interval_ms, self._clean_up
             )
 
-    def end_transaction(self, producer_id: int, committed: bool) -> None:
+    def replay_end_transaction_marker(self, producer_id: int, committed: bool) -> None:
         """The share state topic has no transactional writes."""
 
-    def start(self) -> CoordinatorResult[None]:
+    def on_loaded(self) -> CoordinatorResult[None]:
         return CoordinatorResult(None)
 
-    def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
+    def on_metadata_update(self, image: MetadataImage) -> CoordinatorResult[None]:
         before, self._image = self._image, image
         changed = (before.topics.get(name) for name in image.topics_changed_since(before))
         if self._stored and (
@@ -202,14 +206,14 @@ class ShareCoordinatorShard:
             self._find_orphans()
         return CoordinatorResult(None)
 
-    def stop(self) -> None:
+    def on_unloaded(self) -> None:
         """Nothing to do: requests wait only in the runtime."""
 
     @property
     def next_deadline(self) -> int | None:
         return self._timers.earliest
 
-    def expire(self, now_ms: int) -> CoordinatorResult[None]:
+    def run_due_timer(self, now_ms: int) -> CoordinatorResult[None]:
         task = self._timers.pop_due(now_ms)
         return task() if task else CoordinatorResult(None)
 
@@ -241,7 +245,9 @@ class ShareCoordinatorShard:
         if keys := self._next_batch(self._cold):
             self._schedule(0, self._snapshot_cold)
             now_ms = self._clock.wall_ms()
-            return CoordinatorResult(None, [self._stored[key].renewal(key, now_ms) for key in keys])
+            return CoordinatorResult(
+                None, [self._stored[key].cold_snapshot(key, now_ms) for key in keys]
+            )
         return CoordinatorResult(None, effects=[partial(self._prune, self._oldest_needed_offset())])
 
     def _oldest_needed_offset(self) -> int:
@@ -254,7 +260,7 @@ class ShareCoordinatorShard:
         weight = 0
         while keys:
             if stored := self._stored.get(keys[-1]):
-                weight += _weight(keys[-1]) + len(stored.runs)
+                weight += _weight(keys[-1]) + len(stored.state_batches)
                 if batch and weight > _MAX_BATCH_WEIGHT:
                     break
                 batch.append(keys[-1])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import trio
 
-from wirebroker.config.per_broker import unmet_replication
+from wirebroker.config.per_broker import replication_warnings
 from wirebroker.config.settings import SettingError
 from wirebroker.controller.backends.backend import RegistrationRefused, StoreFailed
 from wirebroker.devtools.control.controls import Controls, open_controls
@@ -91,7 +91,7 @@ class ThreadRunner:
         settings, seed = cluster_config.read()
         for notice in (
             *settings[0].notices(),
-            *unmet_replication(settings[0], cluster_config.brokers),
+            *replication_warnings(settings[0], cluster_config.brokers),
         ):
             logger.warning("%s", notice)
         with self._stop_scope:

@@ -9,22 +9,24 @@ from collections.abc import Sequence
 
 import trio
 
-from wirebroker.controller.producer_ids import ProducerIdPool
+from wirebroker.controller.producer_ids import ProducerIdManager
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import NO_LEADER
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import write_txn_markers as wire
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 from wirebroker.txn.shard import PreparedTransaction, TransactionShard
-from wirebroker.txn.transaction import LAST_EPOCH, TransactionState
+from wirebroker.txn.transaction import MAX_PRODUCER_EPOCH, TransactionState
 
 logger = logging.getLogger("wirebroker.txn")
 
 _INITIAL_BACKOFF_MS, _MAX_BACKOFF_MS = 10, 1000
 
-Unmarked = dict[TopicPartition, int]  # Partitions without a marker, with their last error code.
+PendingPartitions = dict[
+    TopicPartition, int
+]  # Partitions without a marker, with their last error code.
 
 
 class TransactionMarkerSender:
@@ -35,7 +37,7 @@ class TransactionMarkerSender:
         runtime: CoordinatorRuntime[TransactionShard],
         metadata: MetadataCache,
         peers: Peers,
-        producer_ids: ProducerIdPool,
+        producer_ids: ProducerIdManager,
     ) -> None:
         self._runtime = runtime
         self._metadata = metadata
@@ -44,7 +46,7 @@ class TransactionMarkerSender:
 
     async def finish(self, prepared: PreparedTransaction) -> None:
         """Runs as one task per transaction, so that a stuck transaction delays no other."""
-        pending: Unmarked = dict.fromkeys(prepared.transaction.partitions, ErrorCode.NONE)
+        pending: PendingPartitions = dict.fromkeys(prepared.transaction.partitions, ErrorCode.NONE)
         backoff_ms = _INITIAL_BACKOFF_MS
         while not prepared.shard.is_stopped:
             try:
@@ -59,7 +61,9 @@ class TransactionMarkerSender:
             else:
                 return
 
-    async def _send_markers(self, prepared: PreparedTransaction, pending: Unmarked) -> None:
+    async def _send_markers(
+        self, prepared: PreparedTransaction, pending: PendingPartitions
+    ) -> None:
         """Try each pending partition once, and remove those that are done."""
         image, by_leader = self._metadata.image, dict[int, list[TopicPartition]]()
         for partition in list(pending):
@@ -83,13 +87,13 @@ class TransactionMarkerSender:
         prepared: PreparedTransaction,
         leader: int,
         partitions: Sequence[TopicPartition],
-        pending: Unmarked,
+        pending: PendingPartitions,
     ) -> None:
         transaction = prepared.transaction
         marker = wire.WritableTxnMarker(
             *transaction.producer,
             transaction.state is TransactionState.PREPARE_COMMIT,
-            [wire.WritableTxnMarkerTopic(*each) for each in by_topic(partitions).items()],
+            [wire.WritableTxnMarkerTopic(*each) for each in group_by_topic(partitions).items()],
             prepared.shard.epoch,
             transaction.version,
         )
@@ -107,9 +111,9 @@ class TransactionMarkerSender:
                     del pending[partition]
 
     async def _complete(self, prepared: PreparedTransaction) -> None:
-        if prepared.transaction.successor.epoch > LAST_EPOCH:
-            await self._producer_ids.fill()
+        if prepared.transaction.next_producer.epoch > MAX_PRODUCER_EPOCH:
+            await self._producer_ids.ensure_block()
         if not prepared.shard.is_stopped:
-            await self._runtime.run_in(
+            await self._runtime.run_on_partition(
                 prepared.shard.partition, lambda shard: shard.complete(prepared)
             )

@@ -7,9 +7,13 @@ from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.messages import transaction_records as wire
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Field
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 from wirebroker.records.record import ProducerIdAndEpoch
-from wirebroker.txn.transaction import NOBODY, TransactionMetadata, TransactionState
+from wirebroker.txn.transaction import (
+    NO_PRODUCER_ID_AND_EPOCH,
+    TransactionMetadata,
+    TransactionState,
+)
 
 _VALUE_VERSION = 1
 
@@ -58,20 +62,22 @@ class StoredTransaction(wire.TransactionLogValue):
         self.previous_producer_epoch = previous_producer_epoch
 
 
-FORMATS: Final = RecordSerde({wire.TransactionLogKey: StoredTransaction})
+SERDE: Final = RecordSerde({wire.TransactionLogKey: StoredTransaction})
 
 
 def to_record(transactional_id: str, transaction: TransactionMetadata | None) -> CoordinatorRecord:
     key = wire.TransactionLogKey(transactional_id)
     if transaction is None:
         return CoordinatorRecord(key, None)
-    topics = [wire.PartitionsSchema(*each) for each in by_topic(transaction.partitions).items()]
+    topics = [
+        wire.PartitionsSchema(*each) for each in group_by_topic(transaction.partitions).items()
+    ]
     value = StoredTransaction(
         producer_id=transaction.producer.id,
         producer_epoch=transaction.producer.epoch,
         previous_producer_id=transaction.previous.id,
         previous_producer_epoch=transaction.previous.epoch,
-        next_producer_id=transaction.next_id,
+        next_producer_id=transaction.next_producer_id,
         transaction_timeout_ms=transaction.timeout_ms,
         transaction_status=transaction.state,
         transaction_partitions=None if transaction.state is TransactionState.EMPTY else topics,
@@ -103,6 +109,6 @@ def from_record(record: CoordinatorRecord) -> tuple[str, TransactionMetadata | N
         tuple(partitions),
         value.transaction_start_timestamp_ms,
         value.client_transaction_version,
-        previous if previous.epoch >= 0 else NOBODY,
+        previous if previous.epoch >= 0 else NO_PRODUCER_ID_AND_EPOCH,
         value.next_producer_id,
     )

@@ -8,10 +8,10 @@ from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.txn.shard import TransactionShard
 
-MARKER_PATIENCE_MS = 250
+MARKER_WAIT_MS = 250
 
 
-async def run_settled(
+async def run_after_markers(
     runtime: CoordinatorRuntime[TransactionShard],
     transactional_id: str,
     operation: Callable[[TransactionShard], CoordinatorResult[ReplyT]],
@@ -23,8 +23,10 @@ async def run_settled(
     except ApiError as error:
         if error.code != ErrorCode.CONCURRENT_TRANSACTIONS:
             raise
-    written = await runtime.read(transactional_id, lambda shard: shard.settled(transactional_id))
-    await wait(written, MARKER_PATIENCE_MS)
+    written = await runtime.read(
+        transactional_id, lambda shard: shard.markers_written(transactional_id)
+    )
+    await wait(written, MARKER_WAIT_MS)
     return await runtime.run(transactional_id, operation)
 
 
@@ -33,8 +35,8 @@ def check_transactional_id(transactional_id: str) -> None:
         raise ApiError(ErrorCode.INVALID_REQUEST, "A transactional id may not be empty.")
 
 
-def code_of(error: ApiError, *, knows_fenced: bool) -> ErrorCode:
+def error_code_for(error: ApiError, *, supports_fenced: bool) -> ErrorCode:
     """Older API versions get INVALID_PRODUCER_EPOCH instead of PRODUCER_FENCED (KIP-588)."""
-    if error.code == ErrorCode.PRODUCER_FENCED and not knows_fenced:
+    if error.code == ErrorCode.PRODUCER_FENCED and not supports_fenced:
         return ErrorCode.INVALID_PRODUCER_EPOCH
     return error.code

@@ -15,7 +15,7 @@ from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.txn.limits import TransactionLimits
 from wirebroker.txn.records import from_record, to_record
-from wirebroker.txn.transaction import NewId, TransactionMetadata, TransactionState
+from wirebroker.txn.transaction import ProducerIdAllocator, TransactionMetadata, TransactionState
 
 _RETRY_EXPIRY_MS = 1000
 
@@ -37,7 +37,7 @@ class TransactionShard:
         settings: TransactionSettings,
         limits: TransactionLimits,
         clock: Clock,
-        new_id: NewId,
+        new_id: ProducerIdAllocator,
         send_markers: Callable[[PreparedTransaction], None],
     ) -> None:
         self.partition = partition
@@ -65,7 +65,7 @@ class TransactionShard:
             self._limits.check_new_id(transactional_id)
             after = TransactionMetadata(ProducerIdAndEpoch(self._new_id(), 0), timeout_ms, now_ms)
         else:
-            after = before.initialised(claimed, timeout_ms, now_ms, self._new_id)
+            after = before.prepare_init(claimed, timeout_ms, now_ms, self._new_id)
         return self._store(transactional_id, after, None if after.is_prepared else after.producer)
 
     def add_partitions(
@@ -76,7 +76,7 @@ class TransactionShard:
         version: int,
     ) -> CoordinatorResult[None]:
         before = self._get(transactional_id)
-        after = before.extended(producer, partitions, version, self._clock.wall_ms())
+        after = before.prepare_add_partitions(producer, partitions, version, self._clock.wall_ms())
         self._limits.check_growth(before, after)
         return self._store(transactional_id, after, None)
 
@@ -85,7 +85,7 @@ class TransactionShard:
     ) -> CoordinatorResult[Sequence[TopicPartition]]:
         transaction = self._get(transactional_id)
         transaction.check_producer(producer)
-        transaction.check_settled()
+        transaction.check_not_prepared()
         return CoordinatorResult(transaction.partitions)
 
     def end(
@@ -98,10 +98,10 @@ class TransactionShard:
     ) -> CoordinatorResult[ProducerIdAndEpoch]:
         before, now_ms = self._get(transactional_id), self._clock.wall_ms()
         if bumps_epoch:
-            after = before.ended_with_bump(producer, committed, now_ms, self._new_id)
+            after = before.prepare_end_with_bump(producer, committed, now_ms, self._new_id)
         else:
-            after = before.ended(producer, committed, now_ms)
-        return self._store(transactional_id, after, after.successor)
+            after = before.prepare_end(producer, committed, now_ms)
+        return self._store(transactional_id, after, after.next_producer)
 
     def complete(self, prepared: PreparedTransaction) -> CoordinatorResult[None]:
         """Write the COMPLETE state. Idempotent, since a write that timed out may have succeeded."""
@@ -109,10 +109,12 @@ class TransactionShard:
         if self._transactions.get(transactional_id) is not transaction:
             return CoordinatorResult(None)
         return self._store(
-            transactional_id, transaction.completed(self._clock.wall_ms(), self._new_id), None
+            transactional_id,
+            transaction.prepare_complete(self._clock.wall_ms(), self._new_id),
+            None,
         )
 
-    def settled(self, transactional_id: str) -> Condition:
+    def markers_written(self, transactional_id: str) -> Condition:
         """Met once the transactional id has no transaction markers pending."""
 
         def is_met() -> bool:
@@ -170,23 +172,23 @@ class TransactionShard:
             interval_ms = settings.transaction_remove_expired_transaction_cleanup_interval_ms
         return allowed_ms - max(self._clock.wall_ms() - since_ms, 0), interval_ms
 
-    def sweep_now(self) -> None:
+    def expire_overdue(self) -> None:
         """Expire what is overdue now, without waiting for the cleanup interval."""
         for transactional_id, transaction in self._transactions.items():
             if not transaction.is_prepared and self._left_and_interval_ms(transaction)[0] <= 0:
                 self._deadlines.set(transactional_id, self._clock.monotonic_ms())
 
-    def end_transaction(self, producer_id: int, committed: bool) -> None:
+    def replay_end_transaction_marker(self, producer_id: int, committed: bool) -> None:
         """The transaction log itself has no transactional writes."""
 
-    def start(self) -> CoordinatorResult[None]:
+    def on_loaded(self) -> CoordinatorResult[None]:
         ids = [key for key, each in self._transactions.items() if each.is_prepared]
         return CoordinatorResult(None, effects=[partial(self._start_markers, each) for each in ids])
 
-    def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
+    def on_metadata_update(self, image: MetadataImage) -> CoordinatorResult[None]:
         return CoordinatorResult(None)  # A deleted topic matters only when markers are sent.
 
-    def stop(self) -> None:
+    def on_unloaded(self) -> None:
         self.is_stopped = True
         while self._transactions:
             self._limits.count(*self._transactions.popitem(), None)
@@ -196,7 +198,7 @@ class TransactionShard:
     def next_deadline(self) -> int | None:
         return self._deadlines.earliest
 
-    def expire(self, now_ms: int) -> CoordinatorResult[None]:
+    def run_due_timer(self, now_ms: int) -> CoordinatorResult[None]:
         """Abort a timed-out transaction, fencing its producer, or expire a transactional id.
 
         One id per call, so that no batch is larger than one that was written before.
@@ -206,7 +208,9 @@ class TransactionShard:
             return CoordinatorResult(None)
         transaction = self._transactions[transactional_id]
         if transaction.state is TransactionState.ONGOING:
-            result = self._store(transactional_id, transaction.fenced(self._clock.wall_ms()), None)
+            result = self._store(
+                transactional_id, transaction.prepare_fence(self._clock.wall_ms()), None
+            )
         else:
             result = CoordinatorResult(None, [to_record(transactional_id, None)])
         return result._replace(

@@ -13,12 +13,12 @@ from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_PRODUCER, NO_TIMESTAMP
 from wirebroker.records.record import ProducerIdAndEpoch
 
-NOBODY: Final = ProducerIdAndEpoch(NO_PRODUCER, -1)
+NO_PRODUCER_ID_AND_EPOCH: Final = ProducerIdAndEpoch(NO_PRODUCER, -1)
 # The highest epoch given to a client. The one above is reserved for the markers that fence it.
-LAST_EPOCH: Final = 0x7FFF - 1
-OLD_PROTOCOL, BUMPING_PROTOCOL = 0, 2
+MAX_PRODUCER_EPOCH: Final = 0x7FFF - 1
+TRANSACTION_VERSION_0, TRANSACTION_VERSION_2 = 0, 2
 
-NewId = Callable[[], int]
+ProducerIdAllocator = Callable[[], int]
 
 
 class TransactionState(IntEnum):
@@ -42,7 +42,7 @@ class TransactionEvent(Enum):
     ADD = auto()
     COMMIT = auto()
     ABORT = auto()
-    MARKED = auto()  # Every partition has its transaction marker.
+    MARKERS_WRITTEN = auto()  # Every partition has its transaction marker.
 
 
 TRANSITIONS: Final[Mapping[tuple[TransactionState, TransactionEvent], TransactionState]] = {
@@ -51,8 +51,14 @@ TRANSITIONS: Final[Mapping[tuple[TransactionState, TransactionEvent], Transactio
     (TransactionState.ONGOING, TransactionEvent.ADD): TransactionState.ONGOING,
     (TransactionState.ONGOING, TransactionEvent.COMMIT): TransactionState.PREPARE_COMMIT,
     (TransactionState.ONGOING, TransactionEvent.ABORT): TransactionState.PREPARE_ABORT,
-    (TransactionState.PREPARE_COMMIT, TransactionEvent.MARKED): TransactionState.COMPLETE_COMMIT,
-    (TransactionState.PREPARE_ABORT, TransactionEvent.MARKED): TransactionState.COMPLETE_ABORT,
+    (
+        TransactionState.PREPARE_COMMIT,
+        TransactionEvent.MARKERS_WRITTEN,
+    ): TransactionState.COMPLETE_COMMIT,
+    (
+        TransactionState.PREPARE_ABORT,
+        TransactionEvent.MARKERS_WRITTEN,
+    ): TransactionState.COMPLETE_ABORT,
     (TransactionState.COMPLETE_COMMIT, TransactionEvent.INIT): TransactionState.EMPTY,
     (TransactionState.COMPLETE_COMMIT, TransactionEvent.ADD): TransactionState.ONGOING,
     (TransactionState.COMPLETE_ABORT, TransactionEvent.INIT): TransactionState.EMPTY,
@@ -74,11 +80,11 @@ class TransactionMetadata(NamedTuple):
     state: TransactionState = TransactionState.EMPTY
     partitions: tuple[TopicPartition, ...] = ()
     started_ms: int = NO_TIMESTAMP
-    version: int = OLD_PROTOCOL
+    version: int = TRANSACTION_VERSION_0
     # The producer id and epoch before the last bump, in case the client missed that response.
-    previous: ProducerIdAndEpoch = NOBODY
+    previous: ProducerIdAndEpoch = NO_PRODUCER_ID_AND_EPOCH
     # The producer id to use after the markers, if they exhaust the epoch.
-    next_id: int = NO_PRODUCER
+    next_producer_id: int = NO_PRODUCER
 
     @property
     def is_prepared(self) -> bool:
@@ -86,11 +92,15 @@ class TransactionMetadata(NamedTuple):
         return self.state in _PREPARED
 
     @property
-    def successor(self) -> ProducerIdAndEpoch:
+    def next_producer(self) -> ProducerIdAndEpoch:
         """The producer id and epoch for the client's next transaction."""
-        return self.producer if self.next_id == NO_PRODUCER else ProducerIdAndEpoch(self.next_id, 0)
+        return (
+            self.producer
+            if self.next_producer_id == NO_PRODUCER
+            else ProducerIdAndEpoch(self.next_producer_id, 0)
+        )
 
-    def check_settled(self) -> None:
+    def check_not_prepared(self) -> None:
         if self.state in _PREPARED:
             message = "The last transaction's markers are still being written."
             raise ApiError(ErrorCode.CONCURRENT_TRANSACTIONS, message)
@@ -102,19 +112,19 @@ class TransactionMetadata(NamedTuple):
         if producer.epoch != self.producer.epoch:
             raise self._fenced_error(producer)
 
-    def initialised(
-        self, claimed: ProducerIdAndEpoch, timeout_ms: int, now_ms: int, new_id: NewId
+    def prepare_init(
+        self, claimed: ProducerIdAndEpoch, timeout_ms: int, now_ms: int, new_id: ProducerIdAllocator
     ) -> "TransactionMetadata":
         """InitProducerId: bump the epoch, which fences older producers with this transactional id.
 
         A new producer claims NO_PRODUCER_ID_AND_EPOCH, and a recovering one its last id and epoch
         (KIP-360). An ongoing transaction is only aborted, and the caller must then retry.
         """
-        self.check_settled()
+        self.check_not_prepared()
         if self.state is TransactionState.ONGOING and claimed.id in (NO_PRODUCER, self.producer.id):
-            return self.fenced(now_ms)
-        if claimed in (NOBODY, self.producer):
-            is_exhausted = self.producer.epoch >= LAST_EPOCH
+            return self.prepare_fence(now_ms)
+        if claimed in (NO_PRODUCER_ID_AND_EPOCH, self.producer):
+            is_exhausted = self.producer.epoch >= MAX_PRODUCER_EPOCH
             producer = ProducerIdAndEpoch(new_id(), 0) if is_exhausted else _bumped(self.producer)
         elif claimed == self.previous and self.state is not TransactionState.ONGOING:
             producer = self.producer
@@ -125,14 +135,14 @@ class TransactionMetadata(NamedTuple):
             producer, timeout_ms, now_ms, state, version=self.version, previous=claimed
         )
 
-    def extended(
+    def prepare_add_partitions(
         self,
         producer: ProducerIdAndEpoch,
         partitions: Iterable[TopicPartition],
         version: int,
         now_ms: int,
     ) -> "TransactionMetadata":
-        self.check_settled()
+        self.check_not_prepared()
         self.check_producer(producer)
         is_open = self.state is TransactionState.ONGOING
         partitions_after = tuple(dict.fromkeys((*self.partitions, *partitions)))
@@ -146,45 +156,51 @@ class TransactionMetadata(NamedTuple):
             version=version,
         )
 
-    def ended(
+    def prepare_end(
         self, producer: ProducerIdAndEpoch, committed: bool, now_ms: int
     ) -> "TransactionMetadata":
         """EndTxn before transaction version 2, where only the state identifies a retry."""
         self.check_producer(producer)
-        self.check_settled()
+        self.check_not_prepared()
         if self.state is not TransactionState.ONGOING:
             return self._check_retry(committed)
         state = TRANSITIONS[
             self.state, TransactionEvent.COMMIT if committed else TransactionEvent.ABORT
         ]
-        return self._replace(state=state, updated_ms=now_ms, version=OLD_PROTOCOL)
+        return self._replace(state=state, updated_ms=now_ms, version=TRANSACTION_VERSION_0)
 
-    def ended_with_bump(
-        self, producer: ProducerIdAndEpoch, committed: bool, now_ms: int, new_id: NewId
+    def prepare_end_with_bump(
+        self,
+        producer: ProducerIdAndEpoch,
+        committed: bool,
+        now_ms: int,
+        new_id: ProducerIdAllocator,
     ) -> "TransactionMetadata":
-        self.check_settled()
+        self.check_not_prepared()
         if self.state in _COMPLETE and self._is_one_bump_after(producer):
             return self._check_retry(committed)
         self.check_producer(producer)
         if committed and self.state is not TransactionState.ONGOING:
             raise ApiError(ErrorCode.INVALID_TXN_STATE, "There is no transaction to commit.")
-        next_id = new_id() if producer.epoch >= LAST_EPOCH else NO_PRODUCER
+        next_id = new_id() if producer.epoch >= MAX_PRODUCER_EPOCH else NO_PRODUCER
         return self._prepared_with_bump(
             TransactionEvent.COMMIT if committed else TransactionEvent.ABORT, now_ms, next_id
         )
 
-    def fenced(self, now_ms: int) -> "TransactionMetadata":
+    def prepare_fence(self, now_ms: int) -> "TransactionMetadata":
         """Abort the transaction and bump the epoch to fence its producer, in any version."""
         return self._prepared_with_bump(TransactionEvent.ABORT, now_ms, NO_PRODUCER)
 
-    def completed(self, now_ms: int, new_id: NewId) -> "TransactionMetadata":
-        producer = self.successor
+    def prepare_complete(self, now_ms: int, new_id: ProducerIdAllocator) -> "TransactionMetadata":
+        producer = self.next_producer
         return self._replace(
-            producer=producer if producer.epoch <= LAST_EPOCH else ProducerIdAndEpoch(new_id(), 0),
-            state=TRANSITIONS[self.state, TransactionEvent.MARKED],
+            producer=producer
+            if producer.epoch <= MAX_PRODUCER_EPOCH
+            else ProducerIdAndEpoch(new_id(), 0),
+            state=TRANSITIONS[self.state, TransactionEvent.MARKERS_WRITTEN],
             partitions=(),
             updated_ms=now_ms,
-            next_id=NO_PRODUCER,
+            next_producer_id=NO_PRODUCER,
         )
 
     def _prepared_with_bump(
@@ -195,13 +211,13 @@ class TransactionMetadata(NamedTuple):
             state=TRANSITIONS[self.state, event],
             started_ms=self.started_ms if self.state is TransactionState.ONGOING else now_ms,
             updated_ms=now_ms,
-            version=BUMPING_PROTOCOL,
+            version=TRANSACTION_VERSION_2,
             previous=self.producer,
-            next_id=next_id,
+            next_producer_id=next_id,
         )
 
     def _is_one_bump_after(self, producer: ProducerIdAndEpoch) -> bool:
-        if producer.epoch == LAST_EPOCH:
+        if producer.epoch == MAX_PRODUCER_EPOCH:
             return producer == self.previous
         return _bumped(producer) == self.producer
 

@@ -9,14 +9,14 @@ from collections.abc import Mapping, Sequence
 import trio
 
 from wirebroker.config.views import TransactionSettings
-from wirebroker.coordinator.routing import home_of
+from wirebroker.coordinator.routing import coordinator_for
 from wirebroker.host.machine import Clock
 from wirebroker.log.producer_state import VerificationGuard
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import add_partitions_to_txn as wire
-from wirebroker.protocol.topics import TRANSACTIONS_TOPIC, TopicPartition, by_topic
+from wirebroker.protocol.topics import TRANSACTIONS_TOPIC, TopicPartition, group_by_topic
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.replica.replica_manager import ReplicaManager
 
@@ -44,7 +44,7 @@ class TransactionVerifier:
         producer: ProducerIdAndEpoch,
         first_sequences: Mapping[TopicPartition, int],
         *,
-        enrols: bool,
+        adds_partitions: bool,
     ) -> dict[TopicPartition, VerificationResult]:
         """For each partition, an error or the verification guard to append with.
 
@@ -54,16 +54,22 @@ class TransactionVerifier:
         results: dict[TopicPartition, VerificationResult] = {}
         for partition, sequence in first_sequences.items():
             try:
-                results[partition] = self._replicas.leader(*partition).log.producers.guard(
-                    producer, sequence, bumps_epoch=enrols, now_ms=self._clock.wall_ms()
+                results[partition] = self._replicas.leader(
+                    *partition
+                ).log.producers.start_verification(
+                    producer, sequence, bumps_epoch=adds_partitions, now_ms=self._clock.wall_ms()
                 )
             except ApiError as error:
                 results[partition] = error
         unknown = [
             partition for partition, each in results.items() if isinstance(each, VerificationGuard)
         ]
-        if unknown and (enrols or self._settings.transaction_partition_verification_enable):
-            codes = await self._add_with_retries(transactional_id, producer, unknown, enrols)
+        if unknown and (
+            adds_partitions or self._settings.transaction_partition_verification_enable
+        ):
+            codes = await self._add_with_retries(
+                transactional_id, producer, unknown, adds_partitions
+            )
             results |= {partition: _to_error(code) for partition, code in codes.items() if code}
         return results
 
@@ -72,12 +78,14 @@ class TransactionVerifier:
         transactional_id: str,
         producer: ProducerIdAndEpoch,
         partitions: Sequence[TopicPartition],
-        enrols: bool,
+        adds_partitions: bool,
     ) -> dict[TopicPartition, int]:
         """Retry briefly while the previous transaction's markers are still being written."""
-        topics = [wire.AddPartitionsToTxnTopic(*each) for each in by_topic(partitions).items()]
+        topics = [
+            wire.AddPartitionsToTxnTopic(*each) for each in group_by_topic(partitions).items()
+        ]
         transaction = wire.AddPartitionsToTxnTransaction(
-            transactional_id, *producer, not enrols, topics
+            transactional_id, *producer, not adds_partitions, topics
         )
         settings, clock = self._settings, self._clock
         deadline_ms = clock.monotonic_ms() + settings.add_partitions_to_txn_retry_backoff_max_ms
@@ -86,7 +94,7 @@ class TransactionVerifier:
                 codes = await self._add_partitions(transaction)
             except ApiError as error:
                 return dict.fromkeys(partitions, error.code)
-            is_busy = enrols and ErrorCode.CONCURRENT_TRANSACTIONS in codes.values()
+            is_busy = adds_partitions and ErrorCode.CONCURRENT_TRANSACTIONS in codes.values()
             if not is_busy or clock.monotonic_ms() >= deadline_ms:
                 return codes
             await trio.sleep(settings.add_partitions_to_txn_retry_backoff_ms / 1000)
@@ -94,7 +102,7 @@ class TransactionVerifier:
     async def _add_partitions(
         self, transaction: wire.AddPartitionsToTxnTransaction
     ) -> dict[TopicPartition, int]:
-        coordinator = home_of(
+        coordinator = coordinator_for(
             self._metadata.image, TRANSACTIONS_TOPIC, transaction.transactional_id
         )
         response = await self._peers.call(coordinator.leader, wire.Request([transaction]))

@@ -33,7 +33,7 @@ async def test_a_wait_sleeps_through_other_traffic_and_leaves_no_listener(tmp_pa
         for topic in ("quiet", "busy"):
             await controls.client.create_topic(topic)
         await controls.client.produce("busy", [NewRecord(b"a")])  # The first changes metadata.
-        parts = controls.brokers.any().parts
+        parts = controls.brokers.any().services
         signals = parts.metadata.changed, parts.replicas.get("quiet", 0).changed
         before = [list(signal._listeners) for signal in signals]
 

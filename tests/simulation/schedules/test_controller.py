@@ -187,7 +187,7 @@ async def test_no_isr_shrinks_while_the_registry_is_away(scene):
     waiting = scene.begin(scene.send(records(b"not on C")))
 
     await scene.stays(lambda: not waiting.is_done, for_s=10)
-    assert scene.replica(A).proposal.keys() == {A, B}
+    assert scene.replica(A).pending_isr.keys() == {A, B}
     scene.registry.heal()
     assert (await waiting.outcome()).error_code == 0
     assert scene.isr() == {A, B}

@@ -28,7 +28,9 @@ def logged(scene, words):
 
 async def check_that_b_sets_the_history(scene):
     await scene.until_led_by(B)
-    assert logged(scene, f"Unclean leader election, so committed records may be lost: {TOPIC}-0") == 1
+    assert (
+        logged(scene, f"Unclean leader election, so committed records may be lost: {TOPIC}-0") == 1
+    )
     scene.ledger.forfeit(TOPIC, [1])
     await scene.write(b"in its place")
     being_sent = scene.replica(A).log.segments[0].file

@@ -78,7 +78,7 @@ async def test_stale_fetcher_is_refused_and_commits_nothing(scene, replica_id, a
     await scene.until(scene.is_level)
     scene.network.cut(B, C)
     await scene.write(b"not on C", acks=1)
-    await scene.until(lambda: scene.replica(B).leadership.followers[A].end_offset == 2)
+    await scene.until(lambda: scene.replica(B).leader_state.followers[A].end_offset == 2)
 
     request = fetch_request(TOPIC, 2, replica_id=replica_id)
     request.topics[0].partitions[0].current_leader_epoch = scene.state().leader_epoch + ahead

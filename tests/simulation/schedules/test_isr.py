@@ -138,7 +138,7 @@ async def test_early_joiner_waits_until_it_has_reached_the_start_of_the_epoch(sc
     await scene.cluster.start(C)
     await to_c.caught()
     leader = scene.replica(B)
-    assert leader.leadership.followers[C].end_offset == leader.high_watermark == 1
+    assert leader.leader_state.followers[C].end_offset == leader.high_watermark == 1
 
     await scene.stays(lambda: scene.isr() == {B, D}, for_s=1)
 

@@ -16,9 +16,9 @@ from wirebroker.host.real.disk import RealDisk
 from wirebroker.host.real.network import RealChannel
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
-from wirebroker.log.open_files import OpenFiles
-from wirebroker.log.scan import Damage, whole_batches
-from wirebroker.log.steps import run_now
+from wirebroker.log.open_files import OpenFileCache
+from wirebroker.log.scan import CorruptBatch, complete_batches
+from wirebroker.log.steps import run_blocking
 from wirebroker.log.truncation import truncate
 
 BATCHES = 40
@@ -33,8 +33,8 @@ def fill(log, letter, leader_epoch):
 
 def new_log(path):
     disk = RealDisk()
-    directory = LogDirectory(disk, OpenFiles(disk, 8), str(path), Random(0))
-    run_now(directory.claim("cluster", 1))
+    directory = LogDirectory(disk, OpenFileCache(disk, 8), str(path), Random(0))
+    run_blocking(directory.ensure_formatted("cluster", 1))
     return Log(directory, PARTITION, TOPIC_ID, Settings({}).for_topic({}))
 
 
@@ -65,8 +65,8 @@ async def send_across_a_truncation(path, cut_at, high_watermark):
         async with trio.open_nursery() as tasks:
             tasks.start_soon(send)
             await trio.testing.wait_all_tasks_blocked()
-            assert 2 * BATCH_BYTES < channel.moved_bytes < (BATCHES - 10) * BATCH_BYTES
-            run_now(truncate(log, cut_at, high_watermark, 0))
+            assert 2 * BATCH_BYTES < channel.transferred_bytes < (BATCHES - 10) * BATCH_BYTES
+            run_blocking(truncate(log, cut_at, high_watermark, 0))
             assert log.end_offset == cut_at
             fill(log, b"n", leader_epoch=1)
             while data := await reader.recv(1 << 20):
@@ -94,8 +94,8 @@ def test_truncation_during_a_send_gives_a_follower_no_new_byte(tmp_path, cut_at)
     assert len(received) < len(old_bytes)
     assert all(byte in (old, 0) for byte, old in zip(received, old_bytes, strict=False))
     accepted = b""
-    with suppress(Damage):
-        for each in whole_batches(memoryview(received), "the reply"):
+    with suppress(CorruptBatch):
+        for each in complete_batches(memoryview(received), "the reply"):
             accepted += each.data
     assert len(accepted) > cut_at * BATCH_BYTES
     assert old_bytes.startswith(accepted)

@@ -21,7 +21,7 @@ CLUSTER_ID = "simulated-cluster-0000"
 
 class FakeRegistry:
     def __init__(self, network, tasks, session_timeout_s):
-        self.image = MetadataImage().after([ClusterIdentity(CLUSTER_ID)], 1)
+        self.image = MetadataImage().apply([ClusterIdentity(CLUSTER_ID)], 1)
         self.sessions = {}  # The live ones, by broker id.
         self.controller_id = None
         self.controller_epoch = 0
@@ -107,7 +107,7 @@ class FakeRegistry:
         spoiler = next((each for each in self._spoilers if each[0](changes)), None)
         if spoiler:
             self._spoilers.remove(spoiler)
-            image = self.image.after(_first_part(changes, spoiler[1]), image.version)
+            image = self.image.apply(_first_part(changes, spoiler[1]), image.version)
         self.image = image
         self.committed.fire()
         if spoiler:
@@ -134,12 +134,12 @@ class _Connection:
         await trio.sleep(registry.network.latency_s(self._host.party, REGISTRY))
         await wait(Condition(lambda: registry.can_hear(self._host), [registry.changed]))
 
-    async def peek(self):
+    async def read_image(self):
         await self._reach()
         return self._registry.image
 
     @asynccontextmanager
-    async def join(self, member):
+    async def register(self, member):
         registry, node_id = self._registry, member.node.id
         await self._reach()
         while node_id in registry.sessions:
@@ -162,8 +162,8 @@ class _Connection:
 class _Session:
     def __init__(self, registry, host, member):
         self.epoch = member.node.epoch
-        self.standing = SessionState.CONNECTED
-        self.members = {}
+        self.state = SessionState.CONNECTED
+        self.live_brokers = {}
         self.controller_id = None
         self.changed = Signal()
         self.host = host
@@ -183,17 +183,17 @@ class _Session:
         return {n: each.member for n, each in registry.sessions.items()}, registry.controller_id
 
     def refresh(self):
-        self.members, self.controller_id = self._truth()
+        self.live_brokers, self.controller_id = self._truth()
         self._stand(SessionState.CONNECTED)
 
     def _stand(self, standing):
-        self.standing = standing
+        self.state = standing
         if self.host.is_alive and not self.has_left:
             self.changed.fire()
 
     def _has_news(self):
-        is_current = self.is_live and (self.members, self.controller_id) == self._truth()
-        is_connected = self.standing is SessionState.CONNECTED
+        is_current = self.is_live and (self.live_brokers, self.controller_id) == self._truth()
+        is_connected = self.state is SessionState.CONNECTED
         return not is_connected or not (is_current or self.host.party in self._registry.stale)
 
     async def _until(self, is_met, timeout_s=math.inf):
@@ -237,9 +237,7 @@ class _Session:
 
         def is_in_doubt():
             return (
-                self.standing is not SessionState.CONNECTED
-                or self.has_left
-                or not self.host.is_alive
+                self.state is not SessionState.CONNECTED or self.has_left or not self.host.is_alive
             )
 
         signals = [self._registry.changed, self.changed]
@@ -247,7 +245,7 @@ class _Session:
         self.host.check_alive()
         return not is_in_doubt()
 
-    async def campaign(self):
+    async def try_become_controller(self):
         registry, node_id = self._registry, self.host.party
         if not (await self.one_way() and self.is_live):
             return None
@@ -277,7 +275,7 @@ class _Term:
         await self._one_way()
         if self.epoch != self._registry.controller_epoch:
             raise ControllerFenced("The controller's epoch has passed.")
-        return MetadataImage().after(self._registry.image.snapshot(), self.epoch << 32)
+        return MetadataImage().apply(self._registry.image.snapshot(), self.epoch << 32)
 
     async def commit(self, image, changes):
         await self._one_way()

@@ -9,7 +9,7 @@ from tests.support.simulator.host import START_OF_TIME_MS
 from tests.support.simulator.plan import Cleanup
 from tests.support.simulator.watcher import is_compacted, lane_of, stored_entries
 from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
-from wirebroker.txn.records import FORMATS, from_record
+from wirebroker.txn.records import SERDE, from_record
 from wirebroker.txn.transaction import TransactionState
 
 
@@ -98,7 +98,7 @@ class Checker:
         for (lane, offset), time_s in history.committed_at.items():
             entry = history.committed[lane][offset]
             if lane.topic == TRANSACTIONS_TOPIC and entry.value:
-                _, stored = from_record(FORMATS.decode(entry.key, entry.value))
+                _, stored = from_record(SERDE.decode(entry.key, entry.value))
                 if stored.is_prepared:
                     outcome = *stored.producer, stored.state is TransactionState.PREPARE_COMMIT
                     decided_at.setdefault(outcome, time_s)
@@ -136,7 +136,7 @@ class Checker:
             differences = held.items() ^ wanted.items()
         if differences:
             raise Violation(Invariant.REPLICAS_AGREE, f"{who} differs in {differences}")
-        shown = visible(held, log.aborted_between(log.start_offset, end))
+        shown = visible(held, log.collect_aborted_transactions(log.start_offset, end))
         if wrong := shown.keys() ^ {offset for offset in held if self._fates[lane].get(offset)}:
             detail = f"{who} has the wrong outcome for the transactions at {sorted(wrong)}"
             raise Violation(Invariant.REPLICAS_AGREE, detail)
@@ -147,7 +147,7 @@ class Checker:
         for offset, entry in self._history.committed[lane].items():
             if offset >= log.start_offset and log.epochs.epoch_at(offset) != entry.leader_epoch:
                 detail = (
-                    f"{lane} on broker {node_id} has {log.epochs.starts}, not {entry} at {offset}"
+                    f"{lane} on broker {node_id} has {log.epochs.entries}, not {entry} at {offset}"
                 )
                 raise Violation(Invariant.EPOCHS_AGREE, detail)
 

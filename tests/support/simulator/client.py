@@ -48,7 +48,7 @@ class Client:
     async def _exchange(self, channel, request, version):
         sent_id, incoming = next(self._correlation_ids), frames.FrameBuffer(2**31 - 1)
         await channel.send([frames.write_request(request, version, sent_id, self.name)])
-        while (frame := incoming.take()) is None:
+        while (frame := incoming.next_frame()) is None:
             if not (data := await channel.receive(1 << 20)):
                 raise ConnectionResetError("The broker closed the connection.")
             incoming.feed(data)

@@ -145,7 +145,7 @@ class Cluster:
         return bool(process and process.broker and self.hosts[node_id].is_alive)
 
     def parts(self, node_id):
-        return self._processes[node_id].broker.parts
+        return self._processes[node_id].broker.services
 
     def replica(self, node_id, topic, partition=0):
         """None unless that broker is serving, and holds it."""
@@ -191,7 +191,7 @@ class Cluster:
         try:
             async with trio.open_nursery() as watching:
                 watching.start_soon(watch, watching.cancel_scope)
-                await process.broker.hand_over()
+                await process.broker.controlled_shutdown()
                 watching.cancel_scope.cancel()
         except* Crash:
             self.note(f"broker {node_id} died while handing over")

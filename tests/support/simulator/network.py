@@ -111,7 +111,7 @@ class FakeChannel:
         self.party = host.party
         self.host = host
         self.other = None
-        self.moved_bytes = 0
+        self.transferred_bytes = 0
         self.outgoing = deque()  # When each is due, and a `Message`, `_END` or `_RESET`.
         self.is_closed = False
         self.questions = None  # On the side that accepted: by correlation id.
@@ -131,7 +131,7 @@ class FakeChannel:
             await self._readers.park()
         self._check_open()
 
-    def receive_now(self, max_bytes):
+    def receive_nowait(self, max_bytes):
         self._check_open()
         if self._is_reset:
             raise ConnectionResetError(errno.ECONNRESET, "Connection reset by peer")
@@ -139,7 +139,7 @@ class FakeChannel:
             return b"" if self._has_ended else None
         data = bytes(self._incoming[:max_bytes])
         del self._incoming[:max_bytes]
-        self.moved_bytes += len(data)
+        self.transferred_bytes += len(data)
         return data
 
     def has_peer_closed(self):
@@ -147,14 +147,14 @@ class FakeChannel:
 
     async def receive(self, max_bytes):
         await self.wait_readable()
-        return self.receive_now(max_bytes)
+        return self.receive_nowait(max_bytes)
 
     async def send(self, chunks):
         self._check_open()
         if self._is_reset:
             raise BrokenPipeError(errno.EPIPE, "Broken pipe")
         data = b"".join(each.read() if isinstance(each, FileRegion) else each for each in chunks)
-        self.moved_bytes += len(data)
+        self.transferred_bytes += len(data)
         while data:
             size = 4 + int.from_bytes(data[:4])
             frame, data = data[:size], data[size:]

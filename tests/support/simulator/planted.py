@@ -21,7 +21,7 @@ def high_watermark_raised_early(patch):
     def held_by_any(self, image, leader_end, now_ms):
         return min(leader_end, max(each.end_offset for each in self.followers.values()))
 
-    patch(LeaderState, "held_by_all", held_by_any)
+    patch(LeaderState, "min_replicated_offset", held_by_any)
 
 
 def truncation_by_high_watermark(patch):
@@ -45,7 +45,7 @@ def truncation_by_high_watermark(patch):
         return await fetch(self, newcomer)
 
     patch(ReplicaFetcher, "_fetch", cut_then_fetch)
-    patch(follower_log, "last_epoch", lambda log: -1)
+    patch(follower_log, "last_fetched_epoch", lambda log: -1)
 
 
 def marker_before_its_prepare_commits(patch):
@@ -58,12 +58,12 @@ def marker_before_its_prepare_commits(patch):
 
 def joining_the_isr_early(patch):
     def propose_whoever_fetches(self, image, node_id, high_watermark):
-        if self.proposal or node_id in self.state.isr or not self._is_eligible(image, node_id):
+        if self.pending_isr or node_id in self.state.isr or not self._is_eligible(image, node_id):
             return False
-        self.proposal = {each: image.nodes[each].epoch for each in (*self.state.isr, node_id)}
+        self.pending_isr = {each: image.nodes[each].epoch for each in (*self.state.isr, node_id)}
         return True
 
-    patch(LeaderState, "propose_adding", propose_whoever_fetches)
+    patch(LeaderState, "maybe_expand_isr", propose_whoever_fetches)
 
 
 def electing_from_outside_the_isr(patch):
@@ -88,14 +88,14 @@ def unclean_restart_keeps_its_place(patch):
 
 
 def follower_keeps_no_producer_state(patch):
-    copy = Log.copy
+    copy = Log.append_as_follower
 
     def copy_and_forget(self, batch, now_ms):
         copy(self, batch, now_ms)
         if not (batch.header.is_transactional or batch.header.is_control):
             self.producers.states.pop(batch.header.producer_id, None)
 
-    patch(Log, "copy", copy_and_forget)
+    patch(Log, "append_as_follower", copy_and_forget)
 
 
 def acks_all_does_not_wait(patch):
@@ -110,25 +110,25 @@ def coordinator_replies_before_the_commit(patch):
 
 
 def new_coordinator_drops_prepared_transactions(patch):
-    patch(TransactionShard, "start", lambda self: CoordinatorResult(None))
+    patch(TransactionShard, "on_loaded", lambda self: CoordinatorResult(None))
 
 
 def new_leader_tells_of_its_lagging_watermark(patch):
-    patch(Partition, "knows_committed_end", True)
+    patch(Partition, "is_high_watermark_current", True)
 
 
 def aborts_are_sought_in_one_segment(patch):
-    find = Log.aborted_between
+    find = Log.collect_aborted_transactions
 
     def find_nearby(self, first_offset, end_offset):
-        firsts = self.segments_from(first_offset)[0].aborts.columns[2]
+        firsts = self.segments_from(first_offset)[0].transaction_index.columns[2]
         return (each for each in find(self, first_offset, end_offset) if each[1] in firsts)
 
-    patch(Log, "aborted_between", find_nearby)
+    patch(Log, "collect_aborted_transactions", find_nearby)
 
 
 def last_batch_of_a_segment_is_skipped(patch):
-    stretch = Log.stretch
+    stretch = Log.find_slice
 
     def skip_last(self, offset, limit, *, skips_filler=True):
         found = stretch(self, offset, limit, skips_filler=skips_filler)
@@ -137,15 +137,15 @@ def last_batch_of_a_segment_is_skipped(patch):
             return stretch(self, found.segment.next_offset, limit)
         return found
 
-    patch(Log, "stretch", skip_last)
+    patch(Log, "find_slice", skip_last)
 
 
 def follower_goes_on_past_a_purge(patch):
-    patch(follower_log, "may_miss_purged", lambda replica, data: False)
+    patch(follower_log, "may_have_missed_purge", lambda replica, data: False)
 
 
 def compaction_forgets_where_epochs_end(patch):
-    patch(LeaderEpochCache, "begins_at", lambda self, offset: False)
+    patch(LeaderEpochCache, "is_epoch_start", lambda self, offset: False)
 
 
 def compaction_ignores_replication(patch):

@@ -147,7 +147,7 @@ class Watcher:
         history, lane, log = self._history, lane_of(replica), replica.log
         history.highest_purge[lane] = max(history.highest_purge[lane], log.purge_offset)
         end, starts = self._extents.get(replica, (0, ()))
-        self._extents[replica] = log.end_offset, log.epochs.starts  # A cut makes a new list.
+        self._extents[replica] = log.end_offset, log.epochs.entries  # A cut makes a new list.
         if log.end_offset < end and (entry := history.committed[lane].get(log.end_offset)):
             epochs = [each.epoch for each in starts if each.offset <= log.end_offset]
             if epochs[-1:] == [entry.leader_epoch]:

@@ -5,7 +5,7 @@ from collections import Counter
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.quotas import alter_quotas, entity_of
+from wirebroker.metadata.quotas import alter_quotas, parse_entity
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_client_quotas as wire
 from wirebroker.security.resources import CLUSTER, AclOperation
@@ -21,7 +21,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return [_alter(editor, entry, occurrences[key]) for key, entry in entries.items()]
 
     try:
-        context.require(AclOperation.ALTER_CONFIGS, CLUSTER)
+        context.authorize(AclOperation.ALTER_CONFIGS, CLUSTER)
         results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
     except ApiError as error:
         results = [wire.EntryData(error.code, error.message, e.entity) for e in request.entries]
@@ -34,7 +34,7 @@ def _alter(editor: TableEditor, entry: wire.RequestedEntryData, occurrences: int
         if occurrences > 1 or len(changes) < len(entry.ops):
             message = "The request names this entity, or one of its quotas, more than once."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        alter_quotas(editor, entity_of(_parts(entry)), changes)
+        alter_quotas(editor, parse_entity(_parts(entry)), changes)
     except ApiError as error:
         return wire.EntryData(error.code, error.message, entry.entity)
     return wire.EntryData(ErrorCode.NONE, None, entry.entity)

@@ -15,7 +15,7 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        context.require(AclOperation.ALTER, CLUSTER)
+        context.authorize(AclOperation.ALTER, CLUSTER)
         if not request.topics:
             return wire.Response()
         results = await context.broker.controller.decide(lambda delta: _alter(delta, request))

@@ -3,7 +3,7 @@
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_replica_log_dirs as wire
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 from wirebroker.security.resources import CLUSTER, AclOperation
 
 
@@ -19,13 +19,13 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     for partition, path in paths.items():
         result = wire.AlterReplicaLogDirPartitionResult(partition.partition)
         try:
-            context.require(AclOperation.ALTER, CLUSTER)
+            context.authorize(AclOperation.ALTER, CLUSTER)
             _start_move(context, partition, path)
         except ApiError as error:
             is_not_local = error.code == ErrorCode.NOT_LEADER_OR_FOLLOWER
             result.error_code = ErrorCode.REPLICA_NOT_AVAILABLE if is_not_local else error.code
         results.append((partition.topic, result))
-    topics = [wire.AlterReplicaLogDirTopicResult(*each) for each in by_topic(results).items()]
+    topics = [wire.AlterReplicaLogDirTopicResult(*each) for each in group_by_topic(results).items()]
     return wire.Response(results=topics)
 
 
@@ -37,4 +37,4 @@ def _start_move(context: RequestContext, partition: TopicPartition, path: str) -
     target.check_online()
     if manager.policy.is_cordoned(target):
         raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT)
-    manager.request(replicas.held(*partition), target)
+    manager.request(replicas.local_partition(*partition), target)

@@ -31,7 +31,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         results = [
             wire.CreatePartitionsTopicResult(t.name, error.code, error.message) for t in topics
         ]
-    return wire.Response(quota.pause_ms, results)
+    return wire.Response(quota.throttle_ms, results)
 
 
 def _add_partitions(
@@ -46,8 +46,8 @@ def _add_partitions(
             raise ApiError(
                 ErrorCode.INVALID_REQUEST, "The request names this topic more than once."
             )
-        context.require(AclOperation.ALTER, Resource.topic(topic.name))
-        creator.grow(topic.name, topic.count, assigned)
+        context.authorize(AclOperation.ALTER, Resource.topic(topic.name))
+        creator.add_partitions(topic.name, topic.count, assigned)
     except ApiError as error:
         return wire.CreatePartitionsTopicResult(topic.name, error.code, error.message)
     return wire.CreatePartitionsTopicResult(topic.name)

@@ -40,11 +40,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return wire.Response(topics=[_error_result(topic.name, error) for topic in request.topics])
     for topic, result in zip(topics, results, strict=True):
         if not (result.error_code or request.validate_only or topic.name in INTERNAL_TOPICS):
-            settings.report_idle(TOPIC_RESOURCE, [config.name for config in topic.configs])
+            settings.warn_if_no_effect(TOPIC_RESOURCE, [config.name for config in topic.configs])
     repeated = ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
     results += [_error_result(name, repeated) for name, count in occurrences.items() if count > 1]
     results.sort(key=lambda result: result.name == KRAFT_METADATA_TOPIC)  # Kafka lists it last.
-    return wire.Response(quota.pause_ms, results)
+    return wire.Response(quota.throttle_ms, results)
 
 
 def _create(
@@ -57,7 +57,7 @@ def _create(
         topic, overrides = creator.create(wanted)
     except ApiError as error:
         return _error_result(wanted.name, error)
-    if not context.may(AclOperation.DESCRIBE_CONFIGS, Resource.topic(topic.name)):
+    if not context.is_authorized(AclOperation.DESCRIBE_CONFIGS, Resource.topic(topic.name)):
         code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
         return wire.CreatableTopicResult(
             topic.name, topic.id, error_message=None, topic_config_error_code=code

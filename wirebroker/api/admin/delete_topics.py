@@ -35,7 +35,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         results = [
             wire.DeletableTopicResult(*each, error.code, error.message) for each in references
         ]
-    return wire.Response(quota.pause_ms, results)
+    return wire.Response(quota.throttle_ms, results)
 
 
 def _delete(
@@ -51,8 +51,8 @@ def _delete(
         try:
             topic = _find(context, delta.image, *reference, count)
             reference = topic.name, reference[1]  # A denial reveals the name, but never the id.
-            if not context.may(AclOperation.DELETE, CLUSTER):
-                context.require(AclOperation.DELETE, Resource.topic(topic.name))
+            if not context.is_authorized(AclOperation.DELETE, CLUSTER):
+                context.authorize(AclOperation.DELETE, Resource.topic(topic.name))
             reference = topic.name, topic.id
             if occurrences[topic.name, NO_ID] == 1 and (None, topic.id) in occurrences:
                 message = "The request names this topic both by name and by id."
@@ -83,12 +83,13 @@ def _find(
     name = image.topic_name(topic_id) if name is None else name
     target = Resource.topic(name)
     if not (
-        context.may(AclOperation.DELETE, CLUSTER) or context.may(AclOperation.DESCRIBE, target)
+        context.is_authorized(AclOperation.DELETE, CLUSTER)
+        or context.is_authorized(AclOperation.DESCRIBE, target)
     ):
         if not is_by_id:
-            context.require(AclOperation.DELETE, target)
+            context.authorize(AclOperation.DELETE, target)
             # Delete implies Describe, unless an ACL denies it.
-            context.require(AclOperation.DESCRIBE, target)
+            context.authorize(AclOperation.DESCRIBE, target)
         elif context.denial(AclOperation.DELETE, target):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)  # Without the topic's name.
     return image.topic(name)

@@ -12,7 +12,7 @@ _MATCH_EXACT, _MATCH_DEFAULT, _MATCH_ANY = 0, 1, 2
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        context.require(AclOperation.DESCRIBE_CONFIGS, CLUSTER)
+        context.authorize(AclOperation.DESCRIBE_CONFIGS, CLUSTER)
         _check(request)
     except ApiError as error:
         return wire.Response(0, error.code, error.message, None)

@@ -3,7 +3,7 @@
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_cluster as wire
-from wirebroker.security.resources import CLUSTER, NOT_ASKED
+from wirebroker.security.resources import AUTHORIZED_OPERATIONS_OMITTED, CLUSTER
 
 _BROKERS, _CONTROLLERS = 1, 2
 
@@ -30,5 +30,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         cluster_id=context.image.cluster_id,
         controller_id=context.broker.channel.controller_id,
         brokers=brokers,
-        cluster_authorized_operations=context.operations_on(CLUSTER) if requested else NOT_ASKED,
+        cluster_authorized_operations=context.authorized_operations(CLUSTER)
+        if requested
+        else AUTHORIZED_OPERATIONS_OMITTED,
     )

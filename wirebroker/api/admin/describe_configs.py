@@ -28,7 +28,7 @@ _TYPES: Final = (
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        kinds = [resource_of(requested.resource_type) for requested in request.resources]
+        kinds = [parse_resource_type(requested.resource_type) for requested in request.resources]
     except ApiError as error:  # As in Kafka, one unknown type fails them all.
         return wire.Response(
             results=[_error_result(requested, error) for requested in request.resources]
@@ -36,7 +36,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     results, remaining_bytes = [], MAX_REPLY_BYTES
     for kind, requested in zip(kinds, request.resources, strict=True):
         try:
-            context.require(AclOperation.DESCRIBE_CONFIGS, guard_of(kind, requested.resource_name))
+            context.authorize(
+                AclOperation.DESCRIBE_CONFIGS, acl_resource(kind, requested.resource_name)
+            )
             if remaining_bytes <= 0:
                 raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer.")
             wanted = set(requested.configuration_keys or ())
@@ -51,11 +53,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             )
         except ApiError as error:
             results.append(_error_result(requested, error))
-        await context.caller.take_turns()  # Some UIs describe every topic at once.
+        await context.caller.yield_if_due()  # Some UIs describe every topic at once.
     return wire.Response(results=results)
 
 
-def resource_of(resource_type: int) -> ConfigResourceType:
+def parse_resource_type(resource_type: int) -> ConfigResourceType:
     try:
         return ConfigResourceType(resource_type)
     except ValueError:
@@ -63,7 +65,7 @@ def resource_of(resource_type: int) -> ConfigResourceType:
         raise ApiError(ErrorCode.INVALID_REQUEST, message) from None
 
 
-def guard_of(kind: ConfigResourceType, name: str) -> Resource:
+def acl_resource(kind: ConfigResourceType, name: str) -> Resource:
     """The ACL resource that controls access to these configs."""
     if kind == ConfigResourceType.TOPIC:
         return Resource.topic(name)

@@ -6,7 +6,7 @@ from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.log.directory import LogDirectory
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_log_dirs as wire
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.security.resources import CLUSTER, AclOperation
 
 _Entry = tuple[str, wire.DescribeLogDirsPartition]
@@ -24,7 +24,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         except ApiError as error:
             results.append(wire.DescribeLogDirsResult(error.code, directory.path))
             continue
-        entries = by_topic(
+        entries = group_by_topic(
             (topic, entry)
             for topic, entry in _entries(context, directory)
             if request.topics is None or (topic, entry.partition_index) in requested
@@ -52,7 +52,7 @@ def _entries(context: RequestContext, directory: LogDirectory) -> Iterator[_Entr
     for replica, move in context.broker.alter_log_dirs.pending():
         if move.target is directory:
             topic, index = move.partition
-            log, copy = replica.log, move.copy
+            log, copy = replica.log, move.future_log
             size, offset = (copy.size, copy.offset) if copy else (0, log.start_offset)
             lag = log.end_offset - offset
             yield topic, wire.DescribeLogDirsPartition(index, size, lag, is_future_key=True)

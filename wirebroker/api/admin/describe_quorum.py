@@ -6,7 +6,7 @@ There is no Raft log, so metadata image versions are reported as its offsets.
 from wirebroker.api.forwarding import forward
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import NetworkSettings
-from wirebroker.controller.backends.backend import term_of
+from wirebroker.controller.backends.backend import controller_epoch_of
 from wirebroker.controller.topics import KRAFT_METADATA_TOPIC
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_quorum as wire
@@ -38,13 +38,13 @@ def _quorum(context: RequestContext) -> wire.PartitionData:
         own_id, log_end_offset=version, last_fetch_timestamp=now_ms, last_caught_up_timestamp=now_ms
     )
     observers = [
-        wire.ReplicaState(node.id, log_end_offset=controller.version_held_by(node.id))
+        wire.ReplicaState(node.id, log_end_offset=controller.broker_version(node.id))
         for node in controller.image.nodes.values()
         if node.id != own_id and not node.is_fenced
     ]
     return wire.PartitionData(
         leader_id=own_id,
-        leader_epoch=term_of(version),
+        leader_epoch=controller_epoch_of(version),
         high_watermark=version,
         current_voters=[leader],
         observers=observers,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.controller.elections import ElectionType, elect
+from wirebroker.controller.elections import ElectionType, elect_leader
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import elect_leaders as wire
@@ -13,7 +13,7 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        context.require(AclOperation.ALTER, CLUSTER)
+        context.authorize(AclOperation.ALTER, CLUSTER)
         if request.topic_partitions is not None and not request.topic_partitions:
             return wire.Response()  # Kafka does not look at the election type either.
         if request.election_type not in tuple(ElectionType):
@@ -33,7 +33,7 @@ def _elect_all(delta: MetadataDelta, request: wire.Request) -> list[wire.Replica
     def outcome(topic: str, index: int) -> wire.PartitionResult:
         if (topic, index) not in decided:
             try:
-                elect(
+                elect_leader(
                     delta, delta.image.partition(topic, index), ElectionType(request.election_type)
                 )
                 decided[topic, index] = wire.PartitionResult(index, error_message=None)

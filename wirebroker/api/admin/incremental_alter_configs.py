@@ -8,8 +8,12 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any, Final, NamedTuple
 
-from wirebroker.api.admin.describe_configs import check_is_this_broker, guard_of, resource_of
-from wirebroker.api.forwarding import await_visible, forward
+from wirebroker.api.admin.describe_configs import (
+    acl_resource,
+    check_is_this_broker,
+    parse_resource_type,
+)
+from wirebroker.api.forwarding import await_metadata_propagation, forward
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config import loggers
 from wirebroker.config.definitions import ConfigResourceType
@@ -59,7 +63,7 @@ async def alter(
         else:
             decided = await _decide(context, request, [resources[index] for index in rest])
         outcomes.update(zip(rest, decided, strict=True))
-        await await_visible(context)
+        await await_metadata_propagation(context)
     return [outcomes[index] for index in range(len(resources))]
 
 
@@ -79,11 +83,11 @@ def _process_locally(
             if occurrences[requested.resource_type, requested.resource_name] > 1:
                 raise _invalid("The request names this resource more than once.")
             kind, name, edits = (
-                resource_of(requested.resource_type),
+                parse_resource_type(requested.resource_type),
                 requested.resource_name,
                 _edits(requested),
             )
-            context.require(rights.AclOperation.ALTER_CONFIGS, guard_of(kind, name))
+            context.authorize(rights.AclOperation.ALTER_CONFIGS, acl_resource(kind, name))
             if kind == ConfigResourceType.BROKER and name != ALL_BROKERS:
                 check_is_this_broker(context, name)
                 validator.alter(kind, name, edits, from_scratch=from_scratch)
@@ -105,9 +109,9 @@ async def _decide(
 
     def alter_one(editor: ConfigEditor, requested: wire.AlterConfigsResource) -> AlterResult:
         try:
-            kind = resource_of(requested.resource_type)
-            context.require(
-                rights.AclOperation.ALTER_CONFIGS, guard_of(kind, requested.resource_name)
+            kind = parse_resource_type(requested.resource_type)
+            context.authorize(
+                rights.AclOperation.ALTER_CONFIGS, acl_resource(kind, requested.resource_name)
             )
             editor.alter(
                 kind, requested.resource_name, _edits(requested), from_scratch=from_scratch
@@ -131,7 +135,7 @@ async def _decide(
             stored = (
                 c.name for c in requested.configs if c.config_operation != ConfigOperation.DELETE
             )
-            context.broker.settings.report_idle(requested.resource_type, stored)
+            context.broker.settings.warn_if_no_effect(requested.resource_type, stored)
     return outcomes
 
 
@@ -153,7 +157,7 @@ def _levels(edits: Sequence[ConfigEdit]) -> dict[str, str | None]:
     if any(edit.operation not in (ConfigOperation.SET, ConfigOperation.DELETE) for edit in edits):
         raise _invalid("A log level is not a list: use SET or DELETE.")
     return {
-        edit.name: edit.text if edit.operation == ConfigOperation.SET else None for edit in edits
+        edit.name: edit.value if edit.operation == ConfigOperation.SET else None for edit in edits
     }
 
 

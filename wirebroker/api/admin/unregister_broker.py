@@ -10,7 +10,7 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        context.require(AclOperation.ALTER, CLUSTER)
+        context.authorize(AclOperation.ALTER, CLUSTER)
         await context.broker.controller.decide(lambda delta: unregister(delta, request.broker_id))
     except ApiError as error:
         return wire.Response(0, error.code, error.message)

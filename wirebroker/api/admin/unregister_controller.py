@@ -12,7 +12,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     if (reply := await forward(context, request)) is not None:
         return reply
     try:
-        context.require(AclOperation.ALTER, CLUSTER)
+        context.authorize(AclOperation.ALTER, CLUSTER)
         context.broker.controller.check_active()
     except ApiError as error:
         return wire.Response(0, error.code, error.message)

@@ -7,7 +7,7 @@ from wirebroker.protocol.schema import NO_ID
 from wirebroker.security.resources import CLUSTER, AclOperation
 
 
-def refusal_of(
+def voter_change_error(
     context: RequestContext, request: add_raft_voter.Request | remove_raft_voter.Request
 ) -> tuple[ErrorCode, str | None]:
     if denial := context.denial(AclOperation.ALTER, CLUSTER):

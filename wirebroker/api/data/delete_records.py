@@ -8,7 +8,7 @@ from wirebroker.host.signal import Condition
 from wirebroker.log.checkpoint import write_start_offset
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import delete_records as wire
-from wirebroker.protocol.topics import INTERNAL_TOPICS, by_topic
+from wirebroker.protocol.topics import INTERNAL_TOPICS, group_by_topic
 from wirebroker.replica.partition import Partition
 from wirebroker.security.resources import AclOperation, Resource
 
@@ -47,14 +47,14 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     for key, deletion in deletions.items():
         results[key].error_code = deletion.code()
         results[key].low_watermark = deletion.replica.low_watermark
-    topics = by_topic((topic, result) for (topic, _), result in results.items())
+    topics = group_by_topic((topic, result) for (topic, _), result in results.items())
     return wire.Response(topics=[wire.DeleteRecordsTopicResult(*each) for each in topics.items()])
 
 
 async def _advance_start_offset(
     context: RequestContext, topic: str, partition: int, offset: int
 ) -> _Deletion:
-    context.require(AclOperation.DELETE, Resource.topic(topic))
+    context.authorize(AclOperation.DELETE, Resource.topic(topic))
     replica = context.broker.replicas.leader(topic, partition)
     log = replica.log
     if topic in INTERNAL_TOPICS:
@@ -67,7 +67,7 @@ async def _advance_start_offset(
         raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
     is_still_leader = partial(replica.check_leader, replica.state.leader_epoch)
     try:
-        await context.broker.log_manager.work_on(
+        await context.broker.log_manager.run_locked(
             log, write_start_offset(log, offset), is_still_leader
         )
     except ApiError as error:

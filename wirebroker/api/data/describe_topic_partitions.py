@@ -5,7 +5,7 @@ from wirebroker.config.views import ClusterSettings
 from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import describe_topic_partitions as wire
-from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
+from wirebroker.protocol.topics import INTERNAL_TOPICS, unknown_topic_error_code
 from wirebroker.security.resources import AclOperation, Resource
 
 
@@ -20,7 +20,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
     names, denied = [], []
     for name in sorted({name for name in requested or image.topics if name >= cursor.topic_name}):
-        if context.may(AclOperation.DESCRIBE, Resource.topic(name)):
+        if context.is_authorized(AclOperation.DESCRIBE, Resource.topic(name)):
             names.append(name)
         elif requested and (denial := context.denial(AclOperation.DESCRIBE, Resource.topic(name))):
             denied.append(_topic(name, denial.code))
@@ -40,9 +40,9 @@ def _page(
         if not remaining:
             return wire.Response(topics=topics, next_cursor=wire.Cursor(name, 0))
         topic = image.topics.get(name)
-        described = _topic(name, ErrorCode.NONE if topic else code_for_absent_topic(name))
+        described = _topic(name, ErrorCode.NONE if topic else unknown_topic_error_code(name))
         described.is_internal = name in INTERNAL_TOPICS
-        described.topic_authorized_operations = context.operations_on(Resource.topic(name))
+        described.topic_authorized_operations = context.authorized_operations(Resource.topic(name))
         topics.append(described)
         if topic:
             start = cursor.partition_index if name == cursor.topic_name else 0

@@ -10,18 +10,18 @@ from itertools import groupby
 
 from wirebroker.api import leader_hints
 from wirebroker.api.data.fetch_params import FetchParams
-from wirebroker.api.data.prefetch import warm
+from wirebroker.api.data.prefetch import prefetch
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import charge_fetch
 from wirebroker.config.views import FetchSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.replica.delayed_fetch import FetchCursor, enough_to_answer
+from wirebroker.replica.delayed_fetch import FetchCursor, can_complete_fetch
 from wirebroker.replica.fetch_sessions import (
-    CLOSING_EPOCH,
+    FINAL_EPOCH,
+    INITIAL_EPOCH,
     NO_SESSION,
-    OPENING_EPOCH,
     FetchSession,
     PartitionKey,
 )
@@ -34,20 +34,20 @@ _ABSENT = (  # Or hidden from this client.
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
 )
 
-Asked = Mapping[PartitionKey, wire.FetchPartition]
-Names = dict[PartitionKey, str]
-Answers = list[tuple[PartitionKey, wire.PartitionData]]
+RequestedPartitions = Mapping[PartitionKey, wire.FetchPartition]
+TopicNames = dict[PartitionKey, str]
+PartitionResponses = list[tuple[PartitionKey, wire.PartitionData]]
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     sessions, by_id = context.broker.fetch_sessions, context.version >= _FIRST_WITH_IDS
-    requested: Asked = {
+    requested: RequestedPartitions = {
         (t.topic_id if by_id else t.topic, p.partition): p
         for t in request.topics
         for p in t.partitions
     }
-    is_incremental = request.session_epoch not in (OPENING_EPOCH, CLOSING_EPOCH)
+    is_incremental = request.session_epoch not in (INITIAL_EPOCH, FINAL_EPOCH)
     try:
         session = _resume(context, request, requested) if is_incremental else None
     except ApiError as error:
@@ -68,14 +68,14 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         size = sum(len(data.records or b"") for _, data in responses)
         if throttle_ms := charge_fetch(context, size):  # Before the session records it as sent.
             return wire.Response(throttle_ms, session_id=session.id if session else NO_SESSION)
-    if request.session_epoch == OPENING_EPOCH:
+    if request.session_epoch == INITIAL_EPOCH:
         session = sessions.open(requested, by_id, context.broker.host.monotonic_ms())
     if session:
         session.topic_names = names
-        responses = [(key, data) for key, data in responses if session.is_news(key, data)]
+        responses = [(key, data) for key, data in responses if session.must_respond(key, data)]
     if session and is_incremental:
         for key in (key for key, data in responses if data.records):
-            session.send_to_back(key)
+            session.move_to_end(key)
     return wire.Response(
         session_id=session.id if session else NO_SESSION,
         responses=_by_topic(responses),
@@ -83,7 +83,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     )
 
 
-def _resume(context: RequestContext, request: wire.Request, changed: Asked) -> FetchSession | None:
+def _resume(
+    context: RequestContext, request: wire.Request, changed: RequestedPartitions
+) -> FetchSession | None:
     """Resume the fetch session. Returns None, and closes it, if no partitions are left."""
     sessions, by_id = context.broker.fetch_sessions, context.version >= _FIRST_WITH_IDS
     now_ms = context.broker.host.monotonic_ms()
@@ -93,7 +95,7 @@ def _resume(context: RequestContext, request: wire.Request, changed: Asked) -> F
         for topic in request.forgotten_topics_data
         for partition in topic.partitions
     )
-    sessions.amend(session, changed, forgotten)
+    sessions.update(session, changed, forgotten)
     if not session.partitions:
         sessions.close(session.id)
         return None
@@ -104,13 +106,13 @@ async def _wait_and_read(
     context: RequestContext,
     request: wire.Request,
     params: FetchParams,
-    requested: Asked,
-    names: Names,
-) -> Answers:
+    requested: RequestedPartitions,
+    names: TopicNames,
+) -> PartitionResponses:
     settings = context.broker.settings.view(FetchSettings)
     cursors, immediate = _open_cursors(context, params, requested, names)
     budget = min(request.max_bytes, settings.fetch_max_bytes)
-    await warm(context, cursors.values(), budget)
+    await prefetch(context, cursors.values(), budget)
     # The delayed fetch waits here. An error or a redirect is returned at once, except that a
     # consumer still waits when a partition does not exist.
     if not immediate or (
@@ -120,15 +122,15 @@ async def _wait_and_read(
         if params.is_throttled:
             wait_ms = min(wait_ms, context.broker.replication_quotas.leader.delay_ms())
         await context.caller.wait(
-            enough_to_answer(list(cursors.values()), min(request.min_bytes, budget)),
+            can_complete_fetch(list(cursors.values()), min(request.min_bytes, budget)),
             wait_ms,
             yielding=settings.fetch_yield_to_queued_requests and not params.is_follower,
         )
     responses, is_empty = [], True
-    budget = min(budget, context.caller.room_for_records)
+    budget = min(budget, context.caller.records_budget_bytes)
     for key, cursor in cursors.items():
         if cursor.replica.is_throttled:
-            cursor = cursor._replace(is_held_back=params.is_held_back(cursor.replica))
+            cursor = cursor._replace(is_throttled=params.should_throttle(cursor.replica))
         data = _read(
             context,
             key,
@@ -140,12 +142,14 @@ async def _wait_and_read(
         responses.append((key, data))
         if data.records:
             budget, is_empty = budget - len(data.records), False
-            params.note_sent(cursor.replica, len(data.records))
+            params.record_bytes_sent(cursor.replica, len(data.records))
         budget = max(budget, 0)
     return _in_kafka_order(requested, responses + immediate) if immediate else responses
 
 
-def _in_kafka_order(requested: Asked, responses: Answers) -> Answers:
+def _in_kafka_order(
+    requested: RequestedPartitions, responses: PartitionResponses
+) -> PartitionResponses:
     """The request's order, except that absent partitions go last, grouped by error."""
     by_key, ranks = dict(responses), {int(code): rank for rank, code in enumerate(_ABSENT)}
     keys = sorted(requested, key=lambda key: ranks.get(by_key[key].error_code, -1))
@@ -153,8 +157,8 @@ def _in_kafka_order(requested: Asked, responses: Answers) -> Answers:
 
 
 def _open_cursors(
-    context: RequestContext, params: FetchParams, requested: Asked, names: Names
-) -> tuple[dict[PartitionKey, FetchCursor], Answers]:
+    context: RequestContext, params: FetchParams, requested: RequestedPartitions, names: TopicNames
+) -> tuple[dict[PartitionKey, FetchCursor], PartitionResponses]:
     """The partitions to read, and the responses for the ones that failed or were redirected."""
     cursors, immediate = {}, []
     for key, partition in requested.items():
@@ -166,10 +170,10 @@ def _open_cursors(
             data = _early_error(key, code) if is_absent else _error_with_hint(context, key, code)
             immediate.append((key, data))
             continue
-        if (preferred := params.nearer_replica(cursor)) is None:
+        if (preferred := params.preferred_read_replica(cursor)) is None:
             cursors[key] = cursor
         else:
-            without_records = cursor._replace(is_held_back=True)
+            without_records = cursor._replace(is_throttled=True)
             data = _read(
                 context, key, without_records, 0, at_least_one_batch=False, is_follower=False
             )
@@ -179,16 +183,16 @@ def _open_cursors(
 
 
 def _local_partition(
-    context: RequestContext, params: FetchParams, key: PartitionKey, names: Names
+    context: RequestContext, params: FetchParams, key: PartitionKey, names: TopicNames
 ) -> Partition:
     """Look up the partition. A session caches each id's name, so it detects a recreated topic."""
     topic, index = key
     if isinstance(topic, str):
-        params.check_may_read(topic)
-        return context.broker.replicas.held(topic, index)
+        params.authorize_read(topic)
+        return context.broker.replicas.local_partition(topic, index)
     name = names[key] = names.get(key) or context.image.topic_name(topic)
-    params.check_may_read(name)
-    replica = context.broker.replicas.held(name, index)
+    params.authorize_read(name)
+    replica = context.broker.replicas.local_partition(name, index)
     if topic not in context.image.topic_names:
         raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID, f"Topic {name!r} has a new id.")
     return replica
@@ -250,14 +254,16 @@ def _error_with_hint(
     return data
 
 
-def _leader_endpoints(context: RequestContext, responses: Answers) -> list[wire.NodeEndpoint]:
+def _leader_endpoints(
+    context: RequestContext, responses: PartitionResponses
+) -> list[wire.NodeEndpoint]:
     named = {data.current_leader.leader_id for _, data in responses if data.current_leader}
     if not named:
         return []
     return [wire.NodeEndpoint(*address) for address in leader_hints.addresses_of(context, named)]
 
 
-def _by_topic(responses: Answers) -> list[wire.FetchableTopicResponse]:
+def _by_topic(responses: PartitionResponses) -> list[wire.FetchableTopicResponse]:
     """Only adjacent partitions share a topic entry, since the read order must be preserved."""
     topics = []
     for topic, run in groupby(responses, lambda response: response[0][0]):

@@ -8,7 +8,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica.delayed_fetch import FetchCursor
 from wirebroker.replica.partition import FetchIsolation, Partition
-from wirebroker.replica.replica_selector import nearer_replica
+from wirebroker.replica.replica_selector import select_read_replica
 from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 _FIRST_WITH_RACKS = 11
@@ -18,24 +18,24 @@ _DEBUGGING_CONSUMER, _FUTURE_REPLICA = -2, -3
 class FetchParams:
     def __init__(self, context: RequestContext, request: wire.Request) -> None:
         state = request.replica_state
-        self.node_id = state.replica_id if state else request.replica_id
-        self.is_follower = self.node_id >= 0
+        self.replica_id = state.replica_id if state else request.replica_id
+        self.is_follower = self.replica_id >= 0
         self.is_throttled = False  # For at least one partition.
         self._broker_epoch = state.replica_epoch if state else -1
         self._context = context
-        self._isolation = FetchIsolation.of_consumer(request.isolation_level)
-        if self.is_follower or self.node_id == _FUTURE_REPLICA:
+        self._isolation = FetchIsolation.for_consumer(request.isolation_level)
+        if self.is_follower or self.replica_id == _FUTURE_REPLICA:
             listener = context.broker.settings.view(NetworkSettings).inter_broker_listener_name
             if context.caller.listener != listener:
                 message = f"Only on listener {listener} may one fetch as a replica."
                 raise ApiError(ErrorCode.CLUSTER_AUTHORIZATION_FAILED, message)
             self._isolation = FetchIsolation.LOG_END
         knows_racks = context.version >= _FIRST_WITH_RACKS and not self.is_follower
-        self._needs_leader = not knows_racks and self.node_id != _DEBUGGING_CONSUMER
+        self._needs_leader = not knows_racks and self.replica_id != _DEBUGGING_CONSUMER
         has_selector = context.broker.settings.view(ReplicationSettings).replica_selector_class
         self._rack = request.rack_id if knows_racks and has_selector else ""
 
-    def check_may_read(self, topic: str) -> None:
+    def authorize_read(self, topic: str) -> None:
         context = self._context
         if context.broker.authorizer and (
             context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)
@@ -52,42 +52,42 @@ class FetchParams:
         return FetchCursor(replica, requested, self._isolation, self._needs_leader)
 
     def _follower_cursor(self, replica: Partition, requested: wire.FetchPartition) -> FetchCursor:
-        replica.check_follower(self.node_id, self._broker_epoch, requested.current_leader_epoch)
-        log, is_complete = replica.log, self.node_id in (*replica.state.isr, *replica.state.elr)
-        cursor = FetchCursor(replica, requested, self._isolation, may_have_strayed=not is_complete)
+        replica.check_follower(self.replica_id, self._broker_epoch, requested.current_leader_epoch)
+        log, is_complete = replica.log, self.replica_id in (*replica.state.isr, *replica.state.elr)
+        cursor = FetchCursor(replica, requested, self._isolation, may_have_diverged=not is_complete)
         # The fetch offset is the follower's log end offset only if its log has not diverged from
         # ours.
         with suppress(ApiError):  # The read reports the error.
             if (
-                not cursor.divergence()
+                not cursor.diverging_epoch()
                 and log.start_offset <= requested.fetch_offset <= log.end_offset
             ):
-                replica.note_fetch(
-                    self.node_id,
+                replica.update_follower_fetch_state(
+                    self.replica_id,
                     self._broker_epoch,
                     requested.fetch_offset,
                     requested.log_start_offset,
                 )
-        if self.is_held_back(replica):
+        if self.should_throttle(replica):
             self.is_throttled = True
-            return cursor._replace(is_held_back=True)
+            return cursor._replace(is_throttled=True)
         return cursor
 
-    def is_held_back(self, replica: Partition) -> bool:
+    def should_throttle(self, replica: Partition) -> bool:
         return (
             replica.is_throttled
             and self.is_follower
-            and self.node_id not in replica.state.isr
+            and self.replica_id not in replica.state.isr
             and self._context.broker.replication_quotas.leader.delay_ms() > 0
         )
 
-    def note_sent(self, replica: Partition, size: int) -> None:
+    def record_bytes_sent(self, replica: Partition, size: int) -> None:
         if self.is_follower and replica.is_throttled:
-            is_in_sync = self.node_id in replica.state.isr
-            self._context.broker.replication_quotas.leader.count(size, is_in_sync=is_in_sync)
+            is_in_sync = self.replica_id in replica.state.isr
+            self._context.broker.replication_quotas.leader.record(size, is_in_sync=is_in_sync)
 
-    def nearer_replica(self, cursor: FetchCursor) -> int | None:
+    def preferred_read_replica(self, cursor: FetchCursor) -> int | None:
         if not self._rack:
             return None
-        offset = cursor.asked.fetch_offset
-        return nearer_replica(self._context.image, cursor.replica, self._rack, offset)
+        offset = cursor.fetch_partition.fetch_offset
+        return select_read_replica(self._context.image, cursor.replica, self._rack, offset)

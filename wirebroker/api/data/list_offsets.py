@@ -3,10 +3,14 @@
 from collections import Counter
 
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.log.timestamps import TimestampAndOffset, at_or_after, with_greatest_timestamp
+from wirebroker.log.timestamps import (
+    TimestampAndOffset,
+    batches_at_or_after,
+    batches_with_max_timestamp,
+)
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import list_offsets as wire
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.replica.partition import FetchIsolation, Partition
 from wirebroker.security.resources import AclOperation, Resource
 
@@ -32,9 +36,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     occurrences = Counter(key for key, _ in requested)
     results = []
     for (topic, index), partition in dict(requested).items():
-        await context.caller.take_turns()  # A search by timestamp decompresses a batch.
+        await context.caller.yield_if_due()  # A search by timestamp decompresses a batch.
         try:
-            context.require(AclOperation.DESCRIBE, Resource.topic(topic))
+            context.authorize(AclOperation.DESCRIBE, Resource.topic(topic))
             if occurrences[topic, index] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST)
             found, code = await _look_up(context, request, topic, partition), ErrorCode.NONE
@@ -44,22 +48,24 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         result = wire.ListOffsetsPartitionResponse(index, code, timestamp, offset, epoch)
         is_denied = code == ErrorCode.TOPIC_AUTHORIZATION_FAILED  # Kafka then answers duplicates.
         results += [(topic, result)] * (occurrences[topic, index] if is_denied else 1)
-    topics = [wire.ListOffsetsTopicResponse(*each) for each in by_topic(results).items()]
+    topics = [wire.ListOffsetsTopicResponse(*each) for each in group_by_topic(results).items()]
     return wire.Response(topics=topics)
 
 
 async def _look_up(
     context: RequestContext, request: wire.Request, topic: str, requested: wire.ListOffsetsPartition
 ) -> TimestampAndOffset:
-    isolation = FetchIsolation.of_consumer(request.isolation_level)
+    isolation = FetchIsolation.for_consumer(request.isolation_level)
     time = requested.timestamp
     if time < 0 and context.version < _FIRST_VERSION_WITH.get(time, context.version + 1):
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
     replica = context.broker.replicas.leader(
         topic, requested.partition_index, requested.current_leader_epoch
     )
-    limit = replica.limit(isolation if request.replica_id == _CONSUMER else FetchIsolation.LOG_END)
-    may_lag = request.replica_id == _CONSUMER and not replica.knows_committed_end
+    limit = replica.max_readable_offset(
+        isolation if request.replica_id == _CONSUMER else FetchIsolation.LOG_END
+    )
+    may_lag = request.replica_id == _CONSUMER and not replica.is_high_watermark_current
     found = await _find(context, replica, time, limit)
     # After an election the high watermark can lag the previous leader's, and the latest offset must
     # not go backwards (KIP-207).
@@ -84,7 +90,9 @@ async def _find(
     if time in _NEVER_FOUND:
         return TimestampAndOffset()
     is_max_timestamp = time == _MAX_TIMESTAMP
-    for candidate in with_greatest_timestamp(log) if is_max_timestamp else at_or_after(log, time):
+    for candidate in (
+        batches_with_max_timestamp(log) if is_max_timestamp else batches_at_or_after(log, time)
+    ):
         found = await context.broker.decompressor.run(candidate.search, context.caller.flush)
         replica.check_leader()
         if found:

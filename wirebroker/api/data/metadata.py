@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
-from wirebroker.api.forwarding import ask_for_client
+from wirebroker.api.forwarding import call_as_client
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import ClusterSettings, InternalTopicSettings
-from wirebroker.controller.auto_create import create_missing
+from wirebroker.controller.auto_create import auto_create_topics
 from wirebroker.metadata.image import NO_LEADER, MetadataImage, TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import metadata as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.protocol.topics import INTERNAL_TOPICS, code_for_absent_topic
+from wirebroker.protocol.topics import INTERNAL_TOPICS, unknown_topic_error_code
 from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 
@@ -25,7 +25,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     creation_errors: dict[str, int] = {}
     if request.topics is None or (context.version == 0 and not requested):
         names = [
-            t for t in context.image.topics if context.may(AclOperation.DESCRIBE, Resource.topic(t))
+            t
+            for t in context.image.topics
+            if context.is_authorized(AclOperation.DESCRIBE, Resource.topic(t))
         ]
     elif ids := list(dict.fromkeys(t.topic_id for t in requested if t.topic_id != NO_ID)):
         known, names = context.image.topic_names, []
@@ -49,8 +51,10 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
                 names.append(name)
         if creates:
             internal = settings.view(InternalTopicSettings)
-            send = partial(ask_for_client, context)
-            creation_errors = await create_missing(context.broker.channel, internal, names, send)
+            send = partial(call_as_client, context)
+            creation_errors = await auto_create_topics(
+                context.broker.channel, internal, names, send
+            )
 
     image = context.image
     topics = [
@@ -61,7 +65,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     ]
     if request.include_topic_authorized_operations:
         for name, topic in zip(names, topics, strict=True):
-            topic.topic_authorized_operations = context.operations_on(Resource.topic(name))
+            topic.topic_authorized_operations = context.authorized_operations(Resource.topic(name))
     response = wire.Response(
         brokers=[
             wire.MetadataResponseBroker(*each) for each in image.addresses(context.caller.listener)
@@ -75,7 +79,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         ],
     )
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = context.operations_on(CLUSTER)
+        response.cluster_authorized_operations = context.authorized_operations(CLUSTER)
     return response
 
 
@@ -104,7 +108,7 @@ def _describe(image: MetadataImage, topic: TopicImage) -> wire.MetadataResponseT
 
 
 def _absent(name: str, creation_errors: dict[str, int]) -> wire.MetadataResponseTopic:
-    code = code_for_absent_topic(name)
+    code = unknown_topic_error_code(name)
     if creation_errors.get(name) == ErrorCode.INVALID_REPLICATION_FACTOR:
         code = ErrorCode.INVALID_REPLICATION_FACTOR  # A retry would never succeed.
     return wire.MetadataResponseTopic(code, name, is_internal=name in INTERNAL_TOPICS)

@@ -19,12 +19,12 @@ def _end(
     context: RequestContext, topic: str, requested: wire.OffsetForLeaderPartition
 ) -> wire.EpochEndOffset:
     try:
-        if not context.may(AclOperation.CLUSTER_ACTION, CLUSTER):
-            context.require(AclOperation.DESCRIBE, Resource.topic(topic))
+        if not context.is_authorized(AclOperation.CLUSTER_ACTION, CLUSTER):
+            context.authorize(AclOperation.DESCRIBE, Resource.topic(topic))
         log = context.broker.replicas.leader(
             topic, requested.partition, requested.current_leader_epoch
         ).log
     except ApiError as error:
         return wire.EpochEndOffset(error.code, requested.partition)
-    end = log.epochs.end_of(requested.leader_epoch, log.end_offset)
+    end = log.epochs.end_offset_for(requested.leader_epoch, log.end_offset)
     return wire.EpochEndOffset(ErrorCode.NONE, requested.partition, *end)

@@ -12,13 +12,15 @@ _MAX_FILES = 16  # Each is held open meanwhile. Any others are read on the event
 _PIECE_BYTES = 128 * 1024
 
 
-async def warm(context: RequestContext, cursors: Iterable[FetchCursor], budget_bytes: int) -> None:
+async def prefetch(
+    context: RequestContext, cursors: Iterable[FetchCursor], budget_bytes: int
+) -> None:
     uncached: list[FileRegion] = []
     for cursor in cursors:
-        log, requested = cursor.replica.log, cursor.asked
-        if requested.fetch_offset < log.end_offset and not (log.is_closed or cursor.is_held_back):
+        log, requested = cursor.replica.log, cursor.fetch_partition
+        if requested.fetch_offset < log.end_offset and not (log.is_closed or cursor.is_throttled):
             size = min(requested.partition_max_bytes, budget_bytes)
-            if region := log.uncached(requested.fetch_offset, size):
+            if region := log.uncached_region(requested.fetch_offset, size):
                 uncached.append(region)
                 budget_bytes -= region.size
                 if budget_bytes <= 0 or len(uncached) == _MAX_FILES:

@@ -18,10 +18,10 @@ from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.records.validation import (
     MAX_RECORD_ERRORS,
     RecordValidationError,
-    sole_batch,
+    read_single_batch,
     validate,
 )
-from wirebroker.replica.delayed_produce import DelayedProduce, all_decided
+from wirebroker.replica.delayed_produce import DelayedProduce, can_complete_produce
 from wirebroker.security.resources import AclOperation, Resource
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
@@ -87,7 +87,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     listable_errors = MAX_RECORD_ERRORS
     for write in writes:
         if write is not writes[0]:
-            await context.caller.take_turns()
+            await context.caller.yield_if_due()
         delayed = None if write.result.error_code else await _append(context, request.acks, write)
         if errors := write.result.record_errors:  # Each is far larger than its record.
             write.result.record_errors = errors[: max(listable_errors, 1)]
@@ -96,11 +96,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             waiting.append((write, delayed))
     if waiting:
         await context.caller.wait(
-            all_decided([delayed for _, delayed in waiting]), request.timeout_ms
+            can_complete_produce([delayed for _, delayed in waiting]), request.timeout_ms
         )
     for write, delayed in waiting:
         try:
-            delayed.check()
+            delayed.raise_if_failed()
         except ApiError as error:
             _set_error(write.result, error)
 
@@ -148,8 +148,8 @@ def _prepare_writes(
             results.append(result)
             try:
                 if context.broker.authorizer and request.transactional_id is not None:
-                    context.require(
-                        AclOperation.WRITE, Resource.transaction(request.transactional_id)
+                    context.authorize(
+                        AclOperation.WRITE, Resource.transactional_id(request.transactional_id)
                     )
                 by_id = context.version >= _FIRST_WITH_IDS
                 name = image.topic_name(topic_id) if by_id else given_name
@@ -158,7 +158,9 @@ def _prepare_writes(
                 ):
                     raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
                 image.partition(name, data.index)
-                batch = sole_batch(data.records if isinstance(data.records, memoryview) else _NONE)
+                batch = read_single_batch(
+                    data.records if isinstance(data.records, memoryview) else _NONE
+                )
                 if context.version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
                     message = f"zstd needs Produce v{_FIRST_WITH_ZSTD}."
                     raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, message)
@@ -227,14 +229,14 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
         if write.topic_id not in (NO_ID, replica.log.topic_id):
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic was deleted and recreated.")
         now_ms = host.wall_ms()
-        if write.batch.header.codec or replica.policy.packing:
-            check = partial(validate, write.batch, replica.policy, now_ms)
+        if write.batch.header.codec or replica.validation_policy.compression:
+            check = partial(validate, write.batch, replica.validation_policy, now_ms)
             batch = await context.broker.decompressor.run(check, context.caller.flush)
             replica.check_leader()
         else:
-            batch = validate(write.batch, replica.policy, now_ms)
+            batch = validate(write.batch, replica.validation_policy, now_ms)
         if acks == _ALL_ACKS:
-            replica.check_enough_replicas()
+            replica.check_min_isr()
         appended = replica.append(batch, write.guard, now_ms)
     except ApiError as error:
         _set_error(result, error)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import partial
 
 from wirebroker.api.groups.group_requests import (
+    authorize_group_topics,
     check_consumer_protocol_enabled,
+    check_duplicates,
     check_group_id,
-    check_may_see,
-    check_repeats,
     for_each_group,
 )
 from wirebroker.api.request_context import RequestContext, handles
@@ -27,7 +27,7 @@ _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
         check_consumer_protocol_enabled(context)
-        check_repeats(request.group_ids)
+        check_duplicates(request.group_ids)
     except ApiError as error:
         return wire.Response(
             groups=[_error_result(group_id, error) for group_id in request.group_ids]
@@ -36,19 +36,21 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = context.operations_on(Resource.group(group.group_id))
+                group.authorized_operations = context.authorized_operations(
+                    Resource.group(group.group_id)
+                )
     return wire.Response(groups=groups)
 
 
 async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGroup:
     try:
-        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
+        context.authorize(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
         group = await context.broker.groups.read(
             group_id, lambda shard: _describe_group(context, shard.consumers.find(group_id))
         )
         assignments = (each for m in group.members for each in (m.assignment, m.target_assignment))
-        check_may_see(
+        authorize_group_topics(
             context, (t.topic_name for each in assignments if each for t in each.topic_partitions)
         )
     except ApiError as error:
@@ -63,12 +65,12 @@ def _describe_group(context: RequestContext, group: ConsumerGroup) -> wire.Descr
             member_id,
             metadata.instance_id,
             metadata.rack_id,
-            group.progress_of(member_id).epoch,
+            group.current_assignment(member_id).epoch,
             *metadata.client,
             subscribed_topic_names=names[metadata.subscription],
             subscribed_topic_regex=metadata.subscription.pattern,
-            assignment=_assignment(context.image, group.progress_of(member_id).held),
-            target_assignment=_assignment(context.image, group.target_of(member_id)),
+            assignment=_assignment(context.image, group.current_assignment(member_id).held),
+            target_assignment=_assignment(context.image, group.target_assignment(member_id)),
             member_type=_CLASSIC_MEMBER if metadata.classic else _CONSUMER_MEMBER,
         )
         for member_id, metadata in group.members.items()
@@ -77,8 +79,10 @@ def _describe_group(context: RequestContext, group: ConsumerGroup) -> wire.Descr
         group_id=group.id,
         group_state=group.state.value,
         group_epoch=group.epoch,
-        assignment_epoch=group.target_epoch,
-        assignor_name=group.assignor(context.broker.settings.view(ConsumerSettings).assignors),
+        assignment_epoch=group.assignment_epoch,
+        assignor_name=group.preferred_assignor(
+            context.broker.settings.view(ConsumerSettings).assignors
+        ),
         members=members,
     )
 

@@ -1,17 +1,17 @@
 """ConsumerGroupHeartbeat: join, stay in or leave a consumer group, and get partitions (KIP-848)."""
 
 from wirebroker.api.groups.group_requests import (
+    authorize_subscription,
     check_consumer_protocol_enabled,
-    check_may_subscribe,
 )
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.consumer_views import ConsumerSettings
 from wirebroker.coordinator.groups.classic.members import ClientInfo
 from wirebroker.coordinator.groups.group import (
-    AWAY,
-    JOINING,
-    LEAVING,
+    JOIN_EPOCH,
+    LEAVE_EPOCH,
     NO_TIMEOUT,
+    STATIC_LEAVE_EPOCH,
     check_not_blank,
 )
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -26,14 +26,14 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     client = ClientInfo(context.client_id, f"/{context.caller.address}")
     try:
         check_consumer_protocol_enabled(context)
-        check_may_subscribe(context, request.group_id, request.subscribed_topic_names)
+        authorize_subscription(context, request.group_id, request.subscribed_topic_names)
         _check_ids(request, context.version)
         if message := _request_error(request):
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         _check_assignor(context, request.server_assignor)
         return await context.broker.groups.run(
             request.group_id,
-            lambda shard: shard.consumers.heartbeat(request, client, context.sight()),
+            lambda shard: shard.consumers.heartbeat(request, client, context.describe_filter()),
         )
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
@@ -41,7 +41,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 def _check_ids(request: wire.Request, version: int) -> None:
     epoch = request.member_epoch
-    needs_id = version >= _FIRST_WITH_OWN_MEMBER_ID or epoch > JOINING or epoch == LEAVING
+    needs_id = version >= _FIRST_WITH_OWN_MEMBER_ID or epoch > JOIN_EPOCH or epoch == LEAVE_EPOCH
     check_not_blank(
         member_id=request.member_id if needs_id else None,
         group_id=request.group_id,
@@ -52,11 +52,11 @@ def _check_ids(request: wire.Request, version: int) -> None:
 
 def _request_error(request: wire.Request) -> str | None:
     epoch = request.member_epoch
-    if epoch < AWAY:
+    if epoch < STATIC_LEAVE_EPOCH:
         return f"{epoch} is not a valid member epoch."
-    if epoch == AWAY and request.instance_id is None:
+    if epoch == STATIC_LEAVE_EPOCH and request.instance_id is None:
         return "Only a member with an instance id can leave temporarily."
-    return _join_error(request) if epoch == JOINING else None
+    return _join_error(request) if epoch == JOIN_EPOCH else None
 
 
 def _join_error(request: wire.Request) -> str | None:

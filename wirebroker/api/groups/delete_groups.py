@@ -28,7 +28,7 @@ async def _delete(context: RequestContext, group_id: str) -> wire.DeletableGroup
         return CoordinatorResult(False) if has_share_state else shard.delete_group(group_id)
 
     try:
-        context.require(AclOperation.DELETE, Resource.group(group_id))
+        context.authorize(AclOperation.DELETE, Resource.group(group_id))
         while not await context.broker.groups.run(group_id, step):
             if has_share_state:
                 await _delete_share_state(context, group_id)
@@ -40,6 +40,6 @@ async def _delete(context: RequestContext, group_id: str) -> wire.DeletableGroup
 
 async def _delete_share_state(context: RequestContext, group_id: str) -> None:
     """This comes first, since only the group knows which share partitions have state."""
-    for error in (await context.broker.shares.room.offsets.delete(group_id)).values():
+    for error in (await context.broker.shares.service.offsets.delete(group_id)).values():
         if error:
             raise error

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from wirebroker.api.groups.group_requests import check_repeats, for_each_group
+from wirebroker.api.groups.group_requests import check_duplicates, for_each_group
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.states import ClassicGroupState
@@ -17,14 +17,16 @@ _FIRST_WITH_GROUP_NOT_FOUND = 6
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_repeats(request.groups)
+        check_duplicates(request.groups)
     except ApiError as error:
         return wire.Response(groups=[_error_result(group_id, error) for group_id in request.groups])
     groups = await for_each_group(request.groups, partial(_describe, context))
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = context.operations_on(Resource.group(group.group_id))
+                group.authorized_operations = context.authorized_operations(
+                    Resource.group(group.group_id)
+                )
     return wire.Response(groups=groups)
 
 
@@ -38,7 +40,7 @@ async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGro
         )
 
     try:
-        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
+        context.authorize(AclOperation.DESCRIBE, Resource.group(group_id))
         return await context.broker.groups.read(group_id, read)
     except ApiError as error:
         return _error_result(group_id, error)
@@ -48,11 +50,11 @@ def _describe_group(group: ClassicGroup) -> wire.DescribedGroup:
     # During a rebalance the last generation's protocol is omitted, but its assignment is shown.
     protocol = group.protocol if group.state is ClassicGroupState.STABLE else None
     members = []
-    for member in group.roster:
+    for member in group.members:
         described = wire.DescribedGroupMember(member.id, member.instance_id, *member.client)
         described.member_assignment = member.assignment
         if protocol is not None:
-            described.member_metadata = member.terms.protocols[protocol]
+            described.member_metadata = member.parameters.protocols[protocol]
         members.append(described)
     return wire.DescribedGroup(
         group_id=group.id,

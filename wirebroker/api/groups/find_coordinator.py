@@ -2,8 +2,8 @@
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import InternalTopicSettings
-from wirebroker.controller.auto_create import create_missing
-from wirebroker.coordinator.routing import home_of
+from wirebroker.controller.auto_create import auto_create_topics
+from wirebroker.coordinator.routing import coordinator_for
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import find_coordinator as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC
@@ -19,12 +19,12 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     has_many = context.version >= _FIRST_WITH_MANY_KEYS
     coordinators, has_topic = [], False
     for key in request.coordinator_keys if has_many else [request.key]:
-        await context.caller.take_turns()
+        await context.caller.yield_if_due()
         try:
             topic, hashed = _topic_and_key(context, request.key_type, key)
             if not has_topic:  # A refused key must not create the topic.
                 internal = context.broker.settings.view(InternalTopicSettings)
-                await create_missing(context.broker.channel, internal, [topic])
+                await auto_create_topics(context.broker.channel, internal, [topic])
                 has_topic = True
             coordinators.append(wire.Coordinator(key, *_find(context, topic, hashed)))
         except ApiError as error:
@@ -42,15 +42,15 @@ def _topic_and_key(context: RequestContext, key_type: int, key: str) -> tuple[st
         message = f"Version {context.version} has no coordinators for keys of type {key_type}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     if topic == SHARE_STATE_TOPIC:
-        context.require(AclOperation.CLUSTER_ACTION, CLUSTER)
+        context.authorize(AclOperation.CLUSTER_ACTION, CLUSTER)
         return topic, str(SharePartitionKey.parse(key))
-    target = Resource.group(key) if topic == OFFSETS_TOPIC else Resource.transaction(key)
-    context.require(AclOperation.DESCRIBE, target)
+    target = Resource.group(key) if topic == OFFSETS_TOPIC else Resource.transactional_id(key)
+    context.authorize(AclOperation.DESCRIBE, target)
     return topic, key
 
 
 def _find(context: RequestContext, topic: str, key: str) -> tuple[int, str, int]:
-    leader = home_of(context.image, topic, key).leader
+    leader = coordinator_for(context.image, topic, key).leader
     endpoint = context.image.nodes[leader].endpoint(context.caller.listener)
     if endpoint is None:
         message = f"Broker {leader} has no listener {context.caller.listener}."

@@ -13,7 +13,7 @@ from wirebroker.coordinator.shard import ReplyT
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.security.resources import AclOperation, Resource
 
-AskedT = TypeVar("AskedT")
+GroupT = TypeVar("GroupT")
 
 _GROUPS_PER_YIELD = 32
 _MAX_DUPLICATES = 100
@@ -25,7 +25,7 @@ def check_group_id(group_id: str) -> None:
         raise ApiError(ErrorCode.INVALID_GROUP_ID, "The group id is empty.")
 
 
-def check_repeats(requested: Sequence[Hashable]) -> None:
+def check_duplicates(requested: Sequence[Hashable]) -> None:
     """Each duplicate is answered in full, so a small request could demand a huge response."""
     if len(requested) > _MAX_DUPLICATES and len(requested) - len(set(requested)) > _MAX_DUPLICATES:
         message = f"The request has more than {_MAX_DUPLICATES} duplicate entries."
@@ -41,31 +41,31 @@ def topic_denials(
     return {name: denial for name, denial in denials if denial}
 
 
-def check_may_subscribe(
+def authorize_subscription(
     context: RequestContext, group_id: str, topics: Iterable[str] | None
 ) -> None:
-    context.require(AclOperation.READ, Resource.group(group_id))
+    context.authorize(AclOperation.READ, Resource.group(group_id))
     for name in topics or ():
-        context.require(AclOperation.DESCRIBE, Resource.topic(name))
+        context.authorize(AclOperation.DESCRIBE, Resource.topic(name))
 
 
-def check_may_see(context: RequestContext, topics: Iterable[str]) -> None:
+def authorize_group_topics(context: RequestContext, topics: Iterable[str]) -> None:
     """Require Describe on the topics of a group's description. The error must not name them."""
     if context.broker.authorizer and topic_denials(context, AclOperation.DESCRIBE, topics):
         message = "The group uses a topic that this client may not describe."
         raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, message)
 
 
-async def wait_for(context: RequestContext, pending: PendingResponse[ReplyT]) -> ReplyT:
+async def await_response(context: RequestContext, pending: PendingResponse[ReplyT]) -> ReplyT:
     await context.caller.wait(pending.is_ready)
     try:
-        return pending.take()
+        return pending.result()
     except ApiError as error:
         raise as_coordinator_error(error) from None
 
 
 async def for_each_group(
-    groups: Sequence[AskedT], serve: Callable[[AskedT], Awaitable[ReplyT]]
+    groups: Sequence[GroupT], serve: Callable[[GroupT], Awaitable[ReplyT]]
 ) -> list[ReplyT]:
     replies = []
     for group in groups:

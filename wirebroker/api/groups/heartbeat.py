@@ -13,7 +13,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     group_id = request.group_id
     sender = RequestingMember(request.member_id, request.group_instance_id, request.generation_id)
     try:
-        context.require(AclOperation.READ, Resource.group(group_id))
+        context.authorize(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)
         code = await context.broker.groups.run(
             group_id, lambda shard: shard.heartbeat(group_id, sender)

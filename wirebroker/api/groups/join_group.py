@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from wirebroker.api.groups.group_requests import check_group_id, wait_for
+from wirebroker.api.groups.group_requests import await_response, check_group_id
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import GroupSettings
 from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters, JoinRequest
@@ -25,13 +25,13 @@ _ERRORS_THAT_ECHO_MEMBER_ID = (
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     group_id = request.group_id
     try:
-        context.require(AclOperation.READ, Resource.group(group_id))
+        context.authorize(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)
         join_request = _join_request(context, request)
         pending = await context.broker.groups.run(
             group_id, lambda shard: shard.join(group_id, join_request)
         )
-        response = await wait_for(context, pending)
+        response = await await_response(context, pending)
     except ApiError as error:
         member_id = request.member_id if error.code in _ERRORS_THAT_ECHO_MEMBER_ID else ""
         response = wire.Response(error_code=error.code, member_id=member_id)
@@ -58,6 +58,6 @@ def _join_request(context: RequestContext, request: wire.Request) -> JoinRequest
         JoinParameters(
             protocols, session_ms, request.rebalance_timeout_ms if has_own_timeout else session_ms
         ),
-        joins_in_two_steps=context.version >= _FIRST_THAT_REQUIRES_MEMBER_ID,
+        requires_known_member_id=context.version >= _FIRST_THAT_REQUIRES_MEMBER_ID,
         can_skip_assignment=context.version >= _FIRST_THAT_SKIPS_ASSIGNMENT,
     )

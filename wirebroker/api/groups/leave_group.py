@@ -14,7 +14,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     group_id, is_batch = request.group_id, context.version >= _FIRST_WITH_SEVERAL_MEMBERS
     members = request.members if is_batch else [wire.MemberIdentity(request.member_id)]
     try:
-        context.require(AclOperation.READ, Resource.group(group_id))
+        context.authorize(AclOperation.READ, Resource.group(group_id))
         check_group_id(group_id)
         codes = await context.broker.groups.run(
             group_id, lambda shard: shard.leave(group_id, members)

@@ -3,8 +3,8 @@
 from wirebroker.api.groups.offset_requests import (
     PartitionValidation,
     code_for_absent_group,
-    commit_refusal,
-    commits_of,
+    commit_error_code,
+    to_commits,
 )
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.group import RequestingMember
@@ -25,13 +25,13 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     validation = PartitionValidation(
         context, requested, denial, by_id=context.version >= _FIRST_WITH_IDS
     )
-    codes = await _commit(context, request, validation) if validation.known else []
+    codes = await _commit(context, request, validation) if validation.valid else []
     return wire.Response(
         topics=[
             wire.OffsetCommitResponseTopic(
                 name, topic_id, [wire.OffsetCommitResponsePartition(*each) for each in results]
             )
-            for name, topic_id, results in validation.outcomes(codes)
+            for name, topic_id, results in validation.results(codes)
         ]
     )
 
@@ -44,7 +44,7 @@ async def _commit(
     group_id, now_ms, expiry_ms = request.group_id, context.broker.host.wall_ms(), NO_EXPIRY
     if request.retention_time_ms != _DEFAULT_RETENTION:
         expiry_ms = min(now_ms + request.retention_time_ms, _MAX_TIMESTAMP_MS)
-    commits = commits_of(validation, now_ms, expiry_ms)
+    commits = to_commits(validation, now_ms, expiry_ms)
     sender = RequestingMember(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
@@ -59,4 +59,4 @@ async def _commit(
             ),
         )
     except ApiError as error:
-        return [commit_refusal(error.code)] * len(commits)
+        return [commit_error_code(error.code)] * len(commits)

@@ -19,7 +19,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     validation = PartitionValidation(context, requested, by_id=False)
     partitions = [
         TopicPartition(topic.name, each.partition_index)
-        for topic, known in validation.known
+        for topic, known in validation.valid
         for each in known
     ]
     try:
@@ -34,6 +34,6 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             wire.OffsetDeleteResponseTopic(
                 name, [wire.OffsetDeleteResponsePartition(*each) for each in results]
             )
-            for name, _, results in validation.outcomes(codes)
+            for name, _, results in validation.results(codes)
         ]
     )

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from wirebroker.api.groups.group_requests import check_repeats, for_each_group
+from wirebroker.api.groups.group_requests import check_duplicates, for_each_group
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.offsets import OffsetManager
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import offset_fetch as wire
-from wirebroker.protocol.topics import TopicPartition, by_topic
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_GROUP_ERROR, _FIRST_WITH_SEVERAL_GROUPS, _FIRST_WITH_IDS = 2, 8, 10
@@ -24,7 +24,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     if context.version < _FIRST_WITH_SEVERAL_GROUPS:
         return _as_sole_group(await fetch(_sole_group(request)))
     try:
-        check_repeats([group.group_id for group in request.groups])
+        check_duplicates([group.group_id for group in request.groups])
     except ApiError as error:
         return wire.Response(
             groups=[_error_result(context, each, error.code) for each in request.groups]
@@ -38,7 +38,7 @@ async def _fetch(
     def read(shard: GroupShard) -> list[wire.OffsetFetchResponseTopics]:
         offsets, group_id = shard.offsets, group.group_id
         if found_group := shard.groups.get(group_id):
-            found_group.check_offset_reader(group.member_id, group.member_epoch)
+            found_group.validate_offset_fetch(group.member_id, group.member_epoch)
         requested = (
             _all_committed(context, offsets, group_id) if group.topics is None else group.topics
         )
@@ -60,8 +60,8 @@ async def _fetch(
         return found + unknown
 
     try:
-        context.require(AclOperation.DESCRIBE, Resource.group(group.group_id))
-        check_repeats(
+        context.authorize(AclOperation.DESCRIBE, Resource.group(group.group_id))
+        check_duplicates(
             [(t.name, t.topic_id, i) for t in group.topics or () for i in t.partition_indexes]
         )
         topics = await context.broker.groups.read(group.group_id, read)
@@ -80,8 +80,8 @@ def _all_committed(
     committed = (each for each in offsets.partitions(group_id) if offsets.committed(group_id, each))
     return [
         _RequestedTopic(name, context.image.topic(name).id, indexes)
-        for name, indexes in by_topic(committed).items()
-        if context.may(AclOperation.DESCRIBE, Resource.topic(name))
+        for name, indexes in group_by_topic(committed).items()
+        if context.is_authorized(AclOperation.DESCRIBE, Resource.topic(name))
     ]
 
 

@@ -44,7 +44,7 @@ class PartitionValidation(Generic[PartitionT]):
     ) -> None:
         """A `denial` of the whole request is reported for every partition."""
         image = context.image
-        self.known: list[tuple[TopicImage, list[PartitionT]]] = []
+        self.valid: list[tuple[TopicImage, list[PartitionT]]] = []
         self._failed: list[TopicResult] = []
         for name, topic_id, requested in topics:
             if denial:
@@ -52,7 +52,7 @@ class PartitionValidation(Generic[PartitionT]):
                 continue
             try:
                 topic_name = image.topic_name(topic_id) if by_id else name
-                context.require(AclOperation.READ, Resource.topic(topic_name))
+                context.authorize(AclOperation.READ, Resource.topic(topic_name))
                 topic = image.topic(topic_name)
             except ApiError as error:
                 self._add_error(name, topic_id, requested, error.code)
@@ -60,7 +60,7 @@ class PartitionValidation(Generic[PartitionT]):
             indexes = range(len(topic.partitions))
             known = [each for each in requested if each.partition_index in indexes]
             if known:
-                self.known.append((topic, known))
+                self.valid.append((topic, known))
             if len(known) < len(requested):
                 unknown = [each for each in requested if each.partition_index not in indexes]
                 self._add_error(topic.name, topic.id, unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
@@ -71,14 +71,14 @@ class PartitionValidation(Generic[PartitionT]):
         codes = [(each.partition_index, code) for each in requested]
         self._failed.append(TopicResult(name, topic_id, codes))
 
-    def outcomes(self, codes: Iterable[ErrorCode]) -> list[TopicResult]:
+    def results(self, codes: Iterable[ErrorCode]) -> list[TopicResult]:
         """Merge in `codes`, one per valid partition. As in Kafka, the invalid ones come first."""
         remaining = iter(codes)
         served = [
             TopicResult(
                 topic.name, topic.id, [(p.partition_index, next(remaining)) for p in requested]
             )
-            for topic, requested in self.known
+            for topic, requested in self.valid
         ]
         if not self._failed:
             return served
@@ -90,7 +90,7 @@ class PartitionValidation(Generic[PartitionT]):
         return list(merged.values())
 
 
-def commits_of(
+def to_commits(
     validation: PartitionValidation[CommitT], now_ms: int, expiry_ms: int = NO_EXPIRY
 ) -> Commits:
     return [
@@ -105,7 +105,7 @@ def commits_of(
                 topic.id,
             ),
         )
-        for topic, requested in validation.known
+        for topic, requested in validation.valid
         for each in requested
     ]
 
@@ -115,7 +115,7 @@ def code_for_absent_group(*, knows_group_not_found: bool) -> ErrorCode:
     return ErrorCode.GROUP_ID_NOT_FOUND if knows_group_not_found else ErrorCode.ILLEGAL_GENERATION
 
 
-def commit_refusal(code: ErrorCode) -> ErrorCode:
+def commit_error_code(code: ErrorCode) -> ErrorCode:
     if code in (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE):
         return ErrorCode.INVALID_COMMIT_OFFSET_SIZE
     return code

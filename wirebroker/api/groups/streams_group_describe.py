@@ -3,9 +3,9 @@
 from functools import partial
 
 from wirebroker.api.groups.group_requests import (
+    authorize_group_topics,
+    check_duplicates,
     check_group_id,
-    check_may_see,
-    check_repeats,
     for_each_group,
 )
 from wirebroker.api.groups.streams_group_requests import check_streams_protocol_enabled, topics_in
@@ -22,7 +22,7 @@ _DESCRIPTION_NOT_STORED = 1  # Kafka stores one only through a plugin (KIP-1331)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
         check_streams_protocol_enabled(context)
-        check_repeats(request.group_ids)
+        check_duplicates(request.group_ids)
     except ApiError as error:
         return wire.Response(
             groups=[_error_result(group_id, error) for group_id in request.group_ids]
@@ -35,17 +35,17 @@ async def _describe(
     context: RequestContext, request: wire.Request, group_id: str
 ) -> wire.DescribedGroup:
     try:
-        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
+        context.authorize(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
         described = await context.broker.groups.read(
             group_id, lambda shard: describe(shard.streams.group(group_id))
         )
         if described.topology:
-            check_may_see(context, topics_in(described.topology.subtopologies or ()))
+            authorize_group_topics(context, topics_in(described.topology.subtopologies or ()))
     except ApiError as error:
         return _error_result(group_id, error)
     if request.include_authorized_operations:
-        described.authorized_operations = context.operations_on(Resource.group(group_id))
+        described.authorized_operations = context.authorized_operations(Resource.group(group_id))
     if request.include_topology_description:
         described.topology_description_status = _DESCRIPTION_NOT_STORED
     return described

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from wirebroker.api.forwarding import ask_for_client
-from wirebroker.api.groups.group_requests import check_may_subscribe
+from wirebroker.api.forwarding import call_as_client
+from wirebroker.api.groups.group_requests import authorize_subscription
 from wirebroker.api.groups.streams_group_requests import check_streams_protocol_enabled, topics_in
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.topics import MAX_PARTITIONS_PER_REQUEST
@@ -23,7 +23,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         check_streams_protocol_enabled(context)
         topics = topics_in(request.topology.subtopologies) if request.topology else None
-        check_may_subscribe(context, request.group_id, topics)
+        authorize_subscription(context, request.group_id, topics)
         heartbeat = read_heartbeat(request, context.client_id, f"/{context.caller.address}")
         response, topics_to_create = await context.broker.groups.run(
             request.group_id, lambda shard: shard.streams.heartbeat(heartbeat)
@@ -50,7 +50,7 @@ async def _create(
     fitting = sum(total <= MAX_PARTITIONS_PER_REQUEST for total in totals)
     request = create_topics.Request(topics[: max(fitting, 1)])
     try:
-        response = await ask_for_client(context, request, _TIMEOUT_MS)
+        response = await call_as_client(context, request, _TIMEOUT_MS)
     except ApiError as error:
         return [error.message or error.code.name]
     return [
@@ -63,5 +63,5 @@ async def _create(
 def _with_failures(status: wire.Status, failures: Sequence[str]) -> wire.Status:
     if failures and status.status_code == StatusCode.MISSING_INTERNAL_TOPICS:
         detail = f"{status.status_detail} Could not create them: {first_few(failures)}"
-        return StatusCode.MISSING_INTERNAL_TOPICS.because(detail)
+        return StatusCode.MISSING_INTERNAL_TOPICS.with_detail(detail)
     return status

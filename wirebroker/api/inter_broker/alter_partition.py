@@ -11,7 +11,9 @@ from wirebroker.protocol.messages import alter_partition as wire
 @handles(wire.Request, advertised=BROKERS_ONLY)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     def decide(delta: MetadataDelta) -> list[wire.TopicData]:
-        sender = broker_registration.current_node(delta, request.broker_id, request.broker_epoch).id
+        sender = broker_registration.check_broker_epoch(
+            delta, request.broker_id, request.broker_epoch
+        ).id
         requested = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
         if len(set(requested)) < len(requested):
             raise ApiError(ErrorCode.INVALID_REQUEST, "The request names a partition twice.")

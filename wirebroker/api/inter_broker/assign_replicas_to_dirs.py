@@ -12,7 +12,9 @@ from wirebroker.protocol.topics import id_to_text
 @handles(wire.Request, advertised=BROKERS_ONLY)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     def decide(delta: MetadataDelta) -> list[wire.DirectoryData]:
-        node = broker_registration.current_node(delta, request.broker_id, request.broker_epoch)
+        node = broker_registration.check_broker_epoch(
+            delta, request.broker_id, request.broker_epoch
+        )
         return [
             wire.DirectoryData(each.id, [_assign(delta, node, t, each.id) for t in each.topics])
             for each in request.directories

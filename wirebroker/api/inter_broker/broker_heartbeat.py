@@ -13,18 +13,22 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     offline = [id_to_text(each) for each in request.offline_log_dirs]
 
     def decide(delta: MetadataDelta) -> None:
-        node = broker_registration.current_node(delta, request.broker_id, request.broker_epoch)
+        node = broker_registration.check_broker_epoch(
+            delta, request.broker_id, request.broker_epoch
+        )
         cordoned = node.cordoned
         if request.cordoned_log_dirs is not None:
             cordoned = tuple(id_to_text(each) for each in request.cordoned_log_dirs)
-        broker_registration.note_report(delta, node, offline, cordoned, request.want_shut_down)
+        broker_registration.process_heartbeat(
+            delta, node, offline, cordoned, request.want_shut_down
+        )
 
     try:
         await context.broker.controller.decide(decide)
     except ApiError as error:
         return wire.Response(error_code=error.code)
     if request.want_shut_down:
-        await context.broker.controller.await_spread()  # So that the new leaders know.
+        await context.broker.controller.await_propagation()  # So that the new leaders know.
     return wire.Response(
         is_caught_up=True, is_fenced=False, should_shut_down=request.want_shut_down
     )

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from wirebroker.api.forwarding import await_visible
+from wirebroker.api.forwarding import await_metadata_propagation
 from wirebroker.api.request_context import (
     BROKERS_ONLY,
     MAX_REQUEST_ELEMENTS,
@@ -32,7 +32,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     requested = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
     response = await api.handler(inner, requested)
     assert response is not None
-    await await_visible(context)
+    await await_metadata_propagation(context)
     (reply,) = frames.write_response(response, header.version, header.correlation_id)
     assert isinstance(reply, bytearray)
     return wire.Response(bytes(reply[frames.LENGTH.size :]))

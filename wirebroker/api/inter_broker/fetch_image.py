@@ -13,7 +13,7 @@ from wirebroker.protocol.internal import FetchImage, FetchImageResponse
 async def handle(context: RequestContext, request: FetchImage) -> FetchImageResponse:
     controller, known = context.broker.controller, request.known_version
     if controller.is_active:
-        controller.note_version_held(request.node_id, known)
+        controller.record_broker_version(request.node_id, known)
     has_update = Condition(
         lambda: controller.image.version > known or not controller.is_active, [controller.changed]
     )

@@ -7,14 +7,14 @@ from wirebroker.security.acls import AclFilter
 from wirebroker.security.resources import CLUSTER, AclOperation
 
 
-def check_acls_are_open(context: RequestContext, operation: AclOperation) -> None:
+def authorize_acl_request(context: RequestContext, operation: AclOperation) -> None:
     if context.broker.authorizer is None:
         message = "The broker has no authorizer, and allows everything: set authorizer.class.name."
         raise ApiError(ErrorCode.SECURITY_DISABLED, message)
-    context.require(operation, CLUSTER)
+    context.authorize(operation, CLUSTER)
 
 
-def filter_of(requested: describe_acls.Request | delete_acls.DeleteAclsFilter) -> AclFilter:
+def to_filter(requested: describe_acls.Request | delete_acls.DeleteAclsFilter) -> AclFilter:
     return AclFilter(
         requested.resource_type_filter,
         requested.resource_name_filter,

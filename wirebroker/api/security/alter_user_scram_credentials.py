@@ -34,7 +34,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return results
 
     try:
-        context.require(AclOperation.ALTER, CLUSTER)
+        context.authorize(AclOperation.ALTER, CLUSTER)
         results = await context.broker.controller.decide(decide)
     except ApiError as error:
         results = [_Result(user, error.code, error.message) for user in changes]
@@ -42,7 +42,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _alter(editor: TableEditor, change: _Change, occurrences: int) -> None:
-    from wirebroker.security.sasl.scram import LEAST_ITERATIONS, MOST_ITERATIONS, credential_of
+    from wirebroker.security.sasl.scram import MAX_ITERATIONS, MIN_ITERATIONS, credential_of
 
     if not change.name:
         raise ApiError(ErrorCode.UNACCEPTABLE_CREDENTIAL, "The user's name is empty.")
@@ -53,8 +53,8 @@ def _alter(editor: TableEditor, change: _Change, occurrences: int) -> None:
         raise ApiError(ErrorCode.DUPLICATE_RESOURCE, "A request may alter a user only once.")
     if isinstance(change, wire.ScramCredentialDeletion):
         remove_credential(editor, mechanism, change.name)
-    elif not LEAST_ITERATIONS <= change.iterations <= MOST_ITERATIONS:
-        message = f"Use {LEAST_ITERATIONS} to {MOST_ITERATIONS} iterations."
+    elif not MIN_ITERATIONS <= change.iterations <= MAX_ITERATIONS:
+        message = f"Use {MIN_ITERATIONS} to {MAX_ITERATIONS} iterations."
         raise ApiError(ErrorCode.UNACCEPTABLE_CREDENTIAL, message)
     elif len(change.salt) > _MAX_SALT_BYTES or not change.salted_password:
         message = f"Give a salted password, and a salt of at most {_MAX_SALT_BYTES} bytes."

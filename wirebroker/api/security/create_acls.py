@@ -1,7 +1,7 @@
 """CreateAcls: each ACL succeeds or fails independently. An existing ACL is a success."""
 
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.api.security.acl_requests import check_acls_are_open
+from wirebroker.api.security.acl_requests import authorize_acl_request
 from wirebroker.metadata.acls import add_acl
 from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
@@ -18,7 +18,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return [_create(editor, requested) for requested in request.creations]
 
     try:
-        check_acls_are_open(context, AclOperation.ALTER)
+        authorize_acl_request(context, AclOperation.ALTER)
         results = await context.broker.controller.decide(decide)
     except ApiError as error:
         results = [wire.AclCreationResult(error.code, error.message)] * len(request.creations)

@@ -1,11 +1,11 @@
 """CreateDelegationToken: a short-lived SCRAM credential for its owner (KIP-48, KIP-373)."""
 
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.api.security.token_requests import NO_TIME, at_most, secret_key_for
+from wirebroker.api.security.token_requests import NO_TIME, capped_period_ms, secret_key_for
 from wirebroker.config.security_views import TokenSettings
 from wirebroker.metadata.delta import MAX_KEY_CHARACTERS, MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.tokens import DelegationToken, put_token, secret_of, tokens_in
+from wirebroker.metadata.tokens import DelegationToken, put_token, token_hmac, tokens_in
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_delegation_token as wire
 from wirebroker.protocol.topics import id_to_text, new_id
@@ -25,13 +25,13 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         key = secret_key_for(context)
         if owner != requester:
-            context.require(AclOperation.CREATE_TOKENS, Resource(ResourceType.USER, str(owner)))
+            context.authorize(AclOperation.CREATE_TOKENS, Resource(ResourceType.USER, str(owner)))
         token = _new_token(context, request, owner)
         await context.broker.controller.decide(lambda delta: _store(delta, token))
     except ApiError as error:
         return wire.Response(error.code, *names, NO_TIME, NO_TIME, NO_TIME)
     times = token.issued_ms, token.expires_ms, token.last_ms
-    return wire.Response(ErrorCode.NONE, *names, *times, token.id, secret_of(token.id, key))
+    return wire.Response(ErrorCode.NONE, *names, *times, token.id, token_hmac(token.id, key))
 
 
 def _new_token(context: RequestContext, request: wire.Request, owner: Principal) -> DelegationToken:
@@ -43,7 +43,7 @@ def _new_token(context: RequestContext, request: wire.Request, owner: Principal)
         raise ApiError(ErrorCode.POLICY_VIOLATION)
     settings, host = context.broker.settings.view(TokenSettings), context.broker.host
     now_ms = host.wall_ms()
-    life_ms = at_most(request.max_lifetime_ms, settings.delegation_token_max_lifetime_ms)
+    life_ms = capped_period_ms(request.max_lifetime_ms, settings.delegation_token_max_lifetime_ms)
     last_ms = min(now_ms + life_ms, _MAX_TIMESTAMP_MS)
     expires_ms = min(now_ms + settings.delegation_token_expiry_time_ms, last_ms)
     token_id = id_to_text(new_id(host.random))

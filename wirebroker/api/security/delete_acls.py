@@ -1,7 +1,7 @@
 """DeleteAcls: removes what each filter matches, and lists it."""
 
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
+from wirebroker.api.security.acl_requests import authorize_acl_request, to_filter
 from wirebroker.metadata.acls import remove_acl, select_acls
 from wirebroker.metadata.delta import MetadataDelta, TableEditor
 from wirebroker.metadata.image import Table
@@ -23,7 +23,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return [_delete(delta, editor, requested) for requested in request.filters]
 
     try:
-        check_acls_are_open(context, AclOperation.ALTER)
+        authorize_acl_request(context, AclOperation.ALTER)
         results = await context.broker.controller.decide(decide)
     except ApiError as error:
         results = [wire.DeleteAclsFilterResult(error.code, error.message)] * len(request.filters)
@@ -34,7 +34,7 @@ def _delete(
     delta: MetadataDelta, editor: TableEditor, requested: wire.DeleteAclsFilter
 ) -> wire.DeleteAclsFilterResult:
     try:
-        matching = select_acls(delta.image, filter_of(requested))
+        matching = select_acls(delta.image, to_filter(requested))
     except ApiError as error:
         return wire.DeleteAclsFilterResult(error.code, error.message)
     for acl in matching:

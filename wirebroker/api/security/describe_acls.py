@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.api.security.acl_requests import check_acls_are_open, filter_of
+from wirebroker.api.security.acl_requests import authorize_acl_request, to_filter
 from wirebroker.metadata.acls import select_acls
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_acls as wire
@@ -13,8 +13,8 @@ from wirebroker.security.resources import AclOperation
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_acls_are_open(context, AclOperation.DESCRIBE)
-        matching = select_acls(context.image, filter_of(request))
+        authorize_acl_request(context, AclOperation.DESCRIBE)
+        matching = select_acls(context.image, to_filter(request))
     except ApiError as error:
         return wire.Response(0, error.code, error.message)
     return wire.Response(

@@ -3,7 +3,7 @@
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.security.token_requests import secret_key_for
 from wirebroker.metadata.image import Table
-from wirebroker.metadata.tokens import DelegationToken, secret_of, tokens_in
+from wirebroker.metadata.tokens import DelegationToken, token_hmac, tokens_in
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_delegation_token as wire
 from wirebroker.security.resources import AclOperation, Principal, Resource, ResourceType
@@ -21,7 +21,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         _to_wire(token, key)
         for token in tokens_in(context.image.rows(Table.TOKENS))
         if token.expires_ms >= now_ms
-        and (request.owners is None or not named.isdisjoint(token.parties))
+        and (request.owners is None or not named.isdisjoint(token.principals))
         and _may_see(context, token)
     ]
     return wire.Response(tokens=tokens)
@@ -29,9 +29,13 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 def _may_see(context: RequestContext, token: DelegationToken) -> bool:
     return (
-        context.origin.principal in token.parties
-        or context.may(AclOperation.DESCRIBE, Resource(ResourceType.DELEGATION_TOKEN, token.id))
-        or context.may(AclOperation.DESCRIBE_TOKENS, Resource(ResourceType.USER, str(token.owner)))
+        context.origin.principal in token.principals
+        or context.is_authorized(
+            AclOperation.DESCRIBE, Resource(ResourceType.DELEGATION_TOKEN, token.id)
+        )
+        or context.is_authorized(
+            AclOperation.DESCRIBE_TOKENS, Resource(ResourceType.USER, str(token.owner))
+        )
     )
 
 
@@ -45,6 +49,6 @@ def _to_wire(token: DelegationToken, key: str) -> wire.DescribedDelegationToken:
         token.expires_ms,
         token.last_ms,
         token.id,
-        secret_of(token.id, key),
+        token_hmac(token.id, key),
         [wire.DescribedDelegationTokenRenewer(each.type, each.name) for each in token.renewers],
     )

@@ -7,9 +7,9 @@ from typing import TypeVar
 import trio
 
 from wirebroker.api.request_context import BrokerServices
-from wirebroker.config.security_views import LoginSettings, TokenSettings
+from wirebroker.config.security_views import AuthenticationSettings, TokenSettings
 from wirebroker.metadata.credentials import credential_in
-from wirebroker.metadata.tokens import secret_of, token_in
+from wirebroker.metadata.tokens import token_hmac, token_in
 from wirebroker.security.sasl.exchange import Authentication, ScramCredential
 
 T = TypeVar("T")
@@ -24,19 +24,23 @@ class BrokerSaslContext:
 
     async def credential(self, mechanism: str, user: str, *, waits: bool) -> ScramCredential | None:
         if waits:
-            await self._broker.opened.wait()
+            await self._broker.ready.wait()
         return credential_in(self._broker.metadata.image, mechanism, user)
 
     async def token(self, token_id: str) -> tuple[str, Authentication] | None:
-        await self._broker.opened.wait()
+        await self._broker.ready.wait()
         token = token_in(self._broker.metadata.image, token_id)
         key = self._broker.settings.view(TokenSettings).delegation_token_secret_key
         if not (token and key) or token.expires_ms < self._broker.host.wall_ms():
             return None
-        authentication = Authentication(token.owner._replace(by_token=True), token.expires_ms)
-        return b64encode(secret_of(token_id, key)).decode(), authentication
+        authentication = Authentication(
+            token.owner._replace(token_authenticated=True), token.expires_ms
+        )
+        return b64encode(token_hmac(token_id, key)).decode(), authentication
 
 
-async def slow_down_guessing(broker: BrokerServices) -> None:
-    delay_ms = broker.settings.view(LoginSettings).connection_failed_authentication_delay_ms
+async def delay_failed_authentication(broker: BrokerServices) -> None:
+    delay_ms = broker.settings.view(
+        AuthenticationSettings
+    ).connection_failed_authentication_delay_ms
     await trio.sleep(delay_ms / 1000)

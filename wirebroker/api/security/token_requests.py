@@ -14,14 +14,14 @@ NO_TIME = -1
 def secret_key_for(context: RequestContext) -> str:
     """Refuses anonymous clients, and token-authenticated ones, whose token could renew itself."""
     principal = context.origin.principal
-    if principal.by_token or principal == ANONYMOUS:
+    if principal.token_authenticated or principal == ANONYMOUS:
         raise ApiError(ErrorCode.DELEGATION_TOKEN_REQUEST_NOT_ALLOWED)
     if not (key := context.broker.settings.view(TokenSettings).delegation_token_secret_key):
         raise ApiError(ErrorCode.DELEGATION_TOKEN_AUTH_DISABLED)
     return key
 
 
-async def move_expiry(
+async def update_expiry(
     context: RequestContext, secret: bytes, period_ms: int
 ) -> tuple[ErrorCode, int]:
     """Set the token to expire `period_ms` from now. A negative period removes it."""
@@ -47,5 +47,5 @@ async def move_expiry(
         return error.code, NO_TIME
 
 
-def at_most(asked_ms: int, longest_ms: int) -> int:
+def capped_period_ms(asked_ms: int, longest_ms: int) -> int:
     return asked_ms if 0 < asked_ms < longest_ms else longest_ms

@@ -5,7 +5,7 @@ from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.security.resources import AclOperation, Resource
 
 _Partition = wire.AlterShareGroupOffsetsResponsePartition
@@ -21,7 +21,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     }
     ids = {name: image.topics[name].id for name, _ in requested if name in image.topics}
     try:
-        context.require(AclOperation.READ, Resource.group(request.group_id))
+        context.authorize(AclOperation.READ, Resource.group(request.group_id))
         denials = topic_denials(context, AclOperation.READ, (name for name, _ in requested))
         offsets = {
             (ids[name], index): offset
@@ -29,7 +29,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             if image.has_partition(name, index) and name not in denials
         }
         check_group_id(request.group_id)
-        failures = await context.broker.shares.room.offsets.reset(request.group_id, offsets)
+        failures = await context.broker.shares.service.offsets.reset(request.group_id, offsets)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
 
@@ -44,7 +44,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return _Partition(index, failure.code, failure.message) if failure else _Partition(index)
 
     in_kafka_order = sorted(requested, key=lambda key: key[0] in ids and key[0] not in denials)
-    topics = by_topic((name, response(name, index)) for name, index in in_kafka_order)
+    topics = group_by_topic((name, response(name, index)) for name, index in in_kafka_order)
     return wire.Response(
         responses=[
             wire.AlterShareGroupOffsetsResponseTopic(name, ids.get(name, NO_ID), partitions)

@@ -15,11 +15,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     topics, names = context.image.topics, (topic.topic_name for topic in request.topics)
     ids = {name: topics[name].id if name in topics else NO_ID for name in names}
     try:
-        context.require(AclOperation.DELETE, Resource.group(request.group_id))
+        context.authorize(AclOperation.DELETE, Resource.group(request.group_id))
         denials = topic_denials(context, AclOperation.READ, ids)
         check_group_id(request.group_id)
         allowed = [topic_id for name, topic_id in ids.items() if name not in denials]
-        outcomes = await context.broker.shares.room.offsets.delete(request.group_id, allowed)
+        outcomes = await context.broker.shares.service.offsets.delete(request.group_id, allowed)
     except ApiError as error:
         return wire.Response(error_code=error.code, error_message=error.message)
 

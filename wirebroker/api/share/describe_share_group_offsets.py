@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from wirebroker.api.groups.group_requests import (
+    check_duplicates,
     check_group_id,
-    check_repeats,
     for_each_group,
     topic_denials,
 )
@@ -13,7 +13,7 @@ from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import describe_share_group_offsets as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.share.keys import NO_OFFSET
 
@@ -26,7 +26,7 @@ _Partition = wire.DescribeShareGroupOffsetsResponsePartition
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     group_ids = [group.group_id for group in request.groups]
     try:
-        check_repeats(group_ids)
+        check_duplicates(group_ids)
     except ApiError as error:
         failures = [
             _Group(each, (), error.code, error.message) for each in dict.fromkeys(group_ids)
@@ -40,11 +40,13 @@ async def _describe(
 ) -> _Group:
     group_id = requested.group_id
     try:
-        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
+        context.authorize(AclOperation.DESCRIBE, Resource.group(group_id))
         if requested.topics is None:
             named = await _all_partitions(context, group_id)
         else:
-            named = by_topic((t.topic_name, n) for t in requested.topics for n in t.partitions)
+            named = group_by_topic(
+                (t.topic_name, n) for t in requested.topics for n in t.partitions
+            )
         denials = topic_denials(context, AclOperation.DESCRIBE, named)
         topics = await _topics(context, group_id, {t: named[t] for t in named if t not in denials})
         topics += [
@@ -65,10 +67,14 @@ async def _all_partitions(context: RequestContext, group_id: str) -> dict[str, l
         group_id, lambda s: s.shares.initialized(group_id)
     )
     names = context.image.topic_names
-    named = by_topic(
+    named = group_by_topic(
         (names[topic_id], index) for topic_id, index in partitions if topic_id in names
     )
-    return {t: named[t] for t in named if context.may(AclOperation.DESCRIBE, Resource.topic(t))}
+    return {
+        t: named[t]
+        for t in named
+        if context.is_authorized(AclOperation.DESCRIBE, Resource.topic(t))
+    }
 
 
 async def _topics(
@@ -81,7 +87,9 @@ async def _topics(
         check_group_id(group_id)
     partitions = {(ids[t], n): None for t in ids for n in named[t] if image.has_partition(t, n)}
     found = (
-        await context.broker.shares.room.offsets.describe(group_id, list(partitions)) if ids else {}
+        await context.broker.shares.service.offsets.describe(group_id, list(partitions))
+        if ids
+        else {}
     )
 
     def partition(topic_id: bytes, index: int) -> _Partition:

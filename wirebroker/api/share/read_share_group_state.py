@@ -25,4 +25,4 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 def _fill(result: wire.PartitionResult, stored: "PersistedState") -> None:
     result.state_epoch, result.start_offset = stored.state_epoch, stored.start_offset
-    result.state_batches = [wire.StateBatch(*batch) for batch in stored.runs]
+    result.state_batches = [wire.StateBatch(*batch) for batch in stored.state_batches]

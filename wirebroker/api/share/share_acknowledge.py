@@ -5,13 +5,13 @@ from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_requests import acknowledge, check_ids, leader_hint
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import share_acknowledge as wire
-from wirebroker.protocol.topics import by_topic
-from wirebroker.share.keys import CLOSING_EPOCH
+from wirebroker.protocol.topics import group_by_topic
+from wirebroker.share.keys import FINAL_EPOCH
 
 
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
-    manager, epoch = context.broker.shares.room.deliveries, request.share_session_epoch
+    manager, epoch = context.broker.shares.service.partition_manager, request.share_session_epoch
     try:
         ids = check_ids(context, request.group_id, request.member_id)
         session = manager.sessions.resume(*ids, epoch)
@@ -27,7 +27,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         session,
         requested,
         may_renew=request.is_renew_ack,
-        is_closing=epoch == CLOSING_EPOCH,
+        is_closing=epoch == FINAL_EPOCH,
     )
     responses, leaders = [], set()
     for partition, failure in outcomes.items():
@@ -38,11 +38,11 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             data.current_leader = wire.LeaderIdAndEpoch(*leader)
             leaders.add(leader[0])
         responses.append((partition[0], data))
-    settings = manager.settings_of(session.group_id)
+    settings = manager.group_settings(session.group_id)
     return wire.Response(
         acquisition_lock_timeout_ms=settings.share_record_lock_duration_ms,
         responses=[
-            wire.ShareAcknowledgeTopicResponse(*each) for each in by_topic(responses).items()
+            wire.ShareAcknowledgeTopicResponse(*each) for each in group_by_topic(responses).items()
         ],
         node_endpoints=[wire.NodeEndpoint(*a) for a in leader_hints.addresses_of(context, leaders)],
     )

@@ -4,15 +4,15 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from wirebroker.api import leader_hints
-from wirebroker.api.data.prefetch import warm
+from wirebroker.api.data.prefetch import prefetch
 from wirebroker.api.request_context import RequestContext, handles
-from wirebroker.api.share.share_requests import acknowledge, check_ids, check_may_read, leader_hint
+from wirebroker.api.share.share_requests import acknowledge, authorize_read, check_ids, leader_hint
 from wirebroker.config.views import FetchSettings
 from wirebroker.host.signal import NEVER
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import share_fetch as wire
-from wirebroker.protocol.topics import TopicIdPartition, by_topic
-from wirebroker.share.keys import CLOSING_EPOCH, OPENING_EPOCH
+from wirebroker.protocol.topics import TopicIdPartition, group_by_topic
+from wirebroker.share.keys import FINAL_EPOCH, INITIAL_EPOCH
 
 if TYPE_CHECKING:
     from wirebroker.share.sessions import ShareSession
@@ -30,7 +30,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         for each in topic.partitions
     }
     acknowledges = any(requested.values())
-    is_closing = request.share_session_epoch == CLOSING_EPOCH
+    is_closing = request.share_session_epoch == FINAL_EPOCH
     responses: dict[TopicIdPartition, wire.PartitionData] = {}
     leaders: set[int] = set()
     try:
@@ -55,8 +55,8 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         if failure:
             data.acknowledge_error_code = failure.code
             data.acknowledge_error_message = failure.message
-    topics = by_topic((topic_id, data) for (topic_id, _), data in responses.items())
-    settings = context.broker.shares.room.deliveries.settings_of(session.group_id)
+    topics = group_by_topic((topic_id, data) for (topic_id, _), data in responses.items())
+    settings = context.broker.shares.service.partition_manager.group_settings(session.group_id)
     return wire.Response(
         acquisition_lock_timeout_ms=settings.share_record_lock_duration_ms,
         responses=[wire.ShareFetchableTopicResponse(*each) for each in topics.items()],
@@ -79,13 +79,13 @@ def _session(
     if request.share_acquire_mode not in _ACQUIRE_MODES:
         message = f"An acquire mode is 0 or 1, not {request.share_acquire_mode}."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    manager, epoch = shares.room.deliveries, request.share_session_epoch
-    if epoch != OPENING_EPOCH:
+    manager, epoch = shares.service.partition_manager, request.share_session_epoch
+    if epoch != INITIAL_EPOCH:
         forgotten = ((t.topic_id, n) for t in request.forgotten_topics_data for n in t.partitions)
         return manager.sessions.resume(*ids, epoch, partitions, forgotten)
     if acknowledges:
         raise ApiError(ErrorCode.INVALID_REQUEST, "A session cannot open with acknowledgements.")
-    return manager.open(*ids, partitions, partial(shares.has_left, context.caller))
+    return manager.open(*ids, partitions, partial(shares.has_disconnected, context.caller))
 
 
 async def _fetch(
@@ -96,25 +96,27 @@ async def _fetch(
     leaders: set[int],
 ) -> dict[TopicIdPartition, wire.PartitionData]:
     shares, settings = context.broker.shares, context.broker.settings.view(FetchSettings)
-    sessions = shares.room.deliveries.sessions
-    if request.share_session_epoch == OPENING_EPOCH:
-        await context.caller.wait(shares.room.deliveries.all_checked(session), _LOAD_WAIT_MS)
-    sessions.check_at(session, epoch)
-    delayed = shares.room.begin_fetch(session, partial(check_may_read, context))
+    sessions = shares.service.partition_manager.sessions
+    if request.share_session_epoch == INITIAL_EPOCH:
+        await context.caller.wait(
+            shares.service.partition_manager.all_validated(session), _LOAD_WAIT_MS
+        )
+    sessions.check_epoch(session, epoch)
+    delayed = shares.service.begin_fetch(session, partial(authorize_read, context))
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)
     await context.caller.wait(delayed.has_loaded(), _LOAD_WAIT_MS)
-    await warm(context, delayed.cursors(_PREFETCH_BYTES), max_bytes)
+    await prefetch(context, delayed.cursors(_PREFETCH_BYTES), max_bytes)
     await context.caller.wait(
         delayed.has_enough(min(request.min_bytes, max_bytes)),
         request.max_wait_ms if request.max_records > 0 else 0,
         yielding=settings.fetch_yield_to_queued_requests,
     )
-    sessions.check_at(session, epoch)
-    if shares.has_left(context.caller):
+    sessions.check_epoch(session, epoch)
+    if shares.has_disconnected(context.caller):
         return {}  # Undelivered records would each use up a delivery attempt.
     responses = {}
-    max_bytes = min(max_bytes, context.caller.room_for_records)
-    for partition, outcome in delayed.deliver(request, max_bytes).items():
+    max_bytes = min(max_bytes, context.caller.records_budget_bytes)
+    for partition, outcome in delayed.acquire(request, max_bytes).items():
         data = _empty(partition)
         if isinstance(outcome, ApiError):
             data.error_code, data.error_message = outcome.code, outcome.message
@@ -124,7 +126,7 @@ async def _fetch(
         else:
             data.records = outcome.records
             data.acquired_records = [wire.AcquiredRecords(*each) for each in outcome.acquired]
-        if session.is_news(
+        if session.should_include(
             partition, has_records=bool(data.records), has_error=bool(data.error_code)
         ):
             responses[partition] = data

@@ -3,9 +3,9 @@
 from functools import partial
 
 from wirebroker.api.groups.group_requests import (
+    authorize_group_topics,
+    check_duplicates,
     check_group_id,
-    check_may_see,
-    check_repeats,
     for_each_group,
 )
 from wirebroker.api.request_context import RequestContext, handles
@@ -17,7 +17,7 @@ from wirebroker.security.resources import AclOperation, Resource
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     try:
-        check_repeats(request.group_ids)
+        check_duplicates(request.group_ids)
     except ApiError as error:
         return wire.Response(
             groups=[_error_result(g, error) for g in dict.fromkeys(request.group_ids)]
@@ -26,17 +26,19 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     if request.include_authorized_operations:
         for group in groups:
             if not group.error_code:
-                group.authorized_operations = context.operations_on(Resource.group(group.group_id))
+                group.authorized_operations = context.authorized_operations(
+                    Resource.group(group.group_id)
+                )
     return wire.Response(groups=groups)
 
 
 async def _describe(context: RequestContext, group_id: str) -> wire.DescribedGroup:
     try:
-        context.require(AclOperation.DESCRIBE, Resource.group(group_id))
+        context.authorize(AclOperation.DESCRIBE, Resource.group(group_id))
         check_group_id(group_id)
         group = await context.broker.groups.read(group_id, lambda s: s.shares.describe(group_id))
         assignments = (member.assignment for member in group.members)
-        check_may_see(
+        authorize_group_topics(
             context, (t.topic_name for each in assignments if each for t in each.topic_partitions)
         )
     except ApiError as error:

@@ -23,14 +23,14 @@ def check_ids(
     """Validate both ids. Read access to the group is checked between the two, as in Kafka."""
     if group_id is None:
         raise ApiError(ErrorCode.INVALID_REQUEST, "The group id is null.")
-    context.require(AclOperation.READ, Resource.group(group_id))
+    context.authorize(AclOperation.READ, Resource.group(group_id))
     if not member_id or len(member_id) > _MAX_MEMBER_ID_CHARACTERS:
         message = f"A member id has 1 to {_MAX_MEMBER_ID_CHARACTERS} characters."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     return group_id, member_id
 
 
-def check_may_read(context: RequestContext, partition: TopicIdPartition) -> None:
+def authorize_read(context: RequestContext, partition: TopicIdPartition) -> None:
     topic_id, _ = partition
     name = context.image.topic_names.get(topic_id)
     if name and context.denial(AclOperation.READ, Resource.topic(name)):
@@ -46,12 +46,12 @@ async def acknowledge(
     is_closing: bool,
 ) -> dict[TopicIdPartition, ApiError | None]:
     """Apply the acknowledgements, and return each partition's error or None once it is durable."""
-    manager = context.broker.shares.room.deliveries
+    manager = context.broker.shares.service.partition_manager
     outcomes: dict[TopicIdPartition, ApiError | None] = {}
     writes = {}
     for partition, batches in requested.items():
         try:
-            check_may_read(context, partition)
+            authorize_read(context, partition)
             if write := manager.acknowledge(session, partition, batches, may_renew=may_renew):
                 writes[partition] = write
         except ApiError as error:
@@ -59,8 +59,8 @@ async def acknowledge(
     if writes:  # Kafka lists a partition without batches only if another has some.
         outcomes = dict.fromkeys(requested) | outcomes
     releases = manager.close(session) if is_closing else []
-    await context.caller.wait(manager.all_decided([*writes.values(), *releases]), _WRITE_WAIT_MS)
-    return outcomes | {partition: write.refusal() for partition, write in writes.items()}
+    await context.caller.wait(manager.all_done([*writes.values(), *releases]), _WRITE_WAIT_MS)
+    return outcomes | {partition: write.error() for partition, write in writes.items()}
 
 
 def leader_hint(

@@ -8,7 +8,7 @@ import trio
 from wirebroker.api.request_context import RequestContext
 from wirebroker.coordinator.shard import CoordinatorResult, ReplyT
 from wirebroker.protocol.errors import ApiError
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.security.resources import CLUSTER, AclOperation
 from wirebroker.share.keys import SharePartitionKey
 
@@ -22,23 +22,23 @@ class _Partition(Protocol):
     partition: int
 
 
-AskedT = TypeVar("AskedT", bound=_Partition, covariant=True)
+PartitionT = TypeVar("PartitionT", bound=_Partition, covariant=True)
 ResultT = TypeVar("ResultT")
 
 
-class _Topic(Protocol[AskedT]):
+class _Topic(Protocol[PartitionT]):
     topic_id: bytes
 
     @property
-    def partitions(self) -> Sequence[AskedT]: ...
+    def partitions(self) -> Sequence[PartitionT]: ...
 
 
 async def for_each_partition(
     context: RequestContext,
     group_id: str,
-    topics: Sequence[_Topic[AskedT]],
+    topics: Sequence[_Topic[PartitionT]],
     decide: Callable[
-        ["ShareCoordinatorShard", SharePartitionKey, AskedT], CoordinatorResult[ReplyT]
+        ["ShareCoordinatorShard", SharePartitionKey, PartitionT], CoordinatorResult[ReplyT]
     ],
     result: Callable[[int, int, str | None], ResultT],
     fill: Callable[[ResultT, ReplyT], None] | None = None,
@@ -51,7 +51,7 @@ async def for_each_partition(
         ]
     if not (group_id and all(topic.partitions for topic in topics)):
         return []  # As Kafka answers.
-    states = context.broker.shares.room.states
+    states = context.broker.shares.service.coordinator
     requested = {
         SharePartitionKey(group_id, t.topic_id, p.partition): p
         for t in topics
@@ -77,4 +77,4 @@ async def for_each_partition(
             async with trio.open_nursery() as tasks:
                 for key in keys[start : start + _MAX_CONCURRENT]:
                     tasks.start_soon(serve, key)
-    return list(by_topic((key.topic_id, results[key]) for key in keys).items())
+    return list(group_by_topic((key.topic_id, results[key]) for key in keys).items())

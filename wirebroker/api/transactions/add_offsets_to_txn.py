@@ -8,8 +8,8 @@ from wirebroker.protocol.messages import add_offsets_to_txn as wire
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.security.resources import AclOperation, Resource
-from wirebroker.txn.requests import code_of, run_settled
-from wirebroker.txn.transaction import OLD_PROTOCOL
+from wirebroker.txn.requests import error_code_for, run_after_markers
+from wirebroker.txn.transaction import TRANSACTION_VERSION_0
 
 _FIRST_WITH_FENCED = 2
 
@@ -24,15 +24,19 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         OFFSETS_TOPIC, partition_for(request.group_id, _partition_count(context))
     )
     try:
-        context.require(AclOperation.WRITE, Resource.transaction(name))
-        context.require(AclOperation.READ, Resource.group(request.group_id))
-        await run_settled(
+        context.authorize(AclOperation.WRITE, Resource.transactional_id(name))
+        context.authorize(AclOperation.READ, Resource.group(request.group_id))
+        await run_after_markers(
             context.broker.transactions,
             name,
-            lambda shard: shard.add_partitions(name, producer, [offsets_partition], OLD_PROTOCOL),
+            lambda shard: shard.add_partitions(
+                name, producer, [offsets_partition], TRANSACTION_VERSION_0
+            ),
         )
     except ApiError as error:
-        return wire.Response(0, code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED))
+        return wire.Response(
+            0, error_code_for(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
+        )
     return wire.Response()
 
 

@@ -7,11 +7,11 @@ partition on a write or only to verify it (KIP-890).
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import add_partitions_to_txn as wire
-from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition, by_topic
+from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition, group_by_topic
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.security.resources import CLUSTER, AclOperation, Resource
-from wirebroker.txn.requests import code_of, run_settled
-from wirebroker.txn.transaction import BUMPING_PROTOCOL, OLD_PROTOCOL
+from wirebroker.txn.requests import error_code_for, run_after_markers
+from wirebroker.txn.transaction import TRANSACTION_VERSION_0, TRANSACTION_VERSION_2
 
 _FIRST_WITH_FENCED, _FIRST_FROM_BROKERS = 2, 4
 
@@ -45,7 +45,7 @@ async def _serve(
     partitions = [TopicPartition(t.name, index) for t in requested.topics for index in t.partitions]
     if context.version < _FIRST_FROM_BROKERS and (
         denial := context.denial(
-            AclOperation.WRITE, Resource.transaction(requested.transactional_id)
+            AclOperation.WRITE, Resource.transactional_id(requested.transactional_id)
         )
     ):
         return dict.fromkeys(partitions, denial.code)
@@ -55,17 +55,23 @@ async def _serve(
     producer = ProducerIdAndEpoch(requested.producer_id, requested.producer_epoch)
     try:
         if requested.verify_only:
-            added = set(await run_settled(runtime, name, lambda s: s.partitions_of(name, producer)))
+            added = set(
+                await run_after_markers(runtime, name, lambda s: s.partitions_of(name, producer))
+            )
             return {
                 each: ErrorCode.NONE if each in added else ErrorCode.TRANSACTION_ABORTABLE
                 for each in partitions
             }
-        version = BUMPING_PROTOCOL if context.version >= _FIRST_FROM_BROKERS else OLD_PROTOCOL
-        await run_settled(
+        version = (
+            TRANSACTION_VERSION_2
+            if context.version >= _FIRST_FROM_BROKERS
+            else TRANSACTION_VERSION_0
+        )
+        await run_after_markers(
             runtime, name, lambda shard: shard.add_partitions(name, producer, partitions, version)
         )
     except ApiError as error:
-        code = code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
+        code = error_code_for(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
         return dict.fromkeys(partitions, code)
     return dict.fromkeys(partitions, ErrorCode.NONE)
 
@@ -84,7 +90,7 @@ def _partition_error(context: RequestContext, partition: TopicPartition) -> Erro
 def _group_by_topic(
     codes: dict[TopicPartition, ErrorCode],
 ) -> list[wire.AddPartitionsToTxnTopicResult]:
-    results = by_topic(
+    results = group_by_topic(
         (topic, wire.AddPartitionsToTxnPartitionResult(index, code))
         for (topic, index), code in codes.items()
     )

@@ -16,7 +16,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     for topic in request.topics:
         partitions = []
         for index in topic.partition_indexes:
-            await context.caller.take_turns()
+            await context.caller.yield_if_due()
             try:
                 producers = _producers(context, topic.name, index, remaining)
             except ApiError as error:
@@ -32,9 +32,9 @@ def _producers(
     context: RequestContext, topic: str, partition: int, remaining: int
 ) -> list[wire.ProducerState]:
     check_topic_name(topic)
-    context.require(AclOperation.READ, Resource.topic(topic))
+    context.authorize(AclOperation.READ, Resource.topic(topic))
     # Followers answer too.
-    states = context.broker.replicas.held(topic, partition).log.producers.states
+    states = context.broker.replicas.local_partition(topic, partition).log.producers.states
     if len(states) > remaining:
         raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer partitions.")
     return [_to_wire(*each) for each in states.items()]
@@ -47,5 +47,7 @@ def _to_wire(producer_id: int, state: ProducerState) -> wire.ProducerState:
         last_sequence=state.batches[-1].last_sequence if state.batches else -1,
         last_timestamp=state.last_timestamp,
         coordinator_epoch=state.coordinator_epoch,
-        current_txn_start_offset=-1 if state.transaction_start is None else state.transaction_start,
+        current_txn_start_offset=-1
+        if state.transaction_first_offset is None
+        else state.transaction_first_offset,
     )

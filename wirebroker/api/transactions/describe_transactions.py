@@ -3,7 +3,7 @@
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import describe_transactions as wire
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.security.resources import AclOperation, Resource
 from wirebroker.txn.requests import check_transactional_id
 
@@ -14,7 +14,7 @@ MAX_PARTITIONS_PER_REPLY = 1_000_000  # A request may name a large transaction r
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     states, remaining = [], MAX_PARTITIONS_PER_REPLY
     for name in request.transactional_ids:
-        await context.caller.take_turns()
+        await context.caller.yield_if_due()
         try:
             states.append(await _describe(context, name, remaining))
             remaining -= sum(len(topic.partitions) for topic in states[-1].topics)
@@ -24,7 +24,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 async def _describe(context: RequestContext, name: str, remaining: int) -> wire.TransactionState:
-    context.require(AclOperation.DESCRIBE, Resource.transaction(name))
+    context.authorize(AclOperation.DESCRIBE, Resource.transactional_id(name))
     check_transactional_id(name)
     found = await context.broker.transactions.read(name, lambda shard: shard.transactions.get(name))
     if found is None:
@@ -40,7 +40,7 @@ async def _describe(context: RequestContext, name: str, remaining: int) -> wire.
         producer_epoch=found.producer.epoch,
         topics=[
             wire.TopicData(topic, partitions)
-            for topic, partitions in by_topic(found.partitions).items()
-            if context.may(AclOperation.DESCRIBE, Resource.topic(topic))
+            for topic, partitions in group_by_topic(found.partitions).items()
+            if context.is_authorized(AclOperation.DESCRIBE, Resource.topic(topic))
         ],
     )

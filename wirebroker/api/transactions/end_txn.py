@@ -5,8 +5,8 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import end_txn as wire
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.security.resources import AclOperation, Resource
-from wirebroker.txn.requests import code_of, run_settled
-from wirebroker.txn.transaction import LAST_EPOCH
+from wirebroker.txn.requests import error_code_for, run_after_markers
+from wirebroker.txn.transaction import MAX_PRODUCER_EPOCH
 
 _FIRST_WITH_FENCED, _FIRST_THAT_BUMPS = 2, 5
 
@@ -19,14 +19,16 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     )
     bumps = context.version >= _FIRST_THAT_BUMPS
     try:
-        context.require(AclOperation.WRITE, Resource.transaction(name))
-        if bumps and producer.epoch == LAST_EPOCH:
-            await context.broker.producer_ids.fill()
-        successor = await run_settled(
+        context.authorize(AclOperation.WRITE, Resource.transactional_id(name))
+        if bumps and producer.epoch == MAX_PRODUCER_EPOCH:
+            await context.broker.producer_ids.ensure_block()
+        successor = await run_after_markers(
             context.broker.transactions,
             name,
             lambda shard: shard.end(name, producer, committed=request.committed, bumps_epoch=bumps),
         )
     except ApiError as error:
-        return wire.Response(0, code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED))
+        return wire.Response(
+            0, error_code_for(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
+        )
     return wire.Response(0, ErrorCode.NONE, *successor) if bumps else wire.Response()

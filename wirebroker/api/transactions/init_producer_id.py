@@ -6,8 +6,8 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import init_producer_id as wire
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.security.resources import CLUSTER, AclOperation, Resource, ResourceType
-from wirebroker.txn.requests import check_transactional_id, code_of, run_settled
-from wirebroker.txn.transaction import NOBODY
+from wirebroker.txn.requests import check_transactional_id, error_code_for, run_after_markers
+from wirebroker.txn.transaction import NO_PRODUCER_ID_AND_EPOCH
 
 _FIRST_WITH_FENCED = 4
 
@@ -17,27 +17,29 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     claimed = ProducerIdAndEpoch(request.producer_id, request.producer_epoch)
     try:
         _authorize(context, request.transactional_id)
-        if (claimed.id == NOBODY.id) != (claimed.epoch == NOBODY.epoch):
+        if (claimed.id == NO_PRODUCER_ID_AND_EPOCH.id) != (
+            claimed.epoch == NO_PRODUCER_ID_AND_EPOCH.epoch
+        ):
             message = "Give both a producer id and its epoch, or neither."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         if request.transactional_id is None:
-            await context.broker.producer_ids.fill()
-            producer = ProducerIdAndEpoch(context.broker.producer_ids.take(), 0)
+            await context.broker.producer_ids.ensure_block()
+            producer = ProducerIdAndEpoch(context.broker.producer_ids.next_id(), 0)
         else:
             name, timeout_ms = request.transactional_id, request.transaction_timeout_ms
             producer = await _init_transactional(context, name, claimed, timeout_ms)
     except ApiError as error:
-        code = code_of(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
-        return wire.Response(0, code, *NOBODY)
+        code = error_code_for(error, supports_fenced=context.version >= _FIRST_WITH_FENCED)
+        return wire.Response(0, code, *NO_PRODUCER_ID_AND_EPOCH)
     return wire.Response(0, ErrorCode.NONE, *producer)
 
 
 def _authorize(context: RequestContext, transactional_id: str | None) -> None:
     if transactional_id is not None:
-        context.require(AclOperation.WRITE, Resource.transaction(transactional_id))
+        context.authorize(AclOperation.WRITE, Resource.transactional_id(transactional_id))
     # Write on any topic also permits idempotent writes (KIP-679).
-    elif not context.may_some(AclOperation.WRITE, ResourceType.TOPIC):
-        context.require(AclOperation.IDEMPOTENT_WRITE, CLUSTER)
+    elif not context.is_authorized_for_any(AclOperation.WRITE, ResourceType.TOPIC):
+        context.authorize(AclOperation.IDEMPOTENT_WRITE, CLUSTER)
 
 
 async def _init_transactional(
@@ -50,8 +52,8 @@ async def _init_transactional(
         raise ApiError(ErrorCode.INVALID_TRANSACTION_TIMEOUT, message)
 
     async def attempt() -> ProducerIdAndEpoch | None:
-        await context.broker.producer_ids.fill()
-        return await run_settled(
+        await context.broker.producer_ids.ensure_block()
+        return await run_after_markers(
             context.broker.transactions,
             name,
             lambda shard: shard.init_producer(name, claimed, timeout_ms),

@@ -21,20 +21,20 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     try:
         matches = _matcher(request.transactional_id_pattern)
         by_shard = await context.broker.transactions.read_all(
-            lambda shard: dict(shard.transactions), context.caller.take_turns
+            lambda shard: dict(shard.transactions), context.caller.yield_if_due
         )
     except ApiError as error:
         return wire.Response(error_code=error.code)
     listed, least_ms, now_ms = [], request.duration_filter, context.broker.host.wall_ms()
     for transactions in by_shard:
         for name, each in transactions.items():
-            await context.caller.take_turns()
+            await context.caller.yield_if_due()
             if (
                 (not producer_ids or each.producer.id in producer_ids)
                 and (not labels or each.state.label in labels)
                 and (least_ms < 0 or now_ms - each.started_ms > least_ms)
                 and matches(name)
-                and context.may(AclOperation.DESCRIBE, Resource.transaction(name))
+                and context.is_authorized(AclOperation.DESCRIBE, Resource.transactional_id(name))
             ):
                 listed.append(wire.TransactionState(name, each.producer.id, each.state.label))
     unknown = [label for label in labels if label not in _STATE_LABELS]

@@ -4,8 +4,8 @@ from wirebroker.api.groups.group_requests import check_group_id
 from wirebroker.api.groups.offset_requests import (
     PartitionValidation,
     code_for_absent_group,
-    commit_refusal,
-    commits_of,
+    commit_error_code,
+    to_commits,
 )
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.coordinator.groups.group import RequestingMember
@@ -25,18 +25,18 @@ _NO_SEQUENCE = -1
 @handles(wire.Request)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     requested = [(topic.name, topic.topic_id, topic.partitions) for topic in request.topics]
-    denial = context.denial(AclOperation.WRITE, Resource.transaction(request.transactional_id))
+    denial = context.denial(AclOperation.WRITE, Resource.transactional_id(request.transactional_id))
     denial = denial or context.denial(AclOperation.READ, Resource.group(request.group_id))
     validation = PartitionValidation(
         context, requested, denial, by_id=context.version >= _FIRST_WITH_IDS
     )
-    codes = await _commit(context, request, validation) if validation.known else []
+    codes = await _commit(context, request, validation) if validation.valid else []
     return wire.Response(
         topics=[
             wire.TxnOffsetCommitResponseTopic(
                 name, topic_id, [wire.TxnOffsetCommitResponsePartition(*each) for each in results]
             )
-            for name, topic_id, results in validation.outcomes(codes)
+            for name, topic_id, results in validation.results(codes)
         ]
     )
 
@@ -46,7 +46,7 @@ async def _commit(
     request: wire.Request,
     validation: PartitionValidation[wire.TxnOffsetCommitRequestPartition],
 ) -> list[ErrorCode]:
-    group_id, commits = request.group_id, commits_of(validation, context.broker.host.wall_ms())
+    group_id, commits = request.group_id, to_commits(validation, context.broker.host.wall_ms())
     sender = RequestingMember(
         request.member_id, request.group_instance_id, request.generation_id_or_member_epoch
     )
@@ -96,4 +96,4 @@ def _code_for_version(code: ErrorCode, version: int) -> ErrorCode:
         return ErrorCode.INVALID_TXN_STATE
     if code == ErrorCode.STALE_MEMBER_EPOCH and version < _FIRST_WITH_STALE_EPOCH:
         return ErrorCode.ILLEGAL_GENERATION
-    return commit_refusal(code)
+    return commit_error_code(code)

@@ -7,12 +7,12 @@ from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import NetworkSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import write_txn_markers as wire
-from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition, by_topic
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition, group_by_topic
 from wirebroker.records.markers import EndTransactionMarker
 from wirebroker.records.record import ProducerIdAndEpoch
-from wirebroker.replica.delayed_produce import DelayedProduce, all_decided
+from wirebroker.replica.delayed_produce import DelayedProduce, can_complete_produce
 from wirebroker.security.resources import CLUSTER, AclOperation
-from wirebroker.txn.transaction import BUMPING_PROTOCOL
+from wirebroker.txn.transaction import TRANSACTION_VERSION_2
 
 _Result = wire.WritableTxnMarkerPartitionResult
 
@@ -33,10 +33,10 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         marker = EndTransactionMarker(
             producer, requested.transaction_result, requested.coordinator_epoch
         )
-        bumps_epoch = requested.transaction_version >= BUMPING_PROTOCOL
+        bumps_epoch = requested.transaction_version >= TRANSACTION_VERSION_2
         named = [TopicPartition(t.name, i) for t in requested.topics for i in t.partition_indexes]
         for partition in dict.fromkeys(named):
-            await context.caller.take_turns()
+            await context.caller.yield_if_due()
             result = _Result(partition.partition)
             by_producer.setdefault(producer.id, {})[partition] = result
             try:
@@ -47,7 +47,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
                     ErrorCode.NOT_LEADER_OR_FOLLOWER if is_coordinator_error else error.code
                 )
             else:
-                if delayed and delayed.replica.high_watermark < delayed.appended.end_offset:
+                if delayed and delayed.replica.high_watermark < delayed.append_info.end_offset:
                     waiting.append((result, delayed))
     if waiting:
         await _await_commits(context, waiting)
@@ -61,8 +61,8 @@ async def _write(
     bumps_epoch: bool,
 ) -> DelayedProduce | None:
     """Append the transaction marker. Returns what to wait for, or None if it is committed."""
-    if not context.may(AclOperation.ALTER, CLUSTER):
-        context.require(AclOperation.CLUSTER_ACTION, CLUSTER)
+    if not context.is_authorized(AclOperation.ALTER, CLUSTER):
+        context.authorize(AclOperation.CLUSTER_ACTION, CLUSTER)
     broker = context.broker
     replica = broker.replicas.get(*partition)
     if replica is None:
@@ -81,10 +81,10 @@ async def _await_commits(
     context: RequestContext, waiting: list[tuple[_Result, DelayedProduce]]
 ) -> None:
     timeout_ms = context.broker.settings.view(NetworkSettings).request_timeout_ms
-    await context.caller.wait(all_decided([delayed for _, delayed in waiting]), timeout_ms)
+    await context.caller.wait(can_complete_produce([delayed for _, delayed in waiting]), timeout_ms)
     for result, delayed in waiting:
         try:
-            delayed.check()
+            delayed.raise_if_failed()
         except ApiError as error:
             result.error_code = error.code
 
@@ -92,7 +92,7 @@ async def _await_commits(
 def _group_by_topic(
     producer_id: int, results: dict[TopicPartition, _Result]
 ) -> wire.WritableTxnMarkerResult:
-    topics = by_topic((partition.topic, result) for partition, result in results.items())
+    topics = group_by_topic((partition.topic, result) for partition, result in results.items())
     return wire.WritableTxnMarkerResult(
         producer_id, [wire.WritableTxnMarkerTopicResult(*each) for each in topics.items()]
     )

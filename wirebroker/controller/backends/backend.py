@@ -14,7 +14,7 @@ from wirebroker.host.signal import Signal
 from wirebroker.metadata.image import BrokerRegistration, MetadataImage, MetadataRecord
 
 
-def term_of(version: int) -> int:
+def controller_epoch_of(version: int) -> int:
     """A store that has controller epochs keeps the epoch in the high 32 bits of each version."""
     return version >> 32
 
@@ -71,10 +71,10 @@ class BackendSession(Protocol):
         """The broker epoch: higher than that of any earlier session."""
 
     @property
-    def standing(self) -> SessionState: ...
+    def state(self) -> SessionState: ...
 
     @property
-    def members(self) -> Mapping[int, LiveBroker]: ...
+    def live_brokers(self) -> Mapping[int, LiveBroker]: ...
 
     @property
     def controller_id(self) -> int | None:
@@ -84,7 +84,7 @@ class BackendSession(Protocol):
     def changed(self) -> Signal:
         """Fires when any property above changes."""
 
-    async def campaign(self) -> MetadataStore | None:
+    async def try_become_controller(self) -> MetadataStore | None:
         """Become the controller, unless another session is, and fence every earlier store.
 
         On success `live_brokers` has just been refreshed. Returns None if the election was lost or
@@ -96,8 +96,8 @@ class MetadataBackend(Protocol):
     @property
     def cluster_id(self) -> str: ...
 
-    async def peek(self) -> MetadataImage:
+    async def read_image(self) -> MetadataImage:
         """The stored metadata, for a broker that has not registered yet."""
 
-    def join(self, broker: LiveBroker) -> AbstractAsyncContextManager[BackendSession]:
+    def register(self, broker: LiveBroker) -> AbstractAsyncContextManager[BackendSession]:
         """Open a session, waiting while the backend is unreachable. Exiting ends it at once."""

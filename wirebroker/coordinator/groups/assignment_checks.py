@@ -17,13 +17,13 @@ _RECORD_FRAMING_BYTES = 16
 _USABLE_FRACTION = 0.9  # Of a batch. The rest covers its header and estimation error.
 
 
-def hash_of(topics: Iterable[TopicImage]) -> int:
+def compute_metadata_hash(topics: Iterable[TopicImage]) -> int:
     """Hash the topic ids and partition counts, so that a change is detected after a restart."""
     data = b"".join(topic.id + len(topic.partitions).to_bytes(4) for topic in topics)
     return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True) if data else 0
 
 
-def is_too_soon(assigned_ms: int, now_ms: int, interval_ms: int) -> bool:
+def in_assignment_interval(assigned_ms: int, now_ms: int, interval_ms: int) -> bool:
     """Whether to delay the next assignment, so that one covers several membership changes."""
     # A timestamp in the future came from another broker's clock, so it causes no delay.
     return assigned_ms != NEVER_MS and 0 <= now_ms - assigned_ms < interval_ms
@@ -39,10 +39,10 @@ class AssignmentSizeCheck:
         self._group_id = group_id
         self._rejected: tuple[int, int] | None = None  # The group epoch and the size limit.
 
-    def has_refused(self, context: GroupContext, epoch: int) -> bool:
+    def has_rejected(self, context: GroupContext, epoch: int) -> bool:
         return self._rejected is not None and self._rejected == (epoch, context.max_batch_bytes)
 
-    def admits(
+    def fits(
         self,
         context: GroupContext,
         epoch: int,

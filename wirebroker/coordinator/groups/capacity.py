@@ -31,11 +31,11 @@ class ShardCapacity:
         if count > self._limits.groups:
             raise self._limit_error(ErrorCode.POLICY_VIOLATION, f"{self._limits.groups} groups")
 
-    def holds_offsets(self, count: int) -> bool:
+    def offsets_fit(self, count: int) -> bool:
         return count <= self._limits.offsets
 
     def check_offsets(self, count: int) -> None:
-        if not self.holds_offsets(count):
+        if not self.offsets_fit(count):
             raise self._limit_error(ErrorCode.POLICY_VIOLATION, f"{self._limits.offsets} offsets")
 
     def check_group_size(self, count: int) -> None:

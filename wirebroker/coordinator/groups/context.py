@@ -29,15 +29,15 @@ class GroupContext:
         self.broker_settings = settings
         self.groups: dict[str, Group] = {}
         # Classic groups that replace a group of another type once their first record is replayed.
-        self.heirs: dict[str, Group] = {}
+        self.pending_conversions: dict[str, Group] = {}
         self.offsets = OffsetManager()
         self.image = MetadataImage()
         self.is_loading = True
         self.clock = clock
         self.random = random
         self.capacity = ShardCapacity(limits)
-        self.outbox = ResultBuilder()
-        self.alarms: Timers[TimerTask] = Timers()
+        self.result_builder = ResultBuilder()
+        self.timers: Timers[TimerTask] = Timers()
 
     @property
     def settings(self) -> GroupSettings:
@@ -48,7 +48,7 @@ class GroupContext:
         overrides = self.image.overrides(ConfigResourceType.TOPIC, OFFSETS_TOPIC)
         return self.broker_settings.for_topic(overrides).max_message_bytes
 
-    def settings_of(self, view: type[GroupViewT], group_id: str) -> GroupViewT:
+    def group_settings(self, view: type[GroupViewT], group_id: str) -> GroupViewT:
         return self.broker_settings.for_group(
             view, self.image.overrides(ConfigResourceType.GROUP, group_id)
         )
@@ -64,9 +64,9 @@ class GroupContext:
             raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
         return group
 
-    def groups_of(self, group_type: type[GroupT]) -> Iterator[GroupT]:
+    def groups_of_type(self, group_type: type[GroupT]) -> Iterator[GroupT]:
         return (group for group in self.groups.values() if isinstance(group, group_type))
 
-    def call_in(self, delay_ms: int, task: TimerTask) -> None:
+    def schedule(self, delay_ms: int, task: TimerTask) -> None:
         """Run `task` after the delay. A task that is already scheduled is rescheduled."""
-        self.alarms.set(task, self.clock.monotonic_ms() + delay_ms)
+        self.timers.set(task, self.clock.monotonic_ms() + delay_ms)

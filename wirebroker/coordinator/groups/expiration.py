@@ -13,10 +13,10 @@ _RETRY_MS = 10_000
 _MS_PER_MINUTE = 60_000
 
 # A group id and the tombstones to write for it. None ends the batch.
-Step = tuple[str, Sequence[CoordinatorRecord]] | None
+DeletionStep = tuple[str, Sequence[CoordinatorRecord]] | None
 
 
-def next_batch(steps: Iterator[Step]) -> tuple[list[CoordinatorRecord], bool]:
+def next_batch(steps: Iterator[DeletionStep]) -> tuple[list[CoordinatorRecord], bool]:
     """The records of one small batch, and whether the steps are exhausted."""
     records: list[CoordinatorRecord] = []
     characters = 0
@@ -37,31 +37,31 @@ class _Cleanup:
     def __init__(
         self,
         context: GroupContext,
-        plan: Callable[[], Iterator[Step]],
+        plan: Callable[[], Iterator[DeletionStep]],
         interval_ms: int | None = None,
     ) -> None:
         self._context = context
         self._plan = plan
         self._interval_ms = interval_ms
-        self._steps: Iterator[Step] = iter(())
+        self._steps: Iterator[DeletionStep] = iter(())
 
     def begin(self) -> None:
-        self._context.alarms.cancel(self.begin)
+        self._context.timers.cancel(self.begin)
         self._steps = self._plan()
         self._advance()
 
     def _advance(self) -> None:
         records, is_done = next_batch(self._steps)
         if records:
-            self._context.outbox.store(*records, undo=self._retry_later)
+            self._context.result_builder.add_records(*records, undo=self._retry_later)
         if not is_done:
-            self._context.call_in(0, self._advance)
+            self._context.schedule(0, self._advance)
         elif self._interval_ms is not None:
-            self._context.call_in(self._interval_ms, self.begin)
+            self._context.schedule(self._interval_ms, self.begin)
 
     def _retry_later(self) -> None:
-        self._context.alarms.cancel(self._advance)
-        self._context.call_in(min(self._interval_ms or _RETRY_MS, _RETRY_MS), self.begin)
+        self._context.timers.cancel(self._advance)
+        self._context.schedule(min(self._interval_ms or _RETRY_MS, _RETRY_MS), self.begin)
 
 
 class OffsetExpiration:
@@ -75,23 +75,25 @@ class OffsetExpiration:
 
     def start(self) -> None:
         """Wait one interval first, so that consumers can rejoin after a long outage."""
-        self._context.call_in(self._interval_ms, self._expiry.begin)
+        self._context.schedule(self._interval_ms, self._expiry.begin)
 
     def purge_deleted_topics(self) -> None:
-        if self._offsets.has_hidden:
+        if self._offsets.has_deleted_topics:
             self._purge.begin()
 
-    def _expiry_steps(self) -> Iterator[Step]:
+    def _expiry_steps(self) -> Iterator[DeletionStep]:
         yield from self._offset_steps(self._is_expired)
         yield None  # End the batch: its replay shows which groups have no offsets left.
         for group_id in list(self._groups):
             group = self._groups.get(group_id)
-            if group and group.is_vacant and not self._offsets.has_any(group_id):
+            if group and group.is_removable and not self._offsets.has_any(group_id):
                 yield group_id, group.tombstones()
             else:
                 yield group_id, ()
 
-    def _offset_steps(self, is_due: Callable[[str, TopicPartition], bool]) -> Iterator[Step]:
+    def _offset_steps(
+        self, is_due: Callable[[str, TopicPartition], bool]
+    ) -> Iterator[DeletionStep]:
         offsets = self._offsets
         for group_id in list(self._groups):
             yield group_id, ()
@@ -111,7 +113,9 @@ class OffsetExpiration:
         offset = self._offsets.committed(group_id, partition)
         if offset is None:
             return True
-        since_ms = self._groups[group_id].unused_since(partition.topic, offset.commit_timestamp)
+        since_ms = self._groups[group_id].retention_start_ms(
+            partition.topic, offset.commit_timestamp
+        )
         if since_ms is None:
             return False
         now_ms = self._context.clock.wall_ms()

@@ -3,7 +3,7 @@
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
-from wirebroker.coordinator.groups.consumer.target_assignment import begin_epoch
+from wirebroker.coordinator.groups.consumer.target_assignment import bump_group_epoch
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.share.group import ShareGroup
@@ -13,14 +13,16 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
 def rebalance(context: GroupContext, group: Group) -> None:
-    if isinstance(group, ClassicGroup) and group.roster:
+    if isinstance(group, ClassicGroup) and group.members:
         group.rebalance()
     elif isinstance(group, ConsumerGroup) and group.members:
         _rotate_partitions(context, group)
-    elif isinstance(group, StreamsGroup) and group.roster:
-        context.outbox.store(epoch_record(group.id, group.epoch + 1, group.basis))
+    elif isinstance(group, StreamsGroup) and group.members:
+        context.result_builder.add_records(
+            epoch_record(group.id, group.epoch + 1, group.assignment_inputs)
+        )
     elif isinstance(group, ShareGroup) and group.members:
-        context.outbox.store(group.epoch_record(group.metadata_hash))
+        context.result_builder.add_records(group.epoch_record(group.metadata_hash))
     else:
         raise ApiError(ErrorCode.INVALID_REQUEST, f"Group {group.id!r} has no member to rebalance.")
 
@@ -28,13 +30,13 @@ def rebalance(context: GroupContext, group: Group) -> None:
 def _rotate_partitions(context: GroupContext, group: ConsumerGroup) -> None:
     """Rotate the target assignments: the assignors are sticky, so an epoch bump moves nothing."""
     delta = GroupDelta(group)
-    begin_epoch(delta, context.image)
-    if group.target_epoch == group.epoch and delta.group.topics_hash == group.topics_hash:
+    bump_group_epoch(delta, context.image)
+    if group.assignment_epoch == group.epoch and delta.group.metadata_hash == group.metadata_hash:
         by_subscription: dict[object, list[str]] = {}
         for member_id, metadata in group.members.items():
             by_subscription.setdefault(metadata.subscription, []).append(member_id)
         for member_ids in by_subscription.values():
             for donor, receiver in zip(member_ids, member_ids[1:] + member_ids[:1], strict=True):
-                delta.set_target(receiver, group.target_of(donor))
-        delta.set_target_epoch(delta.group.epoch, context.clock.wall_ms())
-    context.outbox.store(*delta.records)
+                delta.set_target_assignment(receiver, group.target_assignment(donor))
+        delta.set_assignment_epoch(delta.group.epoch, context.clock.wall_ms())
+    context.result_builder.add_records(*delta.records)

@@ -10,10 +10,10 @@ from wirebroker.protocol.schema import Message
 from wirebroker.protocol.topics import TopicPartition
 
 # Member epochs by which a heartbeat joins, leaves, or leaves temporarily as a static member.
-JOINING, LEAVING, AWAY = 0, -1, -2
-FIRST_EPOCH = 1  # Not 0: a member given epoch 0 would consider itself still joining.
+JOIN_EPOCH, LEAVE_EPOCH, STATIC_LEAVE_EPOCH = 0, -1, -2
+INITIAL_GROUP_EPOCH = 1  # Not 0: a member given epoch 0 would consider itself still joining.
 NO_TIMEOUT = -1  # As a rebalance timeout: unchanged.
-FIRST_COMMIT_WITH_EPOCH = 9  # Of OffsetCommit.
+MIN_OFFSET_COMMIT_VERSION = 9  # Of OffsetCommit.
 
 
 _BLANKS = "".join(map(chr, range(ord(" ") + 1)))  # The characters that Java's `trim` removes.
@@ -53,7 +53,7 @@ class Group(Protocol):
         """The value is the state name that clients see."""
 
     @property
-    def is_vacant(self) -> bool:
+    def is_removable(self) -> bool:
         """Whether the coordinator may delete the group once it has no offsets."""
 
     def check_empty(self) -> None: ...
@@ -61,15 +61,15 @@ class Group(Protocol):
     def tombstones(self) -> Sequence[CoordinatorRecord]:
         """The tombstones that delete an empty group, but not its offsets."""
 
-    def accept_commit(self, commit: OffsetCommit) -> None: ...
+    def validate_offset_commit(self, commit: OffsetCommit) -> None: ...
 
-    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None: ...
+    def validate_offset_fetch(self, member_id: str | None, member_epoch: int) -> None: ...
 
-    def check_offsets_deletable(self) -> None: ...
+    def validate_offset_delete(self) -> None: ...
 
     def is_subscribed_to(self, topic: str) -> bool: ...
 
-    def unused_since(self, topic: str, committed_ms: int) -> int | None:
+    def retention_start_ms(self, topic: str, committed_ms: int) -> int | None:
         """When an offset's retention period began (KIP-211). None while it may be in use."""
 
 
@@ -81,10 +81,10 @@ class GroupManager(Protocol):
     def replay(self, record: CoordinatorRecord) -> None:
         """Apply one record. After compaction, a group's records may come in any order."""
 
-    def resume(self) -> None:
+    def on_loaded(self) -> None:
         """Start each member's session timeout. Called after the first image, for its configs."""
 
-    def observe(self) -> None:
+    def on_metadata_update(self) -> None:
         """Called when the context has a new metadata image."""
 
 

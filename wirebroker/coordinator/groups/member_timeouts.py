@@ -17,8 +17,8 @@ _RETRY_MS = 1000
 class TimeoutKind(Enum):
     """JOIN and SYNC apply only to the classic members of a consumer group."""
 
-    HEARTBEAT = "its session timed out"
-    REVOKE = "it did not revoke its partitions within the rebalance timeout"
+    SESSION = "its session timed out"
+    REBALANCE = "it did not revoke its partitions within the rebalance timeout"
     JOIN = "it did not join within the rebalance timeout"
     SYNC = "it did not sync within the rebalance timeout"
 
@@ -30,24 +30,24 @@ class MemberTimeout(ABC):
     context: GroupContext
     group_id: str
     member_id: str
-    duty: TimeoutKind
+    kind: TimeoutKind
 
     def set(self, delay_ms: int) -> None:
-        self.context.call_in(delay_ms, self)
+        self.context.schedule(delay_ms, self)
 
     def set_if_absent(self, delay_ms: int) -> None:
-        if self not in self.context.alarms:
+        if self not in self.context.timers:
             self.set(delay_ms)
 
     def cancel(self) -> None:
-        self.context.alarms.cancel(self)
+        self.context.timers.cancel(self)
 
     def __call__(self) -> None:
-        if self.evict(undo=partial(self.set, _RETRY_MS)):
+        if self.fence_member(undo=partial(self.set, _RETRY_MS)):
             logger.info(
-                "Removed %r from group %r: %s.", self.member_id, self.group_id, self.duty.value
+                "Removed %r from group %r: %s.", self.member_id, self.group_id, self.kind.value
             )
 
     @abstractmethod
-    def evict(self, undo: Callable[[], None]) -> bool:
+    def fence_member(self, undo: Callable[[], None]) -> bool:
         """Write the records that remove the member. False if it has already left."""

@@ -45,7 +45,7 @@ class OffsetManager:
         self._image = MetadataImage()
         self._first_image: MetadataImage | None = None
 
-    def observe(self, image: MetadataImage) -> None:
+    def on_metadata_update(self, image: MetadataImage) -> None:
         self._image = image
         self._first_image = self._first_image or image
 
@@ -61,7 +61,7 @@ class OffsetManager:
         if producer_id != NO_PRODUCER:
             self._written_by.setdefault(producer_id, {})[key.group, partition] = None
 
-    def end_transaction(self, producer_id: int, committed: bool) -> None:
+    def replay_end_transaction_marker(self, producer_id: int, committed: bool) -> None:
         for group_id, partition in list(self._written_by.get(producer_id, ())):
             entries = self._entries(group_id, partition)
             pending, current = entries[producer_id], entries.get(NO_PRODUCER)
@@ -93,7 +93,7 @@ class OffsetManager:
         return iter(self._groups.get(group_id, ()))
 
     @property
-    def has_hidden(self) -> bool:
+    def has_deleted_topics(self) -> bool:
         return not all(self._exists(*topic) for topic in self._topics)
 
     def _exists(self, name: str, topic_id: bytes) -> bool:

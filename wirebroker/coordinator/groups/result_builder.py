@@ -19,9 +19,11 @@ class PendingResponse(Generic[ReplyT]):
         self._outcome: ReplyT | ApiError | None = None
         self._completed = Signal()
 
-    def give(self, reply: ReplyT) -> "PendingResponse[ReplyT]":
+    def complete(self, reply: ReplyT) -> "PendingResponse[ReplyT]":
         """Set the response. It is sent once all records written so far are committed."""
-        self._result_builder.hold(partial(self._set_outcome, reply), on_failure=self._set_outcome)
+        self._result_builder.after_commit(
+            partial(self._set_outcome, reply), on_failure=self._set_outcome
+        )
         return self
 
     def _set_outcome(self, outcome: ReplyT | ApiError) -> None:
@@ -36,7 +38,7 @@ class PendingResponse(Generic[ReplyT]):
             (self._completed, result_builder.closed),
         )
 
-    def take(self) -> ReplyT:
+    def result(self) -> ReplyT:
         if self._outcome is None:
             raise ApiError(ErrorCode.NOT_COORDINATOR, "The group has moved to another broker.")
         if isinstance(self._outcome, ApiError):
@@ -54,17 +56,21 @@ class ResultBuilder:
         self._effects: list[Callable[[], None]] = []
         self._failure_handlers: list[Callable[[ApiError], None]] = []
 
-    def store(self, *records: CoordinatorRecord, undo: Callable[[], None] | None = None) -> None:
+    def add_records(
+        self, *records: CoordinatorRecord, undo: Callable[[], None] | None = None
+    ) -> None:
         """`undo` runs if the write fails. It must not add records or complete responses."""
         self._records += records
         if undo:
             self._failure_handlers.append(lambda _error: undo())
 
-    def hold(self, effect: Callable[[], None], on_failure: Callable[[ApiError], None]) -> None:
+    def after_commit(
+        self, effect: Callable[[], None], on_failure: Callable[[ApiError], None]
+    ) -> None:
         self._effects.append(effect)
         self._failure_handlers.append(on_failure)
 
-    def decide(self, reply: ReplyT) -> CoordinatorResult[ReplyT]:
+    def build(self, reply: ReplyT) -> CoordinatorResult[ReplyT]:
         if not (self._records or self._effects):
             return CoordinatorResult(reply)
         records, effects, handlers = self._records, self._effects, self._failure_handlers

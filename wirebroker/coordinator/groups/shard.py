@@ -13,7 +13,7 @@ from wirebroker.coordinator.groups.consumer import classic_members
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.manager import ConsumerGroupManager
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.expiration import OffsetExpiration, Step, next_batch
+from wirebroker.coordinator.groups.expiration import DeletionStep, OffsetExpiration, next_batch
 from wirebroker.coordinator.groups.group import Group, GroupManager, OffsetCommit, RequestingMember
 from wirebroker.coordinator.groups.offsets import offset_record
 from wirebroker.coordinator.groups.result_builder import PendingResponse
@@ -35,7 +35,7 @@ from wirebroker.protocol.schema import Message
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import NO_PRODUCER
 
-FORMATS = RecordSerde(
+SERDE = RecordSerde(
     {
         OffsetCommitKey: OffsetCommitValue,
         GroupMetadataKey: GroupMetadataValue,
@@ -62,7 +62,7 @@ class GroupShard:
         self.shares = ShareGroupManager(context)
         self.streams = StreamsGroupManager(context)
         self._managers: Sequence[GroupManager] = (self.consumers, self.shares, self.streams)
-        self._result_builder = self._context.outbox
+        self._result_builder = self._context.result_builder
         self._expiration = OffsetExpiration(context)
         self._has_first_image = False
 
@@ -73,12 +73,12 @@ class GroupShard:
         if existing is None or isinstance(existing, ClassicGroup):
             if not request.member_id:
                 self._create_group_if_absent(group_id)
-            return self._result_builder.decide(membership.join(self._classic(group_id), request))
-        if existing.TYPE in _REPLACEABLE_WHEN_EMPTY and existing.is_vacant:
+            return self._result_builder.build(membership.join(self._classic(group_id), request))
+        if existing.TYPE in _REPLACEABLE_WHEN_EMPTY and existing.is_removable:
             replacement = ClassicGroup(group_id, self._context)
             response = membership.join(replacement, request)
-            replacement.succeed(existing)
-            return self._result_builder.decide(response)
+            replacement.replace_group(existing)
+            return self._result_builder.build(response)
         reply = join_group.Response(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         if isinstance(existing, ConsumerGroup):
             try:
@@ -92,13 +92,11 @@ class GroupShard:
     ) -> CoordinatorResult[PendingResponse[sync_group.Response]]:
         if isinstance(group := self.groups.get(request.group_id), ConsumerGroup):
             return self._respond(classic_members.sync(self._context, group, request))
-        return self._result_builder.decide(
-            membership.sync(self._classic(request.group_id), request)
-        )
+        return self._result_builder.build(membership.sync(self._classic(request.group_id), request))
 
     def heartbeat(self, group_id: str, sender: RequestingMember) -> CoordinatorResult[ErrorCode]:
         if isinstance(group := self.groups.get(group_id), ConsumerGroup):
-            return self._result_builder.decide(
+            return self._result_builder.build(
                 classic_members.heartbeat(self._context, group, sender)
             )
         return CoordinatorResult(self._classic(group_id).heartbeat(sender))
@@ -108,16 +106,16 @@ class GroupShard:
     ) -> CoordinatorResult[list[ErrorCode]]:
         group = self.groups.get(group_id)
         if isinstance(group, ConsumerGroup):
-            return self._result_builder.decide(
+            return self._result_builder.build(
                 classic_members.leave(self._context, group, identities)
             )
         if isinstance(group, ClassicGroup):
-            return self._result_builder.decide(membership.leave(group, identities))
+            return self._result_builder.build(membership.leave(group, identities))
         return CoordinatorResult([ErrorCode.UNKNOWN_MEMBER_ID] * len(identities))
 
     def _respond(self, reply: ReplyT) -> CoordinatorResult[PendingResponse[ReplyT]]:
-        return self._result_builder.decide(
-            PendingResponse[ReplyT](self._result_builder).give(reply)
+        return self._result_builder.build(
+            PendingResponse[ReplyT](self._result_builder).complete(reply)
         )
 
     def commit(
@@ -140,11 +138,11 @@ class GroupShard:
                 codes.append(ErrorCode.NONE)
                 partitions.append((partition, value.topic_id))
                 records.append(offset_record(group_id, partition, value))
-        self._group(group_id, if_absent).accept_commit(
+        self._group(group_id, if_absent).validate_offset_commit(
             OffsetCommit(sender, partitions, producer_id != NO_PRODUCER, version)
         )
         capacity, offsets = self._context.capacity, self.offsets
-        if not capacity.holds_offsets(offsets.count + len(commits)):
+        if not capacity.offsets_fit(offsets.count + len(commits)):
             new = {each for each, _ in commits if not offsets.has(group_id, each, producer_id)}
             if new:
                 capacity.check_offsets(offsets.count + len(new))
@@ -154,7 +152,7 @@ class GroupShard:
         self, group_id: str, partitions: Sequence[TopicPartition]
     ) -> CoordinatorResult[list[ErrorCode]]:
         group = self._group(group_id)
-        group.check_offsets_deletable()
+        group.validate_offset_delete()
         codes, records = [], []
         for partition in partitions:
             is_in_use = group.is_subscribed_to(partition.topic)
@@ -167,7 +165,7 @@ class GroupShard:
         """Returns whether the group is deleted. One with many offsets takes several calls."""
         group = self._group(group_id)
         group.check_empty()
-        steps: Iterator[Step] = (
+        steps: Iterator[DeletionStep] = (
             (group_id, [offset_record(group_id, partition, None)])
             for partition in self.offsets.partitions(group_id)
         )
@@ -179,7 +177,7 @@ class GroupShard:
     def rebalance(self, group_id: str) -> CoordinatorResult[None]:
         """Force a rebalance that no member requested."""
         forced_rebalance.rebalance(self._context, self._group(group_id))
-        return self._result_builder.decide(None)
+        return self._result_builder.build(None)
 
     def _group(self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND) -> Group:
         group = self.groups.get(group_id)
@@ -216,50 +214,50 @@ class GroupShard:
             )
 
     def _replay_classic(self, group_id: str, value: Message | None) -> None:
-        if replacement := self._context.heirs.pop(group_id, None):
+        if replacement := self._context.pending_conversions.pop(group_id, None):
             self.groups[group_id] = replacement
         # After loading, a classic group wrote this snapshot itself and has newer state in memory.
         elif value is None or self._context.is_loading:
             if isinstance(replaced := self.groups.get(group_id), ClassicGroup):
                 del self.groups[group_id]
-                replaced.dissolve()
+                replaced.tear_down()
             if isinstance(value, GroupMetadataValue):
-                self.groups[group_id] = ClassicGroup.restored(group_id, value, self._context)
+                self.groups[group_id] = ClassicGroup.from_snapshot(group_id, value, self._context)
 
-    def end_transaction(self, producer_id: int, committed: bool) -> None:
-        self.offsets.end_transaction(producer_id, committed)
+    def replay_end_transaction_marker(self, producer_id: int, committed: bool) -> None:
+        self.offsets.replay_end_transaction_marker(producer_id, committed)
 
-    def start(self) -> CoordinatorResult[None]:
+    def on_loaded(self) -> CoordinatorResult[None]:
         self._context.is_loading = False
         for group in self.groups.values():
             if isinstance(group, ClassicGroup):
                 group.resume()
         self._expiration.start()
-        return self._result_builder.decide(None)
+        return self._result_builder.build(None)
 
-    def observe(self, image: MetadataImage) -> CoordinatorResult[None]:
+    def on_metadata_update(self, image: MetadataImage) -> CoordinatorResult[None]:
         self._context.image = image
-        self.offsets.observe(image)
+        self.offsets.on_metadata_update(image)
         if not self._has_first_image:
             self._has_first_image = True
             for manager in self._managers:
-                manager.resume()
+                manager.on_loaded()
         for manager in self._managers:
-            manager.observe()
+            manager.on_metadata_update()
         self._expiration.purge_deleted_topics()
-        return self._result_builder.decide(None)
+        return self._result_builder.build(None)
 
-    def stop(self) -> None:
+    def on_unloaded(self) -> None:
         self._result_builder.close()
 
     @property
     def next_deadline(self) -> int | None:
-        return self._context.alarms.earliest
+        return self._context.timers.earliest
 
-    def expire(self, now_ms: int) -> CoordinatorResult[None]:
-        if task := self._context.alarms.pop_due(now_ms):
+    def run_due_timer(self, now_ms: int) -> CoordinatorResult[None]:
+        if task := self._context.timers.pop_due(now_ms):
             task()
-        return self._result_builder.decide(None)
+        return self._result_builder.build(None)
 
 
 def _java_length(text: str) -> int:

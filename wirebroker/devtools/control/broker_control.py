@@ -11,14 +11,14 @@ from wirebroker.devtools.control.change_watcher import END, ChangeWatcher
 from wirebroker.devtools.control.controllable_host import ControllableHost
 from wirebroker.devtools.control.interceptor import Interceptor
 from wirebroker.host.signal import Condition
-from wirebroker.host.waits import unless
+from wirebroker.host.waits import cancel_when
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol import codec
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.server.broker import Broker
 from wirebroker.server.failure import BrokerFailure, first_cause
-from wirebroker.server.listeners import address_of, locally
+from wirebroker.server.listeners import format_address, local_endpoint
 from wirebroker.server.supervisor import BrokerSupervisor
 
 T = TypeVar("T")
@@ -57,12 +57,12 @@ class BrokerControl:
         return [
             each
             for each in self.running
-            if not self._interceptor.is_cut_off(each.parts.metadata.node_id)
+            if not self._interceptor.is_cut_off(each.services.metadata.node_id)
         ]
 
     @property
     def image(self) -> MetadataImage:
-        return self.any().parts.metadata.image
+        return self.any().services.metadata.image
 
     def any(self) -> Broker:
         if not (brokers := self.reachable or self.running):
@@ -76,32 +76,34 @@ class BrokerControl:
         return self._supervisor.running[node_id]
 
     def statuses(self) -> list[BrokerStatus]:
-        return [self._status_of(node_id) for node_id in self._supervisor.premises]
+        return [self._status_of(node_id) for node_id in self._supervisor.resources]
 
     def _status_of(self, node_id: int) -> BrokerStatus:
-        address = address_of(locally(self._supervisor.premises[node_id].bound[0].endpoint))
+        address = format_address(
+            local_endpoint(self._supervisor.resources[node_id].bound_listeners[0].endpoint)
+        )
         broker = self._supervisor.running.get(node_id)
         if broker is None:
             return BrokerStatus(node_id, address, "stopped", False)
-        is_controller = broker.parts.controller.is_active
+        is_controller = broker.services.controller.is_active
         if self._interceptor.is_cut_off(node_id):
             return BrokerStatus(node_id, address, "cut off", is_controller)
         return BrokerStatus(node_id, address, "running", is_controller)
 
     async def call(self, node_id: int | None, request: ApiRequest[ResponseT]) -> ResponseT:
         """The `Transport` of the tooling's client. It bypasses sockets, faults, SASL and ACLs."""
-        if node_id is not None and node_id not in self._supervisor.premises:
-            return await self.any().parts.peers.call(node_id, request)  # In another process.
+        if node_id is not None and node_id not in self._supervisor.resources:
+            return await self.any().services.peers.call(node_id, request)  # In another process.
         await trio.lowlevel.checkpoint()
         broker = self.any() if node_id is None else self.broker(node_id)
         version = request.VERSIONS[-1]
         as_sent = codec.decode(type(request), version, codec.encode(request, version))
         caller = LocalCaller(broker.endpoints[0].listener)
-        return await self.run_on(broker, lambda: dispatch_local(broker.parts, caller, as_sent))
+        return await self.run_on(broker, lambda: dispatch_local(broker.services, caller, as_sent))
 
     async def run_on(self, broker: Broker, work: Callable[[], Awaitable[T]]) -> T:
         """Run `work`, and cancel it if that broker stops, like the broker's own tasks."""
-        with unless(Condition(lambda: broker not in self.running, [self._supervisor.changed])):
+        with cancel_when(Condition(lambda: broker not in self.running, [self._supervisor.changed])):
             await trio.lowlevel.checkpoint_if_cancelled()
             return await work()
         raise ApiError(ErrorCode.NETWORK_EXCEPTION, "The broker has stopped.")
@@ -126,7 +128,7 @@ class BrokerControl:
             broker = self.broker(node_id)
             with trio.CancelScope(shield=True):
                 if hand_over and not self._interceptor.is_cut_off(node_id):
-                    await broker.hand_over()
+                    await broker.controlled_shutdown()
                 await self._stop([node_id])
             await self.wait_until_stable()
 
@@ -141,7 +143,7 @@ class BrokerControl:
         async with self._lock:
             with trio.CancelScope(shield=True):
                 await self._stop(list(self._supervisor.running))
-            await self._start(self._supervisor.premises)
+            await self._start(self._supervisor.resources)
 
     async def cut_off(self, node_id: int, *, from_clients: bool) -> None:
         async with self._lock:
@@ -149,7 +151,7 @@ class BrokerControl:
             backend, was_cut_off = self._embedded_backend(), self._interceptor.is_cut_off(node_id)
             self._interceptor.cut_off(node_id, from_clients=from_clients)
             if not was_cut_off:
-                backend.cut_off(node_id)
+                backend.disconnect(node_id)
             await self.wait_until_stable()
 
     async def reconnect(self, node_id: int) -> None:
@@ -165,20 +167,20 @@ class BrokerControl:
         """For partitions created from now on, whichever broker is then the controller."""
         self._first_leader_epoch = max(leader_epoch, self._first_leader_epoch)
         for broker in self.running:
-            broker.parts.controller.first_leader_epoch = self._first_leader_epoch
+            broker.services.controller.first_leader_epoch = self._first_leader_epoch
 
     async def wait_until_stable(self) -> None:
         await self.wait_until(self._is_stable, _STABLE_TIMEOUT_S)
 
     def _is_stable(self) -> bool:
         """Whether the reachable brokers share an image with them in the ISR, the rest fenced."""
-        caches = {each.parts.metadata.node_id: each.parts.metadata for each in self.reachable}
+        caches = {each.services.metadata.node_id: each.services.metadata for each in self.reachable}
         if not caches:
             return True
         image = next(iter(caches.values())).image
         live = {node.id for node in image.nodes.values() if not node.is_fenced}
         return (
-            live & self._supervisor.premises.keys() == caches.keys()
+            live & self._supervisor.resources.keys() == caches.keys()
             and all(metadata.image.version == image.version for metadata in caches.values())
             and all(
                 each in state.isr or not state.isr or each in state.adding
@@ -193,7 +195,7 @@ class BrokerControl:
         for node_id in node_ids:
             if self._interceptor.is_cut_off(node_id):
                 self._interceptor.reconnect(node_id)
-            for bound in self._supervisor.premises[node_id].bound:
+            for bound in self._supervisor.resources[node_id].bound_listeners:
                 self._host.hold_port(bound.endpoint)
 
     async def _start(self, node_ids: Collection[int]) -> None:
@@ -205,13 +207,13 @@ class BrokerControl:
         await self.wait_until_stable()
 
     def _check_known(self, node_id: int) -> None:
-        if node_id not in self._supervisor.premises:
-            listed = ", ".join(map(str, self._supervisor.premises))
+        if node_id not in self._supervisor.resources:
+            listed = ", ".join(map(str, self._supervisor.resources))
             message = f"There is no broker {node_id!r} in this process: choose from {listed}."
             raise ApiError(ErrorCode.BROKER_ID_NOT_REGISTERED, message)
 
     def _embedded_backend(self) -> EmbeddedBackend:
-        if not isinstance(self._supervisor.registry, EmbeddedBackend):
+        if not isinstance(self._supervisor.backend, EmbeddedBackend):
             message = "A broker on ZooKeeper cannot be cut off from here: stop its process."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        return self._supervisor.registry
+        return self._supervisor.backend

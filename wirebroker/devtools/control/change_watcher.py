@@ -41,7 +41,7 @@ class ChangeWatcher:
     def __enter__(self) -> Self:
         self.add_signal(self._supervisor.changed)
         for broker in self._supervisor.running.values():
-            self.add_signal(broker.parts.metadata.changed)
+            self.add_signal(broker.services.metadata.changed)
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -53,13 +53,13 @@ class ChangeWatcher:
     def add_topic(self, topic: str, offsets: Offsets, partition: int | None = None) -> None:
         """Notices when those offsets move in that partition, or else in any."""
         for broker in self._supervisor.running.values():
-            parts = broker.parts
+            parts = broker.services
             known = parts.metadata.image.topics.get(topic)
             for state in known.partitions if known else ():
                 if partition not in (None, state.partition) or state.leader == NO_LEADER:
                     continue
                 if (
-                    state.leader not in self._supervisor.premises
+                    state.leader not in self._supervisor.resources
                 ):  # Another process fires no signal here.
                     self._longest_wait_s = _REMOTE_POLL_S
                 elif (replica := parts.replicas.get(topic, state.partition)) and replica.is_leader:
@@ -68,7 +68,7 @@ class ChangeWatcher:
     def add_group(self, group: str) -> None:
         """Its commits, members and assignments are all records in one partition."""
         for broker in self._supervisor.running.values():
-            if topic := broker.parts.metadata.image.topics.get(OFFSETS_TOPIC):
+            if topic := broker.services.metadata.image.topics.get(OFFSETS_TOPIC):
                 self.add_topic(OFFSETS_TOPIC, END, partition_for(group, len(topic.partitions)))
                 return
 

@@ -50,9 +50,9 @@ class Controls:
 
     async def open(self, seed: Seed | None = None, topics: Seeder | None = None) -> None:
         """Starts the brokers. Clients are served once the seed and those topics are there."""
-        await self._supervisor.start(self._supervisor.premises)
+        await self._supervisor.start(self._supervisor.resources)
         if seed:
-            directory = next(iter(self._supervisor.premises.values())).directories[0]
+            directory = next(iter(self._supervisor.resources.values())).directories[0]
             await seed_once(self.client, seed, directory)
         if topics:
             await topics(self.client)
@@ -61,7 +61,7 @@ class Controls:
 
     def disable_interceptor(self) -> None:
         """For a start that needs no faults and no request log, so that requests skip both."""
-        self._interceptor.is_on = False
+        self._interceptor.is_enabled = False
 
     @property
     def has_opened(self) -> bool:
@@ -74,13 +74,13 @@ class Controls:
     @property
     def is_secured(self) -> bool:
         """Whether Kafka clients must authenticate or be authorized."""
-        settings = next(iter(self._supervisor.premises.values())).settings
+        settings = next(iter(self._supervisor.resources.values())).settings
         has_acls = bool(settings.view(AclSettings).authorizer_class_name)
         return has_acls or is_secured(settings.static)
 
     async def reset(self) -> None:
         """Remove faults, start every broker, and keep only the topics that it opened with."""
-        if not isinstance(self._supervisor.registry, EmbeddedBackend):
+        if not isinstance(self._supervisor.backend, EmbeddedBackend):
             message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         async with self._resetting:

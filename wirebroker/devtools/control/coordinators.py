@@ -15,23 +15,23 @@ async def run_due_timers(brokers: BrokerControl) -> None:
     """Timers sleep in real time, so they must be told that the clock was advanced."""
     shards: list[TransactionShard] = []
     for broker in brokers.running:
-        parts = broker.parts
+        parts = broker.services
         for shard in parts.transactions.shards:
-            shard.sweep_now()
+            shard.expire_overdue()
             shards.append(shard)
         for timed in (parts.transactions, parts.groups, parts.shares):
-            timed.note_clock_jump()
+            timed.on_clock_jump()
     await _await_markers(brokers, shards)
 
 
 async def abort_transactions(brokers: BrokerControl) -> None:
     """Abort each ongoing transaction, as a new producer with the same transactional id would."""
     for broker in brokers.running:
-        for shard in broker.parts.transactions.shards:
+        for shard in broker.services.transactions.shards:
             for name, transaction in list(shard.transactions.items()):
                 if transaction.state is TransactionState.ONGOING:
                     request = init_producer_id.Request(name, transaction.timeout_ms)
-                    await brokers.call(broker.parts.metadata.node_id, request)
+                    await brokers.call(broker.services.metadata.node_id, request)
             await _await_markers(brokers, [shard])
 
 

@@ -12,7 +12,7 @@ from wirebroker.devtools.control.request_resources import RequestInspector, Requ
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, metadata, produce
 from wirebroker.protocol.schema import NO_ID, ApiRequest, Message
-from wirebroker.replica.fetch_sessions import CLOSING_EPOCH, OPENING_EPOCH, PartitionKey
+from wirebroker.replica.fetch_sessions import FINAL_EPOCH, INITIAL_EPOCH, PartitionKey
 
 _FIRST_FETCH_WITH_IDS = 13
 
@@ -105,7 +105,7 @@ async def _fail_partitions(
 def _fetched(context: RequestContext, request: fetch.Request) -> list[PartitionKey]:
     by_id = context.version >= _FIRST_FETCH_WITH_IDS
     keys: dict[PartitionKey, None] = {}
-    if request.session_epoch not in (OPENING_EPOCH, CLOSING_EPOCH):
+    if request.session_epoch not in (INITIAL_EPOCH, FINAL_EPOCH):
         keys = dict.fromkeys(context.broker.fetch_sessions.partitions_of(request.session_id))
     for topic in request.topics:
         for each in topic.partitions:

@@ -27,7 +27,7 @@ logger = logging.getLogger("wirebroker.requests")
 
 class Interceptor:
     def __init__(self, faults: FaultSet, request_log: RequestLog, *, logs_requests: bool) -> None:
-        self.is_on = True
+        self.is_enabled = True
         self._faults = faults
         self._request_log = request_log
         self._logs_requests = logs_requests

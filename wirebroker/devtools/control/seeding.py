@@ -7,7 +7,7 @@ from wirebroker.client.client import Client
 from wirebroker.devtools.seed import Seed, apply_seed
 from wirebroker.log import steps
 from wirebroker.log.directory import LogDirectory
-from wirebroker.server.storage import explained
+from wirebroker.server.storage import as_broker_failure
 
 logger = logging.getLogger("wirebroker.seed")
 
@@ -23,12 +23,12 @@ def seeder_for(seed: Seed) -> Seeder:
 async def seed_once(client: Client, seed: Seed, directory: LogDirectory) -> None:
     """Once per data directory, so that what a user deletes later stays deleted."""
     mark = f"{directory.path}/{MARKER_FILE}"
-    with explained(directory.path):
+    with as_broker_failure(directory.path):
         if steps.read_file(directory.disk, mark) is not None:
             logger.info(
                 "The seed is not applied: %s has had one. Empty it to seed again.", directory.path
             )
             return
     await apply_seed(client, seed)
-    with explained(directory.path):
-        steps.run_now(steps.replace_file(directory.disk, mark, b""))
+    with as_broker_failure(directory.path):
+        steps.run_blocking(steps.replace_file(directory.disk, mark, b""))

@@ -16,7 +16,7 @@ from wirebroker.client.partition_reader import PartitionReader
 from wirebroker.coordinator.groups.classic.subscriptions import CONSUMER_PROTOCOL_TYPE, read_topics
 from wirebroker.coordinator.groups.consumer import records as consumer
 from wirebroker.coordinator.groups.consumer.members import Subscription
-from wirebroker.coordinator.groups.shard import FORMATS
+from wirebroker.coordinator.groups.shard import SERDE
 from wirebroker.coordinator.groups.streams import records as streams
 from wirebroker.coordinator.routing import partition_for
 from wirebroker.coordinator.shard import CoordinatorRecord
@@ -89,7 +89,7 @@ class _Partition:
                 for record in page.records:
                     if not _is_commit(record):
                         with suppress(MalformedMessage):  # The coordinator skips it too.
-                            self._replay(FORMATS.decode(record.key, record.value))
+                            self._replay(SERDE.decode(record.key, record.value))
                 if page.next_offset <= self._next_offset:
                     return
                 self._next_offset, end = page.next_offset, end or page.end_offset

@@ -18,7 +18,7 @@ from wirebroker.config.values import parse, render, split_list
 from wirebroker.devtools.seed.documents import error_at
 from wirebroker.devtools.seed.seed_file import Seed, SeedTopic
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 
 logger = logging.getLogger("wirebroker.seed")
 
@@ -111,7 +111,7 @@ def _check_records(topic: SeedTopic, settings: Mapping[str, str | None], now_ms:
 
 async def _fill(client: Client, topic: SeedTopic) -> None:
     bounds = await client.offset_ranges(topic.name, committed=False)
-    for partition, share in by_topic(_placed(topic, len(bounds))).items():
+    for partition, share in group_by_topic(_placed(topic, len(bounds))).items():
         done = await _already_written(client, topic.name, partition, bounds[partition], share)
         for start in range(done, len(share), _RECORDS_AT_ONCE):
             await client.produce(topic.name, share[start : start + _RECORDS_AT_ONCE])

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, SupportsIndex
 
 from wirebroker.client.models import NewRecord, Record, RecordHeader
-from wirebroker.config.definitions import nearest
+from wirebroker.config.definitions import closest_name
 from wirebroker.config.values import SettingError
 from wirebroker.devtools.seed.documents import ONE_ITEM_A_LINE, Node, compact_json, parse_integer
 
@@ -122,7 +122,7 @@ def record_from_node(node: Node, hint_for_values: str) -> NewRecord:
     if isinstance(fields, list):
         raise node.error(f"this is a list, not a record: {ONE_ITEM_A_LINE}. {hint_for_values}")
     if not isinstance(fields, dict) or "value" not in fields:
-        if isinstance(fields, dict) and any(nearest(name, ["value"]) for name in fields):
+        if isinstance(fields, dict) and any(closest_name(name, ["value"]) for name in fields):
             _check_field_names(node, fields)
         raise node.error(
             f'a record must be a mapping with a "value", which may be null. {hint_for_values}'

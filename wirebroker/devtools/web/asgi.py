@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from starlette.types import ASGIApp, Message, Receive
 
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 
 DISCONNECT: Final[Message] = {"type": "http.disconnect"}
 END_OF_BODY: Final[Message] = {"type": "http.request", "body": b"", "more_body": False}
@@ -48,6 +48,6 @@ async def call_app(
         elif method != b"HEAD":
             response = response._replace(body=response.body + message.get("body", b""))
 
-    with contained("serving", "an HTTP request"):
+    with isolate_errors("serving", "an HTTP request"):
         await app(scope, receive, send)
     return response

@@ -15,7 +15,7 @@ from wirebroker.devtools.web.access_control import AccessPolicy
 from wirebroker.devtools.web.app import build_app
 from wirebroker.devtools.web.client_socket import ClientSocket
 from wirebroker.devtools.web.http1 import Http1Connection
-from wirebroker.host.bugs import contained
+from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.server.descriptor_exhaustion import ExhaustionReporter
 from wirebroker.server.listeners import accept_forever
 
@@ -39,7 +39,10 @@ async def serve(controls: Controls, access: AccessPolicy, sockets: Sequence[sock
         client = ClientSocket(stream)
         async with stream, trio.open_nursery() as reading:
             reading.start_soon(client.read_ahead)
-            with contained("serving", "an HTTP connection"), suppress(trio.BrokenResourceError):
+            with (
+                isolate_errors("serving", "an HTTP connection"),
+                suppress(trio.BrokenResourceError),
+            ):
                 await Http1Connection(app, client).run()
             reading.cancel_scope.cancel()
         connections.remove(stream)

@@ -71,7 +71,7 @@ class RealFile:
         _sync_data(self.descriptor)
 
 
-def open_to_read(path: str) -> File:
+def open_read_only(path: str) -> File:
     if not _IS_POSIX:
         return WindowsFile(path, os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
     # Without O_NONBLOCK, opening a named pipe would block forever.
@@ -133,7 +133,7 @@ class RealDisk:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         except OSError:
             raise BlockingIOError(errno.EAGAIN, "it is locked", path) from None
-        self._windows.settle_in(os.path.dirname(path))
+        self._windows.register_directory(os.path.dirname(path))
         return file
 
     def space(self, path: str) -> DiskSpace:

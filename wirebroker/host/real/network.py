@@ -25,7 +25,7 @@ _HAS_SENDFILE = hasattr(os, "sendfile")
 
 
 class RealChannel:
-    __slots__ = ("_outgoing", "_socket", "moved_bytes", "remote_address")
+    __slots__ = ("_outgoing", "_socket", "remote_address", "transferred_bytes")
 
     def __init__(self, connected: socket.socket, remote_address: str) -> None:
         connected.setblocking(False)
@@ -36,7 +36,7 @@ class RealChannel:
         # An attribute, so that `close` can free it at once.
         self._outgoing: deque[Chunk] | None = None
         self.remote_address = remote_address
-        self.moved_bytes = 0
+        self.transferred_bytes = 0
 
     async def wait_readable(self) -> None:
         try:
@@ -44,18 +44,18 @@ class RealChannel:
         except trio.ClosedResourceError:
             raise ConnectionAbortedError from None
 
-    def receive_now(self, max_bytes: int) -> bytes | None:
+    def receive_nowait(self, max_bytes: int) -> bytes | None:
         try:
             data = self._socket.recv(max_bytes)
         except BlockingIOError:
             return None
-        self.moved_bytes += len(data)
+        self.transferred_bytes += len(data)
         return data
 
     async def receive(self, max_bytes: int) -> bytes:
         while True:
             await self.wait_readable()
-            if (data := self.receive_now(max_bytes)) is not None:
+            if (data := self.receive_nowait(max_bytes)) is not None:
                 return data
 
     def has_peer_closed(self) -> bool:
@@ -95,7 +95,7 @@ class RealChannel:
             sent = self._socket.send(first, _MSG_MORE if len(outgoing) > 1 else 0)
         except BlockingIOError:
             return False
-        self.moved_bytes += sent
+        self.transferred_bytes += sent
         if sent == len(first):
             outgoing.popleft()
         else:
@@ -111,7 +111,7 @@ class RealChannel:
         sent = os.sendfile(self._socket.fileno(), file.descriptor, position, size)
         if not sent:
             raise ConnectionAbortedError("the log was truncated while it was being sent")
-        self.moved_bytes += sent
+        self.transferred_bytes += sent
         if sent == size:
             outgoing.popleft()
         else:
@@ -161,7 +161,7 @@ class RealListener:
         self.port: int = listening.getsockname()[1]
 
     @property
-    def listening(self) -> socket.socket:
+    def listening_socket(self) -> socket.socket:
         return self._socket
 
     async def accept(self) -> RealChannel:

@@ -25,7 +25,7 @@ class WindowsFile:
 
     def __init__(self, path: str, handle: int) -> None:
         self.path = path
-        self.is_nameless = False
+        self.is_unlinked = False
         self._handle = handle
         self._io_lock = threading.Lock()
         # A separate lock, so that appends do not wait for fsync.
@@ -34,7 +34,7 @@ class WindowsFile:
     def __del__(self) -> None:
         with suppress(OSError):  # A leftover file is removed at the next startup.
             os.close(self._handle)
-            if self.is_nameless:
+            if self.is_unlinked:
                 os.unlink(self.path)
 
     def size(self) -> int:
@@ -64,7 +64,7 @@ class WindowsFile:
             os.fsync(self._handle)
 
     @contextmanager
-    def closed(self) -> Iterator[None]:
+    def temporarily_closed(self) -> Iterator[None]:
         """Close the file for the duration of the block, then reopen it at the current `path`."""
         with self._sync_lock, self._io_lock:
             os.close(self._handle)
@@ -91,7 +91,7 @@ class WindowsFiles:
                 file = self._open[path] = WindowsFile(path, handle)
             return file
 
-    def settle_in(self, directory: str) -> None:
+    def register_directory(self, directory: str) -> None:
         """Use `directory` to hold unlinked files from below it. Requires the directory's lock."""
         self._link_directories.add(os.path.abspath(directory))
         for name in filter(_HELD_NAME.fullmatch, os.listdir(directory)):
@@ -103,7 +103,7 @@ class WindowsFiles:
         with self._paths_lock, ExitStack() as closed:
             moved, replaced = self._open_under(source), self._open.get(target)
             for file in (*moved, *filter(None, [replaced])):
-                closed.enter_context(file.closed())
+                closed.enter_context(file.temporarily_closed())
             with self._preserve(replaced):
                 os.replace(source, target)
             for file in moved:
@@ -115,7 +115,7 @@ class WindowsFiles:
         with self._paths_lock:
             held = self._open_under(os.path.abspath(path))
             for file in held:
-                with file.closed(), self._preserve(file):
+                with file.temporarily_closed(), self._preserve(file):
                     os.unlink(file.path)
         if os.path.isdir(path):
             shutil.rmtree(path)
@@ -151,4 +151,4 @@ class WindowsFiles:
                 os.unlink(link_path)
             raise
         del self._open[file.path]
-        file.path, file.is_nameless = link_path, True
+        file.path, file.is_unlinked = link_path, True

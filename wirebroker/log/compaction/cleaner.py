@@ -7,11 +7,11 @@ the map fills up, the next pass continues from the first record that did not fit
 from collections import deque
 from collections.abc import Iterator
 
-from wirebroker.log.compaction.cleaner_checkpoint import write_progress
+from wirebroker.log.compaction.cleaner_checkpoint import write_cleaner_checkpoint
 from wirebroker.log.compaction.record_filter import RecordFilter
 from wirebroker.log.compaction.rewrite import SegmentRewrite
 from wirebroker.log.compaction.segment_reader import SegmentReader
-from wirebroker.log.compaction.swap import finish_interrupted
+from wirebroker.log.compaction.swap import recover_interrupted_swap
 from wirebroker.log.compaction.work_budget import WorkBudget
 from wirebroker.log.log import Log
 from wirebroker.log.segment import Segment
@@ -26,28 +26,28 @@ def clean(
     If a task raises, run `recover_interrupted_swap`. Without `may_purge`, expired tombstones and
     transaction markers are retained.
     """
-    yield finish_interrupted(log)
+    yield recover_interrupted_swap(log)
     budget = WorkBudget()
     while dirty:
         record_filter = RecordFilter(log, dirty, now_ms, budget, may_purge)
-        yield record_filter.keys.allocate(buffer_bytes, len(dirty))
+        yield record_filter.offset_map.allocate(buffer_bytes, len(dirty))
         yield from _build_offset_map(log, record_filter, budget)
         # Oldest first: a tombstone or marker must not be removed before the records it applies to.
-        remaining = deque(_segments_in(log, range(record_filter.learned.stop)))
+        remaining = deque(_segments_in(log, range(record_filter.mapped_range.stop)))
         while remaining:
             yield from _rewrite_group(log, remaining, record_filter, budget)
-        yield write_progress(log, record_filter.learned.stop)
-        dirty = range(record_filter.learned.stop, dirty.stop)
+        yield write_cleaner_checkpoint(log, record_filter.mapped_range.stop)
+        dirty = range(record_filter.mapped_range.stop, dirty.stop)
 
 
 def _build_offset_map(
     log: Log, record_filter: RecordFilter, budget: WorkBudget
 ) -> Iterator[Steps[None]]:
-    dirty = record_filter.learned
+    dirty = record_filter.mapped_range
     for segment in _segments_in(log, dirty):
         reader = SegmentReader(log, segment, dirty.start)
-        while reader.has_more and record_filter.learned == dirty:
-            yield reader.visit_portion(record_filter.learn, budget)
+        while reader.has_more and record_filter.mapped_range == dirty:
+            yield reader.visit_chunk(record_filter.map_keys, budget)
 
 
 def _rewrite_group(

@@ -2,7 +2,7 @@
 
 from wirebroker.log.compaction.offset_map import OffsetMap
 from wirebroker.log.compaction.segment_reader import ScannedBatch
-from wirebroker.log.compaction.work_budget import WorkBudget, packed, unpacked
+from wirebroker.log.compaction.work_budget import WorkBudget, compress_steps, decompress_steps
 from wirebroker.log.log import Log
 from wirebroker.log.steps import Steps
 from wirebroker.records.batch import (
@@ -11,9 +11,9 @@ from wirebroker.records.batch import (
     NO_TIMESTAMP,
     Batch,
     BatchHeader,
-    seal,
+    assemble_batch,
 )
-from wirebroker.records.record import frame_record
+from wirebroker.records.record import encode_record
 from wirebroker.records.walk import RecordCursor
 
 # Timestamps are stored relative to the delete horizon, and the delta must fit in 64 bits.
@@ -26,8 +26,8 @@ class RecordFilter:
     def __init__(
         self, log: Log, dirty: range, now_ms: int, budget: WorkBudget, may_purge: bool
     ) -> None:
-        self.keys = OffsetMap()
-        self.learned = dirty  # Shortened if the offset map fills up.
+        self.offset_map = OffsetMap()
+        self.mapped_range = dirty  # Shortened if the offset map fills up.
         self.purge_offset = 0  # The offset after the last tombstone or marker that was removed.
         self._log = log
         self._now_ms = now_ms
@@ -36,34 +36,37 @@ class RecordFilter:
         self._may_purge = may_purge
         self._in_transaction: set[int] = set()
 
-    def learn(self, scanned: ScannedBatch) -> Steps[None]:
-        header, (start, stop) = scanned.batch.header, (self.learned.start, self.learned.stop)
+    def map_keys(self, scanned: ScannedBatch) -> Steps[None]:
+        header, (start, stop) = (
+            scanned.batch.header,
+            (self.mapped_range.start, self.mapped_range.stop),
+        )
         is_outside = header.last_offset < start or header.base_offset >= stop
         if scanned.is_aborted or header.is_control or is_outside:
             return
-        records = yield from unpacked(scanned.batch)
+        records = yield from decompress_steps(scanned.batch)
         cursor = RecordCursor(records)
         while cursor.advance():
             offset = header.base_offset + cursor.offset_delta
             if offset >= start and cursor.key_size >= 0:
                 key = records[cursor.key_start : cursor.key_start + cursor.key_size]
-                if not self.keys.put(key, offset):
-                    self.learned = range(start, offset)
+                if not self.offset_map.put(key, offset):
+                    self.mapped_range = range(start, offset)
                     return
-            if self._budget.is_due_after(cursor.key_size):
+            if self._budget.should_yield_after(cursor.key_size):
                 yield None
 
-    def note_transaction(self, producer_id: int) -> None:
+    def mark_transaction_open(self, producer_id: int) -> None:
         """Record that the producer has an open transaction, so its next marker is retained."""
         self._in_transaction.add(producer_id)
 
-    def sift(self, scanned: ScannedBatch) -> Steps[Batch | None]:
+    def filter_batch(self, scanned: ScannedBatch) -> Steps[Batch | None]:
         """Return the batch to retain: the same object if unchanged, or None to drop it."""
         batch, header = scanned.batch, scanned.batch.header
         if header.is_control:
             return (yield from self._filter_marker(batch))
         if header.is_transactional:
-            self.note_transaction(header.producer_id)
+            self.mark_transaction_open(header.producer_id)
         retained = None if scanned.is_aborted else (yield from self._filter_records(batch))
         if retained is None and self._is_producers_last_batch(header):
             return _empty_batch(header) if header.record_count else batch
@@ -75,7 +78,9 @@ class RecordFilter:
             self._in_transaction.remove(header.producer_id)
             return batch
         if not header.attributes & DELETE_HORIZON:
-            return (yield from self._with_delete_horizon(header, (yield from unpacked(batch))))
+            return (
+                yield from self._with_delete_horizon(header, (yield from decompress_steps(batch)))
+            )
         if not self._has_expired(header) or self._is_needed_for_fencing(header):
             return batch
         self.purge_offset = header.last_offset + 1
@@ -83,10 +88,10 @@ class RecordFilter:
 
     def _filter_records(self, batch: Batch) -> Steps[Batch | None]:
         """Drop superseded records, and each tombstone whose delete horizon has passed."""
-        header, map_end = batch.header, self.learned.stop
+        header, map_end = batch.header, self.mapped_range.stop
         if header.base_offset >= map_end:
             return batch
-        records = yield from unpacked(batch)
+        records = yield from decompress_steps(batch)
         cursor, retained, count = RecordCursor(records), bytearray(), 0
         latest, has_tombstone, drops_tombstones = NO_TIMESTAMP, False, self._has_expired(header)
         while cursor.advance():
@@ -95,13 +100,14 @@ class RecordFilter:
             if offset < map_end and is_tombstone and drops_tombstones:
                 self.purge_offset = offset + 1
             elif offset >= map_end or (
-                key_size >= 0 and offset >= self.keys.get(records[key_start : key_start + key_size])
+                key_size >= 0
+                and offset >= self.offset_map.get(records[key_start : key_start + key_size])
             ):
                 retained += records[cursor.start : cursor.end]
                 count += 1
                 latest = max(latest, header.base_timestamp + cursor.timestamp_delta)
                 has_tombstone |= is_tombstone
-            if self._budget.is_due_after(cursor.size):
+            if self._budget.should_yield_after(cursor.size):
                 yield None
         if not count:
             return None
@@ -115,7 +121,7 @@ class RecordFilter:
             return (yield from self._with_delete_horizon(new_header, memoryview(retained)))
         if count == header.record_count:
             return batch
-        return seal(new_header, (yield from packed(header.codec, retained)))
+        return assemble_batch(new_header, (yield from compress_steps(header.codec, retained)))
 
     def _with_delete_horizon(self, header: BatchHeader, records: memoryview) -> Steps[Batch]:
         """Store the delete horizon as the base timestamp (KIP-534), and adjust every delta."""
@@ -124,13 +130,13 @@ class RecordFilter:
         while cursor.advance():
             delta = (cursor.timestamp_delta + shift + 2**63) % 2**64 - 2**63
             content = records[cursor.content_start : cursor.end]
-            rebased += frame_record(delta, cursor.offset_delta, content)
-            if self._budget.is_due_after(cursor.size):
+            rebased += encode_record(delta, cursor.offset_delta, content)
+            if self._budget.should_yield_after(cursor.size):
                 yield None
         header = header._replace(
             attributes=header.attributes | DELETE_HORIZON, base_timestamp=self._horizon_ms
         )
-        return seal(header, (yield from packed(header.codec, rebased)))
+        return assemble_batch(header, (yield from compress_steps(header.codec, rebased)))
 
     def _has_expired(self, header: BatchHeader) -> bool:
         has_horizon = bool(header.attributes & DELETE_HORIZON)
@@ -148,6 +154,6 @@ class RecordFilter:
 
 def _empty_batch(header: BatchHeader) -> Batch:
     attributes = header.attributes & ~(CODEC_MASK | DELETE_HORIZON)
-    return seal(
+    return assemble_batch(
         header._replace(attributes=attributes, base_timestamp=NO_TIMESTAMP, record_count=0), b""
     )

@@ -7,15 +7,21 @@ from wirebroker.host.disk import File
 from wirebroker.log import producer_snapshot, steps
 from wirebroker.log.compaction.record_filter import RecordFilter
 from wirebroker.log.compaction.segment_reader import ScannedBatch, SegmentReader, check_unchanged
-from wirebroker.log.compaction.swap import CLEANED, swap_in
+from wirebroker.log.compaction.swap import CLEANED_SUFFIX, replace_segments
 from wirebroker.log.compaction.work_budget import WorkBudget
-from wirebroker.log.index import WIDEST_ROW_BYTES
+from wirebroker.log.index import MAX_INDEX_ENTRY_BYTES
 from wirebroker.log.log import Log
 from wirebroker.log.purge_offset import write_purge_offset
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from wirebroker.log.steps import Steps
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.records.batch import DELETE_HORIZON, HEADER_BYTES, Batch, BatchHeader, seal
+from wirebroker.records.batch import (
+    DELETE_HORIZON,
+    HEADER_BYTES,
+    Batch,
+    BatchHeader,
+    assemble_batch,
+)
 
 _MAX_SEGMENT_BYTES = 2**31 - 1  # An index holds positions in 32 bits.
 # Other work on the log waits during an fsync or a swap, so both are bounded.
@@ -33,7 +39,7 @@ class SegmentRewrite:
         self._filter = record_filter
         self._budget = budget
         self._group: list[Segment] = []
-        self._cleaned = Segment(log.directory, first.stem, first.base_offset, first.opened_ms)
+        self._cleaned = Segment(log.directory, first.stem, first.base_offset, first.created_ms)
         self._buffer = bytearray()
         self._synced_size = 0
         self._last_header = BatchHeader()
@@ -42,7 +48,7 @@ class SegmentRewrite:
     def begin(self, first: Segment) -> Steps[None]:
         check_unchanged(self._log, [first])
         disk = self._log.directory.disk
-        self._file = steps.write_file(disk, first.stem + CLEANED, b"")
+        self._file = steps.write_file(disk, first.stem + CLEANED_SUFFIX, b"")
         yield None
         # After older segments are deleted, recovery may start from this snapshot. A transaction
         # that is open in it would stay open forever if its marker had been removed.
@@ -50,8 +56,8 @@ class SegmentRewrite:
             steps.read_file(disk, first.stem + producer_snapshot.SUFFIX)
         )
         for producer_id, state in snapshot.states.items() if snapshot else ():
-            if state.transaction_start is not None:
-                self._filter.note_transaction(producer_id)
+            if state.transaction_first_offset is not None:
+                self._filter.mark_transaction_open(producer_id)
 
     def has_room_for(self, segment: Segment) -> bool:
         settings, size = self._log.settings, self._cleaned.size + segment.size
@@ -59,7 +65,7 @@ class SegmentRewrite:
         return not self._group or (
             len(self._group) < _MAX_GROUP_SEGMENTS
             and size <= self._log.segment_bytes
-            and index_rows * WIDEST_ROW_BYTES <= settings.segment_index_bytes
+            and index_rows * MAX_INDEX_ENTRY_BYTES <= settings.segment_index_bytes
             and segment.next_offset - 1 - self._cleaned.base_offset <= MAX_RELATIVE_OFFSET
         )
 
@@ -78,16 +84,16 @@ class SegmentRewrite:
         write_purge_offset(self._log, max(self._log.purge_offset, self._filter.purge_offset))
         if not self._has_changed and len(self._group) == 1:
             del self._file
-            yield from steps.remove_large(self._log.directory.disk, cleaned.stem + CLEANED)
+            yield from steps.remove_large(self._log.directory.disk, cleaned.stem + CLEANED_SUFFIX)
             return
         self._write()
         yield from steps.sync_file(self._file)
         has_purged = self._filter.purge_offset > cleaned.base_offset
         cleaned.synced_size, cleaned.written_ms = cleaned.size, self._group[-1].written_ms
-        yield from swap_in(self._log, self._group, cleaned, has_purged)
+        yield from replace_segments(self._log, self._group, cleaned, has_purged)
 
     def _copy_chunk(self, reader: SegmentReader) -> Steps[None]:
-        yield from reader.visit_portion(self._copy, self._budget)
+        yield from reader.visit_chunk(self._copy, self._budget)
         self._write()
         if self._cleaned.size - self._synced_size >= _SYNC_EVERY_BYTES:
             self._synced_size = self._cleaned.size
@@ -95,10 +101,10 @@ class SegmentRewrite:
 
     def _copy(self, scanned: ScannedBatch) -> Steps[None]:
         header = self._last_header = scanned.batch.header
-        retained = yield from self._filter.sift(scanned)
+        retained = yield from self._filter.filter_batch(scanned)
         if retained is None:
             # A follower finds the end of a leader epoch from that epoch's last batch.
-            ends_epoch = self._log.epochs.begins_at(header.last_offset + 1)
+            ends_epoch = self._log.epochs.is_epoch_start(header.last_offset + 1)
             # `finish` adds a filler.
             ends_group = header.last_offset + 1 == self._group[-1].next_offset
             self._has_changed |= (
@@ -116,16 +122,16 @@ class SegmentRewrite:
             and header.is_control
             and not retained.header.attributes & DELETE_HORIZON
         ):
-            columns = self._group[-1].aborts.columns
+            columns = self._group[-1].transaction_index.columns
             row = bisect_left(columns[3], header.base_offset)
-            self._cleaned.aborts.add(*(column[row] for column in columns))
+            self._cleaned.transaction_index.add(*(column[row] for column in columns))
 
     def _retain(self, batch: Batch) -> None:
         if self._cleaned.size + len(batch.data) > _MAX_SEGMENT_BYTES:
             message = f"{self._cleaned.path} would grow past 2 GiB."
             raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, message)
         self._buffer += batch.data
-        self._cleaned.note(batch.header, self._log.settings.index_interval_bytes)
+        self._cleaned.apply_batch(batch.header, self._log.settings.index_interval_bytes)
 
     def _write(self) -> None:
         if self._buffer:
@@ -140,4 +146,4 @@ def _filler_for(header: BatchHeader) -> Batch:
         leader_epoch=header.leader_epoch,
         last_offset_delta=header.last_offset_delta,
     )
-    return seal(empty, b"")
+    return assemble_batch(empty, b"")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wirebroker.log.compaction.work_budget import WorkBudget
 from wirebroker.log.log import Log
-from wirebroker.log.scan import Damage, scan_batches
+from wirebroker.log.scan import CorruptBatch, scan_batches
 from wirebroker.log.segment import Segment
 from wirebroker.log.steps import Steps
 from wirebroker.records.batch import Batch
@@ -47,7 +47,7 @@ class SegmentReader:
     def has_more(self) -> bool:
         return self._position < self._segment.size
 
-    def visit_portion(
+    def visit_chunk(
         self, visit: Callable[[ScannedBatch], Steps[None]], budget: WorkBudget
     ) -> Steps[None]:
         check_unchanged(self._log, [self._segment])
@@ -65,9 +65,9 @@ class SegmentReader:
             try:
                 yield from visit(ScannedBatch(batch, is_aborted))
             except MalformedRecord as error:
-                raise Damage(self._segment.path, position, str(error)) from None
+                raise CorruptBatch(self._segment.path, position, str(error)) from None
             position += header.size
-            if budget.is_due_after(header.size):
+            if budget.should_yield_after(header.size):
                 yield None
 
     def _read_chunk(self, budget: WorkBudget) -> Steps[list[Batch]]:
@@ -83,7 +83,7 @@ class SegmentReader:
             chunk.append(batch)
             if self._position >= chunk_end or len(chunk) == _CHUNK_BATCHES:
                 break
-            if budget.is_due_after(0):
+            if budget.should_yield_after(0):
                 yield None
         return chunk
 
@@ -96,14 +96,14 @@ class SegmentReader:
             is_last and end != segment.next_offset
         ):
             reason = f"offset {header.base_offset} is out of order"
-            raise Damage(segment.path, self._position, reason)
+            raise CorruptBatch(segment.path, self._position, reason)
         self._position, self._next_offset = self._position + header.size, end
 
     def _aborted_first_offsets(self, chunk: Sequence[Batch]) -> dict[int, deque[int]]:
         """By producer id, the first offsets of aborted transactions that overlap the chunk."""
         starts: dict[int, deque[int]] = {}
         if any(batch.header.is_transactional for batch in chunk):
-            for aborted in self._log.aborted_between(
+            for aborted in self._log.collect_aborted_transactions(
                 chunk[0].header.base_offset, self._next_offset
             ):
                 starts.setdefault(aborted.producer_id, deque()).append(aborted.first_offset)

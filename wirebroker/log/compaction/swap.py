@@ -13,17 +13,19 @@ from contextlib import suppress
 
 from wirebroker.host.disk import Disk
 from wirebroker.log import checkpoint, steps
-from wirebroker.log.index import ABORTS, KINDS
+from wirebroker.log.index import INDEX_KINDS, TRANSACTION_INDEX
 from wirebroker.log.log import Log
-from wirebroker.log.segment import SUFFIX, Segment, split_name
+from wirebroker.log.segment import SUFFIX, Segment, parse_file_name
 from wirebroker.log.steps import Steps
 
-CLEANED = SUFFIX + ".cleaned"
+CLEANED_SUFFIX = SUFFIX + ".cleaned"
 _SWAP_NAME = re.compile(r"([0-9]{20})\.([0-9]{20})\.swap")
-_SEGMENT_SUFFIXES = frozenset({SUFFIX, *(kind.suffix for kind in KINDS)})
+_SEGMENT_SUFFIXES = frozenset({SUFFIX, *(kind.suffix for kind in INDEX_KINDS)})
 
 
-def swap_in(log: Log, group: Sequence[Segment], cleaned: Segment, has_purged: bool) -> Steps[None]:
+def replace_segments(
+    log: Log, group: Sequence[Segment], cleaned: Segment, has_purged: bool
+) -> Steps[None]:
     """Swap in `cleaned`, whose .cleaned file is already fsynced. Requires the log's lock."""
     # A record may be removed only once the record that supersedes it is durable.
     yield from checkpoint.sync_log(log)
@@ -44,36 +46,36 @@ def _replace(log: Log, group: Sequence[Segment], cleaned: Segment, has_purged: b
         yield from steps.sync_directory(disk, log.path)
 
     replaced = [first.file]
-    disk.rename(first.stem + CLEANED, first.path)
+    disk.rename(first.stem + CLEANED_SUFFIX, first.path)
     for segment in group:
-        log.directory.files.forget(segment.path)
+        log.directory.files.evict(segment.path)
     index = log.segments.index(first)
     log.segments[index : index + len(group)] = [cleaned]
     log.purge_count += has_purged
     yield replaced.clear
 
-    for kind in KINDS:
+    for kind in INDEX_KINDS:
         _remove_if_exists(disk, first.stem + kind.suffix)
     cleaned.save_indexes()
-    if len(cleaned.aborts):
-        yield from steps.sync_file(disk.open(cleaned.stem + ABORTS.suffix))
-    yield from finish_interrupted(log)
+    if len(cleaned.transaction_index):
+        yield from steps.sync_file(disk.open(cleaned.stem + TRANSACTION_INDEX.suffix))
+    yield from recover_interrupted_swap(log)
 
 
-def finish_interrupted(log: Log) -> Steps[None]:
+def recover_interrupted_swap(log: Log) -> Steps[None]:
     """Roll back a swap interrupted before its rename, or complete one interrupted after it.
 
     It uses only the files, so it works both before recovery and on a live log.
     """
     disk = log.directory.disk
     names = disk.list(log.path)
-    parts = {name: split for name in names if (split := split_name(name))}
-    unfinished = [name for name, (_, suffix) in parts.items() if suffix == CLEANED]
+    parts = {name: split for name in names if (split := parse_file_name(name))}
+    unfinished = [name for name, (_, suffix) in parts.items() if suffix == CLEANED_SUFFIX]
     swaps = [
         swap for name in names if name.endswith(".swap") and (swap := _SWAP_NAME.fullmatch(name))
     ]
     for swap in swaps:
-        if swap[1] + CLEANED not in unfinished:
+        if swap[1] + CLEANED_SUFFIX not in unfinished:
             yield from steps.sync_directory(disk, log.path)
             for name, (offset, suffix) in parts.items():
                 if int(swap[1]) < offset < int(swap[2]) and suffix in _SEGMENT_SUFFIXES:

@@ -20,7 +20,7 @@ class WorkBudget:
     def __init__(self) -> None:
         self._spent = 0
 
-    def is_due_after(self, size: int) -> bool:
+    def should_yield_after(self, size: int) -> bool:
         """Count one record or batch of `size` bytes. Returns True if it is time to yield."""
         self._spent += size + _RECORD_OVERHEAD_BYTES
         if self._spent < _STEP_BYTES:
@@ -29,7 +29,7 @@ class WorkBudget:
         return True
 
 
-def unpacked(batch: Batch) -> Steps[memoryview]:
+def decompress_steps(batch: Batch) -> Steps[memoryview]:
     codec, body = batch.header.codec, batch.body
     if codec == Codec.NONE:
         return body
@@ -41,7 +41,7 @@ def unpacked(batch: Batch) -> Steps[memoryview]:
     return memoryview((yield from _in_thread(lambda: decompress(codec, body))))
 
 
-def packed(codec: int, records: Bytes) -> Steps[Bytes]:
+def compress_steps(codec: int, records: Bytes) -> Steps[Bytes]:
     if codec == Codec.NONE:
         return records
     if len(records) > _INLINE_INPUT_BYTES:

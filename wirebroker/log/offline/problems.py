@@ -7,20 +7,22 @@ from wirebroker.log.checkpoint import CHECKPOINT_FILE
 
 
 class RecoveryAction(Enum):
-    CUT = "At its next start the broker truncates the log here and moves the rest to set-aside/."
+    TRUNCATED = (
+        "At its next start the broker truncates the log here and moves the rest to set-aside/."
+    )
     TRIMMED = "At its next start the broker moves the rest of this file to set-aside/."
-    BEYOND_CUT = "This is moved to set-aside/ with the corrupt data before it."
-    UNREAD = (
+    SET_ASIDE = "This is moved to set-aside/ with the corrupt data before it."
+    UNCHECKED = (
         "The broker does not check this part at startup, so consumers read the corrupt data. To "
         f"truncate the log here instead, stop the broker and remove {CHECKPOINT_FILE}."
     )
     SERVED = "The broker serves the batch as it is, and consumers may fail on it."
     REBUILT = "The broker rebuilds it from the log."
     REREAD = "At its next start the broker reads the whole log, and rebuilds what it needs."
-    SHORTENED = "At its next start the broker reads the whole log, and reports the lost offsets."
-    ADVANCED = "At its next start the broker advances the log start offset to here."
-    BELIEVED = f"The broker trusts it. To rebuild it, stop the broker and remove {CHECKPOINT_FILE}."
-    FORGOTTEN = "If recovery needs it, the state of producers that wrote only before it is lost."
+    DATA_LOST = "At its next start the broker reads the whole log, and reports the lost offsets."
+    START_MOVED = "At its next start the broker advances the log start offset to here."
+    TRUSTED = f"The broker trusts it. To rebuild it, stop the broker and remove {CHECKPOINT_FILE}."
+    STATE_LOST = "If recovery needs it, the state of producers that wrote only before it is lost."
     MISLEADING = "The broker may trust it. Stop the broker and remove the file."
     REWRITTEN = "At its next start the broker writes it again."
     NO_START = "The broker does not start on this directory."
@@ -30,5 +32,5 @@ class RecoveryAction(Enum):
 class Problem(NamedTuple):
     path: str
     position: int
-    what: str
-    fate: RecoveryAction
+    description: str
+    action: RecoveryAction

@@ -6,19 +6,19 @@ from itertools import zip_longest
 from wirebroker.host.disk import Disk
 from wirebroker.log import producer_snapshot, steps
 from wirebroker.log.checkpoint import CHECKPOINT_FILE, RecoveryCheckpoint, decode_checkpoint
-from wirebroker.log.index import ABORTS, Index
+from wirebroker.log.index import TRANSACTION_INDEX, Index
 from wirebroker.log.log import GAPS_FILE, TOPIC_ID_FILE
-from wirebroker.log.offline.indexes import SavedIndexes
+from wirebroker.log.offline.indexes import IndexVerifier
 from wirebroker.log.offline.problems import Problem, RecoveryAction
 from wirebroker.log.offline.stored_log import DirectoryListing, StoredLog, walk_segment
 from wirebroker.log.recovery import parse_topic_id
-from wirebroker.log.scan import Damage
-from wirebroker.log.segment import MAX_RELATIVE_OFFSET, stem_of
+from wirebroker.log.scan import CorruptBatch
+from wirebroker.log.segment import MAX_RELATIVE_OFFSET, file_stem
 from wirebroker.records.batch import Batch
-from wirebroker.records.decoder import flaw_of
+from wirebroker.records.decoder import find_batch_error
 
 
-class Verification:
+class LogVerifier:
     """A single verification pass over one log."""
 
     def __init__(self, disk: Disk, log: StoredLog) -> None:
@@ -29,7 +29,7 @@ class Verification:
         # Read before the listing, so that it cannot refer to files that are newer than the listing.
         self._checkpoint_bytes = steps.read_file(disk, self._checkpoint_path)
         self._listing = DirectoryListing(disk, log.path)
-        self._base_offsets = self._listing.bases()
+        self._base_offsets = self._listing.base_offsets()
         checkpoint = decode_checkpoint(self._checkpoint_bytes)
         self._checkpoint = checkpoint
         self._summaries = (
@@ -44,7 +44,7 @@ class Verification:
         self._last_writes: dict[int, list[tuple[str, int]]] = {}
 
     def problems(self) -> Iterator[Problem]:
-        only_base = self._log.only_base
+        only_base = self._log.only_base_offset
         if only_base is not None:
             next_base = next((base for base in self._base_offsets if base > only_base), None)
             yield from self._check_segment(only_base, next_base)
@@ -58,7 +58,7 @@ class Verification:
             description = (
                 f"the log ends at offset {self._end_offset}, short of {checkpoint.recovery_point}"
             )
-            yield Problem(self._checkpoint_path, 0, description, RecoveryAction.SHORTENED)
+            yield Problem(self._checkpoint_path, 0, description, RecoveryAction.DATA_LOST)
 
     def _matches_files(self, checkpoint: RecoveryCheckpoint) -> bool:
         """Whether recovery would trust the checkpoint, and read only above its recovery point."""
@@ -80,14 +80,14 @@ class Verification:
                 return False
             if grown < 0 or (grown and summary is not summaries[-1]):
                 return False
-            stem = stem_of(self._log.path, summary.base_offset)
-            if Index.load(ABORTS, self._disk, stem, summary.aborts) is None:
+            stem = file_stem(self._log.path, summary.base_offset)
+            if Index.load(TRANSACTION_INDEX, self._disk, stem, summary.aborts) is None:
                 return False
         snapshot = steps.read_file(self._disk, self._snapshot_path(checkpoint.recovery_point))
         return producer_snapshot.decode_snapshot(snapshot) is not None
 
     def _snapshot_path(self, offset: int) -> str:
-        return stem_of(self._log.path, offset) + producer_snapshot.SUFFIX
+        return file_stem(self._log.path, offset) + producer_snapshot.SUFFIX
 
     def _check_metadata_files(self) -> Iterator[Problem]:
         path, base_offsets = f"{self._log.path}/{TOPIC_ID_FILE}", self._base_offsets
@@ -103,7 +103,7 @@ class Verification:
             )
             must_truncate = self._checkpoint is None and not self._listing.start_offset
             self._is_truncated = must_truncate
-            action = RecoveryAction.CUT if must_truncate else RecoveryAction.ADVANCED
+            action = RecoveryAction.TRUNCATED if must_truncate else RecoveryAction.START_MOVED
             yield Problem(self._log.segment_path(base_offsets[0]), 0, description, action)
 
     def _check_snapshots(self) -> Iterator[Problem]:
@@ -120,7 +120,7 @@ class Verification:
                 action = (
                     RecoveryAction.REBUILT
                     if is_replayed and offset in self._base_offsets[1:]
-                    else RecoveryAction.FORGOTTEN
+                    else RecoveryAction.STATE_LOST
                 )
                 yield Problem(
                     path,
@@ -147,7 +147,7 @@ class Verification:
             self._is_complete = False
             return  # A running broker has just deleted it.
         trusted_bytes = summary.size if summary and self._is_checkpoint_trusted else 0
-        indexes = SavedIndexes(self._disk, stem_of(self._log.path, base), base, summary)
+        indexes = IndexVerifier(self._disk, file_stem(self._log.path, base), base, summary)
         self._end_offset, is_valid = base, True
         for position, batch in walk_segment(file, path):
             is_trusted = position < trusted_bytes
@@ -155,7 +155,7 @@ class Verification:
             forbids_gap = (
                 is_valid and self._is_checkpoint_trusted and not (is_trusted or self._has_gaps)
             )
-            if isinstance(batch, Damage):
+            if isinstance(batch, CorruptBatch):
                 description = batch.reason
             elif not self._may_follow(batch, base, forbids_gap):
                 description = (
@@ -189,19 +189,19 @@ class Verification:
 
     def _recovery_action(self, is_trusted: bool, *, is_tail: bool = False) -> RecoveryAction:
         if is_trusted:
-            return RecoveryAction.UNREAD
+            return RecoveryAction.UNCHECKED
         if self._is_truncated:
-            return RecoveryAction.BEYOND_CUT
+            return RecoveryAction.SET_ASIDE
         self._is_truncated = not is_tail
-        return RecoveryAction.TRIMMED if is_tail else RecoveryAction.CUT
+        return RecoveryAction.TRIMMED if is_tail else RecoveryAction.TRUNCATED
 
     def _check_batch(
-        self, path: str, position: int, batch: Batch, indexes: SavedIndexes
+        self, path: str, position: int, batch: Batch, indexes: IndexVerifier
     ) -> Iterator[Problem]:
-        header, error = batch.header, flaw_of(batch)
+        header, error = batch.header, find_batch_error(batch)
         self.batches += 1
         self.records += header.record_count
-        indexes.note(position, batch, is_readable=error is None)
+        indexes.match_batch(position, batch, is_readable=error is None)
         if error:
             yield Problem(path, position, error, RecoveryAction.SERVED)
         for snapshot, producer_id in self._last_writes.pop(header.last_offset, ()):

@@ -30,19 +30,19 @@ class SaslAuthenticator:
     def __init__(
         self, mechanisms: Mapping[str, EnabledMechanism], clock: Clock, max_message_bytes: int
     ) -> None:
-        self.offers = mechanisms
+        self.mechanisms = mechanisms
         self.principal: Principal | None = None
-        self.session_ms = 0  # Sent to the client. Zero: no re-authentication is needed.
+        self.session_lifetime_ms = 0  # Sent to the client. Zero: no re-authentication is needed.
         self.failure: str | None = None  # Why the connection must close after the response.
         # After SaslHandshake v0, frames are raw SASL tokens rather than requests.
-        self.expects_bare_message = False
+        self.expects_raw_token = False
         self._clock = clock
         self._max_message_bytes = max_message_bytes
         self._mechanism = ""
         self._exchange: SaslExchange | None = None
         self._expires_ms = math.inf
 
-    def objection_to(self, api_key: int) -> str | None:
+    def rejection_reason(self, api_key: int) -> str | None:
         """Why a request for this API is not allowed in the current SASL state, or None if it is."""
         if self._exchange:
             is_next = api_key == sasl_authenticate.Request.KEY
@@ -58,20 +58,20 @@ class SaslAuthenticator:
             return "its SASL session has expired, and it did not re-authenticate"
         return None
 
-    def begin(self, mechanism: str, context: SaslContext, *, uses_raw_tokens: bool) -> None:
+    def handshake(self, mechanism: str, context: SaslContext, *, uses_raw_tokens: bool) -> None:
         if self.principal and self._expires_ms == math.inf:
             raise ApiError(ErrorCode.ILLEGAL_SASL_STATE)
-        if mechanism not in self.offers or (self.principal and mechanism != self._mechanism):
-            allowed = self._mechanism or ", ".join(self.offers)
+        if mechanism not in self.mechanisms or (self.principal and mechanism != self._mechanism):
+            allowed = self._mechanism or ", ".join(self.mechanisms)
             self.failure = f"it asks for SASL mechanism {mechanism[:50]!r}, but may use {allowed}"
             raise ApiError(ErrorCode.UNSUPPORTED_SASL_MECHANISM)
-        self._mechanism, self.expects_bare_message = mechanism, uses_raw_tokens
-        self._exchange = self.offers[mechanism].mechanism(context)
+        self._mechanism, self.expects_raw_token = mechanism, uses_raw_tokens
+        self._exchange = self.mechanisms[mechanism].mechanism(context)
 
-    async def answer(self, message: bytes) -> bytes:
+    async def authenticate(self, message: bytes) -> bytes:
         if self._exchange is None:
             raise ApiError(ErrorCode.ILLEGAL_SASL_STATE, "The connection is already authenticated.")
-        self.session_ms = 0
+        self.session_lifetime_ms = 0
         try:
             # During re-authentication, the connection accepts large frames.
             if len(message) > self._max_message_bytes:
@@ -91,7 +91,7 @@ class SaslAuthenticator:
     def _accept(self, authentication: Authentication) -> None:
         if self.principal not in (None, authentication.principal):
             raise AuthenticationFailed("a connection cannot change its principal")
-        self.principal, self._exchange, self.expects_bare_message = (
+        self.principal, self._exchange, self.expects_raw_token = (
             authentication.principal,
             None,
             False,
@@ -101,8 +101,8 @@ class SaslAuthenticator:
             if authentication.expires_ms is None
             else [authentication.expires_ms - self._clock.wall_ms()]
         )
-        if (max_session_ms := self.offers[self._mechanism].max_session_ms) > 0:
+        if (max_session_ms := self.mechanisms[self._mechanism].max_session_ms) > 0:
             limits_ms.append(max_session_ms)
         if limits_ms:
-            self.session_ms = max(min(*limits_ms, _MAX_SESSION_MS), 1)
-            self._expires_ms = self._clock.monotonic_ms() + self.session_ms
+            self.session_lifetime_ms = max(min(*limits_ms, _MAX_SESSION_MS), 1)
+            self._expires_ms = self._clock.monotonic_ms() + self.session_lifetime_ms

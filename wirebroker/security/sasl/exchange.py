@@ -23,7 +23,7 @@ class Authentication(NamedTuple):
 
 class SaslStep(NamedTuple):
     reply: bytes
-    proof: Authentication | None = None  # None: the exchange continues.
+    authentication: Authentication | None = None  # None: the exchange continues.
 
 
 class ScramCredential(NamedTuple):

@@ -4,8 +4,13 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from wirebroker.config.broker_values import BrokerValues
-from wirebroker.config.listeners import between_brokers
-from wirebroker.config.security_views import OAuthSettings, SaslSettings, for_listener, prefix_of
+from wirebroker.config.listeners import inter_broker_listener
+from wirebroker.config.security_views import (
+    OAuthSettings,
+    SaslSettings,
+    for_listener,
+    listener_prefix,
+)
 from wirebroker.config.values import SettingError
 from wirebroker.security.sasl import jaas, plain, scram
 from wirebroker.security.sasl.authenticator import EnabledMechanism
@@ -25,7 +30,7 @@ class ClientLogin(NamedTuple):
     log_in: Callable[[SendToken], Awaitable[None]]
 
 
-def offers_of(broker: BrokerValues, listener: str) -> dict[str, EnabledMechanism]:
+def enabled_mechanisms(broker: BrokerValues, listener: str) -> dict[str, EnabledMechanism]:
     names = for_listener(broker, SaslSettings, listener).sasl_enabled_mechanisms
     if not names:
         raise SettingError(f"sasl.enabled.mechanisms is empty: list {_SUPPORTED}.")
@@ -50,14 +55,14 @@ def _mechanism(broker: BrokerValues, listener: str, name: str) -> Mechanism:
         users = {k.removeprefix("user_"): v for k, v in options.items() if k.startswith("user_")}
         if not users:
             raise SettingError(
-                f"PLAIN has no users: set {prefix_of(listener, name)}sasl.jaas.config to "
+                f"PLAIN has no users: set {listener_prefix(listener, name)}sasl.jaas.config to "
                 f'{plain.MODULE} required user_alice="secret";'
             )
         return plain.Plain(users)
     if name in scram.HASHES:
         account = _account(broker, listener, name)
         is_for_brokers = name == settings.sasl_mechanism_inter_broker_protocol
-        is_for_brokers &= listener == between_brokers(broker)
+        is_for_brokers &= listener == inter_broker_listener(broker)
         return scram.Scram(name, account if is_for_brokers else None)
     if name == "OAUTHBEARER":
         from wirebroker.security.sasl.oauth import OAuthBearer
@@ -67,7 +72,7 @@ def _mechanism(broker: BrokerValues, listener: str, name: str) -> Mechanism:
     raise SettingError(f"wirebroker has no {lacking}: set sasl.enabled.mechanisms to {_SUPPORTED}.")
 
 
-def brokers_login(broker: BrokerValues, listener: str) -> ClientLogin:
+def inter_broker_login(broker: BrokerValues, listener: str) -> ClientLogin:
     settings = for_listener(broker, SaslSettings, listener)
     name = settings.sasl_mechanism_inter_broker_protocol
     if name not in settings.sasl_enabled_mechanisms or name not in ("PLAIN", *scram.HASHES):
@@ -77,7 +82,7 @@ def brokers_login(broker: BrokerValues, listener: str) -> ClientLogin:
         )
     if (account := _account(broker, listener, name)) is None:
         raise SettingError(
-            f"Brokers have no login: give {prefix_of(listener, name)}sasl.jaas.config "
+            f"Brokers have no login: give {listener_prefix(listener, name)}sasl.jaas.config "
             "a username and a password."
         )
     log_in = plain.log_in if name == "PLAIN" else scram.ScramClient(name).log_in
@@ -92,6 +97,6 @@ def _account(broker: BrokerValues, listener: str, mechanism: str) -> tuple[str, 
 
 def _options(broker: BrokerValues, listener: str, mechanism: str) -> dict[str, str]:
     text = for_listener(broker, SaslSettings, listener, mechanism).sasl_jaas_config
-    setting = f"{prefix_of(listener, mechanism)}sasl.jaas.config"
+    setting = f"{listener_prefix(listener, mechanism)}sasl.jaas.config"
     module = plain.MODULE if mechanism == "PLAIN" else scram.MODULE
     return jaas.read_options(setting, text, module) if text else {}

@@ -21,7 +21,7 @@ from wirebroker.security.sasl.exchange import (
 
 MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 HASHES = {"SCRAM-SHA-256": "sha256", "SCRAM-SHA-512": "sha512"}
-LEAST_ITERATIONS, MOST_ITERATIONS = 4096, 16_384
+MIN_ITERATIONS, MAX_ITERATIONS = 4096, 16_384
 
 _MAX_MESSAGE_BYTES = 16 * 1024
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
@@ -42,8 +42,8 @@ def credential_of(mechanism: str, salted: bytes, salt: bytes, iterations: int) -
 
 def _derive(mechanism: str, password: str) -> ScramCredential:
     salt = secrets.token_bytes(16)
-    salted = _salted(mechanism, password, salt, LEAST_ITERATIONS)
-    return credential_of(mechanism, salted, salt, LEAST_ITERATIONS)
+    salted = _salted(mechanism, password, salt, MIN_ITERATIONS)
+    return credential_of(mechanism, salted, salt, MIN_ITERATIONS)
 
 
 def _salted(mechanism: str, password: str, salt: bytes, iterations: int) -> bytes:
@@ -80,9 +80,7 @@ class Scram:
                 return credential, Authentication(Principal.user(user))
         # An unknown user fails at the last step, with the same message as a wrong password.
         salt = hmac.digest(self._pepper, user.encode(), "sha256")[:16]
-        return ScramCredential(salt, LEAST_ITERATIONS, b"", b""), Authentication(
-            Principal.user(user)
-        )
+        return ScramCredential(salt, MIN_ITERATIONS, b"", b""), Authentication(Principal.user(user))
 
 
 class _Exchange:
@@ -147,7 +145,7 @@ class ScramClient:
         bare = f"n={user.replace('=', '=3D').replace(',', '=2C')},r={own_nonce}"
         challenge = as_text(await converse(f"n,,{bare}".encode()))
         first = _SERVER_FIRST.fullmatch(challenge)
-        if not first or not first[1].startswith(own_nonce) or int(first[3]) < LEAST_ITERATIONS:
+        if not first or not first[1].startswith(own_nonce) or int(first[3]) < MIN_ITERATIONS:
             raise AuthenticationFailed("its SCRAM challenge is malformed")
         salted = self._salted(password, b64decode(first[2]), int(first[3]))
         without_proof = f"c={_text(b'n,,')},r={first[1]}"

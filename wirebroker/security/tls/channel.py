@@ -22,10 +22,10 @@ class TlsChannel:
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server is None, server)
 
     @property
-    def moved_bytes(self) -> int:
-        return self._inner.moved_bytes
+    def transferred_bytes(self) -> int:
+        return self._inner.transferred_bytes
 
-    async def shake_hands(self) -> bytes | None:
+    async def handshake(self) -> bytes | None:
         """Returns the peer's verified certificate, if it presented one."""
         while True:
             try:
@@ -49,10 +49,10 @@ class TlsChannel:
         else:
             await self._inner.wait_readable()
 
-    def receive_now(self, max_bytes: int) -> bytes | None:
+    def receive_nowait(self, max_bytes: int) -> bytes | None:
         has_ended = False
         if self._incoming.pending < max(max_bytes, _RECORD_BYTES):
-            data = self._inner.receive_now(max(max_bytes, _RECORD_BYTES))
+            data = self._inner.receive_nowait(max(max_bytes, _RECORD_BYTES))
             has_ended = data == b""
             self._incoming.write(data or b"")
         pieces = []
@@ -68,7 +68,7 @@ class TlsChannel:
     async def receive(self, max_bytes: int) -> bytes:
         while True:
             await self.wait_readable()
-            if (data := self.receive_now(max_bytes)) is not None:
+            if (data := self.receive_nowait(max_bytes)) is not None:
                 return data
 
     def has_peer_closed(self) -> bool:

@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from wirebroker.config.security_views import TlsSettings
-from wirebroker.config.values import SettingError, refusal
-from wirebroker.security.tls.stores import KeyAndChain, identity_of, trusted_by
+from wirebroker.config.values import SettingError, invalid_value
+from wirebroker.security.tls.stores import KeyAndChain, load_keystore, load_truststore
 
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _SUITES_OF_1_3 = {
@@ -57,8 +57,8 @@ def _context(side: "ssl._SSLMethod", settings: TlsSettings) -> ssl.SSLContext:
     try:
         has_key = settings.ssl_keystore_key or settings.ssl_keystore_location
         if has_key or side == ssl.PROTOCOL_TLS_SERVER:
-            _load_identity(context, identity_of(settings))
-        if trusted := trusted_by(settings):
+            _load_identity(context, load_keystore(settings))
+        if trusted := load_truststore(settings):
             context.load_verify_locations(
                 cadata=b"".join(c.public_bytes(Encoding.DER) for c in trusted)
             )
@@ -91,16 +91,16 @@ def _limit_ciphers(
     ]
     if not versions:
         remedy = "list TLSv1.2 or TLSv1.3, and let ssl.cipher.suites have a suite for it"
-        raise refusal("ssl.enabled.protocols", ",".join(protocols), remedy)
+        raise invalid_value("ssl.enabled.protocols", ",".join(protocols), remedy)
     context.minimum_version, context.maximum_version = versions[0], versions[-1]
     if suites and ssl.TLSVersion.TLSv1_3 in versions and not _SUITES_OF_1_3.issubset(suites):
         remedy = f"Python cannot choose among {', '.join(sorted(_SUITES_OF_1_3))}: list all or none"
-        raise refusal("ssl.cipher.suites", ",".join(suites), remedy)
+        raise invalid_value("ssl.cipher.suites", ",".join(suites), remedy)
     if older:
         try:
             context.set_ciphers(":".join(map(_openssl_cipher_name, older)))
         except ssl.SSLError:
-            raise refusal(
+            raise invalid_value(
                 "ssl.cipher.suites", ",".join(older), "OpenSSL has none of them"
             ) from None
 

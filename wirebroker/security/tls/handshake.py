@@ -24,7 +24,7 @@ class TlsServer:
         if certificate is None or self._mapper is None:
             return channel, ANONYMOUS
         name = distinguished_name(certificate)
-        if (user := self._mapper.user_of(name)) is None:
+        if (user := self._mapper.user_name(name)) is None:
             raise AuthenticationFailed(f"no rule in ssl.principal.mapping.rules matches {name!r}")
         return channel, Principal.user(user)
 
@@ -41,7 +41,7 @@ class TlsClient:
 
 async def _handshake(channel: TlsChannel) -> bytes | None:
     try:
-        return await channel.shake_hands()
+        return await channel.handshake()
     except ssl.SSLCertVerificationError as error:
         message = f"its certificate is not trusted ({error.verify_message}); see ssl.truststore.*"
         raise AuthenticationFailed(message) from None

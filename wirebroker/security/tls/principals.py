@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cryptography import x509
 
-from wirebroker.config.values import refusal
+from wirebroker.config.values import invalid_value
 
 _SETTING = "ssl.principal.mapping.rules"
 _RULE = re.compile(r"\s*(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,|$)")
@@ -33,20 +33,20 @@ class PrincipalMapper:
         rest = text.strip() or "DEFAULT"
         while rest:
             if not (rule := _RULE.match(rest)):
-                raise refusal(_SETTING, rest, "use DEFAULT, or RULE:pattern/replacement/[LU]")
+                raise invalid_value(_SETTING, rest, "use DEFAULT, or RULE:pattern/replacement/[LU]")
             pattern, replacement, case = (
                 rule.groups() if rule[1] is not None else ("(?s).*", "$0", "")
             )
             try:
                 compiled = re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", pattern))
             except re.error as error:
-                raise refusal(
+                raise invalid_value(
                     _SETTING, pattern, f"correct the regular expression ({error})"
                 ) from None
             self._rules.append(_Rule(compiled, replacement, case))
             rest = rest[rule.end() :]
 
-    def user_of(self, distinguished_name: str) -> str | None:
+    def user_name(self, distinguished_name: str) -> str | None:
         users = (rule.apply(distinguished_name) for rule in self._rules)
         return next((user for user in users if user is not None), None)
 

@@ -30,7 +30,7 @@ class KeyAndChain(NamedTuple):
     chain: list[x509.Certificate]  # The key's own certificate first.
 
 
-def identity_of(settings: TlsSettings) -> KeyAndChain:
+def load_keystore(settings: TlsSettings) -> KeyAndChain:
     if settings.ssl_keystore_key and settings.ssl_keystore_location:
         raise _conflict_error("ssl.keystore.key", "ssl.keystore.location")
     if settings.ssl_keystore_key:
@@ -58,7 +58,7 @@ def identity_of(settings: TlsSettings) -> KeyAndChain:
     return KeyAndChain(key, chain)
 
 
-def trusted_by(settings: TlsSettings) -> list[x509.Certificate] | None:
+def load_truststore(settings: TlsSettings) -> list[x509.Certificate] | None:
     """None if no truststore is configured."""
     if settings.ssl_truststore_certificates and settings.ssl_truststore_location:
         raise _conflict_error("ssl.truststore.certificates", "ssl.truststore.location")

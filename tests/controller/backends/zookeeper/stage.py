@@ -78,7 +78,7 @@ class Term:
 
 async def elected(session):
     with trio.fail_after(PATIENCE_S):
-        while not (store := await session.campaign()):  # noqa: ASYNC110
+        while not (store := await session.try_become_controller()):  # noqa: ASYNC110
             await trio.sleep(0.01)
     return Term(store, await store.load())
 

@@ -37,7 +37,7 @@ async def test_after_a_session_expiry_a_broker_registers_with_a_new_epoch(
         async with backend.join(member(1)) as first:
             term = await elected(first)
             proxy.cut()
-            await until(lambda: first.standing is SessionState.SUSPENDED)
+            await until(lambda: first.state is SessionState.SUSPENDED)
             with pytest.raises(ControllerFenced):
                 await term.commit(*new_topic("late"))
             await until(lambda: (list(other.members), other.controller_id) == ([2], None))
@@ -45,7 +45,7 @@ async def test_after_a_session_expiry_a_broker_registers_with_a_new_epoch(
             assert (list(first.members), first.controller_id) == ([1, 2], 1)  # As it last knew.
 
             proxy.heal()
-            await until(lambda: first.standing is SessionState.EXPIRED)
+            await until(lambda: first.state is SessionState.EXPIRED)
 
         async with backend.join(member(1)) as second:
             assert first.epoch < second.epoch == tree.exists("/brokers/ids/1").czxid
@@ -57,7 +57,7 @@ async def test_after_a_session_expiry_a_broker_registers_with_a_new_epoch(
 async def test_an_old_controller_writes_nothing_once_another_is_elected(direct, tree):
     async with joined(direct, 1) as first, joined(direct, 2) as second:
         old = await elected(first)
-        assert await second.campaign() is None
+        assert await second.try_become_controller() is None
         tree.delete("/controller")
         new = await elected(second)
 
@@ -75,7 +75,7 @@ async def test_of_brokers_that_campaign_at_once_one_wins(direct, tree):
     stores = []
 
     async def campaign(session):
-        stores.append(await session.campaign())
+        stores.append(await session.try_become_controller())
 
     async with (
         joined(direct, 1) as one,
@@ -108,7 +108,7 @@ async def test_a_lost_reply_to_the_founding_leaves_one_cluster(proxy, proxied, t
 async def test_after_a_lost_reply_to_an_election_the_winner_is_controller(proxy, proxied, tree):
     async with joined(proxied, 1) as session:
         proxy.lose_reply_to_multi()
-        assert await session.campaign() is None
+        assert await session.try_become_controller() is None
         await until(lambda: session.controller_id == 1)
 
         await (await elected(session)).commit(*new_topic("orders"))
@@ -163,7 +163,7 @@ async def test_a_failed_multi_is_noticed_though_kazoo_raises_nothing(direct, tre
 async def test_lost_watches_are_set_again_and_what_was_missed_is_read(proxy, proxied, direct):
     async with joined(proxied, 1) as session:
         proxy.cut()
-        await until(lambda: session.standing is SessionState.SUSPENDED)
+        await until(lambda: session.state is SessionState.SUSPENDED)
         async with joined(direct, 2) as other:
             await elected(other)
             proxy.heal()
@@ -181,13 +181,13 @@ async def test_a_silent_link_is_noticed_though_requests_keep_flowing(proxy, prox
 
             async def ask_and_ask():
                 while True:
-                    traffic.start_soon(session.campaign)
+                    traffic.start_soon(session.try_become_controller)
                     await trio.sleep(0.05)
 
             traffic.start_soon(ask_and_ask)
             with trio.fail_after(LONG_MS / 2000), pytest.raises(ControllerFenced):
                 await term.commit(*new_topic("orders"))
-            assert session.standing is SessionState.SUSPENDED
+            assert session.state is SessionState.SUSPENDED
             traffic.cancel_scope.cancel()
 
 
@@ -199,7 +199,7 @@ async def test_after_a_long_outage_the_same_session_goes_on(proxy, proxied):
         await until(lambda: proxy.attempts > attempts + 16)
         proxy.heal()
 
-        await until(lambda: session.standing is SessionState.CONNECTED)
+        await until(lambda: session.state is SessionState.CONNECTED)
         await (await elected(session)).commit(*new_topic("orders"))
 
 
@@ -281,7 +281,7 @@ async def test_a_broker_whose_node_is_deleted_counts_as_expired(direct, tree):
     async with joined(direct, 1) as session:
         tree.delete("/brokers/ids/1")
 
-        await until(lambda: session.standing is SessionState.EXPIRED)
+        await until(lambda: session.state is SessionState.EXPIRED)
 
         assert list(session.members) == [1]
 

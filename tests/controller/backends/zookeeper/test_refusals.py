@@ -15,7 +15,7 @@ from compat_tests.harness.waiting import PATIENCE_S
 from tests.controller.backends.zookeeper.stage import backend_at, document, elected, joined
 from tests.support.three_brokers import create
 from wirebroker.controller.backends.backend import RegistrationRefused
-from wirebroker.controller.backends.zookeeper.address import parse_address
+from wirebroker.controller.backends.zookeeper.connect_string import parse_connect_string
 from wirebroker.metadata.image import ProducerIdsAllocated
 
 pytestmark = pytest.mark.slow
@@ -46,7 +46,7 @@ def refusal(directory, connect, *overrides):
 )
 def test_a_malformed_address_is_refused(text):
     with pytest.raises(RegistrationRefused, match=r"zookeeper\.connect is .*; write HOST:PORT"):
-        parse_address(text)
+        parse_connect_string(text)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_malformed_address_is_refused(text):
     ],
 )
 def test_an_address_is_servers_and_a_chroot(text, parsed):
-    assert parse_address(text) == parsed
+    assert parse_connect_string(text) == parsed
 
 
 def test_a_broker_with_a_malformed_address_says_so(tmp_path):

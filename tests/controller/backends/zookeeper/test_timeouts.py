@@ -99,17 +99,17 @@ async def test_a_session_moves_to_another_server_though_requests_keep_flowing(
     async with joined(f"{proxy.address},{direct}", 1, SESSION_MS) as session:
         owner = tree.exists("/brokers/ids/1").ephemeralOwner
         standings = set()
-        session.changed.connect(lambda: standings.add(session.standing))
+        session.changed.connect(lambda: standings.add(session.state))
         proxy.stall()
 
         # Each request puts off kazoo's ping, so that alone would notice nothing.
         async with trio.open_nursery() as traffic:
             while standings <= {SessionState.CONNECTED}:
-                traffic.start_soon(session.campaign)
+                traffic.start_soon(session.try_become_controller)
                 await trio.sleep(0.2)
-        await until(lambda: session.standing is not SessionState.SUSPENDED)
+        await until(lambda: session.state is not SessionState.SUSPENDED)
 
-        assert session.standing is SessionState.CONNECTED
+        assert session.state is SessionState.CONNECTED
         await (await elected(session)).commit(*new_topic("orders"))
         assert tree.exists("/brokers/ids/1").ephemeralOwner == owner
 

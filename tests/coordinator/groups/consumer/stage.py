@@ -144,7 +144,7 @@ class ClassicConsumer:
         return self.stage.join(self.id, self.instance_id, protocols=protocols)
 
     def join(self):
-        reply = _checked(self.ask_to_join().take())
+        reply = _checked(self.ask_to_join().result())
         self.id, self.epoch = reply.member_id, reply.generation_id
         return self
 
@@ -152,7 +152,7 @@ class ClassicConsumer:
         own = embedded.write_assignment(self.owned, self.metadata(), self.stage.image)
         shares = [sync_group.SyncGroupRequestAssignment(self.id, own)]
         request = sync_group.Request("g", self.epoch, self.id, assignments=shares)
-        reply = _checked(self.stage.hosted.apply(self.stage.shard.sync(request)).take())
+        reply = _checked(self.stage.hosted.apply(self.stage.shard.sync(request)).result())
         self.owned = set(embedded.read_assignment(reply.assignment, self.stage.image)[0])
         return self
 

@@ -62,8 +62,8 @@ def test_a_removal_and_a_patterns_matches_are_written_once_there_is_room():
 
     stage.fill_disk()
     stage.pass_time(1)
-    assert (stage.members, stage.group.matches) == (["alive", "silent"], {})
+    assert (stage.members, stage.group.resolved_patterns) == (["alive", "silent"], {})
     stage.disk.fault = None
     stage.pass_time(10_000)
 
-    assert (stage.members, stage.group.matches) == (["alive"], {"ref.*": {"refunds"}})
+    assert (stage.members, stage.group.resolved_patterns) == (["alive"], {"ref.*": {"refunds"}})

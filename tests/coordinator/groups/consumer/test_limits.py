@@ -50,12 +50,12 @@ def test_a_patterns_matches_wait_until_there_is_room_for_them():
     stage.change_metadata(*(stage.new_topic(f"log-{n}") for n in range(25)))
     other = Consumer(stage, "other").poll()
     stage.converge(Consumer(stage, "one", (), subscribed_topic_regex="log-.*"))
-    assert stage.group.matches == {}
+    assert stage.group.resolved_patterns == {}
 
     other.leave()
     stage.pass_time(10_000)
 
-    assert len(stage.group.matches["log-.*"]) == 25
+    assert len(stage.group.resolved_patterns["log-.*"]) == 25
 
 
 def test_a_subscription_to_more_partitions_than_the_shard_may_assign_is_refused():

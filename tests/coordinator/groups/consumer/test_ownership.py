@@ -13,7 +13,7 @@ from tests.coordinator.groups.consumer.stage import (
     refusal,
 )
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
-from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
+from wirebroker.coordinator.groups.shard import SERDE, GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 TOPICS = ("orders", "refunds", "returns")
@@ -57,14 +57,14 @@ def disturb(stage, random, member):
 
 
 def facts(group):
-    soft_state = ("checked_image", "size_gate")
+    soft_state = ("checked_image_version", "size_check")
     return {name: value for name, value in vars(group).items() if name not in soft_state}
 
 
 def loaded_from(stage, records):
     shard = GroupShard(stage._settings, stage.clock, Random(0), stage._limits)
     for offset, (key, value) in enumerate(records):
-        shard.replay(FORMATS.decode(key, value), offset, -1)
+        shard.replay(SERDE.decode(key, value), offset, -1)
     return shard.groups["g"]
 
 

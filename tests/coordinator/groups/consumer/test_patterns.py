@@ -49,7 +49,7 @@ def test_what_changed_while_the_coordinator_was_away_is_found(stage):
     stage.crash(stage.new_topic("returns"), TopicRemoved("refunds"))
     stage.converge(member)
 
-    assert stage.group.matches == {"re.*": {"returns"}}
+    assert stage.group.resolved_patterns == {"re.*": {"returns"}}
     assert member.owned == set()
 
 
@@ -57,23 +57,23 @@ def test_many_topics_are_matched_in_slices_and_one_made_meanwhile_is_not_missed(
     stage.change_metadata(*(stage.new_topic(f"log-{n}") for n in range(500)))
     Consumer(stage, "one", (), subscribed_topic_regex="log-.*").poll()
 
-    stage.hosted.apply(stage.shard.expire(stage.clock.now_ms))
-    assert stage.group.matches == {}
+    stage.hosted.apply(stage.shard.run_due_timer(stage.clock.now_ms))
+    assert stage.group.resolved_patterns == {}
     stage.create_topic("log-late")
     stage.pass_time(0)
 
-    assert len(stage.group.matches["log-.*"]) == 501
+    assert len(stage.group.resolved_patterns["log-.*"]) == 501
 
 
 def test_a_pattern_that_is_dropped_while_it_is_being_matched_is_not_stored(stage):
     stage.change_metadata(*(stage.new_topic(f"log-{n}") for n in range(500)))
     member = Consumer(stage, "one", (), subscribed_topic_regex="log-.*").poll()
-    stage.hosted.apply(stage.shard.expire(stage.clock.now_ms))
+    stage.hosted.apply(stage.shard.run_due_timer(stage.clock.now_ms))
 
     member.leave()
     stage.pass_time(0)
 
-    assert (stage.group.matches, stage.usage) == ({}, (0, 0))
+    assert (stage.group.resolved_patterns, stage.usage) == ({}, (0, 0))
 
 
 def test_a_pattern_that_would_make_other_engines_backtrack_is_answered(stage):

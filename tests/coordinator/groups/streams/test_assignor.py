@@ -78,7 +78,7 @@ def test_a_task_whose_member_has_gone_goes_to_its_standby():
 def test_a_task_goes_to_the_member_with_the_most_of_its_state_on_disk():
     (task,) = tasks_of(1)
     members = [
-        member._replace(report=TaskOffsets({task: offset}))
+        member._replace(task_offsets=TaskOffsets({task: offset}))
         for member, offset in zip(members_of("abc"), (10, 900, 50), strict=True)
     ]
 

@@ -9,7 +9,7 @@ import pytest
 from tests.coordinator.groups.streams.stage import SESSION_MS, StreamsStage, Thread
 from wirebroker.config.settings import Settings
 from wirebroker.coordinator.groups.capacity import GroupLimits
-from wirebroker.coordinator.groups.shard import FORMATS, GroupShard
+from wirebroker.coordinator.groups.shard import SERDE, GroupShard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.records.record import read_records
 
@@ -26,21 +26,28 @@ def beat(thread, **how):
 
 
 def check_ownership(stage, threads):
-    live = [thread for thread in threads if thread.id in stage.group.roster]
+    live = [thread for thread in threads if thread.id in stage.group.members]
     assert max(Counter(t for each in live for t in each.owned.active).values(), default=1) == 1
     opened = Counter((each.process, t) for each in live for role in each.owned for t in role)
     assert max(opened.values(), default=1) == 1
 
 
 def stored_state(group):
-    members = {member.id: (member.profile, member.progress) for member in group.roster}
+    members = {member.id: (member.metadata, member.current) for member in group.members}
     holders = {
-        task: (group.roster.processes_running(task), sorted(group.roster.processes_copying(task)))
-        for target in group.targets.values()
+        task: (group.members.active_processes(task), sorted(group.members.standby_processes(task)))
+        for target in group.target_assignments.values()
         for task in target.active
     }
-    epochs = group.epoch, group.assignment_epoch, group.assigned_at_ms
-    return epochs, group.basis, group.topology.subtopologies, members, group.targets, holders
+    epochs = group.epoch, group.assignment_epoch, group.assignment_timestamp_ms
+    return (
+        epochs,
+        group.assignment_inputs,
+        group.topology.subtopologies,
+        members,
+        group.target_assignments,
+        holders,
+    )
 
 
 def load_compacted(stage, random):
@@ -51,9 +58,9 @@ def load_compacted(stage, random):
     shard = GroupShard(Settings({}), stage.clock, random, GroupLimits())
     for offset, (key, value) in enumerate(log):
         if offset >= cleaned or (last[key] == offset and (value or keeps_tombstones)):
-            shard.replay(FORMATS.decode(key, value), offset, -1)
-    shard.start()
-    shard.observe(stage.image)
+            shard.replay(SERDE.decode(key, value), offset, -1)
+    shard.on_loaded()
+    shard.on_metadata_update(stage.image)
     return shard
 
 
@@ -68,7 +75,7 @@ def test_no_task_is_open_twice_and_every_task_ends_up_running(seed):
     threads[0].join()
     for _ in range(150):
         thread, roll = random.choice(threads), random.random()
-        if thread.id not in stage.group.roster:
+        if thread.id not in stage.group.members:
             thread.join()
         elif roll < 0.08:
             thread.leave()
@@ -94,18 +101,18 @@ def test_no_task_is_open_twice_and_every_task_ends_up_running(seed):
         check_ownership(stage, threads)
 
     for thread in threads:
-        if thread.id not in stage.group.roster:
+        if thread.id not in stage.group.members:
             thread.join()
     for thread in threads * 6:
         beat(thread)
         check_ownership(stage, threads)
     assert stage.state == "Stable"
-    assert {thread.id: thread.owned for thread in threads} == stage.group.targets
+    assert {thread.id: thread.owned for thread in threads} == stage.group.target_assignments
     assert sum(len(thread.owned.active) for thread in threads) == 2 * width
     assert stored_state(load_compacted(stage, random).groups["g"]) == stored_state(stage.group)
 
     for thread in threads:
         thread.leave()
-    assert not stage.group.targets
+    assert not stage.group.target_assignments
     stage.hosted.apply(stage.shard.delete_group("g"))
     assert (stage.member_bytes, load_compacted(stage, random).groups) == (0, {})

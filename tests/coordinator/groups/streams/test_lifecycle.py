@@ -13,7 +13,7 @@ from tests.coordinator.groups.streams.stage import (
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.coordinator.groups.streams.configured_topology import MAX_INPUT_PARTITIONS
 from wirebroker.coordinator.groups.streams.statuses import StatusCode
-from wirebroker.coordinator.groups.streams.topology import MAX_SUBTOPOLOGIES, MAX_TOPIC_MENTIONS
+from wirebroker.coordinator.groups.streams.topology import MAX_SUBTOPOLOGIES, MAX_TOPIC_REFERENCES
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
@@ -235,9 +235,9 @@ def _too_wide():
     ("subtopologies", "limit"),
     [
         ([wire.Subtopology(str(n), ["clicks"]) for n in range(1001)], MAX_SUBTOPOLOGIES),
-        ([wire.Subtopology("0", ["clicks"] * 10_001)], MAX_TOPIC_MENTIONS),
-        (_joining([wire.CopartitionGroup()] * 10_000), MAX_TOPIC_MENTIONS),
-        (_joining([wire.CopartitionGroup([0] * 10_000)]), MAX_TOPIC_MENTIONS),
+        ([wire.Subtopology("0", ["clicks"] * 10_001)], MAX_TOPIC_REFERENCES),
+        (_joining([wire.CopartitionGroup()] * 10_000), MAX_TOPIC_REFERENCES),
+        (_joining([wire.CopartitionGroup([0] * 10_000)]), MAX_TOPIC_REFERENCES),
         (_too_wide(), MAX_INPUT_PARTITIONS),
     ],
 )

@@ -56,7 +56,7 @@ def _path(change: MetadataRecord) -> str:
         case DeletedTopics():
             return "graveyard"
         case Row():
-            return f"rows/{change.place}"
+            return f"rows/{change.storage_key}"
         case BrokerRegistration() | BrokerUnregistered():
             return f"brokers/{change.id}"
         case TopicAdded(name) | TopicRemoved(name):
@@ -87,7 +87,7 @@ class SqliteStore:
             rows = dict(self._database.execute("SELECT path, body FROM documents ORDER BY path"))
             version = int(rows.pop(_VERSION_PATH, 0))
             changes = [from_document(json.loads(body)) for body in rows.values()]
-            return MetadataImage().after(changes, version)
+            return MetadataImage().apply(changes, version)
         except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
             raise self._failure(error) from None
 
@@ -101,7 +101,7 @@ class SqliteStore:
             except sqlite3.Error as error:
                 if not (may_use_reserve and _is_disk_full(error)):
                     raise
-                with reserve.lent(self._host.disk, posixpath.dirname(self._path)):
+                with reserve.released(self._host.disk, posixpath.dirname(self._path)):
                     try:
                         self._write(rows)
                     finally:

@@ -15,10 +15,10 @@ from wirebroker.controller.backends.backend import (
     RegistrationRefused,
     SessionState,
 )
-from wirebroker.controller.backends.zookeeper.address import parse_address
-from wirebroker.controller.backends.zookeeper.cluster_id import found_cluster, read_cluster_id
+from wirebroker.controller.backends.zookeeper.cluster_id import bootstrap_cluster, read_cluster_id
+from wirebroker.controller.backends.zookeeper.connect_string import parse_connect_string
 from wirebroker.controller.backends.zookeeper.connection import ConnectionLost, ZooKeeperConnection
-from wirebroker.controller.backends.zookeeper.session import ZooKeeperSession, await_turn
+from wirebroker.controller.backends.zookeeper.session import ZooKeeperSession, await_broker_id
 from wirebroker.controller.backends.zookeeper.tree_reader import TreeReader
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Condition
@@ -40,23 +40,27 @@ async def open_backend(
 ) -> AsyncIterator["ZooKeeperBackend"]:
     """`known_cluster` is the path of a data directory that has been used, and its cluster id."""
     backend = ZooKeeperBackend(settings, clock)
-    await backend.identify(settings.cluster_id or id_to_text(new_id(random)), known_cluster)
+    await backend.resolve_cluster_id(
+        settings.cluster_id or id_to_text(new_id(random)), known_cluster
+    )
     yield backend
 
 
 class ZooKeeperBackend:
     def __init__(self, settings: ZooKeeperSettings, clock: Clock) -> None:
         self.cluster_id = ""
-        self._address = parse_address(settings.zookeeper_connect or "")
+        self._address = parse_connect_string(settings.zookeeper_connect or "")
         self._timeout_ms = settings.zookeeper_session_timeout_ms
         self._connect_timeout_ms = settings.zookeeper_connection_timeout_ms or self._timeout_ms
         self._clock = clock
         self._last_connection: ZooKeeperConnection | None = None  # Of the latest session.
 
-    async def identify(self, new_cluster_id: str, known_cluster: tuple[str, str] | None) -> None:
+    async def resolve_cluster_id(
+        self, new_cluster_id: str, known_cluster: tuple[str, str] | None
+    ) -> None:
         async def read_or_bootstrap(connection: ZooKeeperConnection) -> str | None:
             while not (found := await read_cluster_id(connection)) and not known_cluster:
-                await found_cluster(connection, new_cluster_id)
+                await bootstrap_cluster(connection, new_cluster_id)
             if connection.timeout_ms != self._timeout_ms:
                 logger.warning(
                     "zookeeper.session.timeout.ms is %d, but ZooKeeper negotiated %d",
@@ -73,11 +77,15 @@ class ZooKeeperBackend:
             )
         self.cluster_id = found or ""
 
-    async def await_vacancy(self, node_id: int) -> None:
-        await self._run_at_startup(lambda connection: await_turn(connection, self._clock, node_id))
+    async def await_free_broker_id(self, node_id: int) -> None:
+        await self._run_at_startup(
+            lambda connection: await_broker_id(connection, self._clock, node_id)
+        )
 
-    async def peek(self) -> MetadataImage:
-        return await self._run_at_startup(lambda connection: TreeReader(connection).take(version=0))
+    async def read_image(self) -> MetadataImage:
+        return await self._run_at_startup(
+            lambda connection: TreeReader(connection).read_image(version=0)
+        )
 
     async def _run_at_startup(self, work: Callable[[ZooKeeperConnection], Awaitable[T]]) -> T:
         """Run `work` on a temporary connection. For startup, so it gives up after a timeout."""
@@ -97,11 +105,11 @@ class ZooKeeperBackend:
         """If it has not connected within `timeout_ms`, its first call raises `ConnectionLost`."""
         connection = ZooKeeperConnection(self._address, self._timeout_ms, self._connect_timeout_ms)
         async with connection.opened():
-            await wait(connection.is_settled, timeout_ms)
+            await wait(connection.is_connected_or_expired, timeout_ms)
             yield connection
 
     @asynccontextmanager
-    async def join(self, broker: LiveBroker) -> AsyncIterator[BackendSession]:
+    async def register(self, broker: LiveBroker) -> AsyncIterator[BackendSession]:
         while True:
             seen_zxid = self._seen_zxid
             async with self._connected(self._timeout_ms) as connection:
@@ -109,7 +117,7 @@ class ZooKeeperBackend:
                 if await self._verify_cluster(connection, seen_zxid) and await session.register():
                     self._last_connection = connection
                     async with trio.open_nursery() as tasks:
-                        tasks.start_soon(session.follow)
+                        tasks.start_soon(session.watch_cluster)
                         tasks.start_soon(self._monitor_outages, connection)
                         yield session
                         tasks.cancel_scope.cancel()
@@ -127,18 +135,18 @@ class ZooKeeperBackend:
         new session.
         """
         is_disconnected = Condition(
-            lambda: connection.standing is SessionState.SUSPENDED, [connection.changed]
+            lambda: connection.state is SessionState.SUSPENDED, [connection.changed]
         )
         while True:
             await wait(is_disconnected)
             logger.warning("Disconnected from ZooKeeper at %s; still serving", self._address)
-            await wait(connection.is_settled, _PROBE_INTERVAL_MS)
+            await wait(connection.is_connected_or_expired, _PROBE_INTERVAL_MS)
             while is_disconnected.is_met():
                 seen_zxid = self._seen_zxid
                 async with self._connected(_PROBE_INTERVAL_MS) as probe:
                     await self._verify_cluster(probe, seen_zxid)
-                await wait(connection.is_settled, _PROBE_INTERVAL_MS)
-            if connection.standing is SessionState.CONNECTED:
+                await wait(connection.is_connected_or_expired, _PROBE_INTERVAL_MS)
+            if connection.state is SessionState.CONNECTED:
                 logger.info("Reconnected to ZooKeeper")
 
     async def _verify_cluster(self, connection: ZooKeeperConnection, seen_zxid: int) -> bool:

@@ -11,7 +11,7 @@ from wirebroker.controller.backends.zookeeper.connection import (
     ZooKeeperConnection,
 )
 
-_RESERVED_PATHS = (*znodes.skeleton(""), znodes.CONTROLLER, znodes.PRODUCER_IDS)
+_RESERVED_PATHS = (*znodes.initial_znodes(""), znodes.CONTROLLER, znodes.PRODUCER_IDS)
 
 
 async def read_cluster_id(connection: ZooKeeperConnection) -> str | None:
@@ -21,12 +21,12 @@ async def read_cluster_id(connection: ZooKeeperConnection) -> str | None:
     taken = [path for name in names if (path := f"/{name}") in _RESERVED_PATHS]
     if not taken:
         return None
-    if znodes.OURS not in taken:
+    if znodes.FORMAT_MARKER not in taken:
         raise RegistrationRefused(
             f"ZooKeeper at {address} holds {taken[0]} of an Apache Kafka cluster, or of something "
             "else that is not wirebroker; add a separate chroot to zookeeper.connect"
         )
-    marker, identity = await connection.read([znodes.OURS, znodes.CLUSTER_ID])
+    marker, identity = await connection.read([znodes.FORMAT_MARKER, znodes.CLUSTER_ID])
     try:
         found = znodes.decode_format(marker.data if marker else b"")
         if found > znodes.FORMAT:
@@ -35,16 +35,16 @@ async def read_cluster_id(connection: ZooKeeperConnection) -> str | None:
                 f"reads format {znodes.FORMAT}; upgrade it"
             )
         return znodes.decode_cluster_id(identity.data if identity else b"")
-    except znodes.MALFORMED:
+    except znodes.DECODE_ERRORS:
         raise RegistrationRefused(
-            f"{znodes.OURS} or {znodes.CLUSTER_ID} in ZooKeeper at {address} is missing or "
-            "unreadable; restore it from a backup, or choose another chroot in zookeeper.connect"
+            f"{znodes.FORMAT_MARKER} or {znodes.CLUSTER_ID} in ZooKeeper at {address} is missing "
+            "or unreadable; restore it from a backup, or choose another chroot in zookeeper.connect"
         ) from None
 
 
-async def found_cluster(connection: ZooKeeperConnection, cluster_id: str) -> None:
+async def bootstrap_cluster(connection: ZooKeeperConnection, cluster_id: str) -> None:
     """Create the initial znodes in one multi. If another broker was first, its cluster id wins."""
     await connection.make_chroot()
-    nodes = znodes.skeleton(cluster_id)
+    nodes = znodes.initial_znodes(cluster_id)
     with suppress(MultiConflict):
         await connection.write([Op(OpType.CREATE, *node) for node in nodes.items()])

@@ -13,7 +13,7 @@ from kazoo.client import KazooClient
 from kazoo.protocol.states import KazooState
 
 from wirebroker.controller.backends.backend import RegistrationRefused, SessionState
-from wirebroker.controller.backends.zookeeper.address import ConnectString
+from wirebroker.controller.backends.zookeeper.connect_string import ConnectString
 from wirebroker.controller.backends.zookeeper.timeouts import TimeoutHandler
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
@@ -51,7 +51,7 @@ class Znode(NamedTuple):
     data: bytes
     version: int
     created_zxid: int
-    owner: int  # The session id of an ephemeral znode.
+    ephemeral_owner: int  # The session id of an ephemeral znode.
 
 
 class OpType(Enum):
@@ -63,7 +63,7 @@ class OpType(Enum):
 
 
 class Op(NamedTuple):
-    action: OpType
+    op_type: OpType
     path: str
     data: bytes = b""
     version: int = -1  # Matches any version.
@@ -87,7 +87,7 @@ class ZooKeeperConnection:
     def __init__(self, address: ConnectString, timeout_ms: int, connect_timeout_ms: int) -> None:
         self.address = address
         self.changed = Signal()  # The session state has changed.
-        self.stirred = Signal()  # A watch has fired, or has been lost.
+        self.watch_fired = Signal()  # A watch has fired, or has been lost.
         self.session_id = 0
         self.last_zxid = 0
         self._state = SessionState.SUSPENDED
@@ -112,14 +112,14 @@ class ZooKeeperConnection:
         return self._handler.session_timeout_ms
 
     @property
-    def standing(self) -> SessionState:
+    def state(self) -> SessionState:
         is_silent = self._state is SessionState.CONNECTED and self._overdue
         return SessionState.SUSPENDED if is_silent else self._state
 
     @property
-    def is_settled(self) -> Condition:
+    def is_connected_or_expired(self) -> Condition:
         """The condition that the session is connected, or never will be."""
-        return Condition(lambda: self.standing is not SessionState.SUSPENDED, [self.changed])
+        return Condition(lambda: self.state is not SessionState.SUSPENDED, [self.changed])
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -207,7 +207,7 @@ class ZooKeeperConnection:
         return self._value(result, path)
 
     def _check_connected(self) -> None:
-        if self.standing is not SessionState.CONNECTED:
+        if self.state is not SessionState.CONNECTED:
             raise ConnectionLost(f"ZooKeeper at {self.address} is unreachable.")
 
     async def _await_result(self, result: Any) -> None:
@@ -246,7 +246,7 @@ class ZooKeeperConnection:
         if self._state is not SessionState.EXPIRED:
             self._state, self.session_id = state, self.session_id or session_id
             self.changed.fire()
-            self.stirred.fire()
+            self.watch_fired.fire()
 
     # The methods below run on other threads.
 
@@ -257,7 +257,7 @@ class ZooKeeperConnection:
         self._run_on_loop(partial(self._set_state, _SESSION_STATES[state], session_id))
 
     def _on_watch(self, _event: object) -> None:
-        self._run_on_loop(self.stirred.fire)
+        self._run_on_loop(self.watch_fired.fire)
 
     def _run_on_loop(self, work: Callable[[], None]) -> None:
         with suppress(trio.RunFinishedError):

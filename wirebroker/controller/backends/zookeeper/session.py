@@ -35,28 +35,28 @@ _FOREIGN_CONTROLLER = -1  # /controller is held by something that is not a wireb
 class ZooKeeperSession:
     def __init__(self, connection: ZooKeeperConnection, clock: Clock, broker: LiveBroker) -> None:
         self.epoch = -1  # Until it has registered.
-        self.members: Mapping[int, LiveBroker] = {}
+        self.live_brokers: Mapping[int, LiveBroker] = {}
         self.controller_id: int | None = None
         self.changed = Signal()
         self._connection = connection
         self._clock = clock
         self._broker = broker
         self._node_id = broker.node.id
-        self._path = f"{layout.MEMBERS}/{self._node_id}"
+        self._path = f"{layout.BROKER_IDS}/{self._node_id}"
         self._is_evicted = False
         self._is_stale = True
         self._foreign_paths: list[str] = []
         self._read_lock = trio.Lock()  # Or an older read could overwrite a newer one.
         connection.changed.connect(self.changed.fire)
-        connection.stirred.connect(self._mark_stale)
+        connection.watch_fired.connect(self._mark_stale)
 
     @property
-    def standing(self) -> SessionState:
-        return SessionState.EXPIRED if self._is_evicted else self._connection.standing
+    def state(self) -> SessionState:
+        return SessionState.EXPIRED if self._is_evicted else self._connection.state
 
     async def register(self) -> bool:
         """Register the broker. Returns False if the session expired first."""
-        while self.standing is not SessionState.EXPIRED:
+        while self.state is not SessionState.EXPIRED:
             try:
                 self.epoch = (await self._claim_id()).created_zxid
                 await self._refresh()
@@ -67,31 +67,31 @@ class ZooKeeperSession:
 
     async def _claim_id(self) -> Znode:
         """Reads first, since an earlier attempt may have succeeded without a response."""
-        while not (own := await await_turn(self._connection, self._clock, self._node_id)):
+        while not (own := await await_broker_id(self._connection, self._clock, self._node_id)):
             await self._create_node()
         return own
 
     async def _create_node(self) -> None:
-        data = layout.encode_member(self._broker, self._clock.wall_ms())
-        parent_check = Op(OpType.CHECK, layout.MEMBERS)
+        data = layout.encode_broker(self._broker, self._clock.wall_ms())
+        parent_check = Op(OpType.CHECK, layout.BROKER_IDS)
         try:
             await self._connection.write(
                 [parent_check, Op(OpType.CREATE_EPHEMERAL, self._path, data)]
             )
         except MultiConflict as conflict:
             if conflict.operation == parent_check:
-                raise self._unreadable_error(layout.MEMBERS) from None
+                raise self._unreadable_error(layout.BROKER_IDS) from None
 
-    async def follow(self) -> None:
-        is_stale = Condition(lambda: self._is_stale, [self._connection.stirred])
-        while self.standing is not SessionState.EXPIRED:
+    async def watch_cluster(self) -> None:
+        is_stale = Condition(lambda: self._is_stale, [self._connection.watch_fired])
+        while self.state is not SessionState.EXPIRED:
             await wait(is_stale)
             try:
                 await self._refresh()
             except ConnectionLost:
                 await self._await_reconnection()
 
-    async def campaign(self) -> MetadataStore | None:
+    async def try_become_controller(self) -> MetadataStore | None:
         connection = self._connection
         with suppress(ConnectionLost, MultiConflict):
             # Read the controller epoch first: any election after this read changes its version.
@@ -101,7 +101,7 @@ class ZooKeeperSession:
             if controller is None:
                 data = layout.encode_controller(self._node_id, self._clock.wall_ms())
                 claim = Op(OpType.CREATE_EPHEMERAL, layout.CONTROLLER, data)
-            elif controller.owner == connection.session_id:
+            elif controller.ephemeral_owner == connection.session_id:
                 claim = Op(OpType.CHECK, layout.CONTROLLER)
             else:
                 return None
@@ -117,7 +117,7 @@ class ZooKeeperSession:
 
     async def _await_reconnection(self) -> None:
         await trio.sleep(_POLL_S)  # A call can fail just before the state changes.
-        await wait(self._connection.is_settled)
+        await wait(self._connection.is_connected_or_expired)
 
     async def _refresh(self) -> None:
         """Read the brokers and the controller, and set the watches again.
@@ -129,16 +129,16 @@ class ZooKeeperSession:
             self._is_stale = False
             try:
                 await connection.watch(layout.CONTROLLER)
-                (names,) = await connection.children([layout.MEMBERS], watch=True)
-                paths = [f"{layout.MEMBERS}/{name}" for name in names]
+                (names,) = await connection.children([layout.BROKER_IDS], watch=True)
+                paths = [f"{layout.BROKER_IDS}/{name}" for name in names]
                 controller, *znodes = await connection.read([layout.CONTROLLER, *paths])
             except ConnectionLost:
-                connection.stirred.fire()
+                connection.watch_fired.fire()
                 raise
             brokers = self._decode_brokers(dict(zip(paths, znodes, strict=True)))
             own = brokers.get(self._node_id)
             if own and own.node.epoch == self.epoch:
-                self.members, self.controller_id = brokers, _controller_id_in(controller)
+                self.live_brokers, self.controller_id = brokers, _controller_id_in(controller)
             else:
                 self._is_evicted = True
             self.changed.fire()
@@ -148,8 +148,8 @@ class ZooKeeperSession:
         for path, znode in znodes.items():
             try:
                 if znode:
-                    brokers.append(layout.decode_member(znode.data, znode.created_zxid))
-            except layout.MALFORMED:
+                    brokers.append(layout.decode_broker(znode.data, znode.created_zxid))
+            except layout.DECODE_ERRORS:
                 foreign_paths.append(path)
                 if path not in self._foreign_paths:
                     logger.warning("Ignoring %r in ZooKeeper, which wirebroker did not write", path)
@@ -163,13 +163,15 @@ class ZooKeeperSession:
         )
 
 
-async def await_turn(connection: ZooKeeperConnection, clock: Clock, node_id: int) -> Znode | None:
+async def await_broker_id(
+    connection: ZooKeeperConnection, clock: Clock, node_id: int
+) -> Znode | None:
     """Wait until no other session holds this broker id. Returns its znode if this session does."""
     timeout_ms = 2 * connection.timeout_ms
     deadline_ms, has_logged = clock.monotonic_ms() + timeout_ms, False
     while True:
-        (holder,) = await connection.read([f"{layout.MEMBERS}/{node_id}"])
-        if holder is None or holder.owner == connection.session_id:
+        (holder,) = await connection.read([f"{layout.BROKER_IDS}/{node_id}"])
+        if holder is None or holder.ephemeral_owner == connection.session_id:
             return holder
         if clock.monotonic_ms() > deadline_ms:
             raise RegistrationRefused(
@@ -186,5 +188,5 @@ async def await_turn(connection: ZooKeeperConnection, clock: Clock, node_id: int
 def _controller_id_in(controller: Znode | None) -> int | None:
     try:
         return layout.decode_controller(controller.data) if controller else None
-    except layout.MALFORMED:
+    except layout.DECODE_ERRORS:
         return _FOREIGN_CONTROLLER

@@ -42,19 +42,19 @@ class ZooKeeperStore:
         """Read the image, and clean up after any interrupted commit of an earlier controller."""
         reader = TreeReader(self._connection)
         with self._as_store_errors():
-            image = await reader.take(self._controller_epoch << 32)
+            image = await reader.read_image(self._controller_epoch << 32)
             await self._write([])  # Still the controller, so nobody wrote during the read.
-            if reader.damaged:
+            if reader.unreadable:
                 raise StoreFailed(
-                    f"{self._chroot}{reader.damaged[0]} in ZooKeeper is missing or unreadable; "
+                    f"{self._chroot}{reader.unreadable[0]} in ZooKeeper is missing or unreadable; "
                     "restore it from a backup"
                 )
             repairs = [
                 operation
-                for operation in map(write_plan.heading, reader.outdated)
+                for operation in map(write_plan.set_topic_znode, reader.outdated)
                 if write_plan.size_of(operation, self._chroot) <= write_plan.MAX_WRITE_BYTES
             ]
-            if repairs := repairs + await self._deletions(reader.debris):
+            if repairs := repairs + await self._deletions(reader.orphans):
                 await self._write(repairs)
         self._image, self._paths = image, reader.paths
         return image
@@ -65,14 +65,14 @@ class ZooKeeperStore:
         write_plan.check_sizes(plan.operations, self._chroot)
         with self._as_store_errors():
             await self._write(plan.operations)
-            if cleanup := plan.clearing:
+            if cleanup := plan.cleanup:
                 await self._write(cleanup)
         self._image, self._paths = image, plan.paths
 
     async def _write(self, operations: Sequence[Op]) -> None:
         # One multi at a time: if they were pipelined, one could be applied after an earlier one had
         # failed.
-        for multi in write_plan.multis(operations, self._chroot):
+        for multi in write_plan.split_into_multis(operations, self._chroot):
             await self._connection.write([self._fence, *multi])
 
     async def _deletions(self, roots: list[str]) -> list[Op]:

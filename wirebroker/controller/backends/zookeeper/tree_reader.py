@@ -28,29 +28,29 @@ class TreeReader:
 
     def __init__(self, connection: ZooKeeperConnection) -> None:
         self.paths: set[str] = set()  # The znodes found, outside the topics' subtrees.
-        self.debris: list[str] = []  # Subtrees that are not part of the image.
+        self.orphans: list[str] = []  # Subtrees that are not part of the image.
         self.outdated: list[TopicImage] = []  # The topic znode lags its partitions.
-        self.damaged: list[str] = []  # Or missing. The image omits them.
+        self.unreadable: list[str] = []  # Or missing. The image omits them.
         self._connection = connection
         self._changes: list[MetadataRecord] = []
         self._topics: set[str] = set()
 
-    async def take(self, version: int) -> MetadataImage:
+    async def read_image(self, version: int) -> MetadataImage:
         await self._read_records()
         await self._read_topics()
         await self._read_configs()
-        return MetadataImage().after(self._changes, version)
+        return MetadataImage().apply(self._changes, version)
 
     async def _read_records(self) -> None:
-        node_ids, rows = await self._connection.children([znodes.NODES, znodes.ROWS])
+        node_ids, rows = await self._connection.children([znodes.REGISTRATIONS, znodes.ROWS])
         in_order = sorted(node_ids, key=lambda text: (len(text), text))
         decoders: dict[str, Callable[[bytes], MetadataRecord]] = {
             znodes.CLUSTER_ID: lambda data: ClusterIdentity(znodes.decode_cluster_id(data)),
             znodes.PRODUCER_IDS: lambda data: ProducerIdsAllocated(
                 znodes.decode_next_producer_id(data)
             ),
-            znodes.GRAVEYARD: znodes.decode_change,
-            **{f"{znodes.NODES}/{each}": znodes.decode_change for each in in_order},
+            znodes.DELETED_TOPICS: znodes.decode_change,
+            **{f"{znodes.REGISTRATIONS}/{each}": znodes.decode_change for each in in_order},
             **{f"{znodes.ROWS}/{each}": znodes.decode_change for each in sorted(rows)},
         }
         for path, znode in await self._read_present(list(decoders)):
@@ -64,7 +64,7 @@ class TreeReader:
         for path, znode in await self._read_present([znodes.topic_path(each) for each in names]):
             match self._decode(path, znode, znodes.decode_topic):
                 case (_, 0):
-                    self.debris.append(path)
+                    self.orphans.append(path)
                 case (topic_id, count):
                     topics.append((path.rpartition("/")[2], topic_id, count, znode))
         listed = await self._connection.children([znodes.partitions_path(h[0]) for h in topics])
@@ -83,7 +83,7 @@ class TreeReader:
         self._topics.add(topic.name)
         self._changes += [TopicAdded(topic.name, topic.id), *topic.partitions]
         counted = {str(state.partition) for state in topic.partitions}
-        self.debris += [znodes.partition_path(topic.name, c) for c in children if c not in counted]
+        self.orphans += [znodes.partition_path(topic.name, c) for c in children if c not in counted]
         if topic_znode.data != znodes.encode_topic(topic):
             self.outdated.append(topic)
 
@@ -95,7 +95,7 @@ class TreeReader:
             ):
                 name = znodes.config_name(path.rpartition("/")[2])
                 if kind == TOPIC_RESOURCE and name not in self._topics:
-                    self.debris.append(path)
+                    self.orphans.append(path)
                     continue
                 self.paths.add(path)
                 if values := self._decode(path, znode, znodes.decode_config):
@@ -108,6 +108,6 @@ class TreeReader:
     def _decode(self, path: str, znode: Znode | None, decode: Callable[[bytes], T]) -> T | None:
         try:
             return decode(znode.data if znode else b"")
-        except znodes.MALFORMED:
-            self.damaged.append(path)
+        except znodes.DECODE_ERRORS:
+            self.unreadable.append(path)
             return None

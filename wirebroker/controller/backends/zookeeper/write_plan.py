@@ -53,10 +53,10 @@ class WritePlan:
         for position, change in enumerate(changes):
             self._add(change)
             if position in due:
-                self.operations.append(heading(after.topics[due[position]]))
+                self.operations.append(set_topic_znode(after.topics[due[position]]))
 
     @property
-    def clearing(self) -> list[Op]:
+    def cleanup(self) -> list[Op]:
         """Deletes the znodes of deleted topics. If this fails, the next load removes the rest."""
         return [Op(OpType.DELETE, p) for paths in self._subtree_deletions.values() for p in paths]
 
@@ -85,15 +85,15 @@ class WritePlan:
             case DynamicConfig(kind, name):
                 self._delete(self._untrack(znodes.config_path(kind, name)))
             case BrokerRegistration():
-                self._put(f"{znodes.NODES}/{change.id}", znodes.encode_change(change))
+                self._put(f"{znodes.REGISTRATIONS}/{change.id}", znodes.encode_change(change))
             case BrokerUnregistered(node_id):
-                self._delete(self._untrack(f"{znodes.NODES}/{node_id}"))
+                self._delete(self._untrack(f"{znodes.REGISTRATIONS}/{node_id}"))
             case Row(fields=None):
-                self._delete(self._untrack(f"{znodes.ROWS}/{change.place}"))
+                self._delete(self._untrack(f"{znodes.ROWS}/{change.storage_key}"))
             case Row():
-                self._put(f"{znodes.ROWS}/{change.place}", znodes.encode_change(change))
+                self._put(f"{znodes.ROWS}/{change.storage_key}", znodes.encode_change(change))
             case DeletedTopics():
-                self._put(znodes.GRAVEYARD, znodes.encode_change(change))
+                self._put(znodes.DELETED_TOPICS, znodes.encode_change(change))
             case ClusterIdentity(cluster_id):
                 self._put(znodes.CLUSTER_ID, znodes.encode_cluster_id(cluster_id))
             case ProducerIdsAllocated(next_id):
@@ -113,7 +113,7 @@ class WritePlan:
 
     def _remove_topic(self, name: str) -> None:
         topic_id, count = self._as_written(name)
-        self.operations.append(heading(TopicImage(name, topic_id, ())))
+        self.operations.append(set_topic_znode(TopicImage(name, topic_id, ())))
         paths = self._untrack(znodes.config_path(TOPIC_RESOURCE, name))
         for index in range(count):
             paths += [znodes.state_path(name, index), znodes.partition_path(name, index)]
@@ -151,7 +151,7 @@ def _assignment(state: PartitionState) -> tuple[tuple[int, ...], ...]:
     return state.replicas, state.adding, state.removing
 
 
-def heading(topic: TopicImage) -> Op:
+def set_topic_znode(topic: TopicImage) -> Op:
     return Op(OpType.SET, znodes.topic_path(topic.name), znodes.encode_topic(topic))
 
 
@@ -169,7 +169,7 @@ def check_sizes(operations: Sequence[Op], chroot: str) -> None:
             )
 
 
-def multis(operations: Sequence[Op], chroot: str) -> Iterator[list[Op]]:
+def split_into_multis(operations: Sequence[Op], chroot: str) -> Iterator[list[Op]]:
     """Split the operations by size. Always yields at least one multi, which may be empty."""
     multi: list[Op] = []
     total = 0

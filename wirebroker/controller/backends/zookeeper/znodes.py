@@ -14,12 +14,12 @@ from wirebroker.protocol.topics import id_from_text, id_to_text
 
 FORMAT = 1
 
-OURS = "/wirebroker"  # Holds the format version.
-NODES = "/wirebroker/brokers"
-GRAVEYARD = "/wirebroker/graveyard"
+FORMAT_MARKER = "/wirebroker"  # Holds the format version.
+REGISTRATIONS = "/wirebroker/brokers"
+DELETED_TOPICS = "/wirebroker/graveyard"
 ROWS = "/wirebroker/rows"
 CLUSTER_ID = "/cluster/id"
-MEMBERS = "/brokers/ids"
+BROKER_IDS = "/brokers/ids"
 TOPICS = "/brokers/topics"
 CONTROLLER = "/controller"
 CONTROLLER_EPOCH = "/controller_epoch"
@@ -32,17 +32,26 @@ CONFIGS: Mapping[int, str] = {
 }
 
 # What decoding raises for a znode that another program wrote.
-MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+DECODE_ERRORS = (ValueError, KeyError, TypeError, AttributeError)
 
 _DEFAULT_ENTITY = "<default>"
 _OUR_KEY = "wirebroker"
 
 
-def skeleton(cluster_id: str) -> dict[str, bytes]:
+def initial_znodes(cluster_id: str) -> dict[str, bytes]:
     """A new cluster's znodes, parents first."""
-    parents = ["/cluster", "/brokers", "/config", NODES, ROWS, MEMBERS, TOPICS, *CONFIGS.values()]
+    parents = [
+        "/cluster",
+        "/brokers",
+        "/config",
+        REGISTRATIONS,
+        ROWS,
+        BROKER_IDS,
+        TOPICS,
+        *CONFIGS.values(),
+    ]
     return {
-        OURS: _encode({"format": FORMAT}),
+        FORMAT_MARKER: _encode({"format": FORMAT}),
         **dict.fromkeys(parents, b""),
         CLUSTER_ID: encode_cluster_id(cluster_id),
         CONTROLLER_EPOCH: b"0",
@@ -100,7 +109,7 @@ def decode_controller(data: bytes) -> int:
     return int(json.loads(data)["brokerid"])
 
 
-def encode_member(broker: LiveBroker, wall_ms: int) -> bytes:
+def encode_broker(broker: LiveBroker, wall_ms: int) -> bytes:
     node = broker.node
     protocols = {each.listener: "PLAINTEXT" for each in node.endpoints} | dict(broker.protocols)
     return _encode(
@@ -127,7 +136,7 @@ def _url(endpoint: Endpoint) -> str:
     return f"{endpoint.listener}://{host}:{endpoint.port}"
 
 
-def decode_member(data: bytes, epoch: int) -> LiveBroker:
+def decode_broker(data: bytes, epoch: int) -> LiveBroker:
     ours = json.loads(data)[_OUR_KEY]
     node = from_document(ours["node"] | {"epoch": epoch})
     if not isinstance(node, BrokerRegistration):

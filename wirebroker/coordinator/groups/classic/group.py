@@ -43,7 +43,7 @@ class ClassicGroup:
         self.generation = 0
         self.protocol_type = ""  # Empty if the group only stores offsets and never had a member.
         self.protocol: str | None = None
-        self.roster = ClassicMembers(context)
+        self.members = ClassicMembers(context)
         self._state_since_ms = _UNKNOWN_TIME
         self._subscriptions: SubscribedTopics | None = None
         # New members extend the initial rebalance delay, but not past this time.
@@ -52,26 +52,30 @@ class ClassicGroup:
         self._needs_rebalance = False
 
     @classmethod
-    def restored(cls, group_id: str, stored: GroupMetadataValue, context: GroupContext) -> Self:
+    def from_snapshot(
+        cls, group_id: str, stored: GroupMetadataValue, context: GroupContext
+    ) -> Self:
         group = cls(group_id, context)
         group.state = ClassicGroupState.STABLE if stored.members else ClassicGroupState.EMPTY
         group.generation, group._state_since_ms = stored.generation, stored.current_state_timestamp
         group.protocol_type, group.protocol = stored.protocol_type, stored.protocol
         for each in stored.members:
-            group.roster.add(records.restored_member(each, group.protocol or "", group.on_silence))
-        group.roster.leader = group.roster.get(stored.leader or "") or group.roster.leader
+            group.members.add(
+                records.read_member(each, group.protocol or "", group.on_session_timeout)
+            )
+        group.members.leader = group.members.get(stored.leader or "") or group.members.leader
         group._needs_rebalance = bool(stored.members) and stored.leader is None
         group._update_subscriptions()
         return group
 
     def resume(self) -> None:
         """After loading, give each member a full session timeout to find the new coordinator."""
-        for member in self.roster:
-            self.keep_alive(member)
-        if self._needs_rebalance or len(self.roster) > self.context.settings.group_max_size:
+        for member in self.members:
+            self.renew_session(member)
+        if self._needs_rebalance or len(self.members) > self.context.settings.group_max_size:
             self.rebalance()
 
-    def adopt(self, generation: int, protocol: str) -> None:
+    def init_downgraded(self, generation: int, protocol: str) -> None:
         """Become Stable, with the members already copied from a downgraded consumer group."""
         self.state, self._state_since_ms = ClassicGroupState.STABLE, self.context.clock.wall_ms()
         self.generation, self.protocol = generation, protocol
@@ -79,53 +83,55 @@ class ClassicGroup:
         self._update_subscriptions()
         self.resume()
 
-    def succeed(self, old_group: Group, undo: Callable[[], None] | None = None) -> None:
+    def replace_group(self, old_group: Group, undo: Callable[[], None] | None = None) -> None:
         """Take over the id and offsets of a group of another type, if the write succeeds."""
 
         def roll_back() -> None:
-            del self.context.heirs[self.id]
-            self.dissolve()
+            del self.context.pending_conversions[self.id]
+            self.tear_down()
             if undo:
                 undo()
 
-        if old_group.is_vacant:  # A first rebalance is not stored until it has an assignment.
+        if old_group.is_removable:  # A first rebalance is not stored until it has an assignment.
             snapshot = GroupMetadataValue("", 0, None, None, self.context.clock.wall_ms())
         else:
             snapshot = self._snapshot()
             if self.state is not ClassicGroupState.STABLE:
                 # Makes the next coordinator restart the rebalance on loading.
                 snapshot.leader = None
-        self.context.heirs[self.id] = self
+        self.context.pending_conversions[self.id] = self
         record = records.group_record(self.id, snapshot)
-        self.context.outbox.store(*old_group.tombstones(), record, undo=roll_back)
+        self.context.result_builder.add_records(*old_group.tombstones(), record, undo=roll_back)
 
-    def dismiss_waiters(self) -> None:
+    def fail_waiting_requests(self) -> None:
         """Make waiting members retry, because the group is being upgraded to a consumer group."""
-        for member in self.roster:
-            self.turn_away(member, ErrorCode.REBALANCE_IN_PROGRESS, member.id)
-            self.keep_alive(member)
+        for member in self.members:
+            self.fail_request_of(member, ErrorCode.REBALANCE_IN_PROGRESS, member.id)
+            self.renew_session(member)
 
-    def dissolve(self) -> None:
+    def tear_down(self) -> None:
         """Cancel the group's timers and release its members' share of the shard's capacity."""
         for task in (self._on_initial_delay, self._complete_join, self._expire_pending_sync):
-            self.context.alarms.cancel(task)
-        for member in list(self.roster):
-            self.roster.remove(member)
-        for member_id in list(self.roster.promised):
-            self.roster.withdraw_promise(member_id)
+            self.context.timers.cancel(task)
+        for member in list(self.members):
+            self.members.remove(member)
+        for member_id in list(self.members.pending):
+            self.members.remove_pending(member_id)
 
-    def store(self, undo: Callable[[], None] | None = None) -> None:
-        self.context.outbox.store(records.group_record(self.id, self._snapshot()), undo=undo)
+    def write_snapshot(self, undo: Callable[[], None] | None = None) -> None:
+        self.context.result_builder.add_records(
+            records.group_record(self.id, self._snapshot()), undo=undo
+        )
 
     def _snapshot(self) -> GroupMetadataValue:
-        leader = self.roster.leader
+        leader = self.members.leader
         return GroupMetadataValue(
             self.protocol_type,
             self.generation,
             self.protocol,
             leader.id if leader else None,
             self._state_since_ms,
-            [records.stored_member(member, self.protocol or "") for member in self.roster],
+            [records.member_value(member, self.protocol or "") for member in self.members],
         )
 
     def _transition(self, event: ClassicGroupEvent) -> None:
@@ -141,20 +147,20 @@ class ClassicGroup:
             self._clear_assignments()
         if self.state is not ClassicGroupState.PREPARING_REBALANCE:
             self._transition(ClassicGroupEvent.REBALANCE_STARTED)
-            self.context.alarms.cancel(self._expire_pending_sync)
-            self.context.call_in(self.roster.rebalance_timeout_ms, self._complete_join)
-            for member in self.roster:
+            self.context.timers.cancel(self._expire_pending_sync)
+            self.context.schedule(self.members.rebalance_timeout_ms, self._complete_join)
+            for member in self.members:
                 self._complete_sync(member, _sync_error(ErrorCode.REBALANCE_IN_PROGRESS))
-        self.close_round_if_full()
+        self.maybe_complete_join()
 
     def _prepare_initial_rebalance(self) -> None:
         self._transition(ClassicGroupEvent.REBALANCE_STARTED)
         delay_ms = self.context.settings.group_initial_rebalance_delay_ms
         if delay_ms > 0:
             now_ms = self.context.clock.monotonic_ms()
-            self._initial_delay_until_ms = now_ms + self.roster.rebalance_timeout_ms
+            self._initial_delay_until_ms = now_ms + self.members.rebalance_timeout_ms
             self._new_member_added = False
-            self.context.call_in(delay_ms, self._on_initial_delay)
+            self.context.schedule(delay_ms, self._on_initial_delay)
         else:
             self._complete_join()
 
@@ -163,44 +169,46 @@ class ClassicGroup:
         if self._new_member_added and left_ms > 0:
             self._new_member_added = False
             delay_ms = self.context.settings.group_initial_rebalance_delay_ms
-            self.context.call_in(min(delay_ms, left_ms), self._on_initial_delay)
+            self.context.schedule(min(delay_ms, left_ms), self._on_initial_delay)
         else:
             self._initial_delay_until_ms = None
             self._complete_join()
 
-    def close_round_if_full(self) -> None:
+    def maybe_complete_join(self) -> None:
         in_join_phase = (
             self.state is ClassicGroupState.PREPARING_REBALANCE
             and self._initial_delay_until_ms is None
         )
-        if in_join_phase and self.roster.has_everyone_joined:
+        if in_join_phase and self.members.all_joined:
             self._complete_join()
 
     def _complete_join(self) -> None:
         """End the join phase: remove dynamic members that did not rejoin, start a generation."""
-        members = self.roster
-        self.context.alarms.cancel(self._complete_join)
+        members = self.members
+        self.context.timers.cancel(self._complete_join)
         for member in list(members):
-            if member not in members.joined and member.instance_id is None:
-                self.evict(member, "it did not join within the rebalance timeout")
+            if member not in members.awaiting_join and member.instance_id is None:
+                self.remove_member(member, "it did not join within the rebalance timeout")
         if not members:
             self._start_next_generation(ClassicGroupEvent.JOIN_COMPLETED_EMPTY, None)
-            self.store()
-        elif not members.joined:  # Only static members remain, until their session timeouts expire.
+            self.write_snapshot()
+        elif (
+            not members.awaiting_join
+        ):  # Only static members remain, until their session timeouts expire.
             extension_ms = max(members.rebalance_timeout_ms, _MIN_EXTENSION_MS)
-            self.context.call_in(extension_ms, self._complete_join)
+            self.context.schedule(extension_ms, self._complete_join)
         else:
-            if members.leader not in members.joined:
-                members.leader = next(iter(members.joined))
+            if members.leader not in members.awaiting_join:
+                members.leader = next(iter(members.awaiting_join))
             self._start_next_generation(
-                ClassicGroupEvent.JOIN_COMPLETED, members.vote(self.protocol)
+                ClassicGroupEvent.JOIN_COMPLETED, members.select_protocol(self.protocol)
             )
             for member in members:
-                if response := members.joined.pop(member, None):
-                    response.give(self.join_reply(member))
-                member.is_new, member.owes_sync = False, True
-                self.keep_alive(member)
-            self.context.call_in(members.rebalance_timeout_ms, self._expire_pending_sync)
+                if response := members.awaiting_join.pop(member, None):
+                    response.complete(self.join_response(member))
+                member.is_new, member.is_pending_sync = False, True
+                self.renew_session(member)
+            self.context.schedule(members.rebalance_timeout_ms, self._expire_pending_sync)
 
     def _start_next_generation(self, event: ClassicGroupEvent, protocol: str | None) -> None:
         self._transition(event)
@@ -208,8 +216,8 @@ class ClassicGroup:
         self.protocol = protocol
         self._update_subscriptions()
 
-    def join_reply(self, member: ClassicMember) -> join_group.Response:
-        leader, protocol = self.roster.leader, self.protocol
+    def join_response(self, member: ClassicMember) -> join_group.Response:
+        leader, protocol = self.members.leader, self.protocol
         assert leader is not None
         assert protocol is not None
         return join_group.Response(
@@ -219,31 +227,33 @@ class ClassicGroup:
             leader=leader.id,
             member_id=member.id,
             members=[
-                join_group.JoinGroupResponseMember(m.id, m.instance_id, m.terms.protocols[protocol])
-                for m in (self.roster if member is leader else ())
+                join_group.JoinGroupResponseMember(
+                    m.id, m.instance_id, m.parameters.protocols[protocol]
+                )
+                for m in (self.members if member is leader else ())
             ],
         )
 
-    def admit(self, member: ClassicMember) -> None:
-        self.roster.add(member)
+    def add_member(self, member: ClassicMember) -> None:
+        self.members.add(member)
         member.is_new = self._new_member_added = True
 
     def assign(self, assignments: dict[str, bytes]) -> None:
         self._transition(ClassicGroupEvent.ASSIGNED)
-        for member in self.roster:
+        for member in self.members:
             member.assignment = assignments.get(member.id, b"")
-            self._complete_sync(member, self.sync_reply(member))
-        self.store(undo=self._rebalance_unassigned)
+            self._complete_sync(member, self.sync_response(member))
+        self.write_snapshot(undo=self._rebalance_unassigned)
 
     def _rebalance_unassigned(self) -> None:
         self._clear_assignments()
         self.rebalance()
 
     def _clear_assignments(self) -> None:
-        for member in self.roster:
+        for member in self.members:
             member.assignment = b""
 
-    def sync_reply(self, member: ClassicMember) -> sync_group.Response:
+    def sync_response(self, member: ClassicMember) -> sync_group.Response:
         return sync_group.Response(
             protocol_type=self.protocol_type,
             protocol_name=self.protocol,
@@ -251,70 +261,72 @@ class ClassicGroup:
         )
 
     def _complete_sync(self, member: ClassicMember, reply: sync_group.Response) -> None:
-        if member.sync:
-            member.sync.give(reply)
-            member.sync = None
-            self.keep_alive(member)
+        if member.awaiting_sync:
+            member.awaiting_sync.complete(reply)
+            member.awaiting_sync = None
+            self.renew_session(member)
 
     def _expire_pending_sync(self) -> None:
-        if late := [member for member in self.roster if member.owes_sync]:
+        if late := [member for member in self.members if member.is_pending_sync]:
             for member in late:
-                self.evict(member, "it did not sync within the rebalance timeout")
+                self.remove_member(member, "it did not sync within the rebalance timeout")
             self.rebalance()
 
     def heartbeat(self, sender: RequestingMember) -> ErrorCode:
-        self.keep_alive(self.authenticate(sender))
+        self.renew_session(self.validate_member(sender))
         in_join_phase = self.state is ClassicGroupState.PREPARING_REBALANCE
         return ErrorCode.REBALANCE_IN_PROGRESS if in_join_phase else ErrorCode.NONE
 
-    def keep_alive(self, member: ClassicMember) -> None:
-        self.context.call_in(member.terms.session_timeout_ms, member.session)
+    def renew_session(self, member: ClassicMember) -> None:
+        self.context.schedule(member.parameters.session_timeout_ms, member.session_timer)
 
-    def on_silence(self, member: ClassicMember) -> None:
+    def on_session_timeout(self, member: ClassicMember) -> None:
         """Remove the member, unless it is an existing member waiting for a response.
 
         A waiting member cannot heartbeat. Its session timeout restarts with the response.
         """
-        if member.is_new or not (member.sync or member in self.roster.joined):
-            self.evict(member, "its session timed out")
+        if member.is_new or not (member.awaiting_sync or member in self.members.awaiting_join):
+            self.remove_member(member, "its session timed out")
             self.rebalance()
 
-    def evict(self, member: ClassicMember, reason: str | None = None) -> None:
+    def remove_member(self, member: ClassicMember, reason: str | None = None) -> None:
         if reason:
             logger.info("Removed %r from group %r: %s.", member.id, self.id, reason)
-        self.turn_away(member, ErrorCode.UNKNOWN_MEMBER_ID)
-        self.roster.remove(member)
+        self.fail_request_of(member, ErrorCode.UNKNOWN_MEMBER_ID)
+        self.members.remove(member)
 
-    def turn_away(self, member: ClassicMember, code: ErrorCode, member_id: str = "") -> None:
+    def fail_request_of(self, member: ClassicMember, code: ErrorCode, member_id: str = "") -> None:
         """Fail the member's waiting JoinGroup or SyncGroup."""
-        if response := self.roster.joined.pop(member, None):
-            response.give(join_group.Response(error_code=code, member_id=member_id))
+        if response := self.members.awaiting_join.pop(member, None):
+            response.complete(join_group.Response(error_code=code, member_id=member_id))
         self._complete_sync(member, _sync_error(code))
 
-    def authenticate(self, sender: RequestingMember) -> ClassicMember:
-        member = self.roster.identify(sender.member_id, sender.instance_id)
+    def validate_member(self, sender: RequestingMember) -> ClassicMember:
+        member = self.members.validate(sender.member_id, sender.instance_id)
         if sender.generation != self.generation:
             raise ApiError(ErrorCode.ILLEGAL_GENERATION, f"The generation is {self.generation}.")
         return member
 
-    def accept_commit(self, commit: OffsetCommit) -> None:
+    def validate_offset_commit(self, commit: OffsetCommit) -> None:
         sender, is_transactional = commit.sender, commit.is_transactional
         if sender.generation < 0:
             # Before KIP-447, a transactional commit did not name the member.
             is_anonymous = not sender.member_id and sender.instance_id is None
             if self.state is ClassicGroupState.EMPTY or (is_transactional and is_anonymous):
                 return
-        member = self.authenticate(sender)
+        member = self.validate_member(sender)
         if not is_transactional:
             if self.state is ClassicGroupState.COMPLETING_REBALANCE:
                 raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "The assignment is not yet known.")
-            self.keep_alive(member)
+            self.renew_session(member)
 
-    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
+    def validate_offset_fetch(self, member_id: str | None, member_epoch: int) -> None:
         """Anyone may read a classic group's offsets."""
 
-    def check_offsets_deletable(self) -> None:
-        if not self.is_of_consumers:  # The subscriptions of other protocol types are unknown.
+    def validate_offset_delete(self) -> None:
+        if (
+            not self.uses_consumer_protocol
+        ):  # The subscriptions of other protocol types are unknown.
             self.check_empty()
 
     def tombstones(self) -> Sequence[CoordinatorRecord]:
@@ -325,27 +337,27 @@ class ClassicGroup:
             raise ApiError(ErrorCode.NON_EMPTY_GROUP, f"Group {self.id!r} has members.")
 
     @property
-    def is_vacant(self) -> bool:
-        return self.state is ClassicGroupState.EMPTY and not self.roster.promised
+    def is_removable(self) -> bool:
+        return self.state is ClassicGroupState.EMPTY and not self.members.pending
 
     @property
-    def is_of_consumers(self) -> bool:
+    def uses_consumer_protocol(self) -> bool:
         return self.protocol_type == CONSUMER_PROTOCOL_TYPE
 
     def _update_subscriptions(self) -> None:
-        metadata = [member.terms.protocols[self.protocol or ""] for member in self.roster]
-        self._subscriptions = SubscribedTopics(metadata) if self.is_of_consumers else None
+        metadata = [member.parameters.protocols[self.protocol or ""] for member in self.members]
+        self._subscriptions = SubscribedTopics(metadata) if self.uses_consumer_protocol else None
 
     def is_subscribed_to(self, topic: str) -> bool:
         if self._subscriptions is None:
-            return self.is_of_consumers
+            return self.uses_consumer_protocol
         return self._subscriptions.may_include(topic)
 
-    def unused_since(self, topic: str, committed_ms: int) -> int | None:
+    def retention_start_ms(self, topic: str, committed_ms: int) -> int | None:
         if self.state is ClassicGroupState.EMPTY:
             had_members = self.protocol_type and self._state_since_ms != _UNKNOWN_TIME
             return self._state_since_ms if had_members else committed_ms
-        is_known = self.state is ClassicGroupState.STABLE and self.is_of_consumers
+        is_known = self.state is ClassicGroupState.STABLE and self.uses_consumer_protocol
         return committed_ms if is_known and not self.is_subscribed_to(topic) else None
 
 

@@ -39,26 +39,26 @@ class JoinRequest(NamedTuple):
     instance_id: str | None
     client: ClientInfo
     protocol_type: str
-    terms: JoinParameters
-    joins_in_two_steps: bool  # A new member is first sent its id, then rejoins (KIP-394).
+    parameters: JoinParameters
+    requires_known_member_id: bool  # A new member is first sent its id, then rejoins (KIP-394).
     can_skip_assignment: bool  # KIP-814
 
 
-def seat_bytes(*names: str | None) -> int:
+def base_member_bytes(*names: str | None) -> int:
     return _MEMBER_OVERHEAD_BYTES + sum(len(name or "") for name in names)
 
 
 class ClassicMember:
     __slots__ = (
         "assignment",
+        "awaiting_sync",
         "client",
         "id",
         "instance_id",
         "is_new",
-        "owes_sync",
-        "session",
-        "sync",
-        "terms",
+        "is_pending_sync",
+        "parameters",
+        "session_timer",
     )
 
     def __init__(
@@ -72,25 +72,28 @@ class ClassicMember:
         self.id = member_id
         self.instance_id = instance_id
         self.client = client
-        self.terms = parameters
+        self.parameters = parameters
         self.assignment = b""
         self.is_new = False  # It has not completed a join phase yet.
-        self.owes_sync = False
-        self.sync: PendingResponse[sync_group.Response] | None = None
-        self.session: TimerTask = partial(on_session_timeout, self)
+        self.is_pending_sync = False
+        self.awaiting_sync: PendingResponse[sync_group.Response] | None = None
+        self.session_timer: TimerTask = partial(on_session_timeout, self)
 
     @property
     def size_bytes(self) -> int:
-        return seat_bytes(self.id, self.instance_id, self.client.id) + self.terms.size_bytes
+        return (
+            base_member_bytes(self.id, self.instance_id, self.client.id)
+            + self.parameters.size_bytes
+        )
 
 
 class ClassicMembers:
     def __init__(self, context: GroupContext) -> None:
         self.leader: ClassicMember | None = None
         # Members whose JoinGroup is waiting for the join phase to end.
-        self.joined: dict[ClassicMember, PendingResponse[join_group.Response]] = {}
+        self.awaiting_join: dict[ClassicMember, PendingResponse[join_group.Response]] = {}
         # Pending members: given an id, but not yet rejoined.
-        self.promised: dict[str, TimerTask] = {}
+        self.pending: dict[str, TimerTask] = {}
         self._context = context
         self._by_id: dict[str, ClassicMember] = {}
         self._by_instance: dict[str, ClassicMember] = {}
@@ -105,11 +108,11 @@ class ClassicMembers:
     def get(self, member_id: str) -> ClassicMember | None:
         return self._by_id.get(member_id)
 
-    def holder_of(self, instance_id: str | None) -> ClassicMember | None:
+    def static_member(self, instance_id: str | None) -> ClassicMember | None:
         return None if instance_id is None else self._by_instance.get(instance_id)
 
-    def identify(self, member_id: str, instance_id: str | None) -> ClassicMember:
-        member = self.get(member_id) if instance_id is None else self.holder_of(instance_id)
+    def validate(self, member_id: str, instance_id: str | None) -> ClassicMember:
+        member = self.get(member_id) if instance_id is None else self.static_member(instance_id)
         if member is None:
             raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "The group has no such member.")
         if member.id != member_id:
@@ -122,55 +125,57 @@ class ClassicMembers:
 
     def remove(self, member: ClassicMember) -> None:
         self._unindex(member)
-        self._context.alarms.cancel(member.session)
+        self._context.timers.cancel(member.session_timer)
         if member is self.leader:
             self.leader = next(iter(self), None)
 
-    def amend(self, member: ClassicMember, member_id: str, parameters: JoinParameters) -> None:
+    def update(self, member: ClassicMember, member_id: str, parameters: JoinParameters) -> None:
         self._unindex(member)
-        member.id, member.terms = member_id, parameters
+        member.id, member.parameters = member_id, parameters
         self._index(member)
 
     def _index(self, member: ClassicMember) -> None:
         self._by_id[member.id] = member
         if member.instance_id is not None:
             self._by_instance[member.instance_id] = member
-        self._protocol_counts.update(member.terms.protocols.keys())
+        self._protocol_counts.update(member.parameters.protocols.keys())
         self._context.capacity.member_bytes += member.size_bytes
 
     def _unindex(self, member: ClassicMember) -> None:
         del self._by_id[member.id]
         if member.instance_id is not None:
             del self._by_instance[member.instance_id]
-        for name in member.terms.protocols:
+        for name in member.parameters.protocols:
             self._protocol_counts[name] -= 1
             if not self._protocol_counts[name]:
                 del self._protocol_counts[name]
         self._context.capacity.member_bytes -= member.size_bytes
 
-    def promise(self, member_id: str, on_timeout: TimerTask) -> None:
-        self.promised[member_id] = on_timeout
-        self._context.capacity.member_bytes += seat_bytes(member_id)
+    def add_pending(self, member_id: str, on_timeout: TimerTask) -> None:
+        self.pending[member_id] = on_timeout
+        self._context.capacity.member_bytes += base_member_bytes(member_id)
 
-    def withdraw_promise(self, member_id: str) -> bool:
-        on_timeout = self.promised.pop(member_id, None)
+    def remove_pending(self, member_id: str) -> bool:
+        on_timeout = self.pending.pop(member_id, None)
         if on_timeout:
-            self._context.alarms.cancel(on_timeout)
-            self._context.capacity.member_bytes -= seat_bytes(member_id)
+            self._context.timers.cancel(on_timeout)
+            self._context.capacity.member_bytes -= base_member_bytes(member_id)
         return on_timeout is not None
 
     @property
-    def has_everyone_joined(self) -> bool:
-        return len(self.joined) == len(self) and not self.promised
+    def all_joined(self) -> bool:
+        return len(self.awaiting_join) == len(self) and not self.pending
 
     @property
     def rebalance_timeout_ms(self) -> int:
-        return max([0, *(member.terms.rebalance_timeout_ms for member in self)])
+        return max([0, *(member.parameters.rebalance_timeout_ms for member in self)])
 
     def all_support(self, protocol: str) -> bool:
         return self._protocol_counts[protocol] == len(self)
 
-    def vote(self, current: str | None) -> str:
+    def select_protocol(self, current: str | None) -> str:
         """Each member votes for its first protocol that all support. A tie keeps `current`."""
-        votes = Counter(next(filter(self.all_support, member.terms.protocols)) for member in self)
+        votes = Counter(
+            next(filter(self.all_support, member.parameters.protocols)) for member in self
+        )
         return max(votes, key=lambda protocol: (votes[protocol], protocol == current))

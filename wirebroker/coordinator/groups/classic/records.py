@@ -22,19 +22,19 @@ def group_tombstone(group_id: str) -> CoordinatorRecord:
     return CoordinatorRecord(GroupMetadataKey(group_id), None)
 
 
-def stored_member(member: ClassicMember, protocol: str) -> MemberMetadata:
+def member_value(member: ClassicMember, protocol: str) -> MemberMetadata:
     return MemberMetadata(
         member.id,
         member.instance_id,
         *member.client,
-        rebalance_timeout=member.terms.rebalance_timeout_ms,
-        session_timeout=member.terms.session_timeout_ms,
-        subscription=member.terms.protocols[protocol],
+        rebalance_timeout=member.parameters.rebalance_timeout_ms,
+        session_timeout=member.parameters.session_timeout_ms,
+        subscription=member.parameters.protocols[protocol],
         assignment=member.assignment,
     )
 
 
-def restored_member(
+def read_member(
     stored: MemberMetadata, protocol: str, on_session_timeout: Callable[[ClassicMember], None]
 ) -> ClassicMember:
     session_ms, rebalance_ms = stored.session_timeout, stored.rebalance_timeout

@@ -32,14 +32,14 @@ from wirebroker.protocol.primitives import MalformedMessage
 def join(context: GroupContext, group: ConsumerGroup, request: JoinRequest) -> join_group.Response:
     member_id = request.member_id or new_member_id(context.random)
     _validate_join(context, group, request)
-    if not request.member_id and request.instance_id is None and request.joins_in_two_steps:
+    if not request.member_id and request.instance_id is None and request.requires_known_member_id:
         return join_group.Response(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id)
-    delta, old_id = GroupDelta(group), group.holder_of(request.instance_id)
+    delta, old_id = GroupDelta(group), group.static_member_id(request.instance_id)
     if request.member_id and request.instance_id is not None:
-        group.identify(member_id, request.instance_id)
+        group.validate_member(member_id, request.instance_id)
     elif old_id:
-        target_assignment.take_over(delta, old_id, member_id)
-    protocol, protocol_metadata = _preferred_protocol(request.terms)
+        target_assignment.replace_static_member(delta, old_id, member_id)
+    protocol, protocol_metadata = _preferred_protocol(request.parameters)
     try:
         parsed = consumer_protocol.read_subscription(protocol_metadata, context.image)
     except MalformedMessage as error:
@@ -51,10 +51,10 @@ def join(context: GroupContext, group: ConsumerGroup, request: JoinRequest) -> j
     )
     resubscribed = target_assignment.update_member(context, delta, member_id, metadata)
     replaces_non_classic = old_id is not None and not group.members[old_id].classic
-    downgrades = replaces_non_classic and conversion.is_due_for_downgrade(context, delta.group)
-    current = delta.group.progress_of(member_id)
+    downgrades = replaces_non_classic and conversion.should_downgrade(context, delta.group)
+    current = delta.group.current_assignment(member_id)
     if not downgrades:
-        target_assignment.update_target(context, delta, member_id)
+        target_assignment.update_target_assignment(context, delta, member_id)
     if not (downgrades and delta.group.state is ConsumerGroupState.ASSIGNING):
         current = target_assignment.reconcile(
             delta, context.image, member_id, parsed.owned, resubscribed=resubscribed
@@ -66,11 +66,11 @@ def join(context: GroupContext, group: ConsumerGroup, request: JoinRequest) -> j
         )
     else:
         if member_id in group.members:
-            member_removal.keep_alive(context, group, member_id)
+            member_removal.renew_session(context, group, member_id)
         ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN).cancel()
         sync_timeout = ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SYNC)
         sync_timeout.set(metadata.rebalance_timeout_ms)
-        context.outbox.store(*delta.records, undo=sync_timeout.cancel)
+        context.result_builder.add_records(*delta.records, undo=sync_timeout.cancel)
     return join_group.Response(
         generation_id=current.epoch,
         protocol_type=group.protocol_type,
@@ -84,9 +84,9 @@ def _validate_join(context: GroupContext, group: ConsumerGroup, request: JoinReq
     if not (settings.allows_upgrade or settings.allows_downgrade):
         message = "group.consumer.migration.policy does not allow classic members in this group."
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, message)
-    target_assignment.check_room(context, group, request.member_id, request.instance_id)
+    target_assignment.check_group_size(context, group, request.member_id, request.instance_id)
     # The classic members need a common protocol in case the group is downgraded.
-    common = set(request.terms.protocols)
+    common = set(request.parameters.protocols)
     for metadata in group.members.values():
         if metadata.classic:
             common &= metadata.classic.protocols.keys()
@@ -98,7 +98,7 @@ def _validate_join(context: GroupContext, group: ConsumerGroup, request: JoinReq
 def _updated_metadata(
     old: MemberMetadata, request: JoinRequest, parsed: consumer_protocol.ClassicSubscription
 ) -> MemberMetadata:
-    parameters = request.terms
+    parameters = request.parameters
     if parameters.rebalance_timeout_ms == NO_TIMEOUT:
         parameters = parameters._replace(rebalance_timeout_ms=old.rebalance_timeout_ms)
     return MemberMetadata(
@@ -117,7 +117,7 @@ def sync(
 ) -> sync_group.Response:
     member_id = request.member_id
     sender = RequestingMember(member_id, request.group_instance_id, request.generation_id)
-    parameters, current = _validate_member(group, sender), group.progress_of(member_id)
+    parameters, current = _validate_member(group, sender), group.current_assignment(member_id)
     protocol, protocol_metadata = _preferred_protocol(parameters)
     is_same_type = request.protocol_type in (None, group.protocol_type)
     if not (is_same_type and request.protocol_name in (None, protocol)):
@@ -127,13 +127,16 @@ def sync(
         )
     # A member with partitions to revoke keeps its old epoch, and needs this response to learn
     # which.
-    if current.epoch < group.target_epoch and current.phase is not MemberState.REVOKING:
+    if (
+        current.epoch < group.assignment_epoch
+        and current.state is not MemberState.UNREVOKED_PARTITIONS
+    ):
         ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN).set_if_absent(
             parameters.rebalance_timeout_ms
         )
         raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS, "The group is rebalancing. Rejoin it.")
     ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SYNC).cancel()
-    member_removal.keep_alive(context, group, member_id)
+    member_removal.renew_session(context, group, member_id)
     return sync_group.Response(
         protocol_type=request.protocol_type,
         protocol_name=request.protocol_name,
@@ -145,14 +148,14 @@ def sync(
 
 def heartbeat(context: GroupContext, group: ConsumerGroup, sender: RequestingMember) -> ErrorCode:
     member_id, parameters = sender.member_id, _validate_member(group, sender)
-    member_removal.keep_alive(context, group, member_id)
+    member_removal.renew_session(context, group, member_id)
     delta, join_timeout = (
         GroupDelta(group),
         ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.JOIN),
     )
-    target_assignment.catch_up(context, delta)
+    target_assignment.refresh_if_all_classic(context, delta)
     if delta.records:
-        context.outbox.store(*delta.records, undo=join_timeout.cancel)
+        context.result_builder.add_records(*delta.records, undo=join_timeout.cancel)
     if not _must_rejoin(delta.group, member_id):
         return ErrorCode.NONE
     join_timeout.set_if_absent(parameters.rebalance_timeout_ms)
@@ -160,12 +163,15 @@ def heartbeat(context: GroupContext, group: ConsumerGroup, sender: RequestingMem
 
 
 def _must_rejoin(group: ConsumerGroup, member_id: str) -> bool:
-    current = group.progress_of(member_id)
-    if current.epoch < group.target_epoch or current.phase is MemberState.REVOKING:
+    current = group.current_assignment(member_id)
+    if current.epoch < group.assignment_epoch or current.state is MemberState.UNREVOKED_PARTITIONS:
         return True
     # Rejoining is expensive, so wait until all of its new partitions are released.
-    awaited = (each for each in group.target_of(member_id) if each not in current.assigned)
-    return current.phase is MemberState.WAITING and group.holders.keys().isdisjoint(awaited)
+    awaited = (each for each in group.target_assignment(member_id) if each not in current.assigned)
+    return (
+        current.state is MemberState.UNRELEASED_PARTITIONS
+        and group.owner_counts.keys().isdisjoint(awaited)
+    )
 
 
 def leave(
@@ -174,9 +180,9 @@ def leave(
     """Handle LeaveGroup, by which an admin client also removes members of either protocol."""
     codes, leaving = [], dict[str, None]()
     for identity in identities:
-        member_id = identity.member_id or group.holder_of(identity.group_instance_id) or ""
+        member_id = identity.member_id or group.static_member_id(identity.group_instance_id) or ""
         try:
-            group.identify(member_id, identity.group_instance_id)
+            group.validate_member(member_id, identity.group_instance_id)
         except ApiError as error:
             codes.append(error.code)
         else:
@@ -188,10 +194,10 @@ def leave(
 
 
 def _validate_member(group: ConsumerGroup, sender: RequestingMember) -> JoinParameters:
-    parameters = group.identify(sender.member_id, sender.instance_id).classic
+    parameters = group.validate_member(sender.member_id, sender.instance_id).classic
     if parameters is None:
         raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "The member does not use the classic protocol.")
-    epoch = group.progress_of(sender.member_id).epoch
+    epoch = group.current_assignment(sender.member_id).epoch
     if sender.generation != epoch:
         raise ApiError(ErrorCode.ILLEGAL_GENERATION, f"The member's generation is {epoch}.")
     return parameters

@@ -35,12 +35,12 @@ def upgrade(context: GroupContext, classic: ClassicGroup) -> GroupDelta:
     settings = target_assignment.broker_settings(context)
     if not settings.allows_upgrade:
         raise _upgrade_error(classic, "group.consumer.migration.policy does not allow it")
-    if not classic.is_of_consumers:
+    if not classic.uses_consumer_protocol:
         raise _upgrade_error(classic, "its members are not consumers")
-    if len(classic.roster) > settings.group_consumer_max_size:
+    if len(classic.members) > settings.group_consumer_max_size:
         raise _upgrade_error(classic, "it has more members than group.consumer.max.size")
     try:
-        for member in classic.roster:
+        for member in classic.members:
             _convert_member(delta, classic, member)
     except MalformedMessage:
         raise _upgrade_error(classic, "a subscription or an assignment cannot be read") from None
@@ -49,12 +49,12 @@ def upgrade(context: GroupContext, classic: ClassicGroup) -> GroupDelta:
     is_current = classic.state is ClassicGroupState.STABLE
     metadata_hash = target_assignment.hash_topics(delta.group, context.image) if is_current else 0
     delta.set_epoch(classic.generation, metadata_hash)
-    delta.set_target_epoch(classic.generation)
+    delta.set_assignment_epoch(classic.generation)
     return delta
 
 
 def _convert_member(delta: GroupDelta, classic: ClassicGroup, member: ClassicMember) -> None:
-    image, parameters, epoch = classic.context.image, member.terms, classic.generation
+    image, parameters, epoch = classic.context.image, member.parameters, classic.generation
     partitions, user_data = consumer_protocol.read_assignment(member.assignment, image)
     if user_data:
         raise _upgrade_error(classic, "the user data of its custom assignor would be lost")
@@ -67,9 +67,9 @@ def _convert_member(delta: GroupDelta, classic: ClassicGroup, member: ClassicMem
         rebalance_timeout_ms=parameters.rebalance_timeout_ms, classic=parameters
     )
     partition_epochs = dict.fromkeys(partitions, epoch)
-    delta.set_profile(member.id, metadata)
-    delta.set_target(member.id, partitions)
-    delta.set_progress(
+    delta.set_member_metadata(member.id, metadata)
+    delta.set_target_assignment(member.id, partitions)
+    delta.set_current_assignment(
         member.id, CurrentAssignment(epoch, epoch, MemberState.STABLE, partition_epochs)
     )
 
@@ -79,7 +79,7 @@ def _upgrade_error(classic: ClassicGroup, reason: str) -> ApiError:
     return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
 
 
-def is_due_for_downgrade(context: GroupContext, group: ConsumerGroup) -> bool:
+def should_downgrade(context: GroupContext, group: ConsumerGroup) -> bool:
     return (
         0 < len(group.members) <= context.settings.group_max_size
         and all(metadata.classic for metadata in group.members.values())
@@ -96,7 +96,7 @@ def _fits_one_batch(context: GroupContext, group: ConsumerGroup) -> bool:
         ids = group.id + member_id
         names = ids * _RECORDS_PER_MEMBER + (metadata.instance_id or "") + "".join(metadata.client)
         metadata_bytes = max(map(len, metadata.classic.protocols.values()))
-        held = group.progress_of(member_id).held
+        held = group.current_assignment(member_id).held
         names += "".join(context.image.topic_names.get(each, "") for each in by_topic_id(held))
         held_bytes = _BYTES_PER_PARTITION * len(held)
         size_bytes += _FRAMING_BYTES + len(names.encode()) + metadata_bytes + held_bytes
@@ -114,26 +114,26 @@ def downgrade(
     group, replacement = delta.group, ClassicGroup(delta.original.id, context)
     for member_id, metadata in group.members.items():
         assert metadata.classic is not None
-        replacement.roster.add(
+        replacement.members.add(
             ClassicMember(
                 member_id,
                 metadata.instance_id,
                 metadata.client,
                 metadata.classic,
-                replacement.on_silence,
+                replacement.on_session_timeout,
             )
         )
-    protocol = replacement.roster.vote(None)
-    for member in replacement.roster:
+    protocol = replacement.members.select_protocol(None)
+    for member in replacement.members:
         # Not its target assignment: an upgrade before the next rebalance reads this as owned.
         held, protocol_metadata = (
-            group.progress_of(member.id).held,
-            member.terms.protocols[protocol],
+            group.current_assignment(member.id).held,
+            member.parameters.protocols[protocol],
         )
         member.assignment = consumer_protocol.write_assignment(
             held, protocol_metadata, context.image
         )
-    replacement.adopt(delta.original.epoch, protocol)
+    replacement.init_downgraded(delta.original.epoch, protocol)
     if not is_stable:
         replacement.rebalance()
-    replacement.succeed(delta.original, undo)
+    replacement.replace_group(delta.original, undo)

@@ -22,8 +22,8 @@ from wirebroker.coordinator.groups.consumer.members import (
 )
 from wirebroker.coordinator.groups.group import (
     ANONYMOUS,
-    FIRST_COMMIT_WITH_EPOCH,
-    FIRST_EPOCH,
+    INITIAL_GROUP_EPOCH,
+    MIN_OFFSET_COMMIT_VERSION,
     OffsetCommit,
 )
 from wirebroker.coordinator.shard import CoordinatorRecord
@@ -48,21 +48,23 @@ class ConsumerGroup:
 
     def __init__(self, group_id: str) -> None:
         self.id = group_id
-        self.epoch = self.target_epoch = FIRST_EPOCH
-        self.topics_hash = 0  # Of the subscribed topics, at the last group epoch bump.
-        self.target_made_ms = NEVER_MS
+        self.epoch = self.assignment_epoch = INITIAL_GROUP_EPOCH
+        self.metadata_hash = 0  # Of the subscribed topics, at the last group epoch bump.
+        self.assignment_timestamp_ms = NEVER_MS
         self.members: dict[str, MemberMetadata] = {}
-        self.targets: dict[str, frozenset[TopicIdPartition]] = {}
-        self.progress: dict[str, CurrentAssignment] = {}
-        self.matches: dict[str, frozenset[str]] = {}  # The topics that each pattern matches.
+        self.target_assignments: dict[str, frozenset[TopicIdPartition]] = {}
+        self.current_assignments: dict[str, CurrentAssignment] = {}
+        self.resolved_patterns: dict[
+            str, frozenset[str]
+        ] = {}  # The topics that each pattern matches.
         # Soft state: the version of the last image known to match `metadata_hash`.
-        self.checked_image = -1
-        self.size_gate = AssignmentSizeCheck(group_id)  # Soft state, shared by copies.
+        self.checked_image_version = -1
+        self.size_check = AssignmentSizeCheck(group_id)  # Soft state, shared by copies.
         # The remaining fields are derived from those above.
-        self.instances: dict[str, str] = {}
+        self.static_members: dict[str, str] = {}
         self.subscribers: Counter[Subscription] = Counter()
         # A count, because a compacted log may replay a partition's new owner before its old one.
-        self.holders: Counter[TopicIdPartition] = Counter()
+        self.owner_counts: Counter[TopicIdPartition] = Counter()
         self.size_bytes = 0
         self.partition_entries = 0  # In target and current assignments.
         self._assignor_counts: Counter[str] = Counter()
@@ -78,30 +80,36 @@ class ConsumerGroup:
     def apply(self, record: CoordinatorRecord) -> None:
         key, value, _ = record
         if isinstance(value, records.EpochValue):
-            self.epoch, self.topics_hash = value.epoch, value.metadata_hash
-            self.checked_image = -1
-        elif isinstance(value, records.TargetEpochValue):
-            self.target_epoch = value.assignment_epoch
-            self.target_made_ms = value.assignment_timestamp
+            self.epoch, self.metadata_hash = value.epoch, value.metadata_hash
+            self.checked_image_version = -1
+        elif isinstance(value, records.AssignmentEpochValue):
+            self.assignment_epoch = value.assignment_epoch
+            self.assignment_timestamp_ms = value.assignment_timestamp
         elif isinstance(key, records.MemberMetadataKey):
             self._remove_member(key.member_id)
             if isinstance(value, records.MemberMetadataValue):
-                self._add_member(key.member_id, records.restored_profile(value))
-        elif isinstance(key, records.TargetKey):
-            self.partition_entries -= len(self.targets.pop(key.member_id, ()))
-            if isinstance(value, records.TargetValue):
-                self.targets[key.member_id] = target = records.restored_target(value)
+                self._add_member(key.member_id, records.read_member_metadata(value))
+        elif isinstance(key, records.TargetAssignmentKey):
+            self.partition_entries -= len(self.target_assignments.pop(key.member_id, ()))
+            if isinstance(value, records.TargetAssignmentValue):
+                self.target_assignments[key.member_id] = target = records.read_target_assignment(
+                    value
+                )
                 self.partition_entries += len(target)
         elif isinstance(key, records.CurrentAssignmentKey):
-            self._count_owners(self.progress.pop(key.member_id, CurrentAssignment()), -1)
+            self._count_owners(self.current_assignments.pop(key.member_id, CurrentAssignment()), -1)
             if isinstance(value, records.CurrentAssignmentValue):
-                self.progress[key.member_id] = current = records.restored_progress(value)
+                self.current_assignments[key.member_id] = current = records.read_current_assignment(
+                    value
+                )
                 self._count_owners(current, 1)
         elif isinstance(key, records.PatternKey):
-            self.size_bytes -= matches_bytes(self.matches.pop(key.regular_expression, ()))
+            self.size_bytes -= topic_names_bytes(
+                self.resolved_patterns.pop(key.regular_expression, ())
+            )
             if isinstance(value, records.PatternValue):
-                self.matches[key.regular_expression] = topics = frozenset(value.topics)
-                self.size_bytes += matches_bytes(topics)
+                self.resolved_patterns[key.regular_expression] = topics = frozenset(value.topics)
+                self.size_bytes += topic_names_bytes(topics)
 
     def _add_member(self, member_id: str, metadata: MemberMetadata) -> None:
         if metadata.subscription not in self._interned:
@@ -114,7 +122,7 @@ class ConsumerGroup:
         if metadata.assignor:
             self._assignor_counts[metadata.assignor] += 1
         if metadata.instance_id is not None:
-            self.instances[metadata.instance_id] = member_id
+            self.static_members[metadata.instance_id] = member_id
 
     def _remove_member(self, member_id: str) -> None:
         metadata = self.members.pop(member_id, None)
@@ -127,30 +135,32 @@ class ConsumerGroup:
             _update_count(self._assignor_counts, metadata.assignor, -1)
         if (
             metadata.instance_id is not None
-            and self.instances.get(metadata.instance_id) == member_id
+            and self.static_members.get(metadata.instance_id) == member_id
         ):
-            del self.instances[metadata.instance_id]
+            del self.static_members[metadata.instance_id]
 
     def _count_owners(self, current: CurrentAssignment, change: int) -> None:
         for partition in current.held:
-            _update_count(self.holders, partition, change)
+            _update_count(self.owner_counts, partition, change)
             self.partition_entries += change
 
     @property
     def state(self) -> ConsumerGroupState:
         if not self.members:
             return ConsumerGroupState.EMPTY
-        if self.target_epoch < self.epoch:
+        if self.assignment_epoch < self.epoch:
             return ConsumerGroupState.ASSIGNING
-        is_stable = all(self.progress_of(m).has_reached(self.target_epoch) for m in self.members)
+        is_stable = all(
+            self.current_assignment(m).is_reconciled_to(self.assignment_epoch) for m in self.members
+        )
         return ConsumerGroupState.STABLE if is_stable else ConsumerGroupState.RECONCILING
 
-    def identify(self, member_id: str, instance_id: str | None = None) -> MemberMetadata:
+    def validate_member(self, member_id: str, instance_id: str | None = None) -> MemberMetadata:
         if instance_id is not None:
-            if instance_id not in self.instances:
+            if instance_id not in self.static_members:
                 message = f"No member of group {self.id!r} has the instance id {instance_id!r}."
                 raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, message)
-            if self.instances[instance_id] != member_id:
+            if self.static_members[instance_id] != member_id:
                 message = f"Another member has taken over the instance id {instance_id!r}."
                 raise ApiError(ErrorCode.FENCED_INSTANCE_ID, message)
         if member_id not in self.members:
@@ -158,16 +168,16 @@ class ConsumerGroup:
             raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, message)
         return self.members[member_id]
 
-    def holder_of(self, instance_id: str | None) -> str | None:
-        return None if instance_id is None else self.instances.get(instance_id)
+    def static_member_id(self, instance_id: str | None) -> str | None:
+        return None if instance_id is None else self.static_members.get(instance_id)
 
-    def progress_of(self, member_id: str) -> CurrentAssignment:
-        return self.progress.get(member_id) or CurrentAssignment()
+    def current_assignment(self, member_id: str) -> CurrentAssignment:
+        return self.current_assignments.get(member_id) or CurrentAssignment()
 
-    def target_of(self, member_id: str) -> frozenset[TopicIdPartition]:
-        return self.targets.get(member_id, frozenset())
+    def target_assignment(self, member_id: str) -> frozenset[TopicIdPartition]:
+        return self.target_assignments.get(member_id, frozenset())
 
-    def assignor(self, offered: Sequence[str]) -> str:
+    def preferred_assignor(self, offered: Sequence[str]) -> str:
         """The assignor that most members request. A tie goes to the first in `offered`."""
         return max(offered, key=self._assignor_counts.__getitem__)
 
@@ -177,17 +187,17 @@ class ConsumerGroup:
 
     def topics_of(self, subscription: Subscription) -> frozenset[str]:
         """The subscribed topic names, including topics that do not exist."""
-        names, matched = subscription.names, self.matches.get(subscription.pattern)
+        names, matched = subscription.names, self.resolved_patterns.get(subscription.pattern)
         return names | matched if names and matched else matched or names
 
     def is_subscribed_to(self, topic: str) -> bool:
         return any(
-            topic in names or topic in self.matches.get(pattern, ())
+            topic in names or topic in self.resolved_patterns.get(pattern, ())
             for names, pattern in self.subscribers
         )
 
     @property
-    def is_vacant(self) -> bool:
+    def is_removable(self) -> bool:
         return not self.members
 
     def check_empty(self) -> None:
@@ -196,21 +206,21 @@ class ConsumerGroup:
 
     def tombstones(self) -> Sequence[CoordinatorRecord]:
         keys = [
-            *(records.PatternKey(self.id, pattern) for pattern in self.matches),
-            records.TargetEpochKey(self.id),
+            *(records.PatternKey(self.id, pattern) for pattern in self.resolved_patterns),
+            records.AssignmentEpochKey(self.id),
             records.EpochKey(self.id),  # Last, because it deletes the group.
         ]
         of_members = [r for each in self.members for r in records.member_tombstones(self.id, each)]
         return of_members + [CoordinatorRecord(key, None) for key in keys]
 
-    def accept_commit(self, commit: OffsetCommit) -> None:
+    def validate_offset_commit(self, commit: OffsetCommit) -> None:
         member_id, _, epoch = commit.sender
         # Before KIP-447, a transactional commit did not name the member.
         is_anonymous = commit.is_transactional and commit.sender == ANONYMOUS
         if is_anonymous or (epoch < 0 and not self.members):
             return
-        metadata, current = self.identify(member_id), self.progress_of(member_id)
-        is_too_old = not commit.is_transactional and commit.version < FIRST_COMMIT_WITH_EPOCH
+        metadata, current = self.validate_member(member_id), self.current_assignment(member_id)
+        is_too_old = not commit.is_transactional and commit.version < MIN_OFFSET_COMMIT_VERSION
         if is_too_old and not metadata.classic:
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION, "Use OffsetCommit v9 or later.")
         if epoch > current.epoch:
@@ -220,24 +230,27 @@ class ConsumerGroup:
             # owned since the commit's epoch (KIP-1251).
             for (_, index), topic_id in commit.partitions:
                 partition = (topic_id, index)
-                since = current.assigned.get(partition, current.revoking.get(partition))
+                since = current.assigned.get(partition, current.pending_revocation.get(partition))
                 if since is None or epoch < since:
                     raise _wrong_epoch(metadata, current)
 
-    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
+    def validate_offset_fetch(self, member_id: str | None, member_epoch: int) -> None:
         if member_id is not None or member_epoch >= 0:
-            metadata, current = self.identify(member_id or ""), self.progress_of(member_id or "")
+            metadata, current = (
+                self.validate_member(member_id or ""),
+                self.current_assignment(member_id or ""),
+            )
             if member_epoch != current.epoch:
                 raise _wrong_epoch(metadata, current)
 
-    def check_offsets_deletable(self) -> None:
+    def validate_offset_delete(self) -> None:
         """Always allowed, since the coordinator knows which topics are subscribed."""
 
-    def unused_since(self, topic: str, committed_ms: int) -> int | None:
+    def retention_start_ms(self, topic: str, committed_ms: int) -> int | None:
         return None if self.is_subscribed_to(topic) else committed_ms
 
 
-def matches_bytes(topics: Iterable[str]) -> int:
+def topic_names_bytes(topics: Iterable[str]) -> int:
     return sum(len(name) + NAME_OVERHEAD_BYTES for name in topics)
 
 

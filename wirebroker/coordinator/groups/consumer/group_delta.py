@@ -32,23 +32,25 @@ class GroupDelta:
     def set_epoch(self, epoch: int, metadata_hash: int) -> None:
         self._write(records.EpochKey(self.original.id), records.EpochValue(epoch, metadata_hash))
 
-    def set_target_epoch(self, epoch: int, timestamp_ms: int = NEVER_MS) -> None:
-        key = records.TargetEpochKey(self.original.id)
-        self._write(key, records.TargetEpochValue(epoch, timestamp_ms))
+    def set_assignment_epoch(self, epoch: int, timestamp_ms: int = NEVER_MS) -> None:
+        key = records.AssignmentEpochKey(self.original.id)
+        self._write(key, records.AssignmentEpochValue(epoch, timestamp_ms))
 
-    def set_profile(self, member_id: str, metadata: MemberMetadata) -> None:
+    def set_member_metadata(self, member_id: str, metadata: MemberMetadata) -> None:
         key = records.MemberMetadataKey(self.original.id, member_id)
-        self._write(key, records.stored_profile(metadata))
+        self._write(key, records.member_metadata_value(metadata))
 
-    def set_target(self, member_id: str, partitions: Iterable[TopicIdPartition]) -> None:
-        key = records.TargetKey(self.original.id, member_id)
-        self._write(key, records.stored_target(partitions))
+    def set_target_assignment(self, member_id: str, partitions: Iterable[TopicIdPartition]) -> None:
+        key = records.TargetAssignmentKey(self.original.id, member_id)
+        self._write(key, records.target_assignment_value(partitions))
 
-    def set_progress(self, member_id: str, current: CurrentAssignment) -> None:
+    def set_current_assignment(self, member_id: str, current: CurrentAssignment) -> None:
         key = records.CurrentAssignmentKey(self.original.id, member_id)
-        self._write(key, records.stored_progress(current))
+        self._write(key, records.current_assignment_value(current))
 
-    def set_matches(self, pattern: str, topics: Iterable[str], version: int, now_ms: int) -> None:
+    def set_resolved_pattern(
+        self, pattern: str, topics: Iterable[str], version: int, now_ms: int
+    ) -> None:
         key = records.PatternKey(self.original.id, pattern)
         self._write(key, records.PatternValue(sorted(topics), version, now_ms))
 
@@ -57,7 +59,7 @@ class GroupDelta:
 
     def remove_unused_patterns(self) -> None:
         group = self.group
-        for pattern in sorted(group.matches.keys() - group.patterns):
+        for pattern in sorted(group.resolved_patterns.keys() - group.patterns):
             self._write(records.PatternKey(group.id, pattern), None)
 
     def _write(self, key: Message, value: Message | None) -> None:

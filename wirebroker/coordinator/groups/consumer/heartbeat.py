@@ -7,49 +7,54 @@ from wirebroker.coordinator.groups.consumer import conversion, member_removal, t
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
 from wirebroker.coordinator.groups.consumer.members import (
-    NOTHING,
+    NO_PARTITIONS,
     CurrentAssignment,
     MemberMetadata,
     Subscription,
     by_topic_id,
     new_member_id,
 )
-from wirebroker.coordinator.groups.consumer.reconciliation import Owned
+from wirebroker.coordinator.groups.consumer.reconciliation import OwnedPartitions
 from wirebroker.coordinator.groups.consumer.regex_resolver import compile_pattern
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import AWAY, JOINING, LEAVING, NO_TIMEOUT
+from wirebroker.coordinator.groups.group import (
+    JOIN_EPOCH,
+    LEAVE_EPOCH,
+    NO_TIMEOUT,
+    STATIC_LEAVE_EPOCH,
+)
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import consumer_group_heartbeat as wire
 
 
 def heartbeat(context: GroupContext, request: wire.Request, client: ClientInfo) -> wire.Response:
-    if request.member_epoch in (LEAVING, AWAY):
+    if request.member_epoch in (LEAVE_EPOCH, STATIC_LEAVE_EPOCH):
         return _leave(context, request)
     member_id, owned = request.member_id or new_member_id(context.random), _owned(request)
     delta = _new_delta(context, request)
-    target_assignment.check_room(context, delta.group, member_id, request.instance_id)
-    if request.member_epoch == JOINING:
+    target_assignment.check_group_size(context, delta.group, member_id, request.instance_id)
+    if request.member_epoch == JOIN_EPOCH:
         _replace_static_member(delta, member_id, request.instance_id)
     else:
-        delta.group.identify(member_id, request.instance_id)
-        _check_epoch(delta.group.progress_of(member_id), request.member_epoch, owned)
+        delta.group.validate_member(member_id, request.instance_id)
+        _check_epoch(delta.group.current_assignment(member_id), request.member_epoch, owned)
 
-    before = delta.group.progress_of(member_id)
+    before = delta.group.current_assignment(member_id)
     metadata = _updated_metadata(
         delta.group.members.get(member_id, MemberMetadata()), request, client
     )
     resubscribed = target_assignment.update_member(context, delta, member_id, metadata)
-    target_assignment.update_target(context, delta, member_id)
+    target_assignment.update_target_assignment(context, delta, member_id)
     after = target_assignment.reconcile(
         delta, context.image, member_id, owned, resubscribed=resubscribed
     )
 
-    context.outbox.store(*delta.records)
+    context.result_builder.add_records(*delta.records)
     if member_id in delta.original.members:
-        member_removal.keep_alive(context, delta.original, member_id)
+        member_removal.renew_session(context, delta.original, member_id)
     elif isinstance(upgraded := context.groups.get(request.group_id), ClassicGroup):
-        upgraded.dismiss_waiters()
-    settings = context.settings_of(ConsumerGroupSettings, request.group_id)
+        upgraded.fail_waiting_requests()
+    settings = context.group_settings(ConsumerGroupSettings, request.group_id)
     response = wire.Response(
         member_id=member_id,
         member_epoch=after.epoch,
@@ -63,25 +68,28 @@ def heartbeat(context: GroupContext, request: wire.Request, client: ClientInfo) 
 
 def _new_delta(context: GroupContext, request: wire.Request) -> GroupDelta:
     group = context.groups.get(request.group_id)
-    if request.member_epoch == JOINING and group is None:
+    if request.member_epoch == JOIN_EPOCH and group is None:
         context.capacity.check_groups(len(context.groups) + 1)
         return GroupDelta(ConsumerGroup(request.group_id))
-    if request.member_epoch == JOINING and isinstance(group, ClassicGroup):
+    if request.member_epoch == JOIN_EPOCH and isinstance(group, ClassicGroup):
         return conversion.upgrade(context, group)
     return GroupDelta(context.find(ConsumerGroup, request.group_id))
 
 
 def _replace_static_member(delta: GroupDelta, member_id: str, instance_id: str | None) -> None:
     group = delta.group
-    if old_id := group.holder_of(instance_id):
+    if old_id := group.static_member_id(instance_id):
         # A classic member cannot leave temporarily, so it can always be replaced.
-        if group.progress_of(old_id).epoch != AWAY and not group.members[old_id].classic:
+        if (
+            group.current_assignment(old_id).epoch != STATIC_LEAVE_EPOCH
+            and not group.members[old_id].classic
+        ):
             message = f"The instance id {instance_id!r} is in use by member {old_id!r}."
             raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
-        target_assignment.take_over(delta, old_id, member_id)
+        target_assignment.replace_static_member(delta, old_id, member_id)
 
 
-def _check_epoch(current: CurrentAssignment, epoch: int, owned: Owned) -> None:
+def _check_epoch(current: CurrentAssignment, epoch: int, owned: OwnedPartitions) -> None:
     """Fence a wrong member epoch.
 
     The previous epoch is accepted if the response that bumped it was lost and the member owns only
@@ -98,7 +106,7 @@ def _check_epoch(current: CurrentAssignment, epoch: int, owned: Owned) -> None:
         raise ApiError(ErrorCode.FENCED_MEMBER_EPOCH, message)
 
 
-def _owned(request: wire.Request) -> Owned:
+def _owned(request: wire.Request) -> OwnedPartitions:
     if request.topic_partitions is None:
         return None
     return {(t.topic_id, index) for t in request.topic_partitions for index in t.partitions}
@@ -136,13 +144,18 @@ def _is_full_request(request: wire.Request) -> bool:
 
 def _leave(context: GroupContext, request: wire.Request) -> wire.Response:
     group, member_id = context.find(ConsumerGroup, request.group_id), request.member_id
-    group.identify(member_id, request.instance_id)
-    if request.member_epoch == LEAVING:
+    group.validate_member(member_id, request.instance_id)
+    if request.member_epoch == LEAVE_EPOCH:
         member_removal.remove(context, group, [member_id])
     else:
         # A static member keeps its partitions until its session timeout, and rejoins at epoch 0.
-        current, delta = group.progress_of(member_id), GroupDelta(group)
-        kept = dict.fromkeys(current.assigned, JOINING)
-        delta.set_progress(member_id, current._replace(epoch=AWAY, assigned=kept, revoking=NOTHING))
-        context.outbox.store(*delta.records)
+        current, delta = group.current_assignment(member_id), GroupDelta(group)
+        kept = dict.fromkeys(current.assigned, JOIN_EPOCH)
+        delta.set_current_assignment(
+            member_id,
+            current._replace(
+                epoch=STATIC_LEAVE_EPOCH, assigned=kept, pending_revocation=NO_PARTITIONS
+            ),
+        )
+        context.result_builder.add_records(*delta.records)
     return wire.Response(member_id=member_id, member_epoch=request.member_epoch)

@@ -33,8 +33,12 @@ class ConsumerGroupManager:
         if can_describe and isinstance(
             group := self._context.groups.get(request.group_id), ConsumerGroup
         ):
-            self._patterns.offer_viewer(group, TopicAuthorization(request.member_id, can_describe))
-        return self._context.outbox.decide(heartbeat.heartbeat(self._context, request, client))
+            self._patterns.offer_authorization(
+                group, TopicAuthorization(request.member_id, can_describe)
+            )
+        return self._context.result_builder.build(
+            heartbeat.heartbeat(self._context, request, client)
+        )
 
     def find(self, group_id: str) -> ConsumerGroup:
         return self._context.find(ConsumerGroup, group_id)
@@ -48,7 +52,7 @@ class ConsumerGroupManager:
             if value is None:
                 return  # Compaction can leave a tombstone without the record that it deletes.
             if isinstance(group, ClassicGroup):  # Created by replaying earlier offset commits.
-                group.dissolve()
+                group.tear_down()
             group = groups[key.group_id] = ConsumerGroup(key.group_id)
         before = (
             group.members.get(key.member_id) if isinstance(key, records.MemberMetadataKey) else None
@@ -67,31 +71,31 @@ class ConsumerGroupManager:
     def _update_soft_state(self, group: ConsumerGroup, key: records.Key, old_pattern: str) -> None:
         """Update timers and pattern resolution for a record that was just written."""
         if isinstance(key, records.CurrentAssignmentKey) and key.member_id in group.members:
-            member_removal.watch_revocation(self._context, group, key.member_id)
+            member_removal.update_rebalance_timeout(self._context, group, key.member_id)
         elif isinstance(key, records.MemberMetadataKey):
-            member_removal.release_duties(self._context, group, key.member_id)
+            member_removal.cancel_stale_timeouts(self._context, group, key.member_id)
             metadata = group.members.get(key.member_id)
             if old_pattern and old_pattern not in group.patterns:
                 self._patterns.forget((group.id, old_pattern))
             if metadata:
-                member_removal.keep_alive(self._context, group, key.member_id)
+                member_removal.renew_session(self._context, group, key.member_id)
                 if (pattern := metadata.subscription.pattern) not in ("", old_pattern):
                     self._patterns.request((group.id, pattern))
 
-    def resume(self) -> None:
-        for group in self._context.groups_of(ConsumerGroup):
+    def on_loaded(self) -> None:
+        for group in self._context.groups_of_type(ConsumerGroup):
             for member_id in group.members:
-                member_removal.keep_alive(self._context, group, member_id)
-                member_removal.watch_revocation(self._context, group, member_id)
+                member_removal.renew_session(self._context, group, member_id)
+                member_removal.update_rebalance_timeout(self._context, group, member_id)
 
-    def observe(self) -> None:
+    def on_metadata_update(self) -> None:
         """Resolve patterns again. A group's next heartbeat detects other metadata changes."""
         old, new = self._image, self._context.image
         self._image = new
         if new.rows(Table.ACLS) is not old.rows(Table.ACLS):
-            self._patterns.look_again()
+            self._patterns.on_acls_changed()
         changed = new.topics_changed_since(old)
         if any((name in old.topics) != (name in new.topics) for name in changed):
-            for group in self._context.groups_of(ConsumerGroup):
+            for group in self._context.groups_of_type(ConsumerGroup):
                 for pattern in group.patterns:
                     self._patterns.request((group.id, pattern))

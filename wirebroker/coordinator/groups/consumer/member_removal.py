@@ -19,18 +19,18 @@ def remove(
     delta = GroupDelta(group)
     for member_id in member_ids:
         delta.remove_member(member_id)
-    if conversion.is_due_for_downgrade(context, delta.group):
+    if conversion.should_downgrade(context, delta.group):
         conversion.downgrade(context, delta, is_stable=False, undo=undo)
         return
     delta.remove_unused_patterns()
-    target_assignment.begin_epoch(delta, context.image)
+    target_assignment.bump_group_epoch(delta, context.image)
     if not delta.group.members:
-        delta.set_target_epoch(delta.group.epoch)
-    context.outbox.store(*delta.records, undo=undo)
+        delta.set_assignment_epoch(delta.group.epoch)
+    context.result_builder.add_records(*delta.records, undo=undo)
 
 
 class ConsumerMemberTimeout(MemberTimeout):
-    def evict(self, undo: Callable[[], None]) -> bool:
+    def fence_member(self, undo: Callable[[], None]) -> bool:
         group = self.context.groups.get(self.group_id)
         if not (isinstance(group, ConsumerGroup) and self.member_id in group.members):
             return False
@@ -38,35 +38,37 @@ class ConsumerMemberTimeout(MemberTimeout):
         return True
 
 
-def keep_alive(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
+def renew_session(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
     if parameters := group.members[member_id].classic:
         session_ms = parameters.session_timeout_ms
     else:
-        session_ms = context.settings_of(
+        session_ms = context.group_settings(
             ConsumerGroupSettings, group.id
         ).consumer_session_timeout_ms
-    ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.HEARTBEAT).set(session_ms)
+    ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.SESSION).set(session_ms)
 
 
-def watch_revocation(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
+def update_rebalance_timeout(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
     """Run the rebalance timeout while the member has partitions to revoke.
 
     A classic member's timeout starts instead when a heartbeat tells it to rejoin.
     """
     timeout, metadata = (
-        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.REVOKE),
+        ConsumerMemberTimeout(context, group.id, member_id, TimeoutKind.REBALANCE),
         group.members[member_id],
     )
-    if group.progress_of(member_id).revoking and not metadata.classic:
+    if group.current_assignment(member_id).pending_revocation and not metadata.classic:
         timeout.set(metadata.rebalance_timeout_ms)
     else:
         timeout.cancel()
 
 
-def release_duties(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
+def cancel_stale_timeouts(context: GroupContext, group: ConsumerGroup, member_id: str) -> None:
     """Cancel the timeouts that no longer apply, because the member left or changed protocol."""
     metadata, kinds = group.members.get(member_id), list(TimeoutKind)
     if metadata:
-        kinds = [TimeoutKind.REVOKE] if metadata.classic else [TimeoutKind.JOIN, TimeoutKind.SYNC]
+        kinds = (
+            [TimeoutKind.REBALANCE] if metadata.classic else [TimeoutKind.JOIN, TimeoutKind.SYNC]
+        )
     for kind in kinds:
         ConsumerMemberTimeout(context, group.id, member_id, kind).cancel()

@@ -7,15 +7,19 @@ from random import Random
 from types import MappingProxyType
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.classic.members import ClientInfo, JoinParameters, seat_bytes
-from wirebroker.coordinator.groups.group import JOINING, NO_TIMEOUT
+from wirebroker.coordinator.groups.classic.members import (
+    ClientInfo,
+    JoinParameters,
+    base_member_bytes,
+)
+from wirebroker.coordinator.groups.group import JOIN_EPOCH, NO_TIMEOUT
 from wirebroker.protocol.topics import TopicIdPartition
 
 NAME_OVERHEAD_BYTES = 96
 
 # The member epoch in which each partition was assigned.
 PartitionEpochs = Mapping[TopicIdPartition, int]
-NOTHING: PartitionEpochs = MappingProxyType({})
+NO_PARTITIONS: PartitionEpochs = MappingProxyType({})
 
 
 class Subscription(NamedTuple):
@@ -40,7 +44,7 @@ class MemberMetadata(NamedTuple):
 
     def size_bytes(self, member_id: str) -> int:
         """Counts subscription text per member: it is shared, but a describe response repeats it."""
-        fixed = seat_bytes(member_id, self.instance_id, self.rack_id, self.client.id)
+        fixed = base_member_bytes(member_id, self.instance_id, self.rack_id, self.client.id)
         text = len(self.subscription.pattern) + sum(len(n) + 1 for n in self.subscription.names)
         return fixed + text + (self.classic.size_bytes if self.classic else 0)
 
@@ -49,26 +53,26 @@ class MemberState(IntEnum):
     """The values are stored in the log."""
 
     STABLE = 0
-    REVOKING = 1  # It keeps its epoch until it acknowledges the revocation.
-    WAITING = 2  # Waiting for other members to revoke partitions.
+    UNREVOKED_PARTITIONS = 1  # It keeps its epoch until it acknowledges the revocation.
+    UNRELEASED_PARTITIONS = 2  # Waiting for other members to revoke partitions.
 
 
 class CurrentAssignment(NamedTuple):
     """A member's current assignment, which reconciliation moves towards its target assignment."""
 
-    epoch: int = JOINING
+    epoch: int = JOIN_EPOCH
     previous_epoch: int = -1
-    phase: MemberState = MemberState.STABLE
-    assigned: PartitionEpochs = NOTHING
-    revoking: PartitionEpochs = NOTHING
+    state: MemberState = MemberState.STABLE
+    assigned: PartitionEpochs = NO_PARTITIONS
+    pending_revocation: PartitionEpochs = NO_PARTITIONS
 
     @property
     def held(self) -> list[TopicIdPartition]:
         """The partitions that cannot be assigned to another member yet."""
-        return [*self.assigned, *self.revoking]
+        return [*self.assigned, *self.pending_revocation]
 
-    def has_reached(self, target_epoch: int) -> bool:
-        return self.phase is MemberState.STABLE and self.epoch == target_epoch
+    def is_reconciled_to(self, target_epoch: int) -> bool:
+        return self.state is MemberState.STABLE and self.epoch == target_epoch
 
 
 def by_topic_id(partitions: Iterable[TopicIdPartition]) -> dict[bytes, list[int]]:

@@ -15,44 +15,48 @@ from wirebroker.coordinator.groups.consumer.members import (
 from wirebroker.protocol.topics import TopicIdPartition
 
 # The partitions that a member reports owning. None means unchanged since its last report.
-Owned = Set[TopicIdPartition] | None
+OwnedPartitions = Set[TopicIdPartition] | None
 
 
-def advance(
+def next_assignment(
     current: CurrentAssignment,
     target_epoch: int,
     target: Set[TopicIdPartition],
     held: Container[TopicIdPartition],
-    owned: Owned,
+    owned: OwnedPartitions,
 ) -> CurrentAssignment:
     """For a member with no revocation pending. `held` is the partitions of all members."""
     kept, to_revoke = _split(current.assigned, target.__contains__)
     if may_own(owned, to_revoke):
         return CurrentAssignment(
-            current.epoch, current.epoch, MemberState.REVOKING, kept, to_revoke
+            current.epoch, current.epoch, MemberState.UNREVOKED_PARTITIONS, kept, to_revoke
         )
     missing = [each for each in target if each not in kept]
-    free = [each for each in missing if each not in held or each in current.revoking]
-    state = MemberState.STABLE if len(free) == len(missing) else MemberState.WAITING
+    free = [each for each in missing if each not in held or each in current.pending_revocation]
+    state = MemberState.STABLE if len(free) == len(missing) else MemberState.UNRELEASED_PARTITIONS
     return CurrentAssignment(
         target_epoch, current.epoch, state, kept | dict.fromkeys(free, target_epoch)
     )
 
 
-def narrow(
-    current: CurrentAssignment, is_subscribed: Callable[[TopicIdPartition], bool], owned: Owned
+def revoke_unsubscribed(
+    current: CurrentAssignment,
+    is_subscribed: Callable[[TopicIdPartition], bool],
+    owned: OwnedPartitions,
 ) -> CurrentAssignment:
     """Revoke unsubscribed topics immediately, without waiting for a new target assignment."""
     kept, dropped = _split(current.assigned, is_subscribed)
     if not dropped:
         return current
-    revoking = {**current.revoking, **dropped}
+    revoking = {**current.pending_revocation, **dropped}
     if may_own(owned, revoking):
-        return CurrentAssignment(current.epoch, current.epoch, MemberState.REVOKING, kept, revoking)
+        return CurrentAssignment(
+            current.epoch, current.epoch, MemberState.UNREVOKED_PARTITIONS, kept, revoking
+        )
     return current._replace(previous_epoch=current.epoch, assigned=kept)
 
 
-def may_own(owned: Owned, partitions: PartitionEpochs) -> bool:
+def may_own(owned: OwnedPartitions, partitions: PartitionEpochs) -> bool:
     return bool(partitions) and (owned is None or not owned.isdisjoint(partitions))
 
 

@@ -19,24 +19,31 @@ from wirebroker.protocol.topics import TopicIdPartition
 
 EpochKey = stored.ConsumerGroupMetadataKey
 EpochValue = stored.ConsumerGroupMetadataValue
-TargetEpochKey = stored.ConsumerGroupTargetAssignmentMetadataKey
-TargetEpochValue = stored.ConsumerGroupTargetAssignmentMetadataValue
+AssignmentEpochKey = stored.ConsumerGroupTargetAssignmentMetadataKey
+AssignmentEpochValue = stored.ConsumerGroupTargetAssignmentMetadataValue
 MemberMetadataKey = stored.ConsumerGroupMemberMetadataKey
 MemberMetadataValue = stored.ConsumerGroupMemberMetadataValue
-TargetKey = stored.ConsumerGroupTargetAssignmentMemberKey
-TargetValue = stored.ConsumerGroupTargetAssignmentMemberValue
+TargetAssignmentKey = stored.ConsumerGroupTargetAssignmentMemberKey
+TargetAssignmentValue = stored.ConsumerGroupTargetAssignmentMemberValue
 CurrentAssignmentKey = stored.ConsumerGroupCurrentMemberAssignmentKey
 CurrentAssignmentValue = stored.ConsumerGroupCurrentMemberAssignmentValue
 PatternKey = stored.ConsumerGroupRegularExpressionKey
 PatternValue = stored.ConsumerGroupRegularExpressionValue
 
-Key = EpochKey | TargetEpochKey | MemberMetadataKey | TargetKey | CurrentAssignmentKey | PatternKey
+Key = (
+    EpochKey
+    | AssignmentEpochKey
+    | MemberMetadataKey
+    | TargetAssignmentKey
+    | CurrentAssignmentKey
+    | PatternKey
+)
 
 VALUE_CLASSES: Final[Mapping[type[Message], type[Message]]] = {
     EpochKey: EpochValue,
-    TargetEpochKey: TargetEpochValue,
+    AssignmentEpochKey: AssignmentEpochValue,
     MemberMetadataKey: MemberMetadataValue,
-    TargetKey: TargetValue,
+    TargetAssignmentKey: TargetAssignmentValue,
     CurrentAssignmentKey: CurrentAssignmentValue,
     PatternKey: PatternValue,
 }
@@ -44,11 +51,11 @@ VALUE_CLASSES: Final[Mapping[type[Message], type[Message]]] = {
 
 def member_tombstones(group_id: str, member_id: str) -> list[CoordinatorRecord]:
     """In the order that Kafka requires, in case it loads this log."""
-    keys = (CurrentAssignmentKey, TargetKey, MemberMetadataKey)
+    keys = (CurrentAssignmentKey, TargetAssignmentKey, MemberMetadataKey)
     return [CoordinatorRecord(key(group_id, member_id), None) for key in keys]
 
 
-def stored_profile(metadata: MemberMetadata) -> MemberMetadataValue:
+def member_metadata_value(metadata: MemberMetadata) -> MemberMetadataValue:
     classic = None
     if parameters := metadata.classic:
         protocols = [stored.ClassicProtocol(*each) for each in parameters.protocols.items()]
@@ -65,7 +72,7 @@ def stored_profile(metadata: MemberMetadata) -> MemberMetadataValue:
     )
 
 
-def restored_profile(value: MemberMetadataValue) -> MemberMetadata:
+def read_member_metadata(value: MemberMetadataValue) -> MemberMetadata:
     parameters = None
     if classic := value.classic_member_metadata:
         protocols = {each.name: each.metadata for each in classic.supported_protocols}
@@ -83,25 +90,27 @@ def restored_profile(value: MemberMetadataValue) -> MemberMetadata:
     )
 
 
-def stored_target(partitions: Iterable[TopicIdPartition]) -> TargetValue:
-    return TargetValue([stored.TopicPartition(*each) for each in by_topic_id(partitions).items()])
-
-
-def restored_target(value: TargetValue) -> frozenset[TopicIdPartition]:
-    return frozenset((t.topic_id, index) for t in value.topic_partitions for index in t.partitions)
-
-
-def stored_progress(current: CurrentAssignment) -> CurrentAssignmentValue:
-    return CurrentAssignmentValue(
-        current.epoch,
-        current.previous_epoch,
-        current.phase,
-        _stored_epochs(current.assigned),
-        _stored_epochs(current.revoking),
+def target_assignment_value(partitions: Iterable[TopicIdPartition]) -> TargetAssignmentValue:
+    return TargetAssignmentValue(
+        [stored.TopicPartition(*each) for each in by_topic_id(partitions).items()]
     )
 
 
-def restored_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
+def read_target_assignment(value: TargetAssignmentValue) -> frozenset[TopicIdPartition]:
+    return frozenset((t.topic_id, index) for t in value.topic_partitions for index in t.partitions)
+
+
+def current_assignment_value(current: CurrentAssignment) -> CurrentAssignmentValue:
+    return CurrentAssignmentValue(
+        current.epoch,
+        current.previous_epoch,
+        current.state,
+        _stored_epochs(current.assigned),
+        _stored_epochs(current.pending_revocation),
+    )
+
+
+def read_current_assignment(value: CurrentAssignmentValue) -> CurrentAssignment:
     return CurrentAssignment(
         value.member_epoch,
         value.previous_member_epoch,

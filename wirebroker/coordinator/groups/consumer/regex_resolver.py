@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.coordinator.groups.consumer import target_assignment
-from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, matches_bytes
+from wirebroker.coordinator.groups.consumer.group import ConsumerGroup, topic_names_bytes
 from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.protocol.errors import ApiError
@@ -20,7 +20,7 @@ Job = tuple[str, str]  # A group id and one of the group's patterns.
 
 class TopicAuthorization(NamedTuple):
     member_id: str
-    sees: Callable[[str], bool]
+    can_describe: Callable[[str], bool]
 
 
 def _pattern_of(group: ConsumerGroup, authorization: TopicAuthorization) -> str:
@@ -51,14 +51,14 @@ class RegexResolver:
 
     def request(self, job: Job) -> None:
         self._queue[job] = None
-        if self._work not in self._context.alarms:
-            self._context.call_in(0, self._work)
+        if self._work not in self._context.timers:
+            self._context.schedule(0, self._work)
 
     def forget(self, job: Job) -> None:
         for jobs in (self._queue, self._tested, self._authorizations, self._postponed):
             jobs.pop(job, None)
 
-    def offer_viewer(self, group: ConsumerGroup, authorization: TopicAuthorization) -> None:
+    def offer_authorization(self, group: ConsumerGroup, authorization: TopicAuthorization) -> None:
         """Use the first subscriber's permissions for as long as it subscribes to the pattern."""
         if pattern := _pattern_of(group, authorization):
             job = group.id, pattern
@@ -69,7 +69,7 @@ class RegexResolver:
                 self._authorizations[job] = authorization
                 self.request(job)
 
-    def look_again(self) -> None:
+    def on_acls_changed(self) -> None:
         """Resolve every pattern again under the new ACLs."""
         for job in self._authorizations:
             self.request(job)
@@ -85,7 +85,7 @@ class RegexResolver:
             except StopIteration:
                 self._slices = None
         if self._slices is not None or self._queue:
-            self._context.call_in(0, self._work)
+            self._context.schedule(0, self._work)
 
     def _group_of(self, job: Job) -> ConsumerGroup | None:
         group = self._context.groups.get(job[0])
@@ -98,11 +98,15 @@ class RegexResolver:
         if group is None or (has_acls and authorization is None):
             return
         tested = {} if authorization else self._tested.pop(job, {})
-        found = {n for n in group.matches.get(pattern, ()) if n in tested and n in image.topics}
+        found = {
+            n for n in group.resolved_patterns.get(pattern, ()) if n in tested and n in image.topics
+        }
         try:
             matcher = compile_pattern(pattern)
             for count, name in enumerate(sorted(image.topics.keys() - tested.keys()), 1):
-                if matcher.matches(name) and (authorization is None or authorization.sees(name)):
+                if matcher.matches(name) and (
+                    authorization is None or authorization.can_describe(name)
+                ):
                     found.add(name)
                 if count % matcher.names_per_slice == 0:
                     yield
@@ -114,21 +118,21 @@ class RegexResolver:
 
     def _store(self, job: Job, group: ConsumerGroup, found: frozenset[str], version: int) -> None:
         context, pattern = self._context, job[1]
-        if group.matches.get(pattern) == found:
+        if group.resolved_patterns.get(pattern) == found:
             return
-        before = group.matches.get(pattern, frozenset())
-        context.capacity.check_member_bytes(matches_bytes(found) - matches_bytes(before))
+        before = group.resolved_patterns.get(pattern, frozenset())
+        context.capacity.check_member_bytes(topic_names_bytes(found) - topic_names_bytes(before))
         delta = GroupDelta(group)
-        delta.set_matches(pattern, found, version, context.clock.wall_ms())
+        delta.set_resolved_pattern(pattern, found, version, context.clock.wall_ms())
         if found != before:
-            target_assignment.begin_epoch(delta, context.image)
-        context.outbox.store(*delta.records, undo=lambda: self._postpone(job))
+            target_assignment.bump_group_epoch(delta, context.image)
+        context.result_builder.add_records(*delta.records, undo=lambda: self._postpone(job))
 
     def _postpone(self, job: Job) -> None:
         self._tested.pop(job, None)
         self._postponed[job] = None
-        if self._retry not in self._context.alarms:
-            self._context.call_in(_RETRY_MS, self._retry)
+        if self._retry not in self._context.timers:
+            self._context.schedule(_RETRY_MS, self._retry)
 
     def _retry(self) -> None:
         jobs, self._postponed = self._postponed, {}

@@ -5,7 +5,10 @@ A request from a member of either protocol takes three steps: `update_member` bu
 """
 
 from wirebroker.config.consumer_views import ConsumerGroupSettings, ConsumerSettings
-from wirebroker.coordinator.groups.assignment_checks import hash_of, is_too_soon
+from wirebroker.coordinator.groups.assignment_checks import (
+    compute_metadata_hash,
+    in_assignment_interval,
+)
 from wirebroker.coordinator.groups.consumer import reconciliation
 from wirebroker.coordinator.groups.consumer.assignors import ASSIGNORS, MemberSpec
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
@@ -16,7 +19,7 @@ from wirebroker.coordinator.groups.consumer.members import (
     MemberState,
 )
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import JOINING
+from wirebroker.coordinator.groups.group import JOIN_EPOCH
 from wirebroker.metadata.image import MetadataImage, TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicIdPartition
@@ -26,10 +29,10 @@ def broker_settings(context: GroupContext) -> ConsumerSettings:
     return context.broker_settings.view(ConsumerSettings)
 
 
-def check_room(
+def check_group_size(
     context: GroupContext, group: ConsumerGroup, member_id: str, instance_id: str | None
 ) -> None:
-    if member_id in group.members or group.holder_of(instance_id):
+    if member_id in group.members or group.static_member_id(instance_id):
         return
     max_size = broker_settings(context).group_consumer_max_size
     if len(group.members) >= max_size:
@@ -38,15 +41,15 @@ def check_room(
     context.capacity.check_group_size(len(group.members) + 1)
 
 
-def take_over(delta: GroupDelta, old_id: str, new_id: str) -> None:
+def replace_static_member(delta: GroupDelta, old_id: str, new_id: str) -> None:
     """Move a static member to its new member id. It keeps its partitions, with no rebalance."""
     group = delta.group
-    metadata, target = group.members[old_id], group.target_of(old_id)
-    current = group.progress_of(old_id)._replace(epoch=JOINING, previous_epoch=JOINING)
+    metadata, target = group.members[old_id], group.target_assignment(old_id)
+    current = group.current_assignment(old_id)._replace(epoch=JOIN_EPOCH, previous_epoch=JOIN_EPOCH)
     delta.remove_member(old_id)
-    delta.set_profile(new_id, metadata)
-    delta.set_target(new_id, target)
-    delta.set_progress(new_id, current)
+    delta.set_member_metadata(new_id, metadata)
+    delta.set_target_assignment(new_id, target)
+    delta.set_current_assignment(new_id, current)
 
 
 def update_member(
@@ -61,16 +64,19 @@ def update_member(
     old, new = (known or MemberMetadata()).subscription, metadata.subscription
     is_outdated = False
     if known is None or _differ(known, metadata):
-        assignor = group.assignor(offered)
-        delta.set_profile(member_id, metadata)
+        assignor = group.preferred_assignor(offered)
+        delta.set_member_metadata(member_id, metadata)
         group = delta.group
         # A pattern that is new to the group takes effect only once it is resolved. It may match
         # nothing, so the old pattern's topics are dropped now.
         has_other_matches = old.pattern != new.pattern and (
-            new.pattern in ("", *group.matches) or bool(group.matches.get(old.pattern))
+            new.pattern in ("", *group.resolved_patterns)
+            or bool(group.resolved_patterns.get(old.pattern))
         )
         is_outdated = (
-            old.names != new.names or has_other_matches or group.assignor(offered) != assignor
+            old.names != new.names
+            or has_other_matches
+            or group.preferred_assignor(offered) != assignor
         )
     if delta.records:
         delta.remove_unused_patterns()
@@ -80,7 +86,7 @@ def update_member(
         topics = subscribed_topics(group, context.image)
         context.capacity.check_assigned(_growth(delta, topics))
     if is_outdated or _have_topics_changed(group, context.image):
-        begin_epoch(delta, context.image)
+        bump_group_epoch(delta, context.image)
     return old != new
 
 
@@ -92,24 +98,27 @@ def _differ(old: MemberMetadata, new: MemberMetadata) -> bool:
 
 
 def _have_topics_changed(group: ConsumerGroup, image: MetadataImage) -> bool:
-    if group.checked_image != image.version and hash_topics(group, image) == group.topics_hash:
-        group.checked_image = image.version
-    return group.checked_image != image.version
+    if (
+        group.checked_image_version != image.version
+        and hash_topics(group, image) == group.metadata_hash
+    ):
+        group.checked_image_version = image.version
+    return group.checked_image_version != image.version
 
 
-def begin_epoch(delta: GroupDelta, image: MetadataImage) -> None:
+def bump_group_epoch(delta: GroupDelta, image: MetadataImage) -> None:
     delta.set_epoch(delta.group.epoch + 1, hash_topics(delta.group, image))
 
 
 def subscribed_topics(group: ConsumerGroup, image: MetadataImage) -> list[TopicImage]:
     names = frozenset[str]().union(
-        *(each.names for each in group.subscribers), *group.matches.values()
+        *(each.names for each in group.subscribers), *group.resolved_patterns.values()
     )
     return [image.topics[name] for name in sorted(image.topics.keys() & names)]
 
 
 def hash_topics(group: ConsumerGroup, image: MetadataImage) -> int:
-    return hash_of(subscribed_topics(group, image))
+    return compute_metadata_hash(subscribed_topics(group, image))
 
 
 def _growth(delta: GroupDelta, topics: list[TopicImage]) -> int:
@@ -118,16 +127,20 @@ def _growth(delta: GroupDelta, topics: list[TopicImage]) -> int:
     return max(needed, delta.group.partition_entries) - delta.original.partition_entries
 
 
-def update_target(context: GroupContext, delta: GroupDelta, sender_id: str | None = None) -> None:
+def update_target_assignment(
+    context: GroupContext, delta: GroupDelta, sender_id: str | None = None
+) -> None:
     """Compute a new target assignment if the assignment epoch is behind the group epoch.
 
     `sender_id` is the member whose current assignment may be written in the same batch.
     """
     group, now_ms = delta.group, context.clock.wall_ms()
-    if group.target_epoch >= group.epoch or group.size_gate.has_refused(context, group.epoch):
+    if group.assignment_epoch >= group.epoch or group.size_check.has_rejected(context, group.epoch):
         return
-    settings = context.settings_of(ConsumerGroupSettings, group.id)
-    if is_too_soon(group.target_made_ms, now_ms, settings.consumer_assignment_interval_ms):
+    settings = context.group_settings(ConsumerGroupSettings, group.id)
+    if in_assignment_interval(
+        group.assignment_timestamp_ms, now_ms, settings.consumer_assignment_interval_ms
+    ):
         return
     topics = subscribed_topics(group, context.image)
     try:
@@ -141,54 +154,57 @@ def update_target(context: GroupContext, delta: GroupDelta, sender_id: str | Non
     }
     specs = [
         MemberSpec(
-            member_id, each.instance_id, wanted[each.subscription], group.target_of(member_id)
+            member_id,
+            each.instance_id,
+            wanted[each.subscription],
+            group.target_assignment(member_id),
         )
         for member_id, each in group.members.items()
     ]
-    assign = ASSIGNORS[group.assignor(broker_settings(context).assignors)]
+    assign = ASSIGNORS[group.preferred_assignor(broker_settings(context).assignors)]
     assignments = assign(specs, {topic.id: len(topic.partitions) for topic in topics})
     assignment, sender_delta = GroupDelta(group), GroupDelta(group)
     for spec, partitions in zip(specs, assignments, strict=True):
-        if group.targets.get(spec.id) != frozenset(partitions):
-            assignment.set_target(spec.id, partitions)
-    assignment.set_target_epoch(group.epoch, now_ms)
+        if group.target_assignments.get(spec.id) != frozenset(partitions):
+            assignment.set_target_assignment(spec.id, partitions)
+    assignment.set_assignment_epoch(group.epoch, now_ms)
     if sender_id is not None:
-        sender_delta.set_progress(sender_id, group.progress_of(sender_id))
-    if group.size_gate.admits(
+        sender_delta.set_current_assignment(sender_id, group.current_assignment(sender_id))
+    if group.size_check.fits(
         context, group.epoch, assignment.records, delta.records, sender_delta.records
     ):
         delta.records += assignment.records
 
 
-def catch_up(context: GroupContext, delta: GroupDelta) -> None:
+def refresh_if_all_classic(context: GroupContext, delta: GroupDelta) -> None:
     """Update the group epoch and target assignment of a group that has only classic members.
 
     In any other group, ConsumerGroupHeartbeat does this.
     """
     group = delta.group
     have_topics_changed = _have_topics_changed(group, context.image)
-    is_outdated = have_topics_changed or group.target_epoch < group.epoch
+    is_outdated = have_topics_changed or group.assignment_epoch < group.epoch
     if is_outdated and all(metadata.classic for metadata in group.members.values()):
         if have_topics_changed:
-            begin_epoch(delta, context.image)
-        update_target(context, delta)
+            bump_group_epoch(delta, context.image)
+        update_target_assignment(context, delta)
 
 
 def reconcile(
     delta: GroupDelta,
     image: MetadataImage,
     member_id: str,
-    owned: reconciliation.Owned,
+    owned: reconciliation.OwnedPartitions,
     *,
     resubscribed: bool,
 ) -> CurrentAssignment:
     """Take one reconciliation step for the member, and return its current assignment."""
     group = delta.group
-    before = group.progress_of(member_id)
-    is_revoking = before.phase is MemberState.REVOKING and reconciliation.may_own(
-        owned, before.revoking
+    before = group.current_assignment(member_id)
+    is_revoking = before.state is MemberState.UNREVOKED_PARTITIONS and reconciliation.may_own(
+        owned, before.pending_revocation
     )
-    stays = is_revoking or before.has_reached(group.target_epoch)
+    stays = is_revoking or before.is_reconciled_to(group.assignment_epoch)
     if stays and not resubscribed:
         return before
     topics = group.topics_of(group.members[member_id].subscription)
@@ -197,10 +213,12 @@ def reconcile(
         return image.topic_names.get(partition[0]) in topics
 
     if stays:
-        after = reconciliation.narrow(before, is_subscribed, owned)
+        after = reconciliation.revoke_unsubscribed(before, is_subscribed, owned)
     else:
-        target = set(filter(is_subscribed, group.target_of(member_id)))
-        after = reconciliation.advance(before, group.target_epoch, target, group.holders, owned)
+        target = set(filter(is_subscribed, group.target_assignment(member_id)))
+        after = reconciliation.next_assignment(
+            before, group.assignment_epoch, target, group.owner_counts, owned
+        )
     if after != before:
-        delta.set_progress(member_id, after)
+        delta.set_current_assignment(member_id, after)
     return after

@@ -3,14 +3,14 @@
 import heapq
 from collections.abc import Collection, Mapping, Sequence
 
-from wirebroker.protocol.topics import TopicIdPartition, by_topic
+from wirebroker.protocol.topics import TopicIdPartition, group_by_topic
 
 NAME = "simple"
 
 Assignment = Mapping[bytes, Sequence[int]]  # Sorted partition indexes by topic id.
 
 
-def places_in(assignment: Assignment) -> list[TopicIdPartition]:
+def partitions_in(assignment: Assignment) -> list[TopicIdPartition]:
     return [(topic_id, index) for topic_id, indexes in assignment.items() for index in indexes]
 
 
@@ -19,7 +19,7 @@ def size_of(assignment: Assignment) -> int:
 
 
 def assignment_of(partition_ids: Collection[TopicIdPartition]) -> Assignment:
-    return by_topic(sorted(set(partition_ids)))
+    return group_by_topic(sorted(set(partition_ids)))
 
 
 def assign(
@@ -29,7 +29,7 @@ def assign(
 ) -> dict[str, Assignment]:
     """`before` has every member. Topics with the same subscribers are assigned together."""
     given: dict[str, list[TopicIdPartition]] = {member: [] for member in before}
-    pools = by_topic((tuple(subscribers[topic_id]), topic_id) for topic_id in partitions)
+    pools = group_by_topic((tuple(subscribers[topic_id]), topic_id) for topic_id in partitions)
     for members, topic_ids in pools.items():
         partition_ids = [
             (topic_id, index) for topic_id in topic_ids for index in partitions[topic_id]

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, AssignmentSizeCheck
-from wirebroker.coordinator.groups.group import FIRST_EPOCH, JOINING, OffsetCommit
+from wirebroker.coordinator.groups.group import INITIAL_GROUP_EPOCH, JOIN_EPOCH, OffsetCommit
 from wirebroker.coordinator.groups.share import assignor
 from wirebroker.coordinator.groups.share.assignor import Assignment
 from wirebroker.coordinator.groups.share.partition_metadata import StatePartitionMetadata
@@ -32,7 +32,7 @@ class MemberMetadata(NamedTuple):
     topics: Sequence[str] = ()  # Sorted.
 
     @property
-    def weight_bytes(self) -> int:
+    def size_bytes(self) -> int:
         texts = len(self.rack_id or "") + len(self.client_id) + sum(map(len, self.topics))
         return _BYTES_PER_MEMBER + texts + _BYTES_PER_TOPIC * len(self.topics)
 
@@ -40,8 +40,8 @@ class MemberMetadata(NamedTuple):
 class ShareMember:
     def __init__(self, member_id: str) -> None:
         self.id = member_id
-        self.profile = MemberMetadata()
-        self.epoch = JOINING
+        self.metadata = MemberMetadata()
+        self.epoch = JOIN_EPOCH
         self.previous_epoch = -1
         self.target: Assignment = {}  # Its target assignment, at the assignment epoch.
         self.assigned: Assignment = {}  # Its current assignment.
@@ -54,18 +54,18 @@ class ShareMember:
 class ShareGroup:
     TYPE: ClassVar[str] = "share"
     protocol_type = "share"
-    is_vacant = False  # As in Kafka, a share group never expires.
+    is_removable = False  # As in Kafka, a share group never expires.
 
     def __init__(self, group_id: str) -> None:
         self.id = group_id
         self.members: dict[str, ShareMember] = {}
-        self.epoch = self.assignment_epoch = FIRST_EPOCH
+        self.epoch = self.assignment_epoch = INITIAL_GROUP_EPOCH
         self.metadata_hash = 0  # Of the subscribed topics, at the group epoch.
-        self.assigned_ms = NEVER_MS
-        self.ledger = StatePartitionMetadata({}, {}, [])
-        self.size_gate = AssignmentSizeCheck(group_id)
+        self.assignment_timestamp_ms = NEVER_MS
+        self.state_partitions = StatePartitionMetadata({}, {}, [])
+        self.size_check = AssignmentSizeCheck(group_id)
         # The version of the last image under which a heartbeat found the group up to date.
-        self.settled_at: int | None = None
+        self.checked_image_version: int | None = None
 
     @property
     def state(self) -> ShareGroupState:
@@ -90,7 +90,7 @@ class ShareGroup:
 
     def describe(self, image: MetadataImage) -> described.DescribedGroup:
         def member(each: ShareMember) -> described.Member:
-            rack_id, client_id, client_host, topics = each.profile
+            rack_id, client_id, client_host, topics = each.metadata
             assignment = described.Assignment(
                 [
                     described.TopicPartitions(topic_id, image.topic_names[topic_id], indexes)
@@ -115,17 +115,17 @@ class ShareGroup:
         message = f"Group {self.id!r} is a share group, which commits no offsets."
         return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, message)
 
-    def accept_commit(self, commit: OffsetCommit) -> None:
+    def validate_offset_commit(self, commit: OffsetCommit) -> None:
         raise self._has_no_offsets()
 
-    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
+    def validate_offset_fetch(self, member_id: str | None, member_epoch: int) -> None:
         """Allowed, and finds no offsets: lag monitors fetch the offsets of every group."""
 
-    def check_offsets_deletable(self) -> None:
+    def validate_offset_delete(self) -> None:
         raise self._has_no_offsets()
 
     def is_subscribed_to(self, topic: str) -> bool:
-        return any(topic in member.profile.topics for member in self.members.values())
+        return any(topic in member.metadata.topics for member in self.members.values())
 
-    def unused_since(self, topic: str, committed_ms: int) -> int | None:
+    def retention_start_ms(self, topic: str, committed_ms: int) -> int | None:
         return committed_ms

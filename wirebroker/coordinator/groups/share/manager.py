@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple
 
 from wirebroker.config.share_views import ShareMembershipSettings, ShareSettings
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import JOINING, LEAVING
+from wirebroker.coordinator.groups.group import JOIN_EPOCH, LEAVE_EPOCH
 from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 from wirebroker.coordinator.groups.share import heartbeat
-from wirebroker.coordinator.groups.share.assignor import places_in
+from wirebroker.coordinator.groups.share.assignor import partitions_in
 from wirebroker.coordinator.groups.share.group import MemberMetadata, ShareGroup, ShareMember
 from wirebroker.coordinator.groups.share.partition_metadata import (
     InitializationPlan,
@@ -43,12 +43,12 @@ class ShareHeartbeatResult(NamedTuple):
 
 
 class _SessionTimeout(MemberTimeout):
-    def evict(self, undo: Callable[[], None]) -> bool:
+    def fence_member(self, undo: Callable[[], None]) -> bool:
         context, group = self.context, self.context.groups.get(self.group_id)
         if not (isinstance(group, ShareGroup) and self.member_id in group.members):
             return False
         records = heartbeat.leave(group, group.members[self.member_id], context.image)
-        context.outbox.store(*records, undo=undo)
+        context.result_builder.add_records(*records, undo=undo)
         return True
 
 
@@ -73,18 +73,18 @@ class ShareGroupManager:
         self, request: wire.Request, client_id: str, host: str
     ) -> CoordinatorResult[ShareHeartbeatResult]:
         context, member_id, epoch = self._context, request.member_id, request.member_epoch
-        is_joining = epoch == JOINING
+        is_joining = epoch == JOIN_EPOCH
         group = (
             self._existing_or_new(request.group_id) if is_joining else self._get(request.group_id)
         )
-        if epoch == LEAVING:
+        if epoch == LEAVE_EPOCH:
             records = heartbeat.leave(group, _member_of(group, member_id), context.image)
             return CoordinatorResult(
                 ShareHeartbeatResult(wire.Response(member_id=member_id, member_epoch=epoch)),
                 records,
             )
         member = self._validate_member(group, member_id, epoch)
-        topics, before = request.subscribed_topic_names, member.profile
+        topics, before = request.subscribed_topic_names, member.metadata
         metadata = MemberMetadata(
             request.rack_id or before.rack_id,
             client_id,
@@ -92,11 +92,11 @@ class ShareGroupManager:
             before.topics if topics is None else sorted(set(topics)),
         )
         if metadata != before:
-            held_bytes = before.weight_bytes if member_id in group.members else 0
-            context.capacity.check_member_bytes(metadata.weight_bytes - held_bytes)
-        settings = context.settings_of(ShareMembershipSettings, group.id)
+            held_bytes = before.size_bytes if member_id in group.members else 0
+            context.capacity.check_member_bytes(metadata.size_bytes - held_bytes)
+        settings = context.group_settings(ShareMembershipSettings, group.id)
         interval_ms = settings.share_assignment_interval_ms
-        outcome = heartbeat.beat(context, group, member, metadata, interval_ms)
+        outcome = heartbeat.compute_changes(context, group, member, metadata, interval_ms)
         if member_id in group.members:
             self._session_timeout(group, member).set(settings.share_session_timeout_ms)
         response = wire.Response(
@@ -117,7 +117,7 @@ class ShareGroupManager:
         if member_id not in group.members and len(group.members) >= max_size:
             message = f"The share group has group.share.max.size ({max_size}) members."
             raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, message)
-        if epoch == JOINING:
+        if epoch == JOIN_EPOCH:
             return group.members.get(member_id) or ShareMember(member_id)
         member = _member_of(group, member_id)
         if epoch not in (member.epoch, member.previous_epoch):
@@ -126,10 +126,10 @@ class ShareGroupManager:
         return member
 
     def _session_timeout(self, group: ShareGroup, member: ShareMember) -> _SessionTimeout:
-        return _SessionTimeout(self._context, group.id, member.id, TimeoutKind.HEARTBEAT)
+        return _SessionTimeout(self._context, group.id, member.id, TimeoutKind.SESSION)
 
     def _start_session(self, group: ShareGroup, member: ShareMember) -> None:
-        settings = self._context.settings_of(ShareMembershipSettings, group.id)
+        settings = self._context.group_settings(ShareMembershipSettings, group.id)
         self._session_timeout(group, member).set(settings.share_session_timeout_ms)
 
     def _get(self, group_id: str) -> ShareGroup:
@@ -145,19 +145,21 @@ class ShareGroupManager:
         return self._get(group_id).describe(self._context.image)
 
     def has_state(self, group_id: str) -> bool:
-        return group_id in self._groups and bool(self._groups[group_id].ledger.topic_ids)
+        return group_id in self._groups and bool(self._groups[group_id].state_partitions.topic_ids)
 
     def initialized(self, group_id: str) -> list[TopicIdPartition]:
         group = self._groups.get(group_id)
-        return places_in(group.ledger.initialized) if group else []
+        return partitions_in(group.state_partitions.initialized) if group else []
 
-    def plan_new(self, group_id: str) -> CoordinatorResult[InitializationPlan]:
+    def plan_initialization(self, group_id: str) -> CoordinatorResult[InitializationPlan]:
         group = self._get(group_id)
         subscriptions = heartbeat.TopicSubscribers(
-            heartbeat.profiles_in(group), self._context.image
+            heartbeat.metadata_by_member(group), self._context.image
         )
         offsets = subscriptions.uninitialized(group)
-        records = self._state_partition_records(group, group.ledger.beginning(offsets))
+        records = self._state_partition_records(
+            group, group.state_partitions.with_initializing(offsets)
+        )
         return CoordinatorResult(InitializationPlan(group.epoch, offsets), records)
 
     def plan_reset(
@@ -166,18 +168,20 @@ class ShareGroupManager:
         """Bumps the group epoch, which is the state epoch, to fence writes of the old state."""
         group = self._existing_or_new(group_id)
         group.check_empty()
-        records = self._state_partition_records(group, group.ledger.beginning(offsets))
-        if group.ledger.topic_ids.keys().isdisjoint(topic_id for topic_id, _ in offsets):
+        records = self._state_partition_records(
+            group, group.state_partitions.with_initializing(offsets)
+        )
+        if group.state_partitions.topic_ids.keys().isdisjoint(topic_id for topic_id, _ in offsets):
             return CoordinatorResult(InitializationPlan(group.epoch, offsets), records)
         records.append(group.epoch_record(group.metadata_hash))
         return CoordinatorResult(InitializationPlan(group.epoch + 1, offsets), records)
 
-    def note_initialized(
+    def complete_initialization(
         self, group_id: str, partition_ids: Collection[TopicIdPartition], *, is_fenced: bool
     ) -> CoordinatorResult[None]:
         group = self._get(group_id)
         records = self._state_partition_records(
-            group, group.ledger.having_initialized(partition_ids)
+            group, group.state_partitions.with_initialized(partition_ids)
         )
         if is_fenced:  # By state left by a deleted group with this id. Bumps will pass its epoch.
             records.append(group.epoch_record(group.metadata_hash))
@@ -189,7 +193,7 @@ class ShareGroupManager:
         """Mark those topics, or all if None, as being deleted. Returns their partitions."""
         group, image = self._get(group_id), self._context.image
         group.check_empty()
-        known = group.ledger.topic_ids
+        known = group.state_partitions.topic_ids
         to_delete = dict.fromkeys(
             t for t in (known if topic_ids is None else topic_ids) if t in known
         )
@@ -197,24 +201,26 @@ class ShareGroupManager:
         partition_ids = [
             (topic.id, index) for topic in topics for index in range(len(topic.partitions))
         ]
-        state_partitions = group.ledger.dooming(to_delete)
+        state_partitions = group.state_partitions.with_deleting(to_delete)
         return CoordinatorResult(
             partition_ids, [state_partitions.record(group_id, image)] if to_delete else ()
         )
 
-    def note_deleted(self, group_id: str, topic_ids: Collection[bytes]) -> CoordinatorResult[None]:
+    def complete_deletion(
+        self, group_id: str, topic_ids: Collection[bytes]
+    ) -> CoordinatorResult[None]:
         group = self._get(group_id)
-        done = set(topic_ids).intersection(group.ledger.deleting)
+        done = set(topic_ids).intersection(group.state_partitions.deleting)
         return CoordinatorResult(
-            None, self._state_partition_records(group, group.ledger.without(done))
+            None, self._state_partition_records(group, group.state_partitions.without(done))
         )
 
     def _state_partition_records(
         self, group: ShareGroup, state_partitions: StatePartitionMetadata
     ) -> list[CoordinatorRecord]:
-        if state_partitions == group.ledger:
+        if state_partitions == group.state_partitions:
             return []
-        growth = state_partitions.partition_entries - group.ledger.partition_entries
+        growth = state_partitions.partition_entries - group.state_partitions.partition_entries
         self._context.capacity.check_assigned(growth)
         return [state_partitions.record(group.id, self._context.image)]
 
@@ -227,17 +233,20 @@ class ShareGroupManager:
                 return
             group = ShareGroup(key.group_id)
             self._groups[group.id] = self._context.groups[group.id] = group
-        group.settled_at = None
+        group.checked_image_version = None
         if isinstance(key, _MemberKey):
             self._replay_member(group, key, value)
         elif isinstance(value, stored.ShareGroupMetadataValue):
             group.epoch, group.metadata_hash = value.epoch, value.metadata_hash
         elif isinstance(value, stored.ShareGroupTargetAssignmentMetadataValue):
             group.assignment_epoch = value.assignment_epoch
-            group.assigned_ms = value.assignment_timestamp
+            group.assignment_timestamp_ms = value.assignment_timestamp
         elif isinstance(value, stored.ShareGroupStatePartitionMetadataValue):
-            before, group.ledger = group.ledger, StatePartitionMetadata.of(value)
-            growth = group.ledger.partition_entries - before.partition_entries
+            before, group.state_partitions = (
+                group.state_partitions,
+                StatePartitionMetadata.of(value),
+            )
+            growth = group.state_partitions.partition_entries - before.partition_entries
             self._context.capacity.assigned += growth
         elif isinstance(key, stored.ShareGroupMetadataKey):  # The group's last tombstone.
             self._drop(group)
@@ -251,15 +260,15 @@ class ShareGroupManager:
             return
         if member is None:
             member = group.members[key.member_id] = ShareMember(key.member_id)
-            capacity.member_bytes += member.profile.weight_bytes
+            capacity.member_bytes += member.metadata.size_bytes
             if not self._context.is_loading:
                 self._start_session(group, member)
         capacity.assigned -= member.partition_entries
         if isinstance(value, stored.ShareGroupMemberMetadataValue):
             topics = sorted(value.subscribed_topic_names)
             metadata = MemberMetadata(value.rack_id, value.client_id, value.client_host, topics)
-            capacity.member_bytes += metadata.weight_bytes - member.profile.weight_bytes
-            member.profile = metadata
+            capacity.member_bytes += metadata.size_bytes - member.metadata.size_bytes
+            member.metadata = metadata
         elif isinstance(value, stored.ShareGroupTargetAssignmentMemberValue):
             member.target = {t.topic_id: sorted(t.partitions) for t in value.topic_partitions}
         elif isinstance(value, stored.ShareGroupCurrentMemberAssignmentValue):
@@ -269,41 +278,43 @@ class ShareGroupManager:
 
     def _drop_member(self, group: ShareGroup, member: ShareMember) -> None:
         del group.members[member.id]
-        self._context.capacity.member_bytes -= member.profile.weight_bytes
+        self._context.capacity.member_bytes -= member.metadata.size_bytes
         self._context.capacity.assigned -= member.partition_entries
         self._session_timeout(group, member).cancel()
 
     def _drop(self, group: ShareGroup) -> None:
         for member in list(group.members.values()):
             self._drop_member(group, member)
-        self._context.capacity.assigned -= group.ledger.partition_entries
+        self._context.capacity.assigned -= group.state_partitions.partition_entries
         del self._groups[group.id]
         if self._context.groups.get(group.id) is group:
             del self._context.groups[group.id]
 
-    def resume(self) -> None:
+    def on_loaded(self) -> None:
         for group in self._groups.values():
             for member in group.members.values():
                 self._start_session(group, member)
 
-    def observe(self) -> None:
+    def on_metadata_update(self) -> None:
         names = self._context.image.topic_names
         self._groups_to_clean = [
             group.id
             for group in self._groups.values()
-            if any(topic_id not in names for topic_id in group.ledger.topic_ids)
+            if any(topic_id not in names for topic_id in group.state_partitions.topic_ids)
         ]
         if self._groups_to_clean:
-            self._context.call_in(0, self._forget_deleted_topics)
+            self._context.schedule(0, self._forget_deleted_topics)
 
     def _forget_deleted_topics(self) -> None:
         """Handles one group per call, to keep the batch small."""
         context = self._context
         if self._groups_to_clean and (group := self._groups.get(self._groups_to_clean.pop())):
-            record = group.ledger.record(group.id, context.image)
-            context.outbox.store(record, undo=partial(context.call_in, _RETRY_MS, self.observe))
+            record = group.state_partitions.record(group.id, context.image)
+            context.result_builder.add_records(
+                record, undo=partial(context.schedule, _RETRY_MS, self.on_metadata_update)
+            )
         if self._groups_to_clean:
-            context.call_in(0, self._forget_deleted_topics)
+            context.schedule(0, self._forget_deleted_topics)
 
 
 def _member_of(group: ShareGroup, member_id: str) -> ShareMember:

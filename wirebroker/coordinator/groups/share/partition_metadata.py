@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.share.assignor import Assignment, assignment_of, places_in
+from wirebroker.coordinator.groups.share.assignor import Assignment, assignment_of, partitions_in
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.messages import share_group_records as stored
@@ -37,19 +37,21 @@ class StatePartitionMetadata(NamedTuple):
     @property
     def partition_entries(self) -> int:
         """A partition being reset counts once, so that a reset works in a shard at capacity."""
-        partition_ids = {*places_in(self.initializing), *places_in(self.initialized)}
+        partition_ids = {*partitions_in(self.initializing), *partitions_in(self.initialized)}
         return len(partition_ids) + len(self.deleting)
 
-    def beginning(self, partition_ids: Collection[TopicIdPartition]) -> "StatePartitionMetadata":
-        initializing = assignment_of([*places_in(self.initializing), *partition_ids])
-        return self._replace(initializing=initializing)
-
-    def having_initialized(
+    def with_initializing(
         self, partition_ids: Collection[TopicIdPartition]
     ) -> "StatePartitionMetadata":
-        initialized = assignment_of([*places_in(self.initialized), *partition_ids])
+        initializing = assignment_of([*partitions_in(self.initializing), *partition_ids])
+        return self._replace(initializing=initializing)
+
+    def with_initialized(
+        self, partition_ids: Collection[TopicIdPartition]
+    ) -> "StatePartitionMetadata":
+        initialized = assignment_of([*partitions_in(self.initialized), *partition_ids])
         return StatePartitionMetadata(
-            assignment_of(set(places_in(self.initializing)).difference(partition_ids)),
+            assignment_of(set(partitions_in(self.initializing)).difference(partition_ids)),
             initialized,
             [topic_id for topic_id in self.deleting if topic_id not in initialized],
         )
@@ -66,7 +68,7 @@ class StatePartitionMetadata(NamedTuple):
             [topic_id for topic_id in self.deleting if topic_id not in gone],
         )
 
-    def dooming(self, topic_ids: Collection[bytes]) -> "StatePartitionMetadata":
+    def with_deleting(self, topic_ids: Collection[bytes]) -> "StatePartitionMetadata":
         rest = self.without(topic_ids)
         return rest._replace(deleting=[*rest.deleting, *topic_ids])
 

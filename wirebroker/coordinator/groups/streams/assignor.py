@@ -103,13 +103,13 @@ class _Plan:
     def __init__(
         self, members: Sequence[StreamsMember], active_count: int, standby_count: int
     ) -> None:
-        process_ids = sorted({member.profile.process_id for member in members})
+        process_ids = sorted({member.metadata.process_id for member in members})
         self._processes = {process_id: _Process() for process_id in process_ids}
-        self.threads = {m.id: _Thread(self._processes[m.profile.process_id]) for m in members}
+        self.threads = {m.id: _Thread(self._processes[m.metadata.process_id]) for m in members}
         self._active_quota = _Quota(active_count, len(members))
         self._total_quota = _Quota(active_count + standby_count, len(members))
         self._previous_active = {
-            t: self.threads[m.id] for m in members for t in m.progress.assigned.active
+            t: self.threads[m.id] for m in members for t in m.current.assigned.active
         }
         self._copies = self._find_copies(members)
 
@@ -117,7 +117,7 @@ class _Plan:
         """The threads with each task's state: standbys first, then by highest reported offset."""
         ranked: list[tuple[bool, int, str, Task]] = []
         for member in members:
-            standby, offsets = member.progress.assigned.standby, member.report.offsets
+            standby, offsets = member.current.assigned.standby, member.task_offsets.offsets
             ranked += [
                 (task not in standby, -offsets.get(task, 0), member.id, task)
                 for task in standby | offsets.keys()

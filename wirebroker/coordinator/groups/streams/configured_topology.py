@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wirebroker.controller.topics import BROKER_DEFAULT
-from wirebroker.coordinator.groups.assignment_checks import hash_of
+from wirebroker.coordinator.groups.assignment_checks import compute_metadata_hash
 from wirebroker.coordinator.groups.streams.statuses import StatusCode, first_few
 from wirebroker.coordinator.groups.streams.topology import (
-    UNDECIDED,
+    UNSPECIFIED,
     Topology,
     inputs_of,
     internal_topics_of,
@@ -27,8 +27,8 @@ MAX_INPUT_PARTITIONS = 50_000  # This also limits the number of tasks.
 
 
 class ConfiguredTopology(NamedTuple):
-    fingerprint: int
-    obstacle: Status | None  # While it is set, no task is assigned.
+    metadata_hash: int
+    error_status: Status | None  # While it is set, no task is assigned.
     task_counts: Mapping[str, int] = {}  # By subtopology.
     internal_partitions: Mapping[str, int] = {}  # By topic.
     missing_topics: Sequence[CreatableTopic] = ()
@@ -38,17 +38,21 @@ class _PartitionCountMismatch(Exception):
     """The existing topics have partition counts that do not fit the topology."""
 
 
-def fingerprint_of(topology: Topology, image: MetadataImage) -> int:
+def metadata_hash_of(topology: Topology, image: MetadataImage) -> int:
     """A hash that changes when a topic that the topology needs is created, deleted or expanded."""
-    return hash_of(image.topics[name] for name in topology.required_topics if name in image.topics)
+    return compute_metadata_hash(
+        image.topics[name] for name in topology.required_topics if name in image.topics
+    )
 
 
-def lay_out(topology: Topology, image: MetadataImage) -> ConfiguredTopology:
-    metadata_hash = fingerprint_of(topology, image)
+def configure_topology(topology: Topology, image: MetadataImage) -> ConfiguredTopology:
+    metadata_hash = metadata_hash_of(topology, image)
     sources = {name for each in topology.subtopologies.values() for name in each.source_topics}
     if absent := sorted(name for name in sources if name not in image.topics):
         detail = f"Create the source topics that do not exist: {first_few(absent)}."
-        return ConfiguredTopology(metadata_hash, StatusCode.MISSING_SOURCE_TOPICS.because(detail))
+        return ConfiguredTopology(
+            metadata_hash, StatusCode.MISSING_SOURCE_TOPICS.with_detail(detail)
+        )
     sizes = _PartitionCounts(topology, image)
     try:
         sizes.size_repartition_topics()
@@ -58,12 +62,12 @@ def lay_out(topology: Topology, image: MetadataImage) -> ConfiguredTopology:
         missing = sizes.missing_topics()
     except _PartitionCountMismatch as mismatch:
         return ConfiguredTopology(
-            metadata_hash, StatusCode.INCORRECTLY_PARTITIONED_TOPICS.because(str(mismatch))
+            metadata_hash, StatusCode.INCORRECTLY_PARTITIONED_TOPICS.with_detail(str(mismatch))
         )
     error_status = None
     if missing:
         detail = f"Internal topics do not exist yet: {first_few([t.name for t in missing])}."
-        error_status = StatusCode.MISSING_INTERNAL_TOPICS.because(detail)
+        error_status = StatusCode.MISSING_INTERNAL_TOPICS.with_detail(detail)
     return ConfiguredTopology(metadata_hash, error_status, task_counts, sizes.required, missing)
 
 
@@ -85,7 +89,7 @@ class _PartitionCounts:
         repartitioned = [t for each in self._subtopologies for t in each.repartition_source_topics]
         self._repartitioned = dict.fromkeys(topic.name for topic in repartitioned)
         # Counts that the application set with `Repartitioned.numberOfPartitions`.
-        self._fixed = {t.name: t.partitions for t in repartitioned if t.partitions != UNDECIDED}
+        self._fixed = {t.name: t.partitions for t in repartitioned if t.partitions != UNSPECIFIED}
         self.required = dict(self._fixed)
         # One topic per distinct partition count is enough to compare against.
         self._fixed_samples = list(
@@ -100,11 +104,14 @@ class _PartitionCounts:
         while waiting:
             blocked = []
             for each in waiting:
-                upstream = [required.get(t.name, UNDECIDED) for t in each.repartition_source_topics]
+                upstream = [
+                    required.get(t.name, UNSPECIFIED) for t in each.repartition_source_topics
+                ]
                 size = max(
-                    (*upstream, *map(self._partition_count, each.source_topics)), default=UNDECIDED
+                    (*upstream, *map(self._partition_count, each.source_topics)),
+                    default=UNSPECIFIED,
                 )
-                if size != UNDECIDED:
+                if size != UNSPECIFIED:
                     for name in each.repartition_sink_topics:
                         required.setdefault(name, size)
                 elif each.repartition_sink_topics:
@@ -166,6 +173,6 @@ class _PartitionCounts:
         return CreatableTopic(
             topic.name,
             self.required[topic.name],
-            BROKER_DEFAULT if replicas == UNDECIDED else replicas,
+            BROKER_DEFAULT if replicas == UNSPECIFIED else replicas,
             configs=[CreatableTopicConfig(each.key, each.value) for each in topic.topic_configs],
         )

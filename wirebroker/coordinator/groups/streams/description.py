@@ -17,15 +17,17 @@ def describe(group: StreamsGroup) -> wire.DescribedGroup:
         group_state=group.state.value,
         group_epoch=group.epoch,
         assignment_epoch=group.assignment_epoch,
-        topology=_topology(group.topology, group.layout) if group.topology else None,
-        members=[_member(each, group.targets.get(each.id, NO_TASKS)) for each in group.roster],
+        topology=_topology(group.topology, group.configured_topology) if group.topology else None,
+        members=[
+            _member(each, group.target_assignments.get(each.id, NO_TASKS)) for each in group.members
+        ],
         assignor_name=group.settings.streams_assignor_name,
     )
 
 
 def _topology(topology: Topology, configured: ConfiguredTopology | None) -> wire.Topology:
     """Reports the partition counts that the application sent until all its topics exist."""
-    decided = configured.internal_partitions if configured and not configured.obstacle else {}
+    decided = configured.internal_partitions if configured and not configured.error_status else {}
 
     def internal(topics: Iterable[TopicInfo]) -> list[wire.TopicInfo]:
         return [
@@ -52,10 +54,10 @@ def _topology(topology: Topology, configured: ConfiguredTopology | None) -> wire
 
 
 def _member(member: StreamsMember, target: Tasks) -> wire.Member:
-    metadata = member.profile
+    metadata = member.metadata
     return wire.Member(
         member.id,
-        member.progress.epoch,
+        member.current.epoch,
         metadata.instance_id,
         metadata.rack_id,
         metadata.client_id,
@@ -64,9 +66,9 @@ def _member(member: StreamsMember, target: Tasks) -> wire.Member:
         metadata.process_id,
         wire.Endpoint(*metadata.endpoint) if metadata.endpoint else None,
         [wire.KeyValue(*pair) for pair in metadata.tags.items()],
-        _offsets(member.report.offsets),
-        _offsets(member.report.end_offsets),
-        _assignment(member.progress.assigned),
+        _offsets(member.task_offsets.offsets),
+        _offsets(member.task_offsets.end_offsets),
+        _assignment(member.current.assigned),
         _assignment(target),
     )
 

@@ -9,10 +9,10 @@ from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.messages import streams_group_heartbeat as wire
 
 
-def moves_endpoints(before: StreamsMember, after: StreamsMember) -> bool:
-    if before.profile.endpoint != after.profile.endpoint:
+def endpoints_changed(before: StreamsMember, after: StreamsMember) -> bool:
+    if before.metadata.endpoint != after.metadata.endpoint:
         return True
-    return bool(after.profile.endpoint) and before.progress.assigned != after.progress.assigned
+    return bool(after.metadata.endpoint) and before.current.assigned != after.current.assigned
 
 
 def list_endpoints(
@@ -29,8 +29,8 @@ def list_endpoints(
 
     return [
         wire.EndpointToPartitions(
-            wire.Endpoint(*member.profile.endpoint), *map(partitions_of, member.progress.assigned)
+            wire.Endpoint(*member.metadata.endpoint), *map(partitions_of, member.current.assigned)
         )
         for member in members
-        if member.profile.endpoint
+        if member.metadata.endpoint
     ]

@@ -13,19 +13,23 @@ from wirebroker.coordinator.groups.assignment_checks import NEVER_MS, Assignment
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.group import (
     ANONYMOUS,
-    FIRST_COMMIT_WITH_EPOCH,
-    FIRST_EPOCH,
+    INITIAL_GROUP_EPOCH,
+    MIN_OFFSET_COMMIT_VERSION,
     OffsetCommit,
 )
 from wirebroker.coordinator.groups.streams import records
 from wirebroker.coordinator.groups.streams.configured_topology import (
     ConfiguredTopology,
-    fingerprint_of,
-    lay_out,
+    configure_topology,
+    metadata_hash_of,
 )
 from wirebroker.coordinator.groups.streams.member_index import MemberIndex
 from wirebroker.coordinator.groups.streams.members import StreamsMember, TaskOffsets
-from wirebroker.coordinator.groups.streams.memory_usage import MemoryUsage, size_of_report, sizes_of
+from wirebroker.coordinator.groups.streams.memory_usage import (
+    MemoryUsage,
+    size_of_task_offsets,
+    sizes_of,
+)
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks
 from wirebroker.coordinator.groups.streams.topology import Topology
 from wirebroker.coordinator.shard import CoordinatorRecord
@@ -49,111 +53,126 @@ class StreamsGroup:
     def __init__(self, group_id: str, context: GroupContext) -> None:
         self.id = group_id
         self.context = context
-        self.epoch = self.assignment_epoch = FIRST_EPOCH
-        self.assigned_at_ms = NEVER_MS
-        self.basis = records.AssignmentInputs()
+        self.epoch = self.assignment_epoch = INITIAL_GROUP_EPOCH
+        self.assignment_timestamp_ms = NEVER_MS
+        self.assignment_inputs = records.AssignmentInputs()
         self.topology: Topology | None = None
-        self.roster = MemberIndex()
-        self.targets: dict[str, Tasks] = {}
-        self.footprint = MemoryUsage(context.capacity)
+        self.members = MemberIndex()
+        self.target_assignments: dict[str, Tasks] = {}
+        self.memory_usage = MemoryUsage(context.capacity)
         # The remaining fields are soft state, as in Kafka.
-        self.shutdown_asked_by: str | None = None
+        self.shutdown_requested_by: str | None = None
         self.endpoints_epoch = 0
-        self.size_gate = AssignmentSizeCheck(group_id)
-        self.layout: ConfiguredTopology | None = None  # As of the last heartbeat.
+        self.size_check = AssignmentSizeCheck(group_id)
+        self.configured_topology: ConfiguredTopology | None = None  # As of the last heartbeat.
         self._configured_at = -1  # The image version at which it was computed.
 
     @property
     def settings(self) -> StreamsGroupSettings:
-        return self.context.settings_of(StreamsGroupSettings, self.id)
+        return self.context.group_settings(StreamsGroupSettings, self.id)
 
     @property
     def state(self) -> StreamsGroupState:
-        if not self.roster:
+        if not self.members:
             return StreamsGroupState.EMPTY
-        if not self.topology or self.topology.epoch != self.basis.validated_topology_epoch:
+        if (
+            not self.topology
+            or self.topology.epoch != self.assignment_inputs.validated_topology_epoch
+        ):
             return StreamsGroupState.NOT_READY
         if self.epoch > self.assignment_epoch:
             return StreamsGroupState.ASSIGNING
-        if all(member.progress.has_reached(self.assignment_epoch) for member in self.roster):
+        if all(member.current.is_reconciled_to(self.assignment_epoch) for member in self.members):
             return StreamsGroupState.STABLE
         return StreamsGroupState.RECONCILING
 
     def member(self, member_id: str) -> StreamsMember:
-        if member_id not in self.roster:
+        if member_id not in self.members:
             message = f"Group {self.id!r} has no member {member_id!r}."
             raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, message)
-        return self.roster[member_id]
+        return self.members[member_id]
 
-    def refresh_layout(self, topology: Topology, image: MetadataImage) -> ConfiguredTopology:
-        configured = self.layout
+    def refresh_configured_topology(
+        self, topology: Topology, image: MetadataImage
+    ) -> ConfiguredTopology:
+        configured = self.configured_topology
         if configured is None or (
             image.version != self._configured_at
-            and fingerprint_of(topology, image) != configured.fingerprint
+            and metadata_hash_of(topology, image) != configured.metadata_hash
         ):
-            configured = lay_out(topology, image)
+            configured = configure_topology(topology, image)
         if topology is self.topology:  # Otherwise it is not stored yet, and may never be.
-            self.layout, self._configured_at = configured, image.version
+            self.configured_topology, self._configured_at = configured, image.version
         return configured
 
-    def keep_report(self, member_id: str, task_offsets: TaskOffsets) -> None:
-        self.footprint.update(size_of_report(member_id, task_offsets))
-        self.roster.reports[member_id] = task_offsets
+    def set_task_offsets(self, member_id: str, task_offsets: TaskOffsets) -> None:
+        self.memory_usage.update(size_of_task_offsets(member_id, task_offsets))
+        self.members.task_offsets[member_id] = task_offsets
         if task_offsets == TaskOffsets():
-            del self.roster.reports[member_id]
+            del self.members.task_offsets[member_id]
 
     def replay(self, record: CoordinatorRecord) -> None:
-        self.footprint.update(sizes_of([record]))
+        self.memory_usage.update(sizes_of([record]))
         match record.key, record.value:
             case _, records.EpochValue() as value:
-                self.epoch, self.basis = value.epoch, records.read_basis(value)
+                self.epoch, self.assignment_inputs = (
+                    value.epoch,
+                    records.read_assignment_inputs(value),
+                )
             case _, records.TopologyValue() as value:
-                self.topology, self.layout = Topology(value.epoch, value.subtopologies), None
+                self.topology, self.configured_topology = (
+                    Topology(value.epoch, value.subtopologies),
+                    None,
+                )
             case records.TopologyKey(), None:
-                self.topology = self.layout = None
-            case _, records.TargetEpochValue() as value:
+                self.topology = self.configured_topology = None
+            case _, records.AssignmentEpochValue() as value:
                 self.assignment_epoch = value.assignment_epoch
-                self.assigned_at_ms = value.assignment_timestamp
-            case records.TargetEpochKey(), None:
-                self.assignment_epoch, self.assigned_at_ms = FIRST_EPOCH, NEVER_MS
+                self.assignment_timestamp_ms = value.assignment_timestamp
+            case records.AssignmentEpochKey(), None:
+                self.assignment_epoch, self.assignment_timestamp_ms = INITIAL_GROUP_EPOCH, NEVER_MS
             case records.MemberMetadataKey() as key, records.MemberMetadataValue() as value:
-                self.roster.set_profile(key.member_id, records.read_profile(value))
+                self.members.set_metadata(key.member_id, records.read_member_metadata(value))
             case records.MemberMetadataKey() as key, None:
-                self.roster.set_profile(key.member_id, None)
-                if not self.roster:
+                self.members.set_metadata(key.member_id, None)
+                if not self.members:
                     # The shutdown is complete, so the application may restart.
-                    self.shutdown_asked_by = None
-            case records.TargetKey() as key, records.TargetValue() as value:
-                self.targets[key.member_id] = records.read_target(value)
-            case records.TargetKey() as key, None:
-                self.targets.pop(key.member_id, None)
+                    self.shutdown_requested_by = None
+            case records.TargetAssignmentKey() as key, records.TargetAssignmentValue() as value:
+                self.target_assignments[key.member_id] = records.read_target_assignment(value)
+            case records.TargetAssignmentKey() as key, None:
+                self.target_assignments.pop(key.member_id, None)
             case records.CurrentAssignmentKey() as key, records.CurrentAssignmentValue() as value:
-                self.roster.set_progress(key.member_id, records.read_progress(value))
+                self.members.set_current_assignment(
+                    key.member_id, records.read_current_assignment(value)
+                )
             case records.CurrentAssignmentKey() as key, None:
-                self.roster.set_progress(key.member_id, None)
+                self.members.set_current_assignment(key.member_id, None)
 
     @property
-    def is_vacant(self) -> bool:
-        return not self.roster
+    def is_removable(self) -> bool:
+        return not self.members
 
     def check_empty(self) -> None:
-        if self.roster:
+        if self.members:
             raise ApiError(ErrorCode.NON_EMPTY_GROUP, f"Group {self.id!r} has members.")
 
     def tombstones(self) -> Sequence[CoordinatorRecord]:
         return records.group_tombstones(self.id)
 
-    def accept_commit(self, commit: OffsetCommit) -> None:
+    def validate_offset_commit(self, commit: OffsetCommit) -> None:
         sender, epoch = commit.sender, commit.sender.generation
-        if (epoch < 0 and not self.roster) or (commit.is_transactional and sender == ANONYMOUS):
+        if (epoch < 0 and not self.members) or (commit.is_transactional and sender == ANONYMOUS):
             return
         member = self.member(sender.member_id)
-        if not commit.is_transactional and commit.version < FIRST_COMMIT_WITH_EPOCH:
-            message = f"A streams group requires OffsetCommit v{FIRST_COMMIT_WITH_EPOCH} or later."
+        if not commit.is_transactional and commit.version < MIN_OFFSET_COMMIT_VERSION:
+            message = (
+                f"A streams group requires OffsetCommit v{MIN_OFFSET_COMMIT_VERSION} or later."
+            )
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION, message)
         # A commit can race with the heartbeat that bumps the epoch. It is valid if the member has
         # owned those tasks since the commit's epoch (KIP-1251).
-        is_only_late = epoch < member.progress.epoch and all(
+        is_only_late = epoch < member.current.epoch and all(
             self._has_owned(member, partition, epoch) for partition, _ in commit.partitions
         )
         if not is_only_late:
@@ -162,27 +181,27 @@ class StreamsGroup:
     def _has_owned(
         self, member: StreamsMember, partition: TopicPartition, since_epoch: int
     ) -> bool:
-        if not self.topology or partition.topic not in self.topology.readers:
+        if not self.topology or partition.topic not in self.topology.subtopology_by_topic:
             return False
-        task = Task(self.topology.readers[partition.topic], partition.partition)
-        assignment_epochs = member.progress.owned_since
+        task = Task(self.topology.subtopology_by_topic[partition.topic], partition.partition)
+        assignment_epochs = member.current.assignment_epochs
         return task in assignment_epochs and assignment_epochs[task] <= since_epoch
 
-    def check_offset_reader(self, member_id: str | None, member_epoch: int) -> None:
+    def validate_offset_fetch(self, member_id: str | None, member_epoch: int) -> None:
         if member_id is not None or member_epoch >= 0:
             _check_epoch(self.member(member_id or ""), member_epoch)
 
-    def check_offsets_deletable(self) -> None:
+    def validate_offset_delete(self) -> None:
         """Always allowed for topics that the group does not read."""
 
     def is_subscribed_to(self, topic: str) -> bool:
-        return bool(self.roster and self.topology and topic in self.topology.readers)
+        return bool(self.members and self.topology and topic in self.topology.subtopology_by_topic)
 
-    def unused_since(self, topic: str, committed_ms: int) -> int | None:
+    def retention_start_ms(self, topic: str, committed_ms: int) -> int | None:
         return None if self.is_subscribed_to(topic) else committed_ms
 
 
 def _check_epoch(member: StreamsMember, epoch: int) -> None:
-    if epoch != member.progress.epoch:
-        message = f"The member is at epoch {member.progress.epoch}, not {epoch}."
+    if epoch != member.current.epoch:
+        message = f"The member is at epoch {member.current.epoch}, not {epoch}."
         raise ApiError(ErrorCode.STALE_MEMBER_EPOCH, message)

@@ -6,7 +6,7 @@ from typing import ClassVar
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.classic.states import ClassicGroupState as ClassicState
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import JOINING
+from wirebroker.coordinator.groups.group import JOIN_EPOCH
 from wirebroker.coordinator.groups.streams import membership, records, timers
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.heartbeat import HeartbeatHandler, StreamsHeartbeatResult
@@ -27,13 +27,13 @@ class StreamsGroupManager:
 
     def heartbeat(self, heartbeat: Heartbeat) -> CoordinatorResult[StreamsHeartbeatResult]:
         request = heartbeat.request
-        if request.member_epoch < JOINING:
+        if request.member_epoch < JOIN_EPOCH:
             outcome = StreamsHeartbeatResult(
                 membership.leave(self.group(request.group_id), request)
             )
         else:
             outcome = self._handler_for(heartbeat).run()
-        return self._context.outbox.decide(outcome)
+        return self._context.result_builder.build(outcome)
 
     def _handler_for(self, heartbeat: Heartbeat) -> HeartbeatHandler:
         group_id = heartbeat.request.group_id
@@ -60,8 +60,8 @@ class StreamsGroupManager:
             group = self._groups[key.group_id] = StreamsGroup(key.group_id, self._context)
         if isinstance(key, records.EpochKey) and record.value is None:
             del self._groups[group.id]
-            group.footprint.release()
-            timers.stop_gathering(group)
+            group.memory_usage.release()
+            timers.cancel_initial_delay(group)
             return
         group.replay(record)
         is_removal = isinstance(key, records.MemberMetadataKey) and record.value is None
@@ -69,13 +69,13 @@ class StreamsGroupManager:
             is_removal or isinstance(key, records.CurrentAssignmentKey)
         ):
             assert isinstance(key, records.MemberKey)
-            timers.follow_member(group, key.member_id)
+            timers.update_member_timeouts(group, key.member_id)
 
-    def resume(self) -> None:
-        for group in self._context.groups_of(StreamsGroup):
-            group.roster.drop_strays()
-            for member in group.roster:
-                timers.follow_member(group, member.id)
+    def on_loaded(self) -> None:
+        for group in self._context.groups_of_type(StreamsGroup):
+            group.members.drop_orphan_assignments()
+            for member in group.members:
+                timers.update_member_timeouts(group, member.id)
 
-    def observe(self) -> None:
+    def on_metadata_update(self) -> None:
         """Nothing to do: a group checks its topics on its next heartbeat."""

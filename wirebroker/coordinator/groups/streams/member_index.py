@@ -17,7 +17,7 @@ from wirebroker.coordinator.groups.streams.tasks import Task
 
 class MemberIndex:
     def __init__(self) -> None:
-        self.reports: dict[str, TaskOffsets] = {}
+        self.task_offsets: dict[str, TaskOffsets] = {}
         self._metadata: dict[str, MemberMetadata] = {}
         self._assignments: dict[str, CurrentAssignment] = {}
         self._by_instance: dict[str, str] = {}
@@ -36,33 +36,33 @@ class MemberIndex:
 
     def __getitem__(self, member_id: str) -> StreamsMember:
         current = self._assignments.get(member_id) or CurrentAssignment()
-        task_offsets = self.reports.get(member_id) or TaskOffsets()
+        task_offsets = self.task_offsets.get(member_id) or TaskOffsets()
         return StreamsMember(member_id, self._metadata[member_id], current, task_offsets)
 
-    def with_instance(self, instance_id: str) -> StreamsMember | None:
+    def static_member(self, instance_id: str) -> StreamsMember | None:
         member_id = self._by_instance.get(instance_id)
         return None if member_id is None else self[member_id]
 
-    def processes_running(self, task: Task) -> list[str]:
+    def active_processes(self, task: Task) -> list[str]:
         return [self._metadata[each].process_id for each in self._active_holders.get(task, ())]
 
-    def processes_copying(self, task: Task) -> list[str]:
+    def standby_processes(self, task: Task) -> list[str]:
         return [self._metadata[each].process_id for each in self._standby_holders.get(task, ())]
 
-    def set_profile(self, member_id: str, metadata: MemberMetadata | None) -> None:
+    def set_metadata(self, member_id: str, metadata: MemberMetadata | None) -> None:
         instance_id = self._metadata.get(member_id, MemberMetadata()).instance_id
         if instance_id is not None and self._by_instance.get(instance_id) == member_id:
             del self._by_instance[instance_id]
         if metadata is None:
-            self.set_progress(member_id, None)
+            self.set_current_assignment(member_id, None)
             self._metadata.pop(member_id, None)
-            self.reports.pop(member_id, None)
+            self.task_offsets.pop(member_id, None)
             return
         self._metadata[member_id] = metadata
         if metadata.instance_id is not None:
             self._by_instance[metadata.instance_id] = member_id
 
-    def set_progress(self, member_id: str, current: CurrentAssignment | None) -> None:
+    def set_current_assignment(self, member_id: str, current: CurrentAssignment | None) -> None:
         for holders, task in self._held_tasks(self._assignments.pop(member_id, None)):
             holders[task].remove(member_id)
             if not holders[task]:
@@ -72,14 +72,14 @@ class MemberIndex:
         for holders, task in self._held_tasks(current):
             holders.setdefault(task, []).append(member_id)
 
-    def drop_strays(self) -> None:
+    def drop_orphan_assignments(self) -> None:
         """After loading, drop current assignments that a corrupt log left without a member."""
         for member_id in [each for each in self._assignments if each not in self._metadata]:
-            self.set_progress(member_id, None)
+            self.set_current_assignment(member_id, None)
 
     def _held_tasks(
         self, current: CurrentAssignment | None
     ) -> Iterator[tuple[dict[Task, list[str]], Task]]:
-        for tasks in (current.assigned, current.revoking) if current else ():
+        for tasks in (current.assigned, current.pending_revocation) if current else ():
             yield from ((self._active_holders, task) for task in tasks.active)
             yield from ((self._standby_holders, task) for task in tasks.standby)

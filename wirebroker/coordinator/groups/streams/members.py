@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from wirebroker.coordinator.groups.group import JOINING, NO_TIMEOUT
+from wirebroker.coordinator.groups.group import JOIN_EPOCH, NO_TIMEOUT
 from wirebroker.coordinator.groups.streams.tasks import NO_TASKS, Task, Tasks
 
 
@@ -22,7 +22,7 @@ class MemberMetadata(NamedTuple):
     tags: Mapping[str, str] = {}
 
     @property
-    def placement(self) -> object:
+    def assignor_inputs(self) -> object:
         """The fields that can affect the assignment."""
         return self.topology_epoch, self.rack_id, self.process_id, self.tags
 
@@ -30,23 +30,23 @@ class MemberMetadata(NamedTuple):
 class MemberState(IntEnum):
     """The values are stored in the log."""
 
-    SETTLED = 1
-    REVOKING = 2  # It has not yet acknowledged a revocation.
-    WAITING = 3  # Waiting for other members to revoke tasks.
+    STABLE = 1
+    UNREVOKED_TASKS = 2  # It has not yet acknowledged a revocation.
+    UNRELEASED_TASKS = 3  # Waiting for other members to revoke tasks.
 
 
 class CurrentAssignment(NamedTuple):
     """A member's current assignment, which reconciliation moves towards its target assignment."""
 
-    epoch: int = JOINING
-    previous_epoch: int = JOINING
-    phase: MemberState = MemberState.SETTLED
+    epoch: int = JOIN_EPOCH
+    previous_epoch: int = JOIN_EPOCH
+    state: MemberState = MemberState.STABLE
     assigned: Tasks = NO_TASKS
-    revoking: Tasks = NO_TASKS
-    owned_since: Mapping[Task, int] = {}  # The epoch at which each active task was assigned.
+    pending_revocation: Tasks = NO_TASKS
+    assignment_epochs: Mapping[Task, int] = {}  # The epoch at which each active task was assigned.
 
-    def has_reached(self, assignment_epoch: int) -> bool:
-        return self.phase is MemberState.SETTLED and self.epoch == assignment_epoch
+    def is_reconciled_to(self, assignment_epoch: int) -> bool:
+        return self.state is MemberState.STABLE and self.epoch == assignment_epoch
 
 
 class TaskOffsets(NamedTuple):
@@ -58,6 +58,6 @@ class TaskOffsets(NamedTuple):
 
 class StreamsMember(NamedTuple):
     id: str
-    profile: MemberMetadata = MemberMetadata()
-    progress: CurrentAssignment = CurrentAssignment()
-    report: TaskOffsets = TaskOffsets()
+    metadata: MemberMetadata = MemberMetadata()
+    current: CurrentAssignment = CurrentAssignment()
+    task_offsets: TaskOffsets = TaskOffsets()

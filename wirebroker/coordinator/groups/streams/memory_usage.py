@@ -30,7 +30,7 @@ def sizes_of(records: Iterable[CoordinatorRecord]) -> Sizes:
     return sizes
 
 
-def size_of_report(member_id: str, task_offsets: TaskOffsets) -> Sizes:
+def size_of_task_offsets(member_id: str, task_offsets: TaskOffsets) -> Sizes:
     tasks = (*task_offsets.offsets, *task_offsets.end_offsets)
     size = sum(_BYTES_PER_REPORTED_TASK + len(task.subtopology) for task in tasks)
     return {(TaskOffsets, member_id): size}

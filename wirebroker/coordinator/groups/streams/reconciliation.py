@@ -27,10 +27,10 @@ def reconcile(
     def may_still_have(tasks: Tasks) -> bool:
         return tasks != NO_TASKS if owned is None else owned.overlaps(tasks)
 
-    current = member.progress
-    is_revoking = current.phase is MemberState.REVOKING
-    if current.has_reached(target_epoch) or (
-        is_revoking and (owned is None or may_still_have(current.revoking))
+    current = member.current
+    is_revoking = current.state is MemberState.UNREVOKED_TASKS
+    if current.is_reconciled_to(target_epoch) or (
+        is_revoking and (owned is None or may_still_have(current.pending_revocation))
     ):
         return current
 
@@ -46,15 +46,15 @@ def reconcile(
 
     if may_still_have(to_revoke):
         epoch = current.epoch + 1 if is_revoking else current.epoch
-        assignment_epochs = {task: current.owned_since[task] for task in held.active}
+        assignment_epochs = {task: current.assignment_epochs[task] for task in held.active}
         return CurrentAssignment(
-            epoch, current.epoch, MemberState.REVOKING, kept, to_revoke, assignment_epochs
+            epoch, current.epoch, MemberState.UNREVOKED_TASKS, kept, to_revoke, assignment_epochs
         )
 
     assigned = Tasks(kept.active | free.active, (kept.standby | free.standby) - free.active)
-    assignment_epochs = {task: current.owned_since[task] for task in kept.active}
+    assignment_epochs = {task: current.assignment_epochs[task] for task in kept.active}
     assignment_epochs |= dict.fromkeys(free.active, target_epoch)
-    state = MemberState.SETTLED if free == wanted else MemberState.WAITING
+    state = MemberState.STABLE if free == wanted else MemberState.UNRELEASED_TASKS
     return CurrentAssignment(
         target_epoch, current.epoch, state, assigned, NO_TASKS, assignment_epochs
     )
@@ -62,14 +62,14 @@ def reconcile(
 
 def _can_be_active(member: StreamsMember, task: Task, members: MemberIndex) -> bool:
     """Whether the task is active nowhere, and no other thread of this process has it as standby."""
-    return not members.processes_running(task) and (
-        task in member.progress.assigned.standby
-        or member.profile.process_id not in members.processes_copying(task)
+    return not members.active_processes(task) and (
+        task in member.current.assigned.standby
+        or member.metadata.process_id not in members.standby_processes(task)
     )
 
 
 def _can_be_standby(member: StreamsMember, task: Task, members: MemberIndex) -> bool:
-    process_id = member.profile.process_id
-    return process_id not in members.processes_copying(task) and (
-        task in member.progress.assigned.active or process_id not in members.processes_running(task)
+    process_id = member.metadata.process_id
+    return process_id not in members.standby_processes(task) and (
+        task in member.current.assigned.active or process_id not in members.active_processes(task)
     )

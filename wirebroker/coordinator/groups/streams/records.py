@@ -18,24 +18,24 @@ EpochKey = stored.StreamsGroupMetadataKey
 EpochValue = stored.StreamsGroupMetadataValue
 TopologyKey = stored.StreamsGroupTopologyKey
 TopologyValue = stored.StreamsGroupTopologyValue
-TargetEpochKey = stored.StreamsGroupTargetAssignmentMetadataKey
-TargetEpochValue = stored.StreamsGroupTargetAssignmentMetadataValue
+AssignmentEpochKey = stored.StreamsGroupTargetAssignmentMetadataKey
+AssignmentEpochValue = stored.StreamsGroupTargetAssignmentMetadataValue
 MemberMetadataKey = stored.StreamsGroupMemberMetadataKey
 MemberMetadataValue = stored.StreamsGroupMemberMetadataValue
-TargetKey = stored.StreamsGroupTargetAssignmentMemberKey
-TargetValue = stored.StreamsGroupTargetAssignmentMemberValue
+TargetAssignmentKey = stored.StreamsGroupTargetAssignmentMemberKey
+TargetAssignmentValue = stored.StreamsGroupTargetAssignmentMemberValue
 CurrentAssignmentKey = stored.StreamsGroupCurrentMemberAssignmentKey
 CurrentAssignmentValue = stored.StreamsGroupCurrentMemberAssignmentValue
 
-GroupKey = EpochKey | TopologyKey | TargetEpochKey
-MemberKey = MemberMetadataKey | TargetKey | CurrentAssignmentKey
+GroupKey = EpochKey | TopologyKey | AssignmentEpochKey
+MemberKey = MemberMetadataKey | TargetAssignmentKey | CurrentAssignmentKey
 
 VALUE_CLASSES: Mapping[type[Message], type[Message]] = {
     EpochKey: EpochValue,
     TopologyKey: TopologyValue,
-    TargetEpochKey: TargetEpochValue,
+    AssignmentEpochKey: AssignmentEpochValue,
     MemberMetadataKey: MemberMetadataValue,
-    TargetKey: TargetValue,
+    TargetAssignmentKey: TargetAssignmentValue,
     CurrentAssignmentKey: CurrentAssignmentValue,
 }
 
@@ -45,18 +45,18 @@ NOT_VALIDATED = -1
 class AssignmentInputs(NamedTuple):
     """The inputs of a target assignment other than the members. A change bumps the group epoch."""
 
-    fingerprint: int = 0
+    metadata_hash: int = 0
     validated_topology_epoch: int = NOT_VALIDATED
     configs: Mapping[str, str] = {}
 
 
 def epoch_record(group_id: str, epoch: int, inputs: AssignmentInputs) -> CoordinatorRecord:
     configs = [stored.LastAssignmentConfig(*pair) for pair in sorted(inputs.configs.items())]
-    value = EpochValue(epoch, inputs.fingerprint, inputs.validated_topology_epoch, configs)
+    value = EpochValue(epoch, inputs.metadata_hash, inputs.validated_topology_epoch, configs)
     return CoordinatorRecord(EpochKey(group_id), value)
 
 
-def read_basis(value: EpochValue) -> AssignmentInputs:
+def read_assignment_inputs(value: EpochValue) -> AssignmentInputs:
     configs = {each.key: each.value for each in value.last_assignment_configs or ()}
     return AssignmentInputs(value.metadata_hash, value.validated_topology_epoch, configs)
 
@@ -66,11 +66,13 @@ def topology_record(group_id: str, topology: Topology) -> CoordinatorRecord:
     return CoordinatorRecord(TopologyKey(group_id), value)
 
 
-def assigned_record(group_id: str, epoch: int, at_ms: int) -> CoordinatorRecord:
-    return CoordinatorRecord(TargetEpochKey(group_id), TargetEpochValue(epoch, at_ms))
+def assignment_epoch_record(group_id: str, epoch: int, at_ms: int) -> CoordinatorRecord:
+    return CoordinatorRecord(AssignmentEpochKey(group_id), AssignmentEpochValue(epoch, at_ms))
 
 
-def profile_record(group_id: str, member_id: str, metadata: MemberMetadata) -> CoordinatorRecord:
+def member_metadata_record(
+    group_id: str, member_id: str, metadata: MemberMetadata
+) -> CoordinatorRecord:
     value = MemberMetadataValue(
         metadata.instance_id,
         metadata.rack_id,
@@ -85,7 +87,7 @@ def profile_record(group_id: str, member_id: str, metadata: MemberMetadata) -> C
     return CoordinatorRecord(MemberMetadataKey(group_id, member_id), value)
 
 
-def read_profile(value: MemberMetadataValue) -> MemberMetadata:
+def read_member_metadata(value: MemberMetadataValue) -> MemberMetadata:
     endpoint = value.user_endpoint
     return MemberMetadata(
         value.instance_id,
@@ -100,18 +102,22 @@ def read_profile(value: MemberMetadataValue) -> MemberMetadata:
     )
 
 
-def target_record(group_id: str, member_id: str, target: Tasks) -> CoordinatorRecord:
+def target_assignment_record(group_id: str, member_id: str, target: Tasks) -> CoordinatorRecord:
     active, standby = ([stored.TaskIds(*each) for each in by_subtopology(role)] for role in target)
-    return CoordinatorRecord(TargetKey(group_id, member_id), TargetValue(active, standby))
+    return CoordinatorRecord(
+        TargetAssignmentKey(group_id, member_id), TargetAssignmentValue(active, standby)
+    )
 
 
-def read_target(value: TargetValue) -> Tasks:
+def read_target_assignment(value: TargetAssignmentValue) -> Tasks:
     return Tasks(read_tasks(value.active_tasks), read_tasks(value.standby_tasks))
 
 
-def progress_record(group_id: str, member_id: str, current: CurrentAssignment) -> CoordinatorRecord:
+def current_assignment_record(
+    group_id: str, member_id: str, current: CurrentAssignment
+) -> CoordinatorRecord:
     def with_epochs(tasks: Iterable[Task]) -> list[stored.RequestedTaskIds]:
-        since = current.owned_since
+        since = current.assignment_epochs
         return [
             stored.RequestedTaskIds(name, partitions, [since[Task(name, n)] for n in partitions])
             for name, partitions in by_subtopology(tasks)
@@ -123,16 +129,16 @@ def progress_record(group_id: str, member_id: str, current: CurrentAssignment) -
     value = CurrentAssignmentValue(
         current.epoch,
         current.previous_epoch,
-        current.phase,
+        current.state,
         active_tasks=with_epochs(current.assigned.active),
         standby_tasks=without_epochs(current.assigned.standby),
-        active_tasks_pending_revocation=with_epochs(current.revoking.active),
-        standby_tasks_pending_revocation=without_epochs(current.revoking.standby),
+        active_tasks_pending_revocation=with_epochs(current.pending_revocation.active),
+        standby_tasks_pending_revocation=without_epochs(current.pending_revocation.standby),
     )
     return CoordinatorRecord(CurrentAssignmentKey(group_id, member_id), value)
 
 
-def read_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
+def read_current_assignment(value: CurrentAssignmentValue) -> CurrentAssignment:
     assignment_epochs = {}
     for each in (*value.active_tasks, *value.active_tasks_pending_revocation):
         epochs = each.assignment_epochs
@@ -144,7 +150,9 @@ def read_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
         value.member_epoch,
         value.previous_member_epoch,
         # Treat an unknown state as UNRELEASED_TASKS, so that the member is reconciled again.
-        next((state for state in MemberState if state == value.state), MemberState.WAITING),
+        next(
+            (state for state in MemberState if state == value.state), MemberState.UNRELEASED_TASKS
+        ),
         Tasks(read_tasks(value.active_tasks), read_tasks(value.standby_tasks)),
         Tasks(
             read_tasks(value.active_tasks_pending_revocation),
@@ -156,11 +164,12 @@ def read_progress(value: CurrentAssignmentValue) -> CurrentAssignment:
 
 def member_tombstones(group_id: str, member_id: str) -> list[CoordinatorRecord]:
     """In the order that Kafka requires on loading, as are those of `group_tombstones`."""
-    keys = (CurrentAssignmentKey, TargetKey, MemberMetadataKey)
+    keys = (CurrentAssignmentKey, TargetAssignmentKey, MemberMetadataKey)
     return [CoordinatorRecord(key(group_id, member_id), None) for key in keys]
 
 
 def group_tombstones(group_id: str) -> list[CoordinatorRecord]:
     return [
-        CoordinatorRecord(key(group_id), None) for key in (TargetEpochKey, EpochKey, TopologyKey)
+        CoordinatorRecord(key(group_id), None)
+        for key in (AssignmentEpochKey, EpochKey, TopologyKey)
     ]

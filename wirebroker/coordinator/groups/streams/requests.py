@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from wirebroker.coordinator.groups.group import AWAY, JOINING, NO_TIMEOUT, check_not_blank
+from wirebroker.coordinator.groups.group import (
+    JOIN_EPOCH,
+    NO_TIMEOUT,
+    STATIC_LEAVE_EPOCH,
+    check_not_blank,
+)
 from wirebroker.coordinator.groups.streams.members import MemberMetadata, TaskOffsets
 from wirebroker.coordinator.groups.streams.tasks import Task, Tasks, read_tasks
 from wirebroker.coordinator.groups.streams.topology import (
@@ -28,9 +33,9 @@ class Heartbeat(NamedTuple):
 
     @property
     def is_joining(self) -> bool:
-        return self.request.member_epoch == JOINING
+        return self.request.member_epoch == JOIN_EPOCH
 
-    def update_profile(self, old: MemberMetadata) -> MemberMetadata:
+    def updated_metadata(self, old: MemberMetadata) -> MemberMetadata:
         request, timeout_ms = self.request, self.request.rebalance_timeout_ms
         endpoint = None if self.is_joining else old.endpoint
         if request.user_endpoint:
@@ -51,7 +56,7 @@ class Heartbeat(NamedTuple):
             tags,
         )
 
-    def update_report(self, old: TaskOffsets) -> TaskOffsets:
+    def updated_task_offsets(self, old: TaskOffsets) -> TaskOffsets:
         offsets, end_offsets = self.request.task_offsets, self.request.task_end_offsets
         if offsets is None and end_offsets is None:
             return old
@@ -86,14 +91,14 @@ def read_heartbeat(request: wire.Request, client_id: str, client_host: str) -> H
         rack_id=request.rack_id,
     )
     lists = _task_lists(request)
-    if epoch == JOINING:
+    if epoch == JOIN_EPOCH:
         has_timeout = request.rebalance_timeout_ms != NO_TIMEOUT
         _require(has_timeout, "A member that joins must give its rebalance timeout.")
         is_idle = all(each is not None and not each for each in lists)
         _require(is_idle, "A member that joins must send empty task lists.")
-    _require(epoch >= AWAY, "A member's epoch is -2 or more.")
+    _require(epoch >= STATIC_LEAVE_EPOCH, "A member's epoch is -2 or more.")
     _require(
-        epoch != AWAY or request.instance_id is not None,
+        epoch != STATIC_LEAVE_EPOCH or request.instance_id is not None,
         "Only a member with an instance id may leave with epoch -2.",
     )
     _require(
@@ -101,7 +106,7 @@ def read_heartbeat(request: wire.Request, client_id: str, client_host: str) -> H
         "List the active, standby and warm-up tasks together, or none of them.",
     )
     _require(
-        (given is not None) == (epoch == JOINING),
+        (given is not None) == (epoch == JOIN_EPOCH),
         "A member must send its topology when it joins, and only then.",
     )
     owned = None

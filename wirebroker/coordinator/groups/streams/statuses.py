@@ -18,7 +18,7 @@ class StatusCode(IntEnum):
     ASSIGNMENT_DELAYED = 5
     MISSING_CLIENT_TAGS = 6
 
-    def because(self, detail: str) -> Status:
+    def with_detail(self, detail: str) -> Status:
         return Status(self, detail[:_MAX_DETAIL_CHARACTERS])
 
 

@@ -15,14 +15,14 @@ from wirebroker.coordinator.shard import CoordinatorRecord
 _STANDBYS, _TAGS = "num.standby.replicas", "rack.aware.assignment.tags"
 
 
-def basis_of(
+def assignment_inputs(
     topology: Topology, configured: ConfiguredTopology, settings: StreamsGroupSettings
 ) -> records.AssignmentInputs:
     configs = {_STANDBYS: str(settings.streams_num_standby_replicas)}
     if tags := settings.streams_rack_aware_assignment_tags:
         configs[_TAGS] = ",".join(tags)
-    validated = records.NOT_VALIDATED if configured.obstacle else topology.epoch
-    return records.AssignmentInputs(configured.fingerprint, validated, configs)
+    validated = records.NOT_VALIDATED if configured.error_status else topology.epoch
+    return records.AssignmentInputs(configured.metadata_hash, validated, configs)
 
 
 def compute_targets(
@@ -31,7 +31,7 @@ def compute_targets(
     configured: ConfiguredTopology,
     inputs: records.AssignmentInputs,
 ) -> Mapping[str, Tasks]:
-    if configured.obstacle:
+    if configured.error_status:
         return {member.id: NO_TASKS for member in members}
     tasks = [Task(name, n) for name, count in configured.task_counts.items() for n in range(count)]
     stateful = [t for t in tasks if topology.subtopologies[t.subtopology].state_changelog_topics]
@@ -42,8 +42,11 @@ def target_records(
     group: StreamsGroup, epoch: int, old: Mapping[str, Tasks], new: Mapping[str, Tasks]
 ) -> list[CoordinatorRecord]:
     changed = [
-        records.target_record(group.id, member_id, target)
+        records.target_assignment_record(group.id, member_id, target)
         for member_id, target in new.items()
         if target != old.get(member_id)
     ]
-    return [*changed, records.assigned_record(group.id, epoch, group.context.clock.wall_ms())]
+    return [
+        *changed,
+        records.assignment_epoch_record(group.id, epoch, group.context.clock.wall_ms()),
+    ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from wirebroker.protocol.topics import by_topic
+from wirebroker.protocol.topics import group_by_topic
 
 
 class Task(NamedTuple):
@@ -42,4 +42,4 @@ def read_tasks(listed: Iterable[TaskIds]) -> frozenset[Task]:
 
 
 def by_subtopology(tasks: Iterable[Task]) -> Iterable[tuple[str, list[int]]]:
-    return by_topic(sorted(tasks)).items()
+    return group_by_topic(sorted(tasks)).items()

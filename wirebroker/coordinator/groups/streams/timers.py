@@ -8,22 +8,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from wirebroker.coordinator.groups.context import GroupContext
-from wirebroker.coordinator.groups.group import AWAY
+from wirebroker.coordinator.groups.group import STATIC_LEAVE_EPOCH
 from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 from wirebroker.coordinator.groups.streams import target_assignment
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.members import MemberState
-from wirebroker.coordinator.groups.streams.membership import removal
+from wirebroker.coordinator.groups.streams.membership import removal_records
 from wirebroker.coordinator.groups.streams.memory_usage import sizes_of
 from wirebroker.protocol.errors import ApiError
 
 
 class _StreamsMemberTimeout(MemberTimeout):
-    def evict(self, undo: Callable[[], None]) -> bool:
+    def fence_member(self, undo: Callable[[], None]) -> bool:
         group = self.context.groups.get(self.group_id)
-        if not (isinstance(group, StreamsGroup) and self.member_id in group.roster):
+        if not (isinstance(group, StreamsGroup) and self.member_id in group.members):
             return False
-        self.context.outbox.store(*removal(group, self.member_id), undo=undo)
+        self.context.result_builder.add_records(*removal_records(group, self.member_id), undo=undo)
         return True
 
 
@@ -41,44 +41,46 @@ class _InitialRebalanceTask:
 
 
 def renew_session(group: StreamsGroup, member_id: str, timeout_ms: int) -> None:
-    _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.HEARTBEAT).set(timeout_ms)
+    _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.SESSION).set(timeout_ms)
 
 
-def follow_member(group: StreamsGroup, member_id: str) -> None:
+def update_member_timeouts(group: StreamsGroup, member_id: str) -> None:
     """Set or cancel a member's timeouts to match its stored state."""
-    session = _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.HEARTBEAT)
-    revocation = _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.REVOKE)
+    session = _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.SESSION)
+    revocation = _StreamsMemberTimeout(group.context, group.id, member_id, TimeoutKind.REBALANCE)
     revocation.cancel()
-    if member_id not in group.roster:
+    if member_id not in group.members:
         session.cancel()
         return
     session.set_if_absent(group.settings.streams_session_timeout_ms)
-    _, metadata, current, _ = group.roster[member_id]
-    if current.phase is MemberState.REVOKING and current.epoch != AWAY:
+    _, metadata, current, _ = group.members[member_id]
+    if current.state is MemberState.UNREVOKED_TASKS and current.epoch != STATIC_LEAVE_EPOCH:
         revocation.set(metadata.rebalance_timeout_ms)
 
 
-def is_gathering(group: StreamsGroup) -> bool:
+def in_initial_delay(group: StreamsGroup) -> bool:
     """Whether the first assignment is being delayed so that more members can join."""
-    return _InitialRebalanceTask(group.context, group.id) in group.context.alarms
+    return _InitialRebalanceTask(group.context, group.id) in group.context.timers
 
 
-def start_gathering(group: StreamsGroup, delay_ms: int) -> None:
-    group.context.call_in(delay_ms, _InitialRebalanceTask(group.context, group.id))
+def start_initial_delay(group: StreamsGroup, delay_ms: int) -> None:
+    group.context.schedule(delay_ms, _InitialRebalanceTask(group.context, group.id))
 
 
-def stop_gathering(group: StreamsGroup) -> None:
-    group.context.alarms.cancel(_InitialRebalanceTask(group.context, group.id))
+def cancel_initial_delay(group: StreamsGroup) -> None:
+    group.context.timers.cancel(_InitialRebalanceTask(group.context, group.id))
 
 
 def _assign(group: StreamsGroup) -> None:
     """Write the first target assignment. On failure the next heartbeat retries, or reports why."""
-    if group.roster and group.topology and group.layout:
+    if group.members and group.topology and group.configured_topology:
         new = target_assignment.compute_targets(
-            group.roster, group.topology, group.layout, group.basis
+            group.members, group.topology, group.configured_topology, group.assignment_inputs
         )
-        records = target_assignment.target_records(group, group.epoch, group.targets, new)
+        records = target_assignment.target_records(
+            group, group.epoch, group.target_assignments, new
+        )
         with suppress(ApiError):
-            group.footprint.check(sizes_of(records))
-            if group.size_gate.admits(group.context, group.epoch, records):
-                group.context.outbox.store(*records)
+            group.memory_usage.check(sizes_of(records))
+            if group.size_check.fits(group.context, group.epoch, records):
+                group.context.result_builder.add_records(*records)

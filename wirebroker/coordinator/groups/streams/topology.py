@@ -10,8 +10,8 @@ from wirebroker.protocol.messages.streams_group_records import Subtopology, Topi
 from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name
 
 MAX_SUBTOPOLOGIES = 1000
-MAX_TOPIC_MENTIONS = 10_000
-UNDECIDED = 0  # A partition count or replication factor that the broker chooses.
+MAX_TOPIC_REFERENCES = 10_000
+UNSPECIFIED = 0  # A partition count or replication factor that the broker chooses.
 
 
 class Topology:
@@ -20,9 +20,11 @@ class Topology:
         # Kafka Streams numbers subtopologies from the sources downstream. Sort "10" after "9".
         in_order = sorted(subtopologies, key=lambda s: (len(s.subtopology_id), s.subtopology_id))
         self.subtopologies = {each.subtopology_id: each for each in in_order}
-        self.readers = {name: each.subtopology_id for each in in_order for name in inputs_of(each)}
+        self.subtopology_by_topic = {
+            name: each.subtopology_id for each in in_order for name in inputs_of(each)
+        }
         changelogs = (topic.name for each in in_order for topic in each.state_changelog_topics)
-        self.required_topics = sorted({*self.readers, *changelogs})
+        self.required_topics = sorted({*self.subtopology_by_topic, *changelogs})
 
     def is_same_as(self, other: "Topology") -> bool:
         return self.epoch == other.epoch and self.subtopologies == other.subtopologies
@@ -46,9 +48,9 @@ def check_topic_names(given: wire.Topology) -> None:
         raise invalid_topology(f"A topology has at most {MAX_SUBTOPOLOGIES} subtopologies.")
     names = [name for each in given.subtopologies for name in _topics_named_in(each)]
     joins = (group for each in given.subtopologies for group in each.copartition_groups)
-    if len(names) + sum(map(_references_in, joins)) > MAX_TOPIC_MENTIONS:
+    if len(names) + sum(map(_references_in, joins)) > MAX_TOPIC_REFERENCES:
         raise invalid_topology(
-            f"A topology names topics at most {MAX_TOPIC_MENTIONS} times, "
+            f"A topology names topics at most {MAX_TOPIC_REFERENCES} times, "
             "counting those in its co-partition groups."
         )
     for name in names:
@@ -84,7 +86,7 @@ def read_topology(given: wire.Topology) -> Topology:
 
 def _read_subtopology(given: wire.Subtopology) -> Subtopology:
     for changelog in given.state_changelog_topics:
-        if changelog.partitions != UNDECIDED:
+        if changelog.partitions != UNSPECIFIED:
             raise invalid_topology(
                 f"Changelog {changelog.name} gets one partition for each task, "
                 f"so it may not ask for {changelog.partitions}."

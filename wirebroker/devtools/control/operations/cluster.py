@@ -48,7 +48,7 @@ async def advance_clock(context: OperationContext, ms: int) -> None:
     host.advance(ms)
     await coordinators.run_due_timers(brokers)
     for broker in brokers.running:
-        await brokers.run_on(broker, broker.parts.log_manager.expire_now)
+        await brokers.run_on(broker, broker.services.log_manager.expire_now)
 
 
 @operation("POST", "/api/brokers/{broker}/stop")

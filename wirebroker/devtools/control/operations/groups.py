@@ -1,7 +1,7 @@
 """Operations on groups of every type."""
 
 from wirebroker.client.models import Group
-from wirebroker.coordinator.routing import home_of
+from wirebroker.coordinator.routing import coordinator_for
 from wirebroker.devtools.control.operation import OperationContext, WaitSeconds, operation
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import OFFSETS_TOPIC
@@ -44,5 +44,5 @@ async def rebalance(context: OperationContext, group: str) -> None:
     image = context.brokers.image
     if OFFSETS_TOPIC not in image.topics:
         raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group!r}.")
-    coordinator = context.brokers.broker(home_of(image, OFFSETS_TOPIC, group).leader)
-    await coordinator.parts.groups.run(group, lambda shard: shard.rebalance(group))
+    coordinator = context.brokers.broker(coordinator_for(image, OFFSETS_TOPIC, group).leader)
+    await coordinator.services.groups.run(group, lambda shard: shard.rebalance(group))

@@ -66,9 +66,9 @@ async def roll(context: OperationContext, topic: str) -> None:
         log = replica.log
         if log.segments and log.segments[-1].size:
             try:
-                log.roll(broker.parts.host.wall_ms())
+                log.roll(broker.services.host.wall_ms())
             except OSError as error:
-                raise log.directory.refusal(error) from None
+                raise log.directory.storage_error(error) from None
 
 
 @operation("POST", "/api/topics/{topic}/compact")
@@ -90,7 +90,7 @@ def _replicas_of(brokers: BrokerControl, topic: str) -> Iterator[tuple[Broker, P
     partitions = brokers.image.topic(topic).partitions
     for broker in brokers.running:
         for state in partitions:
-            replica = broker.parts.replicas.get(topic, state.partition)
+            replica = broker.services.replicas.get(topic, state.partition)
             if replica and not replica.log.is_closed:
                 yield broker, replica
 

@@ -23,7 +23,7 @@ class ConnectString(NamedTuple):
         return self.servers + self.chroot
 
 
-def parse_address(text: str) -> ConnectString:
+def parse_connect_string(text: str) -> ConnectString:
     listed, _, path = text.strip().partition("/")
     servers = [each.strip() for each in listed.split(",")]
     names = path.removesuffix("/").split("/") if path else []

@@ -7,7 +7,7 @@ from typing import Final
 
 from wirebroker.config import jaas_file
 from wirebroker.config.properties import unquoted
-from wirebroker.config.security_views import prefix_of
+from wirebroker.config.security_views import listener_prefix
 from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError, split_list
 
@@ -50,11 +50,11 @@ class Variables:
         return [name for name in self._texts if name not in self.read]
 
 
-def is_theirs(variable: str) -> bool:
+def is_image_variable(variable: str) -> bool:
     return variable in _STORES | _PASSWORD_FILES or bool(_BITNAMI_VARIABLES.fullmatch(variable))
 
 
-def settings_of(
+def security_settings(
     variables: Variables, given: Mapping[str, str], protocols: Mapping[str, str], is_bitnami: bool
 ) -> dict[str, str]:
     """`protocols` maps listeners to protocols. Variables for unused protocols are not read."""
@@ -70,7 +70,7 @@ def settings_of(
     if with_sasl:
         logins = _bitnami_logins(variables, given, with_sasl)
         if path := _jaas_path(variables):
-            logins |= jaas_file.settings_of(_content("KAFKA_OPTS", path), path, with_sasl)
+            logins |= jaas_file.to_settings(_content("KAFKA_OPTS", path), path, with_sasl)
         if "sasl.jaas.config" not in given:
             found |= {name: text for name, text in logins.items() if name not in given}
     return found
@@ -119,7 +119,7 @@ def _bitnami_tls(
     found = {"ssl.client.auth": client_auth}
     for listener in listeners:
         if own := variables.get(f"KAFKA_TLS_{listener.upper()}_CLIENT_AUTH"):
-            found[f"{prefix_of(listener)}ssl.client.auth"] = own
+            found[f"{listener_prefix(listener)}ssl.client.auth"] = own
     if any(name.endswith(("ssl.keystore.location", "ssl.keystore.key")) for name in given):
         return found
     certs = "/opt/bitnami/kafka/config/certs"
@@ -164,5 +164,7 @@ def _bitnami_logins(
     for listener in listeners:
         is_for_brokers = user and password and listener in inter_broker
         if own := options | broker_options if is_for_brokers else options:
-            found[f"{prefix_of(listener, 'plain')}sasl.jaas.config"] = jaas_file.plain_entry(own)
+            found[f"{listener_prefix(listener, 'plain')}sasl.jaas.config"] = jaas_file.plain_entry(
+                own
+            )
     return found and {"sasl.enabled.mechanisms": "PLAIN", **found}

@@ -8,7 +8,7 @@ logger = logging.getLogger("wirebroker")
 
 
 @contextmanager
-def contained(activity: str, subject: object) -> Iterator[None]:
+def isolate_errors(activity: str, subject: object) -> Iterator[None]:
     """Log and suppress any exception. The logged traceback fails any test that causes it."""
     try:
         yield

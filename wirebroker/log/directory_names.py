@@ -10,33 +10,35 @@ from collections.abc import Iterable
 
 from wirebroker.protocol.topics import TopicPartition
 
-LONGEST_TWIN = 240  # Longer topic names cannot fit both the partition index and the ~N suffix.
+MAX_COLLIDING_TOPIC_LENGTH = (
+    240  # Longer topic names cannot fit both the partition index and the ~N suffix.
+)
 _MAX_NAME_LENGTH = 255
 _NAME = re.compile(r"~?([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)(~[1-9][0-9]*)?")
 _DEVICE = re.compile(r"(aux|con|nul|prn|com[0-9]|lpt[0-9])\.", re.IGNORECASE)
 
 
-def partition_named(name: str) -> TopicPartition | None:
+def parse_directory_name(name: str) -> TopicPartition | None:
     match = _NAME.fullmatch(name)
     return TopicPartition(match[1], int(match[2])) if match else None
 
 
-def plain_name(partition: TopicPartition) -> str:
+def default_directory_name(partition: TopicPartition) -> str:
     name = str(partition)
     return f"~{name}" if _DEVICE.match(name) and len(name) < _MAX_NAME_LENGTH else name
 
 
-class PartitionNames:
+class PartitionDirectoryNames:
     """The partition directory names in use in one log directory."""
 
     def __init__(self) -> None:
         self._names: dict[TopicPartition, str] = {}
         self._taken: set[str] = set()  # In lower case.
 
-    def take_stock(self, names: Iterable[str]) -> list[TopicPartition]:
+    def register_existing(self, names: Iterable[str]) -> list[TopicPartition]:
         found = {}
         for name in names:
-            if partition := partition_named(name):
+            if partition := parse_directory_name(name):
                 self._taken.add(name.lower())
                 found[partition] = self._names.setdefault(partition, name)
         return list(found)
@@ -44,7 +46,7 @@ class PartitionNames:
     def name_of(self, partition: TopicPartition) -> str:
         """Return the partition's directory name, which is stable until `release`."""
         if partition not in self._names:
-            name = default = plain_name(partition)
+            name = default = default_directory_name(partition)
             collisions = 0
             while name.lower() in self._taken:
                 collisions += 1

@@ -16,7 +16,7 @@ from wirebroker.log.directory import LogDirectory
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.directory_policy import DirectoryPolicy
 from wirebroker.server.failure import BrokerFailure
-from wirebroker.server.storage import check_enough_work
+from wirebroker.server.storage import check_directories_usable
 
 logger = logging.getLogger("wirebroker.server")
 
@@ -49,13 +49,13 @@ class LogDirMonitor:
                 lambda: not self._last_report_failed and self._has_unreported_changes(), signals
             )
             await wait(changed, _PROBE_INTERVAL_MS)
-            await self.inspect()
+            await self.check_directories()
 
-    async def inspect(self) -> None:
+    async def check_directories(self) -> None:
         # Writes to an open file still succeed after its directory is removed, so probe for that.
         for directory in self._directories:
             directory.probe()
-        check_enough_work(self._directories, self._metadata_path)
+        check_directories_usable(self._directories, self._metadata_path)
         if self._metadata_path:
             self._probe_metadata()
         online = (directory.path for directory in self._directories if not directory.failure)
