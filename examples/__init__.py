@@ -1,1 +1,1 @@
-"""Programs to read and to run. docs/delivery.md explains them."""
+"""Programs to read and to run. docs/learn/delivery.md explains them."""

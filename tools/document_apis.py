@@ -1,4 +1,4 @@
-"""Rewrites the table of APIs in docs/compatibility.md from the handlers.
+"""Rewrites the table of APIs in docs/reference/compatibility.md from the handlers.
 
 python -m tools.document_apis
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wirebroker.api.dispatch import find_apis
 
-PAGE = Path(__file__).parent.parent / "docs" / "compatibility.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "compatibility.md"
 
 
 def refreshed(page: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from wirebroker.devtools.control.operation import REQUIRED, Operation
 from wirebroker.devtools.control.operations import OPERATIONS
 
-PAGE = Path(__file__).parent.parent / "docs" / "http.md"
+PAGE = Path(__file__).parent.parent / "docs" / "use" / "http.md"
 
 
 def refreshed(page: str) -> str:

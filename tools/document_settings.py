@@ -1,4 +1,4 @@
-"""Rewrites the generated parts of docs/settings.md from the config definitions and the views.
+"""Rewrites the generated parts of docs/reference/settings.md from the config definitions and the views.
 
 python -m tools.document_settings
 """
@@ -12,7 +12,7 @@ from wirebroker.config import definitions, kafka_definitions, supported
 from wirebroker.config.providers import PROVIDERS
 from wirebroker.config.security_views import LISTENER_SETTINGS
 
-PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "settings.md"
 
 
 def refreshed(page: str) -> str:

@@ -1,1 +1,1 @@
-"""Web server logs through Kafka and Spark, exactly once. docs/pipeline.md is the guide."""
+"""Web server logs through Kafka and Spark, exactly once. docs/use/pipeline.md is the guide."""

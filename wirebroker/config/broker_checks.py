@@ -121,11 +121,13 @@ def check_kraft(broker: BrokerValues) -> None:
     """Refuse multi-node KRaft settings, or each node would start as a separate cluster."""
     for name in ("controller.quorum.voters", "controller.quorum.bootstrap.servers"):
         if (count := len(broker.get_list(name))) > 1:
-            message = f"{name} lists {count} controllers, but {_NO_KRAFT}: see docs/cluster.md."
+            message = (
+                f"{name} lists {count} controllers, but {_NO_KRAFT}: see docs/operate/cluster.md."
+            )
             raise SettingError(message, name)
     if len(roles := broker.get_list("process.roles")) == 1:
         raise SettingError(
-            f"process.roles is {roles[0]} alone, but {_NO_KRAFT}: see docs/cluster.md, "
+            f"process.roles is {roles[0]} alone, but {_NO_KRAFT}: see docs/operate/cluster.md, "
             "or use broker,controller for a single node.",
             "process.roles",
         )

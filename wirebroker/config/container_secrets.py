@@ -154,7 +154,7 @@ def _bitnami_logins(
     if users and "SCRAM" in given.get("sasl.enabled.mechanisms", ""):
         raise SettingError(
             "KAFKA_CLIENT_USERS creates only PLAIN users here: remove SCRAM from "
-            "sasl.enabled.mechanisms, or create its users as docs/security.md says."
+            "sasl.enabled.mechanisms, or create its users as docs/operate/security.md says."
         )
     options = {f"user_{user}": password for user, password in zip(users, passwords, strict=True)}
     user, password = (variables.get(f"KAFKA_INTER_BROKER_{what}") for what in ("USER", "PASSWORD"))

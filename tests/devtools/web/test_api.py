@@ -26,7 +26,7 @@ def test_the_description_is_valid_openapi(site):
 
 
 def test_the_docs_list_each_operation_with_its_fields():
-    page = (Path(__file__).parents[3] / "docs" / "http.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "use" / "http.md").read_text()
     rows = re.findall(r"^\| `(GET|POST|DELETE) (/\S+)` \|(.*?)\|", page, re.M)
     listed = [(method, f"/api{path}", re.findall(r"\w+", names)) for method, path, names in rows]
     assert listed == [(each.method, each.path, list(each.other_fields)) for each in OPERATIONS]
