@@ -1,1 +1,1 @@
-"""Fuzz targets for atheris. docs/reference/limits.md has the commands."""
+"""Fuzz targets for atheris. docs/develop/development.md has the commands."""

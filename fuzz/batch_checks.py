@@ -1,6 +1,6 @@
 """Any bytes are a batch that can be read back or an `ApiError`, and the walk stays in bounds.
 
-docs/reference/limits.md has the command, which preloads AddressSanitizer.
+docs/develop/development.md has the command, which preloads AddressSanitizer.
 """
 
 import ctypes

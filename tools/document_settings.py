@@ -1,4 +1,4 @@
-"""Rewrites the generated parts of docs/reference/settings.md from the config definitions and the views.
+"""Rewrites the generated parts of docs/reference/settings.md from the definitions and views.
 
 python -m tools.document_settings
 """

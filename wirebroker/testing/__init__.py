@@ -1,4 +1,4 @@
-"""A Kafka cluster for a test. `__all__` is the public interface, and docs/use/testing.md its manual."""
+"""A Kafka cluster for a test. `__all__` is the public interface: see docs/use/testing.md."""
 
 from typing import TYPE_CHECKING
 
