@@ -47,9 +47,8 @@ async def serve_with_quotas(
     if isinstance(request, produce.Request) and (bucket := _bucket(context, PRODUCER_BYTE_RATE)):
         throttle_ms = max(throttle_ms, bucket.consume(size))
     elif isinstance(response, fetch.Response) and not response.throttle_time_ms:
-        throttle_ms = (
-            0  # A throttled fetch has no records, so the next one pays for this one's time.
-        )
+        # A throttled fetch has no records, so the next one pays for this one's time.
+        throttle_ms = 0
     elif fetch_bucket and isinstance(response, share_fetch.Response):
         # The records are already acquired. If withheld, they would stay locked and use up a
         # delivery attempt.

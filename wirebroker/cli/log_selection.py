@@ -1,4 +1,4 @@
-"""What both log commands start from: a disk that cannot write, and the logs that were asked for."""
+"""Selects the logs for `log dump` and `log verify`, on a read-only disk."""
 
 import argparse
 import os

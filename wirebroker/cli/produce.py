@@ -83,14 +83,14 @@ def _separator(text: str) -> bytes:
 async def _produce(remote: Remote, options: argparse.Namespace) -> None:
     written, retention = 0, _RetentionCheck(remote.client, options.topic)
     try:
-        async with aclosing(_record_batches(options)) as lots:
-            async for lot in lots:
-                positions = await remote.client.produce(options.topic, [n.record for n in lot])
+        async with aclosing(_record_batches(options)) as batches:
+            async for batch in batches:
+                positions = await remote.client.produce(options.topic, [n.record for n in batch])
                 written += len(positions)
                 for position in positions if options.json else ():
                     print_json(position)
                 sys.stdout.flush()
-                await retention.warn_once(lot)
+                await retention.warn_once(batch)
     except (ApiError, SettingError) as error:
         if not written:
             raise
@@ -143,9 +143,9 @@ async def _record_batches(options: argparse.Namespace) -> AsyncGenerator[list[_I
     if options.values:
         yield [numbered("the values", v, n) for n, v in enumerate(options.values, start=1)]
         return
-    async with aclosing(read_line_batches(unless_blank, ends_at_cr=options.from_json)) as lots:
-        async for lot in lots:
-            yield lot
+    async with aclosing(read_line_batches(unless_blank, ends_at_cr=options.from_json)) as batches:
+        async for batch in batches:
+            yield batch
 
 
 async def read_line_batches(
@@ -172,7 +172,7 @@ async def read_line_batches(
         try:
             for line in lines:
                 number += 1
-                record = convert(line if number > 1 else _without_mark(line), number)
+                record = convert(line if number > 1 else _without_bom(line), number)
                 if record is not None:
                     records.append(record)
         except SettingError:
@@ -181,7 +181,7 @@ async def read_line_batches(
         yield records
 
 
-def _without_mark(first_line: bytes) -> bytes:
+def _without_bom(first_line: bytes) -> bytes:
     if first_line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise error_at(at_line("standard input", 1), "this is UTF-16: save it as UTF-8")
     return first_line.removeprefix(codecs.BOM_UTF8)

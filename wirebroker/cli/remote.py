@@ -1,4 +1,4 @@
-"""What the commands that talk to a cluster share: their flags, their client, and how they end."""
+"""Flags, client set-up and error handling for the commands that connect to a cluster."""
 
 import argparse
 import math
@@ -40,7 +40,7 @@ def add_command(parser: argparse.ArgumentParser, action: Action, timeout_s: floa
         bootstrap_server=None,
         command_config=None,
         client_properties=[],  # Over those of that file.
-        honoured_settings=(),  # Client settings that this command reads itself.
+        own_settings=(),  # Client settings that this command reads itself.
         refused_settings=(),  # Those that it would be wrong for this command to ignore.
         json=False,
         timeout=timeout_s,
@@ -146,8 +146,8 @@ def _client_settings(options: argparse.Namespace) -> tuple[dict[str, str], Crede
     settings = read_properties(options.command_config) if options.command_config else {}
     settings |= options.client_properties
     try:
-        settings = resolve(settings, (*SUPPORTED_SETTINGS, *options.honoured_settings), os.environ)
-        ignored = [n for n in ignored_settings(settings) if n not in options.honoured_settings]
+        settings = resolve(settings, (*SUPPORTED_SETTINGS, *options.own_settings), os.environ)
+        ignored = [n for n in ignored_settings(settings) if n not in options.own_settings]
         for name in options.refused_settings:
             if settings.get(name, "").strip().lower() not in ("", "false"):
                 raise SettingError(f"This command cannot honour {name}: remove it.")

@@ -1,4 +1,4 @@
-"""What `serve` does beyond plain brokers. Only a start that asks for some of it loads this."""
+"""`serve` with seeds, faults or HTTP. It is imported only when a flag needs it."""
 
 import argparse
 from collections.abc import Collection, Sequence

@@ -1,4 +1,4 @@
-"""Showing users' bytes so that a terminal takes none of them for a command or a new line."""
+"""Escapes users' bytes, so that a terminal reads none as a control code or a new line."""
 
 import sys
 from datetime import UTC, datetime, timedelta

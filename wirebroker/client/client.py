@@ -103,12 +103,14 @@ class Client:
         topic_metadata = await self._requester.with_retries(
             partial(self._requester.topic_metadata, topic)
         )
-        places = (TopicPartition(topic, index) for index in range(len(topic_metadata.partitions)))
+        partitions = (
+            TopicPartition(topic, index) for index in range(len(topic_metadata.partitions))
+        )
         return [
             partition_reader.PartitionReader(
                 self._requester, each, topic_metadata, committed=committed
             )
-            for each in places
+            for each in partitions
         ]
 
     async def offset_ranges(

@@ -1,4 +1,4 @@
-"""Where partitions start and end, as far as their leaders will say."""
+"""ListOffsets: partitions' start and end offsets, from the leaders that answer."""
 
 from collections.abc import Iterable
 
@@ -12,8 +12,8 @@ from wirebroker.protocol.topics import TopicPartition, group_by_topic
 START, END = -2, -1
 
 _CONSUMER = -1
-_TRIES, _PAUSE_S = 4, 0.1  # A leader that was just named may not know of it yet.
-_LONGEST_WAIT_S = 3
+_ATTEMPTS, _BACKOFF_S = 4, 0.1  # A leader that was just named may not know of it yet.
+_MAX_WAIT_S = 3
 
 
 async def available_offsets(
@@ -27,26 +27,26 @@ async def available_offsets(
         if each.leader_id >= 0
     )
     found: list[dict[TopicPartition, int]] = [{} for _ in ends]
-    refusals: list[ApiError] = []
+    errors: list[ApiError] = []
 
     async def ask(leader: int, partitions: list[TopicPartition]) -> None:
-        for _ in range(_TRIES):
+        for _ in range(_ATTEMPTS):
             try:
                 for end, offsets in zip(ends, found, strict=True):
                     await list_offsets(requester, leader, partitions, end, offsets)
                 return
             except ApiError as error:
                 if not is_retriable(error):
-                    refusals.append(error)
+                    errors.append(error)
                     return
-            await trio.sleep(_PAUSE_S)
+            await trio.sleep(_BACKOFF_S)
 
-    with trio.move_on_after(min(requester.timeout_s, _LONGEST_WAIT_S)):
+    with trio.move_on_after(min(requester.timeout_s, _MAX_WAIT_S)):
         async with trio.open_nursery() as nursery:
             for leader, partitions in led.items():
                 nursery.start_soon(ask, leader, partitions)
-    if refusals:
-        raise refusals[0]
+    if errors:
+        raise errors[0]
     return found
 
 

@@ -1,4 +1,4 @@
-"""Reading a partition, and telling what became of each record's transaction."""
+"""Fetches a partition, and marks each record as committed, aborted or open."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -26,9 +26,9 @@ from wirebroker.records.markers import read_marker
 from wirebroker.records.walk import MalformedRecord
 
 _FETCH_BYTES = 1024 * 1024
-_LEAST_FETCH_BYTES = 16 * 1024
+_MIN_FETCH_BYTES = 16 * 1024
 _USUAL_RECORD_BYTES = 128
-_BETWEEN_PAUSES = 200  # Records or batches. A broker may be waiting on the same loop.
+_ITEMS_PER_YIELD = 200  # Records or batches. A broker may be waiting on the same loop.
 _PAGE_BYTES = 16 * 1024 * 1024
 _MAGIC_AT = 16
 _SHARED_WAIT_MS = 100
@@ -63,7 +63,7 @@ class PartitionReader:
         offset = min(max(offset, 0), 2**63 - 1)
         records: list[Record] = []
         size, goal = 0, None
-        self._fetch_bytes = min(max(limit * _USUAL_RECORD_BYTES, _LEAST_FETCH_BYTES), _FETCH_BYTES)
+        self._fetch_bytes = min(max(limit * _USUAL_RECORD_BYTES, _MIN_FETCH_BYTES), _FETCH_BYTES)
         while True:
             fetched, states = await self._fetch_with_states(offset, wait_ms)
             offset, wait_ms = max(offset, fetched.start_offset), 0
@@ -78,7 +78,7 @@ class PartitionReader:
                         return Page(records, record.offset, fetched.start_offset, end)
                     records.append(record)
                     size += record.size
-                    if len(records) % _BETWEEN_PAUSES == 0:
+                    if len(records) % _ITEMS_PER_YIELD == 0:
                         await trio.lowlevel.checkpoint()
                 offset = max(offset, batch.header.last_offset + 1)
             if not fetched.batches or offset >= goal or len(records) >= limit:
@@ -131,15 +131,15 @@ class PartitionReader:
             )
             [data] = await ask({index: offset})
             if data.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
-                offset = await self._within_the_log(leader, offset)
+                offset = await self._clamp_to_log(leader, offset)
                 [data] = await ask({index: offset})
             check_error_code(data.error_code, f"read {self._topic_partition}")
             self._topic_metadata = topic_metadata
             self._fetch_bytes = min(2 * self._fetch_bytes, _FETCH_BYTES)
             batches = []
-            for batch in self._whole_batches(data):
+            for batch in self._complete_batches(data):
                 batches.append(batch)
-                if len(batches) % _BETWEEN_PAUSES == 0:
+                if len(batches) % _ITEMS_PER_YIELD == 0:
                     await trio.lowlevel.checkpoint()
             return _Fetched(
                 batches,
@@ -151,7 +151,7 @@ class PartitionReader:
 
         return await self._requester.with_retries(attempt, extra_s=wait_ms / 1000)
 
-    async def _within_the_log(self, leader: int, offset: int) -> int:
+    async def _clamp_to_log(self, leader: int, offset: int) -> int:
         found: dict[TopicPartition, int] = {}
         await list_offsets(self._requester, leader, [self._topic_partition], END, found)
         if offset > (end := found[self._topic_partition]):
@@ -160,7 +160,7 @@ class PartitionReader:
         await list_offsets(self._requester, leader, [self._topic_partition], START, found)
         return max(offset, found[self._topic_partition])
 
-    def _whole_batches(self, data: fetch.PartitionData) -> Iterator[Batch]:
+    def _complete_batches(self, data: fetch.PartitionData) -> Iterator[Batch]:
         """A reply may end in the middle of one."""
         records = data.records or b""
         rest = memoryview(records.read() if isinstance(records, FileRegion) else records)
@@ -174,7 +174,7 @@ class PartitionReader:
                 return
             batch = Batch(header, rest[: header.size])
             if header.size < HEADER_BYTES or not batch.has_valid_crc():
-                raise self._damage(batch, "it does not match its CRC")
+                raise self._corrupt(batch, "it does not match its CRC")
             yield batch
             rest = rest[header.size :]
 
@@ -184,9 +184,9 @@ class PartitionReader:
                 named = tuple(((n or b"").decode(errors="replace"), v) for n, v in headers)
                 yield Record(*self._topic_partition, offset, timestamp, key, value, named, state)
         except MalformedRecord as error:
-            raise self._damage(batch, str(error)) from None
+            raise self._corrupt(batch, str(error)) from None
 
-    def _damage(self, batch: Batch, cause: str) -> ApiError:
+    def _corrupt(self, batch: Batch, cause: str) -> ApiError:
         where = f"offset {batch.header.base_offset} of {self._topic_partition}"
         return ApiError(ErrorCode.CORRUPT_MESSAGE, f"The batch at {where} is damaged: {cause}.")
 
@@ -269,15 +269,17 @@ async def offset_ranges(
     requester: Requester, topic: str, partitions: Sequence[int] | None, committed: bool
 ) -> dict[int, range]:
     topic_metadata = await requester.topic_metadata(topic)
-    places = [TopicPartition(topic, i) for i in partitions or range(len(topic_metadata.partitions))]
+    topic_partitions = [
+        TopicPartition(topic, i) for i in partitions or range(len(topic_metadata.partitions))
+    ]
     starts: dict[TopicPartition, int] = {}
     ends: dict[TopicPartition, int] = {}
     for leader, led in group_by_topic(
-        (leader_of(topic_metadata, p.partition), p) for p in places
+        (leader_of(topic_metadata, p.partition), p) for p in topic_partitions
     ).items():
         await list_offsets(requester, leader, led, START, starts)
         await list_offsets(requester, leader, led, END, ends, committed=committed)
     return {
         topic_partition.partition: range(starts[topic_partition], ends[topic_partition])
-        for topic_partition in places
+        for topic_partition in topic_partitions
     }

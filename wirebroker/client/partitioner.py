@@ -1,4 +1,4 @@
-"""Which partition a key goes to: the same one as with Java's producer."""
+"""The default partitioner of Java's producer: murmur2 of the key."""
 
 import struct
 

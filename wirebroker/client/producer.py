@@ -1,4 +1,4 @@
-"""Writing records, as an idempotent producer, so that a retry doubles none."""
+"""An idempotent producer, so that a retry duplicates no record."""
 
 import itertools
 from collections import deque
@@ -27,7 +27,7 @@ _BATCH_BYTES = 512 * 1024  # Half of Kafka's default limit. A batch that is refu
 _FRAMING_BYTES = 16
 _ALL_REPLICAS = -1
 _TOO_LARGE = (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE)
-_FORGOTTEN = (ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode.UNKNOWN_PRODUCER_ID)
+_STATE_LOST = (ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode.UNKNOWN_PRODUCER_ID)
 
 
 class _EncodedRecord(NamedTuple):
@@ -53,8 +53,8 @@ class Producer:
     def __init__(self, requester: Requester, wall_ms: Callable[[], int]) -> None:
         self._requester = requester
         self._wall_ms = wall_ms
-        self._turns = itertools.count()
-        # One call has an identity to itself, and gives it back only if it knows what was written.
+        self._round_robin = itertools.count()
+        # One call has a producer id to itself, and returns it only if it knows what was written.
         self._idle: list[_ProducerSession] = []
 
     async def produce(self, topic: str, records: Sequence[NewRecord]) -> list[Position]:
@@ -64,36 +64,36 @@ class Producer:
         [topic_metadata] = cluster.topics
         batches = deque(
             (partition, batch)
-            for partition, share in group_by_topic(
+            for partition, encoded in group_by_topic(
                 self._assign_partitions(topic_metadata, records)
             ).items()
-            for batch in _batches(share)
+            for batch in _batches(encoded)
         )
-        identity = self._idle.pop() if self._idle else None
-        if is_new := identity is None or identity.cluster_id != cluster.cluster_id:
-            identity = None
+        session = self._idle.pop() if self._idle else None
+        if is_new := session is None or session.cluster_id != cluster.cluster_id:
+            session = None
         positions: dict[int, Position] = {}
         while batches:
             partition, batch = batches[0]
             try:
-                identity = identity or await self._new_identity(cluster.cluster_id)
+                session = session or await self._init_producer_id(cluster.cluster_id)
                 topic_metadata, offset = await self._write(
-                    identity, topic_metadata, partition, batch
+                    session, topic_metadata, partition, batch
                 )
             except ApiError as error:
                 if error.code in _TOO_LARGE and (half := len(batch) // 2):
                     batches[0] = partition, batch[half:]
                     batches.appendleft((partition, batch[:half]))
-                elif error.code in _FORGOTTEN and not is_new:  # The log has lost its end.
-                    identity, is_new = None, True
+                elif error.code in _STATE_LOST and not is_new:  # The log was truncated.
+                    session, is_new = None, True
                 else:
                     raise _with_progress(error, len(positions), len(records)) from None
             else:
                 batches.popleft()
                 for delta, each in enumerate(batch):
                     positions[each.number] = Position(topic, partition, offset + delta)
-        assert identity is not None
-        self._idle.append(identity)
+        assert session is not None
+        self._idle.append(session)
         return [positions[number] for number in range(len(records))]
 
     def _assign_partitions(
@@ -101,7 +101,7 @@ class Producer:
     ) -> Iterator[tuple[int, _EncodedRecord]]:
         """One call's records without keys stay together, and so in order."""
         count, now = len(topic_metadata.partitions), self._wall_ms()
-        for_keyless = next(self._turns) % count
+        for_keyless = next(self._round_robin) % count
         for number, record in enumerate(records):
             partition = record.partition
             if partition is None:
@@ -119,13 +119,13 @@ class Producer:
         cluster = await self._requester.metadata([topic], create=True)
         code = cluster.topics[0].error_code
         # Kafka gives this code both while it creates a topic and when it never will.
-        if code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and await self._creates_none(cluster):
+        if code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and await self._is_auto_create_off(cluster):
             message = f"There is no topic {topic!r}, and auto.create.topics.enable is false."
             raise NonRetriableError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
         check_error_code(code, f"write to topic {topic!r}")
         return cluster
 
-    async def _creates_none(self, cluster: metadata.Response) -> bool:
+    async def _is_auto_create_off(self, cluster: metadata.Response) -> bool:
         node_id, name = cluster.brokers[0].node_id, "auto.create.topics.enable"
         resource = describe_configs.DescribeConfigsResource(
             ConfigResourceType.BROKER, str(node_id), [name]
@@ -135,7 +135,7 @@ class Producer:
         ).results
         return any(each.value == "false" for each in result.configs)
 
-    async def _new_identity(self, cluster_id: str | None) -> _ProducerSession:
+    async def _init_producer_id(self, cluster_id: str | None) -> _ProducerSession:
         async def attempt() -> _ProducerSession:
             response = await self._requester.call(None, init_producer_id.Request(None))
             check_error_code(response.error_code, "get a producer id")
@@ -145,12 +145,12 @@ class Producer:
 
     async def _write(
         self,
-        identity: _ProducerSession,
+        session: _ProducerSession,
         topic_metadata: TopicMetadata,
         partition: int,
         batch: Sequence[_EncodedRecord],
     ) -> tuple[TopicMetadata, int]:
-        """Returns the topic_metadata that proved right, and the batch's first offset."""
+        """Returns the topic metadata that worked, and the batch's first offset."""
         name, is_stale = topic_metadata.name or "", False
 
         async def attempt() -> int:
@@ -159,8 +159,8 @@ class Producer:
                 topic_metadata = await self._requester.topic_metadata(name)
             is_stale = True
             topic_partition = name, topic_metadata.topic_id, partition
-            sequence = identity.sequences.get(topic_partition, 0)
-            data = produce.PartitionProduceData(partition, _seal(identity, sequence, batch))
+            sequence = session.sequences.get(topic_partition, 0)
+            data = produce.PartitionProduceData(partition, _build_batch(session, sequence, batch))
             topics = [produce.TopicProduceData(name, topic_metadata.topic_id, [data])]
             request = produce.Request(None, _ALL_REPLICAS, self._requester.timeout_ms, topics)
             response = await self._requester.call(leader_of(topic_metadata, partition), request)
@@ -168,7 +168,7 @@ class Producer:
             check_error_code(
                 result.error_code, f"write to {name}-{partition}", _cause(result, batch)
             )
-            identity.sequences[topic_partition] = (sequence + len(batch)) % SEQUENCE_MODULUS
+            session.sequences[topic_partition] = (sequence + len(batch)) % SEQUENCE_MODULUS
             return result.base_offset
 
         offset = await self._requester.with_retries(attempt)
@@ -187,14 +187,16 @@ def _batches(records: Sequence[_EncodedRecord]) -> Iterator[list[_EncodedRecord]
     yield batch
 
 
-def _seal(identity: _ProducerSession, sequence: int, batch: Sequence[_EncodedRecord]) -> memoryview:
+def _build_batch(
+    session: _ProducerSession, sequence: int, batch: Sequence[_EncodedRecord]
+) -> memoryview:
     base = batch[0].timestamp
     header = BatchHeader(
         last_offset_delta=len(batch) - 1,
         base_timestamp=base,
         max_timestamp=max(each.timestamp for each in batch),
-        producer_id=identity.producer_id,
-        producer_epoch=identity.epoch,
+        producer_id=session.producer_id,
+        producer_epoch=session.epoch,
         base_sequence=sequence,
         record_count=len(batch),
     )

@@ -1,4 +1,4 @@
-"""What all of the client's operations share: metadata, and trying again."""
+"""Retries and metadata lookups for all of the client's operations."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
@@ -13,7 +13,7 @@ from wirebroker.protocol.topics import check_topic_name
 T = TypeVar("T")
 TopicMetadata = metadata.MetadataResponseTopic
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 0.25
+_INITIAL_BACKOFF_S, _MAX_BACKOFF_S = 0.005, 0.25
 _RETRIABLE = frozenset(
     {
         ErrorCode.BROKER_NOT_AVAILABLE,
@@ -90,7 +90,7 @@ class Requester:
 
     async def with_retries(self, attempt: Callable[[], Awaitable[T]], extra_s: float = 0) -> T:
         """Repeats an attempt until it succeeds, fails for good, or time is up."""
-        pause_s, last = _FIRST_PAUSE_S, None
+        backoff_s, last = _INITIAL_BACKOFF_S, None
         with trio.move_on_after(self.timeout_s + extra_s):
             while True:
                 try:
@@ -99,8 +99,8 @@ class Requester:
                     if not is_retriable(error):
                         raise
                     last = error
-                await trio.sleep(pause_s)
-                pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
+                await trio.sleep(backoff_s)
+                backoff_s = min(backoff_s * 2, _MAX_BACKOFF_S)
         last = last or ApiError(ErrorCode.REQUEST_TIMED_OUT, "The broker did not answer.")
         cause = (last.message or last.code.name).rstrip(".")
         raise NonRetriableError(last.code, f"{cause}. Gave up after {self.timeout_s:g} s.")

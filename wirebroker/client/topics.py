@@ -23,8 +23,8 @@ async def describe(requester: Requester, names: Sequence[str] | None) -> list[To
             check_exists(each)
         return sorted(found, key=lambda each: each.name or "")
 
-    layouts = await requester.with_retries(look_up)
-    starts, ends = await available_offsets(requester, layouts, START, END)
+    described = await requester.with_retries(look_up)
+    starts, ends = await available_offsets(requester, described, START, END)
 
     def partition(topic: str, each: metadata.MetadataResponsePartition) -> Partition:
         topic_partition = TopicPartition(topic, each.partition_index)
@@ -39,7 +39,7 @@ async def describe(requester: Requester, names: Sequence[str] | None) -> list[To
 
     return [
         Topic(t.name, t.is_internal, tuple(sorted(partition(t.name, p) for p in t.partitions)))
-        for t in layouts
+        for t in described
         if t.name
     ]
 
@@ -91,10 +91,10 @@ async def create(
         in_effect = await requester.with_retries(attempt)
     except ApiError as error:
         if error.code == ErrorCode.TOPIC_ALREADY_EXISTS:  # The caller may go on to use it.
-            await _until_shown(requester, name, exists=True)
+            await _await_metadata(requester, name, exists=True)
         raise
     if not check_only:
-        await _until_shown(requester, name, exists=True)
+        await _await_metadata(requester, name, exists=True)
     return in_effect
 
 
@@ -127,14 +127,14 @@ async def delete(requester: Requester, name: str) -> None:
         check_error_code(result.error_code, f"delete topic {name!r}", result.error_message)
 
     await requester.with_retries(attempt)
-    await _until_shown(requester, name, exists=False)
+    await _await_metadata(requester, name, exists=False)
 
 
 def _controller(cluster: metadata.Response) -> int | None:
     return cluster.controller_id if cluster.controller_id >= 0 else None
 
 
-async def _until_shown(requester: Requester, name: str, *, exists: bool) -> None:
+async def _await_metadata(requester: Requester, name: str, *, exists: bool) -> None:
     """Kafka's controller replies before its brokers have heard of the change."""
 
     async def attempt() -> None:
@@ -142,7 +142,6 @@ async def _until_shown(requester: Requester, name: str, *, exists: bool) -> None
         if (topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) == exists:
             raise ApiError(ErrorCode.REQUEST_TIMED_OUT)
 
-    with suppress(
-        NonRetriableError
-    ):  # The change was made, though someone may have undone it since.
+    # The change was made, though someone may have undone it since.
+    with suppress(NonRetriableError):
         await requester.with_retries(attempt)

@@ -27,12 +27,14 @@ async def open_transactions(requester: Requester) -> list[Transaction]:
 
 
 def _transaction(described: describe_transactions.TransactionState) -> Transaction:
-    places = (TopicPartition(t.topic, index) for t in described.topics for index in t.partitions)
+    partitions = (
+        TopicPartition(t.topic, index) for t in described.topics for index in t.partitions
+    )
     return Transaction(
         described.transactional_id,
         described.producer_id,
         described.transaction_state,
         described.transaction_start_time_ms,
         described.transaction_timeout_ms,
-        tuple(sorted(places)),
+        tuple(sorted(partitions)),
     )

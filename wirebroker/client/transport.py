@@ -1,4 +1,4 @@
-"""How requests reach brokers."""
+"""The interface through which the client sends requests to brokers."""
 
 from typing import Protocol
 

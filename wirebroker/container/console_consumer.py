@@ -15,7 +15,7 @@ from wirebroker.cli.text import printable
 from wirebroker.client.models import Record
 from wirebroker.client.requester import Requester, check_error_code
 from wirebroker.config.values import SettingError, invalid_value
-from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out, is_true
+from wirebroker.container.tool_arguments import ToolArgumentParser, is_true, run_tool
 from wirebroker.protocol.errors import ErrorCode
 
 _COLUMNS = ("timestamp", "partition", "offset", "headers", "key", "value")
@@ -46,11 +46,11 @@ def run(arguments: Sequence[str]) -> str | None:
     parser.add_argument("--isolation-level", choices=_CHOICES["isolation.level"])
     parser.add_client_options("consumer")
     parser.add_properties("--formatter-property", _FORMATTER_DEFAULTS)
-    parser.set_defaults(honoured_settings=tuple(_CHOICES), refused_settings=("group.id",))
+    parser.set_defaults(own_settings=tuple(_CHOICES), refused_settings=("group.id",))
     options = parser.read(arguments)
     if isinstance(options.offset, int) and options.partition is None:
         parser.error("--offset needs --partition")
-    return carry_out(options)
+    return run_tool(options)
 
 
 def _offset(text: str) -> int | str:

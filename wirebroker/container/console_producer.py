@@ -10,7 +10,7 @@ from functools import partial
 from wirebroker.cli.produce import PLACEMENT_SETTINGS, read_line_batches
 from wirebroker.cli.remote import Remote
 from wirebroker.client.models import NewRecord, RecordHeader
-from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out, is_true
+from wirebroker.container.tool_arguments import ToolArgumentParser, is_true, run_tool
 from wirebroker.devtools.seed.documents import at_line, error_at
 
 _READER_DEFAULTS = {
@@ -49,7 +49,7 @@ def run(arguments: Sequence[str]) -> str | None:
     options = parser.read(arguments)
     tuning = ((name, getattr(options, name)) for name in _TUNING.values())
     options.client_properties += [(name, text) for name, text in tuning if text is not None]
-    return carry_out(options)
+    return run_tool(options)
 
 
 async def _produce(remote: Remote, options: argparse.Namespace) -> None:

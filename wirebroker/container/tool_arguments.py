@@ -1,4 +1,4 @@
-"""What the stand-ins for Kafka's tools share: they refuse by name what they do not do."""
+"""Argument parsing for the replacements of Kafka's tools, which name what they do not support."""
 
 import argparse
 import re
@@ -66,6 +66,6 @@ def is_true(text: str) -> bool:
     return text.strip().lower() == "true"
 
 
-def carry_out(options: argparse.Namespace) -> str | None:
+def run_tool(options: argparse.Namespace) -> str | None:
     failure: str | None = options.run(options)
     return failure

@@ -10,7 +10,7 @@ from functools import partial
 from wirebroker.cli.remote import Remote, integer_from
 from wirebroker.cli.text import printable
 from wirebroker.client.requester import Requester
-from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out
+from wirebroker.container.tool_arguments import ToolArgumentParser, run_tool
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import api_versions
 
@@ -19,7 +19,7 @@ def cluster(arguments: Sequence[str]) -> str | None:
     parser = ToolArgumentParser("kafka-cluster", _print_cluster_id)
     parser.add_argument("command", choices=["cluster-id"])
     parser.add_argument("-c", "--config", dest="command_config", metavar="FILE")
-    return carry_out(parser.read(arguments))
+    return run_tool(parser.read(arguments))
 
 
 async def _print_cluster_id(remote: Remote, options: argparse.Namespace) -> None:
@@ -28,7 +28,7 @@ async def _print_cluster_id(remote: Remote, options: argparse.Namespace) -> None
 
 
 def broker_api_versions(arguments: Sequence[str]) -> str | None:
-    return carry_out(
+    return run_tool(
         ToolArgumentParser("kafka-broker-api-versions", _print_versions).read(arguments)
     )
 
@@ -51,7 +51,7 @@ def cub(arguments: Sequence[str]) -> str | None:
     parser.add_argument("-c", "--config", dest="command_config", metavar="FILE")
     options = parser.read(arguments)
     options.timeout = options.seconds
-    return carry_out(options)
+    return run_tool(options)
 
 
 async def _await_brokers(remote: Remote, options: argparse.Namespace) -> None:

@@ -9,7 +9,7 @@ from wirebroker.cli.remote import Remote, integer_from, pair
 from wirebroker.cli.text import printable
 from wirebroker.client.requester import Requester
 from wirebroker.config.values import SettingError, non_empty_items
-from wirebroker.container.tool_arguments import ToolArgumentParser, carry_out
+from wirebroker.container.tool_arguments import ToolArgumentParser, run_tool
 from wirebroker.container.topic_descriptions import print_description
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -31,7 +31,7 @@ def run(arguments: Sequence[str]) -> str | None:
     if (options.create or options.delete) and not options.topic:
         parser.error(f"--{chosen[0]} needs --topic")
     options.action = actions[chosen[0]]
-    return carry_out(options)
+    return run_tool(options)
 
 
 async def _matching(

@@ -50,9 +50,8 @@ class LogDirectory:
         self.failure: OSError | None = None
         self.failed = Signal()
         self.names = PartitionDirectoryNames()
-        self.future_paths: set[str] = (
-            set()
-        )  # Complete future logs, which the controller may assign.
+        # Complete future logs, which the controller may assign.
+        self.future_paths: set[str] = set()
         self.id = id_to_text(new_id(random))
         self._random = random
         self._probes_since_error = _QUIET_PROBES

@@ -10,9 +10,8 @@ from collections.abc import Iterable
 
 from wirebroker.protocol.topics import TopicPartition
 
-MAX_COLLIDING_TOPIC_LENGTH = (
-    240  # Longer topic names cannot fit both the partition index and the ~N suffix.
-)
+# Longer topic names cannot fit both the partition index and the ~N suffix.
+MAX_COLLIDING_TOPIC_LENGTH = 240
 _MAX_NAME_LENGTH = 255
 _NAME = re.compile(r"~?([A-Za-z0-9._-]+)-(0|[1-9][0-9]*)(~[1-9][0-9]*)?")
 _DEVICE = re.compile(r"(aux|con|nul|prn|com[0-9]|lpt[0-9])\.", re.IGNORECASE)

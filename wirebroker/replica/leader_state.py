@@ -50,9 +50,8 @@ class LeaderState:
 
     def __init__(self, state: PartitionState, start_offset: int, max_lag_ms: int) -> None:
         self.state = state
-        self.epoch_start_offset = (
-            start_offset  # Everything committed in earlier epochs is below it.
-        )
+        # Everything committed in earlier epochs is below it.
+        self.epoch_start_offset = start_offset
         self.followers: dict[int, FollowerState] = {}
         # The ISR requested from the controller, with broker epochs. Whatever the response, it stays
         # pending until the metadata shows that it was applied or can no longer be.

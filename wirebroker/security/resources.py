@@ -5,9 +5,8 @@ from typing import Final, NamedTuple
 
 from wirebroker.protocol.errors import ErrorCode
 
-AUTHORIZED_OPERATIONS_OMITTED: Final = -(
-    2**31
-)  # In an authorized-operations field that was not requested.
+# In an authorized-operations field that was not requested.
+AUTHORIZED_OPERATIONS_OMITTED: Final = -(2**31)
 
 
 class Principal(NamedTuple):

@@ -24,9 +24,8 @@ logger = logging.getLogger("wirebroker.txn")
 
 _INITIAL_BACKOFF_MS, _MAX_BACKOFF_MS = 10, 1000
 
-PendingPartitions = dict[
-    TopicPartition, int
-]  # Partitions without a marker, with their last error code.
+# Partitions without a marker, with their last error code.
+PendingPartitions = dict[TopicPartition, int]
 
 
 class TransactionMarkerSender:

@@ -96,9 +96,8 @@ async def _fail_partitions(
         data = fetch.PartitionData(index, code, -1, aborted_transactions=None, records=b"")
         topics.append(fetch.FetchableTopicResponse(name, topic_id, [data]))
     reply.responses = ()
-    merge(
-        reply, fetch.Response(responses=topics), context.version
-    )  # sarama takes a topic only once.
+    # sarama takes a topic only once.
+    merge(reply, fetch.Response(responses=topics), context.version)
     return reply
 
 

@@ -18,9 +18,8 @@ from wirebroker.protocol.topics import SHARE_STATE_TOPIC
 
 MAX_RECORDS = 1_000_000
 _PAGE_RECORDS = 2000
-_MIN_CHECK_INTERVAL_S = (
-    0.01  # Between checks, so that a busy topic does not cause one for each batch.
-)
+# Between checks, so that a busy topic does not cause one for each batch.
+_MIN_CHECK_INTERVAL_S = 0.01
 _ABSENT = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.INVALID_TOPIC_EXCEPTION)
 
 # Told whether it is the last check, it describes what is missing, or returns None.

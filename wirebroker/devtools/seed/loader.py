@@ -1,4 +1,4 @@
-"""Putting a seed into a cluster, in such a way that a second try finishes what a first began.
+"""Loads a seed into a cluster. A second attempt finishes what an interrupted one began.
 
 Each record's partition depends only on the seed, so the log itself shows how far a try got.
 """
@@ -29,21 +29,21 @@ async def apply_seed(client: Client, seed: Seed) -> None:
     """Raises `SettingError`. What the cluster would refuse is found before anything is changed."""
     new = []
     for topic in seed.topics:
-        with _blamed_on(topic):
+        with _errors_located_at(topic):
             if await _check_whether_new(client, topic):
                 new.append(topic.name)
     for topic in seed.topics:
-        with _blamed_on(topic):
+        with _errors_located_at(topic):
             if topic.name in new:
                 await client.create_topic(
                     topic.name, topic.partitions, topic.replication_factor, topic.configs
                 )
             if topic.records:
-                await _fill(client, topic)
+                await _produce_records(client, topic)
 
 
 @contextmanager
-def _blamed_on(topic: SeedTopic) -> Iterator[None]:
+def _errors_located_at(topic: SeedTopic) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
@@ -109,15 +109,15 @@ def _check_records(topic: SeedTopic, settings: Mapping[str, str | None], now_ms:
         logger.warning("%s: %s", expired[0](), RETENTION_WARNING)
 
 
-async def _fill(client: Client, topic: SeedTopic) -> None:
+async def _produce_records(client: Client, topic: SeedTopic) -> None:
     bounds = await client.offset_ranges(topic.name, committed=False)
-    for partition, share in group_by_topic(_placed(topic, len(bounds))).items():
-        done = await _already_written(client, topic.name, partition, bounds[partition], share)
-        for start in range(done, len(share), _RECORDS_AT_ONCE):
-            await client.produce(topic.name, share[start : start + _RECORDS_AT_ONCE])
+    for partition, records in group_by_topic(_partitioned(topic, len(bounds))).items():
+        done = await _already_written(client, topic.name, partition, bounds[partition], records)
+        for start in range(done, len(records), _RECORDS_AT_ONCE):
+            await client.produce(topic.name, records[start : start + _RECORDS_AT_ONCE])
 
 
-def _placed(topic: SeedTopic, partitions: int) -> Iterator[tuple[int, NewRecord]]:
+def _partitioned(topic: SeedTopic, partitions: int) -> Iterator[tuple[int, NewRecord]]:
     for number, (record, _) in enumerate(topic.records):
         partition = record.partition
         if partition is None:
@@ -127,29 +127,29 @@ def _placed(topic: SeedTopic, partitions: int) -> Iterator[tuple[int, NewRecord]
 
 
 async def _already_written(
-    client: Client, topic: str, partition: int, offsets: range, share: Sequence[NewRecord]
+    client: Client, topic: str, partition: int, offsets: range, records: Sequence[NewRecord]
 ) -> int:
     """While records sit at the offsets that the seed gives them, a gap is one that was cleaned.
 
     Once someone else's record has come between, the seed's are looked for in order.
     """
     done, offset, is_aligned = 0, offsets.start, True
-    while offset < offsets.stop and done < len(share):
+    while offset < offsets.stop and done < len(records):
         page = await client.read(topic, partition, offset, limit=_RECORDS_AT_ONCE, committed=False)
         for record in page.records:
-            is_aligned = is_aligned and _is_at(share, record.offset, record)
+            is_aligned = is_aligned and _is_at(records, record.offset, record)
             if is_aligned:
                 done = record.offset + 1
-            elif _is_at(share, done, record):
+            elif _is_at(records, done, record):
                 done += 1
         offset = max(page.next_offset, offset + 1)
     return done
 
 
-def _is_at(share: Sequence[NewRecord], index: int, found: Record) -> bool:
+def _is_at(records: Sequence[NewRecord], index: int, found: Record) -> bool:
     return (
-        index < len(share)
+        index < len(records)
         and found.state == "committed"
-        and share[index][:2] == (found.value, found.key)
-        and tuple(share[index].headers) == found.headers
+        and records[index][:2] == (found.value, found.key)
+        and tuple(records[index].headers) == found.headers
     )

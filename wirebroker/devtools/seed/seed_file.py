@@ -1,4 +1,4 @@
-"""From a seed file, or from KAFKA_CREATE_TOPICS, to a `Seed` that has been checked."""
+"""Parses and validates a seed file, or KAFKA_CREATE_TOPICS."""
 
 import os
 import re
