@@ -60,7 +60,7 @@ def test_what_one_broker_leads_would_fall_to_both_of_the_others():
 
 def test_a_cordoned_broker_may_not_be_named_even_for_what_it_holds():
     image = image_of([None] * 2)
-    image = image.after([image.nodes[2]._replace(cordoned=("dir-2",))], 2)
+    image = image.apply([image.nodes[2]._replace(cordoned=("dir-2",))], 2)
 
     with pytest.raises(ApiError, match="broker 2, whose log directories are all cordoned"):
         ReplicaPlacer(image).check_assignment([1, 2], 2, is_new=False)

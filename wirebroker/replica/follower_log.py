@@ -65,8 +65,12 @@ def update_purge_offset(replica: Partition, data: PartitionData, now_ms: int) ->
 def was_compacted_beyond(replica: Partition, offset: int) -> bool:
     """Whether truncating to `offset` would drop records that superseded compacted ones."""
     log = replica.log
+    try:
+        cleaned_offset = first_dirty_offset(log, read_cleaner_checkpoint(log))
+    except OSError as error:
+        raise log.directory.storage_error(error) from None
     # A crash can lower the high watermark, and cleanup.policy can change.
-    if offset < max(log.purge_offset, first_dirty_offset(log, read_cleaner_checkpoint(log))):
+    if offset < max(log.purge_offset, cleaned_offset):
         return True
     return "compact" in log.settings.cleanup_policy and offset < replica.high_watermark
 

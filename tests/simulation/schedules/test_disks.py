@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support.fake_disk import Fault
-from tests.support.simulator.scene import MIN_ISR_2, A, B, C, records, schedule
+from tests.support.simulator.scene import MIN_ISR_2, A, B, C, fetched, records, schedule
 from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import fetch
 
 SYNC_EACH = {"flush.messages": 1}
 TWO_DIRECTORIES = {"log.dirs": "/data/one,/data/two"}
@@ -118,3 +119,29 @@ async def test_a_broker_that_lost_its_disk_copies_everything_again(scene, victim
 
     assert scene.replica(victim).log.end_offset == 12
     await scene.move_lead(victim)
+
+
+@schedule()
+async def test_a_disk_that_fails_as_its_follower_truncates_goes_offline(scene):
+    cluster = scene.cluster
+    await scene.create([A, B])
+    await scene.write(b"committed")
+    unsent = scene.network.hold(fetch.Request, target=A, replies=True)
+    await scene.write(b"never committed", acks=1)
+    await cluster.stop(A, hand_over=False)
+    unsent.drop()
+    await scene.until_led_by(B)
+    diverging = scene.network.hold(
+        fetch.Request,
+        source=A,
+        replies=True,
+        where=lambda reply: any(data.diverging_epoch for data in fetched(reply)),
+    )
+    await cluster.start(A)
+    await diverging.caught()
+
+    cluster.hosts[A].disk.broken_path = scene.replica(A).log.path
+    diverging.release()
+
+    await scene.until(lambda: not cluster.is_running(A))
+    assert "all log directories have failed" in str(cluster.failures.pop()[1])

@@ -48,14 +48,14 @@ def member(node_id):
 async def joined(connect, node_id, timeout_ms=LONG_MS, **options):
     async with (
         backend_at(connect, timeout_ms, **options) as backend,
-        backend.join(member(node_id)) as own,
+        backend.register(member(node_id)) as own,
     ):
         yield own
 
 
 async def peek(connect):
     async with backend_at(connect) as backend:
-        return await backend.peek()
+        return await backend.read_image()
 
 
 async def until(is_met):
@@ -71,7 +71,7 @@ class Term:
         self.store, self.image = store, image
 
     async def commit(self, *changes):
-        image = self.image.after(changes, self.image.version + 1)
+        image = self.image.apply(changes, self.image.version + 1)
         await self.store.commit(image, changes)
         self.image = image
 

@@ -34,24 +34,27 @@ async def test_after_a_session_expiry_a_broker_registers_with_a_new_epoch(
     proxy, proxied, direct, tree
 ):
     async with backend_at(proxied, SHORT_MS) as backend, joined(direct, 2) as other:
-        async with backend.join(member(1)) as first:
+        async with backend.register(member(1)) as first:
             term = await elected(first)
             proxy.cut()
             await until(lambda: first.state is SessionState.SUSPENDED)
             with pytest.raises(ControllerFenced):
                 await term.commit(*new_topic("late"))
-            await until(lambda: (list(other.members), other.controller_id) == ([2], None))
+            await until(lambda: (list(other.live_brokers), other.controller_id) == ([2], None))
             await elected(other)
-            assert (list(first.members), first.controller_id) == ([1, 2], 1)  # As it last knew.
+            assert (list(first.live_brokers), first.controller_id) == (
+                [1, 2],
+                1,
+            )  # As it last knew.
 
             proxy.heal()
             await until(lambda: first.state is SessionState.EXPIRED)
 
-        async with backend.join(member(1)) as second:
+        async with backend.register(member(1)) as second:
             assert first.epoch < second.epoch == tree.exists("/brokers/ids/1").czxid
-            assert (list(second.members), second.controller_id) == ([1, 2], 2)
-            await until(lambda: 1 in other.members)
-            assert other.members[1].node.epoch == second.epoch
+            assert (list(second.live_brokers), second.controller_id) == ([1, 2], 2)
+            await until(lambda: 1 in other.live_brokers)
+            assert other.live_brokers[1].node.epoch == second.epoch
 
 
 async def test_an_old_controller_writes_nothing_once_another_is_elected(direct, tree):
@@ -93,7 +96,7 @@ async def test_a_lost_reply_to_a_registration_is_no_duplicate_id(proxy, proxied,
     async with backend_at(proxied) as backend:
         attempts = proxy.attempts
         proxy.lose_reply_to_multi()
-        async with backend.join(member(1)) as session:
+        async with backend.register(member(1)) as session:
             assert proxy.attempts == attempts + 2
             assert session.epoch == tree.exists("/brokers/ids/1").czxid
 
@@ -132,7 +135,7 @@ async def test_after_a_lost_reply_to_a_commit_the_controller_reads_what_was_kept
 async def test_a_quick_restart_waits_for_the_dead_session_to_end(proxy, proxied, direct, tree):
     async with joined(proxied, 1, SHORT_MS) as dead, backend_at(direct, 4 * SHORT_MS) as backend:
         proxy.cut()
-        async with backend.join(member(1)) as restarted:
+        async with backend.register(member(1)) as restarted:
             assert dead.epoch < restarted.epoch == tree.exists("/brokers/ids/1").czxid
 
 
@@ -167,9 +170,9 @@ async def test_lost_watches_are_set_again_and_what_was_missed_is_read(proxy, pro
         async with joined(direct, 2) as other:
             await elected(other)
             proxy.heal()
-            await until(lambda: (list(session.members), session.controller_id) == ([1, 2], 2))
+            await until(lambda: (list(session.live_brokers), session.controller_id) == ([1, 2], 2))
 
-        await until(lambda: (list(session.members), session.controller_id) == ([1], None))
+        await until(lambda: (list(session.live_brokers), session.controller_id) == ([1], None))
 
 
 async def test_a_silent_link_is_noticed_though_requests_keep_flowing(proxy, proxied):
@@ -283,7 +286,7 @@ async def test_a_broker_whose_node_is_deleted_counts_as_expired(direct, tree):
 
         await until(lambda: session.state is SessionState.EXPIRED)
 
-        assert list(session.members) == [1]
+        assert list(session.live_brokers) == [1]
 
 
 async def test_a_registration_that_is_not_ours_is_ignored(direct, tree, caplog):
@@ -291,6 +294,6 @@ async def test_a_registration_that_is_not_ours_is_ignored(direct, tree, caplog):
         tree.create("/brokers/ids/7", b'{"version": 5, "host": "kafka", "port": 9092}')
 
         async with joined(direct, 2):
-            await until(lambda: list(session.members) == [1, 2])
+            await until(lambda: list(session.live_brokers) == [1, 2])
 
     assert "Ignoring '/brokers/ids/7'" in caplog.text

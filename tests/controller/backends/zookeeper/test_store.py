@@ -44,11 +44,11 @@ async def test_a_broker_and_the_controller_are_in_kafkas_json(direct, tree):
     plain = member(1)
     endpoints = (*plain.node.endpoints, Endpoint("INSIDE", "::1", 9101))
     racked = plain._replace(node=plain.node._replace(rack="east", endpoints=endpoints))
-    async with backend_at(direct) as backend, backend.join(racked) as session:
+    async with backend_at(direct) as backend, backend.register(racked) as session:
         await elected(session)
         broker, controller = document(tree, "/brokers/ids/1"), document(tree, "/controller")
 
-        assert session.members == {
+        assert session.live_brokers == {
             1: racked._replace(node=racked.node._replace(epoch=session.epoch))
         }
 
