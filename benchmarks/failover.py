@@ -1,6 +1,6 @@
 """How soon the partitions of a killed broker have new leaders, once the controller knows.
 
-Three broker processes and a ZooKeeper. The session time-out, which comes first, is not counted.
+Three broker processes and a ZooKeeper. The session timeout, which comes first, is not counted.
 """
 
 import argparse

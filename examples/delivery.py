@@ -22,7 +22,7 @@ class Job:
             {
                 **connection,
                 "group.id": name,
-                # A static member takes over from its dead self at once, with no time-out to wait.
+                # A static member takes over from its dead self at once, with no timeout to wait.
                 "group.instance.id": name,
                 "enable.auto.commit": False,
                 "auto.offset.reset": "earliest",

@@ -60,7 +60,7 @@ def _walk_alone(body: bytes) -> None:
     # Python ends bytes with a spare zero, which would hide a read one past the end.
     exact = memoryview((ctypes.c_ubyte * len(body)).from_buffer_copy(body)).cast("B")
     with suppress(walk.MalformedRecord):
-        walk.survey(exact)
+        walk.scan_records(exact)
     with suppress(walk.MalformedRecord):
         walk.RecordCursor(exact).seek(1, 2)
 

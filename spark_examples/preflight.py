@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class SetupError(Exception):
-    """Something that the user can mend. The message is one line, and gives the remedy."""
+    """Something that the user can fix. The message is one line, and gives the remedy."""
 
 
 def require_java() -> None:

@@ -24,10 +24,22 @@ def source_files():
     return [path for name in SOURCE_DIRECTORIES.split() for path in (ROOT / name).rglob("*.py")]
 
 
+def parse(path):
+    return ast.parse(path.read_text())
+
+
+class WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node):
+        return ast.Pass() if isinstance(node.value, ast.Constant) else node
+
+
 @cache
 def words_in_source():
-    text = "\n".join(f"{path.stem} {path.read_text()}" for path in source_files())
-    words = set(re.findall(r"\w+", text))
+    """Not those of comments, docstrings or tests, where an old name could linger."""
+    words = {path.stem for path in source_files()}
+    for path in source_files():
+        if path.relative_to(ROOT).parts[0] != "tests":
+            words.update(re.findall(r"\w+", ast.unparse(WithoutDocstrings().visit(parse(path)))))
     metrics = {word.removeprefix("wirebroker_") for word in words if word.startswith("wirebroker_")}
     enum_values = {word.lower() for word in words if word.isupper()}
     return words | metrics | {f"{name}_total" for name in metrics} | enum_values
@@ -47,7 +59,7 @@ def anchors(page):
 
 
 def defines(path, symbol):
-    body = ast.parse(path.read_text()).body
+    body = parse(path).body
     for name in symbol.split("."):
         found = [node for node in body if name in names_bound_by(node)]
         if not found:
@@ -90,6 +102,7 @@ def test_source_paths_exist(page):
     assert missing == set()
 
 
+@pytest.mark.slow
 @each_page
 def test_python_names_are_in_the_source(page):
     spans = (re.match(r"([\w.]+)(\(.*\)|=)?$", each) for each in code_spans(page))

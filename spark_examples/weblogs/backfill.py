@@ -44,7 +44,7 @@ class Backfill:
             parsed = parsed.where(time >= sql.lit(self.since))
         if self.until:
             parsed = parsed.where(time < sql.lit(self.until))
-        # Or each table would read the topic anew, up to an end that has moved meanwhile.
+        # Or each table would read the topic again, up to an end that has moved meanwhile.
         parsed.persist(StorageLevel.DISK_ONLY)
         try:
             events = tables.events(parsed)
@@ -77,7 +77,7 @@ class Backfill:
 
 
 def recount(spark: SparkSession, topics: Topics, output: str, window: timedelta) -> None:
-    """Publish every window anew from the stream's Parquet, which has the late events too."""
+    """Publish every window again from the stream's Parquet, which has the late events too."""
     events = tables.stored_events(spark, output).where(~tables.is_from_the_future())
     records = tables.window_records(tables.windows(events, window))
     records.write.format("kafka").options(**topics.for_spark(), topic=topics.windows).save()

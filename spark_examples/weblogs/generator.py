@@ -42,7 +42,7 @@ _AGENTS = (
 _REFERERS = ("-", "https://shop.example/", "https://search.example/?q=kettle")
 _SLICE_S = 10
 _OUTAGE = (0.62, 0.66)  # As shares of the whole span.
-_BROKEN, _DELAYED, _STRAGGLING = 0.002, 0.02, 0.001  # As shares of the lines.
+_BROKEN, _DELAYED, _VERY_LATE = 0.002, 0.02, 0.001  # As shares of the lines.
 _MAX_DELAY_S = 120
 
 
@@ -96,10 +96,10 @@ class Traffic:
         referer: str,
         agent: str,
     ) -> str:
-        fate, outcome = chance.random(), chance.random()
-        if fate < _STRAGGLING + _DELAYED:
+        draw, outcome = chance.random(), chance.random()
+        if draw < _VERY_LATE + _DELAYED:
             limit_s = self.max_lateness.total_seconds()
-            most_s = limit_s if fate < _STRAGGLING else min(limit_s, _MAX_DELAY_S)
+            most_s = limit_s if draw < _VERY_LATE else min(limit_s, _MAX_DELAY_S)
             time_s = max(time_s - most_s * chance.random(), (self.end - self.span).timestamp())
         status, size = 200, int(route.usual_bytes * (0.8 + 0.4 * outcome))
         latency_s = route.usual_latency_s * (0.5 + chance.expovariate(1.5))
@@ -129,7 +129,7 @@ class Traffic:
             if self.format == "combined":
                 escaped = agent.replace('"', '\\"')
                 line += f' "{referer}" "{escaped}" {latency_s:.3f}'
-        if fate > 1 - _BROKEN:
+        if draw > 1 - _BROKEN:
             line = chance.choice(("", line[: chance.randrange(1, 45)], "upstream timed out"))
         return line + "\n"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from spark_examples.weblogs.contract import MAX_LINE_BYTES
-from spark_examples.weblogs.positions import HEAD_BYTES, Position, digest, start_alike
+from spark_examples.weblogs.positions import HEAD_BYTES, Position, digest, share_prefix
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -23,7 +23,7 @@ _PIECE_BYTES = MAX_LINE_BYTES + len(codecs.BOM_UTF8 + b"\r\n")
 _REFUSED = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "it is UTF-16 or UTF-32: convert it with iconv",
     (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"\x04\x22\x4d\x18"): (
-        "it is compressed, but not by gzip: unpack it"
+        "it is compressed, but not by gzip: decompress it"
     ),
     (b"\0",): "it starts with NUL, as a log does that is truncated under a writer without O_APPEND",
 }
@@ -107,7 +107,7 @@ class LogFile:
 
         False for a copy of only the start of a file that has been shipped further.
         """
-        alike = [each for each in known if each.offset and start_alike(each.head, self.head)]
+        alike = [each for each in known if each.offset and share_prefix(each.head, self.head)]
         original = None
         for position in sorted(alike, key=lambda each: -each.offset):
             self._content.seek(position.offset - position.tail_bytes)

@@ -83,7 +83,7 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
     backfill.add_argument("--since", type=kind.moment, metavar="TIME", help="events from this time")
     backfill.add_argument("--until", type=kind.moment, metavar="TIME", help="and before this one")
 
-    command("recount", "publish all windows anew, late events included", *job, _output, _window)
+    command("recount", "publish all windows again, late events included", *job, _output, _window)
 
     report = command("report", "show the busiest paths, and draw a chart", _cluster)
     _number(report.add_argument, "--top", 10, "how many paths")

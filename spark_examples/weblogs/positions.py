@@ -44,7 +44,7 @@ class Position:
         return cls(key=key, **{**fields, "head": base64.b64decode(fields["head"])})
 
 
-class Ledger:
+class PositionStore:
     """One shipper's partition of the positions topic."""
 
     def __init__(self, records: Mapping[bytes, bytes]) -> None:
@@ -73,5 +73,5 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def start_alike(one: bytes, other: bytes) -> bool:
+def share_prefix(one: bytes, other: bytes) -> bool:
     return one.startswith(other) or other.startswith(one)

@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from spark_examples.weblogs import tables
-from spark_examples.weblogs.positions import Ledger
+from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.results import count_dead_letters, read_windows
 from spark_examples.weblogs.topics import Topics
 
@@ -71,7 +71,7 @@ def reconcile(spark: SparkSession, topics: Topics, output: str) -> Reconciliatio
     )
     ((events, distinct, future, recent),) = totals.collect()
     return Reconciliation(
-        lines=Ledger(topics.latest(topics.positions)).lines,
+        lines=PositionStore(topics.latest(topics.positions)).lines,
         events=events,
         distinct_events=distinct,
         future_events=future,

@@ -35,12 +35,12 @@ def table(windows: Sequence[Window], top: int) -> Table:
     for heading in ("requests", "4xx", "5xx", "sent", "p50 ms", "p99 ms"):
         shown.add_column(heading, justify="right", no_wrap=True)
     for path in busiest[:top]:
-        shown.add_row(_harmless(path), *_totals(by_path[path]), *_latencies(by_path[path]))
+        shown.add_row(_escaped(path), *_totals(by_path[path]), *_latencies(by_path[path]))
     shown.add_row(f"all {len(busiest):,}", *_totals(windows), style="bold")
     return shown
 
 
-def _harmless(path: str) -> Text:
+def _escaped(path: str) -> Text:
     """Visitors choose paths, so neither rich's markup nor a terminal's escapes may act."""
     return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in path[:200]))
 

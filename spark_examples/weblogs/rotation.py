@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spark_examples.preflight import SetupError
-from spark_examples.weblogs.positions import Ledger
+from spark_examples.weblogs.positions import PositionStore
 
 # As logrotate names them: .1, -20260131 or .2026-01-31, and any of those with .gz.
 _ROTATED = r"(?:[.-]\d[\d_-]*(?:\.gz)?|\.gz)"
@@ -20,7 +20,7 @@ _SETTLING_S = 5
 _MID_LINE_S = 1  # A last line with no newline that is younger than this may be half written.
 
 
-class Found(NamedTuple):
+class MatchedFile(NamedTuple):
     path: Path
     version: tuple[int, ...]  # Differs whenever there may be more to read.
     is_settled: bool  # Rotated, and no longer written to.
@@ -35,7 +35,7 @@ def require_files(patterns: Sequence[str]) -> None:
             raise SetupError(f"no regular file matches {pattern}")
 
 
-def find_files(patterns: Sequence[str], ledger: Ledger) -> list[Found]:
+def find_files(patterns: Sequence[str], store: PositionStore) -> list[MatchedFile]:
     """The longest first, so that an original comes before an unfinished copy of it."""
     named = {path for pattern in patterns for path in _expand(pattern)}
     since_ns = dict.fromkeys(named, 0)
@@ -44,7 +44,7 @@ def find_files(patterns: Sequence[str], ledger: Ledger) -> list[Found]:
             continue
         status = _status(log)
         written_ns = min(time.time_ns(), status.st_mtime_ns) if status else time.time_ns()
-        watched_ns = ledger.watched_since_ns(os.fsencode(log), written_ns)
+        watched_ns = store.watched_since_ns(os.fsencode(log), written_ns)
         for rotation in _rotations(log):
             since_ns.setdefault(rotation, watched_ns)
         # logrotate's `extension` makes access.1.log. That may also be a log that nobody asked for,
@@ -57,11 +57,11 @@ def find_files(patterns: Sequence[str], ledger: Ledger) -> list[Found]:
             is_quiet = time.time() - status.st_ctime > _SETTLING_S
             is_settled = is_quiet and re.search(_ROTATED + "$", path.name) is not None
             version = (status.st_size, status.st_ino, status.st_ctime_ns, is_settled)
-            found.append(Found(path, version, is_settled, status.st_mtime_ns < since))
+            found.append(MatchedFile(path, version, is_settled, status.st_mtime_ns < since))
     return sorted(found, key=lambda each: (-each.version[0], each.path))
 
 
-def stays_as_it_is(found: Found) -> bool:
+def is_unchanging(found: MatchedFile) -> bool:
     """Waits to see, if it has only just been written."""
     size, _, changed_ns, _ = found.version
     time.sleep(min(max(changed_ns / 1e9 + _MID_LINE_S - time.time(), 0), _MID_LINE_S))

@@ -7,25 +7,25 @@ from pathlib import Path
 
 from spark_examples.weblogs.logfile import READ_ERRORS, Line, LogFile, Rewritten
 from spark_examples.weblogs.ordering import by_time
-from spark_examples.weblogs.positions import Ledger, Position, start_alike
-from spark_examples.weblogs.rotation import Found, find_files, stays_as_it_is
+from spark_examples.weblogs.positions import Position, PositionStore, share_prefix
+from spark_examples.weblogs.rotation import MatchedFile, find_files, is_unchanging
 
 log = logging.getLogger(__name__)
 
 
 class Scanner:
-    """Keeps no file open between scans: whatever has changed is recognised anew by its content."""
+    """Keeps no file open between scans: whatever has changed is recognised again by its content."""
 
     def __init__(
         self,
         patterns: Sequence[str],
-        ledger: Ledger,
+        store: PositionStore,
         *,
         is_following: bool,
         on_unreadable: Callable[[Path, str], None],
     ) -> None:
         self._patterns = patterns
-        self._ledger = ledger
+        self._store = store
         self._is_following = is_following
         self._on_unreadable = on_unreadable
         self._seen: dict[Path, tuple[int, ...]] = {}
@@ -35,20 +35,20 @@ class Scanner:
     def scan(self) -> Iterator[Line]:
         """The caller must advance each file past its lines before the next scan."""
         self.has_more = False
-        files = find_files(self._patterns, self._ledger)
+        files = find_files(self._patterns, self._store)
         self._seen = {f.path: f.version for f in files if self._seen.get(f.path) == f.version}
         self._held = {path: self._held[path] for path in self._held.keys() & self._seen.keys()}
         with ExitStack() as opened:
-            reading: list[tuple[LogFile, Found]] = []
+            reading: list[tuple[LogFile, MatchedFile]] = []
             for found in files:
                 if found.path in self._seen:
                     continue
                 try:
                     file = opened.enter_context(closing(LogFile(found.path)))
-                    if file.head and any(start_alike(file.head, f.head) for f, _ in reading):
+                    if file.head and any(share_prefix(file.head, f.head) for f, _ in reading):
                         self.has_more = True  # Perhaps a copy. The other's position will tell.
                         continue
-                    is_taken = self._take_up(file, found)
+                    is_taken = self._resume_file(file, found)
                     if any(file.position is other.position for other, _ in reading):
                         self.has_more = True  # They began alike. Once one has moved on, they part.
                         continue
@@ -59,17 +59,17 @@ class Scanner:
                         file.close()
                 except READ_ERRORS as error:
                     self._give_up(found, error)
-            self._warn_of_vanished([file for file, _ in reading if not file.position.offset])
+            self._warn_of_removed([file for file, _ in reading if not file.position.offset])
             yield from by_time(self._lines(file, found) for file, found in reading)
 
-    def _take_up(self, file: LogFile, found: Found) -> bool:
-        if not file.head or not file.resume(self._ledger.positions):
+    def _resume_file(self, file: LogFile, found: MatchedFile) -> bool:
+        if not file.head or not file.resume(self._store.positions):
             return False
         return file.position.offset > 0 or not found.is_history
 
-    def _warn_of_vanished(self, new_files: Sequence[LogFile]) -> None:
+    def _warn_of_removed(self, new_files: Sequence[LogFile]) -> None:
         for file in new_files:
-            earlier = [each for each in self._ledger.positions if each.path == file.label.decode()]
+            earlier = [each for each in self._store.positions if each.path == file.label.decode()]
             if earlier and earlier[-1] not in self._held.values():
                 log.warning(
                     "%s is a new file, and the one before it was not found: any lines that it got "
@@ -77,21 +77,21 @@ class Scanner:
                     *(file.path, f"{earlier[-1].lines:,}"),
                 )
 
-    def _lines(self, file: LogFile, found: Found) -> Iterator[Line]:
+    def _lines(self, file: LogFile, found: MatchedFile) -> Iterator[Line]:
         def is_complete() -> bool:
             is_final = file.is_gzip or found.is_settled
-            return is_final or (not self._is_following and stays_as_it_is(found))
+            return is_final or (not self._is_following and is_unchanging(found))
 
         try:
             lines = file.lines(is_complete=is_complete)
             if not file.position.offset and (first := next(lines, None)):
-                self._ledger.positions.append(file.position)
+                self._store.positions.append(file.position)
                 yield first
             yield from lines
         except READ_ERRORS as error:
             self._give_up(found, error)
 
-    def _give_up(self, found: Found, error: Exception) -> None:
+    def _give_up(self, found: MatchedFile, error: Exception) -> None:
         if isinstance(error, Rewritten | FileNotFoundError):  # Rotated just now.
             self._seen.pop(found.path, None)
             self.has_more = True

@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from spark_examples.preflight import SetupError
 from spark_examples.weblogs.logfile import Line, LogFile
-from spark_examples.weblogs.positions import Ledger
+from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.scanner import Scanner
 from spark_examples.weblogs.topics import Topics
 
@@ -75,12 +75,12 @@ class Shipper:
         producer = Producer(self._topics.for_client(settings))
         # This ends the last shipper's open transaction. Only then are the positions final.
         producer.init_transactions(_TRANSACTION_TIMEOUT_S)
-        ledger = Ledger(self._topics.latest(self._topics.positions, self._partition))
+        store = PositionStore(self._topics.latest(self._topics.positions, self._partition))
         producer.list_topics(self._topics.lines, 10)  # Or its first lines wait a second for this.
-        scanner = Scanner(self._patterns, ledger, is_following=follow, on_unreadable=self._complain)
+        scanner = Scanner(self._patterns, store, is_following=follow, on_unreadable=self._warn)
         while not stop.is_set():
             lines = scanner.scan()
-            while not stop.is_set() and self._commit_some(producer, lines, ledger):
+            while not stop.is_set() and self._commit_some(producer, lines, store):
                 pass
             if not scanner.has_more:
                 if not follow:
@@ -88,9 +88,9 @@ class Shipper:
                 producer.poll(0)
                 stop.wait(_POLL_S)
 
-    def _commit_some(self, producer: Producer, lines: Iterator[Line], ledger: Ledger) -> bool:
+    def _commit_some(self, producer: Producer, lines: Iterator[Line], store: PositionStore) -> bool:
         first = next(lines, None)
-        if first is None and not ledger.unsaved:
+        if first is None and not store.unsaved:
             return False
         producer.begin_transaction()
         tails: dict[LogFile, bytes] = {}
@@ -103,11 +103,11 @@ class Shipper:
                 tails[file] = tail
         for file, tail in tails.items():
             position = file.advance(sizes[file], tail)
-            ledger.unsaved[position.key] = position.encode()
-        for key, value in ledger.unsaved.items():
+            store.unsaved[position.key] = position.encode()
+        for key, value in store.unsaved.items():
             self._send(producer, self._topics.positions, key, value)
         producer.commit_transaction(_TRANSACTION_TIMEOUT_S)
-        ledger.unsaved.clear()
+        store.unsaved.clear()
         self._failures = 0
         self._count(sum(map(len, sizes.values())))
         return True
@@ -125,6 +125,6 @@ class Shipper:
             self._reported_at = time.monotonic()
             log.info("shipped %s lines so far", f"{self.shipped:,}")
 
-    def _complain(self, path: Path, cause: str) -> None:
+    def _warn(self, path: Path, cause: str) -> None:
         self.unreadable.add(path)
         log.warning("cannot read %s: %s", path, cause)

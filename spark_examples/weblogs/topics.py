@@ -101,7 +101,7 @@ class Topics:
                 raise SetupError(f"{topic} has cleanup.policy={policy}: set it to {needed}")
 
     def id_of(self, topic: str) -> str:
-        """It differs for a topic that has been made anew."""
+        """It differs for a topic that has been recreated."""
         (answer,) = self._admin.describe_topics(TopicCollection([topic])).values()
         return str(answer.result().topic_id)
 

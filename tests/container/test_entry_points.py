@@ -46,7 +46,7 @@ def test_the_usual_health_checks_pass(image, container):
 
 def test_the_tools_work_in_a_login_shell_and_by_a_path_from_the_working_directory(image, container):
     address, work = container.bootstrap_servers, image.root / "var" / "lib" / "kafka"
-    # A login shell sets PATH anew, without the directory that wirebroker is installed in.
+    # A login shell sets PATH again, without the directory that wirebroker is installed in.
     printed = container.exec(
         f"cd {work} && PATH={image.root}/usr/bin && wirebroker --version && "
         f"./opt/kafka/bin/kafka-cluster.sh cluster-id --bootstrap-server {address} '||' exit 1"

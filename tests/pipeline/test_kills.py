@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 from compat_tests.harness.spark import connector_jars
 from compat_tests.harness.waiting import settled
 from compat_tests.harness.zookeeper import ProcessCluster, ZooKeeper
-from spark_examples.weblogs.positions import Ledger
+from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.topics import Topics
 from tests.pipeline import oracle
 from tests.pipeline.jobs import PATIENCE_S, Job, at, records
@@ -113,7 +113,9 @@ def test_every_line_comes_out_once(spark, tmp_path):
 
         leader.start()
         start("ship", other_log, "--partition", 1).finish()
-        settled(lambda: Ledger(topics.latest(topics.positions, 0)).lines == LINES, patience_s=200)
+        settled(
+            lambda: PositionStore(topics.latest(topics.positions, 0)).lines == LINES, patience_s=200
+        )
         shipper.interrupt()
         settled(lambda: len(cluster.state(topics.lines, 0)["isr"]) == 3)
         start(*stream, "--once").finish()

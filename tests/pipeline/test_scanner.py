@@ -14,7 +14,7 @@ import pytest
 from spark_examples.weblogs import rotation
 from spark_examples.weblogs.contract import MAX_LINE_BYTES
 from spark_examples.weblogs.ordering import time_of
-from spark_examples.weblogs.positions import Ledger
+from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.scanner import Scanner
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
@@ -27,7 +27,7 @@ class Reader:
         self.patterns, self.committed, self.complaints = list(map(str, patterns)), {}, []
 
     def read(self, follow=False, limit=None, after_first=None):
-        ledger, texts = Ledger(self.committed), []
+        ledger, texts = PositionStore(self.committed), []
         scanner = Scanner(
             self.patterns,
             ledger,

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from compat_tests.clients.client import unique
 from compat_tests.harness.waiting import assert_becomes, settled
 from spark_examples.preflight import SetupError
-from spark_examples.weblogs.positions import Ledger
+from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.shipper import Shipper
 from spark_examples.weblogs.topics import Topics
 from tests.pipeline.jobs import Job, at, records
@@ -31,7 +31,7 @@ def test_a_restart_goes_on_from_the_last_commit_and_not_from_an_open_one(topics,
     log = tmp_path / "access.log"
     log.write_bytes(b"one\n\nthr\xe9e\n")
     assert ship(topics, log) == 3
-    (position,) = Ledger(topics.latest(topics.positions)).positions
+    (position,) = PositionStore(topics.latest(topics.positions)).positions
     position.offset, position.lines = 99, 9
     killed = Producer(topics.for_client({"transactional.id": f"{topics.name}.shipper-0"}))
     killed.init_transactions()
@@ -45,7 +45,7 @@ def test_a_restart_goes_on_from_the_last_commit_and_not_from_an_open_one(topics,
         rotated.write(b"four\n")
 
     assert ship(topics, log) == 1
-    assert Ledger(topics.latest(topics.positions)).lines == 4
+    assert PositionStore(topics.latest(topics.positions)).lines == 4
     assert_becomes(lambda: shipped(topics), [b"one", b"", b"thr\xe9e", b"four"])
 
 

@@ -44,7 +44,7 @@ def all_seen_by(walk, body, sought):
         cursor = walk.RecordCursor(body)
         while cursor.advance():
             yield [getattr(cursor, name) for name in POSITIONS + SPANS]
-        yield walk.survey(body)
+        yield walk.scan_records(body)
         cursor = walk.RecordCursor(body)
         yield cursor.seek(*sought), cursor.start
 
@@ -72,12 +72,12 @@ def test_the_compiled_walk_sees_what_its_source_sees(body, sought):
 @given(rows)
 def test_the_survey_sums_up_a_batch_from_kafka_python(walk, records):
     body = built_by_kafka_python(records)[HEADER_BYTES:]
-    count, earliest, latest, _, all_keyed, in_order = walk.survey(body)
+    count, earliest, latest, _, all_keyed, in_order = walk.scan_records(body)
     deltas = [timestamp - records[0][0] for timestamp, *_ in records]
     assert (count, earliest, latest, in_order) == (len(records), min(deltas), max(deltas), True)
     assert all_keyed == all(key is not None for _, key, *_ in records)
     with pytest.raises(walk.MalformedRecord):
-        walk.survey(body[:-1])
+        walk.scan_records(body[:-1])
 
 
 @given(rows, st.sampled_from(Codec))

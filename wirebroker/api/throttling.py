@@ -37,7 +37,7 @@ async def serve_with_quotas(
         fetch_bucket := _bucket(context, CONSUMER_BYTE_RATE)
     ):
         if isinstance(request, share_fetch.Request):
-            await _wait_out_debt(context, fetch_bucket)
+            await _wait_for_throttle(context, fetch_bucket)
         request.max_bytes = min(request.max_bytes, int(fetch_bucket.rate * fetch_bucket.burst_s))
     if bucket := _bucket(context, REQUEST_PERCENTAGE):
         response, busy_s = await _timed(serve())
@@ -78,7 +78,7 @@ def _spend_request_time(context: RequestContext, bucket: TokenBucket, busy_s: fl
     return min(bucket.consume(busy_s * 100), window_ms)
 
 
-async def _wait_out_debt(context: RequestContext, bucket: TokenBucket) -> None:
+async def _wait_for_throttle(context: RequestContext, bucket: TokenBucket) -> None:
     """Wait out other connections' debt, or a client could escape its throttle by reconnecting."""
     if debt_ms := bucket.consume(0):
         clock = context.broker.host.monotonic_ms

@@ -20,9 +20,9 @@ def run(disk: Disk, logs: Sequence[StoredLog], options: argparse.Namespace) -> s
     found = batches = records = 0
     path = os.path.abspath(options.path)
     if os.path.isdir(path) and meta_properties_error(disk, path):
-        what = "it is damaged, or is Apache Kafka's"
+        description = "it is damaged, or is Apache Kafka's"
         _print(
-            Problem(f"{path}/{meta_properties.FILE_NAME}", 0, what, RecoveryAction.NO_START),
+            Problem(f"{path}/{meta_properties.FILE_NAME}", 0, description, RecoveryAction.NO_START),
             options.json,
         )
         found += 1
@@ -62,9 +62,12 @@ def _one_pass(disk: Disk, log: StoredLog) -> tuple[list[Problem], int, int]:
             if len(problems) == _MAX_PROBLEMS_PER_LOG:
                 break
     except OSError as error:
-        what = f"it cannot be read ({error.strerror})"
+        description = f"it cannot be read ({error.strerror})"
         return (
-            [*problems, Problem(error.filename or log.path, 0, what, RecoveryAction.OFFLINE)],
+            [
+                *problems,
+                Problem(error.filename or log.path, 0, description, RecoveryAction.OFFLINE),
+            ],
             0,
             0,
         )
@@ -72,9 +75,9 @@ def _one_pass(disk: Disk, log: StoredLog) -> tuple[list[Problem], int, int]:
 
 
 def _print(problem: Problem, as_json: bool) -> None:
-    path, position, what, fate = problem
+    path, position, description, action = problem
     if as_json:
-        fields = {"file": path, "byte": position, "problem": what, "broker": fate.value}
+        fields = {"file": path, "byte": position, "problem": description, "broker": action.value}
         print(json.dumps({"type": "problem", **fields}))
     else:
-        print(printable(f"{path}, byte {position}: {what}. {fate.value}"))
+        print(printable(f"{path}, byte {position}: {description}. {action.value}"))

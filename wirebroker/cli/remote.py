@@ -150,7 +150,7 @@ def _client_settings(options: argparse.Namespace) -> tuple[dict[str, str], Crede
         ignored = [n for n in ignored_settings(settings) if n not in options.own_settings]
         for name in options.refused_settings:
             if settings.get(name, "").strip().lower() not in ("", "false"):
-                raise SettingError(f"This command cannot honour {name}: remove it.")
+                raise SettingError(f"This command does not support {name}: remove it.")
         credentials = credentials_of(settings)
     except SettingError as error:
         raise SettingError(f"{options.command_config or 'client settings'}: {error}") from None

@@ -43,7 +43,7 @@ def start(arguments: Sequence[str]) -> str | None:
         _default(given, "listeners", f"PLAINTEXT://:{port}")
         if not given.get("zookeeper.connect"):  # Other brokers need this container's own name.
             _default(given, "advertised.listeners", f"PLAINTEXT://localhost:{port}")
-    _default_as_other_images_do(given)
+    _apply_image_defaults(given)
     _default_replication(given)
     return serve.run(options, on_ready=partial(_announce, given))
 
@@ -97,7 +97,7 @@ def _default_replication(given: dict[str, str]) -> None:
         _default(given, f"{prefix}.replication.factor", "1")
 
 
-def _default_as_other_images_do(given: dict[str, str]) -> None:
+def _apply_image_defaults(given: dict[str, str]) -> None:
     # Files that were written for confluent-local count on these two.
     if "CONTROLLER://" in given["listeners"] and "zookeeper.connect" not in given:
         _default(given, "controller.listener.names", "CONTROLLER")

@@ -7,7 +7,7 @@ from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.primitives import read_unsigned_varint
 from wirebroker.records.batch import Batch
 from wirebroker.records.compression import decompress
-from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
+from wirebroker.records.walk import MalformedRecord, RecordCursor, scan_records
 
 _MARKER_KEY_BYTES, _MARKER_VALUE_BYTES = 4, 6
 
@@ -24,7 +24,7 @@ def find_batch_error(batch: Batch) -> str | None:
     """Describe what is malformed in a batch with a valid CRC, or return None."""
     header = batch.header
     try:
-        count = survey(decompress(header.codec, batch.body))[0]
+        count = scan_records(decompress(header.codec, batch.body))[0]
     except MalformedRecord as error:
         return str(error)
     except ApiError as error:

@@ -18,7 +18,7 @@ from wirebroker.records.compression import (
     compress,
     decompress,
 )
-from wirebroker.records.walk import MalformedRecord, RecordCursor, survey
+from wirebroker.records.walk import MalformedRecord, RecordCursor, scan_records
 
 MAX_RECORD_ERRORS = 10_000
 _MAX_TIMESTAMP = 2**63 - 1
@@ -101,7 +101,7 @@ def validate(
     source_codec = header.codec
     records = decompress(source_codec, body, decompress_limit) if source_codec else body
     try:
-        count, earliest, latest, largest, all_keyed, in_order = survey(records)
+        count, earliest, latest, largest, all_keyed, in_order = scan_records(records)
     except MalformedRecord as error:
         raise _invalid(f"The batch is malformed: {error}.") from None
     if count != header.record_count:
@@ -183,7 +183,7 @@ def _timestamps_in_range(earliest: int, latest: int, policy: ValidationPolicy, n
 def _record_errors(
     header: BatchHeader, records: Bytes, policy: ValidationPolicy, now_ms: int
 ) -> Iterator[RecordError]:
-    """Yield per-record errors. This slow path runs only if `survey` suggests an invalid record."""
+    """Yield per-record errors. It runs only if `scan_records` suggests an invalid record."""
     cursor = RecordCursor(records)
     for position in range(header.record_count):
         cursor.advance()

@@ -37,4 +37,4 @@ cdef class RecordCursor:
     all_keyed=cython.bint,
     in_order=cython.bint,
 )
-cpdef tuple survey(records)
+cpdef tuple scan_records(records)

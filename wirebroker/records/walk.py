@@ -100,7 +100,7 @@ class RecordCursor:
         return -half - 1 if zigzag & 1 else half
 
 
-def survey(records: Bytes) -> tuple[int, int, int, int, bool, bool]:
+def scan_records(records: Bytes) -> tuple[int, int, int, int, bool, bool]:
     """Summarize a batch's records for validation.
 
     Returns the record count, the minimum and maximum timestamp delta, the largest record size,

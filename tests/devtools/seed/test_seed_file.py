@@ -160,6 +160,16 @@ IN_A = "topics:\n  a:\n    "
         ("s.toml", "\n[topics.a]\n\npartitons = 1\n\n", "line 4: .*Did you mean partitions"),
         ("s.toml", "[topics.a]\nrecords = [\n'x',\n{key = 1},\n'y',\n]", 'line 4: .*"value"'),
         ("s.toml", "[[topics.a.records]]\nvalue = 1\n[[topics.a.records]]\nkey = 1", "line 4: "),
+        (
+            "s.toml",
+            "[[topics.a.records]]\nvalue = 1\n[[topics.a.records]]",
+            r"at topics.a.records\[1",
+        ),
+        (
+            "s.yml",
+            IN_A + "records: [{value: 1, headers: {h: {base64: é}}}]",
+            "line 3: .*header 'h'",
+        ),
         ("s.toml", "[topics]\n'é' = 1\n[topics.b]", "line 2: Topic name"),
         ("s.toml", "[topics.a]\npartitions = 007\n", "line 2: this is not TOML"),
     ],

@@ -142,6 +142,13 @@ def test_a_client_that_expects_100_continue_is_told_to_send_its_body(site):
         assert reply_on(connection)[0] == 200
 
 
+@pytest.mark.parametrize(("chunks", "status"), [(b"2\r\n{}\r\n0\r\n\r\n", 204), (b"zz\r\n", 400)])
+def test_a_chunked_body_is_read_unless_it_is_malformed(site, chunks, status):
+    head = f"POST /api/topics/{site.topic()}/roll HTTP/1.1\r\nHost: localhost\r\n".encode()
+    with connect(site, head + b"Transfer-Encoding: chunked\r\n\r\n" + chunks) as connection:
+        assert reply_on(connection)[0] == status
+
+
 def test_an_upgrade_is_declined_and_a_head_request_gets_no_body(site):
     upgrade = b"\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"  # As Java's HttpClient sends.
     requests = framed("HEAD", "/ready").replace(b"\r\n\r\n", upgrade) + framed("GET", "/ready")

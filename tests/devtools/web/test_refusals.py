@@ -42,6 +42,8 @@ def known(site):
         (RECORDS, '{"records": [{"value": {"base64": "*"}}]}', "is not base64"),
         (RECORDS, '{"records": [{"value": "", "headers": [["a"]]}]}', "a name and a value"),
         (RECORDS, '{"records": [{"value": "", "kee": ""}]}', 'Did you mean "key"?'),
+        (RECORDS, '{"records": [{"value": "", "headers": [["a", 3]]}]}', "headers[0][1]"),
+        (RECORDS, '{"records": [{"value": "", "timestamp": "5"}]}', "a whole number or null"),
         (SEARCH, '{"limit": 1001}', "from 1 to 1000"),
         (SEARCH, '{"start": "0-5"}', '"start" must be a cursor'),
     ],

@@ -74,13 +74,13 @@ class Interceptor:
         """Like a network partition: no response, and once it heals the connection closes."""
         own_id, cuts = context.broker.metadata.node_id, self._cuts
 
-        def is_passable() -> bool:
+        def can_proceed() -> bool:
             if sender is None:
                 return not cuts.get(own_id)
             return own_id not in cuts and sender not in cuts
 
-        if not is_passable():
-            await context.caller.wait(Condition(is_passable, [self._changed]))
+        if not can_proceed():
+            await context.caller.wait(Condition(can_proceed, [self._changed]))
             raise CloseConnectionQuietly
 
     async def _serve_client(

@@ -121,13 +121,16 @@ def with_fields_of(
     """Turn `f(first, model)` into a function that takes the model's fields as its parameters."""
 
     def expand(function: Callable[[FirstT, ModelT], R]) -> Callable[Concatenate[FirstT, P], R]:
+        fields = inspect.signature(model)
+
         @wraps(function)
         def expanded(first: FirstT, /, *args: P.args, **kwargs: P.kwargs) -> R:
+            fields.bind(*args, **kwargs)  # Its TypeError does not name the model.
             return function(first, model(*args, **kwargs))
 
         signature = inspect.signature(function)
         first, _ = signature.parameters.values()
-        parameters = [first, *inspect.signature(model).parameters.values()]
+        parameters = [first, *fields.parameters.values()]
         vars(expanded)["__signature__"] = signature.replace(parameters=parameters)
         return expanded
 

@@ -81,7 +81,15 @@ def _parse_headers(headers: object, encode: Encoder) -> tuple[RecordHeader, ...]
     pairs = list(headers.items()) if isinstance(headers, Mapping) else headers
     if not isinstance(pairs, list | tuple) or not all(map(_is_header, pairs)):
         raise ValueError("must be a mapping, or a list in which each has a name and a value")
-    return tuple((str.__str__(name), parse_bytes(value, encode)) for name, value in pairs)
+    parsed = []
+    for name, value in pairs:
+        try:
+            parsed.append((str.__str__(name), parse_bytes(value, encode)))
+        except UnicodeEncodeError:
+            raise
+        except ValueError as error:
+            raise ValueError(f"has a header {name!r:.100} whose value {error}") from None
+    return tuple(parsed)
 
 
 def _is_header(pair: object) -> bool:

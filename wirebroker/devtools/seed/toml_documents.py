@@ -1,6 +1,7 @@
 """Parses TOML into a tree of nodes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,15 +40,17 @@ def _locate(text: str, source: Path, path: Sequence[str | int]) -> str:
     """tomli keeps no positions, so an error message takes them from a second parser."""
     import spanned_toml
 
-    try:
+    start = None
+    with suppress(spanned_toml.TOMLDecodeError, RecursionError):  # It knows only TOML 1.0.
         value: Any = spanned_toml.loads(text)
-    except (spanned_toml.TOMLDecodeError, RecursionError):  # It knows only TOML 1.0.
-        return f"{source}, at {'.'.join(map(str, path))}"
-    start = 0
-    for step in path:
-        if isinstance(step, str):
-            start = next(key for key in value.inner() if key == step).span().start
-        value = value[step]
-        if isinstance(step, int):  # A [[table]] has no position, but its keys do.
-            start = value.span().start or next((key.span().start for key in value), start)
-    return at_line(source, text.count("\n", 0, start) + 1)
+        start = 0
+        for step in path:
+            if isinstance(step, str):
+                start = next(key for key in value.inner() if key == step).span().start
+            value = value[step]
+            if isinstance(step, int):  # A [[table]] has no position, but its keys do.
+                start = value.span().start or next((key.span().start for key in value), None)
+    if start is not None:
+        return at_line(source, text.count("\n", 0, start) + 1)
+    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return f"{source}, at {steps[1:]}" if path else str(source)

@@ -18,6 +18,7 @@ class Http1Connection:
         self._app = app
         self._client = client
         self._h11 = h11.Connection(h11.SERVER)
+        self._is_body_malformed = False
 
     async def run(self) -> None:
         while request := await self._next_request():
@@ -29,7 +30,7 @@ class Http1Connection:
             head = request.method, request.target, request.headers
             response = await call_app(self._app, *head, self._receive)
             await self._discard_body()
-            await self._respond(response)
+            await self._respond(_empty(400) if self._is_body_malformed else response)
             if self._h11.our_state is not h11.DONE:
                 break
             self._h11.start_next_cycle()
@@ -41,7 +42,7 @@ class Http1Connection:
                 event = await self._next_event()
                 return event if isinstance(event, h11.Request) else None
         except h11.RemoteProtocolError as error:
-            await self._respond(Response(error.error_status_hint, [(b"content-length", b"0")]))
+            await self._respond(_empty(error.error_status_hint))
         return None
 
     async def _next_event(self) -> object:
@@ -58,7 +59,10 @@ class Http1Connection:
             if self._h11.they_are_waiting_for_100_continue:
                 await self._send(h11.InformationalResponse(status_code=100, headers=[]))
             event = await self._next_event()
-        except (h11.RemoteProtocolError, trio.BrokenResourceError):
+        except h11.RemoteProtocolError:
+            self._is_body_malformed = not self._client.has_closed.is_set()
+            return DISCONNECT
+        except trio.BrokenResourceError:
             return DISCONNECT
         return body_message(bytes(event.data)) if isinstance(event, h11.Data) else END_OF_BODY
 
@@ -79,3 +83,7 @@ class Http1Connection:
 
     async def _send(self, *events: h11.Event) -> None:
         await self._client.send(b"".join(self._h11.send(event) or b"" for event in events))
+
+
+def _empty(status: int) -> Response:
+    return Response(status, [(b"content-length", b"0")])

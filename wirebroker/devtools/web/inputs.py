@@ -23,7 +23,9 @@ _EXPECTED: Mapping[Any, str] = {
     int: "a whole number",
     float: "a number",
     str: "text",
+    bytes: 'text or {"base64": ...}',
     list: "a list",
+    tuple: "a list of a name and a value",
 }
 
 
@@ -81,7 +83,7 @@ def _check_size(body: dict[str, Any]) -> None:
         pending += (each for each in values if isinstance(each, dict | list))
 
 
-def _check_names(fields: Mapping[str, Field], given: dict[str, Any], at: str) -> None:
+def _parse_fields(fields: Mapping[str, Field], given: dict[str, Any], at: str) -> dict[str, Any]:
     for name in given:
         if name not in fields:
             near = get_close_matches(name[:_SHOWN_CHARACTERS], fields, 1)
@@ -91,10 +93,6 @@ def _check_names(fields: Mapping[str, Field], given: dict[str, Any], at: str) ->
     for name, field in fields.items():
         if field.default is REQUIRED and name not in given:
             refuse(f'The field "{at}{name}" is missing.')
-
-
-def _parse_fields(fields: Mapping[str, Field], given: dict[str, Any], at: str) -> dict[str, Any]:
-    _check_names(fields, given, at)
     return {name: _parse(fields[name].annotation, v, at + name) for name, v in given.items()}
 
 
@@ -124,10 +122,13 @@ def _parse(annotation: Any, value: Any, at: str) -> Any:
                 _parse(str, name, at): _parse(inner[1], _as_text(each), f"{at}.{name}")
                 for name, each in value.items()
             }
+        case list() if kind is tuple and len(value) == len(inner):
+            return tuple(_parse(inner[n], each, f"{at}[{n}]") for n, each in enumerate(value))
+        case str() | {"base64": str()} if kind is bytes:
+            return value  # `parse_record` decodes it.
         case dict() if kind is NewRecord:
-            _check_names(fields_of(kind), value, f"{at}.")
-            try:
-                return parse_record(value, encode_base64)
+            try:  # Only the spellings that the OpenAPI description has get this far.
+                return parse_record(_parse_fields(fields_of(kind), value, f"{at}."), encode_base64)
             except RecordFormatError as error:
                 refuse(f'"{at}.{error.field}" {error.problem}.')
         case dict() if hasattr(kind, "_fields") or is_dataclass(kind):

@@ -67,7 +67,9 @@ class RecordFilter:
             return (yield from self._filter_marker(batch))
         if header.is_transactional:
             self.mark_transaction_open(header.producer_id)
-        retained = None if scanned.is_aborted else (yield from self._filter_records(batch))
+        retained = (
+            None if scanned.is_aborted else (yield from self._drop_old_values_and_tombstones(batch))
+        )
         if retained is None and self._is_producers_last_batch(header):
             return _empty_batch(header) if header.record_count else batch
         return retained
@@ -86,7 +88,7 @@ class RecordFilter:
         self.purge_offset = header.last_offset + 1
         return None
 
-    def _filter_records(self, batch: Batch) -> Steps[Batch | None]:
+    def _drop_old_values_and_tombstones(self, batch: Batch) -> Steps[Batch | None]:
         """Drop superseded records, and each tombstone whose delete horizon has passed."""
         header, map_end = batch.header, self.mapped_range.stop
         if header.base_offset >= map_end:

@@ -70,7 +70,7 @@ function brokerCard(broker) {
 function advanceClock() {
   ask({
     title: "Advance the clock",
-    note: "Retention and time-outs act as if this much time had passed. Only a reset sets it back.",
+    note: "Retention and timeouts act as if this much time had passed. Only a reset sets it back.",
     verb: "Advance",
     fields: [
       field("Amount", whole("amount", { min: 1, value: 1, required: true })),

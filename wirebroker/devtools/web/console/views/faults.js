@@ -91,11 +91,11 @@ export function faultsPage() {
   const list = (all) =>
     all.length
       ? table(COLUMNS, all, (fault) => fault.id)
-      : empty("faults", "No faults", "Add one to make requests fail, wait or vanish.");
+      : empty("faults", "No faults", "Add one to make requests fail, wait or be dropped.");
   const draw = () => [
     heading(
       "Faults",
-      "They strike Kafka clients, never this console.",
+      "They affect Kafka clients, never this console.",
       button("Remove all", removal("faults", "Removed all faults"), {
         disabled: !faults.value?.length,
       }),

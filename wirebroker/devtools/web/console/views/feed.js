@@ -85,7 +85,7 @@ export class Feed extends Source {
     return page;
   }
 
-  /** Records of open transactions are read again, until their fate is known. */
+  /** Records of open transactions are read again, until their outcome is known. */
   async #follow(shown) {
     const stops = placesOf(shown.ends);
     for (const { state, partition, offset } of shown.records) {
@@ -96,7 +96,7 @@ export class Feed extends Source {
     const page = await this.#search({ stop: cursorOf(stops), limit: TAIL_RECORDS });
     const before = placesOf(shown.ends);
     const hasShrunk = ([partition, end]) => BigInt(end) < BigInt(before.get(partition) ?? 0);
-    // The topic was made anew, so the offsets on show now stand for other records.
+    // The topic was recreated, so the offsets on show now stand for other records.
     if ([...placesOf(page.ends)].some(hasShrunk)) return this.#search({ limit: PAGE_RECORDS });
     const read = new Map(page.records.map((record) => [placeOf(record), record]));
     const older = shown.records.map((record) => read.get(placeOf(record)) ?? record);

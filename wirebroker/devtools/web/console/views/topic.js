@@ -98,7 +98,7 @@ export function topicPage({ name, query }) {
   const tabName = Object.hasOwn(TABS, query.tab) ? query.tab : "records";
   const open = { records: recordsTab, partitions: partitionsTab, settings: settingsTab }[tabName];
   const tab = open(name, topic, query);
-  const upkeep = (label, verb, done) =>
+  const actionButton = (label, verb, done) =>
     button(
       label,
       action(async () => {
@@ -108,8 +108,8 @@ export function topicPage({ name, query }) {
       }),
     );
   const tools = [
-    upkeep("Roll", "roll", "Rolled"),
-    upkeep("Compact", "compact", "Compacted"),
+    actionButton("Roll", "roll", "Rolled"),
+    actionButton("Compact", "compact", "Compacted"),
     button("Delete", () => deleteTopic(name)),
     primary("Produce", () => produce(name, topic.value?.partitions ?? [], tab.restart)),
   ];
