@@ -34,6 +34,11 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
     assert read(tmp_path, TEXT.replace("\n", newline).encode(encoding)) == EXPECTED
 
 
+def test_a_trailing_comma_may_be_followed_by_a_setting_with_any_separator(tmp_path):
+    found = read(tmp_path, b"log.dirs=/a,\nnum.partitions: 3")
+    assert found == {"log.dirs": "/a,", "num.partitions": "3"}
+
+
 @pytest.mark.parametrize(
     ("data", "complaint"),
     [

@@ -2,10 +2,11 @@
 
 import itertools
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource
 from kafka.errors import KafkaError
 
 from compat_tests.harness.brokers import Wirebroker
@@ -127,6 +128,27 @@ def test_requests_for_more_metadata_leave_the_reserve_whole(disk):
             cluster.create_topic("new", 1500)
         assert (disk / ".reserve").stat().st_size == reserve_bytes
         cluster.delete_topic("grown")
+
+
+@pytest.mark.parametrize(
+    ("topics", "name", "value", "are_all_accepted"),
+    [
+        (900, "retention.ms", "3600000", True),
+        (60, "leader.replication.throttled.replicas", ",".join(["100:1"] * 3000), False),
+    ],
+    ids=["short", "long"],
+)
+def test_topic_configs_leave_enough_of_the_reserve(disk, topics, name, value, are_all_accepted):
+    names = [f"orders.events.{number}" for number in range(topics)]
+    cluster = Cluster(topics=dict.fromkeys(names, 1), data_dir=disk)
+    with cluster, closing(KafkaAdminClient(bootstrap_servers=cluster.bootstrap_servers)) as admin:
+        fill(disk)
+        resources = (ConfigResource("topic", each, {name: value}) for each in names)
+        results = [str(admin.alter_configs([each], raise_on_unknown=False)) for each in resources]
+        assert "make room" not in results[0]
+        assert ("make room" not in results[-1]) == are_all_accepted
+    with cluster:
+        cluster.delete_topic(names[0])
 
 
 @pytest.mark.parametrize("brokers", [1, 3])

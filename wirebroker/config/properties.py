@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from wirebroker.config import definitions
 from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError
 
@@ -26,7 +27,7 @@ def read_numbered(path: str) -> dict[str, tuple[str, int]]:
                 _check_characters(place, name + element.value)
                 if is_path(name):
                     _check_backslashes(place, element.source)
-                if open_list and "=" not in element.source:
+                if open_list and "=" not in element.source and name not in definitions.BROKER:
                     raise SettingError(
                         f"{open_list}: to continue a list on the next line, "
                         "end this one with a backslash, and put no space after it."

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from wirebroker.host.disk import Disk
 
 FILE_NAME = ".reserve"
-RESERVE_BYTES = 512 * 1024
+RESERVE_BYTES = 768 * 1024
+_SPARE_BYTES = 128 * 1024  # What configs may keep. The rest is needed to start and to delete.
 _PIECE_BYTES = 64 * 1024
 
 
@@ -23,6 +24,13 @@ def released(disk: Disk, directory: str) -> Iterator[None]:
         yield
     finally:
         refill(disk, directory)
+
+
+def can_spare(disk: Disk, directory: str, size_bytes: int) -> bool:
+    """Whether data of this size may stay in the reserved space for good."""
+    with suppress(OSError):
+        return disk.size(f"{directory}/{FILE_NAME}") - size_bytes >= RESERVE_BYTES - _SPARE_BYTES
+    return False
 
 
 def refill(disk: Disk, directory: str) -> None:

@@ -92,6 +92,15 @@ async def test_attempts_grow_until_a_slow_server_has_time_to_answer(zookeeper, c
             assert tree.get_children("/brokers/ids") == ["1"]
 
 
+@pytest.mark.full
+@pytest.mark.trio
+async def test_an_attempt_may_outgrow_its_share_of_the_connection_timeout(zookeeper, chroot, tree):
+    with ExitStack() as running:
+        slow = [running.enter_context(SlowToAccept(zookeeper, 4.2)).address for _ in range(3)]
+        async with joined(",".join(slow) + chroot, 1, 18_000, connection_timeout_ms=12_000):
+            assert tree.get_children("/brokers/ids") == ["1"]
+
+
 @pytest.mark.trio
 async def test_a_session_moves_to_another_server_though_requests_keep_flowing(
     servers_in_order, proxy, direct, tree

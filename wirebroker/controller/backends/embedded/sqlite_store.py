@@ -94,12 +94,11 @@ class SqliteStore:
     async def commit(self, image: MetadataImage, changes: Sequence[MetadataRecord]) -> None:
         rows = [(_path(change), _body(change)) for change in changes]
         rows.append((_VERSION_PATH, str(image.version)))
-        may_use_reserve = not any(map(_is_addition, changes))
         try:
             try:
                 await self._host.run_in_thread(partial(self._write, rows))
             except sqlite3.Error as error:
-                if not (may_use_reserve and _is_disk_full(error)):
+                if not (_is_disk_full(error) and self._may_use_reserve(changes)):
                     raise
                 with reserve.released(self._host.disk, posixpath.dirname(self._path)):
                     try:
@@ -114,6 +113,13 @@ class SqliteStore:
                 )
                 raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, message) from None
             raise self._failure(error) from None
+
+    def _may_use_reserve(self, changes: Sequence[MetadataRecord]) -> bool:
+        """Lowering retention is a way out of a full disk, but configs keep the space they take."""
+        if any(map(_is_addition, changes)):
+            return False
+        size = sum(len(_body(each) or "") for each in changes if isinstance(each, DynamicConfig))
+        return not size or reserve.can_spare(self._host.disk, posixpath.dirname(self._path), size)
 
     def _write(self, rows: list[tuple[str, str | None]]) -> None:
         with self._database as database:

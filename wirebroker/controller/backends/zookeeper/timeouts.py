@@ -13,10 +13,11 @@ from kazoo.handlers.threading import SequentialThreadingHandler
 
 # A server's first reply starts with its length, the protocol version and the session timeout.
 _CONNECT_RESPONSE = struct.Struct(">8xi")
-# ZooKeeper's own client gives each server an equal share of the timeout. With one server that is
-# one attempt, and a server that is starting can accept a connection and never answer or close it.
-# So the first attempt gets this part of the share, and each that times out doubles the next.
+# ZooKeeper's own client gives each server an equal share of the session timeout. With one server
+# that is one attempt, and a server that is starting can accept a connection and never answer it.
+# So the first attempt gets this part of a share, and each that times out doubles the next.
 _FIRST_ATTEMPT = 1 / 6
+_MAX_GROWTH = 2**20
 
 
 class _ServerSocket(socket.socket):
@@ -67,17 +68,19 @@ class TimeoutHandler(SequentialThreadingHandler):  # type: ignore[misc]
         self.session_timeout_ms = session_timeout_ms  # The negotiated one, once there is one.
         self._server_count = server_count
         self._connect_timeout_ms = connect_timeout_ms
-        self._part = _FIRST_ATTEMPT
+        self._growth = 1
         self._socket: _ServerSocket | None = None
 
     def note_connected(self) -> None:
-        self._part = _FIRST_ATTEMPT
+        self._growth = 1
         if self._socket and (negotiated_ms := self._socket.session_timeout_ms):
             self.session_timeout_ms = negotiated_ms
 
     def create_connection(self, *args: Any, **options: Any) -> socket.socket:
-        share_ms = min(self.session_timeout_ms, self._connect_timeout_ms) / self._server_count
-        timeout_s = self._part * share_ms / 1000
+        first_ms = _FIRST_ATTEMPT * min(self.session_timeout_ms, self._connect_timeout_ms)
+        timeout_s = (
+            min(first_ms * self._growth, self.session_timeout_ms) / self._server_count / 1000
+        )
         deadline_s = time.monotonic() + timeout_s
         try:
             connected = super().create_connection(*args, **options | {"timeout": timeout_s})
@@ -100,4 +103,4 @@ class TimeoutHandler(SequentialThreadingHandler):  # type: ignore[misc]
         return ready
 
     def _lengthen_attempts(self) -> None:
-        self._part = min(2 * self._part, 1)
+        self._growth = min(2 * self._growth, _MAX_GROWTH)
