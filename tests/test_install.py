@@ -94,8 +94,9 @@ def test_a_built_wheel_serves_compiled(checkout, tmp_path):
     program = install(wheel, tmp_path / "venv")
     assert wheel.name.startswith("-".join(run(program, "--version").split()))
     assert list((tmp_path / "venv").glob("lib/*/site-packages/wirebroker/py.typed"))
-    (console,) = (tmp_path / "venv").glob("lib/*/site-packages/wirebroker/web/console")
-    assert len(list(console.rglob("*"))) == len(list(checkout.glob("wirebroker/web/console/**/*")))
+    console = "wirebroker/devtools/web/console"
+    (installed,) = (tmp_path / "venv").glob(f"lib/*/site-packages/{console}")
+    assert len(list(installed.rglob("*"))) == len(list((checkout / console).rglob("*")))
     assert UNCOMPILED not in log_of_a_round_trip(program, tmp_path)
 
 
