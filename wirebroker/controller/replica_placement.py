@@ -21,11 +21,11 @@ class ReplicaPlacer:
         # Counts each pair of first and second replica.
         self._failover_counts: Counter[tuple[int, ...]] = Counter()
         self._directory_counts: Counter[str] = Counter()
-        # With a single directory in the cluster there is no choice, and nothing to count.
-        if sum(len(node.directories) for node in self._nodes.values()) > 1:
-            for state in image.partitions():
-                self._count(state.topic, state.replicas)
-                self._directory_counts.update(state.directories)
+        for (replicas, directories), partitions in image.assignment_counts.items():
+            self._count(None, replicas, partitions)
+            self._directory_counts.update(dict.fromkeys(directories, partitions))
+        self._image = image
+        self._counted_topics: set[str] = set()
 
     @property
     def broker_count(self) -> int:
@@ -34,6 +34,7 @@ class ReplicaPlacer:
     def choose_replicas(self, topic: str, replication_factor: int) -> Sequence[int]:
         """Choose the replicas, leader first. Inactive brokers are a last resort."""
         self._check_enough_brokers(replication_factor)
+        self._count_existing(topic)
         nodes, leader_counts, replica_counts = (
             self._nodes,
             self._leader_counts,
@@ -106,6 +107,7 @@ class ReplicaPlacer:
 
     def place(self, topic: str, partition: int, replicas: Sequence[int]) -> PartitionState:
         self._count(topic, replicas)
+        self._count(None, replicas)
         directories = tuple(map(self.choose_directory, replicas))
         isr = tuple(node for node in replicas if self._nodes[node].is_active)
         return PartitionState(topic, partition, tuple(replicas), directories, isr, leader=isr[0])
@@ -117,9 +119,15 @@ class ReplicaPlacer:
         self._directory_counts[directory] += 1
         return directory
 
-    def _count(self, topic: str, replicas: Sequence[int]) -> None:
-        self._failover_counts[tuple(replicas[:2])] += 1
-        for scope in (topic, None):
-            self._leader_counts[scope, replicas[0]] += 1
-            for node in replicas:
-                self._replica_counts[scope, node] += 1
+    def _count_existing(self, topic: str) -> None:
+        if topic in self._image.topics and topic not in self._counted_topics:
+            self._counted_topics.add(topic)
+            for state in self._image.topics[topic].partitions:
+                self._count(topic, state.replicas)
+
+    def _count(self, topic: str | None, replicas: Sequence[int], partitions: int = 1) -> None:
+        if topic is None:
+            self._failover_counts[tuple(replicas[:2])] += partitions
+        self._leader_counts[topic, replicas[0]] += partitions
+        for node in replicas:
+            self._replica_counts[topic, node] += partitions

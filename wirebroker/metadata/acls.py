@@ -12,6 +12,14 @@ def acls_in(image: MetadataImage) -> Iterator[Acl]:
     return (Acl(**fields) for fields in image.rows(Table.ACLS).values())
 
 
+def acl_changes(earlier: MetadataImage, image: MetadataImage) -> Iterator[tuple[Acl, bool]]:
+    """Each ACL that is in only one of the images, and whether that is the later one."""
+    old, new = earlier.rows(Table.ACLS), image.rows(Table.ACLS)
+    for key in image.rows_changed_since(earlier, Table.ACLS):
+        if (key in old) != (key in new):
+            yield Acl(**(new[key] if key in new else old[key])), key in new
+
+
 def add_acl(editor: TableEditor, acl: Acl) -> None:
     acl.check()
     editor.put(_key(acl), acl._asdict())

@@ -1,5 +1,6 @@
 """The metadata image: an immutable snapshot of the cluster, and the records that change it."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -158,6 +159,9 @@ MetadataRecord = (
 )
 
 
+Assignment = tuple[tuple[int, ...], tuple[str, ...]]
+
+
 class TopicImage(NamedTuple):
     name: str
     id: bytes
@@ -176,10 +180,13 @@ class MetadataImage:
         self.topics: Mapping[str, TopicImage] = {}
         self.topic_names: Mapping[bytes, str] = {}
         self.partition_count = 0
+        # How many partitions have each combination of replicas and log directories.
+        self.assignment_counts: Mapping[Assignment, int] = {}
         self.names_by_collision_key: Mapping[str, str] = {}  # Topic names, by `collision_key`.
-        # The version that this image was built from, and the topics that have changed since.
+        # The version that this image was built from, and what has changed since.
         self._base_version = 0
         self._changed_topics: Collection[str] = ()
+        self._changed_rows: Mapping[str, Collection[str]] = {}  # The keys, by table.
         self._overrides: Mapping[tuple[int, str], Mapping[str, str]] = {}
         self._tables: Mapping[str, Rows] = {}
 
@@ -273,6 +280,14 @@ class MetadataImage:
             return self._changed_topics
         return {**earlier.topics, **self.topics}
 
+    def rows_changed_since(self, earlier: "MetadataImage", table: Table) -> Collection[str]:
+        """At least the key of every row of the table that was added, removed or changed."""
+        if earlier.version == self._base_version:
+            return self._changed_rows.get(table, ())
+        if earlier.rows(table) is self.rows(table):
+            return ()
+        return {**earlier.rows(table), **self.rows(table)}
+
     def apply(self, changes: Iterable[MetadataRecord], version: int) -> "MetadataImage":
         """Build the next image. An unchanged topic is the same object in both."""
         image = MetadataImage()
@@ -287,6 +302,7 @@ class MetadataImage:
         partitions: dict[str, dict[int, PartitionState]] = {}
         tables: dict[str, dict[str, Mapping[str, Any]]] = {}
         changed: dict[str, None] = {}
+        changed_rows: dict[str, dict[str, None]] = {}
         for change in changes:
             if changed_name := _topic_of(change):
                 changed[changed_name] = None
@@ -318,6 +334,7 @@ class MetadataImage:
                 case DeletedTopics():
                     image.deleted_topics = change
                 case Row(table, key, fields):
+                    changed_rows.setdefault(table, {})[key] = None
                     if table not in tables:
                         tables[table] = dict(self._tables.get(table, _NO_ROWS))
                     if fields is None:
@@ -329,13 +346,16 @@ class MetadataImage:
             in_order = tuple(states[index] for index in range(len(states)))
             topics[name] = topics[name]._replace(partitions=in_order)
         image._base_version, image._changed_topics = self.version, changed
-        image.partition_count = self.partition_count + sum(
-            image._partitions_in(name) - self._partitions_in(name) for name in changed
-        )
+        image._changed_rows = changed_rows
+        counts = Counter(self.assignment_counts)
+        counts.update(image._assignments_of(changed))
+        counts.subtract(Counter(self._assignments_of(changed)))
+        image.assignment_counts, image.partition_count = +counts, counts.total()
         return image
 
-    def _partitions_in(self, topic: str) -> int:
-        return len(self.topics[topic].partitions) if topic in self.topics else 0
+    def _assignments_of(self, names: Iterable[str]) -> list[Assignment]:
+        topics = (self.topics[name] for name in names if name in self.topics)
+        return [(each.replicas, each.directories) for topic in topics for each in topic.partitions]
 
 
 def collision_key(name: str) -> str:

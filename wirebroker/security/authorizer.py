@@ -1,9 +1,9 @@
 """The ACL authorizer, with the rules of Kafka's StandardAuthorizer. A deny overrides any allow."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wirebroker.security.acls import WILDCARD, Acl, PatternType, PermissionType
 from wirebroker.security.resources import (
@@ -41,19 +41,32 @@ class Authorizer:
         """`allow_if_no_acl` is allow.everyone.if.no.acl.found."""
         self._super_users = super_users
         self._allow_if_no_acl = allow_if_no_acl
-        self.load_acls(())
-
-    def load_acls(self, acls: Iterable[Acl]) -> None:
-        self._acls: dict[tuple[int, int, str], list[Acl]] = defaultdict(list)
-        self._allow_acls_by_principal: dict[str, list[Acl]] = defaultdict(list)
-        for acl in acls:
-            if acl.permission == PermissionType.ALLOW:
-                self._allow_acls_by_principal[acl.principal].append(acl)
-            self._acls[acl.kind, acl.pattern, acl.name].append(acl)
-        self._prefix_lengths = sorted(
-            {len(n) for _, p, n in self._acls if p == PatternType.PREFIXED}
-        )
+        self.version = 0  # Rises with each change, so that callers can drop what they have cached.
+        # Dicts stand for sets here, since they keep their order.
+        self._acls: dict[tuple[int, int, str], dict[Acl, None]] = {}
+        self._allow_acls_by_principal: dict[str, dict[Acl, None]] = {}
+        self._prefix_lengths = Counter[int]()
         self._cache: dict[AccessRequest, bool] = {}
+
+    def add(self, acl: Acl) -> None:
+        self._acls.setdefault((acl.kind, acl.pattern, acl.name), {})[acl] = None
+        if acl.permission == PermissionType.ALLOW:
+            self._allow_acls_by_principal.setdefault(acl.principal, {})[acl] = None
+        self._on_change(acl, 1)
+
+    def remove(self, acl: Acl) -> None:
+        _remove(self._acls, (acl.kind, acl.pattern, acl.name), acl)
+        if acl.permission == PermissionType.ALLOW:
+            _remove(self._allow_acls_by_principal, acl.principal, acl)
+        self._on_change(acl, -1)
+
+    def _on_change(self, acl: Acl, step: int) -> None:
+        if acl.pattern == PatternType.PREFIXED:
+            self._prefix_lengths[len(acl.name)] += step
+            if not self._prefix_lengths[len(acl.name)]:
+                del self._prefix_lengths[len(acl.name)]
+        self._cache.clear()
+        self.version += 1
 
     def authorize(self, request: AccessRequest) -> bool:
         if request.principal is LOCAL_BROKER:
@@ -108,6 +121,12 @@ class Authorizer:
         for length in self._prefix_lengths:
             if length <= len(name):
                 yield from self._acls.get((kind, PatternType.PREFIXED, name[:length]), ())
+
+
+def _remove(index: dict[Any, dict[Acl, None]], key: object, acl: Acl) -> None:
+    del index[key][acl]
+    if not index[key]:
+        del index[key]
 
 
 def _applies_to(acl: Acl, request: AccessRequest) -> bool:

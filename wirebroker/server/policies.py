@@ -4,9 +4,9 @@ from wirebroker.config.acl_views import AclSettings, super_users
 from wirebroker.config.security_views import QuotaSettings
 from wirebroker.controller.controller import Controller
 from wirebroker.host.machine import Clock
-from wirebroker.metadata.acls import acls_in
+from wirebroker.metadata.acls import acl_changes
 from wirebroker.metadata.cache import MetadataCache
-from wirebroker.metadata.image import Table
+from wirebroker.metadata.image import MetadataImage, Table
 from wirebroker.metadata.quotas import quotas_in
 from wirebroker.security.authorizer import Authorizer
 from wirebroker.security.quotas import QuotaManager
@@ -21,15 +21,16 @@ def start_authorizer(
         super_users(settings.super_users),
         allow_if_no_acl=settings.allow_everyone_if_no_acl_found,
     )
-    applied = metadata.image.rows(Table.ACLS)
+    applied = MetadataImage()
 
     def apply_changes() -> None:
         nonlocal applied
         # A controller must authorize other brokers before its own broker has a metadata image.
         image = max(metadata.image, controller.image, key=lambda each: each.version)
-        if image.rows(Table.ACLS) is not applied:
-            applied = image.rows(Table.ACLS)
-            authorizer.load_acls(acls_in(image))
+        if image.version != applied.version:
+            for acl, is_added in acl_changes(applied, image):
+                (authorizer.add if is_added else authorizer.remove)(acl)
+            applied = image
 
     metadata.changed.connect(apply_changes)
     controller.changed.connect(apply_changes)
