@@ -12,6 +12,7 @@ from tests.replica import directories as dirs
 from tests.support.batches import batch
 from tests.support.client import Client, fetch_request
 from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import fetch
 
 STORAGE_ERROR = ErrorCode.KAFKA_STORAGE_ERROR
 
@@ -211,3 +212,17 @@ def test_a_cordoned_directory_keeps_its_partitions_and_gets_no_more(start_broker
         dirs.set_on_broker(client, "cordoned.log.dirs", "*")
         assert "cordoned" in settled(refusal_of_a_topic)
     assert "not yet in effect" not in broker.output()
+
+
+@pytest.mark.slow
+def test_a_fetch_session_hears_that_an_idle_partition_is_offline(spread):
+    broker, paths = spread
+    with Client(broker) as client:
+        session_id = client.call(fetch_request("t", 1, 1, session_epoch=0), 12).session_id
+        assert not client.call(fetch.Request(session_id=session_id, session_epoch=1), 12).responses
+        waiting = fetch.Request(max_wait_ms=600_000, min_bytes=1)
+        waiting.session_id, waiting.session_epoch = session_id, 2
+        client.send(waiting, 12)
+        paths[1].rename(paths[1].with_name("away"))
+
+        assert client.receive().responses[0].partitions[0].error_code == STORAGE_ERROR

@@ -1,10 +1,13 @@
 """What ACLs mean, and how they are listed and removed. On either broker."""
 
+from itertools import count
+
 import pytest
 
 from compat_tests.harness.security import WITH_ACLS, plain_users
 from compat_tests.harness.waiting import assert_becomes, settled
 from tests.security.logins import acl, codes_in, described_acls, grant, logged_in
+from tests.support.client import fetch_request
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import (
     consumer_group_describe,
@@ -13,6 +16,7 @@ from wirebroker.protocol.messages import (
     create_topics,
     delete_acls,
     delete_topics,
+    fetch,
     find_coordinator,
     init_producer_id,
     metadata,
@@ -217,3 +221,23 @@ def test_everyone_may_be_allowed_what_no_acl_names(secured):
     lenient.start()
     assert len(rights_on(lenient, "bob", "free")) == 8
     assert rights_on(lenient, "bob", "anns-own") == set()
+
+
+def test_a_fetch_session_is_authorized_again_at_each_fetch(guarded, admin):
+    name = admin.create_topic()
+    right = acl("ann", READ, topic(name))
+    grant(admin, right)
+    with logged_in(guarded, "ann") as ann, logged_in(guarded, "bob") as bob:
+        settled(lambda: ann.fetch(name).error_code == 0)
+        session_id = ann.call(fetch_request(name, session_epoch=0), 12).session_id
+        epochs = count(1)
+
+        def codes(client):
+            request = fetch.Request(session_id=session_id, session_epoch=next(epochs))
+            return codes_in(client.call(request, 12))
+
+        denied = {ErrorCode.TOPIC_AUTHORIZATION_FAILED}
+        assert [codes(each) for each in (ann, ann, bob)] == [set(), set(), denied]
+        assert [codes(ann) for _ in range(3)] == [set()] * 3
+        admin.call(delete_acls.Request([delete_acls.DeleteAclsFilter(*right)]))
+        assert_becomes(lambda: codes(ann), denied)

@@ -3,11 +3,11 @@
 Kafka keeps a waiting fetch in a purgatory. Here the request's own task waits on a `Condition`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from wirebroker.host.disk import FileRegion
-from wirebroker.host.signal import Condition
+from wirebroker.host.signal import Condition, Signal
 from wirebroker.log.leader_epoch_cache import EpochEndOffset
 from wirebroker.log.log import AbortedTransaction, SegmentSlice
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -64,6 +64,20 @@ class FetchCursor(NamedTuple):
         reads_to_log_end = self.isolation is FetchIsolation.LOG_END
         return self.replica.log.find_slice(offset, limit, skips_filler=not reads_to_log_end)
 
+    def is_at_end(self) -> bool:
+        """Whether it has nothing to report, and will not until the replica changes."""
+        replica, position = self.replica, self.fetch_partition
+        try:
+            return not (
+                self.is_throttled
+                or position.fetch_offset < replica.max_readable_offset(self.isolation)
+                or position.fetch_offset > replica.log.end_offset
+                or position.high_watermark < replica.high_watermark
+                or self.diverging_epoch()
+            )
+        except ApiError:
+            return False
+
     def read(self, budget_bytes: int, *, at_least_one_batch: bool) -> ReadResult:
         """Read records. The first partition with data returns one batch, however large.
 
@@ -94,11 +108,13 @@ class FetchCursor(NamedTuple):
         )
 
 
-def can_complete_fetch(cursors: Sequence[FetchCursor], min_bytes: int) -> Condition:
+def can_complete_fetch(
+    cursors: Collection[FetchCursor], min_bytes: int, added: Signal | None = None
+) -> Condition:
     """The condition on which a delayed fetch completes (Kafka's DelayedFetch.tryComplete).
 
     It is met by `min_bytes` of data, an error, a diverging epoch or a high watermark that the
-    fetcher asked to be told of.
+    fetcher asked to be told of. If `cursors` can grow, `added` fires for changes to the new ones.
     """
 
     def is_met() -> bool:
@@ -122,6 +138,7 @@ def can_complete_fetch(cursors: Sequence[FetchCursor], min_bytes: int) -> Condit
                         return True
         except ApiError:
             return True  # Fenced, moved, truncated or deleted: the next read reports the error.
-        return available >= min_bytes or not cursors
+        return available >= min_bytes or not (cursors or added)
 
-    return Condition(is_met, [cursor.replica.changed for cursor in cursors])
+    signals = [cursor.replica.changed for cursor in cursors]
+    return Condition(is_met, [*signals, added] if added else signals)

@@ -1,11 +1,21 @@
-"""Incremental fetch sessions (KIP-227): requests and responses list only changed partitions."""
+"""Incremental fetch sessions (KIP-227): requests and responses list only changed partitions.
 
-from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+Kafka's broker still examines every partition of a session at each fetch. Here a partition with
+nothing to report becomes idle, and costs nothing until its replica or the fetcher changes it.
+"""
+
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import count
 from random import Random
+from typing import NamedTuple
 
+from wirebroker.host.signal import Signal
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.fetch import FetchPartition, PartitionData
+from wirebroker.replica.delayed_fetch import FetchCursor
+from wirebroker.replica.leader_state import FollowerState
 
 NO_SESSION = 0
 INITIAL_EPOCH, FINAL_EPOCH = 0, -1
@@ -21,6 +31,12 @@ def next_epoch(epoch: int) -> int:
     return epoch % _MAX_INT32 + 1
 
 
+class _Idle(NamedTuple):
+    cursor: FetchCursor
+    listener: Callable[[], None]  # Connected to its replica.
+    follower: FollowerState | None
+
+
 class FetchSession:
     def __init__(self, session_id: int, uses_topic_ids: bool, now_ms: int) -> None:
         self.id = session_id
@@ -28,14 +44,100 @@ class FetchSession:
         self.epoch = INITIAL_EPOCH + 1
         self.last_used_ms = now_ms
         self.partitions: dict[PartitionKey, FetchPartition] = {}
+        self.topics = Counter[str | bytes]()  # How many partitions of each it has.
         # The name that each topic id first resolved to.
         self.topic_names: dict[PartitionKey, str] = {}
+        self.woken = Signal()  # A partition that was idle when this fetch began has changed.
         self._sent_offsets: dict[PartitionKey, tuple[int, int]] = {}
+        self._ranks: dict[PartitionKey, int] = {}  # The order in which partitions are read.
+        self._next_rank = count()
+        # Each partition is in one of these two.
+        self._active: dict[PartitionKey, None] = {}
+        self._idle: dict[PartitionKey, _Idle] = {}
+        self._fetcher: object = None
+        self._last_fetch_ms = now_ms
+        self._waiting: dict[PartitionKey, FetchCursor] | None = None
+        self._woken_signals: list[Signal] = []
+
+    def put(self, key: PartitionKey, partition: FetchPartition) -> None:
+        if key not in self.partitions:
+            self._ranks[key] = next(self._next_rank)
+            self.topics[key[0]] += 1
+        self.partitions[key] = partition
+        self._activate(key)
 
     def forget(self, key: PartitionKey) -> None:
-        self.partitions.pop(key, None)
-        self.topic_names.pop(key, None)
-        self._sent_offsets.pop(key, None)
+        if key in self.partitions:
+            self._activate(key)
+            del self.partitions[key], self._ranks[key], self._active[key]
+            self.topic_names.pop(key, None)
+            self._sent_offsets.pop(key, None)
+            self.topics[key[0]] -= 1
+            if not self.topics[key[0]]:
+                del self.topics[key[0]]
+
+    def begin_fetch(self, fetcher: object, now_ms: int) -> dict[PartitionKey, FetchPartition]:
+        """The partitions that this fetch must examine.
+
+        `fetcher` holds everything other than the replica that opening a cursor depends on.
+        """
+        if fetcher != self._fetcher:
+            self._fetcher = fetcher
+            self.activate_all()
+        self._last_fetch_ms = now_ms
+        return {key: self.partitions[key] for key in self.in_order(self._active)}
+
+    def in_order(self, keys: Iterable[PartitionKey]) -> list[PartitionKey]:
+        # Another connection may have removed one during the wait.
+        return sorted(keys, key=lambda key: self._ranks.get(key, 0))
+
+    def begin_wait(self, cursors: dict[PartitionKey, FetchCursor], follower_id: int) -> bool:
+        """Take the idle partitions out of `cursors`. Until `end_wait`, add any that changes.
+
+        Returns whether any partition is idle.
+        """
+        self.end_wait(self._waiting)
+        for key, cursor in list(cursors.items()):
+            replica = cursor.replica
+            offsets = replica.high_watermark, replica.log.start_offset
+            # A follower outside the ISR has to be considered for it at each fetch.
+            may_idle = follower_id < 0 or follower_id in replica.state.isr
+            if may_idle and self._sent_offsets.get(key) == offsets and cursor.is_at_end():
+                del cursors[key], self._active[key]
+                followers = replica.leader_state.followers if replica.leader_state else {}
+                listener = partial(self._on_change, key)
+                replica.changed.connect(listener)
+                self._idle[key] = _Idle(cursor, listener, followers.get(follower_id))
+        self._waiting = cursors
+        return bool(self._idle)
+
+    def end_wait(self, cursors: dict[PartitionKey, FetchCursor] | None) -> None:
+        if cursors is self._waiting:
+            self._waiting = None
+            while self._woken_signals:
+                self._woken_signals.pop().disconnect(self.woken.fire)
+
+    def _on_change(self, key: PartitionKey) -> None:
+        idle = self._idle.get(key)
+        if idle:
+            self._activate(key)
+            if self._waiting is not None:
+                self._waiting[key] = idle.cursor
+                # This change may not complete the fetch, and the next one may.
+                self._woken_signals.append(idle.cursor.replica.changed)
+                idle.cursor.replica.changed.connect(self.woken.fire)
+                self.woken.fire()
+
+    def _activate(self, key: PartitionKey) -> None:
+        self._active[key] = None
+        if idle := self._idle.pop(key, None):
+            idle.cursor.replica.changed.disconnect(idle.listener)
+            if idle.follower:
+                idle.follower.record_idle_fetches(self._last_fetch_ms)
+
+    def activate_all(self) -> None:
+        for key in list(self._idle):
+            self._activate(key)
 
     def must_respond(self, key: PartitionKey, data: PartitionData) -> bool:
         """Whether the response must include this partition. Records its offsets as sent."""
@@ -54,7 +156,7 @@ class FetchSession:
     def move_to_end(self, key: PartitionKey) -> None:
         """Rotate the partition to the end, so that it cannot use up every fetch's byte limit."""
         if key in self.partitions:
-            self.partitions[key] = self.partitions.pop(key)
+            self._ranks[key] = next(self._next_rank)
 
 
 class FetchSessionCache:
@@ -80,19 +182,21 @@ class FetchSessionCache:
         while session_id == NO_SESSION or session_id in self._sessions:
             session_id = self._random.randrange(_MAX_INT32)
         session = self._sessions[session_id] = FetchSession(session_id, uses_topic_ids, now_ms)
-        session.partitions.update(partitions)
+        for key, partition in partitions.items():
+            session.put(key, partition)
         self._cached_partitions += len(partitions)
         return session
 
     def _has_capacity(self, partitions: int) -> bool:
         return self._cached_partitions + partitions <= MAX_CACHED_PARTITIONS
 
-    def partitions_of(self, session_id: int) -> Iterable[PartitionKey]:
-        return self._sessions[session_id].partitions if session_id in self._sessions else ()
+    def get(self, session_id: int) -> FetchSession | None:
+        return self._sessions.get(session_id)
 
     def close(self, session_id: int) -> None:
         if session := self._sessions.pop(session_id, None):
             self._cached_partitions -= len(session.partitions)
+            session.activate_all()  # Which disconnects it from the replicas.
 
     def resume(
         self, session_id: int, epoch: int, uses_topic_ids: bool, now_ms: int
@@ -115,7 +219,8 @@ class FetchSessionCache:
         forgotten: Iterable[PartitionKey],
     ) -> None:
         self._cached_partitions -= len(session.partitions)
-        session.partitions.update(changed)
+        for key, partition in changed.items():
+            session.put(key, partition)
         for key in forgotten:
             session.forget(key)
         self._cached_partitions += len(session.partitions)

@@ -44,6 +44,11 @@ class FollowerState:
             now_ms,
         )
 
+    def record_idle_fetches(self, last_fetch_ms: int) -> None:
+        """Catch up on the fetches that skipped this partition, as it was at the log end offset."""
+        self.last_caught_up_ms = max(self.last_caught_up_ms, last_fetch_ms)
+        self.last_fetch_ms = max(self.last_fetch_ms, last_fetch_ms)
+
 
 class LeaderState:
     """The leader's state for one leader epoch."""

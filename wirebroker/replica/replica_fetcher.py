@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -58,19 +59,26 @@ class ReplicaFetcher:
         self._session = FetchSessionHandler(context.settings.replica_fetch_max_bytes)
         self._partitions: dict[FetchKey, Partition] = {}
         self._backoffs: dict[FetchKey, _Backoff] = {}
+        # Only these are examined before a fetch, so that an idle partition costs nothing.
+        self._changed: dict[FetchKey, None] = {}
+        self._listeners: dict[FetchKey, Callable[[], None]] = {}
         self._has_new_partition = False
         self._last_error: str | None = f"Broker {leader_id} returned an error."
         self._added = Signal()
 
     def add(self, key: FetchKey, replica: Partition) -> None:
         """Start fetching a partition, or restart it under a new leader epoch."""
+        self.remove(key)
         self._partitions[key] = replica
-        self._backoffs.pop(key, None)
+        self._listeners[key] = partial(self._changed.setdefault, key)
+        replica.changed.connect(self._listeners[key])
         self._has_new_partition = True
         self._added.fire()
 
     def remove(self, key: FetchKey) -> None:
-        self._partitions.pop(key, None)
+        if replica := self._partitions.pop(key, None):
+            replica.changed.disconnect(self._listeners.pop(key))
+        self._changed[key] = None
         self._backoffs.pop(key, None)
 
     async def run(self) -> None:
@@ -94,14 +102,14 @@ class ReplicaFetcher:
         if self._has_new_partition:
             self._has_new_partition = False
             self._session.reset()
-        positions, idle_ms = self._positions()
+        idle_ms, positions = self._update_positions(), self._session.positions
         if not positions:
             await wait(partition_added, idle_ms)
             return True
         # Abandoning a response that creates a session would leak the session on the leader.
         is_opening = self._session.expects_new_session
         request = self._request(0 if is_opening else idle_ms)
-        self._session.fill_request(request, positions)
+        self._session.fill_request(request)
         timeout_ms = self._context.settings.replica_socket_timeout_ms + request.max_wait_ms
         # Cancel the long poll when a partition is added, so that its first write is not delayed.
         with trio.CancelScope() if is_opening else cancel_when(partition_added) as call:
@@ -112,16 +120,22 @@ class ReplicaFetcher:
                 return False
         if call.cancelled_caught:
             return True
-        self._session.handle_response(request, positions, response)
+        self._session.handle_response(request, response)
         await self._process_response(response, positions)
         return not response.error_code
 
-    def _positions(self) -> tuple[dict[FetchKey, FetchPosition], float]:
-        """Return the positions to fetch now, and the delay until a skipped partition is ready."""
+    def _update_positions(self) -> float:
+        """Tell the session what to fetch now. Returns the delay until a skipped one is ready."""
         now_ms, settings = self._context.clock.monotonic_ms(), self._context.settings
         throttled_ms, node_id = self._context.quota.delay_ms(), self._context.metadata.node_id
-        positions, idle_ms = {}, math.inf
-        for key, replica in self._partitions.items():
+        idle_ms = math.inf
+        for key in list(self._changed):
+            position, replica = None, self._partitions.get(key)
+            if replica is None:
+                self._session.set_position(key, None)
+                del self._changed[key]
+                continue
+            may_be_throttled = replica.is_throttled and node_id not in replica.state.isr
             log, backoff = replica.log, self._backoffs.get(key)
             if backoff and backoff.until_ms > now_ms:
                 idle_ms = min(idle_ms, backoff.until_ms - now_ms)
@@ -129,10 +143,10 @@ class ReplicaFetcher:
                 idle_ms = min(idle_ms, max(settings.replica_fetch_backoff_ms, _INITIAL_BACKOFF_MS))
             elif log.is_sync_due:  # The next fetch acknowledges these records, so flush them first.
                 idle_ms = min(idle_ms, _INITIAL_BACKOFF_MS)
-            elif throttled_ms and replica.is_throttled and node_id not in replica.state.isr:
+            elif throttled_ms and may_be_throttled:
                 idle_ms = min(idle_ms, throttled_ms, max(settings.replica_fetch_wait_max_ms, 1))
             else:
-                positions[key] = FetchPosition(
+                position = FetchPosition(
                     replica.state.leader_epoch,
                     log.end_offset,
                     follower_log.last_fetched_epoch(log),
@@ -140,7 +154,10 @@ class ReplicaFetcher:
                     # Only a follower that serves consumers needs prompt updates (KIP-1166).
                     replica.high_watermark if settings.replica_selector_class else NO_WATERMARK,
                 )
-        return positions, idle_ms
+            self._session.set_position(key, position)
+            if position and not may_be_throttled:  # Otherwise time alone can change it.
+                del self._changed[key]
+        return idle_ms
 
     def _request(self, idle_ms: float) -> wire.Request:
         metadata, settings = self._context.metadata, self._context.settings
@@ -161,6 +178,7 @@ class ReplicaFetcher:
                 replica, position = self._partitions.get(key), positions.get(key)
                 if replica is None or position is None:
                     continue
+                self._changed[key] = None
                 last_backoff = self._backoffs.get(key)  # Read first: a full truncation calls `add`.
                 try:
                     await self._process_partition(replica, position, data)

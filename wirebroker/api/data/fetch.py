@@ -5,7 +5,7 @@ a condition. The response can refer to file regions, which are sent zero-copy un
 uses TLS.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 from wirebroker.api import leader_hints
@@ -14,6 +14,7 @@ from wirebroker.api.data.prefetch import prefetch
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import charge_fetch
 from wirebroker.config.views import FetchSettings
+from wirebroker.host.signal import Signal
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.schema import NO_ID
@@ -55,8 +56,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     names = session.topic_names if session else {}
     try:
         params = FetchParams(context, request)
-        wanted = dict(session.partitions) if session else requested
-        responses = await _wait_and_read(context, request, params, wanted, names)
+        responses = await _wait_and_read(context, request, params, session or requested, names)
     except ApiError as error:
         # Older clients may look for an error only in the partitions.
         failed = [] if by_id else [(key, _early_error(key, error.code)) for key in requested]
@@ -106,26 +106,27 @@ async def _wait_and_read(
     context: RequestContext,
     request: wire.Request,
     params: FetchParams,
-    requested: RequestedPartitions,
+    source: FetchSession | RequestedPartitions,
     names: TopicNames,
 ) -> PartitionResponses:
     settings = context.broker.settings.view(FetchSettings)
-    cursors, immediate = _open_cursors(context, params, requested, names)
     budget = min(request.max_bytes, settings.fetch_max_bytes)
-    await prefetch(context, cursors.values(), budget)
-    # The delayed fetch waits here. An error or a redirect is returned at once, except that a
-    # consumer still waits when a partition does not exist.
-    if not immediate or (
-        not params.is_follower and all(d.error_code in _ABSENT for _, d in immediate)
-    ):
-        wait_ms: float = request.max_wait_ms
-        if params.is_throttled:
-            wait_ms = min(wait_ms, context.broker.replication_quotas.leader.delay_ms())
-        await context.caller.wait(
-            can_complete_fetch(list(cursors.values()), min(request.min_bytes, budget)),
-            wait_ms,
-            yielding=settings.fetch_yield_to_queued_requests and not params.is_follower,
-        )
+    if isinstance(source, FetchSession):
+        active = source.begin_fetch(params.fetcher, context.broker.host.monotonic_ms())
+        cursors, immediate = _open_cursors(context, params, active, names)
+        has_idle = source.begin_wait(cursors, params.replica_id)
+        try:
+            await _wait(
+                context, request, params, cursors, immediate, source.woken if has_idle else None
+            )
+        finally:
+            source.end_wait(cursors)
+        order = source.in_order([*cursors, *(key for key, _ in immediate)])
+        cursors = {key: cursors[key] for key in order if key in cursors}
+    else:
+        cursors, immediate = _open_cursors(context, params, source, names)
+        await _wait(context, request, params, cursors, immediate, None)
+        order = list(source)
     responses, is_empty = [], True
     budget = min(budget, context.caller.records_budget_bytes)
     for key, cursor in cursors.items():
@@ -144,11 +145,38 @@ async def _wait_and_read(
             budget, is_empty = budget - len(data.records), False
             params.record_bytes_sent(cursor.replica, len(data.records))
         budget = max(budget, 0)
-    return _in_kafka_order(requested, responses + immediate) if immediate else responses
+    return _in_kafka_order(order, responses + immediate) if immediate else responses
+
+
+async def _wait(
+    context: RequestContext,
+    request: wire.Request,
+    params: FetchParams,
+    cursors: Mapping[PartitionKey, FetchCursor],
+    immediate: PartitionResponses,
+    woken: Signal | None,
+) -> None:
+    """The delayed fetch waits here."""
+    settings = context.broker.settings.view(FetchSettings)
+    budget = min(request.max_bytes, settings.fetch_max_bytes)
+    await prefetch(context, cursors.values(), budget)
+    # An error or a redirect is returned at once, except that a consumer still waits when a
+    # partition does not exist.
+    if not immediate or (
+        not params.is_follower and all(d.error_code in _ABSENT for _, d in immediate)
+    ):
+        wait_ms: float = request.max_wait_ms
+        if params.is_throttled:
+            wait_ms = min(wait_ms, context.broker.replication_quotas.leader.delay_ms())
+        await context.caller.wait(
+            can_complete_fetch(cursors.values(), min(request.min_bytes, budget), woken),
+            wait_ms,
+            yielding=settings.fetch_yield_to_queued_requests and not params.is_follower,
+        )
 
 
 def _in_kafka_order(
-    requested: RequestedPartitions, responses: PartitionResponses
+    requested: Iterable[PartitionKey], responses: PartitionResponses
 ) -> PartitionResponses:
     """The request's order, except that absent partitions go last, grouped by error."""
     by_key, ranks = dict(responses), {int(code): rank for rank, code in enumerate(_ABSENT)}

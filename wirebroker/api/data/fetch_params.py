@@ -35,6 +35,14 @@ class FetchParams:
         has_selector = context.broker.settings.view(ReplicationSettings).replica_selector_class
         self._rack = request.rack_id if knows_racks and has_selector else ""
 
+    @property
+    def fetcher(self) -> object:
+        """Everything about the fetcher that `authorize_read` and `cursor` depend on."""
+        origin, authorizer = self._context.origin, self._context.broker.authorizer
+        access = authorizer and (authorizer.version, origin.principal, origin.address)
+        role = self.replica_id, self._broker_epoch, self._needs_leader, self._rack
+        return role, self._isolation, access
+
     def authorize_read(self, topic: str) -> None:
         context = self._context
         if context.broker.authorizer and (

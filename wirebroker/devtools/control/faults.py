@@ -98,6 +98,12 @@ class FaultSet:
     def clear(self) -> list[Fault]:
         return [self.remove(fault_id) for fault_id in list(self._faults)]
 
+    def has_any_for(self, api: str) -> bool:
+        return bool(self._faults) and any(
+            fault.api in (api, EVERY_API) and not fault.is_exhausted
+            for fault in self._faults.values()
+        )
+
     def match(
         self, api: str, broker: int, client_id: str, resources: Sequence[RequestResource]
     ) -> Fault | None:

@@ -86,9 +86,13 @@ class Interceptor:
     async def _serve_client(
         self, context: RequestContext, request: ApiRequest[Any], serve: Serve
     ) -> Message | None:
-        began_s, resources = time.perf_counter(), error_injection.resources_of(context, request)
-        node_id = context.broker.metadata.node_id
-        fault = self._faults.match(request.NAME, node_id, context.client_id, resources)
+        began_s, fault = time.perf_counter(), None
+        if self._faults.has_any_for(request.NAME):
+            resources = error_injection.resources_of(context, request)
+            node_id = context.broker.metadata.node_id
+            fault = self._faults.match(request.NAME, node_id, context.client_id, resources)
+        else:
+            resources = error_injection.resources_to_log(context, request)
         try:
             reply = await (
                 self._apply_fault(context, request, fault, serve) if fault else serve(request)

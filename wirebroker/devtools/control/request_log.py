@@ -10,7 +10,7 @@ RECENT_REQUESTS = 1000
 LATENCY_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DROPPED = "DROPPED"  # In place of an error, where the connection was closed with no reply.
 _USUAL_FIRST_JOIN = ("MEMBER_ID_REQUIRED",)
-_KEPT_NAMES, _KEPT_CHARACTERS = 10, 249
+KEPT_NAMES, _KEPT_CHARACTERS = 10, 249
 
 
 class Exchange(NamedTuple):
@@ -43,7 +43,7 @@ class Exchange(NamedTuple):
 def abbreviated(names: Iterable[str | None]) -> tuple[str, ...]:
     """The first few, distinct and truncated: a request may name any number of any length."""
     distinct = (name for name in dict.fromkeys(names) if name is not None)
-    return tuple(name[:_KEPT_CHARACTERS] for name in islice(distinct, _KEPT_NAMES))
+    return tuple(name[:_KEPT_CHARACTERS] for name in islice(distinct, KEPT_NAMES))
 
 
 class ApiTotals:
