@@ -1,7 +1,6 @@
 """Checkpoints high watermarks, so that a leader that restarts alone still serves committed data."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import trio
 
@@ -14,12 +13,15 @@ from wirebroker.log.replication_checkpoint import (
 )
 from wirebroker.protocol.errors import ApiError
 from wirebroker.replica.log_manager import LogManager
-from wirebroker.replica.partition import Partition
+from wirebroker.replica.partition import Partition, PartitionContext
 from wirebroker.replica.replica_manager import ReplicaManager
 
 
 class HighWatermarkCheckpointer:
-    def __init__(self, replicas: ReplicaManager, log_manager: LogManager) -> None:
+    def __init__(
+        self, context: PartitionContext, replicas: ReplicaManager, log_manager: LogManager
+    ) -> None:
+        self._context = context
         self._replicas = replicas
         self._log_manager = log_manager
         self._saved: dict[LogDirectory, ReplicationCheckpoint] = {}
@@ -27,8 +29,10 @@ class HighWatermarkCheckpointer:
     async def run(self, interval_ms: int) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
-            for directory, replicas in self._replicated().items():
-                await self._save(directory, _checkpoint_of(replicas))
+            if self._context.has_unsaved_changes:
+                self._context.has_unsaved_changes = False
+                for directory, replicas in self._replicated().items():
+                    await self._save(directory, _checkpoint_of(replicas))
 
     async def record_clean_shutdown(self, epochs: Sequence[int]) -> None:
         """Record a clean shutdown in each fully flushed directory. Call it after closing logs."""
@@ -53,10 +57,12 @@ class HighWatermarkCheckpointer:
 
     async def _save(self, directory: LogDirectory, checkpoint: ReplicationCheckpoint) -> None:
         if checkpoint != self._saved.get(directory):
-            with suppress(ApiError):  # `LogDirectory` has logged the error.
+            try:
                 steps = write_replication_checkpoint(directory, checkpoint)
                 await self._log_manager.run_steps(steps, directory, directory.check_online)
                 self._saved[directory] = checkpoint
+            except ApiError:  # `LogDirectory` has logged the error. The next interval retries.
+                self._context.has_unsaved_changes = True
 
 
 def _checkpoint_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:

@@ -63,6 +63,7 @@ class PartitionContext:
         self.clock = clock
         self.max_lag_ms = max_lag_ms
         self.image = MetadataImage()
+        self.has_unsaved_changes = True  # Since the high watermarks were last checkpointed.
         # Callbacks, set once the components that handle them exist.
         self.request_sync: Callable[[Partition], None]
         self.submit_isr_change: Callable[[Partition], None]
@@ -127,6 +128,7 @@ class Partition:
 
     def close(self) -> None:
         self.log.close()
+        self._context.has_unsaved_changes = True
         self.changed.fire()
 
     def stop(self) -> None:
@@ -286,6 +288,7 @@ class Partition:
             context.request_sync(self)
         stable = log.producers.last_stable_offset(self.high_watermark)
         self.last_stable_offset = stable if stable > log.start_offset else log.start_offset
+        context.has_unsaved_changes = True
         self.changed.fire()
 
     def has_committed(self, append_info: LogAppendInfo) -> bool:

@@ -84,7 +84,7 @@ async def run_broker(
     context = PartitionContext(node_id, host, replication.replica_lag_time_max_ms)
     replicas = ReplicaManager(context, settings, directories, loader)
     log_manager = LogManager(host, replicas, settings.view(views.LogManagerSettings))
-    checkpointer = HighWatermarkCheckpointer(replicas, log_manager)
+    checkpointer = HighWatermarkCheckpointer(context, replicas, log_manager)
     try:
         with ExitStack() as cleanup:
             async with trio.open_nursery() as tasks:
