@@ -144,6 +144,8 @@ class FakeFile:
 class FakeDisk:
     """Paths are absolute. Every call but a read or a question of size counts as an operation."""
 
+    can_sync_file_system = True
+
     def __init__(self, seed=0):
         self.random = Random(seed)
         self.operations = []  # The name and the path of each.
@@ -249,6 +251,19 @@ class FakeDisk:
                 change.directories.discard(directory)
             raise self.refuse(errno.EIO)
         self._commit(lambda change: directory in change.directories)
+
+    def sync_file_system(self, path):
+        self._count_opening("sync_file_system", path)
+        files = [self._find(each) for each in self.contents()]
+        if self.fault is Fault.FAILED_SYNC:
+            for content in files:
+                content.drop_dirty_pages()
+            for change in self._changes:
+                change.directories.clear()
+            raise self.refuse(errno.EIO)
+        for content in files:
+            content.settle()
+        self._commit(lambda change: change.directories)
 
     def lock(self, path):
         if path in self._locks:

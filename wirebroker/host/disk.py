@@ -36,6 +36,9 @@ class DiskSpace(NamedTuple):
 
 
 class Disk(Protocol):
+    @property
+    def can_sync_file_system(self) -> bool: ...
+
     def open(self, path: str, *, create: bool = False) -> File: ...
 
     def size(self, path: str) -> int: ...
@@ -53,6 +56,9 @@ class Disk(Protocol):
         """Create a directory and its parents. Does nothing if it exists."""
 
     def sync_directory(self, path: str) -> None: ...
+
+    def sync_file_system(self, path: str) -> None:
+        """Fsync every file and directory of the file system that holds `path`."""
 
     def lock(self, path: str) -> File:
         """Lock exclusively while the result is referenced, or raise `BlockingIOError`."""

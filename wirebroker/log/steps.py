@@ -6,7 +6,7 @@ event loop, so work on a deleted partition can never touch a new one with the sa
 """
 
 import posixpath
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -37,6 +37,34 @@ def run_blocking(steps: Steps[T]) -> T:
     except StopIteration as done:
         result: T = done.value
         return result
+
+
+def group_commit(
+    operations: Iterable[Steps[None]], sync_all: Callable[[], None]
+) -> Steps[list[OSError]]:
+    """Run operations that yield only fsyncs side by side, with one `sync_all` for a step of each.
+
+    Returns the errors of those that failed.
+    """
+    running, errors = list(operations), list[OSError]()
+    failure: OSError | None = None
+    while True:
+        syncing = []
+        for steps in running:
+            try:
+                steps.throw(failure) if failure else next(steps)
+                syncing.append(steps)
+            except StopIteration:
+                pass
+            except OSError as error:
+                errors.append(error)
+        if not (running := syncing):
+            return errors
+        try:
+            yield sync_all
+            failure = None
+        except OSError as error:
+            failure = error
 
 
 def sync_file(file: File) -> Steps[None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -16,7 +17,7 @@ from wirebroker.log import retention
 from wirebroker.log.checkpoint import needs_checkpoint, write_checkpoint
 from wirebroker.log.directory import LogDirectory
 from wirebroker.log.log import Log
-from wirebroker.log.steps import Steps
+from wirebroker.log.steps import Steps, group_commit
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.replica.partition import Partition
 from wirebroker.replica.replica_manager import ReplicaManager
@@ -26,6 +27,9 @@ T = TypeVar("T")
 # Below this, rereading after a crash is cheaper than a checkpoint's fsyncs.
 _MIN_CHECKPOINT_BYTES = 1024 * 1024
 _CLOSING_WORKERS = 8  # File systems batch concurrent fsyncs into one commit.
+# syncfs also waits for what other programs have written, so it is used only for many logs.
+_MIN_GROUP_COMMIT_LOGS = 200
+_MAX_GROUP_COMMIT_LOGS = 1000
 
 
 class LogManager:
@@ -146,8 +150,30 @@ class LogManager:
 
     async def close_logs(self) -> None:
         """Checkpoint and close every log, so that the next startup needs no recovery."""
-        logs = [replica.log for replica in self._replicas if needs_checkpoint(replica.log)]
+        for directory in self._replicas.directories:
+            logs = [log for log in self._unsaved_logs() if log.directory is directory]
+            if len(logs) >= _MIN_GROUP_COMMIT_LOGS and directory.disk.can_sync_file_system:
+                await self._checkpoint_in_groups(directory, logs)
+        await self._checkpoint_each(self._unsaved_logs())
+        for replica in self._replicas:
+            replica.close()
 
+    def _unsaved_logs(self) -> list[Log]:
+        logs = (replica.log for replica in self._replicas)
+        return [log for log in logs if not log.is_closed and needs_checkpoint(log)]
+
+    async def _checkpoint_in_groups(self, directory: LogDirectory, logs: list[Log]) -> None:
+        """It takes no log's lock, since every other task has ended."""
+        # Each log keeps a file open while it waits.
+        size = min(max(self._host.descriptor_limit // 4, 1), _MAX_GROUP_COMMIT_LOGS)
+        sync_all = partial(directory.disk.sync_file_system, directory.path)
+        with suppress(ApiError):  # `LogDirectory` has logged the error.
+            for first in range(0, len(logs), size):
+                steps = group_commit(map(write_checkpoint, logs[first : first + size]), sync_all)
+                for error in await self.run_steps(steps, directory, directory.check_online):
+                    directory.storage_error(error)
+
+    async def _checkpoint_each(self, logs: list[Log]) -> None:
         async def checkpoint_worker() -> None:
             while logs:
                 log = logs.pop()
@@ -157,5 +183,3 @@ class LogManager:
         async with trio.open_nursery() as workers:
             for _ in range(_CLOSING_WORKERS):
                 workers.start_soon(checkpoint_worker)
-        for replica in self._replicas:
-            replica.close()

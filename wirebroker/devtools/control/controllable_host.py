@@ -37,6 +37,8 @@ class _Unsynced:
     def sync_directory(self, path: str) -> None:
         return
 
+    sync_file_system = sync_directory
+
 
 class ControllableHost(RealHost):
     def __init__(self, brokers: int, *, is_durable: bool) -> None:

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 import shutil
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -82,6 +84,13 @@ class RealDisk:
     def __init__(self) -> None:
         self._windows = None if _IS_POSIX else WindowsFiles()
 
+    @property
+    def can_sync_file_system(self) -> bool:
+        """Only Linux has syncfs, and before 5.8 it did not report write errors."""
+        if sys.platform != "linux":
+            return False
+        return [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 8]
+
     def open(self, path: str, *, create: bool = False) -> File:
         if self._windows:
             return self._windows.open(path, create=create)
@@ -121,6 +130,14 @@ class RealDisk:
             (_sync_fully if _FULL_SYNC else os.fsync)(descriptor)
         finally:
             os.close(descriptor)
+
+    def sync_file_system(self, path: str) -> None:
+        import ctypes  # The standard library does not wrap syncfs.
+
+        directory = RealFile(os.open(path, os.O_RDONLY))
+        if ctypes.CDLL(None, use_errno=True).syncfs(directory.descriptor):
+            code = ctypes.get_errno()
+            raise OSError(code, os.strerror(code))
 
     def lock(self, path: str) -> File:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
