@@ -1,6 +1,8 @@
 """CreateTopics: each topic succeeds or fails independently."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import cache, partial
 
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import ControllerMutationQuota
@@ -19,6 +21,8 @@ from wirebroker.security.resources import AclOperation, Resource
 
 _FIRST_WITH_STRICT_QUOTA = 6
 
+_Overrides = tuple[tuple[str, str], ...]
+
 
 @handles(wire.Request, changes_metadata=True)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
@@ -32,7 +36,9 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     def decide(delta: MetadataDelta) -> list[wire.CreatableTopicResult]:
         creator = TopicCreator(delta, quota.charge)
         check_partitions_per_request(sum(max(creator.partition_count(t), 1) for t in topics))
-        return [_create(context, creator, delta.settings, topic) for topic in topics]
+        # Topics created together mostly have the same configs, which are slow to describe.
+        describe = cache(partial(_describe_configs, delta.settings))
+        return [_create(context, creator, describe, topic) for topic in topics]
 
     try:
         results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
@@ -48,7 +54,10 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
 
 def _create(
-    context: RequestContext, creator: TopicCreator, settings: Settings, wanted: wire.CreatableTopic
+    context: RequestContext,
+    creator: TopicCreator,
+    describe: Callable[[_Overrides], list[wire.CreatableTopicConfigs]],
+    wanted: wire.CreatableTopic,
 ) -> wire.CreatableTopicResult:
     try:
         # The reserved name gets its own error, even for an unauthorized client.
@@ -68,11 +77,15 @@ def _create(
         error_message=None,
         num_partitions=len(topic.partitions),
         replication_factor=len(topic.partitions[0].replicas),
-        configs=[
-            wire.CreatableTopicConfigs(e.name, e.value, e.read_only, e.source, e.sensitive)
-            for e in settings.describe_new_topic(overrides.values)
-        ],
+        configs=describe(tuple(overrides.values.items())),
     )
+
+
+def _describe_configs(settings: Settings, values: _Overrides) -> list[wire.CreatableTopicConfigs]:
+    return [
+        wire.CreatableTopicConfigs(e.name, e.value, e.read_only, e.source, e.sensitive)
+        for e in settings.describe_new_topic(dict(values))
+    ]
 
 
 def _error_result(name: str, error: ApiError) -> wire.CreatableTopicResult:
