@@ -1,0 +1,195 @@
+"""What idle partitions, topics and ACLs cost: each load beside few of them, and beside many.
+
+Two brokers run side by side, one of each size, and take the load in alternating rounds.
+"""
+
+import argparse
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.usage import cpu_seconds
+from benchmarks.wire import (
+    FETCH_VERSION,
+    Wire,
+    batch_of,
+    fetch_request,
+    framed,
+    produce_frame,
+    until,
+)
+from compat_tests.harness.brokers import Wirebroker
+from wirebroker.protocol import frames
+from wirebroker.protocol.errors import raise_for_code
+from wirebroker.protocol.messages import create_acls, create_topics, fetch
+from wirebroker.security.acls import PatternType, PermissionType
+from wirebroker.security.resources import AclOperation, ResourceType
+
+_WITH_ACLS = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
+}
+
+Step = Callable[[], object]
+SetUp = Callable[[Wirebroker, Wire, int, ExitStack], Step]
+
+
+class Load(NamedTuple):
+    title: str
+    set_up: SetUp
+    sizes: tuple[int, int]
+    steps: int  # In a round.
+    brokers: int = 1
+    settings: Mapping[str, str] = {}
+    flags: tuple[str, ...] = ()
+
+
+class Flagged(Wirebroker):
+    flags: tuple[str, ...] = ()
+
+    def _prepare(self) -> list[str]:
+        return [*super()._prepare(), *self.flags]
+
+
+def replicated_produce(broker: Wirebroker, wire: Wire, idle: int, running: ExitStack) -> Step:
+    wire.create_topic("idle", idle, replicas=3)
+    wire.create_topic("busy", 1, replicas=3)
+    described = wire.describe("busy")
+    (leader,) = (
+        b for b in described.brokers if b.node_id == described.topics[0].partitions[0].leader_id
+    )
+    to_leader = running.enter_context(Wire(leader.host, leader.port))
+    frame = produce_frame("busy", 0, batch_of(1))
+    to_leader.pump([frame])
+    return lambda: to_leader.pump([frame])
+
+
+def nothing(broker: Wirebroker, wire: Wire, idle: int, running: ExitStack) -> Step:
+    wire.create_topic("idle", idle, replicas=3)
+    return lambda: time.sleep(1)
+
+
+def round_trip(
+    broker: Wirebroker, wire: Wire, assigned: int, running: ExitStack, pause_s: float = 0
+) -> Step:
+    """A consumer with a fetch session waits on all its partitions, and one gets a record."""
+    wire.create_topic("wide", assigned)
+    consumer = running.enter_context(Wire(broker.host, broker.port))
+    opening = fetch_request("wide", 0, range(assigned))
+    opening.session_epoch = 0
+    session_id, offsets = consumer.call(opening, FETCH_VERSION).session_id, count()
+    frame = produce_frame("wide", 0, batch_of(1))
+
+    def step() -> None:
+        offset = next(offsets)
+        request = fetch_request("wide", offset, max_wait_ms=30_000)
+        request.session_id, request.session_epoch = session_id, offset + 1
+        consumer.socket.sendall(framed(request, FETCH_VERSION))
+        time.sleep(pause_s)
+        wire.pump([frame])
+        _, response = frames.read_response(fetch.Response, FETCH_VERSION, consumer.receive())
+        if not response.responses[0].partitions[0].records:
+            raise SystemExit("the consumer did not get its record")
+
+    return step
+
+
+def _add_acls(wire: Wire, names: list[str]) -> None:
+    rest = PatternType.LITERAL, "User:ann", "*", AclOperation.READ, PermissionType.ALLOW
+    acls = [create_acls.AclCreation(ResourceType.TOPIC, name, *rest) for name in names]
+    for result in wire.call(create_acls.Request(acls), 3).results:
+        raise_for_code(result.error_code, result.error_message)
+
+
+def _new_topics(wire: Wire) -> Step:
+    numbers = count()
+    return lambda: wire.create_topic(f"new-{next(numbers)}")
+
+
+def topic_beside_acls(broker: Wirebroker, wire: Wire, acls: int, running: ExitStack) -> Step:
+    for first in range(0, acls, 5000):
+        _add_acls(wire, [f"topic-{n}" for n in range(first, min(first + 5000, acls))])
+    return _new_topics(wire)
+
+
+def acl_beside_acls(broker: Wirebroker, wire: Wire, acls: int, running: ExitStack) -> Step:
+    topic_beside_acls(broker, wire, acls, running)
+    numbers = count()
+    return lambda: _add_acls(wire, [f"new-{next(numbers)}"])
+
+
+def topic_beside_topics(broker: Wirebroker, wire: Wire, topics: int, running: ExitStack) -> Step:
+    listed = [create_topics.CreatableTopic(f"topic-{n}", 1, 1) for n in range(topics)]
+    for result in wire.call(create_topics.Request(listed, 60_000), 7).topics:
+        raise_for_code(result.error_code, result.error_message)
+    return _new_topics(wire)
+
+
+LOADS = [
+    Load("acks=all on three brokers; idle partitions", replicated_produce, (10, 5000), 200, 3),
+    Load("an idle second on three brokers; idle partitions", nothing, (10, 5000), 15, 3),
+    Load("a consumer's round trip; assigned partitions", round_trip, (10, 2000), 300),
+    Load(
+        "that with the request log on; assigned partitions",
+        *(round_trip, (10, 2000), 300),
+        flags=("--http-port", "0"),
+    ),
+    Load("create a topic; ACLs", topic_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
+    Load("create an ACL; ACLs", acl_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
+    Load("create a topic; topics", topic_beside_topics, (200, 10_000), 20),
+]
+
+
+@contextmanager
+def prepared(load: Load, size: int) -> Iterator[tuple[int, Step]]:
+    with ExitStack() as running:
+        directory = Path(running.enter_context(tempfile.TemporaryDirectory()))
+        broker = Flagged(directory, load.settings, load.brokers)
+        broker.flags = load.flags
+        running.enter_context(broker)
+        running.callback(broker.kill)
+        wire = running.enter_context(Wire(broker.host, broker.port))
+        step = load.set_up(broker, wire, size, running)
+        for _ in range(3):
+            step()
+        until(lambda: _cost(broker.pid, lambda: time.sleep(1), 1)[0] < 0.5)
+        yield broker.pid, step
+
+
+def _cost(pid: int, step: Step, steps: int) -> tuple[float, float]:
+    """The broker's CPU time for a step, and the median time that one takes."""
+    cpu_before, times = cpu_seconds(pid), []
+    for _ in range(steps):
+        began = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - began)
+    return (cpu_seconds(pid) - cpu_before) / steps, median(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", default="", metavar="PATTERN", help="of the loads' titles")
+    options = parser.parse_args()
+    print("| load; what is added | sizes | CPU, small | CPU, large | ratio | ratio of p50 |")
+    print("|---" * 6 + "|")
+    for load in (each for each in LOADS if re.search(options.only, each.title)):
+        with prepared(load, load.sizes[0]) as small, prepared(load, load.sizes[1]) as large:
+            rounds = [
+                (_cost(*small, load.steps), _cost(*large, load.steps))
+                for _ in range(options.rounds)
+            ]
+        cpu_ms = (f"{1000 * median(each[side][0] for each in rounds):.3g} ms" for side in (0, 1))
+        ratios = (f"{median(b[kind] / a[kind] for a, b in rounds):.2f}" for kind in (0, 1))
+        sizes = f"{load.sizes[0]:,} and {load.sizes[1]:,}"
+        print(f"| {' | '.join([load.title, sizes, *cpu_ms, *ratios])} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
