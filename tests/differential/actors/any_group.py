@@ -241,7 +241,8 @@ class GroupMaker:
         return self._left(self.streams(), GroupRequests.streams_group_heartbeat)
 
     def _joined(self, heartbeating, group=None):
-        group = replace(group or self.none(), member_id="a", epoch=0)
+        # The range assignor orders members by id, and this one precedes any that is generated.
+        group = replace(group or self.none(), member_id="+a", epoch=0)
         return replace(group, epoch=self._duel.ask(heartbeating(group), 1).member_epoch)
 
     def _left(self, group, heartbeating):

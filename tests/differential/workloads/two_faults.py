@@ -217,7 +217,8 @@ def _spoil_group_requests(duel, kind, cases):
         group = getattr(maker, kind)()  # The last case may have changed it.
         shared = {
             "group_id": ["", maker.none().group_id, another.group_id, *denials.groups],
-            "member_id": ["", "stranger"],
+            # Unique, as Kafka keeps its share session in group "" after the connection closes.
+            "member_id": ["", duel.name("stranger")],
             "epoch": [77, -7],
             "instance_id": ["", "stranger"],
             "topic": _wrong_topics(duel, denials),
