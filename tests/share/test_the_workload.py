@@ -13,7 +13,12 @@ pytestmark = [pytest.mark.slow, pytest.mark.full]
 
 
 def verdicts_are_not_stored(patch):
-    patch(PersistedState, "with_update", lambda self, update: self)
+    with_update = PersistedState.with_update
+
+    def without_verdicts(self, update):
+        return with_update(self, update)._replace(start_offset=self.start_offset, state_batches=())
+
+    patch(PersistedState, "with_update", without_verdicts)
 
 
 def a_release_archives(patch):
