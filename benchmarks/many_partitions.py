@@ -45,16 +45,16 @@ def main() -> None:
                 wire.create_topic(TOPIC, options.partitions)
             with timed("write to each"):
                 wire.pump(produce_frame(TOPIC, each, batch) for each in range(options.partitions))
-        read_all(broker, options.partitions, len(batch))
+        read_all(broker, options.partitions, len(batch.data))
         broker.kill()
         with timed("start after kill -9"):
             broker.start()
-        read_all(broker, options.partitions, len(batch))
+        read_all(broker, options.partitions, len(batch.data))
         with timed("stop cleanly"):
             broker.stop()
         with timed("start after that"):
             broker.start()
-        read_all(broker, options.partitions, len(batch))
+        read_all(broker, options.partitions, len(batch.data))
 
 
 if __name__ == "__main__":
