@@ -13,7 +13,7 @@ from os import kill
 from pathlib import Path
 from types import CodeType, FrameType
 
-from benchmarks.idle_state import round_trip
+from benchmarks.idle_state import Flagged, round_trip
 from benchmarks.wire import Wire, batch_of, produce_frame, until
 from compat_tests.harness.brokers import Wirebroker
 
@@ -21,15 +21,13 @@ _STEPS = 500
 _REPORT = "calls.tsv"
 
 
-class Counted(Wirebroker):
+class Counted(Flagged):
     """A broker that writes its counts to a file at each SIGUSR1, and then starts them again."""
-
-    flags: tuple[str, ...] = ()
 
     def _prepare(self) -> list[str]:
         python, _, _, *serve = super()._prepare()
         code = f"from benchmarks.calls import serve; serve({str(self.directory)!r})"
-        return [python, "-c", code, *serve, *self.flags]
+        return [python, "-c", code, *serve]
 
     def take_counts(self) -> Counter[str]:
         report = self.directory / _REPORT
