@@ -3,6 +3,7 @@
 import socket
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any, Self
 
@@ -120,8 +121,8 @@ def batch_of(records: int, codec: Codec = Codec.NONE, keys: Iterable[bytes] = ()
     random, keyed = Random(0), iter(keys)
     words = [random.randbytes(5).hex().encode() for _ in range(200)]
     pairs = [(next(keyed, None), b"".join(random.choices(words, k=10))) for _ in range(records)]
-    header, _ = plain = build_batch(pairs, int(time.time() * 1000))
-    return assemble_batch(header._replace(attributes=codec), compress(codec, plain.body))
+    plain = build_batch(pairs, int(time.time() * 1000))
+    return assemble_batch(replace(plain.header, attributes=codec), compress(codec, plain.body))
 
 
 def produce_request(topic: str, batches: Mapping[int, Batch]) -> produce.Request:

@@ -6,6 +6,7 @@ docs/develop/development.md has the command, which preloads AddressSanitizer.
 import ctypes
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import atheris
 
@@ -68,7 +69,7 @@ def _walk_alone(body: bytes) -> None:
 def _seeds() -> Iterator[bytes]:
     plain = build_batch([(b"key", b"value" * 30), (None, b""), (b"k", None)], _NOW_MS)
     for codec in Codec:
-        header = plain.header._replace(attributes=codec)
+        header = replace(plain.header, attributes=codec)
         yield bytes([_MEND_CRC]) + assemble_batch(header, compress(codec, plain.body)).data
         yield bytes([_MEND_CRC | _PACK]) + assemble_batch(header, plain.body).data
 

@@ -27,7 +27,7 @@ _SAMPLES = {"string": "name", "bytes": b"data", "records": b"data", "uuid": b"u"
 def read_one(data: bytes) -> None:
     frame = memoryview(data)
     try:
-        header = frames.read_request_header(frame)
+        header = frames.RequestHeader(frame)
         kind = REQUESTS.get(header.api_key)
         if kind is None:
             return
@@ -56,9 +56,7 @@ def _instrument_decoders() -> None:
     """They are written at run time, so the import hook never sees them."""
     for kind in REQUESTS.values():
         for version in kind.VERSIONS:
-            for name, function in codec._decoder(kind, version).__globals__.items():
-                if name.startswith("code_"):
-                    atheris.instrument_func(function)
+            atheris.instrument_func(codec._decoder(kind, version))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Transactions and offset commits."""
 
+from dataclasses import replace
+
 from benchmarks.subjects import Figures, Subject
 from benchmarks.wire import PRODUCE_VERSION, Wire, batch_of, framed, produce_request, until
 from wirebroker.protocol.errors import ErrorCode, raise_for_code
@@ -21,11 +23,11 @@ def transactions(subject: Subject, scale: int) -> Figures:
         begin, record = init_producer_id.Request(topic, 60_000), batch_of(1)
         until(lambda: not wire.call(begin, 5).error_code)
         given = wire.call(begin, 5)
-        header = record.header._replace(attributes=TRANSACTIONAL, base_sequence=0)
+        header = replace(record.header, attributes=TRANSACTIONAL, base_sequence=0)
         producer_id, epoch = given.producer_id, given.producer_epoch
         start = subject.clock()
         for _ in range(count):
-            header = header._replace(producer_id=producer_id, producer_epoch=epoch)
+            header = replace(header, producer_id=producer_id, producer_epoch=epoch)
             request = produce_request(topic, {0: assemble_batch(header, record.body)})
             request.transactional_id, code = topic, int(ErrorCode.CONCURRENT_TRANSACTIONS)
             while code == ErrorCode.CONCURRENT_TRANSACTIONS:

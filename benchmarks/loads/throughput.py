@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 from benchmarks.subjects import FLOOR, Figures, Subject
 from benchmarks.wire import (
@@ -65,13 +66,13 @@ def idempotent(subject: Subject, scale: int) -> Figures:
     with subject.topic() as (wire, topic):
         request, batch = init_producer_id.Request(None), batch_of(RECORDS_IN_16_KB)
         until(lambda: not wire.call(request, 4).error_code)
-        header = batch.header._replace(
-            producer_id=wire.call(request, 4).producer_id, producer_epoch=0
+        header = replace(
+            batch.header, producer_id=wire.call(request, 4).producer_id, producer_epoch=0
         )
         records = _BATCHES * scale * RECORDS_IN_16_KB
         frames = [
             produce_frame(
-                topic, 0, assemble_batch(header._replace(base_sequence=sequence), batch.body)
+                topic, 0, assemble_batch(replace(header, base_sequence=sequence), batch.body)
             )
             for sequence in range(0, records, RECORDS_IN_16_KB)
         ]

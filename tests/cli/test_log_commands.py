@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -285,8 +286,8 @@ def test_verify_compares_indexes_and_snapshots_with_the_log(log, data):
     path = data / "plain-0" / segment(0)
     *kept, last = (path.read_bytes()[n * BATCH_BYTES :][:BATCH_BYTES] for n in range(4))
     first = kept.pop(0)
-    later = read_header(first)._replace(max_timestamp=2**50)
-    stranger = read_header(last)._replace(producer_id=8)
+    later = replace(read_header(first), max_timestamp=2**50)
+    stranger = replace(read_header(last), producer_id=8)
     changed = (
         assemble_batch(later, first[HEADER_BYTES:]).data,
         assemble_batch(stranger, last[HEADER_BYTES:]).data,

@@ -1,5 +1,6 @@
 """A real group shard on a real log, with a clock and a disk that the test controls."""
 
+from dataclasses import replace
 from random import Random
 
 from tests.support.fake_disk import FakeDisk, Fault
@@ -79,8 +80,8 @@ class Stage:
         self.disk.plan(Fault.NO_SPACE)
 
     def limit_batches(self, size_bytes):
-        self.replica.validation_policy = self.replica.validation_policy._replace(
-            max_batch_bytes=size_bytes
+        self.replica.validation_policy = replace(
+            self.replica.validation_policy, max_batch_bytes=size_bytes
         )
         overrides = {"max.message.bytes": str(size_bytes)}
         self.change_metadata(DynamicConfig(ConfigResourceType.TOPIC, OFFSETS_TOPIC, overrides))

@@ -1,6 +1,7 @@
 """What a cleaning keeps and removes, and when a log is due for one."""
 
 import tracemalloc
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -68,7 +69,7 @@ def test_survivors_keep_their_codec_headers_and_times(topic, codec, log_append_t
     if log_append_time:
         attributes = batch.header.attributes | LOG_APPEND_TIME
         batch = assemble_batch(
-            batch.header._replace(attributes=attributes, max_timestamp=77), batch.body
+            replace(batch.header, attributes=attributes, max_timestamp=77), batch.body
         )
     topic.append(batch)
     topic.write("d=2")

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from random import Random
 
@@ -163,7 +164,7 @@ def test_a_gap_that_a_follower_copied_is_not_taken_for_damage():
         run_blocking(checkpoint.write_checkpoint(stored.log))
         batch = build([(b"b", b"2")])
         data = memoryview((5).to_bytes(8) + batch.data[8:])
-        stored.log.append_as_follower(Batch(batch.header._replace(base_offset=5), data), 0)
+        stored.log.append_as_follower(Batch(replace(batch.header, base_offset=5), data), 0)
         run_blocking(checkpoint.sync_log(stored.log))
         stored.restart(power_cut=True)
         assert stored.text() == "0:a=1 5:b=2"

@@ -67,4 +67,4 @@ def test_a_string_that_no_reply_could_carry_is_not_let_in():
     with pytest.raises(MalformedMessage, match="group_id is not UTF-8"):
         codec.decode(heartbeat.Request, 0, string_of(10_923) + bytes(6))
     with pytest.raises(MalformedMessage, match="client id is not UTF-8"):
-        frames.read_request_header(memoryview(bytes(8) + string_of(10_923)))
+        frames.RequestHeader(memoryview(bytes(8) + string_of(10_923)))

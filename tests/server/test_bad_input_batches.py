@@ -1,6 +1,7 @@
 """A bad batch is refused whole, and its connection stays."""
 
 import gzip
+from dataclasses import replace
 
 import pytest
 
@@ -18,7 +19,7 @@ BODY = GOOD[HEADER_BYTES:]
 
 def resealed(body=BODY, **fields):
     """With a true CRC, so that the later checks are reached."""
-    return bytes(assemble_batch(read_header(GOOD)._replace(**fields), body).data)
+    return bytes(assemble_batch(replace(read_header(GOOD), **fields), body).data)
 
 
 @pytest.fixture

@@ -3,12 +3,13 @@
 import importlib
 import math
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from functools import partial
 from typing import Any, cast
 
 import wirebroker.api
 from wirebroker.api import api_versions
+from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.api.forwarding import await_metadata_propagation, forward
 from wirebroker.api.request_context import (
     MAX_REQUEST_ELEMENTS,
@@ -16,6 +17,7 @@ from wirebroker.api.request_context import (
     BrokerServices,
     Caller,
     CloseConnection,
+    Handler,
     RequestContext,
     is_inter_broker_caller,
 )
@@ -63,57 +65,89 @@ class LocalCaller:
         await wait(condition, timeout_ms)
 
 
-async def dispatch_frame(broker: BrokerServices, caller: Caller, frame: memoryview) -> list[Chunk]:
-    """Serve one request. On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
-    if authenticator := caller.authenticator:
-        if authenticator.expects_raw_token:
-            return await _handle_raw_sasl_token(broker, authenticator, frame)
-        if reason := authenticator.rejection_reason(int.from_bytes(frame[:2])):
-            raise CloseConnection(reason)
-    header = frames.read_request_header(frame)
-    api, version = broker.apis.get(header.api_key), header.version
-    if api is None or not (api.advertised or is_inter_broker_caller(broker, caller)):
-        raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
-    if not api.advertised and broker.peers.is_other_cluster(header.client_id):
-        raise CloseConnection(f"{header.client_id!r} is a broker of another cluster")
-    if version not in api.request.VERSIONS:
-        if api is api_versions.handle:
-            return frames.write_response(
-                api_versions.unsupported_version_response(), 0, header.correlation_id
+class _Route:
+    """What a request header resolves to. Most requests have the same one as the last."""
+
+    __slots__ = ("api", "context", "handler", "header")
+
+    def __init__(self, broker: BrokerServices, caller: Caller, frame: memoryview) -> None:
+        self.header = header = frames.RequestHeader(frame)
+        api = broker.apis.get(header.api_key)
+        if api is None or not (api.advertised or is_inter_broker_caller(broker, caller)):
+            raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
+        if not api.advertised and broker.peers.is_other_cluster(header.client_id):
+            raise CloseConnection(f"{header.client_id!r} is a broker of another cluster")
+        if (
+            header.version not in (served := api.request.VERSIONS)
+            and api is not api_versions.handle
+        ):
+            raise MalformedMessage(
+                f"{api.request.NAME} v{header.version} is outside v{served[0]} to v{served[-1]}"
             )
-        served = api.request.VERSIONS
-        raise MalformedMessage(
-            f"{api.request.NAME} v{version} is outside v{served[0]} to v{served[-1]}"
-        )
-    request = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
-    if not broker.ready.is_set() and api.advertised and not api.is_sasl:
-        await broker.ready.wait()
-    if not api.pipelined:
-        await caller.flush()
-    context = RequestContext(broker, caller, version, header.client_id)
-    if broker.interceptor and broker.interceptor.is_enabled:
-        response = await broker.interceptor.serve(
-            context, request, partial(_respond, api, context, len(frame))
-        )
-    else:
-        response = await _respond(api, context, len(frame), request)
-    if response is None:
-        return []
-    return frames.write_response(response, version, header.correlation_id)
+        self.api = api
+        self.handler = _handler_of(api)
+        self.context = RequestContext(broker, caller, header.version, header.client_id)
 
 
-async def _respond(
-    api: Api, context: RequestContext, size: int, request: ApiRequest[Any]
-) -> Message | None:
-    if not api.advertised and (code := _inter_broker_error(context)):
-        return cast(Message, request.RESPONSE(error_code=code))
-    if context.broker.quotas.limits and not api.is_sasl:
-        return await serve_with_quotas(
-            context, request, size, partial(_serve, api, context, request)
-        )
-    if api.changes_metadata:
-        return await _serve(api, context, request)
-    return await api.handler(context, request)
+class Dispatcher:
+    """Serves one connection's requests, one at a time."""
+
+    __slots__ = ("_broker", "_caller", "_correlation_id", "_route", "_size")
+
+    def __init__(self, broker: BrokerServices, caller: Caller) -> None:
+        self._broker = broker
+        self._caller = caller
+        self._route: _Route | None = None
+        self._correlation_id = self._size = 0  # Of the current request.
+
+    @property
+    def api_key(self) -> int | None:
+        """That of the current request."""
+        return self._route.header.api_key if self._route else None
+
+    async def dispatch(self, frame: memoryview) -> list[Chunk] | DelayedResponse:
+        """On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
+        broker, caller, route = self._broker, self._caller, self._route
+        if authenticator := caller.authenticator:
+            if authenticator.expects_raw_token:
+                return await _handle_raw_sasl_token(broker, authenticator, frame)
+            if reason := authenticator.rejection_reason(int.from_bytes(frame[:2])):
+                raise CloseConnection(reason)
+        if not route or (correlation_id := route.header.match(frame)) is None:
+            route = self._route = _Route(broker, caller, frame)
+            correlation_id = route.header.correlation_id
+            if route.header.version not in route.api.request.VERSIONS:
+                self._route, refusal = None, api_versions.unsupported_version_response()
+                return frames.write_response(refusal, 0, correlation_id)
+            if not broker.ready.is_set() and route.api.advertised and not route.api.is_sasl:
+                await broker.ready.wait()
+        self._correlation_id, self._size, route.context.denials = correlation_id, len(frame), 0
+        request = frames.read_request(route.api.request, route.header, frame, MAX_REQUEST_ELEMENTS)
+        if not route.api.pipelined:
+            await caller.flush()
+        if broker.interceptor and broker.interceptor.is_enabled:
+            return self.encode(await broker.interceptor.serve(route.context, request, self._serve))
+        return self.encode(await self._serve(request))
+
+    def _serve(self, request: ApiRequest[Any]) -> Awaitable[Reply]:
+        route = self._route
+        assert route is not None
+        if not route.api.advertised and (code := _inter_broker_error(route.context)):
+            return _refuse(request, code)
+        if self._broker.quotas.limits and not route.api.is_sasl:
+            return serve_with_quotas(route.context, request, self._size, route.handler)
+        return route.handler(route.context, request)
+
+    def encode(self, reply: Reply) -> list[Chunk] | DelayedResponse:
+        """The bytes of the response to the current request, unless it is delayed."""
+        if isinstance(reply, Message):
+            assert self._route is not None
+            return frames.write_response(reply, self._route.header.version, self._correlation_id)
+        return reply or []
+
+
+async def _refuse(request: ApiRequest[Any], code: ErrorCode) -> Message:
+    return cast(Message, request.RESPONSE(error_code=code))
 
 
 async def _handle_raw_sasl_token(
@@ -132,7 +166,8 @@ async def dispatch_local(
     broker: BrokerServices, caller: LocalCaller, request: ApiRequest[ResponseT]
 ) -> ResponseT:
     context = RequestContext(broker, caller, request.VERSIONS[-1], client_id="")
-    return cast(ResponseT, await _serve(broker.apis[request.KEY], context, request))
+    reply = await _handler_of(broker.apis[request.KEY])(context, request)
+    return cast(ResponseT, await context.await_response(reply))
 
 
 def _inter_broker_error(context: RequestContext) -> ErrorCode:
@@ -144,10 +179,12 @@ def _inter_broker_error(context: RequestContext) -> ErrorCode:
     return denial.code if denial else ErrorCode.NONE
 
 
-async def _serve(api: Api, context: RequestContext, request: ApiRequest[Any]) -> Message | None:
-    if not api.changes_metadata:
-        return await api.handler(context, request)
-    response: Message | None = await forward(context, request)
+def _handler_of(api: Api) -> Handler[Any]:
+    return partial(_change_metadata, api) if api.changes_metadata else api.handler
+
+
+async def _change_metadata(api: Api, context: RequestContext, request: ApiRequest[Any]) -> Reply:
+    response: Reply = await forward(context, request)
     if response is None:
         response = await api.handler(context, request)
     await await_metadata_propagation(context)

@@ -1,12 +1,14 @@
 """The request context that each handler receives, and the `handles` decorator."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import trio
 
 from wirebroker.api.decompressor import Decompressor
+from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
 from wirebroker.controller.controller import Controller
@@ -19,16 +21,17 @@ from wirebroker.host.signal import Condition
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.peers.peers import Peers
-from wirebroker.protocol.errors import ApiError
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import ApiRequest, Message
 from wirebroker.replica.alter_log_dirs_manager import AlterLogDirsManager
-from wirebroker.replica.fetch_sessions import FetchSessionCache
+from wirebroker.replica.fetch_session_cache import FetchSessionCache
 from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.purgatory import Purgatory
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.replica.replication_quota import ReplicationQuotas
 from wirebroker.security.authorizer import AccessRequest, Authorizer
 from wirebroker.security.denials import describe_denial, log_denial
-from wirebroker.security.quotas import QuotaManager
+from wirebroker.security.quotas import QuotaManager, TokenBucket
 from wirebroker.security.resources import (
     CLUSTER,
     DENIAL_CODES,
@@ -63,7 +66,8 @@ class ShareProvider(Protocol):
     def on_clock_jump(self) -> None: ...
 
 
-class BrokerServices(NamedTuple):
+@dataclass(slots=True, frozen=True, eq=False)
+class BrokerServices:
     """The components of one broker. Only handlers have access to all of them."""
 
     host: Host
@@ -78,6 +82,7 @@ class BrokerServices(NamedTuple):
     quotas: QuotaManager
     producer_ids: ProducerIdManager
     replicas: ReplicaManager
+    purgatory: Purgatory
     log_manager: LogManager
     alter_log_dirs: AlterLogDirsManager
     replication_quotas: ReplicationQuotas
@@ -121,7 +126,7 @@ class Caller(Protocol):
     async def wait(
         self, condition: Condition, timeout_ms: float = math.inf, *, yielding: bool = False
     ) -> None:
-        """Wait for the condition or the timeout. This takes the place of Kafka's purgatory.
+        """Wait in the request's own task for the condition or the timeout.
 
         A `yielding` wait also ends when a request of another API queues behind this one.
         """
@@ -143,9 +148,12 @@ class ForwardedClient(NamedTuple):
 
 
 class RequestContext:
-    """One request's version and client, with authorization checks for that client."""
+    """A request's version and client, with authorization checks for that client.
 
-    __slots__ = ("_denials", "broker", "caller", "client_id", "origin", "version")
+    A connection reuses it while its requests have the same API, version and client id.
+    """
+
+    __slots__ = ("broker", "caller", "client_id", "denials", "origin", "quota_buckets", "version")
 
     def __init__(
         self,
@@ -160,7 +168,9 @@ class RequestContext:
         self.version = version
         self.client_id = client_id
         self.origin: ForwardedClient | Caller = origin or caller
-        self._denials = 0
+        self.denials = 0  # In the current request.
+        # By quota: the `QuotaManager.version` at which it was looked up, and the client's bucket.
+        self.quota_buckets: dict[str, tuple[int, TokenBucket | None]] = {}
 
     @property
     def image(self) -> MetadataImage:
@@ -201,10 +211,20 @@ class RequestContext:
             request := self._access_request(operation, resource)
         ):
             return None
-        self._denials += 1
-        if self._denials <= _LOGGED_DENIALS:
+        self.denials += 1
+        if self.denials <= _LOGGED_DENIALS:
             log_denial(request, authorizer.denying_acl(request))
         return ApiError(DENIAL_CODES[resource.resource_type], describe_denial(request))
+
+    def check_topic_access(self, operation: AclOperation, topic: str) -> None:
+        """`authorize` for Produce and Fetch, whose errors have no message."""
+        authorizer, origin = self.broker.authorizer, self.origin
+        if (
+            authorizer
+            and not authorizer.has_allowed(origin.principal, origin.address, operation, topic)
+            and self.denial(operation, Resource.topic(topic))
+        ):
+            raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
 
     def authorize(self, operation: AclOperation, resource: Resource) -> None:
         """Raise the authorization error, if there is one."""
@@ -226,6 +246,13 @@ class RequestContext:
             if self.is_authorized(each, resource)
         )
 
+    async def await_response(self, reply: Reply) -> Message | None:
+        """Wait for a delayed response in this task, for a caller that has more to do with it."""
+        while isinstance(reply, DelayedResponse):
+            await self.caller.wait(reply.condition, reply.timeout_ms, yielding=reply.yields)
+            reply = reply.respond()
+        return reply
+
     def _access_request(self, operation: AclOperation, resource: Resource) -> AccessRequest:
         return AccessRequest(self.origin.principal, self.origin.address, operation, resource)
 
@@ -238,7 +265,7 @@ class CloseConnectionQuietly(CloseConnection):
     """A close that was requested, and so is not logged."""
 
 
-Serve = Callable[[ApiRequest[Any]], Awaitable[Message | None]]
+Serve = Callable[[ApiRequest[Any]], Awaitable[Reply]]
 
 
 class RequestInterceptor(Protocol):
@@ -249,14 +276,14 @@ class RequestInterceptor(Protocol):
 
     async def serve(
         self, context: RequestContext, request: ApiRequest[Any], serve: Serve
-    ) -> Message | None: ...
+    ) -> Reply: ...
 
 
-# A handler returns None if no response is due.
-Handler = Callable[[RequestContext, RequestT], Awaitable[Message | None]]
+Handler = Callable[[RequestContext, RequestT], Coroutine[Any, Any, Reply]]
 
 
-class Api(NamedTuple):
+@dataclass(slots=True, frozen=True, eq=False)
+class Api:
     request: type[ApiRequest[Any]]
     handler: Handler[Any]
     advertised: range  # Empty for inter-broker APIs.

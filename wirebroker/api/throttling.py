@@ -4,8 +4,10 @@ import time
 import types
 from collections.abc import Callable, Coroutine, Generator
 from copy import copy
+from functools import partial
 from typing import Any, TypeVar
 
+from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.api.request_context import CloseConnection, RequestContext, is_inter_broker_caller
 from wirebroker.config.security_views import QuotaSettings
 from wirebroker.host.signal import NEVER
@@ -24,36 +26,59 @@ from wirebroker.security.resources import CLUSTER, LOCAL_BROKER, AclOperation
 T = TypeVar("T")
 
 _CLOCK_SLACK_MS = 5
+_FETCHES = fetch.Request, share_fetch.Request
 
 
 async def serve_with_quotas(
     context: RequestContext,
     request: Message,
     size: int,
-    serve: Callable[[], Coroutine[Any, Any, Message | None]],
-) -> Message | None:
-    throttle_ms, fetch_bucket = 0, None
-    if isinstance(request, fetch.Request | share_fetch.Request) and (
-        fetch_bucket := _bucket(context, CONSUMER_BYTE_RATE)
-    ):
-        if isinstance(request, share_fetch.Request):
-            await _wait_for_throttle(context, fetch_bucket)
-        request.max_bytes = min(request.max_bytes, int(fetch_bucket.rate * fetch_bucket.burst_s))
-    if bucket := _bucket(context, REQUEST_PERCENTAGE):
-        response, busy_s = await _timed(serve())
-        throttle_ms = _spend_request_time(context, bucket, busy_s)
+    serve: Callable[[RequestContext, Any], Coroutine[Any, Any, Reply]],
+) -> Reply:
+    """`size` is that of the request."""
+    kind, busy_s = type(request), 0.0
+    if isinstance(request, _FETCHES) and (bucket := _bucket(context, CONSUMER_BYTE_RATE)):
+        if kind is share_fetch.Request:
+            await _wait_for_throttle(context, bucket)
+        request.max_bytes = min(request.max_bytes, int(bucket.rate * bucket.burst_s))
+    if _bucket(context, REQUEST_PERCENTAGE):
+        reply, busy_s = await _timed(serve(context, request))
     else:
-        response = await serve()
-    if isinstance(request, produce.Request) and (bucket := _bucket(context, PRODUCER_BYTE_RATE)):
+        reply = await serve(context, request)
+    if isinstance(reply, DelayedResponse):
+        reply.respond = partial(_respond_and_charge, context, kind, size, busy_s, reply.respond)
+        return reply
+    return _charge(context, kind, size, busy_s, reply)
+
+
+def _respond_and_charge(
+    context: RequestContext,
+    kind: type[Message],
+    size: int,
+    busy_s: float,
+    respond: Callable[[], Reply],
+) -> Reply:
+    began_s = time.perf_counter()
+    response = respond()
+    return _charge(context, kind, size, busy_s + time.perf_counter() - began_s, response)
+
+
+def _charge(
+    context: RequestContext, kind: type[Message], size: int, busy_s: float, response: Reply
+) -> Reply:
+    throttle_ms = _spend_request_time(context, busy_s)
+    if kind is produce.Request and (bucket := _bucket(context, PRODUCER_BYTE_RATE)):
         throttle_ms = max(throttle_ms, bucket.consume(size))
     elif isinstance(response, fetch.Response) and not response.throttle_time_ms:
         # A throttled fetch has no records, so the next one pays for this one's time.
         throttle_ms = 0
-    elif fetch_bucket and isinstance(response, share_fetch.Response):
+    elif isinstance(response, share_fetch.Response) and (
+        bucket := _bucket(context, CONSUMER_BYTE_RATE)
+    ):
         # The records are already acquired. If withheld, they would stay locked and use up a
         # delivery attempt.
         sent = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
-        throttle_ms = max(throttle_ms, fetch_bucket.consume(sent))
+        throttle_ms = max(throttle_ms, bucket.consume(sent))
     # The handler may have set a throttle time already, for a fetch or a controller mutation.
     throttle_ms = max(throttle_ms, getattr(response, "throttle_time_ms", 0))
     if throttle_ms:
@@ -66,16 +91,17 @@ async def serve_with_quotas(
 
 def charge_fetch(context: RequestContext, size: int) -> int:
     """Charge a fetch, or return a throttle time: then the records are neither sent nor charged."""
-    if (bucket := _bucket(context, REQUEST_PERCENTAGE)) and (
-        throttle_ms := _spend_request_time(context, bucket, 0)
-    ):
+    if throttle_ms := _spend_request_time(context, 0):
         return throttle_ms
     return bucket.try_consume(size) if (bucket := _bucket(context, CONSUMER_BYTE_RATE)) else 0
 
 
-def _spend_request_time(context: RequestContext, bucket: TokenBucket, busy_s: float) -> int:
+def _spend_request_time(context: RequestContext, busy_s: float) -> int:
+    bucket = _bucket(context, REQUEST_PERCENTAGE)
+    if not (bucket and (throttle_ms := bucket.consume(busy_s * 100))):
+        return 0
     window_ms = context.broker.settings.view(QuotaSettings).quota_window_size_seconds * 1000
-    return min(bucket.consume(busy_s * 100), window_ms)
+    return min(throttle_ms, window_ms)
 
 
 async def _wait_for_throttle(context: RequestContext, bucket: TokenBucket) -> None:
@@ -114,17 +140,21 @@ class ControllerMutationQuota:
 
 
 def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
+    quotas = context.broker.quotas
+    if (known := context.quota_buckets.get(quota)) and known[0] == quotas.version:
+        return known[1]
     principal = context.origin.principal
-    is_broker = principal is LOCAL_BROKER or (
-        context.broker.peers.is_own_cluster(context.client_id)
+    claims_to_be_broker = context.broker.peers.is_own_cluster(context.client_id)
+    if principal is LOCAL_BROKER or (
+        claims_to_be_broker
         and is_inter_broker_caller(context.broker, context.caller)
         and context.is_authorized(AclOperation.CLUSTER_ACTION, CLUSTER)
-    )
-    return (
-        None
-        if is_broker
-        else context.broker.quotas.client_bucket(quota, principal.name, context.client_id)
-    )
+    ):
+        return None
+    bucket = quotas.client_bucket(quota, principal.name, context.client_id)
+    if not claims_to_be_broker:  # Or a new ACL could exempt it.
+        context.quota_buckets[quota] = quotas.version, bucket
+    return bucket
 
 
 @types.coroutine

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from typing import Final, TypeVar, cast
+from typing import Any, Final, TypeVar
 
 from wirebroker.config import (
     definitions,
@@ -41,15 +41,16 @@ class Settings:
         check_broker(self.static)
         self.dynamic = BrokerOverrides({}, {})
         self.current = self.static  # With `dynamic` applied.
-        self._views: dict[type[View], View] = {}
+        self._views: dict[type[View], Any] = {}
         self._reported: set[tuple[int, str]] = set()
         self._clamped: set[str] = set()
 
     def view(self, view: type[ViewT]) -> ViewT:
         """A view can be kept, since `reconfigure` updates it. A copied value goes stale."""
-        if view not in self._views:
-            self._views[view] = self._fill(view())
-        return cast(ViewT, self._views[view])
+        filled: ViewT | None = self._views.get(view)
+        if filled is None:
+            filled = self._views[view] = self._fill(view())
+        return filled
 
     def reconfigure(self, dynamic: BrokerOverrides) -> None:
         """Apply the broker's dynamic configs, as Kafka's DynamicBrokerConfig does."""

@@ -38,6 +38,11 @@ class Channel(Protocol):
     async def receive(self, max_bytes: int) -> bytes:
         """Returns b"" at end of stream. Yields to other tasks; safe to cancel."""
 
+    def send_nowait(self, chunks: Sequence[Chunk]) -> bool:
+        """Send what the socket accepts now. False if some is left, which `drain` must then send."""
+
+    async def drain(self) -> None: ...
+
     async def send(self, chunks: Sequence[Chunk]) -> None:
         """Send every chunk. Yields to other tasks only if the send buffer is full."""
 

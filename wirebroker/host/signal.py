@@ -1,7 +1,6 @@
 """Change notification (the observer pattern) for code that does not depend on the event loop."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 
 class Signal:
@@ -22,11 +21,14 @@ class Signal:
                 listener()
 
 
-class Condition(NamedTuple):
+class Condition:
     """A predicate, and the signals that fire when its value may have changed."""
 
-    is_met: Callable[[], bool]
-    signals: Sequence[Signal]
+    __slots__ = ("is_met", "signals")
+
+    def __init__(self, is_met: Callable[[], bool], signals: Sequence[Signal]) -> None:
+        self.is_met = is_met
+        self.signals = signals
 
     def watch(self, wake: Callable[[], None]) -> "_Watch":
         return _Watch(self.signals, wake)
@@ -36,7 +38,7 @@ NEVER = Condition(lambda: False, ())
 
 
 class _Watch:
-    """Connects a callback for a block. Every long poll uses one; `contextmanager` is 2x slower."""
+    """Connects a callback for a block. `contextmanager` would be twice as slow."""
 
     __slots__ = ("_signals", "_wake")
 

@@ -1,4 +1,4 @@
-"""Waiting on a `Condition`. This is how delayed operations wait, as in Kafka's purgatory."""
+"""How a task waits on a `Condition`."""
 
 import math
 from collections.abc import Iterator

@@ -39,12 +39,17 @@ class LeaderEpochCache:
         return row < len(self.entries) and self.entries[row].offset == offset
 
     def epoch_at(self, offset: int) -> int:
-        return next((s.epoch for s in reversed(self.entries) if s.offset <= offset), -1)
+        for entry in reversed(self.entries):
+            if entry.offset <= offset:
+                return entry.epoch
+        return -1
 
     def end_offset_for(self, epoch: int, log_end_offset: int) -> EpochEndOffset:
         """Return the largest known epoch that is at most `epoch`, and its end offset."""
         if epoch == -1 or not self.entries or epoch > self.entries[-1].epoch:
             return EpochEndOffset()
+        if epoch == self.entries[-1].epoch:
+            return EpochEndOffset(epoch, log_end_offset)
         known = max((s.epoch for s in self.entries if s.epoch <= epoch), default=epoch)
         end = min((s.offset for s in self.entries if s.epoch > epoch), default=log_end_offset)
         return EpochEndOffset(known, end)

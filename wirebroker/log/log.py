@@ -16,7 +16,7 @@ from wirebroker.log.producer_state import ProducerStateManager
 from wirebroker.log.segment import MAX_RELATIVE_OFFSET, Segment, file_stem
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text
-from wirebroker.records.batch import HEADER_BYTES, PREFIX, Batch, BatchHeader
+from wirebroker.records.batch import HEADER_BYTES, PREFIX_BYTES, Batch, BatchHeader
 from wirebroker.records.markers import read_marker
 
 TOPIC_ID_FILE = "partition.metadata"
@@ -74,16 +74,16 @@ class Log:
 
     def append(self, batch: Batch, leader_epoch: int, now_ms: int) -> int:
         """Append a validated batch as leader, at the log end offset. Returns its base offset."""
-        header = batch.header.with_offset_and_epoch(self.end_offset, leader_epoch)
-        prefix = PREFIX.pack(header.base_offset, header.length, leader_epoch)
-        self._write(header, batch, (prefix, batch.data[PREFIX.size :]), now_ms)
-        return header.base_offset
+        base_offset = self.end_offset
+        prefix = batch.header.assign_offsets(base_offset, leader_epoch)
+        self._write(batch, (prefix, batch.data[PREFIX_BYTES:]), now_ms)
+        return base_offset
 
     def append_as_follower(self, batch: Batch, now_ms: int) -> None:
         """Append a batch from the leader unchanged. Compaction may have left a gap before it."""
         if batch.header.base_offset > self.end_offset:
             self._allow_gaps(now_ms)
-        self._write(batch.header, batch, (batch.data,), now_ms)
+        self._write(batch, (batch.data,), now_ms)
 
     def _allow_gaps(self, now_ms: int) -> None:
         if not self._has_gaps_file:
@@ -96,14 +96,12 @@ class Log:
                 raise self.directory.storage_error(error) from None
             self._has_gaps_file = True
 
-    def _write(
-        self, header: BatchHeader, batch: Batch, chunks: Sequence[Bytes], now_ms: int
-    ) -> None:
+    def _write(self, batch: Batch, chunks: Sequence[Bytes], now_ms: int) -> None:
         try:
-            if self._should_roll(header, now_ms):
+            if self._should_roll(batch.header, now_ms):
                 self.roll(now_ms)
             segment = self.segments[-1]
-            file = segment.file
+            file = self.directory.files.get(segment.path)
         except OSError as error:
             raise self.directory.storage_error(error) from None
         try:
@@ -115,11 +113,11 @@ class Log:
                 self.directory.fail(truncate_error)
             raise self.directory.storage_error(error) from None
         segment.written_ms = now_ms
-        self.apply_batch(header, batch)
+        self.apply_batch(batch)
 
-    def apply_batch(self, header: BatchHeader, batch: Batch) -> None:
+    def apply_batch(self, batch: Batch) -> None:
         """Update in-memory state for the batch at the end of the file, on append or recovery."""
-        segment = self.segments[-1]
+        header, segment = batch.header, self.segments[-1]
         segment.apply_batch(header, self.settings.index_interval_bytes)
         # Compaction keeps each epoch's last batch, so a gap before this batch is in its epoch.
         self.epochs.assign(header.leader_epoch, self.end_offset)
@@ -239,20 +237,17 @@ class Log:
             return None
         try:
             while True:
-                segment = self.segments[self._index_of(offset)]
-                first = segment.find_batch(offset)
+                if offset < (segment := self.segments[-1]).base_offset:
+                    segment = self.segments[self._index_of(offset)]
+                position, size = segment.find_batch(offset)
                 # kafka-go and KafkaJS get stuck on a response with only an empty batch.
-                filler = skips_filler and first.size == HEADER_BYTES and segment.filler_at(first)
+                filler = skips_filler and size == HEADER_BYTES and segment.filler_at(position)
                 if not filler or (offset := filler.last_offset + 1) >= limit:
                     break
-            end = (
-                segment.size if limit >= segment.next_offset else segment.find_batch(limit).position
-            )
+            end = segment.size if limit >= segment.next_offset else segment.find_batch(limit)[0]
         except OSError as error:
             raise self.directory.storage_error(error) from None
-        if end <= first.position:
-            return None
-        return SegmentSlice(segment, first.position, end - first.position, first.size)
+        return SegmentSlice(segment, position, end - position, size) if end > position else None
 
     def uncached_region(self, offset: int, size: int) -> FileRegion | None:
         """The region that a read at `offset` needs, if it is not in the page cache."""

@@ -33,8 +33,8 @@ class OpenFileCache:
 
     def read_for_send(self, path: str, position: int, size: int) -> bytes | FileRegion:
         """Return a region for zero-copy transfer, or bytes if it is small or too many are open."""
-        region = FileRegion(self.get(path), position, size)
         if size < MIN_REGION_BYTES or len(self._regions) >= self._capacity:
-            return region.read()
+            return self.get(path).read_at(position, size)
+        region = FileRegion(self.get(path), position, size)
         self._regions.add(region)
         return region

@@ -199,7 +199,7 @@ def _replay_last_segment(log: Log, has_no_gaps: bool, progress: ProgressCallback
         if not is_in_order or (has_no_gaps and header.base_offset != log.end_offset):
             reason = f"offset {header.base_offset} cannot follow {log.end_offset - 1}"
             raise CorruptBatch(segment.path, segment.size, reason)
-        log.apply_batch(header, batch)
+        log.apply_batch(batch)
         progress(header.size)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,6 +27,7 @@ SUFFIX = ".log"
 _OFFSET_NAME = re.compile(r"([0-9]{20})(\..+)")
 MAX_RELATIVE_OFFSET = 2**31 - 1
 _REBUILT_INDEX_INTERVAL_BYTES = 4096
+_RECENT_BATCHES = 8
 
 
 def file_stem(partition_path: str, offset: int) -> str:
@@ -53,13 +55,6 @@ class SegmentSummary(NamedTuple):
     aborts: SavedIndex
 
 
-class BatchPosition(NamedTuple):
-    """A batch's position and size in its segment file."""
-
-    position: int
-    size: int
-
-
 class Segment:
     """Only the last (active) segment grows. Each starts at the offset where the previous ends."""
 
@@ -77,7 +72,8 @@ class Segment:
         self.summary: SegmentSummary | None = None  # As of the last `save_indexes`.
         self._indexes: tuple[Index, Index] | None = (Index(OFFSET_INDEX), Index(TIME_INDEX))
         self._indexed_position = 0
-        self._last_batch: tuple[int, int] | None = None  # Its base offset and its position.
+        # Where each of the last few batches starts, or the gap before it. Most fetches want these.
+        self._recent_offsets, self._recent_positions = array("q"), array("q")
         self._has_logged_corruption = False
 
     def restore(self, summary: SegmentSummary) -> bool:
@@ -116,7 +112,10 @@ class Segment:
             offsets.add_pair(last_offset - self.base_offset, position)
             self._index_max_timestamp(times)
             self._indexed_position = position
-        self._last_batch = header.base_offset, position
+        if len(self._recent_offsets) == 2 * _RECENT_BATCHES:
+            del self._recent_offsets[:_RECENT_BATCHES], self._recent_positions[:_RECENT_BATCHES]
+        self._recent_offsets.append(self.next_offset)
+        self._recent_positions.append(position)
         self.size, self.next_offset = position + size, last_offset + 1
 
     def _index_max_timestamp(self, times: Index) -> None:
@@ -211,19 +210,23 @@ class Segment:
             self._has_logged_corruption = True
             logger.error("%s; reads of this corrupt data are rejected", corruption.message)
 
-    def find_batch(self, offset: int) -> BatchPosition:
-        """Find the first batch whose last offset is at least `offset`, which must be in range."""
-        if self._last_batch is not None and offset >= self._last_batch[0]:
-            position = self._last_batch[1]  # Fast path for a consumer that is caught up.
-            return BatchPosition(position, self.size - position)
+    def find_batch(self, offset: int) -> tuple[int, int]:
+        """The position and size of the first batch whose last offset is at least `offset`."""
+        if row := bisect_right(self._recent_offsets, offset):
+            positions = self._recent_positions
+            position, end = (
+                positions[row - 1],
+                positions[row] if row < len(positions) else self.size,
+            )
+            return position, end - position
         for position, header in self.headers(self.position_before(offset)):
             if header.last_offset >= offset:
-                return BatchPosition(position, header.size)
-        return BatchPosition(self.size, 0)
+                return position, header.size
+        return self.size, 0
 
-    def filler_at(self, batch: BatchPosition) -> BatchHeader | None:
+    def filler_at(self, position: int) -> BatchHeader | None:
         """The header, if this empty batch is a filler that ends a compacted segment or epoch."""
-        _, header = next(self.headers(batch.position))
+        _, header = next(self.headers(position))
         return None if header.has_producer else header
 
     def position_before(self, offset: int) -> int:

@@ -21,7 +21,7 @@ _COPY_BYTES = 1024 * 1024
 def truncate(log: Log, offset: int, high_watermark: int, now_ms: int) -> Steps[None]:
     """Remove every batch that ends at or after `offset`, which must be within the log."""
     segment = log.segments_from(offset)[0]
-    position = segment.find_batch(offset).position
+    position, _ = segment.find_batch(offset)
     truncated = yield from _replay_prefix(log, segment, position, now_ms)
     yield from checkpoint.sync_log(log)
     if log.recovery_point > truncated.end_offset:
@@ -52,7 +52,7 @@ def _replay_prefix(log: Log, segment: Segment, position: int, now_ms: int) -> St
     truncated.segments, truncated.end_offset = [retained], retained.next_offset
     truncated.producers = producers or ProducerStateManager()
     for count, batch in enumerate(segment.batches(retained.size, position), 1):
-        truncated.apply_batch(batch.header, batch)
+        truncated.apply_batch(batch)
         if count % _BATCHES_PER_STEP == 0:
             yield None
     return truncated

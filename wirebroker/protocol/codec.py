@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from wirebroker.host.disk import Bytes, FileRegion
 from wirebroker.protocol.codegen import DecoderGenerator, EncoderGenerator
-from wirebroker.protocol.primitives import ElementLimit, MalformedMessage
+from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import Message
 
 MessageT = TypeVar("MessageT", bound=Message)
@@ -30,10 +30,9 @@ def decode(
     """Decode a message. Trailing bytes are ignored, as in Kafka. Batches are views of `data`."""
     if version not in message_type.VERSIONS:
         raise MalformedMessage(f"version {version} is not known")
+    view = data if type(data) is memoryview else memoryview(data)
     try:
-        message: MessageT = _decoder(message_type, version)(
-            memoryview(data), start, ElementLimit(max_elements)
-        )[0]
+        message: MessageT = _decoder(message_type, version)(view, start, max_elements)
     except (IndexError, struct.error):
         raise MalformedMessage("it ends in the middle of a field") from None
     return message

@@ -1,15 +1,15 @@
 """Generates Python source for the decoder and encoder of one message at one version.
 
 Interpreting the schema on every request would cost more than serving the request. The generated
-code has no version checks, and adjacent fixed-width fields share one `struct` call. Only names from
-our own schemas reach the source, never client input.
+code is one function with no version checks, in which adjacent fixed-width fields share one `struct`
+call. Only names from our own schemas reach the source, never client input.
 """
 
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 from wirebroker.host.disk import FileRegion
@@ -38,7 +38,7 @@ def _element_of(field: Field) -> Field:
 
 
 class _CodecGenerator(ABC):
-    """Generates one codec, with a function for each struct in the message."""
+    """Generates one codec. Nested structs are inlined, since a call costs more than they do."""
 
     def __init__(self, message: type[Message], version: int) -> None:
         self.version = version
@@ -47,24 +47,21 @@ class _CodecGenerator(ABC):
         self._names: dict[str, Any] = {**vars(primitives), "Region": FileRegion}
         self._lines: list[str] = []
         self._depth = 0
-        self._structs: list[type[Struct]] = [message]
+        self._numbers = count()
 
     def build(self) -> Callable[..., Any]:
-        for struct_type in self._structs:  # The list grows as nested structs are found.
-            self.write_function(struct_type)
+        self.write_function(self._message)
         label = f"<{self._message.__module__}.{self._message.__name__} v{self.version}>"
         exec(compile("\n".join(self._lines), label, "exec"), self._names)
-        function: Callable[..., Any] = self._names[self.function_for(self._message)]
+        function: Callable[..., Any] = self._names["codec"]
         return function
 
     @abstractmethod
-    def write_function(self, struct_type: type[Struct]) -> None:
-        """Write the function that `function_for` names."""
+    def write_function(self, message: type[Message]) -> None:
+        """Write a function named `codec`."""
 
-    def function_for(self, struct_type: type[Struct]) -> str:
-        if struct_type not in self._structs:
-            self._structs.append(struct_type)
-        return f"code_{struct_type.__name__}"
+    def variable(self, role: str) -> str:
+        return f"{role}_{next(self._numbers)}"
 
     def line(self, text: str) -> None:
         self._lines.append("    " * self._depth + text)
@@ -107,37 +104,43 @@ class _CodecGenerator(ABC):
 
 
 class DecoderGenerator(_CodecGenerator):
-    """Generates `(data, at, limit) -> (message, at)`."""
+    """Generates `(data, at, max_elements) -> message`."""
 
-    def write_function(self, struct_type: type[Struct]) -> None:
+    def write_function(self, message: type[Message]) -> None:
+        with self.block("def codec(data, at, max_elements)"):
+            self.line("elements = 0")
+            self._read_struct(message, "message")
+            self.line("return message")
+
+    def _read_struct(self, struct_type: type[Struct], target: str) -> None:
         runs, tagged = self.fields_of(struct_type)
-        defaults = struct_type()
-        values = {
-            field.name: self.constant(getattr(defaults, field.name)) for field in struct_type.FIELDS
-        }
-        with self.block(f"def {self.function_for(struct_type)}(data, at, limit)"):
-            for run in runs:
-                values.update((field.name, f"f_{field.name}") for field in run)
-                self._read(run, ", ".join(values[field.name] for field in run))
-            for field in tagged:
-                self.line(f"f_{field.name} = {values[field.name]}")
-                values[field.name] = f"f_{field.name}"
-            if self.flexible:
-                self._read_tagged(tagged)
-            self.line(f"return {self.constant(struct_type)}({', '.join(values.values())}), at")
+        name, defaults = self.variable("struct"), struct_type()
+        # Setting the fields here is several times faster than calling `__init__`.
+        self.line(f"{name} = {self.constant(object.__new__)}({self.constant(struct_type)})")
+        for field in struct_type.FIELDS:
+            if not any(field in run for run in runs):
+                self.line(f"{name}.{field.name} = {self.constant(getattr(defaults, field.name))}")
+        for run in runs:
+            self._read(run, ", ".join(f"{name}.{field.name}" for field in run))
+        if self.flexible:
+            self._read_tagged(name, tagged)
+        self.line(f"{target} = {name}")
 
-    def _read_tagged(self, tagged: list[Field]) -> None:
+    def _read_tagged(self, name: str, tagged: list[Field]) -> None:
         with self.block("if not data[at]"):
             self.line("at += 1")
         with self.block("else"):
-            self.line("tagged, end = read_tagged_fields(data, at, limit)")
+            self.line("tagged, at = read_tagged_fields(data, at, elements, max_elements)")
+            self.line("elements += len(tagged)")
             if tagged:
-                with self.block("for tag, data in tagged"):
+                outer, tag = self.variable("outer"), self.variable("tag")
+                self.line(f"{outer} = data, at")
+                with self.block(f"for {tag}, data in tagged"):
                     self.line("at = 0")
                     for field in tagged:
-                        with self.block(f"if tag == {field.tag}"):
-                            self._read([field], f"f_{field.name}")
-            self.line("at = end")
+                        with self.block(f"if {tag} == {field.tag}"):
+                            self._read([field], f"{name}.{field.name}")
+                self.line(f"data, at = {outer}")
 
     def _read(self, run: list[Field], target: str) -> None:
         field = run[0]
@@ -152,12 +155,12 @@ class DecoderGenerator(_CodecGenerator):
             layout = self.layout(run)
             self.line(f"{target}, = {self.constant(layout.unpack_from)}(data, at)")
             self.line(f"at += {layout.size}")
+        elif self.nullable(field):
+            self.line(f"{target}, at = None, at + 1")
+            with self.block("if data[at - 1] < 0x80"):
+                self._read_struct(field.type, target)
         else:
-            read = f"{target}, at = {self.function_for(field.type)}(data, at, limit)"
-            if self.nullable(field):
-                self.line(f"{target}, at = None, at + 1")
-                read = f"if data[at - 1] < 0x80: {read}"
-            self.line(read)
+            self._read_struct(field.type, target)
 
     def _read_length(self, field: Field) -> None:
         if self.flexible:
@@ -171,11 +174,16 @@ class DecoderGenerator(_CodecGenerator):
             self.line(f"at += {layout.size}")
 
     def _read_array(self, field: Field, target: str) -> None:
-        self.line("limit.spend(size, len(data) - at)")
-        self.line(f"{target} = []")
-        with self.block("for _ in range(size)"):
+        self.line("elements += size")
+        with self.block("if elements > max_elements or size > len(data) - at"):
+            self.line("raise too_many_elements(size, len(data) - at, max_elements)")
+        array, left = self.variable("array"), self.variable("left")
+        self.line(f"{target} = {array} = []")
+        self.line(f"{left} = size")
+        with self.block(f"while {left}"):
+            self.line(f"{left} -= 1")
             self._read([_element_of(field)], "element")
-            self.line(f"{target}.append(element)")
+            self.line(f"{array}.append(element)")
 
     def _read_bytes(self, field: Field, target: str) -> None:
         too_long = " or size > MAX_STRING_BYTES" if field.type == "string" else ""
@@ -192,29 +200,34 @@ class DecoderGenerator(_CodecGenerator):
 class EncoderGenerator(_CodecGenerator):
     """Generates `(message, out, regions)`. For a file region, only its position is recorded."""
 
-    def write_function(self, struct_type: type[Struct]) -> None:
-        runs, tagged = self.fields_of(struct_type)
-        with self.block(f"def {self.function_for(struct_type)}(message, out, regions)"):
-            for run in runs:
-                self._write(run, ", ".join(f"message.{field.name}" for field in run))
-            if tagged:
-                self._write_tagged(struct_type(), tagged)
-            else:
-                self.line("out.append(0)" if self.flexible else "pass")
+    def write_function(self, message: type[Message]) -> None:
+        with self.block("def codec(message, out, regions)"):
+            self._write_struct(message, "message")
 
-    def _write_tagged(self, defaults: Struct, tagged: list[Field]) -> None:
-        self.line("whole, count_at = out, len(out)")
-        self.line("whole.append(0)")
+    def _write_struct(self, struct_type: type[Struct], source: str) -> None:
+        runs, tagged = self.fields_of(struct_type)
+        name = self.variable("struct")
+        self.line(f"{name} = {source}")
+        for run in runs:
+            self._write(run, ", ".join(f"{name}.{field.name}" for field in run))
+        if self.flexible:
+            self.line("out.append(0)")  # The count of tagged fields.
+        if tagged:
+            self._write_tagged(name, struct_type(), tagged)
+
+    def _write_tagged(self, name: str, defaults: Struct, tagged: list[Field]) -> None:
+        outer, count_at = self.variable("outer"), self.variable("count_at")
+        self.line(f"{outer}, {count_at} = out, len(out) - 1")
         for field in tagged:
-            source, default = f"message.{field.name}", getattr(defaults, field.name)
-            is_set = source if default == () else f"{source} != {self.constant(default)}"
-            with self.block(f"if {is_set}"):
+            source, default = f"{name}.{field.name}", getattr(defaults, field.name)
+            is_set = f"{source} {'is not' if default is None else '!='} {self.constant(default)}"
+            with self.block(f"if {source if default == () else is_set}"):
                 self.line("out = bytearray()")
                 self._write([field], source)
-                self.line(
-                    f"whole += unsigned_varint({field.tag}) + unsigned_varint(len(out)) + out"
-                )
-                self.line("whole[count_at] += 1")
+                tag = bytes(primitives.unsigned_varint(field.tag or 0))
+                self.line(f"{outer} += {tag!r} + unsigned_varint(len(out)) + out")
+                self.line(f"{outer}[{count_at}] += 1")
+                self.line(f"out = {outer}")
 
     def _write(self, run: list[Field], source: str) -> None:
         field = run[0]
@@ -227,12 +240,12 @@ class EncoderGenerator(_CodecGenerator):
                 self._write_sized(field)
         elif isinstance(field.type, str):
             self.line(f"out += {self.constant(self.layout(run).pack)}({source})")
+        elif self.nullable(field):
+            self.line(f"out.append(0xFF if {source} is None else 1)")
+            with self.block(f"if {source} is not None"):
+                self._write_struct(field.type, source)
         else:
-            write = f"{self.function_for(field.type)}({source}, out, regions)"
-            if self.nullable(field):
-                self.line(f"out.append(0xFF if {source} is None else 1)")
-                write = f"if {source} is not None: {write}"
-            self.line(write)
+            self._write_struct(field.type, source)
 
     def _length(self, field: Field, size: int) -> bytes:
         return bytes([size + 1]) if self.flexible else self.length_layout(field).pack(size)

@@ -1,14 +1,13 @@
 """Framing of requests and responses: a length prefix, a header, then the message."""
 
 import struct
-from typing import Any, NamedTuple
+from typing import Any
 
 from wirebroker.host.disk import Bytes
 from wirebroker.host.network import Chunk
 from wirebroker.protocol import codec
 from wirebroker.protocol.primitives import (
     SURELY_ENCODABLE_BYTES,
-    ElementLimit,
     MalformedMessage,
     check_encodable,
     read_tagged_fields,
@@ -16,31 +15,56 @@ from wirebroker.protocol.primitives import (
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
 
 LENGTH = struct.Struct(">i")
+LENGTH_BYTES = LENGTH.size
+_EMPTY = memoryview(b"")
 _REQUEST_HEADER = struct.Struct(">hhih")
 _RESPONSE_START = struct.Struct(">ii")
+_CLIENT_ID_AT = 8
 _API_VERSIONS_KEY = 18
 _MAX_HEADER_TAGS = 100
 
 
-class RequestHeader(NamedTuple):
-    api_key: int
-    version: int
-    correlation_id: int
-    client_id: str
-    end: int  # Where tagged fields start, if this API version is flexible.
+class RequestHeader:
+    __slots__ = (
+        "_layout",
+        "_raw_client_id",
+        "api_key",
+        "client_id",
+        "correlation_id",
+        "end",
+        "version",
+    )
 
+    def __init__(self, frame: memoryview) -> None:
+        if len(frame) < _REQUEST_HEADER.size:
+            raise MalformedMessage("it is shorter than a request header")
+        self.api_key: int
+        self.version: int
+        self.correlation_id: int
+        self.api_key, self.version, self.correlation_id, id_size = _REQUEST_HEADER.unpack_from(
+            frame
+        )
+        # Where tagged fields start, if this API version is flexible.
+        self.end: int = _REQUEST_HEADER.size + max(id_size, 0)
+        if self.end > len(frame):
+            raise MalformedMessage("its client id runs past its end")
+        self.client_id = str(frame[_REQUEST_HEADER.size : self.end], "utf-8", "replace")
+        if id_size > SURELY_ENCODABLE_BYTES:
+            check_encodable(self.client_id, "its client id")
+        self._raw_client_id = bytes(frame[_CLIENT_ID_AT : self.end])
+        self._layout = struct.Struct(f">hhi{len(self._raw_client_id)}s")
 
-def read_request_header(frame: memoryview) -> RequestHeader:
-    if len(frame) < _REQUEST_HEADER.size:
-        raise MalformedMessage("it is shorter than a request header")
-    api_key, version, correlation_id, id_size = _REQUEST_HEADER.unpack_from(frame)
-    end = _REQUEST_HEADER.size + max(id_size, 0)
-    if end > len(frame):
-        raise MalformedMessage("its client id runs past its end")
-    client_id = str(frame[_REQUEST_HEADER.size : end], "utf-8", "replace")
-    if id_size > SURELY_ENCODABLE_BYTES:
-        check_encodable(client_id, "its client id")
-    return RequestHeader(api_key, version, correlation_id, client_id, end)
+    def match(self, frame: memoryview) -> int | None:
+        """The frame's correlation id, if the rest of its header is the same as this one."""
+        if len(frame) >= self.end:
+            api_key, version, correlation_id, client_id = self._layout.unpack_from(frame)
+            if (
+                api_key == self.api_key
+                and version == self.version
+                and client_id == self._raw_client_id
+            ):
+                return int(correlation_id)
+        return None
 
 
 def read_request(
@@ -54,7 +78,7 @@ def read_request(
 def write_response(response: Message, version: int, correlation_id: int) -> list[Chunk]:
     out = bytearray(_RESPONSE_START.size + _response_header_has_tags(type(response), version))
     regions = codec.encode_into(out, response, version)
-    size = len(out) - LENGTH.size
+    size = len(out) - LENGTH_BYTES
     chunks: list[Chunk] = [out]
     if regions:
         view, sent = memoryview(out), 0
@@ -82,11 +106,11 @@ def read_response(
     message_type: type[ResponseT], version: int, frame: Bytes
 ) -> tuple[int, ResponseT]:
     """Return the correlation id and the response, given a frame without its length prefix."""
-    start = LENGTH.size
+    start = LENGTH_BYTES
     if _response_header_has_tags(message_type, version):
         start = _skip_tags(memoryview(frame), start)
     response = codec.decode(message_type, version, frame, start)
-    return int.from_bytes(frame[: LENGTH.size], signed=True), response
+    return int.from_bytes(frame[:LENGTH_BYTES], signed=True), response
 
 
 def _response_header_has_tags(message_type: type[Message], version: int) -> bool:
@@ -98,7 +122,7 @@ def _skip_tags(frame: memoryview, position: int) -> int:
     try:
         if not frame[position]:
             return position + 1
-        return read_tagged_fields(frame, position, ElementLimit(_MAX_HEADER_TAGS))[1]
+        return read_tagged_fields(frame, position, 0, _MAX_HEADER_TAGS)[1]
     except IndexError:
         raise MalformedMessage("it ends in the middle of its header") from None
 
@@ -111,7 +135,7 @@ class FrameBuffer:
     def __init__(self, max_frame_bytes: int) -> None:
         self.max_frame_bytes = max_frame_bytes
         self.limit_name = "socket.request.max.bytes"
-        self._head = memoryview(b"")
+        self._head = _EMPTY
         self._pending = bytearray()  # Used instead of `_head` while a frame spans several reads.
         self.size = 0
 
@@ -121,32 +145,34 @@ class FrameBuffer:
         else:
             if not self._pending:
                 self._pending += self._head
-                self._head = memoryview(b"")
+                self._head = _EMPTY
             self._pending += data
         self.size += len(data)
+
+    def clear(self) -> None:
+        self._head, self._pending, self.size = _EMPTY, bytearray(), 0
 
     def peek(self, size: int) -> bytes:
         return bytes((self._pending or self._head)[:size])
 
     def missing_bytes(self) -> int:
         """Bytes still needed to complete the next frame, or its length prefix if incomplete."""
-        if self.size < LENGTH.size:
-            return LENGTH.size - self.size
+        if self.size < LENGTH_BYTES:
+            return LENGTH_BYTES - self.size
         length: int = LENGTH.unpack_from(self._pending or self._head)[0]
         if not 0 < length <= self.max_frame_bytes:
             raise MalformedMessage(_explain_length(length, self.limit_name, self.max_frame_bytes))
-        return LENGTH.size + length - self.size
+        return LENGTH_BYTES + length - self.size
 
     def next_frame(self) -> memoryview | None:
         """Remove and return the next frame without its length prefix, or None if incomplete."""
-        missing = self.missing_bytes()
-        if missing > 0:
+        if not self.size or (missing := self.missing_bytes()) > 0:
             return None
         if self._pending:
             self._head, self._pending = memoryview(self._pending), bytearray()
         end, self.size = self.size + missing, -missing
-        frame = self._head[LENGTH.size : end]
-        self._head = self._head[end:] if self.size else memoryview(b"")
+        frame = self._head[LENGTH_BYTES:end]
+        self._head = self._head[end:] if missing else _EMPTY
         return frame
 
 

@@ -9,20 +9,11 @@ class MalformedMessage(Exception):
     """Bytes that cannot be decoded as the message, or a message that cannot be encoded."""
 
 
-class ElementLimit:
-    """Limits the array elements in one message, since one byte can decode to a Python object."""
-
-    __slots__ = ("limit", "remaining")
-
-    def __init__(self, limit: int) -> None:
-        self.limit = self.remaining = limit
-
-    def spend(self, count: int, bytes_left: int) -> None:
-        self.remaining -= count
-        if count > bytes_left:
-            raise MalformedMessage(f"an array claims {count} elements in {bytes_left} bytes")
-        if self.remaining < 0:
-            raise MalformedMessage(f"more than {self.limit} array elements in one message")
+def too_many_elements(count: int, bytes_left: int, limit: int) -> MalformedMessage:
+    """A message's array elements are limited, since one byte can decode to a Python object."""
+    if count > bytes_left:
+        return MalformedMessage(f"an array claims {count} elements in {bytes_left} bytes")
+    return MalformedMessage(f"more than {limit} array elements in one message")
 
 
 def check_encodable(text: str, name: str) -> None:
@@ -32,8 +23,10 @@ def check_encodable(text: str, name: str) -> None:
 
 
 def read_unsigned_varint(data: memoryview, position: int) -> tuple[int, int]:
+    if (value := data[position]) < 0x80:
+        return value, position + 1
     value = 0
-    for shift in range(0, 35, 7):
+    for shift in (0, 7, 14, 21, 28):
         byte = data[position]
         position += 1
         value |= (byte & 0x7F) << shift
@@ -52,10 +45,12 @@ def unsigned_varint(value: int) -> bytearray:
 
 
 def read_tagged_fields(
-    data: memoryview, position: int, limit: ElementLimit
+    data: memoryview, position: int, elements: int, max_elements: int
 ) -> tuple[list[tuple[int, memoryview]], int]:
+    """Each field counts as an array element, and the message has had `elements` so far."""
     count, position = read_unsigned_varint(data, position)
-    limit.spend(count, len(data) - position)
+    if elements + count > max_elements or count > len(data) - position:
+        raise too_many_elements(count, len(data) - position, max_elements)
     fields = []
     for _ in range(count):
         tag, position = read_unsigned_varint(data, position)

@@ -4,8 +4,8 @@ A batch is a 61-byte header followed by its records, which are compressed togeth
 """
 
 import struct
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
 
 from crc32c import crc32c
 
@@ -21,6 +21,7 @@ HEADER = struct.Struct(">qiibIhiqqqhii")
 HEADER_BYTES = HEADER.size
 # The CRC excludes base offset, length and leader epoch, so setting them needs no new CRC.
 PREFIX = struct.Struct(">qii")
+PREFIX_BYTES = PREFIX.size
 LOG_OVERHEAD_BYTES = 12  # The base offset and length fields, which `length` does not count.
 _CRC_POSITION, CRC_COVERS_FROM = 17, 21
 
@@ -39,7 +40,8 @@ class Codec(IntEnum):
     ZSTD = 4
 
 
-class BatchHeader(NamedTuple):
+@dataclass(slots=True)
+class BatchHeader:
     base_offset: int = 0
     length: int = 0
     leader_epoch: int = NO_LEADER_EPOCH
@@ -53,14 +55,23 @@ class BatchHeader(NamedTuple):
     producer_epoch: int = -1
     base_sequence: int = -1
     record_count: int = 0
+    # Derived from those. They are not properties, because an append reads each several times.
+    size: int = field(init=False)
+    last_offset: int = field(init=False)
+    codec: int = field(init=False)
+    has_producer: bool = field(init=False)
+    is_transactional: bool = field(init=False)
+    is_control: bool = field(init=False)
+    has_log_append_time: bool = field(init=False)
 
-    @property
-    def size(self) -> int:
-        return self.length + LOG_OVERHEAD_BYTES
-
-    @property
-    def last_offset(self) -> int:
-        return self.base_offset + self.last_offset_delta
+    def __post_init__(self) -> None:
+        self.size = self.length + LOG_OVERHEAD_BYTES
+        self.last_offset = self.base_offset + self.last_offset_delta
+        self.codec = self.attributes & CODEC_MASK
+        self.has_producer = self.producer_id > NO_PRODUCER
+        self.is_transactional = self.attributes & TRANSACTIONAL != 0
+        self.is_control = self.attributes & CONTROL != 0
+        self.has_log_append_time = self.attributes & LOG_APPEND_TIME != 0
 
     @property
     def last_sequence(self) -> int:
@@ -68,35 +79,19 @@ class BatchHeader(NamedTuple):
             return -1
         return (self.base_sequence + self.last_offset_delta) % SEQUENCE_MODULUS
 
-    @property
-    def codec(self) -> int:
-        return self.attributes & CODEC_MASK
-
-    @property
-    def has_producer(self) -> bool:
-        return self.producer_id > NO_PRODUCER
-
-    @property
-    def is_transactional(self) -> bool:
-        return self.attributes & TRANSACTIONAL != 0
-
-    @property
-    def is_control(self) -> bool:
-        return self.attributes & CONTROL != 0
-
-    @property
-    def has_log_append_time(self) -> bool:
-        return self.attributes & LOG_APPEND_TIME != 0
-
-    def with_offset_and_epoch(self, base_offset: int, leader_epoch: int) -> "BatchHeader":
-        return tuple.__new__(BatchHeader, (base_offset, self[1], leader_epoch, *self[3:]))
+    def assign_offsets(self, base_offset: int, leader_epoch: int) -> bytes:
+        """Set what the leader decides. Returns the bytes that replace the batch's first ones."""
+        self.base_offset, self.leader_epoch = base_offset, leader_epoch
+        self.last_offset = base_offset + self.last_offset_delta
+        return PREFIX.pack(base_offset, self.length, leader_epoch)
 
 
 def read_header(data: Bytes, position: int = 0) -> BatchHeader:
-    return tuple.__new__(BatchHeader, HEADER.unpack_from(data, position))
+    return BatchHeader(*HEADER.unpack_from(data, position))
 
 
-class Batch(NamedTuple):
+@dataclass(slots=True)
+class Batch:
     header: BatchHeader
     data: memoryview  # The whole batch, including the header.
 
@@ -110,8 +105,23 @@ class Batch(NamedTuple):
 
 def assemble_batch(header: BatchHeader, body: Bytes) -> Batch:
     """Build a batch from a header and a body, computing its length and CRC."""
-    header = header._replace(length=HEADER_BYTES - LOG_OVERHEAD_BYTES + len(body))
-    data = bytearray(HEADER.pack(*header))
+    data = bytearray(
+        HEADER.pack(
+            header.base_offset,
+            HEADER_BYTES - LOG_OVERHEAD_BYTES + len(body),
+            header.leader_epoch,
+            header.magic,
+            header.crc,
+            header.attributes,
+            header.last_offset_delta,
+            header.base_timestamp,
+            header.max_timestamp,
+            header.producer_id,
+            header.producer_epoch,
+            header.base_sequence,
+            header.record_count,
+        )
+    )
     data += body
     view = memoryview(data)
     view[_CRC_POSITION:CRC_COVERS_FROM] = crc32c(view[CRC_COVERS_FROM:]).to_bytes(4)

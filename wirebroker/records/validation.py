@@ -5,6 +5,7 @@ The checks run in Kafka's order, so a batch with several faults gets the same er
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -32,7 +33,8 @@ class Compression(NamedTuple):
     level: int | None = None
 
 
-class ValidationPolicy(NamedTuple):
+@dataclass(slots=True, frozen=True)
+class ValidationPolicy:
     """The topic configs that batches are validated against."""
 
     max_batch_bytes: int
@@ -74,7 +76,7 @@ def read_single_batch(records: memoryview) -> Batch:
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than a batch header.")
     if size < len(records) and _complete_batch_size(records[size:]):
         raise _invalid("A Produce request may contain only one batch per partition.")
-    return Batch(layout.read_header(records), records[:size])
+    return Batch(layout.read_header(records), records if size == len(records) else records[:size])
 
 
 def _complete_batch_size(data: memoryview) -> int:
@@ -97,7 +99,7 @@ def validate(
 ) -> Batch:
     """Return the batch to append: unchanged, unless its timestamps or codec must be rewritten."""
     _check_header(batch, policy)
-    header, body = batch.header, batch.body
+    header, body = batch.header, batch.data[layout.HEADER_BYTES :]
     source_codec = header.codec
     records = decompress(source_codec, body, decompress_limit) if source_codec else body
     try:
@@ -139,7 +141,7 @@ def validate(
     elif max_timestamp == header.max_timestamp and attributes == header.attributes:
         return batch
     batch = layout.assemble_batch(
-        header._replace(attributes=attributes, max_timestamp=max_timestamp), body
+        replace(header, attributes=attributes, max_timestamp=max_timestamp), body
     )
     _check_size(batch.header, policy)
     return batch

@@ -1,17 +1,15 @@
-"""Delayed produce: holds a Produce response until the high watermark passes the append.
-
-Kafka keeps a waiting produce in a purgatory. Here the request's own task waits on a `Condition`.
-"""
+"""Delayed produce: holds a Produce response until the high watermark passes the append."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.replica.partition import LogAppendInfo, Partition
 
 
-class DelayedProduce(NamedTuple):
+@dataclass(slots=True)
+class DelayedProduce:
     replica: Partition
     append_info: LogAppendInfo
     # For acks=1 with flush.messages: wait only for the leader's flush.
@@ -40,6 +38,6 @@ class DelayedProduce(NamedTuple):
 def can_complete_produce(produces: Sequence[DelayedProduce]) -> Condition:
     """The condition on which a delayed produce completes: every append is committed or failed."""
     return Condition(
-        lambda: all(produce.can_complete() for produce in produces),
+        lambda: all(map(DelayedProduce.can_complete, produces)),
         [produce.replica.changed for produce in produces],
     )

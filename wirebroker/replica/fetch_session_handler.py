@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.topics import group_by_topic
-from wirebroker.replica.fetch_sessions import INITIAL_EPOCH, NO_SESSION, next_epoch
+from wirebroker.replica.fetch_session import INITIAL_EPOCH, NO_SESSION, next_epoch
 
 FetchKey = tuple[bytes, int]  # Topic id and partition index.
 

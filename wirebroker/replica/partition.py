@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
 
 from wirebroker.config.views import TopicSettings
 from wirebroker.controller.alter_isr import ANY_EPOCH
@@ -33,10 +33,14 @@ class FetchIsolation(Enum):
         if isolation_level not in (0, 1):
             message = f"An isolation level is 0 or 1, not {isolation_level}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        return FetchIsolation.LAST_STABLE if isolation_level else FetchIsolation.HIGH_WATERMARK
+        return LAST_STABLE if isolation_level else HIGH_WATERMARK
 
 
-class LogAppendInfo(NamedTuple):
+LOG_END, HIGH_WATERMARK, LAST_STABLE = FetchIsolation  # Before Python 3.12, attributes are slow.
+
+
+@dataclass(slots=True)
+class LogAppendInfo:
     base_offset: int
     end_offset: int
     log_append_time: int
@@ -145,15 +149,20 @@ class Partition:
     def check_leader(self, leader_epoch: int = NO_LEADER_EPOCH) -> None:
         """Raise unless this replica is leader. `leader_epoch` is the client's, if it sent one."""
         log = self.log
-        if leader_epoch != NO_LEADER_EPOCH or log.is_closed or log.directory.failure:
+        if (
+            log.is_closed
+            or log.directory.failure
+            or NO_LEADER_EPOCH != leader_epoch != self.state.leader_epoch
+        ):
             self.check_readable(leader_epoch)
         if not self.is_leader:
             raise self._not_leader_error()
 
     def check_readable(self, leader_epoch: int) -> None:
         log, state = self.log, self.state
-        log.directory.check_online()
-        if leader_epoch not in (state.leader_epoch, NO_LEADER_EPOCH):
+        if log.directory.failure:
+            log.directory.check_online()
+        if NO_LEADER_EPOCH != leader_epoch != state.leader_epoch:
             stale = leader_epoch < state.leader_epoch
             raise ApiError(
                 ErrorCode.FENCED_LEADER_EPOCH if stale else ErrorCode.UNKNOWN_LEADER_EPOCH,
@@ -301,10 +310,6 @@ class Partition:
         return self.high_watermark >= append_info.end_offset
 
     def max_readable_offset(self, isolation: FetchIsolation) -> int:
-        if isolation is FetchIsolation.HIGH_WATERMARK:
+        if isolation is HIGH_WATERMARK:
             return self.high_watermark
-        return (
-            self.last_stable_offset
-            if isolation is FetchIsolation.LAST_STABLE
-            else self.log.end_offset
-        )
+        return self.last_stable_offset if isolation is LAST_STABLE else self.log.end_offset

@@ -15,6 +15,7 @@ from wirebroker.security.resources import (
 )
 
 _EVERY_USER = "User:*"
+_TOPIC = ResourceType.TOPIC
 _MAX_CACHED_RESULTS = 10_000
 _MAX_CACHED_NAME_LENGTH = 255
 # Allowing any of the values also allows the key. A deny implies nothing.
@@ -46,7 +47,7 @@ class Authorizer:
         self._acls: dict[tuple[int, int, str], dict[Acl, None]] = {}
         self._allow_acls_by_principal: dict[str, dict[Acl, None]] = {}
         self._prefix_lengths = Counter[int]()
-        self._cache: dict[AccessRequest, bool] = {}
+        self._cache: dict[tuple[object, ...], bool] = {}  # By `AccessRequest`.
 
     def add(self, acl: Acl) -> None:
         self._acls.setdefault((acl.kind, acl.pattern, acl.name), {})[acl] = None
@@ -79,6 +80,12 @@ class Authorizer:
             if len(request.resource.name) <= _MAX_CACHED_NAME_LENGTH:
                 self._cache[request] = is_allowed
         return is_allowed
+
+    def has_allowed(
+        self, principal: Principal, address: str, operation: AclOperation, topic: str
+    ) -> bool:
+        """Whether `authorize` has allowed it since the ACLs last changed."""
+        return self._cache.get((principal, address, operation, (_TOPIC, topic)), False)
 
     def _decide(self, request: AccessRequest) -> bool:
         if str(request.principal) in self._super_users:

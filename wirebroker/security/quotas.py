@@ -38,12 +38,12 @@ class TokenBucket:
         self._level += (now_ms - self._filled_ms) * self.rate / 1000
         capacity = max(self.rate * self.burst_s, self._oversized)
         self._level, self._filled_ms = min(self._level, capacity) - amount, now_ms
-        return self._ms_until(0)
+        return 0 if self._level >= 0 else self._ms_until(0)
 
     def try_consume(self, amount: float) -> int:
         """Take the amount and return 0, or return the milliseconds until it is available."""
         self.consume(0)
-        wait_ms = self._ms_until(amount)
+        wait_ms = 0 if self._level >= amount else self._ms_until(amount)
         if amount > self.rate * self.burst_s:  # Kafka never sends a batch that is this large.
             self._oversized = max(self._oversized, amount) if wait_ms else 0
         if not wait_ms:
@@ -59,12 +59,14 @@ class QuotaManager:
 
     def __init__(self, settings: QuotaSettings, clock: Clock) -> None:
         self.limits: Mapping[Entity, Mapping[str, float]] = {}
+        self.version = 0  # Rises when a bucket that a caller has kept may be the wrong one.
         self._settings = settings
         self._clock = clock
         self._buckets: dict[tuple[str, ...], TokenBucket] = {}  # Least recently used first.
 
     def update_limits(self, limits: Mapping[Entity, Mapping[str, float]]) -> None:
         self.limits = limits
+        self.version += 1
         if not limits:
             self._buckets.clear()
 
@@ -97,7 +99,9 @@ class QuotaManager:
 
     def _bucket(self, rate: float, quota: str, *owner: str) -> TokenBucket:
         settings, key = self._settings, (quota, *(name[:255] for name in owner))
-        bucket = self._buckets.pop(key) if key in self._buckets else TokenBucket(self._clock)
+        if (bucket := self._buckets.pop(key, None)) is None:
+            bucket = TokenBucket(self._clock)
+            self.version += 1  # So that active clients look theirs up again, and are not evicted.
         self._buckets[key] = bucket
         if len(self._buckets) > _MAX_BUCKETS:
             del self._buckets[next(iter(self._buckets))]

@@ -6,39 +6,36 @@ from enum import Enum, auto
 
 import trio
 
-from wirebroker.api.dispatch import dispatch_frame
+from wirebroker.api.delayed_response import DelayedResponse
+from wirebroker.api.dispatch import Dispatcher
 from wirebroker.api.request_context import BrokerServices, CloseConnection, CloseConnectionQuietly
 from wirebroker.config.views import NetworkSettings
-from wirebroker.host.disk import FileRegion
 from wirebroker.host.network import Channel, Chunk
 from wirebroker.host.signal import NEVER, Condition, Signal
 from wirebroker.host.waits import wait
-from wirebroker.protocol.frames import LENGTH, FrameBuffer
 from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.replica.purgatory import DelayedOperation
 from wirebroker.security.listener_security import ListenerSecurity
 from wirebroker.security.resources import ANONYMOUS
 from wirebroker.security.sasl.authenticator import SaslAuthenticator
 from wirebroker.security.sasl.exchange import AuthenticationFailed
 from wirebroker.server.advertised_address_check import ConnectionUsage
+from wirebroker.server.connection_buffers import Disconnected, RequestBuffer, ResponseBuffer
 from wirebroker.server.descriptor_exhaustion import REMEDY, is_out_of_descriptors
 from wirebroker.server.memory import UNTRACKED_BYTES, RequestMemory, ResponseMemory
 
 logger = logging.getLogger("wirebroker.clients")
 
-_LARGE_READ_BYTES = 1024 * 1024
-_TIME_SLICE_S = 0.002  # After this long a connection yields to others, even with requests queued.
-_API_KEY = slice(0, 2)
-_NEXT_API_KEY = slice(LENGTH.size, LENGTH.size + 2)
-
-
-class _Disconnected(Exception):
-    """The client disconnected. Distinct from `OSError`, which could be a bug and must be logged."""
+_TIME_SLICE_MS = 2  # After this long a connection yields to others, even with requests queued.
 
 
 class WaitingFor(Enum):
     BROKER = auto()  # The request is being processed, or is waiting for memory.
     CLIENT = auto()  # To send more requests, or to read its responses.
     EVENT = auto()  # A delayed operation: a long poll, a commit or a rebalance.
+
+
+_BROKER, _CLIENT, _EVENT = WaitingFor  # Before Python 3.12, an enum's attributes are slow.
 
 
 class Connection:
@@ -61,18 +58,20 @@ class Connection:
         self.waiting_for = WaitingFor.CLIENT
         self._broker = broker
         self._now_ms = broker.host.monotonic_ms
-        self._request_memory = request_memory
         self._response_memory = response_memory
-        self._incoming = FrameBuffer(broker.settings.view(NetworkSettings).socket_request_max_bytes)
-        self._holds_request_memory = False
-        self._is_at_eof = False  # End of stream: all of the client's data has been read.
+        self._dispatcher = Dispatcher(broker, self)
+        max_frame_bytes = broker.settings.view(NetworkSettings).socket_request_max_bytes
+        self._requests = RequestBuffer(self, request_memory, broker.host, max_frame_bytes)
+        self._responses = ResponseBuffer(self, response_memory, broker.host)
+        # The current request's response and its entry in the purgatory, while it is there.
+        self._delayed: tuple[DelayedResponse, DelayedOperation] | None = None
+        self._failure: Exception | None = None  # From completing it in another task.
+        self._is_reading = False  # The task is waiting for the socket, and `_interrupt` wakes it.
+        self._interrupt = trio.CancelScope()
+        self._wakeup = Signal()  # Wakes it from any other wait.
         self._has_peer_closed = False  # The client has closed its side, though data may be unread.
         self._is_closed = False
-        self._wakeup = Signal()
-        self._slice_deadline = 0.0
-        self._current_api_key = b""
-        self._unsent: list[Chunk] = []
-        self._unsent_bytes = 0
+        self._slice_end_ms = 0
 
     async def run(self, security: ListenerSecurity) -> None:
         try:
@@ -90,8 +89,9 @@ class Connection:
                 )
                 logger.warning("Closing the connection from %s: %s%s", self.address, cause, where)
             await self.flush()
-        except _Disconnected:
-            pass
+        except Disconnected:
+            if self._delayed:
+                self._complete_early()  # It still counts against quotas.
         except Exception as error:
             if is_out_of_descriptors(error):  # For example, when importing a codec on first use.
                 logger.warning(
@@ -107,15 +107,15 @@ class Connection:
             try:
                 self.channel, self.principal = await security.tls.accept(self.channel)
             except OSError:
-                raise _Disconnected from None
+                raise Disconnected from None
         if security.mechanisms is None:
             self.is_authenticated = True
         else:
             self.authenticator = SaslAuthenticator(
                 security.mechanisms, self._broker.host, security.max_sasl_frame_bytes
             )
-            self._incoming.max_frame_bytes = security.max_sasl_frame_bytes
-            self._incoming.limit_name = "before a login, sasl.server.max.receive.size"
+            self._requests.frames.max_frame_bytes = security.max_sasl_frame_bytes
+            self._requests.frames.limit_name = "before a login, sasl.server.max.receive.size"
 
     def _update_authentication(self, authenticator: SaslAuthenticator) -> None:
         if authenticator.failure:
@@ -123,8 +123,8 @@ class Connection:
         if authenticator.principal and not self.is_authenticated:
             self.principal, self.is_authenticated = authenticator.principal, True
             network = self._broker.settings.view(NetworkSettings)
-            self._incoming.max_frame_bytes = network.socket_request_max_bytes
-            self._incoming.limit_name = "socket.request.max.bytes"
+            self._requests.frames.max_frame_bytes = network.socket_request_max_bytes
+            self._requests.frames.limit_name = "socket.request.max.bytes"
 
     async def _throttle(self) -> None:
         """Pause for a quota. The response goes first, so the client sees the throttle time."""
@@ -135,120 +135,13 @@ class Connection:
         """Close from any task. Nothing is cancelled, so a request is never left half processed."""
         self._is_closed = self._has_peer_closed = True
         self.channel.close()
-        self._unsent.clear()
-        self._response_memory.release(self)
-        self._request_memory.release(self, self._now_ms())
+        if self._delayed:
+            self._broker.purgatory.remove(self._delayed[1])
+            self._delayed = None
+        self._responses.discard()
+        self._requests.frames.clear()
+        self._requests.release()
         self._wakeup.fire()
-
-    def wake_if_disconnected(self) -> None:
-        if self.channel.has_peer_closed():
-            self._has_peer_closed = True
-            self._wakeup.fire()
-
-    async def _serve_requests(self) -> None:
-        while not self._is_closed:
-            if self._incoming.missing_bytes() <= 0:
-                await self._serve_next()
-                if self._holds_request_memory:
-                    self._holds_request_memory = False
-                    self._request_memory.release(self, self._now_ms())
-                if self.authenticator:
-                    self._update_authentication(self.authenticator)
-                if self.throttle_ms:
-                    await self._throttle()
-                elif self._unsent_bytes >= UNTRACKED_BYTES:
-                    await self.flush()  # Backpressure: stop reading until the client reads.
-            elif self._is_at_eof:
-                return
-            else:
-                await self.flush()
-                await self._receive()
-
-    async def _serve_next(self) -> None:
-        self.waiting_for = WaitingFor.BROKER
-        await self.yield_if_due()
-        frame = self._incoming.next_frame()
-        assert frame is not None
-        self._current_api_key = bytes(frame[_API_KEY])
-        if not self.usage.used_advertised_address:
-            self.usage.record_request(self._current_api_key)
-        response = await dispatch_frame(self._broker, self, frame)
-        self._unsent += response
-        self._unsent_bytes += sum(map(len, response))
-
-    async def yield_if_due(self) -> None:
-        if trio.current_time() > self._slice_deadline:
-            await self.flush()
-            await trio.lowlevel.checkpoint()
-            self._slice_deadline = trio.current_time() + _TIME_SLICE_S
-
-    async def _receive(self) -> None:
-        incoming = self._incoming
-        self.waiting_for = WaitingFor.CLIENT
-        await self._readable()
-        missing = incoming.missing_bytes()
-        # A large read stops at the frame's end, so leftover bytes cannot pin a large buffer.
-        wanted = max(min(missing, _LARGE_READ_BYTES), UNTRACKED_BYTES - incoming.size)
-        if readable := self._request_memory.readable_bytes(self, incoming.size, wanted):
-            self._read(readable)
-            if incoming.size > UNTRACKED_BYTES:
-                self._holds_request_memory = True
-                self._request_memory.hold(self, incoming.size, self._now_ms())
-            self._slice_deadline = trio.current_time() + _TIME_SLICE_S
-        else:
-            await self._await_memory(missing)
-
-    async def _await_memory(self, missing: int) -> None:
-        self.waiting_for = WaitingFor.BROKER
-        self._request_memory.reserve(self, missing, self._wakeup, self._now_ms())
-        if self._request_memory.is_waiting(self):
-            message = "A request from %s waits for memory: queued.max.request.bytes is used up"
-            logger.warning(message, self.address)
-            await wait(Condition(lambda: not self._request_memory.is_waiting(self), [self._wakeup]))
-
-    async def _readable(self) -> None:
-        try:
-            await self.channel.wait_readable()
-        except OSError:
-            raise _Disconnected from None
-        if self._is_closed:
-            raise _Disconnected
-
-    def _read(self, max_bytes: int) -> None:
-        try:
-            data = self.channel.receive_nowait(max_bytes)
-        except OSError:
-            raise _Disconnected from None
-        if data:
-            self._incoming.feed(data)
-        elif data is not None:
-            self._is_at_eof = self._has_peer_closed = True
-
-    @property
-    def records_budget_bytes(self) -> int:
-        return self._response_memory.fetch_budget_bytes
-
-    async def flush(self) -> None:
-        if not self._unsent:
-            return
-        if self._is_closed:
-            raise _Disconnected
-        if self._unsent_bytes > UNTRACKED_BYTES:
-            self._track_unsent()
-        previous, self.waiting_for = self.waiting_for, WaitingFor.CLIENT
-        try:
-            await self.channel.send(self._unsent)
-        except OSError:
-            raise _Disconnected from None
-        self.waiting_for, self._unsent, self._unsent_bytes = previous, [], 0
-        self._response_memory.release(self)
-
-    def _track_unsent(self) -> None:
-        copied = sum(len(chunk) for chunk in self._unsent if not isinstance(chunk, FileRegion))
-        if copied > UNTRACKED_BYTES:
-            self._response_memory.hold(self, copied, self._now_ms())
-            for oldest in self._response_memory.holders_over_limit():
-                oldest.close_slow_reader()
 
     def close_slow_reader(self) -> None:
         logger.warning(
@@ -257,6 +150,152 @@ class Connection:
             self.address,
         )
         self.close()
+
+    def wake_if_disconnected(self) -> None:
+        if not self._is_reading and self.channel.has_peer_closed():
+            self._has_peer_closed = True
+            self._wakeup.fire()
+
+    async def _serve_requests(self) -> None:
+        while True:
+            # One scope serves many reads, since a new one would cost as much as a small request.
+            with trio.CancelScope() as self._interrupt:
+                return await self._serve_until_interrupted()
+
+    async def _serve_until_interrupted(self) -> None:
+        requests, responses = self._requests, self._responses
+        while not self._is_closed:
+            if self._delayed:
+                await self._await_completion(self._delayed[0])
+            elif self._failure:
+                raise self._failure
+            elif self.throttle_ms:
+                await self._throttle()
+            elif responses.size >= UNTRACKED_BYTES or responses.is_blocked:
+                await self.flush()  # Backpressure: stop reading until the client reads.
+            elif frame := requests.frames.next_frame():
+                self.waiting_for = _BROKER
+                if self._now_ms() > self._slice_end_ms:
+                    await self.yield_if_due()
+                if not self.usage.used_advertised_address:
+                    self.usage.record_request(bytes(frame[:2]))
+                self._respond(await self._dispatcher.dispatch(frame))
+                del frame
+                if self.authenticator:
+                    self._update_authentication(self.authenticator)
+            elif requests.is_at_eof:
+                return
+            elif self._send_nowait():
+                self.waiting_for = _CLIENT
+                await self._readable()
+                if not requests.read(self.channel):
+                    await self._await_memory()
+
+    def _respond(self, response: list[Chunk] | DelayedResponse) -> None:
+        if self._is_closed:
+            raise Disconnected
+        if isinstance(response, list):
+            self._responses.add(response)
+            if self._requests.holds_memory:
+                self._requests.release()
+        else:
+            purgatory, timeout_ms = self._broker.purgatory, response.timeout_ms
+            self._delayed = (
+                response,
+                purgatory.watch(response.condition, timeout_ms, self._complete),
+            )
+
+    async def _await_completion(self, delayed: DelayedResponse) -> None:
+        """Wait for the next request meanwhile. Then the task need not wake for the response."""
+        requests = self._requests
+        if not self._send_nowait():
+            await self.flush()
+            return
+        self.waiting_for = _EVENT
+        if not (requests.is_at_eof or requests.next_api_key()):
+            await self._readable()
+            requests.read_ahead(self.channel)
+        elif self._has_peer_closed or (delayed.yields and self._must_yield()):
+            self._complete_early()
+        else:
+            await wait(
+                Condition(lambda: self._has_peer_closed or not self._delayed, [self._wakeup])
+            )
+
+    def _complete_early(self) -> None:
+        assert self._delayed is not None
+        self._broker.purgatory.remove(self._delayed[1])
+        self._complete()
+
+    def _complete(self) -> None:
+        """Build the delayed response and send it. The purgatory calls this from another task."""
+        assert self._delayed is not None
+        (delayed, _), self._delayed = self._delayed, None
+        try:
+            self._respond(self._dispatcher.encode(delayed.respond()))
+            if self._delayed:
+                return
+            if self._is_reading and self._send_nowait() and not self.throttle_ms:
+                self.waiting_for = _CLIENT
+                return
+        except Exception as error:
+            self._failure = error
+        if self._is_reading:
+            self._is_reading = False
+            self._interrupt.cancel()
+        self._wakeup.fire()
+
+    def _must_yield(self) -> bool:
+        """Whether the client has closed, or a request of another API is queued."""
+        next_key = self._requests.next_api_key()
+        if next_key is None:
+            return self._requests.is_at_eof
+        return int.from_bytes(next_key) != self._dispatcher.api_key
+
+    async def yield_if_due(self) -> None:
+        if self._now_ms() > self._slice_end_ms:
+            self._broker.purgatory.complete_ready()
+            await self.flush()
+            await trio.lowlevel.checkpoint()
+            self._slice_end_ms = self._now_ms() + _TIME_SLICE_MS
+
+    async def _readable(self) -> None:
+        self._is_reading = True
+        try:
+            await self.channel.wait_readable()
+            if not self._is_reading:  # Interrupted as data arrived: leave the cancelled scope.
+                await trio.lowlevel.checkpoint()
+        except OSError:
+            raise Disconnected from None
+        finally:
+            self._is_reading = False
+        if self._is_closed:
+            raise Disconnected
+        self._slice_end_ms = self._now_ms() + _TIME_SLICE_MS
+
+    async def _await_memory(self) -> None:
+        self.waiting_for = _BROKER
+        if not (is_granted := self._requests.reserve(self._wakeup)).is_met():
+            message = "A request from %s waits for memory: queued.max.request.bytes is used up"
+            logger.warning(message, self.address)
+            await wait(is_granted)
+
+    @property
+    def records_budget_bytes(self) -> int:
+        return self._response_memory.fetch_budget_bytes
+
+    def _send_nowait(self) -> bool:
+        if self._responses.send_nowait(self.channel):
+            return True
+        for oldest in self._response_memory.holders_over_limit():
+            oldest.close_slow_reader()
+        return False
+
+    async def flush(self) -> None:
+        while not self._send_nowait():
+            previous, self.waiting_for = self.waiting_for, _CLIENT
+            await self._responses.drain(self.channel)
+            self.waiting_for = previous
 
     async def wait(
         self, condition: Condition, timeout_ms: float = math.inf, *, yielding: bool = False
@@ -268,23 +307,19 @@ class Connection:
         done = Condition(
             lambda: self._has_peer_closed or is_met(), [*condition.signals, self._wakeup]
         )
-        self.waiting_for = WaitingFor.EVENT
+        self.waiting_for = _EVENT
         await (self._wait_yielding if yielding else wait)(done, timeout_ms)
-        self.waiting_for = WaitingFor.BROKER
+        self.waiting_for = _BROKER
         # A handler sees a disconnect as a timeout, so one without a timeout gets an exception.
         if self._is_closed or (self._has_peer_closed and timeout_ms == math.inf and not is_met()):
-            raise _Disconnected
+            raise Disconnected
 
     async def _wait_yielding(self, done: Condition, timeout_ms: float) -> None:
         deadline = trio.current_time() + timeout_ms / 1000
-        while not self._has_peer_closed:
-            next_key = self._incoming.peek(_NEXT_API_KEY.stop)[_NEXT_API_KEY]
-            if len(next_key) == len(self._current_api_key):
-                if next_key == self._current_api_key:
-                    await wait(done, (deadline - trio.current_time()) * 1000)
+        while not (self._must_yield() or done.is_met() or trio.current_time() >= deadline):
+            if self._requests.next_api_key():
+                await wait(done, (deadline - trio.current_time()) * 1000)
                 return
             with trio.move_on_at(deadline) as woken, done.watch(woken.cancel):
                 await self._readable()
-                self._read(UNTRACKED_BYTES - self._incoming.size)
-            if trio.current_time() >= deadline or done.is_met():
-                return
+                self._requests.read_ahead(self.channel)

@@ -21,10 +21,11 @@ from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.replica.alter_log_dirs_manager import AlterLogDirsManager
 from wirebroker.replica.alter_partition_manager import AlterPartitionManager
 from wirebroker.replica.directory_policy import DirectoryPolicy
-from wirebroker.replica.fetch_sessions import FetchSessionCache
+from wirebroker.replica.fetch_session_cache import FetchSessionCache
 from wirebroker.replica.log_flusher import LogFlusher
 from wirebroker.replica.log_manager import LogManager
 from wirebroker.replica.partition import PartitionContext
+from wirebroker.replica.purgatory import Purgatory
 from wirebroker.replica.replica_fetcher_manager import ReplicaFetcherManager
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.replica.replication_quota import ReplicationQuotas
@@ -83,6 +84,7 @@ def build_services(
         quotas=start_quotas(settings.view(QuotaSettings), host, metadata),
         producer_ids=producer_ids,
         replicas=replicas,
+        purgatory=Purgatory(),
         log_manager=log_manager,
         alter_log_dirs=AlterLogDirsManager(
             replicas, log_manager, channel, DirectoryPolicy(settings.view(views.DirectorySettings))
@@ -100,6 +102,7 @@ def build_services(
         decompressor=Decompressor(host),
         interceptor=interceptor,
     )
+    tasks.start_soon(broker.purgatory.run)
     _start_replication(broker, context, tasks)
 
     def apply_image() -> None:

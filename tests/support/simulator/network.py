@@ -44,7 +44,7 @@ class Message:
 
     @cached_property
     def _header(self):
-        return frames.read_request_header(memoryview(self._question)[4:])
+        return frames.RequestHeader(memoryview(self._question)[4:])
 
     @property
     def kind(self):
@@ -150,6 +150,9 @@ class FakeChannel:
         return self.receive_nowait(max_bytes)
 
     async def send(self, chunks):
+        self.send_nowait(chunks)
+
+    def send_nowait(self, chunks):
         self._check_open()
         if self._is_reset:
             raise BrokenPipeError(errno.EPIPE, "Broken pipe")
@@ -160,6 +163,7 @@ class FakeChannel:
             frame, data = data[:size], data[size:]
             question = None if self.questions is None else self.questions.pop(frame[4:8])
             self._network.post(self, Message(self, frame, question))
+        return True
 
     def close(self):
         if self.host.is_alive:  # Or the network decides what the other side learns, and when.

@@ -1,21 +1,31 @@
 """Fetch parameters: whether a consumer or a follower is fetching, and how far it may read."""
 
-from contextlib import suppress
-
 from wirebroker.api.request_context import RequestContext
 from wirebroker.config.views import NetworkSettings, ReplicationSettings
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica.delayed_fetch import FetchCursor
-from wirebroker.replica.partition import FetchIsolation, Partition
+from wirebroker.replica.partition import LOG_END, FetchIsolation, Partition
 from wirebroker.replica.replica_selector import select_read_replica
-from wirebroker.security.resources import CLUSTER, AclOperation, Resource
+from wirebroker.security.resources import CLUSTER, AclOperation
 
 _FIRST_WITH_RACKS = 11
 _DEBUGGING_CONSUMER, _FUTURE_REPLICA = -2, -3
+_READ = AclOperation.READ
 
 
 class FetchParams:
+    __slots__ = (
+        "_broker_epoch",
+        "_context",
+        "_isolation",
+        "_needs_leader",
+        "is_follower",
+        "is_throttled",
+        "rack",
+        "replica_id",
+    )
+
     def __init__(self, context: RequestContext, request: wire.Request) -> None:
         state = request.replica_state
         self.replica_id = state.replica_id if state else request.replica_id
@@ -24,32 +34,35 @@ class FetchParams:
         self._broker_epoch = state.replica_epoch if state else -1
         self._context = context
         self._isolation = FetchIsolation.for_consumer(request.isolation_level)
+        settings = context.broker.settings
         if self.is_follower or self.replica_id == _FUTURE_REPLICA:
-            listener = context.broker.settings.view(NetworkSettings).inter_broker_listener_name
+            listener = settings.view(NetworkSettings).inter_broker_listener_name
             if context.caller.listener != listener:
                 message = f"Only on listener {listener} may one fetch as a replica."
                 raise ApiError(ErrorCode.CLUSTER_AUTHORIZATION_FAILED, message)
-            self._isolation = FetchIsolation.LOG_END
+            self._isolation = LOG_END
         knows_racks = context.version >= _FIRST_WITH_RACKS and not self.is_follower
         self._needs_leader = not knows_racks and self.replica_id != _DEBUGGING_CONSUMER
-        has_selector = context.broker.settings.view(ReplicationSettings).replica_selector_class
-        self._rack = request.rack_id if knows_racks and has_selector else ""
+        self.rack = ""  # Set if the consumer may be sent to a replica in its rack.
+        if (
+            request.rack_id
+            and knows_racks
+            and settings.view(ReplicationSettings).replica_selector_class
+        ):
+            self.rack = request.rack_id
 
     @property
     def fetcher(self) -> object:
         """Everything about the fetcher that `authorize_read` and `cursor` depend on."""
         origin, authorizer = self._context.origin, self._context.broker.authorizer
         access = authorizer and (authorizer.version, origin.principal, origin.address)
-        role = self.replica_id, self._broker_epoch, self._needs_leader, self._rack
+        role = self.replica_id, self._broker_epoch, self._needs_leader, self.rack
         return role, self._isolation, access
 
     def authorize_read(self, topic: str) -> None:
-        context = self._context
-        if context.broker.authorizer and (
-            context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)
-            if self.is_follower
-            else context.denial(AclOperation.READ, Resource.topic(topic))
-        ):
+        if not self.is_follower:
+            self._context.check_topic_access(_READ, topic)
+        elif self._context.denial(AclOperation.CLUSTER_ACTION, CLUSTER):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
 
     def cursor(self, replica: Partition, requested: wire.FetchPartition) -> FetchCursor:
@@ -61,24 +74,25 @@ class FetchParams:
 
     def _follower_cursor(self, replica: Partition, requested: wire.FetchPartition) -> FetchCursor:
         replica.check_follower(self.replica_id, self._broker_epoch, requested.current_leader_epoch)
-        log, is_complete = replica.log, self.replica_id in (*replica.state.isr, *replica.state.elr)
-        cursor = FetchCursor(replica, requested, self._isolation, may_have_diverged=not is_complete)
-        # The fetch offset is the follower's log end offset only if its log has not diverged from
-        # ours.
-        with suppress(ApiError):  # The read reports the error.
-            if (
-                not cursor.diverging_epoch()
-                and log.start_offset <= requested.fetch_offset <= log.end_offset
-            ):
+        log, state, cursor = replica.log, replica.state, FetchCursor(replica, requested, LOG_END)
+        cursor.may_have_diverged = not (
+            self.replica_id in state.isr or self.replica_id in state.elr
+        )
+        try:
+            has_diverged = cursor.diverging_epoch() is not None
+        except ApiError:
+            has_diverged = True  # The read reports the error.
+        # The fetch offset is the follower's log end offset only if its log matches ours.
+        if not has_diverged and log.start_offset <= requested.fetch_offset <= log.end_offset:
+            with self._context.broker.purgatory:
                 replica.update_follower_fetch_state(
                     self.replica_id,
                     self._broker_epoch,
                     requested.fetch_offset,
                     requested.log_start_offset,
                 )
-        if self.should_throttle(replica):
-            self.is_throttled = True
-            return cursor._replace(is_throttled=True)
+        if replica.is_throttled and self.should_throttle(replica):
+            self.is_throttled = cursor.is_throttled = True
         return cursor
 
     def should_throttle(self, replica: Partition) -> bool:
@@ -95,7 +109,5 @@ class FetchParams:
             self._context.broker.replication_quotas.leader.record(size, is_in_sync=is_in_sync)
 
     def preferred_read_replica(self, cursor: FetchCursor) -> int | None:
-        if not self._rack:
-            return None
         offset = cursor.fetch_partition.fetch_offset
-        return select_read_replica(self._context.image, cursor.replica, self._rack, offset)
+        return select_read_replica(self._context.image, cursor.replica, self.rack, offset)

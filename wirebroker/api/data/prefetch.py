@@ -12,9 +12,7 @@ _MAX_FILES = 16  # Each is held open meanwhile. Any others are read on the event
 _PIECE_BYTES = 128 * 1024
 
 
-async def prefetch(
-    context: RequestContext, cursors: Iterable[FetchCursor], budget_bytes: int
-) -> None:
+def find_uncached(cursors: Iterable[FetchCursor], budget_bytes: int) -> list[FileRegion]:
     uncached: list[FileRegion] = []
     for cursor in cursors:
         log, requested = cursor.replica.log, cursor.fetch_partition
@@ -25,7 +23,12 @@ async def prefetch(
                 budget_bytes -= region.size
                 if budget_bytes <= 0 or len(uncached) == _MAX_FILES:
                     break
+    return uncached
+
+
+async def prefetch(context: RequestContext, uncached: Sequence[FileRegion]) -> None:
     if uncached:
+        await context.caller.flush()
         await context.broker.host.run_in_thread(partial(_read_through, uncached))
 
 

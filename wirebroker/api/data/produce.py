@@ -1,12 +1,15 @@
 """Produce: validate each partition's batch, append it, and respond once acks is satisfied.
 
-A response that has to wait, as for the high watermark with acks=all, is a delayed produce. Kafka
-parks it in a purgatory; here the handler awaits a condition.
+A response that has to wait, as for the high watermark with acks=all, is a delayed produce.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from wirebroker.api import leader_hints
+from wirebroker.api.decompressor import ON_LOOP_BYTES
+from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.api.request_context import CloseConnection, RequestContext, handles
 from wirebroker.log.producer_state import VerificationGuard
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -14,6 +17,7 @@ from wirebroker.protocol.messages import produce as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
 from wirebroker.records.batch import Batch, Codec
+from wirebroker.records.compression import DecompressedTooLarge
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.records.validation import (
     MAX_RECORD_ERRORS,
@@ -33,7 +37,7 @@ _FIRST_WITH_ZSTD, _FIRST_WITH_ABORTABLE, _FIRST_THAT_ADDS_PARTITIONS, _FIRST_WIT
 )
 _FIRST_WITH_LEADER_HINTS = 10
 _NONE = memoryview(b"")
-_NOT_LEADER = ErrorCode.NOT_LEADER_OR_FOLLOWER
+_WRITE = AclOperation.WRITE
 _ADMIN_CLIENT = "__admin_client"  # Kafka lets this client id write to internal topics.
 _COORDINATOR_ERRORS = (
     ErrorCode.NETWORK_EXCEPTION,
@@ -51,83 +55,85 @@ _WITHOUT_LOG_START = (
 )
 
 
+@dataclass(slots=True)
 class _Write:
     """One partition's batch and its result, passed through the stages below."""
 
-    __slots__ = ("batch", "guard", "partition", "result", "topic_id")
+    topic: str
+    topic_id: bytes  # Zero if the client gave a name.
+    batch: Batch
+    result: wire.PartitionProduceResponse
+    guard: VerificationGuard | None = None
 
-    def __init__(
-        self,
-        partition: TopicPartition,
-        topic_id: bytes,
-        batch: Batch,
-        result: wire.PartitionProduceResponse,
-    ) -> None:
-        self.partition = partition
-        self.topic_id = topic_id  # Zero if the client gave a name.
-        self.batch = batch
-        self.result = result
-        self.guard: VerificationGuard | None = None
+    @property
+    def partition(self) -> TopicPartition:
+        return TopicPartition(self.topic, self.result.index)
 
 
 # We serve Produce from v3 yet advertise it from v0, as Kafka 4 does: some librdkafka releases
 # will not compress unless v0 is in the advertised range (KAFKA-18659).
 @handles(wire.Request, advertised=range(wire.Request.VERSIONS.stop), pipelined=True)
-async def handle(context: RequestContext, request: wire.Request) -> wire.Response | None:
+async def handle(context: RequestContext, request: wire.Request) -> Reply:
     topics, writes = _prepare_writes(context, request)
-    if transactional := [write for write in writes if write.batch.header.is_transactional]:
-        try:
-            await _verify(context, request.transactional_id, transactional)
-        except ApiError as error:
-            for topic in topics:
-                for result in topic.partition_responses:
-                    _set_error(result, error)
-
-    waiting: list[tuple[_Write, DelayedProduce]] = []
-    listable_errors = MAX_RECORD_ERRORS
     for write in writes:
-        if write is not writes[0]:
-            await context.caller.yield_if_due()
-        delayed = None if write.result.error_code else await _append(context, request.acks, write)
-        if errors := write.result.record_errors:  # Each is far larger than its record.
-            write.result.record_errors = errors[: max(listable_errors, 1)]
-            listable_errors -= len(errors)
-        if delayed:
-            waiting.append((write, delayed))
-    if waiting:
-        await context.caller.wait(
-            can_complete_produce([delayed for _, delayed in waiting]), request.timeout_ms
-        )
-    for write, delayed in waiting:
+        if write.batch.header.is_transactional:
+            await _verify_or_fail(context, request, topics, writes)
+            break
+    waiting: list[tuple[wire.PartitionProduceResponse, DelayedProduce]] = []
+    listable_errors = MAX_RECORD_ERRORS
+    try:
+        for write in writes:
+            if write is not writes[0]:
+                await context.caller.yield_if_due()
+            result = write.result
+            if not result.error_code and (delayed := await _append(context, request.acks, write)):
+                waiting.append((result, delayed))
+            if errors := result.record_errors:  # Each is far larger than its record.
+                result.record_errors = errors[: max(listable_errors, 1)]
+                listable_errors -= len(errors)
+    finally:
+        context.broker.purgatory.complete_ready()  # The fetches that waited for these records.
+    if waiting and request.timeout_ms > 0:
+        is_committed = can_complete_produce([delayed for _, delayed in waiting])
+        if not is_committed.is_met():
+            respond = partial(_respond, context, request.acks, topics, waiting)
+            return DelayedResponse(is_committed, request.timeout_ms, respond)
+    return _respond(context, request.acks, topics, waiting)
+
+
+def _respond(
+    context: RequestContext,
+    acks: int,
+    topics: list[wire.TopicProduceResponse],
+    waiting: list[tuple[wire.PartitionProduceResponse, DelayedProduce]],
+) -> wire.Response | None:
+    for result, delayed in waiting:
         try:
             delayed.raise_if_failed()
         except ApiError as error:
-            _set_error(write.result, error)
-
-    if request.acks != _NO_ACKS:
-        return wire.Response(topics, node_endpoints=_add_leader_hints(context, topics))
+            _set_error(result, error)
     for topic in topics:
         for result in topic.partition_responses:
             if result.error_code:
-                raise CloseConnection(
-                    f"its produce with acks=0 was refused. {result.error_message}"
-                )
-    return None
+                if acks == _NO_ACKS:
+                    cause = f"its produce with acks=0 was refused. {result.error_message}"
+                    raise CloseConnection(cause)
+                return wire.Response(topics, node_endpoints=_add_leader_hints(context, topics))
+    return None if acks == _NO_ACKS else wire.Response(topics)
 
 
 def _add_leader_hints(
     context: RequestContext, topics: list[wire.TopicProduceResponse]
 ) -> list[wire.NodeEndpoint]:
     named = set()
-    for topic in topics:
+    for topic in topics if context.version >= _FIRST_WITH_LEADER_HINTS else ():
+        key = topic.topic_id if context.version >= _FIRST_WITH_IDS else topic.name
         for result in topic.partition_responses:
-            if result.error_code == _NOT_LEADER and context.version >= _FIRST_WITH_LEADER_HINTS:
-                key = topic.topic_id if context.version >= _FIRST_WITH_IDS else topic.name
-                if leader := leader_hints.leader_and_epoch(context, key, result.index):
-                    result.current_leader = wire.LeaderIdAndEpoch(*leader)
-                    named.add(leader[0])
-    if not named:
-        return []
+            if result.error_code == ErrorCode.NOT_LEADER_OR_FOLLOWER and (
+                leader := leader_hints.leader_and_epoch(context, key, result.index)
+            ):
+                result.current_leader = wire.LeaderIdAndEpoch(*leader)
+                named.add(leader[0])
     return [wire.NodeEndpoint(*each) for each in leader_hints.addresses_of(context, named)]
 
 
@@ -135,41 +141,62 @@ def _prepare_writes(
     context: RequestContext, request: wire.Request
 ) -> tuple[list[wire.TopicProduceResponse], list[_Write]]:
     """The response to fill in, and the batches that passed authorization and basic checks."""
-    image, topics, writes = context.image, [], []
-    # If a partition appears twice, Kafka takes only the last batch.
-    requested: dict[tuple[str, bytes], dict[int, wire.PartitionProduceData]] = {}
-    for topic in request.topic_data:
-        for data in topic.partition_data:
-            requested.setdefault((topic.name, topic.topic_id), {})[data.index] = data
-    for (given_name, topic_id), partitions in requested.items():
+    broker, version, topics, writes = context.broker, context.version, [], []
+    image, requested = broker.metadata.image, request.topic_data
+    if len(requested) != 1 or len(requested[0].partition_data) != 1:
+        requested = _without_duplicates(requested)
+    for topic in requested:
         results = []
-        for data in partitions.values():
-            result = wire.PartitionProduceResponse(data.index, base_offset=-1)
+        for data in topic.partition_data:
+            result = wire.PartitionProduceResponse(data.index, 0, -1)
             results.append(result)
             try:
-                if context.broker.authorizer and request.transactional_id is not None:
-                    context.authorize(
-                        AclOperation.WRITE, Resource.transactional_id(request.transactional_id)
-                    )
-                by_id = context.version >= _FIRST_WITH_IDS
-                name = image.topic_name(topic_id) if by_id else given_name
-                if context.broker.authorizer and context.denial(
-                    AclOperation.WRITE, Resource.topic(name)
-                ):
-                    raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+                if broker.authorizer and request.transactional_id is not None:
+                    context.authorize(_WRITE, Resource.transactional_id(request.transactional_id))
+                name = (
+                    image.topic_name(topic.topic_id) if version >= _FIRST_WITH_IDS else topic.name
+                )
+                if broker.authorizer:
+                    context.check_topic_access(_WRITE, name)
                 image.partition(name, data.index)
                 batch = read_single_batch(
                     data.records if isinstance(data.records, memoryview) else _NONE
                 )
-                if context.version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
+                if version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
                     message = f"zstd needs Produce v{_FIRST_WITH_ZSTD}."
                     raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, message)
             except ApiError as error:
                 _set_error(result, error)
             else:
-                writes.append(_Write(TopicPartition(name, data.index), topic_id, batch, result))
-        topics.append(wire.TopicProduceResponse(given_name, topic_id, results))
+                writes.append(_Write(name, topic.topic_id, batch, result))
+        topics.append(wire.TopicProduceResponse(topic.name, topic.topic_id, results))
     return topics, writes
+
+
+def _without_duplicates(topics: Sequence[wire.TopicProduceData]) -> list[wire.TopicProduceData]:
+    """If a partition appears twice, Kafka takes only the last batch."""
+    merged: dict[tuple[str, bytes], dict[int, wire.PartitionProduceData]] = {}
+    for topic in topics:
+        if topic.partition_data:
+            by_index = merged.setdefault((topic.name, topic.topic_id), {})
+            for data in topic.partition_data:
+                by_index[data.index] = data
+    return [wire.TopicProduceData(*key, list(each.values())) for key, each in merged.items()]
+
+
+async def _verify_or_fail(
+    context: RequestContext,
+    request: wire.Request,
+    topics: list[wire.TopicProduceResponse],
+    writes: list[_Write],
+) -> None:
+    transactional = [write for write in writes if write.batch.header.is_transactional]
+    try:
+        await _verify(context, request.transactional_id, transactional)
+    except ApiError as error:
+        for topic in topics:
+            for result in topic.partition_responses:
+                _set_error(result, error)
 
 
 async def _verify(
@@ -217,27 +244,31 @@ def _code_for_version(code: ErrorCode, version: int) -> ErrorCode:
 
 async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedProduce | None:
     """Validate and append the batch. Returns the delayed produce to wait for, if any."""
-    host, result = context.broker.host, write.result
+    broker, result = context.broker, write.result
     replica = None
     try:
         if acks not in (_NO_ACKS, _LEADER_ACK, _ALL_ACKS):
             raise ApiError(ErrorCode.INVALID_REQUIRED_ACKS, f"acks is 0, 1 or -1, not {acks}.")
-        if write.partition.topic in INTERNAL_TOPICS and context.client_id != _ADMIN_CLIENT:
-            message = f"{write.partition.topic} is written only by the broker."
+        if write.topic in INTERNAL_TOPICS and context.client_id != _ADMIN_CLIENT:
+            message = f"{write.topic} is written only by the broker."
             raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
-        replica = context.broker.replicas.leader(*write.partition)
+        replica = broker.replicas.leader(write.topic, result.index)
         if write.topic_id not in (NO_ID, replica.log.topic_id):
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic was deleted and recreated.")
-        now_ms = host.wall_ms()
-        if write.batch.header.codec or replica.validation_policy.compression:
-            check = partial(validate, write.batch, replica.validation_policy, now_ms)
-            batch = await context.broker.decompressor.run(check, context.caller.flush)
+        policy, now_ms = replica.validation_policy, broker.host.wall_ms()
+        try:
+            batch = validate(write.batch, policy, now_ms, ON_LOOP_BYTES)
+        except DecompressedTooLarge:
+            batch = None  # Not handled here, where the traceback holds what was decompressed.
+        if batch is None:
+            await context.caller.flush()
+            check = partial(validate, write.batch, policy, now_ms)
+            batch = await broker.decompressor.run_in_thread(check)
             replica.check_leader()
-        else:
-            batch = validate(write.batch, replica.validation_policy, now_ms)
         if acks == _ALL_ACKS:
             replica.check_min_isr()
-        appended = replica.append(batch, write.guard, now_ms)
+        with broker.purgatory:
+            appended = replica.append(batch, write.guard, now_ms)
     except ApiError as error:
         _set_error(result, error)
         if replica and error.code not in _WITHOUT_LOG_START:

@@ -20,7 +20,7 @@ from wirebroker.security.resources import Principal
 @handles(wire.Request, advertised=BROKERS_ONLY)
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     frame = memoryview(request.request_data)
-    header = frames.read_request_header(frame)
+    header = frames.RequestHeader(frame)
     api = context.broker.apis.get(header.api_key)
     if api is None or not api.is_forwardable or header.version not in api.request.VERSIONS:
         return wire.Response(error_code=ErrorCode.INVALID_REQUEST)
@@ -30,7 +30,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         return wire.Response(error_code=ErrorCode.PRINCIPAL_DESERIALIZATION_FAILURE)
     inner = RequestContext(context.broker, context.caller, header.version, header.client_id, origin)
     requested = frames.read_request(api.request, header, frame, MAX_REQUEST_ELEMENTS)
-    response = await api.handler(inner, requested)
+    response = await inner.await_response(await api.handler(inner, requested))
     assert response is not None
     await await_metadata_propagation(context)
     (reply,) = frames.write_response(response, header.version, header.correlation_id)

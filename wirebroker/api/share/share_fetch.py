@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from wirebroker.api import leader_hints
-from wirebroker.api.data.prefetch import prefetch
+from wirebroker.api.data.prefetch import find_uncached, prefetch
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.share.share_requests import acknowledge, authorize_read, check_ids, leader_hint
 from wirebroker.config.views import FetchSettings
@@ -105,7 +105,7 @@ async def _fetch(
     delayed = shares.service.begin_fetch(session, partial(authorize_read, context))
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)
     await context.caller.wait(delayed.has_loaded(), _LOAD_WAIT_MS)
-    await prefetch(context, delayed.cursors(_PREFETCH_BYTES), max_bytes)
+    await prefetch(context, find_uncached(delayed.cursors(_PREFETCH_BYTES), max_bytes))
     await context.caller.wait(
         delayed.has_enough(min(request.min_bytes, max_bytes)),
         request.max_wait_ms if request.max_records > 0 else 0,

@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -26,7 +27,10 @@ class _Unsynced:
         self._real: Any = real
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
+        value = getattr(self._real, name)
+        if callable(value):
+            setattr(self, name, value)  # So that later appends and reads do not come through here.
+        return value
 
     def open(self, path: str, *, create: bool = False) -> "_Unsynced":
         return _Unsynced(self._real.open(path, create=create))
@@ -55,10 +59,10 @@ class ControllableHost(RealHost):
         self._monotonic_shift_ms += ms
 
     def wall_ms(self) -> int:
-        return super().wall_ms() + self.wall_shift_ms
+        return time.time_ns() // 1_000_000 + self.wall_shift_ms
 
     def monotonic_ms(self) -> int:
-        return super().monotonic_ms() + self._monotonic_shift_ms
+        return time.monotonic_ns() // 1_000_000 + self._monotonic_shift_ms
 
     async def run_in_thread(self, work: Callable[[], T]) -> T:
         """In threads of its own, since trio's would outlive a test."""

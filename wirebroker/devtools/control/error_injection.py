@@ -1,22 +1,22 @@
 """Answers a request with a fault's error. The part that gets the error is not applied."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import chain, islice
 from typing import Any
 
-from wirebroker.api.request_context import CloseConnectionQuietly, RequestContext, Serve
+from wirebroker.api.request_context import CloseConnectionQuietly, RequestContext
 from wirebroker.devtools.control.error_replies import ErrorResponseBuilder, merge
 from wirebroker.devtools.control.faults import Fault, is_top_level_error
-from wirebroker.devtools.control.request_log import KEPT_NAMES
 from wirebroker.devtools.control.request_resources import RequestInspector, RequestResource
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, metadata, produce
 from wirebroker.protocol.schema import NO_ID, ApiRequest, Message
-from wirebroker.replica.fetch_sessions import FINAL_EPOCH, INITIAL_EPOCH, FetchSession, PartitionKey
+from wirebroker.replica.fetch_session import FINAL_EPOCH, INITIAL_EPOCH, FetchSession, PartitionKey
 
 _FIRST_FETCH_WITH_IDS = 13
+
+Serve = Callable[[ApiRequest[Any]], Awaitable[Message | None]]
 
 
 def resources_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[RequestResource]:
@@ -28,20 +28,6 @@ def resources_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[
     if isinstance(request, metadata.Request) and request.topics is None:
         return [RequestResource(topic=name) for name in context.image.topics] or [RequestResource()]
     return RequestInspector(context.version, context.image.topic_names).resources(request)
-
-
-def resources_to_log(
-    context: RequestContext, request: ApiRequest[Any]
-) -> Sequence[RequestResource]:
-    """Only the first topics of a fetch session, which may have thousands of idle partitions."""
-    if isinstance(request, fetch.Request):
-        session = None if request.forgotten_topics_data else _session_of(context, request)
-        if session:
-            by_id = context.version >= _FIRST_FETCH_WITH_IDS
-            named = (each.topic_id if by_id else each.topic for each in request.topics)
-            topics = chain(islice(session.topics, KEPT_NAMES), named)
-            return [_resource_of(context, (topic, 0)) for topic in topics]
-    return resources_of(context, request)
 
 
 async def inject_error(
@@ -117,7 +103,7 @@ async def _fail_partitions(
     return reply
 
 
-def _session_of(context: RequestContext, request: fetch.Request) -> FetchSession | None:
+def session_of(context: RequestContext, request: fetch.Request) -> FetchSession | None:
     is_incremental = request.session_epoch not in (INITIAL_EPOCH, FINAL_EPOCH)
     return context.broker.fetch_sessions.get(request.session_id) if is_incremental else None
 
@@ -125,7 +111,7 @@ def _session_of(context: RequestContext, request: fetch.Request) -> FetchSession
 def _fetched(context: RequestContext, request: fetch.Request) -> list[PartitionKey]:
     by_id = context.version >= _FIRST_FETCH_WITH_IDS
     keys: dict[PartitionKey, None] = {}
-    if session := _session_of(context, request):
+    if session := session_of(context, request):
         keys = dict.fromkeys(session.partitions)
     for topic in request.topics:
         for each in topic.partitions:

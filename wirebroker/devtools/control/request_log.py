@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ RECENT_REQUESTS = 1000
 LATENCY_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DROPPED = "DROPPED"  # In place of an error, where the connection was closed with no reply.
 _USUAL_FIRST_JOIN = ("MEMBER_ID_REQUIRED",)
-KEPT_NAMES, _KEPT_CHARACTERS = 10, 249
+KEPT_NAMES, KEPT_CHARACTERS = 10, 249
 
 
 class Exchange(NamedTuple):
@@ -40,10 +40,12 @@ class Exchange(NamedTuple):
         return " ".join(words + ([] if self.fault is None else [f"fault={self.fault}"]))
 
 
-def abbreviated(names: Iterable[str | None]) -> tuple[str, ...]:
+def abbreviated(names: Sequence[str | None]) -> tuple[str, ...]:
     """The first few, distinct and truncated: a request may name any number of any length."""
+    if len(names) == 1:
+        return () if names[0] is None else (names[0][:KEPT_CHARACTERS],)
     distinct = (name for name in dict.fromkeys(names) if name is not None)
-    return tuple(name[:_KEPT_CHARACTERS] for name in islice(distinct, KEPT_NAMES))
+    return tuple(name[:KEPT_CHARACTERS] for name in islice(distinct, KEPT_NAMES))
 
 
 class ApiTotals:

@@ -75,15 +75,38 @@ class RealChannel:
             return not isinstance(error, BlockingIOError)
 
     async def send(self, chunks: Sequence[Chunk]) -> None:
-        outgoing = self._outgoing = deque(_coalesce(chunks))
-        while outgoing:
-            if not self._send_first(outgoing):
-                try:
-                    await wait_writable(self._socket)
-                except trio.ClosedResourceError:
-                    raise ConnectionAbortedError from None
-                self._open_socket()
+        if not self.send_nowait(chunks):
+            await self.drain()
+
+    def send_nowait(self, chunks: Sequence[Chunk]) -> bool:
+        if len(chunks) == 1 and not isinstance(data := chunks[0], FileRegion):
+            try:  # The usual case needs no queue.
+                sent = self._socket.send(data)
+            except BlockingIOError:
+                sent = 0
+            self.transferred_bytes += sent
+            if sent == len(data):
+                return True
+            self._outgoing = deque([memoryview(data)[sent:]])
+            return False
+        self._outgoing = deque(_coalesce(chunks))
+        return self._send_queued()
+
+    async def drain(self) -> None:
+        while self._outgoing:
+            try:
+                await wait_writable(self._open_socket())
+            except trio.ClosedResourceError:
+                raise ConnectionAbortedError from None
+            self._send_queued()
+        self._open_socket()
+
+    def _send_queued(self) -> bool:
+        while self._outgoing:
+            if not self._send_first(self._outgoing):
+                return False
         self._outgoing = None
+        return True
 
     def _send_first(self, outgoing: deque[Chunk]) -> bool:
         """Send as much of the first chunk as the socket accepts. False if it accepts none."""

@@ -1,5 +1,7 @@
 """Decides which records, tombstones and transaction markers compaction retains."""
 
+from dataclasses import replace
+
 from wirebroker.log.compaction.offset_map import OffsetMap
 from wirebroker.log.compaction.segment_reader import ScannedBatch
 from wirebroker.log.compaction.work_budget import WorkBudget, compress_steps, decompress_steps
@@ -113,7 +115,8 @@ class RecordFilter:
                 yield None
         if not count:
             return None
-        new_header = header._replace(
+        new_header = replace(
+            header,
             record_count=count,
             max_timestamp=header.max_timestamp if header.has_log_append_time else latest,
         )
@@ -135,8 +138,8 @@ class RecordFilter:
             rebased += encode_record(delta, cursor.offset_delta, content)
             if self._budget.should_yield_after(cursor.size):
                 yield None
-        header = header._replace(
-            attributes=header.attributes | DELETE_HORIZON, base_timestamp=self._horizon_ms
+        header = replace(
+            header, attributes=header.attributes | DELETE_HORIZON, base_timestamp=self._horizon_ms
         )
         return assemble_batch(header, (yield from compress_steps(header.codec, rebased)))
 
@@ -157,5 +160,5 @@ class RecordFilter:
 def _empty_batch(header: BatchHeader) -> Batch:
     attributes = header.attributes & ~(CODEC_MASK | DELETE_HORIZON)
     return assemble_batch(
-        header._replace(attributes=attributes, base_timestamp=NO_TIMESTAMP, record_count=0), b""
+        replace(header, attributes=attributes, base_timestamp=NO_TIMESTAMP, record_count=0), b""
     )

@@ -20,6 +20,7 @@ class TlsChannel:
         self._inner = inner
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server is None, server)
+        self._unencrypted: Iterator[Bytes] = iter(())  # The rest of what is being sent.
 
     @property
     def transferred_bytes(self) -> int:
@@ -75,17 +76,32 @@ class TlsChannel:
         return self._inner.has_peer_closed()
 
     async def send(self, chunks: Sequence[Chunk]) -> None:
-        for piece in _pieces(chunks):
+        if not self.send_nowait(chunks):
+            await self.drain()
+
+    def send_nowait(self, chunks: Sequence[Chunk]) -> bool:
+        self._unencrypted = _pieces(chunks)
+        return self._encrypt_and_send()
+
+    async def drain(self) -> None:
+        await self._inner.drain()
+        while not self._encrypt_and_send():
+            await self._inner.drain()
+
+    def _encrypt_and_send(self) -> bool:
+        outgoing = self._outgoing
+        for piece in self._unencrypted:
             self._tls.write(piece)
-            if self._outgoing.pending >= _PIECE_BYTES:
-                await self._send_encrypted()
-        await self._send_encrypted()
+            if outgoing.pending >= _PIECE_BYTES and not self._inner.send_nowait([outgoing.read()]):
+                return False
+        return not outgoing.pending or self._inner.send_nowait([outgoing.read()])
 
     async def _send_encrypted(self) -> None:
         if self._outgoing.pending:
             await self._inner.send([self._outgoing.read()])
 
     def close(self) -> None:
+        self._unencrypted = iter(())
         self._inner.close()
 
 

@@ -1,0 +1,91 @@
+"""A broker's fetch sessions, by id."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from random import Random
+
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages.fetch import FetchPartition
+from wirebroker.replica.fetch_session import NO_SESSION, FetchSession, PartitionKey, next_epoch
+
+MAX_CACHED_PARTITIONS = 200_000
+_MAX_TOPIC_NAME_BYTES = 249
+_MAX_SESSION_ID = 2**31 - 1
+_EVICTABLE_AFTER_MS = 120_000
+
+
+class FetchSessionCache:
+    """When the cache is full, a new fetcher gets no session, which only costs it bandwidth."""
+
+    def __init__(self, slots: int, random: Random) -> None:
+        self._slots = slots
+        self._random = random
+        self._sessions: OrderedDict[int, FetchSession] = OrderedDict()  # Least recently used first.
+        self._cached_partitions = 0
+
+    def open(
+        self, partitions: Mapping[PartitionKey, FetchPartition], uses_topic_ids: bool, now_ms: int
+    ) -> FetchSession | None:
+        if len(partitions) > MAX_CACHED_PARTITIONS or not _have_short_names(partitions):
+            return None
+        while len(self._sessions) >= self._slots or not self._has_capacity(len(partitions)):
+            oldest = next(iter(self._sessions.values()), None)
+            if oldest is None or now_ms - oldest.last_used_ms < _EVICTABLE_AFTER_MS:
+                return None
+            self.close(oldest.id)
+        session_id = NO_SESSION
+        while session_id == NO_SESSION or session_id in self._sessions:
+            session_id = self._random.randrange(_MAX_SESSION_ID)
+        session = self._sessions[session_id] = FetchSession(session_id, uses_topic_ids, now_ms)
+        for key, partition in partitions.items():
+            session.put(key, partition)
+        self._cached_partitions += len(partitions)
+        return session
+
+    def _has_capacity(self, partitions: int) -> bool:
+        return self._cached_partitions + partitions <= MAX_CACHED_PARTITIONS
+
+    def get(self, session_id: int) -> FetchSession | None:
+        return self._sessions.get(session_id)
+
+    def close(self, session_id: int) -> None:
+        if session := self._sessions.pop(session_id, None):
+            self._cached_partitions -= len(session.partitions)
+            session.close()
+
+    def resume(
+        self, session_id: int, epoch: int, uses_topic_ids: bool, now_ms: int
+    ) -> FetchSession:
+        session = self._sessions.get(session_id)
+        if session is None:
+            raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+        if session.epoch != epoch:
+            raise ApiError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
+        if session.uses_topic_ids != uses_topic_ids:
+            raise ApiError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
+        session.epoch, session.last_used_ms = next_epoch(epoch), now_ms
+        self._sessions.move_to_end(session_id)
+        return session
+
+    def update(
+        self,
+        session: FetchSession,
+        changed: Mapping[PartitionKey, FetchPartition],
+        forgotten: Iterable[PartitionKey],
+    ) -> None:
+        size = len(session.partitions)
+        for key, partition in changed.items():
+            session.put(key, partition)
+        has_new = len(session.partitions) > size
+        for key in forgotten:
+            session.forget(key)
+        self._cached_partitions += len(session.partitions) - size
+        if has_new and not (self._has_capacity(0) and _have_short_names(changed)):
+            self.close(session.id)
+            raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+
+
+def _have_short_names(keys: Iterable[PartitionKey]) -> bool:
+    """Valid topic names are short, but a request can carry 32 KiB ones for a session to retain."""
+    names = {topic for topic, _ in keys if isinstance(topic, str)}
+    return all(len(name.encode()) <= _MAX_TOPIC_NAME_BYTES for name in names)
