@@ -31,11 +31,11 @@ class Subject:
         self._wire = wire
         self._random = Random(0)
         batch = batch_of(RECORDS_A_BATCH)
-        self._append = produce_frame(TOPIC, 0, batch)
+        self._topic = wire.create_topic(TOPIC)
+        self._append = produce_frame(self._topic, 0, batch)
         self._end_offset = 0
-        wire.create_topic(TOPIC)
         self.append(size_bytes // len(batch.data))
-        if wire.read(TOPIC, 0, [0])[0].high_watermark != self._end_offset:
+        if wire.read(self._topic, 0, [0])[0].high_watermark != self._end_offset:
             raise SystemExit(f"the broker refused some batches:\n{broker.output()}")
 
     def append(self, batches: int = APPENDS_A_ROUND) -> float:
@@ -54,7 +54,7 @@ class Subject:
                 os.posix_fadvise(segment.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         # Far enough apart, also in the short log, that none is read ahead for another.
         places = range(0, self._end_offset, self._end_offset // COLD_FETCHES_A_ROUND)
-        return self._cost_of(_fetches(places[:COLD_FETCHES_A_ROUND]))
+        return self._cost_of(self._fetches(places[:COLD_FETCHES_A_ROUND]))
 
     def fetch_anywhere_as_it_lies(self) -> float:
         """Mostly a measure of how much of the long log the machine keeps in its page cache."""
@@ -67,16 +67,15 @@ class Subject:
         return self._cost_of(requests)
 
     def _random_fetches(self, offsets: range) -> list[bytes]:
-        return _fetches(self._random.choices(offsets[:-10_000], k=FETCHES_A_ROUND))
+        return self._fetches(self._random.choices(offsets[:-10_000], k=FETCHES_A_ROUND))
 
     def _cost_of(self, requests: Iterable[bytes]) -> float:
         before = cpu_seconds(self.broker.pid)
         self._wire.pump(requests)
         return cpu_seconds(self.broker.pid) - before
 
-
-def _fetches(offsets: Iterable[int]) -> list[bytes]:
-    return [framed(fetch_request(TOPIC, offset), FETCH_VERSION) for offset in offsets]
+    def _fetches(self, offsets: Iterable[int]) -> list[bytes]:
+        return [framed(fetch_request(self._topic, offset), FETCH_VERSION) for offset in offsets]
 
 
 LOADS: tuple[Callable[[Subject], float], ...] = (

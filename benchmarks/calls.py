@@ -1,6 +1,7 @@
-"""Counts the Python calls that the broker makes for a request. Noise cannot change this figure."""
+"""Counts the Python calls and bytecodes that a request takes. Noise cannot change these figures."""
 
 import argparse
+import json
 import re
 import signal
 import sys
@@ -12,13 +13,15 @@ from contextlib import ExitStack
 from os import kill
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any
 
-from benchmarks.idle_state import Flagged, round_trip
+from benchmarks.idle_state import round_trip
+from benchmarks.subjects import Flagged, with_guards
 from benchmarks.wire import Wire, batch_of, produce_frame, until
 from compat_tests.harness.brokers import Wirebroker
 
-_STEPS = 500
-_REPORT = "calls.tsv"
+_STEPS = 200
+_REPORT = "calls.json"
 
 
 class Counted(Flagged):
@@ -29,48 +32,53 @@ class Counted(Flagged):
         code = f"from benchmarks.calls import serve; serve({str(self.directory)!r})"
         return [python, "-c", code, *serve]
 
-    def take_counts(self) -> Counter[str]:
+    def take_counts(self) -> tuple[Counter[str], Counter[str]]:
+        """The calls and the bytecodes of each function."""
         report = self.directory / _REPORT
         report.unlink(missing_ok=True)
         kill(self.pid, signal.SIGUSR1)
         until(report.exists)
-        rows = (line.split("\t") for line in report.read_text().splitlines())
-        return Counter({name: int(calls) for name, calls in rows})
+        calls, bytecodes = map(Counter[str], json.loads(report.read_text()))
+        return calls, bytecodes
 
 
 def serve(directory: str) -> None:
     from wirebroker.cli.main import main as run_command
 
-    calls = Counter[CodeType]()
+    counts = {"call": Counter[CodeType](), "opcode": Counter[CodeType]()}
 
-    def count(frame: FrameType, event: str, _argument: object) -> None:
-        if event == "call":  # Also when a coroutine is resumed.
-            calls[frame.f_code] += 1
+    def count(frame: FrameType, event: str, _argument: object) -> Any:
+        if event in counts:  # Resuming a coroutine is a call too.
+            counts[event][frame.f_code] += 1
+        frame.f_trace_opcodes = True
+        return count
+
+    def by_name(by_code: Counter[CodeType]) -> Counter[str]:
+        named = Counter[str]()
+        for code, times in by_code.items():
+            package = "trio/" if "/trio/" in code.co_filename else ""
+            named[f"{package}{Path(code.co_filename).name}:{code.co_qualname}"] += times
+        by_code.clear()
+        return named
 
     def report(*_: object) -> None:
-        sys.setprofile(None)
-        by_name = Counter[str]()
-        for code, times in calls.items():
-            package = "trio/" if "/trio/" in code.co_filename else ""
-            by_name[f"{package}{Path(code.co_filename).name}:{code.co_qualname}"] += times
+        sys.settrace(None)
         partial = Path(directory, "partial")
-        partial.write_text("".join(f"{name}\t{times}\n" for name, times in by_name.items()))
+        partial.write_text(json.dumps([by_name(each) for each in counts.values()]))
         partial.rename(Path(directory, _REPORT))
-        calls.clear()
-        sys.setprofile(count)
+        sys.settrace(count)
 
     signal.signal(signal.SIGUSR1, report)
     sys.exit(run_command())
 
 
 def _one_record(broker: Wirebroker, wire: Wire, running: ExitStack) -> Callable[[], object]:
-    wire.create_topic("one")
-    frame = produce_frame("one", 0, batch_of(1))
+    frame = produce_frame(wire.create_topic("load-one"), 0, batch_of(1))
     return lambda: wire.pump([frame])
 
 
 def _waiting_fetch(broker: Wirebroker, wire: Wire, running: ExitStack) -> Callable[[], object]:
-    return round_trip(broker, wire, 1, running, pause_s=0.005)
+    return round_trip(broker, wire, 1, running, pause_s=0.01)
 
 
 _LOADS = {"a one-record produce": _one_record, "that and the fetch it completes": _waiting_fetch}
@@ -79,31 +87,33 @@ _LOADS = {"a one-record produce": _one_record, "that and the fetch it completes"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="PATTERN", help="of the loads' titles")
-    parser.add_argument("--functions", action="store_true", help="list each function's calls")
+    parser.add_argument("--functions", action="store_true", help="list each function's counts")
     options = parser.parse_args()
-    print("| load | calls | of which trio's |\n|---|---|---|")
-    for flags, suffix in ((), ""), (("--http-port", "0"), ", with the request log on"):
-        for title, set_up in _LOADS.items():
-            if re.search(options.only, title + suffix):
-                counts = _count(set_up, flags)
-                trios = sum(n for name, n in counts.items() if name.startswith("trio/"))
-                print(f"| {title}{suffix} | {counts.total() / _STEPS:.0f} | {trios / _STEPS:.0f} |")
-                for name, calls in sorted(counts.items()) if options.functions else ():
-                    if calls >= _STEPS / 2:
-                        print(f"    {calls / _STEPS:.0f} {name}")
+    print("| load | calls | of which trio's | bytecodes |\n|---|---|---|---|")
+    for is_guarded in (False, True):
+        for load, set_up in _LOADS.items():
+            if re.search(options.only, title := f"{load}, guarded" if is_guarded else load):
+                calls, bytecodes = _count(set_up, is_guarded)
+                trios = sum(n for name, n in calls.items() if name.startswith("trio/"))
+                totals = (f"{n / _STEPS:,.0f}" for n in (calls.total(), trios, bytecodes.total()))
+                print(f"| {title} | {' | '.join(totals)} |")
+                for name, executed in bytecodes.most_common() if options.functions else ():
+                    if calls[name] >= _STEPS / 2:
+                        print(f"{calls[name] / _STEPS:6.0f} {executed / _STEPS:6.0f}  {name}")
 
 
-def _count(set_up: Callable[..., Callable[[], object]], flags: tuple[str, ...]) -> Counter[str]:
+def _count(
+    set_up: Callable[..., Callable[[], object]], is_guarded: bool
+) -> tuple[Counter[str], Counter[str]]:
     with ExitStack() as running:
         broker = Counted(Path(running.enter_context(tempfile.TemporaryDirectory())), {})
-        broker.flags = flags
-        running.enter_context(broker)
+        running.enter_context(with_guards(broker) if is_guarded else broker)
         step = set_up(broker, running.enter_context(Wire(broker.host, broker.port)), running)
         step()
         broker.take_counts()
         for _ in range(_STEPS):
             step()
-            time.sleep(0.002)  # So that the broker is idle, and takes each request alone.
+            time.sleep(0.005)  # So that the broker is idle, and takes each request alone.
         return broker.take_counts()
 
 

@@ -68,12 +68,15 @@ def _compare(directory: Path, rounds: int, only: str) -> Iterator[Result]:
                 everyone = [*rivals, floor] if load.has_floor else rivals
                 yield from _in_turn(everyone, load, rounds, is_first=load is loads[0])
             yield Result(plan.USED_MEMORY, {s.name: [resident_mb(*s.pids)] for s in rivals})
-    if re.search(only, plan.ON_THREE_BROKERS.name):
-        with ExitStack() as running:
-            rivals = [
-                running.enter_context(subjects.three(n, directory / f"{n}-3")) for n in _RIVALS
-            ]
-            yield from _in_turn(rivals, plan.ON_THREE_BROKERS, rounds, is_first=True)
+    for start, planned in (subjects.guarded, plan.GUARDED), (subjects.three, plan.ON_THREE_BROKERS):
+        kind = start.__name__
+        if loads := [load for load in planned if re.search(only, f"{kind} {load.name}")]:
+            with ExitStack() as running:
+                rivals = [
+                    running.enter_context(start(n, directory / f"{n}-{kind}")) for n in _RIVALS
+                ]
+                for load in loads:
+                    yield from _in_turn(rivals, load, rounds, is_first=load is loads[0])
 
 
 def allow_many_sockets() -> None:
@@ -84,7 +87,12 @@ def allow_many_sockets() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--only", default="", metavar="PATTERN", help="of the loads' names")
+    parser.add_argument(
+        "--only",
+        default="",
+        metavar="PATTERN",
+        help="of the loads' names, some of which start with 'guarded' or 'three'",
+    )
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"), metavar="DIR")
     options = parser.parse_args()
     allow_many_sockets()

@@ -3,16 +3,19 @@
 import time
 from statistics import median
 
-from benchmarks.wire import Wire, batch_of, produce_frame
+from benchmarks.wire import Topic, Wire, batch_of, framed, produce_request
 from wirebroker.testing import Cluster
 
 _ROUNDS = 30
 TARGET_MS = 50
 
+_LAST_WITH_NAMES = 12
+
 
 def _round(brokers: int) -> tuple[float, float]:
     """To the first acknowledged produce over a socket, and from there until it has gone."""
-    frame, began_s = produce_frame("first", 0, batch_of(1)), time.perf_counter()
+    frame = framed(produce_request(Topic("first"), {0: batch_of(1)}), _LAST_WITH_NAMES)
+    began_s = time.perf_counter()
     with Cluster(brokers, {"first": 1}) as cluster:
         address = cluster.bootstrap_servers.split(",")[(cluster.leader("first") or 0) - 1]
         host, _, port = address.rpartition(":")

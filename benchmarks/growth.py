@@ -37,9 +37,10 @@ def main() -> None:
             for load in plan.ON_ONE_BROKER:
                 if re.search(options.only, load.name):
                     _report(subject, load, options.rounds)
-        if re.search(options.only, plan.ON_THREE_BROKERS.name):
+        if loads := [load for load in plan.ON_THREE_BROKERS if re.search(options.only, load.name)]:
             with subjects.three(WIREBROKER, Path(directory, "three")) as subject:
-                _report(subject, plan.ON_THREE_BROKERS, options.rounds)
+                for load in loads:
+                    _report(subject, load, options.rounds)
 
 
 if __name__ == "__main__":

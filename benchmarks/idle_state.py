@@ -14,13 +14,13 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks.subjects import Flagged
 from benchmarks.usage import cpu_seconds
 from benchmarks.wire import (
     FETCH_VERSION,
+    Consumer,
     Wire,
     batch_of,
-    fetch_request,
-    framed,
     produce_frame,
     until,
 )
@@ -50,22 +50,15 @@ class Load(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-class Flagged(Wirebroker):
-    flags: tuple[str, ...] = ()
-
-    def _prepare(self) -> list[str]:
-        return [*super()._prepare(), *self.flags]
-
-
 def replicated_produce(broker: Wirebroker, wire: Wire, idle: int, running: ExitStack) -> Step:
     wire.create_topic("idle", idle, replicas=3)
-    wire.create_topic("busy", 1, replicas=3)
+    busy = wire.create_topic("busy", 1, replicas=3)
     described = wire.describe("busy")
     (leader,) = (
         b for b in described.brokers if b.node_id == described.topics[0].partitions[0].leader_id
     )
     to_leader = running.enter_context(Wire(leader.host, leader.port))
-    frame = produce_frame("busy", 0, batch_of(1))
+    frame = produce_frame(busy, 0, batch_of(1))
     to_leader.pump([frame])
     return lambda: to_leader.pump([frame])
 
@@ -79,21 +72,15 @@ def round_trip(
     broker: Wirebroker, wire: Wire, assigned: int, running: ExitStack, pause_s: float = 0
 ) -> Step:
     """A consumer with a fetch session waits on all its partitions, and one gets a record."""
-    wire.create_topic("wide", assigned)
-    consumer = running.enter_context(Wire(broker.host, broker.port))
-    opening = fetch_request("wide", 0, range(assigned))
-    opening.session_epoch = 0
-    session_id, offsets = consumer.call(opening, FETCH_VERSION).session_id, count()
-    frame = produce_frame("wide", 0, batch_of(1))
+    topic = wire.create_topic("load-wide", assigned)
+    consumer = Consumer(running.enter_context(Wire(broker.host, broker.port)), topic, assigned)
+    frame, offsets = produce_frame(topic, 0, batch_of(1)), count()
 
     def step() -> None:
-        offset = next(offsets)
-        request = fetch_request("wide", offset, max_wait_ms=30_000)
-        request.session_id, request.session_epoch = session_id, offset + 1
-        consumer.socket.sendall(framed(request, FETCH_VERSION))
+        consumer.ask(next(offsets))
         time.sleep(pause_s)
         wire.pump([frame])
-        _, response = frames.read_response(fetch.Response, FETCH_VERSION, consumer.receive())
+        _, response = frames.read_response(fetch.Response, FETCH_VERSION, consumer.wire.receive())
         if not response.responses[0].partitions[0].records:
             raise SystemExit("the consumer did not get its record")
 

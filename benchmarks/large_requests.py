@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.wire import FETCH_VERSION, PRODUCE_VERSION, Wire, batch_of, fetch_request, framed
+from benchmarks.wire import Topic, Wire, batch_of, fetch_request, framed
 from benchmarks.wire import produce_request as produce_to
 from compat_tests.harness.brokers import Wirebroker
 from wirebroker.metadata.image import TOPIC_RESOURCE
@@ -25,14 +25,14 @@ from wirebroker.protocol.messages import (
 from wirebroker.protocol.schema import ApiRequest
 
 
-def requests(names: list[str]) -> Iterator[tuple[ApiRequest[Any], int]]:
+def requests(names: list[Topic]) -> Iterator[tuple[ApiRequest[Any], int]]:
     created = [create_topics.CreatableTopic(name, 1, 1) for name in names]
     yield create_topics.Request(created, 60_000), 7
     yield metadata.Request([metadata.MetadataRequestTopic(name=name) for name in names]), 11
     batches = {0: batch_of(1)}
     written = [produce_to(name, batches).topic_data[0] for name in names]
-    yield produce.Request(None, -1, 30_000, written), PRODUCE_VERSION
-    yield fetch.Request(topics=[fetch_request(name, 0).topics[0] for name in names]), FETCH_VERSION
+    yield produce.Request(None, -1, 30_000, written), 12
+    yield fetch.Request(topics=[fetch_request(name, 0).topics[0] for name in names]), 12
     latest = [list_offsets.ListOffsetsPartition(0, timestamp=-1)]
     listed = [list_offsets.ListOffsetsTopic(name, latest) for name in names]
     yield list_offsets.Request(-1, topics=listed), 7
@@ -44,7 +44,7 @@ def requests(names: list[str]) -> Iterator[tuple[ApiRequest[Any], int]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--topics", type=int, default=5000)
-    names = [f"topic-{number}" for number in range(parser.parse_args().topics)]
+    names = [Topic(f"topic-{number}") for number in range(parser.parse_args().topics)]
     ping = framed(api_versions.Request(), 0)
     print("| request | it takes | another client waits at most |\n|---|---|---|")
     with (

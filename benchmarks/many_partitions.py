@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.usage import open_descriptors, peak_resident_mb
-from benchmarks.wire import Wire, batch_of, produce_frame
+from benchmarks.wire import Topic, Wire, batch_of, produce_frame
 from compat_tests.harness.brokers import Wirebroker
 
 TOPIC = "wide"
@@ -22,9 +22,9 @@ def timed(label: str) -> Iterator[None]:
     print(f"{label:<32}{time.perf_counter() - start:6.1f} s")
 
 
-def read_all(broker: Wirebroker, partitions: int, batch_bytes: int) -> None:
+def read_all(broker: Wirebroker, topic: Topic, partitions: int, batch_bytes: int) -> None:
     with timed("read them all in one fetch"), Wire(broker.host, broker.port) as wire:
-        sizes = [len(each.records or b"") for each in wire.read(TOPIC, 0, range(partitions))]
+        sizes = [len(each.records or b"") for each in wire.read(topic, 0, range(partitions))]
     if sizes != [batch_bytes] * partitions:
         raise SystemExit("some partition did not give back its batch")
     resident, descriptors = peak_resident_mb(broker.pid), open_descriptors(broker.pid)
@@ -42,19 +42,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory, Wirebroker(Path(directory)) as broker:
         with Wire(broker.host, broker.port) as wire:
             with timed(f"create {options.partitions} partitions"):
-                wire.create_topic(TOPIC, options.partitions)
+                topic = wire.create_topic(TOPIC, options.partitions)
             with timed("write to each"):
-                wire.pump(produce_frame(TOPIC, each, batch) for each in range(options.partitions))
-        read_all(broker, options.partitions, len(batch.data))
+                wire.pump(produce_frame(topic, each, batch) for each in range(options.partitions))
+        read_all(broker, topic, options.partitions, len(batch.data))
         broker.kill()
         with timed("start after kill -9"):
             broker.start()
-        read_all(broker, options.partitions, len(batch.data))
+        read_all(broker, topic, options.partitions, len(batch.data))
         with timed("stop cleanly"):
             broker.stop()
         with timed("start after that"):
             broker.start()
-        read_all(broker, options.partitions, len(batch.data))
+        read_all(broker, topic, options.partitions, len(batch.data))
 
 
 if __name__ == "__main__":

@@ -40,42 +40,51 @@ def _cpu_a_record(title: str, aim: float | None) -> Row:
     return Row("cpu", f"{title}: CPU a record", NS, aim)
 
 
-START = Row("start", "process start to the first Metadata reply", S, 0.15)
+START = Row("start", "process start to the first Metadata reply", S, 0.12)
 IDLE_MEMORY = Row("idle", "resident memory, idle", MB, 0.12)
-USED_MEMORY = Row("used", "resident memory, after all the loads", MB, 0.1)
+USED_MEMORY = Row("used", "resident memory, after all the loads", MB, 0.07)
 
 ON_ONE_BROKER = (
     Load(
         throughput.batches_of_16_kb,
         [
-            _cpu_a_record("produce, 16 KB batches", 0.6),
+            _cpu_a_record("produce, 16 KB batches", 0.5),
             Row("rate", "produce, 16 KB batches: records", MILLIONS, 1.5),
         ],
         has_floor=True,
     ),
     Load(throughput.batches_of_1_mb, [_cpu_a_record("produce, 1 MB batches", 1)], has_floor=True),
-    Load(throughput.lz4, [_cpu_a_record("produce, lz4", 1)]),
+    Load(throughput.lz4, [_cpu_a_record("produce, lz4", 0.5)]),
     Load(throughput.zstd, [_cpu_a_record("produce, zstd", 1)]),
-    Load(throughput.idempotent, [_cpu_a_record("produce, idempotent", 1)]),
-    Load(throughput.hundred_partitions, [_cpu_a_record("produce, 100 partitions", 1)]),
-    Load(throughput.backlog, [_cpu_a_record("fetch a backlog", 1)], has_floor=True),
+    Load(throughput.idempotent, [_cpu_a_record("produce, idempotent", 0.5)]),
+    Load(throughput.hundred_partitions, [_cpu_a_record("produce, 100 partitions", 0.5)]),
+    Load(throughput.backlog, [_cpu_a_record("fetch a backlog", 0.9)], has_floor=True),
     Load(
         throughput.single_records,
-        [Row("cpu", "one record a request: CPU a request", US, 0.5)],
+        [Row("cpu", "one record a request: CPU a request", US, 0.45)],
         has_floor=True,
     ),
     Load(
         latency.quiet,
         [
             Row("p50", "produce to a waiting consumer: p50", MS, 0.8),
-            Row("p99", "produce to a waiting consumer: p99", MS, 0.5),
+            Row("p99", "produce to a waiting consumer: p99", MS, 0.8),
+        ],
+    ),
+    Load(
+        latency.librdkafka,
+        [
+            Row("p50", "librdkafka, producer to consumer: p50", MS),
+            Row("cpu", "librdkafka, producer to consumer: CPU a record", US, 0.5),
         ],
     ),
     Load(latency.during_compaction, [Row("p99", "that p99, during compaction", MS, 1)]),
     Load(latency.during_cold_read, [Row("p99", "that p99, beside a cold read", MS, 1)]),
     Load(coordinators.transactions, [Row("rate", "small transactions", RATE, 1)], is_slow=True),
     Load(coordinators.offset_commits, [Row("rate", "offset commits", RATE, 1)]),
-    Load(crowds.idle_consumers, [Row("cpu", "1,000 idle consumers: CPU", CORES, 1)], is_slow=True),
+    Load(
+        crowds.idle_consumers, [Row("cpu", "1,000 idle consumers: CPU", CORES, 0.5)], is_slow=True
+    ),
     Load(
         kafka_tools.producer_perf_test,
         [
@@ -100,6 +109,24 @@ ON_ONE_BROKER = (
     ),
 )
 
-ON_THREE_BROKERS = Load(
-    throughput.replicated, [Row("rate", "three brokers, acks=all: records", MILLIONS, 1)]
+_GUARDED_LOADS = (
+    throughput.batches_of_16_kb,
+    throughput.single_records,
+    latency.quiet,
+    crowds.idle_consumers,
+)
+GUARDED = tuple(
+    load._replace(
+        rows=[
+            row._replace(title=f"guarded: {row.title}") for row in load.rows if not row.unit.is_gain
+        ],
+        has_floor=False,
+    )
+    for load in ON_ONE_BROKER
+    if load.run in _GUARDED_LOADS
+)
+
+ON_THREE_BROKERS = (
+    Load(throughput.replicated, [Row("rate", "three brokers, acks=all: records", MILLIONS, 1)]),
+    Load(latency.acks_all, [Row("p50", "three brokers, one record, acks=all: p50", MS, 0.8)]),
 )

@@ -10,7 +10,14 @@ from statistics import median
 from benchmarks import subjects
 from benchmarks.loads import latency
 from benchmarks.subjects import WIREBROKER, Figures, Subject
-from benchmarks.wire import PRODUCE_VERSION, RECORDS_IN_16_KB, Wire, batch_of, produce_request
+from benchmarks.wire import (
+    PRODUCE_VERSION,
+    RECORDS_IN_16_KB,
+    Topic,
+    Wire,
+    batch_of,
+    produce_request,
+)
 from wirebroker.protocol import frames
 from wirebroker.protocol.messages import alter_client_quotas as alter
 
@@ -24,7 +31,7 @@ def _flood(host: str, port: int, frame: bytes) -> None:
         wire.pump(repeat(frame))
 
 
-def _beside_a_flood(subject: Subject, wire: Wire, topic: str) -> tuple[Figures, float]:
+def _beside_a_flood(subject: Subject, wire: Wire, topic: Topic) -> tuple[Figures, float]:
     """The other client's latency, and the flood's bytes a second."""
     request = produce_request(topic, {0: batch_of(RECORDS_IN_16_KB)})
     frame = frames.write_request(request, PRODUCE_VERSION, 0, _CLIENT_ID)

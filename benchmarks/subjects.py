@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.usage import cpu_seconds
-from benchmarks.wire import Wire
+from benchmarks.wire import Topic, Wire
 from compat_tests.harness.brokers import ApacheKafka, BrokerProcess, Wirebroker
 from compat_tests.harness.clusters import KafkaCluster
 from compat_tests.harness.toolchains import QUICK_JVM
 from compat_tests.harness.zookeeper import ProcessCluster, ZooKeeper
+from wirebroker.protocol.errors import raise_for_code
+from wirebroker.protocol.messages import alter_client_quotas, create_acls
+from wirebroker.security.acls import PatternType, PermissionType
+from wirebroker.security.resources import AclOperation, ResourceType
 
 WIREBROKER, KAFKA, FLOOR = "wirebroker", "kafka", "floor"
 # Those of Kafka's own start script.
@@ -24,6 +28,11 @@ _SETTINGS = {
     "log.segment.delete.delay.ms": 0,  # Or Kafka would delete one load's files during another.
     "socket.listen.backlog.size": 4096,
 }
+_AUTHORIZER = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "allow.everyone.if.no.acl.found": True,
+}
+_QUOTAS = "producer_byte_rate", "consumer_byte_rate", "request_percentage"
 
 Figures = Mapping[str, float]
 
@@ -32,6 +41,13 @@ def at_full_speed(java_command: Sequence[str], options: Sequence[str] = ()) -> l
     """Without the options by which the tests trade a JVM's speed for a quick start."""
     java, *rest = (each for each in java_command if each not in QUICK_JVM)
     return [java, *options, *rest]
+
+
+class Flagged(Wirebroker):
+    flags: tuple[str, ...] = ()
+
+    def _prepare(self) -> list[str]:
+        return [*super()._prepare(), *self.flags]
 
 
 class ProductionKafka(ApacheKafka):
@@ -65,16 +81,16 @@ class Subject:
     @contextmanager
     def topic(
         self, partitions: int = 1, configs: Mapping[str, object] | None = None
-    ) -> Iterator[tuple[Wire, str]]:
+    ) -> Iterator[tuple[Wire, Topic]]:
         """A connection, and a topic that lasts as long as it."""
         name = self.new_name()
         with self.connect() as wire:
             if self.name == FLOOR:
-                yield wire, name
+                yield wire, Topic(name)
                 return
-            wire.create_topic(name, partitions, configs)
+            topic = wire.create_topic(name, partitions, configs)
             wire.ends(name, range(partitions))
-            yield wire, name
+            yield wire, topic
             wire.delete_topic(name)
 
     def clock(self) -> Cost:
@@ -102,6 +118,36 @@ def alone(name: str, directory: Path) -> Iterator[Subject]:
     with broker_named(name, directory) as broker:
         yield Subject(name, broker.host, broker.port, [broker.pid], broker.log_dir)
         broker.kill()  # A clean stop would only sync files that are about to be removed.
+
+
+@contextmanager
+def with_guards(broker: BrokerProcess) -> Iterator[None]:
+    """ACLs decide on each load's topic, and quotas are counted but never reached.
+
+    wirebroker also has its request interceptor on, as it has in `Cluster`.
+    """
+    broker.overrides |= _AUTHORIZER
+    if isinstance(broker, Flagged):
+        broker.flags = ("--http-port", "0")
+    with broker, Wire(broker.host, broker.port) as wire:
+        topics = ResourceType.TOPIC, "load-", PatternType.PREFIXED
+        acl = create_acls.AclCreation(
+            *topics, "User:ANONYMOUS", "*", AclOperation.ALL, PermissionType.ALLOW
+        )
+        raise_for_code(wire.call(create_acls.Request([acl]), 3).results[0].error_code)
+        limits = [alter_client_quotas.OpData(quota, 10**12) for quota in _QUOTAS]
+        every_client = [alter_client_quotas.EntityData("client-id", None)]
+        entry = alter_client_quotas.RequestedEntryData(every_client, limits)
+        raise_for_code(wire.call(alter_client_quotas.Request([entry]), 1).entries[0].error_code)
+        yield
+
+
+@contextmanager
+def guarded(name: str, directory: Path) -> Iterator[Subject]:
+    broker = (ProductionKafka if name == KAFKA else Flagged)(directory, _SETTINGS)
+    with with_guards(broker):
+        yield Subject(name, broker.host, broker.port, [broker.pid], broker.log_dir)
+        broker.kill()
 
 
 @contextmanager

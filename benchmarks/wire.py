@@ -17,16 +17,23 @@ from wirebroker.protocol.messages import (
     metadata,
     produce,
 )
-from wirebroker.protocol.schema import ApiRequest, ResponseT
+from wirebroker.protocol.schema import NO_ID, ApiRequest, ResponseT
 from wirebroker.records.batch import Batch, Codec, assemble_batch
 from wirebroker.records.compression import compress
 from wirebroker.records.record import build_batch
 
-PRODUCE_VERSION, FETCH_VERSION = 12, 12  # The last that name their topics.
+# The latest, which Java 4.4 sends.
+PRODUCE_VERSION, FETCH_VERSION = produce.Request.VERSIONS[-1], fetch.Request.VERSIONS[-1]
 RECORDS_IN_16_KB, RECORDS_IN_1_MB = 148, 9000
 _IN_FLIGHT = 5
 _PATIENCE_S = 120
 _LATEST = -1
+
+
+class Topic(str):
+    """A topic's name, with the id by which Produce and Fetch know it."""
+
+    id = NO_ID
 
 
 class Wire:
@@ -73,11 +80,12 @@ class Wire:
         partitions: int = 1,
         configs: Mapping[str, object] | None = None,
         replicas: int = -1,
-    ) -> None:
+    ) -> Topic:
         listed = [create_topics.CreatableTopicConfig(k, str(v)) for k, v in (configs or {}).items()]
         topic = create_topics.CreatableTopic(name, partitions, replicas, configs=listed)
         (result,) = self.call(create_topics.Request([topic]), 7).topics
         raise_for_code(result.error_code, result.error_message)
+        return with_id(name, result.topic_id)
 
     def delete_topic(self, name: str) -> None:
         self.call(delete_topics.Request(topic_names=[name], timeout_ms=60_000), 5)
@@ -99,9 +107,35 @@ class Wire:
         until(is_led)
         return [each.offset for each in found]
 
-    def read(self, topic: str, offset: int, partitions: Iterable[int]) -> list[fetch.PartitionData]:
+    def read(
+        self, topic: Topic, offset: int, partitions: Iterable[int]
+    ) -> list[fetch.PartitionData]:
         response = self.call(fetch_request(topic, offset, partitions), FETCH_VERSION)
         return [partition for each in response.responses for partition in each.partitions]
+
+
+class Consumer:
+    """Reads partition 0 as Java does: in a fetch session, and with leader epochs."""
+
+    def __init__(self, wire: Wire, topic: Topic, assigned: int = 1) -> None:
+        self.wire, self._topic = wire, topic
+        opening = fetch_request(topic, 0, range(assigned))
+        opening.session_epoch = self._epoch = 0
+        self._session_id = wire.call(opening, FETCH_VERSION).session_id
+
+    def ask(self, offset: int) -> None:
+        """Send a fetch that waits for the record at that offset."""
+        request = fetch_request(self._topic, offset, max_wait_ms=30_000)
+        self._epoch += 1
+        request.session_id, request.session_epoch = self._session_id, self._epoch
+        request.topics[0].partitions[0].current_leader_epoch = 0
+        self.wire.socket.sendall(framed(request, FETCH_VERSION))
+
+
+def with_id(name: str, topic_id: bytes) -> Topic:
+    topic = Topic(name)
+    topic.id = topic_id
+    return topic
 
 
 def until(has_happened: Callable[[], object]) -> None:
@@ -125,21 +159,21 @@ def batch_of(records: int, codec: Codec = Codec.NONE, keys: Iterable[bytes] = ()
     return assemble_batch(replace(plain.header, attributes=codec), compress(codec, plain.body))
 
 
-def produce_request(topic: str, batches: Mapping[int, Batch]) -> produce.Request:
+def produce_request(topic: Topic, batches: Mapping[int, Batch]) -> produce.Request:
     data = [produce.PartitionProduceData(index, batch.data) for index, batch in batches.items()]
-    return produce.Request(None, -1, 30_000, [produce.TopicProduceData(topic, partition_data=data)])
+    return produce.Request(None, -1, 30_000, [produce.TopicProduceData(topic, topic.id, data)])
 
 
-def produce_frame(topic: str, partition: int, batch: Batch) -> bytes:
+def produce_frame(topic: Topic, partition: int, batch: Batch) -> bytes:
     return framed(produce_request(topic, {partition: batch}), PRODUCE_VERSION)
 
 
 def fetch_request(
-    topic: str, offset: int, partitions: Iterable[int] = (0,), max_wait_ms: int = 0
+    topic: Topic, offset: int, partitions: Iterable[int] = (0,), max_wait_ms: int = 0
 ) -> fetch.Request:
     asked = [
         fetch.FetchPartition(partition, fetch_offset=offset, partition_max_bytes=1024 * 1024)
         for partition in partitions
     ]
-    topics = [fetch.FetchTopic(topic, partitions=asked)]
+    topics = [fetch.FetchTopic(topic, topic.id, asked)]
     return fetch.Request(max_wait_ms=max_wait_ms, min_bytes=1, topics=topics)

@@ -24,15 +24,15 @@ def new_partitions(subject: Subject, scale: int) -> Figures:
     topics, record = [subject.new_name() for _ in range(scale)], batch_of(1)
     with subject.connect() as wire:
         start = subject.clock()
-        for topic in topics:
-            wire.create_topic(topic, 2000)
+        for name in topics:
+            topic = wire.create_topic(name, 2000)
             wire.ends(topic, range(2000))
             request = produce_request(topic, dict.fromkeys(range(2000), record))
             for result in wire.call(request, PRODUCE_VERSION).responses[0].partition_responses:
                 raise_for_code(result.error_code, result.error_message)
         cost = subject.cost_since(start)
-        for topic in topics:
-            wire.delete_topic(topic)
+        for name in topics:
+            wire.delete_topic(name)
     return {"time": cost.wall_s / scale, "cpu": cost.cpu_s / scale}
 
 

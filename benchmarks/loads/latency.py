@@ -8,10 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import confluent_kafka
+
 from benchmarks.subjects import Figures, Subject
 from benchmarks.wire import (
     FETCH_VERSION,
     RECORDS_IN_16_KB,
+    Consumer,
     Wire,
     batch_of,
     fetch_request,
@@ -29,16 +32,16 @@ _TOPIC_RESOURCE, _SET = 2, 0
 def _measure(
     subject: Subject, begin: Callable[[], None], goes_on: Callable[[int], bool]
 ) -> Figures:
-    with subject.topic() as (producer, topic), subject.connect() as consumer:
+    with subject.topic() as (producer, topic), subject.connect() as wire:
         record, samples = produce_frame(topic, 0, batch_of(1)), list[float]()
+        consumer = Consumer(wire, topic)
 
         def sample(offset: int) -> float:
-            request = fetch_request(topic, offset, max_wait_ms=10_000)
-            consumer.socket.sendall(framed(request, FETCH_VERSION))
+            consumer.ask(offset)
             time.sleep(_PAUSE_S)
             start = time.perf_counter()
             producer.socket.sendall(record)
-            size, elapsed = len(consumer.receive()), time.perf_counter() - start
+            size, elapsed = len(wire.receive()), time.perf_counter() - start
             producer.receive()
             if size < 200:
                 raise SystemExit(f"a fetch from {subject.name} came back without its record")
@@ -48,12 +51,68 @@ def _measure(
         begin()
         while len(samples) < _FEWEST_SAMPLES or goes_on(len(samples)):
             samples.append(sample(len(samples) + 1))
+    return _percentiles(samples)
+
+
+def _percentiles(samples: list[float]) -> Figures:
     percentiles = statistics.quantiles(samples, n=100)
     return {"p50": percentiles[49], "p99": percentiles[98]}
 
 
 def quiet(subject: Subject, scale: int) -> Figures:
     return _measure(subject, lambda: None, lambda count: count < 1500 * scale)
+
+
+def acks_all(subject: Subject, scale: int) -> Figures:
+    """From a one-record produce to its acknowledgement, with three replicas."""
+    with subject.connect() as admin:
+        topic = admin.create_topic(subject.new_name(), 1, {"min.insync.replicas": 2}, replicas=3)
+        until(lambda: admin.describe(topic).topics[0].partitions)
+        described = admin.describe(topic)
+        leader_id = described.topics[0].partitions[0].leader_id
+        (leader,) = (each for each in described.brokers if each.node_id == leader_id)
+        record, samples = produce_frame(topic, 0, batch_of(1)), []
+        with Wire(leader.host, leader.port) as wire:
+            wire.ends(topic)
+            wire.pump([record])  # Both followers have begun to copy.
+            for _ in range(1500 * scale):
+                time.sleep(_PAUSE_S)
+                start = time.perf_counter()
+                wire.pump([record])
+                samples.append(time.perf_counter() - start)
+            if wire.ends(topic) != [len(samples) + 1]:
+                raise SystemExit(f"{subject.name} refused some records")
+        admin.delete_topic(topic)
+    return _percentiles(samples)
+
+
+def librdkafka(subject: Subject, scale: int) -> Figures:
+    """The same as `quiet`, between a real producer and a real consumer."""
+    with subject.topic() as (_, topic):
+        settings = {"bootstrap.servers": f"{subject.host}:{subject.port}"}
+        producer = confluent_kafka.Producer(
+            {**settings, "enable.idempotence": True, "linger.ms": 0}
+        )
+        consumer = confluent_kafka.Consumer(
+            {**settings, "group.id": topic, "enable.auto.commit": False}
+        )
+        consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
+
+        def sample() -> float:
+            time.sleep(_PAUSE_S)
+            start = time.perf_counter()
+            producer.produce(topic, bytes(100))
+            message, elapsed = consumer.poll(30), time.perf_counter() - start
+            if message is None or message.error() or producer.flush(30):
+                raise SystemExit(f"a record did not get through {subject.name}")
+            return elapsed
+
+        sample()
+        start = subject.clock()
+        samples = [sample() for _ in range(1500 * scale)]
+        cost = subject.cost_since(start)
+        consumer.close()
+    return {**_percentiles(samples), "cpu": cost.cpu_s / len(samples)}
 
 
 def during_compaction(subject: Subject, scale: int) -> Figures:

@@ -106,10 +106,10 @@ def backlog(subject: Subject, scale: int) -> Figures:
 
 def replicated(subject: Subject, scale: int) -> Figures:
     """Three partitions, each led by another broker and fed by a connection of its own."""
-    topic, batches = subject.new_name(), _BATCHES * scale // 3
+    batches = _BATCHES * scale // 3
     with ExitStack() as connected:
         admin = connected.enter_context(subject.connect())
-        admin.create_topic(topic, 3, {"min.insync.replicas": 2}, replicas=3)
+        topic = admin.create_topic(subject.new_name(), 3, {"min.insync.replicas": 2}, replicas=3)
         until(lambda: admin.describe(topic).topics[0].partitions)
         described = admin.describe(topic)
         places = {each.node_id: (each.host, each.port) for each in described.brokers}
