@@ -59,15 +59,16 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix
 
 clean:
-	rm -rf .venv build dist *.egg-info wirebroker/records/*.so
+	rm -rf .venv build dist *.egg-info wirebroker/*/*.so
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "wirebroker needs Python 3.11 or later: try make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
-# The record walk is compiled by the install, so a change to it installs again.
-.venv/installed: pyproject.toml setup.py constraints.txt $(wildcard wirebroker/records/walk.p*) | $(BIN)/python
+# A module with a .pxd file is compiled by the install, so a change to either installs again.
+C_TYPES := $(wildcard wirebroker/*/*.pxd)
+.venv/installed: pyproject.toml setup.py constraints.txt $(C_TYPES) $(C_TYPES:.pxd=.py) | $(BIN)/python
 	$(PIP) -e .
 	@touch $@
 
@@ -80,13 +81,13 @@ $(BIN)/python:
 	$(PIP) -e ".[dev]"
 	@touch $@
 
-# Built from a copy, so that the lowest Cython neither reuses nor replaces the record walk here.
+# Built from a copy, so that the lowest Cython neither reuses nor replaces the modules here.
 $(LOWEST)/installed: tools/lowest_versions.py .venv/installed-dev
 	$(PYTHON) -m venv --clear --without-pip $(LOWEST)
 	$(BIN)/python -m tools.lowest_versions > $(LOWEST)/constraints.txt
 	mkdir $(LOWEST)/source
 	cp -R pyproject.toml setup.py README.md LICENSE wirebroker $(LOWEST)/source
-	rm -f $(LOWEST)/source/wirebroker/records/*.so
+	rm -f $(LOWEST)/source/wirebroker/*/*.so
 	$(LOWEST_PIP) -c $(LOWEST)/constraints.txt setuptools Cython aiokafka confluent-kafka hypothesis \
 		kafka-python lz4 pytest pytest-timeout pytest-trio pytest-xdist python-snappy zstandard
 	$(LOWEST_PIP) openapi-spec-validator==0.7.2  # The last that leaves pydantic-core's version to us.

@@ -25,9 +25,11 @@ from benchmarks.wire import (
     until,
 )
 from compat_tests.harness.brokers import Wirebroker
+from wirebroker.metadata.image import TOPIC_RESOURCE
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import raise_for_code
 from wirebroker.protocol.messages import create_acls, create_topics, fetch
+from wirebroker.protocol.messages import incremental_alter_configs as alter
 from wirebroker.security.acls import PatternType, PermissionType
 from wirebroker.security.resources import AclOperation, ResourceType
 
@@ -118,6 +120,21 @@ def topic_beside_topics(broker: Wirebroker, wire: Wire, topics: int, running: Ex
     return _new_topics(wire)
 
 
+def topic_lifecycle(broker: Wirebroker, wire: Wire, topics: int, running: ExitStack) -> Step:
+    topic_beside_topics(broker, wire, topics, running)
+    retention = [alter.AlterableConfig("retention.ms", 0, "60000")]
+
+    def step() -> None:
+        wire.create_topic("brief")
+        wire.call(
+            alter.Request([alter.AlterConfigsResource(TOPIC_RESOURCE, "brief", retention)]), 1
+        )
+        wire.delete_topic("brief")
+        time.sleep(0.02)  # For what the controller does after a change.
+
+    return step
+
+
 LOADS = [
     Load("acks=all on three brokers; idle partitions", replicated_produce, (10, 5000), 200, 3),
     Load("an idle second on three brokers; idle partitions", nothing, (10, 5000), 15, 3),
@@ -130,6 +147,9 @@ LOADS = [
     Load("create a topic; ACLs", topic_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load("create an ACL; ACLs", acl_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load("create a topic; topics", topic_beside_topics, (200, 10_000), 20),
+    Load(
+        "create, alter and delete one, three brokers; topics", topic_lifecycle, (200, 10_000), 20, 3
+    ),
 ]
 
 

@@ -12,7 +12,9 @@ import atheris
 
 from fuzz import sanitized_walk
 from fuzz.running import fuzz
+from fuzz.sources import ignore_compiled_modules
 
+ignore_compiled_modules()
 walk = sanitized_walk.install()
 
 with atheris.instrument_imports(include=["wirebroker.records"]):

@@ -9,14 +9,17 @@ from typing import Any, TypeVar
 import atheris
 
 from fuzz.running import fuzz
+from fuzz.sources import ignore_compiled_modules
+
+ignore_compiled_modules()
 
 with atheris.instrument_imports(include=["wirebroker.protocol"]):
     from wirebroker.protocol import codec, frames
     from wirebroker.protocol.primitives import MalformedMessage
     from wirebroker.protocol.schema import Field, Struct
 
-from wirebroker.api.dispatch import find_apis
-from wirebroker.api.request_context import MAX_REQUEST_ELEMENTS
+from wirebroker.api.dispatch import find_apis  # noqa: E402
+from wirebroker.api.request_context import MAX_REQUEST_ELEMENTS  # noqa: E402
 
 StructT = TypeVar("StructT", bound=Struct)
 
@@ -52,13 +55,5 @@ def _seeds() -> Iterator[bytes]:
             yield frames.write_request(_filled(kind), version, 1, "fuzz")[frames.LENGTH.size :]
 
 
-def _instrument_decoders() -> None:
-    """They are written at run time, so the import hook never sees them."""
-    for kind in REQUESTS.values():
-        for version in kind.VERSIONS:
-            atheris.instrument_func(codec._decoder(kind, version))
-
-
 if __name__ == "__main__":
-    _instrument_decoders()
     fuzz(read_one, _seeds())

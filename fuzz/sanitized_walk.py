@@ -31,7 +31,7 @@ def install() -> ModuleType:
 
 
 def _directives() -> dict[str, object]:
-    """The real build's, since they switch off the bounds checks. Importing setup.py would build."""
+    """The real build's. Importing setup.py would build."""
     statements = ast.parse((_ROOT / "setup.py").read_text()).body
     assignments = (each for each in statements if isinstance(each, ast.Assign))
     found = next(each for each in assignments if ast.unparse(each.targets[0]) == "DIRECTIVES")

@@ -39,8 +39,10 @@ def _check(context: RequestContext, request: wire.Request) -> ErrorCode:
     return ErrorCode.NONE
 
 
-def unsupported_version_response() -> wire.Response:
-    """For a request version that is too new. It is sent as v0, and lists the versions to try."""
+def refuse_unknown_version(api_key: int, version: int) -> wire.Response | None:
+    """For an ApiVersions request that is too new. It is sent as v0, with the versions to try."""
     versions = wire.Request.VERSIONS
+    if api_key != wire.Request.KEY or version in versions:
+        return None
     own_range = wire.ApiVersion(wire.Request.KEY, versions[0], versions[-1])
     return wire.Response(ErrorCode.UNSUPPORTED_VERSION, [own_range])

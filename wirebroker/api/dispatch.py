@@ -11,6 +11,7 @@ import wirebroker.api
 from wirebroker.api import api_versions
 from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.api.forwarding import await_metadata_propagation, forward
+from wirebroker.api.large_requests import SLICE_SIZE
 from wirebroker.api.request_context import (
     MAX_REQUEST_ELEMENTS,
     Api,
@@ -28,6 +29,7 @@ from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.frames import RequestHeader
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
 from wirebroker.security.resources import CLUSTER, LOCAL_BROKER, AclOperation
@@ -68,23 +70,22 @@ class LocalCaller:
 class _Route:
     """What a request header resolves to. Most requests have the same one as the last."""
 
-    __slots__ = ("api", "context", "handler", "header")
+    __slots__ = ("api", "codec", "context", "handler")
 
-    def __init__(self, broker: BrokerServices, caller: Caller, frame: memoryview) -> None:
-        self.header = header = frames.RequestHeader(frame)
+    def __init__(
+        self, broker: BrokerServices, caller: Caller, header: RequestHeader, frame: memoryview
+    ) -> None:
         api = broker.apis.get(header.api_key)
         if api is None or not (api.advertised or is_inter_broker_caller(broker, caller)):
             raise MalformedMessage(f"API key {header.api_key} is not one that this broker serves")
         if not api.advertised and broker.peers.is_other_cluster(header.client_id):
             raise CloseConnection(f"{header.client_id!r} is a broker of another cluster")
-        if (
-            header.version not in (served := api.request.VERSIONS)
-            and api is not api_versions.handle
-        ):
+        if header.version not in (served := api.request.VERSIONS):
             raise MalformedMessage(
                 f"{api.request.NAME} v{header.version} is outside v{served[0]} to v{served[-1]}"
             )
         self.api = api
+        self.codec = frames.ServerCodec(api.request, header, frame)
         self.handler = _handler_of(api)
         self.context = RequestContext(broker, caller, header.version, header.client_id)
 
@@ -92,18 +93,18 @@ class _Route:
 class Dispatcher:
     """Serves one connection's requests, one at a time."""
 
-    __slots__ = ("_broker", "_caller", "_correlation_id", "_route", "_size")
+    __slots__ = ("_broker", "_caller", "_route", "_size")
 
     def __init__(self, broker: BrokerServices, caller: Caller) -> None:
         self._broker = broker
         self._caller = caller
         self._route: _Route | None = None
-        self._correlation_id = self._size = 0  # Of the current request.
+        self._size = 0  # Of the current request.
 
     @property
     def api_key(self) -> int | None:
         """That of the current request."""
-        return self._route.header.api_key if self._route else None
+        return self._route.api.request.KEY if self._route else None
 
     async def dispatch(self, frame: memoryview) -> list[Chunk] | DelayedResponse:
         """On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
@@ -113,21 +114,28 @@ class Dispatcher:
                 return await _handle_raw_sasl_token(broker, authenticator, frame)
             if reason := authenticator.rejection_reason(int.from_bytes(frame[:2])):
                 raise CloseConnection(reason)
-        if not route or (correlation_id := route.header.match(frame)) is None:
-            route = self._route = _Route(broker, caller, frame)
-            correlation_id = route.header.correlation_id
-            if route.header.version not in route.api.request.VERSIONS:
-                self._route, refusal = None, api_versions.unsupported_version_response()
-                return frames.write_response(refusal, 0, correlation_id)
+        if not (route and route.codec.accept(frame)):
+            header = RequestHeader(frame)
+            if refusal := api_versions.refuse_unknown_version(header.api_key, header.version):
+                return frames.write_response(refusal, 0, header.correlation_id)
+            route = self._route = _Route(broker, caller, header, frame)
             if not broker.ready.is_set() and route.api.advertised and not route.api.is_sasl:
                 await broker.ready.wait()
-        self._correlation_id, self._size, route.context.denials = correlation_id, len(frame), 0
-        request = frames.read_request(route.api.request, route.header, frame, MAX_REQUEST_ELEMENTS)
+        self._size, route.context.denials = len(frame), 0
+        request = route.codec.decode(frame, MAX_REQUEST_ELEMENTS)
         if not route.api.pipelined:
             await caller.flush()
         if broker.interceptor and broker.interceptor.is_enabled:
-            return self.encode(await broker.interceptor.serve(route.context, request, self._serve))
-        return self.encode(await self._serve(request))
+            reply = await broker.interceptor.serve(route.context, request, self._serve)
+        else:
+            reply = await self._serve(request)
+        if (
+            not route.api.pipelined
+            and isinstance(reply, Message)
+            and route.codec.longest_array(reply) > SLICE_SIZE
+        ):
+            return await route.codec.encode_in_steps(reply, caller.yield_if_due)
+        return self.encode(reply)
 
     def _serve(self, request: ApiRequest[Any]) -> Awaitable[Reply]:
         route = self._route
@@ -142,7 +150,7 @@ class Dispatcher:
         """The bytes of the response to the current request, unless it is delayed."""
         if isinstance(reply, Message):
             assert self._route is not None
-            return frames.write_response(reply, self._route.header.version, self._correlation_id)
+            return self._route.codec.encode(reply)
         return reply or []
 
 

@@ -24,8 +24,10 @@ from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import ApiRequest, Message
 from wirebroker.replica.alter_log_dirs_manager import AlterLogDirsManager
+from wirebroker.replica.fetch_session import PartitionKey
 from wirebroker.replica.fetch_session_cache import FetchSessionCache
 from wirebroker.replica.log_manager import LogManager
+from wirebroker.replica.partition import Partition
 from wirebroker.replica.purgatory import Purgatory
 from wirebroker.replica.replica_manager import ReplicaManager
 from wirebroker.replica.replication_quota import ReplicationQuotas
@@ -153,7 +155,17 @@ class RequestContext:
     A connection reuses it while its requests have the same API, version and client id.
     """
 
-    __slots__ = ("broker", "caller", "client_id", "denials", "origin", "quota_buckets", "version")
+    __slots__ = (
+        "_routes",
+        "_routes_version",
+        "broker",
+        "caller",
+        "client_id",
+        "denials",
+        "origin",
+        "quota_buckets",
+        "version",
+    )
 
     def __init__(
         self,
@@ -171,6 +183,20 @@ class RequestContext:
         self.denials = 0  # In the current request.
         # By quota: the `QuotaManager.version` at which it was looked up, and the client's bucket.
         self.quota_buckets: dict[str, tuple[int, TokenBucket | None]] = {}
+        self._routes: dict[PartitionKey, Partition] = {}
+        self._routes_version = (-1, -1)
+
+    def partition_routes(self) -> dict[PartitionKey, Partition]:
+        """The partitions that earlier requests resolved and were authorized for.
+
+        Any change of the metadata or the ACLs empties it. Without one, a replica can still be
+        closed or replaced, so check its log.
+        """
+        authorizer = self.broker.authorizer
+        version = self.broker.metadata.image.version, authorizer.version if authorizer else 0
+        if version != self._routes_version:
+            self._routes, self._routes_version = {}, version
+        return self._routes
 
     @property
     def image(self) -> MetadataImage:

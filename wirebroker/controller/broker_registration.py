@@ -74,13 +74,13 @@ def unregister(delta: MetadataDelta, node_id: int) -> None:
 
 
 def has_replicas_to_relocate(image: MetadataImage) -> bool:
-    return any(_replicas_to_relocate(image, state) for state in image.partitions())
+    return any(_replicas_to_relocate(image, state) for state in image.under_replicated_partitions())
 
 
 def relocate_lost_replicas(delta: MetadataDelta) -> None:
     """Give each replica on a replaced disk a new directory, if there is a leader to copy from."""
     placer = ReplicaPlacer(delta.image)
-    for state in delta.image.partitions():
+    for state in delta.image.under_replicated_partitions():
         if lost := _replicas_to_relocate(delta.image, state):
             for node_id in lost:
                 state = state.with_directory(node_id, placer.choose_directory(node_id))

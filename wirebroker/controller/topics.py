@@ -43,14 +43,19 @@ def delete_topics(delta: MetadataDelta, topics: Sequence[TopicImage]) -> None:
 
 
 class TopicCreator:
-    def __init__(self, delta: MetadataDelta, charge_quota: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        delta: MetadataDelta,
+        charge_quota: Callable[[int], None],
+        uncommitted_partitions: int = 0,
+    ) -> None:
         """`charge_quota` takes the number of new partitions, and may raise to refuse them."""
         self._delta = delta
         self._charge_quota = charge_quota
         self._settings = delta.settings
         self._defaults = delta.settings.view(ClusterSettings)
         self._placer = ReplicaPlacer(delta.image)
-        self._partitions = delta.image.partition_count
+        self.partitions = delta.image.partition_count + uncommitted_partitions  # In the cluster.
 
     def partition_count(self, wanted: CreatableTopic) -> int:
         if wanted.assignments or wanted.num_partitions != BROKER_DEFAULT:
@@ -67,7 +72,7 @@ class TopicCreator:
             else self._place_automatically(wanted)
         )
         self._charge_quota(len(partitions))
-        self._partitions += len(partitions)
+        self.partitions += len(partitions)
         topic = TopicImage(name, new_id(self._delta.random), tuple(partitions))
         overrides = DynamicConfig(TOPIC_RESOURCE, name, values)
         self._delta.changes += [TopicAdded(name, topic.id), overrides, *partitions]
@@ -134,7 +139,7 @@ class TopicCreator:
         check_partitions_per_request(len(self._delta.changes) + len(indexes))
         self._charge_quota(len(indexes))  # Kafka charges before it checks the assignment.
         self._delta.changes += self._place(name, indexes, len(partitions[0].replicas), assigned)
-        self._partitions += len(indexes)
+        self.partitions += len(indexes)
 
     def _place(
         self, name: str, indexes: range, factor: int, assigned: Sequence[Sequence[int]] | None
@@ -152,9 +157,9 @@ class TopicCreator:
         ]
 
     def _check_max_partitions(self, added: int) -> None:
-        if self._partitions + added > self._defaults.max_partitions:
+        if self.partitions + added > self._defaults.max_partitions:
             raise ApiError(
                 ErrorCode.POLICY_VIOLATION,
-                f"The cluster has {self._partitions} partitions, and {added} more would exceed "
+                f"The cluster has {self.partitions} partitions, and {added} more would exceed "
                 f"max.partitions, which is {self._defaults.max_partitions}.",
             )

@@ -18,7 +18,7 @@ async def elect_longest_logs(controller: Controller, peers: Peers) -> None:
     image = controller.image
     candidates = {
         state: node_ids
-        for state in image.partitions()
+        for state in image.under_replicated_partitions()
         if (node_ids := recovery_candidates(image, state))
     }
     if not candidates:

@@ -7,6 +7,7 @@ from typing import Any
 from wirebroker.config.settings import Settings
 from wirebroker.config.views import NodeSettings, TopicSettings
 from wirebroker.metadata.image import TOPIC_RESOURCE, MetadataImage, MetadataRecord, Row, Table
+from wirebroker.metadata.persistent_map import updated
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
@@ -45,7 +46,7 @@ class TableEditor:
     """Edits one table within a delta. Each edit sees the earlier ones."""
 
     def __init__(self, delta: MetadataDelta, table: Table) -> None:
-        self.rows = dict(delta.image.rows(table))
+        self.rows = delta.image.rows(table)
         self._delta = delta
         self._table = table
 
@@ -58,9 +59,10 @@ class TableEditor:
             message = f"A cluster holds at most {MAX_ROWS} {self._table}."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         if self.rows.get(key) != fields:
-            self.rows[key] = fields
+            self.rows = updated(self.rows, {key: fields})
             self._delta.changes.append(Row(self._table, key, fields))
 
     def remove(self, key: str) -> None:
-        if self.rows.pop(key, None) is not None:
+        if key in self.rows:
+            self.rows = updated(self.rows, {key: None})
             self._delta.changes.append(Row(self._table, key, None))

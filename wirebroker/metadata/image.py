@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from wirebroker.config.broker_values import BrokerOverrides
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.views import Endpoint, TopicSettings
+from wirebroker.metadata.persistent_map import updated
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 NO_LEADER = -1
@@ -183,6 +184,7 @@ class MetadataImage:
         # How many partitions have each combination of replicas and log directories.
         self.assignment_counts: Mapping[Assignment, int] = {}
         self.names_by_collision_key: Mapping[str, str] = {}  # Topic names, by `collision_key`.
+        self._under_replicated: Mapping[str, TopicImage] = {}  # Topics with such a partition.
         # The version that this image was built from, and what has changed since.
         self._base_version = 0
         self._changed_topics: Collection[str] = ()
@@ -260,6 +262,10 @@ class MetadataImage:
         for topic in self.topics.values():
             yield from topic.partitions
 
+    def under_replicated_partitions(self) -> Iterator[PartitionState]:
+        for topic in self._under_replicated.values():
+            yield from filter(_is_under_replicated, topic.partitions)
+
     def snapshot(self) -> Iterator[MetadataRecord]:
         """The records that rebuild this image from an empty one."""
         yield ClusterIdentity(self.cluster_id)
@@ -295,34 +301,36 @@ class MetadataImage:
         image.cluster_id, image.next_producer_id = self.cluster_id, self.next_producer_id
         image.deleted_topics = self.deleted_topics
         image.nodes = nodes = dict(self.nodes)
-        image.topics = topics = dict(self.topics)
-        image.topic_names = names = dict(self.topic_names)
-        image._overrides = overrides = dict(self._overrides)
-        image.names_by_collision_key = by_collision_key = dict(self.names_by_collision_key)
+        # What changes in each table. None removes an entry.
+        topics: dict[str, TopicImage | None] = {}
+        names: dict[bytes, str | None] = {}
+        by_collision_key: dict[str, str | None] = {}
+        overrides: dict[tuple[int, str], Mapping[str, str] | None] = {}
         partitions: dict[str, dict[int, PartitionState]] = {}
-        tables: dict[str, dict[str, Mapping[str, Any]]] = {}
+        tables: dict[str, dict[str, Mapping[str, Any] | None]] = {}
         changed: dict[str, None] = {}
-        changed_rows: dict[str, dict[str, None]] = {}
+
+        def latest(name: str) -> TopicImage:
+            return topics.get(name) or self.topics[name]
+
         for change in changes:
             if changed_name := _topic_of(change):
                 changed[changed_name] = None
             match change:
                 case PartitionState(topic=name):
                     if name not in partitions:
-                        partitions[name] = dict(enumerate(topics[name].partitions))
+                        partitions[name] = dict(enumerate(latest(name).partitions))
                     partitions[name][change.partition] = change
                 case TopicAdded(name, topic_id):
                     topics[name], names[topic_id] = TopicImage(name, topic_id, ()), name
                     by_collision_key[collision_key(name)] = name
                 case TopicRemoved(name):
-                    del names[topics.pop(name).id]
-                    by_collision_key.pop(collision_key(name), None)
+                    names[latest(name).id] = None
+                    topics[name] = by_collision_key[collision_key(name)] = None
+                    overrides[TOPIC_RESOURCE, name] = None
                     partitions.pop(name, None)
-                    overrides.pop((TOPIC_RESOURCE, name), None)
-                case DynamicConfig(resource_type, name, values) if values:
-                    overrides[resource_type, name] = values
-                case DynamicConfig(resource_type, name):
-                    overrides.pop((resource_type, name), None)
+                case DynamicConfig(resource_type, name, values):
+                    overrides[resource_type, name] = values or None
                 case BrokerRegistration():
                     nodes[change.id] = change
                 case BrokerUnregistered(node_id):
@@ -334,19 +342,27 @@ class MetadataImage:
                 case DeletedTopics():
                     image.deleted_topics = change
                 case Row(table, key, fields):
-                    changed_rows.setdefault(table, {})[key] = None
-                    if table not in tables:
-                        tables[table] = dict(self._tables.get(table, _NO_ROWS))
-                    if fields is None:
-                        tables[table].pop(key, None)
-                    else:
-                        tables[table][key] = fields
-        image._tables = {**self._tables, **tables}
+                    tables.setdefault(table, {})[key] = fields
         for name, states in partitions.items():
             in_order = tuple(states[index] for index in range(len(states)))
-            topics[name] = topics[name]._replace(partitions=in_order)
+            topics[name] = latest(name)._replace(partitions=in_order)
+        image.topics = updated(self.topics, topics)
+        image.topic_names = updated(self.topic_names, names)
+        image.names_by_collision_key = updated(self.names_by_collision_key, by_collision_key)
+        image._under_replicated = updated(
+            self._under_replicated,
+            {
+                name: topic if topic and any(map(_is_under_replicated, topic.partitions)) else None
+                for name, topic in topics.items()
+            },
+        )
+        image._overrides = updated(self._overrides, overrides)
+        image._tables = dict(self._tables) | {
+            table: updated(self._tables.get(table, _NO_ROWS), rows)
+            for table, rows in tables.items()
+        }
         image._base_version, image._changed_topics = self.version, changed
-        image._changed_rows = changed_rows
+        image._changed_rows = tables
         counts = Counter(self.assignment_counts)
         counts.update(image._assignments_of(changed))
         counts.subtract(Counter(self._assignments_of(changed)))
@@ -361,6 +377,10 @@ class MetadataImage:
 def collision_key(name: str) -> str:
     """Kafka's metrics cannot tell '.' from '_', so topic names must differ in more than those."""
     return name.replace(".", "_")
+
+
+def _is_under_replicated(state: PartitionState) -> bool:
+    return len(state.isr) < len(state.replicas)
 
 
 def _topic_of(change: MetadataRecord) -> str | None:

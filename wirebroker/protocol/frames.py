@@ -1,40 +1,34 @@
-"""Framing of requests and responses: a length prefix, a header, then the message."""
+"""Framing of requests and responses: a length prefix, a header, then the message.
+
+The build compiles this file with the C types in frames.pxd.
+"""
 
 import struct
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from wirebroker.host.disk import Bytes
+from wirebroker.host.disk import Bytes, FileRegion
 from wirebroker.host.network import Chunk
 from wirebroker.protocol import codec
 from wirebroker.protocol.primitives import (
     SURELY_ENCODABLE_BYTES,
     MalformedMessage,
     check_encodable,
-    read_tagged_fields,
 )
 from wirebroker.protocol.schema import ApiRequest, Message, ResponseT
+from wirebroker.protocol.wire_types import Reader, Writer
 
 LENGTH = struct.Struct(">i")
 LENGTH_BYTES = LENGTH.size
 _EMPTY = memoryview(b"")
 _REQUEST_HEADER = struct.Struct(">hhih")
-_RESPONSE_START = struct.Struct(">ii")
-_CLIENT_ID_AT = 8
+_RESPONSE_START_BYTES, _pack_response_start = 8, struct.Struct(">ii").pack_into
+_CORRELATION_ID_AT, _CLIENT_ID_AT = 4, 8
 _API_VERSIONS_KEY = 18
 _MAX_HEADER_TAGS = 100
 
 
 class RequestHeader:
-    __slots__ = (
-        "_layout",
-        "_raw_client_id",
-        "api_key",
-        "client_id",
-        "correlation_id",
-        "end",
-        "version",
-    )
-
     def __init__(self, frame: memoryview) -> None:
         if len(frame) < _REQUEST_HEADER.size:
             raise MalformedMessage("it is shorter than a request header")
@@ -51,20 +45,55 @@ class RequestHeader:
         self.client_id = str(frame[_REQUEST_HEADER.size : self.end], "utf-8", "replace")
         if id_size > SURELY_ENCODABLE_BYTES:
             check_encodable(self.client_id, "its client id")
-        self._raw_client_id = bytes(frame[_CLIENT_ID_AT : self.end])
-        self._layout = struct.Struct(f">hhi{len(self._raw_client_id)}s")
 
-    def match(self, frame: memoryview) -> int | None:
-        """The frame's correlation id, if the rest of its header is the same as this one."""
-        if len(frame) >= self.end:
-            api_key, version, correlation_id, client_id = self._layout.unpack_from(frame)
-            if (
-                api_key == self.api_key
-                and version == self.version
-                and client_id == self._raw_client_id
-            ):
-                return int(correlation_id)
-        return None
+
+class ServerCodec:
+    """Decodes the requests that have one API, version and client id, and encodes their responses.
+
+    The header's version must be one that `request_type` has.
+    """
+
+    def __init__(
+        self, request_type: type[ApiRequest[Any]], header: RequestHeader, frame: memoryview
+    ) -> None:
+        self.correlation_id = header.correlation_id  # Of the current request.
+        self._header_end = header.end
+        self._expected = bytes(frame[:_CORRELATION_ID_AT]), bytes(frame[_CLIENT_ID_AT : header.end])
+        self._unpack_header = struct.Struct(f">4si{header.end - _CLIENT_ID_AT}s").unpack_from
+        self._is_flexible = header.version >= request_type.FLEXIBLE_FROM
+        self._request = codec.schema_of(request_type, header.version)
+        self._response = codec.schema_of(request_type.RESPONSE, header.version)
+        self._has_response_tags = _response_header_has_tags(request_type, header.version)
+
+    def accept(self, frame: memoryview) -> bool:
+        """Make this the current request, if its header differs only in the correlation id."""
+        if len(frame) < self._header_end:
+            return False
+        api_and_version, correlation_id, client_id = self._unpack_header(frame)
+        if api_and_version != self._expected[0] or client_id != self._expected[1]:
+            return False
+        self.correlation_id = correlation_id
+        return True
+
+    def decode(self, frame: memoryview, max_elements: int) -> Any:
+        start = _skip_tags(frame, self._header_end) if self._is_flexible else self._header_end
+        return self._request.decode(frame, start, max_elements)
+
+    def encode(self, response: Message) -> list[Chunk]:
+        out = bytearray(_RESPONSE_START_BYTES + self._has_response_tags)
+        return _frame_response(out, self._response.encode_into(out, response), self.correlation_id)
+
+    def longest_array(self, response: Message) -> int:
+        return self._response.longest_array(response)
+
+    async def encode_in_steps(
+        self, response: Message, pause: Callable[[], Awaitable[None]]
+    ) -> list[Chunk]:
+        """For a large response. `pause` is awaited between the elements of its arrays."""
+        writer = Writer(bytearray(_RESPONSE_START_BYTES + self._has_response_tags))
+        for _ in self._response.encode_in_steps(writer, response):
+            await pause()
+        return _frame_response(writer.out, writer.regions, self.correlation_id)
 
 
 def read_request(
@@ -76,8 +105,15 @@ def read_request(
 
 
 def write_response(response: Message, version: int, correlation_id: int) -> list[Chunk]:
-    out = bytearray(_RESPONSE_START.size + _response_header_has_tags(type(response), version))
-    regions = codec.encode_into(out, response, version)
+    out = bytearray(_RESPONSE_START_BYTES + _response_header_has_tags(type(response), version))
+    regions = codec.schema_of(type(response), version).encode_into(out, response)
+    return _frame_response(out, regions, correlation_id)
+
+
+def _frame_response(
+    out: bytearray, regions: list[tuple[int, FileRegion]], correlation_id: int
+) -> list[Chunk]:
+    """Split the bytes around the file regions, and fill in the length and the correlation id."""
     size = len(out) - LENGTH_BYTES
     chunks: list[Chunk] = [out]
     if regions:
@@ -88,7 +124,7 @@ def write_response(response: Message, version: int, correlation_id: int) -> list
             sent = position
             size += region.size
         chunks.append(view[sent:])
-    _RESPONSE_START.pack_into(out, 0, size, correlation_id)
+    _pack_response_start(out, 0, size, correlation_id)
     return chunks
 
 
@@ -122,15 +158,15 @@ def _skip_tags(frame: memoryview, position: int) -> int:
     try:
         if not frame[position]:
             return position + 1
-        return read_tagged_fields(frame, position, 0, _MAX_HEADER_TAGS)[1]
+        reader = Reader(frame, position, _MAX_HEADER_TAGS)
+        reader.tagged_fields(None, {})
+        return reader.position
     except IndexError:
         raise MalformedMessage("it ends in the middle of its header") from None
 
 
 class FrameBuffer:
     """Splits a byte stream into frames. It allocates for bytes received, not for bytes declared."""
-
-    __slots__ = ("_head", "_pending", "limit_name", "max_frame_bytes", "size")
 
     def __init__(self, max_frame_bytes: int) -> None:
         self.max_frame_bytes = max_frame_bytes
@@ -166,7 +202,8 @@ class FrameBuffer:
 
     def next_frame(self) -> memoryview | None:
         """Remove and return the next frame without its length prefix, or None if incomplete."""
-        if not self.size or (missing := self.missing_bytes()) > 0:
+        missing = self.missing_bytes()
+        if missing > 0:
             return None
         if self._pending:
             self._head, self._pending = memoryview(self._pending), bytearray()

@@ -1,6 +1,7 @@
 """Validation of produced batches (Kafka's LogValidator).
 
-The checks run in Kafka's order, so a batch with several faults gets the same error.
+The checks run in Kafka's order, so a batch with several faults gets the same error. The build
+compiles this file.
 """
 
 import struct

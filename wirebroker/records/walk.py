@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
 """Iteration over a batch's records, which is the only per-record work that a broker does.
 
 The build compiles this file with the C types in walk.pxd; without a compiler it runs as plain

@@ -13,8 +13,7 @@ from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.messages import alter_partition as wire
 from wirebroker.protocol.topics import group_by_topic
-from wirebroker.replica.partition import Partition
-from wirebroker.replica.replica_manager import ReplicaManager
+from wirebroker.replica.partition import Partition, PartitionContext
 
 logger = logging.getLogger("wirebroker.replica")
 
@@ -24,9 +23,9 @@ _MAX_PARTITIONS_PER_REQUEST = 5000
 
 class AlterPartitionManager:
     def __init__(
-        self, replicas: ReplicaManager, channel: ControllerChannel, settings: ReplicationSettings
+        self, context: PartitionContext, channel: ControllerChannel, settings: ReplicationSettings
     ) -> None:
-        self._replicas = replicas
+        self._context = context
         self._channel = channel
         self._max_lag_ms = settings.replica_lag_time_max_ms
         self._pending: dict[Partition, None] = {}
@@ -40,7 +39,9 @@ class AlterPartitionManager:
         """Every half of replica.lag.time.max.ms, shrink the ISRs that have a lagging follower."""
         while True:
             await trio.sleep(max(self._max_lag_ms / 2, 1) / 1000)
-            lagging = [replica for replica in self._replicas if replica.maybe_shrink_isr()]
+            lagging = [
+                replica for replica in list(self._context.replicating) if replica.maybe_shrink_isr()
+            ]
             if lagging:
                 logger.warning(
                     "Shrinking the ISR of %s and %d more partitions: a follower has been behind "

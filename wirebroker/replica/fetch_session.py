@@ -5,7 +5,7 @@ nothing to report becomes idle, and costs nothing until its replica or the fetch
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container
+from collections.abc import Callable, Container
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -76,7 +76,9 @@ class FetchSession:
             if not self.topics[key[0]]:
                 del self.topics[key[0]]
 
-    def begin_fetch(self, fetcher: object, now_ms: int) -> dict[PartitionKey, FetchPartition]:
+    def begin_fetch(
+        self, fetcher: object, now_ms: int
+    ) -> list[tuple[PartitionKey, FetchPartition]]:
         """The partitions that this fetch must examine.
 
         `fetcher` holds everything other than the replica that opening a cursor depends on.
@@ -87,12 +89,9 @@ class FetchSession:
             self._fetcher = fetcher
             self.activate_all()
         self._last_fetch_ms = now_ms
-        active = {}
-        for key in self.in_order(self._active):
-            active[key] = self.partitions[key]
-        return active
+        return [(key, self.partitions[key]) for key in self.in_order(list(self._active))]
 
-    def in_order(self, keys: Collection[PartitionKey]) -> Collection[PartitionKey]:
+    def in_order(self, keys: list[PartitionKey]) -> list[PartitionKey]:
         # Another connection may have removed one during the wait.
         return sorted(keys, key=lambda key: self._ranks.get(key, 0)) if len(keys) > 1 else keys
 
@@ -108,9 +107,11 @@ class FetchSession:
         whether any partition is idle.
         """
         for key in list(cursors):
-            if key in moved:
-                continue
             cursor = cursors[key]
+            # Another connection may have used the session while the cursors were being opened.
+            is_current = key in self._active and self.partitions[key] is cursor.fetch_partition
+            if key in moved or not is_current:
+                continue
             replica = cursor.replica
             offsets = replica.high_watermark, replica.log.start_offset
             # A follower outside the ISR has to be considered for it at each fetch.

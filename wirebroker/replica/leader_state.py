@@ -127,6 +127,10 @@ class LeaderState:
         self.pending_isr = {each: image.nodes[each].epoch for each in isr}
         return True
 
+    def is_idle_at(self, leader_end_offset: int) -> bool:
+        """Whether every follower has the whole log. None can then lag until it grows."""
+        return all(each.end_offset == leader_end_offset for each in self.followers.values())
+
     def _is_caught_up(self, follower: FollowerState, now_ms: int) -> bool:
         return now_ms - follower.last_caught_up_ms <= self._max_lag_ms
 

@@ -68,6 +68,8 @@ class PartitionContext:
         self.max_lag_ms = max_lag_ms
         self.image = MetadataImage()
         self.has_unsaved_changes = True  # Since the high watermarks were last checkpointed.
+        # The leaders whose followers may be behind. Only these can need a smaller ISR.
+        self.replicating: dict[Partition, None] = {}
         # Callbacks, set once the components that handle them exist.
         self.request_sync: Callable[[Partition], None]
         self.submit_isr_change: Callable[[Partition], None]
@@ -132,6 +134,7 @@ class Partition:
 
     def close(self) -> None:
         self.log.close()
+        self._context.replicating.pop(self, None)
         self._context.has_unsaved_changes = True
         self.changed.fire()
 
@@ -211,7 +214,8 @@ class Partition:
     def maybe_shrink_isr(self) -> bool:
         """Ask the controller to shrink the ISR if a follower lags. Returns whether it asked."""
         context, leader_state = self._context, self.leader_state
-        if not (leader_state and leader_state.followers) or self.log.is_closed:
+        if not leader_state or self.log.is_closed or leader_state.is_idle_at(self.log.end_offset):
+            context.replicating.pop(self, None)
             return False
         if self.high_watermark < self.log.end_offset:
             self.update_high_watermark()  # A follower that was about to join may have held it back.
@@ -283,6 +287,8 @@ class Partition:
         """
         log, context, leader_state = self.log, self._context, self.leader_state
         has_pending_sync = log.has_pending_sync
+        if leader_state and leader_state.followers:
+            context.replicating[self] = None
         if leader_state and self._has_min_isr:
             committed = (
                 log.synced_offset if has_pending_sync and log.is_sync_due else log.end_offset

@@ -35,10 +35,11 @@ class TokenBucket:
     def consume(self, amount: float) -> int:
         """Take the amount, even into debt. Returns the milliseconds until the debt is repaid."""
         now_ms = self._clock.monotonic_ms()
-        self._level += (now_ms - self._filled_ms) * self.rate / 1000
-        capacity = max(self.rate * self.burst_s, self._oversized)
-        self._level, self._filled_ms = min(self._level, capacity) - amount, now_ms
-        return 0 if self._level >= 0 else self._ms_until(0)
+        level = self._level + (now_ms - self._filled_ms) * self.rate / 1000
+        if level > (capacity := self.rate * self.burst_s):
+            level = min(level, self._oversized) if self._oversized > capacity else capacity
+        self._level, self._filled_ms = level - amount, now_ms
+        return 0 if level >= amount else self._ms_until(0)
 
     def try_consume(self, amount: float) -> int:
         """Take the amount and return 0, or return the milliseconds until it is available."""

@@ -126,7 +126,7 @@ def _start_replication(
     fetchers = ReplicaFetcherManager(
         broker.host, settings, broker.metadata, broker.peers, replicas, log_manager, quota, tasks
     )
-    alter_partition = AlterPartitionManager(replicas, channel, settings)
+    alter_partition = AlterPartitionManager(context, channel, settings)
     context.request_sync = LogFlusher(log_manager, tasks).watch
     context.submit_isr_change = alter_partition.submit
     context.on_role_change = fetchers.on_role_change

@@ -1,9 +1,10 @@
 """CreateTopics: each topic succeeds or fails independently."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
+from wirebroker.api.large_requests import decide_in_slices
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import ControllerMutationQuota
 from wirebroker.config.settings import Settings
@@ -33,17 +34,31 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     occurrences = Counter(topic.name for topic in request.topics)
     topics = [topic for topic in request.topics if occurrences[topic.name] == 1]
 
-    def decide(delta: MetadataDelta) -> list[wire.CreatableTopicResult]:
-        creator = TopicCreator(delta, quota.charge)
-        check_partitions_per_request(sum(max(creator.partition_count(t), 1) for t in topics))
-        # Topics created together mostly have the same configs, which are slow to describe.
-        describe = cache(partial(_describe_configs, delta.settings))
-        return [_create(context, creator, describe, topic) for topic in topics]
+    # Topics created together mostly have the same configs, which are slow to describe.
+    describe = cache(_describe_configs)
+    uncommitted_partitions = 0
 
-    try:
-        results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
-    except ApiError as error:
-        return wire.Response(topics=[_error_result(topic.name, error) for topic in request.topics])
+    def decide(
+        part: Sequence[wire.CreatableTopic], delta: MetadataDelta
+    ) -> list[wire.CreatableTopicResult]:
+        nonlocal uncommitted_partitions
+        creator = TopicCreator(delta, quota.charge, uncommitted_partitions)
+        if part[0] is topics[0]:
+            check_partitions_per_request(sum(max(creator.partition_count(t), 1) for t in topics))
+        results = [
+            _create(context, creator, partial(describe, delta.settings), topic) for topic in part
+        ]
+        if request.validate_only:
+            uncommitted_partitions = creator.partitions - delta.image.partition_count
+        return results
+
+    results = await decide_in_slices(
+        context,
+        decide,
+        topics,
+        lambda topic, error: _error_result(topic.name, error),
+        dry_run=request.validate_only,
+    )
     for topic, result in zip(topics, results, strict=True):
         if not (result.error_code or request.validate_only or topic.name in INTERNAL_TOPICS):
             settings.warn_if_no_effect(TOPIC_RESOURCE, [config.name for config in topic.configs])

@@ -1,7 +1,10 @@
 """DeleteTopics: by name, or from v6 by id."""
 
 from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 
+from wirebroker.api.large_requests import decide_in_slices
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import ControllerMutationQuota
 from wirebroker.config.views import ClusterSettings
@@ -23,33 +26,36 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
     references: list[Reference] = [(name, NO_ID) for name in request.topic_names]
     references += [(topic.name, topic.topic_id) for topic in request.topics]
     quota = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
-    try:
-        if not context.broker.settings.view(ClusterSettings).delete_topic_enable:
-            is_known = context.version >= 3
-            code = ErrorCode.TOPIC_DELETION_DISABLED if is_known else ErrorCode.INVALID_REQUEST
-            raise ApiError(code, "The broker has delete.topic.enable=false.")
-        results = await context.broker.controller.decide(
-            lambda delta: _delete(context, quota, delta, references)
+    if not context.broker.settings.view(ClusterSettings).delete_topic_enable:
+        code = (
+            ErrorCode.TOPIC_DELETION_DISABLED if context.version >= 3 else ErrorCode.INVALID_REQUEST
         )
-    except ApiError as error:
-        results = [
-            wire.DeletableTopicResult(*each, error.code, error.message) for each in references
-        ]
-    return wire.Response(quota.throttle_ms, results)
+        error = ApiError(code, "The broker has delete.topic.enable=false.")
+        return wire.Response(0, [_refusal(each, error) for each in references])
+    occurrences = Counter(references)
+    decide = partial(_delete, context, quota, occurrences)
+    results = await decide_in_slices(context, decide, list(occurrences), _refusal)
+    # A topic that is named by name in one slice and by id in another has one result.
+    distinct = {(each.name, each.topic_id, each.error_code): each for each in results}
+    return wire.Response(quota.throttle_ms, list(distinct.values()))
+
+
+def _refusal(reference: Reference, error: ApiError) -> wire.DeletableTopicResult:
+    return wire.DeletableTopicResult(*reference, error.code, error.message)
 
 
 def _delete(
     context: RequestContext,
     quota: ControllerMutationQuota,
+    occurrences: Counter[Reference],
+    references: Sequence[Reference],
     delta: MetadataDelta,
-    references: list[Reference],
 ) -> list[wire.DeletableTopicResult]:
-    occurrences = Counter(references)
     results: dict[Reference, wire.DeletableTopicResult] = {}
     to_delete = []
-    for reference, count in occurrences.items():
+    for reference in references:
         try:
-            topic = _find(context, delta.image, *reference, count)
+            topic = _find(context, delta.image, *reference, occurrences[reference])
             reference = topic.name, reference[1]  # A denial reveals the name, but never the id.
             if not context.is_authorized(AclOperation.DELETE, CLUSTER):
                 context.authorize(AclOperation.DELETE, Resource.topic(topic.name))
@@ -59,7 +65,7 @@ def _delete(
                 raise ApiError(ErrorCode.INVALID_REQUEST, message)
             quota.charge(len(topic.partitions))
         except ApiError as error:
-            results[reference] = wire.DeletableTopicResult(*reference, error.code, error.message)
+            results[reference] = _refusal(reference, error)
         else:
             to_delete.append(topic)
             results[None, topic.id] = wire.DeletableTopicResult(*reference)

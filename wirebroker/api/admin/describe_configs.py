@@ -34,6 +34,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             results=[_error_result(requested, error) for requested in request.resources]
         )
     results, remaining_bytes = [], MAX_REPLY_BYTES
+    describer = _Describer(context, request.include_synonyms)
     for kind, requested in zip(kinds, request.resources, strict=True):
         try:
             context.authorize(
@@ -41,13 +42,8 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             )
             if remaining_bytes <= 0:
                 raise ApiError(ErrorCode.POLICY_VIOLATION, "The reply is full: ask for fewer.")
-            wanted = set(requested.configuration_keys or ())
-            configs = [
-                _to_wire(entry, with_synonyms=request.include_synonyms)
-                for entry in _entries(context, kind, requested.resource_name)
-                if not wanted or entry.name in wanted
-            ]
-            remaining_bytes -= sum(map(_size_bytes, configs))
+            configs, size_bytes = describer.describe(kind, requested)
+            remaining_bytes -= size_bytes
             results.append(
                 wire.DescribeConfigsResult(0, "", kind, requested.resource_name, configs)
             )
@@ -55,6 +51,34 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             results.append(_error_result(requested, error))
         await context.caller.yield_if_due()  # Some UIs describe every topic at once.
     return wire.Response(results=results)
+
+
+class _Describer:
+    """Topics mostly have the same configs, so one request describes each set of them once."""
+
+    def __init__(self, context: RequestContext, with_synonyms: bool) -> None:
+        self._context = context
+        self._with_synonyms = with_synonyms
+        self._known: dict[object, tuple[list[wire.DescribeConfigsResourceResult], int]] = {}
+
+    def describe(
+        self, kind: ConfigResourceType, requested: wire.DescribeConfigsResource
+    ) -> tuple[list[wire.DescribeConfigsResourceResult], int]:
+        """The configs, and their approximate size in the response."""
+        name, wanted = requested.resource_name, frozenset(requested.configuration_keys or ())
+        key: object = kind, name, wanted
+        if kind == ConfigResourceType.TOPIC:
+            check_topic_name(name)
+            self._context.image.topic(name)
+            key = frozenset(self._context.image.overrides(kind, name).items()), wanted
+        if key not in self._known:
+            configs = [
+                _to_wire(entry, with_synonyms=self._with_synonyms)
+                for entry in _entries(self._context, kind, name)
+                if not wanted or entry.name in wanted
+            ]
+            self._known[key] = configs, sum(map(_size_bytes, configs))
+        return self._known[key]
 
 
 def parse_resource_type(resource_type: int) -> ConfigResourceType:
@@ -92,8 +116,6 @@ def _entries(context: RequestContext, kind: ConfigResourceType, name: str) -> It
     overrides = image.overrides(kind, name)
     match kind:
         case ConfigResourceType.TOPIC:
-            check_topic_name(name)
-            image.topic(name)
             return describe.topic(static, dynamic, overrides)
         case ConfigResourceType.BROKER if name == ALL_BROKERS:
             return describe.all_brokers(static, overrides)

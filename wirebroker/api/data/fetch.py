@@ -4,13 +4,14 @@ A fetch that has to wait is a delayed fetch. The response can refer to file regi
 zero-copy unless the listener uses TLS.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 from wirebroker.api.data import fetch_response
 from wirebroker.api.data.fetch_params import FetchParams
 from wirebroker.api.data.fetch_response import ABSENT, PartitionResponses, early_error, log_error
 from wirebroker.api.data.prefetch import find_uncached, prefetch
 from wirebroker.api.delayed_response import DelayedResponse, Reply
+from wirebroker.api.large_requests import for_each_slice
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import charge_fetch
 from wirebroker.config.views import FetchSettings
@@ -51,11 +52,16 @@ async def handle(context: RequestContext, request: wire.Request) -> Reply:
         return wire.Response(0, error.code, request.session_id, fetch_response.by_topic(failed))
 
     fetch = _Fetch(context, request, params, requested, session)
+    await for_each_slice(context, fetch.open_cursors, fetch.partitions())
     if params.is_follower:  # Its new offsets may have committed records.
         context.broker.purgatory.complete_ready()
+    fetch.set_idle_partitions_aside()
     if uncached := find_uncached(fetch.cursors.values(), fetch.max_bytes):
         await prefetch(context, uncached)
-    return fetch.respond_or_wait()
+    if delayed := fetch.delay():
+        return delayed
+    await for_each_slice(context, fetch.read, fetch.end_wait())
+    return fetch.response()
 
 
 def _resume(
@@ -78,21 +84,6 @@ def _resume(
 class _Fetch:
     """One request, from opening a cursor on each partition to reading them."""
 
-    __slots__ = (
-        "_context",
-        "_has_idle",
-        "_immediate",
-        "_min_bytes",
-        "_names",
-        "_params",
-        "_request",
-        "_requested",
-        "_session",
-        "_settings",
-        "cursors",
-        "max_bytes",
-    )
-
     def __init__(
         self,
         context: RequestContext,
@@ -109,16 +100,25 @@ class _Fetch:
         self.cursors: dict[PartitionKey, FetchCursor] = {}
         self._immediate: PartitionResponses = {}  # Those that failed or were redirected.
         self._names: dict[PartitionKey, str] = session.topic_names if session else {}
-        if session:
-            self._open(session.begin_fetch(params.fetcher, session.last_used_ms))
-            self._has_idle = session.begin_wait(self.cursors, requested, params.replica_id)
-        else:
-            self._open(requested)
-            self._has_idle = False
+        self._has_idle = False
+        self._order: Sequence[PartitionKey] = ()
+        self._responses: PartitionResponses = {}
+        self._size = self._budget = 0  # Of the records read, and of those that may still be.
+        self._has_error = False
 
-    def _open(self, partitions: RequestedPartitions) -> None:
+    def partitions(self) -> list[tuple[PartitionKey, wire.FetchPartition]]:
+        if session := self._session:
+            return session.begin_fetch(self._params.fetcher, session.last_used_ms)
+        return list(self._requested.items())
+
+    def set_idle_partitions_aside(self) -> None:
+        if self._session:
+            follower_id = self._params.replica_id
+            self._has_idle = self._session.begin_wait(self.cursors, self._requested, follower_id)
+
+    def open_cursors(self, partitions: Sequence[tuple[PartitionKey, wire.FetchPartition]]) -> None:
         params = self._params
-        for key, partition in partitions.items():
+        for key, partition in partitions:
             try:
                 cursor = params.cursor(self._local_partition(key), partition)
             except ApiError as error:
@@ -150,7 +150,8 @@ class _Fetch:
             raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID, f"Topic {name!r} has a new id.")
         return replica
 
-    def respond_or_wait(self) -> Reply:
+    def delay(self) -> DelayedResponse | None:
+        """The delayed fetch, unless the response is due now."""
         params, wait_ms = self._params, float(self._request.max_wait_ms)
         if params.is_throttled:
             wait_ms = min(wait_ms, self._context.broker.replication_quotas.leader.delay_ms())
@@ -159,9 +160,9 @@ class _Fetch:
         if self._immediate and (
             params.is_follower or any(d.error_code not in ABSENT for d in self._immediate.values())
         ):
-            return self._respond()
+            return None
         if wait_ms <= 0 or not (self.cursors or self._has_idle) or self._can_complete():
-            return self._respond()
+            return None
         signals = [self._session.woken] if self._session and self._has_idle else []
         for cursor in self.cursors.values():
             signals.append(cursor.replica.changed)
@@ -174,16 +175,42 @@ class _Fetch:
         return can_complete_fetch(self.cursors.values(), self._min_bytes)
 
     def _respond(self) -> wire.Response:
+        self.read(self.end_wait())
+        return self.response()
+
+    def end_wait(self) -> Sequence[PartitionKey]:
+        """Returns the partitions to read, in order."""
+        self._budget = min(self.max_bytes, self._context.caller.records_budget_bytes)
+        if self._session:
+            self._session.end_wait(self.cursors)
+            self._order = self._session.in_order([*self.cursors, *self._immediate])
+        else:
+            self._order = list(self._requested)
+        return self._order
+
+    def read(self, keys: Sequence[PartitionKey]) -> None:
+        for key in keys:
+            if cursor := self.cursors.get(key):
+                if cursor.replica.is_throttled:
+                    cursor.is_throttled = self._params.should_throttle(cursor.replica)
+                data = self._responses[key] = self._read(key, cursor, self._budget, not self._size)
+                if size := len(data.records or b""):
+                    self._size += size
+                    if cursor.replica.is_throttled:
+                        self._params.record_bytes_sent(cursor.replica, size)
+                elif data.error_code:
+                    self._has_error = True
+                self._budget = self._budget - size if self._budget > size else 0
+
+    def response(self) -> wire.Response:
         context, request, session = self._context, self._request, self._session
-        order: Collection[PartitionKey] = self._requested
-        if session:
-            session.end_wait(self.cursors)
-            order = session.in_order([*self.cursors, *self._immediate])
-        responses, size, has_error = self._read_all(order)
+        responses = self._responses
+        if self._immediate:
+            responses = fetch_response.in_kafka_order(self._order, responses | self._immediate)
         if request.session_id and request.session_epoch in (INITIAL_EPOCH, FINAL_EPOCH):
             context.broker.fetch_sessions.close(request.session_id)
         # Charge it before the session records the records as sent.
-        if context.broker.quotas.limits and (throttle_ms := charge_fetch(context, size)):
+        if context.broker.quotas.limits and (throttle_ms := charge_fetch(context, self._size)):
             return wire.Response(throttle_ms, session_id=session.id if session else NO_SESSION)
         if session or (
             request.session_epoch == INITIAL_EPOCH and (session := self._open_session())
@@ -196,7 +223,7 @@ class _Fetch:
         response = wire.Response(
             0, 0, session.id if session else NO_SESSION, fetch_response.by_topic(responses)
         )
-        if has_error and not self._params.is_follower:
+        if (self._has_error or self._immediate) and not self._params.is_follower:
             response.node_endpoints = fetch_response.leader_endpoints(context, responses)
         return response
 
@@ -207,26 +234,6 @@ class _Fetch:
         ):
             session.topic_names = self._names
         return session
-
-    def _read_all(self, order: Collection[PartitionKey]) -> tuple[PartitionResponses, int, bool]:
-        """Returns the responses, the size of their records, and whether any has an error."""
-        params, responses, size, has_error = self._params, {}, 0, bool(self._immediate)
-        budget = min(self.max_bytes, self._context.caller.records_budget_bytes)
-        for key in order:
-            if cursor := self.cursors.get(key):
-                if cursor.replica.is_throttled:
-                    cursor.is_throttled = params.should_throttle(cursor.replica)
-                data = responses[key] = self._read(key, cursor, budget, not size)
-                if read := len(data.records or b""):
-                    size += read
-                    if cursor.replica.is_throttled:
-                        params.record_bytes_sent(cursor.replica, read)
-                elif data.error_code:
-                    has_error = True
-                budget = budget - read if budget > read else 0
-        if self._immediate:
-            responses = fetch_response.in_kafka_order(order, responses | self._immediate)
-        return responses, size, has_error
 
     def _read(
         self, key: PartitionKey, cursor: FetchCursor, budget_bytes: int, at_least_one_batch: bool

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from wirebroker.api.forwarding import call_as_client
+from wirebroker.api.large_requests import SLICE_SIZE
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config.views import ClusterSettings, InternalTopicSettings
 from wirebroker.controller.auto_create import auto_create_topics
@@ -57,15 +58,15 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
             )
 
     image = context.image
-    topics = [
-        _describe(image, image.topics[name])
-        if name in image.topics
-        else _absent(name, creation_errors)
-        for name in names
-    ]
-    if request.include_topic_authorized_operations:
-        for name, topic in zip(names, topics, strict=True):
+    topics = []
+    for name in names:
+        known_topic = image.topics.get(name)
+        topic = _describe(image, known_topic) if known_topic else _absent(name, creation_errors)
+        if request.include_topic_authorized_operations:
             topic.topic_authorized_operations = context.authorized_operations(Resource.topic(name))
+        topics.append(topic)
+        if not len(topics) % SLICE_SIZE:
+            await context.caller.yield_if_due()
     response = wire.Response(
         brokers=[
             wire.MetadataResponseBroker(*each) for each in image.addresses(context.caller.listener)

@@ -26,6 +26,7 @@ from wirebroker.records.validation import (
     validate,
 )
 from wirebroker.replica.delayed_produce import DelayedProduce, can_complete_produce
+from wirebroker.replica.partition import Partition
 from wirebroker.security.resources import AclOperation, Resource
 
 _NO_ACKS, _LEADER_ACK, _ALL_ACKS = 0, 1, -1
@@ -59,15 +60,12 @@ _WITHOUT_LOG_START = (
 class _Write:
     """One partition's batch and its result, passed through the stages below."""
 
-    topic: str
+    partition: TopicPartition
     topic_id: bytes  # Zero if the client gave a name.
+    replica: Partition | None  # Unless it has yet to be looked up.
     batch: Batch
     result: wire.PartitionProduceResponse
     guard: VerificationGuard | None = None
-
-    @property
-    def partition(self) -> TopicPartition:
-        return TopicPartition(self.topic, self.result.index)
 
 
 # We serve Produce from v3 yet advertise it from v0, as Kafka 4 does: some librdkafka releases
@@ -141,8 +139,8 @@ def _prepare_writes(
     context: RequestContext, request: wire.Request
 ) -> tuple[list[wire.TopicProduceResponse], list[_Write]]:
     """The response to fill in, and the batches that passed authorization and basic checks."""
-    broker, version, topics, writes = context.broker, context.version, [], []
-    image, requested = broker.metadata.image, request.topic_data
+    topics, writes, requested = [], [], request.topic_data
+    routes = context.partition_routes()
     if len(requested) != 1 or len(requested[0].partition_data) != 1:
         requested = _without_duplicates(requested)
     for topic in requested:
@@ -151,26 +149,34 @@ def _prepare_writes(
             result = wire.PartitionProduceResponse(data.index, 0, -1)
             results.append(result)
             try:
-                if broker.authorizer and request.transactional_id is not None:
+                if request.transactional_id is not None and context.broker.authorizer:
                     context.authorize(_WRITE, Resource.transactional_id(request.transactional_id))
-                name = (
-                    image.topic_name(topic.topic_id) if version >= _FIRST_WITH_IDS else topic.name
+                replica = routes.get((topic.name or topic.topic_id, data.index))
+                partition = (
+                    replica.log.partition if replica else _resolve(context, topic, data.index)
                 )
-                if broker.authorizer:
-                    context.check_topic_access(_WRITE, name)
-                image.partition(name, data.index)
-                batch = read_single_batch(
-                    data.records if isinstance(data.records, memoryview) else _NONE
-                )
-                if version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
+                records = data.records
+                batch = read_single_batch(records if isinstance(records, memoryview) else _NONE)
+                if context.version < _FIRST_WITH_ZSTD and batch.header.codec == Codec.ZSTD:
                     message = f"zstd needs Produce v{_FIRST_WITH_ZSTD}."
                     raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, message)
             except ApiError as error:
                 _set_error(result, error)
             else:
-                writes.append(_Write(name, topic.topic_id, batch, result))
+                writes.append(_Write(partition, topic.topic_id, replica, batch, result))
         topics.append(wire.TopicProduceResponse(topic.name, topic.topic_id, results))
     return topics, writes
+
+
+def _resolve(context: RequestContext, topic: wire.TopicProduceData, index: int) -> TopicPartition:
+    """Name and authorize the partition. If it can be written here, later requests skip this."""
+    image, by_id = context.image, context.version >= _FIRST_WITH_IDS
+    name = image.topic_name(topic.topic_id) if by_id else topic.name
+    context.check_topic_access(_WRITE, name)
+    image.partition(name, index)
+    if name not in INTERNAL_TOPICS and (replica := context.broker.replicas.get(name, index)):
+        context.partition_routes()[topic.topic_id if by_id else name, index] = replica
+    return TopicPartition(name, index)
 
 
 def _without_duplicates(topics: Sequence[wire.TopicProduceData]) -> list[wire.TopicProduceData]:
@@ -249,12 +255,11 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
     try:
         if acks not in (_NO_ACKS, _LEADER_ACK, _ALL_ACKS):
             raise ApiError(ErrorCode.INVALID_REQUIRED_ACKS, f"acks is 0, 1 or -1, not {acks}.")
-        if write.topic in INTERNAL_TOPICS and context.client_id != _ADMIN_CLIENT:
-            message = f"{write.topic} is written only by the broker."
-            raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
-        replica = broker.replicas.leader(write.topic, result.index)
-        if write.topic_id not in (NO_ID, replica.log.topic_id):
-            raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic was deleted and recreated.")
+        if write.replica and not write.replica.log.is_closed:
+            write.replica.check_leader()
+            replica = write.replica
+        else:
+            replica = _leader(context, write)
         policy, now_ms = replica.validation_policy, broker.host.wall_ms()
         try:
             batch = validate(write.batch, policy, now_ms, ON_LOOP_BYTES)
@@ -280,6 +285,16 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
         return None
     must_wait = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
     return DelayedProduce(replica, appended, acks == _LEADER_ACK) if must_wait else None
+
+
+def _leader(context: RequestContext, write: _Write) -> Partition:
+    if write.partition.topic in INTERNAL_TOPICS and context.client_id != _ADMIN_CLIENT:
+        message = f"{write.partition.topic} is written only by the broker."
+        raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
+    replica = context.broker.replicas.leader(*write.partition)
+    if write.topic_id not in (NO_ID, replica.log.topic_id):
+        raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID, "The topic was deleted and recreated.")
+    return replica
 
 
 def _set_error(result: wire.PartitionProduceResponse, error: ApiError) -> None:

@@ -48,7 +48,10 @@ class RealFile:
 
     def append(self, chunks: Sequence[Bytes]) -> None:
         written = os.writev(self.descriptor, chunks)
-        if written < sum(map(len, chunks)):
+        size = 0
+        for chunk in chunks:
+            size += len(chunk)
+        if written < size:
             # A short write reports no error. The next write either raises or makes progress.
             rest = memoryview(b"".join(chunks))[written:]
             while rest:
