@@ -25,7 +25,10 @@ cdef class RecordCursor:
         shift=cython.int,
         byte=cython.uchar,
     )
-    cdef int64_t _varint(self, int bits) except? -2147483647
+    cdef int64_t _long_varint(self, int bits) except? -2147483647
+
+    @cython.locals(half=int64_t)
+    cdef inline int64_t _varint(self, int bits) except? -2147483647
 
 
 @cython.locals(

@@ -82,6 +82,14 @@ class RecordCursor:
         return start
 
     def _varint(self, bits: int) -> int:
+        if self.end < self._limit:  # Most are one byte.
+            half = self._data[self.end]
+            if half < 0x80:
+                self.end += 1
+                return -(half >> 1) - 1 if half & 1 else half >> 1
+        return self._long_varint(bits)
+
+    def _long_varint(self, bits: int) -> int:
         zigzag = 0
         shift = 0
         byte = 0x80

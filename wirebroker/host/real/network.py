@@ -24,10 +24,26 @@ _POLLRDHUP = getattr(select, "POLLRDHUP", 0)
 _HAS_SENDFILE = hasattr(os, "sendfile")
 
 
-class RealChannel:
-    __slots__ = ("_outgoing", "_socket", "remote_address", "transferred_bytes")
+class _ReadCount:
+    """The reads on all of a listener's connections."""
 
-    def __init__(self, connected: socket.socket, remote_address: str) -> None:
+    total = 0
+
+
+class RealChannel:
+    __slots__ = (
+        "_all_reads",
+        "_is_alone",
+        "_outgoing",
+        "_own_reads",
+        "_socket",
+        "remote_address",
+        "transferred_bytes",
+    )
+
+    def __init__(
+        self, connected: socket.socket, remote_address: str, all_reads: _ReadCount | None = None
+    ) -> None:
         connected.setblocking(False)
         with suppress(OSError):  # If the client has disconnected, the first read reports it.
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -37,6 +53,10 @@ class RealChannel:
         self._outgoing: deque[Chunk] | None = None
         self.remote_address = remote_address
         self.transferred_bytes = 0
+        # It equals `all_reads` while no other connection has read since this one's last long send.
+        self._all_reads = all_reads or _ReadCount()
+        self._own_reads = self._all_reads.total
+        self._is_alone = True
 
     async def wait_readable(self) -> None:
         try:
@@ -50,6 +70,8 @@ class RealChannel:
         except BlockingIOError:
             return None
         self.transferred_bytes += len(data)
+        self._all_reads.total += 1
+        self._own_reads += 1
         return data
 
     async def receive(self, max_bytes: int) -> bytes:
@@ -89,6 +111,8 @@ class RealChannel:
                 return True
             self._outgoing = deque([memoryview(data)[sent:]])
             return False
+        self._is_alone = self._own_reads == self._all_reads.total
+        self._own_reads = self._all_reads.total
         self._outgoing = deque(_coalesce(chunks))
         return self._send_queued()
 
@@ -109,12 +133,14 @@ class RealChannel:
         return True
 
     def _send_first(self, outgoing: deque[Chunk]) -> bool:
-        """Send as much of the first chunk as the socket accepts. False if it accepts none."""
+        """Send as much of the first chunk as the socket accepts. False to wait for the socket."""
         first = outgoing[0]
         try:
             if isinstance(first, FileRegion):
-                self._send_region(first, outgoing)
-                return True
+                # A megabyte takes long enough to show in other clients' latency, so let them in.
+                size = first.size if self._is_alone else min(first.size, _LARGE_CHUNK_BYTES)
+                self._send_region(first, size, outgoing)
+                return size == first.size
             sent = self._socket.send(first, _MSG_MORE if len(outgoing) > 1 else 0)
         except BlockingIOError:
             return False
@@ -125,13 +151,13 @@ class RealChannel:
             outgoing[0] = memoryview(first)[sent:]
         return True
 
-    def _send_region(self, region: FileRegion, outgoing: deque[Chunk]) -> None:
+    def _send_region(self, region: FileRegion, max_bytes: int, outgoing: deque[Chunk]) -> None:
         """Zero-copy send: sendfile moves the bytes from the page cache to the socket."""
         file, position, size = region.file, region.position, region.size
         if file.descriptor is None or not _HAS_SENDFILE:
             _read_region_piece(region, outgoing)
             return
-        sent = os.sendfile(self._socket.fileno(), file.descriptor, position, size)
+        sent = os.sendfile(self._socket.fileno(), file.descriptor, position, max_bytes)
         if not sent:
             raise ConnectionAbortedError("the log was truncated while it was being sent")
         self.transferred_bytes += sent
@@ -181,6 +207,7 @@ class RealListener:
     def __init__(self, listening: socket.socket) -> None:
         listening.setblocking(False)
         self._socket = listening
+        self._reads = _ReadCount()
         self.port: int = listening.getsockname()[1]
 
     @property
@@ -192,7 +219,7 @@ class RealListener:
             await wait_readable(self._socket)
             with suppress(BlockingIOError, ConnectionAbortedError):
                 connected, address = self._socket.accept()
-                return RealChannel(connected, address[0])
+                return RealChannel(connected, address[0], self._reads)
 
     def close(self) -> None:
         _close(self._socket)
