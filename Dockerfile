@@ -6,11 +6,11 @@ RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
 WORKDIR /source
 COPY constraints.txt pyproject.toml setup.py MANIFEST.in README.md LICENSE ./
 COPY wirebroker wirebroker
-# An install goes on without the compiled walk, so the last command insists on it.
+# An install goes on without the compiled modules, so the last command insists on them.
 RUN python3 -m venv /opt/wirebroker \
  && /opt/wirebroker/bin/pip install --no-cache-dir -c constraints.txt . \
  && /opt/wirebroker/bin/pip uninstall -y pip setuptools \
- && /opt/wirebroker/bin/python -I -c "from wirebroker.records import walk; assert walk.COMPILED"
+ && /opt/wirebroker/bin/python -I -c "from wirebroker.server.process import IS_COMPILED; assert IS_COMPILED"
 
 FROM ${BASE}
 COPY docker /opt/wirebroker-docker

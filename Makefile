@@ -92,5 +92,5 @@ $(LOWEST)/installed: tools/lowest_versions.py .venv/installed-dev
 		kafka-python lz4 pytest pytest-timeout pytest-trio pytest-xdist python-snappy zstandard
 	$(LOWEST_PIP) openapi-spec-validator==0.7.2  # The last that leaves pydantic-core's version to us.
 	$(LOWEST_PIP) -c $(LOWEST)/constraints.txt --no-build-isolation $(LOWEST)/source
-	$(LOWEST)/bin/python -I -c "from wirebroker.records import walk; assert walk.COMPILED"
+	$(LOWEST)/bin/python -I -c "from wirebroker.server.process import IS_COMPILED; assert IS_COMPILED"
 	@touch $@

@@ -14,6 +14,7 @@ from wirebroker.records import walk as installed
 from wirebroker.records.batch import HEADER_BYTES, Codec
 from wirebroker.records.record import build_batch, read_records
 from wirebroker.records.validation import read_single_batch
+from wirebroker.server.process import IS_COMPILED
 
 _spec = importlib.util.spec_from_file_location("walk", Path(installed.__file__).parent / "walk.py")
 source = importlib.util.module_from_spec(_spec)
@@ -59,7 +60,7 @@ def all_seen_by(walk, body, sought):
 bodies = rows.map(lambda records: built_by_kafka_python(records)[HEADER_BYTES:])
 
 
-@pytest.mark.skipif(not installed.COMPILED, reason="the walk has not been compiled")
+@pytest.mark.skipif(not IS_COMPILED, reason="the walk has not been compiled")
 @settings(max_examples=400)
 @given(bodies | st.builds(mangled, bodies, edits) | st.binary(max_size=30), st.tuples(int64, int64))
 @example(b"\x1e\0" + b"\xff" * 9 + b"\x7f" + b"\0\1\1\0", (0, 0))  # The least timestamp.

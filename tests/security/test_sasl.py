@@ -255,6 +255,7 @@ def test_a_session_ends_unless_the_same_user_logs_in_again(guarded):
         assert log_in_plain(renewing, "ann").session_lifetime_ms == SESSION_MS
         assert renewing.call(metadata.Request()).brokers
         assert log_in_plain(changing, "bob").error_code == FAILED
+        assert changing.is_closed_by_broker()  # So nothing that it was authorized for is kept.
 
 
 def test_a_delegation_token_stands_for_its_owner_until_it_is_expired(guarded, ann):

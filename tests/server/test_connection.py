@@ -1,11 +1,12 @@
 """The order of replies on one connection, and when they leave."""
 
 import socket
+import struct
 
-from tests.server.scenes import frame_of, has_reply
+from tests.server.scenes import MIB, frame_of, has_reply
 from tests.support.batches import batch, values_in
 from tests.support.client import fetch_request, produce_request
-from wirebroker.protocol.messages import api_versions, metadata
+from wirebroker.protocol.messages import api_versions, fetch, metadata
 
 
 def long_poll(topic, offset=0):
@@ -66,6 +67,30 @@ def test_a_waiting_fetch_waits_on_when_yielding_is_off(start_broker, connect):
     producer.produce(topic, batch(b"awaited"))
     assert values_of(client.receive()) == {0: b"awaited"}
     assert client.receive().api_keys
+
+
+def test_a_waiting_fetch_too_large_for_the_socket_arrives_whole(client, bystander):
+    topic = client.create_topic(partitions=20)
+    request = long_poll(topic)
+    request.topics[0].partitions = [
+        fetch.FetchPartition(index, partition_max_bytes=MIB) for index in range(20)
+    ]
+    request.min_bytes = 20 * 900_000
+    client.send(request, 12)
+    bystander.assert_is_served()
+    for index in range(20):
+        assert bystander.produce(topic, batch(bytes([index]) * 900_000), index).error_code == 0
+    read = [values_in(each.records) for each in client.receive().responses[0].partitions]
+    assert read == [{0: bytes([index]) * 900_000} for index in range(20)]
+    assert client.call(api_versions.Request(), 0).api_keys
+
+
+def test_a_consumer_that_vanishes_while_it_waits_does_not_harm_the_producer(client, bystander):
+    client.send(long_poll(bystander.topic), 12)
+    bystander.list_offset(bystander.topic)
+    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    client.close()
+    bystander.assert_is_served()
 
 
 def test_all_that_was_sent_before_a_close_is_appended(client, bystander):

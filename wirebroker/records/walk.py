@@ -8,8 +8,6 @@ bounds check.
 
 from wirebroker.host.disk import Bytes
 
-COMPILED = not __file__.endswith(".py")
-
 
 class MalformedRecord(Exception):
     """A record whose length fields are inconsistent."""

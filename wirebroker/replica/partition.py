@@ -280,7 +280,7 @@ class Partition:
         return LogAppendInfo(base_offset, self.log.end_offset, time, leader_epoch)
 
     def update_high_watermark(self) -> None:
-        """Advance the high watermark and last stable offset, then complete delayed operations.
+        """Advance the high watermark and last stable offset, and notify delayed operations.
 
         Call it after any change to the log. A record is committed once every in-sync replica has
         it, and has flushed it if flush.messages requires that.

@@ -12,7 +12,8 @@ from wirebroker.config.settings import Settings
 from wirebroker.controller.backends.backend import RegistrationRefused, StoreFailed
 from wirebroker.host.real.machine import RealHost
 from wirebroker.host.real.system import STOP_SIGNALS
-from wirebroker.records import walk
+from wirebroker.protocol import frames, wire_types
+from wirebroker.records import validation, walk
 from wirebroker.server.broker import Broker
 from wirebroker.server.cluster import run_cluster
 from wirebroker.server.failure import BrokerFailure, first_cause
@@ -20,6 +21,9 @@ from wirebroker.server.listeners import format_address, local_endpoint
 
 logger = logging.getLogger("wirebroker.server")
 
+IS_COMPILED = not any(
+    str(module.__file__).endswith(".py") for module in (frames, wire_types, validation, walk)
+)
 _GC_THRESHOLD = 5000  # Requests create no cycles, so frequent GC is wasted.
 _MMAP_THRESHOLD_BYTES = 8 * 1024 * 1024
 
@@ -72,9 +76,9 @@ async def _serve(
 def _announce(settings: Settings, addresses: Sequence[str]) -> None:
     for notice in (*settings.notices(), *replication_warnings(settings, len(addresses))):
         logger.warning("%s", notice)
-    if not walk.COMPILED:
+    if not IS_COMPILED:
         logger.warning(
-            "Running uncompiled, which costs more CPU for each produced record. "
+            "Running uncompiled, which costs more CPU for each request and record. "
             "Install wirebroker where there is a C compiler to change that."
         )
     print(f"wirebroker ready on {','.join(addresses)}", flush=True)

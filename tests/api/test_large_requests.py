@@ -1,0 +1,55 @@
+"""A request for many topics is served in slices, and answered as if it were not."""
+
+import pytest
+
+from tests.support.batches import batch, values_in
+from tests.support.client import Client, fetch_request
+from wirebroker.api.large_requests import SLICE_SIZE
+from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import create_topics, delete_topics, describe_configs, metadata
+
+COUNT = 2 * SLICE_SIZE + 10
+NAMES = [f"t{number}" for number in range(COUNT)]
+
+
+@pytest.fixture
+def client(start_broker):
+    with Client(start_broker({"max.partitions": COUNT})) as connected:
+        yield connected
+
+
+def create(client, names, **fields):
+    topics = [create_topics.CreatableTopic(name, 1, 1) for name in names]
+    topics[-1].configs = [create_topics.CreatableTopicConfig("retention.ms", "5000000")]
+    return client.call(create_topics.Request(topics, **fields)).topics
+
+
+def test_many_topics_are_created_described_read_and_deleted_in_order(client):
+    created = create(client, NAMES)
+    assert [(each.name, each.error_code) for each in created] == [(name, 0) for name in NAMES]
+    assert [each.name for each in client.call(metadata.Request(None)).topics] == NAMES
+
+    asked = [describe_configs.DescribeConfigsResource(2, n, ["retention.ms"]) for n in NAMES]
+    results = client.call(describe_configs.Request(asked)).results
+    assert [each.configs[0].value for each in results] == ["604800000"] * (COUNT - 1) + ["5000000"]
+
+    for name in NAMES[0], NAMES[-1]:
+        client.produce(name, batch(name.encode()))
+    request = fetch_request("")
+    request.topics = [fetch_request(name).topics[0] for name in NAMES]
+    read = [values_in(each.partitions[0].records) for each in client.call(request, 12).responses]
+    assert read == [{0: b"t0"}, *[{}] * (COUNT - 2), {0: NAMES[-1].encode()}]
+
+    doomed = [delete_topics.DeleteTopicState(name) for name in NAMES]
+    doomed.append(delete_topics.DeleteTopicState(None, created[0].topic_id))  # Also by its id.
+    deleted = client.call(delete_topics.Request(doomed)).responses
+    expected = [("t0", ErrorCode.INVALID_REQUEST), *((name, 0) for name in NAMES[1:])]
+    assert [(each.name, each.error_code) for each in deleted] == expected
+    assert [each.name for each in client.call(metadata.Request(None)).topics] == ["t0"]
+
+
+@pytest.mark.parametrize("validate_only", [True, False])
+def test_max_partitions_counts_every_slice(client, validate_only):
+    results = create(client, [*NAMES, "one-too-many"], validate_only=validate_only)
+    assert [each.error_code for each in results] == [0] * COUNT + [ErrorCode.POLICY_VIOLATION]
+    assert len(client.call(metadata.Request(None)).topics) == (0 if validate_only else COUNT)
