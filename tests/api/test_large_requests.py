@@ -53,3 +53,31 @@ def test_max_partitions_counts_every_slice(client, validate_only):
     results = create(client, [*NAMES, "one-too-many"], validate_only=validate_only)
     assert [each.error_code for each in results] == [0] * COUNT + [ErrorCode.POLICY_VIOLATION]
     assert len(client.call(metadata.Request(None)).topics) == (0 if validate_only else COUNT)
+
+
+@pytest.mark.parametrize("validate_only", [True, False])
+def test_names_in_one_request_do_not_collide_whichever_slices_hold_them(client, validate_only):
+    results = create(client, ["a.b", *NAMES[:SLICE_SIZE], "a_b"], validate_only=validate_only)
+    assert {each.error_code for each in results} == {0}
+
+
+def test_an_idle_partition_that_changes_while_a_large_fetch_begins_still_completes_it(
+    start_broker,
+):
+    broker = start_broker()
+    with Client(broker) as consumer, Client(broker) as producer:
+        idle, wide = consumer.create_topic(), consumer.create_topic(partitions=1500)
+        request = fetch_request(wide, min_bytes=1, session_epoch=0)
+        (moved,) = request.topics
+        moved.partitions = [fetch_request(wide, 0, n).topics[0].partitions[0] for n in range(1500)]
+        for offset in range(3):
+            for topics in ([moved, *fetch_request(idle, offset).topics], []):  # It becomes idle.
+                request.topics, request.max_wait_ms = topics, 0
+                request.session_id = consumer.call(request, 12).session_id
+                request.session_epoch += 1
+            request.topics, request.max_wait_ms = [moved], 600_000
+            consumer.send(request, 12)
+            request.session_epoch += 1
+            producer.produce(idle, batch(b"awaited"))
+            (answer,) = consumer.receive().responses
+            assert values_in(answer.partitions[0].records) == {offset: b"awaited"}

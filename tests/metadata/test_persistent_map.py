@@ -29,3 +29,8 @@ def test_a_removed_key_raises_and_a_new_one_comes_last():
     with pytest.raises(KeyError):
         mapping[3]
     assert list(mapping) == [0, 1, 2, *range(4, 1000), -1]
+
+
+def test_a_key_that_returns_comes_last():
+    mapping = updated(updated(dict.fromkeys(range(1000), "old"), {0: None}), {0: "new"})
+    assert list(mapping) == [*range(1, 1000), 0]

@@ -35,7 +35,7 @@ async def test_an_operation_completes_once_and_not_in_the_middle_of_a_change(
     changed, state, completed = Signal(), [], []
     purgatory.watch(Condition(lambda: len(state) >= 2, [changed]), 500, lambda: completed.append(1))
     for expected in ([], [1], [1]):
-        with purgatory:
+        with purgatory.deferring_wakeups:
             state.append("change")
             before = list(completed)
             changed.fire()
@@ -53,7 +53,7 @@ async def test_the_task_completes_what_a_handler_leaves_and_what_no_handler_chan
     for number in range(100):
         condition = Condition(lambda: True, [changed])
         purgatory.watch(condition, 10**6, lambda number=number: completed.append(number))
-    with purgatory:
+    with purgatory.deferring_wakeups:
         changed.fire()
     purgatory.complete_ready()
     assert 0 < len(completed) < 100  # The producer's acknowledgement does not wait for them all.

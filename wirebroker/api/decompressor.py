@@ -12,7 +12,7 @@ from wirebroker.records.compression import MAX_DECOMPRESSED_BYTES, DecompressedT
 
 T = TypeVar("T")
 
-ON_LOOP_BYTES = 256 * 1024
+_ON_LOOP_BYTES = 256 * 1024
 _LARGE_BATCHES_AT_ONCE = 2  # Each may take 100 MiB.
 
 
@@ -26,13 +26,10 @@ class Decompressor:
     ) -> T:
         """`work` is called with a limit on the decompressed bytes, and may be called twice."""
         try:
-            return work(ON_LOOP_BYTES)
+            return work(_ON_LOOP_BYTES)
         except DecompressedTooLarge:
             pass
         await before_blocking()
-        return await self.run_in_thread(work)
-
-    async def run_in_thread(self, work: Callable[[int], T]) -> T:
         async with self._large_batches:
             outcome = await self._host.run_in_thread(partial(_outcome_of, work))
         if not isinstance(outcome, ApiError):

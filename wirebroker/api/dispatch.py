@@ -67,7 +67,7 @@ class LocalCaller:
         await wait(condition, timeout_ms)
 
 
-class _Route:
+class _ResolvedHeader:
     """What a request header resolves to. Most requests have the same one as the last."""
 
     __slots__ = ("api", "codec", "context", "handler")
@@ -93,64 +93,64 @@ class _Route:
 class Dispatcher:
     """Serves one connection's requests, one at a time."""
 
-    __slots__ = ("_broker", "_caller", "_route", "_size")
+    __slots__ = ("_broker", "_caller", "_resolved", "_size")
 
     def __init__(self, broker: BrokerServices, caller: Caller) -> None:
         self._broker = broker
         self._caller = caller
-        self._route: _Route | None = None
+        self._resolved: _ResolvedHeader | None = None
         self._size = 0  # Of the current request.
 
     @property
     def api_key(self) -> int | None:
         """That of the current request."""
-        return self._route.api.request.KEY if self._route else None
+        return self._resolved.api.request.KEY if self._resolved else None
 
     async def dispatch(self, frame: memoryview) -> list[Chunk] | DelayedResponse:
         """On `MalformedMessage` or `CloseConnection` the caller must disconnect."""
-        broker, caller, route = self._broker, self._caller, self._route
+        broker, caller, resolved = self._broker, self._caller, self._resolved
         if authenticator := caller.authenticator:
             if authenticator.expects_raw_token:
                 return await _handle_raw_sasl_token(broker, authenticator, frame)
             if reason := authenticator.rejection_reason(int.from_bytes(frame[:2])):
                 raise CloseConnection(reason)
-        if not (route and route.codec.accept(frame)):
+        if not (resolved and resolved.codec.accept(frame)):
             header = RequestHeader(frame)
             if refusal := api_versions.refuse_unknown_version(header.api_key, header.version):
                 return frames.write_response(refusal, 0, header.correlation_id)
-            route = self._route = _Route(broker, caller, header, frame)
-            if not broker.ready.is_set() and route.api.advertised and not route.api.is_sasl:
+            resolved = self._resolved = _ResolvedHeader(broker, caller, header, frame)
+            if not broker.ready.is_set() and resolved.api.advertised and not resolved.api.is_sasl:
                 await broker.ready.wait()
-        self._size, route.context.denials = len(frame), 0
-        request = route.codec.decode(frame, MAX_REQUEST_ELEMENTS)
-        if not route.api.pipelined:
+        self._size, resolved.context.denials = len(frame), 0
+        request = resolved.codec.decode(frame, MAX_REQUEST_ELEMENTS)
+        if not resolved.api.pipelined:
             await caller.flush()
         if broker.interceptor and broker.interceptor.is_enabled:
-            reply = await broker.interceptor.serve(route.context, request, self._serve)
+            reply = await broker.interceptor.serve(resolved.context, request, self._serve)
         else:
             reply = await self._serve(request)
         if (
-            not route.api.pipelined
+            not resolved.api.pipelined
             and isinstance(reply, Message)
-            and route.codec.longest_array(reply) > SLICE_SIZE
+            and resolved.codec.longest_array(reply) > SLICE_SIZE
         ):
-            return await route.codec.encode_in_steps(reply, caller.yield_if_due)
+            return await resolved.codec.encode_in_steps(reply, caller.yield_if_due)
         return self.encode(reply)
 
     def _serve(self, request: ApiRequest[Any]) -> Awaitable[Reply]:
-        route = self._route
-        assert route is not None
-        if not route.api.advertised and (code := _inter_broker_error(route.context)):
+        resolved = self._resolved
+        assert resolved is not None
+        if not resolved.api.advertised and (code := _inter_broker_error(resolved.context)):
             return _refuse(request, code)
-        if self._broker.quotas.limits and not route.api.is_sasl:
-            return serve_with_quotas(route.context, request, self._size, route.handler)
-        return route.handler(route.context, request)
+        if self._broker.quotas.limits and not resolved.api.is_sasl:
+            return serve_with_quotas(resolved.context, request, self._size, resolved.handler)
+        return resolved.handler(resolved.context, request)
 
     def encode(self, reply: Reply) -> list[Chunk] | DelayedResponse:
         """The bytes of the response to the current request, unless it is delayed."""
         if isinstance(reply, Message):
-            assert self._route is not None
-            return self._route.codec.encode(reply)
+            assert self._resolved is not None
+            return self._resolved.codec.encode(reply)
         return reply or []
 
 

@@ -1,10 +1,10 @@
 """A request that names thousands of topics is served in slices, so that others are not held up."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from wirebroker.api.forwarding import await_metadata_propagation
 from wirebroker.api.request_context import RequestContext
 from wirebroker.metadata.delta import MetadataDelta
 from wirebroker.protocol.errors import ApiError
@@ -13,6 +13,7 @@ ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
 SLICE_SIZE = 200
+_CATCH_UP_TIMEOUT_MS = 1000
 
 
 async def for_each_slice(
@@ -37,8 +38,9 @@ async def decide_in_slices(
     """Commit a decision for each slice. If one fails, its items and the later ones are refused."""
     results: list[ResultT] = []
     for start in range(0, len(items), SLICE_SIZE):
-        if start and not dry_run:  # Or a broker would apply many slices at once.
-            await await_metadata_propagation(context)
+        if start and not dry_run:  # Or this broker would apply many slices at once.
+            with suppress(ApiError):
+                await context.broker.channel.catch_up(_CATCH_UP_TIMEOUT_MS)
         decision = partial(decide, items[start : start + SLICE_SIZE])
         try:
             results += await context.broker.controller.decide(decision, dry_run=dry_run)

@@ -14,6 +14,7 @@ from wirebroker.host.signal import NEVER
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch, produce, share_fetch
 from wirebroker.protocol.schema import Message
+from wirebroker.replica.purgatory import Purgatory
 from wirebroker.security.quotas import (
     CONSUMER_BYTE_RATE,
     CONTROLLER_MUTATION_RATE,
@@ -42,7 +43,7 @@ async def serve_with_quotas(
             await _wait_for_throttle(context, bucket)
         request.max_bytes = min(request.max_bytes, int(bucket.rate * bucket.burst_s))
     if _bucket(context, REQUEST_PERCENTAGE):
-        reply, busy_s = await _timed(serve(context, request))
+        reply, busy_s = await _timed(serve(context, request), context.broker.purgatory)
     else:
         reply = await serve(context, request)
     if isinstance(reply, DelayedResponse):
@@ -158,17 +159,22 @@ def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
 
 
 @types.coroutine
-def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, tuple[T, float]]:
-    """Returns the result, and the seconds spent running. Waiting, as in a long poll, is free."""
+def _timed(
+    work: Coroutine[Any, Any, T], purgatory: Purgatory
+) -> Generator[Any, Any, tuple[T, float]]:
+    """Returns the result, and the seconds spent running.
+
+    Waiting, as in a long poll, is free. So is completing other clients' delayed operations.
+    """
     busy_s, resumption = 0.0, None
     try:
         while True:
-            began_s = time.perf_counter()
+            began_s = time.perf_counter() - purgatory.busy_s
             try:
                 suspension = work.send(resumption)
             except StopIteration as end:
-                return end.value, busy_s + time.perf_counter() - began_s
-            busy_s += time.perf_counter() - began_s
+                return end.value, busy_s + time.perf_counter() - purgatory.busy_s - began_s
+            busy_s += time.perf_counter() - purgatory.busy_s - began_s
             resumption = yield suspension  # trio delivers cancellation by send, never throw.
     finally:
         work.close()

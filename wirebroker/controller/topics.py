@@ -47,15 +47,20 @@ class TopicCreator:
         self,
         delta: MetadataDelta,
         charge_quota: Callable[[int], None],
-        uncommitted_partitions: int = 0,
+        created: dict[str, int] | None = None,
     ) -> None:
-        """`charge_quota` takes the number of new partitions, and may raise to refuse them."""
+        """`charge_quota` takes the number of new partitions, and may raise to refuse them.
+
+        `created` has the partition counts of the request's earlier topics, and gets the new ones.
+        """
         self._delta = delta
         self._charge_quota = charge_quota
         self._settings = delta.settings
         self._defaults = delta.settings.view(ClusterSettings)
         self._placer = ReplicaPlacer(delta.image)
-        self.partitions = delta.image.partition_count + uncommitted_partitions  # In the cluster.
+        self._created = {} if created is None else created
+        in_dry_run = (n for name, n in self._created.items() if name not in delta.image.topics)
+        self._partitions = delta.image.partition_count + sum(in_dry_run)
 
     def partition_count(self, wanted: CreatableTopic) -> int:
         if wanted.assignments or wanted.num_partitions != BROKER_DEFAULT:
@@ -72,7 +77,8 @@ class TopicCreator:
             else self._place_automatically(wanted)
         )
         self._charge_quota(len(partitions))
-        self.partitions += len(partitions)
+        self._partitions += len(partitions)
+        self._created[name] = len(partitions)
         topic = TopicImage(name, new_id(self._delta.random), tuple(partitions))
         overrides = DynamicConfig(TOPIC_RESOURCE, name, values)
         self._delta.changes += [TopicAdded(name, topic.id), overrides, *partitions]
@@ -84,7 +90,8 @@ class TopicCreator:
         if name in self._delta.image.topics:
             raise ApiError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
         check_topic_name(name)
-        if other := self._delta.image.names_by_collision_key.get(collision_key(name)):
+        other = self._delta.image.names_by_collision_key.get(collision_key(name))
+        if other and other not in self._created:  # Kafka checks only what earlier requests made.
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
                 f"Topic {name!r} collides with {other!r}: Kafka counts '.' and '_' as the same.",
@@ -139,7 +146,7 @@ class TopicCreator:
         check_partitions_per_request(len(self._delta.changes) + len(indexes))
         self._charge_quota(len(indexes))  # Kafka charges before it checks the assignment.
         self._delta.changes += self._place(name, indexes, len(partitions[0].replicas), assigned)
-        self.partitions += len(indexes)
+        self._partitions += len(indexes)
 
     def _place(
         self, name: str, indexes: range, factor: int, assigned: Sequence[Sequence[int]] | None
@@ -157,9 +164,9 @@ class TopicCreator:
         ]
 
     def _check_max_partitions(self, added: int) -> None:
-        if self.partitions + added > self._defaults.max_partitions:
+        if self._partitions + added > self._defaults.max_partitions:
             raise ApiError(
                 ErrorCode.POLICY_VIOLATION,
-                f"The cluster has {self.partitions} partitions, and {added} more would exceed "
+                f"The cluster has {self._partitions} partitions, and {added} more would exceed "
                 f"max.partitions, which is {self._defaults.max_partitions}.",
             )

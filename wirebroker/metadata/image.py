@@ -311,7 +311,9 @@ class MetadataImage:
         changed: dict[str, None] = {}
 
         def latest(name: str) -> TopicImage:
-            return topics.get(name) or self.topics[name]
+            if (topic := topics[name] if name in topics else self.topics[name]) is None:
+                raise KeyError(name)
+            return topic
 
         for change in changes:
             if changed_name := _topic_of(change):

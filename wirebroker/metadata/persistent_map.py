@@ -15,6 +15,8 @@ def updated(mapping: Mapping[K, V], changes: Mapping[K, V | None]) -> Mapping[K,
         return mapping
     size = len(mapping)
     base, recent = mapping.layers if isinstance(mapping, _Layered) else (mapping, {})
+    if any(value is not None and recent.get(key, 0) is None for key, value in changes.items()):
+        base, recent = _merged(base, recent), {}  # So that a key that returns comes last.
     recent = {**recent, **changes}
     # Merging n entries after sqrt(n) changes balances its cost with that of copying `recent`.
     if size <= _MAX_COPIED or len(recent) ** 2 > 16 * size:

@@ -90,7 +90,7 @@ class Peers:
 
     def broker_id_of(self, client_id: str) -> int | None:
         """The broker id in a client id, if it is that of one of this cluster's brokers."""
-        if not self.is_own_cluster(client_id):
+        if not (client_id.endswith(self._cluster_id) and self.is_own_cluster(client_id)):
             return None
         number = client_id.partition("@")[0].removeprefix("broker-")
         return int(number) if number.isdecimal() and len(number) <= 10 else None

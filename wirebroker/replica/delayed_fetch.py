@@ -18,11 +18,11 @@ class FetchCursor:
     __slots__ = (
         "_leader_epoch",
         "fetch_partition",
-        "is_throttled",
         "isolation",
         "may_have_diverged",
         "needs_leader",
         "replica",
+        "withholds_records",
     )
 
     def __init__(
@@ -37,7 +37,7 @@ class FetchCursor:
         self._leader_epoch = max(fetch_partition.current_leader_epoch, NO_LEADER_EPOCH)
         self.isolation = isolation
         self.needs_leader = needs_leader
-        self.is_throttled = False  # By the replication quota.
+        self.withholds_records = False  # It is throttled, or redirected to another replica.
         self.may_have_diverged = False  # A follower that may lack committed records.
 
     def diverging_epoch(self) -> EpochEndOffset | None:
@@ -69,7 +69,9 @@ class FetchCursor:
 
     def find_slice(self) -> SegmentSlice | None:
         offset = self.fetch_partition.fetch_offset
-        limit = offset if self.is_throttled else self.replica.max_readable_offset(self.isolation)
+        limit = (
+            offset if self.withholds_records else self.replica.max_readable_offset(self.isolation)
+        )
         return self.replica.log.find_slice(
             offset, limit, skips_filler=self.isolation is not LOG_END
         )
@@ -79,7 +81,7 @@ class FetchCursor:
         replica, position = self.replica, self.fetch_partition
         try:
             return not (
-                self.is_throttled
+                self.withholds_records
                 or position.fetch_offset < replica.max_readable_offset(self.isolation)
                 or position.fetch_offset > replica.log.end_offset
                 or position.high_watermark < replica.high_watermark

@@ -77,10 +77,11 @@ class FetchSession:
                 del self.topics[key[0]]
 
     def begin_fetch(
-        self, fetcher: object, now_ms: int
+        self, fetcher: object, cursors: dict[PartitionKey, FetchCursor], now_ms: int
     ) -> list[tuple[PartitionKey, FetchPartition]]:
         """The partitions that this fetch must examine.
 
+        Until `end_wait`, an idle partition that changes is added to `cursors`.
         `fetcher` holds everything other than the replica that opening a cursor depends on.
         """
         if self._waiting is not None:
@@ -88,7 +89,7 @@ class FetchSession:
         if fetcher != self._fetcher:
             self._fetcher = fetcher
             self.activate_all()
-        self._last_fetch_ms = now_ms
+        self._last_fetch_ms, self._waiting = now_ms, cursors
         return [(key, self.partitions[key]) for key in self.in_order(list(self._active))]
 
     def in_order(self, keys: list[PartitionKey]) -> list[PartitionKey]:
@@ -101,16 +102,16 @@ class FetchSession:
         moved: Container[PartitionKey],
         follower_id: int,
     ) -> bool:
-        """Take the idle partitions out of `cursors`. Until `end_wait`, add any that changes.
+        """Take the idle partitions out of `cursors`.
 
         One that the fetcher has just `moved` stays, as it is likely to change again. Returns
         whether any partition is idle.
         """
+        if cursors is not self._waiting:  # Another connection has used or closed the session.
+            return False
         for key in list(cursors):
             cursor = cursors[key]
-            # Another connection may have used the session while the cursors were being opened.
-            is_current = key in self._active and self.partitions[key] is cursor.fetch_partition
-            if key in moved or not is_current:
+            if key in moved or self.partitions.get(key) is not cursor.fetch_partition:
                 continue
             replica = cursor.replica
             offsets = replica.high_watermark, replica.log.start_offset
@@ -122,7 +123,6 @@ class FetchSession:
                 listener = partial(self._on_change, key)
                 replica.changed.connect(listener)
                 self._idle[key] = _Idle(cursor, listener, followers.get(follower_id))
-        self._waiting = cursors
         return bool(self._idle)
 
     def end_wait(self, cursors: dict[PartitionKey, FetchCursor] | None) -> None:

@@ -36,7 +36,10 @@ class FetchIsolation(Enum):
         return LAST_STABLE if isolation_level else HIGH_WATERMARK
 
 
-LOG_END, HIGH_WATERMARK, LAST_STABLE = FetchIsolation  # Before Python 3.12, attributes are slow.
+# Before Python 3.12, an enum's attributes are slow to read.
+LOG_END = FetchIsolation.LOG_END
+HIGH_WATERMARK = FetchIsolation.HIGH_WATERMARK
+LAST_STABLE = FetchIsolation.LAST_STABLE
 
 
 @dataclass(slots=True)

@@ -7,6 +7,7 @@ the producer's acknowledgement. Any other change, and each timeout, is left to t
 
 import logging
 import math
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from heapq import heappop, heappush
@@ -39,14 +40,27 @@ class DelayedOperation:
     def on_change(self) -> None:
         purgatory = self._purgatory
         purgatory.changed[self] = None
-        if not purgatory.is_deferred:
+        if not purgatory.deferring_wakeups.is_active:
             purgatory.sleep.cancel()
+
+
+class _Deferral:
+    """Changes in its block do not wake the purgatory's task, so `complete_ready` must follow."""
+
+    is_active = False
+
+    def __enter__(self) -> None:
+        self.is_active = True
+
+    def __exit__(self, *_exception: object) -> None:
+        self.is_active = False
 
 
 class Purgatory:
     def __init__(self) -> None:
         self.changed = OrderedDict[DelayedOperation, None]()  # The operations to check.
-        self.is_deferred = False
+        self.deferring_wakeups = _Deferral()
+        self.busy_s = 0.0  # Spent completing operations, which is no request's own time.
         self.sleep = trio.CancelScope()  # Its task's, until the earliest deadline.
         self._buckets: dict[float, dict[DelayedOperation, None]] = {}  # By deadline.
         self._deadlines: list[float] = []  # A heap of those.
@@ -78,19 +92,13 @@ class Purgatory:
             del operation.bucket[operation]
         self.changed.pop(operation, None)
 
-    def __enter__(self) -> None:
-        """Changes in this block do not wake the task, so `complete_ready` must follow."""
-        self.is_deferred = True
-
-    def __exit__(self, *_exception: object) -> None:
-        self.is_deferred = False
-
     def complete_ready(self) -> None:
         """Complete the operations that changes have satisfied. Many are left to the task."""
         changed = self.changed
+        if not changed:
+            return
+        began_s = time.perf_counter()
         for _ in range(_COMPLETIONS_PER_TURN):
-            if not changed:
-                return
             operation, _ = changed.popitem(last=False)
             try:
                 is_ready = operation.is_expired or operation.condition.is_met()
@@ -100,8 +108,11 @@ class Purgatory:
             if is_ready:
                 self.remove(operation)
                 operation.on_complete()
-        if changed:
+            if not changed:
+                break
+        else:
             self.sleep.cancel()
+        self.busy_s += time.perf_counter() - began_s
 
     async def run(self) -> None:
         while True:

@@ -84,7 +84,10 @@ class Authorizer:
     def has_allowed(
         self, principal: Principal, address: str, operation: AclOperation, topic: str
     ) -> bool:
-        """Whether `authorize` has allowed it since the ACLs last changed."""
+        """Whether `authorize` has allowed it since the ACLs last changed.
+
+        The key equals an `AccessRequest`, and takes a fraction of the time to build.
+        """
         return self._cache.get((principal, address, operation, (_TOPIC, topic)), False)
 
     def _decide(self, request: AccessRequest) -> bool:

@@ -35,7 +35,8 @@ class WaitingFor(Enum):
     EVENT = auto()  # A delayed operation: a long poll, a commit or a rebalance.
 
 
-_BROKER, _CLIENT, _EVENT = WaitingFor  # Before Python 3.12, an enum's attributes are slow.
+# Before Python 3.12, an enum's attributes are slow to read.
+_BROKER, _CLIENT, _EVENT = WaitingFor.BROKER, WaitingFor.CLIENT, WaitingFor.EVENT
 
 
 class Connection:
@@ -90,8 +91,7 @@ class Connection:
                 logger.warning("Closing the connection from %s: %s%s", self.address, cause, where)
             await self.flush()
         except Disconnected:
-            if self._delayed:
-                self._complete_early()  # It still counts against quotas.
+            pass
         except Exception as error:
             if is_out_of_descriptors(error):  # For example, when importing a codec on first use.
                 logger.warning(
@@ -136,8 +136,7 @@ class Connection:
         self._is_closed = self._has_peer_closed = True
         self.channel.close()
         if self._delayed:
-            self._broker.purgatory.remove(self._delayed[1])
-            self._delayed = None
+            self._complete_early()  # So that it counts against quotas, though nothing is sent.
         self._responses.discard()
         self._requests.frames.clear()
         self._requests.release()
@@ -179,8 +178,12 @@ class Connection:
                     await self.yield_if_due()
                 if not self.usage.used_advertised_address:
                     self.usage.record_request(bytes(frame[:2]))
-                self._respond(await self._dispatcher.dispatch(frame))
-                del frame
+                response = await self._dispatcher.dispatch(frame)
+                if isinstance(response, list) or self._send_nowait():
+                    self._respond(response)
+                else:
+                    await self._delay_after_flush(response)
+                del frame, response
                 if self.authenticator:
                     self._update_authentication(self.authenticator)
             elif requests.is_at_eof:
@@ -205,12 +208,16 @@ class Connection:
                 purgatory.watch(response.condition, timeout_ms, self._complete),
             )
 
+    async def _delay_after_flush(self, response: DelayedResponse) -> None:
+        """A client that does not read its earlier responses must not have another built."""
+        await self.flush()
+        self._respond(response)
+        if response.condition.is_met():
+            self._complete_early()
+
     async def _await_completion(self, delayed: DelayedResponse) -> None:
         """Wait for the next request meanwhile. Then the task need not wake for the response."""
         requests = self._requests
-        if not self._send_nowait():
-            await self.flush()
-            return
         self.waiting_for = _EVENT
         if not (requests.is_at_eof or requests.next_api_key()):
             await self._readable()

@@ -36,21 +36,15 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
     # Topics created together mostly have the same configs, which are slow to describe.
     describe = cache(_describe_configs)
-    uncommitted_partitions = 0
+    created: dict[str, int] = {}
 
     def decide(
         part: Sequence[wire.CreatableTopic], delta: MetadataDelta
     ) -> list[wire.CreatableTopicResult]:
-        nonlocal uncommitted_partitions
-        creator = TopicCreator(delta, quota.charge, uncommitted_partitions)
-        if part[0] is topics[0]:
+        creator, is_first_slice = TopicCreator(delta, quota.charge, created), part[0] is topics[0]
+        if is_first_slice:
             check_partitions_per_request(sum(max(creator.partition_count(t), 1) for t in topics))
-        results = [
-            _create(context, creator, partial(describe, delta.settings), topic) for topic in part
-        ]
-        if request.validate_only:
-            uncommitted_partitions = creator.partitions - delta.image.partition_count
-        return results
+        return [_create(context, creator, partial(describe, delta.settings), each) for each in part]
 
     results = await decide_in_slices(
         context,

@@ -11,7 +11,7 @@ from wirebroker.api.data.fetch_params import FetchParams
 from wirebroker.api.data.fetch_response import ABSENT, PartitionResponses, early_error, log_error
 from wirebroker.api.data.prefetch import find_uncached, prefetch
 from wirebroker.api.delayed_response import DelayedResponse, Reply
-from wirebroker.api.large_requests import for_each_slice
+from wirebroker.api.large_requests import SLICE_SIZE, for_each_slice
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import charge_fetch
 from wirebroker.config.views import FetchSettings
@@ -59,7 +59,10 @@ async def handle(context: RequestContext, request: wire.Request) -> Reply:
     if uncached := find_uncached(fetch.cursors.values(), fetch.max_bytes):
         await prefetch(context, uncached)
     if delayed := fetch.delay():
-        return delayed
+        if len(fetch.cursors) <= SLICE_SIZE:
+            return delayed
+        # It is too large to be read in the middle of a producer's request.
+        await context.caller.wait(delayed.condition, delayed.timeout_ms, yielding=delayed.yields)
     await for_each_slice(context, fetch.read, fetch.end_wait())
     return fetch.response()
 
@@ -108,7 +111,7 @@ class _Fetch:
 
     def partitions(self) -> list[tuple[PartitionKey, wire.FetchPartition]]:
         if session := self._session:
-            return session.begin_fetch(self._params.fetcher, session.last_used_ms)
+            return session.begin_fetch(self._params.fetcher, self.cursors, session.last_used_ms)
         return list(self._requested.items())
 
     def set_idle_partitions_aside(self) -> None:
@@ -130,7 +133,7 @@ class _Fetch:
                 )
                 continue
             if params.rack and (preferred := params.preferred_read_replica(cursor)) is not None:
-                cursor.is_throttled = True  # So that it reads no records.
+                cursor.withholds_records = True
                 data = self._immediate[key] = self._read(key, cursor, 0, False)
                 data.preferred_read_replica = -1 if data.error_code else preferred
             else:
@@ -146,7 +149,7 @@ class _Fetch:
         if broker.authorizer:
             self._params.authorize_read(name)
         replica = broker.replicas.local_partition(name, index)
-        if name is not topic and topic not in broker.metadata.image.topic_names:
+        if isinstance(topic, bytes) and topic not in broker.metadata.image.topic_names:
             raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID, f"Topic {name!r} has a new id.")
         return replica
 
@@ -192,7 +195,7 @@ class _Fetch:
         for key in keys:
             if cursor := self.cursors.get(key):
                 if cursor.replica.is_throttled:
-                    cursor.is_throttled = self._params.should_throttle(cursor.replica)
+                    cursor.withholds_records = self._params.should_throttle(cursor.replica)
                 data = self._responses[key] = self._read(key, cursor, self._budget, not self._size)
                 if size := len(data.records or b""):
                     self._size += size

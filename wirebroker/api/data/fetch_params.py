@@ -84,7 +84,7 @@ class FetchParams:
             has_diverged = True  # The read reports the error.
         # The fetch offset is the follower's log end offset only if its log matches ours.
         if not has_diverged and log.start_offset <= requested.fetch_offset <= log.end_offset:
-            with self._context.broker.purgatory:
+            with self._context.broker.purgatory.deferring_wakeups:
                 replica.update_follower_fetch_state(
                     self.replica_id,
                     self._broker_epoch,
@@ -92,7 +92,7 @@ class FetchParams:
                     requested.log_start_offset,
                 )
         if replica.is_throttled and self.should_throttle(replica):
-            self.is_throttled = cursor.is_throttled = True
+            self.is_throttled = cursor.withholds_records = True
         return cursor
 
     def should_throttle(self, replica: Partition) -> bool:

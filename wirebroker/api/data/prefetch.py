@@ -16,7 +16,9 @@ def find_uncached(cursors: Iterable[FetchCursor], budget_bytes: int) -> list[Fil
     uncached: list[FileRegion] = []
     for cursor in cursors:
         log, requested = cursor.replica.log, cursor.fetch_partition
-        if requested.fetch_offset < log.end_offset and not (log.is_closed or cursor.is_throttled):
+        if requested.fetch_offset < log.end_offset and not (
+            log.is_closed or cursor.withholds_records
+        ):
             size = min(requested.partition_max_bytes, budget_bytes)
             if region := log.uncached_region(requested.fetch_offset, size):
                 uncached.append(region)

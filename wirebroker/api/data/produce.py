@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from wirebroker.api import leader_hints
-from wirebroker.api.decompressor import ON_LOOP_BYTES
 from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.api.request_context import CloseConnection, RequestContext, handles
 from wirebroker.log.producer_state import VerificationGuard
@@ -17,7 +16,6 @@ from wirebroker.protocol.messages import produce as wire
 from wirebroker.protocol.schema import NO_ID
 from wirebroker.protocol.topics import INTERNAL_TOPICS, TopicPartition
 from wirebroker.records.batch import Batch, Codec
-from wirebroker.records.compression import DecompressedTooLarge
 from wirebroker.records.record import ProducerIdAndEpoch
 from wirebroker.records.validation import (
     MAX_RECORD_ERRORS,
@@ -255,24 +253,22 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
     try:
         if acks not in (_NO_ACKS, _LEADER_ACK, _ALL_ACKS):
             raise ApiError(ErrorCode.INVALID_REQUIRED_ACKS, f"acks is 0, 1 or -1, not {acks}.")
+        # A topic's deletion closes its logs, so an open one still has the id that was checked.
         if write.replica and not write.replica.log.is_closed:
             write.replica.check_leader()
             replica = write.replica
         else:
             replica = _leader(context, write)
         policy, now_ms = replica.validation_policy, broker.host.wall_ms()
-        try:
-            batch = validate(write.batch, policy, now_ms, ON_LOOP_BYTES)
-        except DecompressedTooLarge:
-            batch = None  # Not handled here, where the traceback holds what was decompressed.
-        if batch is None:
-            await context.caller.flush()
+        if write.batch.header.codec or policy.compression:
             check = partial(validate, write.batch, policy, now_ms)
-            batch = await broker.decompressor.run_in_thread(check)
+            batch = await broker.decompressor.run(check, partial(_before_blocking, context))
             replica.check_leader()
+        else:
+            batch = validate(write.batch, policy, now_ms)
         if acks == _ALL_ACKS:
             replica.check_min_isr()
-        with broker.purgatory:
+        with broker.purgatory.deferring_wakeups:
             appended = replica.append(batch, write.guard, now_ms)
     except ApiError as error:
         _set_error(result, error)
@@ -285,6 +281,11 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
         return None
     must_wait = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
     return DelayedProduce(replica, appended, acks == _LEADER_ACK) if must_wait else None
+
+
+async def _before_blocking(context: RequestContext) -> None:
+    context.broker.purgatory.complete_ready()  # For the request's earlier partitions.
+    await context.caller.flush()
 
 
 def _leader(context: RequestContext, write: _Write) -> Partition:

@@ -16,7 +16,8 @@ from wirebroker.replica.fetch_session import FINAL_EPOCH, INITIAL_EPOCH, FetchSe
 
 _FIRST_FETCH_WITH_IDS = 13
 
-Serve = Callable[[ApiRequest[Any]], Awaitable[Message | None]]
+# Unlike the interceptor's `Serve`, it waits for a delayed response.
+ServeWhole = Callable[[ApiRequest[Any]], Awaitable[Message | None]]
 
 
 def resources_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[RequestResource]:
@@ -31,7 +32,7 @@ def resources_of(context: RequestContext, request: ApiRequest[Any]) -> Sequence[
 
 
 async def inject_error(
-    context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: Serve
+    context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: ServeWhole
 ) -> Message | None:
     """The parts of the request that the fault does not match are served as usual."""
     assert fault.error is not None
@@ -62,7 +63,7 @@ async def _fail_topics(
     request: metadata.Request,
     fault: Fault,
     code: ErrorCode,
-    serve: Serve,
+    serve: ServeWhole,
 ) -> Message:
     """A client needs the brokers that are in the reply, even if its topics fail."""
     if rest := inspector.filtered(request, lambda resource: not fault.covers(resource)):
@@ -77,7 +78,11 @@ async def _fail_topics(
 
 
 async def _fail_partitions(
-    context: RequestContext, request: fetch.Request, fault: Fault, code: ErrorCode, serve: Serve
+    context: RequestContext,
+    request: fetch.Request,
+    fault: Fault,
+    code: ErrorCode,
+    serve: ServeWhole,
 ) -> Message:
     """The whole request is served, so that its session stays in step. A read changes nothing."""
     matched = [

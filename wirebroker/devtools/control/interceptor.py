@@ -56,7 +56,7 @@ class Interceptor:
     async def serve(self, context: RequestContext, request: ApiRequest[Any], serve: Serve) -> Reply:
         if self._cuts and (held := self._hold_if_cut_off(context)):
             return held
-        if "@" in context.client_id and _broker_id(context) is not None:
+        if context.broker.peers.broker_id_of(context.client_id) is not None:
             return self._finish(context, None, await serve(request))
         if not self._admits_clients:
             await context.caller.wait(Condition(lambda: self._admits_clients, [self._changed]))

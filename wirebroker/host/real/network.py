@@ -53,7 +53,7 @@ class RealChannel:
         self._outgoing: deque[Chunk] | None = None
         self.remote_address = remote_address
         self.transferred_bytes = 0
-        # It equals `all_reads` while no other connection has read since this one's last long send.
+        # `_own_reads` falls behind the total when another connection reads.
         self._all_reads = all_reads or _ReadCount()
         self._own_reads = self._all_reads.total
         self._is_alone = True
