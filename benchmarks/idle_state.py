@@ -114,7 +114,7 @@ def acl_beside_acls(broker: Wirebroker, wire: Wire, acls: int, running: ExitStac
 
 
 def topic_beside_topics(broker: Wirebroker, wire: Wire, topics: int, running: ExitStack) -> Step:
-    listed = [create_topics.CreatableTopic(f"topic-{n}", 1, 1) for n in range(topics)]
+    listed = [create_topics.CreatableTopic(f"topic-{n}", 1, broker.brokers) for n in range(topics)]
     for result in wire.call(create_topics.Request(listed, 60_000), 7).topics:
         raise_for_code(result.error_code, result.error_message)
     return _new_topics(wire)
@@ -125,7 +125,7 @@ def topic_lifecycle(broker: Wirebroker, wire: Wire, topics: int, running: ExitSt
     retention = [alter.AlterableConfig("retention.ms", 0, "60000")]
 
     def step() -> None:
-        wire.create_topic("brief")
+        wire.create_topic("brief", replicas=broker.brokers)
         wire.call(
             alter.Request([alter.AlterConfigsResource(TOPIC_RESOURCE, "brief", retention)]), 1
         )

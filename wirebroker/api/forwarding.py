@@ -20,9 +20,10 @@ async def forward(context: RequestContext, request: ApiRequest[ResponseT]) -> Re
     """
     if context.is_forwarded or context.broker.controller.is_active:
         return None
+    timeout_ms = max(_TIMEOUT_MS, getattr(request, "timeout_ms", 0))
     try:
         reply = await context.broker.channel.call(
-            _envelope(context, request, context.version), _TIMEOUT_MS
+            _envelope(context, request, context.version), timeout_ms
         )
     except ApiError:
         return None

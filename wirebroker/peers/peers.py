@@ -58,7 +58,11 @@ class Peers:
         self._last_called: dict[int, Peer] = {}
 
     async def call(
-        self, node_id: int, request: ApiRequest[ResponseT], timeout_ms: int | None = None
+        self,
+        node_id: int,
+        request: ApiRequest[ResponseT],
+        timeout_ms: int | None = None,
+        hurry: Condition | None = None,
     ) -> ResponseT:
         """Send it at its latest version. After NETWORK_EXCEPTION it may have been applied."""
         if node_id == self.node_id:
@@ -74,7 +78,7 @@ class Peers:
                     trio.fail_after((timeout_ms or self._timeout_ms) / 1000),
                     cancel_when(has_left),
                 ):
-                    return await self._pool.call(peer, request)
+                    return await self._pool.call(peer, request, hurry)
             except (OSError, MalformedMessage, trio.TooSlowError) as error:
                 self._pool.close_idle(peer)
                 address = f"{peer.endpoint.host}:{peer.endpoint.port}"

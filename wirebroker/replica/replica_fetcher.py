@@ -62,12 +62,15 @@ class ReplicaFetcher:
         # Only these are examined before a fetch, so that an idle partition costs nothing.
         self._changed: dict[FetchKey, None] = {}
         self._listeners: dict[FetchKey, Callable[[], None]] = {}
-        self._has_new_partition = False
+        self._has_new_partition = self._needs_new_session = False
         self._last_error: str | None = f"Broker {leader_id} returned an error."
         self._added = Signal()
+        self._session_is_stale = Condition(lambda: self._needs_new_session, [self._added])
 
     def add(self, key: FetchKey, replica: Partition) -> None:
         """Start fetching a partition, or restart it under a new leader epoch."""
+        # The session may count as sent what was discarded with the earlier epoch.
+        self._needs_new_session |= key in self._session.positions
         self.remove(key)
         self._partitions[key] = replica
         self._listeners[key] = partial(self._changed.setdefault, key)
@@ -99,9 +102,9 @@ class ReplicaFetcher:
 
     async def _fetch(self, partition_added: Condition) -> bool:
         """Send one Fetch request and process the response. Returns False if the request failed."""
-        if self._has_new_partition:
-            self._has_new_partition = False
+        if self._needs_new_session:
             self._session.reset()
+        self._has_new_partition = self._needs_new_session = False
         idle_ms, positions = self._update_positions(), self._session.positions
         if not positions:
             await wait(partition_added, idle_ms)
@@ -111,10 +114,13 @@ class ReplicaFetcher:
         request = self._request(0 if is_opening else idle_ms)
         self._session.fill_request(request)
         timeout_ms = self._context.settings.replica_socket_timeout_ms + request.max_wait_ms
-        # Cancel the long poll when a partition is added, so that its first write is not delayed.
-        with trio.CancelScope() if is_opening else cancel_when(partition_added) as call:
+        # A new partition ends the long poll, so that its first write is not delayed. The session
+        # goes on, since a new one would cost as much as all the partitions in it.
+        with trio.CancelScope() if is_opening else cancel_when(self._session_is_stale) as call:
             try:
-                response = await self._context.peers.call(self._leader_id, request, timeout_ms)
+                response = await self._context.peers.call(
+                    self._leader_id, request, timeout_ms, hurry=partition_added
+                )
             except ApiError as error:
                 self._last_error = error.message
                 return False

@@ -165,7 +165,7 @@ class Connection:
         requests, responses = self._requests, self._responses
         while not self._is_closed:
             if self._delayed:
-                await self._await_completion(self._delayed[0])
+                await self._await_completion()
             elif self._failure:
                 raise self._failure
             elif self.throttle_ms:
@@ -215,14 +215,18 @@ class Connection:
         if response.condition.is_met():
             self._complete_early()
 
-    async def _await_completion(self, delayed: DelayedResponse) -> None:
-        """Wait for the next request meanwhile. Then the task need not wake for the response."""
+    async def _await_completion(self) -> None:
+        """Wait for the next request meanwhile. Then the task need not wake for the response.
+
+        That can take long after the response has gone, so no variable here may hold it.
+        """
+        assert self._delayed is not None
         requests = self._requests
         self.waiting_for = _EVENT
         if not (requests.is_at_eof or requests.next_api_key()):
             await self._readable()
             requests.read_ahead(self.channel)
-        elif self._has_peer_closed or (delayed.yields and self._must_yield()):
+        elif self._has_peer_closed or (self._delayed[0].yields and self._must_yield()):
             self._complete_early()
         else:
             await wait(

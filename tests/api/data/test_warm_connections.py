@@ -1,5 +1,6 @@
 """A connection keeps what its requests resolved to, and must drop that when its inputs change."""
 
+import gc
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,7 @@ from tests.security.logins import acl, grant
 from tests.support.batches import batch, values_in
 from tests.support.client import Client, fetch_request, produce_request
 from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import delete_acls, metadata
+from wirebroker.protocol.messages import delete_acls, metadata, produce
 from wirebroker.protocol.messages import incremental_alter_configs as configs
 from wirebroker.security.acls import PermissionType
 from wirebroker.security.resources import AclOperation, Resource
@@ -166,3 +167,17 @@ def test_a_partition_follows_its_log_to_another_directory_and_goes_offline_with_
         paths[1].rename(paths[1].with_name("away"))
         assert_becomes(lambda: dirs.leaders(admin, "t"), [-1])
         assert warm.write().error_code == warm.idle_error() == ErrorCode.KAFKA_STORAGE_ERROR
+
+
+def test_an_idle_connection_does_not_keep_its_last_delayed_request():
+    def requests_alive():
+        gc.collect()
+        return sum(type(each) is produce.Request for each in gc.get_objects())
+
+    with (
+        Cluster(3, {"t": 1}) as cluster,
+        Client(address_of(cluster, cluster.leader("t"))) as client,
+    ):
+        before = requests_alive()
+        assert client.produce("t", batch(bytes(100_000))).error_code == 0
+        assert_becomes(lambda: requests_alive() <= before, True)

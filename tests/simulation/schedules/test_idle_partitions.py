@@ -127,3 +127,18 @@ async def test_a_follower_of_an_idle_partition_counts_as_caught_up_until_its_las
 
     assert LAG_S - 0.6 <= trio.current_time() - cut_at <= 1.5 * LAG_S + 0.1
     assert scene.isr() == {A, C}
+
+
+@schedule({"replica.fetch.wait.max.ms": 5000, "replica.lag.time.max.ms": 30_000})
+async def test_a_new_partition_joins_a_followers_session_at_once_and_alone(scene):
+    await scene.create([A, B])
+    await scene.write(b"first")
+    await trio.sleep(0.1)
+    earlier, began = len(scene.requests(fetch.Request, B, A)), trio.current_time()
+    await scene.create([A, B], topic="new")
+    await scene.write(b"not delayed", topic="new")
+    assert trio.current_time() - began < 1
+    later = scene.requests(fetch.Request, B, A)[earlier:]
+    assert all(request.session_epoch > 0 for request in later)
+    named = {topic.topic_id for request in later for topic in request.topics}
+    assert named == {scene.replica(A, "new").log.topic_id}

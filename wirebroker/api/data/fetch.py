@@ -169,7 +169,7 @@ class _Fetch:
         signals = [self._session.woken] if self._session and self._has_idle else []
         for cursor in self.cursors.values():
             signals.append(cursor.replica.changed)
-        yields = self._settings.fetch_yield_to_queued_requests and not params.is_follower
+        yields = params.is_follower or self._settings.fetch_yield_to_queued_requests
         return DelayedResponse(
             Condition(self._can_complete, signals), wait_ms, self._respond, yields
         )
