@@ -5,8 +5,9 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from compat_tests.harness.brokers import Wirebroker
+from compat_tests.harness.brokers import ApacheKafka, Wirebroker
 from tests.support.client import Client
+from tests.support.witnesses import Librdkafka
 
 settings.register_profile(
     "seeded",
@@ -24,6 +25,23 @@ def broker(tmp_path_factory):
     overrides = {"group.min.session.timeout.ms": 10}
     with Wirebroker(tmp_path_factory.mktemp("shared-broker"), overrides) as shared:
         yield shared
+
+
+@pytest.fixture(scope="session")
+def bootstrap(request, tmp_path_factory):
+    """The tests that share a broker follow `--broker` and `--bootstrap`."""
+    if given := request.config.getoption("bootstrap"):
+        yield given
+    elif request.config.getoption("broker") == "kafka":
+        with ApacheKafka(tmp_path_factory.mktemp("kafka")) as kafka:
+            yield kafka.bootstrap_servers
+    else:
+        yield request.getfixturevalue("broker").bootstrap_servers
+
+
+@pytest.fixture(scope="session")
+def witness(bootstrap):
+    return Librdkafka(bootstrap)
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 import argparse
 from collections.abc import Sequence
 
-from wirebroker.cli.remote import Remote, add_command, add_subcommand
+from wirebroker.cli.remote import Remote, add_command, add_subcommand, integer_from
 from wirebroker.cli.tables import note_unknown_offsets, print_json, print_table
 from wirebroker.cli.text import printable
+from wirebroker.client.log_positions import parse_position
 from wirebroker.client.models import Group, Member
 from wirebroker.protocol.topics import group_by_topic
 
@@ -19,6 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     delete = add_subcommand(commands, "delete", "delete groups and their offsets", _delete)
     for each in (describe, delete):
         each.add_argument("names", nargs="+", metavar="GROUP")
+    reset = add_subcommand(commands, "reset", "set the offsets of a group with no members", _reset)
+    reset.add_argument("name", metavar="GROUP")
+    reset.add_argument("-t", "--topic", help="default: each that the group has offsets of")
+    reset.add_argument("-p", "--partition", type=integer_from(), metavar="N", help="only this one")
+    target = reset.add_mutually_exclusive_group(required=True)
+    target.add_argument("--to", metavar="WHERE", help="earliest, latest, an offset or a time")
+    target.add_argument("--shift-by", type=int, metavar="N", help="negative to go back")
+    reset.add_argument("--dry-run", action="store_true", help="only show what it would do")
 
 
 async def _list(remote: Remote, options: argparse.Namespace) -> None:
@@ -55,6 +64,23 @@ def _show_details(groups: Sequence[Group]) -> None:
 def _assignment(member: Member) -> str | None:
     topics = group_by_topic(member.assignment).items()
     return " ".join(f"{name}:{','.join(map(str, indexes))}" for name, indexes in topics) or None
+
+
+async def _reset(remote: Remote, options: argparse.Namespace) -> None:
+    resets = await remote.client.reset_offsets(
+        options.name,
+        options.topic,
+        options.partition,
+        to=None if options.to is None else parse_position(options.to, remote.client.wall_ms()),
+        shift_by=options.shift_by,
+        dry_run=options.dry_run,
+    )
+    if options.json:
+        print_json(resets)
+        return
+    print_table(["TOPIC", "PARTITION", "BEFORE", "AFTER"], resets)
+    if options.dry_run:
+        print("This was a dry run: nothing has changed.")
 
 
 async def _delete(remote: Remote, options: argparse.Namespace) -> None:

@@ -48,8 +48,8 @@ def port_number(text: str) -> int:
     return int(text)
 
 
-async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nursery) -> None:
-    """Returns once it listens, which may be before the brokers are ready."""
+async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nursery) -> str:
+    """Returns its URL once it listens, which may be before the brokers are ready."""
     import secrets
 
     from wirebroker.config.views import Endpoint
@@ -76,6 +76,7 @@ async def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nur
             TOKEN_VARIABLE,
             made,
         )
+    return f"http://{address}"
 
 
 def _given_token() -> str | None:

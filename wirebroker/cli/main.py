@@ -10,10 +10,13 @@ from wirebroker import __version__
 # Each has a module of its name. Only the one that is run is imported, so none slows another.
 _COMMANDS = {
     "serve": "run a broker",
-    "topics": "list, describe, create or delete topics",
+    "topics": "list, describe, create, alter, truncate or delete topics",
     "produce": "write records",
     "consume": "print records",
-    "groups": "list, describe or delete groups, with their lag",
+    "copy": "copy a topic's records to another topic or cluster",
+    "groups": "list, describe, reset or delete groups, with their lag",
+    "transactions": "list or abort open transactions",
+    "snapshot": "save topics, records and offsets to a file",
     "ping": "check that every broker answers",
     "log": "read or check logs, without a broker",
 }

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, get_args
 
 import trio
 
@@ -14,6 +14,7 @@ from wirebroker.cli.remote import Remote, add_command, integer_from, note, pair
 from wirebroker.cli.tables import print_json
 from wirebroker.client.client import Client
 from wirebroker.client.models import NewRecord
+from wirebroker.client.partitioner import Partitioner
 from wirebroker.client.retention import RETENTION_WARNING, oldest_retained_ms
 from wirebroker.config import definitions
 from wirebroker.config.values import SettingError
@@ -68,7 +69,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--partition",
         type=integer_from(),
         metavar="N",
-        help="default: by the key, as Java does",
+        help="default: by the key",
+    )
+    parser.add_argument(
+        "--partitioner",
+        choices=get_args(Partitioner),
+        default="murmur2",
+        help="how a key picks its partition: as Java does (the default), or as librdkafka does",
     )
     add_command(parser, _produce)
     parser.set_defaults(refused_settings=PLACEMENT_SETTINGS)
@@ -85,7 +92,8 @@ async def _produce(remote: Remote, options: argparse.Namespace) -> None:
     try:
         async with aclosing(_record_batches(options)) as batches:
             async for batch in batches:
-                positions = await remote.client.produce(options.topic, [n.record for n in batch])
+                records = [each.record for each in batch]
+                positions = await remote.client.produce(options.topic, records, options.partitioner)
                 written += len(positions)
                 for position in positions if options.json else ():
                     print_json(position)

@@ -4,7 +4,8 @@ import argparse
 import math
 import os
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 import trio
@@ -128,10 +129,15 @@ def _run(options: argparse.Namespace) -> str | None:
 
 
 async def _act(options: argparse.Namespace) -> None:
+    async with connect(options) as remote:
+        await options.action(remote, options)
+
+
+@asynccontextmanager
+async def connect(options: argparse.Namespace) -> AsyncIterator[Remote]:
     settings, credentials = _client_settings(options)
     async with _transport(options, settings, credentials) as transport:
-        client = Client(transport, options.timeout)
-        await options.action(Remote(client, transport, settings), options)
+        yield Remote(Client(transport, options.timeout), transport, settings)
 
 
 def _line_for(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from wirebroker.cli import http
+from wirebroker.cli.supervision import ReadyFile, stop_when_parent_exits
 from wirebroker.config.per_broker import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import load_settings
@@ -52,6 +53,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--seed", metavar="FILE", help="topics and records for a new data directory: YAML or TOML"
+    )
+    parser.add_argument(
+        "--snapshot", metavar="FILE", help="what `snapshot save` wrote, for a new data directory"
+    )
+    parser.add_argument(
+        "--ready-file", metavar="FILE", help="once ready, write the addresses and pid there as JSON"
+    )
+    parser.add_argument(
+        "--exit-with-parent", action="store_true", help="stop when the parent process ends"
     )
     parser.add_argument(
         "--ephemeral", action="store_true", help="keep nothing: data goes when the broker stops"
@@ -105,24 +115,33 @@ def _serve(
 ) -> str | None:
     if options.http_host is not None and options.http_port is None:
         raise SettingError("--http-host needs --http-port")
+    if options.exit_with_parent:
+        stop_when_parent_exits()
+    ready_file = None if options.ready_file is None else ReadyFile(options.ready_file, cleanup)
     seed, topics = _seeds(options)
     given = _given_settings(options, seed.settings if seed else {})
     if options.ephemeral:
         given = _ephemeral(given, options, cleanup)
+    if options.snapshot is not None and given.get("zookeeper.connect"):
+        raise SettingError("--snapshot needs every broker in this process, so not ZooKeeper")
     settings = settings_of_brokers(given, options.brokers)
     raise_descriptor_limit()
 
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
-    has_http = options.http_port is not None
-    if not (options.ephemeral or options.log_requests or has_http or seed or topics):
-        return serve_until_signalled(settings, on_ready=on_ready)
+    before_ready = ready_file.write if ready_file else None
+    has_http, has_snapshot = options.http_port is not None, options.snapshot is not None
+    if not (
+        options.ephemeral or options.log_requests or has_http or has_snapshot or seed or topics
+    ):
+        return serve_until_signalled(settings, None, before_ready, on_ready)
 
     from wirebroker.cli.serve_with_devtools import run_with_devtools
 
     return serve_until_signalled(
         settings,
-        lambda tasks: tasks.start(run_with_devtools, settings, options, seed, topics),
+        lambda tasks: tasks.start(run_with_devtools, settings, options, seed, topics, ready_file),
+        before_ready,
         on_ready,
     )
 

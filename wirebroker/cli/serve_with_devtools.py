@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import trio
 
 from wirebroker.cli import http
+from wirebroker.cli.supervision import ReadyFile
 from wirebroker.config.settings import SettingError, Settings
 from wirebroker.devtools.control.controls import open_controls
 from wirebroker.devtools.control.seeding import seeder_for
@@ -20,6 +21,7 @@ async def run_with_devtools(
     options: argparse.Namespace,
     seed: Seed | None,
     topics: Seed | None,
+    ready_file: ReadyFile | None,
     *,
     task_status: trio.TaskStatus[Collection[Broker]],
 ) -> None:
@@ -30,9 +32,11 @@ async def run_with_devtools(
         trio.open_nursery() as tasks,
     ):
         if has_http := options.http_port is not None:
-            await http.start(options, controls, tasks)
+            url = await http.start(options, controls, tasks)
+            if ready_file:
+                ready_file.http_url = url
         try:
-            await controls.open(seed, topics and seeder_for(topics))
+            await controls.open(seed, topics and seeder_for(topics), options.snapshot)
         except ApiError as error:
             raise BrokerFailure(f"cannot make the first topics: {error.message}") from None
         except SettingError as error:

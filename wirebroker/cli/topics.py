@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from wirebroker.cli.remote import Remote, add_command, add_subcommand, integer_from, pair
 from wirebroker.cli.tables import note_unknown_offsets, print_json, print_table
-from wirebroker.client.models import Topic
+from wirebroker.client.log_positions import parse_position
+from wirebroker.client.models import Position, Topic
+from wirebroker.client.topic_changes import config_changes
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
@@ -19,19 +21,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     describe = add_subcommand(commands, "describe", "show partitions and settings", _describe)
     create = add_subcommand(commands, "create", "create topics", _create)
     delete = add_subcommand(commands, "delete", "delete topics and their records", _delete)
-    for each in (describe, create, delete):
+    alter = add_subcommand(commands, "alter", "change settings, or add partitions", _alter)
+    truncate = add_subcommand(commands, "truncate", "delete records, and keep the topic", _truncate)
+    for each in (describe, create, delete, alter, truncate):
         each.add_argument("names", nargs="+", metavar="TOPIC")
     for flag in ("--partitions", "--replication-factor"):
         create.add_argument(
             flag, type=integer_from(1), default=-1, metavar="N", help="default: the broker's"
         )
-    create.add_argument(
-        "--config",
-        type=pair,
+    for each in (create, alter):
+        each.add_argument(
+            "--config",
+            type=pair,
+            action="append",
+            default=[],
+            metavar="NAME=VALUE",
+            help="one setting; may be repeated",
+        )
+    alter.add_argument(
+        "--delete-config",
         action="append",
         default=[],
-        metavar="NAME=VALUE",
-        help="one setting; may be repeated",
+        metavar="NAME",
+        help="a setting that goes back to its default; may be repeated",
+    )
+    alter.add_argument("--partitions", type=integer_from(1), metavar="N", help="the new total")
+    truncate.add_argument(
+        "-p", "--partition", type=integer_from(), metavar="N", help="only this one"
+    )
+    truncate.add_argument(
+        "--before", default="latest", metavar="WHERE", help="an offset or a time (default: the end)"
     )
     create.add_argument("--if-not-exists", action="store_true", help="pass over one that exists")
     delete.add_argument("--if-exists", action="store_true", help="pass over one that is absent")
@@ -113,6 +132,24 @@ async def _delete(remote: Remote, options: argparse.Namespace) -> None:
             _report(options, name, "deleted", "does not exist")
         else:
             _report(options, name, "deleted")
+
+
+async def _alter(remote: Remote, options: argparse.Namespace) -> None:
+    changes = config_changes(dict(options.config), options.delete_config)
+    for name in options.names:
+        await remote.client.alter_topic(name, changes, options.partitions)
+        _report(options, name, "altered")
+
+
+async def _truncate(remote: Remote, options: argparse.Namespace) -> None:
+    before = parse_position(options.before, remote.client.wall_ms())
+    for name in options.names:
+        starts = await remote.client.delete_records(name, options.partition, before)
+        rows = [Position(name, *each) for each in starts.items()]
+        if options.json:
+            print_json(rows)
+        else:
+            print_table(["TOPIC", "PARTITION", "NEW START"], rows)
 
 
 def _report(options: argparse.Namespace, name: str, done: str, why_not: str = "") -> None:

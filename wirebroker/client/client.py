@@ -4,20 +4,32 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from wirebroker.client import groups, partition_reader, topics, transactions
+from wirebroker.client import (
+    group_offsets,
+    groups,
+    log_positions,
+    partition_reader,
+    topic_changes,
+    topics,
+    transactions,
+)
+from wirebroker.client.log_positions import LogPosition
 from wirebroker.client.models import (
     Broker,
     Group,
     NewRecord,
+    OffsetReset,
     Page,
     Position,
     Setting,
     Topic,
     Transaction,
 )
+from wirebroker.client.partitioner import Partitioner
 from wirebroker.client.producer import Producer
 from wirebroker.client.requester import Requester
 from wirebroker.client.transport import Transport
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
 
 
@@ -44,6 +56,9 @@ class Client:
             Broker(b.node_id, b.host, b.port, b.rack, b.node_id == cluster.controller_id)
             for b in cluster.brokers
         )
+
+    async def cluster_id(self) -> str | None:
+        return (await self._requester.with_retries(self._requester.metadata)).cluster_id
 
     async def topics(self, names: Sequence[str] | None = None) -> list[Topic]:
         """Sorted by name. A name that no topic has is UNKNOWN_TOPIC_OR_PARTITION."""
@@ -73,9 +88,42 @@ class Client:
     async def delete_topic(self, name: str) -> None:
         await topics.delete(self._requester, name)
 
-    async def produce(self, topic: str, records: Sequence[NewRecord]) -> list[Position]:
+    async def alter_topic(
+        self, name: str, config: Mapping[str, str | None], partitions: int | None = None
+    ) -> None:
+        """A config of None goes back to its default. `partitions` is the new total."""
+        await topic_changes.alter(self._requester, name, config, partitions)
+
+    async def delete_records(
+        self, topic: str, partition: int | None = None, before: LogPosition = "latest"
+    ) -> dict[int, int]:
+        """Returns each partition's new start offset."""
+        only = None if partition is None else [partition]
+        if isinstance(before, int):
+            ranges = await self.offset_ranges(topic, only, committed=False)
+            if not 0 <= before <= (end := max(each.stop for each in ranges.values())):
+                message = f"Topic {topic!r} has no offset {before}: it ends at {end}."
+                raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
+        offsets = await self.offsets_at(topic, before, only, committed=False)
+        return await topic_changes.truncate(self._requester, topic, offsets)
+
+    async def offsets_at(
+        self,
+        topic: str,
+        position: LogPosition,
+        partitions: Sequence[int] | None = None,
+        *,
+        committed: bool = True,
+    ) -> dict[int, int]:
+        return await log_positions.resolve(
+            self._requester, topic, partitions, position, committed=committed
+        )
+
+    async def produce(
+        self, topic: str, records: Sequence[NewRecord], partitioner: Partitioner = "murmur2"
+    ) -> list[Position]:
         """Returns each record's position, once all in-sync replicas have it."""
-        return await self._producer.produce(topic, records)
+        return await self._producer.produce(topic, records, partitioner)
 
     async def read(
         self,
@@ -130,6 +178,33 @@ class Client:
     async def groups(self, names: Sequence[str] | None = None) -> list[Group]:
         """Sorted by id. A name that no group has is GROUP_ID_NOT_FOUND."""
         return await groups.describe(self._requester, names)
+
+    async def idle_group(self, id: str) -> Group:
+        """A group whose offsets may be set: it has no members, or does not exist yet."""
+        group = await group_offsets.find(self._requester, id)
+        group_offsets.check_has_no_members(group)
+        return group
+
+    async def commit(
+        self, group: str, offsets: Mapping[TopicPartition, int], *, is_share_group: bool = False
+    ) -> None:
+        await group_offsets.commit(self._requester, group, offsets, is_share_group=is_share_group)
+
+    async def reset_offsets(
+        self,
+        group: str,
+        topic: str | None,
+        partition: int | None = None,
+        *,
+        to: LogPosition | None = None,
+        shift_by: int | None = None,
+        dry_run: bool = False,
+    ) -> list[OffsetReset]:
+        only = None if partition is None else [partition]
+        return await group_offsets.reset(self._requester, group, topic, only, to, shift_by, dry_run)
+
+    async def abort_transaction(self, transactional_id: str) -> None:
+        await transactions.abort(self._requester, transactional_id)
 
     async def delete_group(self, id: str) -> None:
         await groups.delete(self._requester, id)

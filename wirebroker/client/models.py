@@ -99,6 +99,13 @@ class Group(NamedTuple):
     lag: int | None = None  # The sum over the partitions whose lag is known.
 
 
+class OffsetReset(NamedTuple):
+    topic: str
+    partition: int
+    before: int | None  # None if the group had no offset there.
+    after: int
+
+
 class Transaction(NamedTuple):
     id: str
     producer_id: int

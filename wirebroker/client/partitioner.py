@@ -1,12 +1,16 @@
-"""The default partitioner of Java's producer: murmur2 of the key."""
+"""The partition that a producer picks for a key. Java and librdkafka pick different ones."""
 
 import struct
+from typing import Literal
+from zlib import crc32
+
+Partitioner = Literal["murmur2", "crc32"]  # The defaults of Java, and of librdkafka.
 
 _SEED, _MULTIPLIER, _MASK = 0x9747B28C, 0x5BD1E995, 0xFFFFFFFF
 
 
-def partition_for_key(key: bytes, partitions: int) -> int:
-    return (_murmur2(key) & 0x7FFFFFFF) % partitions
+def partition_for_key(key: bytes, partitions: int, partitioner: Partitioner = "murmur2") -> int:
+    return (crc32(key) if partitioner == "crc32" else _murmur2(key) & 0x7FFFFFFF) % partitions
 
 
 def _murmur2(data: bytes) -> int:

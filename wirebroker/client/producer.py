@@ -4,10 +4,10 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from wirebroker.client.models import NewRecord, Position
-from wirebroker.client.partitioner import partition_for_key
+from wirebroker.client.partitioner import Partitioner, partition_for_key
 from wirebroker.client.requester import (
     Requester,
     TopicMetadata,
@@ -57,7 +57,14 @@ class Producer:
         # One call has a producer id to itself, and returns it only if it knows what was written.
         self._idle: list[_ProducerSession] = []
 
-    async def produce(self, topic: str, records: Sequence[NewRecord]) -> list[Position]:
+    async def produce(
+        self, topic: str, records: Sequence[NewRecord], partitioner: Partitioner
+    ) -> list[Position]:
+        if partitioner not in get_args(Partitioner):
+            message = (
+                f"The partitioner is murmur2 (Java's) or crc32 (librdkafka's), not {partitioner!r}."
+            )
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
         if not records:
             return []
         cluster = await self._requester.with_retries(partial(self._find_or_create, topic))
@@ -65,7 +72,7 @@ class Producer:
         batches = deque(
             (partition, batch)
             for partition, encoded in group_by_topic(
-                self._assign_partitions(topic_metadata, records)
+                self._assign_partitions(topic_metadata, records, partitioner)
             ).items()
             for batch in _batches(encoded)
         )
@@ -97,7 +104,7 @@ class Producer:
         return [positions[number] for number in range(len(records))]
 
     def _assign_partitions(
-        self, topic_metadata: TopicMetadata, records: Sequence[NewRecord]
+        self, topic_metadata: TopicMetadata, records: Sequence[NewRecord], partitioner: Partitioner
     ) -> Iterator[tuple[int, _EncodedRecord]]:
         """One call's records without keys stay together, and so in order."""
         count, now = len(topic_metadata.partitions), self._wall_ms()
@@ -106,7 +113,9 @@ class Producer:
             partition = record.partition
             if partition is None:
                 partition = (
-                    for_keyless if record.key is None else partition_for_key(record.key, count)
+                    for_keyless
+                    if record.key is None
+                    else partition_for_key(record.key, count, partitioner)
                 )
             check_partition(topic_metadata, partition)
             timestamp = now if record.timestamp is None else record.timestamp

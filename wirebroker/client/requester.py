@@ -1,13 +1,13 @@
 """Retries and metadata lookups for all of the client's operations."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import trio
 
 from wirebroker.client.transport import NonRetriableError, Transport
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.messages import metadata
+from wirebroker.protocol.messages import find_coordinator, metadata
 from wirebroker.protocol.topics import check_topic_name
 
 T = TypeVar("T")
@@ -17,6 +17,7 @@ _INITIAL_BACKOFF_S, _MAX_BACKOFF_S = 0.005, 0.25
 _RETRIABLE = frozenset(
     {
         ErrorCode.BROKER_NOT_AVAILABLE,
+        ErrorCode.CONCURRENT_TRANSACTIONS,
         ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
         ErrorCode.COORDINATOR_NOT_AVAILABLE,
         ErrorCode.FENCED_LEADER_EPOCH,
@@ -122,3 +123,12 @@ class Requester:
         [found] = (await self.metadata([topic])).topics
         check_exists(found)
         return found
+
+    async def coordinator(self, key: str, kind: Literal["group", "transaction"]) -> int:
+        request = find_coordinator.Request(key, int(kind == "transaction"), [key])
+        response = await self.call(None, request)
+        found = response.coordinators[0] if response.coordinators else response
+        check_error_code(
+            found.error_code, f"find the coordinator of {kind} {key!r}", found.error_message
+        )
+        return found.node_id

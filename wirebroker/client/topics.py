@@ -71,7 +71,7 @@ async def create(
 ) -> dict[str, str | None]:
     """Returns the settings that the topic has, or would have."""
     check_topic_name(name)
-    _check_encodable(partitions, replication_factor, config)
+    check_encodable(partitions, replication_factor, config)
     pairs = [create_topics.CreatableTopicConfig(*pair) for pair in config.items()]
     topic = create_topics.CreatableTopic(name, partitions, replication_factor, configs=pairs)
     request = create_topics.Request([topic], requester.timeout_ms, validate_only=check_only)
@@ -82,7 +82,7 @@ async def create(
         cluster = await requester.metadata([name])
         is_retry = may_be_ours
         may_be_ours |= not check_only and not cluster.topics[0].partitions
-        [result] = (await requester.call(_controller(cluster), request)).topics
+        [result] = (await requester.call(controller_of(cluster), request)).topics
         if not (is_retry and result.error_code == ErrorCode.TOPIC_ALREADY_EXISTS):
             check_error_code(result.error_code, f"create topic {name!r}", result.error_message)
         return {each.name: each.value for each in result.configs or ()}
@@ -98,7 +98,7 @@ async def create(
     return in_effect
 
 
-def _check_encodable(partitions: int, replication_factor: int, config: Mapping[str, str]) -> None:
+def check_encodable(partitions: int, replication_factor: int, config: Mapping[str, str]) -> None:
     for code, what, count, bound in (
         (ErrorCode.INVALID_PARTITIONS, "partitions", partitions, 2**31),
         (ErrorCode.INVALID_REPLICATION_FACTOR, "replicas", replication_factor, 2**15),
@@ -123,14 +123,14 @@ async def delete(requester: Requester, name: str) -> None:
             return
         check_exists(cluster.topics[0])
         was_sent = True
-        [result] = (await requester.call(_controller(cluster), request)).responses
+        [result] = (await requester.call(controller_of(cluster), request)).responses
         check_error_code(result.error_code, f"delete topic {name!r}", result.error_message)
 
     await requester.with_retries(attempt)
     await _await_metadata(requester, name, exists=False)
 
 
-def _controller(cluster: metadata.Response) -> int | None:
+def controller_of(cluster: metadata.Response) -> int | None:
     return cluster.controller_id if cluster.controller_id >= 0 else None
 
 

@@ -1,9 +1,11 @@
 """The transactions that have begun and not yet ended."""
 
+from functools import partial
+
 from wirebroker.client.models import Transaction
 from wirebroker.client.requester import Requester, check_error_code
-from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import describe_transactions, list_transactions
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.messages import describe_transactions, init_producer_id, list_transactions
 from wirebroker.protocol.topics import TopicPartition
 
 _OPEN = ("Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence")
@@ -24,6 +26,26 @@ async def open_transactions(requester: Requester) -> list[Transaction]:
                 if each.transaction_state in _OPEN:
                     found.append(_transaction(each))
     return sorted(found)
+
+
+async def abort(requester: Requester, transactional_id: str) -> None:
+    """Abort it as a new producer with that id would, which also fences the current producer."""
+    found = await requester.with_retries(partial(open_transactions, requester))
+    transaction = next((each for each in found if each.id == transactional_id), None)
+    if transaction is None:
+        message = f"There is no open transaction with the id {transactional_id!r:.200}."
+        raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND, message)
+    if transaction.state == "PrepareCommit":
+        message = f"Transaction {transactional_id!r} is being committed, so it cannot be aborted."
+        raise ApiError(ErrorCode.INVALID_TXN_STATE, message)
+    request = init_producer_id.Request(transactional_id, transaction.timeout_ms)
+
+    async def attempt() -> None:
+        coordinator = await requester.coordinator(transactional_id, "transaction")
+        response = await requester.call(coordinator, request)
+        check_error_code(response.error_code, f"abort transaction {transactional_id!r}")
+
+    await requester.with_retries(attempt)
 
 
 def _transaction(described: describe_transactions.TransactionState) -> Transaction:

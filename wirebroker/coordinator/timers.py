@@ -1,7 +1,7 @@
 """A shard's timers: Kafka's CoordinatorTimer."""
 
 import heapq
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from itertools import count
 from typing import Generic, TypeVar
 
@@ -28,6 +28,12 @@ class Timers(Generic[KeyT]):
         if len(self._heap) > 2 * len(self._due_ms) + 64:
             self._heap = [(due, next(self._order), each) for each, due in self._due_ms.items()]
             heapq.heapify(self._heap)
+
+    def __iter__(self) -> Iterator[KeyT]:
+        return iter(list(self._due_ms))
+
+    def postpone(self, key: KeyT, by_ms: int) -> None:
+        self._due_ms[key] += by_ms
 
     def cancel(self, key: KeyT) -> None:
         self._due_ms.pop(key, None)

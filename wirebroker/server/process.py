@@ -30,23 +30,29 @@ _MMAP_THRESHOLD_BYTES = 8 * 1024 * 1024
 
 # Starts the brokers. The result may be a live view of those that are running.
 StartBrokers = Callable[[trio.Nursery], Awaitable[Collection[Broker]]]
-OnReady = Callable[[Sequence[str]], None]  # Called with the addresses, after the ready line.
+OnReady = Callable[[Sequence[str]], None]  # Called with the addresses, beside the ready line.
 
 
 def serve_until_signalled(
-    settings: Sequence[Settings], start: StartBrokers | None = None, on_ready: OnReady | None = None
+    settings: Sequence[Settings],
+    start: StartBrokers | None = None,
+    before_ready: OnReady | None = None,
+    on_ready: OnReady | None = None,
 ) -> str | None:
     """Run until a stop signal. Returns any fatal error's message. `start` overrides the startup."""
     failure = None
     try:
-        trio.run(_serve, settings, start, on_ready)
+        trio.run(_serve, settings, start, before_ready, on_ready)
     except* (BrokerFailure, RegistrationRefused, StoreFailed) as failures:
         failure = str(first_cause(failures))
     return failure
 
 
 async def _serve(
-    settings: Sequence[Settings], start: StartBrokers | None, on_ready: OnReady | None
+    settings: Sequence[Settings],
+    start: StartBrokers | None,
+    before_ready: OnReady | None,
+    on_ready: OnReady | None,
 ) -> None:
     with ExitStack() as until_stopped:
         async with trio.open_nursery() as tasks:
@@ -64,6 +70,8 @@ async def _serve(
             bytes(_MMAP_THRESHOLD_BYTES)
             by_id = sorted(brokers, key=lambda each: each.services.metadata.node_id)
             addresses = [format_address(local_endpoint(broker.endpoints[0])) for broker in by_id]
+            if before_ready:
+                before_ready(addresses)
             _announce(settings[0], addresses)
             if on_ready:
                 on_ready(addresses)

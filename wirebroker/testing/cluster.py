@@ -9,11 +9,19 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from wirebroker.client.models import NewRecord, Position
+from wirebroker.client.models import Position, Record
+from wirebroker.client.partitioner import Partitioner
 from wirebroker.devtools.control import operations
 from wirebroker.devtools.control.operation import OperationFunction
 from wirebroker.devtools.control.request_log import RECENT_REQUESTS, Exchange
-from wirebroker.devtools.seed.record_format import RecordFormatError, encode_json, parse_record
+from wirebroker.testing.arguments import (
+    Headers,
+    Where,
+    as_names,
+    as_position,
+    as_record,
+    as_records,
+)
 from wirebroker.testing.cluster_config import ClusterConfig, as_settings, parse_topics
 from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.faults import Faults
@@ -57,13 +65,15 @@ class Cluster:
         config: Mapping[str, object] | None = None,
         *,
         seed: Path | None = None,
+        snapshot: Path | None = None,
         data_dir: Path | None = None,
         subprocess: bool = False,
     ) -> None:
         seed_path = None if seed is None else os.fspath(seed)
+        snapshot_path = None if snapshot is None else os.path.abspath(snapshot)
         directory = "" if data_dir is None else os.path.abspath(data_dir)
         self._config = ClusterConfig(
-            brokers, parse_topics(topics), as_settings(config), seed_path, directory
+            brokers, parse_topics(topics), as_settings(config), seed_path, directory, snapshot_path
         )
         self._in_subprocess = subprocess
         self._runner: ThreadRunner | SubprocessRunner | None = None
@@ -106,11 +116,13 @@ class Cluster:
     async def __aexit__(self, *_exception: object) -> None:
         self.stop()
 
-    read = _blocking(operations.records.read)
     leader = _blocking(operations.topics.leader)
     roll = _blocking(operations.topics.roll)
     compact = _blocking(operations.topics.compact)
     rebalance = _blocking(operations.groups.rebalance)
+    wait_for_assignment = _blocking(operations.groups.wait_for_assignment)
+    evict_member = _blocking(operations.groups.evict_member)
+    abort_transaction = _blocking(operations.records.abort_transaction)
     stop_broker = _blocking(operations.cluster.stop_broker)
     start_broker = _blocking(operations.cluster.start_broker)
     cut_off = _blocking(operations.cluster.cut_off)
@@ -123,6 +135,11 @@ class Cluster:
     def bootstrap_servers(self) -> str:
         """Every broker's `host:port`, with commas between. They stay the same across restarts."""
         return self._call(operations.cluster.describe_cluster).bootstrap_servers
+
+    @property
+    def bootstrap_addresses(self) -> list[str]:
+        """The same as a list, for clients that take one."""
+        return self.bootstrap_servers.split(",")
 
     @property
     def requests(self) -> list[Exchange]:
@@ -143,31 +160,115 @@ class Cluster:
     def delete_topic(self, name: str) -> None:
         self._call(operations.topics.delete_topic, name)
 
+    def alter_topic(
+        self,
+        name: str,
+        *,
+        config: Mapping[str, object] | None = None,
+        partitions: int | None = None,
+    ) -> None:
+        """A config of None goes back to its default. `partitions` is the new total."""
+        given = config or {}
+        to_set = as_settings({key: value for key, value in given.items() if value is not None})
+        to_delete = [key for key, value in given.items() if value is None]
+        self._call(operations.topics.alter_topic, name, to_set, to_delete, partitions)
+
+    def delete_records(
+        self, topic: str, partition: int | None = None, *, before: Where = "latest"
+    ) -> None:
+        """Delete the records before an offset or a time, or all of them."""
+        self._call(operations.topics.delete_records, topic, partition, as_position(before))
+
     def produce(
         self,
         topic: str,
         value: object,
         *,
         key: object = None,
-        headers: Mapping[str, object] | None = None,
+        headers: Headers | None = None,
         partition: int | None = None,
         timestamp: int | None = None,
+        partitioner: Partitioner = "murmur2",
     ) -> Position:
         """Bytes and None go as they are, text as UTF-8, and anything else as JSON."""
-        record = _record(
+        record = as_record(
             value=value, key=key, headers=headers, partition=partition, timestamp=timestamp
         )
-        return self._call(operations.records.produce, topic, [record])[0]
+        return self._call(operations.records.produce, topic, [record], partitioner)[0]
 
     def produce_many(
-        self, topic: str, values: Iterable[object], *, partition: int | None = None
+        self,
+        topic: str,
+        values: Iterable[object],
+        *,
+        keys: Iterable[object] | None = None,
+        headers: Headers | Iterable[Headers | None] | None = None,
+        partition: int | None = None,
+        partitioner: Partitioner = "murmur2",
     ) -> list[Position]:
-        if isinstance(values, str | bytes | Mapping):
-            raise ClusterError(
-                f"produce_many takes a list of values, not a {type(values).__name__}."
-            )
-        records = [_record(value=value, partition=partition) for value in values]
-        return self._call(operations.records.produce, topic, records)
+        """`keys` has one for each value. `headers` are for all, or a list with some for each."""
+        records = as_records(values, keys, headers, partition)
+        return self._call(operations.records.produce, topic, records, partitioner)
+
+    def read(
+        self,
+        topic: str,
+        partition: int | None = None,
+        *,
+        committed: bool = True,
+        since: Where | None = None,
+        count: int = 0,
+        timeout_s: float = 10,
+    ) -> list[Record]:
+        """All of a topic's records, or those since a time, once there are at least `count`.
+
+        They come by partition, then by offset. A number for `since` is milliseconds since 1970.
+        """
+        return self._call(
+            operations.records.read,
+            topic,
+            partition,
+            committed=committed,
+            since=None if since is None else as_position(since),
+            count=count,
+            timeout_s=timeout_s,
+        )
+
+    def offsets(self, group: str) -> dict[tuple[str, int], int]:
+        """The group's committed offsets, by topic and partition."""
+        committed = self._call(operations.groups.offsets, group)
+        return {(each.topic, each.partition): each.offset for each in committed}
+
+    def lag(self, group: str) -> int:
+        """How many offsets the group has yet to read, as `wait_for_group` counts them."""
+        return self._call(operations.groups.lag, group).lag
+
+    def reset_offsets(
+        self,
+        group: str,
+        topic: str | None = None,
+        *,
+        partition: int | None = None,
+        to: Where | None = None,
+        shift_by: int | None = None,
+        dry_run: bool = False,
+    ) -> dict[tuple[str, int], int]:
+        """Set the offsets of a group that has no members, and return them."""
+        resets = self._call(
+            operations.groups.reset_offsets,
+            group,
+            topic,
+            partition=partition,
+            to=None if to is None else as_position(to),
+            shift_by=shift_by,
+            dry_run=dry_run,
+        )
+        return {(each.topic, each.partition): each.after for each in resets}
+
+    def snapshot(self, path: Path, topics: str | Iterable[str] = ()) -> None:
+        """Save topics, records and offsets for `Cluster(snapshot=path)`. `topics` are patterns."""
+        patterns = [topics] if isinstance(topics, str) else list(topics)
+        self._call(operations.records.snapshot, os.path.abspath(path), patterns)
 
     def wait_for_group(
         self,
@@ -185,7 +286,7 @@ class Cluster:
             if topics is not None:
                 raise ClusterError("Give `topic` or `topics`, not both.", "INVALID_REQUEST")
             topic, topics = None, topic
-        self._call(operations.groups.wait_for_group, group, topic, _as_names(topics), timeout_s)
+        self._call(operations.groups.wait_for_group, group, topic, as_names(topics), timeout_s)
 
     def reset(self) -> None:
         """Back to how it started: its topics and seed, no offsets, no faults, every broker up."""
@@ -196,30 +297,21 @@ class Cluster:
         """Returns the new leader: `to`, or any other broker."""
         return self._call(operations.topics.move_leader, topic, partition, to).leader
 
-    def advance_clock(self, by: timedelta) -> None:
-        """Returns once the transactions and records that have then expired are gone."""
+    def advance_clock(self, by: timedelta, *, keep_sessions: bool = False) -> None:
+        """Returns once the transactions and records that have then expired are gone.
+
+        With `keep_sessions`, the jump does not count towards the timeouts of group members.
+        """
         if not isinstance(by, timedelta):
             raise ClusterError(f"advance_clock takes a datetime.timedelta, not {by!r}.")
-        self._call(operations.cluster.advance_clock, by // timedelta(milliseconds=1))
+        self._call(
+            operations.cluster.advance_clock,
+            by // timedelta(milliseconds=1),
+            keep_sessions=keep_sessions,
+        )
 
     def _call(self, operation: OperationFunction[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         if self._runner is None:
             raise ClusterError("The cluster is not running: use it in a `with` block.")
         result: R = self._runner.submit(Call(operation, args, kwargs)).result()
         return result
-
-
-def _as_names(topics: Iterable[str] | None) -> list[str] | None:
-    if topics is None:
-        return None
-    names = [topics] if isinstance(topics, str) or not isinstance(topics, Iterable) else [*topics]
-    if not all(isinstance(name, str) for name in names):
-        raise ClusterError(f"wait_for_group takes the names of topics, not {topics!r}.")
-    return names
-
-
-def _record(**fields: object) -> NewRecord:
-    try:
-        return parse_record(fields, encode_json)
-    except RecordFormatError as error:
-        raise ClusterError(f"{error}.") from None

@@ -46,6 +46,7 @@ class ClusterConfig(NamedTuple):
     config: dict[str, str]
     seed_path: str | None
     data_dir: str
+    snapshot_path: str | None = None
 
     async def create_topics(self, client: Client) -> None:
         for topic in self.topics:

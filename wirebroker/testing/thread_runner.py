@@ -96,7 +96,9 @@ class ThreadRunner:
             logger.warning("%s", notice)
         with self._stop_scope:
             async with open_controls(settings, is_durable=False) as controls:
-                await controls.open(seed, cluster_config.create_topics)
+                await controls.open(
+                    seed, cluster_config.create_topics, cluster_config.snapshot_path
+                )
                 await self._accept_calls(controls)
 
     async def _accept_calls(self, controls: Controls) -> None:

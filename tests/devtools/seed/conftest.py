@@ -1,3 +1,3 @@
-from tests.client.conftest import bootstrap, ours, transport, witness
+from tests.client.conftest import ours, transport
 
-__all__ = ["bootstrap", "ours", "transport", "witness"]
+__all__ = ["ours", "transport"]

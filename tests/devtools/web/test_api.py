@@ -66,6 +66,19 @@ def test_a_record_reaches_a_consumer_and_comes_back_unchanged(site):
     assert site.get(f"topics/{topic}/records") == [record | place]
 
 
+def test_a_topic_is_altered_and_truncated_and_a_group_is_reset(site):
+    topic = site.topic([{"value": "a"}, {"value": "b"}, {"value": "c"}])
+    altered = site.post(f"topics/{topic}/alter", config={"retention.ms": -1}, partitions=2)
+    assert len(altered["partitions"]) == 2
+    truncated = site.post(f"topics/{topic}/delete-records", partition=0, before="1")
+    assert truncated["partitions"][0]["start_offset"] == 1
+    resets = site.post("groups/reset-offsets", group=topic, topic=topic, to="earliest")
+    assert [(each["before"], each["after"]) for each in resets] == [(None, 1), (None, 0)]
+    assert [each["offset"] for each in site.get("groups/offsets", group=topic)] == [1, 0]
+    assert site.get("groups/lag", group=topic) == {"lag": 2}
+    assert len(site.get(f"topics/{topic}/records", since="1h")) == 2
+
+
 def test_a_read_waits_for_its_count(site):
     path = f"topics/{site.topic([{'value': 'a'}])}/records"
     late = site.attempt("GET", path, count=2, timeout_s=0.01)

@@ -45,6 +45,9 @@ class _Cleanup:
         self._interval_ms = interval_ms
         self._steps: Iterator[DeletionStep] = iter(())
 
+    def owns(self, timer: object) -> bool:
+        return timer in (self.begin, self._advance)
+
     def begin(self) -> None:
         self._context.timers.cancel(self.begin)
         self._steps = self._plan()
@@ -76,6 +79,9 @@ class OffsetExpiration:
     def start(self) -> None:
         """Wait one interval first, so that consumers can rejoin after a long outage."""
         self._context.schedule(self._interval_ms, self._expiry.begin)
+
+    def owns(self, timer: object) -> bool:
+        return self._expiry.owns(timer) or self._purge.owns(timer)
 
     def purge_deleted_topics(self) -> None:
         if self._offsets.has_deleted_topics:

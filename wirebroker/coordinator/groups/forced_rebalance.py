@@ -1,4 +1,4 @@
-"""Forces a rebalance, so that users can test how their consumers handle one."""
+"""Forces a rebalance or a member's eviction, so that users can test their consumers with one."""
 
 from wirebroker.coordinator.groups.classic.group import ClassicGroup
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
@@ -6,6 +6,7 @@ from wirebroker.coordinator.groups.consumer.group_delta import GroupDelta
 from wirebroker.coordinator.groups.consumer.target_assignment import bump_group_epoch
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.group import Group
+from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
 from wirebroker.coordinator.groups.share.group import ShareGroup
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.records import epoch_record
@@ -25,6 +26,22 @@ def rebalance(context: GroupContext, group: Group) -> None:
         context.result_builder.add_records(group.epoch_record(group.metadata_hash))
     else:
         raise ApiError(ErrorCode.INVALID_REQUEST, f"Group {group.id!r} has no member to rebalance.")
+
+
+def evict(context: GroupContext, group: Group, member_id: str) -> None:
+    """Remove the member as its session timeout would. Its next heartbeat is refused."""
+    if isinstance(group, ClassicGroup):
+        if member := group.members.get(member_id):
+            group.remove_member(member, "it was evicted")
+            group.rebalance()
+        return
+    for timer in context.timers:
+        if isinstance(timer, MemberTimeout) and (timer.group_id, timer.member_id, timer.kind) == (
+            group.id,
+            member_id,
+            TimeoutKind.SESSION,
+        ):
+            timer.fence_member(undo=lambda: None)
 
 
 def _rotate_partitions(context: GroupContext, group: ConsumerGroup) -> None:

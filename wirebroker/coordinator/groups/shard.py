@@ -179,6 +179,16 @@ class GroupShard:
         forced_rebalance.rebalance(self._context, self._group(group_id))
         return self._result_builder.build(None)
 
+    def evict(self, group_id: str, member_id: str) -> CoordinatorResult[None]:
+        forced_rebalance.evict(self._context, self._group(group_id), member_id)
+        return self._result_builder.build(None)
+
+    def postpone_member_timeouts(self, by_ms: int) -> None:
+        """For a clock jump that members are not to notice. Offsets still expire by it."""
+        for timer in self._context.timers:
+            if not self._expiration.owns(timer):
+                self._context.timers.postpone(timer, by_ms)
+
     def _group(self, group_id: str, if_absent: ErrorCode = ErrorCode.GROUP_ID_NOT_FOUND) -> Group:
         group = self.groups.get(group_id)
         if group is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 
 import trio
 
@@ -48,15 +49,23 @@ class Controls:
         self._resetting = trio.Lock()
         self._seeders: Sequence[Seeder] | None = None  # Until it has opened.
 
-    async def open(self, seed: Seed | None = None, topics: Seeder | None = None) -> None:
-        """Starts the brokers. Clients are served once the seed and those topics are there."""
+    async def open(
+        self, seed: Seed | None = None, topics: Seeder | None = None, snapshot: str | None = None
+    ) -> None:
+        """Starts the brokers. Clients are served once the snapshot, seed and topics are there."""
         await self._supervisor.start(self._supervisor.resources)
+        directory = next(iter(self._supervisor.resources.values())).directories[0]
+        loader: Seeder | None = None
+        if snapshot:
+            from wirebroker.devtools.control.snapshot_loading import load_again, load_once
+
+            await load_once(self.brokers, self.client, snapshot, directory)
+            loader = partial(load_again, self.brokers, path=snapshot)
         if seed:
-            directory = next(iter(self._supervisor.resources.values())).directories[0]
             await seed_once(self.client, seed, directory)
         if topics:
             await topics(self.client)
-        self._seeders = [each for each in (seed and seeder_for(seed), topics) if each]
+        self._seeders = [each for each in (loader, seed and seeder_for(seed), topics) if each]
         self._interceptor.admit_clients()
 
     def disable_interceptor(self) -> None:

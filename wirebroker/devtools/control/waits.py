@@ -1,4 +1,4 @@
-"""What a test waits for: a topic's records, and a group that has caught up."""
+"""What a test waits for: a topic's records, and a group that is stable or has caught up."""
 
 import sys
 from collections.abc import Awaitable, Callable, Sequence
@@ -7,7 +7,8 @@ from typing import NamedTuple
 import trio
 
 from wirebroker.client.client import Client
-from wirebroker.client.models import Record
+from wirebroker.client.log_positions import Time
+from wirebroker.client.models import Group, Member, Record
 from wirebroker.devtools.control import lag
 from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.control.change_watcher import END, START, ChangeWatcher
@@ -50,13 +51,14 @@ class Waits:
         topic: str,
         partition: int | None,
         committed: bool,
+        since_ms: int | None,
         count: int,
         timeout_s: float,
         limit: ReadLimit,
         disconnected: Condition,
     ) -> list[Record]:
         """All records, once there are at least `count`. By partition, then by offset."""
-        reader = _TopicReader(self._client, topic, partition, committed, limit)
+        reader = _TopicReader(self._client, topic, partition, committed, since_ms, limit)
 
         async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
             watch.add_topic(topic, END, partition)
@@ -90,6 +92,42 @@ class Waits:
 
         await self._until(check, timeout_s, disconnected)
 
+    async def for_assignment(
+        self, name: str, count: int | None, timeout_s: float, disconnected: Condition
+    ) -> list[Member]:
+        members: list[Member] = []
+
+        async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
+            watch.add_group(name)
+            if (group := await self._find_group(name)) is None or not group.members:
+                return f"group {name!r} has no members"
+            members[:] = group.members
+            if count not in (None, len(members)):
+                return f"group {name!r} has {len(members)} members, not {count}"
+            if group.state != "Stable":
+                return f"group {name!r} is {group.state}, not Stable"
+            if not any(member.assignment for member in members):
+                return f"group {name!r} has no partitions: do its topics exist?"
+            return None
+
+        await self._until(check, timeout_s, disconnected)
+        return members
+
+    async def total_lag(self, name: str) -> int:
+        (group,) = await self._client.groups([name])
+        with self._brokers.watch() as watch:
+            _, lags = await self._lags(group, None, watch, in_full=True)
+        return sum(each.offsets for each in lags)
+
+    async def _find_group(self, name: str) -> Group | None:
+        try:
+            (group,) = await self._client.groups([name])
+        except ApiError as error:
+            if error.code != ErrorCode.GROUP_ID_NOT_FOUND:
+                raise
+            return None
+        return group
+
     async def _until(self, check: Check, timeout_s: float, disconnected: Condition) -> None:
         deadline = trio.current_time() + timeout_s
         while True:
@@ -117,15 +155,23 @@ class Waits:
         watch.add_group(name)
         # Before its kind is known, or an acknowledgement in between would be missed.
         watch.add_topic(SHARE_STATE_TOPIC, END)
-        try:
-            (group,) = await self._client.groups([name])
-        except ApiError as error:
-            if error.code != ErrorCode.GROUP_ID_NOT_FOUND:
-                raise
+        if (group := await self._find_group(name)) is None:
             return "no member has joined it"
+        topics, lags = await self._lags(group, named, watch, in_full=in_full)
+        if not topics:
+            return "it has no partitions and no offsets"
+        if not lags:
+            return None
+        could_narrow = named is None and topics != {each.topic for each in lags}
+        return lag.describe(lags) + (". To wait for only some topics, name them" * could_narrow)
+
+    async def _lags(
+        self, group: Group, named: Sequence[str] | None, watch: ChangeWatcher, *, in_full: bool
+    ) -> tuple[set[str], list[lag.PartitionLag]]:
+        """The topics that count, and the partitions in which the group is behind."""
         commits = {(each.topic, each.partition): each for each in group.offsets}
         if named is None:
-            topics = {topic for topic, _ in commits} | await self._subscriptions.topics_of(name)
+            topics = {topic for topic, _ in commits} | await self._subscriptions.topics_of(group.id)
         else:
             topics = set(named)
         lags: list[lag.PartitionLag] = []
@@ -137,25 +183,27 @@ class Waits:
                 if named or error.code not in _ABSENT:
                     raise
                 topics.remove(topic)
-        if not topics:
-            return "it has no partitions and no offsets"
-        if not lags:
-            return None
-        could_narrow = named is None and topics != {each.topic for each in lags}
-        return lag.describe(lags) + (". To wait for only some topics, name them" * could_narrow)
+        return topics, lags
 
 
 class _TopicReader:
     """A topic's records so far."""
 
     def __init__(
-        self, client: Client, topic: str, partition: int | None, committed: bool, limit: ReadLimit
+        self,
+        client: Client,
+        topic: str,
+        partition: int | None,
+        committed: bool,
+        since_ms: int | None,
+        limit: ReadLimit,
     ) -> None:
         self.records: list[Record] = []
         self._client = client
         self._topic = topic
         self._partition = partition
         self._committed = committed
+        self._since_ms = since_ms
         self._limit = limit
         self._offsets: dict[int, int] = {}
         self._size_bytes = 0
@@ -173,6 +221,10 @@ class _TopicReader:
                 message = f"Topic {topic!r} has no partition {partition}."
                 raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
             bounds = {partition: bounds[partition]}
+        if self._since_ms is not None and (new := [i for i in bounds if i not in self._offsets]):
+            self._offsets |= await self._client.offsets_at(
+                topic, Time(self._since_ms), new, committed=self._committed
+            )
         for index, offsets in bounds.items():
             while (offset := max(self._offsets.get(index, 0), offsets.start)) < offsets.stop:
                 page = await self._client.read(
@@ -185,6 +237,8 @@ class _TopicReader:
 
     def _keep(self, records: Sequence[Record]) -> None:
         limit = self._limit
+        if self._since_ms is not None:  # Producers' timestamps need not be in order.
+            records = [record for record in records if record.timestamp >= self._since_ms]
         self.records += records
         self._size_bytes += sum(record.size for record in records)
         if len(self.records) > limit.records or self._size_bytes > limit.size_bytes:

@@ -39,13 +39,19 @@ async def reset(context: OperationContext) -> None:
 
 
 @operation("POST", "/api/cluster/advance-clock")
-async def advance_clock(context: OperationContext, ms: int) -> None:
-    """Advance the clock, so that retention and timeouts act with no waiting."""
+async def advance_clock(context: OperationContext, ms: int, *, keep_sessions: bool = False) -> None:
+    """Advance the clock, so that retention and timeouts act with no waiting.
+
+    With `keep_sessions`, the jump does not count towards the timeouts of group members.
+    """
     host, brokers = context.controls.host, context.brokers
     if not 0 <= ms <= _MAX_ADVANCE_MS - host.wall_shift_ms:
         message = f"The clock goes forward, by 100 years at most in all: not by {ms!r} ms."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     host.advance(ms)
+    for broker in brokers.running if keep_sessions else ():
+        for shard in broker.services.groups.shards:
+            shard.postpone_member_timeouts(ms)
     await coordinators.run_due_timers(brokers)
     for broker in brokers.running:
         await brokers.run_on(broker, broker.services.log_manager.expire_now)

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
+from wirebroker.client.log_positions import parse_time
 from wirebroker.client.models import NewRecord, Position, Record, Transaction
+from wirebroker.client.partitioner import Partitioner
 from wirebroker.devtools.control.operation import Between, OperationContext, WaitSeconds, operation
 from wirebroker.devtools.control.search import Cursor, Findings, Query, search_topic
 from wirebroker.devtools.control.waits import ReadLimit
@@ -17,26 +19,42 @@ async def read(
     partition: int | None = None,
     *,
     committed: bool = True,
+    since: str | None = None,
     count: Annotated[int, Between(0, HTTP_READ_LIMIT.records)] = 0,
     timeout_s: WaitSeconds = 10,
 ) -> list[Record]:
     """All of a topic's records, once there are at least `count`.
 
-    They come by partition, then by offset. Over HTTP, more than 10,000 records or 16 MiB are
-    refused: the search operation pages through any number.
+    They come by partition, then by offset. `since` leaves out those before a time: milliseconds
+    since 1970, a time with its zone, or an age such as "15m". Over HTTP, more than 10,000 records
+    or 16 MiB are refused: the search operation pages through any number.
     """
     context.brokers.any()  # With none running, there is nothing to wait for.
+    since_ms = None if since is None else parse_time(since, context.client.wall_ms())
     return await context.controls.waits.for_records(
-        topic, partition, committed, count, timeout_s, context.read_limit, context.disconnected
+        topic,
+        partition,
+        committed,
+        since_ms,
+        count,
+        timeout_s,
+        context.read_limit,
+        context.disconnected,
     )
 
 
 @operation("POST", "/api/topics/{topic}/records")
 async def produce(
-    context: OperationContext, topic: str, records: list[NewRecord]
+    context: OperationContext,
+    topic: str,
+    records: list[NewRecord],
+    partitioner: Partitioner = "murmur2",
 ) -> list[Position]:
-    """Produce records, with acks=all."""
-    return await context.client.produce(topic, records)
+    """Produce records, with acks=all.
+
+    A key picks the partition as Java's producer does, or with "crc32" as librdkafka does.
+    """
+    return await context.client.produce(topic, records, partitioner)
 
 
 @operation("POST", "/api/topics/{topic}/search", is_query=True)
@@ -67,3 +85,16 @@ async def search(
 async def open_transactions(context: OperationContext) -> list[Transaction]:
     """The transactions that have begun and not ended."""
     return await context.client.transactions()
+
+
+@operation("POST", "/api/transactions/abort")
+async def abort_transaction(context: OperationContext, transactional_id: str) -> None:
+    """Abort an open transaction, and fence its producer."""
+    await context.client.abort_transaction(transactional_id)
+
+
+async def snapshot(context: OperationContext, path: str, patterns: list[str]) -> None:
+    """Save a snapshot. It has no HTTP route, since a caller must not choose a file to write."""
+    from wirebroker.devtools.snapshot.saving import save_snapshot
+
+    await save_snapshot(context.client, path, patterns)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from wirebroker.client.log_positions import parse_position
 from wirebroker.client.models import Setting, Topic
+from wirebroker.client.topic_changes import config_changes
 from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.control.operation import OperationContext, operation
 from wirebroker.metadata.image import NO_LEADER, PartitionState
@@ -51,6 +53,34 @@ async def describe_topic(context: OperationContext, topic: str) -> Topic:
 async def delete_topic(context: OperationContext, topic: str) -> None:
     """Delete a topic and its records."""
     await context.client.delete_topic(topic)
+
+
+@operation("POST", "/api/topics/{topic}/alter")
+async def alter_topic(
+    context: OperationContext,
+    topic: str,
+    config: dict[str, str] | None = None,
+    delete_config: list[str] | None = None,
+    partitions: int | None = None,
+) -> Topic:
+    """Set configs, return others to their defaults, or raise the partition count.
+
+    If any of these is refused, none is made.
+    """
+    await context.client.alter_topic(
+        topic, config_changes(config or {}, delete_config or ()), partitions
+    )
+    return await describe_topic(context, topic)
+
+
+@operation("POST", "/api/topics/{topic}/delete-records")
+async def delete_records(
+    context: OperationContext, topic: str, partition: int | None = None, before: str = "latest"
+) -> Topic:
+    """Delete the records before an offset or a time, or all of them, as retention would."""
+    client = context.client
+    await client.delete_records(topic, partition, parse_position(before, client.wall_ms()))
+    return await describe_topic(context, topic)
 
 
 @operation("GET", "/api/topics/{topic}/config")

@@ -1,0 +1,144 @@
+"""A snapshot of one cluster, loaded into another. With `--broker kafka`, the first is Kafka."""
+
+from datetime import timedelta
+from random import Random
+
+import pytest
+
+from compat_tests.clients.client import unique
+from tests.support.commands import command
+from tests.support.witnesses import Librdkafka
+from wirebroker.devtools.snapshot.snapshot_file import Manifest, SavedTopic, SnapshotWriter
+from wirebroker.records.record import build_batch
+from wirebroker.testing import Cluster, ClusterError
+
+LONG_AGO_MS = 1_500_000_000_000
+
+
+def seen(reader, topic):
+    return [
+        (m.partition(), m.offset(), m.timestamp()[1], m.key(), m.value(), m.headers())
+        for m in reader.read(topic)
+    ]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "state.snapshot"
+    with Cluster(topics={"t": 2}) as cluster:
+        cluster.produce_many("t", ["a", "b"], partition=1)
+        cluster.snapshot(path)
+    return path
+
+
+@pytest.mark.parametrize("brokers", [1, 3])
+def test_records_keep_their_places_across_transactions_and_deleted_records(
+    bootstrap,
+    witness,
+    tmp_path,
+    brokers,
+):
+    topic = witness.new_topic(3, {"segment.ms": "700000", "retention.ms": "-1"})
+    group, random = unique("group"), Random(0)
+    witness.write(topic, b"deleted", b"first", partition=0, timestamp=LONG_AGO_MS)
+    packing = witness.producer(compression_type="zstd", enable_idempotence=True)
+    witness.write(topic, *(random.randbytes(900) for _ in range(9)), producer=packing, partition=0)
+    producer = witness.transactional()
+    for value, end in (
+        (b"kept", producer.commit_transaction),
+        (b"undone", producer.abort_transaction),
+    ):
+        producer.begin_transaction()
+        witness.write(topic, value, producer=producer, partition=1, key=b"k", headers=[("h", None)])
+        end()
+    command("topics", "truncate", topic, "-p", 0, "--before", 1, "-b", bootstrap).succeeded()
+    witness.commit(group, topic, {0: 2, 1: 4})
+    expected, path = seen(witness, topic), tmp_path / "state.snapshot"
+    save = command("snapshot", "save", path, "--topic", f"{topic[:-1]}*", "-b", bootstrap)
+    assert "records 11, groups 1" in save.succeeded()
+    assert b"deleted" not in path.read_bytes()
+
+    with Cluster(brokers, snapshot=path) as cluster:
+        loaded = Librdkafka(cluster.bootstrap_servers)
+        assert seen(loaded, topic) == expected
+        assert cluster.offsets(group) == {(topic, 0): 2, (topic, 1): 4}
+        assert loaded.setting(topic, "segment.ms") == "700000"
+        assert [cluster.produce(topic, "new", partition=n).offset for n in range(3)] == [11, 4, 0]
+        if brokers > 1:
+            cluster.stop_broker(cluster.leader(topic, 0))
+            assert len(cluster.read(topic)) == len(expected) + 3
+        cluster.reset()
+        assert [record.offset for record in cluster.read(topic)] == [each[1] for each in expected]
+
+
+def test_compaction_gaps_stay_and_retention_deletes_nothing(tmp_path):
+    config = {"cleanup.policy": "compact,delete", "retention.ms": 60_000}
+    with Cluster(topics={"t": {"config": config}}) as cluster:
+        cluster.produce_many("t", range(6), keys=["a", "b", "a", "c", "b", "a"])
+        cluster.compact("t")
+        expected = cluster.read("t")
+        cluster.snapshot(tmp_path / "file")
+    assert [record.offset for record in expected] == [3, 4, 5]
+    with Cluster(snapshot=tmp_path / "file", data_dir=tmp_path / "data") as cluster:
+        cluster.advance_clock(timedelta(days=30))
+        cluster.restart()
+        assert cluster.read("t") == expected
+        cluster.delete_records("t", before=5)
+    with Cluster(snapshot=tmp_path / "file", data_dir=tmp_path / "data") as cluster:
+        assert cluster.read("t") == expected[-1:]  # It is loaded once for a directory.
+
+
+def test_offsets_may_be_billions_apart_and_an_unknown_config_is_left_out(tmp_path, caplog):
+    offsets, path = [3 * 10**9, 9 * 10**9], tmp_path / "file"
+    topic = SavedTopic("t", {"vendor.tiering": "on"}, [(offsets[0], 12 * 10**9)])
+    with path.open("wb") as file:
+        writer = SnapshotWriter(file, Manifest([topic], []))
+        for offset in offsets:
+            batch = build_batch([(None, b"far")], LONG_AGO_MS)
+            batch.data[:8] = offset.to_bytes(8)
+            writer.add(0, 0, [batch])
+        writer.finish()
+    with Cluster(3, snapshot=path) as cluster:
+        cluster.restart()
+        assert [record.offset for record in cluster.read("t")] == offsets
+        assert cluster.produce("t", "next").offset == 12 * 10**9
+    assert "without vendor.tiering=on" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: data[:-1], "cut short"),
+        (lambda data: data[:-9], "cut short"),
+        (lambda data: data[:-12] + b"!" + data[-11:], "does not match its CRC"),
+        (lambda data: data + b"\0", "goes on after its end"),
+        (lambda data: data.replace(b"snapshot 1", b"snapshot 2"), "format 2.*upgrade"),
+        (lambda data: b"topics: []", "is not a snapshot"),
+    ],
+)
+def test_a_damaged_snapshot_is_refused_whole(saved, tmp_path, damage, cause):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(ClusterError, match=cause):
+        Cluster(snapshot=saved, data_dir=tmp_path / "data").start()
+    with (
+        Cluster(data_dir=tmp_path / "data") as cluster,
+        pytest.raises(ClusterError, match="no topic"),
+    ):
+        cluster.read("t")
+
+
+def test_an_existing_topic_is_never_replaced(saved, tmp_path):
+    with Cluster(topics={"t": 1}, data_dir=tmp_path / "data"):
+        pass
+    with pytest.raises(ClusterError, match="already has a topic t"):
+        Cluster(snapshot=saved, data_dir=tmp_path / "data").start()
+
+
+def test_a_failed_save_leaves_the_earlier_file(saved):
+    before = saved.read_bytes()
+    with Cluster() as cluster:
+        with pytest.raises(ClusterError, match="No topic matches 'absent'"):
+            cluster.snapshot(saved, "absent")
+        with pytest.raises(ClusterError, match="Cannot write"):
+            cluster.snapshot(saved.parent)
+    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])

@@ -1,0 +1,139 @@
+"""`wirebroker copy`: a topic's committed records, to another topic or cluster."""
+
+import argparse
+from collections.abc import Mapping
+
+from wirebroker.cli.progress import progress_bar
+from wirebroker.cli.remote import Remote, add_command, connect, integer_from, note
+from wirebroker.cli.tables import print_json
+from wirebroker.client.client import Client
+from wirebroker.client.log_positions import Time, parse_time
+from wirebroker.client.models import NewRecord, Record
+from wirebroker.client.portable_config import create_with_accepted_configs, portable_config
+from wirebroker.client.retention import oldest_retained_ms
+from wirebroker.config.values import SettingError
+from wirebroker.protocol.errors import ApiError, ErrorCode
+
+_PAGE_RECORDS = 5000
+# The records keep their timestamps only without these.
+_TIMESTAMP_CONFIGS = (
+    "message.timestamp.type",
+    "message.timestamp.before.max.ms",
+    "message.timestamp.difference.max.ms",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Copy a topic's committed records, with their keys, headers and timestamps."
+    )
+    parser.add_argument("topic", metavar="TOPIC")
+    parser.add_argument(
+        "--to", metavar="HOST:PORT", help="the target cluster (default: the source)"
+    )
+    parser.add_argument("--to-config", metavar="FILE", help="a client's properties for the target")
+    parser.add_argument(
+        "--as", dest="name", metavar="NAME", help="the target topic (default: TOPIC)"
+    )
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--last", type=integer_from(), metavar="N", help="of each partition")
+    start.add_argument(
+        "--since", metavar="TIME", help="a time with its zone, or an age such as 15m"
+    )
+    add_command(parser, _copy)
+
+
+async def _copy(remote: Remote, options: argparse.Namespace) -> None:
+    if options.to is None and options.to_config is None:
+        await _copy_to(remote.client, remote.client, options)
+        return
+    # The source's credentials are never sent to the target.
+    flags = vars(options) | {"bootstrap_server": options.to, "command_config": options.to_config}
+    async with connect(argparse.Namespace(**flags)) as target:
+        await _copy_to(remote.client, target.client, options)
+
+
+async def _copy_to(source: Client, target: Client, options: argparse.Namespace) -> None:
+    topic, name = options.topic, options.name or options.topic
+    if name == topic and await source.cluster_id() == await target.cluster_id():
+        raise SettingError(f"That would copy {topic} onto itself: give --to or --as.")
+    spans = await _spans(source, options)
+    readers = await source.readers(topic)
+    firsts = [(await readers[i].read(s.start, 1)).records for i, s in spans.items() if s]
+    oldest_ms = min(
+        (r.timestamp for page in firsts for r in page if r.timestamp >= 0), default=None
+    )
+    partitions = await _prepare_target(source, target, topic, name, len(spans), oldest_ms)
+    copied, done, total = 0, 0, sum(map(len, spans.values()))
+    with progress_bar("Copying") as progress:
+        for index, span in spans.items():
+            offset = span.start
+            while offset < span.stop:
+                page = await readers[index].read(offset, _PAGE_RECORDS)
+                records = [
+                    _for_target(record, len(spans), partitions)
+                    for record in page.records
+                    if record.offset < span.stop
+                ]
+                try:
+                    copied += len(await target.produce(name, records))
+                except ApiError as error:
+                    raise SettingError(
+                        f"{error.message} Before that, {copied} were copied."
+                    ) from None
+                next_offset = min(max(page.next_offset, offset + 1), span.stop)
+                done, offset = done + next_offset - offset, next_offset
+                progress(done, total)
+    if options.json:
+        print_json({"topic": name, "copied": copied})
+    else:
+        print(f"Copied {copied} record{'' if copied == 1 else 's'} to {name}.")
+
+
+async def _spans(source: Client, options: argparse.Namespace) -> Mapping[int, range]:
+    spans = await source.offset_ranges(options.topic)
+    if options.last is not None:
+        return {i: range(max(s.start, s.stop - options.last), s.stop) for i, s in spans.items()}
+    if options.since is not None:
+        since = Time(parse_time(options.since, source.wall_ms()))
+        starts = await source.offsets_at(options.topic, since, list(spans))
+        return {i: range(starts[i], s.stop) for i, s in spans.items()}
+    return spans
+
+
+async def _prepare_target(
+    source: Client, target: Client, topic: str, name: str, partitions: int, oldest_ms: int | None
+) -> int:
+    """Create the target if it is absent. Returns its partition count."""
+    try:
+        (existing,) = await target.topics([name])
+    except ApiError as error:
+        if error.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+            raise
+        existing = None
+        config = await portable_config(source, topic)
+        if dropped := [each for each in _TIMESTAMP_CONFIGS if config.pop(each, None)]:
+            note(f"{name} is created without {', '.join(dropped)}, so that timestamps are kept.")
+        await create_with_accepted_configs(target, name, partitions, config, note)
+    settings = {key: each.value for key, each in (await target.topic_config(name)).items()}
+    if settings.get("message.timestamp.type") == "LogAppendTime":
+        note(f"{name} has message.timestamp.type=LogAppendTime, so the records get new timestamps.")
+    if oldest_ms is not None and oldest_ms < oldest_retained_ms(settings, target.wall_ms()):
+        if existing:
+            note(f"Some records are older than retention.ms of {name}, so they may be deleted.")
+        else:
+            await target.alter_topic(name, {"retention.ms": "-1"})
+            note(f"{name} gets retention.ms=-1, or its oldest records would be deleted at once.")
+    if existing and len(existing.partitions) != partitions:
+        note(
+            f"{topic} has {partitions} partitions and {name} has {len(existing.partitions)}, so a "
+            "record goes where Java's producer puts its key. Each key's records stay in order."
+        )
+    return len(existing.partitions) if existing else partitions
+
+
+def _for_target(record: Record, source_partitions: int, target_partitions: int) -> NewRecord:
+    is_by_key = record.key is not None and source_partitions != target_partitions
+    partition = None if is_by_key else record.partition % target_partitions
+    timestamp = record.timestamp if record.timestamp >= 0 else None
+    return NewRecord(record.value, record.key, record.headers, partition, timestamp)

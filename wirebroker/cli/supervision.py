@@ -1,0 +1,53 @@
+"""For a program that starts the broker: a ready file, and stopping when that program ends."""
+
+import json
+import os
+import signal
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from wirebroker.config.values import SettingError
+
+_PARENT_CHECK_INTERVAL_S = 0.1
+
+
+class ReadyFile:
+    """It exists only while the broker serves, and appears whole."""
+
+    def __init__(self, path: str, cleanup: ExitStack) -> None:
+        self.http_url: str | None = None
+        self._path = Path(path)
+        self._partial = Path(f"{path}.{os.getpid()}.partial")
+        try:  # Fail now rather than once ready.
+            self._path.unlink(missing_ok=True)
+            self._partial.touch()
+        except OSError as error:
+            raise SettingError(f"cannot write the ready file {path}: {error.strerror}") from None
+        for each in self._path, self._partial:
+            cleanup.callback(each.unlink, missing_ok=True)
+
+    def write(self, addresses: Sequence[str]) -> None:
+        content = {
+            "bootstrap_servers": ",".join(addresses),
+            "http_url": self.http_url,
+            "pid": os.getpid(),
+        }
+        self._partial.write_text(json.dumps(content) + "\n")
+        self._partial.replace(self._path)
+
+
+def stop_when_parent_exits() -> None:
+    """An orphan gets another parent. Linux's PR_SET_PDEATHSIG would fire when a thread ends."""
+    if os.name == "nt":
+        raise SettingError("--exit-with-parent does not work on Windows: use a job object")
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_CHECK_INTERVAL_S)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, name="parent watcher", daemon=True).start()

@@ -1,0 +1,99 @@
+"""Takes a snapshot of any Kafka, as a client."""
+
+import os
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import trio
+
+from wirebroker.client.client import Client
+from wirebroker.client.portable_config import portable_config
+from wirebroker.config.values import SettingError
+from wirebroker.devtools.snapshot.rebatching import portable_batches
+from wirebroker.devtools.snapshot.snapshot_file import (
+    Manifest,
+    SavedGroup,
+    SavedTopic,
+    SnapshotWriter,
+)
+from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.records.walk import MalformedRecord
+
+Progress = Callable[[int, int], None]  # Told the offsets that are done, and their total.
+
+
+class Saved(NamedTuple):
+    topics: int
+    records: int
+    groups: int
+    size_bytes: int
+
+
+async def save_snapshot(
+    client: Client, path: str, patterns: Sequence[str], progress: Progress = lambda *_: None
+) -> Saved:
+    """The file appears only once it is whole, and only then replaces an earlier one."""
+    manifest = await _describe(client, patterns)
+    partial = Path(f"{path}.{os.getpid()}.partial")
+    try:
+        with partial.open("xb") as file:  # noqa: ASYNC230
+            records = await _write(client, manifest, file, progress)
+            size_bytes = file.tell()
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except OSError as error:
+        raise SettingError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        partial.unlink(missing_ok=True)  # noqa: ASYNC240
+    return Saved(len(manifest.topics), records, len(manifest.groups), size_bytes)
+
+
+async def _describe(client: Client, patterns: Sequence[str]) -> Manifest:
+    names = [topic.name for topic in await client.topics() if not topic.is_internal]
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            message = f"No topic matches {pattern!r}. A pattern is a name in which * is any text."
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
+    chosen = {n: None for n in names if any(fnmatchcase(n, each) for each in patterns or "*")}
+    groups = []
+    for group in await client.groups():  # Before the end offsets, so that none is past its end.
+        if offsets := [
+            (each.topic, each.partition, each.committed)
+            for each in group.offsets
+            if each.topic in chosen and each.committed is not None
+        ]:
+            groups.append(SavedGroup(group.id, group.kind == "share", offsets))
+    topics = []
+    for name in chosen:
+        ranges = sorted((await client.offset_ranges(name)).items())
+        bounds = [(each.start, each.stop) for _, each in ranges]
+        topics.append(SavedTopic(name, await portable_config(client, name), bounds))
+    return Manifest(topics, groups)
+
+
+async def _write(client: Client, manifest: Manifest, file: BinaryIO, progress: Progress) -> int:
+    writer, records, done = SnapshotWriter(file, manifest), 0, 0
+    total = sum(end - start for topic in manifest.topics for start, end in topic.offsets)
+    for number, topic in enumerate(manifest.topics):
+        readers = await client.readers(topic.name)
+        for partition, (offset, end) in enumerate(topic.offsets):
+            while offset < end:
+                fetched, next_offset = await readers[partition].committed_batches(offset)
+                if next_offset <= offset:
+                    message = f"{topic.name}-{partition} was truncated while it was being saved."
+                    raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
+                try:
+                    batches = list(portable_batches(fetched, range(offset, end)))
+                except MalformedRecord as error:
+                    message = f"A batch of {topic.name}-{partition} is damaged: {error}."
+                    raise ApiError(ErrorCode.CORRUPT_MESSAGE, message) from None
+                writer.add(number, partition, batches)
+                records += sum(batch.header.record_count for batch in batches)
+                done, offset = done + min(next_offset, end) - offset, next_offset
+                progress(done, total)
+                await trio.lowlevel.checkpoint()
+    writer.finish()
+    return records
