@@ -23,7 +23,7 @@ async def forward(context: RequestContext, request: ApiRequest[ResponseT]) -> Re
     timeout_ms = max(_TIMEOUT_MS, getattr(request, "timeout_ms", 0))
     try:
         reply = await context.broker.channel.call(
-            _envelope(context, request, context.version), timeout_ms
+            _envelope(context, request, context.version), timeout_ms, retry_ms=_TIMEOUT_MS
         )
     except ApiError:
         return None

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Sequence
 
 import trio
@@ -90,11 +91,16 @@ class ControllerChannel:
         await self.catch_up(timeout_ms)
         return response
 
-    async def call(self, request: ApiRequest[ResponseT], timeout_ms: float) -> ResponseT:
-        """Retry until a controller answers. After REQUEST_TIMED_OUT it may have been applied."""
-        backoff_ms = _INITIAL_BACKOFF_MS
+    async def call(
+        self, request: ApiRequest[ResponseT], timeout_ms: float, retry_ms: float = math.inf
+    ) -> ResponseT:
+        """Retry until a controller answers. After REQUEST_TIMED_OUT it may have been applied.
+
+        No attempt begins after `retry_ms`, though one that is under way may go on.
+        """
+        backoff_ms, retry_until = _INITIAL_BACKOFF_MS, trio.current_time() + retry_ms / 1000
         with trio.move_on_after(timeout_ms / 1000):
-            while True:
+            while trio.current_time() < retry_until:
                 response, elected = await self._attempt(request)
                 if response is not None:
                     return response

@@ -138,7 +138,7 @@ async def test_a_new_partition_joins_a_followers_session_at_once_and_alone(scene
     await scene.create([A, B], topic="new")
     await scene.write(b"not delayed", topic="new")
     assert trio.current_time() - began < 1
-    later = scene.requests(fetch.Request, B, A)[earlier:]
+    later = [each.request for each in scene.requests(fetch.Request, B, A)[earlier:]]
     assert all(request.session_epoch > 0 for request in later)
     named = {topic.topic_id for request in later for topic in request.topics}
     assert named == {scene.replica(A, "new").log.topic_id}
