@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from benchmarks.idle_state import round_trip
+from benchmarks.idle_state import replicated_produce, round_trip
 from benchmarks.subjects import Flagged, with_guards
 from benchmarks.wire import Wire, batch_of, produce_frame, until
 from compat_tests.harness.brokers import Wirebroker
@@ -81,7 +81,15 @@ def _waiting_fetch(broker: Wirebroker, wire: Wire, running: ExitStack) -> Callab
     return round_trip(broker, wire, 1, running, pause_s=0.01)
 
 
-_LOADS = {"a one-record produce": _one_record, "that and the fetch it completes": _waiting_fetch}
+def _replicated(broker: Wirebroker, wire: Wire, running: ExitStack) -> Callable[[], object]:
+    return replicated_produce(broker, wire, 1, running)
+
+
+_LOADS = {
+    "a one-record produce": _one_record,
+    "that and the fetch it completes": _waiting_fetch,
+    "that produce with acks=all, on all three brokers": _replicated,
+}
 
 
 def main() -> None:
@@ -107,6 +115,7 @@ def _count(
 ) -> tuple[Counter[str], Counter[str]]:
     with ExitStack() as running:
         broker = Counted(Path(running.enter_context(tempfile.TemporaryDirectory())), {})
+        broker.brokers = 3 if set_up is _replicated else 1
         running.enter_context(with_guards(broker) if is_guarded else broker)
         step = set_up(broker, running.enter_context(Wire(broker.host, broker.port)), running)
         step()

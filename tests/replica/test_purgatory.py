@@ -17,7 +17,7 @@ async def purgatory(nursery):
 
 
 @pytest.mark.parametrize("timeouts_ms", [[1, 2, 63], [30_000, 500, 100], [2**31 - 1, 7, 500, 500]])
-async def test_a_timeout_is_never_early_and_at_most_a_64th_or_a_millisecond_late(
+async def test_a_timeout_is_never_early_and_at_most_a_32nd_or_a_millisecond_late(
     purgatory, autojump_clock, timeouts_ms
 ):
     await trio.sleep(0.0123)
@@ -26,7 +26,7 @@ async def test_a_timeout_is_never_early_and_at_most_a_64th_or_a_millisecond_late
         purgatory.watch(NEVER, timeout_ms, lambda: waited.append(trio.current_time() - began))
     await trio.sleep(2**22)
     for timeout_ms, waited_s in zip(sorted(timeouts_ms), waited, strict=True):
-        assert 0 <= waited_s * 1000 - timeout_ms <= max(timeout_ms / 64, 1)
+        assert 0 <= waited_s * 1000 - timeout_ms <= max(timeout_ms / 32, 1)
 
 
 async def test_an_operation_completes_once_and_not_in_the_middle_of_a_change(

@@ -20,7 +20,7 @@ logger = logging.getLogger("wirebroker")
 
 _COMPLETIONS_PER_TURN = 16
 # A timeout may be late by this share of its length, so that timeouts expire in groups.
-_TIMER_SLACK = 1 / 64
+_TIMER_SLACK = 1 / 32
 
 
 class DelayedOperation:
