@@ -30,14 +30,14 @@ class Condition:
         self.is_met = is_met
         self.signals = signals
 
-    def watch(self, wake: Callable[[], None]) -> "_Watch":
-        return _Watch(self.signals, wake)
+    def watch(self, wake: Callable[[], None]) -> "Watch":
+        return Watch(self.signals, wake)
 
 
 NEVER = Condition(lambda: False, ())
 
 
-class _Watch:
+class Watch:
     """Connects a callback for a block. `contextmanager` would be twice as slow."""
 
     __slots__ = ("_signals", "_wake")

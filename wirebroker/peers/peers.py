@@ -7,8 +7,7 @@ import trio
 
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
-from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waits import cancel_when
+from wirebroker.host.signal import NEVER, Condition, Signal, Watch
 from wirebroker.peers.connection import Connection, Connector
 from wirebroker.peers.pool import ConnectionPool
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -62,9 +61,14 @@ class Peers:
         node_id: int,
         request: ApiRequest[ResponseT],
         timeout_ms: int | None = None,
+        *,
         hurry: Condition | None = None,
+        abandon: Condition = NEVER,
     ) -> ResponseT:
-        """Send it at its latest version. After NETWORK_EXCEPTION it may have been applied."""
+        """Send it at its latest version. After NETWORK_EXCEPTION it may have been applied.
+
+        `hurry` has a waiting Fetch answered at once, and `abandon` gives up on the response.
+        """
         if node_id == self.node_id:
             return await self._dispatch(request)
         peer, cause = self._find(node_id), "it is not in the cluster"
@@ -72,14 +76,22 @@ class Peers:
             if (earlier := self._last_called.get(node_id, peer)) != peer:
                 self._pool.close_idle(earlier)
             self._last_called[node_id] = peer
-            has_left = Condition(lambda: self._find(node_id) != peer, [self._changed])
+            # One scope for every reason to stop, since a follower makes a call for each write.
+            timeout_s = (timeout_ms or self._timeout_ms) / 1000
+            scope, is_given_up = trio.CancelScope(deadline=trio.current_time() + timeout_s), False
+
+            def give_up_if_due() -> None:
+                nonlocal is_given_up
+                if abandon.is_met() or self._find(node_id) != peer:
+                    is_given_up = True
+                    scope.cancel()
+
             try:
-                with (
-                    trio.fail_after((timeout_ms or self._timeout_ms) / 1000),
-                    cancel_when(has_left),
-                ):
+                with scope, Watch([self._changed, *abandon.signals], give_up_if_due):
                     return await self._pool.call(peer, request, hurry)
-            except (OSError, MalformedMessage, trio.TooSlowError) as error:
+                if not is_given_up:
+                    raise TimeoutError("it did not answer in time")
+            except (OSError, MalformedMessage) as error:
                 self._pool.close_idle(peer)
                 address = f"{peer.endpoint.host}:{peer.endpoint.port}"
                 cause = f"{str(error) or 'it did not answer in time'} ({address})"

@@ -11,8 +11,8 @@ import trio
 from wirebroker.config.views import ReplicationSettings
 from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.machine import Clock
-from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waits import cancel_when, wait
+from wirebroker.host.signal import NEVER, Condition, Signal
+from wirebroker.host.waits import wait
 from wirebroker.log.leader_epoch_cache import EpochEndOffset
 from wirebroker.log.truncation import truncate
 from wirebroker.metadata.cache import MetadataCache
@@ -89,9 +89,8 @@ class ReplicaFetcher:
         partition_added = Condition(lambda: self._has_new_partition, [self._added])
         while True:
             with isolate_errors("replication", f"broker {self._leader_id}"):
-                if await self._fetch(partition_added):
+                while await self._fetch(partition_added):
                     backoff_ms = _INITIAL_BACKOFF_MS
-                    continue
             await wait(partition_added, backoff_ms)
             last_ms, backoff_ms = backoff_ms, self._next_backoff_ms(backoff_ms)
             if last_ms < backoff_ms == self._next_backoff_ms(backoff_ms):
@@ -116,16 +115,14 @@ class ReplicaFetcher:
         timeout_ms = self._context.settings.replica_socket_timeout_ms + request.max_wait_ms
         # A new partition ends the long poll, so that its first write is not delayed. The session
         # goes on, since a new one would cost as much as all the partitions in it.
-        with trio.CancelScope() if is_opening else cancel_when(self._session_is_stale) as call:
-            try:
-                response = await self._context.peers.call(
-                    self._leader_id, request, timeout_ms, hurry=partition_added
-                )
-            except ApiError as error:
-                self._last_error = error.message
-                return False
-        if call.cancelled_caught:
-            return True
+        abandon = NEVER if is_opening else self._session_is_stale
+        try:
+            response = await self._context.peers.call(
+                self._leader_id, request, timeout_ms, hurry=partition_added, abandon=abandon
+            )
+        except ApiError as error:
+            self._last_error = error.message
+            return abandon.is_met()
         self._session.handle_response(request, response)
         await self._process_response(response, positions)
         return not response.error_code
@@ -177,10 +174,12 @@ class ReplicaFetcher:
     async def _process_response(
         self, response: wire.Response, positions: Mapping[FetchKey, FetchPosition]
     ) -> None:
-        unsynced = []
+        unsynced, has_appended = [], False
         for topic in response.responses:
             for data in topic.partitions:
-                key = topic.topic_id, data.partition_index
+                if has_appended:  # Not after the last: the next fetch acknowledges the records.
+                    await trio.lowlevel.checkpoint()
+                key, has_appended = (topic.topic_id, data.partition_index), bool(data.records)
                 replica, position = self._partitions.get(key), positions.get(key)
                 if replica is None or position is None:
                     continue
@@ -194,6 +193,8 @@ class ReplicaFetcher:
                     self._backoffs.pop(key, None)
                 if replica.log.is_sync_due:
                     unsynced.append(replica)
+        if not unsynced:
+            return
         synced = Condition(
             lambda: all(each.log.is_closed or not each.log.is_sync_due for each in unsynced),
             [each.changed for each in unsynced],
@@ -226,8 +227,6 @@ class ReplicaFetcher:
             self._truncate_fully(replica, data.log_start_offset, cause)
         else:
             self._append(replica, data)
-            if data.records:
-                await trio.lowlevel.checkpoint()
 
     def _append(self, replica: Partition, data: wire.PartitionData) -> None:
         records = data.records if isinstance(data.records, memoryview) else memoryview(b"")
