@@ -179,6 +179,9 @@ class Client:
         """Sorted by id. A name that no group has is GROUP_ID_NOT_FOUND."""
         return await groups.describe(self._requester, names)
 
+    async def find_group(self, id: str) -> Group | None:
+        return await groups.find(self._requester, id)
+
     async def idle_group(self, id: str) -> Group:
         """A group whose offsets may be set: it has no members, or does not exist yet."""
         group = await group_offsets.find(self._requester, id)

@@ -11,7 +11,7 @@ from wirebroker.client.requester import Requester, check_error_code
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import alter_share_group_offsets as alter_share
 from wirebroker.protocol.messages import offset_commit
-from wirebroker.protocol.topics import TopicPartition
+from wirebroker.protocol.topics import TopicPartition, group_by_topic
 
 _HAS_MEMBERS = (ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.NON_EMPTY_GROUP)
 
@@ -20,13 +20,7 @@ async def find(requester: Requester, name: str) -> Group:
     """A group that does not exist yet is one with no offsets."""
     if not name or len(name.encode()) >= 2**15:
         raise ApiError(ErrorCode.INVALID_GROUP_ID, "A group id has 1 to 32,767 bytes.")
-    try:
-        (group,) = await groups.describe(requester, [name])
-    except ApiError as error:
-        if error.code != ErrorCode.GROUP_ID_NOT_FOUND:
-            raise
-        return Group(name, "classic", "Empty")
-    return group
+    return await groups.find(requester, name) or Group(name, "classic", "Empty")
 
 
 def check_has_no_members(group: Group) -> None:
@@ -90,11 +84,12 @@ async def _shifted(
 async def commit(
     requester: Requester, name: str, offsets: Mapping[TopicPartition, int], *, is_share_group: bool
 ) -> None:
+    send = _alter_share_offsets if is_share_group else _commit_offsets
+    by_topic = group_by_topic((each.topic, (each.partition, at)) for each, at in offsets.items())
+
     async def attempt() -> None:
         coordinator = await requester.coordinator(name, "group")
-        for topic in dict.fromkeys(each.topic for each in offsets):
-            listed = [(each.partition, at) for each, at in offsets.items() if each.topic == topic]
-            send = _alter_share_offsets if is_share_group else _commit_offsets
+        for topic, listed in by_topic.items():
             for code in await send(requester, coordinator, name, topic, listed):
                 cause = "it has members" if code in _HAS_MEMBERS else None
                 check_error_code(code, f"set the offsets of group {name!r}", cause)

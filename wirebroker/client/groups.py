@@ -49,6 +49,16 @@ async def describe(requester: Requester, names: Sequence[str] | None) -> list[Gr
     return [groups[name] for name in ids if name in groups]
 
 
+async def find(requester: Requester, name: str) -> Group | None:
+    try:
+        (group,) = await describe(requester, [name])
+    except ApiError as error:
+        if error.code != ErrorCode.GROUP_ID_NOT_FOUND:
+            raise
+        return None
+    return group
+
+
 async def _describe_together(
     requester: Requester, cluster: metadata.Response, listing: _Listing, ids: list[str]
 ) -> list[tuple[Group, dict[TopicPartition, _Commit]]]:

@@ -29,9 +29,8 @@ def find_uncached(cursors: Iterable[FetchCursor], budget_bytes: int) -> list[Fil
 
 
 async def prefetch(context: RequestContext, uncached: Sequence[FileRegion]) -> None:
-    if uncached:
-        await context.caller.flush()
-        await context.broker.host.run_in_thread(partial(_read_through, uncached))
+    await context.caller.flush()
+    await context.broker.host.run_in_thread(partial(_read_through, uncached))
 
 
 def _read_through(regions: Sequence[FileRegion]) -> None:

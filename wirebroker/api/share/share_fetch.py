@@ -105,7 +105,8 @@ async def _fetch(
     delayed = shares.service.begin_fetch(session, partial(authorize_read, context))
     max_bytes = min(request.max_bytes, settings.fetch_max_bytes)
     await context.caller.wait(delayed.has_loaded(), _LOAD_WAIT_MS)
-    await prefetch(context, find_uncached(delayed.cursors(_PREFETCH_BYTES), max_bytes))
+    if uncached := find_uncached(delayed.cursors(_PREFETCH_BYTES), max_bytes):
+        await prefetch(context, uncached)
     await context.caller.wait(
         delayed.has_enough(min(request.min_bytes, max_bytes)),
         request.max_wait_ms if request.max_records > 0 else 0,

@@ -87,7 +87,8 @@ class Interceptor:
 
     def _hold_if_cut_off(self, context: RequestContext) -> DelayedResponse | None:
         """Like a network partition: no response, and once it heals the connection closes."""
-        own_id, sender, cuts = context.broker.metadata.node_id, _broker_id(context), self._cuts
+        own_id, cuts = context.broker.metadata.node_id, self._cuts
+        sender = context.broker.peers.broker_id_of(context.client_id)
 
         def can_proceed() -> bool:
             if sender is None:
@@ -124,10 +125,6 @@ class Interceptor:
         self._request_log.record(exchange)
         if self._logs_requests:
             logger.info("%s %.2f ms", exchange.summary, exchange.duration_ms)
-
-
-def _broker_id(context: RequestContext) -> int | None:
-    return context.broker.peers.broker_id_of(context.client_id)
 
 
 def _disconnect() -> Reply:

@@ -99,7 +99,7 @@ class Waits:
 
         async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
             watch.add_group(name)
-            if (group := await self._find_group(name)) is None or not group.members:
+            if (group := await self._client.find_group(name)) is None or not group.members:
                 return f"group {name!r} has no members"
             members[:] = group.members
             if count not in (None, len(members)):
@@ -118,15 +118,6 @@ class Waits:
         with self._brokers.watch() as watch:
             _, lags = await self._lags(group, None, watch, in_full=True)
         return sum(each.offsets for each in lags)
-
-    async def _find_group(self, name: str) -> Group | None:
-        try:
-            (group,) = await self._client.groups([name])
-        except ApiError as error:
-            if error.code != ErrorCode.GROUP_ID_NOT_FOUND:
-                raise
-            return None
-        return group
 
     async def _until(self, check: Check, timeout_s: float, disconnected: Condition) -> None:
         deadline = trio.current_time() + timeout_s
@@ -155,7 +146,7 @@ class Waits:
         watch.add_group(name)
         # Before its kind is known, or an acknowledgement in between would be missed.
         watch.add_topic(SHARE_STATE_TOPIC, END)
-        if (group := await self._find_group(name)) is None:
+        if (group := await self._client.find_group(name)) is None:
             return "no member has joined it"
         topics, lags = await self._lags(group, named, watch, in_full=in_full)
         if not topics:
