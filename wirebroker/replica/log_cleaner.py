@@ -75,7 +75,7 @@ class LogCleaner:
     async def _clean_dirty_logs(self) -> bool:
         """Compact eligible logs, highest dirty ratio first. Returns whether any was compacted."""
         candidates = []
-        for replica in self._replicas:
+        for replica in self._replicas.compacted():
             if replica.log.segments and "compact" in replica.log.settings.cleanup_policy:
                 if dirty := self._find_dirty_range(replica):
                     candidates.append((dirty.dirty_ratio, replica))

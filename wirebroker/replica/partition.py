@@ -73,6 +73,7 @@ class PartitionContext:
         self.has_unsaved_changes = True  # Since the high watermarks were last checkpointed.
         # The leaders whose followers may be behind. Only these can need a smaller ISR.
         self.replicating: dict[Partition, None] = {}
+        self.compacted: dict[Partition, None] = {}  # The replicas that the cleaner must visit.
         # Callbacks, set once the components that handle them exist.
         self.request_sync: Callable[[Partition], None]
         self.submit_isr_change: Callable[[Partition], None]
@@ -112,6 +113,10 @@ class Partition:
             compression=_compression(settings),
         )
         context, log = self._context, self.log
+        if "compact" in settings.cleanup_policy:
+            context.compacted[self] = None
+        else:
+            context.compacted.pop(self, None)
         self.is_leader = state.leader == context.node_id
         if not self.is_leader:
             self.leader_state = None
@@ -145,6 +150,7 @@ class Partition:
         """Stop this replica, because the partition was removed here or its log was replaced."""
         self.leader_state, self.is_leader = None, False
         self.close()
+        self._context.compacted.pop(self, None)
         self._context.on_role_change(self)
 
     def reopen(self) -> None:

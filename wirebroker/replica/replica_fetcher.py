@@ -62,7 +62,7 @@ class ReplicaFetcher:
         # Only these are examined before a fetch, so that an idle partition costs nothing.
         self._changed: dict[FetchKey, None] = {}
         self._listeners: dict[FetchKey, Callable[[], None]] = {}
-        self._has_new_partition = self._needs_new_session = False
+        self._has_new_partition = self._needs_new_session = self._is_idle = False
         self._last_error: str | None = f"Broker {leader_id} returned an error."
         self._added = Signal()
         self._session_is_stale = Condition(lambda: self._needs_new_session, [self._added])
@@ -124,6 +124,7 @@ class ReplicaFetcher:
             self._last_error = error.message
             return abandon.is_met()
         self._session.handle_response(request, response)
+        self._is_idle = not response.responses
         await self._process_response(response, positions)
         return not response.error_code
 
@@ -164,9 +165,13 @@ class ReplicaFetcher:
 
     def _request(self, idle_ms: float) -> wire.Request:
         metadata, settings = self._context.metadata, self._context.settings
+        wait_ms = settings.replica_fetch_wait_max_ms
+        if self._is_idle and wait_ms > 0:
+            # Idle fetches end together, since waking the process costs more than a fetch does.
+            wait_ms -= self._context.clock.monotonic_ms() % wait_ms
         return wire.Request(
             replica_state=wire.ReplicaState(metadata.node_id, metadata.broker_epoch),
-            max_wait_ms=int(min(settings.replica_fetch_wait_max_ms, idle_ms)),
+            max_wait_ms=int(min(wait_ms, idle_ms)),
             min_bytes=settings.replica_fetch_min_bytes,
             max_bytes=settings.replica_fetch_response_max_bytes,
         )

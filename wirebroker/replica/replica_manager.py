@@ -42,6 +42,9 @@ class ReplicaManager:
     def __iter__(self) -> Iterator[Partition]:
         return iter(list(self._replicas.values()))
 
+    def compacted(self) -> list[Partition]:
+        return list(self._context.compacted)
+
     def get(self, topic: str, partition: int) -> Partition | None:
         return self._replicas.get((topic, partition))
 

@@ -190,7 +190,8 @@ async def test_a_silent_link_is_noticed_though_requests_keep_flowing(proxy, prox
             traffic.start_soon(ask_and_ask)
             with trio.fail_after(LONG_MS / 2000), pytest.raises(ControllerFenced):
                 await term.commit(*new_topic("orders"))
-            assert session.state is SessionState.SUSPENDED
+            # kazoo fails the requests in flight just before it reports its new state.
+            await until(lambda: session.state is SessionState.SUSPENDED)
             traffic.cancel_scope.cancel()
 
 
