@@ -1,0 +1,70 @@
+package wirebroker.junit;
+
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Map;
+
+/** What a fault does, and to which requests. It is immutable: each method returns a copy. */
+public final class FaultSpec {
+  final Map<String, Object> fields;
+
+  private FaultSpec(Map<String, Object> fields) {
+    this.fields = Map.copyOf(fields);
+  }
+
+  /** For requests of an API such as "Produce", or of any with "*". */
+  public static FaultSpec of(String api) {
+    return new FaultSpec(Map.of("api", api));
+  }
+
+  /** The reply has this error, such as NOT_COORDINATOR, and the request is not applied. */
+  public FaultSpec error(String name) {
+    return with("error", name);
+  }
+
+  /** The request waits first, and so do those behind it on its connection. */
+  public FaultSpec delay(Duration delay) {
+    return with("delay_ms", delay.toMillis());
+  }
+
+  /** The request is not applied, and the connection closes. */
+  public FaultSpec dropRequest() {
+    return with("drop", "request");
+  }
+
+  /** The request is applied, and the connection closes with no reply. */
+  public FaultSpec dropResponse() {
+    return with("drop", "response");
+  }
+
+  /** It applies to this many requests; otherwise to all, until it is removed. */
+  public FaultSpec times(int count) {
+    return with("times", count);
+  }
+
+  public FaultSpec topic(String name) {
+    return with("topic", name);
+  }
+
+  public FaultSpec partition(int index) {
+    return with("partition", index);
+  }
+
+  public FaultSpec group(String id) {
+    return with("group", id);
+  }
+
+  public FaultSpec clientId(String id) {
+    return with("client_id", id);
+  }
+
+  public FaultSpec broker(int id) {
+    return with("broker", id);
+  }
+
+  private FaultSpec with(String name, Object value) {
+    var changed = new HashMap<>(fields);
+    changed.put(name, value);
+    return new FaultSpec(changed);
+  }
+}

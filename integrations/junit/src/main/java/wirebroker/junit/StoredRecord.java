@@ -1,0 +1,24 @@
+package wirebroker.junit;
+
+import java.util.List;
+
+/** A record that was read. Its key and its value may be null. */
+public record StoredRecord(
+    String topic,
+    int partition,
+    long offset,
+    long timestamp,
+    byte[] key,
+    byte[] value,
+    List<Header> headers) {
+
+  /** Throws if the key is not UTF-8. */
+  public String keyText() {
+    return Utf8.decode(key);
+  }
+
+  /** Throws if the value is not UTF-8. */
+  public String valueText() {
+    return Utf8.decode(value);
+  }
+}
