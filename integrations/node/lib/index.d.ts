@@ -1,0 +1,174 @@
+/// <reference types="node" />
+
+/** A number, or a bigint where it is beyond 2^53. */
+export type Int64 = number | bigint;
+
+export type Settings = Record<string, string | number | bigint | boolean>;
+
+/** Bytes and null go as they are, text as UTF-8, and anything else as JSON. */
+export type Data =
+  ArrayBufferView | ArrayBuffer | string | number | bigint | boolean | object | null;
+
+export interface ClusterOptions {
+  /** The `wirebroker` program. By default it is WIREBROKER_COMMAND, or else found on PATH. */
+  command?: string | URL;
+  /** 1 to 16, numbered from 1. Topics get up to three replicas. */
+  brokers?: number;
+  /** Each name with its partition count. They exist again after each reset. */
+  topics?: Record<string, number>;
+  /** Broker settings, under Kafka's names. An unknown one is refused. */
+  settings?: Settings;
+  /** A seed file, applied again at each reset. */
+  seed?: string | URL;
+  /** A snapshot file, loaded before the seed. */
+  snapshot?: string | URL;
+}
+
+export interface NewRecord {
+  value: Data;
+  key?: Data;
+  headers?: Record<string, Data> | Iterable<readonly [string, Data]>;
+  partition?: number;
+  /** In milliseconds since 1970. */
+  timestamp?: Int64;
+}
+
+export interface Position {
+  topic: string;
+  partition: number;
+  offset: Int64;
+}
+
+export interface StoredRecord extends Position {
+  timestamp: Int64;
+  key: Buffer | null;
+  value: Buffer | null;
+  headers: [name: string, value: Buffer | null][];
+  state: "committed" | "aborted" | "open";
+}
+
+export interface Member {
+  id: string;
+  clientId: string;
+  host: string;
+  assignment: { topic: string; partition: number }[];
+}
+
+export interface WaitOptions {
+  /** 10,000 by default, and 120,000 at most. */
+  timeoutMs?: number;
+}
+
+export interface ReadOptions extends WaitOptions {
+  /** Wait until there are at least this many. */
+  count?: number;
+  partition?: number;
+  /** With false, the records of aborted and open transactions come too. */
+  committed?: boolean;
+  /** Milliseconds since 1970, a time with its zone, or an age such as "15m". */
+  since?: number | string;
+}
+
+export interface FaultSpec {
+  /** A name such as "Produce", or "*". */
+  api: string;
+  /** The reply has this error, such as "NOT_COORDINATOR", and the request is not applied. */
+  error?: string;
+  delayMs?: number;
+  /** The connection closes: before the request is applied, or after. */
+  drop?: "request" | "response";
+  /** It applies to this many requests; otherwise to all, until it is removed. */
+  times?: number;
+  topic?: string;
+  partition?: number;
+  group?: string;
+  clientId?: string;
+  broker?: number;
+}
+
+export interface Fault {
+  readonly id: number;
+  /** How many requests it has matched. It keeps the count once it is removed. */
+  hits(): Promise<number>;
+  remove(): Promise<void>;
+}
+
+export interface Faults {
+  add(spec: FaultSpec): Promise<Fault>;
+  clear(): Promise<void>;
+}
+
+/** A refusal by the broker, or a wait that timed out. */
+export class ClusterError extends Error {
+  private constructor();
+  /** Kafka's name for it where there is one, such as "TOPIC_ALREADY_EXISTS". */
+  readonly code: string;
+  /** The HTTP status. */
+  readonly status: number;
+}
+
+/** Brokers in a child process, on free ports of loopback. */
+export class Cluster {
+  constructor(options?: ClusterOptions);
+
+  start(): Promise<void>;
+  /** Ends the process, which removes its data. */
+  stop(): Promise<void>;
+
+  /** The brokers' addresses, with commas between. */
+  readonly bootstrapServers: string;
+  /** The same as a list, as KafkaJS takes them. */
+  readonly bootstrapAddresses: string[];
+  readonly httpUrl: string;
+  /** The HTTP API's bearer token, which is also the console's password. */
+  readonly httpToken: string;
+  /** What the process has logged so far. */
+  readonly log: string;
+  readonly faults: Faults;
+
+  /** Back to the first topics and seed, with every broker up, and no faults or offsets. */
+  reset(): Promise<void>;
+  createTopic(
+    name: string,
+    options?: { partitions?: number; replicationFactor?: number; config?: Settings },
+  ): Promise<void>;
+  /** A key picks the partition as Java and KafkaJS do, or with "crc32" as librdkafka does. */
+  produce(
+    topic: string,
+    records: NewRecord | readonly NewRecord[],
+    options?: { partitioner?: "murmur2" | "crc32" },
+  ): Promise<Position[]>;
+  /** Every record, by partition and then by offset. */
+  read(topic: string, options?: ReadOptions): Promise<StoredRecord[]>;
+  /** Waits until the group has committed past every record of `topics`, or of all that it reads. */
+  waitForGroup(group: string, options?: WaitOptions & { topics?: string[] }): Promise<void>;
+  /** Waits until the group is stable and has partitions, with exactly `members` if given. */
+  waitForAssignment(group: string, options?: WaitOptions & { members?: number }): Promise<Member[]>;
+  /** How many offsets the group has yet to read, in all. */
+  lag(group: string): Promise<Int64>;
+  /** A controlled shutdown. With `handOver: false`, it stops while it still leads. */
+  stopBroker(id: number, options?: { handOver?: boolean }): Promise<void>;
+  startBroker(id: number): Promise<void>;
+  /**
+   * Any operation of the HTTP API, by its path under /api and with its own field names.
+   * Resolves to the reply's JSON, to a Buffer for a file, or to undefined for no content.
+   */
+  call<T = unknown>(
+    method: "GET" | "POST" | "DELETE",
+    path: string,
+    fields?: Record<string, unknown>,
+  ): Promise<T>;
+}
+
+type Hook = (action: () => Promise<void>, timeoutMs: number) => unknown;
+
+/**
+ * A cluster that starts before the tests of this file or `describe` block, is reset before each,
+ * and stops after them. Pass the hooks unless they are global, as they are in jest.
+ */
+export function useCluster(
+  options?: ClusterOptions,
+  hooks?: { beforeAll: Hook; beforeEach: Hook; afterAll: Hook },
+): Cluster;
+
+export {};
