@@ -36,7 +36,7 @@ test-quick: .venv/installed-dev
 # The quick tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest $(SPREAD) $(QUICK) --ignore compat_tests/test_spark_examples.py \
-		$(addprefix --ignore tests/,container pipeline simulation testing devtools/web/test_console.py)
+		$(addprefix --ignore tests/,container pipeline simulation testing devtools/web/console)
 
 # What `make test` leaves out.
 test-full: .venv/installed-dev

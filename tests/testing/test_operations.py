@@ -15,6 +15,7 @@ HTTP_ONLY = {
     *("add_fault", "get_fault", "remove_fault", "clear_faults", "list_faults", "fault_choices"),
     *("list_topics", "describe_topic", "topic_config", "search"),
     *("list_groups", "delete_group", "open_transactions"),
+    *("group_progress", "download_snapshot"),
 }
 
 

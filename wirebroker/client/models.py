@@ -30,6 +30,7 @@ class Topic(NamedTuple):
     name: str
     is_internal: bool
     partitions: tuple[Partition, ...]
+    id: str  # A topic that is deleted and created again has another.
 
 
 class Setting(NamedTuple):

@@ -10,7 +10,7 @@ from wirebroker.client.transport import NonRetriableError
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import create_topics, delete_topics, describe_configs, metadata
-from wirebroker.protocol.topics import TopicPartition, check_topic_name
+from wirebroker.protocol.topics import TopicPartition, check_topic_name, id_to_text
 
 _SET_ON_THE_TOPIC = 1  # A config source.
 _MAX_STRING_BYTES = 2**15 - 1
@@ -37,11 +37,11 @@ async def describe(requester: Requester, names: Sequence[str] | None) -> list[To
             ends.get(topic_partition),
         )
 
-    return [
-        Topic(t.name, t.is_internal, tuple(sorted(partition(t.name, p) for p in t.partitions)))
-        for t in described
-        if t.name
-    ]
+    def topic(name: str, each: TopicMetadata) -> Topic:
+        partitions = sorted(partition(name, p) for p in each.partitions)
+        return Topic(name, each.is_internal, tuple(partitions), id_to_text(each.topic_id))
+
+    return [topic(each.name, each) for each in described if each.name]
 
 
 async def configs(requester: Requester, name: str) -> dict[str, Setting]:

@@ -268,7 +268,7 @@ class Cluster:
     def snapshot(self, path: Path, topics: str | Iterable[str] = ()) -> None:
         """Save topics, records and offsets for `Cluster(snapshot=path)`. `topics` are patterns."""
         patterns = [topics] if isinstance(topics, str) else list(topics)
-        self._call(operations.records.snapshot, os.path.abspath(path), patterns)
+        self._call(operations.snapshots.snapshot, os.path.abspath(path), patterns)
 
     def wait_for_group(
         self,

@@ -30,9 +30,17 @@ class Fault:
     @property
     def hits(self) -> int:
         """How many requests it has matched."""
+        return self._latest().hits
+
+    @property
+    def warnings(self) -> list[str]:
+        """Until its first hit, why it may never match: it names a topic that is absent, say."""
+        return list(self._latest().warnings)
+
+    def _latest(self) -> faults.Fault:
         if not self._is_removed:
             self._fault = self._call(operations.faults.get_fault, self._fault.id)
-        return self._fault.hits
+        return self._fault
 
     def remove(self) -> None:
         """Requests that it is delaying continue at once."""

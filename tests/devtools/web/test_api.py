@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from openapi_spec_validator import validate
 
+from compat_tests.harness.toolchains import require, run
 from tests.devtools.web.site import Site
 from wirebroker.devtools.control.operations import OPERATIONS
+from wirebroker.testing import Cluster
 from wirebroker.testing.faults import Faults
 
 DAY_MS = 86_400_000
@@ -158,9 +160,52 @@ def test_a_fault_strikes_a_real_producer_and_counts_its_hits(site):
     failures = site.get("requests", errors_only=True, text=topic.upper())
     assert [(each["client_id"], each["errors"]) for each in failures] == [("struck", [error])] * 2
     assert site.get("requests", text=topic, limit=1)[0]["errors"] == []
+    assert site.get("requests", fault=fault["id"]) == failures
+    assert site.get("requests", text=f"{error} struck {topic}") == failures
     assert error in site.get("fault-choices")["errors"]
     site.call("DELETE", f"faults/{fault['id']}")
     assert site.attempt("GET", f"faults/{fault['id']}").status == 404
+
+
+@pytest.mark.parametrize(
+    ("narrowing", "warning"),
+    [
+        ({"topic": "Warned"}, "There is no topic 'Warned' yet. Did you mean 'warned'?"),
+        ({"partition": 9999}, "No topic has a partition 9999."),
+        ({"client_id": "unseen"}, "No recent request had the client id 'unseen'."),
+        ({"group": "unseen"}, "No recent request had the group 'unseen'."),
+        ({"topic": "warned", "partition": 0}, None),
+    ],
+)
+def test_a_fault_has_a_warning_if_it_names_what_does_not_exist(site, narrowing, warning):
+    site.attempt("POST", "topics", name="warned")
+    fault = site.post("faults", api="OffsetCommit", delay_ms=1, **narrowing)
+    site.call("DELETE", f"faults/{fault['id']}")
+    assert fault["warnings"] == ([warning] if warning else [])
+
+
+def test_progress_has_the_lag_that_a_wait_counts(site):
+    topic = site.topic([{"value": "x", "partition": 1}], partitions=3)
+    site.transact(topic).abort_transaction()
+    for group, offset in (f"{topic}-a", 0), (f"{topic}-b", 99):
+        site.commit(group, topic, offset)
+    groups = [each for each in site.get("groups/progress") if each["id"].startswith(topic)]
+    assert [len(each["offsets"]) for each in groups] == [3, 3]
+    assert [{"lag": g["lag"]} for g in groups] == [
+        site.get("groups/lag", group=g["id"]) for g in groups
+    ]
+    assert groups[1]["lag"] >= 1
+
+
+@pytest.mark.parametrize("protocol", ["--http1.1", "--http2-prior-knowledge"])
+def test_a_snapshot_is_downloaded(site, tmp_path, protocol):
+    written = [f"{n}" * 300_000 for n in range(3)]
+    topic, path = site.topic([{"value": each} for each in written]), tmp_path / "saved"
+    address = f"{site.url}api/snapshot?topics={topic}"
+    run([require("curl"), "--fail", "--noproxy", "*", protocol, "--output", path, address])
+    with Cluster(snapshot=path) as copy:
+        assert [each.value.decode() for each in copy.read(topic)] == written
+    assert site.attempt("GET", "snapshot", topics=f"{topic}, absent*").status == 404
 
 
 def test_a_topic_is_compacted_on_demand(site):

@@ -86,3 +86,64 @@ def test_large_records_make_short_pages(site):
         site.post(f"topics/{topic}/records", records=[{"value": "x" * 1_000_000}] * 3)
     assert [len(page["records"]) for page in pages(site, topic)] == [5, 5, 5, 3]
     assert "bytes" in site.attempt("GET", f"topics/{topic}/records").json["message"]
+
+
+ORDERS = [
+    '{"status":"paid","name":"M\\u00fcller","total":12.0,"items":[{"sku":"a"},{"sku":"b"}]}',
+    '{\n  "status" : "PAID",\n  "name": "Mu\u0308ller", "total": "12", "a.b": {"c": null}\n}',
+    '{"status":"open","name":"\\ud83d\\ude00 \\/","id":18446744073709551615,"total":true}',
+    '{"inner":"{\\"status\\":\\"paid\\"}","id":18446744073709551614,"total":1}',
+    "status: paid",
+    "[" * 100_000,
+]
+
+
+@pytest.fixture(scope="module")
+def orders(site):
+    return site.topic([{"value": each} for each in ORDERS])
+
+
+@pytest.mark.parametrize(
+    ("query", "offsets"),
+    [
+        ({"text": '"status": "paid"'}, [0, 1, 3]),
+        ({"text": '"status":"paid",   "name"'}, [0, 1]),
+        ({"text": "MÜLLER"}, [0, 1]),
+        ({"text": "M\\u00FCller"}, [0, 1]),
+        ({"text": "\U0001f600 /"}, [2]),
+        ({"text": "status:paid"}, []),
+        ({"text": " "}, [1, 2, 4]),
+        ({"fields": {"status": "paid"}}, [0, 1]),
+        ({"fields": {"status": "pai"}}, []),
+        ({"fields": {"total": 12}}, [0, 1]),
+        ({"fields": {"total": '"12"'}}, [1]),
+        ({"fields": {"total": "1"}}, [3]),
+        ({"fields": {"total": True}}, [2]),
+        ({"fields": {"id": "18446744073709551615"}}, [2]),
+        ({"fields": {"$.items.sku": "b", "name": "müller"}}, [0]),
+        ({"fields": {"items[1].sku": "b"}}, [0]),
+        ({"fields": {"items[0].sku": "b"}}, []),
+        ({"fields": {"a.b.c": "null"}}, [1]),
+        ({"fields": {"status": "paid"}, "text": "sku"}, [0]),
+    ],
+)
+def test_json_is_found_however_it_is_spaced_or_escaped(site, orders, query, offsets):
+    assert [each["offset"] for each in found(site, orders, order="oldest", **query)] == offsets
+
+
+@pytest.mark.parametrize("order", ["oldest", "newest"])
+def test_the_ranges_of_the_pages_adjoin_and_cover_what_is_held(site, gappy, order):
+    topic, _ = gappy
+    all_pages = list(pages(site, topic, order=order, limit=100))
+    for partition in site.get(f"topics/{topic}")["partitions"]:
+        ranges = [page["ranges"][partition["index"]] for page in all_pages]
+        covered = sorted(n for r in ranges for n in range(r["from_offset"], r["to_offset"]))
+        assert covered == list(range(partition["start_offset"], partition["end_offset"]))
+
+
+def test_a_search_starts_at_a_time_in_either_direction(site, gappy):
+    topic, records = gappy
+    path, time = f"topics/{topic}/search", str(records[20]["timestamp"])
+    assert site.post(path, start_time=time, order="oldest", limit=5)["records"] == records[20:25]
+    assert site.post(path, start_time=time, limit=5)["records"] == records[19:14:-1]
+    assert site.attempt("POST", path, start_time=time, start="0:0").status == 400

@@ -87,9 +87,13 @@ class Controls:
         has_acls = bool(settings.view(AclSettings).authorizer_class_name)
         return has_acls or is_secured(settings.static)
 
+    @property
+    def is_on_zookeeper(self) -> bool:
+        return not isinstance(self._supervisor.backend, EmbeddedBackend)
+
     async def reset(self) -> None:
         """Remove faults, start every broker, and keep only the topics that it opened with."""
-        if not isinstance(self._supervisor.backend, EmbeddedBackend):
+        if self.is_on_zookeeper:
             message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         async with self._resetting:
@@ -106,8 +110,7 @@ class Controls:
                     await seeder(self.client)
             finally:
                 self._interceptor.admit_clients()
-            self.request_log.recent.clear()
-            self.request_log.recent_failures.clear()
+            self.request_log.forget_recent()
 
     async def _delete_everything(self) -> None:
         self.host.wall_shift_ms = 0

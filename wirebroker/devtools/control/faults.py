@@ -42,6 +42,7 @@ class FaultSpec:
 class Fault(FaultSpec):
     id: int
     hits: int = 0
+    warnings: tuple[str, ...] = ()  # Why it may never match.
 
     @property
     def is_exhausted(self) -> bool:

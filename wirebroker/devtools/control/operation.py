@@ -7,7 +7,7 @@ function. `wirebroker.testing.Cluster` calls the same function, in a thread or a
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, wraps
-from typing import Annotated, Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
+from typing import Annotated, Any, BinaryIO, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 from wirebroker.client.client import Client
 from wirebroker.devtools.control.broker_control import BrokerControl
@@ -31,6 +31,13 @@ class Between(NamedTuple):
 
 
 WaitSeconds = Annotated[float, Between(0, 120)]
+
+
+class Download(NamedTuple):
+    """A result that HTTP sends as a file, and then closes."""
+
+    name: str
+    file: BinaryIO
 
 
 class OperationContext(NamedTuple):

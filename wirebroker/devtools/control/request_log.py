@@ -67,6 +67,7 @@ class RequestLog:
         self.recent: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
         # Kept separately, or idle consumers' fetches would soon displace them.
         self.recent_failures: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
+        self.recent_hits: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)  # Of any fault.
         self.count = 0
         self.by_api: dict[str, ApiTotals] = {}
         self.by_topic: dict[str, TopicTotals] = {}
@@ -74,11 +75,17 @@ class RequestLog:
     def latest(self) -> list[Exchange]:
         return list(self.recent)
 
+    def forget_recent(self) -> None:
+        for kept in self.recent, self.recent_failures, self.recent_hits:
+            kept.clear()
+
     def record(self, exchange: Exchange) -> None:
         self.count += 1
         self.recent.append(exchange)
         if exchange.errors not in ((), _USUAL_FIRST_JOIN):
             self.recent_failures.append(exchange)
+        if exchange.fault is not None:
+            self.recent_hits.append(exchange)
         if (totals := self.by_api.get(exchange.api)) is None:
             totals = self.by_api[exchange.api] = ApiTotals()
         seconds = exchange.duration_ms / 1000

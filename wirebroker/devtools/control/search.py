@@ -3,15 +3,17 @@
 import heapq
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 import trio
 
 from wirebroker.client.client import Client
+from wirebroker.client.log_positions import Time, clamp
 from wirebroker.client.models import Partition, Record
 from wirebroker.client.partition_reader import PartitionReader
 from wirebroker.devtools.control.operation import Between
+from wirebroker.devtools.control.record_filter import RecordFilter
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 Cursor = Annotated[str, Between(0, 1024 * 1024)]
@@ -21,18 +23,29 @@ _MAX_SCANNED_BYTES = 64 * 1024 * 1024
 _PAGE_BYTES = 4 * 1024 * 1024
 _FIRST_STEP_RECORDS = 32  # Shared among the partitions. Only those that are drawn on read more.
 _LARGEST_STEP_RECORDS = 1024
-_RECORDS_PER_YIELD = 200
+_RECORDS_PER_YIELD, _BYTES_PER_YIELD = 200, 128 * 1024
 _POSITION = re.compile(r"([0-9]{1,10}):([0-9]{1,19})")
 
 
 class Query(NamedTuple):
-    text: str
+    filter: RecordFilter
     partition: int | None
     is_backward: bool
     committed: bool
     start: str | None
+    start_ms: int | None
     stop: str | None
     limit: int
+
+
+class SearchedRange(NamedTuple):
+    """What a partition holds, and the part that one call has read. Neither includes its end."""
+
+    partition: int
+    start_offset: int
+    end_offset: int
+    from_offset: int
+    to_offset: int
 
 
 class Findings(NamedTuple):
@@ -42,25 +55,33 @@ class Findings(NamedTuple):
     next: str | None
     ends: str
     unavailable: list[int]
+    topic_id: str
+    ranges: list[SearchedRange]
 
 
 class _PartitionScan:
     """Scans one partition. `left` holds the offsets that it has yet to fetch."""
 
     def __init__(
-        self, reader: PartitionReader, left: range, step: int, *, is_backward: bool
+        self, reader: PartitionReader, held: range, left: range, step: int, *, is_backward: bool
     ) -> None:
+        self.held = held
         self.buffered: deque[Record] = deque()
         self._reader = reader
         self._is_backward = is_backward
         self._left = left
         self._step = step
+        self._began_at = self.position
 
     @property
     def position(self) -> int:
         if self._is_backward:
             return self.buffered[0].offset + 1 if self.buffered else self._left.stop
         return self.buffered[0].offset if self.buffered else self._left.start
+
+    @property
+    def searched(self) -> list[int]:
+        return sorted(clamp(each, self.held) for each in (self._began_at, self.position))
 
     async def has_more(self) -> bool:
         if not self.buffered and self._left:
@@ -109,22 +130,40 @@ async def search_topic(client: Client, topic: str, query: Query) -> Findings:
         if query.partition in (None, each.index) and (not starts or each.index in starts)
     ]
     step = max(_FIRST_STEP_RECORDS // max(len(partitions), 1), 1)
-    scans, ends = {}, {}
-    for each in partitions:
-        reader = readers[each.index]
-        if (readable := await _readable_offsets(reader, each, query.committed)) is not None:
-            low, high = (stops, starts) if query.is_backward else (starts, stops)
-            first, last = low.get(each.index, readable.start), high.get(each.index, readable.stop)
-            left = range(max(first, readable.start), min(last, readable.stop))
-            scans[each.index] = _PartitionScan(reader, left, step, is_backward=query.is_backward)
-            ends[each.index] = readable.stop
+    held = {
+        each.index: offsets
+        for each in partitions
+        if (offsets := await _readable_offsets(readers[each.index], each, query.committed))
+        is not None
+    }
+    if query.start_ms is not None and held:
+        starts = await client.offsets_at(
+            topic, Time(query.start_ms), list(held), committed=query.committed
+        )
+    low, high = (stops, starts) if query.is_backward else (starts, stops)
+    scans = {}
+    for index, offsets in held.items():
+        first, last = low.get(index, offsets.start), high.get(index, offsets.stop)
+        left = range(max(first, offsets.start), min(last, offsets.stop))
+        scans[index] = _PartitionScan(
+            readers[index], offsets, left, step, is_backward=query.is_backward
+        )
     records, is_full, scanned = await _merge(scans, query)
     positions = starts | {index: scan.position for index, scan in scans.items()}
-    next_cursor = (
-        _format_cursor(positions) if any(scan.buffered for scan in scans.values()) else None
+    has_more = any(scan.buffered for scan in scans.values())
+    return Findings(
+        records,
+        is_full,
+        scanned,
+        next=_format_cursor(positions) if has_more else None,
+        ends=_format_cursor({index: offsets.stop for index, offsets in held.items()}),
+        unavailable=[each.index for each in partitions if each.index not in scans],
+        topic_id=described.id,
+        ranges=[
+            SearchedRange(index, scan.held.start, scan.held.stop, *scan.searched)
+            for index, scan in scans.items()
+        ],
     )
-    unavailable = [each.index for each in partitions if each.index not in scans]
-    return Findings(records, is_full, scanned, next_cursor, _format_cursor(ends), unavailable)
 
 
 async def _readable_offsets(
@@ -150,30 +189,24 @@ async def _merge(
 
     for index in scans:
         await push_head(index)
-    wanted = query.text.casefold()
     found: list[Record] = []
     is_full = False
-    scanned = scanned_bytes = found_bytes = 0
+    scanned = scanned_bytes = found_bytes = yielded_at = 0
     while heads and scanned < MAX_SCANNED_RECORDS and scanned_bytes < _MAX_SCANNED_BYTES:
         _, index = heapq.heappop(heads)
         record = scans[index].buffered.popleft()
         await push_head(index)
         size = record.size
         scanned, scanned_bytes = scanned + 1, scanned_bytes + size
-        if scanned % _RECORDS_PER_YIELD == 0:
+        if scanned % _RECORDS_PER_YIELD == 0 or scanned_bytes - yielded_at > _BYTES_PER_YIELD:
+            yielded_at = scanned_bytes
             await trio.lowlevel.checkpoint()
-        if not wanted or any(wanted in each.casefold() for each in _texts(record)):
+        if query.filter.matches(record):
             found.append(record)
             found_bytes += size
             if is_full := len(found) == query.limit or found_bytes >= _PAGE_BYTES:
                 break
     return found, is_full, scanned
-
-
-def _texts(record: Record) -> Iterator[str]:
-    for data in (record.value, record.key, *(value for _, value in record.headers)):
-        yield (data or b"").decode(errors="replace")
-    yield from (name for name, _ in record.headers)
 
 
 def _parse_cursor(field: str, cursor: str | None) -> dict[int, int]:

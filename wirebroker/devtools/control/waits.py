@@ -21,7 +21,6 @@ MAX_RECORDS = 1_000_000
 _PAGE_RECORDS = 2000
 # Between checks, so that a busy topic does not cause one for each batch.
 _MIN_CHECK_INTERVAL_S = 0.01
-_ABSENT = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.INVALID_TOPIC_EXCEPTION)
 
 # Told whether it is the last check, it describes what is missing, or returns None.
 Check = Callable[[ChangeWatcher, bool], Awaitable[str | None]]
@@ -119,6 +118,9 @@ class Waits:
             _, lags = await self._lags(group, None, watch, in_full=True)
         return sum(each.offsets for each in lags)
 
+    async def groups_with_lag(self) -> list[Group]:
+        return await lag.groups_with_lag(self._client, self._subscriptions)
+
     async def _until(self, check: Check, timeout_s: float, disconnected: Condition) -> None:
         deadline = trio.current_time() + timeout_s
         while True:
@@ -171,7 +173,7 @@ class Waits:
             try:
                 lags += await lag.lags_in(self._client, topic, commits, first_only=not in_full)
             except ApiError as error:
-                if named or error.code not in _ABSENT:
+                if named or error.code not in lag.ABSENT:
                     raise
                 topics.remove(topic)
         return topics, lags

@@ -35,20 +35,26 @@ async def save_snapshot(
     client: Client, path: str, patterns: Sequence[str], progress: Progress = lambda *_: None
 ) -> Saved:
     """The file appears only once it is whole, and only then replaces an earlier one."""
-    manifest = await _describe(client, patterns)
     partial = Path(f"{path}.{os.getpid()}.partial")
     try:
         with partial.open("xb") as file:  # noqa: ASYNC230
-            records = await _write(client, manifest, file, progress)
-            size_bytes = file.tell()
-            file.flush()
+            saved = await write_snapshot(client, file, patterns, progress)
             os.fsync(file.fileno())
         os.replace(partial, path)
     except OSError as error:
         raise SettingError(f"Cannot write {path}: {error.strerror}.") from None
     finally:
         partial.unlink(missing_ok=True)  # noqa: ASYNC240
-    return Saved(len(manifest.topics), records, len(manifest.groups), size_bytes)
+    return saved
+
+
+async def write_snapshot(
+    client: Client, file: BinaryIO, patterns: Sequence[str], progress: Progress = lambda *_: None
+) -> Saved:
+    manifest = await _describe(client, patterns)
+    records = await _write(client, manifest, file, progress)
+    file.flush()
+    return Saved(len(manifest.topics), records, len(manifest.groups), file.tell())
 
 
 async def _describe(client: Client, patterns: Sequence[str]) -> Manifest:

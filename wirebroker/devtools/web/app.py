@@ -22,7 +22,7 @@ from wirebroker.devtools.web import inputs, metrics, openapi
 from wirebroker.devtools.web.access_control import AccessControl, AccessPolicy
 from wirebroker.devtools.web.disconnects import while_connected
 from wirebroker.devtools.web.replies import JSON, encode, http_refusal, kafka_refusal, success
-from wirebroker.host.signal import NEVER, Condition
+from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.descriptor_exhaustion import (
     REMEDY,
@@ -99,8 +99,7 @@ async def _run_operation(
             OperationContext(controls, disconnected, HTTP_READ_LIMIT), **arguments
         )
 
-    outcome = await (while_connected(request, run) if operation.is_read_only else run(NEVER))
-    return await success(outcome)
+    return await success(await while_connected(request, run, may_cancel=operation.is_read_only))
 
 
 async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-"""Calls the ASGI application for one request. No route streams, so responses are buffered."""
+"""Calls the ASGI application for one request. A response is buffered, unless it is a file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from email.utils import formatdate
-from typing import Final, NamedTuple
+from typing import BinaryIO, Final, NamedTuple
 from urllib.parse import unquote
 
 from starlette.types import ASGIApp, Message, Receive
@@ -11,12 +11,25 @@ from wirebroker.host.error_isolation import isolate_errors
 
 DISCONNECT: Final[Message] = {"type": "http.disconnect"}
 END_OF_BODY: Final[Message] = {"type": "http.request", "body": b"", "more_body": False}
+SEND_FILE: Final = "wirebroker.response.file"  # Our own type of message.
+_FILE_CHUNK_BYTES = 256 * 1024
 
 
 class Response(NamedTuple):
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes = b""
+    file: BinaryIO | None = None
+
+    def chunks(self) -> Iterator[bytes]:
+        if self.body:
+            yield self.body
+        while self.file and (chunk := self.file.read(_FILE_CHUNK_BYTES)):
+            yield chunk
+
+    def close(self) -> None:
+        if self.file:
+            self.file.close()
 
 
 def body_message(data: bytes) -> Message:
@@ -45,6 +58,10 @@ async def call_app(
         if message["type"] == "http.response.start":
             date = b"date", formatdate(usegmt=True).encode()
             response = Response(message["status"], [*message["headers"], date])
+        elif message["type"] == SEND_FILE and method == b"HEAD":
+            message["file"].close()
+        elif message["type"] == SEND_FILE:
+            response = response._replace(file=message["file"])
         elif method != b"HEAD":
             response = response._replace(body=response.body + message.get("body", b""))
 

@@ -1,4 +1,4 @@
-"""Ends the work for a request whose client has gone, if that work changes nothing."""
+"""Tells the work for a request that its client has gone, and ends it if it changes nothing."""
 
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
@@ -16,7 +16,9 @@ T = TypeVar("T")
 _GRACE_S = 1
 
 
-async def while_connected(request: Request, work: Callable[[Condition], Awaitable[T]]) -> T:
+async def while_connected(
+    request: Request, work: Callable[[Condition], Awaitable[T]], *, may_cancel: bool = True
+) -> T:
     """`work` is told of a disconnect, so that it stops waiting. Soon after, it is cancelled."""
     is_gone, changed = False, Signal()
 
@@ -26,7 +28,8 @@ async def while_connected(request: Request, work: Callable[[Condition], Awaitabl
             pass
         is_gone = True
         changed.fire()
-        tasks.cancel_scope.deadline = trio.current_time() + _GRACE_S
+        if may_cancel:
+            tasks.cancel_scope.deadline = trio.current_time() + _GRACE_S
 
     failure: Exception = HTTPException(HTTPStatus.REQUEST_TIMEOUT, "The client has disconnected.")
     async with trio.open_nursery() as tasks:

@@ -1,5 +1,6 @@
 """Serves an HTTP/1.1 connection with h11."""
 
+from contextlib import closing
 from http import HTTPStatus
 
 import h11
@@ -28,9 +29,9 @@ class Http1Connection:
                 received = _HTTP2_PREFACE_START + self._h11.trailing_data[0]
                 return await Http2Connection(self._app, self._client).run(received)
             head = request.method, request.target, request.headers
-            response = await call_app(self._app, *head, self._receive)
-            await self._discard_body()
-            await self._respond(_empty(400) if self._is_body_malformed else response)
+            with closing(await call_app(self._app, *head, self._receive)) as response:
+                await self._discard_body()
+                await self._respond(_empty(400) if self._is_body_malformed else response)
             if self._h11.our_state is not h11.DONE:
                 break
             self._h11.start_next_cycle()
@@ -75,11 +76,17 @@ class Http1Connection:
                 await self._receive()
 
     async def _respond(self, response: Response) -> None:
-        status, headers, body = response
+        status, headers, chunks = response.status, response.headers, response.chunks()
         if self._h11.their_state in (h11.SEND_BODY, h11.ERROR):
             headers = [*headers, (b"connection", b"close")]
         head = h11.Response(status_code=status, headers=headers, reason=HTTPStatus(status).phrase)
-        await self._send(head, *([h11.Data(body)] if body else []), h11.EndOfMessage())
+        unsent: list[h11.Event] = [head]  # So that a small response takes one write.
+        for chunk in chunks:
+            unsent.append(h11.Data(chunk))
+            if response.file:
+                await self._send(*unsent)
+                unsent.clear()
+        await self._send(*unsent, h11.EndOfMessage())
 
     async def _send(self, *events: h11.Event) -> None:
         await self._client.send(b"".join(self._h11.send(event) or b"" for event in events))

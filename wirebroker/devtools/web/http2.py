@@ -1,7 +1,7 @@
 """Serves an HTTP/2 connection with h2, for clients that use it without TLS ("prior knowledge")."""
 
 import math
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 import h2.config
@@ -84,7 +84,7 @@ class Http2Connection:
         self._bodies[request.stream_id].close()
         async for unread in body:
             self._acknowledge(unread)
-        with suppress(h2.exceptions.ProtocolError, trio.TooSlowError):
+        with closing(response), suppress(h2.exceptions.ProtocolError, trio.TooSlowError):
             await self._respond(request.stream_id, response)
         del self._bodies[request.stream_id]
 
@@ -102,20 +102,20 @@ class Http2Connection:
                 self._h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
 
     async def _respond(self, stream_id: int, response: Response) -> None:
-        status, headers, body = response
-        self._h2.send_headers(stream_id, [(b":status", b"%d" % status), *headers])
-        sent = 0
-        while sent < len(body):
-            await self._flush()
-            size = self._h2.local_flow_control_window(stream_id)
-            if (size := min(size, self._h2.max_outbound_frame_size)) > 0:
-                self._h2.send_data(stream_id, body[sent : sent + size])
-                sent += size
-            elif not self._is_reading:
-                return
-            else:
-                with trio.fail_after(SEND_TIMEOUT_S):
-                    await self._has_received.wait()
+        self._h2.send_headers(stream_id, [(b":status", b"%d" % response.status), *response.headers])
+        for chunk in response.chunks():
+            sent = 0
+            while sent < len(chunk):
+                await self._flush()
+                size = self._h2.local_flow_control_window(stream_id)
+                if (size := min(size, self._h2.max_outbound_frame_size, len(chunk) - sent)) > 0:
+                    self._h2.send_data(stream_id, chunk[sent : sent + size])
+                    sent += size
+                elif not self._is_reading:
+                    return
+                else:
+                    with trio.fail_after(SEND_TIMEOUT_S):
+                        await self._has_received.wait()
         self._h2.end_stream(stream_id)
         await self._flush()
 

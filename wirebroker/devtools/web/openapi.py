@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from wirebroker import __version__
-from wirebroker.devtools.control.operation import REQUIRED, Operation
+from wirebroker.devtools.control.operation import REQUIRED, Download, Operation
 from wirebroker.devtools.web.json_schema import Schema, Schemas
-from wirebroker.devtools.web.replies import JSON, Refusal
+from wirebroker.devtools.web.replies import BINARY, JSON, Refusal
 
 
 def describe(operations: Iterable[Operation], *, needs_token: bool) -> Schema:
@@ -75,6 +75,8 @@ def _operation(operation: Operation, schemas: Schemas) -> Schema:
 
 
 def _reply(description: str, annotation: object, schemas: Schemas) -> Schema:
+    if annotation is Download:
+        return {"description": description, "content": {BINARY: {}}}
     schema = schemas.of(annotation, is_input=False)
     return {"description": description, "content": {JSON: {"schema": schema}}}
 

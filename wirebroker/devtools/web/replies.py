@@ -1,17 +1,21 @@
 """Replies in JSON, and the HTTP status of each refusal."""
 
 import json
+import os
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import trio
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
+from wirebroker.devtools.control.operation import Download
+from wirebroker.devtools.web.asgi import SEND_FILE
 from wirebroker.devtools.web.json_schema import to_json
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
-JSON = "application/json"
+JSON, BINARY = "application/json", "application/octet-stream"
 _ITEMS_AT_ONCE = 100
 _CODES_BY_STATUS = {
     HTTPStatus.NOT_FOUND: (
@@ -59,6 +63,21 @@ class Refusal(NamedTuple):
     message: str
 
 
+class _FileResponse(Response):
+    def __init__(self, download: Download) -> None:
+        self._file = download.file
+        headers = {
+            "Content-Length": str(self._file.seek(0, os.SEEK_END)),
+            "Content-Disposition": f'attachment; filename="{download.name}"',
+        }
+        self._file.seek(0)
+        super().__init__(headers=headers, media_type=BINARY)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await super().__call__(scope, receive, send)
+        await send({"type": SEND_FILE, "file": self._file})
+
+
 def encode(value: Any) -> bytes:
     text = json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="replace")
@@ -67,6 +86,8 @@ def encode(value: Any) -> bytes:
 async def success(value: Any) -> Response:
     if value is None:
         return Response(status_code=HTTPStatus.NO_CONTENT)
+    if isinstance(value, Download):
+        return _FileResponse(value)
     if not isinstance(value, list):
         return Response(encode(value), media_type=JSON)
     chunks = []

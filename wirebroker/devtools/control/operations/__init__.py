@@ -6,8 +6,16 @@ To add one, write a function with `@operation` in one of these modules.
 from collections.abc import Sequence
 
 from wirebroker.devtools.control.operation import DECLARED, Operation
-from wirebroker.devtools.control.operations import cluster, faults, groups, records, topics, traffic
+from wirebroker.devtools.control.operations import (
+    cluster,
+    faults,
+    groups,
+    records,
+    snapshots,
+    topics,
+    traffic,
+)
 
-__all__ = ["OPERATIONS", "cluster", "faults", "groups", "records", "topics", "traffic"]
+__all__ = ["OPERATIONS", "cluster", "faults", "groups", "records", "snapshots", "topics", "traffic"]
 
 OPERATIONS: Sequence[Operation] = DECLARED

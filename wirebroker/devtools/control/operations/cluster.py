@@ -11,11 +11,18 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 _MAX_ADVANCE_MS = 100 * 366 * 24 * 3600 * 1000
 
 
+class RemoteBroker(NamedTuple):
+    id: int
+    is_live: bool
+
+
 class Cluster(NamedTuple):
     version: str
     bootstrap_servers: str
     clock_shift_ms: int
     brokers: list[BrokerStatus]
+    is_on_zookeeper: bool
+    remote_brokers: list[RemoteBroker]  # Those of other processes, as far as one here knows.
 
 
 @operation("GET", "/api/cluster")
@@ -23,7 +30,12 @@ async def describe_cluster(context: OperationContext) -> Cluster:
     """The brokers of this process, and how far the clock has been advanced."""
     brokers = context.brokers.statuses()
     addresses = ",".join(broker.address for broker in brokers)
-    return Cluster(__version__, addresses, context.controls.host.wall_shift_ms, brokers)
+    local = {broker.id for broker in brokers}
+    nodes = context.brokers.image.nodes.values() if context.brokers.running else ()
+    remote = sorted(RemoteBroker(n.id, not n.is_fenced) for n in nodes if n.id not in local)
+    controls = context.controls
+    shift_ms = controls.host.wall_shift_ms
+    return Cluster(__version__, addresses, shift_ms, brokers, controls.is_on_zookeeper, remote)
 
 
 @operation("POST", "/api/cluster/restart")

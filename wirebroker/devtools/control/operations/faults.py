@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from wirebroker.devtools.control.fault_warnings import FaultChecker
 from wirebroker.devtools.control.faults import Fault, FaultSpec
 from wirebroker.devtools.control.operation import OperationContext, operation, with_fields_of
 from wirebroker.protocol.errors import ErrorCode
@@ -15,7 +16,7 @@ class FaultChoices(NamedTuple):
 @operation("GET", "/api/faults")
 async def list_faults(context: OperationContext) -> list[Fault]:
     """Every fault, with its count of hits."""
-    return context.controls.faults.all()
+    return _with_warnings(context, context.controls.faults.all())
 
 
 @operation("POST", "/api/faults")
@@ -24,9 +25,10 @@ async def add_fault(context: OperationContext, spec: FaultSpec) -> Fault:
     """Make requests of an API, or of all with "*", fail, wait or be dropped.
 
     With a dropped response the request is applied, and its reply is lost. Without `times`, the
-    fault stays until it is removed. The last five fields narrow it.
+    fault stays until it is removed. The last five fields narrow it. Until its first hit,
+    `warnings` says which of those name something that does not exist.
     """
-    return context.controls.faults.add(spec)
+    return _with_warnings(context, [context.controls.faults.add(spec)])[0]
 
 
 @operation("DELETE", "/api/faults")
@@ -38,7 +40,7 @@ async def clear_faults(context: OperationContext) -> list[Fault]:
 @operation("GET", "/api/faults/{id}")
 async def get_fault(context: OperationContext, id: int) -> Fault:
     """One fault, with its count of hits."""
-    return context.controls.faults.get(id)
+    return _with_warnings(context, [context.controls.faults.get(id)])[0]
 
 
 @operation("DELETE", "/api/faults/{id}")
@@ -52,3 +54,10 @@ async def fault_choices(context: OperationContext) -> FaultChoices:
     """The names that a fault's `api` and `error` take."""
     errors = sorted(code.name for code in ErrorCode if code)
     return FaultChoices(context.controls.faults.api_names, errors)
+
+
+def _with_warnings(context: OperationContext, faults: list[Fault]) -> list[Fault]:
+    if all(each.hits for each in faults):
+        return faults
+    image = context.brokers.image if context.brokers.running else None
+    return list(map(FaultChecker(image, context.controls.request_log).with_warnings, faults))

@@ -80,6 +80,15 @@ async def lag(context: OperationContext, group: str) -> Lag:
     return Lag(await context.controls.waits.total_lag(group))
 
 
+@operation("GET", "/api/groups/progress")
+async def group_progress(context: OperationContext) -> list[Group]:
+    """Every group, with the lag that `/groups/lag` counts in each partition of its topics.
+
+    The lag of a partition that has no leader is null, and is left out of the group's.
+    """
+    return await context.controls.waits.groups_with_lag()
+
+
 @operation("POST", "/api/groups/reset-offsets")
 async def reset_offsets(
     context: OperationContext,

@@ -6,8 +6,12 @@ from wirebroker.client.log_positions import parse_time
 from wirebroker.client.models import NewRecord, Position, Record, Transaction
 from wirebroker.client.partitioner import Partitioner
 from wirebroker.devtools.control.operation import Between, OperationContext, WaitSeconds, operation
+from wirebroker.devtools.control.record_filter import RecordFilter
 from wirebroker.devtools.control.search import Cursor, Findings, Query, search_topic
 from wirebroker.devtools.control.waits import ReadLimit
+from wirebroker.host.signal import NEVER
+from wirebroker.host.waits import cancel_when
+from wirebroker.protocol.errors import ApiError, ErrorCode
 
 HTTP_READ_LIMIT = ReadLimit(10_000, 16 * 1024 * 1024, "page through it with its search")
 
@@ -49,12 +53,16 @@ async def produce(
     topic: str,
     records: list[NewRecord],
     partitioner: Partitioner = "murmur2",
+    cancel_on_disconnect: bool = False,
 ) -> list[Position]:
     """Produce records, with acks=all.
 
-    A key picks the partition as Java's producer does, or with "crc32" as librdkafka does.
+    A key picks the partition as Java's producer does, or with "crc32" as librdkafka does. With
+    `cancel_on_disconnect`, nothing more is sent to a leader once the caller has gone.
     """
-    return await context.client.produce(topic, records, partitioner)
+    with cancel_when(context.disconnected if cancel_on_disconnect else NEVER):
+        return await context.client.produce(topic, records, partitioner)
+    raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "The client has closed its connection.")
 
 
 @operation("POST", "/api/topics/{topic}/search", is_query=True)
@@ -68,6 +76,8 @@ async def search(
     start: Cursor | None = None,
     stop: Cursor | None = None,
     limit: Annotated[int, Between(1, 1000)] = 50,
+    fields: dict[str, str] | None = None,
+    start_time: str | None = None,
 ) -> Findings:
     """One page of the records that hold `text` in their key, value or headers, in any case.
 
@@ -76,8 +86,15 @@ async def search(
     position just before offset 15 of partition 0 and offset 7 of partition 1. With `start`, only
     the partitions that it names are read. To get only newer records, pass `ends` as `stop`.
     Partitions without a leader are left out, and listed in `unavailable`.
+
+    `fields` maps paths in a JSON value, such as "order.status", to what they must equal.
+    `start_time` is in place of `start`: each partition's first record at or after that time.
     """
-    query = Query(text, partition, order == "newest", committed, start, stop, limit)
+    if start and start_time is not None:
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Give `start` or `start_time`, not both.")
+    start_ms = None if start_time is None else parse_time(start_time, context.client.wall_ms())
+    wanted = RecordFilter(text, fields or {})
+    query = Query(wanted, partition, order == "newest", committed, start, start_ms, stop, limit)
     return await search_topic(context.client, topic, query)
 
 
@@ -91,10 +108,3 @@ async def open_transactions(context: OperationContext) -> list[Transaction]:
 async def abort_transaction(context: OperationContext, transactional_id: str) -> None:
     """Abort an open transaction, and fence its producer."""
     await context.client.abort_transaction(transactional_id)
-
-
-async def snapshot(context: OperationContext, path: str, patterns: list[str]) -> None:
-    """Save a snapshot. It has no HTTP route, since a caller must not choose a file to write."""
-    from wirebroker.devtools.snapshot.saving import save_snapshot
-
-    await save_snapshot(context.client, path, patterns)

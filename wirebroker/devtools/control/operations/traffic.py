@@ -14,19 +14,26 @@ async def recent_requests(
     errors_only: bool = False,
     text: str = "",
     limit: Annotated[int, Between(1, RECENT_REQUESTS)] = 100,
+    fault: int | None = None,
 ) -> list[Exchange]:
     """The latest requests of Kafka clients, newest first.
 
-    `text` is looked for in the client id, the API, the topics, the groups and the errors.
+    Each word of `text` is looked for in the client id, the API, the topics, the groups and the
+    errors. `fault` is the id of a fault, for the requests that it has matched.
     """
-    wanted = text.casefold()
+    words = text.casefold().split()
 
     def is_wanted(each: Exchange) -> bool:
+        if fault is not None and (each.fault != fault or (errors_only and not each.errors)):
+            return False
         names = each.client_id, each.api, *each.topics, *each.groups, *each.errors
-        return any(wanted in name.casefold() for name in names)
+        return all(any(word in name.casefold() for name in names) for word in words)
 
     request_log = context.controls.request_log
-    kept = request_log.recent_failures if errors_only else request_log.recent
+    if fault is not None:
+        kept = request_log.recent_hits
+    else:
+        kept = request_log.recent_failures if errors_only else request_log.recent
     return list(islice(filter(is_wanted, reversed(kept)), limit))
 
 

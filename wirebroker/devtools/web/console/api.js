@@ -21,25 +21,36 @@ export function queryOf(fields) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-async function call(method, path, body) {
-  let response, text;
+/** 64-bit numbers are written in full. */
+const bodyOf = (fields) =>
+  JSON.stringify(fields, (_, value) => (typeof value === "bigint" ? JSON.rawJSON(value) : value));
+
+async function call(method, path, body, signal) {
+  let response, content;
+  const type = () => response.headers.get("Content-Type") ?? "";
   try {
-    const headers = body && { "Content-Type": "application/json" };
-    response = await fetch(new URL(`api/${path}`, BASE), { method, headers, body });
-    text = await response.text();
+    const headers = body ? { "Content-Type": "application/json" } : {};
+    response = await fetch(new URL(`api/${path}`, BASE), { method, headers, body, signal });
+    content = await (type().includes("octet-stream") ? response.blob() : response.text());
   } catch {
     throw new Refusal("UNREACHABLE", "wirebroker does not answer. Is it still running?");
   }
   if (response.status === 204) return null;
-  if (!response.headers.get("Content-Type")?.includes("json")) {
-    throw new Refusal(`HTTP ${response.status}`, text.slice(0, 200));
-  }
-  const reply = JSON.parse(text, exactly);
+  if (content instanceof Blob) return content;
+  if (!type().includes("json")) throw new Refusal(`HTTP ${response.status}`, content.slice(0, 200));
+  const reply = JSON.parse(content, exactly);
   if (!response.ok) throw new Refusal(reply.error, reply.message);
   return reply;
 }
 
-export const get = (path, query = {}) => call("GET", path + queryOf(query));
-export const post = (path, fields = {}) => call("POST", path, JSON.stringify(fields));
+export const get = (path, query = {}, signal) => call("GET", path + queryOf(query), null, signal);
+export const post = (path, fields = {}, signal) => call("POST", path, bodyOf(fields), signal);
 export const remove = (path, query = {}) => call("DELETE", path + queryOf(query));
 export const topicPath = (name) => `topics/${encodeURIComponent(name)}`;
+
+export function save(blob, name) {
+  const link = Object.assign(document.createElement("a"), { download: name });
+  link.href = URL.createObjectURL(blob);
+  link.click();
+  URL.revokeObjectURL(link.href);
+}

@@ -1,35 +1,14 @@
-// Forms, questions, and word of how an action went.
+// Forms and questions.
 
+import { toast } from "./actions.js";
 import { h, patch } from "./dom.js";
-import { button, options, problem } from "./parts.js";
+import { button, notice, options, problem } from "./parts.js";
 import { reload } from "./sources.js";
 
-const TOAST_MS = 4000;
-
-export function toast(message, isError = false) {
-  const element = h("div.toast", { class: isError && "bad" }, message);
-  document.getElementById("toasts").append(element);
-  setTimeout(() => element.remove(), isError ? 2 * TOAST_MS : TOAST_MS);
-}
-
-/** A click handler. `work` returns what to tell the user. */
-export function action(work) {
-  let isBusy = false;
-  return async () => {
-    if (isBusy) return;
-    isBusy = true;
-    try {
-      toast(await work());
-    } catch (error) {
-      toast(error.message, true);
-    }
-    isBusy = false;
-    reload();
-  };
-}
-
+/** There is one at a time. */
 export function openDialog(title, content) {
   const dialog = h("dialog", { "aria-label": title }, h("h2", title), content);
+  if (document.querySelector("dialog[open]")) return dialog;
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
@@ -39,35 +18,63 @@ export function openDialog(title, content) {
 export const closeButton = (label) =>
   button(label, ({ target }) => target.closest("dialog").close());
 
-/** A refusal leaves the form open, with all that was typed. */
-export function ask({ title, note, fields = [], verb, isHarmful = false, submit }) {
+/**
+ * A refusal leaves the form open, with all that was typed.
+ *
+ * `submit(typed, signal)` returns what to tell the user. If it heeds the signal, `cancelled` is
+ * what to tell them then; if not, the form says that it cannot be cancelled. `preview(typed)`
+ * returns what the form would do.
+ */
+export function ask({ title, note, fields = [], verb, isHarmful, submit, cancelled, preview }) {
   const outcome = h("div.outcome");
+  const cancel = closeButton("Cancel");
   const confirm = h("button", { class: isHarmful ? "harmful" : "primary" }, verb);
+  const typed = () => Object.fromEntries(new FormData(form));
+  let pending;
+
+  const setPending = (controller) => {
+    pending = controller;
+    confirm.ariaBusy = controller ? "true" : null;
+    cancel.textContent = controller && !cancelled ? "Close" : "Cancel";
+    const isFinal = controller && !cancelled;
+    patch(outcome, isFinal && notice("", "This has begun, and goes on if you close the form."));
+  };
   const onsubmit = async (event) => {
     event.preventDefault();
-    if (confirm.ariaBusy) return;
-    confirm.ariaBusy = "true";
+    if (pending) return;
+    setPending(new AbortController());
+    const { signal } = pending;
     try {
-      toast(await submit(Object.fromEntries(new FormData(form))));
+      const done = await submit(typed(), signal);
+      setPending(undefined);
+      toast(done);
       dialog.close();
-      reload();
     } catch (error) {
-      patch(outcome, problem(error));
+      setPending(undefined);
+      if (signal.aborted) toast(cancelled);
+      else if (dialog.open) patch(outcome, problem(error));
+      else toast(error.message, true);
     }
-    confirm.ariaBusy = null;
+    reload();
+  };
+  const showPreview = async () => {
+    if (pending || !form.reportValidity()) return;
+    patch(outcome, h("div.loading"));
+    patch(outcome, await preview(typed()).catch(problem));
   };
   const form = h(
     "form",
-    { onsubmit },
+    { onsubmit, oninput: () => preview && !pending && patch(outcome) },
     note && h("p", note),
     h("div.fields", fields),
     outcome,
-    h("div.actions", closeButton("Cancel"), confirm),
+    h("div.actions", cancel, preview && button("Preview", showPreview), confirm),
   );
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   });
   const dialog = openDialog(title, form);
+  dialog.addEventListener("close", () => cancelled && pending?.abort());
 }
 
 export function field(label, control, width = "half") {
@@ -82,6 +89,8 @@ export const lines = (name, more = {}) => h("textarea", { name, rows: 3, ...UNAI
 export const select = (name, choices, chosen) => h("select", { name }, options(choices, chosen));
 export const whole = (name, more = {}) => input(name, { type: "number", min: 0, ...more });
 export const numberOf = (text) => (text === "" ? undefined : Number(text));
+export const checkbox = (name, label) =>
+  h("label.check.full", h("input", { name, type: "checkbox" }), label);
 
 export function pairsOf(text, label) {
   return text

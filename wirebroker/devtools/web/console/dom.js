@@ -30,6 +30,30 @@ function nodesOf(content) {
     .map((each) => (each instanceof Node ? each : document.createTextNode(each)));
 }
 
+const builders = new WeakMap();
+
+/** Stands for `build()`, which `patch` calls only if the page lacks this version of it. */
+export function memo(tag, key, version, build) {
+  const placeholder = h(tag, { "data-key": key, "data-version": `${version}` });
+  builders.set(placeholder, build);
+  return placeholder;
+}
+
+function built(node) {
+  if (!builders.has(node)) return node;
+  const element = builders.get(node)();
+  Object.assign(element.dataset, node.dataset);
+  return element;
+}
+
+function builtInFull(node) {
+  const element = built(node);
+  for (const inner of element.querySelectorAll?.("[data-version]") ?? []) {
+    inner.replaceWith(builtInFull(inner));
+  }
+  return element;
+}
+
 const keyOf = (node) => node.dataset?.key;
 
 /** Changes only what differs, so that focus, selection and scrolling outlive a refresh. */
@@ -46,7 +70,7 @@ export function patch(parent, ...content) {
   let next = parent.firstChild;
   for (const fresh of wanted) {
     const old = keyOf(fresh) === undefined ? plain.shift() : keyed.get(keyOf(fresh));
-    const node = old?.nodeName === fresh.nodeName ? update(old, fresh) : fresh;
+    const node = old?.nodeName === fresh.nodeName ? update(old, fresh) : builtInFull(fresh);
     if (old && old === next && node !== old) {
       next = old.nextSibling;
       old.remove();
@@ -61,7 +85,9 @@ export function patch(parent, ...content) {
   }
 }
 
-function update(old, fresh) {
+function update(old, wanted) {
+  if (builders.has(wanted) && old.dataset.version === wanted.dataset.version) return old;
+  const fresh = built(wanted);
   if (old.nodeType === Node.TEXT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return old;

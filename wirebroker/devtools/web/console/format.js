@@ -1,6 +1,6 @@
 // Numbers and times as people read them. Only `rough`, `bytes` and `duration` round.
 
-const NONE = "–";
+export const NONE = "–";
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const DAY_MS = 86_400_000;
@@ -43,6 +43,34 @@ export function moment(ms) {
   if (date.toDateString() === new Date().toDateString()) return time;
   return `${date.getFullYear()}-${padded(date.getMonth() + 1)}-${padded(date.getDate())} ${time}`;
 }
+
+const LOCAL_TIME =
+  /^(?:(\d{4})[-/](\d\d?)[-/](\d\d?))?[ T]*(?:(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,3}))?)?)?$/i;
+
+/** A time as `moment` shows it gets its zone. Anything else is left for the API to read. */
+export function withZone(typed) {
+  const text = typed.trim();
+  const [, year, month, day, hour, minute, second, fraction] = text.match(LOCAL_TIME) ?? [];
+  if (!year && !hour) return text;
+  const date = year ? new Date(year, month - 1, day) : new Date();
+  const isDay = !year || (date.getMonth() === month - 1 && date.getDate() === Number(day));
+  if (!isDay || hour > 23 || minute > 59 || second > 59) {
+    throw new Error(`There is no such time as "${text}".`);
+  }
+  date.setHours(hour ?? 0, minute ?? 0, second ?? 0, (fraction ?? "").padEnd(3, "0"));
+  return date.toISOString();
+}
+
+/** A sum with unknown parts is only a lower bound. */
+export function total(values) {
+  const known = values.filter((value) => value !== null);
+  if (known.length === values.length) return exact(sum(known, (value) => value));
+  return known.length ? `≥ ${exact(sum(known, (value) => value))}` : "unknown";
+}
+
+export const listed = (names, most = 10) =>
+  names.slice(0, most).join(", ") +
+  (names.length > most ? ` and ${exact(names.length - most)} more` : "");
 
 export const sum = (items, of) => items.reduce((total, item) => total + BigInt(of(item) ?? 0), 0n);
 export const lessThan = (one, other) => (one < other ? -1 : Number(one > other));

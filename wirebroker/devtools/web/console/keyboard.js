@@ -8,7 +8,7 @@ const KEYS = [
   ["/", "Search or filter"],
   ["j  k", "Next or previous row; Enter opens it"],
   ["n", "New topic, record or fault"],
-  ["l", "Live tail on or off"],
+  ["l", "Follow new records, or pause"],
   ["[  ]", "Previous or next page of records"],
   ["t", "Light or dark"],
   ["Ctrl+Enter", "Send a form"],
@@ -37,7 +37,7 @@ export function onKey(event) {
   if (event.key === "j" || event.key === "k") return stepThroughRows(event.key === "j" ? 1 : -1);
   const claimants = [...document.querySelectorAll("[data-shortcut]")];
   const target = claimants.find((each) => each.dataset.shortcut === event.key);
-  if (!target) return;
+  if (!target || (event.repeat && !("repeats" in target.dataset))) return;
   event.preventDefault();
   if (target.matches("input")) target.select();
   else target.click();

@@ -1,14 +1,15 @@
 // The frame around the pages, and the beat that keeps them fresh.
-// A page is a function from a route to `{sources, draw}`.
+// A page is a function from a route, and whether only its query has changed, to `{sources, draw}`.
 
+import { ignoreRepeatedClick } from "./actions.js";
 import { h, patch } from "./dom.js";
 import { duration } from "./format.js";
 import { icon } from "./icons.js";
 import { onKey, showShortcuts } from "./keyboard.js";
 import { badge, button, card, empty, problem } from "./parts.js";
 import { currentRoute, href } from "./routes.js";
-import { cluster, faults } from "./sources.js";
-import { brokersPage, isWell } from "./views/brokers.js";
+import { cluster, faults, hasNoBroker, isLost, refresh, watch } from "./sources.js";
+import { brokersDown, brokersPage } from "./views/brokers.js";
 import { faultsPage, isArmed } from "./views/faults.js";
 import { groupPage, groupsPage } from "./views/groups.js";
 import { overviewPage } from "./views/overview.js";
@@ -41,15 +42,17 @@ function navigate() {
   route = currentRoute();
   route.section ||= "overview";
   const section = SECTIONS.get(route.section);
-  page = ((route.name === undefined ? section?.list : section?.one) ?? missingPage)(route);
+  const isSamePage = before?.section === route.section && before.name === route.name;
+  const open = (route.name === undefined ? section?.list : section?.one) ?? missingPage;
+  page = open(route, isSamePage);
   document.title = [route.name ?? section?.title, "wirebroker"].filter(Boolean).join(" · ");
-  if (before?.section !== route.section || before.name !== route.name) {
+  if (!isSamePage) {
     visit++;
     scrollTo(0, 0);
   }
+  watch([cluster, faults, ...page.sources]);
   draw();
   showChoices();
-  refresh(true);
 }
 
 /** After Back or Forward, a field that was typed in would otherwise keep its text. */
@@ -58,14 +61,9 @@ function showChoices() {
   for (const option of document.querySelectorAll("main option[selected]")) option.selected = true;
 }
 
-function refresh(isUrgent) {
-  if (document.hidden) return;
-  for (const source of new Set([cluster, faults, ...page.sources])) source.refresh(isUrgent);
-}
-
 function warningOf(section) {
   const count = {
-    brokers: cluster.value?.brokers.filter((broker) => !isWell(broker)).length,
+    brokers: cluster.value && brokersDown(cluster.value),
     faults: faults.value?.filter(isArmed).length,
   }[section];
   return count > 0 && badge(count, "warn");
@@ -78,6 +76,13 @@ function switchTheme() {
     : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem("theme", dataset.theme);
+}
+
+function connection() {
+  const status = (tone, text) => h("span.pulse", { class: tone }, text);
+  if (cluster.error) return status("bad", isLost() ? "No answer" : "Refused");
+  if (!cluster.value) return status("off", "Connecting");
+  return hasNoBroker() ? status("warn", "No broker is up") : status("good", "Connected");
 }
 
 function sidebar() {
@@ -101,7 +106,7 @@ function sidebar() {
     h("nav", [...SECTIONS].map(link)),
     h(
       "div.status",
-      h("span.pulse", { class: cluster.error && "bad" }, cluster.error ? "No answer" : "Connected"),
+      connection(),
       cluster.value?.bootstrap_servers
         .split(",")
         .slice(0, 3)
@@ -117,14 +122,24 @@ function sidebar() {
   ];
 }
 
+/** New rows must not move an open record that the user is reading. */
+function keepingPlace(change) {
+  const box = (row) => row.getBoundingClientRect();
+  const details = () => [...document.querySelectorAll("tr.detail")];
+  const open = details();
+  const anchor = open.find((row) => box(row).bottom > 0 && box(row).top < innerHeight);
+  const top = anchor && box(anchor).top;
+  change();
+  const wasToggled = details().length !== open.length;
+  if (anchor?.isConnected && !wasToggled) scrollBy(0, box(anchor).top - top);
+}
+
 function draw() {
-  const isLost = cluster.error?.code === "UNREACHABLE";
+  const lost =
+    isLost() && problem({ message: `${cluster.error.message} This view is out of date.` });
   patch(document.getElementById("side"), sidebar());
-  patch(
-    document.getElementById("main"),
-    isLost && problem({ message: cluster.error.message }),
-    h("div.content", { "data-key": visit, class: isLost && "stale" }, page.draw()),
-  );
+  const content = h("div.content", { "data-key": visit, class: lost && "stale" }, page.draw());
+  keepingPlace(() => patch(document.getElementById("main"), lost, content));
 }
 
 let isDrawDue = false;
@@ -141,7 +156,7 @@ function drawSoon() {
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 addEventListener("hashchange", navigate);
 addEventListener("redraw", drawSoon);
-addEventListener("reload", () => refresh(true));
+addEventListener("click", ignoreRepeatedClick, { capture: true });
 addEventListener("visibilitychange", () => refresh(true));
 addEventListener("keydown", onKey);
 setInterval(() => refresh(false), BEAT_MS);

@@ -1,11 +1,8 @@
 // The pieces that pages are made of.
 
 import { h } from "./dom.js";
-import { exact } from "./format.js";
 import { icon } from "./icons.js";
 import { choose, href } from "./routes.js";
-
-const MOST_ROWS = 500;
 
 export const badge = (text, tone = "") => h("span.badge", { class: tone }, text);
 export const topicLink = (name, query) => h("a.name", { href: href("topics", name, query) }, name);
@@ -45,36 +42,24 @@ export const empty = (symbol, title, hint) =>
 export const problem = ({ code, message }) =>
   h("div.problem", { role: "alert" }, icon("alert"), h("span", message), code && h("code", code));
 
+export const notice = (tone, ...content) =>
+  h("div.notice", { class: tone, role: "status" }, content);
+
 /** A source's value, under its error if it has one. The page says once that nothing answers. */
 export function loaded({ value, error }, draw) {
   const trouble = error && error.code !== "UNREACHABLE" && problem(error);
-  if (value === undefined) return trouble || h("div.loading", { "aria-label": "Loading" });
+  if (value === undefined && error) return trouble || empty("alert", "Unknown", error.message);
+  if (value === undefined) return h("div.loading", { "aria-label": "Loading" });
   return [trouble, draw(value)];
 }
 
-/** A column is `[title, cell, class]`. */
-export function table(columns, rows, keyOf) {
-  const line = (row) =>
-    h(
-      "tr",
-      { "data-key": keyOf(row) },
-      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))),
-    );
-  return h(
-    "div.scroll",
-    h(
-      "table",
-      h(
-        "thead",
-        h(
-          "tr",
-          columns.map(([title, , kind]) => h("th", { class: kind }, title)),
-        ),
-      ),
-      h("tbody", rows.slice(0, MOST_ROWS).map(line)),
-    ),
-    rows.length > MOST_ROWS && h("footer", `The first ${MOST_ROWS} of ${exact(rows.length)}.`),
-  );
+export function offlineCoordinators({ value }, what) {
+  if (!value?.coordinators.offline) return null;
+  const { topic, offline, count } = value.coordinators;
+  const message =
+    `${offline} of the ${count} partitions of ${topic} ${offline === 1 ? "is" : "are"} offline, ` +
+    `so the ${what} that ${offline === 1 ? "it coordinates" : "they coordinate"} are unknown.`;
+  return problem({ message });
 }
 
 /** `onText(text, isEntered)` hears of every change, and of Enter. */
@@ -104,7 +89,13 @@ export const options = (choices, chosen) =>
 export const toggle = (name, label, isOn) =>
   button(label, () => choose({ [name]: isOn ? "" : "1" }), { "aria-pressed": `${isOn}` });
 
-export const holds = (text, wanted = "") => text.toLowerCase().includes(wanted.toLowerCase());
+export function holds(text, wanted = "") {
+  const folded = text.toLowerCase();
+  return wanted
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => folded.includes(word));
+}
 
 export function places(partitions) {
   const byTopic = Map.groupBy(partitions, (each) => each.topic);

@@ -7,11 +7,15 @@ import { exact } from "./format.js";
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],:]|[^\s{}[\],:"]+/g;
 const CONTROL = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f]/;
 const PREVIEW_CHARACTERS = 200;
-const SHOWN_CHARACTERS = 100_000;
-const SHOWN_BYTES = 16_384;
+const SHOWN_CHARACTERS = 8_000_000;
+const SHOWN_BYTES = 1_048_576;
+const COLOURED_CHARACTERS = 100_000;
+const BLOCK_CHARACTERS = 4000;
+const LONG_LINE_PART = new RegExp(`.{1,${BLOCK_CHARACTERS}}`, "gsu");
 const DEEPEST_INDENT = 40;
 
-const hex = (byte) => byte.toString(16).padStart(2, "0");
+const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
+const hex = (byte) => HEX[byte];
 
 function isJson(text) {
   if (text.length > SHOWN_CHARACTERS) return false;
@@ -27,13 +31,17 @@ function isJson(text) {
 export class Payload {
   #given;
   #bytes;
+  #kind;
 
   constructor(given) {
     this.#given = given;
     this.isNull = given === null;
     this.text = typeof given === "string" ? given : undefined;
-    if (this.text === undefined || CONTROL.test(this.text)) this.kind = "hex";
-    else this.kind = isJson(this.text) ? "json" : "text";
+  }
+
+  get kind() {
+    if (this.text === undefined || (!this.#kind && CONTROL.test(this.text))) return "hex";
+    return (this.#kind ??= isJson(this.text) ? "json" : "text");
   }
 
   get bytes() {
@@ -51,21 +59,56 @@ export class Payload {
   preview() {
     if (this.isNull) return h("span.absent", "null");
     if (this.text === "") return h("span.absent", "empty");
-    if (this.kind === "hex") {
-      const start = Array.from(this.bytes.subarray(0, PREVIEW_CHARACTERS / 3), hex);
-      return [h("span.tag", "hex"), " ", h("span.dim", start.join(" "))];
+    const start = this.text?.slice(0, PREVIEW_CHARACTERS);
+    if (start === undefined || CONTROL.test(start)) {
+      const first = Array.from(this.bytes.subarray(0, PREVIEW_CHARACTERS / 3), hex);
+      return [h("span.tag", "hex"), " ", h("span.dim", first.join(" "))];
     }
-    const start = this.text.slice(0, PREVIEW_CHARACTERS);
-    return this.kind === "json" && /^\s*[{[]/.test(start) ? inline(start) : start;
+    return /^\s*[{[]/.test(start) ? inline(start) : start;
   }
 
   whole(form) {
     if (this.isNull || this.text === "") return this.preview();
-    if (form === "json") return pretty(this.text);
-    if (form === "hex") return [dump(this.bytes), rest(this.bytes.length - SHOWN_BYTES, "bytes")];
+    if (form === "json") return blocks(pretty(this.text));
+    if (form === "hex") {
+      return [blocks(dump(this.bytes)), rest(this.bytes.length - SHOWN_BYTES, "bytes")];
+    }
     const left = this.text.length - SHOWN_CHARACTERS;
-    return [this.text.slice(0, SHOWN_CHARACTERS), rest(left, "characters")];
+    const lines = this.text.slice(0, SHOWN_CHARACTERS).split(/(?<=\n)/);
+    return [blocks(lines.map((line) => [line])), rest(left, "characters")];
   }
+}
+
+/**
+ * Lines, each a list of strings and elements, in blocks that the browser lays out only once they
+ * come into view. A very long line is cut among several.
+ */
+function blocks(lines) {
+  const all = [[]];
+  let size = 0;
+  const add = (piece) => {
+    const block = all.at(-1);
+    if (typeof piece === "string" && typeof block.at(-1) === "string")
+      block.push(block.pop() + piece);
+    else block.push(piece);
+    size += (piece.textContent ?? piece).length;
+  };
+  const endIfOver = (limit) => {
+    if (size < limit) return;
+    all.push([]);
+    size = 0;
+  };
+  for (const line of lines) {
+    for (const piece of line) {
+      const isLong = typeof piece === "string" && piece.length > BLOCK_CHARACTERS;
+      for (const part of isLong ? piece.match(LONG_LINE_PART) : [piece]) {
+        endIfOver(2 * BLOCK_CHARACTERS);
+        add(part);
+      }
+    }
+    endIfOver(BLOCK_CHARACTERS);
+  }
+  return all.length > 1 ? all.map((block) => h("span.block", block)) : all;
 }
 
 function rest(count, unit) {
@@ -87,29 +130,37 @@ function inline(start) {
 
 function pretty(text) {
   const tokens = text.match(TOKEN);
-  let depth = 0;
-  const line = () => `\n${"  ".repeat(Math.min(depth, DEEPEST_INDENT))}`;
+  const shown = text.length > COLOURED_CHARACTERS ? (token) => token : coloured;
   const opens = (token) => token === "{" || token === "[";
   const closes = (token) => token === "}" || token === "]";
-  return tokens.map((token, at) => {
+  const lines = [[]];
+  let depth = 0;
+  const endLine = () => {
+    lines.at(-1).push("\n");
+    lines.push(["  ".repeat(Math.min(depth, DEEPEST_INDENT))]);
+  };
+  tokens.forEach((token, at) => {
     depth += opens(token) - closes(token);
-    if (opens(token)) return closes(tokens[at + 1]) ? token : token + line();
-    if (closes(token)) return opens(tokens[at - 1]) ? token : line() + token;
-    if (token === ",") return token + line();
-    return token === ":" ? ": " : coloured(token, tokens[at + 1] === ":");
+    if (closes(token) && !opens(tokens[at - 1])) endLine();
+    lines.at(-1).push(token === ":" ? ": " : shown(token, tokens[at + 1] === ":"));
+    if (token === "," || (opens(token) && !closes(tokens[at + 1]))) endLine();
   });
+  return lines;
 }
 
 function dump(bytes) {
+  const isColoured = bytes.length < COLOURED_CHARACTERS / 10;
+  const shown = (selector, text) => (isColoured ? h(selector, text) : text);
   const lines = [];
   for (let at = 0; at < Math.min(bytes.length, SHOWN_BYTES); at += 16) {
     const row = [...bytes.subarray(at, at + 16)];
     const letters = row.map((byte) => (byte > 31 && byte < 127 ? String.fromCharCode(byte) : "·"));
-    lines.push(
-      h("span.dim", `${at ? "\n" : ""}${at.toString(16).padStart(6, "0")}  `),
+    lines.push([
+      shown("span.dim", `${at.toString(16).padStart(6, "0")}  `),
       row.map(hex).join(" ").padEnd(49),
-      h("span.json-string", letters.join("")),
-    );
+      shown("span.json-string", letters.join("")),
+      "\n",
+    ]);
   }
   return lines;
 }

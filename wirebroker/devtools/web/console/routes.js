@@ -29,7 +29,8 @@ export function choose(changes, isInPassing = false) {
   const { section, name, query } = currentRoute();
   const kept = Object.entries({ ...query, ...changes }).filter(([, value]) => value);
   const address = href(section, name, Object.fromEntries(kept));
-  if (isInPassing) {
+  // The same choice again loads the page again.
+  if (isInPassing || address === href(section, name, query)) {
     history.replaceState(null, "", address);
     dispatchEvent(new Event("hashchange"));
   } else location.hash = address;

@@ -1,9 +1,10 @@
 // The brokers, and what can be done to one or to all.
 
+import { actionButton } from "../actions.js";
 import { post } from "../api.js";
-import { action, ask, field, select, whole } from "../dialogs.js";
+import { ask, checkbox, field, select, whole } from "../dialogs.js";
 import { h } from "../dom.js";
-import { duration, exact } from "../format.js";
+import { duration, exact, NONE } from "../format.js";
 import { badge, button, card, heading, loaded } from "../parts.js";
 import { cluster, topics } from "../sources.js";
 
@@ -14,58 +15,68 @@ const UNITS = [
   [86_400_000, "days"],
 ];
 
-export const isWell = (broker) => broker.state === "running";
+const isWell = (broker) => broker.state === "running";
 
-function brokerCard(broker) {
-  const { id, state } = broker;
-  const order = (label, verb, done, fields) =>
-    button(
-      label,
-      action(async () => {
-        await post(`brokers/${id}/${verb}`, fields);
-        return `Broker ${id} ${done}`;
-      }),
+export const brokersDown = ({ brokers, remote_brokers: remote }) =>
+  brokers.filter((each) => !isWell(each)).length + remote.filter((each) => !each.is_live).length;
+
+function facts(id) {
+  const count = (test, isInternal) =>
+    topics.value
+      .filter((topic) => topic.is_internal === isInternal)
+      .flatMap((topic) => topic.partitions)
+      .filter(test).length;
+  const fact = (label, test) => {
+    const internal = topics.value && count(test, true);
+    return h(
+      "div",
+      h("dt", label),
+      h("dd", topics.value ? exact(count(test, false)) : NONE),
+      internal > 0 && h("dd.more", `+ ${exact(internal)} internal`),
     );
-  const partitions = topics.value?.flatMap((topic) => topic.partitions);
-  const count = (test) => exact(partitions?.filter(test).length ?? null);
-  const facts = [
-    ["Leads", count((each) => each.leader === id)],
-    ["Replicas", count((each) => each.replicas.includes(id))],
-    ["In sync", count((each) => each.isr.includes(id))],
-  ];
+  };
+  return h(
+    "dl.facts",
+    fact("Leads", (each) => each.leader === id),
+    fact("Replicas", (each) => each.replicas.includes(id)),
+    fact("In sync", (each) => each.leader !== null && each.isr.includes(id)),
+  );
+}
+
+function tile(id, badges, address, footer) {
   return h(
     "section.card.broker",
     { "aria-label": `Broker ${id}` },
-    h(
-      "header",
-      h("h2", `Broker ${id}`),
-      h(
-        "div.actions",
-        broker.is_controller && badge("controller", "accent"),
-        badge(state, { running: "good", stopped: "bad" }[state] ?? "warn"),
-      ),
-    ),
-    h("code", broker.address),
-    h(
-      "dl.facts",
-      facts.map(([label, value]) => h("div", h("dt", label), h("dd", value))),
-    ),
-    h(
-      "footer",
-      h(
-        "div.actions",
-        state === "stopped"
-          ? order("Start", "start", "has started")
-          : [
-              order("Stop", "stop", "has stopped"),
-              isWell(broker)
-                ? order("Cut off", "cut-off", "is cut off from the others")
-                : order("Reconnect", "reconnect", "is connected again"),
-            ],
-      ),
-    ),
+    h("header", h("h2", `Broker ${id}`), h("div.actions", badges)),
+    h("code", address),
+    facts(id),
+    h("footer", footer),
   );
 }
+
+function localTile(broker) {
+  const { id, state } = broker;
+  const order = (label, verb, done) =>
+    actionButton(label, `broker ${id}`, async () => {
+      await post(`brokers/${id}/${verb}`);
+      return `Broker ${id} ${done}`;
+    });
+  const link = isWell(broker)
+    ? order("Cut off", "cut-off", "is cut off from the others")
+    : order("Reconnect", "reconnect", "is connected again");
+  const orders =
+    state === "stopped"
+      ? order("Start", "start", "has started")
+      : [order("Stop", "stop", "has stopped"), !cluster.value.is_on_zookeeper && link];
+  const badges = [
+    broker.is_controller && badge("controller", "accent"),
+    badge(state, { running: "good", stopped: "bad" }[state] ?? "warn"),
+  ];
+  return tile(id, badges, broker.address, h("div.actions", orders));
+}
+
+const remoteTile = ({ id, is_live: isLive }) =>
+  tile(id, isLive ? badge("running", "good") : badge("fenced", "bad"), NONE, "In another process");
 
 function advanceClock() {
   ask({
@@ -75,9 +86,11 @@ function advanceClock() {
     fields: [
       field("Amount", whole("amount", { min: 1, value: 1, required: true })),
       field("Unit", select("unit", UNITS, 3_600_000)),
+      checkbox("keepSessions", "Keep the sessions of group members"),
     ],
-    async submit({ amount, unit }) {
-      await post("cluster/advance-clock", { ms: amount * unit });
+    async submit({ amount, unit, keepSessions }) {
+      const fields = { ms: amount * unit, keep_sessions: Boolean(keepSessions) };
+      await post("cluster/advance-clock", fields);
       return `The clock moved on by ${duration(amount * unit)}`;
     },
   });
@@ -92,22 +105,23 @@ function confirmed(verb, note, done, isHarmful) {
 }
 
 export function brokersPage() {
+  const tiles = ({ brokers, remote_brokers: remote }) =>
+    h("div.tiles", brokers.map(localTile), remote.map(remoteTile));
   const draw = () => [
     heading(
       "Brokers",
       "Stop one, or cut it off from the others, and see how your clients cope.",
       button("Advance the clock", advanceClock),
       confirmed("Restart", "Every broker stops, and starts on the same data.", "Restarted"),
-      confirmed(
-        "Reset",
-        "All topics, records, offsets and faults are lost, and the seed is applied again.",
-        "Reset",
-        true,
-      ),
+      !cluster.value?.is_on_zookeeper &&
+        confirmed(
+          "Reset",
+          "All topics, records, offsets and faults are lost, and the seed is applied again.",
+          "Reset",
+          true,
+        ),
     ),
-    cluster.value
-      ? loaded(cluster, ({ brokers }) => h("div.tiles", brokers.map(brokerCard)))
-      : card(null, loaded(cluster)),
+    cluster.value ? loaded(cluster, tiles) : card(null, loaded(cluster)),
   ];
   return { sources: [topics], draw };
 }

@@ -1,11 +1,15 @@
 // Making requests fail on purpose.
 
+import { actionButton } from "../actions.js";
 import { get, post, remove } from "../api.js";
-import { action, ask, field, input, numberOf, select, toast, whole } from "../dialogs.js";
+import { ask, field, input, numberOf, select, whole } from "../dialogs.js";
 import { h } from "../dom.js";
 import { duration, exact } from "../format.js";
-import { badge, button, card, empty, heading, loaded, primary, table } from "../parts.js";
+import { icon } from "../icons.js";
+import { badge, card, empty, heading, loaded } from "../parts.js";
+import { href } from "../routes.js";
 import { cluster, faults } from "../sources.js";
+import { table } from "../table.js";
 
 const AIMS = ["topic", "partition", "group", "client_id", "broker"];
 const NUMBERS = ["delay_ms", "times", "partition", "broker"];
@@ -47,19 +51,30 @@ function askForFault({ apis, errors }) {
       const fields = Object.entries(typed)
         .filter(([, text]) => text !== "")
         .map(([name, text]) => [name, NUMBERS.includes(name) ? numberOf(text) : text]);
-      return `Added fault ${(await post("faults", Object.fromEntries(fields))).id}`;
+      const { id, warnings } = await post("faults", Object.fromEntries(fields));
+      return [`Added fault ${id}.`, ...warnings].join(" ");
     },
   });
 }
 
 const newFault = () =>
-  get("fault-choices").then(askForFault, (error) => toast(error.message, true));
+  actionButton(
+    [icon("plus"), "New fault"],
+    "new fault",
+    () => get("fault-choices").then(askForFault),
+    {
+      class: "primary",
+      "data-shortcut": "n",
+    },
+  );
 
-const removal = (path, done) =>
-  action(async () => {
+function removal(label, path, done, more) {
+  const work = async () => {
     await remove(path);
     return done;
-  });
+  };
+  return actionButton(label, path, work, more);
+}
 
 const effect = ({ error, delay_ms: delay, drop }) => [
   delay > 0 && badge(`delay ${duration(delay)}`, "warn"),
@@ -70,7 +85,16 @@ const effect = ({ error, delay_ms: delay, drop }) => [
 function aim(fault) {
   const named = AIMS.filter((name) => fault[name] !== null);
   if (!named.length) return h("span.absent", "any request");
-  return named.map((name) => h("div", h("span.dim", name.replace("_", " ")), ` ${fault[name]}`));
+  return [
+    named.map((name) => h("div", h("span.dim", name.replace("_", " ")), ` ${fault[name]}`)),
+    fault.warnings.map((text) => h("div.warning", icon("alert"), text)),
+  ];
+}
+
+function hitsLink({ id, hits, times }) {
+  const text = exact(hits) + (times === null ? "" : ` of ${exact(times)}`);
+  const address = href("requests", undefined, { fault: id });
+  return hits ? h("a", { href: address, title: "Show these requests" }, text) : text;
 }
 
 const COLUMNS = [
@@ -78,13 +102,9 @@ const COLUMNS = [
   ["API", (fault) => (fault.api === "*" ? "Every API" : fault.api), "name"],
   ["Effect", effect],
   ["For", aim],
-  [
-    "Hits",
-    ({ hits, times }) => exact(hits) + (times === null ? "" : ` of ${exact(times)}`),
-    "number",
-  ],
+  ["Hits", hitsLink, "number", (fault) => fault.hits],
   ["State", (fault) => (isArmed(fault) ? badge("armed", "accent") : badge("spent")), "last"],
-  ["", ({ id }) => button("Remove", removal(`faults/${id}`, `Removed fault ${id}`)), "last"],
+  ["", ({ id }) => removal("Remove", `faults/${id}`, `Removed fault ${id}`), "last"],
 ];
 
 export function faultsPage() {
@@ -96,10 +116,8 @@ export function faultsPage() {
     heading(
       "Faults",
       "They affect Kafka clients, never this console.",
-      button("Remove all", removal("faults", "Removed all faults"), {
-        disabled: !faults.value?.length,
-      }),
-      primary("New fault", newFault),
+      removal("Remove all", "faults", "Removed all faults", { disabled: !faults.value?.length }),
+      newFault(),
     ),
     card(null, loaded(faults, list)),
   ];

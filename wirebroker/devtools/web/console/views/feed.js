@@ -1,24 +1,21 @@
 // The records on show: one page of a search, or the moving end of a topic.
+//
+// A page covers one range of offsets in each partition, with nothing missing in between. So the
+// page before it ends where its ranges begin, and the page after it begins where they end.
 
 import { post, topicPath } from "../api.js";
+import { sum, withZone } from "../format.js";
 import { Payload } from "../payload.js";
-import { redraw, Source } from "../sources.js";
+import { BrokerSource, redraw } from "../sources.js";
 
 const PAGE_RECORDS = 50;
 const TAIL_RECORDS = 200;
 const TAIL_CHARACTERS = 20_000_000;
+const MOST_RECORDS = 1000;
+const LAST_OFFSET = 2n ** 63n - 2n;
 
 export const placeOf = (record) => `${record.partition}:${record.offset}`;
-
-const placesOf = (...cursors) =>
-  new Map(
-    cursors
-      .join()
-      .split(",")
-      .filter(Boolean)
-      .map((each) => each.split(":")),
-  );
-const cursorOf = (places) => [...places].map((each) => each.join(":")).join();
+export const cursorOf = (ranges, edge) => ranges.map((r) => `${r.partition}:${r[edge]}`).join();
 
 function withPayloads(record) {
   return {
@@ -30,84 +27,213 @@ function withPayloads(record) {
   };
 }
 
-function startOf({ from, partition, offset, order, live }) {
-  if (live) return undefined;
-  if (from || !partition || !offset) return from;
-  if (!/^\d+$/.test(offset)) throw new Error(`"${offset}" is no offset: that is a whole number.`);
-  return `${partition}:${BigInt(offset) + (order === "oldest" ? 0n : 1n)}`;
+/** From "status=paid", or from `"status": "paid",` as the JSON view shows it. */
+function fieldsOf(typed) {
+  if (!typed) return undefined;
+  const match = typed.match(/^\s*("[^"]*")\s*[:=]\s*(.*?),?\s*$/) ?? typed.match(/^(.+?)=+(.*)$/);
+  const [, path, value] = match ?? typed.match(/^(.+?):(.*)$/) ?? [];
+  if (!path || /[!<>]$/.test(path)) {
+    throw new Error(`"${typed}" is not of the form field=value, such as order.status=paid.`);
+  }
+  return { [path]: value.trim() };
 }
 
-export class Feed extends Source {
+export function offsetOf({ offset }) {
+  const digits = offset.replace(/[\s,_]/g, "");
+  if (!/^\d+$/.test(digits)) throw new Error(`"${offset}" is no offset: that is a whole number.`);
+  return BigInt(digits);
+}
+
+/** Where a page begins, and the order in which it is read from there. */
+function startOf(query) {
+  const order = query.order === "oldest" ? "oldest" : "newest";
+  if (query.live) return { order: "newest" };
+  if (query.from) return { order, start: query.from };
+  if (query.until) return { order: order === "oldest" ? "newest" : "oldest", start: query.until };
+  if (query.time) return { order: "oldest", start_time: withZone(query.time) };
+  if (!query.offset) return { order };
+  const offset = offsetOf(query) < LAST_OFFSET ? offsetOf(query) : LAST_OFFSET;
+  return { order, start: `${query.partition ?? 0}:${offset + (order === "oldest" ? 0n : 1n)}` };
+}
+
+/** Two adjoining sets of ranges as one. What the partitions hold is taken from `latest`. */
+function joined(earlier, latest) {
+  const ranges = new Map(earlier.map((range) => [range.partition, range]));
+  for (const range of latest) {
+    const old = ranges.get(range.partition) ?? range;
+    ranges.set(range.partition, {
+      ...range,
+      from_offset: old.from_offset < range.from_offset ? old.from_offset : range.from_offset,
+      to_offset: old.to_offset > range.to_offset ? old.to_offset : range.to_offset,
+    });
+  }
+  return [...ranges.values()].sort((a, b) => a.partition - b.partition);
+}
+
+const byPartition = (ranges) => new Map(ranges.map((range) => [range.partition, range]));
+
+/** The topic is another one of the same name, or a log was cut: its offsets mean other records. */
+function isReplaced(shown, latest) {
+  const before = byPartition(shown.ranges);
+  const hasShrunk = (range) => range.end_offset < before.get(range.partition)?.end_offset;
+  return latest.topic_id !== shown.topic_id || latest.ranges.some(hasShrunk);
+}
+
+export class Feed extends BrokerSource {
   #path;
-  #query;
-  #address = location.hash;
   #isDue = true;
+  #isResuming = false;
+  #generation = 0; // It changes when an offset may have come to mean another record.
 
   constructor(topic, query) {
-    super(() => (query.live && this.value ? this.#follow(this.value) : this.#fill()));
+    super((signal) => (this.value && !this.#isDue ? this.#update(signal) : this.#fill(signal)));
     this.#path = `${topicPath(topic)}/search`;
-    this.#query = query;
+    this.query = query;
+    this.hasBeenLive = Boolean(query.live);
   }
 
   restart() {
     this.#isDue = true;
   }
 
-  async #search(fields) {
-    const { partition, search, order, live, committed } = this.#query;
-    const page = await post(this.#path, {
-      partition: partition ? Number(partition) : undefined,
-      text: search,
-      order: live ? "newest" : order,
-      committed: Boolean(committed),
-      ...fields,
-    });
-    return { ...page, records: page.records.map(withPayloads) };
+  /** Pausing and resuming keep the rows. */
+  setLive(live) {
+    this.#isResuming = Boolean(live && this.hasBeenLive);
+    this.hasBeenLive = true;
+    this.query = { ...this.query, live };
   }
 
-  /** The server searches a stretch at a time. A page that is settled is left alone. */
-  async #fill() {
-    const shown = this.value;
-    const awaitsFirstRecords = shown?.scanned === 0;
-    const hasOpen = !this.#query.search && shown?.records.some((each) => each.state === "open");
-    if (!this.#isDue && !this.error && !awaitsFirstRecords && !hasOpen) return shown;
-    this.#isDue = false;
-    let page = await this.#search({ start: startOf(this.#query), limit: PAGE_RECORDS });
-    const isShort = () => page.next && !page.is_full && !this.#query.live;
-    while (isShort() && location.hash === this.#address) {
-      this.value = { ...page, isSearching: true };
-      redraw();
-      const limit = PAGE_RECORDS - page.records.length;
-      const more = await this.#search({ start: page.next, limit });
-      const records = [...page.records, ...more.records];
-      page = { ...more, records, scanned: page.scanned + more.scanned };
+  /** The server searches a stretch at a time. `onProgress` hears of each but the last. */
+  async #search(fields, signal, onProgress) {
+    const { partition, search, field, committed } = this.query;
+    const filters = {
+      partition: partition ? Number(partition) : undefined,
+      text: search,
+      fields: fieldsOf(field),
+      committed: Boolean(committed),
+    };
+    const read = async (more) => {
+      const page = await post(this.#path, { ...filters, ...fields, ...more }, signal);
+      return { ...page, records: page.records.map(withPayloads) };
+    };
+    let page = await read();
+    while (page.next && !page.is_full) {
+      onProgress?.(page);
+      const limit = fields.limit - page.records.length;
+      const more = await read({ start: page.next, start_time: undefined, limit });
+      page = {
+        ...more,
+        records: [...page.records, ...more.records],
+        scanned: page.scanned + more.scanned,
+        ranges: joined(page.ranges, more.ranges),
+        topic_id: page.topic_id,
+        unavailable: [...new Set([...page.unavailable, ...more.unavailable])],
+      };
     }
     return page;
   }
 
-  /** Records of open transactions are read again, until their outcome is known. */
-  async #follow(shown) {
-    const stops = placesOf(shown.ends);
-    for (const { state, partition, offset } of shown.records) {
-      if (state === "open" && offset < BigInt(stops.get(`${partition}`))) {
-        stops.set(`${partition}`, offset);
-      }
+  async #fill(signal) {
+    this.#isDue = true;
+    const start = startOf(this.query);
+    const isReversed = start.order !== (this.query.order === "oldest" ? "oldest" : "newest");
+    const inOrder = (page) => ({
+      ...page,
+      records: isReversed && !this.query.live ? page.records.toReversed() : page.records,
+      checked: page.ranges,
+      generation: this.#generation,
+    });
+    const page = await this.#search({ ...start, limit: PAGE_RECORDS }, signal, (partial) => {
+      this.value = { ...inOrder(partial), isSearching: true };
+      redraw();
+    });
+    this.#isDue = false;
+    return inOrder(page);
+  }
+
+  /** Looks past what it has seen. Only a live view, or an empty one, takes in what is there. */
+  async #update(signal) {
+    const shown = this.value;
+    const { live } = this.query;
+    const stop = live ? cursorOf(shown.ranges, "to_offset") : cursorOf(shown.checked, "end_offset");
+    let latest;
+    try {
+      latest = await this.#search({ stop, limit: live ? TAIL_RECORDS : 1 }, signal);
+    } catch (error) {
+      if (error.code !== "UNKNOWN_TOPIC_OR_PARTITION") throw error;
     }
-    const page = await this.#search({ stop: cursorOf(stops), limit: TAIL_RECORDS });
-    const before = placesOf(shown.ends);
-    const hasShrunk = ([partition, end]) => BigInt(end) < BigInt(before.get(partition) ?? 0);
-    // The topic was recreated, so the offsets on show now stand for other records.
-    if ([...placesOf(page.ends)].some(hasShrunk)) return this.#search({ limit: PAGE_RECORDS });
-    const read = new Map(page.records.map((record) => [placeOf(record), record]));
-    const older = shown.records.map((record) => read.get(placeOf(record)) ?? record);
-    const known = new Set(older.map(placeOf));
-    const arrived = page.records.filter((record) => !known.has(placeOf(record)));
+    const isBack = (index) => !latest.unavailable.includes(index);
+    const isEmpty = shown.ranges.every((range) => range.start_offset === range.end_offset);
+    if (!latest || isReplaced(shown, latest)) {
+      this.#generation++;
+      return this.#fill(signal);
+    }
+    if (!live && !this.hasBeenLive) {
+      if (shown.unavailable.some(isBack) || (isEmpty && latest.scanned)) return this.#fill(signal);
+    }
+    const page = live ? this.#advanced(shown, latest) : this.#held(shown, latest);
+    return { ...page, records: await this.#withOutcomes(page.records, signal) };
+  }
+
+  #held(shown, latest) {
+    const now = byPartition(latest.ranges);
+    const isKept = (record) => !(record.offset < now.get(record.partition)?.start_offset);
+    const withEnds = (range) => {
+      const { start_offset, end_offset } = now.get(range.partition) ?? range;
+      return { ...range, start_offset, end_offset };
+    };
+    return {
+      ...shown,
+      records: this.hasBeenLive ? shown.records : shown.records.filter(isKept),
+      ranges: shown.ranges.map(withEnds),
+      checked: joined(shown.checked, latest.ranges),
+      hasNews: shown.hasNews || latest.records.length > 0,
+      catchUp: undefined,
+    };
+  }
+
+  #advanced(shown, latest) {
+    const arrived = latest.records.map((record) => ({ ...record, isNew: true }));
+    const before = byPartition(shown.ranges);
+    const gapIn = (range) =>
+      BigInt(range.from_offset) -
+      BigInt(before.get(range.partition)?.to_offset ?? range.start_offset);
+    const skipped = latest.next ? sum(latest.ranges, gapIn) : 0n;
+    const now = byPartition(latest.ranges);
+    const isKept = (record) => !(record.offset < now.get(record.partition)?.start_offset);
+    // After a gap the earlier rows go, or they would seem to follow on. Older leads to them.
+    const closed = (range) => ({ ...range, from_offset: range.to_offset });
+    const offline = shown.ranges.filter((range) => !now.has(range.partition)).map(closed);
+    const ranges = byPartition(joined(skipped ? offline : shown.ranges, latest.ranges));
+    const all = [...arrived, ...(skipped ? [] : shown.records.filter(isKept))];
     let size = 0;
-    const records = [...arrived.map((record) => ({ ...record, isNew: true })), ...older]
-      .filter((record, at) => !at || (size += record.size) < TAIL_CHARACTERS)
-      .slice(0, TAIL_RECORDS);
-    const hasSkipped = shown.hasSkipped || (page.next !== null && arrived.length === read.size);
-    const ends = cursorOf(placesOf(shown.ends, page.ends)); // Those without a leader keep theirs.
-    return { ...page, records, ends, hasSkipped };
+    const records = all.filter((record, at) => {
+      if (!at || ((size += record.size) < TAIL_CHARACTERS && at < TAIL_RECORDS)) return true;
+      const range = ranges.get(record.partition);
+      if (record.offset >= range.from_offset) {
+        ranges.set(record.partition, { ...range, from_offset: BigInt(record.offset) + 1n });
+      }
+      return false;
+    });
+    const catchUp = this.#isResuming ? { arrived: arrived.length, skipped } : shown.catchUp;
+    const tooFast = (shown.tooFast ?? 0n) + (this.#isResuming ? 0n : skipped);
+    this.#isResuming = false;
+    const covered = [...ranges.values()];
+    const page = { ...latest, records, ranges: covered, checked: covered, catchUp, tooFast };
+    return { ...page, generation: shown.generation };
+  }
+
+  /** Records of open transactions are read again, until their outcome is known. */
+  async #withOutcomes(records, signal) {
+    const open = records.filter((record) => record.state === "open");
+    if (!open.length) return records;
+    const ranges = [...Map.groupBy(open, (record) => record.partition)].map(([partition, own]) => {
+      const offsets = own.map((record) => BigInt(record.offset)).sort((a, b) => Number(a - b));
+      return { partition, first: offsets[0], stop: offsets.at(-1) + 1n };
+    });
+    const [start, stop] = [cursorOf(ranges, "first"), cursorOf(ranges, "stop")];
+    const again = await this.#search({ order: "oldest", start, stop, limit: MOST_RECORDS }, signal);
+    const states = new Map(again.records.map((record) => [placeOf(record), record.state]));
+    return records.map((each) => ({ ...each, state: states.get(placeOf(each)) ?? each.state }));
   }
 }

@@ -2,50 +2,98 @@
 
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { bytes, counted, exact, rough, sum } from "../format.js";
-import { card, empty, heading, loaded, stat } from "../parts.js";
+import { bytes, counted, exact, listed, NONE, rough, sum, total } from "../format.js";
+import { badge, card, empty, heading, loaded, stat, topicLink } from "../parts.js";
 import { href } from "../routes.js";
 import { cluster, groups, topics, traffic } from "../sources.js";
-import { isWell } from "./brokers.js";
-import { lagChart } from "./groups.js";
+import { table } from "../table.js";
+import { brokersDown } from "./brokers.js";
+import { lagOverview, lagsOf } from "./groups.js";
 import { failureList, recentRequests } from "./requests.js";
-import { isUnderReplicated } from "./topics.js";
+import { isOffline, isUnderReplicated } from "./topics.js";
 
-function brokerStat({ brokers }) {
-  const down = brokers.filter((broker) => !isWell(broker)).length;
+const LISTED_PARTITIONS = 20;
+
+function brokerStat(described) {
+  const [count, down] = [
+    described.brokers.length + described.remote_brokers.length,
+    brokersDown(described),
+  ];
   const note = down ? `${down} stopped or cut off` : "All running";
-  return [`${brokers.length - down} / ${brokers.length}`, note, down ? "warn" : "good"];
+  return [`${count - down} / ${count}`, note, down ? "warn" : "good"];
 }
 
 function topicStat(all) {
   const own = all.filter((topic) => !topic.is_internal);
   const partitions = own.flatMap((topic) => topic.partitions);
-  const short = partitions.filter(isUnderReplicated).length;
-  const note = short ? `${short} under-replicated` : counted(partitions.length, "partition");
-  return [exact(own.length), note, short ? "warn" : ""];
+  const [offline, short] = [isOffline, isUnderReplicated].map((is) => partitions.filter(is).length);
+  const notes = [
+    counted(partitions.length, "partition"),
+    offline && `${exact(offline)} offline`,
+    short && `${exact(short)} under-replicated`,
+  ];
+  return [
+    exact(own.length),
+    notes.filter(Boolean).join(", "),
+    offline ? "bad" : short ? "warn" : "",
+  ];
 }
 
-const groupStat = (all) => [
-  exact(all.length),
-  counted(
-    sum(all, (group) => group.members.length),
-    "member",
-  ),
-];
+function groupStat({ items, coordinators }) {
+  if (coordinators.offline)
+    return [total([items.length || null, null]), "A coordinator is offline", "bad"];
+  const members = sum(items, (group) => group.members.length);
+  return [exact(items.length), counted(members, "member")];
+}
 
-function lagStat(all) {
-  const behind = all.filter((group) => group.lag > 0).length;
-  const unknown = sum(all, (group) => group.offsets.filter((each) => each.lag === null).length);
+function lagStat({ items, coordinators }) {
+  const lags = [...items.flatMap(lagsOf), ...(coordinators.offline ? [null] : [])];
+  const behind = items.filter((group) => group.lag > 0).length;
   const notes = [
     behind && `${counted(behind, "group")} behind`,
-    unknown && `unknown for ${counted(unknown, "partition")}`,
+    lags.includes(null) && "some of it is unknown",
   ];
-  const note = notes.filter(Boolean).join(", ") || "Every commit is up to date";
-  return [exact(sum(all, (group) => group.lag)), note];
+  return [total(lags), notes.filter(Boolean).join(", ") || "No group is behind"];
+}
+
+function offlinePartitions() {
+  const affected = (topics.value ?? [])
+    .filter((topic) => topic.partitions.some(isOffline))
+    .sort((a, b) => a.is_internal - b.is_internal);
+  const offlineIn = (topic) => topic.partitions.filter(isOffline);
+  const replicasOf = (topic) => [...new Set(offlineIn(topic).flatMap((each) => each.replicas))];
+  const columns = [
+    [
+      "Topic",
+      (t) => [topicLink(t.name, { tab: "partitions" }), t.is_internal && badge("internal")],
+    ],
+    [
+      "Partitions",
+      (topic) =>
+        listed(
+          offlineIn(topic).map(({ index }) => index),
+          LISTED_PARTITIONS,
+        ),
+    ],
+    [
+      "On brokers",
+      (topic) =>
+        replicasOf(topic)
+          .sort((a, b) => a - b)
+          .join(", "),
+    ],
+  ];
+  return (
+    affected.length > 0 &&
+    card(
+      "Offline partitions",
+      table(columns, affected, (t) => t.name),
+    )
+  );
 }
 
 function tile(section, label, source, read) {
-  const parts = source.value ? read(source.value) : ["–", source.error?.code ?? "Loading"];
+  const parts = source.value ? read(source.value) : [NONE, source.error ? "Unknown" : "Loading"];
   return h("a", { href: href(section) }, stat(label, ...parts));
 }
 
@@ -80,6 +128,7 @@ export function overviewPage() {
       tile("groups", "Groups", groups, groupStat),
       tile("groups", "Lag", groups, lagStat),
     ),
+    offlinePartitions(),
     h(
       "div.halves",
       rateChart(
@@ -94,7 +143,7 @@ export function overviewPage() {
         ["All", "requests_per_s"],
         ["Errors", "errors_per_s", "bad"],
       ),
-      card("Consumer lag", loaded(groups, lagChart)),
+      card("Consumer lag", loaded(groups, lagOverview)),
       card(
         "Latest errors",
         loaded(failures, (all) => (all.length ? failureList(all) : calm())),

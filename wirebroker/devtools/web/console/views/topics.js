@@ -1,25 +1,28 @@
 // The list of topics.
 
-import { post } from "../api.js";
+import { get, post, save } from "../api.js";
 import { ask, field, input, lines, numberOf, pairsOf, whole } from "../dialogs.js";
-import { counted, exact, sum } from "../format.js";
+import { bytes, counted, sum, total } from "../format.js";
 import * as parts from "../parts.js";
 import { href } from "../routes.js";
 import { topics } from "../sources.js";
+import { numberColumn, table } from "../table.js";
 
-const { badge, card, empty, filterBox, heading, holds, loaded, primary, table, toggle } = parts;
+const { badge, button, card, empty, filterBox, heading, holds, loaded, primary, toggle } = parts;
 
-export const isUnderReplicated = (partition) => partition.isr.length < partition.replicas.length;
+export const isOffline = (partition) => partition.leader === null;
+export const isUnderReplicated = (each) =>
+  !isOffline(each) && each.isr.length < each.replicas.length;
 
-export function span({ start_offset: start, end_offset: end }) {
+function span({ start_offset: start, end_offset: end }) {
   return start === null || end === null ? null : BigInt(end) - BigInt(start);
 }
 
 export function health(partitions) {
-  const leaderless = partitions.filter((partition) => partition.leader === null).length;
+  const leaderless = partitions.filter(isOffline).length;
   const short = partitions.filter(isUnderReplicated).length;
   const some = (count) => (partitions.length > 1 ? `${count} ` : "");
-  if (leaderless) return badge(`${some(leaderless)}without a leader`, "bad");
+  if (leaderless) return badge(`${some(leaderless)}offline`, "bad");
   return short ? badge(`${some(short)}under-replicated`, "warn") : badge("in sync", "good");
 }
 
@@ -36,22 +39,43 @@ function newTopic() {
     ],
     async submit({ name, partitions, replicas, config }) {
       await post("topics", {
-        name,
+        name: name.trim(),
         partitions: numberOf(partitions),
         replication_factor: numberOf(replicas),
         config: Object.fromEntries(pairsOf(config, "Settings")),
       });
-      location.hash = href("topics", name);
-      return `Created ${name}`;
+      location.hash = href("topics", name.trim());
+      return `Created ${name.trim()}`;
+    },
+  });
+}
+
+function saveSnapshot() {
+  const placeholder = "All; or names with commas between, where * is any text";
+  ask({
+    title: "Save a snapshot",
+    note: "One file with topics, configs, records and offsets, for wirebroker serve --snapshot.",
+    verb: "Download",
+    cancelled: "Cancelled",
+    fields: field("Topics", input("topics", { placeholder }), "full"),
+    async submit(typed, signal) {
+      const file = await get("snapshot", typed, signal);
+      save(file, "wirebroker.snapshot");
+      return `Saved a snapshot of ${bytes(file.size)}`;
     },
   });
 }
 
 const COLUMNS = [
   ["Topic", (topic) => [parts.topicLink(topic.name), topic.is_internal && badge("internal")]],
-  ["Partitions", (topic) => exact(topic.partitions.length), "number"],
-  ["Replicas", (topic) => topic.partitions[0]?.replicas.length, "number"],
-  ["Offsets held", (topic) => exact(sum(topic.partitions, span)), "number"],
+  numberColumn("Partitions", (topic) => topic.partitions.length),
+  numberColumn("Replicas", (topic) => topic.partitions[0]?.replicas.length ?? null),
+  [
+    "Offsets held",
+    ({ partitions }) => total(partitions.map(span)),
+    "number",
+    ({ partitions }) => sum(partitions, span),
+  ],
   ["State", (topic) => health(topic.partitions), "last"],
 ];
 
@@ -71,6 +95,7 @@ export function topicsPage({ query }) {
       topics.value && count(),
       filterBox(query, "Filter by name"),
       toggle("internal", "Internal", Boolean(query.internal)),
+      button("Snapshot", saveSnapshot),
       primary("New topic", newTopic),
     ),
     card(null, loaded(topics, list)),

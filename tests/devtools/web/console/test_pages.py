@@ -1,52 +1,11 @@
-"""The console, in Chromium."""
+"""A tour of the console's pages."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from compat_tests.harness.toolchains import require
-
-pytestmark = pytest.mark.slow
+from tests.devtools.web.console.steps import confirm, fill, in_one_process, press
 
 MARKUP = '<img src=x onerror="document.title=1">'
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """Not for the session: while Playwright is open, this thread can run no asyncio loop."""
-    chromium = require("chromium")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser):
-    """A script's error, a breach of the policy or a request to elsewhere fails the test."""
-    troubles, contexts = [], []
-
-    def open_page(site, place="", **options):
-        contexts.append(browser.new_context(**options))
-        page, home = contexts[-1].new_page(), site.url
-        page.on("pageerror", troubles.append)
-        page.on("console", lambda said: "Policy" in said.text and troubles.append(said.text))
-        page.on("request", lambda asked: home in asked.url or troubles.append(asked.url))
-        page.goto(f"{home}#/{place}")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert troubles == []
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def fill(page, **fields):
-    for label, text in fields.items():
-        page.get_by_role("dialog").get_by_label(label, exact=True).fill(text)
 
 
 def test_a_topic_is_made_and_written_to_and_a_mistake_loses_nothing(site, visit):
@@ -73,7 +32,7 @@ def test_a_topic_is_made_and_written_to_and_a_mistake_loses_nothing(site, visit)
     assert record["headers"] == [["a", "b=c"]]
 
 
-def test_a_record_is_shown_unrounded_and_as_text(site, visit):
+def test_a_record_is_shown_unrounded_and_as_text(site, visit, download):
     value = '{"n":18446744073709551615,"x":1.10,"x":[{},"<b>\\u00e9\\"]"]}'
     record = {"value": value, "key": MARKUP, "headers": [[MARKUP, MARKUP]], "timestamp": 2**62 + 1}
     topic = site.topic([{"value": "before"}, record, {"value": "after"}])
@@ -94,9 +53,7 @@ def test_a_record_is_shown_unrounded_and_as_text(site, visit):
     assert page.locator("main img, main b").count() == 0
     press(page.locator(".value"), "Hex")
     expect(page.locator(".value pre")).to_contain_text("000000 7b 22 6e 22")
-    with page.expect_download() as download:
-        press(page.locator(".value"), "Download")
-    assert download.value.path().read_text() == value
+    assert download(page.locator(".value")).read_text() == value
 
 
 def test_records_are_paged_and_searched_by_keyboard(site, visit):
@@ -150,7 +107,7 @@ def test_a_group_of_any_name_shows_its_members_and_lag(site, visit):
         members = page.get_by_role("region", name="Members")
         expect(members.locator("td").first).to_have_text(MARKUP)
     offsets = page.get_by_role("region", name="Offsets")
-    expect(offsets.locator("td")).to_have_text([topic, "0", "2", "7", "5"])
+    expect(offsets.locator("td")).to_have_text([topic, "0", "\u2013", "2", "7", "5"])
     expect(page.locator(".legend")).to_have_text(f"{group}5")
     assert page.locator("main img").count() == 0
 
@@ -179,6 +136,7 @@ def test_a_fault_is_added_and_shows_in_requests_and_charts(site, visit):
 
 
 @pytest.mark.full
+@in_one_process
 def test_every_other_button_does_what_it_says(start_site, visit):
     site = start_site(brokers=2)
     records = [{"key": "k", "value": "needle"}] + [{"key": "k", "value": "hay"}] * 45_000
@@ -209,8 +167,7 @@ def test_every_other_button_does_what_it_says(start_site, visit):
     expect(page.get_by_text("Clock 1 h ahead")).to_be_visible()
     for verb in ("Restart", "Reset"):
         press(page, verb)
-        press(dialog, verb)
-        expect(dialog).to_have_count(0)
+        confirm(page, verb)
     page.keyboard.press("2")
     expect(page.get_by_text("No topics yet")).to_be_visible()
 
@@ -220,9 +177,10 @@ def test_every_other_button_does_what_it_says(start_site, visit):
     expect(page.get_by_text("No topics yet")).to_be_visible()
     assert [each["name"] for each in site.get("topics")] == ["__consumer_offsets"]
     page.keyboard.press("?")
-    expect(dialog).to_contain_text("Live tail")
+    expect(dialog).to_contain_text("Follow new records")
 
 
+@in_one_process
 def test_brokers_are_run_from_behind_a_token_until_nothing_answers(start_site, visit, monkeypatch):
     monkeypatch.setenv("WIREBROKER_HTTP_TOKEN", "sesame")
     site = start_site(brokers=2)
