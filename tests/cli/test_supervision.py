@@ -49,3 +49,15 @@ def test_the_broker_stops_cleanly_when_its_parent_is_killed(tmp_path):
         finally:
             parent.kill()
     settled(lambda: not path.exists())
+
+
+def test_the_broker_stops_if_the_process_that_it_is_told_of_has_already_ended():
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    serve = [*SERVE, "--port", "0", "--ephemeral", "--exit-with-pid", str(ended.pid)]
+    assert subprocess.run(serve, timeout=60).returncode == 0
+
+
+def test_strict_settings_refuses_an_unknown_one():
+    said = refusal("--ephemeral", "--strict-settings", "--override", "num.partition=2")
+    assert "no setting 'num.partition'" in said

@@ -8,9 +8,9 @@ from wirebroker.cli.remote import Remote, add_command, connect, integer_from, no
 from wirebroker.cli.tables import print_json
 from wirebroker.client.client import Client
 from wirebroker.client.log_positions import Time, parse_time
-from wirebroker.client.models import NewRecord, Record
+from wirebroker.client.models import NewRecord, Record, Topic
 from wirebroker.client.portable_config import create_with_accepted_configs, portable_config
-from wirebroker.client.retention import oldest_retained_ms
+from wirebroker.client.retention import describe_deleted, oldest_retained_ms
 from wirebroker.config.values import SettingError
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
@@ -55,9 +55,10 @@ async def _copy(remote: Remote, options: argparse.Namespace) -> None:
 
 async def _copy_to(source: Client, target: Client, options: argparse.Namespace) -> None:
     topic, name = options.topic, options.name or options.topic
-    if name == topic and await source.cluster_id() == await target.cluster_id():
-        raise SettingError(f"That would copy {topic} onto itself: give --to or --as.")
-    spans = await _spans(source, options)
+    if name == topic and await _identity(source, topic) == await _identity(target, name):
+        raise SettingError(f"That would copy {topic} onto itself: give --as, or another --to.")
+    since_ms = None if options.since is None else parse_time(options.since, source.wall_ms())
+    spans = await _spans(source, options, since_ms)
     readers = await source.readers(topic)
     firsts = [(await readers[i].read(s.start, 1)).records for i, s in spans.items() if s]
     oldest_ms = min(
@@ -70,10 +71,13 @@ async def _copy_to(source: Client, target: Client, options: argparse.Namespace) 
             offset = span.start
             while offset < span.stop:
                 page = await readers[index].read(offset, _PAGE_RECORDS)
+                if deleted := range(offset, min(page.start_offset, span.stop)):
+                    note(describe_deleted(topic, index, deleted))
                 records = [
                     _for_target(record, len(spans), partitions)
                     for record in page.records
                     if record.offset < span.stop
+                    and (since_ms is None or record.timestamp >= since_ms)
                 ]
                 try:
                     copied += len(await target.produce(name, records))
@@ -90,13 +94,29 @@ async def _copy_to(source: Client, target: Client, options: argparse.Namespace) 
         print(f"Copied {copied} record{'' if copied == 1 else 's'} to {name}.")
 
 
-async def _spans(source: Client, options: argparse.Namespace) -> Mapping[int, range]:
+async def _identity(client: Client, topic: str) -> tuple[str | None, str | None]:
+    """Containers often share one fixed cluster id, so the topic's id counts too."""
+    found = await _find(client, topic)
+    return await client.cluster_id(), found.id if found else None
+
+
+async def _find(client: Client, name: str) -> Topic | None:
+    try:
+        return (await client.topics([name]))[0]
+    except ApiError as error:
+        if error.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+            raise
+        return None
+
+
+async def _spans(
+    source: Client, options: argparse.Namespace, since_ms: int | None
+) -> Mapping[int, range]:
     spans = await source.offset_ranges(options.topic)
     if options.last is not None:
         return {i: range(max(s.start, s.stop - options.last), s.stop) for i, s in spans.items()}
-    if options.since is not None:
-        since = Time(parse_time(options.since, source.wall_ms()))
-        starts = await source.offsets_at(options.topic, since, list(spans))
+    if since_ms is not None:
+        starts = await source.offsets_at(options.topic, Time(since_ms), list(spans))
         return {i: range(starts[i], s.stop) for i, s in spans.items()}
     return spans
 
@@ -105,12 +125,7 @@ async def _prepare_target(
     source: Client, target: Client, topic: str, name: str, partitions: int, oldest_ms: int | None
 ) -> int:
     """Create the target if it is absent. Returns its partition count."""
-    try:
-        (existing,) = await target.topics([name])
-    except ApiError as error:
-        if error.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
-            raise
-        existing = None
+    if (existing := await _find(target, name)) is None:
         config = await portable_config(source, topic)
         if dropped := [each for each in _TIMESTAMP_CONFIGS if config.pop(each, None)]:
             note(f"{name} is created without {', '.join(dropped)}, so that timestamps are kept.")

@@ -12,6 +12,7 @@ from wirebroker.cli.supervision import ReadyFile, stop_when_parent_exits
 from wirebroker.config.per_broker import MAX_BROKERS, settings_of_brokers
 from wirebroker.config.settings import SettingError
 from wirebroker.config.sources import load_settings
+from wirebroker.config.supported import refuse_unknown
 from wirebroker.host.real.system import STOP_SIGNALS, raise_descriptor_limit
 from wirebroker.server.broker_logging import BrokerNameFormatter
 
@@ -64,6 +65,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--exit-with-parent", action="store_true", help="stop when the parent process ends"
     )
     parser.add_argument(
+        "--exit-with-pid", type=_process_id, metavar="PID", help="stop when that process ends"
+    )
+    parser.add_argument(
+        "--strict-settings", action="store_true", help="refuse an unknown setting, rather than warn"
+    )
+    parser.add_argument(
         "--ephemeral", action="store_true", help="keep nothing: data goes when the broker stops"
     )
     parser.add_argument("--log-requests", action="store_true", help="log a line for each request")
@@ -74,6 +81,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _broker_count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= MAX_BROKERS:
         raise argparse.ArgumentTypeError(f"{text!r} is not a count from 1 to {MAX_BROKERS}")
+    return int(text)
+
+
+def _process_id(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a process id")
     return int(text)
 
 
@@ -115,11 +128,13 @@ def _serve(
 ) -> str | None:
     if options.http_host is not None and options.http_port is None:
         raise SettingError("--http-host needs --http-port")
-    if options.exit_with_parent:
-        stop_when_parent_exits()
+    if options.exit_with_parent or options.exit_with_pid:
+        stop_when_parent_exits(options.exit_with_pid)
     ready_file = None if options.ready_file is None else ReadyFile(options.ready_file, cleanup)
     seed, topics = _seeds(options)
     given = _given_settings(options, seed.settings if seed else {})
+    if options.strict_settings:
+        refuse_unknown(given)
     if options.ephemeral:
         given = _ephemeral(given, options, cleanup)
     if options.snapshot is not None and given.get("zookeeper.connect"):

@@ -3,10 +3,10 @@
 import argparse
 
 from wirebroker.cli.progress import progress_bar
-from wirebroker.cli.remote import Remote, add_command, add_subcommand
+from wirebroker.cli.remote import Remote, add_command, add_subcommand, note
 from wirebroker.cli.tables import print_json
 from wirebroker.cli.text import printable
-from wirebroker.devtools.snapshot.saving import save_snapshot
+from wirebroker.devtools.snapshot.saving import Observer, save_snapshot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 async def _save(remote: Remote, options: argparse.Namespace) -> None:
     with progress_bar("Saving") as progress:
-        saved = await save_snapshot(remote.client, options.file, options.topic, progress)
+        observer = Observer(note, progress)
+        saved = await save_snapshot(remote.client, options.file, options.topic, observer)
     if options.json:
         print_json(saved)
     else:

@@ -179,6 +179,13 @@ class Client:
         """Sorted by id. A name that no group has is GROUP_ID_NOT_FOUND."""
         return await groups.describe(self._requester, names)
 
+    async def all_groups(self) -> list[Group]:
+        """Unlike `groups`, it refuses to leave out those whose coordinator is offline."""
+        await self._requester.check_coordinators("group")
+        found = await self.groups()
+        await self._requester.check_coordinators("group")
+        return found
+
     async def find_group(self, id: str) -> Group | None:
         return await groups.find(self._requester, id)
 

@@ -32,6 +32,9 @@ class _Commit(NamedTuple):
 async def describe(requester: Requester, names: Sequence[str] | None) -> list[Group]:
     cluster = await requester.with_retries(partial(requester.metadata, None))
     listings = await requester.with_retries(partial(_list_groups, requester))
+    for name in names or ():
+        if name not in listings:
+            await requester.check_coordinators("group", name)
     ids = sorted(listings if names is None else set(names))
     found = [
         each
@@ -170,6 +173,8 @@ async def delete(requester: Requester, name: str) -> None:
         listings = await _list_groups(requester)
         if was_sent and name not in listings:
             return
+        if name not in listings:
+            await requester.check_coordinators("group", name)
         coordinator, was_sent = _listing_of(listings, name).coordinator, True
         [result] = (await requester.call(coordinator, delete_groups.Request([name]))).results
         is_in_use = result.error_code == ErrorCode.NON_EMPTY_GROUP

@@ -84,17 +84,17 @@ class PartitionReader:
             if not fetched.batches or offset >= goal or len(records) >= limit:
                 return Page(records, offset, fetched.start_offset, end)
 
-    async def committed_batches(self, offset: int) -> tuple[list[Batch], int]:
-        """One fetch's batches, less markers and aborted ones, and the offset to go on from."""
+    async def committed_batches(self, offset: int) -> tuple[list[Batch], range]:
+        """One fetch's batches, less markers and aborted ones, and the offsets that it covers."""
         fetched = await self._fetch(offset, 0, stable=True)
         kept = [
             batch
             for batch, state in zip(fetched.batches, _states_by_list(fetched), strict=True)
             if state == "committed" and not batch.header.is_control
         ]
-        if not fetched.batches:
-            return kept, fetched.stable_offset
-        return kept, fetched.batches[-1].header.last_offset + 1
+        last = fetched.batches[-1].header.last_offset if fetched.batches else None
+        stop = fetched.stable_offset if last is None else last + 1
+        return kept, range(max(offset, fetched.start_offset), stop)
 
     async def _fetch_with_states(
         self, offset: int, wait_ms: int

@@ -8,9 +8,10 @@ import trio
 from wirebroker.client.transport import NonRetriableError, Transport
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import find_coordinator, metadata
-from wirebroker.protocol.topics import check_topic_name
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name
 
 T = TypeVar("T")
+CoordinatorKind = Literal["group", "transaction"]
 TopicMetadata = metadata.MetadataResponseTopic
 
 _INITIAL_BACKOFF_S, _MAX_BACKOFF_S = 0.005, 0.25
@@ -124,7 +125,27 @@ class Requester:
         check_exists(found)
         return found
 
-    async def coordinator(self, key: str, kind: Literal["group", "transaction"]) -> int:
+    async def check_coordinators(self, kind: CoordinatorKind, key: str | None = None) -> None:
+        """Raises if that key's coordinator is offline, or without a key if any is.
+
+        Brokers list only what they coordinate, so until then "not listed" is not "not there".
+        """
+        name = OFFSETS_TOPIC if kind == "group" else TRANSACTIONS_TOPIC
+        [topic] = (await self.metadata([name])).topics
+        offline = [each.partition_index for each in topic.partitions if each.leader_id < 0]
+        if offline and key is not None:
+            try:
+                await self.coordinator(key, kind)
+                return
+            except ApiError as error:
+                if error.code != ErrorCode.COORDINATOR_NOT_AVAILABLE:
+                    raise
+        if offline:
+            whose = f"some {kind}s" if key is None else f"{kind} {key!r}"
+            message = f"The coordinator of {whose} is offline: part of {name} has no leader."
+            raise NonRetriableError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
+
+    async def coordinator(self, key: str, kind: CoordinatorKind) -> int:
         request = find_coordinator.Request(key, int(kind == "transaction"), [key])
         response = await self.call(None, request)
         found = response.coordinators[0] if response.coordinators else response

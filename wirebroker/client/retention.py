@@ -18,3 +18,10 @@ def oldest_retained_ms(settings: Mapping[str, str | None], now_ms: int) -> int:
     return (
         max(now_ms - retention_ms, 0) if deletes and keeps_timestamps and retention_ms >= 0 else 0
     )
+
+
+def describe_deleted(topic: str, partition: int, offsets: range) -> str:
+    return (
+        f"Offsets {offsets.start} to {offsets.stop - 1} of {topic}-{partition} were deleted "
+        "before they could be read, so they are left out."
+    )

@@ -33,6 +33,7 @@ async def abort(requester: Requester, transactional_id: str) -> None:
     found = await requester.with_retries(partial(open_transactions, requester))
     transaction = next((each for each in found if each.id == transactional_id), None)
     if transaction is None:
+        await requester.check_coordinators("transaction", transactional_id)
         message = f"There is no open transaction with the id {transactional_id!r:.200}."
         raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND, message)
     if transaction.state == "PrepareCommit":

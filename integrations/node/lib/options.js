@@ -20,7 +20,8 @@ function parseOptions({
   if (misspelt !== undefined) throw new TypeError(`There is no option "${misspelt}".`);
 
   const args = ["serve", "--ephemeral", "--port=0", "--http-port=0", `--brokers=${brokers}`];
-  if (process.platform !== "win32") args.push("--exit-with-parent");
+  if (process.platform !== "win32") args.push(`--exit-with-pid=${process.pid}`);
+  args.push("--strict-settings"); // Nobody reads the warnings of a test that passes.
   const overrides = new Map([
     [REPLICAS_SETTING, Math.min(brokers, USUAL_REPLICAS)],
     ...entriesOf("settings", settings).map(checkSetting),

@@ -1,13 +1,21 @@
 """A snapshot of one cluster, loaded into another. With `--broker kafka`, the first is Kafka."""
 
+import os
+from contextlib import closing
 from datetime import timedelta
 from random import Random
 
 import pytest
+import trio
+from confluent_kafka import Consumer
 
 from compat_tests.clients.client import unique
 from tests.support.commands import command
 from tests.support.witnesses import Librdkafka
+from wirebroker.client.client import Client
+from wirebroker.client.socket_transport import SocketTransport
+from wirebroker.devtools.control.snapshot_loading import MARKER_FILE
+from wirebroker.devtools.snapshot.saving import Observer, save_snapshot
 from wirebroker.devtools.snapshot.snapshot_file import Manifest, SavedTopic, SnapshotWriter
 from wirebroker.records.record import build_batch
 from wirebroker.testing import Cluster, ClusterError
@@ -142,3 +150,78 @@ def test_a_failed_save_leaves_the_earlier_file(saved):
         with pytest.raises(ClusterError, match="Cannot write"):
             cluster.snapshot(saved.parent)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+
+
+def test_a_pipe_is_not_replaced_and_a_link_is_followed(saved, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (link := tmp_path / "link").symlink_to(saved)
+    before = saved.read_bytes()
+    with Cluster() as cluster:
+        with pytest.raises(ClusterError, match="not a regular file"):
+            cluster.snapshot(pipe)
+        cluster.snapshot(link)
+    assert (pipe.is_fifo(), link.is_symlink(), saved.read_bytes() != before) == (True, True, True)
+
+
+def test_after_an_interrupted_load_nothing_is_deleted(saved, tmp_path):
+    with Cluster(data_dir=tmp_path / "data") as cluster:
+        cluster.produce("t", "mine")
+    (tmp_path / "data" / MARKER_FILE).write_bytes(b"loading")
+    with pytest.raises(ClusterError, match="an earlier load was interrupted"):
+        Cluster(snapshot=saved, data_dir=tmp_path / "data").start()
+    with Cluster(data_dir=tmp_path / "data") as cluster:
+        assert [record.value for record in cluster.read("t")] == [b"mine"]
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_reset_restores_the_offsets_of_a_group_that_has_a_member(tmp_path, protocol):
+    with Cluster() as cluster:
+        cluster.produce_many("t", [*"abc"])
+        cluster.reset_offsets("g", "t", to=1)
+        cluster.snapshot(tmp_path / "file")
+    with Cluster(snapshot=tmp_path / "file", topics={"other": 1}) as cluster:
+        settings = {"group.id": "g", "group.protocol": protocol, "enable.auto.commit": False}
+        settings["bootstrap.servers"] = cluster.bootstrap_servers
+        with closing(Consumer(settings)) as consumer:
+            consumer.subscribe(["t"])
+            consumer.commit(consumer.poll(30), asynchronous=False)
+            assert cluster.offsets("g") == {("t", 0): 2}
+            cluster.reset()
+            assert (cluster.offsets("g"), cluster.read("other")) == ({("t", 0): 1}, [])
+
+
+def test_an_offline_coordinator_is_not_taken_for_the_absence_of_its_groups(tmp_path):
+    config = {"offsets.topic.replication.factor": 1, "offsets.topic.num.partitions": 1}
+    with Cluster(2, topics={"t": 1}, config=config) as cluster:
+        cluster.reset_offsets("g", "t", to="earliest")
+        cluster.stop_broker(cluster.leader("__consumer_offsets"))
+        for call in (
+            lambda: cluster.snapshot(tmp_path / "file"),
+            lambda: cluster.lag("g"),
+            lambda: cluster.reset_offsets("g", "t", to=0, dry_run=True),
+            lambda: cluster.wait_for_group("g", timeout_s=0),
+            lambda: cluster.wait_for_assignment("g", timeout_s=0),
+        ):
+            with pytest.raises(ClusterError, match=r"coordinator .*is offline"):
+                call()
+
+
+def test_records_that_are_deleted_during_a_save_are_reported(tmp_path):
+    warnings = []
+
+    async def save(cluster):
+        def progress(done, _total):
+            if done == 1:
+                cluster.delete_records("b", before=2)
+
+        async with SocketTransport(cluster.bootstrap_servers) as transport:
+            observer = Observer(warnings.append, progress)
+            await save_snapshot(Client(transport), tmp_path / "file", [], observer)
+
+    with Cluster() as cluster:
+        cluster.produce("a", "first")
+        cluster.produce_many("b", [*"xyz"])
+        trio.run(save, cluster)
+    assert [each.partition(" were")[0] for each in warnings] == ["Offsets 0 to 1 of b-0"]
+    with Cluster(snapshot=tmp_path / "file") as cluster:
+        assert [record.value for record in cluster.read("b")] == [b"z"]

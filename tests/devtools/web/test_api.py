@@ -10,6 +10,7 @@ import pytest
 from openapi_spec_validator import validate
 
 from compat_tests.harness.toolchains import require, run
+from compat_tests.harness.waiting import settled
 from tests.devtools.web.site import Site
 from wirebroker.devtools.control.operations import OPERATIONS
 from wirebroker.testing import Cluster
@@ -184,17 +185,17 @@ def test_a_fault_has_a_warning_if_it_names_what_does_not_exist(site, narrowing, 
     assert fault["warnings"] == ([warning] if warning else [])
 
 
-def test_progress_has_the_lag_that_a_wait_counts(site):
-    topic = site.topic([{"value": "x", "partition": 1}], partitions=3)
+def test_progress_counts_no_marker_and_no_aborted_record_at_the_end(site):
+    topic = site.topic()
     site.transact(topic).abort_transaction()
-    for group, offset in (f"{topic}-a", 0), (f"{topic}-b", 99):
-        site.commit(group, topic, offset)
+    settled(lambda: site.get(f"topics/{topic}")["partitions"][0]["end_offset"] == 6)
+    site.post(f"topics/{topic}/alter", partitions=2)
+    site.post(f"topics/{topic}/records", records=[{"value": "x", "partition": 1}] * 2)
+    for offset in 0, 1:
+        site.commit(f"{topic}-{offset}", topic, offset)
     groups = [each for each in site.get("groups/progress") if each["id"].startswith(topic)]
-    assert [len(each["offsets"]) for each in groups] == [3, 3]
-    assert [{"lag": g["lag"]} for g in groups] == [
-        site.get("groups/lag", group=g["id"]) for g in groups
-    ]
-    assert groups[1]["lag"] >= 1
+    assert [[each["lag"] for each in group["offsets"]] for group in groups] == [[6, 2], [0, 2]]
+    assert [site.get("groups/lag", group=each["id"])["lag"] for each in groups] == [8, 2]
 
 
 @pytest.mark.parametrize("protocol", ["--http1.1", "--http2-prior-knowledge"])

@@ -90,11 +90,12 @@ def test_large_records_make_short_pages(site):
 
 ORDERS = [
     '{"status":"paid","name":"M\\u00fcller","total":12.0,"items":[{"sku":"a"},{"sku":"b"}]}',
-    '{\n  "status" : "PAID",\n  "name": "Mu\u0308ller", "total": "12", "a.b": {"c": null}\n}',
+    '{\n  "status" : "PAID",\n  "name": "Müller", "total": "12", "a.b": {"c": null}\n}',
     '{"status":"open","name":"\\ud83d\\ude00 \\/","id":18446744073709551615,"total":true}',
     '{"inner":"{\\"status\\":\\"paid\\"}","id":18446744073709551614,"total":1}',
     "status: paid",
     "[" * 100_000,
+    '{"path":"C:\\\\new"}',
 ]
 
 
@@ -111,6 +112,7 @@ def orders(site):
         ({"text": "MÜLLER"}, [0, 1]),
         ({"text": "M\\u00FCller"}, [0, 1]),
         ({"text": "\U0001f600 /"}, [2]),
+        ({"text": "C:\\new"}, [6]),
         ({"text": "status:paid"}, []),
         ({"text": " "}, [1, 2, 4]),
         ({"fields": {"status": "paid"}}, [0, 1]),

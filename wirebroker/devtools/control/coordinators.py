@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+from wirebroker.coordinator.groups.shard import GroupShard
+from wirebroker.coordinator.routing import coordinator_for
+from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.devtools.control.broker_control import BrokerControl
+from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import init_producer_id
-from wirebroker.protocol.topics import TRANSACTIONS_TOPIC
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.transaction import TransactionState
 
@@ -33,6 +37,17 @@ async def abort_transactions(brokers: BrokerControl) -> None:
                     request = init_producer_id.Request(name, transaction.timeout_ms)
                     await brokers.call(broker.services.metadata.node_id, request)
             await _await_markers(brokers, [shard])
+
+
+async def evict(brokers: BrokerControl, group: str, member_id: str) -> None:
+    await group_coordinator(brokers, group).run(group, lambda shard: shard.evict(group, member_id))
+
+
+def group_coordinator(brokers: BrokerControl, group: str) -> CoordinatorRuntime[GroupShard]:
+    if OFFSETS_TOPIC not in brokers.image.topics:
+        raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group!r}.")
+    node_id = coordinator_for(brokers.image, OFFSETS_TOPIC, group).leader
+    return brokers.broker(node_id).services.groups
 
 
 async def _await_markers(brokers: BrokerControl, shards: Sequence[TransactionShard]) -> None:

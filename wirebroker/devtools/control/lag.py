@@ -80,10 +80,9 @@ async def lags_in(
 async def groups_with_lag(client: Client, subscriptions: SubscriptionTracker) -> list[Group]:
     """With every partition of their topics. The lag of one that has no leader is None."""
     groups = await client.groups()
-    read_by = {
-        group.id: {each.topic for each in group.offsets} | await subscriptions.topics_of(group.id)
-        for group in groups
-    }
+    read_by = await subscriptions.topics_of_each([group.id for group in groups])
+    for group in groups:
+        read_by[group.id] |= {each.topic for each in group.offsets}
     topics: dict[str, tuple[Topic, _TopicLag]] = {}
     for name in set[str]().union(*read_by.values()):
         try:

@@ -2,14 +2,16 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 
 from wirebroker.client.models import Record
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
-_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
+_ESCAPES = re.compile(
+    r'\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|["\\/bfnrt])'
+)
 _JSON_START = re.compile(r'[\s\ufeff]*[{\["]')
 _INDEX = re.compile(r"\[([0-9]{1,9})]")
 _PUNCTUATION = "{}[]:,"
@@ -18,8 +20,11 @@ _NOT_JSON = object()
 
 class RecordFilter:
     def __init__(self, text: str, fields: Mapping[str, str]) -> None:
-        self._text = _folded(text)
-        self._json_text = _without_layout(text) or self._text
+        self._text = text.casefold()
+        # A backslash may be an escape that was copied from JSON, or the character itself.
+        self._json_texts = {
+            _without_spaces(each) or self._text for each in (text, _unescaped(text))
+        }
         self._fields = [_FieldCondition(path, wanted) for path, wanted in fields.items()]
 
     def matches(self, record: Record) -> bool:
@@ -31,9 +36,12 @@ class RecordFilter:
         return all(each.is_met(document) for each in self._fields)
 
     def _holds_text(self, text: str) -> bool:
-        if self._text in _folded(text):
+        if self._text in text.casefold():
             return True
-        return _JSON_START.match(text) is not None and self._json_text in _without_layout(text)
+        if not _JSON_START.match(text):
+            return False
+        plain = _without_spaces(_unescaped(text))
+        return any(each in plain for each in self._json_texts)
 
 
 class _FieldCondition:
@@ -41,18 +49,18 @@ class _FieldCondition:
 
     def __init__(self, path: str, wanted: str) -> None:
         dotted = _INDEX.sub(r".\1", path.strip().strip('"').replace("[*]", ""))
-        self._path = _folded(dotted.removeprefix("$.").removeprefix("."))
+        self._path = dotted.removeprefix("$.").removeprefix(".").casefold()
         if not self._path:
             raise ApiError(ErrorCode.INVALID_REQUEST, 'A field needs a name, such as "order.id".')
         self._value = _parse(wanted)
-        self._text = _folded(self._value if isinstance(self._value, str) else wanted)
+        self._text = (self._value if isinstance(self._value, str) else wanted).casefold()
 
     def is_met(self, document: object) -> bool:
         return any(map(self._equals, _values_at(document, self._path)))
 
     def _equals(self, found: object) -> bool:
         if isinstance(found, str):
-            return _folded(found) == self._text
+            return found.casefold() == self._text
         return type(found) is type(self._value) and found == self._value
 
 
@@ -71,7 +79,7 @@ def _values_at(document: object, path: str) -> Iterator[object]:
                 pending += ((item, left) for item in value)
         elif isinstance(value, dict) and left:
             for name, inner in value.items():
-                if f"{left}.".startswith(step := f"{_folded(name)}."):
+                if f"{left}.".startswith(step := f"{name.casefold()}."):
                     pending.append((inner, left[len(step) :]))
 
 
@@ -88,15 +96,18 @@ def _texts(record: Record) -> Iterator[str]:
     yield from (name for name, _ in record.headers)
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+def _unescaped(text: str) -> str:
+    return _ESCAPES.sub(lambda found: _decode_escapes(found[0]), text) if "\\" in text else text
 
 
-def _without_layout(text: str) -> str:
-    """JSON, or a part of some, without its escapes and the spaces around its punctuation."""
-    if "\\" in text:
-        text = _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
-    text = " ".join(_folded(text).split())
+@lru_cache(maxsize=1024)
+def _decode_escapes(escapes: str) -> str:
+    return str(json.loads(f'"{escapes}"'))
+
+
+def _without_spaces(text: str) -> str:
+    """JSON, or a part of some, in lower case and without the spaces around its punctuation."""
+    text = " ".join(text.casefold().split())
     for mark in _PUNCTUATION:  # A pattern would take time quadratic in a run of spaces.
         text = text.replace(f" {mark}", mark).replace(f"{mark} ", mark)
     return text

@@ -9,12 +9,13 @@ import trio
 from wirebroker.client.client import Client
 from wirebroker.client.portable_config import KEEP_FOREVER, create_with_accepted_configs
 from wirebroker.config.values import SettingError
+from wirebroker.devtools.control import coordinators
 from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.snapshot.snapshot_file import Manifest, SavedTopic, SnapshotReader
 from wirebroker.log import steps
 from wirebroker.log.directory import LogDirectory
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import TopicPartition
+from wirebroker.protocol.topics import OFFSETS_TOPIC, TopicPartition
 from wirebroker.records.batch import PREFIX_BYTES, Batch, BatchHeader, assemble_batch
 from wirebroker.replica.partition import Partition
 from wirebroker.server.storage import as_broker_failure
@@ -31,7 +32,7 @@ _PROGRESS_INTERVAL_S = 2
 async def load_once(
     brokers: BrokerControl, client: Client, path: str, directory: LogDirectory
 ) -> None:
-    """Once per data directory, like a seed. After an interrupted load it starts over."""
+    """Once per data directory, like a seed."""
     marker = f"{directory.path}/{MARKER_FILE}"
     with as_broker_failure(directory.path):
         state = steps.read_file(directory.disk, marker)
@@ -42,9 +43,10 @@ async def load_once(
         return
     manifest = await _verify(path)
     for name in [topic.name for topic in manifest.topics if topic.name in brokers.image.topics]:
-        if state != _LOADING:
-            raise SettingError(f"cannot load {path}: {directory.path} already has a topic {name}")
-        await client.delete_topic(name)
+        cause = "an earlier load was interrupted, so empty it" if state else "choose another"
+        raise SettingError(
+            f"cannot load {path}: {directory.path} already has a topic {name}; {cause}"
+        )
     with as_broker_failure(directory.path):
         steps.run_blocking(steps.replace_file(directory.disk, marker, _LOADING))
     await _load(brokers, client, path)
@@ -97,11 +99,19 @@ async def _load(brokers: BrokerControl, client: Client, path: str) -> None:
     for group in groups:
         # A read_uncommitted consumer may have been past the last stable offset.
         offsets = {TopicPartition(t, i): min(at, ends[t][i]) for t, i, at in group.offsets}
+        await _evict_members(brokers, client, group.id)
         await client.commit(group.id, offsets, is_share_group=group.is_share_group)
     logger.info(
         "Loaded %d records in %d topics from %s. Retention is off in those that have records.",
         *(records, len(topics), path),
     )
+
+
+async def _evict_members(brokers: BrokerControl, client: Client, name: str) -> None:
+    """After a reset. Clients are held meanwhile, so they join again only at the saved offsets."""
+    if OFFSETS_TOPIC in brokers.image.topics and (group := await client.find_group(name)):
+        for member in group.members:
+            await coordinators.evict(brokers, name, member.id)
 
 
 async def _create(brokers: BrokerControl, client: Client, topic: SavedTopic) -> None:

@@ -5,7 +5,7 @@ costs requests nothing, and holds across a restart or a change of coordinator.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import trio
@@ -24,7 +24,7 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import group_records as classic
 from wirebroker.protocol.messages import share_group_records as share
 from wirebroker.protocol.primitives import MalformedMessage
-from wirebroker.protocol.topics import OFFSETS_TOPIC
+from wirebroker.protocol.topics import OFFSETS_TOPIC, group_by_topic
 
 _PAGE_RECORDS = 2000
 _COMMIT_PREFIX = classic.OffsetCommitKey.KEY.to_bytes(2)
@@ -139,12 +139,22 @@ class SubscriptionTracker:
 
     async def topics_of(self, group: str) -> set[str]:
         """Some may not exist."""
+        return (await self.topics_of_each([group]))[group]
+
+    async def topics_of_each(self, groups: Collection[str]) -> dict[str, set[str]]:
+        if not groups:
+            return {}
         # Not only committed records: an open transaction would hide all that follow it.
         readers = await self._client.readers(OFFSETS_TOPIC, committed=False)
-        index = partition_for(group, len(readers))
-        partition = self._partitions[index]
-        await partition.catch_up(readers[index])
-        return partition.groups[group].topics if group in partition.groups else set()
+        found: dict[str, set[str]] = {}
+        for index, own in group_by_topic(
+            (partition_for(g, len(readers)), g) for g in groups
+        ).items():
+            partition = self._partitions[index]
+            await partition.catch_up(readers[index])
+            known = partition.groups
+            found |= {name: known[name].topics if name in known else set() for name in own}
+        return found
 
 
 def _is_commit(record: Record) -> bool:

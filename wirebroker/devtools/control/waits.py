@@ -21,6 +21,7 @@ MAX_RECORDS = 1_000_000
 _PAGE_RECORDS = 2000
 # Between checks, so that a busy topic does not cause one for each batch.
 _MIN_CHECK_INTERVAL_S = 0.01
+_OFFLINE = "its coordinator is offline"
 
 # Told whether it is the last check, it describes what is missing, or returns None.
 Check = Callable[[ChangeWatcher, bool], Awaitable[str | None]]
@@ -98,8 +99,8 @@ class Waits:
 
         async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
             watch.add_group(name)
-            if (group := await self._client.find_group(name)) is None or not group.members:
-                return f"group {name!r} has no members"
+            if isinstance(group := await self._find(name), str) or not group.members:
+                return f"group {name!r} has no members" + f": {group}" * (group == _OFFLINE)
             members[:] = group.members
             if count not in (None, len(members)):
                 return f"group {name!r} has {len(members)} members, not {count}"
@@ -120,6 +121,15 @@ class Waits:
 
     async def groups_with_lag(self) -> list[Group]:
         return await lag.groups_with_lag(self._client, self._subscriptions)
+
+    async def _find(self, name: str) -> Group | str:
+        """The group, or why it is not there yet."""
+        try:
+            return await self._client.find_group(name) or "no member has joined it"
+        except ApiError as error:
+            if error.code != ErrorCode.COORDINATOR_NOT_AVAILABLE:
+                raise
+            return _OFFLINE
 
     async def _until(self, check: Check, timeout_s: float, disconnected: Condition) -> None:
         deadline = trio.current_time() + timeout_s
@@ -148,8 +158,8 @@ class Waits:
         watch.add_group(name)
         # Before its kind is known, or an acknowledgement in between would be missed.
         watch.add_topic(SHARE_STATE_TOPIC, END)
-        if (group := await self._client.find_group(name)) is None:
-            return "no member has joined it"
+        if isinstance(group := await self._find(name), str):
+            return group
         topics, lags = await self._lags(group, named, watch, in_full=in_full)
         if not topics:
             return "it has no partitions and no offsets"

@@ -13,6 +13,7 @@ from tests.devtools.web.console.steps import (
     frozen,
     in_one_process,
     press,
+    write,
 )
 from wirebroker.testing import Cluster
 
@@ -162,8 +163,9 @@ def test_a_pending_send_is_cancelled_and_what_cannot_be_says_so(start_site, visi
     confirm(page, "Cancel")
     expect_text(page, "Cancelled.")
     site.post("brokers/2/start")
-    late = site.attempt("GET", f"topics/{topic}/records", count=1, timeout_s=1)
-    assert "has 0 of 1 records" in late.text
+    write(site, topic, ["sent later"])  # So the ISR is whole, and a retry would be taken too.
+    late = site.attempt("GET", f"topics/{topic}/records", count=2, timeout_s=1)
+    assert "has 1 of 2 records" in late.text
 
     page.keyboard.press("5")
     press(page, "Restart")

@@ -89,6 +89,23 @@ def test_a_pause_freezes_the_view_and_resuming_says_what_was_missed(site, visit)
     expect_offsets(page, range(99, 49, -1))
 
 
+def test_a_paused_view_outlives_an_outage(start_site, visit):
+    site = start_site()
+    topic = site.topic(numbered(3))
+    page = visit(site, f"topics/{topic}?live=1")
+    expect_offsets(page, [2, 1, 0])
+    page.keyboard.press("l")
+    expect_text(page, "Paused")
+    write(site, topic, ["x"] * 100)
+    broker = site.get("cluster")["brokers"][0]["id"]
+    site.post(f"brokers/{broker}/stop")
+    expect_text(page, "No broker is up")
+    site.post(f"brokers/{broker}/start")
+    expect_offsets(page, [2, 1, 0])
+    page.keyboard.press("l")
+    expect_text(page, "100 records arrived during the pause.")
+
+
 def test_a_search_after_a_link_covers_the_topic_and_says_so(site, visit):
     orders = [{"status": "paid", "name": "Müller"}, {"status": "open", "note": "paid"}]
     records = [{"value": json.dumps(each, separators=",:"), "partition": 1} for each in orders]

@@ -4,12 +4,9 @@ from typing import Annotated, NamedTuple
 
 from wirebroker.client.log_positions import parse_position
 from wirebroker.client.models import Group, Member, OffsetReset, Position
-from wirebroker.coordinator.groups.shard import GroupShard
-from wirebroker.coordinator.routing import coordinator_for
-from wirebroker.coordinator.runtime import CoordinatorRuntime
+from wirebroker.devtools.control import coordinators
 from wirebroker.devtools.control.operation import Between, OperationContext, WaitSeconds, operation
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import OFFSETS_TOPIC
 
 # A group id is any text, ".." too, so it is never part of a path.
 
@@ -115,7 +112,8 @@ async def reset_offsets(
 @operation("POST", "/api/groups/rebalance")
 async def rebalance(context: OperationContext, group: str) -> None:
     """Force a rebalance of a group."""
-    await _coordinator(context, group).run(group, lambda shard: shard.rebalance(group))
+    coordinator = coordinators.group_coordinator(context.brokers, group)
+    await coordinator.run(group, lambda shard: shard.rebalance(group))
 
 
 @operation("POST", "/api/groups/evict-member")
@@ -143,13 +141,5 @@ async def evict_member(
         raise ApiError(
             ErrorCode.INVALID_REQUEST if matching else ErrorCode.UNKNOWN_MEMBER_ID, message
         )
-    await _coordinator(context, group).run(group, lambda shard: shard.evict(group, matching[0].id))
+    await coordinators.evict(context.brokers, group, matching[0].id)
     return matching[0]
-
-
-def _coordinator(context: OperationContext, group: str) -> CoordinatorRuntime[GroupShard]:
-    image = context.brokers.image
-    if OFFSETS_TOPIC not in image.topics:
-        raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group!r}.")
-    node_id = coordinator_for(image, OFFSETS_TOPIC, group).leader
-    return context.brokers.broker(node_id).services.groups

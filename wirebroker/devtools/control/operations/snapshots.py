@@ -1,10 +1,13 @@
 """Operations that save a snapshot. What they need is imported on first use."""
 
+import logging
 import tempfile
 from contextlib import ExitStack
 
 from wirebroker.devtools.control.operation import Download, OperationContext, operation
 from wirebroker.protocol.errors import ApiError, ErrorCode
+
+logger = logging.getLogger("wirebroker.snapshot")
 
 
 @operation("GET", "/api/snapshot")
@@ -14,14 +17,14 @@ async def download_snapshot(context: OperationContext, topics: str = "") -> Down
     `topics` has names with commas between, in which * is any text. Without it, the file has every
     topic but the internal ones.
     """
-    from wirebroker.devtools.snapshot.saving import write_snapshot
+    from wirebroker.devtools.snapshot.saving import Observer, write_snapshot
 
     patterns = [each.strip() for each in topics.split(",") if each.strip()]
     try:
         with ExitStack() as on_failure:
             # Whole before the reply begins, so that a failure is a refusal and not a short file.
             file = on_failure.enter_context(tempfile.TemporaryFile())
-            await write_snapshot(context.client, file, patterns)
+            await write_snapshot(context.client, file, patterns, Observer(logger.warning))
             on_failure.pop_all()
     except OSError as error:
         message = f"Cannot write the snapshot in {tempfile.gettempdir()}: {error.strerror}."
@@ -31,6 +34,7 @@ async def download_snapshot(context: OperationContext, topics: str = "") -> Down
 
 async def snapshot(context: OperationContext, path: str, patterns: list[str]) -> None:
     """Save a snapshot. It has no HTTP route, since a caller must not choose a file to write."""
-    from wirebroker.devtools.snapshot.saving import save_snapshot
+    from wirebroker.devtools.snapshot.saving import Observer, save_snapshot
 
-    await save_snapshot(context.client, path, patterns)
+    in_thread = context.controls.host.run_in_thread
+    await save_snapshot(context.client, path, patterns, Observer(logger.warning), in_thread)

@@ -19,6 +19,11 @@ export function currentRoute() {
   };
 }
 
+export function isShowing(section, name) {
+  const route = currentRoute();
+  return route.section === section && route.name === name;
+}
+
 export function href(section, name, query = {}) {
   const tail = name === undefined ? "" : `/${encodeURIComponent(name)}`;
   return `#/${section}${tail}${queryOf(query)}`;

@@ -81,12 +81,18 @@ function isReplaced(shown, latest) {
 
 export class Feed extends BrokerSource {
   #path;
+  #page; // Unlike `value`, it outlives an outage.
   #isDue = true;
   #isResuming = false;
   #generation = 0; // It changes when an offset may have come to mean another record.
 
   constructor(topic, query) {
-    super((signal) => (this.value && !this.#isDue ? this.#update(signal) : this.#fill(signal)));
+    super(async (signal) => {
+      const page = await (this.#isDue ? this.#fill(signal) : this.#update(signal));
+      signal.throwIfAborted();
+      this.#isDue = false;
+      return (this.#page = page);
+    });
     this.#path = `${topicPath(topic)}/search`;
     this.query = query;
     this.hasBeenLive = Boolean(query.live);
@@ -147,13 +153,12 @@ export class Feed extends BrokerSource {
       this.value = { ...inOrder(partial), isSearching: true };
       redraw();
     });
-    this.#isDue = false;
     return inOrder(page);
   }
 
   /** Looks past what it has seen. Only a live view, or an empty one, takes in what is there. */
   async #update(signal) {
-    const shown = this.value;
+    const shown = this.#page;
     const { live } = this.query;
     const stop = live ? cursorOf(shown.ranges, "to_offset") : cursorOf(shown.checked, "end_offset");
     let latest;

@@ -4,7 +4,7 @@ import { post, remove } from "../api.js";
 import { ask, field, input, numberOf, select, whole } from "../dialogs.js";
 import { h } from "../dom.js";
 import { counted, exact, withZone } from "../format.js";
-import { href } from "../routes.js";
+import { href, isShowing } from "../routes.js";
 
 const LISTED_RESETS = 100;
 const TARGETS = [
@@ -85,7 +85,7 @@ export function deleteGroup(group) {
     isHarmful: true,
     async submit() {
       await remove("groups", { group });
-      if (location.hash.startsWith(href("groups", group))) location.hash = href("groups");
+      if (isShowing("groups", group)) location.hash = href("groups");
       return `Deleted ${group}`;
     },
   });

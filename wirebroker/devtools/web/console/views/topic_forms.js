@@ -4,7 +4,7 @@ import { post, remove, topicPath } from "../api.js";
 import { ask, field, input, numberOf, select, whole } from "../dialogs.js";
 import { h } from "../dom.js";
 import { counted, withZone } from "../format.js";
-import { href } from "../routes.js";
+import { href, isShowing } from "../routes.js";
 
 const HELD_IN_INTERNAL_TOPICS = {
   __consumer_offsets: "every group, with its committed offsets",
@@ -42,7 +42,7 @@ export function deleteTopic(topic) {
     isHarmful: true,
     async submit() {
       await remove(topicPath(topic.name));
-      if (location.hash.startsWith(href("topics", topic.name))) location.hash = href("topics");
+      if (isShowing("topics", topic.name)) location.hash = href("topics");
       return `Deleted ${topic.name}`;
     },
   });

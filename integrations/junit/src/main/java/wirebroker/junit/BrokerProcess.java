@@ -13,17 +13,12 @@ import java.util.UUID;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.TimeUnit;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import org.junit.jupiter.api.condition.OS;
 
 /** The child process, once it is ready. */
 final class BrokerProcess {
   private static final String READY_LINE = "wirebroker ready on ";
   private static final long STOP_TIMEOUT_S = 30;
-  // `serve` only warns of it, and nobody reads the log of a test that passes.
-  private static final Pattern UNKNOWN_SETTING =
-      Pattern.compile("Unknown setting (.*?) is ignored\\.(.*)");
 
   record ReadyFile(String bootstrapServers, URI httpUrl) {}
 
@@ -71,7 +66,7 @@ final class BrokerProcess {
   private static Process launch(ProcessBuilder builder) {
     try {
       Process process = builder.redirectErrorStream(true).start();
-      if (OS.WINDOWS.isCurrentOs()) { // It has no --exit-with-parent.
+      if (OS.WINDOWS.isCurrentOs()) { // It has no --exit-with-pid.
         Runtime.getRuntime().addShutdownHook(new Thread(process::destroy));
       }
       return process;
@@ -94,11 +89,6 @@ final class BrokerProcess {
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       throw new IllegalStateException("Interrupted before wirebroker was ready:\n" + log, e);
-    }
-    Matcher unknown = UNKNOWN_SETTING.matcher(log());
-    if (unknown.find()) {
-      throw new IllegalStateException(
-          "There is no setting " + unknown.group(1) + "." + unknown.group(2));
     }
   }
 

@@ -51,8 +51,9 @@ record Options(
     var line = new ArrayList<>(List.of(program, "serve", "--ephemeral", "--port=0"));
     line.addAll(List.of("--http-port=0", "--ready-file=" + readyFile, "--brokers=" + brokers));
     if (!OS.WINDOWS.isCurrentOs()) {
-      line.add("--exit-with-parent");
+      line.add("--exit-with-pid=" + ProcessHandle.current().pid());
     }
+    line.add("--strict-settings"); // Nobody reads the warnings of a test that passes.
     line.add("--override=" + REPLICAS_SETTING + "=" + replicas());
     settings.forEach((name, value) -> line.add("--override=" + name + "=" + value));
     if (seed != null) {
