@@ -37,7 +37,7 @@ async def test_a_topic_is_created_described_and_deleted(ours, witness):
     assert (witness.partitions(name), witness.setting(name, "retention.ms")) == (2, "86400000")
     witness.write(name, b"a", b"b", partition=1)
     partitions = ((0, 1, (1,), (1,), 0, 0), (1, 1, (1,), (1,), 0, 2))
-    assert await ours.topics([name]) == [(name, False, partitions)]
+    assert [each[:3] for each in await ours.topics([name])] == [(name, False, partitions)]
     assert (name, False, partitions) in await ours.topics()
     assert await ours.topics([]) == []
     settings = await ours.topic_config(name)

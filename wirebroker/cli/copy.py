@@ -112,7 +112,7 @@ async def _find(client: Client, name: str) -> Topic | None:
 async def _spans(
     source: Client, options: argparse.Namespace, since_ms: int | None
 ) -> Mapping[int, range]:
-    spans = await source.offset_ranges(options.topic)
+    spans = await source.committed_ranges(options.topic, note)
     if options.last is not None:
         return {i: range(max(s.start, s.stop - options.last), s.stop) for i, s in spans.items()}
     if since_ms is not None:

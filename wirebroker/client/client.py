@@ -169,6 +169,18 @@ class Client:
             partial(partition_reader.offset_ranges, self._requester, topic, partitions, committed)
         )
 
+    async def committed_ranges(self, topic: str, warn: Callable[[str], None]) -> dict[int, range]:
+        """`offset_ranges`, with a warning of the records that an open transaction holds back."""
+        written = await self.offset_ranges(topic, committed=False)
+        ranges = await self.offset_ranges(topic, list(written))
+        for index, offsets in ranges.items():
+            if offsets.stop < (end := written[index].stop):
+                warn(
+                    f"Offsets {offsets.stop} to {end - 1} of {topic}-{index} are left out, since "
+                    "an open transaction begins there. `wirebroker transactions list` shows it."
+                )
+        return ranges
+
     async def readable(
         self, topic: str, offsets: Mapping[int, int], *, committed: bool = True, wait_ms: int = 0
     ) -> list[int]:

@@ -16,6 +16,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _AGE = re.compile(r"([0-9]{1,15}) *(ms|s|m|h|d)(?: +ago)?", re.IGNORECASE)
 _UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_LIKELY_TIMES_MS = range(10**12, 10**13)
 _TIMES = "a time with its zone such as 2030-01-31T12:00:00Z, or an age such as 15m"
 
 
@@ -40,6 +41,9 @@ def parse_time(text: str, now_ms: int) -> int:
     """A bare number is milliseconds since 1970."""
     word = text.strip()
     if word.isascii() and word.isdecimal() and len(word) < 19:
+        if len(word) == 10 or 1971 <= int(word) <= 2999:  # Seconds, or a year.
+            message = f"{word} as milliseconds since 1970 is in that year: give those, {_TIMES}."
+            raise ApiError(ErrorCode.INVALID_REQUEST, message)
         return int(word)
     return _parse_time(text, now_ms, f"milliseconds since 1970, {_TIMES}")
 
@@ -80,6 +84,10 @@ async def resolve(
         )
         wanted = {i: ranges[i].stop if found[i] < 0 else found[i] for i in ranges}
     elif isinstance(position, int):
+        if position in _LIKELY_TIMES_MS and all(position > each.stop for each in ranges.values()):
+            moment = (_EPOCH + position * _MILLISECOND).isoformat(timespec="milliseconds")
+            message = f"Topic {topic!r} has no offset {position}. For a time, write {moment}."
+            raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
         wanted = dict.fromkeys(ranges, position)
     else:
         wanted = {

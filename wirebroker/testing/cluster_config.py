@@ -55,6 +55,10 @@ class ClusterConfig(NamedTuple):
             except ApiError as error:
                 if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
                     raise
+                count = len((await client.topics([topic.name]))[0].partitions)
+                if self.snapshot_path and topic.partitions not in (-1, count):
+                    message = f"Topic {topic.name!r} is in the snapshot, with {count} partitions."
+                    raise ApiError(ErrorCode.INVALID_PARTITIONS, message) from None
 
     def read(self) -> tuple[list[Settings], Seed | None]:
         if type(self.brokers) is not int or not 1 <= self.brokers <= MAX_BROKERS:

@@ -12,10 +12,11 @@ class Faults {
   }
 
   async add(spec) {
-    const { id } = await this.#cluster.call("POST", "/faults", toFields(spec));
+    const { id, warnings } = await this.#cluster.call("POST", "/faults", toFields(spec));
     const call = (method) => this.#cluster.call(method, `/faults/${id}`);
     return {
       id,
+      warnings,
       hits: async () => this.#finalHits.get(id) ?? (await call("GET")).hits,
       remove: async () => {
         if (!this.#finalHits.has(id)) this.#finalHits.set(id, (await call("DELETE")).hits);

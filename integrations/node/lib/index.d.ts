@@ -88,6 +88,8 @@ export interface FaultSpec {
 
 export interface Fault {
   readonly id: number;
+  /** Why it may never match, as of when it was added. */
+  readonly warnings: readonly string[];
   /** How many requests it has matched. It keeps the count once it is removed. */
   hits(): Promise<number>;
   remove(): Promise<void>;

@@ -225,3 +225,24 @@ def test_records_that_are_deleted_during_a_save_are_reported(tmp_path):
     assert [each.partition(" were")[0] for each in warnings] == ["Offsets 0 to 1 of b-0"]
     with Cluster(snapshot=tmp_path / "file") as cluster:
         assert [record.value for record in cluster.read("b")] == [b"z"]
+
+
+def test_what_an_open_transaction_holds_back_is_reported(tmp_path):
+    with Cluster(topics={"t": 1}) as cluster:
+        witness, flags = Librdkafka(cluster.bootstrap_servers), ("-b", cluster.bootstrap_servers)
+        producer = witness.transactional()
+        producer.begin_transaction()
+        witness.write("t", b"open", producer=producer)
+        cluster.produce("t", "behind it")
+        for words in ("snapshot", "save", tmp_path / "file"), ("copy", "t", "--as", "u"):
+            assert "Offsets 0 to 1 of t-0 are left out" in command(*words, *flags).err
+
+
+def test_a_snapshot_that_conflicts_is_refused(saved, tmp_path):
+    with pytest.raises(ClusterError, match="in the snapshot, with 2 partitions"):
+        Cluster(snapshot=saved, topics={"t": 6}).start()
+    with Cluster(snapshot=saved, data_dir=tmp_path / "data") as cluster:
+        cluster.produce("u", "more")
+        cluster.snapshot(tmp_path / "later", "u, t")
+    with pytest.raises(ClusterError, match="has another snapshot"):
+        Cluster(snapshot=tmp_path / "later", data_dir=tmp_path / "data").start()

@@ -1,8 +1,10 @@
 """A broker with `--http-port`, and calls to it that are held to its own OpenAPI description."""
 
 import json
+import os
 import re
-from contextlib import closing
+import signal
+from contextlib import closing, contextmanager
 from functools import cached_property
 from http.client import HTTPConnection
 from typing import NamedTuple
@@ -56,6 +58,14 @@ class Site(Wirebroker):
     @property
     def url(self):
         return f"http://localhost:{self.http_port}/"
+
+    @contextmanager
+    def frozen(self):
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
 
     def request(self, method, path, body=None, headers=None):
         return request(self.http_port, method, path, body, headers)

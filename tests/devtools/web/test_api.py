@@ -1,7 +1,9 @@
 """The helpers and faults over JSON, seen from real clients."""
 
 import inspect
+import json
 import re
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -207,6 +209,25 @@ def test_a_snapshot_is_downloaded(site, tmp_path, protocol):
     with Cluster(snapshot=path) as copy:
         assert [each.value.decode() for each in copy.read(topic)] == written
     assert site.attempt("GET", "snapshot", topics=f"{topic}, absent*").status == 404
+
+
+def test_a_change_can_ask_to_be_dropped_if_its_client_has_gone(site):
+    group = topic = site.topic([{"value": "kept"}])
+    site.commit(group, topic, 0)
+    for path, fields in (
+        (f"topics/{topic}/records", {"records": [{"value": "dropped"}]}),
+        ("groups/reset-offsets", {"group": group, "to": "latest"}),
+        ("cluster/reset", {}),
+    ):
+        body = json.dumps(fields | {"cancel_on_disconnect": True})
+        head = f"POST /api/{path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+        with socket.create_connection(("127.0.0.1", site.http_port)) as client:
+            with site.frozen():
+                client.sendall(f"{head}\r\n\r\n{body}".encode())
+                client.shutdown(socket.SHUT_WR)
+            assert client.recv(12) == b"HTTP/1.1 504"
+    assert values(site.get(f"topics/{topic}/records")) == ["kept"]
+    assert site.get("groups/lag", group=group) == {"lag": 1}
 
 
 def test_a_topic_is_compacted_on_demand(site):

@@ -23,6 +23,7 @@ from wirebroker.devtools.control.request_log import RequestLog
 from wirebroker.devtools.control.seeding import Seeder, seed_once, seeder_for
 from wirebroker.devtools.control.waits import Waits
 from wirebroker.devtools.seed import Seed
+from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.server.cluster import open_supervisor
 from wirebroker.server.supervisor import BrokerSupervisor
@@ -91,19 +92,24 @@ class Controls:
     def is_on_zookeeper(self) -> bool:
         return not isinstance(self._supervisor.backend, EmbeddedBackend)
 
-    async def reset(self) -> None:
-        """Remove faults, start every broker, and keep only the topics that it opened with."""
+    async def reset(self, abandoned: Condition) -> None:
+        """Remove faults, start every broker, and keep only the topics that it opened with.
+
+        It can be `abandoned` until it begins to delete.
+        """
         if self.is_on_zookeeper:
             message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         async with self._resetting:
-            self.faults.clear()
-            for broker in self.brokers.statuses():
+            for broker in () if abandoned.is_met() else self.brokers.statuses():
                 if broker.state == "cut off":
                     await self.brokers.reconnect(broker.id)
                 elif broker.state == "stopped":
                     await self.brokers.start(broker.id)
+            if abandoned.is_met():
+                raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "The client has closed its connection.")
             self._interceptor.hold_clients()
+            self.faults.clear()
             try:
                 await self._delete_everything()
                 for seeder in self._seeders or ():

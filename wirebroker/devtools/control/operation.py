@@ -14,6 +14,8 @@ from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.control.controls import Controls
 from wirebroker.devtools.control.waits import DEFAULT_READ_LIMIT, ReadLimit
 from wirebroker.host.signal import NEVER, Condition
+from wirebroker.host.waits import cancel_when, wait
+from wirebroker.protocol.errors import ApiError, ErrorCode
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,6 +23,7 @@ ModelT = TypeVar("ModelT")
 FirstT = TypeVar("FirstT")
 
 REQUIRED = inspect.Parameter.empty
+_CLOSE_CHECK_MS = 20  # After the process was paused, a close can be right behind its request.
 
 
 class Between(NamedTuple):
@@ -54,6 +57,20 @@ class OperationContext(NamedTuple):
     @property
     def brokers(self) -> BrokerControl:
         return self.controls.brokers
+
+    async def abandoned(self, cancel_on_disconnect: bool) -> Condition:
+        """Met once a caller that asked for this has gone."""
+        if not cancel_on_disconnect:
+            return NEVER
+        await wait(self.disconnected, _CLOSE_CHECK_MS)
+        return self.disconnected
+
+    async def cancellable(self, cancel_on_disconnect: bool, work: Callable[[], Awaitable[R]]) -> R:
+        abandoned = await self.abandoned(cancel_on_disconnect)
+        if not abandoned.is_met():
+            with cancel_when(abandoned):
+                return await work()
+        raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "The client has closed its connection.")
 
 
 OperationFunction = Callable[Concatenate[OperationContext, P], Awaitable[R]]

@@ -48,7 +48,7 @@ class _FieldCondition:
     """`12` matches the number and the string, and `"12"` only the string."""
 
     def __init__(self, path: str, wanted: str) -> None:
-        dotted = _INDEX.sub(r".\1", path.strip().strip('"').replace("[*]", ""))
+        dotted = _INDEX.sub(r".\1", path.strip().strip('"').replace("[*]", "").replace("[]", ""))
         self._path = dotted.removeprefix("$.").removeprefix(".").casefold()
         if not self._path:
             raise ApiError(ErrorCode.INVALID_REQUEST, 'A field needs a name, such as "order.id".')

@@ -23,7 +23,7 @@ from wirebroker.server.storage import as_broker_failure
 logger = logging.getLogger("wirebroker.snapshot")
 
 MARKER_FILE = ".snapshot"
-_LOADING, _LOADED = b"loading", b"loaded"
+_LOADING = b"loading"
 _MAX_GAP = 2**30  # A segment's index holds offsets as 32-bit differences.
 _REPLICATION_TIMEOUT_S = 60
 _PROGRESS_INTERVAL_S = 2
@@ -36,11 +36,13 @@ async def load_once(
     marker = f"{directory.path}/{MARKER_FILE}"
     with as_broker_failure(directory.path):
         state = steps.read_file(directory.disk, marker)
-    if state == _LOADED:
-        logger.info(
-            "The snapshot is not loaded: %s has had one. Empty it to load again.", directory.path
-        )
+    with _opened(path) as reader:
+        loaded = b"loaded %08x" % reader.checksum()
+    if state == loaded:
+        logger.info("%s has the snapshot already. Empty it to load again.", directory.path)
         return
+    if state not in (None, _LOADING):
+        raise SettingError(f"cannot load {path}: {directory.path} has another snapshot; empty it")
     manifest = await _verify(path)
     for name in [topic.name for topic in manifest.topics if topic.name in brokers.image.topics]:
         cause = "an earlier load was interrupted, so empty it" if state else "choose another"
@@ -51,7 +53,7 @@ async def load_once(
         steps.run_blocking(steps.replace_file(directory.disk, marker, _LOADING))
     await _load(brokers, client, path)
     with as_broker_failure(directory.path):
-        steps.run_blocking(steps.replace_file(directory.disk, marker, _LOADED))
+        steps.run_blocking(steps.replace_file(directory.disk, marker, loaded))
 
 
 async def load_again(brokers: BrokerControl, client: Client, path: str) -> None:

@@ -63,13 +63,14 @@ async def save_snapshot(
 async def write_snapshot(
     client: Client, file: BinaryIO, patterns: Sequence[str], observer: Observer
 ) -> Saved:
-    manifest = await _describe(client, patterns)
+    manifest = await _describe(client, patterns, observer)
     records = await _write(client, manifest, file, observer)
     file.flush()
     return Saved(len(manifest.topics), records, len(manifest.groups), file.tell())
 
 
-async def _describe(client: Client, patterns: Sequence[str]) -> Manifest:
+async def _describe(client: Client, given: Sequence[str], observer: Observer) -> Manifest:
+    patterns = [each.strip() for listed in given for each in listed.split(",") if each.strip()]
     names = [topic.name for topic in await client.topics() if not topic.is_internal]
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in names):
@@ -86,7 +87,7 @@ async def _describe(client: Client, patterns: Sequence[str]) -> Manifest:
             groups.append(SavedGroup(group.id, group.kind == "share", offsets))
     topics = []
     for name in chosen:
-        ranges = sorted((await client.offset_ranges(name)).items())
+        ranges = sorted((await client.committed_ranges(name, observer.warn)).items())
         bounds = [(each.start, each.stop) for _, each in ranges]
         topics.append(SavedTopic(name, await portable_config(client, name), bounds))
     return Manifest(topics, groups)

@@ -6,6 +6,7 @@ come v2 record batches, by topic and partition, and last an empty frame that mar
 """
 
 import json
+import os
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
@@ -92,6 +93,14 @@ class SnapshotReader:
                 f"{FORMAT_VERSION}: upgrade it"
             )
         self.manifest = self._read_manifest()
+
+    def checksum(self) -> int:
+        """The last frame's CRC, which covers the whole file. It is not checked here."""
+        position = self._file.tell()
+        self._file.seek(-_FRAME.size, os.SEEK_END)
+        *_, crc = _FRAME.unpack(self._file.read())
+        self._file.seek(position)
+        return int(crc)
 
     def _read_manifest(self) -> Manifest:
         _, payload = self._read()

@@ -1,9 +1,5 @@
 """What a user does on a page."""
 
-import os
-import signal
-from contextlib import contextmanager
-
 import pytest
 from playwright.sync_api import expect
 
@@ -52,12 +48,3 @@ def expect_text(page, text):
 
 def write(site, topic, values):
     site.post(f"topics/{topic}/records", records=[{"value": value} for value in values])
-
-
-@contextmanager
-def frozen(site):
-    os.kill(site.pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(site.pid, signal.SIGCONT)

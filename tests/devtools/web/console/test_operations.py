@@ -10,7 +10,6 @@ from tests.devtools.web.console.steps import (
     expect_offsets,
     expect_text,
     fill,
-    frozen,
     in_one_process,
     press,
     write,
@@ -140,7 +139,7 @@ def test_a_double_click_acts_once_and_a_waiting_button_shows_it(site, visit):
     expect(page.get_by_role("dialog")).to_have_count(1)
     confirm(page, "Cancel")
     assert len(site.get("faults")) == 2
-    with frozen(site):
+    with site.frozen():
         button(page, "Remove").first.click()
         expect(button(page, "Remove").first).to_have_attribute("aria-busy", "true")
         button(page, "Remove").first.dispatch_event("click")
@@ -169,12 +168,24 @@ def test_a_pending_send_is_cancelled_and_what_cannot_be_says_so(start_site, visi
 
     page.keyboard.press("5")
     press(page, "Restart")
-    with frozen(site):
+    with site.frozen():
         press(page.get_by_role("dialog"), "Restart")
         expect(page.get_by_role("dialog")).to_contain_text("goes on if you close the form")
         expect(button(page, "Cancel")).to_have_count(0)
         confirm(page, "Close")
     expect_text(page, "Restarted")
+
+
+def test_a_form_does_not_act_on_a_later_topic_of_the_same_name(site, visit):
+    topic = site.topic()
+    page = visit(site, f"topics/{topic}")
+    press(page, "Delete")
+    site.call("DELETE", f"topics/{topic}")
+    site.post("topics", name=topic)
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.get_by_role("dialog")).to_contain_text("created again since this form was opened")
+    page.goto(f"{site.url}#/groups")
+    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_deleting_an_internal_topic_needs_its_name(site, visit):

@@ -9,7 +9,6 @@ from tests.devtools.web.console.steps import (
     confirm,
     expect_text,
     fill,
-    frozen,
     in_one_process,
     on_zookeeper,
     press,
@@ -30,7 +29,7 @@ def test_a_frozen_process_is_not_shown_as_connected(site, visit):
     page = visit(site)
     status = page.locator(".status .pulse")
     expect(status).to_have_text("Connected")
-    with frozen(site):
+    with site.frozen():
         expect(status).to_have_text("No answer")
         expect(page.get_by_role("alert")).to_contain_text("out of date")
     expect(status).to_have_text("Connected")

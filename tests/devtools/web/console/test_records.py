@@ -75,7 +75,7 @@ def test_a_pause_freezes_the_view_and_resuming_says_what_was_missed(site, visit)
     expect_text(page, "New records have arrived.")
     expect_offsets(page, range(64, -1, -1))
     page.keyboard.press("l")
-    expect_text(page, "3 records arrived during the pause.")
+    expect(page.get_by_text("3 records arrived during the pause.")).to_be_in_viewport()
     expect_offsets(page, range(67, -1, -1))
 
     page.keyboard.press("l")
@@ -87,6 +87,18 @@ def test_a_pause_freezes_the_view_and_resuming_says_what_was_missed(site, visit)
     assert abs(detail.bounding_box()["y"] - top) < 2
     press(page, "Older")
     expect_offsets(page, range(99, 49, -1))
+
+
+def test_an_open_record_near_the_end_stays_put_at_a_pause(site, visit):
+    topic = site.topic(numbered(5))
+    page = visit(site, f"topics/{topic}?live=1")
+    page.locator(".opener").nth(2).click()
+    top = page.locator(".detail").bounding_box()["y"]
+    write(site, topic, ["x"] * 60)
+    expect_offsets(page, range(64, -1, -1))
+    page.keyboard.press("l")
+    expect_text(page, "Paused")
+    assert abs(page.locator(".detail").bounding_box()["y"] - top) < 2
 
 
 def test_a_paused_view_outlives_an_outage(start_site, visit):
@@ -118,7 +130,7 @@ def test_a_search_after_a_link_covers_the_topic_and_says_so(site, visit):
     expect_text(page, "offsets 0 to 0 of partition 0, offsets 0 to 1 of partition 1: all that is")
     enter(page, SEARCH, "paid")
     expect(values(page)).to_have_count(2)
-    for text in "status=open", '"status": "open",':
+    for text in "status=open", '"status": "open",', "note = 'paid', status=open":
         enter(page, "JSON field=value", text)
         expect(values(page)).to_have_text([records[1]["value"]])
     enter(page, "JSON field=value", "status")

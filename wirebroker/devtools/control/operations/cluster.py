@@ -45,9 +45,9 @@ async def restart(context: OperationContext) -> None:
 
 
 @operation("POST", "/api/cluster/reset")
-async def reset(context: OperationContext) -> None:
+async def reset(context: OperationContext, *, cancel_on_disconnect: bool = False) -> None:
     """Remove all faults, topics and offsets, bring every broker up, and apply the seed again."""
-    await context.controls.reset()
+    await context.controls.reset(await context.abandoned(cancel_on_disconnect))
 
 
 @operation("POST", "/api/cluster/advance-clock")

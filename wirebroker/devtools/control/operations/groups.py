@@ -96,16 +96,20 @@ async def reset_offsets(
     to: str | None = None,
     shift_by: int | None = None,
     dry_run: bool = False,
+    cancel_on_disconnect: bool = False,
 ) -> list[OffsetReset]:
     """Set the offsets of a group that has no members.
 
-    `to` is "earliest", "latest", an offset, a time with its zone, or an age such as "15m". Offsets
-    are kept between each partition's start and end. Without a `topic`, it resets all that the
-    group has offsets of.
+    `to` is text: "earliest", "latest", an offset, a time with its zone, or an age such as "15m".
+    Offsets are kept between each partition's start and end. Without a `topic`, it resets all that
+    the group has offsets of.
     """
     position = None if to is None else parse_position(to, context.client.wall_ms())
-    return await context.client.reset_offsets(
-        group, topic, partition, to=position, shift_by=shift_by, dry_run=dry_run
+    return await context.cancellable(
+        cancel_on_disconnect,
+        lambda: context.client.reset_offsets(
+            group, topic, partition, to=position, shift_by=shift_by, dry_run=dry_run
+        ),
     )
 
 

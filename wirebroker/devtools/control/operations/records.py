@@ -1,5 +1,6 @@
 """Operations that produce, read and search records."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from wirebroker.client.log_positions import parse_time
@@ -9,8 +10,6 @@ from wirebroker.devtools.control.operation import Between, OperationContext, Wai
 from wirebroker.devtools.control.record_filter import RecordFilter
 from wirebroker.devtools.control.search import Cursor, Findings, Query, search_topic
 from wirebroker.devtools.control.waits import ReadLimit
-from wirebroker.host.signal import NEVER
-from wirebroker.host.waits import cancel_when
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 HTTP_READ_LIMIT = ReadLimit(10_000, 16 * 1024 * 1024, "page through it with its search")
@@ -60,9 +59,8 @@ async def produce(
     A key picks the partition as Java's producer does, or with "crc32" as librdkafka does. With
     `cancel_on_disconnect`, nothing more is sent to a leader once the caller has gone.
     """
-    with cancel_when(context.disconnected if cancel_on_disconnect else NEVER):
-        return await context.client.produce(topic, records, partitioner)
-    raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "The client has closed its connection.")
+    send = partial(context.client.produce, topic, records, partitioner)
+    return await context.cancellable(cancel_on_disconnect, send)
 
 
 @operation("POST", "/api/topics/{topic}/search", is_query=True)

@@ -19,12 +19,11 @@ async def download_snapshot(context: OperationContext, topics: str = "") -> Down
     """
     from wirebroker.devtools.snapshot.saving import Observer, write_snapshot
 
-    patterns = [each.strip() for each in topics.split(",") if each.strip()]
     try:
         with ExitStack() as on_failure:
             # Whole before the reply begins, so that a failure is a refusal and not a short file.
             file = on_failure.enter_context(tempfile.TemporaryFile())
-            await write_snapshot(context.client, file, patterns, Observer(logger.warning))
+            await write_snapshot(context.client, file, [topics], Observer(logger.warning))
             on_failure.pop_all()
     except OSError as error:
         message = f"Cannot write the snapshot in {tempfile.gettempdir()}: {error.strerror}."

@@ -61,6 +61,10 @@ export function withZone(typed) {
   return date.toISOString();
 }
 
+/** A number as `exact` shows it, without its separators. Anything else is only trimmed. */
+export const ungrouped = (typed) =>
+  typed.trim().replace(/^[-+]?\d{1,3}([,_ ]\d{3})+$/, (number) => number.replace(/[,_ ]/g, ""));
+
 /** A sum with unknown parts is only a lower bound. */
 export function total(values) {
   const known = values.filter((value) => value !== null);

@@ -47,6 +47,7 @@ function navigate() {
   page = open(route, isSamePage);
   document.title = [route.name ?? section?.title, "wirebroker"].filter(Boolean).join(" · ");
   if (!isSamePage) {
+    document.querySelector("dialog")?.close();
     visit++;
     scrollTo(0, 0);
   }

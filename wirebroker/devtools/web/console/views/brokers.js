@@ -96,12 +96,25 @@ function advanceClock() {
   });
 }
 
-function confirmed(verb, note, done, isHarmful) {
-  const submit = async () => {
-    await post(`cluster/${verb.toLowerCase()}`);
-    return done;
-  };
-  return button(verb, () => ask({ title: `${verb} the cluster?`, note, verb, isHarmful, submit }));
+function restart() {
+  ask({
+    title: "Restart the cluster?",
+    note: "Every broker stops, and starts on the same data.",
+    verb: "Restart",
+    submit: () => post("cluster/restart").then(() => "Restarted"),
+  });
+}
+
+function reset() {
+  ask({
+    title: "Reset the cluster?",
+    note: "All topics, records, offsets and faults are lost, and the seed is applied again.",
+    verb: "Reset",
+    isHarmful: true,
+    cancelled: "Cancelled, unless it had begun to delete: then it goes on to its end.",
+    submit: (_, signal) =>
+      post("cluster/reset", { cancel_on_disconnect: true }, signal).then(() => "Reset"),
+  });
 }
 
 export function brokersPage() {
@@ -112,14 +125,8 @@ export function brokersPage() {
       "Brokers",
       "Stop one, or cut it off from the others, and see how your clients cope.",
       button("Advance the clock", advanceClock),
-      confirmed("Restart", "Every broker stops, and starts on the same data.", "Restarted"),
-      !cluster.value?.is_on_zookeeper &&
-        confirmed(
-          "Reset",
-          "All topics, records, offsets and faults are lost, and the seed is applied again.",
-          "Reset",
-          true,
-        ),
+      button("Restart", restart),
+      !cluster.value?.is_on_zookeeper && button("Reset", reset),
     ),
     cluster.value ? loaded(cluster, tiles) : card(null, loaded(cluster)),
   ];

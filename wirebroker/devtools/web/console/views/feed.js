@@ -4,7 +4,7 @@
 // page before it ends where its ranges begin, and the page after it begins where they end.
 
 import { post, topicPath } from "../api.js";
-import { sum, withZone } from "../format.js";
+import { sum, ungrouped, withZone } from "../format.js";
 import { Payload } from "../payload.js";
 import { BrokerSource, redraw } from "../sources.js";
 
@@ -28,18 +28,24 @@ function withPayloads(record) {
 }
 
 /** From "status=paid", or from `"status": "paid",` as the JSON view shows it. */
-function fieldsOf(typed) {
-  if (!typed) return undefined;
+function conditionOf(typed) {
   const match = typed.match(/^\s*("[^"]*")\s*[:=]\s*(.*?),?\s*$/) ?? typed.match(/^(.+?)=+(.*)$/);
   const [, path, value] = match ?? typed.match(/^(.+?):(.*)$/) ?? [];
   if (!path || /[!<>]$/.test(path)) {
     throw new Error(`"${typed}" is not of the form field=value, such as order.status=paid.`);
   }
-  return { [path]: value.trim() };
+  return [path, value.trim().replace(/^'(.*)'$/, (_, text) => JSON.stringify(text))];
 }
 
+// Where another condition begins, outside any quotes.
+const NEXT_CONDITION =
+  /(?:\s+and\s+|\s*[,&]+\s+|\s+)(?=(?:[\w$.[\]*-]+\s*=|"[^"]*"\s*:))(?=(?:[^"]*"[^"]*")*[^"]*$)/i;
+
+const fieldsOf = (typed) =>
+  typed ? Object.fromEntries(typed.split(NEXT_CONDITION).map(conditionOf)) : undefined;
+
 export function offsetOf({ offset }) {
-  const digits = offset.replace(/[\s,_]/g, "");
+  const digits = ungrouped(offset);
   if (!/^\d+$/.test(digits)) throw new Error(`"${offset}" is no offset: that is a whole number.`);
   return BigInt(digits);
 }
@@ -114,7 +120,7 @@ export class Feed extends BrokerSource {
     const { partition, search, field, committed } = this.query;
     const filters = {
       partition: partition ? Number(partition) : undefined,
-      text: search,
+      text: search?.trim() || search,
       fields: fieldsOf(field),
       committed: Boolean(committed),
     };

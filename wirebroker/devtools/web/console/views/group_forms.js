@@ -3,7 +3,7 @@
 import { post, remove } from "../api.js";
 import { ask, field, input, numberOf, select, whole } from "../dialogs.js";
 import { h } from "../dom.js";
-import { counted, exact, withZone } from "../format.js";
+import { counted, exact, ungrouped, withZone } from "../format.js";
 import { href, isShowing } from "../routes.js";
 
 const LISTED_RESETS = 100;
@@ -17,7 +17,7 @@ const TARGETS = [
 const HINTS = { offset: "Such as 120", time: "Such as 14:30, or 15m", shift: "Such as -10" };
 
 function targetOf({ target, where = "" }) {
-  const digits = where.replace(/[\s,_]/g, "");
+  const digits = ungrouped(where);
   if (target === "time") {
     if (!/^\d+$/.test(digits)) return { to: withZone(where) };
     if (digits.length > 12 && digits.length < 15) return { to: new Date(+digits).toISOString() };
@@ -52,14 +52,19 @@ export function resetOffsets({ id, members, offsets }) {
     where.disabled = !HINTS[target.value];
     where.placeholder = HINTS[target.value] ?? "";
   };
-  const reset = async (typed, isDryRun) =>
-    post("groups/reset-offsets", {
-      group: id,
-      topic: typed.topic.trim() || undefined,
-      partition: numberOf(typed.partition),
-      dry_run: isDryRun,
-      ...targetOf(typed),
-    });
+  const reset = async (typed, isDryRun, signal) =>
+    post(
+      "groups/reset-offsets",
+      {
+        group: id,
+        topic: typed.topic.trim() || undefined,
+        partition: numberOf(typed.partition),
+        dry_run: isDryRun,
+        cancel_on_disconnect: true,
+        ...targetOf(typed),
+      },
+      signal,
+    );
   const placeholder = "All that it has offsets of";
   ask({
     title: `Reset the offsets of ${id}`,
@@ -73,7 +78,9 @@ export function resetOffsets({ id, members, offsets }) {
       field("Offset, time or shift", where),
     ],
     preview: async (typed) => resetTable(await reset(typed, true)),
-    submit: async (typed) => `Reset ${counted((await reset(typed, false)).length, "offset")}`,
+    cancelled: "Cancelled. Offsets that were already set stay so.",
+    submit: async (typed, signal) =>
+      `Reset ${counted((await reset(typed, false, signal)).length, "offset")}`,
   });
 }
 

@@ -32,7 +32,7 @@ export function produce(topic, onProduced) {
   askAboutTopic(topic, {
     title: `Produce to ${topic.name}`,
     verb: "Send",
-    cancelled: "Cancelled. Only what a leader had already taken is written.",
+    cancelled: "Cancelled. A record that had already reached its leader stays.",
     fields: [
       field("Key", input("key", { placeholder: "None" }), "wide"),
       field("Key format", select("keyForm", FORMS.slice(0, 3)), "narrow"),

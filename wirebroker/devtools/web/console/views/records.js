@@ -42,12 +42,17 @@ function catchUpText({ arrived, skipped }) {
   );
 }
 
-function notices(page, topic, query, showNews) {
+function news(page, query, onShow) {
+  if (query.live) return page?.catchUp && notice("accent", catchUpText(page.catchUp));
+  const text = query.search || query.field ? "New records match." : "New records have arrived.";
+  return page?.hasNews && notice("accent", text, button("Show them", onShow));
+}
+
+function notices(page, topic, query) {
   const covered = new Set([...page.ranges.map((range) => range.partition), ...page.unavailable]);
   const isNarrowed = query.partition || query.offset;
   const others = isNarrowed ? [] : topic.partitions.filter(({ index }) => !covered.has(index));
   const jump = missedJump(page, query);
-  const news = query.search || query.field ? "New records match." : "New records have arrived.";
   return [
     page.unavailable.length > 0 &&
       problem({ message: `Left out, having no leader: partition ${listed(page.unavailable)}.` }),
@@ -55,8 +60,6 @@ function notices(page, topic, query, showNews) {
       !query.live &&
       notice("warn", `This page leaves out partition ${listed(others.map(({ index }) => index))}.`),
     jump && notice("warn", jump),
-    page.hasNews && !query.live && notice("accent", news, button("Show them", showNews)),
-    page.catchUp && query.live && notice("accent", catchUpText(page.catchUp)),
   ];
 }
 
@@ -74,12 +77,13 @@ function nothing(page, query) {
   return empty("topics", "No records here", "Produce one with the button above, or from a client.");
 }
 
-function searchedRange({ ranges }, query) {
+function searchedRange({ ranges, unavailable }, query) {
   const isWhole = (r) => r.from_offset <= r.start_offset && r.to_offset >= r.end_offset;
   const each = (r) => `${span(r.from_offset, r.to_offset)} of partition ${r.partition}`;
   const read = ranges.filter((range) => range.from_offset < range.to_offset);
   const which = query.committed ? "the committed records in " : "";
-  const extent = ranges.every(isWhole) ? "all that is held" : "a part of what is held";
+  const extent =
+    ranges.every(isWhole) && !unavailable.length ? "all that is held" : "a part of what is held";
   return read.length > 0 && `Searched ${which}${listed(read.map(each), LISTED_RANGES)}: ${extent}.`;
 }
 
@@ -210,7 +214,7 @@ export function recordsTab(name, topic, query) {
     const records = withOpened(page.records);
     const key = `${own.key} ${page.topic_id} ${page.generation}`;
     return [
-      h("div.notices", notices(page, topic.value, query, showNews)),
+      h("div.notices", notices(page, topic.value, query)),
       records.length ? recordTable(key, records, opened) : nothing(page, query),
       h("footer", summary(page, query, feed.hasBeenLive), pager(page, query)),
     ];
@@ -226,9 +230,9 @@ export function recordsTab(name, topic, query) {
   };
   const draw = () => {
     noteRecreation();
-    const isFollowing = query.live && opened.size > 0;
+    const isFollowing = feed.hasBeenLive && opened.size > 0;
     return [
-      toolbar(topic.value, query),
+      h("div.pinned", toolbar(topic.value, query), news(feed.value, query, showNews)),
       h("div", { class: isFollowing && "room-below" }, card(null, loaded(feed, list))),
     ];
   };

@@ -1,9 +1,9 @@
 // The forms that change a topic.
 
-import { post, remove, topicPath } from "../api.js";
+import { get, post, remove, topicPath } from "../api.js";
 import { ask, field, input, numberOf, select, whole } from "../dialogs.js";
 import { h } from "../dom.js";
-import { counted, withZone } from "../format.js";
+import { counted, ungrouped, withZone } from "../format.js";
 import { href, isShowing } from "../routes.js";
 
 const HELD_IN_INTERNAL_TOPICS = {
@@ -12,8 +12,16 @@ const HELD_IN_INTERNAL_TOPICS = {
   __share_group_state: "what every share group has acknowledged",
 };
 
-/** Like `ask`. For an internal topic it says what is at stake, and wants the name typed. */
-export function askAboutTopic({ name, is_internal: isInternal }, form) {
+/**
+ * Like `ask`, but only for the topic that was on show, not a later one of its name. For an
+ * internal topic it says what is at stake, and wants the name typed.
+ */
+export function askAboutTopic({ name, id, is_internal: isInternal }, given) {
+  const submit = async (typed, signal) => {
+    if ((await get(topicPath(name), {}, signal)).id === id) return given.submit(typed, signal);
+    throw new Error(`${name} was deleted and created again since this form was opened.`);
+  };
+  const form = { ...given, submit };
   if (!isInternal) return ask(form);
   const held = HELD_IN_INTERNAL_TOPICS[name] ?? "the brokers' own state";
   const warning = `${name} is internal: it holds ${held}. This can lose all of that.`;
@@ -61,7 +69,7 @@ export function deleteRecords(topic, onDeleted) {
     ],
     async submit({ before, partition }) {
       await post(`${topicPath(topic.name)}/delete-records`, {
-        before: withZone(before) || undefined,
+        before: withZone(ungrouped(before)) || undefined,
         partition: numberOf(partition),
       });
       onDeleted?.();

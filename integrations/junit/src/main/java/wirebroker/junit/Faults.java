@@ -1,11 +1,12 @@
 package wirebroker.junit;
 
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 
 /** The faults of one run of a cluster. */
 public final class Faults {
-  private record Status(long id, long hits) {}
+  private record Status(long id, long hits, List<String> warnings) {}
 
   private final HttpApi api;
   // The broker forgets a fault once it is removed.
@@ -16,7 +17,8 @@ public final class Faults {
   }
 
   public Fault add(FaultSpec spec) {
-    return new Fault(this, api.call("POST", "/faults", spec.fields).as(Status.class).id());
+    Status added = api.call("POST", "/faults", spec.fields).as(Status.class);
+    return new Fault(this, added.id(), added.warnings());
   }
 
   /** Removes every fault. */
