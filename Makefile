@@ -4,7 +4,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/python -m pytest
-SPREAD := -n 2 --dist loadfile --no-loadscope-reorder
+# Three workers keep two cores busy, since many tests wait for a timer.
+SPREAD := -n 3 --dist loadfile --no-loadscope-reorder
 QUICK := -m "not slow and not full" -k "not aiokafka and not confluent-kafka"
 LOWEST := .venv/lowest
 LOWEST_PIP := $(BIN)/python -m pip --python $(LOWEST)/bin/python install --quiet \
@@ -31,7 +32,7 @@ test: .venv/installed-dev
 # The broker itself, without the tools around it. Of the client libraries, kafka-python alone.
 test-quick: .venv/installed-dev
 	$(PYTEST) $(SPREAD) $(QUICK) \
-		$(addprefix --ignore tests/,client container devtools pipeline simulation testing)
+		$(addprefix --ignore tests/,client container devtools integrations pipeline simulation testing)
 
 # The quick tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: $(LOWEST)/installed

@@ -38,7 +38,7 @@ async def test_a_topic_is_created_described_and_deleted(ours, witness):
     witness.write(name, b"a", b"b", partition=1)
     partitions = ((0, 1, (1,), (1,), 0, 0), (1, 1, (1,), (1,), 0, 2))
     assert [each[:3] for each in await ours.topics([name])] == [(name, False, partitions)]
-    assert (name, False, partitions) in await ours.topics()
+    assert (name, False, partitions) in [each[:3] for each in await ours.topics()]
     assert await ours.topics([]) == []
     settings = await ours.topic_config(name)
     assert settings["retention.ms"] == ("86400000", False)

@@ -17,3 +17,9 @@ def test_a_few_runs_get_work_done_under_faults():
 @pytest.mark.parametrize("seed", range(0, SEEDS_IN_TESTS, 2))
 def test_the_invariants_hold(seed):
     assert run_seed(seed).faults
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(SEEDS_IN_TESTS, 3 * SEEDS_IN_TESTS))
+def test_the_invariants_hold_for_more_seeds(seed):
+    assert run_seed(seed).faults

@@ -76,7 +76,7 @@ CASES = [
         compacts_for_long,
         pytest.mark.full,
     ),
-    case(planted.compaction_ignores_replication, 99, DELETED_RETURNS, compacts_for_long),
+    case(planted.compaction_ignores_replication, 339, DELETED_RETURNS, compacts_for_long),
 ]
 _MOST_SEEDS = 150
 

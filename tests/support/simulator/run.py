@@ -22,7 +22,7 @@ from tests.support.simulator.stage import simulate
 from tests.support.simulator.streams import run_streams_application
 from tests.support.simulator.watcher import Watcher
 
-SEEDS_IN_TESTS = 200
+SEEDS_IN_TESTS = 100
 HEALS_WITHIN_S = 20
 _LOOK_AGAIN_S = 0.1
 
