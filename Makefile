@@ -32,7 +32,8 @@ test: .venv/installed-dev
 # The broker itself, without the tools around it. Of the client libraries, kafka-python alone.
 test-quick: .venv/installed-dev
 	$(PYTEST) $(SPREAD) $(QUICK) \
-		$(addprefix --ignore tests/,client container devtools integrations pipeline simulation testing)
+		$(addprefix --ignore tests/,cli client container devtools integrations pipeline simulation \
+		testing test_manual.py)
 
 # The quick tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: $(LOWEST)/installed

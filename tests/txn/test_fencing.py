@@ -147,6 +147,7 @@ def test_a_commit_at_the_last_epoch_brings_a_new_id(start_broker):
     assert story_of(broker, topic) == [b"last", "commit", b"first", "commit"]
 
 
+@pytest.mark.slow
 def test_a_time_out_at_the_last_epoch_brings_a_new_id_to_a_broker_that_has_none(start_broker):
     broker = start_broker(NO_TIME_OUTS)
     topic, producer = new_topic(broker), RawProducer(broker, timeout_ms=1)

@@ -1,5 +1,7 @@
 """Producer ids and sequences, through crashes and lost records."""
 
+import pytest
+
 from compat_tests.harness.waiting import settled
 from tests.support.batches import batch
 from tests.support.client import Client
@@ -44,6 +46,7 @@ def test_sequence_zero_follows_the_largest(broker):
     assert send(broker, topic, producer, 0) == (0, 1)
 
 
+@pytest.mark.slow
 def test_no_producer_id_is_reused_after_a_crash(start_broker):
     broker, ids = start_broker(), []
     for _ in range(3):

@@ -57,6 +57,7 @@ def test_the_longest_list_of_partitions_that_is_allowed_can_be_stored():
     assert len(value) < MAX_PARTITION_LIST_BYTES + 100
 
 
+@pytest.mark.slow
 def test_an_idle_id_expires_for_good_and_makes_room_but_an_open_one_stays(start_broker):
     broker = start_broker({"max.transactional.ids": 2})
     topic, idle, busy = new_topic(broker), RawProducer(broker), RawProducer(broker)

@@ -3,6 +3,8 @@
 import os
 import resource
 
+import pytest
+
 from compat_tests.harness.waiting import settled
 from tests.support.batches import batch
 from tests.support.client import Client, produce_request
@@ -22,6 +24,7 @@ from tests.txn.producers import (
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import add_partitions_to_txn, delete_topics, end_txn
 
+pytestmark = pytest.mark.slow
 BUSY = ErrorCode.CONCURRENT_TRANSACTIONS
 
 

@@ -264,6 +264,7 @@ def test_a_loggers_level_decides_what_is_printed(start_broker):
     assert "unheard" not in broker.output()
 
 
+@pytest.mark.slow
 def test_what_a_client_can_store_or_ask_for_is_bounded(start_broker):
     full = ErrorCode.POLICY_VIOLATION
     groups = [(GROUP, f"g{n}", ("share.session.timeout.ms", SET, "50000")) for n in range(10_001)]

@@ -1,5 +1,7 @@
 """Produce, where only our own way of serving it could go wrong."""
 
+import pytest
+
 from tests.support.batches import batch, values_in
 from tests.support.client import Client
 from wirebroker.protocol.errors import ErrorCode
@@ -17,6 +19,7 @@ def test_of_a_partition_named_under_two_entries_the_last_batch_is_taken(client):
     assert values_in(client.fetch(topic).records) == {0: b"last"}
 
 
+@pytest.mark.slow
 def test_a_write_by_id_never_lands_in_a_new_topic_of_the_same_name(broker, client):
     # Packing these takes a while, in a thread, and the last partition's turn comes after them.
     slow = client.create_topic(
