@@ -33,12 +33,13 @@ test: .venv/installed-dev
 test-quick: .venv/installed-dev
 	$(PYTEST) $(SPREAD) $(QUICK) \
 		$(addprefix --ignore tests/,cli client container devtools integrations pipeline simulation \
-		testing test_manual.py)
+		schema_registry testing test_manual.py)
 
 # The quick tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest $(SPREAD) $(QUICK) --ignore compat_tests/test_spark_examples.py \
-		$(addprefix --ignore tests/,container pipeline simulation testing devtools/web/console)
+		$(addprefix --ignore tests/,container pipeline simulation testing devtools/web/console \
+		schema_registry/test_clients.py)
 
 # What `make test` leaves out.
 test-full: .venv/installed-dev

@@ -114,14 +114,14 @@ def built_once(name: str, sources: Iterable[Path], build: Callable[[Path], objec
 
 def kafka_jars() -> Path:
     """The directory of Apache Kafka's jars: broker, clients, tools, Streams and Connect."""
-    return _jars("kafka", _KAFKA_POM)
+    return jars_of("kafka", _KAFKA_POM)
 
 
 def zookeeper_jars() -> Path:
-    return _jars("zookeeper", _ZOOKEEPER_POM)
+    return jars_of("zookeeper", _ZOOKEEPER_POM)
 
 
-def _jars(name: str, pom: Path) -> Path:
+def jars_of(name: str, pom: Path) -> Path:
     def fetch(into: Path) -> None:
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={into}"]
         run([require("mvn"), "--quiet", "--batch-mode", "--file", pom, *goal])

@@ -126,8 +126,9 @@ def _quit(cleanup: ExitStack) -> None:
 def _serve(
     options: argparse.Namespace, on_ready: "OnReady | None", cleanup: ExitStack
 ) -> str | None:
-    if options.http_host is not None and options.http_port is None:
-        raise SettingError("--http-host needs --http-port")
+    has_http = options.http_port is not None or options.registry_port is not None
+    if options.http_host is not None and not has_http:
+        raise SettingError("--http-host needs --http-port or --registry-port")
     if options.exit_with_parent or options.exit_with_pid:
         stop_when_parent_exits(options.exit_with_pid)
     ready_file = None if options.ready_file is None else ReadyFile(options.ready_file, cleanup)
@@ -137,15 +138,16 @@ def _serve(
         refuse_unknown(given)
     if options.ephemeral:
         given = _ephemeral(given, options, cleanup)
-    if options.snapshot is not None and given.get("zookeeper.connect"):
-        raise SettingError("--snapshot needs every broker in this process, so not ZooKeeper")
+    for flag, value in ("--snapshot", options.snapshot), ("--registry-port", options.registry_port):
+        if value is not None and given.get("zookeeper.connect"):
+            raise SettingError(f"{flag} needs every broker in this process, so not ZooKeeper")
     settings = settings_of_brokers(given, options.brokers)
     raise_descriptor_limit()
 
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
     before_ready = ready_file.write if ready_file else None
-    has_http, has_snapshot = options.http_port is not None, options.snapshot is not None
+    has_snapshot = options.snapshot is not None
     if not (
         options.ephemeral or options.log_requests or has_http or has_snapshot or seed or topics
     ):

@@ -31,10 +31,12 @@ async def run_with_devtools(
         ) as controls,
         trio.open_nursery() as tasks,
     ):
-        if has_http := options.http_port is not None:
-            url = await http.start(options, controls, tasks)
+        has_http = options.http_port is not None
+        if has_http or options.registry_port is not None:
+            url = http.start(options, controls, tasks)
             if ready_file:
                 ready_file.http_url = url
+                ready_file.schema_registry_url = controls.schema_registry_url
         try:
             await controls.open(seed, topics and seeder_for(topics), options.snapshot)
         except ApiError as error:

@@ -20,6 +20,7 @@ class ReadyFile:
 
     def __init__(self, path: str, cleanup: ExitStack) -> None:
         self.http_url: str | None = None
+        self.schema_registry_url: str | None = None
         self._path = replaceable_file(path, f"cannot write the ready file {path}")
         self._partial = Path(f"{self._path}.{os.getpid()}.partial")
         try:  # Fail now rather than once ready.
@@ -34,6 +35,7 @@ class ReadyFile:
         content = {
             "bootstrap_servers": ",".join(addresses),
             "http_url": self.http_url,
+            "schema_registry_url": self.schema_registry_url,
             "pid": os.getpid(),
         }
         self._partial.write_text(json.dumps(content) + "\n")

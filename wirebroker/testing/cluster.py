@@ -68,12 +68,19 @@ class Cluster:
         snapshot: Path | None = None,
         data_dir: Path | None = None,
         subprocess: bool = False,
+        schema_registry: bool = False,
     ) -> None:
         seed_path = None if seed is None else os.fspath(seed)
         snapshot_path = None if snapshot is None else os.path.abspath(snapshot)
         directory = "" if data_dir is None else os.path.abspath(data_dir)
         self._config = ClusterConfig(
-            brokers, parse_topics(topics), as_settings(config), seed_path, directory, snapshot_path
+            brokers,
+            parse_topics(topics),
+            as_settings(config),
+            seed_path,
+            directory,
+            snapshot_path,
+            schema_registry,
         )
         self._in_subprocess = subprocess
         self._runner: ThreadRunner | SubprocessRunner | None = None
@@ -140,6 +147,12 @@ class Cluster:
     def bootstrap_addresses(self) -> list[str]:
         """The same as a list, for clients that take one."""
         return self.bootstrap_servers.split(",")
+
+    @property
+    def schema_registry_url(self) -> str:
+        if url := self._call(operations.cluster.describe_cluster).schema_registry_url:
+            return url
+        raise ClusterError("This cluster has no schema registry: give it schema_registry=True.")
 
     @property
     def requests(self) -> list[Exchange]:

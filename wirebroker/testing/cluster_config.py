@@ -47,6 +47,7 @@ class ClusterConfig(NamedTuple):
     seed_path: str | None
     data_dir: str
     snapshot_path: str | None = None
+    has_schema_registry: bool = False
 
     async def create_topics(self, client: Client) -> None:
         for topic in self.topics:

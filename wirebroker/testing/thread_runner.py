@@ -13,12 +13,15 @@ from wirebroker.config.settings import SettingError
 from wirebroker.controller.backends.backend import RegistrationRefused, StoreFailed
 from wirebroker.devtools.control.controls import Controls, open_controls
 from wirebroker.devtools.control.operation import OperationContext, OperationFunction
+from wirebroker.host.real.network import listen
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.failure import BrokerFailure, first_cause
 from wirebroker.testing.cluster_config import ClusterConfig
 from wirebroker.testing.errors import ClusterError
 
 logger = logging.getLogger("wirebroker.server")
+
+_LOOPBACK = "127.0.0.1"
 
 
 class Call(NamedTuple):
@@ -99,11 +102,13 @@ class ThreadRunner:
                 await controls.open(
                     seed, cluster_config.create_topics, cluster_config.snapshot_path
                 )
-                await self._accept_calls(controls)
+                await self._accept_calls(controls, cluster_config.has_schema_registry)
 
-    async def _accept_calls(self, controls: Controls) -> None:
+    async def _accept_calls(self, controls: Controls, has_schema_registry: bool) -> None:
         self._context = OperationContext(controls)
         async with trio.open_nursery() as self._calls:
+            if has_schema_registry:
+                _start_schema_registry(controls, self._calls)
             self._is_open = True
             self._ready.set_result(None)
             try:
@@ -119,6 +124,16 @@ class ThreadRunner:
         finally:
             if not future.done():
                 future.set_exception(self._stopped())
+
+
+def _start_schema_registry(controls: Controls, tasks: trio.Nursery) -> None:
+    from wirebroker.devtools.web.access_control import AccessPolicy
+    from wirebroker.devtools.web.registry_server import serve_registry
+
+    (listener,) = listen(_LOOPBACK, 0)
+    controls.schema_registry_url = f"http://{_LOOPBACK}:{listener.port}"
+    access = AccessPolicy(_LOOPBACK, token=None)
+    tasks.start_soon(serve_registry, controls, access, [listener.listening_socket])
 
 
 def _for_caller(error: BaseException) -> BaseException:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from wirebroker.devtools.web.app import MAX_BODY_BYTES
+from wirebroker.devtools.web.body import MAX_BODY_BYTES
 
 RECORDS = "/api/topics/known/records"
 SEARCH = "/api/topics/known/search"

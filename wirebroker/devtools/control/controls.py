@@ -23,7 +23,8 @@ from wirebroker.devtools.control.request_log import RequestLog
 from wirebroker.devtools.control.seeding import Seeder, seed_once, seeder_for
 from wirebroker.devtools.control.waits import Waits
 from wirebroker.devtools.seed import Seed
-from wirebroker.host.signal import Condition
+from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.server.cluster import open_supervisor
 from wirebroker.server.supervisor import BrokerSupervisor
@@ -38,6 +39,8 @@ class Controls:
         faults: FaultSet,
         request_log: RequestLog,
     ) -> None:
+        self.schema_registry_url: str | None = None  # Set by whoever serves one.
+        self.emptied = Signal()  # A reset has deleted every topic.
         self.faults = faults
         self.request_log = request_log
         self.rate_history = RateHistory(request_log)  # The HTTP server runs it.
@@ -68,6 +71,9 @@ class Controls:
             await topics(self.client)
         self._seeders = [each for each in (loader, seed and seeder_for(seed), topics) if each]
         self._interceptor.admit_clients()
+
+    async def wait_until_serving(self) -> None:
+        await wait(self._interceptor.admits_clients)
 
     def disable_interceptor(self) -> None:
         """For a start that needs no faults and no request log, so that requests skip both."""
@@ -112,6 +118,7 @@ class Controls:
             self.faults.clear()
             try:
                 await self._delete_everything()
+                self.emptied.fire()
                 for seeder in self._seeders or ():
                     await seeder(self.client)
             finally:

@@ -42,6 +42,10 @@ class Interceptor:
         self._admits_clients = True
         self._changed.fire()
 
+    @property
+    def admits_clients(self) -> Condition:
+        return Condition(lambda: self._admits_clients, [self._changed])
+
     def cut_off(self, node_id: int, *, from_clients: bool) -> None:
         self._cuts[node_id] = from_clients
         self._changed.fire()
@@ -59,7 +63,7 @@ class Interceptor:
         if context.broker.peers.broker_id_of(context.client_id) is not None:
             return self._finish(context, None, await serve(request))
         if not self._admits_clients:
-            await context.caller.wait(Condition(lambda: self._admits_clients, [self._changed]))
+            await context.caller.wait(self.admits_clients)
         entry = OpenExchange(context, request)
         try:
             if fault := self._faults.has_any_for(request.NAME) and self._match(context, request):

@@ -3,14 +3,14 @@
 import hmac
 import re
 from base64 import b64decode
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wirebroker.devtools.web.replies import http_refusal
 from wirebroker.host.network import is_loopback
 
 _OPEN_PATH = "/ready"
@@ -34,8 +34,15 @@ class AccessPolicy(NamedTuple):
     token: str | None
 
 
+class Refuse(Protocol):
+    def __call__(
+        self, status: HTTPStatus, message: str, headers: Mapping[str, str] | None = None
+    ) -> Response: ...
+
+
 class AccessControl:
-    def __init__(self, app: ASGIApp, access: AccessPolicy) -> None:
+    def __init__(self, app: ASGIApp, access: AccessPolicy, refuse: Refuse) -> None:
+        self._refuse = refuse
         self._app = app
         self._access = access
 
@@ -52,12 +59,12 @@ class AccessControl:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         if not self._is_our_host(host):
             message = f"The Host {host!r} is not a loopback name: use localhost, or --http-host."
-            return http_refusal(HTTPStatus.FORBIDDEN, message)
+            return self._refuse(HTTPStatus.FORBIDDEN, message)
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            return http_refusal(HTTPStatus.FORBIDDEN, f"The Origin {origin!r} is another site.")
+            return self._refuse(HTTPStatus.FORBIDDEN, f"The Origin {origin!r} is another site.")
         # An image or a script on another site sends no Origin. A link to the console is welcome.
         if headers.get("sec-fetch-site") in ("cross-site", "same-site") and path != "/":
-            return http_refusal(HTTPStatus.FORBIDDEN, "This request comes from another site.")
+            return self._refuse(HTTPStatus.FORBIDDEN, "This request comes from another site.")
         if self._access.token is None or path == _OPEN_PATH:
             return None
         if hmac.compare_digest(_token_in(headers), self._access.token.encode()):
@@ -68,7 +75,7 @@ class AccessControl:
         )
         # Not a cookie, which a browser would show to every other port of this host.
         challenge = {"WWW-Authenticate": 'Basic realm="wirebroker", charset="UTF-8"'}
-        return http_refusal(HTTPStatus.UNAUTHORIZED, message, challenge)
+        return self._refuse(HTTPStatus.UNAUTHORIZED, message, challenge)
 
     def _is_our_host(self, host: str) -> bool:
         """A page can point its own name at 127.0.0.1. Any port will do: tunnels change it."""

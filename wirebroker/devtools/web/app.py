@@ -1,6 +1,7 @@
 """The routes: the operations, the console's files, readiness and metrics."""
 
-from collections.abc import Iterator, Mapping
+import socket
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import trio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -20,8 +21,10 @@ from wirebroker.devtools.control.operations import OPERATIONS
 from wirebroker.devtools.control.operations.records import HTTP_READ_LIMIT
 from wirebroker.devtools.web import inputs, metrics, openapi
 from wirebroker.devtools.web.access_control import AccessControl, AccessPolicy
+from wirebroker.devtools.web.body import read_body
 from wirebroker.devtools.web.disconnects import while_connected
 from wirebroker.devtools.web.replies import JSON, encode, http_refusal, kafka_refusal, success
+from wirebroker.devtools.web.server import serve_app
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError
 from wirebroker.server.descriptor_exhaustion import (
@@ -30,11 +33,16 @@ from wirebroker.server.descriptor_exhaustion import (
     is_out_of_descriptors,
 )
 
-MAX_BODY_BYTES = 4 * 1024 * 1024
-_BODY_TIMEOUT_S = 30
 _CONSOLE = Path(__file__).with_name("console")
 # Not from `mimetypes`, which on Windows believes what other programs left in the registry.
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+async def serve(controls: Controls, access: AccessPolicy, sockets: Sequence[socket.socket]) -> None:
+    exhaustion = ExhaustionReporter("HTTP")
+    async with trio.open_nursery() as tasks:
+        tasks.start_soon(controls.rate_history.run)
+        await serve_app(build_app(controls, access, exhaustion), sockets, exhaustion)
 
 
 def build_app(controls: Controls, access: AccessPolicy, exhaustion: ExhaustionReporter) -> ASGIApp:
@@ -55,7 +63,7 @@ def build_app(controls: Controls, access: AccessPolicy, exhaustion: ExhaustionRe
     handlers = {HTTPException: _on_refusal, ApiError: _on_refusal, Exception: _on_refusal}
     app = Starlette(routes=routes, exception_handlers={**handlers, OSError: on_os_error})
     app.router.redirect_slashes = False
-    return AccessControl(app, access)
+    return AccessControl(app, access, http_refusal)
 
 
 def _console_routes() -> Iterator[Route]:
@@ -103,7 +111,7 @@ async def _run_operation(
 
 
 async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
-    body = inputs.parse_body(await _body(request))
+    body = inputs.parse_body(await read_body(request))
     query = inputs.unique_fields(request.query_params.multi_items())
     arguments = inputs.from_url(operation.path_fields, request.path_params)
     if operation.has_body:
@@ -113,20 +121,6 @@ async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
     if body != {}:
         inputs.refuse(f"A {operation.method} takes its fields in the query, not in a body.")
     return arguments | inputs.from_url(operation.other_fields, query)
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        with trio.fail_after(_BODY_TIMEOUT_S):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    message = f"The body is over {MAX_BODY_BYTES} bytes: send it in parts."
-                    raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
-    except (trio.TooSlowError, ClientDisconnect):
-        raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, "The body did not arrive whole.") from None
-    return bytes(body)
 
 
 async def _on_os_error(exhaustion: ExhaustionReporter, _: Request, error: Exception) -> Response:

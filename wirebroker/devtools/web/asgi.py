@@ -48,6 +48,7 @@ async def call_app(
         "type": "http",
         "method": method.decode("latin-1"),
         "path": unquote(path),
+        "raw_path": path,
         "query_string": query,
         "headers": list(headers),
     }

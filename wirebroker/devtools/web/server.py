@@ -9,10 +9,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 import trio
+from starlette.types import ASGIApp
 
-from wirebroker.devtools.control.controls import Controls
-from wirebroker.devtools.web.access_control import AccessPolicy
-from wirebroker.devtools.web.app import build_app
 from wirebroker.devtools.web.client_socket import ClientSocket
 from wirebroker.devtools.web.http1 import Http1Connection
 from wirebroker.host.error_isolation import isolate_errors
@@ -22,9 +20,9 @@ from wirebroker.server.listeners import accept_forever
 MAX_CONNECTIONS = 128
 
 
-async def serve(controls: Controls, access: AccessPolicy, sockets: Sequence[socket.socket]) -> None:
-    exhaustion = ExhaustionReporter("HTTP")
-    app = build_app(controls, access, exhaustion)
+async def serve_app(
+    app: ASGIApp, sockets: Sequence[socket.socket], exhaustion: ExhaustionReporter
+) -> None:
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(each)) for each in sockets]
     connections: set[trio.SocketStream] = set()
 
@@ -49,7 +47,6 @@ async def serve(controls: Controls, access: AccessPolicy, sockets: Sequence[sock
 
     with ExitStack() as cleanup:
         async with trio.open_nursery() as tasks:
-            tasks.start_soon(controls.rate_history.run)
             for listener in listeners:
                 cleanup.callback(listener.socket.close)
                 tasks.start_soon(accept_forever, listener.accept, admit, exhaustion)

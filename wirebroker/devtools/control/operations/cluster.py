@@ -23,6 +23,7 @@ class Cluster(NamedTuple):
     brokers: list[BrokerStatus]
     is_on_zookeeper: bool
     remote_brokers: list[RemoteBroker]  # Those of other processes, as far as one here knows.
+    schema_registry_url: str | None
 
 
 @operation("GET", "/api/cluster")
@@ -35,7 +36,15 @@ async def describe_cluster(context: OperationContext) -> Cluster:
     remote = sorted(RemoteBroker(n.id, not n.is_fenced) for n in nodes if n.id not in local)
     controls = context.controls
     shift_ms = controls.host.wall_shift_ms
-    return Cluster(__version__, addresses, shift_ms, brokers, controls.is_on_zookeeper, remote)
+    return Cluster(
+        __version__,
+        addresses,
+        shift_ms,
+        brokers,
+        controls.is_on_zookeeper,
+        remote,
+        controls.schema_registry_url,
+    )
 
 
 @operation("POST", "/api/cluster/restart")

@@ -1,0 +1,1 @@
+"""A schema registry with the REST API of Confluent's. It uses the broker only as a Kafka client."""
