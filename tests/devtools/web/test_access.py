@@ -125,7 +125,7 @@ async def test_it_answers_while_the_brokers_are_still_starting(tmp_path, caplog)
         open_controls(settings_of_brokers(given, 1), is_durable=False) as controls,
         trio.open_nursery() as tasks,
     ):
-        await http.start(Namespace(http_host=None, http_port=0), controls, tasks)
+        http.start(Namespace(http_host=None, http_port=0, registry_port=None), controls, tasks)
         assert await trio.to_thread.run_sync(statuses) == [503, 503, 200]
         await controls.open()
         assert await trio.to_thread.run_sync(statuses) == [200, 200, 200]
