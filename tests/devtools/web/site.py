@@ -38,7 +38,7 @@ def request(port, method, path, body=None, headers=None):
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         connection.request(method, path, body, headers or {})
         response = connection.getresponse()
-        return Reply(response.status, response.headers, response.read().decode())
+        return Reply(response.status, response.headers, response.read().decode(errors="replace"))
 
 
 class Site(Wirebroker):
