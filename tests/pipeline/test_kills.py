@@ -41,7 +41,8 @@ def has_open_transaction(admin):
         .offset
         for level in (IsolationLevel.READ_COMMITTED, IsolationLevel.READ_UNCOMMITTED)
     )
-    return stable < end
+    # Not the first: until it has committed, a shipper cannot know that a rotated file was its own.
+    return 0 < stable < end
 
 
 def kill_in_a_transaction(shipper, topics):
