@@ -143,6 +143,8 @@ def test_bad_input_has_its_code(api):
         (42204, "PUT", "/mode", {"mode": "FORWARD"}),
         (422, "POST", "/subjects/s/versions", {"schema": {"type": "int"}}),
         (422, "PUT", "/config", {"alias": "other"}),
+        (422, "GET", "/subjects?deleted_only=true", {}),
+        (422, "GET", "/schemas/ids/1?reference_format=qualified", {}),
         (400, "POST", "/subjects/s", {}),
         (404, "GET", "/exporters", {}),
     ):
@@ -164,3 +166,17 @@ def test_an_empty_rule_set_is_not_replaced_by_the_previous_one(api):
     api.register("s", A, ruleSet=rules)
     api.register("s", AB, ruleSet={})
     assert [each["ruleSet"] for each in api.get("/schemas")] == [rules, {}]
+
+
+def test_an_invalid_version_is_named_in_the_words_that_clients_match(api):
+    reply = api.attempt("GET", "/subjects/s/versions/a")
+    assert reply.json["message"].startswith("The specified version 'a' is not a valid version id")
+
+
+def test_a_config_that_was_read_can_be_sent_back_with_a_change(api):
+    api.call("PUT", "/config/s", compatibility="FULL")
+    api.call("PUT", "/config/s", **api.get("/config/s"), normalize=True)
+    api.call("PUT", "/config/s", **api.get("/config/s"), compatibility="NONE")
+    reply = api.attempt("PUT", "/config/s", compatibilityLevel="FORWARD")
+    assert (reply.status, 'set "compatibility"' in reply.json["message"]) == (422, True)
+    assert api.get("/config/s") == {"compatibilityLevel": "NONE", "normalize": True}

@@ -18,6 +18,8 @@ T = TypeVar("T")
 _UNSUPPORTED_PARAMETERS = (
     *("aliases", "associationType", "contextPrefix", "deletedAsNegative", "findTags"),
     *("lifecycle", "recursive", "referenceFormat", "resourceType", "ruleType"),
+    # confluent-kafka's spellings, which Confluent's server ignores.
+    *("deleted_only", "reference_format"),
 )
 _UNSUPPORTED_FIELDS = ("schemaTagsToAdd", "schemaTagsToRemove", "propagateSchemaTags")
 _RULE = {"*": (str, bool, type(None), [str], {"*": str})}
@@ -62,7 +64,11 @@ class Call:
             return LATEST
         if text.isdecimal() and len(text) <= 10 and 0 < int(text) < 2**31:
             return int(text)
-        message = f'A version is from 1 to 2^31-1, or "latest", not {text!r:.60}.'
+        # Clients' tests match the first clause.
+        message = (
+            f"The specified version {text!r:.60} is not a valid version id: "
+            'give 1 to 2^31-1, or "latest".'
+        )
         raise RegistryError(Code.INVALID_VERSION, message)
 
     @cached_property

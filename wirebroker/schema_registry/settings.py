@@ -13,9 +13,7 @@ _CONFIG_TYPES = {"compatibility": str, "normalize": bool, "compatibilityGroup": 
 
 def set_config(state: RegistryState, subject: str, given: Json) -> tuple[list[StoreRecord], Json]:
     state.check_writable(subject)
-    for name, value in given.items():
-        if name not in _CONFIG_TYPES and value is not None:
-            raise unsupported(f"the config {name!r:.60}")
+    _check_names(given, state.config_in_effect(subject)["compatibilityLevel"])
     changes = {
         name: value
         for name, kind in _CONFIG_TYPES.items()
@@ -28,6 +26,18 @@ def set_config(state: RegistryState, subject: str, given: Json) -> tuple[list[St
             raise RegistryError(Code.INVALID_COMPATIBILITY_LEVEL, message)
         config["compatibilityLevel"] = changes["compatibility"] = level.upper()
     return [records.put_config(subject, config)], changes
+
+
+def _check_names(given: Json, level: str) -> None:
+    """A client may send back what it read, which has the level as `compatibilityLevel`."""
+    for name, value in given.items():
+        if value is None or name in _CONFIG_TYPES:
+            continue
+        if name != "compatibilityLevel":
+            raise unsupported(f"the config {name!r:.60}")
+        if value != level and given.get("compatibility") is None:
+            message = '"compatibilityLevel" is only read. To change the level, set "compatibility".'
+            raise RegistryError(Code.UNPROCESSABLE, message)
 
 
 def delete_config(state: RegistryState, subject: str) -> tuple[list[StoreRecord], Json]:
