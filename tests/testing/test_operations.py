@@ -16,6 +16,7 @@ HTTP_ONLY = {
     *("list_topics", "describe_topic", "topic_config", "search"),
     *("list_groups", "delete_group", "open_transactions"),
     *("group_progress", "download_snapshot"),
+    *("list_subjects", "get_schema", "diff_schemas", "check_schema"),
 }
 
 

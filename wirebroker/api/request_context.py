@@ -10,7 +10,7 @@ import trio
 from wirebroker.api.decompressor import Decompressor
 from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.config.settings import Settings
-from wirebroker.config.views import NetworkSettings, ZooKeeperSettings
+from wirebroker.config.views import NetworkSettings, TopicSettings, ZooKeeperSettings
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdManager
@@ -23,6 +23,8 @@ from wirebroker.metadata.image import MetadataImage
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.schema import ApiRequest, Message
+from wirebroker.protocol.topics import TopicPartition
+from wirebroker.records.batch import Batch
 from wirebroker.replica.alter_log_dirs_manager import AlterLogDirsManager
 from wirebroker.replica.fetch_session import PartitionKey
 from wirebroker.replica.fetch_session_cache import FetchSessionCache
@@ -95,6 +97,7 @@ class BrokerServices:
     shares: ShareProvider
     decompressor: Decompressor
     interceptor: "RequestInterceptor | None"
+    validate_schema_ids: "SchemaIdValidator | None"
 
 
 class Caller(Protocol):
@@ -304,6 +307,18 @@ class RequestInterceptor(Protocol):
         self, context: RequestContext, request: ApiRequest[Any], serve: Serve
     ) -> Reply: ...
 
+
+SchemaIdValidator = Callable[[TopicPartition, TopicSettings, Batch], Awaitable[None]]
+
+
+class Hooks(NamedTuple):
+    """What an entry point adds to a broker, so that the broker imports none of the tooling."""
+
+    interceptor: RequestInterceptor | None = None
+    validate_schema_ids: SchemaIdValidator | None = None
+
+
+NO_HOOKS = Hooks()
 
 Handler = Callable[[RequestContext, RequestT], Coroutine[Any, Any, Reply]]
 

@@ -4,12 +4,16 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 
-from wirebroker.cli.remote import Remote, add_command, integer_from
+import trio
+
+from wirebroker.cli.registry import add_flag, open_registry
+from wirebroker.cli.remote import Remote, add_command, integer_from, note
 from wirebroker.cli.text import format_time, printable, quoted
 from wirebroker.client.client import Client
 from wirebroker.client.log_positions import Time, clamp, parse_time
-from wirebroker.client.models import Record
+from wirebroker.client.models import Decoded, Record, readable
 from wirebroker.config.values import SettingError
 from wirebroker.devtools.seed.record_format import record_to_json
 from wirebroker.protocol.topics import TopicPartition
@@ -49,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--uncommitted", action="store_true", help="include aborted and open transactions, marked"
     )
     parser.add_argument("--values", action="store_true", help="print only values, one a line")
+    add_flag(parser, "to decode the records that carry a schema id")
     add_command(parser, _consume)
 
 
@@ -59,17 +64,29 @@ async def _consume(remote: Remote, options: argparse.Namespace) -> None:
     since_ms = None if options.since is None else parse_time(options.since, client.wall_ms())
     ends = await _spans(client, options, since_ms)
     offsets = {index: span.start for index, span in ends.items()}
+    decoder = None
+    if options.registry is not None:
+        from wirebroker.schema_registry.serde.decoder import Decoder
+
+        registry = open_registry(options.registry, remote.settings, options.timeout)
+        decoder = Decoder(registry, trio.to_thread.run_sync)
     show, left = _printer(options), options.max_records or sys.maxsize
 
     async def print_page(index: int, stop: int = sys.maxsize) -> bool:
         nonlocal left
         limit = min(stop - offsets[index], left, _PAGE_RECORDS)
         page = await client.read(topic, index, offsets[index], limit=limit, committed=committed)
-        for record in page.records:
-            # Producers' timestamps need not be in order.
-            if record.offset < stop and (since_ms is None or record.timestamp >= since_ms):
+        records = [  # Producers' timestamps need not be in order.
+            each
+            for each in page.records
+            if each.offset < stop and (since_ms is None or each.timestamp >= since_ms)
+        ]
+        done = 0
+        while done < len(records):
+            for record in await decoder.decode_some(records, done) if decoder else records:
                 show(record)
-                left -= 1
+                done += 1
+        left -= done
         sys.stdout.flush()
         has_moved, offsets[index] = page.next_offset > offsets[index], min(page.next_offset, stop)
         if has_moved and options.group is not None:
@@ -128,25 +145,43 @@ async def _group_offsets(client: Client, name: str, topic: str) -> dict[int, int
 def _printer(options: argparse.Namespace) -> Callable[[Record], object]:
     if options.json:
         return lambda record: print(json.dumps(record_to_json(record)))
-    if options.values and not sys.stdout.isatty():
-        return lambda record: sys.stdout.buffer.write((record.value or b"") + b"\n")
     if options.values:
-        return lambda record: print(_as_text(record.value or b""))
+        return partial(_print_value, sys.stdout.isatty())
     print("PARTITION    OFFSET  TIME                      KEY  VALUE", flush=True)
     return _print_row
 
 
+def _print_value(is_terminal: bool, record: Record) -> None:
+    if record.decoded and record.decoded.error:
+        sys.stdout.flush()
+        place = f"Offset {record.offset} of {record.topic}-{record.partition}"
+        note(f"{place} is not decoded. {record.decoded.error}")
+    data = readable(record.value, record.decoded)
+    if is_terminal:
+        print(_as_text(data))
+    else:
+        sys.stdout.buffer.write(data + b"\n")
+
+
 def _print_row(record: Record) -> None:
+    key, value = record.decoded_key, record.decoded
     words = [
         f"{record.partition:9} {record.offset:9}",
         f"{format_time(record.timestamp):24}",
-        "-  " if record.key is None else f"{_as_text(record.key):3}",
-        "-" if record.value is None else _as_text(record.value),
-        *(f"header {printable(name)}={quoted(value)}" for name, value in record.headers),
+        "-  " if record.key is None else f"{_as_text(readable(record.key, key)):3}",
+        "-" if record.value is None else _as_text(readable(record.value, value)),
+        *(printable(f"({_origin(each)})") for each in (key, value) if each),
+        *(f"header {printable(name)}={quoted(data)}" for name, data in record.headers),
     ]
     if record.state != "committed":
         words.append(f"({record.state})")
     print("  ".join(words))
+
+
+def _origin(decoded: Decoded) -> str:
+    if decoded.error:
+        return f"not decoded: {decoded.error}"
+    return f"{decoded.subject} v{decoded.version}" if decoded.subject else f"id {decoded.schema_id}"
 
 
 def _as_text(data: bytes) -> str:

@@ -1,9 +1,12 @@
 """`wirebroker copy`: a topic's committed records, to another topic or cluster."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+import trio
 
 from wirebroker.cli.progress import progress_bar
+from wirebroker.cli.registry import add_flag, open_registry
 from wirebroker.cli.remote import Remote, add_command, connect, integer_from, note
 from wirebroker.cli.tables import print_json
 from wirebroker.client.client import Client
@@ -40,23 +43,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     start.add_argument(
         "--since", metavar="TIME", help="a time with its zone, or an age such as 15m"
     )
+    add_flag(parser, "to bring the schemas that the records need, under their ids")
+    parser.add_argument(
+        "--to-registry", metavar="URL", help="where they go (default: the target's own registry)"
+    )
     add_command(parser, _copy)
 
 
 async def _copy(remote: Remote, options: argparse.Namespace) -> None:
     if options.to is None and options.to_config is None:
-        await _copy_to(remote.client, remote.client, options)
+        await _copy_to(remote, remote, options)
         return
     # The source's credentials are never sent to the target.
     flags = vars(options) | {"bootstrap_server": options.to, "command_config": options.to_config}
     async with connect(argparse.Namespace(**flags)) as target:
-        await _copy_to(remote.client, target.client, options)
+        await _copy_to(remote, target, options)
 
 
-async def _copy_to(source: Client, target: Client, options: argparse.Namespace) -> None:
+async def _schema_copier(
+    source: Remote, target: Remote, options: argparse.Namespace
+) -> Callable[[Sequence[Record]], Awaitable[int]]:
+    """It imports the schemas that some records need, and returns how many were new."""
+    from wirebroker.schema_registry.client.migration import SchemaCollector, import_versions
+
+    registry = open_registry(options.registry, source.settings, options.timeout)
+    await registry.places_of(1, options.topic)  # A wrong URL fails before any change.
+    if options.to_registry is not None:
+        to_registry = open_registry(options.to_registry, target.settings, options.timeout)
+    elif target is source:
+        to_registry = registry
+    elif await target.client.is_wirebroker():
+        from wirebroker.schema_registry.client.local_transport import registry_of
+
+        to_registry = registry_of(target.client, trio.to_thread.run_sync)
+    else:
+        raise SettingError("The target is not wirebroker, so name its registry with --to-registry.")
+    collector = SchemaCollector(registry, note)
+
+    async def copy_schemas(records: Sequence[Record]) -> int:
+        return await import_versions(to_registry, await collector.needed_by(records, options.name))
+
+    return copy_schemas
+
+
+async def _copy_to(from_remote: Remote, to_remote: Remote, options: argparse.Namespace) -> None:
+    source, target = from_remote.client, to_remote.client
     topic, name = options.topic, options.name or options.topic
     if name == topic and await _identity(source, topic) == await _identity(target, name):
         raise SettingError(f"That would copy {topic} onto itself: give --as, or another --to.")
+    copy_schemas, schemas = None, 0
+    if options.registry is not None:
+        copy_schemas = await _schema_copier(from_remote, to_remote, options)
+    elif options.to_registry is not None:
+        raise SettingError("--to-registry needs --registry, which is the source's.")
     since_ms = None if options.since is None else parse_time(options.since, source.wall_ms())
     spans = await _spans(source, options, since_ms)
     readers = await source.readers(topic)
@@ -74,13 +113,15 @@ async def _copy_to(source: Client, target: Client, options: argparse.Namespace) 
                 if deleted := range(offset, min(page.start_offset, span.stop)):
                     note(describe_deleted(topic, index, deleted))
                 records = [
-                    _for_target(record, len(spans), partitions)
+                    record
                     for record in page.records
                     if record.offset < span.stop
                     and (since_ms is None or record.timestamp >= since_ms)
                 ]
                 try:
-                    copied += len(await target.produce(name, records))
+                    schemas += await copy_schemas(records) if copy_schemas else 0
+                    new = [_for_target(record, len(spans), partitions) for record in records]
+                    copied += len(await target.produce(name, new))
                 except ApiError as error:
                     raise SettingError(
                         f"{error.message} Before that, {copied} were copied."
@@ -89,9 +130,13 @@ async def _copy_to(source: Client, target: Client, options: argparse.Namespace) 
                 done, offset = done + next_offset - offset, next_offset
                 progress(done, total)
     if options.json:
-        print_json({"topic": name, "copied": copied})
+        print_json(
+            {"topic": name, "copied": copied} | ({"schemas": schemas} if copy_schemas else {})
+        )
     else:
         print(f"Copied {copied} record{'' if copied == 1 else 's'} to {name}.")
+        if copy_schemas:
+            print(f"Imported {schemas} new schema version{'' if schemas == 1 else 's'}.")
 
 
 async def _identity(client: Client, topic: str) -> tuple[str | None, str | None]:

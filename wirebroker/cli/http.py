@@ -86,8 +86,8 @@ def start(options: argparse.Namespace, controls: Controls, tasks: trio.Nursery) 
         from wirebroker.devtools.web.registry_server import serve_registry
 
         tasks.start_soon(serve_registry, controls, access, for_registry)
-        controls.schema_registry_url = url_of(for_registry)
-        logger.info("The schema registry is at %s", controls.schema_registry_url)
+        controls.require_registry().url = url_of(for_registry)
+        logger.info("The schema registry is at %s", url_of(for_registry))
     if made:
         logger.warning(
             "HTTP needs this token, which in a browser is the password (set %s to choose it): %s",

@@ -16,6 +16,7 @@ _COMMANDS = {
     "copy": "copy a topic's records to another topic or cluster",
     "groups": "list, describe, reset or delete groups, with their lag",
     "transactions": "list or abort open transactions",
+    "schemas": "list, show, register or check schemas in a schema registry",
     "snapshot": "save topics, records and offsets to a file",
     "ping": "check that every broker answers",
     "log": "read or check logs, without a broker",

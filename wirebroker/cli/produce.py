@@ -4,16 +4,17 @@ import argparse
 import codecs
 import os
 import sys
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import NamedTuple, TypeVar, get_args
 
 import trio
 
+from wirebroker.cli.registry import add_flag, open_registry
 from wirebroker.cli.remote import Remote, add_command, integer_from, note, pair
 from wirebroker.cli.tables import print_json
 from wirebroker.client.client import Client
-from wirebroker.client.models import NewRecord
+from wirebroker.client.models import Encoding, NewRecord
 from wirebroker.client.partitioner import Partitioner
 from wirebroker.client.retention import RETENTION_WARNING, oldest_retained_ms
 from wirebroker.config import definitions
@@ -39,6 +40,9 @@ class _InputRecord(NamedTuple):
     record: NewRecord
     source: str
     line: int
+
+
+_Encoded = tuple[list[NewRecord], SettingError | None]  # The records before a bad one.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,6 +81,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="murmur2",
         help="how a key picks its partition: as Java does (the default), or as librdkafka does",
     )
+    add_flag(parser, "to encode each value from JSON")
+    schemas = parser.add_argument_group("with --registry")
+    schemas.add_argument("--subject", help="the values' subject (default: TOPIC-value)")
+    schemas.add_argument(
+        "--schema-version", type=integer_from(1), metavar="N", help="default: its latest"
+    )
+    schemas.add_argument("--message", metavar="NAME", help="for Protobuf (default: the first)")
+    schemas.add_argument("--key-subject", metavar="SUBJECT", help="encode keys too")
     add_command(parser, _produce)
     parser.set_defaults(refused_settings=PLACEMENT_SETTINGS)
 
@@ -89,16 +101,19 @@ def _separator(text: str) -> bytes:
 
 async def _produce(remote: Remote, options: argparse.Namespace) -> None:
     written, retention = 0, _RetentionCheck(remote.client, options.topic)
+    encode = await _encoder(remote, options)
     try:
         async with aclosing(_record_batches(options)) as batches:
             async for batch in batches:
-                records = [each.record for each in batch]
+                records, failure = await encode(batch)
                 positions = await remote.client.produce(options.topic, records, options.partitioner)
                 written += len(positions)
                 for position in positions if options.json else ():
                     print_json(position)
                 sys.stdout.flush()
-                await retention.warn_once(batch)
+                await retention.warn_once(batch[: len(records)])
+                if failure:
+                    raise failure
     except (ApiError, SettingError) as error:
         if not written:
             raise
@@ -106,6 +121,36 @@ async def _produce(remote: Remote, options: argparse.Namespace) -> None:
         raise SettingError(f"{cause} Before that: {_summary(written, options.topic)}") from None
     if not options.json:
         print(_summary(written, options.topic))
+
+
+async def _encoder(
+    remote: Remote, options: argparse.Namespace
+) -> Callable[[Sequence[_InputRecord]], Awaitable[_Encoded]]:
+    async def unchanged(batch: Sequence[_InputRecord]) -> _Encoded:
+        return [each.record for each in batch], None
+
+    given = Encoding(options.subject, options.key_subject, options.schema_version, options.message)
+    if options.registry is None:
+        if given != Encoding():
+            raise SettingError("To encode under a subject, give --registry too.")
+        return unchanged
+
+    from wirebroker.schema_registry.serde.encoder import Encoder, EncodingError
+
+    registry = open_registry(options.registry, remote.settings, options.timeout)
+    encoding = given._replace(subject=given.subject or f"{options.topic}-value")
+    encoder = await Encoder.open(registry, encoding, trio.to_thread.run_sync)
+
+    async def encode(batch: Sequence[_InputRecord]) -> _Encoded:
+        records = [each.record for each in batch]
+        try:
+            return await encoder.encode(records), None
+        except EncodingError as error:
+            _, source, line = batch[error.position]
+            failure = error_at(at_line(source, line), error.problem)
+            return await encoder.encode(records[: error.position]), failure
+
+    return encode
 
 
 class _RetentionCheck:
@@ -138,20 +183,22 @@ def _summary(count: int, topic: str) -> str:
 
 
 async def _record_batches(options: argparse.Namespace) -> AsyncGenerator[list[_InputRecord], None]:
+    is_json = options.from_json or options.registry is not None
+
     def numbered(source: str, line: bytes, number: int) -> _InputRecord:
         return _InputRecord(_record(line, source, number, options), source, number)
 
     def unless_blank(line: bytes, number: int) -> _InputRecord | None:
         # Spaces are a value, but they are neither JSON nor a key and a value.
         separator = options.key_separator
-        is_parsed = options.from_json or (separator and separator not in line)
+        is_parsed = is_json or (separator and separator not in line)
         is_blank = not (line.strip() if is_parsed else line)
         return None if is_blank else numbered("standard input", line, number)
 
     if options.values:
         yield [numbered("the values", v, n) for n, v in enumerate(options.values, start=1)]
         return
-    async with aclosing(read_line_batches(unless_blank, ends_at_cr=options.from_json)) as batches:
+    async with aclosing(read_line_batches(unless_blank, ends_at_cr=is_json)) as batches:
         async for batch in batches:
             yield batch
 

@@ -6,10 +6,12 @@ import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import NamedTuple
 
 import trio
 
+from wirebroker.cli import registry
 from wirebroker.cli.text import printable
 from wirebroker.client.client import Client
 from wirebroker.client.client_settings import ignored_settings
@@ -36,7 +38,7 @@ Action = Callable[[Remote, argparse.Namespace], Awaitable[None]]
 def add_command(parser: argparse.ArgumentParser, action: Action, timeout_s: float = 10) -> None:
     _add_shared_flags(parser, timeout_s)
     parser.set_defaults(
-        run=_run,
+        run=partial(run_command, _act),
         action=action,
         bootstrap_server=None,
         command_config=None,
@@ -74,21 +76,21 @@ def _add_shared_flags(parser: argparse.ArgumentParser, timeout_s: float) -> None
     )
     flags.add_argument(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         metavar="SECONDS",
         help=f"how long to keep trying (default: {timeout_s:g})",
     )
     flags.add_argument("--json", action="store_true", help="print JSON, for scripts")
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
-        seconds = float(text)
+        number = float(text)
     except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
+        number = math.nan
+    if not 0 < number < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
-    return seconds
+    return number
 
 
 def integer_from(least: int = 0) -> Callable[[str], int]:
@@ -111,11 +113,13 @@ def pair(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-def _run(options: argparse.Namespace) -> str | None:
+def run_command(
+    act: Callable[[argparse.Namespace], Awaitable[None]], options: argparse.Namespace
+) -> str | None:
     """Returns the line to print if the command failed."""
     failure = None
     try:
-        trio.run(_act, options)
+        trio.run(act, options)
         sys.stdout.flush()
     except* KeyboardInterrupt:
         raise SystemExit(_STATUS_OF_SIGINT) from None
@@ -135,7 +139,7 @@ async def _act(options: argparse.Namespace) -> None:
 
 @asynccontextmanager
 async def connect(options: argparse.Namespace) -> AsyncIterator[Remote]:
-    settings, credentials = _client_settings(options)
+    settings, credentials = client_settings(options)
     async with _transport(options, settings, credentials) as transport:
         yield Remote(Client(transport, options.timeout), transport, settings)
 
@@ -148,12 +152,13 @@ def _line_for(error: BaseException) -> str:
     return error.message or str(error) if isinstance(error, ApiError) else str(error)
 
 
-def _client_settings(options: argparse.Namespace) -> tuple[dict[str, str], Credentials]:
+def client_settings(options: argparse.Namespace) -> tuple[dict[str, str], Credentials]:
     settings = read_properties(options.command_config) if options.command_config else {}
     settings |= options.client_properties
     try:
-        settings = resolve(settings, (*SUPPORTED_SETTINGS, *options.own_settings), os.environ)
-        ignored = [n for n in ignored_settings(settings) if n not in options.own_settings]
+        own = (*options.own_settings, *(registry.SETTINGS if vars(options).get("registry") else ()))
+        settings = resolve(settings, (*SUPPORTED_SETTINGS, *own), os.environ)
+        ignored = [name for name in ignored_settings(settings) if name not in own]
         for name in options.refused_settings:
             if settings.get(name, "").strip().lower() not in ("", "false"):
                 raise SettingError(f"This command does not support {name}: remove it.")

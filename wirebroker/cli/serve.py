@@ -138,9 +138,8 @@ def _serve(
         refuse_unknown(given)
     if options.ephemeral:
         given = _ephemeral(given, options, cleanup)
-    for flag, value in ("--snapshot", options.snapshot), ("--registry-port", options.registry_port):
-        if value is not None and given.get("zookeeper.connect"):
-            raise SettingError(f"{flag} needs every broker in this process, so not ZooKeeper")
+    if options.snapshot is not None and given.get("zookeeper.connect"):
+        raise SettingError("--snapshot needs every broker in this process, so not ZooKeeper")
     settings = settings_of_brokers(given, options.brokers)
     raise_descriptor_limit()
 

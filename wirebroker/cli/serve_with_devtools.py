@@ -27,18 +27,24 @@ async def run_with_devtools(
 ) -> None:
     async with (
         open_controls(
-            settings, is_durable=not options.ephemeral, logs_requests=options.log_requests
+            settings,
+            is_durable=not options.ephemeral,
+            logs_requests=options.log_requests,
+            has_registry=options.registry_port is not None,
         ) as controls,
         trio.open_nursery() as tasks,
     ):
         has_http = options.http_port is not None
-        if has_http or options.registry_port is not None:
+        if has_http or controls.registry:
             url = http.start(options, controls, tasks)
             if ready_file:
                 ready_file.http_url = url
-                ready_file.schema_registry_url = controls.schema_registry_url
+                ready_file.schema_registry_url = (
+                    controls.registry.url if controls.registry else None
+                )
         try:
-            await controls.open(seed, topics and seeder_for(topics), options.snapshot)
+            listed = topics and seeder_for(topics, controls.host.run_in_thread)
+            await controls.open(seed, listed, options.snapshot)
         except ApiError as error:
             raise BrokerFailure(f"cannot make the first topics: {error.message}") from None
         except SettingError as error:

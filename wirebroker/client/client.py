@@ -30,7 +30,13 @@ from wirebroker.client.producer import Producer
 from wirebroker.client.requester import Requester
 from wirebroker.client.transport import Transport
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.topics import TopicPartition
+from wirebroker.protocol.topics import TopicPartition, id_to_text
+
+_NOT_FIRST = (
+    ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+)
 
 
 def _system_ms() -> int:
@@ -59,6 +65,10 @@ class Client:
 
     async def cluster_id(self) -> str | None:
         return (await self._requester.with_retries(self._requester.metadata)).cluster_id
+
+    async def is_wirebroker(self) -> bool:
+        """By a setting that no other broker has."""
+        return await topics.broker_setting(self._requester, "lenient.replication") is not None
 
     async def topics(self, names: Sequence[str] | None = None) -> list[Topic]:
         """Sorted by name. A name that no topic has is UNKNOWN_TOPIC_OR_PARTITION."""
@@ -124,6 +134,30 @@ class Client:
     ) -> list[Position]:
         """Returns each record's position, once all in-sync replicas have it."""
         return await self._producer.produce(topic, records, partitioner)
+
+    async def produce_once(
+        self, topic: str, topic_id: str | None, producer_id: int, records: Sequence[NewRecord]
+    ) -> int | None:
+        """Append the first and only batch of that producer id, to partition 0.
+
+        Returns its offset, or None if the id has written other records or the topic was replaced.
+        """
+        try:
+            found = await self._requester.with_retries(
+                partial(self._requester.topic_metadata, topic)
+            )
+            if id_to_text(found.topic_id) != topic_id:
+                return None
+            offset = await self._producer.produce_once(found, producer_id, records)
+            stored = (
+                await self.read(topic, 0, offset, limit=len(records), committed=False)
+            ).records
+        except ApiError as error:
+            if error.code not in _NOT_FIRST:
+                raise
+            return None
+        is_own = [(r.key, r.value) for r in stored] == [(r.key, r.value) for r in records]
+        return offset if is_own else None
 
     async def read(
         self,

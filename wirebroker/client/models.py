@@ -1,7 +1,9 @@
 """The client's arguments and results. A field is None if no broker can report it now."""
 
+import json
+from base64 import b64encode
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from wirebroker.protocol.topics import TopicPartition
 
@@ -46,10 +48,30 @@ class NewRecord(NamedTuple):
     timestamp: int | None = None  # In milliseconds since 1970.
 
 
+class Encoding(NamedTuple):
+    """The subjects under which records' JSON is encoded."""
+
+    subject: str | None = None  # Of the value.
+    key_subject: str | None = None
+    version: int | None = None  # Of `subject`. By default the latest.
+    message: str | None = None  # Of a Protobuf `subject`. By default its first.
+
+
 class Position(NamedTuple):
     topic: str
     partition: int
     offset: int
+
+
+class Decoded(NamedTuple):
+    """A key or value in the schema registry's wire format."""
+
+    value: Any  # As JSON. None if there is an `error`.
+    subject: str | None = None
+    version: int | None = None
+    schema_id: int | None = None
+    schema_type: str | None = None
+    error: str | None = None
 
 
 class Record(NamedTuple):
@@ -67,6 +89,55 @@ class Record(NamedTuple):
         """Of its key, value and headers."""
         of_headers = sum(len(name) + len(value or b"") for name, value in self.headers)
         return len(self.key or b"") + len(self.value or b"") + of_headers
+
+    # These are not in the tuple, since programs unpack its eight fields.
+
+    @property
+    def decoded(self) -> Decoded | None:
+        """Its value, if that carries a schema id and was read with a registry."""
+        return None
+
+    @property
+    def decoded_key(self) -> Decoded | None:
+        return None
+
+
+class RecordWithSchema(Record):
+    decoded: Decoded | None = None
+    decoded_key: Decoded | None = None
+    _decoded_size = 0
+
+    @classmethod
+    def of(cls, record: Record, value: Decoded | None, key: Decoded | None, size: int) -> Self:
+        extended = cls._make(record)
+        extended.decoded, extended.decoded_key, extended._decoded_size = value, key, size
+        return extended
+
+    @property
+    def size(self) -> int:
+        """With an estimate for what was decoded."""
+        return super().size + self._decoded_size
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"decoded": self.decoded, "decoded_key": self.decoded_key}
+
+    def __repr__(self) -> str:
+        return f"Record({', '.join(f'{name}={each!r}' for name, each in self._asdict().items())})"
+
+
+def readable(data: bytes | None, decoded: Decoded | None) -> bytes:
+    """A key or value as JSON if it was decoded, and else as it is."""
+    if decoded is None or decoded.error:
+        return data or b""
+    text = json.dumps(decoded.value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")
+
+
+def bytes_to_json(data: bytes | None) -> object:
+    try:
+        return None if data is None else data.decode()
+    except UnicodeDecodeError:
+        return {"base64": b64encode(data or b"").decode()}
 
 
 class Page(NamedTuple):

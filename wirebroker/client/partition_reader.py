@@ -192,15 +192,21 @@ class PartitionReader:
 
     def _records(self, batch: Batch, state: RecordState, first: int) -> Iterator[Record]:
         try:
-            for offset, timestamp, key, value, headers in decode_records(batch, first):
-                named = tuple(((n or b"").decode(errors="replace"), v) for n, v in headers)
-                yield Record(*self._topic_partition, offset, timestamp, key, value, named, state)
+            yield from records_of(self._topic_partition, batch, state, first)
         except MalformedRecord as error:
             raise self._corrupt(batch, str(error)) from None
 
     def _corrupt(self, batch: Batch, cause: str) -> ApiError:
         where = f"offset {batch.header.base_offset} of {self._topic_partition}"
         return ApiError(ErrorCode.CORRUPT_MESSAGE, f"The batch at {where} is damaged: {cause}.")
+
+
+def records_of(
+    partition: TopicPartition, batch: Batch, state: RecordState = "committed", first: int = 0
+) -> Iterator[Record]:
+    for offset, timestamp, key, value, headers in decode_records(batch, first):
+        named = tuple(((n or b"").decode(errors="replace"), v) for n, v in headers)
+        yield Record(*partition, offset, timestamp, key, value, named, state)
 
 
 def _states_by_list(fetched: _Fetched) -> Iterator[RecordState]:

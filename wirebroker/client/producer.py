@@ -15,10 +15,10 @@ from wirebroker.client.requester import (
     check_partition,
     leader_of,
 )
+from wirebroker.client.topics import broker_setting
 from wirebroker.client.transport import NonRetriableError
-from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.protocol.errors import ApiError, ErrorCode
-from wirebroker.protocol.messages import describe_configs, init_producer_id, metadata, produce
+from wirebroker.protocol.messages import init_producer_id, metadata, produce
 from wirebroker.protocol.topics import group_by_topic
 from wirebroker.records.batch import HEADER_BYTES, SEQUENCE_MODULUS, BatchHeader, assemble_batch
 from wirebroker.records.record import encode_record, encode_record_content
@@ -103,6 +103,15 @@ class Producer:
         self._idle.append(session)
         return [positions[number] for number in range(len(records))]
 
+    async def produce_once(
+        self, topic_metadata: TopicMetadata, producer_id: int, records: Sequence[NewRecord]
+    ) -> int:
+        """One batch to partition 0, at sequence 0. A duplicate gets the first batch's offset."""
+        placed = [each._replace(partition=0) for each in records]
+        batch = [each for _, each in self._assign_partitions(topic_metadata, placed, "murmur2")]
+        session = _ProducerSession(None, producer_id, 0, {})
+        return (await self._write(session, topic_metadata, 0, batch, is_pinned=True))[1]
+
     def _assign_partitions(
         self, topic_metadata: TopicMetadata, records: Sequence[NewRecord], partitioner: Partitioner
     ) -> Iterator[tuple[int, _EncodedRecord]]:
@@ -128,21 +137,14 @@ class Producer:
         cluster = await self._requester.metadata([topic], create=True)
         code = cluster.topics[0].error_code
         # Kafka gives this code both while it creates a topic and when it never will.
-        if code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and await self._is_auto_create_off(cluster):
+        if code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and await self._is_auto_create_off():
             message = f"There is no topic {topic!r}, and auto.create.topics.enable is false."
             raise NonRetriableError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
         check_error_code(code, f"write to topic {topic!r}")
         return cluster
 
-    async def _is_auto_create_off(self, cluster: metadata.Response) -> bool:
-        node_id, name = cluster.brokers[0].node_id, "auto.create.topics.enable"
-        resource = describe_configs.DescribeConfigsResource(
-            ConfigResourceType.BROKER, str(node_id), [name]
-        )
-        [result] = (
-            await self._requester.call(node_id, describe_configs.Request([resource]))
-        ).results
-        return any(each.value == "false" for each in result.configs)
+    async def _is_auto_create_off(self) -> bool:
+        return await broker_setting(self._requester, "auto.create.topics.enable") == "false"
 
     async def _init_producer_id(self, cluster_id: str | None) -> _ProducerSession:
         async def attempt() -> _ProducerSession:
@@ -158,14 +160,21 @@ class Producer:
         topic_metadata: TopicMetadata,
         partition: int,
         batch: Sequence[_EncodedRecord],
+        *,
+        is_pinned: bool = False,
     ) -> tuple[TopicMetadata, int]:
-        """Returns the topic metadata that worked, and the batch's first offset."""
-        name, is_stale = topic_metadata.name or "", False
+        """Returns the topic metadata that worked, and the batch's first offset.
+
+        If `is_pinned`, it does not go on to a new topic of the same name.
+        """
+        name, topic_id, is_stale = topic_metadata.name or "", topic_metadata.topic_id, False
 
         async def attempt() -> int:
             nonlocal topic_metadata, is_stale
             if is_stale:
                 topic_metadata = await self._requester.topic_metadata(name)
+            if is_pinned and topic_metadata.topic_id != topic_id:
+                raise NonRetriableError(ErrorCode.UNKNOWN_TOPIC_ID, f"{name} was replaced.")
             is_stale = True
             topic_partition = name, topic_metadata.topic_id, partition
             sequence = session.sequences.get(topic_partition, 0)

@@ -84,6 +84,26 @@ def leader_of(topic: TopicMetadata, index: int) -> int:
     return leader
 
 
+async def with_retries(
+    attempt: Callable[[], Awaitable[T]], timeout_s: float, server: str, extra_s: float = 0
+) -> T:
+    """Repeats an attempt until it succeeds, fails for good, or time is up."""
+    backoff_s, last = _INITIAL_BACKOFF_S, None
+    with trio.move_on_after(timeout_s + extra_s):
+        while True:
+            try:
+                return await attempt()
+            except ApiError as error:
+                if not is_retriable(error):
+                    raise
+                last = error
+            await trio.sleep(backoff_s)
+            backoff_s = min(backoff_s * 2, _MAX_BACKOFF_S)
+    last = last or ApiError(ErrorCode.REQUEST_TIMED_OUT, f"{server} did not answer.")
+    cause = (last.message or last.code.name).rstrip(".")
+    raise NonRetriableError(last.code, f"{cause}. Gave up after {timeout_s:g} s.")
+
+
 class Requester:
     def __init__(self, transport: Transport, timeout_s: float) -> None:
         self.call = transport.call
@@ -91,21 +111,7 @@ class Requester:
         self.timeout_ms = int(min(timeout_s * 1000, 2**31 - 1))
 
     async def with_retries(self, attempt: Callable[[], Awaitable[T]], extra_s: float = 0) -> T:
-        """Repeats an attempt until it succeeds, fails for good, or time is up."""
-        backoff_s, last = _INITIAL_BACKOFF_S, None
-        with trio.move_on_after(self.timeout_s + extra_s):
-            while True:
-                try:
-                    return await attempt()
-                except ApiError as error:
-                    if not is_retriable(error):
-                        raise
-                    last = error
-                await trio.sleep(backoff_s)
-                backoff_s = min(backoff_s * 2, _MAX_BACKOFF_S)
-        last = last or ApiError(ErrorCode.REQUEST_TIMED_OUT, "The broker did not answer.")
-        cause = (last.message or last.code.name).rstrip(".")
-        raise NonRetriableError(last.code, f"{cause}. Gave up after {self.timeout_s:g} s.")
+        return await with_retries(attempt, self.timeout_s, "The broker", extra_s)
 
     async def metadata(
         self, topics: Sequence[str] | None = (), *, create: bool = False

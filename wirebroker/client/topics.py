@@ -145,3 +145,13 @@ async def _await_metadata(requester: Requester, name: str, *, exists: bool) -> N
     # The change was made, though someone may have undone it since.
     with suppress(NonRetriableError):
         await requester.with_retries(attempt)
+
+
+async def broker_setting(requester: Requester, name: str) -> str | None:
+    """Of any one broker. None if it has no such setting, or this client may not see it."""
+    node_id = (await requester.metadata()).brokers[0].node_id
+    resource = describe_configs.DescribeConfigsResource(
+        ConfigResourceType.BROKER, str(node_id), [name]
+    )
+    [result] = (await requester.call(node_id, describe_configs.Request([resource]))).results
+    return next((each.value for each in result.configs), None)

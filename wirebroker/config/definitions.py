@@ -43,6 +43,19 @@ OUR_SETTINGS: Final[tuple[Row, ...]] = (
     ("zookeeper.session.timeout.ms", "INT", "18000", ("range", 1, None)),
 )
 
+_STRATEGIES: Final = tuple(
+    f"io.confluent.kafka.serializers.subject.{each}NameStrategy"
+    for each in ("Topic", "Record", "TopicRecord")
+)
+# Confluent Platform's. Apache Kafka has none, so they are described only where they are set.
+SCHEMA_VALIDATION: Final[tuple[Row, ...]] = (
+    ("confluent.key.schema.validation", "BOOLEAN", "false", ()),
+    ("confluent.key.subject.name.strategy", "STRING", _STRATEGIES[0], ("choice", *_STRATEGIES)),
+    ("confluent.value.schema.validation", "BOOLEAN", "false", ()),
+    ("confluent.value.subject.name.strategy", "STRING", _STRATEGIES[0], ("choice", *_STRATEGIES)),
+)
+TOPIC_INTERNAL: Final = (*kafka_definitions.TOPIC_INTERNAL, *(row[0] for row in SCHEMA_VALIDATION))
+
 OUR_DEFAULTS: Final[Mapping[str, str]] = {
     "node.id": "1",
     "broker.id": "1",
@@ -78,7 +91,7 @@ def _with_our_defaults(definitions: dict[str, ConfigDefinition]) -> dict[str, Co
 BROKER: Final[Mapping[str, ConfigDefinition]] = _with_our_defaults(
     _by_name(kafka_definitions.BROKER + kafka_definitions.BROKER_QUOTAS + OUR_SETTINGS)
 )
-TOPIC: Final[Mapping[str, ConfigDefinition]] = _by_name(kafka_definitions.TOPIC)
+TOPIC: Final[Mapping[str, ConfigDefinition]] = _by_name(kafka_definitions.TOPIC + SCHEMA_VALIDATION)
 GROUP: Final[Mapping[str, ConfigDefinition]] = _by_name(kafka_definitions.GROUP)
 CLIENT_METRICS: Final[Mapping[str, ConfigDefinition]] = _by_name(kafka_definitions.CLIENT_METRICS)
 

@@ -52,7 +52,7 @@ def new_topic(
     for name, definition in definitions.TOPIC.items():
         if name in overrides:
             entries.append(ConfigEntry(name, overrides[name], ConfigSource.TOPIC, definition.type))
-        elif name not in kafka_definitions.TOPIC_INTERNAL:
+        elif name not in definitions.TOPIC_INTERNAL:
             names = definitions.TOPIC_SYNONYMS.get(name, ())
             sources = (source for source, layer in layers for each in names if each in layer)
             text = render(current.topic_default(name))
@@ -67,7 +67,7 @@ def topic(
 ) -> Iterator[ConfigEntry]:
     current = static.with_overrides(dynamic.cluster_wide, dynamic.per_broker)
     for name, definition in definitions.TOPIC.items():
-        if name in overrides or name not in kafka_definitions.TOPIC_INTERNAL:
+        if name in overrides or name not in definitions.TOPIC_INTERNAL:
             names = definitions.TOPIC_SYNONYMS.get(name)
             inherited = _broker_synonyms(static, dynamic, names[0]) if names else ()
             yield _entry(

@@ -16,6 +16,9 @@ from wirebroker.config.security_views import LISTENER_SETTINGS
 from wirebroker.config.values import SettingError, Value, invalid_value, parse, split_list
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
+NO_REGISTRY: Final = (
+    "this broker has no schema registry. Give it --registry-port, or schema_registry=True."
+)
 _SAME_FOR_ALL_BROKERS: Final = (
     "max.connections",
     "max.connection.creation.rate",
@@ -45,7 +48,7 @@ _CLIENT_ATTRIBUTES: Final = (
 )
 
 
-def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
+def check_topic(broker: BrokerValues, overrides: Mapping[str, str], has_registry: bool) -> None:
     with _as_api_error(ErrorCode.INVALID_CONFIG):
         _check_names("topic", definitions.TOPIC, overrides)
         values = _parse_all(definitions.TOPIC, overrides)
@@ -57,6 +60,9 @@ def check_topic(broker: BrokerValues, overrides: Mapping[str, str]) -> None:
             )
         if values.get("remote.storage.enable"):
             raise SettingError("remote.storage.enable must be false: there is no tiered storage.")
+        for name, *_ in () if has_registry else definitions.SCHEMA_VALIDATION:
+            if values.get(name) is True:
+                raise SettingError(f"{name} must be false: {NO_REGISTRY}")
 
 
 def check_group(broker: BrokerValues, overrides: Mapping[str, str]) -> None:

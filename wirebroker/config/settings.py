@@ -41,6 +41,7 @@ class Settings:
         check_broker(self.static)
         self.dynamic = BrokerOverrides({}, {})
         self.current = self.static  # With `dynamic` applied.
+        self.has_schema_registry = False  # Set when the broker is wired.
         self._views: dict[type[View], Any] = {}
         self._reported: set[tuple[int, str]] = set()
         self._clamped: set[str] = set()
@@ -127,7 +128,7 @@ class Settings:
         if nulls := [name for name in overrides if name not in texts]:
             message = f"A topic config may not be null: {', '.join(nulls)}."
             raise ApiError(ErrorCode.INVALID_CONFIG, message)
-        override_checks.check_topic(self.current, texts)
+        override_checks.check_topic(self.current, texts, self.has_schema_registry)
         return texts
 
     def describe_new_topic(self, overrides: Mapping[str, str]) -> list[describe.ConfigEntry]:

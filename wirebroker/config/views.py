@@ -157,6 +157,10 @@ class TopicSettings(View):
     compression_gzip_level: int
     compression_lz4_level: int
     compression_zstd_level: int
+    confluent_key_schema_validation: bool
+    confluent_key_subject_name_strategy: str
+    confluent_value_schema_validation: bool
+    confluent_value_subject_name_strategy: str
     delete_retention_ms: int
     errors_deadletterqueue_group_enable: bool
     flush_messages: int

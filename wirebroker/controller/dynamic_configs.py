@@ -163,7 +163,7 @@ def _check_values(
     match resource:
         case ConfigResourceType.TOPIC:
             check_topic_name(name)
-            override_checks.check_topic(settings.current, values)
+            override_checks.check_topic(settings.current, values, settings.has_schema_registry)
             image.topic(name)  # Kafka reports a bad value before a missing topic.
         case ConfigResourceType.BROKER if name == ALL_BROKERS:
             override_checks.check_all_brokers(settings.static, values)

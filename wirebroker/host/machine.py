@@ -1,6 +1,6 @@
 """`Host`: every input to a broker other than requests and configs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from random import Random
 from typing import Protocol, TypeVar
 
@@ -16,6 +16,10 @@ class Clock(Protocol):
 
     def monotonic_ms(self) -> int:
         """Time for deadlines. It never decreases, and is not comparable across restarts."""
+
+
+class RunInThread(Protocol):
+    def __call__(self, work: Callable[[], T], /) -> Awaitable[T]: ...
 
 
 class Host(Clock, Protocol):

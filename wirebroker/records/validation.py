@@ -45,6 +45,7 @@ class ValidationPolicy:
     max_past_ms: int
     max_future_ms: int
     compression: Compression | None = None  # None keeps the producer's codec.
+    requires_schema_ids: bool = False  # Checked by a hook, not here.
 
 
 class RecordError(NamedTuple):

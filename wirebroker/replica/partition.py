@@ -111,6 +111,8 @@ class Partition:
             max_past_ms=settings.message_timestamp_before_max_ms,
             max_future_ms=settings.message_timestamp_after_max_ms,
             compression=_compression(settings),
+            requires_schema_ids=settings.confluent_key_schema_validation
+            or settings.confluent_value_schema_validation,
         )
         context, log = self._context, self.log
         if "compact" in settings.cleanup_policy:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from dataclasses import field as attribute
 from functools import cached_property
 from hashlib import md5
 from typing import Any, NamedTuple, Self
@@ -39,6 +40,7 @@ class Definition:
     references: tuple[Reference, ...] = ()
     metadata: str | None = None
     rule_set: str | None = None
+    given_guid: str | None = attribute(default=None, compare=False)  # By another registry.
 
     @classmethod
     def from_json(cls, document: Json) -> Self:
@@ -54,6 +56,17 @@ class Definition:
             kept("ruleSet"),
         )
 
+    @classmethod
+    def from_stored(cls, document: Json) -> Self:
+        """With the GUID that it already has, since records name it in their headers."""
+        return cls.from_json(document).with_guid(field(document, "guid", str))
+
+    def with_guid(self, guid: str | None) -> Self:
+        try:
+            return replace(self, given_guid=guid and str(UUID(guid)))
+        except ValueError:
+            raise RegistryError(Code.UNPROCESSABLE, '"guid" must be a UUID.') from None
+
     def to_json(self) -> Json:
         optional = {
             "references": [each._asdict() for each in self.references],
@@ -63,8 +76,12 @@ class Definition:
         given = {name: value for name, value in optional.items() if value not in (None, [])}
         return {"guid": self.guid, "schemaType": self.type, **given, "schema": self.text}
 
-    @cached_property
+    @property
     def guid(self) -> str:
+        return self.given_guid or self.digest
+
+    @cached_property
+    def digest(self) -> str:
         """The same in every context. Without metadata or rules, it is hashed as Confluent's is."""
         digest = md5(self.text.encode(), usedforsecurity=False)
         for name, subject, version in self.references:
@@ -94,6 +111,12 @@ class Version(NamedTuple):
     id: int
     definition: Definition
     is_deleted: bool = False  # Softly: its id still resolves.
+
+    @classmethod
+    def from_json(cls, document: Json) -> Self:
+        place = str(document["subject"]), int(document["version"]), int(document["id"])
+        is_deleted = field(document, "deleted", bool, False)
+        return cls(*place, Definition.from_stored(document), is_deleted)
 
     def to_json(self) -> Json:
         place = {"subject": self.subject, "version": self.version, "id": self.id}

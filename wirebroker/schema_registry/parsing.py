@@ -57,9 +57,9 @@ def with_numbered_references(
 
 
 def release_resources() -> None:
-    """Ends protoc's process, if a Protobuf schema has started one."""
-    if protoc := sys.modules.get(f"{__package__}.formats.protobuf.protoc"):
-        protoc.close_idle()
+    """Ends the child process, if a schema has started one."""
+    if child_process := sys.modules.get(f"{__package__}.formats.child_process"):
+        child_process.close_idle()
 
 
 def invalid(cause: str) -> RegistryError:

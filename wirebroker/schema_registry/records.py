@@ -47,6 +47,3 @@ def put_mode(subject: str, mode: str | None) -> StoreRecord:
 def put_highest_id(context: str, highest: int) -> StoreRecord:
     """Our addition. Compaction would otherwise forget the id of a permanently deleted schema."""
     return StoreRecord(_key("NOOP", f":{context}:__highest_id"), {"highestId": highest})
-
-
-BARRIER = StoreRecord(_key("NOOP", ""), None)

@@ -16,13 +16,14 @@ _MAX_NUMBER = 2**31 - 1  # An id takes four bytes of a record.
 
 
 class Candidate(NamedTuple):
-    """A schema as a client gives it. Only an import names an id."""
+    """A schema as a client gives it. Only an import names an id and a GUID."""
 
     subject: str
     definition: Definition
     normalize: bool = False
     id: int | None = None
     version: int | None = None
+    guid: str | None = None
 
 
 def canonical(state: RegistryState, candidate: Candidate) -> list[Definition]:
@@ -80,9 +81,10 @@ def register(state: RegistryState, candidate: Candidate) -> tuple[list[StoreReco
                 f'"{subject}", details: {" ".join(messages)}'
             )
             raise RegistryError(Code.INCOMPATIBLE_SCHEMA, message)
-        id = _id_for(state, context_of(subject), definition)
+        id, definition = _with_id(state, context_of(subject), definition)
     else:
         id, number = candidate.id, candidate.version or number
+        definition = definition.with_guid(candidate.guid)
         _check_import(state, Version(subject, number, id, definition))
     if max(id, number) > _MAX_NUMBER:
         raise _not_permitted(f"An id or a version is at most {_MAX_NUMBER}.")
@@ -106,11 +108,11 @@ def _with_extras_of(other: Definition, definition: Definition) -> Definition:
     )
 
 
-def _id_for(state: RegistryState, context: str, definition: Definition) -> int:
-    for each in state.by_guid[definition.guid]:
+def _with_id(state: RegistryState, context: str, definition: Definition) -> tuple[int, Definition]:
+    for each in state.by_guid[definition.digest]:
         if context_of(each.subject) == context and each.definition == definition:
-            return each.id
-    return state.highest_ids[context] + 1
+            return each.id, each.definition
+    return state.highest_ids[context] + 1, definition
 
 
 def _check_mode(state: RegistryState, candidate: Candidate) -> None:

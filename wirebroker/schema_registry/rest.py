@@ -17,17 +17,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from wirebroker.schema_registry import deletion, queries, registration, settings
 from wirebroker.schema_registry.call import Call
 from wirebroker.schema_registry.errors import RegistryError, unsupported
-from wirebroker.schema_registry.models import Json
+from wirebroker.schema_registry.models import Json, field
 from wirebroker.schema_registry.parsing import FORMATS
 from wirebroker.schema_registry.records import StoreRecord
 from wirebroker.schema_registry.state import RegistryState
-from wirebroker.schema_registry.store import SchemaStore
+from wirebroker.schema_registry.store import Store
 
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 
 Query = Callable[[RegistryState, Call], object]
 Change = Callable[[RegistryState, Call], tuple[list[StoreRecord], Any]]
-Handler = Callable[[SchemaStore, Call], Awaitable[object]]
+Handler = Callable[[Store, Call], Awaitable[object]]
 ReadBody = Callable[[Request], Awaitable[bytes]]
 
 
@@ -46,7 +46,8 @@ def _text_of(query: Callable[[RegistryState, Call], Json]) -> Handler:
 def _register(state: RegistryState, call: Call) -> tuple[list[StoreRecord], Json]:
     if call.flag("force"):
         raise unsupported("force=true in a registration: set the compatibility to NONE")
-    records, version = registration.register(state, call.candidate)
+    guid = field(call.body, "guid", str)
+    records, version = registration.register(state, call.candidate._replace(guid=guid))
     return records, queries.served(state, call, version)
 
 
@@ -104,7 +105,7 @@ ROUTES: Mapping[str, Mapping[str, Handler]] = {
 }
 
 
-def build_app(store: SchemaStore, read_body: ReadBody) -> ASGIApp:
+def build_app(store: Store, read_body: ReadBody) -> ASGIApp:
     async def serve(handlers: Mapping[str, Handler], request: Request) -> Response:
         path = {name: unquote(text) for name, text in request.path_params.items()}
         call = Call(path, request.query_params, await read_body(request))

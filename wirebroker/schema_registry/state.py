@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from wirebroker.schema_registry import subjects
 from wirebroker.schema_registry.errors import Code, RegistryError
-from wirebroker.schema_registry.models import Definition, Json, Version, field
+from wirebroker.schema_registry.models import Json, Version, field
 from wirebroker.schema_registry.records import StoreRecord
 from wirebroker.schema_registry.subjects import GLOBAL, context_of
 
@@ -61,9 +61,9 @@ class RegistryState:
             case "SCHEMA", None:
                 self._remove(subject, field(key, "version", int))
             case "SCHEMA", dict():
-                number, id = int(key["version"]), int(value["id"])
-                is_deleted = field(value, "deleted", bool, False)
-                self._put(Version(subject, number, id, Definition.from_json(value), is_deleted))
+                self._put(
+                    Version.from_json(value | {"subject": subject, "version": key["version"]})
+                )
             case "DELETE_SUBJECT", {"version": int(last)}:  # Confluent's soft deletion.
                 for each in self.versions(subject):
                     if each.version <= last:
@@ -100,7 +100,8 @@ class RegistryState:
         self._latest.pop(subject, None)
         self.by_subject.update(subject, version, is_present=is_present)
         self.by_id.update((context_of(subject), version.id), version, is_present=is_present)
-        self.by_guid.update(definition.guid, version, is_present=is_present)
+        for guid in {definition.guid, definition.digest}:
+            self.by_guid.update(guid, version, is_present=is_present)
         self.by_text.update((subject, definition.text), version, is_present=is_present)
         for each in definition.references:
             target = subjects.relative_to(subject, each.subject), each.version

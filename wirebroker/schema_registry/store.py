@@ -1,22 +1,30 @@
 """Keeps the state in step with the topic `_schemas`: decide, append, replay.
 
-It takes itself to be the only writer. Others may delete the topic or copy records into it.
+Writers in other processes are fenced by Kafka's idempotence. A writer that has read up to offset N
+appends as the producer with the id `_FIRST_PRODUCER_ID + N`, at sequence 0. The leader takes only
+one such batch, so of all who decided on that state one wins, and the rest decide again. Unlike a
+transactional id, this needs no coordinator to be up.
+
+Others may also delete the topic, or copy records into it.
 """
 
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from typing import NamedTuple, Protocol, TypeVar
 
 import trio
 
 from wirebroker.client.client import Client
 from wirebroker.client.models import NewRecord, Record
+from wirebroker.host.machine import RunInThread
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.schema_registry.errors import Code, RegistryError
-from wirebroker.schema_registry.records import BARRIER, StoreRecord
+from wirebroker.schema_registry.records import StoreRecord
 from wirebroker.schema_registry.state import RegistryState
 
 logger = logging.getLogger("wirebroker.registry")
@@ -26,7 +34,10 @@ T = TypeVar("T")
 TOPIC = "_schemas"
 _TOPIC_CONFIG = {"cleanup.policy": "compact", "max.message.bytes": str(8 * 1024 * 1024)}
 _PAGE_RECORDS = 200
-_BROKER_CHECK_TIMEOUT_S = 0.5
+_MAX_REPLICAS = 3
+_BATCH_BYTES = 512 * 1024
+_FIRST_PRODUCER_ID = 2**62  # The controller counts up from 0.
+_BROKER_CHECK_TIMEOUT_S, _WRITE_TIMEOUT_S, _BACKOFF_S = 0.5, 30, 0.01
 
 
 class _End(NamedTuple):
@@ -34,14 +45,15 @@ class _End(NamedTuple):
     offset: int
 
 
-class RunInThread(Protocol):
-    def __call__(self, work: Callable[[], T], /) -> Awaitable[T]: ...
+class Store(Protocol):
+    async def read(self, query: Callable[[RegistryState], T]) -> T: ...
+
+    async def write(self, decide: Callable[[RegistryState], tuple[list[StoreRecord], T]]) -> T: ...
 
 
 class SchemaStore:
-    def __init__(self, client: Client, replicas: int, run_in_thread: RunInThread) -> None:
+    def __init__(self, client: Client, run_in_thread: RunInThread) -> None:
         self._client = client
-        self._replicas = replicas
         self._run_in_thread = run_in_thread
         self._writing = trio.StrictFIFOLock()
         self._using_state = trio.StrictFIFOLock()  # A query reads it from another thread.
@@ -53,14 +65,13 @@ class SchemaStore:
         self._topic_id: str | None = None
         self._next_offset = 0
         self._has_loaded = False
-        # After a start or a failed append, the log may end in a record that is committed later.
-        self._needs_barrier = True
 
     async def read(self, query: Callable[[RegistryState], T]) -> T:
         """While the brokers are down, it answers from what it has loaded."""
         with _as_store_error():
             await self._catch_up(may_skip=self._has_loaded)
-        return await self._run(query)
+        async with self._using_state:
+            return await self._run_in_thread(partial(query, self._state))
 
     async def write(self, decide: Callable[[RegistryState], tuple[list[StoreRecord], T]]) -> T:
         """Returns once every in-sync replica has the records."""
@@ -68,30 +79,40 @@ class SchemaStore:
         if not records:
             return result
         async with self._writing:
-            with _as_store_error():
-                await self._catch_up(may_skip=False)
-                if self._topic_id is None:
-                    await self._client.create_topic(TOPIC, 1, self._replicas, _TOPIC_CONFIG)
-                    self._needs_barrier = True
-                if self._needs_barrier:
-                    await self._append([BARRIER])
-                state = self._state
-                records, result = await self._run(decide)
-                if state is not self._state:
-                    raise RegistryError(Code.STORE_ERROR, f"{TOPIC} was replaced: try again.")
-                await self._append(records)
-        return result
+            with _as_store_error(), trio.move_on_after(_WRITE_TIMEOUT_S):
+                for attempt in count():
+                    await self._catch_up(may_skip=False)
+                    if self._topic_id is None:
+                        await self._create_topic()
+                        continue
+                    async with self._using_state:
+                        seen = _End(self._topic_id, self._next_offset)
+                        records, result = await self._run_in_thread(partial(decide, self._state))
+                    if await self._append(seen, records):
+                        return result
+                    await trio.sleep(random.uniform(0, _BACKOFF_S * min(attempt, 10)))
+        raise RegistryError(Code.STORE_ERROR, f"Cannot write to the topic {TOPIC} in time.")
 
-    async def _run(self, query: Callable[[RegistryState], T]) -> T:
-        async with self._using_state:
-            return await self._run_in_thread(partial(query, self._state))
+    async def _create_topic(self) -> None:
+        replicas = min(len(await self._client.brokers()), _MAX_REPLICAS)
+        try:
+            await self._client.create_topic(TOPIC, 1, replicas, _TOPIC_CONFIG)
+        except ApiError as error:
+            if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
+                raise
+            await trio.sleep(_BACKOFF_S)  # Until this broker hears of it.
 
-    async def _append(self, records: Sequence[StoreRecord]) -> None:
-        encoded = (each.encode() for each in records)
-        self._needs_barrier = True
-        await self._client.produce(TOPIC, [NewRecord(value, key) for key, value in encoded])
-        await self._catch_up(may_skip=False)
-        self._needs_barrier = False
+    async def _append(self, seen: _End, records: Sequence[StoreRecord]) -> bool:
+        """Returns False if another writer came first, or the topic was replaced."""
+        offset = seen.offset
+        for batch in _batches(records):
+            producer_id = _FIRST_PRODUCER_ID + offset
+            written_at = await self._client.produce_once(TOPIC, seen.topic_id, producer_id, batch)
+            if written_at is None:
+                return False
+            await self._catch_up(may_skip=False)
+            offset = written_at + len(batch)
+        return True
 
     async def _catch_up(self, *, may_skip: bool) -> None:
         while True:
@@ -146,6 +167,20 @@ class SchemaStore:
             self._state.replay(StoreRecord.decode(record.key, record.value))
         except (AttributeError, KeyError, RecursionError, RegistryError, TypeError, ValueError):
             logger.warning("Skipping offset %d of %s: it is not a registry's", record.offset, TOPIC)
+
+
+def _batches(records: Sequence[StoreRecord]) -> Iterator[list[NewRecord]]:
+    """More than one only when a subject with many large versions is deleted."""
+    batch: list[NewRecord] = []
+    size = 0
+    for key, value in (each.encode() for each in records):
+        size += (own := len(key) + len(value or b""))
+        if batch and size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], own
+        batch.append(NewRecord(value, key))
+    if batch:
+        yield batch
 
 
 @contextmanager

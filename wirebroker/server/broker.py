@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import trio
 
-from wirebroker.api.request_context import BrokerServices, RequestInterceptor
+from wirebroker.api.request_context import NO_HOOKS, BrokerServices, Hooks
 from wirebroker.config import views
 from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.config.listeners import security_protocols
@@ -67,7 +67,7 @@ async def run_broker(
     host: Host,
     resources: BrokerResources,
     backend: MetadataBackend,
-    interceptor: RequestInterceptor | None = None,
+    hooks: Hooks = NO_HOOKS,
     *,
     task_status: trio.TaskStatus[Broker] = trio.TASK_STATUS_IGNORED,
 ) -> None:
@@ -95,7 +95,7 @@ async def run_broker(
                     context,
                     replicas,
                     log_manager,
-                    interceptor,
+                    hooks,
                     tasks,
                     cleanup,
                 )

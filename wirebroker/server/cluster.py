@@ -7,7 +7,7 @@ from contextlib import ExitStack, asynccontextmanager
 
 import trio
 
-from wirebroker.api.request_context import RequestInterceptor
+from wirebroker.api.request_context import NO_HOOKS, Hooks
 from wirebroker.config.settings import Settings
 from wirebroker.host.machine import Host
 from wirebroker.metadata.image import MetadataImage
@@ -35,7 +35,7 @@ async def run_cluster(
 
 @asynccontextmanager
 async def open_supervisor(
-    host: Host, settings: Sequence[Settings], interceptor: RequestInterceptor | None = None
+    host: Host, settings: Sequence[Settings], hooks: Hooks = NO_HOOKS
 ) -> AsyncIterator[BrokerSupervisor]:
     """Acquire the ports and log directories, and yield a supervisor with no broker started yet."""
     with ExitStack() as cleanup:
@@ -46,7 +46,7 @@ async def open_supervisor(
         async with open_backend(host, resources) as backend, trio.open_nursery() as tasks:
             if len(resources) > 1:
                 _check_broker_count(await backend.read_image(), len(resources))
-            yield BrokerSupervisor(host, resources, backend, interceptor, tasks)
+            yield BrokerSupervisor(host, resources, backend, hooks, tasks)
             tasks.cancel_scope.cancel()
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import trio
 
-from wirebroker.api.request_context import RequestInterceptor
+from wirebroker.api.request_context import Hooks
 from wirebroker.config.views import NodeSettings
 from wirebroker.controller.backends.backend import MetadataBackend
 from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
@@ -33,14 +33,14 @@ class BrokerSupervisor:
         host: Host,
         resources: Sequence[BrokerResources],
         backend: MetadataBackend,
-        interceptor: RequestInterceptor | None,
+        hooks: Hooks,
         tasks: trio.Nursery,
     ) -> None:
         self.resources = {each.settings.view(NodeSettings).node_id: each for each in resources}
         self.backend = backend
         self.running: dict[int, Broker] = {}
         self._host = host
-        self._interceptor = interceptor
+        self._hooks = hooks
         self._tasks = tasks
         self._scopes: dict[int, trio.CancelScope] = {}
         self._started_before: set[int] = set()
@@ -86,7 +86,7 @@ class BrokerSupervisor:
                     resources = self.resources[node_id]
                 self._started_before.add(node_id)
                 async with trio.open_nursery() as broker_tasks:
-                    arguments = self._host, resources, self.backend, self._interceptor
+                    arguments = self._host, resources, self.backend, self._hooks
                     self.running[node_id] = await broker_tasks.start(run_broker, *arguments)
                     self.changed.fire()
                     task_status.started()

@@ -6,7 +6,7 @@ import trio
 
 from wirebroker.api.decompressor import Decompressor
 from wirebroker.api.dispatch import LocalCaller, dispatch_local, find_apis
-from wirebroker.api.request_context import BrokerServices, RequestInterceptor
+from wirebroker.api.request_context import BrokerServices, Hooks
 from wirebroker.config import views
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.security_views import QuotaSettings
@@ -43,11 +43,12 @@ def build_services(
     context: PartitionContext,
     replicas: ReplicaManager,
     log_manager: LogManager,
-    interceptor: RequestInterceptor | None,
+    hooks: Hooks,
     tasks: trio.Nursery,
     cleanup: ExitStack,
 ) -> BrokerServices:
     settings = resources.settings
+    settings.has_schema_registry = hooks.validate_schema_ids is not None
     network = settings.view(views.NetworkSettings)
     local_caller = LocalCaller(network.inter_broker_listener_name)
 
@@ -100,7 +101,8 @@ def build_services(
         ),
         shares=shares,
         decompressor=Decompressor(host),
-        interceptor=interceptor,
+        interceptor=hooks.interceptor,
+        validate_schema_ids=hooks.validate_schema_ids,
     )
     tasks.start_soon(broker.purgatory.run)
     _start_replication(broker, context, tasks)

@@ -3,17 +3,18 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wirebroker.client.models import Position, Record
+    from wirebroker.client.models import Decoded, Position, Record
     from wirebroker.devtools.control.request_log import Exchange
     from wirebroker.testing.cluster import Cluster
     from wirebroker.testing.errors import ClusterError
     from wirebroker.testing.faults import Fault
 
-__all__ = ["Cluster", "ClusterError", "Exchange", "Fault", "Position", "Record"]
+__all__ = ["Cluster", "ClusterError", "Decoded", "Exchange", "Fault", "Position", "Record"]
 
 _HOMES = {
     "Cluster": "wirebroker.testing.cluster",
     "ClusterError": "wirebroker.testing.errors",
+    "Decoded": "wirebroker.client.models",
     "Exchange": "wirebroker.devtools.control.request_log",
     "Fault": "wirebroker.testing.faults",
     "Position": "wirebroker.client.models",

@@ -1,9 +1,13 @@
 """Converts the Python values that `Cluster` takes to the plainer ones of the operations."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from wirebroker.client.models import NewRecord
+from wirebroker.config.text_file import read_text
+from wirebroker.config.values import SettingError
 from wirebroker.devtools.seed.record_format import RecordFormatError, encode_json, parse_record
 from wirebroker.testing.errors import ClusterError
 
@@ -61,3 +65,12 @@ def as_record(**fields: object) -> NewRecord:
         return parse_record(fields, encode_json)
     except RecordFormatError as error:
         raise ClusterError(f"{error}.") from None
+
+
+def as_schema(schema: object) -> str:
+    if isinstance(schema, os.PathLike):
+        try:
+            return read_text(schema, or_latin1=False)
+        except SettingError as error:
+            raise ClusterError(str(error)) from None
+    return schema if isinstance(schema, str) else json.dumps(schema)

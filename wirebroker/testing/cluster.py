@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from wirebroker.client.models import Position, Record
+from wirebroker.client.models import Encoding, NewRecord, Position, Record
 from wirebroker.client.partitioner import Partitioner
 from wirebroker.devtools.control import operations
 from wirebroker.devtools.control.operation import OperationFunction
@@ -21,6 +21,7 @@ from wirebroker.testing.arguments import (
     as_position,
     as_record,
     as_records,
+    as_schema,
 )
 from wirebroker.testing.cluster_config import ClusterConfig, as_settings, parse_topics
 from wirebroker.testing.errors import ClusterError
@@ -202,12 +203,20 @@ class Cluster:
         partition: int | None = None,
         timestamp: int | None = None,
         partitioner: Partitioner = "murmur2",
+        subject: str | None = None,
+        key_subject: str | None = None,
+        version: int | None = None,
+        message: str | None = None,
     ) -> Position:
-        """Bytes and None go as they are, text as UTF-8, and anything else as JSON."""
+        """Bytes and None go as they are, text as UTF-8, and anything else as JSON.
+
+        With `subject`, that JSON is encoded under its schema, and with `key_subject` the key's.
+        """
         record = as_record(
             value=value, key=key, headers=headers, partition=partition, timestamp=timestamp
         )
-        return self._call(operations.records.produce, topic, [record], partitioner)[0]
+        encoding = Encoding(subject, key_subject, version, message)
+        return self._produce(topic, [record], partitioner, encoding)[0]
 
     def produce_many(
         self,
@@ -218,10 +227,33 @@ class Cluster:
         headers: Headers | Iterable[Headers | None] | None = None,
         partition: int | None = None,
         partitioner: Partitioner = "murmur2",
+        subject: str | None = None,
+        key_subject: str | None = None,
+        version: int | None = None,
+        message: str | None = None,
     ) -> list[Position]:
         """`keys` has one for each value. `headers` are for all, or a list with some for each."""
         records = as_records(values, keys, headers, partition)
-        return self._call(operations.records.produce, topic, records, partitioner)
+        encoding = Encoding(subject, key_subject, version, message)
+        return self._produce(topic, records, partitioner, encoding)
+
+    def _produce(
+        self, topic: str, records: list[NewRecord], partitioner: Partitioner, encoding: Encoding
+    ) -> list[Position]:
+        produce = operations.records.produce
+        return self._call(produce, topic, records, partitioner, **encoding._asdict())
+
+    def register_schema(
+        self,
+        subject: str,
+        schema: object,
+        *,
+        schema_type: str | None = None,
+        references: Mapping[str, str] | None = None,
+    ) -> int:
+        """Returns its id. `schema` is text, a `pathlib.Path`, or what is JSON in Python."""
+        text, given = as_schema(schema), dict(references or {})
+        return self._call(operations.schemas.register_schema, subject, text, schema_type, given).id
 
     def read(
         self,

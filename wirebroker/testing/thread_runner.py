@@ -98,16 +98,18 @@ class ThreadRunner:
         ):
             logger.warning("%s", notice)
         with self._stop_scope:
-            async with open_controls(settings, is_durable=False) as controls:
+            async with open_controls(
+                settings, is_durable=False, has_registry=cluster_config.has_schema_registry
+            ) as controls:
                 await controls.open(
                     seed, cluster_config.create_topics, cluster_config.snapshot_path
                 )
-                await self._accept_calls(controls, cluster_config.has_schema_registry)
+                await self._accept_calls(controls)
 
-    async def _accept_calls(self, controls: Controls, has_schema_registry: bool) -> None:
+    async def _accept_calls(self, controls: Controls) -> None:
         self._context = OperationContext(controls)
         async with trio.open_nursery() as self._calls:
-            if has_schema_registry:
+            if controls.registry:
                 _start_schema_registry(controls, self._calls)
             self._is_open = True
             self._ready.set_result(None)
@@ -131,7 +133,7 @@ def _start_schema_registry(controls: Controls, tasks: trio.Nursery) -> None:
     from wirebroker.devtools.web.registry_server import serve_registry
 
     (listener,) = listen(_LOOPBACK, 0)
-    controls.schema_registry_url = f"http://{_LOOPBACK}:{listener.port}"
+    controls.require_registry().url = f"http://{_LOOPBACK}:{listener.port}"
     access = AccessPolicy(_LOOPBACK, token=None)
     tasks.start_soon(serve_registry, controls, access, [listener.listening_socket])
 

@@ -6,7 +6,8 @@ import pytest
 from google.protobuf import descriptor_pb2, struct_pb2, text_format, type_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from wirebroker.schema_registry.formats.protobuf import parse, protoc
+from wirebroker.schema_registry.formats import child_process
+from wirebroker.schema_registry.formats.protobuf import parse
 from wirebroker.schema_registry.formats.schema import MAX_NESTING, InvalidSchema
 
 P3 = 'syntax = "proto3"; '
@@ -307,7 +308,7 @@ def test_a_compilation_past_the_time_limit_is_stopped_and_the_next_one_works(mon
     ranges = ", ".join(map(str, range(1, 2000)))  # protoc compares each pair.
     slow = "".join(f"message M{number} {{ reserved {ranges}; }}" for number in range(20))
     with monkeypatch.context() as patch:
-        patch.setattr(protoc, "MAX_SECONDS", 0.001)
+        patch.setattr(child_process, "MAX_SECONDS", 0.001)
         with pytest.raises(InvalidSchema, match="seconds to compile"):
             parse(slow, {})
 
@@ -324,7 +325,6 @@ def test_threads_get_their_own_results():
 
 
 def test_a_missing_compiler_is_named(monkeypatch):
-    protoc.close_idle()
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
 
     with pytest.raises(InvalidSchema, match="grpcio-tools"):

@@ -10,6 +10,7 @@ from functools import partial
 from wirebroker.api import leader_hints
 from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.api.request_context import CloseConnection, RequestContext, handles
+from wirebroker.config.override_checks import NO_REGISTRY
 from wirebroker.log.producer_state import VerificationGuard
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import produce as wire
@@ -266,6 +267,8 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
             replica.check_leader()
         else:
             batch = validate(write.batch, policy, now_ms)
+        if policy.requires_schema_ids:
+            await _validate_schema_ids(context, replica, batch)
         if acks == _ALL_ACKS:
             replica.check_min_isr()
         with broker.purgatory.deferring_wakeups:
@@ -281,6 +284,14 @@ async def _append(context: RequestContext, acks: int, write: _Write) -> DelayedP
         return None
     must_wait = acks == _ALL_ACKS or (acks == _LEADER_ACK and replica.log.is_sync_due)
     return DelayedProduce(replica, appended, acks == _LEADER_ACK) if must_wait else None
+
+
+async def _validate_schema_ids(context: RequestContext, replica: Partition, batch: Batch) -> None:
+    if not (validate_ids := context.broker.validate_schema_ids):
+        raise ApiError(ErrorCode.INVALID_RECORD, f"The topic validates schemas, and {NO_REGISTRY}")
+    await _before_blocking(context)
+    await validate_ids(replica.log.partition, replica.log.settings, batch)
+    replica.check_leader()
 
 
 async def _before_blocking(context: RequestContext) -> None:

@@ -3,15 +3,18 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import trio
 
 from wirebroker.api.dispatch import find_apis
+from wirebroker.api.request_context import Hooks
 from wirebroker.client.client import Client
 from wirebroker.config.acl_views import AclSettings
 from wirebroker.config.listeners import is_secured
-from wirebroker.config.settings import Settings
-from wirebroker.config.views import NodeSettings
+from wirebroker.config.override_checks import NO_REGISTRY
+from wirebroker.config.settings import SettingError, Settings
+from wirebroker.config.views import NodeSettings, TopicSettings
 from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
 from wirebroker.devtools.control import coordinators
 from wirebroker.devtools.control.broker_control import BrokerControl
@@ -23,11 +26,16 @@ from wirebroker.devtools.control.request_log import RequestLog
 from wirebroker.devtools.control.seeding import Seeder, seed_once, seeder_for
 from wirebroker.devtools.control.waits import Waits
 from wirebroker.devtools.seed import Seed
-from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.signal import Condition
 from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import TopicPartition
+from wirebroker.records.batch import Batch
 from wirebroker.server.cluster import open_supervisor
 from wirebroker.server.supervisor import BrokerSupervisor
+
+if TYPE_CHECKING:
+    from wirebroker.devtools.control.registry import Registry
 
 
 class Controls:
@@ -39,8 +47,7 @@ class Controls:
         faults: FaultSet,
         request_log: RequestLog,
     ) -> None:
-        self.schema_registry_url: str | None = None  # Set by whoever serves one.
-        self.emptied = Signal()  # A reset has deleted every topic.
+        self.registry: Registry | None = None
         self.faults = faults
         self.request_log = request_log
         self.rate_history = RateHistory(request_log)  # The HTTP server runs it.
@@ -57,6 +64,8 @@ class Controls:
         self, seed: Seed | None = None, topics: Seeder | None = None, snapshot: str | None = None
     ) -> None:
         """Starts the brokers. Clients are served once the snapshot, seed and topics are there."""
+        if seed and seed.needs_registry and not self.registry:
+            raise SettingError(f"The seed has schemas, and {NO_REGISTRY}")
         await self._supervisor.start(self._supervisor.resources)
         directory = next(iter(self._supervisor.resources.values())).directories[0]
         loader: Seeder | None = None
@@ -65,12 +74,18 @@ class Controls:
 
             await load_once(self.brokers, self.client, snapshot, directory)
             loader = partial(load_again, self.brokers, path=snapshot)
-        if seed:
-            await seed_once(self.client, seed, directory)
+        seeder = seed and seeder_for(seed, self.host.run_in_thread)
+        if seeder:
+            await seed_once(self.client, seeder, directory)
         if topics:
             await topics(self.client)
-        self._seeders = [each for each in (loader, seed and seeder_for(seed), topics) if each]
+        self._seeders = [each for each in (loader, seeder, topics) if each]
         self._interceptor.admit_clients()
+
+    def require_registry(self) -> "Registry":
+        if self.registry is None:
+            raise ApiError(ErrorCode.INVALID_REQUEST, NO_REGISTRY[0].upper() + NO_REGISTRY[1:])
+        return self.registry
 
     async def wait_until_serving(self) -> None:
         await wait(self._interceptor.admits_clients)
@@ -118,7 +133,8 @@ class Controls:
             self.faults.clear()
             try:
                 await self._delete_everything()
-                self.emptied.fire()
+                if self.registry:
+                    self.registry.store.forget()
                 for seeder in self._seeders or ():
                     await seeder(self.client)
             finally:
@@ -142,12 +158,27 @@ class Controls:
 
 @asynccontextmanager
 async def open_controls(
-    settings: Sequence[Settings], *, is_durable: bool, logs_requests: bool = False
+    settings: Sequence[Settings],
+    *,
+    is_durable: bool,
+    logs_requests: bool = False,
+    has_registry: bool = False,
 ) -> AsyncIterator[Controls]:
     """Bind the brokers' ports. The brokers start with `Controls.open`."""
+
+    async def validate_ids(partition: TopicPartition, topic: TopicSettings, batch: Batch) -> None:
+        await controls.require_registry().validate_ids(partition, topic, batch)
+
     broker_ids = [each.view(NodeSettings).node_id for each in settings]
-    faults, request_log = FaultSet(find_apis(), broker_ids), RequestLog()
-    interceptor = Interceptor(faults, request_log, logs_requests=logs_requests)
+    faults = FaultSet(find_apis(), broker_ids, has_registry=has_registry)
+    request_log = RequestLog(logs_requests=logs_requests)
+    interceptor = Interceptor(faults, request_log)
+    hooks = Hooks(interceptor, validate_ids if has_registry else None)
     with closing(ControllableHost(len(settings), is_durable=is_durable)) as host:
-        async with open_supervisor(host, settings, interceptor) as supervisor:
-            yield Controls(supervisor, host, interceptor, faults, request_log)
+        async with open_supervisor(host, settings, hooks) as supervisor:
+            controls = Controls(supervisor, host, interceptor, faults, request_log)
+            if has_registry:
+                from wirebroker.devtools.control.registry import Registry
+
+                controls.registry = Registry(controls.client, host.run_in_thread)
+            yield controls

@@ -3,19 +3,26 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from http import HTTPStatus
 from itertools import count
 from typing import Any, Literal, get_args
 
 from wirebroker.api.request_context import Api
+from wirebroker.config.override_checks import NO_REGISTRY
+from wirebroker.devtools.control.request_log import REGISTRY_API
 from wirebroker.devtools.control.request_resources import Level, RequestResource, levels_of
-from wirebroker.host.signal import Signal
+from wirebroker.host.signal import Condition, Signal
+from wirebroker.host.waits import wait
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 Drop = Literal["request", "response"]
 
 MAX_FAULTS = 1000
 MAX_DELAY_MS = 3_600_000
-EVERY_API = "*"
+EVERY_API = "*"  # Of Kafka's.
+_METHODS = ("GET", "POST", "PUT", "DELETE")
+_ERROR_STATUSES = [each for each in HTTPStatus if each >= HTTPStatus.BAD_REQUEST]
 _MAX_INT32 = 2**31 - 1
 # These name topics only now and then, or are not answered by topic.
 _NOT_BY_TOPIC = ("ConsumerGroupHeartbeat", "DescribeLogDirs", "ShareFetch")
@@ -36,6 +43,10 @@ class FaultSpec:
     group: str | None = None
     client_id: str | None = None
     broker: int | None = None
+    # Only for the schema registry.
+    status: int | None = None
+    method: str | None = None
+    path: str | None = None  # * is any text.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +71,11 @@ class Fault(FaultSpec):
 
 
 class FaultSet:
-    def __init__(self, apis: Mapping[int, Api], broker_ids: Collection[int]) -> None:
-        self.removed = Signal()
+    def __init__(
+        self, apis: Mapping[int, Api], broker_ids: Collection[int], *, has_registry: bool = False
+    ) -> None:
+        self._removed = Signal()
+        self._has_registry = has_registry
         self._requests = {api.request.NAME: api.request for api in apis.values() if api.advertised}
         self._broker_ids = broker_ids
         self._faults: dict[int, Fault] = {}
@@ -69,11 +83,13 @@ class FaultSet:
 
     @property
     def api_names(self) -> list[str]:
-        return sorted(self._requests)
+        return sorted([*self._requests, *[REGISTRY_API] * self._has_registry])
 
     def add(self, spec: FaultSpec) -> Fault:
         if len(self._faults) >= MAX_FAULTS:
             raise _invalid(f"There are {MAX_FAULTS} faults already: remove some.")
+        if spec.api == REGISTRY_API:
+            self._check_for_registry(spec)
         _check_effect(spec)
         self._check_filters(spec)
         fault = Fault(**vars(spec), id=next(self._ids))
@@ -88,12 +104,13 @@ class FaultSet:
             raise ApiError(ErrorCode.RESOURCE_NOT_FOUND, f"There is no fault {fault_id}.")
         return self._faults[fault_id]
 
-    def has(self, fault_id: int) -> bool:
-        return fault_id in self._faults
+    async def delay(self, fault: Fault) -> None:
+        """In full even if the client gives up, unless the fault is removed."""
+        await wait(Condition(lambda: fault.id not in self._faults, [self._removed]), fault.delay_ms)
 
     def remove(self, fault_id: int) -> Fault:
         fault = self._faults.pop(self.get(fault_id).id)
-        self.removed.fire()
+        self._removed.fire()
         return fault
 
     def clear(self) -> list[Fault]:
@@ -118,15 +135,50 @@ class FaultSet:
                 and any(map(fault.covers, resources))
                 and _can_apply(fault, api, resources)
             ):
-                hit = self._faults[fault.id] = replace(fault, hits=fault.hits + 1)
-                return hit
+                return self._hit(fault)
         return None
 
+    def match_registry(self, method: str, path: str, client_id: str) -> Fault | None:
+        for fault in self._faults.values():
+            if (
+                fault.api == REGISTRY_API
+                and not fault.is_exhausted
+                and fault.client_id in (None, client_id)
+                and (fault.method or method).upper() == method
+                and fnmatchcase(path.rstrip("/"), (fault.path or "*").rstrip("/"))
+            ):
+                return self._hit(fault)
+        return None
+
+    def _hit(self, fault: Fault) -> Fault:
+        hit = self._faults[fault.id] = replace(fault, hits=fault.hits + 1)
+        return hit
+
+    def _check_for_registry(self, fault: FaultSpec) -> None:
+        if not self._has_registry:
+            raise _invalid(f"A fault of {REGISTRY_API} cannot match: {NO_REGISTRY}")
+        if fault.error is not None:
+            raise _invalid(f"A fault of {REGISTRY_API} has a status such as 503, not an error.")
+        for name in ("topic", "partition", "group", "broker"):
+            if getattr(fault, name) is not None:
+                raise _invalid(f"A fault of {REGISTRY_API} cannot be narrowed by {name}: use path.")
+        if fault.status is not None and fault.status not in _ERROR_STATUSES:
+            raise _invalid(f"status is an HTTP error such as 503, not {fault.status!r}.")
+        if fault.method is not None:
+            _check_choice("method", str(fault.method).upper(), _METHODS)
+        if fault.path is not None and not str(fault.path).startswith(("/", "*")):
+            raise _invalid(f'path is a pattern such as "/schemas/ids/*", not {fault.path!r:.100}.')
+
     def _check_filters(self, fault: FaultSpec) -> None:
-        _check_choice("api", fault.api, [*self._requests, EVERY_API])
+        _check_choice("api", fault.api, [*self._requests, REGISTRY_API, EVERY_API])
         for name in ("topic", "group", "client_id"):
             if not isinstance(value := getattr(fault, name), str | None):
                 raise _invalid(f"{name} is text, not {value!r}.")
+        if fault.api == REGISTRY_API:
+            return
+        for name in ("status", "method", "path"):
+            if getattr(fault, name) is not None:
+                raise _invalid(f"{name} is only for a fault whose api is {REGISTRY_API!r}.")
         _check_number("partition", fault.partition, 0)
         if fault.broker is not None and fault.broker not in self._broker_ids:
             listed = ", ".join(map(str, self._broker_ids))
@@ -163,10 +215,11 @@ def _check_effect(fault: FaultSpec) -> None:
         _check_choice("error", fault.error, [code.name for code in ErrorCode if code])
     if fault.drop is not None:
         _check_choice("drop", fault.drop, get_args(Drop))
-    if fault.error and fault.drop:
-        raise _invalid("A fault has an error or a drop, not both: a dropped request has no reply.")
-    if not (fault.error or fault.drop or fault.delay_ms):
-        raise _invalid("A fault needs an error, a delay_ms or a drop.")
+    reply = "a status" if fault.api == REGISTRY_API else "an error"
+    if (fault.error or fault.status) and fault.drop:
+        raise _invalid(f"A fault has {reply} or a drop, not both: a dropped request has no reply.")
+    if not (fault.error or fault.status or fault.drop or fault.delay_ms):
+        raise _invalid(f"A fault needs {reply}, a delay_ms or a drop.")
 
 
 def _check_number(name: str, value: Any, least: int, most: int = _MAX_INT32) -> None:

@@ -1,6 +1,5 @@
 """The request interceptor, between connections and handlers: logs requests, applies faults."""
 
-import logging
 import math
 from collections.abc import Callable
 from functools import partial
@@ -16,20 +15,16 @@ from wirebroker.api.request_context import (
 from wirebroker.devtools.control.error_injection import inject_error, resources_of
 from wirebroker.devtools.control.faults import Fault, FaultSet
 from wirebroker.devtools.control.open_exchange import OpenExchange
-from wirebroker.devtools.control.request_log import Exchange, RequestLog
+from wirebroker.devtools.control.request_log import RequestLog
 from wirebroker.host.signal import Condition, Signal
-from wirebroker.host.waits import wait
 from wirebroker.protocol.schema import ApiRequest, Message
-
-logger = logging.getLogger("wirebroker.requests")
 
 
 class Interceptor:
-    def __init__(self, faults: FaultSet, request_log: RequestLog, *, logs_requests: bool) -> None:
+    def __init__(self, faults: FaultSet, request_log: RequestLog) -> None:
         self.is_enabled = True
         self._faults = faults
         self._request_log = request_log
-        self._logs_requests = logs_requests
         self._admits_clients = False
         self._cuts: dict[int, bool] = {}  # By broker: whether its clients are cut off too.
         self._changed = Signal()
@@ -72,7 +67,7 @@ class Interceptor:
             else:
                 reply = await serve(request)
         except CloseConnection:
-            self._record(entry.close_as_dropped(self._request_log))
+            self._request_log.record(entry.close_as_dropped(self._request_log))
             raise
         return self._finish(context, entry, reply)
 
@@ -81,7 +76,7 @@ class Interceptor:
             reply.respond = partial(self._finish_delayed, context, entry, reply.respond)
             return reply
         if entry:
-            self._record(entry.close(self._request_log, reply))
+            self._request_log.record(entry.close(self._request_log, reply))
         return (self._cuts and self._hold_if_cut_off(context)) or reply
 
     def _finish_delayed(
@@ -114,9 +109,8 @@ class Interceptor:
             return await context.await_response(await serve(part))
 
         if fault.delay_ms:
-            is_removed = Condition(lambda: not self._faults.has(fault.id), [self._faults.removed])
             await context.caller.flush()
-            await wait(is_removed, fault.delay_ms)  # In full, even if the client gives up.
+            await self._faults.delay(fault)
         if fault.error:
             return await inject_error(context, request, fault, serve_whole)
         reply = None if fault.drop == "request" else await serve_whole(request)
@@ -124,11 +118,6 @@ class Interceptor:
             # Replies come in order, so no later one could be sent either.
             raise CloseConnectionQuietly
         return reply
-
-    def _record(self, exchange: Exchange) -> None:
-        self._request_log.record(exchange)
-        if self._logs_requests:
-            logger.info("%s %.2f ms", exchange.summary, exchange.duration_ms)
 
 
 def _disconnect() -> Reply:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 
-from wirebroker.client.models import Record
+from wirebroker.client.models import Record, readable
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 _ESCAPES = re.compile(
@@ -28,11 +28,12 @@ class RecordFilter:
         self._fields = [_FieldCondition(path, wanted) for path, wanted in fields.items()]
 
     def matches(self, record: Record) -> bool:
-        if self._text and not any(map(self._holds_text, _texts(record))):
-            return False
-        if not self._fields:
+        if not (self._text or self._fields):
             return True
-        document = _parse(record.value or b"")
+        value = readable(record.value, record.decoded)
+        if self._text and not any(map(self._holds_text, _texts(record, value))):
+            return False
+        document = _parse(value) if self._fields else None
         return all(each.is_met(document) for each in self._fields)
 
     def _holds_text(self, text: str) -> bool:
@@ -90,8 +91,9 @@ def _parse(document: str | bytes) -> object:
         return _NOT_JSON
 
 
-def _texts(record: Record) -> Iterator[str]:
-    for data in (record.value, record.key, *(value for _, value in record.headers)):
+def _texts(record: Record, value: bytes) -> Iterator[str]:
+    key = readable(record.key, record.decoded_key)
+    for data in (value, key, *(each for _, each in record.headers)):
         yield (data or b"").decode(errors="replace")
     yield from (name for name, _ in record.headers)
 

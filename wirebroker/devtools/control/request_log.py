@@ -1,12 +1,16 @@
 """Clients' recent requests, and running totals for metrics."""
 
+import logging
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Collection, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+logger = logging.getLogger("wirebroker.requests")
 
 RECENT_REQUESTS = 1000
+REGISTRY_API = "SchemaRegistry"  # Beside the names of Kafka's APIs.
 LATENCY_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DROPPED = "DROPPED"  # In place of an error, where the connection was closed with no reply.
 _USUAL_FIRST_JOIN = ("MEMBER_ID_REQUIRED",)
@@ -30,14 +34,26 @@ class Exchange(NamedTuple):
     fault: int | None  # The id of the fault that matched it.
 
     @property
+    def http_request(self) -> str | None:
+        """Of the schema registry, its method and path. Programs unpack the tuple, so not in it."""
+        return None
+
+    @property
     def summary(self) -> str:
         """Without its times. What the client chose is quoted, so that it stays one line."""
-        words = [f"broker={self.broker}", f"client={self.client_id!r}"]
-        words.append(f"{self.api} v{self.version}")
+        words = [f"broker={self.broker}", f"client={self.client_id!r}", self.api]
+        words.append(repr(self.http_request) if self.http_request else f"v{self.version}")
         for label, names in (("topics", self.topics), ("groups", self.groups)):
             words += [f"{label}={','.join(map(repr, names))}"] if names else []
         words.append(f"error={','.join(self.errors) or 'NONE'}")
         return " ".join(words + ([] if self.fault is None else [f"fault={self.fault}"]))
+
+
+class RegistryExchange(Exchange):
+    http_request: str | None = None
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"http_request": self.http_request}
 
 
 def abbreviated(names: Sequence[str | None]) -> tuple[str, ...]:
@@ -63,7 +79,8 @@ class TopicTotals:
 
 
 class RequestLog:
-    def __init__(self) -> None:
+    def __init__(self, *, logs_requests: bool = False) -> None:
+        self._logs_requests = logs_requests
         self.recent: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
         # Kept separately, or idle consumers' fetches would soon displace them.
         self.recent_failures: deque[Exchange] = deque(maxlen=RECENT_REQUESTS)
@@ -82,6 +99,8 @@ class RequestLog:
     def record(self, exchange: Exchange) -> None:
         self.count += 1
         self.recent.append(exchange)
+        if self._logs_requests:
+            logger.info("%s %.2f ms", exchange.summary, exchange.duration_ms)
         if exchange.errors not in ((), _USUAL_FIRST_JOIN):
             self.recent_failures.append(exchange)
         if exchange.fault is not None:

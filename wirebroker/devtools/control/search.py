@@ -1,10 +1,12 @@
 """Searches a topic a page at a time, in either direction, yielding to the brokers often."""
 
 import heapq
+import math
 import re
 from collections import deque
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import trio
 
@@ -16,10 +18,14 @@ from wirebroker.devtools.control.operation import Between
 from wirebroker.devtools.control.record_filter import RecordFilter
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
+if TYPE_CHECKING:
+    from wirebroker.schema_registry.serde.decoder import Decoder
+
 Cursor = Annotated[str, Between(0, 1024 * 1024)]
 
 MAX_SCANNED_RECORDS = 20_000
 _MAX_SCANNED_BYTES = 64 * 1024 * 1024
+_MAX_DECODING_S = 2  # Each record could name another schema to compile.
 _PAGE_BYTES = 4 * 1024 * 1024
 _FIRST_STEP_RECORDS = 32  # Shared among the partitions. Only those that are drawn on read more.
 _LARGEST_STEP_RECORDS = 1024
@@ -72,6 +78,7 @@ class _PartitionScan:
         self._left = left
         self._step = step
         self._began_at = self.position
+        self._decoded: deque[Record] = deque()  # The first of `buffered`.
 
     @property
     def position(self) -> int:
@@ -88,6 +95,12 @@ class _PartitionScan:
             await (self._fetch_backward() if self._is_backward else self._fetch_forward())
             self._step = min(2 * self._step, _LARGEST_STEP_RECORDS)
         return bool(self.buffered)
+
+    async def take(self, decoder: "Decoder | None") -> Record:
+        if decoder and not self._decoded:
+            self._decoded += await decoder.decode_some([*islice(self.buffered, _RECORDS_PER_YIELD)])
+        record = self.buffered.popleft()
+        return self._decoded.popleft() if decoder else record
 
     async def _fetch_forward(self) -> None:
         records, reached = await self._read(self._left.start)
@@ -114,7 +127,9 @@ class _PartitionScan:
         return [record for record in page.records if record.offset < stop], reached
 
 
-async def search_topic(client: Client, topic: str, query: Query) -> Findings:
+async def search_topic(
+    client: Client, topic: str, query: Query, decoder: "Decoder | None" = None
+) -> Findings:
     readers = await client.readers(topic, committed=query.committed)
     (described,) = await client.topics([topic])
     known = described.partitions[: len(readers)]  # It may have grown in between.
@@ -148,7 +163,7 @@ async def search_topic(client: Client, topic: str, query: Query) -> Findings:
         scans[index] = _PartitionScan(
             readers[index], offsets, left, step, is_backward=query.is_backward
         )
-    records, is_full, scanned = await _merge(scans, query)
+    records, is_full, scanned = await _merge(scans, query, decoder)
     positions = starts | {index: scan.position for index, scan in scans.items()}
     has_more = any(scan.buffered for scan in scans.values())
     return Findings(
@@ -178,7 +193,7 @@ async def _readable_offsets(
 
 
 async def _merge(
-    scans: Mapping[int, _PartitionScan], query: Query
+    scans: Mapping[int, _PartitionScan], query: Query, decoder: "Decoder | None"
 ) -> tuple[list[Record], bool, int]:
     heads: list[tuple[int, int]] = []
 
@@ -192,9 +207,12 @@ async def _merge(
     found: list[Record] = []
     is_full = False
     scanned = scanned_bytes = found_bytes = yielded_at = 0
+    deadline = trio.current_time() + _MAX_DECODING_S if decoder else math.inf
     while heads and scanned < MAX_SCANNED_RECORDS and scanned_bytes < _MAX_SCANNED_BYTES:
+        if scanned and trio.current_time() > deadline:
+            break
         _, index = heapq.heappop(heads)
-        record = scans[index].buffered.popleft()
+        record = await scans[index].take(decoder)
         await push_head(index)
         size = record.size
         scanned, scanned_bytes = scanned + 1, scanned_bytes + size

@@ -1,5 +1,6 @@
 """Loads a snapshot. No Kafka API can choose an offset, so it appends to the leaders' logs."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -97,6 +98,8 @@ async def _load(brokers: BrokerControl, client: Client, path: str) -> None:
                 logger.info("Loading the snapshot: %d records so far", records)
     for topic in topics:
         await _finish(brokers, topic, client.wall_ms())
+    if reader.schemas:
+        await _import_schemas(brokers, client, reader.schemas, path)
     ends = {topic.name: [end for _, end in topic.offsets] for topic in topics}
     for group in groups:
         # A read_uncommitted consumer may have been past the last stable offset.
@@ -107,6 +110,22 @@ async def _load(brokers: BrokerControl, client: Client, path: str) -> None:
         "Loaded %d records in %d topics from %s. Retention is off in those that have records.",
         *(records, len(topics), path),
     )
+
+
+async def _import_schemas(
+    brokers: BrokerControl, client: Client, schemas: list[bytes], path: str
+) -> None:
+    """Also if no registry is served now, so that they are there once one is."""
+    from wirebroker.schema_registry.client.local_transport import registry_of
+    from wirebroker.schema_registry.client.migration import import_versions
+    from wirebroker.schema_registry.errors import RegistryError
+    from wirebroker.schema_registry.models import Version
+
+    try:
+        versions = [Version.from_json(json.loads(each)) for each in schemas]
+    except (AttributeError, KeyError, RegistryError, TypeError, ValueError):
+        raise SettingError(f"the snapshot {path} is damaged: a schema cannot be read") from None
+    await import_versions(registry_of(client, brokers.any().services.host.run_in_thread), versions)
 
 
 async def _evict_members(brokers: BrokerControl, client: Client, name: str) -> None:

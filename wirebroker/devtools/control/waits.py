@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
@@ -16,6 +16,9 @@ from wirebroker.devtools.control.subscriptions import SubscriptionTracker
 from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import SHARE_STATE_TOPIC
+
+if TYPE_CHECKING:
+    from wirebroker.schema_registry.serde.decoder import Decoder
 
 MAX_RECORDS = 1_000_000
 _PAGE_RECORDS = 2000
@@ -56,9 +59,10 @@ class Waits:
         timeout_s: float,
         limit: ReadLimit,
         disconnected: Condition,
+        decoder: "Decoder | None" = None,
     ) -> list[Record]:
         """All records, once there are at least `count`. By partition, then by offset."""
-        reader = _TopicReader(self._client, topic, partition, committed, since_ms, limit)
+        reader = _TopicReader(self._client, topic, partition, committed, since_ms, limit, decoder)
 
         async def check(watch: ChangeWatcher, is_last: bool) -> str | None:
             watch.add_topic(topic, END, partition)
@@ -200,6 +204,7 @@ class _TopicReader:
         committed: bool,
         since_ms: int | None,
         limit: ReadLimit,
+        decoder: "Decoder | None",
     ) -> None:
         self.records: list[Record] = []
         self._client = client
@@ -208,6 +213,7 @@ class _TopicReader:
         self._committed = committed
         self._since_ms = since_ms
         self._limit = limit
+        self._decoder = decoder
         self._offsets: dict[int, int] = {}
         self._size_bytes = 0
 
@@ -233,7 +239,13 @@ class _TopicReader:
                 page = await self._client.read(
                     topic, index, offset, limit=_PAGE_RECORDS, committed=self._committed
                 )
-                self._keep(page.records)
+                records, done = page.records, 0
+                while done < len(records):
+                    decoder = self._decoder
+                    some = await decoder.decode_some(records, done) if decoder else records
+                    self._keep(some)
+                    done += len(some)
+                    self._offsets[index] = some[-1].offset + 1  # A check may be cancelled.
                 self._offsets[index] = page.next_offset
                 if page.next_offset <= offset:
                     break

@@ -5,7 +5,8 @@ A scalar keeps the text that was written, so `no`, `007` and `1.10` stay what th
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, time
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 from wirebroker.config.definitions import suggestion
 from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError
+from wirebroker.protocol.errors import ApiError
 
 JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 MAX_DEPTH = 100
@@ -89,6 +91,14 @@ def compact_json(value: object) -> str:
 
 def error_at(where: str, problem: str) -> SettingError:
     return SettingError(f"{where}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
+
+
+@contextmanager
+def errors_located_at(where: Locator) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        raise error_at(where(), error.message or error.code.name) from None
 
 
 def parse_integer(text: str, allowed: range) -> int:

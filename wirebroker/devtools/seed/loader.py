@@ -6,7 +6,8 @@ Each record's partition depends only on the seed, so the log itself shows how fa
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+
+import trio
 
 from wirebroker.client.client import Client
 from wirebroker.client.models import NewRecord, Record
@@ -15,8 +16,9 @@ from wirebroker.client.producer import single_record_batch_size
 from wirebroker.client.retention import RETENTION_WARNING, oldest_retained_ms
 from wirebroker.config import definitions
 from wirebroker.config.values import parse, render, split_list
-from wirebroker.devtools.seed.documents import error_at
+from wirebroker.devtools.seed.documents import error_at, errors_located_at
 from wirebroker.devtools.seed.seed_file import Seed, SeedTopic
+from wirebroker.host.machine import RunInThread
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import group_by_topic
 
@@ -25,29 +27,28 @@ logger = logging.getLogger("wirebroker.seed")
 _RECORDS_AT_ONCE = 2000
 
 
-async def apply_seed(client: Client, seed: Seed) -> None:
+async def apply_seed(
+    client: Client, seed: Seed, run_in_thread: RunInThread = trio.to_thread.run_sync
+) -> None:
     """Raises `SettingError`. What the cluster would refuse is found before anything is changed."""
-    new = []
-    for topic in seed.topics:
-        with _errors_located_at(topic):
+    topics, new, schemas = seed.topics, [], None
+    if seed.needs_registry:
+        from wirebroker.devtools.seed.schemas import SeedSchemas
+
+        schemas = SeedSchemas(client, seed, run_in_thread)
+        topics = await schemas.try_out()
+    for topic in topics:
+        with errors_located_at(topic.where):
             if await _check_whether_new(client, topic):
                 new.append(topic.name)
-    for topic in seed.topics:
-        with _errors_located_at(topic):
+    for topic in await schemas.register() if schemas else topics:
+        with errors_located_at(topic.where):
             if topic.name in new:
                 await client.create_topic(
                     topic.name, topic.partitions, topic.replication_factor, topic.configs
                 )
             if topic.records:
                 await _produce_records(client, topic)
-
-
-@contextmanager
-def _errors_located_at(topic: SeedTopic) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        raise error_at(topic.where(), error.message or error.code.name) from None
 
 
 async def _check_whether_new(client: Client, topic: SeedTopic) -> bool:

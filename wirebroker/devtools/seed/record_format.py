@@ -4,12 +4,12 @@ They differ only in how a key or value that is not text becomes bytes, so each p
 """
 
 import json
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, SupportsIndex
 
-from wirebroker.client.models import NewRecord, Record, RecordHeader
+from wirebroker.client.models import Decoded, NewRecord, Record, RecordHeader, bytes_to_json
 from wirebroker.config.definitions import closest_name
 from wirebroker.config.values import SettingError
 from wirebroker.devtools.seed.documents import ONE_ITEM_A_LINE, Node, compact_json, parse_integer
@@ -17,7 +17,7 @@ from wirebroker.devtools.seed.documents import ONE_ITEM_A_LINE, Node, compact_js
 Encoder = Callable[[Any], bytes]  # Its `ValueError` completes a sentence about the field.
 
 # Accepted and ignored, so that the output of `consume --json` can be produced again.
-_OUTPUT_FIELDS = ("topic", "offset", "state")
+_OUTPUT_FIELDS = ("topic", "offset", "state", "decoded", "decoded_key")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -151,16 +151,10 @@ def _check_field_names(node: Node, fields: Mapping[str, Node]) -> None:
 
 
 def record_to_json(record: Record) -> dict[str, object]:
-    return record._asdict() | {
+    fields = {n: v._asdict() if isinstance(v, Decoded) else v for n, v in record._asdict().items()}
+    return fields | {
         "timestamp": record.timestamp if record.timestamp >= 0 else None,
         "key": bytes_to_json(record.key),
         "value": bytes_to_json(record.value),
         "headers": [[name, bytes_to_json(value)] for name, value in record.headers],
     }
-
-
-def bytes_to_json(data: bytes | None) -> object:
-    try:
-        return None if data is None else data.decode()
-    except UnicodeDecodeError:
-        return {"base64": b64encode(data or b"").decode()}

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from wirebroker.client.models import NewRecord
+from wirebroker.client.models import Encoding, NewRecord
 from wirebroker.config import definitions
 from wirebroker.config.values import SettingError, parse
 from wirebroker.devtools.seed.documents import (
@@ -24,12 +24,19 @@ from wirebroker.devtools.seed.record_format import (
 from wirebroker.protocol.errors import ApiError
 from wirebroker.protocol.topics import INTERNAL_TOPICS, check_topic_name
 
+if TYPE_CHECKING:
+    from wirebroker.schema_registry.models import Definition
+
 _MAX_SEED_MIB, _MAX_RECORDS_FILE_MIB = 1, 100
 _SOURCES = ("records", "records_from", "values_from")
-_TOPIC_KEYS = ("partitions", "replication_factor", "settings", *_SOURCES, "key_field")
+_TOPIC_KEYS = (
+    *("partitions", "replication_factor", "settings", *_SOURCES, "key_field"),
+    *Encoding._fields,
+)
+_SCHEMA_KEYS = ("file", "type", "references", "compatibility")
 _UNDER_VALUE = 'Put the data itself under "value"'
 _USE_VALUES_FROM = "If each line is itself a value, use values_from"
-_PARTITIONS, _REPLICAS = range(1, 2**31), range(1, 2**15)
+_PARTITIONS, _REPLICAS, _VERSIONS = range(1, 2**31), range(1, 2**15), range(1, 2**31)
 
 
 class SeedRecord(NamedTuple):
@@ -44,25 +51,40 @@ class SeedTopic(NamedTuple):
     configs: dict[str, str]
     records: list[SeedRecord]
     where: Locator
+    encoding: Encoding = Encoding()
+
+
+class SeedSchema(NamedTuple):
+    subject: str
+    definition: "Definition"
+    compatibility: str | None
+    where: Locator
 
 
 class Seed(NamedTuple):
     settings: dict[str, str]  # The brokers' own, which they need before they start.
     topics: list[SeedTopic]
+    schemas: Sequence[SeedSchema] = ()
+
+    @property
+    def needs_registry(self) -> bool:
+        return bool(self.schemas) or any(each.encoding != Encoding() for each in self.topics)
 
 
 def read_seed(path: str | os.PathLike[str]) -> Seed:
     """Raises `SettingError`, naming the file and the line."""
     path = Path(path)
     parts = _parser_for(path)(read_document(path, _MAX_SEED_MIB), path).entries(
-        "a seed", ("settings", "topics")
+        "a seed", ("settings", "schemas", "topics")
     )
     if not parts:
         raise SettingError(f"{path} is empty: a seed has topics, settings or both.")
     topics = parts["topics"].entries("topics") if "topics" in parts else {}
+    subjects = parts["schemas"].entries("schemas") if "schemas" in parts else {}
     return Seed(
         _settings(parts.get("settings"), definitions.BROKER, "broker"),
-        [_topic(name, node, path.parent) for name, node in topics.items()],
+        [_topic(name, node, path.parent, subjects) for name, node in topics.items()],
+        [each for name, node in subjects.items() for each in _schemas(name, node, path.parent)],
     )
 
 
@@ -78,7 +100,43 @@ def _parser_for(path: Path) -> Callable[[str, Path], Node]:
     raise SettingError(f"{path} is not a seed: its name must end in .yaml, .yml or .toml.")
 
 
-def _topic(name: str, node: Node, directory: Path) -> SeedTopic:
+def _schemas(subject: str, node: Node, directory: Path) -> Iterator[SeedSchema]:
+    """One version or a list of them, oldest first."""
+    from wirebroker.schema_registry.schema_files import read_schema_file
+
+    if not node.items():
+        raise node.error(f"subject {subject!r} needs a schema file")
+    for version in node.items():
+        if isinstance(version.content, str):
+            version = version._replace(content={"file": version})
+        given = version.entries(f"subject {subject!r}", _SCHEMA_KEYS)
+        if "file" not in given:
+            raise version.error(f"subject {subject!r} needs a file")
+        type, level = (given[k].text(k) if k in given else None for k in ("type", "compatibility"))
+        named = given["references"].entries("references") if "references" in given else {}
+        references = [(name, each.text("a reference")) for name, each in named.items()]
+        path = directory / given["file"].text("file")
+        try:
+            definition = read_schema_file(path, type, references)
+        except SettingError as error:
+            raise version.error(str(error)) from None
+        yield SeedSchema(subject, definition, level, version.where)
+
+
+def _encoding(topic: str, given: Mapping[str, Node], subjects: Collection[str]) -> Encoding:
+    """By default, under the seed's own subjects that are named for the topic."""
+
+    def text(key: str, default: str | None = None) -> str | None:
+        if key not in given:
+            return default if default in subjects else None
+        return None if given[key].content is None else given[key].text(key) or None
+
+    version = given["version"].integer("version", _VERSIONS) if "version" in given else None
+    subject, key_subject = text("subject", f"{topic}-value"), text("key_subject", f"{topic}-key")
+    return Encoding(subject, key_subject, version, text("message"))
+
+
+def _topic(name: str, node: Node, directory: Path, subjects: Collection[str] = ()) -> SeedTopic:
     _check_name(name, node)
     if isinstance(node.content, str):
         node = node._replace(content={"partitions": node})
@@ -95,7 +153,8 @@ def _topic(name: str, node: Node, directory: Path) -> SeedTopic:
         if record.partition is not None and record.partition >= max(partitions, 1):
             problem = f"partition {record.partition} needs the topic's partitions to be at least"
             raise error_at(where(), f"{problem} {record.partition + 1}")
-    return SeedTopic(name, partitions, replicas, settings, records, node.where)
+    encoding = _encoding(name, given, subjects)
+    return SeedTopic(name, partitions, replicas, settings, records, node.where, encoding)
 
 
 def _check_name(name: str, node: Node) -> None:

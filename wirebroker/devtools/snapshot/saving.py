@@ -4,11 +4,12 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import trio
 
 from wirebroker.client.client import Client
+from wirebroker.client.partition_reader import records_of
 from wirebroker.client.portable_config import portable_config
 from wirebroker.client.retention import describe_deleted
 from wirebroker.config.output_files import replaceable_file
@@ -20,8 +21,14 @@ from wirebroker.devtools.snapshot.snapshot_file import (
     SavedTopic,
     SnapshotWriter,
 )
+from wirebroker.host.machine import RunInThread
 from wirebroker.protocol.errors import ApiError, ErrorCode
+from wirebroker.protocol.topics import TopicPartition
+from wirebroker.records.batch import Batch
 from wirebroker.records.walk import MalformedRecord
+
+if TYPE_CHECKING:
+    from wirebroker.schema_registry.client.client import RegistryClient
 
 Progress = Callable[[int, int], None]  # Told the offsets that are done, and their total.
 
@@ -31,6 +38,7 @@ class Saved(NamedTuple):
     records: int
     groups: int
     size_bytes: int
+    schemas: int = 0
 
 
 class Observer(NamedTuple):
@@ -43,14 +51,15 @@ async def save_snapshot(
     path: str,
     patterns: Sequence[str],
     observer: Observer,
-    run_in_thread: Callable[[Callable[[], None]], Awaitable[None]] = trio.to_thread.run_sync,
+    registry: "RegistryClient | None" = None,
+    run_in_thread: RunInThread = trio.to_thread.run_sync,
 ) -> Saved:
     """The file appears only once it is whole, and only then replaces an earlier one."""
     target = replaceable_file(path, f"Cannot write {path}")
     partial = Path(f"{target}.{os.getpid()}.partial")
     try:
         with partial.open("xb") as file:  # noqa: ASYNC230
-            saved = await write_snapshot(client, file, patterns, observer)
+            saved = await write_snapshot(client, file, patterns, observer, registry)
             await run_in_thread(lambda: os.fsync(file.fileno()))
         os.replace(partial, target)
     except OSError as error:
@@ -61,12 +70,38 @@ async def save_snapshot(
 
 
 async def write_snapshot(
-    client: Client, file: BinaryIO, patterns: Sequence[str], observer: Observer
+    client: Client,
+    file: BinaryIO,
+    patterns: Sequence[str],
+    observer: Observer,
+    registry: "RegistryClient | None" = None,
 ) -> Saved:
+    """With a `registry`, it also has the schemas that its records name."""
     manifest = await _describe(client, patterns, observer)
-    records = await _write(client, manifest, file, observer)
+    writer, collector = SnapshotWriter(file, manifest), None
+    if registry:
+        from wirebroker.schema_registry.client.migration import SchemaCollector
+
+        collector = SchemaCollector(registry, observer.warn)
+    records, schemas = 0, set[tuple[str, int]]()
+
+    async def write(number: int, partition: int, batches: list[Batch]) -> None:
+        nonlocal records
+        writer.add(number, partition, batches)
+        place = TopicPartition(manifest.topics[number].name, partition)
+        for batch in batches:
+            records += batch.header.record_count
+            if collector:
+                await trio.lowlevel.checkpoint()
+                for version in await collector.needed_by(records_of(place, batch)):
+                    if (version.subject, version.version) not in schemas:
+                        schemas.add((version.subject, version.version))
+                        writer.add_schema(version.to_json())
+
+    await _read_batches(client, manifest, observer, write)
+    writer.finish()
     file.flush()
-    return Saved(len(manifest.topics), records, len(manifest.groups), file.tell())
+    return Saved(len(manifest.topics), records, len(manifest.groups), file.tell(), len(schemas))
 
 
 async def _describe(client: Client, given: Sequence[str], observer: Observer) -> Manifest:
@@ -93,8 +128,13 @@ async def _describe(client: Client, given: Sequence[str], observer: Observer) ->
     return Manifest(topics, groups)
 
 
-async def _write(client: Client, manifest: Manifest, file: BinaryIO, observer: Observer) -> int:
-    writer, records, done = SnapshotWriter(file, manifest), 0, 0
+async def _read_batches(
+    client: Client,
+    manifest: Manifest,
+    observer: Observer,
+    write: Callable[[int, int, list[Batch]], Awaitable[None]],
+) -> None:
+    done = 0
     total = sum(end - start for topic in manifest.topics for start, end in topic.offsets)
     for number, topic in enumerate(manifest.topics):
         readers = await client.readers(topic.name)
@@ -108,13 +148,10 @@ async def _write(client: Client, manifest: Manifest, file: BinaryIO, observer: O
                     raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
                 try:
                     batches = list(portable_batches(fetched, range(covered.start, end)))
+                    await write(number, partition, batches)
                 except MalformedRecord as error:
                     message = f"A batch of {topic.name}-{partition} is damaged: {error}."
                     raise ApiError(ErrorCode.CORRUPT_MESSAGE, message) from None
-                writer.add(number, partition, batches)
-                records += sum(batch.header.record_count for batch in batches)
                 done, offset = done + min(next_offset, end) - offset, next_offset
                 observer.progress(done, total)
                 await trio.lowlevel.checkpoint()
-    writer.finish()
-    return records

@@ -2,7 +2,8 @@
 
 A frame is a kind, a length, a CRC-32C and a payload. The CRC continues from the previous frame's,
 so a frame that is missing or out of place shows too. The first frame is the manifest, in JSON. Then
-come v2 record batches, by topic and partition, and last an empty frame that marks the end.
+come v2 record batches, by topic and partition, and last an empty frame that marks the end. Among
+the batches are the schemas that they need, each as the JSON of its record in `_schemas`.
 """
 
 import json
@@ -10,7 +11,7 @@ import os
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from crc32c import crc32c
 
@@ -30,6 +31,7 @@ class _Kind(IntEnum):
     MANIFEST = 1
     BATCHES = 2
     END = 3
+    SCHEMA = 4
 
 
 class SavedTopic(NamedTuple):
@@ -67,6 +69,9 @@ class SnapshotWriter:
             ]
             self._write(_Kind.BATCHES, b"".join(data))
 
+    def add_schema(self, version: dict[str, Any]) -> None:
+        self._write(_Kind.SCHEMA, json.dumps(version).encode())
+
     def finish(self) -> None:
         self._write(_Kind.END, b"")
 
@@ -83,6 +88,7 @@ class SnapshotReader:
         self._file = file
         self._path = path
         self._crc = 0
+        self.schemas: list[bytes] = []  # Complete once `batches` has ended.
         first_line = file.readline(len(_FIRST_WORDS) + 10)
         version = first_line.removeprefix(_FIRST_WORDS).removesuffix(b"\n")
         if not (first_line.startswith(_FIRST_WORDS) and version.isdigit()):
@@ -117,6 +123,9 @@ class SnapshotReader:
         """Each frame's topic, partition and batches. Offsets rise within a partition."""
         next_offsets: dict[tuple[int, int], int] = {}
         while (frame := self._read())[0] != _Kind.END:
+            if frame[0] == _Kind.SCHEMA:
+                self.schemas.append(frame[1])
+                continue
             try:
                 number, partition = _PLACE.unpack_from(frame[1])
                 topic = self.manifest.topics[number]

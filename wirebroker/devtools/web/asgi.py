@@ -11,7 +11,9 @@ from wirebroker.host.error_isolation import isolate_errors
 
 DISCONNECT: Final[Message] = {"type": "http.disconnect"}
 END_OF_BODY: Final[Message] = {"type": "http.request", "body": b"", "more_body": False}
-SEND_FILE: Final = "wirebroker.response.file"  # Our own type of message.
+# Our own types of message.
+SEND_FILE: Final = "wirebroker.response.file"
+DROP: Final = "wirebroker.response.drop"
 _FILE_CHUNK_BYTES = 256 * 1024
 
 
@@ -20,6 +22,7 @@ class Response(NamedTuple):
     headers: list[tuple[bytes, bytes]]
     body: bytes = b""
     file: BinaryIO | None = None
+    is_dropped: bool = False  # Then the client gets no reply.
 
     def chunks(self) -> Iterator[bytes]:
         if self.body:
@@ -38,6 +41,7 @@ def body_message(data: bytes) -> Message:
 
 async def call_app(
     app: ASGIApp,
+    client: tuple[str, int],
     method: bytes,
     target: bytes,
     headers: Iterable[tuple[bytes, bytes]],
@@ -46,6 +50,7 @@ async def call_app(
     path, _, query = target.partition(b"?")
     scope = {
         "type": "http",
+        "client": client,
         "method": method.decode("latin-1"),
         "path": unquote(path),
         "raw_path": path,
@@ -59,6 +64,8 @@ async def call_app(
         if message["type"] == "http.response.start":
             date = b"date", formatdate(usegmt=True).encode()
             response = Response(message["status"], [*message["headers"], date])
+        elif message["type"] == DROP:
+            response = response._replace(is_dropped=True)
         elif message["type"] == SEND_FILE and method == b"HEAD":
             message["file"].close()
         elif message["type"] == SEND_FILE:

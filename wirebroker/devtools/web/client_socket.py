@@ -12,6 +12,9 @@ _CHUNK_BYTES, _CHUNKS_AHEAD = 16 * 1024, 8
 class ClientSocket:
     def __init__(self, stream: trio.SocketStream) -> None:
         self.has_closed = trio.Event()
+        self.address = ("", 0)
+        with suppress(OSError):  # It has gone already.
+            self.address = stream.socket.getpeername()[:2]
         self._stream = stream
         self._received, self._unread = trio.open_memory_channel[bytes](_CHUNKS_AHEAD)
 

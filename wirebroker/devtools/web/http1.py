@@ -28,9 +28,11 @@ class Http1Connection:
 
                 received = _HTTP2_PREFACE_START + self._h11.trailing_data[0]
                 return await Http2Connection(self._app, self._client).run(received)
-            head = request.method, request.target, request.headers
+            head = self._client.address, request.method, request.target, request.headers
             with closing(await call_app(self._app, *head, self._receive)) as response:
                 await self._discard_body()
+                if response.is_dropped:
+                    break
                 await self._respond(_empty(400) if self._is_body_malformed else response)
             if self._h11.our_state is not h11.DONE:
                 break

@@ -79,7 +79,7 @@ class Http2Connection:
         named = dict(request.headers)
         headers = [(name, value) for name, value in request.headers if not name.startswith(b":")]
         headers += [(b"host", named[b":authority"])] if b":authority" in named else []
-        head = named[b":method"], named.get(b":path", b""), headers
+        head = self._client.address, named[b":method"], named.get(b":path", b""), headers
         response = await call_app(self._app, *head, partial(self._receive, body))
         self._bodies[request.stream_id].close()
         async for unread in body:
@@ -102,6 +102,10 @@ class Http2Connection:
                 self._h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
 
     async def _respond(self, stream_id: int, response: Response) -> None:
+        if response.is_dropped:
+            self._h2.reset_stream(stream_id, h2.errors.ErrorCodes.INTERNAL_ERROR)
+            await self._flush()
+            return
         self._h2.send_headers(stream_id, [(b":status", b"%d" % response.status), *response.headers])
         for chunk in response.chunks():
             sent = 0

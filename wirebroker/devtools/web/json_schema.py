@@ -6,11 +6,13 @@ A NamedTuple or dataclass is an object. Bytes are a string if UTF-8, and else `{
 from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass
 from functools import cache
+from inspect import get_annotations
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from wirebroker.client.models import Decoded, Record, RecordWithSchema, bytes_to_json
 from wirebroker.devtools.control.operation import REQUIRED, Between, Field, fields_of
-from wirebroker.devtools.seed.record_format import bytes_to_json
+from wirebroker.devtools.control.request_log import Exchange, RegistryExchange
 
 Schema = dict[str, Any]
 
@@ -20,7 +22,10 @@ _SCALARS: Mapping[Any, Schema] = {
     float: {"type": "number"},
     str: {"type": "string"},
     NoneType: {"type": "null"},
+    Any: {},
 }
+# A result may be of the subclass, whose attributes are then further fields.
+_SUBCLASSES: Mapping[Any, type] = {Record: RecordWithSchema, Exchange: RegistryExchange}
 _BYTES: Schema = {
     "description": "Text stands for its UTF-8. Other bytes are given in base64.",
     "oneOf": [
@@ -63,8 +68,10 @@ def to_json(value: Any) -> Any:
         return bytes_to_json(value)
     if is_dataclass(value):
         return to_json(vars(value))
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, map(to_json, value), strict=True))
+    if isinstance(value, Decoded):
+        return value._asdict()  # Its value is JSON already, and may be large.
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return to_json(value._asdict())
     if isinstance(value, tuple | list):
         return list(map(to_json, value))
     if isinstance(value, dict):
@@ -116,6 +123,8 @@ class Schemas:
             return {"type": "object", "additionalProperties": setting if is_input else inner[1]}
         name = "Bytes" if kind is bytes else kind.__name__
         schema = _BYTES if kind is bytes else self.of_fields(fields_of(kind), is_input=is_input)
+        for field, annotation in get_annotations(_SUBCLASSES.get(kind, object)).items():
+            schema["properties"][field] = self.of(annotation, is_input=is_input)
         if self.named.setdefault(name, schema) != schema:
             raise TypeError(f"Two shapes are named {name}")
         return {"$ref": f"#/components/schemas/{name}"}

@@ -10,13 +10,11 @@ from starlette.requests import Request
 from wirebroker.devtools.control.controls import Controls
 from wirebroker.devtools.web.access_control import AccessControl, AccessPolicy
 from wirebroker.devtools.web.body import read_body
+from wirebroker.devtools.web.registry_traffic import with_faults, with_request_log
 from wirebroker.devtools.web.server import serve_app
 from wirebroker.schema_registry import parsing, rest
 from wirebroker.schema_registry.errors import RegistryError
-from wirebroker.schema_registry.store import SchemaStore
 from wirebroker.server.descriptor_exhaustion import ExhaustionReporter
-
-_MAX_REPLICAS = 3
 
 
 async def serve_registry(
@@ -27,10 +25,9 @@ async def serve_registry(
         await controls.wait_until_serving()  # A snapshot or a reset may be loading the schemas.
         return body
 
-    replicas = min(len(controls.brokers.statuses()), _MAX_REPLICAS)
-    store = SchemaStore(controls.client, replicas, controls.host.run_in_thread)
-    controls.emptied.connect(store.forget)
-    app = AccessControl(rest.build_app(store, read_when_open), access, rest.refusal)
+    store = controls.require_registry().store
+    app = with_faults(rest.build_app(store, read_when_open), controls)
+    app = with_request_log(AccessControl(app, access, rest.refusal), controls)
     try:
         async with trio.open_nursery() as tasks:
             tasks.start_soon(serve_app, app, sockets, ExhaustionReporter("the schema registry"))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Protocol, Self, runtime_checkable
 
+from wirebroker.schema_registry.formats.codec import Codec
+
 MAX_NESTING = 64
 MAX_COMPARISONS = 200_000  # Of pairs of types, in one compatibility check.
 
@@ -19,6 +21,9 @@ class Schema(Protocol):
     @property
     def normalized_text(self) -> str:
         """The same for any order of what has no meaningful order."""
+
+    @property
+    def codec(self) -> Codec: ...
 
     def incompatibilities(self, writer: Self) -> list[str]:
         """Why a reader with this schema cannot read what `writer` wrote. Each names a field.

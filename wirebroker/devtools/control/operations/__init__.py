@@ -11,11 +11,22 @@ from wirebroker.devtools.control.operations import (
     faults,
     groups,
     records,
+    schemas,
     snapshots,
     topics,
     traffic,
 )
 
-__all__ = ["OPERATIONS", "cluster", "faults", "groups", "records", "snapshots", "topics", "traffic"]
+__all__ = [
+    "OPERATIONS",
+    "cluster",
+    "faults",
+    "groups",
+    "records",
+    "schemas",
+    "snapshots",
+    "topics",
+    "traffic",
+]
 
 OPERATIONS: Sequence[Operation] = DECLARED

@@ -43,7 +43,7 @@ async def describe_cluster(context: OperationContext) -> Cluster:
         brokers,
         controls.is_on_zookeeper,
         remote,
-        controls.schema_registry_url,
+        controls.registry.url if controls.registry else None,
     )
 
 

@@ -25,8 +25,11 @@ async def add_fault(context: OperationContext, spec: FaultSpec) -> Fault:
     """Make requests of an API, or of all with "*", fail, wait or be dropped.
 
     With a dropped response the request is applied, and its reply is lost. Without `times`, the
-    fault stays until it is removed. The last five fields narrow it. Until its first hit,
-    `warnings` says which of those name something that does not exist.
+    fault stays until it is removed. `topic`, `partition`, `group`, `client_id` and `broker` narrow
+    it. Until its first hit, `warnings` says which of those name something that does not exist.
+
+    The api "SchemaRegistry" takes an HTTP `status` in place of an `error`, and is narrowed by
+    `method` and by `path`, in which * is any text.
     """
     return _with_warnings(context, [context.controls.faults.add(spec)])[0]
 

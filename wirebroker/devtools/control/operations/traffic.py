@@ -16,17 +16,18 @@ async def recent_requests(
     limit: Annotated[int, Between(1, RECENT_REQUESTS)] = 100,
     fault: int | None = None,
 ) -> list[Exchange]:
-    """The latest requests of Kafka clients, newest first.
+    """The latest requests of Kafka clients and to the schema registry, newest first.
 
-    Each word of `text` is looked for in the client id, the API, the topics, the groups and the
-    errors. `fault` is the id of a fault, for the requests that it has matched.
+    Each word of `text` is looked for in the client id, the API, the path, the topics, the groups
+    and the errors. `fault` is the id of a fault, for the requests that it has matched.
     """
     words = text.casefold().split()
 
     def is_wanted(each: Exchange) -> bool:
         if fault is not None and (each.fault != fault or (errors_only and not each.errors)):
             return False
-        names = each.client_id, each.api, *each.topics, *each.groups, *each.errors
+        names = [each.client_id, each.api, each.http_request or ""]
+        names += *each.topics, *each.groups, *each.errors
         return all(any(word in name.casefold() for name in names) for word in words)
 
     request_log = context.controls.request_log

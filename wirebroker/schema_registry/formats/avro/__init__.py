@@ -8,6 +8,8 @@ import avro.errors
 import avro.name
 import avro.schema
 
+from wirebroker.schema_registry.formats.avro import logical_types
+from wirebroker.schema_registry.formats.avro.codec import AvroCodec
 from wirebroker.schema_registry.formats.avro.fields import check_fields
 from wirebroker.schema_registry.formats.avro.resolution import Resolution
 from wirebroker.schema_registry.formats.schema import MAX_NESTING, InvalidSchema
@@ -21,6 +23,7 @@ class AvroSchema:
     def __init__(self, document: Any, parsed: avro.schema.Schema, named: list[Any]) -> None:
         self.text = _compact(_laid_out(document, is_sorted=False))
         self.normalized_text = _compact(_laid_out(document, is_sorted=True))
+        self.codec = AvroCodec(parsed)
         self._parsed = parsed
         self._named = named
 
@@ -64,14 +67,15 @@ def _check_depth(value: Any, left: int) -> None:
 
 
 def _for_parser(type: Any, depth: int) -> Any:
-    """Without logical types: resolution ignores them, and the parser warns of unknown ones."""
+    """With logical types under another name, since resolution must ignore them."""
     if depth > MAX_NESTING:
         raise RecursionError
     if isinstance(type, list):
         return [_for_parser(each, depth + 1) for each in type]
     if not isinstance(type, dict):
         return type
-    plain = {name: value for name, value in type.items() if name != "logicalType"}
+    plain = dict(type)
+    plain[logical_types.PROPERTY] = plain.pop("logicalType", None)
     if plain.get("type") == "error_union" or isinstance(plain.get("size"), bool):
         raise ValueError("type or size")
     if plain.get("type") == "enum" and not isinstance(plain.get("symbols"), list):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from wirebroker.schema_registry.formats.json_schema import json_text
+from wirebroker.schema_registry.formats.json_schema.codec import JsonCodec
 from wirebroker.schema_registry.formats.json_schema.linker import link
 from wirebroker.schema_registry.formats.json_schema.node import Node
 from wirebroker.schema_registry.formats.json_schema.rules import Rules
@@ -19,6 +20,7 @@ class JsonSchema:
     text: str
     normalized_text: str
     root: Node = field(repr=False)
+    codec: JsonCodec = field(repr=False)
 
     def incompatibilities(self, writer: Self) -> list[str]:
         budget = Budget(MAX_COMPARISONS)
@@ -32,4 +34,6 @@ def parse(text: str, references: Mapping[str, str]) -> JsonSchema:
         for name, each in references.items()
     }
     root = link(document, referenced)
-    return JsonSchema(json_text.dump(document), json_text.dump(document, sort_keys=True), root)
+    compact, normalized = json_text.dump(document), json_text.dump(document, sort_keys=True)
+    title = document.get("title") if isinstance(document, dict) else None
+    return JsonSchema(compact, normalized, root, JsonCodec(compact, references, title))

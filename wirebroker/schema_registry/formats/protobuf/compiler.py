@@ -12,6 +12,7 @@ from pathlib import Path
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 
+from wirebroker.schema_registry.formats.child_process import JobFailed
 from wirebroker.schema_registry.formats.protobuf import protoc, well_known
 from wirebroker.schema_registry.formats.protobuf.preprocessor import preprocess
 from wirebroker.schema_registry.formats.schema import InvalidSchema
@@ -54,7 +55,7 @@ def compile_files(source_of: Callable[[str], str]) -> dict[str, FileDescriptorPr
         try:
             protoc.run(directory, [*_ARGUMENTS, file_names[ROOT]])
             files = FileDescriptorSet.FromString(Path(directory, "out").read_bytes()).file
-        except protoc.CompileError as error:
+        except JobFailed as error:
             raise InvalidSchema(_describe(error.errors, names)) from None
         except (DecodeError, UnicodeDecodeError) as error:
             raise InvalidSchema(f"The compiled schema cannot be read: {error}.") from error

@@ -11,6 +11,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from wirebroker.schema_registry.formats.protobuf import compatibility, well_known
+from wirebroker.schema_registry.formats.protobuf.codec import ProtobufCodec
 from wirebroker.schema_registry.formats.protobuf.compiler import ROOT, compile_files
 from wirebroker.schema_registry.formats.protobuf.descriptors import all_messages
 from wirebroker.schema_registry.formats.protobuf.normalization import normalized
@@ -25,6 +26,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]+=*")  # A .proto statement has `;` or `{`.
 class ProtobufSchema:
     def __init__(self, files: Mapping[str, FileDescriptorProto]) -> None:
         self.files = files  # By import path, each after its imports. The schema itself is last.
+        self.codec = ProtobufCodec(files)
         self._options = AllOptions(files.values())
         self.text = print_file(files[ROOT], self._options)
         # `(a).b.c = 1` is printed with braces, and what is stored must be within the limits too.

@@ -1,0 +1,1 @@
+"""Records in the registry's wire format, to JSON and from it."""
