@@ -251,6 +251,8 @@ def test_franz_go_manages_a_subject(clients):
     assert call("SetMode", "IMPORT", [subject]) == "IMPORT"
     imported = call("CreateSchemaWithIDAndVersion", subject, {"schema": AB}, 9000, 7)
     assert (imported["id"], imported["version"]) == (9000, 7)
+    # It reads this one back through /contexts/.dev/.
+    assert call("CreateSchema", ":.dev:orders", {"schema": B})["subject"] == ":.dev:orders"
 
 
 def test_the_lock_file_names_no_registry():

@@ -168,6 +168,19 @@ def test_an_empty_rule_set_is_not_replaced_by_the_previous_one(api):
     assert [each["ruleSet"] for each in api.get("/schemas")] == [rules, {}]
 
 
+def test_paths_under_a_context_stand_for_its_qualified_subjects(api):
+    api.register("x", A)
+    assert api.call("POST", "/contexts/.dev/subjects/x/versions", schema=B)["id"] == 1
+    assert api.get("/contexts/dev/subjects") == [":.dev:x"]
+    assert api.get("/contexts/./subjects") == ["x"]
+    assert api.get("/contexts/:.dev:/schemas/ids/1") == api.get("/schemas/ids/1?subject=:.dev:")
+    assert api.get("/contexts/.dev/subjects/:.:x/versions/1")["subject"] == "x"
+    api.call("PUT", "/contexts/.dev/config", compatibility="NONE")
+    levels = [api.get(path)["compatibilityLevel"] for path in ("/config/:.dev:", "/config")]
+    assert levels == ["NONE", "BACKWARD"]
+    assert api.refusal("GET", "/contexts/a:b/subjects") == 400
+
+
 def test_an_invalid_version_is_named_in_the_words_that_clients_match(api):
     reply = api.attempt("GET", "/subjects/s/versions/a")
     assert reply.json["message"].startswith("The specified version 'a' is not a valid version id")

@@ -39,10 +39,19 @@ class Call:
         self.path = path
         self.query = query
         self._body = body
-        self.subject = subjects.normalized(path.get("subject", subjects.GLOBAL))
+        self.subject = self.in_context(path.get("subject", subjects.GLOBAL))
         for name in _UNSUPPORTED_PARAMETERS:
             if query.get(name, "").lower() not in ("", "false"):
                 raise unsupported(f"the parameter {name}")
+
+    def in_context(self, subject: str) -> str:
+        """Under /contexts/NAME/, a subject or a prefix that names no context is in that one."""
+        if "context" not in self.path or subject.startswith(subjects.ANY_CONTEXT):
+            return subjects.normalized(subject)
+        name = self.path["context"].removeprefix(":").removesuffix(":").removeprefix(".")
+        if ":" in name:
+            raise RegistryError(Code.BAD_REQUEST, "A context's name has no colon.")
+        return subjects.normalized(subjects.relative_to(f":.{name}:", subject))
 
     def flag(self, name: str) -> bool:
         return self.query.get(name, "").lower() == "true"

@@ -1,7 +1,10 @@
 """A schema for people to read, and the difference between two."""
 
 import json
+from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 
 from wirebroker.schema_registry.models import Definition
 
@@ -25,16 +28,26 @@ def laid_out(definition: Definition) -> str:
 
 def diff(old: Definition, new: Definition) -> list[str]:
     before, after = _lines(old), _lines(new)
-    if max(len(before), len(after)) > _MAX_MATCHED_LINES:
-        return [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
-    lines: list[str] = []
     # A line that only gains a comma has not changed.
     left, right = ([line.removesuffix(",") for line in each] for each in (before, after))
-    for change, start, end, new_start, new_end in SequenceMatcher(None, left, right).get_opcodes():
+    # Only what lies between their common start and end is matched, so a long schema can be.
+    head = _common_length(left, right)
+    tail = _common_length(left[head:][::-1], right[head:][::-1])
+    left, right = left[head : len(left) - tail], right[head : len(right) - tail]
+    changes: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(left), 0, len(right))]
+    if max(len(left), len(right)) <= _MAX_MATCHED_LINES:
+        changes = SequenceMatcher(None, left, right).get_opcodes()
+    lines = [f" {line}" for line in after[:head]]
+    for change, start, end, new_start, new_end in changes:
         if change != "equal":
-            lines += (f"-{line}" for line in before[start:end])
-        lines += (" +"[change != "equal"] + line for line in after[new_start:new_end])
-    return lines
+            lines += (f"-{line}" for line in before[head + start : head + end])
+        sign = " " if change == "equal" else "+"
+        lines += (sign + line for line in after[head + new_start : head + new_end])
+    return [*lines, *(f" {line}" for line in after[len(after) - tail :])]
+
+
+def _common_length(left: Sequence[str], right: Sequence[str]) -> int:
+    return sum(takewhile(bool, map(eq, left, right)))
 
 
 def _lines(definition: Definition) -> list[str]:

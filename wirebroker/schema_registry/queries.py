@@ -12,9 +12,9 @@ from wirebroker.schema_registry.parsing import parse
 from wirebroker.schema_registry.state import LATEST, RegistryState
 
 
-def served(state: RegistryState, call: Call, version: Version) -> Json:
+def served(state: RegistryState, call: Call, version: Version, default: str = "") -> Json:
     """The version, with its schema in the `format` that was asked for."""
-    document, wanted = version.to_json(), call.query.get("format", "")
+    document, wanted = version.to_json(), call.query.get("format", default)
     if (version.definition.type, wanted) == ("PROTOBUF", "serialized"):
         schema = parse(state, version.subject, version.definition)
         return document | {"schema": cast(Any, schema).serialized}
@@ -30,7 +30,8 @@ def _listed(call: Call, versions: Iterable[Version]) -> list[Version]:
 
 
 def _subjects_with_prefix(state: RegistryState, call: Call) -> list[str]:
-    prefix = call.query.get("subjectPrefix", subjects.ANY_CONTEXT)
+    default = "" if "context" in call.path else subjects.ANY_CONTEXT
+    prefix = call.in_context(call.query.get("subjectPrefix", default))
     return sorted(each for each in state.by_subject if subjects.has_prefix(each, prefix))
 
 
@@ -88,7 +89,7 @@ def _with_id(state: RegistryState, call: Call) -> Iterable[Version]:
         if found := state.by_guid[call.path["guid"].lower()]:
             return found
     elif (text := call.path["id"]).isdecimal() and len(text) <= 10:
-        return state.with_id(int(text), subjects.normalized(call.query.get("subject", "")))
+        return state.with_id(int(text), call.in_context(call.query.get("subject", "")))
     raise RegistryError(Code.SCHEMA_NOT_FOUND, "Schema not found")
 
 

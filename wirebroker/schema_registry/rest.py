@@ -1,6 +1,7 @@
 """The routes of the REST API, as an ASGI application."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from http import HTTPStatus
@@ -48,7 +49,10 @@ def _register(state: RegistryState, call: Call) -> tuple[list[StoreRecord], Json
         raise unsupported("force=true in a registration: set the compatibility to NONE")
     guid = field(call.body, "guid", str)
     records, version = registration.register(state, call.candidate._replace(guid=guid))
-    return records, queries.served(state, call, version)
+    # In the form that it came in. confluent-kafka-python caches the reply, and a deserializer that
+    # shares the client then fails on .proto text.
+    is_descriptor = re.fullmatch(r"[\w+/=]+", call.candidate.definition.text.strip())
+    return records, queries.served(state, call, version, "serialized" if is_descriptor else "")
 
 
 def _delete_subject(state: RegistryState, call: Call) -> tuple[list[StoreRecord], list[int]]:
@@ -103,6 +107,7 @@ ROUTES: Mapping[str, Mapping[str, Handler]] = {
     "/mode": _MODE,
     "/mode/{subject}": _MODE,
 }
+_PREFIXES = ("", "/contexts/{context}")
 
 
 def build_app(store: Store, read_body: ReadBody) -> ASGIApp:
@@ -112,7 +117,11 @@ def build_app(store: Store, read_body: ReadBody) -> ASGIApp:
         result = await handlers["GET" if request.method == "HEAD" else request.method](store, call)
         return result if isinstance(result, Response) else _reply(result)
 
-    routes = [Route(path, partial(serve, own), methods=own) for path, own in ROUTES.items()]
+    routes = [
+        Route(prefix + path, partial(serve, own), methods=own)
+        for prefix in _PREFIXES
+        for path, own in ROUTES.items()
+    ]
     refused = dict.fromkeys((RegistryError, HTTPException, Exception), _on_refusal)
     app = Starlette(routes=routes, exception_handlers=refused)
 
