@@ -69,11 +69,18 @@ def test_schemas_gates_a_change(schemas, tmp_path):
     assert (refused.status, "the field 'b'" in refused.out) == (1, True)
     assert schemas("check", "new", saved("broken.proto", "message {")).status == 1
     assert "Avro or JSON Schema" in schemas("check", "s", saved("x.json", "{}")).complaint()
+    old_mac = saved("cr.proto", '// A comment.\rsyntax = "proto3";\rmessage Kept {}')
+    schemas("register", "t", old_mac).succeeded()
+    assert "message Kept" in schemas("show", "t").succeeded()
+    assert "Remove any comment" in schemas("check", "s", saved("c.json", "// c\n{}")).complaint()
     schemas("register", "a/money", saved("money.avsc", MONEY)).succeeded()
     schemas("register", "o", saved("o.avsc", ORDER), "--reference", "Money=a/money").succeeded()
 
     assert schemas().rows()[1:] == [
-        *(["a/money", "1", "2", "AVRO"], ["o", "1", "3", "AVRO"], ["s", "1", "1", "AVRO"])
+        ["a/money", "1", "3", "AVRO"],
+        ["o", "1", "4", "AVRO"],
+        ["s", "1", "1", "AVRO"],
+        ["t", "1", "2", "PROTOBUF"],
     ]
     assert json.loads(schemas("show", "s").succeeded()) == json.loads(record("a"))
     assert schemas("show", "o", "--json").objects()[0]["references"][0]["version"] == 1

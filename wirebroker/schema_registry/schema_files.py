@@ -25,7 +25,9 @@ def read_schema_file(
         raise SettingError(
             f"{path} is Avro IDL. `avro-tools idl2schemata` makes .avsc files of it."
         )
-    text = read_text(path, _MAX_MIB, or_latin1=False)
+    text = re.sub(r"\r\n?", "\n", read_text(path, _MAX_MIB, or_latin1=False))
+    if suffix == ".json" and type is None and _type_of(text) == "PROTOBUF":
+        raise SettingError(f"{path} does not begin as JSON does. Remove any comment or code fence.")
     return definition_of(text, type or _BY_SUFFIX.get(suffix), references)
 
 
