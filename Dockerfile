@@ -31,6 +31,7 @@ USER 1000
 # The default data directory is ./data. docker/install links ./opt and the like to the root's.
 WORKDIR /var/lib/kafka
 VOLUME /var/lib/kafka/data
-EXPOSE 9092
+# The last two are the usual WIREBROKER_HTTP_PORT and WIREBROKER_REGISTRY_PORT, both off by default.
+EXPOSE 9092 8080 8081
 HEALTHCHECK --interval=5s --timeout=10s --start-period=60s CMD ["wirebroker-health"]
 ENTRYPOINT ["wirebroker-entrypoint"]

@@ -16,6 +16,10 @@ x-settings: &settings
   KAFKA_INTER_BROKER_LISTENER_NAME: INTERNAL
   KAFKA_DEFAULT_REPLICATION_FACTOR: 3
   KAFKA_MIN_INSYNC_REPLICAS: 2
+  # From the shell, if set there. With 8081, other containers find a schema registry at
+  # http://broker-1:8081 and the like, and its password is the token.
+  WIREBROKER_REGISTRY_PORT:
+  WIREBROKER_HTTP_TOKEN:
 
 services:
   zookeeper:

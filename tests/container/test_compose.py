@@ -6,6 +6,7 @@ import pytest
 import yaml
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 from compat_tests.harness.brokers import free_ports
 from compat_tests.harness.zookeeper import ZooKeeper
@@ -19,7 +20,8 @@ def on_loopback(name, service, zookeeper):
     """Its variables, and its address for clients. What does not match its ports stays wrong."""
     (published,) = service["ports"]
     _, outer, inner = published.split(":")
-    internal, host = free_ports(2)
+    internal, host, registry = free_ports(3)
+    shell = {"WIREBROKER_REGISTRY_PORT": registry, "WIREBROKER_HTTP_TOKEN": "chosen"}
     places = {
         "zookeeper:2181": zookeeper.address,
         f"//{name}:19092": f"//127.0.0.1:{internal}",
@@ -29,11 +31,16 @@ def on_loopback(name, service, zookeeper):
     }
     variables = {}
     for variable, value in service["environment"].items():
-        text = str(value)
+        text = str(shell[variable] if value is None else value)
         for place, local in places.items():
             text = text.replace(place, local)
         variables[variable] = text
     return variables, f"127.0.0.1:{host}"
+
+
+def registry_of(container):
+    url = f"http://127.0.0.2:{container.variables['WIREBROKER_REGISTRY_PORT']}"
+    return SchemaRegistryClient({"url": url, "basic.auth.user.info": "app:chosen"})
 
 
 def test_the_three_brokers_form_a_cluster_that_outlives_one(tmp_path):
@@ -49,6 +56,7 @@ def test_the_three_brokers_form_a_cluster_that_outlives_one(tmp_path):
         assert [each.exec("wirebroker-health").returncode for each in containers] == [0, 0, 0]
         bootstrap = ",".join(addresses)
         produce(bootstrap, "orders", [b"before"])
+        schema_id = registry_of(containers[0]).register_schema("orders-value", Schema('"int"'))
         cluster = AdminClient({"bootstrap.servers": bootstrap}).list_topics(timeout=30)
         assert sorted(f"{b.host}:{b.port}" for b in cluster.brokers.values()) == sorted(addresses)
         partition = cluster.topics["orders"].partitions[0]
@@ -56,6 +64,8 @@ def test_the_three_brokers_form_a_cluster_that_outlives_one(tmp_path):
         containers[partition.leader - 1].kill()
         produce(bootstrap, "orders", [b"after"])
         assert consume(bootstrap, "orders") == [b"before", b"after"]
+        survivor = containers[partition.leader % 3]
+        assert registry_of(survivor).get_latest_version("orders-value").schema_id == schema_id
 
 
 def test_a_broker_without_an_id_is_alone_and_its_groups_work(tmp_path):

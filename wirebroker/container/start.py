@@ -15,7 +15,7 @@ from wirebroker.config.listeners import security_protocols
 from wirebroker.config.properties import read_properties, unquoted
 from wirebroker.config.providers import resolve_for_broker
 from wirebroker.config.values import SettingError
-from wirebroker.container import health
+from wirebroker.container import health, http_ports
 
 _MOUNTED_SETTINGS = (
     "/mnt/shared/config/server.properties",
@@ -33,6 +33,7 @@ def start(arguments: Sequence[str]) -> str | None:
     if is_beside and os.path.isfile("zookeeper.properties"):
         del os.environ["KAFKA_ZOOKEEPER_CONNECT"]
     try:
+        http_ports.apply_variables(options)
         given = _given(options)
     except SettingError as error:
         return str(error)
@@ -55,7 +56,10 @@ def skip_zookeeper(_arguments: Sequence[str]) -> None:
 def _given(options: argparse.Namespace) -> dict[str, str]:
     from_file = read_properties(options.properties) if options.properties else {}
     overrides = dict(options.override)
-    given = from_file | read_environment(os.environ, from_file | overrides).settings | overrides
+    # As in `serve`, --port keeps the advertised listeners from implying `listeners`.
+    at_port = {} if options.port is None else {"listeners": f"PLAINTEXT://:{options.port}"}
+    from_environment = read_environment(os.environ, at_port | from_file | overrides).settings
+    given = from_file | from_environment | overrides
     return resolve_for_broker(given, os.environ)
 
 
