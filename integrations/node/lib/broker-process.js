@@ -8,6 +8,8 @@ const { join } = require("node:path");
 const { createInterface } = require("node:readline");
 
 const READY_LINE = "wirebroker ready on ";
+// With SASL, TLS or ACLs the broker needs a token, and makes one if it was given none.
+const MADE_TOKEN = /HTTP needs this token.*: (\S+)/;
 
 class BrokerProcess {
   #child;
@@ -15,7 +17,7 @@ class BrokerProcess {
   #logFile;
   #finalLog = "";
 
-  /** Resolves to the ready file's content. */
+  /** Resolves to the ready file's content, and `madeToken` if there is one. */
   async start({ command, args, env }) {
     const directory = fs.mkdtempSync(join(tmpdir(), "wirebroker-"));
     try {
@@ -23,7 +25,8 @@ class BrokerProcess {
       // A file, since a full pipe would block the broker while this process is busy.
       this.#logFile = fs.openSync(join(directory, "log"), "a+");
       await this.#spawn(command, [...args, `--ready-file=${readyFile}`], env);
-      return JSON.parse(fs.readFileSync(readyFile, "utf8"));
+      const madeToken = MADE_TOKEN.exec(this.log)?.[1];
+      return { ...JSON.parse(fs.readFileSync(readyFile, "utf8")), madeToken };
     } catch (error) {
       await this.stop();
       throw error;

@@ -6,6 +6,7 @@ const { Faults } = require("./faults");
 const { callApi, toFields } = require("./http-api");
 const { parseOptions } = require("./options");
 const { decodeRecord, encodeRecord } = require("./records");
+const { schemaText } = require("./schemas");
 
 class Cluster {
   faults = new Faults(this);
@@ -36,12 +37,17 @@ class Cluster {
     return this.bootstrapServers.split(",");
   }
 
+  get schemaRegistryUrl() {
+    this.#requireSchemaRegistry();
+    return this.#running().schema_registry_url;
+  }
+
   get httpUrl() {
     return this.#running().http_url;
   }
 
   get httpToken() {
-    return this.#launch.token;
+    return this.#ready?.madeToken ?? this.#launch.token;
   }
 
   get log() {
@@ -58,8 +64,15 @@ class Cluster {
   }
 
   async produce(topic, records, options) {
+    if (options?.subject || options?.keySubject) this.#requireSchemaRegistry();
     const encoded = [records].flat().map(encodeRecord);
     return this.call("POST", recordsPath(topic), fieldsOf({ records: encoded }, options));
+  }
+
+  async registerSchema(subject, schema, options) {
+    this.#requireSchemaRegistry();
+    const fields = fieldsOf({ subject, schema: schemaText(schema) }, options);
+    return (await this.call("POST", "/schemas", fields)).id;
   }
 
   async read(topic, options) {
@@ -90,6 +103,11 @@ class Cluster {
 
   async call(method, path, fields = {}) {
     return callApi({ url: this.httpUrl, token: this.httpToken }, method, path, fields);
+  }
+
+  #requireSchemaRegistry() {
+    if (this.#running().schema_registry_url) return;
+    throw new Error("This cluster has no schema registry: give it { schemaRegistry: true }.");
   }
 
   #running() {

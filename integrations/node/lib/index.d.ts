@@ -22,6 +22,8 @@ export interface ClusterOptions {
   seed?: string | URL;
   /** A snapshot file, loaded before the seed. */
   snapshot?: string | URL;
+  /** Also runs a schema registry, which is reset with the cluster. */
+  schemaRegistry?: boolean;
 }
 
 export interface NewRecord {
@@ -31,6 +33,40 @@ export interface NewRecord {
   partition?: number;
   /** In milliseconds since 1970. */
   timestamp?: Int64;
+}
+
+export interface ProduceOptions {
+  /** A key picks the partition as Java and KafkaJS do, or with "crc32" as librdkafka does. */
+  partitioner?: "murmur2" | "crc32";
+  /** Each value is JSON, and is encoded under this subject's latest schema. */
+  subject?: string;
+  /** The same for keys. */
+  keySubject?: string;
+  /** Of `subject`, in place of the latest. */
+  version?: number;
+  /** One of the messages in the Protobuf schema of `subject`, in place of the first. */
+  message?: string;
+}
+
+export type SchemaType = "AVRO" | "PROTOBUF" | "JSON";
+
+export interface SchemaOptions {
+  /** By default it follows from the text. */
+  schemaType?: SchemaType;
+  /** Each name that the schema imports, with its subject or "subject:version". */
+  references?: Record<string, string>;
+}
+
+/** A key or value in the schema registry's wire format. */
+export interface Decoded {
+  /** As JSON, in which an integer beyond 2^53 is a bigint. It is null if there is an `error`. */
+  value: unknown;
+  subject: string | null;
+  version: number | null;
+  schemaId: number | null;
+  schemaType: SchemaType | null;
+  /** Why it could not be decoded. */
+  error: string | null;
 }
 
 export interface Position {
@@ -45,6 +81,9 @@ export interface StoredRecord extends Position {
   value: Buffer | null;
   headers: [name: string, value: Buffer | null][];
   state: "committed" | "aborted" | "open";
+  /** With a schema registry, if the value carries a schema id. */
+  decoded?: Decoded;
+  decodedKey?: Decoded;
 }
 
 export interface Member {
@@ -70,7 +109,7 @@ export interface ReadOptions extends WaitOptions {
 }
 
 export interface FaultSpec {
-  /** A name such as "Produce", or "*". */
+  /** A name such as "Produce", "*" for any of Kafka's, or "SchemaRegistry". */
   api: string;
   /** The reply has this error, such as "NOT_COORDINATOR", and the request is not applied. */
   error?: string;
@@ -84,6 +123,12 @@ export interface FaultSpec {
   group?: string;
   clientId?: string;
   broker?: number;
+  /** For "SchemaRegistry": the reply has this HTTP status, and the request is not applied. */
+  status?: number;
+  /** For "SchemaRegistry": only requests with this method. */
+  method?: "GET" | "POST" | "PUT" | "DELETE";
+  /** For "SchemaRegistry": only requests whose path matches. In the pattern, * is any text. */
+  path?: string;
 }
 
 export interface Fault {
@@ -121,6 +166,8 @@ export class Cluster {
   readonly bootstrapServers: string;
   /** The same as a list, as KafkaJS takes them. */
   readonly bootstrapAddresses: string[];
+  /** Throws without the `schemaRegistry` option. */
+  readonly schemaRegistryUrl: string;
   readonly httpUrl: string;
   /** The HTTP API's bearer token, which is also the console's password. */
   readonly httpToken: string;
@@ -134,12 +181,17 @@ export class Cluster {
     name: string,
     options?: { partitions?: number; replicationFactor?: number; config?: Settings },
   ): Promise<void>;
-  /** A key picks the partition as Java and KafkaJS do, or with "crc32" as librdkafka does. */
   produce(
     topic: string,
     records: NewRecord | readonly NewRecord[],
-    options?: { partitioner?: "murmur2" | "crc32" },
+    options?: ProduceOptions,
   ): Promise<Position[]>;
+  /** Resolves to its id. The schema is text, a Buffer of UTF-8, or an object that goes as JSON. */
+  registerSchema(
+    subject: string,
+    schema: string | object,
+    options?: SchemaOptions,
+  ): Promise<number>;
   /** Every record, by partition and then by offset. */
   read(topic: string, options?: ReadOptions): Promise<StoredRecord[]>;
   /** Waits until the group has committed past every record of `topics`, or of all that it reads. */

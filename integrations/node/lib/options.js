@@ -14,10 +14,14 @@ function parseOptions({
   settings = {},
   seed,
   snapshot,
+  schemaRegistry = false,
   ...unknown
 } = {}) {
   const [misspelt] = Object.keys(unknown);
   if (misspelt !== undefined) throw new TypeError(`There is no option "${misspelt}".`);
+  if (typeof schemaRegistry !== "boolean") {
+    throw new TypeError('"schemaRegistry" must be true or false.');
+  }
 
   const args = ["serve", "--ephemeral", "--port=0", "--http-port=0", `--brokers=${brokers}`];
   if (process.platform !== "win32") args.push(`--exit-with-pid=${process.pid}`);
@@ -29,8 +33,8 @@ function parseOptions({
   for (const [name, value] of overrides) args.push(`--override=${name}=${value}`);
   if (seed !== undefined) args.push(`--seed=${asPath(seed)}`);
   if (snapshot !== undefined) args.push(`--snapshot=${asPath(snapshot)}`);
+  if (schemaRegistry) args.push("--registry-port=0");
 
-  // With SASL or ACLs the broker needs a token, so it always gets one.
   const token = process.env.WIREBROKER_HTTP_TOKEN?.trim() || randomUUID();
   const env = {
     // The broker would take the application's KAFKA_* variables for its own settings.
@@ -39,8 +43,9 @@ function parseOptions({
     KAFKA_CREATE_TOPICS: entriesOf("topics", topics)
       .map(([name, partitions]) => topicEntry(name, partitions, overrides.get(REPLICAS_SETTING)))
       .join(","),
-    WIREBROKER_HTTP_TOKEN: token,
   };
+  // A token would apply to the registry too, and the application may have only its URL.
+  if (!schemaRegistry) env.WIREBROKER_HTTP_TOKEN = token;
   return { command: asPath(command), args, env, token };
 }
 

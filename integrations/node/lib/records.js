@@ -30,13 +30,19 @@ function encodeBytes(data = null) {
   return json.stringify(data);
 }
 
-function decodeRecord({ key, value, headers, ...others }) {
+function decodeRecord({ key, value, headers, decoded, decoded_key: decodedKey, ...others }) {
   return {
     ...others,
     key: decodeBytes(key),
     value: decodeBytes(value),
     headers: headers.map(([name, each]) => [name, decodeBytes(each)]),
+    ...(decoded && { decoded: inCamelCase(decoded) }),
+    ...(decodedKey && { decodedKey: inCamelCase(decodedKey) }),
   };
+}
+
+function inCamelCase({ schema_id: schemaId, schema_type: schemaType, ...others }) {
+  return { ...others, schemaId, schemaType };
 }
 
 function decodeBytes(data) {

@@ -2,14 +2,9 @@
 
 const assert = require("node:assert/strict");
 const http = require("node:http");
-const { after, before, beforeEach, describe, test } = require("node:test");
+const { describe, test } = require("node:test");
 const { ClusterError, useCluster } = require("..");
-
-const hooks = {
-  beforeAll: (action) => before(action),
-  beforeEach: (action) => beforeEach(action),
-  afterAll: (action) => after(action),
-};
+const hooks = require("./hooks");
 
 describe("a cluster of two", () => {
   const kafka = useCluster({ brokers: 2, topics: { orders: 2 } }, hooks);
@@ -115,6 +110,21 @@ describe("a cluster of two", () => {
     await kafka.faults.clear();
     await second.remove();
     assert.deepEqual(await listed(), []);
+  });
+
+  test("a fault warns of a topic that does not exist", async () => {
+    const add = (topic) => kafka.faults.add({ api: "Produce", drop: "request", topic });
+    assert.deepEqual((await add("orders")).warnings, []);
+    assert.deepEqual((await add("Orders")).warnings, [
+      "There is no topic 'Orders' yet. Did you mean 'orders'?",
+    ]);
+  });
+
+  test("without a schema registry, its calls name the option", async () => {
+    const remedy = /give it \{ schemaRegistry: true \}/;
+    assert.throws(() => kafka.schemaRegistryUrl, remedy);
+    await assert.rejects(kafka.registerSchema("v", '"int"'), remedy);
+    await assert.rejects(kafka.produce("orders", { value: 1 }, { subject: "v" }), remedy);
   });
 
   test("a refusal has the error's name and message", async () => {

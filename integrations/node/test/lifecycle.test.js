@@ -78,6 +78,7 @@ test("a stop during the start ends it", async () => {
 
 test("wrong options are refused", () => {
   assert.throws(() => new Cluster({ broker: 3 }), /no option "broker"/);
+  assert.throws(() => new Cluster({ schemaRegistry: "false" }), /true or false/);
   assert.throws(() => new Cluster({ topics: ["a"] }), /"topics" must be a plain object/);
   assert.throws(() => new Cluster({ topics: { "a:1:1,b": 1 } }), /only ASCII letters/);
   assert.throws(() => new Cluster({ topics: { a: { partitions: 1 } } }), /partition count/);

@@ -3,6 +3,7 @@ import { Cluster, ClusterError, useCluster, type Int64 } from "wirebroker-testin
 
 const kafka: Cluster = useCluster({
   brokers: 3,
+  schemaRegistry: true,
   topics: { orders: 1 },
   seed: new URL("file:///a"),
 });
@@ -15,6 +16,16 @@ export const hits: number = await (await kafka.faults.add({ api: "*", drop: "req
 export const { lag } = await kafka.call<{ lag: number }>("GET", "/groups/lag", { group: "g" });
 export const codeOf = (error: unknown) => (error instanceof ClusterError ? error.code : null);
 
+export const registryUrl: string = kafka.schemaRegistryUrl;
+export const id: number = await kafka.registerSchema("v", {}, { schemaType: "JSON" });
+await kafka.produce("orders", { value: {} }, { subject: "v", keySubject: "k", version: 1 });
+export const schemaId: number | null | undefined = record.decodedKey?.schemaId;
+await kafka.faults.add({ api: "SchemaRegistry", status: 503, method: "POST", path: "/subjects/*" });
+
+// @ts-expect-error A record may carry no schema id.
+export const decoded: unknown = record.decoded.value;
+// @ts-expect-error There is no such schema type.
+await kafka.registerSchema("v", "", { schemaType: "XML" });
 // @ts-expect-error An offset may be a bigint.
 export const rounded: number = record.offset;
 // @ts-expect-error A record needs a value.

@@ -13,30 +13,36 @@ import java.util.UUID;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.junit.jupiter.api.condition.OS;
 
 /** The child process, once it is ready. */
 final class BrokerProcess {
   private static final String READY_LINE = "wirebroker ready on ";
+  // With SASL, TLS or ACLs the broker needs a token, and makes one if it was given none.
+  private static final Pattern MADE_TOKEN = Pattern.compile("HTTP needs this token.*: (\\S+)");
   private static final long STOP_TIMEOUT_S = 30;
 
-  record ReadyFile(String bootstrapServers, URI httpUrl) {}
+  record ReadyFile(String bootstrapServers, URI httpUrl, String schemaRegistryUrl) {}
 
-  // With SASL or ACLs the broker needs a token, so it always gets one.
-  final String token = Options.variable(Options.TOKEN_VARIABLE, UUID.randomUUID().toString());
+  final String token;
   final ReadyFile addresses;
 
   private final StringBuffer log = new StringBuffer();
   private final Process process;
 
   BrokerProcess(Options options) throws IOException {
+    String chosen = Options.variable(Options.TOKEN_VARIABLE, UUID.randomUUID().toString());
     Path directory = Files.createTempDirectory("wirebroker-");
     Path readyFile = directory.resolve("ready.json");
     try {
-      process = launch(options.toProcess(readyFile, token));
+      process = launch(options.toProcess(readyFile, chosen));
       try {
         awaitReadyLine();
         addresses = Json.GSON.fromJson(Files.readString(readyFile), ReadyFile.class);
+        Matcher made = MADE_TOKEN.matcher(log());
+        token = made.find() ? made.group(1) : chosen;
       } catch (IOException | RuntimeException e) {
         stop();
         throw e;

@@ -21,6 +21,8 @@ public abstract class Cluster {
 
   private record Lag(long lag) {}
 
+  private record Registered(int id) {}
+
   private final Options options;
   private Run run;
   private boolean isStopped;
@@ -32,6 +34,12 @@ public abstract class Cluster {
   /** The brokers' addresses, with commas between. */
   public String bootstrapServers() {
     return running().process().addresses.bootstrapServers();
+  }
+
+  /** As a serializer's {@code schema.registry.url} takes it. */
+  public String schemaRegistryUrl() {
+    requireSchemaRegistry();
+    return running().process().addresses.schemaRegistryUrl();
   }
 
   public URI httpUrl() {
@@ -76,8 +84,29 @@ public abstract class Cluster {
   }
 
   public List<Position> produce(String topic, List<NewRecord> records) {
-    return List.of(
-        call("POST", recordsPath(topic), Map.of("records", records)).as(Position[].class));
+    return send(topic, records, Map.of());
+  }
+
+  /** The record holds JSON, which is encoded under a schema. */
+  public Position produce(String topic, NewRecord record, Encoding encoding) {
+    return produce(topic, List.of(record), encoding).get(0);
+  }
+
+  public List<Position> produce(String topic, List<NewRecord> records, Encoding encoding) {
+    requireSchemaRegistry();
+    return send(topic, records, encoding.fields);
+  }
+
+  /** Returns its id. Whether it is Avro, Protobuf or JSON Schema follows from the text. */
+  public int registerSchema(String subject, String schema) {
+    return registerSchema(subject, NewSchema.of(schema));
+  }
+
+  public int registerSchema(String subject, NewSchema schema) {
+    requireSchemaRegistry();
+    var fields = new HashMap<>(schema.fields);
+    fields.put("subject", subject);
+    return call("POST", "/schemas", fields).as(Registered.class).id();
   }
 
   /** Every committed record, by partition and then by offset. */
@@ -174,6 +203,19 @@ public abstract class Cluster {
       }
     }
     return run;
+  }
+
+  private void requireSchemaRegistry() {
+    if (!options.hasSchemaRegistry()) {
+      throw new IllegalStateException(
+          "This cluster has no schema registry: build it with schemaRegistry().");
+    }
+  }
+
+  private List<Position> send(String topic, List<NewRecord> records, Map<String, Object> others) {
+    var fields = new HashMap<>(others);
+    fields.put("records", records);
+    return List.of(call("POST", recordsPath(topic), fields).as(Position[].class));
   }
 
   private List<Member> waitForMembers(String group, Integer count, Duration timeout) {

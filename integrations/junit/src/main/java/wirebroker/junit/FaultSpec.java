@@ -12,7 +12,7 @@ public final class FaultSpec {
     this.fields = Map.copyOf(fields);
   }
 
-  /** For requests of an API such as "Produce", or of any with "*". */
+  /** For requests of an API such as "Produce", of any of Kafka's with "*", or "SchemaRegistry". */
   public static FaultSpec of(String api) {
     return new FaultSpec(Map.of("api", api));
   }
@@ -60,6 +60,21 @@ public final class FaultSpec {
 
   public FaultSpec broker(int id) {
     return with("broker", id);
+  }
+
+  /** For "SchemaRegistry": the reply has this HTTP status, and the request is not applied. */
+  public FaultSpec status(int code) {
+    return with("status", code);
+  }
+
+  /** For "SchemaRegistry": only requests with this HTTP method. */
+  public FaultSpec method(String name) {
+    return with("method", name);
+  }
+
+  /** For "SchemaRegistry": only requests whose path matches. In the pattern, * is any text. */
+  public FaultSpec path(String pattern) {
+    return with("path", pattern);
   }
 
   private FaultSpec with(String name, Object value) {

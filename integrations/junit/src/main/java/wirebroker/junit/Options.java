@@ -15,7 +15,8 @@ record Options(
     Map<String, Integer> topics,
     Map<String, String> settings,
     Path seed,
-    Path snapshot) {
+    Path snapshot,
+    boolean hasSchemaRegistry) {
 
   static final String TOKEN_VARIABLE = "WIREBROKER_HTTP_TOKEN";
   private static final String REPLICAS_SETTING = "default.replication.factor";
@@ -32,7 +33,10 @@ record Options(
         topics.entrySet().stream()
             .map(topic -> topic.getKey() + ":" + topic.getValue() + ":" + replicas())
             .collect(joining(",")));
-    environment.put(TOKEN_VARIABLE, token);
+    // A token would apply to the registry too, and the application may have only its URL.
+    if (!hasSchemaRegistry) {
+      environment.put(TOKEN_VARIABLE, token);
+    }
     return builder;
   }
 
@@ -61,6 +65,9 @@ record Options(
     }
     if (snapshot != null) {
       line.add("--snapshot=" + snapshot);
+    }
+    if (hasSchemaRegistry) {
+      line.add("--registry-port=0");
     }
     return line;
   }

@@ -90,6 +90,7 @@ public final class WirebrokerExtension extends Cluster
     private int brokers = 1;
     private Path seed;
     private Path snapshot;
+    private boolean hasSchemaRegistry;
     private boolean keepsRunning;
 
     private Builder() {}
@@ -145,6 +146,12 @@ public final class WirebrokerExtension extends Cluster
       return this;
     }
 
+    /** Also runs a schema registry, which is reset with the cluster. */
+    public Builder schemaRegistry() {
+      hasSchemaRegistry = true;
+      return this;
+    }
+
     /** Runs until the JVM ends, as does a Spring context that holds its address. */
     public Builder keepRunning() {
       keepsRunning = true;
@@ -153,7 +160,14 @@ public final class WirebrokerExtension extends Cluster
 
     public WirebrokerExtension build() {
       var options =
-          new Options(command, brokers, Map.copyOf(topics), Map.copyOf(settings), seed, snapshot);
+          new Options(
+              command,
+              brokers,
+              Map.copyOf(topics),
+              Map.copyOf(settings),
+              seed,
+              snapshot,
+              hasSchemaRegistry);
       return new WirebrokerExtension(options, keepsRunning);
     }
   }

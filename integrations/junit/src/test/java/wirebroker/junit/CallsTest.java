@@ -134,13 +134,30 @@ class CallsTest {
         """
         [{"api": "OffsetCommit", "error": "NOT_COORDINATOR", "delay_ms": 1000, "drop": null,
           "times": 2, "topic": "orders", "partition": 1, "group": "g", "client_id": "c",
-          "broker": 2}]\
+          "broker": 2, "status": null, "method": null, "path": null}]\
         """;
     assertEquals(JsonParser.parseString(expected), listed);
     kafka.faults().clear();
     second.close();
     assertEquals("[]", kafka.call("GET", "/faults").json().toString());
     assertEquals(0, second.hits());
+  }
+
+  @Test
+  void aFaultWarnsOfATopicThatDoesNotExist() {
+    FaultSpec spec = FaultSpec.of("Produce").dropRequest();
+    assertEquals(List.of(), kafka.faults().add(spec.topic("orders")).warnings());
+    assertEquals(
+        List.of("There is no topic 'Orders' yet. Did you mean 'orders'?"),
+        kafka.faults().add(spec.topic("Orders")).warnings());
+  }
+
+  @Test
+  void withoutASchemaRegistryItsCallsNameTheOption() {
+    String remedy = "build it with schemaRegistry()";
+    assertFails(remedy, kafka::schemaRegistryUrl);
+    assertFails(remedy, () -> kafka.registerSchema("v", "\"int\""));
+    assertFails(remedy, () -> kafka.produce("orders", NewRecord.of("1"), Encoding.of("v")));
   }
 
   @Test
