@@ -51,11 +51,11 @@ class Compatibility(NamedTuple):
 
 
 @operation("GET", "/api/schemas")
-async def list_subjects(context: OperationContext) -> list[Subject]:
-    """The subjects of the schema registry."""
+async def list_subjects(context: OperationContext, subject: str | None = None) -> list[Subject]:
+    """The subjects of the schema registry, or only `subject` if it is one."""
 
     def summaries(state: "RegistryState") -> Iterator[Subject]:
-        for name in sorted(state.by_subject):
+        for name in sorted(state.by_subject) if subject is None else [normalized(subject)]:
             if versions := state.versions(name):
                 numbers, latest = [each.version for each in versions], versions[-1]
                 level = state.config_in_effect(name)["compatibilityLevel"]
@@ -64,6 +64,7 @@ async def list_subjects(context: OperationContext) -> list[Subject]:
 
     store = context.controls.require_registry().store
     from wirebroker.schema_registry.client.client import as_refusal
+    from wirebroker.schema_registry.subjects import normalized
 
     with as_refusal():
         return await store.read(lambda state: list(summaries(state)))
