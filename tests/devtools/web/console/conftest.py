@@ -68,12 +68,12 @@ def new_site(setup, tmp_path_factory):
             ZooKeeper(tmp_path_factory.mktemp("zookeeper"))
         )
 
-        def new(overrides=None, brokers=1):
+        def new(overrides=None, brokers=1, flags=()):
             shared = {}
             if zookeeper:
                 shared = dict.fromkeys(REPLICATION_OF_INTERNAL_TOPICS, 1)
                 shared["zookeeper.connect"] = f"{zookeeper.address}/{uuid4().hex}"
-            return Site(tmp_path_factory.mktemp("site"), shared | (overrides or {}), brokers)
+            return Site(tmp_path_factory.mktemp("site"), shared | (overrides or {}), brokers, flags)
 
         yield new
 

@@ -13,6 +13,16 @@ export function toast(message, isError = false) {
   setTimeout(() => element.remove(), isError ? 2 * TOAST_MS : TOAST_MS);
 }
 
+/** A page that is neither on localhost nor on HTTPS has no clipboard. */
+export function copyButton(text) {
+  const copy = () =>
+    navigator.clipboard.writeText(text).then(
+      () => toast("Copied"),
+      (error) => toast(error.message, true),
+    );
+  return text && navigator.clipboard && button("Copy", copy, { class: "quiet" });
+}
+
 /** `work` returns what to tell the user. Meanwhile, no button for the same `subject` acts. */
 export function actionButton(label, subject, work, more = {}) {
   const onclick = async () => {

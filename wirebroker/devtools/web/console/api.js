@@ -25,7 +25,7 @@ export function queryOf(fields) {
 const bodyOf = (fields) =>
   JSON.stringify(fields, (_, value) => (typeof value === "bigint" ? JSON.rawJSON(value) : value));
 
-async function call(method, path, body, signal) {
+async function call(method, path, body, signal, prepare = (json) => json) {
   let response, content;
   const type = () => response.headers.get("Content-Type") ?? "";
   try {
@@ -38,13 +38,16 @@ async function call(method, path, body, signal) {
   if (response.status === 204) return null;
   if (content instanceof Blob) return content;
   if (!type().includes("json")) throw new Refusal(`HTTP ${response.status}`, content.slice(0, 200));
-  const reply = JSON.parse(content, exactly);
+  // A reviver makes parsing several times slower, and a shorter integer needs none.
+  const reply = JSON.parse(prepare(content), /\d{16}/.test(content) ? exactly : undefined);
   if (!response.ok) throw new Refusal(reply.error, reply.message);
   return reply;
 }
 
 export const get = (path, query = {}, signal) => call("GET", path + queryOf(query), null, signal);
-export const post = (path, fields = {}, signal) => call("POST", path, bodyOf(fields), signal);
+/** `prepare` may change the text of the reply before it is parsed. */
+export const post = (path, fields = {}, signal, prepare) =>
+  call("POST", path, bodyOf(fields), signal, prepare);
 export const remove = (path, query = {}) => call("DELETE", path + queryOf(query));
 export const topicPath = (name) => `topics/${encodeURIComponent(name)}`;
 

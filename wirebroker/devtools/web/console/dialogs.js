@@ -25,13 +25,19 @@ export const closeButton = (label) =>
  * what to tell them then; if not, the form says that it cannot be cancelled. `preview(typed)`
  * returns what the form would do.
  */
-export function ask({ title, note, fields = [], verb, isHarmful, submit, cancelled, preview }) {
+export function ask({ title, note, fields = [], verb, isHarmful, submit, cancelled, ...more }) {
+  const { preview, previewVerb = "Preview", isWide = false } = more;
   const outcome = h("div.outcome");
   const cancel = closeButton("Cancel");
   const confirm = h("button", { class: isHarmful ? "harmful" : "primary" }, verb);
   const typed = () => Object.fromEntries(new FormData(form));
   let pending;
+  let changes = 0; // A preview that arrives after one is of other text.
 
+  const show = (content) => {
+    patch(outcome, content);
+    outcome.scrollIntoView({ block: "nearest" }); // A long form scrolls.
+  };
   const setPending = (controller) => {
     pending = controller;
     confirm.ariaBusy = controller ? "true" : null;
@@ -42,6 +48,7 @@ export function ask({ title, note, fields = [], verb, isHarmful, submit, cancell
   const onsubmit = async (event) => {
     event.preventDefault();
     if (pending) return;
+    changes++;
     setPending(new AbortController());
     const { signal } = pending;
     try {
@@ -52,7 +59,7 @@ export function ask({ title, note, fields = [], verb, isHarmful, submit, cancell
     } catch (error) {
       setPending(undefined);
       if (signal.aborted) toast(cancelled);
-      else if (dialog.open) patch(outcome, problem(error));
+      else if (dialog.open) show(problem(error));
       else toast(error.message, true);
     }
     reload();
@@ -60,20 +67,27 @@ export function ask({ title, note, fields = [], verb, isHarmful, submit, cancell
   const showPreview = async () => {
     if (pending || !form.reportValidity()) return;
     patch(outcome, h("div.loading"));
-    patch(outcome, await preview(typed()).catch(problem));
+    const own = ++changes;
+    const shown = await preview(typed()).catch(problem);
+    if (own === changes) show(shown);
+  };
+  const oninput = () => {
+    changes++;
+    if (preview && !pending) patch(outcome);
   };
   const form = h(
     "form",
-    { onsubmit, oninput: () => preview && !pending && patch(outcome) },
+    { onsubmit, oninput },
     note && h("p", note),
     h("div.fields", fields),
     outcome,
-    h("div.actions", cancel, preview && button("Preview", showPreview), confirm),
+    h("div.actions", cancel, preview && button(previewVerb, showPreview), confirm),
   );
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   });
   const dialog = openDialog(title, form);
+  dialog.classList.toggle("large", isWide);
   dialog.addEventListener("close", () => cancelled && pending?.abort());
 }
 
@@ -81,6 +95,19 @@ export function field(label, control, width = "half") {
   control.id = `field-${control.name}`;
   return h("div.field", { class: width }, h("label", { for: control.id }, label), control);
 }
+
+/** A hidden field keeps what was typed, and is neither validated nor sent. */
+export function showField(element, isShown) {
+  element.hidden = !isShown;
+  for (const control of element.querySelectorAll("input, select")) control.disabled = !isShown;
+}
+
+export const suggestions = (id, values) =>
+  h(
+    "datalist",
+    { id },
+    values.map((value) => h("option", { value })),
+  );
 
 const UNAIDED = { autocomplete: "off", spellcheck: "false" };
 

@@ -4,10 +4,10 @@ import { closeButton, openDialog } from "./dialogs.js";
 import { h } from "./dom.js";
 
 const KEYS = [
-  ["1 … 7", "Go to a page"],
+  ["1 … 8", "Go to a page"],
   ["/", "Search or filter"],
   ["j  k", "Next or previous row; Enter opens it"],
-  ["n", "New topic, record or fault"],
+  ["n", "New topic, record, fault or schema"],
   ["l", "Follow new records, or pause"],
   ["[  ]", "Previous or next page of records"],
   ["t", "Light or dark"],

@@ -14,6 +14,8 @@ import { faultsPage, isArmed } from "./views/faults.js";
 import { groupPage, groupsPage } from "./views/groups.js";
 import { overviewPage } from "./views/overview.js";
 import { requestsPage } from "./views/requests.js";
+import { schemasPage } from "./views/schemas.js";
+import { subjectPage } from "./views/subject.js";
 import { topicPage } from "./views/topic.js";
 import { topicsPage } from "./views/topics.js";
 import { transactionsPage } from "./views/transactions.js";
@@ -27,6 +29,7 @@ const SECTIONS = new Map([
   ["brokers", { title: "Brokers", list: brokersPage }],
   ["requests", { title: "Requests", list: requestsPage }],
   ["faults", { title: "Faults", list: faultsPage }],
+  ["schemas", { title: "Schemas", list: schemasPage, one: subjectPage }],
 ]);
 
 const missingPage = () => ({

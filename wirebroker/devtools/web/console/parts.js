@@ -7,6 +7,8 @@ import { choose, href } from "./routes.js";
 export const badge = (text, tone = "") => h("span.badge", { class: tone }, text);
 export const topicLink = (name, query) => h("a.name", { href: href("topics", name, query) }, name);
 export const groupLink = (id) => h("a.name", { href: href("groups", id) }, id || '""');
+export const subjectLink = (subject, version) =>
+  h("a.name", { href: href("schemas", subject, { version }) }, subject);
 export const button = (label, onclick, more = {}) =>
   h("button", { type: "button", onclick, ...more }, label);
 export const primary = (label, onclick) =>
@@ -39,8 +41,19 @@ export function stat(label, value, note, tone) {
 export const empty = (symbol, title, hint) =>
   h("div.empty", icon(symbol), h("strong", title), h("p", hint));
 
-export const problem = ({ code, message }) =>
-  h("div.problem", { role: "alert" }, icon("alert"), h("span", message), code && h("code", code));
+export const problem = ({ code, message, details }) =>
+  h(
+    "div.problem",
+    { role: "alert" },
+    icon("alert"),
+    h("span", message),
+    code && h("code", code),
+    details &&
+      h(
+        "ul",
+        details.map((each) => h("li", each)),
+      ),
+  );
 
 export const notice = (tone, ...content) =>
   h("div.notice", { class: tone, role: "status" }, content);

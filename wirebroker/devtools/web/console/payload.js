@@ -9,7 +9,7 @@ const CONTROL = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f]/;
 const PREVIEW_CHARACTERS = 200;
 const SHOWN_CHARACTERS = 8_000_000;
 const SHOWN_BYTES = 1_048_576;
-const COLOURED_CHARACTERS = 100_000;
+export const COLOURED_CHARACTERS = 100_000;
 const BLOCK_CHARACTERS = 4000;
 const LONG_LINE_PART = new RegExp(`.{1,${BLOCK_CHARACTERS}}`, "gsu");
 const DEEPEST_INDENT = 40;
@@ -83,7 +83,7 @@ export class Payload {
  * Lines, each a list of strings and elements, in blocks that the browser lays out only once they
  * come into view. A very long line is cut among several.
  */
-function blocks(lines) {
+export function blocks(lines) {
   const all = [[]];
   let size = 0;
   const add = (piece) => {

@@ -147,6 +147,12 @@ async function loadGroups(signal) {
 
 export const polled = (path, query) => (signal) => get(path, query, signal);
 
+/** With the schema registry off, it gives null and asks nothing about schemas. */
+export const fromRegistry = (load) => async (signal) => {
+  const described = cluster.value ?? (await get("cluster", {}, signal));
+  return described.schema_registry_url ? load(signal) : null;
+};
+
 /** For what takes the process no work, so that silence means that it is frozen. */
 const prompt = (path) => (signal) =>
   get(path, {}, AbortSignal.any([signal, AbortSignal.timeout(ANSWER_TIMEOUT_MS)]));

@@ -26,9 +26,9 @@ export const numberColumn = (title, of) => [title, (row) => exact(of(row)), "num
  * A column is `[title, cell, class, sort key]`; without a key it sorts by its text.
  * With `isFixed`, a row never changes, so it is built only once.
  */
-export function table(columns, rows, keyOf, { isFixed = false } = {}) {
+export function table(columns, rows, keyOf, { isFixed = false, rowsAtOnce = ROWS_AT_ONCE } = {}) {
   const name = columns.map(([title]) => title).join();
-  if (!views.has(name)) views.set(name, { column: -1, direction: 0, limit: ROWS_AT_ONCE });
+  if (!views.has(name)) views.set(name, { column: -1, direction: 0, limit: rowsAtOnce });
   const view = views.get(name);
   const change = (changes) => () => {
     Object.assign(view, changes);
@@ -67,7 +67,7 @@ export function table(columns, rows, keyOf, { isFixed = false } = {}) {
       h(
         "footer",
         `The first ${exact(view.limit)} of ${exact(rows.length)}.`,
-        button("Show more", change({ limit: view.limit + ROWS_AT_ONCE })),
+        button("Show more", change({ limit: view.limit + rowsAtOnce })),
       ),
   ];
 }

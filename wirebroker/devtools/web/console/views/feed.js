@@ -4,6 +4,7 @@
 // page before it ends where its ranges begin, and the page after it begins where they end.
 
 import { post, topicPath } from "../api.js";
+import { payloadOf, withDecodedAsText } from "../decoded.js";
 import { sum, ungrouped, withZone } from "../format.js";
 import { Payload } from "../payload.js";
 import { BrokerSource, redraw } from "../sources.js";
@@ -17,12 +18,12 @@ const LAST_OFFSET = 2n ** 63n - 2n;
 export const placeOf = (record) => `${record.partition}:${record.offset}`;
 export const cursorOf = (ranges, edge) => ranges.map((r) => `${r.partition}:${r[edge]}`).join();
 
-function withPayloads(record) {
+function withPayloads({ decoded, decoded_key: decodedKey, ...record }) {
   return {
     ...record,
-    size: (record.value?.base64 ?? record.value ?? "").length,
-    key: new Payload(record.key),
-    value: new Payload(record.value),
+    size: (record.value?.base64 ?? record.value ?? "").length + (decoded?.value.length ?? 0),
+    key: payloadOf(record.key, decodedKey),
+    value: payloadOf(record.value, decoded),
     headers: record.headers.map(([key, value]) => ({ key, value: new Payload(value) })),
   };
 }
@@ -125,7 +126,8 @@ export class Feed extends BrokerSource {
       committed: Boolean(committed),
     };
     const read = async (more) => {
-      const page = await post(this.#path, { ...filters, ...fields, ...more }, signal);
+      const asked = { ...filters, ...fields, ...more };
+      const page = await post(this.#path, asked, signal, withDecodedAsText);
       return { ...page, records: page.records.map(withPayloads) };
     };
     let page = await read();

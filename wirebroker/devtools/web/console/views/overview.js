@@ -10,6 +10,7 @@ import { table } from "../table.js";
 import { brokersDown } from "./brokers.js";
 import { lagOverview, lagsOf } from "./groups.js";
 import { failureList, recentRequests } from "./requests.js";
+import { registryAddress } from "./schemas.js";
 import { isOffline, isUnderReplicated } from "./topics.js";
 
 const LISTED_PARTITIONS = 20;
@@ -120,7 +121,10 @@ export function overviewPage() {
   const failures = recentRequests({ errors_only: true, limit: 5 });
   const calm = () => empty("requests", "No errors", "No recent request has failed.");
   const draw = () => [
-    heading("Overview", cluster.value && `wirebroker ${cluster.value.version}`),
+    heading(
+      "Overview",
+      cluster.value && [`wirebroker ${cluster.value.version}`, registryAddress()],
+    ),
     h(
       "div.stats",
       tile("brokers", "Brokers", cluster, brokerStat),

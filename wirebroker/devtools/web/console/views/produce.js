@@ -3,7 +3,11 @@
 import { post, topicPath } from "../api.js";
 import { checkbox, field, input, lines, numberOf, pairsOf, select } from "../dialogs.js";
 import { counted } from "../format.js";
+import { notice } from "../parts.js";
 import { typedPayload } from "../payload.js";
+import { isShowing } from "../routes.js";
+import { fromRegistry, polled } from "../sources.js";
+import { encodingFields, encodingOf } from "./produce_encoding.js";
 import { askAboutTopic, partitionChoices } from "./topic_forms.js";
 
 const FORMS = [
@@ -27,17 +31,32 @@ function valuesOf({ value, valueForm, isPerLine }) {
   return values;
 }
 
-export function produce(topic, onProduced) {
+export async function produce(topic, onProduced) {
+  let subjects, warning;
+  try {
+    subjects = await fromRegistry(polled("schemas"))();
+  } catch (error) {
+    warning = notice("warn full", `No schema can be chosen. ${error.message}`);
+  }
+  if (!isShowing("topics", topic.name)) return;
+  const [keyFormat, valueFormat] = [
+    select("keyForm", FORMS.slice(0, 3)),
+    select("valueForm", FORMS),
+  ];
+  const encoding = subjects && encodingFields(topic.name, subjects, keyFormat, valueFormat);
   const headerHint = "name=value, one a line";
   askAboutTopic(topic, {
     title: `Produce to ${topic.name}`,
     verb: "Send",
     cancelled: "Cancelled. A record that had already reached its leader stays.",
     fields: [
+      warning,
       field("Key", input("key", { placeholder: "None" }), "wide"),
-      field("Key format", select("keyForm", FORMS.slice(0, 3)), "narrow"),
+      field("Key format", keyFormat, "narrow"),
+      encoding?.key,
       field("Value", lines("value", { rows: 7, autofocus: true }), "wide"),
-      field("Value format", select("valueForm", FORMS), "narrow"),
+      field("Value format", valueFormat, "narrow"),
+      encoding?.value,
       checkbox("isPerLine", "Each line of the value is a record"),
       field("Headers", lines("headers", { rows: 2, placeholder: headerHint })),
       field(
@@ -57,7 +76,7 @@ export function produce(topic, onProduced) {
       const fields = { records, partitioner: typed.partitioner, cancel_on_disconnect: true };
       const [{ partition, offset }] = await post(
         `${topicPath(topic.name)}/records`,
-        fields,
+        { ...fields, ...encodingOf(typed) },
         signal,
       );
       onProduced?.();

@@ -1,24 +1,39 @@
 // Records, a row each. A row opens to show the whole record.
 
-import { toast } from "../actions.js";
+import { copyButton } from "../actions.js";
 import { save } from "../api.js";
 import { h, memo } from "../dom.js";
 import { bytes, moment } from "../format.js";
 import { icon } from "../icons.js";
-import { badge, button } from "../parts.js";
+import { badge, button, subjectLink } from "../parts.js";
 import { href } from "../routes.js";
 import { redraw } from "../sources.js";
 import { placeOf } from "./feed.js";
+import { TYPE_NAMES } from "./schema_text.js";
 
 const STATE_TONES = { aborted: "bad", open: "warn" };
 const FORM_NAMES = { json: "JSON", text: "Text", hex: "Hex" };
 const TITLES = ["Offset", "Partition", "Time", "Key", "Value"];
 
-const copy = (text) =>
-  navigator.clipboard.writeText(text).then(
-    () => toast("Copied"),
-    (error) => toast(error.message, true),
+/** A key's cell has room for only the version. */
+function schemaTag({ schema }, isNamed) {
+  if (!schema) return null;
+  const { subject, version, schema_id: id, error } = schema;
+  if (error) return h("span.tag.schema-tag.warn", { title: error }, "not decoded");
+  if (!subject) return h("span.tag.schema-tag", `id ${id}`);
+  const address = href("schemas", subject, { version });
+  const attributes = { href: address, title: `${subject}, version ${version}` };
+  return h("a.tag.schema-tag", attributes, isNamed && h("bdi", subject), `v${version}`);
+}
+
+function origin({ subject, version, schema_id: id, schema_type: type, error }) {
+  return h(
+    "div.origin.dim",
+    subject && [subjectLink(subject, version), ` version ${version} · `],
+    type && `${TYPE_NAMES[type]} · id ${id}`,
+    error && h("div.warning", icon("alert"), `Not decoded: ${error}`),
   );
+}
 
 function pane(label, payload, record, forms) {
   const form = forms[label] ?? payload.kind;
@@ -27,7 +42,9 @@ function pane(label, payload, record, forms) {
     redraw();
   };
   const file = `${record.topic}-${record.partition}-${record.offset}.${label.toLowerCase()}`;
-  const quiet = { class: "quiet" };
+  const decoded = form === "json" ? payload.json : undefined;
+  const shown = decoded ?? payload;
+  const download = () => save(new Blob([shown.bytes]), decoded ? `${file}.json` : file);
   return h(
     "div.pane",
     { class: label.toLowerCase() },
@@ -42,10 +59,11 @@ function pane(label, payload, record, forms) {
             button(FORM_NAMES[each], show(each), { "aria-pressed": `${each === form}` }),
           ),
         ),
-        payload.text && navigator.clipboard && button("Copy", () => copy(payload.text), quiet),
-        button("Download", () => save(new Blob([payload.bytes]), file), quiet),
+        copyButton(shown.text),
+        button("Download", download, { class: "quiet" }),
       ],
     ),
+    payload.schema && origin(payload.schema),
     memo("pre", form, 0, () => h("pre", { class: form, tabindex: 0 }, payload.whole(form))),
   );
 }
@@ -79,6 +97,7 @@ function detail(record, forms) {
 
 function row(record, isOpen, onToggle) {
   const onclick = ({ target }) => {
+    if (target.closest("a")) return;
     // A click on the text may be the end of a drag over it.
     if (target.closest("button") || getSelection().isCollapsed) onToggle();
   };
@@ -88,10 +107,11 @@ function row(record, isOpen, onToggle) {
     h("td", h("button.opener", { "aria-expanded": `${isOpen}` }, icon("open"), `${record.offset}`)),
     h("td", h("span.chip", record.partition)),
     h("td.dim", moment(record.timestamp)),
-    h("td.mono", record.key.preview()),
+    h("td.mono", schemaTag(record.key, false), h("span", record.key.preview())),
     h(
       "td.mono",
       record.state !== "committed" && badge(record.state, STATE_TONES[record.state]),
+      schemaTag(record.value, true),
       h("span.preview", record.value.preview()),
     ),
   );

@@ -14,6 +14,7 @@ export const recentRequests = (query) => new Source(polled("requests", query));
 
 // Numbers start again with the process.
 const keyOf = (each) => `${each.number} ${each.time_ms}`;
+const versionOf = (each) => (each.http_request ? "" : `v${each.version}`);
 const errorBadges = ({ errors }) => errors.map((error) => badge(error, "bad"));
 const faultBadge = ({ fault }) =>
   fault !== null && h("a.badge.warn", { href: href("faults") }, `fault ${fault}`);
@@ -28,8 +29,8 @@ const COLUMNS = [
   timeColumn(moment),
   ["Client", (each) => h("span", { title: each.address }, each.client_id)],
   ["Broker", (each) => h("span.chip", each.broker)],
-  ["API", (each) => [each.api, " ", h("span.dim", `v${each.version}`)], "tight"],
-  ["About", (each) => [...each.groups, ...each.topics].join(", ")],
+  ["API", (each) => [each.api, " ", h("span.dim", versionOf(each))], "tight"],
+  ["About", (each) => each.http_request ?? [...each.groups, ...each.topics].join(", ")],
   ["Took", (each) => duration(each.duration_ms), "number", (each) => each.duration_ms],
   [
     "Result",
@@ -42,7 +43,8 @@ function isWanted(each, { filter, errors, fault }) {
   const hasFailed = each.errors.some((error) => error !== "MEMBER_ID_REQUIRED");
   if ((errors && !hasFailed) || (fault && `${each.fault}` !== fault)) return false;
   const result = [each.fault !== null && `fault ${each.fault}`, !each.errors.length && "ok"];
-  const names = [each.client_id, each.api, `v${each.version}`, each.groups, each.topics];
+  const about = [each.http_request ?? [], each.groups, each.topics].flat();
+  const names = [each.client_id, each.api, versionOf(each), about];
   return holds([names, each.errors, result.filter(Boolean)].flat(2).join(" "), filter);
 }
 
@@ -75,8 +77,8 @@ export function requestsPage({ query }, isSamePage) {
   const draw = () => [
     heading(
       "Requests",
-      "From Kafka clients, newest first.",
-      filterBox(query, "Client, API, topic or error"),
+      "From clients, newest first.",
+      filterBox(query, "Client, API, topic, path or error"),
       toggle("errors", "Errors only", Boolean(query.errors)),
       button("Pause", pause, { "aria-pressed": `${Boolean(paused)}` }),
       query.fault &&
