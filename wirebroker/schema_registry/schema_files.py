@@ -33,6 +33,7 @@ def read_schema_file(
 
 def definition_of(text: str, type: str | None, references: Iterable[tuple[str, str]]) -> Definition:
     """Each reference is a name, and a subject or "subject:version"."""
+    text = text.removeprefix("\ufeff")  # A caller may have read it from a file.
     if type is not None and (type := _TYPES.get(re.sub("[ _-]", "", type.lower()))) is None:
         raise SettingError("A schema's type is AVRO, PROTOBUF or JSON.")
     return Definition(type or _type_of(text), text, tuple(_reference(*each) for each in references))
