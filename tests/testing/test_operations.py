@@ -17,6 +17,7 @@ HTTP_ONLY = {
     *("list_groups", "delete_group", "open_transactions"),
     *("group_progress", "download_snapshot"),
     *("list_subjects", "get_schema", "diff_schemas", "check_schema"),
+    *("start_schedule", "plan_schedule"),
 }
 
 

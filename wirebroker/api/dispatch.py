@@ -51,6 +51,7 @@ class LocalCaller:
     authenticator = None
     throttle_ms = 0
     records_budget_bytes = 2**31 - 1
+    is_closed = False
 
     def __init__(self, listener: str) -> None:
         self.listener = listener

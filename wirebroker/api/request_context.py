@@ -14,6 +14,7 @@ from wirebroker.config.views import NetworkSettings, TopicSettings, ZooKeeperSet
 from wirebroker.controller.controller import Controller
 from wirebroker.controller.controller_channel import ControllerChannel
 from wirebroker.controller.producer_ids import ProducerIdManager
+from wirebroker.coordinator.groups.rebalances import GroupListener
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import CoordinatorRuntime
 from wirebroker.host.machine import Host
@@ -46,6 +47,7 @@ from wirebroker.security.resources import (
     ResourceType,
 )
 from wirebroker.security.sasl.authenticator import SaslAuthenticator
+from wirebroker.txn.endings import TransactionListener
 from wirebroker.txn.shard import TransactionShard
 from wirebroker.txn.verification import TransactionVerifier
 
@@ -117,6 +119,9 @@ class Caller(Protocol):
     @property
     def authenticator(self) -> SaslAuthenticator | None:
         """None on a listener without SASL."""
+
+    @property
+    def is_closed(self) -> bool: ...
 
     @property
     def records_budget_bytes(self) -> int:
@@ -316,6 +321,8 @@ class Hooks(NamedTuple):
 
     interceptor: RequestInterceptor | None = None
     validate_schema_ids: SchemaIdValidator | None = None
+    group_listener: GroupListener | None = None
+    transaction_listener: TransactionListener | None = None
 
 
 NO_HOOKS = Hooks()

@@ -18,6 +18,7 @@ _COMMANDS = {
     "transactions": "list or abort open transactions",
     "schemas": "list, show, register or check schemas in a schema registry",
     "snapshot": "save topics, records and offsets to a file",
+    "doctor": "list what clients do that will hurt in production",
     "ping": "check that every broker answers",
     "log": "read or check logs, without a broker",
 }

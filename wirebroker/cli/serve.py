@@ -74,6 +74,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--ephemeral", action="store_true", help="keep nothing: data goes when the broker stops"
     )
     parser.add_argument("--log-requests", action="store_true", help="log a line for each request")
+    parser.add_argument(
+        "--chaos",
+        type=_seed,
+        metavar="SEED",
+        help="every two seconds or so, cause a fault that a healthy cluster may cause",
+    )
+    parser.add_argument(
+        "--no-diagnostics",
+        action="store_true",
+        help="with --http-port, keep no group history and look for no findings",
+    )
     http.add_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -81,6 +92,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _broker_count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= MAX_BROKERS:
         raise argparse.ArgumentTypeError(f"{text!r} is not a count from 1 to {MAX_BROKERS}")
+    return int(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of up to 18 digits")
     return int(text)
 
 
@@ -146,10 +163,8 @@ def _serve(
     from wirebroker.server.process import serve_until_signalled  # Not needed for --help.
 
     before_ready = ready_file.write if ready_file else None
-    has_snapshot = options.snapshot is not None
-    if not (
-        options.ephemeral or options.log_requests or has_http or has_snapshot or seed or topics
-    ):
+    intercepts = options.log_requests or has_http or options.chaos is not None
+    if not (options.ephemeral or intercepts or options.snapshot is not None or seed or topics):
         return serve_until_signalled(settings, None, before_ready, on_ready)
 
     from wirebroker.cli.serve_with_devtools import run_with_devtools

@@ -8,6 +8,7 @@ import trio
 from wirebroker.cli import http
 from wirebroker.cli.supervision import ReadyFile
 from wirebroker.config.settings import SettingError, Settings
+from wirebroker.devtools.control.chaos.status import DEFAULT_INTERVAL_MS
 from wirebroker.devtools.control.controls import open_controls
 from wirebroker.devtools.control.seeding import seeder_for
 from wirebroker.devtools.seed import Seed
@@ -25,16 +26,17 @@ async def run_with_devtools(
     *,
     task_status: trio.TaskStatus[Collection[Broker]],
 ) -> None:
+    has_http = options.http_port is not None
     async with (
         open_controls(
             settings,
             is_durable=not options.ephemeral,
             logs_requests=options.log_requests,
             has_registry=options.registry_port is not None,
+            has_diagnostics=has_http and not options.no_diagnostics,
         ) as controls,
         trio.open_nursery() as tasks,
     ):
-        has_http = options.http_port is not None
         if has_http or controls.registry:
             url = http.start(options, controls, tasks)
             if ready_file:
@@ -49,7 +51,9 @@ async def run_with_devtools(
             raise BrokerFailure(f"cannot make the first topics: {error.message}") from None
         except SettingError as error:
             raise BrokerFailure(str(error)) from None
-        if not (options.log_requests or has_http):
+        if options.chaos is not None:
+            controls.chaos.start_soak(options.chaos, DEFAULT_INTERVAL_MS)
+        elif not (options.log_requests or has_http):
             controls.disable_interceptor()
         task_status.started(controls.brokers.running_view)
         await trio.sleep_forever()

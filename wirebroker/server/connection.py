@@ -131,6 +131,10 @@ class Connection:
         pause_ms, self.throttle_ms = self.throttle_ms, 0
         await self.wait(NEVER, pause_ms)
 
+    @property
+    def is_closed(self) -> bool:
+        return self._has_peer_closed
+
     def close(self) -> None:
         """Close from any task. Nothing is cancelled, so a request is never left half processed."""
         self._is_closed = self._has_peer_closed = True

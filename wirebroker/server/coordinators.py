@@ -6,6 +6,7 @@ from wirebroker.config.settings import Settings
 from wirebroker.config.views import GroupSettings, NetworkSettings, TransactionSettings
 from wirebroker.controller.producer_ids import ProducerIdManager
 from wirebroker.coordinator.groups.capacity import GroupLimits
+from wirebroker.coordinator.groups.rebalances import GroupListener
 from wirebroker.coordinator.groups.shard import SERDE as GROUP_FORMATS
 from wirebroker.coordinator.groups.shard import GroupShard
 from wirebroker.coordinator.runtime import CoordinatorRuntime
@@ -14,6 +15,7 @@ from wirebroker.metadata.cache import MetadataCache
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.topics import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from wirebroker.replica.replica_manager import ReplicaManager
+from wirebroker.txn.endings import TransactionListener
 from wirebroker.txn.limits import TransactionLimits
 from wirebroker.txn.markers import TransactionMarkerSender
 from wirebroker.txn.records import SERDE as TRANSACTION_FORMATS
@@ -21,13 +23,17 @@ from wirebroker.txn.shard import PreparedTransaction, TransactionShard
 
 
 def start_group_coordinator(
-    host: Host, settings: Settings, replicas: ReplicaManager, tasks: trio.Nursery
+    host: Host,
+    settings: Settings,
+    replicas: ReplicaManager,
+    tasks: trio.Nursery,
+    listener: GroupListener | None,
 ) -> CoordinatorRuntime[GroupShard]:
     view = settings.view(GroupSettings)
     return CoordinatorRuntime(
         OFFSETS_TOPIC,
         GROUP_FORMATS,
-        lambda _partition, _epoch: GroupShard(settings, host, host.random, GroupLimits()),
+        lambda _partition, _epoch: GroupShard(settings, host, host.random, GroupLimits(), listener),
         replicas=replicas,
         clock=host,
         tasks=tasks,
@@ -43,6 +49,7 @@ def start_transaction_coordinator(
     peers: Peers,
     producer_ids: ProducerIdManager,
     tasks: trio.Nursery,
+    listener: TransactionListener | None,
 ) -> CoordinatorRuntime[TransactionShard]:
     view = settings.view(TransactionSettings)
     limits = TransactionLimits(view)
@@ -59,6 +66,7 @@ def start_transaction_coordinator(
             clock=host,
             new_id=producer_ids.next_id,
             send_markers=send_markers,
+            listener=listener,
         )
 
     runtime = CoordinatorRuntime(

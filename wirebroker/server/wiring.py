@@ -92,9 +92,16 @@ def build_services(
         ),
         replication_quotas=ReplicationQuotas(settings.view(views.ThrottleSettings), host),
         fetch_sessions=FetchSessionCache(slots, host.random),
-        groups=start_group_coordinator(host, settings, replicas, tasks),
+        groups=start_group_coordinator(host, settings, replicas, tasks, hooks.group_listener),
         transactions=start_transaction_coordinator(
-            host, settings, replicas, metadata, peers, producer_ids, tasks
+            host,
+            settings,
+            replicas,
+            metadata,
+            peers,
+            producer_ids,
+            tasks,
+            hooks.transaction_listener,
         ),
         verifier=TransactionVerifier(
             settings.view(views.TransactionSettings), replicas, metadata, peers, host

@@ -4,12 +4,26 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wirebroker.client.models import Decoded, Position, Record
+    from wirebroker.devtools.control.diagnostics.findings.finding import Finding
+    from wirebroker.devtools.control.diagnostics.group_history import GroupEvent
+    from wirebroker.devtools.control.diagnostics.transaction_history import TransactionEvent
     from wirebroker.devtools.control.request_log import Exchange
     from wirebroker.testing.cluster import Cluster
     from wirebroker.testing.errors import ClusterError
     from wirebroker.testing.faults import Fault
 
-__all__ = ["Cluster", "ClusterError", "Decoded", "Exchange", "Fault", "Position", "Record"]
+__all__ = [
+    "Cluster",
+    "ClusterError",
+    "Decoded",
+    "Exchange",
+    "Fault",
+    "Finding",
+    "GroupEvent",
+    "Position",
+    "Record",
+    "TransactionEvent",
+]
 
 _HOMES = {
     "Cluster": "wirebroker.testing.cluster",
@@ -17,6 +31,9 @@ _HOMES = {
     "Decoded": "wirebroker.client.models",
     "Exchange": "wirebroker.devtools.control.request_log",
     "Fault": "wirebroker.testing.faults",
+    "Finding": "wirebroker.devtools.control.diagnostics.findings.finding",
+    "GroupEvent": "wirebroker.devtools.control.diagnostics.group_history",
+    "TransactionEvent": "wirebroker.devtools.control.diagnostics.transaction_history",
     "Position": "wirebroker.client.models",
     "Record": "wirebroker.client.models",
 }

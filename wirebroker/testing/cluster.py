@@ -70,6 +70,7 @@ class Cluster:
         data_dir: Path | None = None,
         subprocess: bool = False,
         schema_registry: bool = False,
+        diagnostics: bool = True,
     ) -> None:
         seed_path = None if seed is None else os.fspath(seed)
         snapshot_path = None if snapshot is None else os.path.abspath(snapshot)
@@ -82,6 +83,7 @@ class Cluster:
             directory,
             snapshot_path,
             schema_registry,
+            diagnostics,
         )
         self._in_subprocess = subprocess
         self._runner: ThreadRunner | SubprocessRunner | None = None
@@ -136,6 +138,12 @@ class Cluster:
     cut_off = _blocking(operations.cluster.cut_off)
     reconnect = _blocking(operations.cluster.reconnect)
     restart = _blocking(operations.cluster.restart)
+    findings = _blocking(operations.diagnostics.findings)
+    group_history = _blocking(operations.diagnostics.group_history)
+    transaction_history = _blocking(operations.diagnostics.transaction_history)
+    start_chaos = _blocking(operations.chaos.start_chaos)
+    stop_chaos = _blocking(operations.chaos.stop_chaos)
+    chaos_status = _blocking(operations.chaos.chaos_status)
 
     # The rest convert their arguments or results, since Python has richer types than JSON.
 

@@ -48,6 +48,7 @@ class ClusterConfig(NamedTuple):
     data_dir: str
     snapshot_path: str | None = None
     has_schema_registry: bool = False
+    has_diagnostics: bool = True
 
     async def create_topics(self, client: Client) -> None:
         for topic in self.topics:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import ParamSpec, Protocol, Self, TypeVar
 
 from wirebroker.devtools.control import faults, operations
+from wirebroker.devtools.control.fault_spec import FaultSpec
 from wirebroker.devtools.control.operation import OperationFunction, with_fields_of
 
 P = ParamSpec("P")
@@ -65,8 +66,8 @@ class Faults:
         self._call = call
         self._added: list[Fault] = []
 
-    @with_fields_of(faults.FaultSpec)
-    def add(self, spec: faults.FaultSpec) -> Fault:
+    @with_fields_of(FaultSpec)
+    def add(self, spec: FaultSpec) -> Fault:
         """Make clients' requests of `api` ("*": of any) fail, `times` times or until removed."""
         added = self._call(operations.faults.add_fault, **vars(spec))
         fault = Fault(self._call, added, self._added.remove)

@@ -99,7 +99,10 @@ class ThreadRunner:
             logger.warning("%s", notice)
         with self._stop_scope:
             async with open_controls(
-                settings, is_durable=False, has_registry=cluster_config.has_schema_registry
+                settings,
+                is_durable=False,
+                has_registry=cluster_config.has_schema_registry,
+                has_diagnostics=cluster_config.has_diagnostics,
             ) as controls:
                 await controls.open(
                     seed, cluster_config.create_topics, cluster_config.snapshot_path
@@ -120,6 +123,7 @@ class ThreadRunner:
 
     async def _execute(self, call: Call, future: "Future[Any]") -> None:
         try:
+            await self._context.controls.wait_until_recovered()
             future.set_result(await call.operation(self._context, *call.args, **call.kwargs))
         except Exception as error:
             future.set_exception(_for_caller(first_cause(error)))

@@ -1,5 +1,6 @@
 """The transaction coordinator shard: the transactional ids of one __transaction_state partition."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -12,10 +13,14 @@ from wirebroker.host.signal import Condition, Signal
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition
+from wirebroker.records.batch import NO_PRODUCER
 from wirebroker.records.record import ProducerIdAndEpoch
+from wirebroker.txn.endings import Outcome, TransactionListener
 from wirebroker.txn.limits import TransactionLimits
 from wirebroker.txn.records import from_record, to_record
 from wirebroker.txn.transaction import ProducerIdAllocator, TransactionMetadata, TransactionState
+
+logger = logging.getLogger("wirebroker.coordinator")
 
 _RETRY_EXPIRY_MS = 1000
 
@@ -39,6 +44,7 @@ class TransactionShard:
         clock: Clock,
         new_id: ProducerIdAllocator,
         send_markers: Callable[[PreparedTransaction], None],
+        listener: TransactionListener | None = None,
     ) -> None:
         self.partition = partition
         self.epoch = epoch
@@ -48,6 +54,7 @@ class TransactionShard:
         self._clock = clock
         self._new_id = new_id
         self._send_markers = send_markers
+        self._listener = listener
         self._transactions: dict[str, TransactionMetadata] = {}
         self._deadlines = Timers[str]()
         self._changed = Signal()
@@ -66,7 +73,9 @@ class TransactionShard:
             after = TransactionMetadata(ProducerIdAndEpoch(self._new_id(), 0), timeout_ms, now_ms)
         else:
             after = before.prepare_init(claimed, timeout_ms, now_ms, self._new_id)
-        return self._store(transactional_id, after, None if after.is_prepared else after.producer)
+        reply = None if after.is_prepared else after.producer
+        outcome = Outcome.FENCED if claimed.id == NO_PRODUCER else Outcome.ABORTED
+        return self._store(transactional_id, after, reply, outcome)
 
     def add_partitions(
         self,
@@ -101,7 +110,8 @@ class TransactionShard:
             after = before.prepare_end_with_bump(producer, committed, now_ms, self._new_id)
         else:
             after = before.prepare_end(producer, committed, now_ms)
-        return self._store(transactional_id, after, after.next_producer)
+        outcome = Outcome.COMMITTED if committed else Outcome.ABORTED
+        return self._store(transactional_id, after, after.next_producer, outcome)
 
     def complete(self, prepared: PreparedTransaction) -> CoordinatorResult[None]:
         """Write the COMPLETE state. Idempotent, since a write that timed out may have succeeded."""
@@ -131,12 +141,29 @@ class TransactionShard:
         return transaction
 
     def _store(
-        self, transactional_id: str, after: TransactionMetadata, reply: ReplyT
+        self,
+        transactional_id: str,
+        after: TransactionMetadata,
+        reply: ReplyT,
+        outcome: Outcome | None = None,
     ) -> CoordinatorResult[ReplyT]:
-        if after is self._transactions.get(transactional_id):
+        """`outcome` applies if this ends an ongoing transaction."""
+        if after is (before := self._transactions.get(transactional_id)):
             return CoordinatorResult(reply)
-        effects = [partial(self._start_markers, transactional_id)] if after.is_prepared else []
+        effects: list[Callable[[], None]] = []
+        if after.is_prepared:
+            effects.append(partial(self._start_markers, transactional_id))
+            if outcome and before and before.state is TransactionState.ONGOING:
+                effects.append(partial(self._announce_end, transactional_id, before, outcome))
         return CoordinatorResult(reply, [to_record(transactional_id, after)], effects)
+
+    def _announce_end(
+        self, transactional_id: str, transaction: TransactionMetadata, outcome: Outcome
+    ) -> None:
+        if outcome in (Outcome.TIMED_OUT, Outcome.FENCED):
+            logger.info("Aborted the transaction of %.255r: %s.", transactional_id, outcome)
+        if self._listener:
+            self._listener.on_transaction_end(transactional_id, transaction, outcome)
 
     def _start_markers(self, transactional_id: str) -> None:
         self._send_markers(
@@ -208,9 +235,8 @@ class TransactionShard:
             return CoordinatorResult(None)
         transaction = self._transactions[transactional_id]
         if transaction.state is TransactionState.ONGOING:
-            result = self._store(
-                transactional_id, transaction.prepare_fence(self._clock.wall_ms()), None
-            )
+            fenced = transaction.prepare_fence(self._clock.wall_ms())
+            result = self._store(transactional_id, fenced, None, Outcome.TIMED_OUT)
         else:
             result = CoordinatorResult(None, [to_record(transactional_id, None)])
         return result._replace(

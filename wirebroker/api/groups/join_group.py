@@ -60,4 +60,5 @@ def _join_request(context: RequestContext, request: wire.Request) -> JoinRequest
         ),
         requires_known_member_id=context.version >= _FIRST_THAT_REQUIRES_MEMBER_ID,
         can_skip_assignment=context.version >= _FIRST_THAT_SKIPS_ASSIGNMENT,
+        reason=request.reason,
     )

@@ -10,6 +10,7 @@ from wirebroker.config.views import GroupSettings, GroupView
 from wirebroker.coordinator.groups.capacity import GroupLimits, ShardCapacity
 from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.offsets import OffsetManager
+from wirebroker.coordinator.groups.rebalances import GroupListener, RebalanceTracker
 from wirebroker.coordinator.groups.result_builder import ResultBuilder
 from wirebroker.coordinator.timers import Timers
 from wirebroker.host.machine import Clock
@@ -24,7 +25,12 @@ TimerTask = Callable[[], None]
 
 class GroupContext:
     def __init__(
-        self, settings: Settings, clock: Clock, random: Random, limits: GroupLimits
+        self,
+        settings: Settings,
+        clock: Clock,
+        random: Random,
+        limits: GroupLimits,
+        listener: GroupListener | None,
     ) -> None:
         self.broker_settings = settings
         self.groups: dict[str, Group] = {}
@@ -36,6 +42,7 @@ class GroupContext:
         self.clock = clock
         self.random = random
         self.capacity = ShardCapacity(limits)
+        self.rebalances = RebalanceTracker(clock, listener)
         self.result_builder = ResultBuilder()
         self.timers: Timers[TimerTask] = Timers()
 

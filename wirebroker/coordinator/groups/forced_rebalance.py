@@ -7,16 +7,20 @@ from wirebroker.coordinator.groups.consumer.target_assignment import bump_group_
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.member_timeouts import MemberTimeout, TimeoutKind
+from wirebroker.coordinator.groups.rebalances import Cause, Reason
 from wirebroker.coordinator.groups.share.group import ShareGroup
 from wirebroker.coordinator.groups.streams.group import StreamsGroup
 from wirebroker.coordinator.groups.streams.records import epoch_record
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 
-def rebalance(context: GroupContext, group: Group) -> None:
+def rebalance(context: GroupContext, group: Group, detail: str | None) -> None:
+    cause = Cause(Reason.FORCED, detail=detail)
     if isinstance(group, ClassicGroup) and group.members:
+        group.note_cause(cause)
         group.rebalance()
-    elif isinstance(group, ConsumerGroup) and group.members:
+        return
+    if isinstance(group, ConsumerGroup) and group.members:
         _rotate_partitions(context, group)
     elif isinstance(group, StreamsGroup) and group.members:
         context.result_builder.add_records(
@@ -26,15 +30,17 @@ def rebalance(context: GroupContext, group: Group) -> None:
         context.result_builder.add_records(group.epoch_record(group.metadata_hash))
     else:
         raise ApiError(ErrorCode.INVALID_REQUEST, f"Group {group.id!r} has no member to rebalance.")
+    context.rebalances.expected = {None: cause}
 
 
-def evict(context: GroupContext, group: Group, member_id: str) -> None:
+def evict(context: GroupContext, group: Group, member_id: str, detail: str | None) -> None:
     """Remove the member as its session timeout would. Its next heartbeat is refused."""
     if isinstance(group, ClassicGroup):
         if member := group.members.get(member_id):
-            group.remove_member(member, "it was evicted")
+            group.remove_member(member, Reason.EVICTED, detail)
             group.rebalance()
         return
+    context.rebalances.expected = {member_id: Cause(Reason.EVICTED, detail=detail)}
     for timer in context.timers:
         if isinstance(timer, MemberTimeout) and (timer.group_id, timer.member_id, timer.kind) == (
             group.id,

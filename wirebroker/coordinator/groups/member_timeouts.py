@@ -8,6 +8,7 @@ from enum import Enum
 from functools import partial
 
 from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.groups.rebalances import Cause, Reason
 
 logger = logging.getLogger("wirebroker.coordinator")
 
@@ -43,6 +44,11 @@ class MemberTimeout(ABC):
         self.context.timers.cancel(self)
 
     def __call__(self) -> None:
+        cause = Cause(Reason.REBALANCE_TIMEOUT, detail=self.kind.value)
+        is_session = self.kind is TimeoutKind.SESSION
+        self.context.rebalances.expected = {
+            self.member_id: Cause(Reason.SESSION_EXPIRED) if is_session else cause
+        }
         if self.fence_member(undo=partial(self.set, _RETRY_MS)):
             logger.info(
                 "Removed %r from group %r: %s.", self.member_id, self.group_id, self.kind.value

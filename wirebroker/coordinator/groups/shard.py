@@ -13,9 +13,11 @@ from wirebroker.coordinator.groups.consumer import classic_members
 from wirebroker.coordinator.groups.consumer.group import ConsumerGroup
 from wirebroker.coordinator.groups.consumer.manager import ConsumerGroupManager
 from wirebroker.coordinator.groups.context import GroupContext
+from wirebroker.coordinator.groups.epoch_changes import EpochChanges
 from wirebroker.coordinator.groups.expiration import DeletionStep, OffsetExpiration, next_batch
 from wirebroker.coordinator.groups.group import Group, GroupManager, OffsetCommit, RequestingMember
 from wirebroker.coordinator.groups.offsets import offset_record
+from wirebroker.coordinator.groups.rebalances import GroupListener
 from wirebroker.coordinator.groups.result_builder import PendingResponse
 from wirebroker.coordinator.groups.share.manager import ShareGroupManager
 from wirebroker.coordinator.groups.streams.manager import StreamsGroupManager
@@ -54,9 +56,14 @@ class GroupShard:
     """Kafka's GroupCoordinatorShard. Routes each request and record by group type."""
 
     def __init__(
-        self, settings: Settings, clock: Clock, random: Random, limits: GroupLimits
+        self,
+        settings: Settings,
+        clock: Clock,
+        random: Random,
+        limits: GroupLimits,
+        listener: GroupListener | None = None,
     ) -> None:
-        self._context = context = GroupContext(settings, clock, random, limits)
+        self._context = context = GroupContext(settings, clock, random, limits, listener)
         self.groups, self.offsets = context.groups, context.offsets
         self.consumers = ConsumerGroupManager(context)
         self.shares = ShareGroupManager(context)
@@ -64,6 +71,7 @@ class GroupShard:
         self._managers: Sequence[GroupManager] = (self.consumers, self.shares, self.streams)
         self._result_builder = self._context.result_builder
         self._expiration = OffsetExpiration(context)
+        self._epoch_changes = EpochChanges(context)
         self._has_first_image = False
 
     def join(
@@ -174,13 +182,15 @@ class GroupShard:
             records += group.tombstones()
         return CoordinatorResult(is_done, records)
 
-    def rebalance(self, group_id: str) -> CoordinatorResult[None]:
+    def rebalance(self, group_id: str, detail: str | None = None) -> CoordinatorResult[None]:
         """Force a rebalance that no member requested."""
-        forced_rebalance.rebalance(self._context, self._group(group_id))
+        forced_rebalance.rebalance(self._context, self._group(group_id), detail)
         return self._result_builder.build(None)
 
-    def evict(self, group_id: str, member_id: str) -> CoordinatorResult[None]:
-        forced_rebalance.evict(self._context, self._group(group_id), member_id)
+    def evict(
+        self, group_id: str, member_id: str, detail: str | None = None
+    ) -> CoordinatorResult[None]:
+        forced_rebalance.evict(self._context, self._group(group_id), member_id, detail)
         return self._result_builder.build(None)
 
     def postpone_member_timeouts(self, by_ms: int) -> None:
@@ -219,9 +229,11 @@ class GroupShard:
         elif isinstance(key, GroupMetadataKey):
             self._replay_classic(key.group, value)
         else:
-            next(manager for manager in self._managers if type(key) in manager.RECORDS).replay(
-                record
-            )
+            manager = next(each for each in self._managers if type(key) in each.RECORDS)
+            if self._context.is_loading:
+                manager.replay(record)
+            else:
+                self._epoch_changes.replay(record, manager.replay)
 
     def _replay_classic(self, group_id: str, value: Message | None) -> None:
         if replacement := self._context.pending_conversions.pop(group_id, None):
@@ -230,6 +242,7 @@ class GroupShard:
         elif value is None or self._context.is_loading:
             if isinstance(replaced := self.groups.get(group_id), ClassicGroup):
                 del self.groups[group_id]
+                self._epoch_changes.upgraded_members = {each.id for each in replaced.members}
                 replaced.tear_down()
             if isinstance(value, GroupMetadataValue):
                 self.groups[group_id] = ClassicGroup.from_snapshot(group_id, value, self._context)
@@ -243,6 +256,7 @@ class GroupShard:
             if isinstance(group, ClassicGroup):
                 group.resume()
         self._expiration.start()
+        self._epoch_changes.on_loaded()
         return self._result_builder.build(None)
 
     def on_metadata_update(self, image: MetadataImage) -> CoordinatorResult[None]:

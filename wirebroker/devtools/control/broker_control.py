@@ -108,6 +108,14 @@ class BrokerControl:
             return await work()
         raise ApiError(ErrorCode.NETWORK_EXCEPTION, "The broker has stopped.")
 
+    def log_range(self, place: tuple[str, int, bytes]) -> range | None:
+        """The offsets of a topic's partition, if its leader is in this process."""
+        for broker in self._supervisor.running.values():
+            replica = broker.services.replicas.get(*place[:2])
+            if replica and replica.is_leader and not replica.log.is_closed:
+                return range(replica.log.start_offset, replica.log.end_offset)
+        return None
+
     def watch(self) -> ChangeWatcher:
         return ChangeWatcher(self._supervisor)
 

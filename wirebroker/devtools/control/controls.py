@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import trio
@@ -19,6 +19,9 @@ from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
 from wirebroker.devtools.control import coordinators
 from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.control.controllable_host import ControllableHost
+from wirebroker.devtools.control.diagnostics.recorder import Recorder
+from wirebroker.devtools.control.fault_actions import FaultActions
+from wirebroker.devtools.control.fault_spec import FaultChecks
 from wirebroker.devtools.control.faults import FaultSet
 from wirebroker.devtools.control.interceptor import Interceptor
 from wirebroker.devtools.control.rate_history import RateHistory
@@ -35,6 +38,7 @@ from wirebroker.server.cluster import open_supervisor
 from wirebroker.server.supervisor import BrokerSupervisor
 
 if TYPE_CHECKING:
+    from wirebroker.devtools.control.chaos.engine import Chaos
     from wirebroker.devtools.control.registry import Registry
 
 
@@ -46,7 +50,10 @@ class Controls:
         interceptor: Interceptor,
         faults: FaultSet,
         request_log: RequestLog,
+        recorder: Recorder | None,
+        tasks: trio.Nursery,
     ) -> None:
+        self.recorder = recorder  # None if history and findings are off.
         self.registry: Registry | None = None
         self.faults = faults
         self.request_log = request_log
@@ -54,6 +61,10 @@ class Controls:
         self.brokers = BrokerControl(supervisor, host, interceptor)
         self.client = Client(self.brokers, wall_ms=host.wall_ms)
         self.waits = Waits(self.brokers, self.client)
+        self.actions = FaultActions(self.brokers, self.client, tasks)
+        interceptor.run_action = self.actions.run
+        self._tasks = tasks
+        self._has_used_chaos = False
         self._supervisor = supervisor
         self.host = host
         self._interceptor = interceptor
@@ -81,6 +92,20 @@ class Controls:
             await topics(self.client)
         self._seeders = [each for each in (loader, seeder, topics) if each]
         self._interceptor.admit_clients()
+
+    @cached_property
+    def chaos(self) -> "Chaos":
+        from wirebroker.devtools.control.chaos.engine import Chaos
+
+        self._has_used_chaos = True
+        return Chaos(self.brokers, self.faults, self._interceptor, self._tasks)
+
+    async def wait_until_recovered(self) -> None:
+        """Chaos is for clients, so a test's own calls wait for the cluster to recover."""
+        if self.actions.has_acted:
+            await self.actions.wait_until_idle()
+        if self._has_used_chaos and self.chaos.is_on:
+            await self.chaos.wait_for_replicas()
 
     def require_registry(self) -> "Registry":
         if self.registry is None:
@@ -122,6 +147,7 @@ class Controls:
             message = "A cluster on ZooKeeper is not this process's alone, so it is not reset."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
         async with self._resetting:
+            await self.actions.wait_until_idle()
             for broker in () if abandoned.is_met() else self.brokers.statuses():
                 if broker.state == "cut off":
                     await self.brokers.reconnect(broker.id)
@@ -131,6 +157,8 @@ class Controls:
                 raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "The client has closed its connection.")
             self._interceptor.hold_clients()
             self.faults.clear()
+            if self._has_used_chaos:
+                self.chaos.on_reset()
             try:
                 await self._delete_everything()
                 if self.registry:
@@ -140,6 +168,8 @@ class Controls:
             finally:
                 self._interceptor.admit_clients()
             self.request_log.forget_recent()
+            if self.recorder:
+                self.recorder.clear()
 
     async def _delete_everything(self) -> None:
         self.host.wall_shift_ms = 0
@@ -163,6 +193,7 @@ async def open_controls(
     is_durable: bool,
     logs_requests: bool = False,
     has_registry: bool = False,
+    has_diagnostics: bool = False,
 ) -> AsyncIterator[Controls]:
     """Bind the brokers' ports. The brokers start with `Controls.open`."""
 
@@ -170,15 +201,23 @@ async def open_controls(
         await controls.require_registry().validate_ids(partition, topic, batch)
 
     broker_ids = [each.view(NodeSettings).node_id for each in settings]
-    faults = FaultSet(find_apis(), broker_ids, has_registry=has_registry)
+    faults = FaultSet(FaultChecks(find_apis(), broker_ids, has_registry=has_registry))
     request_log = RequestLog(logs_requests=logs_requests)
     interceptor = Interceptor(faults, request_log)
-    hooks = Hooks(interceptor, validate_ids if has_registry else None)
     with closing(ControllableHost(len(settings), is_durable=is_durable)) as host:
-        async with open_supervisor(host, settings, hooks) as supervisor:
-            controls = Controls(supervisor, host, interceptor, faults, request_log)
+        recorder = None
+        if has_diagnostics:
+            recorder = Recorder(host, lambda place: controls.brokers.log_range(place))
+            interceptor.observers.append(recorder)
+        hooks = Hooks(interceptor, validate_ids if has_registry else None, recorder, recorder)
+        async with (
+            open_supervisor(host, settings, hooks) as supervisor,
+            trio.open_nursery() as tasks,
+        ):
+            controls = Controls(supervisor, host, interceptor, faults, request_log, recorder, tasks)
             if has_registry:
                 from wirebroker.devtools.control.registry import Registry
 
                 controls.registry = Registry(controls.client, host.run_in_thread)
             yield controls
+            tasks.cancel_scope.cancel()

@@ -39,8 +39,15 @@ async def abort_transactions(brokers: BrokerControl) -> None:
             await _await_markers(brokers, [shard])
 
 
-async def evict(brokers: BrokerControl, group: str, member_id: str) -> None:
-    await group_coordinator(brokers, group).run(group, lambda shard: shard.evict(group, member_id))
+async def rebalance(brokers: BrokerControl, group: str, detail: str | None = None) -> None:
+    await group_coordinator(brokers, group).run(group, lambda shard: shard.rebalance(group, detail))
+
+
+async def evict(
+    brokers: BrokerControl, group: str, member_id: str, detail: str | None = None
+) -> None:
+    coordinator = group_coordinator(brokers, group)
+    await coordinator.run(group, lambda shard: shard.evict(group, member_id, detail))
 
 
 def group_coordinator(brokers: BrokerControl, group: str) -> CoordinatorRuntime[GroupShard]:

@@ -1,4 +1,4 @@
-"""Answers a request with a fault's error. The part that gets the error is not applied."""
+"""Answers a request with a fault's error. The part that gets it is applied only if asked."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
@@ -49,6 +49,8 @@ async def inject_error(
     matched = inspector.filtered(request, fault.covers) or request
     rest = inspector.filtered(request, lambda resource: not fault.covers(resource))
     failed: Message = ErrorResponseBuilder(inspector, code, fault.level).build(matched)
+    if fault.applied:
+        await serve(matched)
     reply = await serve(rest) if rest and not getattr(failed, "error_code", 0) else None
     if isinstance(request, produce.Request) and request.acks == 0:
         raise CloseConnectionQuietly  # As Kafka does, with no reply to put the error in.
@@ -66,8 +68,9 @@ async def _fail_topics(
     serve: ServeWhole,
 ) -> Message:
     """A client needs the brokers that are in the reply, even if its topics fail."""
-    if rest := inspector.filtered(request, lambda resource: not fault.covers(resource)):
-        await serve(rest)  # It may auto-create them.
+    rest = inspector.filtered(request, lambda resource: not fault.covers(resource))
+    if applied := request if fault.applied else rest:
+        await serve(applied)  # It may auto-create them.
     request.allow_auto_topic_creation = False
     reply = await serve(request)
     assert isinstance(reply, metadata.Response)

@@ -1,9 +1,8 @@
 """The request interceptor, between connections and handlers: logs requests, applies faults."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol
 
 from wirebroker.api.delayed_response import DelayedResponse, Reply
 from wirebroker.api.request_context import (
@@ -17,12 +16,26 @@ from wirebroker.devtools.control.faults import Fault, FaultSet
 from wirebroker.devtools.control.open_exchange import OpenExchange
 from wirebroker.devtools.control.request_log import RequestLog
 from wirebroker.host.signal import Condition, Signal
+from wirebroker.protocol.messages import fetch
 from wirebroker.protocol.schema import ApiRequest, Message
+
+# Takes the handler's reply, and whether the client gets it: a fault may drop or replace it.
+OnReply = Callable[[Message | None, bool], None]
+
+
+class Observer(Protocol):
+    def on_request(self, context: RequestContext, request: ApiRequest[Any]) -> OnReply | None: ...
 
 
 class Interceptor:
+    run_action: Callable[
+        [RequestContext, ApiRequest[Any], Fault], Awaitable[None]
+    ]  # Set by its owner.
+
     def __init__(self, faults: FaultSet, request_log: RequestLog) -> None:
         self.is_enabled = True
+        self.observers: list[Observer] = []
+        self.on_chaos_hit: Callable[[RequestContext, Fault], None] | None = None
         self._faults = faults
         self._request_log = request_log
         self._admits_clients = False
@@ -56,33 +69,41 @@ class Interceptor:
         if self._cuts and (held := self._hold_if_cut_off(context)):
             return held
         if context.broker.peers.broker_id_of(context.client_id) is not None:
-            return self._finish(context, None, await serve(request))
+            return self._finish(context, None, (), await serve(request))
         if not self._admits_clients:
             await context.caller.wait(self.admits_clients)
         entry = OpenExchange(context, request)
+        watchers = []
+        for observer in self.observers:
+            if on_reply := observer.on_request(context, request):
+                watchers.append(on_reply)
         try:
             if fault := self._faults.has_any_for(request.NAME) and self._match(context, request):
                 entry.fault_id = fault.id
-                reply: Reply = await self._apply_fault(context, request, fault, serve)
-            else:
-                reply = await serve(request)
+                faulty = await self._apply_fault(context, request, fault, serve, watchers)
+                return self._finish(context, entry, (), faulty)
+            reply = await serve(request)
         except CloseConnection:
             self._request_log.record(entry.close_as_dropped(self._request_log))
             raise
-        return self._finish(context, entry, reply)
+        return self._finish(context, entry, watchers, reply)
 
-    def _finish(self, context: RequestContext, entry: OpenExchange | None, reply: Reply) -> Reply:
+    def _finish(
+        self,
+        context: RequestContext,
+        entry: OpenExchange | None,
+        watchers: Sequence[OnReply],
+        reply: Reply,
+    ) -> Reply:
         if isinstance(reply, DelayedResponse):
-            reply.respond = partial(self._finish_delayed, context, entry, reply.respond)
+            respond = reply.respond
+            reply.respond = lambda: self._finish(context, entry, watchers, respond())
             return reply
         if entry:
             self._request_log.record(entry.close(self._request_log, reply))
+        for on_reply in watchers:
+            on_reply(reply, True)
         return (self._cuts and self._hold_if_cut_off(context)) or reply
-
-    def _finish_delayed(
-        self, context: RequestContext, entry: OpenExchange | None, respond: Callable[[], Reply]
-    ) -> Reply:
-        return self._finish(context, entry, respond())
 
     def _hold_if_cut_off(self, context: RequestContext) -> DelayedResponse | None:
         """Like a network partition: no response, and once it heals the connection closes."""
@@ -103,17 +124,41 @@ class Interceptor:
         return self._faults.match(request.NAME, node_id, context.client_id, resources)
 
     async def _apply_fault(
-        self, context: RequestContext, request: ApiRequest[Any], fault: Fault, serve: Serve
+        self,
+        context: RequestContext,
+        request: ApiRequest[Any],
+        fault: Fault,
+        serve: Serve,
+        watchers: Sequence[OnReply],
     ) -> Message | None:
-        async def serve_whole(part: ApiRequest[Any]) -> Message | None:
-            return await context.await_response(await serve(part))
+        is_fetch = isinstance(request, fetch.Request)
+        is_delivered = not (fault.drop or (fault.error and (fault.applied or is_fetch)))
 
-        if fault.delay_ms:
-            await context.caller.flush()
-            await self._faults.delay(fault)
+        async def serve_whole(part: ApiRequest[Any]) -> Message | None:
+            reply = await context.await_response(await serve(part))
+            for on_reply in watchers:
+                on_reply(reply, is_delivered)
+            return reply
+
+        async def disturb() -> None:
+            if fault.action:
+                await self.run_action(context, request, fault)
+            if fault.delay_ms:
+                await context.caller.flush()
+                await self._faults.delay(fault)
+
+        if fault.is_chaos and self.on_chaos_hit:
+            self.on_chaos_hit(context, fault)
+        if fault.max_bytes and isinstance(request, fetch.Request):
+            request.max_bytes = min(request.max_bytes, fault.max_bytes)
+        if not fault.applied:
+            await disturb()
         if fault.error:
-            return await inject_error(context, request, fault, serve_whole)
-        reply = None if fault.drop == "request" else await serve_whole(request)
+            reply = await inject_error(context, request, fault, serve_whole)
+        else:
+            reply = None if fault.drop == "request" else await serve_whole(request)
+        if fault.applied:
+            await disturb()
         if fault.drop:
             # Replies come in order, so no later one could be sent either.
             raise CloseConnectionQuietly

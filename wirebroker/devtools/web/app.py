@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 
 from wirebroker.devtools.control.controls import Controls
 from wirebroker.devtools.control.operation import Operation, OperationContext
-from wirebroker.devtools.control.operations import OPERATIONS
+from wirebroker.devtools.control.operations import OPERATIONS, groups, records
 from wirebroker.devtools.control.operations.records import HTTP_READ_LIMIT
 from wirebroker.devtools.web import inputs, metrics, openapi
 from wirebroker.devtools.web.access_control import AccessControl, AccessPolicy
@@ -33,6 +33,8 @@ from wirebroker.server.descriptor_exhaustion import (
     is_out_of_descriptors,
 )
 
+# A test's calls. The console's own must go on during a restart, to show it.
+_FOR_ASSERTIONS = (records.read, records.produce, groups.wait_for_group, groups.offsets, groups.lag)
 _CONSOLE = Path(__file__).with_name("console")
 # Not from `mimetypes`, which on Windows believes what other programs left in the registry.
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -103,6 +105,8 @@ async def _run_operation(
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "The brokers are still starting.")
 
     async def run(disconnected: Condition) -> Any:
+        if operation.run in _FOR_ASSERTIONS:
+            await controls.wait_until_recovered()
         return await operation.run(
             OperationContext(controls, disconnected, HTTP_READ_LIMIT), **arguments
         )

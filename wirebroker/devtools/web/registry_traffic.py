@@ -29,16 +29,22 @@ def with_faults(app: ASGIApp, controls: Controls) -> ASGIApp:
         if fault is None:
             return await app(scope, receive, send)
         scope[_FAULT_ID] = fault.id
-        if fault.delay_ms:
-            await controls.faults.delay(fault)
+        replies: list[Message] = []
+
+        async def keep(message: Message) -> None:
+            replies.append(message)
+
+        if fault.applied:
+            await app(scope, receive, keep)
+        await controls.faults.delay(fault)
+        if not (fault.applied or fault.status or fault.drop == "request"):
+            await app(scope, receive, keep)
         if fault.status:
             refusal = rest.refusal(HTTPStatus(fault.status), f"Injected by fault {fault.id}.")
             return await refusal(scope, receive, send)
-        if not fault.drop:
-            return await app(scope, receive, send)
-        if fault.drop == "response":
-            await app(scope, receive, _discard)
-        return await send({"type": DROP})
+        for message in [{"type": DROP}] if fault.drop else replies:
+            await send(message)
+        return None
 
     return serve
 
@@ -78,10 +84,6 @@ def with_request_log(app: ASGIApp, controls: Controls) -> ASGIApp:
             controls.request_log.record(exchange)
 
     return serve
-
-
-async def _discard(_: Message) -> None:
-    return
 
 
 def _client_id(scope: Scope) -> str:

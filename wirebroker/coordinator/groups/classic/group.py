@@ -22,6 +22,8 @@ from wirebroker.coordinator.groups.classic.subscriptions import (
 )
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.group import Group, OffsetCommit, RequestingMember
+from wirebroker.coordinator.groups.member_timeouts import TimeoutKind
+from wirebroker.coordinator.groups.rebalances import Cause, Reason
 from wirebroker.coordinator.shard import CoordinatorRecord
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, sync_group
@@ -188,10 +190,11 @@ class ClassicGroup:
         self.context.timers.cancel(self._complete_join)
         for member in list(members):
             if member not in members.awaiting_join and member.instance_id is None:
-                self.remove_member(member, "it did not join within the rebalance timeout")
+                self.remove_member(member, Reason.REBALANCE_TIMEOUT, TimeoutKind.JOIN.value)
         if not members:
             self._start_next_generation(ClassicGroupEvent.JOIN_COMPLETED_EMPTY, None)
             self.write_snapshot()
+            self._note_stable()
         elif (
             not members.awaiting_join
         ):  # Only static members remain, until their session timeouts expire.
@@ -244,6 +247,7 @@ class ClassicGroup:
             member.assignment = assignments.get(member.id, b"")
             self._complete_sync(member, self.sync_response(member))
         self.write_snapshot(undo=self._rebalance_unassigned)
+        self._note_stable()
 
     def _rebalance_unassigned(self) -> None:
         self._clear_assignments()
@@ -269,7 +273,7 @@ class ClassicGroup:
     def _expire_pending_sync(self) -> None:
         if late := [member for member in self.members if member.is_pending_sync]:
             for member in late:
-                self.remove_member(member, "it did not sync within the rebalance timeout")
+                self.remove_member(member, Reason.REBALANCE_TIMEOUT, TimeoutKind.SYNC.value)
             self.rebalance()
 
     def heartbeat(self, sender: RequestingMember) -> ErrorCode:
@@ -286,12 +290,25 @@ class ClassicGroup:
         A waiting member cannot heartbeat. Its session timeout restarts with the response.
         """
         if member.is_new or not (member.awaiting_sync or member in self.members.awaiting_join):
-            self.remove_member(member, "its session timed out")
+            self.remove_member(member, Reason.SESSION_EXPIRED)
             self.rebalance()
 
-    def remove_member(self, member: ClassicMember, reason: str | None = None) -> None:
-        if reason:
-            logger.info("Removed %r from group %r: %s.", member.id, self.id, reason)
+    def note_cause(self, cause: Cause) -> None:
+        self.context.rebalances.note(self, self.generation + 1, cause)
+
+    def _note_stable(self) -> None:
+        context = self.context
+        context.rebalances.complete(self, self.generation, len(self.members), context.image)
+
+    def remove_member(
+        self, member: ClassicMember, reason: Reason, detail: str | None = None
+    ) -> None:
+        if reason is not Reason.LEFT:
+            usual = (
+                TimeoutKind.SESSION.value if reason is Reason.SESSION_EXPIRED else "it was evicted"
+            )
+            logger.info("Removed %r from group %r: %s.", member.id, self.id, detail or usual)
+        self.note_cause(Cause(reason, member.client.id, member.id, detail))
         self.fail_request_of(member, ErrorCode.UNKNOWN_MEMBER_ID)
         self.members.remove(member)
 

@@ -42,6 +42,7 @@ class JoinRequest(NamedTuple):
     parameters: JoinParameters
     requires_known_member_id: bool  # A new member is first sent its id, then rejoins (KIP-394).
     can_skip_assignment: bool  # KIP-814
+    reason: str | None = None  # KIP-800
 
 
 def base_member_bytes(*names: str | None) -> int:

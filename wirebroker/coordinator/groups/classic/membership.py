@@ -11,7 +11,9 @@ from wirebroker.coordinator.groups.classic.members import (
     base_member_bytes,
 )
 from wirebroker.coordinator.groups.classic.states import ClassicGroupState
+from wirebroker.coordinator.groups.classic.subscriptions import have_same_topics
 from wirebroker.coordinator.groups.group import RequestingMember
+from wirebroker.coordinator.groups.rebalances import Cause, Reason
 from wirebroker.coordinator.groups.result_builder import PendingResponse
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, sync_group
@@ -52,7 +54,7 @@ def _is_full(group: ClassicGroup, member: ClassicMember | None) -> bool:
 def _reject_group_full(group: ClassicGroup, member_id: str) -> PendingResponse[join_group.Response]:
     group.members.remove_pending(member_id)
     if member := group.members.get(member_id):
-        group.remove_member(member, "group.max.size is reached")
+        group.remove_member(member, Reason.EVICTED, "group.max.size is reached")
     group.maybe_complete_join()
     return _respond_now(group, join_group.Response(error_code=ErrorCode.GROUP_MAX_SIZE_REACHED))
 
@@ -109,6 +111,7 @@ def _add_member(
     group.members.remove_pending(member_id)
     group.protocol_type = request.protocol_type
     group.add_member(member)
+    _note_cause(group, Reason.JOINED, member, request)
     group.context.schedule(_NEW_MEMBER_JOIN_TIMEOUT_MS, member.session_timer)
     return _await_rebalance(group, member)
 
@@ -130,8 +133,19 @@ def _rejoin(
     group.context.capacity.check_member_bytes(
         request.parameters.size_bytes - member.parameters.size_bytes
     )
+    old, new = (next(iter(each.parameters.protocols.values())) for each in (member, request))
+    if group.uses_consumer_protocol and not have_same_topics(old, new):
+        _note_cause(group, Reason.SUBSCRIPTION_CHANGED, member, request)
+    elif group.state is not ClassicGroupState.PREPARING_REBALANCE:
+        _note_cause(group, Reason.REJOINED, member, request)
     group.members.update(member, member.id, request.parameters)
     return _await_rebalance(group, member)
+
+
+def _note_cause(
+    group: ClassicGroup, reason: Reason, member: ClassicMember, request: JoinRequest
+) -> None:
+    group.note_cause(Cause(reason, request.client.id, member.id, request.reason or None))
 
 
 def _replace_static_member(
@@ -151,6 +165,7 @@ def _replace_static_member(
         group.state is not ClassicGroupState.STABLE
         or members.select_protocol(group.protocol) != group.protocol
     ):
+        _note_cause(group, Reason.REJOINED, member, request)
         return _await_rebalance(group, member)
 
     group.write_snapshot(undo)
@@ -200,19 +215,20 @@ def sync(group: ClassicGroup, request: sync_group.Request) -> PendingResponse[sy
 
 
 def leave(group: ClassicGroup, identities: Sequence[MemberIdentity]) -> list[ErrorCode]:
-    codes = [_remove_member(group, each.member_id, each.group_instance_id) for each in identities]
+    codes = [_remove_member(group, each) for each in identities]
     if ErrorCode.NONE in codes and group.state is not ClassicGroupState.EMPTY:
         group.rebalance()
     return codes
 
 
-def _remove_member(group: ClassicGroup, member_id: str, instance_id: str | None) -> ErrorCode:
-    members = group.members
+def _remove_member(group: ClassicGroup, identity: MemberIdentity) -> ErrorCode:
+    members, member_id, instance_id = group.members, identity.member_id, identity.group_instance_id
     if not member_id and (static_member := members.static_member(instance_id)):
         member_id = static_member.id  # An admin client identifies a static member by instance id.
     if not members.remove_pending(member_id):
         try:
-            group.remove_member(members.validate(member_id, instance_id))
+            member = members.validate(member_id, instance_id)
+            group.remove_member(member, Reason.LEFT, identity.reason or None)
         except ApiError as error:
             return error.code
     return ErrorCode.NONE

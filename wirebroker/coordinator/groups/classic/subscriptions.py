@@ -34,3 +34,11 @@ def read_topics(metadata: bytes) -> Sequence[str]:
     return codec.decode(
         ConsumerProtocolSubscription, 0, metadata, _VERSION_BYTES, _MAX_TOPICS_PER_MEMBER
     ).topics
+
+
+def have_same_topics(metadata: bytes, other: bytes) -> bool:
+    """Their other fields change with each generation. True if either cannot be read."""
+    try:
+        return metadata == other or set(read_topics(metadata)) == set(read_topics(other))
+    except MalformedMessage:
+        return True

@@ -24,6 +24,7 @@ from wirebroker.coordinator.groups.consumer.members import (
 from wirebroker.coordinator.groups.context import GroupContext
 from wirebroker.coordinator.groups.group import NO_TIMEOUT, RequestingMember
 from wirebroker.coordinator.groups.member_timeouts import TimeoutKind
+from wirebroker.coordinator.groups.rebalances import Cause, Reason
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import join_group, leave_group, sync_group
 from wirebroker.protocol.primitives import MalformedMessage
@@ -178,7 +179,7 @@ def leave(
     context: GroupContext, group: ConsumerGroup, identities: Sequence[leave_group.MemberIdentity]
 ) -> list[ErrorCode]:
     """Handle LeaveGroup, by which an admin client also removes members of either protocol."""
-    codes, leaving = [], dict[str, None]()
+    codes, leaving = [], dict[str, Cause]()
     for identity in identities:
         member_id = identity.member_id or group.static_member_id(identity.group_instance_id) or ""
         try:
@@ -187,8 +188,9 @@ def leave(
             codes.append(error.code)
         else:
             codes.append(ErrorCode.NONE)
-            leaving[member_id] = None
+            leaving[member_id] = Cause(Reason.LEFT, detail=identity.reason or None)
     if leaving:
+        context.rebalances.expected = dict(leaving.items())
         member_removal.remove(context, group, leaving)
     return codes
 

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from wirebroker.devtools.control.operation import DECLARED, Operation
 from wirebroker.devtools.control.operations import (
+    chaos,
     cluster,
+    diagnostics,
     faults,
     groups,
     records,
@@ -19,7 +21,9 @@ from wirebroker.devtools.control.operations import (
 
 __all__ = [
     "OPERATIONS",
+    "chaos",
     "cluster",
+    "diagnostics",
     "faults",
     "groups",
     "records",

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from wirebroker.devtools.control.fault_spec import FaultSpec
 from wirebroker.devtools.control.fault_warnings import FaultChecker
-from wirebroker.devtools.control.faults import Fault, FaultSpec
+from wirebroker.devtools.control.faults import Fault
 from wirebroker.devtools.control.operation import OperationContext, operation, with_fields_of
 from wirebroker.protocol.errors import ErrorCode
 
@@ -27,6 +28,10 @@ async def add_fault(context: OperationContext, spec: FaultSpec) -> Fault:
     With a dropped response the request is applied, and its reply is lost. Without `times`, the
     fault stays until it is removed. `topic`, `partition`, `group`, `client_id` and `broker` narrow
     it. Until its first hit, `warnings` says which of those name something that does not exist.
+
+    It lets the first `after` matches through, and then hits a share `rate` of them, picked by
+    `seed`. With `applied`, the request takes effect before its error, delay or `action`.
+    `max_bytes` shortens the reply to a Fetch.
 
     The api "SchemaRegistry" takes an HTTP `status` in place of an `error`, and is narrowed by
     `method` and by `path`, in which * is any text.
@@ -56,7 +61,7 @@ async def remove_fault(context: OperationContext, id: int) -> Fault:
 async def fault_choices(context: OperationContext) -> FaultChoices:
     """The names that a fault's `api` and `error` take."""
     errors = sorted(code.name for code in ErrorCode if code)
-    return FaultChoices(context.controls.faults.api_names, errors)
+    return FaultChoices(context.controls.faults.checks.api_names, errors)
 
 
 def _with_warnings(context: OperationContext, faults: list[Fault]) -> list[Fault]:

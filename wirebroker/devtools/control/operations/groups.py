@@ -116,8 +116,7 @@ async def reset_offsets(
 @operation("POST", "/api/groups/rebalance")
 async def rebalance(context: OperationContext, group: str) -> None:
     """Force a rebalance of a group."""
-    coordinator = coordinators.group_coordinator(context.brokers, group)
-    await coordinator.run(group, lambda shard: shard.rebalance(group))
+    await coordinators.rebalance(context.brokers, group)
 
 
 @operation("POST", "/api/groups/evict-member")

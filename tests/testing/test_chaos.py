@@ -1,0 +1,189 @@
+"""`--kafka-chaos`, as another project's pytest runs it; and chaos for other languages."""
+
+import json
+import re
+
+import pytest
+
+from compat_tests.harness.waiting import settled
+from tests.devtools.web.site import Site
+from tests.support.commands import command
+from tests.testing.clients import producer_of, send, values_of
+from tests.testing.test_plugin import run_pytest
+from wirebroker.devtools.control.chaos.planner import Schedule, plan
+from wirebroker.devtools.control.chaos.search import Outcome, search
+from wirebroker.devtools.control.chaos.traffic import Stream, Traffic
+from wirebroker.devtools.control.fault_spec import FaultSpec
+
+APPLICATION = """
+    import confluent_kafka, pytest
+
+    def write(kafka, is_idempotent):
+        producer = confluent_kafka.Producer({
+            "bootstrap.servers": kafka.bootstrap_servers, "enable.idempotence": is_idempotent,
+            "retry.backoff.ms": 10, "reconnect.backoff.ms": 10, "client.id": "shop",
+        })
+        for number in range(5):
+            producer.produce("t", b"%d" % number)
+            producer.flush()
+        assert [int(each.value) for each in kafka.read("t")] == list(range(5))
+"""
+
+
+@pytest.mark.slow
+def test_a_failure_is_shrunk_explained_and_reproduced(tmp_path):
+    source = APPLICATION + "\n    def test_it(kafka):\n        pass\n        write(kafka, False)"
+    output = run_pytest(tmp_path, source, "--kafka-chaos=20", "--show-capture=no", "-n", "1")
+    assert "1 failed" in output
+    assert "from 3 to 1, the faults failed it again in 4 of 4 repeats" in output
+    assert "Produce request 3 was applied, and its reply was lost (client 'shop')." in output
+    assert "stored-twice: A retry stored duplicates in t-0" in output
+    [call] = re.findall(r"kafka\.faults\.add\(.*\)", output)
+    assert "1 failed" in run_pytest(tmp_path, source.replace("pass\n", call + "\n"))
+    [flag] = set(re.findall(r"--kafka-chaos-seed=\d+", output))
+    assert "failed under schedule 1" in run_pytest(tmp_path, source, flag)
+
+
+@pytest.mark.slow
+def test_fixtures_are_fresh_for_each_run_and_other_tests_run_once(tmp_path):
+    source = (
+        APPLICATION
+        + """
+    import pathlib, trio
+
+    def note(text):
+        with open("events", "a") as file:
+            file.write(text)
+
+    @pytest.fixture(scope="module")
+    def wide():
+        note("(")
+        yield
+        note(")")
+
+    @pytest.fixture
+    async def narrow(kafka):
+        note("<")
+        yield
+        note(">")
+
+    class TestOrders:
+        @pytest.mark.trio
+        @pytest.mark.timeout(60, method="thread")
+        @pytest.mark.kafka(chaos=2)
+        async def test_async(self, wide, narrow, kafka, tmp_path):
+            assert not vars(self) and not list(tmp_path.iterdir())
+            self.ran = (tmp_path / "file").touch()
+            await trio.to_thread.run_sync(write, kafka, True)
+
+    @pytest.mark.kafka(chaos=0)
+    def test_exempt(wide, kafka):
+        note("e")
+
+    def test_unrelated():
+        note("u")
+
+    def test_idle(kafka):
+        note("i")
+    """
+    )
+    output = run_pytest(tmp_path, source, "--kafka-chaos=5")
+    assert "4 passed" in output
+    assert "test_async: passed 2 schedules." in output
+    assert "test_idle: no client produced" in output
+    assert (tmp_path / "events").read_text() == "(<><><>eui)"
+
+
+@pytest.mark.slow
+def test_findings_fail_a_test_unless_they_are_ignored(tmp_path):
+    source = (
+        APPLICATION
+        + """
+    def test_plain(kafka):
+        write(kafka, False)
+
+    @pytest.mark.kafka(ignore_findings=["no-idempotence"])
+    def test_ignored(kafka):
+        write(kafka, False)
+
+    @pytest.mark.kafka(ignore_findings=["no-idempotent"])
+    def test_misspelt(kafka):
+        pass
+    """
+    )
+    output = run_pytest(tmp_path, source, "--kafka-findings")
+    assert "1 failed, 1 passed, 1 error" in output
+    assert "no-idempotence: client 'shop'" in output
+    assert "Did you mean no-idempotence?" in output
+
+
+TRAFFIC = Traffic(
+    [Stream("Produce", [0, 1, 2, 3, 4]), Stream("Fetch", [0]), Stream("OffsetCommit", [0, 1])], True
+)
+
+
+def test_every_kind_comes_before_any_is_repeated():
+    schedules = [plan(TRAFFIC, seed, has_brokers=True) for seed in range(1, 300)]
+    assert len({each.kind for each in schedules[:10]}) == 10
+    assert [(each.api, each.after) for each in schedules[0].faults] == [
+        *(("Produce", 2), ("OffsetCommit", 0), ("Fetch", 0), ("Produce", 0))
+    ]
+    errors = {each.error for s in schedules for each in s.faults if each.api == "Produce"}
+    assert errors == {None, "NOT_LEADER_OR_FOLLOWER"}  # The rest need acks=all.
+    assert schedules[-1] == plan(TRAFFIC, 299, has_brokers=True)
+    assert not any("move" in plan(TRAFFIC, seed, has_brokers=False).kind for seed in range(1, 50))
+
+
+def searched(has_failed):
+    faults = [FaultSpec("Produce", delay_ms=1, after=n, times=3) for n in range(4)]
+    schedules = [Schedule(1, "a", faults), Schedule(2, "b", faults[:1])]
+    return search(
+        schedules, lambda trial: Outcome(has_failed(trial.faults), trial.faults, object())
+    )
+
+
+def test_shrinking_keeps_the_faults_that_are_needed_together():
+    failure = searched(lambda faults: {1, 3} <= {each.after for each in faults}).failure
+    assert [(each.after, each.times) for each in failure.shrunk.faults] == [(1, 1), (3, 1)]
+
+
+def test_a_failure_that_does_not_come_again_is_only_noted():
+    results = iter([True])
+    result = searched(lambda _: next(results, False))
+    assert (result.schedules, result.failure) == (2, None)
+    assert "failed once under seed 1" in result.notes[0]
+    assert searched(lambda _: True).failure.fails_calmly
+
+
+@pytest.mark.slow
+def test_a_soak_goes_on_until_it_is_stopped_and_loses_nothing(start):
+    cluster = start(topics={"t": 1})
+    producer, sent = producer_of(cluster, enable_idempotence=True), []
+    cluster.start_chaos(seed=7, interval_ms=50)
+    while len(cluster.chaos_status().events) < 3:
+        sent.append(b"%d" % len(sent))
+        assert send(producer, "t", sent[-1]) is None
+    assert not cluster.stop_chaos().is_on
+    assert values_of(cluster, "t") == sent
+
+
+@pytest.mark.slow
+def test_http_plans_from_a_calm_run_and_doctor_names_the_cause(tmp_path):
+    with Site(tmp_path, flags=["--chaos", "5"]) as site:
+        assert site.get("chaos")["seed"] == 5
+        doctor = "doctor", "--url", site.url
+        assert command(*doctor).succeeded() == "No findings.\n"
+        site.post("chaos/schedule", faults=[])
+        send(site.producer(), "t", b"a")
+        site.post("cluster/reset")
+        site.post("chaos/schedule", faults=site.get("chaos/schedule", seed=1)["faults"])
+        send(site.producer(), "t", b"a")
+        assert (
+            "its reply was lost" in settled(lambda: site.get("chaos")["events"])[0]["description"]
+        )
+        said = command(*doctor, "--json", "--ignore", "no-idempotence")
+        assert (said.status, [each["code"] for each in json.loads(said.out)]) == (
+            1,
+            ["stored-twice"],
+        )
+        assert site.get("groups/history") == site.get("transactions/history") == []

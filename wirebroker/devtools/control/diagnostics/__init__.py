@@ -1,0 +1,1 @@
+"""Why did that happen? The history of groups and transactions, and findings from traffic."""

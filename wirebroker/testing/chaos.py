@@ -1,0 +1,190 @@
+"""Runs one pytest test calmly and then under fault schedules, and reports it as one test."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from itertools import count as count_from
+from itertools import islice
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol  # pytest has no public way to run a test again.
+
+from wirebroker.devtools.control import operations
+from wirebroker.devtools.control.chaos import planner, wording
+from wirebroker.devtools.control.chaos.search import (
+    REPEATS,
+    Failure,
+    Outcome,
+    Result,
+    Trial,
+    search,
+)
+from wirebroker.devtools.control.chaos.status import ChaosEvent
+from wirebroker.devtools.control.chaos.traffic import Traffic
+from wirebroker.devtools.control.diagnostics.findings.finding import Finding
+from wirebroker.devtools.control.fault_spec import FaultSpec
+from wirebroker.testing.cluster import Cluster
+from wirebroker.testing.errors import ClusterError
+from wirebroker.testing.plugin import CHAOS_NOTE, CHAOS_RUN
+
+_BROKERS = 3  # For the schedules that move leaders, unless the test names a count.
+
+
+class _Run:
+    """One run of the test, with its function-scoped fixtures."""
+
+    def __init__(self, item: pytest.Item, trial: Trial) -> None:
+        self.reports: list[pytest.TestReport] = []
+        self.traffic = Traffic([], False)
+        self.events: list[ChaosEvent] = []
+        self.findings: list[Finding] = []
+        self.hit: list[FaultSpec] = []
+        self._item = item
+        self._trial = trial
+
+    @property
+    def has_failed(self) -> bool:
+        return any(report.failed for report in self.reports)
+
+    @contextmanager
+    def cluster(self, arguments: Mapping[str, Any]) -> Iterator[Cluster]:
+        more: dict[str, Any] = {"brokers": _BROKERS} if self._trial.needs_brokers else {}
+        with Cluster(**more | dict(arguments)) as cluster:
+            faults = list(self._trial.faults)
+            added = cluster._call(operations.chaos.start_schedule, faults)
+            yield cluster
+            with suppress(ClusterError):  # The test has stopped it, or turned findings off.
+                self.events = cluster.stop_chaos().events
+                ids = {event.fault for event in self.events}
+                self.hit = [
+                    spec for spec, each in zip(faults, added, strict=True) if each.id in ids
+                ]
+                self.traffic = cluster._call(operations.chaos.calm_traffic)
+                self.findings = cluster.findings()
+
+    def execute(self, nextitem: Any) -> None:
+        self.reports = runtestprotocol(self._item, log=False, nextitem=nextitem)
+
+
+def run_under_chaos(
+    item: pytest.Item,
+    nextitem: pytest.Item | None,
+    seed: int | None,
+    count: int,
+    keywords: Mapping[str, Any],
+) -> None:
+    if not hasattr(pytest, "CallInfo"):
+        raise pytest.UsageError("Kafka chaos needs pytest 7 or later.")
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    if cancel_timer := getattr(item.ihook, "pytest_timeout_cancel_timer", None):
+        cancel_timer(item=item)  # Each run gets its own.
+    calm = _run(item, Trial((), False)).run
+    reports = calm.reports
+    if len(reports) == 3 and all(each.passed for each in reports):
+        # A data directory belongs to one count of brokers.
+        has_brokers = keywords.get("brokers", 1 if keywords.get("data_dir") else _BROKERS) > 1
+        schedules = _schedules(item, calm.traffic, seed, has_brokers)
+        result = search(islice(schedules, count), lambda trial: _run(item, trial))
+        if failure := result.failure:
+            _remember(item, failure.schedule)
+            reports = failure.run.reports
+            _explain(next(each for each in reports if each.failed), _story(failure, calm, keywords))
+        for report in reports:
+            report.user_properties.append((CHAOS_NOTE, _summary(result)))
+    # Each run has kept the wider fixtures. Now those go that the next test does not share.
+    state = item.session._setupstate
+    teardown = pytest.CallInfo.from_call(lambda: state.teardown_exact(nextitem), "teardown")
+    if teardown.excinfo:
+        reports[-1] = pytest.TestReport.from_item_and_call(item, teardown)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _run(item: pytest.Item, trial: Trial) -> Outcome[_Run]:
+    run = _Run(item, trial)
+    item._report_sections.clear()
+    if getattr(item, "cls", None):  # A method gets a new instance, as it does for each test.
+        vars(item).pop("_instance", None)
+        vars(item)["_obj"] = None
+    setattr(item, CHAOS_RUN, run)
+    try:
+        # Through the hook, so that other plugins, such as a timeout's, wrap each run. With its
+        # parent as the next item, only its function-scoped fixtures are torn down.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+    finally:
+        delattr(item, CHAOS_RUN)
+    return Outcome(run.has_failed, run.hit, run)
+
+
+def _schedules(
+    item: pytest.Item, traffic: Traffic, first_seed: int | None, has_brokers: bool
+) -> Iterator[planner.Schedule]:
+    for seed in count_from(first_seed or 1):
+        cache = getattr(item.config, "cache", None) if seed == first_seed else None
+        if cache and (kept := cache.get(_cache_key(item, seed), None)):
+            yield planner.Schedule(
+                seed, kept["kind"], [FaultSpec(**each) for each in kept["faults"]]
+            )
+        elif schedule := planner.plan(traffic, seed, has_brokers=has_brokers):
+            yield schedule
+        else:
+            return
+
+
+def _remember(item: pytest.Item, schedule: planner.Schedule) -> None:
+    """The calm run's timing varies, and so could the plan for a seed."""
+    if cache := getattr(item.config, "cache", None):
+        kept = {"kind": schedule.kind, "faults": [each.arguments for each in schedule.faults]}
+        cache.set(_cache_key(item, schedule.seed), kept)
+
+
+def _cache_key(item: pytest.Item, seed: int) -> str:
+    return f"wirebroker/chaos/{sha256(item.nodeid.encode()).hexdigest()[:32]}-{seed}"
+
+
+def _summary(result: Result[_Run]) -> str:
+    if (failure := result.failure) is None:
+        said = f"passed {result.schedules} schedule{'' if result.schedules == 1 else 's'}."
+        if not result.schedules:
+            said = "no client produced, fetched or committed, so there was nothing to fault."
+    elif failure.fails_calmly:
+        said = "flaky: it also fails with no fault."
+    else:
+        said = f"failed under schedule {failure.number} ({failure.schedule.kind})."
+    return " ".join([said, *result.notes])
+
+
+def _story(failure: Failure[_Run], calm: _Run, keywords: Mapping[str, Any]) -> str:
+    if failure.fails_calmly:
+        return "It passed its calm run and failed a second one, so it is flaky without any fault."
+    schedule, faults, run = failure.schedule, failure.shrunk.faults, failure.run
+    known = {each.code for each in calm.findings}
+    causes = [f"{each.code}: {each.message}" for each in run.findings if each.code not in known]
+    marker = [f"@pytest.mark.kafka(brokers={_BROKERS})"]
+    needs_marker = failure.shrunk.needs_brokers and "brokers" not in keywords
+    parts = {
+        "What happened": [
+            f"{each.description} (client {each.client_id!r})." for each in run.events
+        ],
+        "Likely cause": causes[:2] or list(dict.fromkeys(map(wording.usual_cause, faults))),
+        "To reproduce it, begin the test with": marker * needs_marker
+        + list(map(wording.as_call, faults)),
+    }
+    lines = [
+        f"It passed calmly, and failed under schedule {failure.number} ({schedule.kind}). Shrunk "
+        f"from {len(schedule.faults)} to {len(faults)}, the faults failed it again in "
+        f"{failure.reproduced} of {REPEATS} repeats."
+    ]
+    for title, items in parts.items():
+        lines += [f"{title}:", *(f"    {each}" for each in items)]
+    return "\n".join([*lines, f"Or replay the schedule with --kafka-chaos-seed={schedule.seed}"])
+
+
+def _explain(report: pytest.TestReport, story: str) -> None:
+    """With the failure itself, since `report.sections` are hidden by --show-capture."""
+    if add_section := getattr(report.longrepr, "addsection", None):
+        add_section("Kafka chaos", story)
+    else:
+        report.longrepr = f"{report.longrepr}\n\nKafka chaos: {story}"
