@@ -166,3 +166,16 @@ def test_a_snapshot_has_the_schemas_that_its_records_need(cluster, orders, run, 
             loaded.reset()
             assert [each.decoded for each in loaded.read("orders")] == orders
             assert len(Api(loaded.schema_registry_url).get("/subjects")) == subjects
+
+
+def test_copy_keeps_contexts_and_deletions_and_never_merges_two_logs(cluster, api, run):
+    cluster.register_schema("unrelated", record("age"))  # It has the id 1 too.
+    for version in record("price"), record("price", optional("tax")):
+        cluster.register_schema(":.dev:t-value", version)
+        cluster.produce("t", {"price": 5}, subject=":.dev:t-value")
+    api.call("DELETE", "/subjects/:.dev:t-value/versions/2")
+    with Cluster(schema_registry=True) as target:
+        run("copy", "t", "--to", target.bootstrap_servers).succeeded()
+        assert [each.decoded.value["price"] for each in target.read("t")] == [5, 5]
+        assert Api(target.schema_registry_url).get("/subjects/:.dev:t-value/versions") == [1]
+        assert "in use" in run("copy", "_schemas", "--to", target.bootstrap_servers).complaint()

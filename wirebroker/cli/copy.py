@@ -18,6 +18,7 @@ from wirebroker.config.values import SettingError
 from wirebroker.protocol.errors import ApiError, ErrorCode
 
 _PAGE_RECORDS = 5000
+_SCHEMAS_TOPIC = "_schemas"
 # The records keep their timestamps only without these.
 _TIMESTAMP_CONFIGS = (
     "message.timestamp.type",
@@ -91,6 +92,12 @@ async def _copy_to(from_remote: Remote, to_remote: Remote, options: argparse.Nam
     topic, name = options.topic, options.name or options.topic
     if name == topic and await _identity(source, topic) == await _identity(target, name):
         raise SettingError(f"That would copy {topic} onto itself: give --as, or another --to.")
+    existing = await _find(target, name) if name == _SCHEMAS_TOPIC else None
+    if existing and any(each.end_offset != 0 for each in existing.partitions):
+        raise SettingError(
+            f"The target's {name} is in use, and two registries' ids would clash. Copy your "
+            "topics with --registry, which brings the schemas that they need."
+        )
     copy_schemas, schemas = None, 0
     if options.registry is not None:
         copy_schemas = await _schema_copier(from_remote, to_remote, options)

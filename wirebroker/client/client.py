@@ -29,6 +29,7 @@ from wirebroker.client.partitioner import Partitioner
 from wirebroker.client.producer import Producer
 from wirebroker.client.requester import Requester
 from wirebroker.client.transport import Transport
+from wirebroker.log.producer_state import CONDITIONAL_IDS
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.topics import TopicPartition, id_to_text
 
@@ -135,29 +136,27 @@ class Client:
         """Returns each record's position, once all in-sync replicas have it."""
         return await self._producer.produce(topic, records, partitioner)
 
-    async def produce_once(
-        self, topic: str, topic_id: str | None, producer_id: int, records: Sequence[NewRecord]
-    ) -> int | None:
-        """Append the first and only batch of that producer id, to partition 0.
+    async def produce_at(
+        self, topic: str, topic_id: str | None, offset: int, records: Sequence[NewRecord]
+    ) -> bool:
+        """Append one batch to partition 0, if its log ends at `offset`. Only wirebroker can.
 
-        Returns its offset, or None if the id has written other records or the topic was replaced.
+        Returns False if it ends elsewhere, or the topic was replaced.
         """
         try:
             found = await self._requester.with_retries(
                 partial(self._requester.topic_metadata, topic)
             )
             if id_to_text(found.topic_id) != topic_id:
-                return None
-            offset = await self._producer.produce_once(found, producer_id, records)
-            stored = (
-                await self.read(topic, 0, offset, limit=len(records), committed=False)
-            ).records
+                return False
+            await self._producer.produce_once(found, CONDITIONAL_IDS[offset], records)
+            # Another writer's batch for that offset makes this one look like a retry.
+            page = await self.read(topic, 0, offset, limit=len(records), committed=False)
         except ApiError as error:
             if error.code not in _NOT_FIRST:
                 raise
-            return None
-        is_own = [(r.key, r.value) for r in stored] == [(r.key, r.value) for r in records]
-        return offset if is_own else None
+            return False
+        return [(r.key, r.value) for r in page.records] == [(r.key, r.value) for r in records]
 
     async def read(
         self,

@@ -105,12 +105,12 @@ class Producer:
 
     async def produce_once(
         self, topic_metadata: TopicMetadata, producer_id: int, records: Sequence[NewRecord]
-    ) -> int:
-        """One batch to partition 0, at sequence 0. A duplicate gets the first batch's offset."""
+    ) -> None:
+        """One batch to partition 0, at sequence 0."""
         placed = [each._replace(partition=0) for each in records]
         batch = [each for _, each in self._assign_partitions(topic_metadata, placed, "murmur2")]
         session = _ProducerSession(None, producer_id, 0, {})
-        return (await self._write(session, topic_metadata, 0, batch, is_pinned=True))[1]
+        await self._write(session, topic_metadata, 0, batch, is_pinned=True)
 
     def _assign_partitions(
         self, topic_metadata: TopicMetadata, records: Sequence[NewRecord], partitioner: Partitioner

@@ -14,6 +14,8 @@ MAX_PRODUCERS = 20_000  # Per partition. It also limits the verification guards.
 MAX_OPEN_TRANSACTIONS = MAX_PRODUCERS // 2  # Their producers cannot be evicted.
 _EVICTION_COUNT = MAX_PRODUCERS // 20
 _MAX_EPOCH = 0x7FFF
+# Not in Kafka: the Nth of these ids may append only at offset N. No producer is given one.
+CONDITIONAL_IDS = range(0x5B01 << 48, 0x5B02 << 48)
 
 
 class BatchMetadata(NamedTuple):

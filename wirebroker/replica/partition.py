@@ -10,7 +10,7 @@ from wirebroker.controller.alter_isr import ANY_EPOCH
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Signal
 from wirebroker.log.log import Log
-from wirebroker.log.producer_state import VerificationGuard
+from wirebroker.log.producer_state import CONDITIONAL_IDS, VerificationGuard
 from wirebroker.log.purge_offset import reset_purge_offset
 from wirebroker.metadata.image import MetadataImage, PartitionState
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -274,6 +274,8 @@ class Partition:
                     base_offset, end_offset, original.timestamp, self.state.leader_epoch
                 )
             log.producers.check_batch(header, guard)
+            if header.producer_id >= CONDITIONAL_IDS.start:
+                _check_expected_offset(header.producer_id, log.end_offset)
         return self._write(batch, now_ms)
 
     def append_marker(
@@ -330,3 +332,9 @@ class Partition:
         if isolation is HIGH_WATERMARK:
             return self.high_watermark
         return self.last_stable_offset if isolation is LAST_STABLE else self.log.end_offset
+
+
+def _check_expected_offset(producer_id: int, end_offset: int) -> None:
+    if producer_id in CONDITIONAL_IDS and CONDITIONAL_IDS.index(producer_id) != end_offset:
+        message = f"The batch is for another offset than the log's end, {end_offset}."
+        raise ApiError(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)

@@ -115,6 +115,8 @@ class Version(NamedTuple):
     @classmethod
     def from_json(cls, document: Json) -> Self:
         place = str(document["subject"]), int(document["version"]), int(document["id"])
+        if not all(0 <= number < 2**31 for number in place[1:]):
+            raise ValueError(place)
         is_deleted = field(document, "deleted", bool, False)
         return cls(*place, Definition.from_stored(document), is_deleted)
 

@@ -13,6 +13,15 @@ class StoreRecord(NamedTuple):
     def encode(self) -> tuple[bytes, bytes | None]:
         return _encode(self.key), None if self.value is None else _encode(self.value)
 
+    @property
+    def own_key(self) -> bytes:
+        """Its key as we write it."""
+        keytype, subject = self.key["keytype"], self.key.get("subject") or ""
+        is_version = keytype == "SCHEMA"
+        return _encode(
+            _version_key(subject, self.key["version"]) if is_version else _key(keytype, subject)
+        )
+
     @classmethod
     def decode(cls, key: bytes | None, value: bytes | None) -> Self:
         return cls(json.loads(key or b""), None if value is None else json.loads(value))
@@ -31,9 +40,12 @@ def put_version(version: Version) -> StoreRecord:
     return StoreRecord(remove_version(version).key, version.to_json())
 
 
+def _version_key(subject: str, number: int) -> Json:
+    return {"keytype": "SCHEMA", "subject": subject, "version": number, "magic": 1}
+
+
 def remove_version(version: Version) -> StoreRecord:
-    key = {"keytype": "SCHEMA", "subject": version.subject, "version": version.version, "magic": 1}
-    return StoreRecord(key, None)
+    return StoreRecord(_version_key(version.subject, version.version), None)
 
 
 def put_config(subject: str, config: Json | None) -> StoreRecord:

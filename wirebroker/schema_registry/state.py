@@ -1,7 +1,9 @@
 """What the registry holds. Only `replay` changes it, so it is always a function of the log."""
 
+import logging
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
+from copy import copy
 from typing import Generic, TypeVar
 
 from wirebroker.schema_registry import subjects
@@ -9,6 +11,8 @@ from wirebroker.schema_registry.errors import Code, RegistryError
 from wirebroker.schema_registry.models import Json, Version, field
 from wirebroker.schema_registry.records import StoreRecord
 from wirebroker.schema_registry.subjects import GLOBAL, context_of
+
+logger = logging.getLogger("wirebroker.registry")
 
 KeyT = TypeVar("KeyT", bound=Hashable)
 
@@ -28,6 +32,11 @@ class _Index(Generic[KeyT]):
 
     def __iter__(self) -> Iterator[KeyT]:
         return iter(self._versions)
+
+    def __copy__(self) -> "_Index[KeyT]":
+        copied = _Index[KeyT]()
+        copied._versions = {key: dict(own) for key, own in self._versions.items()}
+        return copied
 
     def get(self, key: KeyT, subject: str, number: int) -> Version | None:
         return self._versions.get(key, {}).get((subject, number))
@@ -53,6 +62,11 @@ class RegistryState:
         self.configs: dict[str, Json] = {}
         self.modes: dict[str, str] = {}
         self._latest: dict[str, Version] = {}  # A cache.
+
+    def copy(self) -> "RegistryState":
+        copied = RegistryState()
+        vars(copied).update({name: copy(part) for name, part in vars(self).items()})
+        return copied
 
     def replay(self, record: StoreRecord) -> None:
         key, value = record
@@ -86,6 +100,10 @@ class RegistryState:
     def _put(self, version: Version) -> None:
         self._note_id(context_of(version.subject), version.id)
         self._remove(version.subject, version.version)
+        other = next(iter(self.by_id[context_of(version.subject), version.id]), version)
+        if other.definition != version.definition:
+            message = "Records from another registry give the id %d to both %r and %r"
+            logger.warning(message, version.id, other.subject, version.subject)
         self._index(version, is_present=True)
 
     def _remove(self, subject: str, number: int) -> None:

@@ -123,7 +123,7 @@ async def _import_schemas(
 
     try:
         versions = [Version.from_json(json.loads(each)) for each in schemas]
-    except (AttributeError, KeyError, RegistryError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, RegistryError, TypeError, ValueError):
         raise SettingError(f"the snapshot {path} is damaged: a schema cannot be read") from None
     await import_versions(registry_of(client, brokers.any().services.host.run_in_thread), versions)
 

@@ -12,6 +12,7 @@ from wirebroker.schema_registry.models import Definition, Json, Version
 from wirebroker.schema_registry.state import LATEST
 
 _VERSIONS = "/subjects/{subject}/versions"
+_MAX_CONTEXTS = 20
 
 
 class RestCall(NamedTuple):
@@ -71,14 +72,23 @@ class RegistryClient:
             return Version.from_json(found)
 
     async def with_id(self, id: int, subject: str) -> Version:
-        """Under that subject if it is there, else under any. The subject also picks the context."""
-        query = {"subject": subject}
-        found = await self._call("GET", "/schemas/ids/{id}", query, id=str(id))
-        places = await self.places_of(id, subject)
-        name = subjects.split(subject)[1]
+        """Under that subject if it is there, in any context. Else under any in the subject's."""
+        places, name = await self.places_of(id, subject), subjects.split(subject)[1]
         own = [each for each in places if subjects.split(each[0])[1] == name]
+        for context in () if own or not places or name != subject else await self._contexts():
+            other = subjects.qualified(context, name)
+            if own := [each for each in await self.places_of(id, other) if each[0] == other]:
+                subject = other
+                break
+        found = await self._call("GET", "/schemas/ids/{id}", {"subject": subject}, id=str(id))
         with _reading_reply():
             return Version(*max(own or places[:1] or [("", 0)]), id, Definition.from_stored(found))
+
+    async def _contexts(self) -> list[str]:
+        """Besides the default. Each counts its own ids, and a record does not name its context."""
+        listed = await self._get_if_found("/contexts") or []
+        with _reading_reply():
+            return [str(each) for each in listed if each != "."][:_MAX_CONTEXTS]
 
     async def with_guid(self, guid: str, subject: str) -> Version:
         found = await self._call("GET", "/schemas/guids/{guid}/ids", guid=guid)
@@ -87,15 +97,12 @@ class RegistryClient:
         version = await self.with_id(id, subjects.qualified(context, subject))
         return version._replace(definition=version.definition.with_guid(guid))
 
-    async def places_of(self, id: int, subject: str) -> list[tuple[str, int]]:
-        """The subjects and versions that have this id, soft-deleted ones too."""
-        query = {"subject": subject, "deleted": "true"}
-        try:
-            found = await self._call("GET", "/schemas/ids/{id}/versions", query, id=str(id))
-        except Refusal as refusal:
-            if not refusal.is_not_found:
-                raise
-            return []
+    async def places_of(
+        self, id: int, subject: str, *, with_deleted: bool = True
+    ) -> list[tuple[str, int]]:
+        """The subjects and versions that have this id."""
+        query = {"subject": subject, "deleted": str(with_deleted).lower()}
+        found = await self._get_if_found("/schemas/ids/{id}/versions", query, id=str(id)) or []
         with _reading_reply():
             return [(str(each["subject"]), int(each["version"])) for each in found]
 
@@ -111,6 +118,9 @@ class RegistryClient:
         """The subject must be in IMPORT mode."""
         body = version.definition.to_json() | {"id": version.id, "version": version.version}
         await self._call("POST", _VERSIONS, body=body, subject=version.subject)
+        if version.is_deleted:
+            route, number = _VERSIONS + "/{version}", str(version.version)
+            await self._call("DELETE", route, subject=version.subject, version=number)
 
     async def incompatibilities(self, subject: str, definition: Definition) -> list[str]:
         """Why it would be refused under the subject's compatibility level."""
@@ -130,14 +140,9 @@ class RegistryClient:
         await self._call("PUT", "/config/{subject}", body={"compatibility": level}, subject=subject)
 
     async def own_mode(self, subject: str) -> str | None:
-        try:
-            found = await self._call("GET", "/mode/{subject}", subject=subject)
-        except Refusal as refusal:
-            if not refusal.is_not_found:
-                raise
-            return None
+        found = await self._get_if_found("/mode/{subject}", subject=subject)
         with _reading_reply():
-            return str(found["mode"])
+            return None if found is None else str(found["mode"])
 
     async def set_mode(self, subject: str, mode: str | None) -> None:
         if mode is None:
@@ -145,6 +150,16 @@ class RegistryClient:
         else:
             query = {"force": "true"}
             await self._call("PUT", "/mode/{subject}", query, {"mode": mode}, subject=subject)
+
+    async def _get_if_found(
+        self, route: str, query: Mapping[str, str] | None = None, **path: str
+    ) -> Any:
+        try:
+            return await self._call("GET", route, query, None, **path)
+        except Refusal as refusal:
+            if not refusal.is_not_found:
+                raise
+            return None
 
     async def _call(
         self,

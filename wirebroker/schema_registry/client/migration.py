@@ -54,7 +54,10 @@ class SchemaCollector:
                 self._warn(f"The registry has no schema {id}, which {place} names.{more}")
             self._missing = count
             return None
-        return found if found.subject else found._replace(subject=subject, version=found.id)
+        if not found.subject:
+            return found._replace(subject=subject, version=found.id)
+        live = await self._source.places_of(found.id, found.subject, with_deleted=False)
+        return found._replace(is_deleted=(found.subject, found.version) not in live)
 
 
 async def import_versions(target: RegistryClient, versions: Iterable[Version]) -> int:
