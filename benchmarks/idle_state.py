@@ -165,11 +165,11 @@ def prepared(load: Load, size: int) -> Iterator[tuple[int, Step]]:
         step = load.set_up(broker, wire, size, running)
         for _ in range(3):
             step()
-        until(lambda: _cost(broker.pid, lambda: time.sleep(1), 1)[0] < 0.5)
+        until(lambda: cost_of(broker.pid, lambda: time.sleep(1), 1)[0] < 0.5)
         yield broker.pid, step
 
 
-def _cost(pid: int, step: Step, steps: int) -> tuple[float, float]:
+def cost_of(pid: int, step: Step, steps: int) -> tuple[float, float]:
     """The broker's CPU time for a step, and the median time that one takes."""
     cpu_before, times = cpu_seconds(pid), []
     for _ in range(steps):
@@ -189,7 +189,7 @@ def main() -> None:
     for load in (each for each in LOADS if re.search(options.only, each.title)):
         with prepared(load, load.sizes[0]) as small, prepared(load, load.sizes[1]) as large:
             rounds = [
-                (_cost(*small, load.steps), _cost(*large, load.steps))
+                (cost_of(*small, load.steps), cost_of(*large, load.steps))
                 for _ in range(options.rounds)
             ]
         cpu_ms = (f"{1000 * median(each[side][0] for each in rounds):.3g} ms" for side in (0, 1))
