@@ -1,7 +1,6 @@
 """`wirebroker consume`: prints records. It joins no group, and commits only with --group."""
 
 import argparse
-import json
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -144,7 +143,7 @@ async def _group_offsets(client: Client, name: str, topic: str) -> dict[int, int
 
 def _printer(options: argparse.Namespace) -> Callable[[Record], object]:
     if options.json:
-        return lambda record: print(json.dumps(record_to_json(record)))
+        return lambda record: print(record_to_json(record))
     if options.values:
         return partial(_print_value, sys.stdout.isatty())
     print("PARTITION    OFFSET  TIME                      KEY  VALUE", flush=True)

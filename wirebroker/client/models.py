@@ -5,10 +5,13 @@ from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
+from wirebroker.client.json_numbers import mark_numbers, restore_numbers
 from wirebroker.protocol.topics import TopicPartition
 
 RecordHeader = tuple[str, bytes | None]
 RecordState = Literal["committed", "aborted", "open"]
+
+_compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Broker(NamedTuple):
@@ -129,8 +132,16 @@ def readable(data: bytes | None, decoded: Decoded | None) -> bytes:
     """A key or value as JSON if it was decoded, and else as it is."""
     if decoded is None or decoded.error:
         return data or b""
-    text = json.dumps(decoded.value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")
+    return restore_numbers(_compact_json(_marked(decoded))).encode(errors="backslashreplace")
+
+
+def decoded_to_json(decoded: Decoded) -> dict[str, Any]:
+    """For `json.dumps`, and then `restore_numbers`."""
+    return decoded._asdict() | {"value": _marked(decoded)}
+
+
+def _marked(decoded: Decoded) -> Any:
+    return mark_numbers(decoded.value) if decoded.schema_type == "JSON" else decoded.value
 
 
 def bytes_to_json(data: bytes | None) -> object:

@@ -9,7 +9,15 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, SupportsIndex
 
-from wirebroker.client.models import Decoded, NewRecord, Record, RecordHeader, bytes_to_json
+from wirebroker.client.json_numbers import restore_numbers
+from wirebroker.client.models import (
+    Decoded,
+    NewRecord,
+    Record,
+    RecordHeader,
+    bytes_to_json,
+    decoded_to_json,
+)
 from wirebroker.config.definitions import closest_name
 from wirebroker.config.values import SettingError
 from wirebroker.devtools.seed.documents import ONE_ITEM_A_LINE, Node, compact_json, parse_integer
@@ -150,11 +158,15 @@ def _check_field_names(node: Node, fields: Mapping[str, Node]) -> None:
     node._replace(content=inputs).entries("a record", NewRecord._fields)
 
 
-def record_to_json(record: Record) -> dict[str, object]:
-    fields = {n: v._asdict() if isinstance(v, Decoded) else v for n, v in record._asdict().items()}
-    return fields | {
+def record_to_json(record: Record) -> str:
+    fields = {
+        name: decoded_to_json(each) if isinstance(each, Decoded) else each
+        for name, each in record._asdict().items()
+    }
+    fields |= {
         "timestamp": record.timestamp if record.timestamp >= 0 else None,
         "key": bytes_to_json(record.key),
         "value": bytes_to_json(record.value),
         "headers": [[name, bytes_to_json(value)] for name, value in record.headers],
     }
+    return restore_numbers(json.dumps(fields))

@@ -10,7 +10,13 @@ from inspect import get_annotations
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from wirebroker.client.models import Decoded, Record, RecordWithSchema, bytes_to_json
+from wirebroker.client.models import (
+    Decoded,
+    Record,
+    RecordWithSchema,
+    bytes_to_json,
+    decoded_to_json,
+)
 from wirebroker.devtools.control.operation import REQUIRED, Between, Field, fields_of
 from wirebroker.devtools.control.request_log import Exchange, RegistryExchange
 
@@ -63,13 +69,13 @@ def type_info(annotation: Any) -> TypeInfo:
 
 
 def to_json(value: Any) -> Any:
-    """What `json.dumps` takes."""
+    """For `json.dumps`, and then `restore_numbers`."""
     if isinstance(value, bytes):
         return bytes_to_json(value)
     if is_dataclass(value):
         return to_json(vars(value))
     if isinstance(value, Decoded):
-        return value._asdict()  # Its value is JSON already, and may be large.
+        return decoded_to_json(value)
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return to_json(value._asdict())
     if isinstance(value, tuple | list):

@@ -10,6 +10,7 @@ import trio
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from wirebroker.client.json_numbers import restore_numbers
 from wirebroker.devtools.control.operation import Download
 from wirebroker.devtools.web.asgi import SEND_FILE
 from wirebroker.devtools.web.json_schema import to_json
@@ -80,7 +81,7 @@ class _FileResponse(Response):
 
 def encode(value: Any) -> bytes:
     text = json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="replace")
+    return restore_numbers(text).encode(errors="replace")
 
 
 async def success(value: Any) -> Response:

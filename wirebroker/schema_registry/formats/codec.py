@@ -3,16 +3,21 @@
 import json
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NoReturn, Protocol
 
 MAX_DEPTH = 100  # Of a record's values. Protobuf's library has the same limit.
 MAX_VALUES = 2_000_000
 _VALUES_FOR_ANY, _VALUES_PER_BYTE = 10_000, 32
-_CHARACTERS_PER_VALUE = 16
+CHARACTERS_PER_VALUE = 16
 
 
 class InvalidData(Exception):
     """The message names the cause, as a sentence."""
+
+
+class AmbiguousData(InvalidData):
+    """It fits in several ways."""
 
 
 class Budget:
@@ -30,7 +35,7 @@ class Budget:
 
 def cost_of_name(name: str) -> int:
     """A name from the schema is repeated in the JSON each time that it is used."""
-    return 1 + len(name) // _CHARACTERS_PER_VALUE
+    return 1 + len(name) // CHARACTERS_PER_VALUE
 
 
 class Codec(Protocol):
@@ -50,19 +55,30 @@ def too_deep() -> InvalidData:
     return InvalidData(f"It nests more than {MAX_DEPTH} deep.")
 
 
-def load_json(text: str | bytes, parse_float: Callable[[str], Any] = float) -> Any:
+@cache
+def _json_decoder(parse_float: Callable[[str], Any]) -> json.JSONDecoder:
     def finite(number: str) -> Any:
-        return parse_float(number) if math.isfinite(float(number)) else refuse(number)
+        try:
+            return parse_float(number) if math.isfinite(float(number)) else refuse(number)
+        except ArithmeticError:
+            raise InvalidData(f"The exponent of {number:.30} is out of range.") from None
 
     def refuse(number: str) -> NoReturn:
         raise ValueError(f"{number:.30} is not a finite number")
 
+    return json.JSONDecoder(parse_float=finite, parse_constant=refuse)
+
+
+def load_json(data: str | bytes, parse_float: Callable[[str], Any] = float) -> Any:
     try:
-        document = json.loads(text, parse_float=finite, parse_constant=refuse)
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+        document = _json_decoder(parse_float).decode(text.removeprefix("\ufeff"))
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
         raise InvalidData(f"It is not JSON: {error}.") from None
+    if text.count("[") + text.count("{") <= MAX_DEPTH:
+        return document
     level = [document]
     for _ in range(MAX_DEPTH + 1):
         containers = [each for each in level if isinstance(each, dict | list)]

@@ -25,12 +25,16 @@ class Cursor:
         return self._data[start:end]
 
     def varint(self) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            (byte,) = self.take(1)
-            value |= (byte & 0x7F) << shift
+        data, start, value = self._data, self._position, 0
+        if start < len(data) and data[start] < 0x80:  # Most have one byte.
+            self._position += 1
+            return data[start]
+        for count, byte in enumerate(data[start : start + 10]):
+            value |= (byte & 0x7F) << 7 * count
             if byte < 0x80:
+                self._position += count + 1
                 return value
+        self.take(10)
         raise InvalidData(f"The number before byte {self._position} is longer than ten bytes.")
 
     def signed_varint(self) -> int:

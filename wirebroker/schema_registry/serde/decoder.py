@@ -72,8 +72,9 @@ class Decoder:
 def _decode_step(work: Sequence[_Work]) -> list[Record]:
     records: list[Record] = []
     total = 0
-    for record, parts in work:
-        (value, of_value), (key, of_key) = (_decode(*each) if each else (None, 0) for each in parts)
+    for record, (framed_value, framed_key) in work:
+        value, of_value = _decode(*framed_value) if framed_value else (None, 0)
+        key, of_key = _decode(*framed_key) if framed_key else (None, 0)
         size = _BYTES_PER_VALUE * (of_value + of_key)
         records.append(RecordWithSchema.of(record, value, key, size) if value or key else record)
         if (total := total + of_value + of_key) > _STEP_VALUES:
@@ -86,7 +87,7 @@ def _decode(frame: Frame, schema: _WriterSchema) -> tuple[Decoded, int]:
     decoded, budget = schema.origin, Budget(len(frame.payload))
     try:
         if schema.codec:
-            decoded = decoded._replace(value=schema.codec.decode(frame.payload, budget))
+            decoded = Decoded(schema.codec.decode(frame.payload, budget), *decoded[1:])
     except InvalidData as error:
         decoded = decoded._replace(error=f"Schema {decoded.schema_id} cannot read it. {error}")
     return decoded, budget.spent

@@ -1,8 +1,10 @@
 """A JSON Schema payload is the JSON itself. It is validated when it is written, not when read."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
+from wirebroker.client.json_numbers import as_written
 from wirebroker.schema_registry.formats import child_process
 from wirebroker.schema_registry.formats.codec import Budget, InvalidData, load_json
 
@@ -15,10 +17,11 @@ class JsonCodec:
 
     def decode(self, payload: bytes, budget: Budget) -> Any:
         budget.spend(len(payload) // 8)  # About one value for each 8 bytes.
-        return load_json(payload)
+        return load_json(payload, as_written)
 
     def encode(self, document: str, message: str | None) -> bytes:
-        load_json(document)
+        document = document.removeprefix("\ufeff")
+        load_json(document, Decimal)
         try:
             child_process.run("validate_json", self._schema, self._references, document)
         except child_process.JobFailed as failure:
