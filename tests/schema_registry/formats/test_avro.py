@@ -63,14 +63,18 @@ def generate(shape, change):
     return json.dumps(type_at(0))
 
 
+def java_verdicts(pairs):
+    classpath = jars_of("avro", HERE / "avro-pom.xml") / "*"
+    java = [require("java"), *QUICK_JVM, "-cp", classpath, HERE / "AvroVerdicts.java"]
+    return run(java, stdin="".join(f"{r}\n{w}\n" for r, w in pairs)).stdout.split()
+
+
 @pytest.mark.slow
 def test_verdicts_are_those_of_the_java_library():
     pairs = [
         [generate(Random(seed), Random(f"{seed} {side}")) for side in "rw"] for seed in range(1500)
     ]
-    classpath = jars_of("avro", HERE / "avro-pom.xml") / "*"
-    java = [require("java"), *QUICK_JVM, "-cp", classpath, HERE / "AvroVerdicts.java"]
-    expected = run(java, stdin="".join(f"{r}\n{w}\n" for r, w in pairs)).stdout.split()
+    expected = java_verdicts(pairs)
     for (reader, writer), verdict in zip(pairs, expected, strict=True):
         problems = parse(reader, {}).incompatibilities(parse(writer, {}))
         assert (verdict == "COMPATIBLE") == (not problems), (reader, writer, problems)
@@ -89,6 +93,49 @@ def test_a_message_gives_the_path_through_recursive_types():
     ]
 
 
+SUIT = {"name": "a", "type": {"type": "enum", "name": "Suit", "symbols": ["A"]}}
+# As Java's library takes each, and as it is stored.
+SPELLINGS = [
+    ('/* "Licence" */ {"type": /**/ "int", "doc": "//a/*"}', '{"type":"int","doc":"//a/*"}'),
+    *(
+        (record(SUIT, {"name": "b", "type": given}), record(SUIT, {"name": "b", "type": stored}))
+        for given, stored in [
+            ({"type": "Suit"}, "Suit"),
+            (["null", {"type": "Suit", "doc": "d"}], ["null", "Suit"]),
+            ({"type": "map", "values": {"type": "Suit"}}, {"type": "map", "values": "Suit"}),
+        ]
+    ),
+    *(
+        (record({"name": "a", "type": "double", "default": text}),) * 2
+        for text in ("NaN", "Infinity", "-Infinity", "1.5")
+    ),
+]
+
+
+@pytest.mark.parametrize(("given", "stored"), SPELLINGS)
+def test_javas_spellings_are_taken(given, stored):
+    schema = parse(given, {})
+    schema.check_strictly()
+    assert json.loads(schema.text) == json.loads(stored)
+
+
+@pytest.mark.slow
+def test_java_takes_those_spellings():
+    assert java_verdicts(SPELLINGS) == ["COMPATIBLE"] * len(SPELLINGS)
+
+
+def test_a_schema_may_be_only_a_reference():
+    schema = parse('{"type": "Order"}', {"Order": record("a")})
+    assert (schema.text, schema.codec.encode('{"a": 1}', None)) == ('"Order"', b"\2")
+
+
+@pytest.mark.parametrize("type", [{"doc": "d"}, {"logicalType": "date"}])
+def test_a_message_quotes_the_type_as_it_was_given(type):
+    with pytest.raises(InvalidSchema) as refusal:
+        parse(record({"name": "a", "type": {"type": "array", "items": type}}), {})
+    assert str(refusal.value) == f'No "type" property: {type}.'
+
+
 def test_the_text_keeps_all_but_the_layout():
     given = '{ "size": 2, "logicalType": "own", "name": "F", "type": "fixed" }'
     assert parse(given, {}).text == '{"type":"fixed","name":"F","size":2,"logicalType":"own"}'
@@ -99,6 +146,9 @@ def test_the_text_keeps_all_but_the_layout():
     ("text", "cause"),
     [
         ("{", "not JSON"),
+        ("/* a\n b */ {,", "line 2 column 8"),
+        ('"int" /* a', "not JSON"),
+        (record({"name": "a", "type": "double", "default": "many"}), "default of field"),
         ('"Absent"', "Absent"),
         ("[" * 100 + "]" * 100, "nests more than"),
         ("[" * 100_000, "nests more than"),

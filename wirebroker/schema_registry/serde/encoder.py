@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -11,7 +10,7 @@ from wirebroker.host.machine import RunInThread
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.schema_registry.client import resolver
 from wirebroker.schema_registry.client.client import RegistryClient
-from wirebroker.schema_registry.formats.codec import Codec, InvalidData
+from wirebroker.schema_registry.formats.codec import AmbiguousData, Codec, InvalidData
 from wirebroker.schema_registry.models import Version
 from wirebroker.schema_registry.serde.framing import Part, frame_of, framed
 from wirebroker.schema_registry.state import LATEST
@@ -47,11 +46,13 @@ class _PartEncoder(NamedTuple):
     def _payload(self, text: str) -> bytes:
         try:
             return self.codec.encode(text, self.message)
-        except InvalidData:
-            if not text.lstrip().startswith(("{", "[", '"')):
-                with suppress(InvalidData):  # A string needs no quotes.
-                    return self.codec.encode(json.dumps(text, ensure_ascii=False), self.message)
-            raise
+        except InvalidData as error:
+            if isinstance(error, AmbiguousData) or text.lstrip().startswith(("{", "[", '"')):
+                raise
+            try:  # A string needs no quotes.
+                return self.codec.encode(json.dumps(text, ensure_ascii=False), self.message)
+            except InvalidData as quoted:
+                raise (quoted if isinstance(quoted, AmbiguousData) else error) from None
 
 
 class Encoder:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Self
 
+import avro.constants
 import avro.errors
 import avro.name
 import avro.schema
@@ -12,6 +13,7 @@ from wirebroker.schema_registry.formats.avro import logical_types
 from wirebroker.schema_registry.formats.avro.codec import AvroCodec
 from wirebroker.schema_registry.formats.avro.fields import check_fields
 from wirebroker.schema_registry.formats.avro.resolution import Resolution
+from wirebroker.schema_registry.formats.json_comments import without_comments
 from wirebroker.schema_registry.formats.schema import MAX_NESTING, InvalidSchema
 
 # The order in which Avro's Java library writes them, and so Confluent's registry serves them.
@@ -45,17 +47,31 @@ def parse(text: str, references: Mapping[str, str]) -> AvroSchema:
 
 def _parse(text: str, names: avro.name.Names) -> tuple[Any, avro.schema.Schema]:
     try:
-        document = json.loads(text)
+        document = json.loads(without_comments(text))
         _check_depth(document, 4 * MAX_NESTING)  # A type takes up to four levels of JSON.
-        return document, avro.schema.make_avsc_object(_for_parser(document, 0), names)
+        plain = _for_parser(document, 0)
+        referenced = names.get_name(plain, None) if isinstance(plain, str) and plain else None
+        return document, referenced or avro.schema.make_avsc_object(plain, names)
     except json.JSONDecodeError as error:
         raise InvalidSchema(f"It is not JSON: {error}.") from None
     except RecursionError:
         raise InvalidSchema(f"It nests more than {MAX_NESTING} deep.") from None
     except avro.errors.AvroException as error:
-        raise InvalidSchema(f"{str(error)[:1000].rstrip('.')}.") from None
+        raise InvalidSchema(_cause(error)) from None
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InvalidSchema(f"An attribute has the wrong kind of value ({error}).") from None
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost, since each outer one quotes all of its type first."""
+    while isinstance(error.__context__, avro.errors.AvroException):
+        error = error.__context__
+    return f"{str(error).replace(logical_types.PROPERTY, 'logicalType')[:1000].rstrip('.')}."
+
+
+def _is_reference(type: dict[str, Any]) -> bool:
+    """Java's library takes {"type": "Name"} for "Name", and ignores its other attributes."""
+    return isinstance(type.get("type"), str) and type["type"] not in avro.constants.VALID_TYPES
 
 
 def _check_depth(value: Any, left: int) -> None:
@@ -74,8 +90,11 @@ def _for_parser(type: Any, depth: int) -> Any:
         return [_for_parser(each, depth + 1) for each in type]
     if not isinstance(type, dict):
         return type
-    plain = dict(type)
-    plain[logical_types.PROPERTY] = plain.pop("logicalType", None)
+    if _is_reference(type):
+        return type["type"]
+    plain = {name: each for name, each in type.items() if name != logical_types.PROPERTY}
+    if "logicalType" in plain:
+        plain[logical_types.PROPERTY] = plain.pop("logicalType")
     if plain.get("type") == "error_union" or isinstance(plain.get("size"), bool):
         raise ValueError("type or size")
     if plain.get("type") == "enum" and not isinstance(plain.get("symbols"), list):
@@ -101,7 +120,7 @@ def _laid_out(type: Any, *, is_sorted: bool) -> Any:
         return list(map(inner, type))
     if not isinstance(type, dict):
         return type
-    if len(type) == 1:
+    if len(type) == 1 or _is_reference(type):
         return type["type"]
     laid_out = ordered(type, _TYPE_KEYS)
     if nested := {"array": "items", "map": "values"}.get(type["type"]):

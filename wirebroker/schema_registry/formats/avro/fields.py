@@ -1,6 +1,7 @@
 """Checks the names and defaults of fields, which Avro's Python parser does not."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,13 @@ _JSON_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("string", "bytes", "fixed"), (str,)),
 }
 _BOUNDS = {"int": 2**31, "long": 2**63}
+_NUMBER = re.compile(r"[+-]?(NaN|Infinity|(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?)", re.ASCII)
+
+
+def default_of(field: Any) -> Any:
+    """As in Java's library, that of a float or a double may be text, such as "NaN"."""
+    is_text = field.type.type in ("float", "double") and isinstance(field.default, str)
+    return float(field.default) if is_text and _NUMBER.fullmatch(field.default) else field.default
 
 
 def check_fields(named_types: Iterable[Any]) -> None:
@@ -49,7 +57,7 @@ def check_fields(named_types: Iterable[Any]) -> None:
         for field in getattr(record, "fields", ()):
             if not field.name.isidentifier():
                 raise InvalidSchema(f"{field.name!r:.100} is not a legal name for a field.")
-            if field.has_default and not fits(field.type, field.default, 0):
+            if field.has_default and not fits(field.type, default_of(field), 0):
                 raise InvalidSchema(
                     f"The default of field '{record.name}.{field.name}' is not of its type: "
                     f"{json.dumps(field.default):.100}."

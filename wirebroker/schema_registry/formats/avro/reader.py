@@ -1,4 +1,4 @@
-"""Avro's binary encoding to plain JSON, in which a union is just its value.
+"""Avro's binary encoding to plain JSON, in which a union is its value if that shows the branch.
 
 The libraries' readers take a count of items on trust, so they are not bounded.
 """
@@ -11,7 +11,9 @@ from typing import Any
 
 from wirebroker.client.models import bytes_to_json
 from wirebroker.schema_registry.formats.avro.logical_types import logical_type, to_text
+from wirebroker.schema_registry.formats.avro.unions import Unions, name_of
 from wirebroker.schema_registry.formats.codec import (
+    CHARACTERS_PER_VALUE,
     MAX_DEPTH,
     Budget,
     InvalidData,
@@ -24,16 +26,17 @@ FLOATS = {"float": struct.Struct("<f"), "double": struct.Struct("<d")}
 NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
-def read(schema: Any, payload: bytes, budget: Budget) -> Any:
+def read(schema: Any, unions: Unions, payload: bytes, budget: Budget) -> Any:
     cursor = Cursor(payload)
-    value = _Reader(cursor, budget).read(schema, 0)
+    value = _Reader(unions, cursor, budget).read(schema, 0)
     if not cursor.is_at_end:
         raise InvalidData(f"It has {len(cursor.rest)} bytes more than the schema describes.")
     return value
 
 
 class _Reader:
-    def __init__(self, cursor: Cursor, budget: Budget) -> None:
+    def __init__(self, unions: Unions, cursor: Cursor, budget: Budget) -> None:
+        self._unions = unions
         self._cursor = cursor
         self._budget = budget
 
@@ -42,17 +45,22 @@ class _Reader:
             raise too_deep()
         self._budget.spend(1)
         match schema.type:
+            case "string":
+                return self._text()
             case "record" | "error":
                 fields = schema.fields
                 return {self._named(each.name): self.read(each.type, depth + 1) for each in fields}
             case "union":
-                return self.read(self._choose(schema.schemas, "a union"), depth)
+                index = self._index(schema.schemas, "a union")
+                value = self.read(branch := schema.schemas[index], depth)
+                is_named = self._unions[schema].needs_name(index, value)
+                return {self._named(name_of(branch)): value} if is_named else value
             case "array":
                 return [self.read(schema.items, depth + 1) for _ in self._items()]
             case "map":
                 return {self._text(): self.read(schema.values, depth + 1) for _ in self._items()}
             case "enum":
-                return self._named(self._choose(schema.symbols, schema.name))
+                return self._named(schema.symbols[self._index(schema.symbols, schema.name)])
         value = self._scalar(schema)
         if (name := logical_type(schema)) and (text := to_text(schema, name, value)):
             return self._named(text)
@@ -61,8 +69,6 @@ class _Reader:
     def _scalar(self, schema: Any) -> Any:
         cursor = self._cursor
         match schema.type:
-            case "string":
-                return self._text()
             case "int" | "long":
                 return cursor.signed_varint()
             case "boolean":
@@ -77,7 +83,8 @@ class _Reader:
         return None
 
     def _named(self, name: str) -> str:
-        self._budget.spend(cost_of_name(name) - 1)
+        if len(name) >= CHARACTERS_PER_VALUE:
+            self._budget.spend(cost_of_name(name) - 1)
         return name
 
     def _text(self) -> str:
@@ -86,10 +93,10 @@ class _Reader:
         except UnicodeDecodeError:
             raise InvalidData("A string is not UTF-8.") from None
 
-    def _choose(self, choices: list[Any], what: str) -> Any:
+    def _index(self, choices: list[Any], what: str) -> int:
         if not 0 <= (index := self._cursor.signed_varint()) < len(choices):
             raise InvalidData(f"It has the index {index} for {what} of {len(choices)}.")
-        return choices[index]
+        return index
 
     def _items(self) -> Iterator[int]:
         while count := self._cursor.signed_varint():

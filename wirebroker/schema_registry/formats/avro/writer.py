@@ -2,15 +2,24 @@
 
 import json
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from wirebroker.config.definitions import suggestion
+from wirebroker.schema_registry.formats.avro.fields import default_of
 from wirebroker.schema_registry.formats.avro.logical_types import from_json, logical_type
 from wirebroker.schema_registry.formats.avro.reader import FLOATS, NOT_FINITE
-from wirebroker.schema_registry.formats.codec import MAX_DEPTH, Budget, InvalidData, too_deep
+from wirebroker.schema_registry.formats.avro.unions import Unions, json_type, name_of
+from wirebroker.schema_registry.formats.codec import (
+    CHARACTERS_PER_VALUE,
+    MAX_DEPTH,
+    AmbiguousData,
+    Budget,
+    InvalidData,
+    too_deep,
+)
 from wirebroker.schema_registry.formats.varints import signed_varint
 
 Path = tuple[str | int, ...]
@@ -35,19 +44,22 @@ class _Mismatch(Exception):
         self.path, self.problem, self.is_of_kind = path, problem, is_of_kind
 
 
-def write(schema: Any, document: Any, budget: Budget) -> bytes:
+def write(schema: Any, unions: Unions, document: Any, budget: Budget) -> bytes:
     try:
-        return _Writer(budget).encode(schema, document, ())
+        return _Writer(unions, budget).encode(schema, document, ())
     except _Mismatch as error:
-        steps = (f"[{each}]" if isinstance(each, int) else f".{each}" for each in error.path)
-        place = f"The field {''.join(steps).removeprefix('.')!r:.300}" if error.path else "It"
-        raise InvalidData(
-            f"{place} {error.problem.removesuffix('.')}.".replace("?.", "?")
-        ) from None
+        raise InvalidData(_sentence(error.path, error.problem)) from None
+
+
+def _sentence(path: Path, problem: str) -> str:
+    steps = (f"[{each}]" if isinstance(each, int) else f".{each}" for each in path)
+    place = f"The field {''.join(steps).removeprefix('.')!r:.300}" if path else "It"
+    return f"{place} {problem.removesuffix('.')}.".replace("?.", "?")
 
 
 class _Writer:
-    def __init__(self, budget: Budget, *, is_default: bool = False) -> None:
+    def __init__(self, unions: Unions, budget: Budget, *, is_default: bool = False) -> None:
+        self._unions = unions
         self._budget = budget
         self._is_default = is_default  # A schema spells bytes as Latin-1, with no logical types.
 
@@ -66,7 +78,7 @@ class _Writer:
             case "map", dict():
                 encoded = (self.encode(schema.values, v, (*path, k)) for k, v in value.items())
                 pairs = zip(value, encoded, strict=True)
-                return _block([_sized(key.encode()) + each for key, each in pairs])
+                return _block([sized(key.encode()) + each for key, each in pairs])
             case "enum", str() if value in schema.symbols:
                 return bytes(signed_varint(schema.symbols.index(value)))
         given = value
@@ -87,7 +99,7 @@ class _Writer:
             case kind, bool():
                 return bytes([value]) if kind == "boolean" else None
             case "string", str():
-                return _sized(value.encode())
+                return sized(value.encode())
             case "int" | "long", int() | Decimal() if value == int(value):
                 fits = max(int(value), ~int(value)).bit_length() <= _BITS[schema.type]
                 return bytes(signed_varint(int(value))) if fits else None
@@ -102,7 +114,7 @@ class _Writer:
             case "bytes" | "fixed", {"base64": str(text)} if len(value) == 1:
                 return self._scalar(schema, b64decode(text, validate=True))
             case "bytes", bytes():
-                return _sized(value)
+                return sized(value)
             case "fixed", bytes() if len(value) == schema.size:
                 return value
         return None
@@ -119,37 +131,54 @@ class _Writer:
             if field.name in value:
                 yield self.encode(field.type, value[field.name], place)
             elif field.has_default:
-                yield _Writer(self._budget, is_default=True).encode(
-                    field.type, field.default, place
-                )
+                yield self._default(field, place)
             else:
                 raise _Mismatch(place, "is missing, and has no default")
 
+    def _default(self, field: Any, path: Path) -> bytes:
+        writer = _Writer(self._unions, self._budget, is_default=True)
+        data = writer.encode(field.type, default_of(field), path)
+        try:
+            self._budget.spend(len(data) // CHARACTERS_PER_VALUE)
+        except InvalidData:
+            problem = "is left out, and the defaults are over the limit for the record's size"
+            raise InvalidData(_sentence(path, problem)) from None
+        return data
+
     def _union(self, schema: Any, value: Any, path: Path) -> bytes:
-        """The first branch that takes the value, but a double rather than a float."""
-        branches = sorted(enumerate(schema.schemas), key=lambda each: each[1].type == "float")
-        attempts = [(index, branch, value) for index, branch in branches]
-        if isinstance(value, dict) and len(value) == 1:
-            ((name, inner),) = value.items()
-            named = [(n, each, inner) for n, each in branches if name in _names_of(each)]
-            attempts = named + attempts
-        closest = None
-        for index, branch, given in attempts:
-            try:
-                return bytes(signed_varint(index)) + self.encode(branch, given, path)
-            except _Mismatch as error:
-                if not (error.is_of_kind and error.path == path):
-                    closest = closest or error
-        expected = " or ".join(dict.fromkeys(map(_expected, schema.schemas)))
-        raise closest or _Mismatch(path, f"must be {expected}, not {_shown(value)}")
+        branches, errors = schema.schemas, list[_Mismatch]()
+
+        def fitting(indexes: Iterable[int], given: Any) -> dict[int, bytes]:
+            found = {}
+            for index in indexes:
+                try:
+                    found[index] = self.encode(branches[index], given, path)
+                except _Mismatch as error:
+                    if not (error.is_of_kind and error.path == path):
+                        errors.append(error)
+                if found and self._is_default:  # It is of the first branch that takes it.
+                    break
+            return found
+
+        named = [] if self._is_default else self._unions[schema].named_by(value)
+        found = fitting(named, *value.values()) if named else {}
+        if not found and len(found := fitting(range(len(branches)), value)) > 1:
+            kind = float if isinstance(value, Decimal) else type(value)
+            found = {
+                n: each for n, each in found.items() if json_type(branches[n]) is kind
+            } or found
+        if len(found) > 1:
+            names = [name_of(branches[index]) for index in found]
+            advice = f'Name one, as in {{"{names[0]:.300}": ...}}'
+            problem = f"fits the branches {' and '.join(names):.500}. {advice}"
+            raise AmbiguousData(_sentence(path, problem))
+        for index, data in found.items():
+            return bytes(signed_varint(index)) + data
+        expected = " or ".join(dict.fromkeys(map(_expected, branches)))
+        raise errors[0] if errors else _Mismatch(path, f"must be {expected}, not {_shown(value)}")
 
 
-def _names_of(branch: Any) -> tuple[str, ...]:
-    is_named = branch.type in ("record", "error", "enum", "fixed")
-    return (branch.fullname, branch.name) if is_named else (branch.type,)
-
-
-def _sized(data: bytes) -> bytes:
+def sized(data: bytes) -> bytes:
     return bytes(signed_varint(len(data))) + data
 
 
