@@ -27,15 +27,14 @@ def parse(
         )
     if not definition.text:
         raise invalid("The schema is empty.")
-    if len(definition.text) > MAX_SCHEMA_CHARACTERS:
-        message = f"The schema has over {MAX_SCHEMA_CHARACTERS} characters."
-        raise RegistryError(Code.SCHEMA_TOO_LARGE, message)
+    _check_size(definition.text, "normalized" if is_new else "given")
     texts: dict[str, str] = {}
     _collect_references(state, subject, definition, texts, depth=0)
     if sum(map(len, texts.values())) > MAX_REFERENCED_CHARACTERS:
         raise invalid(f"Its references have over {MAX_REFERENCED_CHARACTERS} characters in all.")
     try:
         schema = _parse(definition.type, definition.text, tuple(texts.items()))
+        _check_size(schema.text, "it is stored, with the registry's layout and qualified names")
         if is_new and isinstance(schema, StrictSchema):
             schema.check_strictly()
         return schema
@@ -64,6 +63,12 @@ def release_resources() -> None:
 
 def invalid(cause: str) -> RegistryError:
     return RegistryError(Code.INVALID_SCHEMA, f"Invalid schema: {cause}")
+
+
+def _check_size(text: str, form: str) -> None:
+    if len(text) > MAX_SCHEMA_CHARACTERS:
+        size = f"The schema has {len(text)} characters as {form}."
+        raise RegistryError(Code.SCHEMA_TOO_LARGE, f"{size} The limit is {MAX_SCHEMA_CHARACTERS}.")
 
 
 @lru_cache(maxsize=128)

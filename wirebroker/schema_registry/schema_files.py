@@ -9,12 +9,14 @@ from pathlib import Path
 from wirebroker.config.text_file import read_text
 from wirebroker.config.values import SettingError
 from wirebroker.schema_registry.client.client import RegistryClient
+from wirebroker.schema_registry.formats.json_comments import without_comments
 from wirebroker.schema_registry.models import Definition, Reference
 from wirebroker.schema_registry.state import LATEST
 
 _MAX_MIB = 2
 _TYPES = {"avro": "AVRO", "protobuf": "PROTOBUF", "json": "JSON", "jsonschema": "JSON"}
 _BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF"}
+_FILE_NAME = re.compile(r"""[^{}\[\];"\n]+\.(avsc|avdl|proto|json)""", re.IGNORECASE)
 _ONLY_IN_AVRO = ("record", "enum", "fixed", "map", "int", "long", "float", "double", "bytes")
 
 
@@ -27,13 +29,18 @@ def read_schema_file(
         )
     text = re.sub(r"\r\n?", "\n", read_text(path, _MAX_MIB, or_latin1=False))
     if suffix == ".json" and type is None and _type_of(text) == "PROTOBUF":
-        raise SettingError(f"{path} does not begin as JSON does. Remove any comment or code fence.")
+        raise SettingError(f"{path} does not begin as JSON does. Remove any code fence.")
     return definition_of(text, type or _BY_SUFFIX.get(suffix), references)
 
 
 def definition_of(text: str, type: str | None, references: Iterable[tuple[str, str]]) -> Definition:
     """Each reference is a name, and a subject or "subject:version"."""
     text = text.removeprefix("\ufeff")  # A caller may have read it from a file.
+    if _FILE_NAME.fullmatch(text.strip()):
+        raise SettingError(
+            f"{text.strip()!r:.300} looks like a file name, not a schema. "
+            "Give the file's content, or in Python a pathlib.Path."
+        )
     if type is not None and (type := _TYPES.get(re.sub("[ _-]", "", type.lower()))) is None:
         raise SettingError("A schema's type is AVRO, PROTOBUF or JSON.")
     return Definition(type or _type_of(text), text, tuple(_reference(*each) for each in references))
@@ -41,10 +48,11 @@ def definition_of(text: str, type: str | None, references: Iterable[tuple[str, s
 
 def _type_of(text: str) -> str:
     """Both Avro and JSON Schema are saved as .json."""
-    if not text.lstrip().startswith(("{", "[", '"')):
+    plain = without_comments(text)
+    if not plain.lstrip().startswith(("{", "[", '"')):
         return "PROTOBUF"
     try:
-        document = json.loads(text)
+        document = json.loads(plain)
     except (ValueError, RecursionError):
         return "AVRO"  # Its parser names the cause.
     if not isinstance(document, dict) or document.get("type") in _ONLY_IN_AVRO:
@@ -58,7 +66,8 @@ def _type_of(text: str) -> str:
         return "JSON"
     if document.get("type") in ("object", "integer", "number"):
         return "JSON"
-    raise SettingError("This schema could be Avro or JSON Schema: give its type, AVRO or JSON.")
+    message = "This schema could be Avro or JSON Schema: give its type, AVRO or JSON."
+    raise SettingError(message if plain == text else f"{message} Remove any comment for JSON.")
 
 
 def _reference(name: str, target: str) -> Reference:

@@ -32,6 +32,7 @@ def test_normalized_text_sorts_nested_keys():
     ("schema", "cause"),
     [
         ("{", "not valid JSON"),
+        ("/* Licence */ {}", "Remove any comment"),
         ("[]", "must be an object or a boolean"),
         ('{"maximum": NaN}', "NaN is not a JSON value"),
         ('{"multipleOf": 1e999999999}', "more than 1000 digits"),

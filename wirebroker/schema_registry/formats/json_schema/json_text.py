@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any, NoReturn
 
+from wirebroker.schema_registry.formats.json_comments import without_comments
 from wirebroker.schema_registry.formats.schema import MAX_NESTING, InvalidSchema
 
 MAX_DIGITS = 1000  # Also bounds the exponent, since multipleOf is compared exactly.
@@ -20,7 +21,8 @@ def load(text: str, subject: str) -> Any:
     except RecursionError:
         raise InvalidSchema(too_deep) from None
     except ValueError as error:
-        raise InvalidSchema(f"{subject} is not valid JSON: {error}.") from None
+        remedy = " Remove any comment." if without_comments(text) != text else ""
+        raise InvalidSchema(f"{subject} is not valid JSON: {error}.{remedy}") from None
     level = [value]
     for _ in range(MAX_NESTING):
         level = [
