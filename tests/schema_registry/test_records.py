@@ -2,7 +2,9 @@
 
 import json
 import pickle
+import sys
 from base64 import b64encode
+from subprocess import check_output
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
@@ -67,6 +69,73 @@ def test_each_record_has_its_own_version_or_a_reason(subprocess):
     assert short.decoded.error.startswith("Schema 1 cannot read it. It ends too early")
     assert pickle.loads(pickle.dumps(old)).decoded == old.decoded
     assert len(old) == 8  # Programs unpack it.
+
+
+@pytest.mark.parametrize(
+    ("data", "shown"), [(b"ab", "ab"), (b"\xff", {"base64": "/w=="}), (b"", "")]
+)
+def test_avro_bytes_have_no_length(cluster, data, shown):
+    client = SchemaRegistryClient({"url": cluster.schema_registry_url})
+    context = SerializationContext("t", MessageField.VALUE)
+    cluster.produce("t", AvroSerializer(client, '"bytes"')(data, context))
+    cluster.produce("t", json.dumps(shown), subject="t-value")
+    theirs, ours = cluster.read("t")
+    assert (theirs.decoded.value, theirs.value) == (shown, ours.value)
+
+
+@pytest.mark.parametrize(("text", "branches"), [("1", "int and long"), ("a", "string and bytes")])
+def test_text_without_quotes_must_fit_only_one_branch(cluster, text, branches):
+    cluster.register_schema("s", ["int", "long", "string", "bytes"])
+    with pytest.raises(ClusterError, match=f"fits the branches {branches}"):
+        cluster.produce("t", text, subject="s")
+
+
+NUMBERS = '{"n":[12345678901234567.89,1.000000000000000001,1.10,1E3,0.5]}'
+
+
+def test_json_numbers_keep_their_digits(cluster):
+    cluster.register_schema("s", {"type": "object"})
+    cluster.produce("t", NUMBERS, key=NUMBERS, subject="s", key_subject="s")
+    value = pickle.loads(pickle.dumps(cluster.read("t")[0])).decoded.value
+    assert value == json.loads(NUMBERS)
+    assert repr(value["n"][:3]) == "[12345678901234567.89, 1.000000000000000001, 1.10]"
+    consume = [sys.executable, "-m", "wirebroker", "consume", "t", "-b", cluster.bootstrap_servers]
+    consume += ["--registry", cluster.schema_registry_url]
+    assert check_output([*consume, "--values"], text=True) == f"{NUMBERS}\n"
+    line = check_output([*consume, "--json"], text=True)
+    assert line.replace(" ", "").count(f'"value":{NUMBERS}') == 2
+
+
+def test_http_shows_and_searches_json_numbers_as_written(tmp_path):
+    with Site(tmp_path, flags=["--registry-port", "0"]) as site:
+        site.post("schemas", subject="s", schema='{"type": "object"}')
+        path = f"topics/{site.topic([{'value': 'plain'}])}"
+        site.post(f"{path}/records", records=[{"value": NUMBERS}], subject="s")
+        for query in {"text": "567.89,1.0000"}, {"fields": {"n": "1.000000000000000001"}}:
+            assert len(site.post(f"{path}/search", **query)["records"]) == 1
+        assert site.post(f"{path}/search", fields={"n": "1"})["records"] == []
+        assert f'"decoded":{{"value":{NUMBERS}' in site.attempt("GET", f"{path}/records").text
+
+
+def test_a_schemas_type_is_found_behind_comments(cluster):
+    cluster.register_schema("avro", f"/* Licence */\n// a.avsc\n{record('a')}")
+    cluster.register_schema("protobuf", '/* Licence */ syntax = "proto3"; message M {}')
+    client = SchemaRegistryClient({"url": cluster.schema_registry_url})
+    for subject in "avro", "protobuf":
+        assert client.get_latest_version(subject).schema.schema_type == subject.upper()
+
+
+@pytest.mark.parametrize("name", ["addr.avsc", "my schemas/a.proto", r"C:\a.JSON"])
+def test_a_file_name_is_not_taken_for_a_schema(cluster, name):
+    with pytest.raises(ClusterError, match=r"looks like a file name.*content.*pathlib\.Path"):
+        cluster.register_schema("s", name)
+
+
+def test_a_schema_that_is_too_large_only_as_stored_says_so(cluster):
+    fields = "".join(f"M f{n} = {n};" for n in range(1, 1000))
+    text = f'syntax = "proto3"; package {"p" * 500}; message M {{ {fields} }}'
+    with pytest.raises(ClusterError, match=r"has 5\d{5} characters as it is stored"):
+        cluster.register_schema("s", text)
 
 
 def test_references_are_followed(cluster):
