@@ -8,8 +8,9 @@ import pytest
 from compat_tests.harness.waiting import settled
 from tests.devtools.web.site import Site
 from tests.support.commands import command
-from tests.testing.clients import producer_of, send, values_of
+from tests.testing.clients import poll_until, producer_of, send, values_of
 from tests.testing.test_plugin import run_pytest
+from wirebroker.devtools.control import operations
 from wirebroker.devtools.control.chaos.planner import Schedule, plan
 from wirebroker.devtools.control.chaos.search import Outcome, search
 from wirebroker.devtools.control.chaos.traffic import Stream, Traffic
@@ -115,6 +116,60 @@ def test_findings_fail_a_test_unless_they_are_ignored(tmp_path):
     assert "1 failed, 1 passed, 1 error" in output
     assert "no-idempotence: client 'shop'" in output
     assert "Did you mean no-idempotence?" in output
+
+
+@pytest.mark.slow
+def test_no_way_of_writing_a_test_hides_a_failure_or_turns_chaos_off_in_silence(tmp_path):
+    source = (
+        APPLICATION
+        + """
+    @pytest.mark.xfail(strict=True)
+    def test_known(kafka):
+        write(kafka, False)
+
+    def test_reset(kafka, subtests):
+        kafka.reset()
+        kafka.faults.clear()
+        with subtests.test():
+            write(kafka, False)
+
+    def test_late(request):
+        request.getfixturevalue("kafka")
+
+    @pytest.mark.kafka(data_dir="data")
+    def test_kept(kafka):
+        write(kafka, True)
+    """
+    )
+    output = run_pytest(tmp_path, source, "--kafka-chaos=1")
+    assert "2 passed, 1 xfailed" in output
+    assert "test_known: failed under schedule 1" in output
+    assert "test_reset: failed under schedule 1" in output
+    assert "test_late: ran calmly only: chaos needs `kafka` as an argument" in output
+    assert "test_kept: ran calmly only: data_dir" in output
+
+
+@pytest.mark.slow
+def test_recovery_removes_a_member_that_could_not_leave_and_no_quiet_one(start, consumer_of):
+    cluster = start(topics={"t": 1})
+    faults = [FaultSpec("LeaveGroup", error="NOT_COORDINATOR")]
+    cluster._call(operations.chaos.start_run, faults)
+    quiet = consumer_of(cluster, group_id="quiet", heartbeat_interval_ms=20_000)
+    gone = consumer_of(cluster, group_id="gone")
+    for consumer in (quiet, gone):
+        consumer.subscribe(["t"])
+        poll_until(lambda _, consumer=consumer: consumer.assignment(), consumer)
+    gone.close()
+    poll_until(lambda _: len(cluster.chaos_status().events) == 2, quiet)
+    assert "group 'gone' was removed" in cluster.chaos_status().events[1].description
+    assert [each.group for each in cluster.group_history() if each.reason == "evicted"] == ["gone"]
+
+
+def test_an_error_about_replicas_waits_for_a_producer_with_all_acks(start):
+    cluster = start(topics={"t": 1})
+    cluster._call(operations.chaos.start_run, [FaultSpec("Produce", error="NOT_ENOUGH_REPLICAS")])
+    errors = [send(producer_of(cluster, acks=acks, retries=0), "t", b"a") for acks in (1, -1)]
+    assert errors == [None, "NOT_ENOUGH_REPLICAS"]
 
 
 TRAFFIC = Traffic(

@@ -3,11 +3,13 @@
 from datetime import timedelta
 
 import pytest
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from compat_tests.harness.waiting import settled
-from tests.testing.clients import poll_until, producer_of, send
+from tests.testing.clients import poll_until, producer_of, raw_client, send
 from wirebroker.devtools.control.diagnostics.findings import CODES
+from wirebroker.protocol.messages import fetch
 
 pytestmark = pytest.mark.slow
 
@@ -197,7 +199,7 @@ def hot_partition(cluster, consumer_of, is_wrong):
 def topic_name_typo(cluster, consumer_of, is_wrong):
     cluster.create_topic("orders-1")
     producer = safe(cluster)
-    for name in ["odrers-1"] if is_wrong else ["orders-2", "refunds", "topic-a", "topic-b"]:
+    for name in ["odrers-1"] if is_wrong else ["orders-2", "topic-a", "topic-b", "sink", "link"]:
         send(producer, name, b"a")
 
 
@@ -241,3 +243,58 @@ def test_a_commit_past_the_end_skips_records(start, consumer_of):
     cluster.produce("t", "a")
     reading(consumer_of(cluster), 1).commit(offsets=[TopicPartition("t", 0, 2)], asynchronous=False)
     assert "never fetched offset 1," in cluster.findings()[0].message
+
+
+def codes(cluster):
+    return [each.code for each in cluster.findings()]
+
+
+def test_clients_that_share_an_id_skip_nothing_by_starting_at_the_end(start, consumer_of):
+    cluster = start(topics={"t": 1})
+    cluster.produce("t", "a")
+    reading(consumer_of(cluster, group_id="early"), 1).close()
+    cluster.produce_many("t", ["b"] * 5)
+    late = reading(consumer_of(cluster, auto_offset_reset="latest"), 0)
+    poll_until(lambda values: values or not cluster.produce("t", "c"), late)
+    late.commit(asynchronous=False)
+    admin = AdminClient({"bootstrap.servers": cluster.bootstrap_servers})
+    reset = ConsumerGroupTopicPartitions("early", [TopicPartition("t", 0, 5)])
+    admin.alter_consumer_group_offsets([reset])["early"].result()
+    assert codes(cluster) == []
+
+
+@pytest.mark.parametrize("is_one_client", [False, True])
+def test_producers_that_share_an_id_are_told_apart_by_connection(start, is_one_client):
+    cluster = start(topics={"t": 2})
+    first = safe(cluster)
+    for partition, producer in enumerate((first, first if is_one_client else safe(cluster))):
+        producer.produce("t", b"a", b"key", partition)
+        producer.flush()
+    assert codes(cluster) == ([] if is_one_client else ["key-in-two-partitions"])
+
+
+def test_a_large_reply_has_aborted_records_only_once_its_reader_has_passed_them(start):
+    cluster = start(topics={"t": 1})
+    for _ in range(4):
+        cluster.produce("t", "a" * 20_000)
+    transactional(cluster).abort_transaction()
+
+    def read_from(offset):
+        wanted = fetch.FetchPartition(0, fetch_offset=offset, partition_max_bytes=50_000)
+        topics = [fetch.FetchTopic("t", partitions=[wanted])]
+        client.call(fetch.Request(max_bytes=50_000, topics=topics), 12)
+        return codes(cluster)
+
+    client = raw_client(cluster)
+    assert read_from(0) == read_from(2) == []
+    assert read_from(5) == ["read-aborted-records"]
+
+
+def test_subscriptions_that_agree_again_are_no_finding(start, consumer_of):
+    cluster = start(topics={"t": 2, "u": 2})
+    members = [consumer_of(cluster, heartbeat_interval_ms=20) for _ in range(2)]
+    members[0].subscribe(["t", "u"])
+    members[1].subscribe(["t"])
+    poll_until(lambda _: codes(cluster) == ["different-subscriptions"], *members)
+    members[1].subscribe(["t", "u"])
+    poll_until(lambda _: not codes(cluster), *members)

@@ -7,8 +7,10 @@ import confluent_kafka
 import pytest
 
 from compat_tests.harness.waiting import settled
+from tests.coordinator.groups.streams.test_on_a_broker import join
 from tests.testing.clients import poll_until, producer_of, raw_client, send
 from wirebroker.protocol.messages import leave_group
+from wirebroker.protocol.messages import streams_group_heartbeat as streams
 from wirebroker.testing import ClusterError
 
 PROTOCOLS = {
@@ -154,3 +156,15 @@ def test_each_way_that_a_transaction_ends_is_recorded(start):
 def test_they_can_be_turned_off(start):
     with pytest.raises(ClusterError, match="diagnostics=False"):
         start(diagnostics=False).group_history("g")
+
+
+def test_a_streams_group_has_a_history_too(start):
+    cluster = start(topics={"t": 1}, config={"group.streams.initial.rebalance.delay.ms": 0})
+    client = raw_client(cluster, client_id="app")
+    joined = join(client, "counts", streams.Subtopology("0", source_topics=["t"]))
+    assert joined.active_tasks
+    client.call(streams.Request("counts", "thread", member_epoch=-1))
+    assert [(e.kind, e.reason, e.client_id, e.moved) for e in cluster.group_history("counts")] == [
+        ("streams", "joined", "app", (("t", 0, None, "app"),)),
+        ("streams", "left", "app", (("t", 0, "app", None),)),
+    ]

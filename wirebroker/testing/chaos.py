@@ -36,23 +36,35 @@ class _Run:
 
     def __init__(self, item: pytest.Item, trial: Trial) -> None:
         self.reports: list[pytest.TestReport] = []
+        self.has_failed_subtest = False
         self.traffic = Traffic([], False)
         self.events: list[ChaosEvent] = []
         self.findings: list[Finding] = []
         self.hit: list[FaultSpec] = []
+        self._last_call: pytest.TestReport | None = None
         self._item = item
         self._trial = trial
 
     @property
     def has_failed(self) -> bool:
-        return any(report.failed for report in self.reports)
+        return self.has_failed_subtest or any(map(_is_failure, self.reports))
+
+    @property
+    def was_skipped(self) -> bool:
+        return not self.has_failed and any(report.skipped for report in self.reports)
+
+    def on_report(self, report: pytest.TestReport) -> None:
+        """A subtest's report is only seen here, and comes before its test's."""
+        if report.when == "call":
+            self.has_failed_subtest |= self._last_call is not None and _is_failure(self._last_call)
+            self._last_call = report
 
     @contextmanager
     def cluster(self, arguments: Mapping[str, Any]) -> Iterator[Cluster]:
         more: dict[str, Any] = {"brokers": _BROKERS} if self._trial.needs_brokers else {}
         with Cluster(**more | dict(arguments)) as cluster:
             faults = list(self._trial.faults)
-            added = cluster._call(operations.chaos.start_schedule, faults)
+            added = cluster._call(operations.chaos.start_run, faults)
             yield cluster
             with suppress(ClusterError):  # The test has stopped it, or turned findings off.
                 self.events = cluster.stop_chaos().events
@@ -81,17 +93,10 @@ def run_under_chaos(
         cancel_timer(item=item)  # Each run gets its own.
     calm = _run(item, Trial((), False)).run
     reports = calm.reports
-    if len(reports) == 3 and all(each.passed for each in reports):
-        # A data directory belongs to one count of brokers.
-        has_brokers = keywords.get("brokers", 1 if keywords.get("data_dir") else _BROKERS) > 1
-        schedules = _schedules(item, calm.traffic, seed, has_brokers)
-        result = search(islice(schedules, count), lambda trial: _run(item, trial))
-        if failure := result.failure:
-            _remember(item, failure.schedule)
-            reports = failure.run.reports
-            _explain(next(each for each in reports if each.failed), _story(failure, calm, keywords))
+    if not (calm.has_failed or calm.was_skipped):
+        reports, summary = _search(item, calm, seed, count, keywords)
         for report in reports:
-            report.user_properties.append((CHAOS_NOTE, _summary(result)))
+            report.user_properties.append((CHAOS_NOTE, summary))
     # Each run has kept the wider fixtures. Now those go that the next test does not share.
     state = item.session._setupstate
     teardown = pytest.CallInfo.from_call(lambda: state.teardown_exact(nextitem), "teardown")
@@ -100,6 +105,41 @@ def run_under_chaos(
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _search(
+    item: pytest.Item, calm: _Run, seed: int | None, count: int, keywords: Mapping[str, Any]
+) -> tuple[list[pytest.TestReport], str]:
+    """The reports that stand for the test, and a line for the summary."""
+    if keywords.get("data_dir"):
+        return calm.reports, "ran calmly only: data_dir would carry records from run to run."
+    schedules = _schedules(item, calm.traffic, seed, keywords.get("brokers", _BROKERS) > 1)
+    skips = 0
+
+    def run(trial: Trial) -> Outcome[_Run]:
+        nonlocal skips
+        outcome = _run(item, trial)
+        skips += outcome.run.was_skipped
+        return outcome
+
+    result = search(islice(schedules, count), run)
+    summary = _summary(result) + (f" It skipped itself in {skips} of its runs." if skips else "")
+    if not (failure := result.failure):
+        return calm.reports, summary
+    _remember(item, failure.schedule)
+    story, reports = _story(failure, calm, keywords), failure.run.reports
+    failed = next(filter(_is_failure, reports), None)
+    if failed is None or failed.skipped:  # pytest shows no details of an xfail.
+        return reports, f"{summary}\n{story}"
+    _explain(failed, story)
+    return reports, summary
+
+
+def _is_failure(report: pytest.TestReport) -> bool:
+    """Of the test's own code, whatever an xfail marker then makes of it."""
+    if report.skipped:
+        return hasattr(report, "wasxfail")
+    return report.failed and not str(report.longrepr).startswith("[XPASS(strict)]")
 
 
 def _run(item: pytest.Item, trial: Trial) -> Outcome[_Run]:

@@ -33,7 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption(
         "--kafka-chaos-seed",
-        type=_count,
+        type=_seed,
         metavar="SEED",
         help="replay the schedule with this seed; with --kafka-chaos, begin there",
     )
@@ -48,6 +48,12 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def _seed(text: str) -> int:
+    if not (seed := _count(text)):
+        raise argparse.ArgumentTypeError("seeds count from 1")
+    return seed
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -65,6 +71,14 @@ def _keywords(item: pytest.Item) -> dict[str, Any]:
     return keywords
 
 
+def _schedule_count(item: pytest.Item) -> int:
+    seed, count = item.config.getoption("kafka_chaos_seed"), item.config.getoption("kafka_chaos")
+    if (marked := _keywords(item).get("chaos")) != 0 and seed and count is None:
+        return 1
+    count = count if marked is None else marked
+    return count if type(count) is int and count > 0 else 0  # The fixture says what is wrong.
+
+
 @pytest.fixture
 def kafka(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     """A fresh wirebroker.testing.Cluster. `@pytest.mark.kafka(...)` sets its arguments."""
@@ -79,6 +93,9 @@ def kafka(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     check_codes(keywords.get("ignore_findings", ()))
     arguments = {name: each for name, each in keywords.items() if name not in _OWN_KEYWORDS}
     run = getattr(request.node, CHAOS_RUN, None)
+    if not run and _schedule_count(request.node):
+        note = "ran calmly only: chaos needs `kafka` as an argument, not from getfixturevalue."
+        request.node.user_properties.append((CHAOS_NOTE, note))
     with run.cluster(arguments) if run else Cluster(**arguments) as cluster:
         setattr(request.node, _CLUSTER, cluster)
         yield cluster
@@ -92,18 +109,12 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
     if run := getattr(item, CHAOS_RUN, None):
         run.execute(nextitem)
         return True
-    seed, count = item.config.getoption("kafka_chaos_seed"), item.config.getoption("kafka_chaos")
-    if (marked := _keywords(item).get("chaos")) == 0 or not (marked or count or seed):
+    if not (count := _schedule_count(item)):
         return None
-    if seed and count is None:
-        count = 1
-    elif marked is not None:
-        count = marked
-    if type(count) is not int or count <= 0:
-        return None  # The fixture says what is wrong.
 
     from wirebroker.testing.chaos import run_under_chaos
 
+    seed = item.config.getoption("kafka_chaos_seed")
     run_under_chaos(item, nextitem, seed, count, _keywords(item))
     return True
 
@@ -120,6 +131,8 @@ def pytest_runtest_makereport(
     report = outcome.get_result()
     if call.when == "call" and report.passed and item.config.getoption("kafka_findings"):
         fail_on_findings(report, cluster, _keywords(item).get("ignore_findings", ()))
+    if run := getattr(item, CHAOS_RUN, None):
+        run.on_report(report)
     if report.failed:
         add_sections(report, cluster)
 

@@ -19,7 +19,6 @@ from wirebroker.controller.backends.embedded.backend import EmbeddedBackend
 from wirebroker.devtools.control import coordinators
 from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.control.controllable_host import ControllableHost
-from wirebroker.devtools.control.diagnostics.recorder import Recorder
 from wirebroker.devtools.control.fault_actions import FaultActions
 from wirebroker.devtools.control.fault_spec import FaultChecks
 from wirebroker.devtools.control.faults import FaultSet
@@ -39,6 +38,7 @@ from wirebroker.server.supervisor import BrokerSupervisor
 
 if TYPE_CHECKING:
     from wirebroker.devtools.control.chaos.engine import Chaos
+    from wirebroker.devtools.control.diagnostics.recorder import Recorder
     from wirebroker.devtools.control.registry import Registry
 
 
@@ -50,7 +50,7 @@ class Controls:
         interceptor: Interceptor,
         faults: FaultSet,
         request_log: RequestLog,
-        recorder: Recorder | None,
+        recorder: "Recorder | None",
         tasks: trio.Nursery,
     ) -> None:
         self.recorder = recorder  # None if history and findings are off.
@@ -98,7 +98,7 @@ class Controls:
         from wirebroker.devtools.control.chaos.engine import Chaos
 
         self._has_used_chaos = True
-        return Chaos(self.brokers, self.faults, self._interceptor, self._tasks)
+        return Chaos(self.brokers, self.faults, self._interceptor, self.host, self._tasks)
 
     async def wait_until_recovered(self) -> None:
         """Chaos is for clients, so a test's own calls wait for the cluster to recover."""
@@ -207,6 +207,8 @@ async def open_controls(
     with closing(ControllableHost(len(settings), is_durable=is_durable)) as host:
         recorder = None
         if has_diagnostics:
+            from wirebroker.devtools.control.diagnostics.recorder import Recorder
+
             recorder = Recorder(host, lambda place: controls.brokers.log_range(place))
             interceptor.observers.append(recorder)
         hooks = Hooks(interceptor, validate_ids if has_registry else None, recorder, recorder)

@@ -14,6 +14,8 @@ from wirebroker.txn.transaction import TransactionState
 
 _MARKERS_TIMEOUT_S = 5
 
+BY_A_FAULT = "by a fault"  # As a rebalance's detail.
+
 
 async def run_due_timers(brokers: BrokerControl) -> None:
     """Timers sleep in real time, so they must be told that the clock was advanced."""

@@ -11,7 +11,7 @@ from wirebroker.client.client import Client
 from wirebroker.coordinator.routing import coordinator_for
 from wirebroker.devtools.control import coordinators
 from wirebroker.devtools.control.broker_control import BrokerControl
-from wirebroker.devtools.control.diagnostics.group_history import BY_A_FAULT
+from wirebroker.devtools.control.coordinators import BY_A_FAULT
 from wirebroker.devtools.control.error_injection import resources_of
 from wirebroker.devtools.control.faults import Fault
 from wirebroker.devtools.control.leaders import move_leader

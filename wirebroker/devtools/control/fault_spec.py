@@ -171,3 +171,8 @@ def _check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
 
 def invalid(message: str) -> ApiError:
     return ApiError(ErrorCode.INVALID_REQUEST, message)
+
+
+def needs_all_acks(fault: FaultSpec) -> bool:
+    """Kafka gives these only to a producer that waits for the replicas."""
+    return fault.api == "Produce" and fault.error not in (None, "NOT_LEADER_OR_FOLLOWER")

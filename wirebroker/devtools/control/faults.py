@@ -12,6 +12,7 @@ from wirebroker.devtools.control.fault_spec import (
     FaultChecks,
     FaultSpec,
     invalid,
+    needs_all_acks,
 )
 from wirebroker.devtools.control.request_log import REGISTRY_API
 from wirebroker.devtools.control.request_resources import Level, RequestResource
@@ -93,7 +94,8 @@ class FaultSet:
         return fault
 
     def clear(self) -> list[Fault]:
-        return [self.remove(fault_id) for fault_id in list(self._faults)]
+        """Chaos removes its own."""
+        return [self.remove(each.id) for each in self.all() if not each.is_chaos]
 
     def has_any_for(self, api: str) -> bool:
         return bool(self._faults) and any(
@@ -102,9 +104,15 @@ class FaultSet:
         )
 
     def match(
-        self, api: str, broker: int, client_id: str, resources: Sequence[RequestResource]
+        self,
+        api: str,
+        broker: int,
+        client_id: str,
+        resources: Sequence[RequestResource],
+        *,
+        has_all_acks: bool,
     ) -> Fault | None:
-        return self._hit(
+        matching = (
             fault
             for fault in self._faults.values()
             if fault.api in (api, EVERY_API)
@@ -114,6 +122,7 @@ class FaultSet:
             and any(map(fault.covers, resources))
             and _can_apply(fault, api, resources)
         )
+        return self._hit(matching, has_all_acks=has_all_acks)
 
     def match_registry(self, method: str, path: str, client_id: str) -> Fault | None:
         return self._hit(
@@ -126,9 +135,12 @@ class FaultSet:
             and fnmatchcase(path.rstrip("/"), (fault.path or "*").rstrip("/"))
         )
 
-    def _hit(self, matching: Iterable[Fault]) -> Fault | None:
+    def _hit(self, matching: Iterable[Fault], *, has_all_acks: bool = True) -> Fault | None:
         """Each counts the match. The oldest that fires applies, and the user's before chaos."""
-        if not (firing := [each for each in matching if self._triggers[each.id].fires()]):
+        firing = [each for each in matching if self._triggers[each.id].fires()]
+        if not has_all_acks:
+            firing = [each for each in firing if not (each.is_chaos and needs_all_acks(each))]
+        if not firing:
             return None
         fault = min(firing, key=lambda each: each.is_chaos)
         hit = self._faults[fault.id] = replace(fault, hits=fault.hits + 1)

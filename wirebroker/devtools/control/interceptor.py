@@ -1,5 +1,6 @@
 """The request interceptor, between connections and handlers: logs requests, applies faults."""
 
+import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
@@ -18,6 +19,10 @@ from wirebroker.devtools.control.request_log import RequestLog
 from wirebroker.host.signal import Condition, Signal
 from wirebroker.protocol.messages import fetch
 from wirebroker.protocol.schema import ApiRequest, Message
+
+logger = logging.getLogger("wirebroker.faults")
+
+_NOT_OBSERVED = "A request was served, but findings or chaos could not record it."
 
 # Takes the handler's reply, and whether the client gets it: a fault may drop or replace it.
 OnReply = Callable[[Message | None, bool], None]
@@ -75,8 +80,11 @@ class Interceptor:
         entry = OpenExchange(context, request)
         watchers = []
         for observer in self.observers:
-            if on_reply := observer.on_request(context, request):
-                watchers.append(on_reply)
+            try:
+                if on_reply := observer.on_request(context, request):
+                    watchers.append(on_reply)
+            except Exception:
+                logger.exception(_NOT_OBSERVED)
         try:
             if fault := self._faults.has_any_for(request.NAME) and self._match(context, request):
                 entry.fault_id = fault.id
@@ -101,8 +109,8 @@ class Interceptor:
             return reply
         if entry:
             self._request_log.record(entry.close(self._request_log, reply))
-        for on_reply in watchers:
-            on_reply(reply, True)
+        if watchers:
+            _show_reply(watchers, reply, True)
         return (self._cuts and self._hold_if_cut_off(context)) or reply
 
     def _hold_if_cut_off(self, context: RequestContext) -> DelayedResponse | None:
@@ -121,7 +129,10 @@ class Interceptor:
 
     def _match(self, context: RequestContext, request: ApiRequest[Any]) -> Fault | None:
         node_id, resources = context.broker.metadata.node_id, resources_of(context, request)
-        return self._faults.match(request.NAME, node_id, context.client_id, resources)
+        has_all_acks = getattr(request, "acks", -1) == -1
+        return self._faults.match(
+            request.NAME, node_id, context.client_id, resources, has_all_acks=has_all_acks
+        )
 
     async def _apply_fault(
         self,
@@ -136,8 +147,7 @@ class Interceptor:
 
         async def serve_whole(part: ApiRequest[Any]) -> Message | None:
             reply = await context.await_response(await serve(part))
-            for on_reply in watchers:
-                on_reply(reply, is_delivered)
+            _show_reply(watchers, reply, is_delivered)
             return reply
 
         async def disturb() -> None:
@@ -163,6 +173,14 @@ class Interceptor:
             # Replies come in order, so no later one could be sent either.
             raise CloseConnectionQuietly
         return reply
+
+
+def _show_reply(watchers: Sequence[OnReply], reply: Message | None, is_delivered: bool) -> None:
+    for on_reply in watchers:
+        try:
+            on_reply(reply, is_delivered)
+        except Exception:
+            logger.exception(_NOT_OBSERVED)
 
 
 def _disconnect() -> Reply:

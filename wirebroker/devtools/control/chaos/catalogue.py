@@ -117,11 +117,6 @@ KINDS = (
 )
 
 
-def needs_all_acks(fault: FaultSpec) -> bool:
-    """Kafka gives these only to a producer that waits for the replicas."""
-    return fault.api == "Produce" and fault.error not in (None, "NOT_LEADER_OR_FOLLOWER")
-
-
 def needs_brokers(faults: Sequence[FaultSpec]) -> bool:
     return any(each.action not in (None, "rebalance", "evict-member") for each in faults)
 

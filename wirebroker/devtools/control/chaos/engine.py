@@ -20,6 +20,7 @@ from wirebroker.devtools.control.fault_spec import FaultSpec
 from wirebroker.devtools.control.faults import Fault, FaultSet
 from wirebroker.devtools.control.interceptor import Interceptor
 from wirebroker.devtools.control.request_log import KEPT_CHARACTERS
+from wirebroker.host.machine import Clock
 from wirebroker.protocol.errors import ApiError
 
 logger = logging.getLogger("wirebroker.chaos")
@@ -34,17 +35,21 @@ class Chaos:
         brokers: BrokerControl,
         faults: FaultSet,
         interceptor: Interceptor,
+        clock: Clock,
         tasks: trio.Nursery,
     ) -> None:
         self.is_on = False
         self._brokers = brokers
         self._faults = faults
         self._interceptor = interceptor
+        self._clock = clock
         self._tasks = tasks
         self._recorder = TrafficRecorder()
-        self._recovery = Recovery(brokers)
+        self._recovery = Recovery(brokers, self._note)
         self._scope = trio.CancelScope()
         self._soak: tuple[int, int] | None = None  # Its seed and interval.
+        self._outlasts_reset = False
+        self._last_fault_id = 0
         self._events: deque[ChaosEvent] = deque(maxlen=_MAX_EVENTS)
 
     @property
@@ -59,11 +64,12 @@ class Chaos:
     def plan(self, seed: int) -> Schedule | None:
         return plan(self.traffic, seed, has_brokers=len(self._brokers.statuses()) > 1)
 
-    def start_schedule(self, faults: Sequence[FaultSpec]) -> list[Fault]:
+    def start_schedule(self, faults: Sequence[FaultSpec], *, outlasts_reset: bool) -> list[Fault]:
         """With no faults it is a calm run, whose traffic `plan` then aims at."""
         for fault in faults:
             self._faults.checks.check(fault)
         self._start()
+        self._outlasts_reset = outlasts_reset
         if not faults:
             self._recorder = TrafficRecorder()
             self._interceptor.observers.append(self._recorder)
@@ -71,6 +77,7 @@ class Chaos:
 
     def start_soak(self, seed: int, interval_ms: int) -> None:
         self._start((seed, interval_ms))
+        self._outlasts_reset = True
 
     def stop(self) -> None:
         self._scope.cancel()
@@ -81,8 +88,8 @@ class Chaos:
         self.is_on, self._soak = False, None
 
     def on_reset(self) -> None:
-        """A soak goes on. A schedule has ended, and its calm traffic is kept."""
-        if not self._soak:
+        """A schedule that ends here keeps its calm traffic."""
+        if not self._outlasts_reset:
             self.stop()
 
     async def wait_for_replicas(self) -> None:
@@ -105,7 +112,7 @@ class Chaos:
         self.stop()
         self.is_on, self._soak, self._scope = True, soak, trio.CancelScope()
         self._events.clear()
-        self._recovery = Recovery(self._brokers)
+        self._recovery = Recovery(self._brokers, self._note)
         self._interceptor.observers.append(self._recovery)
         self._interceptor.on_chaos_hit = self._on_hit
         self._tasks.start_soon(self._run, self._scope, soak)
@@ -146,7 +153,11 @@ class Chaos:
     def _on_hit(self, context: RequestContext, fault: Fault) -> None:
         self._recovery.on_fault()
         text = wording.describe(fault, None if self._soak else fault.after + fault.hits)
+        self._last_fault_id = fault.id
         if fault.hits == 1:
-            client_id, now_ms = context.client_id[:KEPT_CHARACTERS], context.broker.host.wall_ms()
-            self._events.append(ChaosEvent(now_ms, client_id, text, fault.id))
-            logger.info("%s (client %r).", text, client_id)
+            self._note(context.client_id, text)
+
+    def _note(self, client_id: str, text: str) -> None:
+        client_id = client_id[:KEPT_CHARACTERS]
+        self._events.append(ChaosEvent(self._clock.wall_ms(), client_id, text, self._last_fault_id))
+        logger.info("%s (client %r).", text, client_id)

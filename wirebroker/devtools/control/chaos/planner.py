@@ -11,9 +11,9 @@ from itertools import zip_longest
 from random import Random
 from typing import NamedTuple
 
-from wirebroker.devtools.control.chaos.catalogue import KINDS, Kind, needs_all_acks, persisting
+from wirebroker.devtools.control.chaos.catalogue import KINDS, Kind, persisting
 from wirebroker.devtools.control.chaos.traffic import Stream, Traffic
-from wirebroker.devtools.control.fault_spec import FaultSpec
+from wirebroker.devtools.control.fault_spec import FaultSpec, needs_all_acks
 
 # These find the most, so each round has them twice.
 _TWICE = ("evicted member", "retriable error")

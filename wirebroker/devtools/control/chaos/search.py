@@ -43,13 +43,14 @@ Run = Callable[[Trial], Outcome[RunT]]
 
 
 def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
-    tried, notes, may_add_brokers = 0, list[str](), True
+    tried, misses, notes, may_add_brokers = 0, 0, list[str](), True
     for schedule in schedules:
         trial = Trial(schedule.faults, needs_brokers(schedule.faults))
         if trial.needs_brokers and not may_add_brokers:
             continue
         tried += 1
         if not (outcome := run(trial)).has_failed:
+            misses += not outcome.hit
             continue
         if (control := run(trial._replace(faults=()))).has_failed:
             if not trial.needs_brokers:
@@ -67,6 +68,8 @@ def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
             f"It failed once under seed {schedule.seed} ({schedule.kind}), and not in {REPEATS} "
             "repeats."
         )
+    if misses:
+        notes.append(f"In {misses} of them no fault met a request.")
     return Result(tried, None, notes)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from wirebroker.api.request_context import RequestContext
 from wirebroker.devtools.control.chaos.catalogue import KINDS
-from wirebroker.devtools.control.diagnostics.observations import family_of
+from wirebroker.devtools.control.client_ids import family_of
 from wirebroker.devtools.control.interceptor import OnReply
 from wirebroker.protocol.messages import fetch, produce
 from wirebroker.protocol.schema import ApiRequest, Message

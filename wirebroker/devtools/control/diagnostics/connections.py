@@ -1,16 +1,18 @@
 """What is remembered of each connection, and the count of those that are used only once."""
 
+from itertools import count
 from typing import Literal
 from weakref import WeakKeyDictionary, ref
 
 from wirebroker.api.request_context import Caller, RequestContext
+from wirebroker.devtools.control.client_ids import family_of
 from wirebroker.devtools.control.diagnostics.bounded import BoundedDict
 from wirebroker.devtools.control.diagnostics.observations import (
     MAX_ENTRIES,
     Observations,
     Place,
+    Reads,
     ShortLived,
-    family_of,
 )
 from wirebroker.devtools.control.request_log import KEPT_CHARACTERS
 
@@ -22,7 +24,9 @@ _MAX_OPEN = 16
 
 
 class ClientConnection:
-    def __init__(self, context: RequestContext) -> None:
+    def __init__(self, context: RequestContext, number: int) -> None:
+        self.number = number
+        self.broker = context.broker.metadata.node_id
         self.client_id = context.client_id[:KEPT_CHARACTERS]
         self.family = family_of(self.client_id)
         self.roles: set[Role] = set()
@@ -32,6 +36,8 @@ class ClientConnection:
         self.sampled_keys = 0
         # A fetch in a session names only the offsets that have changed.
         self.positions: dict[tuple[str | bytes, int], int] = {}
+        # What a large reply may have held, and whether read_committed. The next fetch tells.
+        self.unconfirmed: dict[tuple[str | bytes, int], tuple[Reads, range, bool]] = {}
         self.rereads = BoundedDict[tuple[Place, int], int](100)
         self._caller = ref(context.caller)
 
@@ -48,13 +54,16 @@ class ClientConnection:
 class Connections:
     def __init__(self, seen: Observations) -> None:
         self._seen = seen
+        self._numbers = count()
         self._by_caller = WeakKeyDictionary[Caller, ClientConnection]()
         # A few, since a client may close a moment after the next has begun.
         self._latest = BoundedDict[tuple[Role, str], list[ClientConnection]](MAX_ENTRIES)
 
     def of(self, context: RequestContext, role: Role) -> ClientConnection:
         if (connection := self._by_caller.get(context.caller)) is None:
-            connection = self._by_caller[context.caller] = ClientConnection(context)
+            connection = self._by_caller[context.caller] = ClientConnection(
+                context, next(self._numbers)
+            )
         if role not in connection.roles:
             connection.roles.add(role)
             self._count(connection, role)

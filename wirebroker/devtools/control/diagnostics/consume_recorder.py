@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from wirebroker.api.request_context import RequestContext
-from wirebroker.devtools.control.diagnostics.bounded import OffsetRanges
+from wirebroker.devtools.control.client_ids import family_of
+from wirebroker.devtools.control.diagnostics.bounded import BoundedDict, OffsetRanges
 from wirebroker.devtools.control.diagnostics.connections import ClientConnection, Connections
 from wirebroker.devtools.control.diagnostics.observations import (
     MAX_PARTITIONS,
@@ -15,7 +16,6 @@ from wirebroker.devtools.control.diagnostics.observations import (
     Reads,
     Rereads,
     Skip,
-    family_of,
 )
 from wirebroker.devtools.control.diagnostics.transaction_history import BlockedReader
 from wirebroker.devtools.control.interceptor import OnReply
@@ -32,19 +32,35 @@ LogRange = Callable[[Place], range | None]  # None unless its leader is in this 
 _MAX_READ_BYTES = 16 * 1024  # Of a reply whose last offset is looked for.
 
 
+class _Start(NamedTuple):
+    """A consumer's first fetch of a partition."""
+
+    offset: int
+    connection: ClientConnection
+
+
 class ConsumeRecorder:
     def __init__(self, seen: Observations, connections: Connections, log_range: LogRange) -> None:
         self._seen = seen
         self._connections = connections
         self._log_range = log_range
+        # By the group whose offset it had looked up. One that looked up none has only its id.
+        self._starts = BoundedDict[tuple[str, Place], _Start](MAX_PARTITIONS)
+        self._starts_by_client = BoundedDict[tuple[str, Place], _Start](MAX_PARTITIONS)
 
     def on_fetch(self, context: RequestContext, request: fetch.Request) -> OnReply:
         connection = self._connections.of(context, "consumer")
         if len(positions := connection.positions) > MAX_PARTITIONS:
             positions.clear()
+            connection.unconfirmed.clear()
         for topic in request.topics:
             for each in topic.partitions:
-                positions[topic.topic or topic.topic_id, each.partition] = each.fetch_offset
+                key = topic.topic or topic.topic_id, each.partition
+                positions[key] = offset = each.fetch_offset
+                if unconfirmed := connection.unconfirmed.pop(key, None):
+                    reads, most, is_committed = unconfirmed
+                    if most.start < offset <= most.stop:
+                        reads.confirm(range(most.start, offset), is_committed=is_committed)
         return partial(self._on_fetched, context, connection, bool(request.isolation_level))
 
     def _on_fetched(
@@ -72,15 +88,29 @@ class ConsumeRecorder:
                         place, {}
                     ).values():
                         transaction.blocked = BlockedReader(client.client_id, place, end)
-                reads = self._reads(place, client.client_id, start)
+                reads = self._reads(place, client.client_id)
                 if data.records:
-                    sent = range(start, _end_of(data.records, start, end))
-                    self._on_sent(client, place, reads, sent, is_committed)
-                reads.resuming_group = None
+                    known_end = _end_of(data.records, start, end)
+                    sent = range(start, end if known_end is None else known_end)
+                    self._on_sent(client, place, reads, sent)
+                    reads.confirm(
+                        sent[:1] if known_end is None else sent, is_committed=is_committed
+                    )
+                    if known_end is None:
+                        client.unconfirmed[key, index] = reads, sent, is_committed
+                self._note_start(client, place, reads, start)
 
-    def _on_sent(
-        self, client: ClientConnection, place: Place, reads: Reads, sent: range, is_committed: bool
+    def _note_start(
+        self, client: ClientConnection, place: Place, reads: Reads, offset: int
     ) -> None:
+        if reads.resuming_group is not None:
+            self._starts.put((reads.resuming_group, place), _Start(offset, client))
+            reads.resuming_group = None
+        known = self._starts_by_client.get((client.client_id, place))
+        if known is None or known.connection is not client:
+            self._starts_by_client.put((client.client_id, place), _Start(offset, client))
+
+    def _on_sent(self, client: ClientConnection, place: Place, reads: Reads, sent: range) -> None:
         seen = self._seen
         if reads.resuming_group is not None:
             commit = seen.commits.get((reads.resuming_group, place))
@@ -96,18 +126,13 @@ class ConsumeRecorder:
                 )
         reads.last_ms = seen.clock.wall_ms()
         reads.sent.add(sent.start, sent.stop)
-        if not is_committed:
-            reads.sent_uncommitted.add(sent.start, sent.stop)
         if (by_any := seen.all_reads.get(place)) is None:
             by_any = seen.all_reads.put(place, OffsetRanges(may_grow=True))
         by_any.add(sent.start, sent.stop)
 
-    def _reads(self, place: Place, client_id: str, offset: int | None) -> Reads:
+    def _reads(self, place: Place, client_id: str) -> Reads:
         every = self._seen.reads
-        reads = every.get((place, client_id)) or every.put((place, client_id), Reads())
-        if reads.first_offset is None:
-            reads.first_offset = offset
-        return reads
+        return every.get((place, client_id)) or every.put((place, client_id), Reads())
 
     def on_offset_fetch(self, context: RequestContext, request: offset_fetch.Request) -> OnReply:
         def on_reply(reply: Message | None, is_delivered: bool) -> None:
@@ -124,7 +149,7 @@ class ConsumeRecorder:
                         if known is None or known.offset != offset:
                             now_ms = self._seen.clock.wall_ms()
                             every.put((group, place), Commit(client_id, offset, now_ms))
-                        self._reads(place, client_id, None).resuming_group = group
+                        self._reads(place, client_id).resuming_group = group
 
         return on_reply
 
@@ -162,16 +187,17 @@ class ConsumeRecorder:
         seen, held = self._seen, self._log_range(place)
         if held is None or seen.reads.has_forgotten:
             return None
-        reads = seen.reads.get((place, client_id)) or Reads()
+        sent = (seen.reads.get((place, client_id)) or Reads()).sent
+        start = self._starts.get((request.group_id, place))
+        start = start or self._starts_by_client.get((client_id, place))
         if isinstance(request, txn_offset_commit.Request):  # The producer commits for a consumer.
-            sent = seen.all_reads.get(place, reads.sent)
-        elif request.generation_id_or_member_epoch < 0 and reads.first_offset is None:
+            sent = seen.all_reads.get(place, sent)
+        elif request.generation_id_or_member_epoch < 0 and (
+            start is None or start.connection.is_closed
+        ):
             return None  # An admin client resets offsets this way.
-        else:
-            sent = reads.sent
         if previous < 0:  # auto.offset.reset has decided where it begins.
-            first = next(iter(sent), held[len(held) :]).start
-            previous = first if reads.first_offset is None else reads.first_offset
+            previous = held.stop if start is None else start.offset
         return sent.first_gap(range(max(previous, held.start), offset))
 
 
@@ -188,14 +214,16 @@ def _partitions(image: MetadataImage, topics: Any) -> Iterator[tuple[Place, Any]
                 yield place, each
 
 
-def _end_of(records: Any, start: int, limit: int) -> int:
-    """The offset after the last record. Of a large reply, the furthest that it can be."""
-    if limit - start == 1 or len(records) > _MAX_READ_BYTES:
+def _end_of(records: Any, start: int, limit: int) -> int | None:
+    """The offset after the last record. None for a large reply, which is not read."""
+    if limit - start == 1:
         return limit
+    if len(records) > _MAX_READ_BYTES:
+        return None
     try:
         rest = memoryview(records.read() if isinstance(records, FileRegion) else records)
     except OSError:
-        return limit
+        return None
     while len(rest) >= HEADER_BYTES and HEADER_BYTES <= (header := read_header(rest)).size <= len(
         rest
     ):

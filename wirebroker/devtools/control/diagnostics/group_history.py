@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wirebroker.coordinator.groups.group import Group
 from wirebroker.coordinator.groups.rebalances import Cause, Reason
@@ -13,7 +13,6 @@ from wirebroker.host.machine import Clock
 from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.topics import TopicPartition
 
-BY_A_FAULT = "by a fault"  # As an event's detail.
 MAX_GROUPS, MAX_EVENTS, MAX_MOVES = 200, 200, 50
 _KEPT_CHARACTERS, _KEPT_TOPICS = 255, 10
 
@@ -65,15 +64,24 @@ class Subscriber(NamedTuple):
     topics: tuple[str, ...]
 
 
+class UnequalMembers(NamedTuple):
+    first: Subscriber
+    other: Subscriber
+    members: int
+
+
+_MistakeT = TypeVar("_MistakeT", IdleMembers, UnequalMembers)
+
+
 @dataclass
 class GroupRecord:
     events: deque[GroupEvent] = field(default_factory=lambda: deque(maxlen=MAX_EVENTS))
     owners: dict[TopicPartition, _Owners] = field(default_factory=dict)
     members: int = 0
     partitions: int = 0  # Of the topics that they subscribe to.
-    # The latest that a stable generation has had.
+    # The latest that a stable generation has had, until one as large is without it.
     idle: IdleMembers | None = None
-    unequal: tuple[Subscriber, Subscriber] | None = None
+    unequal: UnequalMembers | None = None
 
 
 class GroupHistory:
@@ -122,8 +130,8 @@ class GroupHistory:
         record.owners, record.members = dict(owners.items()), len(members)
         record.partitions = partitions
         if group.TYPE in ("classic", "consumer"):
-            record.idle = _idle(members, partitions) or record.idle
-        record.unequal = _unequal(members) or record.unequal
+            record.idle = _idle(members, partitions) or _unless_mended(record.idle, members)
+        record.unequal = _unequal(members) or _unless_mended(record.unequal, members)
 
     def _record(self, group: str) -> GroupRecord:
         """The group that was quiet the longest is forgotten first."""
@@ -154,11 +162,18 @@ def _idle(members: list[GroupMember], partitions: int) -> IdleMembers | None:
     return None
 
 
-def _unequal(members: list[GroupMember]) -> tuple[Subscriber, Subscriber] | None:
+def _unequal(members: list[GroupMember]) -> UnequalMembers | None:
     def subscriber(member: GroupMember) -> Subscriber:
         topics = (topic[:_KEPT_CHARACTERS] for topic in sorted(member.topics)[:_KEPT_TOPICS])
         return Subscriber(member.client_id[:_KEPT_CHARACTERS], tuple(topics))
 
     subscribed = [member for member in members if member.topics]  # A pattern may match none yet.
     other = next((each for each in subscribed if each.topics != subscribed[0].topics), None)
-    return (subscriber(subscribed[0]), subscriber(other)) if other else None
+    if other is None:
+        return None
+    return UnequalMembers(subscriber(subscribed[0]), subscriber(other), len(members))
+
+
+def _unless_mended(earlier: _MistakeT | None, members: list[GroupMember]) -> _MistakeT | None:
+    """That members have left, as they do at a test's end, mends nothing."""
+    return earlier if earlier and len(members) < earlier.members else None

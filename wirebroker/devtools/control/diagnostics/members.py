@@ -33,9 +33,9 @@ def members_of(group: Group, image: MetadataImage) -> Iterator[GroupMember]:
     if isinstance(group, ClassicGroup):
         for member in group.members:
             topics, partitions = frozenset[str](), list[TopicPartition]()
-            if group.uses_consumer_protocol:
+            metadata = member.parameters.protocols.get(group.protocol or "")
+            if group.uses_consumer_protocol and metadata is not None:
                 with suppress(MalformedMessage):
-                    metadata = member.parameters.protocols[group.protocol or ""]
                     topics = frozenset(read_topics(metadata))
                     partitions = named(read_assignment(member.assignment, image)[0])
             yield GroupMember(member.id, member.client.id, topics, partitions)

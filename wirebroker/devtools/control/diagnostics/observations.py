@@ -1,6 +1,5 @@
 """What has been recorded of clients' traffic. A finding is a pure function of this."""
 
-import re
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,11 +19,6 @@ def name_of(place: Place) -> str:
     return f"{place[0]}-{place[1]}"
 
 
-def family_of(client_id: str) -> str:
-    """Java and kafka-python give each new client the next number."""
-    return re.sub(r"-[0-9]+$", "", client_id)
-
-
 @dataclass(slots=True)
 class Writes:
     """Of one family of clients, to one topic."""
@@ -37,6 +31,13 @@ class Writes:
 class KeyPlace(NamedTuple):
     client_id: str
     partition: int
+    broker: int
+    connection: int
+
+    def is_from_another_client(self, other: "KeyPlace") -> bool:
+        """Clients may share an id, but each has one connection to a broker."""
+        has_own_connection = self.broker == other.broker and self.connection != other.connection
+        return self.client_id != other.client_id or has_own_connection
 
 
 @dataclass(slots=True)
@@ -49,6 +50,7 @@ class TopicLoad:
         default_factory=lambda: BoundedDict(200)
     )  # A sample.
     split_key: tuple[bytes, KeyPlace, KeyPlace] | None = None
+    ignores_keys: bool = False  # One client has sent a key to two partitions, so it means to.
 
 
 @dataclass(slots=True)
@@ -71,11 +73,17 @@ class ShortLived:
 class Reads:
     """Of one client id, from one partition."""
 
-    first_offset: int | None = None  # None until it fetches.
+    # All that it may have been sent. The next two have only what it surely was.
     sent: OffsetRanges = field(default_factory=lambda: OffsetRanges(may_grow=True))
+    sure_end: int = 0
     sent_uncommitted: OffsetRanges = field(default_factory=lambda: OffsetRanges(may_grow=False))
     last_ms: int = 0  # When it was last sent records.
     resuming_group: str | None = None  # It has just looked up this group's offset.
+
+    def confirm(self, sent: range, *, is_committed: bool) -> None:
+        self.sure_end = max(self.sure_end, sent.stop)
+        if not is_committed:
+            self.sent_uncommitted.add(sent.start, sent.stop)
 
 
 @dataclass(slots=True)

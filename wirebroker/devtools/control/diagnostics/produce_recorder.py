@@ -117,15 +117,8 @@ class ProduceRecorder:
         load.client_id = client.client_id
         load.batches += 1
         load.records[index] += batch.header.record_count
-        if client.sampled_keys < _SAMPLED_KEYS and not load.split_key:
-            client.sampled_keys += 1
-            here = KeyPlace(client.client_id, index)
-            for key, _ in _records(batch, 100):
-                client.sampled_keys += 1
-                if key and len(key) <= _KEPT_KEY_BYTES:
-                    earlier = load.keys.get(key) or load.keys.put(key, here)
-                    if earlier.partition != index and earlier.client_id != here.client_id:
-                        load.split_key = key, earlier, here
+        if client.sampled_keys < _SAMPLED_KEYS and not load.ignores_keys:
+            _sample_keys(client, load, index, batch)
 
     def _check_duplicate(
         self, client: ClientConnection, place: Place, batch: Batch, offset: int, is_acked: bool
@@ -152,6 +145,23 @@ class ProduceRecorder:
             suspects.batches_left = _SUSPECT_BATCHES
             for delta, record in enumerate(_records(batch, _SUSPECT_RECORDS)):
                 suspects.offsets.put(hash(record), offset + delta)
+
+
+def _sample_keys(client: ClientConnection, load: TopicLoad, index: int, batch: Batch) -> None:
+    client.sampled_keys += 1
+    here = KeyPlace(client.client_id, index, client.broker, client.number)
+    for key, _ in _records(batch, 100):
+        client.sampled_keys += 1
+        if not key or len(key) > _KEPT_KEY_BYTES:
+            continue
+        earlier = load.keys.get(key) or load.keys.put(key, here)
+        if earlier.partition == index:
+            continue
+        if earlier.is_from_another_client(here):
+            load.split_key = load.split_key or (key, earlier, here)
+        elif earlier.connection == here.connection:
+            load.split_key, load.ignores_keys = None, True
+            return
 
 
 def _has_reconnected(one: ClientConnection, other: ClientConnection) -> bool:

@@ -59,7 +59,7 @@ async def stop_chaos(context: OperationContext) -> ChaosStatus:
 @operation("POST", "/api/chaos/schedule")
 async def start_schedule(context: OperationContext, faults: list[FaultSpec]) -> list[Fault]:
     """Run under these faults until the next reset. With none, record a calm run to plan from."""
-    return context.controls.chaos.start_schedule(faults)
+    return context.controls.chaos.start_schedule(faults, outlasts_reset=False)
 
 
 @operation("GET", "/api/chaos/schedule")
@@ -72,6 +72,11 @@ async def plan_schedule(
         raise ApiError(ErrorCode.RESOURCE_NOT_FOUND, message)
     faults = [PlannedFault(**vars(each)) for each in schedule.faults]
     return PlannedSchedule(seed, schedule.kind, faults)
+
+
+async def start_run(context: OperationContext, faults: list[FaultSpec]) -> list[Fault]:
+    """For pytest, which has a cluster for each run, and whose test may reset it."""
+    return context.controls.chaos.start_schedule(faults, outlasts_reset=True)
 
 
 async def calm_traffic(context: OperationContext) -> "Traffic":

@@ -41,7 +41,7 @@ async def add_fault(context: OperationContext, spec: FaultSpec) -> Fault:
 
 @operation("DELETE", "/api/faults")
 async def clear_faults(context: OperationContext) -> list[Fault]:
-    """Remove every fault."""
+    """Remove every fault but those of chaos, which go when it stops."""
     return context.controls.faults.clear()
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from wirebroker.coordinator.groups.rebalances import Reason
+from wirebroker.devtools.control.coordinators import BY_A_FAULT
 from wirebroker.devtools.control.diagnostics.findings.finding import Evidence
-from wirebroker.devtools.control.diagnostics.group_history import BY_A_FAULT, GroupEvent
+from wirebroker.devtools.control.diagnostics.group_history import GroupEvent
 
 _WINDOW_MS = 15 * 60_000  # Three times the default max.poll.interval.ms.
 _RETURNS, _TIMEOUTS_IN_A_LOOP = 5, 3
@@ -31,7 +32,7 @@ def find(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _returns(events: Iterable[GroupEvent]) -> Iterator[GroupEvent]:
-    """Each departure that a join follows, and each rebalance that changes no member."""
+    """Each departure that a join follows, and each change of a subscription."""
     departure = None
     for event in events:
         if event.detail == BY_A_FAULT:
@@ -41,7 +42,7 @@ def _returns(events: Iterable[GroupEvent]) -> Iterator[GroupEvent]:
         elif event.reason == Reason.JOINED and departure:
             yield departure
             departure = None
-        elif event.reason in (Reason.SUBSCRIPTION_CHANGED, Reason.FORCED):
+        elif event.reason == Reason.SUBSCRIPTION_CHANGED:
             yield event
 
 

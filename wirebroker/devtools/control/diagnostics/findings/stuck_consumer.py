@@ -24,7 +24,7 @@ def find(evidence: Evidence) -> Iterator[tuple[str, str]]:
     for (group, place), commit in seen.commits.items():
         reads = seen.reads.get((place, commit.client_id))
         # One more offset may be a transaction marker.
-        is_behind = reads is not None and 0 <= commit.offset < reads.sent.end - 1
+        is_behind = reads is not None and 0 <= commit.offset < reads.sure_end - 1
         idle_ms = evidence.now_ms - max(commit.since_ms, reads.last_ms if reads else 0)
         has_members = group in seen.groups.records and seen.groups.records[group].members
         if commit.restarts >= _RESTARTS:

@@ -25,7 +25,7 @@ def find(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _is_slip(name: str, other: str) -> bool:
-    words, others = (re.findall("[a-z]+|[0-9]+", each.lower()) for each in (name, other))
+    words, others = _words(name), _words(other)
     if "".join(words) == "".join(others):
         return [w for w in words if w.isdigit()] == [w for w in others if w.isdigit()]
     differing = [pair for pair in zip(words, others, strict=False) if pair[0] != pair[1]]
@@ -36,4 +36,10 @@ def _is_slip(name: str, other: str) -> bool:
         return False
     at = next((n for n, each in enumerate(short) if each != long[n]), len(short))
     is_swap = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
-    return is_swap or long[at + 1 :] in (short[at:], short[at + 1 :])
+    # Many short words differ in one letter, as "sink" and "link" do.
+    is_wrong_letter = len(long) > _SHORTEST_WORD and long[at + 1 :] == short[at + 1 :]
+    return is_swap or is_wrong_letter or long[at + 1 :] == short[at:]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall("[a-z]+|[0-9]+", name.lower())
