@@ -1,6 +1,6 @@
 """`make test` runs the console in Chromium. `make test-full` adds Firefox, and ZooKeeper."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from uuid import uuid4
 
@@ -91,8 +91,8 @@ def start_site(new_site):
         yield lambda *args, **options: running.enter_context(new_site(*args, **options))
 
 
-@pytest.fixture
-def visit(browser):
+@contextmanager
+def visits(browser):
     """A script's error, a breach of the policy or a request to elsewhere fails the test."""
     troubles, contexts = [], []
 
@@ -110,3 +110,22 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert troubles == []
+
+
+@pytest.fixture
+def visit(browser):
+    with visits(browser) as open_page:
+        yield open_page
+
+
+@pytest.fixture(scope="module")
+def go_to(browser, site):
+    """One page of the shared site for a whole module, since opening one takes about a second."""
+    with visits(browser) as open_page:
+        page = open_page(site, "brokers")
+
+        def go(place):
+            page.evaluate("(place) => (location.hash = `#/${place}`)", place)
+            return page
+
+        yield go

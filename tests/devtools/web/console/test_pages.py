@@ -76,7 +76,7 @@ def test_the_live_tail_adds_records_and_learns_their_fate(site, visit):
     topic = site.topic()
     producer = site.transact(topic)
     page = visit(site, "transactions")
-    page.get_by_role("link", name=topic).click()
+    page.get_by_role("row", name="ongoing").get_by_role("link", name=topic).click()
     rows = page.locator(".record td:last-child")
     expect(rows).to_have_text(["openpending", "abortedundone", "kept"])
     press(page, "Live")

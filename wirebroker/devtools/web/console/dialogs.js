@@ -116,6 +116,10 @@ export const lines = (name, more = {}) => h("textarea", { name, rows: 3, ...UNAI
 export const select = (name, choices, chosen) => h("select", { name }, options(choices, chosen));
 export const whole = (name, more = {}) => input(name, { type: "number", min: 0, ...more });
 export const numberOf = (text) => (text === "" ? undefined : Number(text));
+/** For a whole number that a double may not hold. */
+export const longWhole = (name, more = {}) =>
+  input(name, { inputmode: "numeric", pattern: " *[0-9]+ *", title: "A whole number", ...more });
+export const longOf = (text) => (text === "" ? undefined : BigInt(text));
 export const checkbox = (name, label) =>
   h("label.check.full", h("input", { name, type: "checkbox" }), label);
 

@@ -153,6 +153,20 @@ export const fromRegistry = (load) => async (signal) => {
   return described.schema_registry_url ? load(signal) : null;
 };
 
+/** History or findings. With those off, it gives null and does not ask again. */
+export function diagnostics(path, query) {
+  let isOff = false;
+  return new Source(async (signal) => {
+    try {
+      return isOff ? null : await get(path, query, signal);
+    } catch (error) {
+      if (error.code !== "INVALID_REQUEST") throw error;
+      isOff = true;
+      return null;
+    }
+  });
+}
+
 /** For what takes the process no work, so that silence means that it is frozen. */
 const prompt = (path) => (signal) =>
   get(path, {}, AbortSignal.any([signal, AbortSignal.timeout(ANSWER_TIMEOUT_MS)]));
@@ -164,6 +178,7 @@ export const transactions = new BrokerSource((signal) =>
   coordinated("transactions", "__transaction_state", signal),
 );
 export const faults = new Source(prompt("faults"));
+export const chaos = new Source(polled("chaos"));
 export const traffic = new Source(polled("traffic"));
 
 export const isLost = () => cluster.error?.code === "UNREACHABLE";

@@ -6,9 +6,10 @@ import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { counted, exact, lessThan, NONE, rough, sum, total, words } from "../format.js";
 import * as parts from "../parts.js";
-import { groups, lagHistory } from "../sources.js";
+import { diagnostics, groups, lagHistory } from "../sources.js";
 import { numberColumn, table } from "../table.js";
 import { deleteGroup, resetOffsets } from "./group_forms.js";
+import { rebalancesCard } from "./rebalances.js";
 
 const { badge, button, card, empty, heading, holds, loaded, offlineCoordinators, topicLink } =
   parts;
@@ -130,6 +131,7 @@ function offsetTable({ members, offsets }) {
 }
 
 export function groupPage({ name }) {
+  const history = diagnostics("groups/history", { group: name });
   const rebalance = async () => {
     await post("groups/rebalance", { group: name });
     return `Started a rebalance of ${name}`;
@@ -146,6 +148,7 @@ export function groupPage({ name }) {
         heading(title, group && stateBadge(group)),
         offlineCoordinators(groups, "groups"),
         card(null, loaded(groups, missing)),
+        history.value?.length > 0 && rebalancesCard(history),
       ];
     }
     return [
@@ -159,7 +162,8 @@ export function groupPage({ name }) {
       card("Lag", lagChart([group])),
       card("Members", memberTable(group)),
       card("Offsets", offsetTable(group)),
+      rebalancesCard(history),
     ];
   };
-  return { sources: [groups], draw };
+  return { sources: [groups, history], draw };
 }

@@ -5,9 +5,10 @@ import { h } from "../dom.js";
 import { bytes, counted, exact, listed, NONE, rough, sum, total } from "../format.js";
 import { badge, card, empty, heading, loaded, stat, topicLink } from "../parts.js";
 import { href } from "../routes.js";
-import { cluster, groups, topics, traffic } from "../sources.js";
+import { cluster, diagnostics, groups, topics, traffic } from "../sources.js";
 import { table } from "../table.js";
 import { brokersDown } from "./brokers.js";
+import { findingsCard } from "./findings.js";
 import { lagOverview, lagsOf } from "./groups.js";
 import { failureList, recentRequests } from "./requests.js";
 import { registryAddress } from "./schemas.js";
@@ -119,6 +120,7 @@ function rateChart(name, format, ...series) {
 
 export function overviewPage() {
   const failures = recentRequests({ errors_only: true, limit: 5 });
+  const findings = diagnostics("findings");
   const calm = () => empty("requests", "No errors", "No recent request has failed.");
   const draw = () => [
     heading(
@@ -133,6 +135,7 @@ export function overviewPage() {
       tile("groups", "Lag", groups, lagStat),
     ),
     offlinePartitions(),
+    findingsCard(findings),
     h(
       "div.halves",
       rateChart(
@@ -155,5 +158,5 @@ export function overviewPage() {
       ),
     ),
   ];
-  return { sources: [topics, groups, traffic, failures], draw };
+  return { sources: [topics, groups, traffic, failures, findings], draw };
 }
