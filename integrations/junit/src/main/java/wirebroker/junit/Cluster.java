@@ -165,6 +165,43 @@ public abstract class Cluster {
     call("POST", "/brokers/" + id + "/start");
   }
 
+  /** What clients' traffic since the last reset shows that will hurt in production, worst first. */
+  public List<Finding> findings() {
+    return List.of(call("GET", "/findings").as(Finding[].class));
+  }
+
+  /** The causes of the group's recent rebalances, oldest first. */
+  public List<GroupEvent> groupHistory(String group) {
+    return List.of(call("GET", "/groups/history", Map.of("group", group)).as(GroupEvent[].class));
+  }
+
+  /** How the last thousand transactions ended, oldest first. */
+  public List<TransactionEvent> transactionHistory() {
+    return endedTransactions(Map.of());
+  }
+
+  public List<TransactionEvent> transactionHistory(String transactionalId) {
+    return endedTransactions(Map.of("transactional_id", transactionalId));
+  }
+
+  /** Causes a fault about every 2 s, also after a reset, until {@link #stopChaos}. */
+  public void startChaos(long seed) {
+    call("POST", "/chaos", Map.of("seed", seed));
+  }
+
+  public void startChaos(long seed, Duration interval) {
+    call("POST", "/chaos", Map.of("seed", seed, "interval_ms", interval.toMillis()));
+  }
+
+  /** Waits until the cluster has recovered. */
+  public ChaosStatus stopChaos() {
+    return call("DELETE", "/chaos").as(ChaosStatus.class);
+  }
+
+  public ChaosStatus chaosStatus() {
+    return call("GET", "/chaos").as(ChaosStatus.class);
+  }
+
   public Reply call(String method, String path) {
     return call(method, path, Map.of());
   }
@@ -216,6 +253,10 @@ public abstract class Cluster {
     var fields = new HashMap<>(others);
     fields.put("records", records);
     return List.of(call("POST", recordsPath(topic), fields).as(Position[].class));
+  }
+
+  private List<TransactionEvent> endedTransactions(Map<String, ?> fields) {
+    return List.of(call("GET", "/transactions/history", fields).as(TransactionEvent[].class));
   }
 
   private List<Member> waitForMembers(String group, Integer count, Duration timeout) {

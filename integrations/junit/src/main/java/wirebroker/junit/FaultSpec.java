@@ -17,7 +17,7 @@ public final class FaultSpec {
     return new FaultSpec(Map.of("api", api));
   }
 
-  /** The reply has this error, such as NOT_COORDINATOR, and the request is not applied. */
+  /** The reply has this error, such as NOT_COORDINATOR. By default the request is not applied. */
   public FaultSpec error(String name) {
     return with("error", name);
   }
@@ -35,6 +35,36 @@ public final class FaultSpec {
   /** The request is applied, and the connection closes with no reply. */
   public FaultSpec dropResponse() {
     return with("drop", "response");
+  }
+
+  /** "move-leader", "move-coordinator", "rolling-restart", "rebalance" or "evict-member". */
+  public FaultSpec action(String name) {
+    return with("action", name);
+  }
+
+  /** For "Fetch": the reply is cut to this size, or to one batch. */
+  public FaultSpec maxBytes(int count) {
+    return with("max_bytes", count);
+  }
+
+  /** The request takes effect before the error, the delay or the action. */
+  public FaultSpec applied() {
+    return with("applied", true);
+  }
+
+  /** It lets this many matching requests through first. */
+  public FaultSpec after(int count) {
+    return with("after", count);
+  }
+
+  /** It hits this share of the matching requests: above 0, and up to 1. */
+  public FaultSpec rate(double share) {
+    return with("rate", share);
+  }
+
+  /** Decides which requests the rate picks. */
+  public FaultSpec seed(long seed) {
+    return with("seed", seed);
   }
 
   /** It applies to this many requests; otherwise to all, until it is removed. */

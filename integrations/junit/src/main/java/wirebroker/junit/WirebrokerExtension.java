@@ -54,12 +54,17 @@ public final class WirebrokerExtension extends Cluster
     }
     enter(context);
     reset();
+    ChaosRun.current(context).ifPresent(run -> run.begin(this));
   }
 
   @Override
   public void afterEach(ExtensionContext context) {
-    runningTest.compareAndSet(context, null);
-    leave(context);
+    try {
+      ChaosRun.current(context).ifPresent(run -> run.end(this, context));
+    } finally {
+      runningTest.compareAndSet(context, null);
+      leave(context);
+    }
   }
 
   @Override

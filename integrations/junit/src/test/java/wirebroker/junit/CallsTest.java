@@ -134,7 +134,8 @@ class CallsTest {
         """
         [{"api": "OffsetCommit", "error": "NOT_COORDINATOR", "delay_ms": 1000, "drop": null,
           "times": 2, "topic": "orders", "partition": 1, "group": "g", "client_id": "c",
-          "broker": 2, "status": null, "method": null, "path": null}]\
+          "broker": 2, "action": null, "max_bytes": null, "applied": false, "after": 0, "rate": 1,
+          "seed": 0, "status": null, "method": null, "path": null, "is_chaos": false}]\
         """;
     assertEquals(JsonParser.parseString(expected), listed);
     kafka.faults().clear();

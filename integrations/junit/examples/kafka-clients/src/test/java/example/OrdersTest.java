@@ -12,6 +12,7 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
+import wirebroker.junit.ChaosTest;
 import wirebroker.junit.Fault;
 import wirebroker.junit.FaultSpec;
 import wirebroker.junit.Member;
@@ -31,6 +32,16 @@ class OrdersTest {
     }
 
     assertEquals(1, fault.hits());
+    assertEquals(1, kafka.read("orders").size());
+  }
+
+  // With enable.idempotence=false, the first schedule fails it.
+  @ChaosTest(2)
+  void anOrderIsStoredOnceUnderChaos() throws Exception {
+    try (var producer = producer()) {
+      producer.send(new ProducerRecord<>("orders", "ada", "tea")).get();
+    }
+
     assertEquals(1, kafka.read("orders").size());
   }
 
