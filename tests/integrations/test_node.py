@@ -38,12 +38,20 @@ def assert_example_passes(directory, runner, report):
     assert counts["numPassedTests"] == counts["numTotalTests"] > 0
 
 
-def test_the_package_passes_its_own_tests():
-    files = sorted(INTEGRATIONS.glob("node/test/*.test.js"))
+def assert_tests_pass(directory):
+    files = sorted(directory.glob("*.test.js"))
     output = run([require("node"), "--test", "--test-reporter=tap", *files]).stdout
     counts = dict(re.findall(r"(?m)^# (tests|pass) (\d+)$", output))
     # A file with no tests in it counts as one that passed.
     assert int(counts["pass"]) == int(counts["tests"]) > len(files)
+
+
+def test_the_package_passes_its_own_tests():
+    assert_tests_pass(INTEGRATIONS / "node/test")
+
+
+def test_the_package_passes_its_tests_with_a_client(examples):
+    assert_tests_pass(examples.parent / "test/with-client")
 
 
 @pytest.mark.parametrize("runner", ["vitest", "jest"])

@@ -2,8 +2,9 @@
 "use strict";
 
 const { BrokerProcess } = require("./broker-process");
+const { underChaos } = require("./chaos-runs");
 const { Faults } = require("./faults");
-const { callApi, toFields } = require("./http-api");
+const { callApi, fromFields, toFields } = require("./http-api");
 const { parseOptions } = require("./options");
 const { decodeRecord, encodeRecord } = require("./records");
 const { schemaText } = require("./schemas");
@@ -13,6 +14,7 @@ class Cluster {
   #launch;
   #process;
   #ready;
+  #resetCount = 0;
 
   constructor(options) {
     this.#launch = parseOptions(options);
@@ -55,6 +57,7 @@ class Cluster {
   }
 
   async reset() {
+    this.#resetCount++;
     await this.faults.clear(); // So that each keeps its count of hits.
     await this.call("POST", "/cluster/reset");
   }
@@ -85,8 +88,7 @@ class Cluster {
 
   async waitForAssignment(group, options) {
     const fields = fieldsOf({ group }, options);
-    const members = await this.call("POST", "/groups/wait-for-assignment", fields);
-    return members.map(({ client_id: clientId, ...others }) => ({ ...others, clientId }));
+    return fromFields(await this.call("POST", "/groups/wait-for-assignment", fields));
   }
 
   async lag(group) {
@@ -99,6 +101,35 @@ class Cluster {
 
   async startBroker(id) {
     await this.call("POST", `/brokers/${encodeURIComponent(id)}/start`);
+  }
+
+  async findings() {
+    return fromFields(await this.call("GET", "/findings"));
+  }
+
+  async groupHistory(group) {
+    return fromFields(await this.call("GET", "/groups/history", { group }));
+  }
+
+  async transactionHistory(transactionalId) {
+    const fields = toFields({ transactionalId });
+    return fromFields(await this.call("GET", "/transactions/history", fields));
+  }
+
+  async startChaos(options) {
+    await this.call("POST", "/chaos", fieldsOf({}, options));
+  }
+
+  async stopChaos() {
+    return fromFields(await this.call("DELETE", "/chaos"));
+  }
+
+  async chaosStatus() {
+    return fromFields(await this.call("GET", "/chaos"));
+  }
+
+  underChaos(body, options) {
+    return underChaos(this, () => this.#resetCount, body, options);
   }
 
   async call(method, path, fields = {}) {

@@ -55,4 +55,14 @@ function toFields({ timeoutMs, ...options } = {}) {
   return Object.fromEntries(fields);
 }
 
-module.exports = { ClusterError, callApi, toFields };
+/** A reply with its names in camel case, at every depth. */
+function fromFields(value) {
+  if (Array.isArray(value)) return value.map(fromFields);
+  if (typeof value !== "object" || value === null) return value;
+  const camelCase = (name) => name.replace(/_([a-z])/g, (_, letter) => letter.toUpperCase());
+  return Object.fromEntries(
+    Object.entries(value).map(([name, each]) => [camelCase(name), fromFields(each)]),
+  );
+}
+
+module.exports = { ClusterError, callApi, fromFields, toFields };

@@ -111,11 +111,22 @@ export interface ReadOptions extends WaitOptions {
 export interface FaultSpec {
   /** A name such as "Produce", "*" for any of Kafka's, or "SchemaRegistry". */
   api: string;
-  /** The reply has this error, such as "NOT_COORDINATOR", and the request is not applied. */
+  /** The reply has this error, such as "NOT_COORDINATOR". By default the request is not applied. */
   error?: string;
   delayMs?: number;
   /** The connection closes: before the request is applied, or after. */
   drop?: "request" | "response";
+  action?: "move-leader" | "move-coordinator" | "rolling-restart" | "rebalance" | "evict-member";
+  /** For "Fetch": the reply is cut to this size, or to one batch. */
+  maxBytes?: number;
+  /** The request takes effect before the error, the delay or the action. */
+  applied?: boolean;
+  /** It lets this many matching requests through first. */
+  after?: number;
+  /** It hits this share of the matching requests: above 0, and up to 1. */
+  rate?: number;
+  /** Decides which requests the rate picks. */
+  seed?: Int64;
   /** It applies to this many requests; otherwise to all, until it is removed. */
   times?: number;
   topic?: string;
@@ -143,6 +154,70 @@ export interface Fault {
 export interface Faults {
   add(spec: FaultSpec): Promise<Fault>;
   clear(): Promise<void>;
+}
+
+/** Something in a client's traffic that will hurt in production. */
+export interface Finding {
+  code: string;
+  clientId: string;
+  /** The evidence, the harm, and what fixes it. */
+  message: string;
+}
+
+/** One cause of a rebalance. Those of one rebalance share its `members` and `moved`. */
+export interface GroupEvent {
+  group: string;
+  kind: "classic" | "consumer" | "share" | "streams";
+  /** Or the group epoch, that it led to. */
+  generation: number;
+  timeMs: number;
+  /** Such as "joined", "left" or "session expired". */
+  reason: string;
+  /** Null if no member caused it. */
+  clientId: string | null;
+  memberId: string | null;
+  /** Such as the client's own reason. */
+  detail: string | null;
+  /** Until the group was stable. Null while it is not. */
+  durationMs: number | null;
+  members: number | null;
+  /** The first 50. A client id is null where no member had the partition. */
+  moved: {
+    topic: string;
+    partition: number;
+    fromClientId: string | null;
+    toClientId: string | null;
+  }[];
+  movedCount: number;
+}
+
+/** The end of a transaction. */
+export interface TransactionEvent {
+  transactionalId: string;
+  timeMs: number;
+  outcome: "committed" | "aborted" | "timed out" | "fenced";
+  clientId: string | null;
+  /** The client id of the producer that fenced it. */
+  fencedBy: string | null;
+  durationMs: number;
+  /** The first 20. */
+  partitions: { topic: string; partition: number }[];
+}
+
+export interface ChaosStatus {
+  isOn: boolean;
+  /** This and the interval are null unless it is running continuously. */
+  seed: Int64 | null;
+  intervalMs: number | null;
+  /** The last thousand. `fault` is an id, which the request log has too. */
+  events: { timeMs: number; clientId: string; description: string; fault: number }[];
+}
+
+export interface ChaosTestOptions {
+  /** From 1 to 1,000, and 20 by default. Their seeds count from 1. */
+  schedules?: number;
+  /** For each run, and 30,000 by default. The runner's own timeout must cover all the runs. */
+  runTimeoutMs?: number;
 }
 
 /** A refusal by the broker, or a wait that timed out. */
@@ -203,6 +278,28 @@ export class Cluster {
   /** A controlled shutdown. With `handOver: false`, it stops while it still leads. */
   stopBroker(id: number, options?: { handOver?: boolean }): Promise<void>;
   startBroker(id: number): Promise<void>;
+  /** What clients' traffic since the last reset shows that will hurt in production, worst first. */
+  findings(): Promise<Finding[]>;
+  /** The causes of a group's recent rebalances, or of every group's, oldest first. */
+  groupHistory(group?: string): Promise<GroupEvent[]>;
+  /** How the last thousand transactions ended, oldest first. */
+  transactionHistory(transactionalId?: string): Promise<TransactionEvent[]>;
+  /** Causes a fault about every `intervalMs` (2,000), also after a reset, until it is stopped. */
+  startChaos(options?: { seed?: Int64; intervalMs?: number }): Promise<void>;
+  /** Waits until the cluster has recovered. */
+  stopChaos(): Promise<ChaosStatus>;
+  chaosStatus(): Promise<ChaosStatus>;
+  /**
+   * Makes a test's body that runs `body` calmly, and then under schedules of faults that are aimed
+   * at the calm run's requests, until one fails it. A reset comes before each run, but the runner's
+   * hooks do not, so `body` opens and closes its own clients.
+   *
+   * With WIREBROKER_CHAOS_SEED set, only that schedule follows the calm run.
+   */
+  underChaos<Args extends unknown[]>(
+    body: (...args: Args) => unknown,
+    options?: ChaosTestOptions,
+  ): (...args: Args) => Promise<void>;
   /**
    * Any operation of the HTTP API, by its path under /api and with its own field names.
    * Resolves to the reply's JSON, to a Buffer for a file, or to undefined for no content.

@@ -112,6 +112,19 @@ describe("a cluster of two", () => {
     assert.deepEqual(await listed(), []);
   });
 
+  test("a fault takes a trigger and an action", async () => {
+    const fields = {
+      action: "rebalance",
+      applied: true,
+      after: 2,
+      rate: 0.25,
+      seed: 2n ** 62n + 1n,
+    };
+    await kafka.faults.add({ api: "Fetch", maxBytes: 9, ...fields });
+    const [listed] = await kafka.call("GET", "/faults");
+    assert.deepEqual(listed, { ...listed, ...fields, max_bytes: 9 });
+  });
+
   test("a fault warns of a topic that does not exist", async () => {
     const add = (topic) => kafka.faults.add({ api: "Produce", drop: "request", topic });
     assert.deepEqual((await add("orders")).warnings, []);

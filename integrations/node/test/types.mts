@@ -22,6 +22,19 @@ await kafka.produce("orders", { value: {} }, { subject: "v", keySubject: "k", ve
 export const schemaId: number | null | undefined = record.decodedKey?.schemaId;
 await kafka.faults.add({ api: "SchemaRegistry", status: 503, method: "POST", path: "/subjects/*" });
 
+await kafka.faults.add({ api: "Fetch", action: "rebalance", maxBytes: 1, applied: true });
+await kafka.faults.add({ api: "*", delayMs: 1, after: 2, rate: 0.5, seed: 7n });
+await kafka.startChaos({ seed: 7, intervalMs: 50 });
+export const done: string[] = (await kafka.stopChaos()).events.map((each) => each.description);
+export const finder: string = (await kafka.findings())[0].clientId;
+export const owner: string | null = (await kafka.groupHistory("g"))[0].moved[0].toClientId;
+export const fencer: string | null = (await kafka.transactionHistory())[0].fencedBy;
+export const body: (item: string) => Promise<void> = kafka.underChaos((item: string) => item);
+
+// @ts-expect-error There is no such action.
+await kafka.faults.add({ api: "*", action: "restart" });
+// @ts-expect-error The count is an option.
+kafka.underChaos(() => {}, 20);
 // @ts-expect-error A record may carry no schema id.
 export const decoded: unknown = record.decoded.value;
 // @ts-expect-error There is no such schema type.

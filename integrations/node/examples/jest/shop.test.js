@@ -33,3 +33,17 @@ test("an order is sent again after a change of leader", async () => {
   expect(await fault.hits()).toBe(1);
   expect(await kafka.read("orders")).toHaveLength(1);
 });
+
+// Without `idempotent`, the first schedule fails it.
+test(
+  "an order is stored once under chaos",
+  kafka.underChaos(
+    async () => {
+      const own = await openShop(kafka.bootstrapAddresses, { idempotent: true });
+      await own.placeOrder("ada", "tea").finally(own.close);
+
+      expect(await kafka.read("orders")).toHaveLength(1);
+    },
+    { schedules: 1 },
+  ),
+);
