@@ -93,6 +93,20 @@ class Record(NamedTuple):
         of_headers = sum(len(name) + len(value or b"") for name, value in self.headers)
         return len(self.key or b"") + len(self.value or b"") + of_headers
 
+    def json(self) -> Any:
+        """Its decoded value if it has one, or else its value parsed as JSON. A null is None."""
+        try:
+            if self.decoded and self.decoded.error:
+                raise ValueError(self.decoded.error)
+            if self.decoded:
+                return self.decoded.value
+            return None if self.value is None else json.loads(self.value)
+        except ValueError as error:
+            where = f"offset {self.offset} of {self.topic}-{self.partition}"
+            raise ValueError(
+                f"The value at {where}, {self.value!r:.60}, is not JSON: {error}"
+            ) from None
+
     # These are not in the tuple, since programs unpack its eight fields.
 
     @property

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from wirebroker.client.models import Encoding, NewRecord, Position, Record
@@ -209,7 +209,7 @@ class Cluster:
         key: object = None,
         headers: Headers | None = None,
         partition: int | None = None,
-        timestamp: int | None = None,
+        timestamp: int | datetime | None = None,
         partitioner: Partitioner = "murmur2",
         subject: str | None = None,
         key_subject: str | None = None,
@@ -220,8 +220,9 @@ class Cluster:
 
         With `subject`, that JSON is encoded under its schema, and with `key_subject` the key's.
         """
+        when = as_position(timestamp) if isinstance(timestamp, datetime) else timestamp
         record = as_record(
-            value=value, key=key, headers=headers, partition=partition, timestamp=timestamp
+            value=value, key=key, headers=headers, partition=partition, timestamp=when
         )
         encoding = Encoding(subject, key_subject, version, message)
         return self._produce(topic, [record], partitioner, encoding)[0]

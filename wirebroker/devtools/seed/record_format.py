@@ -6,7 +6,7 @@ They differ only in how a key or value that is not text becomes bytes, so each p
 import json
 from base64 import b64decode
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, SupportsIndex
 
 from wirebroker.client.json_numbers import restore_numbers
@@ -65,7 +65,13 @@ def parse_bytes(value: object, encode: Encoder) -> bytes | None:
 
 def encode_json(value: object) -> bytes:
     """For `Cluster`, where bytes need no base64."""
-    return json.dumps(value, ensure_ascii=False).encode()
+    return json.dumps(value, ensure_ascii=False, default=_iso_format).encode()
+
+
+def _iso_format(value: object) -> str:
+    if isinstance(value, date | time):
+        return value.isoformat()
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
 
 def encode_base64(value: object) -> bytes:
