@@ -172,6 +172,52 @@ def test_an_error_about_replicas_waits_for_a_producer_with_all_acks(start):
     assert errors == [None, "NOT_ENOUGH_REPLICAS"]
 
 
+def test_no_batch_overtakes_the_refused_first_batch_of_an_idempotent_producer(start):
+    cluster, values = start(topics={"t": 1}), [b"%d" % number for number in range(5)]
+    cluster._call(
+        operations.chaos.start_run, [FaultSpec("Produce", error="NOT_ENOUGH_REPLICAS", times=1)]
+    )
+    producer = producer_of(cluster, enable_idempotence=True, batch_num_messages=1)
+    for value in values:
+        producer.produce("t", value)
+    assert producer.flush(30) == 0
+    assert values_of(cluster, "t") == values
+    assert len(cluster.chaos_status().events) == 1
+
+
+@pytest.mark.slow
+def test_a_committed_transaction_is_read_at_once_on_three_brokers(start):
+    cluster = start(3, {"t": 3})
+    cluster._call(operations.chaos.start_run, [])
+    producer = producer_of(cluster, transactional_id="shop")
+    producer.init_transactions()
+    for number in range(1, 21):
+        producer.begin_transaction()
+        for partition in range(3):
+            producer.produce("t", b"a", partition=partition)
+        producer.commit_transaction()
+        assert len(cluster.read("t")) == 3 * number
+
+
+@pytest.mark.slow
+def test_aiokafka_keeps_its_coordinator_for_the_commit_that_it_makes_as_it_stops(tmp_path):
+    source = """
+        import aiokafka, asyncio, pytest
+
+        async def read(servers):
+            async with aiokafka.AIOKafkaConsumer(
+                "t", bootstrap_servers=servers, group_id="g", auto_offset_reset="earliest"
+            ) as consumer:
+                return (await consumer.getone()).value
+
+        @pytest.mark.timeout(20, method="thread")
+        def test_it(kafka):
+            kafka.produce("t", "a")
+            assert asyncio.run(read(kafka.bootstrap_servers)) == b"a"
+    """
+    assert "test_it: passed 2 schedules." in run_pytest(tmp_path, source, "--kafka-chaos=2")
+
+
 TRAFFIC = Traffic(
     [Stream("Produce", [0, 1, 2, 3, 4]), Stream("Fetch", [0]), Stream("OffsetCommit", [0, 1])], True
 )
@@ -189,6 +235,14 @@ def test_every_kind_comes_before_any_is_repeated():
     assert not any("move" in plan(TRAFFIC, seed, has_brokers=False).kind for seed in range(1, 50))
 
 
+def test_a_producer_that_commits_offsets_loses_replies_only_among_several_brokers():
+    traffic = TRAFFIC._replace(streams=[*TRAFFIC.streams, Stream("TxnOffsetCommit", [0])])
+    schedules = [plan(traffic, seed, has_brokers=has) for seed in range(1, 99) for has in (0, 1)]
+    assert {s.needs_brokers for s in schedules if any(each.drop for each in s.faults)} == {True}
+    assert not any(each.needs_brokers for each in schedules[::2])
+    assert not plan(TRAFFIC, 1, has_brokers=True).needs_brokers
+
+
 def searched(has_failed):
     faults = [FaultSpec("Produce", delay_ms=1, after=n, times=3) for n in range(4)]
     schedules = [Schedule(1, "a", faults), Schedule(2, "b", faults[:1])]
@@ -200,6 +254,14 @@ def searched(has_failed):
 def test_shrinking_keeps_the_faults_that_are_needed_together():
     failure = searched(lambda faults: {1, 3} <= {each.after for each in faults}).failure
     assert [(each.after, each.times) for each in failure.shrunk.faults] == [(1, 1), (3, 1)]
+
+
+def test_a_failure_that_no_fault_preceded_is_not_counted_as_a_repeat():
+    faults = [FaultSpec("Produce", delay_ms=1, times=1)]
+    outcomes = iter([Outcome(True, faults, "first"), Outcome(False, [], "calm")])
+    result = search([Schedule(1, "a", faults)], lambda _: next(outcomes, Outcome(True, [], "")))
+    assert result.failure is None
+    assert "failed once under seed 1" in result.notes[0]
 
 
 def test_a_failure_that_does_not_come_again_is_only_noted():

@@ -91,7 +91,7 @@ def run_under_chaos(
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     if cancel_timer := getattr(item.ihook, "pytest_timeout_cancel_timer", None):
         cancel_timer(item=item)  # Each run gets its own.
-    calm = _run(item, Trial((), False)).run
+    calm = run_trial(item, Trial((), False)).run
     reports = calm.reports
     if not (calm.has_failed or calm.was_skipped):
         reports, summary = _search(item, calm, seed, count, keywords)
@@ -118,7 +118,7 @@ def _search(
 
     def run(trial: Trial) -> Outcome[_Run]:
         nonlocal skips
-        outcome = _run(item, trial)
+        outcome = run_trial(item, trial)
         skips += outcome.run.was_skipped
         return outcome
 
@@ -142,7 +142,7 @@ def _is_failure(report: pytest.TestReport) -> bool:
     return report.failed and not str(report.longrepr).startswith("[XPASS(strict)]")
 
 
-def _run(item: pytest.Item, trial: Trial) -> Outcome[_Run]:
+def run_trial(item: pytest.Item, trial: Trial) -> Outcome[_Run]:
     run = _Run(item, trial)
     item._report_sections.clear()
     if getattr(item, "cls", None):  # A method gets a new instance, as it does for each test.
@@ -164,9 +164,8 @@ def _schedules(
     for seed in count_from(first_seed or 1):
         cache = getattr(item.config, "cache", None) if seed == first_seed else None
         if cache and (kept := cache.get(_cache_key(item, seed), None)):
-            yield planner.Schedule(
-                seed, kept["kind"], [FaultSpec(**each) for each in kept["faults"]]
-            )
+            faults = [FaultSpec(**each) for each in kept["faults"]]
+            yield planner.Schedule(**kept | {"seed": seed, "faults": faults})
         elif schedule := planner.plan(traffic, seed, has_brokers=has_brokers):
             yield schedule
         else:
@@ -176,7 +175,7 @@ def _schedules(
 def _remember(item: pytest.Item, schedule: planner.Schedule) -> None:
     """The calm run's timing varies, and so could the plan for a seed."""
     if cache := getattr(item.config, "cache", None):
-        kept = {"kind": schedule.kind, "faults": [each.arguments for each in schedule.faults]}
+        kept = schedule._asdict() | {"faults": [each.arguments for each in schedule.faults]}
         cache.set(_cache_key(item, schedule.seed), kept)
 
 

@@ -117,10 +117,6 @@ KINDS = (
 )
 
 
-def needs_brokers(faults: Sequence[FaultSpec]) -> bool:
-    return any(each.action not in (None, "rebalance", "evict-member") for each in faults)
-
-
 def persisting(fault: FaultSpec) -> FaultSpec:
     """A leader election takes longer than one retry."""
     return replace(fault, times=3) if fault.error and not fault.applied else fault

@@ -12,6 +12,7 @@ import trio
 from wirebroker.api.request_context import RequestContext
 from wirebroker.devtools.control.broker_control import BrokerControl
 from wirebroker.devtools.control.chaos import wording
+from wirebroker.devtools.control.chaos.first_batches import FirstBatches
 from wirebroker.devtools.control.chaos.planner import Schedule, plan
 from wirebroker.devtools.control.chaos.recovery import Recovery
 from wirebroker.devtools.control.chaos.status import ChaosEvent, ChaosStatus
@@ -46,6 +47,7 @@ class Chaos:
         self._tasks = tasks
         self._recorder = TrafficRecorder()
         self._recovery = Recovery(brokers, self._note)
+        self._first_batches = FirstBatches(faults)
         self._scope = trio.CancelScope()
         self._soak: tuple[int, int] | None = None  # Its seed and interval.
         self._outlasts_reset = False
@@ -83,7 +85,8 @@ class Chaos:
         self._scope.cancel()
         self._remove_faults()
         self._interceptor.on_chaos_hit = None
-        own = (self._recorder, self._recovery)
+        self._first_batches.remove_fault()
+        own = (self._recorder, self._recovery, self._first_batches)
         self._interceptor.observers[:] = [o for o in self._interceptor.observers if o not in own]
         self.is_on, self._soak = False, None
 
@@ -93,7 +96,16 @@ class Chaos:
             self.stop()
 
     async def wait_for_replicas(self) -> None:
-        """A test that was written for one broker expects to read what was written with acks=1."""
+        """A test that was written for one broker expects to read at once what was written with
+        acks=1, or in a transaction whose markers are still on their way to other brokers."""
+
+        def are_markers_written() -> bool:
+            return not any(
+                transaction.is_prepared
+                for broker in self._brokers.running
+                for shard in broker.services.transactions.shards
+                for transaction in shard.transactions.values()
+            )
 
         def is_replicated() -> bool:
             return all(
@@ -105,7 +117,7 @@ class Chaos:
             )
 
         with trio.move_on_after(_REPLICATION_TIMEOUT_S):
-            while not is_replicated():  # noqa: ASYNC110
+            while not (are_markers_written() and is_replicated()):  # noqa: ASYNC110
                 await trio.sleep(0.005)
 
     def _start(self, soak: tuple[int, int] | None = None) -> None:
@@ -113,7 +125,8 @@ class Chaos:
         self.is_on, self._soak, self._scope = True, soak, trio.CancelScope()
         self._events.clear()
         self._recovery = Recovery(self._brokers, self._note)
-        self._interceptor.observers.append(self._recovery)
+        self._first_batches = FirstBatches(self._faults)
+        self._interceptor.observers += [self._recovery, self._first_batches]
         self._interceptor.on_chaos_hit = self._on_hit
         self._tasks.start_soon(self._run, self._scope, soak)
 
@@ -152,6 +165,7 @@ class Chaos:
 
     def _on_hit(self, context: RequestContext, fault: Fault) -> None:
         self._recovery.on_fault()
+        self._first_batches.on_fault(fault)
         text = wording.describe(fault, None if self._soak else fault.after + fault.hits)
         self._last_fault_id = fault.id
         if fault.hits == 1:

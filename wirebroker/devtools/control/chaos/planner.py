@@ -11,7 +11,8 @@ from itertools import zip_longest
 from random import Random
 from typing import NamedTuple
 
-from wirebroker.devtools.control.chaos.catalogue import KINDS, Kind, persisting
+from wirebroker.devtools.control.chaos.catalogue import Kind, persisting
+from wirebroker.devtools.control.chaos.client_bugs import kinds_for
 from wirebroker.devtools.control.chaos.traffic import Stream, Traffic
 from wirebroker.devtools.control.fault_spec import FaultSpec, needs_all_acks
 
@@ -23,13 +24,14 @@ class Schedule(NamedTuple):
     seed: int
     kind: str
     faults: list[FaultSpec]
+    needs_brokers: bool = False
 
 
 def plan(traffic: Traffic, seed: int, *, has_brokers: bool) -> Schedule | None:
     """None if no client has sent anything that a fault fits."""
     kinds = [
         kind
-        for kind in KINDS
+        for kind in kinds_for(traffic)
         if (has_brokers or not kind.needs_brokers)
         and (traffic.has_group or not kind.needs_group)
         and any(_streams(traffic, fault) for fault in kind.faults)
@@ -42,11 +44,13 @@ def plan(traffic: Traffic, seed: int, *, has_brokers: bool) -> Schedule | None:
     turn = rounds * one_round.count(kind) + (place >= len(kinds))
     aimed = _aimed(traffic, kind)[turn * kind.at_once :][: kind.at_once]
     if aimed:
-        return Schedule(seed, kind.name, [persisting(aimed[0]), *aimed[1:]] if turn else aimed)
+        faults = [persisting(aimed[0]), *aimed[1:]] if turn else aimed
+        return Schedule(seed, kind.name, faults, kind.needs_brokers)
     random = Random(seed)
     other = random.choice([each for each in kinds if not each.needs_brokers] or kinds)
     drawn = [_drawn(traffic, each, random) for each in (kind, other)]
-    return Schedule(seed, " and ".join(dict.fromkeys((kind.name, other.name))), drawn)
+    name = " and ".join(dict.fromkeys((kind.name, other.name)))
+    return Schedule(seed, name, drawn, kind.needs_brokers or other.needs_brokers)
 
 
 def _streams(traffic: Traffic, fault: FaultSpec) -> list[Stream]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
-from wirebroker.devtools.control.chaos.catalogue import needs_brokers
 from wirebroker.devtools.control.chaos.planner import Schedule
 from wirebroker.devtools.control.fault_spec import FaultSpec
 
@@ -45,7 +44,7 @@ Run = Callable[[Trial], Outcome[RunT]]
 def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
     tried, misses, notes, may_add_brokers = 0, 0, list[str](), True
     for schedule in schedules:
-        trial = Trial(schedule.faults, needs_brokers(schedule.faults))
+        trial = Trial(schedule.faults, schedule.needs_brokers)
         if trial.needs_brokers and not may_add_brokers:
             continue
         tried += 1
@@ -59,8 +58,10 @@ def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
             notes.append("It fails on three brokers with no fault, so no broker was moved.")
             may_add_brokers = False
             continue
-        shrunk, last = _shrink(trial._replace(faults=outcome.hit or trial.faults), outcome.run, run)
-        repeats = [each for each in (run(shrunk) for _ in range(REPEATS)) if each.has_failed]
+        rerun = _only_with_a_hit(run) if outcome.hit else run
+        trial = trial._replace(faults=outcome.hit or trial.faults)
+        shrunk, last = _shrink(trial, outcome.run, rerun)
+        repeats = [each for each in (rerun(shrunk) for _ in range(REPEATS)) if each.has_failed]
         if repeats or last is not outcome.run:
             last = repeats[-1].run if repeats else last
             return Result(tried, Failure(schedule, tried, shrunk, len(repeats), last), notes)
@@ -71,6 +72,16 @@ def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
     if misses:
         notes.append(f"In {misses} of them no fault met a request.")
     return Result(tried, None, notes)
+
+
+def _only_with_a_hit(run: Run[RunT]) -> Run[RunT]:
+    """A run that failed before any fault met a request says nothing about the faults."""
+
+    def rerun(trial: Trial) -> Outcome[RunT]:
+        outcome = run(trial)
+        return outcome._replace(has_failed=outcome.has_failed and bool(outcome.hit))
+
+    return rerun
 
 
 def _shrink(trial: Trial, last: RunT, run: Run[RunT]) -> tuple[Trial, RunT]:

@@ -12,6 +12,7 @@ from wirebroker.protocol.schema import ApiRequest, Message
 
 _APIS = {fault.api for kind in KINDS for fault in kind.faults}
 _JOINS = ("JoinGroup", "ConsumerGroupHeartbeat", "ShareGroupHeartbeat", "StreamsGroupHeartbeat")
+_AIOKAFKA_COMMIT_VERSION = 3  # It does not name itself, and other clients send later versions.
 _MAX_STREAMS, _MAX_POSITIONS = 200, 256
 
 
@@ -28,21 +29,25 @@ class Stream(NamedTuple):
 class Traffic(NamedTuple):
     streams: list[Stream]
     has_group: bool
+    may_commit_on_close: bool = False  # A consumer that looks like aiokafka's committed, then left.
 
 
 class TrafficRecorder:
     def __init__(self) -> None:
-        self._has_group = False
+        self._has_group = self._has_old_commit = self._may_commit_on_close = False
         self._counts = Counter[str]()
         self._streams: dict[tuple[object, ...], Stream] = {}
 
     @property
     def traffic(self) -> Traffic:
-        return Traffic(list(self._streams.values()), self._has_group)
+        return Traffic(list(self._streams.values()), self._has_group, self._may_commit_on_close)
 
     def on_request(self, context: RequestContext, request: ApiRequest[Any]) -> OnReply | None:
         api = request.NAME
         self._has_group |= api in _JOINS
+        if api == "OffsetCommit":
+            self._has_old_commit |= context.version <= _AIOKAFKA_COMMIT_VERSION
+        self._may_commit_on_close |= api == "LeaveGroup" and self._has_old_commit
         if api not in _APIS:
             return None
         position = self._counts[api]

@@ -9,9 +9,10 @@ _ACTIONS = {
     "rebalance": "the group rebalanced",
     "evict-member": "a member was evicted from its group",
 }
-_DUPLICATES = (
-    "A write whose reply fails may still be stored, so a retry can store it twice. Set "
-    "enable.idempotence=true, and leave retries to the client."
+_UNANSWERED = (
+    "A write with no good reply may or may not be stored: a retry can duplicate or reorder it, "
+    "and without one it can be lost. Set acks=all and enable.idempotence=true, and leave retries "
+    "to the client."
 )
 _REFUSED = (
     "A retriable error was not retried, or a later batch overtook the retry. Check each delivery "
@@ -20,7 +21,8 @@ _REFUSED = (
 _REDELIVERY = (
     "After a rebalance, a partition is read again from its last commit. Commit after processing "
     "(within the transaction, if there is one), expect a commit to fail, make side effects "
-    "idempotent, and drop a partition's state when it is revoked or lost."
+    "idempotent, drop a partition's state when it is revoked or lost, and load it afresh when it "
+    "is assigned."
 )
 _COMMIT = (
     "A commit can fail although it was stored, or fail and succeed on a retry. Retry it or let the "
@@ -33,6 +35,11 @@ _TRANSACTION = (
 _FETCH = (
     "A poll can return few records or none while more are to come. Poll until the end offset, and "
     "go on after a retriable error."
+)
+_SLOW_WRITE = (
+    "The code stopped waiting for a write, which went on and was stored. Sending it again stores "
+    "it twice, even with idempotence. Wait for each delivery result, and leave retries to the "
+    "client."
 )
 _SLOW = (
     "A timeout is shorter than a busy broker's reply, or the code goes on without waiting for it."
@@ -60,9 +67,9 @@ def usual_cause(fault: FaultSpec) -> str:
     if fault.action in ("rebalance", "evict-member"):
         return _REDELIVERY
     if fault.delay_ms:
-        return _SLOW
+        return _SLOW_WRITE if fault.api == "Produce" else _SLOW
     if fault.api == "Produce":
-        return _DUPLICATES if fault.drop or fault.applied else _REFUSED
+        return _UNANSWERED if fault.drop or fault.applied else _REFUSED
     if "Txn" in fault.api or fault.api == "InitProducerId":
         return _TRANSACTION
     return _COMMIT if fault.api == "OffsetCommit" else _FETCH
