@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import trio
 
 from compat_tests.harness.waiting import settled
 from tests.devtools.web.site import Site
@@ -15,6 +16,7 @@ from wirebroker.devtools.control.chaos.planner import Schedule, plan
 from wirebroker.devtools.control.chaos.search import Outcome, search
 from wirebroker.devtools.control.chaos.traffic import Stream, Traffic
 from wirebroker.devtools.control.fault_spec import FaultSpec
+from wirebroker.devtools.control.interceptor import Interceptor
 
 APPLICATION = """
     import confluent_kafka, pytest
@@ -186,17 +188,24 @@ def test_no_batch_overtakes_the_refused_first_batch_of_an_idempotent_producer(st
 
 
 @pytest.mark.slow
-def test_a_committed_transaction_is_read_at_once_on_three_brokers(start):
+def test_a_read_waits_for_the_markers_of_a_committed_transaction(start, monkeypatch):
     cluster = start(3, {"t": 3})
     cluster._call(operations.chaos.start_run, [])
     producer = producer_of(cluster, transactional_id="shop")
+    producer.list_topics("t")
     producer.init_transactions()
-    for number in range(1, 21):
-        producer.begin_transaction()
-        for partition in range(3):
-            producer.produce("t", b"a", partition=partition)
-        producer.commit_transaction()
-        assert len(cluster.read("t")) == 3 * number
+    producer.begin_transaction()
+    for partition in range(3):
+        assert send(producer, "t", b"a", partition) is None
+    serve = Interceptor.serve
+
+    async def serve_markers_late(self, context, request, handler):
+        await trio.sleep(0.2 if request.NAME == "WriteTxnMarkers" else 0)
+        return await serve(self, context, request, handler)
+
+    monkeypatch.setattr(Interceptor, "serve", serve_markers_late)  # Faults are only for clients.
+    producer.commit_transaction()
+    assert len(cluster.read("t")) == 3
 
 
 @pytest.mark.slow
