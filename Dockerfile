@@ -5,6 +5,7 @@ FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
 WORKDIR /source
 COPY constraints.txt pyproject.toml setup.py MANIFEST.in README.md LICENSE ./
+COPY spark_examples spark_examples
 COPY wirebroker wirebroker
 # An install goes on without the compiled modules, so the last command insists on them.
 RUN python3 -m venv /opt/wirebroker \

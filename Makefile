@@ -33,12 +33,12 @@ test: .venv/installed-dev
 test-quick: .venv/installed-dev
 	$(PYTEST) $(SPREAD) $(QUICK) \
 		$(addprefix --ignore tests/,cli client container devtools integrations pipeline simulation \
-		schema_registry testing test_manual.py)
+		schema_registry spark testing test_manual.py)
 
 # The quick tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest $(SPREAD) $(QUICK) --ignore compat_tests/test_spark_examples.py \
-		$(addprefix --ignore tests/,container pipeline simulation testing devtools/web/console \
+		$(addprefix --ignore tests/,container pipeline simulation spark testing devtools/web/console \
 		schema_registry/test_clients.py schema_registry/test_across_clients.py)
 
 # What `make test` leaves out.
@@ -89,7 +89,7 @@ $(LOWEST)/installed: tools/lowest_versions.py .venv/installed-dev
 	$(PYTHON) -m venv --clear --without-pip $(LOWEST)
 	$(BIN)/python -m tools.lowest_versions > $(LOWEST)/constraints.txt
 	mkdir $(LOWEST)/source
-	cp -R pyproject.toml setup.py README.md LICENSE wirebroker $(LOWEST)/source
+	cp -R pyproject.toml setup.py README.md LICENSE wirebroker spark_examples $(LOWEST)/source
 	rm -f $(LOWEST)/source/wirebroker/*/*.so
 	$(LOWEST_PIP) -c $(LOWEST)/constraints.txt setuptools Cython aiokafka confluent-kafka hypothesis \
 		kafka-python lz4 pytest pytest-timeout pytest-trio pytest-xdist python-snappy zstandard

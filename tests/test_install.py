@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tomllib
@@ -98,6 +99,26 @@ def test_a_built_wheel_serves_compiled(checkout, tmp_path):
     (installed,) = (tmp_path / "venv").glob(f"lib/*/site-packages/{console}")
     assert len(list(installed.rglob("*"))) == len(list((checkout / console).rglob("*")))
     assert UNCOMPILED not in log_of_a_round_trip(program, tmp_path)
+
+
+@pytest.mark.full
+def test_the_installed_shipper_needs_no_spark_and_stops_on_a_hangup(checkout, tmp_path, kafka):
+    program = install(f"{checkout}[ship]", tmp_path / "venv").with_name("wirebroker-weblogs")
+    assert not list((tmp_path / "venv").glob("lib/*/site-packages/pyspark"))
+    assert not list((tmp_path / "venv").glob("lib/*/site-packages/matplotlib"))
+    run(program, "generate", "access.log", "--lines", "100", cwd=tmp_path)
+    cluster = "--bootstrap-servers", kafka.bootstrap_servers, "--name", "site"
+    run(program, "topics", *cluster, cwd=tmp_path)
+
+    command = [program, "ship", "--follow", *cluster, "access.log"]
+    with subprocess.Popen(command, cwd=tmp_path) as shipper:
+        try:
+            lines = kafka.read("site.lines", count=100, timeout_s=60)
+        finally:
+            shipper.send_signal(signal.SIGHUP)
+
+    assert len(lines) == 100
+    assert shipper.returncode == 130
 
 
 @pytest.mark.full

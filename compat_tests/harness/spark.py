@@ -23,6 +23,7 @@ from spark_examples.connector import (
     local_session,
     spark_home,
 )
+from wirebroker.spark.installation import AVRO, KAFKA, PROTOBUF
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -32,25 +33,33 @@ SPARK_ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_SUBMIT_OPTS": shlex.j
 _POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>wirebroker</groupId><artifactId>spark-connector</artifactId><version>1</version>
-  <dependencies><dependency>
-    <groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
-  </dependency></dependencies>
+  <dependencies>{}</dependencies>
 </project>"""
+_DEPENDENCY = """<dependency>
+  <groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
+</dependency>"""
 
 
 def connector_jars(home: Path | None = None) -> Path:
-    """The connector for the installed pyspark or another, and those of its needs that it lacks."""
+    """The connector for the installed pyspark or another, and those of its needs that it lacks.
+
+    With spark-avro and spark-protobuf, since whichever test starts a process's JVM fixes its jars.
+    """
     require("java")
     group, artifact, version = connector_coordinates(home or spark_home()).split(":")
     token_provider = artifact.replace("spark-sql", "spark-token-provider")
 
+    formats = [artifact.replace(KAFKA.artifact, each.artifact) for each in (AVRO, PROTOBUF)]
+
     def fetch(into: Path) -> None:
-        (into / "pom.xml").write_text(_POM.format(group, artifact, version))
-        wanted = f"-DincludeArtifactIds={artifact},{token_provider},kafka-clients,commons-pool2"
+        listed = (_DEPENDENCY.format(group, each, version) for each in [artifact, *formats])
+        (into / "pom.xml").write_text(_POM.format("".join(listed)))
+        names = [artifact, token_provider, "kafka-clients", "commons-pool2", *formats]
+        wanted = f"-DincludeArtifactIds={','.join(names)}"
         goal = ["dependency:copy-dependencies", wanted, f"-DoutputDirectory={into}"]
         run([require("mvn"), "--quiet", "--batch-mode", *goal], cwd=into)
 
-    return built_once(f"{artifact}-{version}", [], fetch)
+    return built_once(f"{artifact}-{version}-formats", [], fetch)
 
 
 def older_pyspark(version: str) -> Path:

@@ -1,4 +1,4 @@
-"""`python -m spark_examples.weblogs`, and the script to give to spark-submit."""
+"""`wirebroker-weblogs`, `python -m spark_examples.weblogs`, and the script for spark-submit."""
 
 import logging
 import signal
@@ -42,8 +42,13 @@ def _run(arguments: Sequence[str] | None) -> None:
         raise SetupError(error.args[0].str()) from error
 
 
-if __name__ == "__main__":
+def command() -> int:
+    """`main`, for a process of its own."""
     for ending in (signal.SIGTERM, signal.SIGHUP):  # As Ctrl-C, so that children are stopped too.
         if signal.getsignal(ending) is signal.SIG_DFL:
             signal.signal(ending, signal.default_int_handler)
-    sys.exit(main())
+    return main()
+
+
+if __name__ == "__main__":
+    sys.exit(command())

@@ -56,8 +56,9 @@ class RegistryClient:
         with _reading_reply():
             return sorted(map(str, listed))
 
-    async def version_numbers(self, subject: str) -> list[int]:
-        listed = await self._call("GET", _VERSIONS, subject=subject)
+    async def version_numbers(self, subject: str, *, with_deleted: bool = False) -> list[int]:
+        query = {"deleted": "true"} if with_deleted else {}
+        listed = await self._call("GET", _VERSIONS, query, subject=subject)
         with _reading_reply():
             return sorted(map(int, listed))
 

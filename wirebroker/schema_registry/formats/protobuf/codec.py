@@ -65,14 +65,20 @@ class ProtobufCodec:
             return self._mapping.decode(self._message(name), body, budget)
 
     def encode(self, document: str, message: str | None) -> bytes:
-        name, fields = self._full_name(message), load_json(document)
+        name, fields = self.full_name(message), load_json(document)
         if not isinstance(fields, dict):
             raise InvalidData(f"A {name} is a JSON object.")
         with _as_invalid_data():
             body = self._mapping.encode(self._message(name), fields)
-        indexes = self._indexes[name]
-        prefix = indexes if indexes == (0,) else (len(indexes), *indexes)
-        return b"".join(map(signed_varint, prefix)) + body
+        return _prefix(self._indexes[name]) + body
+
+    def indexes_of(self, name: str) -> list[bytes]:
+        """Each prefix that means this message, Java's first. Where they conflict, Java's holds."""
+        java, python = self._names
+        found = [at for at, each in java.items() if each == name]
+        found += [at for at, each in python.items() if each == name and at not in java]
+        in_full = [b"".join(map(signed_varint, (1, 0)))] if (0,) in found else []
+        return [*map(_prefix, found), *in_full]
 
     def record_name(self, payload: bytes) -> str | None:
         return self._split(payload)[0]
@@ -82,7 +88,7 @@ class ProtobufCodec:
         assert message
         return message
 
-    def _full_name(self, given: str | None) -> str:
+    def full_name(self, given: str | None) -> str:
         if given in self._indexes:
             return given
         names = list(self._indexes)
@@ -114,6 +120,10 @@ class ProtobufCodec:
                 return len(parsed.SerializePartialToString()) == size
         except InvalidData:
             return False
+
+
+def _prefix(indexes: tuple[int, ...]) -> bytes:
+    return b"".join(map(signed_varint, indexes if indexes == (0,) else (len(indexes), *indexes)))
 
 
 @contextmanager

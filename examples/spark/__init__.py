@@ -1,0 +1,1 @@
+"""A Spark job, and its tests under `--kafka-chaos`. See docs/use/spark.md."""
