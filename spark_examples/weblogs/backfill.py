@@ -1,6 +1,5 @@
 """The stream's transformations as batch jobs, to which nothing is late."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,6 +12,7 @@ from spark_examples.preflight import SetupError
 from spark_examples.weblogs import tables
 from spark_examples.weblogs.parsing import Dialect, parse
 from spark_examples.weblogs.topics import Topics
+from spark_examples.weblogs.windows import Windowing
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Backfill:
     offsets: Mapping[int, range]  # By partition. With none, the whole topic.
     since: datetime | None
     until: datetime | None
+    by_host: bool = False
 
     def check(self) -> None:
         """Spark would wait minutes for offsets that do not exist."""
@@ -39,19 +40,20 @@ class Backfill:
     def write(self, spark: SparkSession, into: str) -> dict[str, int]:
         """Three Parquet tables that must not exist yet. Gives the rows in each."""
         parsed = parse(self._records(spark), self.dialect)
-        time = sql.coalesce("event_time", "shipped_at")
-        if self.since:
-            parsed = parsed.where(time >= sql.lit(self.since))
-        if self.until:
-            parsed = parsed.where(time < sql.lit(self.until))
         # Or each table would read the topic again, up to an end that has moved meanwhile.
         parsed.persist(StorageLevel.DISK_ONLY)
         try:
-            events = tables.events(parsed)
+            wanted, time = parsed, sql.coalesce("event_time", "shipped_at")
+            if self.since:
+                wanted = wanted.where(time >= sql.lit(self.since))
+            if self.until:
+                wanted = wanted.where(time < sql.lit(self.until))
+            events, windowing = tables.events(wanted), Windowing(self.window, self.by_host)
+            totals = windowing.totals(events.where(~tables.is_from_the_future()))
             outputs = {
                 "events": events,
-                "dead-letters": tables.dead_letters(parsed),
-                "windows": tables.windows(events.where(~tables.is_from_the_future()), self.window),
+                "dead-letters": tables.dead_letters(wanted),
+                "windows": windowing.table(totals),
             }
             for name, rows in outputs.items():
                 rows.write.parquet(f"{into}/{name}", partitionBy="date" if rows is events else None)
@@ -60,14 +62,8 @@ class Backfill:
             parsed.unpersist()
 
     def _records(self, spark: SparkSession) -> DataFrame:
-        topic = self.topics.lines
-        which = {"subscribe": topic}
-        if offsets := self.offsets:
-            which = {
-                "assign": json.dumps({topic: list(offsets)}),
-                "startingOffsets": json.dumps({topic: {p: r.start for p, r in offsets.items()}}),
-                "endingOffsets": json.dumps({topic: {p: r.stop for p, r in offsets.items()}}),
-            }
+        whole = {"subscribe": self.topics.lines}
+        which = self.topics.for_offsets(self.offsets) if self.offsets else whole
         return (
             spark.read.format("kafka")
             .options(**self.topics.for_spark_source(), **which)
@@ -76,8 +72,10 @@ class Backfill:
         )
 
 
-def recount(spark: SparkSession, topics: Topics, output: str, window: timedelta) -> None:
+def recount(
+    spark: SparkSession, topics: Topics, output: str, window: timedelta, *, by_host: bool = False
+) -> None:
     """Publish every window again from the stream's Parquet, which has the late events too."""
     events = tables.stored_events(spark, output).where(~tables.is_from_the_future())
-    records = tables.window_records(tables.windows(events, window))
-    records.write.format("kafka").options(**topics.for_spark(), topic=topics.windows).save()
+    windowing = Windowing(window, by_host)
+    topics.publish(windowing.records(windowing.totals(events)), topics.windows)

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import shlex
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -13,11 +14,13 @@ from spark_examples.connector import launch_settings, output_to, start_session
 from spark_examples.preflight import SetupError
 from spark_examples.stopping import stop_requests
 from spark_examples.weblogs.embedded import embedded_broker
+from spark_examples.weblogs.formats.dialect import Dialect
 from spark_examples.weblogs.generator import Traffic
 from spark_examples.weblogs.results import read_windows
 from spark_examples.weblogs.rotation import require_files
 from spark_examples.weblogs.shipper import Shipper
 from spark_examples.weblogs.topics import Topics
+from spark_examples.weblogs.waiting import saying_while_busy
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -30,7 +33,9 @@ def run(options: Namespace) -> None:
     require_files(options.logs)
     local = Path("data", options.name) if "://" in options.output else Path(options.output)
     with ExitStack() as running:
+        own_data = None
         if options.bootstrap_servers is None:
+            own_data = local / "broker" / "data"
             options.bootstrap_servers = running.enter_context(embedded_broker(local / "broker"))
             log.info("started a broker on %s", options.bootstrap_servers)
         where = _topics(options)
@@ -48,7 +53,7 @@ def run(options: Namespace) -> None:
             raise KeyboardInterrupt
         _report(where, 10, local / "traffic.png")
         log.info("the events are in %s/events", options.output)
-        _reconcile(spark, where, options.output)
+        _reconcile(spark, where, options, own_data)
 
 
 def generate(options: Namespace) -> None:
@@ -60,6 +65,12 @@ def generate(options: Namespace) -> None:
 def topics(options: Namespace) -> None:
     where = _topics(options)
     where.create(options.partitions, options.replication_factor)
+    for topic, retention in (
+        (where.windows, options.window_retention),
+        (where.dead_letters, options.dead_letter_retention),
+    ):
+        if retention:
+            where.set_retention(topic, retention)
     log.info("partitions of %s: %d", where.lines, where.partition_count(where.lines))
 
 
@@ -84,10 +95,9 @@ def stream(options: Namespace) -> None:
 def backfill(options: Namespace) -> None:
     settings = launch_settings(options.master, options.jars)
     from spark_examples.weblogs.backfill import Backfill
-    from spark_examples.weblogs.parsing import Dialect
 
-    dialect, offsets = Dialect(options.time_zone, options.latency_unit), dict(options.offsets)
-    job = Backfill(_topics(options), dialect, options.window, offsets, options.since, options.until)
+    which = dict(options.offsets), options.since, options.until
+    job = Backfill(_topics(options), _dialect(options), options.window, *which, options.by_host)
     job.check()
     with _spark(settings) as spark:
         for table, rows in job.write(spark, options.into).items():
@@ -100,7 +110,7 @@ def recount(options: Namespace) -> None:
 
     where.partition_count(where.windows)
     with _spark(settings) as spark:
-        recount(spark, where, options.output, options.window)
+        recount(spark, where, options.output, options.window, by_host=options.by_host)
     log.info("published every window to %s", where.windows)
 
 
@@ -113,12 +123,17 @@ def reconcile(options: Namespace) -> None:
     settings, where = launch_settings(options.master, options.jars), _topics(options)
     where.partition_count(where.positions)
     with _spark(settings) as spark:
-        _reconcile(spark, where, options.output)
+        _reconcile(spark, where, options)
 
 
 def _topics(options: Namespace) -> Topics:
     for_connector = getattr(options, "connector_config", {})
     return Topics(options.bootstrap_servers, options.name, options.client_config, for_connector)
+
+
+def _dialect(options: Namespace) -> Dialect:
+    own = tuple(options.log_format), dict(options.json_key)
+    return Dialect(options.time_zone, options.latency_unit, *own)
 
 
 @contextmanager
@@ -129,7 +144,10 @@ def _spark(settings: Mapping[str, str], log_path: Path | None = None) -> Iterato
     from spark_examples.weblogs.tables import configure
 
     log.info("starting Spark%s", f", which logs to {log_path}" if log_path else "")
-    with output_to(log_path) if log_path else nullcontext():
+    with (
+        saying_while_busy("Spark is starting, and at first downloads its Kafka connector"),
+        output_to(log_path) if log_path else nullcontext(),
+    ):
         spark = start_session("weblogs", settings)
     with spark:
         try:
@@ -159,12 +177,12 @@ def _ship(shipper: Shipper, *, follow: bool) -> bool:
 def _stream(
     spark: "SparkSession", where: Topics, options: Namespace, interval: timedelta | None
 ) -> bool:
-    from spark_examples.weblogs.parsing import Dialect
     from spark_examples.weblogs.stream import Stream
 
-    dialect = Dialect(options.time_zone, options.latency_unit)
     timing = options.window, options.watermark, options.lines_per_batch, interval
-    return Stream(where, options.output, dialect, *timing).run(spark)
+    extras = options.by_host, options.idle_timeout, getattr(options, "compact", False)
+    log.info("Spark has started, and reads %s", where.lines)
+    return Stream(where, options.output, _dialect(options), *timing, *extras).run(spark)
 
 
 def _report(where: Topics, top: int, chart: Path) -> None:
@@ -180,10 +198,21 @@ def _report(where: Topics, top: int, chart: Path) -> None:
     log.info("the chart is in %s", chart)
 
 
-def _reconcile(spark: "SparkSession", where: Topics, output: str) -> None:
+def _reconcile(
+    spark: "SparkSession", where: Topics, options: Namespace, own_data: Path | None = None
+) -> None:
+    """`own_data` is that of a broker which stops with this command."""
     from spark_examples.weblogs.reconcile import reconcile
 
-    outcome = reconcile(spark, where, output)
-    print(outcome, flush=True)
-    if outcome.fault:
+    with saying_while_busy("reconciling"):
+        outcome = reconcile(spark, where, options.output, options.max_rejects)
+    print(*outcome.rows(), sep="\n")
+    if outcome.dead_letters:
+        read = ["wirebroker", "consume", where.dead_letters]
+        steps = [[*read, "--bootstrap-server", where.bootstrap_servers]]
+        if own_data:
+            steps = [["wirebroker", "serve", "--data-dir", str(own_data)], read]
+        print("To read the dead letters:", *(f"    {shlex.join(each)}" for each in steps), sep="\n")
+    print(outcome.verdict, flush=True)
+    if outcome.fault or outcome.has_too_many_rejects:
         raise SystemExit(1)

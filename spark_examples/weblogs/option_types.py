@@ -8,6 +8,9 @@ from zoneinfo import available_timezones
 
 import javaproperties
 
+from spark_examples.weblogs.formats.dialect import MAPPABLE
+from spark_examples.weblogs.formats.log_format import TextFormat, compile_format
+
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -27,6 +30,27 @@ def positive_number(text: str) -> int:
     if not (number := whole_number(text)):
         raise ArgumentTypeError("expected at least 1")
     return number
+
+
+def share(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?%", text) or float(text[:-1]) > 100:
+        raise ArgumentTypeError(f"expected a share from 0% to 100%, such as 2.5%, not {text!r}")
+    return float(text[:-1]) / 100
+
+
+def log_format(text: str) -> TextFormat:
+    try:
+        return compile_format(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def json_key(text: str) -> tuple[str, str]:
+    name, _, key = map(str.strip, text.partition("="))
+    if name.lower() not in MAPPABLE or not key:
+        fields = ", ".join(MAPPABLE)
+        raise ArgumentTypeError(f"expected FIELD=KEY, not {text!r}; the fields are {fields}")
+    return MAPPABLE[name.lower()], key
 
 
 def moment(text: str) -> datetime:

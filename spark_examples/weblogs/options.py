@@ -7,13 +7,14 @@ from pathlib import Path
 
 from spark_examples.flags import add_broker_option, add_spark_options
 from spark_examples.weblogs import option_types as kind
+from spark_examples.weblogs.contract import MAX_REJECT_SHARE
 
-_LOGS = "files, or patterns in quotes; plain or gzip; common, combined or JSON Lines"
+_LOGS = "files, or patterns in quotes; plain or gzip; of any common server or proxy"
 
 
 def parse_options(arguments: Sequence[str] | None) -> Namespace:
     parser = ArgumentParser(
-        prog="python -m spark_examples.weblogs",
+        prog="wirebroker-weblogs",
         description="Web server logs through Kafka and Spark, exactly once.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -29,7 +30,7 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
     run = command(
         "run",
         "ship, stream, report and reconcile, in one go",
-        *(add_spark_options, _output, _dialect, _window, _watermark),
+        *(add_spark_options, _output, _dialect, _window, _watermark, _rejects),
     )
     _cluster(run, broker=None, name=f"weblogs-{datetime.now():%Y%m%d-%H%M%S}")
     source = run.add_mutually_exclusive_group()
@@ -45,9 +46,19 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
     _duration(generate, "--max-lateness", "3h", "how far out of order a line may be")
     generate.add_argument("--seed", type=int, default=0, help="picks other traffic")
 
-    topics = command("topics", "make the topics, or add partitions for more shippers", _cluster)
+    topics = command("topics", "make the topics, add partitions, or set retention", _cluster)
     _number(topics.add_argument, "--partitions", 1, "one for each shipper")
     _number(topics.add_argument, "--replication-factor", None, "of new topics; 3 if it can be")
+    for flag, what in (
+        ("--window-retention", "windows"),
+        ("--dead-letter-retention", "dead letters"),
+    ):
+        topics.add_argument(
+            flag,
+            type=kind.duration,
+            metavar="DURATION",
+            help=f"delete {what} this long after they were last written (default: keep them)",
+        )
 
     ship = command("ship", "send the lines that have not been sent yet", _cluster)
     ship.add_argument("logs", nargs="+", metavar="LOG", help=_LOGS)
@@ -69,6 +80,9 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
         "--interval", type=kind.duration, default="10s", help="between batches (default: 10s)"
     )
     _number(stream.add_argument, "--lines-per-batch", 1_000_000, "the most in a micro-batch")
+    stream.add_argument(
+        "--compact", action="store_true", help="merge small Parquet files in every tenth batch"
+    )
 
     backfill = command("backfill", "process a range as a batch job", *job, _dialect, _window)
     backfill.add_argument("into", type=kind.location, help="a new directory for its three tables")
@@ -91,7 +105,7 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
         "--chart", type=kind.chart_path, metavar="FILE", help="default: data/NAME/traffic.png"
     )
 
-    command("reconcile", "check that lines in = events + dead letters", *job, _output)
+    command("reconcile", "check that lines in = events + dead letters", *job, _output, _rejects)
 
     options = parser.parse_args(arguments)
     if "output" in options and options.output is None:
@@ -132,7 +146,23 @@ def _output(parser: ArgumentParser) -> None:
 def _dialect(parser: ArgumentParser) -> None:
     """What the jobs that read lines need to know."""
     parser.add_argument(
-        "--time-zone", type=kind.time_zone, metavar="ZONE", help="of JSON times that name none"
+        "--time-zone", type=kind.time_zone, metavar="ZONE", help="of times that name none"
+    )
+    parser.add_argument(
+        "--log-format",
+        type=kind.log_format,
+        action="append",
+        default=[],
+        metavar="FORMAT",
+        help="your nginx log_format or Apache LogFormat; give it once for each",
+    )
+    parser.add_argument(
+        "--json-key",
+        type=kind.json_key,
+        action="append",
+        default=[],
+        metavar="FIELD=KEY",
+        help="where JSON lines have a field, as status=http.code or latency_ms=took",
     )
     parser.add_argument(
         "--latency-unit",
@@ -144,6 +174,7 @@ def _dialect(parser: ArgumentParser) -> None:
 def _window(parser: ArgumentParser) -> None:
     """What the jobs that compute windows, and so use the connector, need to know."""
     _duration(parser, "--window", "1m", "the length of a window")
+    parser.add_argument("--by-host", action="store_true", help="keep each site's windows apart")
     parser.add_argument(
         "--connector-config",
         type=kind.properties,
@@ -155,6 +186,22 @@ def _window(parser: ArgumentParser) -> None:
 
 def _watermark(parser: ArgumentParser) -> None:
     _duration(parser, "--watermark", "10m", "how late an event may be, and still be in its window")
+    parser.add_argument(
+        "--idle-timeout",
+        type=kind.duration,
+        metavar="DURATION",
+        help="stop waiting for a partition that has been silent this long (default: wait for ever)",
+    )
+
+
+def _rejects(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-rejects",
+        type=kind.share,
+        default=MAX_REJECT_SHARE,
+        metavar="PERCENT",
+        help=f"fail if more lines than this cannot be read (default: {MAX_REJECT_SHARE:.0%}%)",
+    )
 
 
 def _duration(parser: ArgumentParser, flag: str, default: str, meaning: str) -> None:

@@ -12,12 +12,17 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from spark_examples.weblogs.contract import MAX_CLOCK_SKEW, TIME_KEYS
+from spark_examples.weblogs.contract import MAX_CLOCK_SKEW
+from spark_examples.weblogs.formats.keyed import KEYED_FORMATS, OTHER_JSON
 from spark_examples.weblogs.logfile import Line
 
-_BRACKETED = re.compile(rb"\[([^\]]{20,40})\]")
+_TIME = re.compile(
+    rb"\d\d?/\w{3}/\d{4}:[\d:]{8} [+-]\d{4}"
+    rb"|\d{4}-\d\d-\d\d[T \t][\d:]{8}(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+)
+_TIME_KEYS = [key.lower() for each in (OTHER_JSON, *KEYED_FORMATS) for key in each.keys["time"]]
 _MAX_SKEW_S = MAX_CLOCK_SKEW.total_seconds()
-_LEAST_EPOCH_MS = 1e11  # As seconds, it would be in the year 5138.
+_MAX_EPOCH_S = 1e11  # In the year 5138, so a larger number is in a finer unit.
 _AT_ONCE = -math.inf
 
 
@@ -34,9 +39,12 @@ def time_of(text: bytes) -> float:
             fields = json.loads(text.decode(errors="replace"))
         except (ValueError, RecursionError):
             return _AT_ONCE
-        stamp = next((str(fields[k]) for k in TIME_KEYS if fields.get(k) not in (None, "")), "")
-    elif bracketed := _BRACKETED.search(text):
-        stamp = bracketed[1].decode(errors="replace")
+        fields = {key.lower(): value for key, value in fields.items()}
+        stamp = next((str(fields[k]) for k in _TIME_KEYS if fields.get(k) not in (None, "")), "")
+        if "date" in fields and len(stamp) == len("00:00:00"):
+            stamp = f"{fields['date']} {stamp}"
+    elif found := _TIME.search(text):
+        stamp = found[0].decode()
     seconds = _seconds(stamp[:64])
     return seconds if seconds <= time.time() + _MAX_SKEW_S else _AT_ONCE
 
@@ -52,4 +60,4 @@ def _seconds(stamp: str) -> float:
         number = float(stamp)
     except ValueError:
         return _AT_ONCE
-    return number / 1000 if number >= _LEAST_EPOCH_MS else number
+    return next((s for n in (1, 1e3, 1e6, 1e9) if (s := number / n) < _MAX_EPOCH_S), _AT_ONCE)

@@ -26,6 +26,7 @@ class Position:
     head: bytes = b""
     tail_bytes: int = 0
     tail_digest: str = ""
+    w3c_fields: str = ""  # The names on the last #Fields line before `offset`.
 
     def encode(self) -> bytes:
         fields = {
@@ -36,6 +37,8 @@ class Position:
             "tail_digest": self.tail_digest,
             "head": base64.b64encode(self.head).decode(),
         }
+        if self.w3c_fields:
+            fields["w3c_fields"] = self.w3c_fields
         return json.dumps(fields).encode()
 
     @classmethod

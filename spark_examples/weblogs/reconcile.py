@@ -1,14 +1,20 @@
-"""Checks that each line that the shippers committed came out once."""
+"""Checks that each line that the shippers committed came out once, and that few were rejected."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from spark_examples.weblogs import tables
+from spark_examples.weblogs.contract import BLANK, COMMENT, MAX_REJECT_SHARE
+from spark_examples.weblogs.events_table import last_batch_in
 from spark_examples.weblogs.positions import PositionStore
-from spark_examples.weblogs.results import count_dead_letters, read_windows
+from spark_examples.weblogs.progress import Progress
+from spark_examples.weblogs.results import DeadLetter, printable, read_dead_letters, read_windows
+from spark_examples.weblogs.state import StateStore
+from spark_examples.weblogs.storage import Storage
 from spark_examples.weblogs.topics import Topics
 
 
@@ -22,15 +28,24 @@ class Reconciliation:
     dead_letters: Counter[str]
     # From the newest window on, those in no window. None of these can have been late.
     awaited_events: int = 0
+    expired_events: int = 0  # Their windows have expired.
+    expired_dead_letters: int = 0
+    samples: Mapping[str, DeadLetter] = field(default_factory=dict)  # By reason.
+    max_reject_share: float = MAX_REJECT_SHARE
 
     @property
     def late_events(self) -> int:
-        """Spark's numRowsDroppedByWatermark would not do: it counts partly aggregated rows."""
-        return self.events - self.future_events - self.windowed_events - self.awaited_events
+        counted = self.windowed_events + self.expired_events + self.awaited_events
+        return self.events - self.future_events - counted
+
+    @property
+    def rejects(self) -> int:
+        return self.dead_letters.total() - self.dead_letters[BLANK] - self.dead_letters[COMMENT]
 
     @property
     def fault(self) -> str | None:
-        missing = self.lines - self.events - self.dead_letters.total()
+        """A line that was lost or repeated."""
+        missing = self.lines - self.events - self._all_dead_letters
         if repeated := self.events - self.distinct_events:
             return f"{repeated:,} events are repeated in Parquet"
         if missing > 0:
@@ -43,24 +58,58 @@ class Reconciliation:
             return f"the windows count {-self.late_events:,} events that are not in Parquet"
         return None
 
+    @property
+    def has_too_many_rejects(self) -> bool:
+        return self.rejects > 0 and self._reject_share > self.max_reject_share
+
+    @property
+    def verdict(self) -> str:
+        if self.fault:
+            return f"NOT RECONCILED: {self.fault}"
+        if self.has_too_many_rejects:
+            return (
+                f"TOO MANY REJECTS: {self.rejects:,} of {self.rejects + self.events:,} lines "
+                f"({self._reject_share:.1%}), and --max-rejects is {self.max_reject_share * 100:g}%"
+            )
+        balance = f"{self.events:,} events + {self._all_dead_letters:,} dead letters"
+        return f"Reconciled: {self.lines:,} lines in = {balance}"
+
+    def rows(self) -> Iterator[str]:
+        def row(count: int, what: str) -> str:
+            return f"{count:>13,}  {what}"
+
+        yield row(self.lines, "lines in")
+        yield row(self.events, "events in Parquet")
+        yield row(self.windowed_events, "  in windows")
+        if self.expired_events:
+            yield row(self.expired_events, "  in windows that have expired")
+        yield row(self.late_events, "  too late for their window")
+        yield row(self.future_events, "  dated in the future")
+        yield row(self._all_dead_letters, "dead letters")
+        if self.expired_dead_letters:
+            yield row(self.expired_dead_letters, "  expired")
+        for reason, count in self.dead_letters.most_common():
+            yield row(count, f"  {reason}")
+            if sample := self.samples.get(reason):
+                number = f":{sample.line_number}" if sample.line_number else ""
+                yield f"{'':19}{printable(sample.source or '-')}{number}: {printable(sample.line)}"
+
     def __str__(self) -> str:
-        dead = self.dead_letters.total()
-        rows = [
-            (self.lines, "lines in"),
-            (self.events, "events in Parquet"),
-            (self.windowed_events, "  in windows"),
-            (self.late_events, "  too late for their window"),
-            (self.future_events, "  dated in the future"),
-            (dead, "dead letters"),
-            *((count, f"  {reason}") for reason, count in self.dead_letters.most_common()),
-        ]
-        balance = f"{self.lines:,} lines in = {self.events:,} events + {dead:,} dead letters"
-        verdict = f"NOT RECONCILED: {self.fault}" if self.fault else f"Reconciled: {balance}"
-        return "\n".join([*(f"{count:>13,}  {what}" for count, what in rows), verdict])
+        return "\n".join([*self.rows(), self.verdict])
+
+    @property
+    def _all_dead_letters(self) -> int:
+        return self.dead_letters.total() + self.expired_dead_letters
+
+    @property
+    def _reject_share(self) -> float:
+        return self.rejects / (self.rejects + self.events)
 
 
-def reconcile(spark: SparkSession, topics: Topics, output: str) -> Reconciliation:
-    windows = read_windows(topics)
+def reconcile(
+    spark: SparkSession, topics: Topics, output: str, max_reject_share: float = MAX_REJECT_SHARE
+) -> Reconciliation:
+    windows, dead_letters = read_windows(topics), read_dead_letters(topics)
     newest = max((window.start for window in windows), default=None)
     is_recent = sql.col("event_time") >= sql.lit(newest) if newest else sql.lit(True)
     totals = tables.stored_events(spark, output).agg(
@@ -70,12 +119,30 @@ def reconcile(spark: SparkSession, topics: Topics, output: str) -> Reconciliatio
         sql.count_if(is_recent & ~tables.is_from_the_future()),
     )
     ((events, distinct, future, recent),) = totals.collect()
+    windowed = sum(window.requests for window in windows)
+    awaited = max(recent - sum(w.requests for w in windows if w.start == newest), 0)
+    expired_events = expired_dead_letters = 0
+    if written := _progress(spark, output):
+        if topics.has_expired_records(topics.windows):
+            expired_events, awaited = max(written.windowed_events - windowed, 0), 0
+        if topics.has_expired_records(topics.dead_letters):
+            expired_dead_letters = max(written.dead_letters - dead_letters.counts.total(), 0)
     return Reconciliation(
         lines=PositionStore(topics.latest(topics.positions)).lines,
         events=events,
         distinct_events=distinct,
         future_events=future,
-        windowed_events=sum(window.requests for window in windows),
-        dead_letters=count_dead_letters(topics),
-        awaited_events=max(recent - sum(w.requests for w in windows if w.start == newest), 0),
+        windowed_events=windowed,
+        dead_letters=dead_letters.counts,
+        awaited_events=awaited,
+        expired_events=expired_events,
+        expired_dead_letters=expired_dead_letters,
+        samples=dead_letters.first,
+        max_reject_share=max_reject_share,
     )
+
+
+def _progress(spark: SparkSession, output: str) -> Progress | None:
+    storage = Storage(spark, output)
+    last_batch = last_batch_in(storage, f"{output}/events/_spark_metadata")
+    return StateStore(spark, storage, output).progress(last_batch)

@@ -1,11 +1,13 @@
 """The windows as a table of paths, and as a chart of traffic and errors."""
 
+import json
 import math
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import accumulate
 from pathlib import Path
-from statistics import median
 
 from matplotlib import dates, ticker
 from matplotlib.figure import Figure
@@ -13,7 +15,7 @@ from rich import box, filesize
 from rich.table import Table
 from rich.text import Text
 
-from spark_examples.weblogs.results import Window
+from spark_examples.weblogs.results import Window, printable
 
 _MAX_STEPS = 400
 
@@ -21,13 +23,13 @@ _MAX_STEPS = 400
 def table(windows: Sequence[Window], top: int) -> Table:
     by_path = defaultdict(list)
     for window in windows:
-        by_path[window.path].append(window)
+        by_path[_label(window)].append(window)
     busiest = sorted(by_path, key=lambda path: (-sum(w.requests for w in by_path[path]), path))
     first, last = min(w.start for w in windows), max(w.start for w in windows)
     end = last + timedelta(seconds=windows[0].seconds)
     shown = Table(
         title=f"{first:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC",
-        caption=f"Latencies are medians over a path's {windows[0].seconds} s windows.",
+        caption=_caption(windows),
         box=box.SIMPLE_HEAD,
         collapse_padding=True,
     )
@@ -35,14 +37,25 @@ def table(windows: Sequence[Window], top: int) -> Table:
     for heading in ("requests", "4xx", "5xx", "sent", "p50 ms", "p99 ms"):
         shown.add_column(heading, justify="right", no_wrap=True)
     for path in busiest[:top]:
-        shown.add_row(_escaped(path), *_totals(by_path[path]), *_latencies(by_path[path]))
+        # As Text, so that rich's markup does not act.
+        shown.add_row(Text(printable(path)), *_totals(by_path[path]), *_latencies(by_path[path]))
     shown.add_row(f"all {len(busiest):,}", *_totals(windows), style="bold")
     return shown
 
 
-def _escaped(path: str) -> Text:
-    """Visitors choose paths, so neither rich's markup nor a terminal's escapes may act."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in path[:200]))
+def _label(window: Window) -> str:
+    return window.path if window.host is None else f"{window.host} {window.path}"
+
+
+def _caption(windows: Sequence[Window]) -> str:
+    if any(map(_lacks_latencies, windows)):
+        return "Some windows are from an earlier version: run `recount` for their paths' latencies."
+    return f"Latencies are of all requests in a path's {windows[0].seconds} s windows, within 1%."
+
+
+def _lacks_latencies(window: Window) -> bool:
+    """Percentiles alone cannot be merged."""
+    return window.latencies is None and window.p50_ms is not None
 
 
 def _totals(windows: Sequence[Window]) -> list[str]:
@@ -56,11 +69,15 @@ def _totals(windows: Sequence[Window]) -> list[str]:
 
 
 def _latencies(windows: Sequence[Window]) -> list[str]:
-    columns = (
-        [window.p50_ms for window in windows if window.p50_ms is not None],
-        [window.p99_ms for window in windows if window.p99_ms is not None],
-    )
-    return [f"{median(values):,.0f}" if values else "-" for values in columns]
+    counts = Counter[str]()
+    for window in windows:
+        counts.update(json.loads(window.latencies or "{}"))
+    if not counts or any(map(_lacks_latencies, windows)):
+        return ["-", "-"]
+    latencies = sorted(counts, key=float)
+    ranks = list(accumulate(counts[each] for each in latencies))
+    places = (bisect_left(ranks, ranks[-1] * percent / 100) for percent in (50, 99))
+    return [f"{float(latencies[place]):,.0f}" for place in places]
 
 
 def chart(windows: Sequence[Window]) -> Figure:

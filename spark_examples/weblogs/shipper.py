@@ -7,12 +7,15 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from threading import Event
+from typing import TypeAlias
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from spark_examples.preflight import SetupError
+from spark_examples.weblogs.contract import LINE_NUMBER_HEADER, W3C_FIELDS_HEADER
+from spark_examples.weblogs.formats.w3c import field_names
 from spark_examples.weblogs.logfile import Line, LogFile
-from spark_examples.weblogs.positions import PositionStore
+from spark_examples.weblogs.positions import Position, PositionStore
 from spark_examples.weblogs.scanner import Scanner
 from spark_examples.weblogs.topics import Topics
 
@@ -23,6 +26,8 @@ _PROGRESS_S = 5
 _TRANSACTION_TIMEOUT_S = 60
 _ATTEMPTS = 3
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED)
+
+_Headers: TypeAlias = list[tuple[str, str | bytes | None]] | None
 
 
 class Shipper:
@@ -98,8 +103,9 @@ class Shipper:
         topic = self._topics.lines
         for batch in ([first] if first else [], islice(lines, self._lines_per_commit - 1)):
             for text, size, tail, file in batch:
-                self._send(producer, topic, file.label, text)
-                sizes[file].append(size)
+                (sent := sizes[file]).append(size)
+                headers = _headers(text, file.position, file.position.lines + len(sent))
+                self._send(producer, topic, file.label, text, headers)
                 tails[file] = tail
         for file, tail in tails.items():
             position = file.advance(sizes[file], tail)
@@ -112,10 +118,12 @@ class Shipper:
         self._count(sum(map(len, sizes.values())))
         return True
 
-    def _send(self, producer: Producer, topic: str, key: bytes, value: bytes) -> None:
+    def _send(
+        self, producer: Producer, topic: str, key: bytes, value: bytes, headers: _Headers = None
+    ) -> None:
         while True:
             try:
-                return producer.produce(topic, value, key, self._partition)
+                return producer.produce(topic, value, key, self._partition, headers=headers)
             except BufferError:
                 producer.poll(0.05)
 
@@ -128,3 +136,12 @@ class Shipper:
     def _warn(self, path: Path, cause: str) -> None:
         self.unreadable.add(path)
         log.warning("cannot read %s: %s", path, cause)
+
+
+def _headers(text: bytes, position: Position, number: int) -> _Headers:
+    """Spark sees each line alone, so each carries the #Fields line above it."""
+    if b"#" in text and (names := field_names(text)):
+        position.w3c_fields = names
+    if position.w3c_fields:
+        return [(LINE_NUMBER_HEADER, str(number)), (W3C_FIELDS_HEADER, position.w3c_fields)]
+    return [(LINE_NUMBER_HEADER, str(number))]

@@ -1,11 +1,10 @@
-"""Three streaming queries over the lines topic: events, dead letters and windows."""
+"""The streaming query over the lines topic. It parses each line once, for all three outputs."""
 
 import json
 import logging
-from collections.abc import Sequence
+import time
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
@@ -13,14 +12,15 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from spark_examples.preflight import SetupError
 from spark_examples.stopping import await_queries
-from spark_examples.weblogs import tables
+from spark_examples.weblogs.batches import BatchSettings, BatchWriter
 from spark_examples.weblogs.parsing import Dialect, parse
 from spark_examples.weblogs.topics import Topics
+from spark_examples.weblogs.waiting import saying_while_busy
+from spark_examples.weblogs.windows import Windowing
 
 log = logging.getLogger(__name__)
 
-# Each watermark costs another read of the topic, though not another parse.
-MAX_WATERMARKS = 8
+_QUIET_S = 10
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,30 @@ class Stream:
     watermark: timedelta
     lines_per_batch: int
     interval: timedelta | None  # None stops at the topic's present end.
+    by_host: bool = False
+    idle_timeout: timedelta | None = None
+    compacts: bool = False
 
     def run(self, spark: SparkSession) -> bool:
         """Whether it reached the end, and was not interrupted."""
-        queries = self.start(spark)
-        return await_queries(queries, _Progress(queries).show)
+        windowing = Windowing(self.window, self.by_host)
+        settings = BatchSettings(windowing, self.watermark, self.idle_timeout, self.compacts)
+        with saying_while_busy("preparing the stream"):
+            self._claim_output(spark)
+            self._warn_of_empty_partitions()
+            (writer := BatchWriter(spark, self.topics, self.output, settings)).resume()
+            query = self._start(spark, watch := _Watch(writer))
+        try:
+            has_ended = await_queries([query], lambda: watch.show(query))
+        except SetupError as error:
+            raise watch.failure or error from None  # Spark's account of it is a traceback.
+        if self.compacts:
+            # Another writer, since this one may have been stopped part way through a batch.
+            (last := BatchWriter(spark, self.topics, self.output, settings)).resume()
+            last.delete_replaced_files()
+        return has_ended
 
-    def start(self, spark: SparkSession) -> list[StreamingQuery]:
-        self._claim_output(spark)
+    def _start(self, spark: SparkSession, watch: "_Watch") -> StreamingQuery:
         records = (
             spark.readStream.format("kafka")
             .options(**self.topics.for_spark_source())
@@ -49,31 +65,15 @@ class Stream:
             .option("minPartitions", spark.sparkContext.defaultParallelism)
             .load()
         )
-        parsed = parse(records, self.dialect)
-        dead_letters = tables.dead_letter_records(tables.dead_letters(parsed))
-        windows = tables.window_records(tables.windows(self._watermarked(records), self.window))
-        writers = {
-            "events": tables.events(parsed)
-            .writeStream.format("parquet")
-            .partitionBy("date")
-            .option("path", f"{self.output}/events"),
-            "dead-letters": dead_letters.writeStream.format("kafka").options(
-                **self.topics.for_spark(), topic=self.topics.dead_letters
-            ),
-            # State of one length is no use for another, so each has its own checkpoint.
-            f"windows-{self.window.total_seconds():.0f}s": windows.writeStream.format("kafka")
-            .outputMode("update")
-            .options(**self.topics.for_spark(), topic=self.topics.windows),
-        }
-        queries = []
-        for name, writer in writers.items():
-            writer.queryName(name).option("checkpointLocation", f"{self.output}/checkpoints/{name}")
-            if self.interval is None:
-                writer.trigger(availableNow=True)
-            else:
-                writer.trigger(processingTime=f"{self.interval.total_seconds():.0f} seconds")
-            queries.append(writer.start())
-        return queries
+        query = (
+            parse(records, self.dialect)
+            .writeStream.foreachBatch(watch.write)
+            .queryName("events")
+            .option("checkpointLocation", f"{self.output}/checkpoints/events")
+        )
+        if self.interval is None:
+            return query.trigger(availableNow=True).start()
+        return query.trigger(processingTime=f"{self.interval.total_seconds():.0f} seconds").start()
 
     def _claim_output(self, spark: SparkSession) -> None:
         """Spark knows a topic only by name, and would resume a new one at the old one's offsets."""
@@ -85,42 +85,44 @@ class Stream:
                 "choose a new --output"
             )
 
-    def _watermarked(self, records: DataFrame) -> DataFrame:
-        """A watermark for each partition, of which Spark follows the slowest.
-
-        A single one would follow the fastest, and drop the lines of a shipper that is behind.
-        """
-        partitions = self.topics.partition_count(self.topics.lines)
-        count = min(partitions, MAX_WATERMARKS)
-        if count < partitions:
-            log.warning("%d partitions share %d watermarks", partitions, count)
-        for partition in range(partitions if partitions > 1 else 0):
+    def _warn_of_empty_partitions(self) -> None:
+        count = self.topics.partition_count(self.topics.lines)
+        for partition in range(count if count > 1 and not self.idle_timeout else 0):
             if not self.topics.end_offset(self.topics.lines, partition):
-                log.warning("partition %d has no lines, and keeps every window open", partition)
-        shares = (
-            tables.events(parse(records.where(sql.col("partition") % count == n), self.dialect))
-            .where(~tables.is_from_the_future())
-            .select("event_time", "path", "status", "bytes", "latency_ms")
-            .withWatermark("event_time", f"{self.watermark.total_seconds():.0f} seconds")
-            for n in range(count)
-        )
-        return reduce(DataFrame.union, shares)
+                log.warning(
+                    "partition %d has no lines, and keeps every window open: see --idle-timeout",
+                    partition,
+                )
 
 
-class _Progress:
-    def __init__(self, queries: Sequence[StreamingQuery]) -> None:
-        self._queries = queries
-        self._shown: dict[str, int] = {}
+class _Watch:
+    """Says how far the stream is, and keeps the error that stopped it."""
 
-    def show(self) -> None:
-        for query in self._queries:
-            if not (progress := query.lastProgress) or not progress["numInputRows"]:
-                continue
-            name, (source,) = progress["name"], progress["sources"]
-            if self._shown.get(name) != progress["batchId"]:
-                self._shown[name] = progress["batchId"]
-                done, end = (_total(source[which]) for which in ("endOffset", "latestOffset"))
-                log.info("%-14s at offset %s of %s", name, f"{done:,}", f"{max(done, end):,}")
+    def __init__(self, writer: BatchWriter) -> None:
+        self.failure: Exception | None = None
+        self._writer = writer
+        self._shown_batch: int | None = None
+        self._shown_at = self._idle_at = time.monotonic()
+
+    def write(self, parsed: DataFrame, batch: int) -> None:
+        try:
+            self._writer.write(parsed, batch)
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def show(self, query: StreamingQuery) -> None:
+        now, progress = time.monotonic(), query.lastProgress
+        if progress and progress["numInputRows"] and progress["batchId"] != self._shown_batch:
+            (source,) = progress["sources"]
+            done, end = (_total(source[which]) for which in ("endOffset", "latestOffset"))
+            log.info("at offset %s of %s", f"{done:,}", f"{max(done, end):,}")
+            self._shown_batch, self._idle_at = progress["batchId"], now
+        elif not query.status["isTriggerActive"] and progress:
+            self._idle_at = now
+        elif now - max(self._idle_at, self._shown_at) > _QUIET_S:
+            log.info("working on a batch: %.0f s", now - self._idle_at)
+            self._shown_at = now
 
 
 def _total(offsets: object) -> int:

@@ -1,12 +1,14 @@
 """The pipeline's four topics: where they are, how they are made, and how one is read whole."""
 
+import json
 import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import (
     Consumer,
@@ -16,10 +18,20 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ClusterMetadata,
+    ConfigEntry,
+    ConfigResource,
+    OffsetSpec,
+)
 from confluent_kafka.cimpl import OFFSET_BEGINNING, NewPartitions, NewTopic
 
 from spark_examples.preflight import SetupError, require_broker
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 # Longer than a transaction may stay open, since a reader has to wait for that.
 PATIENCE_S = 90
@@ -65,7 +77,19 @@ class Topics:
     def for_spark_source(self) -> dict[str, str]:
         # With the default of 500, a read costs the broker and Spark several times the CPU.
         batching = {"kafka.max.poll.records": "100000"}
-        return {**batching, **self.for_spark(), "kafka.isolation.level": "read_committed"}
+        needed = {"kafka.isolation.level": "read_committed", "includeHeaders": "true"}
+        return {**batching, **self.for_spark(), **needed}
+
+    def for_offsets(self, offsets: Mapping[int, range]) -> dict[str, str]:
+        """For a batch read of the lines, by partition."""
+        return {
+            "assign": json.dumps({self.lines: list(offsets)}),
+            "startingOffsets": json.dumps({self.lines: {n: r.start for n, r in offsets.items()}}),
+            "endingOffsets": json.dumps({self.lines: {n: r.stop for n, r in offsets.items()}}),
+        }
+
+    def publish(self, records: "DataFrame", topic: str) -> None:
+        records.write.format("kafka").options(**self.for_spark(), topic=topic).save()
 
     def create(self, partitions: int = 1, replication_factor: int | None = None) -> None:
         """Make those that are missing, and give those that shippers write enough partitions."""
@@ -99,6 +123,28 @@ class Topics:
             (answer,) = self._admin.describe_configs([ConfigResource("topic", topic)]).values()
             if (policy := answer.result()["cleanup.policy"].value) != needed:
                 raise SetupError(f"{topic} has cleanup.policy={policy}: set it to {needed}")
+
+    def set_retention(self, topic: str, retention: timedelta) -> None:
+        """Kafka deletes whole segments, so a segment is given a quarter of that time."""
+        retention_ms = retention // timedelta(milliseconds=1)
+        settings = {
+            "cleanup.policy": "compact,delete",
+            "retention.ms": str(retention_ms),
+            "segment.ms": str(retention_ms // 4),
+        }
+        changes = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=changes)
+        self._admin.incremental_alter_configs([resource])[resource].result()
+
+    def has_expired_records(self, topic: str) -> bool:
+        """Compaction never moves a log's start."""
+        places = {TopicPartition(topic, n) for n in range(self.partition_count(topic))}
+        earliest: OffsetSpec = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
+        answers = self._admin.list_offsets(dict.fromkeys(places, earliest))
+        return any(answer.result().offset for answer in answers.values())
 
     def id_of(self, topic: str) -> str:
         """It differs for a topic that has been recreated."""

@@ -9,7 +9,11 @@ from spark_examples.weblogs.topics import Topics
 @pytest.fixture(scope="package")
 def bootstrap(pytestconfig, tmp_path_factory):
     kind = BROKERS[pytestconfig.getoption("broker")]
-    settings = {"transaction.state.log.num.partitions": 1}
+    settings = {
+        "transaction.state.log.num.partitions": 1,
+        "log.initial.task.delay.ms": 0,
+        "log.retention.check.interval.ms": 500,
+    }
     with kind(tmp_path_factory.mktemp("broker"), settings) as broker:
         yield broker.bootstrap_servers
 

@@ -77,8 +77,10 @@ def check_windows(windows, events):
         assert window["bytes"] == sum(event.bytes for event in group)
         latencies = sorted(event.latency_ms for event in group)
         for percent in (50, 95, 99):
-            rank, slack = math.ceil(len(group) * percent / 100) - 1, 1 + len(group) // 1000
-            assert window[f"p{percent}_ms"] in latencies[max(rank - slack, 0) : rank + slack + 1]
+            exact = latencies[math.ceil(len(group) * percent / 100) - 1]
+            assert window[f"p{percent}_ms"] in latencies
+            assert exact <= window[f"p{percent}_ms"] <= exact * 1.01
+        assert sum(window["latencies"].values()) == len(group)
 
 
 def check_outputs(spark, topics, output, lines):

@@ -4,6 +4,7 @@ import gzip
 import socket
 import sys
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -70,7 +71,7 @@ def test_the_commands_work_one_by_one_on_json_lines(topics, tmp_path):
     Job("ship", log, *at(topics)).finish()
 
     with Job("stream", *spark, *output) as stream:
-        settled(lambda: stream.output.count("at offset 501") == 3, patience_s=PATIENCE_S)
+        settled(lambda: "at offset 501" in stream.output, patience_s=PATIENCE_S)
         assert "Traceback" not in stream.interrupt()
     Job("recount", *spark, *output, "--window", "1h").finish()
 
@@ -131,6 +132,9 @@ def test_shipping_needs_no_spark_and_streaming_says_that_it_does(bootstrap):
         ("backfill out --offsets 0:9-1", "PARTITION:FROM-TO"),
         ("backfill out --offsets 0:1-2 --offsets 0:3-4", "twice"),
         ("report --chart a.txt", ".png"),
+        ("run --max-rejects 0.5", "such as 2.5%"),
+        ("run --json-key code=status", "the fields are time, client"),
+        ("run --log-format $status", "it has no time"),
     ],
 )
 def test_a_bad_option_is_refused_with_its_remedy(arguments, complaint, capsys):
@@ -163,6 +167,18 @@ def test_the_table_sums_windows_and_shows_a_path_as_text():
     assert r"/[red]\x1b[2J 40 0.0% 25.0% 2.0 kB - - all 2 41" in shown
 
 
+def test_the_table_gives_percentiles_of_requests_and_not_of_windows():
+    quick = [replace(window(n, "/pay", 4, 0), latencies='{"20.0": 4}') for n in range(4)]
+    slow = replace(window(4, "/pay", 4, 0), latencies='{"9000.0": 4}')
+    earlier, console = replace(window(5, "/old", 1, 0), p50_ms=1), Console(record=True, width=100)
+
+    console.print(report.table([*quick, slow, earlier], top=2))
+
+    shown = " ".join(console.export_text().split())
+    assert "5.0 kB 20 9,000 /old 1 0.0% 0.0% 1.0 kB - -" in shown
+    assert "run `recount`" in shown
+
+
 def test_the_chart_shows_a_gap_as_no_traffic():
     windows = [window(0, "/", 30, 0), window(0, "/a", 10, 10), window(2, "/", 5, 5)]
 
@@ -183,4 +199,10 @@ def test_the_chart_shows_a_gap_as_no_traffic():
     ],
 )
 def test_reconciliation_names_each_kind_of_difference(counts, verdict):
-    assert verdict in str(Reconciliation(*counts, Counter(blank=1)))
+    assert verdict in str(Reconciliation(*counts, Counter({"blank line": 1})))
+
+
+@pytest.mark.parametrize(("rejects", "is_failure"), [(1, False), (2, True)])
+def test_blank_lines_and_comments_are_outside_the_share_of_rejects(rejects, is_failure):
+    dead = Counter({"blank line": 50, "comment": 50, "bad time": rejects})
+    assert Reconciliation(109 + rejects, 9, 9, 0, 9, dead).has_too_many_rejects == is_failure

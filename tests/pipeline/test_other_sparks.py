@@ -48,6 +48,7 @@ def test_the_connector_and_the_pipeline_work_on_the_oldest_pyspark(pytestconfig,
     for module in (
         "compat_tests/test_spark.py",
         "compat_tests/test_spark_options.py",
+        "tests/pipeline/test_formats.py",
         "tests/pipeline/test_parsing.py",
         "tests/pipeline/test_stream.py",
     ):

@@ -7,6 +7,7 @@ import pytest
 
 from spark_examples.weblogs.contract import MAX_LINE_BYTES
 from spark_examples.weblogs.parsing import Dialect, parse
+from tests.pipeline.samples import SAMPLES
 
 pytestmark = pytest.mark.slow
 
@@ -60,7 +61,12 @@ EVENTS = {
     record(path=None, request="POST /b HTTP/1.1", status="503", request_time="0.250"): {
         **{"method": "POST", "path": "/b", "status": 503, "latency_ms": 250, "bytes": None}
     },
-    "203.0.113.7, " + text(): {"client": "203.0.113.7", "user": None},
+    "203.0.113.7, " + text(): {"client": "203.0.113.7", "forwarded_for": "203.0.113.7, 192.0.2.1"},
+    text(rest='200 5 "r" "a" "203.0.113.7, ::1"'): {
+        **{"client": "192.0.2.1", "forwarded_for": "203.0.113.7, ::1"}
+    },
+    record(http_referrer="r", duration=5, Status=200): {"referer": "r", "latency_ms": None},
+    record(path="/a", args="b", host="[::1]:80"): {"query": "b", "host": "[::1]"},
     record(status=404.0, size=10.0): {"status": 404, "bytes": 10},
     record(time=1740830400.25): {"time": NOON + ".25"},
     record(time=1740830400250): {"time": NOON + ".25"},
@@ -70,14 +76,14 @@ EVENTS = {
     "\ufeff " + record() + "\r": {"time": NOON},
     record(path="/X").replace("X", "\udcff"): {"path": "/\ufffd"},
 }
-NO_FORMAT, NO_OBJECT = "not in common, combined or JSON format", "not one JSON object"
+NO_FORMAT, NO_OBJECT = "in no known format: give --log-format", "not one JSON object"
 DEAD_LETTERS = {
     None: "blank line",
     "": "blank line",
     "\ufeff \t\r": "blank line",
     "\udcff\udcfe\0": NO_FORMAT,
     "\x1b[32m" + text(): NO_FORMAT,
-    "example.com " + text(): NO_FORMAT,
+    "# " + text(): "comment",
     "Mar 11 12:00:00 web nginx: " + text(): NO_FORMAT,
     text()[:50]: NO_FORMAT,
     text()[:50] + text(): NO_FORMAT,
@@ -107,24 +113,30 @@ DEAD_LETTERS = {
     record(time=1e300): "bad time",
     record(time=99999999999999): "bad time",
     record(time={"a": 1}): "bad time",
-    record(path=None, request={"uri": "/"}): "no request or path",
+    record(path=None, request={"id": "/"}): "no request or path",
     record(path=None): "no request or path",
     record(status=200.5): "bad status",
     record(status=None): "bad status",
 }
 
 
-def parsed(spark, lines, dialect):
-    values = [line if line is None else line.encode(errors="surrogateescape") for line in lines]
+def parsed(spark, lines, dialect, w3c_fields=None):
+    def literal(text):
+        return "NULL" if text is None else f"X{text.encode(errors='surrogateescape').hex()!r}"
+
     rows = ", ".join(
-        f"({n}L, {'NULL' if v is None else f'X{v.hex()!r}'})" for n, v in enumerate(values)
+        f"({n}L, {literal(line)}, {literal((w3c_fields or {}).get(line))})"
+        for n, line in enumerate(lines)
     )
     records = spark.sql(
-        "SELECT X'ff' AS key, value, 0 AS partition, offset, now() AS timestamp "
-        f"FROM VALUES {rows} AS lines(offset, value)"
+        "SELECT X'ff' AS key, value, 0 AS partition, offset, now() AS timestamp, "
+        "array(named_struct('key', 'fields', 'value', binary(fields))) AS headers "
+        f"FROM VALUES {rows} AS lines(offset, value, fields)"
     )
     found = parse(records, dialect).selectExpr(
-        "*", "string(event_time) AS time", "hex(concat(source, path)) AS stored"
+        "*",
+        "string(event_time) AS time",
+        "hex(concat_ws('', source, path, host, map_keys(extra), map_values(extra))) AS stored",
     )
     found = found.drop("event_time", "line").collect()
     return {lines[row.offset]: row.asDict() for row in found}
@@ -132,6 +144,7 @@ def parsed(spark, lines, dialect):
 
 def mangled(count):
     chance, lines = Random(1), [line for line in EVENTS if len(line) < 300]
+    lines += [sample[-1] for sample, _ in SAMPLES.values()]
     for _ in range(count):
         line = chance.choice(lines)
         cut = chance.randrange(len(line))

@@ -98,3 +98,17 @@ def test_a_topic_whose_cleaning_would_lose_lines_is_refused(bootstrap, ending, p
 
     with pytest.raises(SetupError, match=f"has cleanup.policy={policy}"):
         topics.create()
+
+
+def test_each_line_has_its_number_and_the_fields_above_it_after_a_restart_too(topics, tmp_path):
+    log = tmp_path / "u_ex250301.log"
+    log.write_bytes(b"\xef\xbb\xbf#Fields: a  b\r\n1 2\r\n")
+    ship(topics, log)
+    with log.open("ab") as more:
+        more.write(b"3 4\r\n#Fields: c\r\n5\r\n")
+    ship(topics, log)
+
+    assert_becomes(
+        lambda: [[value for _, value in r.headers()] for r in records(topics, topics.lines)],
+        [[b"1", b"a b"], [b"2", b"a b"], [b"3", b"a b"], [b"4", b"c"], [b"5", b"c"]],
+    )

@@ -1,6 +1,7 @@
 """Watermarks, late events and the batch jobs."""
 
 import json
+import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from threading import Event
@@ -11,13 +12,15 @@ from confluent_kafka.admin import AdminClient
 
 from compat_tests.harness.waiting import assert_becomes, settled
 from spark_examples.preflight import SetupError
+from spark_examples.weblogs.__main__ import main
 from spark_examples.weblogs.backfill import Backfill, recount
 from spark_examples.weblogs.parsing import Dialect
 from spark_examples.weblogs.reconcile import reconcile
+from spark_examples.weblogs.results import read_windows
 from spark_examples.weblogs.shipper import Shipper
 from spark_examples.weblogs.stream import Stream
 from tests.pipeline import oracle
-from tests.pipeline.jobs import records
+from tests.pipeline.jobs import at, records
 
 pytestmark = [pytest.mark.slow, pytest.mark.full]
 
@@ -30,14 +33,13 @@ def ship(topics, *logs, partition=0):
     assert_becomes(lambda: bool(records(topics, topics.lines, partition)), end > 0)
 
 
-def stream(spark, topics, output, lines_per_batch=10_000):
-    assert Stream(topics, str(output), Dialect(), MINUTE, 10 * MINUTE, lines_per_batch, None).run(
-        spark
-    )
+def stream(spark, topics, output, lines_per_batch=10_000, window=MINUTE, **more):
+    timing = window, 10 * MINUTE, lines_per_batch, None
+    assert Stream(topics, str(output), Dialect(), *timing, **more).run(spark)
 
 
-def line_at(time, date="01/Mar/2025"):
-    return f'::1 - - [{date}:{time}:00 +0000] "GET / HTTP/1.1" 200 1\n'
+def line_at(minute, date="01/Mar/2025"):
+    return f'::1 - - [{date}:{minute}:00 +0000] "GET / HTTP/1.1" 200 1\n'
 
 
 def requests_by_minute(topics):
@@ -78,21 +80,82 @@ def test_late_events_are_kept_and_counted_and_can_be_recounted(spark, topics, tm
     assert requests_by_minute(topics) == {"12:00": 3, "12:55": 1, "13:00": 1}
 
 
-def test_a_batch_that_is_run_twice_counts_once(spark, topics, tmp_path):
+@pytest.mark.parametrize("was_listed", [False, True])
+def test_a_batch_that_is_run_twice_counts_once(spark, topics, tmp_path, was_listed):
     lines = oracle.write_log(tmp_path / "access.log", 2000)
     ship(topics, tmp_path / "access.log")
-    stream(spark, topics, tmp_path)
-    written = len(records(topics, topics.dead_letters))
-    # As if the driver had died after each sink's write, and before its own note of that.
-    for query in (tmp_path / "checkpoints").iterdir():
-        for note in [*(query / "commits").iterdir(), *(query / "offsets").glob("*1*")]:
-            note.unlink()
+    stream(spark, topics, tmp_path, lines_per_batch=1100)
+    # As if the driver had died just before the batch's last step, or just after it.
+    notes = ["checkpoints/events/commits"] + ["events/_spark_metadata"] * (not was_listed)
+    for note in (each for directory in notes for each in (tmp_path / directory).glob("*1*")):
+        note.unlink()
 
     stream(spark, topics, tmp_path)
 
-    assert len(records(topics, topics.dead_letters)) == 2 * written > 0
     oracle.check_outputs(spark, topics, tmp_path, lines)
     assert reconcile(spark, topics, str(tmp_path)).fault is None
+    assert rows_in_every_file(spark, tmp_path) == oracle.stored(spark, tmp_path / "events").total()
+
+
+def rows_in_every_file(spark, output):
+    """As a reader sees them that ignores Spark's list."""
+    return spark.read.parquet(*map(str, output.glob("events/*/*.parquet"))).count()
+
+
+def test_compaction_leaves_few_files_and_the_same_events(spark, topics, tmp_path):
+    lines, output = oracle.write_log(tmp_path / "access.log", 1200), tmp_path / "a b%20"
+    ship(topics, tmp_path / "access.log")
+
+    stream(spark, topics, output, lines_per_batch=120, compacts=True)
+
+    oracle.check_outputs(spark, topics, output, lines)
+    assert rows_in_every_file(spark, output) == oracle.stored(spark, output / "events").total()
+    assert len(list(output.glob("events/date=2025-02-28/*.parquet"))) == 1
+
+
+@pytest.mark.parametrize("idle_timeout", [None, timedelta(seconds=1)])
+def test_an_idle_partition_keeps_windows_open_until_its_timeout(
+    spark, topics, tmp_path, idle_timeout
+):
+    topics.create(partitions=2)
+    producer, now_ms = Producer(topics.for_client({})), int(time.time() * 1000)
+    for number, minute in enumerate(("12:00", "13:00", "12:00")):
+        shipped_ms = now_ms + number * 5000
+        producer.produce(topics.lines, line_at(minute), partition=0, timestamp=shipped_ms)
+    producer.flush()
+
+    stream(spark, topics, tmp_path, lines_per_batch=1, idle_timeout=idle_timeout)
+
+    assert requests_by_minute(topics) == {"12:00": 1 if idle_timeout else 2, "13:00": 1}
+
+
+def test_windows_of_another_kind_are_computed_from_the_events(spark, topics, tmp_path):
+    log = tmp_path / "access.log"
+    log.write_text("a.example " + line_at("12:00") + "b.example " + line_at("12:30"))
+    ship(topics, log)
+    stream(spark, topics, tmp_path)
+    with log.open("a") as more:
+        more.write("b.example " + line_at("12:40"))
+    ship(topics, log)
+
+    stream(spark, topics, tmp_path, window=60 * MINUTE, by_host=True)
+
+    by_host = {window.host: window.requests for window in read_windows(topics)}
+    assert by_host == {"a.example": 1, "b.example": 2}
+
+
+def test_reconcile_allows_for_what_has_expired(spark, topics, tmp_path):
+    (tmp_path / "access.log").write_text(line_at("12:00") + "\n" + line_at("13:00"))
+    ship(topics, tmp_path / "access.log")
+    stream(spark, topics, tmp_path)
+    retention = "--window-retention", "1s", "--dead-letter-retention", "1s"
+
+    assert main(["topics", *at(topics), *retention]) == 0
+    settled(lambda: not topics.latest(topics.windows) | topics.latest(topics.dead_letters))
+
+    outcome = reconcile(spark, topics, str(tmp_path))
+    assert (outcome.fault, outcome.expired_events, outcome.expired_dead_letters) == (None, 2, 1)
+    assert outcome.late_events == 0
 
 
 def test_windows_that_are_behind_do_not_pass_for_late_events(spark, topics, tmp_path):
@@ -119,7 +182,7 @@ def test_an_output_is_not_resumed_from_a_topic_that_was_made_anew(spark, topics,
         stream(spark, topics, tmp_path)
 
 
-def test_nothing_but_broken_lines_reconciles_too(spark, topics, tmp_path):
+def test_nothing_but_broken_lines_adds_up_and_fails(spark, topics, tmp_path):
     (tmp_path / "access.log").write_bytes(b"\xff\n" + b"\x01" * 100_000)
     ship(topics, tmp_path / "access.log")
 
@@ -127,6 +190,8 @@ def test_nothing_but_broken_lines_reconciles_too(spark, topics, tmp_path):
 
     outcome = reconcile(spark, topics, str(tmp_path))
     assert (outcome.fault, outcome.events, outcome.dead_letters.total()) == (None, 0, 2)
+    assert f"{tmp_path}/access.log:2: \\x01\\x01" in str(outcome)
+    assert outcome.verdict.startswith("TOO MANY REJECTS: 2 of 2 lines (100.0%)")
 
 
 def test_a_backfill_takes_a_range_of_offsets_or_of_times(spark, topics, tmp_path):

@@ -1,0 +1,1 @@
+"""What each server's log looks like. Nothing here needs Spark."""

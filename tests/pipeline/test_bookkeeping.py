@@ -1,0 +1,34 @@
+"""The stream's decisions that need no Spark."""
+
+from datetime import timedelta
+
+from spark_examples.weblogs.compaction import groups_to_merge
+from spark_examples.weblogs.progress import PartitionTimes, Progress
+from spark_examples.weblogs.storage import File
+
+
+def test_a_day_of_small_files_stays_a_few_and_each_is_rewritten_a_few_times():
+    files, rewritten, most = set(), 0, 0
+    for batch in range(8640):
+        files |= {File(f"events/date=1/{batch}-{n}", 4000, 0) for n in range(2)}
+        for group in groups_to_merge(files) if batch % 10 == 9 else ():
+            size = sum(each.size for each in group)
+            files = files - set(group) | {File(f"events/date=1/{batch}", size, 0)}
+            rewritten, most = rewritten + size, max(most, len(files))
+    assert most <= 12
+    assert rewritten <= 8 * sum(each.size for each in files)
+
+
+def test_the_watermark_follows_the_slowest_partition_that_is_not_idle_and_never_goes_back():
+    progress, delay = Progress(60, False), timedelta(seconds=10)
+    progress.note(0, PartitionTimes(newest_event=500, last_shipped=1000))
+    progress.note(1, PartitionTimes(newest_event=100, last_shipped=900))
+    marks = []
+    for partitions, timeout_s in ((3, None), (2, None), (3, 100), (3, 99), (3, None)):
+        progress = Progress.decode(progress.encode())
+        progress.advance_watermark(partitions, delay, timeout_s and timedelta(seconds=timeout_s))
+        marks.append(progress.watermark)
+    assert marks == [0, 90, 90, 90, 90]
+    progress.note(0, PartitionTimes(newest_event=400, last_shipped=1100))
+    progress.advance_watermark(3, delay, timedelta(seconds=99))
+    assert progress.watermark == 490
