@@ -1,6 +1,7 @@
 """Web logs through the shipper, a broker and Spark, on wirebroker and on Apache Kafka.
 
-Also the time of Spark's smallest batch read, which is mostly a wait for the broker.
+Also its CPU time beside the first release's, and the time of Spark's smallest batch read, which is
+mostly a wait for the broker.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from confluent_kafka import Producer
 
 from benchmarks.subjects import KAFKA, WIREBROKER, Subject, alone
+from compat_tests.harness.releases import first_spark_examples
 from compat_tests.harness.spark import connector_jars
 from spark_examples.connector import find_connector, local_session
 from spark_examples.weblogs.option_types import positive_number
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 BROKERS = (WIREBROKER, KAFKA)
-WHOLE_AIM, SMALL_READ_AIM = 1.0, 0.6
+WHOLE_AIM, SMALL_READ_AIM, CPU_AIM = 1.0, 0.6, 0.5
 _WARM_READS, _TIMED_READS = 5, 15
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -51,16 +53,20 @@ class Trip(NamedTuple):
         return self.ship.wall_s + self.stream.wall_s
 
     @property
+    def cpu_s(self) -> float:
+        return self.broker_cpu_s + self.ship.cpu_s + self.stream.cpu_s
+
+    @property
     def broker_share(self) -> float:
-        return self.broker_cpu_s / (self.broker_cpu_s + self.ship.cpu_s + self.stream.cpu_s)
+        return self.broker_cpu_s / self.cpu_s
 
 
-def weblogs(*arguments: object) -> Used:
-    """One command of the pipeline. Its CPU time includes its JVM's."""
+def weblogs(*arguments: object, source: Path | None = None) -> Used:
+    """One command of the pipeline, or of the one in `source`. Its CPU time includes its JVM's."""
     command = [sys.executable, "-m", "spark_examples.weblogs", *map(str, arguments)]
     started, cpu_s = time.perf_counter(), 0.0
     with tempfile.TemporaryFile("w+") as output:
-        job = subprocess.Popen(command, stdout=output, stderr=output, process_group=0)
+        job = subprocess.Popen(command, stdout=output, stderr=output, process_group=0, cwd=source)
         try:
             with suppress(ChildProcessError):
                 while True:  # The JVM outlives its parent by a moment, and is then our child.
@@ -77,12 +83,15 @@ def weblogs(*arguments: object) -> Used:
     return Used(wall_s, cpu_s)
 
 
-def trip(subject: Subject, topics: Topics, log: Path, output: Path) -> Trip:
+def trip(
+    subject: Subject, topics: Topics, log: Path, output: Path, source: Path | None = None
+) -> Trip:
     where = "--bootstrap-servers", topics.bootstrap_servers, "--name", topics.name
     subject.settle()
     start = subject.clock()
-    shipping = weblogs("ship", log, *where)
-    streaming = weblogs("stream", "--once", "--output", output, "--jars", connector_jars(), *where)
+    shipping = weblogs("ship", log, *where, source=source)
+    options = "--once", "--output", output, "--jars", connector_jars()
+    streaming = weblogs("stream", *options, *where, source=source)
     return Trip(shipping, streaming, subject.cost_since(start).cpu_s)
 
 
@@ -137,6 +146,15 @@ def table(lines: int, trips: Mapping[str, Sequence[Trip]], reads: Mapping[str, f
     )
 
 
+def beside_first_release(trips: Sequence[Trip], first: Trip) -> str:
+    cpu_s = statistics.median(each.cpu_s for each in trips)
+    ratio = cpu_s / first.cpu_s
+    return (
+        f"All CPU time on wirebroker: {cpu_s:.0f} s, and {first.cpu_s:.0f} s with the first "
+        f"release's pipeline: {ratio:.2f}, aim ≤ {CPU_AIM}{' **missed**' * (ratio > CPU_AIM)}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipeline", description=__doc__)
     parser.add_argument("--lines", type=positive_number, default=10_000_000)
@@ -158,6 +176,8 @@ def main() -> None:
                 to_check.append((topics, output))
                 print(f"{subject.name} took {done.wall_s:.0f} s", file=sys.stderr)
                 os.sync()
+        topics, output = Topics(_address(subjects[0]), "first"), top / "first"
+        first = trip(subjects[0], topics, log, output, first_spark_examples())
         # Only now, so that its JVM is not beside the timed ones.
         spark = running.enter_context(local_session("bench", find_connector(connector_jars())))
         configure(spark).sparkContext.setLogLevel("ERROR")
@@ -166,6 +186,7 @@ def main() -> None:
             if outcome.fault or outcome.lines != options.lines:
                 raise SystemExit(f"{output.name}:\n{outcome}")
         print(table(options.lines, trips, small_reads(spark, subjects)))
+        print(beside_first_release(trips[WIREBROKER], first))
 
 
 if __name__ == "__main__":

@@ -1,37 +1,29 @@
 """An output that the first release has written is resumed."""
 
-import shutil
-import subprocess
 import sys
 
 import pytest
 
+from compat_tests.harness.releases import first_spark_examples
 from compat_tests.harness.spark import connector_jars
 from spark_examples.weblogs.reconcile import reconcile
 from tests.pipeline import oracle
-from tests.pipeline.jobs import ROOT, Job, at
+from tests.pipeline.jobs import Job, at
 from tests.pipeline.test_stream import line_at, ship, stream
 
 pytestmark = [pytest.mark.slow, pytest.mark.full, pytest.mark.timeout(1200)]
 
-FIRST_RELEASE = "19d801c"
-ONLY_READ_NOW = "shop.example " + line_at("00:30").strip()
+ONLY_READ_NOW = "shop.example " + line_at("00:00").strip()
 
 
-@pytest.fixture(scope="module")
-def first_release(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("release")
-    archive = "git", "archive", "-o", directory / "source.tar", FIRST_RELEASE, "spark_examples"
-    subprocess.run(archive, cwd=ROOT, check=True)
-    shutil.unpack_archive(directory / "source.tar", directory)
+def first_release(*arguments):
+    directory = first_spark_examples()
     program = sys.executable, directory / "spark_examples/weblogs/__main__.py"
-    return lambda *arguments: Job(*arguments, program=program, PYTHONPATH=str(directory)).finish()
+    Job(*arguments, program=program, PYTHONPATH=str(directory)).finish()
 
 
 @pytest.mark.parametrize("behind", ["dead-letters", "events"])
-def test_it_is_resumed_whichever_of_its_queries_was_behind(
-    spark, topics, tmp_path, first_release, behind
-):
+def test_it_is_resumed_whichever_of_its_queries_was_behind(spark, topics, tmp_path, behind):
     log, output = tmp_path / "access.log", tmp_path / "out"
     lines = oracle.write_log(tmp_path / "all", 3000)
     lines.insert(1900, ONLY_READ_NOW)
