@@ -298,3 +298,14 @@ def test_subscriptions_that_agree_again_are_no_finding(start, consumer_of):
     poll_until(lambda _: codes(cluster) == ["different-subscriptions"], *members)
     members[1].subscribe(["t", "u"])
     poll_until(lambda _: not codes(cluster), *members)
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_running_consumer_that_keeps_leaving_is_a_rebalance_loop(start, consumer_of, protocol):
+    cluster = start(topics={"t": 1}, config={"group.consumer.assignment.interval.ms": 0})
+    consumer = consumer_of(cluster, group_protocol=protocol)
+    for count in range(1, 5):
+        assert codes(cluster) == []
+        reading(consumer, 0).unsubscribe()
+        poll_until(lambda _, n=count: len(cluster.group_history()) == 2 * n, consumer)
+    assert "left it and joined again 3 times" in cluster.findings()[0].message

@@ -97,6 +97,7 @@ def test_a_commit_meets_the_action(start, consumer_of, action, error):
         ({"delay_ms": 1, "after": -1}, "after is a whole number"),
         ({"delay_ms": 1, "rate": 0}, "rate is the share"),
         ({"delay_ms": 1, "rate": 50}, "rate is the share"),
+        ({"delay_ms": 1, "seed": 3}, "give a rate below 1"),
         ({"drop": "request", "applied": True}, 'use drop="response"'),
         ({"applied": True}, "needs an error"),
         ({"action": "evict"}, "Did you mean 'evict-member'"),

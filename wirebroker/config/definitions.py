@@ -44,8 +44,8 @@ OUR_SETTINGS: Final[tuple[Row, ...]] = (
 )
 
 _STRATEGIES: Final = tuple(
-    f"io.confluent.kafka.serializers.subject.{each}NameStrategy"
-    for each in ("Topic", "Record", "TopicRecord")
+    f"io.confluent.kafka.serializers.subject.{each}"
+    for each in ("TopicNameStrategy", "RecordNameStrategy", "TopicRecordNameStrategy")
 )
 # Confluent Platform's. Apache Kafka has none, so they are described only where they are set.
 SCHEMA_VALIDATION: Final[tuple[Row, ...]] = (

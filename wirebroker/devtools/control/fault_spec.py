@@ -150,6 +150,8 @@ def _check_trigger(fault: FaultSpec) -> None:
     _check_number("seed", fault.seed, 0, 2**63 - 1)
     if fault.after is None or fault.seed is None:
         raise invalid("after and seed are whole numbers, not None.")
+    if fault.seed and fault.rate == 1:
+        raise invalid("seed picks the requests that a rate hits: give a rate below 1 too.")
     if type(fault.rate) not in (int, float) or not 0 < fault.rate <= 1:
         raise invalid(
             f"rate is the share of matches to hit, above 0 and up to 1: not {fault.rate!r}."

@@ -110,6 +110,11 @@ class Rereads:
     count: int
 
 
+class Rejoin(NamedTuple):
+    client_id: str
+    time_ms: int
+
+
 class Observations:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
@@ -125,4 +130,5 @@ class Observations:
         self.commits = BoundedDict[tuple[str, Place], Commit](MAX_PARTITIONS)  # With the group.
         self.skips = BoundedDict[tuple[str, Place], Skip](MAX_ENTRIES)
         self.rereads = BoundedDict[tuple[Place, str], Rereads](MAX_ENTRIES)  # With the family.
+        self.rejoins = BoundedDict[str, deque[Rejoin]](MAX_ENTRIES)  # By group.
         self.auto_created: deque[tuple[str, str]] = deque(maxlen=100)  # A topic, and who asked.

@@ -11,6 +11,7 @@ from wirebroker.devtools.control.diagnostics.connections import Connections
 from wirebroker.devtools.control.diagnostics.consume_recorder import ConsumeRecorder, LogRange
 from wirebroker.devtools.control.diagnostics.observations import Observations
 from wirebroker.devtools.control.diagnostics.produce_recorder import FENCED, ProduceRecorder
+from wirebroker.devtools.control.diagnostics.rejoin_recorder import RejoinRecorder
 from wirebroker.devtools.control.error_replies import error_codes_in
 from wirebroker.devtools.control.interceptor import OnReply
 from wirebroker.devtools.control.request_log import KEPT_CHARACTERS
@@ -19,9 +20,12 @@ from wirebroker.metadata.image import MetadataImage
 from wirebroker.protocol.messages import (
     add_offsets_to_txn,
     add_partitions_to_txn,
+    consumer_group_heartbeat,
     end_txn,
     fetch,
     init_producer_id,
+    join_group,
+    leave_group,
     metadata,
     offset_commit,
     offset_fetch,
@@ -46,12 +50,16 @@ class Recorder:
         self.seen = seen = Observations(self._clock)
         connections = Connections(seen)
         consumers = ConsumeRecorder(seen, connections, self._log_range)
+        rejoins = RejoinRecorder(seen)
         self._handlers: Mapping[type, _Handler] = {
             produce.Request: ProduceRecorder(seen, connections).on_request,
             fetch.Request: consumers.on_fetch,
             offset_fetch.Request: consumers.on_offset_fetch,
             offset_commit.Request: consumers.on_commit,
             txn_offset_commit.Request: consumers.on_commit,
+            join_group.Request: rejoins.on_join,
+            leave_group.Request: rejoins.on_leave,
+            consumer_group_heartbeat.Request: rejoins.on_heartbeat,
             metadata.Request: self._on_metadata,
             init_producer_id.Request: self._on_init_producer_id,
             add_partitions_to_txn.Request: self._on_transaction_step,

@@ -11,7 +11,7 @@ def find(evidence: Evidence) -> Iterator[tuple[str, str]]:
     for run in evidence.seen.short_consumers.values():
         if run.most >= _IN_A_ROW:
             message = (
-                f"It made {run.most} consumers in a row, each of which fetched briefly and closed. "
+                f"It made over {run.most} consumers in a row, each of which soon closed. "
                 "Each pays for connections, and in a group for two rebalances. Keep one consumer, "
                 "and poll it in a loop."
             )

@@ -10,8 +10,8 @@ def find(evidence: Evidence) -> Iterator[tuple[str, str]]:
         if record.unequal:
             first, other, _ = record.unequal
             message = (
-                f"In group {group!r} it subscribed to {list(other.topics)}, and client "
-                f"{first.client_id!r} to {list(first.topics)}. Each restart of one rebalances the "
+                f"In group {group!r} it subscribed to {list(other.topics)}, and another member, "
+                f"{first.client_id!r}, to {list(first.topics)}. Each restart of one rebalances the "
                 "other. Give each application its own group.id."
             )
             yield other.client_id, message

@@ -1,11 +1,15 @@
 """A group's members keep leaving and coming back."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from wirebroker.coordinator.groups.rebalances import Reason
 from wirebroker.devtools.control.coordinators import BY_A_FAULT
 from wirebroker.devtools.control.diagnostics.findings.finding import Evidence
 from wirebroker.devtools.control.diagnostics.group_history import GroupEvent
+from wirebroker.devtools.control.diagnostics.observations import Rejoin
+
+_EventT = TypeVar("_EventT", GroupEvent, Rejoin)
 
 _WINDOW_MS = 15 * 60_000  # Three times the default max.poll.interval.ms.
 _RETURNS, _TIMEOUTS_IN_A_LOOP = 5, 3
@@ -19,7 +23,15 @@ def find(evidence: Evidence) -> Iterator[tuple[str, str]]:
         usual = max(_RETURNS, 2 * max((each.members or 0 for each in record.events), default=0) + 1)
         returns = list(_returns(record.events))
         timeouts = [each for each in returns if each.reason in _TIMEOUTS]
-        if loop := _densest(timeouts, _TIMEOUTS_IN_A_LOOP) or _densest(returns, usual):
+        if rejoins := _densest(list(evidence.seen.rejoins.get(group, ())), _TIMEOUTS_IN_A_LOOP):
+            message = (
+                f"Group {group!r} rebalanced over and over: a running consumer left it and joined "
+                f"again {len(rejoins)} times, as one does that has not polled within "
+                "max.poll.interval.ms. Raise that or process less in each poll, and do not "
+                "unsubscribe to pause."
+            )
+            yield rejoins[-1].client_id, message
+        elif loop := _densest(timeouts, _TIMEOUTS_IN_A_LOOP) or _densest(returns, usual):
             last, seconds = loop[-1], (loop[-1].time_ms - loop[0].time_ms) / 1000
             detail = f" ({last.detail!r})" if last.detail else ""
             message = (
@@ -46,7 +58,7 @@ def _returns(events: Iterable[GroupEvent]) -> Iterator[GroupEvent]:
             yield event
 
 
-def _densest(events: Sequence[GroupEvent], least: int) -> Sequence[GroupEvent]:
+def _densest(events: Sequence[_EventT], least: int) -> Sequence[_EventT]:
     windows = (
         [each for each in events[start:] if each.time_ms - first.time_ms <= _WINDOW_MS]
         for start, first in enumerate(events)
