@@ -41,6 +41,7 @@ def test_a_failure_is_shrunk_explained_and_reproduced(tmp_path):
     assert "from 3 to 1, the faults failed it again in 4 of 4 repeats" in output
     assert "Produce request 3 was applied, and its reply was lost (client 'shop')." in output
     assert "stored-twice: A retry stored duplicates in t-0" in output
+    assert "a retry can duplicate or reorder it" in output
     [call] = re.findall(r"kafka\.faults\.add\(.*\)", output)
     assert "1 failed" in run_pytest(tmp_path, source.replace("pass\n", call + "\n"))
     [flag] = set(re.findall(r"--kafka-chaos-seed=\d+", output))
@@ -250,6 +251,15 @@ def test_a_producer_that_commits_offsets_loses_replies_only_among_several_broker
     assert {s.needs_brokers for s in schedules if any(each.drop for each in s.faults)} == {True}
     assert not any(each.needs_brokers for each in schedules[::2])
     assert not plan(TRAFFIC, 1, has_brokers=True).needs_brokers
+
+
+def test_aiokafka_gets_no_restart_and_no_rebalance_beside_a_leader_move():
+    def kinds(traffic):
+        return {plan(traffic, seed, has_brokers=True).kind for seed in range(1, 999)}
+
+    left_out = kinds(TRAFFIC) - kinds(TRAFFIC._replace(has_aiokafka_consumer=True))
+    assert {"rolling restart", "leader move and evicted member"} <= left_out
+    assert not {"leader move", "evicted member"} & left_out
 
 
 def searched(has_failed):

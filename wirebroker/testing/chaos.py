@@ -201,13 +201,15 @@ def _story(failure: Failure[_Run], calm: _Run, keywords: Mapping[str, Any]) -> s
     schedule, faults, run = failure.schedule, failure.shrunk.faults, failure.run
     known = {each.code for each in calm.findings}
     causes = [f"{each.code}: {each.message}" for each in run.findings if each.code not in known]
+    # Findings see a write's duplicates, but not its order or its loss.
+    unexplained = [each for each in faults if not causes or each.api == "Produce"]
     marker = [f"@pytest.mark.kafka(brokers={_BROKERS})"]
     needs_marker = failure.shrunk.needs_brokers and "brokers" not in keywords
     parts = {
         "What happened": [
             f"{each.description} (client {each.client_id!r})." for each in run.events
         ],
-        "Likely cause": causes[:2] or list(dict.fromkeys(map(wording.usual_cause, faults))),
+        "Likely cause": [*causes[:2], *dict.fromkeys(map(wording.usual_cause, unexplained))],
         "To reproduce it, begin the test with": marker * needs_marker
         + list(map(wording.as_call, faults)),
     }

@@ -14,13 +14,19 @@ def kinds_for(traffic: Traffic) -> Iterator[Kind]:
             # When librdkafka loses its only broker it bootstraps again, but keeps the old broker
             # as the group's coordinator, and send_offsets_to_transaction never returns.
             kind = kind._replace(needs_brokers=True)
-        if traffic.may_commit_on_close:
-            # aiokafka does not look for its coordinator while it stops, and retries forever.
-            kind = kind._replace(faults=[f for f in kind.faults if not _hides_coordinator(f)])
+        if traffic.has_aiokafka_consumer:
+            kind = kind._replace(faults=[f for f in kind.faults if not _breaks_stop(f)])
         yield kind
 
 
-def _hides_coordinator(fault: FaultSpec) -> bool:
+def can_mix(traffic: Traffic, kind: Kind, other: Kind) -> bool:
+    """After a rebalance, aiokafka asks a partition's old leader for its offsets for minutes."""
+    return not (traffic.has_aiokafka_consumer and kind.name == "leader move" and other.needs_group)
+
+
+def _breaks_stop(fault: FaultSpec) -> bool:
+    """aiokafka's stop() retries its last commit forever without looking for the coordinator, and
+    raises CancelledError if a fetch's connection has just closed."""
     if fault.action == "rolling-restart":
         return True
     if fault.action == "move-coordinator":

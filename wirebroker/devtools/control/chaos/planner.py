@@ -12,7 +12,7 @@ from random import Random
 from typing import NamedTuple
 
 from wirebroker.devtools.control.chaos.catalogue import Kind, persisting
-from wirebroker.devtools.control.chaos.client_bugs import kinds_for
+from wirebroker.devtools.control.chaos.client_bugs import can_mix, kinds_for
 from wirebroker.devtools.control.chaos.traffic import Stream, Traffic
 from wirebroker.devtools.control.fault_spec import FaultSpec, needs_all_acks
 
@@ -47,7 +47,8 @@ def plan(traffic: Traffic, seed: int, *, has_brokers: bool) -> Schedule | None:
         faults = [persisting(aimed[0]), *aimed[1:]] if turn else aimed
         return Schedule(seed, kind.name, faults, kind.needs_brokers)
     random = Random(seed)
-    other = random.choice([each for each in kinds if not each.needs_brokers] or kinds)
+    others = [each for each in kinds if not each.needs_brokers and can_mix(traffic, kind, each)]
+    other = random.choice(others or [kind])
     drawn = [_drawn(traffic, each, random) for each in (kind, other)]
     name = " and ".join(dict.fromkeys((kind.name, other.name)))
     return Schedule(seed, name, drawn, kind.needs_brokers or other.needs_brokers)

@@ -12,7 +12,7 @@ from wirebroker.protocol.schema import ApiRequest, Message
 
 _APIS = {fault.api for kind in KINDS for fault in kind.faults}
 _JOINS = ("JoinGroup", "ConsumerGroupHeartbeat", "ShareGroupHeartbeat", "StreamsGroupHeartbeat")
-_AIOKAFKA_COMMIT_VERSION = 3  # It does not name itself, and other clients send later versions.
+_AIOKAFKA_COMMIT_VERSION = 3
 _MAX_STREAMS, _MAX_POSITIONS = 200, 256
 
 
@@ -29,25 +29,23 @@ class Stream(NamedTuple):
 class Traffic(NamedTuple):
     streams: list[Stream]
     has_group: bool
-    may_commit_on_close: bool = False  # A consumer that looks like aiokafka's committed, then left.
+    has_aiokafka_consumer: bool = False
 
 
 class TrafficRecorder:
     def __init__(self) -> None:
-        self._has_group = self._has_old_commit = self._may_commit_on_close = False
+        self._has_group = self._has_aiokafka_consumer = False
         self._counts = Counter[str]()
         self._streams: dict[tuple[object, ...], Stream] = {}
 
     @property
     def traffic(self) -> Traffic:
-        return Traffic(list(self._streams.values()), self._has_group, self._may_commit_on_close)
+        return Traffic(list(self._streams.values()), self._has_group, self._has_aiokafka_consumer)
 
     def on_request(self, context: RequestContext, request: ApiRequest[Any]) -> OnReply | None:
         api = request.NAME
         self._has_group |= api in _JOINS
-        if api == "OffsetCommit":
-            self._has_old_commit |= context.version <= _AIOKAFKA_COMMIT_VERSION
-        self._may_commit_on_close |= api == "LeaveGroup" and self._has_old_commit
+        self._has_aiokafka_consumer |= _is_aiokafka_consumer(context, api)
         if api not in _APIS:
             return None
         position = self._counts[api]
@@ -78,6 +76,13 @@ class TrafficRecorder:
             if len(positions) == _MAX_POSITIONS:
                 _thin(positions)
             positions.append(position)
+
+
+def _is_aiokafka_consumer(context: RequestContext, api: str) -> bool:
+    """It names itself only in its default client id. Most others commit with a later version."""
+    if api == "OffsetCommit":
+        return context.version <= _AIOKAFKA_COMMIT_VERSION
+    return api == "Fetch" and context.client_id.startswith("aiokafka")
 
 
 def _thin(positions: list[int]) -> None:
