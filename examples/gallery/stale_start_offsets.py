@@ -51,5 +51,7 @@ def _count(
                 # In a real database, one transaction does both.
                 database.votes[message.value()] += 1
                 database.offsets[message.partition() or 0] = (message.offset() or 0) + 1
+            if database.offsets and consumer.assignment():  # It has none while it rejoins.
+                offsets = [TopicPartition("votes", *each) for each in database.offsets.items()]
                 with suppress(KafkaException):  # Kafka's copy only shows the lag.
-                    consumer.commit(message=message, asynchronous=False)
+                    consumer.commit(offsets=offsets, asynchronous=False)
