@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.testing.clients import poll_until, producer_of, send, values_of
+from tests.testing.clients import poll_until, producer_of, raw_client, send, values_of
+from wirebroker.protocol.messages import metadata
 from wirebroker.testing import ClusterError
 
 
@@ -67,7 +68,9 @@ def test_a_leader_moves_just_before_a_produce(start, action):
     assert values_of(cluster, "t") == [b"a", b"b", b"c"]
     brokers = [each.broker for each in cluster.requests if each.api == "Produce"]
     assert brokers[0] == before
-    assert len(set(brokers)) > 1
+    # After a rolling restart the first leader may lead again, but in a later epoch.
+    (topic,) = raw_client(cluster).call(metadata.Request(None)).topics
+    assert topic.partitions[0].leader_epoch > 0
 
 
 @pytest.mark.slow
