@@ -41,7 +41,7 @@ def parse(records: DataFrame, dialect: Dialect) -> DataFrame:
             "forwarded_for": _forwarded_for(),
         }
     )
-    typed = with_latency(timed.withColumn("target", _target()), dialect).select(
+    return with_latency(timed.withColumn("target", _target()), dialect).select(
         "event_time",
         _client().alias("client"),
         given("user").alias("user"),
@@ -60,10 +60,8 @@ def parse(records: DataFrame, dialect: Dialect) -> DataFrame:
         _extra(dialect).alias("extra"),
         sql.expr("try_cast(line_number AS BIGINT)").alias("line_number"),
         "line",
-        _reason().alias("found_reason"),
+        _reason().alias("reason"),
     )
-    # The optimiser cannot move a filter past explode, where it would parse each line again.
-    return typed.withColumn("reason", sql.explode(sql.array("found_reason"))).drop("found_reason")
 
 
 def _header(records: DataFrame, name: str) -> Column:

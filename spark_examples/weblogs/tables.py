@@ -41,7 +41,7 @@ def configure(spark: SparkSession) -> SparkSession:
 
 
 def events(parsed: DataFrame) -> DataFrame:
-    clean = parsed.where(sql.col("reason").isNull()).drop("reason", "line")
+    clean = _parsed_once(parsed).where(sql.col("reason").isNull()).drop("reason", "line")
     return clean.withColumn("date", sql.to_date("event_time"))
 
 
@@ -55,11 +55,17 @@ def read_files(spark: SparkSession, paths: list[str], columns: str = EVENT_COLUM
 
 
 def dead_letters(parsed: DataFrame) -> DataFrame:
-    return parsed.where(sql.col("reason").isNotNull()).select(
+    dead = _parsed_once(parsed).where(sql.col("reason").isNotNull())
+    return dead.select(
         *("partition", "offset", "source", "shipped_at", "reason"),
         readable_line().alias("line"),
         "line_number",
     )
+
+
+def _parsed_once(parsed: DataFrame) -> DataFrame:
+    """The optimiser cannot move a filter past explode, where it would parse each line again."""
+    return parsed.withColumn("reason", sql.explode(sql.array("reason")))
 
 
 def readable_line() -> Column:
