@@ -153,6 +153,33 @@ def test_no_way_of_writing_a_test_hides_a_failure_or_turns_chaos_off_in_silence(
 
 
 @pytest.mark.slow
+@pytest.mark.full
+def test_auto_commit_with_a_sink_that_keeps_repeats_is_found(tmp_path):
+    source = """
+    import confluent_kafka, pytest
+
+    @pytest.mark.parametrize("drops_repeats", [False, True])
+    def test_it(kafka, drops_repeats):
+        values, sink = [b"a", b"b", b"c"], []
+        for value in values:
+            kafka.produce("t", value)
+        consumer = confluent_kafka.Consumer({
+            "bootstrap.servers": kafka.bootstrap_servers, "group.id": "g",
+            "auto.offset.reset": "earliest",
+        })
+        consumer.subscribe(["t"])
+        while len(set(sink)) < 3:
+            if (message := consumer.poll(0.1)) is not None and not message.error():
+                sink.append(message.value())
+        consumer.close()
+        assert (list(dict.fromkeys(sink)) if drops_repeats else sink) == values
+    """
+    output = run_pytest(tmp_path, source, "--kafka-chaos=14")
+    assert re.search(r"\[False\]: failed under schedule .* evicted while reading", output)
+    assert "[True]: passed 14 schedules" in output
+
+
+@pytest.mark.slow
 def test_recovery_removes_a_member_that_could_not_leave_and_no_quiet_one(start, consumer_of):
     cluster = start(topics={"t": 1})
     faults = [FaultSpec("LeaveGroup", error="NOT_COORDINATOR")]
@@ -280,14 +307,14 @@ def test_a_failure_that_no_fault_preceded_is_not_counted_as_a_repeat():
     outcomes = iter([Outcome(True, faults, "first"), Outcome(False, [], "calm")])
     result = search([Schedule(1, "a", faults)], lambda _: next(outcomes, Outcome(True, [], "")))
     assert result.failure is None
-    assert "failed once under seed 1" in result.notes[0]
+    assert [schedule.seed for schedule, _ in result.unrepeated] == [1]
 
 
 def test_a_failure_that_does_not_come_again_is_only_noted():
     results = iter([True])
     result = searched(lambda _: next(results, False))
     assert (result.schedules, result.failure) == (2, None)
-    assert "failed once under seed 1" in result.notes[0]
+    assert [schedule.seed for schedule, _ in result.unrepeated] == [1]
     assert searched(lambda _: True).failure.fails_calmly
 
 

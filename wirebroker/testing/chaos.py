@@ -1,10 +1,12 @@
 """Runs one pytest test calmly and then under fault schedules, and reports it as one test."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from itertools import count as count_from
-from itertools import islice
+from itertools import islice, starmap
+from threading import Timer
 from typing import Any
 
 import pytest
@@ -29,6 +31,7 @@ from wirebroker.testing.errors import ClusterError
 from wirebroker.testing.plugin import CHAOS_NOTE, CHAOS_RUN
 
 _BROKERS = 3  # For the schedules that move leaders, unless the test names a count.
+_HANG_S = 60
 
 
 class _Run:
@@ -118,7 +121,8 @@ def _search(
 
     def run(trial: Trial) -> Outcome[_Run]:
         nonlocal skips
-        outcome = run_trial(item, trial)
+        with _naming_a_hang(item, trial, _HANG_S + 5 * sum(each.duration for each in calm.reports)):
+            outcome = run_trial(item, trial)
         skips += outcome.run.was_skipped
         return outcome
 
@@ -133,6 +137,21 @@ def _search(
         return reports, f"{summary}\n{story}"
     _explain(failed, story)
     return reports, summary
+
+
+@contextmanager
+def _naming_a_hang(item: pytest.Item, trial: Trial, seconds: float) -> Iterator[None]:
+    """A client that hangs in C cannot be interrupted, so there may never be a report."""
+    calls = "".join(f"    {wording.as_call(each)}\n" for each in trial.faults)
+    text = f"\n{item.nodeid} has run for {seconds:.0f} s under these faults:\n{calls}"
+    with open(os.dup(2), "w") as stderr:  # Taken now, while pytest does not capture it.
+        timer = Timer(seconds, lambda: print(text, file=stderr, flush=True))
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
 
 def _is_failure(report: pytest.TestReport) -> bool:
@@ -192,7 +211,17 @@ def _summary(result: Result[_Run]) -> str:
         said = "flaky: it also fails with no fault."
     else:
         said = f"failed under schedule {failure.number} ({failure.schedule.kind})."
-    return " ".join([said, *result.notes])
+    return "\n".join([" ".join([said, *result.notes]), *starmap(_once, result.unrepeated)])
+
+
+def _once(schedule: planner.Schedule, run: _Run) -> str:
+    details = next((each.longreprtext for each in run.reports if _is_failure(each)), "")
+    errors = [line for line in details.splitlines() if line.startswith("E ")]
+    head = (
+        f"  It failed once with --kafka-chaos-seed={schedule.seed}, and not in {REPEATS} repeats:"
+    )
+    lines = [*(f"{each.description}." for each in run.events), *errors[:3]]
+    return "\n    ".join([head, *lines])
 
 
 def _story(failure: Failure[_Run], calm: _Run, keywords: Mapping[str, Any]) -> str:
@@ -203,19 +232,22 @@ def _story(failure: Failure[_Run], calm: _Run, keywords: Mapping[str, Any]) -> s
     causes = [f"{each.code}: {each.message}" for each in run.findings if each.code not in known]
     # Findings see a write's duplicates, but not its order or its loss.
     unexplained = [each for each in faults if not causes or each.api == "Produce"]
+    apis = {each.api for each in calm.traffic.streams}
+    usual = (wording.usual_cause(each, apis) for each in unexplained)
     marker = [f"@pytest.mark.kafka(brokers={_BROKERS})"]
     needs_marker = failure.shrunk.needs_brokers and "brokers" not in keywords
     parts = {
         "What happened": [
             f"{each.description} (client {each.client_id!r})." for each in run.events
         ],
-        "Likely cause": [*causes[:2], *dict.fromkeys(map(wording.usual_cause, unexplained))],
+        "Likely cause": [*causes[:2], *dict.fromkeys(usual)],
         "To reproduce it, begin the test with": marker * needs_marker
         + list(map(wording.as_call, faults)),
     }
+    which = f"Shrunk from {len(schedule.faults)} to {len(faults)}, the"
     lines = [
-        f"It passed calmly, and failed under schedule {failure.number} ({schedule.kind}). Shrunk "
-        f"from {len(schedule.faults)} to {len(faults)}, the faults failed it again in "
+        f"It passed calmly, and failed under schedule {failure.number} ({schedule.kind}). "
+        f"{which if len(faults) < len(schedule.faults) else 'The'} faults failed it again in "
         f"{failure.reproduced} of {REPEATS} repeats."
     ]
     for title, items in parts.items():

@@ -18,6 +18,7 @@ from wirebroker.devtools.control.fault_spec import FaultSpec, needs_all_acks
 
 # These find the most, so each round has them twice.
 _TWICE = ("evicted member", "retriable error")
+_PAST_A_HEARTBEAT_MS = 3500  # Clients' default interval is 3 s.
 
 
 class Schedule(NamedTuple):
@@ -39,7 +40,12 @@ def plan(traffic: Traffic, seed: int, *, has_brokers: bool) -> Schedule | None:
     if not kinds:
         return None
     one_round = [*kinds, *(kind for kind in kinds if kind.name in _TWICE)]
-    rounds, place = divmod(seed - 1, len(one_round))
+    number = seed - 1
+    if number >= len(one_round) and (faults := _eviction_while_reading(traffic)):
+        if number == len(one_round):
+            return Schedule(seed, "member evicted while reading", faults)
+        number -= 1
+    rounds, place = divmod(number, len(one_round))
     kind = one_round[place]
     turn = rounds * one_round.count(kind) + (place >= len(kinds))
     aimed = _aimed(traffic, kind)[turn * kind.at_once :][: kind.at_once]
@@ -52,6 +58,20 @@ def plan(traffic: Traffic, seed: int, *, has_brokers: bool) -> Schedule | None:
     drawn = [_drawn(traffic, each, random) for each in (kind, other)]
     name = " and ".join(dict.fromkeys((kind.name, other.name)))
     return Schedule(seed, name, drawn, kind.needs_brokers or other.needs_brokers)
+
+
+def _eviction_while_reading(traffic: Traffic) -> list[FaultSpec]:
+    """For a consumer that commits only on a timer or as it closes, and so hears of an eviction
+    only at its next heartbeat. A test would be over by then, unless the next records are late."""
+    commits = [each for each in traffic.streams if each.api == "OffsetCommit"]
+    fetches = [each for each in traffic.streams if each.api == "Fetch"]
+    if not (traffic.has_group and fetches and any(len(each.positions) <= 2 for each in commits)):
+        return []
+    first = fetches[0].positions[0]
+    return [
+        FaultSpec("Fetch", action="evict-member", applied=True, max_bytes=1, after=first, times=1),
+        FaultSpec("Fetch", delay_ms=_PAST_A_HEARTBEAT_MS, applied=True, after=first + 1, times=1),
+    ]
 
 
 def _streams(traffic: Traffic, fault: FaultSpec) -> list[Stream]:

@@ -36,6 +36,7 @@ class Result(NamedTuple, Generic[RunT]):
     schedules: int
     failure: Failure[RunT] | None
     notes: list[str]
+    unrepeated: list[tuple[Schedule, RunT]]  # These failed once, and never again.
 
 
 Run = Callable[[Trial], Outcome[RunT]]
@@ -43,6 +44,7 @@ Run = Callable[[Trial], Outcome[RunT]]
 
 def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
     tried, misses, notes, may_add_brokers = 0, 0, list[str](), True
+    unrepeated: list[tuple[Schedule, RunT]] = []
     for schedule in schedules:
         trial = Trial(schedule.faults, schedule.needs_brokers)
         if trial.needs_brokers and not may_add_brokers:
@@ -54,7 +56,7 @@ def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
         if (control := run(trial._replace(faults=()))).has_failed:
             if not trial.needs_brokers:
                 failure = Failure(schedule, tried, Trial((), False), 0, control.run, True)
-                return Result(tried, failure, notes)
+                return Result(tried, failure, notes, unrepeated)
             notes.append("It fails on three brokers with no fault, so no broker was moved.")
             may_add_brokers = False
             continue
@@ -64,14 +66,12 @@ def search(schedules: Iterable[Schedule], run: Run[RunT]) -> Result[RunT]:
         repeats = [each for each in (rerun(shrunk) for _ in range(REPEATS)) if each.has_failed]
         if repeats or last is not outcome.run:
             last = repeats[-1].run if repeats else last
-            return Result(tried, Failure(schedule, tried, shrunk, len(repeats), last), notes)
-        notes.append(
-            f"It failed once under seed {schedule.seed} ({schedule.kind}), and not in {REPEATS} "
-            "repeats."
-        )
+            failure = Failure(schedule, tried, shrunk, len(repeats), last)
+            return Result(tried, failure, notes, unrepeated)
+        unrepeated.append((schedule, outcome.run))
     if misses:
         notes.append(f"In {misses} of them no fault met a request.")
-    return Result(tried, None, notes)
+    return Result(tried, None, notes, unrepeated)
 
 
 def _only_with_a_hit(run: Run[RunT]) -> Run[RunT]:

@@ -1,5 +1,7 @@
 """Says what a fault does, and which mistake it usually reveals."""
 
+from collections.abc import Set
+
 from wirebroker.devtools.control.fault_spec import FaultSpec
 
 _ACTIONS = {
@@ -23,6 +25,10 @@ _REDELIVERY = (
     "(within the transaction, if there is one), expect a commit to fail, make side effects "
     "idempotent, drop a partition's state when it is revoked or lost, and load it afresh when it "
     "is assigned."
+)
+_COMMIT_OUTSIDE = (
+    "Offsets are committed outside the transaction, so its output can be committed while they are "
+    "not, and is then written again. Use send_offsets_to_transaction."
 )
 _COMMIT = (
     "A commit can fail although it was stored, or fail and succeed on a retry. Retry it or let the "
@@ -63,9 +69,11 @@ def describe(fault: FaultSpec, number: int | None = None) -> str:
     return f"{request} was answered {fault.delay_ms} ms late"
 
 
-def usual_cause(fault: FaultSpec) -> str:
+def usual_cause(fault: FaultSpec, apis: Set[str]) -> str:
+    """`apis` are those that the calm run used."""
     if fault.action in ("rebalance", "evict-member"):
-        return _REDELIVERY
+        commits_apart = {"EndTxn", "OffsetCommit"} <= apis and "TxnOffsetCommit" not in apis
+        return _COMMIT_OUTSIDE if commits_apart else _REDELIVERY
     if fault.delay_ms:
         return _SLOW_WRITE if fault.api == "Produce" else _SLOW
     if fault.api == "Produce":
