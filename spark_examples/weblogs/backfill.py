@@ -11,6 +11,7 @@ from pyspark.sql import functions as sql
 from spark_examples.preflight import SetupError
 from spark_examples.weblogs import tables
 from spark_examples.weblogs.parsing import Dialect, parse
+from spark_examples.weblogs.retraction import retract_other_windows
 from spark_examples.weblogs.topics import Topics
 from spark_examples.weblogs.windows import Windowing
 
@@ -78,4 +79,9 @@ def recount(
     """Publish every window again from the stream's Parquet, which has the late events too."""
     events = tables.stored_events(spark, output).where(~tables.is_from_the_future())
     windowing = Windowing(window, by_host)
-    topics.publish(windowing.records(windowing.totals(events)), topics.windows)
+    every = windowing.records(windowing.totals(events)).persist(StorageLevel.DISK_ONLY)
+    try:
+        topics.publish(every, topics.windows)
+        retract_other_windows(spark, topics, windowing, every)
+    finally:
+        every.unpersist()

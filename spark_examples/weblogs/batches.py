@@ -5,67 +5,45 @@ The last one, which lists the files as committed, makes the batch count as done.
 """
 
 import uuid
-from dataclasses import dataclass
-from datetime import timedelta
+from collections import Counter
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
+from spark_examples.preflight import SetupError
 from spark_examples.weblogs import tables
+from spark_examples.weblogs.checkpoints import last_batch_in, offsets_after
 from spark_examples.weblogs.compaction import groups_to_merge
 from spark_examples.weblogs.events_table import EventsTable
-from spark_examples.weblogs.progress import PartitionTimes, Progress
+from spark_examples.weblogs.open_windows import OpenWindows
+from spark_examples.weblogs.progress import Progress
+from spark_examples.weblogs.retraction import retract_dead_letters, retract_other_windows
 from spark_examples.weblogs.state import WINDOWS, StateStore
 from spark_examples.weblogs.storage import File, Storage
-from spark_examples.weblogs.topics import Topics
-from spark_examples.weblogs.upgrade import settle_dead_letters
-from spark_examples.weblogs.windows import Windowing
+from spark_examples.weblogs.upgrade import catch_up_dead_letters
 
 _DEAD = "none"  # In place of a date.
 
 
-@dataclass(frozen=True)
-class BatchSettings:
-    windowing: Windowing
-    watermark: timedelta
-    idle_timeout: timedelta | None
-    compacts: bool
-
-
 class BatchWriter:
-    def __init__(
-        self, spark: SparkSession, topics: Topics, output: str, settings: BatchSettings
-    ) -> None:
-        self._spark = spark
-        self._topics = topics
+    def __init__(self, output: str, windows: OpenWindows, *, compacts: bool) -> None:
+        """Takes over the output, and makes it ready for the next batch."""
+        self.checkpoint = f"{output}/checkpoints/events"
+        self._spark, self._topics = windows.spark, windows.topics
         self._output = output
-        self._settings = settings
-        self._storage = Storage(spark, output)
+        self._windows = windows
+        self._compacts = compacts
+        self._storage = Storage(self._spark, output)
+        self._states = StateStore(self._storage, output)
+        self._states.take_over()
         self._table = EventsTable(self._storage, output)
-        self._states = StateStore(spark, self._storage, output)
-        self._progress = Progress(settings.windowing.seconds, settings.windowing.by_host)
-
-    def resume(self) -> None:
-        """Windows of another kind, or from before there was this state, are computed anew."""
-        if (batch := self._table.last_batch) < 0:
-            return
-        found, fresh = self._states.progress(batch), self._progress
-        if found and (found.window_seconds, found.by_host) == (fresh.window_seconds, fresh.by_host):
-            self._progress = found
-            return
-        if found:
-            fresh.dead_letters, fresh.replaced_files = found.dead_letters, found.replaced_files
-        else:
-            fresh.dead_letters = settle_dead_letters(
-                self._spark, self._storage, self._topics, self._output, batch
-            )
-        prepared = f"{self._staging(batch)}/state"
-        self._update_windows(tables.stored_events(self._spark, self._output), None, prepared)
-        self._states.save(batch, fresh, prepared)
+        self._progress = Progress(windows.windowing.seconds, windows.windowing.by_host)
+        self._resume(self._table.last_batch)
 
     def write(self, parsed: DataFrame, batch: int) -> None:
         if batch <= self._table.last_batch:  # Spark did not live to note that it was done.
             return
+        self._states.require_writer()
         staging = self._staging(batch)
         _with_dead_letters(parsed).write.parquet(f"{staging}/lines", partitionBy="date")
         staged = self._storage.find(f"{staging}/lines/date=*/*.parquet")
@@ -73,23 +51,54 @@ class BatchWriter:
         added = [self._table.move_in(batch, f, f.directory) for f in staged if f not in dead]
         if dead:
             self._publish_dead_letters(self._read(dead))
-        earlier = self._states.windows(batch - 1, self._settings.windowing) if batch else None
-        self._update_windows(self._read(added), earlier, f"{staging}/state")
+        earlier, state = self._states.windows_of(batch - 1) if batch else None, f"{staging}/state"
+        self._windows.update(self._progress, self._read(added), earlier, f"{state}/{WINDOWS}")
         merged, replaced = self._compact(batch, staging)
-        self._states.save(batch, self._progress, f"{staging}/state")
+        self._states.save(batch, self._progress, state)
         self._table.commit(batch, [*added, *merged], replaced)
         self._states.delete_before(batch - 1)  # `reconcile` may be about to read that one.
         for each in self._storage.find(f"{self._output}/staging/*"):
             if int(each.name.partition("-")[0]) <= batch:
                 self._storage.delete(each.path)
 
-    def delete_replaced_files(self) -> None:
-        """Some time after their compaction, since a query that began before it reads them."""
-        listed = {file.name for file in self._table.files}
-        for path in self._progress.replaced_files:
-            if path.rpartition("/")[2] not in listed:
-                self._storage.delete(path)
-        self._progress.replaced_files = []
+    def finish(self) -> None:
+        """By what is stored, since the stream may have stopped part way through a batch."""
+        if self._progress.replaced_files:
+            table = EventsTable(self._storage, self._output)
+            if progress := self._states.progress(table.last_batch):
+                table.delete_replaced(progress.replaced_files)
+
+    def _resume(self, done: int) -> None:
+        begun = last_batch_in(self._storage, f"{self.checkpoint}/offsets")
+        if begun not in (done, done + 1):
+            raise SetupError(
+                f"{self._output} has the events of {done + 1} batches, and a checkpoint of "
+                f"{begun + 1}: put back what was removed, or choose a new --output"
+            )
+        found, fresh = self._states.progress(done), self._progress
+        if found is None or begun > done:
+            ends = offsets_after(self._storage, self.checkpoint, done)
+            if found is None and done >= 0:
+                catch_up_dead_letters(self._spark, self._storage, self._topics, self._output, ends)
+            fresh.dead_letters = dict(retract_dead_letters(self._topics, ends))
+        if found:
+            fresh.dead_letters, fresh.replaced_files = found.dead_letters, found.replaced_files
+            is_alike = (found.window_seconds, found.by_host) == (
+                fresh.window_seconds,
+                fresh.by_host,
+            )
+            if is_alike and self._storage.exists(self._states.windows_of(done)):
+                self._progress = found
+                return
+        if done >= 0:
+            self._compute_all_windows(done)
+
+    def _compute_all_windows(self, batch: int) -> None:
+        state = f"{self._staging(batch)}/state"
+        events = tables.stored_events(self._spark, self._output)
+        every = self._windows.update(self._progress, events, None, f"{state}/{WINDOWS}")
+        retract_other_windows(self._spark, self._topics, self._windows.windowing, every)
+        self._states.save(batch, self._progress, state)
 
     def _staging(self, batch: int) -> str:
         return f"{self._output}/staging/{batch}-{uuid.uuid4().hex}"
@@ -101,49 +110,17 @@ class BatchWriter:
         parsed = staged.withColumns({name: sql.col("extra")[name] for name in ("reason", "line")})
         records = tables.dead_letter_records(tables.dead_letters(parsed))
         self._topics.publish(records, self._topics.dead_letters)
-        self._progress.dead_letters += staged.count()
-
-    def _update_windows(self, events: DataFrame, earlier: DataFrame | None, prepared: str) -> None:
-        settings, progress, windowing = self._settings, self._progress, self._settings.windowing
-        partition_count = self._topics.partition_count(self._topics.lines)
-        progress.advance_watermark(partition_count, settings.watermark, settings.idle_timeout)
-        first_open = progress.watermark - windowing.seconds + 1
-        credible = events.where(~tables.is_from_the_future()).withColumn("start", windowing.start())
-        first_changed = self._note_times(credible, first_open)
-
-        start, on_time = sql.col("start"), credible.where(f"start >= {first_open}")
-        if earlier is None:
-            totals = windowing.totals(on_time)
-        else:
-            still_open = earlier.where(start >= first_open).withColumn("is_changed", sql.lit(False))
-            totals = windowing.totals(on_time, still_open.where(start >= first_changed))
-            totals = totals.unionByName(still_open.where(start < first_changed))
-        totals.write.parquet(f"{prepared}/{WINDOWS}")
-        saved = tables.read_files(self._spark, [f"{prepared}/{WINDOWS}"], windowing.columns)
-        self._topics.publish(windowing.records(saved.where("is_changed")), self._topics.windows)
-
-    def _note_times(self, events: DataFrame, first_open: int) -> int:
-        """Gives the start of the first window that changes."""
-        rows = events.groupBy("partition").agg(
-            sql.expr("max(unix_seconds(event_time))"),
-            sql.expr("max(unix_seconds(shipped_at))"),
-            sql.expr(f"count_if(start >= {first_open})"),
-            sql.expr(f"min(IF(start >= {first_open}, start, NULL))"),
-        )
-        first_changed = 2**62
-        for partition, newest, shipped, count, first in rows.collect():
-            self._progress.note(partition, PartitionTimes(newest, shipped))
-            self._progress.windowed_events += count
-            first_changed = min(first_changed, first or first_changed)
-        return first_changed
+        counts = Counter({row[0]: row[1] for row in parsed.groupBy("reason").count().collect()})
+        self._progress.dead_letters = dict(counts + Counter(self._progress.dead_letters))
 
     def _compact(self, batch: int, staging: str) -> tuple[list[File], list[File]]:
         """The new files, and those that they replace."""
         merged, replaced = list[File](), list[File]()
         if not self._table.can_replace_files(batch):
             return merged, replaced
-        self.delete_replaced_files()
-        groups = groups_to_merge(self._table.files) if self._settings.compacts else []
+        # Those of the last round, which a query that began before it could still be reading.
+        self._table.delete_replaced(self._progress.replaced_files)
+        groups = groups_to_merge(self._table.files) if self._compacts else []
         for number, group in enumerate(groups):
             self._read(group).coalesce(1).write.parquet(f"{staging}/merged-{number}")
             for file in self._storage.find(f"{staging}/merged-{number}/*.parquet"):
@@ -160,7 +137,7 @@ def _with_dead_letters(parsed: DataFrame) -> DataFrame:
     return parsed.withColumns(
         {
             "date": sql.when(is_dead, _DEAD).otherwise(sql.to_date("event_time").cast("string")),
-            "event_time": sql.when(~is_dead, sql.col("event_time")),  # Parquet refuses year 1.
+            "event_time": sql.when(~is_dead, sql.col("event_time")),  # Spark won't write year 1.
             "extra": sql.when(is_dead, why).otherwise(sql.col("extra")),
         }
     ).drop("reason", "line")

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
 from spark_examples.preflight import SetupError
+from spark_examples.weblogs.checkpoints import last_batch_in
 from spark_examples.weblogs.storage import File, Storage
 
 _VERSION = "v1"
@@ -20,6 +21,7 @@ _KEPT_BATCHES = 100  # A reader may be part way through the older ones.
 class EventsTable:
     def __init__(self, storage: Storage, output: str) -> None:
         self.directory = f"{output}/events"
+        storage.make_directory(f"{self.directory}/_spark_metadata")  # Or readers list all files.
         self.last_batch = last_batch_in(storage, f"{self.directory}/_spark_metadata")
         self._storage = storage
         self._entries: dict[File, str] = {}
@@ -58,6 +60,12 @@ class EventsTable:
             self._has_committed = True
             self._delete_earlier_attempts(batch, added)
 
+    def delete_replaced(self, paths: Sequence[str]) -> None:
+        listed = {file.name for file in self._entries}
+        for path in paths:
+            if path.rpartition("/")[2] not in listed:
+                self._storage.delete(path)
+
     def _delete_earlier_attempts(self, batch: int, added: Sequence[File]) -> None:
         """Only now is it sure that no other stream will commit them."""
         names = {file.name for file in added}
@@ -90,9 +98,3 @@ class EventsTable:
                 "action": "add",
             }
         )
-
-
-def last_batch_in(storage: Storage, directory: str) -> int:
-    """Of files that are named by batch, as Spark's are. -1 if there are none."""
-    numbers = (file.name.partition(".")[0] for file in storage.find(f"{directory}/[0-9]*"))
-    return max(map(int, numbers), default=-1)

@@ -7,7 +7,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from spark_examples.weblogs.formats.dialect import Dialect
-from spark_examples.weblogs.formats.keyed import FIELDS, KEYED_FORMATS, OTHER_JSON, KeyedFormat
+from spark_examples.weblogs.formats.keyed import (
+    CASE_SENSITIVE_KEYS,
+    FIELDS,
+    KEYED_FORMATS,
+    OTHER_JSON,
+    KeyedFormat,
+)
 from spark_examples.weblogs.formats.log_format import TextFormat
 from spark_examples.weblogs.formats.text import TEXT_FORMATS
 
@@ -120,7 +126,7 @@ def _joined_parts(form: TextFormat) -> Column:
     others = form.other_groups()
     parts = [
         form.name,
-        *(" ".join(f"${group}" for group in form.groups_of(name)) for name in FIELDS),
+        *(_references(form, name) for name in FIELDS),
         *others,
         *(f"${group}" for group in others.values()),
     ]
@@ -128,6 +134,11 @@ def _joined_parts(form: TextFormat) -> Column:
     # A line that does not match stays as it is, and so has nothing after a newline.
     replaced = sql.regexp_replace("text", pattern, "\n" + "\n".join(parts))
     return sql.get(sql.split(replaced, "\n", 2), 1)
+
+
+def _references(form: TextFormat, name: str) -> str:
+    between = " " if name == "latency_stages" else ""  # Of a site's two places, one is empty.
+    return between.join(f"${group}" for group in form.groups_of(name))
 
 
 def _is_in(form: KeyedFormat) -> Column:
@@ -151,6 +162,8 @@ def _keyed_parts(form: KeyedFormat, dialect: Dialect) -> Column:
 
 def _value_of(key: str) -> str:
     """As SQL, since each call on a Column is a round trip to the JVM."""
+    if key in CASE_SENSITIVE_KEYS:
+        return f"keyed[{_literal(key)}]"
     whole, (outer, *steps) = f"by_lower_key[{_literal(key.lower())}]", key.split(".")
     if not steps:
         return whole

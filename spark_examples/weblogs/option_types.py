@@ -50,6 +50,8 @@ def json_key(text: str) -> tuple[str, str]:
     if name.lower() not in MAPPABLE or not key:
         fields = ", ".join(MAPPABLE)
         raise ArgumentTypeError(f"expected FIELD=KEY, not {text!r}; the fields are {fields}")
+    if "." in key and re.search(r"['*?]", key):
+        raise ArgumentTypeError(f"a key with a dot cannot have ', * or ? in it, as {key!r} does")
     return MAPPABLE[name.lower()], key
 
 

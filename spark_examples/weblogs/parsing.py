@@ -139,6 +139,9 @@ def _reason() -> Column:
             sql.octet_length("line") <= contract.MAX_LINE_BYTES
         ),
         contract.BLANK: is_known | sql.col("text").rlike(r"[^\s\uFEFF]"),
+        "lines that end in CR alone: convert them to LF": (
+            is_known | ~sql.col("text").rlike(r"\S[ \t]*+\r[^\s\x00-\x1F\uFFFD]")
+        ),
         contract.COMMENT: ~starts_with("text", "#"),
         "not one JSON object": is_known | ~starts_with("text", "{"),
         "not the fields that #Fields names": is_known | sql.col("w3c_fields").isNull(),

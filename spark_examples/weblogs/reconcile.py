@@ -8,8 +8,8 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from spark_examples.weblogs import tables
+from spark_examples.weblogs.checkpoints import last_batch_in
 from spark_examples.weblogs.contract import BLANK, COMMENT, MAX_REJECT_SHARE
-from spark_examples.weblogs.events_table import last_batch_in
 from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.progress import Progress
 from spark_examples.weblogs.results import DeadLetter, printable, read_dead_letters, read_windows
@@ -29,7 +29,7 @@ class Reconciliation:
     # From the newest window on, those in no window. None of these can have been late.
     awaited_events: int = 0
     expired_events: int = 0  # Their windows have expired.
-    expired_dead_letters: int = 0
+    expired_dead_letters: Counter[str] = field(default_factory=Counter)
     samples: Mapping[str, DeadLetter] = field(default_factory=dict)  # By reason.
     max_reject_share: float = MAX_REJECT_SHARE
 
@@ -40,7 +40,8 @@ class Reconciliation:
 
     @property
     def rejects(self) -> int:
-        return self.dead_letters.total() - self.dead_letters[BLANK] - self.dead_letters[COMMENT]
+        every = self.dead_letters + self.expired_dead_letters
+        return every.total() - every[BLANK] - every[COMMENT]
 
     @property
     def fault(self) -> str | None:
@@ -87,7 +88,7 @@ class Reconciliation:
         yield row(self.future_events, "  dated in the future")
         yield row(self._all_dead_letters, "dead letters")
         if self.expired_dead_letters:
-            yield row(self.expired_dead_letters, "  expired")
+            yield row(self.expired_dead_letters.total(), "  expired")
         for reason, count in self.dead_letters.most_common():
             yield row(count, f"  {reason}")
             if sample := self.samples.get(reason):
@@ -99,7 +100,7 @@ class Reconciliation:
 
     @property
     def _all_dead_letters(self) -> int:
-        return self.dead_letters.total() + self.expired_dead_letters
+        return self.dead_letters.total() + self.expired_dead_letters.total()
 
     @property
     def _reject_share(self) -> float:
@@ -121,12 +122,12 @@ def reconcile(
     ((events, distinct, future, recent),) = totals.collect()
     windowed = sum(window.requests for window in windows)
     awaited = max(recent - sum(w.requests for w in windows if w.start == newest), 0)
-    expired_events = expired_dead_letters = 0
+    expired_events, expired_dead_letters = 0, Counter[str]()
     if written := _progress(spark, output):
-        if topics.has_expired_records(topics.windows):
+        if any(topics.start_offsets(topics.windows).values()):
             expired_events, awaited = max(written.windowed_events - windowed, 0), 0
-        if topics.has_expired_records(topics.dead_letters):
-            expired_dead_letters = max(written.dead_letters - dead_letters.counts.total(), 0)
+        if any(topics.start_offsets(topics.dead_letters).values()):
+            expired_dead_letters = Counter(written.dead_letters) - dead_letters.counts
     return Reconciliation(
         lines=PositionStore(topics.latest(topics.positions)).lines,
         events=events,
@@ -145,4 +146,4 @@ def reconcile(
 def _progress(spark: SparkSession, output: str) -> Progress | None:
     storage = Storage(spark, output)
     last_batch = last_batch_in(storage, f"{output}/events/_spark_metadata")
-    return StateStore(spark, storage, output).progress(last_batch)
+    return StateStore(storage, output).progress(last_batch)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import SparkSession
 
+_CHUNK_BYTES = 1 << 20  # The JVM holds several copies of each value that it is passed.
+
 
 class File(NamedTuple):
     path: str
@@ -37,7 +39,7 @@ class Storage:
     def read(self, path: str) -> str:
         stream = self._files.open(self._path(path))
         try:
-            return bytes(stream.readAllBytes()).decode()
+            return b"".join(iter(lambda: bytes(stream.readNBytes(_CHUNK_BYTES)), b"")).decode()
         finally:
             stream.close()
 
@@ -46,7 +48,9 @@ class Storage:
         unfinished = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp"
         stream = self._files.create(self._path(unfinished))
         try:
-            stream.write(text.encode())
+            data = text.encode()
+            for start in range(0, len(data), _CHUNK_BYTES):
+                stream.write(data[start : start + _CHUNK_BYTES])
         finally:
             stream.close()
         self.move(unfinished, path)
@@ -58,6 +62,9 @@ class Storage:
         self._files.mkdirs(target.getParent())
         if not self._files.rename(self._path(old), target):
             raise OSError(f"cannot rename {old} to {new}")
+
+    def make_directory(self, path: str) -> None:
+        self._files.mkdirs(self._path(path))
 
     def delete(self, path: str) -> None:
         self._files.delete(self._path(path), True)

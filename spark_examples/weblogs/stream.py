@@ -12,7 +12,8 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from spark_examples.preflight import SetupError
 from spark_examples.stopping import await_queries
-from spark_examples.weblogs.batches import BatchSettings, BatchWriter
+from spark_examples.weblogs.batches import BatchWriter
+from spark_examples.weblogs.open_windows import OpenWindows
 from spark_examples.weblogs.parsing import Dialect, parse
 from spark_examples.weblogs.topics import Topics
 from spark_examples.weblogs.waiting import saying_while_busy
@@ -39,23 +40,20 @@ class Stream:
     def run(self, spark: SparkSession) -> bool:
         """Whether it reached the end, and was not interrupted."""
         windowing = Windowing(self.window, self.by_host)
-        settings = BatchSettings(windowing, self.watermark, self.idle_timeout, self.compacts)
+        windows = OpenWindows(spark, self.topics, windowing, self.watermark, self.idle_timeout)
         with saying_while_busy("preparing the stream"):
             self._claim_output(spark)
             self._warn_of_empty_partitions()
-            (writer := BatchWriter(spark, self.topics, self.output, settings)).resume()
-            query = self._start(spark, watch := _Watch(writer))
+            writer = BatchWriter(self.output, windows, compacts=self.compacts)
+            query = self._start(spark, writer.checkpoint, watch := _Watch(writer))
         try:
             has_ended = await_queries([query], lambda: watch.show(query))
         except SetupError as error:
             raise watch.failure or error from None  # Spark's account of it is a traceback.
-        if self.compacts:
-            # Another writer, since this one may have been stopped part way through a batch.
-            (last := BatchWriter(spark, self.topics, self.output, settings)).resume()
-            last.delete_replaced_files()
+        writer.finish()
         return has_ended
 
-    def _start(self, spark: SparkSession, watch: "_Watch") -> StreamingQuery:
+    def _start(self, spark: SparkSession, checkpoint: str, watch: "_Watch") -> StreamingQuery:
         records = (
             spark.readStream.format("kafka")
             .options(**self.topics.for_spark_source())
@@ -69,7 +67,7 @@ class Stream:
             parse(records, self.dialect)
             .writeStream.foreachBatch(watch.write)
             .queryName("events")
-            .option("checkpointLocation", f"{self.output}/checkpoints/events")
+            .option("checkpointLocation", checkpoint)
         )
         if self.interval is None:
             return query.trigger(availableNow=True).start()

@@ -139,12 +139,12 @@ class Topics:
         resource = ConfigResource("topic", topic, incremental_configs=changes)
         self._admin.incremental_alter_configs([resource])[resource].result()
 
-    def has_expired_records(self, topic: str) -> bool:
-        """Compaction never moves a log's start."""
+    def start_offsets(self, topic: str) -> dict[int, int]:
+        """By partition. Retention moves them, and compaction does not."""
         places = {TopicPartition(topic, n) for n in range(self.partition_count(topic))}
         earliest: OffsetSpec = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
         answers = self._admin.list_offsets(dict.fromkeys(places, earliest))
-        return any(answer.result().offset for answer in answers.values())
+        return {place.partition: answer.result().offset for place, answer in answers.items()}
 
     def id_of(self, topic: str) -> str:
         """It differs for a topic that has been recreated."""

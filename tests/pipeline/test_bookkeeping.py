@@ -20,15 +20,17 @@ def test_a_day_of_small_files_stays_a_few_and_each_is_rewritten_a_few_times():
 
 
 def test_the_watermark_follows_the_slowest_partition_that_is_not_idle_and_never_goes_back():
-    progress, delay = Progress(60, False), timedelta(seconds=10)
-    progress.note(0, PartitionTimes(newest_event=500, last_shipped=1000))
-    progress.note(1, PartitionTimes(newest_event=100, last_shipped=900))
-    marks = []
-    for partitions, timeout_s in ((3, None), (2, None), (3, 100), (3, 99), (3, None)):
-        progress = Progress.decode(progress.encode())
-        progress.advance_watermark(partitions, delay, timeout_s and timedelta(seconds=timeout_s))
-        marks.append(progress.watermark)
-    assert marks == [0, 90, 90, 90, 90]
-    progress.note(0, PartitionTimes(newest_event=400, last_shipped=1100))
-    progress.advance_watermark(3, delay, timedelta(seconds=99))
-    assert progress.watermark == 490
+    progress = Progress(60, False)
+
+    def watermark(partitions, timeout_s):
+        timeout = timeout_s and timedelta(seconds=timeout_s)
+        progress.advance_watermark(partitions, timedelta(seconds=10), timeout)
+        assert Progress.decode(progress.encode()) == progress
+        return progress.watermark
+
+    progress.note({0: PartitionTimes(500, last_shipped=1000), 1: PartitionTimes(100, 900)})
+    assert watermark(3, None) == 0
+    assert watermark(2, 99) == 90  # Partition 1 has a backlog.
+    progress.note({0: PartitionTimes(400, last_shipped=1000)})
+    assert watermark(2, 100) == 90
+    assert watermark(2, 99) == watermark(3, None) == 490

@@ -32,9 +32,9 @@ OWN_FORMATS = {
         f"{EPOCH}.000\tshop.example\t192.0.2.1\tGET /cart?x=1 HTTP/2\t/i.php\t200\t512\t0.025\ta b",
         {"uri": "/i.php"},
     ),
-    r'LogFormat "%D|%v:%p %h %t %m %U%q %>s %B 100%% %T \"%{User-agent}i\" %{X-Id}o" mine': (
-        f'25000|shop.example:443 192.0.2.1 [{CLF_TIME}] GET /cart?x=1 200 512 100% 0 "a b" 7',
-        {"server_port": "443", "sent_http_x_id": "7"},
+    r'LogFormat "%D|%v:%p %h %t %m %U%q %s %>s %B 100%% %T \"%{User-agent}i\" %{X-Id}o" mine': (
+        f'25000|shop.example:443 192.0.2.1 [{CLF_TIME}] GET /cart?x=1 302 200 512 100% 0 "a b" 7',
+        {"server_port": "443", "status_code": "302", "sent_http_x_id": "7"},
     ),
     r"%{%F %T}t;%V;%a;\"%r\";%s;%O;%{ms}T;%{User-Agent}i": (
         '2025-03-01 13:00:00;shop.example;192.0.2.1;"GET /cart?x=1 HTTP/1.0";200;512;25;a b',

@@ -91,7 +91,7 @@ def test_every_line_comes_out_once(spark, tmp_path):
 
         ship = "ship", log, "--lines-per-commit", 200
         spark_options = "--output", output, "--jars", connector_jars(), "--master", "local[2]"
-        stream = "stream", *spark_options, "--lines-per-batch", 4000
+        stream = "stream", *spark_options, "--lines-per-batch", 3000, "--compact"
         append(log, lines[: LINES // 2])
         driver = start(*stream, "--interval", "1s")
         kill_in_a_transaction(start(*ship, "--follow"), topics)

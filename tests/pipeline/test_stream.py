@@ -1,10 +1,13 @@
 """Watermarks, late events and the batch jobs."""
 
 import json
+import shutil
 import time
 from collections import Counter
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from threading import Event
+from unittest.mock import patch
 
 import pytest
 from confluent_kafka import Producer
@@ -14,11 +17,15 @@ from compat_tests.harness.waiting import assert_becomes, settled
 from spark_examples.preflight import SetupError
 from spark_examples.weblogs.__main__ import main
 from spark_examples.weblogs.backfill import Backfill, recount
+from spark_examples.weblogs.batches import BatchWriter
+from spark_examples.weblogs.events_table import EventsTable
+from spark_examples.weblogs.open_windows import OpenWindows
 from spark_examples.weblogs.parsing import Dialect
 from spark_examples.weblogs.reconcile import reconcile
 from spark_examples.weblogs.results import read_windows
 from spark_examples.weblogs.shipper import Shipper
 from spark_examples.weblogs.stream import Stream
+from spark_examples.weblogs.windows import Windowing
 from tests.pipeline import oracle
 from tests.pipeline.jobs import at, records
 
@@ -33,9 +40,9 @@ def ship(topics, *logs, partition=0):
     assert_becomes(lambda: bool(records(topics, topics.lines, partition)), end > 0)
 
 
-def stream(spark, topics, output, lines_per_batch=10_000, window=MINUTE, **more):
+def stream(spark, topics, output, lines_per_batch=10_000, window=MINUTE, dialect=None, **more):
     timing = window, 10 * MINUTE, lines_per_batch, None
-    assert Stream(topics, str(output), Dialect(), *timing, **more).run(spark)
+    assert Stream(topics, str(output), dialect or Dialect(), *timing, **more).run(spark)
 
 
 def line_at(minute, date="01/Mar/2025"):
@@ -102,9 +109,56 @@ def rows_in_every_file(spark, output):
     return spark.read.parquet(*map(str, output.glob("events/*/*.parquet"))).count()
 
 
+@contextmanager
+def failing_to_commit(batch):
+    """As if the driver died just before that batch's last step."""
+
+    def commit(table, number, *files):
+        if number == batch:
+            raise OSError("no space")
+        real(table, number, *files)
+
+    real = EventsTable.commit
+    with patch.object(EventsTable, "commit", commit), pytest.raises(OSError, match="no space"):
+        yield
+
+
+def test_an_unfinished_batch_may_be_read_again_with_other_options(spark, topics, tmp_path):
+    (tmp_path / "log").write_text('{"time": "2025-03-01 12:00:00", "path": "/", "status": 200}\n')
+    ship(topics, tmp_path / "log")
+    with failing_to_commit(0):
+        stream(spark, topics, tmp_path)
+    assert topics.latest(topics.dead_letters)
+    stale = '{"start":"2025-03-01T12:00:00.000Z","seconds":60,"path":"/index.php"}'
+    producer = Producer(topics.for_client({}))
+    producer.produce(topics.windows, stale, stale)
+    producer.flush()
+
+    stream(spark, topics, tmp_path, dialect=Dialect("UTC"))
+    recount(spark, topics, str(tmp_path), MINUTE)
+
+    assert reconcile(spark, topics, str(tmp_path)).verdict.endswith("1 events + 0 dead letters")
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(SetupError, match="events of 1 batches, and a checkpoint of 0"):
+        stream(spark, topics, tmp_path)
+
+
+def test_a_second_stream_takes_over_and_the_first_stops(spark, topics, tmp_path):
+    windows = OpenWindows(spark, topics, Windowing(MINUTE), MINUTE, None)
+    first, _ = (BatchWriter(str(tmp_path), windows, compacts=False) for _ in range(2))
+
+    with pytest.raises(SetupError, match="another stream has taken over"):
+        first.write(spark.range(0), 0)
+
+
 def test_compaction_leaves_few_files_and_the_same_events(spark, topics, tmp_path):
     lines, output = oracle.write_log(tmp_path / "access.log", 1200), tmp_path / "a b%20"
     ship(topics, tmp_path / "access.log")
+
+    with failing_to_commit(9):
+        stream(spark, topics, output, lines_per_batch=120, compacts=True)
+    before = filter(None, map(oracle.event_of, lines[: 9 * 120]))
+    assert oracle.stored(spark, output / "events") == Counter(before)
 
     stream(spark, topics, output, lines_per_batch=120, compacts=True)
 
@@ -154,8 +208,8 @@ def test_reconcile_allows_for_what_has_expired(spark, topics, tmp_path):
     settled(lambda: not topics.latest(topics.windows) | topics.latest(topics.dead_letters))
 
     outcome = reconcile(spark, topics, str(tmp_path))
-    assert (outcome.fault, outcome.expired_events, outcome.expired_dead_letters) == (None, 2, 1)
-    assert outcome.late_events == 0
+    assert (outcome.fault, outcome.expired_events, outcome.late_events) == (None, 2, 0)
+    assert outcome.expired_dead_letters == {"blank line": 1}
 
 
 def test_windows_that_are_behind_do_not_pass_for_late_events(spark, topics, tmp_path):

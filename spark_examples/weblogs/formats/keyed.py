@@ -38,7 +38,7 @@ class KeyedFormat:
     """A line is in this format if it has the status key, and one of `marks` if there are any."""
 
     name: str
-    # For each field, its keys in any letter case, the best first. A dot leads into an object.
+    # For each field, its keys, the best first. A dot leads into an object, where case matters.
     keys: Mapping[str, tuple[str, ...]]
     marks: tuple[str, ...] = ()
     space: str = " "  # How a user agent's spaces are written.
@@ -159,7 +159,9 @@ OTHER_JSON = KeyedFormat(
         "referer": ("http_referer", "http_referrer", "referer", "referrer"),
         "user_agent": ("http_user_agent", "user_agent", "agent"),
         "latency_s": ("request_time", "responsetime"),
-        "latency_ms": ("latency_ms", "duration_ms"),
+        "latency_ms": ("latency_ms", "duration_ms", "responseTime"),
         "latency": ("latency", "duration", "response_time"),
     },
 )
+# The first is seconds in nginx configurations, and the second milliseconds in Node's loggers.
+CASE_SENSITIVE_KEYS = ("responsetime", "responseTime")

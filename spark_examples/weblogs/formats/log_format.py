@@ -46,7 +46,7 @@ _APACHE_NAMES = {
     "U": "uri",
     "q": "args",
     "H": "server_protocol",
-    "s": "status",
+    "s": "status_code",  # The first status. That of %>s is the last, and comes before it.
     "b": "body_bytes_sent",
     "B": "body_bytes_sent",
     "O": "bytes_sent",
@@ -73,10 +73,11 @@ class TextFormat:
     variables: tuple[str, ...]  # One for each of its groups.
 
     def groups_of(self, field: str) -> list[int]:
-        """The group that has the field, or those that add up to it."""
-        for key in (*OTHER_JSON.keys.get(field, ()), field):
+        """The group that has the field, or those that it is made of."""
+        keys = (*OTHER_JSON.keys.get(field, ()), field, *["site"] * (field == "host"))
+        for key in keys:
             if groups := [n for n, name in enumerate(self.variables, 1) if name == key]:
-                return groups if field == "latency_stages" else groups[:1]
+                return groups if key in ("latency_stages", "site") else groups[:1]
         return []
 
     def other_groups(self) -> dict[str, int]:
@@ -135,6 +136,8 @@ def _apache_parts(text: str) -> list[str]:
         elif letter == "t" and (not argument or argument[0] + argument[-1] == "[]"):
             parts[-1] += "["
             parts += _apache_time(argument[1:-1]) if argument else "time_local", "]"
+        elif found[0].endswith(">s"):
+            parts += "status", ""
         else:
             parts += _apache_name(argument, letter), ""
     parts[-1] += text[start:]

@@ -4,21 +4,22 @@ from spark_examples.weblogs.formats.log_format import ESCAPED, TRAILING, TextFor
 
 _QUOTED_OR_DASH = rf'(?:"(?={ESCAPED}")|(?=-(?!\S)))((?<="){ESCAPED}|-)"?+'
 
-# Common and combined, and what Apache, nginx and Traefik put before and after them.
-_COMBINED = TextFormat(
-    "combined",
-    r"(?:([^\s:]++:\d++|[\w.-]++) )??"
+# What follows the site, in the common and combined formats and in those that add fields to them.
+_COMBINED = (
     r"([!-~&&[^,]]++(?:, ?[^\s,]++)*+) "  # X-Forwarded-For lists proxies after the client.
     # A user may have spaces only after the usual dash, or any prefix would pass for these fields.
-    r'(?:- |\S++ (?=\S++ \[))([^\["]+|"") \[([^\]]*+)\] '
+    # lighttpd has the site in place of that dash.
+    r"(?:- |(?:([\w.-]+\.[A-Za-z]++(?::\d++)?+)|\S++) (?=\S++ \[))"
+    r'([^\["]+|"") \[([^\]]*+)\] '
     rf'"({ESCAPED})" (\S++) (\S++)(?: {_QUOTED_OR_DASH} {_QUOTED_OR_DASH}(?!\S))?'
     # Any more fields, but not the time of a second line that has run into this one.
-    rf"(?!.*\[\d\d/\w\w\w/\d{{4}}:){TRAILING}",
-    (
-        *("host", "client", "user", "time", "request", "status", "bytes"),
-        *("referer", "user_agent", "trailing"),
-    ),
+    rf"(?!.*\[\d\d/\w\w\w/\d{{4}}:){TRAILING}"
 )
+_COMBINED_VARIABLES = (
+    *("client", "site", "user", "time", "request", "status", "bytes"),
+    *("referer", "user_agent", "trailing"),
+)
+_SITE = r"(?:([^\s:]++:\d++|(?![\d.-]++ )[\w.-]++) )??"
 
 _LOAD_BALANCER = (
     "$time_iso8601 $elb $client_and_port $backend $latency_stages $latency_stages $latency_stages "
@@ -37,7 +38,9 @@ _ISTIO = (
 )
 
 TEXT_FORMATS = (
-    _COMBINED,
+    TextFormat("combined", _SITE + _COMBINED, ("site", *_COMBINED_VARIABLES)),
+    # An address in front may be the site's, or a visitor's behind a proxy.
+    TextFormat("combined", r"([\d.]++|-) " + _COMBINED, ("first_field", *_COMBINED_VARIABLES)),
     compile_format(f"$type {_LOAD_BALANCER}", "alb", may_go_on=True),
     compile_format(_LOAD_BALANCER, "elb", may_go_on=True),
     compile_format(_ISTIO, "istio", may_go_on=True),  # First, since the next would take it too.
