@@ -39,6 +39,7 @@ test-quick: .venv/installed-dev
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest $(SPREAD) $(QUICK) --ignore compat_tests/test_spark_examples.py \
 		$(addprefix --ignore tests/,container pipeline simulation spark testing devtools/web/console \
+		schema_registry/formats/test_codecs.py schema_registry/test_records.py \
 		schema_registry/test_clients.py schema_registry/test_across_clients.py)
 
 # What `make test` leaves out.

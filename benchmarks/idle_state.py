@@ -142,7 +142,7 @@ LOADS = [
     Load(
         "that with the request log on; assigned partitions",
         *(round_trip, (10, 2000), 300),
-        flags=("--http-port", "0"),
+        flags=("--http-port", "0", "--no-diagnostics"),
     ),
     Load("create a topic; ACLs", topic_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load("create an ACL; ACLs", acl_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),

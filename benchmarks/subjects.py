@@ -128,7 +128,7 @@ def with_guards(broker: BrokerProcess) -> Iterator[None]:
     """
     broker.overrides |= _AUTHORIZER
     if isinstance(broker, Flagged):
-        broker.flags = ("--http-port", "0")
+        broker.flags = ("--http-port", "0", "--no-diagnostics")
     with broker, Wire(broker.host, broker.port) as wire:
         topics = ResourceType.TOPIC, "load-", PatternType.PREFIXED
         acl = create_acls.AclCreation(

@@ -70,7 +70,7 @@ def test_a_run_without_the_fixture_loads_only_the_plugin(tmp_path):
 import sys
 def test_it():
     loaded = {name for name in sys.modules if name.startswith(("pyspark", "wirebroker.spark."))}
-    assert loaded == {"wirebroker.spark.plugin"}
+    assert loaded == set()
 """
     assert "1 passed" in run_tests(tmp_path, text)
 

@@ -1,4 +1,4 @@
-"""The pytest plugin. Every run of pytest imports it, so only the fixture loads the broker.
+"""The pytest plugin. Every run of pytest imports it, so only fixtures load a broker or Spark.
 
 For the same reason it uses nothing newer than pytest 6.2 and pluggy 0.13, the first to run on our
 oldest Python: no `Stash`, no `wrapper=True`, and no annotation that is evaluated.
@@ -14,6 +14,7 @@ import pytest
 
 if TYPE_CHECKING:
     from pluggy import Result
+    from pyspark.sql import SparkSession
 
     from wirebroker.testing.cluster import Cluster
 
@@ -42,6 +43,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="fail a test whose Kafka clients do something that will hurt in production",
     )
+    parser.addini("kafka_spark_jars", "a directory of jars for `kafka_spark`, to run offline")
+    parser.addini("kafka_spark_config", "Spark settings for it, each KEY=VALUE", type="linelist")
 
 
 def _count(text: str) -> int:
@@ -61,6 +64,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "kafka(brokers, topics, config, ..., chaos, ignore_findings): arguments of the `kafka` "
         "fixture's Cluster, a number of fault schedules, and codes that --kafka-findings allows",
+    )
+    config.addinivalue_line(
+        "markers", "kafka_spark(avro, protobuf): the `kafka_spark` fixture also loads that library"
     )
 
 
@@ -100,6 +106,26 @@ def kafka(request: pytest.FixtureRequest) -> Iterator[Cluster]:
         setattr(request.node, _CLUSTER, cluster)
         yield cluster
         delattr(request.node, _CLUSTER)
+
+
+@pytest.fixture(scope="session")
+def _kafka_spark_arguments(request: pytest.FixtureRequest) -> dict[str, Any]:
+    from wirebroker.spark.fixture import session_arguments
+
+    return session_arguments(request)
+
+
+@pytest.fixture
+def kafka_spark(
+    request: pytest.FixtureRequest, _kafka_spark_arguments: dict[str, Any]
+) -> Iterator[SparkSession]:
+    """One local SparkSession for all tests, with the Kafka connector.
+
+    The streaming queries that a test starts are stopped after it, and its listeners removed.
+    """
+    from wirebroker.spark.fixture import session_for_test
+
+    yield from session_for_test(request, _kafka_spark_arguments)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,5 +1,7 @@
 """The sections of a failed test's report: findings, history and the last requests."""
 
+from __future__ import annotations  # pytest 6.2 has no TestReport.
+
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress

@@ -1,7 +1,4 @@
-"""The pytest plugin for Spark. Every run of pytest imports it, so only the fixture loads pyspark.
-
-As in `wirebroker.testing.plugin`, it uses nothing newer than pytest 6.2.
-"""
+"""What the pytest fixture `kafka_spark` does. `wirebroker.testing.plugin` declares it."""
 
 from __future__ import annotations
 
@@ -10,25 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from wirebroker.spark.session import local_session
+
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _FORMATS = ("avro", "protobuf")
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addini("kafka_spark_jars", "a directory of jars for `kafka_spark`, to run offline")
-    parser.addini("kafka_spark_config", "Spark settings for it, each KEY=VALUE", type="linelist")
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "kafka_spark(avro, protobuf): the `kafka_spark` fixture also loads that library"
-    )
-
-
-@pytest.fixture(scope="session")
-def _kafka_spark_arguments(request: pytest.FixtureRequest) -> dict[str, Any]:
+def session_arguments(request: pytest.FixtureRequest) -> dict[str, Any]:
     """The JVM's jars are fixed at its start, so it gets those that any collected test asks for."""
     config = request.config
     arguments: dict[str, Any] = {"config": {}}
@@ -45,20 +32,13 @@ def _kafka_spark_arguments(request: pytest.FixtureRequest) -> dict[str, Any]:
     return arguments
 
 
-@pytest.fixture
-def kafka_spark(
-    request: pytest.FixtureRequest, _kafka_spark_arguments: dict[str, Any]
+def session_for_test(
+    request: pytest.FixtureRequest, arguments: dict[str, Any]
 ) -> Iterator[SparkSession]:
-    """One local SparkSession for all tests, with the Kafka connector.
-
-    The streaming queries that a test starts are stopped after it, and its listeners removed.
-    """
-    from wirebroker.spark.session import local_session
-
     for marker in request.node.iter_markers("kafka_spark"):
         if marker.args or marker.kwargs.keys() - _FORMATS:
             raise pytest.UsageError("pytest.mark.kafka_spark takes avro=True and protobuf=True")
-    spark = local_session(**_kafka_spark_arguments)
+    spark = local_session(**arguments)
     if "kafka" in request.fixturenames:
         request.getfixturevalue("kafka")  # So that the brokers outlive the queries.
     streams = spark._jsparkSession.streams()  # pyspark cannot list the listeners.
