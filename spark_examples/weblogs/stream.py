@@ -21,6 +21,9 @@ from spark_examples.weblogs.windows import Windowing
 
 log = logging.getLogger(__name__)
 
+# It logs a traceback for a batch that is interrupted or fails. A failure is raised by `run`.
+logging.getLogger("py4j.clientserver").setLevel(logging.CRITICAL)
+
 _QUIET_S = 10
 
 
