@@ -18,11 +18,16 @@ _COMPACT_INTERVAL = 10  # Spark's default.
 _KEPT_BATCHES = 100  # A reader may be part way through the older ones.
 
 
+def lists_directory(output: str) -> str:
+    return f"{output}/events/_spark_metadata"
+
+
 class EventsTable:
     def __init__(self, storage: Storage, output: str) -> None:
         self.directory = f"{output}/events"
-        storage.make_directory(f"{self.directory}/_spark_metadata")  # Or readers list all files.
-        self.last_batch = last_batch_in(storage, f"{self.directory}/_spark_metadata")
+        self._lists = lists_directory(output)
+        storage.make_directory(self._lists)  # Or readers list all files.
+        self.last_batch = last_batch_in(storage, self._lists)
         self._storage = storage
         self._entries: dict[File, str] = {}
         self._has_committed = False
@@ -75,7 +80,7 @@ class EventsTable:
 
     def _list_of(self, batch: int) -> str:
         suffix = ".compact" * self.can_replace_files(batch)
-        return f"{self.directory}/_spark_metadata/{batch}{suffix}"
+        return f"{self._lists}/{batch}{suffix}"
 
     def _load(self, path: str) -> None:
         version, *entries = self._storage.read(path).splitlines() or [""]

@@ -10,6 +10,7 @@ from pyspark.sql import functions as sql
 from spark_examples.weblogs import tables
 from spark_examples.weblogs.checkpoints import last_batch_in
 from spark_examples.weblogs.contract import BLANK, COMMENT, MAX_REJECT_SHARE
+from spark_examples.weblogs.events_table import lists_directory
 from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.progress import Progress
 from spark_examples.weblogs.results import DeadLetter, printable, read_dead_letters, read_windows
@@ -145,5 +146,5 @@ def reconcile(
 
 def _progress(spark: SparkSession, output: str) -> Progress | None:
     storage = Storage(spark, output)
-    last_batch = last_batch_in(storage, f"{output}/events/_spark_metadata")
+    last_batch = last_batch_in(storage, lists_directory(output))
     return StateStore(storage, output).progress(last_batch)

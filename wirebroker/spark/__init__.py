@@ -30,7 +30,7 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        """On first use, since every run of pytest imports this package to find the plugin."""
+        """On first use, since the log shipper imports this package and has no pyspark."""
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(__import__(f"{__name__}.{_MODULES[name]}", fromlist=[name]), name)
