@@ -39,7 +39,7 @@ test-quick: .venv/installed-dev
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest $(SPREAD) $(QUICK) --ignore compat_tests/test_spark_examples.py \
 		$(addprefix --ignore tests/,container pipeline simulation spark testing devtools/web/console \
-		schema_registry/formats/test_codecs.py schema_registry/test_records.py \
+		schema_registry/formats/codecs schema_registry/test_records.py \
 		schema_registry/test_clients.py schema_registry/test_across_clients.py)
 
 # What `make test` leaves out.
@@ -72,18 +72,19 @@ $(BIN)/python:
 
 # A module with a .pxd file is compiled by the install, so a change to either installs again.
 C_TYPES := $(wildcard wirebroker/*/*.pxd)
-.venv/installed: pyproject.toml setup.py constraints.txt $(C_TYPES) $(C_TYPES:.pxd=.py) | $(BIN)/python
+BUILT_FROM := pyproject.toml setup.py constraints.txt $(C_TYPES) $(C_TYPES:.pxd=.py)
+.venv/installed: $(BUILT_FROM) | $(BIN)/python
 	$(PIP) -e .
 	@touch $@
 
-.venv/installed-spark: .venv/installed
+.venv/installed-spark: $(BUILT_FROM) | $(BIN)/python
 	@echo "Installing pyspark, which is large."
 	$(PIP) -e ".[spark]"
-	@touch $@
+	@touch .venv/installed $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: $(BUILT_FROM) | $(BIN)/python
 	$(PIP) -e ".[dev]"
-	@touch $@
+	@touch .venv/installed $@
 
 # Built from a copy, so that the lowest Cython neither reuses nor replaces the modules here.
 $(LOWEST)/installed: tools/lowest_versions.py .venv/installed-dev
