@@ -36,11 +36,15 @@ class _Idle(NamedTuple):
 
 
 class FetchSession:
-    def __init__(self, session_id: int, uses_topic_ids: bool, now_ms: int) -> None:
+    def __init__(
+        self, session_id: int, uses_topic_ids: bool, now_ms: int, *, is_follower: bool
+    ) -> None:
         self.id = session_id
         self.uses_topic_ids = uses_topic_ids
         self.epoch = INITIAL_EPOCH + 1
         self.last_used_ms = now_ms
+        self.is_follower = is_follower
+        self.is_closed = False
         self.partitions: dict[PartitionKey, FetchPartition] = {}
         self.topics = Counter[str | bytes]()  # How many partitions of each it has.
         # The name that each topic id first resolved to.
@@ -156,9 +160,11 @@ class FetchSession:
             self._activate(key)
 
     def close(self) -> None:
-        """Disconnect it from the replicas."""
+        """Disconnect it from the replicas. A waiting fetch would not hear of them, so it ends."""
         self.end_wait(self._waiting)
         self.activate_all()
+        self.is_closed = True
+        self.woken.fire()
 
     def must_respond(self, key: PartitionKey, data: PartitionData) -> bool:
         """Whether the response must include this partition. Records its offsets as sent."""

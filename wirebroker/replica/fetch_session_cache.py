@@ -15,7 +15,7 @@ _EVICTABLE_AFTER_MS = 120_000
 
 
 class FetchSessionCache:
-    """When the cache is full, a new fetcher gets no session, which only costs it bandwidth."""
+    """When the cache is full, a new consumer gets no session, and a follower takes a consumer's."""
 
     def __init__(self, slots: int, random: Random) -> None:
         self._slots = slots
@@ -24,23 +24,38 @@ class FetchSessionCache:
         self._cached_partitions = 0
 
     def open(
-        self, partitions: Mapping[PartitionKey, FetchPartition], uses_topic_ids: bool, now_ms: int
+        self,
+        partitions: Mapping[PartitionKey, FetchPartition],
+        uses_topic_ids: bool,
+        now_ms: int,
+        *,
+        is_follower: bool,
     ) -> FetchSession | None:
         if len(partitions) > MAX_CACHED_PARTITIONS or not _have_short_names(partitions):
             return None
         while len(self._sessions) >= self._slots or not self._has_capacity(len(partitions)):
-            oldest = next(iter(self._sessions.values()), None)
-            if oldest is None or now_ms - oldest.last_used_ms < _EVICTABLE_AFTER_MS:
+            if not self._evict_one(now_ms, for_follower=is_follower):
                 return None
-            self.close(oldest.id)
         session_id = NO_SESSION
         while session_id == NO_SESSION or session_id in self._sessions:
             session_id = self._random.randrange(_MAX_SESSION_ID)
-        session = self._sessions[session_id] = FetchSession(session_id, uses_topic_ids, now_ms)
+        session = self._sessions[session_id] = FetchSession(
+            session_id, uses_topic_ids, now_ms, is_follower=is_follower
+        )
         for key, partition in partitions.items():
             session.put(key, partition)
         self._cached_partitions += len(partitions)
         return session
+
+    def _evict_one(self, now_ms: int, *, for_follower: bool) -> bool:
+        for session in self._sessions.values():
+            is_stale = now_ms - session.last_used_ms >= _EVICTABLE_AFTER_MS
+            if is_stale or (for_follower and not session.is_follower):
+                self.close(session.id)
+                return True
+            if not for_follower:
+                break
+        return False
 
     def _has_capacity(self, partitions: int) -> bool:
         return self._cached_partitions + partitions <= MAX_CACHED_PARTITIONS

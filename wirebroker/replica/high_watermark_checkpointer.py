@@ -1,11 +1,13 @@
 """Checkpoints high watermarks, so that a leader that restarts alone still serves committed data."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import trio
 
 from wirebroker.log.checkpoint import needs_checkpoint
 from wirebroker.log.directory import LogDirectory
+from wirebroker.log.log import Log
 from wirebroker.log.replication_checkpoint import (
     ReplicationCheckpoint,
     checkpoint_key,
@@ -25,14 +27,25 @@ class HighWatermarkCheckpointer:
         self._replicas = replicas
         self._log_manager = log_manager
         self._saved: dict[LogDirectory, ReplicationCheckpoint] = {}
+        # Kept up to date, so that an idle partition is not visited. Empty if none is replicated.
+        self._offsets: dict[LogDirectory, dict[str, int]] = {}
 
     async def run(self, interval_ms: int) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
-            if self._context.has_unsaved_changes:
-                self._context.has_unsaved_changes = False
-                for directory, replicas in self._replicated().items():
-                    await self._save(directory, _checkpoint_of(replicas))
+            changed, self._context.unsaved = self._context.unsaved, {}
+            while changed:
+                self._update_offset(changed.popitem()[0].log)
+            for directory in self._offsets:
+                await self._save(directory, ReplicationCheckpoint(dict(self._offsets[directory])))
+
+    def _update_offset(self, log: Log) -> None:
+        """The log may since have been deleted, moved to another directory or replaced."""
+        self._offsets.get(log.directory, {}).pop(checkpoint_key(log), None)
+        replica = self._replicas.get(*log.partition)
+        if replica and len(replica.state.replicas) > 1:
+            self._offsets = self._offsets or {each: {} for each in self._replicas.directories}
+            self._offsets[replica.log.directory] |= _checkpoint_of([replica]).offsets
 
     async def record_clean_shutdown(self, epochs: Sequence[int]) -> None:
         """Record a clean shutdown in each fully flushed directory. Call it after closing logs."""
@@ -57,12 +70,10 @@ class HighWatermarkCheckpointer:
 
     async def _save(self, directory: LogDirectory, checkpoint: ReplicationCheckpoint) -> None:
         if checkpoint != self._saved.get(directory):
-            try:
+            with suppress(ApiError):  # `LogDirectory` has logged it. The next interval retries.
                 steps = write_replication_checkpoint(directory, checkpoint)
                 await self._log_manager.run_steps(steps, directory, directory.check_online)
                 self._saved[directory] = checkpoint
-            except ApiError:  # `LogDirectory` has logged the error. The next interval retries.
-                self._context.has_unsaved_changes = True
 
 
 def _checkpoint_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:

@@ -70,7 +70,7 @@ class PartitionContext:
         self.clock = clock
         self.max_lag_ms = max_lag_ms
         self.image = MetadataImage()
-        self.has_unsaved_changes = True  # Since the high watermarks were last checkpointed.
+        self.unsaved: dict[Partition, None] = {}  # Changed since the high watermark checkpoint.
         # The leaders whose followers may be behind. Only these can need a smaller ISR.
         self.replicating: dict[Partition, None] = {}
         self.compacted: dict[Partition, None] = {}  # The replicas that the cleaner must visit.
@@ -145,7 +145,7 @@ class Partition:
     def close(self) -> None:
         self.log.close()
         self._context.replicating.pop(self, None)
-        self._context.has_unsaved_changes = True
+        self._context.unsaved[self] = None
         self.changed.fire()
 
     def stop(self) -> None:
@@ -316,7 +316,7 @@ class Partition:
             context.request_sync(self)
         stable = log.producers.last_stable_offset(self.high_watermark)
         self.last_stable_offset = stable if stable > log.start_offset else log.start_offset
-        context.has_unsaved_changes = True
+        context.unsaved[self] = None
         self.changed.fire()
 
     def has_committed(self, append_info: LogAppendInfo) -> bool:

@@ -114,7 +114,10 @@ class ReplicaManager:
         replica = self._replicas.get(partition)
         is_online = directory is not None and directory.failure is None
         if replica and (replica.log.directory is directory or not is_online):
-            if state is not replica.state or settings is not replica.log.settings:
+            known = replica.log.settings  # An update wakes each fetch session that has the replica.
+            if state is not replica.state or (
+                settings is not known and vars(settings) != vars(known)
+            ):
                 previous = replica.state
                 replica.update(state, settings)
                 if state.leader_epoch != previous.leader_epoch:

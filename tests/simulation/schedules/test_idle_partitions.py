@@ -5,6 +5,7 @@ import trio
 
 from tests.support.client import fetch_request
 from tests.support.simulator.scene import LAG_S, TOPIC, A, B, C, schedule
+from wirebroker.log.replication_checkpoint import read_replication_checkpoint
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import delete_records, fetch
 
@@ -142,3 +143,39 @@ async def test_a_new_partition_joins_a_followers_session_at_once_and_alone(scene
     assert all(request.session_epoch > 0 for request in later)
     named = {topic.topic_id for request in later for topic in request.topics}
     assert named == {scene.replica(A, "new").log.topic_id}
+
+
+@schedule({"max.incremental.fetch.session.cache.slots": 1})
+async def test_a_follower_takes_a_consumers_session_whose_wait_then_ends(scene):
+    await scene.create([A])
+    await scene.write(b"read already")
+    session = Session(scene, 12)
+    await session.fetch(), await session.fetch()
+    waiting = scene.begin(session.fetch(min_bytes=1, max_wait_ms=4000))
+    await trio.sleep(0.1)
+    began_at = trio.current_time()
+
+    await scene.create([A, B], topic="replicated")
+
+    assert await waiting.outcome() == []
+    assert trio.current_time() - began_at < 1
+    await trio.sleep(2)
+    assert scene.requests(fetch.Request, B, A)[-1].request.session_epoch > 0
+
+
+@schedule({"replica.high.watermark.checkpoint.interval.ms": 100})
+async def test_the_checkpoint_keeps_an_idle_high_watermark_and_drops_a_deleted_one(scene):
+    async def checkpointed():
+        await trio.sleep(0.5)
+        return sorted(read_replication_checkpoint(directory).offsets.values())
+
+    for topic in (TOPIC, "idle"):
+        await scene.create([A, B], topic=topic)
+        await scene.write(b"first", topic=topic)
+    directory = scene.replica(A).log.directory
+    assert await checkpointed() == [1, 1]
+    await scene.write(b"second")
+    assert await checkpointed() == [1, 2]
+    await scene.delete()
+    scene.ledger.forfeit(TOPIC, [0, 1])
+    assert await checkpointed() == [1]

@@ -175,6 +175,8 @@ class _Fetch:
         )
 
     def _can_complete(self) -> bool:
+        if self._session and self._session.is_closed:
+            return True
         return can_complete_fetch(self.cursors.values(), self._min_bytes)
 
     def _respond(self) -> wire.Response:
@@ -233,7 +235,7 @@ class _Fetch:
     def _open_session(self) -> FetchSession | None:
         broker, by_id = self._context.broker, self._context.version >= _FIRST_WITH_IDS
         if session := broker.fetch_sessions.open(
-            self._requested, by_id, broker.host.monotonic_ms()
+            self._requested, by_id, broker.host.monotonic_ms(), is_follower=self._params.is_follower
         ):
             session.topic_names = self._names
         return session

@@ -37,7 +37,7 @@ class OpenExchange:
         if isinstance(request, produce.Request):
             for sent in request.topic_data:
                 topics.append(sent.name or names.get(sent.topic_id))
-        elif isinstance(request, fetch.Request) and not request.forgotten_topics_data:
+        elif isinstance(request, fetch.Request):
             if session := session_of(context, request):  # It may have thousands of idle topics.
                 for topic in islice(session.topics, KEPT_NAMES):
                     topics.append(names.get(topic) if isinstance(topic, bytes) else topic)
