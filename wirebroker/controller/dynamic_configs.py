@@ -99,8 +99,7 @@ class ConfigEditor:
 
     @cached_property
     def _resource_counts(self) -> Counter[int]:
-        everything = self._delta.image.snapshot()
-        return Counter(each.resource_type for each in everything if isinstance(each, DynamicConfig))
+        return Counter(kind for kind, _ in self._delta.image.configured_resources())
 
 
 def _election_rules(delta: MetadataDelta) -> tuple[int, bool]:

@@ -31,6 +31,8 @@ def remove_acl(editor: TableEditor, acl: Acl) -> None:
 
 def select_acls(image: MetadataImage, wanted: AclFilter) -> list[Acl]:
     wanted.check()
+    if acl := wanted.only_match():
+        return [acl] if _key(acl) in image.rows(Table.ACLS) else []
     return sorted(filter(wanted.matches, acls_in(image)))
 
 

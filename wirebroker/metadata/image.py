@@ -266,6 +266,10 @@ class MetadataImage:
         for topic in self._under_replicated.values():
             yield from filter(_is_under_replicated, topic.partitions)
 
+    def configured_resources(self) -> Collection[tuple[int, str]]:
+        """The type and name of each resource that has overrides."""
+        return self._overrides.keys()
+
     def snapshot(self) -> Iterator[MetadataRecord]:
         """The records that rebuild this image from an empty one."""
         yield ClusterIdentity(self.cluster_id)

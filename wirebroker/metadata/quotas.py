@@ -21,9 +21,12 @@ _CLIENT_QUOTAS = {
 }
 
 
-def quotas_in(image: MetadataImage) -> dict[Entity, Mapping[str, float]]:
-    rows = image.rows(Table.QUOTAS).items()
-    return {tuple(json.loads(key).items()): limits for key, limits in rows}
+def quota_changes(
+    earlier: MetadataImage, image: MetadataImage
+) -> dict[Entity, Mapping[str, float] | None]:
+    """The limits of at least each entity whose limits have changed. None if it has none left."""
+    rows, keys = image.rows(Table.QUOTAS), image.rows_changed_since(earlier, Table.QUOTAS)
+    return {tuple(json.loads(key).items()): rows.get(key) for key in keys}
 
 
 def parse_entity(parts: Sequence[tuple[str, str | None]]) -> Entity:

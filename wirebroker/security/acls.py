@@ -81,6 +81,15 @@ class AclFilter(NamedTuple):
     def check(self) -> None:
         _check_numbers(self)
 
+    def only_match(self) -> Acl | None:
+        """The one ACL that it can match, if it leaves nothing open."""
+        kind, name, pattern, principal, host, operation, permission = self
+        if name is None or principal is None or host is None or pattern == PatternType.MATCH:
+            return None
+        if ResourceType.ANY in (kind, pattern, operation, permission):  # It is 1 in each.
+            return None
+        return Acl(kind, name, pattern, principal, host, operation, permission)
+
     def matches(self, acl: Acl) -> bool:
         if self.pattern == PatternType.MATCH:
             is_named = self.name is None or acl.matches_name(self.name)

@@ -59,16 +59,20 @@ class QuotaManager:
     """The quota limits and each client's token bucket (Kafka's ClientQuotaManager)."""
 
     def __init__(self, settings: QuotaSettings, clock: Clock) -> None:
-        self.limits: Mapping[Entity, Mapping[str, float]] = {}
+        self.limits: dict[Entity, Mapping[str, float]] = {}
         self.version = 0  # Rises when a bucket that a caller has kept may be the wrong one.
         self._settings = settings
         self._clock = clock
         self._buckets: dict[tuple[str, ...], TokenBucket] = {}  # Least recently used first.
 
-    def update_limits(self, limits: Mapping[Entity, Mapping[str, float]]) -> None:
-        self.limits = limits
+    def update_limits(self, changes: Mapping[Entity, Mapping[str, float] | None]) -> None:
+        for entity, limits in changes.items():
+            if limits:
+                self.limits[entity] = limits
+            else:
+                self.limits.pop(entity, None)
         self.version += 1
-        if not limits:
+        if not self.limits:
             self._buckets.clear()
 
     def client_bucket(self, quota: str, user: str, client_id: str) -> TokenBucket | None:

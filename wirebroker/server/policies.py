@@ -6,8 +6,8 @@ from wirebroker.controller.controller import Controller
 from wirebroker.host.machine import Clock
 from wirebroker.metadata.acls import acl_changes
 from wirebroker.metadata.cache import MetadataCache
-from wirebroker.metadata.image import MetadataImage, Table
-from wirebroker.metadata.quotas import quotas_in
+from wirebroker.metadata.image import MetadataImage
+from wirebroker.metadata.quotas import quota_changes
 from wirebroker.security.authorizer import Authorizer
 from wirebroker.security.quotas import QuotaManager
 
@@ -38,13 +38,13 @@ def start_authorizer(
 
 
 def start_quotas(settings: QuotaSettings, clock: Clock, metadata: MetadataCache) -> QuotaManager:
-    quotas, applied = QuotaManager(settings, clock), metadata.image.rows(Table.QUOTAS)
+    quotas, applied = QuotaManager(settings, clock), metadata.image
 
     def apply_changes() -> None:
         nonlocal applied
-        if metadata.image.rows(Table.QUOTAS) is not applied:
-            applied = metadata.image.rows(Table.QUOTAS)
-            quotas.update_limits(quotas_in(metadata.image))
+        earlier, applied = applied, metadata.image
+        if changes := quota_changes(earlier, applied):
+            quotas.update_limits(changes)
 
     metadata.changed.connect(apply_changes)
     return quotas

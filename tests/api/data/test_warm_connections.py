@@ -105,6 +105,27 @@ def test_a_revoked_acl_applies_to_the_next_request_and_so_does_its_return(warm, 
     assert values_in(warm.read().records) == {3: b"allowed"}
 
 
+def test_deleting_the_only_acl_that_allows_it_applies_to_the_next_request(cluster, admin):
+    own, others = (acl(name, AclOperation.ALL, Resource.topic("t")) for name in ("ANONYMOUS", "x"))
+    grant(admin, own, others)
+    with Warm(address_of(cluster), admin) as warm:
+        twice = delete_acls.Request([delete_acls.DeleteAclsFilter(*own)])
+        deleted = [len(admin.call(twice).filter_results[0].matching_acls) for _ in range(2)]
+        assert deleted == [1, 0]
+        assert (warm.write().error_code, warm.idle_error()) == (DENIED, DENIED)
+
+
+def test_a_consumers_quota_applies_when_it_is_changed_and_removed(warm, admin):
+    set_quotas(admin, {"client-id": "tests"}, consumer_byte_rate=10**9)
+    warm.write(bytes(100_000))
+    assert warm.read().records
+    warm.write(bytes(101_000))
+    set_quotas(admin, {"client-id": "tests"}, consumer_byte_rate=10_000)
+    assert warm._fetch().throttle_time_ms > 0
+    set_quotas(admin, {"client-id": "tests"}, consumer_byte_rate=None)
+    assert warm.read().records
+
+
 def test_a_quota_applies_when_it_is_set_changed_and_removed(warm, admin):
     set_quotas(admin, {"client-id": "another"}, producer_byte_rate=1)
     assert warm.produce(bytes(100_000)).throttle_time_ms == 0
