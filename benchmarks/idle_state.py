@@ -18,17 +18,20 @@ from benchmarks.subjects import Flagged
 from benchmarks.usage import cpu_seconds
 from benchmarks.wire import (
     FETCH_VERSION,
+    PRODUCE_VERSION,
     Consumer,
     Wire,
     batch_of,
+    framed,
     produce_frame,
+    produce_request,
     until,
 )
 from compat_tests.harness.brokers import Wirebroker
 from wirebroker.metadata.image import TOPIC_RESOURCE
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import raise_for_code
-from wirebroker.protocol.messages import create_acls, create_topics, fetch
+from wirebroker.protocol.messages import create_acls, create_topics, delete_acls, fetch
 from wirebroker.protocol.messages import incremental_alter_configs as alter
 from wirebroker.security.acls import PatternType, PermissionType
 from wirebroker.security.resources import AclOperation, ResourceType
@@ -37,6 +40,7 @@ _WITH_ACLS = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": "User:ANONYMOUS",
 }
+_ANN_MAY_READ = PatternType.LITERAL, "User:ann", "*", AclOperation.READ, PermissionType.ALLOW
 
 Step = Callable[[], object]
 SetUp = Callable[[Wirebroker, Wire, int, ExitStack], Step]
@@ -52,8 +56,26 @@ class Load(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
+def _add_idle_partitions(wire: Wire, count: int) -> None:
+    """Each holds a record, since an empty one has no files and is left out of checkpoints."""
+    topic = wire.create_topic("idle", count, replicas=3)
+    described = wire.describe(topic)
+    for node in described.brokers:
+        led = [
+            p.partition_index for p in described.topics[0].partitions if p.leader_id == node.node_id
+        ]
+        if not led:
+            continue
+        with Wire(node.host, node.port) as to_leader:
+            to_leader.ends(topic, led)
+            request = produce_request(topic, dict.fromkeys(led, batch_of(1)))
+            to_leader.pump([framed(request, PRODUCE_VERSION)])
+            if to_leader.ends(topic, led) != [1] * len(led):
+                raise SystemExit("the idle partitions did not get their records")
+
+
 def replicated_produce(broker: Wirebroker, wire: Wire, idle: int, running: ExitStack) -> Step:
-    wire.create_topic("idle", idle, replicas=3)
+    _add_idle_partitions(wire, idle)
     busy = wire.create_topic("busy", 1, replicas=3)
     described = wire.describe("busy")
     (leader,) = (
@@ -66,7 +88,7 @@ def replicated_produce(broker: Wirebroker, wire: Wire, idle: int, running: ExitS
 
 
 def nothing(broker: Wirebroker, wire: Wire, idle: int, running: ExitStack) -> Step:
-    wire.create_topic("idle", idle, replicas=3)
+    _add_idle_partitions(wire, idle)
     return lambda: time.sleep(1)
 
 
@@ -90,8 +112,7 @@ def round_trip(
 
 
 def _add_acls(wire: Wire, names: list[str]) -> None:
-    rest = PatternType.LITERAL, "User:ann", "*", AclOperation.READ, PermissionType.ALLOW
-    acls = [create_acls.AclCreation(ResourceType.TOPIC, name, *rest) for name in names]
+    acls = [create_acls.AclCreation(ResourceType.TOPIC, name, *_ANN_MAY_READ) for name in names]
     for result in wire.call(create_acls.Request(acls), 3).results:
         raise_for_code(result.error_code, result.error_message)
 
@@ -111,6 +132,17 @@ def acl_beside_acls(broker: Wirebroker, wire: Wire, acls: int, running: ExitStac
     topic_beside_acls(broker, wire, acls, running)
     numbers = count()
     return lambda: _add_acls(wire, [f"new-{next(numbers)}"])
+
+
+def deletion_beside_acls(broker: Wirebroker, wire: Wire, acls: int, running: ExitStack) -> Step:
+    topic_beside_acls(broker, wire, acls, running)
+    numbers = count()
+
+    def step() -> None:
+        acl = ResourceType.TOPIC, f"topic-{next(numbers)}", *_ANN_MAY_READ
+        wire.call(delete_acls.Request([delete_acls.DeleteAclsFilter(*acl)]), 3)
+
+    return step
 
 
 def topic_beside_topics(broker: Wirebroker, wire: Wire, topics: int, running: ExitStack) -> Step:
@@ -136,16 +168,18 @@ def topic_lifecycle(broker: Wirebroker, wire: Wire, topics: int, running: ExitSt
 
 
 LOADS = [
-    Load("acks=all on three brokers; idle partitions", replicated_produce, (10, 5000), 200, 3),
+    # Rounds of seconds, so that checkpoints of the high watermarks fall within them.
+    Load("acks=all on three brokers; idle partitions", replicated_produce, (10, 5000), 5000, 3),
     Load("an idle second on three brokers; idle partitions", nothing, (10, 5000), 15, 3),
     Load("a consumer's round trip; assigned partitions", round_trip, (10, 2000), 300),
     Load(
-        "that with the request log on; assigned partitions",
+        "that with the request log and findings on; assigned partitions",
         *(round_trip, (10, 2000), 300),
-        flags=("--http-port", "0", "--no-diagnostics"),
+        flags=("--http-port", "0"),
     ),
     Load("create a topic; ACLs", topic_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load("create an ACL; ACLs", acl_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
+    Load("delete an ACL; ACLs", deletion_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load("create a topic; topics", topic_beside_topics, (200, 10_000), 20),
     Load(
         "create, alter and delete one, three brokers; topics", topic_lifecycle, (200, 10_000), 20, 3

@@ -57,7 +57,11 @@ ON_ONE_BROKER = (
     Load(throughput.lz4, [_cpu_a_record("produce, lz4", 0.5)]),
     Load(throughput.zstd, [_cpu_a_record("produce, zstd", 1)]),
     Load(throughput.idempotent, [_cpu_a_record("produce, idempotent", 0.5)]),
-    Load(throughput.hundred_partitions, [_cpu_a_record("produce, 100 partitions", 0.5)]),
+    Load(
+        throughput.hundred_partitions,
+        [_cpu_a_record("produce, 100 partitions", 0.5)],
+        has_floor=True,
+    ),
     Load(throughput.backlog, [_cpu_a_record("fetch a backlog", 0.9)], has_floor=True),
     Load(
         throughput.single_records,
