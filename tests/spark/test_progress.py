@@ -175,6 +175,7 @@ def test_a_query_that_resumes_with_nothing_to_read_has_caught_up(kafka, spark, t
     ("servers", "group", "config", "cause"),
     [
         ("localhost", "g", None, "not an address"),
+        (["localhost:9092"], "g", None, "as text, such as"),
         ("localhost:9092", "", None, "A group id has"),
         ("localhost:9092", "g", {"kafka.security.protocol": "TLS"}, "use one of"),
     ],

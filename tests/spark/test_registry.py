@@ -211,6 +211,18 @@ def test_a_nested_protobuf_message_is_read_with_pythons_indexes_and_written_with
     assert decoded(spark, column, written, again) == [expected, expected]
 
 
+def test_large_unsigned_protobuf_numbers_are_read_and_written_back(kafka, spark, registry):
+    schema = 'syntax = "proto3"; message Sizes { uint32 small = 1; uint64 large = 2; }'
+    kafka.register_schema("t-value", schema, schema_type="PROTOBUF")
+    sizes = [{"small": 2**32 - 1, "large": 2**bits - 1} for bits in (63, 64)]
+    kafka.produce_many("t", sizes, subject="t-value")
+    written, largest = (each.value for each in kafka.read("t"))
+    column = registry.from_protobuf("value", "t-value")
+
+    assert decoded(spark, column, written, largest) == sizes
+    assert decoded(spark, registry.to_protobuf(column, "t-value"), written) == [written]
+
+
 def test_a_bad_protobuf_record_names_its_cause_or_is_null(spark, client, registry, protos):
     without_refund = protobuf(client, protos.old(id=1))
     other = protobuf(client, protos.new(id=1))

@@ -15,7 +15,7 @@ def test_a_datetime_is_a_timestamp_in_any_zone_and_local_without_one(kafka):
     for moment in (NOON, tokyo, NOON.astimezone().replace(tzinfo=None)):
         kafka.produce("t", "a", timestamp=moment)
     assert [each.timestamp for each in kafka.read("t")] == [NOON_MS] * 3
-    with pytest.raises(ClusterError, match="since 1970"):
+    with pytest.raises(ClusterError, match="in 1970 or later"):
         kafka.produce("t", "a", timestamp=NOON.replace(year=1969))
 
 

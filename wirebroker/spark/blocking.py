@@ -26,6 +26,11 @@ class Brokers:
     """`config` has Java's client settings, with or without the `kafka.` of Spark's options."""
 
     def __init__(self, bootstrap_servers: str, config: Mapping[str, str] | None) -> None:
+        if not isinstance(bootstrap_servers, str):
+            kind = type(bootstrap_servers).__name__
+            raise SetupError(
+                f"Give the brokers as text, such as `kafka.bootstrap_servers`, not a {kind}."
+            )
         settings = {name.removeprefix("kafka."): each for name, each in (config or {}).items()}
         try:
             parse_addresses(bootstrap_servers)

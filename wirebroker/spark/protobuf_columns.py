@@ -16,6 +16,8 @@ from wirebroker.spark.framing import HEADER_BYTES, Branch, after, starts_with, w
 from wirebroker.spark.subject import Registered
 
 _TOP_LEVEL_COPY = "WirebrokerPayload"
+# Spark's own read proto3's 0, "" and false as null, and a large uint32 or uint64 as negative.
+_DEFAULTS = {"emit.default.values": "true", "upcast.unsigned.ints": "true"}
 
 
 class Message:
@@ -46,8 +48,7 @@ class Message:
         for indexes in spellings:
             is_ours = starts_with(data, framed(writer.id, indexes))
             payload = payload.when(is_ours, after(data, HEADER_BYTES + len(indexes)))
-        # Spark's own default reads proto3's 0, "" and false as null.
-        settings = {"emit.default.values": "true", **options, "mode": "PERMISSIVE"}
+        settings = {**_DEFAULTS, **options, "mode": "PERMISSIVE"}
         value = from_protobuf(
             payload, self._name_for_spark, options=settings, binaryDescriptorSet=self._descriptors
         )

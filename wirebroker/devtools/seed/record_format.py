@@ -130,7 +130,9 @@ def _parse_timestamp(timestamp: object) -> int:
         moment = datetime.fromisoformat(text)
     except ValueError:
         moment = None
-    if moment is None or moment.tzinfo is None or moment < _EPOCH:
+    if moment and moment.tzinfo and moment < _EPOCH:
+        raise ValueError(f"must be in 1970 or later, not {timestamp!r:.100}")
+    if moment is None or moment.tzinfo is None:
         raise ValueError(
             "must be milliseconds since 1970, or text that gives a time with its zone such as "
             f"2030-01-31T12:00:00Z, not {timestamp!r:.100}"
