@@ -28,7 +28,9 @@ def stop_requests() -> Iterator[threading.Event]:
 
 
 def await_queries(
-    queries: Sequence["StreamingQuery"], on_tick: Callable[[], None] = lambda: None
+    queries: Sequence["StreamingQuery"],
+    on_tick: Callable[[], None] = lambda: None,
+    on_interrupt: Callable[[], None] = lambda: None,
 ) -> bool:
     """Whether they all ran to their end. If one fails, the others are stopped."""
     with stop_requests() as stop:
@@ -41,6 +43,7 @@ def await_queries(
                 on_tick()
                 if not is_running:
                     return True
+            on_interrupt()
             return False
         finally:
             for query in queries:

@@ -22,7 +22,8 @@ from spark_examples.weblogs.state import WINDOWS, StateStore
 from spark_examples.weblogs.storage import File, Storage
 from spark_examples.weblogs.upgrade import catch_up_dead_letters
 
-_DEAD = "none"  # In place of a date.
+_NO_DATE = "__HIVE_DEFAULT_PARTITION__"  # How Spark spells null in a directory's name.
+_ROW_GROUP_BYTES = 32 << 20  # Each task holds one for each date, in a heap of 1 GB by default.
 
 
 class BatchWriter:
@@ -45,9 +46,10 @@ class BatchWriter:
             return
         self._states.require_writer()
         staging = self._staging(batch)
-        _with_dead_letters(parsed).write.parquet(f"{staging}/lines", partitionBy="date")
+        writer = _with_dead_letters(parsed).write.option("parquet.block.size", _ROW_GROUP_BYTES)
+        writer.parquet(f"{staging}/lines", partitionBy="date")
         staged = self._storage.find(f"{staging}/lines/date=*/*.parquet")
-        dead = [file for file in staged if file.directory.endswith(_DEAD)]
+        dead = [file for file in staged if file.directory.endswith(_NO_DATE)]
         added = [self._table.move_in(batch, f, f.directory) for f in staged if f not in dead]
         if dead:
             self._publish_dead_letters(self._read(dead))
@@ -136,7 +138,7 @@ def _with_dead_letters(parsed: DataFrame) -> DataFrame:
     why = sql.create_map(sql.lit("reason"), "reason", sql.lit("line"), tables.readable_line())
     return parsed.withColumns(
         {
-            "date": sql.when(is_dead, _DEAD).otherwise(sql.to_date("event_time").cast("string")),
+            "date": sql.when(~is_dead, sql.to_date("event_time")),
             "event_time": sql.when(~is_dead, sql.col("event_time")),  # Spark won't write year 1.
             "extra": sql.when(is_dead, why).otherwise(sql.col("extra")),
         }

@@ -15,8 +15,9 @@ from spark_examples.preflight import SetupError
 from spark_examples.stopping import stop_requests
 from spark_examples.weblogs.embedded import embedded_broker
 from spark_examples.weblogs.formats.dialect import Dialect
+from spark_examples.weblogs.formats.log_format import OWN_FORMAT
 from spark_examples.weblogs.generator import Traffic
-from spark_examples.weblogs.results import read_windows
+from spark_examples.weblogs.jvm import tuned
 from spark_examples.weblogs.rotation import require_files
 from spark_examples.weblogs.shipper import Shipper
 from spark_examples.weblogs.topics import Topics
@@ -71,6 +72,7 @@ def topics(options: Namespace) -> None:
     ):
         if retention:
             where.set_retention(topic, retention)
+            log.info("retention of %s: %s", topic, retention)
     log.info("partitions of %s: %d", where.lines, where.partition_count(where.lines))
 
 
@@ -144,11 +146,12 @@ def _spark(settings: Mapping[str, str], log_path: Path | None = None) -> Iterato
     from spark_examples.weblogs.tables import configure
 
     log.info("starting Spark%s", f", which logs to {log_path}" if log_path else "")
+    download = ", and at first downloads its Kafka connector" * ("spark.jars.packages" in settings)
     with (
-        saying_while_busy("Spark is starting, and at first downloads its Kafka connector"),
+        saying_while_busy(f"Spark is starting{download}"),
         output_to(log_path) if log_path else nullcontext(),
     ):
-        spark = start_session("weblogs", settings)
+        spark = start_session("weblogs", tuned(settings))
     with spark:
         try:
             yield configure(spark)
@@ -189,12 +192,14 @@ def _report(where: Topics, top: int, chart: Path) -> None:
     from rich.console import Console
 
     from spark_examples.weblogs.report import save_chart, table
+    from spark_examples.weblogs.results import stored_windows
 
-    if not (windows := read_windows(where)):
-        log.info("%s holds no window yet", where.windows)
-        return
-    Console().print(table(windows, top))
-    save_chart(windows, chart)
+    with stored_windows(where) as windows:
+        if not any(windows):
+            log.info("%s holds no window", where.windows)
+            return
+        Console().print(table(windows, top))
+        save_chart(windows, chart)
     log.info("the chart is in %s", chart)
 
 
@@ -207,12 +212,21 @@ def _reconcile(
     with saying_while_busy("reconciling"):
         outcome = reconcile(spark, where, options.output, options.max_rejects)
     print(*outcome.rows(), sep="\n")
+    if getattr(options, "log_format", None) and OWN_FORMAT not in outcome.formats:
+        print("No line fits --log-format.")
+    serve = [["wirebroker", "serve", "--data-dir", str(own_data)]] if own_data else []
+    servers = "localhost:9092" if own_data else where.bootstrap_servers
+    if outcome.late_events > 0:
+        same = ["--bootstrap-servers", servers, "--name", where.name, "--output", options.output]
+        recount = ["wirebroker-weblogs", "recount", *same]
+        _print_steps("To count the late events (add any --window and --by-host)", *serve, recount)
     if outcome.dead_letters:
-        read = ["wirebroker", "consume", where.dead_letters]
-        steps = [[*read, "--bootstrap-server", where.bootstrap_servers]]
-        if own_data:
-            steps = [["wirebroker", "serve", "--data-dir", str(own_data)], read]
-        print("To read the dead letters:", *(f"    {shlex.join(each)}" for each in steps), sep="\n")
+        read = ["wirebroker", "consume", where.dead_letters, "--bootstrap-server", servers]
+        _print_steps("To read the dead letters", *serve, read)
     print(outcome.verdict, flush=True)
     if outcome.fault or outcome.has_too_many_rejects:
         raise SystemExit(1)
+
+
+def _print_steps(purpose: str, *commands: list[str]) -> None:
+    print(f"{purpose}:", *(f"    {shlex.join(each)}" for each in commands), sep="\n")

@@ -9,6 +9,7 @@ from pyspark.sql import functions as sql
 from spark_examples.weblogs.formats.dialect import Dialect
 from spark_examples.weblogs.formats.keyed import (
     CASE_SENSITIVE_KEYS,
+    ENCODED_FIELDS,
     FIELDS,
     KEYED_FORMATS,
     OTHER_JSON,
@@ -87,9 +88,8 @@ def extract(text: Column | str, pattern: str) -> Column:
 def _json_object(name: str) -> Column:
     # Within brackets, since from_json ignores whatever follows a complete object.
     listed = sql.concat(sql.lit("["), sql.regexp_replace(name, "^\ufeff", ""), sql.lit("]"))
-    objects = sql.array(sql.from_json(listed, "array<map<string, string>>"))
-    only = sql.filter(objects, lambda each: sql.size(each) == 1)
-    return sql.when(starts_with(name, "{"), sql.get(sql.get(only, 0), 0))
+    objects = sql.from_json(listed, "array<map<string, string>>")
+    return sql.when(starts_with(name, "{"), sql.get(_if_size_is(objects, 1), 0))
 
 
 def _w3c_values() -> Column:
@@ -100,10 +100,8 @@ def _w3c_values() -> Column:
     values = sql.when(text.contains("\t"), sql.split(unpadded, "\t")).otherwise(
         sql.transform(spaced, lambda value: sql.regexp_replace(value, '^"|"$|(")"', "$1"))
     )
-    fitting = sql.filter(sql.array(values), lambda each: sql.size(each) == sql.size(names))
-    return sql.when(
-        sql.col("w3c_fields").isNotNull(), sql.map_from_arrays(names, sql.get(fitting, 0))
-    )
+    fitting = _if_size_is(values, sql.size(names))
+    return sql.when(sql.col("w3c_fields").isNotNull(), sql.map_from_arrays(names, fitting))
 
 
 def _parts(dialect: Dialect) -> Column:
@@ -117,11 +115,10 @@ def _parts(dialect: Dialect) -> Column:
 
 
 def _split(formats: tuple[TextFormat, ...]) -> Column:
-    joined = sql.coalesce(*map(_joined_parts, formats))
-    return sql.when(~sql.col("text").contains("\n"), sql.split(joined, "\n"))
+    return sql.when(~sql.col("text").contains("\n"), sql.coalesce(*map(_text_parts, formats)))
 
 
-def _joined_parts(form: TextFormat) -> Column:
+def _text_parts(form: TextFormat) -> Column:
     """One match for all the fields, where regexp_extract would make one for each."""
     others = form.other_groups()
     parts = [
@@ -131,9 +128,13 @@ def _joined_parts(form: TextFormat) -> Column:
         *(f"${group}" for group in others.values()),
     ]
     pattern = rf"(?s)\A\uFEFF?\s*+{form.pattern}\s*+\z"
-    # A line that does not match stays as it is, and so has nothing after a newline.
-    replaced = sql.regexp_replace("text", pattern, "\n" + "\n".join(parts))
-    return sql.get(sql.split(replaced, "\n", 2), 1)
+    pieces = sql.split(sql.regexp_replace("text", pattern, "\n".join(parts)), "\n")
+    return _if_size_is(pieces, len(parts))  # A line that does not match stays in one piece.
+
+
+def _if_size_is(array: Column, size: Column | int) -> Column:
+    """Or else null. Within a condition, CASE would compute the array twice."""
+    return sql.get(sql.filter(sql.array(array), lambda each: sql.size(each) == size), 0)
 
 
 def _references(form: TextFormat, name: str) -> str:
@@ -154,10 +155,20 @@ def _keyed_parts(form: KeyedFormat, dialect: Dialect) -> Column:
     for name in FIELDS:
         values = "".join(f"nullif({_value_of(key)}, ''), " for key in keys.get(name, ()))
         part = f"coalesce({values}'')"
+        if name in form.shapes and name not in dialect.json_keys:
+            part = f"IF({part} RLIKE {_literal(form.shapes[name])}, {part}, '')"
+        if form.encoded and name in ENCODED_FIELDS:
+            part = _decoded(part, form.encoded)
         if name == "user_agent" and form.space != " ":
             part = f"replace({part}, {_literal(form.space)}, ' ')"
         parts.append(part)
     return sql.expr(f"array({', '.join(parts)})")
+
+
+def _decoded(text: str, encoded: str) -> str:
+    """Any other % and any + stay. url_decode would raise at the one, and make the other a space."""
+    other = _literal(f"(?i)%(?!{encoded})")
+    return f"url_decode(replace(regexp_replace({text}, {other}, '%25'), '+', '%2B'))"
 
 
 def _value_of(key: str) -> str:

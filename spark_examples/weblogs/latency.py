@@ -12,7 +12,7 @@ _MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "ms": 1.0, "s": 1000.0}
 _UNIT = f"(?:{'|'.join(_MS_PER_UNIT)})"
 _NUMBER = r"\d++(?:\.\d++)?+"
 # nginx's $request_time always has three decimals. So has $msec, but it has ten digits too.
-_SURE = rf"(\d{{1,6}}+\.\d{{3}}|{_NUMBER}{_UNIT})"
+_SURE = rf"(\d{{1,6}}+\.\d{{3}}|(?:(?:\d++h)?+\d++m(?=\d))?+{_NUMBER}{_UNIT})"
 
 
 def with_latency(timed: DataFrame, dialect: Dialect) -> DataFrame:
@@ -24,15 +24,23 @@ def with_latency(timed: DataFrame, dialect: Dialect) -> DataFrame:
         sql.expr("try_cast(amount.text AS DOUBLE) * amount.ms_per_unit"),
         extract(text, f"^({_NUMBER}) ?{_UNIT}$").cast("double")
         * sql.try_element_at(units, extract(text, f"({_UNIT})$")),
+        _with_minutes(text),
     ]
     if dialect.latency_unit:
         choices.append(extract(field("trailing"), r"\s(\d++)$").cast("double") * told)
-    found = sql.col("latency_ms")
-    return (
-        timed.withColumn("amount", _amount(dialect, told))
-        .withColumn("latency_ms", sql.coalesce(*choices))
-        .withColumn("latency_ms", sql.when(found.between(0, 1e9), sql.rint(found * 1000) / 1000))
+    found = sql.coalesce(*choices)  # Spark computes it once, since the condition names it twice.
+    rounded = sql.when((found >= 0) & (found <= 1e9), sql.rint(found * 1000) / 1000)
+    return timed.withColumn("amount", _amount(dialect, told)).withColumn("latency_ms", rounded)
+
+
+def _with_minutes(text: Column) -> Column:
+    """From a minute on, Go writes a duration as 1m30.5s or 2h0m0s."""
+    pattern = rf"^(?:(\d++)h)?+(\d++)m({_NUMBER})s$"
+    hours, minutes, seconds = (
+        sql.concat(sql.lit("0"), sql.regexp_extract(text, pattern, group)).cast("double")
+        for group in (1, 2, 3)
     )
+    return sql.when(text.rlike(pattern), ((hours * 60 + minutes) * 60 + seconds) * 1000)
 
 
 def _amount(dialect: Dialect, told: Column) -> Column:

@@ -79,7 +79,8 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
     pace.add_argument(
         "--interval", type=kind.duration, default="10s", help="between batches (default: 10s)"
     )
-    _number(stream.add_argument, "--lines-per-batch", 1_000_000, "the most in a micro-batch")
+    # A batch has a fixed cost of seconds, which counts in a backlog.
+    _number(stream.add_argument, "--lines-per-batch", 4_000_000, "the most in a micro-batch")
     stream.add_argument(
         "--compact", action="store_true", help="merge small Parquet files in every tenth batch"
     )

@@ -52,10 +52,10 @@ def time_of(text: bytes) -> float:
 @lru_cache(maxsize=4096)
 def _seconds(stamp: str) -> float:
     try:
-        if "/" in stamp:
+        if "/" in stamp[:3]:
             return datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z").timestamp()
         if ":" in stamp:
-            moment = datetime.fromisoformat(stamp)
+            moment = datetime.fromisoformat(stamp.replace("/", "-"))
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         number = float(stamp)
     except ValueError:

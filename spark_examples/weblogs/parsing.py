@@ -117,7 +117,12 @@ def _forwarded_for() -> Column:
 def _extra(dialect: Dialect) -> Column:
     """All that is in no column, so that a misreading can be repaired from Parquet."""
     doubtful = {"path", "query", "latency", "end_time"}
-    read = sql.array(*(field(name) for name in FIELDS if name not in doubtful), _url())
+    timing = {name for name in FIELDS if name.startswith(("latency_", "time_taken"))}
+    read = sql.array(
+        *(field(name) for name in FIELDS if name not in doubtful | timing),
+        *(sql.when(sql.col("latency_ms").isNotNull(), field(name)) for name in sorted(timing)),
+        _url(),
+    )
     known = sql.lit(fields.known_keys(dialect))
 
     def is_unread(key: Column, value: Column) -> Column:
@@ -143,6 +148,7 @@ def _reason() -> Column:
             is_known | ~sql.col("text").rlike(r"\S[ \t]*+\r[^\s\x00-\x1F\uFFFD]")
         ),
         contract.COMMENT: ~starts_with("text", "#"),
+        "the start of a line that Docker split at 16 KB": is_known | ~_is_split_by_docker(),
         "not one JSON object": is_known | ~starts_with("text", "{"),
         "not the fields that #Fields names": is_known | sql.col("w3c_fields").isNull(),
         "in no known format: give --log-format": is_known,
@@ -152,12 +158,21 @@ def _reason() -> Column:
         ),
         "bad time": sql.expr("event_time BETWEEN TIMESTAMP'1990-01-01' AND TIMESTAMP'2200-01-01'"),
         "no request or path": sql.col("keyed").isNull() | has_request,
+        "no status: the server logged a dash": (
+            sql.col("status").isNotNull() | ~field("status").eqNullSafe("-")
+        ),
         "bad status": sql.col("status").between(0, 999),
         "bad size": field("bytes").isNull() | (sql.col("bytes") >= 0),
     }
     return sql.coalesce(
         *(sql.when(~holds.eqNullSafe(True), reason) for reason, holds in checks.items())
     )
+
+
+def _is_split_by_docker() -> Column:
+    """Only the last piece ends in a newline."""
+    is_cut = "octet_length(outer['log']) >= 16384 AND NOT endswith(outer['log'], '\\n')"
+    return sql.expr(is_cut).eqNullSafe(True)
 
 
 def _unescaped(text: Column) -> Column:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
@@ -13,7 +14,7 @@ from spark_examples.weblogs.contract import BLANK, COMMENT, MAX_REJECT_SHARE
 from spark_examples.weblogs.events_table import lists_directory
 from spark_examples.weblogs.positions import PositionStore
 from spark_examples.weblogs.progress import Progress
-from spark_examples.weblogs.results import DeadLetter, printable, read_dead_letters, read_windows
+from spark_examples.weblogs.results import DeadLetter, printable, read_dead_letters, stored_windows
 from spark_examples.weblogs.state import StateStore
 from spark_examples.weblogs.storage import Storage
 from spark_examples.weblogs.topics import Topics
@@ -33,6 +34,8 @@ class Reconciliation:
     expired_dead_letters: Counter[str] = field(default_factory=Counter)
     samples: Mapping[str, DeadLetter] = field(default_factory=dict)  # By reason.
     max_reject_share: float = MAX_REJECT_SHARE
+    formats: Counter[str] = field(default_factory=Counter)  # Of the events.
+    events_without_latency: int = 0
 
     @property
     def late_events(self) -> int:
@@ -87,6 +90,11 @@ class Reconciliation:
             yield row(self.expired_events, "  in windows that have expired")
         yield row(self.late_events, "  too late for their window")
         yield row(self.future_events, "  dated in the future")
+        for name, count in self.formats.most_common():
+            yield row(count, f"  read as {name}")
+        if self.events_without_latency:
+            hint = "for one that is a bare number, give --latency-unit"
+            yield row(self.events_without_latency, f"  without a latency: {hint}")
         yield row(self._all_dead_letters, "dead letters")
         if self.expired_dead_letters:
             yield row(self.expired_dead_letters.total(), "  expired")
@@ -111,18 +119,20 @@ class Reconciliation:
 def reconcile(
     spark: SparkSession, topics: Topics, output: str, max_reject_share: float = MAX_REJECT_SHARE
 ) -> Reconciliation:
-    windows, dead_letters = read_windows(topics), read_dead_letters(topics)
-    newest = max((window.start for window in windows), default=None)
+    windowed, newest, in_newest = _windowed_events(topics)
+    dead_letters = read_dead_letters(topics)
     is_recent = sql.col("event_time") >= sql.lit(newest) if newest else sql.lit(True)
-    totals = tables.stored_events(spark, output).agg(
+    stored = tables.stored_events(spark, output)
+    totals = stored.agg(
         sql.count("*"),
         sql.count_distinct("partition", "offset"),
         sql.count_if(tables.is_from_the_future()),
         sql.count_if(is_recent & ~tables.is_from_the_future()),
+        sql.count("latency_ms"),
     )
-    ((events, distinct, future, recent),) = totals.collect()
-    windowed = sum(window.requests for window in windows)
-    awaited = max(recent - sum(w.requests for w in windows if w.start == newest), 0)
+    ((events, distinct, future, recent, timed),) = totals.collect()
+    formats = stored.where("format IS NOT NULL").groupBy("format").count().collect()
+    awaited = max(recent - in_newest, 0)
     expired_events, expired_dead_letters = 0, Counter[str]()
     if written := _progress(spark, output):
         if any(topics.start_offsets(topics.windows).values()):
@@ -141,7 +151,22 @@ def reconcile(
         expired_dead_letters=expired_dead_letters,
         samples=dead_letters.first,
         max_reject_share=max_reject_share,
+        formats=Counter({row[0]: row[1] for row in formats}),
+        events_without_latency=events - timed,
     )
+
+
+def _windowed_events(topics: Topics) -> tuple[int, datetime | None, int]:
+    """How many are in windows, the newest start, and how many are in the windows that have it."""
+    total, newest, in_newest = 0, None, 0
+    with stored_windows(topics) as windows:
+        for window in windows:
+            total += window.requests
+            if newest is None or window.start > newest:
+                newest, in_newest = window.start, 0
+            if window.start == newest:
+                in_newest += window.requests
+    return total, newest, in_newest
 
 
 def _progress(spark: SparkSession, output: str) -> Progress | None:

@@ -1,10 +1,15 @@
 """The two output topics, read back with each key counted once."""
 
 import json
+import sqlite3
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
+from spark_examples.weblogs.scratch import latest_values
 from spark_examples.weblogs.topics import Topics
 
 
@@ -40,18 +45,38 @@ class DeadLetters:
     first: dict[str, DeadLetter] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _StoredWindows:
+    database: sqlite3.Connection
+
+    def __iter__(self) -> Iterator[Window]:
+        for last in self._select("ORDER BY place DESC LIMIT 1"):
+            kind = _kind_of(last)
+            yield from (each for each in self._select("ORDER BY place") if _kind_of(each) == kind)
+
+    def _select(self, order: str) -> Iterator[Window]:
+        # A histogram is most of a value, and few are needed, so Python does not parse it here.
+        parts = "json_remove(value, '$.latencies'), json_extract(value, '$.latencies')"
+        for rest, latencies in self.database.execute(f"SELECT {parts} FROM latest {order}"):
+            fields = json.loads(rest)
+            fields["start"] = datetime.fromisoformat(fields["start"])
+            yield Window(**fields, latencies=latencies)
+
+
+@contextmanager
+def stored_windows(topics: Topics) -> Iterator[Iterable[Window]]:
+    """Those of the kind last written, if --window or --by-host has been changed.
+
+    They are kept on disk, and each iteration gives the same ones.
+    """
+    with latest_values(topics.records(topics.windows)) as database:
+        yield _StoredWindows(database)
+
+
 def read_windows(topics: Topics) -> list[Window]:
-    """Those of the kind last written, if --window or --by-host has been changed."""
-    windows = [_window_of(value) for value in topics.latest(topics.windows).values()]
-    return [window for window in windows if _kind_of(window) == _kind_of(windows[-1])]
-
-
-def _window_of(value: bytes) -> Window:
-    fields = json.loads(value)
-    fields["start"] = datetime.fromisoformat(fields["start"])
-    if "latencies" in fields:
-        fields["latencies"] = json.dumps(fields["latencies"])
-    return Window(**fields)
+    """All of `stored_windows`, in memory."""
+    with stored_windows(topics) as windows:
+        return list(windows)
 
 
 def _kind_of(window: Window) -> tuple[int, bool]:
@@ -60,7 +85,7 @@ def _kind_of(window: Window) -> tuple[int, bool]:
 
 def read_dead_letters(topics: Topics) -> DeadLetters:
     found, places = DeadLetters(), dict[str, tuple[int, int]]()
-    for fields in map(json.loads, topics.latest(topics.dead_letters).values()):
+    for _, fields in each_dead_letter(topics):
         reason, place = fields["reason"], (fields["partition"], fields["offset"])
         found.counts[reason] += 1
         if place <= places.get(reason, place):
@@ -68,6 +93,13 @@ def read_dead_letters(topics: Topics) -> DeadLetters:
             source, number = fields.get("source"), fields.get("line_number")
             found.first[reason] = DeadLetter(source, number, fields["line"])
     return found
+
+
+def each_dead_letter(topics: Topics) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """With its key. The topic has been read to its end before the first is given."""
+    with latest_values(topics.records(topics.dead_letters)) as database:
+        for key, value in database.execute("SELECT key, value FROM latest ORDER BY place"):
+            yield key, json.loads(value)
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,5 @@
 """Takes back records from the output topics, when their lines are read in another way."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 
@@ -9,6 +8,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_examples.preflight import SetupError
+from spark_examples.weblogs.results import each_dead_letter
 from spark_examples.weblogs.topics import PATIENCE_S, Topics
 from spark_examples.weblogs.windows import Windowing
 
@@ -19,8 +19,7 @@ def retract_dead_letters(topics: Topics, done: Mapping[int, int]) -> Counter[str
     """Those from these offsets on, since they may be events this time. Counts the others."""
     starts = topics.start_offsets(topics.lines)
     producer, kept = Producer(topics.for_client({})), Counter[str]()
-    for key, value in topics.latest(topics.dead_letters).items():
-        letter = json.loads(value)
+    for key, letter in each_dead_letter(topics):
         partition = letter["partition"]
         if letter["offset"] < max(done.get(partition, 0), starts.get(partition, 0)):
             kept[letter["reason"]] += 1

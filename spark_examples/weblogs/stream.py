@@ -15,6 +15,8 @@ from spark_examples.stopping import await_queries
 from spark_examples.weblogs.batches import BatchWriter
 from spark_examples.weblogs.open_windows import OpenWindows
 from spark_examples.weblogs.parsing import Dialect, parse
+from spark_examples.weblogs.storage import Storage
+from spark_examples.weblogs.tables import whole_stage_codegen
 from spark_examples.weblogs.topics import Topics
 from spark_examples.weblogs.waiting import saying_while_busy
 from spark_examples.weblogs.windows import Windowing
@@ -47,13 +49,19 @@ class Stream:
         with saying_while_busy("preparing the stream"):
             self._claim_output(spark)
             self._warn_of_empty_partitions()
+            self._warn_of_other_dialect(Storage(spark, self.output))
             writer = BatchWriter(self.output, windows, compacts=self.compacts)
             query = self._start(spark, writer.checkpoint, watch := _Watch(writer))
         try:
-            has_ended = await_queries([query], lambda: watch.show(query))
+            with whole_stage_codegen(spark):  # For the windows. The query has its own settings.
+                has_ended = await_queries(
+                    [query], lambda: watch.show(query), lambda: _stop_logging(spark)
+                )
         except SetupError as error:
             raise watch.failure or error from None  # Spark's account of it is a traceback.
         writer.finish()
+        if not has_ended:
+            log.info("stopped; a batch that was not finished will be run again")
         return has_ended
 
     def _start(self, spark: SparkSession, checkpoint: str, watch: "_Watch") -> StreamingQuery:
@@ -86,6 +94,17 @@ class Stream:
                 "choose a new --output"
             )
 
+    def _warn_of_other_dialect(self, storage: Storage) -> None:
+        path, dialect = f"{self.output}/dialect", repr(self.dialect)
+        if storage.exists(path) and storage.read(path) != dialect:
+            log.warning(
+                "--log-format, --json-key, --time-zone or --latency-unit has changed, and lines "
+                "that were read before are not read again: for those, use a new --name, or backfill"
+            )
+            storage.delete(path)
+        if not storage.exists(path):
+            storage.write(path, dialect)
+
     def _warn_of_empty_partitions(self) -> None:
         count = self.topics.partition_count(self.topics.lines)
         for partition in range(count if count > 1 and not self.idle_timeout else 0):
@@ -110,7 +129,8 @@ class _Watch:
             self._writer.write(parsed, batch)
         except Exception as error:
             self.failure = error
-            raise
+            # Spark overflows its stack when it searches a JVM's traceback that has come back.
+            raise RuntimeError("the batch did not finish") from None
 
     def show(self, query: StreamingQuery) -> None:
         now, progress = time.monotonic(), query.lastProgress
@@ -124,6 +144,11 @@ class _Watch:
         elif now - max(self._idle_at, self._shown_at) > _QUIET_S:
             log.info("working on a batch: %.0f s", now - self._idle_at)
             self._shown_at = now
+
+
+def _stop_logging(spark: SparkSession) -> None:
+    """Each cancelled task would log a traceback."""
+    spark.sparkContext.setLogLevel("OFF")
 
 
 def _total(offsets: object) -> int:

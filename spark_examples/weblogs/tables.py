@@ -1,5 +1,8 @@
 """Events and dead letters, as transformations that the stream and the batch jobs share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -14,6 +17,7 @@ EVENT_COLUMNS = (
     "line_number BIGINT"
 )
 
+_WHOLE_STAGE = "spark.sql.codegen.wholeStage"
 _SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     # Spark 3 otherwise raises at a time that only its former parser would have taken.
@@ -22,7 +26,7 @@ _SETTINGS = {
     # A JSON key may come twice, or in two letter cases.
     "spark.sql.mapKeyDedupPolicy": "LAST_WIN",
     # It would make the parser one method, too long for the JVM to compile to machine code.
-    "spark.sql.codegen.wholeStage": "false",
+    _WHOLE_STAGE: "false",
     # A file open for each date spares a sort by date.
     "spark.sql.maxConcurrentOutputFileWriters": "4",
     # With collect_list, Spark sorts all of a task's rows once it has met 128 groups.
@@ -38,6 +42,16 @@ def configure(spark: SparkSession) -> SparkSession:
     for key, value in _SETTINGS.items():
         spark.conf.set(key, value)
     return spark
+
+
+@contextmanager
+def whole_stage_codegen(spark: SparkSession) -> Iterator[None]:
+    """For jobs that parse no lines."""
+    spark.conf.set(_WHOLE_STAGE, "true")
+    try:
+        yield
+    finally:
+        spark.conf.set(_WHOLE_STAGE, _SETTINGS[_WHOLE_STAGE])
 
 
 def events(parsed: DataFrame) -> DataFrame:

@@ -6,6 +6,7 @@ from pyspark.sql import functions as sql
 from spark_examples.weblogs.fields import field_sql
 
 _ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?"
+_LOCAL_TIME = _ISO_TIME.replace("-", "[-/]") + "$"  # Caddy's wall formats have slashes.
 _TIME = f"coalesce(concat({field_sql('date')}, 'T', {field_sql('time')}, 'Z'), {field_sql('time')})"
 
 
@@ -18,7 +19,7 @@ def end_time(time_zone: str | None) -> Column:
 
 
 def lacks_a_zone() -> Column:
-    return sql.expr(_TIME).rlike(_ISO_TIME + "$")
+    return sql.expr(_TIME).rlike(_LOCAL_TIME)
 
 
 def _timestamp(text_sql: str, time_zone: str | None) -> Column:
@@ -43,6 +44,6 @@ def _timestamp(text_sql: str, time_zone: str | None) -> Column:
         )
     )
     if time_zone:
-        local = sql.concat(text, sql.lit(" " + time_zone))
-        choices = choices.when(text.rlike(_ISO_TIME + "$"), sql.try_to_timestamp(local))
+        local = sql.concat(sql.translate(text, "/", "-"), sql.lit(" " + time_zone))
+        choices = choices.when(text.rlike(_LOCAL_TIME), sql.try_to_timestamp(local))
     return choices

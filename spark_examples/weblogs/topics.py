@@ -173,15 +173,21 @@ class Topics:
             time.sleep(0.1)
 
     def latest(self, topic: str, partition: int | None = None) -> dict[bytes, bytes]:
-        """The last committed value of each key, in the order that those were written."""
-        count = self.partition_count(topic)
+        """The last committed value of each key, in the order written. All are in memory."""
         values: dict[bytes, bytes] = {}
-        for each in range(count) if partition is None else [partition]:
-            for key, value in self._read(topic, each):
-                values.pop(key, None)
-                if value is not None:
-                    values[key] = value
+        for key, value in self.records(topic, partition):
+            values.pop(key, None)
+            if value is not None:
+                values[key] = value
         return values
+
+    def records(
+        self, topic: str, partition: int | None = None
+    ) -> Iterator[tuple[bytes, bytes | None]]:
+        """The committed keys and values, one partition after another."""
+        count = self.partition_count(topic)
+        for each in range(count) if partition is None else [partition]:
+            yield from self._read(topic, each)
 
     def _read(self, topic: str, partition: int) -> Iterator[tuple[bytes, bytes | None]]:
         # A read_committed consumer meets an end at the first open transaction, and committed

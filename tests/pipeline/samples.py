@@ -71,6 +71,15 @@ SAMPLES = {
         ],
         ("w3c", "S-IP", "::2"),
     ),
+    "W3C with tabs": (
+        [
+            "#Fields:\t" + _IIS.replace(" ", "\t"),
+            "2025-03-01 12:00:00 ::3 GET /cart x=1 192.0.2.1 a+b shop.example 200 512 25".replace(
+                " ", "\t"
+            ),
+        ],
+        ("w3c", "s-ip", "::3"),
+    ),
     "CloudFront": (
         ["#Version: 1.0", "#Fields: " + " ".join(_CLOUDFRONT), "\t".join(_CLOUDFRONT.values())],
         ("cloudfront", "cs(Host)", "d1.cloudfront.example"),
@@ -129,5 +138,12 @@ _OBJECTS = {
 SAMPLES |= {name: ([json.dumps(fields)], rest) for name, (fields, rest) in _OBJECTS.items()}
 
 
-def in_docker(line):
-    return json.dumps({"log": line + "\n", "stream": "stdout", "time": "2025-03-01T12:00:01Z"})
+def changed(name, changes):
+    """A JSON sample with other values. None removes a key."""
+    fields = _OBJECTS[name][0] | changes
+    return json.dumps({key: value for key, value in fields.items() if value is not None})
+
+
+def in_docker(line, end="\n"):
+    entry = json.dumps({"log": line + end, "stream": "stdout", "time": "2025-03-01T12:00:01Z"})
+    return entry.replace("\\t", "\\u0009")  # As Docker writes a tab.

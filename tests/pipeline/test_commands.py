@@ -1,6 +1,7 @@
 """The commands as their users run them."""
 
 import gzip
+import os
 import socket
 import sys
 from collections import Counter
@@ -16,6 +17,7 @@ from compat_tests.harness.toolchains import require
 from compat_tests.harness.waiting import settled
 from spark_examples.weblogs import report
 from spark_examples.weblogs.__main__ import main
+from spark_examples.weblogs.jvm import tuned
 from spark_examples.weblogs.reconcile import Reconciliation
 from spark_examples.weblogs.results import Window
 from tests.pipeline.jobs import PATIENCE_S, Job, at
@@ -28,12 +30,15 @@ def test_one_command_takes_logs_to_a_chart_and_reconciles(tmp_path):
     dead = sum(event_of(line) is None for line in lines)
     where = "--output", tmp_path / "out", "--jars", connector_jars(), "--master", "local[1]"
 
-    printed = Job("run", tmp_path / "access.log", *where).finish()
+    unfit = "--log-format", "$msec|$status|$request"
+
+    printed = Job("run", tmp_path / "access.log", *where, *unfit).finish()
 
     assert dead
     assert printed.endswith(f"2,000 lines in = {2000 - dead:,} events + {dead} dead letters\n")
     assert f"{2000 - dead:,}    in windows" in printed
     assert "/api/cart" in printed
+    assert "No line fits --log-format" in printed
     assert (tmp_path / "out/traffic.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -59,6 +64,21 @@ def test_made_up_traffic_goes_through_a_cluster_that_wants_a_login(pytestconfig,
 
         client.write_text(f"{plain}sasl.username=ann\nsasl.password=ann-secret")
         assert "Reconciled: 999 lines in" in Job("run", "--lines", 999, *where, *spark).finish()
+
+
+@pytest.mark.slow
+@pytest.mark.full
+def test_a_stream_that_is_stopped_in_a_batch_says_so_in_one_line(topics, tmp_path):
+    write_log(tmp_path / "access.log", 2000)
+    Job("ship", tmp_path / "access.log", *at(topics)).finish()
+    options = "--jars", connector_jars(), "--output", tmp_path, "--lines-per-batch", 10
+
+    with Job("stream", *at(topics), *options) as stream:
+        settled(lambda: any(tmp_path.glob("staging/*/lines")), patience_s=PATIENCE_S)
+        printed = stream.interrupt()
+
+    assert "\tat " not in printed
+    assert printed.endswith("stopped; a batch that was not finished will be run again\n")
 
 
 @pytest.mark.slow
@@ -206,3 +226,18 @@ def test_reconciliation_names_each_kind_of_difference(counts, verdict):
 def test_blank_lines_and_comments_are_outside_the_share_of_rejects(rejects, is_failure):
     dead = Counter({"blank line": 50, "comment": 50, "bad time": rejects})
     assert Reconciliation(109 + rejects, 9, 9, 0, 9, dead).has_too_many_rejects == is_failure
+
+
+def test_a_local_jvm_is_tuned_unless_the_user_has_configured_it(tmp_path, monkeypatch):
+    local, remote = {"spark.master": "local[*]"}, {"spark.master": "spark://master:7077"}
+    for name in [name for name in os.environ if "-XX:" in os.environ[name]]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    assert "ParallelGC" in tuned(local)["spark.driver.defaultJavaOptions"]
+    assert tuned(remote) == remote
+
+    with monkeypatch.context() as patches:
+        patches.setenv("JAVA_TOOL_OPTIONS", "-XX:+UseG1GC")
+        assert tuned(local) == local
+    (tmp_path / "spark-defaults.conf").touch()
+    assert tuned(local) == local

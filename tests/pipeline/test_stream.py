@@ -81,6 +81,7 @@ def test_late_events_are_kept_and_counted_and_can_be_recounted(spark, topics, tm
     outcome = reconcile(spark, topics, str(tmp_path))
     assert (outcome.fault, outcome.events) == (None, 6)
     assert (outcome.late_events, outcome.future_events) == (2, 1)
+    assert (outcome.formats, outcome.events_without_latency) == ({"combined": 6}, 6)
     assert requests_by_minute(topics) == {"12:00": 1, "12:55": 1, "13:00": 1}
 
     recount(spark, topics, str(tmp_path), MINUTE)
@@ -123,7 +124,7 @@ def failing_to_commit(batch):
         yield
 
 
-def test_an_unfinished_batch_may_be_read_again_with_other_options(spark, topics, tmp_path):
+def test_an_unfinished_batch_may_be_read_again_with_other_options(spark, topics, tmp_path, caplog):
     (tmp_path / "log").write_text('{"time": "2025-03-01 12:00:00", "path": "/", "status": 200}\n')
     ship(topics, tmp_path / "log")
     with failing_to_commit(0):
@@ -134,7 +135,9 @@ def test_an_unfinished_batch_may_be_read_again_with_other_options(spark, topics,
     producer.produce(topics.windows, stale, stale)
     producer.flush()
 
-    stream(spark, topics, tmp_path, dialect=Dialect("UTC"))
+    for _ in range(2):
+        stream(spark, topics, tmp_path, dialect=Dialect("UTC"))
+    assert caplog.text.count("--latency-unit has changed") == 1
     recount(spark, topics, str(tmp_path), MINUTE)
 
     assert reconcile(spark, topics, str(tmp_path)).verdict.endswith("1 events + 0 dead letters")

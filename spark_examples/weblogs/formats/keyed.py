@@ -1,7 +1,7 @@
 """The formats whose lines name their values: JSON, and W3C extended with its #Fields line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # What a format may supply, as text. parsing.py makes the columns from these.
 FIELDS = (
@@ -42,6 +42,13 @@ class KeyedFormat:
     keys: Mapping[str, tuple[str, ...]]
     marks: tuple[str, ...] = ()
     space: str = " "  # How a user agent's spaces are written.
+    # For a field, a regular expression that must be found in a value for it to be that field.
+    shapes: Mapping[str, str] = field(default_factory=dict)
+    # The two hex digits of each byte that the server percent-encodes in ENCODED_FIELDS.
+    encoded: str | None = None
+
+
+ENCODED_FIELDS = ("path", "query", "referer", "user_agent")
 
 
 _W3C_KEYS = {
@@ -77,8 +84,10 @@ KEYED_FORMATS = (
             "referer": ("request.headers.Referer.0",),
             "user_agent": ("request.headers.User-Agent.0",),
             "latency_s": ("duration",),
+            "latency": ("duration",),
         },
         marks=("request.uri",),
+        shapes={"latency_s": r"\D|^0$"},  # With duration_format ms or ns, it is a whole number.
     ),
     KeyedFormat(
         "traefik",
@@ -133,9 +142,10 @@ KEYED_FORMATS = (
     ),
     KeyedFormat(
         "cloudfront",
-        {**_W3C_KEYS, "latency_s": ("time-taken",)},
+        {**_W3C_KEYS, "time": ("time", "timestamp(ms)"), "latency_s": ("time-taken",)},
         marks=("x-edge-location", "x-edge-request-id", "x-edge-result-type"),
-        space="%20",
+        space="%20",  # Older logs encode it twice.
+        encoded="[0189A-F][0-9A-F]|2[02357]|3[CE]|5[B-E]|60|7[B-F]",
     ),
     KeyedFormat("w3c", {**_W3C_KEYS, "time_taken": ("time-taken",)}, space="+"),
 )

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from spark_examples.weblogs.formats.keyed import FIELDS, OTHER_JSON
 
+OWN_FORMAT = "log-format"  # The name of one that the user gives.
+
 # All are possessive: Java's plain (a|b)* recurses for each character, and overflows the stack.
 ESCAPED = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
 TRAILING = rf'((?:[ \t]++(?:[^\s"]|"{ESCAPED}")++)*+)'
@@ -88,7 +90,7 @@ class TextFormat:
         return {name: n for n, name in numbered if n not in read and name != "is_args"}
 
 
-def compile_format(text: str, name: str = "log-format", *, may_go_on: bool = False) -> TextFormat:
+def compile_format(text: str, name: str = OWN_FORMAT, *, may_go_on: bool = False) -> TextFormat:
     """From the format alone, or its whole directive. Raises ValueError."""
     text = _without_directive(text.strip())
     parts = _nginx_parts(text) if _NGINX_VARIABLE.search(text) else _apache_parts(text)

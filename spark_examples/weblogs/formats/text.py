@@ -2,7 +2,7 @@
 
 from spark_examples.weblogs.formats.log_format import ESCAPED, TRAILING, TextFormat, compile_format
 
-_QUOTED_OR_DASH = rf'(?:"(?={ESCAPED}")|(?=-(?!\S)))((?<="){ESCAPED}|-)"?+'
+_QUOTED_OR_DASH = rf'(?:"({ESCAPED})"|-)'
 
 # What follows the site, in the common and combined formats and in those that add fields to them.
 _COMBINED = (

@@ -4,7 +4,7 @@ import re
 
 # Alone, or inside Docker's JSON, where a tab or a line's end is an escape.
 _DIRECTIVE = re.compile(rb'(?i)\s*#fields:(.*)|\{"log": ?"#fields:([^"]*)')
-_SEPARATOR = re.compile(r"\s|\\[trn]")
+_SEPARATOR = re.compile(r"\s|\\[trn]|\\u0009")
 _MAX_LENGTH = 4096  # It is sent with each line.
 
 
