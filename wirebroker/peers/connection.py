@@ -5,11 +5,11 @@ Brokers use it to call each other, and `wirebroker.client` to call any Kafka. Fa
 """
 
 import math
-from contextlib import suppress
+from collections.abc import Awaitable
+from typing import Any
 
 from wirebroker.host.machine import Host
 from wirebroker.host.network import Channel
-from wirebroker.host.signal import Condition
 from wirebroker.protocol import frames
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import api_versions, sasl_authenticate, sasl_handshake
@@ -34,15 +34,8 @@ class Connection:
         # It is replaced before its SASL session expires, which costs no more than KIP-368 would.
         self.usable_until_ms = math.inf
 
-    async def call(
-        self, request: ApiRequest[ResponseT], hurry: Condition | None = None
-    ) -> ResponseT:
-        """Send it at the highest negotiated version, or without negotiation at our latest.
-
-        If `hurry` is met while a Fetch waits, the broker is made to answer it at once.
-        """
-        if hurry:
-            return await self._fetch_or_hurry(request, hurry)
+    async def call(self, request: ApiRequest[ResponseT]) -> ResponseT:
+        """Send it at the highest negotiated version, or without negotiation at our latest."""
         if self._versions is None:
             return await self._exchange(request, request.VERSIONS[-1])
         shared = [v for v in request.VERSIONS if v in self._versions.get(request.KEY, ())]
@@ -72,32 +65,22 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    async def _fetch_or_hurry(self, request: ApiRequest[ResponseT], hurry: Condition) -> ResponseT:
-        """Our brokers end a waiting fetch when a request of another API queues behind it."""
-        version, is_sent = request.VERSIONS[-1], None
-
-        def queue_request() -> None:
-            nonlocal is_sent
-            if is_sent is None and hurry.is_met():
-                frame = frames.write_request(api_versions.Request(), 0, 1, self._client_id)
-                with suppress(OSError):  # The read reports it.
-                    is_sent = self._channel.send_nowait([frame])
-
-        await self._channel.send([frames.write_request(request, version, 0, self._client_id)])
-        with hurry.watch(queue_request):
-            queue_request()
-            response = await self._receive(request, version)
-        if is_sent is False:
-            await self._channel.drain()
-        if is_sent is not None:
-            await self._receive(api_versions.Request(), 0)
-        return response
-
     async def _exchange(self, request: ApiRequest[ResponseT], version: int) -> ResponseT:
-        await self._channel.send([frames.write_request(request, version, 0, self._client_id)])
-        return await self._receive(request, version)
+        await self.send(request, version)
+        return await self.receive(request, version)
 
-    async def _receive(self, request: ApiRequest[ResponseT], version: int) -> ResponseT:
+    def send(self, request: ApiRequest[Any], version: int) -> Awaitable[None]:
+        return self._channel.send([frames.write_request(request, version, 0, self._client_id)])
+
+    def queue(self, request: ApiRequest[Any], version: int) -> bool:
+        """Send it behind an unanswered one. False if some is left, which `drain` must then send."""
+        frame = frames.write_request(request, version, 1, self._client_id)
+        return self._channel.send_nowait([frame])
+
+    async def drain(self) -> None:
+        await self._channel.drain()
+
+    async def receive(self, request: ApiRequest[ResponseT], version: int) -> ResponseT:
         try:
             while (frame := self._incoming.next_frame()) is None:
                 if not (data := await self._channel.receive(_RECEIVE_BYTES)):

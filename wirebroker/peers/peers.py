@@ -1,13 +1,13 @@
 """Sends a request to any broker by id. One to this broker goes straight to its handler."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol, TypeVar
 
 import trio
 
 from wirebroker.config.views import Endpoint
 from wirebroker.host.machine import Host
-from wirebroker.host.signal import NEVER, Condition, Signal, Watch
+from wirebroker.host.signal import Signal, Watch
 from wirebroker.peers.connection import Connection, Connector
 from wirebroker.peers.pool import ConnectionPool
 from wirebroker.protocol.errors import ApiError, ErrorCode
@@ -15,6 +15,10 @@ from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
 from wirebroker.security.listener_security import ClientSecurity
 from wirebroker.security.sasl.exchange import AuthenticationFailed
+
+T = TypeVar("T")
+
+NO_ANSWER, NOT_IN_CLUSTER = "it did not answer in time", "it is not in the cluster"
 
 
 class PeerAuthenticationError(ApiError):
@@ -30,6 +34,11 @@ class Peer(NamedTuple):
 
     endpoint: Endpoint
     epoch: int
+
+
+def network_error(node_id: int, cause: str, peer: Peer | None = None) -> ApiError:
+    address = f" ({peer.endpoint.host}:{peer.endpoint.port})" if peer else ""
+    return ApiError(ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {cause}{address}")
 
 
 class Peers:
@@ -50,56 +59,58 @@ class Peers:
         self._cluster_id = cluster_id
         self._connector = connector or Connector(host, ClientSecurity())
         self._dispatch = dispatch
-        self._find = find
-        self._changed = changed
+        self.find = find
+        self.changed = changed
         self._timeout_ms = timeout_ms
         self._pool = ConnectionPool[Peer](host, self._connect)
         self._last_called: dict[int, Peer] = {}
 
     async def call(
-        self,
-        node_id: int,
-        request: ApiRequest[ResponseT],
-        timeout_ms: int | None = None,
-        *,
-        hurry: Condition | None = None,
-        abandon: Condition = NEVER,
+        self, node_id: int, request: ApiRequest[ResponseT], timeout_ms: int | None = None
     ) -> ResponseT:
-        """Send it at its latest version. After NETWORK_EXCEPTION it may have been applied.
-
-        `hurry` has a waiting Fetch answered at once, and `abandon` gives up on the response.
-        """
+        """Send it at its latest version. After NETWORK_EXCEPTION it may have been applied."""
         if node_id == self.node_id:
             return await self._dispatch(request)
-        peer, cause = self._find(node_id), "it is not in the cluster"
-        if peer is not None:
-            if (earlier := self._last_called.get(node_id, peer)) != peer:
-                self._pool.close_idle(earlier)
-            self._last_called[node_id] = peer
-            # One scope for every reason to stop, since a follower makes a call for each write.
-            timeout_s = (timeout_ms or self._timeout_ms) / 1000
-            scope, is_given_up = trio.CancelScope(deadline=trio.current_time() + timeout_s), False
+        return await self._attempt(node_id, timeout_ms, lambda peer: self._pool.call(peer, request))
 
-            def give_up_if_due() -> None:
-                nonlocal is_given_up
-                if abandon.is_met() or self._find(node_id) != peer:
-                    is_given_up = True
-                    scope.cancel()
+    async def connect(self, node_id: int, timeout_ms: int) -> tuple[Peer, Connection]:
+        """A connection outside the pool, which the caller must close."""
 
-            try:
-                with scope, Watch([self._changed, *abandon.signals], give_up_if_due):
-                    return await self._pool.call(peer, request, hurry)
-                if not is_given_up:
-                    raise TimeoutError("it did not answer in time")
-            except (OSError, MalformedMessage) as error:
-                self._pool.close_idle(peer)
-                address = f"{peer.endpoint.host}:{peer.endpoint.port}"
-                cause = f"{str(error) or 'it did not answer in time'} ({address})"
-            except AuthenticationFailed as rejection:
-                raise PeerAuthenticationError(
-                    ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {rejection}"
-                ) from None
-        raise ApiError(ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {cause}")
+        async def connect(peer: Peer) -> tuple[Peer, Connection]:
+            return peer, await self._connect(peer)
+
+        return await self._attempt(node_id, timeout_ms, connect)
+
+    async def _attempt(
+        self, node_id: int, timeout_ms: int | None, work: Callable[[Peer], Awaitable[T]]
+    ) -> T:
+        """It ends early if the broker leaves the cluster or restarts."""
+        if (peer := self.find(node_id)) is None:
+            raise network_error(node_id, NOT_IN_CLUSTER)
+        if (earlier := self._last_called.get(node_id, peer)) != peer:
+            self._pool.close_idle(earlier)
+        self._last_called[node_id] = peer
+        scope, has_left = trio.move_on_after((timeout_ms or self._timeout_ms) / 1000), False
+
+        def cancel_if_left() -> None:
+            nonlocal has_left
+            if self.find(node_id) != peer:
+                has_left = True
+                scope.cancel()
+
+        try:
+            with scope, Watch([self.changed], cancel_if_left):
+                return await work(peer)
+            if not has_left:
+                raise TimeoutError
+        except (OSError, MalformedMessage) as error:
+            self._pool.close_idle(peer)
+            raise network_error(node_id, str(error) or NO_ANSWER, peer) from None
+        except AuthenticationFailed as rejection:
+            raise PeerAuthenticationError(
+                ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {rejection}"
+            ) from None
+        raise network_error(node_id, NOT_IN_CLUSTER)
 
     def is_own_cluster(self, client_id: str) -> bool:
         return client_id.partition("@")[2] == self._cluster_id

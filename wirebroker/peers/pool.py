@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
 from wirebroker.host.machine import Clock
-from wirebroker.host.signal import Condition
 from wirebroker.peers.connection import Connection
 from wirebroker.protocol.primitives import MalformedMessage
 from wirebroker.protocol.schema import ApiRequest, ResponseT
@@ -20,12 +19,10 @@ class ConnectionPool(Generic[TargetT]):
         self._connect = connect
         self._idle: dict[TargetT, list[Connection]] = {}
 
-    async def call(
-        self, target: TargetT, request: ApiRequest[ResponseT], hurry: Condition | None = None
-    ) -> ResponseT:
+    async def call(self, target: TargetT, request: ApiRequest[ResponseT]) -> ResponseT:
         connection = self._take_idle(target) or await self._connect(target)
         try:
-            response = await connection.call(request, hurry)
+            response = await connection.call(request)
         except BaseException as error:
             connection.close()
             if isinstance(error, OSError | MalformedMessage):

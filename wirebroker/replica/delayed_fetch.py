@@ -50,15 +50,20 @@ class FetchCursor:
         log, epoch = replica.log, position.last_fetched_epoch
         if epoch < 0:
             return None
-        end = log.epochs.end_offset_for(epoch, log.end_offset)
-        if end.end_offset < 0 or (
-            position.fetch_offset <= log.start_offset and self._is_before_known_epochs()
+        offset = position.fetch_offset
+        if (
+            epoch == replica.state.leader_epoch
+            and replica.is_leader
+            and log.start_offset < offset <= log.end_offset
         ):
+            return None  # Its last record came from this leader, in this epoch.
+        end = log.epochs.end_offset_for(epoch, log.end_offset)
+        if end.end_offset < 0 or (offset <= log.start_offset and self._is_before_known_epochs()):
             raise ApiError(
                 ErrorCode.OFFSET_OUT_OF_RANGE,
                 f"{log.partition} has no such leader epoch or offset.",
             )
-        return end if end.epoch < epoch or end.end_offset < position.fetch_offset else None
+        return end if end.epoch < epoch or end.end_offset < offset else None
 
     def _is_before_known_epochs(self) -> bool:
         """Whether the logs may diverge below the log start offset, where epochs are unknown."""
@@ -68,13 +73,13 @@ class FetchCursor:
         return offset < log.start_offset
 
     def find_slice(self) -> SegmentSlice | None:
-        offset = self.fetch_partition.fetch_offset
+        offset, log = self.fetch_partition.fetch_offset, self.replica.log
+        if offset == log.end_offset:
+            return None
         limit = (
             offset if self.withholds_records else self.replica.max_readable_offset(self.isolation)
         )
-        return self.replica.log.find_slice(
-            offset, limit, skips_filler=self.isolation is not LOG_END
-        )
+        return log.find_slice(offset, limit, skips_filler=self.isolation is not LOG_END)
 
     def is_at_end(self) -> bool:
         """Whether it has nothing to report, and will not until the replica changes."""

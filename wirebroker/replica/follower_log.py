@@ -80,7 +80,7 @@ def append_records(
 ) -> None:
     log = replica.log
     try:
-        for batch in complete_batches(records, f"The leader's copy of {log.partition}"):
+        for batch in complete_batches(records, "The leader's copy"):
             if batch.header.base_offset < log.end_offset:
                 message = f"Offset {batch.header.base_offset} cannot follow {log.end_offset - 1}."
                 raise ApiError(ErrorCode.CORRUPT_MESSAGE, message)

@@ -214,13 +214,16 @@ class Partition:
         context, leader_state = self._context, self.leader_state
         assert leader_state is not None
         follower = leader_state.followers[node_id]
-        has_moved = offset != follower.end_offset or start_offset != follower.start_offset
+        has_new_end, has_new_start = (
+            offset != follower.end_offset,
+            start_offset != follower.start_offset,
+        )
         follower.broker_epoch, follower.start_offset = broker_epoch, start_offset
         follower.update_fetch_state(offset, self.log.end_offset, context.clock.monotonic_ms())
         if leader_state.maybe_expand_isr(context.image, node_id, self.high_watermark):
             context.submit_isr_change(self)
-        if has_moved:
-            self.update_high_watermark()
+        if (has_new_end or has_new_start) and (self._advance_high_watermark() or has_new_start):
+            self._notify()
 
     def maybe_shrink_isr(self) -> bool:
         """Ask the controller to shrink the ISR if a follower lags. Returns whether it asked."""
@@ -298,21 +301,27 @@ class Partition:
         Call it after any change to the log. A record is committed once every in-sync replica has
         it, and has flushed it if flush.messages requires that.
         """
+        self._advance_high_watermark()
+        self._notify()
+
+    def _advance_high_watermark(self) -> bool:
         log, context, leader_state = self.log, self._context, self.leader_state
-        has_pending_sync = log.has_pending_sync
-        if leader_state and leader_state.followers:
+        if not leader_state:
+            return False
+        committed = log.synced_offset if log.is_sync_due else log.end_offset
+        if leader_state.followers:
             context.replicating[self] = None
-        if leader_state and self._has_min_isr:
-            committed = (
-                log.synced_offset if has_pending_sync and log.is_sync_due else log.end_offset
+            committed = leader_state.min_replicated_offset(
+                context.image, committed, context.clock.monotonic_ms()
             )
-            if leader_state.followers:
-                committed = leader_state.min_replicated_offset(
-                    context.image, committed, context.clock.monotonic_ms()
-                )
-            if committed > self.high_watermark:
-                self.high_watermark = committed
-        if has_pending_sync:
+        if not self._has_min_isr or committed <= self.high_watermark:
+            return False
+        self.high_watermark = committed
+        return True
+
+    def _notify(self) -> None:
+        log, context = self.log, self._context
+        if log.has_pending_sync:
             context.request_sync(self)
         stable = log.producers.last_stable_offset(self.high_watermark)
         self.last_stable_offset = stable if stable > log.start_offset else log.start_offset

@@ -11,12 +11,12 @@ import trio
 from wirebroker.config.views import ReplicationSettings
 from wirebroker.host.error_isolation import isolate_errors
 from wirebroker.host.machine import Clock
-from wirebroker.host.signal import NEVER, Condition, Signal
+from wirebroker.host.signal import Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.log.leader_epoch_cache import EpochEndOffset
 from wirebroker.log.truncation import truncate
 from wirebroker.metadata.cache import MetadataCache
-from wirebroker.peers.peers import Peers
+from wirebroker.peers.leader_connection import LeaderConnection
 from wirebroker.protocol.errors import ApiError, ErrorCode, raise_for_code
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica import follower_log
@@ -40,7 +40,6 @@ class FetcherContext(NamedTuple):
     clock: Clock
     settings: ReplicationSettings
     metadata: MetadataCache
-    peers: Peers
     replicas: ReplicaManager
     log_manager: LogManager
     quota: ReplicationQuota
@@ -53,8 +52,9 @@ class _Backoff(NamedTuple):
 
 
 class ReplicaFetcher:
-    def __init__(self, leader_id: int, context: FetcherContext) -> None:
+    def __init__(self, leader_id: int, leader: LeaderConnection, context: FetcherContext) -> None:
         self._leader_id = leader_id
+        self._leader = leader
         self._context = context
         self._session = FetchSessionHandler(context.settings.replica_fetch_max_bytes)
         self._partitions: dict[FetchKey, Partition] = {}
@@ -65,7 +65,6 @@ class ReplicaFetcher:
         self._has_new_partition = self._needs_new_session = self._is_idle = False
         self._last_error: str | None = f"Broker {leader_id} returned an error."
         self._added = Signal()
-        self._session_is_stale = Condition(lambda: self._needs_new_session, [self._added])
 
     def add(self, key: FetchKey, replica: Partition) -> None:
         """Start fetching a partition, or restart it under a new leader epoch."""
@@ -77,6 +76,9 @@ class ReplicaFetcher:
         replica.changed.connect(self._listeners[key])
         self._has_new_partition = True
         self._added.fire()
+        # So that its first write is not delayed. The session goes on, since a new one would cost
+        # as much as all the partitions in it.
+        self._leader.hurry()
 
     def remove(self, key: FetchKey) -> None:
         if replica := self._partitions.pop(key, None):
@@ -108,21 +110,14 @@ class ReplicaFetcher:
         if not positions:
             await wait(partition_added, idle_ms)
             return True
-        # Abandoning a response that creates a session would leak the session on the leader.
-        is_opening = self._session.expects_new_session
-        request = self._request(0 if is_opening else idle_ms)
+        request = self._request(0 if self._session.expects_new_session else idle_ms)
         self._session.fill_request(request)
         timeout_ms = self._context.settings.replica_socket_timeout_ms + request.max_wait_ms
-        # A new partition ends the long poll, so that its first write is not delayed. The session
-        # goes on, since a new one would cost as much as all the partitions in it.
-        abandon = NEVER if is_opening else self._session_is_stale
         try:
-            response = await self._context.peers.call(
-                self._leader_id, request, timeout_ms, hurry=partition_added, abandon=abandon
-            )
+            response = await self._leader.fetch(request, timeout_ms)
         except ApiError as error:
             self._last_error = error.message
-            return abandon.is_met()
+            return False
         self._session.handle_response(request, response)
         self._is_idle = not response.responses
         await self._process_response(response, positions)
@@ -130,24 +125,24 @@ class ReplicaFetcher:
 
     def _update_positions(self) -> float:
         """Tell the session what to fetch now. Returns the delay until a skipped one is ready."""
-        now_ms, settings = self._context.clock.monotonic_ms(), self._context.settings
-        throttled_ms, node_id = self._context.quota.delay_ms(), self._context.metadata.node_id
-        idle_ms = math.inf
+        context, settings, idle_ms = self._context, self._context.settings, math.inf
         for key in list(self._changed):
             position, replica = None, self._partitions.get(key)
             if replica is None:
                 self._session.set_position(key, None)
                 del self._changed[key]
                 continue
-            may_be_throttled = replica.is_throttled and node_id not in replica.state.isr
+            may_be_throttled = (
+                replica.is_throttled and context.metadata.node_id not in replica.state.isr
+            )
             log, backoff = replica.log, self._backoffs.get(key)
-            if backoff and backoff.until_ms > now_ms:
-                idle_ms = min(idle_ms, backoff.until_ms - now_ms)
+            if backoff and (left_ms := backoff.until_ms - context.clock.monotonic_ms()) > 0:
+                idle_ms = min(idle_ms, left_ms)
             elif log.is_closed:
                 idle_ms = min(idle_ms, max(settings.replica_fetch_backoff_ms, _INITIAL_BACKOFF_MS))
             elif log.is_sync_due:  # The next fetch acknowledges these records, so flush them first.
                 idle_ms = min(idle_ms, _INITIAL_BACKOFF_MS)
-            elif throttled_ms and may_be_throttled:
+            elif may_be_throttled and (throttled_ms := context.quota.delay_ms()):
                 idle_ms = min(idle_ms, throttled_ms, max(settings.replica_fetch_wait_max_ms, 1))
             else:
                 position = FetchPosition(

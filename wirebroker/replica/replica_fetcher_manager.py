@@ -7,6 +7,7 @@ from wirebroker.host.machine import Clock
 from wirebroker.log.checkpoint import write_start_offset
 from wirebroker.metadata.cache import MetadataCache
 from wirebroker.metadata.image import NO_LEADER
+from wirebroker.peers.leader_connection import LeaderConnection
 from wirebroker.peers.peers import Peers
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.replica.fetch_session_handler import FetchKey
@@ -32,15 +33,9 @@ class ReplicaFetcherManager:
         tasks: trio.Nursery,
     ) -> None:
         self._context = FetcherContext(
-            clock,
-            settings,
-            metadata,
-            peers,
-            replicas,
-            log_manager,
-            quota,
-            self._update_start_offset,
+            clock, settings, metadata, replicas, log_manager, quota, self._update_start_offset
         )
+        self._peers = peers
         self._tasks = tasks
         self._fetchers: dict[int, ReplicaFetcher] = {}
         self._assigned: dict[FetchKey, ReplicaFetcher] = {}
@@ -54,7 +49,9 @@ class ReplicaFetcherManager:
         is_hosted = self._context.replicas.get(*replica.log.partition) is replica
         if is_hosted and not replica.is_leader and leader != NO_LEADER:
             if leader not in self._fetchers:
-                self._fetchers[leader] = ReplicaFetcher(leader, self._context)
+                connection = LeaderConnection(self._peers, leader, self._context.clock)
+                self._fetchers[leader] = ReplicaFetcher(leader, connection, self._context)
+                self._tasks.start_soon(connection.run)
                 self._tasks.start_soon(self._fetchers[leader].run)
             self._assigned[key] = self._fetchers[leader]
             self._fetchers[leader].add(key, replica)
