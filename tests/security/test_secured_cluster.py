@@ -22,9 +22,10 @@ from tests.security.logins import (
     say,
 )
 from tests.support.batches import batch
+from tests.support.client import fetch_request, produce_request
 from wirebroker.api.dispatch import find_apis
 from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import create_topics, metadata
+from wirebroker.protocol.messages import create_topics, delete_acls, fetch, metadata
 from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 
 pytestmark = pytest.mark.slow
@@ -112,6 +113,47 @@ def test_the_right_to_read_is_no_right_to_fetch_as_a_follower(cluster, at):
     reader = at(leaders_port(admin, topic), "reader")
     assert reader.fetch(topic).error_code == 0
     assert reader.fetch(topic, replica_id=2).error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED
+
+
+def revoke(admin, granted):
+    admin.call(delete_acls.Request([delete_acls.DeleteAclsFilter(*granted)]))
+
+
+def test_a_followers_idle_session_is_refused_once_its_right_is_revoked(cluster, at):
+    admin, right = at(cluster.port, "admin"), acl("copier", AclOperation.CLUSTER_ACTION, CLUSTER)
+    topic = admin.create_topic()
+    add_scram_user(admin, "copier", "secret")
+    grant(admin, right)
+    port = leaders_port(admin, topic)
+    follower, follower_id = at(port, "copier"), (port - cluster.port + 1) % 3 + 1
+    opened = follower.call(fetch_request(topic, 0, replica_id=follower_id, session_epoch=0), 12)
+
+    def errors_at(epoch):
+        request = fetch.Request(
+            replica_id=follower_id, session_id=opened.session_id, session_epoch=epoch
+        )
+        response = follower.call(request, 12)
+        assert response.error_code == 0
+        return [data.error_code for each in response.responses for data in each.partitions]
+
+    assert errors_at(1) == errors_at(2) == []
+    revoke(admin, right)
+    assert errors_at(3) == [ErrorCode.TOPIC_AUTHORIZATION_FAILED]
+
+
+def test_a_brokers_client_id_is_exempt_from_quotas_only_with_the_cluster_action_right(cluster, at):
+    admin, right = at(cluster.port, "admin"), acl("peer", AclOperation.CLUSTER_ACTION, CLUSTER)
+    topic = admin.create_topic()
+    add_scram_user(admin, "peer", "secret")
+    grant(admin, right, acl("peer", AclOperation.WRITE, Resource.topic(topic)))
+    set_quotas(admin, {"user": "peer"}, producer_byte_rate=10_000)
+    peer = at(leaders_port(admin, topic), "peer")
+    peer._client_id = f"broker-9@{admin.call(metadata.Request([])).cluster_id}"
+    request = produce_request(topic, batch(bytes(101_000)))
+
+    assert peer.call(request, 12).throttle_time_ms == 0
+    revoke(admin, right)
+    assert peer.call(request, 12).throttle_time_ms > 0
 
 
 def test_replication_outlasts_the_brokers_sessions_and_every_clients_quota(tmp_path, authority, at):

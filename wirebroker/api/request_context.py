@@ -164,6 +164,7 @@ class RequestContext:
     """
 
     __slots__ = (
+        "_cluster_action",
         "_routes",
         "_routes_version",
         "broker",
@@ -189,10 +190,11 @@ class RequestContext:
         self.client_id = client_id
         self.origin: ForwardedClient | Caller = origin or caller
         self.denials = 0  # In the current request.
-        # By quota: the `QuotaManager.version` at which it was looked up, and the client's bucket.
+        # By quota: the version of the quotas and ACLs at its look-up, and the client's bucket.
         self.quota_buckets: dict[str, tuple[int, TokenBucket | None]] = {}
         self._routes: dict[PartitionKey, Partition] = {}
         self._routes_version = (-1, -1)
+        self._cluster_action = -1, False  # The authorizer's version, and its decision.
 
     def partition_routes(self) -> dict[PartitionKey, Partition]:
         """The partitions that earlier requests resolved and were authorized for.
@@ -218,6 +220,15 @@ class RequestContext:
         """Logs no denial. Use it to filter a list, or when another permission would also do."""
         authorizer = self.broker.authorizer
         return authorizer is None or authorizer.authorize(self._access_request(operation, resource))
+
+    def may_act_as_broker(self) -> bool:
+        """Whether it has ClusterAction. A follower's every fetch asks, so the decision is kept."""
+        if not (authorizer := self.broker.authorizer):
+            return True
+        if self._cluster_action[0] != authorizer.version:
+            is_allowed = self.is_authorized(AclOperation.CLUSTER_ACTION, CLUSTER)
+            self._cluster_action = authorizer.version, is_allowed
+        return self._cluster_action[1]
 
     def is_authorized_for_any(self, operation: AclOperation, kind: ResourceType) -> bool:
         authorizer, client = self.broker.authorizer, (self.origin.principal, self.origin.address)

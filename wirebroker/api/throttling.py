@@ -22,7 +22,7 @@ from wirebroker.security.quotas import (
     REQUEST_PERCENTAGE,
     TokenBucket,
 )
-from wirebroker.security.resources import CLUSTER, LOCAL_BROKER, AclOperation
+from wirebroker.security.resources import LOCAL_BROKER
 
 T = TypeVar("T")
 
@@ -141,20 +141,21 @@ class ControllerMutationQuota:
 
 
 def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
-    quotas = context.broker.quotas
-    if (known := context.quota_buckets.get(quota)) and known[0] == quotas.version:
+    broker = context.broker
+    # Both only rise. The ACLs count, since they decide who is a broker.
+    version = broker.quotas.version + (broker.authorizer.version if broker.authorizer else 0)
+    if (known := context.quota_buckets.get(quota)) and known[0] == version:
         return known[1]
     principal = context.origin.principal
-    claims_to_be_broker = context.broker.peers.is_own_cluster(context.client_id)
-    if principal is LOCAL_BROKER or (
-        claims_to_be_broker
-        and is_inter_broker_caller(context.broker, context.caller)
-        and context.is_authorized(AclOperation.CLUSTER_ACTION, CLUSTER)
-    ):
-        return None
-    bucket = quotas.client_bucket(quota, principal.name, context.client_id)
-    if not claims_to_be_broker:  # Or a new ACL could exempt it.
-        context.quota_buckets[quota] = quotas.version, bucket
+    is_exempt = principal is LOCAL_BROKER or (
+        broker.peers.is_own_cluster(context.client_id)
+        and is_inter_broker_caller(broker, context.caller)
+        and context.may_act_as_broker()
+    )
+    bucket = (
+        None if is_exempt else broker.quotas.client_bucket(quota, principal.name, context.client_id)
+    )
+    context.quota_buckets[quota] = version, bucket
     return bucket
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 from wirebroker.security.acls import WILDCARD, Acl, PatternType, PermissionType
@@ -29,6 +29,8 @@ _IMPLIED_BY = {
     AclOperation.DESCRIBE_CONFIGS: (AclOperation.ALTER_CONFIGS,),
 }
 
+ResourcePattern = tuple[int, int, str]  # The resource type, the pattern type and the name.
+
 
 class AccessRequest(NamedTuple):
     principal: Principal
@@ -44,28 +46,28 @@ class Authorizer:
         self._allow_if_no_acl = allow_if_no_acl
         self.version = 0  # Rises with each change, so that callers can drop what they have cached.
         # Dicts stand for sets here, since they keep their order.
-        self._acls: dict[tuple[int, int, str], dict[Acl, None]] = {}
+        self._acls: dict[tuple[ResourcePattern, str], dict[Acl, None]] = {}  # And by principal.
+        self._counts = Counter[ResourcePattern]()
         self._allow_acls_by_principal: dict[str, dict[Acl, None]] = {}
         self._prefix_lengths = Counter[int]()
         self._cache: dict[tuple[object, ...], bool] = {}  # By `AccessRequest`.
 
     def add(self, acl: Acl) -> None:
-        self._acls.setdefault((acl.kind, acl.pattern, acl.name), {})[acl] = None
+        self._acls.setdefault((_pattern_of(acl), acl.principal), {})[acl] = None
         if acl.permission == PermissionType.ALLOW:
             self._allow_acls_by_principal.setdefault(acl.principal, {})[acl] = None
         self._on_change(acl, 1)
 
     def remove(self, acl: Acl) -> None:
-        _remove(self._acls, (acl.kind, acl.pattern, acl.name), acl)
+        _remove(self._acls, (_pattern_of(acl), acl.principal), acl)
         if acl.permission == PermissionType.ALLOW:
             _remove(self._allow_acls_by_principal, acl.principal, acl)
         self._on_change(acl, -1)
 
     def _on_change(self, acl: Acl, step: int) -> None:
+        _count(self._counts, _pattern_of(acl), step)
         if acl.pattern == PatternType.PREFIXED:
-            self._prefix_lengths[len(acl.name)] += step
-            if not self._prefix_lengths[len(acl.name)]:
-                del self._prefix_lengths[len(acl.name)]
+            _count(self._prefix_lengths, len(acl.name), step)
         self._cache.clear()
         self.version += 1
 
@@ -93,12 +95,9 @@ class Authorizer:
     def _decide(self, request: AccessRequest) -> bool:
         if str(request.principal) in self._super_users:
             return True
-        acls = list(self._acls_for(request.resource))
-        if not acls:
+        if not any(each in self._counts for each in self._patterns_for(request.resource)):
             return self._allow_if_no_acl
-        return {acl.permission for acl in acls if _applies_to(acl, request)} == {
-            PermissionType.ALLOW
-        }
+        return {acl.permission for acl in self._acls_for(request)} == {PermissionType.ALLOW}
 
     def authorize_by_resource_type(
         self, principal: Principal, address: str, operation: AclOperation, kind: ResourceType
@@ -119,18 +118,32 @@ class Authorizer:
         )
 
     def denying_acl(self, request: AccessRequest) -> Acl | None:
-        denials = (
-            a for a in self._acls_for(request.resource) if a.permission == PermissionType.DENY
+        return next(
+            (a for a in self._acls_for(request) if a.permission == PermissionType.DENY), None
         )
-        return next((acl for acl in denials if _applies_to(acl, request)), None)
 
-    def _acls_for(self, resource: Resource) -> Iterator[Acl]:
+    def _acls_for(self, request: AccessRequest) -> Iterator[Acl]:
+        principals = str(request.principal), _EVERY_USER
+        for key in product(self._patterns_for(request.resource), principals):
+            yield from (acl for acl in self._acls.get(key, ()) if _applies_to(acl, request))
+
+    def _patterns_for(self, resource: Resource) -> Iterator[ResourcePattern]:
         kind, name = resource
-        yield from self._acls.get((kind, PatternType.LITERAL, name), ())
-        yield from self._acls.get((kind, PatternType.LITERAL, WILDCARD), ())
+        yield kind, PatternType.LITERAL, name
+        yield kind, PatternType.LITERAL, WILDCARD
         for length in self._prefix_lengths:
             if length <= len(name):
-                yield from self._acls.get((kind, PatternType.PREFIXED, name[:length]), ())
+                yield kind, PatternType.PREFIXED, name[:length]
+
+
+def _pattern_of(acl: Acl) -> ResourcePattern:
+    return acl.kind, acl.pattern, acl.name
+
+
+def _count(counts: Counter[Any], key: object, step: int) -> None:
+    counts[key] += step
+    if not counts[key]:
+        del counts[key]
 
 
 def _remove(index: dict[Any, dict[Acl, None]], key: object, acl: Acl) -> None:
@@ -140,11 +153,9 @@ def _remove(index: dict[Any, dict[Acl, None]], key: object, acl: Acl) -> None:
 
 
 def _applies_to(acl: Acl, request: AccessRequest) -> bool:
+    """For an ACL of the request's principal and resource."""
     implying = (
         _IMPLIED_BY.get(request.operation, ()) if acl.permission == PermissionType.ALLOW else ()
     )
-    return (
-        acl.operation in (AclOperation.ALL, request.operation, *implying)
-        and acl.principal in (str(request.principal), _EVERY_USER)
-        and acl.matches_host(request.address)
-    )
+    operations = AclOperation.ALL, request.operation, *implying
+    return acl.operation in operations and acl.matches_host(request.address)
