@@ -5,8 +5,8 @@ import re
 import resource
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from benchmarks import plan, report, subjects
@@ -21,6 +21,15 @@ _RIVALS = (WIREBROKER, KAFKA)
 _SLOW_ROUNDS = 3
 # So that the JVM has compiled what it runs. The first load has the most for it to compile.
 _FIRST_WARMING_S, _WARMING_S = 25, 3
+# How to start a subject, its loads, and how many followers the floor has.
+_SETUPS: Sequence[
+    tuple[Callable[[str, Path], AbstractContextManager[Subject]], Sequence[Load], int]
+] = (
+    (subjects.alone, plan.ON_ONE_BROKER, 0),
+    (subjects.guarded, plan.GUARDED, 0),
+    (subjects.three, plan.ON_THREE_BROKERS, 2),
+    (subjects.guarded_three, plan.GUARDED_THREE, 2),
+)
 
 
 def _in_turn(
@@ -60,23 +69,19 @@ def _starts(directory: Path, rounds: int) -> Iterator[Result]:
 def _compare(directory: Path, rounds: int, only: str) -> Iterator[Result]:
     if re.search(only, "start"):
         yield from _starts(directory, rounds)
-    if loads := [load for load in plan.ON_ONE_BROKER if re.search(only, load.name)]:
-        with ExitStack() as running:
-            rivals = [running.enter_context(subjects.alone(n, directory / n)) for n in _RIVALS]
-            floor = running.enter_context(subjects.floor(directory / subjects.FLOOR))
-            for load in loads:
-                everyone = [*rivals, floor] if load.has_floor else rivals
-                yield from _in_turn(everyone, load, rounds, is_first=load is loads[0])
-            yield Result(plan.USED_MEMORY, {s.name: [resident_mb(*s.pids)] for s in rivals})
-    for start, planned in (subjects.guarded, plan.GUARDED), (subjects.three, plan.ON_THREE_BROKERS):
+    for start, planned, followers in _SETUPS:
         kind = start.__name__
-        if loads := [load for load in planned if re.search(only, f"{kind} {load.name}")]:
+        prefix = "" if start is subjects.alone else f"{kind} "
+        if loads := [load for load in planned if re.search(only, prefix + load.name)]:
             with ExitStack() as running:
-                rivals = [
-                    running.enter_context(start(n, directory / f"{n}-{kind}")) for n in _RIVALS
-                ]
+                place = directory / kind
+                rivals = [running.enter_context(start(n, place / f"{n}-{kind}")) for n in _RIVALS]
+                floor = running.enter_context(subjects.floor(place / subjects.FLOOR, followers))
                 for load in loads:
-                    yield from _in_turn(rivals, load, rounds, is_first=load is loads[0])
+                    everyone = [*rivals, floor] if load.has_floor else rivals
+                    yield from _in_turn(everyone, load, rounds, is_first=load is loads[0])
+                if start is subjects.alone:
+                    yield Result(plan.USED_MEMORY, {s.name: [resident_mb(*s.pids)] for s in rivals})
 
 
 def allow_many_sockets() -> None:
@@ -91,7 +96,7 @@ def main() -> None:
         "--only",
         default="",
         metavar="PATTERN",
-        help="of the loads' names, some of which start with 'guarded' or 'three'",
+        help="of the loads' names, some of which start with 'guarded', 'three' or 'guarded_three'",
     )
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"), metavar="DIR")
     options = parser.parse_args()

@@ -36,10 +36,9 @@ from wirebroker.protocol.messages import incremental_alter_configs as alter
 from wirebroker.security.acls import PatternType, PermissionType
 from wirebroker.security.resources import AclOperation, ResourceType
 
-_WITH_ACLS = {
-    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-    "super.users": "User:ANONYMOUS",
-}
+_AUTHORIZER = {"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer"}
+_WITH_ACLS = {**_AUTHORIZER, "super.users": "User:ANONYMOUS"}
+_AS_A_USER = {**_AUTHORIZER, "allow.everyone.if.no.acl.found": "true"}
 _ANN_MAY_READ = PatternType.LITERAL, "User:ann", "*", AclOperation.READ, PermissionType.ALLOW
 
 Step = Callable[[], object]
@@ -112,7 +111,10 @@ def round_trip(
 
 
 def _add_acls(wire: Wire, names: list[str]) -> None:
-    acls = [create_acls.AclCreation(ResourceType.TOPIC, name, *_ANN_MAY_READ) for name in names]
+    _create(wire, [create_acls.AclCreation(ResourceType.TOPIC, n, *_ANN_MAY_READ) for n in names])
+
+
+def _create(wire: Wire, acls: list[create_acls.AclCreation]) -> None:
     for result in wire.call(create_acls.Request(acls), 3).results:
         raise_for_code(result.error_code, result.error_message)
 
@@ -126,6 +128,20 @@ def topic_beside_acls(broker: Wirebroker, wire: Wire, acls: int, running: ExitSt
     for first in range(0, acls, 5000):
         _add_acls(wire, [f"topic-{n}" for n in range(first, min(first + 5000, acls))])
     return _new_topics(wire)
+
+
+def topic_beside_users(broker: Wirebroker, wire: Wire, users: int, running: ExitStack) -> Step:
+    """Each has an ACL on every topic, and the client is one of them."""
+    every_topic, rights = (
+        (ResourceType.TOPIC, "*", PatternType.LITERAL),
+        ("*", AclOperation.ALL, PermissionType.ALLOW),
+    )
+    names = ["User:ANONYMOUS", *(f"User:user-{number}" for number in range(1, users))]
+    acls = [create_acls.AclCreation(*every_topic, name, *rights) for name in names]
+    for start in range(0, users, 1000):
+        _create(wire, acls[start : start + 1000])
+    numbers = count()
+    return lambda: wire.create_topic(f"new-{next(numbers)}")
 
 
 def acl_beside_acls(broker: Wirebroker, wire: Wire, acls: int, running: ExitStack) -> Step:
@@ -178,6 +194,13 @@ LOADS = [
         flags=("--http-port", "0"),
     ),
     Load("create a topic; ACLs", topic_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
+    Load(
+        "create a topic; users' ACLs on *",
+        topic_beside_users,
+        (200, 20_000),
+        20,
+        settings=_AS_A_USER,
+    ),
     Load("create an ACL; ACLs", acl_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load("delete an ACL; ACLs", deletion_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load("create a topic; topics", topic_beside_topics, (200, 10_000), 20),

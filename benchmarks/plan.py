@@ -113,24 +113,27 @@ ON_ONE_BROKER = (
     ),
 )
 
+ON_THREE_BROKERS = (
+    Load(throughput.replicated, [Row("rate", "three brokers, acks=all: records", MILLIONS, 1)]),
+    Load(
+        latency.acks_all,
+        [Row("p50", "three brokers, one record, acks=all: p50", MS, 0.8)],
+        has_floor=True,
+    ),
+)
+
+
+def _guarded(load: Load) -> Load:
+    rows = [row._replace(title=f"guarded: {row.title}") for row in load.rows]
+    return load._replace(rows=rows, has_floor=False)
+
+
 _GUARDED_LOADS = (
     throughput.batches_of_16_kb,
     throughput.single_records,
     latency.quiet,
+    latency.librdkafka,
     crowds.idle_consumers,
 )
-GUARDED = tuple(
-    load._replace(
-        rows=[
-            row._replace(title=f"guarded: {row.title}") for row in load.rows if not row.unit.is_gain
-        ],
-        has_floor=False,
-    )
-    for load in ON_ONE_BROKER
-    if load.run in _GUARDED_LOADS
-)
-
-ON_THREE_BROKERS = (
-    Load(throughput.replicated, [Row("rate", "three brokers, acks=all: records", MILLIONS, 1)]),
-    Load(latency.acks_all, [Row("p50", "three brokers, one record, acks=all: p50", MS, 0.8)]),
-)
+GUARDED = tuple(_guarded(load) for load in ON_ONE_BROKER if load.run in _GUARDED_LOADS)
+GUARDED_THREE = tuple(map(_guarded, ON_THREE_BROKERS))

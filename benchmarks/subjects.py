@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -48,6 +48,16 @@ class Flagged(Wirebroker):
 
     def _prepare(self) -> list[str]:
         return [*super()._prepare(), *self.flags]
+
+
+class Intercepting(Flagged):
+    """With the request interceptor, the request log and the findings on, as in `Cluster`."""
+
+    flags = ("--http-port", "0")
+
+
+class InterceptingCluster(ProcessCluster):
+    node_kind = Intercepting
 
 
 class ProductionKafka(ApacheKafka):
@@ -120,16 +130,9 @@ def alone(name: str, directory: Path) -> Iterator[Subject]:
         broker.kill()  # A clean stop would only sync files that are about to be removed.
 
 
-@contextmanager
-def with_guards(broker: BrokerProcess) -> Iterator[None]:
-    """ACLs decide on each load's topic, and quotas are counted but never reached.
-
-    wirebroker also has its request interceptor on, as it has in `Cluster`.
-    """
-    broker.overrides |= _AUTHORIZER
-    if isinstance(broker, Flagged):
-        broker.flags = ("--http-port", "0", "--no-diagnostics")
-    with broker, Wire(broker.host, broker.port) as wire:
+def _set_guards(host: str, port: int) -> None:
+    """ACLs decide on each load's topic, and quotas are counted but never reached."""
+    with Wire(host, port) as wire:
         topics = ResourceType.TOPIC, "load-", PatternType.PREFIXED
         acl = create_acls.AclCreation(
             *topics, "User:ANONYMOUS", "*", AclOperation.ALL, PermissionType.ALLOW
@@ -139,6 +142,15 @@ def with_guards(broker: BrokerProcess) -> Iterator[None]:
         every_client = [alter_client_quotas.EntityData("client-id", None)]
         entry = alter_client_quotas.RequestedEntryData(every_client, limits)
         raise_for_code(wire.call(alter_client_quotas.Request([entry]), 1).entries[0].error_code)
+
+
+@contextmanager
+def with_guards(broker: BrokerProcess) -> Iterator[None]:
+    broker.overrides |= _AUTHORIZER
+    if isinstance(broker, Flagged):
+        broker.flags = Intercepting.flags
+    with broker:
+        _set_guards(broker.host, broker.port)
         yield
 
 
@@ -151,29 +163,41 @@ def guarded(name: str, directory: Path) -> Iterator[Subject]:
 
 
 @contextmanager
-def three(name: str, directory: Path) -> Iterator[Subject]:
+def three(name: str, directory: Path, *, is_guarded: bool = False) -> Iterator[Subject]:
+    settings = {**_SETTINGS, **(_AUTHORIZER if is_guarded else {})}
     if name == KAFKA:
-        with ProductionKafkaCluster(directory, _SETTINGS, 3) as kafka:
+        with ProductionKafkaCluster(directory, settings, 3) as kafka:
             pids = [node.pid for node in kafka.nodes]
             yield Subject(name, kafka.host, kafka.port, pids, kafka.log_dir)
             kafka.kill()
     else:
+        kind = InterceptingCluster if is_guarded else ProcessCluster
         with (
             ZooKeeper(directory / "zookeeper") as zookeeper,
-            ProcessCluster(zookeeper, directory, _SETTINGS) as cluster,
+            kind(zookeeper, directory, settings) as cluster,
         ):
             first, pids = cluster.brokers[1], [each.pid for each in cluster.brokers.values()]
             yield Subject(name, first.host, first.port, pids, first.log_dir)
 
 
 @contextmanager
-def floor(directory: Path) -> Iterator[Subject]:
+def guarded_three(name: str, directory: Path) -> Iterator[Subject]:
+    with three(name, directory, is_guarded=True) as subject:
+        _set_guards(subject.host, subject.port)
+        yield subject
+
+
+@contextmanager
+def floor(directory: Path, followers: int = 0) -> Iterator[Subject]:
     directory.mkdir(parents=True)
-    command = [sys.executable, "-m", "benchmarks.floor", str(directory)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        try:
-            port = int(process.stdout.readline())
-            yield Subject(FLOOR, "127.0.0.1", port, [process.pid], directory)
-        finally:
-            process.kill()
+    with ExitStack() as running:
+
+        def start(*ports: int) -> tuple[int, int]:
+            command = [sys.executable, "-m", "benchmarks.floor", str(directory), *map(str, ports)]
+            process = running.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+            running.callback(process.kill)
+            assert process.stdout is not None
+            return int(process.stdout.readline()), process.pid
+
+        port, pid = start(*(start()[0] for _ in range(followers)))
+        yield Subject(FLOOR, "127.0.0.1", port, [pid], directory)

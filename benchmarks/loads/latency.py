@@ -10,11 +10,12 @@ from pathlib import Path
 
 import confluent_kafka
 
-from benchmarks.subjects import Figures, Subject
+from benchmarks.subjects import FLOOR, Figures, Subject
 from benchmarks.wire import (
     FETCH_VERSION,
     RECORDS_IN_16_KB,
     Consumer,
+    Topic,
     Wire,
     batch_of,
     fetch_request,
@@ -65,24 +66,32 @@ def quiet(subject: Subject, scale: int) -> Figures:
 
 def acks_all(subject: Subject, scale: int) -> Figures:
     """From a one-record produce to its acknowledgement, with three replicas."""
+    if subject.name == FLOOR:
+        with subject.topic() as (wire, topic):
+            return _acknowledgements(wire, topic, 1500 * scale)
     with subject.connect() as admin:
         topic = admin.create_topic(subject.new_name(), 1, {"min.insync.replicas": 2}, replicas=3)
         until(lambda: admin.describe(topic).topics[0].partitions)
         described = admin.describe(topic)
         leader_id = described.topics[0].partitions[0].leader_id
         (leader,) = (each for each in described.brokers if each.node_id == leader_id)
-        record, samples = produce_frame(topic, 0, batch_of(1)), []
         with Wire(leader.host, leader.port) as wire:
             wire.ends(topic)
-            wire.pump([record])  # Both followers have begun to copy.
-            for _ in range(1500 * scale):
-                time.sleep(_PAUSE_S)
-                start = time.perf_counter()
-                wire.pump([record])
-                samples.append(time.perf_counter() - start)
-            if wire.ends(topic) != [len(samples) + 1]:
+            figures = _acknowledgements(wire, topic, 1500 * scale)
+            if wire.ends(topic) != [1500 * scale + 1]:
                 raise SystemExit(f"{subject.name} refused some records")
         admin.delete_topic(topic)
+    return figures
+
+
+def _acknowledgements(wire: Wire, topic: Topic, count: int) -> Figures:
+    record, samples = produce_frame(topic, 0, batch_of(1)), []
+    wire.pump([record])  # Both followers have begun to copy.
+    for _ in range(count):
+        time.sleep(_PAUSE_S)
+        start = time.perf_counter()
+        wire.pump([record])
+        samples.append(time.perf_counter() - start)
     return _percentiles(samples)
 
 

@@ -186,6 +186,8 @@ class Ensemble:
 class ProcessCluster:
     """Brokers 1 to `size`, under a chroot of their own."""
 
+    node_kind = Wirebroker
+
     def __init__(
         self,
         zookeeper: ZooKeeper | Ensemble,
@@ -198,7 +200,9 @@ class ProcessCluster:
         shared = {"zookeeper.connect": zookeeper.address + self.chroot, **(overrides or {})}
         self.brokers: dict[int, Wirebroker] = {}
         for node_id in range(1, size + 1):
-            broker = Wirebroker(directory / f"broker-{node_id}", {**shared, "broker.id": node_id})
+            broker = self.node_kind(
+                directory / f"broker-{node_id}", {**shared, "broker.id": node_id}
+            )
             broker.node_id = node_id
             self.brokers[node_id] = broker
         self._running = ExitStack()
