@@ -10,10 +10,10 @@ from wirebroker.devtools.control.diagnostics.bounded import BoundedDict
 from wirebroker.devtools.control.diagnostics.observations import (
     MAX_ENTRIES,
     Observations,
-    Place,
     Reads,
     ShortLived,
 )
+from wirebroker.devtools.control.diagnostics.transaction_history import Place
 from wirebroker.devtools.control.request_log import KEPT_CHARACTERS
 
 Role = Literal["producer", "consumer"]

@@ -12,12 +12,11 @@ from wirebroker.devtools.control.diagnostics.observations import (
     MAX_PARTITIONS,
     Commit,
     Observations,
-    Place,
     Reads,
     Rereads,
     Skip,
 )
-from wirebroker.devtools.control.diagnostics.transaction_history import BlockedReader
+from wirebroker.devtools.control.diagnostics.transaction_history import BlockedReader, Place
 from wirebroker.devtools.control.interceptor import OnReply
 from wirebroker.devtools.control.request_log import KEPT_CHARACTERS
 from wirebroker.host.disk import FileRegion

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from wirebroker.devtools.control.diagnostics.bounded import BoundedDict, OffsetRanges
 from wirebroker.devtools.control.diagnostics.group_history import GroupHistory
-from wirebroker.devtools.control.diagnostics.transaction_history import TransactionHistory
+from wirebroker.devtools.control.diagnostics.transaction_history import Place, TransactionHistory
 from wirebroker.host.machine import Clock
 
 MAX_ENTRIES = 1000
 MAX_PARTITIONS = 10_000
-
-Place = tuple[str, int, bytes]  # A topic, a partition, and the topic's id.
 
 
 def name_of(place: Place) -> str:

@@ -13,10 +13,10 @@ from wirebroker.devtools.control.diagnostics.observations import (
     Duplicates,
     KeyPlace,
     Observations,
-    Place,
     TopicLoad,
     Writes,
 )
+from wirebroker.devtools.control.diagnostics.transaction_history import Place
 from wirebroker.devtools.control.interceptor import OnReply
 from wirebroker.metadata.image import TopicImage
 from wirebroker.protocol.errors import ApiError, ErrorCode

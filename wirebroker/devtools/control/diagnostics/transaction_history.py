@@ -13,7 +13,7 @@ from wirebroker.txn.transaction import TransactionMetadata
 MAX_EVENTS = MAX_IDS = 1000
 _KEPT_PARTITIONS = 20
 
-_Place = tuple[str, int, bytes]
+Place = tuple[str, int, bytes]  # A topic, a partition, and the topic's id.
 
 
 class TransactionEvent(NamedTuple):
@@ -34,14 +34,14 @@ class TransactionEvent(NamedTuple):
 
 class BlockedReader(NamedTuple):
     client_id: str
-    place: _Place
+    place: Place
     offset: int  # The last stable offset.
 
 
 @dataclass(slots=True)
 class OpenTransaction:
     started_ms: int
-    writes: dict[_Place, OffsetRanges] = field(default_factory=dict)
+    writes: dict[Place, OffsetRanges] = field(default_factory=dict)
     blocked: BlockedReader | None = None
 
 
@@ -61,8 +61,8 @@ class TransactionHistory:
     def __init__(self, clock: Clock) -> None:
         self.events: deque[TransactionEvent] = deque(maxlen=MAX_EVENTS)
         self.ids = BoundedDict[str, TransactionalId](MAX_IDS)
-        self.open_by_place: dict[_Place, dict[str, OpenTransaction]] = {}
-        self.aborted = BoundedDict[_Place, tuple[str, OffsetRanges]](MAX_IDS)  # With the last id.
+        self.open_by_place: dict[Place, dict[str, OpenTransaction]] = {}
+        self.aborted = BoundedDict[Place, tuple[str, OffsetRanges]](MAX_IDS)  # With the last id.
         self._clock = clock
 
     def state_of(self, transactional_id: str) -> TransactionalId:
@@ -78,7 +78,7 @@ class TransactionHistory:
         if state.starts > 1 and not state.has_timed_out and len(state.fenced_epochs) < 2:
             state.fenced_epochs.add(epoch)
 
-    def on_write(self, transactional_id: str, place: _Place, offsets: range) -> None:
+    def on_write(self, transactional_id: str, place: Place, offsets: range) -> None:
         state = self.state_of(transactional_id)
         transaction = state.open = state.open or OpenTransaction(self._clock.wall_ms())
         if place not in transaction.writes:
