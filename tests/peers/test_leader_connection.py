@@ -64,7 +64,7 @@ async def test_a_fetch_ends_when_the_leader_restarts(follower, nursery):
 
     assert await follower.fetch(0) == 0
     nursery.start_soon(when_it_waits, restart)
-    with pytest.raises(ApiError, match="not in the cluster"):
+    with pytest.raises(ApiError, match="left the cluster or restarted"):
         await follower.fetch(FOR_EVER_MS)
     assert await follower.fetch(0) == 0
 

@@ -190,3 +190,14 @@ def test_zookeeper_keeps_credentials_acls_and_quotas(tmp_path, authority, at):
         assert_becomes(
             lambda: at(leaders_port(admin, topic), "ann").produce(topic, batch(b"v")).error_code, 0
         )
+
+
+def test_a_followers_long_poll_does_not_outlast_its_session(tmp_path, authority, at):
+    settings = settings_with(authority, session_ms=2000) | {"replica.fetch.wait.max.ms": 20_000}
+    with Wirebroker(tmp_path, settings, 3) as cluster:
+        at(cluster.port, "admin").create_topic(partitions=3)
+        time.sleep(2.3)
+        topic = at(cluster.port, "admin").create_topic(partitions=3)  # Its followers hurry.
+        port = leaders_port(at(cluster.port, "admin"), topic)
+        assert at(port, "admin").produce(topic, batch(b"x")).error_code == 0
+    assert "Closing the connection" not in cluster.output()

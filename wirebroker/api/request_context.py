@@ -190,8 +190,8 @@ class RequestContext:
         self.client_id = client_id
         self.origin: ForwardedClient | Caller = origin or caller
         self.denials = 0  # In the current request.
-        # By quota: the version of the quotas and ACLs at its look-up, and the client's bucket.
-        self.quota_buckets: dict[str, tuple[int, TokenBucket | None]] = {}
+        # By quota: the version of all that its look-up depends on, and the client's bucket.
+        self.quota_buckets: dict[str, tuple[object, TokenBucket | None]] = {}
         self._routes: dict[PartitionKey, Partition] = {}
         self._routes_version = (-1, -1)
         self._cluster_action = -1, False  # The authorizer's version, and its decision.

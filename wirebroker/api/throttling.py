@@ -142,8 +142,9 @@ class ControllerMutationQuota:
 
 def _bucket(context: RequestContext, quota: str) -> TokenBucket | None:
     broker = context.broker
-    # Both only rise. The ACLs count, since they decide who is a broker.
-    version = broker.quotas.version + (broker.authorizer.version if broker.authorizer else 0)
+    # The ACLs and the number of brokers decide who is exempt.
+    acls_version = broker.authorizer.version if broker.authorizer else 0
+    version = broker.quotas.version, acls_version, len(broker.metadata.image.nodes)
     if (known := context.quota_buckets.get(quota)) and known[0] == version:
         return known[1]
     principal = context.origin.principal

@@ -12,7 +12,7 @@ import trio
 from wirebroker.host.machine import Clock
 from wirebroker.host.signal import Watch
 from wirebroker.peers.connection import Connection
-from wirebroker.peers.peers import NO_ANSWER, NOT_IN_CLUSTER, Peer, Peers, network_error
+from wirebroker.peers.peers import HAS_LEFT, NO_ANSWER, Peer, Peers, network_error
 from wirebroker.protocol.messages import api_versions, fetch
 from wirebroker.protocol.primitives import MalformedMessage
 
@@ -28,7 +28,8 @@ class LeaderConnection:
         self._close_reason = ""
         self._deadline = math.inf  # Of the current fetch.
         self._timer = trio.CancelScope()  # It may be set for an earlier fetch's deadline.
-        self._is_waiting = self._is_hurried = self._has_unsent = False
+        self._is_hurried = self._is_waiting = False
+        self._has_queued = self._has_unsent = False  # Of the request that `hurry` sends.
 
     async def run(self) -> None:
         """Enforce timeouts, and close the connection when the leader goes or this task ends."""
@@ -44,11 +45,14 @@ class LeaderConnection:
 
     async def fetch(self, request: fetch.Request, timeout_ms: int) -> fetch.Response:
         """Raises NETWORK_EXCEPTION. The next fetch then has a new connection."""
-        self._is_hurried = False
-        if not self._open or self._clock.monotonic_ms() >= self._open[1].usable_until_ms:
+        self._is_hurried = self._has_queued = False
+        now_ms = self._clock.monotonic_ms()
+        if not self._open or now_ms >= self._open[1].usable_until_ms:
             self._close()
             self._open = await self._peers.connect(self._leader_id, timeout_ms)
         peer, connection = self._open
+        if (usable_ms := connection.usable_until_ms - now_ms) < request.max_wait_ms:
+            request.max_wait_ms = max(int(usable_ms), 0)  # `hurry` needs a valid SASL session.
         self._deadline = trio.current_time() + timeout_ms / 1000
         if self._deadline < self._timer.deadline:
             self._timer.deadline = self._deadline
@@ -58,8 +62,8 @@ class LeaderConnection:
             if self._is_hurried:
                 self.hurry()
             response = await connection.receive(request, _FETCH_VERSION)
-            was_hurried, self._is_waiting = not self._is_waiting, False
-            if was_hurried:
+            self._is_waiting = False
+            if self._has_queued:
                 if self._has_unsent:
                     await connection.drain()
                 await connection.receive(api_versions.Request(), 0)
@@ -75,14 +79,14 @@ class LeaderConnection:
     def hurry(self) -> None:
         """Have the current fetch answered at once, by queueing another API's request behind it."""
         self._is_hurried = True
-        if self._is_waiting and self._open:
-            self._is_waiting = False
+        if self._open and self._is_waiting and not self._has_queued:
+            self._has_queued = True
             with suppress(OSError):  # The read reports it.
                 self._has_unsent = not self._open[1].queue(api_versions.Request(), 0)
 
     def _close_if_leader_left(self) -> None:
         if self._open and self._peers.find(self._leader_id) != self._open[0]:
-            self._close(NOT_IN_CLUSTER)
+            self._close(HAS_LEFT)
 
     def _close(self, reason: str = "") -> None:
         if self._open:

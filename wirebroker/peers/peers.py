@@ -18,7 +18,7 @@ from wirebroker.security.sasl.exchange import AuthenticationFailed
 
 T = TypeVar("T")
 
-NO_ANSWER, NOT_IN_CLUSTER = "it did not answer in time", "it is not in the cluster"
+NO_ANSWER, HAS_LEFT = "it did not answer in time", "it left the cluster or restarted"
 
 
 class PeerAuthenticationError(ApiError):
@@ -86,7 +86,7 @@ class Peers:
     ) -> T:
         """It ends early if the broker leaves the cluster or restarts."""
         if (peer := self.find(node_id)) is None:
-            raise network_error(node_id, NOT_IN_CLUSTER)
+            raise network_error(node_id, "it is not in the cluster")
         if (earlier := self._last_called.get(node_id, peer)) != peer:
             self._pool.close_idle(earlier)
         self._last_called[node_id] = peer
@@ -110,7 +110,7 @@ class Peers:
             raise PeerAuthenticationError(
                 ErrorCode.NETWORK_EXCEPTION, f"Broker {node_id}: {rejection}"
             ) from None
-        raise network_error(node_id, NOT_IN_CLUSTER)
+        raise network_error(node_id, HAS_LEFT)
 
     def is_own_cluster(self, client_id: str) -> bool:
         return client_id.partition("@")[2] == self._cluster_id

@@ -51,12 +51,6 @@ class FetchCursor:
         if epoch < 0:
             return None
         offset = position.fetch_offset
-        if (
-            epoch == replica.state.leader_epoch
-            and replica.is_leader
-            and log.start_offset < offset <= log.end_offset
-        ):
-            return None  # Its last record came from this leader, in this epoch.
         end = log.epochs.end_offset_for(epoch, log.end_offset)
         if end.end_offset < 0 or (offset <= log.start_offset and self._is_before_known_epochs()):
             raise ApiError(
@@ -74,8 +68,6 @@ class FetchCursor:
 
     def find_slice(self) -> SegmentSlice | None:
         offset, log = self.fetch_partition.fetch_offset, self.replica.log
-        if offset == log.end_offset:
-            return None
         limit = (
             offset if self.withholds_records else self.replica.max_readable_offset(self.isolation)
         )

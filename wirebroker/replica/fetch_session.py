@@ -62,12 +62,15 @@ class FetchSession:
         self._woken: list[_Idle] = []  # During the wait. Their listeners stay until it ends.
 
     def put(self, key: PartitionKey, partition: FetchPartition) -> None:
-        if key not in self.partitions:
+        if (known := self.partitions.get(key)) is None:
             self._ranks[key] = next(self._next_rank)
             self.topics[key[0]] += 1
             self._active[key] = None
-        elif key in self._idle:
-            self._activate(key)
+        else:
+            if key in self._idle:
+                self._activate(key)
+            if self.is_follower and partition.current_leader_epoch != known.current_leader_epoch:
+                self._sent_offsets.pop(key, None)  # It discards a response to the earlier epoch.
         self.partitions[key] = partition
 
     def forget(self, key: PartitionKey) -> None:

@@ -1,7 +1,6 @@
 """Checkpoints high watermarks, so that a leader that restarts alone still serves committed data."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import trio
 
@@ -29,15 +28,19 @@ class HighWatermarkCheckpointer:
         self._saved: dict[LogDirectory, ReplicationCheckpoint] = {}
         # Kept up to date, so that an idle partition is not visited. Empty if none is replicated.
         self._offsets: dict[LogDirectory, dict[str, int]] = {}
+        self._must_retry = False
 
     async def run(self, interval_ms: int) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
             changed, self._context.unsaved = self._context.unsaved, {}
+            has_changes = bool(changed)
             while changed:
                 self._update_offset(changed.popitem()[0].log)
-            for directory in self._offsets:
-                await self._save(directory, ReplicationCheckpoint(dict(self._offsets[directory])))
+            if has_changes or self._must_retry:
+                self._must_retry = False
+                for directory, offsets in self._offsets.items():
+                    await self._save(directory, ReplicationCheckpoint(dict(offsets)))
 
     def _update_offset(self, log: Log) -> None:
         """The log may since have been deleted, moved to another directory or replaced."""
@@ -70,10 +73,12 @@ class HighWatermarkCheckpointer:
 
     async def _save(self, directory: LogDirectory, checkpoint: ReplicationCheckpoint) -> None:
         if checkpoint != self._saved.get(directory):
-            with suppress(ApiError):  # `LogDirectory` has logged it. The next interval retries.
+            try:
                 steps = write_replication_checkpoint(directory, checkpoint)
                 await self._log_manager.run_steps(steps, directory, directory.check_online)
                 self._saved[directory] = checkpoint
+            except ApiError:  # `LogDirectory` has logged it.
+                self._must_retry = True
 
 
 def _checkpoint_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:

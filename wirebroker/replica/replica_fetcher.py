@@ -67,9 +67,13 @@ class ReplicaFetcher:
         self._added = Signal()
 
     def add(self, key: FetchKey, replica: Partition) -> None:
-        """Start fetching a partition, or restart it under a new leader epoch."""
-        # The session may count as sent what was discarded with the earlier epoch.
-        self._needs_new_session |= key in self._session.positions
+        """Start fetching a partition, or restart it with a new leader epoch or a new log."""
+        # The leader may count as sent what was discarded with a replaced log. After a new
+        # epoch it sends that again by itself.
+        position = self._session.positions.get(key)
+        self._needs_new_session |= bool(
+            position and position.leader_epoch == replica.state.leader_epoch
+        )
         self.remove(key)
         self._partitions[key] = replica
         self._listeners[key] = partial(self._changed.setdefault, key)

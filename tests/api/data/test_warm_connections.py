@@ -12,10 +12,10 @@ from tests.security.logins import acl, grant
 from tests.support.batches import batch, values_in
 from tests.support.client import Client, fetch_request, produce_request
 from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import delete_acls, metadata, produce
+from wirebroker.protocol.messages import delete_acls, metadata, produce, unregister_broker
 from wirebroker.protocol.messages import incremental_alter_configs as configs
 from wirebroker.security.acls import PermissionType
-from wirebroker.security.resources import AclOperation, Resource
+from wirebroker.security.resources import CLUSTER, AclOperation, Resource
 from wirebroker.testing import Cluster
 
 AUTHORIZER = {
@@ -135,6 +135,29 @@ def test_a_quota_applies_when_it_is_set_changed_and_removed(warm, admin):
     assert warm.produce(bytes(101_000)).throttle_time_ms > 0
     set_quotas(admin, {"client-id": "tests"}, producer_byte_rate=None)
     assert warm.produce(bytes(100_000)).throttle_time_ms == 0
+
+
+def test_a_brokers_client_id_is_no_longer_exempt_from_quotas_once_the_broker_is_alone():
+    with Cluster(2) as cluster, Client(address_of(cluster)) as admin:
+        cluster.stop_broker(2)
+        request = produce_request(admin.create_topic(), batch(bytes(301_000)))
+        set_quotas(admin, {"client-id": None}, producer_byte_rate=10_000)
+        with Client(address_of(cluster)) as peer:
+            peer._client_id = f"broker-9@{admin.call(metadata.Request([])).cluster_id}"
+            assert peer.call(request, 12).throttle_time_ms == 0
+            assert admin.call(unregister_broker.Request(2)).error_code == 0
+            assert peer.call(request, 12).throttle_time_ms > 0
+
+
+def test_a_client_that_only_claims_to_be_a_follower_does_not_take_a_consumers_session():
+    one_slot = {**AUTHORIZER, "max.incremental.fetch.session.cache.slots": 1}
+    with Cluster(1, {"t": 1}, one_slot) as cluster, Client(address_of(cluster)) as other:
+        grant(other, acl("ANONYMOUS", AclOperation.ALTER, CLUSTER))
+        with Warm(address_of(cluster), other) as warm:
+            assert (
+                other.call(fetch_request("t", 0, replica_id=7, session_epoch=0), 12).session_id == 0
+            )
+            assert warm.write().error_code == warm.idle_error() == 0
 
 
 def test_another_client_id_on_the_same_connection_gets_its_own_quota(cluster, warm, admin):

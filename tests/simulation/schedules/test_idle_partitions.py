@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from tests.support.client import fetch_request
-from tests.support.simulator.scene import LAG_S, TOPIC, A, B, C, schedule
+from tests.support.simulator.scene import LAG_S, TOPIC, A, B, C, fetched, schedule
 from wirebroker.log.replication_checkpoint import read_replication_checkpoint
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import delete_records, fetch
@@ -143,6 +143,33 @@ async def test_a_new_partition_joins_a_followers_session_at_once_and_alone(scene
     assert all(request.session_epoch > 0 for request in later)
     named = {topic.topic_id for request in later for topic in request.topics}
     assert named == {scene.replica(A, "new").log.topic_id}
+
+
+@schedule({"replica.lag.time.max.ms": 30_000})
+async def test_a_response_to_an_earlier_epoch_is_discarded_and_the_session_goes_on(scene):
+    await scene.create([A, B], topic="idle")
+    await scene.create([A, B, C])
+    await scene.write(b"first")
+    await scene.until(lambda: scene.replica(B).high_watermark == 1)
+    trap = scene.network.hold(
+        fetch.Request,
+        source=B,
+        target=A,
+        replies=True,
+        where=lambda message: any(each.high_watermark == 2 for each in fetched(message)),
+    )
+    await scene.write(b"second")
+    await trap.caught()
+    earlier, epoch = len(scene.requests(fetch.Request, B, A)), scene.state().leader_epoch
+    await scene.reassign([A, B])
+    await scene.until(lambda: scene.replica(B).state.leader_epoch > epoch)
+
+    trap.release()
+
+    await trio.sleep(2)
+    assert scene.replica(B).high_watermark == 2
+    later = [each.request for each in scene.requests(fetch.Request, B, A)[earlier:]]
+    assert all(request.session_epoch > 0 for request in later)
 
 
 @schedule({"max.incremental.fetch.session.cache.slots": 1})

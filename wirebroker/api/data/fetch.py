@@ -235,7 +235,10 @@ class _Fetch:
     def _open_session(self) -> FetchSession | None:
         broker, by_id = self._context.broker, self._context.version >= _FIRST_WITH_IDS
         if session := broker.fetch_sessions.open(
-            self._requested, by_id, broker.host.monotonic_ms(), is_follower=self._params.is_follower
+            self._requested,
+            by_id,
+            broker.host.monotonic_ms(),
+            is_follower=self._params.may_replicate,
         ):
             session.topic_names = self._names
         return session

@@ -11,7 +11,7 @@ from wirebroker.security.resources import CLUSTER, AclOperation
 
 _FIRST_WITH_RACKS = 11
 _DEBUGGING_CONSUMER, _FUTURE_REPLICA = -2, -3
-_READ, _CLUSTER_ACTION = AclOperation.READ, AclOperation.CLUSTER_ACTION
+_READ = AclOperation.READ
 
 
 class FetchParams:
@@ -19,10 +19,10 @@ class FetchParams:
         "_broker_epoch",
         "_context",
         "_isolation",
-        "_may_replicate",
         "_needs_leader",
         "is_follower",
         "is_throttled",
+        "may_replicate",
         "rack",
         "replica_id",
     )
@@ -34,7 +34,7 @@ class FetchParams:
         self.is_throttled = False  # For at least one partition.
         self._broker_epoch = state.replica_epoch if state else -1
         self._context = context
-        self._may_replicate = self.is_follower and context.may_act_as_broker()
+        self.may_replicate = self.is_follower and context.may_act_as_broker()
         self._isolation = FetchIsolation.for_consumer(request.isolation_level)
         settings = context.broker.settings
         if self.is_follower or self.replica_id == _FUTURE_REPLICA:
@@ -56,7 +56,7 @@ class FetchParams:
     @property
     def fetcher(self) -> object:
         """Everything about the fetcher that `authorize_read` and `cursor` depend on."""
-        access: object = self._may_replicate
+        access: object = self.may_replicate
         if not self.is_follower and (authorizer := self._context.broker.authorizer):
             origin = self._context.origin
             access = authorizer.version, origin.principal, origin.address
@@ -66,7 +66,8 @@ class FetchParams:
     def authorize_read(self, topic: str) -> None:
         if not self.is_follower:
             self._context.check_topic_access(_READ, topic)
-        elif not self._may_replicate and self._context.denial(_CLUSTER_ACTION, CLUSTER):
+        elif not self.may_replicate:
+            self._context.denial(AclOperation.CLUSTER_ACTION, CLUSTER)  # To log it.
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
 
     def cursor(self, replica: Partition, requested: wire.FetchPartition) -> FetchCursor:
