@@ -6,7 +6,16 @@ from tests.support.batches import batch, values_in
 from tests.support.client import Client, fetch_request
 from wirebroker.api.large_requests import SLICE_SIZE
 from wirebroker.protocol.errors import ErrorCode
-from wirebroker.protocol.messages import create_topics, delete_topics, describe_configs, metadata
+from wirebroker.protocol.messages import alter_partition_reassignments as reassign
+from wirebroker.protocol.messages import (
+    create_partitions,
+    create_topics,
+    delete_topics,
+    describe_configs,
+    elect_leaders,
+    metadata,
+)
+from wirebroker.protocol.messages import incremental_alter_configs as configs
 
 COUNT = 2 * SLICE_SIZE + 10
 NAMES = [f"t{number}" for number in range(COUNT)]
@@ -53,6 +62,47 @@ def test_max_partitions_counts_every_slice(client, validate_only):
     results = create(client, [*NAMES, "one-too-many"], validate_only=validate_only)
     assert [each.error_code for each in results] == [0] * COUNT + [ErrorCode.POLICY_VIOLATION]
     assert len(client.call(metadata.Request(None)).topics) == (0 if validate_only else COUNT)
+
+
+@pytest.mark.parametrize("validate_only", [True, False])
+def test_max_partitions_counts_every_slice_of_added_partitions(client, validate_only):
+    names = NAMES[: COUNT // 2 + 1]
+    create(client, names)
+    grown = [create_partitions.CreatePartitionsTopic(name, 2, None) for name in names]
+    results = client.call(create_partitions.Request(grown, 60_000, validate_only)).results
+    fitting = COUNT - len(names)
+    assert [each.error_code for each in results] == [0] * fitting + [ErrorCode.POLICY_VIOLATION] * 2
+    counts = [len(each.partitions) for each in client.call(metadata.Request(None)).topics]
+    assert counts == ([1] * len(names) if validate_only else [2] * fitting + [1, 1])
+
+
+def test_many_topics_are_reassigned_and_have_elections(client):
+    create(client, NAMES)
+    moves = [reassign.ReassignableTopic(n, [reassign.ReassignablePartition(0, [1])]) for n in NAMES]
+    moves[-1].partitions[0].replicas = [2]
+    moved = client.call(reassign.Request(topics=moves)).responses
+    codes = [each.partitions[0].error_code for each in moved]
+    assert codes == [0] * (COUNT - 1) + [ErrorCode.INVALID_REPLICA_ASSIGNMENT]
+
+    named = [elect_leaders.TopicPartitions(name, [0]) for name in NAMES]
+    for topics, expected in (named, [ErrorCode.ELECTION_NOT_NEEDED]), (None, []):
+        results = client.call(elect_leaders.Request(0, topics)).replica_election_results
+        found = [(each.topic, [p.error_code for p in each.partition_result]) for each in results]
+        assert found == [(name, expected) for name in NAMES]
+
+
+def test_many_topics_configs_are_altered_each_by_itself(client):
+    create(client, NAMES)
+    values = ["1000"] * (COUNT - 1) + ["soon"]
+    resources = [
+        configs.AlterConfigsResource(2, name, [configs.AlterableConfig("retention.ms", 0, value)])
+        for name, value in zip(NAMES, values, strict=True)
+    ]
+    results = client.call(configs.Request(resources)).responses
+    assert [each.error_code for each in results] == [0] * (COUNT - 1) + [ErrorCode.INVALID_CONFIG]
+    asked = [describe_configs.DescribeConfigsResource(2, n, ["retention.ms"]) for n in NAMES]
+    results = client.call(describe_configs.Request(asked)).results
+    assert [each.configs[0].value for each in results] == [*values[:-1], "5000000"]
 
 
 @pytest.mark.parametrize("validate_only", [True, False])

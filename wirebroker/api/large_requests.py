@@ -31,11 +31,14 @@ async def decide_in_slices(
     context: RequestContext,
     decide: Callable[[Sequence[ItemT], MetadataDelta], list[ResultT]],
     items: Sequence[ItemT],
-    refusal: Callable[[ItemT, ApiError], ResultT],
+    refusal: Callable[[ItemT, ApiError], ResultT] | None = None,
     *,
     dry_run: bool = False,
 ) -> list[ResultT]:
-    """Commit a decision for each slice. If one fails, its items and the later ones are refused."""
+    """Commit a decision for each slice. If one fails, its items and the later ones are refused.
+
+    Without `refusal` the error is raised, though the earlier slices stay committed.
+    """
     results: list[ResultT] = []
     for start in range(0, len(items), SLICE_SIZE):
         if start and not dry_run:  # Or this broker would apply many slices at once.
@@ -45,5 +48,7 @@ async def decide_in_slices(
         try:
             results += await context.broker.controller.decide(decision, dry_run=dry_run)
         except ApiError as error:
+            if refusal is None:
+                raise
             return results + [refusal(item, error) for item in items[start:]]
     return results

@@ -47,11 +47,11 @@ class TopicCreator:
         self,
         delta: MetadataDelta,
         charge_quota: Callable[[int], None],
-        created: dict[str, int] | None = None,
+        created: dict[str, range] | None = None,
     ) -> None:
         """`charge_quota` takes the number of new partitions, and may raise to refuse them.
 
-        `created` has the partition counts of the request's earlier topics, and gets the new ones.
+        `created` has the partitions that the request's earlier slices made, and gets the new ones.
         """
         self._delta = delta
         self._charge_quota = charge_quota
@@ -59,7 +59,12 @@ class TopicCreator:
         self._defaults = delta.settings.view(ClusterSettings)
         self._placer = ReplicaPlacer(delta.image)
         self._created = {} if created is None else created
-        in_dry_run = (n for name, n in self._created.items() if name not in delta.image.topics)
+        self._added = sum(map(len, self._created.values()))
+        in_dry_run = (
+            len(made)
+            for name, made in self._created.items()
+            if not delta.image.has_partition(name, made.start)
+        )
         self._partitions = delta.image.partition_count + sum(in_dry_run)
 
     def partition_count(self, wanted: CreatableTopic) -> int:
@@ -78,7 +83,7 @@ class TopicCreator:
         )
         self._charge_quota(len(partitions))
         self._partitions += len(partitions)
-        self._created[name] = len(partitions)
+        self._created[name] = range(len(partitions))
         topic = TopicImage(name, new_id(self._delta.random), tuple(partitions))
         overrides = DynamicConfig(TOPIC_RESOURCE, name, values)
         self._delta.changes += [TopicAdded(name, topic.id), overrides, *partitions]
@@ -143,10 +148,12 @@ class TopicCreator:
                 f"{len(indexes)} partitions are to be added, but {len(assigned)} are assigned."
             )
             raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
-        check_partitions_per_request(len(self._delta.changes) + len(indexes))
+        check_partitions_per_request(self._added + len(indexes))
         self._charge_quota(len(indexes))  # Kafka charges before it checks the assignment.
         self._delta.changes += self._place(name, indexes, len(partitions[0].replicas), assigned)
         self._partitions += len(indexes)
+        self._added += len(indexes)
+        self._created[name] = indexes
 
     def _place(
         self, name: str, indexes: range, factor: int, assigned: Sequence[Sequence[int]] | None

@@ -1,7 +1,9 @@
 """AlterPartitionReassignments: starts, changes or cancels partition reassignments (KIP-455)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from wirebroker.api.large_requests import decide_in_slices
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.reassignment import cancel, reassign
 from wirebroker.controller.replica_placement import ReplicaPlacer
@@ -18,18 +20,19 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context.authorize(AclOperation.ALTER, CLUSTER)
         if not request.topics:
             return wire.Response()
-        results = await context.broker.controller.decide(lambda delta: _alter(delta, request))
+        results = await decide_in_slices(context, partial(_alter, request), request.topics)
     except ApiError as error:
         failure = error
-        failed = _for_each(request, lambda *_: failure)
+        failed = _for_each(request.topics, lambda *_: failure)
         return wire.Response(error_code=error.code, error_message=error.message, responses=failed)
     return wire.Response(0, request.allow_replication_factor_change, 0, None, results)
 
 
-def _alter(delta: MetadataDelta, request: wire.Request) -> list[wire.ReassignableTopicResponse]:
+def _alter(
+    request: wire.Request, topics: Sequence[wire.ReassignableTopic], delta: MetadataDelta
+) -> list[wire.ReassignableTopicResponse]:
     placer, may_resize = ReplicaPlacer(delta.image), request.allow_replication_factor_change
-    # Each entry for a partition is checked against the state before the request. The last change
-    # wins.
+    # A partition's entries are checked against the state before the slice. The last change wins.
     last_changes: dict[tuple[str, int], list[MetadataRecord]] = {}
 
     def attempt(topic: str, requested: wire.ReassignablePartition) -> ApiError | None:
@@ -45,13 +48,14 @@ def _alter(delta: MetadataDelta, request: wire.Request) -> list[wire.Reassignabl
             last_changes[topic, state.partition], delta.changes = delta.changes, []
         return None
 
-    results = _for_each(request, attempt)
+    results = _for_each(topics, attempt)
     delta.changes = [change for changes in last_changes.values() for change in changes]
     return results
 
 
 def _for_each(
-    request: wire.Request, error_for: Callable[[str, wire.ReassignablePartition], ApiError | None]
+    topics: Sequence[wire.ReassignableTopic],
+    error_for: Callable[[str, wire.ReassignablePartition], ApiError | None],
 ) -> list[wire.ReassignableTopicResponse]:
     def result(
         topic: str, requested: wire.ReassignablePartition
@@ -63,5 +67,5 @@ def _for_each(
 
     return [
         wire.ReassignableTopicResponse(t.name, [result(t.name, p) for p in t.partitions])
-        for t in request.topics
+        for t in topics
     ]

@@ -1,7 +1,9 @@
 """CreatePartitions: raises a topic's partition count to a new total."""
 
 from collections import Counter
+from collections.abc import Sequence
 
+from wirebroker.api.large_requests import decide_in_slices
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.api.throttling import ControllerMutationQuota
 from wirebroker.controller.topics import TopicCreator
@@ -17,20 +19,24 @@ _FIRST_WITH_STRICT_QUOTA = 3
 async def handle(context: RequestContext, request: wire.Request) -> wire.Response:
     quota = ControllerMutationQuota(context, _FIRST_WITH_STRICT_QUOTA)
     occurrences = Counter(topic.name for topic in request.topics)
-    topics = {topic.name: topic for topic in request.topics}.values()
+    topics = list({topic.name: topic for topic in request.topics}.values())
+    created: dict[str, range] = {}
 
-    def decide(delta: MetadataDelta) -> list[wire.CreatePartitionsTopicResult]:
-        creator = TopicCreator(delta, quota.charge)
-        return [
-            _add_partitions(context, creator, topic, occurrences[topic.name]) for topic in topics
-        ]
+    def decide(
+        part: Sequence[wire.CreatePartitionsTopic], delta: MetadataDelta
+    ) -> list[wire.CreatePartitionsTopicResult]:
+        creator = TopicCreator(delta, quota.charge, created)
+        return [_add_partitions(context, creator, topic, occurrences[topic.name]) for topic in part]
 
-    try:
-        results = await context.broker.controller.decide(decide, dry_run=request.validate_only)
-    except ApiError as error:
-        results = [
-            wire.CreatePartitionsTopicResult(t.name, error.code, error.message) for t in topics
-        ]
+    results = await decide_in_slices(
+        context,
+        decide,
+        topics,
+        lambda topic, error: wire.CreatePartitionsTopicResult(
+            topic.name, error.code, error.message
+        ),
+        dry_run=request.validate_only,
+    )
     return wire.Response(quota.throttle_ms, results)
 
 

@@ -36,7 +36,7 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
 
     # Topics created together mostly have the same configs, which are slow to describe.
     describe = cache(_describe_configs)
-    created: dict[str, int] = {}
+    created: dict[str, range] = {}
 
     def decide(
         part: Sequence[wire.CreatableTopic], delta: MetadataDelta

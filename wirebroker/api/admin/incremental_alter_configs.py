@@ -14,6 +14,7 @@ from wirebroker.api.admin.describe_configs import (
     parse_resource_type,
 )
 from wirebroker.api.forwarding import await_metadata_propagation, forward
+from wirebroker.api.large_requests import decide_in_slices
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.config import loggers
 from wirebroker.config.definitions import ConfigResourceType
@@ -120,16 +121,21 @@ async def _decide(
             return AlterResult(error.code, error.message)
         return AlterResult()
 
-    def decide(delta: MetadataDelta) -> list[AlterResult]:
+    def decide(
+        part: Sequence[wire.AlterConfigsResource], delta: MetadataDelta
+    ) -> list[AlterResult]:
         editor = ConfigEditor(delta, trusts_brokers=context.is_forwarded)
-        outcomes = [alter_one(editor, requested) for requested in resources]
+        outcomes = [alter_one(editor, requested) for requested in part]
         editor.finish()
         return outcomes
 
-    try:
-        outcomes = await context.broker.controller.decide(decide, dry_run=request.validate_only)
-    except ApiError as error:
-        return [AlterResult(error.code, error.message)] * len(resources)
+    outcomes = await decide_in_slices(
+        context,
+        decide,
+        resources,
+        lambda _, error: AlterResult(error.code, error.message),
+        dry_run=request.validate_only,
+    )
     for requested, outcome in zip(resources, outcomes, strict=True):
         if not (outcome.code or request.validate_only):
             stored = (
