@@ -284,7 +284,7 @@ def test_progress_is_shown_only_when_recovery_is_long(ms_per_look, is_shown, cap
         stored.model.append(stored.log, padding=1_000_000)
     with caplog.at_level(logging.INFO):
         stored.reopen(clock=SlowClock())
-    assert ("Recovering: at partition 1 of 1, with 3 MB read" in caplog.text) == is_shown
+    assert ("Loading logs: at partition 1 of 1, with 3 MB read" in caplog.text) == is_shown
 
 
 def test_a_newer_format_is_refused_by_name():

@@ -43,10 +43,12 @@ class AlterPartitionManager:
                 replica for replica in list(self._context.replicating) if replica.maybe_shrink_isr()
             ]
             if lagging:
+                first = lagging[0]
+                behind = sorted({*first.state.isr} - {*(first.pending_isr or ())})
                 logger.warning(
-                    "Shrinking the ISR of %s and %d more partitions: a follower has been behind "
+                    "Shrinking the ISR of %s and %d more partitions: broker %s has been behind "
                     "for replica.lag.time.max.ms",
-                    *(lagging[0].log.partition, len(lagging) - 1),
+                    *(first.log.partition, len(lagging) - 1, " and ".join(map(str, behind))),
                 )
 
     async def run(self) -> None:

@@ -124,7 +124,7 @@ class LogLoader:
         if self._clock.monotonic_ms() - self._reported_ms >= _PROGRESS_INTERVAL_MS:
             self._reported_ms = self._clock.monotonic_ms()
             logger.info(
-                "Recovering: at partition %d of %d, with %d MB read",
+                "Loading logs: at partition %d of %d, with %d MB read for recovery",
                 *(self._total - len(self._unloaded), self._total, self._read_bytes // 10**6),
             )
 

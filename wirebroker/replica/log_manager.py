@@ -1,5 +1,6 @@
 """The log manager: runs checkpoints, retention and deletion without blocking requests."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,8 @@ from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.replica.partition import Partition
 from wirebroker.replica.replica_manager import ReplicaManager
 
+logger = logging.getLogger("wirebroker.log")
+
 T = TypeVar("T")
 
 # Below this, rereading after a crash is cheaper than a checkpoint's fsyncs.
@@ -30,6 +33,7 @@ _CLOSING_WORKERS = 8  # File systems batch concurrent fsyncs into one commit.
 # syncfs also waits for what other programs have written, so it is used only for many logs.
 _MIN_GROUP_COMMIT_LOGS = 200
 _MAX_GROUP_COMMIT_LOGS = 1000
+_MIN_LOGS_TO_MENTION = 1000  # They take about a second to close.
 
 
 class LogManager:
@@ -150,6 +154,8 @@ class LogManager:
 
     async def close_logs(self) -> None:
         """Checkpoint and close every log, so that the next startup needs no recovery."""
+        if (unsaved := len(self._unsaved_logs())) >= _MIN_LOGS_TO_MENTION:
+            logger.info("Flushing %d logs to disk before stopping", unsaved)
         for directory in self._replicas.directories:
             logs = [log for log in self._unsaved_logs() if log.directory is directory]
             if len(logs) >= _MIN_GROUP_COMMIT_LOGS and directory.disk.can_sync_file_system:
