@@ -14,6 +14,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import confluent_kafka
+
 from benchmarks.subjects import Flagged
 from benchmarks.usage import cpu_seconds
 from benchmarks.wire import (
@@ -110,6 +112,23 @@ def round_trip(
     return step
 
 
+def sessionless(broker: Wirebroker, wire: Wire, assigned: int, running: ExitStack) -> Step:
+    """The same with librdkafka, which names every partition in each fetch."""
+    topic = wire.create_topic("load-wide", assigned)
+    settings = {"bootstrap.servers": broker.bootstrap_servers, "group.id": topic}
+    consumer = confluent_kafka.Consumer({**settings, "enable.auto.commit": False})
+    running.callback(consumer.close)
+    consumer.assign([confluent_kafka.TopicPartition(topic, n, 0) for n in range(assigned)])
+    frame = produce_frame(topic, 0, batch_of(1))
+
+    def step() -> None:
+        wire.pump([frame])
+        if (message := consumer.poll(30)) is None or message.error():
+            raise SystemExit("the consumer did not get its record")
+
+    return step
+
+
 def _add_acls(wire: Wire, names: list[str]) -> None:
     _create(wire, [create_acls.AclCreation(ResourceType.TOPIC, n, *_ANN_MAY_READ) for n in names])
 
@@ -192,6 +211,9 @@ LOADS = [
         "that with the request log and findings on; assigned partitions",
         *(round_trip, (10, 2000), 300),
         flags=("--http-port", "0"),
+    ),
+    Load(
+        "that with librdkafka, and so no session; assigned partitions", sessionless, (10, 2000), 300
     ),
     Load("create a topic; ACLs", topic_beside_acls, (200, 20_000), 20, settings=_WITH_ACLS),
     Load(

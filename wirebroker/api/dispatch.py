@@ -56,6 +56,9 @@ class LocalCaller:
     def __init__(self, listener: str) -> None:
         self.listener = listener
 
+    def implicit_session(self, partitions: int) -> None:
+        return
+
     async def yield_if_due(self) -> None:
         return
 

@@ -27,8 +27,9 @@ from wirebroker.protocol.schema import ApiRequest, Message
 from wirebroker.protocol.topics import TopicPartition
 from wirebroker.records.batch import Batch
 from wirebroker.replica.alter_log_dirs_manager import AlterLogDirsManager
-from wirebroker.replica.fetch_session import PartitionKey
 from wirebroker.replica.fetch_session_cache import FetchSessionCache
+from wirebroker.replica.idle_partitions import PartitionKey
+from wirebroker.replica.implicit_session import ImplicitSession
 from wirebroker.replica.log_manager import LogManager
 from wirebroker.replica.partition import Partition
 from wirebroker.replica.purgatory import Purgatory
@@ -126,6 +127,9 @@ class Caller(Protocol):
     @property
     def records_budget_bytes(self) -> int:
         """The most record bytes that a response should hold, given other pending responses."""
+
+    def implicit_session(self, partitions: int) -> ImplicitSession | None:
+        """For a fetch of that many partitions that has no session."""
 
     async def yield_if_due(self) -> None:
         """Let other connections run if this one has used its time slice. Call it in long work."""

@@ -1,4 +1,4 @@
-"""A broker's fetch sessions, by id."""
+"""A broker's fetch sessions by id, and its implicit ones by connection."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -6,9 +6,12 @@ from random import Random
 
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages.fetch import FetchPartition
-from wirebroker.replica.fetch_session import NO_SESSION, FetchSession, PartitionKey, next_epoch
+from wirebroker.replica.fetch_session import NO_SESSION, FetchSession, next_epoch
+from wirebroker.replica.idle_partitions import PartitionKey
+from wirebroker.replica.implicit_session import ImplicitSession
 
 MAX_CACHED_PARTITIONS = 200_000
+MAX_IMPLICIT_PARTITIONS = 100_000
 _MAX_TOPIC_NAME_BYTES = 249
 _MAX_SESSION_ID = 2**31 - 1
 _EVICTABLE_AFTER_MS = 120_000
@@ -22,6 +25,8 @@ class FetchSessionCache:
         self._random = random
         self._sessions: OrderedDict[int, FetchSession] = OrderedDict()  # Least recently used first.
         self._cached_partitions = 0
+        self._implicit: dict[object, ImplicitSession] = {}  # By connection.
+        self._implicit_partitions = 0
 
     def open(
         self,
@@ -98,6 +103,22 @@ class FetchSessionCache:
         if has_new and not (self._has_capacity(0) and _have_short_names(changed)):
             self.close(session.id)
             raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+
+    def implicit(self, connection: object, partitions: int) -> ImplicitSession | None:
+        """The connection's implicit session, if there is room for that many partitions."""
+        if (session := self._implicit.get(connection)) is None:
+            session = self._implicit[connection] = ImplicitSession()
+        self._implicit_partitions += partitions - session.size
+        session.size = partitions
+        if self._implicit_partitions <= MAX_IMPLICIT_PARTITIONS:
+            return session
+        self.close_implicit(connection)
+        return None
+
+    def close_implicit(self, connection: object) -> None:
+        if session := self._implicit.pop(connection, None):
+            self._implicit_partitions -= session.size
+            session.idle.close()
 
 
 def _have_short_names(keys: Iterable[PartitionKey]) -> bool:

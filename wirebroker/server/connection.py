@@ -14,6 +14,7 @@ from wirebroker.host.network import Channel, Chunk
 from wirebroker.host.signal import NEVER, Condition, Signal
 from wirebroker.host.waits import wait
 from wirebroker.protocol.primitives import MalformedMessage
+from wirebroker.replica.implicit_session import ImplicitSession
 from wirebroker.replica.purgatory import DelayedOperation
 from wirebroker.security.listener_security import ListenerSecurity
 from wirebroker.security.resources import ANONYMOUS
@@ -141,6 +142,7 @@ class Connection:
         self.channel.close()
         if self._delayed:
             self._complete_early()  # So that it counts against quotas, though nothing is sent.
+        self._broker.fetch_sessions.close_implicit(self)
         self._responses.discard()
         self._requests.frames.clear()
         self._requests.release()
@@ -298,6 +300,9 @@ class Connection:
     @property
     def records_budget_bytes(self) -> int:
         return self._response_memory.fetch_budget_bytes
+
+    def implicit_session(self, partitions: int) -> ImplicitSession | None:
+        return None if self._is_closed else self._broker.fetch_sessions.implicit(self, partitions)
 
     def _send_nowait(self) -> bool:
         if self._responses.send_nowait(self.channel):

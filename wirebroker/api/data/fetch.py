@@ -19,16 +19,13 @@ from wirebroker.host.signal import Condition
 from wirebroker.protocol.errors import ApiError, ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.replica.delayed_fetch import FetchCursor, can_complete_fetch
-from wirebroker.replica.fetch_session import (
-    FINAL_EPOCH,
-    INITIAL_EPOCH,
-    NO_SESSION,
-    FetchSession,
-    PartitionKey,
-)
+from wirebroker.replica.fetch_session import FINAL_EPOCH, INITIAL_EPOCH, NO_SESSION, FetchSession
+from wirebroker.replica.idle_partitions import PartitionKey
+from wirebroker.replica.implicit_session import ImplicitSession
 from wirebroker.replica.partition import Partition
 
 _FIRST_WITH_IDS = 13
+_MIN_IMPLICIT_PARTITIONS = 8  # Fewer are not worth an implicit session.
 
 RequestedPartitions = Mapping[PartitionKey, wire.FetchPartition]
 
@@ -55,11 +52,10 @@ async def handle(context: RequestContext, request: wire.Request) -> Reply:
     await for_each_slice(context, fetch.open_cursors, fetch.partitions())
     if params.is_follower:  # Its new offsets may have committed records.
         context.broker.purgatory.complete_ready()
-    fetch.set_idle_partitions_aside()
     if uncached := find_uncached(fetch.cursors.values(), fetch.max_bytes):
         await prefetch(context, uncached)
     if delayed := fetch.delay():
-        if len(fetch.cursors) <= SLICE_SIZE:
+        if len(fetch.cursors if session else requested) <= SLICE_SIZE:
             return delayed
         # It is too large to be read in the middle of a producer's request.
         await context.caller.wait(delayed.condition, delayed.timeout_ms, yielding=delayed.yields)
@@ -103,7 +99,8 @@ class _Fetch:
         self.cursors: dict[PartitionKey, FetchCursor] = {}
         self._immediate: PartitionResponses = {}  # Those that failed or were redirected.
         self._names: dict[PartitionKey, str] = session.topic_names if session else {}
-        self._has_idle = False
+        self._implicit: ImplicitSession | None = None
+        self._idle_responses: PartitionResponses = {}  # Of an implicit session.
         self._order: Sequence[PartitionKey] = ()
         self._responses: PartitionResponses = {}
         self._size = self._budget = 0  # Of the records read, and of those that may still be.
@@ -112,12 +109,16 @@ class _Fetch:
     def partitions(self) -> list[tuple[PartitionKey, wire.FetchPartition]]:
         if session := self._session:
             return session.begin_fetch(self._params.fetcher, self.cursors, session.last_used_ms)
-        return list(self._requested.items())
-
-    def set_idle_partitions_aside(self) -> None:
-        if self._session:
-            follower_id = self._params.replica_id
-            self._has_idle = self._session.begin_wait(self.cursors, self._requested, follower_id)
+        params, requested = self._params, self._requested
+        if (
+            len(requested) >= _MIN_IMPLICIT_PARTITIONS
+            and self._request.session_epoch == FINAL_EPOCH
+            and not (params.is_follower or params.rack)
+            and (implicit := self._context.caller.implicit_session(len(requested)))
+        ):
+            self._implicit = implicit
+            return implicit.begin_fetch(params.fetcher, self.cursors, requested)
+        return list(requested.items())
 
     def open_cursors(self, partitions: Sequence[tuple[PartitionKey, wire.FetchPartition]]) -> None:
         params = self._params
@@ -138,6 +139,12 @@ class _Fetch:
                 data.preferred_read_replica = -1 if data.error_code else preferred
             else:
                 self.cursors[key] = cursor
+        if self._session:
+            self._session.set_idle_aside(
+                self.cursors, partitions, self._requested, params.replica_id
+            )
+        elif self._implicit:
+            self._implicit.set_idle_aside(self.cursors, partitions)
 
     def _local_partition(self, key: PartitionKey) -> Partition:
         """A session keeps each id's name, so it detects a recreated topic."""
@@ -164,9 +171,10 @@ class _Fetch:
             params.is_follower or any(d.error_code not in ABSENT for d in self._immediate.values())
         ):
             return None
-        if wait_ms <= 0 or not (self.cursors or self._has_idle) or self._can_complete():
+        session = self._session or self._implicit
+        signals = [session.idle.woken] if session and session.idle.has_any_for(self.cursors) else []
+        if wait_ms <= 0 or not (self.cursors or signals) or self._can_complete():
             return None
-        signals = [self._session.woken] if self._session and self._has_idle else []
         for cursor in self.cursors.values():
             signals.append(cursor.replica.changed)
         yields = params.is_follower or self._settings.fetch_yield_to_queued_requests
@@ -187,11 +195,14 @@ class _Fetch:
         """Returns the partitions to read, in order."""
         self._budget = min(self.max_bytes, self._context.caller.records_budget_bytes)
         if self._session:
-            self._session.end_wait(self.cursors)
+            self._session.idle.end_wait(self.cursors)
             self._order = self._session.in_order([*self.cursors, *self._immediate])
-        else:
-            self._order = list(self._requested)
-        return self._order
+            return self._order
+        self._order = list(self._requested)
+        if not self._implicit:
+            return self._order
+        self._idle_responses = self._implicit.end_wait(self.cursors)
+        return [key for key in self._order if key in self.cursors]
 
     def read(self, keys: Sequence[PartitionKey]) -> None:
         for key in keys:
@@ -210,8 +221,10 @@ class _Fetch:
     def response(self) -> wire.Response:
         context, request, session = self._context, self._request, self._session
         responses = self._responses
-        if self._immediate:
-            responses = fetch_response.in_kafka_order(self._order, responses | self._immediate)
+        if self._immediate or self._idle_responses:
+            responses = fetch_response.in_kafka_order(
+                self._order, self._idle_responses | responses, self._immediate
+            )
         if request.session_id and request.session_epoch in (INITIAL_EPOCH, FINAL_EPOCH):
             context.broker.fetch_sessions.close(request.session_id)
         # Charge it before the session records the records as sent.

@@ -7,7 +7,7 @@ from wirebroker.api.request_context import RequestContext
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch as wire
 from wirebroker.protocol.schema import NO_ID
-from wirebroker.replica.fetch_session import PartitionKey
+from wirebroker.replica.idle_partitions import PartitionKey
 
 _FIRST_WITH_STORAGE_ERROR, _FIRST_WITH_LEADER_HINTS = 6, 16
 ABSENT = (  # Or hidden from this client.
@@ -43,11 +43,14 @@ def leader_endpoints(
 
 
 def in_kafka_order(
-    requested: Iterable[PartitionKey], responses: PartitionResponses
+    requested: Iterable[PartitionKey], read: PartitionResponses, immediate: PartitionResponses
 ) -> PartitionResponses:
-    """The request's order, except that absent partitions go last, grouped by error."""
-    ranks = {int(code): rank for rank, code in enumerate(ABSENT)}
-    keys = sorted(requested, key=lambda key: ranks.get(responses[key].error_code, -1))
+    """The request's order. With `immediate` ones, absent partitions go last, grouped by error."""
+    responses = read | immediate if immediate else read
+    keys = [key for key in requested if key in responses]  # A closed connection forgets some.
+    if immediate:
+        ranks = {int(code): rank for rank, code in enumerate(ABSENT)}
+        keys.sort(key=lambda key: ranks.get(responses[key].error_code, -1))
     return {key: responses[key] for key in keys}
 
 

@@ -12,7 +12,8 @@ from wirebroker.devtools.control.request_resources import RequestInspector, Requ
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import fetch, metadata, produce
 from wirebroker.protocol.schema import NO_ID, ApiRequest, Message
-from wirebroker.replica.fetch_session import FINAL_EPOCH, INITIAL_EPOCH, FetchSession, PartitionKey
+from wirebroker.replica.fetch_session import FINAL_EPOCH, INITIAL_EPOCH, FetchSession
+from wirebroker.replica.idle_partitions import PartitionKey
 
 _FIRST_FETCH_WITH_IDS = 13
 
