@@ -1,5 +1,6 @@
 """Retention: deletes the oldest segments by retention.ms, retention.bytes or log start offset."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 from wirebroker.log import checkpoint, reserve
@@ -30,7 +31,9 @@ def count_deletable_segments(log: Log, high_watermark: int, now_ms: int) -> int:
     return len(log.segments)
 
 
-def delete_old_segments(log: Log, high_watermark: int, now_ms: int) -> Steps[None]:
+def delete_old_segments(
+    log: Log, high_watermark: int, now_ms: int, on_new_start: Callable[[], None] = lambda: None
+) -> Steps[None]:
     count = count_deletable_segments(log, high_watermark, now_ms)
     if not count:
         return
@@ -38,6 +41,7 @@ def delete_old_segments(log: Log, high_watermark: int, now_ms: int) -> Steps[Non
     if count == len(log.segments) and not _try_roll(log, now_ms):
         count -= 1
     yield from checkpoint.write_start_offset(log, log.segments[count].base_offset)
+    on_new_start()
     for segment in log.segments[:count]:
         # Freeing a large file is slow, so drop its last reference in a thread.
         references = [segment.file]

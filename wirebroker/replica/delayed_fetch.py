@@ -80,7 +80,7 @@ class FetchCursor:
             return not (
                 self.withholds_records
                 or position.fetch_offset < replica.max_readable_offset(self.isolation)
-                or position.fetch_offset > replica.log.end_offset
+                or not replica.log.start_offset <= position.fetch_offset <= replica.log.end_offset
                 or position.high_watermark < replica.high_watermark
                 or self.diverging_epoch()
             )

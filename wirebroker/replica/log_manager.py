@@ -126,12 +126,10 @@ class LogManager:
     async def _enforce_retention(self, replica: Partition) -> None:
         log, now_ms = replica.log, self._host.wall_ms()
         if retention.count_deletable_segments(log, replica.high_watermark, now_ms):
-            try:
-                await self.run_locked(
-                    log, retention.delete_old_segments(log, replica.high_watermark, now_ms)
-                )
-            finally:
-                replica.update_high_watermark()
+            steps = retention.delete_old_segments(
+                log, replica.high_watermark, now_ms, replica.update_high_watermark
+            )
+            await self.run_locked(log, steps)
 
     async def _expire_producers(self, replica: Partition) -> None:
         replica.log.producers.remove_expired(

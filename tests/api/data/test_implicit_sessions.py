@@ -121,6 +121,22 @@ def test_an_idle_partition_shows_a_transactions_end(cluster):
     assert (data.last_stable_offset, len(data.aborted_transactions)) == (2, 1)
 
 
+def test_an_idle_partition_is_out_of_range_as_soon_as_retention_passes_it():
+    topic = {"partitions": WIDTH, "config": {"segment.bytes": 2**20}}
+    with Cluster(1, {}, {"log.retention.check.interval.ms": 50}) as cluster:
+        cluster.create_topic("t", **topic)
+        RawProducer(address_of(cluster)).started().write("t", b"holds read_committed at 0")
+        with connect(cluster) as warm, connect(cluster) as plain:
+            for _ in range(20):
+                plain.produce("t", batch(bytes(600_000)))
+            wide = request_for(dict.fromkeys(range(WIDTH), 0), isolation_level=1)
+            warm.call(wide, 11)
+            cluster.alter_topic("t", config={"retention.bytes": 1})
+            while not plain.fetch("t", isolation_level=1).error_code:
+                pass
+            assert partitions_in(warm.call(wide, 11))[0].error_code == ErrorCode.OFFSET_OUT_OF_RANGE
+
+
 def test_a_closed_connection_gives_back_its_room_and_one_without_room_is_served(
     cluster, monkeypatch
 ):
