@@ -2,6 +2,7 @@
 
 import pytest
 
+from compat_tests.harness.brokers import Wirebroker
 from tests.support.batches import batch, values_in
 from tests.support.client import Client, fetch_request
 from wirebroker.api.large_requests import SLICE_SIZE
@@ -89,6 +90,20 @@ def test_many_topics_are_reassigned_and_have_elections(client):
         results = client.call(elect_leaders.Request(0, topics)).replica_election_results
         found = [(each.topic, [p.error_code for p in each.partition_result]) for each in results]
         assert found == [(name, expected) for name in NAMES]
+
+
+def test_a_topics_entries_affect_each_other_however_far_apart(tmp_path):
+    with Wirebroker(tmp_path, brokers=2) as cluster, Client(cluster) as client:
+        on_first = [create_topics.CreatableReplicaAssignment(0, [1])]
+        client.call(create_topics.Request([create_topics.CreatableTopic("x", -1, -1, on_first)]))
+        entries = [("x", [2]), *((name, [1]) for name in NAMES), ("x", None)]
+        topics = [
+            reassign.ReassignableTopic(name, [reassign.ReassignablePartition(0, replicas)])
+            for name, replicas in entries
+        ]
+        first, *_, last = client.call(reassign.Request(topics=topics)).responses
+    codes = first.partitions[0].error_code, last.partitions[0].error_code
+    assert codes == (0, ErrorCode.NO_REASSIGNMENT_IN_PROGRESS)
 
 
 def test_many_topics_configs_are_altered_each_by_itself(client):

@@ -1,6 +1,6 @@
 """A request that names thousands of topics is served in slices, so that others are not held up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -31,14 +31,11 @@ async def decide_in_slices(
     context: RequestContext,
     decide: Callable[[Sequence[ItemT], MetadataDelta], list[ResultT]],
     items: Sequence[ItemT],
-    refusal: Callable[[ItemT, ApiError], ResultT] | None = None,
+    refusal: Callable[[ItemT, ApiError], ResultT],
     *,
     dry_run: bool = False,
 ) -> list[ResultT]:
-    """Commit a decision for each slice. If one fails, its items and the later ones are refused.
-
-    Without `refusal` the error is raised, though the earlier slices stay committed.
-    """
+    """Commit a decision for each slice. If one fails, its items and the later ones are refused."""
     results: list[ResultT] = []
     for start in range(0, len(items), SLICE_SIZE):
         if start and not dry_run:  # Or this broker would apply many slices at once.
@@ -48,7 +45,21 @@ async def decide_in_slices(
         try:
             results += await context.broker.controller.decide(decision, dry_run=dry_run)
         except ApiError as error:
-            if refusal is None:
-                raise
             return results + [refusal(item, error) for item in items[start:]]
     return results
+
+
+async def decide_by_topic(
+    context: RequestContext,
+    decide: Callable[[Sequence[ItemT], MetadataDelta], list[ResultT]],
+    topics: Sequence[ItemT],
+    names: Collection[str],
+    refusal: Callable[[ItemT, ApiError], ResultT],
+) -> list[ResultT]:
+    """For a response with a top-level error, which is raised only if nothing was committed.
+
+    A request with fewer `names` than `topics` is not sliced: a topic's entries affect each other.
+    """
+    first = SLICE_SIZE if len(names) == len(topics) else len(topics)
+    results = await context.broker.controller.decide(partial(decide, topics[:first]))
+    return results + await decide_in_slices(context, decide, topics[first:], refusal)

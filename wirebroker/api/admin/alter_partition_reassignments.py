@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from wirebroker.api.large_requests import decide_in_slices
+from wirebroker.api.large_requests import decide_by_topic
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.reassignment import cancel, reassign
 from wirebroker.controller.replica_placement import ReplicaPlacer
@@ -20,19 +20,23 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         context.authorize(AclOperation.ALTER, CLUSTER)
         if not request.topics:
             return wire.Response()
-        results = await decide_in_slices(context, partial(_alter, request), request.topics)
+        decide, names = partial(_alter, request), {topic.name for topic in request.topics}
+        results = await decide_by_topic(context, decide, request.topics, names, _refusal)
     except ApiError as error:
-        failure = error
-        failed = _for_each(request.topics, lambda *_: failure)
+        failed = [_refusal(topic, error) for topic in request.topics]
         return wire.Response(error_code=error.code, error_message=error.message, responses=failed)
     return wire.Response(0, request.allow_replication_factor_change, 0, None, results)
+
+
+def _refusal(topic: wire.ReassignableTopic, error: ApiError) -> wire.ReassignableTopicResponse:
+    return _for_each([topic], lambda *_: error)[0]
 
 
 def _alter(
     request: wire.Request, topics: Sequence[wire.ReassignableTopic], delta: MetadataDelta
 ) -> list[wire.ReassignableTopicResponse]:
     placer, may_resize = ReplicaPlacer(delta.image), request.allow_replication_factor_change
-    # A partition's entries are checked against the state before the slice. The last change wins.
+    # A partition's entries are checked against the state before the request. The last change wins.
     last_changes: dict[tuple[str, int], list[MetadataRecord]] = {}
 
     def attempt(topic: str, requested: wire.ReassignablePartition) -> ApiError | None:

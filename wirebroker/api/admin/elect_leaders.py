@@ -1,9 +1,9 @@
 """ElectLeaders: preferred or unclean leader election (KIP-460)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from wirebroker.api.large_requests import decide_in_slices
+from wirebroker.api.large_requests import decide_by_topic
 from wirebroker.api.request_context import RequestContext, handles
 from wirebroker.controller.elections import ElectionType, elect_leader
 from wirebroker.metadata.delta import MetadataDelta
@@ -21,21 +21,30 @@ async def handle(context: RequestContext, request: wire.Request) -> wire.Respons
         if request.election_type not in tuple(ElectionType):
             message = f"An election type is 0 or 1, not {request.election_type}."
             raise ApiError(ErrorCode.INVALID_REQUEST, message)
-        election = ElectionType(request.election_type)
-        if request.topic_partitions is None:
-            names = list(context.broker.controller.image.topics)
-            results = await decide_in_slices(context, partial(_elect_needed, election), names)
-        else:
-            named = request.topic_partitions
-            results = await decide_in_slices(context, partial(_elect, election), named)
-    except ApiError as error:
-        code, cause = error.code, error.message
-        refused = _for_each(
-            request.topic_partitions or (),
-            lambda _, index: wire.PartitionResult(index, code, cause),
+        topics = request.topic_partitions or [
+            wire.TopicPartitions(topic.name, range(len(topic.partitions)))
+            for topic in context.broker.controller.image.topics.values()
+        ]
+        decide = partial(_elect, ElectionType(request.election_type))
+        results = await decide_by_topic(
+            context, decide, topics, {t.topic for t in topics}, _refusal
         )
-        return wire.Response(0, code, refused)
+    except ApiError as error:
+        refused = [_refusal(topic, error) for topic in request.topic_partitions or ()]
+        return wire.Response(0, error.code, refused)
+    if request.topic_partitions is None:
+        for result in results:
+            result.partition_result = [
+                each
+                for each in result.partition_result
+                if each.error_code != ErrorCode.ELECTION_NOT_NEEDED
+            ]
     return wire.Response(replica_election_results=results)
+
+
+def _refusal(topic: wire.TopicPartitions, error: ApiError) -> wire.ReplicaElectionResult:
+    refused = [wire.PartitionResult(index, error.code, error.message) for index in topic.partitions]
+    return wire.ReplicaElectionResult(topic.topic, refused)
 
 
 def _elect(
@@ -52,28 +61,6 @@ def _elect(
                 decided[topic, index] = wire.PartitionResult(index, error.code, error.message)
         return decided[topic, index]
 
-    return _for_each(topics, outcome)
-
-
-def _elect_needed(
-    election: ElectionType, names: Sequence[str], delta: MetadataDelta
-) -> list[wire.ReplicaElectionResult]:
-    """For every partition of these topics. Those that need no election are not listed."""
-    existing = filter(None, map(delta.image.topics.get, names))
-    topics = [wire.TopicPartitions(each.name, range(len(each.partitions))) for each in existing]
-    results = _elect(election, topics, delta)
-    for result in results:
-        result.partition_result = [
-            each
-            for each in result.partition_result
-            if each.error_code != ErrorCode.ELECTION_NOT_NEEDED
-        ]
-    return results
-
-
-def _for_each(
-    topics: Sequence[wire.TopicPartitions], outcome: Callable[[str, int], wire.PartitionResult]
-) -> list[wire.ReplicaElectionResult]:
     return [
         wire.ReplicaElectionResult(t.topic, [outcome(t.topic, index) for index in t.partitions])
         for t in topics
