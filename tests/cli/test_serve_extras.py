@@ -52,11 +52,18 @@ def test_only_a_client_that_was_sent_to_a_wrong_port_is_reported(start_broker):
         port = closed.getsockname()[1]
         sound = start_broker()
         wrong = start_broker({"advertised.listeners": f"PLAINTEXT://127.0.0.1:{port}"})
-        idle, stuck = producer_of(sound), producer_of(wrong)
+        idle = producer_of(sound)
         idle.list_topics(timeout=10)
-        stuck.produce("t", b"a")
-        settled(lambda: "has not come back" in wrong.output())
-        stuck.purge()
+
+        def try_again():
+            """With a new producer, since librdkafka sometimes stops bootstrapping again."""
+            stuck = producer_of(wrong)
+            stuck.produce("t", b"a")
+            assert stuck.flush(0.5) == 1
+            stuck.purge()
+            return "has not come back" in wrong.output()
+
+        settled(try_again)
     assert (
         f"sent to 127.0.0.1:{port}, while this broker listens on port {wrong.port}"
         in wrong.output()
