@@ -278,6 +278,7 @@ def test_a_producer_that_commits_offsets_loses_replies_only_among_several_broker
     assert {s.needs_brokers for s in schedules if any(each.drop for each in s.faults)} == {True}
     assert not any(each.needs_brokers for each in schedules[::2])
     assert not plan(TRAFFIC, 1, has_brokers=True).needs_brokers
+    assert not any(each.action == "rolling-restart" for s in schedules for each in s.faults)
 
 
 def test_aiokafka_gets_no_restart_and_no_rebalance_beside_a_leader_move():

@@ -14,6 +14,9 @@ def kinds_for(traffic: Traffic) -> Iterator[Kind]:
             # When librdkafka loses its only broker it bootstraps again, but keeps the old broker
             # as the group's coordinator, and send_offsets_to_transaction never returns.
             kind = kind._replace(needs_brokers=True)
+        if commits_in_transactions:
+            # It does the same with a broker that a restart has taken out of the metadata.
+            kind = kind._replace(faults=[f for f in kind.faults if f.action != "rolling-restart"])
         if traffic.has_aiokafka_consumer:
             kind = kind._replace(faults=[f for f in kind.faults if not _breaks_stop(f)])
         yield kind
