@@ -49,8 +49,7 @@ class FetchSession:
             self.topics[key[0]] += 1
             self._active[key] = None
         else:
-            if key in self.idle.by_key:
-                self.idle.activate(key)
+            self.idle.activate(key)
             if self.is_follower and partition.current_leader_epoch != known.current_leader_epoch:
                 self._sent_offsets.pop(key, None)  # It discards a response to the earlier epoch.
         self.partitions[key] = partition

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from wirebroker.protocol.messages import fetch as wire
+from wirebroker.protocol.topics import group_by_topic
 from wirebroker.replica.fetch_session import INITIAL_EPOCH, NO_SESSION, next_epoch
 
 FetchKey = tuple[bytes, int]  # Topic id and partition index.
@@ -43,20 +44,19 @@ class FetchSessionHandler:
 
     def fill_request(self, request: wire.Request) -> None:
         """Add the changed partitions. Without `handle_response`, the next request is full."""
-        topics: dict[bytes, list[wire.FetchPartition]] = {}
-        forgotten: dict[bytes, list[int]] = {}
-        for key in self.positions if self._epoch == INITIAL_EPOCH else self._changed:
-            topic_id, index = key
-            if position := self.positions.get(key):
-                topics.setdefault(topic_id, []).append(self._fetch_partition(index, position))
-            else:
-                forgotten.setdefault(topic_id, []).append(index)
+        positions = self.positions
+        keys = positions if self._epoch == INITIAL_EPOCH else self._changed
+        changed = group_by_topic(
+            (key[0], self._fetch_partition(key[1], positions[key]))
+            for key in keys
+            if key in positions
+        )
+        forgotten = group_by_topic(key for key in keys if key not in positions)
         request.session_id, request.session_epoch = self._session_id, self._epoch
-        request.topics = [wire.FetchTopic("", *each) for each in topics.items()]
-        if forgotten:
-            request.forgotten_topics_data = [
-                wire.ForgottenTopic("", *each) for each in forgotten.items()
-            ]
+        request.topics = [wire.FetchTopic("", *each) for each in changed.items()]
+        request.forgotten_topics_data = [
+            wire.ForgottenTopic("", *each) for each in forgotten.items()
+        ]
         self._changed = {}
         self.reset()
 

@@ -28,17 +28,17 @@ class HighWatermarkCheckpointer:
         self._saved: dict[LogDirectory, ReplicationCheckpoint] = {}
         # Kept up to date, so that an idle partition is not visited. Empty if none is replicated.
         self._offsets: dict[LogDirectory, dict[str, int]] = {}
-        self._must_retry = False
+        self._must_save = False
 
     async def run(self, interval_ms: int) -> None:
         while True:
             await trio.sleep(max(interval_ms, 1) / 1000)
             changed, self._context.unsaved = self._context.unsaved, {}
-            has_changes = bool(changed)
+            self._must_save |= bool(changed)
             while changed:
                 self._update_offset(changed.popitem()[0].log)
-            if has_changes or self._must_retry:
-                self._must_retry = False
+            if self._must_save:
+                self._must_save = False
                 for directory, offsets in self._offsets.items():
                     await self._save(directory, ReplicationCheckpoint(dict(offsets)))
 
@@ -77,8 +77,8 @@ class HighWatermarkCheckpointer:
                 steps = write_replication_checkpoint(directory, checkpoint)
                 await self._log_manager.run_steps(steps, directory, directory.check_online)
                 self._saved[directory] = checkpoint
-            except ApiError:  # `LogDirectory` has logged it.
-                self._must_retry = True
+            except ApiError:  # `LogDirectory` has logged it. The next interval retries.
+                self._must_save = True
 
 
 def _checkpoint_of(replicas: Sequence[Partition]) -> ReplicationCheckpoint:
