@@ -5,7 +5,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/python -m pytest
 # Three workers keep two cores busy, since many tests wait for a timer.
-SPREAD := -n 3 --dist loadfile --no-loadscope-reorder
+# A worker that replaced a crashed one would run the same test again.
+SPREAD := -n 3 --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 QUICK := -m "not slow and not full" -k "not aiokafka and not confluent-kafka"
 LOWEST := .venv/lowest
 LOWEST_PIP := $(BIN)/python -m pip --python $(LOWEST)/bin/python install --quiet \

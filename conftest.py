@@ -8,6 +8,8 @@ import pytest
 from compat_tests.harness.brokers import without_kafka_variables
 from compat_tests.harness.spark import quick_session
 
+pytest_plugins = ["tests.support.watchdog"]
+
 
 def pytest_addoption(parser):
     group = parser.getgroup("wirebroker")
