@@ -6,6 +6,7 @@ from compat_tests.harness.brokers import Wirebroker
 from tests.support.batches import batch, values_in
 from tests.support.client import Client, fetch_request
 from wirebroker.api.large_requests import SLICE_SIZE
+from wirebroker.controller.dynamic_configs import MAX_RESOURCES
 from wirebroker.protocol.errors import ErrorCode
 from wirebroker.protocol.messages import alter_partition_reassignments as reassign
 from wirebroker.protocol.messages import (
@@ -118,6 +119,19 @@ def test_many_topics_configs_are_altered_each_by_itself(client):
     asked = [describe_configs.DescribeConfigsResource(2, n, ["retention.ms"]) for n in NAMES]
     results = client.call(describe_configs.Request(asked)).results
     assert [each.configs[0].value for each in results] == [*values[:-1], "5000000"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("validate_only", [True, False])
+def test_the_limit_on_groups_with_configs_counts_every_slice(client, validate_only):
+    def configure(numbers, **fields):
+        edit = [configs.AlterableConfig("consumer.session.timeout.ms", 0, "50000")]
+        groups = [configs.AlterConfigsResource(32, f"g{n}", edit) for n in numbers]
+        return [e.error_code for e in client.call(configs.Request(groups, **fields)).responses]
+
+    assert configure([0]) == [0]
+    codes = configure(range(1, MAX_RESOURCES + 1), validate_only=validate_only)
+    assert codes == [0] * (MAX_RESOURCES - 1) + [ErrorCode.POLICY_VIOLATION]
 
 
 @pytest.mark.parametrize("validate_only", [True, False])

@@ -40,10 +40,20 @@ class ConfigEdit(NamedTuple):
 class ConfigEditor:
     """Applies one request's config changes. The request names each resource once."""
 
-    def __init__(self, delta: MetadataDelta, *, trusts_brokers: bool = False) -> None:
-        """`trusts_brokers`: a broker has already validated its configs against its own file."""
+    def __init__(
+        self,
+        delta: MetadataDelta,
+        *,
+        trusts_brokers: bool = False,
+        uncommitted: Counter[int] | None = None,
+    ) -> None:
+        """`trusts_brokers`: a broker has already validated its configs against its own file.
+
+        `uncommitted` counts new resources by type. The slices of a dry run share it.
+        """
         self._delta = delta
         self._trusts_brokers = trusts_brokers
+        self._uncommitted = Counter[int]() if uncommitted is None else uncommitted
 
     def alter(
         self,
@@ -92,10 +102,10 @@ class ConfigEditor:
 
     def _count_new_resource(self, resource: ConfigResourceType) -> None:
         """A group or subscription need not exist to have configs, so nothing else limits them."""
-        if self._resource_counts[resource] >= MAX_RESOURCES:
+        if self._resource_counts[resource] + self._uncommitted[resource] >= MAX_RESOURCES:
             message = f"{MAX_RESOURCES} resources of this type have configs: clear some first."
             raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-        self._resource_counts[resource] += 1
+        self._uncommitted[resource] += 1
 
     @cached_property
     def _resource_counts(self) -> Counter[int]:

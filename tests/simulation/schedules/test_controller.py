@@ -7,10 +7,15 @@ from tests.support.simulator.client import topic_request
 from tests.support.simulator.ledger import COMMIT
 from tests.support.simulator.scene import MIN_ISR_2, TOPIC, A, B, C, D, records, schedule
 from tests.support.simulator.transacting import Transactor, stable_offset
+from wirebroker.api.large_requests import SLICE_SIZE
+from wirebroker.config.definitions import ConfigResourceType
 from wirebroker.metadata.image import PartitionState
 from wirebroker.protocol.errors import ErrorCode
+from wirebroker.protocol.messages import incremental_alter_configs as configs
 from wirebroker.protocol.messages import list_partition_reassignments
 from wirebroker.protocol.topics import OFFSETS_TOPIC
+
+GROUP = ConfigResourceType.GROUP
 
 
 def has_on_disk(scene, node_id, value):
@@ -149,6 +154,23 @@ async def test_an_election_that_is_stored_in_part_is_finished_by_the_next_contro
     assert [scene.state(topic).leader for topic in topics] == [B, B, A, A]
     await scene.until_led_by(B, "four")
     assert scene.registry.controller_epoch == term + 1
+
+
+@schedule()
+async def test_a_large_request_reports_the_slices_that_were_stored_before_one_failed(scene):
+    await scene.create([A])
+    await scene.write(b"first")
+    names = [f"g{number}" for number in range(2 * SLICE_SIZE + 1)]
+    edit = [configs.AlterableConfig("consumer.session.timeout.ms", value="50000")]
+    request = configs.Request([configs.AlterConfigsResource(GROUP, name, edit) for name in names])
+    scene.registry.spoil_commit(0, lambda changes: names[SLICE_SIZE] in changes[0])
+
+    response = await scene.client.call(await scene.controller(), request)
+
+    codes = [each.error_code for each in response.responses]
+    assert codes == [0] * SLICE_SIZE + [ErrorCode.NOT_CONTROLLER] * (SLICE_SIZE + 1)
+    stored = [name for name in names if scene.registry.image.overrides(GROUP, name)]
+    assert stored == names[:SLICE_SIZE]
 
 
 @schedule()

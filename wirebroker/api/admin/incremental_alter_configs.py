@@ -107,6 +107,7 @@ async def _decide(
     context: RequestContext, request: Request, resources: Sequence[wire.AlterConfigsResource]
 ) -> list[AlterResult]:
     from_scratch = isinstance(request, alter_configs.Request)
+    uncommitted = Counter[int]() if request.validate_only else None
 
     def alter_one(editor: ConfigEditor, requested: wire.AlterConfigsResource) -> AlterResult:
         try:
@@ -124,7 +125,7 @@ async def _decide(
     def decide(
         part: Sequence[wire.AlterConfigsResource], delta: MetadataDelta
     ) -> list[AlterResult]:
-        editor = ConfigEditor(delta, trusts_brokers=context.is_forwarded)
+        editor = ConfigEditor(delta, trusts_brokers=context.is_forwarded, uncommitted=uncommitted)
         outcomes = [alter_one(editor, requested) for requested in part]
         editor.finish()
         return outcomes
