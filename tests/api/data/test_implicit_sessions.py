@@ -7,6 +7,7 @@ import pytest
 
 from compat_tests.harness.waiting import assert_becomes
 from tests.api.data.test_warm_connections import AUTHORIZER, address_of
+from tests.replica import directories as dirs
 from tests.security.logins import acl, grant
 from tests.support.batches import batch, values_in
 from tests.support.client import Client
@@ -119,6 +120,28 @@ def test_an_idle_partition_shows_a_transactions_end(cluster):
         request.min_bytes, request.max_wait_ms = 1, 600_000
         data = partitions_in(consumer.call(request, 11))[0]
     assert (data.last_stable_offset, len(data.aborted_transactions)) == (2, 1)
+
+
+def test_an_idle_partition_follows_its_leader():
+    request = request_for(dict.fromkeys(range(WIDTH), 0))
+    with Cluster(2, {"t": WIDTH}) as cluster, connect(cluster) as warm:
+        for leader, code in (1, 0), (2, ErrorCode.NOT_LEADER_OR_FOLLOWER), (1, 0):
+            if cluster.leader("t") != leader:
+                cluster.move_leader("t", to=leader)
+            # From version 11 a follower serves consumers too.
+            assert [partitions_in(warm.call(request, 10))[0].error_code for _ in "ab"] == [code] * 2
+
+
+@pytest.mark.slow
+def test_an_idle_partition_goes_offline_with_its_directory(start_broker, tmp_path):
+    paths, overrides = dirs.three_directories(tmp_path)
+    request = request_for(dict.fromkeys(range(WIDTH), 0))
+    with Client(broker := start_broker(overrides)) as admin, Client(broker) as warm:
+        dirs.move(admin, admin.create_topic("t", partitions=WIDTH), paths[1])
+        assert [partitions_in(warm.call(request, 11))[0].error_code for _ in "ab"] == [0, 0]
+        paths[1].rename(paths[1].with_name("away"))
+        assert_becomes(lambda: dirs.leaders(admin, "t")[0], -1)
+        assert partitions_in(warm.call(request, 11))[0].error_code == ErrorCode.KAFKA_STORAGE_ERROR
 
 
 def test_an_idle_partition_is_out_of_range_as_soon_as_retention_passes_it():
