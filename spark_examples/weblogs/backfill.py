@@ -10,7 +10,7 @@ from pyspark.sql import functions as sql
 
 from spark_examples.preflight import SetupError
 from spark_examples.weblogs import tables
-from spark_examples.weblogs.parsing import Dialect, parse
+from spark_examples.weblogs.parsing import Dialect, parse, warn_of_absent_keys
 from spark_examples.weblogs.retraction import retract_other_windows
 from spark_examples.weblogs.topics import Topics
 from spark_examples.weblogs.windows import Windowing
@@ -41,6 +41,7 @@ class Backfill:
     def write(self, spark: SparkSession, into: str) -> dict[str, int]:
         """Three Parquet tables that must not exist yet. Gives the rows in each."""
         parsed = parse(self._records(spark), self.dialect)
+        warn_of_absent_keys(parsed, self.dialect)
         # Or each table would read the topic again, up to an end that has moved meanwhile.
         parsed.persist(StorageLevel.DISK_ONLY)
         try:

@@ -74,6 +74,15 @@ def known_keys(dialect: Dialect) -> list[str]:
     return sorted({key.lower() for keys in every for some in keys.values() for key in some})
 
 
+def absent_json_keys(lines: DataFrame, dialect: Dialect) -> list[str]:
+    """The user's keys that no JSON line in `line` has. Empty if none of the lines is JSON."""
+    keys = sorted(set(dialect.json_keys.values()))
+    split = with_parts(lines.withColumn("w3c_fields", sql.lit(None).cast("string")), dialect)
+    counts = [sql.count(sql.expr(_value_of(key))) for key in keys]
+    ((json_lines, *found),) = split.agg(sql.count("keyed"), *counts).collect()
+    return [key for key, count in zip(keys, found, strict=True) if json_lines and not count]
+
+
 def starts_with(name: str, character: str) -> Column:
     """After any byte-order mark and spaces. One character settles it for nearly every line."""
     may = sql.substring(name, 1, 1).isin(character, " ", "\t", "\r", "\ufeff")

@@ -3,6 +3,8 @@
 A line that cannot be used gets a `reason`. Otherwise that column is null.
 """
 
+import logging
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
@@ -12,8 +14,11 @@ from spark_examples.weblogs.formats.dialect import Dialect
 from spark_examples.weblogs.formats.keyed import FIELDS
 from spark_examples.weblogs.latency import with_latency
 
-__all__ = ["Dialect", "parse"]
+__all__ = ["Dialect", "parse", "warn_of_absent_keys"]
 
+log = logging.getLogger(__name__)
+
+_SAMPLE_LINES = 1000
 _ADDRESS = r"(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-fA-F]*+:[\da-fA-F]*+:[\da-fA-F:.]*+)"
 _METHOD = "[A-Z][A-Z_-]*+"
 _URL_START = r"^[a-z][a-z\d]*+://([^/?]*+)"
@@ -62,6 +67,19 @@ def parse(records: DataFrame, dialect: Dialect) -> DataFrame:
         "line",
         _reason().alias("reason"),
     )
+
+
+def warn_of_absent_keys(parsed: DataFrame, dialect: Dialect) -> bool:
+    """A mistyped --json-key would only leave its field null. False if there is no line to check."""
+    if not dialect.json_keys:
+        return True
+    if not (sample := parsed.select("line").limit(_SAMPLE_LINES)).first():
+        return False
+    for key in fields.absent_json_keys(sample, dialect):
+        log.warning(
+            "--json-key: none of the first %s lines has the key %r", f"{_SAMPLE_LINES:,}", key
+        )
+    return True
 
 
 def _header(records: DataFrame, name: str) -> Column:

@@ -14,7 +14,7 @@ from spark_examples.preflight import SetupError
 from spark_examples.stopping import await_queries
 from spark_examples.weblogs.batches import BatchWriter
 from spark_examples.weblogs.open_windows import OpenWindows
-from spark_examples.weblogs.parsing import Dialect, parse
+from spark_examples.weblogs.parsing import Dialect, parse, warn_of_absent_keys
 from spark_examples.weblogs.storage import Storage
 from spark_examples.weblogs.tables import whole_stage_codegen
 from spark_examples.weblogs.topics import Topics
@@ -51,7 +51,7 @@ class Stream:
             self._warn_of_empty_partitions()
             self._warn_of_other_dialect(Storage(spark, self.output))
             writer = BatchWriter(self.output, windows, compacts=self.compacts)
-            query = self._start(spark, writer.checkpoint, watch := _Watch(writer))
+            query = self._start(spark, writer.checkpoint, watch := _Watch(writer, self.dialect))
         try:
             with whole_stage_codegen(spark):  # For the windows. The query has its own settings.
                 has_ended = await_queries(
@@ -118,14 +118,18 @@ class Stream:
 class _Watch:
     """Says how far the stream is, and keeps the error that stopped it."""
 
-    def __init__(self, writer: BatchWriter) -> None:
+    def __init__(self, writer: BatchWriter, dialect: Dialect) -> None:
         self.failure: Exception | None = None
         self._writer = writer
+        self._dialect = dialect
+        self._has_checked_keys = False
         self._shown_batch: int | None = None
         self._shown_at = self._idle_at = time.monotonic()
 
     def write(self, parsed: DataFrame, batch: int) -> None:
         try:
+            if not self._has_checked_keys:
+                self._has_checked_keys = warn_of_absent_keys(parsed, self._dialect)
             self._writer.write(parsed, batch)
         except Exception as error:
             self.failure = error

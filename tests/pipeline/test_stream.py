@@ -272,6 +272,22 @@ def test_a_backfill_takes_a_range_of_offsets_or_of_times(spark, topics, tmp_path
     )
 
 
+def test_a_json_key_that_no_line_has_gets_one_warning_from_each_job(
+    spark, topics, tmp_path, caplog
+):
+    line = '{"time": "2025-03-01T12:00:00Z", "path": "/", "HTTP": {"code": 200}, "took": %s}\n'
+    (tmp_path / "log").write_text("".join(line % number for number in range(4)))
+    ship(topics, tmp_path / "log")
+    dialect = Dialect(json_keys={"status": "http.code", "latency_ms": "tok"})
+
+    stream(spark, topics, tmp_path, lines_per_batch=2, dialect=dialect)
+    Backfill(topics, dialect, MINUTE, {}, None, None).write(spark, str(tmp_path / "again"))
+
+    warnings = [each.message for each in caplog.records if "--json-key" in each.message]
+    assert warnings == ["--json-key: none of the first 1,000 lines has the key 'tok'"] * 2
+    assert reconcile(spark, topics, str(tmp_path)).events == 4
+
+
 def test_a_backfill_past_the_end_is_refused_at_once(topics):
     with pytest.raises(SetupError, match="ends at offset 0, not 5"):
         Backfill(topics, Dialect(), MINUTE, {0: range(5)}, None, None).check()

@@ -46,6 +46,19 @@ def test_the_group_follows_the_named_query_through_a_lost_commit(kafka, spark):
     assert kafka.lag("billing") == 1
 
 
+def test_a_query_name_that_is_not_seen_gets_one_warning(kafka, spark, caplog):
+    for group, name in ("misspelt", "invoces"), ("billing", "invoices"):
+        spark.streams.addListener(CommitListener(kafka.bootstrap_servers, group, query_name=name))
+    to_memory(source(spark.readStream, kafka, subscribe="u"), "invoices")
+    for value in "abc":
+        kafka.produce("u", value)
+        kafka.wait_for_group("billing", "u", timeout_s=60)
+    assert [each.message for each in caplog.records if each.name.endswith("listener")] == [
+        "Group 'misspelt' gets no offsets until a query named 'invoces' runs. "
+        "Query 'invoices' is not followed."
+    ]
+
+
 def test_a_refused_commit_is_logged_and_made_later_without_new_data(kafka, spark, caplog):
     config = {"kafka.client.id": "lag"}
     spark.streams.addListener(CommitListener(kafka.bootstrap_servers, "billing", config=config))

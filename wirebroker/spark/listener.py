@@ -45,13 +45,15 @@ class CommitListener(StreamingQueryListener):
         self._brokers = Brokers(bootstrap_servers, config)
         self._group = group
         self._query_name = query_name
+        self._may_be_misnamed = query_name is not None  # Until it is seen, or a warning is logged.
         self._by_run: dict[UUID, Offsets] = {}
         self._lock = threading.Lock()
         self._pending: dict[TopicPartition, int] = {}
         self._is_committing = False
 
     def onQueryStarted(self, event: QueryStartedEvent) -> None:
-        pass
+        if event.name == self._query_name:
+            self._may_be_misnamed = False
 
     def onQueryProgress(self, event: QueryProgressEvent) -> None:
         if self._query_name in (None, event.progress.name):
@@ -59,6 +61,14 @@ class CommitListener(StreamingQueryListener):
             self._by_run[event.progress.runId] = own
             of_all = lowest(self._by_run.values())
             self._submit({partition: of_all[partition] for partition in own})
+        elif self._may_be_misnamed:
+            _log.warning(
+                "Group %r gets no offsets until a query named %r runs. Query %r is not followed.",
+                self._group,
+                self._query_name,
+                event.progress.name or str(event.progress.id),
+            )
+        self._may_be_misnamed = False
 
     def onQueryIdle(self, event: QueryIdleEvent) -> None:
         self._submit({})
