@@ -130,6 +130,10 @@ def _guarded(load: Load) -> Load:
 
 _GUARDED_LOADS = (
     throughput.batches_of_16_kb,
+    throughput.lz4,
+    throughput.idempotent,
+    throughput.hundred_partitions,
+    throughput.backlog,
     throughput.single_records,
     latency.quiet,
     latency.librdkafka,
