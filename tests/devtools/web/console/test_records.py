@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
+from compat_tests.harness.waiting import settled
 from tests.devtools.web.console.steps import (
     button,
     enter,
     expect_offsets,
     expect_text,
+    fill,
     press,
     write,
 )
@@ -199,3 +201,28 @@ def test_a_large_value_is_shown_whole_and_is_laid_out_once(site, visit):
     press(page.locator(".value"), "Text")
     expect(value).to_have_class("text")
     assert value.text_content() == json.dumps(document)
+
+
+def test_a_record_is_shown_though_an_earlier_poll_ends_just_after_it_is_sent(site, visit):
+    page = visit(site, f"topics/{site.topic([{'value': 'a'}])}?tab=records")
+    expect_offsets(page, [0])
+    press(page, "Produce")
+    fill(page, Value="b")
+    page.evaluate("""() => {
+      const send = fetch, held = () => new Promise((release) => window.held.push(release));
+      window.held = [];
+      window.fetch = async (url, ...rest) => {
+        const response = await send(url, ...rest);
+        if (window.held && /(search|faults)$/.test(url)) await held();
+        return response;
+      };
+    }""")
+    settled(lambda: page.evaluate("held.length") >= 2)
+
+    press(page, "Send")
+    settled(lambda: page.evaluate("held.length") >= 3)  # The reload that follows a change.
+    page.evaluate("held.splice(0, 2).forEach((release) => release())")
+    page.wait_for_timeout(200)
+    page.evaluate("() => { held.forEach((release) => release()); window.held = undefined; }")
+
+    expect_offsets(page, [1, 0])

@@ -106,6 +106,7 @@ export class Feed extends BrokerSource {
   }
 
   restart() {
+    this.stop(); // A load that began earlier would count as the new one.
     this.#isDue = true;
   }
 
